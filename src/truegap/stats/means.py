@@ -1,0 +1,66 @@
+"""The default and conservative intervals for a score and for a gap, chosen from the data."""
+
+from truegap.stats.bounded import score_limits
+from truegap.stats.clusters import design_effect
+from truegap.stats.estimate import Fit, Limits, difference, t_quantile
+from truegap.stats.rates import clopper_pearson, modified_wilson, tango, wilson
+from truegap.stats.sample import Sample
+
+
+def effective_cases(sample: Sample) -> tuple[float, float]:
+    """How many independent cases the sample is worth, and its degrees of freedom."""
+    if sample.clusters is None:
+        return sample.size, max(sample.size - 1, 1)
+    effect, df = design_effect(sample, sample.clusters)
+    return sample.size / effect, df
+
+
+def fit_score(sample: Sample, bounds: Limits, pass_fail: bool, conservative: bool = False) -> Fit:
+    """One version's mean score. `pass_fail` says that a case can only score 0 or 1."""
+    if pass_fail and sample.is_simple:
+        passes, cases = sample.count(1), sample.size
+        if conservative:
+            return Fit(sample.mean, "clopper-pearson", lambda a: clopper_pearson(passes, cases, a))
+        return Fit(sample.mean, "modified-wilson", lambda a: modified_wilson(passes, cases, a))
+    return _bounded(sample, bounds)
+
+
+def fit_paired_gap(
+    differences: Sample, bounds: Limits, pass_fail: bool, conservative: bool = False
+) -> Fit:
+    """The mean of new minus old on the same cases. `bounds` are those of a score."""
+    if pass_fail and differences.is_simple:
+        counts = differences.count(1), differences.count(-1), differences.size
+        name = "tango-corrected" if conservative else "tango"
+        return Fit(differences.mean, name, lambda a: tango(*counts, a, float(conservative)))
+    reach = largest_change(differences, bounds[1] - bounds[0], conservative or pass_fail)
+    return _bounded(differences, (-reach, reach))
+
+
+def fit_unpaired_gap(
+    old: Sample, new: Sample, bounds: Limits, pass_fail: bool, conservative: bool = False
+) -> Fit:
+    """New minus old on separate cases; for pass/fail it is Newcombe's (1998) hybrid interval."""
+
+    def plain(sample: Sample) -> Fit:
+        return Fit(sample.mean, "wilson", lambda a: wilson(sample.count(1), sample.size, a))
+
+    if pass_fail and old.is_simple and new.is_simple and not conservative:
+        return difference(plain(new), plain(old), "newcombe")
+    old_fit, new_fit = (fit_score(side, bounds, pass_fail, conservative) for side in (old, new))
+    return difference(new_fit, old_fit, f"mover-{new_fit.method}")
+
+
+def largest_change(differences: Sample, span: float, conservative: bool = False) -> float:
+    """The largest change in one case's score that the interval allows for."""
+    seen = float(abs(differences.values).max())
+    return span if conservative or seen == 0 else max(seen, span / 2)
+
+
+def _bounded(sample: Sample, bounds: Limits) -> Fit:
+    effective, df = effective_cases(sample)
+    return Fit(
+        sample.mean,
+        "multinomial-score" if sample.clusters is None else "clustered-score",
+        lambda alpha: score_limits(sample, bounds, t_quantile(alpha, df), effective),
+    )

@@ -1,0 +1,65 @@
+"""Intervals for pass/fail counts."""
+
+from math import sqrt
+
+from scipy.special import betaincinv, gammaincinv
+
+from truegap.stats.estimate import Limits, z_quantile
+from truegap.stats.roots import solve
+
+
+def wilson(passes: float, cases: float, alpha: float) -> Limits:
+    """Wilson's (1927) score interval for a rate.
+
+    >>> [round(x, 4) for x in wilson(45, 50, 0.05)]
+    [0.7864, 0.9565]
+    """
+    z = z_quantile(alpha)
+    centre = passes + z * z / 2
+    reach = z * sqrt(passes * (cases - passes) / cases + z * z / 4)
+    low, high = (centre - reach) / (cases + z * z), (centre + reach) / (cases + z * z)
+    return (0.0 if passes == 0 else low), (1.0 if passes == cases else high)
+
+
+def modified_wilson(passes: int, cases: int, alpha: float) -> Limits:
+    """Wilson's interval with Poisson limits beside 0 and 1 (Brown, Cai and DasGupta 2001)."""
+    low, high = wilson(passes, cases, alpha)
+    few = 2 if cases <= 50 else 3
+    if 1 <= passes <= few:
+        low = min(low, float(gammaincinv(passes, alpha)) / cases)
+    if 1 <= cases - passes <= few:
+        high = max(high, 1 - float(gammaincinv(cases - passes, alpha)) / cases)
+    return low, high
+
+
+def clopper_pearson(passes: float, cases: float, alpha: float) -> Limits:
+    """The exact interval for a rate (Clopper and Pearson 1934): never under its level."""
+
+    def lower(x: float) -> float:
+        return float(betaincinv(x, cases - x + 1, alpha / 2)) if x > 0 else 0.0
+
+    return lower(passes), 1 - lower(cases - passes)
+
+
+def tango(fixed: int, broken: int, cases: int, alpha: float, correction: float = 0.0) -> Limits:
+    """Tango's (1998) score interval for a paired gap; at a gap of 0 it is McNemar's test.
+
+    A `correction` of 1 is the continuity correction.
+
+    >>> [round(x, 4) for x in tango(15, 12, 200, 0.05)]
+    [-0.0378, 0.0689]
+    """
+    z = z_quantile(alpha)
+
+    def lower(b: int, c: int) -> float:
+        def excess(gap: float) -> float:
+            a = -b - c + (2 * cases - b + c) * gap
+            rate = (sqrt(max(a * a + 8 * cases * c * gap * (1 - gap), 0)) - a) / (4 * cases)
+            spread = sqrt(max(cases * (2 * rate + gap * (1 - gap)), 0))
+            return z * spread - (b - c - correction - cases * gap)
+
+        # The spread can vanish at the estimate itself, which is then a second, false, root.
+        top = max((b - c - correction) / cases - 1e-15, -1.0)
+        return solve(excess, -1.0, top)
+
+    return lower(fixed, broken), -lower(broken, fixed)

@@ -1,0 +1,66 @@
+"""Fixtures for what lives outside the project: the shared data, and a browser."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
+settings.load_profile("seeded")
+
+ROOT = Path(__file__).parent.parent
+
+
+def require(present, reason):
+    """Skip without something optional, except in CI, where nothing may skip."""
+    if not present:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="session")
+def needs():
+    return require
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = ROOT.parent / "shared"
+    require((folder / "data").is_dir(), "needs the real results and logs in ../shared")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    require(chromium, "needs chromium on the PATH")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        running = playwright.chromium.launch(executable_path=chromium)
+        yield running
+        running.close()
+
+
+@pytest.fixture
+def cli():
+    """Run the command in this process; the result has exit_code, stdout and stderr."""
+    from click.testing import CliRunner
+
+    from truegap.cli.main import main
+
+    return lambda *words, **options: CliRunner().invoke(main, list(map(str, words)), **options)
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Write text to a file in a scratch folder, and return its path."""
+
+    def write(text, name="results.csv", encoding="utf-8"):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(text.encode(encoding))
+        return path
+
+    return write
