@@ -1,8 +1,25 @@
 """The multinomial score interval for a mean of bounded values."""
 
-from truegap.stats.estimate import Limits
+from truegap.stats.clusters import design_effect
+from truegap.stats.estimate import Fit, Limits, t_quantile
 from truegap.stats.roots import solve
 from truegap.stats.sample import Floats, Sample
+from truegap.stats.strata import Strata
+
+
+def fit_bounded(sample: Sample, bounds: Limits) -> Fit:
+    """The mean of values that lie within `bounds`, with any clusters and weights."""
+    effect, df = design_effect(sample)
+    strata = None if sample.strata is None else Strata.of(sample, sample.strata)
+
+    def limits(alpha: float) -> Limits:
+        quantile = t_quantile(alpha, df) * effect**0.5
+        if strata is None:
+            return score_limits(sample, bounds, quantile, sample.size)
+        return strata.limits(sample.mean, bounds, quantile)
+
+    design = ["weighted"] * (strata is not None) + ["clustered"] * (sample.clusters is not None)
+    return Fit(sample.mean, "-".join([*(design or ["multinomial"]), "score"]), limits)
 
 
 def score_limits(sample: Sample, bounds: Limits, quantile: float, effective: float) -> Limits:

@@ -1,18 +1,24 @@
 """The default and conservative intervals for a score and for a gap, chosen from the data."""
 
-from truegap.stats.bounded import score_limits
+from math import isinf
+
+from truegap.stats.bounded import fit_bounded
 from truegap.stats.clusters import design_effect
-from truegap.stats.estimate import Fit, Limits, difference, t_quantile
+from truegap.stats.estimate import Fit, Limits, difference
 from truegap.stats.rates import clopper_pearson, modified_wilson, tango, wilson
 from truegap.stats.sample import Sample
+from truegap.stats.strata import variance_of_mean, weighted_size
+from truegap.stats.unbounded import working_bounds
 
 
 def effective_cases(sample: Sample) -> tuple[float, float]:
     """How many independent cases the sample is worth, and its degrees of freedom."""
-    if sample.clusters is None:
-        return sample.size, max(sample.size - 1, 1)
-    effect, df = design_effect(sample, sample.clusters)
-    return sample.size / effect, df
+    effect, df = design_effect(sample)
+    cases = weighted_size(sample)
+    if sample.strata is not None and sample.variance > 0 and (spread := variance_of_mean(sample)):
+        # The weights alone flatter a sample whose small, heavy slices vary the most.
+        cases = min(cases, sample.variance / spread)
+    return cases / effect, df
 
 
 def fit_score(sample: Sample, bounds: Limits, pass_fail: bool, conservative: bool = False) -> Fit:
@@ -22,7 +28,7 @@ def fit_score(sample: Sample, bounds: Limits, pass_fail: bool, conservative: boo
         if conservative:
             return Fit(sample.mean, "clopper-pearson", lambda a: clopper_pearson(passes, cases, a))
         return Fit(sample.mean, "modified-wilson", lambda a: modified_wilson(passes, cases, a))
-    return _bounded(sample, bounds)
+    return fit_bounded(sample, working_bounds(sample, bounds, conservative))
 
 
 def fit_paired_gap(
@@ -34,7 +40,7 @@ def fit_paired_gap(
         name = "tango-corrected" if conservative else "tango"
         return Fit(differences.mean, name, lambda a: tango(*counts, a, float(conservative)))
     reach = largest_change(differences, bounds[1] - bounds[0], conservative or pass_fail)
-    return _bounded(differences, (-reach, reach))
+    return fit_bounded(differences, (-reach, reach))
 
 
 def fit_unpaired_gap(
@@ -53,14 +59,8 @@ def fit_unpaired_gap(
 
 def largest_change(differences: Sample, span: float, conservative: bool = False) -> float:
     """The largest change in one case's score that the interval allows for."""
-    seen = float(abs(differences.values).max())
+    if isinf(span):
+        low, high = working_bounds(differences, (-span, span), conservative)
+        return max(-low, high)
+    seen = max(map(abs, differences.extremes))
     return span if conservative or seen == 0 else max(seen, span / 2)
-
-
-def _bounded(sample: Sample, bounds: Limits) -> Fit:
-    effective, df = effective_cases(sample)
-    return Fit(
-        sample.mean,
-        "multinomial-score" if sample.clusters is None else "clustered-score",
-        lambda alpha: score_limits(sample, bounds, t_quantile(alpha, df), effective),
-    )

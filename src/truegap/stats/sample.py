@@ -1,6 +1,6 @@
 """The form in which cases reach the statistics."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +10,12 @@ Floats = NDArray[np.float64]
 Codes = NDArray[np.intp]
 
 _BINS = 1024
+_MOST_BINS = 2**22
+
+
+def totals(groups: Codes, terms: Floats) -> Floats:
+    """The sum of `terms` in each group."""
+    return np.asarray(np.bincount(groups, terms), dtype=float)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +53,7 @@ class Sample:
         """Each entry's share of the mean."""
         if self.strata is None or self.shares is None:
             return self.counts / self.size
-        sizes = np.bincount(self.strata, self.counts)
+        sizes = totals(self.strata, self.counts)
         return np.asarray(self.counts * (self.shares / sizes)[self.strata], dtype=float)
 
     @cached_property
@@ -56,7 +62,7 @@ class Sample:
             mean = float((self.values * self.counts).sum()) / self.size
         else:
             mean = float((self.values * self.weights).sum())
-        return min(max(mean, float(self.values.min())), float(self.values.max()))
+        return min(max(mean, self.extremes[0]), self.extremes[1])
 
     @cached_property
     def variance(self) -> float:
@@ -65,20 +71,39 @@ class Sample:
         return spread * self.size / max(self.size - 1, 1)
 
     @cached_property
+    def extremes(self) -> tuple[float, float]:
+        """The smallest and largest value that a case has."""
+        seen = self.values[self.counts > 0]
+        return float(seen.min()), float(seen.max())
+
+    @cached_property
     def histogram(self) -> tuple[Floats, Floats]:
-        """At most about a thousand values and their weights, with the same mean.
+        """A few values and their weights, with the same mean and almost the same variance."""
+        if len(self.values) <= 16:
+            used = self.weights > 0
+            return self.values[used], self.weights[used]
+        return self.histograms(0)[:2]
+
+    def histograms(self, groups: Codes | int) -> tuple[Floats, Floats, Codes]:
+        """The histogram of each group of entries: values, weights, and the group of each.
 
         Close values merge into their mean, which costs under a millionth of the squared range
-        in variance and makes every interval's cost independent of the number of cases.
+        in variance and frees an interval's cost from the number of cases. A large sample gets
+        more bins, so that one far outlier cannot hide the spread of the rest.
         """
-        low, high = float(self.values.min()), float(self.values.max())
-        if len(self.values) <= 16 or low == high:
-            return self.values, self.weights
-        bins = ((self.values - low) / (high - low) * _BINS + 0.5).astype(np.intp)
-        weights = np.bincount(bins, self.weights).astype(float)
-        used = weights > 0
-        totals = np.bincount(bins, self.weights * self.values)
-        return np.clip(totals[used] / weights[used], low, high), weights[used]
+        low, high = self.extremes
+        wanted = max(_BINS, int(4 * self.size**0.5))
+        steps = min(wanted, max(_MOST_BINS // (int(np.max(groups)) + 1), 16))
+        places = (np.clip(self.values, low, high) - low) / ((high - low) or 1.0)
+        bins = (places * steps + 0.5).astype(np.intp) + groups * (steps + 1)
+        weights = totals(bins, self.weights)
+        used = np.flatnonzero(weights)
+        sums = totals(bins, self.weights * self.values)
+        return np.clip(sums[used] / weights[used], low, high), weights[used], used // (steps + 1)
+
+    def with_values(self, values: Floats) -> "Sample":
+        """Other values for the same cases, clusters and slices."""
+        return replace(self, values=values)
 
     def count(self, value: float) -> int:
         """How many cases have exactly this value."""

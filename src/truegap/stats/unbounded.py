@@ -1,0 +1,136 @@
+"""Means of values with no upper bound: latency, cost, tokens.
+
+No interval for such a mean can hold against every rare spike, since the sample may contain none.
+Each function here says how large an unseen value it allows for.
+"""
+
+from math import exp, inf, isinf, log, sqrt
+
+import numpy as np
+
+from truegap.stats.bounded import fit_bounded
+from truegap.stats.clusters import carriers, design_effect
+from truegap.stats.estimate import Fit, Limits, difference, t_quantile
+from truegap.stats.sample import Floats, Sample
+from truegap.stats.strata import shifts
+
+# Unseen values that a guard allows for, as multiples of the mean.
+RETRY = 2.0
+TIMEOUT = 15.0
+
+_HEADROOM = 2.0
+
+
+def working_bounds(sample: Sample, bounds: Limits, conservative: bool = False) -> Limits:
+    """`bounds`, with each infinite end replaced by one somewhat beyond the values seen."""
+    if not (isinf(bounds[0]) or isinf(bounds[1])):
+        return bounds
+    low, high = sample.extremes
+    mean = sample.mean
+    reach = _HEADROOM * max(high - mean, mean - low) or abs(mean) or 1.0
+    if conservative:
+        reach = max(reach, (TIMEOUT - 1) * float(np.abs(sample.values) @ sample.weights))
+    return (
+        mean - reach if isinf(bounds[0]) else bounds[0],
+        mean + reach if isinf(bounds[1]) else bounds[1],
+    )
+
+
+def fit_mean_ratio(
+    old: Sample, new: Sample, paired: bool, spike: float | None = None
+) -> Fit | None:
+    """The new mean over the old, by the jackknife on the log scale (Miller 1974).
+
+    Paired samples hold the same cases in the same order. With `spike`, the interval also allows
+    for rare cases that the sample missed, as large as any seen or as `spike` times the mean: a
+    claim that a cost did not rise needs that. None if a value is negative or a mean is 0.
+
+    >>> fit = fit_mean_ratio(Sample.of([1, 2, 3, 4, 10]), Sample.of([2, 2, 5, 5, 16]), True)
+    >>> [round(x, 4) for x in (fit.estimate, *fit.limits(0.05))]
+    [1.5, 1.1966, 1.8804]
+    """
+    if min(old.extremes[0], new.extremes[0]) < 0 or min(old.mean, new.mean) <= 0:
+        return None
+    jackknife = _jackknife(old, new, paired)
+    if jackknife and spike is None:
+        return exponential(jackknife)
+    unseen = _with_spikes(old, new, paired, RETRY if spike is None else spike)
+    return exponential(unseen.covering(jackknife) if jackknife else unseen)
+
+
+def logarithm(fit: Fit) -> Fit:
+    """A fit of something positive, on the log scale."""
+
+    def limits(alpha: float) -> Limits:
+        low, high = fit.limits(alpha)
+        return log(low) if low > 0 else -inf, log(high)
+
+    return Fit(log(fit.estimate), fit.method, limits)
+
+
+def exponential(fit: Fit) -> Fit:
+    """The inverse of `logarithm`. Only an infinite limit gives an infinite one."""
+
+    def limits(alpha: float) -> Limits:
+        low, high = fit.limits(alpha)
+        return exp(low), inf if isinf(high) else exp(min(high, 700))
+
+    return Fit(exp(fit.estimate), fit.method, limits)
+
+
+def _jackknife(old: Sample, new: Sample, paired: bool) -> Fit | None:
+    """The log of the ratio; None if nothing varies, or if one case makes up a whole mean."""
+    old_kept, new_kept = (1 - shifts(side) / side.mean for side in (old, new))
+    if min(old_kept.min(), new_kept.min()) < 1e-9:
+        return None
+    if paired:
+        parts = [_spread(_residuals(old, new), np.log(new_kept / old_kept))]
+    else:
+        parts = [_spread(old, np.log(old_kept)), _spread(new, np.log(new_kept))]
+    variance = sum(part for part, _ in parts)
+    if variance == 0:
+        return None
+    # Welch's degrees of freedom.
+    df = 1 / sum((part / variance) ** 2 / freedom for part, freedom in parts)
+    centre = log(new.mean / old.mean)
+
+    def limits(alpha: float) -> Limits:
+        margin = t_quantile(alpha, df) * sqrt(variance)
+        return centre - margin, centre + margin
+
+    return Fit(centre, "log-jackknife", limits)
+
+
+def _spread(sample: Sample, left_out: Floats) -> tuple[float, float]:
+    """The jackknife's variance and degrees of freedom, from each case's leave-one-out value."""
+    moves = left_out - float(left_out @ sample.counts) / sample.size
+    if np.abs(moves).max() < 1e-14:
+        return 0.0, 1.0
+    effect, df = design_effect(sample)
+    variance = (1 - 1 / sample.size) * float(moves**2 @ sample.counts)
+    # Satterthwaite's rule: a variance that rests on a few large cases is itself uncertain.
+    few = carriers(moves, sample.counts)
+    return variance * effect, min(df, 2 * few / max(1 - few / sample.size, 1e-9))
+
+
+def _residuals(old: Sample, new: Sample) -> Sample:
+    """Each case's pull on the ratio, as a share of it."""
+    return new.with_values(new.values / new.mean - old.values / old.mean)
+
+
+def _with_spikes(old: Sample, new: Sample, paired: bool, spike: float) -> Fit:
+    """The log of the ratio, from score intervals that allow for unseen spikes in either version."""
+    method = "score-with-spikes"
+    top = max(spike, old.extremes[1] / old.mean, new.extremes[1] / new.mean)
+    if not paired:
+        fits = (logarithm(fit_bounded(side, (0, top * side.mean))) for side in (new, old))
+        return difference(next(fits), next(fits), method)
+    residuals = _residuals(old, new)
+    reach = max(top - 1, *map(abs, residuals.extremes))
+    pull, centre = fit_bounded(residuals, (-reach, reach)), log(new.mean / old.mean)
+
+    def limits(alpha: float) -> Limits:
+        low, high = pull.limits(alpha)
+        return centre - log(1 + max(-low, 0)), centre + log(1 + max(high, 0))
+
+    return Fit(centre, method, limits)
