@@ -1,0 +1,70 @@
+"""Clustered cases: reference values, statsmodels as a referee, and properties of any design."""
+
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from hypothesis import given
+from hypothesis import strategies as st
+
+from truegap.stats.clusters import design_effect
+from truegap.stats.means import effective_cases, fit_paired_gap, fit_score
+from truegap.stats.sample import Sample
+
+
+def clustered(*groups):
+    """One entry per case, from each cluster's (passes, cases)."""
+    values = np.concatenate([np.arange(cases) < passes for passes, cases in groups])
+    clusters = np.repeat(np.arange(len(groups)), [cases for _, cases in groups])
+    return Sample(values.astype(float), np.ones(len(values)), clusters)
+
+
+def counted(*groups):
+    """The same sample, with like cases counted together."""
+    counts = np.ravel([(passes, cases - passes) for passes, cases in groups]).astype(float)
+    return Sample(np.tile([1.0, 0.0], len(groups)), counts, np.arange(len(counts)) // 2)
+
+
+@pytest.mark.parametrize("build", [clustered, counted])
+@pytest.mark.parametrize(
+    ("groups", "effect", "df", "low", "high"),
+    [
+        ([(10, 10), (9, 10), (18, 20), (12, 20), (5, 5), (14, 15)], 5.7698, 3.9522, 0.4758, 0.9725),
+        ([(10, 10)] * 10, 3.25, 9, 0.8574, 1),
+    ],
+)
+def test_reference_values(build, groups, effect, df, low, high):
+    sample = build(*groups)
+    assert design_effect(sample) == pytest.approx((effect, df), abs=6e-5)
+    assert effective_cases(sample)[0] == pytest.approx(sample.size / effect, abs=1e-3)
+    limits = fit_score(sample, (0, 1), pass_fail=True).limits(0.05)
+    assert limits == pytest.approx((low, high), abs=6e-5)
+
+
+def test_with_many_clusters_the_margin_is_the_usual_cluster_robust_one():
+    rng = np.random.default_rng(0)
+    clusters = np.repeat(np.arange(2000), 5)
+    values = np.clip(rng.normal(0, 0.2, 2000)[clusters] + rng.normal(0, 0.2, 10_000), -1, 1)
+    robust = sm.OLS(values, np.ones(10_000)).fit(cov_type="cluster", cov_kwds={"groups": clusters})
+    fit = fit_paired_gap(Sample(values, np.ones(10_000), clusters), (0, 1), pass_fail=False)
+    assert fit.at(0.05).margin == pytest.approx(1.96 * robust.bse[0], rel=0.01)
+
+
+def test_copies_of_a_case_within_its_cluster_add_no_evidence():
+    copies = clustered(*[(20, 20)] * 30, *[(0, 20)] * 10)
+    assert effective_cases(copies)[0] <= 40
+
+
+groups = st.lists(
+    st.integers(1, 30).flatmap(lambda cases: st.tuples(st.integers(0, cases), st.just(cases))),
+    min_size=2,
+    max_size=12,
+)
+
+
+@given(groups)
+def test_clusters_never_count_for_more_than_independent_cases(groups):
+    sample = counted(*groups)
+    cases, df = effective_cases(sample)
+    assert 0 < cases <= sample.size
+    assert 1 <= df <= len(groups) - 1 + 1e-9
+    assert design_effect(sample) == pytest.approx(design_effect(clustered(*groups)))
