@@ -5,7 +5,7 @@ from math import isinf
 from truegap.stats.bounded import fit_bounded
 from truegap.stats.clusters import design_effect
 from truegap.stats.estimate import Fit, Limits, difference
-from truegap.stats.rates import clopper_pearson, modified_wilson, tango, wilson
+from truegap.stats.rates import clopper_pearson, filled_tango, modified_wilson, tango, wilson
 from truegap.stats.sample import Sample
 from truegap.stats.strata import variance_of_mean, weighted_size
 from truegap.stats.unbounded import working_bounds
@@ -37,8 +37,9 @@ def fit_paired_gap(
     """The mean of new minus old on the same cases. `bounds` are those of a score."""
     if pass_fail and differences.is_simple:
         counts = differences.count(1), differences.count(-1), differences.size
-        name = "tango-corrected" if conservative else "tango"
-        return Fit(differences.mean, name, lambda a: tango(*counts, a, float(conservative)))
+        if conservative:
+            return Fit(differences.mean, "tango-corrected", lambda a: tango(*counts, a, 1))
+        return Fit(differences.mean, "tango", lambda a: filled_tango(*counts, a))
     reach = largest_change(differences, bounds[1] - bounds[0], conservative or pass_fail)
     return fit_bounded(differences, (-reach, reach))
 

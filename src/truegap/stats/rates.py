@@ -1,11 +1,15 @@
 """Intervals for pass/fail counts."""
 
-from math import sqrt
+from bisect import bisect_left
+from math import ceil, sqrt
 
-from scipy.special import betaincinv, gammaincinv
+from scipy.special import betainc, betaincinv, gammaincinv
 
 from truegap.stats.estimate import Limits, z_quantile
 from truegap.stats.roots import solve
+
+# Counts are whole, so coverage zigzags about its level. It may miss this many times `alpha`.
+_DEEPEST_DIP = 1.4
 
 
 def wilson(passes: float, cases: float, alpha: float) -> Limits:
@@ -21,9 +25,44 @@ def wilson(passes: float, cases: float, alpha: float) -> Limits:
     return (0.0 if passes == 0 else low), (1.0 if passes == cases else high)
 
 
-def modified_wilson(passes: int, cases: int, alpha: float) -> Limits:
-    """Wilson's interval with Poisson limits beside 0 and 1 (Brown, Cai and DasGupta 2001)."""
+def filled_wilson(passes: int, cases: int, alpha: float) -> Limits:
+    """Wilson's interval, stretched over the narrow dips in its coverage (our own extension).
+
+    It also keeps any rate that the exact score test keeps at 1.4 times `alpha`, so a 95% interval
+    covers at least 93% for every rate and number of cases. Most limits do not move.
+    """
     low, high = wilson(passes, cases, alpha)
+    level = _DEEPEST_DIP * alpha
+    if level >= 1:
+        return low, high
+    return 1 - _stretch(cases - passes, cases, 1 - low, level), _stretch(passes, cases, high, level)
+
+
+def _stretch(passes: int, cases: int, high: float, level: float) -> float:
+    """The highest rate with an exact p-value above `level`, if that is beyond `high`."""
+    if passes == cases:
+        return high
+
+    def p_value(rate: float, mirror: int) -> float:
+        above = betainc(mirror, cases - mirror + 1, rate) if mirror <= cases else 0.0
+        return float(betainc(cases - passes, passes + 1, 1 - rate) + above)
+
+    def midway(mirror: int) -> float:
+        return (passes + mirror) / (2 * cases)
+
+    # The p-value peaks wherever a `mirror` count lies as far above the mean as `passes` is below.
+    first = max(ceil(2 * cases * high - passes), passes + 1)
+    mirror = first
+    if p_value(midway(first), first) > level:
+        mirrors = range(2 * cases - passes + 1)
+        mirror = bisect_left(mirrors, True, first, key=lambda k: p_value(midway(k), k) <= level)
+    start = max(high, midway(mirror - 1))
+    return solve(lambda rate: level - p_value(rate, mirror), start, midway(mirror))
+
+
+def modified_wilson(passes: int, cases: int, alpha: float) -> Limits:
+    """`filled_wilson` with Poisson limits beside 0 and 1 (Brown, Cai and DasGupta 2001)."""
+    low, high = filled_wilson(passes, cases, alpha)
     few = 2 if cases <= 50 else 3
     if 1 <= passes <= few:
         low = min(low, float(gammaincinv(passes, alpha)) / cases)
@@ -63,3 +102,15 @@ def tango(fixed: int, broken: int, cases: int, alpha: float, correction: float =
         return solve(excess, -1.0, top)
 
     return lower(fixed, broken), -lower(broken, fixed)
+
+
+def filled_tango(fixed: int, broken: int, cases: int, alpha: float) -> Limits:
+    """Tango's interval without the dips that it shares with Wilson's when changes run one way."""
+    low, high = tango(fixed, broken, cases, alpha)
+    if broken == 0:
+        rate_low, rate_high = filled_wilson(fixed, cases, alpha)
+        low, high = min(low, rate_low), max(high, rate_high)
+    if fixed == 0:
+        rate_low, rate_high = filled_wilson(broken, cases, alpha)
+        low, high = min(low, -rate_high), max(high, -rate_low)
+    return low, high
