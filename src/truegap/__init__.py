@@ -1,0 +1,44 @@
+"""Is the change to your LLM system really better? Better, worse or not proven."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from truegap import audit as audit
+    from truegap import testing as testing
+    from truegap.analysis.compare import compare as compare
+    from truegap.analysis.describe import describe as describe
+    from truegap.analysis.history import history as history
+    from truegap.analysis.plan import plan as plan
+    from truegap.analysis.rank import rank as rank
+    from truegap.analysis.run_until_clear import run_until_clear as run_until_clear
+    from truegap.analysis.score import score as score
+    from truegap.analysis.side_by_side import side_by_side as side_by_side
+    from truegap.errors import InputError as InputError
+
+_MODULES = ("audit", "testing")
+_VERBS = (
+    "compare",
+    "describe",
+    "history",
+    "plan",
+    "rank",
+    "run_until_clear",
+    "score",
+    "side_by_side",
+)
+__all__ = ["InputError", *_MODULES, *_VERBS]
+
+
+def __getattr__(name: str) -> object:
+    # Loaded on first use, so that `truegap --help` and pytest start without numpy or polars.
+    if name in _MODULES:
+        return import_module(f"truegap.{name}")
+    if name not in __all__:
+        raise AttributeError(f"module 'truegap' has no attribute {name!r}")
+    home = f"truegap.analysis.{name}" if name in _VERBS else "truegap.errors"
+    return getattr(import_module(home), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -1,0 +1,1 @@
+"""Audit the grader with a few labels from people."""

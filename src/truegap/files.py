@@ -1,0 +1,36 @@
+"""Writing a user's file: whole, or not at all."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from truegap.errors import InputError
+
+FileName = str | os.PathLike[str]
+
+
+@contextmanager
+def replacing(name: FileName) -> Iterator[Path]:
+    """A scratch path to write to, which takes the place of `name` if all goes well."""
+    target = Path(name)
+    # Renaming over a device or a pipe would replace it, not write to it.
+    direct = target.exists() and not target.is_file()
+    target = target if direct else target.resolve()
+    draft = target if direct else target.with_name(f".{os.getpid()}.{target.name}")
+    try:
+        yield draft
+        if not direct:
+            if target.exists():
+                draft.chmod(target.stat().st_mode)
+            draft.replace(target)
+    except OSError as error:
+        raise InputError(f"Cannot write {name}: {error.strerror or error}.") from error
+    finally:
+        if not direct and os.path.lexists(draft):
+            draft.unlink()
+
+
+def write_text(name: FileName, text: str) -> None:
+    with replacing(name) as draft:
+        draft.write_text(text, encoding="utf-8")

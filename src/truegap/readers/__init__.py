@@ -1,0 +1,1 @@
+"""From files, frames and Python values to the one table of scores."""

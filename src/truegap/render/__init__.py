@@ -1,0 +1,1 @@
+"""Blocks to terminal text, Markdown, HTML and SVG."""

@@ -1,0 +1,163 @@
+"""What a result is made of. Every string is plain text, which a renderer must keep as text."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from truegap.units import COUNT, PERCENT, Unit
+
+Tone = Literal["good", "bad", "unsure", "plain"]
+
+
+@dataclass(frozen=True)
+class Headline:
+    """A decision in a word or two, and its reason."""
+
+    decision: str
+    reason: str
+    tone: Tone = "plain"
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+
+
+@dataclass(frozen=True)
+class Text:
+    """A paragraph. A `quiet` one is small print."""
+
+    text: str
+    quiet: bool = False
+
+
+@dataclass(frozen=True)
+class Note:
+    """A caveat that applies to this result, with a stable code."""
+
+    code: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Command:
+    """A shell command to copy. Build it with `shlex.join`."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Table:
+    """`align` has an "l" or an "r" for each column. Without `columns` there is no header."""
+
+    columns: tuple[str, ...]
+    rows: tuple[tuple[str, ...], ...]
+    align: str = ""
+
+
+@dataclass(frozen=True)
+class Interval:
+    """One row of a forest plot; `text` is printed beside it."""
+
+    label: str
+    estimate: float
+    low: float
+    high: float
+    text: str = ""
+    tone: Tone = "plain"
+
+
+@dataclass(frozen=True)
+class Intervals:
+    """Intervals on one axis. Gaps are drawn against zero, and against what is `detectable`."""
+
+    title: str
+    rows: tuple[Interval, ...]
+    unit: Unit = PERCENT
+    gaps: bool = True
+    detectable: float | None = None
+    mark: float | None = None
+
+
+@dataclass(frozen=True)
+class Series:
+    """A line, with a shaded band if it has `low` and `high`."""
+
+    name: str
+    x: tuple[float, ...]
+    y: tuple[float, ...]
+    low: tuple[float, ...] = ()
+    high: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True)
+class Mark:
+    """A labelled point on a chart."""
+
+    x: float
+    y: float
+    label: str
+    tone: Tone = "plain"
+
+
+@dataclass(frozen=True)
+class Lines:
+    """A line chart, for pages only. `x_names`, if given, name the positions 0, 1, 2…"""
+
+    title: str
+    x_label: str
+    y_label: str
+    series: tuple[Series, ...]
+    x_unit: Unit = COUNT
+    y_unit: Unit = PERCENT
+    x_names: tuple[str, ...] = ()
+    marks: tuple[Mark, ...] = ()
+    rule: float | None = None
+
+
+@dataclass(frozen=True)
+class Bar:
+    label: str
+    value: float
+    text: str
+
+
+@dataclass(frozen=True)
+class Bars:
+    """Amounts of zero or more, side by side."""
+
+    title: str
+    rows: tuple[Bar, ...]
+
+
+@dataclass(frozen=True)
+class Example:
+    """One case. `marks` has a cell for each column; `texts` are (heading, the user's text)."""
+
+    case: str
+    kind: str
+    tone: Tone
+    marks: tuple[str, ...]
+    question: str = ""
+    texts: tuple[tuple[str, str], ...] = ()
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Cases to read, out of `total`. Only this block holds questions and answers."""
+
+    title: str
+    columns: tuple[str, ...]
+    rows: tuple[Example, ...]
+    total: int
+
+
+@dataclass(frozen=True)
+class Detail:
+    """Blocks that a page or notebook shows, and that a terminal or a comment leaves out."""
+
+    blocks: "tuple[Block, ...]"
+
+
+Block = (
+    Headline | Heading | Text | Note | Command | Table | Intervals | Lines | Bars | Examples | Detail
+)

@@ -1,0 +1,1 @@
+"""Frozen results. Each describes itself as blocks, for any renderer to show."""

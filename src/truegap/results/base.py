@@ -1,0 +1,134 @@
+"""What every result can do: print, convert to JSON, and show as a page."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields, is_dataclass
+from math import isfinite
+from typing import TYPE_CHECKING, Any
+
+from truegap.render.blocks import Block, Note, Text
+from truegap.render.terminal import to_text
+
+if TYPE_CHECKING:
+    from truegap.files import FileName
+
+# Field metadata for what only the display needs: `field(metadata=HIDDEN)` stays out of the JSON.
+HIDDEN = {"hidden": True}
+
+
+@dataclass(frozen=True)
+class Input:
+    """A source as it was understood. `columns` maps each role to the column that filled it."""
+
+    name: str
+    format: str
+    rows: int
+    columns: Mapping[str, str]
+    sha256: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Section:
+    """An optional part of a result, such as its slices. Its notes join those of the result."""
+
+    notes: tuple[Note, ...] = field(default=(), metadata=HIDDEN)
+
+    def blocks(self) -> Iterable[Block]:
+        raise NotImplementedError
+
+    def objections(self) -> Iterable[str]:
+        """Sentences that say why this part fails any gate; none if it does not."""
+        return ()
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Result:
+    """Subclasses are dataclasses with `repr=False`, and their fields are their JSON."""
+
+    notes: tuple[Note, ...] = ()
+    inputs: tuple[Input, ...] = ()
+
+    def body(self) -> Iterable[Block]:
+        """The decision, then the evidence, then the next step."""
+        raise NotImplementedError
+
+    def small_print(self) -> Iterable[str]:
+        """Sentences on the method and the seed."""
+        return ()
+
+    @property
+    def passed(self) -> bool:
+        """False if there was a gate, and it failed."""
+        return True
+
+    def blocks(self) -> list[Block]:
+        footer = " ".join([*_readings(self.inputs), *self.small_print()])
+        return [*self.body(), *self.notes, *[Text(footer, quiet=True)] * bool(footer)]
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        found: dict[str, Any] = plain(self)
+        return {key: found[key] for key in sorted(found, key=("notes", "inputs").__contains__)}
+
+    def to_markdown(self) -> str:
+        """A compact summary, for a pull request."""
+        from truegap.render.markdown import to_markdown
+
+        return to_markdown(self.blocks())
+
+    def to_html(self, text: bool = True, command: str | None = None) -> str:
+        """The whole report. `text=False` leaves out questions and answers."""
+        from truegap.render.html import to_page
+
+        inputs = [(source.name, source.format, source.sha256) for source in self.inputs]
+        return to_page(self.blocks(), inputs, command, text)
+
+    def save_html(self, path: "FileName", text: bool = True, command: str | None = None) -> None:
+        from truegap.files import write_text
+
+        write_text(path, self.to_html(text, command))
+
+    def charts(self) -> dict[str, str]:
+        """Each chart of the report as an SVG document, by a short name."""
+        from truegap.render.svg import to_charts
+
+        return to_charts(self.blocks())
+
+    def __repr__(self) -> str:
+        return to_text(self.blocks())
+
+    def __bool__(self) -> bool:
+        # `assert compare(...)` would otherwise pass whatever the verdict.
+        raise TypeError("A result is neither true nor false: look at .verdict or .passed.")
+
+    def _repr_html_(self) -> str:
+        from truegap.render.html import to_fragment
+
+        return to_fragment(self.blocks())
+
+
+def plain(value: object) -> Any:
+    """Strict JSON values. A limit that does not exist becomes null."""
+    if isinstance(value, float):
+        return float(value) + 0.0 if isfinite(value) else None
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if is_dataclass(value):
+        shown = (part.name for part in fields(value) if not part.metadata.get("hidden"))
+        return {name: plain(getattr(value, name)) for name in shown}
+    return value
+
+
+def _readings(inputs: tuple[Input, ...]) -> Iterable[str]:
+    """Which columns were taken for what, said once for sources that were read alike."""
+    alike: dict[str, list[str]] = {}
+    for source in inputs:
+        taken = [
+            role if role == column else f'{role} from "{column}"'
+            for role, column in source.columns.items()
+        ]
+        reading = f"({source.format})" + f": {', '.join(taken)}" * bool(taken)
+        alike.setdefault(reading, []).append(source.name)
+    for reading, names in alike.items():
+        yield f"Read {' and '.join(names) if len(names) < 3 else f'{len(names)} files'} {reading}."

@@ -1,0 +1,1 @@
+"""The one table of scores, and how it reduces to cases and pairs."""

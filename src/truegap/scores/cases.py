@@ -1,0 +1,130 @@
+"""From answers to cases: repeats are averaged, so that n counts cases."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import polars as pl
+
+from truegap.errors import InputError, quoted
+from truegap.scores.table import Scores
+
+# Columns that describe a case, which `grouped` adds to the table.
+GROUPS = ("cluster", "slice")
+NO_SLICE = "(none)"
+
+
+@dataclass(frozen=True, eq=False)
+class Cases:
+    """One version's cases, a row each.
+
+    `frame` has `case`; `score`, the mean of the scored answers, null if there are none; `answers`,
+    which is 0 for a case that the version lacks; and `unscored`. It may have `cluster`, `slice`,
+    and `count`, the number of like cases that a row stands for. `rows` is the number of gradings.
+    """
+
+    version: str
+    frame: pl.DataFrame
+    # Whether a case's score can only be 0 or 1, which an average of repeats cannot promise.
+    pass_fail: bool
+    rows: int = 0
+
+    @cached_property
+    def size(self) -> int:
+        return int(self.frame["count"].sum()) if "count" in self.frame else self.frame.height
+
+    def total(self, values: pl.Series) -> int:
+        """The sum over all cases of a count, or of a condition, given for each row."""
+        if "count" in self.frame:
+            values = values.cast(pl.Int64) * self.frame["count"]
+        return int(values.sum())
+
+    @cached_property
+    def unscored(self) -> int:
+        """How many answers have no score."""
+        return self.total(self.frame["unscored"])
+
+    def where(self, keep: pl.Series | pl.Expr) -> "Cases":
+        return replace(self, frame=self.frame.filter(keep))
+
+    def scored(self) -> "Cases":
+        """The cases that have a score."""
+        scores = self.frame["score"]
+        return self.where(scores.is_not_null()) if scores.null_count() else self
+
+    def failing(self, failure: float, lacking: bool = False) -> "Cases":
+        """Unscored answers counted as failures; with `lacking`, also the cases never run."""
+        share = pl.col("unscored") / pl.col("answers")
+        score = pl.col("score").fill_null(failure) * (1 - share) + failure * share
+        absent = pl.lit(failure if lacking else None, pl.Float64)
+        filled = pl.when(pl.col("answers") > 0).then(score).otherwise(absent)
+        return replace(self, frame=self.frame.with_columns(score=filled))
+
+
+def grouped(scores: Scores, cluster: str | None, by: str | None) -> Scores:
+    """The table with each row's `_cluster` and `_slice`, from those columns of its frame."""
+    added = []
+    for group, column in zip(GROUPS, (cluster, by), strict=True):
+        if column is None:
+            continue
+        values = scores.text(column)
+        if values.null_count():
+            # One run's file may carry the column for both.
+            both = pl.DataFrame({"case": scores.frame["case"], "value": values})
+            values = values.fill_null(both.select(pl.col("value").max().over("case")).to_series())
+        if group == "cluster" and values.null_count():
+            raise InputError(
+                f"{scores.where(values.is_null().arg_true()[0])}: the cluster column "
+                f"{quoted(column)} is empty. Give a case that stands alone a cluster of its own."
+            )
+        added.append(values.fill_null(NO_SLICE).alias(f"_{group}"))
+    return replace(scores, frame=scores.frame.with_columns(added)) if added else scores
+
+
+def reduce(scores: Scores) -> dict[str, Cases]:
+    """Each version's cases. Gradings are averaged within an answer, then answers within a case."""
+    frame = scores.frame
+    groups = [pl.col(f"_{group}").alias(group) for group in GROUPS if f"_{group}" in frame]
+    if scores.aggregated:
+        extra = [pl.col(f"_{name}").alias(name) for name in ("answers", "unscored", "count")]
+    else:
+        extra = [pl.col(name) for name in ("repeat", "judge_run") if name in frame]
+    parts = frame.select("version", "case", "score", *groups, *extra).partition_by(
+        "version", as_dict=True, include_key=False
+    )
+    return {version: _reduce(version, parts[version,], scores) for version in scores.versions}
+
+
+def _reduce(version: str, frame: pl.DataFrame, scores: Scores) -> Cases:
+    rows, pass_fail = frame.height, scores.scale.pass_fail
+    if scores.aggregated:
+        single = frame["answers"].max() == 1 and frame["score"].drop_nulls().is_in([0.0, 1.0]).all()
+        return Cases(version, frame, pass_fail and single, rows)
+    groups = [group for group in GROUPS if group in frame]
+    score = pl.col("score")
+    # Equal hashes only send unique ids down the slower road.
+    if frame["case"].hash().n_unique() == rows:
+        counts = {"answers": pl.lit(1, pl.UInt32), "unscored": score.is_null().cast(pl.UInt32)}
+        return Cases(version, frame.select("case", "score", *groups, **counts), pass_fail, rows)
+    if "judge_run" in frame:
+        answer = ["case", *groups, *["repeat"] * ("repeat" in frame)]
+        frame = frame.group_by(answer).agg(score.mean())
+    frame = frame.group_by("case", *groups).agg(
+        # Rounding keeps the order of the rows out of the last digit, and so out of ties.
+        score.mean().round_sig_figs(13),
+        answers=pl.len().cast(pl.UInt32),
+        unscored=score.null_count().cast(pl.UInt32),
+    )
+    if groups and (split := frame["case"].is_duplicated()).any():
+        raise two_groups(frame.filter(split).sort("case", *groups).head(2), groups)
+    return Cases(version, frame, pass_fail and frame.height == rows, rows)
+
+
+def two_groups(rows: pl.DataFrame, groups: list[str]) -> InputError:
+    """The refusal for a case whose two `rows` put it in different clusters or slices."""
+    group = next(group for group in groups if rows[group][0] != rows[group][1])
+    first, second = map(quoted, rows[group])
+    return InputError(
+        f"Case {quoted(rows['case'][0])} is in two {group}s, {first} and {second}. A {group} must "
+        f"belong to the case, not to one answer. If ids start again in each {group}, name both "
+        "columns in --case-column, with a comma between."
+    )

@@ -1,0 +1,124 @@
+"""The one table that every reader gives and every analysis takes."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from math import isfinite
+from typing import Literal
+
+import polars as pl
+
+from truegap.errors import InputError, listing, quoted
+from truegap.render.blocks import Note
+from truegap.results.base import Input
+from truegap.scores.scale import Scale, ScaleOption, find_scale
+from truegap.scores.values import to_numbers
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """Where rows came from. `locate` names the place of a row: "results.csv, line 41"."""
+
+    input: Input
+    locate: Callable[[int], str]
+    decimal_comma: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """One row per graded answer.
+
+    `frame` has `case` and `version` as text, `score` as a float (null if unscored), and `_origin`
+    and `_row`, which lead back to the source. Columns that fill a role have that role's name
+    (`repeat`, `judge_run`, `cluster`, `question`, `answer`, `reference`, `length`, `cost`,
+    `latency`, `date`, `error`); the rest keep theirs. All of these stay as read, mostly text, until
+    `text` or `numbers` converts them. `names` maps the source's own names to the frame's.
+
+    An engine returns one row per version for each group of like cases: `_count` cases, each the
+    mean of `_answers` answers, of which `_unscored` had no score.
+    """
+
+    frame: pl.DataFrame
+    versions: tuple[str, ...]
+    metric: str
+    scale: Scale
+    origins: tuple[Origin, ...]
+    names: Mapping[str, str] = field(default_factory=dict)
+    notes: tuple[Note, ...] = ()
+    # What tells one case from another: an id, its place in a Python sequence, or nothing.
+    keyed: Literal["id", "position", "none"] = "id"
+    # Whether the order of `versions` says which came first.
+    ordered: bool = False
+
+    @property
+    def inputs(self) -> tuple[Input, ...]:
+        return tuple(origin.input for origin in self.origins)
+
+    @property
+    def aggregated(self) -> bool:
+        return "_count" in self.frame
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns that a user can name, by the source's own names."""
+        own = {column: name for name, column in self.names.items()}
+        return [own.get(name, name) for name in self.frame.columns if not name.startswith("_")]
+
+    @cached_property
+    def failure(self) -> float:
+        """What an unscored answer gets when it counts as a failure."""
+        scale, seen = self.scale, self.frame["score"]
+        bound, worst = (scale.high, seen.max) if scale.lower_is_better else (scale.low, seen.min)
+        return bound if isfinite(bound) else float(str(worst()))
+
+    def where(self, row: int) -> str:
+        """The file and line of a row of `frame`."""
+        return self.origins[self.frame["_origin"][row]].locate(self.frame["_row"][row])
+
+    def find(self, name: str) -> str | None:
+        """The frame's column for a name that the user typed, in any letter case."""
+        known = {**{column: column for column in self.frame.columns}, **self.names}
+        found = match_name(name, (key for key in known if not key.startswith("_")))
+        return None if found is None else known[found]
+
+    def column(self, name: str, flag: str) -> str:
+        """As `find`, but a name that is no column is an error in `flag`."""
+        if (found := self.find(name)) is None:
+            raise InputError(
+                f"{flag} names {quoted(name)}, which is not a column. "
+                f"The columns are {listing(self.columns, 20)}."
+            )
+        return found
+
+    def text(self, column: str) -> pl.Series:
+        """A column of the frame as trimmed text, with null for an empty cell."""
+        return self.frame[column].cast(pl.String).str.strip_chars().replace("", None)
+
+    def numbers(self, column: str) -> pl.Series:
+        """A column of the frame as floats, read as a score is."""
+        commas = all(origin.decimal_comma for origin in self.origins)
+        return to_numbers(self.frame[column], self.where, f"{quoted(column)} value", commas)
+
+    def rescored(
+        self, column: str, scale: ScaleOption | None = None, lower_is_better: bool | None = None
+    ) -> "Scores":
+        """The same answers, with another column of the frame as their score."""
+        values = self.numbers(column).alias("score")
+        found = find_scale(values, column, self.where, scale, lower_is_better)
+        return replace(self, frame=self.frame.with_columns(values), metric=column, scale=found)
+
+    def only(self, versions: Iterable[str]) -> "Scores":
+        """The rows of some versions."""
+        kept = tuple(versions)
+        if set(kept) == set(self.versions):
+            return replace(self, versions=kept)
+        return replace(self, frame=self.frame.filter(pl.col("version").is_in(kept)), versions=kept)
+
+
+def match_name(name: str, known: Iterable[str]) -> str | None:
+    """The one of `known` that a user means: the same, or else the only one that differs in case."""
+    choices = list(known)
+    if name in choices:
+        return name
+    alike = [choice for choice in choices if choice.strip().casefold() == name.strip().casefold()]
+    return alike[0] if len(alike) == 1 else None

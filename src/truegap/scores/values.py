@@ -1,0 +1,119 @@
+"""Cells to numbers: `PASS`, `yes`, `85%`, `0,85` and the words for "not graded"."""
+
+from collections.abc import Callable
+
+import polars as pl
+
+from truegap.errors import InputError, quoted
+
+_PASSES = "pass passed passing ok yes y true t correct c right success succeeded resolved ✓ ✔ ✅"
+_FAILS = "fail failed failing no n false f incorrect i wrong failure unresolved ✗ ✘ ❌"
+_IN_OTHER_LANGUAGES = {
+    **dict.fromkeys(["wahr", "vrai", "verdadero", "vero", "waar", "verdadeiro"], 1.0),
+    **dict.fromkeys(["falsch", "faux", "falso", "onwaar"], 0.0),
+}
+WORDS = {
+    **dict.fromkeys(_PASSES.split(), 1.0),
+    **dict.fromkeys(_FAILS.split(), 0.0),
+    **_IN_OTHER_LANGUAGES,
+    "partial": 0.5,
+}
+UNSCORED = frozenset(
+    "|nan|na|n/a|#n/a|<na>|null|none|-|–|—|error|errored|err|exception|timeout|timed out|skip|"
+    "skipped|missing|unscored|ungraded|not graded|#div/0!|#value!|#ref!|#num!".split("|")
+)
+# Larger values would overflow when squared and summed.
+_LARGEST = 1e50
+
+
+def to_numbers(
+    cells: pl.Series, where: Callable[[int], str], what: str = "score", decimal_comma: bool = False
+) -> pl.Series:
+    """Floats, with null for "not graded". `where` names the place of a row in an error.
+
+    `decimal_comma` says that the file's format settles a lone "1,234" as a decimal.
+
+    >>> to_numbers(pl.Series(["PASS", "85%", "0,5", "error"]), str).to_list()
+    [1.0, 0.85, 0.5, None]
+    """
+
+    def refuse(cell: object, why: str) -> InputError:
+        row = (cells == cell).arg_true()[0]
+        return InputError(f"{where(row)}: the {what} {quoted(cell)} {why}")
+
+    if not (cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null)):
+        cells = cells.cast(pl.String)
+    numbers = cells.cast(pl.Float64, strict=False)
+    if numbers.null_count() > cells.null_count():
+        spellings = cells.drop_nulls().unique(maintain_order=True)
+        meanings = _meanings(spellings, refuse, decimal_comma)
+        numbers = cells.replace_strict(spellings, meanings, default=None, return_dtype=pl.Float64)
+    if cells.dtype.is_integer() or cells.dtype == pl.Boolean:
+        return numbers
+    numbers = numbers.fill_nan(None)
+    if (huge := numbers.abs() > _LARGEST).any():
+        raise refuse(cells.filter(huge)[0], "is not a usable number.")
+    return numbers
+
+
+def _meanings(
+    spellings: pl.Series, refuse: Callable[[object, str], InputError], decimal_comma: bool
+) -> pl.Series:
+    text = spellings.str.strip_chars().str.to_lowercase().str.replace("−", "-", literal=True)
+    words = text.replace_strict({**WORDS, **_letter_p(text)}, default=None, return_dtype=pl.Float64)
+    percent = text.str.ends_with("%")
+    digits = text.str.replace_all(r"^[$€£]\s*|\s*[%$€£]$", "")
+    numbers = _digits(digits, spellings, refuse, decimal_comma)
+    unscored = text.is_in(list(UNSCORED)) | text.str.contains(r"^error\s*:")
+    if (unknown := words.is_null() & numbers.is_null() & ~unscored).any():
+        if (cell := spellings.filter(unknown)[0]).strip().lower() == "p":
+            raise refuse(cell, 'could mean "pass" or "partial". Write 1 or 0.5.')
+        raise refuse(
+            cell, 'is not a number, pass or fail.\nIf it means "not graded", leave the cell empty.'
+        )
+    large = (numbers.fill_nan(None).abs() > 1) & ~percent
+    if large.any() and percent.any():
+        raise refuse(
+            spellings.filter(large)[0], "has no % sign, while others do. Write them all one way."
+        )
+    if large.any() and words.is_not_null().any():
+        raise refuse(
+            spellings.filter(words.is_not_null())[0],
+            f"stands beside numbers such as {spellings.filter(large)[0]}. Write them all one way.",
+        )
+    return (numbers / 100).zip_with(percent, numbers).fill_null(words)
+
+
+def _letter_p(text: pl.Series) -> dict[str, float]:
+    """P is "partial" beside C and I, and "pass" beside F."""
+    graded, passed = text.is_in(["c", "i"]).any(), (text == "f").any()
+    return {} if graded == passed else {"p": 0.5 if graded else 1.0}
+
+
+def _digits(
+    text: pl.Series,
+    spellings: pl.Series,
+    refuse: Callable[[object, str], InputError],
+    decimal_comma: bool,
+) -> pl.Series:
+    """Numbers with either decimal mark; the whole column decides what "1,234" means."""
+    comma_groups = text.str.contains(r"^[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$")
+    point_groups = text.str.contains(r"^[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?$")
+    unsure = comma_groups & text.str.contains(r"^[^,.]*,\d{3}$")
+    commas = (text.str.contains(r"^[-+]?[\d.]*,\d+(e[-+]?\d+)?$") & ~comma_groups).any()
+    points = (text.str.contains(r"^[-+]?[\d,]*\.\d+$") & ~point_groups).any()
+    points = points or (comma_groups & ~unsure).any()
+    if unsure.any() and (commas == points) and not (decimal_comma and not points):
+        raise refuse(
+            spellings.filter(unsure)[0],
+            "could have a decimal comma or a thousands separator. Write it with a point, or none.",
+        )
+    if commas and not points or (unsure.any() and not points):
+        text = text.str.replace_all(".", "", literal=True).zip_with(point_groups, text)
+        if (lone := point_groups & ~spellings.str.contains(",")).any():
+            raise refuse(
+                spellings.filter(lone)[0], "has a point, while others have a decimal comma."
+            )
+    else:
+        text = text.str.replace_all(",", "", literal=True).zip_with(comma_groups, text)
+    return text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)

@@ -1,0 +1,64 @@
+"""Which version is the old one and which the new."""
+
+import re
+from collections.abc import Sequence
+
+from truegap.errors import InputError, listing, quoted
+from truegap.scores.table import Scores, match_name
+
+_OLD = {"old", "before", "baseline", "base", "control", "previous", "prev", "champion"}
+_NEW = {"new", "after", "candidate", "treatment", "challenger", "proposed"}
+
+
+def find_version(name: str, versions: Sequence[str], flag: str) -> str:
+    if (found := match_name(name, versions)) is None:
+        raise InputError(
+            f"{flag} names {quoted(name)}, which is not a version. "
+            f"The versions are {listing(versions, 20)}."
+        )
+    return found
+
+
+def choose(scores: Scores, old: str | None, new: str | None) -> tuple[str, str]:
+    """The two versions to compare. A wrong guess would turn the verdict round, so none is made."""
+    versions = scores.versions
+    if len(versions) == 1:
+        raise InputError(
+            f"There is only one version, {quoted(versions[0])}. Give a second file, or name the "
+            "column that tells the versions apart with --version-column."
+        )
+    first = None if old is None else find_version(old, versions, "--old")
+    second = None if new is None else find_version(new, versions, "--new")
+    if len(versions) == 2:
+        if first is None and second is None:
+            first = versions[0] if scores.ordered else older(*versions)
+        other = dict(zip(versions, reversed(versions), strict=True))
+        first, second = first or other.get(second or ""), second or other.get(first or "")
+    if first is None or second is None:
+        raise InputError(
+            f"Say which version is old and which is new, with --old and --new. "
+            f"The versions are {listing(versions, 20)}."
+        )
+    if first == second:
+        raise InputError(f"--old and --new both name {quoted(first)}. Name two versions.")
+    return first, second
+
+
+def older(one: str, other: str) -> str | None:
+    """The older of two versions, where their names leave no doubt.
+
+    >>> older("v10", "v9"), older("candidate", "Baseline"), older("gpt-4", "claude-3")
+    ('v9', 'Baseline', None)
+    """
+    words = [set(re.findall(r"[a-z]+", name.lower())) for name in (one, other)]
+    ages = [bool(found & _NEW) - bool(found & _OLD) for found in words]
+    if ages[0] != ages[1]:
+        return one if ages[0] < ages[1] else other
+    numbered = [
+        re.fullmatch(r"(.*(?:\bv|_v|version|run|rev)[-_ ]?)(\d{1,9})", name.lower())
+        for name in (one, other)
+    ]
+    first, second = numbered
+    if first and second and first[1] == second[1] and int(first[2]) != int(second[2]):
+        return one if int(first[2]) < int(second[2]) else other
+    return None
