@@ -68,3 +68,19 @@ def test_clusters_never_count_for_more_than_independent_cases(groups):
     assert 0 < cases <= sample.size
     assert 1 <= df <= len(groups) - 1 + 1e-9
     assert design_effect(sample) == pytest.approx(design_effect(clustered(*groups)))
+
+
+def test_the_conservative_interval_allows_for_clusters_that_fail_whole():
+    # If a quarter of all clusters do, ten clean ones still turn up 5.6% of the time.
+    fit = fit_score(clustered(*[(10, 10)] * 10), (0, 1), pass_fail=True, conservative=True)
+    assert fit.at(0.05).low < 0.75
+
+
+def test_a_gap_measures_its_variance_as_bell_and_mccaffrey_do():
+    sizes = np.tile([2, 3, 40], 300)
+    clusters, n = np.repeat(np.arange(900), sizes), sizes.sum()
+    values = np.random.default_rng(0).choice([-1.0, 1.0], 900)[clusters]
+    residuals = np.bincount(clusters, values - values.mean())
+    variance = (residuals**2 / (1 - sizes / n)).sum() / n**2
+    cases, _ = effective_cases(Sample(values, np.ones(n), clusters), paired=True)
+    assert cases == pytest.approx(values.var(ddof=1) / variance, rel=0.002)

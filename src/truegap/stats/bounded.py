@@ -7,9 +7,12 @@ from truegap.stats.sample import Floats, Sample
 from truegap.stats.strata import Strata
 
 
-def fit_bounded(sample: Sample, bounds: Limits) -> Fit:
-    """The mean of values that lie within `bounds`, with any clusters and weights."""
-    effect, df = design_effect(sample)
+def fit_bounded(sample: Sample, bounds: Limits, design: tuple[float, float] | None = None) -> Fit:
+    """The mean of values that lie within `bounds`, with any clusters and weights.
+
+    `design` is the sample's `design_effect`, if that is not the one for a plain score.
+    """
+    effect, df = design or design_effect(sample)
     strata = None if sample.strata is None else Strata.of(sample, sample.strata)
 
     def limits(alpha: float) -> Limits:
@@ -18,8 +21,8 @@ def fit_bounded(sample: Sample, bounds: Limits) -> Fit:
             return score_limits(sample, bounds, quantile, sample.size)
         return strata.limits(sample.mean, bounds, quantile)
 
-    design = ["weighted"] * (strata is not None) + ["clustered"] * (sample.clusters is not None)
-    return Fit(sample.mean, "-".join([*(design or ["multinomial"]), "score"]), limits)
+    kinds = ["weighted"] * (strata is not None) + ["clustered"] * (sample.clusters is not None)
+    return Fit(sample.mean, "-".join([*(kinds or ["multinomial"]), "score"]), limits)
 
 
 def score_limits(sample: Sample, bounds: Limits, quantile: float, effective: float) -> Limits:

@@ -9,11 +9,15 @@ from truegap.stats.rates import clopper_pearson, filled_tango, modified_wilson, 
 from truegap.stats.sample import Sample
 from truegap.stats.strata import variance_of_mean, weighted_size
 from truegap.stats.unbounded import working_bounds
+from truegap.stats.unseen import near_bounds, with_collapses
 
 
-def effective_cases(sample: Sample) -> tuple[float, float]:
-    """How many independent cases the sample is worth, and its degrees of freedom."""
-    effect, df = design_effect(sample)
+def effective_cases(sample: Sample, paired: bool = False) -> tuple[float, float]:
+    """How many independent cases the sample is worth, and its degrees of freedom.
+
+    `paired` says that the values are differences.
+    """
+    effect, df = design_effect(sample, paired)
     cases = weighted_size(sample)
     if sample.strata is not None and sample.variance > 0 and (spread := variance_of_mean(sample)):
         # The weights alone flatter a sample whose small, heavy slices vary the most.
@@ -28,7 +32,10 @@ def fit_score(sample: Sample, bounds: Limits, pass_fail: bool, conservative: boo
         if conservative:
             return Fit(sample.mean, "clopper-pearson", lambda a: clopper_pearson(passes, cases, a))
         return Fit(sample.mean, "modified-wilson", lambda a: modified_wilson(passes, cases, a))
-    return fit_bounded(sample, working_bounds(sample, bounds, conservative))
+    bounds = working_bounds(sample, bounds, conservative)
+    effect, df = design_effect(sample, conservative=conservative)
+    fit = fit_bounded(sample, bounds, (effect, df))
+    return near_bounds(fit, variance_of_mean(sample) * effect, weighted_size(sample), bounds)
 
 
 def fit_paired_gap(
@@ -40,8 +47,16 @@ def fit_paired_gap(
         if conservative:
             return Fit(differences.mean, "tango-corrected", lambda a: tango(*counts, a, 1))
         return Fit(differences.mean, "tango", lambda a: filled_tango(*counts, a))
-    reach = largest_change(differences, bounds[1] - bounds[0], conservative or pass_fail)
-    return fit_bounded(differences, (-reach, reach))
+    span = bounds[1] - bounds[0]
+    reach = largest_change(differences, span, conservative or pass_fail)
+    effect, df = design_effect(differences, True, conservative)
+    fit = fit_bounded(differences, (-reach, reach), (effect, df))
+    least, most = differences.extremes
+    # When every case moved a quarter of the scale the same way, no rare case can undo that.
+    if pass_fail or isinf(span) or max(least, -most) >= span / 4:
+        return fit
+    error = (variance_of_mean(differences) * effect) ** 0.5
+    return with_collapses(fit, error, weighted_size(differences) / effect, differences.median, span)
 
 
 def fit_unpaired_gap(

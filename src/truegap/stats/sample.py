@@ -71,6 +71,14 @@ class Sample:
         return spread * self.size / max(self.size - 1, 1)
 
     @cached_property
+    def median(self) -> float:
+        """The middle of the histogram, so within a thousandth of the range of the exact one."""
+        values, weights = self.histogram
+        order = np.argsort(values)
+        middle = np.searchsorted(np.cumsum(weights[order]), [0.5 - 1e-9, 0.5 + 1e-9])
+        return float(values[order][middle].mean())
+
+    @cached_property
     def extremes(self) -> tuple[float, float]:
         """The smallest and largest value that a case has."""
         seen = self.values[self.counts > 0]

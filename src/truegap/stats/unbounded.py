@@ -84,7 +84,7 @@ def _jackknife(old: Sample, new: Sample, paired: bool) -> Fit | None:
     if min(old_kept.min(), new_kept.min()) < 1e-9:
         return None
     if paired:
-        parts = [_spread(_residuals(old, new), np.log(new_kept / old_kept))]
+        parts = [_spread(_residuals(old, new), np.log(new_kept / old_kept), paired)]
     else:
         parts = [_spread(old, np.log(old_kept)), _spread(new, np.log(new_kept))]
     variance = sum(part for part, _ in parts)
@@ -101,12 +101,12 @@ def _jackknife(old: Sample, new: Sample, paired: bool) -> Fit | None:
     return Fit(centre, "log-jackknife", limits)
 
 
-def _spread(sample: Sample, left_out: Floats) -> tuple[float, float]:
+def _spread(sample: Sample, left_out: Floats, paired: bool = False) -> tuple[float, float]:
     """The jackknife's variance and degrees of freedom, from each case's leave-one-out value."""
     moves = left_out - float(left_out @ sample.counts) / sample.size
     if np.abs(moves).max() < 1e-14:
         return 0.0, 1.0
-    effect, df = design_effect(sample)
+    effect, df = design_effect(sample, paired)
     variance = (1 - 1 / sample.size) * float(moves**2 @ sample.counts)
     # Satterthwaite's rule: a variance that rests on a few large cases is itself uncertain.
     few = carriers(moves, sample.counts)
@@ -127,7 +127,8 @@ def _with_spikes(old: Sample, new: Sample, paired: bool, spike: float) -> Fit:
         return difference(next(fits), next(fits), method)
     residuals = _residuals(old, new)
     reach = max(top - 1, *map(abs, residuals.extremes))
-    pull, centre = fit_bounded(residuals, (-reach, reach)), log(new.mean / old.mean)
+    pull = fit_bounded(residuals, (-reach, reach), design_effect(residuals, paired))
+    centre = log(new.mean / old.mean)
 
     def limits(alpha: float) -> Limits:
         low, high = pull.limits(alpha)
