@@ -1,0 +1,242 @@
+"""The score interval for a stratified two-phase sample.
+
+Cases are sampled, split into strata by what the grader said, and a few in each stratum are
+labelled. The estimate and its variance are Cochran's (1977, chapter 12). As in Lang (2008), the
+variance is that of the likeliest distributions with a candidate mean, so a stratum that has shown
+no mistake yet is still allowed some.
+
+The loops are plain Python: on the dozen numbers of a usual audit it is faster than numpy.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import inf, sqrt
+from operator import sub
+from typing import NamedTuple
+
+from scipy.special import stdtr
+
+from truegap.stats.estimate import Fit, Limits, alpha_of, t_quantile, z_quantile
+from truegap.stats.roots import solve
+
+_LARGEST_Z = 8.0
+
+
+@dataclass(frozen=True, eq=False)
+class Stratum:
+    """`size` cases, of which `labels[value]`, drawn at random, were found to have each value.
+
+    `guess` is the grader's mean, which stands in the estimate while there is no label.
+    `weight` is the stratum's share of the mean, if that is not its share of the cases.
+    """
+
+    size: float
+    labels: Mapping[float, float]
+    guess: float = 0.0
+    weight: float | None = None
+
+    @cached_property
+    def labelled(self) -> float:
+        return sum(self.labels.values())
+
+    @cached_property
+    def mean(self) -> float:
+        if not self.labelled:
+            return self.guess
+        return sum(value * count for value, count in self.labels.items()) / self.labelled
+
+    @cached_property
+    def variance(self) -> float:
+        squares = sum((value - self.mean) ** 2 * count for value, count in self.labels.items())
+        return squares / (self.labelled or 1)
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """What the plain interval leaves out.
+
+    `variance` is added to the estimate's. `effect` is the design effect of the first phase, and
+    `df` the degrees of freedom with which it is known.
+    """
+
+    variance: float = 0.0
+    effect: float = 1.0
+    df: float = inf
+
+    def quantile(self, alpha: float) -> float:
+        return z_quantile(alpha) if self.df == inf else t_quantile(alpha, self.df)
+
+    def alpha(self, quantile: float) -> float:
+        return alpha_of(quantile) if self.df == inf else 2 * float(stdtr(self.df, -quantile))
+
+
+def fit_strata(
+    strata: Sequence[Stratum],
+    bounds: Limits,
+    allowance: Allowance | None = None,
+    method: str = "two-phase-score",
+) -> Fit:
+    """The mean over all strata. Unlabelled ones count at their worst for each limit.
+
+    >>> agreed = Stratum(800, {0: 59, 1: 1})
+    >>> fixed = Stratum(200, {0: 10, 1: 30})
+    >>> gap = fit_strata([agreed, fixed], bounds=(-1, 1)).at(0.05)
+    >>> round(gap.estimate, 3), gap.side()
+    (0.163, 1)
+    """
+    allowed = allowance or Allowance()
+    cases = sum(stratum.size for stratum in strata)
+    parts = [_Part.of(stratum, cases, allowed.effect) for stratum in strata if stratum.size]
+    estimate = sum(part.weight * part.stratum.mean for part in parts)
+    error = sqrt(max(allowed.variance + sum(part.variance(estimate) for part in parts), 0))
+    estimate = min(max(estimate, bounds[0]), bounds[1])
+    lower = _Side(parts, 1, bounds[0], allowed.variance, error)
+    upper = _Side(parts, -1, -bounds[1], allowed.variance, error)
+
+    def limits(alpha: float) -> Limits:
+        z = allowed.quantile(alpha)
+        low, high = min(lower.limit(z), estimate), max(-upper.limit(z), estimate)
+        return max(low, bounds[0]), min(high, bounds[1])
+
+    def test(null: float) -> float:
+        z = lower.statistic(null) if null < estimate else upper.statistic(-null)
+        return allowed.alpha(min(z, _LARGEST_Z))
+
+    return _TestedFit(estimate, method, limits, test)
+
+
+@dataclass(frozen=True)
+class _TestedFit(Fit):
+    """A fit whose p-value takes one search, where inverting `limits` would take twenty."""
+
+    test: Callable[[float], float]
+
+    def p_value(self, null: float = 0.0) -> float:
+        return self.test(null)
+
+
+class _Part(NamedTuple):
+    """A stratum's place in the estimate: how far one label moves it, and weight² over size."""
+
+    stratum: Stratum
+    weight: float
+    per_label: float
+    leverage: float
+
+    @classmethod
+    def of(cls, stratum: Stratum, cases: float, effect: float) -> "_Part":
+        weight = stratum.size / cases if stratum.weight is None else stratum.weight
+        per_label = 1 / stratum.labelled + (effect - 1) / stratum.size if stratum.labelled else 0
+        return cls(stratum, weight, weight * per_label, effect * weight**2 / stratum.size)
+
+    def variance(self, estimate: float) -> float:
+        """Its term in Cochran's variance."""
+        within = self.weight * self.per_label * self.stratum.variance
+        return within + self.leverage * (self.stratum.mean - estimate) ** 2
+
+
+class _Side:
+    """The likeliest strata as their mean is pulled down; `sign` -1 mirrors, for the upper limit.
+
+    Under a pull (a Lagrange multiplier) of 1/slack, the variance within strata is exactly
+    `fall * slack`, so only the strata's means need be fitted.
+    """
+
+    def __init__(
+        self, parts: list[_Part], sign: int, bound: float, added: float, error: float
+    ) -> None:
+        self.added = added
+        self.strata = [_Heights(part, sign, bound) for part in parts]
+        for heights, part in zip(self.strata, parts, strict=True):
+            heights.ease(error, part.stratum.labelled)
+        self.start = sum(s.weight * (s.base + s.mean) for s in self.strata)
+        self.room = sum(s.weight * (s.depth + s.mean) for s in self.strata)
+        # No stratum's variance can pass a quarter of its squared range.
+        spans = [(s, s.depth + max(s.shares, default=(0,))[0]) for s in self.strata]
+        self.most_error = sqrt(sum(s.weight * s.per_label * span**2 / 4 for s, span in spans))
+
+    def limit(self, z: float) -> float:
+        """The lowest mean that a test with critical value `z` keeps."""
+
+        def allowed(slack: float) -> tuple[float, float]:
+            """The fall that the variance at this slack would allow, and the fall that it has."""
+            fall, between = self._fit(slack)
+            half = z * z * slack / 2
+            return half + sqrt(half * half + z * z * between), fall
+
+        if self.most_error == 0:
+            return self.start
+        most = self.most_error / z
+        slack = solve(lambda slack: sub(*allowed(slack)), most * 1e-9, most, tolerance=1e-8)
+        return self.start - min(allowed(slack))
+
+    def statistic(self, null: float) -> float:
+        """The critical value at which the limit reaches `null`."""
+        fall = self.start - null
+        if fall <= 1e-12 * self.most_error:
+            return 0.0
+        if fall >= self.room:
+            return inf
+        most = self.most_error**2 / fall
+        slack = solve(lambda slack: fall - self._fit(slack)[0], most * 1e-12, most, tolerance=1e-9)
+        return fall / sqrt(fall * slack + self._fit(slack)[1])
+
+    def _fit(self, slack: float) -> tuple[float, float]:
+        """The fall in the mean, and the variance that the strata's own sizes bring."""
+        means = [(s, s.pulled(slack)) for s in self.strata]
+        centre = sum([s.weight * mean for s, mean in means])
+        between = sum([s.leverage * (mean - centre) ** 2 for s, mean in means])
+        return self.start - centre, max(between + self.added, 0)
+
+
+class _Heights:
+    """One stratum's labels, as heights above the lowest of them, `base`.
+
+    An unseen value may lie `depth` further down, on the bound.
+    """
+
+    __slots__ = "base", "depth", "leeway", "leverage", "mean", "per_label", "shares", "weight"
+
+    def __init__(self, part: _Part, sign: int, bound: float) -> None:
+        labels, labelled = part.stratum.labels, part.stratum.labelled
+        seen = [(sign * value, count / labelled) for value, count in labels.items() if count]
+        self.base = min((value for value, _ in seen), default=bound)
+        # Labels adjusted by a prediction can lie beyond the scale.
+        self.depth = max(self.base - bound, 0.0)
+        self.shares = [(value - self.base, share) for value, share in seen]
+        self.mean = sum(height * share for height, share in self.shares)
+        self.weight, self.leverage, self.per_label = part.weight, part.leverage, part.per_label
+        self.leeway = 1.0
+
+    def ease(self, error: float, labelled: float) -> None:
+        """Allow for fewer unseen mistakes where the estimate's `error` dwarfs one label's effect.
+
+        The score test lets n clean labels hide a rate of 3.84/n. That is needed while a single
+        label moves the estimate more than all else does. Once other noise smooths those steps it
+        covers 97 to 99% of the time, and 2.56/n is enough. This is our own rule, set by simulation.
+        """
+        if step := self.per_label * (self.depth + self.mean):
+            smooth, many = (error / step - 0.4) / 0.6, labelled / 10 - 1
+            self.leeway = 1 + 0.5 * min(max(smooth, 0), 1) * min(max(many, 0), 1)
+
+    def pulled(self, slack: float) -> float:
+        """The likeliest mean; what the seen values cannot explain lies on the bound."""
+        if not self.per_label:
+            return self.base
+        reach = slack / self.per_label
+        mean = min(self.mean, reach * (1 - 1e-12))
+        # Newton's method on the reciprocal of the total chance, which is concave: from above, it
+        # falls to the root without overshooting.
+        step = -mean
+        while step < -1e-6 * mean:
+            pull = total = curve = 0.0
+            for height, share in self.shares:
+                tilt = 1 / (reach + height - mean)
+                chance = share * tilt
+                pull += chance * (height - mean)
+                total += chance
+                curve += chance * tilt
+            step = max(min(pull * total / curve, 0), -mean)
+            mean += step
+        return self.base + min(mean, reach * self.leeway - self.depth)
