@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import t
 
+from truegap.stats.means import fit_score
 from truegap.stats.sample import Sample
 from truegap.stats.unbounded import TIMEOUT, fit_mean_ratio
 
@@ -50,3 +51,15 @@ def test_units_and_the_order_of_versions_do_not_matter(paired, spike):
     low, high = ratio(old, new, paired, spike).limits(0.05)
     assert ratio(old * 1e-7, new * 1e-7, paired, spike).limits(0.05) == pytest.approx((low, high))
     assert ratio(new, old, paired, spike).limits(0.05) == pytest.approx((1 / high, 1 / low))
+
+
+def test_one_spike_does_not_prove_that_a_mean_is_higher():
+    # With one such spike in 10,000 cases the mean is 1.1, and 1 sample in 10 holds one.
+    values = Sample.of([1, 1000], [999, 1])
+    assert fit_score(values, (0, np.inf), pass_fail=False).limits(0.05)[0] < 1.1
+
+
+def test_a_large_sample_of_latencies_gets_the_usual_interval():
+    values = np.random.default_rng(0).lognormal(0, 0.5, 20_000)
+    found = fit_score(Sample.of(values), (0, np.inf), pass_fail=False).at(0.05)
+    assert found.margin == pytest.approx(1.96 * values.std() / 20_000**0.5, rel=0.02)

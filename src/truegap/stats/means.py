@@ -8,7 +8,7 @@ from truegap.stats.estimate import Fit, Limits, difference
 from truegap.stats.rates import clopper_pearson, filled_tango, modified_wilson, tango, wilson
 from truegap.stats.sample import Sample
 from truegap.stats.strata import variance_of_mean, weighted_size
-from truegap.stats.unbounded import working_bounds
+from truegap.stats.unbounded import doubting_spikes, working_bounds
 from truegap.stats.unseen import near_bounds, with_collapses
 
 
@@ -32,9 +32,12 @@ def fit_score(sample: Sample, bounds: Limits, pass_fail: bool, conservative: boo
         if conservative:
             return Fit(sample.mean, "clopper-pearson", lambda a: clopper_pearson(passes, cases, a))
         return Fit(sample.mean, "modified-wilson", lambda a: modified_wilson(passes, cases, a))
-    bounds = working_bounds(sample, bounds, conservative)
     effect, df = design_effect(sample, conservative=conservative)
-    fit = fit_bounded(sample, bounds, (effect, df))
+    fit = fit_bounded(sample, working_bounds(sample, bounds, conservative), (effect, df))
+    if isinf(bounds[0]):
+        return fit
+    if isinf(bounds[1]):
+        return doubting_spikes(fit, sample, bounds[0])
     return near_bounds(fit, variance_of_mean(sample) * effect, weighted_size(sample), bounds)
 
 

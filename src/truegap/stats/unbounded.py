@@ -36,6 +36,24 @@ def working_bounds(sample: Sample, bounds: Limits, conservative: bool = False) -
     )
 
 
+def doubting_spikes(fit: Fit, sample: Sample, floor: float) -> Fit:
+    """One mean, with a lower limit that a single spike cannot drag up.
+
+    That limit is the jackknife's, on the log of the distance from `floor`.
+    """
+    height = sample.mean - floor
+    if height <= 0:
+        return fit
+    # If one case makes up the whole mean, nothing is left without it, and the limit is the floor.
+    kept = np.maximum(1 - shifts(sample) / height, 1e-300)
+    variance, df = _spread(sample, np.log(kept))
+
+    def limits(alpha: float) -> Limits:
+        return floor + height * exp(-t_quantile(alpha, df) * sqrt(variance)), sample.mean
+
+    return fit.covering(Fit(fit.estimate, fit.method, limits))
+
+
 def fit_mean_ratio(
     old: Sample, new: Sample, paired: bool, spike: float | None = None
 ) -> Fit | None:
