@@ -1,7 +1,7 @@
 """The options that every analysis of results shares, as typed and as checked."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,6 +27,8 @@ class StudyOptions(ReadOptions, total=False):
     by: str | None
     weights: str | os.PathLike[str] | Mapping[str, Amount] | None
     labels: Any
+    signal: str | Sequence[str]
+    random_labels: bool
     false_fail: Amount | None
     false_pass: Amount | None
 

@@ -160,9 +160,9 @@ def open_study(scores: Scores, given: StudyOptions, options: Options | None = No
 
         weights, notes = weigh(study, given["weights"])
         study = replace(study, weights=weights, notes=(*study.notes, *notes))
-    evidence = (given.get("labels"), given.get("false_fail"), given.get("false_pass"))
-    if options.method in CORRECTIONS or any(item is not None for item in evidence):
+    told = any(given.get(name) is not None for name in ("labels", "false_fail", "false_pass"))
+    if told or given.get("signal") or given.get("random_labels") or options.method in CORRECTIONS:
         from truegap.analysis.corrected import correct
 
-        return correct(study, *evidence)
+        return correct(study, given)
     return study

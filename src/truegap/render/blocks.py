@@ -1,6 +1,6 @@
 """What a result is made of. Every string is plain text, which a renderer must keep as text."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from truegap.units import COUNT, PERCENT, Unit
@@ -159,5 +159,24 @@ class Detail:
 
 
 Block = (
-    Headline | Heading | Text | Note | Command | Table | Intervals | Lines | Bars | Examples | Detail
+    Headline
+    | Heading
+    | Text
+    | Note
+    | Command
+    | Table
+    | Intervals
+    | Lines
+    | Bars
+    | Examples
+    | Detail
 )
+
+
+def without_text(block: Block) -> Block:
+    """The block, less any questions and answers."""
+    if isinstance(block, Detail):
+        return Detail(tuple(map(without_text, block.blocks)))
+    if isinstance(block, Examples):
+        return replace(block, rows=tuple(replace(row, question="", texts=()) for row in block.rows))
+    return block

@@ -90,7 +90,9 @@ class _Screen:
         widths[widest] += min(spare, 0)
         right = [side == "r" for side in block.align.ljust(len(widths))]
         for place, row in enumerate(rows):
-            first, *more = wrap(row[widest], widths[widest]) if spare < 0 and row[widest] else [None]
+            first, *more = (
+                wrap(row[widest], widths[widest]) if spare < 0 and row[widest] else [None]
+            )
             row[widest] = row[widest] if first is None else first
             line = "  " + "  ".join(map(pad, row, widths, right)).rstrip()
             yield self.paint(line, "quiet" if block.columns and place == 0 else "")
@@ -100,7 +102,9 @@ class _Screen:
         """A table too wide for the terminal, as one short paragraph per row."""
         names = block.columns or ("",) * len(block.rows[0])
         for row in block.rows:
-            parts = [f"{name} {cell}".strip() for name, cell in zip(names, row, strict=True) if cell]
+            parts = [
+                f"{name} {cell}".strip() for name, cell in zip(names, row, strict=True) if cell
+            ]
             rest = parts[1:] if row[0] else parts
             yield from wrap(f"{row[0]}: {', '.join(rest)}".strip(": "), self.width, "  ", "    ")
 
@@ -159,7 +163,12 @@ class _Screen:
         yield from self.draw(Heading(block.title))
         asked = any(row.question for row in block.rows)
         rows = tuple(
-            (row.kind, row.case, *row.marks, *[shorten(" ".join(row.question.split()), 100)] * asked)
+            (
+                row.kind,
+                row.case,
+                *row.marks,
+                *[shorten(" ".join(row.question.split()), 100)] * asked,
+            )
             for row in block.rows
         )
         header = ("", "case", *block.columns, *["question"] * asked)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields, is_dataclass
 from math import isfinite
 from typing import TYPE_CHECKING, Any
 
-from truegap.render.blocks import Block, Note, Text
+from truegap.render.blocks import Block, Note, Text, without_text
 from truegap.render.terminal import to_text
 
 if TYPE_CHECKING:
@@ -60,27 +60,29 @@ class Result:
         """False if there was a gate, and it failed."""
         return True
 
-    def blocks(self) -> list[Block]:
+    def blocks(self, text: bool = True) -> list[Block]:
+        """Everything to show. `text=False` leaves out questions and answers."""
         footer = " ".join([*_readings(self.inputs), *self.small_print()])
-        return [*self.body(), *self.notes, *[Text(footer, quiet=True)] * bool(footer)]
+        blocks = [*self.body(), *self.notes, *[Text(footer, quiet=True)] * bool(footer)]
+        return blocks if text else [without_text(block) for block in blocks]
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
         found: dict[str, Any] = plain(self)
         return {key: found[key] for key in sorted(found, key=("notes", "inputs").__contains__)}
 
-    def to_markdown(self) -> str:
+    def to_markdown(self, text: bool = True) -> str:
         """A compact summary, for a pull request."""
         from truegap.render.markdown import to_markdown
 
-        return to_markdown(self.blocks())
+        return to_markdown(self.blocks(text))
 
     def to_html(self, text: bool = True, command: str | None = None) -> str:
-        """The whole report. `text=False` leaves out questions and answers."""
+        """The whole report, as one page that needs no other file."""
         from truegap.render.html import to_page
 
         inputs = [(source.name, source.format, source.sha256) for source in self.inputs]
-        return to_page(self.blocks(), inputs, command, text)
+        return to_page(self.blocks(text), inputs, command)
 
     def save_html(self, path: "FileName", text: bool = True, command: str | None = None) -> None:
         from truegap.files import write_text

@@ -84,6 +84,15 @@ class Fit:
         """The same fit, with each `alpha` replaced by the stricter `share(alpha)`."""
         return Fit(self.estimate, method or self.method, lambda alpha: self.limits(share(alpha)))
 
+    def within(self, bounds: Limits) -> "Fit":
+        """The same fit, with its interval cut off at `bounds`."""
+
+        def limits(alpha: float) -> Limits:
+            low, high = self.limits(alpha)
+            return max(low, bounds[0]), min(high, bounds[1])
+
+        return Fit(self.estimate, self.method, limits)
+
     def covering(self, *others: "Fit") -> "Fit":
         """The same estimate, with an interval that also holds the intervals of `others`."""
 

@@ -1,0 +1,26 @@
+"""The flags that say how to read results."""
+
+import click
+
+from truegap.cli.options import together
+
+reading = together(
+    click.option("--metric", metavar="COLUMN", help="The column or scorer that holds the score."),
+    click.option("--case-column", metavar="COLUMN", help="The column that holds the case's id."),
+    click.option("--version-column", metavar="COLUMN", help="The column that holds the version."),
+    click.option("--scale", metavar="LOW-HIGH", help="The range of scores. [default: inferred]"),
+    click.option(
+        "--lower-is-better/--higher-is-better",
+        default=None,
+        help="Which scores are good. [default: higher, except for cost and time]",
+    ),
+    click.option(
+        "--where", metavar="COLUMN=VALUE", multiple=True, help="Use only the rows that match."
+    ),
+    click.option(
+        "--pair-by",
+        type=click.Choice(["content", "id"], case_sensitive=False),
+        help="What to trust where one id has different questions. [default: content]",
+    ),
+    click.option("--sheet", metavar="NAME", help="The sheet of a workbook."),
+)

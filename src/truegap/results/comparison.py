@@ -1,0 +1,204 @@
+"""The result of `compare`."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
+
+from truegap.render.blocks import Block, Detail, Example, Examples, Headline, Intervals, Text
+from truegap.results.base import HIDDEN, Result
+from truegap.results.scoring import Metric, VersionScore, score_table
+from truegap.results.words import TONES, Verdict, gap_text, row, worth_text
+from truegap.stats.estimate import Estimate
+from truegap.units import about, counted, level
+
+if TYPE_CHECKING:
+    from truegap.results.correction import Correction
+    from truegap.results.guards import Guards
+    from truegap.results.noise import Noise
+    from truegap.results.sequential import Sequential
+    from truegap.results.slices import GapSlices
+    from truegap.results.stability import Stability
+
+
+@dataclass(frozen=True)
+class Gate:
+    """`largest_drop` is the largest drop that the gate's interval leaves possible."""
+
+    rule: str
+    passed: bool
+    reason: str
+    largest_drop: float
+
+    def headline(self) -> Headline:
+        decision = "GATE PASSED" if self.passed else "GATE FAILED"
+        return Headline(decision, f"({self.rule}) {self.reason}", "good" if self.passed else "bad")
+
+
+@dataclass(frozen=True)
+class Change:
+    """A case whose score changed."""
+
+    case: str
+    change: Literal["fixed", "broken"]
+    old: float
+    new: float
+    question: str = field(default="", metadata=HIDDEN)
+    reference: str = field(default="", metadata=HIDDEN)
+    old_answer: str = field(default="", metadata=HIDDEN)
+    new_answer: str = field(default="", metadata=HIDDEN)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Comparison(Result):
+    """`gap` is new minus old. `cases_needed` would reliably show `gap_worth_finding`."""
+
+    verdict: Verdict
+    gap: Estimate
+    p_value: float
+    confidence: float
+    design: Literal["paired", "unpaired"]
+    cases: int
+    old: VersionScore
+    new: VersionScore
+    fixed: int | None
+    broken: int | None
+    detectable: float
+    gap_worth_finding: float
+    cases_needed: int | None
+    gap_unscored_as_failures: Estimate | None
+    grader_gap: Estimate | None
+    clusters: int | None
+    effective_cases: float | None
+    tried: int
+    metric: Metric
+    gate: Gate | None
+    changed_cases: tuple[Change, ...] | None
+    listed: tuple[Change, ...] = field(metadata=HIDDEN)
+    correction: "Correction | None" = None
+    sequential: "Sequential | None" = None
+    slices: "GapSlices | None" = None
+    guards: "Guards | None" = None
+    noise: "Noise | None" = None
+    stability: "Stability | None" = None
+
+    @property
+    def passed(self) -> bool:
+        return self.gate is None or self.gate.passed
+
+    def body(self) -> Iterator[Block]:
+        yield self._headline()
+        if self.gate:
+            yield self.gate.headline()
+        else:
+            # A flat total must not hide a broken slice or guard.
+            yield from (
+                Headline("BUT", reason, "bad")
+                for section in (self.slices, self.guards)
+                for reason in (section.objections() if section else ())
+            )
+        yield self._picture()
+        yield score_table((self.old, self.new), self.metric.unit)
+        if evidence := " ".join(self._evidence()):
+            yield Text(evidence)
+        for section in (self.correction, self.sequential):
+            yield from section.blocks() if section else ()
+        if not self.sequential:
+            yield Text(" ".join(self._reach()))
+        for part in (self.slices, self.guards, self.noise, self.stability):
+            yield from part.blocks() if part else ()
+        if self.listed:
+            yield Detail((self._examples(),)) if self.changed_cases is None else self._examples()
+
+    def small_print(self) -> Iterable[str]:
+        p_value = "p < 0.001" if self.p_value < 0.001 else f"p = {self.p_value:.3f}"
+        return self.metric.small_print(f"{self.gap.method}, {self.design}, {p_value}")
+
+    def _headline(self) -> Headline:
+        unit = self.metric.unit.showing(self.gap.margin)
+        reason = (
+            f"{self.new.version} is {unit.gap(self.gap.estimate)} against {self.old.version} "
+            f"({level(self.confidence)} interval {unit.interval(self.gap.low, self.gap.high, True)})"
+            + " in the median" * (self.metric.statistic == "median")
+            + ", where lower is better" * self.metric.lower_is_better
+            + ", corrected for the grader's mistakes" * bool(self.correction)
+        )
+        if self.sequential:
+            return self.sequential.headline(reason)
+        return Headline(self.verdict.replace("_", " ").upper(), reason, TONES[self.verdict])
+
+    def _picture(self) -> Intervals:
+        unit, tone = self.metric.unit, TONES[self.verdict]
+        rows = [row(f"{self.new.version} - {self.old.version}", self.gap, tone=tone)]
+        if self.grader_gap:
+            rows = [
+                row("corrected", self.gap, gap_text(self.gap, unit), tone),
+                row("grader alone", self.grader_gap, gap_text(self.grader_gap, unit)),
+            ]
+        return Intervals("The gap", tuple(rows), unit, detectable=self.detectable)
+
+    def _evidence(self) -> Iterator[str]:
+        if self.fixed is not None:
+            verbs = ("fixed", "broke") if self.old.passed is not None else ("improved", "worsened")
+            yield (
+                "By the grader, "
+                * bool(self.correction)
+                + f"{self.new.version} {verbs[0]} {counted(self.fixed, 'case')} and {verbs[1]} "
+                f"{self.broken:,}."
+            )
+        if self.effective_cases is not None:
+            yield worth_text(self.cases, self.clusters, self.effective_cases)
+        if self.tried > 1:
+            yield (
+                f"The interval allows for {self.tried:,} variants tried. The estimate does not: "
+                "a winner's gap is partly luck, so confirm it on fresh cases."
+            )
+
+    def _reach(self) -> Iterator[str]:
+        unit = self.metric.unit
+        these = "This case" if self.cases == 1 else f"These {self.cases:,} cases"
+        these += " and their labels" * bool(self.correction)
+        short = self.detectable > self.gap_worth_finding
+        if self.detectable >= self.metric.high - self.metric.low:
+            yield f"{these} cannot reliably show a gap of any size."
+        else:
+            yield (
+                f"{these} reliably show{'s' * (self.cases == 1)} {'only ' * short}gaps of about "
+                f"{unit.size(self.detectable)} or more."
+            )
+        if self.verdict != "not_proven" or self.cases_needed is None:
+            return
+        gap, needed = unit.size(self.gap_worth_finding), about(self.cases_needed)
+        needed += " for each version" * (self.design == "unpaired")
+        needed += ", by adding clusters" * bool(self.clusters and short)
+        if short:
+            yield f"To show a gap of {gap} you would need about {needed} (--gap sets another size)."
+        else:
+            yield f"A gap of {gap} takes about {needed}, so any real gap is probably smaller."
+
+    def _examples(self) -> Examples:
+        def mark(score: float) -> str:
+            if self.old.passed is None or self.metric.lower_is_better:
+                return self.metric.unit.score(score)
+            return "pass" if score else "fail"
+
+        def example(one: Change) -> Example:
+            texts = (
+                ("Reference", one.reference),
+                (self.old.version, one.old_answer),
+                (self.new.version, one.new_answer),
+            )
+            return Example(
+                one.case,
+                one.change,
+                "good" if one.change == "fixed" else "bad",
+                (mark(one.old), mark(one.new)),
+                one.question,
+                tuple(pair for pair in texts if pair[1]),
+            )
+
+        return Examples(
+            "Broken and fixed cases",
+            (self.old.version, self.new.version),
+            tuple(map(example, self.listed)),
+            (self.fixed or 0) + (self.broken or 0),
+        )

@@ -1,0 +1,28 @@
+"""How many cases it takes to find a gap."""
+
+from math import sqrt
+
+from scipy.special import ndtri
+
+from truegap.stats.estimate import z_quantile
+
+
+def cases_for(
+    gap: float, null_variance: float, variance: float, alpha: float, power: float
+) -> float:
+    """Cases needed, from one case's variance with no gap and with this one (Connor 1987).
+
+    >>> round(cases_for(0.03, 0.10, 0.10 - 0.03**2, alpha=0.05, power=0.8))
+    870
+    """
+    reach = z_quantile(alpha) * sqrt(null_variance) + float(ndtri(power)) * sqrt(max(variance, 0))
+    return (reach / gap) ** 2
+
+
+def detectable_from(margin: float, alpha: float, power: float) -> float:
+    """The smallest gap found with this `power`, where the interval's half-width is `margin`.
+
+    >>> round(detectable_from(1.96, alpha=0.05, power=0.8), 1)
+    2.8
+    """
+    return margin * (1 + float(ndtri(power)) / z_quantile(alpha))
