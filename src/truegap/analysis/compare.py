@@ -91,7 +91,7 @@ def comparison(
     detectable, needed = reach(study, pairs, found.gap, worth)
     clusters, effective = None, None
     if pairs.paired and (study.cluster or study.weights):
-        clusters, effective = worth_in_cases(study.differences(pairs))
+        clusters, effective = worth_in_cases(study.differences(pairs), paired=True)
     notes = [
         *study.notes,
         *case_notes(study, [everything.old, everything.new]),

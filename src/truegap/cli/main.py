@@ -10,6 +10,7 @@ import click
 
 from truegap.errors import InputError
 from truegap.render.text import visible
+from truegap.settings import settings_for
 
 COMMANDS = (
     "compare",
@@ -77,5 +78,13 @@ def _stop(message: str, code: int) -> None:
     "Exit codes: 0 done, 1 the gate failed, 2 bad input or usage, 3 a fault in truegap.",
 )
 @click.version_option(package_name="truegap")
-def main() -> None:
+@click.option("--no-settings", is_flag=True, help="Ignore [tool.truegap] in pyproject.toml.")
+@click.pass_context
+def main(ctx: click.Context, no_settings: bool) -> None:
     """Is the change to your LLM system really better? Better, worse or not proven."""
+    if no_settings or (name := ctx.invoked_subcommand) is None:
+        return
+    settings = settings_for(name)
+    # The commands of `audit` are one level further down.
+    inner = getattr(main.get_command(ctx, name), "commands", None)
+    ctx.default_map = {name: dict.fromkeys(inner, settings) if inner else settings}

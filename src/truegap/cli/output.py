@@ -5,16 +5,18 @@ import os
 import shlex
 import shutil
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
 from truegap.cli.main import GATE_FAILED, discard_output
 from truegap.cli.options import given, together
 from truegap.errors import InputError
+from truegap.render.text import visible
 
 if TYPE_CHECKING:
     from truegap.render.blocks import Block
@@ -41,9 +43,11 @@ def shows_result(command: Callable[..., "Result"]) -> Callable[..., None]:
             raise InputError("--json and --markdown both print to standard output. Choose one.")
         if html is not None:
             refuse_overwriting(html, flags.values())
+        if settings := _from_settings(given(flags)):
+            click.echo(visible(f"From pyproject.toml: {shlex.join(settings)}"), err=True)
         result = command(**given(flags))
         if html is not None:
-            result.save_html(html, not no_text, shlex.join(["truegap", *sys.argv[1:]]))
+            result.save_html(html, not no_text, shlex.join(["truegap", *sys.argv[1:], *settings]))
             click.echo(f"Wrote {click.format_filename(html)}", err=True)
         if as_json:
             say(json.dumps(result.to_dict(), indent=2, allow_nan=False))
@@ -55,6 +59,21 @@ def shows_result(command: Callable[..., "Result"]) -> Callable[..., None]:
             sys.exit(GATE_FAILED)
 
     return run
+
+
+def _from_settings(flags: Mapping[str, Any]) -> list[str]:
+    """The flags that the team's settings filled in, as they would be typed."""
+    context, words = click.get_current_context(), []
+    for option in context.command.params:
+        name = option.name or ""
+        if name in flags and context.get_parameter_source(name) is ParameterSource.DEFAULT_MAP:
+            value = flags[name]
+            if isinstance(value, bool):
+                words.append((option.opts if value else option.secondary_opts)[0])
+            else:
+                values = value if isinstance(value, tuple) else [value]
+                words += [word for one in values for word in (option.opts[0], one)]
+    return words
 
 
 def refuse_overwriting(target: str, values: Iterable[object]) -> None:

@@ -1,5 +1,6 @@
 """Results that are already in Python: data frames, mappings and sequences."""
 
+import json
 import os
 from collections.abc import Iterable, Mapping, Set
 from typing import Any, TypeGuard
@@ -17,7 +18,7 @@ def is_path(source: object) -> TypeGuard[str | os.PathLike[str]]:
 
 def object_table(source: Any, name: str) -> Table:
     if isinstance(source, pl.DataFrame):
-        return Table(source, name, "data frame")
+        return Table(plain_columns(source), name, "data frame")
     if hasattr(source, "columns") or hasattr(source, "collect_schema"):
         from truegap.readers.frames import to_polars
 
@@ -37,6 +38,31 @@ def object_table(source: Any, name: str) -> Table:
 
         return Table(record_frame(values, name), name, "Python")
     return _scores([str(place + 1) for place in range(len(values))], values, name, keyed="position")
+
+
+def plain_columns(frame: pl.DataFrame) -> pl.DataFrame:
+    """Typed columns as numbers or text. The fields of a struct become dotted columns."""
+    columns: dict[str, pl.Series] = {}
+    for column in frame:
+        kind = column.dtype
+        if isinstance(kind, pl.Struct):
+            fields = plain_columns(column.struct.unnest())
+            columns |= {f"{column.name}.{field.name}": field for field in fields}
+        elif kind.is_nested() or kind in (pl.Object, pl.Binary):
+            texts = [None if cell is None else _spelt(cell) for cell in column.to_list()]
+            columns[column.name] = pl.Series(texts, dtype=pl.String)
+        elif kind == pl.Duration:
+            columns[column.name] = column.dt.total_microseconds() / 1e6
+        elif kind.is_integer() or kind == pl.Float64:
+            columns[column.name] = column
+        else:
+            # By way of text, a 32-bit 0.8 is 0.8, and not 0.800000012.
+            columns[column.name] = column.cast(pl.String)
+    return pl.DataFrame(columns)
+
+
+def _spelt(cell: object) -> str:
+    return json.dumps(cell, default=str) if isinstance(cell, list | dict) else str(cell)
 
 
 def _mapping(keys: list[str], values: list[Any], name: str) -> Table:

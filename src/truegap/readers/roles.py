@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from truegap.errors import InputError, listing, quoted
 from truegap.scores.table import match_name
+from truegap.scores.values import WORDS
 
 # For each role, names that surely mean it, and then names that do if no surer one is there.
 _NAMES = {
@@ -47,16 +48,18 @@ def key(name: str) -> str:
     return re.sub(r"[\W_]+", "", name.casefold())
 
 
-def roles_named(cells: Iterable[str | None]) -> int:
-    """How many roles a row of cells names; a header names some."""
-    keys = {key(cell) for cell in cells if cell}
-    return sum(any(keys & tier for tier in tiers) for tiers in _KEYS.values())
+def main_roles_named(cells: Iterable[str]) -> int:
+    """How many of case, version and score a row surely names. "Pass" could be a result."""
+    keys = {key(cell) for cell in cells}
+    keys = keys if keys & _KEYS["case"][0] else keys.difference(WORDS)
+    return sum(bool(keys & _KEYS[role][0]) for role in FLAGS)
 
 
 def find_roles(columns: Sequence[str], taken: Iterable[str]) -> dict[str, list[str]]:
     """The columns that could fill each role, among those not yet `taken`."""
     used = set(taken)
-    free = [(column, key(column)) for column in columns if column not in used]
+    # "score (2)" is the second column that a header called "score".
+    free = [(name, key(re.sub(r" \(\d+\)$", "", name))) for name in columns if name not in used]
     found = {}
     for role, tiers in _KEYS.items():
         for tier in tiers:

@@ -11,3 +11,7 @@ def decode(data: bytes, name: str) -> str:
     if best is None or "\0" in (text := str(best)):
         raise InputError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
     return text
+
+
+def to_utf8(data: bytes, name: str) -> bytes:
+    return decode(data, name).encode()

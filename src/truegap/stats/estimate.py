@@ -50,7 +50,7 @@ class Estimate:
 
     def side(self, null: float = 0.0) -> int:
         """+1 if the interval lies above `null`, -1 if below, and 0 if it holds it."""
-        return (self.low > null) - (self.high < null)
+        return int(self.low > null) - int(self.high < null)
 
 
 @dataclass(frozen=True)
