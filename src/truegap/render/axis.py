@@ -1,6 +1,6 @@
 """Round numbers for the axis of a chart."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from math import ceil, floor, isfinite, log10
 
 from truegap.render.blocks import Intervals
@@ -22,6 +22,11 @@ def ticks(values: Iterable[float], most: int = 5) -> list[float]:
         if last - first < max(most, 3):
             break
     return [place * step for place in range(first, last + 1)]
+
+
+def share(value: float, axis: Sequence[float]) -> float:
+    """How far along the axis a value lies, from 0 to 1. One beyond an end is put at that end."""
+    return min(1.0, max(0.0, (value - axis[0]) / (axis[-1] - axis[0])))
 
 
 def interval_ticks(chart: Intervals, most: int = 5) -> list[float]:

@@ -1,5 +1,6 @@
 """What a result is made of. Every string is plain text, which a renderer must keep as text."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -171,6 +172,12 @@ Block = (
     | Examples
     | Detail
 )
+
+
+def unfolded(blocks: Iterable[Block]) -> Iterator[Block]:
+    """The blocks that a page shows, with each `Detail` replaced by what it holds."""
+    for block in blocks:
+        yield from unfolded(block.blocks) if isinstance(block, Detail) else (block,)
 
 
 def without_text(block: Block) -> Block:

@@ -6,7 +6,7 @@ from unicodedata import combining, east_asian_width
 
 # Control codes, and the marks that reorder text, could redraw or disguise a verdict.
 _UNSAFE = re.compile(
-    "[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+    "[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
 
 
@@ -39,6 +39,14 @@ def shorten(text: str, width: int) -> str:
         keep -= 1
         short = text[: keep - keep // 2] + "…" + text[len(text) - keep // 2 :]
     return short
+
+
+def clip(text: str, most: int) -> str:
+    """Cut out the middle of a long answer, and say so: its conclusion is often at its end."""
+    if len(text) <= most:
+        return text
+    head, tail = text[: most - most // 4], text[-(most // 4) :]
+    return f"{head}\n[… {len(text) - most:,} characters left out …]\n{tail}"
 
 
 def wrap(text: str, width: int, first: str = "", rest: str | None = None) -> list[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
 from math import isfinite
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from truegap.render.blocks import Block, Note, Text, without_text
@@ -46,6 +47,7 @@ class Result:
 
     notes: tuple[Note, ...] = ()
     inputs: tuple[Input, ...] = ()
+    call: str | None = field(default=None, metadata=HIDDEN, compare=False)
 
     def body(self) -> Iterable[Block]:
         """The decision, then the evidence, then the next step."""
@@ -82,7 +84,7 @@ class Result:
         from truegap.render.html import to_page
 
         inputs = [(source.name, source.format, source.sha256) for source in self.inputs]
-        return to_page(self.blocks(text), inputs, command)
+        return to_page(self.blocks(text), inputs, command or self.call)
 
     def save_html(self, path: "FileName", text: bool = True, command: str | None = None) -> None:
         from truegap.files import write_text
@@ -94,6 +96,16 @@ class Result:
         from truegap.render.svg import to_charts
 
         return to_charts(self.blocks())
+
+    def save_charts(self, folder: "FileName") -> list[Path]:
+        """Write each chart to the folder as an SVG file, and return their paths."""
+        from truegap.files import write_text
+
+        charts = {Path(folder, f"{name}.svg"): svg for name, svg in self.charts().items()}
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        for path, svg in charts.items():
+            write_text(path, svg)
+        return list(charts)
 
     def __repr__(self) -> str:
         return to_text(self.blocks())

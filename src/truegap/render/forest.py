@@ -1,0 +1,101 @@
+"""Charts with a row for each thing: intervals on one axis, and bars."""
+
+from dataclasses import dataclass
+from math import isfinite
+from xml.etree.ElementTree import Element
+
+from truegap.render.axis import interval_ticks, share
+from truegap.render.blocks import Bars, Interval, Intervals
+from truegap.render.markup import tag
+from truegap.render.shapes import across, at, inked, line, marker, tick_label
+
+AXIS_HEIGHT = 22
+
+
+@dataclass(frozen=True)
+class Row:
+    label: str
+    drawing: Element
+    text: str
+    spoken: str
+
+
+@dataclass(frozen=True)
+class Forest:
+    """The parts of a chart, for a page or a file to lay out. `key` explains the marks."""
+
+    title: str
+    rows: list[Row]
+    height: int
+    axis: Element | None = None
+    key: tuple[str, ...] = ()
+
+
+def forest(chart: Intervals | Bars) -> Forest:
+    return _bars(chart) if isinstance(chart, Bars) else _intervals(chart)
+
+
+def _bars(chart: Bars) -> Forest:
+    axis = 0, max((row.value for row in chart.rows), default=0) or 1
+    rows = []
+    for row in chart.rows:
+        bar = tag("rect", y=7, width=across(row.value, axis), height=16, rx=2)
+        rows.append(Row(row.label, inked("plain", bar, line(0, 4, 0, 26)), row.text, row.text))
+    return Forest(chart.title, rows, 30)
+
+
+def _intervals(chart: Intervals) -> Forest:
+    unit, axis = chart.unit, interval_ticks(chart, 6)
+    height = 56 if len(chart.rows) == 1 else 44 if len(chart.rows) < 4 else 30
+    name = unit.gap if chart.gaps else unit.score
+    rows = [
+        Row(
+            row.label,
+            tag("g", _ground(chart, axis, height), _interval(row, axis, height / 2)),
+            row.text,
+            f"{name(row.estimate)}, from {unit.interval(row.low, row.high, chart.gaps)}",
+        )
+        for row in chart.rows
+    ]
+    suffix = "%" * (unit.percent and not chart.gaps)
+    names = (tick_label(unit.tick(x, chart.gaps) + suffix, share(x, axis), 16) for x in axis)
+    scale = inked("soft", line(0, 0.5, "100%", 0.5, opacity=0.5), *names)
+    key = []
+    if chart.gaps:
+        key.append(f"The line at 0 is no change{'; gaps are in points' * unit.percent}.")
+    if chart.mark is not None:
+        key.append(f"The dashed line is at {name(chart.mark)}.")
+    if chart.detectable is not None and isfinite(chart.detectable):
+        key.append(f"Shaded: gaps under {unit.size(chart.detectable)}, which this eval can miss.")
+    return Forest(chart.title, rows, height, scale, tuple(key))
+
+
+def _ground(chart: Intervals, axis: list[float], height: int) -> Element:
+    def upright(value: float, width: float, **more: object) -> Element:
+        return line(across(value, axis), 0, across(value, axis), height, width, **more)
+
+    parts = [upright(tick, 1, opacity=0.14) for tick in axis]
+    if chart.detectable is not None:
+        left, right = share(-chart.detectable, axis), share(chart.detectable, axis)
+        span = f"{right - left:.2%}"
+        parts.append(tag("rect", x=f"{left:.2%}", width=span, height=height, opacity=0.13))
+    if chart.gaps:
+        parts.append(upright(0, 1.5))
+    if chart.mark is not None:
+        parts.append(upright(chart.mark, 1.5, stroke_dasharray="4 3"))
+    return inked("soft", *parts)
+
+
+def _interval(row: Interval, axis: list[float], y: float) -> Element:
+    def end(value: float, arrow: str) -> Element:
+        # An arrow in place of the cap: there is no limit on this side.
+        shape = tag("path", d="M-1-6h2V6h-2z" if isfinite(value) else arrow)
+        return at(across(value, axis), y, shape)
+
+    return inked(
+        row.tone,
+        line(across(row.low, axis), y, across(row.high, axis), y, 2.5),
+        end(row.low, "M-6 0 4-5V5z"),
+        end(row.high, "M6 0-4-5V5z"),
+        at(across(row.estimate, axis), y, marker(row.tone)),
+    )

@@ -1,0 +1,91 @@
+"""Each chart as an SVG file that stands alone."""
+
+import re
+from collections.abc import Iterable
+from math import ceil
+from xml.etree.ElementTree import Element
+
+from truegap.render.blocks import Bars, Block, Intervals, Lines, unfolded
+from truegap.render.curves import HEIGHT, WIDTH, curves
+from truegap.render.forest import AXIS_HEIGHT, forest
+from truegap.render.markup import tag, to_markup
+from truegap.render.shapes import LETTER, at, inked, label
+from truegap.render.text import cells, shorten, visible, wrap
+
+_MARGIN, _LINE, _PLOT = 20, 20, 420
+
+
+def to_charts(blocks: Iterable[Block]) -> dict[str, str]:
+    """SVG documents, by names that are safe to use for files: "the-gap"."""
+    charts: dict[str, str] = {}
+    for block in unfolded(blocks):
+        if isinstance(block, Lines) or (isinstance(block, Intervals | Bars) and block.rows):
+            name = stem = "-".join(re.findall("[a-z0-9]+", block.title.lower()))[:60] or "chart"
+            copies = 1
+            while name in charts:
+                copies += 1
+                name = f"{stem}-{copies}"
+            charts[name] = _lines(block) if isinstance(block, Lines) else _rows(block)
+    return charts
+
+
+def _rows(block: Intervals | Bars) -> str:
+    chart = forest(block)
+    labels = [shorten(visible(row.label), 48) for row in chart.rows]
+    left = _room(labels) + 24
+    right = left + _PLOT + 24
+    parts, y = [], 0
+    for row, name in zip(chart.rows, labels, strict=True):
+        middle = y + chart.height / 2 + 4
+        drawing = at(left, y, row.drawing, width=_PLOT, height=chart.height)
+        parts += [label(name, 0, middle), drawing, label(row.text, right, middle)]
+        y += chart.height
+    if chart.axis is not None:
+        parts.append(at(left, y, chart.axis, width=_PLOT, height=AXIS_HEIGHT))
+        y += AXIS_HEIGHT
+    for sentence in chart.key:
+        y += _LINE
+        parts.append(inked("soft", label(sentence, 0, y)))
+    return _document(chart.title, parts, right + _room(row.text for row in chart.rows), y)
+
+
+def _lines(block: Lines) -> str:
+    chart = curves(block)
+    y = _LINE + HEIGHT + 14
+    parts = [
+        inked("soft", label(block.y_label, 0, 14)),
+        at(0, _LINE, chart.scale),
+        at(chart.gutter, _LINE, chart.plot, width=WIDTH, height=HEIGHT),
+        inked("soft", label(block.x_label, chart.gutter + WIDTH / 2, y, "middle")),
+    ]
+    for swatch, text in chart.key:
+        y += _LINE
+        parts += [at(0, y - 13, swatch), label(shorten(visible(text), 80), 36, y)]
+    return _document(block.title, parts, chart.gutter + WIDTH, y)
+
+
+def _room(texts: Iterable[str]) -> int:
+    return ceil(max(cells(visible(text)) for text in texts) * LETTER)
+
+
+def _document(title: str, parts: list[Element], width: int, height: int) -> str:
+    heading = [
+        label(text, _MARGIN, _MARGIN + 12 + _LINE * place, font_size=15, font_weight="bold")
+        for place, text in enumerate(wrap(title, width // 10))
+    ]
+    top = _MARGIN + _LINE * len(heading) + 8
+    width, height = width + 2 * _MARGIN, height + top + _MARGIN
+    document = tag(
+        "svg",
+        tag("title", title),
+        tag("rect", width=width, height=height, fill="#fff"),
+        inked("ink", *heading, at(_MARGIN, top, *parts)),
+        xmlns="http://www.w3.org/2000/svg",
+        width=width,
+        height=height,
+        viewBox=f"0 0 {width} {height}",
+        role="img",
+        font_family="system-ui, Helvetica, Arial, sans-serif",
+        font_size=13,
+    )
+    return to_markup(document, "xml") + "\n"
