@@ -1,0 +1,55 @@
+"""The answers behind the rows. One answer has several rows if it was graded or rated twice."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+
+import polars as pl
+
+from truegap.readers.roles import key
+from truegap.scores.table import Scores
+
+# What a rater reads, beside any evidence.
+TEXTS = ("question", "reference", "answer")
+_RATER = {
+    name + ending
+    for name in ("rater", "annotator", "reviewer", "labeller", "labeler")
+    for ending in ("", "id", "name")
+}
+
+
+def rater_column(columns: Iterable[str]) -> str | None:
+    return next((column for column in columns if key(column) in _RATER), None)
+
+
+def squeezed(cells: pl.Series) -> pl.Series:
+    """Text without what saving it can change: line endings and other white space."""
+    return cells.cast(pl.String).fill_null("").str.replace_all(r"\s+", " ").str.strip_chars()
+
+
+def fingerprints(frame: pl.DataFrame, columns: Sequence[str]) -> pl.Series:
+    """A hash of each row's texts. Audit files store it, so it must never change."""
+    texts = pl.select(pl.concat_str([squeezed(frame[name]) for name in columns], separator="\n"))
+    hashes = [hashlib.sha256(text.encode()).hexdigest()[:16] for text in texts.to_series()]
+    return pl.Series("fingerprint", hashes, pl.String)
+
+
+def answer_numbers(scores: Scores) -> pl.Series:
+    """For each row, the first row that holds the same answer."""
+    frame = scores.frame
+    again = [name for name in ("judge_run", rater_column(frame.columns)) if name in frame.columns]
+    rows = pl.int_range(pl.len(), dtype=pl.UInt32)
+    if not again:
+        return frame.select(rows.alias("answer")).to_series()
+    same = ["version", "case", *(name for name in ("repeat", "answer") if name in frame)]
+    keyed = frame.select(*same, _at=rows)
+    return keyed.select(pl.col("_at").min().over(same).alias("answer")).to_series()
+
+
+def answer_table(scores: Scores) -> pl.DataFrame:
+    """One row per answer: `row`, its first in the table; `case`, `version` and mean `score`."""
+    frame = scores.frame.select("case", "version", "score", row=answer_numbers(scores))
+    if frame["row"].n_unique() == frame.height:
+        return frame
+    return frame.group_by("row", maintain_order=True).agg(
+        pl.col("case", "version").first(), pl.col("score").mean().round_sig_figs(13)
+    )
