@@ -1,0 +1,146 @@
+"""The answers and gradings behind each case, for what looks inside the averages."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+from weakref import WeakKeyDictionary
+
+import polars as pl
+
+from truegap.analysis.study import Study
+from truegap.scores.cases import GROUPS, Cases
+from truegap.scores.scale import Scale
+from truegap.scores.table import Scores
+from truegap.stats.estimate import Estimate
+
+# Two fresh answers this long are hardly ever the same text.
+_LONG = 200
+_RATE = Scale(0.0, 1.0)
+_SCORE = pl.col("score")
+
+
+def side_study(study: Study, scores: Scores) -> Study:
+    """A study of the mean of another metric on the same cases, to which labels do not apply."""
+    method = "conservative" if study.options.method == "conservative" else "default"
+    options = replace(study.options, method=method, statistic="mean")
+    return Study(scores, options, study.cluster, study.by, study.weights)
+
+
+def estimable(study: Study, cases: Cases) -> bool:
+    """Whether some of a study's cases are enough for an interval: two clusters, and some weight."""
+    frame = cases.frame
+    if study.weights:
+        frame = frame.filter(pl.col("slice").is_in([n for n, w in study.weights.items() if w]))
+    if "cluster" in frame and frame.height:
+        return bool((frame["cluster"] != frame["cluster"][0]).any())
+    return frame.height > 0
+
+
+def mean_of(study: Study, cases: Cases, scale: Scale = _RATE) -> Estimate | None:
+    """The mean of some other value than the score, held in the `score` of `cases`."""
+    if not estimable(study, cases):
+        return None
+    other = side_study(study, replace(study.scores, scale=scale))
+    return other.score(cases).at(study.options.alpha)
+
+
+def answer_keys(frame: pl.DataFrame) -> list[str]:
+    """The columns that tell one answer of a version from another, as `reduce` takes them."""
+    if "judge_run" not in frame:
+        return ["case", "_origin", "_row"]
+    return ["case", *["repeat"] * ("repeat" in frame)]
+
+
+@dataclass(frozen=True, eq=False)
+class Repeats:
+    """One version's scored answers to its counted cases.
+
+    `rows` has a row for each grading. Its `place` is the row of the case in `cases`.
+    """
+
+    cases: Cases
+    rows: pl.DataFrame
+
+    @cached_property
+    def answers(self) -> pl.DataFrame:
+        """A row for each answer: its `score`, `gradings`, their `squares` and `changes`."""
+        if "judge_run" not in self.rows:
+            return self.rows.with_columns(gradings=1, squares=0.0, changes=0.0, first=_SCORE)
+        return regraded(self.rows, ["place", *["repeat"] * ("repeat" in self.rows)])
+
+    @cached_property
+    def sameness(self) -> Literal["text", "scores"] | None:
+        """Why the repeats may be copies from a cache: the same text, or never another score."""
+        if self.answers.height == self.cases.frame.height:
+            return None
+        if "answer" in self.rows:
+            text = pl.col("answer")
+            keys = answer_keys(self.rows)[1:] if "judge_run" in self.rows else []
+            rows = self.rows.filter(text.str.len_bytes() > 0)
+            rows = rows.unique(["place", *keys], keep="first") if keys else rows
+            texts = (
+                rows.select("place", text.hash(), long=text.str.len_bytes() >= _LONG)
+                .group_by("place")
+                .agg(pl.len(), pl.col("long").all(), same=text.min() == text.max())
+                .filter(pl.col("len") > 1)
+            )
+            if texts.height:
+                copies = 2 * int((texts["same"] & texts["long"]).sum()) > texts.height
+                if copies or texts["same"].all():
+                    return "text"
+                return None
+        varied = self.answers.group_by("place").agg(_SCORE.min() < _SCORE.max())["score"].any()
+        return None if varied else "scores"
+
+    def described(self, table: pl.DataFrame) -> pl.DataFrame:
+        """A table by `place`, in order, with each case's id, cluster and slice."""
+        table = table.sort("place")
+        known = self.cases.frame.select("case", *(g for g in GROUPS if g in self.cases.frame))
+        return table.hstack(known[table["place"]])
+
+
+def regraded(rows: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
+    """Gradings summed up by answer. `changes` is the chance that two of them differ."""
+    count = pl.col("count").cast(pl.Float64)
+    size = pl.col("gradings")
+    order = pl.col("judge_run") if "judge_run" in rows else _SCORE
+    alike = rows.group_by(*keys, "score").agg(count=pl.len(), run=order.min())
+    alike = alike.select(
+        *keys, "score", "run", count, total=count * _SCORE, same=count * (count - 1)
+    ).with_columns(mean=pl.col("total").sum().over(keys) / count.sum().over(keys))
+    return (
+        alike.with_columns(squares=count * (_SCORE - pl.col("mean")) ** 2)
+        .group_by(keys)
+        .agg(
+            pl.col("same", "squares").sum(),
+            first=_SCORE.min_by("run"),
+            score=pl.col("mean").first().round_sig_figs(13),
+            gradings=count.sum(),
+        )
+        .with_columns(changes=1 - pl.col("same") / (size * (size - 1)))
+    )
+
+
+_KNOWN: "WeakKeyDictionary[Cases, Repeats]" = WeakKeyDictionary()
+
+
+def repeats_of(study: Study, cases: Cases) -> Repeats:
+    """The gradings behind the counted `cases`. Noise and stability share the one pass over them."""
+    if cases not in _KNOWN:
+        frame = study.scores.frame
+        extra = [pl.col(n).cast(pl.String) for n in ("repeat", "judge_run", "answer") if n in frame]
+        rows = frame.lazy().filter(pl.col("version") == cases.version)
+        rows = rows.select("case", "score", *extra)
+        if study.options.missing == "fail":
+            unscored = _SCORE.is_null()
+            if "judge_run" in frame:
+                # An answer fails once, and only if none of its gradings has a score.
+                keys = answer_keys(frame)
+                unscored = (unscored.all() & _SCORE.is_first_distinct()).over(keys)
+            failed = pl.when(unscored).then(study.scores.failure).otherwise(_SCORE)
+            rows = rows.with_columns(score=failed)
+        places = cases.frame.lazy().select("case").with_row_index("place")
+        rows = rows.drop_nulls("score").join(places, on="case").drop("case")
+        # A copy of `cases`, since a value that held its own key would never be let go.
+        _KNOWN[cases] = Repeats(replace(cases), rows.collect())
+    return _KNOWN[cases]

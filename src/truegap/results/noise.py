@@ -1,0 +1,97 @@
+"""Where the noise in a score comes from, and what would shrink it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+from truegap.render.blocks import Block, Heading, Text
+from truegap.results.base import HIDDEN, Section
+from truegap.results.tables import rough, short_table
+from truegap.stats.estimate import Estimate
+
+Lever = Literal["cases", "answers", "judge_runs"]
+
+_LEVERS: dict[Lever, str] = {
+    "cases": "cases",
+    "answers": "answers per case",
+    "judge_runs": "judge runs",
+}
+
+
+@dataclass(frozen=True)
+class Split:
+    """Shares of the variance of one grading. A source that was not repeated is None, and its share
+    is counted in the one before it. `judge_changes` is how often two gradings of an answer differ.
+    """
+
+    version: str
+    cases: Estimate | None
+    model: Estimate | None
+    judge: Estimate | None
+    judge_changes: Estimate | None
+
+
+@dataclass(frozen=True)
+class Narrowing:
+    """The share of the interval's width that would go with twice as many, and with any number."""
+
+    more: Lever
+    doubled: float
+    at_most: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Noise(Section):
+    """`best` is the cheapest thing to add that reaches most of the interval's variance."""
+
+    versions: tuple[Split, ...]
+    narrowing: tuple[Narrowing, ...]
+    best: Lever | None
+    pass_fail: bool = field(metadata=HIDDEN)
+    uncorrected: bool = field(metadata=HIDDEN)
+
+    def blocks(self) -> Iterator[Block]:
+        model, judge = (any(getattr(v, part) for v in self.versions) for part in ("model", "judge"))
+        yield Heading("Where the noise comes from" + ", in the grader's scores" * self.uncorrected)
+        columns = {
+            "cases": "case difficulty" if model else "cases and model",
+            "model": "model's randomness" if judge else "model (and any judge)",
+            "judge": "judge's randomness",
+        }
+        shown = ["cases", *["model"] * model, *["judge"] * judge]
+        rows = [
+            (one.version, *(rough(getattr(one, part)) for part in shown))
+            for one in self.versions
+            if one.cases
+        ]
+        if rows:
+            yield from short_table(("", *map(columns.__getitem__, shown)), rows, "versions")
+        if text := " ".join([*self._changes(), *self._advice()]):
+            yield Text(text)
+
+    def _changes(self) -> Iterator[str]:
+        rates = [(one.version, one.judge_changes) for one in self.versions if one.judge_changes]
+        if not rates:
+            return
+        rates.sort(key=lambda rate: -rate[1].estimate if len(rates) > 2 else 0)
+        parts = [rough(rate) + f" for {name}" * (len(self.versions) > 1) for name, rate in rates]
+        yield (
+            f"Grading the same answer again changes the judge's "
+            f"{'verdict' if self.pass_fail else 'score'} {'up to ' * (len(rates) > 2)}"
+            + (parts[0] if len(rates) > 2 else " and ".join(parts)).replace("% ", "% of the time ", 1)
+            + "."
+        )
+
+    def _advice(self) -> Iterator[str]:
+        if self.best is None:
+            return
+        first, *rest = self.narrowing
+        yield (
+            f"Twice the cases would narrow the interval by about {first.doubled:.0%}"
+            + "".join(f", twice the {_LEVERS[one.more]} by {one.doubled:.0%}" for one in rest)
+            + "."
+        )
+        if self.best == "cases":
+            yield f"Add cases: no number of {_LEVERS[rest[0].more]} gains over {rest[0].at_most:.0%}."
+        else:
+            yield f"Most of its noise would yield to more {_LEVERS[self.best]}, with no new cases."

@@ -1,0 +1,30 @@
+"""Tables that stay short in a terminal, however many rows a page shows."""
+
+from collections.abc import Iterator, Sequence
+
+from truegap.render.blocks import Block, Detail, Table, Text
+from truegap.results.words import score_text
+from truegap.stats.estimate import Estimate
+from truegap.units import Unit
+
+_WHOLE_PERCENT = Unit(percent=True, decimals=0)
+
+
+def rough(rate: Estimate | None) -> str:
+    """As in "12% (8 to 17)"; a dash for what was not measured."""
+    return "-" if rate is None else score_text(rate, _WHOLE_PERCENT)
+
+
+def short_table(
+    columns: tuple[str, ...],
+    rows: Sequence[tuple[str, ...]],
+    noun: str,
+    align: str = "",
+    most: int = 6,
+) -> Iterator[Block]:
+    """The first rows for everyone, and the rest for a page."""
+    most += len(rows) == most + 1
+    yield Table(columns, tuple(rows[:most]), align)
+    if rest := tuple(rows[most:]):
+        yield Text(f"{len(rest):,} more {noun} are in the --html report and in --json.", quiet=True)
+        yield Detail((Table(columns, rest, align),))
