@@ -26,3 +26,12 @@ def detectable_from(margin: float, alpha: float, power: float) -> float:
     2.8
     """
     return margin * (1 + float(ndtri(power)) / z_quantile(alpha))
+
+
+def rule_of_thumb(rate: float, gap: float, alpha: float, power: float) -> float:
+    """Cases in each of two separate sets, with one rate for both and the familiar rounded 2.8.
+
+    >>> round(rule_of_thumb(0.92, 0.05, alpha=0.05, power=0.8))
+    462
+    """
+    return 2 * round(z_quantile(alpha) + float(ndtri(power)), 1) ** 2 * rate * (1 - rate) / gap**2

@@ -1,0 +1,147 @@
+"""Cases needed, power, and the smallest gap that a number of cases can show."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import lru_cache
+from math import ceil, inf, sqrt
+
+from scipy.special import ndtri
+
+from truegap.stats.estimate import z_quantile
+from truegap.stats.planning.design import Design
+from truegap.stats.planning.exact import counted_rates, exact_power
+from truegap.stats.planning.typical import typical_margin, typical_power
+from truegap.stats.power import cases_for
+from truegap.stats.roots import solve
+
+MOST_CASES = 10**10
+# The textbook figure stands while the real analysis comes this close to what was asked for.
+_POWER_SHORT, _POWER_OVER, _MARGIN_OFF = 0.01, 0.02, 0.02
+# The variance of a count at which its steps no longer matter.
+_SMOOTH = 2000
+
+
+def formula_cases(design: Design) -> float:
+    """The normal formula's answer: Connor's (1987) if paired, and the pooled one if not."""
+    variance = sum(design.variances)
+    if design.margin is not None:
+        reach = z_quantile(design.alpha) / (design.grader.j * design.margin)
+        return reach**2 * variance * design.effect
+    if design.distance <= 0:
+        return inf
+    null_variance = variance
+    if design.sd is None and not design.allowed:
+        null_variance += design.observed_gap**2 / (1 if design.paired else 2)
+    needed = cases_for(design.distance, null_variance, variance, design.alpha, design.power)
+    return needed * design.effect
+
+
+@lru_cache(maxsize=4096)
+def cases_needed(design: Design) -> int | None:
+    """The cases that reach the goal, for each version; None if no number that one could run does.
+
+    >>> cases_needed(Design(old=0.82, gap=0.03, disagreement=0.1))
+    870
+    """
+    if design.grader.j <= 0 or (formula := formula_cases(design)) > MOST_CASES:
+        return None
+    if _has_formula(design) and _stands(design, cases := max(ceil(formula - 1e-9), 1)):
+        return cases
+    step = design.cluster_size
+
+    def surplus(units: int) -> float:
+        cases = ceil(units * step)
+        if design.margin is not None:
+            return design.margin / margin_with(design, cases) - 1
+        return _probit(power_with(design, cases)) - _probit(design.power - 0.002)
+
+    units = fewest(surplus, formula / step, 2, int(MOST_CASES / step))
+    return None if units is None else ceil(units * step)
+
+
+@lru_cache(maxsize=4096)
+def power_with(design: Design, cases: int) -> float:
+    """The chance that so many cases show the gap, or pass the gate."""
+    if design.pass_fail and not design.clustered:
+        rate = counted_rates(design)[0]
+        if cases * rate * (1 - rate) < _SMOOTH:
+            return exact_power(design, cases)
+    return typical_power(design, cases)
+
+
+@lru_cache(maxsize=4096)
+def margin_with(design: Design, cases: int) -> float:
+    """How far either way the interval from so many cases is expected to reach."""
+    return typical_margin(design, cases)
+
+
+def detectable(design: Design, cases: int) -> float | None:
+    """The smallest true gap that so many cases reliably show; for a gate, the smallest loss that
+    they reliably rule out. None if not even the largest possible one would do.
+
+    >>> round(detectable(Design(old=0.82, disagreement=0.1), 100), 3)
+    0.088
+    """
+    low, high = design.bounds
+    gaining = design.direction * (-1 if design.allowed else 1) > 0
+    room = high - design.old if gaining else design.old - low
+    room = min(room, inf if design.sd is None else 100 * design.sd)
+
+    def sized(size: float) -> Design:
+        if design.allowed:
+            return replace(design, allowed=size)
+        return replace(design, gap=design.direction * size)
+
+    def surplus(size: float) -> float:
+        return _probit(power_with(sized(size), cases)) - _probit(design.power)
+
+    if room <= 0:
+        return None
+    least = room * 1e-9
+    size = solve(lambda size: sqrt(cases / (formula_cases(sized(size)) or 1e-9)) - 1, least, room)
+    if _has_formula(design) and power_with(sized(size), cases) >= design.power - _POWER_SHORT:
+        return size
+    top = size
+    while surplus(top) < 0:
+        if top >= room:
+            return None
+        top = min(max(2 * top, 1 / cases / 10 * room), room)
+    return solve(surplus, top / 4, top, 1e-3)
+
+
+def fewest(surplus: Callable[[int], float], guess: float, least: int, most: int) -> int | None:
+    """The least count with a `surplus` of zero or more, to a part in a thousand.
+
+    It is quick if `surplus` grows as the root of the count does.
+    """
+    low = high = min(max(ceil(guess), least), most)
+    while surplus(high) < 0:
+        if high >= most:
+            return None
+        low, high = high, min(ceil(high * (1.25 if high < 2 * guess else 3)), most)
+    while low > least and surplus(low) >= 0:
+        low, high = max(int(low / 1.25), least), low
+    if low == high or surplus(low) >= 0:
+        return low
+    while high - low > max(1, high // 1000):
+        short, spare = -surplus(low), surplus(high)
+        share = min(max(short / (short + spare), 0.1), 0.9)
+        middle = min(max(round(low + (high - low) * share), low + 1), high - 1)
+        low, high = (middle, high) if surplus(middle) < 0 else (low, middle)
+    return high
+
+
+def _has_formula(design: Design) -> bool:
+    return design.pass_fail and not design.clustered and not design.cautious
+
+
+def _stands(design: Design, cases: int) -> bool:
+    if design.margin is not None:
+        return abs(margin_with(design, cases) / design.margin - 1) <= _MARGIN_OFF
+    # A point of power matters more where few runs are meant to fail.
+    scale = min((1 - design.power) / 0.2, 1)
+    return -_POWER_SHORT <= (power_with(design, cases) - design.power) / scale <= _POWER_OVER
+
+
+def _probit(chance: float) -> float:
+    return float(ndtri(min(max(chance, 1e-9), 1 - 1e-9)))
