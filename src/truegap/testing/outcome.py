@@ -1,0 +1,150 @@
+"""The end of a pytest run: gate its scores against the baseline, and save them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, cast
+
+from pytest import ExitCode
+
+import truegap
+from truegap.analysis.gate import Rule
+from truegap.errors import InputError, listing
+from truegap.files import write_text
+from truegap.readers.options import ReadOptions
+from truegap.readers.read import read
+from truegap.render.blocks import Block, Headline, Text
+from truegap.results.base import Result
+from truegap.scores.table import Scores
+from truegap.settings import READING, settings_for
+from truegap.testing.rows import Row
+from truegap.testing.table import tidy_rows, to_csv
+from truegap.units import counted
+
+
+@dataclass(frozen=True)
+class Orders:
+    """What the flags and the team's settings ask for."""
+
+    save: str | None
+    baseline: str | None
+    html: str | None
+    root: Path
+    settings: dict[str, Any]
+
+    @classmethod
+    def checked(
+        cls, save: str | None, baseline: str | None, gate: str | None, html: str | None, root: Path
+    ) -> "Orders":
+        """Refuses now what would otherwise fail after an eval has been paid for."""
+        settings = settings_for("compare", root)
+        settings["gate"] = settings.get("gate", "not-worse") if gate is None else gate
+        orders = cls(save, baseline, html, root, settings)
+        if baseline is not None:
+            Rule.parse(settings["gate"], orders.read(baseline).scale)
+        elif gate is not None:
+            raise InputError("--truegap-gate needs scores to compare with: add --truegap-baseline.")
+        if save is not None and Path(save).suffix.lower() != ".csv":
+            raise InputError(f"--truegap-save writes CSV, so {save} must end in .csv.")
+        if html and Path(html).resolve() in {
+            Path(name).resolve() for name in (save, baseline) if name
+        }:
+            raise InputError(f"--truegap-html would overwrite the scores in {html}.")
+        for folder in (Path(name).parent for name in (save, html) if name):
+            try:
+                folder.mkdir(parents=True, exist_ok=True)
+            except OSError as error:
+                raise InputError(f"Cannot make the folder {folder}: {error.strerror}.") from None
+        return orders
+
+    def read(self, source: object) -> Scores:
+        options = {key: value for key, value in self.settings.items() if key in READING}
+        return read([source], cast(ReadOptions, options))
+
+
+def conclude(
+    orders: Orders, recorded: list[Row], whole: bool, command: str
+) -> tuple[list[Block], ExitCode]:
+    """What to show, and how to exit. `whole` says that the run was not cut short."""
+    if not recorded:
+        reason = "No test that ran uses the record_score fixture."
+        return [Headline("NO SCORES", reason, "bad")], ExitCode.TESTS_FAILED
+    rows = tidy_rows(recorded, orders.settings)
+    blocks: list[Block] = []
+    code = ExitCode.OK
+    try:
+        if problem := _partial(orders, rows, whole):
+            blocks, code = [Headline("PARTIAL RUN", problem, "bad")], ExitCode.TESTS_FAILED
+        else:
+            result = _result(orders, rows)
+            blocks, code = result.blocks(), ExitCode.OK if result.passed else ExitCode.TESTS_FAILED
+            if orders.html is not None:
+                result.save_html(orders.html, command=command)
+    except InputError as error:
+        blocks, code = [*blocks, _failure(error)], ExitCode.USAGE_ERROR
+    finally:
+        # Whatever went wrong, the scores were paid for.
+        if orders.save is not None:
+            saved = _save(orders, Path(orders.save), rows, whole, passed=not code)
+            blocks.append(saved)
+            code = code or (ExitCode.TESTS_FAILED if isinstance(saved, Headline) else ExitCode.OK)
+    return blocks, code
+
+
+def _failure(error: InputError) -> Headline:
+    return Headline("ERROR", str(error).replace("\n", " "), "bad")
+
+
+def _result(orders: Orders, rows: list[Row]) -> Result:
+    if orders.baseline is None:
+        return truegap.score(rows, **settings_for("score", orders.root))
+    return truegap.compare(orders.baseline, rows, **orders.settings)
+
+
+def _partial(orders: Orders, rows: list[Row], whole: bool) -> str | None:
+    """Why this run cannot be judged."""
+    if not whole:
+        return "The run did not reach every test, so it was not judged."
+    if orders.baseline is None:
+        return None
+    before, now = (set(orders.read(source).frame["case"]) for source in (orders.baseline, rows))
+    if lacking := sorted(before - now):
+        return (
+            f"{orders.baseline} has {counted(len(lacking), 'case')} that this run lacks "
+            f"({listing(lacking, 3)}), so the gate fails. Run them all. If they were removed or "
+            "renamed on purpose, delete the baseline and save a new one."
+        )
+    return None
+
+
+def _save(orders: Orders, path: Path, rows: list[Row], whole: bool, passed: bool) -> Block:
+    """Text if the rows went where they were asked to; otherwise a headline that says why not."""
+    reason = next(_reasons_to_keep(orders, path, rows, whole, passed), None)
+    target = path if reason is None else path.with_suffix(f".rejected{path.suffix}")
+    try:
+        write_text(target, to_csv(rows))
+    except InputError as error:
+        return _failure(error)
+    if reason is None:
+        return Text(f"Saved {counted(len(rows), 'answer')} to {path}.")
+    advice = f"This run is in {target}: rename it to accept it."
+    return Headline("NOT SAVED", f"{reason} {advice}", "bad")
+
+
+def _reasons_to_keep(
+    orders: Orders, path: Path, rows: list[Row], whole: bool, passed: bool
+) -> Iterator[str]:
+    """Any file of scores may be someone's baseline, so only as good a one takes its place."""
+    if not whole:
+        yield f"A run that was cut short is not written to {path}."
+    if not path.exists():
+        return
+    if not passed and orders.baseline is not None and path.samefile(orders.baseline):
+        yield f"{path} is the baseline, and the gate did not pass."
+    try:
+        before, now = (orders.read(one).frame.drop_nulls("score")["case"] for one in (path, rows))
+    except InputError as error:
+        yield f"This run cannot be checked against {path}. {_failure(error).reason}"
+        return
+    if lost := sorted(set(before) - set(now)):
+        yield f"{path} would lose the scores of {counted(len(lost), 'case')} ({listing(lost, 3)})."

@@ -1,0 +1,46 @@
+"""The pytest plugin's flags and fixture. pytest loads this on every run, so it does no more."""
+
+from collections.abc import Callable
+
+import pytest
+
+from truegap.testing.rows import ROWS, new_row
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    add = parser.getgroup("truegap", "scores from the record_score fixture").addoption
+    add("--truegap-save", metavar="FILE", help="Write the scores to this CSV file.")
+    add("--truegap-baseline", metavar="FILE", help="Gate the run against these earlier scores.")
+    add(
+        "--truegap-gate",
+        metavar="RULE",
+        help="better, not-worse or within:2%%. Default: the gate in [tool.truegap], or not-worse.",
+    )
+    add("--truegap-html", metavar="FILE", help="Write a report of the run.")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers", "truegap(case=, **columns): what is known of a case before its test runs."
+    )
+    flags = [config.getoption(f"truegap_{name}") for name in ("save", "baseline", "gate", "html")]
+    if any(flag is not None for flag in flags):
+        from truegap.testing.session import start
+
+        start(config, *flags)
+
+
+@pytest.fixture
+def record_score(request: pytest.FixtureRequest) -> Callable[..., None]:
+    """Call `record_score(score, **columns)` for each answer. `None` is an unscored answer.
+
+    The case is the test, unless `case=` names it. Other columns might be `question`, `answer`,
+    `cost` or `topic`. Several scores for one case are its repeats.
+    """
+    rows = request.node.stash.setdefault(ROWS, [])
+
+    def record(score: object, **columns: object) -> None:
+        __tracebackhide__ = True
+        rows.append(new_row(request.node, score, columns))
+
+    return record
