@@ -53,8 +53,8 @@ def _after(study: Study, pairs: Pairs, fit: Fit, cases: int) -> Fit:
             "--statistic median" if options.statistic == "median" else f"--method {options.method}"
         )
         raise InputError(
-            f"--sequential needs intervals that hold far out in the tails, from the first few cases "
-            f"on, and those of {flag} do not. Leave out one of the two."
+            "--sequential needs intervals that hold far out in the tails, from the first few "
+            f"cases on, and those of {flag} do not. Leave out one of the two."
         )
     if _bets(study, pairs):
         return fit_betting(study.differences(pairs), (-scale.span, scale.span))

@@ -95,7 +95,7 @@ class Sequential(Section):
             if self.decision == "better" and worth is not None and most < worth:
                 yield f"The gain is real, but less than the {size(worth)} worth having."
             if self.budget is None or self.cases < self.budget:
-                yield "Stopping at the first clear look tends to overstate the gap: quote the interval."
+                yield "A gap that stops a run early tends to be overstated: quote the interval."
         elif self.decision == "no_gap_worth_having" and worth is not None:
             yield f"A gain of {size(worth)} or more is ruled out."
             if -least >= worth:
