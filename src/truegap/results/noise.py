@@ -78,7 +78,9 @@ class Noise(Section):
         yield (
             f"Grading the same answer again changes the judge's "
             f"{'verdict' if self.pass_fail else 'score'} {'up to ' * (len(rates) > 2)}"
-            + (parts[0] if len(rates) > 2 else " and ".join(parts)).replace("% ", "% of the time ", 1)
+            + (parts[0] if len(rates) > 2 else " and ".join(parts)).replace(
+                "% ", "% of the time ", 1
+            )
             + "."
         )
 

@@ -1,0 +1,160 @@
+"""Cost, speed and guardrails, beside the metric that decides."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from math import floor, isfinite, log10
+from typing import Literal
+
+from truegap.render.blocks import Block, Heading, Table, Text
+from truegap.results.base import HIDDEN, Section
+from truegap.results.tables import short_table
+from truegap.results.words import gap_text, score_text
+from truegap.stats.estimate import Estimate
+from truegap.units import Unit
+
+Status = Literal["held", "broken", "not_proven"]
+
+_SHARE = Unit(percent=True, decimals=0)
+
+
+def change_text(ratio: Estimate) -> str:
+    """A ratio as a change.
+
+    >>> change_text(Estimate(1.5, 1.1966, 1.8804, ""))
+    '+50% (+20 to +88)'
+    """
+    unit = _SHARE.showing(max(ratio.margin, 0.002))
+    limits = unit.interval(ratio.low - 1, ratio.high - 1, signed=True)
+    return f"{unit.number(round(ratio.estimate - 1, 5), signed=True)}% ({limits})"
+
+
+def _amount_text(level: Estimate | None) -> str:
+    if level is None:
+        return "-"
+    unit = Unit(decimals=min(max(2 - floor(log10(level.estimate or 1)), 0), 9))
+    if not isfinite(level.high):
+        return f"{unit.number(level.estimate)} ({unit.number(level.low)} or more)"
+    return score_text(level, unit) if level.estimate else "0"
+
+
+@dataclass(frozen=True)
+class Expense:
+    """A cost or a time in both versions. `ratio` is new over old; `statistic` is as in "p95"."""
+
+    metric: str
+    statistic: str
+    cases: int
+    old: Estimate | None
+    new: Estimate | None
+    ratio: Estimate | None
+
+
+@dataclass(frozen=True)
+class Guard:
+    """`limit` is the change allowed: a share of the old value where there is a `ratio` of new to
+    old, and otherwise a limit on the `gap`. `reason` says what the interval alone does not."""
+
+    guard: str
+    metric: str
+    statistic: str
+    status: Status
+    lower_is_better: bool
+    limit: float
+    cases: int
+    missing: int
+    ratio: Estimate | None = None
+    gap: Estimate | None = None
+    reason: str = ""
+    # None where the limit is a share of the old value.
+    unit: Unit | None = field(default=None, metadata=HIDDEN)
+
+    @property
+    def change(self) -> str:
+        if self.gap and self.unit:
+            return gap_text(self.gap, self.unit)
+        return change_text(self.ratio) if self.ratio else "-"
+
+    @property
+    def rule(self) -> str:
+        """As in "may rise by 10%"."""
+        size = self.unit.size(self.limit) if self.unit else f"{abs(self.limit) * 100:.6g}%"
+        allowed = self.limit == 0 or (self.limit > 0) == self.lower_is_better
+        rises = self.lower_is_better == allowed
+        return f"{'may' if allowed else 'must'} {'rise' if rises else 'drop'} by {size}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Guards(Section):
+    expenses: tuple[Expense, ...]
+    checks: tuple[Guard, ...]
+    versions: tuple[str, str] = field(metadata=HIDDEN)
+
+    def blocks(self) -> Iterator[Block]:
+        if self.expenses:
+            yield Heading(_title(one.metric for one in self.expenses))
+            rows = tuple(
+                (
+                    label(one.metric, one.statistic),
+                    _amount_text(one.old),
+                    _amount_text(one.new),
+                    change_text(one.ratio) if one.ratio and isfinite(one.ratio.high) else "-",
+                )
+                for one in self.expenses
+            )
+            yield Table(("", *self.versions, "change"), rows)
+        if self.checks:
+            yield Heading("Guards")
+            yield Table(
+                (),
+                tuple(
+                    (
+                        one.status.replace("_", " ").upper(),
+                        f"{label(one.metric, one.statistic)} {one.rule}",
+                        one.change,
+                    )
+                    for one in self.checks
+                ),
+            )
+            yield from map(Text, dict.fromkeys(one.reason for one in self.checks if one.reason))
+
+    def objections(self) -> Iterator[str]:
+        for one in self.checks:
+            if one.status != "held":
+                evidence = f": {one.change}" * bool(one.ratio or one.gap)
+                yield f"The guard {one.guard} is {one.status.replace('_', ' ')}{evidence}."
+
+
+@dataclass(frozen=True)
+class Level:
+    """One version's cost or time."""
+
+    version: str
+    metric: str
+    statistic: str
+    cases: int
+    value: Estimate
+
+
+@dataclass(frozen=True, kw_only=True)
+class Expenses(Section):
+    levels: tuple[Level, ...]
+
+    def blocks(self) -> Iterator[Block]:
+        if not self.levels:
+            return
+        cells = {(one.version, label(one.metric, one.statistic)): one.value for one in self.levels}
+        versions, columns = (list(dict.fromkeys(part)) for part in zip(*cells, strict=True))
+        rows = [
+            (version, *(_amount_text(cells.get((version, column))) for column in columns))
+            for version in versions
+        ]
+        yield Heading(_title(one.metric for one in self.levels))
+        yield from short_table(("", *columns), rows, "versions")
+
+
+def label(metric: str, statistic: str) -> str:
+    return metric if statistic == "mean" else f"{metric} {statistic}"
+
+
+def _title(metrics: Iterator[str]) -> str:
+    return f"{' and '.join(dict.fromkeys(metrics)).capitalize()} per answer"

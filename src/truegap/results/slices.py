@@ -1,0 +1,197 @@
+"""Scores and gaps for each slice of the cases."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from truegap.errors import quoted
+from truegap.render.blocks import Block, Detail, Heading, Intervals, Text
+from truegap.render.text import shorten
+from truegap.results.base import HIDDEN, Section
+from truegap.results.tables import short_table
+from truegap.results.words import TONES, Verdict, gap_text, row, score_text
+from truegap.stats.estimate import Estimate
+from truegap.units import Unit, counted
+
+MOST_IN_TERMINAL = 10
+MOST_IN_CHART = 40
+
+
+@dataclass(frozen=True)
+class GapSlice:
+    """`gap_unscored_as_failures` also counts the cases that the new run lacks, where it differs.
+
+    A slice `fails_gate` if it is proven worse by that reading, or by the only one.
+    """
+
+    slice: str
+    cases: int
+    weight: float | None
+    old: Estimate | None
+    new: Estimate | None
+    gap: Estimate | None
+    verdict: Verdict
+    too_small: bool
+    fails_gate: bool
+    gap_unscored_as_failures: Estimate | None = None
+
+    @property
+    def finding(self) -> str:
+        if self.verdict != "not_proven":
+            return self.verdict.upper()
+        if self.fails_gate:
+            return "UNSCORED"
+        return "too small" if self.too_small else ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Slices(Section):
+    """Of `total` slices, `tested` are large enough to count as a look."""
+
+    by: str
+    total: int
+    tested: int
+    unit: Unit = field(metadata=HIDDEN)
+    # Whether each slice is one cluster, and so speaks of that cluster alone.
+    within_clusters: bool = field(default=False, metadata=HIDDEN)
+
+    def heading(self) -> Heading:
+        allowing = f", allowing for {self.tested:,} slices" * (self.tested > 1)
+        return Heading(f"By {self.by}{allowing}")
+
+    def footnotes(self, listed: int, small: int) -> Iterator[str]:
+        if listed < self.total:
+            yield f"Of {self.total:,} slices, the {listed:,} largest and most extreme are listed."
+        if small:
+            yield f"{counted(small, 'slice is', 'slices are')} too small to judge."
+        if self.within_clusters:
+            yield "Each slice is one cluster, so its interval speaks of that cluster alone."
+
+
+@dataclass(frozen=True, kw_only=True)
+class GapSlices(_Slices):
+    """The worst slice comes first. All the intervals for the gap hold at once."""
+
+    slices: tuple[GapSlice, ...]
+    versions: tuple[str, str] = field(metadata=HIDDEN)
+
+    def blocks(self) -> Iterator[Block]:
+        yield self.heading()
+        weighted = any(one.weight is not None for one in self.slices)
+        columns = ("", *["weight"] * weighted, "cases", *self.columns(), "")
+        rows = [
+            (
+                shorten(one.slice, 40),
+                *[weight_text(one.weight)] * weighted,
+                f"{one.cases:,}",
+                *self.cells(one),
+                one.finding,
+            )
+            for one in self.slices
+        ]
+        align = "l" + "r" * (len(columns) - 3)
+        yield from short_table(columns, rows, "slices", align, MOST_IN_TERMINAL)
+        small = sum(one.too_small for one in self.slices[MOST_IN_TERMINAL + 1 :]) and sum(
+            one.too_small for one in self.slices
+        )
+        if text := " ".join([*self._summary(), *self.footnotes(len(self.slices), small)]):
+            yield Text(text)
+        yield Detail(tuple(self.chart()))
+
+    def columns(self) -> tuple[str, ...]:
+        return (*(shorten(name, 12) for name in self.versions), "gap")
+
+    def cells(self, one: GapSlice) -> tuple[str, ...]:
+        scores = (self.unit.score(side.estimate) if side else "-" for side in (one.old, one.new))
+        return (*scores, self.text(one.gap).replace(" points", "") if one.gap else "-")
+
+    def text(self, gap: Estimate) -> str:
+        return gap_text(gap, self.unit)
+
+    def chart(self) -> Iterator[Block]:
+        rows = tuple(
+            row(one.slice, one.gap, self.text(one.gap), TONES[one.verdict])
+            for one in self.slices[:MOST_IN_CHART]
+            if one.gap
+        )
+        if rows:
+            yield Intervals("The gap in each slice", rows, self.unit)
+
+    def _summary(self) -> Iterator[str]:
+        if all(one.verdict == "not_proven" and not one.fails_gate for one in self.slices):
+            yield "No slice is proven better or worse."
+
+    def objections(self) -> Iterator[str]:
+        failing = [one for one in self.slices if one.fails_gate]
+        for one in failing[:3]:
+            gap = one.gap if one.verdict == "worse" else one.gap_unscored_as_failures
+            reading = ", with its unscored cases counted as failures" * (one.verdict != "worse")
+            evidence = f": {self.text(gap)}" if gap else ""
+            yield f"The {self.by} {quoted(one.slice)} is proven worse{reading}{evidence}."
+        if len(failing) > 3:
+            yield f"So {'is' if len(failing) == 4 else 'are'} {len(failing) - 3:,} more."
+
+
+@dataclass(frozen=True)
+class ScoreSlice:
+    slice: str
+    version: str
+    cases: int
+    weight: float | None
+    score: Estimate | None
+    too_small: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoreSlices(_Slices):
+    """The worst slice comes first. All the intervals of a version hold at once."""
+
+    slices: tuple[ScoreSlice, ...]
+
+    def blocks(self) -> Iterator[Block]:
+        yield self.heading()
+        names: dict[str, list[ScoreSlice]] = {}
+        for one in self.slices:
+            names.setdefault(one.slice, []).append(one)
+        versions = list(dict.fromkeys(one.version for one in self.slices))
+        weighted = any(one.weight is not None for one in self.slices)
+        # A column for each of a few versions, and otherwise a row.
+        wide = len(versions) <= 3
+        groups = list(names.values()) if wide else [[one] for one in self.slices]
+        rows = [
+            (
+                shorten(group[0].slice, 40),
+                *[group[0].version] * (not wide),
+                *[weight_text(group[0].weight)] * weighted,
+                f"{max(one.cases for one in group):,}",
+                *self._scores(group, versions if wide else [group[0].version]),
+                "too small" * all(one.too_small for one in group),
+            )
+            for group in groups
+        ]
+        labels = ["", *["version"] * (not wide)]
+        counts = [*["weight"] * weighted, "cases"]
+        columns = (*labels, *counts, *(versions if wide else ["score"]), "")
+        align = "l" * len(labels) + "r" * len(counts)
+        yield from short_table(columns, rows, "slices" if wide else "rows", align, MOST_IN_TERMINAL)
+        if text := " ".join(self.footnotes(len(names), 0)):
+            yield Text(text)
+        chart = tuple(
+            row(
+                one.slice + f", {one.version}" * (len(versions) > 1),
+                one.score,
+                score_text(one.score, self.unit),
+            )
+            for one in self.slices[:MOST_IN_CHART]
+            if one.score
+        )
+        if chart:
+            yield Detail((Intervals("The score in each slice", chart, self.unit, gaps=False),))
+
+    def _scores(self, group: Sequence[ScoreSlice], versions: Sequence[str]) -> Iterator[str]:
+        scores = {one.version: one.score for one in group}
+        for score in map(scores.get, versions):
+            yield score_text(score, self.unit) if score else "-"
+
+
+def weight_text(weight: float | None) -> str:
+    return f"{(weight or 0) * 100:.3g}%" if not weight or weight >= 0.001 else "<0.1%"
