@@ -36,7 +36,9 @@ def allocate(
     for h in sorted(range(len(sizes)), key=lambda h: -sizes[h]):
         if sizes[h] and not counts[h] and sum(counts) < labels:
             counts[h] = 1
-    _fill(counts, sizes, [_NOISY] * len(sizes), labels if verdicts is None else min(labels, _CAUTIOUS))
+    _fill(
+        counts, sizes, [_NOISY] * len(sizes), labels if verdicts is None else min(labels, _CAUTIOUS)
+    )
     if verdicts is not None and sum(sizes):
         _fill(counts, sizes, _planned_variances(sizes, verdicts), labels)
     return counts

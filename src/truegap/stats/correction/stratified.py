@@ -57,12 +57,13 @@ class Allowance:
     """What the plain interval leaves out.
 
     `variance` is added to the estimate's. `effect` is the design effect of the first phase, and
-    `df` the degrees of freedom with which it is known.
+    `df` the degrees of freedom. `conservative` adds a continuity correction, and eases nothing.
     """
 
     variance: float = 0.0
     effect: float = 1.0
     df: float = inf
+    conservative: bool = False
 
     def quantile(self, alpha: float) -> float:
         return z_quantile(alpha) if self.df == inf else t_quantile(alpha, self.df)
@@ -91,16 +92,21 @@ def fit_strata(
     estimate = sum(part.weight * part.stratum.mean for part in parts)
     error = sqrt(max(allowed.variance + sum(part.variance(estimate) for part in parts), 0))
     estimate = min(max(estimate, bounds[0]), bounds[1])
+    pad = 0.0
+    if allowed.conservative:
+        pad = max(part.per_label for part in parts) * (bounds[1] - bounds[0]) / 4
+    if allowed.conservative or bounds[0] != -bounds[1]:
+        error = 0.0
     lower = _Side(parts, 1, bounds[0], allowed.variance, error)
     upper = _Side(parts, -1, -bounds[1], allowed.variance, error)
 
     def limits(alpha: float) -> Limits:
         z = allowed.quantile(alpha)
-        low, high = min(lower.limit(z), estimate), max(-upper.limit(z), estimate)
+        low, high = min(lower.limit(z) - pad, estimate), max(pad - upper.limit(z), estimate)
         return max(low, bounds[0]), min(high, bounds[1])
 
     def test(null: float) -> float:
-        z = lower.statistic(null) if null < estimate else upper.statistic(-null)
+        z = lower.statistic(null + pad) if null < estimate else upper.statistic(pad - null)
         return allowed.alpha(min(z, _LARGEST_Z))
 
     return _TestedFit(estimate, method, limits, test)
@@ -212,13 +218,14 @@ class _Heights:
     def ease(self, error: float, labelled: float) -> None:
         """Allow for fewer unseen mistakes where the estimate's `error` dwarfs one label's effect.
 
-        The score test lets n clean labels hide a rate of 3.84/n. That is needed while a single
-        label moves the estimate more than all else does. Once other noise smooths those steps it
-        covers 97 to 99% of the time, and 2.56/n is enough. This is our own rule, set by simulation.
+        The score test lets n clean labels hide a rate of 3.84/n, which for a gap it does on both
+        sides. That is needed while one label moves the estimate more than all else does. As other
+        noise smooths those steps, 3/n is enough, and then 2.56/n. This is our own rule, set by
+        simulation.
         """
         if step := self.per_label * (self.depth + self.mean):
-            smooth, many = (error / step - 0.4) / 0.6, labelled / 10 - 1
-            self.leeway = 1 + 0.5 * min(max(smooth, 0), 1) * min(max(many, 0), 1)
+            extra = 0.25 * (_ramp(error / step, 0.4, 0.7) + _ramp(error / step, 1.4, 1.9))
+            self.leeway = 1 + extra * _ramp(labelled, 10, 20)
 
     def pulled(self, slack: float) -> float:
         """The likeliest mean; what the seen values cannot explain lies on the bound."""
@@ -240,3 +247,7 @@ class _Heights:
             step = max(min(pull * total / curve, 0), -mean)
             mean += step
         return self.base + min(mean, reach * self.leeway - self.depth)
+
+
+def _ramp(value: float, start: float, end: float) -> float:
+    return min(max((value - start) / (end - start), 0.0), 1.0)

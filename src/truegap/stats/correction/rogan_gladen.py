@@ -1,0 +1,97 @@
+"""Rogan and Gladen's (1978) correction of a pass rate for known error rates.
+
+A true rate is kept if the rate that the grader would then report is within reach of the one seen.
+The reach adds up the three rates' own intervals, as in MOVER (Zou and Donner 2008).
+"""
+
+from collections.abc import Callable
+from math import hypot
+
+import numpy as np
+
+from truegap.stats.correction.audited import Audited
+from truegap.stats.estimate import Fit, Limits
+from truegap.stats.rates import wilson
+from truegap.stats.roots import solve
+from truegap.stats.sample import Floats
+
+METHOD = "rogan-gladen"
+
+
+def known_rate(rate: float) -> Fit:
+    """An error rate that is taken as exact."""
+    return Fit(rate, "given", lambda alpha: (rate, rate))
+
+
+def counted_rate(mistakes: float, answers: float) -> Fit:
+    """An error rate from counts. With no answers it could be anything."""
+    if not answers:
+        return Fit(0.0, "wilson", lambda alpha: (0.0, 1.0))
+    return Fit(mistakes / answers, "wilson", lambda alpha: wilson(mistakes, answers, alpha))
+
+
+def error_rates(audited: Audited, weighted: bool) -> tuple[Fit, Fit]:
+    """One version's false fails and false passes, from its labels."""
+    scores, labels = audited.scores[audited.labelled], audited.labels
+    weights = np.ones(len(labels))
+    if weighted:
+        weights = audited.sizes[audited.homes] / audited.counts[audited.homes]
+
+    def rate(answers: Floats, wrong: Floats) -> Fit:
+        if not (total := float(weights @ answers)):
+            return counted_rate(0, 0)
+        effective = total**2 / float(weights**2 @ answers)
+        return counted_rate(
+            min(float((weights * answers) @ wrong) / total, 1) * effective, effective
+        )
+
+    return rate(labels, 1 - scores), rate(1 - labels, scores)
+
+
+def fit_rate(reported: Fit, false_fail: Fit, false_pass: Fit) -> Fit:
+    """The true pass rate. The two error rates must add up to less than 1.
+
+    >>> round(fit_rate(known_rate(0.756), known_rate(0.1), known_rate(0.1)).estimate, 4)
+    0.82
+    """
+    return _invert(reported, false_fail, false_pass, (0.0, 1.0), lambda rate: (-rate, 1 - rate))
+
+
+def fit_gap(reported: Fit, false_fail: Fit, false_pass: Fit) -> Fit:
+    """The true gap, if the grader errs at the same rates on both versions."""
+    return _invert(reported, false_fail, false_pass, (-1.0, 1.0), lambda gap: (-gap, -gap))
+
+
+def _invert(
+    reported: Fit,
+    false_fail: Fit,
+    false_pass: Fit,
+    bounds: Limits,
+    loadings: Callable[[float], tuple[float, float]],
+) -> Fit:
+    """The grader reports the truth, plus each error rate times its loading at that truth."""
+    rates = false_fail, false_pass
+
+    def expected(true: float) -> float:
+        return true + sum(k * rate.estimate for k, rate in zip(loadings(true), rates, strict=True))
+
+    # A report beyond what these rates allow is moved to the edge, so the interval keeps a width.
+    least, most = map(expected, bounds)
+    seen = min(max(reported.estimate, least), most)
+    estimate = bounds[0] + (bounds[1] - bounds[0]) * (seen - least) / (most - least)
+
+    def limits(alpha: float) -> Limits:
+        own, *others = (fit.limits(alpha) for fit in (reported, *rates))
+
+        def room(true: float, up: bool) -> float:
+            """Positive while `true` is kept, as the upper limit or the lower one."""
+            slack = (
+                k * (ends[(k > 0) != up] - rate.estimate)
+                for k, rate, ends in zip(loadings(true), rates, others, strict=True)
+            )
+            return hypot(own[up] - reported.estimate, *slack) - abs(expected(true) - seen)
+
+        low = solve(lambda true: room(true, False), bounds[0], estimate)
+        return low, -solve(lambda true: room(-true, True), -bounds[1], -estimate)
+
+    return Fit(estimate, METHOD, limits)
