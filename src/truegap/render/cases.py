@@ -1,23 +1,25 @@
 """Cases to read on a page, with their answers side by side."""
 
-from xml.etree.ElementTree import Element
+from collections import Counter
+from collections.abc import Sequence
 
 from truegap.render.blocks import Example, Examples
-from truegap.render.markup import passage, tag
+from truegap.render.markup import Element, passage, tag
 from truegap.render.text import clip
 from truegap.units import counted
 
 # A report must stay small enough to attach to a message.
 MOST_CASES, MOST_CHARACTERS = 1000, 2000
-_AT_FIRST = 8
+_OF_EACH_KIND = 5
 
 
 def case_list(block: Examples) -> Element:
-    shown = block.rows[:MOST_CASES]
+    first, rest = _sample(block.rows)
+    shown = [*first, *rest][:MOST_CASES]
     cases = [_case(row, block.columns, opened=place == 0) for place, row in enumerate(shown)]
-    if len(cases) > _AT_FIRST + 2:
-        summary = tag("summary", f"Show {len(cases) - _AT_FIRST:,} more")
-        cases[_AT_FIRST:] = [tag("details", summary, *cases[_AT_FIRST:], class_="tg-more")]
+    if len(cases) > len(first):
+        summary = tag("summary", f"Show {len(cases) - len(first):,} more")
+        cases[len(first) :] = [tag("details", summary, *cases[len(first) :], class_="tg-more")]
     count = counted(block.total, "case")
     if block.total > len(shown):
         count = f"{len(shown):,} of {count} are listed"
@@ -30,6 +32,17 @@ def case_list(block: Examples) -> Element:
         *cases,
         class_="tg-cases",
     )
+
+
+def _sample(rows: Sequence[Example]) -> tuple[list[Example], list[Example]]:
+    """A few of each kind, and the rest: a list that opened on broken cases alone would mislead."""
+    seen: Counter[str] = Counter()
+    first: list[Example] = []
+    rest: list[Example] = []
+    for row in rows:
+        seen[row.kind] += 1
+        (first if seen[row.kind] <= _OF_EACH_KIND else rest).append(row)
+    return first, rest
 
 
 def _case(row: Example, columns: tuple[str, ...], opened: bool) -> Element:
@@ -45,17 +58,15 @@ def _case(row: Example, columns: tuple[str, ...], opened: bool) -> Element:
     )
     if not (row.question or row.texts):
         return tag("div", tag("div", *head, class_="tg-head"), class_="tg-case")
-    # The last two texts are the answers; what comes before them is shared, and takes a whole row.
     texts = [*[("Question", row.question)] * bool(row.question), *row.texts]
-    pair = len(texts) - 2 if len(row.texts) > 1 else len(texts)
     panels = (
         tag(
             "div",
             tag("h3", heading),
-            passage(clip(text, MOST_CHARACTERS), "tg-text"),
-            class_="tg-shared" if place < pair else None,
+            passage(clip(text, MOST_CHARACTERS)),
+            class_=None if heading in columns else "tg-shared",
         )
-        for place, (heading, text) in enumerate(texts)
+        for heading, text in texts
     )
     return tag(
         "details",

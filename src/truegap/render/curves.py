@@ -4,11 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations, cycle
 from math import ceil, isfinite
-from xml.etree.ElementTree import Element
 
 from truegap.render.axis import share, ticks
 from truegap.render.blocks import Lines, Mark, Series
-from truegap.render.markup import tag
+from truegap.render.markup import Element, tag
 from truegap.render.shapes import LETTER, across, at, inked, label, line, marker, tick_label
 from truegap.render.text import cells, shorten
 

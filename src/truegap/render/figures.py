@@ -1,11 +1,9 @@
 """Charts on a page. Their labels are HTML, so they wrap and keep their size on a phone."""
 
-from xml.etree.ElementTree import Element
-
 from truegap.render.blocks import Bars, Intervals, Lines
 from truegap.render.curves import HEIGHT, curves
 from truegap.render.forest import AXIS_HEIGHT, forest
-from truegap.render.markup import tag
+from truegap.render.markup import Element, tag
 
 
 def rows_figure(block: Intervals | Bars, titled: bool) -> Element:

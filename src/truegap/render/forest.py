@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 from math import isfinite
-from xml.etree.ElementTree import Element
 
 from truegap.render.axis import interval_ticks, share
 from truegap.render.blocks import Bars, Interval, Intervals
-from truegap.render.markup import tag
+from truegap.render.markup import Element, tag
 from truegap.render.shapes import across, at, inked, line, marker, tick_label
 
 AXIS_HEIGHT = 22

@@ -1,11 +1,11 @@
 """Blocks as HTML: a whole report in one file, or a fragment for a notebook."""
 
+import re
 from base64 import b64encode
 from collections.abc import Iterable, Iterator, Sequence
 from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
-from xml.etree.ElementTree import Element
 
 from truegap.render.blocks import (
     Bars,
@@ -23,7 +23,8 @@ from truegap.render.blocks import (
 )
 from truegap.render.cases import case_list
 from truegap.render.figures import lines_figure, rows_figure
-from truegap.render.markup import asset, tag, to_markup
+from truegap.render.grid import page_table
+from truegap.render.markup import Element, tag
 
 # Every rule is scoped to the class "truegap", so any page can load it.
 STYLESHEET = Path(__file__).with_name("report.css")
@@ -31,14 +32,15 @@ _PAGE_STYLES = Path(__file__).with_name("page.css")
 _SCRIPT = Path(__file__).with_name("search.js")
 # Notebooks would otherwise typeset whatever lies between two dollar signs.
 _ROOT = "truegap tex2jax_ignore mathjax_ignore"
+_UNBROKEN = re.compile(r"(?<![^\s(])(--[a-z-]{2,22}|-\d[\d.,]{0,12})")
 
 Source = tuple[str, str, str | None]
 
 
 def to_fragment(blocks: Iterable[Block], styled: bool = True) -> str:
     """One element, with no script. Unless `styled`, the page must load `STYLESHEET` itself."""
-    styles = asset("style", STYLESHEET.read_text("utf-8")) if styled else None
-    return to_markup(tag("div", styles, *_elements(blocks, "p"), class_=_ROOT))
+    styles = tag("style", Element(STYLESHEET.read_text("utf-8"))) if styled else None
+    return tag("div", styles, *_elements(blocks, "p"), class_=_ROOT).markup
 
 
 def to_page(blocks: Iterable[Block], inputs: Sequence[Source], command: str | None) -> str:
@@ -61,11 +63,13 @@ def to_page(blocks: Iterable[Block], inputs: Sequence[Source], command: str | No
         tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
         tag("title", f"{first.decision}: {first.reason}" if first else "truegap"),
         tag("link", rel="icon", href="data:,"),
-        asset("style", styles),
+        tag("style", Element(styles)),
     )
     main = tag("main", *_elements(body, "h1"), _footer(method, inputs, command))
-    page = tag("html", head, tag("body", main, asset("script", script), class_=_ROOT), lang="en")
-    return f"<!doctype html>\n{to_markup(page)}\n"
+    page = tag(
+        "html", head, tag("body", main, tag("script", Element(script)), class_=_ROOT), lang="en"
+    )
+    return f"<!doctype html>\n{page.markup}\n"
 
 
 def _hash(source: str) -> str:
@@ -82,13 +86,13 @@ def _elements(blocks: Iterable[Block], title: str) -> Iterator[Element]:
             case Heading():
                 yield tag("h2", block.text)
             case Text():
-                yield tag("p", block.text, class_="tg-quiet" if block.quiet else None)
+                yield tag("p", *_prose(block.text), class_="tg-quiet" if block.quiet else None)
             case Note():
-                yield tag("p", block.message, class_="tg-note", role="note")
+                yield tag("p", *_prose(block.message), class_="tg-note", role="note")
             case Command():
-                yield tag("pre", tag("code", block.text))
+                yield tag("pre", tag("code", *_prose(block.text)))
             case Table() if block.rows:
-                yield _table(block)
+                yield page_table(block)
             case Intervals() | Bars() if block.rows:
                 yield rows_figure(block, titled=not isinstance(before, Heading))
             case Lines():
@@ -98,39 +102,19 @@ def _elements(blocks: Iterable[Block], title: str) -> Iterator[Element]:
         before = block
 
 
+def _prose(text: str) -> Iterator[Element | str]:
+    """Text in which no line ends inside a flag or straight after a minus sign."""
+    for place, part in enumerate(_UNBROKEN.split(text)):
+        yield tag("span", part, class_="tg-whole") if place % 2 else part
+
+
 def _headline(block: Headline, name: str, first: bool) -> Element:
     return tag(
         name,
         tag("strong", block.decision),
         " ",
-        tag("span", block.reason),
+        tag("span", *_prose(block.reason)),
         class_=f"tg-headline tg-{block.tone}" + " tg-first" * first,
-    )
-
-
-def _table(block: Table) -> Element:
-    sides = block.align.ljust(len(block.rows[0]))
-    # On a phone, a wide table becomes a short list for each row, named from `data-name`.
-    widths = [max(map(len, column)) for column in zip(*block.rows, strict=True)]
-    wide = bool(block.columns) and len(widths) > 2 and sum(widths) + 3 * len(widths) > 44
-
-    def row(name: str, texts: Sequence[str]) -> Element:
-        cells = (
-            tag(
-                name,
-                text,
-                class_="tg-right" if sides[place] == "r" else None,
-                data_name=block.columns[place] if wide and place and name == "td" else None,
-            )
-            for place, text in enumerate(texts)
-        )
-        return tag("tr", *cells)
-
-    return tag(
-        "table",
-        tag("thead", row("th", block.columns)) if block.columns else None,
-        tag("tbody", *(row("td", texts) for texts in block.rows)),
-        class_="tg-wide" if wide else None,
     )
 
 
@@ -147,7 +131,7 @@ def _footer(method: Text | None, inputs: Sequence[Source], command: str | None) 
     return tag(
         "footer",
         tag("h2", "How this was made"),
-        tag("pre", tag("code", command)) if command else None,
+        tag("pre", tag("code", *_prose(command))) if command else None,
         tag("ul", *sources) if sources else None,
         tag("p", f"{method.text if method else ''} Made with truegap {version('truegap')}."),
     )

@@ -1,44 +1,42 @@
-"""HTML and SVG as trees of elements, in which a string can only ever be text."""
+"""HTML and SVG, built so that a string can only ever be text."""
 
-from xml.etree.ElementTree import Element, tostring
+from dataclasses import dataclass
+from html import escape
 
 from truegap.render.text import visible
+
+_VOID = ("input", "link", "meta")
+
+
+@dataclass(frozen=True)
+class Element:
+    """Finished markup, which `tag` passes on as it stands."""
+
+    markup: str
 
 
 def tag(name: str, /, *children: Element | str | None, **attributes: object) -> Element:
     """An element. `class_` and `stroke_width` stand for `class` and `stroke-width`.
 
-    >>> to_markup(tag("p", "<b>", tag("i", "&"), class_="a"))
+    >>> tag("p", "<b>", tag("i", "&"), class_="a").markup
     '<p class="a">&lt;b&gt;<i>&amp;</i></p>'
     """
-    element = Element(name)
-    for key, value in attributes.items():
-        if value is not None:
-            text = f"{value:.6g}" if isinstance(value, float) else visible(str(value))
-            element.set(key.rstrip("_").replace("_", "-"), text)
-    for child in children:
-        if isinstance(child, Element):
-            element.append(child)
-        elif child and len(element):
-            element[-1].tail = (element[-1].tail or "") + visible(child)
-        elif child:
-            element.text = (element.text or "") + visible(child)
-    return element
+    start = name + "".join(
+        f' {key.rstrip("_").replace("_", "-")}="{escape(visible(str(value)))}"'
+        for key, value in attributes.items()
+        if value is not None
+    )
+    inside = "".join(
+        child.markup if isinstance(child, Element) else _text(child or "") for child in children
+    )
+    return Element(f"<{start}>" if name in _VOID else f"<{start}>{inside}</{name}>")
 
 
-def passage(text: str, class_: str) -> Element:
+def passage(text: str) -> Element:
     """A question or an answer, with its own line breaks and its own direction of writing."""
-    element = tag("div", class_=class_, dir="auto")
-    element.text = "\n".join(visible(line.expandtabs(4)) for line in text.splitlines())
-    return element
+    lines = "\n".join(_text(line.expandtabs(4)) for line in text.splitlines())
+    return tag("div", Element(lines), class_="tg-text", dir="auto")
 
 
-def asset(name: str, source: str) -> Element:
-    """One of our own styles or scripts, which is written as it stands."""
-    element = Element(name)
-    element.text = source
-    return element
-
-
-def to_markup(element: Element, method: str = "html") -> str:
-    return tostring(element, encoding="unicode", method=method)
+def _text(text: str) -> str:
+    return escape(visible(text), quote=False)

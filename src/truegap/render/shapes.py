@@ -5,11 +5,10 @@ its text and its marks keep their size. Colour comes from `currentColor`.
 """
 
 from collections.abc import Sequence
-from xml.etree.ElementTree import Element
 
 from truegap.render.axis import share
 from truegap.render.blocks import Tone
-from truegap.render.markup import tag
+from truegap.render.markup import Element, tag
 
 # On a page the stylesheet overrides these. A saved chart keeps them, on its own white ground.
 INKS = {

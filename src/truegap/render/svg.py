@@ -3,12 +3,11 @@
 import re
 from collections.abc import Iterable
 from math import ceil
-from xml.etree.ElementTree import Element
 
 from truegap.render.blocks import Bars, Block, Intervals, Lines, unfolded
 from truegap.render.curves import HEIGHT, WIDTH, curves
 from truegap.render.forest import AXIS_HEIGHT, forest
-from truegap.render.markup import tag, to_markup
+from truegap.render.markup import Element, tag
 from truegap.render.shapes import LETTER, at, inked, label
 from truegap.render.text import cells, shorten, visible, wrap
 
@@ -88,4 +87,4 @@ def _document(title: str, parts: list[Element], width: int, height: int) -> str:
         font_family="system-ui, Helvetica, Arial, sans-serif",
         font_size=13,
     )
-    return to_markup(document, "xml") + "\n"
+    return document.markup + "\n"

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from truegap.render.axis import interval_ticks
 from truegap.render.blocks import (
     Bars,
     Block,
@@ -16,12 +15,15 @@ from truegap.render.blocks import (
     Table,
     Text,
 )
-from truegap.render.text import cells, pad, shorten, visible, wrap
+from truegap.render.strip import Strip
+from truegap.render.tables import examples_table
+from truegap.render.text import cells, pad, visible, wrap
 
 _STYLES = {"good": "1;32", "bad": "1;31", "unsure": "1;33", "bold": "1", "quiet": "2"}
 _PROSE = 100
 _PLOT = 41
-_NARROWEST_PLOT = 17
+_NARROWEST_PLOT = 21
+_NARROWEST_COLUMN = 16
 
 
 def to_text(blocks: Iterable[Block], width: int = 80, colour: bool = False) -> str:
@@ -58,120 +60,81 @@ class _Screen:
                 return wrap(block.message, prose, "! ")
             case Command():
                 return [f"  {visible(block.text)}"]
-            case Table():
+            case Table() if block.rows:
                 return self.table(block)
-            case Intervals():
+            case Intervals() if block.rows:
                 return self.intervals(block)
-            case Bars():
+            case Bars() if block.rows:
                 return self.bars(block)
             case Examples():
                 return self.examples(block)
         return ()
 
     def headline(self, block: Headline) -> list[str]:
-        decision = visible(block.decision)
-        painted = self.paint(decision, "bold" if block.tone == "plain" else block.tone)
-        indent = " " * (len(decision) + 3)
-        if self.width - len(indent) < 40:
-            return [painted, *wrap(block.reason, self.width)]
-        first, *rest = wrap(block.reason, min(self.width, _PROSE), indent) or [indent]
-        return [painted + first[len(decision) :], *rest]
+        decision, prose = visible(block.decision), min(self.width, _PROSE)
+        style = "bold" if block.tone == "plain" else block.tone
+        indent = " " * (cells(decision) + 3)
+        if prose - len(indent) < 40:
+            above = [self.paint(line, style) for line in wrap(decision, prose)]
+            return [*above, *wrap(block.reason, prose)]
+        first, *rest = wrap(block.reason, prose, indent) or [""]
+        return [self.paint(decision, style) + first[cells(decision) :], *rest]
 
     def table(self, block: Table) -> Iterator[str]:
+        """Where it is too wide, its widest column wraps; failing that, each row is a paragraph."""
         rows = [[visible(cell) for cell in row] for row in (block.columns, *block.rows) if row]
-        if not block.rows:
-            return
         widths = [max(map(cells, column)) for column in zip(*rows, strict=True)]
-        spare = self.width - 2 * len(widths) - sum(widths)
+        excess = max(sum(widths) + 2 * len(widths) - self.width, 0)
         widest = widths.index(max(widths))
-        if spare < 0 and widths[widest] + spare < 16:
+        widths[widest] -= excess
+        if excess and widths[widest] < _NARROWEST_COLUMN:
             yield from self.stacked(block)
             return
-        widths[widest] += min(spare, 0)
         right = [side == "r" for side in block.align.ljust(len(widths))]
         for place, row in enumerate(rows):
-            first, *more = (
-                wrap(row[widest], widths[widest]) if spare < 0 and row[widest] else [None]
-            )
-            row[widest] = row[widest] if first is None else first
-            line = "  " + "  ".join(map(pad, row, widths, right)).rstrip()
-            yield self.paint(line, "quiet" if block.columns and place == 0 else "")
-            yield from (" " * (2 + sum(widths[:widest]) + 2 * widest) + str(part) for part in more)
+            parts = wrap(row[widest], widths[widest]) if excess else [row[widest]]
+            for number, part in enumerate(parts or [""]):
+                texts = [""] * len(row) if number else row
+                texts[widest] = part
+                line = "  " + "  ".join(map(pad, texts, widths, right)).rstrip()
+                yield self.paint(line, "quiet" if block.columns and place == 0 else "")
 
     def stacked(self, block: Table) -> Iterator[str]:
-        """A table too wide for the terminal, as one short paragraph per row."""
         names = block.columns or ("",) * len(block.rows[0])
-        for row in block.rows:
-            parts = [
-                f"{name} {cell}".strip() for name, cell in zip(names, row, strict=True) if cell
-            ]
-            rest = parts[1:] if row[0] else parts
-            yield from wrap(f"{row[0]}: {', '.join(rest)}".strip(": "), self.width, "  ", "    ")
+        for first, *row in block.rows:
+            parts = (f"{n} {cell}".strip() for n, cell in zip(names[1:], row, strict=True) if cell)
+            rest = (", " if block.columns else " ").join(parts)
+            yield from wrap(": ".join(filter(None, (first, rest))), self.width, "  ", "    ")
 
     def intervals(self, block: Intervals) -> Iterator[str]:
+        """A name is never cut, since runs' names differ by little: a long one gets its own line."""
         labels = [visible(row.label) for row in block.rows]
-        texts = [visible(row.text) for row in block.rows]
-        label_width, text_width = max(map(cells, labels)), max(map(cells, texts))
+        text_width = max(cells(visible(row.text)) for row in block.rows)
         room = self.width - 6 - text_width
-        above = room - min(label_width, 16) < _NARROWEST_PLOT
-        if above:
-            label_width, plot = 0, min(self.width - 8, _PLOT)
-        else:
-            label_width = min(label_width, room - _NARROWEST_PLOT)
-            plot = min(room - label_width, _PLOT)
-        axis = interval_ticks(block, 5 if plot > 28 else 3)
-
-        def column(value: float) -> int:
-            return round(min(max((value - axis[0]) / (axis[-1] - axis[0]), 0), 1) * (plot - 1))
-
-        scale = ""
-        for tick in axis:
-            name = block.unit.tick(tick, block.gaps)
-            start = label_width + 4 + column(tick) - len(name) // 2
-            if len(scale) < start <= self.width - len(name):
-                scale = scale.ljust(start) + name
-        yield self.paint(scale, "quiet")
-        null = 0.0 if block.gaps else block.mark
-        for row, label, text in zip(block.rows, labels, texts, strict=True):
-            line = [" "] * plot
-            low, centre, high = column(row.low), column(row.estimate), column(row.high)
-            if null is not None:
-                # However close it comes, a limit is drawn on its own side of the line.
-                zero = column(null)
-                low = min(max(low, zero + 1), plot - 1) if row.low > null else min(low, zero)
-                high = max(min(high, zero - 1), 0) if row.high < null else max(high, zero)
-                centre = min(max(centre, low), high)
-            line[low : high + 1] = "─" * (high + 1 - low)
-            line[low] = "<" if row.low < axis[0] - 1e-9 else "├"
-            line[high] = ">" if row.high > axis[-1] + 1e-9 else "┤"
-            if null is not None:
-                line[zero] = "┼" if low <= zero <= high else "│"
-            line[centre] = "●"
-            picture = self.paint("".join(line), row.tone)
+        beside = room >= _NARROWEST_PLOT
+        fitting = [size for size in map(cells, labels) if size <= room - _NARROWEST_PLOT]
+        label_width = max(fitting) if 2 * len(fitting) > len(labels) else 0
+        strip = Strip.of(block, min(room - label_width if beside else self.width - 6, _PLOT))
+        yield self.paint(strip.scale(label_width + 4, self.width), "quiet")
+        for row, label in zip(block.rows, labels, strict=True):
+            above = cells(label) > label_width or not beside
             if above:
-                yield from wrap(f"{row.label}  {row.text}", self.width, "  ")
-                yield f"    {picture}"
-            else:
-                yield f"  {pad(shorten(label, label_width), label_width)}  {picture}  {text}"
+                yield from wrap(label if beside else f"{label}  {row.text}", self.width, "  ")
+            picture = self.paint(strip.draw(row), row.tone)
+            text = visible(row.text) if beside else ""
+            yield f"  {pad('' if above else label, label_width)}  {picture}  {text}"
 
     def bars(self, block: Bars) -> Iterator[str]:
         top = max(row.value for row in block.rows) or 1.0
-        rows = tuple((row.label, "█" * round(16 * row.value / top), row.text) for row in block.rows)
-        return self.table(Table((), rows))
+        taken = max(cells(row.label) for row in block.rows) + max(cells(r.text) for r in block.rows)
+        longest = min(self.width - 6 - taken, 16)
+        if longest < 6:
+            return self.table(Table((), tuple((row.label, row.text) for row in block.rows)))
+        rows = ((row.label, "█" * round(longest * row.value / top), row.text) for row in block.rows)
+        return self.table(Table((), tuple(rows)))
 
     def examples(self, block: Examples) -> Iterator[str]:
         yield from self.draw(Heading(block.title))
-        asked = any(row.question for row in block.rows)
-        rows = tuple(
-            (
-                row.kind,
-                row.case,
-                *row.marks,
-                *[shorten(" ".join(row.question.split()), 100)] * asked,
-            )
-            for row in block.rows
-        )
-        header = ("", "case", *block.columns, *["question"] * asked)
-        yield from self.table(Table(header, rows, "ll" + "r" * len(block.columns)))
-        if block.total > len(rows):
-            yield f"  and {block.total - len(rows):,} more"
+        yield from self.draw(examples_table(block))
+        if block.total > len(block.rows):
+            yield f"  and {block.total - len(block.rows):,} more"

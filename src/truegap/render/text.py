@@ -1,8 +1,8 @@
 """Users' text, made safe to show and fitted to a width."""
 
 import re
-import textwrap
-from unicodedata import combining, east_asian_width
+from collections.abc import Iterator
+from unicodedata import category, east_asian_width
 
 # Control codes, and the marks that reorder text, could redraw or disguise a verdict.
 _UNSAFE = re.compile(
@@ -23,7 +23,8 @@ def cells(text: str) -> int:
     """How many terminal columns the text takes."""
     if text.isascii():
         return len(text)
-    return sum(0 if combining(c) else 1 + (east_asian_width(c) in "WF") for c in text)
+    shown = (c for c in text if category(c) not in ("Mn", "Me", "Cf"))
+    return sum(1 + (east_asian_width(c) in "WF") for c in shown)
 
 
 def pad(text: str, width: int, right: bool = False) -> str:
@@ -50,10 +51,29 @@ def clip(text: str, most: int) -> str:
 
 
 def wrap(text: str, width: int, first: str = "", rest: str | None = None) -> list[str]:
-    return textwrap.wrap(
-        visible(text),
-        max(width, len(first) + 8),
-        initial_indent=first,
-        subsequent_indent=" " * len(first) if rest is None else rest,
-        break_on_hyphens=False,
-    )
+    """Lines of at most `width` columns, the first starting with `first` and the others `rest`.
+
+    >>> wrap("日本語の名前 is long", 10, "! ")
+    ['! 日本語の', '  名前 is', '  long']
+    """
+    rest = " " * cells(first) if rest is None else rest
+    room = max(width - max(cells(first), cells(rest)), 2)
+    lines: list[str] = []
+    for spaces, word in re.findall("( *)([^ ]+)", visible(text).strip(" ")):
+        for piece in _pieces(word, room):
+            if lines and cells(lines[-1] + spaces + piece) <= width:
+                lines[-1] += spaces + piece
+            else:
+                lines.append((rest if lines else first) + piece)
+            spaces = ""
+    return lines
+
+
+def _pieces(word: str, width: int) -> Iterator[str]:
+    start = used = 0
+    for place, size in enumerate(map(cells, word)):
+        if used + size > width:
+            yield word[start:place]
+            start, used = place, 0
+        used += size
+    yield word[start:]

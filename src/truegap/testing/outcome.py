@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
 
-from pytest import ExitCode
+import pytest
 
 import truegap
 from truegap.analysis.gate import Rule
@@ -20,6 +20,8 @@ from truegap.settings import READING, settings_for
 from truegap.testing.rows import Row
 from truegap.testing.table import tidy_rows, to_csv
 from truegap.units import counted
+
+_OK, _FAILED = pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED
 
 
 @dataclass(frozen=True)
@@ -64,30 +66,30 @@ class Orders:
 
 def conclude(
     orders: Orders, recorded: list[Row], whole: bool, command: str
-) -> tuple[list[Block], ExitCode]:
+) -> tuple[list[Block], pytest.ExitCode]:
     """What to show, and how to exit. `whole` says that the run was not cut short."""
     if not recorded:
         reason = "No test that ran uses the record_score fixture."
-        return [Headline("NO SCORES", reason, "bad")], ExitCode.TESTS_FAILED
+        return [Headline("NO SCORES", reason, "bad")], _FAILED
     rows = tidy_rows(recorded, orders.settings)
     blocks: list[Block] = []
-    code = ExitCode.OK
+    code = _OK
     try:
         if problem := _partial(orders, rows, whole):
-            blocks, code = [Headline("PARTIAL RUN", problem, "bad")], ExitCode.TESTS_FAILED
+            blocks, code = [Headline("PARTIAL RUN", problem, "bad")], _FAILED
         else:
             result = _result(orders, rows)
-            blocks, code = result.blocks(), ExitCode.OK if result.passed else ExitCode.TESTS_FAILED
+            blocks, code = result.blocks(), _OK if result.passed else _FAILED
             if orders.html is not None:
                 result.save_html(orders.html, command=command)
     except InputError as error:
-        blocks, code = [*blocks, _failure(error)], ExitCode.USAGE_ERROR
+        blocks, code = [*blocks, _failure(error)], pytest.ExitCode.USAGE_ERROR
     finally:
         # Whatever went wrong, the scores were paid for.
         if orders.save is not None:
             saved = _save(orders, Path(orders.save), rows, whole, passed=not code)
             blocks.append(saved)
-            code = code or (ExitCode.TESTS_FAILED if isinstance(saved, Headline) else ExitCode.OK)
+            code = code or (_FAILED if isinstance(saved, Headline) else _OK)
     return blocks, code
 
 

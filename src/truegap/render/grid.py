@@ -1,0 +1,34 @@
+"""Tables on a page."""
+
+from truegap.render.blocks import Table
+from truegap.render.markup import Element, tag
+from truegap.render.text import cells
+
+# In characters: what fits across a phone, and the longest word that is never broken.
+_PHONE, _WORD = 44, 14
+
+
+def page_table(block: Table) -> Element:
+    """On a phone, a wide table becomes a short list for each row, named from `data-name`."""
+    sides = block.align.ljust(len(block.rows[0]))
+    widths = [max(map(cells, column)) for column in zip(*block.rows, strict=True)]
+    wide = len(widths) > 2 and sum(max(width, 5) + 2 for width in widths) > _PHONE
+
+    def cell(name: str, place: int, text: str) -> Element:
+        long = any(len(word) > _WORD for word in text.split())
+        classes = " ".join(["tg-right"] * (sides[place] == "r") + ["tg-long"] * long)
+        named = wide and block.columns and place and name == "td"
+        return tag(
+            name, text, class_=classes or None, data_name=block.columns[place] if named else None
+        )
+
+    def row(name: str, texts: tuple[str, ...]) -> Element:
+        return tag("tr", *(cell(name, place, text) for place, text in enumerate(texts)))
+
+    table = tag(
+        "table",
+        tag("thead", row("th", block.columns)) if block.columns else None,
+        tag("tbody", *(row("td", texts) for texts in block.rows)),
+        class_="tg-wide" if wide else None,
+    )
+    return tag("div", table, class_="tg-table")

@@ -1,0 +1,110 @@
+"""action.yml: its last step runs here as the runner would run it."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import yaml
+
+ROOT = Path(__file__).parents[2]
+ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
+STEPS = ACTION["runs"]["steps"]
+
+
+@pytest.fixture
+def action(tmp_path, needs):
+    needs(shutil.which("bash"), "needs bash")
+    (tmp_path / "truegap").symlink_to(sys.prefix)
+    work = tmp_path / "work"
+    work.mkdir()
+    shutil.copy(ROOT / "examples" / "results.csv", work)
+
+    def run(**given):
+        inputs = {name: one.get("default") for name, one in ACTION["inputs"].items()} | given
+        variables = {
+            name: inputs[re.fullmatch(r"\$\{\{ inputs\.(\w+) \}\}", value)[1]]
+            for name, value in STEPS[-1]["env"].items()
+        }
+        files = {"GITHUB_STEP_SUMMARY": tmp_path / "summary", "GITHUB_OUTPUT": tmp_path / "output"}
+        done = subprocess.run(
+            ["bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", STEPS[-1]["run"]],
+            cwd=work,
+            env={**os.environ, **variables, **files, "RUNNER_TEMP": tmp_path},
+            capture_output=True,
+            text=True,
+        )
+        outputs = files["GITHUB_OUTPUT"].read_text("utf-8")
+        outputs = dict(line.split("=", 1) for line in outputs.splitlines())
+        return SimpleNamespace(code=done.returncode, log=done.stdout, **outputs)
+
+    return run
+
+
+def test_actionlint_accepts_the_documented_workflow_and_the_actions_steps(tmp_path, needs):
+    needs(shutil.which("actionlint") and shutil.which("shellcheck"), "needs actionlint, shellcheck")
+    workflows = tmp_path / ".github" / "workflows"
+    workflows.mkdir(parents=True)
+    (tmp_path / ".git").mkdir()
+    shutil.copy(ROOT / "action.yml", tmp_path)
+    documented = re.search(r"```yaml\n(.*?)```", (ROOT / "docs/ci.md").read_text(), re.DOTALL)[1]
+    (workflows / "documented.yml").write_text(documented.replace("OWNER/truegap@REF", "./"))
+    # actionlint reads an action's inputs and outputs, but steps only in a workflow.
+    outputs = {name: one["value"] for name, one in ACTION["outputs"].items()}
+    unrolled = {
+        "on": {
+            "workflow_call": {"inputs": {name: {"type": "string"} for name in ACTION["inputs"]}}
+        },
+        "jobs": {"action": {"runs-on": "ubuntu-latest", "outputs": outputs, "steps": STEPS}},
+    }
+    (workflows / "unrolled.yml").write_text(yaml.safe_dump(unrolled))
+    done = subprocess.run(["actionlint"], cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, done.stdout + done.stderr) == (0, "")
+
+
+def test_no_expression_is_pasted_into_a_script():
+    assert not any("${{" in step.get("run", "") for step in STEPS)
+
+
+def test_a_proven_drop_fails_the_job_and_leaves_the_summary_and_the_report(action):
+    found = action(files="results.csv", old="v1", new="v2")
+    assert (found.code, found.passed, found.verdict) == (1, "false", "worse")
+    assert "**GATE FAILED** (not-worse)" in Path(found.summary).read_text("utf-8")
+    assert "GATE FAILED" in Path(found.report).read_text("utf-8")
+
+
+def test_the_teams_gate_applies_unless_the_input_names_one(action, write):
+    write('[tool.truegap]\ngate = "better"', "work/pyproject.toml")
+    assert action(files="results.csv", old="v1", new="v3").code == 1
+    assert action(files="results.csv", old="v1", new="v3", gate="not-worse").code == 0
+
+
+def test_shell_syntax_in_inputs_stays_text(action, write, tmp_path):
+    old, new = "--help $(touch ran) `touch ran`; touch ran", "::error::'x' ##[error]"
+    name = "-a b*; touch ran.csv"
+    write(f"case,version,score,$(touch ran)\n1,{old},1,a\n1,{new},1,a\n", f"work/{name}")
+    write("open('ran', 'w')", "work/json.py")
+    found = action(files=f"\n{name}\n", old=old, new=new, options="--where '$(touch ran)=a'")
+    assert (found.code, found.passed, found.verdict) == (0, "true", "not_proven")
+    assert not list((tmp_path / "work").glob("ran*"))
+    first, *_, last = found.log.splitlines()
+    assert last == f"::{first.removeprefix('::stop-commands::')}::"
+
+
+@pytest.mark.parametrize(
+    ("inputs", "cause"),
+    [
+        ({"files": "absent.csv"}, "absent.csv"),
+        ({"gate": "better; touch ran\npassed=true"}, "must be better"),
+        ({"options": "--by 'topic"}, "cannot be split"),
+        ({"options": "--help"}, "no result"),
+    ],
+)
+def test_bad_input_fails_the_job_and_the_summary_says_why(action, inputs, cause, tmp_path):
+    found = action(**{"files": "results.csv", "old": "v1", "new": "v3", **inputs})
+    assert (found.code, found.passed) == (2, "false")
+    assert cause in (tmp_path / "summary").read_text("utf-8")

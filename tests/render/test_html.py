@@ -1,0 +1,152 @@
+import hashlib
+import re
+import shutil
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+import truegap
+from truegap.render.blocks import Example, Examples, Interval, Intervals
+from truegap.render.html import STYLESHEET, to_fragment, to_page
+from truegap.render.shapes import INKS
+from truegap.render.svg import to_charts
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "results.csv"
+COLOURS = {
+    name: pair
+    for name, *pair in re.findall(
+        r"--tg-(\w+): light-dark\((#\w+), (#\w+)\)", STYLESHEET.read_text()
+    )
+}
+
+
+@pytest.fixture(scope="module")
+def result():
+    return truegap.compare(EXAMPLE, old="v1", new="v3")
+
+
+def test_a_report_from_python_holds_a_call_that_reproduces_it(tmp_path, monkeypatch, visit):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(EXAMPLE, "results.csv")
+    result = truegap.compare(Path("results.csv"), old="v1", new="v3", confidence=0.9)
+    page = visit(result.to_html())
+    assert eval(page.locator("footer pre").inner_text()) == result
+    assert hashlib.sha256(EXAMPLE.read_bytes()).hexdigest() in page.locator("footer").inner_text()
+    assert str(tmp_path) not in result.to_html()
+
+
+def test_the_call_does_not_spell_out_data():
+    rows = [{"case": 1, "score": 1, "answer": "private"}]
+    assert truegap.score(rows, confidence="90%").call == "truegap.score(<list>, confidence='90%')"
+
+
+def test_no_text_leaves_out_every_question_and_answer(result):
+    texts = [t for one in result.listed for t in (one.question, one.old_answer, one.new_answer)]
+    shown, hidden = result.to_html(), result.to_html(text=False)
+    assert all(text in shown for text in texts)
+    assert not any(text in hidden for text in texts)
+    assert result.listed[0].case in hidden
+
+
+def test_search_finds_a_case_that_was_folded_away(result, visit):
+    page, last = visit(result.to_html()), result.listed[-1]
+    cases = page.locator(".tg-case:visible")
+    assert cases.count() == 10
+    page.get_by_role("searchbox").fill(f"{last.case.upper()} fixed")
+    assert cases.count() == 1
+    assert last.case in cases.inner_text()
+    page.get_by_role("searchbox").fill("")
+    assert cases.count() == 10
+
+
+def test_answers_lie_side_by_side_except_on_a_phone(result, visit):
+    for width, beside in ((1100, True), (360, False)):
+        answers = visit(result.to_html(), width).locator("[open] .tg-texts > :not(.tg-shared)")
+        old, new = (answer.bounding_box() for answer in answers.all())
+        assert (old["y"] == new["y"]) == beside
+
+
+def test_long_lists_and_answers_are_capped_and_say_so():
+    long = Example("c", "fixed", "good", (), texts=(("v", "start" + "x" * 10**6 + "end"),))
+    short = Example("c", "fixed", "good", ())
+    page = to_page([Examples("Cases", (), (long, *[short] * 4999), 5000)], [], None)
+    assert len(page) < 300_000
+    assert "1,000 of 5,000 cases are listed" in page
+    assert re.search(r"startx+\n\[… 998,008 characters left out …\]\nx+end", page)
+
+
+def test_chart_text_keeps_its_size_on_a_phone(every_block, visit):
+    html = to_page(every_block("name"), [], None)
+    heights = "texts => texts.map(text => text.getBoundingClientRect().height).filter(Boolean)"
+    desktop, phone = (visit(html, w).locator("svg text").evaluate_all(heights) for w in (1100, 320))
+    assert min(phone) == pytest.approx(min(desktop))
+    assert min(phone) >= 13
+
+
+@pytest.mark.parametrize("width", [320, 620, 1100])
+def test_long_names_cause_no_sideways_scroll(every_block, visit, width):
+    page = visit(
+        to_page(every_block("a_long_name_" * 12), [("x" * 200, "CSV", "f" * 64)], "y" * 200), width
+    )
+    assert page.evaluate("document.documentElement.scrollWidth") == width
+
+
+def test_the_page_is_dark_on_a_dark_screen_and_light_in_print(result, visit):
+    page = visit(result.to_html(), color_scheme="dark")
+    ink = "getComputedStyle(document.body).color"
+    assert page.evaluate(ink) == "rgb(230, 234, 238)"
+    page.emulate_media(media="print")
+    assert page.evaluate(ink) == "rgb(27, 33, 41)"
+
+
+@pytest.mark.parametrize("ink", INKS)
+def test_every_ink_meets_wcag_contrast_in_light_and_dark(ink):
+    def luminance(colour):
+        parts = [part / 255 for part in bytes.fromhex(colour[1:])]
+        linear = [c / 12.92 if c <= 0.04045 else ((c + 0.055) / 1.055) ** 2.4 for c in parts]
+        return 0.2126 * linear[0] + 0.7152 * linear[1] + 0.0722 * linear[2] + 0.05
+
+    assert COLOURS[ink][0] == INKS[ink]
+    for pair in zip(COLOURS[ink] * 2, COLOURS["paper"] + COLOURS["panel"], strict=True):
+        dark, light = sorted(map(luminance, pair))
+        assert light / dark >= 4.5
+
+
+def test_verdicts_differ_in_shape_and_not_only_in_colour():
+    def colourless(tone):
+        [svg] = to_charts([Intervals("", (Interval("a", 0, -1, 1, tone=tone),))]).values()
+        return re.sub(r'(class|color)="[^"]*"', "", svg)
+
+    assert len(set(map(colourless, ["good", "bad", "unsure"]))) == 3
+
+
+def test_a_notebook_shows_the_chart_and_keeps_its_own_styles(result, visit):
+    host = "<h2>a</h2><p>b</p><table><tr><td>c</td></tr></table><pre>d</pre><svg></svg><input>"
+    styles = """() => [...document.querySelectorAll("html, body, #host *")].map(element =>
+        ["color", "font", "margin", "padding", "border", "display", "backgroundColor"]
+            .map(name => getComputedStyle(element)[name]))"""
+    before = visit(f"<div id=host>{host}</div>").evaluate(styles)
+    page = visit(f"<div id=host>{host}</div>{result._repr_html_()}")
+    assert page.evaluate(styles) == before
+    assert page.get_by_role("img", name="+1.5 points, from -3.8 to +6.9").is_visible()
+
+
+def test_an_unstyled_fragment_suits_a_strict_content_security_policy(every_block, visit):
+    policy = "<meta http-equiv=Content-Security-Policy content=\"default-src 'none'\">"
+    assert visit(policy + to_fragment(every_block("name"), styled=False)).trouble == []
+
+
+def test_python_saves_each_chart_with_the_interval_in_its_place(result, tmp_path):
+    [path] = result.save_charts(tmp_path / "charts")
+    assert path.name == "the-gap.svg"
+    root = ElementTree.parse(path).getroot()
+    ticks = {text.text: text.get("x") for text in root.findall(".//{*}text")}
+    assert (ticks["-10"], ticks["+10"]) == ("0.00%", "100.00%")
+    bar = root.find(".//*[@class='tg-unsure']/{*}line")
+    ends = [float(bar.get(end)[:-1]) / 5 - 10 for end in ("x1", "x2")]
+    assert ends == pytest.approx([-3.8, 6.9], abs=0.05)
+
+
+def test_charts_of_one_title_are_all_kept_under_safe_names(every_block):
+    assert list(to_charts(every_block("../A b"))) == ["a-b", "a-b-2", "a-b-3"]

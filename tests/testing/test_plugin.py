@@ -1,0 +1,182 @@
+"""Each test runs pytest, as a user would, on a small eval in a scratch folder."""
+
+import csv
+import os
+import subprocess
+import sys
+
+import pytest
+
+EVAL = """
+import os
+import pytest
+
+@pytest.mark.parametrize("n", range(30))
+def test_answer(n, record_score):
+    if n == int(os.environ.get("RAISE_AT", -1)):
+        raise TimeoutError("secret-key")
+    if n == int(os.environ.get("DIE_AT", -1)):
+        os._exit(1)
+    record_score(n >= int(os.environ.get("WRONG", 0)), answer=f"answer {n}")
+
+def test_something_else():
+    pass
+"""
+BASELINE = "case,score\n" + "".join(f"test_eval.py::test_answer[{n}],1\n" for n in range(30))
+GATED = ("--truegap-baseline", "baseline.csv")
+
+
+@pytest.fixture
+def run(tmp_path, write):
+    write(EVAL, "test_eval.py")
+    write(BASELINE, "baseline.csv")
+    write("", "pytest.ini")
+
+    def run(*flags, **variables):
+        variables = {name: str(value) for name, value in variables.items()}
+        done = subprocess.run(
+            [sys.executable, "-m", "pytest", "-q", "-p", "truegap", *flags],
+            cwd=tmp_path,
+            env={**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", **variables},
+            capture_output=True,
+            text=True,
+        )
+        return done.returncode, " ".join((done.stdout + done.stderr).split())
+
+    return run
+
+
+def table(path):
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def test_an_unused_plugin_loads_nothing_and_says_nothing(run, write):
+    write(
+        "import sys\ndef test_light():\n"
+        "    assert not {'numpy', 'polars', 'scipy', 'truegap.render'} & set(sys.modules)",
+        "test_light.py",
+    )
+    code, output = run()
+    assert code == 0
+    assert "truegap" not in output
+
+
+def test_a_proven_drop_fails_a_run_whose_tests_all_pass(run, tmp_path):
+    code, output = run(*GATED, "--truegap-save=baseline.csv", "--truegap-html=r.html", WRONG=12)
+    assert code == 1
+    assert "GATE FAILED" in output
+    assert "31 passed" in output
+    assert (tmp_path / "baseline.csv").read_text() == BASELINE
+    assert len(table(tmp_path / "baseline.rejected.csv")) == 30
+    report = (tmp_path / "r.html").read_text()
+    assert "pytest -q" in report
+    assert str(tmp_path) not in report
+
+
+def test_xdist_writes_the_same_table_as_one_process(run, tmp_path):
+    assert run(*GATED, "--truegap-save=one.csv", WRONG=1)[0] == 0
+    code, output = run("-p", "xdist", "-n2", *GATED, "--truegap-save=out/two.csv", WRONG=1)
+    assert code == 0
+    assert output.count("GATE PASSED") == 1
+    assert (tmp_path / "out/two.csv").read_text() == (tmp_path / "one.csv").read_text()
+    assert sum(int(row["score"]) for row in table(tmp_path / "one.csv")) == 29
+
+
+def test_an_error_or_a_dead_worker_is_an_unscored_answer(run, tmp_path):
+    code, output = run("-p", "xdist", "-n1", "--truegap-save=new.csv", RAISE_AT=3, DIE_AT=20)
+    rows = table(tmp_path / "new.csv")
+    assert code == 1
+    assert len(rows) == 30
+    assert {row["case"][-4:] for row in rows if not row["score"]} == {"r[3]", "[20]"}
+    assert "2 unscored answers" in output
+    assert "secret-key" not in (tmp_path / "new.csv").read_text()
+
+
+def test_every_way_to_end_without_a_score_is_unscored(run, write, tmp_path):
+    write(
+        """
+import numpy, pytest
+
+@pytest.fixture
+def broken(): raise OSError
+@pytest.mark.truegap(case="setup", topic="sql")
+def test_setup(broken, record_score): pass
+@pytest.mark.skip
+@pytest.mark.truegap(case="skipped")
+def test_skipped(record_score): pass
+@pytest.mark.truegap(case="forgot")
+def test_forgot(record_score): pass
+@pytest.mark.truegap(case="list")
+def test_list(record_score): record_score([1])
+def test_asserted(record_score):
+    record_score(numpy.False_, case="asserted", answer="=1+1", cost=-0.5)
+    assert False
+@pytest.mark.truegap(case="repeats")
+def test_repeats(record_score):
+    record_score(True, answer="\\ud83d")
+    raise OSError
+""",
+        "test_eval.py",
+    )
+    run("--truegap-save=new.csv")
+    rows = table(tmp_path / "new.csv")
+    assert [(row["case"], row["repeat"], row["score"]) for row in rows] == [
+        ("asserted", "1", "0"),
+        ("forgot", "1", ""),
+        ("list", "1", ""),
+        ("repeats", "1", "1"),
+        ("repeats", "2", ""),
+        ("setup", "1", ""),
+        ("skipped", "1", ""),
+    ]
+    assert (rows[0]["answer"], rows[0]["cost"], rows[5]["topic"]) == ("'=1+1", "-0.5", "sql")
+
+
+@pytest.mark.parametrize(
+    ("flags", "variables"), [(["-k", "not 29"], {}), (["-x"], {"RAISE_AT": 29})]
+)
+def test_a_partial_run_does_not_pass(run, flags, variables):
+    code, output = run(*GATED, *flags, **variables)
+    assert code == 1
+    assert "PARTIAL RUN" in output
+    assert "GATE PASSED" not in output
+
+
+def test_a_partial_run_does_not_replace_a_fuller_table(run, tmp_path):
+    code, output = run("--truegap-save=baseline.csv", "-k", "not 29")
+    assert code == 1
+    assert "would lose the scores of 1 case" in output
+    assert (tmp_path / "baseline.csv").read_text() == BASELINE
+    assert len(table(tmp_path / "baseline.rejected.csv")) == 29
+
+
+def test_a_run_with_no_scores_does_not_pass(run):
+    code, output = run(*GATED, "-k", "something_else")
+    assert code == 1
+    assert "NO SCORES" in output
+
+
+def test_settings_name_the_gate_and_the_columns_and_a_flag_wins(run, write):
+    write('[tool.truegap]\ngate = "better"\nmetric = "right"\n', "pyproject.toml")
+    write(BASELINE.replace("score", "right"), "baseline.csv")
+    code, output = run(*GATED)
+    assert code == 1
+    assert "not proven better" in output
+    assert run(*GATED, "--truegap-gate=not-worse")[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--truegap-baseline=absent.csv"], "absent.csv"),
+        ([*GATED, "--truegap-gate=beter"], "beter"),
+        (["--truegap-gate=better"], "add --truegap-baseline"),
+        ([*GATED, "--truegap-html=baseline.csv"], "would overwrite"),
+    ],
+)
+def test_bad_flags_stop_the_run_before_any_test(run, flags, cause):
+    code, output = run(*flags)
+    assert code == pytest.ExitCode.USAGE_ERROR
+    assert cause in output
+    assert "passed" not in output
