@@ -5,7 +5,7 @@ import pytest
 
 from truegap.stats.correction.audited import Audited, Signals
 from truegap.stats.correction.prediction import predict
-from truegap.stats.correction.rounds import level_after, level_at_any_time
+from truegap.stats.correction.rounds import level_after
 from truegap.stats.correction.two_phase import fit_two_phase
 from truegap.stats.estimate import z_quantile
 
@@ -66,7 +66,6 @@ def test_a_budget_gives_the_obrien_fleming_boundary():
     ("level", "most"),
     [
         (lambda k: level_after(0.05, k, 40 * k, 40 * k, budget=400), 0.05),
-        (lambda k: level_at_any_time(0.05, 40 * k), 0.05),
         (lambda k: level_after(0.05, k, 40 * k, 40 * k), 0.062),
     ],
 )

@@ -5,6 +5,8 @@ prediction comes from its own label, so a useless signal cannot make the labels 
 explained than they are, and a signal need not be accurate or fair for the interval to hold.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from truegap.stats.correction.audited import Audited, Signals
@@ -14,6 +16,15 @@ FEWEST_LABELS = 20
 # The ridge penalty, in labelled cases, and the share of the variance that a prediction may leave.
 _PENALTY = 4.0
 _WORTHWHILE = 0.92
+
+
+def by_verdict(scores: Floats, signals: Sequence[Floats]) -> Floats:
+    """Columns to predict from: the scores, from 0 to 1, and each signal twice.
+
+    A signal such as confidence means one thing in a pass, and the opposite in a fail.
+    """
+    parts = (signal * part for signal in signals for part in (scores, 1 - scores))
+    return np.column_stack([scores, *parts])
 
 
 def predict(audited: Audited, signals: Signals) -> tuple[Floats, Floats] | None:

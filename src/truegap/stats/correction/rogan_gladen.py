@@ -30,8 +30,8 @@ def counted_rate(mistakes: float, answers: float) -> Fit:
     return Fit(mistakes / answers, "wilson", lambda alpha: wilson(mistakes, answers, alpha))
 
 
-def error_rates(audited: Audited, weighted: bool) -> tuple[Fit, Fit]:
-    """One version's false fails and false passes, from its labels."""
+def fit_labelled(reported: Fit, audited: Audited, weighted: bool) -> Fit | None:
+    """One version's true rate, from its labels; None for a grader no better than a coin."""
     scores, labels = audited.scores[audited.labelled], audited.labels
     weights = np.ones(len(labels))
     if weighted:
@@ -45,7 +45,10 @@ def error_rates(audited: Audited, weighted: bool) -> tuple[Fit, Fit]:
             min(float((weights * answers) @ wrong) / total, 1) * effective, effective
         )
 
-    return rate(labels, 1 - scores), rate(1 - labels, scores)
+    false_fail, false_pass = rate(labels, 1 - scores), rate(1 - labels, scores)
+    if false_fail.estimate + false_pass.estimate > 1 - 1e-9:
+        return None
+    return fit_rate(reported, false_fail, false_pass)
 
 
 def fit_rate(reported: Fit, false_fail: Fit, false_pass: Fit) -> Fit:

@@ -1,0 +1,1 @@
+"""Replays of audits, for the coverage and width of corrected intervals."""

@@ -1,0 +1,64 @@
+"""Replay audits of 40, 100 and 200 cases: `python -m benchmarks.audits [PART...]`."""
+
+import argparse
+from pathlib import Path
+
+from benchmarks.audits import replay, worlds
+
+SIZES = 40, 100, 200
+PARTS = "real", "graders", "designs", "rounds"
+METHODS = {
+    "truegap": replay.corrected,
+    "labels alone": replay.labels_alone,
+    "ppi-python": replay.ppi_python,
+}
+
+
+def table(settings, methods, runs):
+    """Each cell is coverage / width, in points; for ratings, in hundredths of a rating."""
+    print(f"{'':42}", *(f"{name:>{14 * len(SIZES) - 1}}" for name in methods), sep=" | ")
+    worst = dict.fromkeys(methods, 1.0)
+    for world in settings:
+        found = {
+            name: [replay.measure(world, METHODS[name], labels, runs) for labels in SIZES]
+            for name in methods
+        }
+        cells = [
+            " ".join(f"{100 * covered:5.1f} / {100 * width:5.1f}" for covered, width in results)
+            for results in found.values()
+        ]
+        if len(found) > 1:
+            narrowing = found["labels alone"][-1][1] / found["truegap"][-1][1]
+            cells.append(f"{SIZES[-1]} are worth {SIZES[-1] * narrowing**2:.0f}")
+        print(f"{world.name:42}", *cells, sep=" | ", flush=True)
+        worst = {name: min(worst[name], *(one[0] for one in found[name])) for name in methods}
+    print("Worst coverage:", ", ".join(f"{name} {least:.1%}" for name, least in worst.items()))
+
+
+def rounds(settings, runs):
+    print("Audits that miss at some round of ten: unadjusted, by default, with --budget")
+    for world in settings:
+        print(f"{world.name:42}", *(f"{rate:6.1%}" for rate in replay.ever_missed(world, runs)))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)} (default: all)")
+    parser.add_argument("--runs", type=int, default=2000)
+    parser.add_argument("--data", type=Path, default=Path("../shared/data"))
+    parser.add_argument("--only", default="", help="just the settings whose names hold this")
+    parser.add_argument("--no-rivals", action="store_true")
+    given = parser.parse_args()
+    if unknown := set(given.parts) - set(PARTS):
+        parser.error(f"no such part: {unknown.pop()}")
+    for part in given.parts or PARTS:
+        if part == "rounds":
+            settings = [worlds.graded("10% flips", 0.1, 0.1), worlds.graded("Harsh", 0.3, 0.01)]
+            rounds(settings, given.runs)
+            continue
+        settings = worlds.real(given.data) if part == "real" else getattr(worlds, part)()
+        chosen = (world for world in settings if given.only in world.name)
+        table(chosen, list(METHODS)[: 1 if given.no_rivals else None], given.runs)
+
+
+main()

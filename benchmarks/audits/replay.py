@@ -1,0 +1,102 @@
+"""One audit of one eval, by truegap's method and by the others."""
+
+import numpy as np
+
+from benchmarks.audits.worlds import Eval, World, change
+from truegap.analysis.corrected.design import cross
+from truegap.stats.correction.allocation import allocate
+from truegap.stats.correction.audited import Audited, Signals
+from truegap.stats.correction.prediction import by_verdict
+from truegap.stats.correction.rounds import level_after
+from truegap.stats.correction.two_phase import fit_two_phase
+from truegap.stats.means import fit_paired_gap, fit_score
+from truegap.stats.sample import Sample
+
+ALPHA = 0.05
+
+
+def is_pass_fail(one: Eval) -> bool:
+    return bool(np.isin(one.scores, (0, 1)).all())
+
+
+def auditor(one: Eval, random):
+    """A function from a number of labels to the corrected fit. More labels only add cases."""
+    cases = one.scores.shape[1]
+    low, high = one.bounds
+    heights = (one.scores - low) / (high - low)
+    strata = cross(*heights.astype(np.intp)) if is_pass_fail(one) else np.zeros(cases, np.intp)
+    if one.topics is not None:
+        strata = cross(strata, one.topics)
+    settled = None
+    if one.identical is not None:
+        strata = np.where(one.identical, 0, strata + 1)
+        settled = np.bincount(strata, one.identical) > 0
+    order = random.permutation(cases)
+    members = [order[strata[order] == h] for h in range(strata.max() + 1)]
+    sizes = [0 if settled is not None and settled[h] else len(m) for h, m in enumerate(members)]
+    verdicts = [tuple(heights[:, m[0] if len(m) else 0]) for m in members]
+    features = [by_verdict(row, [s[v] for s in one.signals]) for v, row in enumerate(heights)]
+    bounds = one.bounds if len(heights) == 1 else (low - high, high - low)
+
+    def fit(labels):
+        counts = allocate(sizes, labels, verdicts)
+        drawn = np.concatenate([m[:count] for m, count in zip(members, counts, strict=True)])
+        twins = None if one.twins is None else one.twins[drawn]
+        signals = Signals(np.arange(cases), change(features), twins)
+        audited = Audited(
+            strata,
+            change(one.scores),
+            drawn,
+            change(one.labels)[drawn],
+            settled=settled,
+            clusters=one.clusters,
+            signals=signals if one.signals or not is_pass_fail(one) else None,
+        )
+        return fit_two_phase(audited, bounds)
+
+    return fit
+
+
+def corrected(one: Eval, labels: int, random):
+    return auditor(one, random)(labels).limits(ALPHA)
+
+
+def labels_alone(one: Eval, labels: int, random):
+    """A plain interval from people's labels on a simple random sample, without the grader."""
+    drawn = random.choice(one.scores.shape[1], labels, replace=False)
+    clusters = None
+    if one.clusters is not None:
+        clusters = np.unique(one.clusters[drawn], return_inverse=True)[1]
+    sample = Sample(change(one.labels)[drawn], np.ones(labels), clusters)
+    fit = fit_paired_gap if len(one.scores) == 2 else fit_score
+    return fit(sample, one.bounds, one.bounds == (0, 1)).limits(ALPHA)
+
+
+def ppi_python(one: Eval, labels: int, random):
+    """PPI++ by its authors' library, on a simple random sample."""
+    from ppi_py import ppi_mean_ci
+
+    order = random.permutation(one.scores.shape[1])
+    scores, drawn = change(one.scores), order[:labels]
+    limits = ppi_mean_ci(change(one.labels)[drawn], scores[drawn], scores[order[labels:]], ALPHA)
+    return tuple(np.ravel(limits))
+
+
+def measure(world: World, method, labels: int, runs: int) -> tuple[float, float]:
+    """Coverage and mean width."""
+    random = np.random.default_rng(labels)
+    low, high = np.array([method(world.sample(random), labels, random) for _ in range(runs)]).T
+    return np.mean((low <= world.truth) & (world.truth <= high)), np.mean(high - low)
+
+
+def ever_missed(world: World, runs: int, rounds: int = 10, each: int = 40) -> list[float]:
+    """How often some round's interval misses: unadjusted, by default, and with a budget."""
+    random, missed = np.random.default_rng(0), np.zeros((runs, 3), bool)
+    for run in range(runs):
+        audit = auditor(world.sample(random), random)
+        for number in range(1, rounds + 1):
+            labels = number * each
+            p_value = audit(labels).p_value(world.truth)
+            levels = (level_after(ALPHA, number, labels, labels, b) for b in (None, rounds * each))
+            missed[run] |= p_value < np.array([ALPHA, *levels])
+    return list(missed.mean(axis=0))

@@ -1,0 +1,82 @@
+"""Labels that are plainly not a random draw."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from truegap.analysis.corrected.design import Design, cross
+from truegap.analysis.corrected.ledger import Ledger, Side
+from truegap.analysis.corrected.signals import SignalTable
+from truegap.stats.correction.randomness import PLAINLY_Z, bunched, imbalance
+from truegap.stats.sample import Codes, Floats
+
+_FEWEST = 10
+
+
+def checked(ledger: Ledger, design: Design, signals: SignalTable) -> Design:
+    """The design, or if it has a flaw, one in which the labels speak for their own cases alone."""
+    if picked := _picked_repeats(ledger, design):
+        flaw = "only the higher or lower scored of a case's answers have labels"
+        labelled = design.labelled & ~np.logical_or.reduce([_partly(side) for side in picked])
+    elif found := next(_flaws(ledger, design, signals), None):
+        flaw, labelled = found, design.labelled
+    else:
+        return design
+    strata = cross(design.strata, labelled)
+    return replace(design, labelled=labelled, strata=strata, flaw=flaw)
+
+
+def _flaws(ledger: Ledger, design: Design, signals: SignalTable) -> Iterator[str]:
+    scored = np.logical_and.reduce([side.scored for side in design.sides])
+    cases = slice(None) if scored.all() else np.flatnonzero(scored)
+    strata, chosen = design.strata[cases], np.flatnonzero(design.labelled[cases])
+    if len(chosen) in (0, len(strata)):
+        return
+    if any(bunched(side.row_of[cases], strata, chosen) for side in design.sides):
+        yield "they sit together in one run of rows"
+    yield from _by_outcome(design, np.flatnonzero(design.labelled & scored))
+    named = [(name, one) for side in design.sides for name, one in signals.of(side).items()]
+    if not all(side.cases.pass_fail for side in design.graded):
+        scores = [np.nan_to_num(side.scores) for side in design.graded]
+        changes = [scores[1] - scores[0], 1.0 * (scores[1] != scores[0])] if scores[1:] else []
+        named = [*(("the grader's scores", one) for one in (*scores, *changes)), *named]
+    known = np.flatnonzero(signals.known & scored) if named else chosen
+    strata, chosen = design.strata[known], np.flatnonzero(design.labelled[known])
+    for name, values in named:
+        if abs(imbalance(values[known], strata, chosen)) > PLAINLY_Z:
+            yield f"they differ from the other cases in {name}"
+
+
+def _by_outcome(design: Design, chosen: Codes) -> Iterator[str]:
+    """Labels that were written down only where they said one thing."""
+    if len(chosen) < _FEWEST or not all(side.cases.pass_fail for side in design.sides):
+        return
+    scores = np.array([side.scores[chosen] for side in design.sides])
+    labels = np.array([side.low[chosen] for side in design.sides])
+    overruled = scores != labels
+    if overruled.any(axis=0).all() and (np.ptp(scores) or not np.ptp(labels)):
+        yield "every one of them overrules the grader"
+    elif not np.ptp(labels) and overruled.any():
+        agreeing = sum(1.0 * (side.scores == labels.flat[0]) for side in design.sides)
+        everywhere = np.zeros_like(design.strata)
+        if imbalance(np.asarray(agreeing), everywhere, chosen) > 3:
+            yield f"only {'passes' if labels.flat[0] else 'failures'} seem to have been marked"
+
+
+def _picked_repeats(ledger: Ledger, design: Design) -> list[Side]:
+    """The versions whose labelled answers score unlike the other answers to the same cases."""
+
+    def picked(side: Side) -> bool:
+        scores = ledger.scores.frame["score"].gather(side.rows[side.marked]).to_numpy()
+        codes = side.codes[side.marked]
+        offsets: Floats = np.asarray(np.bincount(codes, np.nan_to_num(scores - side.scores[codes])))
+        # Four standard errors, as the most that n cases can show is the root of n.
+        return bool(abs(offsets.sum()) > 4 * np.linalg.norm(offsets) + 1e-9)
+
+    return [side for side in design.sides if side.cases.rows > side.cases.size and picked(side)]
+
+
+def _partly(side: Side) -> Codes:
+    marked = np.bincount(side.codes[side.marked], minlength=len(side.answers))
+    return np.asarray((marked > 0) & (marked < side.answers))

@@ -1,0 +1,68 @@
+import polars as pl
+import pytest
+
+import truegap
+
+N, SCORE = pl.col("n"), pl.col("score")
+DIFFER = SCORE.n_unique().over("case") > 1
+CHOICES = {
+    "first rows": N < 150,
+    "last rows": N >= 900,
+    "long answers": pl.col("length") > 85,
+    "low confidence": pl.col("judge_confidence") < 0.15,
+    "overrides": SCORE.ne(pl.col("truth")).any().over("case"),
+    "passes": pl.col("truth").min().over("case") == 1,
+}
+
+
+@pytest.fixture
+def frame(world):
+    frame = world(rates=(0.6, 0.75))
+    return frame.with_columns(length=N * 37 % 100, judge_confidence=N * 53 % 97 / 97, topic=N % 5)
+
+
+@pytest.mark.parametrize("choice", CHOICES)
+def test_hand_picked_labels_speak_only_for_their_own_cases(frame, label, compare, codes, choice):
+    frame = label(frame, CHOICES[choice])
+    found = compare(frame)
+    assert "labels_not_random" in codes(found)
+    assert found.gap.margin > frame["human"].null_count() / frame.height
+    assert found.verdict == "not_proven"
+    assert sum(one.labels for one in found.correction.labels.wanted) > 30
+
+
+@pytest.mark.parametrize("method", ["default", "ppi++", "ppi", "rogan-gladen"])
+@pytest.mark.parametrize("which", [DIFFER, SCORE == 0, SCORE.min().over("case") == 0, N < 150])
+def test_no_method_claims_that_the_other_cases_were_graded_rightly(
+    frame, label, compare, method, which
+):
+    found = compare(label(frame, which), method=method, gate="better")
+    assert found.gap.margin > 0.4
+    assert not found.passed
+    assert "old passed, new passed" in [one.kind for one in found.correction.labels.wanted]
+
+
+def test_one_versions_score_is_not_misled_by_labels_on_changed_cases(frame, label):
+    for version in truegap.score(label(frame, DIFFER), labels="human").versions:
+        assert version.score.margin > 0.3
+
+
+def test_labels_on_one_topic_say_nothing_of_the_others(frame, label, compare):
+    found = compare(label(frame, pl.col("topic") == 2).drop("length", "judge_confidence"))
+    assert found.gap.margin > 0.8
+    assert 'topic "0"' in repr(found)
+
+
+def test_labels_on_the_failed_repeats_are_noticed(world, label, compare, codes):
+    frame = pl.concat(world(300, seed=seed).with_columns(repeat=seed) for seed in range(3))
+    assert "labels_not_random" in codes(compare(label(frame, SCORE == 0)))
+
+
+def test_labels_on_the_lowest_ratings_are_noticed(world, label, compare, codes):
+    frame = world().with_columns(score=N * 7 % 5 + 1, truth=N * 3 % 5 + 1)
+    assert "labels_not_random" in codes(compare(label(frame, SCORE < 3)))
+    assert "labels_not_random" not in codes(compare(label(frame, 200)))
+
+
+def test_the_first_rows_of_a_shuffled_file_can_be_vouched_for(frame, label, compare):
+    assert compare(label(frame, N < 300), random_labels=True).verdict == "better"
