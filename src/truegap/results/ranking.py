@@ -76,7 +76,7 @@ class Ranking(Result):
             yield from self._gaps()
         if evidence := " ".join(self._evidence()):
             yield Text(evidence)
-        yield Text(" ".join([*self._luck(), *self._next_step()]))
+        yield from map(Text, (*self._luck(), *self._next_step()))
 
     def small_print(self) -> Iterable[str]:
         return self.metric.small_print(
@@ -135,9 +135,21 @@ class Ranking(Result):
         found = [(name, gap, verdict) for name, gap, verdict in judged if gap and verdict]
         if not found:
             return
-        yield Heading(f"Against {self.baseline}, allowing for {len(found):,} tried")
-        rows = [(name, gap_text(gap, unit), said.replace("_", " ")) for name, gap, said in found]
-        yield from short_table((), rows, "versions", "lll", _MOST_ROWS)
+        allowing = f"Gaps to {self.baseline}" + ", in points" * unit.percent
+        yield Text(allowing + f", allowing for the {len(found):,} tried" * (len(found) > 1) + ":")
+        for verdict in ("better", "not_proven", "worse"):
+            rows = [
+                (
+                    name,
+                    shown.number(gap.estimate, True),
+                    f"({shown.interval(gap.low, gap.high, True)})",
+                )
+                for name, gap, said in found
+                if said == verdict and (shown := unit.showing(gap.margin))
+            ]
+            if rows:
+                yield Heading(verdict.replace("_", " ").capitalize())
+                yield from short_table((), rows, "versions", "lrl", _MOST_ROWS)
         marks = (row(name, gap, tone=TONES[verdict]) for name, gap, verdict in found)
         yield Detail((Intervals(f"Gaps to {self.baseline}", tuple(marks), unit),))
 
@@ -165,11 +177,11 @@ class Ranking(Result):
         if winner.corrected_gap:
             expect += f", and a gap of {gap_text(winner.corrected_gap, unit)}"
         if lucky == shown.score(winner.corrected_score.estimate):
-            yield f"The lead of {winner.version} owes next to nothing to luck."
+            yield f"Being picked adds next to nothing to the score of {winner.version}."
         else:
             yield (
-                f"The top score of {winner.picked_from:,} is partly luck. {winner.version} scored "
-                f"{lucky}; on fresh cases, expect about {expect}."
+                f"The top score of {winner.picked_from:,} is partly luck: {winner.version} scored "
+                f"{lucky}, but on fresh cases expect about {expect}."
             )
 
     def _next_step(self) -> Iterator[str]:
@@ -179,11 +191,13 @@ class Ranking(Result):
         cases = f"about {about(plan.cases)} fresh cases" + " each" * (self.design == "unpaired")
         cases += " from new clusters" * bool(self.clusters)
         cases += ", labelled at the same rate" * self.corrected
+        picked = self.winner.picked_from > 1
+        whose = "its" if picked else f"{self.winner.version}'s"
         if plan.leads:
-            yield f"To confirm its lead of {gap} over {plan.against}, run those two on {cases}."
+            yield f"If {whose} lead of {gap} over {plan.against} is real, {cases} would confirm it."
         else:
-            luck = "Without that luck it" if self.winner.picked_from > 1 else self.winner.version
             yield (
-                f"{luck} has next to no lead over {plan.against}. To find a gap of {gap} between "
-                f"the two would take {cases}."
+                f"{'Its' if picked else whose} lead over {plan.against} is "
+                f"too slight to confirm. To find a gap of {gap} between the two would take "
+                f"{cases}."
             )

@@ -7,6 +7,7 @@ import numpy as np
 from truegap.stats.sample import Codes, Floats, totals
 
 _DRAWS = 2000
+_EXACT_CLUSTERS = 14
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,3 +74,23 @@ def winners_luck(means: Floats, covariance: Floats, seed: int) -> float:
     noise = np.concatenate([noise, -noise])
     winners = (means + noise).argmax(axis=1)
     return max(float(noise[np.arange(len(noise)), winners].mean()), 0.0)
+
+
+def sign_flip_p(sums: Floats) -> float:
+    """The two-sided p-value for clusters' summed differences, were the versions interchangeable.
+
+    Each cluster's sum would then be as likely to have the other sign (Fisher 1935). It is exact
+    for up to 14 clusters that changed, and from a fixed random sample of signs for more.
+
+    >>> sign_flip_p(np.array([3.0, 1, 2, 0, 5]))
+    0.125
+    """
+    sums = np.sort(sums[sums != 0])
+    flipped = np.zeros(1)
+    if len(sums) <= _EXACT_CLUSTERS:
+        for one in sums:
+            flipped = np.concatenate([flipped + one, flipped - one])
+    else:
+        signs = np.random.default_rng(0).integers(0, 2, (2**_EXACT_CLUSTERS, len(sums)), np.int8)
+        flipped = np.append((2 * signs - 1) @ sums, sums.sum())
+    return float((np.abs(flipped) >= abs(sums.sum()) * (1 - 1e-9)).mean())

@@ -72,6 +72,8 @@ def ranking(study: Study, baseline: str | None = None, gap: Amount | None = None
     order = sorted(range(len(names)), key=lambda place: -float(f"{field.means[place]:.11g}"))
     beaten = beaten_by(study, names, field, order)
     gaps = {} if baseline is None else _against(study, names, baseline)
+    if baseline is not None:
+        beaten = _agreeing(beaten, [names[place] for place in order], baseline, gaps)
     adjusted = holm_p_values([found.fit.p_value() for found in gaps.values()])
     p_values = dict(zip(gaps, adjusted, strict=True))
     ranked = [
@@ -129,6 +131,20 @@ def _against(study: Study, names: Sequence[str], baseline: str) -> dict[str, Jud
     family = {name: pairs for name, pairs in lined.items() if pairs}
     judged = judge_together(study, list(family.values()), study.options.alpha)
     return dict(zip(family, judged, strict=True))
+
+
+def _agreeing(
+    beaten: dict[str, str], ranked: list[str], baseline: str, gaps: dict[str, Judgement]
+) -> dict[str, str]:
+    """Who is beaten, where the verdicts on the baseline have the last word on it."""
+    agreed = {loser: rival for loser, rival in beaten.items() if loser != baseline}
+    for place, name in enumerate(ranked):
+        verdict = gaps[name].verdict if name in gaps else None
+        if verdict == "better" and place < ranked.index(baseline):
+            agreed.setdefault(baseline, name)
+        elif verdict == "worse" and place > ranked.index(baseline):
+            agreed.setdefault(name, baseline)
+    return agreed
 
 
 def _case_set_notes(study: Study, ranked: Sequence[Ranked], baseline: str | None) -> Iterator[Note]:

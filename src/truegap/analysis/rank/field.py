@@ -9,13 +9,15 @@ from truegap.analysis.many_gaps import judge_together, line_up
 from truegap.analysis.study import Study
 from truegap.errors import InputError
 from truegap.scores.cases import Cases
+from truegap.scores.pairs import Pairs
 from truegap.stats.estimate import Estimate, z_quantile
-from truegap.stats.ranking import Standings, fit_standings
-from truegap.stats.sample import Codes, Floats
+from truegap.stats.ranking import Standings, fit_standings, sign_flip_p
+from truegap.stats.sample import Codes, Floats, totals
 
 _MOST_CELLS = 50_000_000
 # How many exact comparisons a ranking may spend on finding who beats whom.
 _TESTS = 600
+_FEW_CLUSTERS = 60
 _SEPARATE = (
     "so they cannot be ranked on the same cases. If those are the same cases, give them the same "
     "ids. If they really are separate sets, add --unpaired."
@@ -78,7 +80,7 @@ def beaten_by(
 
     The true best is beaten at most `alpha` of the time, since it meets each of its rivals at a
     one-sided level of `alpha` over their number. Rough z-scores only choose which rivals to try;
-    the same interval as in `compare` decides, so a rival that is missed can only keep a version in.
+    the same gap as in `compare` decides, so a rival that is missed can only keep a version in.
     """
     alpha = study.options.alpha
     # For two versions this is `compare` itself, so that the two cannot disagree.
@@ -92,7 +94,28 @@ def beaten_by(
         rivals.sort(key=lambda rival: -round(z_scores[rival, loser], 6))
         for rival in rivals[:tries]:
             pairs = line_up(study, names[loser], names[rival])
-            if pairs and judge_together(study, [pairs], level)[0].verdict == "better":
+            if pairs and _beats(study, pairs, level):
                 beaten[names[loser]] = names[rival]
                 break
     return beaten
+
+
+def _beats(study: Study, everything: Pairs, level: float) -> bool:
+    def proven(alpha: float) -> bool:
+        return judge_together(study, [everything], alpha)[0].verdict == "better"
+
+    if proven(level):
+        return True
+    if not (study.cluster and _plain_mean(study)):
+        return False
+    # With a few uneven clusters, Student's t has such long tails that no gap passes a strict
+    # level. There the interval need only hold as in `compare`, and an exact test does the rest.
+    readings = [study.counted_pairs(everything)]
+    if not study.options.missing and (everything.old.unscored or everything.new.unscored):
+        readings.append(everything.failing(study.scores.failure))
+    for sample in map(study.differences, readings):
+        assert sample.clusters is not None
+        sums = totals(sample.clusters, sample.values * sample.counts)
+        if len(sums) > _FEW_CLUSTERS or sign_flip_p(sums) > level:
+            return False
+    return proven(study.options.alpha)

@@ -8,7 +8,7 @@ from truegap.analysis.many_gaps import line_up
 from truegap.analysis.reach import reach
 from truegap.analysis.study import Study
 from truegap.results.ranking import Confirmation, Ranked, Winner
-from truegap.stats.estimate import Estimate
+from truegap.stats.estimate import Estimate, Limits
 from truegap.stats.ranking import Standings, winners_luck
 
 # A lead below this share of the gap worth finding is too near zero to plan around.
@@ -23,29 +23,32 @@ def winner_of(
     baseline: str | None,
     worth: float,
 ) -> Winner:
-    """`ranked` holds the versions of `field` in `order`. The baseline was not picked, so is no rival."""
+    """`ranked` holds the versions of `field` in `order`. The baseline was not one of the picks."""
     scale, options = study.scores.scale, study.options
     places = [place for place, one in zip(order, ranked, strict=True) if one.version != baseline]
     top, *rest = [one for one in ranked if one.version != baseline]
     luck = winners_luck(field.means[places], field.covariance[np.ix_(places, places)], options.seed)
 
-    def corrected(lucky: Estimate, floor: float, ceiling: float) -> Estimate:
-        estimate = min(max(lucky.estimate - luck * scale.direction, floor), ceiling)
-        low, high = min(lucky.low, estimate), max(lucky.high, estimate)
-        return Estimate(estimate, low, high, f"{lucky.method}-less-luck")
-
-    # An interval that holds for every variant at once holds for whichever was picked.
-    cases = study.counted_cases(study.cases[top.version])
-    score = study.score(cases).at(options.alpha / len(places))
+    shift = luck * scale.direction
+    score = _less_luck(
+        top.score, shift, (top.score.low - shift, top.score.high - shift), scale.bounds
+    )
     return Winner(
         version=top.version,
         picked_from=len(places),
         score=top.score,
-        corrected_score=corrected(score, *scale.bounds),
+        corrected_score=score,
         gap=top.gap,
-        corrected_gap=top.gap and corrected(top.gap, -np.inf, np.inf),
+        # The gap's interval holds for every variant at once, and so for whichever was picked.
+        corrected_gap=top.gap and _less_luck(top.gap, shift, (), (-np.inf, np.inf)),
         confirmation=_confirmation(study, top.version, baseline or rest[0].version, luck, worth),
     )
+
+
+def _less_luck(lucky: Estimate, shift: float, also: tuple[float, ...], bounds: Limits) -> Estimate:
+    """The estimate moved by `shift`, in an interval that is widened to hold it and `also`."""
+    ends = np.clip([lucky.estimate - shift, lucky.low, lucky.high, *also], *bounds).tolist()
+    return Estimate(ends[0], min(ends), max(ends), f"{lucky.method}-less-luck")
 
 
 def _confirmation(
