@@ -22,5 +22,13 @@ reading = together(
         type=click.Choice(["content", "id"], case_sensitive=False),
         help="What to trust where one id has different questions. [default: content]",
     ),
+    click.option(
+        "--task", metavar="NAME", multiple=True, help="Which tasks of a run; * stands for any text."
+    ),
+    click.option("--filter", metavar="NAME", help="Which answer filter of lm-evaluation-harness."),
+    click.option(
+        "--split", metavar="NAME", help="Which split of the cases. [default in HELM: test]"
+    ),
+    click.option("--records", metavar="PATH", help="Which list of a JSON file, as in data.rows."),
     click.option("--sheet", metavar="NAME", help="The sheet of a workbook."),
 )

@@ -8,45 +8,109 @@ from truegap.units import counted
 
 
 def by_content(frame: pl.DataFrame, paired: bool) -> tuple[pl.DataFrame, list[Note]]:
-    """Where one id stands for different questions, tell those cases apart by their question."""
-    source = next((name for name in ("_content", "question") if name in frame), None)
-    if source is None:
+    """Where one id stands for different questions, tell those cases apart by their question.
+
+    A harness's ids may be mere positions, so in its logs one question under two ids is paired too.
+    """
+    logs = "_content" in frame and _everywhere(frame, "_content")
+    source = "_content" if logs else "question"
+    if source not in frame or not _doubtful(frame, source, logs):
         return frame, []
     text = pl.col(source).cast(pl.String).str.replace_all(r"\s+", " ").str.strip_chars()
-    rows = frame.select(
-        "case", "version", "_origin", content=text.str.to_lowercase().replace("", None)
+    content = text.str.to_lowercase().replace("", None)
+    rows = frame.select("case", "version", "_origin", content=content).with_row_index("row")
+    # An answer that ended in an error may lack the question that its repeats have.
+    rows = rows.with_columns(
+        pl.col("content").fill_null(pl.col("content").max().over("version", "case"))
     )
-    known = rows.drop_nulls("content")
-    several = known.select("case", "content").unique()["case"]
-    clashing = several.filter(several.is_duplicated()).unique().sort()
-    if clashing.is_empty():
+    known = rows.drop_nulls("content").unique(["version", "case", "content"], keep="first")
+    known = known.with_columns(
+        clash=pl.col("content").n_unique().over("case") > 1,
+        versions=pl.len().over("case", "content"),
+    )
+    loose = pl.col("clash")
+    if logs:
+        everywhere = pl.col("version").n_unique().over("content")
+        loose |= pl.col("versions").max().over("content") < everywhere
+    moved = known.with_columns(loose=loose).filter(pl.col("loose").any().over("content"))
+    if moved.is_empty():
         return frame, []
+    within = known.select("version", "case").is_duplicated().any()
     shared = known.select("version", "content").unique()["content"].is_duplicated().any()
-    within = known.select("version", "case", "content").unique().drop("content").is_duplicated()
-    if paired and not shared and not within.any():
-        first, second = known.filter(case=clashing[0])["content"].unique().sort()[:2]
-        raise InputError(
-            f"The versions use the same ids for different questions. Case {quoted(clashing[0])} "
-            f"is {quoted(first)} in one, and {quoted(second)} in another.\n"
-            "If only the wording of the prompt changed, add --pair-by id. If they are different "
-            "cases, give them different ids and add --unpaired."
-        )
-    moved = known.filter(pl.col("case").is_in(clashing.implode()))["content"].unique()
+    if paired and not shared and not within:
+        raise _all_different(frame, known.filter("clash"))
+    named = _named(moved)
+    keys = ["version", "case", "content"]
+    renamed = rows.join(named.select(*keys, "name"), keys, how="left", maintain_order="left")
+    cases = renamed["name"].fill_null(rows["case"])
+    return frame.with_columns(case=cases), _notes(named, within)
+
+
+def _everywhere(frame: pl.DataFrame, column: str) -> bool:
+    """A table beside a log knows the question only as text."""
+    return frame.select(pl.col(column).count().over("_origin").min() > 0).item() is True
+
+
+def _doubtful(frame: pl.DataFrame, source: str, logs: bool) -> bool:
+    """A quick look, which settles nearly every input."""
+    pairs = frame.select("case", pl.col(source).hash()).filter(frame[source].is_not_null()).unique()
+    return pairs["case"].n_unique() < len(pairs) or (logs and pairs[source].n_unique() < len(pairs))
+
+
+def _named(moved: pl.DataFrame) -> pl.DataFrame:
+    """One id for each question: the first that it had. A question asked twice stays two cases."""
+    moved = moved.sort("versions", "case", descending=[True, False]).with_columns(
+        copy=pl.int_range(pl.len()).over("version", "content")
+    )
+    place = pl.int_range(1, pl.len() + 1).over("case")
     names = (
-        known.filter(pl.col("content").is_in(moved.implode()))
-        .sort("_origin", "version", "case", "content")
-        .unique("content", keep="first", maintain_order=True)
-        .with_columns(place=pl.int_range(1, pl.len() + 1).over("case"))
-        .with_columns(
-            name=pl.when(pl.col("place") == 1)
+        moved.sort("_origin", "version", "case", "content")
+        .unique(["content", "copy"], keep="first", maintain_order=True)
+        .select(
+            "content",
+            "copy",
+            name=pl.when(place == 1)
             .then("case")
-            .otherwise(pl.format("{} (question {})", "case", "place"))
+            .otherwise(pl.format("{} (question {})", "case", place)),
         )
     )
-    renamed = rows["content"].replace_strict(names["content"], names["name"], default=None)
+    return moved.join(names, ["content", "copy"])
+
+
+def _notes(named: pl.DataFrame, within: bool) -> list[Note]:
+    clashing = named.filter("clash")["case"].unique().sort()
+    if clashing.is_empty():
+        others = named.filter(pl.col("case") != pl.col("name"))["name"].unique().sort()
+        message = (
+            f"The versions give different ids to {counted(len(others), 'question')} "
+            f"({listing(others, 3)}). Those cases were paired by their question."
+        )
+        return [Note("paired_by_question", message)]
+    alone = named.filter(pl.col("clash") & (pl.len().over("name") == 1))
+    changed = alone.filter(pl.col("version").n_unique().over("case") > 1)["case"].unique().sort()
     message = (
         f"Different questions share an id in {counted(len(clashing), 'place')} "
-        f"({listing(clashing, 5)}). Those cases were told apart and paired by their question. "
-        "If they are the same cases, reworded, add --pair-by id."
+        f"({listing(clashing, 5)}). Those cases were told apart and paired by their question."
     )
-    return frame.with_columns(case=renamed.fill_null(rows["case"])), [Note("id_clash", message)]
+    if len(changed) and not within:
+        message += (
+            f" The question changed under {listing(changed, 5)}. If it was only reworded, add "
+            "--pair-by id."
+        )
+    return [Note("id_clash", message)]
+
+
+def _all_different(frame: pl.DataFrame, clashes: pl.DataFrame) -> InputError:
+    case = clashes["case"].min()
+    rows = clashes.filter(case=case).sort("row").unique("content", maintain_order=True)["row"]
+    first, second = frame["question"].gather(rows[:2]) if "question" in frame else ("", "")
+    example = (
+        f"Case {quoted(case)} is {quoted(first)} in one, and {quoted(second)} in another."
+        if quoted(first) != quoted(second)
+        else f"Case {quoted(case)} starts alike in both, but its question or its data differ."
+    )
+    return InputError(
+        f"The versions use the same ids for different questions. {example}\n"
+        "If only the wording of the prompt changed, add --pair-by id. If they are different "
+        "cases, give them different ids and add --unpaired."
+    )

@@ -1,9 +1,11 @@
 """What a user can say about how to read results."""
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypedDict
 
+from truegap.errors import InputError, listing
 from truegap.scores.scale import ScaleOption
 
 
@@ -18,6 +20,10 @@ class ReadOptions(TypedDict, total=False):
     where: str | Sequence[str] | None
     pair_by: str | None
     sheet: str | None
+    task: str | Sequence[str] | None
+    filter: str | None
+    split: str | None
+    records: str | None
 
 
 @dataclass(frozen=True)
@@ -27,3 +33,24 @@ class Wanted:
 
     versions: tuple[str, ...] = ()
     columns: tuple[str, ...] = ()
+
+
+class Ambiguous(InputError):
+    """Input that can be read in several ways: with any of `choices` as the keyword `option`."""
+
+    def __init__(self, message: str, option: str = "", choices: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.option, self.choices = option, tuple(choices)
+
+    @classmethod
+    def among(cls, what: str, option: str, choices: Sequence[str]) -> "Ambiguous":
+        """
+        >>> print(Ambiguous.among("a.json has several metrics", "metric", ["f1", "em"]))
+        a.json has several metrics: "f1", "em". Choose one, as in --metric f1
+        """
+        example = shlex.join([flag(option), choices[0]])
+        return cls(f"{what}: {listing(choices, 30)}. Choose one, as in {example}", option, choices)
+
+
+def flag(option: str) -> str:
+    return "--" + option.replace("_", "-")

@@ -1,64 +1,75 @@
 """From a user's sources to the one table of scores."""
 
+import os
 from collections import Counter
-from collections.abc import Sequence
-from pathlib import PurePath
+from collections.abc import Iterable, Iterator, Sequence
 
 import polars as pl
 
 from truegap.errors import InputError, listing, quoted
+from truegap.readers.choices import chosen, chosen_tasks, task_of
 from truegap.readers.identity import by_content
 from truegap.readers.objects import is_path, object_table
-from truegap.readers.options import ReadOptions, Wanted
+from truegap.readers.options import Ambiguous, ReadOptions, Wanted
+from truegap.readers.reported import differences
+from truegap.readers.runs import Files, in_order, runs_of, version_names
 from truegap.readers.sources import file_tables
-from truegap.readers.table import Table
+from truegap.readers.table import NO_METRIC, Table
 from truegap.readers.tidy import Tidy, tidy
 from truegap.render.blocks import Note
 from truegap.scores.scale import find_scale
 from truegap.scores.table import Scores
 from truegap.units import counted
 
+# A folder of a hundred runs must not bring a hundred notes of one kind.
+_NOTES_OF_A_KIND = 4
+
 
 def read(sources: Sequence[object], options: ReadOptions, wanted: Wanted | None = None) -> Scores:
     """Read paths, data frames, mappings and sequences."""
     wanted = wanted or Wanted()
-    tables = read_tables(sources, options)
-    parts = [tidy(table, options, wanted, alone=len(tables) == 1) for table in tables]
-    return combine(parts, options, wanted)
+    return combine(tidy_all(read_tables(sources, options), options, wanted), options, wanted)
 
 
 def read_tables(sources: Sequence[object], options: ReadOptions) -> list[Table]:
     """The cells of each source, before any is given a meaning."""
     if not sources:
         raise InputError("Give at least one file of results.")
+    paths = [os.fspath(source) for source in sources if is_path(source)]
+    if paths.count("-") > 1:
+        raise InputError("Standard input can be read only once. Give a file in place of one -.")
     tables: list[Table] = []
     for place, source in enumerate(sources):
         if is_path(source):
-            tables += file_tables(source, options)
+            others = {os.path.normpath(path) for path in paths if path != os.fspath(source)}
+            tables += file_tables(os.fspath(source), options, others)
         else:
             tables.append(object_table(source, f"source {place + 1}"))
+    for option, form in (("sheet", "workbook"), ("records", "JSON")):
+        if options.get(option) and not any(table.format.startswith(form) for table in tables):
+            raise InputError(f"--{option} is for a {form} file, and there is none. Leave it out.")
     return tables
 
 
+def tidy_all(tables: list[Table], options: ReadOptions, wanted: Wanted) -> list[Tidy]:
+    tables = chosen_tasks(tables, options)
+    return [tidy(*chosen(table, options), wanted, alone=len(tables) == 1) for table in tables]
+
+
 def combine(parts: list[Tidy], options: ReadOptions, wanted: Wanted) -> Scores:
-    """One table from several. Versions of different sources stay apart, whatever their names."""
-    if len({part.metric.casefold() for part in parts if part.table.metrics}) > 1:
-        raise InputError(
-            f"The files are scored by different metrics: {listing({p.metric: 0 for p in parts})}. "
-            "Name one that they share with --metric."
-        )
-    frames, versions = [], []
-    for place, (part, names) in enumerate(zip(parts, _version_names(parts, wanted), strict=True)):
-        columns = {"_origin": pl.lit(place, pl.UInt32)}
-        if None in names:
-            columns["version"] = pl.lit(names[None])
-        elif any(own != name for own, name in names.items()):
-            columns["version"] = pl.col("version").replace_strict(names)
-        frames.append(part.frame.with_columns(**columns))
-        versions += names.values()
+    """One table from several. Versions of different runs stay apart, whatever their names."""
+    first = _leading(parts)
+    runs = runs_of(parts)
+    names = version_names(runs, wanted.versions)
+    parts = [part for files in runs for part in files.parts]
+    frames = [
+        frame.with_columns(_origin=pl.lit(place, pl.UInt32))
+        for place, frame in enumerate(_frames(runs, names))
+    ]
     frame = frames[0] if len(frames) == 1 else pl.concat(frames, how="diagonal_relaxed")
-    notes = [note for part in parts for note in part.notes]
-    if (pair_by := options.get("pair_by") or "content") not in ("content", "id"):
+    versions = tuple(name for own in names for name in own.values())
+    notes = list(_notes(runs, names, whole=not options.get("where")))
+    if (pair_by := str(options.get("pair_by") or "content").lower()) not in ("content", "id"):
         raise InputError(f"--pair-by is {quoted(pair_by)}, but must be content or id.")
     if pair_by == "content":
         frame, clashes = by_content(frame, paired=len(versions) > 1)
@@ -68,63 +79,115 @@ def combine(parts: list[Tidy], options: ReadOptions, wanted: Wanted) -> Scores:
     def where(row: int) -> str:
         return origins[frame["_origin"][row]].locate(frame["_row"][row])
 
-    first = parts[0]
     lower = options.get("lower_is_better")
-    if lower is None and first.metric in first.table.lower_is_better:
+    if lower is None and any(part.metric in part.table.lower_is_better for part in parts):
         lower = True
     keys = {part.table.keyed if part.layout.case else "none" for part in parts}
     return Scores(
         frame=frame,
-        versions=tuple(versions),
+        versions=versions,
         metric=first.metric,
         scale=find_scale(frame["score"], first.metric, where, options.get("scale"), lower),
         origins=origins,
-        names={own: name for part in reversed(parts) for own, name in part.names.items()},
-        notes=tuple(dict.fromkeys([*notes, *_scored_errors(frame)])),
+        names=_column_names(parts),
+        notes=tuple(_few(notes)),
         keyed="id" if first.layout.wide else keys.pop() if len(keys) == 1 else "none",
-        ordered=first.table.ordered if len(parts) == 1 else len(versions) == len(parts),
+        ordered=in_order(runs),
     )
 
 
-def _version_names(parts: list[Tidy], wanted: Wanted) -> list[dict[str | None, str]]:
-    """For each source, the name by which each of its versions will go."""
-    unnamed = [f"version {place + 1}" for place in range(len(parts))]
-    if len(parts) == 2:
-        unnamed = list(wanted.versions) if len(wanted.versions) == 2 else ["old", "new"]
-    choices = [
-        {own: _choices(own or part.table.version or spare, part) for own in part.versions}
-        for part, spare in zip(parts, unnamed, strict=True)
-    ]
-    depth = [dict.fromkeys(part.versions, 0) for part in parts]
-    for _ in range(3):
-        used = Counter(names[own][at[own]] for names, at in zip(choices, depth) for own in at)
-        for names, at in zip(choices, depth, strict=True):
-            for own in at:
-                at[own] += used[names[own][at[own]]] > 1
-    return [
-        {own: names[own][at[own]] + f" ({place + 1})" * (at[own] == 3) for own in at}
-        for place, (names, at) in enumerate(zip(choices, depth, strict=True))
-    ]
+def _leading(parts: list[Tidy]) -> Tidy:
+    """The part whose metric names the result. Logs of one harness must agree on it."""
+    scored = [part for part in parts if part.metric != NO_METRIC] or parts
+    for part in scored:
+        logs = [one for one in scored if one.table.run and one.table.format == part.table.format]
+        metrics = list(dict.fromkeys(one.metric for one in logs))
+        if len({metric.casefold() for metric in metrics}) > 1:
+            what = f"The files are scored by different metrics, {listing(metrics)}"
+            shared = [m for m in part.table.metrics if all(m in one.table.metrics for one in logs)]
+            if shared:
+                raise Ambiguous.among(f"{what}. They share", "metric", shared)
+            raise InputError(f"{what}, and share none. Score them the same way.")
+    return scored[0]
 
 
-def _choices(version: str, part: Tidy) -> list[str]:
-    """Ever longer names for a version, for when another source uses the shorter one."""
-    source = part.table.name
-    stem = PurePath(source).stem
-    if version == stem:
-        return [version, version, source, source]
-    return [version, *(f"{version} ({place})" for place in (stem, source, source))]
+def _frames(runs: list[Files], names: list[dict[str | None, str]]) -> Iterator[pl.DataFrame]:
+    """Each file's rows, with their version, their run's date, and any task."""
+    parts = [part for files in runs for part in files.parts]
+    # Ids start again in each task. With one task a run, the questions show whether they match.
+    by_task = len({task_of(part.table) for part in parts} - {None}) > 1 and (
+        any(len(files.tasks) > 1 for files in runs)
+        or not all("_content" in part.frame for part in parts)
+    )
+    for files, versions in zip(runs, names, strict=True):
+        for part in files.parts:
+            columns = {}
+            if None in part.versions:
+                columns["version"] = pl.lit(versions[None])
+            elif any(own != name for own, name in versions.items()):
+                named = {own: name for own, name in versions.items() if own is not None}
+                columns["version"] = pl.col("version").replace_strict(named)
+            if files.start:
+                columns["date"] = pl.lit(files.start.isoformat())
+            if by_task and (task := task_of(part.table)):
+                columns |= {"case": f"{task}/" + pl.col("case"), "task": pl.lit(task)}
+                if "_content" in part.frame:
+                    columns["_content"] = f"{task}/" + pl.col("_content")
+            elif len(files.parts) > 1 and not part.layout.case:
+                columns["case"] = f"{part.table.name}/" + pl.col("case")
+            yield part.frame.with_columns(**columns)
 
 
-def _scored_errors(frame: pl.DataFrame) -> list[Note]:
+def _column_names(parts: list[Tidy]) -> dict[str, str]:
+    """The frame's column for each name in the sources. A column is shown by its last name here."""
+    aliases = {
+        alias: part.names[column] for part in parts for alias, column in part.table.aliases.items()
+    }
+    return aliases | {own: name for part in reversed(parts) for own, name in part.names.items()}
+
+
+def _notes(runs: list[Files], names: list[dict[str | None, str]], whole: bool) -> Iterator[Note]:
+    """`whole` says that no rows were filtered out, so that a harness's own mean should match."""
+    for files, versions in zip(runs, names, strict=True):
+        for part in files.parts:
+            yield from part.notes
+            yield from differences(part, versions) if whole else ()
+        if len(files.parts) > 1:
+            tasks = sorted(filter(None, files.tasks))
+            yield Note(
+                "files_joined",
+                f"Read {len(files.parts):,} files as one run of {listing(versions.values(), 3)}."
+                + (
+                    f" Every case of its tasks ({listing(tasks, 3)}) counts the same: see each "
+                    "with --by task, or choose with --task."
+                    if len(tasks) > 1
+                    else ""
+                ),
+            )
+    tables = (part for files in runs for part in files.parts if part.table.run is None)
+    if both := sum(_scored_errors(part.frame) for part in tables):
+        yield Note(
+            "scored_errors",
+            f"There is a score beside an error in {counted(both, 'row')}, and the score was "
+            "used. If those answers were never graded, leave their scores empty.",
+        )
+
+
+def _scored_errors(frame: pl.DataFrame) -> int:
     if "error" not in frame:
-        return []
+        return 0
     text = frame["error"].cast(pl.String).str.strip_chars().str.to_lowercase()
     harmless = ["", "0", "false", "no", "none", "null", "nan", "-"]
-    if not (both := (~text.is_in(harmless) & frame["score"].is_not_null()).sum()):
-        return []
-    message = (
-        f"There is a score beside an error in {counted(int(both), 'row')}, and the score was "
-        "used. If those answers were never graded, leave their scores empty."
-    )
-    return [Note("scored_errors", message)]
+    return int((~text.is_in(harmless) & frame["score"].is_not_null()).sum())
+
+
+def _few(notes: Iterable[Note]) -> Iterator[Note]:
+    distinct = list(dict.fromkeys(notes))
+    totals, shown = Counter(note.code for note in distinct), Counter[str]()
+    for note in distinct:
+        shown[note.code] += 1
+        if shown[note.code] < _NOTES_OF_A_KIND or totals[note.code] == _NOTES_OF_A_KIND:
+            yield note
+        elif shown[note.code] == _NOTES_OF_A_KIND:
+            more = totals[note.code] - _NOTES_OF_A_KIND
+            yield Note(note.code, f"{note.message} The like holds {counted(more, 'more time')}.")

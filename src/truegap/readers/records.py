@@ -1,82 +1,100 @@
-"""JSON and JSON Lines from any tool. Nested fields become dotted columns."""
+"""JSON and JSON Lines from any tool."""
 
-import hashlib
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from io import BytesIO
+from itertools import chain, islice
 from typing import Any
 
-import polars as pl
-
-from truegap.errors import InputError, listing
+from truegap.errors import InputError, quoted
+from truegap.readers.columns import record_frame, stacked
+from truegap.readers.json_stream import JsonStream
+from truegap.readers.shapes import Path, find_records
+from truegap.readers.source import Source
 from truegap.readers.table import Table
-from truegap.readers.text import decode
+from truegap.readers.text import to_utf8
+
+_BATCH = 20_000
 
 
-def json_table(data: bytes, name: str, stem: str) -> Table:
-    text = decode(data, name)
-    # Numbers stay text, so that the ids 1.1 and 1.10 stay apart.
-    decoder = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
-    values, lines = [], []
-    for line, row in enumerate(text.split("\n"), 1):
-        if row.strip():
-            try:
-                values.append(decoder.decode(row))
-                lines.append(line)
-            except json.JSONDecodeError as error:
-                if values:
-                    raise InputError(
-                        f"{name}, line {line}: not valid JSON ({error.msg})."
-                    ) from None
-                break
-    if not values:
-        try:
-            values = [decoder.decode(text)]
-        except json.JSONDecodeError as error:
+def json_table(source: Source, wanted: str | None = None) -> Table:
+    """`wanted` is the dotted path of the records, in an object that holds several lists."""
+    name = source.name
+    # A copy, since the line of a row is found only when an error needs it.
+    source = replace(source, file=BytesIO(to_utf8(source.read(), name)))
+    stream = _stream(source)
+    if stream.peek() == "[" and wanted is None:
+        items = (stream.value() for _ in stream.items())
+        frames = [record_frame(batch, name) for batch in _batched(items)]
+        if stream.peek():
             raise InputError(
-                f"{name}, line {error.lineno}: not valid JSON ({error.msg})."
-            ) from None
-    digest = hashlib.sha256(data).hexdigest()
-    if len(values) > 1:
-        frame = record_frame(values, name)
-        return Table(
-            frame, name, "JSON Lines", lambda row: f"line {lines[row]}", stem, sha256=digest
-        )
-    frame = record_frame(_records(values[0], name), name)
-    return Table(frame, name, "JSON", lambda row: f"record {row + 1}", stem, sha256=digest)
-
-
-def _records(value: Any, name: str) -> list[Any]:
-    if isinstance(value, list):
-        return value
-    lists = [
-        key
-        for key, item in value.items()
-        if isinstance(item, list) and item and isinstance(item[0], dict)
-    ]
-    if len(lists) > 1:
-        raise InputError(f"{name} holds several lists of records: {listing(lists)}.")
-    if lists:
-        return list(value[lists[0]])
-    return [
-        {"case": key, **(item if isinstance(item, dict) else {"score": item})}
-        for key, item in value.items()
-    ]
-
-
-def record_frame(records: Iterable[Any], name: str) -> pl.DataFrame:
-    rows = [
-        dict(_flat(record if isinstance(record, Mapping) else {"score": record}))
-        for record in records
-    ]
-    columns = dict.fromkeys(key for row in rows for key in row)
-    return pl.DataFrame(
-        {key: pl.Series([row.get(key) for row in rows], dtype=pl.String) for key in columns}
+                f"{stream.where}: more follows the end of the list. Write one list of records, or "
+                "one record a line."
+            )
+        frame = stacked(frames, name)
+        return Table(frame, name, "JSON", lambda row: _line_at(source, (row,)), source.stem)
+    first = stream.value()
+    if stream.peek():
+        if wanted is not None:
+            raise InputError(f"{name} has one record a line, so --records has nothing to choose.")
+        frames = [record_frame(batch, name) for batch in chain([[first]], stream.batches())]
+        frame = stacked(frames, name)
+        return Table(frame, name, "JSON Lines", lambda row: _line_of(source, row), source.stem)
+    found = find_records(first, name, wanted)
+    frame = stacked([record_frame(batch, name) for batch in _batched(iter(found.records))], name)
+    return Table(
+        frame,
+        name,
+        "JSON",
+        lambda row: _line_at(source, found.path(row)),
+        found.version or source.stem,
+        notes=found.notes,
     )
 
 
-def _flat(record: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, str | None]]:
-    for key, value in record.items():
-        if isinstance(value, Mapping):
-            yield from _flat(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", None if value is None else str(value)
+def _stream(source: Source) -> JsonStream:
+    # Numbers stay text, so that the ids 1.1 and 1.10 stay apart.
+    decoder = json.JSONDecoder(
+        parse_float=str, parse_int=str, parse_constant=str, object_pairs_hook=_without_loss
+    )
+    return JsonStream(source, decoder)
+
+
+def _without_loss(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(
+            f"the key {quoted(key)} appears twice in one object, here or within. Keep one of "
+            "them, or give the repeats of a case as a list."
+        )
+    return found
+
+
+def _batched(records: Iterator[Any]) -> Iterator[list[Any]]:
+    while batch := list(islice(records, _BATCH)):
+        yield batch
+
+
+def _line_of(source: Source, row: int) -> str:
+    """Where a record of JSON Lines starts."""
+    stream = _stream(source)
+    for _ in range(row):
+        stream.value()
+    stream.peek()
+    return f"line {stream.line}"
+
+
+def _line_at(source: Source, path: Path) -> str:
+    """Where the value at a path of keys and positions starts."""
+    stream = _stream(source)
+    for step in path:
+        steps = stream.members() if stream.peek() == "{" else enumerate(stream.items())
+        for here in steps:
+            if here in (step, (step, None)):
+                break
+            stream.value()
+    stream.peek()
+    return f"line {stream.line}"

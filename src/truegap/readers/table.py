@@ -2,11 +2,35 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 
 import polars as pl
 
 from truegap.render.blocks import Note
+
+# The one, empty, metric of a log in which no answer was scored.
+NO_METRIC = "(no scores)"
+
+
+@dataclass(frozen=True)
+class Run:
+    """What a harness's log says of the run that wrote it. `date` is in ISO 8601."""
+
+    model: str | None = None
+    task: str | None = None
+    id: str | None = None
+    date: str | None = None
+
+
+@dataclass(frozen=True)
+class Reported:
+    """A mean that a harness prints for the rows that match `where`, and why ours may differ."""
+
+    metric: str
+    mean: float
+    why: str
+    where: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,3 +57,13 @@ class Table:
     decimal_comma: bool = False
     sha256: str | None = None
     notes: tuple[Note, ...] = ()
+    # The file, and the folder or pattern that led to it if it was not named itself.
+    path: Path | None = None
+    found_in: str | None = None
+    # The rest is set by the readers of harnesses' logs.
+    run: Run | None = None
+    # Columns whose values must not be mixed, each with the value to take unless told, if any.
+    choices: Mapping[str, str | None] = field(default_factory=dict)
+    # Other names by which a user may know a column, such as its path in the log.
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    reported: tuple[Reported, ...] = ()
