@@ -17,6 +17,7 @@ from truegap.stats.roots import solve
 MOST_CASES = 10**10
 # The textbook figure stands while the real analysis comes this close to what was asked for.
 _POWER_SHORT, _POWER_OVER, _MARGIN_OFF = 0.01, 0.02, 0.02
+_SAFE_SIDE = 0.1
 # The variance of a count at which its steps no longer matter.
 _SMOOTH = 2000
 
@@ -45,7 +46,7 @@ def cases_needed(design: Design) -> int | None:
     """
     if design.grader.j <= 0 or (formula := formula_cases(design)) > MOST_CASES:
         return None
-    if _has_formula(design) and _stands(design, cases := max(ceil(formula - 1e-9), 1)):
+    if has_formula(design) and _stands(design, cases := max(ceil(formula - 1e-9), 1)):
         return cases
     step = design.cluster_size
 
@@ -99,7 +100,11 @@ def detectable(design: Design, cases: int) -> float | None:
         return None
     least = room * 1e-9
     size = solve(lambda size: sqrt(cases / (formula_cases(sized(size)) or 1e-9)) - 1, least, room)
-    if _has_formula(design) and power_with(sized(size), cases) >= design.power - _POWER_SHORT:
+    target = design.allowed or abs(design.gap)
+    # The formula may err on the safe side, but not so far as to put a target in reach out of it.
+    agrees = not 0 < target < size or cases < (cases_needed(design) or inf)
+    spare = power_with(sized(size), cases) - design.power
+    if has_formula(design) and agrees and -_POWER_SHORT <= spare <= _SAFE_SIDE:
         return size
     top = size
     while surplus(top) < 0:
@@ -131,7 +136,8 @@ def fewest(surplus: Callable[[int], float], guess: float, least: int, most: int)
     return high
 
 
-def _has_formula(design: Design) -> bool:
+def has_formula(design: Design) -> bool:
+    """Whether a textbook formula describes the interval that will be used."""
     return design.pass_fail and not design.clustered and not design.cautious
 
 

@@ -1,0 +1,67 @@
+// Asks the server for the plan as the inputs change. No figure is worked out here.
+"use strict";
+
+const form = document.querySelector("form");
+const byId = (id) => document.getElementById(id);
+// A half-typed value is often wrong, so an error waits for a pause in the typing.
+const TYPING = 80;
+const PAUSE = 450;
+let timer;
+let asking = false;
+
+function query() {
+  return new URLSearchParams([...new FormData(form)].filter(([, value]) => value.trim())).toString();
+}
+
+// One request at a time, so that a slow plan cannot queue others up or overwrite a newer one.
+async function update() {
+  if (asking) return;
+  asking = true;
+  const asked = query();
+  history.replaceState(null, "", `?${asked || "old="}`);
+  const answer = await fetch(`answer?${asked}`)
+    .then((response) => response.json())
+    .catch(() => ({ error: "The calculator did not answer. Is truegap calculator still running?" }));
+  asking = false;
+  clearTimeout(timer);
+  if (asked !== query()) update();
+  else timer = setTimeout(() => show(answer), answer.error ? PAUSE : 0);
+}
+
+function show({ command, html = "", summary, error, field }) {
+  for (const place of form.querySelectorAll(".error")) {
+    const name = place.id.replace(/-error$/, "");
+    const text = name === field ? error : "";
+    if (place.textContent !== text) place.textContent = text;
+    byId(name)?.setAttribute("aria-invalid", name === field);
+    if (text) place.closest("details")?.setAttribute("open", "");
+  }
+  byId("result").innerHTML = html;
+  byId("problem").textContent = error && `No plan yet. ${error}`;
+  byId("summary").textContent = summary || error;
+  if (command) byId("command").textContent = command;
+  byId("copy").textContent = "Copy";
+  byId("answer").removeAttribute("aria-busy");
+}
+
+function changed(event) {
+  if (event.type === "submit") event.preventDefault();
+  byId("answer").setAttribute("aria-busy", true);
+  clearTimeout(timer);
+  timer = setTimeout(update, TYPING);
+}
+
+form.addEventListener("input", changed);
+form.addEventListener("submit", changed);
+byId("submit").hidden = true;
+byId("copy").hidden = false;
+byId("copy").addEventListener("click", () =>
+  navigator.clipboard.writeText(byId("command").textContent).then(
+    () => (byId("copy").textContent = "Copied"),
+    () => getSelection().selectAllChildren(byId("command")),
+  ),
+);
+new IntersectionObserver(
+  ([seen]) => byId("summary").classList.toggle("spare", seen.isIntersecting),
+  { rootMargin: "0px 0px -160px 0px" },
+).observe(byId("answer"));
