@@ -53,6 +53,9 @@ FITS = {
     "guarded ratio": lambda old, new, _: fit_mean_ratio(old, new, True, TIMEOUT),
     "p95": lambda old, new, _: fit_quantile(new, 0.95),
     "median ratio": lambda old, new, _: fit_quantile_ratio(old, new, 0.5),
+    "paired median ratio": lambda old, new, _: fit_quantile_ratio(
+        old, new.with_values(old.values + new.values / 9), 0.5, paired=True
+    ),
 }
 
 

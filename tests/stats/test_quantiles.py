@@ -62,3 +62,27 @@ def test_weights_move_the_quantile():
 
 def test_there_is_no_ratio_to_a_quantile_of_zero():
     assert fit_quantile_ratio(Sample.of([0] * 100), ranks(100), 0.95) is None
+
+
+@pytest.mark.parametrize("clusters", [None, np.arange(300) // 3])
+def test_pairing_narrows_a_ratio_only_if_the_same_cases_are_slow(clusters):
+    latencies = np.random.default_rng(0).lognormal(0, 0.5, 300)
+    old = Sample(latencies, np.ones(300), clusters)
+
+    def narrowing(values):
+        fits = (fit_quantile_ratio(old, old.with_values(values), 0.9, paired) for paired in (1, 0))
+        return np.divide(*(fit.at(0.05).margin for fit in fits))
+
+    assert narrowing(latencies * 1.05) < 0.5
+    assert narrowing(1 / latencies) == 1
+
+
+def test_a_paired_ratio_holds_when_a_few_cases_become_very_slow():
+    rng = np.random.default_rng(0)
+    # With 3% far beyond the rest, the new p95 is the old quantile at 0.95 / 0.97.
+    truth, covered = 1 / 0.97, 0
+    for old in rng.random((300, 200)):
+        new = np.where(rng.random(200) < 0.03, 10, old)
+        fit = fit_quantile_ratio(Sample.of(old), Sample.of(new), 0.95, paired=True)
+        covered += fit.at(0.05).side(truth) == 0
+    assert covered / 300 >= 0.93

@@ -1,15 +1,19 @@
 """Quantiles such as p95, from order statistics. They assume nothing about the distribution."""
 
 from bisect import bisect_left
-from math import inf
+from math import inf, isinf, prod, sqrt
 
 import numpy as np
 from scipy.special import betainc
 
-from truegap.stats.estimate import Fit, Limits, alpha_of, difference, t_quantile
+from truegap.stats.clusters import carriers
+from truegap.stats.estimate import Fit, Limits, alpha_of, t_quantile
 from truegap.stats.means import effective_cases
-from truegap.stats.sample import Sample
+from truegap.stats.sample import Floats, Sample, totals
 from truegap.stats.unbounded import exponential, logarithm
+
+# Cases in the tail that are assumed to disagree, beyond those seen.
+_DOUBT = 2
 
 
 def fit_quantile(sample: Sample, q: float) -> Fit:
@@ -47,16 +51,56 @@ def fit_quantile(sample: Sample, q: float) -> Fit:
     return Fit(estimate, "order-statistics", limits)
 
 
-def fit_quantile_ratio(old: Sample, new: Sample, q: float) -> Fit | None:
+def fit_quantile_ratio(old: Sample, new: Sample, q: float, paired: bool = False) -> Fit | None:
     """The new quantile over the old, by MOVER on the logs; None unless both are positive.
 
-    It ignores pairing, which errs on the wide side. Where a quantile has no upper limit, the ratio
-    runs from 0 to infinity.
+    `paired` samples hold the same cases in the same order, or else number their clusters alike;
+    the more their tails agree, the narrower the interval. Where a quantile has no upper limit, the
+    ratio runs from 0 to infinity.
     """
     old_fit, new_fit = fit_quantile(old, q), fit_quantile(new, q)
     if min(old_fit.estimate, new_fit.estimate) <= 0:
         return None
-    return exponential(difference(logarithm(new_fit), logarithm(old_fit), "mover-order-statistics"))
+    tails = _tail(old, old_fit.estimate), _tail(new, new_fit.estimate)
+    correlation = _correlation(*tails) if paired else 0.0
+    old_log, new_log = logarithm(old_fit), logarithm(new_fit)
+    centre = new_log.estimate - old_log.estimate
+
+    def joined(one: float, other: float) -> float:
+        if isinf(one + other):
+            return inf
+        # Without the cap, a longer reach on one side could shorten the two together.
+        short, long = sorted((one, other))
+        short = max(short, correlation * long)
+        return sqrt(short**2 + long**2 - 2 * correlation * short * long)
+
+    def limits(alpha: float) -> Limits:
+        (old_low, old_high), (new_low, new_high) = old_log.limits(alpha), new_log.limits(alpha)
+        return (
+            centre - joined(new_log.estimate - new_low, old_high - old_log.estimate),
+            centre + joined(new_high - new_log.estimate, old_log.estimate - old_low),
+        )
+
+    return exponential(Fit(centre, "mover-order-statistics", limits))
+
+
+def _correlation(old: Sample, new: Sample) -> float:
+    """How far the same cases lie in both tails, discounted where few of them show it."""
+    (old_pulls, counts), (new_pulls, _) = _pulls(old), _pulls(new)
+    shared = float((counts * old_pulls) @ new_pulls)
+    if shared <= 0:
+        return 0.0
+    spreads = (float((counts * pulls) @ pulls) for pulls in (old_pulls, new_pulls))
+    few = min(carriers(old_pulls, counts), carriers(new_pulls, counts))
+    return shared / sqrt(prod(spreads)) * few / (few + _DOUBT)
+
+
+def _pulls(sample: Sample) -> tuple[Floats, Floats | float]:
+    """What each case, or else each cluster, adds to the mean, and how many are like it."""
+    pulls = (sample.values - sample.mean) * sample.weights
+    if sample.clusters is None:
+        return pulls / np.maximum(sample.counts, 1), sample.counts
+    return totals(sample.clusters, pulls), 1.0
 
 
 def _tail(sample: Sample, cut: float) -> Sample:
