@@ -1,0 +1,1 @@
+"""The coverage study: how often each default interval and verdict is right."""
