@@ -1,6 +1,7 @@
 """Many gaps judged together, as `rank` and `history` need."""
 
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from truegap.analysis.options import StudyOptions
 from truegap.analysis.study import Study
@@ -12,6 +13,9 @@ from truegap.scores.pairs import Pairs
 from truegap.scores.table import Scores
 from truegap.stats.estimate import Fit
 from truegap.stats.multiple import holm
+
+if TYPE_CHECKING:
+    from truegap.results.correction import Correction
 
 
 def refuse_unsuited(scores: Scores, given: StudyOptions, command: str) -> None:
@@ -33,6 +37,15 @@ def scored_versions(study: Study) -> tuple[list[str], list[Note]]:
     message = f"Left out {listing(empty)}: no answer has a score. Look for errors in the run."
     notes = [Note("nothing_scored", message)] * bool(empty)
     return [name for name in study.cases if name not in empty], notes
+
+
+def correction_of(study: Study, names: Sequence[str]) -> "Correction | None":
+    """What the grader alone says of these versions, where the study corrects for it."""
+    if not study.corrected:
+        return None
+    from truegap.analysis.corrected import score_correction
+
+    return score_correction(study, [study.cases[name] for name in names])
 
 
 def line_up(study: Study, old: str, new: str) -> Pairs | None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from math import ceil, isfinite
+from typing import TYPE_CHECKING, cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -18,6 +19,9 @@ from truegap.scores.cases import Cases
 from truegap.scores.pairs import Pairs
 from truegap.stats.estimate import Fit, alpha_of, z_quantile
 from truegap.stats.sequential import boundary, cases_to_cross, cases_to_win, fit_betting
+
+if TYPE_CHECKING:
+    from truegap.analysis.corrected.study import CorrectedStudy
 
 _LOOKS_DRAWN = 20
 # Every slice asks how far the whole comparison has come, and the answer takes a join.
@@ -38,7 +42,10 @@ def progress(study: Study) -> int:
     """How many cases carry the evidence so far: scored in both versions, or labelled."""
     if study not in _PROGRESS:
         pairs = study.counted_pairs(study.pair(*study.scores.versions))
-        _PROGRESS[study] = max(min(pairs.old.size, pairs.new.size), 1)
+        cases = min(pairs.old.size, pairs.new.size)
+        if study.corrected:
+            cases = cast("CorrectedStudy", study).labelled(pairs)
+        _PROGRESS[study] = max(cases, 1)
     return _PROGRESS[study]
 
 
@@ -89,7 +96,8 @@ def decide(study: Study, everything: Pairs, found: Judgement, worth: float | Non
     """Whether to stop, and if not, about how many more cases it will take."""
     budget, cases = study.options.budget, progress(study)
     # A case that gave an error has been paid for, though it carries no evidence.
-    run = cases if study.corrected else _run(everything)
+    labelled = cases < min(found.pairs.old.size, found.pairs.new.size)
+    run = cases if labelled else _run(everything)
     spent = budget is not None and run >= budget
     decision = clear(study, found, worth) or ("budget_spent" if spent else "continue")
     section = Sequential(
@@ -100,7 +108,7 @@ def decide(study: Study, everything: Pairs, found: Judgement, worth: float | Non
         gap_worth_having=worth,
         path=tuple(_path(study, found)),
         gains=_gains(study, found),
-        noun="cases" if everything.paired else "cases for each version",
+        noun="labelled " * labelled + "cases" + " for each version" * (not everything.paired),
         advice=_advice(study),
         unit=study.scores.scale.unit,
         notes=tuple(_notes(cases, budget)),

@@ -6,6 +6,7 @@ from typing import Literal
 
 from truegap.render.blocks import Block, Detail, Heading, Headline, Intervals, Text
 from truegap.results.base import Result
+from truegap.results.correction import Correction
 from truegap.results.scoring import Metric, VersionScore
 from truegap.results.tables import short_table
 from truegap.results.words import TONES, Verdict, gap_text, row, score_text
@@ -62,7 +63,7 @@ class Ranking(Result):
     winner: Winner
     confidence: float
     design: Literal["paired", "unpaired"]
-    corrected: bool
+    correction: Correction | None
     clusters: int | None
     seed: int
     metric: Metric
@@ -76,6 +77,7 @@ class Ranking(Result):
             yield from self._gaps()
         if evidence := " ".join(self._evidence()):
             yield Text(evidence)
+        yield from self.correction.blocks() if self.correction else ()
         yield from map(Text, (*self._luck(), *self._next_step()))
 
     def small_print(self) -> Iterable[str]:
@@ -162,8 +164,6 @@ class Ranking(Result):
                 f"The cases come in {self.clusters:,} clusters, and the ranking holds for other "
                 "clusters like them. To speak of these clusters alone, use --cluster none."
             )
-        if self.corrected:
-            yield "Scores and gaps are corrected for the grader's mistakes."
         if self.design == "paired" and not all(one.could_be_best for one in self.versions):
             yield "Versions are compared case by case, so one can be out though intervals overlap."
 
@@ -171,6 +171,7 @@ class Ranking(Result):
         winner, unit = self.winner, self.metric.unit
         if winner.picked_from == 1:
             return
+        among = counted(winner.picked_from, "version" if self.baseline is None else "variant")
         shown = unit.showing(winner.score.margin)
         lucky = shown.score(winner.score.estimate)
         expect = score_text(winner.corrected_score, unit)
@@ -180,7 +181,7 @@ class Ranking(Result):
             yield f"Being picked adds next to nothing to the score of {winner.version}."
         else:
             yield (
-                f"The top score of {winner.picked_from:,} is partly luck: {winner.version} scored "
+                f"The top score among {among} is partly luck: {winner.version} scored "
                 f"{lucky}, but on fresh cases expect about {expect}."
             )
 
@@ -190,14 +191,12 @@ class Ranking(Result):
         gap = self.metric.unit.size(plan.gap)
         cases = f"about {about(plan.cases)} fresh cases" + " each" * (self.design == "unpaired")
         cases += " from new clusters" * bool(self.clusters)
-        cases += ", labelled at the same rate" * self.corrected
-        picked = self.winner.picked_from > 1
-        whose = "its" if picked else f"{self.winner.version}'s"
+        cases += ", labelled at the same rate" * bool(self.correction)
+        who = "it" if self.winner.picked_from > 1 else self.winner.version
         if plan.leads:
-            yield f"If {whose} lead of {gap} over {plan.against} is real, {cases} would confirm it."
+            yield f"If {who} really leads {plan.against} by {gap}, {cases} would confirm that."
         else:
             yield (
-                f"{'Its' if picked else whose} lead over {plan.against} is "
-                f"too slight to confirm. To find a gap of {gap} between the two would take "
-                f"{cases}."
+                f"There is no lead over {plan.against} worth confirming. To find a gap of {gap} "
+                f"between the two would take {cases}."
             )

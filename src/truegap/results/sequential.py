@@ -1,7 +1,7 @@
 """The part of a sequential comparison that says whether to stop."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from truegap.render.blocks import Block, Headline, Lines, Series, Text, Tone
@@ -50,12 +50,18 @@ class Sequential(Section):
     advice: str = field(metadata=HIDDEN)
     unit: Unit = field(metadata=HIDDEN)
 
+    def awaiting_guards(self) -> "Sequential":
+        """The decision when a guard is not yet proven either way: a gain is no reason to stop."""
+        if self.decision != "better" or (self.budget is not None and self.cases >= self.budget):
+            return self
+        return replace(self, decision="continue", stop=False)
+
     def headline(self, reason: str) -> Headline:
         decision, tone = HEADLINES[self.decision]
         return Headline(decision, reason, tone)
 
     def blocks(self) -> Iterator[Block]:
-        yield from self.chart()
+        yield from self._chart()
         budget = "" if self.budget is None else f" of a budget of {self.budget:,}"
         if self.budget is not None and self.cases > self.budget:
             budget = f", past the budget of {self.budget:,}"
@@ -68,7 +74,7 @@ class Sequential(Section):
             quiet=True,
         )
 
-    def chart(self) -> Iterator[Block]:
+    def _chart(self) -> Iterator[Block]:
         if len(self.path) > 1:
             gaps = [look.gap for look in self.path]
             line = Series(
@@ -86,9 +92,9 @@ class Sequential(Section):
         if self.decision == "continue":
             yield from self._how_many()
         else:
-            yield from self.meaning()
+            yield from self._meaning()
 
-    def meaning(self) -> Iterator[str]:
+    def _meaning(self) -> Iterator[str]:
         """What a decision to stop does and does not show."""
         size, (least, most), worth = self.unit.size, self.gains, self.gap_worth_having
         if self.decision in ("better", "worse"):
@@ -110,6 +116,7 @@ class Sequential(Section):
 
     def _how_many(self) -> Iterator[str]:
         if self.more_cases is None or self.assumed_gap is None:
+            yield "The gain is proven, but a guard is not yet, and more cases may settle it."
             return
         gap = f"{self.unit.size(self.assumed_gap)}" if self.assumed_gap else "zero"
         if self.budget_may_suffice is False:

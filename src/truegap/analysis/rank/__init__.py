@@ -7,6 +7,7 @@ from typing import Unpack
 
 from truegap.analysis.caveats import case_notes
 from truegap.analysis.many_gaps import (
+    correction_of,
     judge_together,
     line_up,
     notes_of,
@@ -88,8 +89,10 @@ def ranking(study: Study, baseline: str | None = None, gap: Amount | None = None
         for one in (scores[place] for place in order)
     ]
     winner = winner_of(study, ranked, field, order, baseline, worth)
+    correction = correction_of(study, [one.version for one in ranked])
     notes = [
         *study.notes,
+        *(correction.notes if correction else ()),
         *left_out,
         *case_notes(study, [study.cases[name] for name in names]),
         *notes_of(list(gaps.values())),
@@ -102,7 +105,7 @@ def ranking(study: Study, baseline: str | None = None, gap: Amount | None = None
         winner=winner,
         confidence=study.options.confidence,
         design="unpaired" if study.options.unpaired else "paired",
-        corrected=study.corrected,
+        correction=correction,
         clusters=worth_in_cases(study.sample(sides[order[0]]))[0] if study.cluster else None,
         seed=study.options.seed,
         metric=metric_of(study),
