@@ -21,9 +21,16 @@ def rater_column(columns: Iterable[str]) -> str | None:
     return next((column for column in columns if key(column) in _RATER), None)
 
 
+def as_text(cells: pl.Series) -> pl.Series:
+    """Any column as a rater would read it."""
+    if cells.dtype.is_nested():
+        cells = pl.Series([None if cell is None else str(cell) for cell in cells.to_list()])
+    return cells.cast(pl.String).fill_null("")
+
+
 def squeezed(cells: pl.Series) -> pl.Series:
     """Text without what saving it can change: line endings and other white space."""
-    return cells.cast(pl.String).fill_null("").str.replace_all(r"\s+", " ").str.strip_chars()
+    return as_text(cells).str.replace_all(r"\s+", " ").str.strip_chars()
 
 
 def fingerprints(frame: pl.DataFrame, columns: Sequence[str]) -> pl.Series:
@@ -53,3 +60,12 @@ def answer_table(scores: Scores) -> pl.DataFrame:
     return frame.group_by("row", maintain_order=True).agg(
         pl.col("case", "version").first(), pl.col("score").mean().round_sig_figs(13)
     )
+
+
+def answer_lengths(scores: Scores) -> pl.Series:
+    """The length of each row's answer, where it is known."""
+    if "length" in scores.frame:
+        return scores.numbers("length")
+    if "answer" in scores.frame:
+        return as_text(scores.frame["answer"]).str.len_chars().cast(pl.Float64)
+    return pl.repeat(None, scores.frame.height, dtype=pl.Float64, eager=True)

@@ -149,11 +149,15 @@ def _answers(
         known = known.with_columns(scores.text("repeat"))
         on.append("repeat")
     if texts := "answer" in frame and "answer" in scores.frame:
-        known = known.with_columns(text=squeezed(scores.frame["answer"]))
+        known = known.with_columns(
+            text=squeezed(scores.frame["answer"]), unknown=scores.frame["answer"].is_null()
+        )
         frame = frame.with_columns(given=squeezed(frame["answer"]))
     found = frame.with_row_index("at").join(known.unique("number"), on=on, nulls_equal=True)
     if texts:
-        same = found.filter((pl.col("given") == pl.col("text")) | (pl.col("given") == ""))
+        same = found.filter(
+            (pl.col("given") == pl.col("text")) | (pl.col("given") == "") | pl.col("unknown")
+        )
         if not (changed := found.join(same, on="at", how="anti").sort("at")).is_empty():
             row = changed.row(0, named=True)
             raise InputError(

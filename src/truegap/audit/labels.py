@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from truegap.audit.answers import answer_numbers, rater_column
+from truegap.audit.store import is_audit, opened
 from truegap.audit.values import is_binary, to_labels, vote
 from truegap.errors import InputError, listing, quoted
 from truegap.readers.objects import is_path
@@ -25,10 +26,12 @@ class Draw:
 
     `strata` has `case`, `stratum` and `drawn` for every case that could have been. `identical`
     lists the cases that were skipped because both versions gave the same answer and evidence.
+    `rows` are those of the scores that hold each case's picked answers.
     """
 
     strata: pl.DataFrame
     identical: pl.Series
+    rows: pl.Series
     versions: tuple[str, ...]
     rounds: int
     budget: int | None = None
@@ -61,6 +64,11 @@ def read_labels(scores: Scores, labels: object) -> Labels:
             f"--labels names {quoted(labels)}, which is neither a file nor a column. "
             f"The columns are {listing(scores.columns, 20)}."
         )
+    elif is_path(labels) and is_audit(labels):
+        from truegap.audit.audited import labels_for
+
+        with opened(labels) as audit:
+            found = labels_for(scores, audit)
     else:
         from truegap.audit.label_tables import match_table
 

@@ -1,10 +1,12 @@
 """What a person may write as a label, and how several people's labels become one."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import polars as pl
 
 from truegap.errors import InputError, quoted
+from truegap.render.blocks import Tone
 from truegap.scores.scale import Scale
 from truegap.scores.values import WORDS, to_numbers
 
@@ -34,13 +36,13 @@ def to_labels(
             cells = cells.set(ambiguous, None)
         if (unfit := words.is_in(_unfit_words(scale))).any():
             row = cells.is_in(spellings.filter(unfit).implode()).arg_true()[0]
-            raise _refusal(where(row), cells[row], scale)
+            raise off_scale(where(row), cells[row], scale)
         if scale.pass_fail and not words.is_in(["c", "i"]).any() and (words == "p").any():
             cells = cells.replace(spellings.filter(words == "p"), "pass")
     values = to_numbers(cells, where, "label", decimal_comma)
     if (outside := (values < scale.low) | (values > scale.high)).any():
         row = outside.arg_true()[0]
-        raise _refusal(where(row), cells[row], scale)
+        raise off_scale(where(row), cells[row], scale)
     return pl.DataFrame({"value": values, "ambiguous": ambiguous})
 
 
@@ -81,8 +83,47 @@ def _unfit_words(scale: Scale) -> list[str]:
     return [word for word in (*WORDS, "p") if word not in _NEUTRAL] * scale.lower_is_better
 
 
-def _refusal(place: str, cell: object, scale: Scale) -> InputError:
+def off_scale(place: str, cell: object, scale: Scale) -> InputError:
     return InputError(
         f"{place}: the label {quoted(cell)} is not on the scale of the scores ({scale}). "
         f"Write {allowed_labels(scale)}."
     )
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A label that a rater can pick with a `key`. A `value` of None is ambiguous."""
+
+    name: str
+    value: float | None
+    key: str
+    tone: Tone = "plain"
+
+
+def choices(scale: Scale) -> list[Choice]:
+    """The labels to offer. On a scale too long for a key each, the rater types a number."""
+    found = []
+    if scale.pass_fail and scale.lower_is_better:
+        found = [Choice("yes", 1.0, "y", "bad"), Choice("no", 0.0, "n", "good")]
+    elif scale.bounds == (0, 1) and not scale.lower_is_better:
+        between = [Choice("partial", 0.5, "h")] * (not scale.pass_fail)
+        found = [Choice("pass", 1.0, "p", "good"), *between, Choice("fail", 0.0, "f", "bad")]
+    elif 0 <= scale.low < scale.high - 1 <= 9 and not (scale.low % 1 or scale.high % 1):
+        steps = range(int(scale.low), int(scale.high) + 1)
+        found = [Choice(str(step), float(step), "t" if step == 10 else str(step)) for step in steps]
+    return [*found, Choice("ambiguous", None, "a", "unsure")]
+
+
+def label_name(value: float | None, scale: Scale) -> str:
+    """
+    >>> label_name(1, Scale(0, 1, True)), label_name(2.5, Scale(1, 5))
+    ('pass', '2.5')
+    """
+    return next((one.name for one in choices(scale) if one.value == value), "") or f"{value:.3g}"
+
+
+def fits(value: float | None, scale: Scale) -> bool:
+    """Whether one rater can give this label."""
+    if value is None:
+        return True
+    return value in (0, 1) if scale.pass_fail else scale.low <= value <= scale.high

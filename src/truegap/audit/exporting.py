@@ -1,0 +1,114 @@
+"""`audit export`: a blind sheet to label, or every label with its history."""
+
+import os
+from pathlib import Path
+
+from truegap.audit.importing import filled_rows, read_sheet
+from truegap.audit.ledger import Ledger
+from truegap.audit.rubrics import rubric_texts
+from truegap.audit.sheets import LONGEST_CELL, Row, sheet_id, write_sheet
+from truegap.audit.store import opened
+from truegap.audit.values import allowed_labels, choices, label_name
+from truegap.errors import InputError
+from truegap.files import FileName
+from truegap.render.blocks import Note
+from truegap.results.audit_steps import Exported
+from truegap.units import counted
+
+_TO_FILL = ("label", "comment", "rubric")
+_HISTORY = (
+    *("item", "case", "version", "round", "rater", "kind", "label", "comment", "counts"),
+    *("final_label", "time", "source", "rubric_version", "rubric"),
+)
+
+
+def export(
+    audit: FileName, sheet: FileName, *, rater: str | None = None, history: bool = False
+) -> Exported:
+    """Write a blind CSV or xlsx sheet of the drawn answers; with `rater`, of those left to them.
+
+    `history` writes every label ever given instead, with its case and version.
+    """
+    with opened(audit) as file:
+        ledger, scale = Ledger(file), file.settings.scale
+        name = None if rater is None else ledger.rater(rater)
+        _refuse_losing(Path(sheet), ledger)
+        header, rows = _history(ledger, name) if history else _blind(ledger, name)
+    offered = [choice.name for choice in choices(scale) if not history]
+    write_sheet(sheet, header, rows, offered)
+    notes = []
+    if long := sum(len(cell) > LONGEST_CELL for row in rows for cell in row):
+        message = (
+            f"Cut {counted(long, 'text')} to the {LONGEST_CELL:,} characters that fit in a cell. "
+            "truegap audit label shows them whole."
+        )
+        notes.append(Note("long_texts", message))
+    return Exported(
+        file=os.fspath(audit),
+        sheet=os.fspath(sheet),
+        rows=len(rows),
+        history=history,
+        allowed=allowed_labels(scale),
+        rater=name,
+        notes=tuple(notes),
+    )
+
+
+def _blind(ledger: Ledger, rater: str | None) -> tuple[Row, list[Row]]:
+    audit, rubric = ledger.audit, ledger.rubric
+    wanted = set(audit.item_ids() if rater is None else ledger.queue("label", rater))
+    if not wanted:
+        raise InputError(f"{rater} has labelled every answer in {audit.name}.")
+    shown = [
+        f"{name} (evidence)" if name.casefold() in ("item", *_TO_FILL) else name
+        for name in audit.settings.shown
+    ]
+    rows: list[Row] = [
+        (sheet_id(item.id, rubric.version), *item.texts.values(), "", "", rubric.text)
+        for item in audit.items()
+        if item.id in wanted
+    ]
+    return ("item", *shown, *_TO_FILL), rows
+
+
+def _history(ledger: Ledger, rater: str | None) -> tuple[Row, list[Row]]:
+    audit, scale = ledger.audit, ledger.audit.settings.scale
+    items, rubrics = {item.id: item for item in audit.items()}, rubric_texts(audit)
+    current = {entry.id for entry in (*ledger.current("label"), *ledger.current("settle"))}
+    rows: list[Row] = [
+        (
+            *(entry.item, items[entry.item].case, items[entry.item].version),
+            *(str(items[entry.item].round), entry.rater, entry.kind),
+            "undone" if entry.status == "withdrawn" else label_name(entry.value, scale),
+            entry.comment,
+            "yes" if entry.id in current else "no",
+            label_name(ledger.final[entry.item], scale) if entry.item in ledger.final else "",
+            *(entry.created, entry.source, str(entry.rubric), rubrics[entry.rubric]),
+        )
+        for entry in ledger.history
+        if rater in (None, entry.rater)
+    ]
+    return _HISTORY, rows
+
+
+def _refuse_losing(path: Path, ledger: Ledger) -> None:
+    """Only an earlier export is replaced, and only if the audit holds all that it does."""
+    if not os.path.isfile(path) or not path.stat().st_size:  # noqa: PTH113
+        return
+    try:
+        table = read_sheet(path)
+        history = tuple(table.frame.columns) == _HISTORY
+        if history and set(table.frame["item"]) <= set(ledger.audit.item_ids()):
+            return
+        rows = filled_rows(table, ledger.audit)
+    except InputError:
+        raise InputError(f"{path} exists, and would be lost. Choose another name.") from None
+    kept = {(entry.item, entry.rubric, entry.value, entry.comment) for entry in ledger.history}
+    if any(
+        (row.labelled or row.comment) and (row.item, row.rubric, row.value, row.comment) not in kept
+        for row in rows
+    ):
+        raise InputError(
+            f"{path} holds labels or comments that are not in {ledger.audit.name} yet. Import it "
+            "first, or choose another name."
+        )

@@ -1,0 +1,140 @@
+"""The results of the steps of an audit: drawing, exporting, importing and changing the rubric."""
+
+import shlex
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from truegap.render.blocks import Block, Command, Headline, Table, Text
+from truegap.results.base import HIDDEN, Result
+from truegap.units import Unit, counted, level
+
+
+def audit_command(step: str, *words: str) -> Command:
+    return Command(shlex.join(["truegap", "audit", step, *words]))
+
+
+@dataclass(frozen=True)
+class DrawnStratum:
+    """Of the `cases` of which the `grader` said this, `drawn` are to be labelled."""
+
+    slice: str | None
+    grader: str
+    cases: int
+    drawn: int
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Drawn(Result):
+    """One round. `expected_width` assumes the error rates given or, for ratings, the `scatter`."""
+
+    file: str
+    versions: tuple[str, ...]
+    round: int
+    cases: int
+    answers: int
+    total_cases: int
+    identical: int
+    strata: tuple[DrawnStratum, ...]
+    expected_width: float
+    confidence: float
+    false_fail: float | None
+    false_pass: float | None
+    scatter: float | None
+    seed: int
+    unit: Unit = field(metadata=HIDDEN)
+
+    def body(self) -> Iterator[Block]:
+        size, later = self.unit.size, self.total_cases > self.cases
+        yield Headline(
+            "DRAWN",
+            f"{counted(self.cases, 'more case' if later else 'case')}, "
+            f"{counted(self.answers, 'answer')} to label, in {self.file}",
+        )
+        sliced = any(one.slice for one in self.strata)
+        rows = (
+            (*[one.slice or ""] * sliced, one.grader, f"{one.cases:,}", f"{one.drawn:,}")
+            for one in self.strata
+        )
+        header = (*["slice"] * sliced, "the grader", "cases", "drawn")
+        yield Table(header, tuple(rows), "l" * sliced + "lrr")
+        if self.identical:
+            yield Text(f"Skipped {counted(self.identical, 'case')} with two identical answers.")
+        if self.scatter is None:
+            assumed = (
+                f"the grader fails {self.false_fail:.0%} of correct answers and passes "
+                f"{self.false_pass:.0%} of wrong ones"
+            )
+        else:
+            assumed = f"people differ from the grader by about {size(self.scatter)}"
+        yield Text(
+            f"With {f'all {self.total_cases:,} cases' if later else 'these'} labelled, expect a "
+            f"{level(self.confidence)} interval for the "
+            f"{'gap' if len(self.versions) == 2 else 'score'} about {size(self.expected_width)} "
+            f"wide, if {assumed}."
+        )
+        yield Text("Label them in a browser, or in a spreadsheet:")
+        yield audit_command("label", self.file, "--rater", "NAME")
+        yield audit_command("export", self.file, "sheet.xlsx")
+
+    def small_print(self) -> Iterable[str]:
+        return [f"Drawn at random within each row, seed {self.seed}."]
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Exported(Result):
+    """A blind sheet of `rows` answers, or the `history` of the labels."""
+
+    file: str
+    sheet: str
+    rows: int
+    history: bool
+    allowed: str = field(metadata=HIDDEN)
+    rater: str | None = field(metadata=HIDDEN)
+
+    def body(self) -> Iterator[Block]:
+        what = "line of history" if self.history else "answer to label"
+        yield Headline(
+            "EXPORTED", f"{counted(self.rows, what, what.replace(' ', 's ', 1))}, in {self.sheet}"
+        )
+        if not self.history:
+            yield Text(f'In the column "label", write {self.allowed}. Then:')
+            yield audit_command("import", self.file, self.sheet, "--rater", self.rater or "NAME")
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Imported(Result):
+    """The rows of a sheet that `added` a label, `changed` one, were `unchanged`, or `blank`."""
+
+    file: str
+    rater: str
+    added: int
+    changed: int
+    unchanged: int
+    blank: int
+
+    def body(self) -> Iterator[Block]:
+        parts = (
+            (self.changed, "changed"),
+            (self.unchanged, "already there"),
+            (self.blank, "left blank"),
+        )
+        rest = "".join(f", {count:,} {what}" for count, what in parts if count)
+        yield Headline("IMPORTED", f"{counted(self.added, 'new label')} by {self.rater}{rest}")
+        yield Text("See how the grader did:")
+        yield audit_command("report", self.file)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class RubricInForce(Result):
+    """`to_regrade` answers have labels under other versions only."""
+
+    version: int
+    text: str
+    to_regrade: int
+
+    def body(self) -> Iterator[Block]:
+        queued = f"{counted(self.to_regrade, 'answer')} to regrade"
+        yield Headline(
+            f"RUBRIC {self.version}", "is in force" + f"; {queued}" * bool(self.to_regrade)
+        )
+        yield from (Text(line) for line in self.text.splitlines() if line.strip())
