@@ -66,7 +66,7 @@ def score_expenses(study: Study, sides: Sequence[Cases]) -> Expenses | None:
 
 
 def _at(fit: Fit | None, alpha: float) -> Estimate | None:
-    return fit and fit.at(alpha)
+    return fit.at(alpha) if fit else None
 
 
 def _gaps(measure: Measure, sides: Sequence[Cases]) -> Iterator[Note]:

@@ -125,7 +125,7 @@ class _Check:
 
                 fit = fit.spending(spending(study))
             fit = fit.spending(lambda alpha: alpha / study.options.tried)
-        return fit and fit.at(study.options.alpha)
+        return fit.at(study.options.alpha) if fit else None
 
     def _status(self, change: Estimate | None) -> Status:
         if change is None:

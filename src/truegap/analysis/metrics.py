@@ -87,8 +87,6 @@ class Measure:
         Each case still weighs the same, and its answers count as one cluster. `filling` stands in
         for values that are missing.
         """
-        if cases.frame["answers"].max() == 1:
-            return cases
         rows = self.study.scores.frame
         values = (
             rows.filter(pl.col("version") == cases.version)
@@ -111,7 +109,8 @@ class Measure:
             return None
         if quantile is None:
             return self.study.score(cases)
-        return fit_quantile(self.study.sample(self.answers(cases)), quantile)
+        answers = self.answers(cases) if _repeated(cases) else cases
+        return fit_quantile(self.study.sample(answers), quantile)
 
     def enough(self, *sides: Cases) -> bool:
         return all(side.size > 1 and estimable(self.study, side) for side in sides)
@@ -124,18 +123,24 @@ class Measure:
         fillings: tuple[float | None, float | None] = (None, None),
     ) -> Fit | None:
         """New over old; None where either is 0. `fillings` stand in for missing values."""
-        study = self.study
-        if quantile is not None:
+        if quantile is None:
+            old, new = self._samples(pairs)
+            return fit_mean_ratio(old, new, pairs.paired, spike)
+        if _repeated(pairs.old) or _repeated(pairs.new):
             sides = map(self.answers, (pairs.old, pairs.new), fillings)
-            old, new = map(study.sample, sides)
-            return fit_quantile_ratio(old, new, quantile)
-        old, new = self._samples(pairs)
-        return fit_mean_ratio(old, new, pairs.paired, spike)
+            old, new = map(self.study.sample, sides)
+        else:
+            old, new = self._samples(pairs)
+        return fit_quantile_ratio(old, new, quantile, pairs.paired)
 
     def _samples(self, pairs: Pairs) -> list[Sample]:
         if pairs.paired:
             return self.study.samples(pairs.old, pairs.old.frame["score"], pairs.new.frame["score"])
         return [self.study.sample(side) for side in (pairs.old, pairs.new)]
+
+
+def _repeated(cases: Cases) -> bool:
+    return bool((cases.frame["answers"] > 1).any())
 
 
 def _amounts(scores: Scores, values: pl.Series, name: str, expense: bool) -> Scale:
@@ -156,7 +161,7 @@ def _refuse_shared(scores: Scores, column: str, name: str) -> None:
             f"In a table with a column per version, {quoted(name)} is the same for all of them. "
             "Use a row per answer to compare it."
         )
-    own = {source.columns[column] for source in used if column in source.columns}
+    own = {spelling for spelling, known in scores.names.items() if known == column}
     if len({re.search(r"(?i)ms\W*$", spelling) is None for spelling in own}) > 1:
         raise InputError(
             f"The columns {listing(sorted(own))} may be in different units. Give them one unit "

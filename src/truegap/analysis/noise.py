@@ -1,7 +1,7 @@
 """How much of a score's noise is the cases', the model's and the judge's?"""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -12,33 +12,60 @@ from truegap.results.noise import Lever, Narrowing, Noise, Split
 from truegap.scores.cases import Cases
 from truegap.scores.pairs import Pairs
 from truegap.stats.clusters import design_effect
+from truegap.stats.means import fit_paired_gap, fit_score
 from truegap.stats.sample import Floats, Sample
 from truegap.stats.strata import variance_of_mean
 from truegap.stats.variance import Nested, fit_shares, noise_in_mean
 
 # The jackknife leaves out one of this many groups at a time, however many cases there are.
 _GROUPS = 2000
+# A cheaper lever is advised if it gains this share of what more cases would.
+_WORTH = 0.5
 
 
 def compare_noise(study: Study, pairs: Pairs) -> Noise | None:
     """The noise in each version, and what would narrow the gap's interval."""
-    sides = [pairs.old, pairs.new]
-    if pairs.paired:
-        return _noise(study, sides, _variance(study.differences(pairs), paired=True))
-    return _noise(study, sides, sum(_variance(study.sample(side)) for side in sides))
+    return _noise(study, [pairs.old, pairs.new], pairs if pairs.paired else None)
 
 
 def score_noise(study: Study, sides: Sequence[Cases]) -> Noise | None:
     """The noise in each version, and what would narrow their intervals."""
-    sides = [study.counted_cases(side) for side in sides]
-    return _noise(study, sides, sum(_variance(study.sample(side)) for side in sides))
+    return _noise(study, [study.counted_cases(side) for side in sides], None)
 
 
-def _variance(sample: Sample, paired: bool = False) -> float:
-    return variance_of_mean(sample) * design_effect(sample, paired)[0]
+@dataclass(frozen=True, eq=False)
+class _Width:
+    """The interval that `samples` give together: one of differences, or one of each version."""
+
+    study: Study
+    samples: list[Sample]
+    paired: bool
+
+    @property
+    def variance(self) -> float:
+        return sum(variance_of_mean(s) * design_effect(s, self.paired)[0] for s in self.samples)
+
+    def margin(self, kept: float = 1.0, cases: int = 1) -> float:
+        """Its half-width with this share of the variance `kept`, or so many times the `cases`.
+
+        It is refitted, since part of it allows for unseen cases, which no repeat can rule out.
+        """
+        options, fit = self.study.options, fit_paired_gap if self.paired else fit_score
+        squares = 0.0
+        for sample in self.samples:
+            values = sample.mean + (sample.values - sample.mean) * kept**0.5
+            counts = sample.counts * (cases if sample.clusters is None else 1)
+            changed = replace(sample, values=values, counts=counts)
+            found = fit(
+                changed, self.study.scores.scale.bounds, False, options.method == "conservative"
+            )
+            squares += found.at(options.alpha).margin ** 2 / (
+                1 if sample.clusters is None else cases
+            )
+        return float(squares**0.5)
 
 
-def _noise(study: Study, sides: Sequence[Cases], variance: float) -> Noise | None:
+def _noise(study: Study, sides: Sequence[Cases], pairs: Pairs | None) -> Noise | None:
     if study.scores.aggregated:
         return None
     found = [_split(study, repeats_of(study, side)) for side in sides]
@@ -50,7 +77,9 @@ def _noise(study: Study, sides: Sequence[Cases], variance: float) -> Noise | Non
     # Labels and medians have intervals that do not follow this variance.
     if not study.corrected and study.options.statistic == "mean":
         model, judge = np.sum([noise for _, noise in found], axis=0)
-        narrowing, best = _levers(splits, variance, float(model), float(judge))
+        samples = [study.differences(pairs)] if pairs else list(map(study.sample, sides))
+        width = _Width(study, samples, pairs is not None)
+        narrowing, best = _levers(splits, width, float(model), float(judge))
     return Noise(
         versions=splits,
         narrowing=narrowing,
@@ -124,19 +153,25 @@ def _nested(table: pl.DataFrame) -> Nested:
 
 
 def _levers(
-    splits: Sequence[Split], variance: float, model: float, judge: float
+    splits: Sequence[Split], width: _Width, model: float, judge: float
 ) -> tuple[tuple[Narrowing, ...], Lever | None]:
-    variance = max(variance, model + judge)
+    variance = max(width.variance, model + judge)
     # A fresh answer is graded afresh, so more answers average out the judge too.
-    reached: dict[Lever, float] = {"cases": variance}
+    reached: dict[Lever, float] = {}
     if any(split.model for split in splits):
         reached["answers"] = model + judge
     if any(split.judge for split in splits):
         reached["judge_runs"] = judge
-    if len(reached) == 1 or variance <= 0:
+    if not reached or variance <= 0:
         return (), None
-    narrowing = tuple(
-        Narrowing(lever, 1 - (1 - part / variance / 2) ** 0.5, 1 - (1 - part / variance) ** 0.5)
-        for lever, part in reached.items()
-    )
-    return narrowing, [lever for lever, part in reached.items() if part > variance / 2][-1]
+    now = width.margin()
+
+    def gain(kept: float, cases: int = 1) -> float:
+        return max(1 - width.margin(max(kept, 1e-4), cases) / now, 0.0)
+
+    narrowing = [Narrowing("cases", gain(1.0, cases=2), 1.0)]
+    for lever, part in reached.items():
+        narrowing.append(Narrowing(lever, gain(1 - part / variance / 2), gain(1 - part / variance)))
+    # The levers come dearest first.
+    enough = [one.more for one in narrowing if one.doubled >= narrowing[0].doubled * _WORTH]
+    return tuple(narrowing), enough[-1]

@@ -200,9 +200,9 @@ def _chosen(every: pl.Series, tables: Sequence[pl.DataFrame], most: int = MOST) 
     """Every slice, or else those that look worst and best, and then the largest."""
     if len(every) <= most:
         return every.sort().to_list()
-    z, names = pl.col("z").round(9), []
+    z, names = pl.col("z").round(9), list[str]()
     for table in tables:
-        names += table.filter(z < -2).bottom_k(most // 3, by=[z, "slice"])["slice"]
-    names += tables[-1].filter(z > 2).top_k(most // 10, by=[z, "slice"])["slice"]
+        names += table.filter(z < -2).bottom_k(most // 3, by=[z, "slice"])["slice"].to_list()
+    names += tables[-1].filter(z > 2).top_k(most // 10, by=[z, "slice"])["slice"].to_list()
     largest = tables[-1].sort("cases", "slice", descending=[True, False])["slice"].head(most)
     return sorted(list(dict.fromkeys([*names, *largest]))[:most])

@@ -83,6 +83,6 @@ def _mismatches(
     if unnamed:
         yield Note(
             "unweighted_slices",
-            f"The weights leave out {counted(len(unnamed), 'slice')} ({listing(unnamed, 5)}), whose "
-            "cases do not count towards the total.",
+            f"The weights leave out {counted(len(unnamed), 'slice')} ({listing(unnamed, 5)}), "
+            "whose cases do not count towards the total.",
         )

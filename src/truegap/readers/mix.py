@@ -28,7 +28,7 @@ _ROUNDING = 0.025
 
 
 def read_mix(source: object, by: str, slices: Collection[str]) -> tuple[dict[str, float], str]:
-    """Each slice's amount, on any scale, and how a table was read. `by` names the slices' column."""
+    """Each slice's amount, on any scale, and how a table was read. `by` is the slices' column."""
     if isinstance(source, Mapping):
         return _typed([(str(name), str(amount)) for name, amount in source.items()]), ""
     # Path raises on a name that is too long.
@@ -58,9 +58,6 @@ def _from_table(table: Table, by: str, slices: set[str]) -> tuple[dict[str, floa
         return bool(cells.str.strip_chars().str.to_lowercase().is_in(list(slices)).any())
 
     header = pl.Series(frame.columns, dtype=pl.String)
-    if frame.width == 2 and _NUMBER.fullmatch(header[1]) and not _NUMBER.fullmatch(header[0]):
-        names, cells = (pl.concat([header[i : i + 1], frame[:, i]]) for i in (0, 1))
-        return _amounts(names, cells, table.name, lambda row: table.name), ""
     named = [column for column in frame.columns if key(column) == key(by)]
     if not named and frame.height == 1 and holds_slices(header):
         return _amounts(header, pl.Series(frame.row(0)), table.name, lambda row: where(0)), ""

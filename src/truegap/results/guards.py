@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from math import floor, isfinite, log10
 from typing import Literal
 
-from truegap.render.blocks import Block, Heading, Table, Text
+from truegap.render.blocks import Block, Detail, Heading, Table, Text
 from truegap.results.base import HIDDEN, Section
-from truegap.results.tables import short_table
+from truegap.results.tables import short_names, short_table
 from truegap.results.words import gap_text, score_text
 from truegap.stats.estimate import Estimate
 from truegap.units import Unit
@@ -47,6 +47,14 @@ class Expense:
     old: Estimate | None
     new: Estimate | None
     ratio: Estimate | None
+
+    def cells(self) -> tuple[str, ...]:
+        """The change carries the interval, or else each version's own figure does."""
+        name, sides = label(self.metric, self.statistic), map(_amount_text, (self.old, self.new))
+        if self.ratio is None:
+            return name, *sides, "-"
+        change = change_text(self.ratio) if isfinite(self.ratio.high) else "too few cases to tell"
+        return name, *(side.split(" ")[0] for side in sides), change
 
 
 @dataclass(frozen=True)
@@ -92,16 +100,13 @@ class Guards(Section):
     def blocks(self) -> Iterator[Block]:
         if self.expenses:
             yield Heading(_title(one.metric for one in self.expenses))
+            columns = ("", *short_names(self.versions), "change")
+            yield Table(columns, tuple(one.cells() for one in self.expenses), "lrr")
             rows = tuple(
-                (
-                    label(one.metric, one.statistic),
-                    _amount_text(one.old),
-                    _amount_text(one.new),
-                    change_text(one.ratio) if one.ratio and isfinite(one.ratio.high) else "-",
-                )
+                (label(one.metric, one.statistic), _amount_text(one.old), _amount_text(one.new))
                 for one in self.expenses
             )
-            yield Table(("", *self.versions, "change"), rows)
+            yield Detail((Table(("with intervals", *columns[1:3]), rows),))
         if self.checks:
             yield Heading("Guards")
             yield Table(

@@ -42,7 +42,7 @@ class Narrowing:
 
 @dataclass(frozen=True, kw_only=True)
 class Noise(Section):
-    """`best` is the cheapest thing to add that reaches most of the interval's variance."""
+    """`best` is the cheapest thing to add that gains at least half as much as more cases."""
 
     versions: tuple[Split, ...]
     narrowing: tuple[Narrowing, ...]
@@ -94,6 +94,7 @@ class Noise(Section):
             + "."
         )
         if self.best == "cases":
-            yield f"Add cases: no number of {_LEVERS[rest[0].more]} gains over {rest[0].at_most:.0%}."
+            lever, most = _LEVERS[rest[0].more], rest[0].at_most
+            yield f"Add cases: even endless {lever} would narrow it by only {most:.0%}."
         else:
-            yield f"Most of its noise would yield to more {_LEVERS[self.best]}, with no new cases."
+            yield f"More {_LEVERS[self.best]} gain much of that, and need no new cases."

@@ -7,7 +7,7 @@ from truegap.errors import quoted
 from truegap.render.blocks import Block, Detail, Heading, Intervals, Text
 from truegap.render.text import shorten
 from truegap.results.base import HIDDEN, Section
-from truegap.results.tables import short_table
+from truegap.results.tables import short_names, short_table
 from truegap.results.words import TONES, Verdict, gap_text, row, score_text
 from truegap.stats.estimate import Estimate
 from truegap.units import Unit, counted
@@ -62,7 +62,7 @@ class _Slices(Section):
         if listed < self.total:
             yield f"Of {self.total:,} slices, the {listed:,} largest and most extreme are listed."
         if small:
-            yield f"{counted(small, 'slice is', 'slices are')} too small to judge."
+            yield f"{counted(small, 'listed slice is', 'listed slices are')} too small to judge."
         if self.within_clusters:
             yield "Each slice is one cluster, so its interval speaks of that cluster alone."
 
@@ -90,15 +90,14 @@ class GapSlices(_Slices):
         ]
         align = "l" + "r" * (len(columns) - 3)
         yield from short_table(columns, rows, "slices", align, MOST_IN_TERMINAL)
-        small = sum(one.too_small for one in self.slices[MOST_IN_TERMINAL + 1 :]) and sum(
-            one.too_small for one in self.slices
-        )
+        unseen = any(one.too_small for one in self.slices[MOST_IN_TERMINAL:])
+        small = sum(one.too_small for one in self.slices) * unseen
         if text := " ".join([*self._summary(), *self.footnotes(len(self.slices), small)]):
             yield Text(text)
         yield Detail(tuple(self.chart()))
 
     def columns(self) -> tuple[str, ...]:
-        return (*(shorten(name, 12) for name in self.versions), "gap")
+        return (*short_names(self.versions), "gap")
 
     def cells(self, one: GapSlice) -> tuple[str, ...]:
         scores = (self.unit.score(side.estimate) if side else "-" for side in (one.old, one.new))
@@ -107,10 +106,15 @@ class GapSlices(_Slices):
     def text(self, gap: Estimate) -> str:
         return gap_text(gap, self.unit)
 
+    @property
+    def charted(self) -> Sequence[GapSlice]:
+        """The wide intervals of tiny slices would squeeze the rest."""
+        return [one for one in self.slices if not one.too_small][:MOST_IN_CHART]
+
     def chart(self) -> Iterator[Block]:
         rows = tuple(
             row(one.slice, one.gap, self.text(one.gap), TONES[one.verdict])
-            for one in self.slices[:MOST_IN_CHART]
+            for one in self.charted
             if one.gap
         )
         if rows:

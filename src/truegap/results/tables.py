@@ -15,6 +15,11 @@ def rough(rate: Estimate | None) -> str:
     return "-" if rate is None else score_text(rate, _WHOLE_PERCENT)
 
 
+def short_names(versions: tuple[str, str]) -> tuple[str, str]:
+    """Headings for a column of each version."""
+    return versions if max(map(len, versions)) <= 10 else ("old", "new")
+
+
 def short_table(
     columns: tuple[str, ...],
     rows: Sequence[tuple[str, ...]],
