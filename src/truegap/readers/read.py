@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal
 
 import polars as pl
 
@@ -77,19 +78,19 @@ def combine(parts: list[Tidy], options: ReadOptions, wanted: Wanted) -> Scores:
     origins = tuple(part.origin for part in parts)
 
     def where(row: int) -> str:
-        return origins[frame["_origin"][row]].locate(frame["_row"][row])
+        return origins[int(frame["_origin"][row])].locate(frame["_row"][row])
 
     lower = options.get("lower_is_better")
     if lower is None and any(part.metric in part.table.lower_is_better for part in parts):
         lower = True
-    keys = {part.table.keyed if part.layout.case else "none" for part in parts}
+    keys: set[Literal["id", "position", "none"]] = {part.table.keyed if part.layout.case else "none" for part in parts}
     return Scores(
         frame=frame,
         versions=versions,
         metric=first.metric,
         scale=find_scale(frame["score"], first.metric, where, options.get("scale"), lower),
         origins=origins,
-        names=_column_names(parts),
+        names=_column_names(parts, frame),
         notes=tuple(_few(notes)),
         keyed="id" if first.layout.wide else keys.pop() if len(keys) == 1 else "none",
         ordered=in_order(runs),
@@ -99,12 +100,14 @@ def combine(parts: list[Tidy], options: ReadOptions, wanted: Wanted) -> Scores:
 def _leading(parts: list[Tidy]) -> Tidy:
     """The part whose metric names the result. Logs of one harness must agree on it."""
     scored = [part for part in parts if part.metric != NO_METRIC] or parts
-    for part in scored:
-        logs = [one for one in scored if one.table.run and one.table.format == part.table.format]
+    for form in {part.table.format for part in scored if part.table.run}:
+        logs = [part for part in scored if part.table.format == form]
         metrics = list(dict.fromkeys(one.metric for one in logs))
         if len({metric.casefold() for metric in metrics}) > 1:
             what = f"The files are scored by different metrics, {listing(metrics)}"
-            shared = [m for m in part.table.metrics if all(m in one.table.metrics for one in logs)]
+            shared = [
+                m for m in logs[0].table.metrics if all(m in one.table.metrics for one in logs)
+            ]
             if shared:
                 raise Ambiguous.among(f"{what}. They share", "metric", shared)
             raise InputError(f"{what}, and share none. Score them the same way.")
@@ -127,10 +130,12 @@ def _frames(runs: list[Files], names: list[dict[str | None, str]]) -> Iterator[p
             elif any(own != name for own, name in versions.items()):
                 named = {own: name for own, name in versions.items() if own is not None}
                 columns["version"] = pl.col("version").replace_strict(named)
-            if files.start:
-                columns["date"] = pl.lit(files.start.isoformat())
+            if files.date:
+                columns["date"] = pl.lit(files.date)
             if by_task and (task := task_of(part.table)):
                 columns |= {"case": f"{task}/" + pl.col("case"), "task": pl.lit(task)}
+                if "task" in part.frame:
+                    columns["metadata.task"] = pl.col("task")
                 if "_content" in part.frame:
                     columns["_content"] = f"{task}/" + pl.col("_content")
             elif len(files.parts) > 1 and not part.layout.case:
@@ -138,10 +143,13 @@ def _frames(runs: list[Files], names: list[dict[str | None, str]]) -> Iterator[p
             yield part.frame.with_columns(**columns)
 
 
-def _column_names(parts: list[Tidy]) -> dict[str, str]:
+def _column_names(parts: list[Tidy], frame: pl.DataFrame) -> dict[str, str]:
     """The frame's column for each name in the sources. A column is shown by its last name here."""
     aliases = {
-        alias: part.names[column] for part in parts for alias, column in part.table.aliases.items()
+        alias: part.names[column]
+        for part in parts
+        for alias, column in part.table.aliases.items()
+        if alias not in frame
     }
     return aliases | {own: name for part in reversed(parts) for own, name in part.names.items()}
 

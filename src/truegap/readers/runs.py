@@ -46,9 +46,13 @@ class Files:
         return {task_of(part.table) for part in self.parts}
 
     @cached_property
+    def date(self) -> str | None:
+        dates = [part.table.run.date for part in self.parts if part.table.run]
+        return min(filter(None, dates), key=_time, default=None)
+
+    @property
     def start(self) -> datetime | None:
-        times = [_time(part.table.run.date) for part in self.parts if part.table.run]
-        return min(filter(None, times), default=None)
+        return _time(self.date) if self.date else None
 
     @cached_property
     def place(self) -> Path:
@@ -58,9 +62,10 @@ class Files:
         return Path(os.path.commonpath([path.absolute() if mixed else path for path in paths]))
 
 
-def _time(date: str | None) -> datetime | None:
-    time = datetime.fromisoformat(date) if date else None
-    return time and time.replace(tzinfo=time.tzinfo or UTC)
+def _time(date: str) -> datetime:
+    """A time with no zone only has to be put in order beside others like it."""
+    time = datetime.fromisoformat(date)
+    return time.replace(tzinfo=time.tzinfo or UTC)
 
 
 def runs_of(parts: Sequence[Tidy]) -> list[Files]:

@@ -133,7 +133,7 @@ def _unlisted(value: dict[str, Any], path: Path, name: str) -> Found:
         wraps = words or key.lower() in ("results", "scores", "cases", "data")
         if wraps and isinstance(inner, dict):
             return _with_header(_unlisted(inner, (*path, key), name), value)
-        if wraps:
+        if wraps and isinstance(inner, list):
             return _with_header(Found(inner, lambda row: (*path, key, row)), value)
     return _of_rows(_keyed(value, path))
 

@@ -43,7 +43,8 @@ def file_tables(name: str, options: ReadOptions, named: Collection[str] = ()) ->
 
 def _logs_first(files: list[str]) -> tuple[list[str], list[Note]]:
     """Beside its logs, a harness leaves other files of its own, and its user leaves data sets."""
-    logs, others = [], []
+    logs: list[str] = []
+    others: list[str] = []
     for file in files:
         with opened(file) as source:
             (logs if _log_reader(source) else others).append(file)

@@ -62,7 +62,7 @@ def _add(log: Log, case: dict[str, Any], metrics: list[dict[str, Any]]) -> None:
 
 def _lower_is_better(metric: dict[str, Any]) -> bool:
     """For bias, toxicity and the like, the threshold is a maximum. The log does not say so."""
-    score, threshold, success = (metric.get(key) for key in ("score", "threshold", "success"))
-    if metric.get("error") or None in (score, threshold, success) or score == threshold:
+    if metric.get("error") or None in map(metric.get, ("score", "threshold", "success")):
         return False
-    return bool((score < threshold) == success)
+    above = metric["score"] - metric["threshold"]
+    return bool(above and (above < 0) == metric["success"])
