@@ -57,7 +57,7 @@ def resampled(name, frame, versions, signals=(), cases=None, bounds=(0.0, 1.0)):
 
 def real(folder: Path) -> Iterator[World]:
     def read(name):
-        return pl.read_csv(folder / f"{name}.csv").with_columns(pl.col("length").log1p())
+        return pl.read_csv(folder / f"{name}.csv").with_columns(pl.col("^length$").log1p())
 
     exact, judged, triviaqa = read("nq301_exact_match"), read("nq301_gpt4"), read("evouna_tq")
     few, chat, length = ("fid", "davinci003-fewshot"), ("fid", "chatgpt"), ["length"]
@@ -79,7 +79,7 @@ def real(folder: Path) -> Iterator[World]:
     yield resampled("One version: EVOUNA TriviaQA", triviaqa, ("gpt4",), length)
     stories = read("hanna_coherence")
     writers = stories.group_by("version").agg(pl.mean("human")).sort("human")["version"]
-    yield resampled("Ratings: HANNA", stories, writers[-2:], length, 500, (1.0, 5.0))
+    yield resampled("Ratings: HANNA", stories, writers[-2:], (), 500, (1.0, 5.0))
 
 
 def truths(random, cases, broken=0.035, fixed=0.065, wrong=0.115):

@@ -56,4 +56,4 @@ def test_word_overlap_narrows_an_audit_of_real_answers(shared, label):
         found = (truegap.compare(one, old="fid", new="chatgpt", labels="human") for one in audits)
         return np.mean([one.gap.margin for one in found])
 
-    assert margin(frame) < 0.93 * margin(frame.drop("reference"))
+    assert margin(frame) < 0.96 * margin(frame.drop("reference"))

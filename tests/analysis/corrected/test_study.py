@@ -205,4 +205,5 @@ def test_every_method_weights_back_a_draw_that_favours_changes(world, label, com
     found = compare(frame, method=method)
     assert holds(found.gap, 0.1)
     assert holds(found.old.score, 0.6)
-    assert found.gap.margin < 0.15
+    assert method.replace("default", "two-phase") in found.gap.method
+    assert not holds(found.gap, found.grader_gap.estimate)

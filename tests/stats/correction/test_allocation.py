@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from truegap.stats.correction.allocation import allocate, expected_width, labels_for_width
+from truegap.stats.correction.allocation import allocate, expected_width
 
 VERDICTS = [(1, 1), (1, 0), (0, 1), (0, 0)]
 SIZES = [700, 80, 120, 100]
@@ -36,12 +36,3 @@ def test_identical_answers_narrow_the_interval_for_free():
     counts = allocate(SIZES, 100, VERDICTS)
     alone = expected_width(SIZES, counts, VERDICTS)
     assert expected_width(SIZES, counts, VERDICTS, identical=1000) == pytest.approx(alone / 2, 0.02)
-
-
-def test_a_width_is_bought_with_the_fewest_labels_or_not_at_all():
-    needed = labels_for_width(SIZES, 0.1, VERDICTS)
-    fewer, enough = (
-        expected_width(SIZES, allocate(SIZES, n, VERDICTS), VERDICTS) for n in (needed - 1, needed)
-    )
-    assert enough <= 0.1 < fewer
-    assert labels_for_width(SIZES, 0.02, VERDICTS) is None

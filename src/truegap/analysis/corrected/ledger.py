@@ -54,8 +54,13 @@ class Ledger:
         self.scores, self.labels = scores, labels
         frame = scores.frame
         rows = {name: np.flatnonzero((frame["version"] == name).to_numpy()) for name in cases}
-        codes, self.ids = _number(frame["case"], rows, cases)
-        self.size = len(self.ids)
+        if _aligned(cases):
+            self._ids = next(iter(cases.values())).frame["case"]
+            codes = dict.fromkeys(cases, np.arange(len(self._ids)))
+        else:
+            self._ids = frame["case"]
+            codes = {name: self._numbering.codes[own] for name, own in rows.items()}
+        self.size = max(int(own.max()) for own in codes.values()) + 1
         self.ambiguous: Flags = labels.ambiguous.fill_null(False).to_numpy()
         self._given = labels.values.is_not_null().to_numpy() | self.ambiguous
         self.sides = {name: self._side(cases[name], rows[name], codes[name]) for name in cases}
@@ -70,10 +75,15 @@ class Ledger:
 
     def codes_of(self, ids: pl.Series) -> Codes:
         """The number of each case; -1 for one that is not in these results."""
-        if ids.equals(self.ids):
-            return np.arange(self.size)
-        numbers = pl.int_range(self.size, eager=True)
-        return ids.replace_strict(self.ids, numbers, default=-1).to_numpy().astype(np.intp)
+        return (
+            np.arange(self.size)
+            if len(ids) == self.size and ids.equals(self._ids)
+            else self._numbering(ids)
+        )
+
+    @cached_property
+    def _numbering(self) -> "_Numbering":
+        return _Numbering(self._ids)
 
     def _side(self, cases: Cases, rows: Codes, codes: Codes) -> Side:
         own = codes if len(rows) == cases.size else self.codes_of(cases.frame["case"])
@@ -92,20 +102,39 @@ class Ledger:
 
         low = reading(self.scores.scale.low)
         high = reading(self.scores.scale.high) if self.ambiguous.any() else low
-        numbered = replace(cases, frame=cases.frame.with_columns(code=own))
+        # In one order, versions with the same cases pair up without a join.
+        frame = cases.frame.with_columns(code=own)
+        numbered = replace(cases, frame=frame if frame["code"].is_sorted() else frame.sort("code"))
         return Side(numbered, rows, codes, scores, marked, labelled, low, high)
 
 
-def _number(
-    ids: pl.Series, rows: dict[str, Codes], cases: dict[str, Cases]
-) -> tuple[dict[str, Codes], pl.Series]:
-    """The number of each answer's case, by version, and the ids in the order of their numbers."""
+class _Numbering:
+    """Numbers for cases, in the order in which they first appear in `ids`.
+
+    Ids go by their 64-bit hashes, which sort several times faster than they join.
+    """
+
+    def __init__(self, ids: pl.Series) -> None:
+        hashes = ids.hash().to_numpy()
+        order = np.argsort(hashes)
+        hashes = hashes[order]
+        new = np.concatenate([[True], hashes[1:] != hashes[:-1]])
+        firsts = np.minimum.reduceat(order, np.flatnonzero(new))
+        self._hashes = hashes[new]
+        self._numbers = (np.cumsum(np.bincount(firsts, minlength=len(ids))) - 1)[firsts]
+        self.codes: Codes = np.empty(len(ids), np.intp)
+        self.codes[order] = self._numbers[np.cumsum(new) - 1]
+
+    def __call__(self, ids: pl.Series) -> Codes:
+        hashes = ids.hash().to_numpy()
+        order = np.argsort(hashes)
+        places = np.empty(len(ids), np.intp)
+        places[order] = np.searchsorted(self._hashes[:-1], hashes[order])
+        return np.where(self._hashes[places] == hashes, self._numbers[places], -1)
+
+
+def _aligned(cases: dict[str, Cases]) -> bool:
+    """Whether each version has one row for each of the same cases, in the same order."""
     first, *others = (side.frame["case"] for side in cases.values())
     single = all(side.rows == side.size for side in cases.values())
-    if single and all(first.equals(other) for other in others):
-        return dict.fromkeys(cases, np.arange(len(first))), first
-    table = ids.to_frame().with_row_index("row")
-    firsts = table.select(pl.col("row").min().over("case")).to_series().to_numpy()
-    new = firsts == np.arange(len(ids))
-    codes = (np.cumsum(new) - 1)[firsts]
-    return {name: codes[own] for name, own in rows.items()}, ids.filter(new)
+    return single and all(first.equals(other) for other in others)

@@ -1,6 +1,5 @@
 """How many cases of each stratum to label, and what width that should buy."""
 
-from bisect import bisect_left
 from collections.abc import Sequence
 from heapq import heappop, heappush
 from itertools import product
@@ -78,26 +77,6 @@ def expected_width(
     bounds = (-1.0, 1.0) if len(rates) == 2 else (0.0, 1.0)
     low, high = fit_strata(strata, bounds).limits(alpha)
     return high - low
-
-
-def labels_for_width(
-    sizes: Sequence[int], width: float, verdicts: Verdicts, *, identical: int = 0, **rates: float
-) -> int | None:
-    """The fewest labelled cases that should give `width`, or None if all of them would not.
-
-    It takes the keywords of `expected_width`.
-    """
-
-    def enough(labels: int) -> bool:
-        counts = allocate(sizes, labels, verdicts)
-        return expected_width(sizes, counts, verdicts, identical=identical, **rates) <= width
-
-    if expected_width(sizes, sizes, verdicts, identical=identical, **rates) > width:
-        return None
-    most = 1
-    while not enough(most):
-        most *= 2
-    return bisect_left(range(most), True, lo=max(most // 2, 1), key=enough)
 
 
 def _fill(counts: list[int], sizes: Sequence[int], variances: list[float], labels: int) -> None:

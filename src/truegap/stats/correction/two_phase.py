@@ -51,7 +51,8 @@ def error_if_all_labelled(audited: Audited) -> float:
 def _strata(audited: Audited, values: Floats, step: float) -> list[Stratum]:
     found: list[dict[float, float]] = [{} for _ in audited.sizes]
     if len(values):
-        bins = np.rint((values - values.min()) / step).astype(np.intp)
+        bins = np.rint(values / step).astype(np.intp)
+        bins -= bins.min()
         width = int(bins.max()) + 1
         cells = audited.homes * width + bins
         counts, sums = np.bincount(cells), np.bincount(cells, values)
