@@ -85,7 +85,12 @@ def chosen(table: Table, options: ReadOptions) -> tuple[Table, ReadOptions]:
     if table.metrics == (NO_METRIC,):
         metric = NO_METRIC
     elif metric is not None:
-        metric = _metric(table, metric) or metric
+        if (found := _metric(table, metric)) is None and table.run:
+            raise InputError(
+                f"{table.name} has no metric {quoted(metric)} with a score for each case. It has "
+                f"{listing(table.metrics, 30)}."
+            )
+        metric = found or metric
     elif table.metrics:
         table = _with_main(table)
     return table, {**options, "metric": metric, "where": where}

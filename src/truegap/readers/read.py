@@ -80,15 +80,18 @@ def combine(parts: list[Tidy], options: ReadOptions, wanted: Wanted) -> Scores:
     def where(row: int) -> str:
         return origins[int(frame["_origin"][row])].locate(frame["_row"][row])
 
+    scale = options.get("scale") or first.table.scales.get(first.metric)
     lower = options.get("lower_is_better")
     if lower is None and any(part.metric in part.table.lower_is_better for part in parts):
         lower = True
-    keys: set[Literal["id", "position", "none"]] = {part.table.keyed if part.layout.case else "none" for part in parts}
+    keys: set[Literal["id", "position", "none"]] = {
+        part.table.keyed if part.layout.case else "none" for part in parts
+    }
     return Scores(
         frame=frame,
         versions=versions,
         metric=first.metric,
-        scale=find_scale(frame["score"], first.metric, where, options.get("scale"), lower),
+        scale=find_scale(frame["score"], first.metric, where, scale, lower),
         origins=origins,
         names=_column_names(parts, frame),
         notes=tuple(_few(notes)),

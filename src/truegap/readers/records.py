@@ -39,7 +39,8 @@ def json_table(source: Source, wanted: str | None = None) -> Table:
     if stream.peek():
         if wanted is not None:
             raise InputError(f"{name} has one record a line, so --records has nothing to choose.")
-        frames = [record_frame(batch, name) for batch in chain([[first]], stream.batches())]
+        batches = stream.batches()
+        frames = [record_frame(one, name) for one in chain([[first, *next(batches)]], batches)]
         frame = stacked(frames, name)
         return Table(frame, name, "JSON Lines", lambda row: _line_of(source, row), source.stem)
     found = find_records(first, name, wanted)

@@ -7,12 +7,13 @@ from collections.abc import Callable, Collection
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from truegap.errors import InputError, listing
 from truegap.readers.options import ReadOptions
 from truegap.readers.paths import files_of
 from truegap.readers.progress import Progress
-from truegap.readers.source import Source, opened
+from truegap.readers.source import Source, damaged, opened
 from truegap.readers.table import Table
 from truegap.render.blocks import Note
 
@@ -50,10 +51,26 @@ def _logs_first(files: list[str]) -> tuple[list[str], list[Note]]:
             (logs if _log_reader(source) else others).append(file)
     if not logs or not others:
         return files, []
+    kinds = {Path(file).suffix for file in logs}
+    for file in (file for file in others if Path(file).suffix in kinds):
+        _check_whole(file)
     message = (
         f"Read only the logs of harnesses, and not {listing(map(os.path.basename, others), 3)}."
     )
     return logs, [Note("other_files", message)]
+
+
+def _check_whole(file: str) -> None:
+    """A log that is cut short may not show what it is, and must not pass for another file."""
+    from truegap.readers.json_stream import JsonStream
+
+    with opened(file) as source:
+        if _JSON.match(_start(source)):
+            stream = JsonStream(source)
+            while stream.peek():
+                stream.skip()
+        elif not source.head.strip() or file.endswith(".eval"):
+            raise damaged(file, "it holds no log")
 
 
 def _start(source: Source) -> str:

@@ -66,4 +66,6 @@ class Table:
     choices: Mapping[str, str | None] = field(default_factory=dict)
     # Other names by which a user may know a column, such as its path in the log.
     aliases: Mapping[str, str] = field(default_factory=dict)
+    # The range of a metric, where its scores may not show it.
+    scales: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     reported: tuple[Reported, ...] = ()

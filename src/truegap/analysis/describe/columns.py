@@ -50,14 +50,17 @@ def metrics_of(parts: list[Tidy], scores: Scores) -> tuple[MetricSeen, ...]:
     named = [metric for part in parts for metric in part.table.metrics]
     others = named or [name for name in scores.columns if scores.find(name) not in ROLES]
     used = MetricSeen(scores.metric, _scale(scores), used=True)
-    return (used, *_usable(scores, [name for name in dict.fromkeys(others) if name != used.name]))
+    names = [name for name in dict.fromkeys(others) if name != used.name]
+    return (used, *_usable(scores, names, parts[0].table))
 
 
-def _usable(scores: Scores, names: list[str]) -> Iterator[MetricSeen]:
+def _usable(scores: Scores, names: list[str], table: Table) -> Iterator[MetricSeen]:
     for name in names:
         try:
             if (column := scores.find(name)) and scores.frame[column].count():
-                yield MetricSeen(name, _scale(scores.rescored(column)), used=False)
+                lower = name in table.lower_is_better or None
+                rescored = scores.rescored(column, table.scales.get(name), lower)
+                yield MetricSeen(name, _scale(rescored), used=False)
         except InputError:
             continue
 

@@ -15,6 +15,7 @@ _NAME = re.compile(r"samples_(.+)_((\d{4}-\d\d-\d\d)T(\d\d)-(\d\d)-(\d\d)[.\d]*)
 _NOT_METRICS = {"doc_id", "doc", "target", "arguments", "resps", "filtered_resps", "filter"}
 # A sample's "perplexity" is its log-likelihood, of which more is better.
 _RENAMED = {"perplexity": "log_likelihood"}
+_BRIER = "brier_score"
 
 
 def read(source: Source) -> Table:
@@ -40,10 +41,12 @@ def read(source: Source) -> Table:
         folder = source.path and time and source.path.absolute().parent.name
         date = "{}T{}:{}:{}".format(*clock) if time else None
         directions = (summary.get("higher_is_better") or {}).get(task) or {}
+        lower = (name for name, higher in directions.items() if higher is False)
         return log.table(
             Run(summary.get("model_name") or folder or None, task, time, date),
             choices={"filter": None},
-            lower_is_better=tuple(name for name, higher in directions.items() if higher is False),
+            lower_is_better=(_BRIER, *lower),
+            scales={_BRIER: (0, 2)},
             reported=_reported(summary.get("results", {}).get(task, {})),
         )
 
@@ -60,7 +63,7 @@ def _add(log: Log, row: dict[str, Any], name: str) -> set[str]:
     metrics = row.get("metrics") or [
         key for key in row if key not in _NOT_METRICS and not key.endswith("_hash")
     ]
-    values = {_RENAMED.get(key, key): _score(row.get(key)) for key in metrics}
+    values = {_RENAMED.get(key, key): _score(key, row.get(key)) for key in metrics}
     arguments = row.get("arguments") or [[None]]
     if isinstance(arguments, dict):
         arguments = [list(request.values()) for request in arguments.values()]
@@ -87,8 +90,12 @@ def _add(log: Log, row: dict[str, Any], name: str) -> set[str]:
     return {key for key, value in values.items() if isinstance(value, list | dict)}
 
 
-def _score(value: Any) -> Any:
-    """A list of rules met is a score, as the share that were."""
+def _score(metric: str, value: Any) -> Any:
+    """Two kinds of list are a score: the rules met, and the Brier score's label and forecast."""
+    if metric == _BRIER and isinstance(value, list):
+        label, forecast = value
+        shares = forecast.strip("[]").split() if isinstance(forecast, str) else forecast
+        return sum((float(share) - (at == int(label))) ** 2 for at, share in enumerate(shares))
     rules = isinstance(value, list) and value and all(isinstance(one, bool) for one in value)
     return fmean(value) if rules else value
 

@@ -1,0 +1,129 @@
+import csv
+import json
+import shlex
+from pathlib import Path
+
+import pytest
+from logs_made_up import lines
+
+import truegap
+from truegap import InputError
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+AMBIGUOUS = "id,model,bleu,rouge\na,v1,0.1,0.2\nb,v1,0.3,0.4\na,v2,0.2,0.2\nb,v2,0.5,0.1\n"
+RESULT = ("verdict", "gap", "p_value", "cases", "fixed", "broken", "old", "new", "guards")
+
+
+def run(cli, command, *more):
+    done = cli(*shlex.split(command)[1:], *more)
+    assert done.exit_code == 0, (command, done.stderr)
+    return done.stdout
+
+
+def test_versions_cases_metrics_and_roles_are_shown(write):
+    found = truegap.describe(write("ID,model,passed,f1\na,v1,1,0.5\nb,v1,,0.1\na,v2,0,0.2\n"))
+    assert (found.formats, found.cases, found.problems) == (("CSV",), 2, ())
+    assert [(one.version, one.cases, one.unscored) for one in found.versions] == [
+        ("v1", 2, 1),
+        ("v2", 1, 0),
+    ]
+    assert [(one.name, one.used) for one in found.metrics] == [("passed", True), ("f1", False)]
+    assert [one.role for one in found.columns] == ["case", "version", "score", None]
+
+
+def test_an_ambiguous_file_is_described_with_commands_that_settle_it(write, cli):
+    found = truegap.describe(write(AMBIGUOUS))
+    assert "more than one column could be the score" in found.problems[0]
+    assert (found.assumed, len(found.versions)) == ("--metric bleu", 2)
+    assert "NOT PROVEN" in run(cli, found.commands[0].command)
+
+
+def test_a_bad_cell_is_a_problem_beside_the_columns(write, cli):
+    done = cli("describe", write("id,score\na,1\nb,maybe\n"), "--json")
+    found = json.loads(done.stdout)
+    assert "line 3" in found["problems"][0]
+    assert ([column["name"] for column in found["columns"]], found["commands"]) == (
+        ["id", "score"],
+        [],
+    )
+
+
+def test_no_question_or_answer_is_shown(write):
+    rows = [{"id": n, "score": 1, "answer": "a secret"} for n in range(9)]
+    assert "secret" not in json.dumps(truegap.describe(write(lines(rows))).to_dict())
+
+
+@pytest.mark.parametrize("name", ["results.csv", "weekly.csv", "logs"])
+def test_every_suggested_command_runs(cli, tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    commands = truegap.describe(EXAMPLES / name).commands
+    assert len(commands) > 1
+    for suggestion in commands:
+        run(cli, suggestion.command)
+
+
+def check_read_back(cli, out, *sources, **options):
+    compare = truegap.describe(*sources, **options).commands[0].command
+    again = truegap.describe(*sources, out=out, **options).commands[0].command
+    before, after = (json.loads(run(cli, command, "--json")) for command in (compare, again))
+    assert str(out) in again
+    for key in RESULT:
+        assert flat(after.get(key)) == pytest.approx(flat(before.get(key)))
+
+
+def flat(value):
+    if isinstance(value, dict | list):
+        return [
+            x for part in (value.values() if isinstance(value, dict) else value) for x in flat(part)
+        ]
+    return [value]
+
+
+@pytest.mark.parametrize(
+    ("files", "options"),
+    [
+        ("inspect/errors_old.eval inspect/errors_new.eval", {"metric": "rubric"}),
+        ("inspect/epochs_new.eval inspect/epochs_old.eval", {}),
+        ("promptfoo/repeat_errors.json", {}),
+        ("promptfoo/old.json promptfoo/new.json", {"metric": "latency"}),
+        ("lm-eval/old lm-eval/new_edited", {"task": "quiz_gen", "filter": "strict-match"}),
+        ("junit/old.xml junit/new.xml", {}),
+        ("deepeval/unnamed_old.json deepeval/unnamed_new.json", {}),
+    ],
+)
+def test_a_log_written_out_reads_back_to_the_same_result(shared, cli, tmp_path, files, options):
+    sources = [shared / "formats" / name for name in files.split()]
+    check_read_back(cli, tmp_path / "tidy.csv", *sources, **options)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "tsv", "jsonl", "parquet"])
+def test_awkward_names_and_options_read_back_to_the_same_result(write, cli, tmp_path, suffix):
+    rows = [
+        {"id": case, "model": model, "stars": stars, "success": 1, "question": model + case}
+        for model, scores in (("@a", (2, 3, 2, 4)), ("+b", (3, 3, 4, 2)))
+        for case, stars in zip(("=1+1", "'=1+1", "007", "7"), scores, strict=True)
+    ]
+    options = {"metric": "stars", "scale": "0-10", "lower_is_better": True, "pair_by": "id"}
+    check_read_back(cli, tmp_path / f"tidy.{suffix}", write(lines(rows)), **options)
+
+
+def test_exported_text_never_becomes_a_formula(write, tmp_path):
+    texts = ["=1+1", "+a", "-a", "@a", "\t=a", " =a", "\r=a"]
+    rows = [{"id": n, "score": -1, "answer": text, "=note": 1} for n, text in enumerate(texts)]
+    truegap.describe(write(lines(rows)), out=tmp_path / "tidy.csv")
+    with (tmp_path / "tidy.csv").open(encoding="utf-8-sig", newline="") as file:
+        written = list(csv.DictReader(file))
+    assert [row["answer"] for row in written] == [f"'{text}" for text in texts]
+    assert (written[0]["score"], written[0]["'=note"]) == ("-1.0", "1")
+
+
+def test_an_open_choice_of_metric_stays_open_in_the_tidy_table(write, tmp_path):
+    truegap.describe(write(AMBIGUOUS), out=tmp_path / "tidy.csv")
+    assert (tmp_path / "tidy.csv").read_text("utf-8-sig").startswith("case,version,bleu,rouge\n")
+
+
+def test_out_never_replaces_an_input(write, tmp_path):
+    path = write(AMBIGUOUS)
+    with pytest.raises(InputError, match="would be lost"):
+        truegap.describe(tmp_path, out=path)
+    assert path.read_text() == AMBIGUOUS
