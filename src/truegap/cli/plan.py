@@ -72,7 +72,7 @@ def plan(more: tuple[str, ...] = (), **flags: Any) -> "Result":
     """
     if more and "from_" not in flags:
         raise InputError(f"{quoted(more[0])} follows no flag. Give earlier results with --from.")
-    if not flags.keys() & {"from_", "labels"}:
+    if "from_" not in flags:
         # A team's standing choices for reading results do not apply where there are none.
         source = click.get_current_context().get_parameter_source
         for name in READING:

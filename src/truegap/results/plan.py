@@ -111,8 +111,7 @@ class Plan(Result):
             near = f" near {score(basis.old)}" * (self.design == "single" and self.placed)
             return f"to know {what}{near} to within {unit.size(basis.margin)} either way"
         if basis.allowed:
-            truth = f"is truly {unit.gap(basis.gap)}" if basis.gap else "is truly just as good"
-            return f"to rule out a loss of {unit.size(basis.allowed)}, if the new version {truth}"
+            return f"to rule out a loss of {unit.size(basis.allowed)}"
         change = "rise" if basis.gap > 0 else "drop"
         if self.placed and basis.bounds[0] <= basis.old + basis.gap <= basis.bounds[1]:
             return f"to show a {change} from {score(basis.old)} to {score(basis.old + basis.gap)}"
@@ -152,7 +151,7 @@ class Plan(Result):
             reason += f" ({size_text(hope, unit)} at best)"
         if self.power is not None:
             chances = dict.fromkeys(
-                map(chance_text, (self.power, best and best.power or self.power))
+                map(chance_text, (self.power, (best and best.power) or self.power))
             )
             what = "The gate would pass" if basis.allowed else "The target would show"
             reason += f". {what} in {' to '.join(chances)} of runs"
@@ -178,14 +177,19 @@ class Plan(Result):
         else:
             outcome = "the gate passes" if basis.allowed else "compare finds this gap"
             outcome += f" in {level(basis.power)} of runs"
+            truth = self.unit.gap(basis.gap) if basis.gap else "just as good"
+            outcome += f" in which the new version is truly {truth}" * bool(basis.allowed)
         if self.method != "rule-of-thumb":
             yield f"With {size}, {outcome}" + (
                 ", even at the cautious end of what was not given." if self.ranged else "."
             )
         least = self.at_best.cases_needed if self.at_best else needed
         if span and (span.low, span.high) != (least, needed):
-            top = f"{about(span.high)}" if span.high else "more than any number: measure more"
-            yield f"The evidence is itself a sample: it allows from {about(span.low)} to {top}."
+            top = f"to {about(span.high)} cases" if span.high else "cases up, with no limit"
+            yield (
+                "What was measured is itself uncertain: the need could be anything from "
+                f"{about(span.low)} {top}."
+            )
 
     @property
     def ranged(self) -> bool:

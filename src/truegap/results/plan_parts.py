@@ -27,11 +27,13 @@ _WAYS = {
 
 
 def percent(rate: float) -> str:
+    """A rate as it was typed, or to one decimal if it was measured.
+
+    >>> percent(0.82), percent(0.9995), percent(2 / 3)
+    ('82%', '99.95%', '66.7%')
     """
-    >>> percent(0.82), percent(0.756)
-    ('82%', '75.6%')
-    """
-    return f"{PERCENT.tick(float(f'{rate:.3g}') if rate < 0.1 else round(rate, 4))}%"
+    typed = abs(round(rate, 5) - rate) < 1e-10
+    return f"{PERCENT.tick(round(rate, 5 if typed else 3))}%"
 
 
 def size_text(size: float | None, unit: Unit) -> str:

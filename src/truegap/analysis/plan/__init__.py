@@ -7,7 +7,7 @@ from typing import Any, Unpack, cast
 from truegap.analysis.options import check_keywords
 from truegap.analysis.plan import advice, unknowns
 from truegap.analysis.plan.charts import charts
-from truegap.analysis.plan.evidence import with_evidence
+from truegap.analysis.plan.evidence import read_earlier, with_results
 from truegap.analysis.plan.prices import cheapest_mix
 from truegap.analysis.plan.question import ERROR_RATES, PlanOptions, Question
 from truegap.analysis.plan.typed import blank, method_of, with_typed
@@ -45,7 +45,12 @@ def plan(*sources: object, **options: Unpack[PlanOptions]) -> Plan:
     check_keywords(options, PlanOptions)
     stated = {name: value for name, value in options.items() if value is not None}
     given = cast(PlanOptions, stated)
-    question, given = with_evidence(blank(given), sources, given)
+    study, given = read_earlier(sources, given)
+    question = blank(given) if study is None else with_results(blank(given), study)
+    if "labels" in given:
+        from truegap.analysis.plan.audited import with_audit
+
+        question = with_audit(question, given["labels"], study.scores if study else None)
     question = with_typed(question, given)
     cases = _cases(question, given)
     if method_of(given) == "rule-of-thumb":
@@ -61,8 +66,8 @@ def _cases(question: Question, given: PlanOptions) -> int | None:
         raise InputError(f"--cases is {cases:,}, but can be {MOST_CASES:,} at most.")
     if size > 1 and cases < 2 * size:
         raise InputError(
-            f"--cases is {cases:,}, which is less than two clusters of {size:,.0f}, and one cluster "
-            "cannot show how much clusters differ."
+            f"--cases is {cases:,}, which is less than two clusters of {size:,.0f}, and one "
+            "cluster cannot show how much clusters differ."
         )
     return cases
 
@@ -89,7 +94,8 @@ def _answer(question: Question, cases: int | None, given: PlanOptions) -> Plan:
         )
     found = replace(found, mix=cheapest_mix(question, design, given))
     if question.biased:
-        return replace(found, **Trial(None, None, perfect).figures(), at_best=None, unknowns=())
+        nothing = Trial(None, None, perfect).figures()
+        return replace(found, **nothing, observed_gap=None, at_best=None, unknowns=())
     if needed is None or perfect is None:
         return replace(found, notes=(*found.notes, *_grader_note(question, design)))
     ends = unknowns.stretched(question, best, True), unknowns.stretched(question, design, False)

@@ -27,111 +27,110 @@ from truegap.units import PERCENT, counted, parse_amount
 _READING = (*ReadOptions.__annotations__, "cluster", "missing")
 
 
-def with_evidence(
-    question: Question, sources: Sequence[object], given: PlanOptions
-) -> tuple[Question, PlanOptions]:
-    """Read `--from` and `--labels`. Also returns the flags, less those that named versions."""
-    earlier = given.get("from_")
-    if earlier is not None:
+def read_earlier(sources: Sequence[object], given: PlanOptions) -> tuple[Study | None, PlanOptions]:
+    """The results of `--from`, if any, and the flags less those that only named their versions."""
+    if (earlier := given.get("from_")) is not None:
         several = isinstance(earlier, list | tuple) and all(map(is_path, earlier))
         sources = (*(earlier if several else [earlier]), *sources)
-    stated: dict[str, Any] = dict(given)
-    if not sources and "labels" not in given:
+    if not sources:
         if unused := [name for name in _READING if name in given and name != "scale"]:
             hint = " For clusters, give --cluster-size." * (unused[0] == "cluster")
             raise InputError(f"{flag(unused[0])} says how to read results: add --from.{hint}")
-        return question, given
-    reading = cast(StudyOptions, {name: stated[name] for name in _READING if name in stated})
-    typed = [None if name not in stated else str(stated[name]) for name in ("old", "new")]
-    scores = None
-    if sources:
-        columns = [given["labels"]] if isinstance(given.get("labels"), str) else []
-        scores = load(sources, reading, [name for name in typed if not _is_score(name)], columns)
-        names = [name if _names_version(name, scores) else None for name in typed]
-        stated = {
-            key: value
-            for key, value in stated.items()
-            if not dict(zip(("old", "new"), names, strict=True)).get(key)
-        }
-        scores = scores.only(_versions(scores, names, question.design.layout == "single"))
-        options = replace(Options.parse(reading), unpaired=bool(given.get("unpaired")))
-        question = _from_results(question, open_study(scores, reading, options))
-    if "labels" in given:
-        from truegap.analysis.plan.audited import with_audit
-
-        question = with_audit(question, given["labels"], scores, reading)
-    return question, cast(PlanOptions, stated)
+        return None, given
+    reading = cast(StudyOptions, {key: value for key, value in given.items() if key in _READING})
+    options = replace(Options.parse(reading), unpaired=bool(given.get("unpaired")))
+    typed = {key: str(value) for key, value in given.items() if key in ("old", "new")}
+    columns = given["labels"].split(",") if isinstance(given.get("labels"), str) else []
+    versions = (text for text in typed.values() if not _is_score(text))
+    scores = load(sources, reading, versions, columns, not options.unpaired)
+    named = {key: text for key, text in typed.items() if _names_version(text, scores)}
+    scores = scores.only(_versions(scores, named, "margin" in given))
+    rest = {key: value for key, value in given.items() if key not in named}
+    return open_study(scores, reading, options), cast(PlanOptions, rest)
 
 
-def _is_score(text: str | None) -> bool:
+def _is_score(text: str) -> bool:
     try:
-        parse_amount(text or "", "")
+        parse_amount(text, "")
     except InputError:
         return False
     return True
 
 
-def _names_version(text: str | None, scores: Scores) -> bool:
-    return text is not None and (
-        match_name(text, scores.versions) is not None or not _is_score(text)
-    )
+def _names_version(text: str, scores: Scores) -> bool:
+    return match_name(text, scores.versions) is not None or not _is_score(text)
 
 
-def _versions(scores: Scores, names: list[str | None], alone: bool) -> tuple[str, ...]:
-    """One version if there is no other, or if a margin is asked for the one that was named."""
-    named = [name for name in names if name is not None]
-    if len(named) < 2 and (len(scores.versions) == 1 or (alone and named)):
-        return (find_version(named[0], scores.versions, "--old"),) if named else scores.versions
-    return choose(scores, *names)
+def _versions(scores: Scores, named: dict[str, str], margin: bool) -> tuple[str, ...]:
+    """Two versions; one if there is no other, or if it alone was named for a margin."""
+    if len(named) == 1 and (margin or len(scores.versions) == 1):
+        return tuple(find_version(text, scores.versions, flag(key)) for key, text in named.items())
+    if not named and len(scores.versions) == 1:
+        return scores.versions
+    return choose(scores, named.get("old"), named.get("new"))
 
 
-def _from_results(question: Question, study: Study) -> Question:
+def with_results(question: Question, study: Study) -> Question:
+    """Take the scores, how the versions differ, and any repeats and clusters."""
     scores, scale = study.scores, study.scores.scale
-    question = replace(question, scale=scale, inputs=scores.inputs, notes=study.notes)
+    question = replace(
+        question, scale=scale, inputs=scores.inputs, notes=study.notes, from_results=True
+    )
+    differences = None
     if len(scores.versions) == 2:
         everything = study.pair(*scores.versions)
-        pairs = judge(study, everything).pairs
-        sides, ran = [pairs.old, pairs.new], max(everything.old.size, everything.new.size)
-        if question.design.layout == "single":
-            question = question.changed(layout="paired")
+        found = judge(study, everything)
+        ran, sides = [everything.old, everything.new], [found.pairs.old, found.pairs.new]
+        question = replace(question, earlier_gap=found.gap)
+        if question.design.layout != "unpaired":
+            question, differences = (
+                question.changed(layout="paired"),
+                study.differences(found.pairs),
+            )
     else:
-        whole = study.cases[scores.versions[0]]
-        sides, ran = [study.counted_cases(whole)], whole.size
-    samples = [study.sample(side) for side in sides if side.size > 1]
-    if len(samples) < len(sides):
+        ran = [study.cases[scores.versions[0]]]
+        sides = [study.counted_cases(ran[0])]
+    if min(side.size for side in sides) < 2:
         raise InputError("--from needs at least two scored cases to measure anything.")
-    means = [sample.mean for sample in samples]
-    question = question.changed(bounds=scale.bounds, gap=means[-1] - means[0]).told("old", means[0])
-    found = " and ".join(
-        f"{side.version} scored {scale.unit.score(mean)}"
-        for side, mean in zip(sides, means, strict=True)
+    if left := max(whole.size - side.size for whole, side in zip(ran, sides, strict=True)):
+        message = f"Left out {counted(left, 'case')} that a version has no score for."
+        question = question.noting("unscored_left_out", message)
+    question = _with_scores(_with_reruns(question, study, sides), study, sides, differences)
+    if study.cluster:
+        return _with_clusters(
+            question, [differences] if differences else [*map(study.sample, sides)]
+        )
+    return question
+
+
+def _with_scores(
+    question: Question, study: Study, sides: list[Cases], differences: Sample | None
+) -> Question:
+    scale, design = question.scale, question.design
+    samples = [study.sample(side) for side in sides]
+    old, gap = samples[0].mean, samples[-1].mean - samples[0].mean
+    question = question.changed(bounds=scale.bounds, gap=gap).told("old", old)
+    sentence = f"On {counted(sides[0].size, 'earlier case')}, " + " and ".join(
+        f"{side.version} scored {scale.unit.score(sample.mean)}"
+        for side, sample in zip(sides, samples, strict=True)
     )
-    sentence = f"On {counted(sides[0].size, 'earlier case')}, {found}"
-    differences = len(sides) == 2 and question.design.paired
-    spreads = [study.differences(pairs)] if differences else samples
-    question = _with_reruns(question, study, sides)
-    design = question.design
-    # Per answer: what averaging each case's repeats took out of the variance goes back in.
+    # A design is of single answers, so what averaging repeats took out of the variance goes back.
     restored = design.rerun_variance * (1 - 1 / design.repeats) * (2 if differences else 1)
     if scale.pass_fail and (design.repeats > 1 or all(side.pass_fail for side in sides)):
-        question = replace(question, reported_old=means[0], reported_gap=design.gap)
+        question = replace(question, reported_old=old, reported_gap=gap)
         if differences:
-            question = _with_disagreement(question, spreads[0], restored)
+            question = _with_disagreement(question, differences, restored)
             sentence += f", and they disagreed on {PERCENT.score(question.design.measured or 0)}"
+    elif design.paired and not differences:
+        raise InputError(
+            "--from has one version, which cannot show how much two versions' ratings differ. "
+            "Give both, or size for separate sets with --unpaired."
+        )
     else:
-        if design.paired and not differences:
-            raise InputError(
-                "--from has one version, which cannot show how much two versions' ratings differ. "
-                "Give both, or size for separate sets with --unpaired."
-            )
-        question = _with_spread(question, spreads, restored)
+        question = _with_spread(question, [differences] if differences else samples, restored)
         what = "differences" if differences else "scores"
         sentence += f"; the {what} had a standard deviation of {question.design.sd:.3g}"
-    question = replace(question, evidence=(f"{sentence}.",))
-    if left := ran - max(side.size for side in sides):
-        message = f"{counted(left, 'case')} without a score in each version did not count."
-        question = question.noting("unscored_left_out", message)
-    return _with_clusters(question, spreads) if study.cluster else question
+    return replace(question, evidence=(f"{sentence}.",))
 
 
 def _with_disagreement(question: Question, differences: Sample, restored: float) -> Question:

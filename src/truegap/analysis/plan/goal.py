@@ -1,15 +1,16 @@
 """What the eval is for: showing a gap, passing a gate, or an interval of a given margin."""
 
 from dataclasses import replace
-from math import isfinite
+from math import hypot, isfinite
 
 from truegap.analysis.gate import Rule
-from truegap.analysis.plan.question import PlanOptions, Question
+from truegap.analysis.plan.question import ERROR_RATES, PlanOptions, Question
 from truegap.analysis.plan.ratings import parse_score
 from truegap.analysis.reach import DEFAULT_GAP
 from truegap.errors import InputError, quoted
+from truegap.results.words import gap_text
 from truegap.scores.scale import Scale
-from truegap.units import Amount, parse_amount
+from truegap.units import PERCENT, Amount, parse_amount
 
 
 def with_goal(question: Question, given: PlanOptions) -> Question:
@@ -20,12 +21,12 @@ def with_goal(question: Question, given: PlanOptions) -> Question:
     question = _with_scores(question, given, kind)
     gap = question.design.gap
     if margin is not None:
-        return question.changed(margin=scale.gap(margin, "--margin"))
+        return _with_margin(question, scale.gap(margin, "--margin"))
     if rule and kind == "within":
         if gap * scale.direction <= -rule.allowed + 1e-12:
             raise InputError(
                 f"--gate allows a loss of {scale.unit.size(rule.allowed)}, but the new version is "
-                f"{scale.unit.size(gap)} worse: the gate is right to fail, with any number of cases."
+                f"{scale.unit.size(gap)} worse, so no number of cases should pass it."
             )
         return question.changed(allowed=rule.allowed, direction=scale.direction)
     wanted = scale.direction * (-1 if kind == "not-worse" else 1)
@@ -35,6 +36,22 @@ def with_goal(question: Question, given: PlanOptions) -> Question:
     if not gap and (given.get("cases") is None or "gap" in question.known):
         raise InputError(_no_gap(given))
     return question.changed(direction=wanted if not gap else 1 if gap > 0 else -1)
+
+
+def _with_margin(question: Question, margin: float) -> Question:
+    """A true score is only known as well as the error rates that correct it."""
+    design = question.design
+    single = design.layout == "single"
+    loadings = (design.old, 1 - design.old) if single else (design.gap, design.gap)
+    ends = (question.intervals.get(name, (0, 0)) for name in ERROR_RATES)
+    doubts = (load * (high - low) / 2 for load, (low, high) in zip(loadings, ends, strict=True))
+    if (least := hypot(*doubts) / design.grader.j) >= margin:
+        raise InputError(
+            f"--margin is {PERCENT.size(margin)}, but the grader's error rates are so uncertain "
+            f"that they alone leave {PERCENT.size(least)} either way, with any number of cases. "
+            "Label more answers."
+        )
+    return question.changed(margin=margin, least_margin=least)
 
 
 def _with_scores(question: Question, given: PlanOptions, gate: str | None) -> Question:
@@ -60,17 +77,18 @@ def _with_scores(question: Question, given: PlanOptions, gate: str | None) -> Qu
 
 def _from_evidence(question: Question, gate: str | None, margin: bool) -> Question:
     """With no target given, the gap that an earlier run showed, if it can serve as one."""
-    if not question.inputs or margin:
+    if not question.from_results or margin:
         return question
     scale, seen = question.scale, question.design.gap
     wanted = scale.direction * (-1 if gate == "not-worse" else 1)
     if gate == "within":
         return replace(question, reported_gap=None).changed(gap=0.0)
-    if abs(seen) > 1e-9 * scale.span and not (gate and seen * wanted < 0):
+    if question.earlier_gap and abs(seen) > 1e-9 * scale.span and not (gate and seen * wanted < 0):
         return question.noting(
             "gap_from_results",
-            "The target is the gap that the earlier run showed, and that gap is partly luck. To "
-            "size for the smallest gap that matters to you, give --gap.",
+            "The target comes from the earlier run's gap of "
+            f"{gap_text(question.earlier_gap, scale.unit)}, which is partly luck. To size for the "
+            "smallest gap that matters to you, give --gap.",
         )
     size = DEFAULT_GAP * scale.span
     if not scale.low <= question.design.old + wanted * size <= scale.high:

@@ -8,7 +8,7 @@ from truegap.readers.options import ReadOptions
 from truegap.render.blocks import Note
 from truegap.results.base import Input
 from truegap.scores.scale import Scale
-from truegap.stats.estimate import Limits
+from truegap.stats.estimate import Estimate, Limits
 from truegap.stats.planning.design import Design
 from truegap.units import Amount
 
@@ -72,6 +72,8 @@ class Question:
     reported_gap: float | None = None
     # The mean size of clusters, where they are uneven and the design has their weighted size.
     mean_cluster_size: float | None = None
+    from_results: bool = False
+    earlier_gap: Estimate | None = None
     biased: bool | None = None
     # The command for the corrected comparison, where there is an audit.
     correction: str = ""
@@ -91,12 +93,12 @@ class Question:
         if name not in (*ERROR_RATES, "shared"):
             return replace(design, **changes)
         design = replace(design, grader=(grader := replace(design.grader, **changes)))
-        if self.reported_old is None or grader.j <= 0:
+        if (self.reported_old, self.reported_gap) == (None, None) or grader.j <= 0:
             return design
         gap = design.gap if self.reported_gap is None else self.reported_gap / grader.j
         gap = min(max(gap, -1.0), 1.0)
-        old = min(max(grader.true(self.reported_old), -gap, 0.0), 1 - gap, 1.0)
-        return replace(design, old=old, gap=gap)
+        old = design.old if self.reported_old is None else grader.true(self.reported_old)
+        return replace(design, old=min(max(old, -gap, 0.0), 1 - gap, 1.0), gap=gap)
 
     def told(self, name: str, value: float, interval: Limits | None = None) -> "Question":
         """The question once an input is known. It replaces whatever was known of it before."""

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from truegap.analysis.corrected.rates import parse_error_rate
 from truegap.analysis.options import one_of
 from truegap.analysis.plan.goal import with_goal
 from truegap.analysis.plan.question import ERROR_RATES, PlanOptions, Question, flag
@@ -65,7 +66,7 @@ def blank(given: PlanOptions) -> Question:
 
 def with_typed(question: Question, given: PlanOptions) -> Question:
     """Add the flags to what evidence has shown. A flag overrides the evidence."""
-    if "sd" in given and not question.inputs:
+    if "sd" in given and not question.from_results:
         question = with_scale(question, given)
     if (sd := given.get("sd")) is not None:
         question = question.told("sd", question.scale.gap(sd, "--sd"))
@@ -73,7 +74,7 @@ def with_typed(question: Question, given: PlanOptions) -> Question:
     question = _with_grader(question, given)
     question = with_goal(question, given)
     if method_of(given) != "rule-of-thumb":
-        _check_target(question, given)
+        _check_target(question)
     if (changed := given.get("disagreement")) is not None:
         question = _with_disagreement(question, changed)
     if sd is not None:
@@ -83,7 +84,7 @@ def with_typed(question: Question, given: PlanOptions) -> Question:
 
 def _check_kind(question: Question, given: PlanOptions) -> None:
     if question.design.sd is None:
-        for name in ("rerun_sd", *["scale"] * (not question.inputs)):
+        for name in ("rerun_sd", *["scale"] * (not question.from_results)):
             if name in given:
                 raise InputError(f"{flag(name)} is for ratings: also give their spread with --sd.")
     elif extra := [name for name in _PASS_FAIL_ONLY if name in given]:
@@ -96,7 +97,10 @@ def _check_kind(question: Question, given: PlanOptions) -> None:
 def _with_grader(question: Question, given: Mapping[str, Any]) -> Question:
     for name in ERROR_RATES:
         if name in given:
-            question = question.told(name, *_error_rate(given[name], name, question.design.alpha))
+            rate = parse_error_rate(given[name], flag(name)).at(question.design.alpha)
+            question = question.told(
+                name, rate.estimate, (rate.low, rate.high) if rate.margin else None
+            )
     if "shared" in given:
         question = question.told("shared", parse_rate(given["shared"], "--shared"))
     grader = question.design.grader
@@ -119,26 +123,13 @@ def _with_grader(question: Question, given: Mapping[str, Any]) -> Question:
     return question
 
 
-def _error_rate(value: Amount, name: str, alpha: float) -> tuple[float, tuple[float, float] | None]:
-    from truegap.stats.correction.rogan_gladen import counted_rate
-
-    mistakes, slash, answers = str(value).partition("/")
-    if not slash:
-        return parse_rate(value, flag(name)), None
-    counts = parse_count(mistakes, flag(name), 0), parse_count(answers, flag(name))
-    if counts[0] > counts[1]:
-        raise InputError(f"{flag(name)} is {quoted(value)}: more mistakes than answers.")
-    fit = counted_rate(*counts)
-    return fit.estimate, fit.limits(alpha)
-
-
-def _check_target(question: Question, given: PlanOptions) -> None:
+def _check_target(question: Question) -> None:
     design, scale = question.design, question.scale
     target = design.old + design.gap
-    if not scale.low - 1e-9 <= target <= scale.high + 1e-9 and "gap" in given:
+    if not scale.low - 1e-9 <= target <= scale.high + 1e-9:
         raise InputError(
-            f"--gap is {quoted(given['gap'])}, but from {scale.unit.score(design.old)} that leads "
-            f"to {scale.unit.score(target)}, which is off the scale."
+            f"--gap is {scale.unit.gap(design.gap)}, but from {scale.unit.score(design.old)} that "
+            f"leads to {scale.unit.score(target)}, which is off the scale."
         )
 
 

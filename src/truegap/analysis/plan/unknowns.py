@@ -23,7 +23,10 @@ def _error_rates(design: Design) -> list[float]:
 
 def _disagreements(design: Design) -> list[float]:
     """From versions that differ only by the gap to versions that have nothing in common."""
-    least = abs(design.gap) or 0.02
+    least = abs(design.gap) or (0.02 if design.allowed or design.margin else 0.05)
+    if not design.grader.errs:
+        # Two versions differ at least as often as two runs of one.
+        least = max(least, 2 * design.rerun_variance + design.gap**2)
     most = chance_disagreement(design.old, design.old + design.gap)
     usual = [rate for rate in (0.05, 0.1, 0.2) if rate > least + 1e-9]
     return [*(rate for rate in (least, *usual) if rate < most - 0.005), most]

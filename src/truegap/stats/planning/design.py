@@ -36,6 +36,8 @@ class Design:
     cluster_size: float = 1.0
     icc: float = 0.0
     margin: float | None = None
+    # The margin that uncertain error rates leave, however many cases there are.
+    least_margin: float = 0.0
     allowed: float = 0.0
     direction: int = 1
     alpha: float = 0.05
@@ -126,7 +128,7 @@ class Design:
     def graded_by(self, grader: Grader) -> "Design":
         """The same truth under another grader, with the same share of luck."""
         truth = self.true_disagreement if self.sd is None else 0.0
-        other = replace(self, grader=grader, disagreement=truth, measured=None)
+        other = replace(self, grader=grader, disagreement=truth, measured=None, least_margin=0.0)
         return replace(other, rerun_variance=self.luck * other.most_rerun_variance)
 
 

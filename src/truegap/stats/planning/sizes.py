@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
-from math import ceil, inf, sqrt
+from math import ceil, hypot, inf, sqrt
 
 from scipy.special import ndtri
 
@@ -26,8 +26,8 @@ def formula_cases(design: Design) -> float:
     """The normal formula's answer: Connor's (1987) if paired, and the pooled one if not."""
     variance = sum(design.variances)
     if design.margin is not None:
-        reach = z_quantile(design.alpha) / (design.grader.j * design.margin)
-        return reach**2 * variance * design.effect
+        room = design.grader.j**2 * (design.margin**2 - design.least_margin**2)
+        return z_quantile(design.alpha) ** 2 * variance * design.effect / room if room > 0 else inf
     if design.distance <= 0:
         return inf
     null_variance = variance
@@ -73,7 +73,7 @@ def power_with(design: Design, cases: int) -> float:
 @lru_cache(maxsize=4096)
 def margin_with(design: Design, cases: int) -> float:
     """How far either way the interval from so many cases is expected to reach."""
-    return typical_margin(design, cases)
+    return hypot(typical_margin(design, cases), design.least_margin)
 
 
 def detectable(design: Design, cases: int) -> float | None:

@@ -30,28 +30,33 @@ _FLAG = re.compile(r'"[^"]*"|--[a-z]+(?:-[a-z]+)*')
 
 @dataclass(frozen=True)
 class Answer:
-    """A plan as `html` and in a sentence, or else an `error` that belongs to a `field`."""
+    """A plan as `html`, or else an `error` that belongs to a `field`.
 
-    command: str
+    `command` comes in pieces, between which a line may break.
+    """
+
+    command: list[str]
+    summary: str
     html: str = ""
-    summary: str = ""
     error: str = ""
     field: str = ""
 
 
 def answer(inputs: Mapping[str, str]) -> Answer:
-    words = ["truegap", "plan"]
-    for name, value in inputs.items():
-        words += [flag(name)] if name == "unpaired" else [flag(name), visible(value)]
+    command = ["truegap plan"] + [
+        flag(name) if name == "unpaired" else shlex.join([flag(name), visible(value)])
+        for name, value in inputs.items()
+    ]
     keywords: dict[str, Any] = {**inputs, "unpaired": "unpaired" in inputs}
     try:
         blocks = plan(**keywords).blocks()
     except InputError as error:
-        named = (_FLAGS[word].name for word in _FLAG.findall(str(error)) if word in _FLAGS)
+        named = (_FLAGS[word] for word in _FLAG.findall(str(error)) if word in _FLAGS)
+        field = next(named, FIELDS["new"])
         message = _FLAG.sub(lambda m: _FLAGS[m[0]].label if m[0] in _FLAGS else m[0], str(error))
-        return Answer(shlex.join(words), error=message, field=next(named, "new"))
-    headlines = (f"{one.decision} {one.reason}" for one in blocks if isinstance(one, Headline))
-    return Answer(shlex.join(words), to_fragment(blocks, styled=False), ". ".join(headlines))
+        return Answer(command, f"No plan yet: check “{field.label}”.", "", message, field.name)
+    first = next(block for block in blocks if isinstance(block, Headline))
+    return Answer(command, f"{first.decision} {first.reason}", to_fragment(blocks, styled=False))
 
 
 def _inputs(request: Request) -> dict[str, str]:

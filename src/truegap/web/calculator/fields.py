@@ -35,13 +35,13 @@ GROUPS = (
             Field(
                 "unpaired",
                 "Design",
-                "Running both versions on the same cases takes far fewer.",
+                "The same cases for both versions is far cheaper.",
                 choices=(("", "Same cases"), ("yes", "Separate sets")),
             ),
             Field(
                 "disagreement",
                 "Disagreement",
-                "Cases that one version gets right and the other wrong.",
+                "Cases that only one version gets right.",
                 _UNKNOWN,
             ),
             Field("cases", "Cases you have", "To see what so many can detect.", "optional"),

@@ -21,14 +21,14 @@ async function update() {
   history.replaceState(null, "", `?${asked || "old="}`);
   const answer = await fetch(`answer?${asked}`)
     .then((response) => response.json())
-    .catch(() => ({ error: "The calculator did not answer. Is truegap calculator still running?" }));
+    .catch(() => ({ summary: "No answer came. Is truegap calculator still running?" }));
   asking = false;
   clearTimeout(timer);
   if (asked !== query()) update();
-  else timer = setTimeout(() => show(answer), answer.error ? PAUSE : 0);
+  else timer = setTimeout(() => show(answer), answer.html ? 0 : PAUSE);
 }
 
-function show({ command, html = "", summary, error, field }) {
+function show({ command = [], html = "", summary, error, field }) {
   for (const place of form.querySelectorAll(".error")) {
     const name = place.id.replace(/-error$/, "");
     const text = name === field ? error : "";
@@ -37,9 +37,10 @@ function show({ command, html = "", summary, error, field }) {
     if (text) place.closest("details")?.setAttribute("open", "");
   }
   byId("result").innerHTML = html;
-  byId("problem").textContent = error && `No plan yet. ${error}`;
-  byId("summary").textContent = summary || error;
-  if (command) byId("command").textContent = command;
+  byId("problem").textContent = html ? "" : summary;
+  byId("summary").textContent = summary;
+  const piece = (textContent) => Object.assign(document.createElement("span"), { textContent });
+  byId("command").replaceChildren(...command.flatMap((text) => [" ", piece(text)]).slice(1));
   byId("copy").textContent = "Copy";
   byId("answer").removeAttribute("aria-busy");
 }
@@ -62,6 +63,9 @@ byId("copy").addEventListener("click", () =>
   ),
 );
 new IntersectionObserver(
-  ([seen]) => byId("summary").classList.toggle("spare", seen.isIntersecting),
-  { rootMargin: "0px 0px -160px 0px" },
-).observe(byId("answer"));
+  (changes) => {
+    const { isIntersecting, boundingClientRect } = changes.at(-1);
+    byId("summary").className = isIntersecting ? "" : boundingClientRect.top > 0 ? "ahead" : "past";
+  },
+  { rootMargin: "0px 0px -120px 0px" },
+).observe(byId("top"));

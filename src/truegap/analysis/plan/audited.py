@@ -1,0 +1,97 @@
+"""What an audit says about the grader."""
+
+import shlex
+from dataclasses import replace
+
+from truegap.analysis.plan.question import Question
+from truegap.audit.audited import labelled_scores
+from truegap.audit.card import report_on
+from truegap.audit.labels import read_labels
+from truegap.audit.store import is_audit, opened
+from truegap.errors import InputError, quoted
+from truegap.readers.objects import is_path
+from truegap.results.audit_report import AuditReport
+from truegap.results.words import score_text
+from truegap.scores.table import Scores
+from truegap.stats.planning.grader import Grader
+from truegap.units import PERCENT, counted
+
+_MEASURES = {
+    "false_fail": "fails {} of right answers",
+    "false_pass": "passes {} of wrong answers",
+    "shared": "shares {} of its mistakes between versions",
+}
+
+
+def with_audit(question: Question, labels: object, scores: Scores | None) -> Question:
+    """Take the error rates and their sharing from `labels`, which alone must be an audit file."""
+    if scores is not None:
+        found = read_labels(scores, labels)
+        files = [source.name for source in scores.inputs]
+    elif is_audit(labels):
+        with opened(str(labels)) as audit:
+            scores, found = labelled_scores(audit)
+            files = [source.name for source in audit.settings.sources]
+    else:
+        name = quoted(labels) if is_path(labels) else "something"
+        raise InputError(
+            f"--labels names {name}, which is not an audit file. A column or a table of labels "
+            "needs the graded results too: add --from."
+        )
+    card = report_on(scores, found, question.design.alpha)
+    if not scores.scale.pass_fail or card.counts.correct is None:
+        raise InputError(
+            "--labels gives a grader's error rates, which only pass/fail scores and labels have. "
+            "For ratings, use --from or --sd alone."
+        )
+    said = []
+    for name, words in _MEASURES.items():
+        if (rate := getattr(card, name)) is not None:
+            question = question.told(name, rate.estimate, (rate.low, rate.high))
+            said.append(words.format(score_text(rate, PERCENT)))
+    if not said:
+        raise InputError(f"No answer in {found.source} has both a score and a clear label.")
+    *others, last = said
+    sentence = (
+        f"By {counted(card.counts.labelled, 'label')}, the grader "
+        f"{', '.join(others)}{' and ' * bool(others)}{last}."
+    )
+    names = [one.version for one in card.versions]
+    pair = ["--old", names[0], "--new", names[1]] if len(names) == 2 and len(files) == 1 else []
+    source = str(labels) if is_path(labels) else "LABELS"
+    question = replace(
+        question,
+        biased=card.biased if len(names) > 1 else None,
+        correction=shlex.join(["truegap", "compare", *files, *pair, "--labels", source]),
+        evidence=(*question.evidence, sentence),
+        notes=tuple(dict.fromkeys((*question.notes, *card.notes))),
+        inputs=question.inputs or scores.inputs,
+    )
+    return _with_favour(question, card)
+
+
+def _with_favour(question: Question, card: AuditReport) -> Question:
+    pattern = next((one for one in card.patterns if one.kind == "version"), None)
+    if pattern is None or pattern.favour is None:
+        return question
+    favour = pattern.favour
+    if not card.biased:
+        reach = max(-favour.low, favour.high)
+        return question.noting(
+            "bias_not_ruled_out",
+            "The audit shows no bias that matters, but cannot rule out a favour of up to "
+            f"{PERCENT.size(reach)} for one version. More cases would not remove that; compare "
+            "--labels does.",
+        )
+    sentence = (
+        "Between two equally good versions it would report a gap of about "
+        f"{PERCENT.size(favour.estimate)}."
+    )
+    question = replace(question, evidence=(*question.evidence, sentence), reported_gap=None)
+    old = card.versions[0]
+    if question.reported_old is not None and old.false_fail and old.false_pass:
+        own = Grader(old.false_fail.estimate, old.false_pass.estimate)
+        if own.j > 0:
+            question = question.changed(old=min(max(own.true(question.reported_old), 0.0), 1.0))
+    # The gap that a biased grader reported is no target.
+    return replace(question, reported_old=None).changed(gap=0.0)
