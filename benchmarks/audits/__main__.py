@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 
 from benchmarks.audits import replay, worlds
+from benchmarks.audits.replay import SIZES
 
-SIZES = 40, 100, 200
 PARTS = "real", "graders", "designs", "rounds"
 METHODS = {
     "truegap": replay.corrected,
@@ -19,10 +19,7 @@ def table(settings, methods, runs):
     print(f"{'':42}", *(f"{name:>{14 * len(SIZES) - 1}}" for name in methods), sep=" | ")
     worst = dict.fromkeys(methods, 1.0)
     for world in settings:
-        found = {
-            name: [replay.measure(world, METHODS[name], labels, runs) for labels in SIZES]
-            for name in methods
-        }
+        found = {name: replay.measure(world, METHODS[name], runs) for name in methods}
         cells = [
             " ".join(f"{100 * covered:5.1f} / {100 * width:5.1f}" for covered, width in results)
             for results in found.values()

@@ -13,6 +13,7 @@ from truegap.stats.means import fit_paired_gap, fit_score
 from truegap.stats.sample import Sample
 
 ALPHA = 0.05
+SIZES = 40, 100, 200
 
 
 def is_pass_fail(one: Eval) -> bool:
@@ -57,36 +58,41 @@ def auditor(one: Eval, random):
     return fit
 
 
-def corrected(one: Eval, labels: int, random):
-    return auditor(one, random)(labels).limits(ALPHA)
+def corrected(one: Eval, random):
+    audit = auditor(one, random)
+    return [audit(labels).limits(ALPHA) for labels in SIZES]
 
 
-def labels_alone(one: Eval, labels: int, random):
+def labels_alone(one: Eval, random):
     """A plain interval from people's labels on a simple random sample, without the grader."""
-    drawn = random.choice(one.scores.shape[1], labels, replace=False)
-    clusters = None
-    if one.clusters is not None:
-        clusters = np.unique(one.clusters[drawn], return_inverse=True)[1]
-    sample = Sample(change(one.labels)[drawn], np.ones(labels), clusters)
+    order, values = random.permutation(one.scores.shape[1]), change(one.labels)
     fit = fit_paired_gap if len(one.scores) == 2 else fit_score
-    return fit(sample, one.bounds, one.bounds == (0, 1)).limits(ALPHA)
+
+    def limits(drawn):
+        clusters = None
+        if one.clusters is not None:
+            clusters = np.unique(one.clusters[drawn], return_inverse=True)[1]
+        sample = Sample(values[drawn], np.ones(len(drawn)), clusters)
+        return fit(sample, one.bounds, one.bounds == (0, 1)).limits(ALPHA)
+
+    return [limits(order[:labels]) for labels in SIZES]
 
 
-def ppi_python(one: Eval, labels: int, random):
+def ppi_python(one: Eval, random):
     """PPI++ by its authors' library, on a simple random sample."""
     from ppi_py import ppi_mean_ci
 
     order = random.permutation(one.scores.shape[1])
-    scores, drawn = change(one.scores), order[:labels]
-    limits = ppi_mean_ci(change(one.labels)[drawn], scores[drawn], scores[order[labels:]], ALPHA)
-    return tuple(np.ravel(limits))
+    scores, values = change(one.scores)[order], change(one.labels)[order]
+    return [np.ravel(ppi_mean_ci(values[:n], scores[:n], scores[n:], ALPHA)) for n in SIZES]
 
 
-def measure(world: World, method, labels: int, runs: int) -> tuple[float, float]:
-    """Coverage and mean width."""
-    random = np.random.default_rng(labels)
-    low, high = np.array([method(world.sample(random), labels, random) for _ in range(runs)]).T
-    return np.mean((low <= world.truth) & (world.truth <= high)), np.mean(high - low)
+def measure(world: World, method, runs: int) -> list[tuple[float, float]]:
+    """Coverage and mean width, for each of the sizes."""
+    random = np.random.default_rng(0)
+    low, high = np.array([method(world.sample(random), random) for _ in range(runs)]).T
+    covered = (low <= world.truth) & (world.truth <= high)
+    return list(zip(covered.mean(axis=1), (high - low).mean(axis=1), strict=True))
 
 
 def ever_missed(world: World, runs: int, rounds: int = 10, each: int = 40) -> list[float]:

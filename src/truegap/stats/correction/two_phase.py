@@ -14,7 +14,7 @@ from truegap.stats.sample import Floats, Sample, totals
 ASSISTED = "two-phase-assisted"
 # Labels closer than this share of the scale are merged, which frees the cost from their number.
 _STEPS = 24
-_USUAL_STRATA = 4
+_USUAL_STRATA, _FEW_LABELS = 4, 12
 
 
 def fit_two_phase(audited: Audited, bounds: Limits, conservative: bool = False) -> Fit:
@@ -28,11 +28,14 @@ def fit_two_phase(audited: Audited, bounds: Limits, conservative: bool = False) 
     if predicted:
         added += _variance_of_prediction(audited, variances)
     used = int((audited.open & (audited.counts > 0)).sum())
-    if used > _USUAL_STRATA:
-        # Each stratum spends a label on its own mean, which many small ones cannot afford.
-        lone = audited.means((audited.labels - audited.scores[audited.labelled]) ** 2)
-        added += float(stakes @ np.where(counts > 1, variances / np.maximum(counts - 1, 1), lone))
     whole = predicted is None and np.isin(values, (*bounds, sum(bounds) / 2)).all()
+    # Each stratum spends a label on its own mean. A few large ones of whole marks can afford that.
+    short = (counts < _FEW_LABELS) | (not whole or used > _USUAL_STRATA)
+    added += float(stakes @ (short * variances / np.maximum(counts - 1, 1)))
+    if used > _USUAL_STRATA:
+        # A lone label shows no spread, so its distance from the grader's score stands in.
+        errors = audited.labels - audited.scores[audited.labelled]
+        added += float(stakes @ ((counts == 1) * audited.means(errors**2)))
     effect, df = 1.0, inf if whole else max(len(values) - used, 1)
     if audited.clusters is not None:
         effect, clusters_df = _clustering(audited, values, predicted and predicted[1], strata)
