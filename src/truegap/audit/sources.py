@@ -37,7 +37,7 @@ def read_results(
         )
     wanted = Wanted(
         tuple(name for name in versions if name is not None),
-        tuple(name for name in (by, cluster, *columns) if name is not None),
+        tuple(name for name in (by, cluster, *columns) if name and name.casefold() != "score"),
     )
     scores = read(sources, reading, wanted)
     if scores.aggregated:

@@ -21,6 +21,7 @@ from truegap.scores.scale import Scale
 
 FORMAT = 1
 _APPLICATION = b"TGAP"
+_SOURCE = ("name", "format", "rows", "columns", "sha256")
 # Seconds to wait for another rater's write.
 _PATIENCE = 30
 
@@ -64,7 +65,10 @@ class Audit:
             Scale(row["low"], row["high"], bool(row["pass_fail"]), bool(row["lower_is_better"])),
             tuple(json.loads(row["versions"])),
             tuple(json.loads(row["shown"])),
-            tuple(Input(**source) for source in json.loads(row["sources"])),
+            tuple(
+                Input(**{key: source[key] for key in _SOURCE})
+                for source in json.loads(row["sources"])
+            ),
             row["sliced_by"],
             row["budget"],
             row["seed"],
@@ -81,7 +85,9 @@ class Audit:
             lower_is_better=scale.lower_is_better,
             versions=json.dumps(settings.versions),
             shown=json.dumps(settings.shown),
-            sources=json.dumps([vars(source) for source in settings.sources]),
+            sources=json.dumps(
+                [{key: vars(one)[key] for key in _SOURCE} for one in settings.sources]
+            ),
             sliced_by=settings.by,
             budget=settings.budget,
             seed=settings.seed,

@@ -8,7 +8,7 @@ import polars as pl
 from truegap.errors import InputError, quoted
 from truegap.render.blocks import Tone
 from truegap.scores.scale import Scale
-from truegap.scores.values import WORDS, to_numbers
+from truegap.scores.values import UNSCORED, WORDS, to_numbers
 
 AMBIGUOUS = (
     *("ambiguous", "a", "?", "unsure", "not sure", "unclear", "disputed", "unverifiable"),
@@ -34,7 +34,10 @@ def to_labels(
         if (unsure := words.is_in(AMBIGUOUS)).any():
             ambiguous = cells.is_in(spellings.filter(unsure).implode()).fill_null(False)
             cells = cells.set(ambiguous, None)
-        if (unfit := words.is_in(_unfit_words(scale))).any():
+        number = words.cast(pl.Float64, strict=False).fill_nan(None)
+        known = words.is_in([*_fit_words(scale), *UNSCORED]) | words.str.contains(r"\d|^error")
+        unfit = ~(known | unsure) | (number < scale.low) | (number > scale.high)
+        if unfit.any():
             row = cells.is_in(spellings.filter(unfit).implode()).arg_true()[0]
             raise off_scale(where(row), cells[row], scale)
         if scale.pass_fail and not words.is_in(["c", "i"]).any() and (words == "p").any():
@@ -77,10 +80,10 @@ def is_binary(values: pl.Series, scale: Scale) -> bool:
     return scale.bounds == (0, 1) and bool(values.drop_nulls().is_in([0.0, 1.0]).all())
 
 
-def _unfit_words(scale: Scale) -> list[str]:
+def _fit_words(scale: Scale) -> tuple[str, ...]:
     if scale.bounds != (0, 1):
-        return [*WORDS, "p"]
-    return [word for word in (*WORDS, "p") if word not in _NEUTRAL] * scale.lower_is_better
+        return ()
+    return _NEUTRAL if scale.lower_is_better else (*WORDS, "p")
 
 
 def off_scale(place: str, cell: object, scale: Scale) -> InputError:

@@ -101,7 +101,8 @@ class Desk:
         return {
             "view": kind,
             "rater": rater,
-            "file": audit.name,
+            # A file's name may tell which versions are in it.
+            "file": None if item else audit.name,
             "rubric": vars(ledger.rubric),
             "choices": [vars(choice) for choice in choices(scale)],
             "scale": scale.bounds,

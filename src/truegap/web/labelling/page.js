@@ -76,7 +76,7 @@ function showProgress() {
   const { done, total, view, rater } = state;
   $("doing").textContent = view === "settle" ? "Settling as" : "Labelling as";
   $("rater").textContent = rater;
-  $("count").textContent = `${done} of ${total}`;
+  $("count").textContent = `${done} of ${total} done`;
   Object.assign($("progress"), { max: total || 1, value: total ? done : 1 });
   document.title = `${done} of ${total} · truegap`;
   const recent = seconds.slice(-30);
@@ -114,6 +114,7 @@ const isFresh = () => performance.now() - shownAt < 300;
 
 function showItem() {
   const { id, texts, comment, opinions } = state.item;
+  if ($("item").dataset.id !== id || !$("comment").value) $("comment").value = comment;
   $("item").dataset.id = id;
   $("texts").replaceChildren(...texts.map(([name, text]) => {
     const body = make("div", text.trim() ? "text" : "text empty", text.trim() ? text : "(empty)");
@@ -123,12 +124,12 @@ function showItem() {
   }));
   $("opinions").replaceChildren(...opinions.map(({ rater, label, tone, comment }) =>
     make("li", "", make("span", "tg-soft", rater), make("strong", `tg-${tone}`, capital(label)), make("div", "text", comment))));
-  $("comment").value = comment;
   $("number").value = "";
 }
 
 function showFinished() {
   const { view, total, disputes, file } = state;
+  delete $("item").dataset.id;
   const settling = view === "settle";
   $("finished-title").textContent = !settling
     ? `You have labelled all ${counted(total, "answer")}`

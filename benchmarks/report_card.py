@@ -1,0 +1,121 @@
+"""Coverage and false alarms of `audit report`, on simulated graders.
+
+python -m benchmarks.report_card [--runs N]
+"""
+
+import argparse
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from truegap.audit.card import report_on
+from truegap.audit.labels import Draw, Labels
+from truegap.audit.sources import read_results
+from truegap.stats.correction.allocation import allocate
+
+VERDICTS = [(0, 0), (0, 1), (1, 0), (1, 1)]
+# Both versions wrong, only new right, only old right, both right.
+CLOSE, APART = (0.13, 0.05, 0.05, 0.77), (0.2, 0.3, 0.05, 0.45)
+
+
+@dataclass(frozen=True)
+class Setting:
+    name: str
+    false_fail: tuple[float, float]
+    false_pass: tuple[float, float]
+    labels: int
+    shared: float = 0.0
+    truth: tuple[float, ...] = CLOSE
+    drawn: bool = True
+    cases: int = 1000
+
+    @property
+    def fair(self) -> bool:
+        return len(set(self.false_fail)) == len(set(self.false_pass)) == 1
+
+
+TEN = (0.1, 0.1)
+SETTINGS = [
+    Setting("10% wrong", TEN, TEN, 40),
+    Setting("10% wrong", TEN, TEN, 200),
+    Setting("10% wrong, mostly shared", TEN, TEN, 200, shared=0.8),
+    Setting("2% wrong", (0.02, 0.02), (0.02, 0.02), 100),
+    Setting("harsh, versions far apart", (0.3, 0.3), (0.03, 0.03), 200, 0.5, APART),
+    Setting("lenient, a random column", (0.03, 0.03), (0.3, 0.3), 100, 0.5, drawn=False),
+    Setting("10% wrong, half shared", TEN, TEN, 1000, 0.5, drawn=False),
+    Setting("fails 29% of old, 55% of new", (0.29, 0.55), (0.05, 0.05), 100, truth=APART),
+    Setting("passes 10% of old, 20% of new", TEN, (0.1, 0.2), 3000, drawn=False, cases=3000),
+]
+
+
+def audit_once(setting: Setting, rng: np.random.Generator):
+    """The report on one eval, whose mistakes ignore the task type and the answer's length."""
+    n = setting.cases
+    right = np.array(VERDICTS, bool)[rng.choice(4, n, p=setting.truth)].T
+    luck = rng.random((2, n))
+    luck[1] = np.where(rng.random(n) < setting.shared, luck[0], luck[1])
+    fails, passes = np.c_[list(setting.false_fail)], np.c_[list(setting.false_pass)]
+    passed = luck < np.where(right, 1 - fails, passes)
+    strata, picked = 2 * passed[0] + passed[1], np.zeros(n, bool)
+    if setting.drawn:
+        counts = allocate(np.bincount(strata, minlength=4).tolist(), setting.labels, VERDICTS)
+        for stratum, count in enumerate(counts):
+            picked[rng.choice(np.flatnonzero(strata == stratum), count, replace=False)] = True
+    else:
+        picked[rng.choice(n, setting.labels, replace=False)] = True
+    cases = pl.Series("case", np.arange(n)).cast(pl.String)
+    table = {
+        "case": pl.concat([cases, cases]),
+        "version": np.repeat(["old", "new"], n),
+        "score": 1.0 * passed.ravel(),
+        # Right answers are longer, and gather in one task type.
+        "length": rng.integers(1, 100, 2 * n) + 30 * right.ravel(),
+        "task": np.tile(rng.integers(0, 4, n) * (right[0] | (rng.random(n) < 0.5)), 2),
+    }
+    scores = read_results([pl.DataFrame(table)], {}, (), "task", None, ())
+    values = pl.Series(np.where(picked, right, np.nan).ravel(), nan_to_null=True)
+    layout = pl.DataFrame({"case": cases, "stratum": strata, "drawn": picked})
+    draw = Draw(layout, cases.clear(), scores.frame["_row"], scores.versions, 1)
+    unsure = pl.repeat(False, 2 * n, eager=True)
+    return report_on(scores, Labels(values, unsure, "", draw=draw if setting.drawn else None))
+
+
+def replay(setting: Setting, runs: int) -> dict[str, float]:
+    """How often each interval held its true value, and how often a pattern was claimed."""
+    rng = np.random.default_rng(1)
+    rates = np.array(setting.truth) @ np.array(VERDICTS)
+    false_fail = np.average(setting.false_fail, weights=rates)
+    false_pass = np.average(setting.false_pass, weights=1 - rates)
+    rows = []
+    for _ in range(runs):
+        found = audit_once(setting, rng)
+        new = found.versions[1]
+        truths = {
+            "false fail": (found.false_fail, false_fail),
+            "false pass": (found.false_pass, false_pass),
+            "new's fail": (new.false_fail, setting.false_fail[1]),
+            "new's pass": (new.false_pass, setting.false_pass[1]),
+            "J": (found.j, 1 - false_fail - false_pass),
+            "shared": (found.shared if setting.fair else None, setting.shared),
+        }
+        held = {name: one and not one.side(true) for name, (one, true) in truths.items()}
+        false = [p.shown for p in found.patterns if setting.fair or p.kind != "version"]
+        rows.append({**held, "false alarm": any(false), "biased": found.biased})
+    return pl.DataFrame(rows, dict.fromkeys(rows[0], pl.Boolean)).mean().row(0, named=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=300)
+    runs = parser.parse_args().runs
+    for place, setting in enumerate(SETTINGS):
+        shares = replay(setting, runs)
+        if not place:
+            print(f"{'grader':30} labels", *(f"{name:>11}" for name in shares))
+        cells = (f"{'-' if share is None else f'{share:.1%}':>11}" for share in shares.values())
+        print(f"{setting.name:30} {setting.labels:6}", *cells, flush=True)
+
+
+if __name__ == "__main__":
+    main()
