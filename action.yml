@@ -41,6 +41,7 @@ outputs:
 runs:
   using: composite
   steps:
+    # The job's own Python stays as it was, so each step tells this one where its library is.
     - id: python
       uses: actions/setup-python@v6
       with:
@@ -51,6 +52,7 @@ runs:
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
       run: |
+        export LD_LIBRARY_PATH="${PYTHON%/bin/*}/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
         "$PYTHON" -I -m venv "$RUNNER_TEMP/truegap"
         "$RUNNER_TEMP/truegap/bin/python" -I -m pip install --quiet "$GITHUB_ACTION_PATH"
     - id: gate
@@ -59,10 +61,12 @@ runs:
       working-directory: ${{ inputs.working-directory }}
       # Inputs travel as variables, so no shell reads them. -I keeps the checkout off Python's path.
       env:
+        PYTHON: ${{ steps.python.outputs.python-path }}
         TRUEGAP_FILES: ${{ inputs.files }}
         TRUEGAP_OLD: ${{ inputs.old }}
         TRUEGAP_NEW: ${{ inputs.new }}
         TRUEGAP_GATE: ${{ inputs.gate }}
         TRUEGAP_OPTIONS: ${{ inputs.options }}
       run: |
+        export LD_LIBRARY_PATH="${PYTHON%/bin/*}/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
         "$RUNNER_TEMP/truegap/bin/python" -I -m truegap.cli.action

@@ -26,10 +26,9 @@ def action(tmp_path, needs):
 
     def run(**given):
         inputs = {name: one.get("default") for name, one in ACTION["inputs"].items()} | given
-        variables = {
-            name: inputs[re.fullmatch(r"\$\{\{ inputs\.(\w+) \}\}", value)[1]]
-            for name, value in STEPS[-1]["env"].items()
-        }
+        known = {f"inputs.{name}": value for name, value in inputs.items()}
+        known["steps.python.outputs.python-path"] = sys.executable
+        variables = {name: known[text.strip("${ }")] for name, text in STEPS[-1]["env"].items()}
         files = {"GITHUB_STEP_SUMMARY": tmp_path / "summary", "GITHUB_OUTPUT": tmp_path / "output"}
         done = subprocess.run(
             ["bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", STEPS[-1]["run"]],

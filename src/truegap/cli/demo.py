@@ -63,7 +63,7 @@ def _luck(folder: Path) -> Iterator[Block]:
 
 
 def _padding(folder: Path) -> Iterator[Block]:
-    write_text(path := folder / "long-answers.csv", made_up.padding())
+    write_text(path := folder / "long.csv", made_up.padding())
     graded = truegap.compare(path, old="short", new="long")
     corrected = truegap.compare(path, old="short", new="long", labels="label")
     command = _command(path, "--old", "short", "--new", "long", "--labels", "label")
@@ -71,7 +71,9 @@ def _padding(folder: Path) -> Iterator[Block]:
     yield Heading("2. A gain that is the grader's taste for long answers (made-up data)")
     yield Text(f"Next you ask for longer answers. An LLM grades {graded.cases} cases, and says:")
     yield graded.blocks()[0]
-    yield Text(f"That is no luck. But label {made_up.LABELLED} random cases, to check the grader:")
+    yield Text(
+        f"Luck cannot explain that. Now check the grader on {made_up.LABELLED} random cases:"
+    )
     yield Command(command)
     yield from _verdict(corrected.blocks())
     yield Text(

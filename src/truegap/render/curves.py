@@ -61,7 +61,7 @@ def curves(chart: Lines) -> Curves:
         inked("soft", *grid, *_x_labels(chart, plane)),
         *(inked(ink, *_series(one, plane, dashes)) for one, (ink, dashes) in pens),
         *(
-            _mark(mark, plane, str(place) if numbered else mark.label)
+            _mark(mark, plane, str(place) if numbered else mark.label, chart.series)
             for place, mark in enumerate(chart.marks, 1)
         ),
     )
@@ -113,7 +113,7 @@ def _series(series: Series, plane: _Plane, dashes: str | None) -> Iterator[Eleme
     )
     stretch = {"viewBox": f"0 0 {WIDTH} {HEIGHT}", "preserveAspectRatio": "none"}
     yield at(0, 0, *parts, path, **stretch)
-    if len(known) <= 20:
+    if len(known) == 1 or (series.low and len(known) <= 30):
         yield from (tag("circle", cx=across(x, plane.xs), cy=plane.y(y), r=3) for x, y in known)
 
 
@@ -136,10 +136,17 @@ def _crowded(marks: Sequence[Mark], plane: _Plane) -> bool:
     )
 
 
-def _mark(mark: Mark, plane: _Plane, text: str) -> Element:
+def _mark(mark: Mark, plane: _Plane, text: str, series: Sequence[Series]) -> Element:
+    """The label lies towards the middle, and below the mark if the line on that side is above."""
     x, y = across(mark.x, plane.xs), plane.y(mark.y)
-    left = share(mark.x, plane.xs) < 0.5
-    name = label(
-        text, x, y - 10, "start" if left else "end", dx=6 if left else -6, class_="tg-halo"
-    )
+    side = 1 if share(mark.x, plane.xs) < 0.5 else -1
+    beyond = [
+        (abs(near - mark.x), plane.y(height))
+        for one in series[:1]
+        for near, height in zip(one.x, one.y, strict=True)
+        if (near - mark.x) * side > 0
+    ]
+    below = bool(beyond) and min(beyond)[1] < y < _BOTTOM - 22
+    anchor = "start" if side > 0 else "end"
+    name = label(text, x, y + (19 if below else -10), anchor, dx=6 * side, class_="tg-halo")
     return inked(mark.tone, at(x, y, marker(mark.tone)), inked("ink", name))
