@@ -76,6 +76,13 @@ def test_long_lists_and_answers_are_capped_and_say_so():
     assert re.search(r"startx+\n\[… 998,008 characters left out …\]\nx+end", page)
 
 
+def test_a_caveat_comes_before_the_sections(every_block, visit):
+    page = visit(to_page(every_block("name"), [], None))
+    assert (
+        page.get_by_role("note").bounding_box()["y"] < page.locator("h2").first.bounding_box()["y"]
+    )
+
+
 def test_chart_text_keeps_its_size_on_a_phone(every_block, visit):
     html = to_page(every_block("name"), [], None)
     heights = "texts => texts.map(text => text.getBoundingClientRect().height).filter(Boolean)"

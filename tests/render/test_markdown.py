@@ -7,6 +7,10 @@ def test_the_decision_comes_first_and_detail_is_left_out():
     assert to_markdown(blocks) == "### ❌ WORSE\n\nv2 is -5 points"
 
 
+def test_detail_can_give_a_comment_something_shorter():
+    assert to_markdown([Detail((Text("long"),), instead=(Text("short"),))]) == "short"
+
+
 def test_a_forest_plot_becomes_a_table():
     chart = Intervals("Slices", (Interval("sql", -0.1, -0.2, 0, "-10 (-20 to 0)"),))
     assert "| sql | -10 (-20 to 0) |" in to_markdown([chart])

@@ -34,7 +34,7 @@ FLAWS = """() => {
         a.left < b.right && b.left < a.right && a.top + 3 < b.bottom && b.top + 3 < a.bottom;
     const spoilt = texts.filter(text => box(text).left < 0 || box(text).right > innerWidth
         || texts.some(other => other !== text && meet(box(text), box(other))));
-    return [...outside, ...spoilt].map(found => `${found.tagName} ${found.textContent.slice(0, 60)}`);
+    return [...outside, ...spoilt].map(found => found.outerHTML.slice(0, 120));
 }"""
 
 

@@ -52,7 +52,7 @@ def test_no_output_gains_an_element_or_a_control_code(every_block, text):
         return page, to_fragment(blocks), MARKDOWN.render(to_markdown(blocks)), charts
 
     for awkward, plain in zip(outputs(text), outputs("plain " * 20), strict=True):
-        assert Parsed(awkward).tags <= Parsed(plain).tags | {"text dx", "text class"}
+        assert Parsed(awkward).tags <= Parsed(plain).tags | {"wbr"}
         assert awkward.count("<script") == plain.count("<script")
         assert not CONTROL.search(awkward)
     assert not CONTROL.search(to_text([*every_block(text), Command(text)]))

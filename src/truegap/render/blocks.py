@@ -154,9 +154,10 @@ class Examples:
 
 @dataclass(frozen=True)
 class Detail:
-    """Blocks that a page or notebook shows, and that a terminal or a comment leaves out."""
+    """Blocks that a page or notebook shows, where a terminal or a comment shows `instead`."""
 
     blocks: "tuple[Block, ...]"
+    instead: "tuple[Block, ...]" = ()
 
 
 Block = (
@@ -180,10 +181,16 @@ def unfolded(blocks: Iterable[Block]) -> Iterator[Block]:
         yield from unfolded(block.blocks) if isinstance(block, Detail) else (block,)
 
 
+def folded(blocks: Iterable[Block]) -> Iterator[Block]:
+    """The blocks that a terminal or a comment shows."""
+    for block in blocks:
+        yield from folded(block.instead) if isinstance(block, Detail) else (block,)
+
+
 def without_text(block: Block) -> Block:
     """The block, less any questions and answers."""
     if isinstance(block, Detail):
-        return Detail(tuple(map(without_text, block.blocks)))
+        return Detail(*(tuple(map(without_text, part)) for part in (block.blocks, block.instead)))
     if isinstance(block, Examples):
         return replace(block, rows=tuple(replace(row, question="", texts=()) for row in block.rows))
     return block

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations, cycle
 from math import ceil, isfinite
+from statistics import median
 
 from truegap.render.axis import share, ticks
 from truegap.render.blocks import Lines, Mark, Series
@@ -21,6 +22,7 @@ _PENS = (("plain", None), ("ink", "7 4"), ("soft", "2 4"), ("plain", "10 3 2 3")
 class Curves:
     """The parts of a chart. `scale` is drawn in a `gutter` left of `plot`; `key` has swatches."""
 
+    y_label: str
     gutter: int
     scale: Element
     plot: Element
@@ -41,7 +43,7 @@ class _Plane:
 
 
 def curves(chart: Lines) -> Curves:
-    heights = [y for one in chart.series for y in (*one.y, *one.low, *one.high)]
+    heights = [y for one in chart.series for y in (*one.y, *_usual_limits(one))]
     heights += [mark.y for mark in chart.marks] + [chart.rule or 0.0] * (chart.rule is not None)
     places = [x for one in chart.series for x in one.x] + [mark.x for mark in chart.marks]
     named = [0, max(len(chart.x_names) - 1, 1)]
@@ -65,14 +67,28 @@ def curves(chart: Lines) -> Curves:
             for place, mark in enumerate(chart.marks, 1)
         ),
     )
-    key = [(_swatch(one, *pen), one.name) for one, pen in pens if one.name and len(pens) > 1]
+    key = [
+        (_swatch(one, *pen), one.name if len(pens) > 1 else "The estimate, and its interval")
+        for one, pen in pens
+        if len(pens) > 1 or one.low
+    ]
     key += [
         (inked(mark.tone, at(14, 9, marker(mark.tone))), f"{place}: {mark.label}")
         for place, mark in enumerate(chart.marks, 1)
         if numbered
     ]
     spoken = f"{chart.y_label} by {chart.x_label}. " + "; ".join(m.label for m in chart.marks)
-    return Curves(gutter, inked("soft", *scale), plot, key, spoken.strip())
+    y_label = chart.y_label + ", in points" * (
+        gaps and chart.y_unit.percent and "points" not in chart.y_label
+    )
+    return Curves(y_label, gutter, inked("soft", *scale), plot, key, spoken.strip())
+
+
+def _usual_limits(series: Series) -> list[float]:
+    """The band where it is of its usual width. A path's first, vast intervals run off the chart."""
+    pairs = list(zip(series.low, series.high, strict=True))
+    widest = 2.5 * median(high - low for low, high in pairs) if pairs else 0
+    return [end for low, high in pairs if high - low <= widest for end in (low, high)]
 
 
 def _x_labels(chart: Lines, plane: _Plane) -> Iterator[Element]:

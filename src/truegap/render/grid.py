@@ -17,7 +17,8 @@ def page_table(block: Table) -> Element:
     def cell(name: str, place: int, text: str) -> Element:
         long = any(len(word) > _WORD for word in text.split())
         classes = " ".join(["tg-right"] * (sides[place] == "r") + ["tg-long"] * long)
-        named = wide and block.columns and place and name == "td"
+        # The first cell heads its row, and needs no name unless it is a bare number.
+        named = wide and block.columns and name == "td" and (place or text.isdigit())
         return tag(
             name, text, class_=classes or None, data_name=block.columns[place] if named else None
         )

@@ -32,7 +32,7 @@ _PAGE_STYLES = Path(__file__).with_name("page.css")
 _SCRIPT = Path(__file__).with_name("search.js")
 # Notebooks would otherwise typeset whatever lies between two dollar signs.
 _ROOT = "truegap tex2jax_ignore mathjax_ignore"
-_UNBROKEN = re.compile(r"(?<![^\s(])(--[a-z-]{2,22}|-\d[\d.,]{0,12})")
+_UNBROKEN = re.compile(r"(?<![^\s(\"])(--[a-z-]{2,22}|-\d[\d.,]{0,12}|\d{4}-\d\d-\d\d)")
 
 Source = tuple[str, str, str | None]
 
@@ -50,9 +50,6 @@ def to_page(blocks: Iterable[Block], inputs: Sequence[Source], command: str | No
     last = body[-1] if body else None
     method = last if isinstance(last, Text) and last.quiet else None
     body = body[:-1] if method else body
-    notes = [block for block in body if isinstance(block, Note)]
-    # A caveat must not hide below a long list of cases.
-    body = sorted(unfolded(body), key=lambda block: bool(notes) and isinstance(block, Examples))
     styles = STYLESHEET.read_text("utf-8") + _PAGE_STYLES.read_text("utf-8")
     script = _SCRIPT.read_text("utf-8")
     policy = f"default-src 'none'; img-src data:; style-src {_hash(styles)}; script-src "
@@ -65,11 +62,20 @@ def to_page(blocks: Iterable[Block], inputs: Sequence[Source], command: str | No
         tag("link", rel="icon", href="data:,"),
         tag("style", Element(styles)),
     )
-    main = tag("main", *_elements(body, "h1"), _footer(method, inputs, command))
+    main = tag("main", *_elements(_notes_early(body), "h1"), _footer(method, inputs, command))
     page = tag(
         "html", head, tag("body", main, tag("script", Element(script)), class_=_ROOT), lang="en"
     )
     return f"<!doctype html>\n{page.markup}\n"
+
+
+def _notes_early(blocks: list[Block]) -> list[Block]:
+    """Caveats go before the first section: a page is long, and few readers reach its end."""
+    notes = [block for block in unfolded(blocks) if isinstance(block, Note)]
+    rest = [block for block in unfolded(blocks) if not isinstance(block, Note)]
+    sections = (place for place, block in enumerate(rest) if isinstance(block, Heading | Examples))
+    place = next(sections, len(rest))
+    return [*rest[:place], *notes, *rest[place:]]
 
 
 def _hash(source: str) -> str:
@@ -103,7 +109,7 @@ def _elements(blocks: Iterable[Block], title: str) -> Iterator[Element]:
 
 
 def _prose(text: str) -> Iterator[Element | str]:
-    """Text in which no line ends inside a flag or straight after a minus sign."""
+    """Text in which no line ends inside a flag, a date or a negative number."""
     for place, part in enumerate(_UNBROKEN.split(text)):
         yield tag("span", part, class_="tg-whole") if place % 2 else part
 

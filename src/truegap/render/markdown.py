@@ -15,6 +15,7 @@ from truegap.render.blocks import (
     Note,
     Table,
     Text,
+    folded,
 )
 from truegap.render.tables import examples_table
 from truegap.render.text import shorten, visible
@@ -30,7 +31,7 @@ _LIVE = re.compile(r"@\w|#\d|\bgh-\d|://|\bwww\.|:[\w+-]+:(?!\w)", re.IGNORECASE
 
 def to_markdown(blocks: Iterable[Block]) -> str:
     parts: list[str] = []
-    for noted, group in groupby(blocks, lambda block: isinstance(block, Note)):
+    for noted, group in groupby(folded(blocks), lambda block: isinstance(block, Note)):
         drawn: list[str] = []
         for block in group:
             drawn += _draw(block, first=not parts and not drawn)

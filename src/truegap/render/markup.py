@@ -5,7 +5,7 @@ from html import escape
 
 from truegap.render.text import visible
 
-_VOID = ("input", "link", "meta")
+_VOID = ("input", "link", "meta", "wbr")
 
 
 @dataclass(frozen=True)

@@ -52,7 +52,7 @@ def _lines(block: Lines) -> str:
     chart = curves(block)
     y = _LINE + HEIGHT + 14
     parts = [
-        inked("soft", label(block.y_label, 0, 14)),
+        inked("soft", label(chart.y_label, 0, 14)),
         at(0, _LINE, chart.scale),
         at(chart.gutter, _LINE, chart.plot, width=WIDTH, height=HEIGHT),
         inked("soft", label(block.x_label, chart.gutter + WIDTH / 2, y, "middle")),

@@ -14,6 +14,7 @@ from truegap.render.blocks import (
     Note,
     Table,
     Text,
+    folded,
 )
 from truegap.render.strip import Strip
 from truegap.render.tables import examples_table
@@ -30,7 +31,7 @@ def to_text(blocks: Iterable[Block], width: int = 80, colour: bool = False) -> s
     screen = _Screen(max(width, 24), colour)
     lines: list[str] = []
     before: Block | None = None
-    for block in blocks:
+    for block in folded(blocks):
         if drawn := [line.rstrip() for line in screen.draw(block)]:
             joined = isinstance(before, Heading) or isinstance(block, Command)
             joined = joined or (type(block) is type(before) and isinstance(block, Note))
