@@ -14,21 +14,22 @@ FileName = str | os.PathLike[str]
 def replacing(name: FileName) -> Iterator[Path]:
     """A scratch path to write to, which takes the place of `name` if all goes well."""
     target = Path(name)
-    # Renaming over a device or a pipe would replace it, not write to it.
-    direct = target.exists() and not target.is_file()
-    target = target if direct else target.resolve()
-    draft = target if direct else target.with_name(f".{os.getpid()}.{target.name}")
     try:
-        yield draft
-        if not direct:
+        if target.exists() and not target.is_file():
+            # Renaming over a device or a pipe would replace it, not write to it.
+            yield target
+            return
+        target = target.resolve()
+        draft = target.with_name(f".{os.getpid()}.{target.name}")
+        try:
+            yield draft
             if target.exists():
                 draft.chmod(target.stat().st_mode)
             draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"Cannot write {name}: {error.strerror or error}.") from error
-    finally:
-        if not direct and os.path.lexists(draft):
-            draft.unlink()
 
 
 def write_text(name: FileName, text: str) -> None:

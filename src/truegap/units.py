@@ -20,7 +20,7 @@ def parse_amount(value: Amount, flag: str) -> tuple[float, str]:
     found = _AMOUNT.fullmatch(str(value).strip().lower().replace("−", "-"))
     if not found or not isfinite(number := float(found[1].replace(",", "."))):
         raise InputError(f"{flag} is {quoted(value)}, which is not a number such as 3% or 0.03.")
-    return number, found[2] and ("%" if found[2] == "%" else "pt") or ""
+    return number, (found[2] and ("%" if found[2] == "%" else "pt")) or ""
 
 
 def parse_fraction(value: Amount, flag: str) -> float:

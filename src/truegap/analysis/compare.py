@@ -1,10 +1,11 @@
 """Is the new version better?"""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
-from truegap.analysis.caveats import case_notes, pair_notes
+from truegap.analysis.caveats import case_notes, order_notes, pair_notes, verdict_notes
 from truegap.analysis.changes import changes, gains
 from truegap.analysis.gate import Rule, check
 from truegap.analysis.options import Options, StudyOptions
@@ -14,16 +15,22 @@ from truegap.analysis.summary import metric_of, version_score, worth_in_cases
 from truegap.analysis.verdict import Judgement, judge
 from truegap.errors import InputError
 from truegap.render.blocks import Note
-from truegap.results.base import Section
+from truegap.results.call import reproducible
 from truegap.results.comparison import Comparison
 from truegap.scores.pairs import Pairs
 from truegap.scores.versions import choose
-from truegap.units import Amount, counted, parse_count
+from truegap.units import Amount, parse_count
 
 # Columns that are shown beside quality wherever they are present.
 EXPENSES = {"cost", "latency"}
+_GUARDS_ALONE = Note(
+    "guards_without_gate",
+    "Without --gate, guards do not change the exit code. Add --gate not-worse to exit 1 unless "
+    "every guard is held.",
+)
 
 
+@reproducible("compare")
 def compare(
     *sources: object,
     old: Any = None,
@@ -60,8 +67,12 @@ def compare(
         sequential=sequential,
         budget=None if budget is None else parse_count(budget, "--budget"),
     )
-    scores = load(sources, options, names, [text.rpartition(":")[0] for text in guards])
-    study = open_study(scores.only(choose(scores, *names)), options, checked)
+    guarded = [re.sub(r"(\.(p[\d.]+|median|mean))?:[^:]*$", "", text) for text in guards]
+    scores = load(sources, options, names, guarded, paired=not unpaired)
+    scores = scores.only(choose(scores, *names))
+    if names == [None, None]:
+        scores = replace(scores, notes=(*scores.notes, *order_notes(*scores.versions)))
+    study = open_study(scores, options, checked)
     return comparison(study, gap, gate, guards, show_cases)
 
 
@@ -97,7 +108,8 @@ def comparison(
         *case_notes(study, [everything.old, everything.new]),
         *found.notes,
         *pair_notes(study, everything),
-        *_thin_evidence(study, found, fixed, broken),
+        *verdict_notes(study, found, None if gain is None else pairs.old.total(gain != 0)),
+        *[_GUARDS_ALONE] * (bool(guards) and rule is None),
         *(note for section in sections.values() for note in section.notes),
     ]
     listed = changes(study, pairs, show_cases)
@@ -123,6 +135,7 @@ def comparison(
         metric=metric_of(study),
         gate=rule and check(rule, study, everything, found, objections),
         changed_cases=listed if show_cases else None,
+        pass_fail=pairs.pass_fail,
         listed=listed,
         notes=tuple(dict.fromkeys(notes)),
         inputs=scores.inputs,
@@ -135,7 +148,7 @@ def _sections(
 ) -> dict[str, Any]:
     """The optional parts of a comparison. Each is loaded only where it applies."""
     columns = set(study.scores.frame.columns)
-    sections: dict[str, Section | None] = {}
+    sections: dict[str, Any] = {}
     if study.corrected:
         from truegap.analysis.corrected import gap_correction
 
@@ -158,14 +171,7 @@ def _sections(
 
         sections["noise"] = compare_noise(study, found.pairs)
         sections["stability"] = compare_stability(study, found.pairs)
+    checks = sections["guards"].checks if sections.get("guards") else ()
+    if study.options.sequential and any(guard.status == "not_proven" for guard in checks):
+        sections["sequential"] = sections["sequential"].awaiting_guards()
     return {name: section for name, section in sections.items() if section is not None}
-
-
-def _thin_evidence(
-    study: Study, found: Judgement, fixed: int | None, broken: int | None
-) -> list[Note]:
-    changed = (fixed or 0) + (broken or 0)
-    if found.verdict == "not_proven" or fixed is None or changed >= 10 or study.corrected:
-        return []
-    message = f"This verdict rests on only {counted(changed, 'changed case')}. Read them."
-    return [Note("few_changes", message)]

@@ -88,9 +88,10 @@ def _largest_drop(gap: Estimate, scale: Scale) -> float:
 def _failure(rule: Rule, gap: Estimate, reading: str, scale: Scale) -> str:
     evidence = f"{reading}: {gap_text(gap, scale.unit)}" if reading else ""
     if rule.kind == "within":
+        allowed, possible = map(scale.unit.size, (rule.allowed, _largest_drop(gap, scale)))
         return (
-            f"A drop of more than {scale.unit.size(rule.allowed)} is not ruled out{reading}: by the "
-            f"conservative interval it could be {scale.unit.size(_largest_drop(gap, scale))}."
+            f"A drop of more than {allowed} is not ruled out{reading}: by the conservative "
+            f"interval it could be {possible}."
         )
     claim = "not proven better" if rule.kind == "better" else "proven worse"
     return f"The new version is {claim}{evidence}."

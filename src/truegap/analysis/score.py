@@ -4,14 +4,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, Unpack
 
-from truegap.analysis.caveats import case_notes
+from truegap.analysis.caveats import case_notes, scored_versions
 from truegap.analysis.options import Options, StudyOptions
 from truegap.analysis.reach import POWER, cases_for_margin
 from truegap.analysis.study import Study, load, open_study
 from truegap.analysis.summary import metric_of, version_score, worth_in_cases
-from truegap.errors import InputError, quoted
+from truegap.errors import InputError
 from truegap.render.blocks import Note
 from truegap.results.base import Section
+from truegap.results.call import reproducible
 from truegap.results.scoring import Margin, Scoring, VersionScore
 from truegap.results.words import score_text
 from truegap.scores.cases import Cases
@@ -19,6 +20,7 @@ from truegap.stats.power import detectable_from
 from truegap.units import Amount
 
 
+@reproducible("score")
 def score(
     *sources: object, margin: Amount | None = None, **options: Unpack[StudyOptions]
 ) -> Scoring:
@@ -31,7 +33,7 @@ def score(
     (0.9, 0.786, 0.957)
     """
     checked = Options.parse(options)
-    return scoring(open_study(load(sources, options), options, checked), margin)
+    return scoring(open_study(load(sources, options, paired=False), options, checked), margin)
 
 
 def scoring(study: Study, margin: Amount | None = None) -> Scoring:
@@ -39,7 +41,8 @@ def scoring(study: Study, margin: Amount | None = None) -> Scoring:
     scale = study.scores.scale
     target = None if margin is None else scale.gap(str(margin).lstrip("±"), "--margin")
     everything = list(study.cases.values())
-    sides = [side for side in everything if side.frame["score"].count()]
+    names, left_out = scored_versions(study)
+    sides = [study.cases[name] for name in names]
     if not sides:
         raise InputError("Nothing to score: no answer has a score. Look for errors in the run.")
     versions = tuple(_version(study, side, target) for side in sides)
@@ -48,6 +51,7 @@ def scoring(study: Study, margin: Amount | None = None) -> Scoring:
     notes = [
         *study.notes,
         *case_notes(study, everything),
+        *left_out,
         *_other_readings(study, versions),
         *(note for section in sections.values() for note in section.notes),
     ]
@@ -81,10 +85,6 @@ def _version(study: Study, everything: Cases, target: float | None) -> VersionSc
 
 
 def _other_readings(study: Study, versions: tuple[VersionScore, ...]) -> Iterator[Note]:
-    for name in [name for name, side in study.cases.items() if not side.frame["score"].count()]:
-        yield Note(
-            "nothing_scored", f"No answer of {quoted(name)} has a score, so it is not shown."
-        )
     readings = [
         f"{version.version} scores {score_text(failing, study.scores.scale.unit)}"
         for version in versions

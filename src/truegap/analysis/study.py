@@ -8,6 +8,7 @@ import polars as pl
 
 from truegap.analysis.options import CORRECTIONS, Options, StudyOptions, check_keywords
 from truegap.errors import InputError, quoted
+from truegap.readers.objects import is_lazy
 from truegap.readers.options import Wanted
 from truegap.readers.read import read
 from truegap.render.blocks import Note
@@ -132,8 +133,12 @@ def load(
     given: StudyOptions,
     versions: Iterable[str | None] = (),
     columns: Iterable[str] = (),
+    paired: bool = True,
 ) -> Scores:
-    """Read the sources. `versions` and `columns` are those that the user has named."""
+    """Read the sources. `versions` and `columns` are those that the user has named.
+
+    Lazy frames are reduced inside their engine, and there `paired` if versions will be compared.
+    """
     check_keywords(given, StudyOptions)
     labels = given.get("labels")
     named = (given.get("cluster"), given.get("by"), labels if isinstance(labels, str) else None)
@@ -141,6 +146,12 @@ def load(
         versions=tuple(name for name in versions if name is not None),
         columns=tuple(name for name in (*named, *columns) if name is not None),
     )
+    if any(map(is_lazy, sources)):
+        from truegap.readers.engines import read_in_engine
+
+        if labels is not None:
+            raise InputError("Labels belong to single answers, so collect the lazy frame first.")
+        return read_in_engine(sources, given, wanted, paired)
     return read(sources, given, wanted)
 
 

@@ -4,25 +4,47 @@ from typing import Any
 
 import narwhals as nw
 import polars as pl
+from narwhals.dependencies import is_pandas_like_dataframe
 
 from truegap.errors import InputError
-from truegap.readers.objects import cells
+from truegap.readers.columns import record_frame
+from truegap.readers.objects import cells, plain_columns
+
+
+def is_query(source: Any) -> bool:
+    return not is_pandas_like_dataframe(source) and isinstance(
+        nw.from_native(source, pass_through=True), nw.LazyFrame
+    )
 
 
 def to_polars(source: Any, name: str) -> pl.DataFrame:
-    """A frame that is already in memory, column by column, so that pyarrow is not needed."""
-    frame = nw.from_native(source, pass_through=True)
+    """A whole frame, in memory."""
+    if is_pandas_like_dataframe(source) and any(source.index.names):
+        # A named index holds ids, and a table read without it would be read without them.
+        twice = set(source.index.names) <= set(source.columns)
+        source = source.reset_index(drop=twice)
+    try:
+        frame = nw.from_native(source, pass_through=True)
+    except nw.exceptions.DuplicateError:
+        raise InputError(f"{name} has two columns with one name. Rename one.") from None
     if isinstance(frame, nw.LazyFrame):
-        frame = frame.collect()
+        frame = frame.collect(backend="polars")
     if not isinstance(frame, nw.DataFrame):
         raise InputError(f"{name} is a {type(source).__name__}, which is not a known data frame.")
-    return pl.DataFrame({str(column.name): _column(column) for column in frame.iter_columns()})
+    if not frame.implementation.is_pandas_like():
+        return plain_columns(frame.to_polars())
+    return plain_columns(
+        pl.DataFrame({str(one.name): _column(one) for one in frame.iter_columns()})
+    )
 
 
 def _column(column: nw.Series[Any]) -> pl.Series:
-    if column.dtype.is_numeric() and not column.null_count() and column.dtype != nw.Decimal:
+    """A pandas column may mix types, and converting it whole would need pyarrow."""
+    kind = column.dtype
+    if kind.is_float() or (kind.is_integer() and not column.null_count()):
         return pl.Series(column.to_numpy())
     empty = column.is_null().to_list()
-    return cells(
-        None if gone else value for value, gone in zip(column.to_list(), empty, strict=True)
-    )
+    if kind == nw.Object and isinstance(next(iter(column.drop_nulls()), None), dict):
+        records = [one if isinstance(one, dict) else {} for one in column.to_list()]
+        return record_frame(records, str(column.name)).to_struct()
+    return cells(None if gone else one for one, gone in zip(column.to_list(), empty, strict=True))

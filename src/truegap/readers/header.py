@@ -31,11 +31,13 @@ def find_header(top: Sequence[Row]) -> tuple[tuple[int, bool, int], int]:
     for place, row in enumerate(top):
         filled = [cell.strip() for cell in row if cell.strip()]
         roles = main_roles_named(filled)
+        indexed = len(filled) == len(row) - 1
         if len(filled) > widest or roles > 1:
             worded = len(filled) > 1 and not any(map(_is_result, filled))
             if (likeness := (roles, worded, len(filled))) > best[0]:
                 best = likeness, place
-        widest = max(widest, len(filled))
+        # pandas leaves the header's first cell empty, above its index.
+        widest = max(widest, len(filled) + (len(filled) > 1 and not row[0].strip() and indexed))
     return best
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from truegap.errors import InputError, listing, quoted
-from truegap.readers.options import ReadOptions, Wanted
+from truegap.readers.options import Ambiguous, ReadOptions, Wanted
 from truegap.readers.roles import FLAGS, find_roles, named_column, settle
 from truegap.readers.table import Table
 from truegap.scores.scale import find_scale
@@ -89,11 +89,13 @@ def _unnamed_score(table: Table, layout: Layout, used: set[str], alone: bool) ->
             f"{table.name}: no column holds scores. The columns are "
             f"{listing(table.frame.columns, 20)}. Name the one that does with --metric."
         )
-    raise InputError(
+    raise Ambiguous(
         f"{table.name}: more than one column could be the score: {listing(scales, 20)}. "
         f"Name one, as in --metric {quoted(next(iter(scales)))}."
         + " If each is a version, name two with --old and --new."
-        * (alone and one_version)
+        * (alone and one_version),
+        "metric",
+        list(scales),
     )
 
 

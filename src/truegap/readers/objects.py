@@ -16,10 +16,24 @@ def is_path(source: object) -> TypeGuard[str | os.PathLike[str]]:
     return isinstance(source, str | os.PathLike)
 
 
+def is_lazy(source: object) -> bool:
+    """Whether the source is a query that an engine, such as DuckDB or Spark, has yet to run."""
+    if not _is_frame(source) or isinstance(source, pl.DataFrame):
+        return False
+    from truegap.readers.frames import is_query
+
+    return is_query(source)
+
+
+def _is_frame(source: object) -> bool:
+    # Asking a lazy frame itself for its columns would start to run it.
+    return hasattr(type(source), "columns")
+
+
 def object_table(source: Any, name: str) -> Table:
     if isinstance(source, pl.DataFrame):
         return Table(plain_columns(source), name, "data frame")
-    if hasattr(source, "columns") or hasattr(source, "collect_schema"):
+    if _is_frame(source):
         from truegap.readers.frames import to_polars
 
         return Table(to_polars(source, name), name, "data frame")
@@ -34,7 +48,7 @@ def object_table(source: Any, name: str) -> Table:
         )
     values = source.tolist() if isinstance(source, np.ndarray) else list(source)
     if values and all(isinstance(value, Mapping) for value in values):
-        from truegap.readers.records import record_frame
+        from truegap.readers.columns import record_frame
 
         return Table(record_frame(values, name), name, "Python")
     return _scores([str(place + 1) for place in range(len(values))], values, name, keyed="position")

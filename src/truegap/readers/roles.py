@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from truegap.errors import InputError, listing, quoted
+from truegap.readers.options import Ambiguous
 from truegap.scores.table import match_name
 from truegap.scores.values import WORDS
 
@@ -74,9 +75,11 @@ def settle(role: str, candidates: list[str], source: str) -> str | None:
     if len(candidates) == 1:
         return candidates[0]
     if role in FLAGS:
-        raise InputError(
+        raise Ambiguous(
             f"{source}: more than one column could be the {role}: {listing(candidates)}. "
-            f"Name one with {FLAGS[role]}."
+            f"Name one with {FLAGS[role]}.",
+            FLAGS[role].removeprefix("--").replace("-", "_"),
+            candidates,
         )
     exact = [column for column in candidates if key(column) == key(role)]
     if not exact and role in ("repeat", "judge_run", "cluster"):

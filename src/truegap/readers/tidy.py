@@ -1,6 +1,6 @@
 """From one table of cells to rows of case, version and score."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import polars as pl
@@ -67,23 +67,27 @@ def tidy(table: Table, options: ReadOptions, wanted: Wanted, alone: bool) -> Tid
     else:
         frame = frame.with_columns(scores("score"))
     if "version" in layout.roles:
-        column, versions, merged = _versions(frame["version"], where)
+        column, versions, merged = same_versions(frame["version"], where)
         frame, notes = frame.with_columns(column), [*notes, *merged]
     source = Input(table.name, table.format, len(rows), layout.described(), table.sha256)
     origin = Origin(source, locate, table.decimal_comma)
     return Tidy(frame, table, layout, origin, versions, names, (*table.notes, *notes))
 
 
-def _filtered(table: Table, options: ReadOptions) -> Table:
-    """The rows that `--where COLUMN=VALUE` keeps."""
+def conditions(options: ReadOptions, columns: list[str], source: str) -> Iterator[tuple[str, str]]:
+    """The column and value of each `--where COLUMN=VALUE`."""
     given = options.get("where") or ()
     for condition in [given] if isinstance(given, str) else given:
         name, equals, value = condition.partition("=")
         if not equals:
             raise InputError(f"--where is {quoted(condition)}. Give it as COLUMN=VALUE.")
-        column = named_column(name, table.frame.columns, "--where", table.name)
+        yield named_column(name, columns, "--where", source), value.strip()
+
+
+def _filtered(table: Table, options: ReadOptions) -> Table:
+    for column, value in conditions(options, table.frame.columns, table.name):
         cells = table.frame[column].cast(pl.String).str.strip_chars()
-        kept = (cells.str.to_lowercase() == value.strip().lower()).arg_true()
+        kept = (cells.str.to_lowercase() == value.lower()).arg_true()
         if kept.is_empty():
             raise InputError(
                 f"{table.name}: no row has {column} {quoted(value)}. "
@@ -143,7 +147,7 @@ def _filled(cells: pl.Series, what: str, where: Callable[[int], str]) -> pl.Seri
     return cells
 
 
-def _versions(
+def same_versions(
     cells: pl.Series, where: Callable[[int], str]
 ) -> tuple[pl.Series, tuple[str, ...], list[Note]]:
     """Versions in their order; names that differ only in letter case or spaces are one."""

@@ -10,6 +10,7 @@ from python_calamine import CalamineError, CalamineWorkbook
 
 from truegap.errors import InputError, listing, quoted
 from truegap.readers.header import TOP, body, column_names, find_header
+from truegap.readers.options import Ambiguous
 from truegap.readers.table import Table
 from truegap.scores.table import match_name
 
@@ -39,7 +40,7 @@ def workbook_table(data: bytes, name: str, stem: str, sheet: str | None = None) 
     # A sheet of remarks or charts names no role.
     tables = [title for title, ((roles, _, _), _) in headers.items() if roles] or list(sheets)
     if len(tables) > 1:
-        raise InputError(f"{name} has tables on {listing(tables)}. Choose one with --sheet.")
+        raise Ambiguous.among(f"{name} has tables on several sheets", "sheet", tables)
     [title] = tables
     rows, place = sheets[title], headers[title][1]
     schema = dict.fromkeys(column_names(rows[:TOP], place, name), pl.String)

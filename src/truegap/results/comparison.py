@@ -73,6 +73,7 @@ class Comparison(Result):
     metric: Metric
     gate: Gate | None
     changed_cases: tuple[Change, ...] | None
+    pass_fail: bool = field(metadata=HIDDEN)
     listed: tuple[Change, ...] = field(metadata=HIDDEN)
     correction: "Correction | None" = None
     sequential: "Sequential | None" = None
@@ -111,13 +112,14 @@ class Comparison(Result):
 
     def small_print(self) -> Iterable[str]:
         p_value = "p < 0.001" if self.p_value < 0.001 else f"p = {self.p_value:.3f}"
-        return self.metric.small_print(f"{self.gap.method}, {self.design}, {p_value}")
+        return self.metric.small_print(self.gap.method, self.design, p_value)
 
     def _headline(self) -> Headline:
         unit = self.metric.unit.showing(self.gap.margin)
+        interval = unit.interval(self.gap.low, self.gap.high, signed=True)
         reason = (
             f"{self.new.version} is {unit.gap(self.gap.estimate)} against {self.old.version} "
-            f"({level(self.confidence)} interval {unit.interval(self.gap.low, self.gap.high, True)})"
+            f"({level(self.confidence)} interval {interval})"
             + " in the median" * (self.metric.statistic == "median")
             + ", where lower is better" * self.metric.lower_is_better
             + ", corrected for the grader's mistakes" * bool(self.correction)
@@ -138,7 +140,7 @@ class Comparison(Result):
 
     def _evidence(self) -> Iterator[str]:
         if self.fixed is not None:
-            verbs = ("fixed", "broke") if self.old.passed is not None else ("improved", "worsened")
+            verbs = ("fixed", "broke") if self.pass_fail else ("improved", "worsened")
             yield (
                 "By the grader, "
                 * bool(self.correction)
@@ -177,7 +179,7 @@ class Comparison(Result):
 
     def _examples(self) -> Examples:
         def mark(score: float) -> str:
-            if self.old.passed is None or self.metric.lower_is_better:
+            if not self.pass_fail or self.metric.lower_is_better:
                 return self.metric.unit.score(score)
             return "pass" if score else "fail"
 

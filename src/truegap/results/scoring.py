@@ -31,11 +31,12 @@ class Metric:
     seed: int | None
     unit: Unit = field(metadata=HIDDEN)
 
-    def small_print(self, method: str) -> Iterator[str]:
+    def small_print(self, method: str, *more: str) -> Iterator[str]:
         good = "lower" if self.lower_is_better else "higher"
         yield f"Scale: {self.scale}, {good} is better."
-        seed = "" if self.seed is None else f", seed {self.seed}"
-        yield f"Method: {method}{' of the median' * (self.statistic == 'median')}{seed}."
+        method += " of the median" * (self.statistic == "median")
+        seed = [f"seed {self.seed}"] * (self.seed is not None)
+        yield f"Method: {', '.join([method, *seed, *more])}."
 
 
 @dataclass(frozen=True)
@@ -107,15 +108,12 @@ class Scoring(Result):
             yield Text(f"For {first.version}, {worth}" if several else worth)
         for section in (self.correction, self.slices, self.expenses, self.noise, self.stability):
             yield from section.blocks() if section else ()
-        yield from (Text(self._margin(one, one.margin)) for one in self.versions if one.margin)
+        yield from self._margins()
+        advice = ": use truegap compare, and do not judge by which intervals overlap" * several
         yield Text(
             f"On separate cases, an eval of this size reliably shows only gaps of about "
             f"{unit.size(self.detectable)} or more. On the same cases it usually does better"
-            + (
-                ": use truegap compare or truegap rank, and do not judge by which intervals overlap."
-                if several
-                else "."
-            )
+            f"{advice}."
         )
 
     def small_print(self) -> Iterable[str]:
@@ -131,21 +129,23 @@ class Scoring(Result):
             unit.score(one.score.estimate),
             f"is the {'median' if self.metric.statistic == 'median' else 'score'} of {one.version} "
             f"({interval} {unit.interval(one.score.low, one.score.high)}), from {one.basis}"
-            + " cases"
-            * (one.passed is not None),
+            + " cases" * (one.passed is not None)
+            + ", corrected for the grader's mistakes" * bool(self.correction),
         )
 
-    def _margin(self, one: VersionScore, margin: Margin) -> str:
-        unit = self.metric.unit
-        state = f"{one.version} is known to ±{unit.size(one.score.margin)}"
-        if margin.reached:
-            return f"{state}: the margin of ±{unit.size(margin.target)} is reached."
-        what = "labels as well as cases" if self.correction else "cases"
-        return (
-            f"{state}: the margin of ±{unit.size(margin.target)} is not reached. It takes about "
-            + (
-                f"{margin.cases_needed / one.cases:.1f} times the {what}."
-                if self.correction
-                else f"{about(margin.more_cases)} more {what}, {about(margin.cases_needed)} in all."
-            )
-        )
+    def _margins(self) -> Iterator[Block]:
+        unit, rows = self.metric.unit, []
+        for one in self.versions:
+            if (margin := one.margin) is None:
+                return
+            target, state = unit.size(margin.target), "reached"
+            if not margin.reached and self.correction:
+                times = margin.cases_needed / one.cases
+                state = f"not reached: it takes about {times:.1f} times the labels and cases"
+            elif not margin.reached:
+                state = f"not reached: it takes about {about(margin.more_cases)} more cases"
+            rows.append((one.version, f"±{unit.size(one.score.margin)}", state))
+        if len(rows) == 1:
+            yield Text(f"The score is known to {rows[0][1]}, so a margin of ±{target} is {state}.")
+        else:
+            yield Table(("", "known to", f"a margin of ±{target} is"), tuple(rows))

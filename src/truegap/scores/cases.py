@@ -1,16 +1,20 @@
 """From answers to cases: repeats are averaged, so that n counts cases."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import polars as pl
 
-from truegap.errors import InputError, quoted
+from truegap.errors import InputError, listing, quoted
 from truegap.scores.table import Scores
 
 # Columns that describe a case, which `grouped` adds to the table.
 GROUPS = ("cluster", "slice")
 NO_SLICE = "(none)"
+_RATER = re.compile(r"(?i)(rater|annotator|reviewer|labell?er)[ _-]?(id|name)?")
+_KINDS_OF_ROW = ("metric", "scorer", "criterion", "task", "dataset", "benchmark", "subset", "split")
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +70,7 @@ def grouped(scores: Scores, cluster: str | None, by: str | None) -> Scores:
     for group, column in zip(GROUPS, (cluster, by), strict=True):
         if column is None:
             continue
-        values = scores.text(column)
+        values = _one_spelling(scores.text(column))
         if values.null_count():
             # One run's file may carry the column for both.
             both = pl.DataFrame({"case": scores.frame["case"], "value": values})
@@ -80,6 +84,20 @@ def grouped(scores: Scores, cluster: str | None, by: str | None) -> Scores:
     return replace(scores, frame=scores.frame.with_columns(added)) if added else scores
 
 
+def _one_spelling(names: pl.Series) -> pl.Series:
+    """Names that differ only in letter case, as "SQL" and "sql" do, are one name."""
+    spellings = names.unique().to_frame("name")
+    first = spellings.select(pl.col("name").min().over(pl.col("name").str.to_lowercase()))["name"]
+    if first.equals(spellings["name"]):
+        return names
+    return names.replace(spellings["name"], first)
+
+
+def rater_column(columns: Iterable[str]) -> str | None:
+    """The column of a table that gives each answer once for every person who labelled it."""
+    return next(filter(_RATER.fullmatch, columns), None)
+
+
 def reduce(scores: Scores) -> dict[str, Cases]:
     """Each version's cases. Gradings are averaged within an answer, then answers within a case."""
     frame = scores.frame
@@ -88,10 +106,32 @@ def reduce(scores: Scores) -> dict[str, Cases]:
         extra = [pl.col(f"_{name}").alias(name) for name in ("answers", "unscored", "count")]
     else:
         extra = [pl.col(name) for name in ("repeat", "judge_run") if name in frame]
+        if rater_column(frame.columns):
+            same = ("version", "case", "repeat", "judge_run", "answer", "_cluster", "_slice")
+            answers = frame.group_by(name for name in same if name in frame)
+            frame = answers.agg(pl.col("score").mean().round_sig_figs(13))
     parts = frame.select("version", "case", "score", *groups, *extra).partition_by(
         "version", as_dict=True, include_key=False
     )
-    return {version: _reduce(version, parts[version,], scores) for version in scores.versions}
+    cases = {version: _reduce(version, parts[version,], scores) for version in scores.versions}
+    if any(side.rows > side.size for side in cases.values()):
+        _refuse_false_repeats(scores)
+    return cases
+
+
+def _refuse_false_repeats(scores: Scores) -> None:
+    """Rows that share an id but name different metrics or data sets are not repeats."""
+    frame = scores.frame
+    answer = [name for name in ("version", "case", "repeat", "judge_run") if name in frame]
+    for column in (name for name in frame.columns if name.lower() in _KINDS_OF_ROW):
+        rows = frame.select(*answer, column).drop_nulls(column).unique(maintain_order=True)
+        if (clash := rows.filter(rows.select(answer).is_duplicated())).height:
+            kinds = clash.filter(case=clash["case"][0])[column].unique(maintain_order=True)
+            raise InputError(
+                f"Case {quoted(clash['case'][0])} has rows for more than one {column}: "
+                f"{listing(kinds, 4)}. Choose one with --where {column}=NAME. If ids start again "
+                f"in each, use --case-column {column},{scores.inputs[0].columns.get('case')}."
+            )
 
 
 def _reduce(version: str, frame: pl.DataFrame, scores: Scores) -> Cases:
@@ -104,6 +144,8 @@ def _reduce(version: str, frame: pl.DataFrame, scores: Scores) -> Cases:
     # Equal hashes only send unique ids down the slower road.
     if frame["case"].hash().n_unique() == rows:
         counts = {"answers": pl.lit(1, pl.UInt32), "unscored": score.is_null().cast(pl.UInt32)}
+        if rater_column(scores.frame.columns):
+            pass_fail = pass_fail and not frame["score"].is_between(0, 1, "none").any()
         return Cases(version, frame.select("case", "score", *groups, **counts), pass_fail, rows)
     if "judge_run" in frame:
         answer = ["case", *groups, *["repeat"] * ("repeat" in frame)]

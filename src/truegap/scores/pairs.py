@@ -28,7 +28,10 @@ class Pairs:
     @property
     def differences(self) -> pl.Series:
         """New minus old for each paired case."""
-        return self.new.frame["score"] - self.old.frame["score"]
+        old = self.old.frame["score"]
+        change = self.new.frame["score"] - old
+        # Two averages that differ only by rounding error are a tie.
+        return change if self.pass_fail else change * (change.abs() > old.abs() * 1e-12)
 
     def where(self, keep: pl.Series | pl.Expr) -> "Pairs":
         """The cases that meet a condition on `case`, `cluster` or `slice`."""

@@ -96,7 +96,7 @@ def find_scale(
     least, most = (float(scored.min()), float(scored.max())) if len(scored) else (0.0, 1.0)
     expense = is_expense(metric)
     if given is not None:
-        low, high = _parse(given)
+        low, high = parse_scale(given)
         if least < low or most > high:
             row = _outside(values, low, high)[0]
             raise InputError(
@@ -113,7 +113,7 @@ def find_scale(
     return Scale(float(low), float(high), binary, lower, typical)
 
 
-def _parse(given: ScaleOption) -> tuple[float, float]:
+def parse_scale(given: ScaleOption) -> tuple[float, float]:
     text = given.strip().lower() if isinstance(given, str) else " to ".join(map(str, given))
     found = _RANGE.fullmatch("0-1" if text == "pass/fail" else text)
     if not found or float(found[1]) >= float(found[2]):

@@ -18,10 +18,11 @@ WORDS = {
     **_IN_OTHER_LANGUAGES,
     "partial": 0.5,
 }
-UNSCORED = frozenset(
+_NOT_GRADED = (
     "|nan|na|n/a|#n/a|<na>|null|none|-|–|—|error|errored|err|exception|timeout|timed out|skip|"
-    "skipped|missing|unscored|ungraded|not graded|#div/0!|#value!|#ref!|#num!".split("|")
+    "skipped|missing|unscored|ungraded|not graded|#div/0!|#value!|#ref!|#num!"
 )
+UNSCORED = frozenset(_NOT_GRADED.split("|"))
 # Larger values would overflow when squared and summed.
 _LARGEST = 1e50
 
@@ -108,7 +109,7 @@ def _digits(
             spellings.filter(unsure)[0],
             "could have a decimal comma or a thousands separator. Write it with a point, or none.",
         )
-    if commas and not points or (unsure.any() and not points):
+    if (commas and not points) or (unsure.any() and not points):
         text = text.str.replace_all(".", "", literal=True).zip_with(point_groups, text)
         if (lone := point_groups & ~spellings.str.contains(",")).any():
             raise refuse(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import isinf, sqrt
 
 from scipy.special import ndtr, ndtri, stdtrit
 
@@ -103,14 +104,23 @@ class Fit:
         return Fit(self.estimate, self.method, limits)
 
 
-def difference(new: Fit, old: Fit, method: str) -> Fit:
-    """New minus old for independent estimates, by MOVER (Zou and Donner 2008)."""
+def difference(new: Fit, old: Fit, method: str, correlation: float = 0.0) -> Fit:
+    """New minus old, from each one's own interval, by MOVER (Zou and Donner 2008)."""
     gap = new.estimate - old.estimate
+
+    def joined(one: float, other: float) -> float:
+        short, long = sorted((one, other))
+        if isinf(long):
+            return long
+        # Without the cap, a longer reach on one side could shorten the two together.
+        short = max(short, correlation * long)
+        return sqrt(short**2 + long**2 - 2 * correlation * short * long)
 
     def limits(alpha: float) -> Limits:
         (new_low, new_high), (old_low, old_high) = new.limits(alpha), old.limits(alpha)
-        down = ((new.estimate - new_low) ** 2 + (old_high - old.estimate) ** 2) ** 0.5
-        up = ((new_high - new.estimate) ** 2 + (old.estimate - old_low) ** 2) ** 0.5
-        return gap - down, gap + up
+        return (
+            gap - joined(new.estimate - new_low, old_high - old.estimate),
+            gap + joined(new_high - new.estimate, old.estimate - old_low),
+        )
 
     return Fit(gap, method, limits)
