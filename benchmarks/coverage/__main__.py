@@ -1,5 +1,7 @@
 """Run the coverage study: `python -m benchmarks.coverage`."""
 
+from math import ceil
+
 import click
 
 from benchmarks.coverage import report
@@ -23,7 +25,7 @@ def main(words: tuple[str, ...], runs: int, detail: bool) -> None:
     details = []
     click.echo(report.header(*report.COLUMNS))
     for study in chosen:
-        rows = measure(study, study.settings(runs))
+        rows = measure(study, study.settings(ceil(0.4 * runs) if study.slow else runs))
         click.echo(report.overview(study, rows))
         details.extend(report.detail(study, rows))
     if detail:

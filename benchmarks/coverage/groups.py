@@ -6,6 +6,7 @@ from itertools import product
 import numpy as np
 from scipy.special import stdtrit
 
+import truegap
 from benchmarks.coverage import methods
 from benchmarks.coverage.measure import DEFAULT, Answer, Setting, Study, multinomial, simulated
 from benchmarks.coverage.methods import Scores
@@ -39,7 +40,8 @@ def clustered_changes(rng, sizes, fixed: float, broken: float, correlation: floa
 
 
 def clustered_rate(runs: int) -> Iterator[Setting]:
-    for design, (rate, correlation) in product(DESIGNS, ((0.8, 0.05), (0.93, 0.5), (0.99, 0))):
+    hard = [(design, 0.93, 0.5) for design in DESIGNS]
+    for design, rate, correlation in [*hard, ("10 x 50", 0.8, 0.05), ("50 x 4", 0.99, 0)]:
 
         def draw(rng, sizes=DESIGNS[design], rate=rate, correlation=correlation):
             drawn, groups = in_clusters(rng, sizes, [1 - rate, rate], correlation)
@@ -49,8 +51,11 @@ def clustered_rate(runs: int) -> Iterator[Setting]:
 
 
 def clustered_gap(runs: int) -> Iterator[Setting]:
-    changes = ((0.15, 0.02, 0.05), (0.003, 0.06, 0.5))
-    for design, change in [*product(DESIGNS, changes), ("50 x 4", (0.15, 0.15, 0.5))]:
+    for design, change in [
+        *product(DESIGNS, [(0.003, 0.06, 0.5)]),
+        *product(("20 x 10", "12 of 1 to 230"), [(0.2, 0.02, 0.05)]),
+        ("50 x 4", (0.15, 0.15, 0.5)),
+    ]:
 
         def draw(rng, sizes=DESIGNS[design], change=change):
             return clustered_changes(rng, sizes, *change)
@@ -86,6 +91,27 @@ def weighted_rate(_: int) -> Iterator[Setting]:
         yield Setting(name, sum(pair) / 2, chances, build)
 
 
+def weighted_clusters(runs: int) -> Iterator[Setting]:
+    """One case in each cluster of five is from the slice that weighs half."""
+    for change in ((0.15, 0.15, 0.2), (0.003, 0.06, 0.5)):
+
+        def draw(rng, change=change):
+            return clustered_changes(rng, [5] * 30, *change)
+
+        name = "30 x 5, {:.1%} fixed, {:.1%} broken, correlation {}".format(*change)
+        yield simulated(name, change[0] - change[1], draw, runs)
+
+
+def heavy_slice(data: Scores) -> np.ndarray:
+    return (np.arange(len(data.new)) % 5 == 0).astype(int)
+
+
+def weighted_and_clustered(data: Scores) -> Answer:
+    sides = (side.with_columns(topic=heavy_slice(data)) for side in data.sources())
+    result = truegap.compare(*sides, cluster="group", by="topic", weights=WEIGHTS)
+    return methods.gap_of(result)
+
+
 def cluster_robust(data: Scores) -> Answer:
     values = data.values
     sums = np.bincount(data.groups, values - values.mean())
@@ -115,11 +141,21 @@ STUDIES = [
         "Gap, a few bad clusters",
         {**CLUSTERED_GAP, "conservative": methods.compare(cluster="group", method="conservative")},
         bad_clusters,
+        slow=True,
     ),
     Study(
         "Pass rate, weights",
         {DEFAULT: methods.score(by="group", weights=WEIGHTS), "Wald": stratified_wald},
         weighted_rate,
         exact=True,
+    ),
+    Study(
+        "Gap, weights and clusters",
+        {
+            DEFAULT: weighted_and_clustered,
+            "Wald": lambda data: stratified_wald(data._replace(groups=heavy_slice(data))),
+        },
+        weighted_clusters,
+        slow=True,
     ),
 ]

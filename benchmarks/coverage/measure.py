@@ -44,12 +44,16 @@ class Setting:
 
 @dataclass(frozen=True)
 class Study:
-    """`settings` takes the number of simulated runs. An `exact` study enumerates instead."""
+    """`settings` takes the number of simulated runs. An `exact` study enumerates instead.
+
+    A study whose draws are `slow` takes 40% of the runs.
+    """
 
     name: str
     methods: Mapping[str, Callable[[Any], Answer]]
     settings: Callable[[int], Iterable[Setting]]
     exact: bool = False
+    slow: bool = False
 
 
 class Row(NamedTuple):

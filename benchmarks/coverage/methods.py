@@ -51,11 +51,11 @@ def score(**options: Any) -> Callable[[Scores], Answer]:
 
 
 def compare(**options: Any) -> Callable[[Scores], Answer]:
-    def method(data: Scores) -> Answer:
-        result = truegap.compare(*data.sources(), **options)
-        return Answer(result.gap.low, result.gap.high, result.verdict == "better")
+    return lambda data: gap_of(truegap.compare(*data.sources(), **options))
 
-    return method
+
+def gap_of(result: Any) -> Answer:
+    return Answer(result.gap.low, result.gap.high, result.verdict == "better")
 
 
 def gate(rule: str, **options: Any) -> Callable[[Scores], Answer]:

@@ -43,6 +43,20 @@ def rare_collapses(_: int) -> Iterator[Setting]:
             yield enumerated(name, cases, shares, lambda changes: Scores.changed_by(changes, 5))
 
 
+def everyday(runs: int) -> Iterator[Setting]:
+    steps = np.arange(-2.0, 3)
+    for cases, shares in (
+        (30, (0.05, 0.2, 0.5, 0.2, 0.05)),
+        (50, (0.01, 0.12, 0.48, 0.33, 0.06)),
+        (100, (0, 0.03, 0.8, 0.17, 0)),
+    ):
+
+        def draw(rng, cases=cases, shares=shares):
+            return Scores.changed_by(rng.choice(steps, cases, p=shares), 5)
+
+        yield simulated(f"{cases} cases, {shares[2]:.0%} unchanged", steps @ shares, draw, runs)
+
+
 def unanimous(_: int) -> Iterator[Setting]:
     """The one pattern of rare collapses that the default does not allow for."""
     for cases, usual, collapses in product((30, 100), (1.0, -1.0), COLLAPSES):
@@ -106,6 +120,7 @@ STUDIES = [
         one_rating,
         exact=True,
     ),
+    Study("Rating gap, everyday", RATING_GAP, everyday),
     Study("Rating gap, rare collapses", RATING_GAP, rare_collapses, exact=True),
     Study("Rating gap, every case moves", RATING_GAP, unanimous, exact=True),
     Study(

@@ -25,11 +25,13 @@ def overview(study: Study, rows: Mapping[str, Sequence[Row]]) -> str:
     """One line. The textbook method is the study's first after the default."""
     found = {name: summarise(own, rows[DEFAULT]) for name, own in rows.items()}
     own, textbook = found[DEFAULT], list(found)[1]
-    holding = [other.width for other in found.values() if other.worst >= TARGET]
+    holding = [
+        1 / one.width for one in found.values() if one.width and round(one.worst, 3) >= TARGET
+    ]
     return line(
-        study.name + " (exact)" * study.exact,
+        study.name + " (exact)" * study.exact + " (fewer runs)" * study.slow,
         "" if isnan(own.worst) else f"{figure(own.worst)} / {figure(own.typical)}",
-        figure(1 / min(holding, default=nan), 1, 2),
+        figure(max(holding, default=nan), 1, 2),
         figure(own.false_claims),
         figure(own.power, digits=0),
         f"{textbook}: {_worst(found[textbook])}",

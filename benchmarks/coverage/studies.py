@@ -1,5 +1,6 @@
 """Every study, in the order of the report."""
 
-from benchmarks.coverage import groups, rates, ratings
+from benchmarks.coverage import expenses, groups, labels, looks, many, rates, ratings
 
-STUDIES = {study.name: study for topic in (rates, ratings, groups) for study in topic.STUDIES}
+_TOPICS = rates, ratings, groups, expenses, labels, looks, many
+STUDIES = {study.name: study for topic in _TOPICS for study in topic.STUDIES}

@@ -1,0 +1,82 @@
+"""A quick, seeded slice of the coverage study, and checks on its own arithmetic."""
+
+from dataclasses import replace
+
+import pytest
+from scipy import stats
+
+from benchmarks.coverage import methods, rates, report
+from benchmarks.coverage.measure import DEFAULT, TARGET, measure, multinomial
+from benchmarks.coverage.studies import STUDIES
+
+
+def without_rivals(study):
+    kept = {name: one for name, one in study.methods.items() if name not in report.RIVALS}
+    return replace(study, methods=kept)
+
+
+def run(name, setting, runs=1):
+    """The default's row and the textbook method's, in one setting."""
+    study = without_rivals(STUDIES[name])
+    chosen = next(one for one in study.settings(runs) if one.name == setting)
+    default, textbook, *_ = measure(study, [chosen]).values()
+    return default[0], textbook[0]
+
+
+def test_enumeration_gives_multinomial_chances():
+    chances = multinomial(30, [0.1, 0, 0.05, 0.85])
+    assert sum(chances.values()) == pytest.approx(1, abs=1e-4)
+    expected = stats.multinomial.pmf([3, 2, 25], 30, [0.1, 0.05, 0.85])
+    assert chances[3, 0, 2, 25] == pytest.approx(expected)
+
+
+def test_the_study_finds_a_known_coverage_and_power():
+    # Wald's interval covers a fix rate of 1% in 20 cases unless it sees no fix, or 4 or more.
+    study = replace(STUDIES["Pass/fail gap"], methods={DEFAULT: methods.wald})
+    (row,) = measure(study, [rates.paired(20, 0.01, 0)])[DEFAULT]
+    fixes = stats.binom(20, 0.01)
+    assert row.coverage == pytest.approx(fixes.cdf(3) - fixes.cdf(0))
+    assert row.power == pytest.approx(fixes.sf(3), abs=2e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "setting"),
+    [
+        ("Pass rate", "30 cases at 95.00%"),
+        ("Pass/fail gap", "100 cases, 5.5% fixed, 0.0% broken"),
+        ("Pass/fail gap, unpaired", "20 cases at 99.0%, then 20 at 95.0%"),
+        ("Rating near the top", "100 cases, 0 fours and 2 ones expected among fives"),
+        ("Rating gap, rare collapses", "50 cases, 0% up 1, 0% down 1, 2.5 expected to fall 4"),
+        ("Pass rate, weights", "5 cases at 90.0% and 50 at 99.5%"),
+    ],
+)
+def test_the_default_holds_exactly_where_the_textbook_does_not(name, setting):
+    default, textbook = run(name, setting)
+    assert textbook.coverage < TARGET <= default.coverage
+
+
+@pytest.mark.parametrize(
+    ("name", "setting"),
+    [
+        ("Gap, clusters", "5 x 20, 0.3% fixed, 6.0% broken, correlation 0.5"),
+        ("Latency guard, timeouts", "30 cases, sigma 0.5, times 1, 2% timeouts"),
+        ("Labels, biased graders", "no gap, 30% of new's wrong answers pass, 40 labels"),
+    ],
+)
+def test_the_default_holds_in_simulation_where_the_textbook_does_not(name, setting):
+    default, textbook = run(name, setting, runs=60)
+    assert textbook.coverage < 0.8
+    assert default.coverage >= TARGET
+    assert default.false_claims <= 0.05
+
+
+@pytest.mark.parametrize("name", STUDIES)
+def test_every_study_runs_and_fills_its_line(name):
+    study = without_rivals(STUDIES[name])
+    setting = next(iter(study.settings(1)))
+    likeliest = max(setting.chances, key=setting.chances.get)
+    rows = measure(study, [replace(setting, chances={likeliest: 1.0})])
+    cells = report.overview(study, rows).split("|")[1:-1]
+    assert len(cells) == len(report.COLUMNS)
+    assert cells[1].strip() or cells[3].strip() or cells[4].strip()
+    assert list(report.detail(study, rows))[-1].startswith(f"| {list(study.methods)[-1]} |")
