@@ -1,6 +1,7 @@
 """Slices reweighted to a fixed mix: their score interval, and what each case does to the mean."""
 
 from dataclasses import dataclass
+from functools import cache
 from math import sqrt
 
 import numpy as np
@@ -47,16 +48,25 @@ class Strata:
         """How far the mean of `heights`, which cannot be negative, may fall."""
         means = self._total(self.weights * heights)
         room = float(self.shares @ means)
-        if room <= 0:
+        if room <= 0 or quantile == 0:
             return 0.0
 
-        def excess(fall: float) -> float:
-            slopes = quantile * quantile / fall * self.shares / self.sizes
-            fitted = float(self.shares @ (means - self._fitted(heights, means, slopes)))
-            # The geometric mean has the same root, and makes the function nearly straight.
-            return fall - sqrt(fall * max(fitted, 0.0))
+        strengths = quantile * quantile / self.sizes
+        pulls = strengths * self.shares
 
-        return solve(excess, room * 1e-12, room, tolerance=1e-10)
+        @cache
+        def allowed(fall: float) -> float:
+            fitted = self._fitted(heights, means, pulls / fall)
+            return max(float(self.shares @ (means - fitted)), room * 1e-12)
+
+        # The fall that noise alone gives, or that unseen values in one slice do, is a close guess.
+        variances = self._total(self.weights * (heights - means[self.slices]) ** 2)
+        noise = sqrt(float((pulls * self.shares) @ variances))
+        guess = min(max(noise, float((pulls * means / (1 + strengths)).max())), room)
+        # `allowed` only falls, so its fixed point lies between the guess and what that allows.
+        low, high = sorted((guess, allowed(guess)))
+        tolerance = 1e-8 * guess / max(high - low, 1e-8 * guess)
+        return solve(lambda fall: fall - allowed(fall), low, high, tolerance)
 
     def _fitted(self, heights: Floats, means: Floats, slopes: Floats) -> Floats:
         """Each slice's likeliest mean under a pull of `slopes`, by Newton's method from above."""
