@@ -111,8 +111,8 @@ class Correction(Section):
             yield Text(f"Next, label these{both}. Pick them at random, as `{command}` does.")
             rows = [(one.kind, f"{one.cases:,}", f"{one.labels:,}") for one in labels.wanted]
             if rest := labels.wanted[_MOST_KINDS:]:
-                totals = sum(one.cases for one in rest), sum(one.labels for one in rest)
-                rows[_MOST_KINDS:] = [(f"{len(rest):,} more kinds", *(f"{n:,}" for n in totals))]
+                cases, more = sum(one.cases for one in rest), sum(one.labels for one in rest)
+                rows[_MOST_KINDS:] = [(f"{len(rest):,} more kinds", f"{cases:,}", f"{more:,}")]
             yield Table(("By the grader", "Unlabelled", "To label"), tuple(rows), "lrr")
         elif self.verdict == "not_proven" and labels.margin_if_all_labelled:
             yield Text(

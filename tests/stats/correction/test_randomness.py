@@ -10,6 +10,7 @@ STRATA = np.random.default_rng(0).choice(4, 1000, p=[0.7, 0.08, 0.12, 0.1])
 @pytest.mark.parametrize(
     "labelled",
     [
+        PLACES[:3],
         PLACES[:10],
         PLACES[:900],
         PLACES[-100:],

@@ -69,7 +69,7 @@ def inferred(ledger: Ledger, sides: tuple[Side, ...]) -> Design:
     strata = cross(*(_verdicts(ledger, side) for side in graded))
     identical = _identical(ledger, *graded) if len(graded) == 2 else None
     if identical is not None:
-        values = identical * 1.0
+        values = identical.astype(float)
         # Unless identical answers were skipped, a stratum for them would only thin the labels.
         if abs(imbalance(values, strata, chosen)) > 1.5:
             strata = cross(strata, identical)
@@ -91,7 +91,7 @@ def _verdicts(ledger: Ledger, side: Side) -> Codes:
     low, high = ledger.scores.scale.bounds
     passed = side.scores == high
     two_values = (passed | (side.scores == low) | ~side.scored).all()
-    return (passed & two_values) + ~side.scored * _UNSCORED
+    return np.where(side.scored, passed & two_values, _UNSCORED)
 
 
 def _partner(ledger: Ledger, side: Side, chosen: Codes) -> tuple[Side, ...]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from math import isinf
 
+from truegap.analysis.corrected.evidence import Evidence
 from truegap.analysis.corrected.ledger import Ledger
 from truegap.analysis.corrected.rates import RatedStudy, parse_error_rate
 from truegap.analysis.corrected.signals import SignalTable, signal_columns
@@ -66,11 +67,9 @@ def _with_labels(study: Study, given: StudyOptions) -> LabelledStudy:
         for side in ledger.sides.values():
             signals.of(side)
     return LabelledStudy(
-        **parts_of(study) | {"notes": (*study.notes, *labels.notes)},
-        ledger=ledger,
-        signals=signals,
+        **parts_of(study, notes=(*study.notes, *labels.notes)),
+        evidence=Evidence(ledger, signals, trusted=bool(given.get("random_labels"))),
         looks=None if options.sequential else _looks(ledger),
-        trusted=bool(given.get("random_labels")),
     )
 
 

@@ -80,7 +80,8 @@ class SignalTable:
         column = next((name for name in ("question", "answer") if name in frame), None)
         if column is None:
             return None
-        return (frame[column].gather(side.row_of[codes]).hash().to_numpy() >> 12).astype(np.intp)
+        hashes = frame[column].gather(side.row_of[codes]).hash().to_numpy()
+        return np.asarray(hashes >> 12, dtype=np.intp)
 
     def _read(self, side: Side) -> dict[str, Floats]:
         scores = self.ledger.scores
@@ -147,7 +148,8 @@ def word_overlap(answers: pl.Series, references: pl.Series) -> pl.Series:
     )
     rows, groups = words["row"].to_numpy(), words["alternative"].to_numpy()
     texts = answers.str.to_lowercase().gather(rows)
-    found = texts.str.contains(words["text"].str.head(5), literal=True).to_numpy()
+    held = pl.lit(texts).str.contains(pl.col("text").str.head(5), literal=True)
+    found = words.select(held).to_series().to_numpy()
     shares = np.bincount(groups, found) / np.maximum(np.bincount(groups), 1)
     best = np.zeros(len(answers))
     np.maximum.at(best, rows, shares[groups])

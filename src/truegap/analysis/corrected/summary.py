@@ -8,8 +8,10 @@ from math import ceil
 import numpy as np
 
 from truegap.analysis.corrected.design import Design
+from truegap.analysis.corrected.evidence import View
 from truegap.analysis.corrected.rates import RatedStudy
 from truegap.analysis.corrected.study import CorrectedStudy, LabelledStudy
+from truegap.analysis.options import CORRECTIONS
 from truegap.analysis.study import Study
 from truegap.analysis.verdict import Judgement, judge
 from truegap.errors import InputError, listing, quoted
@@ -24,7 +26,6 @@ from truegap.units import counted
 
 # The size of audit to aim for; smaller ones mostly allow for mistakes that they could have missed.
 _USEFUL_LABELS = 100
-Views = Sequence[tuple[Cases, ...]]
 
 
 def gap_correction(study: Study, everything: Pairs, found: Judgement) -> Correction:
@@ -50,7 +51,7 @@ def _one_look(study: Study) -> Study:
 def _correction(
     study: CorrectedStudy,
     sides: Sequence[Cases],
-    views: Views,
+    views: Sequence[View],
     found: Judgement | None,
     own: Judgement | None,
 ) -> Correction:
@@ -64,9 +65,9 @@ def _correction(
         rates = Rates(study.false_fail.at(alpha), study.false_pass.at(alpha))
         notes = list(_rate_notes(rates, versions, gap=found is not None))
     return Correction(
-        grader_gap=own and own.gap,
-        grader_verdict=own and own.verdict,
-        verdict=found and found.verdict,
+        grader_gap=own.gap if own else None,
+        grader_verdict=own.verdict if own else None,
+        verdict=found.verdict if found else None,
         versions=versions,
         labels=labelling,
         rates=rates,
@@ -76,44 +77,45 @@ def _correction(
 
 
 def _labelling(
-    study: LabelledStudy, views: Views, found: Judgement | None
+    study: LabelledStudy, views: Sequence[View], found: Judgement | None
 ) -> tuple[Labelling, list[Note]]:
-    ledger, alpha = study.ledger, study.options.alpha
-    audits = [study.audited(view) for view in views]
-    designs = [study.design(view) for view in views]
-    counts = [study.count(view) for view in views]
+    ledger, alpha = study.evidence.ledger, study.options.alpha
+    audits = [study.evidence.audited(view, study.weights) for view in views]
+    designs = [study.evidence.design(view) for view in views]
+    counts = [study.evidence.count(view) for view in views]
     if not any(counts) or (found and not all(counts)):
         raise _nothing_labelled(study, views[counts.index(0)])
     sides = [ledger.sides[cases.version] for view in views for cases in view]
-    wanted: Counter[str] = Counter()
-    sizes: Counter[str] = Counter()
+    wanted: dict[str, Wanted] = {}
     for view, audited in zip(views, audits, strict=True):
-        for name, size in _unlabelled(study, view, audited, named=len(views) > 1):
-            sizes[name] += size
-            wanted[name] += min(size, max(ceil(_USEFUL_LABELS * size / view[0].size), 5))
+        # Versions that were labelled together lack labels on the same kinds of case.
+        for kind, size in _unlabelled(study, view, audited, named=len(views) > 1).items():
+            share = ceil(_USEFUL_LABELS * size / view[0].size)
+            wanted[kind] = Wanted(kind, size, min(size, max(share, 5)))
     flaw = next((design.flaw for design in designs if design.flaw), None)
     least = None
-    if found and len(views) == 1 and not (sizes or study.cluster) and counts[0] < views[0][0].size:
+    if found and len(views) == 1 and not (wanted or study.cluster) and counts[0] < views[0][0].size:
         least = z_quantile(alpha) * error_if_all_labelled(audits[0]) or None
-    assisted = found and found.gap.method.endswith(ASSISTED)
+    assisted = found and ASSISTED in found.gap.method
+    labelled, size = min((n, view[0].size) for n, view in zip(counts, views, strict=True) if n)
     labelling = Labelling(
         source=ledger.labels.source,
-        cases=max(counts),
-        of=max(view[0].size for view in views),
+        cases=labelled,
+        of=size,
         ambiguous=sum(int(ledger.ambiguous[side.rows[side.marked]].sum()) for side in sides),
         random=flaw is None,
         recorded=ledger.labels.draw is not None,
         confidence=round(1 - (study.looks(alpha) if study.looks else alpha), 12),
-        signals=tuple(study.signals.of(sides[-1])) if assisted else (),
-        wanted=tuple(Wanted(name, size, wanted[name]) for name, size in sizes.most_common()),
+        signals=tuple(study.evidence.signals.of(sides[-1])) if assisted else (),
+        wanted=tuple(sorted(wanted.values(), key=lambda one: (-one.cases, one.kind))),
         margin_if_all_labelled=least,
     )
     notes = [*_design_notes(labelling, flaw), *_label_notes(study, labelling, views, found)]
     return labelling, notes
 
 
-def _nothing_labelled(study: LabelledStudy, view: tuple[Cases, ...]) -> InputError:
-    source, sides = study.ledger.labels.source, study.ledger.sides
+def _nothing_labelled(study: LabelledStudy, view: View) -> InputError:
+    source, sides = study.evidence.ledger.labels.source, study.evidence.ledger.sides
     if bare := [cases.version for cases in view if not sides[cases.version].labelled.any()]:
         problem = f"no answer of {quoted(bare[0])} has a label"
     else:
@@ -124,37 +126,39 @@ def _nothing_labelled(study: LabelledStudy, view: tuple[Cases, ...]) -> InputErr
     )
 
 
-def _unlabelled(
-    study: LabelledStudy, view: tuple[Cases, ...], audited: Audited, named: bool
-) -> Iterator[tuple[str, int]]:
+def _unlabelled(study: LabelledStudy, view: View, audited: Audited, named: bool) -> Counter[str]:
     """The strata with no label: what their cases have in common, and how many they are."""
+    kinds: Counter[str] = Counter()
     if not audited.unlabelled.any():
-        return
+        return kinds
     examples = np.zeros(len(audited.sizes), np.intp)
     examples[audited.strata] = np.arange(len(audited.strata))
-    design, frame = study.design(view), view[0].frame
+    design, version = study.evidence.design(view), view[0].version
+    named = named and not any(
+        side in design.graded and side.cases.pass_fail for side in design.sides
+    )
     for stratum in np.flatnonzero(audited.unlabelled):
-        row = frame.row(int(examples[stratum]), named=True)
-        name = _describe(study, design, row["code"])
-        name += f", in slice {quoted(row['slice'])}" if study.weights else ""
-        prefix = f"{view[0].version}: " * named
-        yield prefix + name, int(audited.sizes[stratum])
+        row = view[0].frame.row(int(examples[stratum]), named=True)
+        parts = [f"answers of {version}"] * named + _traits(study, design, row["code"])
+        parts += [f"slice {quoted(row['slice'])}"] if study.weights else []
+        kinds[", ".join(parts) or "any"] += int(audited.sizes[stratum])
+    return kinds
 
 
-def _describe(study: LabelledStudy, design: Design, code: int) -> str:
-    scale, parts = study.scores.scale, []
+def _traits(study: LabelledStudy, design: Design, code: int) -> list[str]:
+    scores, parts = study.scores, []
     if design.identical is not None and design.identical[code]:
-        return "identical answers"
-    for side in design.graded:
+        return ["identical answers"]
+    words = ("0", "1") if scores.scale.lower_is_better else ("failed", "passed")
+    for side in sorted(design.graded, key=lambda side: scores.versions.index(side.cases.version)):
         if not side.scored[code]:
             parts.append(f"{side.cases.version} unscored")
         elif side.cases.pass_fail:
-            words = ("0", "1") if scale.lower_is_better else ("failed", "passed")
             parts.append(f"{side.cases.version} {words[int(side.scores[code])]}")
     if design.topic:
-        topic = study.scores.frame[design.topic][int(design.sides[0].row_of[code])]
+        topic = scores.frame[design.topic][int(design.sides[0].row_of[code])]
         parts.append(f"{study.by if design.topic == '_slice' else design.topic} {quoted(topic)}")
-    return ", ".join(parts) or "any"
+    return parts
 
 
 def _design_notes(labelling: Labelling, flaw: str | None) -> Iterator[Note]:
@@ -166,18 +170,20 @@ def _design_notes(labelling: Labelling, flaw: str | None) -> Iterator[Note]:
             "word. If they really were picked at random, add --random-labels.",
         )
     elif labelling.wanted:
-        kinds = listing((one.kind for one in labelling.wanted), 4)
+        cases = counted(sum(one.cases for one in labelling.wanted), "case")
+        kinds = "; ".join(one.kind for one in labelling.wanted[:3])
         yield Note(
             "unlabelled_strata",
-            f"No case of these kinds has a label: {kinds}. Nothing shows that the grader is right "
-            "there, so the interval allows for anything, and the estimate takes its word.",
+            f"No label speaks for {cases} ({kinds}{'; and more' * (len(labelling.wanted) > 3)}). "
+            "Nothing shows that the grader is right there, so the interval allows for anything, "
+            "and the estimate takes its word.",
         )
 
 
 def _label_notes(
-    study: LabelledStudy, labelling: Labelling, views: Views, found: Judgement | None
+    study: LabelledStudy, labelling: Labelling, views: Sequence[View], found: Judgement | None
 ) -> Iterator[Note]:
-    design, method = study.design(views[0]), study.options.method
+    design, method = study.evidence.design(views[0]), study.options.method
     if len(design.sides) == 2:
         old, new = design.sides
         if halves := int(((old.labelled != new.labelled) & old.scored & new.scored).sum()):
@@ -187,12 +193,14 @@ def _label_notes(
                 "their other answer.",
             )
         if design.identical is not None and not labelling.wanted:
-            yield from _identical_note(study.audited(views[0][:1]), int(design.identical.sum()))
+            yield from _identical_note(
+                study.evidence.audited(views[0][:1], None), int(design.identical.sum())
+            )
     if labelling.ambiguous:
         yield Note("ambiguous_labels", _ambiguity(study, labelling, found))
     if study.looks:
         yield Note("label_rounds", _rounds(study, labelling))
-    if method in ("ppi", "ppi++", "rogan-gladen") and labelling.cases < labelling.of:
+    if method in CORRECTIONS and labelling.cases < labelling.of:
         used = found.gap.method if found else study.score(views[0][0]).method
         if method not in used:
             message = f"--method {method} cannot handle these labels, so the default was used."
@@ -225,12 +233,15 @@ def _ambiguity(study: LabelledStudy, labelling: Labelling, found: Judgement | No
 
 
 def _rounds(study: LabelledStudy, labelling: Labelling) -> str:
-    draw = study.ledger.labels.draw
+    draw = study.evidence.ledger.labels.draw
     message = (
         "The interval is widened, so that the verdict holds although it can be checked again and "
         "again as labels come in."
     )
-    if draw and (left := int(draw.strata["drawn"].sum()) - study.ledger.labelled_cases) > 0:
+    if (
+        draw
+        and (left := int(draw.strata["drawn"].sum()) - study.evidence.ledger.labelled_cases) > 0
+    ):
         message += f" Drawn cases still to label: {left:,}."
     return message
 

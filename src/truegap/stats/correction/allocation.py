@@ -38,7 +38,7 @@ def allocate(
     _fill(
         counts, sizes, [_NOISY] * len(sizes), labels if verdicts is None else min(labels, _CAUTIOUS)
     )
-    if verdicts is not None and sum(sizes):
+    if verdicts is not None and any(sizes):
         _fill(counts, sizes, _planned_variances(sizes, verdicts), labels)
     return counts
 

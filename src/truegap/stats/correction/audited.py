@@ -70,7 +70,7 @@ class Audited:
     @cached_property
     def unlabelled(self) -> Flags:
         """The strata that need labels, and have none."""
-        return self.open & (self.counts == 0) & (self.shares > 0)
+        return np.asarray(self.open & (self.counts == 0) & (self.shares > 0))
 
     @cached_property
     def guesses(self) -> Floats:

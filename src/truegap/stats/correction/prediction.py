@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from truegap.stats.correction.audited import Audited, Signals
-from truegap.stats.sample import Floats
+from truegap.stats.sample import Floats, totals
 
 FEWEST_LABELS = 20
 # The ridge penalty, in labelled cases, and the share of the variance that a prediction may leave.
@@ -49,7 +49,7 @@ def predict(audited: Audited, signals: Signals) -> tuple[Floats, Floats] | None:
     if signals.twins is not None:
         keys = np.column_stack([signals.twins, homes, seen])
         groups = np.unique(keys, axis=0, return_inverse=True)[1].ravel()
-        errors, copies = np.bincount(groups, errors)[groups], np.bincount(groups)[groups] * 1.0
+        errors, copies = totals(groups, errors)[groups], totals(groups, copies)[groups]
     leverage = copies * ((pulls * x).sum(axis=1) + 1 / audited.counts[homes])
     moves = errors / np.maximum(1 - leverage, 1e-9) * (leverage < 1 - 1e-9)
     predicted = seen @ slopes - (seen * pulls).sum(axis=1) * moves

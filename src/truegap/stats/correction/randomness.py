@@ -1,7 +1,7 @@
 """Whether the labelled cases could be a random draw within their strata."""
 
 import numpy as np
-from scipy.special import bdtrc, chdtrc
+from scipy.special import bdtrc, chdtrc, gammaln
 
 from truegap.stats.sample import Codes, Floats
 
@@ -22,19 +22,20 @@ def bunched(places: Codes, strata: Codes, labelled: Codes) -> bool:
     most = len(spots) - len(spots) // 10
     if most < 2:
         return False
+    sizes = np.bincount(strata)
+    if np.count_nonzero((places >= spots[0]) & (places <= spots[-1])) == len(spots):
+        # A run with no gap is one draw among all those of its size, however many are labelled.
+        counts = np.bincount(strata[labelled], minlength=len(sizes))
+        draws = (gammaln(sizes + 1) - gammaln(counts + 1) - gammaln(sizes - counts + 1)).sum()
+        at_an_end = spots[0] == places.min() or spots[-1] == places.max()
+        return bool(-draws < np.log(100 * _PLAINLY if at_an_end else _PLAINLY / len(places)))
     start = int(np.argmin(spots[most - 1 :] - spots[: len(spots) - most + 1]))
     inside = (places >= spots[start]) & (places <= spots[start + most - 1])
     held = int(inside.sum())
-    if held > len(places) / 3 and most < 0.95 * held:
+    if held > len(places) / 3 and most < 0.9 * held:
         return False
     # A file sorted by verdict bunches a stratum's labels without any fault.
-    shares = np.bincount(strata, inside) / np.maximum(np.bincount(strata), 1)
-    chance = float(shares[strata[labelled]].mean())
-    if most == held:
-        # So long a run with no gap is telling even where most of the cases are labelled.
-        rates = np.bincount(strata[labelled], minlength=len(shares)) / np.bincount(strata).clip(1)
-        if np.log(rates[strata[inside]]).sum() < np.log(_PLAINLY / len(places)):
-            return True
+    chance = float((np.bincount(strata, inside) / np.maximum(sizes, 1))[strata[labelled]].mean())
     return bool(bdtrc(most - 1, len(spots), chance) * len(spots) < _PLAINLY)
 
 

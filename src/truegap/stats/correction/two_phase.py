@@ -1,6 +1,6 @@
 """The default corrected estimate: strata, with any predictions, clusters and weights."""
 
-from math import inf
+from math import inf, sqrt
 
 import numpy as np
 
@@ -19,7 +19,7 @@ _USUAL_STRATA, _FEW_LABELS = 4, 12
 
 def fit_two_phase(audited: Audited, bounds: Limits, conservative: bool = False) -> Fit:
     """The mean that people would give over all cases, for values within `bounds`."""
-    predicted = audited.signals and predict(audited, audited.signals)
+    predicted = predict(audited, audited.signals) if audited.signals else None
     values = audited.labels - predicted[0] if predicted else audited.labels
     strata = _strata(audited, values, (bounds[1] - bounds[0]) / _STEPS)
     counts, variances = np.maximum(audited.counts, 1), audited.variances(values)
@@ -38,7 +38,9 @@ def fit_two_phase(audited: Audited, bounds: Limits, conservative: bool = False) 
         added += float(stakes @ ((counts == 1) * audited.means(errors**2)))
     effect, df = 1.0, inf if whole else max(len(values) - used, 1)
     if audited.clusters is not None:
-        effect, clusters_df = _clustering(audited, values, predicted and predicted[1], strata)
+        effect, clusters_df = _clustering(
+            audited, values, predicted[1] if predicted else None, strata
+        )
         df = min(df, clusters_df)
     method = ASSISTED if predicted else "two-phase-score"
     return fit_strata(strata, bounds, Allowance(added, effect, df, conservative), method)
@@ -48,7 +50,7 @@ def error_if_all_labelled(audited: Audited) -> float:
     """The standard error that would be left, for independent cases."""
     means = audited.means(audited.labels)
     spread = audited.variances(audited.labels) + (means - audited.shares @ means) ** 2
-    return float((audited.shares**2 / np.maximum(audited.sizes, 1)) @ spread) ** 0.5
+    return sqrt((audited.shares**2 / np.maximum(audited.sizes, 1)) @ spread)
 
 
 def _strata(audited: Audited, values: Floats, step: float) -> list[Stratum]:
