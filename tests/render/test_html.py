@@ -49,6 +49,12 @@ def test_no_text_leaves_out_every_question_and_answer(result):
     assert result.listed[0].case in hidden
 
 
+def test_no_text_leaves_out_a_question_that_serves_as_the_id(write):
+    path = write("question,version,score\nprivate?,v1,1\nprivate?,v2,0\n")
+    assert "private?" in truegap.compare(path).to_html()
+    assert "private?" not in truegap.compare(path).to_html(text=False)
+
+
 def test_search_finds_a_case_that_was_folded_away(result, visit):
     page, last = visit(result.to_html()), result.listed[-1]
     cases = page.locator(".tg-case:visible")

@@ -192,5 +192,11 @@ def without_text(block: Block) -> Block:
     if isinstance(block, Detail):
         return Detail(*(tuple(map(without_text, part)) for part in (block.blocks, block.instead)))
     if isinstance(block, Examples):
-        return replace(block, rows=tuple(replace(row, question="", texts=()) for row in block.rows))
+        return replace(block, rows=tuple(map(_bare, block.rows)))
     return block
+
+
+def _bare(row: Example) -> Example:
+    # In a table with no ids, the question is the id.
+    case = "(no id)" if row.case == row.question.strip() else row.case
+    return replace(row, case=case, question="", texts=())

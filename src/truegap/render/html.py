@@ -139,5 +139,7 @@ def _footer(method: Text | None, inputs: Sequence[Source], command: str | None) 
         tag("h2", "How this was made"),
         tag("pre", tag("code", *_prose(command))) if command else None,
         tag("ul", *sources) if sources else None,
-        tag("p", f"{method.text if method else ''} Made with truegap {version('truegap')}."),
+        tag(
+            "p", *_prose(method.text if method else ""), f" Made with truegap {version('truegap')}."
+        ),
     )

@@ -103,8 +103,12 @@ class _Screen:
     def stacked(self, block: Table) -> Iterator[str]:
         names = block.columns or ("",) * len(block.rows[0])
         for first, *row in block.rows:
-            parts = (f"{n} {cell}".strip() for n, cell in zip(names[1:], row, strict=True) if cell)
-            rest = (", " if block.columns else " ").join(parts)
+            parts = (
+                f"{n} {cell}".strip()
+                for n, cell in zip(names[1:], row, strict=True)
+                if cell.strip()
+            )
+            rest = "".join((" " if part[0] == "(" else ", ") + part for part in parts).lstrip(", ")
             yield from wrap(": ".join(filter(None, (first, rest))), self.width, "  ", "    ")
 
     def intervals(self, block: Intervals) -> Iterator[str]:
@@ -116,11 +120,15 @@ class _Screen:
         fitting = [size for size in map(cells, labels) if size <= room - _NARROWEST_PLOT]
         label_width = max(fitting) if 2 * len(fitting) > len(labels) else 0
         strip = Strip.of(block, min(room - label_width if beside else self.width - 6, _PLOT))
-        yield self.paint(strip.scale(label_width + 4, self.width), "quiet")
+        scale = self.paint(strip.scale(label_width + 4, self.width), "quiet")
+        if len(labels) > 1:
+            yield scale
         for row, label in zip(block.rows, labels, strict=True):
             above = cells(label) > label_width or not beside
             if above:
                 yield from wrap(label if beside else f"{label}  {row.text}", self.width, "  ")
+            if len(labels) == 1:
+                yield scale
             picture = self.paint(strip.draw(row), row.tone)
             text = visible(row.text) if beside else ""
             yield f"  {pad('' if above else label, label_width)}  {picture}  {text}"
