@@ -64,7 +64,7 @@ def test_a_workbook_goes_out_and_comes_back(audit, tmp_path):
     path = tmp_path / "sheet.xlsx"
     export(audit, path)
     header, *rows = (
-        CalamineWorkbook.from_path(path, load_merged_cells=False).get_sheet_by_index(0).to_python()
+        CalamineWorkbook.from_path(path).get_sheet_by_index(0, load_merged_cells=False).to_python()
     )
     with xlsxwriter.Workbook(path) as book:
         page = book.add_worksheet()
@@ -135,7 +135,9 @@ def test_text_that_a_spreadsheet_rewrote_does_not_matter(audit, sheet):
 
 
 def test_exported_text_never_becomes_a_formula(tmp_path):
-    table = pl.DataFrame({"case": FORMULAS, "score": 1, "answer": FORMULAS, "=evidence": "=B2"})
+    table = pl.DataFrame(
+        {"case": [f"={n}" for n in range(7)], "score": 1, "answer": FORMULAS, "=evidence": "=B2"}
+    )
     path = tmp_path / "a.db"
     draw(table, out=path, show="=evidence", rubric="=HYPERLINK(A1)")
     label_all(path, "=rater")
@@ -149,8 +151,8 @@ def test_exported_text_never_becomes_a_formula(tmp_path):
         "xl/worksheets/sheet1.xml"
     ).replace(b"<formula1", b"")
     rows = (
-        CalamineWorkbook.from_path(tmp_path / "s.xlsx", load_merged_cells=False)
-        .get_sheet_by_index(0)
+        CalamineWorkbook.from_path(tmp_path / "s.xlsx")
+        .get_sheet_by_index(0, load_merged_cells=False)
         .to_python()
     )
     assert sorted(row[1] for row in rows[1:]) == sorted(FORMULAS)

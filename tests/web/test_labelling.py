@@ -1,10 +1,11 @@
+import asyncio
 import json
 import socket
 
+import httpx
 import polars as pl
 import pytest
 from audit_support import drawn, history, label_all, made_up, truth
-from starlette.testclient import TestClient
 
 from truegap.audit import draw, rubric
 from truegap.web.labelling import application
@@ -18,8 +19,18 @@ def audit(tmp_path):
     return tmp_path / "v1-v2.db"
 
 
-def client(audit, rater="rater1", settle=False):
-    return TestClient(guarded(application(Desk.open(audit, rater, settle))), "http://127.0.0.1")
+class Client:
+    """One rater's page, served in this process."""
+
+    def __init__(self, audit, rater="rater1", settle=False):
+        transport = httpx.ASGITransport(guarded(application(Desk.open(audit, rater, settle))))
+        self.http = httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1")
+
+    def get(self, address):
+        return asyncio.run(self.http.get(address))
+
+    def post(self, address, json):
+        return asyncio.run(self.http.post(address, json=json))
 
 
 def send(page, action, state, **fields):
@@ -34,23 +45,23 @@ def send(page, action, state, **fields):
 
 def test_nothing_that_could_sway_a_rater_reaches_the_browser(audit):
     """The state is the same whatever the others said, and names no version, case or score."""
-    alone = client(audit).get("/api/state").json()
+    alone = Client(audit).get("/api/state").json()
     label_all(audit, "rater2")
     label_all(audit, "rater3", lambda item: 1 - truth(item))
     for address in ("/api/state", "/api/state?view=settle"):
-        assert client(audit).get(address).json() == alone
+        assert Client(audit).get(address).json() == alone
     assert not any(word in json.dumps(alone) for word in ("v1", "v2", '"q0', "score", "stratum"))
-    assert send(client(audit), "label", alone, view="settle").status_code == 400
+    assert send(Client(audit), "label", alone, view="settle").status_code == 400
 
 
 def test_a_rater_resumes_in_any_letter_case(audit):
     label_all(audit, "Rater1", first=3)
-    state = client(audit, "RATER1").get("/api/state").json()
+    state = Client(audit, "RATER1").get("/api/state").json()
     assert (state["rater"], state["done"], state["item"]["id"]) == ("Rater1", 3, drawn(audit)[3].id)
 
 
 def test_undo_brings_back_the_answer_and_its_comment_and_erases_nothing(audit):
-    page = client(audit)
+    page = Client(audit)
     first = page.get("/api/state").json()
     second = send(page, "label", first, value=None, comment="Which year?").json()
     back = send(page, "undo", second, item=second["last"]["item"]).json()
@@ -63,7 +74,7 @@ def test_undo_brings_back_the_answer_and_its_comment_and_erases_nothing(audit):
 
 
 def test_a_label_records_the_rubric_that_its_rater_saw(audit):
-    page = client(audit)
+    page = Client(audit)
     before = page.get("/api/state").json()
     rubric(audit, "Be strict.")
     after = send(page, "label", before).json()
@@ -79,7 +90,7 @@ def test_the_settle_view_shows_disputes_only(audit):
     label_all(audit, "rater1")
     label_all(audit, "rater2", lambda item: None, first=1)
     label_all(audit, "rater2")
-    page = client(audit, "rater3", settle=True)
+    page = Client(audit, "rater3", settle=True)
     state = page.get("/api/state").json()
     assert (state["total"], state["item"]["opinions"][1]["label"]) == (1, "ambiguous")
     assert send(page, "label", state).json()["item"] is None
@@ -100,16 +111,16 @@ def test_the_settle_view_shows_disputes_only(audit):
     ],
 )
 def test_a_bad_request_is_refused_and_saves_nothing(audit, fields):
-    page = client(audit)
+    page = Client(audit)
     assert send(page, "label", page.get("/api/state").json(), **fields).status_code == 400
     assert history(audit) == []
 
 
 @pytest.mark.parametrize("headers", [{"Host": "example.test"}, {"Origin": "http://example.test"}])
 def test_other_sites_can_neither_read_nor_label(audit, headers):
-    page = client(audit)
+    page = Client(audit)
     state = page.get("/api/state").json()
-    page.headers.update(headers)
+    page.http.headers.update(headers)
     assert page.get("/api/state").status_code == send(page, "label", state).status_code == 403
     assert history(audit) == []
 
@@ -125,7 +136,7 @@ def test_other_sites_can_neither_read_nor_label(audit, headers):
 )
 def test_the_choices_follow_the_scale(tmp_path, score, options, names):
     draw(made_up(20).with_columns(score=score), out=tmp_path / "a.db", **options)
-    state = client(tmp_path / "a.db").get("/api/state").json()
+    state = Client(tmp_path / "a.db").get("/api/state").json()
     assert [choice["name"] for choice in state["choices"]] == [*names.split(), "ambiguous"]
 
 

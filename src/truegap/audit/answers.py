@@ -1,24 +1,15 @@
 """The answers behind the rows. One answer has several rows if it was graded or rated twice."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import polars as pl
 
-from truegap.readers.roles import key
+from truegap.scores.cases import rater_column
 from truegap.scores.table import Scores
 
 # What a rater reads, beside any evidence.
 TEXTS = ("question", "reference", "answer")
-_RATER = {
-    name + ending
-    for name in ("rater", "annotator", "reviewer", "labeller", "labeler")
-    for ending in ("", "id", "name")
-}
-
-
-def rater_column(columns: Iterable[str]) -> str | None:
-    return next((column for column in columns if key(column) in _RATER), None)
 
 
 def as_text(cells: pl.Series) -> pl.Series:

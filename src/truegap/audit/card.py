@@ -23,7 +23,7 @@ from truegap.audit.store import is_audit, opened
 from truegap.audit.values import label_name
 from truegap.errors import InputError, listing, quoted
 from truegap.readers.objects import is_path
-from truegap.readers.options import ReadOptions
+from truegap.readers.options import ReadOptions, flag
 from truegap.readers.roles import key
 from truegap.render.blocks import Note
 from truegap.results.audit_card import Grader, Mistake, VersionErrors
@@ -135,9 +135,9 @@ def report_on(
 
 
 def _refuse_flags(name: str, flags: dict[str, object]) -> None:
-    if given := [flag for flag, value in flags.items() if value is not None]:
+    if given := [option for option, value in flags.items() if value is not None]:
         raise InputError(
-            f"--{given[0].replace('_', '-')} needs the results, and {name} is an audit file. Use: "
+            f"{flag(given[0])} needs the results, and {name} is an audit file. Use: "
             f"truegap audit report RESULTS --labels {shlex.quote(name)}"
         )
 
@@ -188,8 +188,8 @@ def _other_grader(
     values = evidence.answers.join(means, "row", "left", maintain_order="left")["by"]
     if ((values < scores.scale.low) | (values > scores.scale.high)).any():
         raise InputError(
-            f"--grader {quoted(name)} has scores from {values.min():g} to {values.max():g}, which "  # type: ignore[str-bytes-safe]
-            f"is not the scale of the labels ({scores.scale}). Put both on one scale."
+            f"--grader {quoted(name)} has scores beyond the scale of the labels ({scores.scale}). "
+            "Put both on one scale."
         )
     judged = values.filter(evidence.answers["label"].is_not_null())
     if not judged.count():

@@ -17,7 +17,7 @@ from truegap.audit.sources import names_in, read_results
 from truegap.audit.store import Audit, Settings, created, is_audit, opened, refuse_existing
 from truegap.errors import InputError, listing, quoted
 from truegap.files import FileName
-from truegap.readers.options import ReadOptions
+from truegap.readers.options import ReadOptions, flag
 from truegap.render.blocks import Note
 from truegap.results.audit_steps import Drawn, DrawnStratum
 from truegap.scores.table import Scores
@@ -57,19 +57,25 @@ def draw(
     labels are used. `add` draws a further round into an audit that exists.
     """
     sizes = {"--cases": cases, "--width": width, "--add": add}
-    if len(named := [flag for flag, size in sizes.items() if size is not None]) > 1:
+    if len(named := [name for name, size in sizes.items() if size is not None]) > 1:
         raise InputError(f"{' and '.join(named)} each say how many cases to draw. Give one.")
     alpha = parse_alpha(confidence)
     rates = {
-        name: parse_rate(rate, f"--{name.replace('_', '-')}")
+        name: parse_rate(rate, flag(name))
         for name, rate in (("false_fail", false_fail), ("false_pass", false_pass))
         if rate is not None
     }
     if len(sources) == 1 and is_audit(sources[0]) and out is None:
-        sources, out = (), str(sources[0])
+        out, sources = str(sources[0]), ()
     path = "audit.db" if out is None else out
     if add is not None:
-        fixed = {"old": old, "new": new, "version": version, "budget": budget, "by": by}
+        fixed: dict[str, object] = {
+            "old": old,
+            "new": new,
+            "version": version,
+            "budget": budget,
+            "by": by,
+        }
         fixed |= {"seed": seed, "show": show or None, "cluster": cluster, "rubric": rubric}
         return _add(path, parse_count(add, "--add"), sources, reading, fixed, rates, alpha)
     refuse_existing(path)
@@ -153,7 +159,7 @@ def _refuse_changes(audit: Audit, given: Mapping[str, Any]) -> None:
         if value is not None and not {word.casefold() for word in words} <= known:
             how = "Change it with truegap audit rubric" if name == "rubric" else "Leave it out"
             raise InputError(
-                f"--{name.replace('_', '-')} was fixed when {audit.name} was first drawn, and "
+                f"{flag(name)} was fixed when {audit.name} was first drawn, and "
                 f"cannot be set with --add. {how}."
             )
 

@@ -127,9 +127,9 @@ def filled_rows(table: Table, audit: Audit) -> list[Filled]:
             )
         rows.append(Filled(item, rubric, labelled, value, comments[row].strip()))
     for name in ("question", "answer"):
-        if (row := _slipped(column(name), [items[row.item] for row in rows], name)) is not None:
+        if (slip := _slipped(column(name), [items[row.item] for row in rows], name)) is not None:
             raise InputError(
-                f"{where(row)}: the {name} is that of another item, so the columns were sorted "
+                f"{where(slip)}: the {name} is that of another item, so the columns were sorted "
                 "apart. Undo the sort and select every column, or export the sheet again."
             )
     return rows

@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from truegap.audit.answers import answer_numbers, rater_column, squeezed
+from truegap.audit.answers import answer_numbers, squeezed
 from truegap.errors import InputError, listing, quoted
 from truegap.readers.objects import cells, is_path, object_table
 from truegap.readers.read import read_tables
 from truegap.readers.roles import find_roles, key
 from truegap.readers.table import Table
 from truegap.render.blocks import Note
+from truegap.scores.cases import rater_column
 from truegap.scores.table import Scores, match_name
 from truegap.units import counted
 

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from truegap.audit.answers import answer_numbers, rater_column
+from truegap.audit.answers import answer_numbers
 from truegap.audit.store import is_audit, opened
 from truegap.audit.values import is_binary, to_labels, vote
 from truegap.errors import InputError, listing, quoted
 from truegap.readers.objects import is_path
 from truegap.render.blocks import Note
+from truegap.scores.cases import rater_column
 from truegap.scores.table import Scores
 from truegap.units import counted
 
@@ -100,7 +101,7 @@ def _from_columns(scores: Scores, columns: Sequence[str], source: str) -> Labels
     rater = rater_column(scores.frame.columns)
     if len(parts) == 1 and rater is None and "judge_run" not in scores.frame:
         return Labels(parts[0]["value"], parts[0]["ambiguous"], source)
-    raters = [pl.lit(name) for name in columns] if rater is None else [scores.text(rater)]
+    raters: list[pl.Expr | pl.Series] = [scores.text(rater)] if rater else [*map(pl.lit, columns)]
     if len(raters) < len(parts):
         raise InputError("The table has a row per rater, so --labels must name one column.")
     numbers = answer_numbers(scores)

@@ -34,16 +34,12 @@ class Mistakes:
         found = Errors(counts=self._counts(among), ambiguous=unsure.fit().at(alpha))
         if evidence.binary:
             fail, slip = self.rate("false_fail", among), self.rate("false_pass", among)
-            j = (
-                fail
-                and slip
-                and rescaled(combine(fail, slip, 1, exact=True), 1, -1).within((-1, 1))
-            )
+            both = combine(fail, slip, 1, exact=True) if fail and slip else None
             return replace(
                 found,
-                false_fail=_at(fail and fail.fit(), alpha),
-                false_pass=_at(slip and slip.fit(), alpha),
-                j=_at(j, alpha),
+                false_fail=fail.fit().at(alpha) if fail else None,
+                false_pass=slip.fit().at(alpha) if slip else None,
+                j=rescaled(both, 1, -1).within((-1, 1)).at(alpha) if both else None,
             )
         offset, distance = self.rate("offset", among), self.rate("distance", among)
         if offset is None or distance is None:
@@ -76,7 +72,7 @@ class Mistakes:
         outcomes = np.column_stack([np.bincount(cases, usable & kind) for kind in self._outcomes])
         weights = np.bincount(cases, evidence.weighting.weights) / np.bincount(cases)
         identical = evidence.identical[:: evidence.scale.direction]
-        return _at(fit_shared(outcomes, weights, (identical[0], identical[1])), alpha)
+        return _at(fit_shared(outcomes.astype(float), weights, (identical[0], identical[1])), alpha)
 
     def worst(self) -> tuple[Floats, Floats]:
         """For each labelled answer, how far the grader was too harsh, and how far too kind."""
@@ -118,7 +114,7 @@ class Mistakes:
         low, high = np.ones(len(weighting.sizes)), np.zeros(len(weighting.sizes))
         np.fmin.at(low, weighting.cells, self._unit(self.scores))
         np.fmax.at(high, weighting.cells, self._unit(self.scores))
-        room = weighting.sizes * (low <= high) * 1.0
+        room = (weighting.sizes * (low <= high)).astype(float)
 
         def rate(
             values: Floats, inside: Flags, least: Floats, most: Floats, right: float = 0
@@ -143,7 +139,9 @@ class Mistakes:
         if among is not None:
             weighting = rate.weighting
             room = np.bincount(weighting.cells[among], minlength=len(rate.room)) * (rate.room > 0)
-            rate = replace(rate, inside=rate.inside & among[weighting.labelled], room=room * 1.0)
+            rate = replace(
+                rate, inside=rate.inside & among[weighting.labelled], room=room.astype(float)
+            )
         return rate if rate.total else None
 
     def _counts(self, among: Flags | None) -> Counts:

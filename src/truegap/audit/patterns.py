@@ -53,10 +53,8 @@ def _groupings(mistakes: Mistakes) -> dict[PatternKind, pl.Series]:
     answers, length = mistakes.evidence.answers, pl.col("length")
     # Within each version, or a version's long answers would be blamed for a bias against it.
     middle = length.median().over("version")
-    longer = pl.when((length > middle).any().over("version")).then(length > middle)
-    longer = longer.otherwise(
-        pl.when((length < middle).any().over("version")).then(length >= middle)
-    )
+    above, below = (side.any().over("version") for side in (length > middle, length < middle))
+    longer = pl.when(above).then(length > middle).when(below).then(length >= middle)
     halves = answers.select(longer.replace_strict({True: "longer", False: "shorter"}, default=None))
     groupings: dict[PatternKind, pl.Series] = {"version": answers["version"]}
     if "slice" in answers:
@@ -116,7 +114,7 @@ def _pattern(
             if len(gains) > 1
             else None
         )
-        favour = net and net.at(alpha)
+        favour = net.at(alpha) if net else None
         matters = abs(gains[found.measure].estimate) >= _SLIGHT or bool(favour and favour.side())
     return Pattern(
         kind=kind,

@@ -34,5 +34,5 @@ def agreements(
         same = Rate.of(Weighting.whole(cases), 1.0 * (first == second)).fit().at(alpha)
         kappa = fit_kappa(first, second, cases, graded)
         raters = str(names[0]), str(names[1])
-        found.append(Agreement(raters, both.height, same, kappa and kappa.at(alpha)))
+        found.append(Agreement(raters, both.height, same, kappa.at(alpha) if kappa else None))
     return tuple(found)

@@ -1,17 +1,18 @@
 """A sheet on disk, CSV or xlsx, whose every cell stays text."""
 
-import csv
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
+import polars as pl
+
 from truegap.errors import InputError
 from truegap.files import FileName, replacing
+from truegap.readers.formulas import inert
 
 Row = Sequence[str]
 # A spreadsheet holds no more in a cell.
 LONGEST_CELL = 32_000
-_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
 _WIDTHS = {"item": 17, "question": 42, "reference": 30, "answer": 70, "label": 13}
 
 
@@ -39,18 +40,12 @@ def write_sheet(path: FileName, header: Row, rows: Sequence[Row], choices: Row =
         if suffix == ".xlsx":
             _workbook(draft, cells, choices)
             return
+        columns = dict.fromkeys(cells[0], pl.String)
+        frame = pl.DataFrame(
+            [[cell or None for cell in row] for row in cells[1:]], columns, orient="row"
+        )
         # Without the byte-order mark, Excel would not read it as UTF-8.
-        with draft.open("w", encoding="utf-8-sig", newline="") as file:
-            csv.writer(file).writerows(map(inert, row) for row in cells)
-
-
-def inert(cell: str) -> str:
-    """A CSV cell that no spreadsheet takes for a formula.
-
-    >>> inert("=1+1"), inert("plain")
-    ("'=1+1", 'plain')
-    """
-    return f"'{cell}" if _FORMULA.match(cell) else cell
+        draft.write_bytes(inert(frame).write_csv(line_terminator="\r\n").encode("utf-8-sig"))
 
 
 def _fitted(cell: str) -> str:

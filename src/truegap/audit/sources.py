@@ -40,8 +40,6 @@ def read_results(
         tuple(name for name in (by, cluster, *columns) if name and name.casefold() != "score"),
     )
     scores = read(sources, reading, wanted)
-    if scores.aggregated:
-        raise InputError("An audit is of single answers. Collect the frame before passing it.")
     column = "cluster" if "cluster" in scores.frame else None
     if cluster is not None:
         off = cluster.lower() == "none" and scores.find(cluster) is None

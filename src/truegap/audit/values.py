@@ -66,6 +66,7 @@ def vote(ratings: pl.DataFrame, binary: bool) -> pl.DataFrame:
     More than half must agree on pass or fail. Ratings are averaged, if more than half gave one.
     """
     value, raters = pl.col("value"), pl.len()
+    final: pl.Expr
     if binary:
         passes, fails = (value == 1).sum(), (value == 0).sum()
         final = pl.when(2 * passes > raters).then(1.0).when(2 * fails > raters).then(0.0)

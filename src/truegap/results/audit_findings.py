@@ -56,10 +56,12 @@ def finding(pattern: Pattern, unit: Unit) -> str:
     )
 
 
-def sharing(shared: Estimate) -> str:
+def sharing(shared: Estimate, biased: bool) -> str:
     return (
         f"Mistakes on two answers to one case are {score_text(shared, _WHOLE)} shared, where 0% is "
         "independent. Shared mistakes cancel out of a gap; the others blur it."
+        + " A bias makes fewer of them cancel."
+        * biased
     )
 
 

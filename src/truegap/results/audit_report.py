@@ -58,7 +58,7 @@ class AuditReport(Grader, Result):
         if self.patterns or self.shared:
             yield Heading("Noise or bias")
             yield from (Text(words.finding(pattern, self.unit)) for pattern in self.patterns)
-            yield from [Text(words.sharing(self.shared))] if self.shared else ()
+            yield from [Text(words.sharing(self.shared, self.biased))] if self.shared else ()
         if self.graders:
             yield Heading("Graders side by side")
             yield self._graders()
@@ -77,10 +77,8 @@ class AuditReport(Grader, Result):
             yield Command(self.next_command)
 
     def small_print(self) -> Iterable[str]:
-        yield (
-            f"{self.counts.labelled:,} of {counted(self.answers, 'answer')} have labels, from "
-            f"{self.source}."
-        )
+        source = f", from {self.source}" * (self.source != self.inputs[0].name)
+        yield f"{self.counts.labelled:,} of {counted(self.answers, 'answer')} have labels{source}."
         if self.weighted:
             yield "Rates are weighted back to all of them, so they differ from the plain counts."
         allowing = "; those of differences allow for every check made" * bool(self.patterns)

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.special import betaincinv
 
-from truegap.stats.estimate import Fit, Limits, t_quantile, z_quantile
+from truegap.stats.estimate import Fit, Limits, difference, t_quantile, z_quantile
 from truegap.stats.sample import Codes, Floats
 
 Flags = NDArray[np.bool_]
@@ -171,7 +171,7 @@ class Rate:
 
 def combine(first: Rate, second: Rate, sign: int, exact: bool = False) -> Fit:
     """`first + sign * second`, by MOVER with their correlation (Zou and Donner 2008)."""
-    weighting, fits = first.weighting, (first.fit(exact), second.fit(exact))
+    weighting = first.weighting
     one, other = first.influence(first.mean), second.influence(second.mean)
     # The unseen cases are in each interval, and nothing says that they go together.
     spreads = [
@@ -179,18 +179,8 @@ def combine(first: Rate, second: Rate, sign: int, exact: bool = False) -> Fit:
         + float(weighting.weights[rate.inside].max()) ** 2
         for rate, moves in ((first, one), (second, other))
     ]
-    tie = sign * weighting.covariance(one, other) / sqrt(spreads[0] * spreads[1])
-    estimate = fits[0].estimate + sign * fits[1].estimate
-
-    def limits(alpha: float) -> Limits:
-        ours, theirs = ([abs(end - fit.estimate) for end in fit.limits(alpha)] for fit in fits)
-        down, up = (
-            sqrt(max(a * a + b * b + 2 * tie * a * b, 0))
-            for a, b in zip(ours, theirs[::sign], strict=True)
-        )
-        return estimate - down, estimate + up
-
-    return Fit(estimate, "mover", limits)
+    tie = -sign * weighting.covariance(one, other) / sqrt(spreads[0] * spreads[1])
+    return difference(first.fit(exact), rescaled(second.fit(exact), 0, -sign), "mover", tie)
 
 
 def rescaled(fit: Fit, start: float, step: float) -> Fit:
