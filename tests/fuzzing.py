@@ -21,6 +21,8 @@ from truegap.readers.source import Source
 
 ODD = [None, True, -1, 1.5, 10**30, float("nan"), float("inf"), "", " ", "x", "\ud800", "^.*$"]
 ODD += [[], {}, [[]], [None], [{}], {"": {}}, {"a": [1]}, "score", "version", "a\0b", "_row"]
+OPTIONS = [{}] * 6 + [{"metric": "score"}, {"case_column": "question"}, {"pair_by": "id"}]
+OPTIONS += [{"version_column": "category"}, {"filter": "strict-match"}, {"metric": "latency"}]
 JUNK = [b"", b"\0", b"\xff", b'"', b"\n", b",", b"{", b"]", b"<", b"&x;", b"9" * 5000, b"\\u"]
 
 
@@ -115,7 +117,7 @@ def crashes(samples, rounds, seed, folder):
             verb = chance.choice(
                 [truegap.describe, truegap.describe, truegap.score, truegap.compare]
             )
-            result = verb(*chance.choice([[new], [old, new]]))
+            result = verb(*chance.choice([[new], [old, new]]), **chance.choice(OPTIONS))
             json.dumps(result.to_dict(), allow_nan=False)
             repr(result)
         except truegap.InputError:
@@ -133,4 +135,5 @@ if __name__ == "__main__":
         for data, trace in crashes(given, int(sys.argv[1]), int(sys.argv[2]), Path(scratch)):
             print(data[:600], trace, sep="\n", flush=True)
             failed = True
+    print(f"Read {sys.argv[1]} damaged files.")
     sys.exit(failed)

@@ -11,6 +11,7 @@ from logs_made_up import inspect_log, junit, lines, lm_eval_row, promptfoo_row
 import truegap
 from truegap import InputError
 from truegap.readers.archive import zstd
+from truegap.readers.harnesses.log import case_from
 from truegap.readers.read import read
 
 
@@ -101,7 +102,11 @@ def test_a_promptfoo_grader_error_is_no_failure(write):
         promptfoo_row("b", False, error="429", failureReason=1, gradingResult=grading),
         promptfoo_row("c", False, error="timeout", gradingResult=None),
     ]
-    assert scores(write(lines(rows))) == {"a": 0, "b": None, "c": None}
+    assert scores(write(lines(rows))) == {
+        case_from("a"): 0,
+        case_from("b"): None,
+        case_from("c"): None,
+    }
 
 
 def test_promptfoo_tests_with_one_description_stay_apart(write):
@@ -110,6 +115,13 @@ def test_promptfoo_tests_with_one_description_stay_apart(write):
     rows = [row | {"success": row["success"] == "1"} for row in rows]
     result = truegap.compare(write(lines(rows)), old="prompt0")
     assert (result.cases, result.fixed, result.broken) == (2, 0, 0)
+
+
+def test_no_text_leaves_out_the_question_of_a_case_with_no_name(write, cli):
+    rows = [promptfoo_row("a secret", bool(place), place) for place in (0, 1)]
+    words = ("compare", write(lines(rows)), "--old", "prompt0", "--show-cases")
+    assert "secret" in cli(*words).stdout
+    assert "secret" not in cli(*words, "--no-text").stdout
 
 
 def test_a_cached_promptfoo_answer_has_no_latency(write):

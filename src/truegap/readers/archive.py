@@ -32,7 +32,7 @@ class Archive:
             raise damaged(source.name, "its list of contents is missing") from error
         self._members = {member.filename: member for member in self._zip.infolist()}
         self.names = list(self._members)
-        self._check_size(limits.LOG)
+        self._check_size(limits.LOG, limits.ZSTD_RATIO)
 
     def member(self, name: str) -> Source:
         member, source = self._members[name], self._source
@@ -51,11 +51,11 @@ class Archive:
                 f"{self._source.name} is a zip of {listing(self.names, 3)}, and not a workbook or "
                 "an Inspect log. Unpack it, and give the files or their folder."
             )
-        self._check_size(limits.TABLE)
+        self._check_size(limits.TABLE, limits.RATIO)
 
-    def _check_size(self, most: int) -> None:
-        if sum(member.file_size for member in self._members.values()) > most:
-            raise limits.too_large(self._source.name, "the unpacked size", most)
+    def _check_size(self, most: int, ratio: int) -> None:
+        unpacked = sum(member.file_size for member in self._members.values())
+        limits.check_unpacked(self._source.name, unpacked, self._source.size, most, ratio)
 
     def _unpacked(self, member: zipfile.ZipInfo) -> bytes:
         if member.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):

@@ -57,7 +57,8 @@ def stacked(frames: Sequence[pl.DataFrame], name: str) -> pl.DataFrame:
     """Batches of records as one table."""
     width = len({column for frame in frames for column in frame.columns})
     _check_size(width, sum(map(len, frames)), chain.from_iterable(frames), name)
-    return pl.concat(frames, how="diagonal") if frames else pl.DataFrame()
+    # In one chunk, rows can be picked and reordered without copying their text.
+    return pl.concat(frames, how="diagonal", rechunk=True) if frames else pl.DataFrame()
 
 
 def _columns(

@@ -93,10 +93,8 @@ def _notes(named: pl.DataFrame, within: bool) -> list[Note]:
         f"({listing(clashing, 5)}). Those cases were told apart and paired by their question."
     )
     if len(changed) and not within:
-        message += (
-            f" The question changed under {listing(changed, 5)}. If it was only reworded, add "
-            "--pair-by id."
-        )
+        message += f" The question changed under {listing(changed, 5)}."
+    message += " If they are the same cases, reworded, add --pair-by id."
     return [Note("id_clash", message)]
 
 

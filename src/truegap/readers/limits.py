@@ -10,6 +10,8 @@ LOG = 64 * GB
 RECORD = 256 * MB
 # Results pack by 5 to 50 times, and one byte over and over by 1,000.
 RATIO, RATIO_FROM = 500, 64 * MB
+# An agent's log repeats its messages at every turn, which zstd packs far better.
+ZSTD_RATIO = 5_000
 NESTING = 100
 COLUMNS = 2_000
 # Records that share few fields make a table that is mostly empty cells.
@@ -29,6 +31,16 @@ def too_large(where: str, what: str, limit: int) -> InputError:
     return InputError(
         f"{where}: {what} is past the limit of {size(limit)}. Export only the ids and the scores."
     )
+
+
+def check_unpacked(name: str, unpacked: int, packed: int, most: int, ratio: int) -> None:
+    if unpacked > most:
+        raise too_large(name, "the unpacked size", most)
+    if unpacked > max(RATIO_FROM, ratio * packed):
+        raise InputError(
+            f"{name} unpacks to over {ratio:,} times its size, which is the limit. If it really "
+            "holds results, give them in a form that is not packed."
+        )
 
 
 def too_deep(where: str) -> InputError:

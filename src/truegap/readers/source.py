@@ -56,13 +56,7 @@ class Source:
         try:
             while chunk := stream.read(size):
                 done += len(chunk)
-                if done > most:
-                    raise limits.too_large(self.name, "the unpacked size", most)
-                if done > max(limits.RATIO_FROM, limits.RATIO * self.file.tell()):
-                    raise InputError(
-                        f"{self.name} unpacks to over {limits.RATIO} times its size, which is the "
-                        "limit. If it really holds results, unpack it first."
-                    )
+                limits.check_unpacked(self.name, done, self.file.tell(), most, limits.RATIO)
                 self.progress.show(self.name, self.file.tell() / total)
                 yield chunk
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:

@@ -39,7 +39,8 @@ def columns_of(tables: list[Table], parts: list[Tidy]) -> tuple[ColumnSeen, ...]
 
 def _column(name: str, role: str | None, cells: pl.Series) -> ColumnSeen:
     distinct = cells.hash().n_unique()
-    few = distinct <= min(_FEW, len(cells) // 2) and (role or "").rstrip("?") not in _TEXT
+    roles = {role, *find_roles([name.rpartition(".")[2]], ())}
+    few = distinct <= min(_FEW, len(cells) // 2) and roles.isdisjoint(_TEXT)
     values = cells.unique().sort().to_list() if few else []
     shown = values if all(len(value) <= _SHORT for value in values) else []
     return ColumnSeen(name, role, len(cells), distinct, tuple(shown))

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
-from itertools import islice
 
 from truegap.errors import InputError
 from truegap.readers.json_stream import JsonStream
@@ -14,7 +13,7 @@ from truegap.readers.table import Table
 
 # Fields that, all together, mark a JSON file as that of a reader's function.
 _FIELDS = {
-    "eval.task eval.model eval.dataset": "inspect_ai.read",
+    "eval.task eval.dataset": "inspect_ai.read",
     "results.results[].promptIdx results.results[].success": "promptfoo.read",
     "evalId results.version": "promptfoo.read",
     "promptIdx testIdx success": "promptfoo.read_lines",
@@ -48,11 +47,13 @@ def _recognise(source: Source) -> str | None:
     # Whichever reader follows reports the fault, and knows more about it.
     with suppress(InputError):
         stream = JsonStream(source, json.JSONDecoder(parse_int=str))
-        for path in islice(_paths(stream, "", 4), _MOST_FIELDS):
-            seen.add(path)
-            for fields, reader in _MARKS:
-                if fields <= seen:
+        for path in _paths(stream, "", 4):
+            if path not in seen:
+                seen.add(path)
+                if reader := next((name for fields, name in _MARKS if fields <= seen), None):
                     return reader
+            if len(seen) > _MOST_FIELDS or stream.offset > _MOST_TEXT:
+                break
     return None
 
 
@@ -67,9 +68,10 @@ def _paths(stream: JsonStream, path: str, depth: int) -> Iterator[str]:
         for place, _ in enumerate(stream.items()):
             if not place:
                 yield from _paths(stream, f"{path}[]", depth - 1)
-            elif path and stream.offset < _MOST_TEXT:
+            elif path:
                 stream.value()
+                yield path
             else:
-                raise InputError("There is nothing more to learn.")
+                return
     else:
         stream.value()

@@ -167,8 +167,8 @@ def short(value: object, width: int = _LONGEST_DETAIL) -> str | None:
 
 
 def case_from(question: object) -> str:
-    """An id for a case that the harness knows only by its position."""
-    return short(" ".join((text(question) or "").split()), 60) or "(empty)"
+    """An id for a case that has only a position. Ids are shown even where questions may not be."""
+    return f"q-{digest(question)[:12]}"
 
 
 def asked(prompt: Any) -> str | None:

@@ -106,9 +106,9 @@ class Promptfoo(Log):
         self._runs[place] += 1
         self._passes[place] += scores["success"] is True
         self.add(
-            case_from(description or question),
+            short(description) or case_from(question),
             dict.fromkeys(scores) if error else scores,
-            {**given, **metadata},
+            {**given, **metadata} if len(given) > 1 else metadata,
             version=place,
             question=question or None,
             content=digest(question) if question else None,
