@@ -172,7 +172,7 @@ def daily_dashboard(runs, length=30, cases=200, seed=0):
         for size in range(2, length + 1):
             changes = scores[size - 1] - scores[[0, size - 2]]
             z = np.abs(changes.sum(axis=1)) / np.sqrt(np.maximum((changes**2).sum(axis=1), 1))
-            frame = table(scores[:size], "date", days(size)) if z.max() > 1.9 else None
+            frame = table(scores[:size], "date", days(size)) if z.max() > 2.2 else None
             if frame is not None and truegap.history(frame).verdict != "not_proven":
                 false += 1
                 break

@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from truegap.analysis.options import StudyOptions
-from truegap.analysis.study import Study
+from truegap.analysis.study import Study, load
 from truegap.analysis.verdict import Judgement
-from truegap.errors import InputError, listing
+from truegap.errors import InputError
+from truegap.readers.objects import is_lazy, object_table
 from truegap.render.blocks import Note
 from truegap.results.words import verdict_of
 from truegap.scores.pairs import Pairs
@@ -18,25 +19,17 @@ if TYPE_CHECKING:
     from truegap.results.correction import Correction
 
 
-def refuse_unsuited(scores: Scores, given: StudyOptions, command: str) -> None:
-    if scores.aggregated:
-        raise InputError(
-            f"{command} needs each case's score, so it cannot use a frame that stays in its "
-            "engine. Collect the frame first."
-        )
+def load_rows(
+    sources: Sequence[object], given: StudyOptions, command: str, columns: Sequence[str] = ()
+) -> Scores:
+    """Read the sources, collecting any lazy frame: many versions need each case's own score."""
     if given.get("by") is not None and given.get("weights") is None:
         raise InputError(
             f"{command} shows no slices, and takes --by only to go with --weights. To look at one "
             "slice, use --where COLUMN=VALUE."
         )
-
-
-def scored_versions(study: Study) -> tuple[list[str], list[Note]]:
-    """The versions that have any score, and a note on the rest."""
-    empty = [name for name, side in study.cases.items() if not side.frame["score"].count()]
-    message = f"Left out {listing(empty)}: no answer has a score. Look for errors in the run."
-    notes = [Note("nothing_scored", message)] * bool(empty)
-    return [name for name in study.cases if name not in empty], notes
+    collected = [object_table(one, "the frame").frame if is_lazy(one) else one for one in sources]
+    return load(collected, given, columns=columns)
 
 
 def correction_of(study: Study, names: Sequence[str]) -> "Correction | None":
@@ -53,9 +46,9 @@ def line_up(study: Study, old: str, new: str) -> Pairs | None:
     if study.options.unpaired:
         return study.pair(old, new)
     first, second = (study.cases[name].frame["case"] for name in (old, new))
-    # Sets that share one case almost always share one of a few, which is quicker to find.
-    apart = not (first.equals(second) or first.is_in(second.head(8).implode()).any())
-    if study.scores.keyed == "id" and apart and not first.is_in(second.implode()).any():
+    # The first test nearly always settles it, and is many times quicker.
+    overlap = (first == second[0]).any() or first.is_in(second.implode()).any()
+    if study.scores.keyed == "id" and not overlap:
         return None
     everything = study.pair(old, new)
     shared = study.counted_pairs(everything).old.frame

@@ -22,7 +22,9 @@ _IN_NAME = re.compile(
     rf"(?<!\d)(?P<day>{_YEAR}([-_./]?)\d\d\2\d\d|{_YEAR}([-_.])\d\d?\3\d\d?"
     rf"|\d\d?([-_./])\d\d?\4{_YEAR}|\d\d?[-_ ]?{_MONTH}[-_ ]?{_YEAR}"
     rf"|{_MONTH}[-_ ]?\d\d?,?[-_ ]{_YEAR})"
-    r"(?:[-_t ]?(?P<hour>[01]\d|2[0-3])[-_:.h]?(?P<minute>[0-5]\d)(?:[-_:.]?(?P<second>[0-5]\d))?)?"
+    # What follows may be a time of day, unless it is another date.
+    rf"(?:[-_t ]?(?!{_YEAR}(?:[-_.]\d\d?[-_.]\d|\d{{4}}))"
+    r"(?P<hour>[01]\d|2[0-3])[-_:.h]?(?P<minute>[0-5]\d)(?:[-_:.]?(?P<second>[0-5]\d))?)?"
     r"(?!\d)"
 )
 # A spreadsheet counts days from here.

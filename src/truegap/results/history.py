@@ -156,10 +156,10 @@ class History(Result):
             kept = {self.baseline, *(one.version for one in (*self._proven()[-9:], *shown[-5:]))}
             kept |= {*[one.version for one in shown if one.remarks][-5:]}
             shown = tuple(one for one in shown if one.version in kept)
-        yield Table(columns, tuple(map(cells, shown)))
+        short: list[Block] = [Table(columns, tuple(map(cells, shown)))]
         if rest := len(self.versions) - len(shown):
-            yield Text(f"{rest:,} more runs are in the --html report and in --json.", quiet=True)
-            yield Detail((Table(columns, tuple(map(cells, self.versions))),))
+            short.append(Text(f"{rest:,} more runs are in the --html report and in --json.", True))
+        yield Detail((Table(columns, tuple(map(cells, self.versions))),), instead=tuple(short))
 
     def _proven(self) -> list[Point]:
         return [one for one in self.versions if one.step and one.step.verdict != "not_proven"]

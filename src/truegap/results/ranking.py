@@ -115,21 +115,30 @@ class Ranking(Result):
 
     def _scores(self) -> Iterator[Block]:
         unit, sizes = self.metric.unit, len({one.cases for one in self.versions}) > 1
-        for title, kept in (("Could be the best", True), ("Ruled out", False)):
+        tables: list[Block] = []
+        for title, kept in (
+            ("The best" if self.best else "Could be the best", True),
+            ("Ruled out", False),
+        ):
             rows = [
                 (one.version, *score_text(one.score, unit).split(" ", 1))
                 + (counted(one.cases, "case"),) * sizes
                 for one in self.versions
                 if one.could_be_best == kept
             ]
-            if rows:
-                yield Heading("The best" if kept and self.best else title)
-                yield from short_table((), rows, "versions", "lrlr", _MOST_ROWS)
+            tables += _listed(title, rows, "lrlr")
         marks = (
-            row(one.version, one.score, tone="good" if one.could_be_best else "plain")
+            row(
+                one.version,
+                one.score,
+                score_text(one.score, unit)
+                + f", {counted(one.cases, 'case')}" * sizes
+                + ", ruled out" * (not one.could_be_best),
+                "plain" if not one.could_be_best else "good" if self.best else "unsure",
+            )
             for one in self.versions
         )
-        yield Detail((Intervals("Scores", tuple(marks), unit, gaps=False),))
+        yield Detail((Intervals("Scores", tuple(marks), unit, gaps=False),), instead=tuple(tables))
 
     def _gaps(self) -> Iterator[Block]:
         unit = self.metric.unit
@@ -137,23 +146,23 @@ class Ranking(Result):
         found = [(name, gap, verdict) for name, gap, verdict in judged if gap and verdict]
         if not found:
             return
-        allowing = f"Gaps to {self.baseline}" + ", in points" * unit.percent
-        yield Text(allowing + f", allowing for the {len(found):,} tried" * (len(found) > 1) + ":")
+        allowing = f", allowing for the {len(found):,} tried" * (len(found) > 1)
+        tables: list[Block] = [
+            Text(f"Gaps to {self.baseline}{', in points' * unit.percent}{allowing}:")
+        ]
         for verdict in ("better", "not_proven", "worse"):
             rows = [
-                (
-                    name,
-                    shown.number(gap.estimate, True),
-                    f"({shown.interval(gap.low, gap.high, True)})",
-                )
+                (name, *gap_text(gap, unit).replace(" points", "").split(" ", 1))
                 for name, gap, said in found
-                if said == verdict and (shown := unit.showing(gap.margin))
+                if said == verdict
             ]
-            if rows:
-                yield Heading(verdict.replace("_", " ").capitalize())
-                yield from short_table((), rows, "versions", "lrl", _MOST_ROWS)
-        marks = (row(name, gap, tone=TONES[verdict]) for name, gap, verdict in found)
-        yield Detail((Intervals(f"Gaps to {self.baseline}", tuple(marks), unit),))
+            tables += _listed(verdict.replace("_", " ").capitalize(), rows, "lrl")
+        marks = (
+            row(name, gap, f"{gap_text(gap, unit)}, {verdict.replace('_', ' ')}", TONES[verdict])
+            for name, gap, verdict in found
+        )
+        chart = Intervals(f"Gaps to {self.baseline}{allowing}", tuple(marks), unit)
+        yield Detail((chart,), instead=tuple(tables))
 
     def _evidence(self) -> Iterator[str]:
         sizes = {one.cases for one in self.versions}
@@ -200,3 +209,7 @@ class Ranking(Result):
                 f"There is no lead over {plan.against} worth confirming. To find a gap of {gap} "
                 f"between the two would take {cases}."
             )
+
+
+def _listed(title: str, rows: list[tuple[str, ...]], align: str) -> list[Block]:
+    return [Heading(title), *short_table((), rows, "versions", align, _MOST_ROWS)] if rows else []

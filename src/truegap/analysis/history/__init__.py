@@ -5,29 +5,34 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import Unpack
 
-from truegap.analysis.caveats import case_notes
+from truegap.analysis.caveats import case_notes, scored_versions
 from truegap.analysis.history.dating import find_dates
 from truegap.analysis.history.runs import split_runs
 from truegap.analysis.many_gaps import (
     correction_of,
     judge_together,
     line_up,
+    load_rows,
     notes_of,
-    refuse_unsuited,
-    scored_versions,
 )
 from truegap.analysis.options import Options, StudyOptions, one_of
 from truegap.analysis.reach import POWER
-from truegap.analysis.study import Study, load, open_study
+from truegap.analysis.study import Study, open_study
 from truegap.analysis.summary import metric_of, version_score
 from truegap.errors import InputError, listing, quoted
 from truegap.readers.dates import ORDERS, Moment, parse_dates
 from truegap.render.blocks import Note
+from truegap.results.call import reproducible
 from truegap.results.history import History, Point, Step
 from truegap.scores.table import match_name
 from truegap.stats.power import detectable_from
 
+# A history is read again after every run, and each reading is another chance of a false alarm.
+# This keeps the chance of any, over a month of daily readings, within that of one comparison.
+_REREADING = 3
 
+
+@reproducible("history")
 def history(
     *sources: object,
     baseline: str | None = None,
@@ -49,8 +54,7 @@ def history(
     """
     checked = replace(Options.parse(options), unpaired=unpaired)
     order = None if date_order is None else one_of(date_order, ORDERS, "--date-order")
-    scores = load(sources, options, columns=[date_column] if date_column else ())
-    refuse_unsuited(scores, options, "history")
+    scores = load_rows(sources, options, "history", [date_column] if date_column else ())
     dates = find_dates(scores, date_column, order)
     scores, moments = split_runs(scores, dates)
     if baseline is not None:
@@ -81,7 +85,7 @@ def over_time(
             "No run shares its cases with the one before. If they are the same cases, give them "
             "the same ids. If each run really has its own, add --unpaired."
         )
-    alpha = study.options.alpha
+    alpha = study.options.alpha / _REREADING
     judged = judge_together(study, list(family.values()), alpha)
     steps = {
         ends: Step(ends[0], found.pairs.size, found.gap, found.verdict)

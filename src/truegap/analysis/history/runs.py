@@ -85,15 +85,15 @@ def _runs(scores: Scores, dates: Dates) -> Iterator[_Run]:
 
 def _sittings(seconds: np.ndarray, days: np.ndarray) -> list[Codes]:
     """The rows of each day, in order of time. A run that works through midnight stays whole."""
-    order = np.lexsort((seconds, days))
-    sittings: list[Codes] = []
-    for day in np.split(order, np.flatnonzero(np.diff(days[order])) + 1):
-        night = seconds[sittings[-1]] if sittings else None
-        unbroken = night is not None and seconds[day[0]] - night[-1] < _HOUR
-        if night is not None and unbroken and seconds[day[-1]] - night[0] < 12 * _HOUR:
-            day = np.concatenate([sittings.pop(), day])
-        sittings.append(day)
-    return sittings
+    order = np.argsort(seconds, kind="stable")
+    begun = days[order]
+    for burst in np.split(
+        np.arange(len(order)), np.flatnonzero(np.diff(seconds[order]) > _HOUR) + 1
+    ):
+        # Traffic that never pauses is still told apart by its days.
+        if seconds[order[burst[-1]]] - seconds[order[burst[0]]] < 12 * _HOUR:
+            begun[burst] = begun[burst[0]]
+    return np.split(order, np.flatnonzero(np.diff(begun)) + 1)
 
 
 def _passes(seconds: np.ndarray, answers: np.ndarray) -> list[Codes]:

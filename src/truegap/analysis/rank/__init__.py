@@ -5,24 +5,24 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import Unpack
 
-from truegap.analysis.caveats import case_notes
+from truegap.analysis.caveats import case_notes, scored_versions
 from truegap.analysis.many_gaps import (
     correction_of,
     judge_together,
     line_up,
+    load_rows,
     notes_of,
-    refuse_unsuited,
-    scored_versions,
 )
 from truegap.analysis.options import Options, StudyOptions
 from truegap.analysis.rank.field import beaten_by, standings
 from truegap.analysis.rank.winner import winner_of
 from truegap.analysis.reach import DEFAULT_GAP
-from truegap.analysis.study import Study, load, open_study
+from truegap.analysis.study import Study, open_study
 from truegap.analysis.summary import metric_of, version_score, worth_in_cases
 from truegap.analysis.verdict import Judgement
 from truegap.errors import InputError, listing, quoted
 from truegap.render.blocks import Note
+from truegap.results.call import reproducible
 from truegap.results.ranking import Ranked, Ranking
 from truegap.scores.versions import find_version
 from truegap.stats.multiple import holm_p_values
@@ -31,6 +31,7 @@ from truegap.units import Amount
 MOST_VERSIONS = 2000
 
 
+@reproducible("rank")
 def rank(
     *sources: object,
     baseline: str | None = None,
@@ -48,8 +49,7 @@ def rank(
     (None, ['version 2', 'version 3'])
     """
     checked = replace(Options.parse(options), unpaired=unpaired)
-    scores = load(sources, options)
-    refuse_unsuited(scores, options, "rank")
+    scores = load_rows(sources, options, "rank")
     if len(scores.versions) > MOST_VERSIONS:
         raise InputError(
             f"There are {len(scores.versions):,} versions, and rank takes {MOST_VERSIONS:,} at "

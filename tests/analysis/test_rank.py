@@ -1,0 +1,194 @@
+import json
+from itertools import permutations
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy import stats
+from statsmodels.stats.multitest import multipletests
+
+import truegap
+from benchmarks.habits import answers, ranking, table
+from truegap.stats.ranking import sign_flip_p
+
+
+def field(rates, cases=300, seed=0, **per_case):
+    return table(answers(np.random.default_rng(seed), rates, cases), **per_case)
+
+
+def names(result, could_be_best=True):
+    return [one.version for one in result.versions if one.could_be_best == could_be_best]
+
+
+def codes(result):
+    return [note.code for note in result.notes]
+
+
+def mcnemar(old, new):
+    return (new - old).sum() / max(np.abs(new - old).sum(), 1) ** 0.5
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_version_is_out_exactly_when_another_beats_it_at_the_subset_level(seed):
+    scores = answers(np.random.default_rng(seed), np.linspace(0.7, 0.85, 12), 300)
+    needed = stats.norm.isf(0.05 / 11)
+    out = {f"v{i}" for i, j in permutations(range(12), 2) if mcnemar(*scores[[i, j]]) > needed}
+    assert set(names(truegap.rank(table(scores)), False)) == out != set()
+
+
+def test_gaps_to_a_baseline_follow_holm():
+    scores = answers(np.random.default_rng(3), [0.75, 0.75, 0.8, 0.83, 0.86, 0.65], 300)
+    raw = [2 * stats.norm.sf(abs(mcnemar(scores[0], new))) for new in scores[1:]]
+    rejected, adjusted, *_ = multipletests(raw, method="holm")
+    found = sorted(truegap.rank(table(scores), baseline="V0").versions, key=lambda one: one.version)
+    assert [one.p_value for one in found[1:]] == pytest.approx(adjusted, rel=1e-4)
+    assert [one.verdict != "not_proven" for one in found[1:]] == rejected.tolist()
+    assert found[0].gap is None
+
+
+def test_the_winners_gap_has_the_reference_interval():
+    base, winner = [0] * 15 + [1] * 185, [1] * 15 + [0] * 12 + [1] * 173
+    result = truegap.rank(base, winner, base, base, base, base, baseline="version 1")
+    gap = result.winner.gap
+    assert (gap.low, gap.high) == pytest.approx((-0.0565, 0.0880), abs=6e-5)
+    assert result.winner.corrected_gap.estimate < gap.estimate
+
+
+def test_twenty_equal_variants_rarely_give_a_verdict_and_lose_most_of_their_luck():
+    found = ranking(40, cases=100)
+    assert found["false verdict"] <= 0.05
+    assert abs(found["corrected bias"]) < found["lucky bias"] / 2
+
+
+def test_a_true_leader_is_crowned_and_keeps_its_score():
+    result = truegap.rank(field([0.7] * 10 + [0.9]))
+    assert result.best == "v10"
+    assert result.winner.corrected_score.estimate == pytest.approx(
+        result.winner.score.estimate, abs=0.001
+    )
+    assert repr(result).startswith("BEST")
+
+
+@pytest.mark.parametrize("fixed", [12, 13, 14])
+def test_two_versions_are_ranked_as_compare_judges_them(fixed):
+    old, new = [0] * fixed + [1] * 100, [1] * fixed + [0] * 5 + [1] * 95
+    assert (truegap.rank(old, new).best == "new") == (truegap.compare(old, new).verdict == "better")
+
+
+def test_the_fresh_cases_would_confirm_the_lead_four_times_in_five():
+    old, new = [0] * 40 + [1] * 360, [1] * 40 + [0] * 16 + [1] * 344
+    cases = truegap.rank(old, new, baseline="old").winner.confirmation.cases
+    fixed, broken, _ = np.random.default_rng(0).multinomial(cases, [0.1, 0.04, 0.86], 4000).T
+    assert np.mean((fixed - broken) / np.sqrt(fixed + broken) > 1.96) == pytest.approx(
+        0.8, abs=0.03
+    )
+
+
+def test_the_order_of_the_rows_does_not_matter():
+    frame = field([0.7, 0.8, 0.8, 0.82], cluster=np.arange(300) // 6)
+    first, second = (
+        truegap.rank(frame),
+        truegap.rank(frame.sample(fraction=1, shuffle=True, seed=1)),
+    )
+    assert names(first) == names(second)
+    assert first.winner.corrected_score.estimate == pytest.approx(
+        second.winner.corrected_score.estimate
+    )
+
+
+def test_a_lazy_frame_is_ranked_like_any_other():
+    frame = field([0.7, 0.8, 0.9])
+    assert truegap.rank(frame.lazy()).versions == truegap.rank(frame).versions
+
+
+def test_lower_is_better_turns_the_ranking_and_the_luck_round():
+    frame = field([0.2, 0.2, 0.2, 0.5])
+    result = truegap.rank(frame, lower_is_better=True, baseline="v3")
+    assert names(result, False) == ["v3"]
+    assert {one.verdict for one in result.versions} == {"better", None}
+    assert result.winner.corrected_score.estimate > result.winner.score.estimate
+
+
+@pytest.mark.parametrize("options", [{}, {"statistic": "median"}, {"method": "conservative"}])
+def test_ratings_are_ranked(options):
+    ratings = np.random.default_rng(0).normal([[2], [3.5], [3.5]], 0.7, (3, 100)).clip(1, 5)
+    assert names(truegap.rank(table(ratings), **options), False) == ["v0"]
+
+
+def test_running_only_the_easy_cases_does_not_win():
+    scores = np.array([[1] * 100 + [0] * 100, [1] * 80 + [0] * 120, [1] * 100 + [1, 0] * 50], float)
+    frame = table(scores).filter((pl.col("version") != "v1") | (pl.col("case") < 100))
+    result = truegap.rank(frame)
+    assert [one.version for one in result.versions] == ["v2", "v0", "v1"]
+    assert (result.best, result.versions[-1].score.estimate) == ("v2", 0.8)
+    assert {"different_cases", "order_adjusted"} <= set(codes(result))
+
+
+def test_unscored_answers_crown_nobody():
+    steady, erratic = [1] * 150 + [0] * 50, [None] * 60 + [1] * 140
+    result = truegap.rank(steady, steady, erratic, baseline="version 1")
+    assert (result.best, result.versions[0].verdict) == (None, "not_proven")
+    assert "verdict_withheld" in codes(result)
+    assert truegap.rank(steady, steady, erratic, missing="drop").best == "version 3"
+
+
+def test_a_version_with_no_score_is_named_and_left_out():
+    result = truegap.rank([1, 0], [1, 1], [None, None])
+    assert (len(result.versions), codes(result)) == (2, ["nothing_scored"])
+
+
+def test_separate_sets_are_refused_unless_unpaired():
+    frame = field([0.5, 0.9, 0.9]).with_columns(case=pl.int_range(900))
+    with pytest.raises(truegap.InputError, match="--unpaired"):
+        truegap.rank(frame)
+    assert names(truegap.rank(frame, unpaired=True), False) == ["v0"]
+
+
+def test_a_lead_that_lies_in_two_clusters_is_not_proven():
+    scores = np.ones((3, 400))
+    scores[:2, :40] = 0
+    frame = table(scores, cluster=np.arange(400) // 20)
+    assert (truegap.rank(frame).best, truegap.rank(frame, cluster="none").best) == (None, "v2")
+
+
+@pytest.mark.parametrize("clusters", [9, 16])
+def test_the_sign_flip_test_agrees_with_scipy(clusters):
+    sums = np.random.default_rng(0).normal(0.5, 1, clusters)
+    exact = stats.permutation_test([sums], np.sum, permutation_type="samples", n_resamples=np.inf)
+    assert sign_flip_p(sums) == pytest.approx(exact.pvalue, abs=1e-12 if clusters < 15 else 0.01)
+
+
+def test_labels_overturn_a_biased_grader(shared):
+    frame = pl.read_csv(shared / "data" / "nq301_exact_match.csv")
+    assert "davinci003-fewshot" in names(truegap.rank(frame), False)
+    some = frame["case"].unique().sort().sample(150, seed=0)
+    frame = frame.with_columns(human=pl.when(pl.col("case").is_in(some.implode())).then("human"))
+    result = truegap.rank(frame, labels="human")
+    assert "davinci003-fewshot" in names(result)
+    assert "Corrected with the labels" in repr(result)
+
+
+@pytest.mark.parametrize("flags", [[], ["--cluster", "none"]])
+def test_swebench_crowns_none_of_its_tied_leaders(shared, cli, flags):
+    path = shared / "data" / "swebench_verified.csv"
+    found = json.loads(cli("rank", path, "--json", *flags).stdout)
+    kept = [one["could_be_best"] for one in found["versions"]]
+    assert (found["best"], len(kept), all(kept[:5]), any(kept[-9:])) == (None, 34, True, False)
+    assert [one["passed"] for one in found["versions"][:5]] == [396, 396, 394, 388, 387]
+    text = cli("rank", path, *flags).stdout
+    assert text.startswith("NO CLEAR BEST")
+    assert all(one["version"] in text for one in found["versions"])
+
+
+@pytest.mark.parametrize(
+    ("sources", "options", "message"),
+    [
+        ([[1, 0]], {}, "two versions or more"),
+        ([[1, 0], [1, 1]], {"baseline": "v9"}, "not a version"),
+        ([[1, 0], [1, 1], [1]], {}, "by position"),
+        ([field([0.5, 0.5], 9, topic=np.zeros(9))], {"by": "topic"}, "--where"),
+    ],
+)
+def test_bad_input_is_refused_with_the_reason(sources, options, message):
+    with pytest.raises(truegap.InputError, match=message):
+        truegap.rank(*sources, **options)

@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+from scipy import integrate, stats
+
+from benchmarks.habits import peeking, peeking_at
+from truegap.stats.sample import Sample
+from truegap.stats.sequential import (
+    boundary,
+    cases_to_cross,
+    cases_to_win,
+    fit_betting,
+    mixture_boundary,
+)
+
+
+def test_the_mixture_boundary_is_where_the_mixed_likelihood_ratio_reaches_one_over_alpha():
+    cases, prior = 300, stats.norm(0, 50**-0.5)
+    total = mixture_boundary(0.05, cases) * cases**0.5
+    ratio = integrate.quad(lambda m: np.exp(m * total - cases * m * m / 2) * prior.pdf(m), -1, 1)
+    assert ratio[0] == pytest.approx(20)
+
+
+def test_the_boundary_has_no_cliff_at_the_budget_and_never_falls_past_it():
+    past = [boundary(0.05, cases, 500) for cases in (500, 501, 512, 600, 5000)]
+    assert past == sorted(past)
+    assert past[2] < 2.4
+    assert past[-1] > mixture_boundary(0.05, 5000)
+
+
+def test_betting_stays_within_the_scale_when_every_case_agrees():
+    low, high = fit_betting(Sample.of([1.0], [30]), (-1, 1)).limits(0.05)
+    assert 0 < low < high == 1
+
+
+def test_the_forecast_of_cases_is_where_the_interval_first_leaves_out_zero():
+    cases = cases_to_win(0.04, 0.12 - 0.04**2, 0.05)
+
+    def side(size):
+        sample = Sample.of([1, -1, 0], np.array([0.08, 0.04, 0.88]) * size)
+        return fit_betting(sample, (-1, 1)).at(0.05).side()
+
+    assert (side(cases * 0.9), side(cases * 1.1)) == (0, 1)
+    cases = cases_to_cross(0.04, 0.12, 0.05)
+    assert 0.04 * (cases / 0.12) ** 0.5 == pytest.approx(boundary(0.05, cases))
+
+
+def test_looking_every_ten_cases_fools_the_plain_interval():
+    assert peeking("plain", 200) > 0.2
+
+
+@pytest.mark.parametrize("rule", ["budget", "no budget"])
+def test_looking_every_ten_cases_gives_a_false_verdict_at_most_5_percent_of_the_time(rule):
+    assert peeking(rule, 2000, cases=200) <= 0.05
+
+
+@pytest.mark.parametrize("design", ["ratings", "clusters", "unpaired"])
+def test_other_designs_are_as_safe_with_no_budget(design):
+    assert peeking_at(design, "no budget", 100, cases=200) <= 0.05
+
+
+def test_running_far_past_the_budget_wins_nothing_by_luck():
+    assert peeking("budget", 1500, cases=500, budget=100) <= 0.05
