@@ -51,6 +51,8 @@ class Study:
         sides = self.cases[old], self.cases[new]
         if self.options.unpaired:
             return Pairs(*sides, paired=False)
+        if self.scores.unpairable:
+            raise InputError(self.scores.unpairable)
         if self.scores.keyed == "none":
             raise InputError(
                 "The cases have no ids to pair them by. Name the id column with --case-column, or "
@@ -76,11 +78,13 @@ class Study:
     def samples(self, cases: Cases, *values: pl.Series) -> list[Sample]:
         """Values for each of `cases`, with this study's clusters and weights."""
         samples = to_samples(cases, *values, weights=self.weights)
+        if not samples[0].size:
+            raise InputError("No case in a slice that --weights names has a score to use.")
         if (clusters := samples[0].clusters) is not None and not clusters.any():
             raise InputError(
-                f"All cases are in one cluster, {quoted(cases.frame['cluster'][0])}, and one "
-                "cluster cannot show how much clusters differ. Add cases from other clusters. To "
-                "speak of this cluster alone, use --cluster none."
+                f"All cases are in one cluster of {quoted(self.cluster)}, and one cluster cannot "
+                "show how much clusters differ. Add cases from other clusters. To speak of this "
+                "cluster alone, use --cluster none."
             )
         return samples
 

@@ -30,7 +30,7 @@ def workbook_table(data: bytes, name: str, stem: str, sheet: str | None = None) 
         sheets = {
             title: [list(map(_text, row)) for row in rows]
             for title in titles
-            if (rows := book.get_sheet_by_name(title).to_python(skip_empty_area=False))
+            if (rows := book.get_sheet_by_name(title, load_merged_cells=False).to_python(False))
         }
     except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(f"{name} is a damaged workbook ({error}). Save it again.") from None

@@ -49,6 +49,8 @@ class Scores:
     keyed: Literal["id", "position", "none"] = "id"
     # Whether the order of `versions` says which came first.
     ordered: bool = False
+    # Why no case can be paired, if the sources have shown that none can.
+    unpairable: str | None = None
 
     @property
     def inputs(self) -> tuple[Input, ...]:

@@ -17,6 +17,21 @@ _STEPS = 64
 
 def bootstrap_mean(sample: Sample, seed: int) -> Fit:
     """Resample cases, or whole clusters. For a paired gap, give the differences."""
+    # Half of the draws are mirrored, so that swapping two versions mirrors the interval exactly.
+    mirrored = _means(sample.with_values(-sample.values), seed)
+    return _percentiles(sample.mean, np.r_[_means(sample, seed), -mirrored])
+
+
+def bootstrap_median(sample: Sample, seed: int, minus: Sample | None = None) -> Fit:
+    """The median, less that of `minus`, which holds the same cases and is resampled with them."""
+    if minus is None:
+        return _percentiles(median(sample), _medians([sample], seed, DRAWS)[0])
+    new, old = _medians([sample, minus], seed, DRAWS // 2)
+    old_again, new_again = _medians([minus, sample], seed, DRAWS // 2)
+    return _percentiles(median(sample) - median(minus), np.r_[new - old, new_again - old_again])
+
+
+def _means(sample: Sample, seed: int, draws: int = DRAWS // 2) -> Floats:
     rng = np.random.default_rng(seed)
     centres: Floats | float = sample.mean
     if sample.strata is not None:
@@ -30,15 +45,13 @@ def bootstrap_mean(sample: Sample, seed: int) -> Fit:
         sizes = totals(groups, counts)
         lost = float(((units[:, 0] - (merged[:, 0] / sizes)[groups]) ** 2 * counts).sum())
         units, counts = merged / sizes[:, None], sizes
-    drawn = rng.multinomial(round(counts.sum()), counts / counts.sum(), DRAWS) @ units
-    moves = (drawn[:, 0] + rng.normal(0, lost**0.5, DRAWS)) / drawn[:, 1]
-    return _percentiles(sample.mean, np.clip(sample.mean + moves, *sample.extremes))
+    drawn = rng.multinomial(round(counts.sum()), counts / counts.sum(), draws) @ units
+    moves = (drawn[:, 0] + rng.normal(0, lost**0.5, draws)) / drawn[:, 1]
+    return np.asarray(np.clip(sample.mean + moves, *sample.extremes))
 
 
-def bootstrap_median(sample: Sample, seed: int, minus: Sample | None = None) -> Fit:
-    """The median, less that of `minus`, which holds the same cases and is resampled with them."""
-    rng = np.random.default_rng(seed)
-    sides = [sample] if minus is None else [sample, minus]
+def _medians(sides: list[Sample], seed: int, draws: int) -> list[Floats]:
+    rng, sample = np.random.default_rng(seed), sides[0]
     steps = [_steps(side) for side in sides]
     places = [
         np.searchsorted(s, side.values).clip(max=len(s) - 1)
@@ -57,16 +70,13 @@ def bootstrap_median(sample: Sample, seed: int, minus: Sample | None = None) -> 
         np.add.at(units, (owners, place[first] + offset), each)
     sizes = counts if sample.clusters is None else np.ones(len(units))
     if len(units) <= 4 * _KINDS:
-        drawn = rng.multinomial(round(sizes.sum()), sizes / sizes.sum(), DRAWS) @ units
+        drawn = rng.multinomial(round(sizes.sum()), sizes / sizes.sum(), draws) @ units
     else:
         # With this many units, the resampled totals are normal.
         whole = sizes @ units
         spread = (units.T * sizes) @ units - np.outer(whole, whole) / sizes.sum()
-        drawn = rng.multivariate_normal(whole, spread, DRAWS, method="eigh", check_valid="ignore")
-    medians = [_middle(s, drawn[:, a : a + len(s)]) for s, a in zip(steps, offsets, strict=False)]
-    if minus is None:
-        return _percentiles(median(sample), medians[0])
-    return _percentiles(median(sample) - median(minus), medians[0] - medians[1])
+        drawn = rng.multivariate_normal(whole, spread, draws, method="eigh", check_valid="ignore")
+    return [_middle(s, drawn[:, a : a + len(s)]) for s, a in zip(steps, offsets, strict=False)]
 
 
 def median(sample: Sample) -> float:

@@ -1,0 +1,149 @@
+"""python -m benchmarks.speed [small] [million] [ten-million] [rank] [call] [rival]"""
+
+import compileall
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from importlib.util import find_spec
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+import polars as pl
+
+import truegap
+
+HERE = Path(__file__).parent
+TRUEGAP = str(Path(sys.executable).with_name("truegap"))
+RIVAL_SECONDS = 300
+
+
+def made_up(cases, versions=2, extras=False):
+    """Pass/fail results; each version lists the cases in an order of its own."""
+    rng = np.random.default_rng(0)
+    ids = pl.select(pl.format("case-{}", pl.int_range(cases))).to_series()
+    ease, labelled = rng.random(cases), rng.permutation(cases) < 200
+    parts = []
+    for version in range(versions):
+        truth = np.where(rng.random(cases) < 0.3, rng.random(cases), ease) < 0.8
+        part = pl.DataFrame({"case": ids, "version": f"v{version + 1}", "score": truth * 1})
+        if extras:
+            part = part.with_columns(
+                score=pl.Series((truth ^ (rng.random(cases) < 0.05)) * 1),
+                group=pl.Series(np.arange(cases) // 100),
+                human=pl.when(pl.Series(labelled)).then(pl.Series(truth * 1)),
+            )
+        parts.append(part[rng.permutation(cases)])
+    return pl.concat(parts)
+
+
+def saved(folder, cases, **shape):
+    """Written by another process, as a child's peak memory starts from its parent's."""
+    path = Path(folder) / f"{cases}-{len(shape)}.csv"
+    script = f"made_up({cases}, **{shape}).write_csv({str(path)!r})"
+    subprocess.run([sys.executable, "-c", f"from {__spec__.name} import *; {script}"], check=True)
+    return str(path)
+
+
+def side_by_side(commands, rounds):
+    """Each command's median seconds and peak megabytes, from runs taken in turn."""
+    runs = {name: [] for name in commands}
+    for _ in range(rounds):
+        for name, command in commands.items():
+            start = time.perf_counter()
+            with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+                _, status, usage = os.wait4(process.pid, 0)
+            if status:
+                raise SystemExit(f"{name} failed")
+            runs[name].append((time.perf_counter() - start, usage.ru_maxrss / 1024))
+    return {
+        name: [median(part) for part in zip(*found, strict=True)] for name, found in runs.items()
+    }
+
+
+def report(found, name, against):
+    (seconds, memory), (base_seconds, base_memory) = found[name], found[against]
+    print(
+        f"{name}: {seconds:.2f} s, {memory:,.0f} MB; {seconds / base_seconds:.2f} and "
+        f"{memory / base_memory:.2f} times {against} ({base_seconds:.2f} s, {base_memory:,.0f} MB)",
+        flush=True,
+    )
+
+
+def against_floor(path, title, rounds, command="compare"):
+    commands = {
+        "the floor": [sys.executable, HERE / "floor.py", path],
+        title: [TRUEGAP, command, path],
+    }
+    report(side_by_side(commands, rounds), title, "the floor")
+
+
+def small(folder):
+    against_floor(saved(folder, 200), "compare, 200 cases", 21)
+
+
+def million(folder):
+    against_floor(saved(folder, 10**6), "compare, a million cases", 7)
+    plain = [TRUEGAP, "compare", saved(folder, 10**6, extras=True)]
+    options = ("--method bootstrap", "--cluster group", "--labels human")
+    found = side_by_side({"plain": plain, **{one: [*plain, *one.split()] for one in options}}, 5)
+    for option in options:
+        report(found, option, "plain")
+
+
+def ten_million(folder):
+    sizes = {"a million": 10**6, "compare, ten million cases": 10**7}
+    commands = {name: [TRUEGAP, "compare", saved(folder, cases)] for name, cases in sizes.items()}
+    report(side_by_side(commands, 3), "compare, ten million cases", "a million")
+
+
+def rank(folder):
+    against_floor(saved(folder, 10_000, versions=100), "rank, 100 versions", 5, "rank")
+
+
+def call(_):
+    table = made_up(1000, extras=True)
+    old, new = (part.sort("case")["score"].to_list() for part in table.partition_by("version"))
+    calls = {
+        "two lists": lambda: truegap.compare(old, new),
+        "a frame": lambda: truegap.compare(table),
+        "a frame, with labels": lambda: truegap.compare(table, labels="human"),
+    }
+    for name, run in calls.items():
+        times = []
+        for _ in range(200):
+            start = time.perf_counter()
+            run()
+            times.append(time.perf_counter() - start)
+        print(f"a Python call on 1,000 cases, {name}: {median(times) * 1000:.1f} ms", flush=True)
+
+
+def rival(folder):
+    if not find_spec("evalstats"):
+        print("evalstats is not installed: add --group rivals to uv run")
+        return
+    for cases in (200, 10**6):
+        path = saved(folder, cases)
+        ours = side_by_side({"truegap": [TRUEGAP, "compare", path]}, 3)["truegap"][0]
+        start, ending = time.perf_counter(), "finished in"
+        try:
+            command = [sys.executable, HERE / "rival.py", path]
+            if subprocess.run(command, capture_output=True, timeout=RIVAL_SECONDS).returncode:
+                ending = "failed after"
+        except subprocess.TimeoutExpired:
+            ending = "was stopped after"
+        theirs = time.perf_counter() - start
+        print(
+            f"evalstats, {cases:,} cases: {ending} {theirs:.1f} s, {theirs / ours:.0f} times ours"
+        )
+
+
+if __name__ == "__main__":
+    # Installing a package compiles it; a checkout would be compiled again on every run.
+    compileall.compile_dir(Path(truegap.__file__).parent, quiet=1)
+    parts = {one.__name__: one for one in (small, million, ten_million, rank, call, rival)}
+    for name in sys.argv[1:] or parts:
+        with tempfile.TemporaryDirectory() as folder:
+            parts[name.replace("-", "_")](folder)
