@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
-from truegap.render.blocks import Bars, Headline, Interval, Intervals, Table
+from truegap.render.blocks import Bars, Example, Examples, Headline, Interval, Intervals, Table
 from truegap.render.terminal import to_text
 from truegap.render.text import wrap
 
@@ -52,6 +52,16 @@ def test_colour_only_when_asked():
     blocks = [Headline("WORSE", "by a lot", "bad")]
     assert to_text(blocks) == "WORSE   by a lot"
     assert to_text(blocks, colour=True) == "\x1b[1;31mWORSE\x1b[0m   by a lot"
+
+
+def test_a_case_with_one_answer_shows_it_in_place_of_the_question():
+    row = Example("q1", "v1", "plain", (), "Who?", (("Reference", "Curie"), ("Answer", "Marie")))
+    assert to_text([Examples("Failed", (), (row,), 1)]).split()[-4:] == [
+        "v1",
+        "q1",
+        "Curie",
+        "Marie",
+    ]
 
 
 def test_empty_blocks_show_nothing():

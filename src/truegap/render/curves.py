@@ -104,11 +104,9 @@ def _x_labels(chart: Lines, plane: _Plane) -> Iterator[Element]:
     step = max(ceil(last * room / WIDTH), 1)
     for place in sorted({*range(0, last - step + 1, step), last}):
         fits = place in (0, last) or last * room <= _PHONE * step
-        x = across(place, plane.xs)
-        yield line(x, _BOTTOM, x, _BOTTOM + 5, class_=None if fits else "tg-roomy")
-        yield tick_label(
-            names[place], share(place, plane.xs), y, class_=None if fits else "tg-roomy"
-        )
+        spot, shown = across(place, plane.xs), None if fits else "tg-roomy"
+        yield line(spot, _BOTTOM, spot, _BOTTOM + 5, class_=shown)
+        yield tick_label(names[place], share(place, plane.xs), y, class_=shown)
 
 
 def _series(series: Series, plane: _Plane, dashes: str | None) -> Iterator[Element]:

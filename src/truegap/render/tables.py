@@ -1,14 +1,26 @@
-"""Cases as a plain table, for outputs that have no room for answers."""
+"""Cases as a plain table, for outputs that have no room for whole answers."""
 
 from truegap.render.blocks import Examples, Table
 from truegap.render.text import shorten
 
 
 def examples_table(block: Examples) -> Table:
-    asked = any(row.question for row in block.rows)
+    """A case with one answer shows it beside its reference; any other shows its question."""
+    texts = [{"Question": row.question, **dict(row.texts)} for row in block.rows]
+    answered = "Answer" not in block.columns and any("Answer" in text for text in texts)
+    wanted = {"Reference": 20, "Answer": 100} if answered else {"Question": 100}
+    longest = {name: most for name, most in wanted.items() if any(t.get(name) for t in texts)}
     rows = tuple(
-        (row.kind, row.case, *row.marks, *[shorten(" ".join(row.question.split()), 100)] * asked)
-        for row in block.rows
+        (
+            row.kind,
+            row.case,
+            *row.marks,
+            *(
+                shorten(" ".join(text.get(name, "").split()), most)
+                for name, most in longest.items()
+            ),
+        )
+        for row, text in zip(block.rows, texts, strict=True)
     )
-    header = ("", "case", *block.columns, *["question"] * asked)
+    header = ("", "case", *block.columns, *map(str.lower, longest))
     return Table(header, rows, "ll" + "r" * len(block.columns))
