@@ -13,6 +13,7 @@ import polars as pl
 from scipy.special import ndtr
 
 import truegap
+from truegap.stats.correction.allocation import allocate
 
 RISE = {"old": 0.82, "new": 0.85}
 PAIRED = {**RISE, "disagreement": 0.1}
@@ -164,8 +165,6 @@ def outcome(plan, scores):
 
 def corrected_outcome(plan, rng):
     """Labels on the cases that an audit would draw, and the comparison that they correct."""
-    from truegap.stats.correction.allocation import allocate
-
     mix = next(way for way in (plan.mix.cheapest, *plan.mix.others) if way.way == "corrected")
     right = truths(plan, mix.cases, rng)
     scores = graded(plan, right, rng)
@@ -183,7 +182,8 @@ def corrected_outcome(plan, rng):
 
 def simulate(setting, runs, seed=0):
     """A setting's plan, and the mean `outcome` of its runs."""
-    plan, rng, seen = truegap.plan(**setting), np.random.default_rng(seed), {}
+    plan, rng = truegap.plan(**setting), np.random.default_rng(seed)
+    seen = {True: [], False: []}
 
     def run():
         if plan.mix:
@@ -191,15 +191,20 @@ def simulate(setting, runs, seed=0):
         if "sd" in plan.assumed:
             return outcome(plan, ratings(plan, plan.cases_needed, rng))
         scores = graded(plan, truths(plan, plan.cases_needed, rng), rng)
-        if plan.assumed.keys() & {"repeats", "cluster_size"}:
+        if plan.assumed.keys() & {"repeats", "cluster_size", "margin"}:
             return outcome(plan, scores)
-        # Plain runs with the same counts have the same outcome.
+        # Two counts decide a plain run, so one that is no better than a failure fails too, and
+        # one that is no worse than a success succeeds.
         old, new = scores
         counted = (old > new, new > old) if plan.design == "paired" else (old, new)
-        counts = tuple(int(cases.sum()) for cases in counted)
-        if counts not in seen:
-            seen[counts] = outcome(plan, scores)
-        return seen[counts]
+        against, towards = (int(cases.sum()) for cases in counted)
+        if any(against <= a and towards >= t for a, t in seen[True]):
+            return True
+        if any(against >= a and towards <= t for a, t in seen[False]):
+            return False
+        succeeded = outcome(plan, scores)
+        seen[succeeded].append((against, towards))
+        return succeeded
 
     return plan, float(np.mean([run() for _ in range(runs)]))
 

@@ -87,7 +87,7 @@ def _answer(question: Question, cases: int | None, given: PlanOptions) -> Plan:
         unknowns=tuple(table for table in tables if table.matters),
     )
     needed, perfect = found.cases_needed, found.cases_needed_perfect_grader
-    if question.aimed and needed is None:
+    if question.aimed and None in (needed, perfect):
         raise InputError(
             f"This would take more than {MOST_CASES:,} cases. Aim for a larger gap or margin, or "
             "mend the grader."
@@ -219,8 +219,8 @@ def _grader_note(question: Question, design: Design) -> list[Note]:
     remedy = "Give its error rates with --false-fail and --false-pass."
     if question.reported_old is not None:
         message = (
-            "These rates and this gap are as the grader reports them, with its noise in them. If "
-            f"it errs, the true gap is larger than the one it shows. {remedy}"
+            "These figures are as the grader reports them, with its noise in them. If it errs, it "
+            f"shows only part of a true gap. {remedy}"
         )
     elif question.aimed and all((erring := advice.erring_graders(design)).values()):
         (some, fewer), (many, more) = erring.items()

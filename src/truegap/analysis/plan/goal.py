@@ -1,7 +1,7 @@
 """What the eval is for: showing a gap, passing a gate, or an interval of a given margin."""
 
 from dataclasses import replace
-from math import hypot, isfinite
+from math import copysign, hypot, isfinite
 
 from truegap.analysis.gate import Rule
 from truegap.analysis.plan.question import ERROR_RATES, PlanOptions, Question
@@ -100,9 +100,11 @@ def _from_evidence(question: Question, gate: str | None, margin: bool) -> Questi
 
 
 def _signed(gap: Amount, scale: Scale) -> float:
+    """With no sign it is a gain, which is a fall where lower is better."""
     number = parse_amount(gap, "--gap")[0]
     size = scale.gap(str(gap).strip().lstrip("-−"), "--gap") if number else 0.0
-    return size if number > 0 else -size + 0.0
+    signed = str(gap).strip().startswith(("+", "-", "−"))
+    return copysign(size, number if signed else scale.direction) + 0.0
 
 
 def _no_gap(given: PlanOptions) -> str:

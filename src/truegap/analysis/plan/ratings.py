@@ -5,8 +5,7 @@ from math import inf, sqrt
 
 from truegap.analysis.plan.question import PlanOptions, Question
 from truegap.errors import InputError, quoted
-from truegap.scores.scale import Scale
-from truegap.scores.scale import parse_scale
+from truegap.scores.scale import Scale, parse_scale
 from truegap.units import Amount, parse_amount, parse_rate
 
 _USUAL = ((0, 1), (1, 5), (0, 10), (0, 100), (0, inf))

@@ -19,7 +19,7 @@ def exact_power(design: Design, cases: int) -> float:
     """The chance that the interval clears the design's null.
 
     >>> round(exact_power(Design(old=0.82, gap=0.03, disagreement=0.1), 870), 2)
-    0.8
+    0.81
     """
     against, towards = counted_rates(design)
     bounds, cautious = design.bounds, design.cautious

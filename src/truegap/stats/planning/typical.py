@@ -52,7 +52,8 @@ def typical_power(design: Design, cases: float) -> float:
         shift = min(max(reach - design.distance, -3 * error), 3 * error)
         reach = _reaches(design, sides, cases, shift)[0]
     spread = hypot(error, reach * _wobble(design, sides, cases, reach))
-    return float(ndtr((design.distance - reach) / spread)) if spread else 0.0
+    spare = design.distance - reach
+    return float(ndtr(spare / spread) if spread else spare > 0)
 
 
 def typical_margin(design: Design, cases: float) -> float:

@@ -1,0 +1,108 @@
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+from statsmodels.stats.power import TTestPower
+from statsmodels.stats.proportion import (
+    confint_proportions_2indep,
+    samplesize_proportions_2indep_onetail,
+)
+
+from truegap.stats.planning.correlation import correlation_within
+from truegap.stats.planning.design import Design
+from truegap.stats.planning.exact import exact_power
+from truegap.stats.planning.grader import VERDICTS, Grader
+from truegap.stats.planning.sizes import cases_needed, detectable, formula_cases, power_with
+from truegap.stats.sample import Sample
+
+PAIRED = Design(old=0.82, gap=0.03, disagreement=0.1)
+rates = st.floats(0, 0.45)
+
+
+def mcnemar_power(cases, fixed, broken):
+    b, c = np.indices((cases + 1, cases + 1))
+    chances = stats.binom.pmf(c, cases, broken) * stats.binom.pmf(
+        b, cases - c, fixed / (1 - broken)
+    )
+    return chances[b - c > stats.norm.ppf(0.975) * np.sqrt(b + c)].sum()
+
+
+@pytest.mark.parametrize("cases", [60, 300, 870])
+def test_paired_power_is_mcnemars_over_every_table(cases):
+    assert exact_power(PAIRED, cases) == pytest.approx(mcnemar_power(cases, 0.065, 0.035), abs=2e-3)
+
+
+def test_unpaired_power_is_newcombes_over_every_table():
+    power = sum(
+        stats.binom.pmf(old, 20, 0.4) * stats.binom.pmf(new, 20, 0.8)
+        for old, new in product(range(21), repeat=2)
+        if confint_proportions_2indep(new, 20, old, 20, method="newcomb")[0] > 0
+    )
+    assert exact_power(Design(old=0.4, gap=0.4, layout="unpaired"), 20) == pytest.approx(power)
+
+
+def test_the_formula_for_separate_sets_is_that_of_statsmodels():
+    theirs = samplesize_proportions_2indep_onetail(0.05, 0.7, power=0.9, alpha=0.01)
+    ours = formula_cases(Design(old=0.7, gap=0.05, layout="unpaired", power=0.9, alpha=0.01))
+    assert ours == pytest.approx(theirs)
+
+
+def test_where_the_formula_asks_for_too_many_the_plan_follows_the_real_power():
+    design = replace(PAIRED, gap=0.1)
+    assert mcnemar_power(round(formula_cases(design)), 0.1, 0) > 0.9
+    assert 0.79 < mcnemar_power(cases_needed(design), 0.1, 0) < 0.82
+
+
+def test_a_large_eval_of_ratings_needs_what_a_t_test_does():
+    design = Design(old=3, gap=0.05, sd=0.9, bounds=(1, 5))
+    theirs = TTestPower().solve_power(0.05 / 0.9, alpha=0.05, power=0.8)
+    assert cases_needed(design) == pytest.approx(theirs, rel=0.01)
+
+
+def test_very_many_clusters_cost_only_kishs_design_effect():
+    small = replace(PAIRED, gap=0.003)
+    clustered = replace(small, cluster_size=11, icc=0.1)
+    assert cases_needed(clustered) / cases_needed(small) == pytest.approx(2, rel=0.01)
+
+
+def test_a_drop_takes_as_many_cases_as_the_rise_back():
+    drop = Design(old=0.85, gap=-0.03, disagreement=0.1, direction=-1)
+    assert cases_needed(drop) == 870
+
+
+@pytest.mark.parametrize(
+    "changes", [{"layout": "unpaired"}, {"grader": Grader(0.2, 0.05)}, {"cluster_size": 5}]
+)
+def test_the_detectable_gap_has_the_planned_power(changes):
+    design = replace(PAIRED, **changes)
+    found = replace(design, gap=detectable(design, 500))
+    assert power_with(found, 500) == pytest.approx(0.8, abs=0.02)
+
+
+@given(rates, rates, st.floats(0, 1), st.sampled_from(VERDICTS))
+def test_sharing_leaves_each_versions_error_rates_alone(false_fail, false_pass, shared, truth):
+    grader = Grader(false_fail, false_pass, shared)
+    assert sum(grader.chance(truth, verdicts) for verdicts in VERDICTS) == pytest.approx(1)
+    passes = grader.chance(truth, (1, 0)) + grader.chance(truth, (1, 1))
+    assert passes == pytest.approx(1 - false_fail if truth[0] else false_pass)
+
+
+@given(rates, rates, st.floats(0, 1), st.floats(0.03, 0.33))
+def test_the_true_disagreement_can_be_had_back(false_fail, false_pass, shared, true):
+    grader = Grader(false_fail, false_pass, shared)
+    reported = grader.disagreement(0.82, 0.03, true)
+    assert grader.true_disagreement(0.82, 0.03, reported) == pytest.approx(true)
+
+
+def test_the_correlation_within_clusters_follows_from_the_f_ratio():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(40, 6)) + 0.5 * rng.normal(size=(40, 1))
+    ratio = stats.f_oneway(*values).statistic
+    sample = Sample(values.ravel(), np.ones(240), np.repeat(np.arange(40), 6))
+    icc, (low, high) = correlation_within([sample], 0.05)
+    assert icc == pytest.approx((ratio - 1) / (ratio + 5))
+    assert low < 0.25 / 1.25 < high

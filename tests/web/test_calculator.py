@@ -1,0 +1,113 @@
+import shlex
+
+import httpx
+import pytest
+from playwright.sync_api import expect
+
+from truegap.analysis.plan.question import PlanOptions
+from truegap.web.calculator.fields import FIELDS
+
+EXAMPLE = {
+    "Current accuracy": "82",
+    "Target accuracy": "85",
+    "Disagreement": "10%",
+    "False fails": "10%",
+    "False passes": "10%",
+    "Shared mistakes": "0",
+}
+QUERY = "?old=82&new=85&disagreement=10&false_fail=10&false_pass=10&shared=0"
+# A plan takes a fraction of a second, but a busy machine must not fail the tests.
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def url(served):
+    return served("calculator")
+
+
+@pytest.fixture
+def page(browser, url):
+    """A page that must raise no error and ask for nothing beyond the calculator."""
+    faults = []
+    with browser.new_context() as context:
+        page = context.new_page()
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("console", lambda line: line.type == "error" and faults.append(line.text))
+        page.on("request", lambda sent: sent.url.startswith(url) or faults.append(sent.url))
+        yield page
+    assert faults == []
+
+
+def headline(page):
+    return page.locator("#result .tg-first")
+
+
+def test_the_example_reads_870_and_3323_and_can_be_taken_away(page, url, cli):
+    page.goto(f"{url}?old=")
+    for label, value in EXAMPLE.items():
+        page.get_by_label(label, exact=True).fill(value)
+    expect(page.locator("#command")).to_contain_text("--shared 0")
+    expect(headline(page).locator("strong")).to_have_text("3,323 CASES")
+    expect(headline(page)).to_contain_text("870 with a perfect one")
+    expect(page.locator("figcaption")).to_contain_text(["as the grader errs more", "Power as"])
+    command = shlex.split(page.locator("#command").inner_text())
+    assert cli(*command[1:]).stdout.startswith("3,323 CASES")
+    page.goto(page.url)
+    expect(page.get_by_label("False fails")).to_have_value("10%")
+    expect(headline(page).locator("strong")).to_have_text("3,323 CASES")
+
+
+def test_a_bad_field_shows_its_error_in_place_and_no_stale_plan(page, url):
+    page.goto(url + QUERY)
+    field = page.get_by_label("Disagreement", exact=True)
+    field.fill("2%")
+    expect(field).to_have_attribute("aria-invalid", "true")
+    expect(page.locator("#disagreement-error")).to_contain_text("smaller than the gap")
+    expect(page.locator("#result")).to_be_empty()
+    field.fill("20%")
+    expect(headline(page)).to_contain_text("1,742")
+    expect(page.locator("#disagreement-error")).to_be_hidden()
+
+
+def test_it_works_by_keyboard(page, url):
+    page.goto(url + QUERY)
+    for key in ("Tab", "Tab", "Tab", "ArrowRight"):
+        page.keyboard.press(key)
+    expect(headline(page)).to_contain_text("4,855")
+
+
+def test_on_a_phone_it_fits_and_the_answer_stays_in_view(page, url):
+    page.set_viewport_size({"width": 320, "height": 640})
+    page.goto(url + QUERY)
+    page.get_by_label("Shared mistakes").fill("100%")
+    expect(page.locator("#summary")).to_contain_text("1,088 CASES")
+    expect(page.locator("#summary")).to_be_in_viewport(ratio=0.99)
+    assert page.evaluate("document.documentElement.scrollWidth") <= 320
+
+
+def test_it_works_without_its_script(browser, url):
+    with browser.new_context(java_script_enabled=False) as context:
+        page = context.new_page()
+        page.goto(url)
+        page.get_by_label("Disagreement", exact=True).fill("20%")
+        page.get_by_role("button", name="Calculate").click()
+        expect(headline(page)).to_contain_text("1,742")
+
+
+def test_what_is_typed_stays_text(page, url):
+    typed = '"><b id=bold>--new $(x)'
+    page.goto(str(httpx.URL(url, params={"old": typed, "new": "85"})))
+    expect(page.locator("#old-error")).to_contain_text(typed)
+    assert page.locator("#bold").count() == 0
+    assert shlex.split(page.locator("#command").inner_text())[3] == typed
+
+
+def test_the_address_cannot_name_a_file(url, write):
+    results = write("case,score\n1,1\n2,0\n")
+    asked = {"margin": "2%", "old": "90%", "from_": results, "labels": results}
+    answer = httpx.get(f"{url}answer", params=asked, trust_env=False, timeout=60).json()
+    assert answer["summary"].startswith("865 CASES")
+
+
+def test_every_field_is_a_keyword_of_plan():
+    assert FIELDS.keys() <= PlanOptions.__annotations__.keys()
