@@ -132,6 +132,15 @@ def test_logs_scored_by_different_scorers_are_not_compared(write):
         truegap.compare(old, new)
 
 
+def test_other_questions_under_the_same_ids_are_scored_but_never_paired(write):
+    files = [write(inspect_log(RIGHT, task=task), f"{task}.json") for task in ("sums", "words")]
+    assert list(sizes(*files).values()) == [8, 8]
+    assert truegap.compare(*files, unpaired=True).cases == 16
+    assert truegap.compare(*files, pair_by="id").cases == 8
+    with pytest.raises(InputError, match="same ids for different questions"):
+        truegap.compare(*files)
+
+
 def test_an_inserted_question_shifts_no_pair(write):
     def log(questions, name):
         samples = {

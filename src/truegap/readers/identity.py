@@ -2,20 +2,21 @@
 
 import polars as pl
 
-from truegap.errors import InputError, listing, quoted
+from truegap.errors import listing, quoted
 from truegap.render.blocks import Note
 from truegap.units import counted
 
 
-def by_content(frame: pl.DataFrame, paired: bool) -> tuple[pl.DataFrame, list[Note]]:
+def by_content(frame: pl.DataFrame) -> tuple[pl.DataFrame, list[Note], str | None]:
     """Where one id stands for different questions, tell those cases apart by their question.
 
     A harness's ids may be mere positions, so in its logs one question under two ids is paired too.
+    The last item says why no case can be paired, if the versions have no question in common.
     """
     logs = "_content" in frame and _everywhere(frame, "_content")
     source = "_content" if logs else "question"
     if source not in frame or not _doubtful(frame, source, logs):
-        return frame, []
+        return frame, [], None
     text = pl.col(source).cast(pl.String).str.replace_all(r"\s+", " ").str.strip_chars()
     content = text.str.to_lowercase().replace("", None)
     rows = frame.select("case", "version", "_origin", content=content).with_row_index("row")
@@ -34,16 +35,16 @@ def by_content(frame: pl.DataFrame, paired: bool) -> tuple[pl.DataFrame, list[No
         loose |= pl.col("versions").max().over("content") < everywhere
     moved = known.with_columns(loose=loose).filter(pl.col("loose").any().over("content"))
     if moved.is_empty():
-        return frame, []
+        return frame, [], None
     within = known.select("version", "case").is_duplicated().any()
     shared = known.select("version", "content").unique()["content"].is_duplicated().any()
-    if paired and not shared and not within:
-        raise _all_different(frame, known.filter("clash"))
     named = _named(moved)
     keys = ["version", "case", "content"]
     renamed = rows.join(named.select(*keys, "name"), keys, how="left", maintain_order="left")
-    cases = renamed["name"].fill_null(rows["case"])
-    return frame.with_columns(case=cases), _notes(named, within)
+    apart = frame.with_columns(case=renamed["name"].fill_null(rows["case"]))
+    if not shared and not within:
+        return apart, [], _all_different(frame, known.filter("clash"))
+    return apart, _notes(named, within), None
 
 
 def _everywhere(frame: pl.DataFrame, column: str) -> bool:
@@ -98,7 +99,7 @@ def _notes(named: pl.DataFrame, within: bool) -> list[Note]:
     return [Note("id_clash", message)]
 
 
-def _all_different(frame: pl.DataFrame, clashes: pl.DataFrame) -> InputError:
+def _all_different(frame: pl.DataFrame, clashes: pl.DataFrame) -> str:
     case = clashes["case"].min()
     rows = clashes.filter(case=case).sort("row").unique("content", maintain_order=True)["row"]
     first, second = frame["question"].gather(rows[:2]) if "question" in frame else ("", "")
@@ -107,8 +108,8 @@ def _all_different(frame: pl.DataFrame, clashes: pl.DataFrame) -> InputError:
         if quoted(first) != quoted(second)
         else f"Case {quoted(case)} starts alike in both, but its question or its data differ."
     )
-    return InputError(
+    return (
         f"The versions use the same ids for different questions. {example}\n"
         "If only the wording of the prompt changed, add --pair-by id. If they are different "
-        "cases, give them different ids and add --unpaired."
+        "cases, add --unpaired."
     )

@@ -72,8 +72,9 @@ def combine(parts: list[Tidy], options: ReadOptions, wanted: Wanted) -> Scores:
     notes = list(_notes(runs, names, whole=not options.get("where")))
     if (pair_by := str(options.get("pair_by") or "content").lower()) not in ("content", "id"):
         raise InputError(f"--pair-by is {quoted(pair_by)}, but must be content or id.")
+    unpairable = None
     if pair_by == "content":
-        frame, clashes = by_content(frame, paired=len(versions) > 1)
+        frame, clashes, unpairable = by_content(frame)
         notes += clashes
     origins = tuple(part.origin for part in parts)
 
@@ -97,6 +98,7 @@ def combine(parts: list[Tidy], options: ReadOptions, wanted: Wanted) -> Scores:
         notes=tuple(_few(notes)),
         keyed="id" if first.layout.wide else keys.pop() if len(keys) == 1 else "none",
         ordered=in_order(runs),
+        unpairable=unpairable,
     )
 
 

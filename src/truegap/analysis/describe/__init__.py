@@ -26,6 +26,8 @@ from truegap.results.call import reproducible
 from truegap.results.description import Description, VersionSeen
 from truegap.scores.table import Scores
 
+_UNPAIRABLE = "The versions use the same ids for different questions, so no case is paired."
+
 
 @dataclass
 class _Reading:
@@ -73,6 +75,7 @@ def describe(
     return replace(
         found,
         cases=scores.frame["case"].n_unique(),
+        problems=(*found.problems, *[_UNPAIRABLE] * bool(scores.unpairable)),
         versions=tuple(_versions(study)),
         metrics=metrics,
         assumed=shlex.join(words_for(reading.assumed)) or None,

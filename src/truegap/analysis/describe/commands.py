@@ -72,6 +72,9 @@ def suggestions(
         old, new, pair = _old_and_new(scores, scored, exported)
         apart = [] if _share_cases(study, old, new) else ["--unpaired"]
         yield suggestion(f"Is {new} better than {old}?", main, *pair, *apart)
+        if scores.unpairable:
+            question = "Or are they the same cases, reworded?"
+            yield suggestion(question, main, *pair, "--pair-by", "id")
     yield suggestion("How good is each version?" if len(scored) > 1 else "How good is it?", "score")
     if column := _slice(scores, exported):
         yield suggestion(f"And in each {column}?", main, *pair, *apart, "--by", column)
