@@ -1,13 +1,13 @@
 """Quantiles such as p95, from order statistics. They assume nothing about the distribution."""
 
 from bisect import bisect_left
-from math import inf, isinf, prod, sqrt
+from math import inf, prod, sqrt
 
 import numpy as np
 from scipy.special import betainc
 
 from truegap.stats.clusters import carriers
-from truegap.stats.estimate import Fit, Limits, alpha_of, t_quantile
+from truegap.stats.estimate import Fit, Limits, alpha_of, difference, t_quantile
 from truegap.stats.means import effective_cases
 from truegap.stats.sample import Floats, Sample, totals
 from truegap.stats.unbounded import exponential, logarithm
@@ -63,25 +63,8 @@ def fit_quantile_ratio(old: Sample, new: Sample, q: float, paired: bool = False)
         return None
     tails = _tail(old, old_fit.estimate), _tail(new, new_fit.estimate)
     correlation = _correlation(*tails) if paired else 0.0
-    old_log, new_log = logarithm(old_fit), logarithm(new_fit)
-    centre = new_log.estimate - old_log.estimate
-
-    def joined(one: float, other: float) -> float:
-        if isinf(one + other):
-            return inf
-        # Without the cap, a longer reach on one side could shorten the two together.
-        short, long = sorted((one, other))
-        short = max(short, correlation * long)
-        return sqrt(short**2 + long**2 - 2 * correlation * short * long)
-
-    def limits(alpha: float) -> Limits:
-        (old_low, old_high), (new_low, new_high) = old_log.limits(alpha), new_log.limits(alpha)
-        return (
-            centre - joined(new_log.estimate - new_low, old_high - old_log.estimate),
-            centre + joined(new_high - new_log.estimate, old_log.estimate - old_low),
-        )
-
-    return exponential(Fit(centre, "mover-order-statistics", limits))
+    logs = logarithm(new_fit), logarithm(old_fit)
+    return exponential(difference(*logs, "mover-order-statistics", correlation))
 
 
 def _correlation(old: Sample, new: Sample) -> float:
