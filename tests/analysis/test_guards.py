@@ -167,7 +167,7 @@ def test_a_guard_follows_the_weights():
         ("cost:-100%", "100% or more"),
         ("safety:1%", "which way is bad"),
         ("safety:+1%", "safety:-1%"),
-        ("score.p95:-1%", "percentiles are for amounts"),
+        ("safety.p95:-1%", "percentiles are for amounts"),
     ],
 )
 def test_an_unclear_guard_is_refused(guard, message):

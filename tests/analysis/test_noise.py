@@ -96,5 +96,11 @@ def test_the_split_follows_the_weights():
     assert result.noise.versions[0].model.estimate == pytest.approx(0.9, abs=0.06)
 
 
+def test_where_the_same_text_gets_another_score_the_noise_is_the_judges():
+    frame = repeated(["11", "10", "00", "11"] * 10).with_columns(answer="case")
+    [split] = truegap.score(frame).noise.versions
+    assert (split.model, split.judge_changes.estimate) == (None, 0.25)
+
+
 def test_copies_say_nothing_about_the_models_randomness():
     assert truegap.score(repeated(["111", "111", "000", "000"])).noise is None

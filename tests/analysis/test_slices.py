@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 from made_up import changed, versions, words
-from scipy.stats import multinomial
+from scipy.stats import barnard_exact, multinomial
 
 import truegap
 from truegap.stats.rates import filled_tango
@@ -38,6 +38,14 @@ def test_with_no_real_change_twenty_slices_raise_an_alarm_at_most_five_percent(c
         if filled_tango(b, c, cases, 0.05 / 20)[0] > 0
     )
     assert 1 - (1 - 2 * one) ** 20 <= 0.05
+
+
+def test_separate_sets_are_not_called_different_where_an_exact_test_would_not():
+    # Newcombe's interval leaves out 0 here, at a twentieth of 5%.
+    old, new = [1] * 33 + [0] * 17 + [1] * 950, [1] * 18 + [0] * 32 + [1] * 950
+    frame = versions(old, new, topic=np.arange(1000) // 50)
+    assert barnard_exact([[33, 18], [17, 32]]).pvalue > 0.05 / 20
+    assert by_name(truegap.compare(frame, by="topic", unpaired=True))["0"].verdict == "not_proven"
 
 
 def test_in_seeded_runs_a_planted_slice_is_found_and_the_other_nineteen_stay_quiet():

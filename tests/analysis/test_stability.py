@@ -102,6 +102,16 @@ def test_the_answers_text_tells_a_steady_model_from_a_cache():
     assert truegap.score(copied).stability.versions == ()
 
 
+def test_rows_for_several_raters_are_one_answer():
+    frame = repeated(["10", "11", "00", "11"]).join(
+        pl.DataFrame({"rater": ["rater1", "rater2"]}), how="cross"
+    )
+    assert [(one.k, one.pass_all_k.estimate) for one in steadiness(frame).tries] == [
+        (1, 0.625),
+        (2, 0.5),
+    ]
+
+
 def test_a_wavering_judge_does_not_make_a_case_flaky():
     marks = {"a": ["110", "101"], "b": ["111", "001"]}
     rows = [

@@ -1,13 +1,13 @@
 """Metrics other than the deciding one: their values, their scale, and their ratio."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import inf
 
 import polars as pl
 
-from truegap.analysis.repeats import answer_keys, estimable, side_study
+from truegap.analysis.repeats import answer_keys, estimable, graded_rows, side_study
 from truegap.analysis.study import Study
 from truegap.errors import InputError, listing, quoted
 from truegap.scores.cases import GROUPS, Cases
@@ -33,10 +33,11 @@ class Measure:
 
     name: str
     study: Study
+    _answers: dict[tuple[Cases, float | None], Cases] = field(default_factory=dict)
 
     @classmethod
     def of(cls, study: Study, column: str, name: str, amount: bool = False) -> "Measure":
-        """`amount` says that the metric is one like cost, whatever its name and values."""
+        """`amount` says that the metric is like cost whatever its name, unless it is pass/fail."""
         scores = study.scores
         if column == "score":
             return cls(name, side_study(study, scores))
@@ -44,7 +45,7 @@ class Measure:
         values = scores.numbers(column).alias("score")
         expense = column in ("cost", "latency") or is_expense(name)
         whole = bool(_COUNT.search(name)) and bool((values >= 1).any())
-        if amount or expense or whole:
+        if expense or whole or (amount and not values.is_in([0.0, 1.0]).all()):
             scale = _amounts(scores, values, name, expense)
         else:
             try:
@@ -87,21 +88,20 @@ class Measure:
         Each case still weighs the same, and its answers count as one cluster. `filling` stands in
         for values that are missing.
         """
-        rows = self.study.scores.frame
-        values = (
-            rows.filter(pl.col("version") == cases.version)
-            .group_by(answer_keys(rows))
-            .agg(_SCORE.mean())
-            .select("case", "score")
-        )
-        known = cases.frame.select("case", *(group for group in GROUPS if group in cases.frame))
-        frame = known.join(values, on="case", how="left")
-        frame = frame.drop_nulls() if filling is None else frame.fill_null(filling)
-        frame = frame.with_columns(
-            count=pl.len() / known.height / pl.len().over("case"),
-            cluster="cluster" if "cluster" in frame else "case",
-        )
-        return replace(cases, frame=frame.sort("case", "score"))
+        if (cases, filling) not in self._answers:
+            scores, table = self.study.scores, cases.frame
+            rows = graded_rows(scores, cases.version)
+            if "judge_run" in scores.frame:
+                rows = rows.group_by(answer_keys(scores.frame)).agg(_SCORE.mean())
+            known = table.select("case", *(g for g in GROUPS if g in table)).with_row_index("place")
+            frame = known.lazy().join(rows.select("case", "score"), on="case", how="left")
+            frame = frame.drop_nulls() if filling is None else frame.fill_null(filling)
+            frame = frame.with_columns(
+                count=pl.len() / known.height / pl.len().over("place"),
+                cluster="cluster" if "cluster" in table else "place",
+            )
+            self._answers[cases, filling] = replace(cases, frame=frame.collect())
+        return self._answers[cases, filling]
 
     def level(self, cases: Cases, quantile: float | None) -> Fit | None:
         """One version's mean or percentile. Every one of `cases` must have a value."""
@@ -113,7 +113,7 @@ class Measure:
         return fit_quantile(self.study.sample(answers), quantile)
 
     def enough(self, *sides: Cases) -> bool:
-        return all(side.size > 1 and estimable(self.study, side) for side in sides)
+        return all(estimable(self.study, side, least=2) for side in sides)
 
     def ratio(
         self,

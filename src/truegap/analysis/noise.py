@@ -93,10 +93,8 @@ def _split(study: Study, repeats: Repeats) -> tuple[Split, tuple[float, float]]:
     """One version's shares, and what the model and the judge add to its mean's variance."""
     nothing = Split(repeats.cases.version, None, None, None, None), (0.0, 0.0)
     answers = repeats.answers
-    if repeats.sameness == "text" and "judge_run" not in repeats.rows:
-        return nothing
     if repeats.sameness:
-        answers = regraded(repeats.rows, ["place"]) if "judge_run" in repeats.rows else answers[:0]
+        answers = _without_copies(repeats)
     if answers.is_empty() or repeats.rows.height == repeats.cases.frame.height:
         return nothing
     table = repeats.described(_by_case(answers))
@@ -118,6 +116,20 @@ def _split(study: Study, repeats: Repeats) -> tuple[Split, tuple[float, float]]:
         changes,
     )
     return split, noise_in_mean(nested)
+
+
+def _without_copies(repeats: Repeats) -> pl.DataFrame:
+    """One answer for each case, whose copies count as gradings of it; none if that is unknown."""
+    rows, known = repeats.rows, repeats.sameness == "text"
+    if "judge_run" not in rows:
+        rows = rows.with_columns(judge_run=0)
+        # A cache may hold the grade too, so only a grade that changed shows a judge at work.
+        if not known or rows.n_unique(["place", "answer", "score"]) == rows.n_unique(
+            ["place", "answer"]
+        ):
+            return repeats.answers[:0]
+    keys = ["place", *["answer"] * known]
+    return regraded(rows, keys).sort("gradings", *keys).unique("place", keep="last")
 
 
 def _by_case(answers: pl.DataFrame) -> pl.DataFrame:

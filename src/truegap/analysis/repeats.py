@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 import polars as pl
 
 from truegap.analysis.study import Study
-from truegap.scores.cases import GROUPS, Cases
+from truegap.scores.cases import GROUPS, Cases, rater_column
 from truegap.scores.scale import Scale
 from truegap.scores.table import Scores
 from truegap.stats.estimate import Estimate
@@ -26,14 +26,14 @@ def side_study(study: Study, scores: Scores) -> Study:
     return Study(scores, options, study.cluster, study.by, study.weights)
 
 
-def estimable(study: Study, cases: Cases) -> bool:
+def estimable(study: Study, cases: Cases, least: int = 1) -> bool:
     """Whether some of a study's cases are enough for an interval: two clusters, and some weight."""
     frame = cases.frame
     if study.weights:
         frame = frame.filter(pl.col("slice").is_in([n for n, w in study.weights.items() if w]))
     if "cluster" in frame and frame.height:
         return bool((frame["cluster"] != frame["cluster"][0]).any())
-    return frame.height > 0
+    return frame.height >= least
 
 
 def mean_of(study: Study, cases: Cases, scale: Scale = _RATE) -> Estimate | None:
@@ -44,11 +44,26 @@ def mean_of(study: Study, cases: Cases, scale: Scale = _RATE) -> Estimate | None
     return other.score(cases).at(study.options.alpha)
 
 
-def answer_keys(frame: pl.DataFrame) -> list[str]:
-    """The columns that tell one answer of a version from another, as `reduce` takes them."""
-    if "judge_run" not in frame:
-        return ["case", "_origin", "_row"]
-    return ["case", *["repeat"] * ("repeat" in frame)]
+def graded_rows(scores: Scores, version: str, *more: str) -> pl.LazyFrame:
+    """A version's gradings as `reduce` takes them, with any of the columns `more`.
+
+    Without a `judge_run`, each row is an answer.
+    """
+    frame = scores.frame
+    rated = rater_column(frame.columns)
+    wanted = dict.fromkeys(["repeat", "judge_run", *more, *["answer"] * bool(rated)])
+    keys = [pl.col(name).cast(pl.String) for name in wanted if name in frame]
+    rows = frame.lazy().filter(pl.col("version") == version)
+    return (
+        rows.group_by("case", *keys).agg(_SCORE.mean())
+        if rated
+        else rows.select("case", "score", *keys)
+    )
+
+
+def answer_keys(frame: pl.DataFrame, case: str = "case") -> list[str]:
+    """The columns that the gradings of one answer share."""
+    return [case, *["repeat"] * ("repeat" in frame)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +81,7 @@ class Repeats:
         """A row for each answer: its `score`, `gradings`, their `squares` and `changes`."""
         if "judge_run" not in self.rows:
             return self.rows.with_columns(gradings=1, squares=0.0, changes=0.0, first=_SCORE)
-        return regraded(self.rows, ["place", *["repeat"] * ("repeat" in self.rows)])
+        return regraded(self.rows, answer_keys(self.rows, "place"))
 
     @cached_property
     def sameness(self) -> Literal["text", "scores"] | None:
@@ -75,9 +90,9 @@ class Repeats:
             return None
         if "answer" in self.rows:
             text = pl.col("answer")
-            keys = answer_keys(self.rows)[1:] if "judge_run" in self.rows else []
             rows = self.rows.filter(text.str.len_bytes() > 0)
-            rows = rows.unique(["place", *keys], keep="first") if keys else rows
+            if "judge_run" in rows:
+                rows = rows.unique(answer_keys(rows, "place"), keep="first")
             texts = (
                 rows.select("place", text.hash(), long=text.str.len_bytes() >= _LONG)
                 .group_by("place")
@@ -89,8 +104,12 @@ class Repeats:
                 if copies or texts["same"].all():
                     return "text"
                 return None
-        varied = self.answers.group_by("place").agg(_SCORE.min() < _SCORE.max())["score"].any()
-        return None if varied else "scores"
+        seen = self.answers.select("place", "score")
+        # Some variation nearly always shows in the first few cases.
+        for part in (seen.filter(pl.col("place") < 1000), seen):
+            if part.n_unique() > part["place"].n_unique():
+                return None
+        return "scores"
 
     def described(self, table: pl.DataFrame) -> pl.DataFrame:
         """A table by `place`, in order, with each case's id, cluster and slice."""
@@ -101,24 +120,20 @@ class Repeats:
 
 def regraded(rows: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
     """Gradings summed up by answer. `changes` is the chance that two of them differ."""
-    count = pl.col("count").cast(pl.Float64)
-    size = pl.col("gradings")
-    order = pl.col("judge_run") if "judge_run" in rows else _SCORE
-    alike = rows.group_by(*keys, "score").agg(count=pl.len(), run=order.min())
-    alike = alike.select(
-        *keys, "score", "run", count, total=count * _SCORE, same=count * (count - 1)
-    ).with_columns(mean=pl.col("total").sum().over(keys) / count.sum().over(keys))
-    return (
-        alike.with_columns(squares=count * (_SCORE - pl.col("mean")) ** 2)
-        .group_by(keys)
-        .agg(
-            pl.col("same", "squares").sum(),
-            first=_SCORE.min_by("run"),
-            score=pl.col("mean").first().round_sig_figs(13),
-            gradings=count.sum(),
-        )
-        .with_columns(changes=1 - pl.col("same") / (size * (size - 1)))
+    size, count = pl.col("gradings"), pl.len().cast(pl.Float64)
+    answers = rows.group_by(keys).agg(
+        first=_SCORE.min_by("judge_run"),
+        score=_SCORE.mean(),
+        spread=_SCORE.var(ddof=0),
+        gradings=count,
     )
+    answers = answers.with_columns(_SCORE.round_sig_figs(13), squares=pl.col("spread") * size)
+    if rows["score"].is_in([0.0, 1.0]).all():
+        return answers.with_columns(changes=2 * pl.col("squares") / (size - 1))
+    alike = rows.group_by(*keys, "score").agg(same=count * (count - 1))
+    alike = alike.group_by(keys).agg(pl.col("same").sum())
+    answers = answers.join(alike, on=keys, nulls_equal=True)
+    return answers.with_columns(changes=1 - pl.col("same") / (size * (size - 1)))
 
 
 _KNOWN: "WeakKeyDictionary[Cases, Repeats]" = WeakKeyDictionary()
@@ -128,9 +143,7 @@ def repeats_of(study: Study, cases: Cases) -> Repeats:
     """The gradings behind the counted `cases`. Noise and stability share the one pass over them."""
     if cases not in _KNOWN:
         frame = study.scores.frame
-        extra = [pl.col(n).cast(pl.String) for n in ("repeat", "judge_run", "answer") if n in frame]
-        rows = frame.lazy().filter(pl.col("version") == cases.version)
-        rows = rows.select("case", "score", *extra)
+        rows = graded_rows(study.scores, cases.version, "answer")
         if study.options.missing == "fail":
             unscored = _SCORE.is_null()
             if "judge_run" in frame:

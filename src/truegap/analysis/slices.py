@@ -115,7 +115,7 @@ class _Reading:
         old, new, alpha = _split(pairs.old, names), _split(pairs.new, names), study.options.alpha
         parts = {name: Pairs(old[name], new[name], pairs.paired) for name in names}
         fits = {
-            name: study.gap(part)
+            name: study.gap(part, _cautious(study, pairs))
             for name, part in parts.items()
             if estimable(study, part.old) and estimable(study, part.new)
         }
@@ -127,6 +127,12 @@ class _Reading:
             gap = fits[name].at(alpha / looks)
             gaps[name] = replace(gap, low=min(gap.low, 0.0), high=max(gap.high, 0.0))
         return cls(parts, gaps, looks)
+
+
+def _cautious(study: Study, pairs: Pairs) -> bool:
+    """Newcombe's interval and the bootstrap raise too many alarms this far out in the tails."""
+    newcombe = not pairs.paired and pairs.pass_fail and not (study.cluster or study.corrected)
+    return newcombe or study.options.method == "bootstrap"
 
 
 def _looks(table: pl.DataFrame, alpha: float) -> tuple[int, int]:

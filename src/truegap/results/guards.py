@@ -48,13 +48,13 @@ class Expense:
     new: Estimate | None
     ratio: Estimate | None
 
-    def cells(self) -> tuple[str, ...]:
-        """The change carries the interval, or else each version's own figure does."""
+    def cells(self, short: bool) -> tuple[str, ...]:
+        """In a `short` row, only the change has an interval, if there is a change."""
         name, sides = label(self.metric, self.statistic), map(_amount_text, (self.old, self.new))
         if self.ratio is None:
             return name, *sides, "-"
         change = change_text(self.ratio) if isfinite(self.ratio.high) else "too few cases to tell"
-        return name, *(side.split(" ")[0] for side in sides), change
+        return name, *(side.split(" ")[0] if short else side for side in sides), change
 
 
 @dataclass(frozen=True)
@@ -101,16 +101,15 @@ class Guards(Section):
         if self.expenses:
             yield Heading(_title(one.metric for one in self.expenses))
             columns = ("", *short_names(self.versions), "change")
-            yield Table(columns, tuple(one.cells() for one in self.expenses), "lrr")
-            rows = tuple(
-                (label(one.metric, one.statistic), _amount_text(one.old), _amount_text(one.new))
-                for one in self.expenses
+            whole, brief = (
+                Table(columns, tuple(one.cells(short) for one in self.expenses), "lrr")
+                for short in (False, True)
             )
-            yield Detail((Table(("with intervals", *columns[1:3]), rows),))
+            yield Detail((whole,), instead=(brief,))
         if self.checks:
             yield Heading("Guards")
             yield Table(
-                (),
+                ("", "limit", "change"),
                 tuple(
                     (
                         one.status.replace("_", " ").upper(),

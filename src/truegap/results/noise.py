@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from truegap.render.blocks import Block, Heading, Text
+from truegap.render.blocks import Bar, Bars, Block, Detail, Heading, Text
 from truegap.results.base import HIDDEN, Section
 from truegap.results.tables import rough, short_table
 from truegap.stats.estimate import Estimate
@@ -64,8 +64,27 @@ class Noise(Section):
             for one in self.versions
             if one.cases
         ]
-        if rows:
-            yield from short_table(("", *map(columns.__getitem__, shown)), rows, "versions")
+        table = tuple(short_table(("", *map(columns.__getitem__, shown)), rows, "versions"))
+        charts = tuple(
+            Bars(
+                f"Shares of the variance of one grading of {one.version}",
+                tuple(
+                    Bar(
+                        f"{one.version}: " * (len(rows) > 1) + columns[part],
+                        share.estimate,
+                        rough(share),
+                    )
+                    for part in shown
+                    if (share := getattr(one, part))
+                ),
+            )
+            for one in self.versions
+            if one.cases
+        )
+        if len(charts) > 2:
+            yield from table
+        elif charts:
+            yield Detail(charts, instead=table)
         if text := " ".join([*self._changes(), *self._advice()]):
             yield Text(text)
 

@@ -52,7 +52,7 @@ class WinSlices(GapSlices):
 
     def chart(self) -> Iterator[Block]:
         rows = tuple(
-            row(one.slice, rate_of(one.gap), self.text(one.gap), TONES[one.verdict])
+            row(one.slice, rate_of(one.gap), tone=TONES[one.verdict])
             for one in self.charted
             if one.gap
         )

@@ -76,6 +76,7 @@ class GapSlices(_Slices):
 
     def blocks(self) -> Iterator[Block]:
         yield self.heading()
+        yield Detail(tuple(self.chart()))
         weighted = any(one.weight is not None for one in self.slices)
         columns = ("", *["weight"] * weighted, "cases", *self.columns(), "")
         rows = [
@@ -94,7 +95,6 @@ class GapSlices(_Slices):
         small = sum(one.too_small for one in self.slices) * unseen
         if text := " ".join([*self._summary(), *self.footnotes(len(self.slices), small)]):
             yield Text(text)
-        yield Detail(tuple(self.chart()))
 
     def columns(self) -> tuple[str, ...]:
         return (*short_names(self.versions), "gap")
@@ -113,9 +113,7 @@ class GapSlices(_Slices):
 
     def chart(self) -> Iterator[Block]:
         rows = tuple(
-            row(one.slice, one.gap, self.text(one.gap), TONES[one.verdict])
-            for one in self.charted
-            if one.gap
+            row(one.slice, one.gap, tone=TONES[one.verdict]) for one in self.charted if one.gap
         )
         if rows:
             yield Intervals("The gap in each slice", rows, self.unit)
@@ -153,6 +151,7 @@ class ScoreSlices(_Slices):
 
     def blocks(self) -> Iterator[Block]:
         yield self.heading()
+        yield Detail(tuple(self._chart()))
         names: dict[str, list[ScoreSlice]] = {}
         for one in self.slices:
             names.setdefault(one.slice, []).append(one)
@@ -179,17 +178,16 @@ class ScoreSlices(_Slices):
         yield from short_table(columns, rows, "slices" if wide else "rows", align, MOST_IN_TERMINAL)
         if text := " ".join(self.footnotes(len(names), 0)):
             yield Text(text)
-        chart = tuple(
-            row(
-                one.slice + f", {one.version}" * (len(versions) > 1),
-                one.score,
-                score_text(one.score, self.unit),
-            )
+
+    def _chart(self) -> Iterator[Block]:
+        several = any(one.version != self.slices[0].version for one in self.slices)
+        rows = tuple(
+            row(one.slice + f", {one.version}" * several, one.score)
             for one in self.slices[:MOST_IN_CHART]
-            if one.score
+            if one.score and not one.too_small
         )
-        if chart:
-            yield Detail((Intervals("The score in each slice", chart, self.unit, gaps=False),))
+        if rows:
+            yield Intervals("The score in each slice", rows, self.unit, gaps=False)
 
     def _scores(self, group: Sequence[ScoreSlice], versions: Sequence[str]) -> Iterator[str]:
         scores = {one.version: one.score for one in group}

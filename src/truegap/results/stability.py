@@ -104,20 +104,20 @@ class Stability(Section):
                 whole.append((*[one.version] * several, str(tries.k), *cells))
                 brief += whole[-1:] * (tries.k == nearest or not several)
         columns = (*[""] * several, "k", "pass@k: any of k passes", "pass^k: all k pass")
-        if brief:
-            yield from short_table(columns, brief, "rows")
-        if len(whole) > len(brief):
-            yield Detail((Heading("Every k"), Table(columns, tuple(whole))))
+        if whole:
+            yield Detail(
+                (Table(columns, tuple(whole)),), tuple(short_table(columns, brief, "rows"))
+            )
 
     def _flaky_tables(self) -> Iterator[Block]:
-        for one in self.versions:
+        for one in self.versions[-2:]:
             rows = tuple(
                 (
                     case.case,
                     f"{case.answers:,}",
                     *map(self.unit.score, (case.score, case.lowest, case.highest)),
                 )[: 3 if self.pass_fail else 5]
-                for case in one.flaky_cases[:20]
+                for case in one.flaky_cases[:8]
             )
             if rows:
                 columns = ("case", "answers", "score", "lowest", "highest")[: len(rows[0])]

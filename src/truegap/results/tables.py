@@ -27,9 +27,13 @@ def short_table(
     align: str = "",
     most: int = 6,
 ) -> Iterator[Block]:
-    """The first rows for everyone, and the rest for a page."""
+    """The first rows for a terminal, and all of them for a page."""
     most += len(rows) == most + 1
-    yield Table(columns, tuple(rows[:most]), align)
-    if rest := tuple(rows[most:]):
-        yield Text(f"{len(rest):,} more {noun} are in the --html report and in --json.", quiet=True)
-        yield Detail((Table(columns, rest, align),))
+    whole = Table(columns, tuple(rows), align)
+    if len(rows) <= most:
+        yield whole
+        return
+    rest = Text(
+        f"{len(rows) - most:,} more {noun} are in the --html report and --json.", quiet=True
+    )
+    yield Detail((whole,), instead=(Table(columns, tuple(rows[:most]), align), rest))
