@@ -68,6 +68,7 @@ def test_labels_only_where_the_verdicts_differ_vouch_for_nothing_else():
     found = report(made_up(600).with_columns(human=pl.when(split).then("score")), labels="human")
     assert found.false_fail.high > 0.2
     assert found.false_pass.high > 0.5
+    assert found.blocks()[0].decision == "TOO FEW LABELS"
     assert "Label a random few of those next" in found.notes[-1].message
 
 

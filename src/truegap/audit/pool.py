@@ -20,7 +20,7 @@ from truegap.units import counted
 RESERVE = 2_000
 OTHER_SLICES = "(others)"
 # Without vowels or digits, no spreadsheet takes an id for a number, a date or a word.
-_LETTERS = "bcdfghjkmnpqrstv"
+_LETTERS = str.maketrans("0123456789abcdef", "bcdfghjkmnpqrstv")
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +83,7 @@ def save_texts(audit: Audit, pool: Pool, scores: Scores, first_round: int) -> No
 def _item_id(answer: tuple[str, ...]) -> str:
     """An id that says nothing to a rater, and that another answer's sheet will not match."""
     digest = hashlib.sha256(json.dumps(answer).encode()).hexdigest()
-    return "".join(_LETTERS[int(digit, 16)] for digit in digest[:12])
+    return digest[:12].translate(_LETTERS)
 
 
 def _cases(scores: Scores, settings: Settings, picked: pl.DataFrame) -> pl.DataFrame:

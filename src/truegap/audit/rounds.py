@@ -102,12 +102,12 @@ def next_round(audit: Audit) -> int:
 def draw_round(audit: Audit, before: Design, after: Design) -> None:
     """Take the next cases from the top of each stratum, and shuffle their answers."""
     cases: dict[str, list[str]] = {}
-    for stratum, places in enumerate(zip(before.drawn, after.drawn, strict=True)):
-        for case, item in audit.db.execute(
-            "SELECT case_id, item FROM items CROSS JOIN cases USING (case_id) "
-            "WHERE stratum = ? AND place >= ? AND place < ? ORDER BY place, item",
-            (stratum, *places),
-        ):
+    for case, item, stratum, place in audit.db.execute(
+        "SELECT case_id, item, stratum, place FROM items CROSS JOIN cases USING (case_id) "
+        "WHERE round IS NULL AND place < ? ORDER BY stratum, place, item",
+        [max(after.drawn)],
+    ):
+        if place < after.drawn[stratum]:
             cases.setdefault(case, []).append(item)
     if len(cases) < sum(after.drawn) - sum(before.drawn):
         raise InputError(

@@ -97,8 +97,11 @@ class AuditReport(Grader, Result):
                 )
             what = "task type" if shown[0].kind == "slice" else "answer length"
             return Headline("UNEVEN", f"The grader's mistakes depend on {what}: {how}", "unsure")
+        if any(note.code == "unlabelled_strata" for note in self.notes):
+            reason = "No label checks some of the grader's verdicts, so it could be far off there"
+            return Headline("TOO FEW LABELS", reason, "unsure")
         parts = [
-            f"{verb} {PERCENT.score(rate.estimate)} of {which} answers"
+            f"{verb} {score_text(rate, PERCENT)} of {which} answers"
             for verb, which, rate in (
                 ("fails", "correct", self.false_fail),
                 ("passes", "wrong", self.false_pass),
@@ -106,7 +109,7 @@ class AuditReport(Grader, Result):
             if rate
         ]
         if self.distance:
-            parts = [f"is {self.unit.size(self.distance.estimate)} away from people on average"]
+            parts = [f"is {score_text(self.distance, self.unit)} away from people on average"]
         checked = any(pattern.kind == "version" for pattern in self.patterns)
         return Headline(
             "NO BIAS SHOWN" if checked else "AUDITED", f"The grader {' and '.join(parts)}"
@@ -217,5 +220,5 @@ def _cell(found: Estimate | None, unit: Unit) -> str:
 
 
 def _example(one: Mistake) -> Example:
-    texts = tuple((name, text) for name, text in one.texts.items() if name != "question")
+    texts = tuple((name.title(), text) for name, text in one.texts.items() if name != "question")
     return Example(one.case, one.version, "plain", one.marks, one.texts.get("question", ""), texts)
