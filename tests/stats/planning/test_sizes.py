@@ -33,7 +33,7 @@ def mcnemar_power(cases, fixed, broken):
 
 @pytest.mark.parametrize("cases", [60, 300, 870])
 def test_paired_power_is_mcnemars_over_every_table(cases):
-    assert exact_power(PAIRED, cases) == pytest.approx(mcnemar_power(cases, 0.065, 0.035), abs=2e-3)
+    assert exact_power(PAIRED, cases) == pytest.approx(mcnemar_power(cases, 0.065, 0.035), abs=1e-4)
 
 
 def test_unpaired_power_is_newcombes_over_every_table():
@@ -42,7 +42,9 @@ def test_unpaired_power_is_newcombes_over_every_table():
         for old, new in product(range(21), repeat=2)
         if confint_proportions_2indep(new, 20, old, 20, method="newcomb")[0] > 0
     )
-    assert exact_power(Design(old=0.4, gap=0.4, layout="unpaired"), 20) == pytest.approx(power)
+    assert exact_power(Design(old=0.4, gap=0.4, layout="unpaired"), 20) == pytest.approx(
+        power, abs=1e-4
+    )
 
 
 def test_the_formula_for_separate_sets_is_that_of_statsmodels():

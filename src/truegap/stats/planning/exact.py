@@ -10,13 +10,11 @@ from truegap.stats.means import fit_paired_gap, fit_unpaired_gap
 from truegap.stats.planning.design import Design
 from truegap.stats.sample import Sample
 
-_TAIL = 4.0
-# Beyond this many likely counts, neighbours are taken together.
-_MOST_COUNTS = 40
+_TAIL, _NEGLIGIBLE = 5.0, 1e-5
 
 
 def exact_power(design: Design, cases: int) -> float:
-    """The chance that the interval clears the design's null.
+    """The chance that the interval clears the design's null. Its cost grows with the counts.
 
     >>> round(exact_power(Design(old=0.82, gap=0.03, disagreement=0.1), 870), 2)
     0.81
@@ -37,11 +35,11 @@ def exact_power(design: Design, cases: int) -> float:
         towards = min(towards / (1 - against), 1.0) if against < 1 else 0.0
     mean, spread = cases * against, _TAIL * sqrt(cases * against * (1 - against)) + 2
     low, high = max(int(mean - spread), 0), min(int(mean + spread), cases)
-    half = (high - low) // (2 * _MOST_COUNTS)
     power, lead = 0.0, round(cases * design.null)
-    for start in range(low, high + 1, 2 * half + 1):
-        first = min(start + half, cases)
-        chance = _at_least(start, cases, against) - _at_least(first + half + 1, cases, against)
+    for first in range(low, high + 1):
+        chance = _at_least(first, cases, against) - _at_least(first + 1, cases, against)
+        if chance < _NEGLIGIBLE:
+            continue
         left = cases - first if design.paired else cases
         needed = _first(lambda second: clears(first, second), first + lead, left)  # noqa: B023
         power, lead = power + chance * _at_least(needed, left, towards), needed - first

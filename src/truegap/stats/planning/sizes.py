@@ -19,7 +19,7 @@ MOST_CASES = 10**10
 _POWER_SHORT, _POWER_OVER, _MARGIN_OFF = 0.01, 0.02, 0.02
 _SAFE_SIDE = 0.1
 # The variance of a count at which its steps no longer matter.
-_SMOOTH = 2000
+_SMOOTH = 80
 
 
 def formula_cases(design: Design) -> float:

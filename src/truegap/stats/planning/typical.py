@@ -139,7 +139,11 @@ def _estimate(design: Design, sides: list[Outcomes], cases: float, shift: float)
 
 def _sample(design: Design, side: Outcomes, cases: float) -> Sample:
     if not design.clustered:
-        return Sample(side.values, side.chances * cases)
+        counts = side.chances * cases
+        if design.pass_fail:
+            # These intervals take whole counts.
+            counts = np.diff(np.round(np.cumsum([0, *counts])))
+        return Sample(side.values, counts)
     clusters = max(round(cases / design.cluster_size), 2)
     wanted = side.moment(2) * design.effect / design.cluster_size * (1 - 1 / clusters)
     cuts = ndtri(np.cumsum([0, *side.chances]).clip(1e-15, 1 - 1e-15))

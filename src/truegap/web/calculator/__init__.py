@@ -25,7 +25,7 @@ _HERE = Path(__file__).parent
 _FILES = {"report.css": STYLESHEET} | {name: _HERE / name for name in ("page.css", "page.js")}
 _FLAGS = {flag(name): field for name, field in FIELDS.items()}
 # What a user typed is quoted in a message, and is matched here only to be left as it is.
-_FLAG = re.compile(r'"[^"]*"|--[a-z]+(?:-[a-z]+)*')
+_FLAG = re.compile(r'".*"|--[a-z]+(?:-[a-z]+)*')
 
 
 @dataclass(frozen=True)
