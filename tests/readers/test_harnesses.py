@@ -102,11 +102,15 @@ def test_a_promptfoo_grader_error_is_no_failure(write):
         promptfoo_row("b", False, error="429", failureReason=1, gradingResult=grading),
         promptfoo_row("c", False, error="timeout", gradingResult=None),
     ]
-    assert scores(write(lines(rows))) == {
-        case_from("a"): 0,
-        case_from("b"): None,
-        case_from("c"): None,
-    }
+    assert (
+        scores(write(lines(rows)))
+        == scores(write(json.dumps(rows)))
+        == {
+            case_from("a"): 0,
+            case_from("b"): None,
+            case_from("c"): None,
+        }
+    )
 
 
 def test_promptfoo_tests_with_one_description_stay_apart(write):

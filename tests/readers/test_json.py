@@ -81,6 +81,7 @@ def test_json_lines_are_read_however_they_were_saved(write, text, encoding):
         ('{"id": 1.1, "score": 1}\n{"id": 1.10, "score": 0}', {"1.1": 1, "1.10": 0}),
         ('{"a": {"score": 1, "steps": [{"id": 1}]}, "b": {"score": 0}}', {"a": 1, "b": 0}),
         ('{"model": "m", "scores": {"a": 1, "b": 0}}', {"a": 1, "b": 0}),
+        ('{"a": "pass", "b": "error", "c": {"score": 0}}', {"a": 1, "b": None, "c": 0}),
         ("[1, 0]", {"1": 1, "2": 0}),
     ],
 )
@@ -135,6 +136,7 @@ def test_several_lists_are_chosen_among_with_records(write):
         ),
         ('[{"a.b": 1, "a": {"b": 0}}]', 'two fields called "a.b"'),
         ('{"id": [1, 2], "score": [1]}', "differ in length"),
+        ('```json\n[{"id": 1, "score": 1}]\n```', "code fence"),
         ("[]", "no rows"),
     ],
 )

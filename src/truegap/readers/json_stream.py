@@ -74,12 +74,15 @@ class JsonStream:
             self._fill()
 
     def values(self) -> Iterator[Any]:
-        """Each value up to the end of the text, as in JSON Lines."""
+        """Each row of JSON Lines, or of the list that they were gathered into."""
+        if self.peek() == "[":
+            yield from (self.value() for _ in self.items())
+            self.finish()
         while self.peek():
             yield self.value()
 
     def batches(self) -> Iterator[list[Any]]:
-        """As `values`, but many lines to a call of the decoder, which is several times as fast."""
+        """The remaining values, many lines to a call of the decoder, which is much faster."""
         while self.peek():
             end = self._text.rfind("\n", self._at)
             lines = self._text[self._at : max(end, 0)].split("\n")

@@ -10,6 +10,7 @@ from truegap.readers.columns import encodable
 from truegap.readers.options import Ambiguous
 from truegap.readers.roles import find_roles, main_roles_named
 from truegap.render.blocks import Note
+from truegap.scores.values import UNSCORED, WORDS
 
 Path = tuple[str | int, ...]
 Rows = list[tuple[Path, Any]]
@@ -64,8 +65,8 @@ def find_records(document: Any, name: str, wanted: str | None = None) -> Found:
 
 
 def _lists(value: dict[str, Any], path: Path) -> Iterator[tuple[Path, list[Any]]]:
-    # An object with this many keys maps cases to records, and their lists are details.
-    if path and len(value) > 100:
+    # This many objects are a mapping from case to record, and their lists are details.
+    if len(value) > 20 and _all(dict, value.values()):
         return
     for key, item in value.items():
         if isinstance(item, list) and item and isinstance(item[0], dict):
@@ -127,15 +128,25 @@ def _unlisted(value: dict[str, Any], path: Path, name: str) -> Found:
     nested = {key: item for key, item in value.items() if isinstance(item, list | dict)}
     if len(nested) > 1 and (columns := _columns(nested, path, name)):
         return _with_header(columns, value)
-    words = any(isinstance(item, str) and item[:1].isalpha() for item in value.values())
     if len(nested) == 1 and len(path) < _DEPTH:
         [(key, inner)] = nested.items()
-        wraps = words or key.lower() in ("results", "scores", "cases", "data")
+        wraps = any(map(_is_label, value.values())) or key.lower() in (
+            "results",
+            "scores",
+            "cases",
+            "data",
+        )
         if wraps and isinstance(inner, dict):
             return _with_header(_unlisted(inner, (*path, key), name), value)
         if wraps and isinstance(inner, list):
             return _with_header(Found(inner, lambda row: (*path, key, row)), value)
     return _of_rows(_keyed(value, path))
+
+
+def _is_label(item: object) -> bool:
+    """Text such as a model's name, which cannot be the score of a case."""
+    word = item.strip().lower() if isinstance(item, str) else ""
+    return word[:1].isalpha() and word not in WORDS and word.partition(":")[0] not in UNSCORED
 
 
 def _all(kind: type, values: Iterable[Any]) -> bool:

@@ -21,6 +21,7 @@ _ZIP, _OLD_WORKBOOK = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _OTHER_PACKING = (b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"7z\xbc\xaf", b"BZh91AY")
 # A CSV can start with a bracket too: "[id],[score]", or a title such as "[draft] results".
 _JSON = re.compile(r'\s*(\{\s*(["\'}]|$)|\[\s*([][{"]|$|(-?[\d.]+|true|false|null|NaN)\s*[],]))')
+_PREFACED_JSON = re.compile(r'\s*((```|//|/\*|#).*\n\s*){1,20}(\[\s*)?\{\s*"')
 _XML = re.compile(r"\s*<([?!]|\w+[\s>])")
 
 
@@ -119,6 +120,8 @@ def _table(source: Source, options: ReadOptions) -> Table:
         from truegap.readers.records import json_table
 
         return json_table(source, options.get("records"))
+    if _PREFACED_JSON.match(_start(source)):
+        raise InputError(f"{name}, line 1: JSON cannot hold a comment or a code fence. Remove it.")
     if _XML.match(_start(source)):
         from truegap.readers.harnesses.junit import read
 

@@ -25,8 +25,7 @@ def read(source: Source) -> Table:
     # Each of a run's metric classes writes its own entry for an instance.
     answers: dict[tuple[Any, ...], dict[str, float]] = {}
     with log.reading(lambda: stream.where):
-        for _ in stream.items():
-            entry = stream.value()
+        for entry in stream.values():
             for stat in entry["stats"]:
                 name = stat["name"]
                 changed = name.get("perturbation") or entry.get("perturbation") or {}
@@ -34,7 +33,6 @@ def read(source: Source) -> Table:
                 means = answers.setdefault((*key, changed.get("name", "none")), {})
                 if "mean" in stat:
                     means[name["name"]] = stat["mean"]
-        stream.finish()
     spec = beside(source, "run_spec.json")
     with log.reading():
         for (case, trial, split, perturbation), means in answers.items():

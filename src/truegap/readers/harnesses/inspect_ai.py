@@ -126,7 +126,7 @@ def _column(score: dict[str, Any]) -> str:
 def _reported(score: dict[str, Any], headline: str | None, scored_errors: bool) -> Reported | None:
     metrics = score.get("metrics") or {}
     name = next((name for name in (headline, "accuracy", "mean") if name in metrics), None)
-    if name is None:
+    if name is None or not isinstance(metrics[name]["value"], int | float):
         return None
     if (reducer := score.get("reducer") or "mean") != "mean":
         why = f'it reduces the epochs of a case by "{reducer}", and truegap by their mean'
