@@ -129,6 +129,14 @@ def test_a_missing_verdict_is_left_out_and_named():
     assert "unscored" in codes(result)
 
 
+def test_a_version_does_not_win_on_the_cases_that_happened_to_be_judged():
+    verdicts = ["B"] * 40 + ["A"] * 10 + ["error"] * 60
+    result = side_by_side(verdicts, gate="not-worse")
+    assert (result.verdict, result.win_rate.estimate, result.passed) == ("not_proven", 0.8, False)
+    assert side_by_side(verdicts, missing="drop", gate="better").passed
+    assert side_by_side(verdicts, missing="fail").win_rate.estimate == pytest.approx(40 / 110)
+
+
 def test_clusters_widen_the_interval():
     frame = pl.DataFrame(
         {"winner": ["B"] * 70 + ["A"] * 30, "cluster": [n // 10 for n in range(100)]}

@@ -58,7 +58,9 @@ def compare_slices(study: Study, everything: Pairs) -> GapSlices:
 
     def worst_first(one: GapSlice) -> tuple[object, ...]:
         gain = direction * one.gap.estimate if one.gap else 0.0
-        return not one.fails_gate, one.verdict == "not_proven", one.too_small, gain, one.slice
+        # The extremes among small slices are noise, so those go by size.
+        order = -one.cases if one.too_small else gain
+        return not one.fails_gate, one.verdict == "not_proven", one.too_small, order, one.slice
 
     return GapSlices(
         by=slice_column(study),

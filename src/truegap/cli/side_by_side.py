@@ -27,6 +27,11 @@ if TYPE_CHECKING:
     help="Exit 1 unless: better, not-worse or within:2% (a win rate proven above 48%).",
 )
 @options.confidence
+@click.option(
+    "--missing",
+    type=click.Choice(["drop", "fail"], case_sensitive=False),
+    help="Leave out missing verdicts, or count them as losses. [default: check both]",
+)
 @options.cluster
 @click.option("--by", metavar="COLUMN", help="Also show each slice of this column.")
 @click.option("--weights", metavar="MIX|FILE", help="Reweight the slices of --by, as in compare.")

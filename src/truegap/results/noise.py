@@ -65,26 +65,16 @@ class Noise(Section):
             if one.cases
         ]
         table = tuple(short_table(("", *map(columns.__getitem__, shown)), rows, "versions"))
-        charts = tuple(
-            Bars(
-                f"Shares of the variance of one grading of {one.version}",
-                tuple(
-                    Bar(
-                        f"{one.version}: " * (len(rows) > 1) + columns[part],
-                        share.estimate,
-                        rough(share),
-                    )
-                    for part in shown
-                    if (share := getattr(one, part))
-                ),
-            )
+        bars = tuple(
+            Bar(f"{one.version}: " * (len(rows) > 1) + columns[part], share.estimate, rough(share))
             for one in self.versions
-            if one.cases
+            for part in shown
+            if (share := getattr(one, part))
         )
-        if len(charts) > 2:
+        if len(rows) > 2:
             yield from table
-        elif charts:
-            yield Detail(charts, instead=table)
+        elif rows:
+            yield Detail((Bars("Shares of the variance of one grading", bars),), instead=table)
         if text := " ".join([*self._changes(), *self._advice()]):
             yield Text(text)
 

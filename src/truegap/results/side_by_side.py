@@ -131,8 +131,8 @@ class SideBySide(Result):
 
     def _position(self, position: Position) -> Iterator[str]:
         place = "first" if position.first_wins.estimate > EVEN else "second"
-        yield f"The judge favours the {place} answer." if position.biased else "None is proven."
-        yield f"The first answer has a win rate of {score_text(position.first_wins, PERCENT)}."
+        finding = f"The judge favours the {place} answer" if position.biased else "None is proven"
+        yield f"{finding}: the first has a win rate of {score_text(position.first_wins, PERCENT)}."
         if position.changes:
             yield (
                 f"Of the {counted(position.both_orders, 'case')} judged in both orders, "

@@ -92,7 +92,8 @@ class GapSlices(_Slices):
         align = "l" + "r" * (len(columns) - 3)
         yield from short_table(columns, rows, "slices", align, MOST_IN_TERMINAL)
         unseen = any(one.too_small for one in self.slices[MOST_IN_TERMINAL:])
-        small = sum(one.too_small for one in self.slices) * unseen
+        mixed = unseen and not all(one.too_small for one in self.slices)
+        small = sum(one.too_small for one in self.slices) * mixed
         if text := " ".join([*self._summary(), *self.footnotes(len(self.slices), small)]):
             yield Text(text)
 
@@ -119,7 +120,9 @@ class GapSlices(_Slices):
             yield Intervals("The gap in each slice", rows, self.unit)
 
     def _summary(self) -> Iterator[str]:
-        if all(one.verdict == "not_proven" and not one.fails_gate for one in self.slices):
+        if all(one.too_small for one in self.slices):
+            yield "Every slice is too small to judge: slice by a column with fewer values."
+        elif all(one.verdict == "not_proven" and not one.fails_gate for one in self.slices):
             yield "No slice is proven better or worse."
 
     def objections(self) -> Iterator[str]:
