@@ -46,17 +46,24 @@ def test_a_table_of_labels_reads_the_same_however_it_was_saved(write, labels):
         (CLEAN + "c,v1,perhaps\n", 'line 5: the label "perhaps"'),
         (CLEAN + "007,v1,fail\n", "line 5: this answer has another label at .*line 2"),
         (CLEAN + ",v1,fail\n", "line 5: the case is empty"),
+        ("id,qid,version,label\n1,7,v1,pass\n", "more than one column could be the case"),
         ("case,label\n7,pass\n", "which version"),
         ("case,version,label\nx,v1,pass\n", "shares no case"),
         ("case,version,label\n7,old,pass\n", "Use the same names"),
         ("case,version,label\n7,v1,4\n", "not on the scale"),
         ("case,version,score,mine\n7,v1,0,1\n", "cannot tell which column"),
-        ("item,question,answer,label\nbcd-1,Why?,So.,pass\n", "blind sheet"),
+        ("item,question,answer,label\nbcdfghjkmnpq-1,Why?,So.,pass\n", "blind sheet"),
     ],
 )
 def test_a_table_that_could_be_misread_is_refused(write, text, cause):
     with pytest.raises(InputError, match=cause):
         labels_of(THREE, write(text, "labels.csv"))
+
+
+def test_a_case_of_two_columns_is_found_by_both():
+    table = pl.DataFrame({"suite": ["a", "b"], "n": [1, 1], "score": [1, 1]})
+    labels = [{"N": 1, "Suite": "b", "label": "fail"}]
+    assert labels_of(table, labels, case_column="suite,n") == [None, 0]
 
 
 def test_labels_for_unknown_cases_are_named(write):

@@ -34,7 +34,7 @@ from truegap.scores.values import to_numbers
 from truegap.scores.versions import choose, find_version
 from truegap.units import Amount, counted, parse_alpha
 
-_EXAMPLES = 20
+_EXAMPLES = 50
 
 
 @reproducible("audit.report")

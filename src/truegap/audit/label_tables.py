@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from truegap.audit.answers import answer_numbers, squeezed
+from truegap.audit.sheets import split_id
 from truegap.errors import InputError, listing, quoted
 from truegap.readers.objects import cells, is_path, object_table
 from truegap.readers.read import read_tables
@@ -80,31 +81,46 @@ def _table(source: object, noun: str) -> Table:
     return object_table(source, name)
 
 
+def _roles(table: Table, scores: Scores) -> dict[str, list[str]]:
+    """The column for each role; for the case, as many as the results needed."""
+    columns, roles = table.frame.columns, {}
+    for role, found in find_roles(columns, ()).items():
+        roles[role] = [name for name in found if key(name) == role] or found
+    roles |= {role: [name] for role, name in table.roles.items()}
+    for role in ("case", "version"):
+        # Columns that go by the results' own names fill the same role here.
+        named = scores.inputs[0].columns.get(role, role).split(", ")
+        if all(own := [match_name(name, columns) or "" for name in named]):
+            roles[role] = own
+        elif len(roles.get(role, ())) > 1:
+            raise InputError(
+                f"{table.name}: more than one column could be the {role}: {listing(roles[role])}. "
+                f'Rename the one that is to "{role}".'
+            )
+    if (item := match_name("item", columns)) and split_id(str(table.frame[item].first()))[0]:
+        raise InputError(
+            f"{table.name} is a blind sheet. Add it to its audit with truegap audit import, and "
+            "then name the audit file."
+        )
+    if "case" not in roles and "question" not in roles:
+        raise InputError(
+            f'{table.name} needs a column "case". Its columns are {listing(columns, 20)}.'
+        )
+    if rater := rater_column(columns):
+        roles["rater"] = [rater]
+    return {"case": roles.get("question", []), **roles}
+
+
 def _long(table: Table, scores: Scores, names: Sequence[str], noun: str) -> pl.DataFrame:
     """A row for each cell, under the names that the table of scores uses."""
-    columns = table.frame.columns
-    roles = {role: found[0] for role, found in find_roles(columns, ()).items()} | dict(table.roles)
-    for own, role in scores.names.items():
-        # A column that goes by the results' own name fills the same role here.
-        if role in ("case", "version") and (found := match_name(own, columns)):
-            roles[role] = found
-    if "case" not in roles or ("answer" in roles and key(roles["case"]) == "item"):
-        if "item" in map(key, columns):
-            raise InputError(
-                f"{table.name} is a blind sheet. Add it to its audit with truegap audit import, "
-                "and then name the audit file."
-            )
-        if "question" not in roles:
-            raise InputError(
-                f'{table.name} needs a column "case". Its columns are {listing(columns, 20)}.'
-            )
-        roles["case"] = roles["question"]
-    if rater := rater_column(columns):
-        roles["rater"] = rater
+    columns, roles = table.frame.columns, _roles(table, scores)
+
+    def text(role: str) -> pl.Expr:
+        parts = [table.frame[name].cast(pl.String).str.strip_chars() for name in roles[role]]
+        return pl.concat_str(parts if role == "case" else parts[:1], separator="/").alias(role)
+
     kept = [role for role in ("case", "version", "repeat", "answer", "rater") if role in roles]
-    frame = pl.DataFrame(
-        {role: table.frame[roles[role]].cast(pl.String).str.strip_chars() for role in kept}
-    ).with_row_index("_row")
+    frame = pl.select(map(text, kept)).with_row_index("_row")
     wide = [column for column in columns if match_name(column, scores.versions)]
     if "version" not in roles and wide:
         return pl.concat(
@@ -122,13 +138,13 @@ def _long(table: Table, scores: Scores, names: Sequence[str], noun: str) -> pl.D
     return frame.with_columns(cell=table.frame[_value_column(table, roles, names, noun)])
 
 
-def _value_column(table: Table, roles: dict[str, str], names: Sequence[str], noun: str) -> str:
+def _value_column(
+    table: Table, roles: dict[str, list[str]], names: Sequence[str], noun: str
+) -> str:
     columns = table.frame.columns
     tiers = [[column for column in columns if key(column) in tier.split()] for tier in names]
-    free = [column for column in columns if column not in roles.values()]
-    scored = (
-        [roles["score"]] if "score" in table.roles else find_roles(columns, ()).get("score", [])
-    )
+    free = [column for column in columns if not any(column in used for used in roles.values())]
+    scored = [*roles.get("score", ())]
     if noun == "label" and scored:
         # Beside a grader's score, a column of any other name could be the people's.
         scored += [name for name in free if not key(name).startswith(("comment", "note"))]

@@ -23,10 +23,10 @@ def sheet_id(item: str, rubric: int) -> str:
 
 def split_id(cell: str) -> tuple[str, int]:
     """
-    >>> split_id(" KFQX-2"), split_id("nonsense")
-    (('kfqx', 2), ('', 0))
+    >>> split_id(" KFQVKFQVKFQV-2"), split_id("nonsense")
+    (('kfqvkfqvkfqv', 2), ('', 0))
     """
-    found = re.fullmatch(r"([a-z]+)-([0-9]{1,6})", cell.strip().lower())
+    found = re.fullmatch(r"([a-z]{12})-([0-9]{1,6})", cell.strip().lower())
     return (found[1], int(found[2])) if found else ("", 0)
 
 

@@ -1,7 +1,7 @@
 """The result of `audit report`."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from truegap.render.blocks import (
     Block,
@@ -209,10 +209,8 @@ class AuditReport(Grader, Result):
         kinds = list(_KINDS)[:2] if self._binary else list(_KINDS)[2:]
         for kind, total in zip(kinds, self.example_totals, strict=True):
             if rows := tuple(_example(one) for one in self.examples if one.kind == kind):
-                title, marks, rest = _KINDS[kind], ("grader", "people"), rows[_IN_BRIEF:]
-                yield Examples(title, marks, rows[:_IN_BRIEF], total)
-                more = Examples(f"More {title.lower()}", marks, rest, total - _IN_BRIEF)
-                yield Detail((more,) if rest else ())
+                whole = Examples(_KINDS[kind], ("grader", "people"), rows, total)
+                yield Detail((whole,), instead=(replace(whole, rows=rows[:_IN_BRIEF]),))
 
 
 def _cell(found: Estimate | None, unit: Unit) -> str:
