@@ -1,5 +1,6 @@
 """`truegap plan`."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from truegap.results.base import Result
 
 
-def _option(name: str, metavar: str, text: str) -> Any:
+def _option(name: str, metavar: str, text: str) -> Callable[[options.Function], options.Function]:
     return click.option(name, metavar=metavar, help=text)
 
 

@@ -126,6 +126,8 @@ class Plan(Result):
         if self.basis.grader.errs:
             perfect = self._span("cases_needed_perfect_grader")
             reason += f" with this grader; {perfect} with a perfect one"
+        elif self.basis.sd is None:
+            reason += ", as the grader reports it" if self.evidence else " with a perfect grader"
         return Headline(decision, reason)
 
     def _span(self, name: str) -> str:
@@ -199,7 +201,7 @@ class Plan(Result):
     def _graders(self) -> Table:
         basis = self.basis
         perfect, own = (basis.old, basis.old + basis.gap), basis.observed_scores
-        columns = {"grader": ["perfect", "this one"]}
+        columns = {"grader": ["perfect", "yours"]}
         if self.design == "single" or (self.placed and not basis.paired):
             shown = 1 if self.design == "single" else 2
             columns["reports"] = [

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from math import ceil
 
+from truegap.render.axis import ticks
 from truegap.render.blocks import Lines, Mark, Series
 from truegap.stats.planning.design import PERFECT, Design
 from truegap.stats.planning.grader import Grader
@@ -51,7 +52,7 @@ def _by_error(design: Design, needed: int) -> Lines:
 
 def _by_cases(design: Design, needed: int, cases: int | None, unit: Unit) -> Lines:
     measure = power_with if design.margin is None else margin_with
-    top, step = max(2 * needed, cases or 0), design.cluster_size
+    top, step = ticks([0, max(1.6 * needed, cases or 0)], 6)[-1], design.cluster_size
     # Power climbs fastest at the start, so the points lie closer there; a margin has no start.
     shares = [(place / _CASE_STEPS) ** 1.5 for place in range(1, _CASE_STEPS + 1)]
     shares = [share for share in shares if design.margin is None or share * top > needed / 6]

@@ -113,12 +113,12 @@ def _with_grader(question: Question, given: Mapping[str, Any]) -> Question:
         )
     seen = question.reported_old
     if seen is not None and "labels" not in given:
-        for rate in (seen, seen + (question.reported_gap or 0)):
-            if not -1e-9 <= grader.true(rate) <= 1 + 1e-9:
-                name = "false_pass" if rate < grader.false_pass else "false_fail"
+        for shown in (seen, seen + (question.reported_gap or 0)):
+            if not -1e-9 <= grader.true(shown) <= 1 + 1e-9:
+                name = "false_pass" if shown < grader.false_pass else "false_fail"
                 raise InputError(
                     f"{flag(name)} is {quoted(given[name])}, but a grader that errs so often could "
-                    f"not have passed {PERCENT.score(rate)} of the answers in these results."
+                    f"not have passed {PERCENT.score(shown)} of the answers in these results."
                 )
     return question
 

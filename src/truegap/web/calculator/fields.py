@@ -35,7 +35,7 @@ GROUPS = (
             Field(
                 "unpaired",
                 "Design",
-                "The same cases for both versions is far cheaper.",
+                "Giving both the same cases takes far fewer.",
                 choices=(("", "Same cases"), ("yes", "Separate sets")),
             ),
             Field(
