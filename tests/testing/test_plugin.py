@@ -1,7 +1,6 @@
 """Each test runs pytest, as a user would, on a small eval in a scratch folder."""
 
 import csv
-import os
 import subprocess
 import sys
 
@@ -17,7 +16,7 @@ def test_answer(n, record_score):
         raise TimeoutError("secret-key")
     if n == int(os.environ.get("DIE_AT", -1)):
         os._exit(1)
-    record_score(n >= int(os.environ.get("WRONG", 0)), answer=f"answer {n}")
+    record_score(n >= int(os.environ.get("WRONG", 0)), id=n, question=f"-{n}?\\r\\n=")
 
 def test_something_else():
     pass
@@ -27,21 +26,19 @@ GATED = ("--truegap-baseline", "baseline.csv")
 
 
 @pytest.fixture
-def run(tmp_path, write):
+def run(tmp_path, write, monkeypatch, capsys):
     write(EVAL, "test_eval.py")
     write(BASELINE, "baseline.csv")
     write("", "pytest.ini")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
 
     def run(*flags, **variables):
-        variables = {name: str(value) for name, value in variables.items()}
-        done = subprocess.run(
-            [sys.executable, "-m", "pytest", "-q", "-p", "truegap", *flags],
-            cwd=tmp_path,
-            env={**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", **variables},
-            capture_output=True,
-            text=True,
-        )
-        return done.returncode, " ".join((done.stdout + done.stderr).split())
+        for name, value in variables.items():
+            monkeypatch.setenv(name, str(value))
+        code = pytest.main(["-q", "--import-mode=importlib", "-p", "truegap", *flags])
+        sys.modules.pop("test_eval", None)
+        return code, " ".join("".join(capsys.readouterr()).split())
 
     return run
 
@@ -57,9 +54,10 @@ def test_an_unused_plugin_loads_nothing_and_says_nothing(run, write):
         "    assert not {'numpy', 'polars', 'scipy', 'truegap.render'} & set(sys.modules)",
         "test_light.py",
     )
-    code, output = run()
-    assert code == 0
-    assert "truegap" not in output
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "truegap"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0
+    assert "truegap" not in done.stdout
 
 
 def test_a_proven_drop_fails_a_run_whose_tests_all_pass(run, tmp_path):
@@ -75,8 +73,9 @@ def test_a_proven_drop_fails_a_run_whose_tests_all_pass(run, tmp_path):
 
 
 def test_xdist_writes_the_same_table_as_one_process(run, tmp_path):
-    assert run(*GATED, "--truegap-save=one.csv", WRONG=1)[0] == 0
-    code, output = run("-p", "xdist", "-n2", *GATED, "--truegap-save=out/two.csv", WRONG=1)
+    assert run("--truegap-save=one.csv", WRONG=1)[0] == 0
+    flags = "--truegap-baseline=one.csv", "--truegap-save=out/two.csv"
+    code, output = run("-p", "xdist", "-n2", *flags, WRONG=1)
     assert code == 0
     assert output.count("GATE PASSED") == 1
     assert (tmp_path / "out/two.csv").read_text() == (tmp_path / "one.csv").read_text()

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
 
+import polars as pl
 import pytest
 
 import truegap
@@ -18,7 +19,7 @@ from truegap.results.base import Result
 from truegap.scores.table import Scores
 from truegap.settings import READING, settings_for
 from truegap.testing.rows import Row
-from truegap.testing.table import tidy_rows, to_csv
+from truegap.testing.table import named, tidy_table, to_csv
 from truegap.units import counted
 
 _OK, _FAILED = pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED
@@ -71,14 +72,14 @@ def conclude(
     if not recorded:
         reason = "No test that ran uses the record_score fixture."
         return [Headline("NO SCORES", reason, "bad")], _FAILED
-    rows = tidy_rows(recorded, orders.settings)
+    rows = tidy_table(recorded, orders.settings)
     blocks: list[Block] = []
     code = _OK
     try:
         if problem := _partial(orders, rows, whole):
             blocks, code = [Headline("PARTIAL RUN", problem, "bad")], _FAILED
         else:
-            result = _result(orders, rows)
+            result = _result(orders, named(rows, orders.settings))
             blocks, code = result.blocks(), _OK if result.passed else _FAILED
             if orders.html is not None:
                 result.save_html(orders.html, command=command)
@@ -97,13 +98,13 @@ def _failure(error: InputError) -> Headline:
     return Headline("ERROR", str(error).replace("\n", " "), "bad")
 
 
-def _result(orders: Orders, rows: list[Row]) -> Result:
+def _result(orders: Orders, rows: pl.DataFrame) -> Result:
     if orders.baseline is None:
         return truegap.score(rows, **settings_for("score", orders.root))
     return truegap.compare(orders.baseline, rows, **orders.settings)
 
 
-def _partial(orders: Orders, rows: list[Row], whole: bool) -> str | None:
+def _partial(orders: Orders, rows: pl.DataFrame, whole: bool) -> str | None:
     """Why this run cannot be judged."""
     if not whole:
         return "The run did not reach every test, so it was not judged."
@@ -119,7 +120,7 @@ def _partial(orders: Orders, rows: list[Row], whole: bool) -> str | None:
     return None
 
 
-def _save(orders: Orders, path: Path, rows: list[Row], whole: bool, passed: bool) -> Block:
+def _save(orders: Orders, path: Path, rows: pl.DataFrame, whole: bool, passed: bool) -> Block:
     """Text if the rows went where they were asked to; otherwise a headline that says why not."""
     reason = next(_reasons_to_keep(orders, path, rows, whole, passed), None)
     target = path if reason is None else path.with_suffix(f".rejected{path.suffix}")
@@ -134,7 +135,7 @@ def _save(orders: Orders, path: Path, rows: list[Row], whole: bool, passed: bool
 
 
 def _reasons_to_keep(
-    orders: Orders, path: Path, rows: list[Row], whole: bool, passed: bool
+    orders: Orders, path: Path, rows: pl.DataFrame, whole: bool, passed: bool
 ) -> Iterator[str]:
     """Any file of scores may be someone's baseline, so only as good a one takes its place."""
     if not whole:

@@ -15,7 +15,9 @@ def new_row(item: pytest.Item, score: object, columns: Mapping[str, object]) -> 
     for marker in reversed(list(item.iter_markers("truegap"))):
         known |= marker.kwargs
     known |= {name: value for name, value in columns.items() if value is not None}
-    return {**{name: str(value) for name, value in known.items()}, "score": _score(score)}
+    # A model's answer can hold half of an emoji, which UTF-8 cannot.
+    cells = {**known, "score": _score(score)}.items()
+    return {name: str(cell).encode(errors="backslashreplace").decode() for name, cell in cells}
 
 
 def _score(score: object) -> str:

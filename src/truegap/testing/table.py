@@ -1,46 +1,41 @@
 """Recorded rows as the tidy table."""
 
-import csv
-import io
-import re
-from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
+import polars as pl
+
+from truegap.analysis.describe.export import written_name
+from truegap.readers.formulas import inert
+from truegap.readers.roles import find_roles
 from truegap.testing.rows import Row
 
-# What a spreadsheet would run: anything but a number that starts with one of these signs.
-_FORMULA = re.compile(r"(?![-+][\d.]+(e[-+]?\d+)?\Z)\s*[-+=@]")
 
-
-def tidy_rows(recorded: list[Row], settings: Mapping[str, Any]) -> list[Row]:
-    """Rows with the same columns, under the names that the team's settings will look for."""
-    columns = dict.fromkeys(["case", "score", *(name for row in recorded for name in row)], "")
-    names = {"case": settings.get("case_column"), "score": settings.get("metric")}
-    names = {role: name for role, name in names.items() if name and name not in columns}
+def tidy_table(recorded: list[Row], settings: Mapping[str, Any]) -> pl.DataFrame:
+    """One table, whose columns have the names that the team's settings will look for."""
+    columns = list(dict.fromkeys(["case", "score", *(name for row in recorded for name in row)]))
+    cells = {name: [row.get(name) or None for row in recorded] for name in columns}
+    table = pl.DataFrame(cells, schema=dict.fromkeys(columns, pl.String))
+    roles = find_roles(columns, ())
+    if table["case"].is_duplicated().any() and not {"repeat", "judge_run"} & set(roles):
+        table = table.with_columns(repeat=pl.int_range(1, pl.len() + 1).over("case"))
     if (version := settings.get("version_column")) and version not in columns:
-        columns[version] = "pytest"
-    repeated = len({row["case"] for row in recorded}) < len(recorded)
-    seen: Counter[str] = Counter()
-    rows = []
-    for row in recorded:
-        seen[row["case"]] += 1
-        cells = columns | row
-        if repeated and "judge_run" not in columns:
-            cells["repeat"] = cells.get("repeat") or str(seen[row["case"]])
-        rows.append({names.get(name) or name: _as_text(cell) for name, cell in cells.items()})
-    return rows
+        table = table.with_columns(pl.lit("pytest").alias(version))
+    for role, wanted in (("case", settings.get("case_column")), ("score", settings.get("metric"))):
+        if wanted is None:
+            # A column such as `id` or `correct` would leave a reader unsure which is meant.
+            table = table.rename({name: written_name(name) for name in roles[role] if name != role})
+        elif wanted not in columns:
+            table = table.rename({role: wanted})
+    return table
 
 
-def to_csv(rows: list[Row]) -> str:
-    text = io.StringIO()
-    writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
-    writer.writeheader()
-    writer.writerows(rows)
-    return text.getvalue()
+def named(table: pl.DataFrame, settings: Mapping[str, Any]) -> pl.DataFrame:
+    """The table with a name for its version. In a file it goes by the file's name."""
+    if "version_column" in settings or "version" in find_roles(table.columns, ()):
+        return table
+    return table.with_columns(version=pl.lit("this run"))
 
 
-def _as_text(cell: str) -> str:
-    # A model's answer can hold half of an emoji, which UTF-8 cannot.
-    cell = re.sub(r"\r\n?", "\n", cell.encode(errors="backslashreplace").decode())
-    return "'" * bool(_FORMULA.match(cell)) + cell
+def to_csv(table: pl.DataFrame) -> str:
+    return inert(table).write_csv()
