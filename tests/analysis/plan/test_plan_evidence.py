@@ -142,6 +142,7 @@ def test_no_number_of_cases_fixes_a_biased_grader(write):
     results = write(labelled(false_pass=(0.1, 0.4)).write_csv())
     found = plan(from_=results, labels="human", case_price=0.01, label_price=1, cases=10**6)
     assert (found.biased, found.cases_needed, found.power) == (True, None, None)
+    assert found.cases_needed_perfect_grader == 870
     assert "No number of cases fixes this" in repr(found)
     assert f"truegap compare {results} --old old --new new --labels human" in repr(found)
     assert [way.way for way in (found.mix.cheapest, *found.mix.others)] == [

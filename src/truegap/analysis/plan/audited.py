@@ -3,9 +3,13 @@
 import shlex
 from dataclasses import replace
 
+import numpy as np
+import polars as pl
+
 from truegap.analysis.plan.question import Question
 from truegap.audit.audited import labelled_scores
 from truegap.audit.card import report_on
+from truegap.audit.evidence import Evidence, gather
 from truegap.audit.labels import read_labels
 from truegap.audit.store import is_audit, opened
 from truegap.errors import InputError, quoted
@@ -16,6 +20,7 @@ from truegap.scores.table import Scores
 from truegap.stats.planning.grader import Grader
 from truegap.units import PERCENT, counted
 
+_FEWEST_PAIRS = 30
 _MEASURES = {
     "false_fail": "fails {} of right answers",
     "false_pass": "passes {} of wrong answers",
@@ -67,7 +72,28 @@ def with_audit(question: Question, labels: object, scores: Scores | None) -> Que
         notes=tuple(dict.fromkeys((*question.notes, *card.notes))),
         inputs=question.inputs or scores.inputs,
     )
+    if card.biased and len(names) == 2:
+        question = _with_peoples_disagreement(question, gather(scores, found, names))
     return _with_favour(question, card)
+
+
+def _with_peoples_disagreement(question: Question, evidence: Evidence) -> Question:
+    """A biased grader's disagreement cannot be traced back to the true one; labels show that."""
+    label = pl.col("label")
+    cases = (
+        evidence.seen.with_columns(weight=evidence.weighting.weights)
+        .drop_nulls("label")
+        .unique(["case", "version"], keep="first")
+        .group_by("case")
+        .agg(pl.len(), pl.col("weight").mean(), differ=label.min() < label.max())
+        .filter(len=2)
+    )
+    if cases.height < _FEWEST_PAIRS:
+        return question
+    drawn = evidence.answers["case"].n_unique()
+    share = float(np.average(cases["differ"], weights=cases["weight"]))
+    share *= drawn / (drawn + sum(evidence.identical))
+    return question.changed(measured=None).told("disagreement", share)
 
 
 def _with_favour(question: Question, card: AuditReport) -> Question:
