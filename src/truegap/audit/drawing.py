@@ -103,6 +103,9 @@ def draw(
     text = default_rubric(settings) if rubric is None else read_rubric(rubric)
     count = DEFAULT_CASES if cases is None else parse_count(cases, "--cases")
     target = None if width is None else scores.scale.gap(width, "--width")
+    if target is not None:
+        # Near enough to tell how many slices can have strata; the exact count follows from those.
+        count = round((2 * scores.scale.span / target) ** 2)
     if cases is None and settings.budget:
         count = min(count, settings.budget)
     pool = build_pool(scores, settings, max(count // _CASES_PER_SLICE, 2))
