@@ -163,9 +163,13 @@ def outcome(plan, scores):
     return found.passed if "within" in given else found.verdict == "better"
 
 
+def corrected(plan):
+    return next(way for way in (plan.mix.cheapest, *plan.mix.others) if way.way == "corrected")
+
+
 def corrected_outcome(plan, rng):
     """Labels on the cases that an audit would draw, and the comparison that they correct."""
-    mix = next(way for way in (plan.mix.cheapest, *plan.mix.others) if way.way == "corrected")
+    mix = corrected(plan)
     right = truths(plan, mix.cases, rng)
     scores = graded(plan, right, rng)
     strata = 3 - 2 * scores[0, :, 0] - scores[1, :, 0]
@@ -219,7 +223,8 @@ def main():
         for setting in SETTINGS[group]:
             plan, mean = simulate(setting, asked.runs)
             flags = " ".join(f"{name}={value}" for name, value in setting.items())
-            print(f"{group:9}{plan.cases_needed:6,} {mean:7.1%}  {flags}", flush=True)
+            cases = corrected(plan).cases if plan.mix else plan.cases_needed
+            print(f"{group:9}{cases:6,} {mean:7.1%}  {flags}", flush=True)
 
 
 if __name__ == "__main__":

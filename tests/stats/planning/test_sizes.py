@@ -16,6 +16,7 @@ from truegap.stats.planning.correlation import correlation_within
 from truegap.stats.planning.design import Design
 from truegap.stats.planning.exact import exact_power
 from truegap.stats.planning.grader import VERDICTS, Grader
+from truegap.stats.planning.labelling import corrected_power
 from truegap.stats.planning.sizes import cases_needed, detectable, formula_cases, power_with
 from truegap.stats.sample import Sample
 
@@ -98,6 +99,14 @@ def test_the_true_disagreement_can_be_had_back(false_fail, false_pass, shared, t
     grader = Grader(false_fail, false_pass, shared)
     reported = grader.disagreement(0.82, 0.03, true)
     assert grader.true_disagreement(0.82, 0.03, reported) == pytest.approx(true)
+
+
+def test_what_an_audit_saw_outweighs_the_graders_rates_in_a_corrected_comparison():
+    flawless = {(truth, truth): 1e9 for truth in VERDICTS}
+    erring = replace(PAIRED, grader=Grader(0.1, 0.1))
+    perfect = corrected_power(PAIRED, {}, 1500, 400)
+    assert corrected_power(erring, flawless, 1500, 400) == pytest.approx(perfect, abs=0.01)
+    assert corrected_power(erring, {}, 1500, 400) < perfect - 0.1
 
 
 def test_the_correlation_within_clusters_follows_from_the_f_ratio():

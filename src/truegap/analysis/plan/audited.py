@@ -3,7 +3,6 @@
 import shlex
 from dataclasses import replace
 
-import numpy as np
 import polars as pl
 
 from truegap.analysis.plan.question import Question
@@ -72,28 +71,33 @@ def with_audit(question: Question, labels: object, scores: Scores | None) -> Que
         notes=tuple(dict.fromkeys((*question.notes, *card.notes))),
         inputs=question.inputs or scores.inputs,
     )
-    if card.biased and len(names) == 2:
-        question = _with_peoples_disagreement(question, gather(scores, found, names))
+    if len(names) == 2:
+        question = _with_pairs(question, gather(scores, found, names))
     return _with_favour(question, card)
 
 
-def _with_peoples_disagreement(question: Question, evidence: Evidence) -> Question:
-    """A biased grader's disagreement cannot be traced back to the true one; labels show that."""
-    label = pl.col("label")
-    cases = (
-        evidence.seen.with_columns(weight=evidence.weighting.weights)
-        .drop_nulls("label")
-        .unique(["case", "version"], keep="first")
-        .group_by("case")
-        .agg(pl.len(), pl.col("weight").mean(), differ=label.min() < label.max())
-        .filter(len=2)
+def _with_pairs(question: Question, evidence: Evidence) -> Question:
+    """What the cases that are labelled on both versions show beyond three pooled rates."""
+    answers = evidence.seen.with_columns(weight=evidence.weighting.weights).drop_nulls("label")
+    old, new = (
+        answers.filter(version=name).unique("case", keep="first") for name in evidence.versions
     )
-    if cases.height < _FEWEST_PAIRS:
+    pairs = old.join(new, "case", suffix="_new")
+    if pairs.height < _FEWEST_PAIRS:
         return question
+    marks = (
+        pl.col(name).round().cast(int) for name in ("label", "label_new", "score", "score_new")
+    )
+    table = pairs.group_by(marks).agg(pl.col("weight").sum() * pairs.height / pairs["weight"].sum())
+    confusion = {((a, b), (c, d)): count for a, b, c, d, count in table.rows()}
+    question = replace(question, confusion=confusion)
+    if not question.biased:
+        return question
+    # A biased grader's disagreement cannot be traced back to the true one.
+    differing = sum(count for ((a, b), _), count in confusion.items() if a != b) / pairs.height
     drawn = evidence.answers["case"].n_unique()
-    share = float(np.average(cases["differ"], weights=cases["weight"]))
-    share *= drawn / (drawn + sum(evidence.identical))
-    return question.changed(measured=None).told("disagreement", share)
+    differing *= drawn / (drawn + sum(evidence.identical))
+    return question.changed(measured=None).told("disagreement", differing)
 
 
 def _with_favour(question: Question, card: AuditReport) -> Question:

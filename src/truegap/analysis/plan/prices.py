@@ -31,7 +31,7 @@ def cheapest_mix(question: Question, design: Design, given: PlanOptions) -> Mix 
     everything = cases_needed(design.graded_by(PERFECT))
     ways = {
         "grader_alone": (None if question.biased else cases_needed(design), 0),
-        "corrected": cheapest_correction(design, case, 2 * label) or (None, 0),
+        "corrected": cheapest_correction(design, question.confusion, case, 2 * label) or (None, 0),
         "all_labelled": (everything, everything or 0),
     }
     purchases = (

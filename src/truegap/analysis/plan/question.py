@@ -10,6 +10,7 @@ from truegap.results.base import Input
 from truegap.scores.scale import Scale
 from truegap.stats.estimate import Estimate, Limits
 from truegap.stats.planning.design import Design
+from truegap.stats.planning.grader import Confusion
 from truegap.units import Amount
 
 PASS_FAIL = Scale(0.0, 1.0, pass_fail=True)
@@ -75,6 +76,7 @@ class Question:
     from_results: bool = False
     earlier_gap: Estimate | None = None
     biased: bool | None = None
+    confusion: Confusion = field(default_factory=dict)
     # The command for the corrected comparison, where there is an audit.
     correction: str = ""
     # Sentences that say what was read from evidence.

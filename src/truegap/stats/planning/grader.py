@@ -1,10 +1,13 @@
 """What a grader that errs makes of true rates, gaps and disagreements."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import product
 
 # Pass (1) or fail (0), for the old version and for the new.
 Verdicts = tuple[int, int]
+# How many labelled cases had each truth and each pair of the grader's verdicts.
+Confusion = Mapping[tuple[Verdicts, Verdicts], float]
 VERDICTS: tuple[Verdicts, ...] = ((1, 1), (1, 0), (0, 1), (0, 0))
 
 
