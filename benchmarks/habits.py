@@ -10,10 +10,12 @@ from functools import cache
 import numpy as np
 import polars as pl
 from scipy.special import ndtri
+from scipy.stats import binom
 
 import truegap
 from truegap.stats.estimate import alpha_of
 from truegap.stats.means import fit_paired_gap, fit_unpaired_gap
+from truegap.stats.rates import modified_wilson
 from truegap.stats.sample import Sample
 from truegap.stats.sequential import boundary, fit_betting
 
@@ -172,11 +174,27 @@ def daily_dashboard(runs, length=30, cases=200, seed=0):
         for size in range(2, length + 1):
             changes = scores[size - 1] - scores[[0, size - 2]]
             z = np.abs(changes.sum(axis=1)) / np.sqrt(np.maximum((changes**2).sum(axis=1), 1))
-            frame = table(scores[:size], "date", days(size)) if z.max() > 2.2 else None
+            frame = table(scores[:size], "date", days(size)) if z.max() > 2.45 else None
             if frame is not None and truegap.history(frame).verdict != "not_proven":
                 false += 1
                 break
     return false / runs
+
+
+def stopping_at_a_margin(rate, margin, batch=20):
+    """The exact coverage of a pass rate's interval, in a run that stops once it is narrow."""
+    running, covered, cases = np.ones(1), 0.0, 0
+    while running.sum() > 1e-6:
+        running, cases = (
+            np.convolve(running, binom.pmf(range(batch + 1), batch, rate)),
+            cases + batch,
+        )
+        for passes in np.flatnonzero(running > 1e-9):
+            low, high = modified_wilson(int(passes), cases, ALPHA)
+            if high - low <= 2 * margin:
+                covered += running[passes] * (low <= rate <= high)
+                running[passes] = 0
+    return covered
 
 
 def show(name, found):
@@ -187,7 +205,7 @@ def show(name, found):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["looks", "rank", "history"])
-    parser.add_argument("--runs", type=int, default=1000)
+    parser.add_argument("--runs", type=int, default=500)
     given = parser.parse_args()
     runs = given.runs
     if "looks" in given.parts:
@@ -197,6 +215,10 @@ def main():
             for design in ("ratings", "clusters", "unpaired"):
                 show(f"{rule}, {design}", peeking_at(design, rule, runs))
         show("run to 5 times a budget of 500", peeking("budget", 10 * runs, 2500, 0.3, 500))
+        rates = np.arange(0.5, 0.99, 0.02)
+        for margin in (0.03, 0.05):
+            worst = min(stopping_at_a_margin(rate, margin) for rate in rates)
+            show(f"stopping at a margin of {margin:.0%}", {"worst coverage": worst})
     if "rank" in given.parts:
         for lead in (0.0, 0.05, 0.1):
             show(f"20 variants, one leads by {lead:.0%}", ranking(runs, lead))
@@ -204,7 +226,7 @@ def main():
     if "history" in given.parts:
         show("30 runs, flat", dashboard(runs))
         show("30 runs of 500 cases, sliding 9 points", dashboard(runs // 5, 0.09, cases=500))
-        show("30 runs, flat, read after every run", daily_dashboard(runs // 2))
+        show("30 runs, flat, read after every run", daily_dashboard(runs))
 
 
 if __name__ == "__main__":

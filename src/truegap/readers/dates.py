@@ -17,6 +17,7 @@ _CLOCK = re.compile(
     r"\s*(?:z|utc|gmt)?\s*(?:([-+])(\d\d):?(\d\d)?)?"
 )
 _YEAR = r"(?:19|20)\d\d"
+_ISO = re.compile(rf"{_YEAR}-?\d\d-?\d\d($|[t ]\d\d)|20\d{{10}}(\d\d)?$")
 _MONTH = "(?:" + "|".join(f"{name[:3]}(?:{name[3:]})?" for name in _MONTHS) + "|sept)"
 _IN_NAME = re.compile(
     rf"(?<!\d)(?P<day>{_YEAR}([-_./]?)\d\d\2\d\d|{_YEAR}([-_.])\d\d?\3\d\d?"
@@ -31,7 +32,7 @@ _IN_NAME = re.compile(
 _SERIAL_ZERO = datetime(1899, 12, 30)
 
 
-@dataclass(frozen=True, order=True)
+@dataclass(frozen=True, order=True, slots=True)
 class Moment:
     """`seconds` puts moments in order, with UTC where no zone is given. `day` is as written."""
 
@@ -53,6 +54,13 @@ def parse_dates(
     >>> [str(one) for one in parse_dates(["03/04/2026", "13/04/2026", "May 2nd, 2026"], str)]
     ['2026-04-03', '2026-04-13', '2026-05-02']
     """
+    sure = [_machine_made(spelling) for spelling in spellings]
+    typed = [spelling for spelling, moment in zip(spellings, sure, strict=True) if moment is None]
+    rest = iter(_settled(typed, where, order))
+    return [moment or next(rest) for moment in sure]
+
+
+def _settled(spellings: list[str], where: Callable[[str], str], order: str | None) -> list[Moment]:
     readings = [_readings(spelling, order) for spelling in spellings]
     left, settler = list(ORDERS), ""
     for spelling, found in zip(spellings, readings, strict=True):
@@ -97,8 +105,6 @@ def _readings(spelling: str, order: str | None) -> dict[str, Moment]:
     """The moment that a spelling means in each order of day, month and year that it could be in."""
     text = spelling.strip().lower()
     try:
-        if (sure := _machine_made(text)) is not None:
-            return dict.fromkeys(ORDERS, sure)
         clock = _CLOCK.search(text)
         rest = text.replace(clock[0], " ") if clock else text
         days = _days(_WEEKDAY.sub(" ", rest), order)
@@ -107,19 +113,19 @@ def _readings(spelling: str, order: str | None) -> dict[str, Moment]:
         return {}
 
 
-def _machine_made(text: str) -> Moment | None:
+def _machine_made(spelling: str) -> Moment | None:
     """ISO 8601, Unix time in seconds or finer, or a spreadsheet's count of days."""
-    if re.fullmatch(rf"{_YEAR}\d{{8}}(\d\d)?", text) and text[:2] == "20":
-        text = f"{text[:8]}t{text[8:]}"
-    if re.fullmatch(r"1\d{9}(\d{3}){0,3}(\.\d*)?", text):
+    text = spelling.strip().lower()
+    if _ISO.match(text):
+        joined = len(text) > 8 and text.isdigit()
+        try:
+            instant = datetime.fromisoformat(f"{text[:8]}T{text[8:]}" if joined else text.upper())
+        except ValueError:
+            return None
+    elif re.fullmatch(r"1\d{9}(\d{3}){0,3}(\.\d*)?", text):
         instant = datetime.fromtimestamp(float(text) / 10 ** (len(text.split(".")[0]) - 10), UTC)
     elif re.fullmatch(r"[3-6]\d{4}(\.\d*)?", text):
         instant = _SERIAL_ZERO + timedelta(seconds=round(float(text) * 86400))
-    elif re.match(rf"{_YEAR}-?\d\d-?\d\d($|[t ]\d\d)", text):
-        try:
-            instant = datetime.fromisoformat(text.upper())
-        except ValueError:
-            return None
     else:
         return None
     return _moment(instant.date(), instant.timetz())
@@ -165,4 +171,5 @@ def _moment(day: date, clock: time | None) -> Moment:
     """Midnight counts as no time at all, since that is how programs store a bare date."""
     clock = clock or time()
     seconds = datetime.combine(day, clock, clock.tzinfo or UTC).timestamp()
-    return Moment(seconds, day, "" if clock.replace(tzinfo=None) == time() else f"{clock:%H:%M:%S}")
+    shown = clock.isoformat()[:8]
+    return Moment(seconds, day, "" if shown == "00:00:00" else shown)

@@ -29,7 +29,7 @@ from truegap.stats.power import detectable_from
 
 # A history is read again after every run, and each reading is another chance of a false alarm.
 # This keeps the chance of any, over a month of daily readings, within that of one comparison.
-_REREADING = 3
+_REREADING = 4
 
 
 @reproducible("history")
@@ -81,6 +81,8 @@ def over_time(
     wanted = dict.fromkeys([*pairwise(names), *since])
     family = {ends: pairs for ends in wanted if (pairs := line_up(study, *ends))}
     if not family:
+        # Raises the truer error if all the cases are in one cluster.
+        study.sample(study.counted_cases(study.cases[baseline]))
         raise InputError(
             "No run shares its cases with the one before. If they are the same cases, give them "
             "the same ids. If each run really has its own, add --unpaired."
@@ -93,7 +95,7 @@ def over_time(
     }
     points = [
         _point(study, before, name, moments[name], steps, baseline)
-        for before, name in pairwise([None, *names])
+        for before, name in zip([None, *names[:-1]], names, strict=True)
     ]
     latest = points[-1].step or points[-1].since_baseline or next(reversed(steps.values()))
     scale = study.scores.scale
