@@ -1,5 +1,7 @@
 """The same table gives the same result from a file, a data frame and an engine."""
 
+import os
+
 import duckdb
 import numpy as np
 import pandas as pd
@@ -51,6 +53,8 @@ def spark(needs):
     needs(find_spec("pyspark"), "needs pyspark (the harnesses group) and Java")
     from pyspark.sql import SparkSession
 
+    # Spark would otherwise look up this machine's name.
+    os.environ.update(SPARK_LOCAL_IP="127.0.0.1", SPARK_LOCAL_HOSTNAME="localhost")
     session = (
         SparkSession.builder.master("local[1]")
         .config("spark.driver.host", "127.0.0.1")

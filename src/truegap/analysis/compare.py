@@ -133,7 +133,7 @@ def comparison(
         effective_cases=effective,
         tried=study.options.tried,
         metric=metric_of(study),
-        gate=rule and check(rule, study, everything, found, objections),
+        gate=check(rule, study, everything, found, objections) if rule else None,
         changed_cases=listed if show_cases else None,
         pass_fail=pairs.pass_fail,
         listed=listed,

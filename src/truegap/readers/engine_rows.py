@@ -42,7 +42,7 @@ def fetch(query: Query, most: int | None = None) -> pl.DataFrame:
 
 
 def engine_rows(source: Any, name: str, options: ReadOptions, wanted: Wanted, alone: bool) -> Rows:
-    query = nw.from_native(source).lazy()
+    query: Query = nw.from_native(source).lazy()
     fields = dict(_fields(query.collect_schema()))
     header = Table(pl.DataFrame(schema=list(fields)), name, "lazy frame")
     layout = find_layout(header, options, wanted, alone)

@@ -31,44 +31,55 @@ class Layout:
 
 def find_layout(table: Table, options: ReadOptions, wanted: Wanted, alone: bool) -> Layout:
     """`alone` says that the table is the only source, and so may hold a column per version."""
-    columns, source = table.frame.columns, table.name
-    roles = dict(table.roles)
-    for role, name in (
-        ("version", options.get("version_column")),
-        ("score", options.get("metric")),
-    ):
-        if name is not None:
-            roles = {other: column for other, column in roles.items() if column != name}
-            roles[role] = named_column(name, columns, FLAGS[role], source)
-    case = (roles.pop("case"),) if "case" in roles else ()
-    if (name := options.get("case_column")) is not None:
-        parts = [name] if match_name(name, columns) else name.split(",")
-        case = tuple(named_column(part, columns, FLAGS["case"], source) for part in parts)
-    if len({*case, *roles.values()}) < len(case) + len(roles) and not table.roles:
-        raise InputError(f"{source}: the case, the version and the score need a column each.")
-
-    named = [found for name in wanted.versions if (found := match_name(name, columns))]
-    others = [found for name in wanted.columns if (found := match_name(name, columns))]
-    wide = tuple(dict.fromkeys(named)) if alone and not {"version", "score"} & set(roles) else ()
-    found = {} if table.roles else find_roles(columns, [*case, *roles.values()])
-    if "version" in found and not set(found["version"]) <= set(wide):
-        wide = ()
-    for role, candidates in found.items():
+    columns = table.frame.columns
+    case, roles = _named(table, options)
+    versions, others = (
+        list(dict.fromkeys(filter(None, (match_name(name, columns) for name in names))))
+        for names in (wanted.versions, wanted.columns)
+    )
+    fitting = {} if table.roles else find_roles(columns, [*case, *roles.values()])
+    long = {"version", "score"} & set(roles) or set(fitting.get("version", ())) - set(versions)
+    wide = tuple(versions) if alone and not long and len(versions) > 1 else ()
+    for role, candidates in fitting.items():
         candidates = [column for column in candidates if column not in wide]
         if role in FLAGS:
             # `--by model` makes that column a slice, unless it is the only one that fits.
             spare = [column for column in candidates if column not in others]
             candidates = spare or (candidates if role != "score" else [])
-        filled = role in roles or (role == "case" and case) or (role == "score" and len(wide) > 1)
-        if candidates and not filled and (column := settle(role, candidates, source)):
+        filled = role in roles or (role == "case" and case) or (role == "score" and wide)
+        if candidates and not filled and (column := settle(role, candidates, table.name)):
             roles[role] = column
-    case = case or tuple(roles.pop(role) for role in ("case",) if role in roles)
+    if "case" in roles:
+        case = (roles.pop("case"),)
     if not case and "question" in roles:
         case = (roles["question"],)
-    if len(wide) > 1 or "score" in roles:
-        return Layout(case, roles, wide if "score" not in roles else ())
-    used = {*case, *roles.values(), *others}
-    return _unnamed_score(table, Layout(case, roles), used, alone)
+    layout = Layout(case, roles, wide)
+    if wide or "score" in roles:
+        return layout
+    return _unnamed_score(table, layout, {*case, *roles.values(), *others}, alone)
+
+
+def _named(table: Table, options: ReadOptions) -> tuple[tuple[str, ...], dict[str, str]]:
+    """The case's columns and the other roles, as far as the format or the user has named them."""
+    columns, source, roles = table.frame.columns, table.name, dict(table.roles)
+    case: tuple[str, ...] = (roles.pop("case"),) if "case" in roles else ()
+    if (typed := options.get("case_column")) is not None:
+        parts = [typed] if match_name(typed, columns) else typed.split(",")
+        case = tuple(named_column(part, columns, FLAGS["case"], source) for part in parts)
+    for role, name in {
+        "version": options.get("version_column"),
+        "score": options.get("metric"),
+    }.items():
+        if name is not None:
+            column = named_column(name, columns, FLAGS[role], source)
+            roles = {
+                other: taken for other, taken in roles.items() if taken != column or other in FLAGS
+            }
+            roles[role] = column
+    main = [*case, *(roles[role] for role in FLAGS if role in roles)]
+    if len(set(main)) < len(main):
+        raise InputError(f"{source}: the case, the version and the score need a column each.")
+    return case, roles
 
 
 def _unnamed_score(table: Table, layout: Layout, used: set[str], alone: bool) -> Layout:

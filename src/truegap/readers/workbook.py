@@ -27,10 +27,11 @@ def workbook_table(data: bytes, name: str, stem: str, sheet: str | None = None) 
             if (found := match_name(sheet, titles)) is None:
                 raise InputError(f"{name} has no sheet {quoted(sheet)}, only {listing(titles)}.")
             titles = [found]
+        read = (book.get_sheet_by_name(title, load_merged_cells=False) for title in titles)
         sheets = {
-            title: [list(map(_text, row)) for row in rows]
-            for title in titles
-            if (rows := book.get_sheet_by_name(title, load_merged_cells=False).to_python(False))
+            one.name: [list(map(_text, row)) for row in one.to_python(skip_empty_area=False)]
+            for one in read
+            if one.height
         }
     except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(f"{name} is a damaged workbook ({error}). Save it again.") from None

@@ -75,7 +75,8 @@ class Scores:
 
     def where(self, row: int) -> str:
         """The file and line of a row of `frame`."""
-        return self.origins[self.frame["_origin"][row]].locate(self.frame["_row"][row])
+        origin: Origin = self.origins[self.frame["_origin"][row]]
+        return origin.locate(self.frame["_row"][row])
 
     def find(self, name: str) -> str | None:
         """The frame's column for a name that the user typed, in any letter case."""
