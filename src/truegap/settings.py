@@ -1,5 +1,6 @@
 """A team's standing choices, from `[tool.truegap]` in the nearest pyproject.toml."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -70,5 +71,5 @@ def _checked(key: str, value: object, where: str, folder: Path) -> object:
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         raise InputError(f"{where} must be text or a number, as its flag would be.")
     if key == "weights" and "=" not in str(value) and value != "equal":
-        return str(folder / str(value))
+        return os.path.relpath(folder / str(value))
     return str(value)

@@ -195,3 +195,12 @@ def test_the_old_version_is_inferred_only_where_names_leave_no_doubt(write, name
             compare(path)
     else:
         assert compare(path).old.version == old
+
+
+@pytest.mark.parametrize(
+    ("header", "guard", "metric"),
+    [("score,safety", "score:-5%", "score"), ("passed,accuracy", "accuracy:-5%", "passed")],
+)
+def test_a_guard_changes_which_metric_decides_only_between_equals(write, header, guard, metric):
+    path = write(f"case,version,{header}\na,v1,1,0\nb,v1,0,0\na,v2,0,1\nb,v2,0,1\n")
+    assert compare(path, guard=guard).metric.name == metric

@@ -44,8 +44,7 @@ def find_layout(table: Table, options: ReadOptions, wanted: Wanted, alone: bool)
         candidates = [column for column in candidates if column not in wide]
         if role in FLAGS:
             # `--by model` makes that column a slice, unless it is the only one that fits.
-            spare = [column for column in candidates if column not in others]
-            candidates = spare or (candidates if role != "score" else [])
+            candidates = [column for column in candidates if column not in others] or candidates
         filled = role in roles or (role == "case" and case) or (role == "score" and wide)
         if candidates and not filled and (column := settle(role, candidates, table.name)):
             roles[role] = column
