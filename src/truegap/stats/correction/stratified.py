@@ -220,12 +220,14 @@ class _Heights:
 
         The score test lets n clean labels hide a rate of 3.84/n, which for a gap it does on both
         sides. That is needed while one label moves the estimate more than all else does. As other
-        noise smooths those steps, 3/n is enough, and then 2.56/n. This is our own rule, set by
-        simulation.
+        noise smooths those steps, about 3/n is enough, and 2.5/n for a hundred labels or more.
+        This is our own rule, set by simulation.
         """
         if step := self.per_label * (self.depth + self.mean):
-            extra = 0.25 * (_ramp(error / step, 0.4, 0.7) + _ramp(error / step, 1.4, 1.9))
-            self.leeway = 1 + extra * _ramp(labelled, 10, 20)
+            some = _ramp(error / step, 0.4, 0.7) * _ramp(labelled, 15, 22)
+            more = _ramp(error / step, 1.4, 1.9) * _ramp(labelled, 80, 110)
+            dissent = labelled * (1 - max(share for _, share in self.shares))
+            self.leeway = 1 + (0.25 * some + 0.3 * more) * _ramp(dissent, 3, 1)
 
     def pulled(self, slack: float) -> float:
         """The likeliest mean; what the seen values cannot explain lies on the bound."""
