@@ -1,5 +1,6 @@
 """Seeded simulations of slices, the variance split and guards: `python -m benchmarks.structure`."""
 
+import re
 import sys
 from collections.abc import Callable, Iterator
 from functools import cache
@@ -8,6 +9,8 @@ import numpy as np
 import polars as pl
 
 import truegap
+from truegap.analysis.guards import check_guard
+from truegap.analysis.study import load, open_study
 from truegap.stats.estimate import Fit
 from truegap.stats.means import fit_paired_gap, fit_unpaired_gap
 from truegap.stats.sample import Sample
@@ -84,24 +87,32 @@ def split(runs: int = 250) -> None:
         print(f"  {cases} cases, {flips:.0%} flips:", *(f"{x:.1%}" for x in np.mean(covered, 0)))
 
 
-def guards(runs: int = 200) -> None:
+def held(guard: str, cases: int, factor: float, spikes: float = 0.0, runs: int = 200) -> float:
+    """The share of runs in which a guard is held, when new amounts are `factor` times the old."""
+    rng, count = np.random.default_rng(0), 0
+    for _ in range(runs):
+        old, new = rng.lognormal(0, 0.4, cases) * rng.lognormal(0, 0.2, (2, cases))
+        new *= np.where(rng.random(cases) < spikes, 15 * factor, factor)
+        frame = pl.DataFrame(
+            {
+                "case": np.tile(np.arange(cases), 2),
+                "version": np.repeat(["v1", "v2"], cases),
+                "score": 1,
+                re.split(r"[.:]", guard)[0]: np.concatenate([old, new]),
+            }
+        )
+        study = open_study(load([frame], {}), {})
+        count += check_guard(study, guard).status == "held"
+    return count / runs
+
+
+def guards() -> None:
     print("How often a guard is held: with no change, and with a true change just past its limit")
-    for guard, spikes in (("cost:+10%", 0), ("latency:+20%", 0.015), ("latency.p95:+20%", 0)):
+    changes = {"cost:+10%": (1.101, 0), "latency:+20%": (1, 0.015), "latency.p95:+20%": (1.201, 0)}
+    for guard, change in changes.items():
         for cases in (100, 400):
-            rng, held = np.random.default_rng(0), np.zeros(2)
-            for _, worse in np.ndindex(runs, 2):
-                old, new = rng.lognormal(0, 0.4, cases) * rng.lognormal(0, 0.2, (2, cases))
-                if worse and spikes:
-                    new = np.where(rng.random(cases) < spikes, 15 * new, new)
-                elif worse:
-                    new = new * (1.101 if "cost" in guard else 1.201)
-                sides = (
-                    pl.DataFrame({"case": range(cases), "score": 1, "x": x}) for x in (old, new)
-                )
-                column = guard.split(":")[0].removesuffix(".p95")
-                result = truegap.compare(*(s.rename({"x": column}) for s in sides), guard=guard)
-                held[worse] += result.guards.checks[0].status == "held"
-            print(f"  {guard:18}{cases} cases:", *(f"{x:.1%}" for x in held / runs))
+            shares = held(guard, cases, 1), held(guard, cases, *change)
+            print(f"  {guard:18}{cases} cases:", *(f"{share:.1%}" for share in shares))
 
 
 if __name__ == "__main__":

@@ -112,6 +112,7 @@ def test_two_of_many_versions_are_chosen_by_name(write):
         ("case,winner\n1,1\n2,0\n", 'line 2: the verdict "1"'),
         ("case,winner\n1,v1\n2,v2\n3,v1\n4,v2\n5,v3\n", 'line 6: the verdict "v3"'),
         ("case,order,winner\n1,AB,first\n2,,first\n", "line 3: the order is empty"),
+        ("case,order,winner\n1,AB,A\n1,BA,A\n2,AC,B\n", 'line 4: the order "AC"'),
         ("order,winner\nAB,A\nBA,A\n", "--case-column"),
         ("case,winner\n1,error\n", "no verdict"),
         ("case,notes\n1,A\n", "--verdict-column"),

@@ -33,7 +33,7 @@ def check_guards(study: Study, everything: Pairs, guards: Sequence[str]) -> Guar
                 "in its engine. Collect the frame first."
             )
         return None
-    checks = tuple(_check(study, text) for text in dict.fromkeys(map(str, guards)))
+    checks = tuple(check_guard(study, text) for text in dict.fromkeys(map(str, guards)))
     measures, notes = measure_expenses(study)
     expenses = []
     for found, more in map(compare_expenses, measures):
@@ -45,7 +45,8 @@ def check_guards(study: Study, everything: Pairs, guards: Sequence[str]) -> Guar
     return Guards(expenses=tuple(expenses), checks=checks, versions=versions, notes=tuple(notes))
 
 
-def _check(study: Study, text: str) -> Guard:
+def check_guard(study: Study, text: str) -> Guard:
+    """One guard, as the user typed it."""
     limit = Limit.parse(text, study.scores)
     measure = Measure.of(study, limit.column, limit.name, amount=limit.quantile is not None)
     deciding = limit.column == "score"

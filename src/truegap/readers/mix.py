@@ -106,7 +106,11 @@ def _amounts(
     where: Callable[[int], str],
     kept: pl.Series | None = None,
 ) -> dict[str, float]:
-    values = to_numbers(cells, where, "weight")
+    try:
+        values = to_numbers(cells, where, "weight")
+    except InputError as error:
+        # The rest of the message is advice for scores.
+        raise InputError(str(error).splitlines()[0].replace(", pass or fail", "")) from None
     if (bad := ~(values >= 0).fill_null(False)).any():
         raise InputError(f"{where(bad.arg_true()[0])}: the weight must be a number, 0 or more.")
     rows = pl.DataFrame({"name": names.str.strip_chars(), "value": values})

@@ -192,6 +192,9 @@ def _other_words(cells: pl.Series, words: dict[str, str]) -> list[str]:
     """The commonest cells that could be names of versions. A number could mean too many things."""
     counts = cells.drop_nulls().alias("cell").value_counts()
     common = counts.sort("count", "cell", descending=[True, False])["cell"]
+    # Beside letters, any other word is a slip, not the name of a version.
+    if _plain(common).is_in(["a", "b", "ab", "ba"]).any():
+        return []
     usual = _plain(common).is_in(list(words)) | common.str.contains(r"^[-+]?[\d.,]+$")
     return common.filter(~usual & ~_unscored(common)).head(10).to_list()
 
@@ -207,9 +210,7 @@ def _with_versions(
         frame = frame.with_columns(pl.col("_a", "_b").replace_strict(meant))
         return frame, tuple(dict.fromkeys(meant.values())), False
     spelt = _other_words(frame["_order"], _ORDER_WORDS)
-    # Beside letters, any other verdict is a slip, not the name of a version.
-    if not _plain(frame["_verdict"].unique()).is_in(["a", "b"]).any():
-        spelt += _other_words(frame["_verdict"], _VERDICT_WORDS)
+    spelt += _other_words(frame["_verdict"], _VERDICT_WORDS)
     given = [name for name in names if name is not None and name.casefold() not in ("a", "b")]
     distinct = {name.casefold(): name for name in reversed([*given, *spelt])}
     versions = [distinct[n] for n in dict.fromkeys(n.casefold() for n in [*given, *spelt])][:2]
