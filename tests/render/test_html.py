@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import pytest
 
 import truegap
-from truegap.render.blocks import Example, Examples, Interval, Intervals
+from truegap.render.blocks import Example, Examples, Interval, Intervals, Lines, Series
 from truegap.render.html import STYLESHEET, to_fragment, to_page
 from truegap.render.shapes import INKS
 from truegap.render.svg import to_charts
@@ -163,3 +163,11 @@ def test_python_saves_each_chart_with_the_interval_in_its_place(result, tmp_path
 
 def test_charts_of_one_title_are_all_kept_under_safe_names(every_block):
     assert list(to_charts(every_block("../A b"))) == ["a-b", "a-b-2", "a-b-3"]
+
+
+def test_a_vast_first_interval_is_cut_off_but_still_seen_to_cross_zero():
+    low, high = (-0.9, 0.02, 0.05, 0.06), (1, 0.18, 0.15, 0.14)
+    path = Series("gap", (10, 200, 400, 600), (0.1,) * 4, low, high)
+    [svg] = to_charts([Lines("", "cases", "gap", (path,), rule=0)]).values()
+    heights = [int(tick) for tick in re.findall(r">([-+]\d+)</text>", svg)]
+    assert -20 < min(heights) < 0

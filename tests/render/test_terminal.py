@@ -56,12 +56,8 @@ def test_colour_only_when_asked():
 
 def test_a_case_with_one_answer_shows_it_in_place_of_the_question():
     row = Example("q1", "v1", "plain", (), "Who?", (("Reference", "Curie"), ("Answer", "Marie")))
-    assert to_text([Examples("Failed", (), (row,), 1)]).split()[-4:] == [
-        "v1",
-        "q1",
-        "Curie",
-        "Marie",
-    ]
+    lines = to_text([Examples("Failed", (), (row,), 1)]).splitlines()
+    assert lines[1:] == ["  v1: case q1", "    reference  Curie", "    answer     Marie"]
 
 
 def test_empty_blocks_show_nothing():

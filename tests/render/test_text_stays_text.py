@@ -81,9 +81,12 @@ def awkward_results(tmp_path):
     path = tmp_path / "results.csv"
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
-        writer.writerow(["case", "version", "score", "topic", "question", "answer"])
+        writer.writerow(
+            ["case", "version", "score", "topic", "question", "answer", "human", "date"]
+        )
         for score, version in enumerate([AWKWARD[0], AWKWARD[2] + AWKWARD[5]]):
-            writer.writerows([text, version, score, text, text, text] for text in AWKWARD)
+            date = f"2026-03-0{score + 1}"
+            writer.writerows([text, version, score, *[text] * 3, 1, date] for text in AWKWARD)
     return path
 
 
@@ -100,3 +103,16 @@ def test_an_awkward_file_stays_text_from_end_to_end(cli, awkward_results, tmp_pa
     assert AWKWARD[0] in page.locator(".tg-text").all_text_contents()
     assert page.evaluate("document.documentElement.scrollWidth") == 320
     assert page.trouble == []
+
+
+@pytest.mark.parametrize(
+    "command", ["score --by topic", "rank", "history", "describe", "audit report --labels human"]
+)
+def test_the_other_commands_keep_it_text_too(cli, awkward_results, tmp_path, command):
+    words = [*command.split(), awkward_results]
+    terminal = cli(*words, "--html", tmp_path / "report.html", color=True)
+    assert terminal.exit_code == 0, terminal.stderr
+    assert "<img" in terminal.stdout
+    assert not CONTROL.search(terminal.stdout + terminal.stderr)
+    assert "<img" not in (tmp_path / "report.html").read_text("utf-8")
+    assert "<img" not in MARKDOWN.render(cli(*words, "--markdown").stdout)

@@ -43,11 +43,9 @@ class _Plane:
 
 
 def curves(chart: Lines) -> Curves:
-    heights = [y for one in chart.series for y in (*one.y, *_usual_limits(one))]
-    heights += [mark.y for mark in chart.marks] + [chart.rule or 0.0] * (chart.rule is not None)
     places = [x for one in chart.series for x in one.x] + [mark.x for mark in chart.marks]
     named = [0, max(len(chart.x_names) - 1, 1)]
-    plane = _Plane(named if chart.x_names else ticks(places, 6), ticks(heights, 7))
+    plane = _Plane(named if chart.x_names else ticks(places, 6), ticks(_heights(chart), 7))
     gaps = chart.rule == 0
     suffix = "%" * (chart.y_unit.percent and not gaps)
     names = {y: chart.y_unit.tick(y, gaps) + suffix for y in plane.ys}
@@ -82,6 +80,19 @@ def curves(chart: Lines) -> Curves:
         gaps and chart.y_unit.percent and "points" not in chart.y_label
     )
     return Curves(y_label, gutter, inked("soft", *scale), plot, key, spoken.strip())
+
+
+def _heights(chart: Lines) -> list[float]:
+    """What the upright axis must span."""
+    heights = [y for one in chart.series for y in (*one.y, *_usual_limits(one)) if isfinite(y)]
+    heights += [mark.y for mark in chart.marks]
+    if chart.rule is None:
+        return heights
+    # A band that crosses the rule must be seen to: cut off at the rule, it would look proven.
+    room = max((abs(y - chart.rule) for y in heights), default=0) / 4
+    limits = (end for one in chart.series for end in (*one.low, *one.high))
+    near = [min(max(end, chart.rule - room), chart.rule + room) for end in limits]
+    return [*heights, chart.rule, *near]
 
 
 def _usual_limits(series: Series) -> list[float]:

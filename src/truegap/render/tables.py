@@ -1,26 +1,27 @@
 """Cases as a plain table, for outputs that have no room for whole answers."""
 
 from truegap.render.blocks import Examples, Table
-from truegap.render.text import shorten
 
 
 def examples_table(block: Examples) -> Table:
     """A case with one answer shows it beside its reference; any other shows its question."""
     texts = [{"Question": row.question, **dict(row.texts)} for row in block.rows]
     answered = "Answer" not in block.columns and any("Answer" in text for text in texts)
-    wanted = {"Reference": 20, "Answer": 100} if answered else {"Question": 100}
+    wanted = {"Reference": 60, "Answer": 130} if answered else {"Question": 100}
     longest = {name: most for name, most in wanted.items() if any(t.get(name) for t in texts)}
     rows = tuple(
         (
             row.kind,
             row.case,
             *row.marks,
-            *(
-                shorten(" ".join(text.get(name, "").split()), most)
-                for name, most in longest.items()
-            ),
+            *(_start(text.get(name, ""), most) for name, most in longest.items()),
         )
         for row, text in zip(block.rows, texts, strict=True)
     )
     header = ("", "case", *block.columns, *map(str.lower, longest))
     return Table(header, rows, "ll" + "r" * len(block.columns))
+
+
+def _start(text: str, most: int) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= most else line[: most - 1] + "…"

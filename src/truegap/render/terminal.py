@@ -144,6 +144,14 @@ class _Screen:
 
     def examples(self, block: Examples) -> Iterator[str]:
         yield from self.draw(Heading(block.title))
-        yield from self.draw(examples_table(block))
+        table, marks = examples_table(block), 2 + len(block.columns)
+        if table.columns[marks:] in ((), ("question",)):
+            yield from self.draw(table)
+        else:
+            # Beside the marks there is no room to read an answer.
+            for row in table.rows:
+                yield from self.stacked(Table(table.columns[:marks], (row[:marks],)))
+                for name, text in zip(table.columns[marks:], row[marks:], strict=True):
+                    yield from wrap(text, min(self.width, _PROSE), f"    {name:<11}")
         if block.total > len(block.rows):
             yield f"  and {block.total - len(block.rows):,} more"
