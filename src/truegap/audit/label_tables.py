@@ -83,7 +83,8 @@ def _table(source: object, noun: str) -> Table:
 
 def _roles(table: Table, scores: Scores) -> dict[str, list[str]]:
     """The column for each role; for the case, as many as the results needed."""
-    columns, roles = table.frame.columns, {}
+    columns = table.frame.columns
+    roles: dict[str, list[str]] = {}
     for role, found in find_roles(columns, ()).items():
         roles[role] = [name for name in found if key(name) == role] or found
     roles |= {role: [name] for role, name in table.roles.items()}
@@ -154,7 +155,7 @@ def _value_column(
             f"{table.name}: cannot tell which column holds the {noun}s, among "
             f'{listing(found or columns, 20)}. Name it "{noun}".'
         )
-    return found[0]
+    return str(found[0])
 
 
 def _answers(
