@@ -49,8 +49,27 @@ def test_a_port_in_use_is_a_clear_error(cli):
     assert "is in use" in done.stderr
 
 
-def test_it_serves_on_loopback_until_ctrl_c_and_ends_quietly():
-    command = [sys.executable, "-m", "truegap", "calculator", "--port", "0"]
+IN_A_NOTEBOOK = """
+import asyncio
+from starlette.responses import PlainTextResponse
+from truegap.web.server import serve
+
+async def cell():
+    serve(PlainTextResponse("page"), 0, "Page")
+
+loop = asyncio.new_event_loop()
+loop.run_until_complete(cell())
+loop.close()
+"""
+
+
+@pytest.mark.parametrize(
+    "words",
+    [["-m", "truegap", "calculator", "--port", "0"], ["-c", IN_A_NOTEBOOK]],
+    ids=["shell", "notebook"],
+)
+def test_it_serves_on_loopback_until_ctrl_c_and_ends_quietly(words):
+    command = [sys.executable, *words]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, **pipes) as process:
         try:

@@ -4,6 +4,7 @@ import errno
 import socket
 import sys
 import webbrowser
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from threading import Thread
 
@@ -73,7 +74,20 @@ def serve(app: ASGIApp, port: int, title: str, path: str = "/", browser: bool = 
             server_header=False,
             timeout_graceful_shutdown=5,
         )
-        uvicorn.Server(config).run([listener])
+        _run(uvicorn.Server(config), listener)
+
+
+def _run(server: uvicorn.Server, listener: socket.socket) -> None:
+    """On a thread, because a notebook's own thread already runs an event loop."""
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(server.run, [listener])
+        try:
+            # On Windows, a wait with no limit would not notice Ctrl-C.
+            while not wait([running], 0.2).done:
+                pass
+            running.result()
+        finally:
+            server.should_exit = True
 
 
 def _listen(port: int) -> socket.socket:

@@ -104,7 +104,7 @@ def test_the_true_disagreement_can_be_had_back(false_fail, false_pass, shared, t
 def test_what_an_audit_saw_outweighs_the_graders_rates_in_a_corrected_comparison():
     flawless = {(truth, truth): 1e9 for truth in VERDICTS}
     erring = replace(PAIRED, grader=Grader(0.1, 0.1))
-    perfect = corrected_power(PAIRED, {}, 1500, 400)
+    perfect = corrected_power(replace(PAIRED, grader=Grader(1e-6, 1e-6)), {}, 1500, 400)
     assert corrected_power(erring, flawless, 1500, 400) == pytest.approx(perfect, abs=0.01)
     assert corrected_power(erring, {}, 1500, 400) < perfect - 0.1
 
