@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from truegap.render.blocks import Block, Command, Detail, Headline, Lines, Table, Text, Tone
+from truegap.render.blocks import Block, Command, Detail, Headline, Lines, Table, Text
 from truegap.results.base import HIDDEN, Result
 from truegap.results.plan_parts import (
     Advice,
@@ -28,7 +28,8 @@ class Plan(Result):
 
     Where inputs are `unknowns`, every figure is for the cautious end of their ranges, which
     `assumed` spells out, and `at_best` has the other end. `cases_needed_range` spans both, and the
-    uncertainty of whatever was measured. A `biased` grader has no `cases_needed`.
+    uncertainty of whatever was measured. A `biased` grader has no `cases_needed`, but a
+    `corrected_command`.
     """
 
     cases_needed: int | None
@@ -46,6 +47,7 @@ class Plan(Result):
     method: str = "default"
     formula_cases: int | None = None
     biased: bool | None = None
+    corrected_command: str | None = None
     assumed: Mapping[str, float]
     unknowns: tuple[Unknown, ...] = ()
     at_best: Trial | None = None
@@ -58,12 +60,11 @@ class Plan(Result):
     # Whether the old version's score is known, and not only the gap.
     placed: bool = field(metadata=HIDDEN)
     evidence: tuple[str, ...] = field(default=(), metadata=HIDDEN)
-    correction: str = field(default="", metadata=HIDDEN)
     curves: tuple[Lines, ...] = field(default=(), metadata=HIDDEN)
 
     def body(self) -> Iterator[Block]:
-        if self.biased:
-            yield from self._bias()
+        if self.corrected_command:
+            yield from self._bias(self.corrected_command)
             return
         if self.cases_needed is not None:
             yield self._needed(self.cases_needed)
@@ -144,10 +145,11 @@ class Plan(Result):
             reason = f"{these} give{s} a margin of {size_text(self.margin, unit)} either way"
             hope = best and best.margin
         else:
-            verb = f"rule{s} out a true loss" if basis.allowed else f"show{s} a true gap"
-            reason = f"{these} reliably {verb} of {size_text(self.detectable, unit)} or more"
+            verb, what = ("rule", "out a true loss") if basis.allowed else ("show", "a true gap")
+            size = size_text(self.detectable, unit)
+            reason = f"{these} reliably {verb}{s} {what} of {size} or more"
             if self.detectable is None:
-                reason = f"{these} cannot reliably {verb.replace(s + ' ', ' ', 1)} of any size"
+                reason = f"{these} cannot reliably {verb} {what} of any size"
             hope = best and best.detectable
         if hope and size_text(hope, unit) != size_text(self.margin or self.detectable, unit):
             reason += f" ({size_text(hope, unit)} at best)"
@@ -160,11 +162,12 @@ class Plan(Result):
         if self.cases_needed is None:
             size = "TOO FEW" if self.detectable is None else size_text(self.detectable, unit)
             return Headline(size.upper(), f"{reason}.")
-        hopeful = best is not None and cases >= (best.cases_needed or self.cases_needed)
-        verdict: tuple[str, Tone] = ("IT DEPENDS", "unsure") if hopeful else ("TOO FEW", "bad")
-        if cases >= self.cases_needed:
-            verdict = "ENOUGH", "good"
-        return Headline(verdict[0], f"{reason}.", verdict[1])
+        span = self.cases_needed_range or Range(self.cases_needed, self.cases_needed)
+        if cases < span.low:
+            return Headline("TOO FEW", f"{reason}.", "bad")
+        if span.high is not None and cases >= span.high:
+            return Headline("ENOUGH", f"{reason}.", "good")
+        return Headline("IT DEPENDS", f"{reason}.", "unsure")
 
     def _meaning(self) -> Iterator[str]:
         basis, needed, span = self.basis, self.cases_needed, self.cases_needed_range
@@ -220,7 +223,7 @@ class Plan(Result):
             tuple(columns), tuple(zip(*columns.values(), strict=True)), "lrrrr"[: len(columns)]
         )
 
-    def _bias(self) -> Iterator[Block]:
+    def _bias(self, command: str) -> Iterator[Block]:
         reason = (
             "No number of cases fixes this: the audit shows that the grader favours one version, "
             "and more cases only make its wrong gap look surer."
@@ -228,7 +231,7 @@ class Plan(Result):
         yield Headline("BIASED GRADER", reason, "bad")
         yield Text(" ".join(self.evidence))
         yield Text("Decide on the comparison that people's labels correct:")
-        yield Command(self.correction)
+        yield Command(command)
         if self.mix:
             yield from self.mix.blocks()
         if perfect := self.cases_needed_perfect_grader:

@@ -53,6 +53,11 @@ def test_measured_disagreement_makes_sharing_irrelevant_to_the_cases_needed():
     assert repr(plan(*NOISY, **ERRING)).startswith("3,323 CASES")
 
 
+def test_cases_are_enough_only_beyond_what_the_evidence_leaves_open():
+    assert "IT DEPENDS" in repr(plan(*CLEAN, cases=900))
+    assert "ENOUGH" in repr(plan(*CLEAN, cases=1500))
+
+
 def test_a_run_with_no_gap_is_sized_for_three_points_and_says_so():
     found = plan(*run(770, 50, 50, 130))
     assert found.cases_needed == 870
@@ -103,6 +108,8 @@ def test_clusters_in_the_results_are_planned_for():
     frame = labelled(1000).with_columns(score="human", cluster=pl.col("case") // 10)
     # The changed cases stand together, so they fill whole clusters.
     assert plan(frame).cases_needed > 8 * 870
+    with pytest.raises(InputError, match="plain pass/fail cases"):
+        plan(frame, method="rule-of-thumb")
     assert plan(frame, cluster="none").cases_needed == 870
 
 

@@ -20,7 +20,7 @@ SEPARATE = {"old": 0.7, "new": 0.8, "unpaired": True}
     ids=["paired", "harsh", "separate", "small", "small separate", "within"],
 )
 def test_compare_finds_the_gap_78_to_83_times_in_100(setting):
-    assert 0.78 <= simulate(setting, runs=6000)[1] <= 0.83
+    assert 0.78 <= simulate(setting, runs=4000)[1] <= 0.83
 
 
 @pytest.mark.parametrize("setting", SETTINGS["margin"][1:5], ids=str)

@@ -103,7 +103,7 @@ def _answer(question: Question, cases: int | None, given: PlanOptions) -> Plan:
     return replace(
         found,
         cases_needed_range=None if ends[0] == ends[1] else Range(ends[0] or needed, ends[1]),
-        clusters_needed=ceil(round(needed / size - 0.49 / size, 9)) if design.clustered else None,
+        clusters_needed=round(needed / size) if design.clustered else None,
         formula_cases=max(ceil(formula_cases(design) - 1e-9), 1) if has_formula(design) else None,
         extra_cases=advice.extra_cases(design, needed, perfect),
         advice=advice.advice(question, design, needed),
@@ -163,10 +163,11 @@ def _outline(question: Question, design: Design, cases: int | None) -> Plan:
         j=design.grader.j,
         cases=cases,
         design=design.layout,
+        method="conservative" if design.conservative else "default",
         biased=question.biased,
         assumed=_assumed(design),
         placed="old" in question.known,
-        correction=question.correction,
+        corrected_command=question.correction if question.biased else None,
         basis=design,
         unit=question.scale.unit,
         evidence=question.evidence,
@@ -180,6 +181,11 @@ def _by_rule_of_thumb(question: Question, cases: int | None) -> Plan:
         name = unknown[0].replace("_", "-")
         raise InputError(f"--{name} is missing, and the rule of thumb cannot do without it.")
     design = question.design
+    if not design.pass_fail or design.clustered:
+        raise InputError(
+            "--method rule-of-thumb is for plain pass/fail cases, and these results have ratings, "
+            "repeats or clusters. Leave it out."
+        )
 
     def size(design: Design, gap: float) -> float:
         rate, shown = design.observed_scores[0], design.grader.j * gap
