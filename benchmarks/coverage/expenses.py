@@ -98,10 +98,17 @@ STUDIES = [
         {DEFAULT: methods.score(scale="0-inf"), "t": methods.student, **methods.evalstats_score()},
         one_mean,
     ),
-    Study("Cost guard", {DEFAULT: guard("cost"), "delta": delta_method}, costs),
+    Study("Cost guard", {DEFAULT: guard("cost"), "delta": delta_method}, costs, slow=True),
     Study(
-        "Latency guard, timeouts", {DEFAULT: guard("latency"), "delta": delta_method}, rare_timeouts
+        "Latency guard, timeouts",
+        {DEFAULT: guard("latency"), "delta": delta_method},
+        rare_timeouts,
+        slow=True,
     ),
-    Study("Ratio shown, timeouts", {DEFAULT: shown, "delta": delta_method}, rare_timeouts),
-    Study("p95 guard", {DEFAULT: guard("latency.p95"), "bootstrap": bootstrap_p95}, tails),
+    Study(
+        "Ratio shown, timeouts", {DEFAULT: shown, "delta": delta_method}, rare_timeouts, slow=True
+    ),
+    Study(
+        "p95 guard", {DEFAULT: guard("latency.p95"), "bootstrap": bootstrap_p95}, tails, slow=True
+    ),
 ]

@@ -72,10 +72,16 @@ def any_slice_below_zero(data: Scores) -> Answer:
 
 STUDIES = [
     Study(
-        "Any beats the baseline", {DEFAULT: any_beats_baseline, "Wald": any_beats_first}, one_ahead
+        "Any beats the baseline",
+        {DEFAULT: any_beats_baseline, "Wald": any_beats_first},
+        one_ahead,
+        slow=True,
     ),
     Study(
-        "A best version ruled out", {DEFAULT: first_ruled_out, "Wald": any_beats_first}, all_level
+        "A best version ruled out",
+        {DEFAULT: first_ruled_out, "Wald": any_beats_first},
+        all_level,
+        slow=True,
     ),
     Study(
         "Winner's gap",
@@ -84,6 +90,12 @@ STUDIES = [
             "Wald": lambda scores: methods.wald(winner(scores)),
         },
         all_level,
+        slow=True,
     ),
-    Study("Any slice worse", {DEFAULT: any_slice_worse, "Wald": any_slice_below_zero}, sliced),
+    Study(
+        "Any slice worse",
+        {DEFAULT: any_slice_worse, "Wald": any_slice_below_zero},
+        sliced,
+        slow=True,
+    ),
 ]

@@ -84,3 +84,14 @@ def test_a_gap_measures_its_variance_as_bell_and_mccaffrey_do():
     variance = (residuals**2 / (1 - sizes / n)).sum() / n**2
     cases, _ = effective_cases(Sample(values, np.ones(n), clusters), paired=True)
     assert cases == pytest.approx(values.var(ddof=1) / variance, rel=0.002)
+
+
+def test_a_rate_holds_when_its_failures_bunch_in_a_few_clusters():
+    rng = np.random.default_rng(0)
+    # Each cluster's own rate is drawn so that the mean is 93% and the correlation 0.5.
+    draws = np.sort(rng.binomial(10, rng.beta(0.93, 0.07, (1500, 20))))
+    covered = 0
+    for passes, times in zip(*np.unique(draws, axis=0, return_counts=True), strict=True):
+        sample = counted(*((count, 10) for count in passes))
+        covered += times * (fit_score(sample, (0, 1), pass_fail=True).at(0.05).side(0.93) == 0)
+    assert covered / 1500 >= 0.93

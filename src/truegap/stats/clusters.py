@@ -47,7 +47,7 @@ def _assumed_correlation(carrying: float, df: float, paired: bool, conservative:
         # An assumed figure has no sampling error, so it need not pay for a very small `df`.
         return 0.25 / (carrying + 1) * min(1, 6 / t_quantile(0.05, df) ** 2)
     # A score's misses bunch in a few clusters. With a very small `df`, Student's t covers that.
-    return 0.25 / (1 + (carrying if df < 5 else carrying**2 / 8))
+    return 0.25 / (1 + (carrying if df < 5 else carrying**2 / 16))
 
 
 def carriers(moves: Floats, counts: Floats | float = 1.0) -> float:
