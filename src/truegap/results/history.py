@@ -143,7 +143,10 @@ class History(Result):
 
     def _table(self) -> Iterator[Block]:
         unit = self.metric.unit
-        dated = any(one.date and one.date[:10] not in one.version for one in self.versions)
+        dated = any(
+            one.date and one.date[:10].replace("-", "") not in one.version.replace("-", "")
+            for one in self.versions
+        )
 
         def cells(one: Point) -> tuple[str, ...]:
             step = gap_text(one.step.gap, unit).replace(" points", "") if one.step else ""

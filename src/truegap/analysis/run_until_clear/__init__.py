@@ -14,6 +14,7 @@ from truegap.analysis.run_until_clear.runner import Runner, Scorer
 from truegap.errors import InputError
 from truegap.files import FileName
 from truegap.render.blocks import Note
+from truegap.results.call import reproducible
 from truegap.results.run import Run
 from truegap.scores.scale import ScaleOption
 from truegap.units import Amount, counted, parse_count
@@ -22,6 +23,7 @@ _SMALLEST_BATCH = 20
 _MOST_LOOKS = 50
 
 
+@reproducible("run_until_clear")
 def run_until_clear(
     cases: Any,
     old: Scorer | None = None,
