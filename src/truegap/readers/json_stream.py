@@ -58,7 +58,8 @@ class JsonStream:
         while True:
             try:
                 value, end = self._decoder.raw_decode(self._text, self._at)
-                if self._ended or end + _TOKEN < len(self._text):
+                closed = self._text[end - 1] in '"]}'
+                if closed or self._ended or end + _TOKEN < len(self._text):
                     self._at = end
                     return value
             except json.JSONDecodeError as error:
