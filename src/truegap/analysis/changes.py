@@ -1,5 +1,9 @@
 """The cases that a new version fixed and broke."""
 
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
 import polars as pl
 
 from truegap.analysis.study import Study
@@ -20,30 +24,42 @@ def changes(study: Study, pairs: Pairs, everything: bool) -> tuple[Change, ...]:
     """Broken cases and then fixed ones, the largest changes first."""
     if study.scores.aggregated or not pairs.paired:
         return ()
-    old, new = pairs.old.frame, pairs.new.frame
-    gain = gains(study, pairs)
-    frame = pl.DataFrame({"case": old["case"], "old": old["score"], "new": new["score"]})
-    frame = frame.with_columns(fixed=gain > 0, size=-gain.abs()).filter(gain != 0)
-    if not everything and frame.height > LISTED:
-        kinds = frame.partition_by("fixed")
-        frame = pl.concat(kind.bottom_k(LISTED, by=["size", "case"]) for kind in kinds)
-    texts = _texts(study, pairs, frame["case"])
-    listed = []
-    for case, before, after, fixed, _ in frame.sort("fixed", "size", "case").iter_rows():
-        sides = [texts.get((case, side.version), {}) for side in (pairs.old, pairs.new)]
-        shared = [sides[0].get(name) or sides[1].get(name) or "" for name in _TEXTS[:2]]
-        answers = [side.get("answer") or "" for side in sides]
-        listed.append(
-            Change(case, "fixed" if fixed else "broken", before, after, *shared, *answers)
+    gain = gains(study, pairs).to_numpy()
+    listed: list[Change] = []
+    kinds: dict[Literal["broken", "fixed"], int] = {"broken": -1, "fixed": 1}
+    for kind, sign in kinds.items():
+        rows = np.flatnonzero(gain * sign > 0)
+        ids = pairs.old.frame["case"].gather(rows)
+        if not everything and len(rows) > 20 * LISTED:
+            sizes = pl.DataFrame({"row": rows, "size": -abs(gain[rows]), "case": ids})
+            rows = sizes.bottom_k(LISTED, by=["size", "case"])["row"].to_numpy()
+            ids = pairs.old.frame["case"].gather(rows)
+        scores = (side.frame["score"].gather(rows).to_list() for side in (pairs.old, pairs.new))
+        found = sorted(zip((-abs(gain[rows])).tolist(), ids.to_list(), *scores, strict=True))
+        listed += (
+            Change(case, kind, old, new)
+            for _, case, old, new in found[: None if everything else LISTED]
         )
-    return tuple(listed)
+    return _with_texts(study, pairs, tuple(listed))
 
 
-def _texts(study: Study, pairs: Pairs, ids: pl.Series) -> dict[tuple[str, str], dict[str, str]]:
+def _with_texts(study: Study, pairs: Pairs, listed: tuple[Change, ...]) -> tuple[Change, ...]:
     frame = study.scores.frame
     if not (present := [name for name in _TEXTS if name in frame]):
-        return {}
-    versions = [pairs.old.version, pairs.new.version]
-    rows = frame.filter(pl.col("case").is_in(ids.implode()), pl.col("version").is_in(versions))
+        return listed
+    versions, ids = [pairs.old.version, pairs.new.version], [change.case for change in listed]
+    rows = frame.filter(pl.col("case").is_in(ids), pl.col("version").is_in(versions))
     rows = rows.select("case", "version", pl.col(present).cast(pl.String)).reverse()
-    return {(row["case"], row["version"]): row for row in rows.iter_rows(named=True)}
+    texts = {(row["case"], row["version"]): row for row in rows.iter_rows(named=True)}
+
+    def filled(change: Change) -> Change:
+        old, new = (texts.get((change.case, version), {}) for version in versions)
+        return replace(
+            change,
+            question=old.get("question") or new.get("question") or "",
+            reference=old.get("reference") or new.get("reference") or "",
+            old_answer=old.get("answer") or "",
+            new_answer=new.get("answer") or "",
+        )
+
+    return tuple(map(filled, listed))

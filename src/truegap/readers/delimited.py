@@ -69,7 +69,7 @@ def _regular(
     except pl.exceptions.PolarsError:
         return None
     # polars would take the quotes of a cell that follows a space as part of its text.
-    return None if f'{separator} "'.encode() in data else frame
+    return None if b'"' in data and f'{separator} "'.encode() in data else frame
 
 
 def _typed_by_hand(

@@ -110,10 +110,13 @@ def reduce(scores: Scores) -> dict[str, Cases]:
             same = ("version", "case", "repeat", "judge_run", "answer", "_cluster", "_slice")
             answers = frame.group_by(name for name in same if name in frame)
             frame = answers.agg(pl.col("score").mean().round_sig_figs(13))
-    parts = frame.select("version", "case", "score", *groups, *extra).partition_by(
-        "version", as_dict=True, include_key=False
-    )
-    cases = {version: _reduce(version, parts[version,], scores) for version in scores.versions}
+    frame = frame.select("version", "case", "score", *groups, *extra)
+    if len(scores.versions) <= 4 and frame.height > 20_000:
+        # For a few long versions, a pass for each is several times as quick as partitioning.
+        parts = {(name,): frame.filter(version=name) for name in scores.versions}
+    else:
+        parts = frame.partition_by("version", as_dict=True)
+    cases = {name: _reduce(name, parts[name,].drop("version"), scores) for name in scores.versions}
     if any(side.rows > side.size for side in cases.values()):
         _refuse_false_repeats(scores)
     return cases

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
 import polars as pl
 
 from truegap.errors import InputError, listing
@@ -55,10 +56,9 @@ class Pairs:
 def pair(old: Cases, new: Cases) -> Pairs:
     """Line up two versions by id. A case that one of them lacks stays, with no answers."""
     groups = [group for group in GROUPS if group in old.frame]
-    if old.frame["case"].equals(new.frame["case"]):
-        left, right = old.frame, new.frame
-    else:
-        both = old.frame.join(new.frame, on="case", how="full", coalesce=True, suffix="_new")
+    left, right = old.frame, _in_order_of(old.frame["case"], new.frame)
+    if not left["case"].equals(right["case"]):
+        both = left.join(right, on="case", how="full", coalesce=True, suffix="_new")
         left, right = _side(both, old, "", "_new"), _side(both, new, "_new", "")
         if not ((left["answers"] > 0) & (right["answers"] > 0)).any():
             raise _strangers(old, new)
@@ -67,6 +67,15 @@ def pair(old: Cases, new: Cases) -> Pairs:
             rows = [side.filter(moved).sort("case").head(1) for side in (left, right)]
             raise two_groups(pl.concat(side.select("case", group) for side in rows), [group])
     return Pairs(replace(old, frame=left), replace(new, frame=right))
+
+
+def _in_order_of(ids: pl.Series, frame: pl.DataFrame) -> pl.DataFrame:
+    """The frame in the order of `ids`, if it has those ids. Sorting hashes beats a join."""
+    if len(ids) != frame.height or ids.equals(frame["case"]):
+        return frame
+    places = np.empty(len(ids), np.uint32)
+    places[ids.hash().to_numpy().argsort()] = frame["case"].hash().to_numpy().argsort()
+    return frame[places]
 
 
 def _side(both: pl.DataFrame, cases: Cases, own: str, other: str) -> pl.DataFrame:
