@@ -13,6 +13,7 @@ RATINGS = {
     "middling": (0.1, 0.2, 0.4, 0.2, 0.1),
     "high": (0.02, 0.03, 0.1, 0.35, 0.5),
     "at the ceiling": (0.01, 0, 0.01, 0.03, 0.95),
+    "all fives": (0, 0, 0, 0, 1),
 }
 # The shares of cases that rise by 1 and that fall by 1.
 EVERYDAY_CHANGES = ((0, 0), (0.04, 0.01), (0.17, 0.03))
@@ -88,6 +89,7 @@ def two_sets(runs: int) -> Iterator[Setting]:
     for cases, old, new in (
         (30, "middling", "high"),
         (30, "at the ceiling", "at the ceiling"),
+        (50, "all fives", "at the ceiling"),
         (100, "high", "at the ceiling"),
     ):
         sides = RATINGS[old], RATINGS[new]
