@@ -28,7 +28,7 @@ class Standings:
 
 
 def fit_standings(scores: Floats, clusters: Codes | None = None) -> Standings | None:
-    """A least-squares fit of version plus case, with the sandwich covariance (White 1980).
+    """A least-squares fit of version plus case, with the sandwich covariance.
 
     `scores` has a row for each version and a column for each case, and NaN for no score. None if
     the versions fall into groups that share no case.
@@ -60,7 +60,7 @@ def fit_standings(scores: Floats, clusters: Codes | None = None) -> Standings | 
 def winners_luck(means: Floats, covariance: Floats, seed: int) -> float:
     """How far the highest of `means` is likely to lie above its own true value.
 
-    By the parametric bootstrap (Efron and Tibshirani 1993): take the means as true, rerun the
+    By the parametric bootstrap: take the means as true, rerun the
     contest many times, and average the noise that each winner enjoyed.
 
     >>> round(winners_luck(np.zeros(2), np.eye(2), seed=0), 1)  # exactly, 1 / sqrt(pi)
@@ -79,7 +79,7 @@ def winners_luck(means: Floats, covariance: Floats, seed: int) -> float:
 def sign_flip_p(sums: Floats) -> float:
     """The two-sided p-value for clusters' summed differences, were the versions interchangeable.
 
-    Each cluster's sum would then be as likely to have the other sign (Fisher 1935). It is exact
+    Each cluster's sum would then be as likely to have the other sign. It is exact
     for up to 14 clusters that changed, and from a fixed random sample of signs for more.
 
     >>> sign_flip_p(np.array([3.0, 1, 2, 0, 5]))
