@@ -11,8 +11,11 @@ import sys
 import tempfile
 import traceback
 import zipfile
+from datetime import datetime
 from pathlib import Path
 
+import polars as pl
+import xlsxwriter
 from logs_made_up import inspect_log, junit, lines, lm_eval_row, promptfoo_row
 
 import truegap
@@ -52,11 +55,22 @@ def seeds():
         lines([event | {"data": {"correct": True}}]),
         junit("<testcase name='a' time='1'><failure/></testcase><testcase name='b'/>"),
         "id,model,score\na,v1,1\nb,v1,0\na,v2,1\n",
+        'Title\n\nCase;Note;Score;Repeat;Cluster\n1;"x\ny";0,5;1;a\n2;;85%;2;b\n\nTotal;;1;;\n',
+        ",v1,v2\n0,pass,fail\n1,error,1\n2,0.5,C\n",
         "q,[p] a,Status,Score,Grader Reason\nx,y,PASS,1,ok\nz,y,ERROR,0,\n",
     ]
     members = {"header.json": log, "samples/1_epoch_1.json": log["samples"][0]}
     archive = zipped({name: json.dumps(value).encode() for name, value in members.items()})
-    return [text.encode() for text in texts] + [archive]
+    return [text.encode() for text in texts] + [archive, *typed_tables(rows)]
+
+
+def typed_tables(rows):
+    frame, parquet, workbook = pl.DataFrame(rows), io.BytesIO(), io.BytesIO()
+    frame.write_parquet(parquet, compression="uncompressed")
+    with xlsxwriter.Workbook(workbook) as book:
+        book.set_properties({"created": datetime(2026, 1, 1)})
+        frame.write_excel(book)
+    return parquet.getvalue(), workbook.getvalue()
 
 
 def zipped(members):

@@ -204,3 +204,22 @@ def test_the_old_version_is_inferred_only_where_names_leave_no_doubt(write, name
 def test_a_guard_changes_which_metric_decides_only_between_equals(write, header, guard, metric):
     path = write(f"case,version,{header}\na,v1,1,0\nb,v1,0,0\na,v2,0,1\nb,v2,0,1\n")
     assert compare(path, guard=guard).metric.name == metric
+
+
+def test_tables_past_the_limits_are_refused(write, tmp_path, monkeypatch):
+    with pytest.raises(InputError, match="over 2,000 columns"):
+        score(write("case,score" + ",x" * 3000 + "\na,1\n"))
+    monkeypatch.setattr("truegap.readers.limits.PARQUET_CELLS", 17)
+    pl.read_csv(io.StringIO(CLEAN)).write_parquet(tmp_path / "results.parquet")
+    with pytest.raises(InputError, match="past the limit of 17 cells"):
+        score(tmp_path / "results.parquet")
+
+
+def test_a_score_column_chosen_by_its_values_is_said(write):
+    assert codes(score(write("case,style\na,1\nb,0\n"))) == {"score_guessed"}
+    assert codes(score(write("case,before,after\na,1,0\nb,0,1\n"))) == set()
+
+
+@pytest.mark.parametrize("cell", ["1 250,5", "1.250,5", "1,250.5", "1'250.5", "$1250.50"])
+def test_thousands_are_read_in_any_spelling(write, cell):
+    assert score(write(f"case;score\na;{cell}\n")).versions[0].score.estimate == 1250.5

@@ -33,7 +33,7 @@ def measure_expenses(study: Study) -> tuple[list[Measure], list[Note]]:
     return measures, notes
 
 
-def compare_expenses(measure: Measure) -> tuple[list[Expense], list[Note]]:
+def compare_expenses(study: Study, measure: Measure) -> tuple[list[Expense], list[Note]]:
     everything, alpha = measure.everything, measure.study.options.alpha
     pairs = everything.scored()
     comparable = measure.enough(pairs.old, pairs.new)
@@ -45,7 +45,7 @@ def compare_expenses(measure: Measure) -> tuple[list[Expense], list[Note]]:
         if old or new:
             name = statistic_name(quantile)
             found.append(Expense(measure.name, name, pairs.size, old, new, ratio))
-    return found, list(_gaps(measure, [everything.old, everything.new])) if found else []
+    return found, list(_gaps(study, measure, [everything.old, everything.new])) if found else []
 
 
 def score_expenses(study: Study, sides: Sequence[Cases]) -> Expenses | None:
@@ -56,7 +56,7 @@ def score_expenses(study: Study, sides: Sequence[Cases]) -> Expenses | None:
     levels = []
     for measure in measures:
         own = [measure.study.cases[side.version] for side in sides]
-        notes += _gaps(measure, own)
+        notes += _gaps(study, measure, own)
         for cases in (side.scored() for side in own):
             for quantile in _QUANTILES[measure.name]:
                 if value := _at(measure.level(cases, quantile), study.options.alpha):
@@ -69,7 +69,11 @@ def _at(fit: Fit | None, alpha: float) -> Estimate | None:
     return fit.at(alpha) if fit else None
 
 
-def _gaps(measure: Measure, sides: Sequence[Cases]) -> Iterator[Note]:
+def _gaps(study: Study, measure: Measure, sides: Sequence[Cases]) -> Iterator[Note]:
+    unmeasured = measure.study.scores.frame["score"].is_null()
+    # Answers that ended in an error have no cost either, and have been named as unscored.
+    if not (unmeasured & study.scores.frame["score"].is_not_null()).any():
+        return
     lacking = [
         f"{counted(side.unscored, 'answer')} of {side.version}" for side in sides if side.unscored
     ]

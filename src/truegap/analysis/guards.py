@@ -36,7 +36,7 @@ def check_guards(study: Study, everything: Pairs, guards: Sequence[str]) -> Guar
     checks = tuple(check_guard(study, text) for text in dict.fromkeys(map(str, guards)))
     measures, notes = measure_expenses(study)
     expenses = []
-    for found, more in map(compare_expenses, measures):
+    for found, more in (compare_expenses(study, measure) for measure in measures):
         expenses += found
         notes += more
     if not (checks or expenses or notes):

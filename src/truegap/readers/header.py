@@ -9,6 +9,7 @@ from operator import or_
 import polars as pl
 
 from truegap.errors import InputError, listing
+from truegap.readers import limits
 from truegap.readers.roles import main_roles_named
 from truegap.render.blocks import Note
 from truegap.scores.values import UNSCORED, WORDS
@@ -46,6 +47,11 @@ def column_names(top: Sequence[Row], place: int, name: str) -> list[str]:
     header = [" ".join(cell.split()) for cell in top[place]] if top else []
     if not any(header):
         raise InputError(f"{name} is empty.")
+    if len(header) > limits.COLUMNS:
+        raise InputError(
+            f"{name} has over {limits.COLUMNS:,} columns, which is the limit. Give each answer a "
+            "row, with its case, version and score."
+        )
     below = {cell.strip().lower() for row in top[place + 1 :] for cell in row} & set(WORDS)
     marks = {"pass", "fail", "true", "false"} if below else set()
     if not main_roles_named(header) and any(

@@ -21,6 +21,8 @@ class Layout:
     case: tuple[str, ...]
     roles: dict[str, str]
     wide: tuple[str, ...] = ()
+    # Whether the score's column was chosen by its values, as no name says what it is.
+    guessed: bool = False
 
     def described(self) -> dict[str, str]:
         """The roles that decide the result, for the user to check."""
@@ -90,10 +92,11 @@ def _unnamed_score(table: Table, layout: Layout, used: set[str], alone: bool) ->
     ]
     scales = {column: scale for column in free if (scale := _scale(table, column))}
     if len(scales) == 1:
-        return Layout(layout.case, {**layout.roles, "score": next(iter(scales))})
+        roles = {**layout.roles, "score": next(iter(scales))}
+        return Layout(layout.case, roles, guessed=not table.metrics)
     one_version = "version" not in layout.roles and not table.metrics
     if alone and one_version and len(set(scales.values())) == 1:
-        return Layout(layout.case, layout.roles, tuple(scales))
+        return Layout(layout.case, layout.roles, tuple(scales), guessed=True)
     if not scales:
         raise InputError(
             f"{table.name}: no column holds scores. The columns are "

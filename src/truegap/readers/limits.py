@@ -16,6 +16,9 @@ NESTING = 100
 COLUMNS = 2_000
 # Records that share few fields make a table that is mostly empty cells.
 EMPTY_CELLS = 100_000_000
+PARQUET_CELLS = 500_000_000
+# A sheet is held as a full rectangle, so one far cell can ask for more memory than there is.
+SHEET_CELLS = 50_000_000
 FILES = 10_000
 
 

@@ -14,6 +14,7 @@ from truegap.render.blocks import Note
 from truegap.results.base import Input
 from truegap.scores.table import Origin
 from truegap.scores.values import to_numbers
+from truegap.scores.versions import has_age
 from truegap.units import counted
 
 _SUMMARY = r"(?i)^\s*(grand )?(total|totals|sum|mean|average|avg|overall|pass rate|accuracy):?\s*$"
@@ -44,6 +45,7 @@ def tidy(table: Table, options: ReadOptions, wanted: Wanted, alone: bool) -> Tid
     layout = find_layout(table, options, wanted, alone)
     frame, names = _renamed(table.frame, layout)
     frame, notes = _without_summaries(frame, table, layout)
+    notes += _guesses(layout)
     rows = frame["_row"]
 
     def locate(row: int) -> str:
@@ -138,6 +140,17 @@ def _without_summaries(
     place = table.locate(frame.height - count)
     message = f"Left out {counted(count, 'row')} of totals at the end of {table.name} ({place})."
     return frame.head(-count), [Note("summary_rows", message)]
+
+
+def _guesses(layout: Layout) -> list[Note]:
+    if not layout.guessed or all(map(has_age, layout.wide or [""])):
+        return []
+    taken = (
+        f"each of {listing(layout.wide)} was taken for a version"
+        if layout.wide
+        else f"{quoted(layout.roles['score'])} was taken for it"
+    )
+    return [Note("score_guessed", f"No column is named as the score, so {taken}. See --metric.")]
 
 
 def _filled(cells: pl.Series, what: str, where: Callable[[int], str]) -> pl.Series:

@@ -9,13 +9,11 @@ import polars as pl
 from python_calamine import CalamineError, CalamineWorkbook
 
 from truegap.errors import InputError, listing, quoted
+from truegap.readers import limits
 from truegap.readers.header import TOP, body, column_names, find_header
 from truegap.readers.options import Ambiguous
 from truegap.readers.table import Table
 from truegap.scores.table import match_name
-
-# A sheet is held as a full rectangle, so one far cell can ask for more memory than there is.
-MOST_CELLS = 50_000_000
 
 
 def workbook_table(data: bytes, name: str, stem: str, sheet: str | None = None) -> Table:
@@ -74,8 +72,8 @@ def _check_extent(data: bytes, name: str) -> None:
                 rows = max(rows, int(found[2]))
             last = max(columns, key=lambda letters: (len(letters), letters))
             width = sum((letter - 64) * 26**power for power, letter in enumerate(last[::-1]))
-            if rows * width > MOST_CELLS:
+            if rows * width > limits.SHEET_CELLS:
                 raise InputError(
                     f"{name} has a sheet that reaches to {last.decode()}{rows}, past the limit of "
-                    f"{MOST_CELLS:,} cells. Delete any stray far cell, or save it as CSV."
+                    f"{limits.SHEET_CELLS:,} cells. Delete any stray far cell, or save it as CSV."
                 )

@@ -23,6 +23,8 @@ _NOT_GRADED = (
     "skipped|missing|unscored|ungraded|not graded|#div/0!|#value!|#ref!|#num!"
 )
 UNSCORED = frozenset(_NOT_GRADED.split("|"))
+# Thousands set off by spaces or apostrophes.
+_SPACED = r"^[-+]?\d{1,3}([\s']\d{3})+([.,]\d*)?$"
 # Larger values would overflow when squared and summed.
 _LARGEST = 1e50
 
@@ -64,6 +66,7 @@ def _meanings(
     words = text.replace_strict({**WORDS, **_letter_p(text)}, default=None, return_dtype=pl.Float64)
     percent = text.str.ends_with("%")
     digits = text.str.replace_all(r"^[$€£]\s*|\s*[%$€£]$", "")
+    digits = digits.str.replace_all(r"[\s']", "").zip_with(digits.str.contains(_SPACED), digits)
     numbers = _digits(digits, spellings, refuse, decimal_comma)
     unscored = text.is_in(list(UNSCORED)) | text.str.contains(r"^error\s*:")
     if (unknown := words.is_null() & numbers.is_null() & ~unscored).any():

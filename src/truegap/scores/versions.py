@@ -8,6 +8,7 @@ from truegap.scores.table import Scores, match_name
 
 _OLD = {"old", "before", "baseline", "base", "control", "previous", "prev", "champion"}
 _NEW = {"new", "after", "candidate", "treatment", "challenger", "proposed"}
+_NUMBERED = re.compile(r"(.*(?:\bv|_v|version|run|rev)[-_ ]?)(\d{1,9})")
 
 
 def find_version(name: str, versions: Sequence[str], flag: str) -> str:
@@ -50,15 +51,19 @@ def older(one: str, other: str) -> str | None:
     >>> older("v10", "v9"), older("candidate", "Baseline"), older("gpt-4", "claude-3")
     ('v9', 'Baseline', None)
     """
-    words = [set(re.findall(r"[a-z]+", name.lower())) for name in (one, other)]
-    ages = [bool(found & _NEW) - bool(found & _OLD) for found in words]
-    if ages[0] != ages[1]:
-        return one if ages[0] < ages[1] else other
-    numbered = [
-        re.fullmatch(r"(.*(?:\bv|_v|version|run|rev)[-_ ]?)(\d{1,9})", name.lower())
-        for name in (one, other)
-    ]
-    first, second = numbered
+    if _age(one) != _age(other):
+        return one if _age(one) < _age(other) else other
+    first, second = (_NUMBERED.fullmatch(name.lower()) for name in (one, other))
     if first and second and first[1] == second[1] and int(first[2]) != int(second[2]):
         return one if int(first[2]) < int(second[2]) else other
     return None
+
+
+def has_age(name: str) -> bool:
+    """Whether a name is plainly that of a version, as "baseline" and "v2" are."""
+    return bool(_age(name) or _NUMBERED.fullmatch(name.lower()))
+
+
+def _age(name: str) -> int:
+    words = set(re.findall(r"[a-z]+", name.lower()))
+    return bool(words & _NEW) - bool(words & _OLD)
