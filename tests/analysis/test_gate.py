@@ -59,3 +59,9 @@ def test_a_margin_on_ratings_is_in_their_own_units():
 def test_a_gate_that_is_unclear_is_refused(gate):
     with pytest.raises(InputError, match="--gate"):
         compare(*UNSURE, gate=gate)
+
+
+def test_errors_in_the_old_run_do_not_excuse_a_drop():
+    old, new = WORSE
+    result = compare([None] * 12 + old[12:], new, gate="not-worse")
+    assert (result.verdict, result.passed) == ("not_proven", False)

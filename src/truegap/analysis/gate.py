@@ -68,7 +68,9 @@ def _readings(
     rule: Rule, study: Study, everything: Pairs, found: Judgement
 ) -> Iterator[tuple[str, Estimate]]:
     options, cautious = study.options, rule.kind == "within"
-    yield "", study.gap(found.pairs, True).at(options.alpha) if cautious else found.gap
+    scored = found.unwidened or found.gap
+    reading = " on the cases scored in both" * bool(found.failing)
+    yield reading, study.gap(found.pairs, True).at(options.alpha) if cautious else scored
     if options.missing == "drop":
         return
     # In a sequential comparison, the cases that the new run lacks are still to come.

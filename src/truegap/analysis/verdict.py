@@ -21,6 +21,8 @@ class Judgement:
     # The gap with unscored answers counted as failures, where there are any.
     failing: Estimate | None = None
     notes: tuple[Note, ...] = ()
+    # The gap on `pairs` alone, where `gap` was widened to cover both readings.
+    unwidened: Estimate | None = None
 
 
 def judge(study: Study, everything: Pairs) -> Judgement:
@@ -38,9 +40,9 @@ def judge(study: Study, everything: Pairs) -> Judgement:
         f"With unscored answers counted as failures, the gap is {gap_text(failing, scale.unit)}: "
         f"{verdict_of(failing, scale.direction).replace('_', ' ')}."
     )
-    code = "unscored_as_failures"
+    code, unwidened = "unscored_as_failures", None
     if gap.side() not in (0, failing.side()):
-        code = "verdict_withheld"
+        code, unwidened = "verdict_withheld", gap
         message += (
             f" The scored cases alone would read {verdict_of(gap, scale.direction)}, so the "
             "interval is widened to cover both readings. Rerun the unscored answers, or choose a "
@@ -49,7 +51,7 @@ def judge(study: Study, everything: Pairs) -> Judgement:
         fit = fit.covering(other)
         gap = fit.at(alpha)
     notes = (Note(code, message),)
-    return Judgement(pairs, fit, gap, verdict_of(gap, scale.direction), failing, notes)
+    return Judgement(pairs, fit, gap, verdict_of(gap, scale.direction), failing, notes, unwidened)
 
 
 def _refuse_unscored(study: Study, everything: Pairs) -> None:
