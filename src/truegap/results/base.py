@@ -1,11 +1,13 @@
 """What every result can do: print, convert to JSON, and show as a page."""
 
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
 from math import isfinite
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from truegap.errors import InputError
 from truegap.render.blocks import Block, Note, Text, without_text
 from truegap.render.terminal import to_text
 
@@ -87,8 +89,12 @@ class Result:
         return to_page(self.blocks(text), inputs, command or self.call)
 
     def save_html(self, path: "FileName", text: bool = True, command: str | None = None) -> None:
+        """Write the report. It may replace a page, but no other file: that could hold labels."""
         from truegap.files import write_text
 
+        kept = os.path.isfile(path) and Path(path).stat().st_size  # noqa: PTH113 (Path raises on long names)
+        if kept and Path(path).suffix.lower() not in (".html", ".htm"):
+            raise InputError(f"{path} exists, and would be lost. End the report's name in .html.")
         write_text(path, self.to_html(text, command))
 
     def charts(self) -> dict[str, str]:
