@@ -9,6 +9,7 @@ from truegap.cli import options
 from truegap.cli.output import shows_result
 from truegap.cli.reading import reading
 from truegap.cli.serving import serving
+from truegap.cli.standing import FOR_RESULTS, without_settings
 
 if TYPE_CHECKING:
     from truegap.results.base import Result
@@ -18,6 +19,13 @@ _audit_file = click.argument("file", metavar="AUDIT", type=_path)
 _sheet = click.argument("sheet", type=_path)
 _rater = click.option("--rater", metavar="NAME", required=True, help="Whose labels these are.")
 _version = click.option("--version", metavar="VERSION", help="Audit this version alone.")
+
+
+def _for_sources(files: tuple[str, ...], flags: dict[str, Any]) -> dict[str, Any]:
+    """An audit file remembers how its results were read."""
+    from truegap.audit.store import is_audit
+
+    return without_settings(flags, FOR_RESULTS) if all(map(is_audit, files)) else flags
 
 
 class _Steps(click.Group):
@@ -65,7 +73,9 @@ def audit() -> None:
 @shows_result
 def draw(files: tuple[str, ...] = (), **flags: Any) -> "Result":
     """Pick the cases most worth a person's time."""
-    return truegap.audit.draw(*files, **flags)
+    if "add" in flags:
+        flags = without_settings(flags, {"cluster"})
+    return truegap.audit.draw(*files, **_for_sources(files, flags))
 
 
 @audit.command(epilog=options.example("truegap audit label audit.db --rater NAME"))
@@ -141,4 +151,4 @@ def report(files: tuple[str, ...], **flags: Any) -> "Result":
 
     Give an audit file, or results with --labels.
     """
-    return truegap.audit.report(*files, **flags)
+    return truegap.audit.report(*files, **_for_sources(files, flags))

@@ -4,14 +4,13 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import click
-from click.core import ParameterSource
 
 import truegap
 from truegap.cli import options
 from truegap.cli.output import shows_result
 from truegap.cli.reading import reading
+from truegap.cli.standing import FOR_RESULTS, without_settings
 from truegap.errors import InputError, quoted
-from truegap.settings import READING
 
 if TYPE_CHECKING:
     from truegap.results.base import Result
@@ -74,11 +73,5 @@ def plan(more: tuple[str, ...] = (), **flags: Any) -> "Result":
     if more and "from_" not in flags:
         raise InputError(f"{quoted(more[0])} follows no flag. Give earlier results with --from.")
     if "from_" not in flags:
-        # A team's standing choices for reading results do not apply where there are none.
-        source = click.get_current_context().get_parameter_source
-        for name in READING:
-            if source(name) is ParameterSource.DEFAULT_MAP and (
-                name != "scale" or "sd" not in flags
-            ):
-                flags.pop(name, None)
+        flags = without_settings(flags, FOR_RESULTS - {"scale"} if "sd" in flags else FOR_RESULTS)
     return truegap.plan(*more, **flags)
