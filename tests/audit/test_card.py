@@ -245,3 +245,50 @@ def test_simulated_audits_hold_their_rates_and_seldom_cry_bias():
     shares = replay(SETTINGS[1], runs=25)
     assert min(shares[name] for name in ("false fail", "false pass", "J")) >= 0.84
     assert shares["false alarm"] <= 0.16
+
+
+@pytest.mark.parametrize("marked", [pl.col("human") != pl.col("score"), pl.col("human") == 0])
+def test_labels_written_down_only_for_one_outcome_give_no_error_rates(marked):
+    with pytest.raises(InputError, match="no random draw"):
+        report(made_up(600).with_columns(human=pl.when(marked).then("human")), labels="human")
+
+
+def test_labels_that_favour_a_task_type_are_weighted_back_without_being_told():
+    hard = pl.col("task") == "sql"
+    table = pl.concat(
+        [made_up(900, (0.02, 0.02)).filter(~hard), made_up(900, (0.4, 0.4)).filter(hard)]
+    ).sort("case")
+    correct = table.filter(human=1)
+    lots = pl.Series(np.random.default_rng(1).random(900).repeat(2))
+    picked = pl.lit(lots) < pl.when(hard).then(0.8).otherwise(0.15)
+    found = report(table.with_columns(human=pl.when(picked).then("human")), labels="human")
+    assert found.false_fail.low < 1 - correct["score"].mean() < found.false_fail.high < 0.25
+
+
+def test_the_first_rows_neither_clear_a_grader_nor_size_an_eval():
+    table = made_up(600).with_columns(human=pl.when(pl.col("case") < "q100").then("human"))
+    assert repr(report(table, labels="human")).startswith("NO RANDOM DRAW")
+    with pytest.raises(InputError, match="no random draw"):
+        truegap.plan(table, labels="human", gap=0.03)
+
+
+def test_a_teams_settings_for_reading_results_do_not_block_an_audit_file(
+    cli, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    made_up().rename({"score": "resolved"}).write_csv("results.csv")
+    (tmp_path / "pyproject.toml").write_text('[tool.truegap]\nmetric="resolved"\ncluster="task"\n')
+    assert cli("audit", "draw", "results.csv", "--cases", 30).exit_code == 0
+    assert cli("audit", "draw", "audit.db", "--add", 5).exit_code == 0
+    assert cli("audit", "draw", "results.csv", "--add", 5).exit_code == 0
+    label_all("audit.db")
+    assert cli("audit", "report", "audit.db").exit_code == 0
+    assert cli("plan", "--labels", "audit.db", "--gap", "3%").exit_code == 0
+
+
+def test_a_page_never_takes_the_place_of_labels_or_results(cli, results, audit):
+    label_all(audit)
+    for words, target in ((("compare", results), audit), (("audit", "report", audit), results)):
+        before = target.read_bytes()
+        assert cli(*words, "--html", target).exit_code == 2
+        assert target.read_bytes() == before

@@ -9,6 +9,7 @@ import polars as pl
 
 from truegap.audit.answers import answer_lengths, answer_table
 from truegap.audit.labels import Labels
+from truegap.audit.picking import BY_TOPIC, MOST_TOPICS, by_outcome, topic_columns
 from truegap.audit.values import is_binary
 from truegap.errors import InputError, listing
 from truegap.render.blocks import Note
@@ -91,7 +92,8 @@ def gather(scores: Scores, labels: Labels, wanted: Sequence[str]) -> Evidence:
             message = f"The error rates leave out {pairs} with two identical answers."
             notes.append(Note("identical_skipped", message))
     else:
-        cells = _cells(answers, scores.scale)
+        _refuse_outcomes(answers, scores.scale, labels.source)
+        cells = _cells(answers, scores)
         if pattern := _pattern(answers, cells):
             message = (
                 f"The labelled answers {pattern}, so they are no random draw. These figures speak "
@@ -120,7 +122,21 @@ def _left_out(answers: pl.DataFrame, versions: list[str]) -> Iterator[Note]:
         yield Note("unlabelled_versions", f"Left out {listing(versions, 4)}, with no labels.")
 
 
-def _cells(answers: pl.DataFrame, scale: Scale) -> Codes:
+def _refuse_outcomes(answers: pl.DataFrame, scale: Scale, source: str) -> None:
+    """Labels that were written down for what they said show no error rate, even of their own."""
+    if answers["seen"].all() or not scale.pass_fail:
+        return
+    chosen = np.flatnonzero(answers["label"].is_not_null().to_numpy())
+    scores, labels = (answers[name].to_numpy()[np.newaxis] for name in ("score", "label"))
+    if flaw := by_outcome(scores, labels[:, chosen], chosen):
+        raise InputError(
+            f"The labels in {source} are no random draw: {flaw}, so they cannot show how often "
+            "the grader errs. Label every answer that a person read, whatever they found, or "
+            "pick answers with truegap audit draw."
+        )
+
+
+def _cells(answers: pl.DataFrame, scores: Scores) -> Codes:
     """Groups within which labels of unknown origin are taken as random: people pick the answers
     to label by what the grader said of them, and by task."""
     score, versions = pl.col("score"), codes(answers["version"])
@@ -129,17 +145,21 @@ def _cells(answers: pl.DataFrame, scale: Scale) -> Codes:
     labelled = np.flatnonzero(answers["seen"].to_numpy())
     verdicts = answers.select(
         "version",
-        high=score >= 0.5 if scale.pass_fail else score > score.median(),
+        high=score >= 0.5 if scores.scale.pass_fail else score > score.median(),
         split=(score.min() < score.max()).over("case"),
     )
     cells = codes(*verdicts.iter_columns())
+    groups = versions
+    for column in topic_columns(scores):
+        topics = codes(scores.text(column).gather(answers["row"]))
+        named = column == "_slice"
+        uneven = evenness(topics, cells, labelled) < (_UNEVEN if named else BY_TOPIC)
+        if uneven and (named or topics.max() < MOST_TOPICS):
+            cells, groups = (codes(pl.Series(one), pl.Series(topics)) for one in (cells, groups))
+            break
     # Where chance alone left a cell empty, an even spread needs no weights.
     empty = len(set(cells[labelled])) <= cells.max()
-    if empty and evenness(cells, versions, labelled) > _UNEVEN:
-        cells = versions
-    if "slice" in answers and evenness(codes(answers["slice"]), cells, labelled) < _UNEVEN:
-        cells = codes(pl.Series(cells), answers["slice"])
-    return cells
+    return groups if empty and evenness(cells, groups, labelled) > _UNEVEN else cells
 
 
 def _pattern(answers: pl.DataFrame, cells: Codes) -> str | None:

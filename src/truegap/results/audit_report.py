@@ -97,7 +97,11 @@ class AuditReport(Grader, Result):
                 )
             what = "task type" if shown[0].kind == "slice" else "answer length"
             return Headline("UNEVEN", f"The grader's mistakes depend on {what}: {how}", "unsure")
-        if any(note.code == "unlabelled_strata" for note in self.notes):
+        codes = {note.code for note in self.notes}
+        if "labels_not_random" in codes:
+            reason = "These labels were not picked at random, so they cannot clear the grader"
+            return Headline("NO RANDOM DRAW", reason, "unsure")
+        if "unlabelled_strata" in codes:
             reason = "No label checks some of the grader's verdicts, so it could be far off there"
             return Headline("TOO FEW LABELS", reason, "unsure")
         parts = [

@@ -48,6 +48,12 @@ def with_audit(question: Question, labels: object, scores: Scores | None) -> Que
             "--labels gives a grader's error rates, which only pass/fail scores and labels have. "
             "For ratings, use --from or --sd alone."
         )
+    if any(note.code == "labels_not_random" for note in card.notes):
+        raise InputError(
+            f"The labels in {found.source} are no random draw, so their error rates may not be the "
+            "grader's. Pick cases with truegap audit draw, or give rates that you trust with "
+            "--false-fail and --false-pass."
+        )
     said = []
     for name, words in _MEASURES.items():
         if (rate := getattr(card, name)) is not None:
