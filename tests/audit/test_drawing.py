@@ -174,7 +174,12 @@ def test_a_single_version_is_stratified_by_its_own_verdict(results, tmp_path):
 @pytest.mark.parametrize(
     ("table", "options", "cause"),
     [
-        (made_up(9).drop("answer"), {}, "no answers to read"),
+        (pl.concat([made_up(9).drop("answer")] * 2), {}, "which of a case's answers"),
+        (
+            made_up(9).with_columns(sql=pl.when(version="v2").then("answer")),
+            {"show": "sql"},
+            "would tell raters the version",
+        ),
         (made_up(9), {"show": "score"}, "grader's score"),
         (made_up(9), {"show": "version"}, "must not see"),
         (made_up(9), {"show": "sql"}, '"sql", which is not a column'),
@@ -189,8 +194,3 @@ def test_a_draw_that_could_not_be_labelled_is_refused(tmp_path, table, options, 
     with pytest.raises(InputError, match=cause):
         draw(table, out=tmp_path / "a.db", **options)
     assert not list(tmp_path.iterdir())
-
-
-def test_raters_may_look_answers_up_elsewhere_but_are_then_not_blind(tmp_path):
-    found = draw(made_up(9).drop("answer"), out=tmp_path / "a.db", show="case,version")
-    assert "not_blind" in codes(found)

@@ -155,7 +155,7 @@ def test_exported_text_never_becomes_a_formula(tmp_path):
         .get_sheet_by_index(0, load_merged_cells=False)
         .to_python()
     )
-    assert sorted(row[1] for row in rows[1:]) == sorted(FORMULAS)
+    assert sorted(row[rows[0].index("answer")] for row in rows[1:]) == sorted(FORMULAS)
 
 
 def test_an_export_replaces_nothing_that_would_be_lost(results, audit, sheet):

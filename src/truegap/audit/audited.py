@@ -56,10 +56,10 @@ def check_unchanged(scores: Scores, audit: Audit) -> pl.DataFrame:
             f"{audit.name} is an audit of {listing(settings.versions)}, not of "
             f"{listing(scores.versions)}. Give the results that it was drawn from."
         )
-    if lacking := [name for name in settings.shown if scores.find(name) is None]:
+    if lacking := [name for name in settings.columns if scores.find(name) is None]:
         raise _changed(audit, f"they have no column {listing(lacking)}")
     ours = pl.col("version").is_in(versions)
-    now = snapshot(scores, settings.shown).filter(ours)
+    now = snapshot(scores, settings.columns).filter(ours)
     then = audit.frame(
         "SELECT case_id, version, fingerprint, score, picked FROM answers",
         **dict.fromkeys(_ANSWER[:3], pl.String),

@@ -6,16 +6,16 @@ from dataclasses import replace
 from math import isfinite
 from typing import Any, Unpack
 
-from truegap.audit.answers import TEXTS
 from truegap.audit.audited import check_unchanged, labelled_scores
 from truegap.audit.card import report_on
 from truegap.audit.ledger import Ledger
 from truegap.audit.pool import build_pool, save_pool, save_texts
 from truegap.audit.rounds import SCATTER, Design, draw_round, next_round
 from truegap.audit.rubrics import change_rubric, default_rubric, read_rubric
+from truegap.audit.shown import code_names, shown_columns, shown_notes
 from truegap.audit.sources import names_in, read_results
 from truegap.audit.store import Audit, Settings, created, is_audit, opened, refuse_existing
-from truegap.errors import InputError, listing, quoted
+from truegap.errors import InputError, quoted
 from truegap.files import FileName
 from truegap.readers.options import ReadOptions, flag
 from truegap.render.blocks import Note
@@ -94,7 +94,7 @@ def draw(
         scores.metric,
         scores.scale,
         scores.versions,
-        _shown(scores, evidence),
+        shown_columns(scores, evidence),
         scores.inputs,
         by,
         None if budget is None else parse_count(budget, "--budget"),
@@ -135,7 +135,7 @@ def _add(
         settings = audit.settings
         _refuse_changes(audit, {**given, **({} if sources else reading)})
         if sources:
-            scores = read_results(sources, reading, settings.versions, None, None, settings.shown)
+            scores = read_results(sources, reading, settings.versions, None, None, settings.columns)
             check_unchanged(scores, audit)
         before = Design.of(audit)
         if before.drawn == before.sizes:
@@ -196,29 +196,8 @@ def _check(scores: Scores) -> None:
         raise InputError("The cases have no ids to pair them by. Name theirs with --case-column.")
 
 
-def _shown(scores: Scores, evidence: Sequence[str]) -> tuple[str, ...]:
-    """The columns that a rater reads."""
-    columns = {scores.column(name, "--show"): name for name in evidence}
-    if "score" in columns:
-        raise InputError("--show names the grader's score, which a rater must not see.")
-    texts = [name for name in TEXTS if name in scores.frame and scores.text(name).count()]
-    if "answer" not in texts and not columns:
-        raise InputError(
-            'The results have no answers to read. Add a column "answer", or name the columns '
-            f"that a rater needs with --show. The columns are {listing(scores.columns, 20)}.\n"
-            "If raters will look each answer up elsewhere, use --show case,version."
-        )
-    if "answer" in texts and "version" in columns:
-        raise InputError("--show names the version, which a rater must not see.")
-    return (*texts, *(name for column, name in columns.items() if column not in texts))
-
-
 def _caveats(scores: Scores, settings: Settings) -> list[Note]:
-    notes = []
-    if len(settings.versions) > 1 and "version" in map(scores.find, settings.shown):
-        notes.append(
-            Note("not_blind", "Raters will see each answer's version, which can sway them.")
-        )
+    notes = list(shown_notes(scores, settings))
     if "_cluster" in scores.frame:
         message = "The cases come in clusters, so the interval may be wider than expected here."
         notes.append(Note("clusters", message))
@@ -274,6 +253,8 @@ def _round(audit: Audit, before: Design, count: int, alpha: float) -> Drawn:
         answers=added * len(settings.versions),
         total_cases=total,
         identical=after.identical,
+        shown=settings.shown,
+        code_names=code_names(audit),
         strata=tuple(
             DrawnStratum(*names, size, drawn)
             for names, size, drawn in zip(after.names, after.sizes, after.drawn, strict=True)

@@ -3,10 +3,12 @@
 import os
 from pathlib import Path
 
+from truegap.audit.answers import TEXTS
 from truegap.audit.importing import filled_rows, read_sheet
 from truegap.audit.ledger import Ledger
 from truegap.audit.rubrics import rubric_texts
 from truegap.audit.sheets import LONGEST_CELL, Row, sheet_id, write_sheet
+from truegap.audit.shown import code_names
 from truegap.audit.store import opened
 from truegap.audit.values import allowed_labels, choices, label_name
 from truegap.errors import InputError
@@ -33,6 +35,7 @@ def export(
         ledger, scale = Ledger(file), file.settings.scale
         name = None if rater is None else ledger.rater(rater)
         _refuse_losing(Path(sheet), ledger)
+        shown, names = file.settings.shown, code_names(file)
         header, rows = _history(ledger, name) if history else _blind(ledger, name)
     offered = [choice.name for choice in choices(scale) if not history]
     write_sheet(sheet, header, rows, offered)
@@ -48,6 +51,8 @@ def export(
         sheet=os.fspath(sheet),
         rows=len(rows),
         history=history,
+        shown=shown,
+        code_names=names,
         allowed=allowed_labels(scale),
         rater=name,
         notes=tuple(notes),
@@ -59,16 +64,23 @@ def _blind(ledger: Ledger, rater: str | None) -> tuple[Row, list[Row]]:
     wanted = set(audit.item_ids() if rater is None else ledger.queue("label", rater))
     if not wanted:
         raise InputError(f"{rater} has labelled every answer in {audit.name}.")
-    shown = [
-        f"{name} (evidence)" if name.casefold() in ("item", *_TO_FILL) else name
-        for name in audit.settings.shown
+    # Every sheet has the three texts, even if empty, so that a script can rely on its columns.
+    shown = list(dict.fromkeys((*TEXTS, *audit.settings.shown)))
+    header = [
+        f"{name} (evidence)" if name.casefold() in ("item", *_TO_FILL) else name for name in shown
     ]
     rows: list[Row] = [
-        (sheet_id(item.id, rubric.version), *item.texts.values(), "", "", rubric.text)
+        (
+            sheet_id(item.id, rubric.version),
+            *(item.texts.get(name, "") for name in shown),
+            "",
+            "",
+            rubric.text,
+        )
         for item in audit.items()
         if item.id in wanted
     ]
-    return ("item", *shown, *_TO_FILL), rows
+    return ("item", *header, *_TO_FILL), rows
 
 
 def _history(ledger: Ledger, rater: str | None) -> tuple[Row, list[Row]]:

@@ -11,7 +11,7 @@ from truegap.audit.answers import as_text
 from truegap.audit.ledger import Ledger
 from truegap.audit.rubrics import rubric_texts
 from truegap.audit.sheets import split_id
-from truegap.audit.store import Audit, Item, is_audit, opened
+from truegap.audit.store import CODE_NAME, Audit, Item, is_audit, opened
 from truegap.audit.values import allowed_labels, fits, off_scale, to_labels
 from truegap.errors import InputError, listing, quoted
 from truegap.files import FileName
@@ -126,7 +126,7 @@ def filled_rows(table: Table, audit: Audit) -> list[Filled]:
                 "Keep one of them."
             )
         rows.append(Filled(item, rubric, labelled, value, comments[row].strip()))
-    for name in ("question", "answer"):
+    for name in ("question", "answer", "case", "version", CODE_NAME):
         if (slip := _slipped(column(name), [items[row.item] for row in rows], name)) is not None:
             raise InputError(
                 f"{where(slip)}: the {name} is that of another item, so the columns were sorted "
@@ -139,7 +139,8 @@ def _slipped(cells: pl.Series, items: list[Item], name: str) -> int | None:
     """The first row whose text is another row's own. Saving alters texts, but swaps none."""
 
     def gist(text: str) -> str:
-        return "".join(filter(str.isalpha, text)).casefold()
+        # A spreadsheet rewrites numbers, but ids often differ in nothing else.
+        return "".join(filter(str.isalnum if name == "case" else str.isalpha, text)).casefold()
 
     own = [gist(item.texts.get(name, "")) for item in items]
     found = [gist(cell) for cell in cells]

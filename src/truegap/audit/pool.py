@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from truegap.audit.answers import answer_lengths, answer_table, as_text, fingerprints
+from truegap.audit.shown import shown_texts
 from truegap.audit.store import Audit, Settings
 from truegap.errors import InputError, listing
 from truegap.render.blocks import Note
@@ -36,7 +37,7 @@ class Pool:
 def build_pool(scores: Scores, settings: Settings, most_slices: int) -> Pool:
     """`scores` holds the audited versions only, with any `_slice` and `_cluster`."""
     rng = np.random.default_rng(settings.seed)
-    answers = snapshot(scores, settings.shown)
+    answers = snapshot(scores, settings.columns)
     answers = answers.with_columns(length=answer_lengths(scores).gather(answers["row"]))
     # Sorted first, so that the order of the file has no say in the draw.
     answers = answers.sort("case", "version", "fingerprint", "score")
@@ -71,8 +72,7 @@ def save_pool(audit: Audit, pool: Pool) -> None:
 def save_texts(audit: Audit, pool: Pool, scores: Scores, first_round: int) -> None:
     near = pool.cases.drop_nulls("stratum").filter(pl.col("place") < first_round + RESERVE)
     kept = pool.answers.filter("picked").join(near, "case", "semi", maintain_order="left")
-    columns = (scores.column(name, "--show") for name in audit.settings.shown)
-    texts = zip(*(as_text(scores.frame[name].gather(kept["row"])) for name in columns), strict=True)
+    texts = zip(*shown_texts(scores, audit.settings.shown, kept["row"]), strict=True)
     items = kept.select("case", "version").with_columns(
         item=pl.Series(map(_item_id, kept.select("case", "version", "fingerprint").iter_rows())),
         texts=pl.Series([json.dumps(row, ensure_ascii=False) for row in texts]),

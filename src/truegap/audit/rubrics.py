@@ -56,6 +56,8 @@ def read_rubric(given: FileName) -> str:
 def default_rubric(settings: Settings) -> str:
     scale, metric = settings.scale, quoted(settings.metric)
     unsure = "If you cannot tell, mark it ambiguous."
+    if settings.looked_up:
+        unsure += " The answer is not shown here: look it up by its case."
     if scale.pass_fail and scale.lower_is_better:
         return f"Does this answer count as {metric}? {unsure}"
     if scale.bounds != (0, 1) or scale.lower_is_better:

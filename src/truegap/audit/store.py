@@ -20,6 +20,8 @@ from truegap.results.base import Input
 from truegap.scores.scale import Scale
 
 FORMAT = 1
+# Shown in place of the version, where raters look answers up. It is no column of the results.
+CODE_NAME = "code name"
 _APPLICATION = b"TGAP"
 _SOURCE = ("name", "format", "rows", "columns", "sha256")
 # Seconds to wait for another rater's write.
@@ -38,6 +40,16 @@ class Settings:
     by: str | None
     budget: int | None
     seed: int
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """Those of `shown` that come from the results."""
+        return tuple(name for name in self.shown if name != CODE_NAME)
+
+    @property
+    def looked_up(self) -> bool:
+        """Whether raters are pointed to answers that are kept elsewhere."""
+        return "answer" not in self.shown and "case" in self.shown
 
 
 @dataclass(frozen=True)

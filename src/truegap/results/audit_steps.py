@@ -1,7 +1,7 @@
 """The results of the steps of an audit: drawing, exporting, importing and changing the rubric."""
 
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from truegap.render.blocks import Block, Command, Headline, Table, Text
@@ -11,6 +11,22 @@ from truegap.units import Unit, counted, level
 
 def audit_command(step: str, *words: str) -> Command:
     return Command(shlex.join(["truegap", "audit", step, *words]))
+
+
+def _what_raters_see(shown: Sequence[str], code_names: Mapping[str, str]) -> Iterator[Text]:
+    *others, last = shown
+    lacking = ["the answer's text"] * ("answer" not in shown)
+    hidden = ", ".join([*lacking, *["the version"] * ("version" not in shown)])
+    yield Text(
+        f"Raters will see: {', '.join(others)}{' and ' * bool(others)}{last}. They will not see "
+        f"{hidden}{' or ' * bool(hidden)}the grader's score."
+    )
+    if code_names:
+        key = " and ".join(f"{name} is {version}" for name, version in code_names.items())
+        yield Text(
+            f"They look each answer up by its case and code name: {key}. To keep them blind, give "
+            "them the answers under the code names. Or draw with --show version."
+        )
 
 
 @dataclass(frozen=True)
@@ -34,6 +50,8 @@ class Drawn(Result):
     answers: int
     total_cases: int
     identical: int
+    shown: tuple[str, ...]
+    code_names: Mapping[str, str]
     strata: tuple[DrawnStratum, ...]
     expected_width: float
     confidence: float
@@ -72,6 +90,7 @@ class Drawn(Result):
             f"{'gap' if len(self.versions) == 2 else 'score'} about {size(self.expected_width)} "
             f"wide, if {assumed}."
         )
+        yield from _what_raters_see(self.shown, self.code_names)
         yield Text("Label them in a browser, or in a spreadsheet:")
         yield audit_command("label", self.file, "--rater", "NAME")
         yield audit_command("export", self.file, "sheet.xlsx")
@@ -88,6 +107,8 @@ class Exported(Result):
     sheet: str
     rows: int
     history: bool
+    shown: tuple[str, ...] = field(metadata=HIDDEN)
+    code_names: Mapping[str, str]
     allowed: str = field(metadata=HIDDEN)
     rater: str | None = field(metadata=HIDDEN)
 
@@ -97,6 +118,7 @@ class Exported(Result):
             "EXPORTED", f"{counted(self.rows, what, what.replace(' ', 's ', 1))}, in {self.sheet}"
         )
         if not self.history:
+            yield from _what_raters_see(self.shown, self.code_names)
             yield Text(f'In the column "label", write {self.allowed}. Then:')
             yield audit_command("import", self.file, self.sheet, "--rater", self.rater or "NAME")
 
