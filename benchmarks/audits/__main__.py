@@ -32,10 +32,12 @@ def table(settings, methods, runs):
     print("Worst coverage:", ", ".join(f"{name} {least:.1%}" for name, least in worst.items()))
 
 
-def rounds(settings, runs):
-    print("Audits that miss at some round of ten: unadjusted, by default, with --budget")
-    for world in settings:
-        print(f"{world.name:42}", *(f"{rate:6.1%}" for rate in replay.ever_missed(world, runs)))
+def rounds(world, runs):
+    plain, default, budget = replay.ever_missed(world, runs)
+    print(
+        f"Audits that miss in some round of ten ({world.name}): unadjusted {plain:.1%}, "
+        f"by default {default:.1%}, with --budget {budget:.1%}"
+    )
 
 
 def main():
@@ -50,8 +52,7 @@ def main():
         parser.error(f"no such part: {unknown.pop()}")
     for part in given.parts or PARTS:
         if part == "rounds":
-            settings = [worlds.graded("10% flips", 0.1, 0.1), worlds.graded("Harsh", 0.3, 0.01)]
-            rounds(settings, given.runs)
+            rounds(worlds.graded("10% flips", 0.1, 0.1, cases=3000), given.runs)
             continue
         settings = worlds.real(given.data) if part == "real" else getattr(worlds, part)()
         chosen = (world for world in settings if given.only in world.name)

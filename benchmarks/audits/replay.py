@@ -95,7 +95,7 @@ def measure(world: World, method, runs: int) -> list[tuple[float, float]]:
     return list(zip(covered.mean(axis=1), (high - low).mean(axis=1), strict=True))
 
 
-def ever_missed(world: World, runs: int, rounds: int = 10, each: int = 40) -> list[float]:
+def ever_missed(world: World, runs: int, rounds: int = 10, each: int = 100) -> list[float]:
     """How often some round's interval misses: unadjusted, by default, and with a budget."""
     random, missed = np.random.default_rng(0), np.zeros((runs, 3), bool)
     for run in range(runs):

@@ -66,7 +66,7 @@ def test_a_budget_gives_the_obrien_fleming_boundary():
     ("level", "most"),
     [
         (lambda k: level_after(0.05, k, 40 * k, 40 * k, budget=400), 0.05),
-        (lambda k: level_after(0.05, k, 40 * k, 40 * k), 0.062),
+        (lambda k: level_after(0.05, k, 40 * k, 40 * k), 0.059),
     ],
 )
 def test_ten_looks_at_a_random_walk_keep_the_error_rate(level, most):

@@ -11,12 +11,12 @@ def level_after(
 
     Within a `budget` fixed in advance, any number of looks together err at most `alpha` of the
     time. Without one, the first round has spent `alpha`, and the later ones get shares so small
-    that they add about a fifth to it. A look at an unfinished round treats it as the budget.
+    that they add about a seventh to it. A look at an unfinished round treats it as the budget.
 
     >>> level_after(0.05, 1, 100, 100), level_after(0.05, 2, 200, 200)
     (0.05, 0.0125)
     """
     if budget is not None:
         return alpha_of(boundary(alpha, max(labelled, 1), budget))
-    share = alpha / max(rounds, 1) ** 2
+    share = alpha if rounds <= 1 else 2 * alpha / rounds**3
     return share if labelled >= drawn else alpha_of(boundary(share, max(labelled, 1), drawn))

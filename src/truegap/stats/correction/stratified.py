@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import inf, sqrt
-from operator import sub
+from operator import itemgetter, sub
 from typing import NamedTuple
 
 from scipy.special import stdtr
@@ -155,7 +155,7 @@ class _Side:
         self.added = added
         self.strata = [_Heights(part, sign, bound) for part in parts]
         for heights, part in zip(self.strata, parts, strict=True):
-            heights.ease(error, part.stratum.labelled)
+            heights.ease(error, part.stratum.labelled, bound)
         self.start = sum(s.weight * (s.base + s.mean) for s in self.strata)
         self.room = sum(s.weight * (s.depth + s.mean) for s in self.strata)
         # No stratum's variance can pass a quarter of its squared range.
@@ -215,7 +215,7 @@ class _Heights:
         self.weight, self.leverage, self.per_label = part.weight, part.leverage, part.per_label
         self.leeway = 1.0
 
-    def ease(self, error: float, labelled: float) -> None:
+    def ease(self, error: float, labelled: float, bound: float) -> None:
         """Allow for fewer unseen mistakes where the estimate's `error` dwarfs one label's effect.
 
         The score test lets n clean labels hide a rate of 3.84/n, which for a gap it does on both
@@ -226,7 +226,9 @@ class _Heights:
         if step := self.per_label * (self.depth + self.mean):
             some = _ramp(error / step, 0.4, 0.7) * _ramp(labelled, 15, 22)
             more = _ramp(error / step, 1.4, 1.9) * _ramp(labelled, 80, 110)
-            dissent = labelled * (1 - max(share for _, share in self.shares))
+            usual = max(self.shares, key=itemgetter(1))[0]
+            far = (share for height, share in self.shares if abs(height - usual) > -bound / 2)
+            dissent = labelled * sum(far)
             self.leeway = 1 + (0.25 * some + 0.3 * more) * _ramp(dissent, 3, 1)
 
     def pulled(self, slack: float) -> float:
