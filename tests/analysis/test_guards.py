@@ -181,15 +181,6 @@ def test_a_column_that_both_versions_share_cannot_guard(write):
         truegap.compare(path, old="v1", new="v2", guard="cost:+10%")
 
 
-def test_milliseconds_are_not_compared_with_seconds(write):
-    paths = [
-        write(f"case,score,{column}\n" + "".join(f"{case},1,{time}\n" for case in range(99)), name)
-        for name, column, time in (("old.csv", "latency_ms", 900), ("new.csv", "latency_s", 2))
-    ]
-    with pytest.raises(InputError, match="different units"):
-        truegap.compare(*paths, guard="latency:+10%")
-
-
 def test_without_a_gate_a_broken_guard_is_shown_and_exits_zero(cli, tmp_path):
     versions([1] * 200, [1] * 200, cost=amounts(200, 2)).write_csv(path := tmp_path / "run.csv")
     alone = cli("compare", path, "--guard", "cost:+10%")

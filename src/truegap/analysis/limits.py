@@ -4,22 +4,13 @@ import re
 from dataclasses import dataclass
 
 from truegap.errors import InputError, quoted
-from truegap.scores.scale import Scale
+from truegap.scores.scale import Scale, sounds
 from truegap.scores.table import Scores
 from truegap.units import parse_amount
 
 _FORM = "Give it as METRIC:LIMIT, such as cost:+10%, latency.p95:+20% or safety:-1%."
 _STATISTIC = re.compile(r"(.+)[._ ](mean|median|p\d{1,2}(?:\.\d+)?)", re.IGNORECASE)
 _LIMIT = re.compile(r"(max|min)?\s*([-+]?)\s*(.*)")
-_GOOD = re.compile(
-    r"\b(safe|safety|accura|correct|pass|success|faithful|grounded|relevan|helpful|quality|recall"
-    r"|precision|valid|coheren|fluen)",
-    re.IGNORECASE,
-)
-_BAD = re.compile(
-    r"\b(toxic|halluc|error|fail|unsafe|harm|refus|violat|leak|timeout|incorrect|invalid)",
-    re.IGNORECASE,
-)
 
 
 @dataclass(frozen=True)
@@ -65,8 +56,7 @@ class Limit:
             return self.bound == "max"
         if lower_is_better is not None:
             return lower_is_better
-        words = re.sub(r"_|(?<=[a-z])(?=[A-Z])", " ", self.name)
-        good, bad = bool(_GOOD.search(words)), bool(_BAD.search(words))
+        good, bad = sounds(self.name)
         name = self.text.rpartition(":")[0]
         if not self.sign:
             raise InputError(

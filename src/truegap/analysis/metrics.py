@@ -9,7 +9,8 @@ import polars as pl
 
 from truegap.analysis.repeats import answer_keys, estimable, graded_rows, side_study
 from truegap.analysis.study import Study
-from truegap.errors import InputError, listing, quoted
+from truegap.errors import InputError, quoted
+from truegap.readers.alike import refuse_other_units
 from truegap.scores.cases import GROUPS, Cases
 from truegap.scores.pairs import Pairs
 from truegap.scores.scale import Scale, find_scale, is_expense
@@ -161,9 +162,4 @@ def _refuse_shared(scores: Scores, column: str, name: str) -> None:
             f"In a table with a column per version, {quoted(name)} is the same for all of them. "
             "Use a row per answer to compare it."
         )
-    own = {spelling for spelling, known in scores.names.items() if known == column}
-    if len({re.search(r"(?i)ms\W*$", spelling) is None for spelling in own}) > 1:
-        raise InputError(
-            f"The columns {listing(sorted(own))} may be in different units. Give them one unit "
-            "and one name."
-        )
+    refuse_other_units({spelling for spelling, known in scores.names.items() if known == column})

@@ -183,7 +183,9 @@ def _levers(
 
     narrowing = [Narrowing("cases", gain(1.0, cases=2), 1.0)]
     for lever, part in reached.items():
-        narrowing.append(Narrowing(lever, gain(1 - part / variance / 2), gain(1 - part / variance)))
+        # The allowance for unseen cases can grow as the last of the variance goes.
+        gains = [gain(1 - part / variance * gone) for gone in (0.5, 0.75, 1)]
+        narrowing.append(Narrowing(lever, gains[0], max(gains)))
     # The levers come dearest first.
     enough = [one.more for one in narrowing if one.doubled >= narrowing[0].doubled * _WORTH]
     return tuple(narrowing), enough[-1]

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from truegap.analysis.corrected.study import CorrectedStudy
 
 _LOOKS_DRAWN = 20
+_WAITING = 20
 # Every slice asks how far the whole comparison has come, and the answer takes a join.
 _PROGRESS: WeakKeyDictionary[Study, int] = WeakKeyDictionary()
 
@@ -97,7 +98,7 @@ def decide(study: Study, everything: Pairs, found: Judgement, worth: float | Non
     budget, cases = study.options.budget, progress(study)
     # A case that gave an error has been paid for, though it carries no evidence.
     labelled = cases < min(found.pairs.old.size, found.pairs.new.size)
-    run = cases if labelled else _run(everything)
+    run = cases if labelled else max(_run(everything) - _waiting(study), cases)
     spent = budget is not None and run >= budget
     decision = clear(study, found, worth) or ("budget_spent" if spent else "continue")
     section = Sequential(
@@ -128,6 +129,17 @@ def _run(everything: Pairs) -> int:
     if not everything.paired:
         return min(old.size, new.size)
     return old.total((old.frame["answers"] > 0) & (new.frame["answers"] > 0))
+
+
+def _waiting(study: Study) -> int:
+    """Many cases at the end that no version has scored are a sheet still being filled in."""
+    if study.scores.aggregated:
+        return 0
+    score, case = pl.col("score"), pl.col("case")
+    left = score.is_not_null().cum_sum(reverse=True) == 0
+    tails = study.scores.frame.group_by("version").agg(case.filter(left).n_unique())["case"]
+    fewest = min(tails)
+    return int(fewest) if fewest >= _WAITING else 0
 
 
 def _forecast(study: Study, found: Judgement, worth: float | None) -> tuple[float, float]:

@@ -16,7 +16,7 @@ else:
     from backports import zstd
 
 _ZSTD = 93
-_FAULTS = (zipfile.BadZipFile, zstd.ZstdError, zlib.error, EOFError, RuntimeError, ValueError)
+FAULTS = (zipfile.BadZipFile, zstd.ZstdError, zlib.error, EOFError, RuntimeError, ValueError)
 _WORKBOOK = {"[Content_Types].xml", "xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 
 
@@ -28,7 +28,7 @@ class Archive:
         file = io.BytesIO(source.read()) if source.packed else source.file
         try:
             self._zip = zipfile.ZipFile(file)
-        except _FAULTS as error:
+        except FAULTS as error:
             raise damaged(source.name, "its list of contents is missing") from error
         self._members = {member.filename: member for member in self._zip.infolist()}
         self.names = list(self._members)
@@ -42,7 +42,7 @@ class Archive:
         source.progress.show(source.name, member.header_offset / source.size)
         try:
             return Source(where, io.BytesIO(self._unpacked(member)))
-        except _FAULTS as error:
+        except FAULTS as error:
             raise damaged(where, error) from None
 
     def check_workbook(self) -> None:

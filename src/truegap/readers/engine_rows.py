@@ -10,6 +10,7 @@ import polars as pl
 from truegap.errors import InputError, listing
 from truegap.readers.layout import Layout, find_layout
 from truegap.readers.options import ReadOptions, Wanted
+from truegap.readers.outages import OUTAGE
 from truegap.readers.roles import named_column
 from truegap.readers.table import Table
 from truegap.readers.tidy import conditions, same_versions
@@ -64,6 +65,9 @@ def engine_rows(source: Any, name: str, options: ReadOptions, wanted: Wanted, al
 
     def rows(column: str, version: nw.Expr) -> Query:
         score = _score(query, *fields[column], name)
+        if "error" in roles and not layout.wide:
+            outage = text(roles["error"]).str.to_lowercase().str.contains(OUTAGE) & (score == 0)
+            score = nw.when(~outage.fill_null(False)).then(score)
         return query.select(**shared, version=version, score=score)
 
     if layout.wide:

@@ -18,7 +18,21 @@ def is_query(source: Any) -> bool:
 
 
 def to_polars(source: Any, name: str) -> pl.DataFrame:
-    """A whole frame, in memory."""
+    """A whole frame, in memory, as numbers and text."""
+    frame = _collected(source, name)
+    if not frame.implementation.is_pandas_like():
+        return plain_columns(frame.to_polars())
+    return plain_columns(
+        pl.DataFrame({str(one.name): _column(one) for one in frame.iter_columns()})
+    )
+
+
+def to_records(source: Any, name: str) -> list[dict[str, Any]]:
+    """A frame's rows, with their lists, flags and dates as they are."""
+    return _collected(source, name).rows(named=True)
+
+
+def _collected(source: Any, name: str) -> nw.DataFrame[Any]:
     if is_pandas_like_dataframe(source) and any(source.index.names):
         # A named index holds ids, and a table read without it would be read without them.
         twice = set(source.index.names) <= set(source.columns)
@@ -31,11 +45,7 @@ def to_polars(source: Any, name: str) -> pl.DataFrame:
         frame = frame.collect(backend="polars")
     if not isinstance(frame, nw.DataFrame):
         raise InputError(f"{name} is a {type(source).__name__}, which is not a known data frame.")
-    if not frame.implementation.is_pandas_like():
-        return plain_columns(frame.to_polars())
-    return plain_columns(
-        pl.DataFrame({str(one.name): _column(one) for one in frame.iter_columns()})
-    )
+    return frame
 
 
 def _column(column: nw.Series[Any]) -> pl.Series:

@@ -2,16 +2,19 @@
 
 from dataclasses import dataclass
 
+import polars as pl
+
 from truegap.errors import InputError, listing, quoted
 from truegap.readers.options import Ambiguous, ReadOptions, Wanted
-from truegap.readers.roles import FLAGS, find_roles, named_column, settle
+from truegap.readers.roles import FLAGS, find_roles, key, named_column, settle
 from truegap.readers.table import Table
-from truegap.scores.scale import find_scale
+from truegap.scores.scale import find_scale, is_expense
 from truegap.scores.table import match_name
 from truegap.scores.values import to_numbers
 
-# Columns of these names hold people's labels, which are never used unless named.
-_LABELS = ("human", "label", "labels", "human_label", "human_score", "rater")
+# People's labels are never used unless named, and a first column with no name numbers the rows.
+_NO_SCORES = ("human", "label", "labels", "human_label", "human_score", "rater", "column 1")
+_STATUSES = ("status", "success", "outcome", "result")
 
 
 @dataclass(frozen=True)
@@ -54,10 +57,51 @@ def find_layout(table: Table, options: ReadOptions, wanted: Wanted, alone: bool)
         case = (roles.pop("case"),)
     if not case and "question" in roles:
         case = (roles["question"],)
-    layout = Layout(case, roles, wide)
-    if wide or "score" in roles:
-        return layout
-    return _unnamed_score(table, layout, {*case, *roles.values(), *others}, alone)
+    used = {*case, *roles.values(), *others}
+    if alone and not wide and "version" not in roles:
+        roles |= _holding_versions(table, wanted.versions, used)
+    if not case and (prompt := _prompts(table, roles)):
+        case, roles["question"] = (prompt,), prompt
+    layout, used = Layout(case, roles, wide), {*used, *roles.values()}
+    if not wide and "score" not in roles:
+        return _unnamed_score(table, layout, used, alone)
+    if not wide and roles["score"] in fitting.get("score", ()):
+        _refuse_status(table, roles["score"], used)
+    return layout
+
+
+def _holding_versions(table: Table, versions: tuple[str, ...], used: set[str]) -> dict[str, str]:
+    """The version's role, if just one column holds both the versions that the user named."""
+    if len(versions) < 2:
+        return {}
+    holding = [
+        cells.name
+        for cells in table.frame.iter_columns()
+        if cells.name not in used
+        and cells.dtype == pl.String
+        and all((cells.str.strip_chars() == name).any() for name in versions)
+    ]
+    return {"version": holding[0]} if len(holding) == 1 else {}
+
+
+def _prompts(table: Table, roles: dict[str, str]) -> str | None:
+    """A "prompt" is the question if each answer has its own, and may otherwise be the version."""
+    column = match_name("prompt", table.frame.columns)
+    if column is None or column in roles.values() or table.frame.is_empty():
+        return None
+    answer = [roles[role] for role in ("version", "repeat", "judge_run") if role in roles]
+    return None if table.frame.select(column, *answer).is_duplicated().any() else column
+
+
+def _refuse_status(table: Table, column: str, used: set[str]) -> None:
+    """Beside another metric, "status" or a "success" that never varies may say only that it ran."""
+    if key(column) not in _STATUSES:
+        return
+    if key(column) != "status" and table.frame[column].drop_nulls().n_unique() > 1:
+        return
+    scales = _free_scales(table, used)
+    if rivals := [name for name, (_, high) in scales.items() if high <= 10]:
+        settle("score", [column, *rivals], table.name)
 
 
 def _named(table: Table, options: ReadOptions) -> tuple[tuple[str, ...], dict[str, str]]:
@@ -85,12 +129,7 @@ def _named(table: Table, options: ReadOptions) -> tuple[tuple[str, ...], dict[st
 
 def _unnamed_score(table: Table, layout: Layout, used: set[str], alone: bool) -> Layout:
     """With no column called a score: the only one that could be, or a column per version."""
-    free = [
-        column
-        for column in table.metrics or table.frame.columns
-        if column not in used and column.lower() not in _LABELS
-    ]
-    scales = {column: scale for column in free if (scale := _scale(table, column))}
+    scales = _free_scales(table, used)
     if len(scales) == 1:
         roles = {**layout.roles, "score": next(iter(scales))}
         return Layout(layout.case, roles, guessed=not table.metrics)
@@ -110,6 +149,16 @@ def _unnamed_score(table: Table, layout: Layout, used: set[str], alone: bool) ->
         "metric",
         list(scales),
     )
+
+
+def _free_scales(table: Table, used: set[str]) -> dict[str, tuple[float, float]]:
+    """The columns that have no job yet and could hold scores, each with its range."""
+    free = (
+        column
+        for column in table.metrics or table.frame.columns
+        if column not in used and column.lower() not in _NO_SCORES and not is_expense(column)
+    )
+    return {column: scale for column in free if (scale := _scale(table, column))}
 
 
 def _scale(table: Table, column: str) -> tuple[float, float] | None:

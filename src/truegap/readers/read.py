@@ -8,17 +8,18 @@ from typing import Literal
 import polars as pl
 
 from truegap.errors import InputError, listing, quoted
+from truegap.readers.alike import alike
 from truegap.readers.choices import chosen, chosen_tasks, task_of
 from truegap.readers.identity import by_content
 from truegap.readers.objects import is_path, object_table
-from truegap.readers.options import Ambiguous, ReadOptions, Wanted
+from truegap.readers.options import ReadOptions, Wanted
 from truegap.readers.reported import differences
 from truegap.readers.runs import Files, in_order, runs_of, version_names
 from truegap.readers.sources import file_tables
 from truegap.readers.table import NO_METRIC, Table
 from truegap.readers.tidy import Tidy, tidy
 from truegap.render.blocks import Note
-from truegap.scores.scale import find_scale
+from truegap.scores.scale import find_scale, is_expense, sounds
 from truegap.scores.table import Scores
 from truegap.units import counted
 
@@ -59,7 +60,8 @@ def tidy_all(tables: list[Table], options: ReadOptions, wanted: Wanted) -> list[
 
 def combine(parts: list[Tidy], options: ReadOptions, wanted: Wanted) -> Scores:
     """One table from several. Versions of different runs stay apart, whatever their names."""
-    first = _leading(parts)
+    parts = alike(parts, options)
+    first = next((part for part in parts if part.metric != NO_METRIC), parts[0])
     runs = runs_of(parts)
     names = version_names(runs, wanted.versions)
     parts = [part for files in runs for part in files.parts]
@@ -85,6 +87,12 @@ def combine(parts: list[Tidy], options: ReadOptions, wanted: Wanted) -> Scores:
     lower = options.get("lower_is_better")
     if lower is None and any(part.metric in part.table.lower_is_better for part in parts):
         lower = True
+    if lower is None and not is_expense(first.metric) and sounds(first.metric) == (False, True):
+        message = (
+            f"A higher {quoted(first.metric)} was taken as better, although the name suggests the "
+            "opposite. Say which it is, with --lower-is-better or --higher-is-better."
+        )
+        notes.insert(0, Note("direction", message))
     keys: set[Literal["id", "position", "none"]] = {
         part.table.keyed if part.layout.case else "none" for part in parts
     }
@@ -100,23 +108,6 @@ def combine(parts: list[Tidy], options: ReadOptions, wanted: Wanted) -> Scores:
         ordered=in_order(runs),
         unpairable=unpairable,
     )
-
-
-def _leading(parts: list[Tidy]) -> Tidy:
-    """The part whose metric names the result. Logs of one harness must agree on it."""
-    scored = [part for part in parts if part.metric != NO_METRIC] or parts
-    for form in {part.table.format for part in scored if part.table.run}:
-        logs = [part for part in scored if part.table.format == form]
-        metrics = list(dict.fromkeys(one.metric for one in logs))
-        if len({metric.casefold() for metric in metrics}) > 1:
-            what = f"The files are scored by different metrics, {listing(metrics)}"
-            shared = [
-                m for m in logs[0].table.metrics if all(m in one.table.metrics for one in logs)
-            ]
-            if shared:
-                raise Ambiguous.among(f"{what}. They share", "metric", shared)
-            raise InputError(f"{what}, and share none. Score them the same way.")
-    return scored[0]
 
 
 def _frames(runs: list[Files], names: list[dict[str | None, str]]) -> Iterator[pl.DataFrame]:
@@ -177,21 +168,6 @@ def _notes(runs: list[Files], names: list[dict[str | None, str]], whole: bool) -
                     else ""
                 ),
             )
-    tables = (part for files in runs for part in files.parts if part.table.run is None)
-    if both := sum(_scored_errors(part.frame) for part in tables):
-        yield Note(
-            "scored_errors",
-            f"There is a score beside an error in {counted(both, 'row')}, and the score was "
-            "used. If those answers were never graded, leave their scores empty.",
-        )
-
-
-def _scored_errors(frame: pl.DataFrame) -> int:
-    if "error" not in frame:
-        return 0
-    text = frame["error"].cast(pl.String).str.strip_chars().str.to_lowercase()
-    harmless = ["", "0", "false", "no", "none", "null", "nan", "-"]
-    return int((~text.is_in(harmless) & frame["score"].is_not_null()).sum())
 
 
 def _few(notes: Iterable[Note]) -> Iterator[Note]:

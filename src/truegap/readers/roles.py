@@ -91,7 +91,10 @@ def settle(role: str, candidates: list[str], source: str) -> str | None:
 
 
 def named_column(name: str, columns: Sequence[str], flag: str, source: str) -> str:
+    """The column of that name; or the only one for the role of that name, as `latency_ms` is."""
     if (found := match_name(name, columns)) is None:
+        if len(fitting := find_roles(columns, ()).get(name.lower(), [])) == 1:
+            return fitting[0]
         raise InputError(
             f"{source}: {flag} names {quoted(name)}, which is not a column. "
             f"The columns are {listing(columns, 20)}."

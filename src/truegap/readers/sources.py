@@ -22,6 +22,9 @@ _OTHER_PACKING = (b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"7z\xbc\xaf", b"BZh91AY")
 # A CSV can start with a bracket too: "[id],[score]", or a title such as "[draft] results".
 _JSON = re.compile(r'\s*(\{\s*(["\'}]|$)|\[\s*([][{"]|$|(-?[\d.]+|true|false|null|NaN)\s*[],]))')
 _PREFACED_JSON = re.compile(r'\s*((```|//|/\*|#).*\n\s*){1,20}(\[\s*)?\{\s*"')
+_ABOUT_A_RUN = re.compile(
+    r"(?i)(run[-_])?(config|settings|params|args|meta|metadata|manifest|info|summary)\.\w+"
+)
 _XML = re.compile(r"\s*<([?!]|\w+[\s>])")
 
 
@@ -50,7 +53,9 @@ def _logs_first(files: list[str]) -> tuple[list[str], list[Note]]:
     for file in files:
         with opened(file) as source:
             (logs if _log_reader(source) else others).append(file)
-    if not logs or not others:
+    if not logs:
+        return _without_settings(files)
+    if not others:
         return files, []
     kinds = {Path(file).suffix for file in logs}
     for file in (file for file in others if Path(file).suffix in kinds):
@@ -59,6 +64,16 @@ def _logs_first(files: list[str]) -> tuple[list[str], list[Note]]:
         f"Read only the logs of harnesses, and not {listing(map(os.path.basename, others), 3)}."
     )
     return logs, [Note("other_files", message)]
+
+
+def _without_settings(files: list[str]) -> tuple[list[str], list[Note]]:
+    """`{"temperature": 0.7}` would read as a version with one case."""
+    others = [file for file in files if _ABOUT_A_RUN.fullmatch(Path(file).name)]
+    if len(others) in (0, len(files)):
+        return files, []
+    message = f"Left out {listing(others, 3)}, as files that describe a run."
+    kept = [file for file in files if not _ABOUT_A_RUN.fullmatch(Path(file).name)]
+    return kept, [Note("other_files", message)]
 
 
 def _check_whole(file: str) -> None:

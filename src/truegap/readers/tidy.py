@@ -8,6 +8,7 @@ import polars as pl
 from truegap.errors import InputError, listing, quoted
 from truegap.readers.layout import Layout, find_layout
 from truegap.readers.options import ReadOptions, Wanted
+from truegap.readers.outages import without_outages
 from truegap.readers.roles import ROLES, named_column
 from truegap.readers.table import Table
 from truegap.render.blocks import Note
@@ -68,9 +69,13 @@ def tidy(table: Table, options: ReadOptions, wanted: Wanted, alone: bool) -> Tid
         )
     else:
         frame = frame.with_columns(scores("score"))
+        if "error" in frame and table.run is None:
+            frame, errors = without_outages(frame, table.name)
+            notes += errors
     if "version" in layout.roles:
         column, versions, merged = same_versions(frame["version"], where)
         frame, notes = frame.with_columns(column), [*notes, *merged]
+    notes += _numbered_twice(frame, table)
     source = Input(table.name, table.format, len(rows), layout.described(), table.sha256)
     origin = Origin(source, locate, table.decimal_comma)
     return Tidy(frame, table, layout, origin, versions, names, (*table.notes, *notes))
@@ -140,6 +145,20 @@ def _without_summaries(
     place = table.locate(frame.height - count)
     message = f"Left out {counted(count, 'row')} of totals at the end of {table.name} ({place})."
     return frame.head(-count), [Note("summary_rows", message)]
+
+
+def _numbered_twice(frame: pl.DataFrame, table: Table) -> list[Note]:
+    """Rows that bear the same number of a repeat may be a file that was appended to itself."""
+    if table.run or not {"repeat", "judge_run"} & set(frame.columns):
+        return []
+    names = [name for name in frame.columns if name not in ("_row", "score", "cost", "latency")]
+    if not (count := frame.height - frame.n_unique(names)):
+        return []
+    message = (
+        f"In {table.name}, {counted(count, 'row has', 'rows have')} the case, version and number "
+        "of an earlier row. All were averaged: remove any that are copies."
+    )
+    return [Note("numbered_twice", message)]
 
 
 def _guesses(layout: Layout) -> list[Note]:

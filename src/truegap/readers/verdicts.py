@@ -32,6 +32,7 @@ _VERDICT_WORDS = _words(
     b="b b>a b>>a a<b a<<b bwins",
     first="first left",
     second="second right",
+    win="win wins won loss lose loses lost",
     tie="tie tied draw equal same both neither c a=b b=a = tiebothbad bothbad bothgood",
 )
 _ORDER_WORDS = _words(
@@ -86,6 +87,12 @@ def read_verdicts(
     sided = "_a" in frame
     frame, versions, lettered = _with_versions(frame, names)
     verdict = _meanings(frame, "_verdict", _VERDICT_WORDS, where)
+    if (unsaid := verdict == "win").any():
+        row = unsaid.arg_true()[0]
+        raise InputError(
+            f"{where(row)}: the verdict {quoted(frame['_verdict'][row])} does not say for which "
+            "version. Write the winner: A (old), B (new) or its name."
+        )
     order = _meanings(frame, "_order", _ORDER_WORDS, where)
     if sided and frame["_a"].n_unique() > 1:
         # The versions change sides, so the sides are the order.

@@ -10,6 +10,7 @@ from python_calamine import CalamineError, CalamineWorkbook
 
 from truegap.errors import InputError, listing, quoted
 from truegap.readers import limits
+from truegap.readers.archive import FAULTS
 from truegap.readers.header import TOP, body, column_names, find_header
 from truegap.readers.options import Ambiguous
 from truegap.readers.table import Table
@@ -31,7 +32,9 @@ def workbook_table(data: bytes, name: str, stem: str, sheet: str | None = None) 
             for one in read
             if one.height
         }
-    except (CalamineError, zipfile.BadZipFile) as error:
+    except InputError:
+        raise
+    except (CalamineError, *FAULTS) as error:
         raise InputError(f"{name} is a damaged workbook ({error}). Save it again.") from None
     if not sheets:
         raise InputError(f"{name} is empty.")

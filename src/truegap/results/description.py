@@ -101,7 +101,8 @@ class Description(Result):
         form = " and ".join(self.formats)
         if self.cases is None:
             return Headline("NOT USABLE", f"as it stands ({form})", "bad")
-        found = f"{form}: {counted(len(self.versions), 'version')}, {counted(self.cases, 'case')}"
+        held = counted(len(self.versions), "version") if self.versions else "side-by-side verdicts"
+        found = f"{form}: {held}, {counted(self.cases, 'case')}"
         if self.problems:
             return Headline("NEEDS A CHOICE" if self.assumed else "HAS A PROBLEM", found, "unsure")
         return Headline("READY", found, "good")

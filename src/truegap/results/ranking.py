@@ -90,7 +90,8 @@ class Ranking(Result):
         count, left = len(self.versions), sum(one.could_be_best for one in self.versions)
         lower = ", where lower is better" * self.metric.lower_is_better
         if self.best is not None:
-            others = "the other version" if count == 2 else f"all {count - 1:,} other versions"
+            few = {2: "the other version", 3: "both other versions"}
+            others = few.get(count, f"all {count - 1:,} other versions")
             return Headline("BEST", f"{self.best} is proven ahead of {others}{lower}", "good")
         some = f"{left:,} of the {count:,}" if left < count else f"any of the {count:,}"
         return Headline("NO CLEAR BEST", f"{some} versions could be the best{lower}", "unsure")

@@ -14,7 +14,11 @@ from truegap.scores.table import Scores
 GROUPS = ("cluster", "slice")
 NO_SLICE = "(none)"
 _RATER = re.compile(r"(?i)(rater|annotator|reviewer|labell?er)[ _-]?(id|name)?")
-_KINDS_OF_ROW = ("metric", "scorer", "criterion", "task", "dataset", "benchmark", "subset", "split")
+_KINDS_OF_ROW = re.compile(r"(?i)metric|scorer|criterion|task|dataset|benchmark|subset|split")
+_SETTINGS = re.compile(
+    r"(?i)[(]?(model|prompt|variant|version|provider|config|temperature)"
+    r"([ _-]?(name|id|version))?[)]?"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,17 +127,26 @@ def reduce(scores: Scores) -> dict[str, Cases]:
 
 
 def _refuse_false_repeats(scores: Scores) -> None:
-    """Rows that share an id but name different metrics or data sets are not repeats."""
+    """Rows that share an id but name different metrics, data sets or settings are not repeats."""
     frame = scores.frame
     answer = [name for name in ("version", "case", "repeat", "judge_run") if name in frame]
-    for column in (name for name in frame.columns if name.lower() in _KINDS_OF_ROW):
+    for column in frame.columns:
+        setting = _SETTINGS.fullmatch(column)
+        if column in answer or not (setting or _KINDS_OF_ROW.fullmatch(column)):
+            continue
         rows = frame.select(*answer, column).drop_nulls(column).unique(maintain_order=True)
         if (clash := rows.filter(rows.select(answer).is_duplicated())).height:
             kinds = clash.filter(case=clash["case"][0])[column].unique(maintain_order=True)
+            name, ids = column.strip("()"), scores.inputs[0].columns.get("case")
             raise InputError(
-                f"Case {quoted(clash['case'][0])} has rows for more than one {column}: "
-                f"{listing(kinds, 4)}. Choose one with --where {column}=NAME. If ids start again "
-                f"in each, use --case-column {column},{scores.inputs[0].columns.get('case')}."
+                f"Case {quoted(clash['case'][0])} has rows for more than one {name}: "
+                f"{listing(kinds, 4)}. Choose one with --where {name}=NAME. "
+                + (
+                    f"To compare them, use --version-column {name}; to average them, rename the "
+                    'column to "repeat".'
+                    if setting
+                    else f"If ids start again in each, use --case-column {name},{ids}."
+                )
             )
 
 

@@ -14,6 +14,13 @@ ScaleOption = str | tuple[float, float]
 
 _USUAL = ((0, 1), (1, 5), (0, 5), (1, 10), (0, 10), (0, 100), (-1, 1))
 _EXPENSES = {"cost", "usd", "latency", "duration", "seconds", "ms", "time", "tokens", "elapsed"}
+_GOOD = re.compile(
+    r"(?i)\b(safe|safety|accura|correct|pass|success|faithful|grounded|relevan|helpful|quality"
+    r"|recall|precision|valid|coheren|fluen)"
+)
+_BAD = re.compile(
+    r"(?i)\b(toxic|halluc|error|fail|unsafe|harm|refus|violat|leak|timeout|incorrect|invalid)"
+)
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+|inf)"
 _RANGE = re.compile(rf"({_NUMBER})\s*(?:-|–|\.\.|to|:)\s*({_NUMBER})")
 
@@ -73,14 +80,27 @@ class Scale:
         return size
 
 
+def _words(metric: str) -> list[str]:
+    return re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", metric).lower())
+
+
+def sounds(metric: str) -> tuple[bool, bool]:
+    """Whether a metric's name sounds like something good, and whether like something bad.
+
+    >>> sounds("isCorrect"), sounds("error_rate")
+    ((True, False), (False, True))
+    """
+    words = " ".join(_words(metric))
+    return bool(_GOOD.search(words)), bool(_BAD.search(words))
+
+
 def is_expense(metric: str) -> bool:
     """Whether a metric's name says that it is a cost or a time.
 
     >>> is_expense("latencyMs"), is_expense("accuracy")
     (True, False)
     """
-    words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", metric).lower())
-    words = [word for word in words if word not in ("s", "sec", "total", "mean")]
+    words = [word for word in _words(metric) if word not in ("s", "sec", "total", "mean")]
     return bool(words) and words[-1] in _EXPENSES and not {"on", "in", "under"} & set(words)
 
 

@@ -21,9 +21,10 @@ from truegap.readers.options import Ambiguous, ReadOptions, Wanted
 from truegap.readers.read import combine, read_tables, tidy_all
 from truegap.readers.table import Table
 from truegap.readers.tidy import Tidy
+from truegap.readers.verdicts import read_verdicts
 from truegap.results.base import Input
 from truegap.results.call import reproducible
-from truegap.results.description import Description, VersionSeen
+from truegap.results.description import Description, Suggestion, VersionSeen
 from truegap.scores.table import Scores
 
 _UNPAIRABLE = "The versions use the same ids for different questions, so no case is paired."
@@ -63,10 +64,10 @@ def describe(
     )
     if out is not None and (reading.scores is None or set(reading.assumed) - {"metric"}):
         raise InputError("\n".join([*reading.problems, f"Nothing was written to {out}."]))
-    if (scores := reading.scores) is None:
-        return found
-    study = Study(scores, Options())
     paths = [os.fspath(source) if is_path(source) else "FILE" for source in sources]
+    if (scores := reading.scores) is None:
+        return _as_verdicts(found, tables, paths)
+    study = Study(scores, Options())
     metrics = metrics_of(reading.parts, scores)
     commands = suggestions(study, paths, {**options, **reading.assumed})
     if out is not None:
@@ -83,6 +84,29 @@ def describe(
         written=None if out is None else os.fspath(out),
         notes=tuple(dict.fromkeys([*scores.notes, *case_notes(study, [*study.cases.values()])])),
         inputs=scores.inputs,
+    )
+
+
+def _as_verdicts(found: Description, tables: list[Table], paths: list[str]) -> Description:
+    """A table with no scores may hold a judge's side-by-side verdicts."""
+    if any(one.role == "score?" for one in found.columns):
+        return found
+    try:
+        verdicts = read_verdicts(tables[0])
+    except InputError:
+        return found
+    frame, versions = verdicts.frame, verdicts.versions
+    if len(tables) > 1 or len(versions) < 2:
+        return found
+    names = [] if verdicts.lettered else ["--old", versions[0], "--new", versions[1]]
+    command = shlex.join(["truegap", "side-by-side", *paths, *names])
+    roles = {column: role for role, column in verdicts.origin.input.columns.items()}
+    return replace(
+        found,
+        cases=frame["_case"].n_unique(),
+        columns=tuple(replace(one, role=roles.get(one.name)) for one in found.columns),
+        problems=(),
+        commands=(Suggestion(f"Does {versions[1]} win against {versions[0]}?", command),),
     )
 
 

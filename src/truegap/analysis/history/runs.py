@@ -146,9 +146,8 @@ def _in_order(runs: list[_Run], scores: Scores) -> tuple[list[_Run], list[Note]]
     if sources == sorted(sources):
         runs.sort(key=lambda run: _natural(run.source))
     if undated := [run for run in runs if run.moment is None]:
-        in_memory = all(source.sha256 is None for source in scores.inputs)
-        if len(undated) == len(runs) == len(sources) and in_memory:
-            return runs, []
+        if len(undated) == len(runs) and (found := _without_dates(runs, scores)):
+            return found
         raise InputError(
             f"There is no date for {listing({run.version: 0 for run in undated}, 3)}. Add a date "
             "column (--date-column names one), or put the date in each file's name, as in "
@@ -165,6 +164,26 @@ def _in_order(runs: list[_Run], scores: Scores) -> tuple[list[_Run], list[Note]]
         "order given. Add the time of day if that is wrong."
     )
     return runs, [Note("same_date", message)] * bool(tied)
+
+
+def _without_dates(runs: list[_Run], scores: Scores) -> tuple[list[_Run], list[Note]] | None:
+    """Runs that are numbered, or that the user put in order. A shell sorts by name, not by age."""
+    sources = [source.name for source in scores.inputs]
+    apart = len(runs) == len(sources)
+    if apart and all(source.sha256 is None for source in scores.inputs):
+        return runs, []
+    names = [run.version for run in runs]
+    by_name = sources in (sorted(sources), sorted(sources, key=key))
+    if apart and scores.ordered and not by_name:
+        how = "the order given"
+    elif len(set(names)) == len(names) and len({re.sub(r"\d+", "0", n) for n in names}) == 1:
+        runs, how = (
+            sorted(runs, key=lambda run: _natural(run.version)),
+            "the order of their numbers",
+        )
+    else:
+        return None
+    return runs, [Note("no_dates", f"The runs have no dates, and were taken in {how}.")]
 
 
 def _refuse_side_by_side(runs: Sequence[_Run]) -> None:

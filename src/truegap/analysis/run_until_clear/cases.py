@@ -26,9 +26,9 @@ class Case:
 
 def name_cases(cases: Any, case_id: Key | None, cluster: Key | None) -> list[Case]:
     if hasattr(cases, "columns"):
-        from truegap.readers.objects import object_table
+        from truegap.readers.frames import to_records
 
-        cases = object_table(cases, "cases").frame.to_dicts()
+        cases = to_records(cases, "cases")
     if isinstance(cases, str | bytes) or not isinstance(cases, Iterable):
         raise InputError(
             f"cases is a {type(cases).__name__}. Give a list of cases, a mapping from id to case, "
