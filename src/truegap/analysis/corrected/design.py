@@ -7,14 +7,11 @@ import polars as pl
 
 from truegap.analysis.corrected.ledger import Ledger, Side
 from truegap.audit.labels import Draw
-from truegap.readers.roles import key
+from truegap.audit.picking import BY_TOPIC, MOST_TOPICS, topic_columns
 from truegap.stats.correction.audited import Flags
 from truegap.stats.correction.randomness import evenness, imbalance
 from truegap.stats.sample import Codes
 
-# Columns by which people often choose what to label.
-_TOPICS = {"topic", "category", "task", "tasktype", "type", "subject", "domain", "language"}
-_MOST_TOPICS = 50
 _UNSCORED = 2
 
 
@@ -74,9 +71,9 @@ def inferred(ledger: Ledger, sides: tuple[Side, ...]) -> Design:
         if abs(imbalance(values, strata, chosen)) > 1.5:
             strata = cross(strata, identical)
         identical = identical if _labelled_alike(identical, *graded) else None
-    for column in _topics(ledger):
+    for column in topic_columns(ledger.scores):
         topics = numbered(ledger.scores.text(column).gather(sides[0].row_of))
-        if topics.max() < _MOST_TOPICS and evenness(topics, strata, chosen) < 1e-4:
+        if topics.max() < MOST_TOPICS and evenness(topics, strata, chosen) < BY_TOPIC:
             return Design(sides, graded, labelled, cross(strata, topics), identical, column)
     return Design(sides, graded, labelled, strata, identical)
 
@@ -91,7 +88,9 @@ def _verdicts(ledger: Ledger, side: Side) -> Codes:
     low, high = ledger.scores.scale.bounds
     passed = side.scores == high
     two_values = (passed | (side.scores == low) | ~side.scored).all()
-    return np.where(side.scored, passed & two_values, _UNSCORED)
+    verdicts: Codes = (passed & two_values).astype(np.intp)
+    verdicts[~side.scored] = _UNSCORED
+    return verdicts
 
 
 def _partner(ledger: Ledger, side: Side, chosen: Codes) -> tuple[Side, ...]:
@@ -123,8 +122,3 @@ def _labelled_alike(identical: Flags, old: Side, new: Side) -> bool:
     """False if people told two identical answers apart: they must have seen more than the text."""
     seen = identical & old.labelled & new.labelled
     return not ((old.low[seen] > new.high[seen]) | (new.low[seen] > old.high[seen])).any()
-
-
-def _topics(ledger: Ledger) -> list[str]:
-    columns = ledger.scores.frame.columns
-    return [name for name in columns if name == "_slice" or key(name) in _TOPICS]

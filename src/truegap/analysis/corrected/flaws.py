@@ -8,10 +8,9 @@ import numpy as np
 from truegap.analysis.corrected.design import Design, cross
 from truegap.analysis.corrected.ledger import Ledger, Side
 from truegap.analysis.corrected.signals import SignalTable
+from truegap.audit.picking import by_outcome
 from truegap.stats.correction.randomness import PLAINLY_Z, bunched, imbalance
 from truegap.stats.sample import Codes, Floats
-
-_FEWEST = 10
 
 
 def checked(ledger: Ledger, design: Design, signals: SignalTable) -> Design:
@@ -35,7 +34,10 @@ def _flaws(ledger: Ledger, design: Design, signals: SignalTable) -> Iterator[str
         return
     if any(bunched(side.row_of[cases], strata, chosen) for side in design.sides):
         yield "they sit together in one run of rows"
-    yield from _by_outcome(design, np.flatnonzero(design.labelled & scored))
+    if all(side.cases.pass_fail for side in design.sides):
+        verdicts = np.array([side.scores[cases] for side in design.sides])
+        labels = np.array([side.low[cases][chosen] for side in design.sides])
+        yield from filter(None, [by_outcome(verdicts, labels, chosen)])
     named = [(name, one) for side in design.sides for name, one in signals.of(side).items()]
     if not all(side.cases.pass_fail for side in design.graded):
         scores = [np.nan_to_num(side.scores) for side in design.graded]
@@ -46,22 +48,6 @@ def _flaws(ledger: Ledger, design: Design, signals: SignalTable) -> Iterator[str
     for name, values in named:
         if abs(imbalance(values[known], strata, chosen)) > PLAINLY_Z:
             yield f"they differ from the other cases in {name}"
-
-
-def _by_outcome(design: Design, chosen: Codes) -> Iterator[str]:
-    """Labels that were written down only where they said one thing."""
-    if len(chosen) < _FEWEST or not all(side.cases.pass_fail for side in design.sides):
-        return
-    scores = np.array([side.scores[chosen] for side in design.sides])
-    labels = np.array([side.low[chosen] for side in design.sides])
-    overruled = scores != labels
-    if overruled.any(axis=0).all() and (np.ptp(scores) or not np.ptp(labels)):
-        yield "every one of them overrules the grader"
-    elif not np.ptp(labels) and overruled.any():
-        agreeing = sum(1.0 * (side.scores == labels.flat[0]) for side in design.sides)
-        everywhere = np.zeros_like(design.strata)
-        if imbalance(np.asarray(agreeing), everywhere, chosen) > 3:
-            yield f"only {'passes' if labels.flat[0] else 'failures'} seem to have been marked"
 
 
 def _picked_repeats(ledger: Ledger, design: Design) -> list[Side]:

@@ -61,8 +61,9 @@ class Ledger:
             self._ids = frame["case"]
             codes = {name: self._numbering.codes[own] for name, own in rows.items()}
         self.size = max(int(own.max()) for own in codes.values()) + 1
-        self.ambiguous: Flags = labels.ambiguous.fill_null(False).to_numpy()
-        self._given = labels.values.is_not_null().to_numpy() | self.ambiguous
+        self.ambiguous: Flags = labels.ambiguous.to_numpy()
+        self._values = labels.values.to_numpy()
+        self._given = ~np.isnan(self._values) | self.ambiguous
         self.sides = {name: self._side(cases[name], rows[name], codes[name]) for name in cases}
 
     @cached_property
@@ -96,14 +97,14 @@ class Ledger:
 
         def reading(ambiguous: float) -> Floats:
             means = np.full(self.size, self.scores.failure)
-            values = self.labels.values.gather(rows[marked]).fill_null(ambiguous).to_numpy()
+            values = np.where(self.ambiguous[rows[marked]], ambiguous, self._values[rows[marked]])
             means[seen] = np.bincount(places, values) / counts
             return means
 
         low = reading(self.scores.scale.low)
         high = reading(self.scores.scale.high) if self.ambiguous.any() else low
         # In one order, versions with the same cases pair up without a join.
-        frame = cases.frame.with_columns(code=own)
+        frame = cases.frame.hstack([pl.Series("code", own)])
         numbered = replace(cases, frame=frame if frame["code"].is_sorted() else frame.sort("code"))
         return Side(numbered, rows, codes, scores, marked, labelled, low, high)
 

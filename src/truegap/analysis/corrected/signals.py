@@ -87,7 +87,7 @@ class SignalTable:
         scores = self.ledger.scores
         if not self.columns and not {"length", "answer"} & set(scores.frame.columns):
             return {}
-        chosen = self.known[side.codes]
+        chosen = np.flatnonzero(self.known[side.codes])
         part = replace(scores, frame=scores.frame[side.rows[chosen]])
         values = _from_text(part)
         for column, named in ({"length": False} | self.columns).items():
@@ -99,14 +99,12 @@ class SignalTable:
                     values[column] = _numbers(part, column)
         if LENGTH in values:
             values[LENGTH] = values[LENGTH].clip(0).log1p()
-        codes = side.codes[chosen]
-        answers = np.maximum(np.bincount(codes, minlength=self.ledger.size), 1)
-        return {
-            name: np.bincount(codes, one.fill_null(strategy="mean").to_numpy(), len(answers))
-            / answers
-            for name, one in values.items()
-            if one.count()
-        }
+        codes, places = np.unique(side.codes[chosen], return_inverse=True)
+        found = {name: np.zeros(self.ledger.size) for name in values if values[name].count()}
+        for name, means in found.items():
+            filled = values[name].fill_null(strategy="mean").to_numpy()
+            means[codes] = np.bincount(places, filled) / np.bincount(places)
+        return found
 
 
 def _numbers(scores: Scores, column: str) -> pl.Series:

@@ -93,7 +93,7 @@ class LabelledStudy(CorrectedStudy):
         side = evidence.ledger.sides[partner]
         if evidence.design((cases,)).identical is None and evidence.is_bare((cases, side.cases)):
             return fit
-        scores = np.nan_to_num(side.scores[codes_of((cases,))], nan=self.scores.failure)
+        scores = np.where(side.scored, side.scores, self.scores.failure)[codes_of((cases,))]
         other = replace(side.cases, frame=cases.frame)
         other = _with(other, score=scores, partner=place(cases.version), unscored=0)
         order = 1 if place(partner) < place(cases.version) else -1
@@ -103,10 +103,11 @@ class LabelledStudy(CorrectedStudy):
         return Fit(nudged, fit.method, lambda alpha: (nudged, nudged)).covering(fit)
 
     def _fit(self, view: View, conservative: bool) -> Fit:
-        columns = (cases.frame[name] for cases in view for name in ("code", "score"))
+        # The same cases have other scores only where unscored answers count as failures.
         key = (
-            *((cases.version, self.evidence.partner(cases)) for cases in view),
-            *(hash(column.to_numpy().tobytes()) for column in columns),
+            view[0].frame["code"].hash().sum(),
+            *((cases.version, cases.frame["score"].sum()) for cases in view),
+            self.evidence.partner(view[0]),
             conservative,
             self.options.method,
         )

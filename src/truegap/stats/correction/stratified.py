@@ -174,7 +174,7 @@ class _Side:
         if self.most_error == 0:
             return self.start
         most = self.most_error / z
-        slack = solve(lambda slack: sub(*allowed(slack)), most * 1e-9, most, tolerance=1e-8)
+        slack = solve(lambda slack: sub(*allowed(slack)), most * 1e-9, most, tolerance=1e-7)
         return self.start - min(allowed(slack))
 
     def statistic(self, null: float) -> float:
