@@ -5,7 +5,7 @@ import csv
 import numpy as np
 import polars as pl
 
-from truegap.audit.ledger import Ledger
+from truegap.audit.label_log import LabelLog
 from truegap.audit.store import opened
 
 
@@ -48,14 +48,14 @@ def drawn(path):
 
 def label_all(path, rater="rater1", judge=truth, first=None, kind="label"):
     with opened(path, write=True) as audit:
-        ledger = Ledger(audit)
-        for name in ledger.queue(kind, rater)[:first]:
-            ledger.record(kind, name, rater, judge(audit.item(name)))
+        log = LabelLog(audit)
+        for name in log.queue(kind, rater)[:first]:
+            log.record(kind, name, rater, judge(audit.item(name)))
 
 
 def history(path):
     with opened(path) as audit:
-        return Ledger(audit).history
+        return LabelLog(audit).history
 
 
 def read_rows(path):

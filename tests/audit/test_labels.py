@@ -162,3 +162,9 @@ def test_labels_under_another_rubric_count_only_if_it_comes_back(results, audit)
     assert (found.values.drop_nulls().to_list(), codes(found)) == ([0] * 10, {"stale_labels"})
     assert rubric(audit, first).version == 1
     assert read_labels(read([results], {}), audit).values.count() == 60
+
+
+def test_an_audit_of_another_score_column_says_which_to_name(results, tmp_path):
+    truegap.audit.draw(results, out=tmp_path / "a.db", metric="human")
+    with pytest.raises(InputError, match="Add --metric human"):
+        truegap.compare(results, labels=tmp_path / "a.db")

@@ -9,7 +9,7 @@ from audit_support import drawn, history, label_all, read_rows
 import truegap
 from truegap import InputError
 from truegap.audit import draw, export, report, rubric
-from truegap.audit.ledger import Ledger
+from truegap.audit.label_log import LabelLog
 from truegap.audit.store import FORMAT, opened
 
 HERE = Path(__file__).parent
@@ -87,7 +87,7 @@ def test_labels_are_only_appended(audit, script):
 def test_a_write_that_is_cut_short_leaves_nothing(audit):
     def interrupted():
         with opened(audit, write=True) as file:
-            Ledger(file).record("label", file.item_ids()[0], "rater1", 1)
+            LabelLog(file).record("label", file.item_ids()[0], "rater1", 1)
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):

@@ -3,10 +3,12 @@
 import hashlib
 from collections.abc import Sequence
 
+import numpy as np
 import polars as pl
 
 from truegap.scores.cases import rater_column
 from truegap.scores.table import Scores
+from truegap.stats.sample import Codes
 
 # What a rater reads, beside any evidence.
 TEXTS = ("question", "reference", "answer")
@@ -60,3 +62,12 @@ def answer_lengths(scores: Scores) -> pl.Series:
     if "answer" in scores.frame:
         return as_text(scores.frame["answer"]).str.len_chars().cast(pl.Float64)
     return pl.repeat(None, scores.frame.height, dtype=pl.Float64, eager=True)
+
+
+def codes(*columns: pl.Series) -> Codes:
+    """A number from 0 for each combination of values, whatever the order of the rows."""
+    found = np.zeros(len(columns[0]), np.intp)
+    for column in columns:
+        ranks = column.rank("dense").fill_null(0).to_numpy().astype(np.intp)
+        found = np.unique(found * (ranks.max() + 1) + ranks, return_inverse=True)[1]
+    return found

@@ -11,8 +11,7 @@ import numpy as np
 import polars as pl
 
 from truegap.audit.answers import TEXTS, answer_numbers, as_text
-from truegap.audit.audited import labelled_scores
-from truegap.audit.evidence import Evidence, gather
+from truegap.audit.label_sample import LabelSample, gather
 from truegap.audit.label_tables import match_table
 from truegap.audit.labels import Labels, read_labels
 from truegap.audit.mistakes import Mistakes
@@ -20,13 +19,14 @@ from truegap.audit.patterns import patterns
 from truegap.audit.raters import agreements
 from truegap.audit.sources import read_results
 from truegap.audit.store import is_audit, opened
+from truegap.audit.stored_labels import labelled_scores
 from truegap.audit.values import label_name
 from truegap.errors import InputError, listing, quoted
 from truegap.readers.objects import is_path
 from truegap.readers.options import ReadOptions, flag
 from truegap.readers.roles import key
 from truegap.render.blocks import Note
-from truegap.results.audit_card import Grader, Mistake, VersionErrors
+from truegap.results.audit_card import GraderCard, Mistake, VersionErrors
 from truegap.results.audit_report import AuditReport
 from truegap.results.call import reproducible
 from truegap.scores.table import Scores, match_name
@@ -91,7 +91,7 @@ def report(
     card = report_on(scores, found, alpha, graders, kept)
     if is_path(labels) and files and not reading:
         ordered = old is not None or new is not None or (len(sources) == 1 and is_audit(sources[0]))
-        card = replace(card, next_command=_next(card, files, labels, ordered))
+        card = replace(card, next_command=corrected_command(card, files, labels, ordered))
     return replace(card, by=by)
 
 
@@ -103,12 +103,12 @@ def report_on(
     versions: Sequence[str] | None = None,
 ) -> AuditReport:
     """The report for results that have been read, on `versions` or on all that have labels."""
-    evidence = gather(scores, labels, versions or scores.versions)
-    answers = evidence.answers
-    mistakes = Mistakes(evidence, answers["score"])
+    sample = gather(scores, labels, versions or scores.versions)
+    answers = sample.answers
+    mistakes = Mistakes(sample, answers["score"])
     first = _grader(scores.metric, mistakes, alpha)
-    others = [_other_grader(scores, evidence, source) for source in graders]
-    rivals = (_grader(name, Mistakes(evidence, values), alpha) for name, values, _ in others)
+    others = [_other_grader(scores, sample, source) for source in graders]
+    rivals = (_grader(name, Mistakes(sample, values), alpha) for name, values, _ in others)
     examples, totals = _examples(scores, mistakes)
     return AuditReport(
         **vars(first),
@@ -117,19 +117,19 @@ def report_on(
                 version=name,
                 **vars(mistakes.errors(alpha, (answers["version"] == name).to_numpy())),
             )
-            for name in evidence.versions
+            for name in sample.versions
         ),
-        raters=agreements(labels.ratings, evidence, alpha),
+        raters=agreements(labels.ratings, sample, alpha),
         graders=(first, *rivals) if others else (),
         examples=examples,
         example_totals=totals,
         answers=answers.height,
-        weighted=bool((evidence.weighting.weights > 1).any()),
+        weighted=bool((sample.weighting.weights > 1).any()),
         confidence=round(1 - alpha, 12),
         source=labels.source,
         unit=scores.scale.unit,
         direction=scores.scale.direction,
-        notes=(*scores.notes, *labels.notes, *evidence.notes, *(n for o in others for n in o[2])),
+        notes=(*scores.notes, *labels.notes, *sample.notes, *(n for o in others for n in o[2])),
         inputs=scores.inputs,
     )
 
@@ -148,9 +148,9 @@ def _chosen(scores: Scores, old: str | None, new: str | None, version: str | Non
     return scores.versions if old is None and new is None else choose(scores, old, new)
 
 
-def _grader(name: str, mistakes: Mistakes, alpha: float) -> Grader:
+def _grader(name: str, mistakes: Mistakes, alpha: float) -> GraderCard:
     found = patterns(mistakes, alpha)
-    return Grader(
+    return GraderCard(
         grader=name,
         biased=any(one.shown and not one.slight for one in found if one.kind == "version"),
         **vars(mistakes.errors(alpha)),
@@ -160,9 +160,9 @@ def _grader(name: str, mistakes: Mistakes, alpha: float) -> Grader:
 
 
 def _other_grader(
-    scores: Scores, evidence: Evidence, source: object
+    scores: Scores, sample: LabelSample, source: object
 ) -> tuple[str, pl.Series, list[Note]]:
-    """Its name, and its score for each answer of the evidence."""
+    """Its name, and its score for each answer of the sample."""
     notes: list[Note] = []
     if isinstance(source, str) and (column := scores.find(source)):
         name, given = (
@@ -185,13 +185,13 @@ def _other_grader(
         name = PurePath(table.name).stem if is_path(source) else "another grader"
         given, notes = pl.DataFrame({"row": table.frame["answer"], "by": values}), [*table.notes]
     means = given.group_by("row").agg(pl.col("by").mean())
-    values = evidence.answers.join(means, "row", "left", maintain_order="left")["by"]
+    values = sample.answers.join(means, "row", "left", maintain_order="left")["by"]
     if ((values < scores.scale.low) | (values > scores.scale.high)).any():
         raise InputError(
             f"--grader {quoted(name)} has scores beyond the scale of the labels ({scores.scale}). "
             "Put both on one scale."
         )
-    judged = values.filter(evidence.answers["label"].is_not_null())
+    judged = values.filter(sample.answers["label"].is_not_null())
     if not judged.count():
         raise InputError(f"--grader {quoted(name)} has no score for any labelled answer.")
     if lacking := judged.null_count():
@@ -204,12 +204,12 @@ def _other_grader(
 
 def _examples(scores: Scores, mistakes: Mistakes) -> tuple[tuple[Mistake, ...], tuple[int, int]]:
     """The worst mistakes of each kind, taking the versions in turn, and how many there are."""
-    evidence, scale = mistakes.evidence, scores.scale
-    kinds = ("wrongly_failed", "wrongly_passed") if evidence.binary else ("underrated", "overrated")
+    sample, scale = mistakes.sample, scores.scale
+    kinds = ("wrongly_failed", "wrongly_passed") if sample.binary else ("underrated", "overrated")
     harsh, kind = mistakes.worst()
     found = []
     for name, sizes in zip(kinds, (harsh, kind), strict=True):
-        rows = evidence.seen.with_columns(size=sizes).filter(pl.col("size") > 0)
+        rows = sample.seen.with_columns(size=sizes).filter(pl.col("size") > 0)
         rows = rows.sort(-pl.col("size"), "case", "version")
         rows = rows.sort(pl.int_range(pl.len()).over("version"), maintain_order=True).head(
             _EXAMPLES
@@ -225,7 +225,8 @@ def _examples(scores: Scores, mistakes: Mistakes) -> tuple[tuple[Mistake, ...], 
     return tuple(found), (int(np.count_nonzero(harsh)), int(np.count_nonzero(kind)))
 
 
-def _next(card: AuditReport, files: Sequence[str], labels: Any, ordered: bool) -> str:
+def corrected_command(card: AuditReport, files: Sequence[str], labels: Any, ordered: bool) -> str:
+    """The command that corrects the results. `ordered` says that the old version comes first."""
     names = [one.version for one in card.versions]
     if len(names) != 2:
         return shlex.join(["truegap", "score", *files, "--labels", os.fspath(labels)])

@@ -6,15 +6,15 @@ from dataclasses import replace
 from math import isfinite
 from typing import Any, Unpack
 
-from truegap.audit.audited import check_unchanged, labelled_scores
 from truegap.audit.card import report_on
-from truegap.audit.ledger import Ledger
+from truegap.audit.label_log import LabelLog
 from truegap.audit.pool import build_pool, save_pool, save_texts
-from truegap.audit.rounds import SCATTER, Design, draw_round, next_round
+from truegap.audit.rounds import SCATTER, Allocation, draw_round, next_round
 from truegap.audit.rubrics import change_rubric, default_rubric, read_rubric
 from truegap.audit.shown import code_names, shown_columns, shown_notes
 from truegap.audit.sources import names_in, read_results
 from truegap.audit.store import Audit, Settings, created, is_audit, opened, refuse_existing
+from truegap.audit.stored_labels import check_unchanged, labelled_scores
 from truegap.errors import InputError, quoted
 from truegap.files import FileName
 from truegap.readers.options import ReadOptions, flag
@@ -113,7 +113,7 @@ def draw(
         audit.begin(settings)
         change_rubric(audit, text)
         save_pool(audit, pool)
-        before = _assuming(Design.of(audit), rates)
+        before = _assuming(Allocation.of(audit), rates)
         if target is not None:
             count = _cases_for(audit, before, target, alpha)
         save_texts(audit, pool, scores, count)
@@ -137,7 +137,7 @@ def _add(
         if sources:
             scores = read_results(sources, reading, settings.versions, None, None, settings.columns)
             check_unchanged(scores, audit)
-        before = Design.of(audit)
+        before = Allocation.of(audit)
         if before.drawn == before.sizes:
             raise InputError(f"Every case of {audit.name} is drawn already.")
         return _round(audit, _assuming(before, {**_measured(audit), **rates}), count, alpha)
@@ -169,7 +169,7 @@ def _refuse_changes(audit: Audit, given: Mapping[str, Any]) -> None:
 
 def _measured(audit: Audit) -> dict[str, float]:
     """The grader's error rates in the rounds so far, which predict better than a guess."""
-    if not audit.settings.scale.pass_fail or len(Ledger(audit).final) < _ENOUGH_TO_MEASURE:
+    if not audit.settings.scale.pass_fail or len(LabelLog(audit).final) < _ENOUGH_TO_MEASURE:
         return {}
     try:
         found = report_on(*labelled_scores(audit))
@@ -180,10 +180,10 @@ def _measured(audit: Audit) -> dict[str, float]:
     return {name: max(round(rate.estimate, 2), 0.02) for name, rate in rates.items() if rate}
 
 
-def _assuming(design: Design, rates: Mapping[str, Any]) -> Design:
-    if rates and not design.scale.pass_fail:
+def _assuming(allocation: Allocation, rates: Mapping[str, Any]) -> Allocation:
+    if rates and not allocation.scale.pass_fail:
         raise InputError("--false-fail and --false-pass are for pass/fail scores. Leave them out.")
-    return replace(design, **rates)
+    return replace(allocation, **rates)
 
 
 def _check(scores: Scores) -> None:
@@ -204,27 +204,27 @@ def _caveats(scores: Scores, settings: Settings) -> list[Note]:
     return notes
 
 
-def _level(audit: Audit, design: Design, alpha: float) -> float:
+def _level(audit: Audit, allocation: Allocation, alpha: float) -> float:
     """The level that `compare` will use once the next round is labelled."""
-    drawn = sum(design.drawn)
+    drawn = sum(allocation.drawn)
     return level_after(alpha, next_round(audit), drawn, drawn, audit.settings.budget)
 
 
-def _cases_for(audit: Audit, design: Design, width: float, alpha: float) -> int:
-    unit = design.scale.unit
-    count = design.cases_for(width, lambda after: _level(audit, after, alpha))
+def _cases_for(audit: Audit, allocation: Allocation, width: float, alpha: float) -> int:
+    unit = allocation.scale.unit
+    count = allocation.cases_for(width, lambda after: _level(audit, after, alpha))
     if count is None:
-        everything = replace(design, drawn=design.sizes)
+        everything = replace(allocation, drawn=allocation.sizes)
         best = everything.width(_level(audit, everything, alpha))
         raise InputError(
-            f"Labelling all {sum(design.sizes):,} cases would give an interval about "
+            f"Labelling all {sum(allocation.sizes):,} cases would give an interval about "
             f"{unit.size(best)} wide, not {unit.size(width)}. Ask for a larger --width, or run "
             "more cases."
         )
     return count
 
 
-def _round(audit: Audit, before: Design, count: int, alpha: float) -> Drawn:
+def _round(audit: Audit, before: Allocation, count: int, alpha: float) -> Drawn:
     settings, after = audit.settings, before.adding(count)
     total, added = sum(after.drawn), sum(after.drawn) - sum(before.drawn)
     if settings.budget is not None and total > settings.budget:

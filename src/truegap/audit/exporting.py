@@ -5,7 +5,7 @@ from pathlib import Path
 
 from truegap.audit.answers import TEXTS
 from truegap.audit.importing import filled_rows, read_sheet
-from truegap.audit.ledger import Ledger
+from truegap.audit.label_log import LabelLog
 from truegap.audit.rubrics import rubric_texts
 from truegap.audit.sheets import LONGEST_CELL, Row, sheet_id, write_sheet
 from truegap.audit.shown import code_names
@@ -32,11 +32,11 @@ def export(
     `history` writes every label ever given instead, with its case and version.
     """
     with opened(audit) as file:
-        ledger, scale = Ledger(file), file.settings.scale
-        name = None if rater is None else ledger.rater(rater)
-        _refuse_losing(Path(sheet), ledger)
+        log, scale = LabelLog(file), file.settings.scale
+        name = None if rater is None else log.rater(rater)
+        _refuse_losing(Path(sheet), log)
         shown, names = file.settings.shown, code_names(file)
-        header, rows = _history(ledger, name) if history else _blind(ledger, name)
+        header, rows = _history(log, name) if history else _blind(log, name)
     offered = [choice.name for choice in choices(scale) if not history]
     write_sheet(sheet, header, rows, offered)
     notes = []
@@ -59,9 +59,9 @@ def export(
     )
 
 
-def _blind(ledger: Ledger, rater: str | None) -> tuple[Row, list[Row]]:
-    audit, rubric = ledger.audit, ledger.rubric
-    wanted = set(audit.item_ids() if rater is None else ledger.queue("label", rater))
+def _blind(log: LabelLog, rater: str | None) -> tuple[Row, list[Row]]:
+    audit, rubric = log.audit, log.rubric
+    wanted = set(audit.item_ids() if rater is None else log.queue("label", rater))
     if not wanted:
         raise InputError(f"{rater} has labelled every answer in {audit.name}.")
     # Every sheet has the three texts, even if empty, so that a script can rely on its columns.
@@ -83,10 +83,10 @@ def _blind(ledger: Ledger, rater: str | None) -> tuple[Row, list[Row]]:
     return ("item", *header, *_TO_FILL), rows
 
 
-def _history(ledger: Ledger, rater: str | None) -> tuple[Row, list[Row]]:
-    audit, scale = ledger.audit, ledger.audit.settings.scale
+def _history(log: LabelLog, rater: str | None) -> tuple[Row, list[Row]]:
+    audit, scale = log.audit, log.audit.settings.scale
     items, rubrics = {item.id: item for item in audit.items()}, rubric_texts(audit)
-    current = {entry.id for entry in (*ledger.current("label"), *ledger.current("settle"))}
+    current = {entry.id for entry in (*log.current("label"), *log.current("settle"))}
     rows: list[Row] = [
         (
             *(entry.item, items[entry.item].case, items[entry.item].version),
@@ -94,33 +94,33 @@ def _history(ledger: Ledger, rater: str | None) -> tuple[Row, list[Row]]:
             "undone" if entry.status == "withdrawn" else label_name(entry.value, scale),
             entry.comment,
             "yes" if entry.id in current else "no",
-            label_name(ledger.final[entry.item], scale) if entry.item in ledger.final else "",
+            label_name(log.final[entry.item], scale) if entry.item in log.final else "",
             *(entry.created, entry.source, str(entry.rubric), rubrics[entry.rubric]),
         )
-        for entry in ledger.history
+        for entry in log.history
         if rater in (None, entry.rater)
     ]
     return _HISTORY, rows
 
 
-def _refuse_losing(path: Path, ledger: Ledger) -> None:
+def _refuse_losing(path: Path, log: LabelLog) -> None:
     """Only an earlier export is replaced, and only if the audit holds all that it does."""
     if not os.path.isfile(path) or not path.stat().st_size:  # noqa: PTH113
         return
     try:
         table = read_sheet(path)
         history = tuple(table.frame.columns) == _HISTORY
-        if history and set(table.frame["item"]) <= set(ledger.audit.item_ids()):
+        if history and set(table.frame["item"]) <= set(log.audit.item_ids()):
             return
-        rows = filled_rows(table, ledger.audit)
+        rows = filled_rows(table, log.audit)
     except InputError:
         raise InputError(f"{path} exists, and would be lost. Choose another name.") from None
-    kept = {(entry.item, entry.rubric, entry.value, entry.comment) for entry in ledger.history}
+    kept = {(entry.item, entry.rubric, entry.value, entry.comment) for entry in log.history}
     if any(
         (row.labelled or row.comment) and (row.item, row.rubric, row.value, row.comment) not in kept
         for row in rows
     ):
         raise InputError(
-            f"{path} holds labels or comments that are not in {ledger.audit.name} yet. Import it "
+            f"{path} holds labels or comments that are not in {log.audit.name} yet. Import it "
             "first, or choose another name."
         )

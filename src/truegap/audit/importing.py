@@ -8,7 +8,7 @@ from pathlib import PurePath
 import polars as pl
 
 from truegap.audit.answers import as_text
-from truegap.audit.ledger import Ledger
+from truegap.audit.label_log import LabelLog
 from truegap.audit.rubrics import rubric_texts
 from truegap.audit.sheets import split_id
 from truegap.audit.store import CODE_NAME, Audit, Item, is_audit, opened
@@ -42,14 +42,14 @@ def import_(audit: FileName, sheet: object, *, rater: str) -> Imported:
     if is_audit(sheet):
         raise InputError(f"{sheet} is an audit file. Give the audit first, and then the sheet.")
     with opened(audit, write=True) as file:
-        ledger, table = Ledger(file), read_sheet(sheet)
-        name, rows = ledger.rater(rater), filled_rows(table, file)
+        log, table = LabelLog(file), read_sheet(sheet)
+        name, rows = log.rater(rater), filled_rows(table, file)
         if not (given := {(row.item, row.rubric): row for row in rows if row.labelled}):
             allowed = allowed_labels(file.settings.scale)
             raise InputError(f'{table.name} has no labels. In the column "label", write {allowed}.')
         had = {
             (entry.item, entry.rubric): (entry.value, entry.comment)
-            for entry in ledger.standing
+            for entry in log.standing
             if (entry.kind, entry.rater) == ("label", name)
         }
         fresh = [row for key, row in given.items() if had.get(key) != (row.value, row.comment)]
@@ -57,7 +57,7 @@ def import_(audit: FileName, sheet: object, *, rater: str) -> Imported:
             PurePath(table.name).name + f" ({table.sha256[:8]})" if table.sha256 else table.name
         )
         for row in fresh:
-            ledger.record(
+            log.record(
                 "label",
                 row.item,
                 name,
@@ -76,7 +76,7 @@ def import_(audit: FileName, sheet: object, *, rater: str) -> Imported:
             blank=sum(not row.labelled for row in rows),
             notes=(
                 *table.notes,
-                *_notes(Ledger(file), rows, name, source if table.sha256 else None),
+                *_notes(LabelLog(file), rows, name, source if table.sha256 else None),
             ),
         )
 
@@ -149,8 +149,8 @@ def _slipped(cells: pl.Series, items: list[Item], name: str) -> int | None:
     return next((row for row, text in enumerate(found) if text != own[row] and text in lost), None)
 
 
-def _notes(ledger: Ledger, rows: list[Filled], rater: str, source: str | None) -> Iterator[Note]:
-    if old := sum(row.labelled and row.rubric != ledger.rubric.version for row in rows):
+def _notes(log: LabelLog, rows: list[Filled], rater: str, source: str | None) -> Iterator[Note]:
+    if old := sum(row.labelled and row.rubric != log.rubric.version for row in rows):
         yield Note(
             "stale_labels",
             f"The rubric has changed since this sheet was exported, so {counted(old, 'label')} "
@@ -158,13 +158,13 @@ def _notes(ledger: Ledger, rows: list[Filled], rater: str, source: str | None) -
         )
     if mute := sum(bool(row.comment) and not row.labelled for row in rows):
         yield Note("comments_only", f"Left out {counted(mute, 'comment')} with no label beside it.")
-    if others := {entry.rater for entry in ledger.standing if entry.source == source} - {rater}:
+    if others := {entry.rater for entry in log.standing if entry.source == source} - {rater}:
         yield Note(
             "same_sheet",
             f"This very sheet was also imported as {listing(sorted(others))}, so the agreement "
             "between these raters means nothing.",
         )
-    if disputes := len(ledger.unsettled):
+    if disputes := len(log.unsettled):
         yield Note(
             "unsettled_disputes",
             f"Raters disagree on {counted(disputes, 'answer')}, counted as ambiguous until you "

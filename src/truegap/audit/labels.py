@@ -66,7 +66,7 @@ def read_labels(scores: Scores, labels: object) -> Labels:
             f"The columns are {listing(scores.columns, 20)}."
         )
     elif is_path(labels) and is_audit(labels):
-        from truegap.audit.audited import labels_for
+        from truegap.audit.stored_labels import labels_for
 
         with opened(labels) as audit:
             found = labels_for(scores, audit)

@@ -7,12 +7,13 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from truegap.audit.evidence import Evidence
+from truegap.audit.label_sample import LabelSample
 from truegap.results.audit_card import Counts, Errors
 from truegap.stats.concordance import fit_correlation, fit_shared
+from truegap.stats.correction.audited import Flags
 from truegap.stats.estimate import Estimate, Fit
 from truegap.stats.sample import Floats
-from truegap.stats.weighted_rates import Flags, Rate, combine, rescaled
+from truegap.stats.weighted_rates import Rate, combine, rescaled
 
 # `tilt` is the offset that is left after allowing for a grader that compresses the scale.
 Measure = Literal["false_fail", "false_pass", "offset", "tilt", "distance"]
@@ -20,19 +21,19 @@ Measure = Literal["false_fail", "false_pass", "offset", "tilt", "distance"]
 
 @dataclass(frozen=True, eq=False)
 class Mistakes:
-    """`scores` are the grader's, for each of the evidence's answers; null where it gave none."""
+    """`scores` are the grader's, for each of the sample's answers; null where it gave none."""
 
-    evidence: Evidence
+    sample: LabelSample
     scores: pl.Series
 
     def errors(self, alpha: float, among: Flags | None = None) -> Errors:
         """Every figure for the answers `among`, or for all."""
-        evidence, weighting = self.evidence, self.evidence.weighting
-        ambiguous = evidence.seen["ambiguous"].to_numpy()
+        sample, weighting = self.sample, self.sample.weighting
+        ambiguous = sample.seen["ambiguous"].to_numpy()
         unsure = self._within(Rate.of(weighting, 1.0 * ambiguous), among)
         assert unsure is not None
         found = Errors(counts=self._counts(among), ambiguous=unsure.fit().at(alpha))
-        if evidence.binary:
+        if sample.binary:
             fail, slip = self.rate("false_fail", among), self.rate("false_pass", among)
             both = combine(fail, slip, 1, exact=True) if fail and slip else None
             return replace(
@@ -57,50 +58,50 @@ class Mistakes:
 
     def in_units(self, measure: Measure, fit: Fit, difference: bool = False) -> Fit:
         """A rate, or a `difference` of two, back on the scale of the scores."""
-        span = self.evidence.scale.span
+        span = self.sample.scale.span
         if measure == "offset":
             return rescaled(fit, 0 if difference else -span, 2 * span)
         return rescaled(fit, 0, span) if measure == "distance" else fit
 
     def shared(self, alpha: float) -> Estimate | None:
-        evidence, cases = self.evidence, self.evidence.weighting.own_cases
-        if not (evidence.binary and evidence.scale.pass_fail and len(evidence.versions) > 1):
+        sample, cases = self.sample, self.sample.weighting.own_cases
+        if not (sample.binary and sample.scale.pass_fail and len(sample.versions) > 1):
             return None
         # One answer for each version: mistakes on a version's own repeats are another matter.
-        first = evidence.seen.select(pl.struct("case", "version").is_first_distinct())[:, 0]
+        first = sample.seen.select(pl.struct("case", "version").is_first_distinct())[:, 0]
         usable = self._judged & first.to_numpy()
         outcomes = np.column_stack([np.bincount(cases, usable & kind) for kind in self._outcomes])
-        weights = np.bincount(cases, evidence.weighting.weights) / np.bincount(cases)
-        identical = evidence.identical[:: evidence.scale.direction]
+        weights = np.bincount(cases, sample.weighting.weights) / np.bincount(cases)
+        identical = sample.identical[:: sample.scale.direction]
         return _at(fit_shared(outcomes.astype(float), weights, (identical[0], identical[1])), alpha)
 
     def worst(self) -> tuple[Floats, Floats]:
         """For each labelled answer, how far the grader was too harsh, and how far too kind."""
         score, label = self._seen
-        kind = (score - label) * self._judged * (1 if self.evidence.binary else self._direction)
-        least = 0.5 if self.evidence.binary else 0.25
+        kind = (score - label) * self._judged * (1 if self.sample.binary else self._direction)
+        least = 0.5 if self.sample.binary else 0.25
         return -kind * (-kind >= least), kind * (kind >= least)
 
     @property
     def _direction(self) -> int:
-        return self.evidence.scale.direction
+        return self.sample.scale.direction
 
     def _unit(self, values: pl.Series) -> Floats:
         """From 0 to 1; for pass and fail, 1 is always the good end."""
-        scale = self.evidence.scale
+        scale = self.sample.scale
         found = (values.to_numpy() - scale.low) / scale.span
-        return np.asarray(1 - found if self.evidence.binary and scale.lower_is_better else found)
+        return np.asarray(1 - found if self.sample.binary and scale.lower_is_better else found)
 
     @cached_property
     def _judged(self) -> Flags:
         """Which labelled answers have both a score and a clear label."""
-        scores = self.scores.gather(self.evidence.weighting.labelled)
-        return (scores.is_not_null() & self.evidence.seen["label"].is_not_null()).to_numpy()
+        scores = self.scores.gather(self.sample.weighting.labelled)
+        return (scores.is_not_null() & self.sample.seen["label"].is_not_null()).to_numpy()
 
     @cached_property
     def _seen(self) -> tuple[Floats, Floats]:
-        scores = self._unit(self.scores)[self.evidence.weighting.labelled]
-        return np.nan_to_num(scores), np.nan_to_num(self._unit(self.evidence.seen["label"]))
+        scores = self._unit(self.scores)[self.sample.weighting.labelled]
+        return np.nan_to_num(scores), np.nan_to_num(self._unit(self.sample.seen["label"]))
 
     @cached_property
     def _outcomes(self) -> list[Flags]:
@@ -110,7 +111,7 @@ class Mistakes:
 
     @cached_property
     def _rates(self) -> dict[Measure, Rate]:
-        weighting, (score, label), judged = self.evidence.weighting, self._seen, self._judged
+        weighting, (score, label), judged = self.sample.weighting, self._seen, self._judged
         low, high = np.ones(len(weighting.sizes)), np.zeros(len(weighting.sizes))
         np.fmin.at(low, weighting.cells, self._unit(self.scores))
         np.fmax.at(high, weighting.cells, self._unit(self.scores))
@@ -121,7 +122,7 @@ class Mistakes:
         ) -> Rate:
             return Rate(weighting, values, inside & judged, room, least, most, right)
 
-        if self.evidence.binary:
+        if self.sample.binary:
             return {
                 "false_fail": rate(1 - score, label == 1, 1 - high, 1 - low),
                 "false_pass": rate(score, label == 0, low, high),
@@ -145,12 +146,12 @@ class Mistakes:
         return rate if rate.total else None
 
     def _counts(self, among: Flags | None) -> Counts:
-        seen = self.evidence.seen
+        seen = self.sample.seen
         ours = (
-            np.ones(seen.height, bool) if among is None else among[self.evidence.weighting.labelled]
+            np.ones(seen.height, bool) if among is None else among[self.sample.weighting.labelled]
         )
         found = Counts(int(ours.sum()), int((seen["ambiguous"].to_numpy() & ours).sum()))
-        if not self.evidence.binary:
+        if not self.sample.binary:
             return found
         kept, lost, let_in, kept_out = (
             int((k & ours & self._judged).sum()) for k in self._outcomes

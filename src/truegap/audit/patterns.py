@@ -7,9 +7,10 @@ import polars as pl
 
 from truegap.audit.mistakes import Measure, Mistakes
 from truegap.results.audit_card import Pattern, PatternKind
+from truegap.stats.correction.audited import Flags
 from truegap.stats.estimate import Fit, difference
 from truegap.stats.multiple import holm_p_values
-from truegap.stats.weighted_rates import Flags, Rate, combine, rescaled
+from truegap.stats.weighted_rates import Rate, combine, rescaled
 
 # A group with fewer labelled answers could show nothing, and would only dull the other checks.
 _FEWEST = 5
@@ -50,7 +51,7 @@ def patterns(mistakes: Mistakes, alpha: float) -> tuple[Pattern, ...]:
 
 
 def _groupings(mistakes: Mistakes) -> dict[PatternKind, pl.Series]:
-    answers, length = mistakes.evidence.answers, pl.col("length")
+    answers, length = mistakes.sample.answers, pl.col("length")
     # Within each version, or a version's long answers would be blamed for a bias against it.
     middle = length.median().over("version")
     above, below = (side.any().over("version") for side in (length > middle, length < middle))
@@ -63,10 +64,10 @@ def _groupings(mistakes: Mistakes) -> dict[PatternKind, pl.Series]:
 
 
 def _contrasts(mistakes: Mistakes, groups: pl.Series) -> Iterator[_Contrast]:
-    evidence = mistakes.evidence
-    sizes = groups.alias("name").filter(evidence.answers["seen"]).drop_nulls().value_counts()
+    sample = mistakes.sample
+    sizes = groups.alias("name").filter(sample.answers["seen"]).drop_nulls().value_counts()
     names = sizes.sort("count", "name", descending=[True, False])["name"].to_list()
-    measures: tuple[Measure, ...] = _KINDS if evidence.binary else ("offset",)
+    measures: tuple[Measure, ...] = _KINDS if sample.binary else ("offset",)
     for name in names[: 1 if len(names) == 2 else _MOST_GROUPS]:
         sides = _sides(groups, name)
         for measure in measures:

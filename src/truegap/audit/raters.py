@@ -2,7 +2,8 @@
 
 import polars as pl
 
-from truegap.audit.evidence import Evidence, codes
+from truegap.audit.answers import codes
+from truegap.audit.label_sample import LabelSample
 from truegap.results.audit_card import Agreement
 from truegap.stats.concordance import fit_kappa
 from truegap.stats.weighted_rates import Rate, Weighting
@@ -12,13 +13,13 @@ _AMBIGUOUS = -1.0
 
 
 def agreements(
-    ratings: pl.DataFrame | None, evidence: Evidence, alpha: float
+    ratings: pl.DataFrame | None, sample: LabelSample, alpha: float
 ) -> tuple[Agreement, ...]:
     """For the pairs of raters who share the most answers, before any dispute was settled."""
     if ratings is None:
         return ()
-    scale, graded = evidence.scale, not evidence.binary
-    given = ratings.join(evidence.answers.select("case", answer="row"), "answer")
+    scale, graded = sample.scale, not sample.binary
+    given = ratings.join(sample.answers.select("case", answer="row"), "answer")
     given = given.with_columns(share=(pl.col("value") - scale.low) / scale.span)
     given = given.drop_nulls("share") if graded else given.fill_null(_AMBIGUOUS)
     pairs = given.join(given, "answer").filter(pl.col("rater") < pl.col("rater_right"))

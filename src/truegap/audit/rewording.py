@@ -1,6 +1,6 @@
 """`audit rubric`: show an audit's rubric, or change it."""
 
-from truegap.audit.ledger import Ledger
+from truegap.audit.label_log import LabelLog
 from truegap.audit.rubrics import change_rubric, read_rubric
 from truegap.audit.store import opened
 from truegap.files import FileName
@@ -15,6 +15,6 @@ def rubric(audit: FileName, text: FileName | None = None) -> RubricInForce:
     with opened(audit, write=text is not None) as file:
         if text is not None:
             change_rubric(file, read_rubric(text))
-        ledger = Ledger(file)
-        found = ledger.rubric
-        return RubricInForce(version=found.version, text=found.text, to_regrade=len(ledger.stale()))
+        log = LabelLog(file)
+        found = log.rubric
+        return RubricInForce(version=found.version, text=found.text, to_regrade=len(log.stale()))

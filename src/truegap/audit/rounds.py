@@ -20,7 +20,7 @@ _BLOCK = 10
 
 
 @dataclass(frozen=True)
-class Design:
+class Allocation:
     """The strata of an audit, each with its size, the cases `drawn` so far and the verdicts."""
 
     scale: Scale
@@ -33,7 +33,7 @@ class Design:
     false_pass: float = 0.1
 
     @classmethod
-    def of(cls, audit: Audit) -> "Design":
+    def of(cls, audit: Audit) -> "Allocation":
         strata = audit.db.execute("SELECT * FROM strata ORDER BY stratum").fetchall()
         sizes = dict(audit.db.execute("SELECT stratum, count(*) FROM cases GROUP BY 1").fetchall())
         drawn = audit.db.execute(
@@ -50,8 +50,8 @@ class Design:
             sizes.get(None, 0),
         )
 
-    def adding(self, cases: int) -> "Design":
-        """The design after `cases` more are drawn, or all that are left."""
+    def adding(self, cases: int) -> "Allocation":
+        """The allocation after `cases` more are drawn, or all that are left."""
         good = [[1 - score for score in scores] for scores in self.verdicts]
         verdicts = good if self.scale.lower_is_better else self.verdicts
         total = sum(self.drawn) + cases
@@ -78,7 +78,7 @@ class Design:
         low, high = fit_strata(strata, (-1.0 * paired, 1.0)).limits(alpha)
         return (high - low) * self.scale.span
 
-    def cases_for(self, width: float, level: Callable[["Design"], float]) -> int | None:
+    def cases_for(self, width: float, level: Callable[["Allocation"], float]) -> int | None:
         """The fewest cases that should give `width`, or None if all of them would not."""
 
         def enough(cases: int) -> bool:
@@ -99,7 +99,7 @@ def next_round(audit: Audit) -> int:
     return audit.rounds() + 1 if labelled else 1
 
 
-def draw_round(audit: Audit, before: Design, after: Design) -> None:
+def draw_round(audit: Audit, before: Allocation, after: Allocation) -> None:
     """Take the next cases from the top of each stratum, and shuffle their answers."""
     cases: dict[str, list[str]] = {}
     for case, item, stratum, place in audit.db.execute(

@@ -69,7 +69,7 @@ class Pattern:
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Grader(Errors):
+class GraderCard(Errors):
     """`biased` says that it is shown to favour a version. `shared` is 0 if its mistakes on two
     answers to a case are independent, and 1 if they go together fully."""
 

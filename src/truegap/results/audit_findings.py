@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from truegap.results.audit_card import Agreement, Grader, Pattern
+from truegap.results.audit_card import Agreement, GraderCard, Pattern
 from truegap.results.words import gap_text, score_text
 from truegap.stats.estimate import Estimate
 from truegap.units import PERCENT, Unit
@@ -65,7 +65,7 @@ def sharing(shared: Estimate, biased: bool) -> str:
     )
 
 
-def fixes(grader: Grader, raters: Sequence[Agreement], unit: Unit) -> Iterator[str]:
+def fixes(grader: GraderCard, raters: Sequence[Agreement], unit: Unit) -> Iterator[str]:
     """What to fix, the most pressing first."""
     if raters and (kappa := raters[0].kappa) and kappa.high < _FAIR_KAPPA:
         yield (
@@ -112,7 +112,7 @@ def _fix_pattern(pattern: Pattern) -> str:
     return f"its ratings of answers {_group(pattern, pattern.group)}, which are out of line."
 
 
-def _fix_commonest(grader: Grader) -> str:
+def _fix_commonest(grader: GraderCard) -> str:
     counts = grader.counts
     lost = (counts.correct or 0) * (grader.false_fail.estimate if grader.false_fail else 0)
     let_in = (counts.wrong or 0) * (grader.false_pass.estimate if grader.false_pass else 0)

@@ -16,7 +16,7 @@ from truegap.render.blocks import (
     Text,
 )
 from truegap.results import audit_findings as words
-from truegap.results.audit_card import Agreement, Errors, Grader, Mistake, VersionErrors
+from truegap.results.audit_card import Agreement, Errors, GraderCard, Mistake, VersionErrors
 from truegap.results.base import HIDDEN, Result
 from truegap.results.words import gap_text, row, score_text
 from truegap.stats.estimate import Estimate
@@ -32,7 +32,7 @@ _KINDS = {
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class AuditReport(Grader, Result):
+class AuditReport(GraderCard, Result):
     """The grader's mistakes over all `answers`, and for each of the `versions`.
 
     If `weighted`, each label stands for several answers, so rates differ from plain counts.
@@ -40,7 +40,7 @@ class AuditReport(Grader, Result):
 
     versions: tuple[VersionErrors, ...]
     raters: tuple[Agreement, ...]
-    graders: tuple[Grader, ...]
+    graders: tuple[GraderCard, ...]
     examples: tuple[Mistake, ...]
     answers: int
     weighted: bool

@@ -5,9 +5,10 @@ from math import atanh, sqrt, tanh
 
 import numpy as np
 
+from truegap.stats.correction.audited import Flags
 from truegap.stats.estimate import Fit, Limits, z_quantile
 from truegap.stats.sample import Codes, Floats
-from truegap.stats.weighted_rates import Flags, Rate, Weighting, rescaled
+from truegap.stats.weighted_rates import Rate, Weighting, rescaled
 
 _DRAWS = 2_000
 _MOST_KINDS = 2_000

@@ -1,6 +1,6 @@
 """Rates among labelled answers, weighted back to all the answers that they were drawn from.
 
-The variance is that of a two-phase ratio, by linearisation (Cochran 1977, chapter 12). Limits
+The variance is that of a two-phase ratio, by linearisation (Cochran 1977). Limits
 come from a beta distribution with that variance (Korn and Graubard 1998), after one more of the
 heaviest cases that could pull the rate that way, as Fay and Feuer (1997) do for weighted counts.
 For independent answers of equal weight, they are Clopper and Pearson's exact limits.
@@ -12,14 +12,13 @@ from functools import cached_property
 from math import sqrt
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.special import betaincinv
 
+from truegap.stats.correction.audited import Flags
 from truegap.stats.estimate import Fit, Limits, difference, t_quantile, z_quantile
 from truegap.stats.sample import Codes, Floats
 
-Flags = NDArray[np.bool_]
 # What moves a weighted total: the mean of each cell, and the rest from each labelled unit.
 Influence = tuple[Floats, Floats]
 

@@ -7,7 +7,7 @@ from typing import Any, Unpack, cast
 from truegap.analysis.options import check_keywords
 from truegap.analysis.plan import advice, unknowns
 from truegap.analysis.plan.charts import charts
-from truegap.analysis.plan.evidence import read_earlier, with_results
+from truegap.analysis.plan.earlier import read_earlier, with_results
 from truegap.analysis.plan.prices import cheapest_mix
 from truegap.analysis.plan.question import ERROR_RATES, PlanOptions, Question
 from truegap.analysis.plan.typed import blank, method_of, with_typed

@@ -1,16 +1,15 @@
 """What an audit says about the grader."""
 
-import shlex
 from dataclasses import replace
 
 import polars as pl
 
 from truegap.analysis.plan.question import Question
-from truegap.audit.audited import labelled_scores
-from truegap.audit.card import report_on
-from truegap.audit.evidence import Evidence, gather
+from truegap.audit.card import corrected_command, report_on
+from truegap.audit.label_sample import LabelSample, gather
 from truegap.audit.labels import read_labels
 from truegap.audit.store import is_audit, opened
+from truegap.audit.stored_labels import labelled_scores
 from truegap.errors import InputError, quoted
 from truegap.readers.objects import is_path
 from truegap.results.audit_report import AuditReport
@@ -67,12 +66,11 @@ def with_audit(question: Question, labels: object, scores: Scores | None) -> Que
         f"{', '.join(others)}{' and ' * bool(others)}{last}."
     )
     names = [one.version for one in card.versions]
-    pair = ["--old", names[0], "--new", names[1]] if len(names) == 2 and len(files) == 1 else []
     source = str(labels) if is_path(labels) else "LABELS"
     question = replace(
         question,
         biased=card.biased if len(names) > 1 else None,
-        correction=shlex.join(["truegap", "compare", *files, *pair, "--labels", source]),
+        correction=corrected_command(card, files, source, ordered=True),
         evidence=(*question.evidence, sentence),
         notes=tuple(dict.fromkeys((*question.notes, *card.notes))),
         inputs=question.inputs or scores.inputs,
@@ -82,11 +80,11 @@ def with_audit(question: Question, labels: object, scores: Scores | None) -> Que
     return _with_favour(question, card)
 
 
-def _with_pairs(question: Question, evidence: Evidence) -> Question:
+def _with_pairs(question: Question, sample: LabelSample) -> Question:
     """What the cases that are labelled on both versions show beyond three pooled rates."""
-    answers = evidence.seen.with_columns(weight=evidence.weighting.weights).drop_nulls("label")
+    answers = sample.seen.with_columns(weight=sample.weighting.weights).drop_nulls("label")
     old, new = (
-        answers.filter(version=name).unique("case", keep="first") for name in evidence.versions
+        answers.filter(version=name).unique("case", keep="first") for name in sample.versions
     )
     pairs = old.join(new, "case", suffix="_new")
     if pairs.height < _FEWEST_PAIRS:
@@ -101,8 +99,8 @@ def _with_pairs(question: Question, evidence: Evidence) -> Question:
         return question
     # A biased grader's disagreement cannot be traced back to the true one.
     differing = sum(count for ((a, b), _), count in confusion.items() if a != b) / pairs.height
-    drawn = evidence.answers["case"].n_unique()
-    differing *= drawn / (drawn + sum(evidence.identical))
+    drawn = sample.answers["case"].n_unique()
+    differing *= drawn / (drawn + sum(sample.identical))
     return question.changed(measured=None).told("disagreement", differing)
 
 

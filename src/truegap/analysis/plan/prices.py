@@ -1,7 +1,8 @@
 """The cheapest mix of cases and people's labels."""
 
-from truegap.analysis.plan.question import PlanOptions, Question, flag
+from truegap.analysis.plan.question import PlanOptions, Question
 from truegap.errors import InputError, quoted
+from truegap.readers.options import flag
 from truegap.results.plan_parts import Mix, Purchase
 from truegap.stats.planning.design import PERFECT, Design
 from truegap.stats.planning.labelling import cheapest_correction

@@ -48,14 +48,6 @@ class PlanOptions(ReadOptions, total=False):
     label_price: Amount | None
 
 
-def flag(keyword: str) -> str:
-    """
-    >>> flag("false_fail"), flag("from_")
-    ('--false-fail', '--from')
-    """
-    return "--" + keyword.rstrip("_").replace("_", "-")
-
-
 @dataclass(frozen=True, kw_only=True)
 class Question:
     """A design, and how well each of its inputs is known.

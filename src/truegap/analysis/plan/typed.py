@@ -7,11 +7,12 @@ from typing import Any
 from truegap.analysis.corrected.rates import parse_error_rate
 from truegap.analysis.options import one_of
 from truegap.analysis.plan.goal import with_goal
-from truegap.analysis.plan.question import ERROR_RATES, PlanOptions, Question, flag
+from truegap.analysis.plan.question import ERROR_RATES, PlanOptions, Question
 from truegap.analysis.plan.ratings import check_spread, with_scale
 from truegap.analysis.plan.unknowns import cautious
 from truegap.analysis.reach import POWER
 from truegap.errors import InputError, quoted
+from truegap.readers.options import flag
 from truegap.stats.planning.design import Design
 from truegap.stats.planning.grader import possible_disagreement
 from truegap.units import PERCENT, Amount, parse_alpha, parse_amount, parse_count, parse_rate

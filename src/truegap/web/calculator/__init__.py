@@ -14,8 +14,8 @@ from starlette.responses import FileResponse, HTMLResponse, JSONResponse, Respon
 from starlette.routing import Route
 
 from truegap.analysis.plan import plan
-from truegap.analysis.plan.question import flag
 from truegap.errors import InputError
+from truegap.readers.options import flag
 from truegap.render.blocks import Headline
 from truegap.render.html import STYLESHEET, to_fragment
 from truegap.render.text import visible

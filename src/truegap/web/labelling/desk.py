@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from truegap.audit.ledger import Kind, Ledger
+from truegap.audit.label_log import Kind, LabelLog
 from truegap.audit.rubrics import change_rubric
 from truegap.audit.store import opened
 from truegap.audit.values import allowed_labels, choices, fits, label_name
@@ -27,75 +27,73 @@ class Desk:
     @classmethod
     def open(cls, path: FileName, rater: str, settling: bool = False) -> "Desk":
         with opened(path) as audit:
-            name = Ledger(audit).rater(rater)
+            name = LabelLog(audit).rater(rater)
         if not os.access(path, os.W_OK):
             raise InputError(f"{os.fspath(path)} is read-only, so no label could be saved.")
         return cls(path, name, settling)
 
     def state(self, view: object = None) -> Json:
         with opened(self.path) as audit:
-            ledger = Ledger(audit)
-            return self._state(ledger, self._kind(ledger, view))
+            log = LabelLog(audit)
+            return self._state(log, self._kind(log, view))
 
     def give(self, asked: Mapping[str, object]) -> Json:
         """Save a label, and return the next answer only once it is on disk."""
         with opened(self.path, write=True) as audit:
-            ledger, scale = Ledger(audit), audit.settings.scale
-            kind, item = self._asked(ledger, asked)
+            log, scale = LabelLog(audit), audit.settings.scale
+            kind, item = self._asked(log, asked)
             value = asked.get("value", "")
             if not (isinstance(value, int | float | None) and fits(value, scale)):
                 raise InputError(f"A label must be {allowed_labels(scale)}.")
             rubric = _field(asked, "rubric", int)
-            if kind == "settle" and item not in ledger.disputed and rubric == ledger.rubric.version:
-                return self._state(ledger, kind)
+            if kind == "settle" and item not in log.disputed and rubric == log.rubric.version:
+                return self._state(log, kind)
             comment = _field(asked, "comment", str)
-            ledger.record(
-                kind, item, ledger.rater(self.rater), value, comment=comment, rubric=rubric
-            )
-            return self._state(Ledger(audit), kind)
+            log.record(kind, item, log.rater(self.rater), value, comment=comment, rubric=rubric)
+            return self._state(LabelLog(audit), kind)
 
     def undo(self, asked: Mapping[str, object]) -> Json:
         """Take back one of this rater's labels, and show its answer again."""
         with opened(self.path, write=True) as audit:
-            ledger = Ledger(audit)
-            kind, item = self._asked(ledger, asked)
-            for entry in ledger.current(kind, ledger.rater(self.rater)):
+            log = LabelLog(audit)
+            kind, item = self._asked(log, asked)
+            for entry in log.current(kind, log.rater(self.rater)):
                 if entry.item == item:
-                    ledger.withdraw(entry)
-            return self._state(Ledger(audit), kind, item)
+                    log.withdraw(entry)
+            return self._state(LabelLog(audit), kind, item)
 
     def reword(self, asked: Mapping[str, object]) -> Json:
         with opened(self.path, write=True) as audit:
             change_rubric(audit, _field(asked, "text", str))
-            return self._state(Ledger(audit), "label")
+            return self._state(LabelLog(audit), "label")
 
-    def _asked(self, ledger: Ledger, asked: Mapping[str, object]) -> tuple[Kind, str]:
+    def _asked(self, log: LabelLog, asked: Mapping[str, object]) -> tuple[Kind, str]:
         # A page that was left open may have outlived its server, and be talking to another's.
         if _field(asked, "rater", str).casefold() != self.rater.casefold():
             raise InputError(f"This address now serves {self.rater}. Reload the page.")
-        if ledger.audit.item(item := _field(asked, "item", str)) is None:
+        if log.audit.item(item := _field(asked, "item", str)) is None:
             raise InputError("That answer is not in this audit. Reload the page.")
-        kind = self._kind(ledger, asked.get("view"))
+        kind = self._kind(log, asked.get("view"))
         if kind != asked.get("view"):
             raise InputError("There are answers for you to label first. Reload the page.")
         return kind, item
 
-    def _may_settle(self, ledger: Ledger) -> bool:
+    def _may_settle(self, log: LabelLog) -> bool:
         """Others' labels are shown only on request, or to a rater who has finished their own."""
-        return self.settling or not ledger.queue("label", ledger.rater(self.rater))
+        return self.settling or not log.queue("label", log.rater(self.rater))
 
-    def _kind(self, ledger: Ledger, view: object) -> Kind:
+    def _kind(self, log: LabelLog, view: object) -> Kind:
         wanted = self.settling if view is None else view == "settle"
-        return "settle" if wanted and self._may_settle(ledger) else "label"
+        return "settle" if wanted and self._may_settle(log) else "label"
 
-    def _state(self, ledger: Ledger, kind: Kind, first: str | None = None) -> Json:
-        audit, rater = ledger.audit, ledger.rater(self.rater)
+    def _state(self, log: LabelLog, kind: Kind, first: str | None = None) -> Json:
+        audit, rater = log.audit, log.rater(self.rater)
         scale, queue, mine = (
             audit.settings.scale,
-            ledger.queue(kind, rater),
-            ledger.current(kind, rater),
+            log.queue(kind, rater),
+            log.current(kind, rater),
         )
-        total = len(ledger.disputed) if kind == "settle" else len(audit.item_ids())
+        total = len(log.disputed) if kind == "settle" else len(audit.item_ids())
         item = first if first in queue else next(iter(queue), None)
         last = mine and {"item": mine[-1].item, "label": label_name(mine[-1].value, scale)}
         return {
@@ -103,22 +101,22 @@ class Desk:
             "rater": rater,
             # A file's name may tell which versions are in it.
             "file": None if item else audit.name,
-            "rubric": vars(ledger.rubric),
+            "rubric": vars(log.rubric),
             "choices": [vars(choice) for choice in choices(scale)],
             "scale": scale.bounds,
             "done": total - len(queue),
             "total": total,
-            "regrade": len(ledger.stale(rater)) if kind == "label" else 0,
-            "disputes": len(ledger.unsettled) if self._may_settle(ledger) else None,
+            "regrade": len(log.stale(rater)) if kind == "label" else 0,
+            "disputes": len(log.unsettled) if self._may_settle(log) else None,
             "last": last or None,
-            "item": item and self._item(ledger, kind, item),
+            "item": item and self._item(log, kind, item),
         }
 
-    def _item(self, ledger: Ledger, kind: Kind, name: str) -> Json:
-        item, scale = ledger.audit.item(name), ledger.audit.settings.scale
+    def _item(self, log: LabelLog, kind: Kind, name: str) -> Json:
+        item, scale = log.audit.item(name), log.audit.settings.scale
         assert item is not None
-        own = (name, ledger.rater(self.rater), kind)
-        comments = [e.comment for e in ledger.history if (e.item, e.rater, e.kind) == own]
+        own = (name, log.rater(self.rater), kind)
+        comments = [e.comment for e in log.history if (e.item, e.rater, e.kind) == own]
         tones = {choice.value: choice.tone for choice in choices(scale)}
         return {
             "id": name,
@@ -131,7 +129,7 @@ class Desk:
                     "tone": tones.get(entry.value, "plain"),
                     "comment": entry.comment,
                 }
-                for entry in (ledger.opinions[name] if kind == "settle" else ())
+                for entry in (log.opinions[name] if kind == "settle" else ())
             ],
         }
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 import polars as pl
 
 from truegap.audit.answers import TEXTS
+from truegap.audit.label_log import LabelLog
 from truegap.audit.labels import Draw, Labels, from_answers
-from truegap.audit.ledger import Ledger
 from truegap.audit.pool import snapshot
 from truegap.audit.store import Audit
 from truegap.errors import InputError, listing, quoted
@@ -76,6 +76,11 @@ def check_unchanged(scores: Scores, audit: Audit) -> pl.DataFrame:
     hashes = {source.sha256 for source in settings.sources} - {None}
     filtered = all(source.sha256 in hashes for source in scores.inputs)
     if added.height or (gone.height and not filtered):
+        if scores.metric != settings.metric and filtered:
+            raise InputError(
+                f"{audit.name} is an audit of {quoted(settings.metric)}, not of "
+                f"{quoted(scores.metric)}. Add --metric {shlex.quote(settings.metric)}."
+            )
         raise _changed(audit, _difference(added, gone))
     return both.filter(pl.col("picked") == 1).drop_nulls("row").select("case", "version", "row")
 
@@ -108,7 +113,7 @@ def _changed(audit: Audit, how: str) -> InputError:
 
 
 def _labels(scores: Scores, audit: Audit, rows: pl.DataFrame) -> Labels:
-    ledger = Ledger(audit)
+    log = LabelLog(audit)
     drawn = audit.frame(
         "SELECT item, case_id, version FROM items WHERE round IS NOT NULL",
         **dict.fromkeys(["item", "case", "version"], pl.String),
@@ -120,9 +125,9 @@ def _labels(scores: Scores, audit: Audit, rows: pl.DataFrame) -> Labels:
         found = pl.DataFrame(entries, schema, orient="row")
         return found.join(numbers, "item", maintain_order="left").drop("item")
 
-    final = placed(list(ledger.final.items())).with_columns(ambiguous=pl.col("value").is_null())
+    final = placed(list(log.final.items())).with_columns(ambiguous=pl.col("value").is_null())
     if final.is_empty():
-        regrade = " under its current rubric" * bool(ledger.stale())
+        regrade = " under its current rubric" * bool(log.stale())
         raise InputError(
             f"{audit.name} has no labels yet{regrade}. Add some with:\n"
             f"  truegap audit label {shlex.quote(audit.name)} --rater NAME"
@@ -136,17 +141,17 @@ def _labels(scores: Scores, audit: Audit, rows: pl.DataFrame) -> Labels:
         audit.rounds(),
         audit.settings.budget,
     )
-    ratings = placed([(e.item, e.value, e.rater) for e in ledger.current("label")], "rater")
+    ratings = placed([(e.item, e.value, e.rater) for e in log.current("label")], "rater")
     found = from_answers(scores, final, audit.name)
-    return replace(found, notes=_progress(ledger), draw=draw, ratings=ratings)
+    return replace(found, notes=_progress(log), draw=draw, ratings=ratings)
 
 
-def _progress(ledger: Ledger) -> tuple[Note, ...]:
+def _progress(log: LabelLog) -> tuple[Note, ...]:
     """What is left to do in an audit."""
-    label = f"truegap audit label {shlex.quote(ledger.audit.name)} --rater NAME"
-    drawn, stale, unsettled = len(ledger.audit.item_ids()), ledger.stale(), ledger.unsettled
+    label = f"truegap audit label {shlex.quote(log.audit.name)} --rater NAME"
+    drawn, stale, unsettled = len(log.audit.item_ids()), log.stale(), log.unsettled
     notes = []
-    if waiting := drawn - len(ledger.final) - len(stale):
+    if waiting := drawn - len(log.final) - len(stale):
         message = (
             f"No label yet for {waiting:,} of the {drawn:,} drawn answers. Go on with: {label}"
         )

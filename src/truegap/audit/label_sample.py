@@ -7,25 +7,20 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from truegap.audit.answers import answer_lengths, answer_table
+from truegap.audit.answers import answer_lengths, answer_table, codes
 from truegap.audit.labels import Labels
-from truegap.audit.picking import BY_TOPIC, MOST_TOPICS, by_outcome, topic_columns
+from truegap.audit.picking import flaw_in, random_within, refuse_outcomes
 from truegap.audit.values import is_binary
 from truegap.errors import InputError, listing
 from truegap.render.blocks import Note
 from truegap.scores.scale import Scale
 from truegap.scores.table import Scores
-from truegap.stats.correction.randomness import PLAINLY_Z, bunched, evenness, imbalance
-from truegap.stats.sample import Codes
 from truegap.stats.weighted_rates import Weighting
 from truegap.units import counted
 
-# Labels that are spread more unevenly than this by chance were spread so on purpose.
-_UNEVEN = 0.01
-
 
 @dataclass(frozen=True, eq=False)
-class Evidence:
+class LabelSample:
     """`answers` has a row for each scored answer: its `row` in the table, `case`, `version`,
     `score`, `label`, `ambiguous`, `seen` (it is labelled or ambiguous), `length` and `slice`.
 
@@ -49,17 +44,8 @@ class Evidence:
         return is_binary(self.seen["label"], self.scale)
 
 
-def codes(*columns: pl.Series) -> Codes:
-    """A number from 0 for each combination of values, whatever the order of the rows."""
-    found = np.zeros(len(columns[0]), np.intp)
-    for column in columns:
-        ranks = column.rank("dense").fill_null(0).to_numpy().astype(np.intp)
-        found = np.unique(found * (ranks.max() + 1) + ranks, return_inverse=True)[1]
-    return found
-
-
-def gather(scores: Scores, labels: Labels, wanted: Sequence[str]) -> Evidence:
-    """The evidence on those of the `wanted` versions that have labels."""
+def gather(scores: Scores, labels: Labels, wanted: Sequence[str]) -> LabelSample:
+    """The sample of those of the `wanted` versions that have labels."""
     answers = answer_table(scores).filter(pl.col("version").is_in(wanted))
     frame, rows = scores.frame, answers["row"]
     answers = answers.with_columns(
@@ -92,11 +78,11 @@ def gather(scores: Scores, labels: Labels, wanted: Sequence[str]) -> Evidence:
             message = f"The error rates leave out {pairs} with two identical answers."
             notes.append(Note("identical_skipped", message))
     else:
-        _refuse_outcomes(answers, scores.scale, labels.source)
-        cells = _cells(answers, scores)
-        if pattern := _pattern(answers, cells):
+        refuse_outcomes(answers, scores.scale, labels.source)
+        cells = random_within(answers, scores)
+        if flaw := flaw_in(answers, cells):
             message = (
-                f"The labelled answers {pattern}, so they are no random draw. These figures speak "
+                f"The labelled answers {flaw}, so they are no random draw. These figures speak "
                 "of them alone, not of the rest. For a random draw, use truegap audit draw."
             )
             notes.append(Note("labels_not_random", message))
@@ -111,7 +97,7 @@ def gather(scores: Scores, labels: Labels, wanted: Sequence[str]) -> Evidence:
         )
     weighting = Weighting(cells, codes(answers["case"]), labelled, clusters)
     notes += _unchecked(answers.filter(weighting.counts[cells] == 0), scores.scale, bool(draw))
-    return Evidence(answers, weighting, scores.scale, versions, identical, tuple(notes))
+    return LabelSample(answers, weighting, scores.scale, versions, identical, tuple(notes))
 
 
 def _left_out(answers: pl.DataFrame, versions: list[str]) -> Iterator[Note]:
@@ -120,63 +106,6 @@ def _left_out(answers: pl.DataFrame, versions: list[str]) -> Iterator[Note]:
         yield Note("unscored_answers", message)
     if versions:
         yield Note("unlabelled_versions", f"Left out {listing(versions, 4)}, with no labels.")
-
-
-def _refuse_outcomes(answers: pl.DataFrame, scale: Scale, source: str) -> None:
-    """Labels that were written down for what they said show no error rate, even of their own."""
-    if answers["seen"].all() or not scale.pass_fail:
-        return
-    chosen = np.flatnonzero(answers["label"].is_not_null().to_numpy())
-    scores, labels = (answers[name].to_numpy()[np.newaxis] for name in ("score", "label"))
-    if flaw := by_outcome(scores, labels[:, chosen], chosen):
-        raise InputError(
-            f"The labels in {source} are no random draw: {flaw}, so they cannot show how often "
-            "the grader errs. Label every answer that a person read, whatever they found, or "
-            "pick answers with truegap audit draw."
-        )
-
-
-def _cells(answers: pl.DataFrame, scores: Scores) -> Codes:
-    """Groups within which labels of unknown origin are taken as random: people pick the answers
-    to label by what the grader said of them, and by task."""
-    score, versions = pl.col("score"), codes(answers["version"])
-    if answers["seen"].all():
-        return versions
-    labelled = np.flatnonzero(answers["seen"].to_numpy())
-    verdicts = answers.select(
-        "version",
-        high=score >= 0.5 if scores.scale.pass_fail else score > score.median(),
-        split=(score.min() < score.max()).over("case"),
-    )
-    cells = codes(*verdicts.iter_columns())
-    groups = versions
-    for column in topic_columns(scores):
-        topics = codes(scores.text(column).gather(answers["row"]))
-        named = column == "_slice"
-        uneven = evenness(topics, cells, labelled) < (_UNEVEN if named else BY_TOPIC)
-        if uneven and (named or topics.max() < MOST_TOPICS):
-            cells, groups = (codes(pl.Series(one), pl.Series(topics)) for one in (cells, groups))
-            break
-    # Where chance alone left a cell empty, an even spread needs no weights.
-    empty = len(set(cells[labelled])) <= cells.max()
-    return groups if empty and evenness(cells, groups, labelled) > _UNEVEN else cells
-
-
-def _pattern(answers: pl.DataFrame, cells: Codes) -> str | None:
-    """What plainly sets the labelled answers apart from the rest."""
-    if answers["seen"].all():
-        return None
-    # The answers of one case are labelled together, so each version is a draw of its own.
-    for part in answers.with_columns(cell=cells).partition_by("version"):
-        strata, labelled = codes(part["cell"]), np.flatnonzero(part["seen"].to_numpy())
-        places = part.select(pl.col("row").min().over("case").rank("dense") - 1).to_series()
-        once = part["case"].is_first_distinct().to_numpy()
-        if bunched(places.to_numpy().astype(np.intp), strata, labelled[once[labelled]]):
-            return "sit together in the file"
-        lengths = part["length"].fill_null(strategy="mean").fill_null(0).to_numpy()
-        if once.all() and abs(z := imbalance(lengths, strata, labelled)) > PLAINLY_Z:
-            return f"are {'longer' if z > 0 else 'shorter'} than the rest"
-    return None
 
 
 def _unchecked(blind: pl.DataFrame, scale: Scale, drawn: bool) -> list[Note]:

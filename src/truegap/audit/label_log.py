@@ -30,7 +30,7 @@ class Entry:
     created: str
 
 
-class Ledger:
+class LabelLog:
     """The history as it was when this was made. Only labels under the current rubric count."""
 
     def __init__(self, audit: Audit) -> None:

@@ -8,13 +8,13 @@ from typing import Any, cast
 import polars as pl
 
 from truegap.analysis.options import Options, StudyOptions
-from truegap.analysis.plan.question import PlanOptions, Question, flag
+from truegap.analysis.plan.question import PlanOptions, Question
 from truegap.analysis.repeats import repeats_of
 from truegap.analysis.study import Study, load, open_study
 from truegap.analysis.verdict import judge
 from truegap.errors import InputError
 from truegap.readers.objects import is_path
-from truegap.readers.options import ReadOptions
+from truegap.readers.options import ReadOptions, flag
 from truegap.scores.cases import Cases
 from truegap.scores.table import Scores, match_name
 from truegap.scores.versions import choose, find_version
