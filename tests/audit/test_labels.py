@@ -168,3 +168,27 @@ def test_an_audit_of_another_score_column_says_which_to_name(results, tmp_path):
     truegap.audit.draw(results, out=tmp_path / "a.db", metric="human")
     with pytest.raises(InputError, match="Add --metric human"):
         truegap.compare(results, labels=tmp_path / "a.db")
+
+
+def test_labels_follow_result_files_that_have_moved(tmp_path):
+    old, new, audit = tmp_path / "old.csv", tmp_path / "new.csv", tmp_path / "a.db"
+    for path, version in ((old, "v1"), (new, "v2")):
+        made_up().filter(version=version).drop("version").write_csv(path)
+    truegap.audit.draw(old, new, out=audit, cases=30)
+    label_all(audit)
+    before = truegap.compare(old, new, labels=audit).gap
+    moved = old.rename(tmp_path / "zebra.csv"), new.rename(tmp_path / "ant.csv")
+    assert truegap.compare(*moved, labels=audit).gap == before
+    assert [one.version for one in truegap.audit.report(*moved, labels=audit).versions] == [
+        "zebra",
+        "ant",
+    ]
+
+
+def test_labels_do_not_pass_to_another_version_that_scored_the_same(tmp_path):
+    table = made_up().filter(version="v1").select("case", "version", "score")
+    pl.concat([table, table.with_columns(version=pl.lit("v2"))]).write_csv(tmp_path / "r.csv")
+    truegap.audit.draw(tmp_path / "r.csv", version="v1", out=tmp_path / "a.db")
+    label_all(tmp_path / "a.db", judge=lambda item: 1.0)
+    with pytest.raises(InputError, match="is an audit of"):
+        truegap.audit.report(tmp_path / "r.csv", version="v2", labels=tmp_path / "a.db")

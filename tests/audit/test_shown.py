@@ -71,3 +71,14 @@ def test_pointers_that_were_sorted_apart_from_their_items_are_refused(tmp_path, 
     write_rows(sheet, [{**r, column: c, "label": "pass"} for r, c in zip(rows, cells, strict=True)])
     with pytest.raises(InputError, match="sorted apart"):
         import_(audit, sheet, rater="rater1")
+
+
+def test_answers_pasted_into_a_sheet_are_not_lost_to_the_next_export(tmp_path):
+    audit, sheet = tmp_path / "a.db", tmp_path / "sheet.csv"
+    draw(made_up(9).drop("answer"), out=audit)
+    export(audit, sheet)
+    export(audit, sheet)
+    write_rows(sheet, [{**row, "answer": "Paris", "label": "pass"} for row in read_rows(sheet)])
+    assert import_(audit, sheet, rater="rater1").added == 18
+    with pytest.raises(InputError, match="pasted in"):
+        export(audit, sheet)

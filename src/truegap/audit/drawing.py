@@ -14,7 +14,8 @@ from truegap.audit.rubrics import change_rubric, default_rubric, read_rubric
 from truegap.audit.shown import code_names, shown_columns, shown_notes
 from truegap.audit.sources import names_in, read_results
 from truegap.audit.store import Audit, Settings, created, is_audit, opened, refuse_existing
-from truegap.audit.stored_labels import check_unchanged, labelled_scores
+from truegap.audit.stored_labels import labelled_scores
+from truegap.audit.unchanged import audited_names, check_unchanged, renamed
 from truegap.errors import InputError, quoted
 from truegap.files import FileName
 from truegap.readers.options import ReadOptions, flag
@@ -136,7 +137,7 @@ def _add(
         _refuse_changes(audit, {**given, **({} if sources else reading)})
         if sources:
             scores = read_results(sources, reading, settings.versions, None, None, settings.columns)
-            check_unchanged(scores, audit)
+            check_unchanged(renamed(scores, audited_names(scores, audit)), audit)
         before = Allocation.of(audit)
         if before.drawn == before.sizes:
             raise InputError(f"Every case of {audit.name} is drawn already.")

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from truegap.audit.answers import TEXTS
+from truegap.audit.answers import TEXTS, as_text
 from truegap.audit.importing import filled_rows, read_sheet
 from truegap.audit.label_log import LabelLog
 from truegap.audit.rubrics import rubric_texts
@@ -115,6 +115,9 @@ def _refuse_losing(path: Path, log: LabelLog) -> None:
         rows = filled_rows(table, log.audit)
     except InputError:
         raise InputError(f"{path} exists, and would be lost. Choose another name.") from None
+    pasted = table.frame.get_column("answer", default=None)
+    if log.audit.settings.looked_up and pasted is not None and (as_text(pasted) != "").any():
+        raise InputError(f"{path} holds answers that were pasted in. Choose another name.")
     kept = {(entry.item, entry.rubric, entry.value, entry.comment) for entry in log.history}
     if any(
         (row.labelled or row.comment) and (row.item, row.rubric, row.value, row.comment) not in kept

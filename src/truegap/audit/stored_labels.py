@@ -8,20 +8,23 @@ import polars as pl
 from truegap.audit.answers import TEXTS
 from truegap.audit.label_log import LabelLog
 from truegap.audit.labels import Draw, Labels, from_answers
-from truegap.audit.pool import snapshot
 from truegap.audit.store import Audit
-from truegap.errors import InputError, listing, quoted
+from truegap.audit.unchanged import audited_names, check_unchanged, renamed
+from truegap.errors import InputError, quoted
 from truegap.render.blocks import Note
 from truegap.results.base import Input
 from truegap.scores.table import Origin, Scores
 from truegap.units import counted
 
-_ANSWER = ["case", "version", "fingerprint", "score"]
-
 
 def labels_for(scores: Scores, audit: Audit) -> Labels:
     """The audit's labels for each row of `scores`, which must be what it was drawn from."""
-    return _labels(scores, audit, check_unchanged(scores, audit))
+    names = audited_names(scores, audit)
+    found = _labels(then := renamed(scores, names), audit, check_unchanged(then, audit))
+    assert found.draw is not None
+    now = {old: new for new, old in names.items()}
+    versions = tuple(now.get(name, name) for name in found.draw.versions)
+    return replace(found, draw=replace(found.draw, versions=versions))
 
 
 def labelled_scores(audit: Audit) -> tuple[Scores, Labels]:
@@ -46,70 +49,6 @@ def labelled_scores(audit: Audit) -> tuple[Scores, Labels]:
     origin = Origin(source, lambda row: f"{audit.name}, case {quoted(frame['case'][row])}")
     scores = Scores(frame, settings.versions, settings.metric, settings.scale, (origin,))
     return scores, _labels(scores, audit, frame.select("case", "version", row="_row"))
-
-
-def check_unchanged(scores: Scores, audit: Audit) -> pl.DataFrame:
-    """The `row` in `scores` of each `case` and `version`'s picked answer."""
-    settings = audit.settings
-    if not (versions := [name for name in settings.versions if name in scores.versions]):
-        raise InputError(
-            f"{audit.name} is an audit of {listing(settings.versions)}, not of "
-            f"{listing(scores.versions)}. Give the results that it was drawn from."
-        )
-    if lacking := [name for name in settings.columns if scores.find(name) is None]:
-        raise _changed(audit, f"they have no column {listing(lacking)}")
-    ours = pl.col("version").is_in(versions)
-    now = snapshot(scores, settings.columns).filter(ours)
-    then = audit.frame(
-        "SELECT case_id, version, fingerprint, score, picked FROM answers",
-        **dict.fromkeys(_ANSWER[:3], pl.String),
-        score=pl.Float64,
-        picked=pl.Int8,
-    ).filter(ours)
-    copy = pl.int_range(pl.len()).over(_ANSWER).alias("copy")
-    now, then = (side.with_columns(pl.col("score").round(9)) for side in (now, then))
-    both = now.with_columns(copy).join(
-        then.with_columns(copy), [*_ANSWER, "copy"], "full", nulls_equal=True, coalesce=True
-    )
-    added, gone = both.filter(pl.col("picked").is_null()), both.filter(pl.col("row").is_null())
-    # From the very same files, only --where can have taken rows away.
-    hashes = {source.sha256 for source in settings.sources} - {None}
-    filtered = all(source.sha256 in hashes for source in scores.inputs)
-    if added.height or (gone.height and not filtered):
-        if scores.metric != settings.metric and filtered:
-            raise InputError(
-                f"{audit.name} is an audit of {quoted(settings.metric)}, not of "
-                f"{quoted(scores.metric)}. Add --metric {shlex.quote(settings.metric)}."
-            )
-        raise _changed(audit, _difference(added, gone))
-    return both.filter(pl.col("picked") == 1).drop_nulls("row").select("case", "version", "row")
-
-
-def _difference(added: pl.DataFrame, gone: pl.DataFrame) -> str:
-    reworded = added.join(gone, _ANSWER[:2], "semi").join(gone, _ANSWER[:3], "anti")
-    regraded = added.join(gone, _ANSWER[:3], "semi")
-    what, rows = next(
-        (what, rows)
-        for what, rows in (
-            ("the text differs", reworded),
-            ("the score differs", regraded),
-            ("there is a new answer", added),
-            ("an answer is missing", gone),
-        )
-        if rows.height
-    )
-    cases = rows["case"].unique().sort()
-    hint = ". To check a new grader on the same labels, pass its results to audit report --grader"
-    found = f"{what} in {counted(len(cases), 'case')} ({listing(cases, 3)})"
-    return found + hint * (rows is regraded)
-
-
-def _changed(audit: Audit, how: str) -> InputError:
-    return InputError(
-        f"The results have changed since {audit.name} was drawn: {how}.\nLabels hold only for the "
-        "answers that they were given for. Use the results that the audit was drawn from "
-        f"({listing(source.name for source in audit.settings.sources)}), or draw a new one."
-    )
 
 
 def _labels(scores: Scores, audit: Audit, rows: pl.DataFrame) -> Labels:
