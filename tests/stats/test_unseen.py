@@ -45,3 +45,8 @@ def test_a_rating_holds_beside_the_end_of_its_scale(usual, rare, expected):
         return fit_score(sample, (1, 5), pass_fail=False)
 
     assert coverage(score, usual, rare, 200, expected) >= 0.93
+
+
+def test_a_dozen_gains_of_one_rating_do_not_prove_a_gain():
+    # If one case in five falls by 4 there is no gain, and 7% of such samples hold none of them.
+    assert fit_paired_gap(Sample.of([1] * 12), (1, 5), pass_fail=False).at(0.05).side() == 0

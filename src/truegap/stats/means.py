@@ -55,11 +55,13 @@ def fit_paired_gap(
     effect, df = design_effect(differences, True, conservative)
     fit = fit_bounded(differences, (-reach, reach), (effect, df))
     least, most = differences.extremes
-    # When every case moved a quarter of the scale the same way, no rare case can undo that.
-    if pass_fail or isinf(span) or max(least, -most) >= span / 4:
+    cases = weighted_size(differences) / effect
+    # To undo a move of a quarter of the scale takes a collapse in one case of five, and twenty
+    # cases would show one.
+    if pass_fail or isinf(span) or (max(least, -most) >= span / 4 and cases >= 20):
         return fit
     error = (variance_of_mean(differences) * effect) ** 0.5
-    return with_collapses(fit, error, weighted_size(differences) / effect, differences.median, span)
+    return with_collapses(fit, error, cases, differences.median, span)
 
 
 def fit_unpaired_gap(
