@@ -97,6 +97,11 @@ def test_that_a_call_succeeded_is_not_taken_for_the_score(table, column):
         score(table("run.csv", f"id,{column},f1", lambda n: (n, "ok", n / 100)))
 
 
+def test_a_perfect_run_is_read_beside_columns_that_describe_its_cases(table):
+    path = table("run.csv", "id,success,difficulty,long", lambda n: (n, "true", 1 + n % 3, n % 2))
+    assert score(path).versions[0].score.estimate == 1
+
+
 def test_tokens_are_never_guessed_to_be_the_score(table):
     path = table("run.csv", "id,tokens,style", lambda n: (n, n, n % 2))
     assert score(path).versions[0].score.estimate == 0.5

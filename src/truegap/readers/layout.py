@@ -14,7 +14,6 @@ from truegap.scores.values import to_numbers
 
 # People's labels are never used unless named, and a first column with no name numbers the rows.
 _NO_SCORES = ("human", "label", "labels", "human_label", "human_score", "rater", "column 1")
-_STATUSES = ("status", "success", "outcome", "result")
 
 
 @dataclass(frozen=True)
@@ -90,18 +89,25 @@ def _prompts(table: Table, roles: dict[str, str]) -> str | None:
     if column is None or column in roles.values() or table.frame.is_empty():
         return None
     answer = [roles[role] for role in ("version", "repeat", "judge_run") if role in roles]
-    return None if table.frame.select(column, *answer).is_duplicated().any() else column
+    rows = table.frame.select(column, *answer)
+    return None if rows[column].null_count() or rows.is_duplicated().any() else column
 
 
 def _refuse_status(table: Table, column: str, used: set[str]) -> None:
-    """Beside another metric, "status" or a "success" that never varies may say only that it ran."""
-    if key(column) not in _STATUSES:
+    """Beside another metric, "status" or an unvarying "success" may only say that it ran."""
+    if key(column) not in ("status", "success"):
         return
-    if key(column) != "status" and table.frame[column].drop_nulls().n_unique() > 1:
+    words = table.frame[column].drop_nulls().unique().cast(pl.String).str.to_lowercase()
+    if words.str.starts_with("pass").any() or (key(column) == "success" and len(words) > 1):
         return
-    scales = _free_scales(table, used)
-    if rivals := [name for name, (_, high) in scales.items() if high <= 10]:
-        settle("score", [column, *rivals], table.name)
+    # A perfect run may stand beside a column such as "difficulty", which is no rival.
+    most, kinds = (10, 2) if key(column) == "status" else (1, 3)
+    rivals = [
+        name
+        for name, (_, high) in _free_scales(table, used).items()
+        if high <= most and table.frame[name].drop_nulls().n_unique() >= kinds
+    ]
+    settle("score", [column, *rivals], table.name)
 
 
 def _named(table: Table, options: ReadOptions) -> tuple[tuple[str, ...], dict[str, str]]:

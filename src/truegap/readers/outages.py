@@ -7,7 +7,7 @@ from truegap.units import counted
 
 # Lower-case text of an error that says nothing of the answer's quality, or a flag for one.
 OUTAGE = (
-    r"^(true|yes|1|error)$|time.?out|timed out|deadline|rate.?limit|too many requests|quota"
+    r"^(true|yes|error)$|time.?out|timed out|deadline|rate.?limit|too many requests|quota"
     r"|overloaded|unavailable|connection|server.?error|api.?error|bad gateway"
     r"|(^|http.?|status.?|code:? ?)(429|50[0234]|529)\b"
 )
