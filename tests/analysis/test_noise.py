@@ -104,3 +104,15 @@ def test_where_the_same_text_gets_another_score_the_noise_is_the_judges():
 
 def test_copies_say_nothing_about_the_models_randomness():
     assert truegap.score(repeated(["111", "111", "000", "000"])).noise is None
+
+
+def test_endless_repeats_never_gain_less_than_twice_as_many():
+    rng = np.random.default_rng(0)
+    rows = [
+        {"case": case, "version": version, "repeat": repeat, "score": int(rng.random() < 0.7)}
+        for case in range(30)
+        for version in ("v1", "v2")
+        for repeat in range(4)
+    ]
+    [_, answers] = truegap.compare(rows).noise.narrowing
+    assert answers.at_most >= answers.doubled > 0

@@ -12,12 +12,12 @@ from truegap.analysis.caveats import case_notes
 from truegap.analysis.describe.columns import columns_of, metrics_of
 from truegap.analysis.describe.commands import read_back, suggestions, words_for
 from truegap.analysis.describe.export import write_tidy
-from truegap.analysis.options import Options, check_keywords
+from truegap.analysis.options import Options
 from truegap.analysis.study import Study
 from truegap.errors import InputError
 from truegap.files import FileName
 from truegap.readers.objects import is_path
-from truegap.readers.options import Ambiguous, ReadOptions, Wanted
+from truegap.readers.options import Ambiguous, ReadOptions, Wanted, check_keywords
 from truegap.readers.read import combine, read_tables, tidy_all
 from truegap.readers.table import Table
 from truegap.readers.tidy import Tidy
