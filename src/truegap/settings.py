@@ -11,8 +11,8 @@ READING = ("metric", "case_column", "version_column", "scale", "lower_is_better"
 TAKEN_BY = {
     **dict.fromkeys(READING, ("score", "compare", "rank", "history", "describe", "audit", "plan")),
     "confidence": ("score", "compare", "rank", "history", "side-by-side", "audit", "plan"),
-    "cluster": ("score", "compare", "rank", "history"),
-    "missing": ("score", "compare", "rank", "history"),
+    "cluster": ("score", "compare", "rank", "history", "audit", "plan"),
+    "missing": ("score", "compare", "rank", "history", "plan"),
     "by": ("score", "compare"),
     "weights": ("score", "compare"),
     "gap": ("compare",),

@@ -149,3 +149,8 @@ def test_a_report_that_cannot_be_written_is_refused(cli, results, tmp_path, targ
     before = results.read_bytes()
     assert cli("compare", results, "--html", tmp_path / target).exit_code == 2
     assert results.read_bytes() == before
+
+
+def test_a_second_gate_does_not_silently_replace_the_first(cli, results):
+    done = cli("compare", results, "--gate", "better", "--gate=not-worse")
+    assert (done.exit_code, "given twice" in done.stderr) == (2, True)

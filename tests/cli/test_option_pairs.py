@@ -36,7 +36,7 @@ OPTIONS = [
     "--statistic median",
     "--by topic",
     "--by topic --weights sql=80%,chat=20%",
-    "--metric rating --scale 1-5",
+    "--metric stars --scale 1-5",
     "--metric latency",
     "--lower-is-better",
     "--where topic=sql --pair-by id",
@@ -65,7 +65,7 @@ def results(tmp_path_factory):
                         "score": None if rng.random() < 0.02 else marks[0],
                         "judge": marks[1],
                         "human": right if labelled else None,
-                        "rating": int(rng.integers(1, 4)) + 2 * right,
+                        "stars": int(rng.integers(1, 4)) + 2 * right,
                         "cost": rng.lognormal(-5, 0.3),
                         "latency": rng.lognormal(0, 0.5),
                         "group": case // 5,
@@ -104,4 +104,7 @@ def test_every_pair_of_options_works_or_is_refused(cli, results, name, monkeypat
         elif done.exit_code != 2 or len(done.stderr.split()) < 8:
             faults.append((pair, done.stderr[-300:]))
     assert faults == []
-    assert set(options_of(name)) - worked == set()
+    # Where a command shows no slices, --by is only there for --weights.
+    assert set(options_of(name)) - worked <= (
+        {"--by topic"} if name in ("rank", "history") else set()
+    )

@@ -8,7 +8,6 @@ from math import isinf
 from truegap.analysis.expenses import (
     compare_expenses,
     measure_expenses,
-    score_expenses,
     statistic_name,
 )
 from truegap.analysis.limits import Limit
@@ -20,8 +19,6 @@ from truegap.scores.cases import Cases
 from truegap.scores.pairs import Pairs
 from truegap.stats.estimate import Estimate, Fit
 from truegap.units import counted
-
-__all__ = ["check_guards", "score_expenses"]
 
 
 def check_guards(study: Study, everything: Pairs, guards: Sequence[str]) -> Guards | None:

@@ -70,9 +70,3 @@ def one_of(value: str, choices: tuple[str, ...], flag: str) -> str:
     if (name := str(value).strip().lower()) not in choices:
         raise InputError(f"{flag} is {quoted(value)}, but must be one of {', '.join(choices)}.")
     return name
-
-
-def check_keywords(given: Mapping[str, object], known: type) -> None:
-    """A misspelt keyword must not fall back on a default."""
-    if unknown := sorted(set(given) - set(known.__annotations__)):
-        raise TypeError(f"unexpected keyword argument {unknown[0]!r}")

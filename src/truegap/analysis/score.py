@@ -107,7 +107,7 @@ def _sections(study: Study, sides: list[Cases]) -> dict[str, Any]:
 
         sections["slices"] = score_slices(study, sides)
     if {"cost", "latency"} & set(study.scores.frame.columns):
-        from truegap.analysis.guards import score_expenses
+        from truegap.analysis.expenses import score_expenses
 
         sections["expenses"] = score_expenses(study, sides)
     if any(side.rows > side.size for side in sides):

@@ -6,13 +6,13 @@ from functools import cached_property
 
 import polars as pl
 
-from truegap.analysis.options import CORRECTIONS, Options, StudyOptions, check_keywords
+from truegap.analysis.options import CORRECTIONS, Options, StudyOptions
 from truegap.errors import InputError, quoted
 from truegap.readers.objects import is_lazy
-from truegap.readers.options import Wanted
+from truegap.readers.options import Wanted, check_keywords
 from truegap.readers.read import read
 from truegap.render.blocks import Note
-from truegap.scores.cases import Cases, grouped, reduce
+from truegap.scores.cases import Cases, group_columns, grouped, reduce
 from truegap.scores.pairs import Pairs, pair
 from truegap.scores.samples import to_samples
 from truegap.scores.table import Scores
@@ -164,11 +164,7 @@ def open_study(scores: Scores, given: StudyOptions, options: Options | None = No
     options = options or Options.parse(given)
     if options.statistic == "median" and scores.scale.pass_fail:
         raise InputError("The median of pass/fail scores says nothing. Leave out --statistic.")
-    cluster = "cluster" if "cluster" in scores.frame else None
-    if (name := given.get("cluster")) is not None:
-        off = name.lower() == "none" and scores.find(name) is None
-        cluster = None if off else scores.column(name, "--cluster")
-    by = None if (name := given.get("by")) is None else scores.column(name, "--by")
+    cluster, by = group_columns(scores, given.get("cluster"), given.get("by"))
     study = Study(grouped(scores, cluster, by), options, cluster, by, notes=scores.notes)
     if given.get("weights") is not None:
         from truegap.analysis.weights import weigh

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 
 from truegap.audit.store import is_audit
 from truegap.errors import InputError
-from truegap.readers.options import ReadOptions, Wanted
+from truegap.readers.options import ReadOptions, Wanted, check_keywords
 from truegap.readers.read import read
-from truegap.scores.cases import grouped
+from truegap.scores.cases import group_columns, grouped
 from truegap.scores.table import Scores
 
 
@@ -29,8 +29,7 @@ def read_results(
     columns: Iterable[str],
 ) -> Scores:
     """The results, with `_slice` and `_cluster`. The user named `versions` and `columns`."""
-    if unknown := sorted(set(reading) - set(ReadOptions.__annotations__)):
-        raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
+    check_keywords(reading, ReadOptions)
     if audits := [source for source in sources if is_audit(source)]:
         raise InputError(
             f"{audits[0]} is an audit file, not results. Name it with --labels or --out."
@@ -40,8 +39,4 @@ def read_results(
         tuple(name for name in (by, cluster, *columns) if name and name.casefold() != "score"),
     )
     scores = read(sources, reading, wanted)
-    column = "cluster" if "cluster" in scores.frame else None
-    if cluster is not None:
-        off = cluster.lower() == "none" and scores.find(cluster) is None
-        column = None if off else scores.column(cluster, "--cluster")
-    return grouped(scores, column, None if by is None else scores.column(by, "--by"))
+    return grouped(scores, *group_columns(scores, cluster, by))

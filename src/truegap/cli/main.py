@@ -4,6 +4,7 @@ import os
 import sys
 import traceback
 from importlib import import_module
+from itertools import pairwise
 from typing import Any
 
 import click
@@ -24,6 +25,8 @@ COMMANDS = (
     "calculator",
     "demo",
 )
+# click keeps the last of a repeated flag, but whoever repeats one of these expects both to count.
+_ONCE = ("--gate", "--by", "--cluster", "--metric", "--labels", "--weights", "--old", "--new")
 GATE_FAILED, BAD_INPUT, CRASHED, INTERRUPTED, PIPE_CLOSED = 1, 2, 3, 130, 141
 
 
@@ -39,6 +42,17 @@ class _Commands(click.Group):
         name = cmd_name.replace("-", "_")
         command: click.Command = getattr(import_module(f"truegap.cli.{name}"), name)
         return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        words = [
+            part for word in args for part in (word.split("=", 1) if word[:2] == "--" else [word])
+        ]
+        for flag in _ONCE:
+            if len({value for word, value in pairwise(words) if word == flag}) > 1:
+                raise InputError(f"{flag} is given twice, and takes only one value. Choose one.")
+        return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         # click would exit 1 for most of these, which means that a gate failed.

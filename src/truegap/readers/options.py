@@ -1,7 +1,7 @@
 """What a user can say about how to read results."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypedDict
 
@@ -54,3 +54,9 @@ class Ambiguous(InputError):
 
 def flag(option: str) -> str:
     return "--" + option.replace("_", "-")
+
+
+def check_keywords(given: Mapping[str, object], known: type) -> None:
+    """A misspelt keyword must not fall back on a default."""
+    if unknown := sorted(set(given) - set(known.__annotations__)):
+        raise TypeError(f"unexpected keyword argument {unknown[0]!r}")

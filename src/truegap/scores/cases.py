@@ -68,6 +68,17 @@ class Cases:
         return replace(self, frame=self.frame.with_columns(score=filled))
 
 
+def group_columns(
+    scores: Scores, cluster: str | None, by: str | None
+) -> tuple[str | None, str | None]:
+    """The frame's columns for `--cluster` and `--by`. A column "cluster" needs no asking."""
+    column = "cluster" if "cluster" in scores.frame else None
+    if cluster is not None:
+        off = cluster.lower() == "none" and scores.find(cluster) is None
+        column = None if off else scores.column(cluster, "--cluster")
+    return column, None if by is None else scores.column(by, "--by")
+
+
 def grouped(scores: Scores, cluster: str | None, by: str | None) -> Scores:
     """The table with each row's `_cluster` and `_slice`, from those columns of its frame."""
     added = []

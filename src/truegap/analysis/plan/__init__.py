@@ -4,7 +4,6 @@ from dataclasses import asdict, replace
 from math import ceil, sqrt
 from typing import Any, Unpack, cast
 
-from truegap.analysis.options import check_keywords
 from truegap.analysis.plan import advice, unknowns
 from truegap.analysis.plan.charts import charts
 from truegap.analysis.plan.earlier import read_earlier, with_results
@@ -12,6 +11,7 @@ from truegap.analysis.plan.prices import cheapest_mix
 from truegap.analysis.plan.question import ERROR_RATES, PlanOptions, Question
 from truegap.analysis.plan.typed import blank, method_of, with_typed
 from truegap.errors import InputError
+from truegap.readers.options import check_keywords
 from truegap.render.blocks import Note
 from truegap.results.call import reproducible
 from truegap.results.plan import Plan
