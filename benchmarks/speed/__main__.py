@@ -130,8 +130,9 @@ def rival(folder):
         start, ending = time.perf_counter(), "finished in"
         try:
             command = [sys.executable, HERE / "rival.py", path]
-            if subprocess.run(command, capture_output=True, timeout=RIVAL_SECONDS).returncode:
-                ending = "failed after"
+            done = subprocess.run(command, capture_output=True, text=True, timeout=RIVAL_SECONDS)
+            if done.returncode:
+                ending = f"failed ({done.stderr.strip().splitlines()[-1]}) after"
         except subprocess.TimeoutExpired:
             ending = "was stopped after"
         theirs = time.perf_counter() - start

@@ -166,6 +166,7 @@ def test_a_wide_lazy_frame_has_a_column_per_version():
     [
         ({"question": ["x", "y", "x", "z"]}, {}, 'Case "b" has both "y" and "z"'),
         ({"cluster": ["p", "q", "p", "p"]}, {}, "must belong to the whole case"),
+        ({"case": list("aaaa"), "dataset": list("xyxy")}, {}, "more than one dataset"),
         ({"case": ["a", None, "a", "b"]}, {}, "no case id"),
         ({"score": ["1", "good", "1", "0"]}, {}, '"good" is not a number'),
         ({"human": [1, 1, 0, 0]}, {"labels": "human"}, "collect the lazy frame"),
@@ -182,3 +183,9 @@ def test_a_named_pandas_index_holds_the_ids():
     old = pd.DataFrame({"score": [1, 0]}, index=pd.Index(["a", "b"], name="case"))
     new = pd.DataFrame({"score": [0, 1]}, index=pd.Index(["b", "a"], name="case"))
     assert truegap.compare(old, new).fixed == truegap.compare(old.score, new.score).broken == 0
+
+
+def test_frames_on_different_scales_are_refused(convert):
+    old = pl.DataFrame({"case": range(9), "score": np.linspace(0.5, 0.9, 9)})
+    with pytest.raises(truegap.InputError, match="different scales"):
+        truegap.compare(convert(old), convert(old.with_columns(pl.col("score") * 100)))

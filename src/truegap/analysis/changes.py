@@ -25,21 +25,18 @@ def changes(study: Study, pairs: Pairs, everything: bool) -> tuple[Change, ...]:
     if study.scores.aggregated or not pairs.paired:
         return ()
     gain = gains(study, pairs).to_numpy()
+    old, new = pairs.old.frame, pairs.new.frame
+    cases = pl.DataFrame(
+        {"size": -abs(gain), "case": old["case"], "old": old["score"], "new": new["score"]}
+    )
     listed: list[Change] = []
     kinds: dict[Literal["broken", "fixed"], int] = {"broken": -1, "fixed": 1}
     for kind, sign in kinds.items():
-        rows = np.flatnonzero(gain * sign > 0)
-        ids = pairs.old.frame["case"].gather(rows)
-        if not everything and len(rows) > 20 * LISTED:
-            sizes = pl.DataFrame({"row": rows, "size": -abs(gain[rows]), "case": ids})
-            rows = sizes.bottom_k(LISTED, by=["size", "case"])["row"].to_numpy()
-            ids = pairs.old.frame["case"].gather(rows)
-        scores = (side.frame["score"].gather(rows).to_list() for side in (pairs.old, pairs.new))
-        found = sorted(zip((-abs(gain[rows])).tolist(), ids.to_list(), *scores, strict=True))
-        listed += (
-            Change(case, kind, old, new)
-            for _, case, old, new in found[: None if everything else LISTED]
-        )
+        changed = cases[np.flatnonzero(gain * sign > 0)]
+        if not everything and changed.height > 20 * LISTED:
+            changed = changed.bottom_k(LISTED, by=["size", "case"])
+        rows = sorted(changed.rows())[: None if everything else LISTED]
+        listed += (Change(case, kind, before, after) for _, case, before, after in rows)
     return _with_texts(study, pairs, tuple(listed))
 
 

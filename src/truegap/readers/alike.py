@@ -28,7 +28,7 @@ def alike(parts: list[Tidy], options: ReadOptions) -> list[Tidy]:
         parts = _in_one_unit(parts, "score")
         refuse_other_units({part.metric for part in parts})
     elif options.get("scale") is None and not any(part.table.run for part in parts):
-        _refuse_other_scales(parts)
+        _check_scales(parts)
     return parts
 
 
@@ -128,8 +128,7 @@ def _refuse_other_metrics(parts: list[Tidy]) -> None:
             raise InputError(f"{what}, and share none. Score them the same way.")
 
 
-def _refuse_other_scales(parts: list[Tidy]) -> None:
-    """0.85 for one version and 85 for another would read as a huge gap."""
+def _check_scales(parts: list[Tidy]) -> None:
     if not any((part.frame["score"] > 1).any() for part in parts):
         return
     score = pl.col("score")
@@ -139,11 +138,20 @@ def _refuse_other_scales(parts: list[Tidy]) -> None:
             maintain_order=True,
         ).agg(least=score.min(), middle=score.median(), most=score.max(), count=score.count())
         for part in parts
-    ).filter(pl.col("count") >= _ENOUGH)
+    )
+    refuse_other_scales(ranges, len(parts))
+
+
+def refuse_other_scales(ranges: pl.DataFrame, sources: int) -> None:
+    """0.85 for one version and 85 for another would read as a huge gap.
+
+    `ranges` has each version's `name`, its `least`, `middle` and `most` score, and their `count`.
+    """
+    ranges = ranges.filter(pl.col("count") >= _ENOUGH)
     # A run that failed throughout is at the bottom of any scale.
     varied = ranges.filter(pl.col("least") < pl.col("most"))
     # One table is seldom on two scales, so there it takes a wider gulf.
-    for top, above in ((1, 1), (5, 5), (10, 10)) if len(parts) > 1 else ((1, 10),):
+    for top, above in ((1, 1), (5, 5), (10, 10)) if sources > 1 else ((1, 10),):
         low, high = varied.filter(pl.col("most") <= top), ranges.filter(pl.col("middle") > above)
         if low.height and high.height:
             one, other = (

@@ -11,10 +11,11 @@ from truegap.errors import InputError, listing
 from truegap.readers.layout import Layout, find_layout
 from truegap.readers.options import ReadOptions, Wanted
 from truegap.readers.outages import OUTAGE
-from truegap.readers.roles import named_column
+from truegap.readers.roles import key, named_column
 from truegap.readers.table import Table
 from truegap.readers.tidy import conditions, same_versions
 from truegap.render.blocks import Note
+from truegap.scores.cases import tells_rows_apart
 from truegap.scores.values import to_numbers
 
 Query = nw.LazyFrame[Any]
@@ -32,7 +33,9 @@ class Rows:
     layout: Layout
     versions: tuple[str, ...]
     names: dict[str, str]
-    notes: tuple[Note, ...]
+    # The same for columns, such as "dataset", within which a case must not recur.
+    kinds: dict[str, str]
+    notes: tuple[Note, ...] = ()
 
 
 def fetch(query: Query, most: int | None = None) -> pl.DataFrame:
@@ -60,8 +63,15 @@ def engine_rows(source: Any, name: str, options: ReadOptions, wanted: Wanted, al
             names.setdefault(named_column(typed, list(fields), "an option", name), f"extra{place}")
     if not layout.case:
         raise InputError(f"{name} has no column of case ids. Name it with case_column=.")
+    if key(roles.get("score", "")) == "status" and not options.get("metric"):
+        raise InputError(f'{name}: "status" may only say that a case ran. Name the score: metric=.')
+    free = [column for column in fields if column not in (*layout.case, *roles.values())]
+    kinds = {column: f"kind{at}" for at, column in enumerate(filter(tells_rows_apart, free))}
     case = nw.concat_str([text(column) for column in layout.case], separator="/")
-    shared = {"case": case, **{own: text(column) for column, own in names.items()}}
+    shared = {
+        "case": case,
+        **{own: text(column) for column, own in (*names.items(), *kinds.items())},
+    }
 
     def rows(column: str, version: nw.Expr) -> Query:
         score = _score(query, *fields[column], name)
@@ -72,9 +82,9 @@ def engine_rows(source: Any, name: str, options: ReadOptions, wanted: Wanted, al
 
     if layout.wide:
         parts = [rows(column, nw.lit(column)) for column in layout.wide]
-        return Rows(nw.concat(parts), name, layout, layout.wide, names, ())
+        return Rows(nw.concat(parts), name, layout, layout.wide, names, kinds)
     if "version" not in roles:
-        return Rows(rows(roles["score"], nw.lit("")), name, layout, ("",), names, ())
+        return Rows(rows(roles["score"], nw.lit("")), name, layout, ("",), names, kinds)
     version = text(roles["version"])
     spellings = _distinct(query, version).sort()
     if spellings.is_empty():
@@ -88,7 +98,7 @@ def engine_rows(source: Any, name: str, options: ReadOptions, wanted: Wanted, al
         version = version.replace_strict(
             spellings.to_list(), meant.to_list(), default=None, return_dtype=nw.String
         )
-    return Rows(rows(roles["score"], version), name, layout, versions, names, tuple(notes))
+    return Rows(rows(roles["score"], version), name, layout, versions, names, kinds, tuple(notes))
 
 
 def _fields(

@@ -8,12 +8,17 @@ import narwhals as nw
 import polars as pl
 
 from truegap.errors import InputError, quoted
+from truegap.readers.engine_checks import (
+    refuse_false_repeats,
+    refuse_mixed_scales,
+    refuse_split_cases,
+)
 from truegap.readers.engine_rows import Query, Rows, engine_rows, fetch
 from truegap.readers.objects import is_lazy
 from truegap.readers.options import ReadOptions, Wanted
 from truegap.render.blocks import Note
 from truegap.results.base import Input
-from truegap.scores.scale import Scale, find_scale
+from truegap.scores.scale import Scale, find_scale, is_expense
 from truegap.scores.table import Origin, Scores, match_name
 from truegap.scores.values import to_numbers
 
@@ -38,11 +43,16 @@ def read_in_engine(
     first = parts[0]
     metric = first.layout.roles.get("score", "score")
     groups = [own for own in first.names.values() if own.startswith(("cluster", "extra"))]
-    if paired and options.get("pair_by") != "id" and "question" in query.columns:
-        _refuse_split_cases(query, "question", 'If they are the same cases, add pair_by="id".')
+    for part in parts:
+        refuse_false_repeats(part)
+    case = ["case"] if paired else ["case", "version"]
+    if options.get("pair_by") != "id" and "question" in query.columns:
+        refuse_split_cases(query, case, "question", 'If that is one case, add pair_by="id".')
     for group in groups:
-        _refuse_split_cases(query, group, "A cluster or slice must belong to the whole case.")
+        refuse_split_cases(query, case, group, "A cluster or slice must belong to the whole case.")
     scale, rows = _scale(query, metric, options)
+    if scale.high > 1 and options.get("scale") is None and not is_expense(metric):
+        refuse_mixed_scales(query, versions, len(parts))
     cases = _cases(query, groups)
     frame = _kinds(cases, len(versions), groups) if paired else _apart(cases, groups)
     return Scores(
@@ -76,19 +86,16 @@ def _together(parts: list[Rows], wanted: Wanted) -> tuple[Query, tuple[str, ...]
     spare = ["old", "new"] if len(parts) == 2 else [f"version {n + 1}" for n in range(len(parts))]
     spare = list(wanted.versions) if len(wanted.versions) == len(parts) == 2 else spare
     taken = [name for _, name in own]
-    names = {
-        (name or spare[place]) + f" ({spare[place]})" * bool(name and taken.count(name) > 1): (
-            place,
-            name,
-        )
+    shown = [
+        f"{name} ({spare[place]})" if name and taken.count(name) > 1 else name or spare[place]
         for place, name in own
-    }
+    ]
+    names = dict(zip(shown, own, strict=True))
     chosen = {found for name in wanted.versions if (found := match_name(name, names))}
     names = {name: at for name, at in names.items() if name in chosen or len(chosen) != 2}
-    columns = [c for c in parts[0].query.columns if all(c in p.query.columns for p in parts)]
-    if lone := {"cluster", "judge_run"}.intersection(
-        c for p in parts for c in p.query.columns
-    ) - set(columns):
+    held = [set(part.query.columns) for part in parts]
+    columns = sorted(set.intersection(*held))
+    if lone := ({"cluster", "judge_run"} & set.union(*held)) - set(columns):
         raise InputError(f"Only some of the frames have a {quoted(min(lone))} column.")
     queries = []
     for place, part in enumerate(parts):
@@ -102,15 +109,6 @@ def _together(parts: list[Rows], wanted: Wanted) -> tuple[Query, tuple[str, ...]
                 )
             )
     return nw.concat(queries), tuple(names)
-
-
-def _refuse_split_cases(query: Query, column: str, remedy: str) -> None:
-    value = nw.col(column)
-    ends = query.group_by("case").agg(value.min().alias("first"), value.max().alias("last"))
-    for case, first, last in fetch(ends.filter(nw.col("first") != nw.col("last")).head(1)).rows():
-        raise InputError(
-            f"Case {quoted(case)} has both {quoted(first)} and {quoted(last)}. {remedy}"
-        )
 
 
 def _scale(query: Query, metric: str, options: ReadOptions) -> tuple[Scale, int]:

@@ -116,6 +116,8 @@ def cells(values: Iterable[Any]) -> pl.Series:
     kinds = set(map(type, column)) - {type(None)}
     if kinds <= {float, bool} or kinds == {float, int}:
         return pl.Series(column, dtype=pl.Float64, strict=False)
+    if kinds == {int} and None not in column and max(map(abs, column)) < 2**63:
+        return pl.Series(column, dtype=pl.Int64)
     if kinds == {str}:
         return pl.Series(column, dtype=pl.String)
     return pl.Series([None if value is None else str(value) for value in column], dtype=pl.String)

@@ -141,24 +141,32 @@ def _refuse_false_repeats(scores: Scores) -> None:
     """Rows that share an id but name different metrics, data sets or settings are not repeats."""
     frame = scores.frame
     answer = [name for name in ("version", "case", "repeat", "judge_run") if name in frame]
-    for column in frame.columns:
-        setting = _SETTINGS.fullmatch(column)
-        if column in answer or not (setting or _KINDS_OF_ROW.fullmatch(column)):
+    for column in filter(tells_rows_apart, frame.columns):
+        if column in answer:
             continue
         rows = frame.select(*answer, column).drop_nulls(column).unique(maintain_order=True)
         if (clash := rows.filter(rows.select(answer).is_duplicated())).height:
-            kinds = clash.filter(case=clash["case"][0])[column].unique(maintain_order=True)
-            name, ids = column.strip("()"), scores.inputs[0].columns.get("case")
-            raise InputError(
-                f"Case {quoted(clash['case'][0])} has rows for more than one {name}: "
-                f"{listing(kinds, 4)}. Choose one with --where {name}=NAME. "
-                + (
-                    f"To compare them, use --version-column {name}; to average them, rename the "
-                    'column to "repeat".'
-                    if setting
-                    else f"If ids start again in each, use --case-column {name},{ids}."
-                )
-            )
+            case, ids = clash["case"][0], scores.inputs[0].columns.get("case")
+            kinds = clash.filter(case=case)[column].unique(maintain_order=True)
+            raise false_repeats(case, column.strip("()"), kinds, ids)
+
+
+def tells_rows_apart(column: str) -> bool:
+    """Whether a column's name says that rows which differ in it are not repeats."""
+    return bool(_SETTINGS.fullmatch(column) or _KINDS_OF_ROW.fullmatch(column))
+
+
+def false_repeats(case: str, column: str, kinds: Iterable[object], ids: str | None) -> InputError:
+    remedy = f"If ids start again in each, use --case-column {column},{ids}."
+    if _SETTINGS.fullmatch(column):
+        remedy = (
+            f"To compare them, use --version-column {column}; to average them, rename the column "
+            'to "repeat".'
+        )
+    return InputError(
+        f"Case {quoted(case)} has rows for more than one {column}: {listing(kinds, 4)}. "
+        f"Choose one with --where {column}=NAME. {remedy}"
+    )
 
 
 def _reduce(version: str, frame: pl.DataFrame, scores: Scores) -> Cases:

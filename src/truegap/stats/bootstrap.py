@@ -69,9 +69,9 @@ def _medians(sides: list[Sample], seed: int, draws: int) -> list[Floats]:
     for place, offset in zip(places, offsets, strict=False):
         np.add.at(units, (owners, place[first] + offset), each)
     sizes = counts if sample.clusters is None else np.ones(len(units))
-    drawn: Floats
     if len(units) <= 4 * _KINDS:
-        drawn = rng.multinomial(round(sizes.sum()), sizes / sizes.sum(), draws) @ units
+        times = rng.multinomial(round(sizes.sum()), sizes / sizes.sum(), draws)
+        drawn = times.astype(float) @ units
     else:
         # With this many units, the resampled totals are normal.
         whole = sizes @ units
