@@ -131,7 +131,7 @@ def reduce(scores: Scores) -> dict[str, Cases]:
         parts = {(name,): frame.filter(version=name) for name in scores.versions}
     else:
         parts = frame.partition_by("version", as_dict=True)
-    cases = {name: _reduce(name, parts[name,].drop("version"), scores) for name in scores.versions}
+    cases = {name: _reduce(name, parts[name,], scores) for name in scores.versions}
     if any(side.rows > side.size for side in cases.values()):
         _refuse_false_repeats(scores)
     return cases
