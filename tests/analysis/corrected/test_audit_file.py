@@ -1,5 +1,6 @@
 import polars as pl
 import pytest
+from scipy import stats
 
 import truegap
 from truegap.stats.estimate import z_quantile
@@ -33,7 +34,8 @@ def draw(frame, audit, **options):
 
 def test_a_finished_audit_gives_what_its_labels_give_as_a_column(frame, audit, label, compare):
     draw(frame, audit, cases=200)
-    column = compare(label(frame, pl.col("answer").is_in(fill(audit))))
+    # The first round leaves a fifth of the 5% for any later ones.
+    column = compare(label(frame, pl.col("answer").is_in(fill(audit))), confidence=0.96)
     found = compare(frame, labels=audit)
     assert (found.verdict, found.correction.grader_verdict) == ("better", "worse")
     assert (found.gap.low, found.gap.high) == pytest.approx((column.gap.low, column.gap.high))
@@ -45,7 +47,7 @@ def test_a_second_round_is_judged_more_strictly(frame, audit, label, compare, co
     truegap.audit.draw(out=audit, add=100)
     column = label(frame, pl.col("answer").is_in(texts + fill(audit)))
     found = compare(frame, labels=audit)
-    assert found.gap.margin == pytest.approx(compare(column, confidence=0.9875).gap.margin)
+    assert found.gap.margin == pytest.approx(compare(column, confidence=0.99).gap.margin)
     assert "label_rounds" in codes(found)
 
 
@@ -53,7 +55,7 @@ def test_a_look_before_the_round_is_finished_is_judged_more_strictly(frame, audi
     draw(frame, audit, cases=200)
     fill(audit, most=300)
     labels = compare(frame, labels=audit).correction.labels
-    expected = 2.2414 * (200 / labels.cases) ** 0.5
+    expected = stats.norm.isf(0.04 / 4) * (200 / labels.cases) ** 0.5
     assert z_quantile(1 - labels.confidence) == pytest.approx(expected, abs=1e-3)
 
 

@@ -62,14 +62,9 @@ def test_a_budget_gives_the_obrien_fleming_boundary():
     assert z_quantile(level_after(0.05, 3, 100, 100, 400)) == pytest.approx(2.2414 * 2, abs=1e-3)
 
 
-@pytest.mark.parametrize(
-    ("level", "most"),
-    [
-        (lambda k: level_after(0.05, k, 40 * k, 40 * k, budget=400), 0.05),
-        (lambda k: level_after(0.05, k, 40 * k, 40 * k), 0.059),
-    ],
-)
-def test_ten_looks_at_a_random_walk_keep_the_error_rate(level, most):
+@pytest.mark.parametrize("budget", [400, None])
+def test_ten_looks_at_a_random_walk_keep_the_error_rate(budget):
     looks = np.arange(1, 11)
     walks = np.random.default_rng(0).normal(size=(100_000, 10)).cumsum(axis=1) / looks**0.5
-    assert (np.abs(walks) > [z_quantile(level(k)) for k in looks]).any(axis=1).mean() < most
+    limits = [z_quantile(level_after(0.05, k, 40 * k, 40 * k, budget)) for k in looks]
+    assert (np.abs(walks) > limits).any(axis=1).mean() < 0.05

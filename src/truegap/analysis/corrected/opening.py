@@ -107,6 +107,7 @@ def _looks(ledger: Ledger) -> Callable[[float], float] | None:
     if (draw := ledger.labels.draw) is None:
         return None
     labelled, drawn = ledger.labelled_cases, int(draw.strata["drawn"].sum())
-    if draw.rounds <= 1 and draw.budget is None and labelled >= drawn:
+    # Once every case is labelled, no further round can follow.
+    if draw.rounds <= 1 and draw.budget is None and labelled >= draw.strata.height:
         return None
     return lambda alpha: level_after(alpha, draw.rounds, labelled, drawn, draw.budget)

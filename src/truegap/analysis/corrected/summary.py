@@ -198,8 +198,7 @@ def _label_notes(
             )
     if labelling.ambiguous:
         yield Note("ambiguous_labels", _ambiguity(study, labelling, found))
-    if study.looks:
-        yield Note("label_rounds", _rounds(study, labelling))
+    yield from _round_notes(study)
     if method in CORRECTIONS and labelling.cases < labelling.of:
         used = found.gap.method if found else study.score(views[0][0]).method
         if method not in used:
@@ -232,18 +231,18 @@ def _ambiguity(study: LabelledStudy, labelling: Labelling, found: Judgement | No
     return message
 
 
-def _rounds(study: LabelledStudy, labelling: Labelling) -> str:
-    draw = study.evidence.ledger.labels.draw
-    message = (
-        "The interval is widened, so that the verdict holds although it can be checked again and "
-        "again as labels come in."
-    )
-    if (
-        draw
-        and (left := int(draw.strata["drawn"].sum()) - study.evidence.ledger.labelled_cases) > 0
-    ):
-        message += f" Drawn cases still to label: {left:,}."
-    return message
+def _round_notes(study: LabelledStudy) -> Iterator[Note]:
+    ledger = study.evidence.ledger
+    if not study.looks or (draw := ledger.labels.draw) is None:
+        return
+    left = max(int(draw.strata["drawn"].sum()) - ledger.labelled_cases, 0)
+    # A finished first round is widened too little to be worth a caveat.
+    if left or draw.rounds > 1 or draw.budget:
+        yield Note(
+            "label_rounds",
+            "The interval is widened, so that the verdict holds although it can be checked again "
+            "and again as labels come in." + f" Drawn cases still to label: {left:,}." * bool(left),
+        )
 
 
 def _rate_notes(rates: Rates, versions: Sequence[GradedVersion], gap: bool) -> Iterator[Note]:

@@ -3,6 +3,9 @@
 from truegap.stats.estimate import alpha_of
 from truegap.stats.sequential import boundary
 
+# With the later rounds, a random walk crosses 4.7% of the time at a level of 5%.
+_FIRST_ROUND = 0.8
+
 
 def level_after(
     alpha: float, rounds: int, labelled: int, drawn: int, budget: int | None = None
@@ -10,13 +13,13 @@ def level_after(
     """The two-sided level for a look at `labelled` of the `drawn` cases, in round `rounds`.
 
     Within a `budget` fixed in advance, any number of looks together err at most `alpha` of the
-    time. Without one, the first round has spent `alpha`, and the later ones get shares so small
-    that they add about a seventh to it. A look at an unfinished round treats it as the budget.
+    time. Without one, so do the looks after each round: the first gets most of `alpha`, as most
+    audits have no other. A look at an unfinished round treats it as the budget.
 
-    >>> level_after(0.05, 1, 100, 100), level_after(0.05, 2, 200, 200)
-    (0.05, 0.0125)
+    >>> [round(level_after(0.05, k, 100 * k, 100 * k), 4) for k in (1, 2)]
+    [0.04, 0.01]
     """
     if budget is not None:
         return alpha_of(boundary(alpha, max(labelled, 1), budget))
-    share = alpha if rounds <= 1 else 2 * alpha / rounds**3
+    share = _FIRST_ROUND * alpha * (1 if rounds <= 1 else 2 / rounds**3)
     return share if labelled >= drawn else alpha_of(boundary(share, max(labelled, 1), drawn))
