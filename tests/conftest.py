@@ -1,7 +1,8 @@
-"""Fixtures for what lives outside the project: the shared data, and a browser."""
+"""Fixtures for what lives outside the project: the shared data, a browser, ppi-python."""
 
 import os
 import shutil
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -41,6 +42,14 @@ def browser():
         running = playwright.chromium.launch(executable_path=chromium)
         yield running
         running.close()
+
+
+@pytest.fixture(scope="session")
+def ppi_mean_ci():
+    require(find_spec("ppi_py"), "needs ppi-python (the rivals group)")
+    from ppi_py import ppi_mean_ci
+
+    return ppi_mean_ci
 
 
 @pytest.fixture

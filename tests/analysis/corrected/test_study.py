@@ -187,9 +187,7 @@ def test_unscored_answers_count_as_failures_for_people_too(world, label, compare
 
 
 @pytest.mark.parametrize("method", ["ppi++", "ppi"])
-def test_ppi_on_a_gap_agrees_with_ppi_python(world, label, compare, method):
-    from ppi_py import ppi_mean_ci
-
+def test_ppi_on_a_gap_agrees_with_ppi_python(world, label, compare, method, ppi_mean_ci):
     frame = label(world(), 200)
     changes = frame.select(pl.col("score", "human").diff().over("case")).drop_nulls("score")
     seen, rest = changes.drop_nulls(), changes.filter(pl.col("human").is_null())

@@ -20,9 +20,7 @@ def reported(passes, cases):
 
 
 @pytest.mark.parametrize("tuned", [True, False])
-def test_ppi_agrees_with_ppi_python_on_a_simple_random_sample(tuned):
-    from ppi_py import ppi_mean_ci
-
+def test_ppi_agrees_with_ppi_python_on_a_simple_random_sample(tuned, ppi_mean_ci):
     truth, scores = graded(np.random.default_rng(0), 1000)
     audited = Audited(scores.astype(np.intp), scores, np.arange(150), truth[:150])
     theirs = ppi_mean_ci(truth[:150], scores[:150], scores[150:], 0.05, lam=None if tuned else 1)
