@@ -202,7 +202,9 @@ def _connected(path: Path, name: str) -> Iterator[sqlite3.Connection]:
     # The default journal keeps an audit in one file, which can be copied between writes.
     address = f"{path.resolve().as_uri()}?mode=rw"
     try:
-        with closing(sqlite3.connect(address, _PATIENCE, isolation_level=None, uri=True)) as db:
+        with closing(
+            sqlite3.connect(address, timeout=_PATIENCE, isolation_level=None, uri=True)
+        ) as db:
             db.row_factory = sqlite3.Row
             db.execute("PRAGMA synchronous = EXTRA")
             db.execute("PRAGMA foreign_keys = ON")
