@@ -1,6 +1,8 @@
 """The same table gives the same result from a file, a data frame and an engine."""
 
 import os
+import subprocess
+import sys
 
 import duckdb
 import numpy as np
@@ -189,3 +191,21 @@ def test_frames_on_different_scales_are_refused(convert):
     old = pl.DataFrame({"case": range(9), "score": np.linspace(0.5, 0.9, 9)})
     with pytest.raises(truegap.InputError, match="different scales"):
         truegap.compare(convert(old), convert(old.with_columns(pl.col("score") * 100)))
+
+
+def test_duckdb_needs_no_pyarrow(write):
+    script = (
+        "import sys; sys.modules['pyarrow'] = None; import duckdb, truegap\n"
+        "print(truegap.compare(duckdb.read_csv(sys.argv[1])).fixed)"
+    )
+    path = write("case,version,score\na,v1,0\na,v2,1\n")
+    done = subprocess.run([sys.executable, "-c", script, path], capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("1\n", "")
+
+
+def test_an_audit_collects_a_lazy_frame_for_its_rows():
+    table = pl.DataFrame({"case": list("abcd"), "score": [1, 1, 0, 0], "human": [1, 0, 1, 1]})
+    for lazy in (table.lazy(), duckdb.from_arrow(table.to_arrow())):
+        assert truegap.audit.report(lazy, labels="human").false_fail.estimate == pytest.approx(
+            2 / 3
+        )

@@ -8,6 +8,7 @@ import narwhals as nw
 import polars as pl
 
 from truegap.errors import InputError, listing
+from truegap.readers.frames import collected
 from truegap.readers.layout import Layout, find_layout
 from truegap.readers.options import ReadOptions, Wanted
 from truegap.readers.outages import OUTAGE
@@ -40,9 +41,7 @@ class Rows:
 
 def fetch(query: Query, most: int | None = None) -> pl.DataFrame:
     """Run a query of aggregates. One row past `most` is fetched, to show that there are more."""
-    limited = query if most is None else query.head(most + 1)
-    found: pl.DataFrame = limited.collect(backend="polars").to_native()
-    return found
+    return collected(query if most is None else query.head(most + 1))
 
 
 def engine_rows(source: Any, name: str, options: ReadOptions, wanted: Wanted, alone: bool) -> Rows:

@@ -17,9 +17,16 @@ def is_query(source: Any) -> bool:
     )
 
 
+def collected(query: nw.LazyFrame[Any]) -> pl.DataFrame:
+    if query.implementation.is_duckdb():
+        # Its Arrow stream needs no pyarrow, which a user of DuckDB may not have.
+        return pl.DataFrame(query.to_native())
+    return query.collect(backend="polars").to_polars()
+
+
 def to_polars(source: Any, name: str) -> pl.DataFrame:
     """A whole frame, in memory, as numbers and text."""
-    frame = _collected(source, name)
+    frame = _in_memory(source, name)
     if not frame.implementation.is_pandas_like():
         return plain_columns(frame.to_polars())
     return plain_columns(
@@ -29,10 +36,10 @@ def to_polars(source: Any, name: str) -> pl.DataFrame:
 
 def to_records(source: Any, name: str) -> list[dict[str, Any]]:
     """A frame's rows, with their lists, flags and dates as they are."""
-    return _collected(source, name).rows(named=True)
+    return _in_memory(source, name).rows(named=True)
 
 
-def _collected(source: Any, name: str) -> nw.DataFrame[Any]:
+def _in_memory(source: Any, name: str) -> nw.DataFrame[Any]:
     if is_pandas_like_dataframe(source) and any(source.index.names):
         # A named index holds ids, and a table read without it would be read without them.
         twice = set(source.index.names) <= set(source.columns)
@@ -42,7 +49,7 @@ def _collected(source: Any, name: str) -> nw.DataFrame[Any]:
     except nw.exceptions.DuplicateError:
         raise InputError(f"{name} has two columns with one name. Rename one.") from None
     if isinstance(frame, nw.LazyFrame):
-        frame = frame.collect(backend="polars")
+        return nw.from_native(collected(frame), eager_only=True)
     if not isinstance(frame, nw.DataFrame):
         raise InputError(f"{name} is a {type(source).__name__}, which is not a known data frame.")
     return frame
