@@ -9,10 +9,10 @@ import polars as pl
 from truegap.analysis.study import Study
 from truegap.results.comparison import Change
 from truegap.scores.pairs import Pairs
+from truegap.scores.table import TEXTS
 
 # How many fixed cases, and how many broken ones, a report lists unless all are asked for.
 LISTED = 100
-_TEXTS = ("question", "reference", "answer")
 
 
 def gains(study: Study, pairs: Pairs) -> pl.Series:
@@ -42,7 +42,7 @@ def changes(study: Study, pairs: Pairs, everything: bool) -> tuple[Change, ...]:
 
 def _with_texts(study: Study, pairs: Pairs, listed: tuple[Change, ...]) -> tuple[Change, ...]:
     frame = study.scores.frame
-    if not (present := [name for name in _TEXTS if name in frame]):
+    if not (present := [name for name in TEXTS if name in frame]):
         return listed
     versions, ids = [pairs.old.version, pairs.new.version], [change.case for change in listed]
     rows = frame.filter(pl.col("case").is_in(ids), pl.col("version").is_in(versions))

@@ -9,7 +9,7 @@ from truegap.analysis.caveats import case_notes, order_notes, pair_notes, verdic
 from truegap.analysis.changes import changes, gains
 from truegap.analysis.gate import Rule, check
 from truegap.analysis.options import Options, StudyOptions
-from truegap.analysis.reach import DEFAULT_GAP, reach
+from truegap.analysis.reach import gap_worth_finding, reach
 from truegap.analysis.study import Study, load, open_study
 from truegap.analysis.summary import metric_of, version_score, worth_in_cases
 from truegap.analysis.verdict import Judgement, judge
@@ -18,11 +18,10 @@ from truegap.render.blocks import Note
 from truegap.results.call import reproducible
 from truegap.results.comparison import Comparison
 from truegap.scores.pairs import Pairs
+from truegap.scores.table import EXPENSES
 from truegap.scores.versions import choose
 from truegap.units import Amount, parse_count
 
-# Columns that are shown beside quality wherever they are present.
-EXPENSES = {"cost", "latency"}
 _GUARDS_ALONE = Note(
     "guards_without_gate",
     "Without --gate, guards do not change the exit code. Add --gate not-worse to exit 1 unless "
@@ -85,7 +84,7 @@ def comparison(
 ) -> Comparison:
     """Compare the two versions of a study, old then new."""
     scores, scale = study.scores, study.scores.scale
-    worth = DEFAULT_GAP * scale.span if gap is None else scale.gap(gap, "--gap")
+    worth = gap_worth_finding(scale, gap)
     rule = None if gate is None else Rule.parse(gate, scale)
     if show_cases and (study.options.unpaired or scores.aggregated):
         raise InputError(
@@ -161,7 +160,7 @@ def _sections(
         from truegap.analysis.slices import compare_slices
 
         sections["slices"] = compare_slices(study, everything)
-    if guards or EXPENSES & columns:
+    if guards or columns.intersection(EXPENSES):
         from truegap.analysis.guards import check_guards
 
         sections["guards"] = check_guards(study, everything, guards)

@@ -14,7 +14,7 @@ from truegap.readers.alike import refuse_other_units
 from truegap.scores.cases import GROUPS, Cases
 from truegap.scores.pairs import Pairs
 from truegap.scores.scale import Scale, find_scale, is_expense
-from truegap.scores.table import Scores
+from truegap.scores.table import EXPENSES, Scores
 from truegap.stats.estimate import Fit
 from truegap.stats.quantiles import fit_quantile, fit_quantile_ratio
 from truegap.stats.sample import Sample
@@ -44,7 +44,7 @@ class Measure:
             return cls(name, side_study(study, scores))
         _refuse_shared(scores, column, name)
         values = scores.numbers(column).alias("score")
-        expense = column in ("cost", "latency") or is_expense(name)
+        expense = column in EXPENSES or is_expense(name)
         whole = bool(_COUNT.search(name)) and bool((values >= 1).any())
         if expense or whole or (amount and not values.is_in([0.0, 1.0]).all()):
             scale = _amounts(scores, values, name, expense)

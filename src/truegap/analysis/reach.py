@@ -5,14 +5,20 @@ from math import ceil
 from truegap.analysis.study import Study
 from truegap.scores.cases import Cases
 from truegap.scores.pairs import Pairs
+from truegap.scores.scale import Scale
 from truegap.stats.estimate import Estimate, z_quantile
 from truegap.stats.means import effective_cases, largest_change
 from truegap.stats.power import cases_for, detectable_from
 from truegap.stats.roots import solve
+from truegap.units import Amount
 
 POWER = 0.8
 # The gap worth finding, as a share of the scale, where the user names none.
 DEFAULT_GAP = 0.03
+
+
+def gap_worth_finding(scale: Scale, typed: Amount | None) -> float:
+    return DEFAULT_GAP * scale.span if typed is None else scale.gap(typed, "--gap")
 
 
 def reach(study: Study, pairs: Pairs, found: Estimate, worth: float) -> tuple[float, int]:

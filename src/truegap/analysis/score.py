@@ -16,6 +16,7 @@ from truegap.results.call import reproducible
 from truegap.results.scoring import Margin, Scoring, VersionScore
 from truegap.results.words import score_text
 from truegap.scores.cases import Cases
+from truegap.scores.table import EXPENSES
 from truegap.stats.power import detectable_from
 from truegap.units import Amount
 
@@ -106,7 +107,7 @@ def _sections(study: Study, sides: list[Cases]) -> dict[str, Any]:
         from truegap.analysis.slices import score_slices
 
         sections["slices"] = score_slices(study, sides)
-    if {"cost", "latency"} & set(study.scores.frame.columns):
+    if set(study.scores.frame.columns).intersection(EXPENSES):
         from truegap.analysis.expenses import score_expenses
 
         sections["expenses"] = score_expenses(study, sides)

@@ -10,9 +10,6 @@ from truegap.scores.cases import rater_column
 from truegap.scores.table import Scores
 from truegap.stats.sample import Codes
 
-# What a rater reads, beside any evidence.
-TEXTS = ("question", "reference", "answer")
-
 
 def as_text(cells: pl.Series) -> pl.Series:
     """Any column as a rater would read it."""

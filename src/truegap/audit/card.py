@@ -10,7 +10,7 @@ from typing import Any, Unpack
 import numpy as np
 import polars as pl
 
-from truegap.audit.answers import TEXTS, answer_numbers, as_text
+from truegap.audit.answers import answer_numbers, as_text
 from truegap.audit.label_sample import LabelSample, gather
 from truegap.audit.label_tables import match_table
 from truegap.audit.labels import Labels, read_labels
@@ -29,7 +29,7 @@ from truegap.render.blocks import Note
 from truegap.results.audit_card import GraderCard, Mistake, VersionErrors
 from truegap.results.audit_report import AuditReport
 from truegap.results.call import reproducible
-from truegap.scores.table import Scores, match_name
+from truegap.scores.table import TEXTS, Scores, match_name
 from truegap.scores.values import to_numbers
 from truegap.scores.versions import choose, find_version
 from truegap.units import Amount, counted, parse_alpha

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from truegap.audit.answers import TEXTS, as_text
+from truegap.audit.answers import as_text
 from truegap.audit.importing import filled_rows, read_sheet
 from truegap.audit.label_log import LabelLog
 from truegap.audit.rubrics import rubric_texts
@@ -15,6 +15,7 @@ from truegap.errors import InputError
 from truegap.files import FileName
 from truegap.render.blocks import Note
 from truegap.results.audit_steps import Exported
+from truegap.scores.table import TEXTS
 from truegap.units import counted
 
 _TO_FILL = ("label", "comment", "rubric")

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 
 import polars as pl
 
-from truegap.audit.answers import TEXTS, answer_table, as_text
+from truegap.audit.answers import answer_table, as_text
 from truegap.audit.store import CODE_NAME, Audit, Settings
 from truegap.errors import InputError, listing, quoted
 from truegap.render.blocks import Note
-from truegap.scores.table import Scores
+from truegap.scores.table import TEXTS, Scores
 
 # Columns that say which answer is meant, and nothing of what it was.
 _POINTERS = ("case", "version", "repeat")

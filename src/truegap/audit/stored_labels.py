@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import polars as pl
 
-from truegap.audit.answers import TEXTS
 from truegap.audit.label_log import LabelLog
 from truegap.audit.labels import Draw, Labels, from_answers
 from truegap.audit.store import Audit
@@ -13,7 +12,7 @@ from truegap.audit.unchanged import audited_names, check_unchanged, renamed
 from truegap.errors import InputError, quoted
 from truegap.render.blocks import Note
 from truegap.results.base import Input
-from truegap.scores.table import Origin, Scores
+from truegap.scores.table import TEXTS, Origin, Scores
 from truegap.units import counted
 
 

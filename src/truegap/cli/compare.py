@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 )
 @options.files
 @options.old_and_new
-@click.option("--unpaired", is_flag=True, help="The versions ran on separate cases.")
-@click.option("--gap", metavar="SIZE", help="The gap worth finding. [default: 3% of the scale]")
+@options.unpaired
+@options.gap
 @click.option("--gate", metavar="RULE", help="Exit 1 unless: better, not-worse or within:2%.")
 @click.option(
     "--guard",

@@ -32,6 +32,10 @@ def given(flags: Mapping[str, Any]) -> dict[str, Any]:
 files = click.argument("files", nargs=-1, required=True, type=click.Path(readable=False))
 confidence = click.option("--confidence", metavar="RATE", help="Of the intervals. [default: 95%]")
 seed = click.option("--seed", metavar="N", help="For anything drawn at random. [default: 0]")
+gap = click.option(
+    "--gap", metavar="SIZE", help="The gap worth finding. [default: 3% of the scale]"
+)
+unpaired = click.option("--unpaired", is_flag=True, help="The versions ran on separate cases.")
 cluster = click.option(
     "--cluster",
     metavar="COLUMN",

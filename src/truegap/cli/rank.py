@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 )
 @options.files
 @click.option("--baseline", metavar="VERSION", help="Also judge each version against this one.")
-@click.option("--gap", metavar="SIZE", help="The gap worth finding. [default: 3% of the scale]")
-@click.option("--unpaired", is_flag=True, help="The versions ran on separate cases.")
+@options.gap
+@options.unpaired
 @options.method
 @options.structure
 @reading

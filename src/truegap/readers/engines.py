@@ -19,7 +19,7 @@ from truegap.readers.options import ReadOptions, Wanted
 from truegap.render.blocks import Note
 from truegap.results.base import Input
 from truegap.scores.scale import Scale, find_scale, is_expense
-from truegap.scores.table import Origin, Scores, match_name
+from truegap.scores.table import EXPENSES, Origin, Scores, match_name
 from truegap.scores.values import to_numbers
 
 # Up to this many kinds of case come back exactly. Past it, close scores are counted together.
@@ -214,9 +214,7 @@ def _tidy(kinds: pl.DataFrame, suffix: str, groups: list[str], version: pl.Expr)
 
 
 def _left_behind(part: Rows) -> list[Note]:
-    roles = [
-        role for role in ("repeat", "judge_run", "cost", "latency") if role in part.layout.roles
-    ]
+    roles = [role for role in ("repeat", "judge_run", *EXPENSES) if role in part.layout.roles]
     message = (
         "The frame was reduced in its engine, so there is no separate look at "
         f"{' or '.join(roles)}. Collect the frame to get one."

@@ -13,7 +13,7 @@ from truegap.readers.roles import ROLES, named_column
 from truegap.readers.table import Table
 from truegap.render.blocks import Note
 from truegap.results.base import Input
-from truegap.scores.table import Origin
+from truegap.scores.table import EXPENSES, Origin
 from truegap.scores.values import to_numbers
 from truegap.scores.versions import has_age
 from truegap.units import counted
@@ -151,7 +151,7 @@ def _numbered_twice(frame: pl.DataFrame, table: Table) -> list[Note]:
     """Rows that bear the same number of a repeat may be a file that was appended to itself."""
     if table.run or not {"repeat", "judge_run"} & set(frame.columns):
         return []
-    names = [name for name in frame.columns if name not in ("_row", "score", "cost", "latency")]
+    names = [name for name in frame.columns if name not in ("_row", "score", *EXPENSES)]
     if not (count := frame.height - frame.n_unique(names)):
         return []
     message = (

@@ -14,6 +14,10 @@ from truegap.results.base import Input
 from truegap.scores.scale import Scale, ScaleOption, find_scale
 from truegap.scores.values import to_numbers
 
+# The roles that hold a case's text, and those shown beside quality wherever they are present.
+TEXTS = ("question", "reference", "answer")
+EXPENSES = ("cost", "latency")
+
 
 @dataclass(frozen=True, eq=False)
 class Origin:

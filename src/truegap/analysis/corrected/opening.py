@@ -75,11 +75,6 @@ def _with_labels(study: Study, given: StudyOptions) -> LabelledStudy:
 
 def _refuse_clashes(study: Study, signals: bool) -> None:
     scores, method = study.scores, study.options.method
-    if scores.aggregated:
-        raise InputError(
-            "--labels needs each answer's row, and this frame stays in its engine. Collect it "
-            "first, or correct with --false-fail and --false-pass."
-        )
     if isinf(scores.scale.high - scores.scale.low):
         raise InputError(
             "--labels needs scores on a scale with two ends, to bound what the unlabelled answers "

@@ -9,7 +9,7 @@ from truegap.files import FileName, replacing
 from truegap.readers.formulas import inert
 from truegap.readers.roles import ROLES, find_roles
 from truegap.readers.table import Table
-from truegap.scores.table import Scores
+from truegap.scores.table import EXPENSES, Scores
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 
@@ -46,7 +46,7 @@ def _tidy(scores: Scores, chosen: bool) -> pl.DataFrame:
         del columns["case"]
     if not chosen:
         columns = {scores.metric if role == "score" else role: columns[role] for role in columns}
-    for role in ("cost", "latency"):
+    for role in EXPENSES:
         if role in columns and any(origin.decimal_comma for origin in scores.origins):
             columns[role] = scores.numbers(role)
     if "question" in columns:

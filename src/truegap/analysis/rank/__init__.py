@@ -16,7 +16,7 @@ from truegap.analysis.many_gaps import (
 from truegap.analysis.options import Options, StudyOptions
 from truegap.analysis.rank.field import beaten_by, standings
 from truegap.analysis.rank.winner import winner_of
-from truegap.analysis.reach import DEFAULT_GAP
+from truegap.analysis.reach import gap_worth_finding
 from truegap.analysis.study import Study, open_study
 from truegap.analysis.summary import metric_of, version_score, worth_in_cases
 from truegap.analysis.verdict import Judgement
@@ -63,7 +63,7 @@ def rank(
 def ranking(study: Study, baseline: str | None = None, gap: Amount | None = None) -> Ranking:
     """Rank every version of a study."""
     scale = study.scores.scale
-    worth = DEFAULT_GAP * scale.span if gap is None else scale.gap(gap, "--gap")
+    worth = gap_worth_finding(scale, gap)
     names, left_out = scored_versions(study)
     _refuse_unrankable(study, names, baseline)
     names.sort()
