@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from truegap.audit.card import report_on
-from truegap.audit.labels import Draw, Labels
-from truegap.audit.sources import read_results
+from truegap.labels.read import Draw, Labels
+from truegap.questions.audit.report import report_on
+from truegap.questions.audit.sources import read_results
 from truegap.stats.correction.allocation import allocate
 
 VERDICTS = [(0, 0), (0, 1), (1, 0), (1, 1)]

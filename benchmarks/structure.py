@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 import truegap
-from truegap.analysis.guards import check_guard
-from truegap.analysis.study import load, open_study
+from truegap.estimate.study import load, open_study
+from truegap.questions.compare.guards import check_guard
 from truegap.stats.estimate import Fit
 from truegap.stats.means import fit_paired_gap, fit_unpaired_gap
 from truegap.stats.sample import Sample

@@ -5,8 +5,8 @@ import csv
 import numpy as np
 import polars as pl
 
-from truegap.audit.label_log import LabelLog
-from truegap.audit.store import opened
+from truegap.audit_file.label_log import LabelLog
+from truegap.audit_file.store import opened
 
 
 def made_up(cases=200, false_fail=(0.1, 0.1), false_pass=(0.1, 0.1), seed=0):

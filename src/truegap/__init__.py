@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from truegap import audit as audit
     from truegap import testing as testing
-    from truegap.analysis.compare import compare as compare
-    from truegap.analysis.describe import describe as describe
-    from truegap.analysis.history import history as history
-    from truegap.analysis.plan import plan as plan
-    from truegap.analysis.rank import rank as rank
-    from truegap.analysis.run_until_clear import run_until_clear as run_until_clear
-    from truegap.analysis.score import score as score
-    from truegap.analysis.side_by_side import side_by_side as side_by_side
     from truegap.errors import InputError as InputError
+    from truegap.questions.compare import compare as compare
+    from truegap.questions.describe import describe as describe
+    from truegap.questions.history import history as history
+    from truegap.questions.plan import plan as plan
+    from truegap.questions.rank import rank as rank
+    from truegap.questions.run_until_clear import run_until_clear as run_until_clear
+    from truegap.questions.score import score as score
+    from truegap.questions.side_by_side import side_by_side as side_by_side
 
 _MODULES = ("audit", "testing")
 _VERBS = (
@@ -36,7 +36,7 @@ def __getattr__(name: str) -> object:
         return import_module(f"truegap.{name}")
     if name not in __all__:
         raise AttributeError(f"module 'truegap' has no attribute {name!r}")
-    home = f"truegap.analysis.{name}" if name in _VERBS else "truegap.errors"
+    home = f"truegap.questions.{name}" if name in _VERBS else "truegap.errors"
     return getattr(import_module(home), name)
 
 

@@ -5,8 +5,8 @@ from audit_support import codes, drawn, label_all, made_up, truth
 import truegap
 from truegap import InputError
 from truegap.audit import draw, rubric
-from truegap.audit.labels import read_labels
-from truegap.readers.read import read
+from truegap.infer.read import read
+from truegap.labels.read import read_labels
 
 THREE = pl.DataFrame(
     {"case": ["007", "7", "c"] * 2, "version": ["v1"] * 3 + ["v2"] * 3, "score": [1, 0] * 3}

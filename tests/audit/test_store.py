@@ -9,8 +9,8 @@ from audit_support import drawn, history, label_all, read_rows
 import truegap
 from truegap import InputError
 from truegap.audit import draw, export, report, rubric
-from truegap.audit.label_log import LabelLog
-from truegap.audit.store import FORMAT, opened
+from truegap.audit_file.label_log import LabelLog
+from truegap.audit_file.store import FORMAT, opened
 
 HERE = Path(__file__).parent
 

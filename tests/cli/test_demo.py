@@ -6,7 +6,7 @@ from statistics import mean
 
 import pytest
 
-from truegap.analysis.demo import luck, padding
+from truegap.questions.demo import luck, padding
 
 
 @pytest.fixture(autouse=True)

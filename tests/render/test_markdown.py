@@ -1,4 +1,4 @@
-from truegap.render.blocks import Detail, Headline, Interval, Intervals, Table, Text
+from truegap.render.blocks import Detail, Grid, Headline, Interval, Intervals, Text
 from truegap.render.markdown import to_markdown
 
 
@@ -17,6 +17,6 @@ def test_a_forest_plot_becomes_a_table():
 
 
 def test_a_long_table_fits_a_comment_and_says_what_it_left_out():
-    text = to_markdown([Table(("case", "text"), (("id", "x" * 9000),) * 5000)])
+    text = to_markdown([Grid(("case", "text"), (("id", "x" * 9000),) * 5000)])
     assert len(text) < 65536
     assert text.endswith("And 4,950 more.")

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
-from truegap.render.blocks import Bars, Example, Examples, Headline, Interval, Intervals, Table
+from truegap.render.blocks import Bars, Example, Examples, Grid, Headline, Interval, Intervals
 from truegap.render.terminal import to_text
 from truegap.render.text import wrap
 
@@ -26,7 +26,7 @@ def test_wrapping_loses_nothing(text, width):
 
 
 def test_columns_line_up_beside_wide_characters():
-    lines = to_text([Table((), (("日本語", "1"), ("abc", "22")), "lr")]).splitlines()
+    lines = to_text([Grid((), (("日本語", "1"), ("abc", "22")), "lr")]).splitlines()
     assert lines == ["  日本語   1", "  abc     22"]
 
 
@@ -61,4 +61,4 @@ def test_a_case_with_one_answer_shows_it_in_place_of_the_question():
 
 
 def test_empty_blocks_show_nothing():
-    assert to_text([Table(("a",), ()), Intervals("", ()), Bars("", ())]) == ""
+    assert to_text([Grid(("a",), ()), Intervals("", ()), Bars("", ())]) == ""

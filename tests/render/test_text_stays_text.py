@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from truegap.render.blocks import Command, Heading, Note, Table, Text
+from truegap.render.blocks import Command, Grid, Heading, Note, Text
 from truegap.render.html import to_fragment, to_page
 from truegap.render.markdown import escape, to_markdown
 from truegap.render.svg import to_charts
@@ -64,7 +64,7 @@ PIECES = st.sampled_from([*"\\`*_[]()<>|~&$#@:!-+=.1a ", "www.", "://", "&lt;", 
 
 @given(st.lists(PIECES, min_size=1, max_size=12).map("".join).filter(str.strip))
 def test_markdown_shows_exactly_the_text_that_it_was_given(text):
-    for block in (Text(text), Heading(text), Table((), ((text,),)), Note("", text)):
+    for block in (Text(text), Heading(text), Grid((), ((text,),)), Note("", text)):
         shown = Parsed(MARKDOWN.render(to_markdown([block]))).text
         assert shown.replace("⚠️", "").strip() == text.strip()
 

@@ -9,7 +9,7 @@ from audit_support import drawn, history, label_all, made_up, truth
 
 from truegap.audit import draw, rubric
 from truegap.web.labelling import application
-from truegap.web.labelling.desk import Desk
+from truegap.web.labelling.rater_view import Desk
 from truegap.web.server import guarded
 
 

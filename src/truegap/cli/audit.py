@@ -23,7 +23,7 @@ _version = click.option("--version", metavar="VERSION", help="Audit this version
 
 def _for_sources(files: tuple[str, ...], flags: dict[str, Any]) -> dict[str, Any]:
     """An audit file remembers how its results were read."""
-    from truegap.audit.store import is_audit
+    from truegap.audit_file.store import is_audit
 
     return without_settings(flags, FOR_RESULTS) if all(map(is_audit, files)) else flags
 

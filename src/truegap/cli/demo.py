@@ -9,11 +9,11 @@ from pathlib import Path
 import click
 
 import truegap
-from truegap.analysis import demo as made_up
 from truegap.cli.options import example
 from truegap.cli.output import show
 from truegap.errors import InputError
 from truegap.files import write_text
+from truegap.questions import demo as made_up
 from truegap.render.blocks import Block, Command, Heading, Headline, Intervals, Text
 
 

@@ -47,7 +47,7 @@ class Command:
 
 
 @dataclass(frozen=True)
-class Table:
+class Grid:
     """`align` has an "l" or an "r" for each column. Without `columns` there is no header."""
 
     columns: tuple[str, ...]
@@ -161,17 +161,7 @@ class Detail:
 
 
 Block = (
-    Headline
-    | Heading
-    | Text
-    | Note
-    | Command
-    | Table
-    | Intervals
-    | Lines
-    | Bars
-    | Examples
-    | Detail
+    Headline | Heading | Text | Note | Command | Grid | Intervals | Lines | Bars | Examples | Detail
 )
 
 

@@ -1,6 +1,6 @@
 """Tables on a page."""
 
-from truegap.render.blocks import Table
+from truegap.render.blocks import Grid
 from truegap.render.markup import Element, tag
 from truegap.render.text import cells
 
@@ -8,7 +8,7 @@ from truegap.render.text import cells
 _PHONE, _WORD = 44, 14
 
 
-def page_table(block: Table) -> Element:
+def page_table(block: Grid) -> Element:
     """On a phone, a wide table becomes a short list for each row, named from `data-name`."""
     sides = block.align.ljust(len(block.rows[0]))
     widths = [max(map(cells, column)) for column in zip(*block.rows, strict=True)]

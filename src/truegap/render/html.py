@@ -12,12 +12,12 @@ from truegap.render.blocks import (
     Block,
     Command,
     Examples,
+    Grid,
     Heading,
     Headline,
     Intervals,
     Lines,
     Note,
-    Table,
     Text,
     unfolded,
 )
@@ -97,7 +97,7 @@ def _elements(blocks: Iterable[Block], title: str) -> Iterator[Element]:
                 yield tag("p", *_prose(block.message), class_="tg-note", role="note")
             case Command():
                 yield tag("pre", tag("code", *_prose(block.text)))
-            case Table() if block.rows:
+            case Grid() if block.rows:
                 yield page_table(block)
             case Intervals() | Bars() if block.rows:
                 yield rows_figure(block, titled=not isinstance(before, Heading))

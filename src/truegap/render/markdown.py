@@ -9,11 +9,11 @@ from truegap.render.blocks import (
     Block,
     Command,
     Examples,
+    Grid,
     Heading,
     Headline,
     Intervals,
     Note,
-    Table,
     Text,
     folded,
 )
@@ -79,17 +79,17 @@ def _draw(block: Block, first: bool) -> Iterator[str]:
         case Command():
             fence = _fence(block.text, 3)
             yield f"{fence}sh\n{visible(block.text)}\n{fence}"
-        case Table():
+        case Grid():
             yield from _table(block)
         case Intervals() | Bars() if any(row.text for row in block.rows):
             rows = tuple((row.label, row.text) for row in block.rows)
-            yield from _table(Table((block.title, ""), rows))
+            yield from _table(Grid((block.title, ""), rows))
         case Examples():
             yield f"#### {escape(block.title)}"
             yield from _table(examples_table(block), block.total)
 
 
-def _table(block: Table, total: int = 0) -> Iterator[str]:
+def _table(block: Grid, total: int = 0) -> Iterator[str]:
     def line(cells: Iterable[str]) -> str:
         short = (escape(shorten(cell, _LONGEST_CELL), cell=True) for cell in cells)
         return f"| {' | '.join(short)} |"

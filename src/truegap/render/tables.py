@@ -1,9 +1,9 @@
 """Cases as a plain table, for outputs that have no room for whole answers."""
 
-from truegap.render.blocks import Examples, Table
+from truegap.render.blocks import Examples, Grid
 
 
-def examples_table(block: Examples) -> Table:
+def examples_table(block: Examples) -> Grid:
     """A case with one answer shows it beside its reference; any other shows its question."""
     texts = [{"Question": row.question, **dict(row.texts)} for row in block.rows]
     answered = "Answer" not in block.columns and any("Answer" in text for text in texts)
@@ -19,7 +19,7 @@ def examples_table(block: Examples) -> Table:
         for row, text in zip(block.rows, texts, strict=True)
     )
     header = ("", "case", *block.columns, *map(str.lower, longest))
-    return Table(header, rows, "ll" + "r" * len(block.columns))
+    return Grid(header, rows, "ll" + "r" * len(block.columns))
 
 
 def _start(text: str, most: int) -> str:

@@ -8,11 +8,11 @@ from truegap.render.blocks import (
     Block,
     Command,
     Examples,
+    Grid,
     Heading,
     Headline,
     Intervals,
     Note,
-    Table,
     Text,
     folded,
 )
@@ -61,7 +61,7 @@ class _Screen:
                 return wrap(block.message, prose, "! ")
             case Command():
                 return [f"  {visible(block.text)}"]
-            case Table() if block.rows:
+            case Grid() if block.rows:
                 return self.table(block)
             case Intervals() if block.rows:
                 return self.intervals(block)
@@ -81,7 +81,7 @@ class _Screen:
         first, *rest = wrap(block.reason, prose, indent) or [""]
         return [self.paint(decision, style) + first[cells(decision) :], *rest]
 
-    def table(self, block: Table) -> Iterator[str]:
+    def table(self, block: Grid) -> Iterator[str]:
         """Where it is too wide, its widest column wraps; failing that, each row is a paragraph."""
         rows = [[visible(cell) for cell in row] for row in (block.columns, *block.rows) if row]
         widths = [max(map(cells, column)) for column in zip(*rows, strict=True)]
@@ -100,7 +100,7 @@ class _Screen:
                 line = "  " + "  ".join(map(pad, texts, widths, right)).rstrip()
                 yield self.paint(line, "quiet" if block.columns and place == 0 else "")
 
-    def stacked(self, block: Table) -> Iterator[str]:
+    def stacked(self, block: Grid) -> Iterator[str]:
         names = block.columns or ("",) * len(block.rows[0])
         for first, *row in block.rows:
             parts = (
@@ -138,9 +138,9 @@ class _Screen:
         taken = max(cells(row.label) for row in block.rows) + max(cells(r.text) for r in block.rows)
         longest = min(self.width - 6 - taken, 16)
         if longest < 6:
-            return self.table(Table((), tuple((row.label, row.text) for row in block.rows)))
+            return self.table(Grid((), tuple((row.label, row.text) for row in block.rows)))
         rows = ((row.label, "█" * round(longest * row.value / top), row.text) for row in block.rows)
-        return self.table(Table((), tuple(rows)))
+        return self.table(Grid((), tuple(rows)))
 
     def examples(self, block: Examples) -> Iterator[str]:
         yield from self.draw(Heading(block.title))
@@ -150,7 +150,7 @@ class _Screen:
         else:
             # Beside the marks there is no room to read an answer.
             for row in table.rows:
-                yield from self.stacked(Table(table.columns[:marks], (row[:marks],)))
+                yield from self.stacked(Grid(table.columns[:marks], (row[:marks],)))
                 for name, text in zip(table.columns[marks:], row[marks:], strict=True):
                     yield from wrap(text, min(self.width, _PROSE), f"    {name:<11}")
         if block.total > len(block.rows):

@@ -9,10 +9,10 @@ from truegap.render.blocks import (
     Detail,
     Example,
     Examples,
+    Grid,
     Heading,
     Headline,
     Intervals,
-    Table,
     Text,
 )
 from truegap.results import audit_findings as words
@@ -177,7 +177,7 @@ class AuditReport(GraderCard, Result):
                 f"{self.counts.labelled:,}."
             )
 
-    def _graders(self) -> Table:
+    def _graders(self) -> Grid:
         columns = (
             [
                 ("correct failed", "false_fail", PERCENT),
@@ -195,9 +195,9 @@ class AuditReport(GraderCard, Result):
             (one.grader, *(_cell(getattr(one, measure), unit) for _, measure, unit in columns))
             for one in self.graders
         )
-        return Table(("grader", *(title for title, _, _ in columns)), rows)
+        return Grid(("grader", *(title for title, _, _ in columns)), rows)
 
-    def _agreement(self) -> Table:
+    def _agreement(self) -> Grid:
         rows = tuple(
             (
                 ", ".join(pair.raters),
@@ -207,7 +207,7 @@ class AuditReport(GraderCard, Result):
             )
             for pair in self.raters
         )
-        return Table(("raters", "answers", "same label", "kappa"), rows, "lrll")
+        return Grid(("raters", "answers", "same label", "kappa"), rows, "lrll")
 
     def _examples(self) -> Iterator[Block]:
         kinds = list(_KINDS)[:2] if self._binary else list(_KINDS)[2:]

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from truegap.render.blocks import Block, Command, Headline, Table, Text
+from truegap.render.blocks import Block, Command, Grid, Headline, Text
 from truegap.results.base import HIDDEN, Result
 from truegap.units import Unit, counted, level
 
@@ -74,7 +74,7 @@ class Drawn(Result):
             for one in self.strata
         )
         header = (*["slice"] * sliced, "the grader", "cases", "drawn")
-        yield Table(header, tuple(rows), "l" * sliced + "lrr")
+        yield Grid(header, tuple(rows), "l" * sliced + "lrr")
         if self.identical:
             yield Text(f"Skipped {counted(self.identical, 'case')} with two identical answers.")
         if self.scatter is None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal
 
 from truegap.render.blocks import Block, Detail, Example, Examples, Headline, Intervals, Text
 from truegap.results.base import HIDDEN, Result
-from truegap.results.scoring import Metric, VersionScore, score_table
+from truegap.results.scoring import MetricSummary, VersionScore, score_table
 from truegap.results.words import TONES, Verdict, gap_text, row, worth_text
 from truegap.stats.estimate import Estimate
 from truegap.units import about, counted, level
@@ -70,7 +70,7 @@ class Comparison(Result):
     clusters: int | None
     effective_cases: float | None
     tried: int
-    metric: Metric
+    metric: MetricSummary
     gate: Gate | None
     changed_cases: tuple[Change, ...] | None
     pass_fail: bool = field(metadata=HIDDEN)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from truegap.render.blocks import Block, Table, Text
+from truegap.render.blocks import Block, Grid, Text
 from truegap.results.base import HIDDEN, Section
 from truegap.results.words import Verdict, gap_text, score_text
 from truegap.stats.estimate import Estimate
@@ -19,7 +19,7 @@ class GradedVersion:
 
 
 @dataclass(frozen=True)
-class Wanted:
+class LabelsWanted:
     """`cases` cases of one kind have no label; `labels` of them should get one."""
 
     kind: str
@@ -42,7 +42,7 @@ class Labelling:
     recorded: bool
     confidence: float
     signals: tuple[str, ...]
-    wanted: tuple[Wanted, ...]
+    wanted: tuple[LabelsWanted, ...]
     margin_if_all_labelled: float | None
 
 
@@ -70,7 +70,7 @@ class Correction(Section):
         yield Text(" ".join([*self._basis(), *self._grader()]))
         if len(self.versions) > 2:
             rows = ((one.version, score_text(one.grader_score, self.unit)) for one in self.versions)
-            yield Table(("Version", "Grader alone"), tuple(rows), "lr")
+            yield Grid(("Version", "Grader alone"), tuple(rows), "lr")
         if self.labels:
             yield from self._next(self.labels)
 
@@ -113,7 +113,7 @@ class Correction(Section):
             if rest := labels.wanted[_MOST_KINDS:]:
                 cases, more = sum(one.cases for one in rest), sum(one.labels for one in rest)
                 rows[_MOST_KINDS:] = [(f"{len(rest):,} more kinds", f"{cases:,}", f"{more:,}")]
-            yield Table(("By the grader", "Unlabelled", "To label"), tuple(rows), "lrr")
+            yield Grid(("By the grader", "Unlabelled", "To label"), tuple(rows), "lrr")
         elif self.verdict == "not_proven" and labels.margin_if_all_labelled:
             yield Text(
                 "More labels would narrow the interval, at best to about "

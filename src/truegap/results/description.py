@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from truegap.render.blocks import Block, Command, Heading, Headline, Table, Text
+from truegap.render.blocks import Block, Command, Grid, Heading, Headline, Text
 from truegap.results.base import Result
 from truegap.units import counted
 
@@ -113,6 +113,6 @@ def _table(
 ) -> Iterator[Block]:
     if rows:
         yield Heading(title)
-        yield Table(columns, tuple(rows[:_MOST_ROWS]), align)
+        yield Grid(columns, tuple(rows[:_MOST_ROWS]), align)
     if len(rows) > _MOST_ROWS:
         yield Text(f"And {len(rows) - _MOST_ROWS:,} more, which --json lists.")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from math import floor, isfinite, log10
 from typing import Literal
 
-from truegap.render.blocks import Block, Detail, Heading, Table, Text
+from truegap.render.blocks import Block, Detail, Grid, Heading, Text
 from truegap.results.base import HIDDEN, Section
 from truegap.results.tables import short_names, short_table
 from truegap.results.words import gap_text, score_text
@@ -102,13 +102,13 @@ class Guards(Section):
             yield Heading(_title(one.metric for one in self.expenses))
             columns = ("", *short_names(self.versions), "change")
             whole, brief = (
-                Table(columns, tuple(one.cells(short) for one in self.expenses), "lrr")
+                Grid(columns, tuple(one.cells(short) for one in self.expenses), "lrr")
                 for short in (False, True)
             )
             yield Detail((whole,), instead=(brief,))
         if self.checks:
             yield Heading("Guards")
-            yield Table(
+            yield Grid(
                 ("", "limit", "change"),
                 tuple(
                     (

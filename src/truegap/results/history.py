@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from truegap.render.blocks import Block, Detail, Headline, Lines, Mark, Series, Table, Text
+from truegap.render.blocks import Block, Detail, Grid, Headline, Lines, Mark, Series, Text
 from truegap.results.base import Result
 from truegap.results.correction import Correction
-from truegap.results.scoring import Metric, VersionScore
+from truegap.results.scoring import MetricSummary, VersionScore
 from truegap.results.words import TONES, Verdict, gap_text, score_text
 from truegap.stats.estimate import Estimate
 from truegap.units import counted, level
@@ -61,7 +61,7 @@ class History(Result):
     confidence: float
     design: Literal["paired", "unpaired"]
     correction: Correction | None
-    metric: Metric
+    metric: MetricSummary
     dates_from: tuple[str, ...] = ()
 
     @classmethod
@@ -159,10 +159,10 @@ class History(Result):
             kept = {self.baseline, *(one.version for one in (*self._proven()[-9:], *shown[-5:]))}
             kept |= {*[one.version for one in shown if one.remarks][-5:]}
             shown = tuple(one for one in shown if one.version in kept)
-        short: list[Block] = [Table(columns, tuple(map(cells, shown)))]
+        short: list[Block] = [Grid(columns, tuple(map(cells, shown)))]
         if rest := len(self.versions) - len(shown):
             short.append(Text(f"{rest:,} more runs are in the --html report and in --json.", True))
-        yield Detail((Table(columns, tuple(map(cells, self.versions))),), instead=tuple(short))
+        yield Detail((Grid(columns, tuple(map(cells, self.versions))),), instead=tuple(short))
 
     def _proven(self) -> list[Point]:
         return [one for one in self.versions if one.step and one.step.verdict != "not_proven"]

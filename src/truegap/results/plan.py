@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from truegap.render.blocks import Block, Command, Detail, Headline, Lines, Table, Text
+from truegap.render.blocks import Block, Command, Detail, Grid, Headline, Lines, Text
 from truegap.results.base import HIDDEN, Result
 from truegap.results.plan_parts import (
     Advice,
@@ -18,7 +18,7 @@ from truegap.results.plan_parts import (
     percent,
     size_text,
 )
-from truegap.stats.planning.design import Design, Layout
+from truegap.stats.planning.planned_eval import Layout, PlannedEval
 from truegap.units import PERCENT, Unit, about, counted, level
 
 
@@ -55,7 +55,7 @@ class Plan(Result):
     advice: tuple[Advice, ...] = ()
     regression_check: RegressionCheck | None = None
     mix: Mix | None = None
-    basis: Design = field(metadata=HIDDEN)
+    basis: PlannedEval = field(metadata=HIDDEN)
     unit: Unit = field(metadata=HIDDEN)
     # Whether the old version's score is known, and not only the gap.
     placed: bool = field(metadata=HIDDEN)
@@ -201,7 +201,7 @@ class Plan(Result):
         """Whether an input that was not given changes the cases needed."""
         return self.at_best is not None and self.at_best.cases_needed != self.cases_needed
 
-    def _graders(self) -> Table:
+    def _graders(self) -> Grid:
         basis = self.basis
         perfect, own = (basis.old, basis.old + basis.gap), basis.observed_scores
         columns = {"grader": ["perfect", "yours"]}
@@ -219,7 +219,7 @@ class Plan(Result):
             f"{self.cases_needed_perfect_grader:,}",
             f"{self.cases_needed:,}",
         ]
-        return Table(
+        return Grid(
             tuple(columns), tuple(zip(*columns.values(), strict=True)), "lrrrr"[: len(columns)]
         )
 

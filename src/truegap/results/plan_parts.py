@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from math import inf
 from typing import Any
 
-from truegap.render.blocks import Bar, Bars, Block, Heading, Table, Text
+from truegap.render.blocks import Bar, Bars, Block, Grid, Heading, Text
 from truegap.units import PERCENT, Unit, counted
 
 # For each input that can be unknown: its flag, its column, and what it is.
@@ -105,7 +105,7 @@ class Unknown:
         elif cases is not None:
             columns[f"{cases:,} detect"] = [size_text(trial.detectable, unit) for trial in trials]
         yield Heading(f"Not given: {self.meaning} ({flag})")
-        yield Table(tuple(columns), tuple(zip(*columns.values(), strict=True)), "r" * len(columns))
+        yield Grid(tuple(columns), tuple(zip(*columns.values(), strict=True)), "r" * len(columns))
 
 
 @dataclass(frozen=True)
@@ -149,7 +149,7 @@ def advice_blocks(
         yield Heading("What would help most")
     if advice:
         rows = tuple((one.change, _count(one.cases_needed)) for one in advice)
-        yield Table(("change", "cases needed"), rows, "lr")
+        yield Grid(("change", "cases needed"), rows, "lr")
     if check:
         yield Text(
             f"{'Or use' if advice else 'Use'} the eval as a regression check only: with "
@@ -181,7 +181,7 @@ class Mix:
             for one in (best, *self.others)
         )
         yield Heading("The cheapest mix of cases and labels")
-        yield Table(("", "cases", "labels", "cost"), rows, "lrrr")
+        yield Grid(("", "cases", "labels", "cost"), rows, "lrrr")
         run = f"Run {counted(best.cases, 'case')} and"
         yield Text(
             {

@@ -7,7 +7,7 @@ from typing import Literal
 from truegap.render.blocks import Block, Detail, Heading, Headline, Intervals, Text
 from truegap.results.base import Result
 from truegap.results.correction import Correction
-from truegap.results.scoring import Metric, VersionScore
+from truegap.results.scoring import MetricSummary, VersionScore
 from truegap.results.tables import short_table
 from truegap.results.words import TONES, Verdict, gap_text, row, score_text
 from truegap.stats.estimate import Estimate
@@ -66,7 +66,7 @@ class Ranking(Result):
     correction: Correction | None
     clusters: int | None
     seed: int
-    metric: Metric
+    metric: MetricSummary
 
     def body(self) -> Iterator[Block]:
         if self.baseline is not None:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from truegap.render.blocks import Block, Headline, Intervals, Table, Text
+from truegap.render.blocks import Block, Grid, Headline, Intervals, Text
 from truegap.results.base import HIDDEN, Result
 from truegap.results.words import row, score_text, worth_text
 from truegap.stats.estimate import Estimate
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Metric:
+class MetricSummary:
     """What was measured, on which scale. `seed` is that of the bootstrap, if one was drawn."""
 
     name: str
@@ -74,11 +74,11 @@ class VersionScore:
         )
 
 
-def score_table(versions: Iterable[VersionScore], unit: Unit) -> Table:
+def score_table(versions: Iterable[VersionScore], unit: Unit) -> Grid:
     rows = (
         (one.version, *score_text(one.score, unit).split(" ", 1), one.basis) for one in versions
     )
-    return Table((), tuple(rows), "lrlr")
+    return Grid((), tuple(rows), "lrlr")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -88,7 +88,7 @@ class Scoring(Result):
     versions: tuple[VersionScore, ...]
     confidence: float
     detectable: float
-    metric: Metric
+    metric: MetricSummary
     correction: "Correction | None" = None
     slices: "ScoreSlices | None" = None
     expenses: "Expenses | None" = None
@@ -148,4 +148,4 @@ class Scoring(Result):
         if len(rows) == 1:
             yield Text(f"The score is known to {rows[0][1]}, so a margin of ±{target} is {state}.")
         else:
-            yield Table(("", "known to", f"a margin of ±{target} is"), tuple(rows))
+            yield Grid(("", "known to", f"a margin of ±{target} is"), tuple(rows))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from truegap.errors import listing
-from truegap.render.blocks import Block, Detail, Heading, Table, Text
+from truegap.render.blocks import Block, Detail, Grid, Heading, Text
 from truegap.results.base import HIDDEN, Section
 from truegap.results.tables import short_table
 from truegap.results.words import gap_text, score_text
@@ -105,9 +105,7 @@ class Stability(Section):
                 brief += whole[-1:] * (tries.k == nearest or not several)
         columns = (*[""] * several, "k", "pass@k: any of k passes", "pass^k: all k pass")
         if whole:
-            yield Detail(
-                (Table(columns, tuple(whole)),), tuple(short_table(columns, brief, "rows"))
-            )
+            yield Detail((Grid(columns, tuple(whole)),), tuple(short_table(columns, brief, "rows")))
 
     def _flaky_tables(self) -> Iterator[Block]:
         for one in self.versions[-2:]:
@@ -122,4 +120,4 @@ class Stability(Section):
             if rows:
                 columns = ("case", "answers", "score", "lowest", "highest")[: len(rows[0])]
                 yield Heading(f"The flakiest cases of {one.version}")
-                yield Table(columns, rows, "lrrrr"[: len(columns)])
+                yield Grid(columns, rows, "lrrrr"[: len(columns)])

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from truegap.render.blocks import Block, Detail, Table, Text
+from truegap.render.blocks import Block, Detail, Grid, Text
 from truegap.results.words import score_text
 from truegap.stats.estimate import Estimate
 from truegap.units import Unit
@@ -29,11 +29,11 @@ def short_table(
 ) -> Iterator[Block]:
     """The first rows for a terminal, and all of them for a page."""
     most += len(rows) == most + 1
-    whole = Table(columns, tuple(rows), align)
+    whole = Grid(columns, tuple(rows), align)
     if len(rows) <= most:
         yield whole
         return
     rest = Text(
         f"{len(rows) - most:,} more {noun} are in the --html report and --json.", quiet=True
     )
-    yield Detail((whole,), instead=(Table(columns, tuple(rows[:most]), align), rest))
+    yield Detail((whole,), instead=(Grid(columns, tuple(rows[:most]), align), rest))

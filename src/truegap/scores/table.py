@@ -9,10 +9,10 @@ from typing import Literal
 import polars as pl
 
 from truegap.errors import InputError, listing, quoted
+from truegap.formats.numbers import to_numbers
 from truegap.render.blocks import Note
 from truegap.results.base import Input
-from truegap.scores.scale import Scale, ScaleOption, find_scale
-from truegap.scores.values import to_numbers
+from truegap.spec.scale import Scale, ScaleOption, find_scale
 
 # The roles that hold a case's text, and those shown beside quality wherever they are present.
 TEXTS = ("question", "reference", "answer")

@@ -9,15 +9,15 @@ import polars as pl
 import pytest
 
 import truegap
-from truegap.analysis.gate import Rule
 from truegap.errors import InputError, listing
 from truegap.files import write_text
-from truegap.readers.options import ReadOptions
-from truegap.readers.read import read
+from truegap.infer.read import read
+from truegap.questions.parts.gate import Rule
 from truegap.render.blocks import Block, Headline, Text
 from truegap.results.base import Result
 from truegap.scores.table import Scores
 from truegap.settings import READING, settings_for
+from truegap.spec.reading import ReadOptions
 from truegap.testing.rows import Row
 from truegap.testing.table import named, tidy_table, to_csv
 from truegap.units import counted

@@ -5,9 +5,9 @@ from typing import Any
 
 import polars as pl
 
-from truegap.analysis.describe.export import written_name
-from truegap.readers.formulas import inert
-from truegap.readers.roles import find_roles
+from truegap.formats.files.formulas import inert
+from truegap.questions.describe.export import written_name
+from truegap.spec.roles import find_roles
 from truegap.testing.rows import Row
 
 

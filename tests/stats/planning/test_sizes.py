@@ -13,14 +13,14 @@ from statsmodels.stats.proportion import (
 )
 
 from truegap.stats.planning.correlation import correlation_within
-from truegap.stats.planning.design import Design
 from truegap.stats.planning.exact import exact_power
 from truegap.stats.planning.grader import VERDICTS, Grader
 from truegap.stats.planning.labelling import corrected_power
+from truegap.stats.planning.planned_eval import PlannedEval
 from truegap.stats.planning.sizes import cases_needed, detectable, formula_cases, power_with
 from truegap.stats.sample import Sample
 
-PAIRED = Design(old=0.82, gap=0.03, disagreement=0.1)
+PAIRED = PlannedEval(old=0.82, gap=0.03, disagreement=0.1)
 rates = st.floats(0, 0.45)
 
 
@@ -43,14 +43,14 @@ def test_unpaired_power_is_newcombes_over_every_table():
         for old, new in product(range(21), repeat=2)
         if confint_proportions_2indep(new, 20, old, 20, method="newcomb")[0] > 0
     )
-    assert exact_power(Design(old=0.4, gap=0.4, layout="unpaired"), 20) == pytest.approx(
+    assert exact_power(PlannedEval(old=0.4, gap=0.4, layout="unpaired"), 20) == pytest.approx(
         power, abs=1e-4
     )
 
 
 def test_the_formula_for_separate_sets_is_that_of_statsmodels():
     theirs = samplesize_proportions_2indep_onetail(0.05, 0.7, power=0.9, alpha=0.01)
-    ours = formula_cases(Design(old=0.7, gap=0.05, layout="unpaired", power=0.9, alpha=0.01))
+    ours = formula_cases(PlannedEval(old=0.7, gap=0.05, layout="unpaired", power=0.9, alpha=0.01))
     assert ours == pytest.approx(theirs)
 
 
@@ -61,7 +61,7 @@ def test_where_the_formula_asks_for_too_many_the_plan_follows_the_real_power():
 
 
 def test_a_large_eval_of_ratings_needs_what_a_t_test_does():
-    design = Design(old=3, gap=0.05, sd=0.9, bounds=(1, 5))
+    design = PlannedEval(old=3, gap=0.05, sd=0.9, bounds=(1, 5))
     theirs = TTestPower().solve_power(0.05 / 0.9, alpha=0.05, power=0.8)
     assert cases_needed(design) == pytest.approx(theirs, rel=0.01)
 
@@ -73,7 +73,7 @@ def test_very_many_clusters_cost_only_kishs_design_effect():
 
 
 def test_a_drop_takes_as_many_cases_as_the_rise_back():
-    drop = Design(old=0.85, gap=-0.03, disagreement=0.1, direction=-1)
+    drop = PlannedEval(old=0.85, gap=-0.03, disagreement=0.1, direction=-1)
     assert cases_needed(drop) == 870
 
 

@@ -7,16 +7,16 @@ from math import sqrt
 from scipy.special import betainc
 
 from truegap.stats.means import fit_paired_gap, fit_unpaired_gap
-from truegap.stats.planning.design import Design
+from truegap.stats.planning.planned_eval import PlannedEval
 from truegap.stats.sample import Sample
 
 _TAIL, _NEGLIGIBLE = 5.0, 1e-5
 
 
-def exact_power(design: Design, cases: int) -> float:
+def exact_power(design: PlannedEval, cases: int) -> float:
     """The chance that the interval clears the design's null. Its cost grows with the counts.
 
-    >>> round(exact_power(Design(old=0.82, gap=0.03, disagreement=0.1), 870), 2)
+    >>> round(exact_power(PlannedEval(old=0.82, gap=0.03, disagreement=0.1), 870), 2)
     0.81
     """
     against, towards = counted_rates(design)
@@ -46,7 +46,7 @@ def exact_power(design: Design, cases: int) -> float:
     return min(power, 1.0)
 
 
-def counted_rates(design: Design) -> tuple[float, float]:
+def counted_rates(design: PlannedEval) -> tuple[float, float]:
     """The rates of the two counts that decide: broken and fixed cases, or each version's passes."""
     gap, changed = design.observed_gap, design.observed_disagreement
     rates = ((changed - gap) / 2, (changed + gap) / 2) if design.paired else design.observed_scores

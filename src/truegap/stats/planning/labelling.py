@@ -8,8 +8,8 @@ from scipy.special import ndtr, ndtri
 
 from truegap.stats.correction.allocation import allocate
 from truegap.stats.correction.stratified import Allowance, Stratum, fit_strata
-from truegap.stats.planning.design import PERFECT, Design
 from truegap.stats.planning.grader import VERDICTS, Confusion, cells
+from truegap.stats.planning.planned_eval import PERFECT, PlannedEval
 from truegap.stats.planning.sizes import MOST_CASES, fewest, formula_cases
 
 # Past so many labels the allocation keeps its proportions.
@@ -20,7 +20,7 @@ _STEP, _STEPS = 0.8, 40
 _PRIOR_CASES = 4
 
 
-def corrected_power(design: Design, seen: Confusion, cases: int, labelled: int) -> float:
+def corrected_power(design: PlannedEval, seen: Confusion, cases: int, labelled: int) -> float:
     """The chance of a verdict when `labelled` of the cases are drawn as an audit draws them."""
     strata = _strata(design, seen, cases, labelled)
     error = sqrt(
@@ -42,7 +42,7 @@ def corrected_power(design: Design, seen: Confusion, cases: int, labelled: int) 
 
 
 def cheapest_correction(
-    design: Design, seen: Confusion, case_price: float, pair_price: float
+    design: PlannedEval, seen: Confusion, case_price: float, pair_price: float
 ) -> tuple[int, int] | None:
     """The cases, and how many of them to label on both versions, that reach the power for least.
 
@@ -72,14 +72,14 @@ def cheapest_correction(
     return None if size(step)[0] == inf else size(step)[1:]
 
 
-def _variances(design: Design, seen: Confusion) -> tuple[float, float]:
+def _variances(design: PlannedEval, seen: Confusion) -> tuple[float, float]:
     """One case's variance between the grader's strata, and within them at the best allocation."""
     shares = _strata(design, seen, 10**6, 10**6)
     between = sum(one.size * (one.mean - design.direction * design.gap) ** 2 for one in shares)
     return between / 10**6, (sum(one.size * sqrt(one.variance) for one in shares) / 10**6) ** 2
 
 
-def _strata(design: Design, seen: Confusion, cases: int, labelled: int) -> list[Stratum]:
+def _strata(design: PlannedEval, seen: Confusion, cases: int, labelled: int) -> list[Stratum]:
     """The cases by the grader's two verdicts, and the true gains that their labels should show."""
     truths = cells(design.old, design.gap, design.true_disagreement)
     gains: list[dict[float, float]] = [{-1: 0.0, 0: 0.0, 1: 0.0} for _ in VERDICTS]

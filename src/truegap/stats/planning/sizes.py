@@ -8,8 +8,8 @@ from math import ceil, hypot, inf, sqrt
 from scipy.special import ndtri
 
 from truegap.stats.estimate import z_quantile
-from truegap.stats.planning.design import Design
 from truegap.stats.planning.exact import counted_rates, exact_power
+from truegap.stats.planning.planned_eval import PlannedEval
 from truegap.stats.planning.typical import typical_margin, typical_power
 from truegap.stats.power import cases_for
 from truegap.stats.roots import solve
@@ -22,7 +22,7 @@ _SAFE_SIDE = 0.1
 _SMOOTH = 80
 
 
-def formula_cases(design: Design) -> float:
+def formula_cases(design: PlannedEval) -> float:
     """The normal formula's answer: Connor's (1987) if paired, and the pooled one if not."""
     variance = sum(design.variances)
     if design.margin is not None:
@@ -38,10 +38,10 @@ def formula_cases(design: Design) -> float:
 
 
 @lru_cache(maxsize=4096)
-def cases_needed(design: Design) -> int | None:
+def cases_needed(design: PlannedEval) -> int | None:
     """The cases that reach the goal, for each version; None if no number that one could run does.
 
-    >>> cases_needed(Design(old=0.82, gap=0.03, disagreement=0.1))
+    >>> cases_needed(PlannedEval(old=0.82, gap=0.03, disagreement=0.1))
     870
     """
     if design.grader.j <= 0 or (formula := formula_cases(design)) > MOST_CASES:
@@ -61,7 +61,7 @@ def cases_needed(design: Design) -> int | None:
 
 
 @lru_cache(maxsize=4096)
-def power_with(design: Design, cases: int) -> float:
+def power_with(design: PlannedEval, cases: int) -> float:
     """The chance that so many cases show the gap, or pass the gate."""
     if design.pass_fail and not design.clustered:
         rate = counted_rates(design)[0]
@@ -71,16 +71,16 @@ def power_with(design: Design, cases: int) -> float:
 
 
 @lru_cache(maxsize=4096)
-def margin_with(design: Design, cases: int) -> float:
+def margin_with(design: PlannedEval, cases: int) -> float:
     """How far either way the interval from so many cases is expected to reach."""
     return hypot(typical_margin(design, cases), design.least_margin)
 
 
-def detectable(design: Design, cases: int) -> float | None:
+def detectable(design: PlannedEval, cases: int) -> float | None:
     """The smallest true gap that so many cases reliably show; for a gate, the smallest loss that
     they reliably rule out. None if not even the largest possible one would do.
 
-    >>> round(detectable(Design(old=0.82, disagreement=0.1), 100), 3)
+    >>> round(detectable(PlannedEval(old=0.82, disagreement=0.1), 100), 3)
     0.088
     """
     low, high = design.bounds
@@ -88,7 +88,7 @@ def detectable(design: Design, cases: int) -> float | None:
     room = high - design.old if gaining else design.old - low
     room = min(room, inf if design.sd is None else 100 * design.sd)
 
-    def sized(size: float) -> Design:
+    def sized(size: float) -> PlannedEval:
         if design.allowed:
             return replace(design, allowed=size)
         return replace(design, gap=design.direction * size)
@@ -136,12 +136,12 @@ def fewest(surplus: Callable[[int], float], guess: float, least: int, most: int)
     return high
 
 
-def has_formula(design: Design) -> bool:
+def has_formula(design: PlannedEval) -> bool:
     """Whether a textbook formula describes the interval that will be used."""
     return design.pass_fail and not design.clustered and not design.cautious
 
 
-def _stands(design: Design, cases: int) -> bool:
+def _stands(design: PlannedEval, cases: int) -> bool:
     if design.margin is not None:
         return abs(margin_with(design, cases) / design.margin - 1) <= _MARGIN_OFF
     # A point of power matters more where few runs are meant to fail.

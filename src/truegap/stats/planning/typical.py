@@ -12,7 +12,7 @@ from scipy.special import betaincinv, ndtr, ndtri
 
 from truegap.stats.estimate import Estimate, Limits, z_quantile
 from truegap.stats.means import fit_paired_gap, fit_score, fit_unpaired_gap
-from truegap.stats.planning.design import Design
+from truegap.stats.planning.planned_eval import PlannedEval
 from truegap.stats.roots import solve
 from truegap.stats.sample import Floats, Sample
 
@@ -43,7 +43,7 @@ class Outcomes:
         return Outcomes(self.values, chances / chances.sum())
 
 
-def typical_power(design: Design, cases: float) -> float:
+def typical_power(design: PlannedEval, cases: float) -> float:
     """The chance that the estimate lies further from the null than its interval reaches."""
     error, sides = standard_error(design, cases), outcomes(design)
     reach = z_quantile(design.alpha) * error
@@ -56,16 +56,16 @@ def typical_power(design: Design, cases: float) -> float:
     return float(ndtr(spare / spread) if spread else spare > 0)
 
 
-def typical_margin(design: Design, cases: float) -> float:
+def typical_margin(design: PlannedEval, cases: float) -> float:
     """Half the width of the interval, on the true scale."""
     return sum(_reaches(design, outcomes(design), cases, 0.0)) / 2 / design.grader.j
 
 
-def standard_error(design: Design, cases: float) -> float:
+def standard_error(design: PlannedEval, cases: float) -> float:
     return sqrt(sum(design.variances) * design.effect / cases)
 
 
-def outcomes(design: Design) -> list[Outcomes]:
+def outcomes(design: PlannedEval) -> list[Outcomes]:
     """What the grader reports: the gain on a case if paired, else each version's score."""
     low, high = design.bounds
     if not design.paired:
@@ -111,7 +111,7 @@ def _spread(mean: float, variance: float, bounds: Limits) -> Outcomes:
     return Outcomes(*np.array(ends).T)
 
 
-def _reaches(design: Design, sides: list[Outcomes], cases: float, shift: float) -> Limits:
+def _reaches(design: PlannedEval, sides: list[Outcomes], cases: float, shift: float) -> Limits:
     """How far the interval reaches down and up, for a run whose estimate is off by `shift`."""
     most = _MOST_CLUSTERS * design.cluster_size if design.clustered else _MOST_CASES
     built = min(cases, most)
@@ -124,7 +124,7 @@ def _reaches(design: Design, sides: list[Outcomes], cases: float, shift: float) 
     return below, above
 
 
-def _estimate(design: Design, sides: list[Outcomes], cases: float, shift: float) -> Estimate:
+def _estimate(design: PlannedEval, sides: list[Outcomes], cases: float, shift: float) -> Estimate:
     total = sum(design.variances) or 1.0
     signs = (-1, 1)[-len(sides) :]
     samples = [
@@ -137,7 +137,7 @@ def _estimate(design: Design, sides: list[Outcomes], cases: float, shift: float)
     return (fit_paired_gap if design.paired else fit_score)(samples[0], *method).at(design.alpha)
 
 
-def _sample(design: Design, side: Outcomes, cases: float) -> Sample:
+def _sample(design: PlannedEval, side: Outcomes, cases: float) -> Sample:
     if not design.clustered:
         counts = side.chances * cases
         if design.pass_fail:
@@ -163,7 +163,7 @@ def _sample(design: Design, side: Outcomes, cases: float) -> Sample:
     return Sample(np.tile(side.values, clusters), counts, codes)
 
 
-def _wobble(design: Design, sides: list[Outcomes], cases: float, reach: float) -> float:
+def _wobble(design: PlannedEval, sides: list[Outcomes], cases: float, reach: float) -> float:
     """How much the reach varies between runs with one estimate, as a share of itself."""
     if not all(side.moment(2) for side in sides):
         return 0.0

@@ -13,12 +13,12 @@ from starlette.requests import Request
 from starlette.responses import FileResponse, HTMLResponse, JSONResponse, Response
 from starlette.routing import Route
 
-from truegap.analysis.plan import plan
 from truegap.errors import InputError
-from truegap.readers.options import flag
+from truegap.questions.plan import plan
 from truegap.render.blocks import Headline
 from truegap.render.html import STYLESHEET, to_fragment
 from truegap.render.text import visible
+from truegap.spec.reading import flag
 from truegap.web.calculator.fields import EXAMPLE, FIELDS, GROUPS
 
 _HERE = Path(__file__).parent

@@ -15,7 +15,7 @@ from starlette.routing import Route
 from truegap.errors import InputError
 from truegap.files import FileName
 from truegap.render.html import STYLESHEET
-from truegap.web.labelling.desk import Desk
+from truegap.web.labelling.rater_view import Desk
 from truegap.web.server import serve
 
 _HERE = Path(__file__).parent

@@ -1,0 +1,1 @@
+"""The audit file: its draws, rubrics, labels and sheets."""

@@ -1,0 +1,189 @@
+"""What an audit draws from: one answer per case and version, in strata of the grader's verdicts."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from truegap.audit_file.shown import shown_texts
+from truegap.audit_file.store import Audit, Settings
+from truegap.errors import InputError, listing
+from truegap.render.blocks import Note
+from truegap.scores.answers import answer_lengths, answer_table, as_text, fingerprints
+from truegap.scores.cases import GROUPS
+from truegap.scores.table import Scores
+from truegap.units import counted
+
+# Text is kept for so many more cases of each stratum than the first round could take.
+RESERVE = 2_000
+OTHER_SLICES = "(others)"
+# Without vowels or digits, no spreadsheet takes an id for a number, a date or a word.
+_LETTERS = str.maketrans("0123456789abcdef", "bcdfghjkmnpqrstv")
+
+
+@dataclass(frozen=True, eq=False)
+class Pool:
+    """The tables of the same names in an audit file. `answers` also has each one's `row`."""
+
+    answers: pl.DataFrame
+    cases: pl.DataFrame
+    strata: pl.DataFrame
+    notes: tuple[Note, ...]
+
+
+def build_pool(scores: Scores, settings: Settings, most_slices: int) -> Pool:
+    """`scores` holds the audited versions only, with any `_slice` and `_cluster`."""
+    rng = np.random.default_rng(settings.seed)
+    answers = snapshot(scores, settings.columns)
+    answers = answers.with_columns(length=answer_lengths(scores).gather(answers["row"]))
+    # Sorted first, so that the order of the file has no say in the draw.
+    answers = answers.sort("case", "version", "fingerprint", "score")
+    lots = answers.with_columns(lot=rng.permutation(answers.height)).drop_nulls("score")
+    picked = lots.sort("lot").unique(["case", "version"], keep="first")
+    cases = _cases(scores, settings, picked).sort("case")
+    notes = _left_out(answers, cases, settings.versions)
+    used = picked.join(cases, "case", "semi")["row"]
+    answers = answers.with_columns(picked=pl.col("row").is_in(used.implode()))
+    cases, merged = _merge_slices(cases, most_slices)
+    strata, cases = _stratify(cases, settings)
+    cases = cases[rng.permutation(cases.height)].with_columns(
+        place=pl.int_range(pl.len()).over("stratum")
+    )
+    cases = cases.select("case", "stratum", "place", "slice", "cluster").sort("case")
+    return Pool(answers, cases, strata, (*notes, *merged))
+
+
+def snapshot(scores: Scores, shown: Sequence[str]) -> pl.DataFrame:
+    """Each answer's `row`, `case`, `version`, `score` and `fingerprint`."""
+    answers = answer_table(scores)
+    columns = [scores.column(name, "--show") for name in shown]
+    return answers.with_columns(fingerprints(scores.frame[columns][answers["row"]], columns))
+
+
+def save_pool(audit: Audit, pool: Pool) -> None:
+    audit.fill("strata", pool.strata)
+    audit.fill("cases", pool.cases)
+    audit.fill("answers", pool.answers.drop("row"))
+
+
+def save_texts(audit: Audit, pool: Pool, scores: Scores, first_round: int) -> None:
+    near = pool.cases.drop_nulls("stratum").filter(pl.col("place") < first_round + RESERVE)
+    kept = pool.answers.filter("picked").join(near, "case", "semi", maintain_order="left")
+    texts = zip(*shown_texts(scores, audit.settings.shown, kept["row"]), strict=True)
+    items = kept.select("case", "version").with_columns(
+        item=pl.Series(map(_item_id, kept.select("case", "version", "fingerprint").iter_rows())),
+        texts=pl.Series([json.dumps(row, ensure_ascii=False) for row in texts]),
+    )
+    audit.fill("items", items)
+
+
+def _item_id(answer: tuple[str, ...]) -> str:
+    """An id that says nothing to a rater, and that another answer's sheet will not match."""
+    digest = hashlib.sha256(json.dumps(answer).encode()).hexdigest()
+    return digest[:12].translate(_LETTERS)
+
+
+def _cases(scores: Scores, settings: Settings, picked: pl.DataFrame) -> pl.DataFrame:
+    """A row per case, with its `first` and `last` version's score; the same if there is one."""
+    frame = scores.frame
+    groups = {
+        group: frame[f"_{group}"].gather(picked["row"])
+        if f"_{group}" in frame
+        else pl.lit(None, pl.String)
+        for group in GROUPS
+    }
+    told = "answer" in frame and len(settings.versions) == 2
+    text = as_text(frame["answer"].gather(picked["row"])) if told else pl.lit("")
+    picked = picked.with_columns(**groups, text=text)
+    first, last = (picked.filter(version=settings.versions[end]) for end in (0, -1))
+    same = [pl.col(name) == pl.col(f"{name}_last") for name in ("text", "fingerprint")]
+    return first.join(last, "case", suffix="_last").select(
+        "case",
+        *GROUPS,
+        first="score",
+        last="score_last",
+        identical=pl.all_horizontal(*same, pl.col("text").str.strip_chars() != ""),
+    )
+
+
+def _left_out(answers: pl.DataFrame, cases: pl.DataFrame, versions: Sequence[str]) -> list[Note]:
+    if cases.is_empty():
+        alone = " If they ran on separate cases, audit each with --version." * (len(versions) > 1)
+        raise InputError(f"No case has a score from {' and '.join(versions)}.{alone}")
+    if cases["identical"].all():
+        raise InputError(
+            f"{' and '.join(versions)} gave identical answers to every case, so there is no gap to "
+            "correct. To check the grader all the same, audit one of them with --version."
+        )
+    notes = []
+    if len(lost := answers.join(cases, "case", "anti")["case"].unique().sort()):
+        why = "no score" + " in one or both versions" * (len(versions) > 1)
+        message = f"Left out {counted(len(lost), 'case')} with {why}: {listing(lost, 4)}."
+        notes.append(Note("unscored_cases", message))
+    if answers.select("case", "version").is_duplicated().any():
+        message = "Where a version answered a case several times, one answer was picked at random."
+        notes.append(Note("repeats", message))
+    return notes
+
+
+def _merge_slices(cases: pl.DataFrame, most: int) -> tuple[pl.DataFrame, list[Note]]:
+    """Add each case's `group`: its slice, unless there are too many for each to get labels."""
+    sizes = cases["slice"].value_counts().sort("count", "slice", descending=[True, False])
+    if sizes.height <= most:
+        return cases.with_columns(group="slice"), []
+    kept = pl.col("slice").is_in(sizes["slice"].head(most - 1).implode())
+    message = (
+        f"There are too few cases to draw from each of {sizes.height:,} slices, so the "
+        f"{sizes.height - most + 1:,} smallest were drawn from as one."
+    )
+    group = pl.when(kept).then("slice").otherwise(pl.lit(OTHER_SLICES))
+    return cases.with_columns(group=group), [Note("merged_slices", message)]
+
+
+def _stratify(cases: pl.DataFrame, settings: Settings) -> tuple[pl.DataFrame, pl.DataFrame]:
+    scale, ends = settings.scale, ["first", "last"][: len(settings.versions)]
+    code, names = _kinds(cases, settings)
+    cases = cases.with_columns(code=pl.when(~pl.col("identical")).then(code.cast(pl.Int64)))
+    strata = (
+        cases.drop_nulls("code")
+        .group_by("group", "code")
+        .agg(((pl.col(ends).mean() - scale.low) / scale.span).round(9))
+        .sort("group", "code")
+        .with_row_index("stratum")
+    )
+    cases = cases.join(
+        strata.drop(ends), ["group", "code"], "left", nulls_equal=True, maintain_order="left"
+    )
+    strata = strata.select(
+        "stratum",
+        slice="group",
+        name=pl.col("code").replace_strict(dict(enumerate(names))),
+        verdicts=pl.Series([json.dumps(row) for row in strata.select(ends).iter_rows()]),
+    )
+    return strata, cases
+
+
+def _kinds(cases: pl.DataFrame, settings: Settings) -> tuple[pl.Expr, list[str]]:
+    """What the grader said of a case, as a number, and the name of each number."""
+    first, last, scale = pl.col("first"), pl.col("last"), settings.scale
+    if scale.pass_fail:
+        # Several gradings of one answer may have left a mean.
+        good, bad = ("flagged", "cleared") if scale.lower_is_better else ("passed", "failed")
+        if len(settings.versions) == 1:
+            return first < 0.5, [good, bad]
+        names = [
+            f"{good} both",
+            *(f"{good} only {one}" for one in settings.versions),
+            f"{bad} both",
+        ]
+        return 2 * (first < 0.5) + (last < 0.5), names
+    if len(settings.versions) == 2:
+        old, new = settings.versions
+        names = [f"scored {old} higher", "scored both alike", f"scored {new} higher"]
+        return (last - first).sign() + 1, names
+    low, high = (cases["first"].quantile(share) for share in (1 / 3, 2 / 3))
+    names = [f"scored up to {low:g}", f"scored above {low:g}", f"scored above {high:g}"]
+    return (first > low).cast(pl.Int64) + (first > high), names

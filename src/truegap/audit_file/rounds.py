@@ -1,0 +1,128 @@
+"""One round of an audit: how many cases of each stratum, which ones, and what they should buy."""
+
+import json
+from bisect import bisect_left
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from truegap.audit_file.store import Audit
+from truegap.errors import InputError
+from truegap.spec.scale import Scale
+from truegap.stats.correction.allocation import allocate, expected_width
+from truegap.stats.correction.stratified import Stratum, fit_strata
+
+# How far people's ratings are taken to scatter about the grader's, as a share of the scale.
+SCATTER = 0.25
+# Answers are shuffled among so many cases, so that a rater who stops leaves few pairs half done.
+_BLOCK = 10
+
+
+@dataclass(frozen=True)
+class Allocation:
+    """The strata of an audit, each with its size, the cases `drawn` so far and the verdicts."""
+
+    scale: Scale
+    names: list[tuple[str | None, str]]
+    sizes: list[int]
+    drawn: list[int]
+    verdicts: list[list[float]]
+    identical: int
+    false_fail: float = 0.1
+    false_pass: float = 0.1
+
+    @classmethod
+    def of(cls, audit: Audit) -> "Allocation":
+        strata = audit.db.execute("SELECT * FROM strata ORDER BY stratum").fetchall()
+        sizes = dict(audit.db.execute("SELECT stratum, count(*) FROM cases GROUP BY 1").fetchall())
+        drawn = audit.db.execute(
+            "SELECT stratum, count(DISTINCT case_id) FROM items JOIN cases USING (case_id) "
+            "WHERE round IS NOT NULL GROUP BY 1"
+        )
+        counts = dict(drawn.fetchall())
+        return cls(
+            audit.settings.scale,
+            [(row["slice"], row["name"]) for row in strata],
+            [sizes[row["stratum"]] for row in strata],
+            [counts.get(row["stratum"], 0) for row in strata],
+            [json.loads(row["verdicts"]) for row in strata],
+            sizes.get(None, 0),
+        )
+
+    def adding(self, cases: int) -> "Allocation":
+        """The allocation after `cases` more are drawn, or all that are left."""
+        good = [[1 - score for score in scores] for scores in self.verdicts]
+        verdicts = good if self.scale.lower_is_better else self.verdicts
+        total = sum(self.drawn) + cases
+        drawn = allocate(self.sizes, total, verdicts if self.scale.pass_fail else None, self.drawn)
+        return replace(self, drawn=drawn)
+
+    def width(self, alpha: float) -> float:
+        """The full width of the corrected interval that labelling the drawn cases should give."""
+        if self.scale.pass_fail:
+            rates = (self.false_fail, self.false_pass)[:: self.scale.direction]
+            return expected_width(
+                self.sizes,
+                self.drawn,
+                self.verdicts,
+                identical=self.identical,
+                false_fail=rates[0],
+                false_pass=rates[1],
+                alpha=alpha,
+            )
+        strata, paired = [Stratum(self.identical, {0: self.identical})], len(self.verdicts[0]) == 2
+        for size, count, scores in zip(self.sizes, self.drawn, self.verdicts, strict=True):
+            mean = scores[-1] - scores[0] * paired
+            strata.append(Stratum(size, {mean - SCATTER: count / 2, mean + SCATTER: count / 2}))
+        low, high = fit_strata(strata, (-1.0 * paired, 1.0)).limits(alpha)
+        return (high - low) * self.scale.span
+
+    def cases_for(self, width: float, level: Callable[["Allocation"], float]) -> int | None:
+        """The fewest cases that should give `width`, or None if all of them would not."""
+
+        def enough(cases: int) -> bool:
+            after = self.adding(cases)
+            return after.width(level(after)) <= width
+
+        most = 1
+        while not enough(most):
+            if most >= sum(self.sizes):
+                return None
+            most *= 2
+        return bisect_left(range(most), True, lo=max(most // 2, 1), key=enough)
+
+
+def next_round(audit: Audit) -> int:
+    """Cases that are added before any label was given join the first round: nobody has looked."""
+    labelled = audit.db.execute("SELECT 1 FROM labels LIMIT 1").fetchone()
+    return audit.rounds() + 1 if labelled else 1
+
+
+def draw_round(audit: Audit, before: Allocation, after: Allocation) -> None:
+    """Take the next cases from the top of each stratum, and shuffle their answers."""
+    cases: dict[str, list[str]] = {}
+    for case, item, stratum, place in audit.db.execute(
+        "SELECT case_id, item, stratum, place FROM items CROSS JOIN cases USING (case_id) "
+        "WHERE round IS NULL AND place < ? ORDER BY stratum, place, item",
+        [max(after.drawn)],
+    ):
+        if place < after.drawn[stratum]:
+            cases.setdefault(case, []).append(item)
+    if len(cases) < sum(after.drawn) - sum(before.drawn):
+        raise InputError(
+            f"{audit.name} keeps the text of too few further cases for that. Add fewer, or draw a "
+            "new audit with a larger --cases."
+        )
+    number, start = next_round(audit), len(audit.item_ids())
+    rng = np.random.default_rng([audit.settings.seed, start])
+    shuffled = rng.permutation(list(cases.values()))
+    order = [
+        str(item)
+        for at in range(0, len(shuffled), _BLOCK)
+        for item in rng.permutation(shuffled[at : at + _BLOCK].ravel())
+    ]
+    audit.db.executemany(
+        "UPDATE items SET round = ?, turn = ? WHERE item = ?",
+        [(number, turn, item) for turn, item in enumerate(order, start)],
+    )

@@ -1,0 +1,107 @@
+"""What a rater is shown of an answer: enough to judge or find it, and nothing of its version."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+
+import polars as pl
+
+from truegap.audit_file.store import CODE_NAME, Audit, Settings
+from truegap.errors import InputError, listing, quoted
+from truegap.render.blocks import Note
+from truegap.scores.answers import answer_table, as_text
+from truegap.scores.table import TEXTS, Scores
+
+# Columns that say which answer is meant, and nothing of what it was.
+_POINTERS = ("case", "version", "repeat")
+# Unlike letters, these have no order, and are nobody's names for versions.
+_CODE_NAMES = ("amber", "teal")
+
+
+def shown_columns(scores: Scores, evidence: Sequence[str]) -> tuple[str, ...]:
+    """The columns that a rater reads. Answers with no text are pointed to, to be looked up."""
+    columns = {scores.column(name, "--show"): name for name in evidence}
+    if "score" in columns:
+        raise InputError("--show names the grader's score, which a rater must not see.")
+    for column, name in columns.items():
+        if 0 < len(lacking := _lacking(scores, column)) < len(scores.versions):
+            raise InputError(
+                f"--show names {quoted(name)}, which is empty for {listing(lacking)}, so it would "
+                "tell raters the version. Fill it in, or leave it out."
+            )
+    texts = [name for name in TEXTS[:2] if len(_lacking(scores, name)) < len(scores.versions)]
+    if not _lacking(scores, "answer"):
+        if "version" in columns:
+            raise InputError("--show names the version, which a rater must not see.")
+        texts.append("answer")
+    elif set(columns) <= {*_POINTERS, *texts}:
+        return (*texts, *_pointers(scores, "version" in columns))
+    return (*texts, *(name for column, name in columns.items() if column not in texts))
+
+
+def _lacking(scores: Scores, column: str) -> list[str]:
+    """The versions that have no text at all in a column."""
+    if column not in scores.frame:
+        return list(scores.versions)
+    filled = as_text(scores.frame[column]).str.strip_chars() != ""
+    having = set(scores.frame["version"].filter(filled).unique())
+    return [name for name in scores.versions if name not in having]
+
+
+def _pointers(scores: Scores, named: bool) -> list[str]:
+    repeat = ["repeat"] * ("repeat" in scores.frame)
+    answers = scores.frame.select("case", "version", *repeat)[answer_table(scores)["row"]]
+    textless = "The results hold no text for their answers, and"
+    if scores.keyed == "none":
+        raise InputError(f'{textless} no ids to look them up by. Add a column "answer" or "case".')
+    if answers.is_duplicated().any():
+        raise InputError(
+            f"{textless} a rater could not tell which of a case's answers to look up. Add a column "
+            '"answer" or "repeat".'
+        )
+    whose = ["version"] if named else [CODE_NAME] * (len(scores.versions) > 1)
+    return ["case", *whose, *repeat]
+
+
+def shown_texts(scores: Scores, shown: Sequence[str], rows: pl.Series) -> Iterator[pl.Series]:
+    """For each of `shown`, what a rater reads of the answers in `rows`."""
+    frame = scores.frame
+    for name in shown:
+        if name == CODE_NAME:
+            yield frame["version"].gather(rows).replace_strict(_code_names_for(scores))
+        elif name in TEXTS[:2]:
+            # If one version's file lacks the question, a blank would give that version away.
+            cells = frame.select("case").with_columns(text=as_text(frame[name]).replace("", None))
+            text = pl.col("text")
+            yield as_text(cells.select(text.fill_null(text.max().over("case")))["text"][rows])
+        else:
+            yield as_text(frame[scores.column(name, "--show")].gather(rows))
+
+
+def _code_names_for(scores: Scores) -> dict[str, str]:
+    """Dealt by a hash that takes in the scores, since the seed is usually 0 and known to all."""
+
+    def lot(version: str) -> bytes:
+        total = scores.frame.filter(version=version)["score"].sum()
+        return hashlib.sha256(f"{version} {total:.6f}".encode()).digest()
+
+    return dict(zip(sorted(scores.versions, key=lot), _CODE_NAMES, strict=True))
+
+
+def code_names(audit: Audit) -> dict[str, str]:
+    """The version behind each code name; none if raters are shown no code names."""
+    if CODE_NAME not in audit.settings.shown:
+        return {}
+    return dict(sorted({item.texts[CODE_NAME]: item.version for item in audit.items()}.items()))
+
+
+def shown_notes(scores: Scores, settings: Settings) -> Iterator[Note]:
+    if len(settings.versions) > 1 and "version" in map(scores.find, settings.columns):
+        yield Note("not_blind", "Raters will see each answer's version, which can sway them.")
+    if settings.looked_up:
+        lacking = _lacking(scores, "answer")
+        whose = f" of {listing(lacking)}" * (len(lacking) < len(scores.versions))
+        yield Note(
+            "no_answer_text",
+            f"The results hold no text for the answers{whose}. To have raters read them in the "
+            'sheet or on the page, add a column "answer" and draw again.',
+        )

@@ -1,0 +1,1 @@
+"""From a spec and its scores to an estimate."""

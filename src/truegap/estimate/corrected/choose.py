@@ -1,0 +1,108 @@
+"""From the user's options to a corrected study, or to the reason why there can be none."""
+
+from collections.abc import Callable
+from math import isinf
+
+from truegap.errors import InputError
+from truegap.estimate.corrected.arrays import LabelArrays
+from truegap.estimate.corrected.evidence import Evidence
+from truegap.estimate.corrected.rates import RatedStudy, parse_error_rate
+from truegap.estimate.corrected.signals import SignalTable, signal_columns
+from truegap.estimate.corrected.study import LabelledStudy, parts_of
+from truegap.estimate.options import CORRECTIONS, StudyOptions
+from truegap.estimate.study import Study
+from truegap.labels.read import read_labels
+from truegap.stats.correction.rounds import level_after
+
+
+def correct(study: Study, given: StudyOptions) -> Study:
+    """The same study, with every score and gap corrected for the grader's mistakes."""
+    method = study.options.method
+    if method == "bootstrap":
+        raise InputError(
+            "A correction for the grader works on means, and has intervals of its own. Leave out "
+            + ("--statistic." if study.options.statistic == "median" else "--method bootstrap.")
+        )
+    typed = given.get("false_fail") is not None or given.get("false_pass") is not None
+    if given.get("labels") is not None:
+        if typed:
+            raise InputError(
+                "--labels measures the grader's mistakes, so --false-fail and --false-pass have "
+                "nothing to add. Give one or the other."
+            )
+        return _with_labels(study, given)
+    asked = (
+        "--signal" if given.get("signal") else "--random-labels" * bool(given.get("random_labels"))
+    )
+    if typed and not asked and method not in ("ppi", "ppi++"):
+        return _with_rates(study, given)
+    other = ", or --false-fail and --false-pass" * (method == "rogan-gladen" and not asked)
+    raise InputError(f"{asked or f'--method {method}'} needs people's labels: add --labels{other}.")
+
+
+def _with_rates(study: Study, given: StudyOptions) -> RatedStudy:
+    fails, passes = given.get("false_fail"), given.get("false_pass")
+    if fails is None or passes is None:
+        raise InputError("Give both --false-fail and --false-pass. Write 0% if one never happens.")
+    _require_pass_fail(study, "--false-fail and --false-pass need")
+    rates = parse_error_rate(fails, "--false-fail"), parse_error_rate(passes, "--false-pass")
+    if rates[0].estimate + rates[1].estimate > 1 - 1e-9:
+        raise InputError(
+            "--false-fail and --false-pass add up to 100% or more. Such a grader is no better than "
+            "a coin, and its scores cannot be corrected."
+        )
+    return RatedStudy(**parts_of(study), false_fail=rates[0], false_pass=rates[1])
+
+
+def _with_labels(study: Study, given: StudyOptions) -> LabelledStudy:
+    scores, options = study.scores, study.options
+    named = given.get("signal") or ()
+    _refuse_clashes(study, bool(named))
+    labels = read_labels(scores, given["labels"])
+    arrays = LabelArrays(scores, study.cases, labels)
+    columns = signal_columns(scores, [named] if isinstance(named, str) else named, given["labels"])
+    signals = SignalTable(arrays, columns, options.seed)
+    if named:
+        # A signal that was asked for is checked even if the labels turn out not to need it.
+        for side in arrays.sides.values():
+            signals.of(side)
+    return LabelledStudy(
+        **parts_of(study, notes=(*study.notes, *labels.notes)),
+        evidence=Evidence(arrays, signals, trusted=bool(given.get("random_labels"))),
+        looks=None if options.sequential else _looks(arrays),
+    )
+
+
+def _refuse_clashes(study: Study, signals: bool) -> None:
+    scores, method = study.scores, study.options.method
+    if isinf(scores.scale.high - scores.scale.low):
+        raise InputError(
+            "--labels needs scores on a scale with two ends, to bound what the unlabelled answers "
+            "could hide. Give it, as in --scale 0-100."
+        )
+    used = {"clusters": study.cluster, "--weights": study.weights, "--signal": signals}
+    if method in CORRECTIONS and (clash := next((name for name in used if used[name]), None)):
+        raise InputError(
+            f"--method {method} cannot allow for {clash}. Leave out --method: the default can."
+        )
+    if method == "rogan-gladen":
+        _require_pass_fail(study, "--method rogan-gladen needs")
+
+
+def _require_pass_fail(study: Study, what: str) -> None:
+    if not study.scores.scale.pass_fail:
+        raise InputError(
+            f"{what} pass/fail scores, and these are {study.scores.scale}. Correct them with "
+            "--labels alone."
+        )
+
+
+def _looks(arrays: LabelArrays) -> Callable[[float], float] | None:
+    """How to make a level stricter for the looks taken during an audit, if there can be any."""
+    if (draw := arrays.labels.draw) is None:
+        return None
+    labelled, drawn = arrays.labelled_cases, int(draw.strata["drawn"].sum())
+    # Once every case is labelled, no further round can follow.
+    if draw.rounds <= 1 and draw.budget is None and labelled >= draw.strata.height:
+        return None
+    return lambda alpha: level_after(alpha, draw.rounds, labelled, drawn, draw.budget)

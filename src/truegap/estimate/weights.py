@@ -1,0 +1,88 @@
+"""Reweighting the slices to the mix seen in production."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from difflib import get_close_matches
+
+import polars as pl
+
+from truegap.errors import InputError, listing, quoted
+from truegap.estimate.study import Study
+from truegap.infer.slice_weights import read_mix
+from truegap.questions.parts.slices import slice_column
+from truegap.render.blocks import Note
+from truegap.results.slices import weight_text
+from truegap.units import counted
+
+
+def weigh(study: Study, weights: object) -> tuple[dict[str, float], tuple[Note, ...]]:
+    """Each slice's share of the mean, and notes on what the mix and the eval do not share."""
+    if study.by is None:
+        raise InputError("--weights gives the mix of slices: name their column with --by.")
+    frame = study.scores.frame
+    seen = frame.group_by("version", "_slice").agg(scored=pl.col("score").count() > 0)
+    seen = seen.filter(pl.col("scored").any().over("version") | ~pl.col("scored").any())
+    slices = seen["_slice"].unique().sort().to_list()
+    how = ""
+    if isinstance(weights, str) and weights.strip().lower() == "equal":
+        mix = dict.fromkeys(slices, 1.0)
+    else:
+        mix, how = read_mix(weights, slice_column(study), slices)
+    mix = _matched(mix, slices)
+    versions = seen["version"].n_unique()
+    scored = Counter(seen.filter("scored")["_slice"])
+    covered = {name for name in mix if mix[name] and scored[name] == versions}
+    if scored and not covered:
+        raise InputError(
+            f"--weights gives weight to {listing(name for name in mix if mix[name])}, but no such "
+            f"slice is scored in every version. The slices are {listing(slices, 20)}."
+        )
+    # Separate sets must be weighted alike. Pairs are, and a slice that failed whole must still
+    # count where unscored answers count as failures.
+    ran = Counter(seen["_slice"])
+    kept = [name for name in mix if ran[name] >= (versions if study.options.unpaired else 1)]
+    total = sum(mix[name] for name in kept) or 1.0
+    notes = [Note("weights_counted", how)] * bool(how)
+    notes += _mismatches(mix, slices, covered, bool(how))
+    return {name: mix[name] / total for name in kept}, tuple(notes)
+
+
+def _matched(mix: Mapping[str, float], slices: list[str]) -> dict[str, float]:
+    """The mix as shares, by the eval's own spelling of each slice."""
+    spellings = {**{name.casefold(): name for name in slices}, **{name: name for name in slices}}
+    total, matched = sum(mix.values()), dict[str, float]()
+    for name, amount in mix.items():
+        own = spellings.get(name) or spellings.get(name.casefold(), name)
+        matched[own] = matched.get(own, 0.0) + amount / total
+    return matched
+
+
+def _mismatches(
+    mix: Mapping[str, float], slices: list[str], covered: set[str], counted_rows: bool
+) -> Iterator[Note]:
+    uncovered = sorted((n for n in mix if mix[n] and n not in covered), key=lambda n: (-mix[n], n))
+    unnamed = [name for name in slices if name not in mix]
+    known = set(slices)
+    for name in [name for name in uncovered if name not in known and not counted_rows][:20]:
+        close = get_close_matches(name.casefold(), [n.casefold() for n in unnamed[:1000]], 1, 0.75)
+        if close:
+            meant = next(n for n in unnamed if n.casefold() == close[0])
+            raise InputError(
+                f"--weights names {quoted(name)}, which is not a slice, and leaves out "
+                f"{quoted(meant)}. Correct the name, or give {quoted(meant)} a weight of 0."
+            )
+    if uncovered:
+        shown = [f"{quoted(name)} ({weight_text(mix[name])})" for name in uncovered[:5]]
+        more = f" and {len(uncovered) - 5:,} more" * (len(uncovered) > 5)
+        share = weight_text(sum(mix[name] for name in covered))
+        yield Note(
+            "uncovered_slices",
+            f"The eval does not cover {', '.join(shown)}{more}, so it speaks for only {share} of "
+            "the mix. Add scored cases there.",
+        )
+    if unnamed:
+        yield Note(
+            "unweighted_slices",
+            f"The weights leave out {counted(len(unnamed), 'slice')} ({listing(unnamed, 5)}), "
+            "whose cases do not count towards the total.",
+        )

@@ -1,0 +1,1 @@
+"""Files that any tool may write: CSV, JSON, Parquet and workbooks."""

@@ -1,0 +1,157 @@
+"""From a path to its tables. A format is recognised by content, and loaded only when it is met."""
+
+import json
+import os
+import re
+from collections.abc import Callable, Collection
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from truegap.errors import InputError, listing
+from truegap.formats.paths import files_of
+from truegap.formats.progress import Progress
+from truegap.formats.source import Source, damaged, opened
+from truegap.formats.table import Table
+from truegap.render.blocks import Note
+from truegap.spec.reading import ReadOptions
+
+_ZIP, _OLD_WORKBOOK = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_OTHER_PACKING = (b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"7z\xbc\xaf", b"BZh91AY")
+# A CSV can start with a bracket too: "[id],[score]", or a title such as "[draft] results".
+_JSON = re.compile(r'\s*(\{\s*(["\'}]|$)|\[\s*([][{"]|$|(-?[\d.]+|true|false|null|NaN)\s*[],]))')
+_PREFACED_JSON = re.compile(r'\s*((```|//|/\*|#).*\n\s*){1,20}(\[\s*)?\{\s*"')
+_ABOUT_A_RUN = re.compile(
+    r"(?i)(run[-_])?(config|settings|params|args|meta|metadata|manifest|info|summary)\.\w+"
+)
+_XML = re.compile(r"\s*<([?!]|\w+[\s>])")
+
+
+def file_tables(name: str, options: ReadOptions, named: Collection[str] = ()) -> list[Table]:
+    """The tables of a file, folder or pattern. Files `named` in their own right are left out."""
+    files, found = files_of(name)
+    with closing(Progress()) as progress:
+
+        def table(file: str) -> Table:
+            with opened(file, progress) as source:
+                log = None if options.get("records") else _log_reader(source)
+                cells = log() if log else _table(source, options)
+                return replace(cells, sha256=source.sha256(), path=source.path)
+
+        if not found:
+            return [table(name)]
+        files, notes = _logs_first([one for one in files if os.path.normpath(one) not in named])
+        tables = [replace(table(file), found_in=name) for file in files]
+    return [replace(one, notes=(*one.notes, *notes)) for one in tables[:1]] + tables[1:]
+
+
+def _logs_first(files: list[str]) -> tuple[list[str], list[Note]]:
+    """Beside its logs, a harness leaves other files of its own, and its user leaves data sets."""
+    logs: list[str] = []
+    others: list[str] = []
+    for file in files:
+        with opened(file) as source:
+            (logs if _log_reader(source) else others).append(file)
+    if not logs:
+        return _without_settings(files)
+    if not others:
+        return files, []
+    kinds = {Path(file).suffix for file in logs}
+    for file in (file for file in others if Path(file).suffix in kinds):
+        _check_whole(file)
+    message = (
+        f"Read only the logs of harnesses, and not {listing(map(os.path.basename, others), 3)}."
+    )
+    return logs, [Note("other_files", message)]
+
+
+def _without_settings(files: list[str]) -> tuple[list[str], list[Note]]:
+    """`{"temperature": 0.7}` would read as a version with one case."""
+    others = [file for file in files if _ABOUT_A_RUN.fullmatch(Path(file).name)]
+    if len(others) in (0, len(files)):
+        return files, []
+    message = f"Left out {listing(others, 3)}, as files that describe a run."
+    kept = [file for file in files if not _ABOUT_A_RUN.fullmatch(Path(file).name)]
+    return kept, [Note("other_files", message)]
+
+
+def _check_whole(file: str) -> None:
+    """A log that is cut short may not show what it is, and must not pass for another file."""
+    from truegap.formats.files.json_stream import JsonStream
+
+    with opened(file) as source:
+        if _JSON.match(_start(source)):
+            stream = JsonStream(source)
+            while stream.peek():
+                stream.skip()
+        elif not source.head.strip() or file.endswith(".eval"):
+            raise damaged(file, "it holds no log")
+
+
+def _start(source: Source) -> str:
+    return source.head.decode(json.detect_encoding(source.head), errors="replace")
+
+
+def _log_reader(source: Source) -> Callable[[], Table] | None:
+    """What reads the source, if it is the log of a harness."""
+    if source.head.startswith(_ZIP):
+        from truegap.formats.files.archive import Archive
+        from truegap.formats.harnesses.inspect_ai import is_log, read_archive
+
+        archive = Archive(source)
+        if is_log(archive):
+            return partial(read_archive, source, archive)
+        archive.check_workbook()
+    elif _JSON.match(start := _start(source)):
+        from truegap.formats.harnesses import json_reader
+
+        return json_reader(source)
+    elif _XML.match(start) and "testsuite" in start:
+        from truegap.formats.harnesses.junit import read
+
+        return partial(read, source)
+    return None
+
+
+def _table(source: Source, options: ReadOptions) -> Table:
+    head, name, stem = source.head, source.name, source.stem
+    if head.startswith(b"SQLite format 3"):
+        raise InputError(
+            f"{name} is a SQLite database, not a file of results. If it is an audit file, give "
+            f"the results and add --labels {name}, or run: truegap audit report {name}"
+        )
+    if head.startswith(_OTHER_PACKING):
+        raise InputError(f"{name} is packed with something other than gzip. Unpack it first.")
+    if head.startswith(b"PAR1"):
+        from truegap.formats.files.parquet import parquet_table
+
+        return parquet_table(source.read(), name, stem)
+    if head.startswith((_ZIP, _OLD_WORKBOOK)):
+        from truegap.formats.files.workbook import workbook_table
+
+        return workbook_table(source.read(), name, stem, options.get("sheet"))
+    if _JSON.match(_start(source)):
+        from truegap.formats.files.json_records import json_table
+
+        return json_table(source, options.get("records"))
+    if _PREFACED_JSON.match(_start(source)):
+        raise InputError(f"{name}, line 1: JSON cannot hold a comment or a code fence. Remove it.")
+    if _XML.match(_start(source)):
+        from truegap.formats.harnesses.junit import read
+
+        return read(source)
+    return _delimited_table(source)
+
+
+def _delimited_table(source: Source) -> Table:
+    from truegap.formats.files.delimited import delimited_table
+    from truegap.formats.files.formulas import as_written
+
+    data = source.read()
+    table = delimited_table(data, source.name, source.stem)
+    if {"Status", "Grader Reason"} <= set(table.frame.columns):
+        from truegap.formats.harnesses.promptfoo_csv import read
+
+        return read(source, table)
+    return replace(table, frame=as_written(table.frame, data))

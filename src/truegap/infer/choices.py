@@ -1,0 +1,141 @@
+"""Which task, filter, split and metric of a log to read. None is ever guessed, and none mixed."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+
+from truegap.errors import InputError, listing, quoted
+from truegap.formats.table import NO_METRIC, Table
+from truegap.render.blocks import Note
+from truegap.scores.table import match_name
+from truegap.spec.reading import Ambiguous, ReadOptions, flag
+
+
+def task_of(table: Table) -> str | None:
+    return table.run.task if table.run else None
+
+
+def chosen_tasks(tables: list[Table], options: ReadOptions) -> list[Table]:
+    """The logs of the tasks that were asked for, which must have a metric in common."""
+    tasks = list(dict.fromkeys(filter(None, map(task_of, tables))))
+    if tasks and (patterns := _several(options.get("task"))):
+        for pattern in patterns:
+            if not any(_fits(task, pattern) for task in tasks):
+                raise InputError(
+                    f"No task is {quoted(pattern)}. The tasks are {listing(tasks, 30)}."
+                )
+        kept = [task for task in tasks if any(_fits(task, pattern) for pattern in patterns)]
+        tables, tasks = _only(tables, kept), kept
+    if len(tasks) < 2 or not any(table.found_in for table in tables):
+        return tables
+    if (metric := options.get("metric")) is not None:
+        having = {task_of(table) for table in tables if _metric(table, metric)}
+        if having and (others := [task for task in tasks if task not in having]):
+            first, *rest = _only(tables, [task for task in tasks if task in having])
+            message = f"Left out the tasks that have no {quoted(metric)}: {listing(others)}."
+            return [_noted(first, Note("other_tasks", message)), *rest]
+        return tables
+    mains = {table.roles.get("score", table.metrics) for table in tables} - {NO_METRIC}
+    if len(mains) > 1:
+        raise Ambiguous.among("The tasks are scored by different metrics", "task", tasks)
+    return tables
+
+
+def _fits(task: str, pattern: str) -> bool:
+    return task == pattern or fnmatchcase(task.casefold(), pattern.casefold())
+
+
+def _only(tables: list[Table], tasks: list[str]) -> list[Table]:
+    kept = [table for table in tables if task_of(table) in (None, *tasks)]
+    left = {table.found_in or table.name for table in kept}
+    for table in tables:
+        if (source := table.found_in or table.name) not in left and table.found_in:
+            raise InputError(f"{source} has no log of the task {listing(tasks)}.")
+    return kept
+
+
+def chosen(table: Table, options: ReadOptions) -> tuple[Table, ReadOptions]:
+    """The table, and the options that say outright which of its rows and columns to read."""
+    metric = options.get("metric")
+    picked = {"filter": options.get("filter"), "split": options.get("split")}
+    if metric and "filter" in table.choices and "," in metric and not _metric(table, metric, False):
+        # lm-evaluation-harness prints a metric and its filter as one name.
+        metric, _, picked["filter"] = metric.partition(",")
+        if options.get("filter") not in (None, picked["filter"]):
+            raise InputError("--metric and --filter name different filters. Leave one out.")
+    if task_of(table) is None and (tasks := _several(options.get("task"))):
+        if len(tasks) > 1:
+            raise InputError(f"{table.name} is not the log of a task, so give --task only once.")
+        picked["task"] = tasks[0]
+    where = []
+    for condition in _several(options.get("where")):
+        name, equals, value = condition.partition("=")
+        where.append(table.aliases.get(name, name) + equals + value)
+    for column, pick in picked.items():
+        if pick is not None:
+            if match_name(column, table.frame.columns) is None:
+                raise InputError(
+                    f"{table.name} has no {column} to choose. Leave out {flag(column)}."
+                )
+            where.append(f"{column}={pick}")
+    told = {condition.partition("=")[0].strip().casefold() for condition in where}
+    for column, usual in table.choices.items():
+        if column not in told and column in table.frame:
+            table = _unmixed(table, column, usual, where)
+    if table.metrics == (NO_METRIC,):
+        metric = NO_METRIC
+    elif metric is not None:
+        if (found := _metric(table, metric)) is None and table.run:
+            raise InputError(
+                f"{table.name} has no metric {quoted(metric)} with a score for each case. It has "
+                f"{listing(table.metrics, 30)}."
+            )
+        metric = found or metric
+    elif table.metrics:
+        table = _with_main(table)
+    return table, {**options, "metric": metric, "where": where}
+
+
+def _unmixed(table: Table, column: str, usual: str | None, where: list[str]) -> Table:
+    """Adds to `where` the usual value of a column that has several."""
+    values = table.frame[column].drop_nulls().unique(maintain_order=True).to_list()
+    if len(values) < 2:
+        return table
+    option = column if column in ReadOptions.__annotations__ else "where"
+    if usual not in values:
+        choices = values if option == column else [f"{column}={value}" for value in values]
+        raise Ambiguous.among(f"{table.name} has several {column}s", option, choices)
+    where.append(f"{column}={usual}")
+    message = (
+        f"Used the {column} {quoted(usual)}, and left out "
+        f"{listing(value for value in values if value != usual)}. "
+        f"Choose with {flag(option)}{f' {column}=NAME' * (option != column)}."
+    )
+    return _noted(table, Note(f"other_{column}s", message))
+
+
+def _with_main(table: Table) -> Table:
+    if "score" in table.roles:
+        return table
+    scored = [metric for metric in table.metrics if table.frame[metric].count()]
+    if len(scored) > 1:
+        raise Ambiguous.among(f"{table.name} has several metrics", "metric", scored)
+    return replace(table, roles={**table.roles, "score": (scored or table.metrics)[0]})
+
+
+def _metric(table: Table, name: str, loosely: bool = True) -> str | None:
+    """The column that a name means: its own, its path in the log, or its last part."""
+    if found := match_name(name, table.frame.columns) or table.aliases.get(name):
+        return found
+    if loosely and "filter" in table.choices and "," in name:
+        return _metric(table, name.partition(",")[0])
+    ends = [metric for metric in table.metrics if metric.casefold().endswith(f".{name.casefold()}")]
+    return ends[0] if len(ends) == 1 else None
+
+
+def _noted(table: Table, note: Note) -> Table:
+    return replace(table, notes=(*table.notes, note))
+
+
+def _several(given: str | Sequence[str] | None) -> list[str]:
+    return [given] if isinstance(given, str) else list(given or ())

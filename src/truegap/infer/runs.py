@@ -1,0 +1,204 @@
+"""Which files are one run, in which order the runs came, and what each version is called."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from itertools import groupby
+from pathlib import Path
+
+import polars as pl
+
+from truegap.formats.source import stem_of
+from truegap.formats.table import RunInfo, Table
+from truegap.infer.choices import task_of
+from truegap.infer.tidy import Tidy
+
+_SHARD = re.compile(r"(?i)(?<![a-z])(part|shard|chunk|worker)[-_]?\d+|\d+[-_]of[-_]\d+")
+_TIME_STAMP = re.compile(r"\d{4}-?\d\d-?\d\d[T_]\d\d")
+# Shards start together. Fresh cases on another day are another run.
+_SHARDS_WITHIN = timedelta(hours=12)
+
+
+@dataclass(frozen=True, eq=False)
+class Files:
+    """The files of one run: its tasks, or its shards. Most often there is just one."""
+
+    parts: tuple[Tidy, ...]
+
+    @property
+    def table(self) -> Table:
+        return self.parts[0].table
+
+    @property
+    def run(self) -> RunInfo:
+        return self.table.run or RunInfo()
+
+    @cached_property
+    def versions(self) -> tuple[str | None, ...]:
+        return tuple(dict.fromkeys(own for part in self.parts for own in part.versions))
+
+    @cached_property
+    def tasks(self) -> set[str | None]:
+        return {task_of(part.table) for part in self.parts}
+
+    @cached_property
+    def date(self) -> str | None:
+        dates = [part.table.run.date for part in self.parts if part.table.run]
+        return min(filter(None, dates), key=_time, default=None)
+
+    @property
+    def start(self) -> datetime | None:
+        return _time(self.date) if self.date else None
+
+    @cached_property
+    def place(self) -> Path:
+        """The file, or the folder that holds all of them."""
+        paths = [part.table.path or Path(part.table.name) for part in self.parts]
+        mixed = len({path.is_absolute() for path in paths}) > 1
+        return Path(os.path.commonpath([path.absolute() if mixed else path for path in paths]))
+
+
+def _time(date: str) -> datetime:
+    """A time with no zone only has to be put in order beside others like it."""
+    time = datetime.fromisoformat(date)
+    return time.replace(tzinfo=time.tzinfo or UTC)
+
+
+def runs_of(parts: Sequence[Tidy]) -> list[Files]:
+    """Runs in the order given; those of one folder or pattern oldest first, if they have dates."""
+    runs: list[Files] = []
+    for folder, block in groupby(parts, lambda part: part.table.found_in):
+        found = [Files((part,)) for part in block]
+        if folder is not None and all(files.start for files in found):
+            found.sort(key=lambda files: files.start or 0)
+        runs += found
+    if len(runs) > 1:
+        for key in (_by_run_id, _by_model, _by_shard_name):
+            runs = _joined(runs, key)
+    return runs
+
+
+def _by_run_id(files: Files) -> Hashable:
+    return files.run.id and (files.run.id, files.run.model, files.table.format)
+
+
+def _by_model(files: Files) -> Hashable:
+    table = files.table
+    return table.run and table.found_in and (table.found_in, table.run.model, table.format)
+
+
+def _by_shard_name(files: Files) -> Hashable:
+    path = files.table.path
+    if files.table.run or path is None or not _SHARD.search(path.name):
+        return None
+    # Two files named one by one are the old and the new, whatever they are called.
+    return files.table.found_in and (path.parent, _SHARD.sub("", path.name))
+
+
+def _joined(runs: list[Files], key: Callable[[Files], Hashable]) -> list[Files]:
+    """Each run joins the latest one with its key, unless it runs the same cases again."""
+    joined: list[Files] = []
+    latest: dict[Hashable, int] = {}
+    for files in runs:
+        at = latest.get(name := key(files))
+        if name and at is not None and _continues(joined[at], files):
+            joined[at] = Files((*joined[at].parts, *files.parts))
+        else:
+            latest[name] = len(joined)
+            joined.append(files)
+    return joined
+
+
+def _continues(first: Files, second: Files) -> bool:
+    if first.table.run is None:
+        return True
+    if first.versions != second.versions:
+        return False
+    apart = first.start and second.start and abs(second.start - first.start) > _SHARDS_WITHIN
+    if apart and first.tasks & second.tasks:
+        return False
+    for part in second.parts:
+        task = task_of(part.table)
+        same = [one.frame["case"] for one in first.parts if task_of(one.table) == task]
+        if same and part.frame["case"].is_in(pl.concat(same).implode()).any():
+            return False
+        # Two tasks that ask the same questions are two ways of prompting, not twice the cases.
+        asked = [one.frame["_content"] for one in first.parts if "_content" in one.frame]
+        if asked and "_content" in part.frame:
+            own, others = part.frame["_content"].unique(), pl.concat(asked).unique()
+            if 2 * own.is_in(others.implode()).sum() >= min(len(own), len(others)):
+                return False
+    return True
+
+
+def in_order(runs: list[Files]) -> bool:
+    """Whether the order of the versions says which came first."""
+    if len(runs) == 1:
+        return runs[0].table.ordered
+    if any(len(files.versions) > 1 for files in runs):
+        return False
+    for folder, block in groupby(runs, lambda files: files.table.found_in):
+        found = list(block)
+        # In a folder, only a later run of the same model is surely the new one.
+        if folder is not None and len(found) > 1:
+            starts = {files.start for files in found} - {None}
+            if len(starts) < len(found) or len({files.run.model for files in found}) > 1:
+                return False
+    return True
+
+
+def version_names(runs: list[Files], given: tuple[str, ...]) -> list[dict[str | None, str]]:
+    """For each run, the name by which each of its versions will go, which no other has."""
+    unnamed = [f"version {place + 1}" for place in range(len(runs))]
+    if len(runs) == 2:
+        unnamed = list(given) if len(set(given)) == 2 else ["old", "new"]
+    ladders = {
+        (place, own): _names(own or _name(files) or unnamed[place], files, place)
+        for place, files in enumerate(runs)
+        for own in files.versions
+    }
+    alike: dict[str, list[tuple[int, str | None]]] = {}
+    for key, ladder in ladders.items():
+        alike.setdefault(ladder[0], []).append(key)
+    names: list[dict[str | None, str]] = [dict.fromkeys(files.versions, "") for files in runs]
+    for keys in alike.values():
+        steps = zip(*(ladders[key] for key in keys), strict=True)
+        step = next(step for step in steps if "" not in step and len(set(step)) == len(keys))
+        for (place, own), name in zip(keys, step, strict=True):
+            names[place][own] = name
+    used = Counter(name for own in names for name in own.values())
+    return [
+        {own: name + f" ({place + 1})" * (used[name] > 1) for own, name in found.items()}
+        for place, found in enumerate(names)
+    ]
+
+
+def _name(files: Files) -> str | None:
+    if len(files.parts) == 1 or files.run.model:
+        return files.table.version
+    stem = stem_of(files.table.path or files.place)
+    shard = _SHARD.search(stem)
+    return (stem[: shard.start()].strip("-_. ") if shard else "") or files.place.absolute().name
+
+
+def _names(version: str, files: Files, place: int) -> list[str]:
+    """Names for a version, for when another run uses an earlier one; "" where there is none."""
+    path, single = files.place, len(files.parts) == 1
+    stem = stem_of(path) if single else path.name
+    if version == stem:
+        return [version, "", "", "", "", "", str(path), f"{path} ({place + 1})"]
+    start = files.start
+    details = [
+        "" if _TIME_STAMP.search(stem) else stem,
+        next(iter(files.tasks)) if len(files.tasks) == 1 else "",
+        path.parent.name if single else "",
+        start and f"{start:%Y-%m-%d}",
+        start and f"{start:%Y-%m-%d %H:%M:%S}",
+        path,
+        place + 1,
+    ]
+    return [version, *(f"{version} ({detail})" if detail else "" for detail in details)]

@@ -1,0 +1,170 @@
+"""People's labels for a table of scores: from a column, a table or an audit file."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from truegap.audit_file.store import is_audit, opened
+from truegap.errors import InputError, listing, quoted
+from truegap.formats.frames.objects import is_path
+from truegap.labels.values import is_binary, to_labels, vote
+from truegap.render.blocks import Note
+from truegap.scores.answers import answer_numbers
+from truegap.scores.cases import rater_column
+from truegap.scores.table import Scores
+from truegap.units import counted
+
+if TYPE_CHECKING:
+    from truegap.labels.tables import Matched
+
+
+@dataclass(frozen=True, eq=False)
+class Draw:
+    """How an audit's cases were picked.
+
+    `strata` has `case`, `stratum` and `drawn` for every case that could have been. `identical`
+    lists the cases that were skipped because both versions gave the same answer and evidence.
+    `rows` are those of the scores that hold each case's picked answers.
+    """
+
+    strata: pl.DataFrame
+    identical: pl.Series
+    rows: pl.Series
+    versions: tuple[str, ...]
+    rounds: int
+    budget: int | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """A label for each row of the scores, on their scale; null if it has none or is `ambiguous`.
+
+    `ratings` has what each `rater` gave each `answer`, where raters are known: a `value`, or null
+    for ambiguous. An answer goes by the number of its first row.
+    """
+
+    values: pl.Series
+    ambiguous: pl.Series
+    source: str
+    notes: tuple[Note, ...] = ()
+    draw: Draw | None = None
+    ratings: pl.DataFrame | None = None
+
+
+def read_labels(scores: Scores, labels: object) -> Labels:
+    """`labels` is a column, a column per rater with commas between, a table or an audit file."""
+    if scores.aggregated:
+        raise InputError("Labels belong to single answers. Collect the frame before passing it.")
+    if isinstance(labels, str) and (columns := _columns(scores, labels)):
+        found = _from_columns(scores, columns, f"the column {quoted(labels)}")
+    elif is_path(labels) and not os.path.exists(labels):  # noqa: PTH110 (Path raises on long names)
+        raise InputError(
+            f"--labels names {quoted(labels)}, which is neither a file nor a column. "
+            f"The columns are {listing(scores.columns, 20)}."
+        )
+    elif is_path(labels) and is_audit(labels):
+        from truegap.labels.stored import labels_for
+
+        with opened(labels) as audit:
+            found = labels_for(scores, audit)
+    else:
+        from truegap.labels.tables import match_table
+
+        found = _from_table(scores, match_table(scores, labels))
+    _check(scores, found)
+    return found
+
+
+def from_answers(scores: Scores, final: pl.DataFrame, source: str) -> Labels:
+    """Give each row the `value` and `ambiguous` that `final` has for its `answer`."""
+    rows = answer_numbers(scores).to_frame().join(final, "answer", "left", maintain_order="left")
+    return Labels(rows["value"], rows["ambiguous"].fill_null(False), source)
+
+
+def _columns(scores: Scores, text: str) -> list[str]:
+    names = [text] if scores.find(text) else text.split(",")
+    found = [column for name in names if (column := scores.find(name))]
+    if "score" in found:
+        raise InputError(
+            f"--labels names {quoted(text)}, which holds the grader's own scores. Name the column "
+            "of people's labels, and the grader's with --metric."
+        )
+    return list(dict.fromkeys(found)) if len(found) == len(names) else []
+
+
+def _from_columns(scores: Scores, columns: Sequence[str], source: str) -> Labels:
+    commas = all(origin.decimal_comma for origin in scores.origins)
+    parts = [to_labels(scores.frame[name], scores.scale, scores.where, commas) for name in columns]
+    rater = rater_column(scores.frame.columns)
+    if len(parts) == 1 and rater is None and "judge_run" not in scores.frame:
+        return Labels(parts[0]["value"], parts[0]["ambiguous"], source)
+    raters: list[pl.Expr | pl.Series] = [scores.text(rater)] if rater else [*map(pl.lit, columns)]
+    if len(raters) < len(parts):
+        raise InputError("The table has a row per rater, so --labels must name one column.")
+    numbers = answer_numbers(scores)
+    given = pl.concat(
+        part.with_columns(numbers, rater=name).with_row_index("at")
+        for part, name in zip(parts, raters, strict=True)
+    )
+    return _from_raters(scores, given, source, scores.where)
+
+
+def _from_table(scores: Scores, table: "Matched") -> Labels:
+    given = to_labels(table.frame["cell"], scores.scale, table.where, table.decimal_comma)
+    rater = table.frame.get_column("rater", default=None)
+    given = given.with_columns(
+        table.frame["answer"], rater=pl.lit(None, pl.String) if rater is None else rater
+    )
+    given = given.with_row_index("at").drop_nulls("answer")
+    found = _from_raters(scores, given, table.name, table.where)
+    return replace(found, notes=(*table.notes, *found.notes))
+
+
+def _from_raters(
+    scores: Scores, given: pl.DataFrame, source: str, where: Callable[[int], str]
+) -> Labels:
+    """`given` has a row for each label: `answer`, `rater`, `value`, `ambiguous`, and its place."""
+    name = pl.col("rater").fill_null("")
+    ratings = (
+        given.filter(pl.col("value").is_not_null() | pl.col("ambiguous"))
+        .with_columns(rater=name.first().over(name.str.to_lowercase()))
+        .unique(["answer", "rater", "value"], keep="first", maintain_order=True)
+    )
+    if (twice := ratings.select("answer", "rater").is_duplicated()).any():
+        clash = ratings.filter(twice)
+        first, second = clash.filter(answer=clash["answer"][0], rater=clash["rater"][0])["at"][:2]
+        raise InputError(
+            f"{where(second)}: this answer has another label at {where(first)}. Keep one, or, if "
+            'two people gave them, tell them apart in a column "rater".'
+        )
+    binary = is_binary(ratings["value"], scores.scale)
+    final = vote(ratings, binary)
+    notes = []
+    if split := int(final["split"].sum()):
+        tied = final.filter("split", "ambiguous").height
+        how = "The majority's label was used" if binary else "Their ratings were averaged"
+        rest = f"; {tied:,} with no majority count as ambiguous" * bool(tied)
+        notes = [
+            Note("raters_differ", f"Raters differ on {counted(split, 'answer')}. {how}{rest}.")
+        ]
+    found = from_answers(scores, final, source)
+    return replace(found, notes=tuple(notes), ratings=ratings.select("answer", "rater", "value"))
+
+
+def _check(scores: Scores, labels: Labels) -> None:
+    given = labels.values.drop_nulls()
+    if given.is_empty() and not labels.ambiguous.any():
+        raise InputError(
+            f"There is no label for {listing(scores.versions)} in {labels.source}. "
+            "To pick cases worth labelling, use truegap audit draw."
+        )
+    if scores.scale.high > 1 and len(given) >= 10 and given.is_in([0.0, 1.0]).all():
+        theirs = scores.frame["score"].filter(labels.values.is_not_null())
+        if (theirs > 1).sum() > len(given) / 2:
+            raise InputError(
+                f"The labels in {labels.source} are all 0 or 1, but the scores run from "
+                f"{scores.scale}. Put both on one scale."
+            )

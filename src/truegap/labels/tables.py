@@ -1,0 +1,223 @@
+"""Labels, or a second grader's scores, in a table of their own: finding each row's answer."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from truegap.audit_file.sheets import split_id
+from truegap.errors import InputError, listing, quoted
+from truegap.formats.frames.objects import cells, is_path, object_table
+from truegap.formats.table import Table
+from truegap.infer.read import read_tables
+from truegap.render.blocks import Note
+from truegap.scores.answers import answer_numbers, squeezed
+from truegap.scores.cases import rater_column
+from truegap.scores.table import Scores, match_name
+from truegap.spec.roles import find_roles, key
+from truegap.units import counted
+
+# Names of the column of labels, the surest first.
+LABEL_NAMES = (
+    "finallabel",
+    "label labels human humanlabel humanscore humanrating humanverdict humangrade",
+    "truth truelabel goldlabel manual annotation judgement judgment",
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Matched:
+    """`frame` has each row's `cell`, `rater`, and `answer`, which is null if there is none."""
+
+    frame: pl.DataFrame
+    name: str
+    where: Callable[[int], str]
+    decimal_comma: bool
+    notes: tuple[Note, ...]
+
+
+def match_table(
+    scores: Scores, source: object, names: Sequence[str] = LABEL_NAMES, noun: str = "label"
+) -> Matched:
+    """Find the answer that each row of `source` speaks of. `names` are those of its values."""
+    table = _table(source, noun)
+    frame = _long(table, scores, names, noun)
+    frame = frame.filter(pl.col("cell").cast(pl.String).str.strip_chars() != "")
+    if frame.is_empty():
+        raise InputError(f"{table.name} holds no {noun}.")
+
+    def where(row: int) -> str:
+        return f"{table.name}, {table.locate(frame['_row'][row])}"
+
+    for role in ("case", "version"):
+        if (empty := frame[role].fill_null("") == "").any():
+            raise InputError(f"{where(empty.arg_true()[0])}: the {role} is empty. Fill it in.")
+    spellings = frame["version"].unique(maintain_order=True)
+    meant = {name: match_name(name, scores.versions) or name for name in spellings}
+    frame = frame.with_columns(pl.col("version").replace_strict(meant))
+    frame = frame.with_columns(_answers(frame, scores, where, noun))
+    notes = (*table.notes, *_unmatched(frame, scores, table.name, noun))
+    return Matched(frame, table.name, where, table.decimal_comma, notes)
+
+
+def _table(source: object, noun: str) -> Table:
+    name = f"the {noun}s"
+    if is_path(source):
+        tables = read_tables([source], {})
+        if len(tables) != 1:
+            raise InputError(f"{source} holds {len(tables)} tables. Put {name} in one.")
+        return tables[0]
+    if isinstance(source, Mapping) and source:
+        values = list(source.values())
+        if all(isinstance(value, Mapping) for value in values):
+            source = {(case, v): one for v, some in source.items() for case, one in some.items()}
+        elif "case" in source and all(isinstance(value, list | tuple) for value in values):
+            if len(set(map(len, values))) > 1:
+                raise InputError(f"The columns of {name} differ in length.")
+            source = [dict(zip(source, row, strict=True)) for row in zip(*values, strict=True)]
+    if isinstance(source, Mapping) and source and all(isinstance(k, tuple) for k in source):
+        ids = {role: [str(k[at]) for k in source] for at, role in enumerate(("case", "version"))}
+        return Table(pl.DataFrame({**ids, "score": cells(source.values())}), name, "Python")
+    return object_table(source, name)
+
+
+def _roles(table: Table, scores: Scores) -> dict[str, list[str]]:
+    """The column for each role; for the case, as many as the results needed."""
+    columns = table.frame.columns
+    roles: dict[str, list[str]] = {}
+    for role, found in find_roles(columns, ()).items():
+        roles[role] = [name for name in found if key(name) == role] or found
+    roles |= {role: [name] for role, name in table.roles.items()}
+    for role in ("case", "version"):
+        # Columns that go by the results' own names fill the same role here.
+        named = scores.inputs[0].columns.get(role, role).split(", ")
+        if all(own := [match_name(name, columns) or "" for name in named]):
+            roles[role] = own
+        elif len(roles.get(role, ())) > 1:
+            raise InputError(
+                f"{table.name}: more than one column could be the {role}: {listing(roles[role])}. "
+                f'Rename the one that is to "{role}".'
+            )
+    if (item := match_name("item", columns)) and split_id(str(table.frame[item].first()))[0]:
+        raise InputError(
+            f"{table.name} is a blind sheet. Add it to its audit with truegap audit import, and "
+            "then name the audit file."
+        )
+    if "case" not in roles and "question" not in roles:
+        raise InputError(
+            f'{table.name} needs a column "case". Its columns are {listing(columns, 20)}.'
+        )
+    if rater := rater_column(columns):
+        roles["rater"] = [rater]
+    return {"case": roles.get("question", []), **roles}
+
+
+def _long(table: Table, scores: Scores, names: Sequence[str], noun: str) -> pl.DataFrame:
+    """A row for each cell, under the names that the table of scores uses."""
+    columns, roles = table.frame.columns, _roles(table, scores)
+
+    def text(role: str) -> pl.Expr:
+        parts = [table.frame[name].cast(pl.String).str.strip_chars() for name in roles[role]]
+        return pl.concat_str(parts if role == "case" else parts[:1], separator="/").alias(role)
+
+    kept = [role for role in ("case", "version", "repeat", "answer", "rater") if role in roles]
+    frame = pl.select(map(text, kept)).with_row_index("_row")
+    wide = [column for column in columns if match_name(column, scores.versions)]
+    if "version" not in roles and wide:
+        return pl.concat(
+            frame.with_columns(version=pl.lit(name), cell=table.frame[name].cast(pl.String))
+            for name in wide
+        )
+    if "version" not in roles:
+        named = match_name(table.version or "", scores.versions)
+        if named is None and len(scores.versions) > 1:
+            raise InputError(
+                f"{table.name} does not say which version each {noun} is for. Add a column "
+                f'"version", or give a column to each of {listing(scores.versions)}.'
+            )
+        frame = frame.with_columns(version=pl.lit(named or scores.versions[0]))
+    return frame.with_columns(cell=table.frame[_value_column(table, roles, names, noun)])
+
+
+def _value_column(
+    table: Table, roles: dict[str, list[str]], names: Sequence[str], noun: str
+) -> str:
+    columns = table.frame.columns
+    tiers = [[column for column in columns if key(column) in tier.split()] for tier in names]
+    free = [column for column in columns if not any(column in used for used in roles.values())]
+    scored = [*roles.get("score", ())]
+    if noun == "label" and scored:
+        # Beside a grader's score, a column of any other name could be the people's.
+        scored += [name for name in free if not key(name).startswith(("comment", "note"))]
+    found = next((tier for tier in (*tiers, scored, free) if tier), [])
+    if len(found := list(dict.fromkeys(found))) != 1:
+        raise InputError(
+            f"{table.name}: cannot tell which column holds the {noun}s, among "
+            f'{listing(found or columns, 20)}. Name it "{noun}".'
+        )
+    return str(found[0])
+
+
+def _answers(
+    frame: pl.DataFrame, scores: Scores, where: Callable[[int], str], noun: str
+) -> pl.Series:
+    known = scores.frame.select("version", "case", number=answer_numbers(scores))
+    on = ["version", "case"]
+    if "repeat" in frame and "repeat" in scores.frame:
+        known = known.with_columns(scores.text("repeat"))
+        on.append("repeat")
+    if texts := "answer" in frame and "answer" in scores.frame:
+        known = known.with_columns(
+            text=squeezed(scores.frame["answer"]), unknown=scores.frame["answer"].is_null()
+        )
+        frame = frame.with_columns(given=squeezed(frame["answer"]))
+    found = frame.with_row_index("at").join(known.unique("number"), on=on, nulls_equal=True)
+    if texts:
+        same = found.filter(
+            (pl.col("given") == pl.col("text")) | (pl.col("given") == "") | pl.col("unknown")
+        )
+        if not (changed := found.join(same, on="at", how="anti").sort("at")).is_empty():
+            row = changed.row(0, named=True)
+            raise InputError(
+                f"{where(row['at'])}: this {noun} is for the answer {quoted(row['given'])}, but "
+                f"the results have {quoted(row['text'])}. Use the results that it was given for."
+            )
+        # Repeats with the same text are the same answer, as far as a label goes.
+        found = same.sort("number").unique(["at", "text"], keep="first")
+    if (twice := found["at"].is_duplicated()).any():
+        row = found.filter(twice).sort("at").row(0, named=True)
+        raise InputError(
+            f"{where(row['at'])}: {row['version']} has several answers to case "
+            f'{quoted(row["case"])}. Say which this {noun} is for, in a column "repeat" or '
+            '"answer" that the results have too.'
+        )
+    numbers = pl.repeat(None, frame.height, dtype=pl.UInt32, eager=True)
+    return numbers.scatter(found["at"], found["number"]).alias("answer")
+
+
+def _unmatched(frame: pl.DataFrame, scores: Scores, name: str, noun: str) -> list[Note]:
+    ours = pl.col("version").is_in(scores.versions)
+    others, lost = frame.filter(~ours), frame.filter(ours, pl.col("answer").is_null())
+    if others.height == frame.height:
+        raise InputError(
+            f"{name} is about {listing(others['version'].unique(maintain_order=True))}, but the "
+            f"versions are {listing(scores.versions)}. Use the same names."
+        )
+    if others.height + lost.height == frame.height:
+        raise InputError(
+            f"{name} shares no case with the results. Its ids are {listing(lost['case'][:3])}; "
+            f"theirs are {listing(scores.frame['case'].unique(maintain_order=True)[:3])}."
+        )
+    template = Note(f"unmatched_{noun}s", "")
+    return [
+        replace(
+            template,
+            message=f"Left out {counted(rows.height, noun)} in {name} for {why}: "
+            f"{listing(rows[role].unique(maintain_order=True), 4)}.",
+        )
+        for rows, role, why in (
+            (others, "version", "other versions"),
+            (lost, "case", "cases that are not in the results"),
+        )
+        if rows.height
+    ]

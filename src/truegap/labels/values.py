@@ -1,0 +1,133 @@
+"""What a person may write as a label, and how several people's labels become one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import polars as pl
+
+from truegap.errors import InputError, quoted
+from truegap.formats.numbers import UNSCORED, WORDS, to_numbers
+from truegap.render.blocks import Tone
+from truegap.spec.scale import Scale
+
+AMBIGUOUS = (
+    *("ambiguous", "a", "?", "unsure", "not sure", "unclear", "disputed", "unverifiable"),
+    *("cannot verify", "can't verify", "cannot tell", "can't tell", "ambiguous or cannot verify"),
+)
+# Where a low score is good, "pass" could mean either end of the scale; these cannot.
+_NEUTRAL = ("yes", "no", "y", "n", "true", "false")
+
+
+def to_labels(
+    cells: pl.Series, scale: Scale, where: Callable[[int], str], decimal_comma: bool = False
+) -> pl.DataFrame:
+    """For each cell its `value`, null if there is none, and whether it says `ambiguous`.
+
+    >>> to_labels(pl.Series(["Pass", "?", None, "0"]), Scale(0, 1, True), str).rows()
+    [(1.0, False), (None, True), (None, False), (0.0, False)]
+    """
+    ambiguous = pl.repeat(False, len(cells), eager=True)
+    if not (cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null)):
+        cells = cells.cast(pl.String)
+        spellings = cells.drop_nulls().unique()
+        words = spellings.str.strip_chars().str.to_lowercase().str.replace("’", "'")
+        if (unsure := words.is_in(AMBIGUOUS)).any():
+            ambiguous = cells.is_in(spellings.filter(unsure).implode()).fill_null(False)
+            cells = cells.set(ambiguous, None)
+        number = words.cast(pl.Float64, strict=False).fill_nan(None)
+        known = words.is_in([*_fit_words(scale), *UNSCORED]) | words.str.contains(r"\d|^error")
+        unfit = ~(known | unsure) | (number < scale.low) | (number > scale.high)
+        if unfit.any():
+            row = cells.is_in(spellings.filter(unfit).implode()).arg_true()[0]
+            raise off_scale(where(row), cells[row], scale)
+        if scale.pass_fail and not words.is_in(["c", "i"]).any() and (words == "p").any():
+            cells = cells.replace(spellings.filter(words == "p"), "pass")
+    values = to_numbers(cells, where, "label", decimal_comma)
+    if (outside := (values < scale.low) | (values > scale.high)).any():
+        row = outside.arg_true()[0]
+        raise off_scale(where(row), cells[row], scale)
+    return pl.DataFrame({"value": values, "ambiguous": ambiguous})
+
+
+def allowed_labels(scale: Scale) -> str:
+    """What to write in a label's cell.
+
+    >>> allowed_labels(Scale(1, 5))
+    'a number from 1 to 5, or ambiguous'
+    """
+    if not scale.pass_fail:
+        return f"a number from {scale.low:g} to {scale.high:g}, or ambiguous"
+    return "yes, no or ambiguous" if scale.lower_is_better else "pass, fail or ambiguous"
+
+
+def vote(ratings: pl.DataFrame, binary: bool) -> pl.DataFrame:
+    """Each `answer`'s label from its raters' `value`s, in which null says ambiguous.
+
+    More than half must agree on pass or fail. Ratings are averaged, if more than half gave one.
+    """
+    value, raters = pl.col("value"), pl.len()
+    final: pl.Expr
+    if binary:
+        passes, fails = (value == 1).sum(), (value == 0).sum()
+        final = pl.when(2 * passes > raters).then(1.0).when(2 * fails > raters).then(0.0)
+    else:
+        final = pl.when(2 * value.count() > raters).then(value.mean().round_sig_figs(13))
+    votes = ratings.group_by("answer").agg(final.alias("value"), split=value.n_unique() > 1)
+    return votes.with_columns(ambiguous=value.is_null())
+
+
+def is_binary(values: pl.Series, scale: Scale) -> bool:
+    """Whether labels say only pass or fail."""
+    return scale.bounds == (0, 1) and bool(values.drop_nulls().is_in([0.0, 1.0]).all())
+
+
+def _fit_words(scale: Scale) -> tuple[str, ...]:
+    if scale.bounds != (0, 1):
+        return ()
+    return _NEUTRAL if scale.lower_is_better else (*WORDS, "p")
+
+
+def off_scale(place: str, cell: object, scale: Scale) -> InputError:
+    return InputError(
+        f"{place}: the label {quoted(cell)} is not on the scale of the scores ({scale}). "
+        f"Write {allowed_labels(scale)}."
+    )
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A label that a rater can pick with a `key`. A `value` of None is ambiguous."""
+
+    name: str
+    value: float | None
+    key: str
+    tone: Tone = "plain"
+
+
+def choices(scale: Scale) -> list[Choice]:
+    """The labels to offer. On a scale too long for a key each, the rater types a number."""
+    found = []
+    if scale.pass_fail and scale.lower_is_better:
+        found = [Choice("yes", 1.0, "y", "bad"), Choice("no", 0.0, "n", "good")]
+    elif scale.bounds == (0, 1) and not scale.lower_is_better:
+        between = [Choice("partial", 0.5, "h")] * (not scale.pass_fail)
+        found = [Choice("pass", 1.0, "p", "good"), *between, Choice("fail", 0.0, "f", "bad")]
+    elif 0 <= scale.low < scale.high - 1 <= 9 and not (scale.low % 1 or scale.high % 1):
+        steps = range(int(scale.low), int(scale.high) + 1)
+        found = [Choice(str(step), float(step), "t" if step == 10 else str(step)) for step in steps]
+    return [*found, Choice("ambiguous", None, "a", "unsure")]
+
+
+def label_name(value: float | None, scale: Scale) -> str:
+    """
+    >>> label_name(1, Scale(0, 1, True)), label_name(2.5, Scale(1, 5))
+    ('pass', '2.5')
+    """
+    return next((one.name for one in choices(scale) if one.value == value), "") or f"{value:.3g}"
+
+
+def fits(value: float | None, scale: Scale) -> bool:
+    """Whether one rater can give this label."""
+    if value is None:
+        return True
+    return value in (0, 1) if scale.pass_fail else scale.low <= value <= scale.high

@@ -1,0 +1,130 @@
+"""`audit export`: a blind sheet to label, or every label with its history."""
+
+import os
+from pathlib import Path
+
+from truegap.audit_file.label_log import LabelLog
+from truegap.audit_file.rubrics import rubric_texts
+from truegap.audit_file.sheets import LONGEST_CELL, Row, sheet_id, write_sheet
+from truegap.audit_file.shown import code_names
+from truegap.audit_file.store import opened
+from truegap.errors import InputError
+from truegap.files import FileName
+from truegap.labels.values import allowed_labels, choices, label_name
+from truegap.questions.audit.import_ import filled_rows, read_sheet
+from truegap.render.blocks import Note
+from truegap.results.audit_steps import Exported
+from truegap.scores.answers import as_text
+from truegap.scores.table import TEXTS
+from truegap.units import counted
+
+_TO_FILL = ("label", "comment", "rubric")
+_HISTORY = (
+    *("item", "case", "version", "round", "rater", "kind", "label", "comment", "counts"),
+    *("final_label", "time", "source", "rubric_version", "rubric"),
+)
+
+
+def export(
+    audit: FileName, sheet: FileName, *, rater: str | None = None, history: bool = False
+) -> Exported:
+    """Write a blind CSV or xlsx sheet of the drawn answers; with `rater`, of those left to them.
+
+    `history` writes every label ever given instead, with its case and version.
+    """
+    with opened(audit) as file:
+        log, scale = LabelLog(file), file.settings.scale
+        name = None if rater is None else log.rater(rater)
+        _refuse_losing(Path(sheet), log)
+        shown, names = file.settings.shown, code_names(file)
+        header, rows = _history(log, name) if history else _blind(log, name)
+    offered = [choice.name for choice in choices(scale) if not history]
+    write_sheet(sheet, header, rows, offered)
+    notes = []
+    if long := sum(len(cell) > LONGEST_CELL for row in rows for cell in row):
+        message = (
+            f"Cut {counted(long, 'text')} to the {LONGEST_CELL:,} characters that fit in a cell. "
+            "truegap audit label shows them whole."
+        )
+        notes.append(Note("long_texts", message))
+    return Exported(
+        file=os.fspath(audit),
+        sheet=os.fspath(sheet),
+        rows=len(rows),
+        history=history,
+        shown=shown,
+        code_names=names,
+        allowed=allowed_labels(scale),
+        rater=name,
+        notes=tuple(notes),
+    )
+
+
+def _blind(log: LabelLog, rater: str | None) -> tuple[Row, list[Row]]:
+    audit, rubric = log.audit, log.rubric
+    wanted = set(audit.item_ids() if rater is None else log.queue("label", rater))
+    if not wanted:
+        raise InputError(f"{rater} has labelled every answer in {audit.name}.")
+    # Every sheet has the three texts, even if empty, so that a script can rely on its columns.
+    shown = list(dict.fromkeys((*TEXTS, *audit.settings.shown)))
+    header = [
+        f"{name} (evidence)" if name.casefold() in ("item", *_TO_FILL) else name for name in shown
+    ]
+    rows: list[Row] = [
+        (
+            sheet_id(item.id, rubric.version),
+            *(item.texts.get(name, "") for name in shown),
+            "",
+            "",
+            rubric.text,
+        )
+        for item in audit.items()
+        if item.id in wanted
+    ]
+    return ("item", *header, *_TO_FILL), rows
+
+
+def _history(log: LabelLog, rater: str | None) -> tuple[Row, list[Row]]:
+    audit, scale = log.audit, log.audit.settings.scale
+    items, rubrics = {item.id: item for item in audit.items()}, rubric_texts(audit)
+    current = {entry.id for entry in (*log.current("label"), *log.current("settle"))}
+    rows: list[Row] = [
+        (
+            *(entry.item, items[entry.item].case, items[entry.item].version),
+            *(str(items[entry.item].round), entry.rater, entry.kind),
+            "undone" if entry.status == "withdrawn" else label_name(entry.value, scale),
+            entry.comment,
+            "yes" if entry.id in current else "no",
+            label_name(log.final[entry.item], scale) if entry.item in log.final else "",
+            *(entry.created, entry.source, str(entry.rubric), rubrics[entry.rubric]),
+        )
+        for entry in log.history
+        if rater in (None, entry.rater)
+    ]
+    return _HISTORY, rows
+
+
+def _refuse_losing(path: Path, log: LabelLog) -> None:
+    """Only an earlier export is replaced, and only if the audit holds all that it does."""
+    if not os.path.isfile(path) or not path.stat().st_size:  # noqa: PTH113
+        return
+    try:
+        table = read_sheet(path)
+        history = tuple(table.frame.columns) == _HISTORY
+        if history and set(table.frame["item"]) <= set(log.audit.item_ids()):
+            return
+        rows = filled_rows(table, log.audit)
+    except InputError:
+        raise InputError(f"{path} exists, and would be lost. Choose another name.") from None
+    pasted = table.frame.get_column("answer", default=None)
+    if log.audit.settings.looked_up and pasted is not None and (as_text(pasted) != "").any():
+        raise InputError(f"{path} holds answers that were pasted in. Choose another name.")
+    kept = {(entry.item, entry.rubric, entry.value, entry.comment) for entry in log.history}
+    if any(
+        (row.labelled or row.comment) and (row.item, row.rubric, row.value, row.comment) not in kept
+        for row in rows
+    ):
+        raise InputError(
+            f"{path} holds labels or comments that are not in {log.audit.name} yet. Import it "
+            "first, or choose another name."
+        )

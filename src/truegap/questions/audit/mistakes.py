@@ -1,0 +1,165 @@
+"""One grader's mistakes, as rates among any group of the answers."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from truegap.labels.sample import LabelSample
+from truegap.results.audit_card import Counts, Errors
+from truegap.stats.concordance import fit_correlation, fit_shared
+from truegap.stats.correction.audited import Flags
+from truegap.stats.estimate import Estimate, Fit
+from truegap.stats.sample import Floats
+from truegap.stats.weighted_rates import Rate, combine, rescaled
+
+# `tilt` is the offset that is left after allowing for a grader that compresses the scale.
+Measure = Literal["false_fail", "false_pass", "offset", "tilt", "distance"]
+
+
+@dataclass(frozen=True, eq=False)
+class Mistakes:
+    """`scores` are the grader's, for each of the sample's answers; null where it gave none."""
+
+    sample: LabelSample
+    scores: pl.Series
+
+    def errors(self, alpha: float, among: Flags | None = None) -> Errors:
+        """Every figure for the answers `among`, or for all."""
+        sample, weighting = self.sample, self.sample.weighting
+        ambiguous = sample.seen["ambiguous"].to_numpy()
+        unsure = self._within(Rate.of(weighting, 1.0 * ambiguous), among)
+        assert unsure is not None
+        found = Errors(counts=self._counts(among), ambiguous=unsure.fit().at(alpha))
+        if sample.binary:
+            fail, slip = self.rate("false_fail", among), self.rate("false_pass", among)
+            both = combine(fail, slip, 1, exact=True) if fail and slip else None
+            return replace(
+                found,
+                false_fail=fail.fit().at(alpha) if fail else None,
+                false_pass=slip.fit().at(alpha) if slip else None,
+                j=rescaled(both, 1, -1).within((-1, 1)).at(alpha) if both else None,
+            )
+        offset, distance = self.rate("offset", among), self.rate("distance", among)
+        if offset is None or distance is None:
+            return found
+        return replace(
+            found,
+            offset=self.in_units("offset", offset.fit(exact=False)).at(alpha),
+            distance=self.in_units("distance", distance.fit(exact=False)).at(alpha),
+            correlation=_at(fit_correlation(weighting, *self._seen, offset.inside), alpha),
+        )
+
+    def rate(self, measure: Measure, among: Flags | None = None) -> Rate | None:
+        """None if no labelled answer can show it."""
+        return self._within(self._rates[measure], among)
+
+    def in_units(self, measure: Measure, fit: Fit, difference: bool = False) -> Fit:
+        """A rate, or a `difference` of two, back on the scale of the scores."""
+        span = self.sample.scale.span
+        if measure == "offset":
+            return rescaled(fit, 0 if difference else -span, 2 * span)
+        return rescaled(fit, 0, span) if measure == "distance" else fit
+
+    def shared(self, alpha: float) -> Estimate | None:
+        sample, cases = self.sample, self.sample.weighting.own_cases
+        if not (sample.binary and sample.scale.pass_fail and len(sample.versions) > 1):
+            return None
+        # One answer for each version: mistakes on a version's own repeats are another matter.
+        first = sample.seen.select(pl.struct("case", "version").is_first_distinct())[:, 0]
+        usable = self._judged & first.to_numpy()
+        outcomes = np.column_stack([np.bincount(cases, usable & kind) for kind in self._outcomes])
+        weights = np.bincount(cases, sample.weighting.weights) / np.bincount(cases)
+        identical = sample.identical[:: sample.scale.direction]
+        return _at(fit_shared(outcomes.astype(float), weights, (identical[0], identical[1])), alpha)
+
+    def worst(self) -> tuple[Floats, Floats]:
+        """For each labelled answer, how far the grader was too harsh, and how far too kind."""
+        score, label = self._seen
+        kind = (score - label) * self._judged * (1 if self.sample.binary else self._direction)
+        least = 0.5 if self.sample.binary else 0.25
+        return -kind * (-kind >= least), kind * (kind >= least)
+
+    @property
+    def _direction(self) -> int:
+        return self.sample.scale.direction
+
+    def _unit(self, values: pl.Series) -> Floats:
+        """From 0 to 1; for pass and fail, 1 is always the good end."""
+        scale = self.sample.scale
+        found = (values.to_numpy() - scale.low) / scale.span
+        return np.asarray(1 - found if self.sample.binary and scale.lower_is_better else found)
+
+    @cached_property
+    def _judged(self) -> Flags:
+        """Which labelled answers have both a score and a clear label."""
+        scores = self.scores.gather(self.sample.weighting.labelled)
+        return (scores.is_not_null() & self.sample.seen["label"].is_not_null()).to_numpy()
+
+    @cached_property
+    def _seen(self) -> tuple[Floats, Floats]:
+        scores = self._unit(self.scores)[self.sample.weighting.labelled]
+        return np.nan_to_num(scores), np.nan_to_num(self._unit(self.sample.seen["label"]))
+
+    @cached_property
+    def _outcomes(self) -> list[Flags]:
+        """Rightly passed, wrongly failed, wrongly passed and rightly failed."""
+        passed, right = (values >= 0.5 for values in self._seen)
+        return [right & passed, right & ~passed, ~right & passed, ~right & ~passed]
+
+    @cached_property
+    def _rates(self) -> dict[Measure, Rate]:
+        weighting, (score, label), judged = self.sample.weighting, self._seen, self._judged
+        low, high = np.ones(len(weighting.sizes)), np.zeros(len(weighting.sizes))
+        np.fmin.at(low, weighting.cells, self._unit(self.scores))
+        np.fmax.at(high, weighting.cells, self._unit(self.scores))
+        room = (weighting.sizes * (low <= high)).astype(float)
+
+        def rate(
+            values: Floats, inside: Flags, least: Floats, most: Floats, right: float = 0
+        ) -> Rate:
+            return Rate(weighting, values, inside & judged, room, least, most, right)
+
+        if self.sample.binary:
+            return {
+                "false_fail": rate(1 - score, label == 1, 1 - high, 1 - low),
+                "false_pass": rate(score, label == 0, low, high),
+            }
+        weights = weighting.weights * judged
+        centred = label - np.average(label, weights=weights)
+        slope = np.clip(weights @ (centred * score) / max(weights @ centred**2, 1e-12), 0, 1)
+        return {
+            "offset": rate((score - label + 1) / 2, judged, low / 2, (high + 1) / 2, 0.5),
+            "tilt": rate((score - slope * label + 1) / 2, judged, low / 2, (high + 1) / 2, 0.5),
+            "distance": rate(abs(score - label), judged, 0 * low, np.maximum(high, 1 - low)),
+        }
+
+    def _within(self, rate: Rate, among: Flags | None) -> Rate | None:
+        if among is not None:
+            weighting = rate.weighting
+            room = np.bincount(weighting.cells[among], minlength=len(rate.room)) * (rate.room > 0)
+            rate = replace(
+                rate, inside=rate.inside & among[weighting.labelled], room=room.astype(float)
+            )
+        return rate if rate.total else None
+
+    def _counts(self, among: Flags | None) -> Counts:
+        seen = self.sample.seen
+        ours = (
+            np.ones(seen.height, bool) if among is None else among[self.sample.weighting.labelled]
+        )
+        found = Counts(int(ours.sum()), int((seen["ambiguous"].to_numpy() & ours).sum()))
+        if not self.sample.binary:
+            return found
+        kept, lost, let_in, kept_out = (
+            int((k & ours & self._judged).sum()) for k in self._outcomes
+        )
+        return replace(
+            found, correct=kept + lost, failed=lost, wrong=let_in + kept_out, passed=let_in
+        )
+
+
+def _at(fit: Fit | None, alpha: float) -> Estimate | None:
+    return None if fit is None else fit.at(alpha)

@@ -1,0 +1,176 @@
+"""Is the new version better?"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Unpack
+
+from truegap.errors import InputError
+from truegap.estimate.options import Options, StudyOptions
+from truegap.estimate.study import Study, load, open_study
+from truegap.estimate.verdict import Judgement, judge
+from truegap.infer.versions import choose
+from truegap.questions.compare.changes import changes, gains
+from truegap.questions.parts.caveats import case_notes, order_notes, pair_notes, verdict_notes
+from truegap.questions.parts.detectable import gap_worth_finding, reach
+from truegap.questions.parts.gate import Rule, check
+from truegap.questions.parts.summary import metric_of, version_score, worth_in_cases
+from truegap.render.blocks import Note
+from truegap.results.call import reproducible
+from truegap.results.comparison import Comparison
+from truegap.scores.pairs import Pairs
+from truegap.scores.table import EXPENSES
+from truegap.units import Amount, parse_count
+
+_GUARDS_ALONE = Note(
+    "guards_without_gate",
+    "Without --gate, guards do not change the exit code. Add --gate not-worse to exit 1 unless "
+    "every guard is held.",
+)
+
+
+@reproducible("compare")
+def compare(
+    *sources: object,
+    old: Any = None,
+    new: Any = None,
+    unpaired: bool = False,
+    gap: Amount | None = None,
+    gate: str | None = None,
+    guard: str | Sequence[str] = (),
+    show_cases: bool = False,
+    sequential: bool = False,
+    budget: int | None = None,
+    tried: int = 1,
+    **options: Unpack[StudyOptions],
+) -> Comparison:
+    """Whether the new version is better, worse or not proven, with an interval for the gap.
+
+    Give two sources, old then new, or one that holds both and their names as `old` and `new`.
+    The cases are taken as a random sample of those that you care about.
+
+    >>> result = compare([1] * 172 + [0] * 15 + [1] * 12 + [0], [1] * 187 + [0] * 13)
+    >>> result.verdict, result.fixed, result.broken, round(result.gap.low, 3)
+    ('not_proven', 15, 12, -0.038)
+    """
+    if not sources and old is not None and new is not None:
+        sources, old, new = (old, new), None, None
+    names = [None if name is None else str(name) for name in (old, new)]
+    guards = [guard] if isinstance(guard, str) else list(guard or ())
+    if budget is not None and not sequential:
+        raise InputError("--budget is the most cases of a sequential test: add --sequential.")
+    checked = replace(
+        Options.parse(options),
+        unpaired=unpaired,
+        tried=parse_count(tried, "--tried"),
+        sequential=sequential,
+        budget=None if budget is None else parse_count(budget, "--budget"),
+    )
+    guarded = [re.sub(r"(\.(p[\d.]+|median|mean))?:[^:]*$", "", text) for text in guards]
+    scores = load(sources, options, names, guarded, paired=not unpaired)
+    scores = scores.only(choose(scores, *names))
+    if names == [None, None]:
+        scores = replace(scores, notes=(*scores.notes, *order_notes(*scores.versions)))
+    study = open_study(scores, options, checked)
+    return comparison(study, gap, gate, guards, show_cases)
+
+
+def comparison(
+    study: Study,
+    gap: Amount | None = None,
+    gate: str | None = None,
+    guards: Sequence[str] = (),
+    show_cases: bool = False,
+) -> Comparison:
+    """Compare the two versions of a study, old then new."""
+    scores, scale = study.scores, study.scores.scale
+    worth = gap_worth_finding(scale, gap)
+    rule = None if gate is None else Rule.parse(gate, scale)
+    if show_cases and (study.options.unpaired or scores.aggregated):
+        raise InputError(
+            "--show-cases lists cases that both versions ran, so it cannot be used with --unpaired "
+            "or with a frame that stays in its engine."
+        )
+    everything = study.pair(*scores.versions)
+    found = judge(study, everything)
+    pairs = found.pairs
+    sections = _sections(study, everything, found, guards, None if gap is None else worth)
+    objections = [reason for section in sections.values() for reason in section.objections()]
+    gain = gains(study, pairs) if pairs.paired else None
+    fixed, broken = (None, None) if gain is None else map(pairs.old.total, (gain > 0, gain < 0))
+    detectable, needed = reach(study, pairs, found.gap, worth)
+    clusters, effective = None, None
+    if pairs.paired and (study.cluster or study.weights):
+        clusters, effective = worth_in_cases(study.differences(pairs), paired=True)
+    notes = [
+        *study.notes,
+        *case_notes(study, [everything.old, everything.new]),
+        *found.notes,
+        *pair_notes(study, everything),
+        *verdict_notes(study, found, None if gain is None else pairs.old.total(gain != 0)),
+        *[_GUARDS_ALONE] * (bool(guards) and rule is None),
+        *(note for section in sections.values() for note in section.notes),
+    ]
+    listed = changes(study, pairs, show_cases)
+    return Comparison(
+        verdict=found.verdict,
+        gap=found.gap,
+        p_value=found.fit.p_value(),
+        confidence=study.options.confidence,
+        design="paired" if pairs.paired else "unpaired",
+        cases=pairs.size,
+        old=version_score(study, pairs.old, everything.old),
+        new=version_score(study, pairs.new, everything.new),
+        fixed=fixed,
+        broken=broken,
+        detectable=detectable,
+        gap_worth_finding=worth,
+        cases_needed=None if study.corrected else needed,
+        gap_unscored_as_failures=found.failing,
+        grader_gap=sections["correction"].grader_gap if study.corrected else None,
+        clusters=clusters,
+        effective_cases=effective,
+        tried=study.options.tried,
+        metric=metric_of(study),
+        gate=check(rule, study, everything, found, objections) if rule else None,
+        changed_cases=listed if show_cases else None,
+        pass_fail=pairs.pass_fail,
+        listed=listed,
+        notes=tuple(dict.fromkeys(notes)),
+        inputs=scores.inputs,
+        **sections,
+    )
+
+
+def _sections(
+    study: Study, everything: Pairs, found: Judgement, guards: Sequence[str], worth: float | None
+) -> dict[str, Any]:
+    """The optional parts of a comparison. Each is loaded only where it applies."""
+    columns = set(study.scores.frame.columns)
+    sections: dict[str, Any] = {}
+    if study.corrected:
+        from truegap.questions.parts.correction import gap_correction
+
+        sections["correction"] = gap_correction(study, everything, found)
+    if study.options.sequential:
+        from truegap.questions.compare.sequential import decide
+
+        sections["sequential"] = decide(study, everything, found, worth)
+    if study.by is not None:
+        from truegap.questions.parts.slices import compare_slices
+
+        sections["slices"] = compare_slices(study, everything)
+    if guards or columns.intersection(EXPENSES):
+        from truegap.questions.compare.guards import check_guards
+
+        sections["guards"] = check_guards(study, everything, guards)
+    if any(side.rows > side.size for side in study.cases.values()):
+        from truegap.questions.parts.noise import compare_noise
+        from truegap.questions.parts.stability import compare_stability
+
+        sections["noise"] = compare_noise(study, found.pairs)
+        sections["stability"] = compare_stability(study, found.pairs)
+    checks = sections["guards"].checks if sections.get("guards") else ()
+    if study.options.sequential and any(guard.status == "not_proven" for guard in checks):
+        sections["sequential"] = sections["sequential"].awaiting_guards()
+    return {name: section for name, section in sections.items() if section is not None}

@@ -1,0 +1,70 @@
+"""What each column holds, and which could be the score."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from truegap.errors import InputError
+from truegap.formats.table import NO_METRIC, Table
+from truegap.infer.tidy import Tidy
+from truegap.results.description import ColumnSeen, MetricSeen
+from truegap.scores.table import Scores
+from truegap.spec.roles import ROLES, find_roles
+
+_FEW, _SHORT = 6, 24
+# What a user or a model wrote stays out of a description.
+_TEXT = ("question", "answer", "reference", "error")
+
+
+def columns_of(tables: list[Table], parts: list[Tidy]) -> tuple[ColumnSeen, ...]:
+    """Without `parts`, the tables could not be read, and a role is only what a name suggests."""
+    roles: dict[str, str] = {}
+    cells: dict[str, list[pl.Series]] = {}
+    for table in tables:
+        for column in table.frame:
+            cells.setdefault(column.name, []).append(column.cast(pl.String))
+        roles |= {column: role for role, column in table.roles.items() if role != "score"}
+        if not parts and not table.roles:
+            found = find_roles(table.frame.columns, ())
+            roles |= {name: role + "?" for role, names in found.items() for name in names}
+    for layout in (part.layout for part in parts):
+        roles |= {column: role for role, column in layout.roles.items()}
+        roles |= dict.fromkeys(layout.case, "case") | dict.fromkeys(layout.wide, "a version")
+    return tuple(
+        _column(name, roles.get(name), pl.concat(found).replace("", None).drop_nulls())
+        for name, found in cells.items()
+        if roles.get(name) != "content" and name != NO_METRIC
+    )
+
+
+def _column(name: str, role: str | None, cells: pl.Series) -> ColumnSeen:
+    distinct = cells.hash().n_unique()
+    roles = {role, *find_roles([name.rpartition(".")[2]], ())}
+    few = distinct <= min(_FEW, len(cells) // 2) and roles.isdisjoint(_TEXT)
+    values = cells.unique().sort().to_list() if few else []
+    shown = values if all(len(value) <= _SHORT for value in values) else []
+    return ColumnSeen(name, role, len(cells), distinct, tuple(shown))
+
+
+def metrics_of(parts: list[Tidy], scores: Scores) -> tuple[MetricSeen, ...]:
+    """The metric in use, then a log's other metrics, or any other column of a table that fits."""
+    named = [metric for part in parts for metric in part.table.metrics]
+    others = named or [name for name in scores.columns if scores.find(name) not in ROLES]
+    used = MetricSeen(scores.metric, _scale(scores), used=True)
+    names = [name for name in dict.fromkeys(others) if name != used.name]
+    return (used, *_usable(scores, names, parts[0].table))
+
+
+def _usable(scores: Scores, names: list[str], table: Table) -> Iterator[MetricSeen]:
+    for name in names:
+        try:
+            if (column := scores.find(name)) and scores.frame[column].count():
+                lower = name in table.lower_is_better or None
+                rescored = scores.rescored(column, table.scales.get(name), lower)
+                yield MetricSeen(name, _scale(rescored), used=False)
+        except InputError:
+            continue
+
+
+def _scale(scores: Scores) -> str:
+    return str(scores.scale) + ", lower is better" * scores.scale.lower_is_better

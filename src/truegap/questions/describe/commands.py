@@ -1,0 +1,129 @@
+"""The commands that these results support, ready to copy."""
+
+import shlex
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from truegap.errors import InputError
+from truegap.estimate.study import Study
+from truegap.infer.versions import choose
+from truegap.questions.describe.export import written_name
+from truegap.results.description import Suggestion
+from truegap.scores.table import Scores
+from truegap.spec.reading import flag
+from truegap.spec.roles import ROLES, key
+from truegap.spec.scale import find_scale
+
+_MOST_SLICES = 30
+
+
+def words_for(options: Mapping[str, Any]) -> list[str]:
+    """
+    >>> words_for({"where": ["a=1", "b=2"], "lower_is_better": False, "scale": (1, 5)})
+    ['--where', 'a=1', '--where', 'b=2', '--higher-is-better', '--scale', '1 to 5']
+    """
+    words = []
+    for option, value in options.items():
+        if isinstance(value, bool):
+            words.append("--lower-is-better" if value else "--higher-is-better")
+        elif option == "scale" and isinstance(value, tuple):
+            words += ["--scale", " to ".join(map(str, value))]
+        else:
+            values = [value] if isinstance(value, str) else value or ()
+            words += [word for one in values for word in (flag(option), one)]
+    return words
+
+
+def read_back(scores: Scores, assumed: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that say what a tidy table cannot: a scale that was given, and its good end."""
+    options = dict(assumed)
+    scale, name = scores.scale, options.get("metric", "score")
+    try:
+        inferred = find_scale(scores.frame["score"], name, scores.where)
+    except InputError:
+        inferred = None
+    if inferred is None or inferred.bounds != scale.bounds:
+        options["scale"] = f"{scale.low:g}..{scale.high:g}"
+    if inferred is None or inferred.lower_is_better != scale.lower_is_better:
+        options["lower_is_better"] = scale.lower_is_better
+    return options
+
+
+def suggestions(
+    study: Study, paths: list[str], options: Mapping[str, Any], exported: bool = False
+) -> Iterator[Suggestion]:
+    """`exported` says that `paths` is the tidy table, which keeps no order of versions."""
+    scores = study.scores
+
+    def suggestion(question: str, command: str, *flags: str) -> Suggestion:
+        words = ["truegap", *command.split(), *paths, *words_for(options), *flags]
+        return Suggestion(question, shlex.join(words))
+
+    scored = [name for name, cases in study.cases.items() if cases.frame["score"].count()]
+    if not scored:
+        return
+    main, apart = "score", []
+    pair: list[str] = []
+    if len(scored) > 1:
+        main = "compare"
+        old, new, pair = _old_and_new(scores, scored, exported)
+        apart = [] if _share_cases(study, old, new) else ["--unpaired"]
+        yield suggestion(f"Is {new} better than {old}?", main, *pair, *apart)
+        if scores.unpairable:
+            question = "Or are they the same cases, reworded?"
+            yield suggestion(question, main, *pair, "--pair-by", "id")
+    yield suggestion("How good is each version?" if len(scored) > 1 else "How good is it?", "score")
+    if column := _slice(scores, exported):
+        yield suggestion(f"And in each {column}?", main, *pair, *apart, "--by", column)
+    if len(scored) > 2:
+        yield suggestion("Which version is best?", "rank", *apart)
+    if "date" in scores.frame and scores.text("date").n_unique() > 2:
+        yield suggestion("What changed over time?", "history", *apart)
+    if labels := next((name for name in scores.columns if "human" in key(name)), None):
+        question = f"What if the grader is corrected by the labels in {labels}?"
+        yield suggestion(question, main, *pair, *apart, "--labels", labels)
+    elif "answer" in scores.frame and not apart:
+        yield suggestion("Can the grader be trusted?", "audit draw", *pair)
+
+
+def _old_and_new(scores: Scores, scored: list[str], exported: bool) -> tuple[str, str, list[str]]:
+    """The versions to compare, and the flags that name them unless they go without saying."""
+    old, new = scored[0], scored[-1]
+    for reading in (scores, replace(scores, ordered=False))[: 1 + exported]:
+        try:
+            found = choose(reading, None, None)
+        except InputError:
+            break
+        if reading is not scores and found != (old, new):
+            break
+        old, new = found
+    else:
+        return old, new, []
+    return old, new, ["--old", old, "--new", new]
+
+
+def _share_cases(study: Study, old: str, new: str) -> bool:
+    try:
+        return study.pair(old, new).scored().size > 0
+    except InputError:
+        return False
+
+
+def _slice(scores: Scores, exported: bool) -> str | None:
+    """The first column that puts the cases into a few groups."""
+    most = min(_MOST_SLICES, scores.frame["case"].n_unique() // 3)
+    for name in sorted(scores.columns, key=lambda name: name != "task"):
+        column = scores.find(name)
+        if column is None or column in ROLES or (exported and written_name(name) != name):
+            continue
+        values = scores.text(column)
+        if values.null_count() or not 1 < values.hash().n_unique() <= most:
+            continue
+        words = values.cast(pl.Float64, strict=False).is_null().all()
+        pairs = pl.DataFrame({"case": scores.frame["case"], "value": values}).unique()
+        if words and not pairs["case"].is_duplicated().any():
+            return name
+    return None

@@ -1,0 +1,66 @@
+"""Writing the tidy table, so that it reads back to the same result."""
+
+from pathlib import Path
+
+import polars as pl
+
+from truegap.errors import InputError
+from truegap.files import FileName, replacing
+from truegap.formats.files.formulas import inert
+from truegap.formats.table import Table
+from truegap.scores.table import EXPENSES, Scores
+from truegap.spec.roles import ROLES, find_roles
+
+_SEPARATORS = {".csv": ",", ".tsv": "\t"}
+
+
+def write_tidy(scores: Scores, out: FileName, inputs: list[Table], chosen: bool) -> None:
+    """Unless the metric was `chosen`, it keeps its own name, and the choice stays open."""
+    target = Path(out)
+    if (suffix := target.suffix.lower()) not in (*_SEPARATORS, ".jsonl", ".parquet"):
+        raise InputError(f"--out is {out}. End it in .csv, .tsv, .jsonl or .parquet.")
+    frame = _tidy(scores, chosen)
+    with replacing(out) as draft:
+        if target.exists() and any(one.path and target.samefile(one.path) for one in inputs):
+            raise InputError(f"{out} is one of the inputs, and would be lost. Choose another name.")
+        with draft.open("wb") as file:
+            if suffix == ".jsonl":
+                frame.write_ndjson(file)
+            elif suffix == ".parquet":
+                frame.write_parquet(file)
+            else:
+                # A file with a NUL in it is not text. The mark tells Excel that this one is UTF-8.
+                text = frame.with_columns(pl.col(pl.String).str.replace_all("\0", "\ufffd"))
+                inert(text).write_csv(file, separator=_SEPARATORS[suffix], include_bom=True)
+
+
+def written_name(name: str) -> str:
+    """A column that has no role must not be given one when the table is read again."""
+    return f"other.{name}" if find_roles([name], ()) else name
+
+
+def _tidy(scores: Scores, chosen: bool) -> pl.DataFrame:
+    frame = scores.frame
+    columns = {role: frame[role] for role in ROLES if role in frame}
+    if scores.keyed == "none":
+        del columns["case"]
+    if not chosen:
+        columns = {scores.metric if role == "score" else role: columns[role] for role in columns}
+    for role in EXPENSES:
+        if role in columns and any(origin.decimal_comma for origin in scores.origins):
+            columns[role] = scores.numbers(role)
+    if "question" in columns:
+        # Cases are already paired. A prompt that was reworded must not part them again.
+        first = frame.select(pl.col("question").drop_nulls().first().over("case")).to_series()
+        if (first != frame["question"]).any():
+            columns |= {"question": first, "question_as_asked": frame["question"]}
+    own = {column: name for name, column in scores.names.items()}
+    for column in frame.columns:
+        if column not in ROLES and not column.startswith("_"):
+            name = own.get(column, column)
+            rival = not chosen and "score" in find_roles([name], ())
+            name = name if rival else written_name(name)
+            while name in columns:
+                name = f"other.{name}"
+            columns[name] = frame[column]
+    return pl.DataFrame(columns)

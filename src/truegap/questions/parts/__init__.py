@@ -1,0 +1,1 @@
+"""Parts that the answers to several questions share."""

@@ -1,0 +1,119 @@
+"""Notes on the cases behind an estimate: which were left out, and which were averaged."""
+
+from collections.abc import Iterator
+from math import isinf
+
+import polars as pl
+
+from truegap.errors import listing
+from truegap.estimate.study import Study
+from truegap.estimate.verdict import Judgement
+from truegap.infer.versions import older
+from truegap.render.blocks import Note
+from truegap.scores.cases import Cases
+from truegap.scores.pairs import Pairs
+from truegap.units import counted
+
+
+def scored_versions(study: Study) -> tuple[list[str], list[Note]]:
+    """The versions that have any score, and a note on the rest."""
+    empty = [name for name, side in study.cases.items() if not side.frame["score"].count()]
+    message = f"Left out {listing(empty)}: no answer has a score. Look for errors in the run."
+    notes = [Note("nothing_scored", message)] * bool(empty)
+    return [name for name in study.cases if name not in empty], notes
+
+
+def case_notes(study: Study, sides: list[Cases]) -> Iterator[Note]:
+    """Unscored answers, and repeats that no column announced."""
+    unscored = [
+        f"{side.version} has {counted(side.unscored, 'unscored answer')}"
+        + _named(study, side, side.frame["unscored"] > 0)
+        for side in sides
+        if side.unscored
+    ]
+    if unscored:
+        fate = "counted as failures" if study.options.missing == "fail" else "left out"
+        more = f"; and {len(unscored) - 4} more versions" * (len(unscored) > 4)
+        yield Note("unscored", f"{'; '.join(unscored[:4])}{more}. Unscored answers were {fate}.")
+    if not {"repeat", "judge_run"} & set(study.scores.frame.columns):
+        repeated = [side for side in sides if (side.frame["answers"] > 1).any()]
+        if repeated:
+            side = repeated[0]
+            many = side.frame["answers"] > 1
+            yield Note(
+                "repeats_averaged",
+                f"{side.version} has several rows for {counted(side.total(many), 'case')}"
+                f"{_named(study, side, many)}"
+                + f", as {counted(len(repeated) - 1, 'other version does', 'other versions do')}"
+                * (len(repeated) > 1)
+                + ". They were averaged as repeats, and each case counts once.",
+            )
+    if study.cluster and (clusters := sides[0].frame["cluster"].n_unique()) < 20:
+        yield Note(
+            "few_clusters",
+            f"With {clusters} clusters, a kind of cluster that the eval lacks may behave "
+            "differently. More clusters would help more than more cases in these.",
+        )
+    if study.options.method == "bootstrap" and min(side.size for side in sides) < 100:
+        yield Note(
+            "small_bootstrap",
+            "With under 100 cases, a bootstrap interval is often too narrow.",
+        )
+
+
+def order_notes(old: str, new: str) -> Iterator[Note]:
+    """A shell expands `*.csv` to new.csv and then old.csv."""
+    if older(old, new) == new:
+        yield Note(
+            "version_order",
+            f"{old} came first, so it was taken as the old version, although the names suggest "
+            "the opposite. To turn it round, swap them or use --old and --new.",
+        )
+
+
+def pair_notes(study: Study, everything: Pairs) -> Iterator[Note]:
+    """Cases that only one version ran, or that both ran although taken as separate."""
+    old, new = everything.old, everything.new
+    if not everything.paired:
+        if study.scores.keyed == "id" and not study.scores.aggregated:
+            shared = old.total(old.frame["case"].is_in(new.frame["case"].implode()))
+            if shared:
+                yield Note(
+                    "could_pair",
+                    f"The versions share {counted(shared, 'case id')}. If those are the same "
+                    "cases, leave out --unpaired: pairing gives a sharper answer.",
+                )
+        return
+    for side, other in ((old, new), (new, old)):
+        alone = other.frame["answers"] == 0
+        if number := side.total(alone):
+            yield Note(
+                "unmatched_cases",
+                f"{counted(number, 'case is', 'cases are')} only in {side.version}"
+                f"{_named(study, side, alone)}, and {'was' if number == 1 else 'were'} left out "
+                "of the gap.",
+            )
+
+
+def verdict_notes(study: Study, found: Judgement, changed: int | None) -> Iterator[Note]:
+    """What a verdict of better or worse rests on, where that is little."""
+    pairs, scale = found.pairs, study.scores.scale
+    if found.verdict == "not_proven" or study.corrected:
+        return
+    if changed is not None and changed < 10:
+        yield Note("few_changes", f"This verdict rests on only {counted(changed, 'changed case')}.")
+    if isinf(scale.high) and study.options.statistic == "mean":
+        cautious = study.gap(pairs, conservative=True).at(study.options.alpha)
+        if not cautious.side():
+            yield Note(
+                "rare_spikes",
+                f"This holds for cases like those seen: {counted(pairs.size, 'case')} cannot rule "
+                "out rare spikes, such as timeouts. --statistic median does not depend on them.",
+            )
+
+
+def _named(study: Study, cases: Cases, which: pl.Series) -> str:
+    if study.scores.aggregated:
+        return ""
+    ids = cases.frame["case"].filter(which)
+    return f" ({listing(ids.bottom_k(5).sort(), total=len(ids))})"

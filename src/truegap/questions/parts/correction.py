@@ -1,0 +1,267 @@
+"""What a corrected result says about its labels, and which to get next."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from math import ceil
+
+import numpy as np
+
+from truegap.errors import InputError, listing, quoted
+from truegap.estimate.corrected.evidence import View
+from truegap.estimate.corrected.rates import RatedStudy
+from truegap.estimate.corrected.strata import Strata
+from truegap.estimate.corrected.study import CorrectedStudy, LabelledStudy
+from truegap.estimate.options import CORRECTIONS
+from truegap.estimate.study import Study
+from truegap.estimate.verdict import Judgement, judge
+from truegap.render.blocks import Note
+from truegap.results.correction import Correction, GradedVersion, Labelling, LabelsWanted, Rates
+from truegap.scores.cases import Cases
+from truegap.scores.pairs import Pairs
+from truegap.stats.correction.audited import Audited
+from truegap.stats.correction.two_phase import ASSISTED, error_if_all_labelled
+from truegap.stats.estimate import z_quantile
+from truegap.units import counted
+
+# The size of audit to aim for; smaller ones mostly allow for mistakes that they could have missed.
+_USEFUL_LABELS = 100
+
+
+def gap_correction(study: Study, everything: Pairs, found: Judgement) -> Correction:
+    """The grader's own gap, beside the corrected one that was `found`."""
+    assert isinstance(study, CorrectedStudy)
+    own, sides = judge(_one_look(study.grader), everything), (found.pairs.old, found.pairs.new)
+    views = [sides] if found.pairs.paired else [(side,) for side in sides]
+    return _correction(study, sides, views, found, own)
+
+
+def score_correction(study: Study, sides: Sequence[Cases]) -> Correction:
+    """The grader's own scores, beside the corrected ones."""
+    assert isinstance(study, CorrectedStudy)
+    cases = [study.counted_cases(side) for side in sides]
+    return _correction(study, cases, [(side,) for side in cases], None, None)
+
+
+def _one_look(study: Study) -> Study:
+    """A sequential budget counts labels, and means nothing to the grader alone."""
+    return replace(study, options=replace(study.options, sequential=False, budget=None))
+
+
+def _correction(
+    study: CorrectedStudy,
+    sides: Sequence[Cases],
+    views: Sequence[View],
+    found: Judgement | None,
+    own: Judgement | None,
+) -> Correction:
+    alpha = study.options.alpha
+    versions = tuple(GradedVersion(s.version, study.grader.score(s).at(alpha)) for s in sides)
+    labelling = rates = None
+    if isinstance(study, LabelledStudy):
+        labelling, notes = _labelling(study, views, found)
+    else:
+        assert isinstance(study, RatedStudy)
+        rates = Rates(study.false_fail.at(alpha), study.false_pass.at(alpha))
+        notes = list(_rate_notes(rates, versions, gap=found is not None))
+    return Correction(
+        grader_gap=own.gap if own else None,
+        grader_verdict=own.verdict if own else None,
+        verdict=found.verdict if found else None,
+        versions=versions,
+        labels=labelling,
+        rates=rates,
+        unit=study.scores.scale.unit,
+        notes=tuple(notes),
+    )
+
+
+def _labelling(
+    study: LabelledStudy, views: Sequence[View], found: Judgement | None
+) -> tuple[Labelling, list[Note]]:
+    arrays, alpha = study.evidence.arrays, study.options.alpha
+    audits = [study.evidence.audited(view, study.weights) for view in views]
+    designs = [study.evidence.design(view) for view in views]
+    counts = [study.evidence.count(view) for view in views]
+    if not any(counts) or (found and not all(counts)):
+        raise _nothing_labelled(study, views[counts.index(0)])
+    sides = [arrays.sides[cases.version] for view in views for cases in view]
+    wanted: dict[str, LabelsWanted] = {}
+    for view, audited in zip(views, audits, strict=True):
+        # Versions that were labelled together lack labels on the same kinds of case.
+        for kind, size in _unlabelled(study, view, audited, named=len(views) > 1).items():
+            share = ceil(_USEFUL_LABELS * size / view[0].size)
+            wanted[kind] = LabelsWanted(kind, size, min(size, max(share, 5)))
+    flaw = next((design.flaw for design in designs if design.flaw), None)
+    least = None
+    if found and len(views) == 1 and not (wanted or study.cluster) and counts[0] < views[0][0].size:
+        least = z_quantile(alpha) * error_if_all_labelled(audits[0]) or None
+    assisted = found and ASSISTED in found.gap.method
+    labelled, size = min((n, view[0].size) for n, view in zip(counts, views, strict=True) if n)
+    labelling = Labelling(
+        source=arrays.labels.source,
+        cases=labelled,
+        of=size,
+        ambiguous=sum(int(arrays.ambiguous[side.rows[side.marked]].sum()) for side in sides),
+        random=flaw is None,
+        recorded=arrays.labels.draw is not None,
+        confidence=round(1 - (study.looks(alpha) if study.looks else alpha), 12),
+        signals=tuple(study.evidence.signals.of(sides[-1])) if assisted else (),
+        wanted=tuple(sorted(wanted.values(), key=lambda one: (-one.cases, one.kind))),
+        margin_if_all_labelled=least,
+    )
+    notes = [*_design_notes(labelling, flaw), *_label_notes(study, labelling, views, found)]
+    return labelling, notes
+
+
+def _nothing_labelled(study: LabelledStudy, view: View) -> InputError:
+    source, sides = study.evidence.arrays.labels.source, study.evidence.arrays.sides
+    if bare := [cases.version for cases in view if not sides[cases.version].labelled.any()]:
+        problem = f"no answer of {quoted(bare[0])} has a label"
+    else:
+        problem = "no scored case has a label" + " in both versions" * (len(view) == 2)
+    return InputError(
+        f"{source}: {problem}. A grader can err differently on each version, so each needs labels, "
+        "on the same cases. `truegap audit draw` picks them."
+    )
+
+
+def _unlabelled(study: LabelledStudy, view: View, audited: Audited, named: bool) -> Counter[str]:
+    """The strata with no label: what their cases have in common, and how many they are."""
+    kinds: Counter[str] = Counter()
+    if not audited.unlabelled.any():
+        return kinds
+    examples = np.zeros(len(audited.sizes), np.intp)
+    examples[audited.strata] = np.arange(len(audited.strata))
+    design, version = study.evidence.design(view), view[0].version
+    named = named and not any(
+        side in design.graded and side.cases.pass_fail for side in design.sides
+    )
+    for stratum in np.flatnonzero(audited.unlabelled):
+        row = view[0].frame.row(int(examples[stratum]), named=True)
+        parts = [f"answers of {version}"] * named + _traits(study, design, row["code"])
+        parts += [f"slice {quoted(row['slice'])}"] if study.weights else []
+        kinds[", ".join(parts) or "any"] += int(audited.sizes[stratum])
+    return kinds
+
+
+def _traits(study: LabelledStudy, design: Strata, code: int) -> list[str]:
+    scores, parts = study.scores, []
+    if design.identical is not None and design.identical[code]:
+        return ["identical answers"]
+    words = ("0", "1") if scores.scale.lower_is_better else ("failed", "passed")
+    for side in sorted(design.graded, key=lambda side: scores.versions.index(side.cases.version)):
+        if not side.scored[code]:
+            parts.append(f"{side.cases.version} unscored")
+        elif side.cases.pass_fail:
+            parts.append(f"{side.cases.version} {words[int(side.scores[code])]}")
+    if design.topic:
+        topic = scores.frame[design.topic][int(design.sides[0].row_of[code])]
+        parts.append(f"{study.by if design.topic == '_slice' else design.topic} {quoted(topic)}")
+    return parts
+
+
+def _design_notes(labelling: Labelling, flaw: str | None) -> Iterator[Note]:
+    if flaw:
+        yield Note(
+            "labels_not_random",
+            f"The labelled cases are not a random draw: {flaw}. They say nothing about the other "
+            "cases, so the interval allows for anything there, and the estimate takes the grader's "
+            "word. If they really were picked at random, add --random-labels.",
+        )
+    elif labelling.wanted:
+        cases = counted(sum(one.cases for one in labelling.wanted), "case")
+        kinds = "; ".join(one.kind for one in labelling.wanted[:3])
+        yield Note(
+            "unlabelled_strata",
+            f"No label speaks for {cases} ({kinds}{'; and more' * (len(labelling.wanted) > 3)}). "
+            "Nothing shows that the grader is right there, so the interval allows for anything, "
+            "and the estimate takes its word.",
+        )
+
+
+def _label_notes(
+    study: LabelledStudy, labelling: Labelling, views: Sequence[View], found: Judgement | None
+) -> Iterator[Note]:
+    design, method = study.evidence.design(views[0]), study.options.method
+    if len(design.sides) == 2:
+        old, new = design.sides
+        if halves := int(((old.labelled != new.labelled) & old.scored & new.scored).sum()):
+            yield Note(
+                "half_labelled",
+                f"Cases with a label for one version only count as unlabelled: {halves:,}. Label "
+                "their other answer.",
+            )
+        if design.identical is not None and not labelling.wanted:
+            yield from _identical_note(
+                study.evidence.audited(views[0][:1], None), int(design.identical.sum())
+            )
+    if labelling.ambiguous:
+        yield Note("ambiguous_labels", _ambiguity(study, labelling, found))
+    yield from _round_notes(study)
+    if method in CORRECTIONS and labelling.cases < labelling.of:
+        used = found.gap.method if found else study.score(views[0][0]).method
+        if method not in used:
+            message = f"--method {method} cannot handle these labels, so the default was used."
+            yield Note("method_replaced", message)
+        elif method != "rogan-gladen":
+            message = (
+                f"--method {method} runs too narrow with few labels or few grader mistakes. The "
+                "default does not."
+            )
+            yield Note("wald_interval", message)
+
+
+def _identical_note(own: Audited, identical: int) -> Iterator[Note]:
+    if own.unlabelled.any():
+        yield Note(
+            "identical_unlabelled",
+            f"Both versions gave the same answer to {counted(identical, 'case')}. The gap needs no "
+            "label there, but without any, each version's own score is less sure.",
+        )
+
+
+def _ambiguity(study: LabelledStudy, labelling: Labelling, found: Judgement | None) -> str:
+    message = (
+        f"Ambiguous labels: {labelling.ambiguous:,}. The estimate counts each as halfway, and the "
+        "interval holds however they are read."
+    )
+    if found and found.verdict == "not_proven":
+        message += " Settling them would narrow it."
+    return message
+
+
+def _round_notes(study: LabelledStudy) -> Iterator[Note]:
+    arrays = study.evidence.arrays
+    if not study.looks or (draw := arrays.labels.draw) is None:
+        return
+    left = max(int(draw.strata["drawn"].sum()) - arrays.labelled_cases, 0)
+    # A finished first round is widened too little to be worth a caveat.
+    if left or draw.rounds > 1 or draw.budget:
+        yield Note(
+            "label_rounds",
+            "The interval is widened, so that the verdict holds although it can be checked again "
+            "and again as labels come in." + f" Drawn cases still to label: {left:,}." * bool(left),
+        )
+
+
+def _rate_notes(rates: Rates, versions: Sequence[GradedVersion], gap: bool) -> Iterator[Note]:
+    if gap or len(versions) > 1:
+        yield Note(
+            "same_error_rates",
+            "The same error rates are assumed for every version, so a grader that favours one goes "
+            "unseen. Only --labels can check that.",
+        )
+    if "given" in (rates.false_fail.method, rates.false_pass.method):
+        yield Note(
+            "exact_error_rates",
+            "The error rates are taken as exact. If you measured them, give the counts, as in "
+            "--false-fail 16/164, and the interval will allow for their uncertainty.",
+        )
+    least, most = rates.false_pass.estimate, 1 - rates.false_fail.estimate
+    if odd := [one.version for one in versions if not least <= one.grader_score.estimate <= most]:
+        yield Note(
+            "error_rates_do_not_fit",
+            f"A grader with these error rates would give from {least:.0%} to {most:.0%}, and the "
+            f"score of {listing(odd)} is outside that. Check the rates.",
+        )

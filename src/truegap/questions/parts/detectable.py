@@ -1,0 +1,59 @@
+"""What an eval can detect, and how many cases it would take to detect less."""
+
+from math import ceil
+
+from truegap.estimate.study import Study
+from truegap.scores.cases import Cases
+from truegap.scores.pairs import Pairs
+from truegap.spec.scale import Scale
+from truegap.stats.estimate import Estimate, z_quantile
+from truegap.stats.means import effective_cases, largest_change
+from truegap.stats.power import cases_for, detectable_from
+from truegap.stats.roots import solve
+from truegap.units import Amount
+
+POWER = 0.8
+# The gap worth finding, as a share of the scale, where the user names none.
+DEFAULT_GAP = 0.03
+
+
+def gap_worth_finding(scale: Scale, typed: Amount | None) -> float:
+    return DEFAULT_GAP * scale.span if typed is None else scale.gap(typed, "--gap")
+
+
+def reach(study: Study, pairs: Pairs, found: Estimate, worth: float) -> tuple[float, int]:
+    """The smallest gap that these cases reliably show, and the cases needed to show `worth`."""
+    options, scale = study.options, study.scores.scale
+    alpha = options.alpha / options.tried
+    plain = pairs.paired and options.statistic == "mean" and not study.corrected
+    if not plain or options.sequential or study.cluster or study.weights:
+        detectable = detectable_from(found.margin, alpha, POWER)
+        cases = pairs.size if pairs.paired else pairs.size / 2
+        return min(detectable, scale.high - scale.low), ceil(cases * (detectable / worth) ** 2)
+    sample = study.differences(pairs)
+    spread = sample.variance * (sample.size - 1) / sample.size
+    cautious = pairs.pass_fail or options.method == "conservative"
+    largest = largest_change(sample, scale.high - scale.low, cautious)
+
+    def needed(gap: float) -> float:
+        # However alike the versions were so far, a gap needs some cases to change.
+        null = max(spread + sample.mean**2 * pairs.pass_fail, gap * largest)
+        return cases_for(gap, null, null - gap**2 if pairs.pass_fail else spread, alpha, POWER)
+
+    return solve(lambda gap: 1 - needed(gap) / sample.size, largest * 1e-9, largest, 1e-9), ceil(
+        needed(worth)
+    )
+
+
+def cases_for_margin(study: Study, cases: Cases, found: Estimate, margin: float) -> int:
+    """The cases at which one version's interval would be `margin` either way."""
+    needed = cases.size * (found.margin / margin) ** 2
+    if study.options.statistic == "mean" and not study.corrected:
+        sample, z = study.sample(cases), z_quantile(study.options.alpha)
+        spread = sample.variance * (sample.size - 1) / sample.size
+        # Even with no failure at all, the interval allows for some.
+        independent = z * z * max(spread / margin**2, study.scores.scale.span / (2 * margin))
+        needed = independent * sample.size / effective_cases(sample)[0]
+    if found.margin <= margin:
+        return min(ceil(needed), cases.size)
+    return ceil(max(needed, cases.size * found.margin / margin))

@@ -1,0 +1,94 @@
+"""Many gaps judged together, as `rank` and `history` need."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from truegap.errors import InputError
+from truegap.estimate.options import StudyOptions
+from truegap.estimate.study import Study, load
+from truegap.estimate.verdict import Judgement
+from truegap.formats.frames.objects import is_lazy, object_table
+from truegap.render.blocks import Note
+from truegap.results.words import verdict_of
+from truegap.scores.pairs import Pairs
+from truegap.scores.table import Scores
+from truegap.stats.estimate import Fit
+from truegap.stats.multiple import holm
+
+if TYPE_CHECKING:
+    from truegap.results.correction import Correction
+
+
+def load_rows(
+    sources: Sequence[object], given: StudyOptions, command: str, columns: Sequence[str] = ()
+) -> Scores:
+    """Read the sources, collecting any lazy frame: many versions need each case's own score."""
+    if given.get("by") is not None and given.get("weights") is None:
+        raise InputError(
+            f"{command} shows no slices, and takes --by only to go with --weights. To look at one "
+            "slice, use --where COLUMN=VALUE."
+        )
+    collected = [object_table(one, "the frame").frame if is_lazy(one) else one for one in sources]
+    return load(collected, given, columns=columns)
+
+
+def correction_of(study: Study, names: Sequence[str]) -> "Correction | None":
+    """What the grader alone says of these versions, where the study corrects for it."""
+    if not study.corrected:
+        return None
+    from truegap.questions.parts.correction import score_correction
+
+    return score_correction(study, [study.cases[name] for name in names])
+
+
+def line_up(study: Study, old: str, new: str) -> Pairs | None:
+    """Two versions' cases; None if they have too little in common to be compared."""
+    if study.options.unpaired:
+        return study.pair(old, new)
+    first, second = (study.cases[name].frame["case"] for name in (old, new))
+    # The first test nearly always settles it, and is many times quicker.
+    overlap = (first == second[0]).any() or first.is_in(second.implode()).any()
+    if study.scores.keyed == "id" and not overlap:
+        return None
+    everything = study.pair(old, new)
+    shared = study.counted_pairs(everything).old.frame
+    if shared.is_empty() or (study.cluster and (shared["cluster"] == shared["cluster"][0]).all()):
+        return None
+    return everything
+
+
+def judge_together(study: Study, family: Sequence[Pairs], alpha: float) -> list[Judgement]:
+    """Gaps with one chance of a false verdict between them all, by Holm's test.
+
+    As for a single gap, a verdict must survive counting the unscored answers as failures.
+    """
+    counted = [study.counted_pairs(everything) for everything in family]
+    fits = [study.gap(pairs) for pairs in counted]
+    both = [_both_readings(study, *one) for one in zip(family, fits, strict=True)]
+    gaps = holm(fits, alpha)
+    strict = gaps if both == fits else holm(both, alpha)
+    judged = []
+    for pairs, fit, gap, safe in zip(counted, both, gaps, strict, strict=True):
+        withheld = gap.side() != safe.side()
+        shown = safe if withheld else gap
+        notes = (_WITHHELD,) * withheld
+        verdict = verdict_of(shown, study.scores.scale.direction)
+        judged.append(Judgement(pairs, fit, shown, verdict, notes=notes))
+    return judged
+
+
+def _both_readings(study: Study, everything: Pairs, fit: Fit) -> Fit:
+    if study.options.missing or not (everything.old.unscored or everything.new.unscored):
+        return fit
+    return fit.covering(study.gap(everything.failing(study.scores.failure)))
+
+
+def notes_of(judged: Sequence[Judgement]) -> Iterator[Note]:
+    return (note for one in judged for note in one.notes)
+
+
+_WITHHELD = Note(
+    "verdict_withheld",
+    "A verdict was withheld, because it would not hold with unscored answers counted as failures. "
+    "Rerun those answers, or choose a reading with --missing drop or --missing fail.",
+)

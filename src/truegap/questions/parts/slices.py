@@ -1,0 +1,216 @@
+"""Each slice of the cases, with an allowance for looking at many."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from truegap.estimate.study import Study
+from truegap.questions.parts.repeats import estimable
+from truegap.results.slices import GapSlice, GapSlices, ScoreSlice, ScoreSlices
+from truegap.results.words import verdict_of
+from truegap.scores.cases import Cases
+from truegap.scores.pairs import Pairs
+from truegap.stats.estimate import Estimate
+from truegap.stats.multiple import fewest_cases, holm
+
+# Beyond this many slices, the largest and the most extreme get an interval. All count as looks.
+MOST = 200
+# A slice with fewer cases is marked, unless it proves something all the same.
+SMALL = 20
+
+
+def compare_slices(study: Study, everything: Pairs) -> GapSlices:
+    """The gap in each slice. The chance of a false verdict in any of them is that of one test."""
+    plain, within = _within_slices(study, [everything.old, everything.new])
+    if within:
+        old, new = (_unclustered(side) for side in (everything.old, everything.new))
+        everything = Pairs(old, new, everything.paired)
+    scored, harsh = study.counted_pairs(everything), _with_failures(study, everything)
+    direction, alpha = study.scores.scale.direction, study.options.alpha
+    tables = [_gap_table(pairs, direction) for pairs in (harsh, scored) if pairs is not None]
+    every = pl.concat([everything.old.frame["slice"], everything.new.frame["slice"]]).unique()
+    names = _chosen(every, tables)
+    first = _Reading.of(plain, scored, tables[-1], names)
+    second = first if harsh is None else _Reading.of(plain, harsh, tables[0], names)
+
+    def one(name: str) -> GapSlice:
+        gap, other, part = first.gaps.get(name), second.gaps.get(name), first.parts[name]
+        if gap and gap.side() and other and other.side() != gap.side():
+            gap = replace(gap, low=min(gap.low, other.low), high=max(gap.high, other.high))
+        verdict = verdict_of(gap, direction) if gap else "not_proven"
+        fails = bool(other and verdict_of(other, direction) == "worse")
+        size = min(part.old.size, part.new.size)
+        old, new = (_score(plain, side, alpha / first.tested) for side in (part.old, part.new))
+        differs = not second.parts[name].new.frame["score"].equals(part.new.frame["score"])
+        return GapSlice(
+            slice=name,
+            cases=part.size,
+            weight=study.weights.get(name, 0.0) if study.weights else None,
+            old=old,
+            new=new,
+            gap=gap,
+            verdict=verdict,
+            too_small=verdict == "not_proven" and not fails and (size < SMALL or gap is None),
+            fails_gate=fails,
+            gap_unscored_as_failures=other if differs or other != gap else None,
+        )
+
+    def worst_first(one: GapSlice) -> tuple[object, ...]:
+        gain = direction * one.gap.estimate if one.gap else 0.0
+        # The extremes among small slices are noise, so those go by size.
+        order = -one.cases if one.too_small else gain
+        return not one.fails_gate, one.verdict == "not_proven", one.too_small, order, one.slice
+
+    return GapSlices(
+        by=slice_column(study),
+        total=len(every),
+        tested=first.tested,
+        slices=tuple(sorted(map(one, names), key=worst_first)),
+        unit=study.scores.scale.unit,
+        within_clusters=within,
+        versions=(everything.old.version, everything.new.version),
+    )
+
+
+def score_slices(study: Study, sides: Sequence[Cases]) -> ScoreSlices:
+    """Each version's score in each slice, with intervals that hold in all slices at once."""
+    plain, within = _within_slices(study, sides)
+    sides = [study.counted_cases(_unclustered(side) if within else side) for side in sides]
+    direction, alpha = study.scores.scale.direction, study.options.alpha
+    pooled = _moments(pl.concat(side.frame for side in sides), pl.col("score") * direction)
+    overall = pl.col("sum").sum() / pl.col("cases").sum()
+    pooled = pooled.with_columns(mean=pl.col("sum") / pl.col("cases"))
+    pooled = pooled.with_columns(z=(pl.col("mean") - overall) * pl.col("cases").sqrt())
+    names = _chosen(pooled["slice"], [pooled], max(MOST // len(sides), 30))
+    looks = max(_looks(_moments(side.frame, pl.col("score")), alpha)[1] for side in sides)
+    small = pl.col("cases") < SMALL * len(sides)
+    listed = pooled.filter(pl.col("slice").is_in(names)).sort(small, "mean", "slice")["slice"]
+    parts = [_split(side, names) for side in sides]
+    slices = []
+    for name in listed:
+        weight = study.weights.get(name, 0.0) if study.weights else None
+        for cases in (part[name] for part in parts):
+            score = _score(plain, cases, alpha / looks)
+            few = cases.size < SMALL or score is None
+            slices.append(ScoreSlice(name, cases.version, cases.size, weight, score, few))
+    return ScoreSlices(
+        by=slice_column(study),
+        total=pooled.height,
+        tested=looks,
+        slices=tuple(slices),
+        unit=study.scores.scale.unit,
+        within_clusters=within,
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _Reading:
+    """The chosen slices' cases and gaps, for one way of counting unscored answers."""
+
+    parts: Mapping[str, Pairs]
+    gaps: Mapping[str, Estimate]
+    tested: int
+
+    @classmethod
+    def of(cls, study: Study, pairs: Pairs, table: pl.DataFrame, names: list[str]) -> "_Reading":
+        old, new, alpha = _split(pairs.old, names), _split(pairs.new, names), study.options.alpha
+        parts = {name: Pairs(old[name], new[name], pairs.paired) for name in names}
+        fits = {
+            name: study.gap(part, _cautious(study, pairs))
+            for name, part in parts.items()
+            if estimable(study, part.old) and estimable(study, part.new)
+        }
+        least, looks = _looks(table, alpha)
+        tested = [name for name in fits if min(old[name].size, new[name].size) >= least]
+        found = holm([fits[name] for name in tested], alpha, family=looks)
+        gaps = dict(zip(tested, found, strict=True))
+        for name in fits.keys() - gaps.keys():
+            gap = fits[name].at(alpha / looks)
+            gaps[name] = replace(gap, low=min(gap.low, 0.0), high=max(gap.high, 0.0))
+        return cls(parts, gaps, looks)
+
+
+def _cautious(study: Study, pairs: Pairs) -> bool:
+    """Newcombe's interval and the bootstrap raise too many alarms this far out in the tails."""
+    newcombe = not pairs.paired and pairs.pass_fail and not (study.cluster or study.corrected)
+    return newcombe or study.options.method == "bootstrap"
+
+
+def _looks(table: pl.DataFrame, alpha: float) -> tuple[int, int]:
+    """The fewest cases that a slice is tested on, and how many slices have them."""
+    least = fewest_cases(table["cases"].to_list(), alpha)
+    return least, max(int((table["cases"] >= least).sum()), 1)
+
+
+def _within_slices(study: Study, sides: Sequence[Cases]) -> tuple[Study, bool]:
+    """The study for one slice, and whether slices lie within clusters, which then drop out."""
+    within = study.cluster is not None and all(
+        side.frame.n_unique(["slice", "cluster"]) == side.frame["slice"].n_unique()
+        for side in sides
+    )
+    if within or study.weights:
+        study = replace(study, weights=None, cluster=None if within else study.cluster)
+    return study, within
+
+
+def _unclustered(cases: Cases) -> Cases:
+    return replace(cases, frame=cases.frame.drop("cluster"))
+
+
+def _with_failures(study: Study, everything: Pairs) -> Pairs | None:
+    """The gate's other reading, in which a slice that only gives errors is a broken one."""
+    options = study.options
+    lacking = not options.sequential and bool((everything.new.frame["answers"] == 0).any())
+    unscored = not options.missing and (everything.old.unscored or everything.new.unscored)
+    if options.missing == "drop" or not (lacking or unscored):
+        return None
+    return everything.failing(study.scores.failure, lacking)
+
+
+def _score(study: Study, cases: Cases, alpha: float) -> Estimate | None:
+    return study.score(cases).at(alpha) if estimable(study, cases) else None
+
+
+def slice_column(study: Study) -> str:
+    """The column of `--by`, as the source names it."""
+    own = {column: name for name, column in study.scores.names.items()}
+    return own.get(str(study.by), str(study.by))
+
+
+def _split(cases: Cases, names: list[str]) -> dict[str, Cases]:
+    parts = cases.frame.filter(pl.col("slice").is_in(names)).partition_by("slice", as_dict=True)
+    return {name: replace(cases, frame=parts.get((name,), cases.frame[:0])) for name in names}
+
+
+def _moments(frame: pl.DataFrame, value: pl.Expr) -> pl.DataFrame:
+    count = pl.col("count") if "count" in frame else pl.lit(1)
+    terms = frame.select("slice", cases=count, sum=value * count, squares=value**2 * count)
+    return terms.group_by("slice").sum()
+
+
+def _gap_table(pairs: Pairs, direction: int) -> pl.DataFrame:
+    """Each slice's cases, and its gain in rough standard errors, to choose among many slices."""
+    if pairs.paired:
+        frame = pairs.old.frame.with_columns(score=pairs.differences)
+        table = _moments(frame, pl.col("score") * direction)
+        return table.with_columns(z=(pl.col("sum") / pl.col("squares").sqrt()).fill_nan(0))
+    old, new = (_moments(side.frame, pl.col("score")) for side in (pairs.old, pairs.new))
+    m, n = pl.col("cases"), pl.col("cases_right")
+    gap = pl.col("sum_right") / n - pl.col("sum") / m
+    mean = (pl.col("sum") + pl.col("sum_right")) / (m + n)
+    spread = (pl.col("squares") + pl.col("squares_right")) / (m + n) - mean**2
+    z = direction * gap / (spread.clip(1e-18) * (1 / m + 1 / n)).sqrt()
+    return old.join(new, on="slice").select("slice", cases=pl.min_horizontal(m, n), z=z)
+
+
+def _chosen(every: pl.Series, tables: Sequence[pl.DataFrame], most: int = MOST) -> list[str]:
+    """Every slice, or else those that look worst and best, and then the largest."""
+    if len(every) <= most:
+        return every.sort().to_list()
+    z, names = pl.col("z").round(9), list[str]()
+    for table in tables:
+        names += table.filter(z < -2).bottom_k(most // 3, by=[z, "slice"])["slice"].to_list()
+    names += tables[-1].filter(z > 2).top_k(most // 10, by=[z, "slice"])["slice"].to_list()
+    largest = tables[-1].sort("cases", "slice", descending=[True, False])["slice"].head(most)
+    return sorted(list(dict.fromkeys([*names, *largest]))[:most])

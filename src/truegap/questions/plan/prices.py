@@ -1,0 +1,55 @@
+"""The cheapest mix of cases and people's labels."""
+
+from truegap.errors import InputError, quoted
+from truegap.questions.plan.question import PlanOptions, Question
+from truegap.results.plan_parts import Mix, Purchase
+from truegap.spec.reading import flag
+from truegap.stats.planning.labelling import cheapest_correction
+from truegap.stats.planning.planned_eval import PERFECT, PlannedEval
+from truegap.stats.planning.sizes import cases_needed
+from truegap.units import parse_amount
+
+_PRICES = ("case_price", "label_price")
+
+
+def cheapest_mix(question: Question, design: PlannedEval, given: PlanOptions) -> Mix | None:
+    """Each way to reach the power, the cheapest first. None if no price was given."""
+    if not any(name in given for name in _PRICES):
+        return None
+    case, label = (_price(given.get(name), name) for name in _PRICES)
+    plain = design.paired and design.pass_fail and not design.clustered
+    if not plain or design.margin is not None or not question.aimed:
+        raise InputError(
+            "--case-price and --label-price size a comparison of pass/fail scores on the same "
+            "cases, with a target. They cannot be used with separate sets, clusters, repeats or a "
+            "margin."
+        )
+    if not design.grader.errs and not question.intervals.keys() & {"false_fail", "false_pass"}:
+        raise InputError(
+            "--label-price buys nothing for a grader that never errs. Give its error rates with "
+            "--false-fail and --false-pass, or an audit with --labels."
+        )
+    everything = cases_needed(design.graded_by(PERFECT))
+    ways = {
+        "grader_alone": (None if question.biased else cases_needed(design), 0),
+        "corrected": cheapest_correction(design, question.confusion, case, 2 * label) or (None, 0),
+        "all_labelled": (everything, everything or 0),
+    }
+    purchases = (
+        Purchase(way, cases, labelled, 2 * labelled, cases * case + 2 * labelled * label)
+        for way, (cases, labelled) in ways.items()
+        if cases is not None
+    )
+    cheapest, *others = sorted(purchases, key=lambda purchase: purchase.cost)
+    return Mix(cheapest, tuple(others))
+
+
+def _price(value: object, name: str) -> float:
+    if value is None:
+        raise InputError(f"{flag(name)} is missing: the cheapest mix needs both prices.")
+    price, suffix = parse_amount(str(value).strip().strip("$€£"), flag(name))
+    if suffix or not 1e-9 <= price <= 1e9:
+        raise InputError(
+            f"{flag(name)} is {quoted(value)}, but must be a price above 0, as in 0.05."
+        )
+    return price

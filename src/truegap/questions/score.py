@@ -1,0 +1,120 @@
+"""How good is each version?"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, Unpack
+
+from truegap.errors import InputError
+from truegap.estimate.options import Options, StudyOptions
+from truegap.estimate.study import Study, load, open_study
+from truegap.questions.parts.caveats import case_notes, scored_versions
+from truegap.questions.parts.detectable import POWER, cases_for_margin
+from truegap.questions.parts.summary import metric_of, version_score, worth_in_cases
+from truegap.render.blocks import Note
+from truegap.results.base import Section
+from truegap.results.call import reproducible
+from truegap.results.scoring import Margin, Scoring, VersionScore
+from truegap.results.words import score_text
+from truegap.scores.cases import Cases
+from truegap.scores.table import EXPENSES
+from truegap.stats.power import detectable_from
+from truegap.units import Amount
+
+
+@reproducible("score")
+def score(
+    *sources: object, margin: Amount | None = None, **options: Unpack[StudyOptions]
+) -> Scoring:
+    """Each version's score, with its interval. `margin` is the half-width that you want.
+
+    The cases are taken as a random sample of those that you care about.
+
+    >>> found = score([1] * 45 + [0] * 5).versions[0].score
+    >>> found.estimate, round(found.low, 3), round(found.high, 3)
+    (0.9, 0.786, 0.957)
+    """
+    checked = Options.parse(options)
+    return scoring(open_study(load(sources, options, paired=False), options, checked), margin)
+
+
+def scoring(study: Study, margin: Amount | None = None) -> Scoring:
+    """Score every version of a study."""
+    scale = study.scores.scale
+    target = None if margin is None else scale.gap(str(margin).lstrip("±"), "--margin")
+    everything = list(study.cases.values())
+    names, left_out = scored_versions(study)
+    sides = [study.cases[name] for name in names]
+    if not sides:
+        raise InputError("Nothing to score: no answer has a score. Look for errors in the run.")
+    versions = tuple(_version(study, side, target) for side in sides)
+    sections = _sections(study, sides)
+    widest = max(version.score.margin for version in versions)
+    notes = [
+        *study.notes,
+        *case_notes(study, everything),
+        *left_out,
+        *_other_readings(study, versions),
+        *(note for section in sections.values() for note in section.notes),
+    ]
+    return Scoring(
+        versions=versions,
+        confidence=study.options.confidence,
+        detectable=min(
+            detectable_from(widest * 2**0.5, study.options.alpha, POWER), scale.high - scale.low
+        ),
+        metric=metric_of(study),
+        notes=tuple(dict.fromkeys(notes)),
+        inputs=study.scores.inputs,
+        **sections,
+    )
+
+
+def _version(study: Study, everything: Cases, target: float | None) -> VersionScore:
+    cases = study.counted_cases(everything)
+    found = version_score(study, cases, everything)
+    if study.cluster or study.weights:
+        clusters, effective = worth_in_cases(study.sample(cases))
+        found = replace(found, clusters=clusters, effective_cases=effective)
+    if everything.unscored and not study.options.missing:
+        failing = study.score(everything.failing(study.scores.failure))
+        found = replace(found, score_unscored_as_failures=failing.at(study.options.alpha))
+    if target is not None:
+        needed = cases_for_margin(study, cases, found.score, target)
+        reached = found.score.margin <= target
+        found = replace(found, margin=Margin(target, reached, needed, max(needed - cases.size, 0)))
+    return found
+
+
+def _other_readings(study: Study, versions: tuple[VersionScore, ...]) -> Iterator[Note]:
+    readings = [
+        f"{version.version} scores {score_text(failing, study.scores.scale.unit)}"
+        for version in versions
+        if (failing := version.score_unscored_as_failures)
+    ]
+    if readings:
+        message = f"With unscored answers counted as failures, {'; '.join(readings)}."
+        yield Note("unscored_as_failures", message)
+
+
+def _sections(study: Study, sides: list[Cases]) -> dict[str, Any]:
+    """The optional parts of a result. Each is loaded only where it applies."""
+    sections: dict[str, Section | None] = {}
+    if study.corrected:
+        from truegap.questions.parts.correction import score_correction
+
+        sections["correction"] = score_correction(study, sides)
+    if study.by is not None:
+        from truegap.questions.parts.slices import score_slices
+
+        sections["slices"] = score_slices(study, sides)
+    if set(study.scores.frame.columns).intersection(EXPENSES):
+        from truegap.questions.parts.expenses import score_expenses
+
+        sections["expenses"] = score_expenses(study, sides)
+    if any(side.rows > side.size for side in sides):
+        from truegap.questions.parts.noise import score_noise
+        from truegap.questions.parts.stability import score_stability
+
+        sections["noise"] = score_noise(study, sides)
+        sections["stability"] = score_stability(study, sides)
+    return {name: section for name, section in sections.items() if section is not None}

@@ -1,0 +1,146 @@
+"""Does the new version win when a judge sees both answers?"""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from truegap.estimate.options import Options, StudyOptions, one_of
+from truegap.estimate.study import Study
+from truegap.estimate.verdict import judge
+from truegap.infer.read import read_tables
+from truegap.infer.verdicts import Verdicts, read_verdicts
+from truegap.questions.parts.detectable import POWER
+from truegap.questions.parts.gate import Rule, check
+from truegap.questions.parts.slices import compare_slices
+from truegap.questions.parts.summary import worth_in_cases
+from truegap.questions.side_by_side.win_rate import Contest, as_losses, fields_of, verdict_scores
+from truegap.render.blocks import Note
+from truegap.results.call import reproducible
+from truegap.results.side_by_side import (
+    EVEN,
+    SideBySide,
+    WinSlice,
+    WinSlices,
+    rate_of,
+)
+from truegap.results.words import score_text
+from truegap.scores.pairs import Pairs
+from truegap.scores.table import Scores
+from truegap.stats.estimate import Fit
+from truegap.stats.power import detectable_from
+from truegap.units import PERCENT, Amount, counted
+
+
+@reproducible("side_by_side")
+def side_by_side(
+    source: object,
+    *,
+    old: Any = None,
+    new: Any = None,
+    gate: str | None = None,
+    confidence: Amount = 0.95,
+    missing: str | None = None,
+    cluster: str | None = None,
+    by: str | None = None,
+    weights: str | os.PathLike[str] | Mapping[str, Amount] | None = None,
+    verdict_column: str | None = None,
+    order_column: str | None = None,
+    case_column: str | None = None,
+    letters: str | None = None,
+    sheet: str | None = None,
+) -> SideBySide:
+    """The new version's win rate, from verdicts of A (old), B (new) or tie.
+
+    A tie is half a win, and a case counts once however often it was judged. The cases are taken as
+    a random sample of those that you care about.
+
+    >>> result = side_by_side(["B"] * 60 + ["A"] * 30 + ["tie"] * 10)
+    >>> result.verdict, result.win_rate.estimate
+    ('better', 0.65)
+    """
+    names = [None if name is None else str(name) for name in (old, new)]
+    if letters is not None:
+        letters = one_of(letters, ("versions", "positions"), "--letters")
+    table = read_tables([source], {"sheet": sheet})[0]
+    verdicts = read_verdicts(table, names, verdict_column, order_column, case_column, letters)
+    given = StudyOptions(confidence=confidence, cluster=cluster, by=by, weights=weights)
+    # A missing verdict is no failure of both versions, so it is counted here and not by the study.
+    options = replace(Options.parse(given), missing="drop")
+    missing = None if missing is None else one_of(missing, ("drop", "fail"), "--missing")
+    scores = verdict_scores(verdicts, *names)
+    study = Contest.open(as_losses(scores) if missing == "fail" else scores, given, options)
+    rule = None if gate is None else Rule.parse(gate, scores.scale)
+    everything = study.pair(*scores.versions)
+    found = judge(study, everything)
+    objections, notes = [], [*study.notes, *_notes(scores, verdicts, study.bias, missing)]
+    if missing is None and scores.frame["score"].null_count():
+        harsh = Contest.open(as_losses(scores), given, options)
+        other = judge(harsh, harsh.pair(*scores.versions))
+        reading = (
+            "With missing verdicts counted as losses, the win rate is "
+            f"{score_text(rate_of(other.gap), PERCENT)}."
+        )
+        if rule and not check(rule, harsh, other.pairs, other, ()).passed:
+            objections.append(reading)
+        if found.gap.side() not in (0, other.gap.side()):
+            fit = found.fit.covering(other.fit)
+            found = replace(found, fit=fit, gap=fit.at(options.alpha), verdict="not_proven")
+            reading += " The interval covers both readings; --missing drop or fail chooses one."
+        notes.append(Note("unscored_as_failures", reading))
+    pairs = found.pairs
+    slices = None if study.by is None else _slices(study, everything)
+    clusters, effective = worth_in_cases(study.differences(pairs), paired=True)
+    objections += slices.objections() if slices else ()
+    wins, losses = map(pairs.old.total, (pairs.differences > 0, pairs.differences < 0))
+    return SideBySide(
+        verdict=found.verdict,
+        win_rate=rate_of(found.gap),
+        p_value=found.fit.p_value(),
+        confidence=options.confidence,
+        old=pairs.old.version,
+        new=pairs.new.version,
+        cases=pairs.size,
+        judgements=study.scores.frame["score"].count() // 2,
+        wins=wins,
+        losses=losses,
+        ties=pairs.size - wins - losses,
+        detectable=min(detectable_from(found.gap.margin, options.alpha, POWER), EVEN),
+        clusters=clusters,
+        effective_cases=effective,
+        position=study.position(),
+        gate=check(rule, study, everything, found, objections) if rule else None,
+        slices=slices,
+        letters=verdicts.letters,
+        notes=tuple(notes),
+        inputs=study.scores.inputs,
+    )
+
+
+def _slices(study: Study, everything: Pairs) -> WinSlices:
+    found = compare_slices(study, everything)
+    slices = (
+        WinSlice(**fields_of(one), win_rate=one.gap and rate_of(one.gap)) for one in found.slices
+    )
+    return WinSlices(**{**fields_of(found), "slices": tuple(slices)})
+
+
+def _notes(
+    scores: Scores, verdicts: Verdicts, bias: Fit | None, missing: str | None
+) -> Iterator[Note]:
+    frame = scores.frame
+    if others := verdicts.frame.height - frame.height // 2:
+        yield Note("other_pairs", f"Left out {counted(others, 'row')} on other pairs of versions.")
+    if unscored := frame["score"].null_count() // 2:
+        first = scores.where(frame["score"].is_null().arg_true()[0])
+        fate = "counted as losses" if missing == "fail" else "left out"
+        rows = counted(unscored, "row has", "rows have")
+        yield Note("unscored", f"{rows} no verdict ({first}). Such rows were {fate}.")
+    if bias is None:
+        known = frame["_first"].count()
+        why = "The cases were judged in one order" if known else "No column gives the order"
+        yield Note(
+            "one_order",
+            f"{why}, so a judge that favours a position could account for this result. Judge "
+            'each case both ways, with AB or BA in a column named "order".',
+        )

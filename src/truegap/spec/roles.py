@@ -1,0 +1,102 @@
+"""Which column is the case, which the version, which the score, and so on."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from truegap.errors import InputError, listing, quoted
+from truegap.formats.numbers import WORDS
+from truegap.scores.table import match_name
+from truegap.spec.reading import Ambiguous
+
+# For each role, names that surely mean it, and then names that do if no surer one is there.
+_NAMES = {
+    "case": (
+        "case caseid id testid testcase testcaseid sampleid questionid qid itemid exampleid "
+        "instanceid taskid problemid docid promptid queryid",
+        "test testname item sample example instance uid uuid key name idx index",
+    ),
+    "version": (
+        "version model variant system modelname modelversion promptversion modelid",
+        "run runname runid arm experiment config provider candidate",
+    ),
+    "score": (
+        "score passed pass correct iscorrect success accuracy acc rating grade resolved reward",
+        "result verdict outcome status value exactmatch em match passfail",
+    ),
+    "repeat": ("repeat epoch trial attempt repetition rep repeatindex replicate", ""),
+    "judge_run": ("judgerun graderrun gradingrun", ""),
+    "cluster": ("cluster clusterid", ""),
+    "question": ("question", "input query"),
+    "answer": ("answer output response completion prediction actualoutput modelanswer", ""),
+    "reference": ("reference expected expectedoutput expectedanswer target gold groundtruth", ""),
+    "length": ("length answerlength", ""),
+    "cost": ("cost costusd totalcost", ""),
+    "latency": ("latency latencyms latencys latencyseconds", "duration durationms seconds elapsed"),
+    "date": ("date rundate", "timestamp datetime createdat created day"),
+    "error": ("error errormessage exception", ""),
+}
+ROLES = tuple(_NAMES)
+FLAGS = {"case": "--case-column", "version": "--version-column", "score": "--metric"}
+_KEYS = {role: [set(tier.split()) for tier in tiers] for role, tiers in _NAMES.items()}
+
+
+def key(name: str) -> str:
+    """A column's name without its letter case, spaces and punctuation.
+
+    >>> key("Test-Case ID")
+    'testcaseid'
+    """
+    return re.sub(r"[\W_]+", "", name.casefold())
+
+
+def main_roles_named(cells: Iterable[str]) -> int:
+    """How many of case, version and score a row surely names. "Pass" could be a result."""
+    keys = {key(cell) for cell in cells}
+    keys = keys if keys & _KEYS["case"][0] else keys.difference(WORDS)
+    return sum(bool(keys & _KEYS[role][0]) for role in FLAGS)
+
+
+def find_roles(columns: Sequence[str], taken: Iterable[str]) -> dict[str, list[str]]:
+    """The columns that could fill each role, among those not yet `taken`."""
+    used = set(taken)
+    # "score (2)" is the second column that a header called "score".
+    free = [(name, key(re.sub(r" \(\d+\)$", "", name))) for name in columns if name not in used]
+    found = {}
+    for role, tiers in _KEYS.items():
+        for tier in tiers:
+            if fitting := [column for column, name in free if name in tier]:
+                found[role] = fitting
+                break
+    return found
+
+
+def settle(role: str, candidates: list[str], source: str) -> str | None:
+    """The one column for a role. Two that could decide the result are an error."""
+    if len(candidates) == 1:
+        return candidates[0]
+    if role in FLAGS:
+        raise Ambiguous(
+            f"{source}: more than one column could be the {role}: {listing(candidates)}. "
+            f"Name one with {FLAGS[role]}.",
+            FLAGS[role].removeprefix("--").replace("-", "_"),
+            candidates,
+        )
+    exact = [column for column in candidates if key(column) == key(role)]
+    if not exact and role in ("repeat", "judge_run", "cluster"):
+        raise InputError(
+            f"{source}: more than one column could be the {role}: {listing(candidates)}. "
+            f'Rename the one that is to "{role}".'
+        )
+    return exact[0] if exact else None
+
+
+def named_column(name: str, columns: Sequence[str], flag: str, source: str) -> str:
+    """The column of that name; or the only one for the role of that name, as `latency_ms` is."""
+    if (found := match_name(name, columns)) is None:
+        if len(fitting := find_roles(columns, ()).get(name.lower(), [])) == 1:
+            return fitting[0]
+        raise InputError(
+            f"{source}: {flag} names {quoted(name)}, which is not a column. "
+            f"The columns are {listing(columns, 20)}."
+        )
+    return found
