@@ -48,9 +48,10 @@ class Table:
     # The version, where no column gives it.
     version: str | None = None
     roles: Mapping[str, str] = field(default_factory=dict)
-    # The columns that hold scores, and those of them for which lower is better.
+    # The columns that hold scores, and those of them whose direction the format states.
     metrics: tuple[str, ...] = ()
     lower_is_better: tuple[str, ...] = ()
+    higher_is_better: tuple[str, ...] = ()
     # Whether versions appear oldest first.
     ordered: bool = False
     keyed: Literal["id", "position"] = "id"
