@@ -2,9 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from math import isinf, sqrt
-
-from scipy.special import ndtr, ndtri, stdtrit
+from math import erfc, isinf, sqrt
+from statistics import NormalDist
 
 from truegap.stats.roots import solve
 
@@ -16,23 +15,30 @@ SMALLEST_ALPHA = 1e-300
 _LARGEST_Z = 8.0
 
 
+def normal_quantile(chance: float) -> float:
+    """The value that a standard normal stays under with this `chance`."""
+    return NormalDist().inv_cdf(chance)
+
+
 def z_quantile(alpha: float) -> float:
     """The two-sided normal critical value.
 
     >>> round(z_quantile(0.05), 6)
     1.959964
     """
-    return -float(ndtri(max(alpha, SMALLEST_ALPHA) / 2))
+    return -normal_quantile(max(alpha, SMALLEST_ALPHA) / 2)
 
 
 def t_quantile(alpha: float, df: float) -> float:
     """The two-sided critical value of Student's t, capped where intervals fill their scale."""
+    from scipy.special import stdtrit
+
     return min(abs(float(stdtrit(df, max(alpha, 1e-100) / 2))), 1e6)
 
 
 def alpha_of(z: float) -> float:
     """The two-sided tail area beyond `z`; the inverse of `z_quantile`."""
-    return max(2 * float(ndtr(-z)), SMALLEST_ALPHA)
+    return max(erfc(z / sqrt(2)), SMALLEST_ALPHA)
 
 
 @dataclass(frozen=True)

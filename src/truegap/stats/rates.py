@@ -3,10 +3,9 @@
 from bisect import bisect_left
 from math import ceil, sqrt
 
-from scipy.special import betainc, betaincinv, gammaincinv
-
 from truegap.stats.estimate import Limits, z_quantile
 from truegap.stats.roots import solve
+from truegap.stats.tails import binomial_at_least, poisson_lower
 
 # Counts are whole, so coverage zigzags about its level. It may miss this many times `alpha`.
 _DEEPEST_DIP = 1.4
@@ -44,8 +43,8 @@ def _stretch(passes: int, cases: int, high: float, level: float) -> float:
         return high
 
     def p_value(rate: float, mirror: int) -> float:
-        above = betainc(mirror, cases - mirror + 1, rate) if mirror <= cases else 0.0
-        return float(betainc(cases - passes, passes + 1, 1 - rate) + above)
+        below = binomial_at_least(cases - passes, cases, 1 - rate)
+        return below + binomial_at_least(mirror, cases, rate)
 
     def midway(mirror: int) -> float:
         return (passes + mirror) / (2 * cases)
@@ -65,14 +64,15 @@ def modified_wilson(passes: int, cases: int, alpha: float) -> Limits:
     low, high = filled_wilson(passes, cases, alpha)
     few = 2 if cases <= 50 else 3
     if 1 <= passes <= few:
-        low = min(low, float(gammaincinv(passes, alpha)) / cases)
+        low = min(low, poisson_lower(passes, alpha) / cases)
     if 1 <= cases - passes <= few:
-        high = max(high, 1 - float(gammaincinv(cases - passes, alpha)) / cases)
+        high = max(high, 1 - poisson_lower(cases - passes, alpha) / cases)
     return low, high
 
 
 def clopper_pearson(passes: float, cases: float, alpha: float) -> Limits:
     """The exact interval for a rate (Clopper and Pearson 1934): never under its level."""
+    from scipy.special import betaincinv
 
     def lower(x: float) -> float:
         return float(betaincinv(x, cases - x + 1, alpha / 2)) if x > 0 else 0.0

@@ -1,7 +1,6 @@
 """Allowances for rare values, of which a sample may hold few or none. Both are our own."""
 
 import numpy as np
-from scipy.special import gammaincinv, ndtri
 
 from truegap.stats.estimate import Fit, Limits
 
@@ -20,6 +19,7 @@ def with_collapses(fit: Fit, error: float, cases: float, usual: float, span: flo
     standard error of the `cases` seen, and `usual` their typical change. Noisy or large samples
     already leave that much room, and are not widened.
     """
+    from scipy.special import ndtri
 
     def limits(alpha: float) -> Limits:
         allowed = _COLLAPSE_SHARE * alpha
@@ -38,6 +38,7 @@ def near_bounds(fit: Fit, variance: float, cases: float, bounds: Limits) -> Fit:
     A score interval puts too much trust in so few. This carries the Poisson limits of Brown, Cai
     and DasGupta (2001) over to any values, by matching the mean's `variance` to a count.
     """
+    from scipy.special import gammaincinv
 
     def towards(bound: float, alpha: float) -> float:
         distance = fit.estimate - bound

@@ -15,8 +15,6 @@ from math import inf, sqrt
 from operator import itemgetter, sub
 from typing import NamedTuple
 
-from scipy.special import stdtr
-
 from truegap.stats.estimate import Fit, Limits, alpha_of, t_quantile, z_quantile
 from truegap.stats.roots import solve
 
@@ -69,7 +67,11 @@ class Allowance:
         return z_quantile(alpha) if self.df == inf else t_quantile(alpha, self.df)
 
     def alpha(self, quantile: float) -> float:
-        return alpha_of(quantile) if self.df == inf else 2 * float(stdtr(self.df, -quantile))
+        if self.df == inf:
+            return alpha_of(quantile)
+        from scipy.special import stdtr
+
+        return 2 * float(stdtr(self.df, -quantile))
 
 
 def fit_strata(
