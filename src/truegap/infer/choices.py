@@ -106,10 +106,11 @@ def _unmixed(table: Table, column: str, usual: str | None, where: list[str]) -> 
         choices = values if option == column else [f"{column}={value}" for value in values]
         raise Ambiguous.among(f"{table.name} has several {column}s", option, choices)
     where.append(f"{column}={usual}")
+    how = flag(option) if option == column else f"{flag(option)} {column}=NAME"
     message = (
         f"Used the {column} {quoted(usual)}, and left out "
         f"{listing(value for value in values if value != usual)}. "
-        f"Choose with {flag(option)}{f' {column}=NAME' * (option != column)}."
+        f"Choose with {how}."
     )
     return _noted(table, Note(f"other_{column}s", message))
 

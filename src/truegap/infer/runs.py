@@ -51,6 +51,10 @@ class Files:
         return min(filter(None, dates), key=_time, default=None)
 
     @property
+    def unfinished(self) -> bool:
+        return any(note.code == "run_unfinished" for part in self.parts for note in part.notes)
+
+    @property
     def start(self) -> datetime | None:
         return _time(self.date) if self.date else None
 
@@ -172,7 +176,7 @@ def version_names(runs: list[Files], given: tuple[str, ...]) -> list[dict[str | 
             names[place][own] = name
     used = Counter(name for own in names for name in own.values())
     return [
-        {own: name + f" ({place + 1})" * (used[name] > 1) for own, name in found.items()}
+        {own: f"{name} ({place + 1})" if used[name] > 1 else name for own, name in found.items()}
         for place, found in enumerate(names)
     ]
 

@@ -161,7 +161,8 @@ class JsonStream:
 
     def _expect(self, mark: str) -> None:
         if self.peek() != mark:
-            raise self._invalid(f"Expecting {mark!r}" + " or ','" * (mark in "]}"))
+            wanted = f"{mark!r} or ','" if mark in "]}" else repr(mark)
+            raise self._invalid(f"Expecting {wanted}")
         self._at += 1
 
     def _fill(self) -> None:
