@@ -21,6 +21,8 @@ class RunInfo:
     task: str | None = None
     id: str | None = None
     date: str | None = None
+    # What a run shares with its retries, the latest of which replaces the others.
+    retry_key: str | None = None
 
 
 @dataclass(frozen=True)
