@@ -34,3 +34,8 @@ def loaded_by(code):
 
 def test_an_estimate_needs_neither_numpy_nor_scipy():
     assert not {"numpy", "scipy"} & set(loaded_by("import truegap.stats.estimate"))
+
+
+def test_a_plain_pass_fail_comparison_does_not_load_scipy():
+    compare = "import truegap; str(truegap.compare([1, 0, 1, 0] * 9, [1, 1, 1, 0] * 9))"
+    assert "scipy" not in loaded_by(compare)

@@ -2,9 +2,7 @@
 
 from math import sqrt
 
-from scipy.special import ndtri
-
-from truegap.stats.estimate import z_quantile
+from truegap.stats.estimate import normal_quantile, z_quantile
 
 
 def cases_for(
@@ -15,7 +13,9 @@ def cases_for(
     >>> round(cases_for(0.03, 0.10, 0.10 - 0.03**2, alpha=0.05, power=0.8))
     870
     """
-    reach = z_quantile(alpha) * sqrt(null_variance) + float(ndtri(power)) * sqrt(max(variance, 0))
+    reach = z_quantile(alpha) * sqrt(null_variance) + normal_quantile(power) * sqrt(
+        max(variance, 0)
+    )
     return (reach / gap) ** 2
 
 
@@ -25,7 +25,7 @@ def detectable_from(margin: float, alpha: float, power: float) -> float:
     >>> round(detectable_from(1.96, alpha=0.05, power=0.8), 1)
     2.8
     """
-    return margin * (1 + float(ndtri(power)) / z_quantile(alpha))
+    return margin * (1 + normal_quantile(power) / z_quantile(alpha))
 
 
 def rule_of_thumb(rate: float, gap: float, alpha: float, power: float) -> float:
@@ -34,4 +34,6 @@ def rule_of_thumb(rate: float, gap: float, alpha: float, power: float) -> float:
     >>> round(rule_of_thumb(0.92, 0.05, alpha=0.05, power=0.8))
     462
     """
-    return 2 * round(z_quantile(alpha) + float(ndtri(power)), 1) ** 2 * rate * (1 - rate) / gap**2
+    return (
+        2 * round(z_quantile(alpha) + normal_quantile(power), 1) ** 2 * rate * (1 - rate) / gap**2
+    )
