@@ -46,7 +46,7 @@ COMPARISONS = [
     ("deepeval/named_*.json", {"metric": "Closeness"}, 0.7333, 0.9, 14, 4, 1, (1, 1)),
     ("deepeval/unnamed_*.json", {}, 0.5625, 0.75, 16, 4, 1, (0, 0)),
     ("openai-evals/*.jsonl", {}, 0.5625, 0.75, 16, 4, 1, (0, 0)),
-    ("swe-bench/mock-*.run1.json", FAIL, 0.4286, 0.6429, 14, 4, 1, (1, 2)),
+    ("swe-bench/mock-*.run1.json", FAIL, 0.4286, 0.6429, 14, 4, 1, (0, 1)),
 ]
 
 
@@ -126,7 +126,6 @@ def test_epochs_are_repeats_of_sixteen_cases(logs):
         ("promptfoo/repeat_errors.csv", {}, ["53.1%", "56.2%", "errors as failures"]),
         ("lm-eval/old", {"metric": "rules_met"}, ["68.8%", "66.7%", "pools"]),
         ("deepeval/named_old.json", {}, ["50.0%", "53.3%", "error"]),
-        ("swe-bench/mock-old.run1.json", {}, ["42.9%", "46.2%", "errors"]),
     ],
 )
 def test_a_mean_that_differs_from_the_harness_is_explained(logs, file, options, words):

@@ -11,7 +11,7 @@ from truegap.formats import limits
 from truegap.formats.source import STDIN
 
 _RESULTS = re.compile(r"(?i)\.(csv|tsv|json|jsonl|ndjson|eval|xml|xlsx|parquet)(\.gz)?$")
-_LM_EVAL = re.compile(r"results_(\d{4}-[-T.\d]+)\.json(\.gz)?")
+_LM_EVAL = re.compile(r"(?!samples_).+_(\d{4}-[-T.\d]+)\.json(\.gz)?")
 _HELM = re.compile(r"(run_spec|stats)\.json(\.gz)?")
 
 

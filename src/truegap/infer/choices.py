@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 
 from truegap.errors import InputError, listing, quoted
 from truegap.formats.table import NO_METRIC, Table
+from truegap.infer.reconcile import noted, reconciled
 from truegap.render.blocks import Note
 from truegap.scores.table import match_name
 from truegap.spec.reading import Ambiguous, ReadOptions, flag
@@ -17,6 +18,7 @@ def task_of(table: Table) -> str | None:
 
 def chosen_tasks(tables: list[Table], options: ReadOptions) -> list[Table]:
     """The logs of the tasks that were asked for, which must have a metric in common."""
+    tables = reconciled(tables)
     tasks = list(dict.fromkeys(filter(None, map(task_of, tables))))
     if tasks and (patterns := _several(options.get("task"))):
         for pattern in patterns:
@@ -33,7 +35,7 @@ def chosen_tasks(tables: list[Table], options: ReadOptions) -> list[Table]:
         if having and (others := [task for task in tasks if task not in having]):
             first, *rest = _only(tables, [task for task in tasks if task in having])
             message = f"Left out the tasks that have no {quoted(metric)}: {listing(others)}."
-            return [_noted(first, Note("other_tasks", message)), *rest]
+            return [noted(first, Note("other_tasks", message)), *rest]
         return tables
     mains = {table.roles.get("score", table.metrics) for table in tables} - {NO_METRIC}
     if len(mains) > 1:
@@ -112,7 +114,7 @@ def _unmixed(table: Table, column: str, usual: str | None, where: list[str]) -> 
         f"{listing(value for value in values if value != usual)}. "
         f"Choose with {how}."
     )
-    return _noted(table, Note(f"other_{column}s", message))
+    return noted(table, Note(f"other_{column}s", message))
 
 
 def _with_main(table: Table) -> Table:
@@ -132,10 +134,6 @@ def _metric(table: Table, name: str, loosely: bool = True) -> str | None:
         return _metric(table, name.partition(",")[0])
     ends = [metric for metric in table.metrics if metric.casefold().endswith(f".{name.casefold()}")]
     return ends[0] if len(ends) == 1 else None
-
-
-def _noted(table: Table, note: Note) -> Table:
-    return replace(table, notes=(*table.notes, note))
 
 
 def _several(given: str | Sequence[str] | None) -> list[str]:

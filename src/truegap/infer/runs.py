@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
@@ -15,6 +15,7 @@ import polars as pl
 from truegap.formats.source import stem_of
 from truegap.formats.table import RunInfo, Table
 from truegap.infer.choices import task_of
+from truegap.infer.reconcile import time_of
 from truegap.infer.tidy import Tidy
 
 _SHARD = re.compile(r"(?i)(?<![a-z])(part|shard|chunk|worker)[-_]?\d+|\d+[-_]of[-_]\d+")
@@ -48,7 +49,7 @@ class Files:
     @cached_property
     def date(self) -> str | None:
         dates = [part.table.run.date for part in self.parts if part.table.run]
-        return min(filter(None, dates), key=_time, default=None)
+        return min(filter(None, dates), key=time_of, default=None)
 
     @property
     def unfinished(self) -> bool:
@@ -56,7 +57,7 @@ class Files:
 
     @property
     def start(self) -> datetime | None:
-        return _time(self.date) if self.date else None
+        return time_of(self.date) if self.date else None
 
     @cached_property
     def place(self) -> Path:
@@ -64,12 +65,6 @@ class Files:
         paths = [part.table.path or Path(part.table.name) for part in self.parts]
         mixed = len({path.is_absolute() for path in paths}) > 1
         return Path(os.path.commonpath([path.absolute() if mixed else path for path in paths]))
-
-
-def _time(date: str) -> datetime:
-    """A time with no zone only has to be put in order beside others like it."""
-    time = datetime.fromisoformat(date)
-    return time.replace(tzinfo=time.tzinfo or UTC)
 
 
 def runs_of(parts: Sequence[Tidy]) -> list[Files]:

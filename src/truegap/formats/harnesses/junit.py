@@ -18,6 +18,8 @@ from truegap.formats.table import RunInfo, Table
 from truegap.spec.roles import find_roles
 
 _POSITIONAL = re.compile(r"\[(?:.*-)?[a-z_]+0(?:-.*)?\]$")
+# GoogleTest and CTest mark these by an attribute alone.
+_NOT_RUN = ("notrun", "disabled", "skipped", "ignored")
 _RECORDED = ("question", "answer", "reference", "cost")
 
 
@@ -29,6 +31,9 @@ class _Test:
     properties: dict[str, str | None]
     failed: bool = False
     error: str | None = None
+    reason: str | None = None
+    # Whether an earlier attempt failed.
+    rerun: bool = False
 
 
 class _Tests:
@@ -38,6 +43,9 @@ class _Tests:
         self.name, self.suite = name, ""
         self.date: str | None = None
         self.tests: list[_Test] = []
+        # For each open suite: its first test's place, and the number of tests that it declares.
+        self.suites: list[tuple[int, str]] = []
+        self.by_pytest = False
         self.open: list[str] = []
         self.marks = 0
 
@@ -51,21 +59,34 @@ class _Tests:
         self.marks += 1
         if len(self.open) > limits.NESTING:
             raise limits.too_deep(self.name)
+        if tag.startswith("testsuite"):
+            self.by_pytest |= attributes.get("name") in ("pytest", "pytest tests")
         if tag == "testsuite":
+            self.suites.append((len(self.tests), attributes.get("tests", "")))
             self.suite = attributes.get("name", "")
             self.date = self.date or attributes.get("timestamp")
         elif tag == "testcase":
             case = "::".join(filter(None, map(attributes.get, ("classname", "name"))))
             self.tests.append(_Test(self.suite, case, attributes.get("time"), {}))
+            if (status := attributes.get("status", "").lower()) in _NOT_RUN:
+                self.tests[-1].error = f"not run: {status}"
         elif inside and tag == "property":
             self.tests[-1].properties[attributes.get("name", "")] = attributes.get("value")
         elif inside and tag == "failure":
             self.tests[-1].failed = True
+            self.tests[-1].reason = attributes.get("message") or None
+        elif inside and tag in ("flakyFailure", "flakyError"):
+            self.tests[-1].rerun = True
         elif inside and tag in ("error", "skipped"):
             self.tests[-1].error = short(f"{tag}: {attributes.get('message', '')}".strip(": "))
 
     def end(self, tag: str) -> None:
-        self.open.pop()
+        if self.open.pop() == "testsuite":
+            first, declared = self.suites.pop()
+            tests = list(_once_each(self.tests[first:]))
+            if declared.isdecimal() and _has_reruns(tests, float(declared), self.by_pytest):
+                tests = _last_attempts(tests)
+            self.tests[first:] = tests
 
     def data(self, text: str) -> None:
         self.marks += 1
@@ -73,7 +94,7 @@ class _Tests:
 
 def read(source: Source) -> Table:
     log, found = Log(source, "JUnit XML"), _parsed(source)
-    tests = list(_once_each(found.tests))
+    tests = found.tests
     suites = Counter(case for case, _ in {(test.case, test.suite) for test in tests})
     keys = list(dict.fromkeys(key for test in tests for key in test.properties))
     recorded = {role: names[0] for role, names in find_roles(keys, ()).items() if role in _RECORDED}
@@ -84,12 +105,19 @@ def read(source: Source) -> Table:
         # A test that failed before its teardown broke has still failed.
         passed = None if test.error and not test.failed else not test.failed
         log.add(
-            f"{test.suite}::" * (suites[test.case] > 1) + test.case,
+            f"{test.suite}::{test.case}" if suites[test.case] > 1 else test.case,
             {"passed": passed},
             test.properties,
+            reason=test.reason,
             error=test.error,
             latency=None if passed is None else test.seconds,
             **fields,
+        )
+    passes = [test for test in tests if not (test.failed or test.error)]
+    if lucky := sum(test.rerun for test in passes):
+        log.note(
+            "passed_on_rerun",
+            f"In {source.name}, {lucky:,} of the {len(passes):,} passes came only on a rerun.",
         )
     cases = set(suites)
     starts = (case for case in sorted(cases) if _POSITIONAL.search(case))
@@ -100,7 +128,7 @@ def read(source: Source) -> Table:
             f"Some tests seem to be named by their position ({listing(numbered, 1)}), so they pair "
             "wrongly if the list of cases changes. Give each parameter an id.",
         )
-    return log.table(RunInfo(date=found.date), "passed")
+    return log.table(RunInfo(date=found.date), "passed", higher_is_better=("passed",))
 
 
 def _parsed(source: Source) -> _Tests:
@@ -133,3 +161,24 @@ def _once_each(tests: list[_Test]) -> Iterator[_Test]:
             last.error = test.error
         else:
             yield (last := test)
+
+
+def _has_reruns(tests: list[_Test], declared: float, by_pytest: bool) -> bool:
+    """Whether a test that recurs was run again because it failed, and not as a repeat.
+
+    pytest writes a failed attempt that it runs again as if it had passed, but leaves it out of the
+    suite's count. That count also takes in subtests, and a pass twice if its teardown breaks.
+    """
+    last = {(test.suite, test.case): test for test in tests}
+    if any(test.failed and last[test.suite, test.case] is not test for test in tests):
+        return False
+    twice = sum("teardown" in (test.error or "") and not test.failed for test in tests)
+    return declared != len(tests) + twice if by_pytest else declared < len(tests)
+
+
+def _last_attempts(tests: list[_Test]) -> list[_Test]:
+    last: dict[tuple[str, str], _Test] = {}
+    for test in tests:
+        test.rerun |= (test.suite, test.case) in last
+        last[test.suite, test.case] = test
+    return list(last.values())

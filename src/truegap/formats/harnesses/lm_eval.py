@@ -8,7 +8,7 @@ from typing import Any
 from truegap.errors import InputError, listing
 from truegap.formats.files.json_stream import JsonStream
 from truegap.formats.harnesses.log import Log, beside, digest, only
-from truegap.formats.source import Source
+from truegap.formats.source import Source, damaged
 from truegap.formats.table import Reported, RunInfo, Table
 
 _NAME = re.compile(r"samples_(.+)_((\d{4}-\d\d-\d\d)T(\d\d)-(\d\d)-(\d\d)[.\d]*)")
@@ -16,12 +16,17 @@ _NOT_METRICS = {"doc_id", "doc", "target", "arguments", "resps", "filtered_resps
 # A sample's "perplexity" is its log-likelihood, of which more is better.
 _RENAMED = {"perplexity": "log_likelihood"}
 _BRIER = "brier_score"
+# Whether higher is better, for the harness's own metrics that score each case.
+_BUILT_IN = {
+    _BRIER: False,
+    **dict.fromkeys(("acc", "acc_norm", "acc_mutual_info", "acc_bytes", "exact_match"), True),
+}
 
 
 def read(source: Source) -> Table:
     log, stream = Log(source, "lm-evaluation-harness"), JsonStream(source)
     task, time, *clock = named.groups() if (named := _NAME.fullmatch(source.stem)) else (None, None)
-    summary = beside(source, f"results_{time}.json")
+    summary = _summary(source, time)
     seen: Counter[str] = Counter()
     pooled: set[str] = set()
     with log.reading(lambda: stream.where):
@@ -38,17 +43,31 @@ def read(source: Source) -> Table:
                 f"{source.name} has no score for each case: {listing(sorted(pooled))} can be "
                 "worked out only for the whole set."
             )
+        results = summary.get("results", {}).get(task, {})
+        written = results.get("sample_len", 0) * max(len(filters), 1)
+        if seen.total() < written:
+            raise damaged(source.name, f"it has {seen.total():,} of its run's {written:,} rows")
         folder = source.path and time and source.path.absolute().parent.name
         date = "{}T{}:{}:{}".format(*clock) if time else None
-        directions = (summary.get("higher_is_better") or {}).get(task) or {}
-        lower = (name for name, higher in directions.items() if higher is False)
+        stated = (summary.get("higher_is_better") or {}).get(task) or {}
+        directions = {**_BUILT_IN, **stated, **dict.fromkeys(_RENAMED.values(), True)}
         return log.table(
             RunInfo(summary.get("model_name") or folder or None, task, time, date),
             choices={"filter": None},
-            lower_is_better=(_BRIER, *lower),
+            lower_is_better=tuple(name for name, higher in directions.items() if higher is False),
+            higher_is_better=tuple(name for name, higher in directions.items() if higher is True),
             scales={_BRIER: (0, 2)},
-            reported=_reported(summary.get("results", {}).get(task, {})),
+            reported=_reported(results),
         )
+
+
+def _summary(source: Source, time: str | None) -> Any:
+    """The summary bears the time of its samples, after "results" or a name that the user chose."""
+    if source.path and time:
+        for path in sorted(source.path.parent.glob(f"*_{time}.json*")):
+            if path.name.endswith((".json", ".json.gz")) and not path.name.startswith("samples_"):
+                return beside(source, path.name)
+    return {}
 
 
 def refuse_summary(source: Source) -> Table:

@@ -14,14 +14,18 @@ import polars as pl
 from truegap.errors import InputError, quoted
 from truegap.formats import limits
 from truegap.formats.files.json_stream import JsonStream
+from truegap.formats.harnesses.spill import Spill
 from truegap.formats.records import encodable, record_frame, stacked, text
 from truegap.formats.source import Source, opened
 from truegap.formats.table import NO_METRIC, RunInfo, Table
 from truegap.render.blocks import Note
 from truegap.spec.roles import ROLES
 
-_BATCH, _BATCH_TEXT = 2_000, 16 * limits.MB
-_LONGEST_DETAIL = 200
+_BATCH, _BATCH_TEXT = 2_000, 4 * limits.MB
+_LONGEST_DETAIL, _LONGEST_TAG, _MOST_ITEMS = 200, 100, 50
+# Past this much text, the rest of these columns goes to a temporary file.
+_TEXT_IN_MEMORY = 32 * limits.MB
+_TEXTS = tuple(f"own.{name}" for name in ("question", "reference", "answer", "messages", "reason"))
 
 
 class Log:
@@ -31,7 +35,10 @@ class Log:
         self._source, self._harness = source, harness
         self._rows: list[dict[str, Any]] = []
         self._frames: list[pl.DataFrame] = []
-        self._text = 0
+        self._text = self._all_text = 0
+        self._spill = Spill()
+        # The batch of each column that went to the file.
+        self._spilt: list[int] = []
         self._notes: list[Note] = []
 
     @contextmanager
@@ -76,12 +83,18 @@ class Log:
     def note(self, code: str, message: str) -> None:
         self._notes.append(Note(code, message))
 
+    def unfinished(self, why: str) -> None:
+        """The log holds only part of its run, and so can pass no gate."""
+        self.note("run_unfinished", f"The run in {self._source.name} is not whole: {why}.")
+
     def table(self, run: RunInfo, main: str | None = None, **known: Any) -> Table:
         """`main` is the metric that the harness puts first; `known` are fields of `Table`."""
         name = self._source.name
         self._flush()
         if not self._frames:
             raise InputError(f"{name} is a log of {self._harness} that holds no answers.")
+        for batch, cells in zip(self._spilt, self._spill.columns(), strict=True):
+            self._frames[batch] = self._frames[batch].with_columns(cells)
         frame = stacked(self._frames, name)
         empty = (cells.name for cells in frame if not cells.count())
         dropped = {column for column in empty if not column.startswith(("scores.", "own.case"))}
@@ -118,7 +131,14 @@ class Log:
 
     def _flush(self) -> None:
         if self._rows:
-            self._frames.append(record_frame(self._rows, self._source.name))
+            frame = record_frame(self._rows, self._source.name)
+            self._all_text += self._text
+            if self._all_text > _TEXT_IN_MEMORY:
+                for column in filter(frame.columns.__contains__, _TEXTS):
+                    self._spill.put(frame[column])
+                    self._spilt.append(len(self._frames))
+                    frame = frame.with_columns(pl.lit(None, pl.String).alias(column))
+            self._frames.append(frame)
         self._rows, self._text = [], 0
 
 
@@ -139,10 +159,16 @@ def _plain_names(columns: list[str]) -> dict[str, str]:
 
 def _trimmed(metadata: dict[str, Any]) -> dict[str, Any]:
     """Metadata is for slicing and clustering, so long text need only stay distinct."""
-    return {
-        key: _trimmed(value) if isinstance(value, dict) and len(value) <= 50 else short(value)
-        for key, value in metadata.items()
-    }
+    return {key: _detail(value) for key, value in metadata.items()}
+
+
+def _detail(value: Any) -> Any:
+    if isinstance(value, dict) and len(value) <= _MOST_ITEMS:
+        return _trimmed(value)
+    few = isinstance(value, list) and len(value) <= _MOST_ITEMS
+    if few and all(isinstance(tag, str) and len(tag) <= _LONGEST_TAG for tag in value):
+        return text(value)
+    return short(value)
 
 
 def _date(spelt: str | None) -> str | None:
@@ -169,26 +195,6 @@ def short(value: object, width: int = _LONGEST_DETAIL) -> str | None:
 def case_from(question: object) -> str:
     """An id for a case that has only a position. Ids are shown even where questions may not be."""
     return f"q-{digest(question)[:12]}"
-
-
-def asked(prompt: Any) -> str | None:
-    """The question in a prompt or a chat. A system message belongs to the version, not the case."""
-    if not (isinstance(prompt, list) and all(isinstance(turn, dict) for turn in prompt)):
-        return text(prompt)
-    turns = [turn for turn in prompt if turn.get("role") not in ("system", "developer")] or prompt
-    return "\n\n".join(
-        f"{turn.get('role')}: " * (len(turns) > 1) + _said(turn.get("content", turn))
-        for turn in turns
-    )
-
-
-def _said(content: Any) -> str:
-    if not isinstance(content, list):
-        return text(content) or ""
-    return "\n".join(
-        part["text"] if isinstance(part, dict) and "text" in part else f"[media {digest(part)}]"
-        for part in content
-    )
 
 
 def only(value: Any) -> Any:

@@ -6,9 +6,13 @@ from statistics import fmean
 from typing import Any
 
 from truegap.formats.files.json_stream import JsonStream
-from truegap.formats.harnesses.log import Log, asked, digest, only
+from truegap.formats.harnesses.conversation import asked, conversation, is_chat
+from truegap.formats.harnesses.log import Log, digest, only
 from truegap.formats.source import Source
 from truegap.formats.table import Reported, RunInfo, Table
+
+# What the built-in kinds of eval record.
+_HIGHER = ("correct", "accuracy", "f1_score", "score")
 
 
 @dataclass
@@ -16,6 +20,7 @@ class _Sample:
     scores: defaultdict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
     details: dict[str, Any] = field(default_factory=dict)
     fields: dict[str, Any] = field(default_factory=dict)
+    last_reply: Any = None
 
     def add(self, kind: str, data: dict[str, Any]) -> None:
         # In a model-graded eval, any later sampling is the grader's.
@@ -23,6 +28,11 @@ class _Sample:
             question = asked(data.get("prompt"))
             answer = only(data.get("sampled"))
             self.fields |= {"question": question, "content": digest(question), "answer": answer}
+            if is_chat(prompt := data.get("prompt")):
+                reply = {"role": "assistant", "content": answer}
+                self.fields["messages"] = conversation([*prompt, reply])
+        elif kind == "sampling":
+            self.last_reply = only(data.get("sampled"))
         elif kind == "match":
             self.scores["correct"].append(float(data["correct"]))
             self.fields["reference"] = only(data.get("expected"))
@@ -51,9 +61,10 @@ def read(source: Source) -> Table:
                 sample.fields.setdefault("error", "the grader's reply could not be read")
             scores = {} if "error" in sample.fields else sample.scores
             means = {name: fmean(values) for name, values in scores.items()}
-            log.add(case, means, sample.details, **sample.fields)
+            reason = sample.last_reply if "choice" in sample.details else None
+            log.add(case, means, sample.details, reason=reason, **sample.fields)
         if (report := header.get("final_report")) is None:
-            log.note("run_unfinished", f"The run in {source.name} has no final report yet.")
+            log.unfinished("it has no final report")
         why = "it pools all events, and scores a sample that ended in an error"
         reported = tuple(
             Reported(metric, mean, why)
@@ -64,4 +75,4 @@ def read(source: Source) -> Table:
         model = only((spec.get("completion_fns") or [])[:1])
         run = RunInfo(model, spec.get("eval_name"), spec.get("run_id"), spec.get("created_at"))
         main = "correct" if "correct" in log.metrics() else "score"
-        return log.table(run, main, reported=reported)
+        return log.table(run, main, higher_is_better=_HIGHER, reported=reported)

@@ -1,28 +1,32 @@
 """promptfoo: JSON and JSON Lines."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+import json
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
-import polars as pl
-
 from truegap.formats.files.json_stream import JsonStream
-from truegap.formats.harnesses.log import Log, case_from, digest, only, short
-from truegap.formats.records import encodable, text
+from truegap.formats.harnesses.conversation import conversation, is_chat, reasons
+from truegap.formats.harnesses.log import digest, only
+from truegap.formats.harnesses.promptfoo_gaps import OlderLayout, variables_of
+from truegap.formats.harnesses.promptfoo_log import NO_REASON, Promptfoo
 from truegap.formats.source import Source
-from truegap.formats.table import Reported, RunInfo, Table
+from truegap.formats.table import Table
 
-_ERROR = 2
-_HEADER = ("evalId", "results.timestamp")
+_FAILED, _ERROR = 1, 2
+_HEADER = ("evalId", "results.timestamp", "results.prompts")
 # Assertions whose value is the answer that was expected.
 _EXPECTING = ("equals", "contains", "icontains", "similar", "factuality")
 
 
 def read(source: Source) -> Table:
+    first = next(JsonStream(source).records(["results.results"], (), {}), None)
+    # The table comes after the rows, so it takes a pass of its own.
+    older = isinstance(first, dict) and "promptIdx" not in first and OlderLayout(source)
     stream = JsonStream(source)
     header: dict[str, Any] = {}
-    return _read(source, stream, stream.records(["results.results"], _HEADER, header), header)
+    rows = stream.records(["results.results"], _HEADER, header)
+    return _read(source, stream, map(older.completed, rows) if older else rows, header)
 
 
 def read_lines(source: Source) -> Table:
@@ -34,41 +38,61 @@ def _read(source: Source, stream: JsonStream, rows: Iterator[Any], header: dict[
     log = Promptfoo(source)
     with log.reading(lambda: stream.where):
         for row in rows:
-            _add(log, row)
+            _add(log, row, header.get("results.prompts") or [])
         return log.finish(header.get("evalId"), header.get("results.timestamp"))
 
 
-def _add(log: "Promptfoo", row: dict[str, Any]) -> None:
+def _add(log: Promptfoo, row: dict[str, Any], prompts: list[dict[str, Any]]) -> None:
     test, response = row.get("testCase") or {}, row.get("response") or {}
     provider, usage = row["provider"], response.get("tokenUsage") or {}
-    error = _error(row)
+    place, error = int(row["promptIdx"]), _error(row)
     # A cached answer costs nothing and takes no time, which says nothing about the version.
     timed = not (error or response.get("cached"))
-    expected = [
-        check.get("value") for check in test.get("assert") or () if check.get("type") in _EXPECTING
-    ]
+    checks = list(_assertions(test))
+    # An assertion's score is higher the better it is met. Other named scores are the user's own.
+    log.higher.update(check["metric"] for check in checks if check.get("metric"))
+    expected = [check.get("value") for check in checks if check.get("type") in _EXPECTING]
     metadata = {**(row.get("metadata") or {}), **(test.get("metadata") or {})}
+    answer = None if response.get("output") == "[output stripped]" else response.get("output")
+    variables = variables_of(row, prompts[place].get("raw") if place < len(prompts) else None)
+    name = test.get("description") or row.get("description")
+    known: dict[str, Any] = {}
+    if not variables and not name:
+        # Nothing says what was asked. Its assertions show when a test has moved.
+        name = f"test {row.get('repeatGroupId', row.get('testIdx'))}"
+        known["content"] = digest(checks) if checks else None
+        log.by_position = True
     log.answer(
-        (int(row["promptIdx"]), provider.get("label") or provider["id"], row["prompt"]["label"]),
-        test.get("description") or row.get("description"),
-        test.get("vars") or row.get("vars") or {},
+        (place, provider.get("label") or provider["id"], row["prompt"]["label"]),
+        name,
+        variables,
         {**(row.get("namedScores") or {}), "success": row["success"], "score": row.get("score")},
         error,
-        {key: value for key, value in metadata.items() if not key.startswith("_")},
+        {key: value for key, value in metadata.items() if key[:1] != "_" and key != "messages"},
         repeat=row.get("repeatIndex"),
         reference=only(expected),
-        answer=response.get("output"),
+        answer=answer,
+        messages=conversation(metadata.get("messages") or _chat(row["prompt"].get("raw"), answer)),
+        reason=None if error else _reason(row),
         cost=row.get("cost") if timed else None,
         latency=row["latencyMs"] / 1000 if timed and row.get("latencyMs") is not None else None,
         input_tokens=usage.get("prompt"),
         output_tokens=usage.get("completion"),
+        **known,
     )
+
+
+def _assertions(test: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    for check in test.get("assert") or ():
+        yield check
+        yield from _assertions(check)
 
 
 def _error(row: dict[str, Any]) -> Any:
     """`error` is also filled for an ordinary failure, and a grader's error looks like one."""
-    grading = row.get("gradingResult")
-    if row.get("failureReason") == _ERROR or (row.get("error") and not grading):
+    grading, why = row.get("gradingResult"), row.get("failureReason")
+    # The grading can be stripped from a log, so its absence alone does not mark an error.
+    if why == _ERROR or (row.get("error") and not grading and why != _FAILED):
         return row.get("error") or "error"
     for part in (grading or {}).get("componentResults") or ():
         if (part.get("metadata") or {}).get("graderError"):
@@ -76,86 +100,24 @@ def _error(row: dict[str, Any]) -> Any:
     return None
 
 
-class Promptfoo(Log):
-    """A version is a column of promptfoo's results: its place, its provider and its prompt."""
-
-    def __init__(self, source: Source) -> None:
-        super().__init__(source, "promptfoo")
-        self._columns: dict[tuple[int, str, str], int] = {}
-        self._runs: Counter[int] = Counter()
-        self._passes: Counter[int] = Counter()
-
-    def answer(
-        self,
-        column: tuple[int, str, str],
-        description: object,
-        variables: Mapping[str, Any],
-        scores: Mapping[str, Any],
-        error: object,
-        metadata: Mapping[str, Any],
-        **fields: Any,
-    ) -> None:
-        given = {
-            name: text(value) or ""
-            for name, value in sorted(variables.items())
-            if not name.startswith("_") and name != "sessionId" and value not in (None, "")
-        }
-        lines = [f"{name}: " * (len(given) > 1) + value for name, value in given.items()]
-        question = "\n".join(lines)
-        place = self._columns.setdefault(column, len(self._columns))
-        self._runs[place] += 1
-        self._passes[place] += scores["success"] is True
-        self.add(
-            short(description) or case_from(question),
-            dict.fromkeys(scores) if error else scores,
-            {**given, **metadata} if len(given) > 1 else metadata,
-            version=place,
-            question=question or None,
-            content=digest(question) if question else None,
-            error=error,
-            **fields,
-        )
-
-    def finish(self, run_id: str | None = None, date: str | None = None) -> Table:
-        names = _names(sorted(self._columns))
-        several = len(names) > 1
-        why = "it counts errors as failures, and pools repeats"
-        reported = tuple(
-            Reported(
-                "success",
-                self._passes[place] / self._runs[place],
-                why,
-                {"version": names[column]} if several else {},
-            )
-            for column, place in self._columns.items()
-        )
-        model = None if several else next(iter(names.values()), None)
-        table = self.table(RunInfo(model, None, run_id, date), "success", reported=reported)
-        roles = dict(table.roles)
-        if not several:
-            return replace(table, frame=table.frame.drop(roles.pop("version")), roles=roles)
-        # Rows are in the order in which they finished, and versions are shown in their own.
-        places = [str(self._columns[column]) for column in names]
-        version = table.frame[roles["version"]]
-        order = version.cast(pl.Enum(places)).to_physical().to_frame("place").with_row_index()
-        rows = order.sort("place", "index")["index"]
-        frame = table.frame.with_columns(version.replace_strict(places, list(names.values())))
-        return replace(table, frame=frame[rows], locate=lambda row: table.locate(rows[row]))
+def _reason(row: dict[str, Any]) -> str | None:
+    grading = row.get("gradingResult") or {"reason": row.get("error")}
+    given = []
+    for part in grading.get("componentResults") or [grading]:
+        check, reason = part.get("assertion") or {}, part.get("reason")
+        if reason not in NO_REASON:
+            given.append((check.get("metric") or check.get("type") or "assertion", reason))
+    return reasons(given)
 
 
-def _names(columns: list[tuple[int, str, str]]) -> dict[tuple[int, str, str], str]:
-    """Each version by what sets it apart. A prompt with no label goes by its own text."""
-    providers, prompts = ({column[part] for column in columns} for part in (1, 2))
-    names = {}
-    for place, provider, prompt in columns:
-        label = short(" ".join(prompt.split()), 40) or ""
-        if len(columns) == 1:
-            parts = [provider if "{{" in prompt or len(prompt) > 40 else label]
-        else:
-            parts = [provider] * (len(providers) > 1) + [label] * (len(prompts) > 1)
-        names[place, provider, prompt] = encodable(" / ".join(parts).strip() or provider)
-    used = Counter(name.casefold() for name in names.values())
-    return {
-        column: name + f" ({place + 1})" * (used[name.casefold()] > 1)
-        for place, (column, name) in enumerate(names.items())
-    }
+def _chat(prompt: str | None, answer: Any) -> list[Any]:
+    """A chat prompt is logged as JSON text, and a reply that calls tools as the calls."""
+    turns = [{"role": "user", "content": prompt}]
+    with suppress(ValueError, RecursionError):
+        if prompt and prompt.lstrip().startswith("[") and is_chat(parsed := json.loads(prompt)):
+            turns = parsed if all("role" in turn for turn in parsed) else turns
+    if is_chat(answer) and all("function" in call for call in answer):
+        return [*turns, {"role": "assistant", "tool_calls": answer}]
+    if isinstance(answer, dict) and "tool_calls" in answer:
+        return [*turns, {**answer, "role": "assistant"}]
+    return [*turns, {"role": "assistant", "content": answer}]

@@ -2,7 +2,7 @@
 
 import re
 
-from truegap.formats.harnesses.promptfoo import Promptfoo
+from truegap.formats.harnesses.promptfoo_log import NO_REASON, Promptfoo
 from truegap.formats.source import Source
 from truegap.formats.table import Table
 
@@ -32,5 +32,9 @@ def read(source: Source, cells: Table) -> Table:
                 scores |= {"success": _OUTCOMES.get(status, status), "score": block.get("Score")}
                 error = (row[start] or "error") if status == "ERROR" else None
                 column, answer = (start, found[1], found[2]), None if error else row[start]
-                log.answer(column, description, variables, scores, error, {}, answer=answer)
+                reason = block.get("Grader Reason")
+                reason = None if error or reason in NO_REASON else reason
+                log.answer(
+                    column, description, variables, scores, error, {}, answer=answer, reason=reason
+                )
         return log.finish()

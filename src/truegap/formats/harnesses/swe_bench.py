@@ -3,17 +3,18 @@
 from truegap.formats.files.json_stream import JsonStream
 from truegap.formats.harnesses.log import Log
 from truegap.formats.source import Source
-from truegap.formats.table import Reported, RunInfo, Table
+from truegap.formats.table import RunInfo, Table
+from truegap.units import counted
 
-# The first list that holds an id decides. An empty patch is an answer, and a wrong one.
+# The first list that holds an id decides. As in the benchmark, a patch that is empty, does not
+# apply or hangs the tests is a wrong answer. `submitted_ids` may reach beyond the run.
 _OUTCOMES = {
     "resolved_ids": (True, None),
-    "infra_failure_ids": (None, "the infrastructure failed"),
-    "error_ids": (None, "the evaluation ended in an error"),
+    "infra_failure_ids": (False, "the infrastructure failed"),
+    "error_ids": (False, "the patch did not apply, or its tests did not finish"),
     "unresolved_ids": (False, None),
     "empty_patch_ids": (False, None),
     "incomplete_ids": (None, "no prediction was submitted"),
-    "submitted_ids": (None, "the prediction was not evaluated"),
 }
 
 
@@ -30,8 +31,10 @@ def read(source: Source) -> Table:
         for case, (resolved, error) in sorted(outcomes.items()):
             repo = case.rpartition("-")[0].replace("__", "/")
             log.add(case, {"resolved": resolved}, {"repo": repo or None}, error=error)
-        share = len(report["resolved_ids"]) / max(len(outcomes), 1)
-        why = "it counts errors and missing predictions as unresolved"
-        return log.table(
-            RunInfo(source.stem), "resolved", reported=(Reported("resolved", share, why),)
-        )
+        if broken := {*(report.get("error_ids") or ()), *(report.get("infra_failure_ids") or ())}:
+            log.note(
+                "errors_failed",
+                f"In {source.name}, {counted(len(broken), 'instance')} ended in an error, which "
+                "SWE-bench counts as not resolved. If the machine was at fault, evaluate again.",
+            )
+        return log.table(RunInfo(source.stem), "resolved", higher_is_better=("resolved",))
