@@ -15,6 +15,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 GB = 10**9
+# For each gigabyte of a log.
+MOST_MEMORY = 0.4 * GB
 # Every fourth case fails in old, and every fifth in new.
 FAILS = {"old": 4, "new": 5}
 
@@ -133,8 +135,8 @@ def main() -> None:
             result, seconds, peak = measure(files)
         assert abs(result["gap"]["estimate"] - (1 / 4 - 1 / 5)) < 1e-3, result["gap"]
         print(f"{name}: {sizes} GB, {result['cases']:,} cases, {seconds:.0f} s, {peak / GB:.2f} GB")
-        over |= peak >= GB
-    sys.exit("The peak was 1 GB or more." if over else 0)
+        over |= peak >= MOST_MEMORY * max(given.gigabytes, 1)
+    sys.exit("The peak was over its limit." if over else 0)
 
 
 if __name__ == "__main__":

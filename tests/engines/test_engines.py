@@ -115,6 +115,24 @@ def test_two_frames_of_words_are_old_then_new(convert):
     assert result.old.unscored == 1
 
 
+def test_a_column_can_have_a_dot_in_its_name_or_hold_true_and_false(convert):
+    frame = pl.DataFrame(
+        {
+            "test.id": range(8),
+            "scores.exact": [1, 1, 1, 0, 0, 0, 0, 0],
+            "meta.hard": [True] * 4 + [False] * 4,
+            "seen": [True, None] * 4,
+        }
+    )
+    options = {"case_column": "test.id", "metric": "scores.exact"}
+    for where, mean in (("meta.hard=true", 0.75), ("meta.hard=False", 0), ("seen=true", 0.5)):
+        [version] = truegap.score(convert(frame), where=where, **options).versions
+        assert (version.cases, version.score.estimate) == (4, mean)
+    [version] = truegap.score(convert(frame), cluster="meta.hard", **options).versions
+    assert version.cases == 8
+    assert truegap.describe(convert(frame), **options).to_dict()["versions"][0]["cases"] == 8
+
+
 def test_a_frame_scores_ratings_in_a_struct(convert):
     ratings = [5] * 40 + [4] * 8 + [2] * 2
     frame = pl.DataFrame({"case": range(50), "scores": [{"style": one} for one in ratings]})

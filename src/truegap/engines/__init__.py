@@ -219,4 +219,4 @@ def _left_behind(part: Rows) -> list[Note]:
         "The frame was reduced in its engine, so there is no separate look at "
         f"{' or '.join(roles)}. Collect the frame to get one."
     )
-    return [Note("reduced_in_engine", message)] * bool(roles)
+    return [Note("reduced_in_engine", message)] if roles else []

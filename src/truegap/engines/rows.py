@@ -1,6 +1,6 @@
 """A lazy frame's rows of case, version and score, as a query that has not run."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +20,8 @@ from truegap.spec.reading import ReadOptions, Wanted
 from truegap.spec.roles import key, named_column
 
 Query = nw.LazyFrame[Any]
+# A column, and its type.
+Field = tuple[nw.Expr, Any]
 # The most distinct versions, or spellings of a score, that are fetched to be read here.
 MOST_NAMES = 10_000
 _KEPT = ("repeat", "judge_run", "cluster", "question")
@@ -45,8 +47,7 @@ def fetch(query: Query, most: int | None = None) -> pl.DataFrame:
 
 
 def engine_rows(source: Any, name: str, options: ReadOptions, wanted: Wanted, alone: bool) -> Rows:
-    query: Query = nw.from_native(source).lazy()
-    fields = dict(_fields(query.collect_schema()))
+    query, fields = _opened(source)
     header = Table(pl.DataFrame(schema=list(fields)), name, "lazy frame")
     layout = find_layout(header, options, wanted, alone)
 
@@ -100,16 +101,26 @@ def engine_rows(source: Any, name: str, options: ReadOptions, wanted: Wanted, al
     return Rows(rows(roles["score"], version), name, layout, versions, names, kinds, tuple(notes))
 
 
-def _fields(
-    schema: Mapping[str, Any], parent: nw.Expr | None = None, prefix: str = ""
-) -> Iterator[tuple[str, tuple[nw.Expr, Any]]]:
-    """Each column and its type, by name. The fields of a struct are dotted columns."""
-    for name, kind in schema.items():
-        column = nw.col(name) if parent is None else parent.struct.field(name)
-        if isinstance(kind, nw.Struct):
-            yield from _fields(kind.to_schema(), column, f"{prefix}{name}.")
-        else:
-            yield prefix + name, (column, kind)
+def _opened(source: Any) -> tuple[Query, dict[str, Field]]:
+    """The query, and its columns by the user's names."""
+    query: Query = nw.from_native(source).lazy()
+    schema = query.collect_schema()
+    if query.implementation.is_spark_like():
+        # Spark takes a dot in a name for a field of a struct.
+        query = nw.from_native(source.toDF(*(f"column{at}" for at in range(len(schema)))))
+    fields: dict[str, Field] = {}
+    for (name, kind), own in zip(schema.items(), query.collect_schema(), strict=True):
+        fields.update(_fields(name, nw.col(own), kind))
+    return query, fields
+
+
+def _fields(name: str, column: nw.Expr, kind: Any) -> Iterator[tuple[str, Field]]:
+    """The fields of a struct are dotted columns."""
+    if isinstance(kind, nw.Struct):
+        for inner, inner_kind in kind.to_schema().items():
+            yield from _fields(f"{name}.{inner}", column.struct.field(inner), inner_kind)
+    else:
+        yield name, (column, kind)
 
 
 def _distinct(query: Query, column: nw.Expr) -> pl.Series:

@@ -179,7 +179,7 @@ class JsonStream:
             else:
                 self._ended = True
         except UnicodeError:
-            raise InputError(f"{self.name} is damaged, or is not UTF-8 text.") from None
+            raise InputError(f"{self.name} is damaged or cut short, or is not UTF-8.") from None
         self._dropped += self._at
         self._text, self._at, self._counted = "".join(parts), 0, 0
 

@@ -7,7 +7,7 @@ import polars as pl
 from narwhals.dependencies import is_pandas_like_dataframe
 
 from truegap.errors import InputError
-from truegap.formats.frames.objects import cells, plain_columns
+from truegap.formats.frames.objects import column_of, plain_columns
 from truegap.formats.records import record_frame
 
 
@@ -58,10 +58,11 @@ def _in_memory(source: Any, name: str) -> nw.DataFrame[Any]:
 def _column(column: nw.Series[Any]) -> pl.Series:
     """A pandas column may mix types, and converting it whole would need pyarrow."""
     kind = column.dtype
-    if kind.is_float() or (kind.is_integer() and not column.null_count()):
+    if kind.is_float() or ((kind.is_integer() or kind == nw.Boolean) and not column.null_count()):
         return pl.Series(column.to_numpy())
     empty = column.is_null().to_list()
     if kind == nw.Object and isinstance(next(iter(column.drop_nulls()), None), dict):
         records = [one if isinstance(one, dict) else {} for one in column.to_list()]
         return record_frame(records, str(column.name)).to_struct()
-    return cells(None if gone else one for one, gone in zip(column.to_list(), empty, strict=True))
+    values = zip(column.to_list(), empty, strict=True)
+    return column_of(None if gone else one for one, gone in values)

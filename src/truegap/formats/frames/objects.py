@@ -85,7 +85,8 @@ def _mapping(keys: list[str], values: list[Any], name: str) -> Table:
     if {"case", "score"} <= set(keys) and all(_is_sequence(value) for value in values):
         if len({len(value) for value in values}) > 1:
             raise InputError(f"The columns of {name} differ in length.")
-        return Table(pl.DataFrame(dict(zip(keys, map(cells, values), strict=True))), name, "Python")
+        columns = dict(zip(keys, map(column_of, values), strict=True))
+        return Table(pl.DataFrame(columns), name, "Python")
     return _scores(keys, values, name, keyed="id")
 
 
@@ -108,6 +109,14 @@ def _scores(ids: list[str], values: list[Any], name: str, keyed: Any) -> Table:
 
 def _is_sequence(value: object) -> bool:
     return isinstance(value, list | tuple | np.ndarray)
+
+
+def column_of(values: Iterable[Any]) -> pl.Series:
+    """As `cells`, but true and false stay words, as in a file: `where` and `by` go by them."""
+    column = list(values)
+    if set(map(type, column)) - {type(None)} in ({bool}, {np.bool_}):
+        return pl.Series([None if one is None else bool(one) for one in column]).cast(pl.String)
+    return cells(column)
 
 
 def cells(values: Iterable[Any]) -> pl.Series:
