@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from truegap.labels.read import Draw, Labels
+from truegap.labels.labels import Draw, Labels
 from truegap.questions.audit.report import report_on
 from truegap.questions.audit.sources import read_results
 from truegap.stats.correction.allocation import allocate

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 import truegap
-from truegap.estimate.study import load, open_study
+from truegap.estimate.assemble import load, open_study
 from truegap.questions.compare.guards import check_guard
 from truegap.stats.estimate import Fit
 from truegap.stats.means import fit_paired_gap, fit_unpaired_gap

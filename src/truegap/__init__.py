@@ -3,42 +3,76 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from truegap import audit as audit
-    from truegap import testing as testing
-    from truegap.errors import InputError as InputError
-    from truegap.questions.compare import compare as compare
-    from truegap.questions.describe import describe as describe
-    from truegap.questions.history import history as history
-    from truegap.questions.plan import plan as plan
-    from truegap.questions.rank import rank as rank
-    from truegap.questions.run_until_clear import run_until_clear as run_until_clear
-    from truegap.questions.score import score as score
-    from truegap.questions.side_by_side import side_by_side as side_by_side
+from truegap import audit as audit
+from truegap import testing as testing
+from truegap.api.compare import compare as compare
+from truegap.api.describe import describe as describe
+from truegap.api.history import history as history
+from truegap.api.plan import plan as plan
+from truegap.api.rank import rank as rank
+from truegap.api.score import score as score
+from truegap.api.side_by_side import side_by_side as side_by_side
+from truegap.errors import InputError as InputError
 
-_MODULES = ("audit", "testing")
-_VERBS = (
+if TYPE_CHECKING:
+    from truegap.questions.run_until_clear import run_until_clear as run_until_clear
+    from truegap.render.blocks import Note as Note
+    from truegap.results.audit_report import AuditReport as AuditReport
+    from truegap.results.audit_steps import Drawn as Drawn
+    from truegap.results.audit_steps import Exported as Exported
+    from truegap.results.audit_steps import Imported as Imported
+    from truegap.results.audit_steps import RubricInForce as RubricInForce
+    from truegap.results.base import Result as Result
+    from truegap.results.comparison import Comparison as Comparison
+    from truegap.results.description import Description as Description
+    from truegap.results.history import History as History
+    from truegap.results.plan import Plan as Plan
+    from truegap.results.ranking import Ranking as Ranking
+    from truegap.results.run import Run as Run
+    from truegap.results.scoring import Scoring as Scoring
+    from truegap.results.side_by_side import SideBySide as SideBySide
+    from truegap.stats.estimate import Estimate as Estimate
+
+# Loaded on first use, so that `truegap --help` and pytest start without numpy or polars.
+_HOMES = {
+    "AuditReport": "results.audit_report",
+    "Comparison": "results.comparison",
+    "Description": "results.description",
+    "Drawn": "results.audit_steps",
+    "Estimate": "stats.estimate",
+    "Exported": "results.audit_steps",
+    "History": "results.history",
+    "Imported": "results.audit_steps",
+    "Note": "render.blocks",
+    "Plan": "results.plan",
+    "Ranking": "results.ranking",
+    "Result": "results.base",
+    "RubricInForce": "results.audit_steps",
+    "Run": "results.run",
+    "Scoring": "results.scoring",
+    "SideBySide": "results.side_by_side",
+    "run_until_clear": "questions.run_until_clear",
+}
+__all__ = [
+    "InputError",
+    "audit",
     "compare",
     "describe",
     "history",
     "plan",
     "rank",
-    "run_until_clear",
     "score",
     "side_by_side",
-)
-__all__ = ["InputError", *_MODULES, *_VERBS]
+    "testing",
+]
+__all__ += _HOMES
 
 
 def __getattr__(name: str) -> object:
-    # Loaded on first use, so that `truegap --help` and pytest start without numpy or polars.
-    if name in _MODULES:
-        return import_module(f"truegap.{name}")
-    if name not in __all__:
+    if name not in _HOMES:
         raise AttributeError(f"module 'truegap' has no attribute {name!r}")
-    home = f"truegap.questions.{name}" if name in _VERBS else "truegap.errors"
-    return getattr(import_module(home), name)
+    return getattr(import_module(f"truegap.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return list(__all__)
+    return sorted(__all__)

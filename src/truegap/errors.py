@@ -1,11 +1,36 @@
-"""The one error that users are meant to read."""
+"""The errors that users are meant to read."""
 
-from collections.abc import Iterable
+import shlex
+from collections.abc import Iterable, Sequence
 from itertools import islice
 
 
 class InputError(ValueError):
-    """Bad input or usage. The message says where, what, and what to do."""
+    """Bad input or usage. The message says where, what, and what to do.
+
+    `message` refers to options by their flags. To a Python caller, `str(error)` names keywords.
+    """
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+        self.message = message
+
+
+class Ambiguous(InputError):
+    """Input that can be read in several ways: with any of `choices` as the keyword `option`."""
+
+    def __init__(self, message: str, option: str = "", choices: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.option, self.choices = option, tuple(choices)
+
+    @classmethod
+    def among(cls, what: str, option: str, choices: Sequence[str]) -> "Ambiguous":
+        """
+        >>> print(Ambiguous.among("a.json has several metrics", "metric", ["f1", "em"]))
+        a.json has several metrics: "f1", "em". Choose one, as in --metric f1
+        """
+        example = shlex.join([f"--{option.replace('_', '-')}", choices[0]])
+        return cls(f"{what}: {listing(choices, 30)}. Choose one, as in {example}", option, choices)
 
 
 def quoted(text: object, width: int = 60) -> str:

@@ -1,75 +1,110 @@
-"""A team's standing choices, from `[tool.truegap]` in the nearest pyproject.toml."""
+"""A team's standing choices, from the nearest pyproject.toml that has `[tool.truegap]`."""
 
 import os
+from collections.abc import Mapping
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from truegap.errors import InputError, listing, quoted
+from truegap.errors import InputError, quoted
+from truegap.spec.options.commands import OPTIONS, OWN_MEANING
+from truegap.spec.options.option import Option, declared
+from truegap.spec.options.output import OutputOptions, ServingOptions
 
-READING = ("metric", "case_column", "version_column", "scale", "lower_is_better", "pair_by")
-# Which functions and commands take each setting. Elsewhere the same flag can mean something else.
-TAKEN_BY = {
-    **dict.fromkeys(READING, ("score", "compare", "rank", "history", "describe", "audit", "plan")),
-    "confidence": ("score", "compare", "rank", "history", "side-by-side", "audit", "plan"),
-    "cluster": ("score", "compare", "rank", "history", "audit", "plan"),
-    "missing": ("score", "compare", "rank", "history", "plan"),
-    "by": ("score", "compare"),
-    "weights": ("score", "compare"),
-    "gap": ("compare",),
-    "gate": ("compare",),
-    "guard": ("compare",),
-}
+_KEYWORDS = {"guards": "guard", "from": "from_"}
 
 
-def settings_for(command: str, start: Path | None = None) -> dict[str, Any]:
-    """The settings that apply to a command, as the keywords of its Python function."""
-    folder = (start or Path.cwd()).resolve()
-    paths = (place / "pyproject.toml" for place in (folder, *folder.parents))
-    path = next((path for path in paths if path.is_file()), None)
-    settings = {} if path is None else _read(path)
-    return {key: value for key, value in settings.items() if command in TAKEN_BY[key]}
+def settings_for(command: str, start: Path | None = None, *more: type) -> dict[str, Any]:
+    """The settings that apply to a command, as the keywords of its Python function.
+
+    `more` are further kinds of option to take, such as those of the output.
+    """
+    path, table = _nearest((start or Path.cwd()).resolve())
+    groups = {name.split()[0] for name in OPTIONS}
+    own = {name: table.pop(name) for name in groups if isinstance(table.get(name), dict)}
+    shared = _checked(table, _known(""), path, "[tool.truegap]")
+    own = {
+        name: _checked(values, _known(name), path, f"[tool.truegap.{name}]")
+        for name, values in own.items()
+    }
+    passed_by = OWN_MEANING.get(command, set())
+    settings = {name: value for name, value in shared.items() if name not in passed_by}
+    settings |= own.get(command.split()[0], {})
+    taken = {
+        name: one for kind in (OPTIONS[command], *more) for name, one in declared(kind).items()
+    }
+    return {name: value for name, value in settings.items() if name in taken}
 
 
-def _read(path: Path) -> dict[str, Any]:
+def _known(group: str) -> dict[str, Option]:
+    """The options of the commands whose names start so. The first to declare a word defines it."""
+    kinds = [kind for name, kind in OPTIONS.items() if name.startswith(group)]
+    kinds += [OutputOptions, ServingOptions]
+    return {name: one for kind in reversed(kinds) for name, one in declared(kind).items()}
+
+
+def _nearest(folder: Path) -> tuple[Path, dict[str, Any]]:
+    """A package in a monorepo has a pyproject.toml of its own, which must not hide the gate."""
+    for path in (place / "pyproject.toml" for place in (folder, *folder.parents)):
+        if path.is_file() and (table := _table(path)) is not None:
+            return path, table
+    return folder, {}
+
+
+def _table(path: Path) -> dict[str, Any] | None:
     try:
         text = path.read_text(encoding="utf-8-sig")
         if "truegap" not in text:
-            return {}
+            return None
         import tomllib
 
         tools = tomllib.loads(text).get("tool")
     except (OSError, ValueError, RecursionError) as error:
         raise InputError(f"Cannot read the settings in {path}: {error}") from None
-    table = tools.get("truegap", {}) if isinstance(tools, dict) else {}
-    if not isinstance(table, dict):
+    table = tools.get("truegap") if isinstance(tools, dict) else None
+    if table is not None and not isinstance(table, dict):
         raise InputError(f"{path}: tool.truegap must be a table, as in [tool.truegap].")
+    return table
+
+
+def _checked(
+    table: Mapping[str, object], known: Mapping[str, Option], path: Path, title: str
+) -> dict[str, Any]:
     settings: dict[str, Any] = {}
     for typed, value in table.items():
-        key = "guard" if typed == "guards" else typed.replace("-", "_")
-        where = f"{path}: {quoted(typed)} in [tool.truegap]"
-        if key not in TAKEN_BY:
-            known = (name.replace("_", "-") for name in TAKEN_BY)
-            raise InputError(f"{where} is not a setting. The settings are {listing(known, 20)}.")
-        if key in settings:
+        name = _KEYWORDS.get(typed, typed.replace("-", "_"))
+        where = f"{path}: {quoted(typed)} in {title}"
+        if name not in known:
+            close = get_close_matches(name, known, 1)
+            hint = f"Did you mean {quoted(close[0].replace('_', '-'))}?" if close else ""
+            raise InputError(f"{where} is not a setting. {hint or 'Each is named as its flag is.'}")
+        if name in settings:
             raise InputError(f"{where} is given twice, in two spellings.")
-        settings[key] = _checked(key, value, where, path.parent)
+        settings[name] = _value(known[name], value, where, path.parent)
     return settings
 
 
-def _checked(key: str, value: object, where: str, folder: Path) -> object:
-    if key == "lower_is_better":
+def _value(option: Option, value: object, where: str, folder: Path) -> object:
+    if option.is_switch:
         if not isinstance(value, bool):
             raise InputError(f"{where} must be true or false.")
         return value
-    if key == "guard":
-        guards = value if isinstance(value, list) else [value]
-        if not all(isinstance(guard, str) for guard in guards):
-            raise InputError(f'{where} must be a list such as ["cost:+10%"].')
-        return tuple(guards)
-    if key == "weights" and isinstance(value, dict):
-        return ",".join(f"{name}={share}" for name, share in value.items())
-    if isinstance(value, bool) or not isinstance(value, str | int | float):
-        raise InputError(f"{where} must be text or a number, as its flag would be.")
-    if key == "weights" and "=" not in str(value) and value != "equal":
+    if not option.has_flag:
+        if not (isinstance(value, dict) and all(isinstance(one, dict) for one in value.values())):
+            raise InputError(f"{where} must hold a table for each name.")
+        return value
+    if option.repeats and isinstance(value, list):
+        return tuple(_text(option, one, where, folder) for one in value)
+    if option.data and isinstance(value, dict):
+        return ",".join(f"{name}={number}" for name, number in value.items())
+    return _text(option, value, where, folder)
+
+
+def _text(option: Option, value: object, where: str, folder: Path) -> str:
+    numeric = isinstance(value, int | float) and not isinstance(value, bool)
+    if not (isinstance(value, str) or (numeric and "LIMIT" not in option.metavar)):
+        kind = "a list of values" if option.repeats else "text or a number"
+        raise InputError(f"{where} must be {kind}, as its flag would take.")
+    if option.file and os.path.exists(folder / str(value)):  # noqa: PTH110 (Path raises on long names)
         return os.path.relpath(folder / str(value))
     return str(value)

@@ -10,7 +10,7 @@ import pytest
 from results_made_up import long_table, paired
 
 import truegap
-from truegap.cli.main import COMMANDS, main
+from truegap.cli.main import main
 
 COMMAND = [sys.executable, "-m", "truegap"]
 
@@ -92,7 +92,7 @@ def test_each_help_has_an_example(cli):
 def test_help_loads_no_numeric_library():
     script = (
         "import sys; from truegap.cli.main import main\n"
-        f"for name in {COMMANDS}: main([name, '--help'], standalone_mode=False)\n"
+        f"for name in {list(main.commands)}: main([name, '--help'], standalone_mode=False)\n"
         "main(['--help'], standalone_mode=False)\n"
         "sys.exit(', '.join({'numpy', 'scipy', 'polars'} & set(sys.modules)) or 0)"
     )

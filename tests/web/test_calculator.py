@@ -4,7 +4,7 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
-from truegap.questions.plan.question import PlanOptions
+from truegap.spec.options.plan import PlanOptions
 from truegap.web.calculator.fields import FIELDS
 
 EXAMPLE = {

@@ -38,10 +38,10 @@ def check_unchanged(scores: Scores, audit: Audit) -> pl.DataFrame:
     hashes = {source.sha256 for source in settings.sources} - {None}
     filtered = all(source.sha256 in hashes for source in scores.inputs)
     if added.height or (gone.height and not filtered):
-        if scores.metric != settings.metric and filtered:
+        if scores.metric.name != settings.metric and filtered:
             raise InputError(
                 f"{audit.name} is an audit of {quoted(settings.metric)}, not of "
-                f"{quoted(scores.metric)}. Add --metric {shlex.quote(settings.metric)}."
+                f"{quoted(scores.metric.name)}. Add --metric {shlex.quote(settings.metric)}."
             )
         raise _changed(audit, _difference(added, gone))
     return both.filter(pl.col("picked") == 1).drop_nulls("row").select("case", "version", "row")

@@ -1,1 +1,1 @@
-"""One small file per command: parse, call the analysis, print."""
+"""The shell's door: parse, call the public function, print."""

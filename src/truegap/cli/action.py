@@ -9,7 +9,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from truegap.cli.main import BAD_INPUT, GATE_FAILED
+from truegap.cli.main import BAD_INPUT
+from truegap.cli.output import GATE_FAILED
 from truegap.errors import InputError
 from truegap.render.blocks import Headline
 from truegap.render.markdown import to_markdown

@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 import truegap
-from truegap.cli.options import example
+from truegap.cli.flags import examples
 from truegap.cli.output import show
 from truegap.errors import InputError
 from truegap.files import write_text
@@ -17,7 +17,7 @@ from truegap.questions import demo as made_up
 from truegap.render.blocks import Block, Command, Heading, Headline, Intervals, Text
 
 
-@click.command(epilog=example("truegap demo"))
+@click.command(epilog=examples(["truegap demo"]))
 @click.option(
     "--out",
     metavar="FOLDER",

@@ -1,22 +1,17 @@
 """Showing a result: as terminal text, JSON, Markdown or a page."""
 
-import json
 import os
 import shlex
 import shutil
 import sys
-from collections.abc import Callable, Iterable, Mapping
-from functools import wraps
+from collections.abc import Iterable
+from json import dumps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
-from click.core import ParameterSource
 
-from truegap.cli.main import GATE_FAILED, discard_output
-from truegap.cli.options import given, together
 from truegap.errors import InputError
-from truegap.render.text import visible
 
 if TYPE_CHECKING:
     from truegap.render.blocks import Block
@@ -25,55 +20,34 @@ if TYPE_CHECKING:
 _ASCII = str.maketrans(
     {**dict(zip("─├┤┼│●█−×…", "-[]+|o#-x~", strict=True)), "±": "+/-", "→": "->"}
 )
-_flags = together(
-    click.option("--json", "as_json", is_flag=True, help="Print JSON."),
-    click.option("--markdown", is_flag=True, help="Print a summary for a pull request."),
-    click.option("--html", type=click.Path(), metavar="FILE", help="Also write a report."),
-    click.option("--no-text", is_flag=True, help="Leave questions and answers out of the output."),
-)
+GATE_FAILED = 1
 
 
-def shows_result(command: Callable[..., "Result"]) -> Callable[..., None]:
-    """Add the output flags to a command that returns a result, and pass on the flags given."""
-
-    @_flags
-    @wraps(command)
-    def run(as_json: bool, markdown: bool, html: str | None, no_text: bool, **flags: Any) -> None:
-        if as_json and markdown:
-            raise InputError("--json and --markdown both print to standard output. Choose one.")
-        if html is not None:
-            refuse_overwriting(html, flags.values())
-        if settings := _from_settings(given(flags)):
-            click.echo(visible(f"From pyproject.toml: {shlex.join(settings)}"), err=True)
-        result = command(**given(flags))
-        if html is not None:
-            result.save_html(html, not no_text, shlex.join(["truegap", *sys.argv[1:], *settings]))
-            click.echo(f"Wrote {click.format_filename(html)}", err=True)
-        if as_json:
-            say(json.dumps(result.to_dict(), indent=2, allow_nan=False))
-        elif markdown:
-            say(result.to_markdown(not no_text))
-        else:
-            show(result.blocks(not no_text))
-        if not result.passed:
-            sys.exit(GATE_FAILED)
-
-    return run
+def show_result(
+    result: "Result",
+    words: list[str],
+    json: bool = False,
+    markdown: bool = False,
+    html: str | None = None,
+    no_text: bool = False,
+) -> None:
+    """Show a result as the output flags ask. `words` are the command that made it."""
+    if html is not None:
+        result.save_html(html, not no_text, shlex.join(words))
+        click.echo(f"Wrote {click.format_filename(html)}", err=True)
+    if json:
+        say(dumps(result.to_dict(), indent=2, allow_nan=False))
+    elif markdown:
+        say(result.to_markdown(not no_text))
+    else:
+        show(result.blocks(not no_text))
+    if not result.passed:
+        sys.exit(GATE_FAILED)
 
 
-def _from_settings(flags: Mapping[str, Any]) -> list[str]:
-    """The flags that the team's settings filled in, as they would be typed."""
-    context, words = click.get_current_context(), []
-    for option in context.command.params:
-        name = option.name or ""
-        if name in flags and context.get_parameter_source(name) is ParameterSource.DEFAULT_MAP:
-            value = flags[name]
-            if isinstance(value, bool):
-                words.append((option.opts if value else option.secondary_opts)[0])
-            else:
-                values = value if isinstance(value, tuple) else [value]
-                words += [word for one in values for word in (option.opts[0], one)]
-    return words
+def discard_output() -> None:
+    """Python flushes standard output again as it exits, and would fail a second time."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def refuse_overwriting(target: str, values: Iterable[object]) -> None:

@@ -16,10 +16,13 @@ from truegap.engines.rows import Query, Rows, engine_rows, fetch
 from truegap.errors import InputError, quoted
 from truegap.formats.frames.objects import is_lazy
 from truegap.formats.numbers import to_numbers
+from truegap.infer.layout import Wanted
 from truegap.render.blocks import Note
 from truegap.results.base import Input
-from truegap.scores.table import EXPENSES, Origin, Scores, match_name
-from truegap.spec.reading import ReadOptions, Wanted
+from truegap.scores.table import EXPENSES, Origin, Scores
+from truegap.spec.metric import Metric
+from truegap.spec.names import match_name
+from truegap.spec.options.reading import ReadOptions
 from truegap.spec.scale import Scale, find_scale, is_expense
 
 # Up to this many kinds of case come back exactly. Past it, close scores are counted together.
@@ -66,8 +69,7 @@ def read_in_engine(
             _row=pl.lit(0),
         ),
         versions=versions,
-        metric=metric,
-        scale=scale,
+        metric=Metric(metric, scale),
         origins=tuple(
             Origin(
                 Input(part.name, "lazy frame", rows, part.layout.described()), lambda _: "A frame"

@@ -11,12 +11,12 @@ from truegap.errors import InputError, listing
 from truegap.formats.frames.data_frames import collected
 from truegap.formats.numbers import to_numbers
 from truegap.formats.table import Table
-from truegap.infer.layout import Layout, find_layout
+from truegap.infer.layout import Layout, Wanted, find_layout
 from truegap.infer.outages import OUTAGE
 from truegap.infer.tidy import conditions, same_versions
 from truegap.render.blocks import Note
 from truegap.scores.cases import tells_rows_apart
-from truegap.spec.reading import ReadOptions, Wanted
+from truegap.spec.options.reading import ReadOptions
 from truegap.spec.roles import key, named_column
 
 Query = nw.LazyFrame[Any]

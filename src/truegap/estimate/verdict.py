@@ -27,31 +27,31 @@ class Judgement:
 
 def judge(study: Study, everything: Pairs) -> Judgement:
     """The gap on the cases scored in both. Its verdict must survive counting the rest as failed."""
-    alpha, scale = study.options.alpha, study.scores.scale
+    alpha, scale = study.method.alpha, study.scores.scale
     _refuse_unscored(study, everything)
     pairs = study.counted_pairs(everything)
     fit = study.gap(pairs)
     gap = fit.at(alpha)
-    if study.options.missing or not (everything.old.unscored or everything.new.unscored):
-        return Judgement(pairs, fit, gap, verdict_of(gap, scale.direction))
+    if study.method.missing or not (everything.old.unscored or everything.new.unscored):
+        return Judgement(pairs, fit, gap, verdict_of(gap, scale))
     other = study.gap(everything.failing(study.scores.failure))
     failing = other.at(alpha)
     message = (
         f"With unscored answers counted as failures, the gap is {gap_text(failing, scale.unit)}: "
-        f"{verdict_of(failing, scale.direction).replace('_', ' ')}."
+        f"{verdict_of(failing, scale).replace('_', ' ')}."
     )
     code, unwidened = "unscored_as_failures", None
     if gap.side() not in (0, failing.side()):
         code, unwidened = "verdict_withheld", gap
         message += (
-            f" The scored cases alone would read {verdict_of(gap, scale.direction)}, so the "
+            f" The scored cases alone would read {verdict_of(gap, scale)}, so the "
             "interval is widened to cover both readings. Rerun the unscored answers, or choose a "
             "reading with --missing drop or --missing fail."
         )
         fit = fit.covering(other)
         gap = fit.at(alpha)
     notes = (Note(code, message),)
-    return Judgement(pairs, fit, gap, verdict_of(gap, scale.direction), failing, notes, unwidened)
+    return Judgement(pairs, fit, gap, verdict_of(gap, scale), failing, notes, unwidened)
 
 
 def _refuse_unscored(study: Study, everything: Pairs) -> None:

@@ -9,7 +9,6 @@ import polars as pl
 from truegap.errors import InputError, listing, quoted
 from truegap.estimate.study import Study
 from truegap.infer.slice_weights import read_mix
-from truegap.questions.parts.slices import slice_column
 from truegap.render.blocks import Note
 from truegap.results.slices import weight_text
 from truegap.units import counted
@@ -17,7 +16,7 @@ from truegap.units import counted
 
 def weigh(study: Study, weights: object) -> tuple[dict[str, float], tuple[Note, ...]]:
     """Each slice's share of the mean, and notes on what the mix and the eval do not share."""
-    if study.by is None:
+    if study.design.by is None:
         raise InputError("--weights gives the mix of slices: name their column with --by.")
     frame = study.scores.frame
     seen = frame.group_by("version", "_slice").agg(scored=pl.col("score").count() > 0)
@@ -40,7 +39,7 @@ def weigh(study: Study, weights: object) -> tuple[dict[str, float], tuple[Note, 
     # Separate sets must be weighted alike. Pairs are, and a slice that failed whole must still
     # count where unscored answers count as failures.
     ran = Counter(seen["_slice"])
-    kept = [name for name in mix if ran[name] >= (versions if study.options.unpaired else 1)]
+    kept = [name for name in mix if ran[name] >= (versions if study.design.unpaired else 1)]
     total = sum(mix[name] for name in kept) or 1.0
     notes = [Note("weights_counted", how)] * bool(how)
     notes += _mismatches(mix, slices, covered, bool(how))
@@ -86,3 +85,9 @@ def _mismatches(
             f"The weights leave out {counted(len(unnamed), 'slice')} ({listing(unnamed, 5)}), "
             "whose cases do not count towards the total.",
         )
+
+
+def slice_column(study: Study) -> str:
+    """The column of `--by`, as the source names it."""
+    own = {column: name for name, column in study.scores.names.items()}
+    return own.get(str(study.design.by), str(study.design.by))

@@ -15,7 +15,7 @@ from truegap.formats.progress import Progress
 from truegap.formats.source import Source, damaged, opened
 from truegap.formats.table import Table
 from truegap.render.blocks import Note
-from truegap.spec.reading import ReadOptions
+from truegap.spec.options.reading import ReadOptions
 
 _ZIP, _OLD_WORKBOOK = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _OTHER_PACKING = (b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"7z\xbc\xaf", b"BZh91AY")

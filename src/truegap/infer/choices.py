@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
-from truegap.errors import InputError, listing, quoted
+from truegap.errors import Ambiguous, InputError, listing, quoted
 from truegap.formats.table import NO_METRIC, Table
 from truegap.infer.reconcile import noted, reconciled
 from truegap.render.blocks import Note
-from truegap.scores.table import match_name
-from truegap.spec.reading import Ambiguous, ReadOptions, flag
+from truegap.spec.names import match_name
+from truegap.spec.options.option import flag
+from truegap.spec.options.reading import ReadOptions
 
 
 def task_of(table: Table) -> str | None:

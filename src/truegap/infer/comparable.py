@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import polars as pl
 
-from truegap.errors import InputError, listing
+from truegap.errors import Ambiguous, InputError, listing
 from truegap.formats.numbers import to_numbers
 from truegap.formats.table import NO_METRIC
 from truegap.infer.tidy import Tidy
-from truegap.spec.reading import Ambiguous, ReadOptions
+from truegap.spec.options.reading import ReadOptions
 from truegap.spec.roles import ROLES, key
 from truegap.spec.scale import is_expense
 

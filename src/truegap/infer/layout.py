@@ -4,16 +4,25 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from truegap.errors import InputError, listing, quoted
+from truegap.errors import Ambiguous, InputError, listing, quoted
 from truegap.formats.numbers import to_numbers
 from truegap.formats.table import Table
-from truegap.scores.table import match_name
-from truegap.spec.reading import Ambiguous, ReadOptions, Wanted
+from truegap.spec.names import match_name
+from truegap.spec.options.reading import ReadOptions
 from truegap.spec.roles import FLAGS, find_roles, key, named_column, settle
 from truegap.spec.scale import find_scale, is_expense
 
 # People's labels are never used unless named, and a first column with no name numbers the rows.
 _NO_SCORES = ("human", "label", "labels", "human_label", "human_score", "rater", "column 1")
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """Names from other options. `versions` may be the columns of a wide table; `columns` have
+    another job, so they are not taken for the score."""
+
+    versions: tuple[str, ...] = ()
+    columns: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -14,12 +14,14 @@ from truegap.formats.table import NO_METRIC, Table
 from truegap.infer.choices import chosen, chosen_tasks, task_of
 from truegap.infer.comparable import alike
 from truegap.infer.identity import by_content
+from truegap.infer.layout import Wanted
 from truegap.infer.reported import differences
 from truegap.infer.runs import Files, in_order, runs_of, version_names
 from truegap.infer.tidy import Tidy, tidy
 from truegap.render.blocks import Note
 from truegap.scores.table import Scores
-from truegap.spec.reading import ReadOptions, Wanted
+from truegap.spec.metric import Metric
+from truegap.spec.options.reading import ReadOptions
 from truegap.spec.scale import find_scale, is_expense, sounds
 from truegap.units import counted
 
@@ -99,8 +101,7 @@ def combine(parts: list[Tidy], options: ReadOptions, wanted: Wanted) -> Scores:
     return Scores(
         frame=frame,
         versions=versions,
-        metric=first.metric,
-        scale=find_scale(frame["score"], first.metric, where, scale, lower),
+        metric=Metric(first.metric, find_scale(frame["score"], first.metric, where, scale, lower)),
         origins=origins,
         names=_column_names(parts, frame),
         notes=tuple(_few(notes)),

@@ -8,13 +8,13 @@ import polars as pl
 from truegap.errors import InputError, listing, quoted
 from truegap.formats.numbers import to_numbers
 from truegap.formats.table import Table
-from truegap.infer.layout import Layout, find_layout
+from truegap.infer.layout import Layout, Wanted, find_layout
 from truegap.infer.outages import without_outages
 from truegap.infer.versions import has_age
 from truegap.render.blocks import Note
 from truegap.results.base import Input
 from truegap.scores.table import EXPENSES, Origin
-from truegap.spec.reading import ReadOptions, Wanted
+from truegap.spec.options.reading import ReadOptions
 from truegap.spec.roles import ROLES, named_column
 from truegap.units import counted
 

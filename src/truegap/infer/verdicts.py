@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import polars as pl
 
 from truegap.errors import InputError, listing, quoted
-from truegap.formats.numbers import UNSCORED
 from truegap.formats.table import Table
 from truegap.results.base import Input
 from truegap.scores.table import Origin
 from truegap.spec.roles import find_roles, key, named_column, settle
+from truegap.spec.score_words import UNSCORED
 
 _VERDICTS = (
     "winner|verdict|preference|preferred|choice|judgement|judgment|decision|vote|better",

@@ -4,11 +4,20 @@ import re
 from collections.abc import Sequence
 
 from truegap.errors import InputError, listing, quoted
-from truegap.scores.table import Scores, match_name
+from truegap.scores.table import Scores
+from truegap.spec.names import match_name
 
 _OLD = {"old", "before", "baseline", "base", "control", "previous", "prev", "champion"}
 _NEW = {"new", "after", "candidate", "treatment", "challenger", "proposed"}
 _NUMBERED = re.compile(r"(.*(?:\bv|_v|version|run|rev)[-_ ]?)(\d{1,9})")
+
+
+def version_names(old: object, new: object) -> list[str | None]:
+    """The names given as `old` and `new`, which from Python may be numbers or dates."""
+    for name, given in (("--old", old), ("--new", new)):
+        if not isinstance(given, str) and hasattr(given, "__iter__"):
+            raise InputError(f"{name} names one version, and was given a {type(given).__name__}.")
+    return [None if name is None else str(name) for name in (old, new)]
 
 
 def find_version(name: str, versions: Sequence[str], flag: str) -> str:

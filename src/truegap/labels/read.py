@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import polars as pl
@@ -10,6 +10,7 @@ import polars as pl
 from truegap.audit_file.store import is_audit, opened
 from truegap.errors import InputError, listing, quoted
 from truegap.formats.frames.objects import is_path
+from truegap.labels.labels import Labels, from_answers
 from truegap.labels.values import is_binary, to_labels, vote
 from truegap.render.blocks import Note
 from truegap.scores.answers import answer_numbers
@@ -19,39 +20,6 @@ from truegap.units import counted
 
 if TYPE_CHECKING:
     from truegap.labels.tables import Matched
-
-
-@dataclass(frozen=True, eq=False)
-class Draw:
-    """How an audit's cases were picked.
-
-    `strata` has `case`, `stratum` and `drawn` for every case that could have been. `identical`
-    lists the cases that were skipped because both versions gave the same answer and evidence.
-    `rows` are those of the scores that hold each case's picked answers.
-    """
-
-    strata: pl.DataFrame
-    identical: pl.Series
-    rows: pl.Series
-    versions: tuple[str, ...]
-    rounds: int
-    budget: int | None = None
-
-
-@dataclass(frozen=True, eq=False)
-class Labels:
-    """A label for each row of the scores, on their scale; null if it has none or is `ambiguous`.
-
-    `ratings` has what each `rater` gave each `answer`, where raters are known: a `value`, or null
-    for ambiguous. An answer goes by the number of its first row.
-    """
-
-    values: pl.Series
-    ambiguous: pl.Series
-    source: str
-    notes: tuple[Note, ...] = ()
-    draw: Draw | None = None
-    ratings: pl.DataFrame | None = None
 
 
 def read_labels(scores: Scores, labels: object) -> Labels:
@@ -76,12 +44,6 @@ def read_labels(scores: Scores, labels: object) -> Labels:
         found = _from_table(scores, match_table(scores, labels))
     _check(scores, found)
     return found
-
-
-def from_answers(scores: Scores, final: pl.DataFrame, source: str) -> Labels:
-    """Give each row the `value` and `ambiguous` that `final` has for its `answer`."""
-    rows = answer_numbers(scores).to_frame().join(final, "answer", "left", maintain_order="left")
-    return Labels(rows["value"], rows["ambiguous"].fill_null(False), source)
 
 
 def _columns(scores: Scores, text: str) -> list[str]:

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from truegap.errors import InputError, listing
+from truegap.labels.labels import Labels
 from truegap.labels.picking import flaw_in, random_within, refuse_outcomes
-from truegap.labels.read import Labels
 from truegap.labels.values import is_binary
 from truegap.render.blocks import Note
 from truegap.scores.answers import answer_lengths, answer_table, codes

@@ -9,10 +9,11 @@ from truegap.audit_file.label_log import LabelLog
 from truegap.audit_file.store import Audit
 from truegap.audit_file.unchanged import audited_names, check_unchanged, renamed
 from truegap.errors import InputError, quoted
-from truegap.labels.read import Draw, Labels, from_answers
+from truegap.labels.labels import Draw, Labels, from_answers
 from truegap.render.blocks import Note
 from truegap.results.base import Input
 from truegap.scores.table import TEXTS, Origin, Scores
+from truegap.spec.metric import Metric
 from truegap.units import counted
 
 
@@ -46,7 +47,7 @@ def labelled_scores(audit: Audit) -> tuple[Scores, Labels]:
     frame = frame.with_row_index("_row").with_columns(_origin=0)
     source = Input(audit.name, "audit file", frame.height, {})
     origin = Origin(source, lambda row: f"{audit.name}, case {quoted(frame['case'][row])}")
-    scores = Scores(frame, settings.versions, settings.metric, settings.scale, (origin,))
+    scores = Scores(frame, settings.versions, Metric(settings.metric, settings.scale), (origin,))
     return scores, _labels(scores, audit, frame.select("case", "version", row="_row"))
 
 

@@ -13,7 +13,8 @@ from truegap.infer.read import read_tables
 from truegap.render.blocks import Note
 from truegap.scores.answers import answer_numbers, squeezed
 from truegap.scores.cases import rater_column
-from truegap.scores.table import Scores, match_name
+from truegap.scores.table import Scores
+from truegap.spec.names import match_name
 from truegap.spec.roles import find_roles, key
 from truegap.units import counted
 

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import polars as pl
 
 from truegap.errors import InputError, quoted
-from truegap.formats.numbers import UNSCORED, WORDS, to_numbers
+from truegap.formats.numbers import to_numbers
 from truegap.render.blocks import Tone
 from truegap.spec.scale import Scale
+from truegap.spec.score_words import UNSCORED, WORDS
 
 AMBIGUOUS = (
     *("ambiguous", "a", "?", "unsure", "not sure", "unclear", "disputed", "unverifiable"),

@@ -1,40 +1,29 @@
 """How good is each version?"""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import Any
 
 from truegap.errors import InputError
-from truegap.estimate.options import Options, StudyOptions
-from truegap.estimate.study import Study, load, open_study
+from truegap.estimate.assemble import load, open_study
+from truegap.estimate.study import Study
 from truegap.questions.parts.caveats import case_notes, scored_versions
 from truegap.questions.parts.detectable import POWER, cases_for_margin
 from truegap.questions.parts.summary import metric_of, version_score, worth_in_cases
 from truegap.render.blocks import Note
 from truegap.results.base import Section
-from truegap.results.call import reproducible
 from truegap.results.scoring import Margin, Scoring, VersionScore
 from truegap.results.words import score_text
 from truegap.scores.cases import Cases
 from truegap.scores.table import EXPENSES
+from truegap.spec.options.compare import ScoreOptions
 from truegap.stats.power import detectable_from
 from truegap.units import Amount
 
 
-@reproducible("score")
-def score(
-    *sources: object, margin: Amount | None = None, **options: Unpack[StudyOptions]
-) -> Scoring:
-    """Each version's score, with its interval. `margin` is the half-width that you want.
-
-    The cases are taken as a random sample of those that you care about.
-
-    >>> found = score([1] * 45 + [0] * 5).versions[0].score
-    >>> found.estimate, round(found.low, 3), round(found.high, 3)
-    (0.9, 0.786, 0.957)
-    """
-    checked = Options.parse(options)
-    return scoring(open_study(load(sources, options, paired=False), options, checked), margin)
+def score(sources: Sequence[object], given: ScoreOptions) -> Scoring:
+    study = open_study(load(sources, given, paired=False), given)
+    return scoring(study, given.get("margin"))
 
 
 def scoring(study: Study, margin: Amount | None = None) -> Scoring:
@@ -58,9 +47,9 @@ def scoring(study: Study, margin: Amount | None = None) -> Scoring:
     ]
     return Scoring(
         versions=versions,
-        confidence=study.options.confidence,
+        confidence=study.method.confidence,
         detectable=min(
-            detectable_from(widest * 2**0.5, study.options.alpha, POWER), scale.high - scale.low
+            detectable_from(widest * 2**0.5, study.method.alpha, POWER), scale.high - scale.low
         ),
         metric=metric_of(study),
         notes=tuple(dict.fromkeys(notes)),
@@ -72,12 +61,12 @@ def scoring(study: Study, margin: Amount | None = None) -> Scoring:
 def _version(study: Study, everything: Cases, target: float | None) -> VersionScore:
     cases = study.counted_cases(everything)
     found = version_score(study, cases, everything)
-    if study.cluster or study.weights:
+    if study.design.cluster or study.design.weights:
         clusters, effective = worth_in_cases(study.sample(cases))
         found = replace(found, clusters=clusters, effective_cases=effective)
-    if everything.unscored and not study.options.missing:
+    if everything.unscored and not study.method.missing:
         failing = study.score(everything.failing(study.scores.failure))
-        found = replace(found, score_unscored_as_failures=failing.at(study.options.alpha))
+        found = replace(found, score_unscored_as_failures=failing.at(study.method.alpha))
     if target is not None:
         needed = cases_for_margin(study, cases, found.score, target)
         reached = found.score.margin <= target
@@ -103,7 +92,7 @@ def _sections(study: Study, sides: list[Cases]) -> dict[str, Any]:
         from truegap.questions.parts.correction import score_correction
 
         sections["correction"] = score_correction(study, sides)
-    if study.by is not None:
+    if study.design.by is not None:
         from truegap.questions.parts.slices import score_slices
 
         sections["slices"] = score_slices(study, sides)

@@ -121,7 +121,7 @@ class Comparison(Result):
             f"{self.new.version} is {unit.gap(self.gap.estimate)} against {self.old.version} "
             f"({level(self.confidence)} interval {interval})"
             + " in the median" * (self.metric.statistic == "median")
-            + ", where lower is better" * self.metric.lower_is_better
+            + ", where lower is better" * bool(self.metric.lower_is_better)
             + ", corrected for the grader's mistakes" * bool(self.correction)
         )
         if self.sequential:

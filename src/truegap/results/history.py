@@ -99,7 +99,7 @@ class History(Result):
             reason = f"{latest.version} has too few cases in common with earlier runs"
             return Headline("NOT PROVEN", reason, "unsure")
         reason = f"{latest.version} is {gap_text(step.gap, self.metric.unit)} against {step.old}"
-        reason += ", where lower is better" * self.metric.lower_is_better
+        reason += ", where lower is better" * bool(self.metric.lower_is_better)
         reason += ": a slow slide that no single step shows" * self.slide
         return Headline(self.verdict.replace("_", " ").upper(), reason, TONES[self.verdict])
 

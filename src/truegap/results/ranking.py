@@ -88,7 +88,7 @@ class Ranking(Result):
 
     def _headline(self) -> Headline:
         count, left = len(self.versions), sum(one.could_be_best for one in self.versions)
-        lower = ", where lower is better" * self.metric.lower_is_better
+        lower = ", where lower is better" * bool(self.metric.lower_is_better)
         if self.best is not None:
             few = {2: "the other version", 3: "both other versions"}
             others = few.get(count, f"all {count - 1:,} other versions")

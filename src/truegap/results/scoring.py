@@ -26,7 +26,7 @@ class MetricSummary:
     scale: str
     low: float
     high: float
-    lower_is_better: bool
+    lower_is_better: bool | None
     statistic: str
     seed: int | None
     unit: Unit = field(metadata=HIDDEN)

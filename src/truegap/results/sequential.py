@@ -9,7 +9,9 @@ from truegap.results.base import HIDDEN, Section
 from truegap.stats.estimate import Estimate
 from truegap.units import Unit, about
 
-Decision = Literal["better", "worse", "no_gap_worth_having", "budget_spent", "continue"]
+Decision = Literal[
+    "better", "worse", "higher", "lower", "no_gap_worth_having", "budget_spent", "continue"
+]
 HEADLINES: dict[Decision, tuple[str, Tone]] = {
     "better": ("STOP: BETTER", "good"),
     "worse": ("STOP: WORSE", "bad"),

@@ -3,17 +3,27 @@
 from typing import Literal
 
 from truegap.render.blocks import Interval, Tone
+from truegap.spec.scale import Scale
 from truegap.stats.estimate import Estimate
 from truegap.units import Unit
 
-Verdict = Literal["better", "worse", "not_proven"]
-TONES: dict[Verdict, Tone] = {"better": "good", "worse": "bad", "not_proven": "unsure"}
+# Where nothing says which way is good, a gap is only "higher" or "lower".
+Verdict = Literal["better", "worse", "higher", "lower", "not_proven"]
+TONES: dict[Verdict, Tone] = {
+    "better": "good",
+    "worse": "bad",
+    "higher": "plain",
+    "lower": "plain",
+    "not_proven": "unsure",
+}
 
 
-def verdict_of(gap: Estimate, direction: int = 1) -> Verdict:
-    """`direction` is the sign of a gap that is an improvement."""
-    side = gap.side() * direction
-    return "better" if side > 0 else "worse" if side < 0 else "not_proven"
+def verdict_of(gap: Estimate, scale: Scale) -> Verdict:
+    if not (side := gap.side() * scale.direction):
+        return "not_proven"
+    if scale.lower_is_better is None:
+        return "higher" if side > 0 else "lower"
+    return "better" if side > 0 else "worse"
 
 
 def score_text(score: Estimate, unit: Unit) -> str:

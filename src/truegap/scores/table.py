@@ -12,7 +12,10 @@ from truegap.errors import InputError, listing, quoted
 from truegap.formats.numbers import to_numbers
 from truegap.render.blocks import Note
 from truegap.results.base import Input
-from truegap.spec.scale import Scale, ScaleOption, find_scale
+from truegap.spec.metric import Metric
+from truegap.spec.names import match_name
+from truegap.spec.options.reading import ScaleOption
+from truegap.spec.scale import Scale, find_scale
 
 # The roles that hold a case's text, and those shown beside quality wherever they are present.
 TEXTS = ("question", "reference", "answer")
@@ -44,8 +47,7 @@ class Scores:
 
     frame: pl.DataFrame
     versions: tuple[str, ...]
-    metric: str
-    scale: Scale
+    metric: Metric
     origins: tuple[Origin, ...]
     names: Mapping[str, str] = field(default_factory=dict)
     notes: tuple[Note, ...] = ()
@@ -55,6 +57,10 @@ class Scores:
     ordered: bool = False
     # Why no case can be paired, if the sources have shown that none can.
     unpairable: str | None = None
+
+    @property
+    def scale(self) -> Scale:
+        return self.metric.scale
 
     @property
     def inputs(self) -> tuple[Input, ...]:
@@ -112,7 +118,7 @@ class Scores:
         """The same answers, with another column of the frame as their score."""
         values = self.numbers(column).alias("score")
         found = find_scale(values, column, self.where, scale, lower_is_better)
-        return replace(self, frame=self.frame.with_columns(values), metric=column, scale=found)
+        return replace(self, frame=self.frame.with_columns(values), metric=Metric(column, found))
 
     def only(self, versions: Iterable[str]) -> "Scores":
         """The rows of some versions."""
@@ -120,12 +126,3 @@ class Scores:
         if set(kept) == set(self.versions):
             return replace(self, versions=kept)
         return replace(self, frame=self.frame.filter(pl.col("version").is_in(kept)), versions=kept)
-
-
-def match_name(name: str, known: Iterable[str]) -> str | None:
-    """The one of `known` that a user means: the same, or else the only one that differs in case."""
-    choices = list(known)
-    if name in choices:
-        return name
-    alike = [choice for choice in choices if choice.strip().casefold() == name.strip().casefold()]
-    return alike[0] if len(alike) == 1 else None

@@ -1,10 +1,10 @@
 """A guard as the user types it: `cost:+10%`, `latency.p95:+20%`, `safety:-1%`."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from truegap.errors import InputError, quoted
-from truegap.scores.table import Scores
 from truegap.spec.scale import Scale, sounds
 from truegap.units import parse_amount
 
@@ -15,33 +15,31 @@ _LIMIT = re.compile(r"(max|min)?\s*([-+]?)\s*(.*)")
 
 @dataclass(frozen=True)
 class Limit:
-    """`metric` is a column of the frame, by the user's `name`. `quantile` is None for the mean.
+    """`name` is the metric's, as the user knows it. `quantile` is None for the mean.
 
     `bound` is "max", "min" or empty; `sign` is that of the `amount`, as typed.
     """
 
     text: str
     name: str
-    column: str
     quantile: float | None
     bound: str
     sign: str
     amount: str
 
     @classmethod
-    def parse(cls, text: str, scores: Scores) -> "Limit":
+    def parse(cls, text: str, is_column: Callable[[str], object]) -> "Limit":
         name, _, limit = (part.strip() for part in text.rpartition(":"))
         found = _LIMIT.fullmatch(limit.lower().replace("−", "-"))
         if not name or not found or not re.match(r"[\d.,]", found[3]):
             raise InputError(f"--guard is {quoted(text)}. {_FORM}")
         quantile = None
-        if scores.find(name) is None and (parts := _STATISTIC.fullmatch(name)):
+        if not is_column(name) and (parts := _STATISTIC.fullmatch(name)):
             name, statistic = parts[1], parts[2].lower().replace("median", "p50")
             quantile = None if statistic == "mean" else float(statistic[1:]) / 100
         if quantile == 0:
             raise InputError(f"--guard is {quoted(text)}, but a percentile must be above 0.")
-        column = scores.column(name, "--guard")
-        return cls(text.strip(), name, column, quantile, found[1] or "", found[2], found[3])
+        return cls(text.strip(), name, quantile, found[1] or "", found[2], found[3])
 
     @property
     def flag(self) -> str:

@@ -3,10 +3,9 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from truegap.errors import InputError, listing, quoted
-from truegap.formats.numbers import WORDS
-from truegap.scores.table import match_name
-from truegap.spec.reading import Ambiguous
+from truegap.errors import Ambiguous, InputError, listing, quoted
+from truegap.spec.names import match_name
+from truegap.spec.score_words import WORDS
 
 # For each role, names that surely mean it, and then names that do if no surer one is there.
 _NAMES = {
@@ -33,6 +32,7 @@ _NAMES = {
     "cost": ("cost costusd totalcost", ""),
     "latency": ("latency latencyms latencys latencyseconds", "duration durationms seconds elapsed"),
     "date": ("date rundate", "timestamp datetime createdat created day"),
+    "reason": ("reason explanation rationale judgereason graderreason", ""),
     "error": ("error errormessage exception", ""),
 }
 ROLES = tuple(_NAMES)

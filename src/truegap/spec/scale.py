@@ -8,9 +8,8 @@ from math import floor, inf, isfinite, log10
 import polars as pl
 
 from truegap.errors import InputError, quoted
+from truegap.spec.options.reading import ScaleOption
 from truegap.units import PERCENT, Amount, Unit, parse_amount, parse_fraction
-
-ScaleOption = str | tuple[float, float]
 
 _USUAL = ((0, 1), (1, 5), (0, 5), (1, 10), (0, 10), (0, 100), (-1, 1))
 _EXPENSES = {"cost", "usd", "latency", "duration", "seconds", "ms", "time", "tokens", "elapsed"}
@@ -32,7 +31,8 @@ class Scale:
     low: float
     high: float
     pass_fail: bool = False
-    lower_is_better: bool = False
+    # None where neither the user, nor the file, nor the name says.
+    lower_is_better: bool | None = False
     typical: float = 1.0
 
     @property
@@ -45,7 +45,7 @@ class Scale:
 
     @property
     def direction(self) -> int:
-        """The sign of a gap that is an improvement."""
+        """The sign of a gap that is an improvement; of a rise, where that is unknown."""
         return -1 if self.lower_is_better else 1
 
     @property

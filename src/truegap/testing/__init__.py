@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-import truegap
+from truegap.api.compare import compare
 
 if TYPE_CHECKING:
     from truegap.results.comparison import Comparison
@@ -44,7 +44,7 @@ def assert_within(
 
 def _assert(gate: str, sources: tuple[object, ...], options: dict[str, Any]) -> "Comparison":
     __tracebackhide__ = True
-    result = truegap.compare(*sources, gate=gate, **options)
+    result = compare(*sources, gate=gate, **options)
     if result.gate and not result.passed:
         # pytest's short summary shows only the first line.
         raise AssertionError(f"{result.gate.reason}\n\n{result!r}")

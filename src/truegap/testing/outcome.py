@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import polars as pl
 import pytest
@@ -16,8 +16,9 @@ from truegap.questions.parts.gate import Rule
 from truegap.render.blocks import Block, Headline, Text
 from truegap.results.base import Result
 from truegap.scores.table import Scores
-from truegap.settings import READING, settings_for
-from truegap.spec.reading import ReadOptions
+from truegap.settings import settings_for
+from truegap.spec.options.option import only
+from truegap.spec.options.reading import ReadOptions
 from truegap.testing.rows import Row
 from truegap.testing.table import named, tidy_table, to_csv
 from truegap.units import counted
@@ -61,8 +62,7 @@ class Orders:
         return orders
 
     def read(self, source: object) -> Scores:
-        options = {key: value for key, value in self.settings.items() if key in READING}
-        return read([source], cast(ReadOptions, options))
+        return read([source], only(ReadOptions, self.settings))
 
 
 def conclude(
@@ -95,7 +95,7 @@ def conclude(
 
 
 def _failure(error: InputError) -> Headline:
-    return Headline("ERROR", str(error).replace("\n", " "), "bad")
+    return Headline("ERROR", error.message.replace("\n", " "), "bad")
 
 
 def _result(orders: Orders, rows: pl.DataFrame) -> Result:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from truegap.labels.read import Labels
+from truegap.labels.labels import Labels
 from truegap.scores.cases import Cases
 from truegap.scores.table import Scores
 from truegap.stats.correction.audited import Flags

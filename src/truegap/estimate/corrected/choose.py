@@ -9,19 +9,24 @@ from truegap.estimate.corrected.evidence import Evidence
 from truegap.estimate.corrected.rates import RatedStudy, parse_error_rate
 from truegap.estimate.corrected.signals import SignalTable, signal_columns
 from truegap.estimate.corrected.study import LabelledStudy, parts_of
-from truegap.estimate.options import CORRECTIONS, StudyOptions
 from truegap.estimate.study import Study
 from truegap.labels.read import read_labels
+from truegap.spec.design import CORRECTIONS
+from truegap.spec.options.study import StudyOptions
 from truegap.stats.correction.rounds import level_after
 
 
 def correct(study: Study, given: StudyOptions) -> Study:
     """The same study, with every score and gap corrected for the grader's mistakes."""
-    method = study.options.method
+    method = study.method.name
     if method == "bootstrap":
         raise InputError(
             "A correction for the grader works on means, and has intervals of its own. Leave out "
-            + ("--statistic." if study.options.statistic == "median" else "--method bootstrap.")
+            + (
+                "--statistic."
+                if study.scores.metric.statistic == "median"
+                else "--method bootstrap."
+            )
         )
     typed = given.get("false_fail") is not None or given.get("false_pass") is not None
     if given.get("labels") is not None:
@@ -55,13 +60,13 @@ def _with_rates(study: Study, given: StudyOptions) -> RatedStudy:
 
 
 def _with_labels(study: Study, given: StudyOptions) -> LabelledStudy:
-    scores, options = study.scores, study.options
+    scores = study.scores
     named = given.get("signal") or ()
     _refuse_clashes(study, bool(named))
     labels = read_labels(scores, given["labels"])
     arrays = LabelArrays(scores, study.cases, labels)
     columns = signal_columns(scores, [named] if isinstance(named, str) else named, given["labels"])
-    signals = SignalTable(arrays, columns, options.seed)
+    signals = SignalTable(arrays, columns, study.method.seed)
     if named:
         # A signal that was asked for is checked even if the labels turn out not to need it.
         for side in arrays.sides.values():
@@ -69,18 +74,22 @@ def _with_labels(study: Study, given: StudyOptions) -> LabelledStudy:
     return LabelledStudy(
         **parts_of(study, notes=(*study.notes, *labels.notes)),
         evidence=Evidence(arrays, signals, trusted=bool(given.get("random_labels"))),
-        looks=None if options.sequential else _looks(arrays),
+        looks=None if study.design.sequential else _looks(arrays),
     )
 
 
 def _refuse_clashes(study: Study, signals: bool) -> None:
-    scores, method = study.scores, study.options.method
+    scores, method = study.scores, study.method.name
     if isinf(scores.scale.high - scores.scale.low):
         raise InputError(
             "--labels needs scores on a scale with two ends, to bound what the unlabelled answers "
             "could hide. Give it, as in --scale 0-100."
         )
-    used = {"clusters": study.cluster, "--weights": study.weights, "--signal": signals}
+    used = {
+        "clusters": study.design.cluster,
+        "--weights": study.design.weights,
+        "--signal": signals,
+    }
     if method in CORRECTIONS and (clash := next((name for name in used if used[name]), None)):
         raise InputError(
             f"--method {method} cannot allow for {clash}. Leave out --method: the default can."
@@ -93,7 +102,7 @@ def _require_pass_fail(study: Study, what: str) -> None:
     if not study.scores.scale.pass_fail:
         raise InputError(
             f"{what} pass/fail scores, and these are {study.scores.scale}. Correct them with "
-            "--labels alone."
+            "--labels and nothing else."
         )
 
 

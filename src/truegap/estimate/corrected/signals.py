@@ -37,7 +37,7 @@ def signal_columns(scores: Scores, named: Sequence[str], labels: object) -> dict
         column: False
         for column in scores.frame.columns
         if _MACHINE.search(key(column)) and not _PEOPLE.search(key(column))
-        if column not in (own, "judge_run", scores.metric) and not column.startswith("_")
+        if column not in (own, "judge_run", scores.metric.name) and not column.startswith("_")
     }
     for name in named:
         if (column := scores.column(name, "--signal")) == own:

@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from truegap.estimate.corrected.arrays import LabelArrays, Side
+from truegap.labels.labels import Draw
 from truegap.labels.picking import BY_TOPIC, MOST_TOPICS, topic_columns
-from truegap.labels.read import Draw
 from truegap.stats.correction.audited import Flags
 from truegap.stats.correction.randomness import evenness, imbalance
 from truegap.stats.sample import Codes

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from truegap.estimate.corrected.evidence import Evidence, View, codes_of
-from truegap.estimate.options import CORRECTIONS
 from truegap.estimate.study import Study
 from truegap.scores.cases import Cases
 from truegap.scores.pairs import Pairs
+from truegap.spec.design import CORRECTIONS
 from truegap.stats.correction import rogan_gladen
 from truegap.stats.correction.audited import Audited
 from truegap.stats.correction.ppi import fit_ppi
@@ -34,12 +34,8 @@ class CorrectedStudy(Study):
     @cached_property
     def grader(self) -> Study:
         """The same study with no correction."""
-        method = "default" if self.options.method in CORRECTIONS else self.options.method
-        return Study(**parts_of(self, options=replace(self.options, method=method)))
-
-    def labelled(self, pairs: Pairs) -> int:
-        """How many cases carry the evidence for their gap."""
-        return min(pairs.old.size, pairs.new.size)
+        method = "default" if self.method.name in CORRECTIONS else self.method.name
+        return Study(**parts_of(self, method=replace(self.method, name=method)))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -67,16 +63,16 @@ class LabelledStudy(CorrectedStudy):
         )
 
     def score(self, cases: Cases) -> Fit:
-        conservative = self.options.method == "conservative"
+        conservative = self.method.name == "conservative"
         fit = self._fit((cases,), conservative)
-        if (partner := self.evidence.partner(cases)) and self.options.method not in CORRECTIONS:
+        if (partner := self.evidence.partner(cases)) and self.method.name not in CORRECTIONS:
             fit = self._agreeing(fit, cases, partner, conservative)
         return self._looked_at(fit)
 
     def single_gap(self, pairs: Pairs, conservative: bool = False) -> Fit:
-        conservative = conservative or self.options.method == "conservative"
+        conservative = conservative or self.method.name == "conservative"
         view = pairs.old, pairs.new
-        if pairs.paired and (self.options.method != "rogan-gladen" or self.evidence.is_whole(view)):
+        if pairs.paired and (self.method.name != "rogan-gladen" or self.evidence.is_whole(view)):
             return self._looked_at(self._fit(view, conservative))
         old, new = (self._fit((cases,), conservative) for cases in view)
         return self._looked_at(difference(new, old, f"mover-{new.method}"))
@@ -109,7 +105,7 @@ class LabelledStudy(CorrectedStudy):
             *((cases.version, cases.frame["score"].sum()) for cases in view),
             self.evidence.partner(view[0]),
             conservative,
-            self.options.method,
+            self.method.name,
         )
         if key not in self._fits:
             self._fits[key] = self._either_reading(view, conservative)
@@ -117,7 +113,7 @@ class LabelledStudy(CorrectedStudy):
 
     def _either_reading(self, view: View, conservative: bool) -> Fit:
         """The interval holds that of either reading of the ambiguous labels."""
-        if self.cluster:
+        if self.design.cluster:
             # Refuses cases that are all in one cluster.
             self.sample(view[0])
         fit = self._from_all if self.evidence.is_whole(view) else self._from_some
@@ -141,13 +137,13 @@ class LabelledStudy(CorrectedStudy):
         return self.grader.single_gap(Pairs(people[0], people[1]), conservative)
 
     def _from_some(self, view: View, high: bool, conservative: bool) -> Fit:
-        audited, scale = self.evidence.audited(view, self.weights, high), self.scores.scale
+        audited, scale = self.evidence.audited(view, self.design.weights, high), self.scores.scale
         bounds = scale.bounds if len(view) == 1 else (-scale.span, scale.span)
         return self._as_asked(view, audited, bounds) or fit_two_phase(audited, bounds, conservative)
 
     def _as_asked(self, view: View, audited: Audited, bounds: Limits) -> Fit | None:
         """The fit by --method, if there is one that can speak for all of the cases."""
-        method, design = self.options.method, self.evidence.design(view)
+        method, design = self.method.name, self.evidence.design(view)
         if method not in CORRECTIONS or design.flaw or not len(audited.labels):
             return None
         strata = design.strata[codes_of(view)]

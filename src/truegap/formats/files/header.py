@@ -10,9 +10,9 @@ import polars as pl
 
 from truegap.errors import InputError, listing
 from truegap.formats import limits
-from truegap.formats.numbers import UNSCORED, WORDS
 from truegap.render.blocks import Note
 from truegap.spec.roles import main_roles_named
+from truegap.spec.score_words import UNSCORED, WORDS
 
 Row = Sequence[str]
 # A header is looked for among this many rows.

@@ -5,12 +5,11 @@ from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import Any
 
-from truegap.errors import InputError, listing, quoted
-from truegap.formats.numbers import UNSCORED, WORDS
+from truegap.errors import Ambiguous, InputError, listing, quoted
 from truegap.formats.records import encodable
 from truegap.render.blocks import Note
-from truegap.spec.reading import Ambiguous
 from truegap.spec.roles import find_roles, main_roles_named
+from truegap.spec.score_words import UNSCORED, WORDS
 
 Path = tuple[str | int, ...]
 Rows = list[tuple[Path, Any]]

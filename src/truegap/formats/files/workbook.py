@@ -8,13 +8,12 @@ from datetime import timedelta
 import polars as pl
 from python_calamine import CalamineError, CalamineWorkbook
 
-from truegap.errors import InputError, listing, quoted
+from truegap.errors import Ambiguous, InputError, listing, quoted
 from truegap.formats import limits
 from truegap.formats.files.archive import FAULTS
 from truegap.formats.files.header import TOP, body, column_names, find_header
 from truegap.formats.table import Table
-from truegap.scores.table import match_name
-from truegap.spec.reading import Ambiguous
+from truegap.spec.names import match_name
 
 
 def workbook_table(data: bytes, name: str, stem: str, sheet: str | None = None) -> Table:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from math import isfinite
-from typing import Any, Unpack
+from typing import Any
 
 from truegap.audit_file.label_log import LabelLog
 from truegap.audit_file.pool import build_pool, save_pool, save_texts
@@ -22,9 +22,11 @@ from truegap.questions.audit.sources import names_in, read_results
 from truegap.render.blocks import Note
 from truegap.results.audit_steps import Drawn, DrawnStratum
 from truegap.scores.table import Scores
-from truegap.spec.reading import ReadOptions, flag
+from truegap.spec.options.audit import DrawOptions
+from truegap.spec.options.option import flag, only
+from truegap.spec.options.reading import ReadOptions
 from truegap.stats.correction.rounds import level_after
-from truegap.units import Amount, counted, parse_alpha, parse_count, parse_rate
+from truegap.units import counted, parse_alpha, parse_count, parse_rate
 
 DEFAULT_CASES = 100
 # A slice gets strata of its own if there are so many cases for each.
@@ -32,31 +34,18 @@ _CASES_PER_SLICE = 20
 _ENOUGH_TO_MEASURE = 50
 
 
-def draw(
-    *sources: object,
-    out: FileName | None = None,
-    old: str | None = None,
-    new: str | None = None,
-    version: str | None = None,
-    cases: int | None = None,
-    width: Amount | None = None,
-    add: int | None = None,
-    budget: int | None = None,
-    by: str | None = None,
-    cluster: str | None = None,
-    show: str | Sequence[str] = (),
-    rubric: FileName | None = None,
-    false_fail: Amount | None = None,
-    false_pass: Amount | None = None,
-    confidence: Amount = 0.95,
-    seed: int | None = None,
-    **reading: Unpack[ReadOptions],
-) -> Drawn:
-    """Draw `cases` cases, or enough for an interval of this `width`, into a new audit file.
-
-    Cases are drawn at random within strata of the grader's verdicts, and weighted back when the
-    labels are used. `add` draws a further round into an audit that exists.
-    """
+def draw(sources: Sequence[object], given: DrawOptions) -> Drawn:
+    out, old, new, version = (
+        given.get("out"),
+        given.get("old"),
+        given.get("new"),
+        given.get("version"),
+    )
+    cases, width, add = given.get("cases"), given.get("width"), given.get("add")
+    budget, seed, rubric = given.get("budget"), given.get("seed"), given.get("rubric")
+    by, cluster, show = given.get("by"), given.get("cluster"), given.get("show", ())
+    false_fail, false_pass = given.get("false_fail"), given.get("false_pass")
+    reading, confidence = only(ReadOptions, given), given.get("confidence", 0.95)
     sizes = {"--cases": cases, "--width": width, "--add": add}
     if len(named := [name for name, size in sizes.items() if size is not None]) > 1:
         raise InputError(f"{' and '.join(named)} each say how many cases to draw. Give one.")
@@ -92,7 +81,7 @@ def draw(
         scores = scores.only(choose(scores, old, new))
     _check(scores)
     settings = Settings(
-        scores.metric,
+        scores.metric.name,
         scores.scale,
         scores.versions,
         shown_columns(scores, evidence),
@@ -190,8 +179,8 @@ def _assuming(allocation: Allocation, rates: Mapping[str, Any]) -> Allocation:
 def _check(scores: Scores) -> None:
     if not isfinite(scores.scale.high - scores.scale.low):
         raise InputError(
-            f"{quoted(scores.metric)} has {scores.scale}, so a person cannot mark answers on its "
-            "scale. Name the grader's score with --metric, or give its range with --scale."
+            f"{quoted(scores.metric.name)} has {scores.scale}, so a person cannot mark answers "
+            "on its scale. Name the grader's score with --metric, or give its range with --scale."
         )
     if scores.keyed == "none" and len(scores.versions) > 1:
         raise InputError("The cases have no ids to pair them by. Name theirs with --case-column.")

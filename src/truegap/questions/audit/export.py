@@ -28,10 +28,6 @@ _HISTORY = (
 def export(
     audit: FileName, sheet: FileName, *, rater: str | None = None, history: bool = False
 ) -> Exported:
-    """Write a blind CSV or xlsx sheet of the drawn answers; with `rater`, of those left to them.
-
-    `history` writes every label ever given instead, with its case and version.
-    """
     with opened(audit) as file:
         log, scale = LabelLog(file), file.settings.scale
         name = None if rater is None else log.rater(rater)

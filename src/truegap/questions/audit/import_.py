@@ -19,7 +19,7 @@ from truegap.labels.values import allowed_labels, fits, off_scale, to_labels
 from truegap.render.blocks import Note
 from truegap.results.audit_steps import Imported
 from truegap.scores.answers import as_text
-from truegap.scores.table import match_name
+from truegap.spec.names import match_name
 from truegap.units import counted
 
 
@@ -35,10 +35,6 @@ class Filled:
 
 
 def import_(audit: FileName, sheet: object, *, rater: str) -> Imported:
-    """Add the labels in a sheet from `export`, however it was saved or sorted since.
-
-    A bad row refuses the whole sheet. Importing the same sheet again changes nothing.
-    """
     if is_audit(sheet):
         raise InputError(f"{sheet} is an audit file. Give the audit first, and then the sheet.")
     with opened(audit, write=True) as file:

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import PurePath
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -15,7 +15,8 @@ from truegap.errors import InputError, listing, quoted
 from truegap.formats.frames.objects import is_path
 from truegap.formats.numbers import to_numbers
 from truegap.infer.versions import choose, find_version
-from truegap.labels.read import Labels, read_labels
+from truegap.labels.labels import Labels
+from truegap.labels.read import read_labels
 from truegap.labels.sample import LabelSample, gather
 from truegap.labels.stored import labelled_scores
 from truegap.labels.tables import match_table
@@ -27,38 +28,23 @@ from truegap.questions.audit.sources import read_results
 from truegap.render.blocks import Note
 from truegap.results.audit_card import GraderCard, Mistake, VersionErrors
 from truegap.results.audit_report import AuditReport
-from truegap.results.call import reproducible
 from truegap.scores.answers import answer_numbers, as_text
-from truegap.scores.table import TEXTS, Scores, match_name
-from truegap.spec.reading import ReadOptions, flag
+from truegap.scores.table import TEXTS, Scores
+from truegap.spec.names import match_name
+from truegap.spec.options.audit import ReportOptions
+from truegap.spec.options.option import flag, only
+from truegap.spec.options.reading import ReadOptions
 from truegap.spec.roles import key
-from truegap.units import Amount, counted, parse_alpha
+from truegap.units import counted, parse_alpha
 
 _EXAMPLES = 50
 
 
-@reproducible("audit.report")
-def report(
-    *sources: object,
-    labels: Any = None,
-    old: str | None = None,
-    new: str | None = None,
-    version: str | None = None,
-    by: str | None = None,
-    grader: Any = (),
-    cluster: str | None = None,
-    confidence: Amount = 0.95,
-    **reading: Unpack[ReadOptions],
-) -> AuditReport:
-    """The grader's mistakes, from an audit file, or from results and their `labels`.
-
-    Each `grader` is another one's scores of the same answers: a column, or a table of results.
-
-    >>> found = report([1] * 148 + [0] * 48 + [1] * 4, labels=[1] * 164 + [0] * 36)
-    >>> round(found.false_pass.low, 3), round(found.false_pass.high, 3), round(found.j.estimate, 2)
-    (0.031, 0.261, 0.79)
-    """
-    alpha = parse_alpha(confidence)
+def report(sources: Sequence[object], given: ReportOptions) -> AuditReport:
+    old, new, version = given.get("old"), given.get("new"), given.get("version")
+    labels, grader = given.get("labels"), given.get("grader", ())
+    by, cluster, reading = given.get("by"), given.get("cluster"), only(ReadOptions, given)
+    alpha = parse_alpha(given.get("confidence", 0.95))
     graders = list(grader) if isinstance(grader, list | tuple) else [grader]
     if version is not None and (old is not None or new is not None):
         raise InputError(
@@ -106,7 +92,7 @@ def report_on(
     sample = gather(scores, labels, versions or scores.versions)
     answers = sample.answers
     mistakes = Mistakes(sample, answers["score"])
-    first = _grader(scores.metric, mistakes, alpha)
+    first = _grader(scores.metric.name, mistakes, alpha)
     others = [_other_grader(scores, sample, source) for source in graders]
     rivals = (_grader(name, Mistakes(sample, values), alpha) for name, values, _ in others)
     examples, totals = _examples(scores, mistakes)
@@ -180,7 +166,7 @@ def _other_grader(
             )
         )
     else:
-        table = match_table(scores, source, [key(scores.metric)], "score")
+        table = match_table(scores, source, [key(scores.metric.name)], "score")
         values = to_numbers(table.frame["cell"], table.where, "score", table.decimal_comma)
         name = PurePath(table.name).stem if is_path(source) else "another grader"
         given, notes = pl.DataFrame({"row": table.frame["answer"], "by": values}), [*table.notes]

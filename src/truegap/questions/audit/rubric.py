@@ -8,10 +8,6 @@ from truegap.results.audit_steps import RubricInForce
 
 
 def rubric(audit: FileName, text: FileName | None = None) -> RubricInForce:
-    """The rubric in force, after changing it to `text`, which may be a file.
-
-    Labels given under another text are kept, but count only if that text comes back.
-    """
     with opened(audit, write=text is not None) as file:
         if text is not None:
             change_rubric(file, read_rubric(text))

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Sequence
 
 from truegap.audit_file.store import is_audit
 from truegap.errors import InputError
+from truegap.infer.layout import Wanted
 from truegap.infer.read import read
 from truegap.scores.cases import group_columns, grouped
 from truegap.scores.table import Scores
-from truegap.spec.reading import ReadOptions, Wanted, check_keywords
+from truegap.spec.options.reading import ReadOptions
 
 
 def names_in(given: str | Sequence[str]) -> list[str]:
@@ -29,7 +30,6 @@ def read_results(
     columns: Iterable[str],
 ) -> Scores:
     """The results, with `_slice` and `_cluster`. The user named `versions` and `columns`."""
-    check_keywords(reading, ReadOptions)
     if audits := [source for source in sources if is_audit(source)]:
         raise InputError(
             f"{audits[0]} is an audit file, not results. Name it with --labels or --out."

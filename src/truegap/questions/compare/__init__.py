@@ -3,24 +3,27 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import Any
 
 from truegap.errors import InputError
-from truegap.estimate.options import Options, StudyOptions
-from truegap.estimate.study import Study, load, open_study
+from truegap.estimate.assemble import load, open_study
+from truegap.estimate.study import Study
 from truegap.estimate.verdict import Judgement, judge
-from truegap.infer.versions import choose
+from truegap.infer.versions import choose, version_names
 from truegap.questions.compare.changes import changes, gains
 from truegap.questions.parts.caveats import case_notes, order_notes, pair_notes, verdict_notes
 from truegap.questions.parts.detectable import gap_worth_finding, reach
 from truegap.questions.parts.gate import Rule, check
 from truegap.questions.parts.summary import metric_of, version_score, worth_in_cases
 from truegap.render.blocks import Note
-from truegap.results.call import reproducible
 from truegap.results.comparison import Comparison
 from truegap.scores.pairs import Pairs
 from truegap.scores.table import EXPENSES
-from truegap.units import Amount, parse_count
+from truegap.spec.options.compare import CompareOptions
+from truegap.spec.options.option import several
+from truegap.spec.options.study import StudyOptions as StudyOptions
+from truegap.units import Amount
+from truegap.units import parse_count as parse_count
 
 _GUARDS_ALONE = Note(
     "guards_without_gate",
@@ -29,50 +32,19 @@ _GUARDS_ALONE = Note(
 )
 
 
-@reproducible("compare")
-def compare(
-    *sources: object,
-    old: Any = None,
-    new: Any = None,
-    unpaired: bool = False,
-    gap: Amount | None = None,
-    gate: str | None = None,
-    guard: str | Sequence[str] = (),
-    show_cases: bool = False,
-    sequential: bool = False,
-    budget: int | None = None,
-    tried: int = 1,
-    **options: Unpack[StudyOptions],
-) -> Comparison:
-    """Whether the new version is better, worse or not proven, with an interval for the gap.
-
-    Give two sources, old then new, or one that holds both and their names as `old` and `new`.
-    The cases are taken as a random sample of those that you care about.
-
-    >>> result = compare([1] * 172 + [0] * 15 + [1] * 12 + [0], [1] * 187 + [0] * 13)
-    >>> result.verdict, result.fixed, result.broken, round(result.gap.low, 3)
-    ('not_proven', 15, 12, -0.038)
-    """
+def compare(sources: Sequence[object], given: CompareOptions) -> Comparison:
+    old, new = given.get("old"), given.get("new")
     if not sources and old is not None and new is not None:
         sources, old, new = (old, new), None, None
-    names = [None if name is None else str(name) for name in (old, new)]
-    guards = [guard] if isinstance(guard, str) else list(guard or ())
-    if budget is not None and not sequential:
-        raise InputError("--budget is the most cases of a sequential test: add --sequential.")
-    checked = replace(
-        Options.parse(options),
-        unpaired=unpaired,
-        tried=parse_count(tried, "--tried"),
-        sequential=sequential,
-        budget=None if budget is None else parse_count(budget, "--budget"),
-    )
+    names = version_names(old, new)
+    guards = several(given.get("guard"))
     guarded = [re.sub(r"(\.(p[\d.]+|median|mean))?:[^:]*$", "", text) for text in guards]
-    scores = load(sources, options, names, guarded, paired=not unpaired)
+    scores = load(sources, given, names, guarded, paired=not given.get("unpaired"))
     scores = scores.only(choose(scores, *names))
     if names == [None, None]:
         scores = replace(scores, notes=(*scores.notes, *order_notes(*scores.versions)))
-    study = open_study(scores, options, checked)
-    return comparison(study, gap, gate, guards, show_cases)
+    study = open_study(scores, given)
+    return comparison(study, given.get("gap"), given.get("gate"), guards, "show_cases" in given)
 
 
 def comparison(
@@ -86,7 +58,7 @@ def comparison(
     scores, scale = study.scores, study.scores.scale
     worth = gap_worth_finding(scale, gap)
     rule = None if gate is None else Rule.parse(gate, scale)
-    if show_cases and (study.options.unpaired or scores.aggregated):
+    if show_cases and (study.design.unpaired or scores.aggregated):
         raise InputError(
             "--show-cases lists cases that both versions ran, so it cannot be used with --unpaired "
             "or with a frame that stays in its engine."
@@ -100,7 +72,7 @@ def comparison(
     fixed, broken = (None, None) if gain is None else map(pairs.old.total, (gain > 0, gain < 0))
     detectable, needed = reach(study, pairs, found.gap, worth)
     clusters, effective = None, None
-    if pairs.paired and (study.cluster or study.weights):
+    if pairs.paired and (study.design.cluster or study.design.weights):
         clusters, effective = worth_in_cases(study.differences(pairs), paired=True)
     notes = [
         *study.notes,
@@ -116,7 +88,7 @@ def comparison(
         verdict=found.verdict,
         gap=found.gap,
         p_value=found.fit.p_value(),
-        confidence=study.options.confidence,
+        confidence=study.method.confidence,
         design="paired" if pairs.paired else "unpaired",
         cases=pairs.size,
         old=version_score(study, pairs.old, everything.old),
@@ -130,7 +102,7 @@ def comparison(
         grader_gap=sections["correction"].grader_gap if study.corrected else None,
         clusters=clusters,
         effective_cases=effective,
-        tried=study.options.tried,
+        tried=study.design.tried,
         metric=metric_of(study),
         gate=check(rule, study, everything, found, objections) if rule else None,
         changed_cases=listed if show_cases else None,
@@ -152,11 +124,11 @@ def _sections(
         from truegap.questions.parts.correction import gap_correction
 
         sections["correction"] = gap_correction(study, everything, found)
-    if study.options.sequential:
+    if study.design.sequential:
         from truegap.questions.compare.sequential import decide
 
         sections["sequential"] = decide(study, everything, found, worth)
-    if study.by is not None:
+    if study.design.by is not None:
         from truegap.questions.parts.slices import compare_slices
 
         sections["slices"] = compare_slices(study, everything)
@@ -171,6 +143,6 @@ def _sections(
         sections["noise"] = compare_noise(study, found.pairs)
         sections["stability"] = compare_stability(study, found.pairs)
     checks = sections["guards"].checks if sections.get("guards") else ()
-    if study.options.sequential and any(guard.status == "not_proven" for guard in checks):
+    if study.design.sequential and any(guard.status == "not_proven" for guard in checks):
         sections["sequential"] = sections["sequential"].awaiting_guards()
     return {name: section for name, section in sections.items() if section is not None}

@@ -6,6 +6,7 @@ from functools import cached_property
 from math import isinf
 
 from truegap.errors import InputError
+from truegap.estimate.looks import spending
 from truegap.estimate.study import Study
 from truegap.questions.parts.amounts import Measure
 from truegap.questions.parts.expenses import (
@@ -44,9 +45,10 @@ def check_guards(study: Study, everything: Pairs, guards: Sequence[str]) -> Guar
 
 def check_guard(study: Study, text: str) -> Guard:
     """One guard, as the user typed it."""
-    limit = Limit.parse(text, study.scores)
-    measure = Measure.of(study, limit.column, limit.name, amount=limit.quantile is not None)
-    deciding = limit.column == "score"
+    limit = Limit.parse(text, study.scores.find)
+    column = study.scores.column(limit.name, "--guard")
+    measure = Measure.of(study, column, limit.name, amount=limit.quantile is not None)
+    deciding = column == "score"
     if limit.quantile is not None and not measure.relative:
         raise InputError(f"{limit.flag}: percentiles are for amounts such as latency, not scores.")
     if deciding and not measure.relative:
@@ -73,7 +75,7 @@ class _Check:
     def lacking(self) -> int:
         """Cases that the new run lacks. In a sequential comparison they are still to come."""
         new = self.measure.everything.new
-        return 0 if self.measure.study.options.sequential else new.total(new.frame["answers"] == 0)
+        return 0 if self.measure.study.design.sequential else new.total(new.frame["answers"] == 0)
 
     @property
     def missing(self) -> int:
@@ -116,14 +118,12 @@ class _Check:
         fit: Fit | None
         if not self.measure.relative:
             # Clustered pass/fail intervals are cautious already.
-            fit = study.gap(pairs, conservative=not (study.cluster and pairs.pass_fail))
+            fit = study.gap(pairs, conservative=not (study.design.cluster and pairs.pass_fail))
         elif fit := self.measure.ratio(pairs, self.limit.quantile, spike, fillings):
-            if study.options.sequential:
-                from truegap.questions.compare.sequential import spending
-
+            if study.design.sequential:
                 fit = fit.spending(spending(study))
-            fit = fit.spending(lambda alpha: alpha / study.options.tried)
-        return fit.at(study.options.alpha) if fit else None
+            fit = fit.spending(lambda alpha: alpha / study.design.tried)
+        return fit.at(study.method.alpha) if fit else None
 
     def _status(self, change: Estimate | None) -> Status:
         if change is None:
@@ -133,7 +133,7 @@ class _Check:
 
     def _judged(self, found: Estimate) -> tuple[Status, str]:
         status, name, size = self._status(found), self.limit.name, counted(self.pairs.size, "case")
-        if status == "held" and self.missing and self.measure.study.options.missing != "drop":
+        if status == "held" and self.missing and self.measure.study.method.missing != "drop":
             if self._status(self._at_worst()) == "held":
                 return status, ""
             return "not_proven", (
@@ -184,7 +184,7 @@ class _Check:
         old, name = self.pairs.old, self.limit.name
         new = self.measure.level(self.pairs.new, self.limit.quantile)
         if new and new.estimate > 0:
-            sure = new.at(self.measure.study.options.alpha).low > 0 and self.ceiling
+            sure = new.at(self.measure.study.method.alpha).low > 0 and self.ceiling
             return "broken" if sure else "not_proven", (
                 f"The {name} of {old.version} is 0, so no share of it can be allowed."
             )

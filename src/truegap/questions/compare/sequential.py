@@ -1,15 +1,14 @@
 """Looking at a comparison again and again as its cases come in."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from math import ceil, isfinite
-from typing import TYPE_CHECKING, cast
-from weakref import WeakKeyDictionary
+from math import ceil
 
 import numpy as np
 import polars as pl
 
 from truegap.errors import InputError
+from truegap.estimate.looks import after_cases, progress, uses_betting
 from truegap.estimate.study import Study
 from truegap.estimate.verdict import Judgement
 from truegap.questions.parts.detectable import DEFAULT_GAP
@@ -17,64 +16,11 @@ from truegap.render.blocks import Note
 from truegap.results.sequential import Decision, Look, Sequential
 from truegap.scores.cases import Cases
 from truegap.scores.pairs import Pairs
-from truegap.stats.estimate import Fit, alpha_of, z_quantile
-from truegap.stats.sequential import boundary, cases_to_cross, cases_to_win, fit_betting
-
-if TYPE_CHECKING:
-    from truegap.estimate.corrected.study import CorrectedStudy
+from truegap.stats.estimate import z_quantile
+from truegap.stats.sequential import cases_to_cross, cases_to_win
 
 _LOOKS_DRAWN = 20
 _WAITING = 20
-# Every slice asks how far the whole comparison has come, and the answer takes a join.
-_PROGRESS: WeakKeyDictionary[Study, int] = WeakKeyDictionary()
-
-
-def allow_for_looks(study: Study, pairs: Pairs, fit: Fit) -> Fit:
-    """The `fit` of these `pairs`, made to hold at every look. They may be a slice of the study."""
-    return _after(study, pairs, fit, progress(study))
-
-
-def spending(study: Study) -> Callable[[float], float]:
-    """The stricter level at which any interval of this study holds at every look."""
-    return _spending(progress(study), study.options.budget)
-
-
-def progress(study: Study) -> int:
-    """How many cases carry the evidence so far: scored in both versions, or labelled."""
-    if study not in _PROGRESS:
-        pairs = study.counted_pairs(study.pair(*study.scores.versions))
-        cases = min(pairs.old.size, pairs.new.size)
-        if study.corrected:
-            cases = cast("CorrectedStudy", study).labelled(pairs)
-        _PROGRESS[study] = max(cases, 1)
-    return _PROGRESS[study]
-
-
-def _spending(cases: int, budget: int | None) -> Callable[[float], float]:
-    return lambda alpha: alpha_of(boundary(alpha, cases, budget))
-
-
-def _after(study: Study, pairs: Pairs, fit: Fit, cases: int) -> Fit:
-    options, scale = study.options, study.scores.scale
-    if options.method not in ("default", "conservative") or options.statistic == "median":
-        flag = (
-            "--statistic median" if options.statistic == "median" else f"--method {options.method}"
-        )
-        raise InputError(
-            "--sequential needs intervals that hold far out in the tails, from the first few "
-            f"cases on, and those of {flag} do not. Leave out one of the two."
-        )
-    if _bets(study, pairs):
-        return fit_betting(study.differences(pairs), (-scale.span, scale.span))
-    name = "always-valid" if options.budget is None else "obrien-fleming"
-    return fit.spending(_spending(cases, options.budget), f"{fit.method}-{name}")
-
-
-def _bets(study: Study, pairs: Pairs) -> bool:
-    """Betting is exact, but only for the plain mean of independent, bounded differences."""
-    scale = study.scores.scale
-    plain = pairs.paired and not (study.cluster or study.weights or study.corrected)
-    return plain and study.options.budget is None and isfinite(scale.high - scale.low)
 
 
 def clear(study: Study, found: Judgement, worth: float | None) -> Decision | None:
@@ -95,7 +41,7 @@ def _gains(study: Study, found: Judgement) -> tuple[float, float]:
 
 def decide(study: Study, everything: Pairs, found: Judgement, worth: float | None) -> Sequential:
     """Whether to stop, and if not, about how many more cases it will take."""
-    budget, cases = study.options.budget, progress(study)
+    budget, cases = study.design.budget, progress(study)
     # A case that gave an error has been paid for, though it carries no evidence.
     labelled = cases < min(found.pairs.old.size, found.pairs.new.size)
     run = cases if labelled else max(_run(everything) - _waiting(study), cases)
@@ -144,7 +90,7 @@ def _waiting(study: Study) -> int:
 
 def _forecast(study: Study, found: Judgement, worth: float | None) -> tuple[float, float]:
     """A likely true gap, and the cases in all that would then bring a decision."""
-    options, scale, pairs = study.options, study.scores.scale, found.pairs
+    scale, pairs = study.scores.scale, found.pairs
     assumed = found.gap.estimate
     distance = abs(assumed)
     if worth is not None:
@@ -152,15 +98,15 @@ def _forecast(study: Study, found: Judgement, worth: float | None) -> tuple[floa
     elif distance < (usual := DEFAULT_GAP * scale.span):
         # A gap near zero would take for ever, and the estimate is mostly noise.
         assumed, distance = usual * (-1 if assumed < 0 else 1), usual
-    error = study.single_gap(pairs).at(options.alpha).margin / z_quantile(options.alpha)
-    variance, alpha = error**2 * progress(study), options.alpha / options.tried
-    if _bets(study, pairs):
+    error = study.single_gap(pairs).at(study.method.alpha).margin / z_quantile(study.method.alpha)
+    variance, alpha = error**2 * progress(study), study.method.alpha / study.design.tried
+    if uses_betting(study, pairs):
         return assumed, cases_to_win(distance / scale.span, variance / scale.span**2, alpha)
-    return assumed, cases_to_cross(distance, variance, alpha, options.budget)
+    return assumed, cases_to_cross(distance, variance, alpha, study.design.budget)
 
 
 def _advice(study: Study) -> str:
-    advice = ["They must come from new clusters."] * bool(study.cluster)
+    advice = ["They must come from new clusters."] * bool(study.design.cluster)
     if any(side.rows > side.size for side in study.cases.values()):
         advice.append("Add new cases with all their repeats, not more repeats of these.")
     return " ".join(advice)
@@ -179,7 +125,7 @@ def _path(study: Study, found: Judgement) -> Iterator[Look]:
     """The interval after each twentieth of the cases, in the order of the results."""
     if study.scores.aggregated or study.corrected:
         return
-    pairs, cases, options = found.pairs, progress(study), study.options
+    pairs, cases = found.pairs, progress(study)
     rows = study.scores.frame.select("case", "version").with_row_index("arrival")
     places = [_places(rows, side) for side in (pairs.old, pairs.new)]
     if pairs.paired:
@@ -189,11 +135,11 @@ def _path(study: Study, found: Judgement) -> Iterator[Look]:
         old, new = (pl.Series(share < size / cases) for share in shares)
         early = replace(pairs, old=pairs.old.where(old), new=pairs.new.where(new))
         try:
-            fit = _after(study, early, study.single_gap(early), size)
+            fit = after_cases(study, early, study.single_gap(early), size)
         except InputError:
             # The first few cases may all lie in one cluster.
             continue
-        yield Look(size, fit.at(options.alpha / options.tried))
+        yield Look(size, fit.at(study.method.alpha / study.design.tried))
     yield Look(cases, found.gap)
 
 

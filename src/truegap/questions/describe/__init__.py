@@ -4,16 +4,17 @@ import os
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Unpack, cast
+from typing import Any, cast
 
 import polars as pl
 
-from truegap.errors import InputError
-from truegap.estimate.options import Options
+from truegap.errors import Ambiguous, InputError
+from truegap.estimate.statistics.mean import Mean
 from truegap.estimate.study import Study
-from truegap.files import FileName
+from truegap.files import FileName as FileName
 from truegap.formats.frames.objects import is_path
 from truegap.formats.table import Table
+from truegap.infer.layout import Wanted
 from truegap.infer.read import combine, read_tables, tidy_all
 from truegap.infer.tidy import Tidy
 from truegap.infer.verdicts import read_verdicts
@@ -22,10 +23,11 @@ from truegap.questions.describe.commands import read_back, suggestions, words_fo
 from truegap.questions.describe.export import write_tidy
 from truegap.questions.parts.caveats import case_notes
 from truegap.results.base import Input
-from truegap.results.call import reproducible
 from truegap.results.description import Description, Suggestion, VersionSeen
 from truegap.scores.table import Scores
-from truegap.spec.reading import Ambiguous, ReadOptions, Wanted, check_keywords
+from truegap.spec.options.describe import DescribeOptions
+from truegap.spec.options.option import only
+from truegap.spec.options.reading import ReadOptions
 
 _UNPAIRABLE = "The versions use the same ids for different questions, so no case is paired."
 
@@ -41,19 +43,8 @@ class _Reading:
     assumed: dict[str, Any] = field(default_factory=dict)
 
 
-@reproducible("describe")
-def describe(
-    *sources: object, out: FileName | None = None, **options: Unpack[ReadOptions]
-) -> Description:
-    """The format, versions, cases, metrics and columns of results, and any problem with them.
-
-    What `compare` would refuse is reported in `problems`. `out` writes the tidy table.
-
-    >>> found = describe([{"id": "a", "bleu": 0.5, "rouge": 0.7, "model": "v1"}], metric="bleu")
-    >>> found.cases, [metric.name for metric in found.metrics]
-    (1, ['bleu', 'rouge'])
-    """
-    check_keywords(options, ReadOptions)
+def describe(sources: Sequence[object], given: DescribeOptions) -> Description:
+    out, options = given.get("out"), only(ReadOptions, given)
     reading = _read(sources, options)
     tables = [part.table for part in reading.parts] or reading.tables
     found = Description(
@@ -67,7 +58,7 @@ def describe(
     paths = [os.fspath(source) if is_path(source) else "FILE" for source in sources]
     if (scores := reading.scores) is None:
         return _as_verdicts(found, tables, paths)
-    study = Study(scores, Options())
+    study = Study(scores, Mean())
     metrics = metrics_of(reading.parts, scores)
     commands = suggestions(study, paths, {**options, **reading.assumed})
     if out is not None:

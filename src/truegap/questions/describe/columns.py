@@ -50,7 +50,7 @@ def metrics_of(parts: list[Tidy], scores: Scores) -> tuple[MetricSeen, ...]:
     """The metric in use, then a log's other metrics, or any other column of a table that fits."""
     named = [metric for part in parts for metric in part.table.metrics]
     others = named or [name for name in scores.columns if scores.find(name) not in ROLES]
-    used = MetricSeen(scores.metric, _scale(scores), used=True)
+    used = MetricSeen(scores.metric.name, _scale(scores), used=True)
     names = [name for name in dict.fromkeys(others) if name != used.name]
     return (used, *_usable(scores, names, parts[0].table))
 
@@ -67,4 +67,4 @@ def _usable(scores: Scores, names: list[str], table: Table) -> Iterator[MetricSe
 
 
 def _scale(scores: Scores) -> str:
-    return str(scores.scale) + ", lower is better" * scores.scale.lower_is_better
+    return str(scores.scale) + ", lower is better" * bool(scores.scale.lower_is_better)

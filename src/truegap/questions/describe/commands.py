@@ -13,7 +13,7 @@ from truegap.infer.versions import choose
 from truegap.questions.describe.export import written_name
 from truegap.results.description import Suggestion
 from truegap.scores.table import Scores
-from truegap.spec.reading import flag
+from truegap.spec.options.option import flag
 from truegap.spec.roles import ROLES, key
 from truegap.spec.scale import find_scale
 

@@ -45,7 +45,9 @@ def _tidy(scores: Scores, chosen: bool) -> pl.DataFrame:
     if scores.keyed == "none":
         del columns["case"]
     if not chosen:
-        columns = {scores.metric if role == "score" else role: columns[role] for role in columns}
+        columns = {
+            scores.metric.name if role == "score" else role: columns[role] for role in columns
+        }
     for role in EXPENSES:
         if role in columns and any(origin.decimal_comma for origin in scores.origins):
             columns[role] = scores.numbers(role)

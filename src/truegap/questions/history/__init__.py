@@ -3,11 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
-from typing import Unpack
 
 from truegap.errors import InputError, listing, quoted
-from truegap.estimate.options import Options, StudyOptions, one_of
-from truegap.estimate.study import Study, open_study
+from truegap.estimate.assemble import open_study
+from truegap.estimate.study import Study
 from truegap.infer.dates import ORDERS, Moment, parse_dates
 from truegap.questions.history.dating import find_dates
 from truegap.questions.history.runs import split_runs
@@ -22,9 +21,11 @@ from truegap.questions.parts.many_gaps import (
 )
 from truegap.questions.parts.summary import metric_of, version_score
 from truegap.render.blocks import Note
-from truegap.results.call import reproducible
 from truegap.results.history import History, Point, Step
-from truegap.scores.table import match_name
+from truegap.spec.names import match_name
+from truegap.spec.options.history import HistoryOptions
+from truegap.spec.options.option import one_of
+from truegap.spec.options.study import StudyOptions as StudyOptions
 from truegap.stats.power import detectable_from
 
 # A history is read again after every run, and each reading is another chance of a false alarm.
@@ -32,34 +33,15 @@ from truegap.stats.power import detectable_from
 _REREADING = 4
 
 
-@reproducible("history")
-def history(
-    *sources: object,
-    baseline: str | None = None,
-    date_column: str | None = None,
-    date_order: str | None = None,
-    unpaired: bool = False,
-    **options: Unpack[StudyOptions],
-) -> History:
-    """The score of each run, oldest first, and whether it changed by more than chance.
-
-    Each run is compared with the one before and with the `baseline`, by default the first, and
-    all these comparisons share one chance of a false alarm. Dates come from a column, a harness's
-    log or the files' names; Python sources that have none are taken in the order given.
-
-    >>> runs = [[0] * fails + [1] * (200 - fails) for fails in (10, 14, 18, 22, 26)]
-    >>> result = history(*runs)
-    >>> result.verdict, result.slide
-    ('worse', True)
-    """
-    checked = replace(Options.parse(options), unpaired=unpaired)
+def history(sources: Sequence[object], given: HistoryOptions) -> History:
+    date_column, date_order = given.get("date_column"), given.get("date_order")
     order = None if date_order is None else one_of(date_order, ORDERS, "--date-order")
-    scores = load_rows(sources, options, "history", [date_column] if date_column else ())
+    scores = load_rows(sources, given, "history", [date_column] if date_column else ())
     dates = find_dates(scores, date_column, order)
     scores, moments = split_runs(scores, dates)
-    if baseline is not None:
+    if (baseline := given.get("baseline")) is not None:
         baseline = _find_run(str(baseline), moments, order)
-    found = over_time(open_study(scores, options, checked), moments, baseline)
+    found = over_time(open_study(scores, given), moments, baseline)
     return replace(found, dates_from=dates.taken_from)
 
 
@@ -87,7 +69,7 @@ def over_time(
             "No run shares its cases with the one before. If they are the same cases, give them "
             "the same ids. If each run really has its own, add --unpaired."
         )
-    alpha = study.options.alpha / _REREADING
+    alpha = study.method.alpha / _REREADING
     judged = judge_together(study, list(family.values()), alpha)
     steps = {
         ends: Step(ends[0], found.pairs.size, found.gap, found.verdict)
@@ -115,8 +97,8 @@ def over_time(
         comparisons=len(family),
         detectable=min(detectable, scale.high - scale.low),
         latest_unscored=None if (last := study.scores.versions[-1]) in names else last,
-        confidence=study.options.confidence,
-        design="unpaired" if study.options.unpaired else "paired",
+        confidence=study.method.confidence,
+        design="unpaired" if study.design.unpaired else "paired",
         correction=correction,
         metric=metric_of(study),
         notes=tuple(dict.fromkeys(notes)),
@@ -133,7 +115,7 @@ def _point(
     baseline: str,
 ) -> Point:
     cases, added, removed = study.cases[name], 0, 0
-    if before is not None and not study.options.unpaired:
+    if before is not None and not study.design.unpaired:
         now, then = cases.frame["case"], study.cases[before].frame["case"]
         kept = len(now) if now.equals(then) else int(now.is_in(then.implode()).sum())
         added, removed = len(now) - kept, len(then) - kept

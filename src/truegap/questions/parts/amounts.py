@@ -14,6 +14,7 @@ from truegap.questions.parts.repeats import answer_keys, estimable, graded_rows,
 from truegap.scores.cases import GROUPS, Cases
 from truegap.scores.pairs import Pairs
 from truegap.scores.table import EXPENSES, Scores
+from truegap.spec.metric import Metric
 from truegap.spec.scale import Scale, find_scale, is_expense
 from truegap.stats.estimate import Fit
 from truegap.stats.quantiles import fit_quantile, fit_quantile_ratio
@@ -59,7 +60,9 @@ class Measure:
             # Unless times are rounded to whole units, only a cache answers in no time at all.
             values = values.replace(0.0, None)
         frame = scores.frame.with_columns(values)
-        return cls(name, side_study(study, replace(scores, frame=frame, metric=name, scale=scale)))
+        return cls(
+            name, side_study(study, replace(scores, frame=frame, metric=Metric(name, scale)))
+        )
 
     @property
     def scale(self) -> Scale:

@@ -32,7 +32,7 @@ def case_notes(study: Study, sides: list[Cases]) -> Iterator[Note]:
         if side.unscored
     ]
     if unscored:
-        fate = "counted as failures" if study.options.missing == "fail" else "left out"
+        fate = "counted as failures" if study.method.missing == "fail" else "left out"
         more = f"; and {len(unscored) - 4} more versions" * (len(unscored) > 4)
         yield Note("unscored", f"{'; '.join(unscored[:4])}{more}. Unscored answers were {fate}.")
     if not {"repeat", "judge_run"} & set(study.scores.frame.columns):
@@ -48,13 +48,13 @@ def case_notes(study: Study, sides: list[Cases]) -> Iterator[Note]:
                 * (len(repeated) > 1)
                 + ". They were averaged as repeats, and each case counts once.",
             )
-    if study.cluster and (clusters := sides[0].frame["cluster"].n_unique()) < 20:
+    if study.design.cluster and (clusters := sides[0].frame["cluster"].n_unique()) < 20:
         yield Note(
             "few_clusters",
             f"With {clusters} clusters, a kind of cluster that the eval lacks may behave "
             "differently. More clusters would help more than more cases in these.",
         )
-    if study.options.method == "bootstrap" and min(side.size for side in sides) < 100:
+    if study.method.name == "bootstrap" and min(side.size for side in sides) < 100:
         yield Note(
             "small_bootstrap",
             "With under 100 cases, a bootstrap interval is often too narrow.",
@@ -102,8 +102,8 @@ def verdict_notes(study: Study, found: Judgement, changed: int | None) -> Iterat
         return
     if changed is not None and changed < 10:
         yield Note("few_changes", f"This verdict rests on only {counted(changed, 'changed case')}.")
-    if isinf(scale.high) and study.options.statistic == "mean":
-        cautious = study.gap(pairs, conservative=True).at(study.options.alpha)
+    if isinf(scale.high) and study.scores.metric.statistic == "mean":
+        cautious = study.gap(pairs, conservative=True).at(study.method.alpha)
         if not cautious.side():
             yield Note(
                 "rare_spikes",

@@ -8,17 +8,18 @@ from math import ceil
 import numpy as np
 
 from truegap.errors import InputError, listing, quoted
+from truegap.estimate.assemble import allowances_for
 from truegap.estimate.corrected.evidence import View
 from truegap.estimate.corrected.rates import RatedStudy
 from truegap.estimate.corrected.strata import Strata
 from truegap.estimate.corrected.study import CorrectedStudy, LabelledStudy
-from truegap.estimate.options import CORRECTIONS
 from truegap.estimate.study import Study
 from truegap.estimate.verdict import Judgement, judge
 from truegap.render.blocks import Note
 from truegap.results.correction import Correction, GradedVersion, Labelling, LabelsWanted, Rates
 from truegap.scores.cases import Cases
 from truegap.scores.pairs import Pairs
+from truegap.spec.design import CORRECTIONS
 from truegap.stats.correction.audited import Audited
 from truegap.stats.correction.two_phase import ASSISTED, error_if_all_labelled
 from truegap.stats.estimate import z_quantile
@@ -45,7 +46,8 @@ def score_correction(study: Study, sides: Sequence[Cases]) -> Correction:
 
 def _one_look(study: Study) -> Study:
     """A sequential budget counts labels, and means nothing to the grader alone."""
-    return replace(study, options=replace(study.options, sequential=False, budget=None))
+    design = replace(study.design, sequential=False, budget=None)
+    return replace(study, design=design, allowances=allowances_for(design))
 
 
 def _correction(
@@ -55,7 +57,7 @@ def _correction(
     found: Judgement | None,
     own: Judgement | None,
 ) -> Correction:
-    alpha = study.options.alpha
+    alpha = study.method.alpha
     versions = tuple(GradedVersion(s.version, study.grader.score(s).at(alpha)) for s in sides)
     labelling = rates = None
     if isinstance(study, LabelledStudy):
@@ -79,8 +81,8 @@ def _correction(
 def _labelling(
     study: LabelledStudy, views: Sequence[View], found: Judgement | None
 ) -> tuple[Labelling, list[Note]]:
-    arrays, alpha = study.evidence.arrays, study.options.alpha
-    audits = [study.evidence.audited(view, study.weights) for view in views]
+    arrays, alpha = study.evidence.arrays, study.method.alpha
+    audits = [study.evidence.audited(view, study.design.weights) for view in views]
     designs = [study.evidence.design(view) for view in views]
     counts = [study.evidence.count(view) for view in views]
     if not any(counts) or (found and not all(counts)):
@@ -94,7 +96,12 @@ def _labelling(
             wanted[kind] = LabelsWanted(kind, size, min(size, max(share, 5)))
     flaw = next((design.flaw for design in designs if design.flaw), None)
     least = None
-    if found and len(views) == 1 and not (wanted or study.cluster) and counts[0] < views[0][0].size:
+    if (
+        found
+        and len(views) == 1
+        and not (wanted or study.design.cluster)
+        and counts[0] < views[0][0].size
+    ):
         least = z_quantile(alpha) * error_if_all_labelled(audits[0]) or None
     assisted = found and ASSISTED in found.gap.method
     labelled, size = min((n, view[0].size) for n, view in zip(counts, views, strict=True) if n)
@@ -140,7 +147,7 @@ def _unlabelled(study: LabelledStudy, view: View, audited: Audited, named: bool)
     for stratum in np.flatnonzero(audited.unlabelled):
         row = view[0].frame.row(int(examples[stratum]), named=True)
         parts = [f"answers of {version}"] * named + _traits(study, design, row["code"])
-        parts += [f"slice {quoted(row['slice'])}"] if study.weights else []
+        parts += [f"slice {quoted(row['slice'])}"] if study.design.weights else []
         kinds[", ".join(parts) or "any"] += int(audited.sizes[stratum])
     return kinds
 
@@ -157,7 +164,9 @@ def _traits(study: LabelledStudy, design: Strata, code: int) -> list[str]:
             parts.append(f"{side.cases.version} {words[int(side.scores[code])]}")
     if design.topic:
         topic = scores.frame[design.topic][int(design.sides[0].row_of[code])]
-        parts.append(f"{study.by if design.topic == '_slice' else design.topic} {quoted(topic)}")
+        parts.append(
+            f"{study.design.by if design.topic == '_slice' else design.topic} {quoted(topic)}"
+        )
     return parts
 
 
@@ -183,7 +192,7 @@ def _design_notes(labelling: Labelling, flaw: str | None) -> Iterator[Note]:
 def _label_notes(
     study: LabelledStudy, labelling: Labelling, views: Sequence[View], found: Judgement | None
 ) -> Iterator[Note]:
-    design, method = study.evidence.design(views[0]), study.options.method
+    design, method = study.evidence.design(views[0]), study.method.name
     if len(design.sides) == 2:
         old, new = design.sides
         if halves := int(((old.labelled != new.labelled) & old.scored & new.scored).sum()):

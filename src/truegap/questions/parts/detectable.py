@@ -23,16 +23,16 @@ def gap_worth_finding(scale: Scale, typed: Amount | None) -> float:
 
 def reach(study: Study, pairs: Pairs, found: Estimate, worth: float) -> tuple[float, int]:
     """The smallest gap that these cases reliably show, and the cases needed to show `worth`."""
-    options, scale = study.options, study.scores.scale
-    alpha = options.alpha / options.tried
-    plain = pairs.paired and options.statistic == "mean" and not study.corrected
-    if not plain or options.sequential or study.cluster or study.weights:
+    scale = study.scores.scale
+    alpha = study.method.alpha / study.design.tried
+    plain = pairs.paired and study.scores.metric.statistic == "mean" and not study.corrected
+    if not plain or study.design.sequential or study.design.cluster or study.design.weights:
         detectable = detectable_from(found.margin, alpha, POWER)
         cases = pairs.size if pairs.paired else pairs.size / 2
         return min(detectable, scale.high - scale.low), ceil(cases * (detectable / worth) ** 2)
     sample = study.differences(pairs)
     spread = sample.variance * (sample.size - 1) / sample.size
-    cautious = pairs.pass_fail or options.method == "conservative"
+    cautious = pairs.pass_fail or study.method.name == "conservative"
     largest = largest_change(sample, scale.high - scale.low, cautious)
 
     def needed(gap: float) -> float:
@@ -48,8 +48,8 @@ def reach(study: Study, pairs: Pairs, found: Estimate, worth: float) -> tuple[fl
 def cases_for_margin(study: Study, cases: Cases, found: Estimate, margin: float) -> int:
     """The cases at which one version's interval would be `margin` either way."""
     needed = cases.size * (found.margin / margin) ** 2
-    if study.options.statistic == "mean" and not study.corrected:
-        sample, z = study.sample(cases), z_quantile(study.options.alpha)
+    if study.scores.metric.statistic == "mean" and not study.corrected:
+        sample, z = study.sample(cases), z_quantile(study.method.alpha)
         spread = sample.variance * (sample.size - 1) / sample.size
         # Even with no failure at all, the interval allows for some.
         independent = z * z * max(spread / margin**2, study.scores.scale.span / (2 * margin))

@@ -34,7 +34,7 @@ def measure_expenses(study: Study) -> tuple[list[Measure], list[Note]]:
 
 
 def compare_expenses(study: Study, measure: Measure) -> tuple[list[Expense], list[Note]]:
-    everything, alpha = measure.everything, measure.study.options.alpha
+    everything, alpha = measure.everything, measure.study.method.alpha
     pairs = everything.scored()
     comparable = measure.enough(pairs.old, pairs.new)
     sides = (pairs.old, pairs.new) if comparable else (everything.old, everything.new)
@@ -59,7 +59,7 @@ def score_expenses(study: Study, sides: Sequence[Cases]) -> Expenses | None:
         notes += _gaps(study, measure, own)
         for cases in (side.scored() for side in own):
             for quantile in _QUANTILES[measure.name]:
-                if value := _at(measure.level(cases, quantile), study.options.alpha):
+                if value := _at(measure.level(cases, quantile), study.method.alpha):
                     name = statistic_name(quantile)
                     levels.append(Level(cases.version, measure.name, name, cases.size, value))
     return Expenses(levels=tuple(levels), notes=tuple(notes)) if levels or notes else None

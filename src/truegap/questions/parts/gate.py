@@ -67,20 +67,20 @@ def check(
 def _readings(
     rule: Rule, study: Study, everything: Pairs, found: Judgement
 ) -> Iterator[tuple[str, Estimate]]:
-    options, cautious = study.options, rule.kind == "within"
+    cautious = rule.kind == "within"
     scored = found.unwidened or found.gap
     reading = " on the cases scored in both" * bool(found.failing)
-    yield reading, study.gap(found.pairs, True).at(options.alpha) if cautious else scored
-    if options.missing == "drop":
+    yield reading, study.gap(found.pairs, True).at(study.method.alpha) if cautious else scored
+    if study.method.missing == "drop":
         return
     # In a sequential comparison, the cases that the new run lacks are still to come.
-    lacking = not options.sequential and bool((everything.new.frame["answers"] == 0).any())
-    if lacking or (found.failing and not options.missing):
+    lacking = not study.design.sequential and bool((everything.new.frame["answers"] == 0).any())
+    if lacking or (found.failing and not study.method.missing):
         pairs = everything.failing(study.scores.failure, lacking)
         what = ["unscored answers"] * bool(everything.old.unscored or everything.new.unscored)
         what += ["the cases that the new run lacks"] * lacking
         reading = f" with {' and '.join(what)} counted as failures"
-        yield reading, study.gap(pairs, cautious).at(options.alpha)
+        yield reading, study.gap(pairs, cautious).at(study.method.alpha)
 
 
 def _largest_drop(gap: Estimate, scale: Scale) -> float:

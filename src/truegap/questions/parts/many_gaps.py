@@ -4,14 +4,15 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from truegap.errors import InputError
-from truegap.estimate.options import StudyOptions
-from truegap.estimate.study import Study, load
+from truegap.estimate.assemble import load
+from truegap.estimate.study import Study
 from truegap.estimate.verdict import Judgement
 from truegap.formats.frames.objects import is_lazy, object_table
 from truegap.render.blocks import Note
 from truegap.results.words import verdict_of
 from truegap.scores.pairs import Pairs
 from truegap.scores.table import Scores
+from truegap.spec.options.study import StudyOptions
 from truegap.stats.estimate import Fit
 from truegap.stats.multiple import holm
 
@@ -43,7 +44,7 @@ def correction_of(study: Study, names: Sequence[str]) -> "Correction | None":
 
 def line_up(study: Study, old: str, new: str) -> Pairs | None:
     """Two versions' cases; None if they have too little in common to be compared."""
-    if study.options.unpaired:
+    if study.design.unpaired:
         return study.pair(old, new)
     first, second = (study.cases[name].frame["case"] for name in (old, new))
     # The first test nearly always settles it, and is many times quicker.
@@ -52,7 +53,9 @@ def line_up(study: Study, old: str, new: str) -> Pairs | None:
         return None
     everything = study.pair(old, new)
     shared = study.counted_pairs(everything).old.frame
-    if shared.is_empty() or (study.cluster and (shared["cluster"] == shared["cluster"][0]).all()):
+    if shared.is_empty() or (
+        study.design.cluster and (shared["cluster"] == shared["cluster"][0]).all()
+    ):
         return None
     return everything
 
@@ -72,13 +75,13 @@ def judge_together(study: Study, family: Sequence[Pairs], alpha: float) -> list[
         withheld = gap.side() != safe.side()
         shown = safe if withheld else gap
         notes = (_WITHHELD,) * withheld
-        verdict = verdict_of(shown, study.scores.scale.direction)
+        verdict = verdict_of(shown, study.scores.scale)
         judged.append(Judgement(pairs, fit, shown, verdict, notes=notes))
     return judged
 
 
 def _both_readings(study: Study, everything: Pairs, fit: Fit) -> Fit:
-    if study.options.missing or not (everything.old.unscored or everything.new.unscored):
+    if study.method.missing or not (everything.old.unscored or everything.new.unscored):
         return fit
     return fit.covering(study.gap(everything.failing(study.scores.failure)))
 

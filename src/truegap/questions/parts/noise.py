@@ -50,16 +50,19 @@ class _Width:
 
         It is refitted, since part of it allows for unseen cases, which no repeat can rule out.
         """
-        options, fit = self.study.options, fit_paired_gap if self.paired else fit_score
+        fit = fit_paired_gap if self.paired else fit_score
         squares = 0.0
         for sample in self.samples:
             values = sample.mean + (sample.values - sample.mean) * kept**0.5
             counts = sample.counts * (cases if sample.clusters is None else 1)
             changed = replace(sample, values=values, counts=counts)
             found = fit(
-                changed, self.study.scores.scale.bounds, False, options.method == "conservative"
+                changed,
+                self.study.scores.scale.bounds,
+                False,
+                self.study.method.name == "conservative",
             )
-            squares += found.at(options.alpha).margin ** 2 / (
+            squares += found.at(self.study.method.alpha).margin ** 2 / (
                 1 if sample.clusters is None else cases
             )
         return float(squares**0.5)
@@ -75,7 +78,7 @@ def _noise(study: Study, sides: Sequence[Cases], pairs: Pairs | None) -> Noise |
     narrowing: tuple[Narrowing, ...] = ()
     best = None
     # Labels and medians have intervals that do not follow this variance.
-    if not study.corrected and study.options.statistic == "mean":
+    if not study.corrected and study.scores.metric.statistic == "mean":
         model, judge = np.sum([noise for _, noise in found], axis=0)
         samples = [study.differences(pairs)] if pairs else list(map(study.sample, sides))
         width = _Width(study, samples, pairs is not None)
@@ -98,8 +101,8 @@ def _split(study: Study, repeats: Repeats) -> tuple[Split, tuple[float, float]]:
     if answers.is_empty() or repeats.rows.height == repeats.cases.frame.height:
         return nothing
     table = repeats.described(_by_case(answers))
-    if study.weights:
-        share = pl.col("slice").replace_strict(dict(study.weights), default=0.0)
+    if study.design.weights:
+        share = pl.col("slice").replace_strict(dict(study.design.weights), default=0.0)
         table = table.with_columns(weight=share / pl.len().over("slice"))
         table = table.filter(pl.col("weight") > 0)
     nested = _nested(table)
@@ -107,7 +110,7 @@ def _split(study: Study, repeats: Repeats) -> tuple[Split, tuple[float, float]]:
     changes = mean_of(study, replace(repeats.cases, frame=regraded_cases, pass_fail=False))
     if (shares := fit_shares(nested)) is None:
         return replace(nothing[0], judge_changes=changes), nothing[1]
-    cases, model, judge = (fit.at(study.options.alpha) for fit in shares)
+    cases, model, judge = (fit.at(study.method.alpha) for fit in shares)
     split = Split(
         repeats.cases.version,
         cases,

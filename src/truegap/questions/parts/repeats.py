@@ -7,9 +7,11 @@ from weakref import WeakKeyDictionary
 
 import polars as pl
 
+from truegap.estimate.statistics.mean import Mean
 from truegap.estimate.study import Study
 from truegap.scores.cases import GROUPS, Cases, rater_column
 from truegap.scores.table import Scores
+from truegap.spec.metric import Metric
 from truegap.spec.scale import Scale
 from truegap.stats.estimate import Estimate
 
@@ -21,16 +23,18 @@ _SCORE = pl.col("score")
 
 def side_study(study: Study, scores: Scores) -> Study:
     """A study of the mean of another metric on the same cases, to which labels do not apply."""
-    method = "conservative" if study.options.method == "conservative" else "default"
-    options = replace(study.options, method=method, statistic="mean")
-    return Study(scores, options, study.cluster, study.by, study.weights)
+    name = "conservative" if study.method.name == "conservative" else "default"
+    scores = replace(scores, metric=replace(scores.metric, statistic="mean"))
+    return Study(scores, Mean(), study.design, replace(study.method, name=name), study.allowances)
 
 
 def estimable(study: Study, cases: Cases, least: int = 1) -> bool:
     """Whether some of a study's cases are enough for an interval: two clusters, and some weight."""
     frame = cases.frame
-    if study.weights:
-        frame = frame.filter(pl.col("slice").is_in([n for n, w in study.weights.items() if w]))
+    if study.design.weights:
+        frame = frame.filter(
+            pl.col("slice").is_in([n for n, w in study.design.weights.items() if w])
+        )
     if "cluster" in frame and frame.height:
         return bool((frame["cluster"] != frame["cluster"][0]).any())
     return frame.height >= least
@@ -40,8 +44,8 @@ def mean_of(study: Study, cases: Cases, scale: Scale = _RATE) -> Estimate | None
     """The mean of some other value than the score, held in the `score` of `cases`."""
     if not estimable(study, cases):
         return None
-    other = side_study(study, replace(study.scores, scale=scale))
-    return other.score(cases).at(study.options.alpha)
+    other = side_study(study, replace(study.scores, metric=Metric("value", scale)))
+    return other.score(cases).at(study.method.alpha)
 
 
 def graded_rows(scores: Scores, version: str, *more: str) -> pl.LazyFrame:
@@ -144,7 +148,7 @@ def repeats_of(study: Study, cases: Cases) -> Repeats:
     if cases not in _KNOWN:
         frame = study.scores.frame
         rows = graded_rows(study.scores, cases.version, "answer")
-        if study.options.missing == "fail":
+        if study.method.missing == "fail":
             unscored = _SCORE.is_null()
             if "judge_run" in frame:
                 # An answer fails once, and only if none of its gradings has a score.

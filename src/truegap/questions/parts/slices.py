@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from truegap.estimate.study import Study
+from truegap.estimate.weights import slice_column
 from truegap.questions.parts.repeats import estimable
 from truegap.results.slices import GapSlice, GapSlices, ScoreSlice, ScoreSlices
 from truegap.results.words import verdict_of
@@ -27,7 +28,7 @@ def compare_slices(study: Study, everything: Pairs) -> GapSlices:
         old, new = (_unclustered(side) for side in (everything.old, everything.new))
         everything = Pairs(old, new, everything.paired)
     scored, harsh = study.counted_pairs(everything), _with_failures(study, everything)
-    direction, alpha = study.scores.scale.direction, study.options.alpha
+    direction, alpha = study.scores.scale.direction, study.method.alpha
     tables = [_gap_table(pairs, direction) for pairs in (harsh, scored) if pairs is not None]
     every = pl.concat([everything.old.frame["slice"], everything.new.frame["slice"]]).unique()
     names = _chosen(every, tables)
@@ -38,15 +39,15 @@ def compare_slices(study: Study, everything: Pairs) -> GapSlices:
         gap, other, part = first.gaps.get(name), second.gaps.get(name), first.parts[name]
         if gap and gap.side() and other and other.side() != gap.side():
             gap = replace(gap, low=min(gap.low, other.low), high=max(gap.high, other.high))
-        verdict = verdict_of(gap, direction) if gap else "not_proven"
-        fails = bool(other and verdict_of(other, direction) == "worse")
+        verdict = verdict_of(gap, study.scores.scale) if gap else "not_proven"
+        fails = bool(other and verdict_of(other, study.scores.scale) == "worse")
         size = min(part.old.size, part.new.size)
         old, new = (_score(plain, side, alpha / first.tested) for side in (part.old, part.new))
         differs = not second.parts[name].new.frame["score"].equals(part.new.frame["score"])
         return GapSlice(
             slice=name,
             cases=part.size,
-            weight=study.weights.get(name, 0.0) if study.weights else None,
+            weight=study.design.weights.get(name, 0.0) if study.design.weights else None,
             old=old,
             new=new,
             gap=gap,
@@ -77,7 +78,7 @@ def score_slices(study: Study, sides: Sequence[Cases]) -> ScoreSlices:
     """Each version's score in each slice, with intervals that hold in all slices at once."""
     plain, within = _within_slices(study, sides)
     sides = [study.counted_cases(_unclustered(side) if within else side) for side in sides]
-    direction, alpha = study.scores.scale.direction, study.options.alpha
+    direction, alpha = study.scores.scale.direction, study.method.alpha
     pooled = _moments(pl.concat(side.frame for side in sides), pl.col("score") * direction)
     overall = pl.col("sum").sum() / pl.col("cases").sum()
     pooled = pooled.with_columns(mean=pl.col("sum") / pl.col("cases"))
@@ -89,7 +90,7 @@ def score_slices(study: Study, sides: Sequence[Cases]) -> ScoreSlices:
     parts = [_split(side, names) for side in sides]
     slices = []
     for name in listed:
-        weight = study.weights.get(name, 0.0) if study.weights else None
+        weight = study.design.weights.get(name, 0.0) if study.design.weights else None
         for cases in (part[name] for part in parts):
             score = _score(plain, cases, alpha / looks)
             few = cases.size < SMALL or score is None
@@ -114,7 +115,7 @@ class _Reading:
 
     @classmethod
     def of(cls, study: Study, pairs: Pairs, table: pl.DataFrame, names: list[str]) -> "_Reading":
-        old, new, alpha = _split(pairs.old, names), _split(pairs.new, names), study.options.alpha
+        old, new, alpha = _split(pairs.old, names), _split(pairs.new, names), study.method.alpha
         parts = {name: Pairs(old[name], new[name], pairs.paired) for name in names}
         fits = {
             name: study.gap(part, _cautious(study, pairs))
@@ -133,8 +134,10 @@ class _Reading:
 
 def _cautious(study: Study, pairs: Pairs) -> bool:
     """Newcombe's interval and the bootstrap raise too many alarms this far out in the tails."""
-    newcombe = not pairs.paired and pairs.pass_fail and not (study.cluster or study.corrected)
-    return newcombe or study.options.method == "bootstrap"
+    newcombe = (
+        not pairs.paired and pairs.pass_fail and not (study.design.cluster or study.corrected)
+    )
+    return newcombe or study.method.name == "bootstrap"
 
 
 def _looks(table: pl.DataFrame, alpha: float) -> tuple[int, int]:
@@ -145,12 +148,13 @@ def _looks(table: pl.DataFrame, alpha: float) -> tuple[int, int]:
 
 def _within_slices(study: Study, sides: Sequence[Cases]) -> tuple[Study, bool]:
     """The study for one slice, and whether slices lie within clusters, which then drop out."""
-    within = study.cluster is not None and all(
+    within = study.design.cluster is not None and all(
         side.frame.n_unique(["slice", "cluster"]) == side.frame["slice"].n_unique()
         for side in sides
     )
-    if within or study.weights:
-        study = replace(study, weights=None, cluster=None if within else study.cluster)
+    if within or study.design.weights:
+        cluster = None if within else study.design.cluster
+        study = replace(study, design=replace(study.design, weights=None, cluster=cluster))
     return study, within
 
 
@@ -160,22 +164,15 @@ def _unclustered(cases: Cases) -> Cases:
 
 def _with_failures(study: Study, everything: Pairs) -> Pairs | None:
     """The gate's other reading, in which a slice that only gives errors is a broken one."""
-    options = study.options
-    lacking = not options.sequential and bool((everything.new.frame["answers"] == 0).any())
-    unscored = not options.missing and (everything.old.unscored or everything.new.unscored)
-    if options.missing == "drop" or not (lacking or unscored):
+    lacking = not study.design.sequential and bool((everything.new.frame["answers"] == 0).any())
+    unscored = not study.method.missing and (everything.old.unscored or everything.new.unscored)
+    if study.method.missing == "drop" or not (lacking or unscored):
         return None
     return everything.failing(study.scores.failure, lacking)
 
 
 def _score(study: Study, cases: Cases, alpha: float) -> Estimate | None:
     return study.score(cases).at(alpha) if estimable(study, cases) else None
-
-
-def slice_column(study: Study) -> str:
-    """The column of `--by`, as the source names it."""
-    own = {column: name for name, column in study.scores.names.items()}
-    return own.get(str(study.by), str(study.by))
 
 
 def _split(cases: Cases, names: list[str]) -> dict[str, Cases]:

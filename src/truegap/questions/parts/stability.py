@@ -12,6 +12,7 @@ from truegap.render.blocks import Note
 from truegap.results.stability import Flaky, Stability, Steadiness, Tries
 from truegap.scores.cases import GROUPS, Cases
 from truegap.scores.pairs import Pairs
+from truegap.spec.metric import Metric
 from truegap.spec.scale import Scale
 from truegap.stats.estimate import Estimate
 from truegap.stats.pass_at_k import all_of
@@ -37,8 +38,8 @@ def compare_stability(study: Study, pairs: Pairs) -> Stability | None:
         )
     if not (estimable(study, old) and estimable(study, new)):
         return found
-    other = side_study(study, replace(study.scores, scale=_distances(study)))
-    gap = other.gap(Pairs(old, new, pairs.paired)).at(study.options.alpha)
+    other = side_study(study, replace(study.scores, metric=Metric("distance", _distances(study))))
+    gap = other.gap(Pairs(old, new, pairs.paired)).at(study.method.alpha)
     if not gap.side():
         return replace(found, gap=gap, verdict="not_proven")
     return replace(found, gap=gap, verdict="less_stable" if gap.side() > 0 else "more_stable")

@@ -9,11 +9,11 @@ from truegap.stats.sample import Sample
 
 def version_score(study: Study, cases: Cases, everything: Cases | None = None) -> VersionScore:
     """The score on `cases`, which are the counted ones among `everything` that the version ran."""
-    counts = cases.pass_fail and not study.corrected and not study.weights
+    counts = cases.pass_fail and not study.corrected and not study.design.weights
     return VersionScore(
         version=cases.version,
         cases=cases.size,
-        score=study.score(cases).at(study.options.alpha),
+        score=study.score(cases).at(study.method.alpha),
         passed=cases.total(cases.frame["score"] == 1) if counts else None,
         answers=cases.total(cases.frame["answers"]),
         unscored=(everything or cases).unscored,
@@ -21,15 +21,15 @@ def version_score(study: Study, cases: Cases, everything: Cases | None = None) -
 
 
 def metric_of(study: Study) -> MetricSummary:
-    scale, options = study.scores.scale, study.options
+    scale = study.scores.scale
     return MetricSummary(
-        name=study.scores.metric,
+        name=study.scores.metric.name,
         scale=str(scale),
         low=scale.low,
         high=scale.high,
         lower_is_better=scale.lower_is_better,
-        statistic=options.statistic,
-        seed=options.seed if options.method == "bootstrap" else None,
+        statistic=study.scores.metric.statistic,
+        seed=study.method.seed if study.method.name == "bootstrap" else None,
         unit=scale.unit,
     )
 

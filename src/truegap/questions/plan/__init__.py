@@ -1,21 +1,21 @@
 """How many cases do I need, with the grader that I have?"""
 
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from math import ceil, sqrt
-from typing import Any, Unpack, cast
+from typing import Any
 
 from truegap.errors import InputError
 from truegap.questions.plan import advice, unknowns
 from truegap.questions.plan.charts import charts
 from truegap.questions.plan.earlier import read_earlier, with_results
 from truegap.questions.plan.prices import cheapest_mix
-from truegap.questions.plan.question import ERROR_RATES, PlanOptions, Question
+from truegap.questions.plan.question import ERROR_RATES, Question
 from truegap.questions.plan.typed import blank, method_of, with_typed
 from truegap.render.blocks import Note
-from truegap.results.call import reproducible
 from truegap.results.plan import Plan
 from truegap.results.plan_parts import Range, Trial, Unknown
-from truegap.spec.reading import check_keywords
+from truegap.spec.options.plan import PlanOptions
 from truegap.stats.planning.planned_eval import PERFECT, PlannedEval
 from truegap.stats.planning.sizes import (
     MOST_CASES,
@@ -30,21 +30,7 @@ from truegap.stats.power import rule_of_thumb
 from truegap.units import PERCENT, parse_count
 
 
-@reproducible("plan")
-def plan(*sources: object, **options: Unpack[PlanOptions]) -> Plan:
-    """The cases needed to show a true gap, with a perfect grader and with one that errs.
-
-    Keywords match the flags of `truegap plan`. `sources`, or `from_`, are earlier results to read
-    the rates from. An input that is left out is tried over a range, and `cases_needed` is then
-    enough for all of it. The grader is taken to err alike on both versions.
-
-    >>> found = plan(old=0.82, new=0.85, disagreement=0.1, false_fail=0.1, false_pass=0.1, shared=0)
-    >>> found.cases_needed_perfect_grader, found.cases_needed
-    (870, 3323)
-    """
-    check_keywords(options, PlanOptions)
-    stated = {name: value for name, value in options.items() if value is not None}
-    given = cast(PlanOptions, stated)
+def plan(sources: Sequence[object], given: PlanOptions) -> Plan:
     study, given = read_earlier(sources, given)
     question = blank(given) if study is None else with_results(blank(given), study)
     if "labels" in given:

@@ -8,16 +8,20 @@ from typing import Any, cast
 import polars as pl
 
 from truegap.errors import InputError
-from truegap.estimate.options import Options, StudyOptions
-from truegap.estimate.study import Study, load, open_study
+from truegap.estimate.assemble import load, open_study
+from truegap.estimate.study import Study
 from truegap.estimate.verdict import judge
 from truegap.formats.frames.objects import is_path
 from truegap.infer.versions import choose, find_version
 from truegap.questions.parts.repeats import repeats_of
-from truegap.questions.plan.question import PlanOptions, Question
+from truegap.questions.plan.question import Question
 from truegap.scores.cases import Cases
-from truegap.scores.table import Scores, match_name
-from truegap.spec.reading import ReadOptions, flag
+from truegap.scores.table import Scores
+from truegap.spec.names import match_name
+from truegap.spec.options.option import flag
+from truegap.spec.options.plan import PlanOptions
+from truegap.spec.options.reading import ReadOptions
+from truegap.spec.options.study import StudyOptions
 from truegap.stats.estimate import z_quantile
 from truegap.stats.planning.correlation import correlation_within
 from truegap.stats.rates import wilson
@@ -38,15 +42,15 @@ def read_earlier(sources: Sequence[object], given: PlanOptions) -> tuple[Study |
             raise InputError(f"{flag(unused[0])} says how to read results: add --from.{hint}")
         return None, given
     reading = cast(StudyOptions, {key: value for key, value in given.items() if key in _READING})
-    options = replace(Options.parse(reading), unpaired=bool(given.get("unpaired")))
+    reading = cast(StudyOptions, {**reading, "unpaired": "unpaired" in given})
     typed = {key: str(value) for key, value in given.items() if key in ("old", "new")}
     columns = given["labels"].split(",") if isinstance(given.get("labels"), str) else []
     versions = (text for text in typed.values() if not _is_score(text))
-    scores = load(sources, reading, versions, columns, not options.unpaired)
+    scores = load(sources, reading, versions, columns, "unpaired" not in given)
     named = {key: text for key, text in typed.items() if _names_version(text, scores)}
     scores = scores.only(_versions(scores, named, "margin" in given))
     rest = {key: value for key, value in given.items() if key not in named}
-    return open_study(scores, reading, options), cast(PlanOptions, rest)
+    return open_study(scores, reading), cast(PlanOptions, rest)
 
 
 def _is_score(text: str) -> bool:
@@ -96,7 +100,7 @@ def with_results(question: Question, study: Study) -> Question:
         message = f"Left out {counted(left, 'case')} that a version has no score for."
         question = question.noting("unscored_left_out", message)
     question = _with_scores(_with_reruns(question, study, sides), study, sides, differences)
-    if study.cluster:
+    if study.design.cluster:
         return _with_clusters(
             question, [differences] if differences else [*map(study.sample, sides)]
         )

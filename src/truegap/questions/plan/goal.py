@@ -6,9 +6,10 @@ from math import copysign, hypot, isfinite
 from truegap.errors import InputError, quoted
 from truegap.questions.parts.detectable import DEFAULT_GAP
 from truegap.questions.parts.gate import Rule
-from truegap.questions.plan.question import ERROR_RATES, PlanOptions, Question
+from truegap.questions.plan.question import ERROR_RATES, Question
 from truegap.questions.plan.ratings import parse_score
 from truegap.results.words import gap_text
+from truegap.spec.options.plan import PlanOptions
 from truegap.spec.scale import Scale
 from truegap.units import PERCENT, Amount, parse_amount
 

@@ -1,9 +1,10 @@
 """The cheapest mix of cases and people's labels."""
 
 from truegap.errors import InputError, quoted
-from truegap.questions.plan.question import PlanOptions, Question
+from truegap.questions.plan.question import Question
 from truegap.results.plan_parts import Mix, Purchase
-from truegap.spec.reading import flag
+from truegap.spec.options.option import flag
+from truegap.spec.options.plan import PlanOptions
 from truegap.stats.planning.labelling import cheapest_correction
 from truegap.stats.planning.planned_eval import PERFECT, PlannedEval
 from truegap.stats.planning.sizes import cases_needed

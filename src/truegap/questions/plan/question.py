@@ -6,46 +6,13 @@ from typing import Any
 
 from truegap.render.blocks import Note
 from truegap.results.base import Input
-from truegap.spec.reading import ReadOptions
 from truegap.spec.scale import Scale
 from truegap.stats.estimate import Estimate, Limits
 from truegap.stats.planning.grader import Confusion
 from truegap.stats.planning.planned_eval import PlannedEval
-from truegap.units import Amount
 
 PASS_FAIL = Scale(0.0, 1.0, pass_fail=True)
 ERROR_RATES = ("false_fail", "false_pass")
-
-
-class PlanOptions(ReadOptions, total=False):
-    """Keywords of `plan`. Each matches a flag."""
-
-    old: Amount | None
-    new: Amount | None
-    gap: Amount | None
-    disagreement: Amount | None
-    unpaired: bool
-    false_fail: Amount | None
-    false_pass: Amount | None
-    shared: Amount | None
-    cases: int | str | None
-    confidence: Amount
-    power: Amount
-    method: str | None
-    margin: Amount | None
-    gate: str | None
-    sd: Amount | None
-    cluster_size: Amount | None
-    icc: Amount | None
-    repeats: int | str | None
-    flaky: Amount | None
-    rerun_sd: Amount | None
-    from_: Any
-    cluster: str | None
-    missing: str | None
-    labels: Any
-    case_price: Amount | None
-    label_price: Amount | None
 
 
 @dataclass(frozen=True, kw_only=True)

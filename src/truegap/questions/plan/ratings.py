@@ -4,7 +4,8 @@ from dataclasses import replace
 from math import inf, sqrt
 
 from truegap.errors import InputError, quoted
-from truegap.questions.plan.question import PlanOptions, Question
+from truegap.questions.plan.question import Question
+from truegap.spec.options.plan import PlanOptions
 from truegap.spec.scale import Scale, parse_scale
 from truegap.units import Amount, parse_amount, parse_rate
 

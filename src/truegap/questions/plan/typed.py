@@ -6,13 +6,13 @@ from typing import Any
 
 from truegap.errors import InputError, quoted
 from truegap.estimate.corrected.rates import parse_error_rate
-from truegap.estimate.options import one_of
 from truegap.questions.parts.detectable import POWER
 from truegap.questions.plan.goal import with_goal
-from truegap.questions.plan.question import ERROR_RATES, PlanOptions, Question
+from truegap.questions.plan.question import ERROR_RATES, Question
 from truegap.questions.plan.ratings import check_spread, with_scale
 from truegap.questions.plan.unknowns import cautious
-from truegap.spec.reading import flag
+from truegap.spec.options.option import flag, one_of
+from truegap.spec.options.plan import PlanOptions
 from truegap.stats.planning.grader import possible_disagreement
 from truegap.stats.planning.planned_eval import PlannedEval
 from truegap.units import PERCENT, Amount, parse_alpha, parse_amount, parse_count, parse_rate

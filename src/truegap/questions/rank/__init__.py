@@ -1,13 +1,11 @@
 """Which of many versions is best?"""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import pairwise
-from typing import Unpack
 
 from truegap.errors import InputError, listing, quoted
-from truegap.estimate.options import Options, StudyOptions
-from truegap.estimate.study import Study, open_study
+from truegap.estimate.assemble import open_study
+from truegap.estimate.study import Study
 from truegap.estimate.verdict import Judgement
 from truegap.infer.versions import find_version
 from truegap.questions.parts.caveats import case_notes, scored_versions
@@ -23,41 +21,25 @@ from truegap.questions.parts.summary import metric_of, version_score, worth_in_c
 from truegap.questions.rank.leaderboard import beaten_by, standings
 from truegap.questions.rank.winners_curse import winner_of
 from truegap.render.blocks import Note
-from truegap.results.call import reproducible
 from truegap.results.ranking import Ranked, Ranking
+from truegap.spec.options.rank import RankOptions
+from truegap.spec.options.study import StudyOptions as StudyOptions
 from truegap.stats.multiple import holm_p_values
 from truegap.units import Amount
 
 MOST_VERSIONS = 2000
 
 
-@reproducible("rank")
-def rank(
-    *sources: object,
-    baseline: str | None = None,
-    gap: Amount | None = None,
-    unpaired: bool = False,
-    **options: Unpack[StudyOptions],
-) -> Ranking:
-    """Versions from best to worst, which of them could still be the best, and the winner's luck.
-
-    With a `baseline`, each version's gap to it allows for the number tried. `gap` is the gap worth
-    finding, for the advice on fresh cases. The cases are taken as a random sample.
-
-    >>> result = rank([1] * 60 + [0] * 40, [1] * 90 + [0] * 10, [1] * 89 + [0] * 11)
-    >>> result.best, [one.version for one in result.versions if one.could_be_best]
-    (None, ['version 2', 'version 3'])
-    """
-    checked = replace(Options.parse(options), unpaired=unpaired)
-    scores = load_rows(sources, options, "rank")
+def rank(sources: Sequence[object], given: RankOptions) -> Ranking:
+    scores = load_rows(sources, given, "rank")
     if len(scores.versions) > MOST_VERSIONS:
         raise InputError(
             f"There are {len(scores.versions):,} versions, and rank takes {MOST_VERSIONS:,} at "
             "most. If the wrong column was taken for the version, use --version-column."
         )
-    if baseline is not None:
+    if (baseline := given.get("baseline")) is not None:
         baseline = find_version(str(baseline), scores.versions, "--baseline")
-    return ranking(open_study(scores, options, checked), baseline, gap)
+    return ranking(open_study(scores, given), baseline, given.get("gap"))
 
 
 def ranking(study: Study, baseline: str | None = None, gap: Amount | None = None) -> Ranking:
@@ -103,11 +85,11 @@ def ranking(study: Study, baseline: str | None = None, gap: Amount | None = None
         versions=tuple(ranked),
         baseline=baseline,
         winner=winner,
-        confidence=study.options.confidence,
-        design="unpaired" if study.options.unpaired else "paired",
+        confidence=study.method.confidence,
+        design="unpaired" if study.design.unpaired else "paired",
         correction=correction,
-        clusters=worth_in_cases(study.sample(sides[order[0]]))[0] if study.cluster else None,
-        seed=study.options.seed,
+        clusters=worth_in_cases(study.sample(sides[order[0]]))[0] if study.design.cluster else None,
+        seed=study.method.seed,
         metric=metric_of(study),
         notes=tuple(dict.fromkeys(notes)),
         inputs=study.scores.inputs,
@@ -132,7 +114,7 @@ def _refuse_unrankable(study: Study, names: Sequence[str], baseline: str | None)
 def _against(study: Study, names: Sequence[str], baseline: str) -> dict[str, Judgement]:
     lined = {name: line_up(study, baseline, name) for name in names if name != baseline}
     family = {name: pairs for name, pairs in lined.items() if pairs}
-    judged = judge_together(study, list(family.values()), study.options.alpha)
+    judged = judge_together(study, list(family.values()), study.method.alpha)
     return dict(zip(family, judged, strict=True))
 
 
@@ -155,7 +137,7 @@ def _case_set_notes(study: Study, ranked: Sequence[Ranked], baseline: str | None
     ids = [study.cases[one.version].frame["case"] for one in ranked]
     # A sum of hashes tells two sets apart without sorting them.
     same = all(own.equals(ids[0]) for own in ids) or len({own.hash().sum() for own in ids}) == 1
-    if not same and not study.options.unpaired:
+    if not same and not study.design.unpaired:
         yield Note(
             "different_cases",
             "The versions did not all run the same cases. Each score is on the version's own "

@@ -27,12 +27,10 @@ _SEPARATE = (
 def standings(study: Study, sides: Sequence[Cases], scores: Sequence[Estimate]) -> Standings:
     """The versions' standing, with higher always better."""
     means = np.array([score.estimate for score in scores])
-    variances = (
-        np.array([score.margin for score in scores]) / z_quantile(study.options.alpha)
-    ) ** 2
+    variances = (np.array([score.margin for score in scores]) / z_quantile(study.method.alpha)) ** 2
     variances = np.minimum(variances, 1e100)
     direction = study.scores.scale.direction
-    if study.options.unpaired:
+    if study.design.unpaired:
         return Standings(means * direction, np.diag(variances))
     table, clusters = _table(sides)
     if (fitted := fit_standings(table, clusters)) is None:
@@ -47,8 +45,12 @@ def standings(study: Study, sides: Sequence[Cases], scores: Sequence[Estimate]) 
 
 
 def _plain_mean(study: Study) -> bool:
-    options = study.options
-    return not (study.corrected or study.weights or options.unpaired or options.statistic != "mean")
+    return not (
+        study.corrected
+        or study.design.weights
+        or study.design.unpaired
+        or study.scores.metric.statistic != "mean"
+    )
 
 
 def _table(sides: Sequence[Cases]) -> tuple[Floats, Codes | None]:
@@ -82,7 +84,7 @@ def beaten_by(
     one-sided level of `alpha` over their number. Rough z-scores only choose which rivals to try;
     the same gap as in `compare` decides, so a rival that is missed can only keep a version in.
     """
-    alpha = study.options.alpha
+    alpha = study.method.alpha
     # For two versions this is `compare` itself, so that the two cannot disagree.
     level = min(alpha, 2 * alpha / (len(names) - 1))
     hopeless = z_quantile(level) * (0.7 if _plain_mean(study) else 0.4)
@@ -106,16 +108,16 @@ def _beats(study: Study, everything: Pairs, level: float) -> bool:
 
     if proven(level):
         return True
-    if not (study.cluster and _plain_mean(study)):
+    if not (study.design.cluster and _plain_mean(study)):
         return False
     # With a few uneven clusters, Student's t has such long tails that no gap passes a strict
     # level. There the interval need only hold as in `compare`, and an exact test does the rest.
     readings = [study.counted_pairs(everything)]
-    if not study.options.missing and (everything.old.unscored or everything.new.unscored):
+    if not study.method.missing and (everything.old.unscored or everything.new.unscored):
         readings.append(everything.failing(study.scores.failure))
     for sample in map(study.differences, readings):
         assert sample.clusters is not None
         sums = totals(sample.clusters, sample.values * sample.counts)
         if len(sums) > _FEW_CLUSTERS or sign_flip_p(sums) > level:
             return False
-    return proven(study.options.alpha)
+    return proven(study.method.alpha)

@@ -24,10 +24,12 @@ def winner_of(
     worth: float,
 ) -> Winner:
     """`ranked` holds the versions of `field` in `order`. The baseline was not one of the picks."""
-    scale, options = study.scores.scale, study.options
+    scale = study.scores.scale
     places = [place for place, one in zip(order, ranked, strict=True) if one.version != baseline]
     top, *rest = [one for one in ranked if one.version != baseline]
-    luck = winners_luck(field.means[places], field.covariance[np.ix_(places, places)], options.seed)
+    luck = winners_luck(
+        field.means[places], field.covariance[np.ix_(places, places)], study.method.seed
+    )
 
     shift = luck * scale.direction
     score = _less_luck(
@@ -57,7 +59,7 @@ def _confirmation(
     if (everything := line_up(study, rival, winner)) is None:
         return None
     pairs = study.counted_pairs(everything)
-    gap = study.gap(pairs).at(study.options.alpha)
+    gap = study.gap(pairs).at(study.method.alpha)
     lead = gap.estimate * study.scores.scale.direction - luck
     leads = lead >= worth * _SLIGHT
     size = lead if leads else worth

@@ -5,8 +5,8 @@ from dataclasses import replace
 from math import ceil
 from typing import Any
 
+from truegap.calls import public
 from truegap.errors import InputError
-from truegap.estimate.options import Options, StudyOptions
 from truegap.files import FileName
 from truegap.questions.run_until_clear.calls import Progress
 from truegap.questions.run_until_clear.cases import Key, name_cases, shuffled
@@ -14,16 +14,17 @@ from truegap.questions.run_until_clear.goals import Goal
 from truegap.questions.run_until_clear.results_file import ResultsFile
 from truegap.questions.run_until_clear.runner import Runner, Scorer
 from truegap.render.blocks import Note
-from truegap.results.call import reproducible
 from truegap.results.run import Run
-from truegap.spec.scale import ScaleOption
+from truegap.spec.options.compare import CompareOptions
+from truegap.spec.options.reading import ScaleOption
+from truegap.spec.options.study import StudyOptions as StudyOptions
 from truegap.units import Amount, counted, parse_count
 
 _SMALLEST_BATCH = 20
 _MOST_LOOKS = 50
 
 
-@reproducible("run_until_clear")
+@public("run_until_clear")
 def run_until_clear(
     cases: Any,
     old: Scorer | None = None,
@@ -64,13 +65,13 @@ def run_until_clear(
     ('better', True)
     """
     functions = _functions(old, new, names)
-    given: StudyOptions = {
+    given: CompareOptions = {
         "confidence": confidence,
         "missing": missing,
         "scale": scale,
         "lower_is_better": lower_is_better,
     }
-    goal = Goal.of(tuple(functions), given, Options.parse(given), gap, margin)
+    goal = Goal.of(tuple(functions), given, gap, margin)
     named = name_cases(cases, case_id, cluster)
     limit = len(named) if budget is None else min(parse_count(budget, "budget"), len(named))
     size = None if batch is None else parse_count(batch, "batch")

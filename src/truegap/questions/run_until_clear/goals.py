@@ -5,14 +5,16 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from truegap.errors import InputError
-from truegap.estimate.options import Options, StudyOptions
-from truegap.estimate.study import Study, load, open_study
+from truegap.estimate.assemble import load, open_study
+from truegap.estimate.study import Study
 from truegap.estimate.verdict import judge
 from truegap.questions.compare import comparison
 from truegap.questions.compare.sequential import clear
 from truegap.questions.score import scoring
 from truegap.results.run import Run
 from truegap.results.words import gap_text, score_text
+from truegap.spec.design import Method
+from truegap.spec.options.compare import CompareOptions
 from truegap.units import Amount, parse_amount
 
 
@@ -21,16 +23,14 @@ class Goal:
     """`size` is the gap worth having for two versions, and the margin wanted for one."""
 
     versions: tuple[str, ...]
-    given: StudyOptions
-    options: Options
+    given: CompareOptions
     size: Amount | None
 
     @classmethod
     def of(
         cls,
         versions: tuple[str, ...],
-        given: StudyOptions,
-        options: Options,
+        given: CompareOptions,
         gap: Amount | None,
         margin: Amount | None,
     ) -> "Goal":
@@ -41,16 +41,17 @@ class Goal:
                 'One version runs until its score is known well enough: give margin=, as in "3%", '
                 "and no gap=. To compare two, give both old= and new=."
             )
+        Method.parse(given)
         size = gap if margin is None else str(margin).lstrip("±")
         if size is not None:
             parse_amount(size, "gap" if margin is None else "margin")
-        return cls(versions, given, options, size)
+        return cls(versions, given, size)
 
     def within(self, budget: int) -> "Goal":
-        return replace(self, options=replace(self.options, sequential=True, budget=budget))
+        return replace(self, given={**self.given, "sequential": True, "budget": budget})
 
     def _study(self, table: pl.DataFrame) -> Study:
-        return open_study(load([table], self.given).only(self.versions), self.given, self.options)
+        return open_study(load([table], self.given).only(self.versions), self.given)
 
     def look(self, table: pl.DataFrame) -> tuple[bool, str]:
         """Whether the goal is reached, and how things stand."""

@@ -1,22 +1,19 @@
 """Does the new version win when a judge sees both answers?"""
 
-import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
-from truegap.estimate.options import Options, StudyOptions, one_of
 from truegap.estimate.study import Study
 from truegap.estimate.verdict import judge
 from truegap.infer.read import read_tables
 from truegap.infer.verdicts import Verdicts, read_verdicts
+from truegap.infer.versions import version_names
 from truegap.questions.parts.detectable import POWER
 from truegap.questions.parts.gate import Rule, check
 from truegap.questions.parts.slices import compare_slices
 from truegap.questions.parts.summary import worth_in_cases
 from truegap.questions.side_by_side.win_rate import Contest, as_losses, fields_of, verdict_scores
 from truegap.render.blocks import Note
-from truegap.results.call import reproducible
 from truegap.results.side_by_side import (
     EVEN,
     SideBySide,
@@ -27,55 +24,35 @@ from truegap.results.side_by_side import (
 from truegap.results.words import score_text
 from truegap.scores.pairs import Pairs
 from truegap.scores.table import Scores
+from truegap.spec.options.option import one_of, only
+from truegap.spec.options.rank import SideBySideOptions
+from truegap.spec.options.reading import ReadOptions
+from truegap.spec.options.study import StudyOptions
 from truegap.stats.estimate import Fit
 from truegap.stats.power import detectable_from
-from truegap.units import PERCENT, Amount, counted
+from truegap.units import PERCENT, counted
+from truegap.units import Amount as Amount
 
 
-@reproducible("side_by_side")
-def side_by_side(
-    source: object,
-    *,
-    old: Any = None,
-    new: Any = None,
-    gate: str | None = None,
-    confidence: Amount = 0.95,
-    missing: str | None = None,
-    cluster: str | None = None,
-    by: str | None = None,
-    weights: str | os.PathLike[str] | Mapping[str, Amount] | None = None,
-    verdict_column: str | None = None,
-    order_column: str | None = None,
-    case_column: str | None = None,
-    letters: str | None = None,
-    sheet: str | None = None,
-) -> SideBySide:
-    """The new version's win rate, from verdicts of A (old), B (new) or tie.
-
-    A tie is half a win, and a case counts once however often it was judged. The cases are taken as
-    a random sample of those that you care about.
-
-    >>> result = side_by_side(["B"] * 60 + ["A"] * 30 + ["tie"] * 10)
-    >>> result.verdict, result.win_rate.estimate
-    ('better', 0.65)
-    """
-    names = [None if name is None else str(name) for name in (old, new)]
+def side_by_side(source: object, given: SideBySideOptions) -> SideBySide:
+    names = version_names(given.get("old"), given.get("new"))
+    gate, letters, missing = given.get("gate"), given.get("letters"), given.get("missing")
     if letters is not None:
         letters = one_of(letters, ("versions", "positions"), "--letters")
-    table = read_tables([source], {"sheet": sheet})[0]
-    verdicts = read_verdicts(table, names, verdict_column, order_column, case_column, letters)
-    given = StudyOptions(confidence=confidence, cluster=cluster, by=by, weights=weights)
+    table = read_tables([source], only(ReadOptions, given))[0]
+    columns = given.get("verdict_column"), given.get("order_column"), given.get("case_column")
+    verdicts = read_verdicts(table, names, *columns, letters)
     # A missing verdict is no failure of both versions, so it is counted here and not by the study.
-    options = replace(Options.parse(given), missing="drop")
+    shared = only(StudyOptions, {**given, "missing": "drop"})
     missing = None if missing is None else one_of(missing, ("drop", "fail"), "--missing")
     scores = verdict_scores(verdicts, *names)
-    study = Contest.open(as_losses(scores) if missing == "fail" else scores, given, options)
+    study = Contest.open(as_losses(scores) if missing == "fail" else scores, shared)
     rule = None if gate is None else Rule.parse(gate, scores.scale)
     everything = study.pair(*scores.versions)
     found = judge(study, everything)
     objections, notes = [], [*study.notes, *_notes(scores, verdicts, study.bias, missing)]
     if missing is None and scores.frame["score"].null_count():
-        harsh = Contest.open(as_losses(scores), given, options)
+        harsh = Contest.open(as_losses(scores), shared)
         other = judge(harsh, harsh.pair(*scores.versions))
         reading = (
             "With missing verdicts counted as losses, the win rate is "
@@ -85,11 +62,11 @@ def side_by_side(
             objections.append(reading)
         if found.gap.side() not in (0, other.gap.side()):
             fit = found.fit.covering(other.fit)
-            found = replace(found, fit=fit, gap=fit.at(options.alpha), verdict="not_proven")
+            found = replace(found, fit=fit, gap=fit.at(study.method.alpha), verdict="not_proven")
             reading += " The interval covers both readings; --missing drop or fail chooses one."
         notes.append(Note("unscored_as_failures", reading))
     pairs = found.pairs
-    slices = None if study.by is None else _slices(study, everything)
+    slices = None if study.design.by is None else _slices(study, everything)
     clusters, effective = worth_in_cases(study.differences(pairs), paired=True)
     objections += slices.objections() if slices else ()
     wins, losses = map(pairs.old.total, (pairs.differences > 0, pairs.differences < 0))
@@ -97,7 +74,7 @@ def side_by_side(
         verdict=found.verdict,
         win_rate=rate_of(found.gap),
         p_value=found.fit.p_value(),
-        confidence=options.confidence,
+        confidence=study.method.confidence,
         old=pairs.old.version,
         new=pairs.new.version,
         cases=pairs.size,
@@ -105,7 +82,7 @@ def side_by_side(
         wins=wins,
         losses=losses,
         ties=pairs.size - wins - losses,
-        detectable=min(detectable_from(found.gap.margin, options.alpha, POWER), EVEN),
+        detectable=min(detectable_from(found.gap.margin, study.method.alpha, POWER), EVEN),
         clusters=clusters,
         effective_cases=effective,
         position=study.position(),

@@ -6,8 +6,8 @@ from typing import Any
 import polars as pl
 
 from truegap.errors import InputError, listing
-from truegap.estimate.options import Options, StudyOptions
-from truegap.estimate.study import Study, open_study
+from truegap.estimate.assemble import open_study
+from truegap.estimate.study import Study
 from truegap.infer.verdicts import Verdicts
 from truegap.infer.versions import choose
 from truegap.questions.parts.repeats import estimable, mean_of
@@ -19,6 +19,8 @@ from truegap.results.side_by_side import (
 from truegap.scores.cases import Cases
 from truegap.scores.pairs import Pairs
 from truegap.scores.table import Scores
+from truegap.spec.metric import Metric
+from truegap.spec.options.study import StudyOptions
 from truegap.spec.roles import find_roles, settle
 from truegap.spec.scale import Scale
 from truegap.stats.estimate import Fit, difference
@@ -37,8 +39,8 @@ class Contest(Study):
     bias: Fit | None
 
     @classmethod
-    def open(cls, scores: Scores, given: StudyOptions, options: Options) -> "Contest":
-        study = open_study(scores, given, options)
+    def open(cls, scores: Scores, given: StudyOptions) -> "Contest":
+        study = open_study(scores, given)
         orders = _orders(study, study.pair(*scores.versions).scored())
         return cls(**fields_of(study), orders=orders, bias=_bias(study, orders))
 
@@ -62,7 +64,7 @@ class Contest(Study):
         changed = (_NEW_FIRST.sign() != _OLD_FIRST.sign()).cast(pl.Float64)
         frame = self.orders.frame.with_columns(score=changed)
         both = replace(self.orders, frame=frame, pass_fail=True).scored()
-        lead = self.bias.at(self.options.alpha)
+        lead = self.bias.at(self.method.alpha)
         return Position(rate_of(lead), bool(lead.side()), both.size, mean_of(self, both))
 
 
@@ -91,7 +93,7 @@ def verdict_scores(verdicts: Verdicts, old: str | None, new: str | None) -> Scor
     if candidates and (cluster := settle("cluster", candidates, source.name)):
         names[cluster] = "cluster"
     scale, origins = Scale(0.0, 1.0, pass_fail=True), (verdicts.origin,)
-    scores = Scores(frame, verdicts.versions, "wins", scale, origins, names)
+    scores = Scores(frame, verdicts.versions, Metric("wins", scale), origins, names)
     versions = choose(replace(scores, ordered=verdicts.lettered), old, new)
     a, b = pl.col("_a"), pl.col("_b")
     frame = frame.filter(a.is_in(versions), b.is_in(versions), a != b).rename(names)
@@ -159,4 +161,4 @@ def _bias(study: Study, orders: Cases) -> Fit | None:
     )
     if both := mean((_NEW_FIRST + _OLD_FIRST).is_not_null(), (_NEW_FIRST - _OLD_FIRST) / 2):
         fits.append(_scaled(both, EVEN))
-    return min(fits, key=lambda fit: fit.at(study.options.alpha).margin, default=None)
+    return min(fits, key=lambda fit: fit.at(study.method.alpha).margin, default=None)

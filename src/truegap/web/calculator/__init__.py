@@ -18,7 +18,7 @@ from truegap.questions.plan import plan
 from truegap.render.blocks import Headline
 from truegap.render.html import STYLESHEET, to_fragment
 from truegap.render.text import visible
-from truegap.spec.reading import flag
+from truegap.spec.options.option import flag
 from truegap.web.calculator.fields import EXAMPLE, FIELDS, GROUPS
 
 _HERE = Path(__file__).parent
@@ -51,9 +51,9 @@ def answer(inputs: Mapping[str, str]) -> Answer:
     try:
         blocks = plan(**keywords).blocks()
     except InputError as error:
-        named = (_FLAGS[word] for word in _FLAG.findall(str(error)) if word in _FLAGS)
+        named = (_FLAGS[word] for word in _FLAG.findall(error.message) if word in _FLAGS)
         field = next(named, FIELDS["new"])
-        message = _FLAG.sub(lambda m: _FLAGS[m[0]].label if m[0] in _FLAGS else m[0], str(error))
+        message = _FLAG.sub(lambda m: _FLAGS[m[0]].label if m[0] in _FLAGS else m[0], error.message)
         return Answer(command, f"No plan yet: check “{field.label}”.", "", message, field.name)
     first = next(block for block in blocks if isinstance(block, Headline))
     return Answer(command, f"{first.decision} {first.reason}", to_fragment(blocks, styled=False))

@@ -31,10 +31,6 @@ _LARGEST_REQUEST = 200_000
 def label(
     audit: FileName, *, rater: str, settle: bool = False, port: int = 8766, browser: bool = False
 ) -> None:
-    """Serve the labelling page for one rater, until Ctrl-C. Each label is saved as it is given.
-
-    `settle` opens the answers on which raters disagree, which shows their labels.
-    """
     desk = Desk.open(audit, rater, settle)
     title = f"{'Settling' if settle else 'Labelling'} {os.fspath(audit)} as {desk.rater}"
     serve(application(desk), port, title, browser=browser)

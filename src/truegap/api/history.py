@@ -1,0 +1,75 @@
+"""`truegap.history`."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from truegap.calls import given_options, public
+from truegap.spec.options.history import HistoryOptions
+from truegap.spec.options.option import Names
+from truegap.spec.options.reading import ScaleOption
+from truegap.spec.options.study import Mix
+from truegap.units import Amount
+
+if TYPE_CHECKING:
+    from truegap.results.history import History
+
+
+@public("history")
+def history(
+    *sources: object,
+    baseline: str | None = None,
+    date_column: str | None = None,
+    date_order: str | None = None,
+    unpaired: bool = False,
+    statistic: str | None = None,
+    prediction: str | None = None,
+    truth: str | None = None,
+    positive: object = None,
+    per: str | None = None,
+    cluster: str | None = None,
+    by: str | None = None,
+    weights: Mix | None = None,
+    missing: str | None = None,
+    labels: object = None,
+    signal: Names | None = None,
+    random_labels: bool = False,
+    false_fail: Amount | None = None,
+    false_pass: Amount | None = None,
+    confidence: Amount = 0.95,
+    method: str | None = None,
+    seed: int = 0,
+    metric: Names | None = None,
+    metrics: Mapping[str, Mapping[str, object]] | None = None,
+    scale: ScaleOption | None = None,
+    lower_is_better: bool | None = None,
+    unscored: str | float | Sequence[str | float] | None = None,
+    map: str | Mapping[str, float] | None = None,
+    case_column: str | None = None,
+    version_column: str | None = None,
+    question_column: str | None = None,
+    answer_column: str | None = None,
+    reference_column: str | None = None,
+    where: Names | None = None,
+    pair_by: str | None = None,
+    task: Names | None = None,
+    filter: str | None = None,
+    split: str | None = None,
+    records: str | None = None,
+    sheet: str | None = None,
+    separator: str | None = None,
+) -> "History":
+    """The score of each run, oldest first, and whether it changed by more than chance.
+
+    Each run is compared with the one before and with the `baseline`, by default the first, and
+    all these comparisons share one chance of a false alarm. Dates come from a column, a harness's
+    log or the files' names; Python sources that have none are taken in the order given.
+
+    >>> runs = [[0] * fails + [1] * (200 - fails) for fails in (10, 14, 18, 22, 26)]
+    >>> result = history(*runs)
+    >>> result.verdict, result.slide
+    ('worse', True)
+    """
+    given = given_options(HistoryOptions, locals())
+    from truegap.questions.history import history
+
+    return history(sources, given)

@@ -1,0 +1,243 @@
+"""Each command: its arguments, its help, and the public function that it calls."""
+
+import sys
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+import click
+
+import truegap
+from truegap.cli.flags import Command, examples, settings_line
+from truegap.cli.output import refuse_overwriting, show_result
+from truegap.errors import InputError, quoted
+from truegap.render.text import visible
+from truegap.settings import settings_for
+from truegap.spec.options.commands import OPTIONS
+from truegap.spec.options.option import declared, flag
+from truegap.spec.options.output import OutputOptions, ServingOptions
+from truegap.spec.options.reading import ReadOptions
+from truegap.units import parse_count
+
+# The settings that do not apply to a call with these arguments and keywords.
+Unused = Callable[[list[Any], Mapping[str, Any]], Collection[str]]
+
+_FOR_RESULTS = {*declared(ReadOptions), "cluster", "missing"}
+
+
+def _paths(name: str = "files", metavar: str | None = None, **how: Any) -> click.Argument:
+    return click.Argument([name], type=click.Path(readable=False), metavar=metavar, **how)
+
+
+_FILES, _AUDIT = _paths(nargs=-1, required=True), _paths("file", "AUDIT")
+
+
+def _command(
+    name: str,
+    function: Callable[..., Any],
+    arguments: list[click.Parameter],
+    summary: str,
+    *shown: str,
+    unused: Unused = lambda arguments, keywords: (),
+    output: type = OutputOptions,
+) -> Command:
+    def run(**flags: Any) -> None:
+        values = [flags.pop(str(argument.name)) for argument in arguments]
+        sources = [one for value in values for one in _flat(value)]
+        typed = command.typed(flags)
+        ignoring = click.get_current_context().find_root().params["no_settings"]
+        settings = {} if ignoring else settings_for(name, None, output)
+        skipped = {*typed, *unused(sources, settings | typed)}
+        if typed.keys() & {"json", "markdown"}:
+            skipped |= {"json", "markdown"}
+        settings = {key: value for key, value in settings.items() if key not in skipped}
+        if settings:
+            tables = [key for key in settings if not command.options[key].has_flag]
+            click.echo(visible(settings_line(command.spelt(settings), tables)), err=True)
+        keywords = settings | typed
+        for key, option in command.options.items():
+            if option.required and key not in keywords:
+                raise click.UsageError(f"Missing option '{flag(key)}'.")
+        if output is ServingOptions:
+            function(*sources, **_serving(keywords))
+            return
+        shows = {key: keywords.pop(key) for key in declared(output) if key in keywords}
+        if shows.get("json") and shows.get("markdown"):
+            raise InputError("--json and --markdown both print to standard output. Choose one.")
+        if "html" in shows:
+            refuse_overwriting(shows["html"], [*sources, *keywords.values()])
+        words = ["truegap", *sys.argv[1:], *command.spelt(settings)]
+        show_result(function(*sources, **keywords), words, **shows)
+
+    epilog = examples([f"truegap {name} {line}" for line in shown])
+    details = {"callback": run, "params": list(arguments), "help": summary, "epilog": epilog}
+    command = Command(name.split()[-1], (OPTIONS[name], output), **details)
+    return command
+
+
+def _flat(value: object) -> tuple[object, ...]:
+    return value if isinstance(value, tuple) else (value,)
+
+
+def _serving(keywords: dict[str, Any]) -> dict[str, Any]:
+    """The keywords of a function that serves a page."""
+    if "port" in keywords:
+        keywords["port"] = parse_count(keywords["port"], "--port", least=0)
+        if keywords["port"] > 65535:
+            raise InputError("--port must be 65535 or less.")
+    return {"browser": keywords.pop("open", sys.stdout.isatty()), **keywords}
+
+
+def _plan(*more: str, **keywords: Any) -> object:
+    if more and "from_" not in keywords:
+        raise InputError(f"{quoted(more[0])} follows no flag. Give earlier results with --from.")
+    return truegap.plan(*more, **keywords)
+
+
+def _unused_by_plan(arguments: list[Any], keywords: Mapping[str, Any]) -> Collection[str]:
+    if "from_" in keywords:
+        return ()
+    return _FOR_RESULTS - {"scale"} if "sd" in keywords else _FOR_RESULTS
+
+
+def _unused_by_audit(arguments: list[Any], keywords: Mapping[str, Any]) -> Collection[str]:
+    """An audit file remembers its versions, and how their results were read."""
+    from truegap.audit_file.store import is_audit
+
+    unused = set()
+    if "add" in keywords:
+        unused |= {"cluster", "old", "new", "seed", "show", "rubric", "cases", "width", "budget"}
+    if all(map(is_audit, arguments)):
+        unused |= {*_FOR_RESULTS, "labels", "old", "new"}
+    return unused
+
+
+def _calculator(**flags: Any) -> None:
+    from truegap.web.calculator import create_app
+    from truegap.web.server import serve
+
+    keywords = _serving(calculator.typed(flags))
+    serve(create_app(), keywords.get("port", 8765), "Calculator", browser=keywords["browser"])
+
+
+compare = _command(
+    "compare",
+    truegap.compare,
+    [_FILES],
+    "Is the new version better, worse or not proven?\n\nGive two files or folders, old then new, "
+    "or one file that holds both versions. A file of - is standard input.",
+    "old.csv new.csv --gate not-worse",
+    "results.csv --old v1 --new v3 --show-cases",
+)
+score = _command(
+    "score", truegap.score, [_FILES], "How good is each version?", "results.csv --margin 2%"
+)
+plan = _command(
+    "plan",
+    _plan,
+    [_paths("more", "", nargs=-1)],
+    "How many cases do I need, with the grader that I have?\n\nLeave out what you do not know, "
+    "and you get a range of answers.",
+    "--old 82% --new 85% --disagreement 10% --false-fail 10% --false-pass 10%",
+    "--old 82% --disagreement 10% --cases 100",
+    "--old 90% --margin 2%",
+    "--from results.csv --old v1 --new v3 --gap 3% --labels audit.db",
+    unused=_unused_by_plan,
+)
+rank = _command(
+    "rank",
+    truegap.rank,
+    [_FILES],
+    "Which of many versions is best?\n\nShows which could still be the best, and how much of the "
+    "top score is luck.",
+    "results.csv",
+    "prompts/ --baseline current",
+)
+history = _command(
+    "history",
+    truegap.history,
+    [_FILES],
+    "What changed over time?\n\nGive a folder of runs, or a table with a date column. Dates may "
+    "also come from a harness's log or from the files' names.",
+    "runs/ --html history.html",
+    "nightly.csv --baseline 2026-03-01",
+)
+side_by_side = _command(
+    "side-by-side",
+    truegap.side_by_side,
+    [_paths("file")],
+    "Does the new version win when a judge sees both answers?\n\nGive a table with a row per "
+    "verdict: A (old), B (new) or tie. With an order column of AB or BA, position bias is "
+    "measured and cancelled.",
+    "verdicts.csv --gate better",
+    "battles.jsonl --old v1 --new v3 --by topic",
+)
+describe = _command(
+    "describe",
+    truegap.describe,
+    [_FILES],
+    "What was understood of these results?\n\nShows the format, versions, cases, metrics and "
+    "columns, any problem, and the commands to run.",
+    "logs/",
+    "run.eval --out tidy.csv",
+)
+calculator = Command(
+    "calculator",
+    (ServingOptions,),
+    callback=_calculator,
+    help="Plan an eval in a browser.\n\nThe page gives the same answers as `truegap plan`, and "
+    "needs no network.",
+    epilog=examples(["truegap calculator --port 8000"]),
+)
+
+AUDIT_STEPS = [
+    _command(
+        "audit draw",
+        truegap.audit.draw,
+        [_paths(nargs=-1)],
+        "Pick the cases most worth a person's time.",
+        "results.csv --old v1 --new v3 --cases 200 --out audit.db",
+        "old.csv new.csv --width 10pt --by task --show sql,result",
+        "audit.db --add 100",
+        unused=_unused_by_audit,
+    ),
+    _command(
+        "audit label",
+        truegap.audit.label,
+        [_AUDIT],
+        "Label the drawn answers, blind, on a local page.",
+        "audit.db --rater NAME",
+        output=ServingOptions,
+    ),
+    _command(
+        "audit export",
+        truegap.audit.export,
+        [_AUDIT, _paths("target", "SHEET")],
+        "Write a blind sheet to label, as .csv or .xlsx.",
+        "audit.db sheet.xlsx",
+        "audit.db labels.csv --history",
+    ),
+    _command(
+        "audit import",
+        truegap.audit.import_,
+        [_AUDIT, _paths("source", "SHEET")],
+        "Add the labels of a filled-in sheet.",
+        "audit.db sheet.xlsx --rater NAME",
+    ),
+    _command(
+        "audit rubric",
+        truegap.audit.rubric,
+        [_AUDIT, _paths("text", "[TEXT|FILE]", required=False)],
+        "Show the rubric, or change it and queue labels for regrading.",
+        "audit.db rubric.md",
+    ),
+    _command(
+        "audit report",
+        truegap.audit.report,
+        [_FILES],
+        "How often the grader is wrong, and whether it takes sides.\n\nGive an audit file, or "
+        "results with --labels.",
+        "audit.db",
+        "results.csv --labels human --by task --grader judge",
+        unused=_unused_by_audit,
+    ),
+]

@@ -1,0 +1,94 @@
+"""From the user's sources and options to a study: its spec, and the estimator that fits."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from truegap.errors import InputError
+from truegap.estimate.statistics import statistic_named
+from truegap.estimate.study import Allowance, Study
+from truegap.formats.frames.objects import is_lazy
+from truegap.infer.layout import Wanted
+from truegap.infer.read import read
+from truegap.scores.cases import group_columns, grouped
+from truegap.scores.pairs import Pairs
+from truegap.scores.table import Scores
+from truegap.spec.design import CORRECTIONS, Design, Method
+from truegap.spec.options.study import StudyOptions
+from truegap.stats.estimate import Fit
+
+
+def load(
+    sources: Sequence[object],
+    given: StudyOptions,
+    versions: Iterable[str | None] = (),
+    columns: Iterable[str] = (),
+    paired: bool = True,
+) -> Scores:
+    """Read the sources. `versions` and `columns` are those that the user has named.
+
+    Lazy frames are reduced inside their engine, and there `paired` if versions will be compared.
+    """
+    labels = given.get("labels")
+    named = (given.get("cluster"), given.get("by"), labels if isinstance(labels, str) else None)
+    wanted = Wanted(
+        versions=tuple(name for name in versions if name is not None),
+        columns=tuple(name for name in (*named, *columns) if name is not None),
+    )
+    if any(map(is_lazy, sources)):
+        from truegap.engines import read_in_engine
+
+        if labels is not None:
+            raise InputError("Labels belong to single answers, so collect the lazy frame first.")
+        return read_in_engine(sources, given, wanted, paired)
+    return read(sources, given, wanted)
+
+
+def open_study(scores: Scores, given: StudyOptions) -> Study:
+    """Apply the shared options to results that have been read."""
+    method, design = Method.parse(given), Design.parse(given)
+    statistic = str(given.get("statistic") or scores.metric.statistic).strip().lower()
+    estimator = statistic_named(statistic)
+    if statistic == "median" and scores.scale.pass_fail:
+        raise InputError("The median of pass/fail scores says nothing. Leave out --statistic.")
+    if (statistic, method.name) == ("median", "default"):
+        method = replace(method, name="bootstrap")
+    cluster, by = group_columns(scores, given.get("cluster"), given.get("by"))
+    scores = replace(scores, metric=replace(scores.metric, statistic=statistic))
+    design = replace(design, cluster=cluster, by=by)
+    study = Study(
+        grouped(scores, cluster, by),
+        estimator,
+        design,
+        method,
+        allowances_for(design),
+        scores.notes,
+    )
+    if given.get("weights") is not None:
+        from truegap.estimate.weights import weigh
+
+        weights, notes = weigh(study, given["weights"])
+        study = replace(
+            study, design=replace(design, weights=weights), notes=(*study.notes, *notes)
+        )
+    told = any(given.get(name) is not None for name in ("labels", "false_fail", "false_pass"))
+    if told or given.get("signal") or given.get("random_labels") or method.name in CORRECTIONS:
+        from truegap.estimate.corrected.choose import correct
+
+        return correct(study, given)
+    return study
+
+
+def allowances_for(design: Design) -> tuple[Allowance, ...]:
+    allowances: list[Allowance] = []
+    if design.sequential:
+        from truegap.estimate.looks import allow_for_looks
+
+        allowances.append(allow_for_looks)
+    if design.tried > 1:
+        allowances.append(_best_of_many)
+    return tuple(allowances)
+
+
+def _best_of_many(study: Study, pairs: Pairs, fit: Fit) -> Fit:
+    """Bonferroni's allowance for having picked the best of those tried (Dunn 1961)."""
+    return fit.spending(lambda alpha: alpha / study.design.tried)
