@@ -237,7 +237,7 @@ def test_examples_show_their_text_unless_asked_not_to(audit):
 @pytest.mark.parametrize("options", [{"by": "task"}, {"metric": "human"}, {"grader": "human"}])
 def test_an_option_that_needs_the_results_says_so(audit, options):
     label_all(audit)
-    with pytest.raises(InputError, match="report RESULTS --labels"):
+    with pytest.raises(InputError, match="report RESULTS labels="):
         report(audit, **options)
 
 

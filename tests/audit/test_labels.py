@@ -166,7 +166,7 @@ def test_labels_under_another_rubric_count_only_if_it_comes_back(results, audit)
 
 def test_an_audit_of_another_score_column_says_which_to_name(results, tmp_path):
     truegap.audit.draw(results, out=tmp_path / "a.db", metric="human")
-    with pytest.raises(InputError, match="Add --metric human"):
+    with pytest.raises(InputError, match='Add metric="human"'):
         truegap.compare(results, labels=tmp_path / "a.db")
 
 

@@ -10,8 +10,10 @@ import pytest
 from truegap.cli.main import main
 
 # Flags that only choose the source or the output have tests of their own.
-ELSEWHERE = {"files", "old", "new", "as_json", "markdown", "no_text", "sheet", "records"}
+ELSEWHERE = {"files", "old", "new", "json", "markdown", "no_text", "sheet", "records"}
 ELSEWHERE |= {"task", "filter", "split", "case_column", "version_column", "date_column"}
+ELSEWHERE |= {"question_column", "answer_column", "reference_column", "separator", "map"}
+ELSEWHERE |= {"unscored", "prediction", "truth", "positive", "per"}
 OPTIONS = [
     "--unpaired",
     "--gap 5%",

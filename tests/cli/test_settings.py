@@ -49,3 +49,20 @@ def test_a_wrong_setting_is_an_error(cli, project, settings, cause):
     project(settings)
     done = cli("compare", "results.csv")
     assert (done.exit_code, cause in done.stderr) == (2, True)
+
+
+def test_a_packages_own_pyproject_does_not_hide_the_repositorys_gate(cli, project, write):
+    project(COLUMNS + 'gate = "better"')
+    write('[project]\nname = "evals"\ndependencies = ["truegap"]\n', "evals/pyproject.toml")
+    assert cli("compare", "results.csv").exit_code == 1
+
+
+def test_any_flag_can_be_a_setting(cli, project):
+    project(COLUMNS + 'old = "v2"\nnew = "v1"\nmethod = "conservative"\njson = true')
+    assert '"estimate": -0.015' in cli("compare", "results.csv").stdout
+    assert cli("compare", "results.csv", "--markdown").exit_code == 0
+
+
+def test_a_word_with_another_meaning_reaches_a_command_only_from_its_own_table(cli, project):
+    project('old = "v1"\ngate = "better"\n[tool.truegap.plan]\nold = "82%"\ndisagreement = "10%"')
+    assert "870" in cli("plan", "--new", "85%").stdout

@@ -89,7 +89,7 @@ def test_a_file_cut_short_says_so(tmp_path, whole):
 def test_an_audit_file_given_as_results_points_to_the_right_flag(tmp_path):
     with closing(sqlite3.connect(tmp_path / "audit.db")) as database:
         database.execute("create table labels (label)")
-    assert "--labels" in refusal(tmp_path, (tmp_path / "audit.db").read_bytes())
+    assert "labels=" in refusal(tmp_path, (tmp_path / "audit.db").read_bytes())
 
 
 def test_other_archives_and_pages_are_named_for_what_they_are(tmp_path):

@@ -153,12 +153,12 @@ def test_a_question_that_changed_under_its_id_is_named(logs):
 @pytest.mark.parametrize(
     ("files", "options", "message"),
     [
-        ("lm-eval/*", {}, '"quiz_gen", "quiz_list", "quiz_mc".*--task'),
-        ("lm-eval/*", {"task": "quiz_gen"}, '"strict-match", "flexible-extract".*--filter'),
-        ("lm-eval/*", {"task": "quiz_mc"}, '"acc", "acc_norm", "brier_score". .*--metric'),
+        ("lm-eval/*", {}, '"quiz_gen", "quiz_list", "quiz_mc".*task='),
+        ("lm-eval/*", {"task": "quiz_gen"}, '"strict-match", "flexible-extract".*filter='),
+        ("lm-eval/*", {"task": "quiz_mc"}, '"acc", "acc_norm", "brier_score". .*metric='),
         ("lm-eval/*", {"task": "quiz_mc", "metric": "f1"}, 'no metric "f1".*"acc"'),
         ("lm-eval/*", {"task": "quizz"}, "No task.*quiz_gen"),
-        ("pydantic-evals/*.json", {}, '"EqualsExpected", "Closeness".*--metric'),
+        ("pydantic-evals/*.json", {}, '"EqualsExpected", "Closeness".*metric='),
         ("junit/*.xml", {"filter": "x"}, "no filter"),
     ],
 )

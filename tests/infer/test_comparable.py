@@ -62,7 +62,7 @@ def test_a_column_spelt_two_ways_is_one_column(table):
 def test_one_metric_is_not_compared_with_another_that_both_files_hold(table):
     old = table("old.csv", "id,accuracy,f1", lambda n: (n, n % 2, 0.9))
     new = table("new.csv", "id,f1", lambda n: (n, 0.8))
-    with pytest.raises(InputError, match="--metric f1"):
+    with pytest.raises(InputError, match='metric="f1"'):
         compare(old, new)
 
 
@@ -110,7 +110,7 @@ def test_tokens_are_never_guessed_to_be_the_score(table):
 def test_two_prompts_are_versions_and_not_repeats(table):
     path = table("run.csv", "id,prompt,score", lambda n: (n // 2, "ab"[n % 2], n % 2))
     assert compare(path, old="a", new="b").fixed == 50
-    with pytest.raises(InputError, match="--version-column prompt"):
+    with pytest.raises(InputError, match='version_column="prompt"'):
         score(path)
 
 

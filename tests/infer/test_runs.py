@@ -171,5 +171,5 @@ def test_a_path_that_leads_nowhere_is_refused(tmp_path, name, message):
 
 @pytest.mark.parametrize("option", ["task", "filter", "split", "records", "sheet"])
 def test_a_choice_that_the_file_does_not_offer_is_refused(write, option):
-    with pytest.raises(InputError, match=f"--{option}"):
+    with pytest.raises(InputError, match=f"{option}="):
         truegap.score(write("id,score\n1,1"), **{option: "x"})

@@ -89,7 +89,7 @@ def test_a_workbook_is_read_below_its_title_and_beside_its_remarks(tmp_path):
 def test_a_workbook_with_two_tables_asks_which(tmp_path):
     sheets = {name: [["case", "score"], ["a", mark]] for name, mark in (("May", 0), ("June", "?"))}
     path = workbook(tmp_path / "results.xlsx", **sheets)
-    with pytest.raises(InputError, match=r'"May", "June".*--sheet'):
+    with pytest.raises(InputError, match=r'"May", "June".*sheet='):
         score(path)
     with pytest.raises(InputError, match="sheet June, row 3"):
         score(path, sheet="june")
@@ -149,9 +149,9 @@ def test_labels_are_never_taken_for_the_score(write):
         ("case,score\n", "no rows"),
         ("q1,1\nq2,0\n", "no header"),
         ("q1,pass\nq2,fail\n", "no header"),
-        ("case,score,passed\na,1,1\n", r'"score", "passed"\. Name one with --metric'),
+        ("case,score,passed\na,1,1\n", r'"score", "passed"\. Name one with metric='),
         ("case,score,score\na,1,1\n", "more than one column could be the score"),
-        ("id,case,score\n1,a,1\n", "Name one with --case-column"),
+        ("id,case,score\n1,a,1\n", "Name one with case_column="),
         ("case,score\na,1\nb,0,5\n", "line 3: the row has 3 cells"),
         ('case,note,score\na,"x,1\nb,y,0\n', "line 2: a quote"),
         ('case,note,score\n\na,"two\nlines",1\nb,y,maybe\n', 'line 5: the score "maybe"'),
@@ -162,8 +162,8 @@ def test_labels_are_never_taken_for_the_score(write):
         ("case,score\na,pass\nb,4\n", "line 2.*beside numbers"),
         ("case,score\na,P\n", '"pass" or "partial"'),
         ("case,score\na,inf\n", "line 2.*not a usable number"),
-        ("case,metric,score\na,style,1\na,facts,0\n", "--where"),
-        ("case,dataset,score\n1,math,1\n1,law,0\n", "--case-column"),
+        ("case,metric,score\na,style,1\na,facts,0\n", "where="),
+        ("case,dataset,score\n1,math,1\n1,law,0\n", "case_column="),
     ],
 )
 def test_what_is_ambiguous_or_wrong_is_refused_with_its_cause(write, text, cause):
@@ -191,7 +191,7 @@ def test_the_old_version_is_inferred_only_where_names_leave_no_doubt(write, name
     path = write("case,version,score\n" + "".join(f"q,{name},1\n" for name in names))
     assert compare(path, new=names[1]).old.version == names[0]
     if old is None:
-        with pytest.raises(InputError, match="--old and --new"):
+        with pytest.raises(InputError, match="old= and new="):
             compare(path)
     else:
         assert compare(path).old.version == old

@@ -57,7 +57,7 @@ def test_a_margin_on_ratings_is_in_their_own_units():
 
 @pytest.mark.parametrize("gate", ["best", "within", "within:1", "within:0", "within:x", "better:2"])
 def test_a_gate_that_is_unclear_is_refused(gate):
-    with pytest.raises(InputError, match="--gate"):
+    with pytest.raises(InputError, match="gate="):
         compare(*UNSURE, gate=gate)
 
 

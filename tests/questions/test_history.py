@@ -87,7 +87,7 @@ def test_a_wholly_new_set_of_cases_is_not_judged_against_the_old():
 
 def test_fresh_cases_each_day_need_unpaired():
     frame = nightly(10, 10, 90).with_columns(case=pl.int_range(600))
-    with pytest.raises(truegap.InputError, match="--unpaired"):
+    with pytest.raises(truegap.InputError, match="unpaired="):
         truegap.history(frame)
     assert truegap.history(frame, unpaired=True).verdict == "worse"
 

@@ -139,7 +139,7 @@ def test_a_version_with_no_score_is_named_and_left_out():
 
 def test_separate_sets_are_refused_unless_unpaired():
     frame = field([0.5, 0.9, 0.9]).with_columns(case=pl.int_range(900))
-    with pytest.raises(truegap.InputError, match="--unpaired"):
+    with pytest.raises(truegap.InputError, match="unpaired="):
         truegap.rank(frame)
     assert names(truegap.rank(frame, unpaired=True), False) == ["v0"]
 
@@ -186,7 +186,7 @@ def test_swebench_crowns_none_of_its_tied_leaders(shared, cli, flags):
         ([[1, 0]], {}, "two versions or more"),
         ([[1, 0], [1, 1]], {"baseline": "v9"}, "not a version"),
         ([[1, 0], [1, 1], [1]], {}, "by position"),
-        ([field([0.5, 0.5], 9, topic=np.zeros(9))], {"by": "topic"}, "--where"),
+        ([field([0.5, 0.5], 9, topic=np.zeros(9))], {"by": "topic"}, "where="),
     ],
 )
 def test_bad_input_is_refused_with_the_reason(sources, options, message):

@@ -83,7 +83,7 @@ def test_every_layout_gives_the_same_result(write, layout):
 
 def test_swapped_letters_are_not_guessed_at(write):
     path = write("case,swapped,winner\n1,false,B\n1,true,A\n")
-    with pytest.raises(InputError, match="--letters"):
+    with pytest.raises(InputError, match="letters="):
         side_by_side(path)
     assert side_by_side(path, letters="positions").win_rate.estimate == 1
     assert side_by_side(path, letters="versions").win_rate.estimate == 0.5
@@ -98,7 +98,7 @@ def test_old_and_new_name_the_letters_or_turn_them_round():
 
 def test_two_of_many_versions_are_chosen_by_name(write):
     path = write("model_a,model_b,winner\nx,y,A\nx,z,B\nx,y,A\n")
-    with pytest.raises(InputError, match="--old and --new"):
+    with pytest.raises(InputError, match="old= and new="):
         side_by_side(path)
     result = side_by_side(path, old="y", new="x")
     assert (result.wins, result.cases) == (2, 2)
@@ -113,9 +113,9 @@ def test_two_of_many_versions_are_chosen_by_name(write):
         ("case,winner\n1,v1\n2,v2\n3,v1\n4,v2\n5,v3\n", 'line 6: the verdict "v3"'),
         ("case,order,winner\n1,AB,first\n2,,first\n", "line 3: the order is empty"),
         ("case,order,winner\n1,AB,A\n1,BA,A\n2,AC,B\n", 'line 4: the order "AC"'),
-        ("order,winner\nAB,A\nBA,A\n", "--case-column"),
+        ("order,winner\nAB,A\nBA,A\n", "case_column="),
         ("case,winner\n1,error\n", "no verdict"),
-        ("case,notes\n1,A\n", "--verdict-column"),
+        ("case,notes\n1,A\n", "verdict_column="),
         ("case,winner,verdict\n1,A,B\n", "more than one column"),
     ],
 )

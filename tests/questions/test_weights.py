@@ -89,7 +89,7 @@ def test_a_mix_that_cannot_be_meant_is_refused(weights, message):
 
 
 def test_weights_need_slices():
-    with pytest.raises(InputError, match="--by"):
+    with pytest.raises(InputError, match="by="):
         truegap.score(RESULTS, weights="equal")
 
 

@@ -33,14 +33,14 @@ def test_typed_rates_scale_the_gap_and_say_what_they_assume(world, compare, code
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"method": "bootstrap"}, "--method bootstrap"),
+        ({"method": "bootstrap"}, 'method="bootstrap"'),
         ({"method": "ppi", "cluster": "doc"}, "cannot allow for clusters"),
-        ({"method": "ppi++", "signal": "doc"}, "cannot allow for --signal"),
+        ({"method": "ppi++", "signal": "doc"}, "cannot allow for signal="),
         ({"signal": "human"}, "the labels themselves"),
         ({"signal": "nothing"}, "not a column"),
         ({"false_fail": "5%"}, "one or the other"),
-        ({"labels": None, "method": "ppi"}, "add --labels"),
-        ({"labels": None, "random_labels": True}, "add --labels"),
+        ({"labels": None, "method": "ppi"}, "add labels="),
+        ({"labels": None, "random_labels": True}, "add labels="),
         ({"labels": None, "false_fail": "5%"}, "Give both"),
         (RATES | {"false_fail": "90%"}, "no better than a coin"),
         (RATES | {"false_fail": "164/16"}, "more mistakes than answers"),

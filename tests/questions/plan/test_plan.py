@@ -199,23 +199,23 @@ def test_the_charts_pass_through_the_plan():
         ({**RISE, "false_fail": 0.5, "false_pass": 0.5}, r"J = 0\)"),
         ({**RISE, "false_fail": 0.7, "false_pass": 0.6}, "no better than chance"),
         ({"old": 0.82, "new": 0.82}, "no gap to show"),
-        ({"old": 0.82}, "--new is missing"),
-        ({"new": 0.85}, "--old is missing"),
+        ({"old": 0.82}, "new= is missing"),
+        ({"new": 0.85}, "old= is missing"),
         ({"old": 0.99, "gap": "3%"}, "off the scale"),
         ({"old": 1, "new": 0.9}, "1% or 100%"),
         ({**RISE, "gap": "3%"}, "both set the target"),
-        ({**RISE, "power": "100%"}, "--power"),
-        ({**RISE, "cases": 0}, "--cases"),
-        ({**RISE, "icc": 0.1}, "also give --cluster-size"),
+        ({**RISE, "power": "100%"}, "power="),
+        ({**RISE, "cases": 0}, "cases="),
+        ({**RISE, "icc": 0.1}, "also give cluster_size="),
         ({**RISE, "cluster_size": 50, "cases": 60}, "less than two clusters"),
         ({**PAIRED, "flaky": 0.3}, "leave room for"),
         ({**PAIRED, "method": "rule-of-thumb"}, "no place in the rule of thumb"),
-        ({**RISE, "metric": "f1"}, "add --from"),
+        ({**RISE, "metric": "f1"}, "add from_="),
         ({"old": 0.85, "new": 0.8, "gate": "within:2%"}, "no number of cases should pass"),
         ({"old": 0.9, "margin": "2%", "false_fail": "16/164"}, "Label more answers"),
         ({"sd": 0.8, "gap": 0.3, "false_fail": 0.1}, "is for pass/fail scores"),
         ({"sd": 3, "gap": 0.3, "scale": "1-5", "unpaired": True}, "at most"),
-        ({**EXAMPLE, "case_price": 1}, "--label-price is missing"),
+        ({**EXAMPLE, "case_price": 1}, "label_price= is missing"),
         ({**PAIRED, "case_price": 1, "label_price": 1}, "never errs"),
         ({"old": 0.5, "gap": 1e-7, "unpaired": True}, "more than 10,000,000,000 cases"),
     ],
@@ -232,7 +232,7 @@ def test_a_misspelt_keyword_is_not_ignored():
 
 def test_the_shell_prints_what_python_returns(cli):
     flags = "--old 82 --new 85% --disagreement 0.1 --false-fail 10% --false-pass 10% --shared 0%"
-    done = cli("plan", *flags.split(), "--cases", "1,000", "--json")
+    done = cli("plan", *flags.split(), "cases=", "1,000", "--json")
     assert json.loads(done.stdout) == plan(**EXAMPLE, cases=1000).to_dict()
 
 

@@ -159,7 +159,7 @@ def test_no_number_of_cases_fixes_a_biased_grader(write):
 
 
 def test_a_column_of_labels_needs_its_results():
-    with pytest.raises(InputError, match="add --from"):
+    with pytest.raises(InputError, match="add from_="):
         plan(old=0.82, new=0.85, labels="human")
 
 

@@ -11,7 +11,7 @@ from truegap.spec.options.option import Option, declared, flag
 _REFERENCE = re.compile(
     r"""
     "[^"\n]*"
-    | (?P<lead>\b(?:as\ in|with|[Uu]se|[Aa]dd|[Ww]rite|or)\ )?
+    | (?P<lead>\b(?:as\ in|with|[Uu]se|[Aa]dd|[Ww]rite|out|or)\ )?
       (?<![\w/-])(?P<flag>--[a-z][a-z-]*[a-z])(?![\w/-]|\.\w)
       (?:\ (?P<next>"[^"\n]*"|'[^'\n]*'|(?!--)[^\s(]*[^\s.,;:)])(?=(?P<end>[.,;:)]|$)?))?
     """,

@@ -13,8 +13,8 @@ from starlette.requests import Request
 from starlette.responses import FileResponse, HTMLResponse, JSONResponse, Response
 from starlette.routing import Route
 
+from truegap.api.plan import plan
 from truegap.errors import InputError
-from truegap.questions.plan import plan
 from truegap.render.blocks import Headline
 from truegap.render.html import STYLESHEET, to_fragment
 from truegap.render.text import visible

@@ -1,0 +1,59 @@
+"""Python and the shell take the same options, and each hears of them in its own words."""
+
+import inspect
+from operator import attrgetter
+
+import pytest
+
+import truegap
+from truegap.spec.options.commands import OPTIONS
+from truegap.spec.options.option import declared, flag
+from truegap.spec.options.spelling import for_python
+
+SCORES = [1, 0, 1, 1]
+
+
+def function_of(command):
+    name = command.replace(" ", ".").replace("-", "_").replace("import", "import_")
+    return attrgetter(name)(truegap)
+
+
+@pytest.mark.parametrize("command", OPTIONS)
+def test_a_function_has_a_keyword_for_each_option_and_no_other(command):
+    parameters = inspect.signature(function_of(command)).parameters.values()
+    keywords = {one.name for one in parameters if one.kind is one.KEYWORD_ONLY}
+    assert keywords - {"port", "browser"} == declared(OPTIONS[command]).keys()
+    assert all(one.kind is not one.VAR_KEYWORD for one in parameters)
+
+
+@pytest.mark.parametrize("command", OPTIONS)
+def test_help_lists_each_flag(cli, command):
+    words = cli(*command.split(), "--help").stdout.split()
+    flags = {flag(name) for name, one in declared(OPTIONS[command]).items() if one.has_flag}
+    assert flags <= set(words)
+
+
+@pytest.mark.parametrize(
+    "keyword", ["by", "cluster", "missing", "method", "confidence", "gap", "unpaired", "old"]
+)
+def test_a_list_where_one_value_is_expected_is_an_input_error(keyword):
+    with pytest.raises(truegap.InputError, match=f"{keyword}="):
+        truegap.compare(SCORES, SCORES, **{keyword: ["a", "b"]})
+
+
+def test_an_error_names_a_keyword_in_python_and_a_flag_in_the_shell(cli, write):
+    path = write("case,version,score\n1,a,1\n1,b,0\n")
+    with pytest.raises(truegap.InputError, match="with old= and new="):
+        truegap.compare(path)
+    assert "with --old and --new" in cli("compare", path).stderr
+
+
+def test_a_users_own_text_and_another_tools_flags_are_not_respelt():
+    message = 'a--by.csv has no "--by x". Run it with --log_samples.'
+    assert for_python(message) == message
+
+
+def test_results_are_of_the_exported_types():
+    result = truegap.compare(SCORES, SCORES)
+    assert (type(result), type(result.gap)) == (truegap.Comparison, truegap.Estimate)
+    assert all(hasattr(truegap, name) for name in truegap.__all__)
