@@ -1,19 +1,26 @@
 """From a path to its tables. A format is recognised by content, and loaded only when it is met."""
 
+import csv
+import io
 import json
 import os
 import re
-from collections.abc import Callable, Collection
-from contextlib import closing
+from collections import deque
+from collections.abc import Callable, Collection, Iterator
+from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import polars as pl
+
 from truegap.errors import InputError, listing
+from truegap.formats import tools
 from truegap.formats.paths import files_of
 from truegap.formats.progress import Progress
 from truegap.formats.source import Source, damaged, opened
 from truegap.formats.table import Table
+from truegap.formats.tools.folders import run_file, without_trials
 from truegap.render.blocks import Note
 from truegap.spec.options.reading import ReadOptions
 
@@ -30,20 +37,38 @@ _XML = re.compile(r"\s*<([?!]|\w+[\s>])")
 
 def file_tables(name: str, options: ReadOptions, named: Collection[str] = ()) -> list[Table]:
     """The tables of a file, folder or pattern. Files `named` in their own right are left out."""
-    files, found = files_of(name)
+    files, found = files_of(run_file(name) or name)
     with closing(Progress()) as progress:
 
         def table(file: str) -> Table:
             with opened(file, progress) as source:
-                log = None if options.get("records") else _log_reader(source)
-                cells = log() if log else _table(source, options)
+                cells = _read(source, options)
                 return replace(cells, sha256=source.sha256(), path=source.path)
 
         if not found:
-            return [table(name)]
-        files, notes = _logs_first([one for one in files if os.path.normpath(one) not in named])
-        tables = [replace(table(file), found_in=name) for file in files]
+            return [table(files[0])]
+        files, jobs = without_trials([one for one in files if os.path.normpath(one) not in named])
+        files, notes = _logs_first(files)
+        tables = [
+            replace(one, found_in=name) for one in (*map(table, files), *_jobs(jobs, options))
+        ]
     return [replace(one, notes=(*one.notes, *notes)) for one in tables[:1]] + tables[1:]
+
+
+def _jobs(jobs: dict[Path, list[Path]], options: ReadOptions) -> Iterator[Table]:
+    for folder, trials in jobs.items():
+        from truegap.formats.tools.harbor import read_trials
+
+        if table := read_trials(folder, trials, tools.named_columns(options)):
+            yield replace(table, path=folder)
+
+
+def _read(source: Source, options: ReadOptions) -> Table:
+    """With `records`, the user says outright where the rows are, and they are a plain table."""
+    if options.get("records"):
+        return _table(source, options)
+    log = _log_reader(source, options)
+    return (log and log()) or tools.as_export(_table(source, options), options)
 
 
 def _logs_first(files: list[str]) -> tuple[list[str], list[Note]]:
@@ -52,7 +77,7 @@ def _logs_first(files: list[str]) -> tuple[list[str], list[Note]]:
     others: list[str] = []
     for file in files:
         with opened(file) as source:
-            (logs if _log_reader(source) else others).append(file)
+            (logs if _log_reader(source, {}) or _is_export(source) else others).append(file)
     if not logs:
         return _without_settings(files)
     if not others:
@@ -93,8 +118,19 @@ def _start(source: Source) -> str:
     return source.head.decode(json.detect_encoding(source.head), errors="replace")
 
 
-def _log_reader(source: Source) -> Callable[[], Table] | None:
-    """What reads the source, if it is the log of a harness."""
+def _is_export(source: Source) -> bool:
+    """Whether it is a tool's Parquet file, as the details of lighteval are."""
+    if source.packed or not source.head.startswith(b"PAR1"):
+        return False
+    source.file.seek(0)
+    # Its reader reports a damaged file.
+    with suppress(pl.exceptions.PolarsError):
+        return tools.export_of(list(pl.read_parquet_schema(source.file))) is not None
+    return False
+
+
+def _log_reader(source: Source, options: ReadOptions) -> Callable[[], Table | None] | None:
+    """What reads the source, if it is the log of a harness or a tool's JSON."""
     if source.head.startswith(_ZIP):
         from truegap.formats.files.archive import Archive
         from truegap.formats.harnesses.inspect_ai import is_log, read_archive
@@ -106,7 +142,7 @@ def _log_reader(source: Source) -> Callable[[], Table] | None:
     elif _JSON.match(start := _start(source)):
         from truegap.formats.harnesses import json_reader
 
-        return json_reader(source)
+        return json_reader(source) or tools.json_reader(source, options)
     elif _XML.match(start) and "testsuite" in start:
         from truegap.formats.harnesses.junit import read
 
@@ -134,6 +170,7 @@ def _table(source: Source, options: ReadOptions) -> Table:
     if _JSON.match(_start(source)):
         from truegap.formats.files.json_records import json_table
 
+        tools.refuse_summary(source)
         return json_table(source, options.get("records"))
     if _PREFACED_JSON.match(_start(source)):
         raise InputError(f"{name}, line 1: JSON cannot hold a comment or a code fence. Remove it.")
@@ -154,4 +191,13 @@ def _delimited_table(source: Source) -> Table:
         from truegap.formats.harnesses.promptfoo_csv import read
 
         return read(source, table)
+    if not data.endswith(b"\n") and tools.export_of(table.frame.columns):
+        _check_last_row(source.name, data, table.frame.width)
     return replace(table, frame=as_written(table.frame, data))
+
+
+def _check_last_row(name: str, data: bytes, width: int) -> None:
+    """A program writes every cell of every row, so a short last row was cut."""
+    rows = csv.reader(io.TextIOWrapper(io.BytesIO(data), "utf-8", errors="replace", newline=""))
+    if len(next(rows)) == width and any(len(row) < width for row in deque(rows, maxlen=1)):
+        raise damaged(name, "its last row stops before its last column")

@@ -25,9 +25,14 @@ def text(value: object) -> str | None:
         return value
     if isinstance(value, bool):
         return "true" if value else "false"
-    if isinstance(value, list | dict):
-        return json.dumps(value, ensure_ascii=False, default=str, skipkeys=True)
+    if isinstance(value, list | dict) or getattr(value, "ndim", False):
+        return json.dumps(value, ensure_ascii=False, default=_plain, skipkeys=True)
     return str(value)
+
+
+def _plain(value: Any) -> Any:
+    """pandas holds a list as an array, which prints with no commas."""
+    return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
 def encodable(cell: str) -> str:

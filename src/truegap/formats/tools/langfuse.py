@@ -1,0 +1,54 @@
+"""Langfuse: what `run_experiment` returns, as JSON; and the server's table of scores."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from truegap.formats.source import Source
+from truegap.formats.table import Table
+from truegap.formats.tools.export import Export, Score
+from truegap.formats.tools.row import Row
+from truegap.formats.tools.settle import noted, with_run
+
+
+def _scores(row: Row) -> Iterator[Score]:
+    return (Score(one["name"], one["value"], one["comment"]) for one in row.rows("evaluations"))
+
+
+EXPORT = Export(
+    "Langfuse",
+    _scores,
+    {
+        # Only the items of a hosted data set have an id.
+        "case": "item.id",
+        "question": "item.input",
+        "answer": "output",
+        "reference": "item.expected_output",
+    },
+    metadata=["item.metadata"],
+    own="item|output|evaluations|trace_id|experiment_id|dataset_run_id",
+    title="run_name",
+)
+
+
+def _traces(rows: Iterator[Row]) -> Iterator[Row]:
+    """The table has a row for each score. One of a whole run or session has no trace."""
+    traces = defaultdict(list)
+    for row in rows:
+        # The number of a category is only its place in a list.
+        value = row["value" if row["dataType"] in ("NUMERIC", "BOOLEAN") else "stringValue"]
+        if row["traceId"]:
+            mark = {"name": row["name"], "value": value, "comment": row["comment"]}
+            traces[row["traceId"]].append(mark)
+    return (Row({"traceId": trace, "evaluations": marks}) for trace, marks in traces.items())
+
+
+def _unpaired(table: Table, source: Source) -> Table:
+    message = (
+        "Langfuse's table of scores names no case, so its rows cannot be paired. Compare them with "
+        "--unpaired, or save the result of run_experiment as JSON."
+    )
+    # Its ids are new in every run, so two files with none in common are no shards of one.
+    return noted(with_run(table, model=source.stem if source.path else None), "no_cases", message)
+
+
+SCORES = Export("Langfuse", _scores, {"case": "traceId"}, answers=_traces, finish=_unpaired)

@@ -1,0 +1,71 @@
+"""Ragas: the frame of `evaluate(...).to_pandas()`, which is the samples and then their metrics."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import Any
+
+from truegap.formats.tools.contents import roles_among
+from truegap.formats.tools.export import Export, Score
+from truegap.formats.tools.row import Row, data
+from truegap.spec.roles import main_roles_named
+from truegap.spec.scale import is_expense
+
+_SAMPLE = (
+    r"user_input|response|reference|multi_responses|rubrics|(retrieved|reference)_context(s|_ids)"
+    r"|reference_(tool_calls|topics)|question|answer|contexts|ground_truths?"
+)
+_ABOUT = r"persona_name|query_(style|length)|synthesizer_name|column 1|Unnamed: 0|(human|label).*"
+_HIGHER = (
+    r"(\w*faithful\w*|\w*context_(precision|recall|entity_recall|relevanc[ey]|utilization)\w*"
+    r"|answer_(accuracy|correctness|relevancy|similarity)|factual_correctness|semantic_similarity"
+    r"|(bleu|chrf|rouge|summary|data_compare)_score|exact_match|string_present|topic_adherence"
+    r"|non_llm_string_similarity|(agent_goal|tool_call|nv)_accuracy|tool_call_f1|relevance_rate"
+    r"|(nv_)?response_groundedness|\w*sql\w*_equivalence\w*)(\(mode=\w+\))?"
+)
+_LOWER = r"noise_sensitivity.*"
+
+
+@lru_cache(maxsize=64)
+def _metrics(columns: tuple[str, ...]) -> list[str]:
+    roles = {column for role, column in roles_among(columns).items() if role != "score"}
+    return [
+        column
+        for column in columns
+        if not re.fullmatch(rf"(?s)({_SAMPLE})(\..*)?|{_ABOUT}", column)
+        and column not in roles
+        and not is_expense(column)
+    ]
+
+
+def _scores(row: Row) -> Iterator[Score]:
+    """Every metric of Ragas is a number, so a column of words is its user's."""
+    return (Score(name, row[name]) for name in _metrics(tuple(row.cells)))
+
+
+def _claims(columns: Sequence[str]) -> bool:
+    """Anyone may call a column "user_input": a table with ids or versions is a plain one."""
+    if any(re.fullmatch(f"{_HIGHER}|{_LOWER}", column) for column in columns):
+        return True
+    unscored = [name for name in columns if name == "score" or name not in _metrics(tuple(columns))]
+    return "user_input" in columns and not main_roles_named(unscored)
+
+
+def _question(row: Row) -> Any:
+    """In a conversation, all but the opening may depend on the version's own replies."""
+    asked = row["user_input|question"]
+    match data(asked):
+        case [{"content": opening}, *_]:
+            return opening
+    return asked
+
+
+EXPORT = Export(
+    "Ragas",
+    _scores,
+    {"question": _question, "answer": "response|answer", "reference": "reference|ground_truth"},
+    own=_SAMPLE,
+    higher=_HIGHER,
+    lower=_LOWER,
+    claims=_claims,
+)

@@ -1,0 +1,164 @@
+"""The one reader of exports: rows go through a tool's declaration, and a table comes out."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import lru_cache
+from io import BytesIO
+from statistics import fmean
+from typing import Any
+
+from truegap.errors import InputError
+from truegap.formats.files.json_stream import JsonStream
+from truegap.formats.harnesses.conversation import reasons
+from truegap.formats.harnesses.log import Log, case_from, digest
+from truegap.formats.literals import Unreadable
+from truegap.formats.numbers import WORDS
+from truegap.formats.records import text
+from truegap.formats.source import Source
+from truegap.formats.table import RunInfo, Table
+from truegap.formats.tools.contents import filled, identity, main_part, roles_among
+from truegap.formats.tools.export import Export, Field, Score
+from truegap.formats.tools.row import Row, data, is_empty
+from truegap.formats.tools.settle import settled
+from truegap.spec.roles import main_roles_named
+
+# The row numbers that pandas writes in front.
+_INDEX = r"column 1|Unnamed: 0|__index_level_0__"
+_ADDED = ("repeat", "cost", "latency", "error", "date")
+
+
+def read_json(export: Export, source: Source, at: str | None, named: Sequence[str]) -> Table | None:
+    """`at` is the key of the list of rows, if they are within an object."""
+    answers, stream = _Answers(export, source, named), JsonStream(source)
+    header: dict[str, Any] = {}
+    if export.records:
+        answers.add(export.records(source, answers.log), lambda: source.name)
+    else:
+        kept = [export.title.partition(".")[0]] if export.title else []
+        records = stream.records([at], kept, header) if at else stream.values()
+        answers.add(records, lambda: stream.where)
+    return answers.table(export.title and Row(header)[export.title])
+
+
+def read_cells(export: Export, cells: Table, named: Sequence[str]) -> Table | None:
+    """`cells` is the export as a plain table."""
+    answers, place = _Answers(export, Source(cells.name, BytesIO(), cells.path), named), 0
+
+    def records() -> Iterator[dict[str, Any]]:
+        nonlocal place
+        for place, record in enumerate(cells.frame.iter_rows(named=True)):  # noqa: B007
+            yield record
+
+    answers.add(records(), lambda: f"{cells.name}, {cells.locate(place)}")
+    if (table := answers.table(None)) is None:
+        return None
+    return replace(
+        table,
+        version=(table.run and table.run.model) or cells.version,
+        decimal_comma=cells.decimal_comma,
+        notes=(*cells.notes, *table.notes),
+    )
+
+
+class _Answers:
+    """`named` are the paths that the user gave for a column, which are kept under those names."""
+
+    def __init__(self, export: Export, source: Source, named: Sequence[str]) -> None:
+        self.log = Log(source, export.name)
+        self._export, self._source, self._named = export, source, named
+        self._graded, self._ids = False, False
+        self._start: str | None = None
+
+    def add(self, records: Iterable[Any], where: Callable[[], str]) -> None:
+        with self.log.reading(where), _cells_at(where):
+            for row in self._export.answers(Row({**record}) for record in records):
+                self._add(row)
+
+    def table(self, title: str | None) -> Table | None:
+        """None if the rows hold neither the tool's scores nor its errors, and so are not its."""
+        if not self._graded:
+            return None
+        export = self._export
+        with self.log.reading():
+            table = self.log.table(RunInfo(title, date=self._start), export.main)
+            return export.finish(settled(table, export, self._ids), self._source)
+
+    def _add(self, row: Row) -> None:
+        export = self._export
+        fields = {role: _value(row, field) for role, field in export.fields.items()}
+        extra, taken = _users_columns(export.own, tuple(row.cells))
+        metadata = {column: row.cells[column] for column in extra}
+        for role, column in taken.items():
+            if role == "version" or role not in export.fields:
+                fields[role] = metadata.pop(column)
+        asked = data(fields.get("question"))
+        if isinstance(asked, Mapping) and len(filled(asked)) > 1:
+            metadata = {**asked, **metadata}
+            metadata.pop(roles_among(tuple(asked)).get("question", ""), None)
+        for field in export.metadata:
+            details = data(_value(row, field))
+            metadata = {**details, **metadata} if isinstance(details, Mapping) else metadata
+        metadata |= {path: row[path] for path in self._named if row[path] is not None}
+        content = fields.pop("content", None) or identity(asked)
+        if is_empty(case := fields.pop("case", None)):
+            case = case_from(content) if content else None
+        else:
+            self._ids = True
+        fields |= {
+            role: main_part(asked if role == "question" else fields.get(role), role)
+            for role in ("question", "answer", "reference")
+        }
+        marks = list(export.scores(row))
+        scores, error = _by_name(marks), fields.get("error")
+        if error and not export.scores_errors:
+            scores = dict.fromkeys(scores)
+        fields["error"] = error or reasons((mark.name, mark.error) for mark in marks)
+        fields["reason"] = reasons((mark.name, mark.reason) for mark in marks)
+        self._graded |= bool(marks or error)
+        if date := fields.get("date"):
+            self._start = min(self._start or date, date)
+        self.log.add(case, scores, metadata, content=digest(content) if content else None, **fields)
+
+
+@contextmanager
+def _cells_at(where: Callable[[], str]) -> Iterator[None]:
+    try:
+        yield
+    except Unreadable as error:
+        raise InputError(f"{where()}: the cell {error}. Export it again, as JSON.") from None
+
+
+def _value(row: Row, field: Field) -> Any:
+    return row[field] if isinstance(field, str) else field(row)
+
+
+@lru_cache(maxsize=64)
+def _users_columns(own: str, columns: tuple[str, ...]) -> tuple[list[str], dict[str, str]]:
+    """The columns that a user added to the export, and those of them that surely have a role."""
+    extra = [name for name in columns if not re.fullmatch(rf"(?s)({own})(\..*)?|{_INDEX}", name)]
+    taken = {
+        role: column
+        for role, column in roles_among(tuple(extra)).items()
+        if (role in ("case", "version") and main_roles_named([column])) or column in _ADDED
+    }
+    return extra, taken
+
+
+def _by_name(marks: list[Score]) -> dict[str, Any]:
+    """Each metric's value. Several marks under one name, as for each passage, are averaged."""
+    values: dict[str, list[Any]] = {mark.name: [] for mark in marks}
+    for mark in marks:
+        if not mark.error and not is_empty(mark.value):
+            values[mark.name].append(mark.value)
+    return {name: _mean(own) if own else None for name, own in values.items()}
+
+
+def _mean(values: list[Any]) -> Any:
+    if len(values) == 1:
+        return values[0]
+    try:
+        return fmean(float(WORDS.get(str(value).lower(), value)) for value in values)
+    except (TypeError, ValueError):
+        return text(values)
