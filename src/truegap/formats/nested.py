@@ -38,7 +38,7 @@ def with_paths(table: Table, named: Sequence[str]) -> Table:
 
     `named` are the columns that the user gave.
     """
-    if table.roles:
+    if table.roles or table.run:
         return table
     frame, roles = table.frame, find_roles(table.frame.columns, ())
     plain = any(re.fullmatch(_SCORE, key(column)) for column in frame.columns)

@@ -16,6 +16,7 @@ import polars as pl
 
 from truegap.errors import InputError, listing
 from truegap.formats import tools
+from truegap.formats.nested import with_paths
 from truegap.formats.paths import files_of
 from truegap.formats.progress import Progress
 from truegap.formats.source import Source, damaged, opened
@@ -66,9 +67,14 @@ def _jobs(jobs: dict[Path, list[Path]], options: ReadOptions) -> Iterator[Table]
 def _read(source: Source, options: ReadOptions) -> Table:
     """With `records`, the user says outright where the rows are, and they are a plain table."""
     if options.get("records"):
-        return _table(source, options)
+        return with_paths(_table(source, options), tools.named_columns(options, "metric"))
     log = _log_reader(source, options)
-    return (log and log()) or tools.as_export(_table(source, options), options)
+    return (log and log()) or recognised(_table(source, options), options)
+
+
+def recognised(cells: Table, options: ReadOptions) -> Table:
+    """A table or frame as the tool that wrote it means it, or else with its nested paths."""
+    return with_paths(tools.as_export(cells, options), tools.named_columns(options, "metric"))
 
 
 def _logs_first(files: list[str]) -> tuple[list[str], list[Note]]:

@@ -54,6 +54,8 @@ class Table:
     metrics: tuple[str, ...] = ()
     lower_is_better: tuple[str, ...] = ()
     higher_is_better: tuple[str, ...] = ()
+    # In a nested table, the columns that are the score only if the user says so.
+    unsure: tuple[str, ...] = ()
     # Whether versions appear oldest first.
     ordered: bool = False
     keyed: Literal["id", "position"] = "id"

@@ -102,9 +102,11 @@ def _starts(column: str) -> tuple[str, ...]:
     return head, head + dot
 
 
-def named_columns(options: Options) -> list[str]:
-    names = [name for key, name in options.items() if key.endswith("_column") and name]
-    return [part for name in names for part in name.split(",")]
+def named_columns(options: Options, *also: str) -> list[str]:
+    """The columns that the user named, which may be paths; `also` are options to look at too."""
+    given = [value for key, value in options.items() if key.endswith(("_column", *also))]
+    names = [name for one in given for name in ([one] if isinstance(one, str) else one or ())]
+    return [part for name in names for part in str(name).split(",")]
 
 
 def json_keys(source: Source) -> Iterator[tuple[str | None, list[str], bool]]:

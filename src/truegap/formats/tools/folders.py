@@ -42,9 +42,9 @@ def without_trials(files: list[str]) -> tuple[list[str], dict[Path, list[Path]]]
 
 def _is_run(path: Path) -> bool:
     # terminal-bench's mark is in its rows, since a trial's own file has the same name and keys.
-    return os.path.isfile(path) and _RUN_FILES[path.name] in _keys(
-        path, path.name == "results.json"
-    )
+    if not os.path.isfile(path):  # noqa: PTH113 (Path raises for a name that is too long)
+        return False
+    return _RUN_FILES[path.name] in _keys(path, path.name == "results.json")
 
 
 def _keys(path: Path, of_rows: bool) -> Iterator[str]:
