@@ -33,7 +33,7 @@ class Command(click.Command):
             heading: [] for heading in ("Options", "Method", "Reading the results", "Output")
         }
         for param in self.get_params(ctx):
-            if record := param.get_help_record(ctx):
+            if isinstance(param, click.Option) and (record := param.get_help_record(ctx)):
                 sections[self._heading(param.name or "")].append(record)
         for heading, records in sections.items():
             if records:

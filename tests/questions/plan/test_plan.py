@@ -232,7 +232,7 @@ def test_a_misspelt_keyword_is_not_ignored():
 
 def test_the_shell_prints_what_python_returns(cli):
     flags = "--old 82 --new 85% --disagreement 0.1 --false-fail 10% --false-pass 10% --shared 0%"
-    done = cli("plan", *flags.split(), "cases=", "1,000", "--json")
+    done = cli("plan", *flags.split(), "--cases", "1,000", "--json")
     assert json.loads(done.stdout) == plan(**EXAMPLE, cases=1000).to_dict()
 
 
