@@ -67,6 +67,8 @@ class Table:
     found_in: str | None = None
     # The rest is set by the readers of harnesses' logs.
     run: RunInfo | None = None
+    # Why the cases cannot be paired with another run's, if they cannot, and the way out.
+    unpairable: str | None = None
     # Columns whose values must not be mixed, each with the value to take unless told, if any.
     choices: Mapping[str, str | None] = field(default_factory=dict)
     # Other names by which a user may know a column, such as its path in the log.

@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 from truegap.formats.source import Source
 from truegap.formats.table import Table
 from truegap.formats.tools.export import Export, Score
 from truegap.formats.tools.row import Row
-from truegap.formats.tools.settle import noted, with_run
+from truegap.formats.tools.settle import with_run
 
 
 def _scores(row: Row) -> Iterator[Score]:
@@ -48,7 +49,8 @@ def _unpaired(table: Table, source: Source) -> Table:
         "--unpaired, or save the result of run_experiment as JSON."
     )
     # Its ids are new in every run, so two files with none in common are no shards of one.
-    return noted(with_run(table, model=source.stem if source.path else None), "no_cases", message)
+    table = with_run(table, model=source.stem if source.path else None)
+    return replace(table, unpairable=message)
 
 
 SCORES = Export("Langfuse", _scores, {"case": "traceId"}, answers=_traces, finish=_unpaired)

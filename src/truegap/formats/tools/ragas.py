@@ -2,9 +2,12 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
+from truegap.formats.source import Source
+from truegap.formats.table import Table
 from truegap.formats.tools.contents import roles_among
 from truegap.formats.tools.export import Export, Score
 from truegap.formats.tools.row import Row, data
@@ -39,7 +42,6 @@ def _metrics(columns: tuple[str, ...]) -> list[str]:
 
 
 def _scores(row: Row) -> Iterator[Score]:
-    """Every metric of Ragas is a number, so a column of words is its user's."""
     return (Score(name, row[name]) for name in _metrics(tuple(row.cells)))
 
 
@@ -60,6 +62,11 @@ def _question(row: Row) -> Any:
     return asked
 
 
+def _with_details(table: Table, source: Source) -> Table:
+    """Every metric of Ragas is a number, so a column of words is its user's and no grade."""
+    return replace(table, notes=tuple(one for one in table.notes if one.code != "other_metrics"))
+
+
 EXPORT = Export(
     "Ragas",
     _scores,
@@ -68,4 +75,5 @@ EXPORT = Export(
     higher=_HIGHER,
     lower=_LOWER,
     claims=_claims,
+    finish=_with_details,
 )

@@ -14,7 +14,6 @@ from truegap.formats.files.json_stream import JsonStream
 from truegap.formats.harnesses.conversation import reasons
 from truegap.formats.harnesses.log import Log, case_from, digest
 from truegap.formats.literals import Unreadable
-from truegap.formats.numbers import WORDS
 from truegap.formats.records import text
 from truegap.formats.source import Source
 from truegap.formats.table import RunInfo, Table
@@ -23,6 +22,7 @@ from truegap.formats.tools.export import Export, Field, Score
 from truegap.formats.tools.row import Row, data, is_empty
 from truegap.formats.tools.settle import settled
 from truegap.spec.roles import main_roles_named
+from truegap.spec.score_words import WORDS
 
 # The row numbers that pandas writes in front.
 _INDEX = r"column 1|Unnamed: 0|__index_level_0__"
@@ -89,6 +89,8 @@ class _Answers:
         export = self._export
         fields = {role: _value(row, field) for role, field in export.fields.items()}
         extra, taken = _users_columns(export.own, tuple(row.cells))
+        marks = list(export.scores(row))
+        scores = _by_name(marks)
         metadata = {column: row.cells[column] for column in extra}
         for role, column in taken.items():
             if role == "version" or role not in export.fields:
@@ -110,8 +112,12 @@ class _Answers:
             role: main_part(asked if role == "question" else fields.get(role), role)
             for role in ("question", "answer", "reference")
         }
-        marks = list(export.scores(row))
-        scores, error = _by_name(marks), fields.get("error")
+        metadata = {
+            key: value
+            for key, value in metadata.items()
+            if key not in row.cells or key not in scores
+        }
+        error = fields.get("error")
         if error and not export.scores_errors:
             scores = dict.fromkeys(scores)
         fields["error"] = error or reasons((mark.name, mark.error) for mark in marks)

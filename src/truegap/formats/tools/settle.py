@@ -7,11 +7,11 @@ import polars as pl
 
 from truegap.errors import listing, quoted
 from truegap.formats.harnesses.log import digest
-from truegap.formats.numbers import UNSCORED, WORDS
 from truegap.formats.table import NO_METRIC, RunInfo, Table
 from truegap.formats.tools.export import Export
 from truegap.render.blocks import Note
 from truegap.spec.scale import is_expense, sounds
+from truegap.spec.score_words import UNSCORED, WORDS
 from truegap.units import counted
 
 # A grader with more different things to say than this writes prose, and gives no labels.
