@@ -12,6 +12,7 @@ import pytest
 
 import truegap
 from truegap.engines import EXACT_KINDS
+from truegap.infer.read import read
 
 FIGURES = ("verdict", "gap", "p_value", "cases", "old", "new", "fixed", "broken", "detectable")
 
@@ -227,3 +228,10 @@ def test_an_audit_collects_a_lazy_frame_for_its_rows():
         assert truegap.audit.report(lazy, labels="human").false_fail.estimate == pytest.approx(
             2 / 3
         )
+
+
+def test_pandas_cells_that_are_arrays_or_of_mixed_kinds_are_kept_whole():
+    frame = pd.DataFrame({"case": [1, 2], "score": [1, 0], "reply": [{"a": 1}, "text"]})
+    frame["tags"] = [np.array(["é", "b"]), np.array(["c"])]
+    found = read([frame], {}).frame
+    assert found.select("reply", "tags").rows() == [('{"a": 1}', '["é", "b"]'), ("text", '["c"]')]

@@ -4,7 +4,7 @@ import polars as pl
 
 from truegap.errors import InputError
 from truegap.formats import limits
-from truegap.formats.frames.objects import plain_columns
+from truegap.formats.frames.columns import plain_columns
 from truegap.formats.table import Table
 
 

@@ -7,7 +7,7 @@ import polars as pl
 from narwhals.dependencies import is_pandas_like_dataframe
 
 from truegap.errors import InputError
-from truegap.formats.frames.objects import column_of, plain_columns
+from truegap.formats.frames.columns import column_of, plain_columns
 from truegap.formats.records import record_frame
 
 
@@ -61,7 +61,7 @@ def _column(column: nw.Series[Any]) -> pl.Series:
     if kind.is_float() or ((kind.is_integer() or kind == nw.Boolean) and not column.null_count()):
         return pl.Series(column.to_numpy())
     empty = column.is_null().to_list()
-    if kind == nw.Object and isinstance(next(iter(column.drop_nulls()), None), dict):
+    if kind == nw.Object and set(map(type, column.drop_nulls().to_list())) == {dict}:
         records = [one if isinstance(one, dict) else {} for one in column.to_list()]
         return record_frame(records, str(column.name)).to_struct()
     values = zip(column.to_list(), empty, strict=True)

@@ -1,6 +1,5 @@
 """Results that are already in Python: data frames, mappings and sequences."""
 
-import json
 import os
 from collections.abc import Iterable, Mapping, Set
 from typing import Any, TypeGuard
@@ -9,6 +8,8 @@ import numpy as np
 import polars as pl
 
 from truegap.errors import InputError
+from truegap.formats.frames.columns import cells as cells
+from truegap.formats.frames.columns import column_of, plain_columns
 from truegap.formats.table import Table
 
 
@@ -54,31 +55,6 @@ def object_table(source: Any, name: str) -> Table:
     return _scores([str(place + 1) for place in range(len(values))], values, name, keyed="position")
 
 
-def plain_columns(frame: pl.DataFrame) -> pl.DataFrame:
-    """Typed columns as numbers or text. The fields of a struct become dotted columns."""
-    columns: dict[str, pl.Series] = {}
-    for column in frame:
-        kind = column.dtype
-        if isinstance(kind, pl.Struct):
-            fields = plain_columns(column.struct.unnest())
-            columns |= {f"{column.name}.{field.name}": field for field in fields}
-        elif kind.is_nested() or kind in (pl.Object, pl.Binary):
-            texts = [None if cell is None else _spelt(cell) for cell in column.to_list()]
-            columns[column.name] = pl.Series(texts, dtype=pl.String)
-        elif kind == pl.Duration:
-            columns[column.name] = column.dt.total_microseconds() / 1e6
-        elif kind.is_integer() or kind == pl.Float64:
-            columns[column.name] = column
-        else:
-            # By way of text, a 32-bit 0.8 is 0.8, and not 0.800000012.
-            columns[column.name] = column.cast(pl.String)
-    return pl.DataFrame(columns)
-
-
-def _spelt(cell: object) -> str:
-    return json.dumps(cell, default=str) if isinstance(cell, list | dict) else str(cell)
-
-
 def _mapping(keys: list[str], values: list[Any], name: str) -> Table:
     if len(set(keys)) < len(keys):
         raise InputError(f'{name} has two ids that read the same, such as 1 and "1". Rename one.')
@@ -109,24 +85,3 @@ def _scores(ids: list[str], values: list[Any], name: str, keyed: Any) -> Table:
 
 def _is_sequence(value: object) -> bool:
     return isinstance(value, list | tuple | np.ndarray)
-
-
-def column_of(values: Iterable[Any]) -> pl.Series:
-    """As `cells`, but true and false stay words, as in a file: `where` and `by` go by them."""
-    column = list(values)
-    if set(map(type, column)) - {type(None)} in ({bool}, {np.bool_}):
-        return pl.Series([None if one is None else bool(one) for one in column]).cast(pl.String)
-    return cells(column)
-
-
-def cells(values: Iterable[Any]) -> pl.Series:
-    """A column of Python values: numbers stay numbers, and any other mixture becomes text."""
-    column = list(values)
-    kinds = set(map(type, column)) - {type(None)}
-    if kinds <= {float, bool} or kinds == {float, int}:
-        return pl.Series(column, dtype=pl.Float64, strict=False)
-    if kinds == {int} and None not in column and max(map(abs, column)) < 2**63:
-        return pl.Series(column, dtype=pl.Int64)
-    if kinds == {str}:
-        return pl.Series(column, dtype=pl.String)
-    return pl.Series([None if value is None else str(value) for value in column], dtype=pl.String)
