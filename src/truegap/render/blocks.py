@@ -11,11 +11,12 @@ Tone = Literal["good", "bad", "unsure", "plain"]
 
 @dataclass(frozen=True)
 class Headline:
-    """A decision in a word or two, and its reason."""
+    """A decision in a word or two, and its reason. That of a `gate` leads every output."""
 
     decision: str
     reason: str
     tone: Tone = "plain"
+    gate: bool = False
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,26 @@ class Intervals:
     gaps: bool = True
     detectable: float | None = None
     mark: float | None = None
+
+
+@dataclass(frozen=True)
+class ScorecardRow:
+    """A metric or a suite: both scores as text, its gap, and its verdict in a word or two."""
+
+    old: str
+    new: str
+    gap: Interval
+    verdict: str
+    unit: Unit = PERCENT
+
+
+@dataclass(frozen=True)
+class Scorecard:
+    """A forest plot whose rows may differ in unit. Rows of one unit share a scale."""
+
+    title: str
+    versions: tuple[str, str]
+    rows: tuple[ScorecardRow, ...]
 
 
 @dataclass(frozen=True)
@@ -160,9 +181,8 @@ class Detail:
     instead: "tuple[Block, ...]" = ()
 
 
-Block = (
-    Headline | Heading | Text | Note | Command | Grid | Intervals | Lines | Bars | Examples | Detail
-)
+Chart = Intervals | Scorecard | Lines | Bars
+Block = Headline | Heading | Text | Note | Command | Grid | Chart | Examples | Detail
 
 
 def unfolded(blocks: Iterable[Block]) -> Iterator[Block]:

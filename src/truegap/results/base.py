@@ -1,17 +1,19 @@
 """What every result can do: print, convert to JSON, and show as a page."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
 from math import isfinite
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from truegap.errors import InputError
-from truegap.render.blocks import Block, Note, Text, without_text
+from truegap.render.blocks import Block, Headline, Note, Text, without_text
 from truegap.render.terminal import to_text
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from truegap.files import FileName
 
 # Field metadata for what only the display needs: `field(metadata=HIDDEN)` stays out of the JSON.
@@ -59,6 +61,10 @@ class Result:
         """Sentences on the method and the seed."""
         return ()
 
+    def frame_rows(self) -> Iterable[object]:
+        """The rows of `to_frame()`, as dataclasses or dicts, in a result that holds a table."""
+        raise TypeError(f"A {type(self).__name__} holds no table: use .to_dict().")
+
     @property
     def passed(self) -> bool:
         """False if there was a gate, and it failed."""
@@ -67,13 +73,22 @@ class Result:
     def blocks(self, text: bool = True) -> list[Block]:
         """Everything to show. `text=False` leaves out questions and answers."""
         footer = " ".join([*_readings(self.inputs), *self.small_print()])
-        blocks = [*self.body(), *self.notes, *[Text(footer, quiet=True)] * bool(footer)]
+        blocks = [*sorted(self.body(), key=_follows_the_gate), *self.notes]
+        if footer:
+            blocks.append(Text(footer, quiet=True))
         return blocks if text else [without_text(block) for block in blocks]
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
         found: dict[str, Any] = plain(self)
         return {key: found[key] for key in sorted(found, key=("notes", "inputs").__contains__)}
+
+    def to_frame(self) -> "pl.DataFrame":
+        """The result's table, as a Polars frame. `gap` comes with `gap_low` and `gap_high`."""
+        import polars as pl
+
+        rows = [dict(_cells(plain(row))) for row in self.frame_rows()]
+        return pl.DataFrame(rows, infer_schema_length=None)
 
     def to_markdown(self, text: bool = True) -> str:
         """A compact summary, for a pull request."""
@@ -140,6 +155,26 @@ def plain(value: object) -> Any:
     return value
 
 
+def _follows_the_gate(block: Block) -> bool:
+    return not (isinstance(block, Headline) and block.gate)
+
+
+def _cells(row: Mapping[str, Any], name: str = "") -> Iterator[tuple[str, Any]]:
+    """A row of JSON with nothing nested. An estimate takes the name of what it estimates.
+
+    >>> dict(_cells({"gap": {"estimate": 2, "low": 1, "high": 3, "method": "t"}, "cases": 9}))
+    {'gap': 2, 'gap_low': 1, 'gap_high': 3, 'cases': 9}
+    """
+    for key, value in row.items():
+        column = f"{name}_{key}" if name else key
+        if isinstance(value, Mapping):
+            yield from _cells(value, column)
+        elif key == "estimate":
+            yield name or key, value
+        elif key != "method" or "estimate" not in row:
+            yield column, value
+
+
 def _readings(inputs: tuple[Input, ...]) -> Iterable[str]:
     """Which columns were taken for what, said once for sources that were read alike."""
     alike: dict[str, list[str]] = {}
@@ -148,7 +183,7 @@ def _readings(inputs: tuple[Input, ...]) -> Iterable[str]:
             role if role == column else f'{role} from "{column}"'
             for role, column in source.columns.items()
         ]
-        reading = f"({source.format})" + f": {', '.join(taken)}" * bool(taken)
+        reading = f"({source.format}): {', '.join(taken)}" if taken else f"({source.format})"
         alike.setdefault(reading, []).append(source.name)
     for reading, names in alike.items():
         yield f"Read {' and '.join(names) if len(names) < 3 else f'{len(names)} files'} {reading}."
