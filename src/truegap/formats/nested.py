@@ -54,7 +54,9 @@ def with_paths(table: Table, named: Sequence[str]) -> Table:
                 frame, listed = frame.hstack(paths), [*listed, *paths.columns]
     if plain:
         return replace(table, frame=frame)
-    return replace(table, frame=frame, unsure=(*listed, *_unsure(table.frame.columns, listed)))
+    return replace(
+        table, frame=frame, unsure=(*table.unsure, *listed, *_unsure(table.frame.columns, listed))
+    )
 
 
 def _paths(cells: pl.Series, name: str) -> pl.DataFrame:

@@ -69,7 +69,9 @@ def _read(source: Source, options: ReadOptions) -> Table:
     if options.get("records"):
         return with_paths(_table(source, options), tools.named_columns(options, "metric"))
     log = _log_reader(source, options)
-    return (log and log()) or recognised(_table(source, options), options)
+    return (log and log()) or recognised(
+        replace(_table(source, options), path=source.path), options
+    )
 
 
 def recognised(cells: Table, options: ReadOptions) -> Table:

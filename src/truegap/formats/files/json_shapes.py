@@ -7,6 +7,7 @@ from typing import Any
 
 from truegap.errors import Ambiguous, InputError, listing, quoted
 from truegap.formats.records import encodable
+from truegap.formats.tools import export_of
 from truegap.render.blocks import Note
 from truegap.spec.roles import find_roles, main_roles_named
 from truegap.spec.score_words import UNSCORED, WORDS
@@ -33,14 +34,16 @@ def find_records(document: Any, name: str, wanted: str | None = None) -> Found:
     >>> find_records({"v1": {"a": 1}}, "file").records
     [{'version': 'v1', 'case': 'a', 'score': 1}]
     """
+    if wanted is None and _is_frame_of_export(document):
+        index = list(next(iter(document.values())))
+        rows = [{key: cells.get(at) for key, cells in document.items()} for at in index]
+        return Found(rows, lambda row: (next(iter(document)), index[row]))
     lists = dict(_lists(document, ())) if isinstance(document, dict) else {}
     dotted = {".".join(map(str, path)): path for path in lists}
     if wanted is not None:
         if wanted not in dotted:
-            raise InputError(
-                f"{name} has no list of records at {quoted(wanted)}."
-                + f" It has {listing(dotted)}." * bool(dotted)
-            )
+            offered = f" It has {listing(dotted)}." if dotted else ""
+            raise InputError(f"{name} has no list of records at {quoted(wanted)}.{offered}")
         return _listed(document, dotted[wanted], lists)
     likely = [path for path, records in lists.items() if _names(records[0], "case", "score")]
     scored = [path for path in likely if _names(lists[path][0], "score")]
@@ -53,14 +56,20 @@ def find_records(document: Any, name: str, wanted: str | None = None) -> Found:
         raise Ambiguous.among(f"{name} holds several lists of records", "records", choices)
     if not best:
         return _unlisted(document, (), name)
-    others = [key for key, path in dotted.items() if path != best[0]]
+    found = _listed(document, best[0], lists)
+    if not (others := [key for key, path in dotted.items() if path != best[0]]):
+        return found
     message = (
         f"Read the records at {quoted('.'.join(map(str, best[0])))} in {name}, and not those at "
         f"{listing(others)}. Choose with --records."
     )
-    return replace(
-        _listed(document, best[0], lists), notes=(Note("other_records", message),) * bool(others)
-    )
+    return replace(found, notes=(Note("other_records", message),))
+
+
+def _is_frame_of_export(document: Any) -> bool:
+    """pandas writes each column as a mapping from the rows' index, unless told otherwise."""
+    columns = isinstance(document, dict) and _all(dict, document.values())
+    return columns and export_of(list(document)) is not None
 
 
 def _lists(value: dict[str, Any], path: Path) -> Iterator[tuple[Path, list[Any]]]:

@@ -1,8 +1,10 @@
 """The exports of eval tools. A format is a declaration in a file here, and a line in `_ROWS`."""
 
 import json
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -64,7 +66,9 @@ def as_export(cells: Table, options: Options) -> Table:
         return cells
     from truegap.formats.tools.reader import read_cells
 
-    return read_cells(export, cells, named_columns(options)) or cells
+    # In an export that was never graded, the tool's counters are all that look like scores.
+    own = tuple(name for name in cells.frame.columns if re.fullmatch(export.own, name))
+    return read_cells(export, cells, named_columns(options)) or replace(cells, unsure=own)
 
 
 def export_of(columns: Sequence[str], marks: Mapping[str, str] = _ROWS) -> "Export | None":

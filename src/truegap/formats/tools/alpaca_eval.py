@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import polars as pl
 
+from truegap.formats.harnesses.log import case_from
 from truegap.formats.source import Source
 from truegap.formats.table import Table
 from truegap.formats.tools.export import Export, Score
@@ -32,6 +33,7 @@ EXPORT = Export(
     "AlpacaEval",
     lambda row: [Score("win_rate", _win(row))],
     {
+        "case": lambda row: case_from(row["instruction"]),
         "version": "generator_2",
         "question": "instruction",
         "answer": "output_2",

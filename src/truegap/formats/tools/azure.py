@@ -71,7 +71,8 @@ EXPORT = Export(
     "Azure AI Evaluation",
     _scores,
     {"case": _case, "question": _question, "answer": _ANSWER, "reference": _REFERENCE},
-    metadata=[_details],
+    metadata="inputs",
+    details=_details,
     own="inputs|outputs|line_number",
     path="outputs.{}",
     higher=(

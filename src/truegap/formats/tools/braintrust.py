@@ -19,7 +19,7 @@ EXPORT = Export(
     under("scores"),
     # An exception with no message leaves only its traceback.
     {"question": "input", "answer": "output", "reference": "expected", "error": "error|exc_info"},
-    metadata=["metadata"],
+    metadata="metadata",
     own="input|output|expected|scores|metadata|error|exc_info|origin|classifications",
     higher=".*",
     title="summary.experiment_name",

@@ -32,8 +32,9 @@ class Export:
     name: str
     scores: Callable[[Row], Iterable[Score]]
     fields: Mapping[str, Field]
-    # The mappings whose entries are the case's metadata.
-    metadata: Sequence[Field] = ()
+    # The path of the case's metadata, and what to keep of it if not all.
+    metadata: str | None = None
+    details: Callable[[Row], Mapping[str, Any]] | None = None
     # A pattern for the tool's own columns. Any other is its user's, and is kept.
     own: str = ".*"
     # What the tool calls a metric's column, as a template.

@@ -25,7 +25,7 @@ EXPORT = Export(
         "answer": "output",
         "reference": "item.expected_output",
     },
-    metadata=["item.metadata"],
+    metadata="item.metadata",
     own="item|output|evaluations|trace_id|experiment_id|dataset_run_id",
     title="run_name",
 )

@@ -86,7 +86,7 @@ EXPORT = Export(
         "answer": _answer,
         "reference": _reference,
     },
-    metadata=["doc.specific"],
+    metadata="doc.specific",
     own="doc|metric|model_response",
     path="metric.{}",
     finish=_in_its_run,

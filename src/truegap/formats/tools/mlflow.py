@@ -105,7 +105,8 @@ EXPORT = Export(
         "run": lambda row: (row["trace_metadata.mlflow.sourceRun"] or "")[:8] or None,
         "date": _date,
     },
-    metadata=[_tags],
+    metadata="tags",
+    details=_tags,
     own=(
         "trace|trace_id|client_request_id|state|request_time|execution_duration|request|response"
         "|trace_metadata|tags|spans|assessments|.*/(value|rationale|error_message|error_code)"

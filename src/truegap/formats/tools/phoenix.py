@@ -34,7 +34,7 @@ EXPORT = Export(
         "output_tokens": "completion_token_count",
         "date": "start_time",
     },
-    metadata=["metadata"],
+    metadata="metadata",
     own=(
         "example_id|repetition_number|input|reference_output|output|metadata|error|trace_id"
         "|(start|end)_time|(prompt|completion)_token_count|annotations|annotation_.*"

@@ -99,7 +99,7 @@ class _Answers:
         if isinstance(asked, Mapping) and len(filled(asked)) > 1:
             metadata = {**asked, **metadata}
             metadata.pop(roles_among(tuple(asked)).get("question", ""), None)
-        for field in export.metadata:
+        if field := export.details or export.metadata:
             details = data(_value(row, field))
             metadata = {**details, **metadata} if isinstance(details, Mapping) else metadata
         metadata |= {path: row[path] for path in self._named if row[path] is not None}

@@ -109,7 +109,7 @@ def _told_apart(table: Table) -> Table:
 def _aliases(table: Table, export: Export) -> dict[str, str]:
     """The tool's own names for the columns, so that flags take those too."""
     aliases = {export.path.format(name): name for name in table.metrics}
-    sources = [*export.metadata, export.fields.get("question")]
+    sources = [export.metadata, export.fields.get("question")]
     prefixes = [path for field in sources if isinstance(field, str) for path in field.split("|")]
     for path, column in table.aliases.items():
         if (key := path.removeprefix("metadata.")) != path:

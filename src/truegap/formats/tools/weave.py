@@ -87,6 +87,9 @@ EXPORT = Export(
         "latency": "output.model_latency",
         "date": "started_at",
     },
+    metadata="inputs.example",
+    # The reader keeps the other parts of the question.
+    details=lambda row: {},
     own=(
         r"id|\w+_id|op_name|display_name|inputs|output|exception|summary|attributes|\w+_at|wb_\w+"
         r"|\w*storage_size_bytes"
