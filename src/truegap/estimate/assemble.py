@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from truegap.errors import InputError
-from truegap.estimate.statistics import statistic_named
+from truegap.estimate.statistics import refuse_invalid, with_statistic
 from truegap.estimate.study import Allowance, Study
 from truegap.formats.frames.objects import is_lazy
 from truegap.infer.layout import Wanted
@@ -46,14 +46,16 @@ def load(
 def open_study(scores: Scores, given: StudyOptions) -> Study:
     """Apply the shared options to results that have been read."""
     method, design = Method.parse(given), Design.parse(given)
-    statistic = str(given.get("statistic") or scores.metric.statistic).strip().lower()
-    estimator = statistic_named(statistic)
-    if statistic == "median" and scores.scale.pass_fail:
-        raise InputError("The median of pass/fail scores says nothing. Leave out --statistic.")
-    if (statistic, method.name) == ("median", "default"):
+    statistic = str(given.get("statistic") or scores.metric.statistic)
+    scores, estimator = with_statistic(scores, statistic)
+    told = any(given.get(name) is not None for name in ("labels", "false_fail", "false_pass"))
+    corrects = bool(
+        told or given.get("signal") or given.get("random_labels") or method.name in CORRECTIONS
+    )
+    refuse_invalid(estimator, scores, design, method, corrects)
+    if estimator.resamples and method.name == "default":
         method = replace(method, name="bootstrap")
     cluster, by = group_columns(scores, given.get("cluster"), given.get("by"))
-    scores = replace(scores, metric=replace(scores.metric, statistic=statistic))
     design = replace(design, cluster=cluster, by=by)
     study = Study(
         grouped(scores, cluster, by),
@@ -70,8 +72,7 @@ def open_study(scores: Scores, given: StudyOptions) -> Study:
         study = replace(
             study, design=replace(design, weights=weights), notes=(*study.notes, *notes)
         )
-    told = any(given.get(name) is not None for name in ("labels", "false_fail", "false_pass"))
-    if told or given.get("signal") or given.get("random_labels") or method.name in CORRECTIONS:
+    if corrects:
         from truegap.estimate.corrected.choose import correct
 
         return correct(study, given)

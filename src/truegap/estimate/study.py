@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Literal, get_args
 
 import polars as pl
 
@@ -19,6 +20,7 @@ from truegap.stats.sample import Sample
 
 # Widens the fit of a gap for the chances that luck was given: repeated looks, variants tried.
 Allowance = Callable[["Study", Pairs, Fit], Fit]
+Use = Literal["labels", "sequential", "engine", "bootstrap"]
 
 
 class Estimator(ABC):
@@ -26,6 +28,14 @@ class Estimator(ABC):
 
     # Whether estimates are corrected for the grader's mistakes.
     corrected = False
+    # Whether the estimate is the mean of the cases' scores, which has methods that others lack.
+    averages = True
+    # The statistic in a sentence, as in "the gap in the p95"; empty for the mean.
+    words = ""
+    # Whether the intervals are drawn at random, from the study's seed.
+    resamples = False
+    # The designs and methods for which the statistic has a valid interval.
+    allows: frozenset[Use] = frozenset(get_args(Use))
 
     @abstractmethod
     def score(self, study: "Study", cases: Cases) -> Fit:
@@ -34,6 +44,32 @@ class Estimator(ABC):
     @abstractmethod
     def gap(self, study: "Study", pairs: Pairs, conservative: bool) -> Fit:
         """New minus old, for one look at one pair. Every one of `pairs` has its scores."""
+
+    def ratio(self, study: "Study", pairs: Pairs, spike: float | None) -> Fit | None:
+        """New over old, for one look at an amount such as cost; None where either is 0.
+
+        `spike` is a rare value to allow for, as a multiple of the mean.
+        """
+        from truegap.stats.unbounded import fit_mean_ratio
+
+        old, new = study.both(pairs)
+        return fit_mean_ratio(old, new, pairs.paired, spike)
+
+    def prepared(self, scores: Scores) -> Scores:
+        """The table with the scores and the scale of this statistic; an error if it has none."""
+        return scores
+
+    def values(self, study: "Study", cases: Cases) -> pl.Series:
+        """What each case adds: to first order, the statistic moves as the mean of these does."""
+        return cases.frame["score"]
+
+    def changes(self, study: "Study", pairs: Pairs) -> pl.Series:
+        """For each paired case, a number whose sign is that of its effect on the gap."""
+        return pairs.differences
+
+    def defined(self, cases: Cases) -> bool:
+        """Whether these cases have the statistic at all. Recall needs one that is positive."""
+        return True
 
     def cases(self, study: "Study") -> dict[str, Cases]:
         """Each version's cases, with any column that this estimator needs."""
@@ -109,10 +145,32 @@ class Study:
         return samples
 
     def sample(self, cases: Cases) -> Sample:
-        return self.samples(cases, cases.frame["score"])[0]
+        return self.samples(cases, self.values(cases))[0]
+
+    def both(self, pairs: Pairs) -> list[Sample]:
+        """The old and the new version's sample. They line up if the cases are paired."""
+        if pairs.paired:
+            return self.samples(pairs.old, self.values(pairs.old), self.values(pairs.new))
+        return [self.sample(pairs.old), self.sample(pairs.new)]
+
+    def values(self, cases: Cases) -> pl.Series:
+        """For each of `cases`, its score or what else it adds to the statistic."""
+        return self.estimator.values(self, cases)
 
     def differences(self, pairs: Pairs) -> Sample:
-        return self.samples(pairs.old, pairs.differences)[0]
+        old, new = (
+            replace(side, frame=side.frame.with_columns(score=self.values(side)))
+            for side in (pairs.old, pairs.new)
+        )
+        return self.samples(pairs.old, Pairs(old, new).differences)[0]
+
+    def changes(self, pairs: Pairs) -> pl.Series:
+        """Positive for each paired case that raises the gap, and negative if it lowers it."""
+        return self.estimator.changes(self, pairs)
+
+    def ratio(self, pairs: Pairs, spike: float | None = None) -> Fit | None:
+        """New over old, with no allowances. Every one of `pairs` must have its scores."""
+        return self.estimator.ratio(self, pairs, spike)
 
     def labelled(self, pairs: Pairs) -> int:
         return self.estimator.evidence(pairs)

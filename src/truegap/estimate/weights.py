@@ -41,7 +41,7 @@ def weigh(study: Study, weights: object) -> tuple[dict[str, float], tuple[Note, 
     ran = Counter(seen["_slice"])
     kept = [name for name in mix if ran[name] >= (versions if study.design.unpaired else 1)]
     total = sum(mix[name] for name in kept) or 1.0
-    notes = [Note("weights_counted", how)] * bool(how)
+    notes = [Note("weights_counted", how)] if how else []
     notes += _mismatches(mix, slices, covered, bool(how))
     return {name: mix[name] / total for name in kept}, tuple(notes)
 
@@ -72,7 +72,7 @@ def _mismatches(
             )
     if uncovered:
         shown = [f"{quoted(name)} ({weight_text(mix[name])})" for name in uncovered[:5]]
-        more = f" and {len(uncovered) - 5:,} more" * (len(uncovered) > 5)
+        more = f" and {len(uncovered) - 5:,} more" if len(uncovered) > 5 else ""
         share = weight_text(sum(mix[name] for name in covered))
         yield Note(
             "uncovered_slices",

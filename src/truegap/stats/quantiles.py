@@ -61,15 +61,22 @@ def fit_quantile_ratio(old: Sample, new: Sample, q: float, paired: bool = False)
     old_fit, new_fit = fit_quantile(old, q), fit_quantile(new, q)
     if min(old_fit.estimate, new_fit.estimate) <= 0:
         return None
-    tails = _tail(old, old_fit.estimate), _tail(new, new_fit.estimate)
-    correlation = _correlation(*tails) if paired else 0.0
+    correlation = _correlation(old, new, old_fit, new_fit) if paired else 0.0
     logs = logarithm(new_fit), logarithm(old_fit)
     return exponential(difference(*logs, "mover-order-statistics", correlation))
 
 
-def _correlation(old: Sample, new: Sample) -> float:
+def fit_quantile_gap(old: Sample, new: Sample, q: float, paired: bool, bounds: Limits) -> Fit:
+    """The new quantile less the old, by MOVER. The samples are as for `fit_quantile_ratio`."""
+    old_fit, new_fit = (fit_quantile(side, q).within(bounds) for side in (old, new))
+    correlation = _correlation(old, new, old_fit, new_fit) if paired else 0.0
+    return difference(new_fit, old_fit, "mover-order-statistics", correlation)
+
+
+def _correlation(old: Sample, new: Sample, old_fit: Fit, new_fit: Fit) -> float:
     """How far the same cases lie in both tails, discounted where few of them show it."""
-    (old_pulls, counts), (new_pulls, _) = _pulls(old), _pulls(new)
+    old_pulls, counts = _pulls(_tail(old, old_fit.estimate))
+    new_pulls, _ = _pulls(_tail(new, new_fit.estimate))
     shared = float((counts * old_pulls) @ new_pulls)
     if shared <= 0:
         return 0.0

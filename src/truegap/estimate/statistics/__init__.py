@@ -1,13 +1,71 @@
 """What sums up the cases. Each statistic is an `Estimator` in a file of its own."""
 
-from truegap.estimate.statistics.mean import Mean
-from truegap.estimate.study import Estimator
-from truegap.spec.options.option import one_of
+import re
+from dataclasses import replace
+from importlib import import_module
+
+from truegap.errors import InputError, quoted
+from truegap.estimate.study import Estimator, Use
+from truegap.scores.table import Scores
+from truegap.spec.design import Design, Method
+
+# Each name, and its class, which is given what the brackets match. Files load only when named.
+_STATISTICS = {
+    r"mean": "mean.Mean",
+    r"median": "median.Median",
+    r"p(\d{1,2}(?:\.\d+)?)": "percentile.Percentile",
+}
+_NAMES = "mean, median, a percentile such as p95"
 
 
-def statistic_named(name: str) -> Estimator:
-    if one_of(name, ("mean", "median"), "--statistic") == "mean":
-        return Mean()
-    from truegap.estimate.statistics.median import Median
+def plain_name(name: str) -> str:
+    """
+    >>> plain_name(" Macro_F1")
+    'macro-f1'
+    """
+    return re.sub(r"[_ ]", "-", name.strip().lower())
 
-    return Median()
+
+def find_statistic(name: str) -> Estimator | None:
+    for pattern, place in _STATISTICS.items():
+        if found := re.fullmatch(pattern, plain_name(name)):
+            file, kind = place.split(".")
+            statistic: Estimator = getattr(import_module(f"{__name__}.{file}"), kind)(
+                *found.groups()
+            )
+            return statistic
+    return None
+
+
+def with_statistic(scores: Scores, name: str) -> tuple[Scores, Estimator]:
+    """The statistic of this name, and the table as it takes it."""
+    if (statistic := find_statistic(name)) is None:
+        raise InputError(f"--statistic is {quoted(name)}, but must be one of {_NAMES}.")
+    scores = replace(scores, metric=replace(scores.metric, statistic=plain_name(name)))
+    return statistic.prepared(scores), statistic
+
+
+def refuse_invalid(
+    statistic: Estimator, scores: Scores, design: Design, method: Method, corrects: bool
+) -> None:
+    """The one refusal of a statistic in a design for which it has no valid interval."""
+    name = statistic.words
+    asked: dict[Use, bool] = {
+        "labels": corrects,
+        "sequential": design.sequential,
+        "engine": scores.aggregated,
+        "bootstrap": method.name == "bootstrap",
+    }
+    refusals: dict[Use, str] = {
+        "labels": f"A correction for the grader works on means, and not on {name}. Leave out "
+        "the labels or error rates, or choose the mean with --statistic.",
+        "sequential": "--sequential needs intervals that hold far out in the tails, from the "
+        f"first few cases on, and those of {name} do not. Leave out one of the two.",
+        "engine": f"A frame that stays in its engine gives each case's mean, and {name} needs "
+        "each answer. Collect the frame first.",
+        "bootstrap": f"--method bootstrap is for means and medians, and {name} has an interval "
+        "of its own. Leave out --method.",
+    }
+    for use, wanted in asked.items():
+        if wanted and use not in statistic.allows:
+            raise InputError(refusals[use])

@@ -4,10 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from truegap.errors import InputError
 from truegap.estimate.statistics.mean import resampled_difference, usable
 from truegap.estimate.study import Estimator, Study
 from truegap.scores.cases import Cases
 from truegap.scores.pairs import Pairs
+from truegap.scores.table import Scores
 from truegap.stats.bootstrap import bootstrap_median, median
 from truegap.stats.estimate import Fit, difference
 from truegap.stats.quantiles import fit_quantile
@@ -15,6 +17,16 @@ from truegap.stats.sample import Sample
 
 
 class Median(Estimator):
+    averages = False
+    words = "the median"
+    resamples = True
+    allows = frozenset({"engine", "bootstrap"})
+
+    def prepared(self, scores: Scores) -> Scores:
+        if scores.scale.pass_fail:
+            raise InputError("The median of pass/fail scores says nothing. Leave out --statistic.")
+        return scores
+
     def score(self, study: Study, cases: Cases) -> Fit:
         sample = study.sample(cases)
         ranked = _ranked_median(sample, study)
@@ -32,7 +44,7 @@ class Median(Estimator):
         if conservative:
             return ranked
         low, high = study.scores.scale.bounds
-        before, after = study.samples(pairs.old, pairs.old.frame["score"], pairs.new.frame["score"])
+        before, after = study.both(pairs)
         fit = bootstrap_median(after, study.method.seed, before)
         return usable(fit, ranked, (low - high, high - low))
 

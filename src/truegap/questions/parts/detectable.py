@@ -25,7 +25,7 @@ def reach(study: Study, pairs: Pairs, found: Estimate, worth: float) -> tuple[fl
     """The smallest gap that these cases reliably show, and the cases needed to show `worth`."""
     scale = study.scores.scale
     alpha = study.method.alpha / study.design.tried
-    plain = pairs.paired and study.scores.metric.statistic == "mean" and not study.corrected
+    plain = pairs.paired and study.estimator.averages and not study.corrected
     if not plain or study.design.sequential or study.design.cluster or study.design.weights:
         detectable = detectable_from(found.margin, alpha, POWER)
         cases = pairs.size if pairs.paired else pairs.size / 2
@@ -48,7 +48,7 @@ def reach(study: Study, pairs: Pairs, found: Estimate, worth: float) -> tuple[fl
 def cases_for_margin(study: Study, cases: Cases, found: Estimate, margin: float) -> int:
     """The cases at which one version's interval would be `margin` either way."""
     needed = cases.size * (found.margin / margin) ** 2
-    if study.scores.metric.statistic == "mean" and not study.corrected:
+    if study.estimator.averages and not study.corrected:
         sample, z = study.sample(cases), z_quantile(study.method.alpha)
         spread = sample.variance * (sample.size - 1) / sample.size
         # Even with no failure at all, the interval allows for some.

@@ -77,8 +77,8 @@ def _noise(study: Study, sides: Sequence[Cases], pairs: Pairs | None) -> Noise |
         return None
     narrowing: tuple[Narrowing, ...] = ()
     best = None
-    # Labels and medians have intervals that do not follow this variance.
-    if not study.corrected and study.scores.metric.statistic == "mean":
+    # Labels and other statistics have intervals that do not follow this variance.
+    if not study.corrected and study.estimator.averages:
         model, judge = np.sum([noise for _, noise in found], axis=0)
         samples = [study.differences(pairs)] if pairs else list(map(study.sample, sides))
         width = _Width(study, samples, pairs is not None)

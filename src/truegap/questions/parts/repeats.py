@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 
 import polars as pl
 
-from truegap.estimate.statistics.mean import Mean
+from truegap.estimate.named import study_of
 from truegap.estimate.study import Study
 from truegap.scores.cases import GROUPS, Cases, rater_column
 from truegap.scores.table import Scores
@@ -22,19 +22,17 @@ _SCORE = pl.col("score")
 
 
 def side_study(study: Study, scores: Scores) -> Study:
-    """A study of the mean of another metric on the same cases, to which labels do not apply."""
-    name = "conservative" if study.method.name == "conservative" else "default"
-    scores = replace(scores, metric=replace(scores.metric, statistic="mean"))
-    return Study(scores, Mean(), study.design, replace(study.method, name=name), study.allowances)
+    return study_of(study, scores)
 
 
 def estimable(study: Study, cases: Cases, least: int = 1) -> bool:
     """Whether some of a study's cases are enough for an interval: two clusters, and some weight."""
-    frame = cases.frame
     if study.design.weights:
-        frame = frame.filter(
-            pl.col("slice").is_in([n for n, w in study.design.weights.items() if w])
-        )
+        weighed = [name for name, weight in study.design.weights.items() if weight]
+        cases = cases.where(pl.col("slice").is_in(weighed))
+    frame = cases.frame
+    if not study.estimator.defined(cases):
+        return False
     if "cluster" in frame and frame.height:
         return bool((frame["cluster"] != frame["cluster"][0]).any())
     return frame.height >= least
@@ -44,7 +42,7 @@ def mean_of(study: Study, cases: Cases, scale: Scale = _RATE) -> Estimate | None
     """The mean of some other value than the score, held in the `score` of `cases`."""
     if not estimable(study, cases):
         return None
-    other = side_study(study, replace(study.scores, metric=Metric("value", scale)))
+    other = study_of(study, replace(study.scores, metric=Metric("value", scale)))
     return other.score(cases).at(study.method.alpha)
 
 
@@ -55,7 +53,9 @@ def graded_rows(scores: Scores, version: str, *more: str) -> pl.LazyFrame:
     """
     frame = scores.frame
     rated = rater_column(frame.columns)
-    wanted = dict.fromkeys(["repeat", "judge_run", *more, *["answer"] * bool(rated)])
+    wanted = dict.fromkeys(["repeat", "judge_run", *more])
+    if rated:
+        wanted["answer"] = None
     keys = [pl.col(name).cast(pl.String) for name in wanted if name in frame]
     rows = frame.lazy().filter(pl.col("version") == version)
     return (
@@ -67,7 +67,7 @@ def graded_rows(scores: Scores, version: str, *more: str) -> pl.LazyFrame:
 
 def answer_keys(frame: pl.DataFrame, case: str = "case") -> list[str]:
     """The columns that the gradings of one answer share."""
-    return [case, *["repeat"] * ("repeat" in frame)]
+    return [case, "repeat"] if "repeat" in frame else [case]
 
 
 @dataclass(frozen=True, eq=False)

@@ -49,7 +49,7 @@ def _plain_mean(study: Study) -> bool:
         study.corrected
         or study.design.weights
         or study.design.unpaired
-        or study.scores.metric.statistic != "mean"
+        or not study.estimator.averages
     )
 
 

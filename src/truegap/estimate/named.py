@@ -1,0 +1,45 @@
+"""The study of another metric or statistic on the same cases, by the name that a user typed."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+
+from truegap.estimate.statistics import find_statistic, plain_name, refuse_invalid, with_statistic
+from truegap.estimate.study import Study
+from truegap.scores.table import Scores
+
+
+def split_name(name: str, is_column: Callable[[str], object]) -> tuple[str, str]:
+    """The column and the statistic in a name. A column whose own name it is wins.
+
+    The column is empty where the name is only a statistic, which is then of the deciding metric.
+
+    >>> [split_name(name, {"cost"}.__contains__) for name in ("cost", "latency.p95", "p99")]
+    [('cost', 'mean'), ('latency', 'p95'), ('', 'p99')]
+    """
+    if is_column(name):
+        return name, "mean"
+    for start in (0, *(cut.end() for cut in re.finditer(r"[._ ]", name))):
+        if find_statistic(statistic := plain_name(name[start:])):
+            # Beside another metric, the median is that of the answers, like any percentile.
+            return name[: max(start - 1, 0)], "p50" if statistic == "median" else statistic
+    return name, "mean"
+
+
+def study_named(study: Study, name: str, flag: str) -> Study:
+    """The study of `cost`, `latency.p95` or `recall`, as typed in `flag`."""
+    scores = study.scores
+    column, statistic = split_name(name, scores.find)
+    if column and (found := scores.column(column, flag)) != "score":
+        scores = scores.rescored(found)
+        scores = replace(scores, metric=replace(scores.metric, name=column))
+    return study_of(study, scores, statistic)
+
+
+def study_of(study: Study, scores: Scores, statistic: str = "mean") -> Study:
+    """A study of other `scores` of the same answers, in the same design. Labels do not apply."""
+    scores, estimator = with_statistic(scores, statistic)
+    name = "conservative" if study.method.name == "conservative" else "default"
+    method = replace(study.method, name=name)
+    refuse_invalid(estimator, scores, study.design, method, corrects=False)
+    return Study(scores, estimator, study.design, method, study.allowances)

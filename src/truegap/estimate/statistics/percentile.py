@@ -1,0 +1,75 @@
+"""A percentile of the single answers, such as p95. One of case means would hide the slow ones."""
+
+from dataclasses import replace
+
+import polars as pl
+
+from truegap.errors import InputError
+from truegap.estimate.statistics.answers import answers_of, repeated, with_answers
+from truegap.estimate.study import Estimator, Study
+from truegap.scores.cases import Cases
+from truegap.scores.pairs import Pairs
+from truegap.scores.table import Scores
+from truegap.stats.estimate import Fit
+from truegap.stats.quantiles import fit_quantile, fit_quantile_gap, fit_quantile_ratio
+from truegap.stats.sample import Sample
+
+
+class Percentile(Estimator):
+    averages = False
+    allows = frozenset({"sequential"})
+
+    def __init__(self, percent: str) -> None:
+        self.share, self.words = float(percent) / 100, f"the p{percent}"
+
+    def prepared(self, scores: Scores) -> Scores:
+        if not self.share:
+            raise InputError("A percentile must be above 0.")
+        if scores.scale.pass_fail:
+            raise InputError(
+                f"{scores.metric.name} is pass/fail, so {self.words} of it says nothing. "
+                "Percentiles are for amounts such as latency."
+            )
+        return scores
+
+    def cases(self, study: Study) -> dict[str, Cases]:
+        rows = study.scores.frame
+        if "judge_run" in rows:
+            answer = [name for name in ("version", "case", "repeat") if name in rows]
+            rows = rows.group_by(answer).agg(pl.col("score").mean())
+        return with_answers(study.scores, rows=rows)
+
+    def defined(self, cases: Cases) -> bool:
+        return cases.size > 1 or not repeated(cases)
+
+    def score(self, study: Study, cases: Cases) -> Fit:
+        return fit_quantile(_sample(study, cases), self.share).within(study.scores.scale.bounds)
+
+    def gap(self, study: Study, pairs: Pairs, conservative: bool) -> Fit:
+        bounds = study.scores.scale.bounds
+        return fit_quantile_gap(*_samples(study, pairs), self.share, pairs.paired, bounds)
+
+    def ratio(self, study: Study, pairs: Pairs, spike: float | None) -> Fit | None:
+        return fit_quantile_ratio(*_samples(study, pairs), self.share, pairs.paired)
+
+
+def _sample(study: Study, cases: Cases) -> Sample:
+    """Each case weighs the same, and its answers count as one cluster."""
+    if repeated(cases):
+        answers = answers_of(cases).with_columns(
+            count=pl.col("share") * pl.len() / cases.size,
+            cluster="cluster" if "cluster" in cases.frame else "place",
+        )
+        if getattr(cases, "failure", None) is not None:
+            answers = answers.with_columns(
+                pl.col("score").fill_null(getattr(cases, "failure", None))
+            )
+        cases = replace(cases, frame=answers)
+    return study.sample(cases)
+
+
+def _samples(study: Study, pairs: Pairs) -> tuple[Sample, Sample]:
+    if repeated(pairs.old):
+        return _sample(study, pairs.old), _sample(study, pairs.new)
+    old, new = study.both(pairs)
+    return old, new
