@@ -2,6 +2,7 @@
 
 import json
 
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -98,11 +99,18 @@ def test_one_question_with_two_references_is_two_cases(table):
     [
         {"id": "a", "user_input": "q", "response": "r", "passed": 1, "level": 3},
         {"id": "a", "inputs": {"query": "q"}, "outputs": {"run": {"step": 1}}, "score": 1},
+        {"inputs": {"query": "q"}, "outputs": {"run": {"step": 1}}, "review": {"ok": 1}},
+        {"doc": "d", "metric": "tone", "model_response": "r", "score": 1},
         {"question": "q", "answer": "a", "contexts": ["c"], "score": 1},
     ],
 )
 def test_a_plain_table_that_shares_some_of_a_tools_names_stays_plain(table, row):
     assert table([row]).format == "JSON"
+
+
+def test_totals_beside_a_list_of_records_are_not_those_of_bfcl(table):
+    totals = {"accuracy": 1, "correct_count": 1, "total_count": 1}
+    assert table(totals | {"results": [{"id": "a", "score": 1}]}).format == "JSON"
 
 
 def assessment(name, value, **more):
@@ -156,8 +164,6 @@ def test_two_states_of_a_weave_model_are_two_versions(table):
 
 
 def test_lighteval_takes_its_model_and_directions_from_the_runs_summary(write, tmp_path):
-    import polars as pl
-
     time, metrics = (
         "2026-03-02T09-00-00.000001",
         [{"metric_name": "ter", "higher_is_better": False}],
@@ -217,8 +223,16 @@ def test_evalplus_with_only_base_tests_is_scored_on_those(table):
     assert found.frame[found.roles["score"]].to_list() == ["true", "false"]
 
 
+def test_evalplus_runs_on_different_tests_are_not_paired(write):
+    tasks = {"HumanEval/0": [{"base_status": "pass", "plus_status": "pass"}]}
+    runs = [json.dumps({"date": "", "hash": tests, "eval": tasks}) for tests in "ab"]
+    with pytest.raises(InputError, match="data differ"):
+        truegap.compare(write(runs[0], "old.json"), write(runs[1], "new.json"))
+
+
 def test_mt_bench_finds_the_question_and_answer_in_the_judges_prompt(table):
-    prompt = "[Question]\nWhy?\n\n[The Start of Assistant's Answer]\nSo.\n[The End of Assistant's Answer]"
+    prompt = "[Question]\nWhy?\n\n[The Start of Assistant's Answer]\nSo.\n"
+    prompt += "[The End of Assistant's Answer]"
     row = {"question_id": 81, "model": "m", "judge": ["j", "v1"], "judgment": "", "score": 7}
     found = table([row | {"turn": 1, "user_prompt": prompt}])
     assert found.frame.select("question", "answer").row(0) == ("Why?", "So.")

@@ -10,9 +10,11 @@ from truegap.formats import limits
 # Python's parser takes some hundreds of bytes for each value in the text.
 _LONGEST = 4 * limits.MB
 _STRING_OR_OBJECT = re.compile(r"""('(?:[^'\\]++|\\.)*+'?|"(?:[^"\\]++|\\.)*+"?)|<[^<>]*+>""")
+_ESCAPE = re.compile(r"""\\[\\'"nrtxuU]""")
 _NUMPY_SCALAR = re.compile(r"(np|numpy)\.(float|int|uint|bool|str)\w*")
 _NAMED = {"nan": None, "np.True_": True, "np.False_": False}
 _TOO_DEEP = f"is nested past the limit of {limits.NESTING} levels"
+_DAMAGED = "is damaged or cut short"
 
 
 class Unreadable(ValueError):
@@ -33,15 +35,20 @@ def literal(cell: str) -> Any:
         if len(cell) > _LONGEST:
             why = f"is not JSON, and is past the limit of {limits.size(_LONGEST)} for Python text"
             raise Unreadable(why) from None
+    # Python prints no other escape, and its parser would warn of one.
+    if "\\" in _ESCAPE.sub("", cell):
+        raise Unreadable(_DAMAGED)
     if "<" in cell:
         cell = _STRING_OR_OBJECT.sub(lambda found: found[1] or repr(found[0]), cell)
     try:
         return _value(ast.parse(cell.strip(), mode="eval").body, 1)
+    except Unreadable:
+        raise
     except (RecursionError, MemoryError):
         raise Unreadable(_TOO_DEEP) from None
-    except (SyntaxError, UnicodeError) as error:
+    except (SyntaxError, ValueError) as error:
         deep = "too many nested" in str(error)
-        raise Unreadable(_TOO_DEEP if deep else "is damaged or cut short") from None
+        raise Unreadable(_TOO_DEEP if deep else _DAMAGED) from None
 
 
 def _value(node: ast.expr, depth: int) -> Any:

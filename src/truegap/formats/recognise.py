@@ -179,7 +179,7 @@ def _table(source: Source, options: ReadOptions) -> Table:
         from truegap.formats.files.json_records import json_table
 
         tools.refuse_summary(source)
-        return json_table(source, options.get("records"))
+        return json_table(source, options.get("records"), tools.export_of)
     if _PREFACED_JSON.match(_start(source)):
         raise InputError(f"{name}, line 1: JSON cannot hold a comment or a code fence. Remove it.")
     if _XML.match(_start(source)):

@@ -2,14 +2,14 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from io import BytesIO
 from itertools import chain, islice
 from typing import Any
 
 from truegap.errors import InputError, quoted
-from truegap.formats.files.json_shapes import Path, find_records
+from truegap.formats.files.json_shapes import Path, find_records, frame_records
 from truegap.formats.files.json_stream import JsonStream
 from truegap.formats.files.text import to_utf8
 from truegap.formats.records import record_frame, stacked
@@ -19,8 +19,11 @@ from truegap.formats.table import Table
 _BATCH = 20_000
 
 
-def json_table(source: Source, wanted: str | None = None) -> Table:
-    """`wanted` is the dotted path of the records, in an object that holds several lists."""
+def json_table(source: Source, wanted: str | None, known: Callable[[list[str]], object]) -> Table:
+    """`wanted` is the dotted path of the records, in an object that holds several lists.
+
+    `known` tells whether names are those of a tool's columns.
+    """
     name = source.name
     # A copy, since the line of a row is found only when an error needs it.
     source = replace(source, file=BytesIO(to_utf8(source.read(), name)))
@@ -43,7 +46,7 @@ def json_table(source: Source, wanted: str | None = None) -> Table:
         frames = [record_frame(one, name) for one in chain([[first, *next(batches)]], batches)]
         frame = stacked(frames, name)
         return Table(frame, name, "JSON Lines", lambda row: _line_of(source, row), source.stem)
-    found = find_records(first, name, wanted)
+    found = frame_records(first, known) or find_records(first, name, wanted)
     frame = stacked([record_frame(batch, name) for batch in _batched(iter(found.records))], name)
     return Table(
         frame,

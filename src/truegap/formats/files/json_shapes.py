@@ -7,7 +7,6 @@ from typing import Any
 
 from truegap.errors import Ambiguous, InputError, listing, quoted
 from truegap.formats.records import encodable
-from truegap.formats.tools import export_of
 from truegap.render.blocks import Note
 from truegap.spec.roles import find_roles, main_roles_named
 from truegap.spec.score_words import UNSCORED, WORDS
@@ -34,10 +33,6 @@ def find_records(document: Any, name: str, wanted: str | None = None) -> Found:
     >>> find_records({"v1": {"a": 1}}, "file").records
     [{'version': 'v1', 'case': 'a', 'score': 1}]
     """
-    if wanted is None and _is_frame_of_export(document):
-        index = list(next(iter(document.values())))
-        rows = [{key: cells.get(at) for key, cells in document.items()} for at in index]
-        return Found(rows, lambda row: (next(iter(document)), index[row]))
     lists = dict(_lists(document, ())) if isinstance(document, dict) else {}
     dotted = {".".join(map(str, path)): path for path in lists}
     if wanted is not None:
@@ -66,10 +61,13 @@ def find_records(document: Any, name: str, wanted: str | None = None) -> Found:
     return replace(found, notes=(Note("other_records", message),))
 
 
-def _is_frame_of_export(document: Any) -> bool:
-    """pandas writes each column as a mapping from the rows' index, unless told otherwise."""
-    columns = isinstance(document, dict) and _all(dict, document.values())
-    return columns and export_of(list(document)) is not None
+def frame_records(document: Any, known: Callable[[list[str]], object]) -> Found | None:
+    """The rows of a frame whose columns are `known`. pandas maps each one from the rows' index."""
+    if not (isinstance(document, dict) and _all(dict, document.values()) and known([*document])):
+        return None
+    first, index = next((key, list(cells)) for key, cells in document.items())
+    rows = [{key: cells.get(at) for key, cells in document.items()} for at in index]
+    return Found(rows, lambda row: (first, index[row]))
 
 
 def _lists(value: dict[str, Any], path: Path) -> Iterator[tuple[Path, list[Any]]]:

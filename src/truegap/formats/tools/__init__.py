@@ -1,7 +1,6 @@
 """The exports of eval tools. A format is a declaration in a file here, and a line in `_ROWS`."""
 
 import json
-import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -50,8 +49,7 @@ _FILES = {
 _SUMMARIES = {
     "config_general results": "a summary by lighteval. Run it with --save-details, and give the "
     "folder of details",
-    "id result input_token_count latency": "BFCL's replies. Give the matching file or folder "
-    "under score",
+    "BFCL id result": "BFCL's replies. Give the matching file or folder under score",
     "task_name trial_name trial_uri": "one trial of Harbor. Give its job's folder",
 }
 # A file shows what it is within this many keys and characters.
@@ -67,7 +65,7 @@ def as_export(cells: Table, options: Options) -> Table:
     from truegap.formats.tools.reader import read_cells
 
     # In an export that was never graded, the tool's counters are all that look like scores.
-    own = tuple(name for name in cells.frame.columns if re.fullmatch(export.own, name))
+    own = tuple(name for name in cells.frame.columns if "." not in name and export.is_own(name))
     return read_cells(export, cells, named_columns(options)) or replace(cells, unsure=own)
 
 
@@ -75,7 +73,7 @@ def export_of(columns: Sequence[str], marks: Mapping[str, str] = _ROWS) -> "Expo
     for name in _marked(columns, marks):
         module, declaration = name.split(".")
         export: Export = getattr(import_module(f"{__name__}.{module}"), declaration)
-        if export.claims(columns):
+        if export.wrote(columns):
             return export
     return None
 
@@ -91,8 +89,9 @@ def json_reader(source: Source, options: Options) -> Callable[[], Table | None] 
 
 
 def refuse_summary(source: Source) -> None:
+    """The first word of the file's name counts as a key."""
     for _, keys, _ in json_keys(source):
-        for what in _marked(keys, _SUMMARIES):
+        for what in _marked([*keys, source.stem.partition("_")[0]], _SUMMARIES):
             raise InputError(f"{source.name} has no score for each case: it is {what}.")
 
 
@@ -127,20 +126,24 @@ def json_keys(source: Source) -> Iterator[tuple[str | None, list[str], bool]]:
         for key in stream.members():
             keys.append(key)
             yield None, keys, False
-            if (mark := stream.peek()) not in ("[", "{"):
-                stream.value()
+            if stream.peek() == "[":
+                yield key, _first_keys(stream, items := stream.items()), True
+                passed = all(_skipped(stream, 0) for _ in items)
             else:
-                parts = stream.items() if mark == "[" else stream.members()
-                if mark == "[":
-                    yield key, _first_keys(stream, parts), True
-                for _ in parts:
-                    if stream.offset > _MOST_TEXT:
-                        return
-                    stream.value()
-            if len(keys) > _MOST_KEYS:
+                passed = _skipped(stream, 4)
+            if not passed or len(keys) > _MOST_KEYS:
                 return
         if stream.peek():
             yield None, keys, True
+
+
+def _skipped(stream: "JsonStream", depth: int) -> bool:
+    """Pass a value, unless that takes more than a first look."""
+    if depth and (mark := stream.peek()) in ("[", "{"):
+        parts = stream.items() if mark == "[" else stream.members()
+        return all(_skipped(stream, depth - 1 if mark == "{" else 0) for _ in parts)
+    stream.value()
+    return stream.offset <= _MOST_TEXT
 
 
 def _first_keys(stream: "JsonStream", items: Iterable[object]) -> list[str]:

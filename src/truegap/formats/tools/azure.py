@@ -14,7 +14,7 @@ _ANSWER = "outputs.response|outputs.answer|outputs.output|inputs.response|inputs
 _REFERENCE = "inputs.ground_truth|inputs.reference|inputs.expected"
 _NO_SCORE = re.compile(
     r".*[._](threshold|reason|reasoning|explanation|tokens|status|model|sample_input|sample_output"
-    r"|error|error_message)|.*(properties|details|evaluation_per_turn)(\..*)?"
+    r"|error|error_message)|.*(properties|details|evaluation_per_turn)(\..*)?|(usage|meta(data)?)\..*"
 )
 _HARMS = "violence|sexual|self_harm|hate_(un)?fairness"
 _UNSCORED = ("(Failed)", "not applicable", "not_applicable")
@@ -62,8 +62,10 @@ def _question(row: Row) -> Any:
 
 
 def _claims(columns: Sequence[str]) -> bool:
-    return "score" not in roles_among(tuple(columns)) and not any(
-        column.startswith(("scores", "metrics", "feedback")) for column in columns
+    """Any tool may have inputs and outputs, but most keep their ids and grades apart."""
+    others = [name for name in columns if not name.startswith(("inputs.", "outputs."))]
+    return not any("." in name for name in others) and not (
+        {"case", "score"} & roles_among(tuple(others)).keys()
     )
 
 

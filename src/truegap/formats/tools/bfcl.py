@@ -22,6 +22,9 @@ def _cases(source: Source, log: Log) -> Iterator[dict[str, Any]]:
     lines = JsonStream(source).values()
     totals = next(lines)
     failures, total = {line["id"]: line for line in lines}, totals["total_count"]
+    if not failures and any(isinstance(value, list | dict) for value in totals.values()):
+        # Another tool's totals, with its records beside them.
+        return
     if len(failures) != (failed := total - totals["correct_count"]):
         raise damaged(source.name, f"it counts {failed:,} failures, and lists {len(failures):,}")
     replies = _replies(source)
@@ -109,6 +112,7 @@ EXPORT = Export(
     },
     higher=".*",
     scores_errors=True,
+    claims=lambda keys: keys[0] == "accuracy",
     records=_cases,
     finish=_in_its_run,
 )

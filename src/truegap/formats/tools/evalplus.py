@@ -12,14 +12,15 @@ from truegap.formats.tools.row import Row
 
 
 def _samples(source: Source, log: Log) -> Iterator[dict[str, Any]]:
-    stream, date = JsonStream(source), None
+    stream = JsonStream(source)
+    header: dict[str, Any] = {}
     for key in stream.members():
         if key == "eval":
             for task in stream.members():
                 for place, sample in enumerate(stream.value(), 1):
-                    yield {**sample, "task_id": task, "repeat": place, "date": date}
-        elif key == "date":
-            date = stream.value()
+                    yield {**sample, "task_id": task, "repeat": place, **header}
+        elif key in ("date", "hash"):
+            header[key] = stream.value()
         else:
             stream.skip()
     stream.finish()
@@ -36,8 +37,13 @@ def _scores(row: Row) -> Iterator[Score]:
 EXPORT = Export(
     "EvalPlus",
     _scores,
-    {"case": "task_id", "answer": "solution"},
-    own=r"task_id|solution|(base|plus)_\w+",
+    {
+        "case": "task_id",
+        # The hash changes with the tests.
+        "content": lambda row: [row["task_id"], row["hash"]],
+        "answer": "solution",
+    },
+    own=r"task_id|hash|solution|(base|plus)_\w+",
     main="plus",
     higher=".*",
 )

@@ -1,5 +1,6 @@
 """How a tool's export is declared."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -8,9 +9,11 @@ from truegap.formats.harnesses.log import Log
 from truegap.formats.source import Source
 from truegap.formats.table import Table
 from truegap.formats.tools.row import Row
+from truegap.spec.roles import key
 
 # Dotted paths to try, set apart by `|`; or a function, where a path will not do.
 Field = str | Callable[[Row], Any]
+_SCORES = ("score", "passed", "pass", "correct", "iscorrect", "accuracy")
 
 
 class Score(NamedTuple):
@@ -22,7 +25,7 @@ class Score(NamedTuple):
     error: Any = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Export:
     """`fields` maps each role, or other column, to where a row holds it.
 
@@ -49,17 +52,26 @@ class Export:
     # The dotted path of the version's name, beside the list of rows.
     title: str | None = None
     # Whether a table with these columns is the tool's, where its marks leave room for doubt.
-    claims: Callable[[Sequence[str]], bool] = lambda columns: True
+    claims: Callable[[Sequence[str]], bool] | None = None
     # The records of a file that is no list of them.
     records: Callable[[Source, Log], Iterator[Any]] | None = None
     # One row for each answer, where the export has more or fewer.
     answers: Callable[[Iterator[Row]], Iterator[Row]] = iter
     finish: Callable[[Table, Source], Table] = lambda table, source: table
 
+    def is_own(self, column: str) -> bool:
+        return bool(re.fullmatch(rf"(?s)({self.own})(\..*)?", column))
+
+    def wrote(self, columns: Sequence[str]) -> bool:
+        """Unless the tool says otherwise, a table that has a score of its user's is a plain one."""
+        if self.claims:
+            return self.claims(columns)
+        return not any(key(name) in _SCORES for name in columns if not self.is_own(name))
+
 
 def under(path: str, name: str = "{}") -> Callable[[Row], Iterator[Score]]:
     """Scores that are the entries of a mapping."""
-    return lambda row: (Score(name.format(key), value) for key, value in row.mapping(path).items())
+    return lambda row: (Score(name.format(one), value) for one, value in row.mapping(path).items())
 
 
 def seconds(path: str) -> Callable[[Row], float | None]:

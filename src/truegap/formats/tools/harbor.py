@@ -120,6 +120,7 @@ EXPORT = Export(
     _scores,
     {
         "case": "task_name",
+        "content": lambda row: row["task_checksum"] and [row["task_name"], row["task_checksum"]],
         "version": "agent_info.model_info.name|agent_info.name",
         "run": "agent_info.name",
         "dataset": "source",

@@ -1,5 +1,6 @@
 """Arize Phoenix: an experiment's download, as JSON or CSV."""
 
+import re
 from collections.abc import Iterator
 
 from truegap.formats.tools.export import Export, Score, seconds
@@ -12,7 +13,7 @@ def _scores(row: Row) -> Iterator[Score]:
     """An evaluator may give a label and no number."""
     found = [(one["name"], [one[part] for part in _PARTS]) for one in row.rows("annotations")]
     for column in row.cells:
-        if column.startswith("annotation_") and column.endswith("_score"):
+        if re.fullmatch(r"annotation_(?!.*_metadata\.).+_score", column):
             stem = column.removesuffix("score")
             found.append((stem[len("annotation_") : -1], [row[stem + part] for part in _PARTS]))
     for name, (score, label, explanation, error) in sorted(found, key=lambda one: one[0]):

@@ -1,6 +1,5 @@
 """The one reader of exports: rows go through a tool's declaration, and a table comes out."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -25,7 +24,7 @@ from truegap.spec.roles import main_roles_named
 from truegap.spec.score_words import WORDS
 
 # The row numbers that pandas writes in front.
-_INDEX = r"column 1|Unnamed: 0|__index_level_0__"
+_INDEX = ("column 1", "Unnamed: 0", "__index_level_0__")
 _ADDED = ("repeat", "cost", "latency", "error", "date")
 
 
@@ -57,6 +56,7 @@ def read_cells(export: Export, cells: Table, named: Sequence[str]) -> Table | No
     return replace(
         table,
         version=(table.run and table.run.model) or cells.version,
+        format=f"workbook of {export.name}" if "workbook" in cells.format else export.name,
         decimal_comma=cells.decimal_comma,
         notes=(*cells.notes, *table.notes),
     )
@@ -88,7 +88,7 @@ class _Answers:
     def _add(self, row: Row) -> None:
         export = self._export
         fields = {role: _value(row, field) for role, field in export.fields.items()}
-        extra, taken = _users_columns(export.own, tuple(row.cells))
+        extra, taken = _users_columns(export, tuple(row.cells))
         marks = list(export.scores(row))
         scores = _by_name(marks)
         metadata = {column: row.cells[column] for column in extra}
@@ -141,9 +141,9 @@ def _value(row: Row, field: Field) -> Any:
 
 
 @lru_cache(maxsize=64)
-def _users_columns(own: str, columns: tuple[str, ...]) -> tuple[list[str], dict[str, str]]:
+def _users_columns(export: Export, columns: tuple[str, ...]) -> tuple[list[str], dict[str, str]]:
     """The columns that a user added to the export, and those of them that surely have a role."""
-    extra = [name for name in columns if not re.fullmatch(rf"(?s)({own})(\..*)?|{_INDEX}", name)]
+    extra = [name for name in columns if not export.is_own(name) and name not in _INDEX]
     taken = {
         role: column
         for role, column in roles_among(tuple(extra)).items()

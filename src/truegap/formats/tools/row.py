@@ -1,11 +1,14 @@
 """One record of an export, read by dotted paths, whichever way it was saved."""
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
 from truegap.formats.literals import Unreadable, literal
+
+_SPELT = re.compile(r"""\{\s*["'}]|\[\s*[]["'{\d-]""")
 
 
 class Row:
@@ -36,10 +39,11 @@ class Row:
 
     def number(self, path: str) -> float | None:
         value = self[path]
-        return None if value is None else float(value)
+        # A spreadsheet may have saved it with a decimal comma.
+        return None if value is None else float(str(value).replace(",", "."))
 
     def seconds(self, start: str, end: str) -> float | None:
-        if None in (self[start], self[end]):
+        if not (isinstance(self[start], str) and isinstance(self[end], str)):
             return None
         first, last = (datetime.fromisoformat(self[path]) for path in (start, end))
         return (last - first).total_seconds()
@@ -71,7 +75,7 @@ def is_empty(value: object) -> bool:
 
 
 def _is_spelt(value: object) -> bool:
-    return isinstance(value, str) and value.startswith(("{", "["))
+    return isinstance(value, str) and bool(_SPELT.match(value))
 
 
 def data(value: Any) -> Any:
