@@ -25,6 +25,7 @@ from truegap.spec.score_words import WORDS
 
 # The row numbers that pandas writes in front.
 _INDEX = ("column 1", "Unnamed: 0", "__index_level_0__")
+_NO_ERROR = ("none", "null", "nan", "false", "")
 _ADDED = ("repeat", "cost", "latency", "error", "date")
 
 
@@ -117,7 +118,7 @@ class _Answers:
             for key, value in metadata.items()
             if key not in row.cells or key not in scores
         }
-        error = fields.get("error")
+        error = None if str(fields.get("error")).lower() in _NO_ERROR else fields["error"]
         if error and not export.scores_errors:
             scores = dict.fromkeys(scores)
         fields["error"] = error or reasons((mark.name, mark.error) for mark in marks)

@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from truegap.formats.literals import Unreadable, literal
+from truegap.spec.score_words import UNSCORED
 
 _SPELT = re.compile(r"""\{\s*["'}]|\[\s*[]["'{\d-]""")
 
@@ -39,8 +40,10 @@ class Row:
 
     def number(self, path: str) -> float | None:
         value = self[path]
+        if str(value).strip().lower() in UNSCORED:
+            return None
         # A spreadsheet may have saved it with a decimal comma.
-        return None if value is None else float(str(value).replace(",", "."))
+        return float(str(value).replace(",", "."))
 
     def seconds(self, start: str, end: str) -> float | None:
         if not (isinstance(self[start], str) and isinstance(self[end], str)):
@@ -71,7 +74,7 @@ class Row:
 
 
 def is_empty(value: object) -> bool:
-    return value is None or value == "" or value != value
+    return value is None or value != value or (isinstance(value, str) and not value.strip())
 
 
 def _is_spelt(value: object) -> bool:

@@ -14,9 +14,6 @@ from truegap.spec.scale import is_expense, sounds
 from truegap.spec.score_words import UNSCORED, WORDS
 from truegap.units import counted
 
-# A grader with more different things to say than this writes prose, and gives no labels.
-_MOST_LABELS = 10
-
 
 def settled(table: Table, export: Export, has_ids: bool) -> Table:
     table = _without_labels(_with_versions(table))
@@ -38,10 +35,6 @@ def settled(table: Table, export: Export, has_ids: bool) -> Table:
         aliases={**_aliases(table, export), **table.aliases},
         notes=(*table.notes, *(_scored_errors(table) if export.scores_errors else ())),
     )
-
-
-def noted(table: Table, code: str, message: str) -> Table:
-    return replace(table, notes=(*table.notes, Note(code, message)))
 
 
 def with_run(table: Table, **known: str | None) -> Table:
@@ -79,13 +72,11 @@ def _without_labels(table: Table) -> Table:
     metrics = tuple(name for name in table.metrics if name not in words)
     main = {"score": metrics[0]} if len(metrics) == 1 else {}
     table = replace(table, metrics=metrics, roles={**table.roles, **main})
-    if labels := [name for name in words if table.frame[name].n_unique() <= _MOST_LABELS]:
-        message = (
-            f"Left out what is graded in words: {listing(labels)}. To compare one, give "
-            f"--metric {quoted(labels[0])} and a score for each word with --map."
-        )
-        return noted(table, "other_metrics", message)
-    return table
+    message = (
+        f"Left out what is graded in words: {listing(words)}. To compare one, give "
+        f"--metric {quoted(words[0])} and a score for each word with --map."
+    )
+    return replace(table, notes=(*table.notes, Note("other_metrics", message)))
 
 
 def _holds_words(cells: pl.Series) -> bool:
