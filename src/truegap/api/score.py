@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 @public("score")
 def score(
     *sources: object,
+    gate: Names | None = None,
     margin: Amount | None = None,
     statistic: str | None = None,
     prediction: str | None = None,

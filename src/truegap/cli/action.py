@@ -15,6 +15,7 @@ from truegap.errors import InputError
 from truegap.render.blocks import Headline
 from truegap.render.markdown import to_markdown
 from truegap.settings import settings_for
+from truegap.spec.options.option import several
 
 
 def main() -> int:
@@ -49,10 +50,10 @@ def _arguments() -> list[str]:
         options = shlex.split(given("options"))
     except ValueError as error:
         raise InputError(f"The action's options cannot be split into words: {error}.") from None
-    gate = given("gate") or settings_for("compare").get("gate", "not-worse")
+    gates = given("gate").splitlines() or several(settings_for("compare").get("gate", "not-worse"))
     versions = [f"--{name}={given(name)}" for name in ("old", "new") if given(name)]
     files = [line.strip() for line in given("files").splitlines() if line.strip()]
-    return [f"--gate={gate}", *versions, *options, "--", *files]
+    return [*(f"--gate={gate}" for gate in gates), *versions, *options, "--", *files]
 
 
 def _compare(*words: str, report: Path | None = None) -> str:

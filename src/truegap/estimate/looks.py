@@ -38,18 +38,10 @@ def _spending(cases: int, budget: int | None) -> Callable[[float], float]:
 
 def after_cases(study: Study, pairs: Pairs, fit: Fit, cases: int) -> Fit:
     scale = study.scores.scale
-    if (
-        study.method.name not in ("default", "conservative")
-        or study.scores.metric.statistic == "median"
-    ):
-        flag = (
-            "--statistic median"
-            if study.scores.metric.statistic == "median"
-            else f"--method {study.method.name}"
-        )
+    if study.method.name not in ("default", "conservative"):
         raise InputError(
             "--sequential needs intervals that hold far out in the tails, from the first few "
-            f"cases on, and those of {flag} do not. Leave out one of the two."
+            f"cases on, and those of --method {study.method.name} do not. Leave out one of the two."
         )
     if uses_betting(study, pairs):
         return fit_betting(study.differences(pairs), (-scale.span, scale.span))
@@ -61,4 +53,5 @@ def uses_betting(study: Study, pairs: Pairs) -> bool:
     """Betting is exact, but only for the plain mean of independent, bounded differences."""
     scale = study.scores.scale
     plain = pairs.paired and not (study.design.cluster or study.design.weights or study.corrected)
+    plain = plain and study.estimator.averages
     return plain and study.design.budget is None and isfinite(scale.high - scale.low)

@@ -1,13 +1,17 @@
-"""From an interval to better, worse or not proven, with no help from unscored answers."""
+"""From intervals to better, worse or not proven, with no help from unscored answers."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from truegap.errors import InputError, quoted
 from truegap.estimate.study import Study
 from truegap.render.blocks import Note
 from truegap.results.words import Verdict, gap_text, verdict_of
 from truegap.scores.pairs import Pairs
+from truegap.scores.unscored import Unscored
+from truegap.spec.scale import Scale
 from truegap.stats.estimate import Estimate, Fit
+from truegap.stats.multiple import holm
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,41 +29,66 @@ class Judgement:
     unwidened: Estimate | None = None
 
 
+def unscored_rule(study: Study) -> Unscored:
+    return Unscored(study.scores, study.method, study.design)
+
+
 def judge(study: Study, everything: Pairs) -> Judgement:
     """The gap on the cases scored in both. Its verdict must survive counting the rest as failed."""
-    alpha, scale = study.method.alpha, study.scores.scale
-    _refuse_unscored(study, everything)
-    pairs = study.counted_pairs(everything)
-    fit = study.gap(pairs)
-    gap = fit.at(alpha)
-    if study.method.missing or not (everything.old.unscored or everything.new.unscored):
-        return Judgement(pairs, fit, gap, verdict_of(gap, scale))
-    other = study.gap(everything.failing(study.scores.failure))
-    failing = other.at(alpha)
+    refuse_unscored(study, everything)
+    [found] = judge_family([(study, everything)], study.method.alpha)
+    return found
+
+
+def judge_family(family: Sequence[tuple[Study, Pairs]], alpha: float) -> list[Judgement]:
+    """Gaps with one chance of a false verdict between them all, by Holm's test."""
+    counted = [unscored_rule(study).counted(everything) for study, everything in family]
+    fits = [study.gap(pairs) for (study, _), pairs in zip(family, counted, strict=True)]
+    others = [_as_failures(*one) for one in family]
+    both = [fit.covering(other) if other else fit for fit, other in zip(fits, others, strict=True)]
+    gaps = holm(fits, alpha)
+    safe = holm(both, alpha) if any(others) else gaps
+    judged = []
+    for place, (study, _) in enumerate(family):
+        scale, gap = study.scores.scale, gaps[place]
+        found = Judgement(counted[place], both[place], gap, verdict_of(gap, scale))
+        if gap.side() != safe[place].side():
+            found = replace(found, gap=safe[place], verdict="not_proven", unwidened=gap)
+        elif len(family) == 1:
+            found = replace(found, fit=fits[place])
+        if other := others[place]:
+            failing = other.at(alpha / len(family))
+            found = replace(found, failing=failing, notes=(_note(found, failing, scale),))
+        judged.append(found)
+    return judged
+
+
+def _as_failures(study: Study, everything: Pairs) -> Fit | None:
+    pairs = unscored_rule(study).as_failures(everything)
+    return None if pairs is None else study.gap(pairs)
+
+
+def _note(found: Judgement, failing: Estimate, scale: Scale) -> Note:
     message = (
         f"With unscored answers counted as failures, the gap is {gap_text(failing, scale.unit)}: "
         f"{verdict_of(failing, scale).replace('_', ' ')}."
     )
-    code, unwidened = "unscored_as_failures", None
-    if gap.side() not in (0, failing.side()):
-        code, unwidened = "verdict_withheld", gap
-        message += (
-            f" The scored cases alone would read {verdict_of(gap, scale)}, so the "
-            "interval is widened to cover both readings. Rerun the unscored answers, or choose a "
-            "reading with --missing drop or --missing fail."
-        )
-        fit = fit.covering(other)
-        gap = fit.at(alpha)
-    notes = (Note(code, message),)
-    return Judgement(pairs, fit, gap, verdict_of(gap, scale), failing, notes, unwidened)
+    if found.unwidened is None:
+        return Note("unscored_as_failures", message)
+    return Note(
+        "verdict_withheld",
+        f"{message} The scored cases alone would read {verdict_of(found.unwidened, scale)}, so the "
+        "interval is widened to cover both readings. Rerun the unscored answers, or choose a "
+        "reading with --missing drop or --missing fail.",
+    )
 
 
-def _refuse_unscored(study: Study, everything: Pairs) -> None:
+def refuse_unscored(study: Study, everything: Pairs) -> None:
     for side in (everything.old, everything.new):
         if not side.frame["score"].count():
             raise InputError(
                 f"Nothing to compare: no answer of {quoted(side.version)} has a score. "
                 "Look for errors in that run."
             )
-    if not study.counted_pairs(everything).size:
+    if not unscored_rule(study).counted(everything).size:
         raise InputError("Nothing to compare: no case has a score in both versions.")

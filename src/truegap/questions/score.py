@@ -7,8 +7,10 @@ from typing import Any
 from truegap.errors import InputError
 from truegap.estimate.assemble import load, open_study
 from truegap.estimate.study import Study
+from truegap.estimate.verdict import unscored_rule
 from truegap.questions.parts.caveats import case_notes, scored_versions
 from truegap.questions.parts.detectable import POWER, cases_for_margin
+from truegap.questions.parts.gate import gate_on_scores
 from truegap.questions.parts.summary import metric_of, version_score, worth_in_cases
 from truegap.render.blocks import Note
 from truegap.results.base import Section
@@ -17,19 +19,22 @@ from truegap.results.words import score_text
 from truegap.scores.cases import Cases
 from truegap.scores.table import EXPENSES
 from truegap.spec.options.compare import ScoreOptions
+from truegap.spec.options.option import Names
+from truegap.spec.rules import parse_rules
 from truegap.stats.power import detectable_from
 from truegap.units import Amount
 
 
 def score(sources: Sequence[object], given: ScoreOptions) -> Scoring:
     study = open_study(load(sources, given, paired=False), given)
-    return scoring(study, given.get("margin"))
+    return scoring(study, given.get("margin"), given.get("gate"))
 
 
-def scoring(study: Study, margin: Amount | None = None) -> Scoring:
+def scoring(study: Study, margin: Amount | None = None, gate: Names | None = None) -> Scoring:
     """Score every version of a study."""
     scale = study.scores.scale
     target = None if margin is None else scale.gap(str(margin).lstrip("±"), "--margin")
+    rules = parse_rules(gate, study.scores.metric)
     everything = list(study.cases.values())
     names, left_out = scored_versions(study)
     sides = [study.cases[name] for name in names]
@@ -52,6 +57,7 @@ def scoring(study: Study, margin: Amount | None = None) -> Scoring:
             detectable_from(widest * 2**0.5, study.method.alpha, POWER), scale.high - scale.low
         ),
         metric=metric_of(study),
+        gate=gate_on_scores(rules, study, everything) if rules else None,
         notes=tuple(dict.fromkeys(notes)),
         inputs=study.scores.inputs,
         **sections,
@@ -64,9 +70,9 @@ def _version(study: Study, everything: Cases, target: float | None) -> VersionSc
     if study.design.cluster or study.design.weights:
         clusters, effective = worth_in_cases(study.sample(cases))
         found = replace(found, clusters=clusters, effective_cases=effective)
-    if everything.unscored and not study.method.missing:
-        failing = study.score(everything.failing(study.scores.failure))
-        found = replace(found, score_unscored_as_failures=failing.at(study.method.alpha))
+    if (harsh := unscored_rule(study).as_failures(everything)) is not None:
+        failing = study.score(harsh).at(study.method.alpha)
+        found = replace(found, score_unscored_as_failures=failing)
     if target is not None:
         needed = cases_for_margin(study, cases, found.score, target)
         reached = found.score.margin <= target

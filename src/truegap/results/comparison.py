@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Literal
 
 from truegap.render.blocks import Block, Detail, Example, Examples, Headline, Intervals, Text
 from truegap.results.base import HIDDEN, Result
+from truegap.results.gate import Gate as Gate
 from truegap.results.scoring import MetricSummary, VersionScore, score_table
 from truegap.results.words import TONES, Verdict, gap_text, row, worth_text
 from truegap.stats.estimate import Estimate
@@ -18,20 +19,6 @@ if TYPE_CHECKING:
     from truegap.results.sequential import Sequential
     from truegap.results.slices import GapSlices
     from truegap.results.stability import Stability
-
-
-@dataclass(frozen=True)
-class Gate:
-    """`largest_drop` is the largest drop that the gate's interval leaves possible."""
-
-    rule: str
-    passed: bool
-    reason: str
-    largest_drop: float
-
-    def headline(self) -> Headline:
-        decision = "GATE PASSED" if self.passed else "GATE FAILED"
-        return Headline(decision, f"({self.rule}) {self.reason}", "good" if self.passed else "bad")
 
 
 @dataclass(frozen=True)
@@ -120,10 +107,13 @@ class Comparison(Result):
         reason = (
             f"{self.new.version} is {unit.gap(self.gap.estimate)} against {self.old.version} "
             f"({level(self.confidence)} interval {interval})"
-            + " in the median" * (self.metric.statistic == "median")
-            + ", where lower is better" * bool(self.metric.lower_is_better)
-            + ", corrected for the grader's mistakes" * bool(self.correction)
         )
+        if self.metric.words:
+            reason += f" in {self.metric.words}"
+        if self.metric.lower_is_better:
+            reason += ", where lower is better"
+        if self.correction:
+            reason += ", corrected for the grader's mistakes"
         if self.sequential:
             return self.sequential.headline(reason)
         return Headline(self.verdict.replace("_", " ").upper(), reason, TONES[self.verdict])
@@ -141,11 +131,12 @@ class Comparison(Result):
     def _evidence(self) -> Iterator[str]:
         if self.fixed is not None:
             verbs = ("fixed", "broke") if self.pass_fail else ("improved", "worsened")
+            if self.metric.lower_is_better is None:
+                verbs = ("raised", "lowered")
+            source = "By the grader, " if self.correction else ""
             yield (
-                "By the grader, "
-                * bool(self.correction)
-                + f"{self.new.version} {verbs[0]} {counted(self.fixed, 'case')} and {verbs[1]} "
-                f"{self.broken:,}."
+                f"{source}{self.new.version} {verbs[0]} {counted(self.fixed, 'case')} and "
+                f"{verbs[1]} {self.broken:,}."
             )
         if self.effective_cases is not None:
             yield worth_text(self.cases, self.clusters, self.effective_cases)
@@ -158,20 +149,21 @@ class Comparison(Result):
     def _reach(self) -> Iterator[str]:
         unit = self.metric.unit
         these = "This case" if self.cases == 1 else f"These {self.cases:,} cases"
-        these += " and their labels" * bool(self.correction)
+        if self.correction:
+            these += " and their labels"
         short = self.detectable > self.gap_worth_finding
         if self.detectable >= self.metric.high - self.metric.low:
             yield f"{these} cannot reliably show a gap of any size."
         else:
-            yield (
-                f"{these} reliably show{'s' * (self.cases == 1)} {'only ' * short}gaps of about "
-                f"{unit.size(self.detectable)} or more."
-            )
+            show, gaps = "shows" if self.cases == 1 else "show", "only gaps" if short else "gaps"
+            yield f"{these} reliably {show} {gaps} of about {unit.size(self.detectable)} or more."
         if self.verdict != "not_proven" or self.cases_needed is None:
             return
         gap, needed = unit.size(self.gap_worth_finding), about(self.cases_needed)
-        needed += " for each version" * (self.design == "unpaired")
-        needed += ", by adding clusters" * bool(self.clusters and short)
+        if self.design == "unpaired":
+            needed += " for each version"
+        if self.clusters and short:
+            needed += ", by adding clusters"
         if short:
             yield f"To show a gap of {gap} you would need about {needed} (--gap sets another size)."
         else:

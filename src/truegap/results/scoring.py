@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from truegap.render.blocks import Block, Grid, Headline, Intervals, Text
 from truegap.results.base import HIDDEN, Result
+from truegap.results.gate import Gate
 from truegap.results.words import row, score_text, worth_text
 from truegap.stats.estimate import Estimate
 from truegap.units import Unit, about, counted, level
@@ -30,12 +31,17 @@ class MetricSummary:
     statistic: str
     seed: int | None
     unit: Unit = field(metadata=HIDDEN)
+    # The statistic in a sentence, as in "the median"; empty for the mean.
+    words: str = field(default="", metadata=HIDDEN)
 
     def small_print(self, method: str, *more: str) -> Iterator[str]:
-        good = "lower" if self.lower_is_better else "higher"
-        yield f"Scale: {self.scale}, {good} is better."
-        method += " of the median" * (self.statistic == "median")
-        seed = [f"seed {self.seed}"] * (self.seed is not None)
+        if self.lower_is_better is None:
+            yield f"Scale: {self.scale}. Nothing says which way is good."
+        else:
+            yield f"Scale: {self.scale}, {'lower' if self.lower_is_better else 'higher'} is better."
+        if self.words:
+            method += f" of {self.words}"
+        seed = [] if self.seed is None else [f"seed {self.seed}"]
         yield f"Method: {', '.join([method, *seed, *more])}."
 
 
@@ -69,9 +75,9 @@ class VersionScore:
         """What the score rests on: "184 of 200"."""
         if self.passed is not None:
             return f"{self.passed:,} of {self.cases:,}"
-        return counted(self.cases, "case") + f", {self.answers:,} answers" * (
-            self.answers > self.cases
-        )
+        if self.answers > self.cases:
+            return f"{counted(self.cases, 'case')}, {self.answers:,} answers"
+        return counted(self.cases, "case")
 
 
 def score_table(versions: Iterable[VersionScore], unit: Unit) -> Grid:
@@ -89,17 +95,29 @@ class Scoring(Result):
     confidence: float
     detectable: float
     metric: MetricSummary
+    gate: Gate | None = None
     correction: "Correction | None" = None
     slices: "ScoreSlices | None" = None
     expenses: "Expenses | None" = None
     noise: "Noise | None" = None
     stability: "Stability | None" = None
 
+    @property
+    def passed(self) -> bool:
+        return self.gate is None or self.gate.passed
+
+    def frame_rows(self) -> Iterable[object]:
+        return self.versions
+
     def body(self) -> Iterator[Block]:
         unit, several = self.metric.unit, len(self.versions) > 1
         yield self._headline()
+        if self.gate:
+            yield self.gate.headline()
         rows = (
-            row(one.version, one.score, f"{score_text(one.score, unit)}  {one.basis}" * several)
+            row(one.version, one.score, f"{score_text(one.score, unit)}  {one.basis}")
+            if several
+            else row(one.version, one.score)
             for one in self.versions
         )
         yield Intervals("Scores", tuple(rows), unit, gaps=False)
@@ -109,7 +127,9 @@ class Scoring(Result):
         for section in (self.correction, self.slices, self.expenses, self.noise, self.stability):
             yield from section.blocks() if section else ()
         yield from self._margins()
-        advice = ": use truegap compare, and do not judge by which intervals overlap" * several
+        advice = ""
+        if several:
+            advice = ": use truegap compare, and do not judge by which intervals overlap"
         yield Text(
             f"On separate cases, an eval of this size reliably shows only gaps of about "
             f"{unit.size(self.detectable)} or more. On the same cases it usually does better"
@@ -125,13 +145,15 @@ class Scoring(Result):
             return Headline("SCORES", f"{len(self.versions)} versions, each with its {interval}")
         [one] = self.versions
         unit = self.metric.unit.showing(one.score.margin)
-        return Headline(
-            unit.score(one.score.estimate),
-            f"is the {'median' if self.metric.statistic == 'median' else 'score'} of {one.version} "
+        reason = (
+            f"is {self.metric.words or 'the score'} of {one.version} "
             f"({interval} {unit.interval(one.score.low, one.score.high)}), from {one.basis}"
-            + " cases" * (one.passed is not None)
-            + ", corrected for the grader's mistakes" * bool(self.correction),
         )
+        if one.passed is not None:
+            reason += " cases"
+        if self.correction:
+            reason += ", corrected for the grader's mistakes"
+        return Headline(unit.score(one.score.estimate), reason)
 
     def _margins(self) -> Iterator[Block]:
         unit, rows = self.metric.unit, []

@@ -15,6 +15,8 @@ Decision = Literal[
 HEADLINES: dict[Decision, tuple[str, Tone]] = {
     "better": ("STOP: BETTER", "good"),
     "worse": ("STOP: WORSE", "bad"),
+    "higher": ("STOP: HIGHER", "plain"),
+    "lower": ("STOP: LOWER", "plain"),
     "no_gap_worth_having": ("STOP: NO GAP WORTH HAVING", "plain"),
     "budget_spent": ("STOP: NOT PROVEN", "unsure"),
     "continue": ("CONTINUE", "unsure"),
@@ -51,6 +53,7 @@ class Sequential(Section):
     noun: str = field(metadata=HIDDEN)
     advice: str = field(metadata=HIDDEN)
     unit: Unit = field(metadata=HIDDEN)
+    directed: bool = field(default=True, metadata=HIDDEN)
 
     def awaiting_guards(self) -> "Sequential":
         """The decision when a guard is not yet proven either way: a gain is no reason to stop."""
@@ -69,12 +72,10 @@ class Sequential(Section):
             budget = f", past the budget of {self.budget:,}"
         state = f"{self.noun.capitalize()} so far: {self.cases:,}{budget}."
         yield Text(" ".join([state, *self._next_step()]))
-        yield Text(
-            "The interval holds however often you look, if the cases come in random order"
-            + " and the budget was set before the first look" * (self.budget is not None)
-            + ".",
-            quiet=True,
-        )
+        condition = "the cases come in random order"
+        if self.budget is not None:
+            condition += " and the budget was set before the first look"
+        yield Text(f"The interval holds however often you look, if {condition}.", quiet=True)
 
     def _chart(self) -> Iterator[Block]:
         if len(self.path) > 1:
@@ -99,11 +100,13 @@ class Sequential(Section):
     def _meaning(self) -> Iterator[str]:
         """What a decision to stop does and does not show."""
         size, (least, most), worth = self.unit.size, self.gains, self.gap_worth_having
-        if self.decision in ("better", "worse"):
+        if self.decision in ("better", "worse", "higher", "lower"):
             if self.decision == "better" and worth is not None and most < worth:
                 yield f"The gain is real, but less than the {size(worth)} worth having."
             if self.budget is None or self.cases < self.budget:
                 yield "A gap that stops a run early tends to be overstated: quote the interval."
+        elif self.decision == "no_gap_worth_having" and worth is not None and not self.directed:
+            yield f"A gap of {size(worth)} or more is ruled out, either way."
         elif self.decision == "no_gap_worth_having" and worth is not None:
             yield f"A gain of {size(worth)} or more is ruled out."
             if -least >= worth:
@@ -111,9 +114,10 @@ class Sequential(Section):
             else:
                 yield "So is a loss of that size."
         else:
+            down, up = ("worse", "better") if self.directed else ("lower", "higher")
             yield (
-                f"The budget is spent, and the new version could be from {size(least)} worse to "
-                f"{size(most)} better. To settle it, start again on fresh cases."
+                f"The budget is spent, and the new version could be from {size(least)} {down} to "
+                f"{size(most)} {up}. To settle it, start again on fresh cases."
             )
 
     def _how_many(self) -> Iterator[str]:

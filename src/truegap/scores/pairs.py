@@ -27,6 +27,10 @@ class Pairs:
         return self.old.pass_fail and self.new.pass_fail
 
     @property
+    def unscored(self) -> int:
+        return self.old.unscored + self.new.unscored
+
+    @property
     def differences(self) -> pl.Series:
         """New minus old for each paired case."""
         old = self.old.frame["score"]
@@ -79,7 +83,9 @@ def _in_order_of(ids: pl.Series, frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def _side(both: pl.DataFrame, cases: Cases, own: str, other: str) -> pl.DataFrame:
-    shared = [name for name in (*GROUPS, "count") if name in cases.frame]
+    shared = [
+        name for name in cases.frame.columns if name not in ("case", "score", "answers", "unscored")
+    ]
     return both.select(
         "case",
         *(pl.coalesce(name + own, name + other).alias(name) for name in shared),

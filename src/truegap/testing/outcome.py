@@ -12,13 +12,13 @@ import truegap
 from truegap.errors import InputError, listing
 from truegap.files import write_text
 from truegap.infer.read import read
-from truegap.questions.parts.gate import Rule
 from truegap.render.blocks import Block, Headline, Text
 from truegap.results.base import Result
 from truegap.scores.table import Scores
 from truegap.settings import settings_for
 from truegap.spec.options.option import only
 from truegap.spec.options.reading import ReadOptions
+from truegap.spec.rules import parse_rules
 from truegap.testing.rows import Row
 from truegap.testing.table import named, tidy_table, to_csv
 from truegap.units import counted
@@ -45,7 +45,7 @@ class Orders:
         settings["gate"] = settings.get("gate", "not-worse") if gate is None else gate
         orders = cls(save, baseline, html, root, settings)
         if baseline is not None:
-            Rule.parse(settings["gate"], orders.read(baseline).scale)
+            parse_rules(settings["gate"], orders.read(baseline).metric)
         elif gate is not None:
             raise InputError("--truegap-gate needs scores to compare with: add --truegap-baseline.")
         if save is not None and Path(save).suffix.lower() != ".csv":

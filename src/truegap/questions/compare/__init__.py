@@ -13,17 +13,16 @@ from truegap.infer.versions import choose, version_names
 from truegap.questions.compare.changes import changes, gains
 from truegap.questions.parts.caveats import case_notes, order_notes, pair_notes, verdict_notes
 from truegap.questions.parts.detectable import gap_worth_finding, reach
-from truegap.questions.parts.gate import Rule, check
+from truegap.questions.parts.gate import gate_on_gap
 from truegap.questions.parts.summary import metric_of, version_score, worth_in_cases
 from truegap.render.blocks import Note
 from truegap.results.comparison import Comparison
 from truegap.scores.pairs import Pairs
 from truegap.scores.table import EXPENSES
 from truegap.spec.options.compare import CompareOptions
-from truegap.spec.options.option import several
-from truegap.spec.options.study import StudyOptions as StudyOptions
+from truegap.spec.options.option import Names, several
+from truegap.spec.rules import parse_rules
 from truegap.units import Amount
-from truegap.units import parse_count as parse_count
 
 _GUARDS_ALONE = Note(
     "guards_without_gate",
@@ -50,14 +49,14 @@ def compare(sources: Sequence[object], given: CompareOptions) -> Comparison:
 def comparison(
     study: Study,
     gap: Amount | None = None,
-    gate: str | None = None,
+    gate: Names | None = None,
     guards: Sequence[str] = (),
     show_cases: bool = False,
 ) -> Comparison:
     """Compare the two versions of a study, old then new."""
     scores, scale = study.scores, study.scores.scale
     worth = gap_worth_finding(scale, gap)
-    rule = None if gate is None else Rule.parse(gate, scale)
+    rules = parse_rules(gate, scores.metric)
     if show_cases and (study.design.unpaired or scores.aggregated):
         raise InputError(
             "--show-cases lists cases that both versions ran, so it cannot be used with --unpaired "
@@ -80,7 +79,7 @@ def comparison(
         *found.notes,
         *pair_notes(study, everything),
         *verdict_notes(study, found, None if gain is None else pairs.old.total(gain != 0)),
-        *[_GUARDS_ALONE] * (bool(guards) and rule is None),
+        *([_GUARDS_ALONE] if guards and not rules else []),
         *(note for section in sections.values() for note in section.notes),
     ]
     listed = changes(study, pairs, show_cases)
@@ -104,7 +103,7 @@ def comparison(
         effective_cases=effective,
         tried=study.design.tried,
         metric=metric_of(study),
-        gate=check(rule, study, everything, found, objections) if rule else None,
+        gate=gate_on_gap(rules, study, everything, found, objections) if rules else None,
         changed_cases=listed if show_cases else None,
         pass_fail=pairs.pass_fail,
         listed=listed,

@@ -27,9 +27,10 @@ def clear(study: Study, found: Judgement, worth: float | None) -> Decision | Non
     """The reason to stop that the cases give, if they give one."""
     if found.verdict != "not_proven":
         return found.verdict
-    if worth is not None and _gains(study, found)[1] < worth:
-        return "no_gap_worth_having"
-    return None
+    least, most = _gains(study, found)
+    if study.scores.scale.lower_is_better is None:
+        most = max(most, -least)
+    return "no_gap_worth_having" if worth is not None and most < worth else None
 
 
 def _gains(study: Study, found: Judgement) -> tuple[float, float]:
@@ -47,6 +48,7 @@ def decide(study: Study, everything: Pairs, found: Judgement, worth: float | Non
     run = cases if labelled else max(_run(everything) - _waiting(study), cases)
     spent = budget is not None and run >= budget
     decision = clear(study, found, worth) or ("budget_spent" if spent else "continue")
+    noun = "labelled cases" if labelled else "cases"
     section = Sequential(
         decision=decision,
         stop=decision != "continue",
@@ -55,9 +57,10 @@ def decide(study: Study, everything: Pairs, found: Judgement, worth: float | Non
         gap_worth_having=worth,
         path=tuple(_path(study, found)),
         gains=_gains(study, found),
-        noun="labelled " * labelled + "cases" + " for each version" * (not everything.paired),
+        noun=noun if everything.paired else f"{noun} for each version",
         advice=_advice(study),
         unit=study.scores.scale.unit,
+        directed=study.scores.scale.lower_is_better is not None,
         notes=tuple(_notes(cases, budget)),
     )
     if section.stop:
@@ -106,7 +109,7 @@ def _forecast(study: Study, found: Judgement, worth: float | None) -> tuple[floa
 
 
 def _advice(study: Study) -> str:
-    advice = ["They must come from new clusters."] * bool(study.design.cluster)
+    advice = ["They must come from new clusters."] if study.design.cluster else []
     if any(side.rows > side.size for side in study.cases.values()):
         advice.append("Add new cases with all their repeats, not more repeats of these.")
     return " ".join(advice)

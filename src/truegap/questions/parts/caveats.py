@@ -19,7 +19,7 @@ def scored_versions(study: Study) -> tuple[list[str], list[Note]]:
     """The versions that have any score, and a note on the rest."""
     empty = [name for name, side in study.cases.items() if not side.frame["score"].count()]
     message = f"Left out {listing(empty)}: no answer has a score. Look for errors in the run."
-    notes = [Note("nothing_scored", message)] * bool(empty)
+    notes = [Note("nothing_scored", message)] if empty else []
     return [name for name in study.cases if name not in empty], notes
 
 
@@ -33,20 +33,19 @@ def case_notes(study: Study, sides: list[Cases]) -> Iterator[Note]:
     ]
     if unscored:
         fate = "counted as failures" if study.method.missing == "fail" else "left out"
-        more = f"; and {len(unscored) - 4} more versions" * (len(unscored) > 4)
+        more = f"; and {len(unscored) - 4} more versions" if len(unscored) > 4 else ""
         yield Note("unscored", f"{'; '.join(unscored[:4])}{more}. Unscored answers were {fate}.")
     if not {"repeat", "judge_run"} & set(study.scores.frame.columns):
         repeated = [side for side in sides if (side.frame["answers"] > 1).any()]
         if repeated:
             side = repeated[0]
             many = side.frame["answers"] > 1
+            others = counted(len(repeated) - 1, "other version does", "other versions do")
             yield Note(
                 "repeats_averaged",
                 f"{side.version} has several rows for {counted(side.total(many), 'case')}"
-                f"{_named(study, side, many)}"
-                + f", as {counted(len(repeated) - 1, 'other version does', 'other versions do')}"
-                * (len(repeated) > 1)
-                + ". They were averaged as repeats, and each case counts once.",
+                f"{_named(study, side, many)}{f', as {others}' if repeated[1:] else ''}. "
+                "They were averaged as repeats, and each case counts once.",
             )
     if study.design.cluster and (clusters := sides[0].frame["cluster"].n_unique()) < 20:
         yield Note(
@@ -102,7 +101,7 @@ def verdict_notes(study: Study, found: Judgement, changed: int | None) -> Iterat
         return
     if changed is not None and changed < 10:
         yield Note("few_changes", f"This verdict rests on only {counted(changed, 'changed case')}.")
-    if isinf(scale.high) and study.scores.metric.statistic == "mean":
+    if isinf(scale.high) and study.estimator.averages:
         cautious = study.gap(pairs, conservative=True).at(study.method.alpha)
         if not cautious.side():
             yield Note(

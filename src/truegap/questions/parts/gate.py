@@ -1,99 +1,178 @@
-"""Gates: whether a comparison lets a change ship."""
+"""Gates: whether a comparison, or a version's own score, lets a change ship."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from truegap.errors import InputError, quoted
+from truegap.estimate.regression import dropped, grader_drop_stands, overall_level
 from truegap.estimate.study import Study
-from truegap.estimate.verdict import Judgement
-from truegap.results.comparison import Gate
-from truegap.results.words import gap_text
+from truegap.estimate.verdict import Judgement, unscored_rule
+from truegap.questions.parts.whole_runs import Runs, unfinished
+from truegap.results.gate import Gate, RuleCheck
+from truegap.results.words import gap_text, score_text, verdict_of
+from truegap.scores.cases import Cases
 from truegap.scores.pairs import Pairs
+from truegap.scores.unscored import failure_words
+from truegap.spec.rules import Rule as Rule
 from truegap.spec.scale import Scale
 from truegap.stats.estimate import Estimate
-
-
-@dataclass(frozen=True)
-class Rule:
-    """`better`, `not-worse`, or `within` with the drop that it allows."""
-
-    kind: str
-    text: str
-    allowed: float = 0.0
-
-    @classmethod
-    def parse(cls, text: str, scale: Scale) -> "Rule":
-        kind, colon, amount = str(text).strip().lower().partition(":")
-        kind = kind.strip().replace("_", "-").replace(" ", "-")
-        if kind in ("better", "not-worse") and not colon:
-            return cls(kind, kind)
-        if kind == "within" and colon:
-            drop = amount.strip().removeprefix("-")
-            return cls(kind, f"within:{drop}", scale.gap(drop, "--gate within"))
-        raise InputError(f"--gate is {quoted(text)}, but must be better, not-worse or within:2%.")
-
-    def holds(self, gap: Estimate, scale: Scale) -> bool:
-        if self.kind == "not-worse":
-            return gap.side() != -scale.direction
-        return _largest_drop(gap, scale) < self.allowed
 
 
 def check(
     rule: Rule, study: Study, everything: Pairs, found: Judgement, objections: Iterable[str]
 ) -> Gate:
-    """A gate passes only if it holds in every reading, and no other part objects."""
-    scale = study.scores.scale
-    gaps = dict(_readings(rule, study, everything, found))
-    drop = max(_largest_drop(gap, scale) for gap in gaps.values())
-    failed = [
-        _failure(rule, gap, reading, scale)
-        for reading, gap in gaps.items()
-        if not rule.holds(gap, scale)
-    ]
-    if reasons := [*failed[:1], *objections]:
-        return Gate(rule.text, False, " ".join(reasons), max(drop, 0.0))
-    if rule.kind == "within":
-        reason = f"A drop of more than {scale.unit.size(rule.allowed)} is ruled out."
-    elif drop < 0:
-        reason = "The new version is proven better."
-    else:
-        reason = (
-            f"The new version is not proven worse, but a drop of up to {scale.unit.size(drop)} "
-            "could have gone unseen."
+    return gate_on_gap([rule], study, everything, found, objections)
+
+
+def gate_on_gap(
+    rules: Sequence[Rule],
+    study: Study,
+    everything: Pairs,
+    found: Judgement,
+    objections: Iterable[str] = (),
+    family: int = 1,
+) -> Gate:
+    """The gate on two versions. `family` gaps, this among them, share one chance of an alarm."""
+    gated = Gated(study, everything, found, family)
+    checks = [gated.check(rule) for rule in rules]
+    return Gate.of(checks, [*gated.unfinished(), *objections], gated.runs.remarks())
+
+
+def gate_on_scores(rules: Sequence[Rule], study: Study, sides: Sequence[Cases]) -> Gate:
+    """The gate on versions' own scores, each of which must be past every floor."""
+    if others := [rule.text for rule in rules if not rule.is_floor]:
+        raise InputError(
+            f"--gate is {quoted(others[0])}, which needs two versions to compare. A score can be "
+            "held to at-least:80% or at-most:2%."
         )
-    return Gate(rule.text, True, reason, max(drop, 0.0))
+    checks = [floor(rule, study, side) for rule in rules for side in sides]
+    return Gate.of(checks, unfinished(study, (side.version for side in sides)))
 
 
-def _readings(
-    rule: Rule, study: Study, everything: Pairs, found: Judgement
-) -> Iterator[tuple[str, Estimate]]:
-    cautious = rule.kind == "within"
-    scored = found.unwidened or found.gap
-    reading = " on the cases scored in both" * bool(found.failing)
-    yield reading, study.gap(found.pairs, True).at(study.method.alpha) if cautious else scored
-    if study.method.missing == "drop":
-        return
-    # In a sequential comparison, the cases that the new run lacks are still to come.
-    lacking = not study.design.sequential and bool((everything.new.frame["answers"] == 0).any())
-    if lacking or (found.failing and not study.method.missing):
-        pairs = everything.failing(study.scores.failure, lacking)
-        what = ["unscored answers"] * bool(everything.old.unscored or everything.new.unscored)
-        what += ["the cases that the new run lacks"] * lacking
-        reading = f" with {' and '.join(what)} counted as failures"
-        yield reading, study.gap(pairs, cautious).at(study.method.alpha)
+def floor(rule: Rule, study: Study, everything: Cases) -> RuleCheck:
+    """Whether a version's score is proven past a level, in every reading of its answers."""
+    unit, sign = study.scores.scale.unit, 1 if rule.kind == "at-least" else -1
+    claim = f"{'above' if sign > 0 else 'below'} {unit.score(rule.level)}"
+    if not everything.frame["score"].count():
+        return RuleCheck(rule.text, False, f"No answer of {everything.version} has a score.")
+    scores = dict(_own_scores(study, everything, sign))
+    subject = f"The {study.scores.metric.name} of {everything.version}"
+    for reading, score in scores.items():
+        if score.side(rule.level) != sign:
+            reason = f"{subject} is not proven {claim}{reading}: {score_text(score, unit)}."
+            return RuleCheck(rule.text, False, reason)
+    reason = f"{subject} is proven {claim}: {score_text(scores[''], unit)}."
+    return RuleCheck(rule.text, True, reason)
 
 
-def _largest_drop(gap: Estimate, scale: Scale) -> float:
-    return gap.high if scale.lower_is_better else -gap.low
+def _own_scores(study: Study, everything: Cases, sign: int) -> Iterator[tuple[str, Estimate]]:
+    """Passing a floor is a claim, so it allows for the looks taken and the variants tried."""
+    alpha, rule = study.method.alpha / study.design.tried, unscored_rule(study)
+    if study.design.sequential:
+        from truegap.estimate.looks import spending
+
+        alpha = spending(study)(alpha)
+    yield "", study.score(everything.scored()).at(alpha)
+    lacking = bool(rule.lacking(everything))
+    if lacking or (everything.unscored and study.method.missing != "drop"):
+        harsh = everything.failing(rule.worst(sign), lacking).scored()
+        yield failure_words(bool(everything.unscored), lacking), study.score(harsh).at(alpha)
 
 
-def _failure(rule: Rule, gap: Estimate, reading: str, scale: Scale) -> str:
-    evidence = f"{reading}: {gap_text(gap, scale.unit)}" if reading else ""
-    if rule.kind == "within":
-        allowed, possible = map(scale.unit.size, (rule.allowed, _largest_drop(gap, scale)))
-        return (
-            f"A drop of more than {allowed} is not ruled out{reading}: by the conservative "
-            f"interval it could be {possible}."
-        )
-    claim = "not proven better" if rule.kind == "better" else "proven worse"
-    return f"The new version is {claim}{evidence}."
+@dataclass(frozen=True, eq=False)
+class Gated:
+    """One metric's gap at a gate. Each rule must hold in every reading of the answers."""
+
+    study: Study
+    everything: Pairs
+    found: Judgement
+    family: int = 1
+
+    @cached_property
+    def runs(self) -> Runs:
+        return Runs(self.study, self.everything, self.family)
+
+    @cached_property
+    def readings(self) -> dict[str, Pairs]:
+        return unscored_rule(self.study).at_gate(self.everything)
+
+    @property
+    def scale(self) -> Scale:
+        return self.study.scores.scale
+
+    def unfinished(self) -> Iterator[str]:
+        return unfinished(self.study, (self.everything.old.version, self.everything.new.version))
+
+    def check(self, rule: Rule) -> RuleCheck:
+        if rule.is_floor:
+            return floor(rule, self.study, self.everything.new)
+        self.runs.refuse_thin_baseline()
+        gaps = self._gaps(cautious=rule.kind == "within")
+        drop, size = max(map(self._largest_drop, gaps.values())), self.scale.unit.size
+        if failure := next(self._failures(rule, gaps), None):
+            return RuleCheck(rule.text, False, failure, max(drop, 0.0))
+        if rule.kind == "within":
+            reason = f"A drop of more than {size(rule.allowed)} is ruled out."
+        elif drop < 0:
+            reason = "The new version is proven better."
+        else:
+            reason = (
+                f"The new version is not proven worse, but a drop of up to {size(drop)} could have "
+                "gone unseen."
+            )
+        return RuleCheck(rule.text, True, reason, max(drop, 0.0))
+
+    def regressions(self) -> Iterator[str]:
+        """Why the new version is not known to be "not worse". Each follows the words "... is"."""
+        study, unit = self.study, self.scale.unit
+        for reading, gap in self._gaps(cautious=False).items():
+            pairs = self.readings[reading]
+            level = overall_level(pairs, study.method.alpha) / self.family
+            if verdict_of(gap, self.scale) == "worse":
+                yield f"proven worse{reading}: {gap_text(gap, unit)}."
+            elif dropped(study, pairs, level):
+                yield (
+                    f"worse by {unit.size(gap.estimate)}{reading}, which is more than luck "
+                    "explains. The interval also allows for what these cases do not show, and "
+                    "that cannot excuse a drop."
+                )
+            elif grader_drop_stands(study, pairs, level):
+                yield (
+                    f"proven worse by the grader{reading}, and the labels do not show that the "
+                    "grader is wrong. Label more cases if you doubt it."
+                )
+        if self.found.verdict != "better" and (advice := self.runs.cut_short()):
+            yield f"judged on a run that is cut short, in which a drop could hide. {advice}"
+
+    def _failures(self, rule: Rule, gaps: dict[str, Estimate]) -> Iterator[str]:
+        unit = self.scale.unit
+        if rule.kind == "not-worse":
+            yield from (f"The new version is {reason}" for reason in self.regressions())
+            return
+        for reading, gap in gaps.items():
+            if self._largest_drop(gap) < rule.allowed:
+                continue
+            if rule.kind == "within":
+                yield (
+                    f"A drop of more than {unit.size(rule.allowed)} is not ruled out{reading}: by "
+                    f"the conservative interval it could be {unit.size(self._largest_drop(gap))}."
+                )
+            else:
+                yield f"The new version is not proven better{reading}: {gap_text(gap, unit)}."
+
+    def _gaps(self, cautious: bool) -> dict[str, Estimate]:
+        """Every rule but `within` stands on the gap that is shown, in its first reading."""
+        alpha = self.study.method.alpha
+        gaps = {}
+        for reading, pairs in self.readings.items():
+            if cautious:
+                gaps[reading] = self.study.gap(pairs, True).at(alpha)
+            elif gaps:
+                gaps[reading] = self.study.gap(pairs).at(alpha / self.family)
+            else:
+                gaps[reading] = self.found.unwidened or self.found.gap
+        return gaps
+
+    def _largest_drop(self, gap: Estimate) -> float:
+        return gap.high if self.scale.lower_is_better else -gap.low

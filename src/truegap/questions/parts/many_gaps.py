@@ -1,20 +1,18 @@
 """Many gaps judged together, as `rank` and `history` need."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from truegap.errors import InputError
 from truegap.estimate.assemble import load
 from truegap.estimate.study import Study
-from truegap.estimate.verdict import Judgement
+from truegap.estimate.verdict import Judgement, judge_family
 from truegap.formats.frames.objects import is_lazy, object_table
 from truegap.render.blocks import Note
-from truegap.results.words import verdict_of
 from truegap.scores.pairs import Pairs
 from truegap.scores.table import Scores
 from truegap.spec.options.study import StudyOptions
-from truegap.stats.estimate import Fit
-from truegap.stats.multiple import holm
 
 if TYPE_CHECKING:
     from truegap.results.correction import Correction
@@ -65,25 +63,8 @@ def judge_together(study: Study, family: Sequence[Pairs], alpha: float) -> list[
 
     As for a single gap, a verdict must survive counting the unscored answers as failures.
     """
-    counted = [study.counted_pairs(everything) for everything in family]
-    fits = [study.gap(pairs) for pairs in counted]
-    both = [_both_readings(study, *one) for one in zip(family, fits, strict=True)]
-    gaps = holm(fits, alpha)
-    strict = gaps if both == fits else holm(both, alpha)
-    judged = []
-    for pairs, fit, gap, safe in zip(counted, both, gaps, strict, strict=True):
-        withheld = gap.side() != safe.side()
-        shown = safe if withheld else gap
-        notes = (_WITHHELD,) * withheld
-        verdict = verdict_of(shown, study.scores.scale)
-        judged.append(Judgement(pairs, fit, shown, verdict, notes=notes))
-    return judged
-
-
-def _both_readings(study: Study, everything: Pairs, fit: Fit) -> Fit:
-    if study.method.missing or not (everything.old.unscored or everything.new.unscored):
-        return fit
-    return fit.covering(study.gap(everything.failing(study.scores.failure)))
+    judged = judge_family([(study, everything) for everything in family], alpha)
+    return [replace(one, notes=(_WITHHELD,) if one.unwidened else ()) for one in judged]
 
 
 def notes_of(judged: Sequence[Judgement]) -> Iterator[Note]:

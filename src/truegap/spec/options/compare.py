@@ -10,7 +10,14 @@ from truegap.units import Amount
 class CompareOptions(StudyOptions, total=False):
     old: Old
     new: New
-    gate: Annotated[str | None, Option("Exit 1 unless: better, not-worse or within:2%.", "RULE")]
+    gate: Annotated[
+        Names,
+        Option(
+            "Exit 1 unless: better, not-worse, within:2%, at-least:80% or at-most:2%.",
+            "RULE",
+            repeats=True,
+        ),
+    ]
     guard: Annotated[
         Names,
         Option(
@@ -28,6 +35,10 @@ class CompareOptions(StudyOptions, total=False):
 
 
 class ScoreOptions(StudyOptions, total=False):
+    gate: Annotated[
+        Names,
+        Option("Exit 1 unless a score is at-least:80% or at-most:2%.", "RULE", repeats=True),
+    ]
     margin: Annotated[
         Amount | None, Option("Say whether each score is known this closely.", "SIZE")
     ]

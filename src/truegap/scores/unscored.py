@@ -1,0 +1,71 @@
+"""The one rule for answers that have no score.
+
+They are left out of an estimate, but nothing may be concluded unless it also holds with them
+counted as failures. `--missing` chooses one of the two readings. A gate also counts the cases that
+the new run lacks as failures, unless they are still to come.
+"""
+
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from truegap.scores.cases import Cases
+from truegap.scores.pairs import Pairs
+from truegap.scores.table import Scores
+from truegap.spec.design import Design, Method
+
+Answers = TypeVar("Answers", Cases, Pairs)
+
+
+@dataclass(frozen=True, eq=False)
+class Unscored:
+    """The rule, for one table. Each method takes cases as they were run, scored or not."""
+
+    scores: Scores
+    method: Method
+    design: Design
+
+    def counted(self, everything: Answers) -> Answers:
+        """The cases that an estimate is made on."""
+        if self.method.missing == "fail":
+            return everything.failing(self.scores.failure).scored()
+        return everything.scored()
+
+    def in_doubt(self, everything: Cases | Pairs) -> bool:
+        """Whether there are two readings."""
+        return bool(everything.unscored) and not self.method.missing
+
+    def as_failures(self, everything: Answers) -> Answers | None:
+        """The other reading that a conclusion must survive, if there is one."""
+        if self.in_doubt(everything):
+            return everything.failing(self.scores.failure).scored()
+        return None
+
+    def lacking(self, new: Cases) -> int:
+        """How many cases that the new run lacks count against it at a gate."""
+        if self.design.sequential or self.method.missing == "drop":
+            return 0
+        return new.total(new.frame["answers"] == 0)
+
+    def worst(self, direction: int) -> float:
+        """What a failure scores, for a floor or a guard that says itself which way is good."""
+        scale = replace(self.scores.scale, lower_is_better=direction < 0)
+        return replace(self.scores, metric=replace(self.scores.metric, scale=scale)).failure
+
+    def at_gate(self, everything: Pairs) -> dict[str, Pairs]:
+        """Every reading that a gate must hold in, the counted cases first, by its words."""
+        doubt, lacking = self.in_doubt(everything), bool(self.lacking(everything.new))
+        first = " on the cases scored in both" if doubt else ""
+        readings = {first: self.counted(everything)}
+        if doubt or lacking:
+            harsh = everything.failing(self.scores.failure, lacking)
+            readings[failure_words(bool(everything.unscored), lacking)] = harsh
+        return readings
+
+
+def failure_words(unscored: bool, lacking: bool) -> str:
+    """
+    >>> failure_words(unscored=True, lacking=False)
+    ' with unscored answers counted as failures'
+    """
+    kinds = {"unscored answers": unscored, "the cases that the new run lacks": lacking}
+    return f" with {' and '.join(kind for kind in kinds if kinds[kind])} counted as failures"

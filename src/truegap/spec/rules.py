@@ -1,0 +1,90 @@
+"""What a gate asks: `better`, `not-worse`, `within:2%`, `at-least:80%` or `at-most:2%`."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from truegap.errors import InputError, listing, quoted
+from truegap.spec.metric import Metric
+from truegap.spec.options.option import Names, several
+from truegap.spec.scale import Scale
+from truegap.units import parse_amount, parse_fraction
+
+_FLOORS = ("at-least", "at-most")
+
+
+@dataclass(frozen=True)
+class Rule:
+    """`allowed` is the drop that `within` accepts, and `level` the score that a floor names."""
+
+    kind: str
+    text: str
+    allowed: float = 0.0
+    level: float = 0.0
+
+    @classmethod
+    def parse(cls, text: str, scale: Scale) -> "Rule":
+        kind, amount = _parts(text)
+        if kind in ("better", "not-worse") and amount is None:
+            return cls(kind, kind)
+        if kind == "within" and amount is not None:
+            drop = amount.removeprefix("-")
+            return cls(kind, f"within:{drop}", allowed=scale.gap(drop, "--gate within"))
+        if kind in _FLOORS and amount is not None:
+            return cls(kind, f"{kind}:{amount}", level=_level(amount, scale, f"--gate {kind}"))
+        raise InputError(
+            f"--gate is {quoted(text)}, but must be better, not-worse, within:2%, at-least:80% or "
+            "at-most:2%."
+        )
+
+    @property
+    def is_floor(self) -> bool:
+        return self.kind in _FLOORS
+
+
+def parse_rules(gate: Names | None, metric: Metric) -> tuple[Rule, ...]:
+    """The rules of `--gate`, for the metric that decides. A floor says itself which way is good."""
+    rules = tuple(dict.fromkeys(Rule.parse(text, metric.scale) for text in several(gate)))
+    if not all(rule.is_floor for rule in rules):
+        require_directions([metric])
+    return rules
+
+
+def is_floor(text: str) -> bool:
+    """Whether a rule, as typed, is about one version's own score.
+
+    >>> is_floor("At least: 80%"), is_floor("not-worse")
+    (True, False)
+    """
+    return _parts(text)[0] in _FLOORS
+
+
+def require_directions(metrics: Iterable[Metric]) -> None:
+    """A gate cannot tell a gain from a regression unless it knows which way is good."""
+    if names := [one.name for one in metrics if one.scale.lower_is_better is None]:
+        raise InputError(
+            f"A gate must know which way is good, and nothing says so for {listing(names, 20)}. "
+            f"Add --metric {names[0]}:lower if lower is better, or --metric {names[0]}:higher if "
+            f"higher is{', and the like for the rest' if names[1:] else ''}."
+        )
+
+
+def _parts(text: str) -> tuple[str, str | None]:
+    kind, colon, amount = str(text).strip().lower().partition(":")
+    return kind.strip().replace("_", "-").replace(" ", "-"), amount.strip() if colon else None
+
+
+def _level(amount: str, scale: Scale, flag: str) -> float:
+    level, suffix = parse_amount(amount, flag)
+    if scale.bounds == (0, 1):
+        level = parse_fraction(amount, flag)
+    elif suffix and scale.bounds != (0, 100):
+        raise InputError(
+            f"{flag} is {quoted(amount)}, but these scores are not percentages ({scale}). Write "
+            "the level as a score."
+        )
+    if not scale.low < level < scale.high:
+        raise InputError(
+            f"{flag} is {quoted(amount)}, but must lie inside the scale ({scale}): no number of "
+            "cases can prove a score to be at its very end."
+        )
+    return level
