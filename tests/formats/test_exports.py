@@ -204,6 +204,23 @@ def test_the_folder_of_a_terminal_bench_run_is_its_results_file(write, tmp_path)
         assert [len(one.frame) for one in file_tables(str(tmp_path / folder), {})] == [1]
 
 
+def test_a_terminal_bench_run_with_no_end_is_unfinished(write, table):
+    write('{"end_time": null}', "run_metadata.json")
+    trial = {"task_id": "a", "trial_name": "a", "is_resolved": True, "failure_mode": "unset"}
+    assert [note.code for note in table({"results": [trial]}).notes] == ["run_unfinished"]
+
+
+def test_the_categories_of_a_bfcl_model_are_one_version(write, tmp_path):
+    for model, failed in (("old", [0, 1]), ("new", [])):
+        for category in ("simple", "live_multiple"):
+            lines = [{"accuracy": 0, "correct_count": 5 - len(failed), "total_count": 5}]
+            lines += [{"id": f"{category}_{n}-7-0", "valid": False} for n in failed]
+            name = f"score/{model}/group/BFCL_v4_{category}_score.json"
+            write("\n".join(map(json.dumps, lines)), name)
+    result = truegap.compare(tmp_path / "score" / "old", tmp_path / "score" / "new")
+    assert (result.cases, result.fixed, result.broken) == (10, 4, 0)
+
+
 @pytest.mark.parametrize(
     ("failures", "message"), [(["simple_7"], "only the failures"), ([], "cut short")]
 )

@@ -68,5 +68,8 @@ def _value(node: ast.expr, depth: int) -> Any:
             }
         case ast.Call(function, [number], []) if _NUMPY_SCALAR.fullmatch(ast.unparse(function)):
             return _value(number, depth + 1)
+        case ast.Call(ast.Name(), [ast.List() | ast.Dict() as inner]):
+            # Such as `array([1, 2], dtype=object)` or `OrderedDict({...})`.
+            return _value(inner, depth + 1)
     spelt = ast.unparse(node)
     return _NAMED.get(spelt, spelt)

@@ -49,7 +49,9 @@ def with_paths(table: Table, named: Sequence[str]) -> Table:
     for column in frame.columns:
         asked = any(name.startswith(f"{column}.") for name in named)
         if asked or not (plain or column in texts or _is_contents(column)):
-            paths = _paths(frame[column], table.name).drop(frame.columns, strict=False)
+            paths = pl.DataFrame(
+                [one for one in _paths(frame[column], table.name) if one.name not in frame]
+            )
             if 0 < paths.width <= min(_MOST_PATHS, limits.COLUMNS - frame.width):
                 frame, listed = frame.hstack(paths), [*listed, *paths.columns]
     if plain:

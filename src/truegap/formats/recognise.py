@@ -7,7 +7,7 @@ import os
 import re
 from collections import deque
 from collections.abc import Callable, Collection, Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -69,9 +69,9 @@ def _read(source: Source, options: ReadOptions) -> Table:
     if options.get("records"):
         return with_paths(_table(source, options), tools.named_columns(options, "metric"))
     log = _log_reader(source, options)
-    return (log and log()) or recognised(
-        replace(_table(source, options), path=source.path), options
-    )
+    if log and (table := log()):
+        return table
+    return recognised(replace(_table(source, options), path=source.path), options)
 
 
 def recognised(cells: Table, options: ReadOptions) -> Table:
@@ -131,10 +131,10 @@ def _is_export(source: Source) -> bool:
     if source.packed or not source.head.startswith(b"PAR1"):
         return False
     source.file.seek(0)
-    # Its reader reports a damaged file.
-    with suppress(pl.exceptions.PolarsError):
+    try:
         return tools.export_of(list(pl.read_parquet_schema(source.file))) is not None
-    return False
+    except (pl.exceptions.PolarsError, OSError) as error:
+        raise damaged(source.name, error) from None
 
 
 def _log_reader(source: Source, options: ReadOptions) -> Callable[[], Table | None] | None:

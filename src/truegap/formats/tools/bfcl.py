@@ -31,14 +31,17 @@ def _cases(source: Source, log: Log) -> Iterator[dict[str, Any]]:
     # Replies that are not these cases are those of a later run.
     if len(replies) != total or not failures.keys() <= replies.keys():
         failures, replies = _numbered(source, failures, total)
+    named = next((line.get("model_name") for line in failures.values()), None)
+    model = found[1].parts[0] if (found := _under_score(source)) else named
     for case, reply in replies.items():
-        yield {"valid": case not in failures, **failures.get(case, {}), **reply, "id": case}
+        own = {"id": case, "valid": case not in failures, "model_name": model}
+        yield {**failures.get(case, {}), **reply, **own}
 
 
 def _under_score(source: Source) -> tuple[Path, Path] | None:
     """The folder that holds `score`, and the file's path within that."""
     path = source.path.absolute() if source.path else Path()
-    folder = next((one for one in path.parents[1:4] if one.name == "score"), None)
+    folder = next((one for one in path.parents[1:5] if one.name == "score"), None)
     return (folder.parent, path.relative_to(folder)) if folder else None
 
 
@@ -89,9 +92,7 @@ def _question(row: Row) -> Any:
     return [said for turn in turns for said in turn] if isinstance(turns, list) else turns
 
 
-def _in_its_run(table: Table, source: Source) -> Table:
-    if found := _under_score(source):
-        table = with_run(table, model=found[1].parts[0])
+def _of_category(table: Table, source: Source) -> Table:
     category = _CATEGORY.search(source.stem)
     return with_run(table, task=category[1]) if category else table
 
@@ -102,6 +103,7 @@ EXPORT = Export(
     {
         "case": "id",
         "content": "id",
+        "version": "model_name",
         "question": _question,
         "answer": "result|model_result_raw|model_result",
         "reference": "possible_answer",
@@ -114,5 +116,5 @@ EXPORT = Export(
     scores_errors=True,
     claims=lambda keys: keys[0] == "accuracy",
     records=_cases,
-    finish=_in_its_run,
+    finish=_of_category,
 )

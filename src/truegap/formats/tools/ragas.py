@@ -18,7 +18,7 @@ _SAMPLE = (
     r"user_input|response|reference|multi_responses|rubrics|(retrieved|reference)_context(s|_ids)"
     r"|reference_(tool_calls|topics)|question|answer|contexts|ground_truths?"
 )
-_ABOUT = r"persona_name|query_(style|length)|synthesizer_name|column 1|Unnamed: 0|(human|label).*"
+_ABOUT = r"query_(style|length)|\w+_(name|id|index|number)|seed|column 1|Unnamed: 0|(human|label).*"
 _HIGHER = (
     r"(\w*faithful\w*|\w*context_(precision|recall|entity_recall|relevanc[ey]|utilization)\w*"
     r"|answer_(accuracy|correctness|relevancy|similarity)|factual_correctness|semantic_similarity"

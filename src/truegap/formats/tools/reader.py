@@ -88,45 +88,43 @@ class _Answers:
 
     def _add(self, row: Row) -> None:
         export = self._export
-        fields = {role: _value(row, field) for role, field in export.fields.items()}
-        extra, taken = _users_columns(export, tuple(row.cells))
-        marks = list(export.scores(row))
-        scores = _by_name(marks)
-        metadata = {column: row.cells[column] for column in extra}
-        for role, column in taken.items():
-            if role == "version" or role not in export.fields:
-                fields[role] = metadata.pop(column)
-        asked = data(fields.get("question"))
-        if isinstance(asked, Mapping) and len(filled(asked)) > 1:
-            metadata = {**asked, **metadata}
-            metadata.pop(roles_among(tuple(asked)).get("question", ""), None)
-        if field := export.details or export.metadata:
-            details = data(_value(row, field))
-            metadata = {**details, **metadata} if isinstance(details, Mapping) else metadata
-        metadata |= {path: row[path] for path in self._named if row[path] is not None}
+        extra, roles = _users_columns(export, tuple(row.cells))
+        fields = {role: _value(row, field) for role, field in {**export.fields, **roles}.items()}
+        asked, marks = data(fields.pop("question", None)), list(export.scores(row))
         content = fields.pop("content", None) or identity(asked)
         if is_empty(case := fields.pop("case", None)):
             case = case_from(content) if content else None
         else:
             self._ids = True
-        fields |= {
-            role: main_part(asked if role == "question" else fields.get(role), role)
-            for role in ("question", "answer", "reference")
-        }
-        metadata = {
-            key: value
-            for key, value in metadata.items()
-            if key not in row.cells or key not in scores
-        }
+        scores = _by_name(marks)
         error = None if str(fields.get("error")).lower() in _NO_ERROR else fields["error"]
-        if error and not export.scores_errors:
-            scores = dict.fromkeys(scores)
-        fields["error"] = error or reasons((mark.name, mark.error) for mark in marks)
-        fields["reason"] = reasons((mark.name, mark.reason) for mark in marks)
         self._graded |= bool(marks or error)
         if date := fields.get("date"):
             self._start = min(self._start or date, date)
-        self.log.add(case, scores, metadata, content=digest(content) if content else None, **fields)
+        fields |= {
+            "question": main_part(asked, "question"),
+            "answer": main_part(fields.get("answer"), "answer"),
+            "reference": main_part(fields.get("reference"), "reference"),
+            "content": digest(content) if content else None,
+            "error": error or reasons((mark.name, mark.error) for mark in marks),
+            "reason": reasons((mark.name, mark.reason) for mark in marks),
+        }
+        kept = {name: row.cells[name] for name in extra if name not in scores}
+        kept |= {path: row[path] for path in self._named if path not in scores}
+        if error and not export.scores_errors:
+            scores = dict.fromkeys(scores)
+        self.log.add(case, scores, {**_metadata(export, row, asked), **kept}, **fields)
+
+
+def _metadata(export: Export, row: Row, asked: Any) -> dict[str, Any]:
+    """What the tool says of the case, and whatever the task was given beside its question."""
+    found = {}
+    if isinstance(asked, Mapping) and len(filled(asked)) > 1:
+        question = roles_among(tuple(asked)).get("question")
+        found = {key: value for key, value in asked.items() if key != question}
+    field = export.details or export.metadata
+    details = data(_value(row, field)) if field else None
+    return {**details, **found} if isinstance(details, Mapping) else found
 
 
 @contextmanager
@@ -143,14 +141,15 @@ def _value(row: Row, field: Field) -> Any:
 
 @lru_cache(maxsize=64)
 def _users_columns(export: Export, columns: tuple[str, ...]) -> tuple[list[str], dict[str, str]]:
-    """The columns that a user added to the export, and those of them that surely have a role."""
+    """The columns that a user added to the export: the rest, and those that surely have a role."""
     extra = [name for name in columns if not export.is_own(name) and name not in _INDEX]
     taken = {
         role: column
         for role, column in roles_among(tuple(extra)).items()
         if (role in ("case", "version") and main_roles_named([column])) or column in _ADDED
+        if role == "version" or role not in export.fields
     }
-    return extra, taken
+    return [name for name in extra if name not in taken.values()], taken
 
 
 def _by_name(marks: list[Score]) -> dict[str, Any]:

@@ -1,9 +1,14 @@
 """terminal-bench: the `results.json` of a run."""
 
 import re
+from dataclasses import replace
 
+from truegap.formats.harnesses.log import beside
+from truegap.formats.source import Source
+from truegap.formats.table import Table
 from truegap.formats.tools.export import Export, Score
 from truegap.formats.tools.row import Row
+from truegap.render.blocks import Note
 
 
 def _from_name(row: Row, part: int) -> str | None:
@@ -15,6 +20,14 @@ def _from_name(row: Row, part: int) -> str | None:
 def _error(row: Row) -> str | None:
     mode = row["failure_mode"]
     return None if mode in ("unset", "none") else mode
+
+
+def _if_whole(table: Table, source: Source) -> Table:
+    """The results are written again after every trial, and the time of the end after the last."""
+    if beside(source, "run_metadata.json").get("end_time", "unknown") is not None:
+        return table
+    message = f"The run in {table.name} is not whole: it was stopped, or is still running."
+    return replace(table, notes=(*table.notes, Note("run_unfinished", message)))
 
 
 EXPORT = Export(
@@ -38,4 +51,5 @@ EXPORT = Export(
     ),
     higher=".*",
     scores_errors=True,
+    finish=_if_whole,
 )
