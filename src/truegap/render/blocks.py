@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from truegap.render.changed import Explorer
 from truegap.units import COUNT, PERCENT, Unit
 
 Tone = Literal["good", "bad", "unsure", "plain"]
@@ -17,6 +18,26 @@ class Headline:
     reason: str
     tone: Tone = "plain"
     gate: bool = False
+
+
+@dataclass(frozen=True)
+class Fact:
+    """A figure that is read at a glance, and what it rests on."""
+
+    label: str
+    value: str
+    detail: str = ""
+    tone: Tone = "plain"
+
+
+@dataclass(frozen=True)
+class Overview:
+    """What a page or a comment tells a reader who did not run it. A terminal leaves it out."""
+
+    title: str
+    advice: str = ""
+    subject: str = ""
+    facts: tuple[Fact, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -165,12 +186,20 @@ class Example:
 
 @dataclass(frozen=True)
 class Examples:
-    """Cases to read, out of `total`. Only this block holds questions and answers."""
+    """Cases to read, out of `total`."""
 
     title: str
     columns: tuple[str, ...]
     rows: tuple[Example, ...]
     total: int
+
+
+@dataclass(frozen=True)
+class Quotes:
+    """Passages of a user's text, each as (remark, passage)."""
+
+    title: str
+    rows: tuple[tuple[str, str], ...]
 
 
 @dataclass(frozen=True)
@@ -182,7 +211,10 @@ class Detail:
 
 
 Chart = Intervals | Scorecard | Lines | Bars
-Block = Headline | Heading | Text | Note | Command | Grid | Chart | Examples | Detail
+Prose = Headline | Overview | Heading | Text | Note | Command
+# Only these hold questions, answers and reasons.
+Reading = Examples | Explorer | Quotes
+Block = Prose | Grid | Chart | Reading | Detail
 
 
 def unfolded(blocks: Iterable[Block]) -> Iterator[Block]:

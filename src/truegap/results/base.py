@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
+from inspect import get_annotations
 from math import isfinite
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -81,7 +82,9 @@ class Result:
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
         found: dict[str, Any] = plain(self)
-        return {key: found[key] for key in sorted(found, key=("notes", "inputs").__contains__)}
+        # A result's own fields come before those that it inherits.
+        order = (key for kind in type(self).__mro__ for key in get_annotations(kind))
+        return {key: found[key] for key in order if key in found}
 
     def to_frame(self) -> "pl.DataFrame":
         """The result's table, as a Polars frame. `gap` comes with `gap_low` and `gap_high`."""

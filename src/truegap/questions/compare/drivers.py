@@ -1,0 +1,153 @@
+"""The groups of cases whose gap differs from that of the rest, found without being asked for."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from truegap.estimate.statistics.mean import Mean
+from truegap.estimate.study import Study
+from truegap.questions.compare.traits import Trait
+from truegap.results.drivers import Driver
+from truegap.results.words import verdict_of
+from truegap.scores.answers import codes
+from truegap.scores.pairs import Pairs
+from truegap.spec.design import Design, Method
+from truegap.stats.estimate import z_quantile
+from truegap.stats.sample import Codes
+from truegap.stats.subgroups import Floats, clustered_contrast, contrasts
+
+MOST = 5
+# A contrast is under the root of its smaller side's size, so fewer cases could prove nothing.
+_FEWEST = 8
+
+Mask = NDArray[np.bool_]
+
+
+def find_drivers(
+    study: Study, pairs: Pairs, traits: Sequence[Trait], alpha: float
+) -> Iterator[tuple[Driver, Mask]]:
+    """Each driver and its cases. With no true difference, any is found at most `alpha` of the time.
+
+    Every group is tested against the rest, with Bonferroni's allowance for their number. The
+    strongest is told, its cases are set aside, and the scan is run again on the others, so that
+    neither a group that overlaps it nor the rest of its column is told as well.
+    """
+    gaps = pairs.differences.to_numpy()
+    clusters = codes(pairs.old.frame["cluster"]) if study.design.cluster else None
+    changed = np.flatnonzero(gaps)
+    tallies = [_Tally.of(trait, gaps, changed) for trait in traits]
+    if not (tests := sum(tally.tests() for tally in tallies)):
+        return
+    left = np.ones(len(gaps), bool)
+    for _ in range(MOST):
+        if not (best := _strongest(tallies, gaps, left, clusters, z_quantile(alpha / tests))):
+            return
+        trait, group = best
+        inside = trait.inside(group)
+        yield _driver(study, pairs, trait, group, inside, alpha / tests), inside
+        taken = np.flatnonzero(inside & left)
+        left[taken] = False
+        tallies = [
+            tally.without(gaps, taken)
+            for tally in tallies
+            if not (tally.trait is trait and trait.banded)
+        ]
+
+
+@dataclass(frozen=True, eq=False)
+class _Tally:
+    """The count, sum and sum of squares of the gaps in each cell of a trait."""
+
+    trait: Trait
+    cells: Floats
+
+    @classmethod
+    def of(cls, trait: Trait, gaps: Floats, changed: Codes) -> "_Tally":
+        counts, places, moved = np.bincount(trait.cells), trait.cells[changed], gaps[changed]
+        sums = (np.bincount(places, values, len(counts)) for values in (moved, moved**2))
+        return cls(trait, np.array([counts, *sums]))
+
+    def without(self, gaps: Floats, cases: Codes) -> "_Tally":
+        places, size = self.trait.cells[cases], self.cells.shape[1]
+        taken = [np.bincount(places, gaps[cases] ** power, size) for power in range(3)]
+        return replace(self, cells=self.cells - taken)
+
+    def groups(self) -> tuple[Floats, Floats, Mask]:
+        """The same three for each group and for all cases, and which groups can be tested."""
+        trait, whole = self.trait, self.cells.sum(axis=1)
+        sums = [
+            np.bincount(trait.groups, row[trait.members], len(trait.names)) for row in self.cells
+        ]
+        return np.array(sums), whole, np.minimum(sums[0], whole[0] - sums[0]) >= _FEWEST
+
+    def tests(self) -> int:
+        """A group and the group of all the other cases are one test."""
+        groups, whole, large = self.groups()
+        sizes = groups[0][large]
+        if self.trait.banded:
+            ends = sum(name.startswith("under") for name in self.trait.names)
+            return int(large[ends:].sum() + (large[:ends] > large[ends : 2 * ends]).sum())
+        halves = len(sizes) == 2 == len(self.trait.members) and sizes.sum() == whole[0]
+        return 1 if halves else len(sizes)
+
+
+def _strongest(
+    tallies: Sequence[_Tally], gaps: Floats, left: Mask, clusters: Codes | None, needed: float
+) -> tuple[Trait, int] | None:
+    passed = []
+    for tally in tallies:
+        groups, whole, large = tally.groups()
+        strengths = np.abs(contrasts(groups, whole)) * large
+        for group in np.flatnonzero(strengths > needed).tolist():
+            # A group ties with all the other cases. Tell the one that moved, unless it is most.
+            moved = abs(groups[1, group] / groups[0, group]) * (groups[0, group] <= 0.8 * whole[0])
+            order = (round(moved, 9), -groups[0, group], not tally.trait.banded)
+            passed.append((round(strengths[group], 6), order, tally.trait, group))
+    best, found = (needed, (0.0, 0.0, False)), None
+    for strength, order, trait, group in sorted(passed, key=lambda one: one[:2], reverse=True):
+        if (strength, order) <= best:
+            break
+        if clusters is not None:
+            together = clustered_contrast(gaps[left], trait.inside(group)[left], clusters[left])
+            strength = min(strength, round(abs(together), 6))
+        if (strength, order) > best:
+            best, found = (strength, order), (trait, group)
+    return found
+
+
+def _driver(
+    study: Study, pairs: Pairs, trait: Trait, group: int, inside: Mask, alpha: float
+) -> Driver:
+    """The group was picked as the most extreme of many, so its interval allows for them all."""
+    scale, method = study.scores.scale, Method(alpha=study.method.alpha)
+    plain = Study(study.scores, Mean(), Design(cluster=study.design.cluster), method)
+    sides = [pairs.where(pl.Series(keep)) for keep in (inside, ~inside)]
+    gap, rest = (plain.gap(side) for side in sides)
+    size, share = int(inside.sum()), None
+    whole = plain.gap(pairs).at(method.alpha)
+    if whole.side() and not by_proxy(study):
+        share = gap.estimate * size / (whole.estimate * pairs.size)
+    found = gap.at(alpha)
+    return Driver(
+        column=trait.column,
+        value=trait.names[group],
+        cases=size,
+        gap=found,
+        rest=rest.at(alpha),
+        share=share,
+        metric=study.scores.metric.name,
+        verdict=verdict_of(found, scale),
+        unit=scale.unit,
+    )
+
+
+def by_proxy(study: Study) -> str:
+    """What to say where the verdict does not rest on the plain mean of the cases' scores."""
+    if study.corrected:
+        return "These gaps are the grader's, with no correction."
+    if study.design.weights or study.scores.metric.statistic != "mean":
+        return "These gaps are in the plain mean of the cases' scores."
+    return ""

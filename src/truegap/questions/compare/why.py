@@ -1,0 +1,107 @@
+"""From a gap to its cause: the drivers, the broken answers, and the changed cases."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import polars as pl
+
+from truegap.estimate.study import Study
+from truegap.questions.compare import symptoms
+from truegap.questions.compare.case_columns import case_traits
+from truegap.questions.compare.changed import ChangedCases, Group, Moved
+from truegap.questions.compare.drivers import by_proxy, find_drivers
+from truegap.results.cases import Broken, Change
+from truegap.results.drivers import SYMPTOMS, Driver
+from truegap.scores.pairs import Pairs
+
+# However low the confidence that was asked for, a scan that nobody asked for stays this strict.
+_FALSE_ALARMS = 0.05
+
+
+def explain(metrics: Sequence[tuple[Study, Pairs]], show_cases: bool) -> dict[str, Any]:
+    """The fields of `Explained`, from each metric's counted cases, the deciding metric first."""
+    study, pairs = metrics[0]
+    fields: dict[str, Any] = {"several_metrics": len(metrics) > 1}
+    if study.scores.aggregated or not pairs.paired:
+        return fields
+    moved = tuple(_moved(*metric) for metric in metrics)
+    drivers = list(_drivers(metrics))
+    groups = [Group("Driver", one.column, one.value, cases) for one, cases in drivers]
+    losses = [int((one.cases["gain"] < 0).sum()) * 2 - one.cases.height for one in moved]
+    # The first metric that lost more cases than it won is the one to explain.
+    worst = next((one for one, loss in zip(moved, losses, strict=True) if loss > 0), moved[0])
+    versions = pairs.old.version, pairs.new.version
+    fields |= _breakage(worst, versions, groups)
+    by = study.design.by and {v: k for k, v in study.scores.names.items()}.get(study.design.by)
+    changes = ChangedCases(versions, moved, tuple(groups), by or study.design.by)
+    if show_cases:
+        fields["changed_cases"] = tuple(Change(*row) for row in changes.frame().iter_rows())
+    return fields | {
+        "drivers": tuple(driver for driver, _ in drivers),
+        "by_proxy": by_proxy(study),
+        "changes": changes,
+    }
+
+
+def _moved(study: Study, pairs: Pairs) -> Moved:
+    scores, old, new = study.scores, pairs.old.frame, pairs.new.frame
+    gain = pairs.differences * scores.scale.direction
+    cases = pl.DataFrame(
+        {"case": old["case"], "old": old["score"], "new": new["score"], "gain": gain}
+    )
+    rows = scores.frame
+    if (labels := _labels(study)) is not None:
+        rows = rows.with_columns(_label=labels)
+    return Moved(scores.metric.name, scores.scale, pairs.pass_fail, cases.filter(gain != 0), rows)
+
+
+def _labels(study: Study) -> pl.Series | None:
+    evidence = getattr(study, "evidence", None) or getattr(study.estimator, "labelled", None)
+    return evidence.arrays.labels.values if evidence else None
+
+
+def _drivers(metrics: Sequence[tuple[Study, Pairs]]) -> Iterator[tuple[Driver, pl.Series]]:
+    """Each driver, and those of its cases that changed."""
+    for study, pairs in metrics:
+        if traits := list(case_traits(study.scores, pairs)):
+            alpha = min(study.method.alpha, _FALSE_ALARMS) / len(metrics)
+            for driver, inside in find_drivers(study, pairs, traits, alpha):
+                changed = (pairs.differences != 0) & pl.Series(inside)
+                yield driver, pairs.old.frame["case"].filter(changed)
+
+
+def _breakage(metric: Moved, versions: tuple[str, str], groups: list[Group]) -> dict[str, Any]:
+    """What the broken cases have in common. Each finding is added to the explorer's `groups`."""
+    columns = [*symptoms.text_columns(metric.rows), *({"_label"} & set(metric.rows.columns))]
+    broken = metric.cases.filter(pl.col("gain") < 0)["case"]
+    if not columns or broken.is_empty():
+        return {}
+    rows = metric.rows.select("case", "version", "score", *columns)
+    rows = rows.filter(pl.col("case").is_in(broken.implode()))
+    gain = pl.col("score") * metric.scale.direction
+    # Of several tries, the old version's best is set against the new one's worst.
+    old, new = (
+        rows.filter(version=name)
+        .sort("case", gain * sign, nulls_last=True, maintain_order=True)
+        .unique("case", keep="first", maintain_order=True)
+        for name, sign in zip(versions, (-1, 1), strict=True)
+    )
+    marks = symptoms.marked(old, new)
+    found = symptoms.common(marks)
+    groups += (
+        Group("New answer", "", SYMPTOMS[one.change], new["case"].filter(marks[one.change]))
+        for one in found
+    )
+    labelled, cleared = 0, broken[:0]
+    if "_label" in new:
+        # With pass/fail, what matters is whether people passed the new answer.
+        before = old["score"] if metric.pass_fail else old["_label"].fill_null(old["score"])
+        held = (new["_label"] - before) * metric.scale.direction >= 0
+        labelled, cleared = held.count(), new["case"].filter(held)
+        groups.append(Group("People", "", "accept the new answer", cleared))
+        groups.append(Group("People", "", "agree with the grader", new["case"].filter(~held)))
+    outnumber = 2 * len(broken) > metric.cases.height
+    summary = Broken(
+        metric.name, len(broken), outnumber, symptoms.reasons(new), labelled, len(cleared)
+    )
+    return {"broken_answers": found, "breakage": summary}
