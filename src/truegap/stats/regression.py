@@ -2,36 +2,38 @@
 
 An interval must cover any true gap, so it allows for collapses and clusters that were not met. A
 gate asks less: only that an unchanged system seldom fails. Such a system's changes are as likely
-to go up as down, and that is all that these tests assume.
+to go up as down, and that is all that these tests assume. Each `alpha` is two-sided.
 """
-
-from dataclasses import replace
 
 import numpy as np
 
-from truegap.stats.clusters import design_effect
 from truegap.stats.estimate import t_quantile, z_quantile
-from truegap.stats.sample import Sample, totals
+from truegap.stats.sample import Floats, Sample, totals
+
+# Between real versions, changes within a cluster have a correlation of 0 to 0.1.
+_USUAL_CORRELATION = 0.05
 
 
 def paired_drop(gains: Sample, alpha: float) -> bool:
-    """Whether the mean of `gains` is below zero, at the two-sided level `alpha`.
+    """Whether the mean of `gains` is below zero.
 
-    Independent cases get the normal form of Fisher's test by changes of sign, which for pass/fail
-    is McNemar's (1947). Clusters get Bell and McCaffrey's (2002) t.
+    The cases must show it by the normal form of the test by changes of sign, which for pass/fail
+    is McNemar's. Any clusters must show it too, by Bell and McCaffrey's (2002) t.
 
     >>> paired_drop(Sample.of([-0.02, -0.03, -0.02, -0.06, -0.04]), 0.05)
     True
     """
-    if gains.mean >= 0:
-        return False
-    spread = float(gains.weights @ gains.values**2 / gains.size) ** 0.5
-    if -gains.mean <= z_quantile(alpha) * spread:
+    if not _cases_fell(gains, alpha):
         return False
     if gains.clusters is None:
         return True
-    variance, df = _variance(gains)
-    return bool(-gains.mean > t_quantile(alpha, df) * variance**0.5)
+    sizes, means = _clusters(gains)
+    if sizes.max() < 2 * sizes.mean() and sizes.min() > sizes.mean() / 2:
+        return _below_zero(means, sizes, alpha)
+    # One large cluster leaves t few degrees of freedom, so the clusters are also weighed by what
+    # each tells. The two tests agree about half of the time, so each has two thirds of `alpha`.
+    told = sizes / (1 + (sizes - 1) * _USUAL_CORRELATION)
+    return any(_below_zero(means, weights, alpha * 2 / 3) for weights in (sizes, told))
 
 
 def fell_in_every_cluster(gains: Sample, alpha: float) -> bool:
@@ -40,27 +42,55 @@ def fell_in_every_cluster(gains: Sample, alpha: float) -> bool:
     Two or three clusters say so little of their own spread that t excuses almost any drop. At that
     correlation, clusters differ as much as the cases within them do, and those are many.
     """
-    if gains.clusters is None:
+    if gains.clusters is None or not _cases_fell(gains, alpha):
         return False
-    shares = totals(gains.clusters, gains.weights)
-    means = totals(gains.clusters, gains.weights * gains.values) / shares
-    if (means >= 0).any() or gains.size < 2 * len(shares):
+    sizes, means = _clusters(gains)
+    if (means >= 0).any() or (df := gains.size - len(sizes)) < len(sizes):
         return False
-    df = gains.size - len(shares)
     within = float(gains.counts @ np.square(gains.values - means[gains.clusters])) / df
-    variance = within * (float(shares @ shares) + 1 / gains.size)
-    independent = paired_drop(replace(gains, clusters=None), alpha)
-    return independent and bool(-gains.mean > t_quantile(alpha, df) * variance**0.5)
+    variance = within * (sizes @ sizes / gains.size + 1) / gains.size
+    return bool(-gains.mean > t_quantile(alpha, df) * variance**0.5)
 
 
 def unpaired_drop(old: Sample, new: Sample, alpha: float) -> bool:
     """Whether the mean of `new` is below that of `old`, by Student's t with a pooled spread."""
     (before, old_df), (after, new_df) = _variance(old), _variance(new)
-    spread = (before * old.size * old_df + after * new.size * new_df) / (old_df + new_df)
+    if not (df := old_df + new_df):
+        return False
+    spread = (before * old.size * old_df + after * new.size * new_df) / df
     error = (spread * (1 / old.size + 1 / new.size)) ** 0.5
-    return bool(error and old.mean - new.mean > t_quantile(alpha, old_df + new_df) * error)
+    return bool(error and old.mean - new.mean > t_quantile(alpha, df) * error)
+
+
+def _cases_fell(gains: Sample, alpha: float) -> bool:
+    error = float(gains.weights @ gains.values**2 / gains.size) ** 0.5
+    return bool(-gains.mean > z_quantile(alpha) * error)
+
+
+def _clusters(sample: Sample) -> tuple[Floats, Floats]:
+    """Each cluster's size and mean."""
+    assert sample.clusters is not None
+    sizes = totals(sample.clusters, sample.counts)
+    return sizes, totals(sample.clusters, sample.counts * sample.values) / sizes
+
+
+def _below_zero(means: Floats, weights: Floats, alpha: float) -> bool:
+    variance, df = _cluster_variance(means, weights)
+    return bool(-np.average(means, weights=weights) > t_quantile(alpha, df) * variance**0.5)
+
+
+def _cluster_variance(means: Floats, weights: Floats) -> tuple[float, float]:
+    """The variance of a weighted mean of clusters, and Satterthwaite's degrees of freedom."""
+    shares = weights / weights.sum()
+    joint = shares**2 / (1 - shares)
+    df = 1 / float(shares @ shares + joint.sum() ** 2 - joint @ joint)
+    return float(joint @ (means - shares @ means) ** 2), max(df, 1.0)
 
 
 def _variance(sample: Sample) -> tuple[float, float]:
-    effect, df = design_effect(sample, True)
-    return effect * sample.variance / sample.size, df
+    independent = sample.variance / sample.size
+    if sample.clusters is None:
+        return independent, sample.size - 1
+    sizes, means = _clusters(sample)
+    variance, df = _cluster_variance(means, sizes)
+    return max(variance, independent), df
