@@ -4,8 +4,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
-from truegap.render.blocks import Block, Detail, Example, Examples, Headline, Intervals, Text
-from truegap.results.base import HIDDEN, Result
+from truegap.render.blocks import Block, Detail, Headline, Intervals, Text
+from truegap.results.base import HIDDEN
+from truegap.results.cases import Explained
+from truegap.results.decision import overview
 from truegap.results.gate import Gate as Gate
 from truegap.results.scoring import MetricSummary, VersionScore, score_table
 from truegap.results.words import TONES, Verdict, gap_text, row, worth_text
@@ -21,22 +23,8 @@ if TYPE_CHECKING:
     from truegap.results.stability import Stability
 
 
-@dataclass(frozen=True)
-class Change:
-    """A case whose score changed."""
-
-    case: str
-    change: Literal["fixed", "broken"]
-    old: float
-    new: float
-    question: str = field(default="", metadata=HIDDEN)
-    reference: str = field(default="", metadata=HIDDEN)
-    old_answer: str = field(default="", metadata=HIDDEN)
-    new_answer: str = field(default="", metadata=HIDDEN)
-
-
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Comparison(Result):
+class Comparison(Explained):
     """`gap` is new minus old. `cases_needed` would reliably show `gap_worth_finding`."""
 
     verdict: Verdict
@@ -59,9 +47,7 @@ class Comparison(Result):
     tried: int
     metric: MetricSummary
     gate: Gate | None
-    changed_cases: tuple[Change, ...] | None
     pass_fail: bool = field(metadata=HIDDEN)
-    listed: tuple[Change, ...] = field(metadata=HIDDEN)
     correction: "Correction | None" = None
     sequential: "Sequential | None" = None
     slices: "GapSlices | None" = None
@@ -75,27 +61,36 @@ class Comparison(Result):
 
     def body(self) -> Iterator[Block]:
         yield self._headline()
+        objections = [
+            reason
+            for section in (self.slices, self.guards)
+            for reason in (section.objections() if section else ())
+        ]
         if self.gate:
             yield self.gate.headline()
         else:
             # A flat total must not hide a broken slice or guard.
-            yield from (
-                Headline("BUT", reason, "bad")
-                for section in (self.slices, self.guards)
-                for reason in (section.objections() if section else ())
-            )
+            yield from (Headline("BUT", reason, "bad") for reason in objections)
+        yield overview(
+            (self.old.version, self.new.version),
+            self.verdict,
+            passed=self.gate.passed if self.gate else None,
+            objections=bool(objections),
+            measured=(self.metric, self.old, self.new, self.gap),
+        )
         yield self._picture()
-        yield score_table((self.old, self.new), self.metric.unit)
+        # A page and a comment have both scores in the overview.
+        yield Detail((), instead=(score_table((self.old, self.new), self.metric.unit),))
         if evidence := " ".join(self._evidence()):
             yield Text(evidence)
         for section in (self.correction, self.sequential):
             yield from section.blocks() if section else ()
         if not self.sequential:
             yield Text(" ".join(self._reach()))
+        yield from self.why()
         for part in (self.slices, self.guards, self.noise, self.stability):
             yield from part.blocks() if part else ()
-        if self.listed:
-            yield Detail((self._examples(),)) if self.changed_cases is None else self._examples()
+        yield from self.case_list()
 
     def small_print(self) -> Iterable[str]:
         p_value = "p < 0.001" if self.p_value < 0.001 else f"p = {self.p_value:.3f}"
@@ -168,31 +163,3 @@ class Comparison(Result):
             yield f"To show a gap of {gap} you would need about {needed} (--gap sets another size)."
         else:
             yield f"A gap of {gap} takes about {needed}, so any real gap is probably smaller."
-
-    def _examples(self) -> Examples:
-        def mark(score: float) -> str:
-            if not self.pass_fail or self.metric.lower_is_better:
-                return self.metric.unit.score(score)
-            return "pass" if score else "fail"
-
-        def example(one: Change) -> Example:
-            texts = (
-                ("Reference", one.reference),
-                (self.old.version, one.old_answer),
-                (self.new.version, one.new_answer),
-            )
-            return Example(
-                one.case,
-                one.change,
-                "good" if one.change == "fixed" else "bad",
-                (mark(one.old), mark(one.new)),
-                one.question,
-                tuple(pair for pair in texts if pair[1]),
-            )
-
-        return Examples(
-            "Broken and fixed cases",
-            (self.old.version, self.new.version),
-            tuple(map(example, self.listed)),
-            (self.fixed or 0) + (self.broken or 0),
-        )

@@ -10,7 +10,7 @@ from truegap.estimate.assemble import load, open_study
 from truegap.estimate.study import Study
 from truegap.estimate.verdict import Judgement, judge
 from truegap.infer.versions import choose, version_names
-from truegap.questions.compare.changes import changes, gains
+from truegap.questions.compare.why import explain
 from truegap.questions.parts.caveats import case_notes, order_notes, pair_notes, verdict_notes
 from truegap.questions.parts.detectable import gap_worth_finding, reach
 from truegap.questions.parts.gate import gate_on_gap
@@ -67,7 +67,7 @@ def comparison(
     pairs = found.pairs
     sections = _sections(study, everything, found, guards, None if gap is None else worth)
     objections = [reason for section in sections.values() for reason in section.objections()]
-    gain = gains(study, pairs) if pairs.paired else None
+    gain = pairs.differences * scale.direction if pairs.paired else None
     fixed, broken = (None, None) if gain is None else map(pairs.old.total, (gain > 0, gain < 0))
     detectable, needed = reach(study, pairs, found.gap, worth)
     clusters, effective = None, None
@@ -82,7 +82,6 @@ def comparison(
         *([_GUARDS_ALONE] if guards and not rules else []),
         *(note for section in sections.values() for note in section.notes),
     ]
-    listed = changes(study, pairs, show_cases)
     return Comparison(
         verdict=found.verdict,
         gap=found.gap,
@@ -104,12 +103,11 @@ def comparison(
         tried=study.design.tried,
         metric=metric_of(study),
         gate=gate_on_gap(rules, study, everything, found, objections) if rules else None,
-        changed_cases=listed if show_cases else None,
         pass_fail=pairs.pass_fail,
-        listed=listed,
         notes=tuple(dict.fromkeys(notes)),
         inputs=scores.inputs,
         **sections,
+        **explain([(study, pairs)], show_cases),
     )
 
 
