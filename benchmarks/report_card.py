@@ -75,10 +75,10 @@ def audit_once(setting: Setting, rng: np.random.Generator):
     }
     scores = read_results([pl.DataFrame(table)], {}, (), "task", None, ())
     values = pl.Series(np.where(picked, right, np.nan).ravel(), nan_to_null=True)
-    layout = pl.DataFrame({"case": cases, "stratum": strata, "drawn": picked})
+    layout = pl.DataFrame({"case": cases, "stratum": strata, "drawn": picked, "labelled": picked})
     draw = Draw(layout, cases.clear(), scores.frame["_row"], scores.versions, 1)
     unsure = pl.repeat(False, 2 * n, eager=True)
-    return report_on(scores, Labels(values, unsure, "", draw=draw if setting.drawn else None))
+    return report_on(scores, Labels(values, unsure, "", draws=(draw,) if setting.drawn else ()))
 
 
 def replay(setting: Setting, runs: int) -> dict[str, float]:

@@ -34,7 +34,7 @@ def made_up(cases=200, false_fail=(0.1, 0.1), false_pass=(0.1, 0.1), seed=0):
 
 
 def spelt(number):
-    return "".join("abcdefghij"[int(digit)] for digit in str(number))
+    return "".join("abcdefghkj"[int(digit)] for digit in str(number))
 
 
 def truth(item):
@@ -55,7 +55,7 @@ def label_all(path, rater="rater1", judge=truth, first=None, kind="label"):
 
 def history(path):
     with opened(path) as audit:
-        return LabelLog(audit).history
+        return LabelLog(audit).history()
 
 
 def read_rows(path):

@@ -29,6 +29,7 @@ def draw(
     old: object = None,
     new: object = None,
     version: str | None = None,
+    into: FileName | None = None,
     out: FileName | None = None,
     cases: int | None = None,
     width: Amount | None = None,
@@ -62,10 +63,11 @@ def draw(
     sheet: str | None = None,
     separator: str | None = None,
 ) -> "Drawn":
-    """Draw `cases` cases, or enough for an interval of this `width`, into a new audit file.
+    """Draw `cases` cases, or enough for an interval of this `width`, `into` an audit file.
 
     Cases are drawn at random within strata of the grader's verdicts, and weighted back when the
-    labels are used. `add` draws a further round into an audit that exists.
+    labels are used. An answer that the file has a label for is not asked again. `out` insists on a
+    new file, and `add` draws a further round of a comparison.
     """
     given = given_options(DrawOptions, locals())
     from truegap.questions.audit.draw import draw

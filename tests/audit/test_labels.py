@@ -117,7 +117,6 @@ def at_q005(column, value):
     [
         (at_q005("answer", pl.lit("Another answer")), 'text differs in 1 case \\("q005"'),
         (at_q005("reference", pl.lit("Another reference")), "text differs"),
-        (at_q005("score", 1 - pl.col("score")), "score differs"),
         (at_q005("case", pl.lit("q999")), "new answer"),
         (made_up().head(-2), "answer is missing"),
         (made_up().drop("answer"), 'no column "answer"'),

@@ -1,17 +1,26 @@
 """The labels in an audit file: which of them stand, and what they come to."""
 
-from collections import defaultdict
 from dataclasses import dataclass
-from functools import cached_property
-from statistics import fmean
 from typing import Literal
 
 from truegap.audit_file.rubrics import current_rubric, rubric_texts
+from truegap.audit_file.schema import tally
 from truegap.audit_file.store import Audit
 from truegap.errors import InputError, quoted
 
 Kind = Literal["label", "settle"]
 _LONGEST_NAME = 60
+# The items that raters are asked for: all but those whose labels were carried into the latest draw.
+_ASKED = """(
+    SELECT * FROM tallies WHERE since IS NULL
+    UNION ALL SELECT * FROM tallies WHERE since > (SELECT carried FROM audit)
+) AS asked"""
+_IN_TURN = "ORDER BY draw DESC, turn"
+# Each labelled item and its label, which is null if it is ambiguous or in an unsettled dispute.
+FINAL = """(
+    SELECT item, iif(disputed, (SELECT value FROM labels WHERE id = settlement), mean) AS value
+    FROM tallies WHERE since IS NOT NULL
+)"""
 
 
 @dataclass(frozen=True)
@@ -28,75 +37,76 @@ class Entry:
     rubric: int
     source: str
     created: str
+    request: str | None
 
 
 class LabelLog:
-    """The history as it was when this was made. Only labels under the current rubric count."""
+    """Only labels under the current rubric count. Each call reads the file as it then is."""
 
     def __init__(self, audit: Audit) -> None:
         self.audit = audit
         self.rubric = current_rubric(audit)
-        self.history = [
-            Entry(**row) for row in audit.db.execute("SELECT * FROM labels ORDER BY id")
-        ]
 
-    @cached_property
-    def standing(self) -> list[Entry]:
+    def history(self, item: str | None = None) -> list[Entry]:
+        """Every line ever written, or those of one item, oldest first."""
+        return self._entries("labels", item=item)
+
+    def standing(self, rater: str | None = None) -> list[Entry]:
         """Each rater's last word on each answer under each rubric, oldest first."""
-        last = {(e.item, e.rater, e.kind, e.rubric): e.id for e in self.history}
-        kept = set(last.values())
-        return [e for e in self.history if e.id in kept and e.status != "withdrawn"]
+        return self._entries("standing", rater=rater)
 
-    def current(self, kind: Kind, rater: str | None = None) -> list[Entry]:
-        wanted = (kind, self.rubric.version)
-        return [
-            e for e in self.standing if (e.kind, e.rubric) == wanted and rater in (None, e.rater)
-        ]
+    def current(self, kind: Kind, rater: str | None = None, item: str | None = None) -> list[Entry]:
+        """Those of `standing` that were given under the current rubric."""
+        # Without the plus, SQLite would look for one item among all of the rater's labels.
+        narrowed = {"+rater" if item else "rater": rater, "item": item}
+        return self._entries("standing", kind=kind, rubric=self.rubric.version, **narrowed)
 
-    @cached_property
-    def opinions(self) -> dict[str, list[Entry]]:
-        """The raters' own labels for each answer that has any."""
-        found = defaultdict(list)
-        for entry in self.current("label"):
-            found[entry.item].append(entry)
-        return dict(found)
+    def last(self, kind: Kind, rater: str) -> Entry | None:
+        """The latest of a rater's current labels, or settlements."""
+        query = "SELECT * FROM standing WHERE (rater, kind, rubric) = (?, ?, ?) ORDER BY id DESC"
+        row = self.audit.db.execute(query, [rater, kind, self.rubric.version]).fetchone()
+        return Entry(**row) if row else None
 
-    @cached_property
-    def disputed(self) -> set[str]:
-        """Answers on which raters differ. Ratings within half the scale are simply averaged."""
-        half = self.audit.settings.scale.span / 2
+    def settlement(self, item: str) -> Entry | None:
+        """The settlement that counts, which is the latest."""
+        return next(reversed(self.current("settle", item=item)), None)
 
-        def differ(entries: list[Entry]) -> bool:
-            values = [entry.value for entry in entries if entry.value is not None]
-            return bool(values) and (len(values) < len(entries) or max(values) - min(values) > half)
-
-        return {item for item, entries in self.opinions.items() if differ(entries)}
-
-    @cached_property
-    def unsettled(self) -> set[str]:
-        return self.disputed - {entry.item for entry in self.current("settle")}
-
-    @cached_property
     def final(self) -> dict[str, float | None]:
         """Each labelled answer's label; None if it is ambiguous or in an unsettled dispute."""
-        found: dict[str, float | None] = {}
-        for item, entries in self.opinions.items():
-            values = [entry.value for entry in entries if entry.value is not None]
-            found[item] = fmean(values) if values and item not in self.disputed else None
-        settled = (entry for entry in self.current("settle") if entry.item in self.disputed)
-        return found | {entry.item: entry.value for entry in settled}
+        return dict(self.audit.db.execute(f"SELECT * FROM {FINAL}").fetchall())
 
-    def stale(self, rater: str | None = None) -> set[str]:
-        """Answers that were labelled, but only under another rubric."""
-        theirs = {e.item for e in self.standing if e.kind == "label" and rater in (None, e.rater)}
-        return theirs - {entry.item for entry in self.current("label", rater)}
+    def unlabelled(self) -> set[str]:
+        return set(self.audit.column("SELECT item FROM tallies WHERE since IS NULL"))
+
+    def disputed(self) -> list[str]:
+        """The answers on which raters differ, settled or not."""
+        return self.audit.column("SELECT item FROM tallies WHERE disputed")
+
+    def unsettled(self) -> list[str]:
+        query = f"SELECT item FROM tallies WHERE disputed AND settlement IS NULL {_IN_TURN}"
+        return self.audit.column(query)
+
+    def asked(self) -> list[str]:
+        """The answers to label, in turn: all but those labelled before the latest draw."""
+        return self.audit.column(f"SELECT item FROM {_ASKED} {_IN_TURN}")
 
     def queue(self, kind: Kind, rater: str) -> list[str]:
         """What is left for a rater to label, or for anyone to settle."""
         if kind == "settle":
-            return [item for item in self.audit.item_ids() if item in self.unsettled]
-        done = {entry.item for entry in self.current("label", rater)}
-        return [item for item in self.audit.item_ids() if item not in done]
+            return self.unsettled()
+        query = f"""SELECT item FROM {_ASKED} WHERE NOT EXISTS (
+            SELECT 1 FROM standing
+            WHERE (item, rubric, kind, rater) = (asked.item, ?, 'label', ?)
+        ) {_IN_TURN}"""
+        return self.audit.column(query, self.rubric.version, rater)
+
+    def stale(self, rater: str | None = None) -> list[str]:
+        """The answers to label that were labelled before, but only under another rubric."""
+        query = f"""SELECT item FROM {_ASKED} WHERE 0 = (
+            SELECT max(rubric = ?) FROM standing
+            WHERE item = asked.item AND kind = 'label' AND rater = coalesce(?, rater)
+        )"""
+        return self.audit.column(query, self.rubric.version, rater)
 
     def rater(self, typed: str) -> str:
         """A rater's name as it was first written: in another letter case it is the same person."""
@@ -105,7 +115,8 @@ class LabelLog:
             raise InputError(
                 f"--rater is {quoted(typed)}, but must have 1 to {_LONGEST_NAME} characters."
             )
-        return next((e.rater for e in self.history if e.rater.casefold() == name.casefold()), name)
+        known = self.audit.column("SELECT DISTINCT rater FROM labels")
+        return next((one for one in known if one.casefold() == name.casefold()), name)
 
     def record(
         self,
@@ -117,10 +128,16 @@ class LabelLog:
         comment: str = "",
         rubric: int | None = None,
         source: str = "page",
+        request: str | None = None,
     ) -> None:
-        """Append a label, under the rubric that the rater saw. A `value` of None is ambiguous."""
+        """Append a label, under the rubric that the rater saw. A `value` of None is ambiguous.
+
+        A `request` that has been stored is not stored again.
+        """
         if rubric is not None and rubric not in rubric_texts(self.audit):
             raise InputError(f"{self.audit.name} has no rubric {rubric}.")
+        if self.is_stored(request):
+            return
         self.audit.add(
             "labels",
             item=item,
@@ -131,11 +148,40 @@ class LabelLog:
             comment=comment.strip(),
             rubric=rubric or self.rubric.version,
             source=source,
+            request=request,
         )
+        self.audit.db.execute(
+            "DELETE FROM drafts WHERE (item, rater, kind) = (?, ?, ?)", [item, rater, kind]
+        )
+        tally(self.audit.db, item)
 
-    def withdraw(self, entry: Entry) -> None:
+    def withdraw(self, entry: Entry, request: str | None = None) -> None:
         """Undo a label. It stays in the history, and its comment is offered again."""
+        if self.is_stored(request):
+            return
         kept = {
             name: getattr(entry, name) for name in ("item", "rater", "kind", "comment", "rubric")
         }
-        self.audit.add("labels", status="withdrawn", source="page", **kept)
+        self.audit.add("labels", status="withdrawn", source="page", request=request, **kept)
+        tally(self.audit.db, entry.item)
+
+    def is_stored(self, request: str | None) -> bool:
+        return bool(self.audit.column("SELECT 1 FROM labels WHERE request = ?", request))
+
+    def save_draft(self, kind: Kind, item: str, rater: str, comment: str) -> None:
+        """Keep a comment until a label follows it."""
+        self.audit.db.execute(
+            "REPLACE INTO drafts VALUES (?, ?, ?, ?)", [item, rater, kind, comment]
+        )
+
+    def comment(self, kind: Kind, item: str, rater: str) -> str:
+        """The comment to offer a rater: their draft, or else the last that they gave."""
+        query = "SELECT comment FROM drafts WHERE (item, rater, kind) = (?, ?, ?)"
+        given = [e.comment for e in self.history(item) if (e.rater, e.kind) == (rater, kind)]
+        return str(["", *given, *self.audit.column(query, item, rater, kind)][-1])
+
+    def _entries(self, table: str, **equal: object) -> list[Entry]:
+        wanted = {name: value for name, value in equal.items() if value is not None}
+        where = " AND ".join(["1", *(f"{name} = ?" for name in wanted)])
+        query = f"SELECT * FROM {table} WHERE {where} ORDER BY id"
+        return [Entry(*row) for row in self.audit.db.execute(query, list(wanted.values()))]

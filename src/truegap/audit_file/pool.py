@@ -1,18 +1,17 @@
 """What an audit draws from: one answer per case and version, in strata of the grader's verdicts."""
 
-import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-import numpy as np
 import polars as pl
 
-from truegap.audit_file.shown import shown_texts
+from truegap.audit_file.identity import content_of, lot, run_of
+from truegap.audit_file.shown import code_names, shown_texts
 from truegap.audit_file.store import Audit, Settings
 from truegap.errors import InputError, listing
 from truegap.render.blocks import Note
-from truegap.scores.answers import answer_lengths, answer_table, as_text, fingerprints
+from truegap.scores.answers import answer_lengths, answer_table, as_text, fingerprints, squeezed
 from truegap.scores.cases import GROUPS
 from truegap.scores.table import Scores
 from truegap.units import counted
@@ -20,8 +19,6 @@ from truegap.units import counted
 # Text is kept for so many more cases of each stratum than the first round could take.
 RESERVE = 2_000
 OTHER_SLICES = "(others)"
-# Without vowels or digits, no spreadsheet takes an id for a number, a date or a word.
-_LETTERS = str.maketrans("0123456789abcdef", "bcdfghjkmnpqrstv")
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,22 +33,19 @@ class Pool:
 
 def build_pool(scores: Scores, settings: Settings, most_slices: int) -> Pool:
     """`scores` holds the audited versions only, with any `_slice` and `_cluster`."""
-    rng = np.random.default_rng(settings.seed)
     answers = snapshot(scores, settings.columns)
     answers = answers.with_columns(length=answer_lengths(scores).gather(answers["row"]))
     # Sorted first, so that the order of the file has no say in the draw.
     answers = answers.sort("case", "version", "fingerprint", "score")
-    lots = answers.with_columns(lot=rng.permutation(answers.height)).drop_nulls("score")
-    picked = lots.sort("lot").unique(["case", "version"], keep="first")
+    picked = _one_repeat(answers.drop_nulls("score"), settings.seed)
     cases = _cases(scores, settings, picked).sort("case")
     notes = _left_out(answers, cases, settings.versions)
     used = picked.join(cases, "case", "semi")["row"]
     answers = answers.with_columns(picked=pl.col("row").is_in(used.implode()))
     cases, merged = _merge_slices(cases, most_slices)
     strata, cases = _stratify(cases, settings)
-    cases = cases[rng.permutation(cases.height)].with_columns(
-        place=pl.int_range(pl.len()).over("stratum")
-    )
+    cases = cases.with_columns(lot=_lots(cases, settings.seed)).sort("lot")
+    cases = cases.with_columns(place=pl.int_range(pl.len()).over("stratum"))
     cases = cases.select("case", "stratum", "place", "slice", "cluster").sort("case")
     return Pool(answers, cases, strata, (*notes, *merged))
 
@@ -63,27 +57,55 @@ def snapshot(scores: Scores, shown: Sequence[str]) -> pl.DataFrame:
     return answers.with_columns(fingerprints(scores.frame[columns][answers["row"]], columns))
 
 
-def save_pool(audit: Audit, pool: Pool) -> None:
-    audit.fill("strata", pool.strata)
-    audit.fill("cases", pool.cases)
-    audit.fill("answers", pool.answers.drop("row"))
+def save_pool(audit: Audit, draw: Settings, pool: Pool) -> None:
+    audit.fill("strata", draw, pool.strata)
+    audit.fill("cases", draw, pool.cases)
+    audit.fill("answers", draw, pool.answers.drop("row"))
 
 
-def save_texts(audit: Audit, pool: Pool, scores: Scores, first_round: int) -> None:
+def save_texts(audit: Audit, draw: Settings, pool: Pool, scores: Scores, first_round: int) -> None:
+    """Give an item to each answer that may be drawn: the one that the file has for it, or a new."""
     near = pool.cases.drop_nulls("stratum").filter(pl.col("place") < first_round + RESERVE)
     kept = pool.answers.filter("picked").join(near, "case", "semi", maintain_order="left")
-    texts = zip(*shown_texts(scores, audit.settings.shown, kept["row"]), strict=True)
-    items = kept.select("case", "version").with_columns(
-        item=pl.Series(map(_item_id, kept.select("case", "version", "fingerprint").iter_rows())),
-        texts=pl.Series([json.dumps(row, ensure_ascii=False) for row in texts]),
-    )
-    audit.fill("items", items)
+    runs = {
+        name: run_of(name, pool.answers.filter(version=name).select("case", "score").iter_rows())
+        for name in (draw.versions if draw.looked_up else ())
+    }
+    columns = shown_texts(scores, draw.shown, kept["row"], code_names(audit))
+    items = []
+    for case, version, *cells in zip(kept["case"], kept["version"], *columns, strict=True):
+        texts = dict(zip(draw.shown, cells, strict=True))
+        items.append(item_for(audit, content_of(case, texts, runs.get(version, "")), texts))
+    audit.fill("picks", draw, kept.select("case", "version", item=pl.Series(items)))
 
 
-def _item_id(answer: tuple[str, ...]) -> str:
-    """An id that says nothing to a rater, and that another answer's sheet will not match."""
-    digest = hashlib.sha256(json.dumps(answer).encode()).hexdigest()
-    return digest[:12].translate(_LETTERS)
+def item_for(audit: Audit, content: str, texts: Mapping[str, str]) -> str:
+    """The id of the item with this content, which is added if it is new."""
+    # Format 1 gave each case's answer an item, so that several may be alike.
+    query = """SELECT item FROM items LEFT JOIN tallies USING (item) WHERE content = ?
+        ORDER BY since IS NULL, turn IS NULL, item"""
+    if known := audit.column(query, content):
+        return str(known[0])
+    row = [content[:12], content, json.dumps(texts, ensure_ascii=False)]
+    audit.db.execute("INSERT INTO items VALUES (?, ?, ?)", row)
+    return content[:12]
+
+
+def _one_repeat(answers: pl.DataFrame, seed: int) -> pl.DataFrame:
+    """One answer for each case and version, at random, and the same one in every draw."""
+    if not answers.select("case", "version").is_duplicated().any():
+        return answers
+    copy = pl.int_range(pl.len()).over("case", "version", "fingerprint")
+    names = answers.select("case", "fingerprint", copy=copy)
+    lots = pl.Series([lot(seed, *name) for name in names.iter_rows()])
+    return answers.sort(lots).unique(["case", "version"], keep="first")
+
+
+def _lots(cases: pl.DataFrame, seed: int) -> pl.Series:
+    """Each case's lasting random number. It goes by the question, which outlives a renumbering."""
+    shared = pl.col("question").is_duplicated() | (pl.col("question") == "")
+    names = cases.select("question", pl.when(shared).then("case"))
+    return pl.Series([lot(seed, *name) for name in names.iter_rows()])
 
 
 def _cases(scores: Scores, settings: Settings, picked: pl.DataFrame) -> pl.DataFrame:
@@ -97,12 +119,14 @@ def _cases(scores: Scores, settings: Settings, picked: pl.DataFrame) -> pl.DataF
     }
     told = "answer" in frame and len(settings.versions) == 2
     text = as_text(frame["answer"].gather(picked["row"])) if told else pl.lit("")
-    picked = picked.with_columns(**groups, text=text)
+    asked = squeezed(frame["question"].gather(picked["row"])) if "question" in frame else pl.lit("")
+    picked = picked.with_columns(**groups, text=text, question=asked)
     first, last = (picked.filter(version=settings.versions[end]) for end in (0, -1))
     same = [pl.col(name) == pl.col(f"{name}_last") for name in ("text", "fingerprint")]
     return first.join(last, "case", suffix="_last").select(
         "case",
         *GROUPS,
+        question=pl.max_horizontal("question", "question_last"),
         first="score",
         last="score_last",
         identical=pl.all_horizontal(*same, pl.col("text").str.strip_chars() != ""),
@@ -111,8 +135,10 @@ def _cases(scores: Scores, settings: Settings, picked: pl.DataFrame) -> pl.DataF
 
 def _left_out(answers: pl.DataFrame, cases: pl.DataFrame, versions: Sequence[str]) -> list[Note]:
     if cases.is_empty():
-        alone = " If they ran on separate cases, audit each with --version." * (len(versions) > 1)
-        raise InputError(f"No case has a score from {' and '.join(versions)}.{alone}")
+        message = f"No case has a score from {' and '.join(versions)}."
+        if len(versions) > 1:
+            message += " If they ran on separate cases, audit each with --version."
+        raise InputError(message)
     if cases["identical"].all():
         raise InputError(
             f"{' and '.join(versions)} gave identical answers to every case, so there is no gap to "
@@ -120,7 +146,7 @@ def _left_out(answers: pl.DataFrame, cases: pl.DataFrame, versions: Sequence[str
         )
     notes = []
     if len(lost := answers.join(cases, "case", "anti")["case"].unique().sort()):
-        why = "no score" + " in one or both versions" * (len(versions) > 1)
+        why = "no score in one or both versions" if len(versions) > 1 else "no score"
         message = f"Left out {counted(len(lost), 'case')} with {why}: {listing(lost, 4)}."
         notes.append(Note("unscored_cases", message))
     if answers.select("case", "version").is_duplicated().any():

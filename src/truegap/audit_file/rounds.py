@@ -4,10 +4,11 @@ import json
 from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from truegap.audit_file.store import Audit
+from truegap.audit_file.store import Audit, Settings
 from truegap.errors import InputError
 from truegap.spec.scale import Scale
 from truegap.stats.correction.allocation import allocate, expected_width
@@ -33,16 +34,19 @@ class Allocation:
     false_pass: float = 0.1
 
     @classmethod
-    def of(cls, audit: Audit) -> "Allocation":
-        strata = audit.db.execute("SELECT * FROM strata ORDER BY stratum").fetchall()
-        sizes = dict(audit.db.execute("SELECT stratum, count(*) FROM cases GROUP BY 1").fetchall())
-        drawn = audit.db.execute(
-            "SELECT stratum, count(DISTINCT case_id) FROM items JOIN cases USING (case_id) "
-            "WHERE round IS NOT NULL GROUP BY 1"
+    def of(cls, audit: Audit, draw: Settings) -> "Allocation":
+        def rows(query: str) -> list[Any]:
+            return audit.db.execute(query, [draw.number]).fetchall()
+
+        strata = rows("SELECT * FROM strata WHERE draw = ? ORDER BY stratum")
+        sizes = dict(rows("SELECT stratum, count(*) FROM cases WHERE draw = ? GROUP BY 1"))
+        drawn = rows(
+            "SELECT stratum, count(DISTINCT case_id) FROM picks JOIN cases USING (draw, case_id) "
+            "WHERE draw = ? AND round IS NOT NULL GROUP BY 1"
         )
-        counts = dict(drawn.fetchall())
+        counts = dict(drawn)
         return cls(
-            audit.settings.scale,
+            draw.scale,
             [(row["slice"], row["name"]) for row in strata],
             [sizes[row["stratum"]] for row in strata],
             [counts.get(row["stratum"], 0) for row in strata],
@@ -93,36 +97,51 @@ class Allocation:
         return bisect_left(range(most), True, lo=max(most // 2, 1), key=enough)
 
 
-def next_round(audit: Audit) -> int:
+def next_round(audit: Audit, draw: Settings) -> int:
     """Cases that are added before any label was given join the first round: nobody has looked."""
-    labelled = audit.db.execute("SELECT 1 FROM labels LIMIT 1").fetchone()
-    return audit.rounds() + 1 if labelled else 1
+    query = (
+        "SELECT 1 FROM picks JOIN labels USING (item) WHERE draw = ? AND round IS NOT NULL LIMIT 1"
+    )
+    return audit.rounds(draw) + 1 if audit.column(query, draw.number) else 1
 
 
-def draw_round(audit: Audit, before: Allocation, after: Allocation) -> None:
+def drawn_items(audit: Audit, draw: Settings) -> list[str]:
+    """The item of each of a draw's answers, in turn."""
+    query = "SELECT item FROM picks WHERE draw = ? AND round IS NOT NULL ORDER BY turn"
+    return audit.column(query, draw.number)
+
+
+def draw_round(audit: Audit, draw: Settings, before: Allocation, after: Allocation) -> None:
     """Take the next cases from the top of each stratum, and shuffle their answers."""
-    cases: dict[str, list[str]] = {}
-    for case, item, stratum, place in audit.db.execute(
-        "SELECT case_id, item, stratum, place FROM items CROSS JOIN cases USING (case_id) "
-        "WHERE round IS NULL AND place < ? ORDER BY stratum, place, item",
-        [max(after.drawn)],
+    cases: dict[str, list[tuple[str, str, str]]] = {}
+    for case, version, item, stratum, place in audit.db.execute(
+        "SELECT case_id, version, item, stratum, place FROM picks CROSS JOIN cases "
+        "USING (draw, case_id) WHERE draw = ? AND round IS NULL AND place < ? "
+        "ORDER BY stratum, place, item",
+        [draw.number, max(after.drawn)],
     ):
         if place < after.drawn[stratum]:
-            cases.setdefault(case, []).append(item)
+            cases.setdefault(case, []).append((case, version, item))
     if len(cases) < sum(after.drawn) - sum(before.drawn):
         raise InputError(
             f"{audit.name} keeps the text of too few further cases for that. Add fewer, or draw a "
             "new audit with a larger --cases."
         )
-    number, start = next_round(audit), len(audit.item_ids())
-    rng = np.random.default_rng([audit.settings.seed, start])
-    shuffled = rng.permutation(list(cases.values()))
-    order = [
-        str(item)
-        for at in range(0, len(shuffled), _BLOCK)
-        for item in rng.permutation(shuffled[at : at + _BLOCK].ravel())
-    ]
-    audit.db.executemany(
-        "UPDATE items SET round = ?, turn = ? WHERE item = ?",
-        [(number, turn, item) for turn, item in enumerate(order, start)],
-    )
+    number, start = next_round(audit, draw), len(drawn_items(audit, draw))
+    rng = np.random.default_rng([draw.seed, draw.number, start])
+    shuffled, order = list(cases.values()), []
+    rng.shuffle(shuffled)
+    for at in range(0, len(shuffled), _BLOCK):
+        block = [pick for picks in shuffled[at : at + _BLOCK] for pick in picks]
+        rng.shuffle(block)
+        order += block
+    for turn, (case, version, item) in enumerate(order, start):
+        audit.db.execute(
+            "UPDATE picks SET round = ?, turn = ? WHERE (draw, case_id, version) = (?, ?, ?)",
+            [number, turn, draw.number, case, version],
+        )
+        audit.db.execute(
+            "INSERT INTO tallies (item, draw, turn) VALUES (?, ?, ?) ON CONFLICT DO UPDATE "
+            "SET draw = excluded.draw, turn = excluded.turn WHERE excluded.draw > draw",
+            [item, draw.number, turn],
+        )

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from truegap.audit_file.schema import tally
 from truegap.audit_file.store import Audit, Settings
 from truegap.errors import InputError, quoted
 from truegap.files import FileName
@@ -38,6 +39,13 @@ def change_rubric(audit: Audit, text: str) -> None:
     known = {earlier: version for version, earlier in rubric_texts(audit).items()}
     if not known or text != current_rubric(audit).text:
         audit.add("rubrics", version=known.get(text, len(known) + 1), text=text)
+        tally(audit.db)
+
+
+def labels_by_rubric(audit: Audit) -> dict[int, int]:
+    """How many answers have a label under each version: those that leaving it sets aside."""
+    query = "SELECT rubric, count(DISTINCT item) FROM standing WHERE kind = 'label' GROUP BY 1"
+    return dict.fromkeys(rubric_texts(audit), 0) | dict(audit.db.execute(query).fetchall())
 
 
 def read_rubric(given: FileName) -> str:
@@ -62,7 +70,9 @@ def default_rubric(settings: Settings) -> str:
         return f"Does this answer count as {metric}? {unsure}"
     if scale.bounds != (0, 1) or scale.lower_is_better:
         worst, best = scale.bounds[:: scale.direction]
-        about = f" for {metric}" * (settings.metric.casefold() not in ("score", "rating"))
+        about = "" if settings.metric.casefold() in ("score", "rating") else f" for {metric}"
         return f"Rate the answer{about} from {worst:g} (worst) to {best:g} (best). {unsure}"
-    reference = " It need not use the words of the reference." * ("reference" in settings.shown)
+    reference = (
+        " It need not use the words of the reference." if "reference" in settings.shown else ""
+    )
     return f"Pass an answer that is correct; fail one that is wrong.{reference} {unsure}"

@@ -74,7 +74,7 @@ def _workbook(path: Path, cells: Sequence[Row], choices: Row) -> None:
                     sheet.write_blank(place, column, None, style)
         sheet.freeze_panes(1, 0)
         sheet.autofilter(0, 0, last, len(header) - 1)
-        if choices:
+        if choices and last:
             at = header.index("label")
             rule = {"validate": "list", "source": list(choices), "show_error": False}
             sheet.data_validation(1, at, last, at, rule)

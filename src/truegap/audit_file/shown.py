@@ -1,11 +1,14 @@
 """What a rater is shown of an answer: enough to judge or find it, and nothing of its version."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, count
 
 import polars as pl
 
-from truegap.audit_file.store import CODE_NAME, Audit, Settings
+from truegap.audit_file.identity import CODE_NAME, is_looked_up
+from truegap.audit_file.store import Audit, Settings
 from truegap.errors import InputError, listing, quoted
 from truegap.render.blocks import Note
 from truegap.scores.answers import answer_table, as_text
@@ -14,7 +17,7 @@ from truegap.scores.table import TEXTS, Scores
 # Columns that say which answer is meant, and nothing of what it was.
 _POINTERS = ("case", "version", "repeat")
 # Unlike letters, these have no order, and are nobody's names for versions.
-_CODE_NAMES = ("amber", "teal")
+_CODE_NAMES = ("amber", "teal", "coral", "olive", "indigo", "slate", "ochre", "plum")
 
 
 def shown_columns(scores: Scores, evidence: Sequence[str]) -> tuple[str, ...]:
@@ -38,6 +41,12 @@ def shown_columns(scores: Scores, evidence: Sequence[str]) -> tuple[str, ...]:
     return (*texts, *(name for column, name in columns.items() if column not in texts))
 
 
+def evidence_in(shown: Sequence[str]) -> list[str]:
+    """What --show must name for raters to see these columns again."""
+    usual = (*TEXTS, "case", CODE_NAME, "repeat") if is_looked_up(shown) else TEXTS
+    return [name for name in shown if name not in usual]
+
+
 def _lacking(scores: Scores, column: str) -> list[str]:
     """The versions that have no text at all in a column."""
     if column not in scores.frame:
@@ -48,7 +57,7 @@ def _lacking(scores: Scores, column: str) -> list[str]:
 
 
 def _pointers(scores: Scores, named: bool) -> list[str]:
-    repeat = ["repeat"] * ("repeat" in scores.frame)
+    repeat = ["repeat"] if "repeat" in scores.frame else []
     answers = scores.frame.select("case", "version", *repeat)[answer_table(scores)["row"]]
     textless = "The results hold no text for their answers, and"
     if scores.keyed == "none":
@@ -58,16 +67,22 @@ def _pointers(scores: Scores, named: bool) -> list[str]:
             f"{textless} a rater could not tell which of a case's answers to look up. Add a column "
             '"answer" or "repeat".'
         )
-    whose = ["version"] if named else [CODE_NAME] * (len(scores.versions) > 1)
-    return ["case", *whose, *repeat]
+    if named:
+        return ["case", "version", *repeat]
+    return ["case", CODE_NAME, *repeat] if len(scores.versions) > 1 else ["case", *repeat]
 
 
-def shown_texts(scores: Scores, shown: Sequence[str], rows: pl.Series) -> Iterator[pl.Series]:
-    """For each of `shown`, what a rater reads of the answers in `rows`."""
+def shown_texts(
+    scores: Scores, shown: Sequence[str], rows: pl.Series, taken: Mapping[str, str]
+) -> Iterator[pl.Series]:
+    """For each of `shown`, what a rater reads of the answers in `rows`.
+
+    `taken` has the version behind each code name so far.
+    """
     frame = scores.frame
     for name in shown:
         if name == CODE_NAME:
-            yield frame["version"].gather(rows).replace_strict(_code_names_for(scores))
+            yield frame["version"].gather(rows).replace_strict(_code_names_for(scores, taken))
         elif name in TEXTS[:2]:
             # If one version's file lacks the question, a blank would give that version away.
             cells = frame.select("case").with_columns(text=as_text(frame[name]).replace("", None))
@@ -77,21 +92,30 @@ def shown_texts(scores: Scores, shown: Sequence[str], rows: pl.Series) -> Iterat
             yield as_text(frame[scores.column(name, "--show")].gather(rows))
 
 
-def _code_names_for(scores: Scores) -> dict[str, str]:
+def _code_names_for(scores: Scores, taken: Mapping[str, str]) -> dict[str, str]:
     """Dealt by a hash that takes in the scores, since the seed is usually 0 and known to all."""
 
     def lot(version: str) -> bytes:
         total = scores.frame.filter(version=version)["score"].sum()
         return hashlib.sha256(f"{version} {total:.6f}".encode()).digest()
 
-    return dict(zip(sorted(scores.versions, key=lot), _CODE_NAMES, strict=True))
+    names = {version: name for name, version in taken.items()}
+    more = (f"{name} {again}" for again in count(2) for name in _CODE_NAMES)
+    free = (name for name in chain(_CODE_NAMES, more) if name not in taken)
+    return {one: names.get(one) or next(free) for one in sorted(scores.versions, key=lot)}
 
 
 def code_names(audit: Audit) -> dict[str, str]:
     """The version behind each code name; none if raters are shown no code names."""
-    if CODE_NAME not in audit.settings.shown:
-        return {}
-    return dict(sorted({item.texts[CODE_NAME]: item.version for item in audit.items()}.items()))
+    query = "SELECT texts FROM picks JOIN items USING (item) WHERE (draw, version) = (?, ?) LIMIT 1"
+    names = {
+        json.loads(texts)[CODE_NAME]: version
+        for draw in audit.draws
+        if CODE_NAME in draw.shown
+        for version in draw.versions
+        for texts in audit.column(query, draw.number, version)
+    }
+    return dict(sorted(names.items()))
 
 
 def shown_notes(scores: Scores, settings: Settings) -> Iterator[Note]:
@@ -99,7 +123,7 @@ def shown_notes(scores: Scores, settings: Settings) -> Iterator[Note]:
         yield Note("not_blind", "Raters will see each answer's version, which can sway them.")
     if settings.looked_up:
         lacking = _lacking(scores, "answer")
-        whose = f" of {listing(lacking)}" * (len(lacking) < len(scores.versions))
+        whose = f" of {listing(lacking)}" if len(lacking) < len(scores.versions) else ""
         yield Note(
             "no_answer_text",
             f"The results hold no text for the answers{whose}. To have raters read them in the "

@@ -2,10 +2,11 @@
 
 import json
 import os
+import secrets
 import sqlite3
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
@@ -13,26 +14,33 @@ from typing import Any
 
 import polars as pl
 
+from truegap.audit_file.identity import CODE_NAME, is_looked_up
+from truegap.audit_file.migrate import migrate
+from truegap.audit_file.schema import FORMAT, create_tables
 from truegap.errors import InputError
 from truegap.files import FileName, replacing
 from truegap.formats.frames.objects import is_path
 from truegap.results.base import Input
 from truegap.spec.scale import Scale
 
-FORMAT = 1
-# Shown in place of the version, where raters look answers up. It is no column of the results.
-CODE_NAME = "code name"
 _APPLICATION = b"TGAP"
 _SOURCE = ("name", "format", "rows", "columns", "sha256")
 # Seconds to wait for another rater's write.
 _PATIENCE = 30
 
 
+class Preference(Scale):
+    """The scale of a pair's label: 0 if the first answer is better, 1 if the second, 0.5 a tie."""
+
+
 @dataclass(frozen=True)
 class Settings:
-    """What was fixed at the first draw. `shown` are the columns that a rater reads."""
+    """What was fixed for the draw of this `number`. `shown` are the columns that a rater reads.
 
-    metric: str
+    `graders` are the metrics that it was drawn for. The file has the scores of the last.
+    """
+
+    graders: tuple[str, ...]
     scale: Scale
     versions: tuple[str, ...]
     shown: tuple[str, ...]
@@ -40,6 +48,11 @@ class Settings:
     by: str | None
     budget: int | None
     seed: int
+    number: int = 0
+
+    @property
+    def metric(self) -> str:
+        return self.graders[-1]
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -48,13 +61,12 @@ class Settings:
 
     @property
     def looked_up(self) -> bool:
-        """Whether raters are pointed to answers that are kept elsewhere."""
-        return "answer" not in self.shown and "case" in self.shown
+        return is_looked_up(self.shown)
 
 
 @dataclass(frozen=True)
 class Item:
-    """A drawn answer. Only `id` and `texts` may reach a rater."""
+    """A drawn answer, as the last draw of it knows it. Only `id` and `texts` may reach a rater."""
 
     id: str
     case: str
@@ -64,37 +76,43 @@ class Item:
 
 
 class Audit:
-    """An open audit file, within one transaction."""
+    """An open audit file, within one transaction.
+
+    `id` tells it from other files. It holds `pairs` of answers to choose between, or single ones.
+    """
 
     def __init__(self, db: sqlite3.Connection, name: str) -> None:
         self.db, self.name = db, name
+        row = db.execute("SELECT * FROM audit").fetchone()
+        self.id, self.pairs = str(row["id"]), bool(row["pairs"])
 
     @cached_property
-    def settings(self) -> Settings:
-        row = self.db.execute("SELECT * FROM audit").fetchone()
-        return Settings(
-            row["metric"],
-            Scale(row["low"], row["high"], bool(row["pass_fail"]), bool(row["lower_is_better"])),
-            tuple(json.loads(row["versions"])),
-            tuple(json.loads(row["shown"])),
-            tuple(
-                Input(**{key: source[key] for key in _SOURCE})
-                for source in json.loads(row["sources"])
-            ),
-            row["sliced_by"],
-            row["budget"],
-            row["seed"],
-        )
+    def draws(self) -> list[Settings]:
+        """Oldest first."""
+        return [_settings(row) for row in self.db.execute("SELECT * FROM draws ORDER BY draw")]
 
-    def begin(self, settings: Settings) -> None:
-        scale = settings.scale
+    @property
+    def settings(self) -> Settings:
+        """Those of the latest draw."""
+        return self.draws[-1]
+
+    @property
+    def scale(self) -> Scale:
+        """The scale of the labels."""
+        return Preference(0, 1) if self.pairs else self.draws[0].scale
+
+    def save_draw(self, settings: Settings) -> Settings:
+        """Add a draw, or replace that of its number. The labels so far are carried over to it."""
+        scale, number = settings.scale, settings.number or len(self.draws) + 1
+        self.db.execute("DELETE FROM draws WHERE draw = ?", [number])
         self.add(
-            "audit",
-            metric=settings.metric,
+            "draws",
+            draw=number,
+            graders=json.dumps(settings.graders),
             low=scale.low,
             high=scale.high,
             pass_fail=scale.pass_fail,
-            lower_is_better=scale.lower_is_better,
+            lower_is_better=bool(scale.lower_is_better),
             versions=json.dumps(settings.versions),
             shown=json.dumps(settings.shown),
             sources=json.dumps(
@@ -104,42 +122,69 @@ class Audit:
             budget=settings.budget,
             seed=settings.seed,
         )
+        self.db.execute("UPDATE audit SET carried = (SELECT coalesce(max(id), 0) FROM labels)")
+        del self.draws
+        return replace(settings, number=number)
 
-    def rounds(self) -> int:
-        found = self.db.execute("SELECT max(round) FROM items WHERE round IS NOT NULL")
+    def rounds(self, draw: Settings) -> int:
+        found = self.db.execute("SELECT max(round) FROM picks WHERE draw = ?", [draw.number])
         return int(found.fetchone()[0] or 0)
 
     def item_ids(self) -> list[str]:
-        """The drawn answers, in the order that raters see them."""
-        rows = self.db.execute("SELECT item FROM items WHERE round IS NOT NULL ORDER BY turn")
-        return [item for (item,) in rows]
+        """Every drawn answer, in the order that raters see them: the latest draw's first."""
+        return self.column("SELECT item FROM tallies ORDER BY draw DESC, turn")
 
     def item(self, name: str) -> Item | None:
-        query = "SELECT * FROM items WHERE item = ? AND round IS NOT NULL"
+        query = (
+            "SELECT * FROM picks JOIN items USING (item) WHERE item = ? AND round IS NOT NULL "
+            "ORDER BY draw DESC, turn"
+        )
         if (row := self.db.execute(query, [name]).fetchone()) is None:
             return None
-        texts = dict(zip(self.settings.shown, json.loads(row["texts"]), strict=True))
-        return Item(name, row["case_id"], row["version"], texts, row["round"])
+        return Item(name, row["case_id"], row["version"], json.loads(row["texts"]), row["round"])
 
-    def items(self) -> list[Item]:
-        return [item for name in self.item_ids() if (item := self.item(name))]
+    def items(self, names: Sequence[str] | None = None) -> list[Item]:
+        """The items of these names, or all."""
+        wanted = self.item_ids() if names is None else names
+        return [item for name in wanted if (item := self.item(name))]
 
-    def frame(self, query: str, **schema: Any) -> pl.DataFrame:
+    def column(self, query: str, *values: object) -> list[Any]:
+        return [row[0] for row in self.db.execute(query, values)]
+
+    def frame(self, query: str, *values: object, **schema: Any) -> pl.DataFrame:
         """The rows of a query, whose columns get the names and types of `schema`."""
         cursor = self.db.cursor()
         cursor.row_factory = None
-        cursor.execute(query)
+        cursor.execute(query, values)
         batches = iter(lambda: cursor.fetchmany(100_000), [])
         return pl.concat(pl.DataFrame(rows, schema, orient="row") for rows in ([], *batches))
 
     def add(self, table: str, **row: object) -> None:
         """Append a row, with the time."""
-        row["created"] = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        row["created"] = _now()
         self.db.execute(_insert(table, row), list(row.values()))
 
-    def fill(self, table: str, rows: pl.DataFrame) -> None:
-        rows = rows.rename({"case": "case_id"}, strict=False)
+    def fill(self, table: str, draw: Settings, rows: pl.DataFrame) -> None:
+        rows = rows.rename({"case": "case_id"}, strict=False).with_columns(draw=draw.number)
         self.db.executemany(_insert(table, rows.schema), rows.iter_rows())
+
+
+def _settings(row: sqlite3.Row) -> Settings:
+    return Settings(
+        tuple(json.loads(row["graders"])),
+        Scale(row["low"], row["high"], bool(row["pass_fail"]), bool(row["lower_is_better"])),
+        tuple(json.loads(row["versions"])),
+        tuple(json.loads(row["shown"])),
+        tuple(Input(**source) for source in json.loads(row["sources"])),
+        row["sliced_by"],
+        row["budget"],
+        row["seed"],
+        row["draw"],
+    )
+
+
+def _now() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def _insert(table: str, columns: Mapping[str, object]) -> str:
@@ -157,7 +202,10 @@ def is_audit(source: object) -> bool:
 
 @contextmanager
 def opened(path: FileName, write: bool = False) -> Iterator[Audit]:
-    """One transaction. All that is written in it is on disk when it ends, or none is."""
+    """One transaction. All that is written in it is on disk when it ends, or none is.
+
+    A file of an earlier format is migrated by the first write. Reading leaves it as it is.
+    """
     name = os.fspath(path)
     if not is_audit(name):
         problem = "is not an audit file" if os.path.lexists(name) else "does not exist"
@@ -169,28 +217,40 @@ def opened(path: FileName, write: bool = False) -> Iterator[Audit]:
                 f"{name} was made by a newer truegap (format {found}; this one reads up to "
                 f"{FORMAT}). Upgrade truegap to open it."
             )
+        if found < FORMAT and not write:
+            with closing(sqlite3.connect(":memory:")) as copy:
+                db.backup(copy)
+                copy.row_factory = sqlite3.Row
+                migrate(copy)
+                yield Audit(copy, name)
+            return
+        if found < FORMAT:
+            migrate(db)
         yield Audit(db, name)
         db.execute("COMMIT")
 
 
 def refuse_existing(path: FileName) -> None:
     if os.path.lexists(path):
-        more = ", or draw more cases into it with --add N" * is_audit(path)
+        more = ", or add to it with --into" if is_audit(path) else ""
         raise InputError(
             f"{os.fspath(path)} exists, and is never overwritten. Choose another --out{more}."
         )
 
 
 @contextmanager
-def created(path: FileName) -> Iterator[Audit]:
+def created(path: FileName, pairs: bool = False) -> Iterator[Audit]:
     """A new audit file, which appears whole or not at all, and never in the place of another."""
     name = os.fspath(path)
     with replacing(name) as draft:
         draft.touch()
         with _connected(draft, name) as db:
             db.execute(f"PRAGMA application_id = {int.from_bytes(_APPLICATION)}")
-            db.execute(f"PRAGMA user_version = {FORMAT}")
-            db.executescript("BEGIN;" + Path(__file__).with_name("schema.sql").read_text("utf-8"))
+            db.execute("BEGIN")
+            create_tables(db)
+            db.execute(
+                "INSERT INTO audit VALUES (?, ?, 0, ?)", [secrets.token_hex(16), pairs, _now()]
+            )
             yield Audit(db, name)
             db.execute("COMMIT")
         # Claims the name, and fails if another draw took it in the meantime.

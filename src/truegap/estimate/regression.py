@@ -6,6 +6,7 @@ false claim of "better". None of them may excuse a drop, so a gate has a test of
 
 from dataclasses import replace
 
+from truegap.estimate.corrected.wrapper import Corrected
 from truegap.estimate.statistics.mean import Mean
 from truegap.estimate.study import Study
 from truegap.scores.pairs import Pairs
@@ -50,12 +51,9 @@ def dropped(study: Study, pairs: Pairs, alpha: float, conservative: bool = False
 
 def grader_drop_stands(study: Study, pairs: Pairs, alpha: float) -> bool:
     """Whether the grader alone proves a drop, which people's labels do not show to be too large."""
-    if not study.corrected:
+    if not isinstance(study.estimator, Corrected):
         return False
-    from truegap.estimate.corrected.study import CorrectedStudy
-
-    assert isinstance(study, CorrectedStudy)
-    grader = replace(study.grader, allowances=())
+    grader = replace(study.estimator.grader(study), allowances=())
     if not dropped(grader, pairs, alpha):
         return False
     corrected = study.single_gap(pairs).at(study.method.alpha)

@@ -7,13 +7,15 @@ import polars as pl
 from truegap.render.blocks import Note
 from truegap.scores.answers import answer_numbers
 from truegap.scores.table import Scores
+from truegap.stats.correction.rounds import level_after
 
 
 @dataclass(frozen=True, eq=False)
 class Draw:
     """How an audit's cases were picked.
 
-    `strata` has `case`, `stratum` and `drawn` for every case that could have been. `identical`
+    `strata` has `case`, `stratum`, `drawn` and `labelled` for every case that could have been
+    drawn. Only those `labelled` count: other labels are no part of this sample. `identical`
     lists the cases that were skipped because both versions gave the same answer and evidence.
     `rows` are those of the scores that hold each case's picked answers.
     """
@@ -24,6 +26,21 @@ class Draw:
     versions: tuple[str, ...]
     rounds: int
     budget: int | None = None
+
+    @property
+    def labelled(self) -> int:
+        return int(self.strata["labelled"].sum())
+
+    @property
+    def drawn(self) -> int:
+        return int(self.strata["drawn"].sum())
+
+    def level(self, alpha: float) -> float:
+        """A stricter level, for the looks that can be taken while the labels come in."""
+        # Once every case is labelled, no further round can follow.
+        if self.rounds <= 1 and self.budget is None and self.labelled >= self.strata.height:
+            return alpha
+        return level_after(alpha, self.rounds, self.labelled, self.drawn, self.budget)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +55,13 @@ class Labels:
     ambiguous: pl.Series
     source: str
     notes: tuple[Note, ...] = ()
-    draw: Draw | None = None
+    draws: tuple[Draw, ...] = ()
     ratings: pl.DataFrame | None = None
+
+    def draw_of(self, *versions: str) -> Draw | None:
+        """Of the draws that hold all of these versions, the latest with the most labels."""
+        having = [draw for draw in reversed(self.draws) if set(versions) <= set(draw.versions)]
+        return max(having, key=lambda draw: draw.labelled, default=None)
 
 
 def from_answers(scores: Scores, final: pl.DataFrame, source: str) -> Labels:

@@ -67,14 +67,12 @@ def gather(scores: Scores, labels: Labels, wanted: Sequence[str]) -> LabelSample
     versions = tuple(name for name in wanted if name in found)
     notes = list(_left_out(answers, [name for name in wanted if name not in found]))
     answers, identical = usable.filter(pl.col("version").is_in(versions)), (0.0, 0.0)
-    if draw := labels.draw:
-        answers = answers.filter(pl.col("row").is_in(draw.rows.implode()))
-        skipped = answers.filter(pl.col("case").is_in(draw.identical.implode()))["score"]
-        identical = float(skipped.sum()) / 2, float((1 - skipped).sum()) / 2
-        answers = answers.join(draw.strata.drop("drawn"), "case", maintain_order="left")
+    if labels.draws:
+        answers, skipped = _as_drawn(answers, labels, versions)
+        identical = float(skipped["score"].sum()) / 2, float((1 - skipped["score"]).sum()) / 2
         cells = codes(answers["version"], answers["stratum"])
-        if len(skipped):
-            pairs = counted(draw.identical.len(), "case")
+        if skipped.height:
+            pairs = counted(skipped["case"].n_unique(), "case")
             message = f"The error rates leave out {pairs} with two identical answers."
             notes.append(Note("identical_skipped", message))
     else:
@@ -96,8 +94,30 @@ def gather(scores: Scores, labels: Labels, wanted: Sequence[str]) -> LabelSample
             "Label others, or use --cluster none to speak of this one alone."
         )
     weighting = Weighting(cells, codes(answers["case"]), labelled, clusters)
-    notes += _unchecked(answers.filter(weighting.counts[cells] == 0), scores.scale, bool(draw))
+    notes += _unchecked(
+        answers.filter(weighting.counts[cells] == 0), scores.scale, bool(labels.draws)
+    )
     return LabelSample(answers, weighting, scores.scale, versions, identical, tuple(notes))
+
+
+def _as_drawn(
+    answers: pl.DataFrame, labels: Labels, versions: Sequence[str]
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The answers that each version's draw picked, with their strata; and those that it skipped."""
+    together, drawn, skipped = labels.draw_of(*versions), [], []
+    for version in versions:
+        draw = together or labels.draw_of(version)
+        assert draw is not None
+        own = answers.filter(pl.col("row").is_in(draw.rows.implode()), version=version)
+        drawn.append(own.join(draw.strata, "case", maintain_order="left"))
+        skipped.append(own.filter(pl.col("case").is_in(draw.identical.implode())))
+    counts = pl.col("labelled")
+    found = pl.concat(drawn).with_columns(
+        pl.when(counts).then("label"), pl.col("ambiguous", "seen") & counts
+    )
+    if not found["label"].count():
+        raise InputError(f"Too few of the answers drawn in {labels.source} have labels yet.")
+    return found.sort("row"), pl.concat(skipped)
 
 
 def _left_out(answers: pl.DataFrame, versions: list[str]) -> Iterator[Note]:

@@ -7,7 +7,8 @@ import polars as pl
 
 from truegap.audit_file.sheets import split_id
 from truegap.errors import InputError, listing, quoted
-from truegap.formats.frames.objects import cells, is_path, object_table
+from truegap.formats.frames.columns import cells
+from truegap.formats.frames.objects import is_path, object_table
 from truegap.formats.table import Table
 from truegap.infer.read import read_tables
 from truegap.render.blocks import Note

@@ -13,13 +13,15 @@ def audit_command(step: str, *words: str) -> Command:
     return Command(shlex.join(["truegap", "audit", step, *words]))
 
 
+def _joined(words: Sequence[str], last: str) -> str:
+    return f" {last} ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+
+
 def _what_raters_see(shown: Sequence[str], code_names: Mapping[str, str]) -> Iterator[Text]:
-    *others, last = shown
-    lacking = ["the answer's text"] * ("answer" not in shown)
-    hidden = ", ".join([*lacking, *["the version"] * ("version" not in shown)])
+    unseen = {"answer": "the answer's text", "version": "the version"}
+    hidden = [*(words for name, words in unseen.items() if name not in shown), "the grader's score"]
     yield Text(
-        f"Raters will see: {', '.join(others)}{' and ' * bool(others)}{last}. They will not see "
-        f"{hidden}{' or ' * bool(hidden)}the grader's score."
+        f"Raters will see: {_joined(shown, 'and')}. They will not see {_joined(hidden, 'or')}."
     )
     if code_names:
         key = " and ".join(f"{name} is {version}" for name, version in code_names.items())
@@ -41,13 +43,17 @@ class DrawnStratum:
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Drawn(Result):
-    """One round. `expected_width` assumes the error rates given or, for ratings, the `scatter`."""
+    """One round, with `answers` to label, and `answers_reused` that need no label of their own.
+
+    `expected_width` assumes the error rates given or, for ratings, the `scatter`.
+    """
 
     file: str
     versions: tuple[str, ...]
     round: int
     cases: int
     answers: int
+    answers_reused: int
     total_cases: int
     identical: int
     shown: tuple[str, ...]
@@ -68,13 +74,15 @@ class Drawn(Result):
             f"{counted(self.cases, 'more case' if later else 'case')}, "
             f"{counted(self.answers, 'answer')} to label, in {self.file}",
         )
-        sliced = any(one.slice for one in self.strata)
-        rows = (
-            (*[one.slice or ""] * sliced, one.grader, f"{one.cases:,}", f"{one.drawn:,}")
-            for one in self.strata
-        )
-        header = (*["slice"] * sliced, "the grader", "cases", "drawn")
-        yield Grid(header, tuple(rows), "l" * sliced + "lrr")
+        rows = [(o.slice or "", o.grader, f"{o.cases:,}", f"{o.drawn:,}") for o in self.strata]
+        first = 0 if any(one.slice for one in self.strata) else 1
+        header = ("slice", "the grader", "cases", "drawn")
+        yield Grid(header[first:], tuple(row[first:] for row in rows), "llrr"[first:])
+        if self.answers_reused:
+            yield Text(
+                f"{self.answers_reused:,} of the drawn answers need no new label: the same answer "
+                "has one, or is asked once."
+            )
         if self.identical:
             yield Text(f"Skipped {counted(self.identical, 'case')} with two identical answers.")
         if self.scatter is None:
@@ -90,10 +98,15 @@ class Drawn(Result):
             f"{'gap' if len(self.versions) == 2 else 'score'} about {size(self.expected_width)} "
             f"wide, if {assumed}."
         )
+        if not self.answers:
+            return
         yield from _what_raters_see(self.shown, self.code_names)
         yield Text("Label them in a browser, or in a spreadsheet:")
         yield audit_command("label", self.file, "--rater", "NAME")
         yield audit_command("export", self.file, "sheet.xlsx")
+
+    def frame_rows(self) -> Iterable[object]:
+        return self.strata
 
     def small_print(self) -> Iterable[str]:
         return [f"Drawn at random within each row, seed {self.seed}."]
@@ -117,7 +130,7 @@ class Exported(Result):
         yield Headline(
             "EXPORTED", f"{counted(self.rows, what, what.replace(' ', 's ', 1))}, in {self.sheet}"
         )
-        if not self.history:
+        if self.rows and not self.history:
             yield from _what_raters_see(self.shown, self.code_names)
             yield Text(f'In the column "label", write {self.allowed}. Then:')
             yield audit_command("import", self.file, self.sheet, "--rater", self.rater or "NAME")
@@ -157,6 +170,6 @@ class RubricInForce(Result):
     def body(self) -> Iterator[Block]:
         queued = f"{counted(self.to_regrade, 'answer')} to regrade"
         yield Headline(
-            f"RUBRIC {self.version}", "is in force" + f"; {queued}" * bool(self.to_regrade)
+            f"RUBRIC {self.version}", f"is in force; {queued}" if self.to_regrade else "is in force"
         )
         yield from (Text(line) for line in self.text.splitlines() if line.strip())

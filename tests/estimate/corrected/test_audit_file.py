@@ -76,4 +76,4 @@ def test_a_version_outside_the_audit_gets_no_borrowed_correction(frame, audit):
     found = truegap.score(pl.concat([frame, third]).drop("truth"), labels=audit)
     scores = {one.version: one.score for one in found.versions}
     assert (scores["third"].low, scores["third"].high) == (0, 1)
-    assert scores["old"].low < 0.6 < scores["old"].high < 0.75
+    assert scores["old"].low < 0.6 < scores["old"].high < scores["old"].low + 0.2

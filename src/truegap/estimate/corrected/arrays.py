@@ -66,14 +66,6 @@ class LabelArrays:
         self._given = ~np.isnan(self._values) | self.ambiguous
         self.sides = {name: self._side(cases[name], rows[name], codes[name]) for name in cases}
 
-    @cached_property
-    def labelled_cases(self) -> int:
-        """How many cases have a label in every version that has any."""
-        marks = [side.labelled for side in self.sides.values() if len(side.marked)]
-        together = int(np.logical_and.reduce(marks).sum()) if marks else 0
-        # Versions that share no labelled case were labelled apart.
-        return together or max((int(one.sum()) for one in marks), default=0)
-
     def codes_of(self, ids: pl.Series) -> Codes:
         """The number of each case; -1 for one that is not in these results."""
         return (

@@ -1,19 +1,19 @@
 """From the user's options to a corrected study, or to the reason why there can be none."""
 
-from collections.abc import Callable
+from dataclasses import replace
 from math import isinf
 
 from truegap.errors import InputError
 from truegap.estimate.corrected.arrays import LabelArrays
 from truegap.estimate.corrected.evidence import Evidence
-from truegap.estimate.corrected.rates import RatedStudy, parse_error_rate
+from truegap.estimate.corrected.labelled import LabelCorrection, allow_for_rounds
+from truegap.estimate.corrected.rates import RateCorrection, parse_error_rate
 from truegap.estimate.corrected.signals import SignalTable, signal_columns
-from truegap.estimate.corrected.study import LabelledStudy, parts_of
 from truegap.estimate.study import Study
 from truegap.labels.read import read_labels
 from truegap.spec.design import CORRECTIONS
+from truegap.spec.options.option import flag
 from truegap.spec.options.study import StudyOptions
-from truegap.stats.correction.rounds import level_after
 
 
 def correct(study: Study, given: StudyOptions) -> Study:
@@ -21,12 +21,7 @@ def correct(study: Study, given: StudyOptions) -> Study:
     method = study.method.name
     if method == "bootstrap":
         raise InputError(
-            "A correction for the grader works on means, and has intervals of its own. Leave out "
-            + (
-                "--statistic."
-                if study.scores.metric.statistic == "median"
-                else "--method bootstrap."
-            )
+            "A correction for the grader has intervals of its own. Leave out --method bootstrap."
         )
     typed = given.get("false_fail") is not None or given.get("false_pass") is not None
     if given.get("labels") is not None:
@@ -36,16 +31,14 @@ def correct(study: Study, given: StudyOptions) -> Study:
                 "nothing to add. Give one or the other."
             )
         return _with_labels(study, given)
-    asked = (
-        "--signal" if given.get("signal") else "--random-labels" * bool(given.get("random_labels"))
-    )
+    asked = next((flag(name) for name in ("signal", "random_labels") if given.get(name)), None)
     if typed and not asked and method not in ("ppi", "ppi++"):
         return _with_rates(study, given)
-    other = ", or --false-fail and --false-pass" * (method == "rogan-gladen" and not asked)
+    other = ", or --false-fail and --false-pass" if method == "rogan-gladen" and not asked else ""
     raise InputError(f"{asked or f'--method {method}'} needs people's labels: add --labels{other}.")
 
 
-def _with_rates(study: Study, given: StudyOptions) -> RatedStudy:
+def _with_rates(study: Study, given: StudyOptions) -> Study:
     fails, passes = given.get("false_fail"), given.get("false_pass")
     if fails is None or passes is None:
         raise InputError("Give both --false-fail and --false-pass. Write 0% if one never happens.")
@@ -56,10 +49,10 @@ def _with_rates(study: Study, given: StudyOptions) -> RatedStudy:
             "--false-fail and --false-pass add up to 100% or more. Such a grader is no better than "
             "a coin, and its scores cannot be corrected."
         )
-    return RatedStudy(**parts_of(study), false_fail=rates[0], false_pass=rates[1])
+    return replace(study, estimator=RateCorrection(study.estimator, *rates))
 
 
-def _with_labels(study: Study, given: StudyOptions) -> LabelledStudy:
+def _with_labels(study: Study, given: StudyOptions) -> Study:
     scores = study.scores
     named = given.get("signal") or ()
     _refuse_clashes(study, bool(named))
@@ -71,10 +64,12 @@ def _with_labels(study: Study, given: StudyOptions) -> LabelledStudy:
         # A signal that was asked for is checked even if the labels turn out not to need it.
         for side in arrays.sides.values():
             signals.of(side)
-    return LabelledStudy(
-        **parts_of(study, notes=(*study.notes, *labels.notes)),
-        evidence=Evidence(arrays, signals, trusted=bool(given.get("random_labels"))),
-        looks=None if study.design.sequential else _looks(arrays),
+    evidence = Evidence(arrays, signals, trusted=bool(given.get("random_labels")))
+    return replace(
+        study,
+        estimator=LabelCorrection(study.estimator, evidence),
+        allowances=(allow_for_rounds, *study.allowances) if labels.draws else study.allowances,
+        notes=(*study.notes, *labels.notes),
     )
 
 
@@ -104,14 +99,3 @@ def _require_pass_fail(study: Study, what: str) -> None:
             f"{what} pass/fail scores, and these are {study.scores.scale}. Correct them with "
             "--labels and nothing else."
         )
-
-
-def _looks(arrays: LabelArrays) -> Callable[[float], float] | None:
-    """How to make a level stricter for the looks taken during an audit, if there can be any."""
-    if (draw := arrays.labels.draw) is None:
-        return None
-    labelled, drawn = arrays.labelled_cases, int(draw.strata["drawn"].sum())
-    # Once every case is labelled, no further round can follow.
-    if draw.rounds <= 1 and draw.budget is None and labelled >= draw.strata.height:
-        return None
-    return lambda alpha: level_after(alpha, draw.rounds, labelled, drawn, draw.budget)

@@ -34,7 +34,7 @@ class Evidence:
         versions = tuple(name for name in arrays.scores.versions if name in names)
         if versions not in self._designs:
             sides = tuple(arrays.sides[name] for name in versions)
-            if draw := arrays.labels.draw:
+            if draw := arrays.labels.draw_of(*versions):
                 design = recorded(arrays, sides, draw)
             else:
                 design = inferred(arrays, sides)
@@ -44,7 +44,8 @@ class Evidence:
 
     def count(self, view: View) -> int:
         """How many of the cases people labelled, in every version that the estimate rests on."""
-        marks = np.logical_and.reduce([side.labelled for side in self.design(view).sides])
+        design = self.design(view)
+        marks = np.logical_and.reduce([design.labelled, *(side.labelled for side in design.sides)])
         return int(marks[codes_of(view)].sum())
 
     def is_whole(self, view: View) -> bool:
@@ -61,7 +62,7 @@ class Evidence:
     def audited(
         self, view: View, weights: Mapping[str, float] | None, high: bool = False
     ) -> Audited:
-        """The scores or differences, with their labels, read as `labels` reads them."""
+        """The scores or differences, with their labels, read as `given` reads them."""
         design, frame, codes = self.design(view), view[0].frame, codes_of(view)
         strata, labelled = design.strata[codes], np.flatnonzero(design.labelled[codes])
         identical = None if design.identical is None or len(view) == 1 else design.identical[codes]
@@ -80,14 +81,14 @@ class Evidence:
             strata=strata,
             scores=_change(scores),
             labelled=labelled,
-            labels=_change(self.labels(view, labelled, high)),
+            labels=_change(self.given(view, labelled, high)),
             settled=None if identical is None else np.bincount(strata, identical) > 0,
             weights=shares,
             clusters=numbered(frame["cluster"]) if "cluster" in frame else None,
             signals=self._signals(view, scores, codes[labelled]) if assisted else None,
         )
 
-    def labels(self, view: View, places: Codes, high: bool) -> list[Floats]:
+    def given(self, view: View, places: Codes, high: bool) -> list[Floats]:
         """Each version's labels for the cases at `places`.
 
         `high` reads ambiguous ones so as to raise the result, and otherwise so as to lower it.

@@ -1,10 +1,11 @@
-"""The study that is corrected with error rates which the user typed."""
+"""A statistic that is corrected with error rates which the user typed."""
 
 import re
 from dataclasses import dataclass
 
 from truegap.errors import InputError, quoted
-from truegap.estimate.corrected.study import CorrectedStudy
+from truegap.estimate.corrected.wrapper import Corrected
+from truegap.estimate.study import Study
 from truegap.scores.cases import Cases
 from truegap.scores.pairs import Pairs
 from truegap.stats.correction import rogan_gladen
@@ -12,20 +13,17 @@ from truegap.stats.estimate import Fit
 from truegap.units import Amount, parse_count, parse_rate
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class RatedStudy(CorrectedStudy):
+@dataclass(frozen=True, eq=False)
+class RateCorrection(Corrected):
     false_fail: Fit
     false_pass: Fit
 
-    def score(self, cases: Cases) -> Fit:
-        return rogan_gladen.fit_rate(self.grader.score(cases), self.false_fail, self.false_pass)
+    def score(self, study: Study, cases: Cases) -> Fit:
+        reported = self.grader(study).score(cases)
+        return rogan_gladen.fit_rate(reported, self.false_fail, self.false_pass)
 
-    def single_gap(self, pairs: Pairs, conservative: bool = False) -> Fit:
-        reported = self.grader.single_gap(pairs, conservative)
-        return rogan_gladen.fit_gap(reported, self.false_fail, self.false_pass)
-
-    def gap(self, pairs: Pairs, conservative: bool = False) -> Fit:
-        reported = self.grader.gap(pairs, conservative)
+    def gap(self, study: Study, pairs: Pairs, conservative: bool) -> Fit:
+        reported = self.grader(study).single_gap(pairs, conservative)
         return rogan_gladen.fit_gap(reported, self.false_fail, self.false_pass)
 
 

@@ -21,6 +21,7 @@ class Strata:
 
     `strata` rest on the verdicts of `graded`, and on the column `topic`. `identical` marks the
     cases to which two versions gave the same answer. `flaw` says why the labels are no random draw.
+    `draw` is an audit file's record of it.
     """
 
     sides: tuple[Side, ...]
@@ -30,6 +31,7 @@ class Strata:
     identical: Flags | None = None
     topic: str | None = None
     flaw: str | None = None
+    draw: Draw | None = None
 
 
 def cross(first: Codes, *others: Codes | Flags) -> Codes:
@@ -55,7 +57,12 @@ def recorded(arrays: LabelArrays, sides: tuple[Side, ...], draw: Draw) -> Strata
     identical[skipped[skipped >= 0]] = True
     strata = cross(strata, identical, *(~side.scored for side in sides))
     graded = tuple(arrays.sides[name] for name in draw.versions if name in arrays.sides)
-    return Strata(sides, graded, _labelled(sides), strata, identical if identical.any() else None)
+    counting = np.logical_and.reduce([~side.scored for side in sides])
+    counting[codes[(codes >= 0) & draw.strata["labelled"].to_numpy()]] = True
+    labelled = _labelled(sides) & counting
+    return Strata(
+        sides, graded, labelled, strata, identical if identical.any() else None, draw=draw
+    )
 
 
 def inferred(arrays: LabelArrays, sides: tuple[Side, ...]) -> Strata:

@@ -29,7 +29,7 @@ def export(
     audit: FileName, sheet: FileName, *, rater: str | None = None, history: bool = False
 ) -> Exported:
     with opened(audit) as file:
-        log, scale = LabelLog(file), file.settings.scale
+        log, scale = LabelLog(file), file.scale
         name = None if rater is None else log.rater(rater)
         _refuse_losing(Path(sheet), log)
         shown, names = file.settings.shown, code_names(file)
@@ -58,11 +58,10 @@ def export(
 
 def _blind(log: LabelLog, rater: str | None) -> tuple[Row, list[Row]]:
     audit, rubric = log.audit, log.rubric
-    wanted = set(audit.item_ids() if rater is None else log.queue("label", rater))
-    if not wanted:
-        raise InputError(f"{rater} has labelled every answer in {audit.name}.")
+    items = audit.items(log.asked() if rater is None else log.queue("label", rater))
     # Every sheet has the three texts, even if empty, so that a script can rely on its columns.
-    shown = list(dict.fromkeys((*TEXTS, *audit.settings.shown)))
+    texts = (name for item in items for name in item.texts)
+    shown = list(dict.fromkeys((*TEXTS, *audit.settings.shown, *texts)))
     header = [
         f"{name} (evidence)" if name.casefold() in ("item", *_TO_FILL) else name for name in shown
     ]
@@ -74,16 +73,16 @@ def _blind(log: LabelLog, rater: str | None) -> tuple[Row, list[Row]]:
             "",
             rubric.text,
         )
-        for item in audit.items()
-        if item.id in wanted
+        for item in items
     ]
     return ("item", *header, *_TO_FILL), rows
 
 
 def _history(log: LabelLog, rater: str | None) -> tuple[Row, list[Row]]:
-    audit, scale = log.audit, log.audit.settings.scale
+    audit, scale = log.audit, log.audit.scale
     items, rubrics = {item.id: item for item in audit.items()}, rubric_texts(audit)
-    current = {entry.id for entry in (*log.current("label"), *log.current("settle"))}
+    settled = {entry.item: entry.id for entry in log.current("settle")}
+    current, final = {*(entry.id for entry in log.current("label")), *settled.values()}, log.final()
     rows: list[Row] = [
         (
             *(entry.item, items[entry.item].case, items[entry.item].version),
@@ -91,10 +90,10 @@ def _history(log: LabelLog, rater: str | None) -> tuple[Row, list[Row]]:
             "undone" if entry.status == "withdrawn" else label_name(entry.value, scale),
             entry.comment,
             "yes" if entry.id in current else "no",
-            label_name(log.final[entry.item], scale) if entry.item in log.final else "",
+            label_name(final[entry.item], scale) if entry.item in final else "",
             *(entry.created, entry.source, str(entry.rubric), rubrics[entry.rubric]),
         )
-        for entry in log.history
+        for entry in log.history()
         if rater in (None, entry.rater)
     ]
     return _HISTORY, rows
@@ -115,7 +114,7 @@ def _refuse_losing(path: Path, log: LabelLog) -> None:
     pasted = table.frame.get_column("answer", default=None)
     if log.audit.settings.looked_up and pasted is not None and (as_text(pasted) != "").any():
         raise InputError(f"{path} holds answers that were pasted in. Choose another name.")
-    kept = {(entry.item, entry.rubric, entry.value, entry.comment) for entry in log.history}
+    kept = {(entry.item, entry.rubric, entry.value, entry.comment) for entry in log.history()}
     if any(
         (row.labelled or row.comment) and (row.item, row.rubric, row.value, row.comment) not in kept
         for row in rows

@@ -7,10 +7,11 @@ from pathlib import PurePath
 
 import polars as pl
 
+from truegap.audit_file.identity import CODE_NAME
 from truegap.audit_file.label_log import LabelLog
 from truegap.audit_file.rubrics import rubric_texts
 from truegap.audit_file.sheets import split_id
-from truegap.audit_file.store import CODE_NAME, Audit, Item, is_audit, opened
+from truegap.audit_file.store import Audit, Item, is_audit, opened
 from truegap.errors import InputError, listing, quoted
 from truegap.files import FileName
 from truegap.formats.table import Table
@@ -41,12 +42,12 @@ def import_(audit: FileName, sheet: object, *, rater: str) -> Imported:
         log, table = LabelLog(file), read_sheet(sheet)
         name, rows = log.rater(rater), filled_rows(table, file)
         if not (given := {(row.item, row.rubric): row for row in rows if row.labelled}):
-            allowed = allowed_labels(file.settings.scale)
+            allowed = allowed_labels(file.scale)
             raise InputError(f'{table.name} has no labels. In the column "label", write {allowed}.')
         had = {
             (entry.item, entry.rubric): (entry.value, entry.comment)
-            for entry in log.standing
-            if (entry.kind, entry.rater) == ("label", name)
+            for entry in log.standing(name)
+            if entry.kind == "label"
         }
         fresh = [row for key, row in given.items() if had.get(key) != (row.value, row.comment)]
         source = (
@@ -100,10 +101,10 @@ def filled_rows(table: Table, audit: Audit) -> list[Filled]:
             )
         return pl.repeat("", table.frame.height, eager=True)
 
-    scale, rubrics = audit.settings.scale, rubric_texts(audit)
+    scale, rubrics = audit.scale, rubric_texts(audit)
     ids, cells, comments = column("item", True), column("label", True), column("comment")
     labels = to_labels(cells, scale, where, table.decimal_comma)
-    items = {item.id: item for item in audit.items()}
+    items = {item.id: item for item in audit.items([split_id(cell)[0] for cell in ids])}
     seen: dict[tuple[str, int], tuple[int, float | None]] = {}
     rows = []
     for row, (value, ambiguous) in enumerate(labels.iter_rows()):
@@ -154,13 +155,13 @@ def _notes(log: LabelLog, rows: list[Filled], rater: str, source: str | None) ->
         )
     if mute := sum(bool(row.comment) and not row.labelled for row in rows):
         yield Note("comments_only", f"Left out {counted(mute, 'comment')} with no label beside it.")
-    if others := {entry.rater for entry in log.standing if entry.source == source} - {rater}:
+    if others := {entry.rater for entry in log.standing() if entry.source == source} - {rater}:
         yield Note(
             "same_sheet",
             f"This very sheet was also imported as {listing(sorted(others))}, so the agreement "
             "between these raters means nothing.",
         )
-    if disputes := len(log.unsettled):
+    if disputes := len(log.unsettled()):
         yield Note(
             "unsettled_disputes",
             f"Raters disagree on {counted(disputes, 'answer')}, counted as ambiguous until you "

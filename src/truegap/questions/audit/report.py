@@ -18,7 +18,7 @@ from truegap.infer.versions import choose, find_version
 from truegap.labels.labels import Labels
 from truegap.labels.read import read_labels
 from truegap.labels.sample import LabelSample, gather
-from truegap.labels.stored import labelled_scores
+from truegap.labels.stored import draws_of, labelled_scores
 from truegap.labels.tables import match_table
 from truegap.labels.values import label_name
 from truegap.questions.audit.mistakes import Mistakes
@@ -53,10 +53,11 @@ def report(sources: Sequence[object], given: ReportOptions) -> AuditReport:
     if len(sources) == 1 and is_audit(sources[0]):
         labels, refused = sources[0], {"labels": labels, "cluster": cluster, **reading}
         with opened(str(labels)) as audit:
-            settings = audit.settings
+            named = draws_of(audit, old, new, version) or draws_of(audit, new, old, version)
+            settings = (named or audit.draws)[-1]
             refused["by"] = None if by is None or match_name(by, [settings.by or ""]) else by
             _refuse_flags(audit.name, refused)
-            scores, found = labelled_scores(audit)
+            scores, found = labelled_scores(audit, settings)
         kept, by = _chosen(scores, old, new, version), settings.by
         files = [source.name for source in settings.sources if source.sha256]
     else:

@@ -9,12 +9,14 @@ import numpy as np
 
 from truegap.errors import InputError, listing, quoted
 from truegap.estimate.assemble import allowances_for
-from truegap.estimate.corrected.evidence import View
-from truegap.estimate.corrected.rates import RatedStudy
+from truegap.estimate.corrected.evidence import Evidence, View
+from truegap.estimate.corrected.labelled import LabelCorrection
+from truegap.estimate.corrected.rates import RateCorrection
 from truegap.estimate.corrected.strata import Strata
-from truegap.estimate.corrected.study import CorrectedStudy, LabelledStudy
+from truegap.estimate.corrected.wrapper import Corrected
 from truegap.estimate.study import Study
 from truegap.estimate.verdict import Judgement, judge
+from truegap.labels.labels import Draw
 from truegap.render.blocks import Note
 from truegap.results.correction import Correction, GradedVersion, Labelling, LabelsWanted, Rates
 from truegap.scores.cases import Cases
@@ -31,40 +33,45 @@ _USEFUL_LABELS = 100
 
 def gap_correction(study: Study, everything: Pairs, found: Judgement) -> Correction:
     """The grader's own gap, beside the corrected one that was `found`."""
-    assert isinstance(study, CorrectedStudy)
-    own, sides = judge(_one_look(study.grader), everything), (found.pairs.old, found.pairs.new)
-    views = [sides] if found.pairs.paired else [(side,) for side in sides]
+    own, sides = judge(_grader(study), everything), (found.pairs.old, found.pairs.new)
+    labelled = study.estimator
+    views = labelled.views(found.pairs) if isinstance(labelled, LabelCorrection) else []
     return _correction(study, sides, views, found, own)
 
 
 def score_correction(study: Study, sides: Sequence[Cases]) -> Correction:
     """The grader's own scores, beside the corrected ones."""
-    assert isinstance(study, CorrectedStudy)
     cases = [study.counted_cases(side) for side in sides]
     return _correction(study, cases, [(side,) for side in cases], None, None)
 
 
-def _one_look(study: Study) -> Study:
-    """A sequential budget counts labels, and means nothing to the grader alone."""
+def _evidence(study: Study) -> Evidence:
+    assert isinstance(study.estimator, LabelCorrection)
+    return study.estimator.labels
+
+
+def _grader(study: Study) -> Study:
+    """The grader alone, to whom a sequential budget of labels means nothing."""
+    assert isinstance(study.estimator, Corrected)
     design = replace(study.design, sequential=False, budget=None)
-    return replace(study, design=design, allowances=allowances_for(design))
+    return replace(study.estimator.grader(study), design=design, allowances=allowances_for(design))
 
 
 def _correction(
-    study: CorrectedStudy,
+    study: Study,
     sides: Sequence[Cases],
     views: Sequence[View],
     found: Judgement | None,
     own: Judgement | None,
 ) -> Correction:
-    alpha = study.method.alpha
-    versions = tuple(GradedVersion(s.version, study.grader.score(s).at(alpha)) for s in sides)
+    alpha, grader, estimator = study.method.alpha, _grader(study), study.estimator
+    versions = tuple(GradedVersion(s.version, grader.score(s).at(alpha)) for s in sides)
     labelling = rates = None
-    if isinstance(study, LabelledStudy):
-        labelling, notes = _labelling(study, views, found)
+    if isinstance(estimator, LabelCorrection):
+        labelling, notes = _labelling(study, views, found, estimator.looks(study, views)(alpha))
     else:
-        assert isinstance(study, RatedStudy)
-        rates = Rates(study.false_fail.at(alpha), study.false_pass.at(alpha))
+        assert isinstance(estimator, RateCorrection)
+        rates = Rates(estimator.false_fail.at(alpha), estimator.false_pass.at(alpha))
         notes = list(_rate_notes(rates, versions, gap=found is not None))
     return Correction(
         grader_gap=own.gap if own else None,
@@ -79,13 +86,14 @@ def _correction(
 
 
 def _labelling(
-    study: LabelledStudy, views: Sequence[View], found: Judgement | None
+    study: Study, views: Sequence[View], found: Judgement | None, level: float
 ) -> tuple[Labelling, list[Note]]:
-    arrays, alpha = study.evidence.arrays, study.method.alpha
-    audits = [study.evidence.audited(view, study.design.weights) for view in views]
-    designs = [study.evidence.design(view) for view in views]
-    counts = [study.evidence.count(view) for view in views]
-    if not any(counts) or (found and not all(counts)):
+    arrays, alpha = _evidence(study).arrays, study.method.alpha
+    audits = [_evidence(study).audited(view, study.design.weights) for view in views]
+    designs = [_evidence(study).design(view) for view in views]
+    counts = [_evidence(study).count(view) for view in views]
+    flaw = next((design.flaw for design in designs if design.flaw), None)
+    if not flaw and (not any(counts) or (found and not all(counts))):
         raise _nothing_labelled(study, views[counts.index(0)])
     sides = [arrays.sides[cases.version] for view in views for cases in view]
     wanted: dict[str, LabelsWanted] = {}
@@ -94,7 +102,6 @@ def _labelling(
         for kind, size in _unlabelled(study, view, audited, named=len(views) > 1).items():
             share = ceil(_USEFUL_LABELS * size / view[0].size)
             wanted[kind] = LabelsWanted(kind, size, min(size, max(share, 5)))
-    flaw = next((design.flaw for design in designs if design.flaw), None)
     least = None
     if (
         found
@@ -104,16 +111,18 @@ def _labelling(
     ):
         least = z_quantile(alpha) * error_if_all_labelled(audits[0]) or None
     assisted = found and ASSISTED in found.gap.method
-    labelled, size = min((n, view[0].size) for n, view in zip(counts, views, strict=True) if n)
+    labelled, size = min(
+        (n, view[0].size) for n, view in zip(counts, views, strict=True) if n or flaw
+    )
     labelling = Labelling(
         source=arrays.labels.source,
         cases=labelled,
         of=size,
         ambiguous=sum(int(arrays.ambiguous[side.rows[side.marked]].sum()) for side in sides),
         random=flaw is None,
-        recorded=arrays.labels.draw is not None,
-        confidence=round(1 - (study.looks(alpha) if study.looks else alpha), 12),
-        signals=tuple(study.evidence.signals.of(sides[-1])) if assisted else (),
+        recorded=bool(arrays.labels.draws),
+        confidence=round(1 - level, 12),
+        signals=tuple(_evidence(study).signals.of(sides[-1])) if assisted else (),
         wanted=tuple(sorted(wanted.values(), key=lambda one: (-one.cases, one.kind))),
         margin_if_all_labelled=least,
     )
@@ -121,38 +130,39 @@ def _labelling(
     return labelling, notes
 
 
-def _nothing_labelled(study: LabelledStudy, view: View) -> InputError:
-    source, sides = study.evidence.arrays.labels.source, study.evidence.arrays.sides
+def _nothing_labelled(study: Study, view: View) -> InputError:
+    source, sides = _evidence(study).arrays.labels.source, _evidence(study).arrays.sides
     if bare := [cases.version for cases in view if not sides[cases.version].labelled.any()]:
         problem = f"no answer of {quoted(bare[0])} has a label"
     else:
-        problem = "no scored case has a label" + " in both versions" * (len(view) == 2)
+        problem = "no scored case has a label" + (" in both versions" if len(view) == 2 else "")
     return InputError(
         f"{source}: {problem}. A grader can err differently on each version, so each needs labels, "
         "on the same cases. `truegap audit draw` picks them."
     )
 
 
-def _unlabelled(study: LabelledStudy, view: View, audited: Audited, named: bool) -> Counter[str]:
+def _unlabelled(study: Study, view: View, audited: Audited, named: bool) -> Counter[str]:
     """The strata with no label: what their cases have in common, and how many they are."""
     kinds: Counter[str] = Counter()
     if not audited.unlabelled.any():
         return kinds
     examples = np.zeros(len(audited.sizes), np.intp)
     examples[audited.strata] = np.arange(len(audited.strata))
-    design, version = study.evidence.design(view), view[0].version
+    design, version = _evidence(study).design(view), view[0].version
     named = named and not any(
         side in design.graded and side.cases.pass_fail for side in design.sides
     )
     for stratum in np.flatnonzero(audited.unlabelled):
         row = view[0].frame.row(int(examples[stratum]), named=True)
-        parts = [f"answers of {version}"] * named + _traits(study, design, row["code"])
+        parts = [f"answers of {version}"] if named else []
+        parts += _traits(study, design, row["code"])
         parts += [f"slice {quoted(row['slice'])}"] if study.design.weights else []
         kinds[", ".join(parts) or "any"] += int(audited.sizes[stratum])
     return kinds
 
 
-def _traits(study: LabelledStudy, design: Strata, code: int) -> list[str]:
+def _traits(study: Study, design: Strata, code: int) -> list[str]:
     scores, parts = study.scores, []
     if design.identical is not None and design.identical[code]:
         return ["identical answers"]
@@ -181,21 +191,25 @@ def _design_notes(labelling: Labelling, flaw: str | None) -> Iterator[Note]:
     elif labelling.wanted:
         cases = counted(sum(one.cases for one in labelling.wanted), "case")
         kinds = "; ".join(one.kind for one in labelling.wanted[:3])
+        if labelling.wanted[3:]:
+            kinds += "; and more"
         yield Note(
             "unlabelled_strata",
-            f"No label speaks for {cases} ({kinds}{'; and more' * (len(labelling.wanted) > 3)}). "
+            f"No label speaks for {cases} ({kinds}). "
             "Nothing shows that the grader is right there, so the interval allows for anything, "
             "and the estimate takes its word.",
         )
 
 
 def _label_notes(
-    study: LabelledStudy, labelling: Labelling, views: Sequence[View], found: Judgement | None
+    study: Study, labelling: Labelling, views: Sequence[View], found: Judgement | None
 ) -> Iterator[Note]:
-    design, method = study.evidence.design(views[0]), study.method.name
+    design, method = _evidence(study).design(views[0]), study.method.name
     if len(design.sides) == 2:
         old, new = design.sides
-        if halves := int(((old.labelled != new.labelled) & old.scored & new.scored).sum()):
+        halves = int(((old.labelled != new.labelled) & old.scored & new.scored).sum())
+        # An audit file says itself what is left to label.
+        if halves and design.draw is None:
             yield Note(
                 "half_labelled",
                 f"Cases with a label for one version only count as unlabelled: {halves:,}. Label "
@@ -203,11 +217,18 @@ def _label_notes(
             )
         if design.identical is not None and not labelling.wanted:
             yield from _identical_note(
-                study.evidence.audited(views[0][:1], None), int(design.identical.sum())
+                _evidence(study).audited(views[0][:1], None), int(design.identical.sum())
             )
     if labelling.ambiguous:
         yield Note("ambiguous_labels", _ambiguity(study, labelling, found))
-    yield from _round_notes(study)
+    if design.draw and labelling.confidence > study.method.confidence:
+        yield from _round_notes(design.draw)
+    if found and found.pairs.paired and len(views) == 2:
+        yield Note(
+            "drawn_apart",
+            "These versions were never drawn together, so each is corrected by its own labels. "
+            "Draw the pair --into the audit file for a narrower interval: most labels are there.",
+        )
     if method in CORRECTIONS and labelling.cases < labelling.of:
         used = found.gap.method if found else study.score(views[0][0]).method
         if method not in used:
@@ -230,7 +251,7 @@ def _identical_note(own: Audited, identical: int) -> Iterator[Note]:
         )
 
 
-def _ambiguity(study: LabelledStudy, labelling: Labelling, found: Judgement | None) -> str:
+def _ambiguity(study: Study, labelling: Labelling, found: Judgement | None) -> str:
     message = (
         f"Ambiguous labels: {labelling.ambiguous:,}. The estimate counts each as halfway, and the "
         "interval holds however they are read."
@@ -240,18 +261,16 @@ def _ambiguity(study: LabelledStudy, labelling: Labelling, found: Judgement | No
     return message
 
 
-def _round_notes(study: LabelledStudy) -> Iterator[Note]:
-    arrays = study.evidence.arrays
-    if not study.looks or (draw := arrays.labels.draw) is None:
-        return
-    left = max(int(draw.strata["drawn"].sum()) - arrays.labelled_cases, 0)
+def _round_notes(draw: Draw) -> Iterator[Note]:
+    message = (
+        "The interval is widened, so that the verdict holds although it can be checked again and "
+        "again as labels come in."
+    )
+    if left := draw.drawn - draw.labelled:
+        message += f" Drawn cases that do not count yet: {left:,}."
     # A finished first round is widened too little to be worth a caveat.
     if left or draw.rounds > 1 or draw.budget:
-        yield Note(
-            "label_rounds",
-            "The interval is widened, so that the verdict holds although it can be checked again "
-            "and again as labels come in." + f" Drawn cases still to label: {left:,}." * bool(left),
-        )
+        yield Note("label_rounds", message)
 
 
 def _rate_notes(rates: Rates, versions: Sequence[GradedVersion], gap: bool) -> Iterator[Note]:

@@ -16,7 +16,10 @@ class DrawOptions(ReadOptions, total=False):
     old: Old
     new: New
     version: _Version
-    out: Annotated[FileName | None, Option("The audit file. [default: audit.db]", "FILE")]
+    into: Annotated[
+        FileName | None, Option("Add to this audit file, and use its labels; or start it.", "FILE")
+    ]
+    out: Annotated[FileName | None, Option("A new audit file. [default: audit.db]", "FILE")]
     cases: Annotated[int | None, Option("How many cases to label. [default: 100]", "N")]
     width: Annotated[
         Amount | None, Option("Enough cases for an interval this wide, end to end.", "SIZE")

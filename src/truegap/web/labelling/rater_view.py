@@ -40,13 +40,13 @@ class Desk:
     def give(self, asked: Mapping[str, object]) -> Json:
         """Save a label, and return the next answer only once it is on disk."""
         with opened(self.path, write=True) as audit:
-            log, scale = LabelLog(audit), audit.settings.scale
+            log, scale = LabelLog(audit), audit.scale
             kind, item = self._asked(log, asked)
             value = asked.get("value", "")
             if not (isinstance(value, int | float | None) and fits(value, scale)):
                 raise InputError(f"A label must be {allowed_labels(scale)}.")
             rubric = _field(asked, "rubric", int)
-            if kind == "settle" and item not in log.disputed and rubric == log.rubric.version:
+            if kind == "settle" and item not in log.disputed() and rubric == log.rubric.version:
                 return self._state(log, kind)
             comment = _field(asked, "comment", str)
             log.record(kind, item, log.rater(self.rater), value, comment=comment, rubric=rubric)
@@ -57,9 +57,8 @@ class Desk:
         with opened(self.path, write=True) as audit:
             log = LabelLog(audit)
             kind, item = self._asked(log, asked)
-            for entry in log.current(kind, log.rater(self.rater)):
-                if entry.item == item:
-                    log.withdraw(entry)
+            for entry in log.current(kind, log.rater(self.rater), item):
+                log.withdraw(entry)
             return self._state(LabelLog(audit), kind, item)
 
     def reword(self, asked: Mapping[str, object]) -> Json:
@@ -89,13 +88,13 @@ class Desk:
     def _state(self, log: LabelLog, kind: Kind, first: str | None = None) -> Json:
         audit, rater = log.audit, log.rater(self.rater)
         scale, queue, mine = (
-            audit.settings.scale,
+            audit.scale,
             log.queue(kind, rater),
-            log.current(kind, rater),
+            log.last(kind, rater),
         )
-        total = len(log.disputed) if kind == "settle" else len(audit.item_ids())
+        total = len(log.disputed() if kind == "settle" else log.asked())
         item = first if first in queue else next(iter(queue), None)
-        last = mine and {"item": mine[-1].item, "label": label_name(mine[-1].value, scale)}
+        last = mine and {"item": mine.item, "label": label_name(mine.value, scale)}
         return {
             "view": kind,
             "rater": rater,
@@ -107,21 +106,19 @@ class Desk:
             "done": total - len(queue),
             "total": total,
             "regrade": len(log.stale(rater)) if kind == "label" else 0,
-            "disputes": len(log.unsettled) if self._may_settle(log) else None,
+            "disputes": len(log.unsettled()) if self._may_settle(log) else None,
             "last": last or None,
             "item": item and self._item(log, kind, item),
         }
 
     def _item(self, log: LabelLog, kind: Kind, name: str) -> Json:
-        item, scale = log.audit.item(name), log.audit.settings.scale
+        item, scale = log.audit.item(name), log.audit.scale
         assert item is not None
-        own = (name, log.rater(self.rater), kind)
-        comments = [e.comment for e in log.history if (e.item, e.rater, e.kind) == own]
         tones = {choice.value: choice.tone for choice in choices(scale)}
         return {
             "id": name,
             "texts": list(item.texts.items()),
-            "comment": comments[-1] if comments else "",
+            "comment": log.comment(kind, name, log.rater(self.rater)),
             "opinions": [
                 {
                     "rater": entry.rater,
@@ -129,7 +126,7 @@ class Desk:
                     "tone": tones.get(entry.value, "plain"),
                     "comment": entry.comment,
                 }
-                for entry in (log.opinions[name] if kind == "settle" else ())
+                for entry in (log.current("label", item=name) if kind == "settle" else ())
             ],
         }
 
