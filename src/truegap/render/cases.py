@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from truegap.render.answers import answer
 from truegap.render.blocks import Example, Examples
-from truegap.render.markup import Element, passage, tag
+from truegap.render.markup import Element, tag
 from truegap.render.text import clip
 from truegap.units import counted
 
@@ -63,7 +64,7 @@ def _case(row: Example, columns: tuple[str, ...], opened: bool) -> Element:
         tag(
             "div",
             tag("h3", heading),
-            passage(clip(text, MOST_CHARACTERS)),
+            answer(clip(text, MOST_CHARACTERS)),
             class_=None if heading in columns else "tg-shared",
         )
         for heading, text in texts

@@ -5,7 +5,7 @@ from html import escape
 
 from truegap.render.text import visible
 
-_VOID = ("input", "link", "meta", "wbr")
+_VOID = ("hr", "input", "link", "meta", "wbr")
 
 
 @dataclass(frozen=True)
@@ -32,10 +32,9 @@ def tag(name: str, /, *children: Element | str | None, **attributes: object) -> 
     return Element(f"<{start}>" if name in _VOID else f"<{start}>{inside}</{name}>")
 
 
-def passage(text: str) -> Element:
-    """A question or an answer, with its own line breaks and its own direction of writing."""
-    lines = "\n".join(_text(line.expandtabs(4)) for line in text.splitlines())
-    return tag("div", Element(lines), class_="tg-text", dir="auto")
+def lines(text: str) -> Element:
+    """Text with its own line breaks, for an element that keeps white space."""
+    return Element("\n".join(_text(line.expandtabs(4)) for line in text.splitlines()))
 
 
 def _text(text: str) -> str:

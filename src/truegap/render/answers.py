@@ -1,0 +1,175 @@
+"""An answer laid out for reading: a conversation, JSON, code, Markdown or plain text.
+
+All of it is built with `tag`, so a user's text can never become markup, an image or a link.
+"""
+
+import ast
+import json
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from truegap.render.markup import Element, lines, tag
+
+# Its rules need the colours of report.css, and an ancestor with the class "truegap".
+STYLESHEET = Path(__file__).with_name("answers.css")
+# In characters: a longer text is shown as it stands.
+LONGEST = 200_000
+
+_JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|\{\s*\}|\[\s*\]|[{}\[\],:]|[^\s{}\[\],:"]+')
+_MARKDOWN = re.compile(
+    r"`|\*\*|^ {0,3}(?:#{1,6} |[-*+] |\d{1,9}[.)] |> |~~~|\|?[ :]*-+[ :]*\|)", re.M
+)
+_CODE_LINE = re.compile(
+    r"^\s*(?:(?:def|class|if|for|while|with|try|else|elif)\b.*:|(?:import|return) \S.*"
+    r"|from \S+ import .+|#include.+|[\w.\[\]]+ [-+*]?= \S.*|.*[{}]|.*[)\]=].*;|</?\w+.*>"
+    r"|(?:SELECT|FROM|WHERE|JOIN|GROUP BY|ORDER BY|INSERT INTO|UPDATE)\b.*|@@ .+|diff --git.+)\s*$"
+)
+_DEEPEST = 20
+
+
+def answer(text: str) -> Element:
+    """
+    >>> answer("Use `a < b`").markup
+    '<div class="tg-answer" dir="auto"><p>Use <code>a &lt; b</code></p></div>'
+    """
+    turns = _turns(text)
+    inside = [_laid_out(text)] if turns is None else map(_turn, turns)
+    return tag("div", *inside, class_="tg-answer", dir="auto")
+
+
+def verbatim(text: str) -> Element:
+    """An answer exactly as it was written, with its own line breaks."""
+    return tag("div", _plain(text), class_="tg-answer", dir="auto")
+
+
+def _plain(text: str) -> Element:
+    if not text.strip():
+        return tag("p", "(empty)", class_="tg-empty")
+    return tag("div", lines(text), class_="tg-text")
+
+
+def _laid_out(text: str) -> Element:
+    if len(text) > LONGEST:
+        return _plain(text)
+    if (indented := _indented(text)) is not None:
+        return _code(indented)
+    if "```" not in text and _is_code(text):
+        return _code(text)
+    if _MARKDOWN.search(text):
+        from truegap.render.answers_markdown import markdown
+
+        return markdown(text) or _plain(text)
+    return _plain(text)
+
+
+def _code(text: str) -> Element:
+    return tag("pre", tag("code", lines(text)), dir="ltr")
+
+
+def _is_code(text: str) -> bool:
+    """Code with no fence round it, whose `*` and `#` Markdown would take for its own."""
+    written = [line[:300] for line in text.splitlines()[:200] if line.strip()]
+    return len(written) > 1 and 2 * sum(bool(_CODE_LINE.match(x)) for x in written) >= len(written)
+
+
+def _parsed(text: str) -> Any:
+    """The list or object that a text spells in JSON, or None."""
+    if len(text) > 10 * LONGEST or not text.lstrip().startswith(("{", "[")):
+        return None
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _indented(text: str) -> str | None:
+    r"""JSON, a value to a line. Numbers keep their digits, and repeated keys stay.
+
+    >>> print(_indented('{"a": [1.10, "\\u00e9"], "a": {}}'))
+    {
+      "a": [
+        1.10,
+        "é"
+      ],
+      "a": {}
+    }
+    """
+    if _parsed(text) is None:
+        return None
+    parts, depth = [], 0
+    for token in _JSON_TOKEN.findall(text):
+        depth += (token in "{[") - (token in "}]")
+        fresh = "\n" + "  " * min(depth, _DEEPEST)
+        if token in "{[,":
+            parts.append(token + fresh)
+        elif token in "}]":
+            parts.append(fresh + token)
+        elif token.startswith('"'):
+            parts.append(json.dumps(json.loads(token), ensure_ascii=False))
+        else:
+            parts.append(": " if token == ":" else token)
+    return "".join(parts)
+
+
+def _turns(text: str) -> list[dict[str, Any]] | None:
+    """The messages of a conversation, saved as JSON or as Python prints it."""
+    found = _parsed(text)
+    if found is None and len(text) <= LONGEST and re.match(r"\s*\[\{'", text):
+        try:
+            found = json.loads(json.dumps(ast.literal_eval(text.strip())))
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return None
+    if isinstance(found, dict):
+        found = found["messages"] if list(found) == ["messages"] else [found]
+    spoken = isinstance(found, list) and all(
+        isinstance(turn, dict) and "role" in turn and {"content", "tool_calls"} & turn.keys()
+        for turn in found
+    )
+    return found if spoken and found else None
+
+
+def _turn(turn: Mapping[str, Any]) -> Element:
+    role = " ".join(str(turn[key]) for key in ("role", "name") if turn.get(key))
+    calls = turn.get("tool_calls") or []
+    parts = [
+        *_content(turn.get("content")),
+        *map(_call, calls if isinstance(calls, list) else [calls]),
+    ]
+    known = ("role", "name", "content", "tool_calls", "tool_call_id", "id")
+    if more := {key: value for key, value in turn.items() if value and key not in known}:
+        parts.append(_value(more))
+    own = "tg-turn tg-reply" if turn["role"] == "assistant" else "tg-turn"
+    return tag("div", tag("p", role, class_="tg-role"), *(parts or [_plain("")]), class_=own)
+
+
+def _content(content: Any, nested: bool = False) -> Iterator[Element]:
+    """A message's content: text, or parts as OpenAI and Anthropic write them."""
+    for part in content if isinstance(content, list) else [content]:
+        kind = part.get("type") if isinstance(part, dict) else None
+        if kind == "tool_use":
+            yield _call(part)
+        elif kind == "tool_result" and not nested:
+            result = _content(part.get("content"), nested=True)
+            yield tag("div", tag("p", "tool result", class_="tg-role"), *result, class_="tg-call")
+        elif kind in ("text", "input_text", "output_text") and "text" in part:
+            yield _value(part["text"])
+        elif kind in ("image", "image_url", "input_image", "input_audio", "audio"):
+            yield tag("p", f"({kind.replace('_', ' ')}, not shown)", class_="tg-empty")
+        elif part not in (None, ""):
+            yield _value(part)
+
+
+def _call(call: Any) -> Element:
+    if not isinstance(call, dict):
+        return _value(call)
+    inner = call["function"] if isinstance(call.get("function"), dict) else call
+    keys = [key for key in ("arguments", "input", "args") if key in inner]
+    name = inner.get("name") or call.get("function") or "a tool"
+    title = tag("p", "calls ", tag("code", str(name)), class_="tg-role")
+    return tag("div", title, _value(inner[keys[0]] if keys else call), class_="tg-call")
+
+
+def _value(value: Any) -> Element:
+    return _laid_out(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
