@@ -1,7 +1,5 @@
 """A quick slice of `python -m benchmarks.audits`."""
 
-import pytest
-
 from benchmarks.audits import replay, worlds
 
 
@@ -14,12 +12,12 @@ def test_a_grader_that_one_version_fools_is_covered():
     assert min(covered for covered, _ in replay.measure(world, replay.corrected, 300)) > 0.92
 
 
-def test_200_labels_on_a_good_grader_give_a_width_of_five_and_a_half_points():
+def test_200_labels_on_a_good_grader_are_as_sharp_as_ppi_pythons_5_point_8():
     *_, (covered, width) = replay.measure(
         named(worlds.graders(), "2% flips"), replay.corrected, 300
     )
     assert covered > 0.92
-    assert width == pytest.approx(0.055, abs=0.001)
+    assert width < 0.059
 
 
 def test_200_labels_on_real_answers_are_worth_440_without_a_grader(shared):

@@ -51,6 +51,7 @@ def auditor(one: Eval, random):
             change(one.labels)[drawn],
             settled=settled,
             clusters=one.clusters,
+            paired=len(heights) == 2,
             signals=signals if one.signals or not is_pass_fail(one) else None,
         )
         return fit_two_phase(audited, bounds)

@@ -5,6 +5,7 @@ import pytest
 import statsmodels.api as sm
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.linalg import fractional_matrix_power
 
 from truegap.stats.clusters import design_effect
 from truegap.stats.means import effective_cases, fit_paired_gap, fit_score
@@ -25,19 +26,31 @@ def counted(*groups):
 
 
 @pytest.mark.parametrize("build", [clustered, counted])
-@pytest.mark.parametrize(
-    ("groups", "effect", "df", "low", "high"),
-    [
-        ([(10, 10), (9, 10), (18, 20), (12, 20), (5, 5), (14, 15)], 5.7698, 3.9522, 0.4758, 0.9725),
-        ([(10, 10)] * 10, 3.25, 9, 0.8574, 1),
-    ],
-)
-def test_reference_values(build, groups, effect, df, low, high):
-    sample = build(*groups)
-    assert design_effect(sample) == pytest.approx((effect, df), abs=6e-5)
-    assert effective_cases(sample)[0] == pytest.approx(sample.size / effect, abs=1e-3)
+def test_ten_clean_clusters_give_the_reference_interval(build):
+    sample = build(*[(10, 10)] * 10)
+    assert design_effect(sample) == pytest.approx((3.25, 9), abs=6e-5)
+    assert effective_cases(sample)[0] == pytest.approx(100 / 3.25, abs=1e-3)
     limits = fit_score(sample, (0, 1), pass_fail=True).limits(0.05)
-    assert limits == pytest.approx((low, high), abs=6e-5)
+    assert limits == pytest.approx((0.8574, 1), abs=6e-5)
+
+
+@pytest.mark.parametrize("build", [clustered, counted])
+def test_failures_in_every_cluster_leave_just_bell_and_mccaffreys_figures(build):
+    groups = (9, 10), (9, 10), (18, 20), (10, 20), (4, 5), (14, 15)
+    plain = clustered(*groups)
+    # Their formulas, with the matrices written out.
+    residual = np.eye(80) - 1 / 80
+    columns = []
+    for cluster in range(6):
+        rows = plain.clusters == cluster
+        adjustment = fractional_matrix_power(residual[np.ix_(rows, rows)], -0.5)
+        columns.append(residual[:, rows] @ adjustment.sum(axis=1) / 80)
+    columns = np.array(columns)
+    effect = ((columns @ plain.values) ** 2).sum() / (plain.values.var(ddof=1) / 80)
+    roots = np.linalg.eigvalsh(columns @ columns.T)
+    df = roots.sum() ** 2 / (roots @ roots)
+    assert design_effect(build(*groups)) == pytest.approx((effect, df))
+    assert design_effect(build(*groups), conservative=True)[1] == pytest.approx(3.9522, abs=6e-5)
 
 
 def test_with_many_clusters_the_margin_is_the_usual_cluster_robust_one():
@@ -82,7 +95,7 @@ def test_a_gap_measures_its_variance_as_bell_and_mccaffrey_do():
     values = np.random.default_rng(0).choice([-1.0, 1.0], 900)[clusters]
     residuals = np.bincount(clusters, values - values.mean())
     variance = (residuals**2 / (1 - sizes / n)).sum() / n**2
-    cases, _ = effective_cases(Sample(values, np.ones(n), clusters), paired=True)
+    cases, _ = effective_cases(Sample(values, np.ones(n), clusters))
     assert cases == pytest.approx(values.var(ddof=1) / variance, rel=0.002)
 
 

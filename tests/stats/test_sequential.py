@@ -3,6 +3,8 @@ import pytest
 from scipy import integrate, stats
 
 from benchmarks.habits import peeking, peeking_at
+from truegap.stats.estimate import alpha_of
+from truegap.stats.means import fit_paired_gap
 from truegap.stats.sample import Sample
 from truegap.stats.sequential import (
     boundary,
@@ -25,6 +27,25 @@ def test_the_boundary_has_no_cliff_at_the_budget_and_never_falls_past_it():
     assert past == sorted(past)
     assert past[2] < 2.4
     assert past[-1] > mixture_boundary(0.05, 5000)
+
+
+@pytest.mark.parametrize("budget", [400, 5000, 10**6, 10**9])
+def test_an_overwhelming_gap_is_called_early_whatever_the_budget(budget):
+    fit = fit_paired_gap(Sample.of([-1, 0], [120, 80]), (0, 1), pass_fail=True)
+    assert fit.at(alpha_of(boundary(0.05, 200, budget))).side() == -1
+
+
+@pytest.mark.parametrize("alpha", [0.2, 0.05, 0.01])
+@pytest.mark.parametrize("budget", [30, 400, 3000])
+def test_a_look_after_every_case_up_to_the_budget_errs_at_most_alpha(budget, alpha):
+    # The density of a normal random walk that has not yet crossed, carried forward on a grid.
+    totals = np.arange(-1500, 1501) / 8
+    step = stats.norm.pdf(np.arange(-56, 57) / 8) / 8
+    left = (totals == 0) * 1.0
+    for cases in range(1, budget + 1):
+        inside = (boundary(alpha, cases, budget) * cases**0.5 - np.abs(totals)) * 8 + 0.5
+        left = np.convolve(left, step, "same") * inside.clip(0, 1)
+    assert 0.7 * alpha < 1 - left.sum() <= alpha
 
 
 def test_betting_stays_within_the_scale_when_every_case_agrees():

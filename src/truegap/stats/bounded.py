@@ -7,12 +7,9 @@ from truegap.stats.sample import Floats, Sample
 from truegap.stats.strata import Strata
 
 
-def fit_bounded(sample: Sample, bounds: Limits, design: tuple[float, float] | None = None) -> Fit:
-    """The mean of values that lie within `bounds`, with any clusters and weights.
-
-    `design` is the sample's `design_effect`, if that is not the one for a plain score.
-    """
-    effect, df = design or design_effect(sample)
+def fit_bounded(sample: Sample, bounds: Limits, conservative: bool = False) -> Fit:
+    """The mean of values that lie within `bounds`, with any clusters and weights."""
+    effect, df = design_effect(sample, conservative=conservative)
     strata = None if sample.strata is None else Strata.of(sample, sample.strata)
 
     def limits(alpha: float) -> Limits:
@@ -21,8 +18,10 @@ def fit_bounded(sample: Sample, bounds: Limits, design: tuple[float, float] | No
             return score_limits(sample, bounds, quantile, sample.size)
         return strata.limits(sample.mean, bounds, quantile)
 
-    kinds = ["weighted"] * (strata is not None) + ["clustered"] * (sample.clusters is not None)
-    return Fit(sample.mean, "-".join([*(kinds or ["multinomial"]), "score"]), limits)
+    method = "multinomial" if sample.clusters is None else "clustered"
+    if strata is not None:
+        method = "weighted" if sample.clusters is None else "weighted-clustered"
+    return Fit(sample.mean, f"{method}-score{'-conservative' if conservative else ''}", limits)
 
 
 def score_limits(sample: Sample, bounds: Limits, quantile: float, effective: float) -> Limits:

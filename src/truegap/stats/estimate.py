@@ -12,7 +12,7 @@ Limits = tuple[float, float]
 # Below this the tail areas underflow; no decision depends on the difference.
 SMALLEST_ALPHA = 1e-300
 # P-values are not resolved beyond this many standard errors (p = 1.2e-15).
-_LARGEST_Z = 8.0
+LARGEST_Z = 8.0
 
 
 def normal_quantile(chance: float) -> float:
@@ -84,7 +84,7 @@ class Fit:
             # The tiny offset counts a limit that sits exactly on `null` as holding it.
             return min(null - low, high - null) + 1e-300
 
-        z = solve(reach, 1e-6, _LARGEST_Z, tolerance=1e-8)
+        z = solve(reach, 1e-6, LARGEST_Z, tolerance=1e-8)
         return 1.0 if z <= 1e-6 else alpha_of(z)
 
     def spending(self, share: Callable[[float], float], method: str | None = None) -> "Fit":

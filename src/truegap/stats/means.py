@@ -8,16 +8,16 @@ from truegap.stats.estimate import Fit, Limits, difference
 from truegap.stats.rates import clopper_pearson, filled_tango, modified_wilson, tango, wilson
 from truegap.stats.sample import Sample
 from truegap.stats.strata import variance_of_mean, weighted_size
-from truegap.stats.unbounded import doubting_spikes, working_bounds
-from truegap.stats.unseen import near_bounds, with_collapses
+from truegap.stats.unbounded import doubting_spikes
+from truegap.stats.unseen import largest_change as largest_change
+from truegap.stats.unseen import near_bounds, score_bounds
 
 
-def effective_cases(sample: Sample, paired: bool = False) -> tuple[float, float]:
-    """How many independent cases the sample is worth, and its degrees of freedom.
-
-    `paired` says that the values are differences.
-    """
-    effect, df = design_effect(sample, paired)
+def effective_cases(
+    sample: Sample, paired: bool = False, conservative: bool = False
+) -> tuple[float, float]:
+    """How many independent cases the sample is worth, and its degrees of freedom."""
+    effect, df = design_effect(sample, conservative=conservative)
     cases = weighted_size(sample)
     if sample.strata is not None and sample.variance > 0 and (spread := variance_of_mean(sample)):
         # The weights alone flatter a sample whose small, heavy slices vary the most.
@@ -31,13 +31,15 @@ def fit_score(sample: Sample, bounds: Limits, pass_fail: bool, conservative: boo
         passes, cases = sample.count(1), sample.size
         if conservative:
             return Fit(sample.mean, "clopper-pearson", lambda a: clopper_pearson(passes, cases, a))
-        return Fit(sample.mean, "modified-wilson", lambda a: modified_wilson(passes, cases, a))
-    effect, df = design_effect(sample, conservative=conservative)
-    fit = fit_bounded(sample, working_bounds(sample, bounds, conservative), (effect, df))
+        return Fit(
+            sample.mean, "filled-modified-wilson", lambda a: modified_wilson(passes, cases, a)
+        )
+    fit = fit_bounded(sample, score_bounds(sample, bounds, conservative), conservative)
     if isinf(bounds[0]):
         return fit
     if isinf(bounds[1]):
         return doubting_spikes(fit, sample, bounds[0])
+    effect, _ = design_effect(sample, conservative=conservative)
     return near_bounds(fit, variance_of_mean(sample) * effect, weighted_size(sample), bounds)
 
 
@@ -49,19 +51,10 @@ def fit_paired_gap(
         counts = differences.count(1), differences.count(-1), differences.size
         if conservative:
             return Fit(differences.mean, "tango-corrected", lambda a: tango(*counts, a, 1))
-        return Fit(differences.mean, "tango", lambda a: filled_tango(*counts, a))
+        return Fit(differences.mean, "filled-tango", lambda a: filled_tango(*counts, a))
     span = bounds[1] - bounds[0]
     reach = largest_change(differences, span, conservative or pass_fail)
-    effect, df = design_effect(differences, True, conservative)
-    fit = fit_bounded(differences, (-reach, reach), (effect, df))
-    least, most = differences.extremes
-    cases = weighted_size(differences) / effect
-    # To undo a move of a quarter of the scale takes a collapse in one case of five, and twenty
-    # cases would show one.
-    if pass_fail or isinf(span) or (max(least, -most) >= span / 4 and cases >= 20):
-        return fit
-    error = (variance_of_mean(differences) * effect) ** 0.5
-    return with_collapses(fit, error, cases, differences.median, span)
+    return fit_bounded(differences, (-reach, reach), conservative)
 
 
 def fit_unpaired_gap(
@@ -76,12 +69,3 @@ def fit_unpaired_gap(
         return difference(plain(new), plain(old), "newcombe")
     old_fit, new_fit = (fit_score(side, bounds, pass_fail, conservative) for side in (old, new))
     return difference(new_fit, old_fit, f"mover-{new_fit.method}")
-
-
-def largest_change(differences: Sample, span: float, conservative: bool = False) -> float:
-    """The largest change in one case's score that the interval allows for."""
-    if isinf(span):
-        low, high = working_bounds(differences, (-span, span), conservative)
-        return max(-low, high)
-    seen = max(map(abs, differences.extremes))
-    return span if conservative or seen == 0 else max(seen, span / 2)

@@ -7,7 +7,8 @@ from truegap.stats.estimate import Limits, z_quantile
 from truegap.stats.roots import solve
 from truegap.stats.tails import binomial_at_least, poisson_lower
 
-# Counts are whole, so coverage zigzags about its level. It may miss this many times `alpha`.
+# Counts are whole, so coverage zigzags about its level. The aim is 93% at worst for a 95%
+# interval, so it may miss 7/5 times `alpha`.
 _DEEPEST_DIP = 1.4
 
 

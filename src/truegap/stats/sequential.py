@@ -1,5 +1,6 @@
 """Intervals that hold however often they are looked at, for cases in random order."""
 
+from collections.abc import Callable
 from math import log, sqrt
 
 import numpy as np
@@ -8,34 +9,43 @@ from truegap.stats.estimate import Fit, Limits, z_quantile
 from truegap.stats.roots import solve
 from truegap.stats.sample import Floats, Sample
 
+# Stakes from nearly all of the wealth down to 2% of it, each 1/√2 of the last. The best stake is
+# the gap over its variance, and one of these grows at least 97% as fast as any in that range.
 _BETS = 0.9 * 2 ** (-np.arange(12) / 2)
-# Makes the mixture boundary tightest at a few hundred cases.
+# The mixture expects gaps of about 1/√50 of one case's standard deviation: 5 points, where one
+# case in eight changes. It is then tightest at a few hundred cases.
 _PRIOR_CASES = 50
-# The share of `alpha` risked on looks long after a budget has been passed.
-_LATE_SHARE = 0.1
 
 
 def boundary(alpha: float, cases: float, budget: int | None = None) -> float:
     """How many standard errors a gap must reach after `cases`, with any number of looks.
 
-    Up to a `budget` it is the continuous boundary of O'Brien and Fleming (1979). That spends
-    nearly all of `alpha`, so past the budget it climbs steeply to a strict always-valid one (our
-    own extension): a last batch that ran over costs little, and running on wins nothing by luck.
+    Up to a `budget` it is the continuous boundary of O'Brien and Fleming (1979), capped so that an
+    overwhelming gap is called early. Past the budget it climbs steeply to the same cap: a last
+    batch that ran over costs little, and running on adds at most a twentieth to `alpha`.
 
-    >>> [round(boundary(0.05, cases, budget=400), 4) for cases in (100, 400)]
-    [4.4828, 2.2414]
+    >>> [round(boundary(0.05, cases, budget=400), 4) for cases in (100, 200, 400)]
+    [4.0944, 3.1698, 2.2414]
     """
     if budget is None:
         return mixture_boundary(alpha, cases)
     last, share = z_quantile(alpha / 2), cases / budget
-    if share <= 1:
-        return last / sqrt(share)
-    return min(last * share**2, mixture_boundary(alpha * _LATE_SHARE, cases))
+    return min(last / sqrt(share) if share <= 1 else last * share**2, _cap(alpha, cases, budget))
 
 
-def mixture_boundary(alpha: float, cases: float) -> float:
+def _cap(alpha: float, cases: float, budget: int) -> float:
+    """A strict always-valid boundary, paid for by what the budget's own leaves unspent (ours).
+
+    Looks come after whole cases, so a crossing overshoots the continuous boundary by 0.583 of one
+    case's standard deviation (Siegmund 1985). At 5% that leaves 1.5 `alpha` / √`budget` unspent.
+    The mixture is the one for a gap as large as that standard deviation.
+    """
+    return mixture_boundary(alpha / sqrt(budget), cases, prior_cases=1)
+
+
+def mixture_boundary(alpha: float, cases: float, prior_cases: float = _PRIOR_CASES) -> float:
     """Robbins's (1970) normal mixture, which needs no budget and suits any near-normal estimate."""
-    growth = 1 + cases / _PRIOR_CASES
+    growth = 1 + cases / prior_cases
     return sqrt(growth / (growth - 1) * (log(growth) - 2 * log(alpha)))
 
 
@@ -86,14 +96,17 @@ def cases_to_cross(gap: float, variance: float, alpha: float, budget: int | None
     >>> round(cases_to_cross(0.1, 0.16, alpha=0.05, budget=400))
     179
     """
-    if budget is not None:
-        return z_quantile(alpha / 2) * sqrt(budget * variance) / gap
-    cases = 100.0
-    for _ in range(30):
-        cases = (
-            max(mixture_boundary(alpha, cases) ** 2 * variance / gap**2, 1.0) ** 0.5 * cases**0.5
-        )
-    return cases
+
+    def crossing(limit: Callable[[float], float]) -> float:
+        cases = 100.0
+        for _ in range(30):
+            cases = sqrt(max(limit(cases) ** 2 * variance / gap**2, 1.0) * cases)
+        return cases
+
+    if budget is None:
+        return crossing(lambda cases: mixture_boundary(alpha, cases))
+    planned = z_quantile(alpha / 2) * sqrt(budget * variance) / gap
+    return min(planned, crossing(lambda cases: _cap(alpha, cases, budget)))
 
 
 def cases_to_win(gap: float, variance: float, alpha: float) -> float:

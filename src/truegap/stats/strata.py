@@ -31,7 +31,7 @@ class Strata:
         shares = totals(slices, weights)
         squares = totals(groups, sample.weights**2 / np.maximum(sample.counts, 1))[used]
         # Each slice spends a case on its own mean; without this, many small slices run narrow.
-        sizes = np.maximum(shares**2 / squares - 1, 0.75)
+        sizes = np.maximum(shares**2 / squares - 1, 1.0)
         return cls(values, weights / shares[slices], slices, shares, sizes)
 
     def limits(self, mean: float, bounds: Limits, quantile: float) -> Limits:

@@ -13,27 +13,8 @@ from truegap.stats.clusters import carriers, design_effect
 from truegap.stats.estimate import Fit, Limits, difference, t_quantile
 from truegap.stats.sample import Floats, Sample
 from truegap.stats.strata import shifts
-
-# Unseen values that a guard allows for, as multiples of the mean.
-RETRY = 2.0
-TIMEOUT = 15.0
-
-_HEADROOM = 2.0
-
-
-def working_bounds(sample: Sample, bounds: Limits, conservative: bool = False) -> Limits:
-    """`bounds`, with each infinite end replaced by one somewhat beyond the values seen."""
-    if not (isinf(bounds[0]) or isinf(bounds[1])):
-        return bounds
-    low, high = sample.extremes
-    mean = sample.mean
-    reach = _HEADROOM * max(high - mean, mean - low) or abs(mean) or 1.0
-    if conservative:
-        reach = max(reach, (TIMEOUT - 1) * float(np.abs(sample.values) @ sample.weights))
-    return (
-        mean - reach if isinf(bounds[0]) else bounds[0],
-        mean + reach if isinf(bounds[1]) else bounds[1],
-    )
+from truegap.stats.unseen import RETRY as RETRY
+from truegap.stats.unseen import TIMEOUT as TIMEOUT
 
 
 def doubting_spikes(fit: Fit, sample: Sample, floor: float) -> Fit:
@@ -51,7 +32,7 @@ def doubting_spikes(fit: Fit, sample: Sample, floor: float) -> Fit:
     def limits(alpha: float) -> Limits:
         return floor + height * exp(-t_quantile(alpha, df) * sqrt(variance)), sample.mean
 
-    return fit.covering(Fit(fit.estimate, fit.method, limits))
+    return Fit(fit.estimate, f"{fit.method}-log-jackknife", limits).covering(fit)
 
 
 def fit_mean_ratio(
@@ -72,7 +53,7 @@ def fit_mean_ratio(
     jackknife = _jackknife(old, new, paired)
     if jackknife and spike is None:
         return exponential(jackknife)
-    unseen = _with_spikes(old, new, paired, RETRY if spike is None else spike)
+    unseen = _with_spikes(old, new, paired, spike)
     return exponential(unseen.covering(jackknife) if jackknife else unseen)
 
 
@@ -102,7 +83,7 @@ def _jackknife(old: Sample, new: Sample, paired: bool) -> Fit | None:
     if min(old_kept.min(), new_kept.min()) < 1e-9:
         return None
     if paired:
-        parts = [_spread(_residuals(old, new), np.log(new_kept / old_kept), paired)]
+        parts = [_spread(_residuals(old, new), np.log(new_kept / old_kept))]
     else:
         parts = [_spread(old, np.log(old_kept)), _spread(new, np.log(new_kept))]
     variance = sum(part for part, _ in parts)
@@ -119,12 +100,12 @@ def _jackknife(old: Sample, new: Sample, paired: bool) -> Fit | None:
     return Fit(centre, "log-jackknife", limits)
 
 
-def _spread(sample: Sample, left_out: Floats, paired: bool = False) -> tuple[float, float]:
+def _spread(sample: Sample, left_out: Floats) -> tuple[float, float]:
     """The jackknife's variance and degrees of freedom, from each case's leave-one-out value."""
     moves = left_out - float(left_out @ sample.counts) / sample.size
     if np.abs(moves).max() < 1e-14:
         return 0.0, 1.0
-    effect, df = design_effect(sample, paired)
+    effect, df = design_effect(sample)
     variance = (1 - 1 / sample.size) * float(moves**2 @ sample.counts)
     # Satterthwaite's rule: a variance that rests on a few large cases is itself uncertain.
     few = carriers(moves, sample.counts)
@@ -136,16 +117,16 @@ def _residuals(old: Sample, new: Sample) -> Sample:
     return new.with_values(new.values / new.mean - old.values / old.mean)
 
 
-def _with_spikes(old: Sample, new: Sample, paired: bool, spike: float) -> Fit:
+def _with_spikes(old: Sample, new: Sample, paired: bool, spike: float | None) -> Fit:
     """The log of the ratio, from score intervals that allow for unseen spikes in either version."""
-    method = "score-with-spikes"
-    top = max(spike, old.extremes[1] / old.mean, new.extremes[1] / new.mean)
+    method, guarded = "score-with-spikes", spike is not None
+    top = max(spike or RETRY, old.extremes[1] / old.mean, new.extremes[1] / new.mean)
     if not paired:
-        fits = (logarithm(fit_bounded(side, (0, top * side.mean))) for side in (new, old))
-        return difference(next(fits), next(fits), method)
+        fits = (fit_bounded(side, (0, top * side.mean), guarded) for side in (new, old))
+        return difference(logarithm(next(fits)), logarithm(next(fits)), method)
     residuals = _residuals(old, new)
     reach = max(top - 1, *map(abs, residuals.extremes))
-    pull = fit_bounded(residuals, (-reach, reach), design_effect(residuals, paired))
+    pull = fit_bounded(residuals, (-reach, reach), guarded)
     centre = log(new.mean / old.mean)
 
     def limits(alpha: float) -> Limits:

@@ -59,7 +59,7 @@ def test_a_grader_that_is_wrong_about_whole_clusters_is_covered():
 
 
 def test_a_budget_gives_the_obrien_fleming_boundary():
-    assert z_quantile(level_after(0.05, 3, 100, 100, 400)) == pytest.approx(2.2414 * 2, abs=1e-3)
+    assert z_quantile(level_after(0.05, 3, 200, 200, 400)) == pytest.approx(3.1698, abs=1e-3)
 
 
 @pytest.mark.parametrize("budget", [400, None])

@@ -31,6 +31,7 @@ class Audited:
     A value is a score, or a paired difference. The cases numbered in `labelled` were drawn at
     random within their strata, and people gave them `labels`. `settled` marks the strata whose
     value is known to be 0 without a label. `weights` gives each stratum's share of the mean.
+    `paired` says that the values are differences.
     """
 
     strata: Codes
@@ -41,6 +42,7 @@ class Audited:
     weights: Floats | None = None
     clusters: Codes | None = None
     signals: Signals | None = None
+    paired: bool = False
 
     @cached_property
     def sizes(self) -> Floats:

@@ -12,10 +12,16 @@ import numpy as np
 from truegap.stats.correction.audited import Audited, Signals
 from truegap.stats.sample import Floats, totals
 
+# Ten labels for each slope is the usual least, and a signal has two: in a pass and in a fail.
 FEWEST_LABELS = 20
-# The ridge penalty, in labelled cases, and the share of the variance that a prediction may leave.
+# The ridge penalty. It assumes that one standard deviation of a signal moves the label by about
+# half a standard deviation of what is left: 1 / 0.5².
 _PENALTY = 4.0
-_WORTHWHILE = 0.92
+# A normal signal lies this many standard deviations out in one case of 16,000.
+_WILD = 4.0
+# A useless slope cuts the variance of n labels by more than 3.84/n one time in twenty. Leaving each
+# case out has already charged it 2/n.
+_LUCK = 3.84 - 2
 
 
 def by_verdict(scores: Floats, signals: Sequence[Floats]) -> Floats:
@@ -56,7 +62,7 @@ def predict(audited: Audited, signals: Signals) -> tuple[Floats, Floats] | None:
 
     stakes = audited.shares**2 / np.maximum(audited.counts, 1) * audited.open
     before, after = (stakes @ audited.variances(values) for values in (labels, labels - predicted))
-    return (predicted, known @ slopes) if after < _WORTHWHILE * before else None
+    return (predicted, known @ slopes) if after < before * (1 - _LUCK / len(y)) else None
 
 
 def _standardised(audited: Audited, signals: Signals) -> Floats:
@@ -72,5 +78,5 @@ def _standardised(audited: Audited, signals: Signals) -> Floats:
         column = centred(raw)
         if (spread := column.std()) > 1e-9 * np.abs(raw).max():
             # A few wild values, unlikely to be among the labelled, must not carry the estimate.
-            columns.append(centred(np.clip(column / spread, -4, 4)))
+            columns.append(centred(np.clip(column / spread, -_WILD, _WILD)))
     return np.column_stack(columns) if columns else np.empty((len(strata), 0))

@@ -3,7 +3,8 @@
 from truegap.stats.estimate import alpha_of
 from truegap.stats.sequential import boundary
 
-# With the later rounds, a random walk crosses 4.7% of the time at a level of 5%.
+# It assumes that four audits in five have only one round. Round k gets 2/k³ as much: with rounds
+# of equal size, a random walk then crosses some round's limit 4.7% of the time at a level of 5%.
 _FIRST_ROUND = 0.8
 
 

@@ -11,14 +11,15 @@ The loops are plain Python: on the dozen numbers of a usual audit it is faster t
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from math import inf, sqrt
-from operator import itemgetter, sub
+from math import inf, log, sqrt
+from operator import sub
 from typing import NamedTuple
 
-from truegap.stats.estimate import Fit, Limits, alpha_of, t_quantile, z_quantile
+from truegap.stats.estimate import LARGEST_Z, Fit, Limits, alpha_of, t_quantile, z_quantile
 from truegap.stats.roots import solve
 
-_LARGEST_Z = 8.0
+# The score test's allowance for mistakes that n labels missed, 3.84/n, over the mid-p one, 3/n.
+_MID_P = z_quantile(0.05) ** 2 / -log(0.05)
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +98,7 @@ def fit_strata(
     pad = 0.0
     if allowed.conservative:
         pad = max(part.per_label for part in parts) * (bounds[1] - bounds[0]) / 4
+    # A gap's clean stratum leaves room on both sides. A score's has none to spare.
     if allowed.conservative or bounds[0] != -bounds[1]:
         error = 0.0
     lower = _Side(parts, 1, bounds[0], allowed.variance, error)
@@ -109,7 +111,7 @@ def fit_strata(
 
     def test(null: float) -> float:
         z = lower.statistic(null + pad) if null < estimate else upper.statistic(pad - null)
-        return allowed.alpha(min(z, _LARGEST_Z))
+        return allowed.alpha(min(z, LARGEST_Z))
 
     return _TestedFit(estimate, method, limits, test)
 
@@ -155,9 +157,7 @@ class _Side:
         self, parts: list[_Part], sign: int, bound: float, added: float, error: float
     ) -> None:
         self.added = added
-        self.strata = [_Heights(part, sign, bound) for part in parts]
-        for heights, part in zip(self.strata, parts, strict=True):
-            heights.ease(error, part.stratum.labelled, bound)
+        self.strata = [_Heights(part, sign, bound, error) for part in parts]
         self.start = sum(s.weight * (s.base + s.mean) for s in self.strata)
         self.room = sum(s.weight * (s.depth + s.mean) for s in self.strata)
         # No stratum's variance can pass a quarter of its squared range.
@@ -206,7 +206,7 @@ class _Heights:
 
     __slots__ = "base", "depth", "leeway", "leverage", "mean", "per_label", "shares", "weight"
 
-    def __init__(self, part: _Part, sign: int, bound: float) -> None:
+    def __init__(self, part: _Part, sign: int, bound: float, error: float) -> None:
         labels, labelled = part.stratum.labels, part.stratum.labelled
         seen = [(sign * value, count / labelled) for value, count in labels.items() if count]
         self.base = min((value for value, _ in seen), default=bound)
@@ -215,23 +215,7 @@ class _Heights:
         self.shares = [(value - self.base, share) for value, share in seen]
         self.mean = sum(height * share for height, share in self.shares)
         self.weight, self.leverage, self.per_label = part.weight, part.leverage, part.per_label
-        self.leeway = 1.0
-
-    def ease(self, error: float, labelled: float, bound: float) -> None:
-        """Allow for fewer unseen mistakes where the estimate's `error` dwarfs one label's effect.
-
-        The score test lets n clean labels hide a rate of 3.84/n, which for a gap it does on both
-        sides. That is needed while one label moves the estimate more than all else does. As other
-        noise smooths those steps, about 3/n is enough, and 2.5/n for a hundred labels or more.
-        This is our own rule, set by simulation.
-        """
-        if step := self.per_label * (self.depth + self.mean):
-            some = _ramp(error / step, 0.4, 0.7) * _ramp(labelled, 15, 22)
-            more = _ramp(error / step, 1.4, 1.9) * _ramp(labelled, 80, 110)
-            usual = max(self.shares, key=itemgetter(1))[0]
-            far = (share for height, share in self.shares if abs(height - usual) > -bound / 2)
-            dissent = labelled * sum(far)
-            self.leeway = 1 + (0.25 * some + 0.3 * more) * _ramp(dissent, 3, 1)
+        self.leeway = _leeway(error, self.per_label * self.depth) if len(seen) == 1 else 1.0
 
     def pulled(self, slack: float) -> float:
         """The likeliest mean; what the seen values cannot explain lies on the bound."""
@@ -255,5 +239,13 @@ class _Heights:
         return self.base + min(mean, reach * self.leeway - self.depth)
 
 
-def _ramp(value: float, start: float, end: float) -> float:
-    return min(max((value - start) / (end - start), 0.0), 1.0)
+def _leeway(error: float, step: float) -> float:
+    """How many times fewer unseen mistakes to allow for in a stratum whose labels all agree.
+
+    Each would move the estimate by `step`. A limit on a count must allow for its being whole. The
+    estimate's other `error` breaks those ties at random, and the right limit is then the mid-p one
+    (Lancaster 1961). Noise starts to hide the steps at half of one, and has hidden them at a whole
+    one. This use of the mid-p limit is our own.
+    """
+    hidden = min(max(2 * error / step - 1, 0.0), 1.0) if step else 0.0
+    return 1 + (_MID_P - 1) * hidden
