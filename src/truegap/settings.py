@@ -8,8 +8,9 @@ from typing import Any
 
 from truegap.errors import InputError, quoted
 from truegap.spec.options.commands import OPTIONS, OWN_MEANING
-from truegap.spec.options.option import Option, declared
+from truegap.spec.options.option import Option, declared, several
 from truegap.spec.options.output import OutputOptions, ServingOptions
+from truegap.spec.rules import is_floor
 
 _KEYWORDS = {"guards": "guard", "from": "from_"}
 
@@ -29,6 +30,8 @@ def settings_for(command: str, start: Path | None = None, *more: type) -> dict[s
     }
     passed_by = OWN_MEANING.get(command, set())
     settings = {name: value for name, value in shared.items() if name not in passed_by}
+    if command == "score" and (floors := tuple(filter(is_floor, several(shared.get("gate"))))):
+        settings["gate"] = floors
     settings |= own.get(command.split()[0], {})
     taken = {
         name: one for kind in (OPTIONS[command], *more) for name, one in declared(kind).items()

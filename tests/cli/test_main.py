@@ -152,5 +152,9 @@ def test_a_report_that_cannot_be_written_is_refused(cli, results, tmp_path, targ
 
 
 def test_a_second_gate_does_not_silently_replace_the_first(cli, results):
-    done = cli("compare", results, "--gate", "better", "--gate=not-worse")
+    assert cli("compare", results, "--gate", "better", "--gate=not-worse").exit_code == 1
+
+
+def test_a_flag_that_takes_one_value_refuses_a_second(cli, results):
+    done = cli("compare", results, "--old", "v1", "--old=v2")
     assert (done.exit_code, "given twice" in done.stderr) == (2, True)

@@ -66,3 +66,8 @@ def test_any_flag_can_be_a_setting(cli, project):
 def test_a_word_with_another_meaning_reaches_a_command_only_from_its_own_table(cli, project):
     project('old = "v1"\ngate = "better"\n[tool.truegap.plan]\nold = "82%"\ndisagreement = "10%"')
     assert "870" in cli("plan", "--new", "85%").stdout
+
+
+def test_score_keeps_the_floors_of_a_teams_gate(cli, project):
+    project(COLUMNS + 'gate = ["not-worse", "at-least:99%"]')
+    assert cli("score", "results.csv").exit_code == 1
