@@ -1,6 +1,5 @@
 """What is compared must measure the same thing, in the same units, under the same names."""
 
-import re
 from dataclasses import replace
 
 import polars as pl
@@ -9,12 +8,12 @@ from truegap.errors import Ambiguous, InputError, listing
 from truegap.formats.numbers import to_numbers
 from truegap.formats.table import NO_METRIC
 from truegap.infer.tidy import Tidy
+from truegap.infer.units import refuse_other_units as refuse_other_units
+from truegap.infer.units import seconds_in
+from truegap.spec.metric_names import is_expense
 from truegap.spec.options.reading import ReadOptions
 from truegap.spec.roles import ROLES, key
-from truegap.spec.scale import is_expense
 
-_MILLISECONDS = re.compile(r"(?i)ms\W*$")
-_SECONDS = re.compile(r"(?i)(seconds|[\W_]s)\W*$")
 # Fewer scores than this say little about their scale.
 _ENOUGH = 5
 
@@ -32,27 +31,9 @@ def alike(parts: list[Tidy], options: ReadOptions) -> list[Tidy]:
     return parts
 
 
-def refuse_other_units(names: set[str]) -> None:
-    """Times that one column calls milliseconds cannot be set beside times with no stated unit."""
-    if any(map(_MILLISECONDS.search, names)) and not all(map(_seconds_in, names)):
-        raise InputError(
-            f"The columns {listing(sorted(names))} may be in different units. Give them one unit "
-            "and one name."
-        )
-
-
-def _seconds_in(column: str) -> float | None:
-    """The seconds in one unit of a column, if its name says.
-
-    >>> _seconds_in("Latency (ms)"), _seconds_in("latency_s"), _seconds_in("latency")
-    (0.001, 1.0, None)
-    """
-    return 0.001 if _MILLISECONDS.search(column) else 1.0 if _SECONDS.search(column) else None
-
-
 def _in_one_unit(parts: list[Tidy], role: str) -> list[Tidy]:
     """Times in the unit of the first part that states one."""
-    units = [_seconds_in(part.layout.roles.get(role, "")) for part in parts]
+    units = [seconds_in(part.layout.roles.get(role, "")) for part in parts]
     first = next(filter(None, units), 1.0)
 
     def converted(part: Tidy, factor: float) -> Tidy:

@@ -4,25 +4,28 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from truegap.errors import Ambiguous, InputError, listing, quoted
-from truegap.formats.numbers import to_numbers
+from truegap.errors import Ambiguous, InputError, listing
 from truegap.formats.table import Table
+from truegap.infer.score_columns import score_columns
 from truegap.spec.names import match_name
+from truegap.spec.options.option import flag, several
 from truegap.spec.options.reading import ReadOptions
-from truegap.spec.roles import FLAGS, find_roles, key, named_column, settle
-from truegap.spec.scale import find_scale, is_expense
-
-# People's labels are never used unless named, and a first column with no name numbers the rows.
-_NO_SCORES = ("human", "label", "labels", "human_label", "human_score", "rater", "column 1")
+from truegap.spec.roles import FLAGS, find_roles, key, named_column
 
 
 @dataclass(frozen=True)
 class Wanted:
-    """Names from other options. `versions` may be the columns of a wide table; `columns` have
-    another job, so they are not taken for the score."""
+    """What the question brings to the reading. `versions` may be the columns of a wide table;
+    `columns` have another job, so they are not taken for the score."""
 
     versions: tuple[str, ...] = ()
     columns: tuple[str, ...] = ()
+    # Whether it can take several metrics. If not, a file that has them is refused.
+    several: bool = False
+    # Whether it is about changes from version to version, and not about each one's own score.
+    paired: bool = True
+    # Whether it is about how scores move over time, and so wants every night's rows.
+    dated: bool = False
 
 
 @dataclass(frozen=True)
@@ -34,11 +37,16 @@ class Layout:
     wide: tuple[str, ...] = ()
     # Whether the score's column was chosen by its values, as no name says what it is.
     guessed: bool = False
+    # The scores beside the one that has the role, and whether that one decides.
+    others: tuple[str, ...] = ()
+    first_decides: bool = True
 
     def described(self) -> dict[str, str]:
         """The roles that decide the result, for the user to check."""
         taken = {"case": ", ".join(self.case), "versions": ", ".join(self.wide), **self.roles}
-        shown = ("case", "version", "versions", "score", "repeat", "judge_run", "cluster")
+        shown = ("case", "version", "versions", "score", "repeat", "judge_run", "turn", "cluster")
+        if not self.first_decides:
+            del taken["score"]
         return {role: taken[role] for role in shown if taken.get(role)}
 
 
@@ -50,7 +58,8 @@ def find_layout(table: Table, options: ReadOptions, wanted: Wanted, alone: bool)
         list(dict.fromkeys(filter(None, (match_name(name, columns) for name in names))))
         for names in (wanted.versions, wanted.columns)
     )
-    fitting = {} if table.roles else find_roles(columns, [*case, *roles.values()])
+    metrics = [*table.metrics, *several(options.get("metric")), *_fractions(table)]
+    fitting = {} if table.roles else find_roles(columns, [*case, *roles.values(), *metrics])
     long = {"version", "score"} & set(roles) or set(fitting.get("version", ())) - set(versions)
     wide = tuple(versions) if alone and not long and len(versions) > 1 else ()
     for role, candidates in fitting.items():
@@ -58,7 +67,7 @@ def find_layout(table: Table, options: ReadOptions, wanted: Wanted, alone: bool)
         if role in FLAGS:
             # `--by model` makes that column a slice, unless it is the only one that fits.
             candidates = [column for column in candidates if column not in others] or candidates
-        filled = role in roles or (role == "case" and case) or (role == "score" and wide)
+        filled = role in roles or role == "score" or (role == "case" and case)
         if candidates and not filled and (column := settle(role, candidates, table.name)):
             roles[role] = column
     if "case" in roles:
@@ -70,12 +79,39 @@ def find_layout(table: Table, options: ReadOptions, wanted: Wanted, alone: bool)
         roles |= _holding_versions(table, wanted.versions, used)
     if not case and (prompt := _prompts(table, roles)):
         case, roles["question"] = (prompt,), prompt
-    layout, used = Layout(case, roles, wide), {*used, *roles.values()}
-    if not wide and "score" not in roles:
-        return _unnamed_score(table, layout, used, alone)
-    if not wide and roles["score"] in fitting.get("score", ()):
-        _refuse_status(table, roles["score"], used)
-    return layout
+    if wide or "score" in roles:
+        return Layout(case, roles, wide)
+    used |= set(roles.values())
+    if len(named := fitting.get("score", [])) == 1:
+        used -= set(named)
+    may_be_wide = alone and "version" not in roles
+    found = score_columns(table, options, used, wanted.several, may_be_wide)
+    if found.wide:
+        return Layout(case, roles, found.columns, found.guessed)
+    first, *rest = found.columns
+    roles["score"] = first
+    return Layout(case, roles, (), found.guessed, tuple(rest), found.first_decides)
+
+
+def settle(role: str, candidates: list[str], source: str) -> str | None:
+    """The one column for a role. Two that could decide the result are an error."""
+    if len(candidates) == 1:
+        return candidates[0]
+    what = f"{source}: more than one column could be the {role}: {listing(candidates)}."
+    if role in FLAGS:
+        option = FLAGS[role].removeprefix("--").replace("-", "_")
+        raise Ambiguous(f"{what} Name one with {FLAGS[role]}.", option, candidates)
+    exact = [column for column in candidates if key(column) == key(role)]
+    if not exact and role in ("repeat", "judge_run", "cluster"):
+        raise InputError(f'{what} Rename the one that is to "{role}".')
+    return exact[0] if exact else None
+
+
+def _fractions(table: Table) -> list[str]:
+    """A "repetition" of 0.04 is a metric, and not the number of a repeat."""
+    named = find_roles(table.frame.columns, ()).get("repeat", [])
+    values = table.frame.select(named).head(500).cast(pl.String)
+    return [cells.name for cells in values if cells.str.contains(r"^\s*\d*[.,]\d*[1-9]").any()]
 
 
 def _holding_versions(table: Table, versions: tuple[str, ...], used: set[str]) -> dict[str, str]:
@@ -102,23 +138,6 @@ def _prompts(table: Table, roles: dict[str, str]) -> str | None:
     return None if rows[column].null_count() or rows.is_duplicated().any() else column
 
 
-def _refuse_status(table: Table, column: str, used: set[str]) -> None:
-    """Beside another metric, "status" or an unvarying "success" may only say that it ran."""
-    if key(column) not in ("status", "success"):
-        return
-    words = table.frame[column].drop_nulls().unique().cast(pl.String).str.to_lowercase()
-    if words.str.starts_with("pass").any() or (key(column) == "success" and len(words) > 1):
-        return
-    # A perfect run may stand beside a column such as "difficulty", which is no rival.
-    most, kinds = (10, 2) if key(column) == "status" else (1, 3)
-    rivals = [
-        name
-        for name, (_, high) in _free_scales(table, used).items()
-        if high <= most and table.frame[name].drop_nulls().n_unique() >= kinds
-    ]
-    settle("score", [column, *rivals], table.name)
-
-
 def _named(table: Table, options: ReadOptions) -> tuple[tuple[str, ...], dict[str, str]]:
     """The case's columns and the other roles, as far as the format or the user has named them."""
     columns, source, roles = table.frame.columns, table.name, dict(table.roles)
@@ -128,10 +147,14 @@ def _named(table: Table, options: ReadOptions) -> tuple[tuple[str, ...], dict[st
         case = tuple(named_column(part, columns, FLAGS["case"], source) for part in parts)
     for role, name in {
         "version": options.get("version_column"),
-        "score": options.get("metric"),
+        "question": options.get("question_column"),
+        "answer": options.get("answer_column"),
+        "reference": options.get("reference_column"),
+        "score": next(iter(several(options.get("metric"))), None),
     }.items():
         if name is not None:
-            column = named_column(name, columns, FLAGS[role], source)
+            option = FLAGS.get(role, flag(f"{role}_column"))
+            column = named_column(table.aliases.get(name, name), columns, option, source)
             roles = {
                 other: taken for other, taken in roles.items() if taken != column or other in FLAGS
             }
@@ -140,46 +163,3 @@ def _named(table: Table, options: ReadOptions) -> tuple[tuple[str, ...], dict[st
     if len(set(main)) < len(main):
         raise InputError(f"{source}: the case, the version and the score need a column each.")
     return case, roles
-
-
-def _unnamed_score(table: Table, layout: Layout, used: set[str], alone: bool) -> Layout:
-    """With no column called a score: the only one that could be, or a column per version."""
-    scales = _free_scales(table, used)
-    if len(scales) == 1:
-        roles = {**layout.roles, "score": next(iter(scales))}
-        return Layout(layout.case, roles, guessed=not table.metrics)
-    one_version = "version" not in layout.roles and not table.metrics
-    if alone and one_version and len(set(scales.values())) == 1:
-        return Layout(layout.case, layout.roles, tuple(scales), guessed=True)
-    if not scales:
-        raise InputError(
-            f"{table.name}: no column holds scores. The columns are "
-            f"{listing(table.frame.columns, 20)}. Name the one that does with --metric."
-        )
-    raise Ambiguous(
-        f"{table.name}: more than one column could be the score: {listing(scales, 20)}. "
-        f"Name one, as in --metric {quoted(next(iter(scales)))}."
-        + " If each is a version, name two with --old and --new."
-        * (alone and one_version),
-        "metric",
-        list(scales),
-    )
-
-
-def _free_scales(table: Table, used: set[str]) -> dict[str, tuple[float, float]]:
-    """The columns that have no job yet and could hold scores, each with its range."""
-    free = (
-        column
-        for column in table.metrics or table.frame.columns
-        if column not in used and column.lower() not in _NO_SCORES and not is_expense(column)
-    )
-    return {column: scale for column in free if (scale := _scale(table, column))}
-
-
-def _scale(table: Table, column: str) -> tuple[float, float] | None:
-    """The range of a column's values, if they are scores."""
-    try:
-        values = to_numbers(table.frame[column], str, decimal_comma=table.decimal_comma)
-        return find_scale(values, column, str).bounds if values.count() else None
-    except InputError:
-        return None

@@ -14,11 +14,16 @@ OUTAGE = (
 _NO_ERROR = ["", "0", "false", "no", "none", "null", "nan", "-"]
 
 
+def is_outage(errors: pl.Series, scores: pl.Series) -> pl.Series:
+    text = errors.cast(pl.String).str.strip_chars().str.to_lowercase()
+    return (text.str.contains(OUTAGE) & (scores == 0)).fill_null(False)
+
+
 def without_outages(frame: pl.DataFrame, source: str) -> tuple[pl.DataFrame, list[Note]]:
     """Scripts often write 0 when a call fails. That is unscored, as in a harness's log."""
     text = frame["error"].cast(pl.String).str.strip_chars().str.to_lowercase()
     scores = frame["score"]
-    outage = (text.str.contains(OUTAGE) & (scores == 0)).fill_null(False)
+    outage = is_outage(frame["error"], scores)
     other = (~text.is_in(_NO_ERROR) & scores.is_not_null() & ~outage).fill_null(False)
     notes = []
     if outage.any():

@@ -3,26 +3,33 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from math import inf
 from typing import Literal
 
 import polars as pl
 
 from truegap.errors import InputError, listing, quoted
 from truegap.formats.frames.objects import is_path, object_table
-from truegap.formats.recognise import file_tables
+from truegap.formats.recognise import file_tables, recognised
 from truegap.formats.table import NO_METRIC, Table
 from truegap.infer.choices import chosen, chosen_tasks, task_of
 from truegap.infer.comparable import alike
 from truegap.infer.identity import by_content
 from truegap.infer.layout import Wanted
+from truegap.infer.readings import current_record
 from truegap.infer.reported import differences
 from truegap.infer.runs import Files, in_order, runs_of, version_names
+from truegap.infer.scorecard import with_metrics
 from truegap.infer.tidy import Tidy, tidy
+from truegap.infer.told import without_directions
 from truegap.render.blocks import Note
 from truegap.scores.table import Scores
 from truegap.spec.metric import Metric
+from truegap.spec.options.option import several
 from truegap.spec.options.reading import ReadOptions
-from truegap.spec.scale import find_scale, is_expense, sounds
+from truegap.spec.roles import key
+from truegap.spec.scale import Scale
 from truegap.units import counted
 
 # A folder of a hundred runs must not bring a hundred notes of one kind.
@@ -32,7 +39,9 @@ _NOTES_OF_A_KIND = 4
 def read(sources: Sequence[object], options: ReadOptions, wanted: Wanted | None = None) -> Scores:
     """Read paths, data frames, mappings and sequences."""
     wanted = wanted or Wanted()
-    return combine(tidy_all(read_tables(sources, options), options, wanted), options, wanted)
+    tables = read_tables(sources, options)
+    options = without_directions(options, (name for one in tables for name in one.frame.columns))
+    return combine(tidy_all(tables, options, wanted), options, wanted)
 
 
 def read_tables(sources: Sequence[object], options: ReadOptions) -> list[Table]:
@@ -43,12 +52,15 @@ def read_tables(sources: Sequence[object], options: ReadOptions) -> list[Table]:
     if paths.count("-") > 1:
         raise InputError("Standard input can be read only once. Give a file in place of one -.")
     tables: list[Table] = []
+    kept = current_record().tables
     for place, source in enumerate(sources):
-        if is_path(source):
+        name = (os.fspath(source) if is_path(source) else id(source), place, *paths)
+        if name not in kept and is_path(source):
             others = {os.path.normpath(path) for path in paths if path != os.fspath(source)}
-            tables += file_tables(os.fspath(source), options, others)
-        else:
-            tables.append(object_table(source, f"source {place + 1}"))
+            kept[name] = source, file_tables(os.fspath(source), options, others)
+        elif name not in kept:
+            kept[name] = source, [recognised(object_table(source, f"source {place + 1}"), options)]
+        tables += kept[name][1]
     for option, form in (("sheet", "workbook"), ("records", "JSON")):
         if options.get(option) and not any(table.format.startswith(form) for table in tables):
             raise InputError(f"--{option} is for a {form} file, and there is none. Leave it out.")
@@ -56,8 +68,43 @@ def read_tables(sources: Sequence[object], options: ReadOptions) -> list[Table]:
 
 
 def tidy_all(tables: list[Table], options: ReadOptions, wanted: Wanted) -> list[Tidy]:
-    tables = chosen_tasks(tables, options)
-    return [tidy(*chosen(table, options), wanted, alone=len(tables) == 1) for table in tables]
+    """Each table's rows, all scored first by the same metric."""
+    named = several(options.get("metric"))
+    if len(named) > 1 and not wanted.several:
+        raise InputError(f"--metric names {listing(named)}, and this command takes one.")
+    tables = chosen_tasks(tables, {**options, "metric": named[0] if named else None})
+
+    def tidied(table: Table, metric: str | None) -> Tidy:
+        scorers = [name for name in table.metrics if table.frame[name].count()]
+        if metric is None and wanted.several and len(scorers) > 1 and "score" not in table.roles:
+            # Which of a log's scorers to take is the layout's to say, as for any table.
+            table, own = chosen(table, {**options, "metric": scorers[0]})
+            return tidy(table, {**own, "metric": None}, wanted, len(tables) == 1)
+        table, own = chosen(table, {**options, "metric": metric})
+        own["metric"] = (*several(own.get("metric")), *named[1:])
+        return tidy(table, own, wanted, len(tables) == 1)
+
+    parts = [tidied(table, named[0] if named else None) for table in tables]
+    scored = [part for part in parts if part.metric != NO_METRIC]
+    if len({key(part.metric) for part in scored}) < 2 or not any(p.layout.others for p in scored):
+        return parts
+    # The files list their scores in different orders, or one has more.
+    held = [{key(name): name for name in part.metrics} for part in parts]
+    shared = [name for name in held[0] if all(name in own for own in held)]
+    if not shared:
+        return parts
+    again = [tidied(table, own[shared[0]]) for table, own in zip(tables, held, strict=True)]
+    return [
+        replace(
+            part,
+            layout=replace(
+                part.layout,
+                others=tuple(name for found, name in own.items() if found != shared[0]),
+                first_decides=False,
+            ),
+        )
+        for part, own in zip(again, held, strict=True)
+    ]
 
 
 def combine(parts: list[Tidy], options: ReadOptions, wanted: Wanted) -> Scores:
@@ -80,35 +127,30 @@ def combine(parts: list[Tidy], options: ReadOptions, wanted: Wanted) -> Scores:
     if pair_by == "content":
         frame, clashes, unpairable = by_content(frame)
         notes += clashes
+    unpairable = next(filter(None, (part.table.unpairable for part in parts)), unpairable)
     origins = tuple(part.origin for part in parts)
-
-    def where(row: int) -> str:
-        return origins[int(frame["_origin"][row])].locate(frame["_row"][row])
-
-    scale = options.get("scale") or first.table.scales.get(first.metric)
-    lower = options.get("lower_is_better")
-    if lower is None and any(part.metric in part.table.lower_is_better for part in parts):
-        lower = True
-    if lower is None and not is_expense(first.metric) and sounds(first.metric) == (False, True):
-        message = (
-            f"A higher {quoted(first.metric)} was taken as better, although the name suggests the "
-            "opposite. Say which it is, with --lower-is-better or --higher-is-better."
-        )
-        notes.insert(0, Note("direction", message))
     keys: set[Literal["id", "position", "none"]] = {
         part.table.keyed if part.layout.case else "none" for part in parts
     }
-    return Scores(
+    scores = Scores(
         frame=frame,
         versions=versions,
-        metric=Metric(first.metric, find_scale(frame["score"], first.metric, where, scale, lower)),
+        metric=Metric(first.metric, Scale(-inf, inf)),
         origins=origins,
         names=_column_names(parts, frame),
         notes=tuple(_few(notes)),
         keyed="id" if first.layout.wide else keys.pop() if len(keys) == 1 else "none",
         ordered=in_order(runs),
         unpairable=unpairable,
+        unfinished=tuple(
+            name
+            for files, own in zip(runs, names, strict=True)
+            if files.unfinished
+            for name in own.values()
+        ),
+        options=options,
     )
+    return with_metrics(scores, [part for part in parts if part.metric != NO_METRIC] or parts)
 
 
 def _frames(runs: list[Files], names: list[dict[str | None, str]]) -> Iterator[pl.DataFrame]:

@@ -2,18 +2,27 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import or_
+from unicodedata import normalize
 
 import polars as pl
 
 from truegap.errors import InputError, listing, quoted
-from truegap.formats.numbers import to_numbers
 from truegap.formats.table import Table
 from truegap.infer.layout import Layout, Wanted, find_layout
+from truegap.infer.long import long_columns, widened
+from truegap.infer.metrics import cell_values, direction_in_cells
 from truegap.infer.outages import without_outages
+from truegap.infer.score_columns import shared_name
+from truegap.infer.told import told_of
 from truegap.infer.versions import has_age
 from truegap.render.blocks import Note
 from truegap.results.base import Input
+from truegap.scores.cases import rater_column, tells_rows_apart
 from truegap.scores.table import EXPENSES, Origin
+from truegap.spec.names import match_name
+from truegap.spec.options.option import several
 from truegap.spec.options.reading import ReadOptions
 from truegap.spec.roles import ROLES, named_column
 from truegap.units import counted
@@ -36,14 +45,31 @@ class Tidy:
 
     @property
     def metric(self) -> str:
-        return self.layout.roles.get("score", "score")
+        return metric_name(self.layout)
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        return (self.metric, *self.layout.others)
+
+
+def metric_name(layout: Layout) -> str:
+    return shared_name(layout.wide) if layout.wide else layout.roles["score"]
 
 
 def tidy(table: Table, options: ReadOptions, wanted: Wanted, alone: bool) -> Tidy:
     table = _filtered(table, options)
     if table.frame.is_empty():
         raise InputError(f"{table.name} has no rows of results.")
+    table = _wide_if_long(table, options, wanted, alone)
     layout = find_layout(table, options, wanted, alone)
+    name = metric_name(layout)
+    told = told_of(options, name, main=layout.first_decides)
+    stated = dict.fromkeys(table.higher_is_better, False) | dict.fromkeys(
+        table.lower_is_better, True
+    )
+    cells = table.frame[layout.wide[0] if layout.wide else name]
+    if name not in stated and (lower := direction_in_cells(cells, told.words)) is not None:
+        stated[name] = lower
     frame, names = _renamed(table.frame, layout)
     frame, notes = _without_summaries(frame, table, layout)
     notes += _guesses(layout)
@@ -56,7 +82,7 @@ def tidy(table: Table, options: ReadOptions, wanted: Wanted, alone: bool) -> Tid
         return locate(rows[row])
 
     def scores(column: str) -> pl.Series:
-        return to_numbers(frame[column], where, "score", table.decimal_comma).alias("score")
+        return cell_values(frame[column], told, where, "score", table.decimal_comma).alias("score")
 
     if layout.case:
         frame = frame.with_columns(_filled(frame["case"], "case id", where))
@@ -77,14 +103,33 @@ def tidy(table: Table, options: ReadOptions, wanted: Wanted, alone: bool) -> Tid
         frame, notes = frame.with_columns(column), [*notes, *merged]
     notes += _numbered_twice(frame, table)
     source = Input(table.name, table.format, len(rows), layout.described(), table.sha256)
-    origin = Origin(source, locate, table.decimal_comma)
+    origin = Origin(
+        source, locate, table.decimal_comma, stated, table.scales, table.run is not None
+    )
     return Tidy(frame, table, layout, origin, versions, names, (*table.notes, *notes))
+
+
+def _wide_if_long(table: Table, options: ReadOptions, wanted: Wanted, alone: bool) -> Table:
+    named = [options.get("version_column") or "", *(options.get("case_column") or "").split(",")]
+    taken = [match_name(name, table.frame.columns) or "" for name in named]
+    if (found := long_columns(table, taken)) is None:
+        return table
+    kind, value = found
+    if any(match_name(name, table.frame.columns) for name in several(options.get("metric"))[:1]):
+        return table
+    rest = replace(table, frame=table.frame.drop(kind))
+    layout = find_layout(rest, {**options, "metric": value}, wanted, alone)
+    if not layout.case:
+        return table
+    roles = ("version", "repeat", "judge_run", "turn")
+    answer = [*layout.case, *(layout.roles[role] for role in roles if role in layout.roles)]
+    answer += [one for one in rest.frame.columns if tells_rows_apart(one) or rater_column([one])]
+    return widened(table, kind, value, list(dict.fromkeys(answer)))
 
 
 def conditions(options: ReadOptions, columns: list[str], source: str) -> Iterator[tuple[str, str]]:
     """The column and value of each `--where COLUMN=VALUE`."""
-    given = options.get("where") or ()
-    for condition in [given] if isinstance(given, str) else given:
+    for condition in several(options.get("where")):
         name, equals, value = condition.partition("=")
         if not equals:
             raise InputError(f"--where is {quoted(condition)}. Give it as COLUMN=VALUE.")
@@ -92,14 +137,23 @@ def conditions(options: ReadOptions, columns: list[str], source: str) -> Iterato
 
 
 def _filtered(table: Table, options: ReadOptions) -> Table:
+    """A row must meet one condition on each column named. A list meets it by holding the value."""
+    wanted: dict[str, list[str]] = {}
     for column, value in conditions(options, table.frame.columns, table.name):
+        wanted.setdefault(column, []).append(value)
+    for column, values in wanted.items():
         cells = table.frame[column].cast(pl.String).str.strip_chars()
-        kept = (cells.str.to_lowercase() == value.lower()).arg_true()
-        if kept.is_empty():
-            raise InputError(
-                f"{table.name}: no row has {column} {quoted(value)}. "
-                f"The values are {listing(cells.drop_nulls().unique(maintain_order=True))}."
-            )
+        text, matches = cells.str.normalize("NFC").str.to_lowercase(), []
+        for value in values:
+            typed = normalize("NFC", value).lower()
+            listed = text.str.starts_with("[") & text.str.contains(f'"{typed}"', literal=True)
+            matches.append((text == typed) | listed)
+            if not matches[-1].any():
+                raise InputError(
+                    f"{table.name}: no row has {column} {quoted(value)}. "
+                    f"The values are {listing(cells.drop_nulls().unique(maintain_order=True))}."
+                )
+        kept = reduce(or_, matches).arg_true()
         table = replace(table, frame=table.frame[kept], locate=_through(table.locate, kept))
     return table
 
@@ -110,7 +164,8 @@ def _through(locate: Callable[[int], str], kept: pl.Series) -> Callable[[int], s
 
 def _renamed(frame: pl.DataFrame, layout: Layout) -> tuple[pl.DataFrame, dict[str, str]]:
     """Each role under its own name, and no other column under a role's name."""
-    names = {column: "_" * (role == "content") + role for role, column in layout.roles.items()}
+    own = {role: "_content" if role == "content" else role for role in layout.roles}
+    names = {column: own[role] for role, column in layout.roles.items()}
     if len(layout.case) == 1:
         names.setdefault(layout.case[0], "case")
     if layout.case:
@@ -120,7 +175,7 @@ def _renamed(frame: pl.DataFrame, layout: Layout) -> tuple[pl.DataFrame, dict[st
     else:
         columns = [pl.int_range(1, frame.height + 1, eager=True).cast(pl.String).alias("case")]
     for role, column in layout.roles.items():
-        columns.append(frame[column].alias("_" * (role == "content") + role))
+        columns.append(frame[column].alias(own[role]))
     for column in frame.columns:
         if column not in names:
             reserved = column in ROLES or column.startswith(("_", "^", "*"))

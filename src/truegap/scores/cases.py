@@ -35,6 +35,8 @@ class Cases:
     # Whether a case's score can only be 0 or 1, which an average of repeats cannot promise.
     pass_fail: bool
     rows: int = 0
+    # What an unscored answer counts as; None where such answers are left out.
+    failure: float | None = None
 
     @cached_property
     def size(self) -> int:
@@ -65,7 +67,7 @@ class Cases:
         score = pl.col("score").fill_null(failure) * (1 - share) + failure * share
         absent = pl.lit(failure if lacking else None, pl.Float64)
         filled = pl.when(pl.col("answers") > 0).then(score).otherwise(absent)
-        return replace(self, frame=self.frame.with_columns(score=filled))
+        return replace(self, frame=self.frame.with_columns(score=filled), failure=failure)
 
 
 def group_columns(

@@ -14,7 +14,7 @@ from truegap.render.blocks import Note
 from truegap.results.base import Input
 from truegap.spec.metric import Metric
 from truegap.spec.names import match_name
-from truegap.spec.options.reading import ScaleOption
+from truegap.spec.options.reading import ReadOptions
 from truegap.spec.scale import Scale, find_scale
 
 # The roles that hold a case's text, and those shown beside quality wherever they are present.
@@ -29,6 +29,11 @@ class Origin:
     input: Input
     locate: Callable[[int], str]
     decimal_comma: bool = False
+    # What the format says of its metrics: whether lower is better, and their ranges.
+    lower_is_better: Mapping[str, bool] = field(default_factory=dict)
+    scales: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    # Whether a harness wrote it, and so has already told errors from failures.
+    is_log: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +62,19 @@ class Scores:
     ordered: bool = False
     # Why no case can be paired, if the sources have shown that none can.
     unpairable: str | None = None
+    # The versions whose run, by its own log, is not whole.
+    unfinished: tuple[str, ...] = ()
+    # The metrics after the first, and whether the first decides or is only one of them.
+    others: tuple[Metric, ...] = ()
+    first_decides: bool = True
+    # The column of the frame that groups related cases, unless the user names another.
+    cluster: str | None = None
+    # What the user said about reading, which holds for any other column too.
+    options: ReadOptions = field(default_factory=ReadOptions)
+
+    @property
+    def metrics(self) -> tuple[Metric, ...]:
+        return (self.metric, *self.others)
 
     @property
     def scale(self) -> Scale:
@@ -112,12 +130,14 @@ class Scores:
         commas = all(origin.decimal_comma for origin in self.origins)
         return to_numbers(self.frame[column], self.where, f"{quoted(column)} value", commas)
 
-    def rescored(
-        self, column: str, scale: ScaleOption | None = None, lower_is_better: bool | None = None
-    ) -> "Scores":
-        """The same answers, with another column of the frame as their score."""
+    def measuring(self, metric: Metric) -> "Scores":
+        """The same answers, with one of `metrics` as their only score. Nothing is copied."""
+        frame = self.frame.with_columns(score=pl.col(metric.column))
+        return replace(self, frame=frame, metric=metric, others=(), first_decides=True)
+
+    def rescored(self, column: str) -> "Scores":
         values = self.numbers(column).alias("score")
-        found = find_scale(values, column, self.where, scale, lower_is_better)
+        found = find_scale(values, column, self.where)
         return replace(self, frame=self.frame.with_columns(values), metric=Metric(column, found))
 
     def only(self, versions: Iterable[str]) -> "Scores":

@@ -24,6 +24,7 @@ _NAMES = {
     ),
     "repeat": ("repeat epoch trial attempt repetition rep repeatindex replicate", ""),
     "judge_run": ("judgerun graderrun gradingrun", ""),
+    "turn": ("turn turnid turnindex turnidx turnnumber turnnum turnno", ""),
     "cluster": ("cluster clusterid", ""),
     "question": ("question", "input query"),
     "answer": ("answer output response completion prediction actualoutput modelanswer", ""),

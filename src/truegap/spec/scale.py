@@ -8,18 +8,12 @@ from math import floor, inf, isfinite, log10
 import polars as pl
 
 from truegap.errors import InputError, quoted
+from truegap.spec.metric_names import is_expense as is_expense
+from truegap.spec.metric_names import lower_by_name
 from truegap.spec.options.reading import ScaleOption
 from truegap.units import PERCENT, Amount, Unit, parse_amount, parse_fraction
 
 _USUAL = ((0, 1), (1, 5), (0, 5), (1, 10), (0, 10), (0, 100), (-1, 1))
-_EXPENSES = {"cost", "usd", "latency", "duration", "seconds", "ms", "time", "tokens", "elapsed"}
-_GOOD = re.compile(
-    r"(?i)\b(safe|safety|accura|correct|pass|success|faithful|grounded|relevan|helpful|quality"
-    r"|recall|precision|valid|coheren|fluen)"
-)
-_BAD = re.compile(
-    r"(?i)\b(toxic|halluc|error|fail|unsafe|harm|refus|violat|leak|timeout|incorrect|invalid)"
-)
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+|inf)"
 _RANGE = re.compile(rf"({_NUMBER})\s*(?:-|–|\.\.|to|:)\s*({_NUMBER})")
 
@@ -80,28 +74,8 @@ class Scale:
         return size
 
 
-def _words(metric: str) -> list[str]:
-    return re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", metric).lower())
-
-
 def sounds(metric: str) -> tuple[bool, bool]:
-    """Whether a metric's name sounds like something good, and whether like something bad.
-
-    >>> sounds("isCorrect"), sounds("error_rate")
-    ((True, False), (False, True))
-    """
-    words = " ".join(_words(metric))
-    return bool(_GOOD.search(words)), bool(_BAD.search(words))
-
-
-def is_expense(metric: str) -> bool:
-    """Whether a metric's name says that it is a cost or a time.
-
-    >>> is_expense("latencyMs"), is_expense("accuracy")
-    (True, False)
-    """
-    words = [word for word in _words(metric) if word not in ("s", "sec", "total", "mean")]
-    return bool(words) and words[-1] in _EXPENSES and not {"on", "in", "under"} & set(words)
+    return lower_by_name(metric) is False, lower_by_name(metric) is True and not is_expense(metric)
 
 
 def find_scale(

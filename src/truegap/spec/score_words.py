@@ -12,6 +12,10 @@ WORDS = {
     **_IN_OTHER_LANGUAGES,
     "partial": 0.5,
 }
+# Unlike "yes" and "success", these are good or bad whatever was measured.
+JUDGING = frozenset(
+    "pass passed passing fail failed failing correct incorrect c i right wrong".split()  # noqa: SIM905
+)
 _NOT_GRADED = (
     "|nan|na|n/a|#n/a|<na>|null|none|-|–|—|error|errored|err|exception|timeout|timed out|skip|"
     "skipped|missing|unscored|ungraded|not graded|#div/0!|#value!|#ref!|#num!"

@@ -17,6 +17,7 @@ from truegap.formats.table import Table
 from truegap.infer.layout import Wanted
 from truegap.infer.read import combine, read_tables, tidy_all
 from truegap.infer.tidy import Tidy
+from truegap.infer.told import without_directions
 from truegap.infer.verdicts import read_verdicts
 from truegap.questions.describe.columns import columns_of, metrics_of
 from truegap.questions.describe.commands import read_back, suggestions, words_for
@@ -107,6 +108,8 @@ def _read(sources: Sequence[object], given: ReadOptions) -> _Reading:
         options = cast(ReadOptions, {**given, **reading.assumed})
         try:
             reading.tables = reading.tables or read_tables(sources, options)
+            columns = (name for table in reading.tables for name in table.frame.columns)
+            options = without_directions(options, columns)
             reading.parts = tidy_all(reading.tables, options, Wanted())
             reading.scores = combine(reading.parts, options, Wanted())
         except InputError as error:

@@ -6,6 +6,7 @@ import polars as pl
 
 from truegap.errors import InputError
 from truegap.formats.table import NO_METRIC, Table
+from truegap.infer.metrics import measure
 from truegap.infer.tidy import Tidy
 from truegap.results.description import ColumnSeen, MetricSeen
 from truegap.scores.table import Scores
@@ -52,16 +53,14 @@ def metrics_of(parts: list[Tidy], scores: Scores) -> tuple[MetricSeen, ...]:
     others = named or [name for name in scores.columns if scores.find(name) not in ROLES]
     used = MetricSeen(scores.metric.name, _scale(scores), used=True)
     names = [name for name in dict.fromkeys(others) if name != used.name]
-    return (used, *_usable(scores, names, parts[0].table))
+    return (used, *_usable(scores, names))
 
 
-def _usable(scores: Scores, names: list[str], table: Table) -> Iterator[MetricSeen]:
+def _usable(scores: Scores, names: list[str]) -> Iterator[MetricSeen]:
     for name in names:
         try:
             if (column := scores.find(name)) and scores.frame[column].count():
-                lower = name in table.lower_is_better or None
-                rescored = scores.rescored(column, table.scales.get(name), lower)
-                yield MetricSeen(name, _scale(rescored), used=False)
+                yield MetricSeen(name, _scale(measure(scores, name)), used=False)
         except InputError:
             continue
 

@@ -12,7 +12,15 @@ Separator = Annotated[str | None, Option("What parts the cells of a CSV file, or
 
 
 class ReadOptions(TypedDict, total=False):
-    metric: Annotated[str | None, Option("The column or scorer that holds the score.", "NAME")]
+    metric: Annotated[
+        Names | None,
+        Option(
+            "The column or scorer that holds a score. NAME:lower or NAME:higher says which is "
+            "good. [default: inferred]",
+            "NAME",
+            repeats=True,
+        ),
+    ]
     metrics: Annotated[
         Mapping[str, Mapping[str, object]] | None,
         Option("Each metric's direction, scale and unscored values.", data=True, has_flag=False),

@@ -1,0 +1,38 @@
+"""A classifier's `score` is how sure it was, which is no measure of whether it was right."""
+
+import re
+
+import polars as pl
+
+from truegap.errors import Ambiguous, quoted
+from truegap.formats.table import Table
+from truegap.spec.roles import key
+
+_PREDICTION = re.compile(r"y?(pred|predicted|predictions?)(label|class|intent|category)?|yhat")
+_TRUTH = re.compile(
+    r"(true|gold|actual|expected)?(labels?|class|intent|category)|y(true)?|(ground)?truth|gold"
+    r"|actual|expected|target|reference"
+)
+
+
+def refuse_confidence(table: Table, score: str) -> None:
+    """A grader gives all right predictions one mark. A confidence varies among them."""
+    frame = table.frame
+    predictions = [column for column in frame.columns if _PREDICTION.fullmatch(key(column))]
+    truths = [column for column in frame.columns if _TRUTH.fullmatch(key(column))]
+    for prediction, truth in ((one, other) for one in predictions for other in truths):
+        said, meant = (
+            frame[column].cast(pl.String).str.strip_chars().str.to_lowercase()
+            for column in (prediction, truth)
+        )
+        right = frame[score].filter(said == meant).cast(pl.String).str.replace(",", ".")
+        marks = right.cast(pl.Float64, strict=False).drop_nulls().round(5)
+        if 10 * len(marks) >= frame.height and marks.n_unique() > 1 and (marks % 1 != 0).any():
+            raise Ambiguous(
+                f"{table.name}: {quoted(score)} varies among right predictions, so it may be the "
+                "classifier's confidence, and a rise in it no gain.\n"
+                f"To judge the predictions, add --prediction {prediction} --truth {truth}. If it "
+                f"is a grader's mark, add --metric {score}.",
+                "metric",
+                [score],
+            )
