@@ -93,8 +93,11 @@ def test_a_zero_beside_a_failed_call_is_unscored(error, cases, lazy):
 
 @pytest.mark.parametrize("column", ["status", "success"])
 def test_that_a_call_succeeded_is_not_taken_for_the_score(table, column):
+    assert (
+        score(table("a.csv", f"id,{column},f1", lambda n: (n, "ok", n / 100))).metric.name == "f1"
+    )
     with pytest.raises(InputError, match="could be the score"):
-        score(table("run.csv", f"id,{column},f1", lambda n: (n, "ok", n / 100)))
+        score(table("b.csv", f"id,{column},tone", lambda n: (n, "ok", n / 100)))
 
 
 def test_a_perfect_run_is_read_beside_columns_that_describe_its_cases(table):
@@ -119,10 +122,10 @@ def test_rows_with_one_number_of_a_repeat_are_not_averaged_silently(table):
     assert "numbered_twice" in codes(score(path))
 
 
-def test_a_metric_that_sounds_bad_asks_for_its_direction(table):
+def test_a_metric_that_sounds_bad_is_better_when_lower(table):
     path = table("run.csv", "id,hallucinated", lambda n: (n, n % 2))
-    assert "direction" in codes(score(path))
-    assert "direction" not in codes(score(path, lower_is_better=True))
+    assert score(path).metric.lower_is_better is True
+    assert score(path, lower_is_better=False).metric.lower_is_better is False
 
 
 def test_a_folder_of_numbered_runs_is_a_history_without_its_settings(table, write):

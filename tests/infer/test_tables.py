@@ -162,7 +162,7 @@ def test_labels_are_never_taken_for_the_score(write):
         ("case,score\na,pass\nb,4\n", "line 2.*beside numbers"),
         ("case,score\na,P\n", '"pass" or "partial"'),
         ("case,score\na,inf\n", "line 2.*not a usable number"),
-        ("case,metric,score\na,style,1\na,facts,0\n", "where="),
+        ("case,metric,score\na,style,1\na,facts,0\n", "metric="),
         ("case,dataset,score\n1,math,1\n1,law,0\n", "case_column="),
     ],
 )

@@ -109,7 +109,7 @@ def _shared_words(columns: tuple[str, ...] | list[str]) -> list[str]:
 def _several(table: Table, columns: list[str], may_be_wide: bool) -> Ambiguous:
     message = (
         f"{table.name}: more than one column could be the score: {listing(columns, 20)}. "
-        f"Name one with --metric, as in --metric {quoted(columns[0])}."
+        f"Name one with --metric {quoted(columns[0])}, or another."
     )
     if may_be_wide:
         message += " If each is a version, name two with --old and --new."

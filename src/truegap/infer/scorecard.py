@@ -20,7 +20,7 @@ def with_metrics(scores: Scores, parts: list[Tidy]) -> Scores:
     """The scores with each metric read, once. `parts` are those of the sources that have any."""
     first = parts[0]
     named = several(scores.options.get("metric"))
-    others, notes = (named[1:], []) if named else _in_every_file(parts)
+    scores, others = (scores, named[1:]) if named else _in_every_file(scores, parts)
     decides = first.layout.first_decides or not others
     if not decides:
         scores = _told_of_all(scores, [first.metric, *others])
@@ -33,7 +33,7 @@ def with_metrics(scores: Scores, parts: list[Tidy]) -> Scores:
     )
     scores = replace(scores, frame=scores.frame.with_columns(values), metric=metric)
     if not others:
-        return replace(scores, notes=(*scores.notes, *notes))
+        return scores
     metric = replace(metric, column=f"_metric {metric.name}")
     found = {metric: values.alias(metric.column)}
     found |= dict(read_column(scores, name, "--metric") for name in others)
@@ -45,23 +45,24 @@ def with_metrics(scores: Scores, parts: list[Tidy]) -> Scores:
         metric=metrics[0],
         others=tuple(metrics[1:]),
         first_decides=decides or len(metrics) == 1,
-        notes=(*scores.notes, *notes),
     )
 
 
-def _in_every_file(parts: list[Tidy]) -> tuple[list[str], list[Note]]:
-    """The metrics after the first that can be compared, and a note on any that cannot."""
+def _in_every_file(scores: Scores, parts: list[Tidy]) -> tuple[Scores, list[str]]:
+    """The scores with word of any metric that some file lacks, and the others after the first."""
     held = [{key(name): name for name in part.layout.others} for part in parts]
-    every = {found: name for own in reversed(held) for found, name in own.items()}
+    left_out = {}
+    for found, name in {k: name for own in reversed(held) for k, name in own.items()}.items():
+        lacking = [part.origin for part, own in zip(parts, held, strict=True) if found not in own]
+        if lacking:
+            rows = pl.col("_origin").is_in([scores.origins.index(one) for one in lacking])
+            left_out[name] = tuple(scores.frame.filter(rows)["version"].unique(maintain_order=True))
+    notes = [
+        Note("metrics_left_out", f"Left out {quoted(name)}, which {listing(versions, 3)} lacks.")
+        for name, versions in left_out.items()
+    ]
     shared = [name for found, name in held[0].items() if all(found in own for own in held)]
-    if not (lone := [name for name in every.values() if name not in shared]):
-        return shared, []
-    lacking = next(p for p, own in zip(parts, held, strict=True) if key(lone[0]) not in own)
-    message = (
-        f"Left out {listing(lone)}, which not every file has: {lacking.table.name} has no "
-        f"{quoted(lone[0])}."
-    )
-    return shared, [Note("metrics_left_out", message)]
+    return replace(scores, left_out=left_out, notes=(*scores.notes, *notes)), shared
 
 
 def _told_of_all(scores: Scores, names: list[str]) -> Scores:

@@ -67,6 +67,8 @@ class Scores:
     # The metrics after the first, and whether the first decides or is only one of them.
     others: tuple[Metric, ...] = ()
     first_decides: bool = True
+    # The metrics that only some sources have, each with the versions that lack it.
+    left_out: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     # The column of the frame that groups related cases, unless the user names another.
     cluster: str | None = None
     # What the user said about reading, which holds for any other column too.
