@@ -59,7 +59,7 @@ def everyday(runs: int) -> Iterator[Setting]:
 
 
 def unanimous(_: int) -> Iterator[Setting]:
-    """The one pattern of rare collapses that the default does not allow for."""
+    """Rare collapses where every other case moves by one step."""
     for cases, usual, collapses in product((30, 100), (1.0, -1.0), COLLAPSES):
         shares = {-4.0: collapses / cases, usual: 1 - collapses / cases}
         name = f"all move {usual:+.0f}, but {collapses} expected to fall 4"
@@ -109,6 +109,7 @@ def welch(data: Scores):
 RATING_GAP = {
     DEFAULT: methods.compare(scale="1-5"),
     "t": methods.student,
+    "conservative": methods.compare(scale="1-5", method="conservative"),
     **methods.evalstats_gap("nig", (1, 5)),
 }
 STUDIES = [

@@ -6,7 +6,7 @@ from math import isnan, nan
 from benchmarks.coverage.measure import DEFAULT, TARGET, Row, Study, Summary, summarise
 
 RIVALS = ("evalstats", "ppi-python")
-COLUMNS = ("Study", "Coverage", "Width", "False claims", "Power", "Textbook", *RIVALS)
+COLUMNS = ("Study", "Coverage", "Width", "False claims", "Power", "Others")
 
 
 def line(*cells: object) -> str:
@@ -25,17 +25,17 @@ def overview(study: Study, rows: Mapping[str, Sequence[Row]]) -> str:
     """One line. The textbook method is the study's first after the default."""
     found = {name: summarise(own, rows[DEFAULT]) for name, own in rows.items()}
     own, textbook = found[DEFAULT], list(found)[1]
+    others = [name for name in (textbook, *RIVALS, "conservative") if name in found]
     holding = [
         1 / one.width for one in found.values() if one.width and round(one.worst, 3) >= TARGET
     ]
     return line(
-        study.name + " (exact)" * study.exact + " (fewer runs)" * study.slow,
-        "" if isnan(own.worst) else f"{figure(own.worst)} / {figure(own.typical)}",
+        f"{study.name} (exact)" if study.exact else study.name,
+        "" if isnan(own.worst) else f"{figure(own.worst)}/{figure(own.typical)}",
         figure(max(holding, default=nan), 1, 2),
         figure(own.false_claims),
         figure(own.power, digits=0),
-        f"{textbook}: {_worst(found[textbook])}",
-        *(_worst(found[name]) if name in found else "" for name in RIVALS),
+        ", ".join(f"{name} {_worst(found[name])}" for name in others),
     )
 
 
