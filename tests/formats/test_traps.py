@@ -97,6 +97,7 @@ def test_each_metric_runs_the_way_that_its_harness_means(traps, files, metric, e
     result = truegap.compare(*traps(files), metric=metric)
     assert means(result) == pytest.approx(expected)
     assert result.metric.lower_is_better is lower
+    assert "direction" not in notes(result)
 
 
 @pytest.mark.parametrize(
@@ -128,6 +129,14 @@ def test_only_the_valid_samples_are_compared(traps):
 @pytest.mark.parametrize(("file", "words"), PARTIAL.items())
 def test_a_partial_run_says_so(traps, file, words):
     assert words in notes(truegap.score(*traps(f"inspect/{file}")))["run_unfinished"]
+
+
+@pytest.mark.parametrize("file", PARTIAL)
+def test_a_partial_run_passes_no_gate_unasked(traps, file):
+    twice = traps(f"inspect/{file} inspect/{file}")
+    assert not truegap.compare(*twice, gate="not-worse").passed
+    assert not truegap.score(twice[0], gate="at-least:10%").passed
+    assert truegap.compare(*twice, gate="not-worse", missing="drop").passed
 
 
 @pytest.mark.parametrize("file", ["grader_old", "grader_role_new", "grader_default_new"])
