@@ -34,7 +34,7 @@ def made_up(cases=200, false_fail=(0.1, 0.1), false_pass=(0.1, 0.1), seed=0):
 
 
 def spelt(number):
-    return "".join("abcdefghkj"[int(digit)] for digit in str(number))
+    return "".join("abcdefghij"[int(digit)] for digit in str(number))
 
 
 def truth(item):

@@ -40,6 +40,9 @@ def draw(
     rubric: FileName | None = None,
     false_fail: Amount | None = None,
     false_pass: Amount | None = None,
+    verdict_column: str | None = None,
+    order_column: str | None = None,
+    letters: str | None = None,
     cluster: str | None = None,
     confidence: Amount = 0.95,
     seed: int | None = None,
@@ -67,7 +70,8 @@ def draw(
 
     Cases are drawn at random within strata of the grader's verdicts, and weighted back when the
     labels are used. An answer that the file has a label for is not asked again. `out` insists on a
-    new file, and `add` draws a further round of a comparison.
+    new file, and `add` draws a further round of a comparison. From side-by-side verdicts, it draws
+    pairs of answers to choose between.
     """
     given = given_options(DrawOptions, locals())
     from truegap.questions.audit.draw import draw

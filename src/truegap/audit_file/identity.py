@@ -7,6 +7,8 @@ from collections.abc import Iterable, Mapping
 
 # Shown in place of the version, where raters look answers up. It is no column of the results.
 CODE_NAME = "code name"
+# The two answers of a pair, in the order in which they are shown.
+FIRST, SECOND = "first answer", "second answer"
 # Without vowels or digits, no spreadsheet takes an id for a number, a date or a word.
 _LETTERS = str.maketrans("0123456789abcdef", "bcdfghjkmnpqrstv")
 
@@ -41,6 +43,16 @@ def run_of(version: str, scores: Iterable[tuple[str, float | None]]) -> str:
     return digest(
         version, sorted((case, "" if one is None else f"{one:.9f}") for case, one in scores)
     )
+
+
+def answer_id(fingerprint: str, score: float | None, looked_up: bool) -> str:
+    """What ties an exported label to its answer. One that is looked up has only its score."""
+    return digest(fingerprint, f"{score:.9f}" if looked_up and score is not None else None)[:12]
+
+
+def item_of_format_1(case: str, version: str, fingerprint: str) -> str:
+    """The one tie that a label exported from format 1 has to its answer."""
+    return digest(case, version, fingerprint)[:12]
 
 
 def lot(seed: int, *name: object) -> int:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from truegap.audit_file.identity import content_of, lot, run_of
-from truegap.audit_file.shown import code_names, shown_texts
+from truegap.audit_file.identity import FIRST, SECOND, content_of, lot, run_of
+from truegap.audit_file.shown import code_names, deal_code_names, shown_texts
 from truegap.audit_file.store import Audit, Settings
 from truegap.errors import InputError, listing
 from truegap.render.blocks import Note
@@ -39,7 +39,7 @@ def build_pool(scores: Scores, settings: Settings, most_slices: int) -> Pool:
     answers = answers.sort("case", "version", "fingerprint", "score")
     picked = _one_repeat(answers.drop_nulls("score"), settings.seed)
     cases = _cases(scores, settings, picked).sort("case")
-    notes = _left_out(answers, cases, settings.versions)
+    notes = _left_out(answers, cases, settings.scored)
     used = picked.join(cases, "case", "semi")["row"]
     answers = answers.with_columns(picked=pl.col("row").is_in(used.implode()))
     cases, merged = _merge_slices(cases, most_slices)
@@ -69,14 +69,30 @@ def save_texts(audit: Audit, draw: Settings, pool: Pool, scores: Scores, first_r
     kept = pool.answers.filter("picked").join(near, "case", "semi", maintain_order="left")
     runs = {
         name: run_of(name, pool.answers.filter(version=name).select("case", "score").iter_rows())
-        for name in (draw.versions if draw.looked_up else ())
+        for name in (draw.scored if draw.looked_up else ())
     }
-    columns = shown_texts(scores, draw.shown, kept["row"], code_names(audit))
-    items = []
+    names = deal_code_names(scores, draw.versions, code_names(audit))
+    columns = shown_texts(scores, draw.shown, kept["row"], names)
+    picks = []
     for case, version, *cells in zip(kept["case"], kept["version"], *columns, strict=True):
-        texts = dict(zip(draw.shown, cells, strict=True))
-        items.append(item_for(audit, content_of(case, texts, runs.get(version, "")), texts))
-    audit.fill("picks", draw, kept.select("case", "version", item=pl.Series(items)))
+        texts, swapped = dict(zip(draw.shown, cells, strict=True)), False
+        if draw.pairs:
+            texts, swapped = _in_random_order(audit, case, texts, names if draw.looked_up else {})
+        item = item_for(audit, content_of(case, texts, runs.get(version, "")), texts)
+        picks.append((case, version, item, swapped))
+    audit.fill(
+        "picks", draw, pl.DataFrame(picks, ["case", "version", "item", "swapped"], orient="row")
+    )
+
+
+def _in_random_order(
+    audit: Audit, case: str, texts: dict[str, str], code_names: Mapping[str, str]
+) -> tuple[dict[str, str], bool]:
+    """A pair's texts, and whether the new answer comes first. Which is new has no say in it."""
+    asked = texts.get("question") or case
+    old, new = (code_names.get(texts[side], texts[side]) for side in (FIRST, SECOND))
+    swapped = lot(audit.draws[0].seed, asked, new, old) < lot(audit.draws[0].seed, asked, old, new)
+    return texts | {FIRST: new if swapped else old, SECOND: old if swapped else new}, swapped
 
 
 def item_for(audit: Audit, content: str, texts: Mapping[str, str]) -> str:
@@ -117,11 +133,11 @@ def _cases(scores: Scores, settings: Settings, picked: pl.DataFrame) -> pl.DataF
         else pl.lit(None, pl.String)
         for group in GROUPS
     }
-    told = "answer" in frame and len(settings.versions) == 2
+    told = "answer" in frame and len(settings.scored) == 2
     text = as_text(frame["answer"].gather(picked["row"])) if told else pl.lit("")
     asked = squeezed(frame["question"].gather(picked["row"])) if "question" in frame else pl.lit("")
     picked = picked.with_columns(**groups, text=text, question=asked)
-    first, last = (picked.filter(version=settings.versions[end]) for end in (0, -1))
+    first, last = (picked.filter(version=settings.scored[end]) for end in (0, -1))
     same = [pl.col(name) == pl.col(f"{name}_last") for name in ("text", "fingerprint")]
     return first.join(last, "case", suffix="_last").select(
         "case",
@@ -170,7 +186,7 @@ def _merge_slices(cases: pl.DataFrame, most: int) -> tuple[pl.DataFrame, list[No
 
 
 def _stratify(cases: pl.DataFrame, settings: Settings) -> tuple[pl.DataFrame, pl.DataFrame]:
-    scale, ends = settings.scale, ["first", "last"][: len(settings.versions)]
+    scale, ends = settings.scale, ["first", "last"][: len(settings.scored)]
     code, names = _kinds(cases, settings)
     cases = cases.with_columns(code=pl.when(~pl.col("identical")).then(code.cast(pl.Int64)))
     strata = (
@@ -195,19 +211,22 @@ def _stratify(cases: pl.DataFrame, settings: Settings) -> tuple[pl.DataFrame, pl
 def _kinds(cases: pl.DataFrame, settings: Settings) -> tuple[pl.Expr, list[str]]:
     """What the grader said of a case, as a number, and the name of each number."""
     first, last, scale = pl.col("first"), pl.col("last"), settings.scale
+    if settings.pairs:
+        old, new = settings.versions
+        return (first - 0.5).sign() + 1, [f"preferred {old}", "called a tie", f"preferred {new}"]
     if scale.pass_fail:
         # Several gradings of one answer may have left a mean.
         good, bad = ("flagged", "cleared") if scale.lower_is_better else ("passed", "failed")
-        if len(settings.versions) == 1:
+        if len(settings.scored) == 1:
             return first < 0.5, [good, bad]
         names = [
             f"{good} both",
-            *(f"{good} only {one}" for one in settings.versions),
+            *(f"{good} only {one}" for one in settings.scored),
             f"{bad} both",
         ]
         return 2 * (first < 0.5) + (last < 0.5), names
-    if len(settings.versions) == 2:
-        old, new = settings.versions
+    if len(settings.scored) == 2:
+        old, new = settings.scored
         names = [f"scored {old} higher", "scored both alike", f"scored {new} higher"]
         return (last - first).sign() + 1, names
     low, high = (cases["first"].quantile(share) for share in (1 / 3, 2 / 3))

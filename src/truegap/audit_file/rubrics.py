@@ -64,6 +64,9 @@ def read_rubric(given: FileName) -> str:
 def default_rubric(settings: Settings) -> str:
     scale, metric = settings.scale, quoted(settings.metric)
     unsure = "If you cannot tell, mark it ambiguous."
+    if settings.pairs:
+        where = " Look them up by their case and code names." if settings.looked_up else ""
+        return f"Which answer is better: the first, the second, or is it a tie?{where} {unsure}"
     if settings.looked_up:
         unsure += " The answer is not shown here: look it up by its case."
     if scale.pass_fail and scale.lower_is_better:

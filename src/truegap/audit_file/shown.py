@@ -7,7 +7,7 @@ from itertools import chain, count
 
 import polars as pl
 
-from truegap.audit_file.identity import CODE_NAME, is_looked_up
+from truegap.audit_file.identity import CODE_NAME, FIRST, SECOND, is_looked_up
 from truegap.audit_file.store import Audit, Settings
 from truegap.errors import InputError, listing, quoted
 from truegap.render.blocks import Note
@@ -32,6 +32,10 @@ def shown_columns(scores: Scores, evidence: Sequence[str]) -> tuple[str, ...]:
                 "tell raters the version. Fill it in, or leave it out."
             )
     texts = [name for name in TEXTS[:2] if len(_lacking(scores, name)) < len(scores.versions)]
+    if FIRST in scores.frame:
+        # With no text, a pair's columns hold its versions' names.
+        texts += ["case"] if (scores.frame[SECOND] == scores.versions[0]).all() else []
+        return (*texts, *(name for name in columns.values() if name not in texts), FIRST, SECOND)
     if not _lacking(scores, "answer"):
         if "version" in columns:
             raise InputError("--show names the version, which a rater must not see.")
@@ -44,7 +48,7 @@ def shown_columns(scores: Scores, evidence: Sequence[str]) -> tuple[str, ...]:
 def evidence_in(shown: Sequence[str]) -> list[str]:
     """What --show must name for raters to see these columns again."""
     usual = (*TEXTS, "case", CODE_NAME, "repeat") if is_looked_up(shown) else TEXTS
-    return [name for name in shown if name not in usual]
+    return [name for name in shown if name not in (*usual, FIRST, SECOND)]
 
 
 def _lacking(scores: Scores, column: str) -> list[str]:
@@ -73,16 +77,13 @@ def _pointers(scores: Scores, named: bool) -> list[str]:
 
 
 def shown_texts(
-    scores: Scores, shown: Sequence[str], rows: pl.Series, taken: Mapping[str, str]
+    scores: Scores, shown: Sequence[str], rows: pl.Series, code_names: Mapping[str, str]
 ) -> Iterator[pl.Series]:
-    """For each of `shown`, what a rater reads of the answers in `rows`.
-
-    `taken` has the version behind each code name so far.
-    """
+    """For each of `shown`, what a rater reads of the answers in `rows`."""
     frame = scores.frame
     for name in shown:
         if name == CODE_NAME:
-            yield frame["version"].gather(rows).replace_strict(_code_names_for(scores, taken))
+            yield frame["version"].gather(rows).replace_strict(code_names)
         elif name in TEXTS[:2]:
             # If one version's file lacks the question, a blank would give that version away.
             cells = frame.select("case").with_columns(text=as_text(frame[name]).replace("", None))
@@ -92,8 +93,13 @@ def shown_texts(
             yield as_text(frame[scores.column(name, "--show")].gather(rows))
 
 
-def _code_names_for(scores: Scores, taken: Mapping[str, str]) -> dict[str, str]:
-    """Dealt by a hash that takes in the scores, since the seed is usually 0 and known to all."""
+def deal_code_names(
+    scores: Scores, versions: Sequence[str], taken: Mapping[str, str]
+) -> dict[str, str]:
+    """Each version's code name. `taken` has the version behind each that is in use.
+
+    They are dealt by a hash that takes in the scores, since the seed is usually 0 and known to all.
+    """
 
     def lot(version: str) -> bytes:
         total = scores.frame.filter(version=version)["score"].sum()
@@ -102,23 +108,34 @@ def _code_names_for(scores: Scores, taken: Mapping[str, str]) -> dict[str, str]:
     names = {version: name for name, version in taken.items()}
     more = (f"{name} {again}" for again in count(2) for name in _CODE_NAMES)
     free = (name for name in chain(_CODE_NAMES, more) if name not in taken)
-    return {one: names.get(one) or next(free) for one in sorted(scores.versions, key=lot)}
+    return {one: names.get(one) or next(free) for one in sorted(versions, key=lot)}
 
 
 def code_names(audit: Audit) -> dict[str, str]:
     """The version behind each code name; none if raters are shown no code names."""
-    query = "SELECT texts FROM picks JOIN items USING (item) WHERE (draw, version) = (?, ?) LIMIT 1"
-    names = {
-        json.loads(texts)[CODE_NAME]: version
-        for draw in audit.draws
-        if CODE_NAME in draw.shown
-        for version in draw.versions
-        for texts in audit.column(query, draw.number, version)
-    }
+    query = """SELECT texts, swapped FROM picks JOIN items USING (item)
+        WHERE (draw, version) = (?, ?) LIMIT 1"""
+    names: dict[str, str] = {}
+    for draw in (draw for draw in audit.draws if draw.looked_up):
+        for version in draw.scored:
+            for stored, swapped in audit.db.execute(query, [draw.number, version]):
+                texts = json.loads(stored)
+                if draw.pairs:
+                    sides = (SECOND, FIRST) if swapped else (FIRST, SECOND)
+                    names |= dict(zip(map(texts.get, sides), draw.versions, strict=True))
+                elif CODE_NAME in texts:
+                    names[texts[CODE_NAME]] = version
     return dict(sorted(names.items()))
 
 
 def shown_notes(scores: Scores, settings: Settings) -> Iterator[Note]:
+    if settings.pairs and settings.looked_up:
+        yield Note(
+            "no_answer_text",
+            "The verdicts come with no text. To have raters read the answers in the sheet or on "
+            'the page, add the columns "answer_a" and "answer_b", and draw again.',
+        )
+        return
     if len(settings.versions) > 1 and "version" in map(scores.find, settings.columns):
         yield Note("not_blind", "Raters will see each answer's version, which can sway them.")
     if settings.looked_up:

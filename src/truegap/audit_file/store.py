@@ -55,6 +55,15 @@ class Settings:
         return self.graders[-1]
 
     @property
+    def pairs(self) -> bool:
+        return isinstance(self.scale, Preference)
+
+    @property
+    def scored(self) -> tuple[str, ...]:
+        """The versions that have a row for each case. A pair has one, under its new version."""
+        return self.versions[-1:] if self.pairs else self.versions
+
+    @property
     def columns(self) -> tuple[str, ...]:
         """Those of `shown` that come from the results."""
         return tuple(name for name in self.shown if name != CODE_NAME)
@@ -89,7 +98,10 @@ class Audit:
     @cached_property
     def draws(self) -> list[Settings]:
         """Oldest first."""
-        return [_settings(row) for row in self.db.execute("SELECT * FROM draws ORDER BY draw")]
+        return [
+            _settings(row, Preference if self.pairs else Scale)
+            for row in self.db.execute("SELECT * FROM draws ORDER BY draw")
+        ]
 
     @property
     def settings(self) -> Settings:
@@ -99,7 +111,7 @@ class Audit:
     @property
     def scale(self) -> Scale:
         """The scale of the labels."""
-        return Preference(0, 1) if self.pairs else self.draws[0].scale
+        return self.draws[0].scale
 
     def save_draw(self, settings: Settings) -> Settings:
         """Add a draw, or replace that of its number. The labels so far are carried over to it."""
@@ -169,10 +181,10 @@ class Audit:
         self.db.executemany(_insert(table, rows.schema), rows.iter_rows())
 
 
-def _settings(row: sqlite3.Row) -> Settings:
+def _settings(row: sqlite3.Row, scale: type[Scale]) -> Settings:
     return Settings(
         tuple(json.loads(row["graders"])),
-        Scale(row["low"], row["high"], bool(row["pass_fail"]), bool(row["lower_is_better"])),
+        scale(row["low"], row["high"], bool(row["pass_fail"]), bool(row["lower_is_better"])),
         tuple(json.loads(row["versions"])),
         tuple(json.loads(row["shown"])),
         tuple(Input(**source) for source in json.loads(row["sources"])),

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
+from truegap.audit_file.identity import FIRST
 from truegap.audit_file.pool import snapshot
 from truegap.audit_file.store import Audit, Settings
 from truegap.errors import InputError, listing, quoted
@@ -39,6 +40,7 @@ class Matcher:
 
         A version whose every draw was of other answers stops the question.
         """
+        check_kind(self.scores, self.audit)
         found: dict[frozenset[str], Match] = {}
         refusals: dict[str, InputError] = {}
         for draw in reversed(self.audit.draws):
@@ -150,6 +152,15 @@ class Matcher:
             "for the answers that they were given for. Draw from these results --into that file, "
             "which asks only for the labels that are missing, or use those that it was drawn from "
             f"({listing(source.name for source in draw.sources)})."
+        )
+
+
+def check_kind(scores: Scores, audit: Audit) -> None:
+    if audit.pairs != (FIRST in scores.frame):
+        raise InputError(
+            f"{audit.name} holds preferences between two answers, which side-by-side takes."
+            if audit.pairs
+            else f"{audit.name} holds labels of single answers. Draw pairs into another file."
         )
 
 

@@ -108,7 +108,7 @@ def _from_raters(
     if split := int(final["split"].sum()):
         tied = final.filter("split", "ambiguous").height
         how = "The majority's label was used" if binary else "Their ratings were averaged"
-        rest = f"; {tied:,} with no majority count as ambiguous" * bool(tied)
+        rest = f"; {tied:,} with no majority count as ambiguous" if tied else ""
         notes = [
             Note("raters_differ", f"Raters differ on {counted(split, 'answer')}. {how}{rest}.")
         ]

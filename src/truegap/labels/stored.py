@@ -17,6 +17,7 @@ from truegap.results.base import Input
 from truegap.scores.table import TEXTS, Origin, Scores
 from truegap.spec.metric import Metric
 from truegap.spec.names import match_name
+from truegap.spec.scale import Scale
 from truegap.units import counted
 
 
@@ -67,8 +68,9 @@ def labelled_scores(audit: Audit, draw: Settings | None = None) -> tuple[Scores,
     source = Input(audit.name, "audit file", frame.height, {})
     origin = Origin(source, lambda row: f"{audit.name}, case {quoted(frame['case'][row])}")
     marks = frame["score"].drop_nulls().is_in([0.0, 1.0]).all()
-    scale = replace(draw.scale, pass_fail=draw.scale.pass_fail and (marks or not draw.graders[1:]))
-    scores = Scores(frame, draw.versions, Metric(draw.metric, scale), (origin,))
+    pass_fail = draw.scale.pass_fail and (marks or not draw.graders[1:])
+    scale = Scale(*draw.scale.bounds, pass_fail, draw.scale.lower_is_better)
+    scores = Scores(frame, draw.scored, Metric(draw.metric, scale), (origin,))
     answers = frame.select("case", "version", row="_row", picked=True)
     return scores, _labels(scores, audit, [Match(draw, answers, draw.versions)])
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from truegap.audit_file.sheets import split_id
-from truegap.errors import InputError, listing, quoted
+from truegap.errors import InputError, listing
 from truegap.formats.frames.columns import cells
 from truegap.formats.frames.objects import is_path, object_table
 from truegap.formats.table import Table
 from truegap.infer.read import read_tables
+from truegap.labels.ties import tie
 from truegap.render.blocks import Note
-from truegap.scores.answers import answer_numbers, squeezed
 from truegap.scores.cases import rater_column
 from truegap.scores.table import Scores
 from truegap.spec.names import match_name
@@ -57,7 +57,7 @@ def match_table(
     spellings = frame["version"].unique(maintain_order=True)
     meant = {name: match_name(name, scores.versions) or name for name in spellings}
     frame = frame.with_columns(pl.col("version").replace_strict(meant))
-    frame = frame.with_columns(_answers(frame, scores, where, noun))
+    frame = frame.with_columns(tie(frame, scores, where, noun))
     notes = (*table.notes, *_unmatched(frame, scores, table.name, noun))
     return Matched(frame, table.name, where, table.decimal_comma, notes)
 
@@ -109,9 +109,14 @@ def _roles(table: Table, scores: Scores) -> dict[str, list[str]]:
         raise InputError(
             f'{table.name} needs a column "case". Its columns are {listing(columns, 20)}.'
         )
+    if {"item", "final_label", "rubric_version"} <= set(columns):
+        # The history of an audit names the answer that each label was given for.
+        roles |= {name: [name] for name in ("item", "answer_id", "shown") if name in columns}
     if rater := rater_column(columns):
         roles["rater"] = [rater]
-    return {"case": roles.get("question", []), **roles}
+    if roles.setdefault("case", roles.get("question", [])) == roles.get("question"):
+        del roles["question"]
+    return roles
 
 
 def _long(table: Table, scores: Scores, names: Sequence[str], noun: str) -> pl.DataFrame:
@@ -122,7 +127,8 @@ def _long(table: Table, scores: Scores, names: Sequence[str], noun: str) -> pl.D
         parts = [table.frame[name].cast(pl.String).str.strip_chars() for name in roles[role]]
         return pl.concat_str(parts if role == "case" else parts[:1], separator="/").alias(role)
 
-    kept = [role for role in ("case", "version", "repeat", "answer", "rater") if role in roles]
+    ties = ("question", "answer", "item", "answer_id", "shown")
+    kept = [role for role in ("case", "version", "repeat", "rater", *ties) if role in roles]
     frame = pl.select(map(text, kept)).with_row_index("_row")
     wide = [column for column in columns if match_name(column, scores.versions)]
     if "version" not in roles and wide:
@@ -158,43 +164,6 @@ def _value_column(
             f'{listing(found or columns, 20)}. Name it "{noun}".'
         )
     return str(found[0])
-
-
-def _answers(
-    frame: pl.DataFrame, scores: Scores, where: Callable[[int], str], noun: str
-) -> pl.Series:
-    known = scores.frame.select("version", "case", number=answer_numbers(scores))
-    on = ["version", "case"]
-    if "repeat" in frame and "repeat" in scores.frame:
-        known = known.with_columns(scores.text("repeat"))
-        on.append("repeat")
-    if texts := "answer" in frame and "answer" in scores.frame:
-        known = known.with_columns(
-            text=squeezed(scores.frame["answer"]), unknown=scores.frame["answer"].is_null()
-        )
-        frame = frame.with_columns(given=squeezed(frame["answer"]))
-    found = frame.with_row_index("at").join(known.unique("number"), on=on, nulls_equal=True)
-    if texts:
-        same = found.filter(
-            (pl.col("given") == pl.col("text")) | (pl.col("given") == "") | pl.col("unknown")
-        )
-        if not (changed := found.join(same, on="at", how="anti").sort("at")).is_empty():
-            row = changed.row(0, named=True)
-            raise InputError(
-                f"{where(row['at'])}: this {noun} is for the answer {quoted(row['given'])}, but "
-                f"the results have {quoted(row['text'])}. Use the results that it was given for."
-            )
-        # Repeats with the same text are the same answer, as far as a label goes.
-        found = same.sort("number").unique(["at", "text"], keep="first")
-    if (twice := found["at"].is_duplicated()).any():
-        row = found.filter(twice).sort("at").row(0, named=True)
-        raise InputError(
-            f"{where(row['at'])}: {row['version']} has several answers to case "
-            f'{quoted(row["case"])}. Say which this {noun} is for, in a column "repeat" or '
-            '"answer" that the results have too.'
-        )
-    numbers = pl.repeat(None, frame.height, dtype=pl.UInt32, eager=True)
-    return numbers.scatter(found["at"], found["number"]).alias("answer")
 
 
 def _unmatched(frame: pl.DataFrame, scores: Scores, name: str, noun: str) -> list[Note]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from truegap.audit_file.store import Preference
 from truegap.errors import InputError, quoted
 from truegap.formats.numbers import to_numbers
 from truegap.render.blocks import Tone
@@ -17,6 +18,7 @@ AMBIGUOUS = (
 )
 # Where a low score is good, "pass" could mean either end of the scale; these cannot.
 _NEUTRAL = ("yes", "no", "y", "n", "true", "false")
+_PREFERENCES = {"first": 0.0, "1": 0.0, "tie": 0.5, "t": 0.5, "second": 1.0, "2": 1.0}
 
 
 def to_labels(
@@ -27,6 +29,12 @@ def to_labels(
     >>> to_labels(pl.Series(["Pass", "?", None, "0"]), Scale(0, 1, True), str).rows()
     [(1.0, False), (None, True), (None, False), (0.0, False)]
     """
+    if isinstance(scale, Preference):
+        words = cells.cast(pl.String).str.strip_chars().str.to_lowercase()
+        values = words.replace_strict(_PREFERENCES, default=None, return_dtype=pl.Float64)
+        # "A" may well mean the first answer.
+        unsure = words.is_in([word for word in AMBIGUOUS if word != "a"]).fill_null(False)
+        return pl.DataFrame({"value": values, "ambiguous": unsure})
     ambiguous = pl.repeat(False, len(cells), eager=True)
     if not (cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null)):
         cells = cells.cast(pl.String)
@@ -56,6 +64,8 @@ def allowed_labels(scale: Scale) -> str:
     >>> allowed_labels(Scale(1, 5))
     'a number from 1 to 5, or ambiguous'
     """
+    if isinstance(scale, Preference):
+        return "first, second, tie or ambiguous"
     if not scale.pass_fail:
         return f"a number from {scale.low:g} to {scale.high:g}, or ambiguous"
     return "yes, no or ambiguous" if scale.lower_is_better else "pass, fail or ambiguous"
@@ -89,9 +99,11 @@ def _fit_words(scale: Scale) -> tuple[str, ...]:
 
 
 def off_scale(place: str, cell: object, scale: Scale) -> InputError:
+    what = (
+        "a preference" if isinstance(scale, Preference) else f"on the scale of the scores ({scale})"
+    )
     return InputError(
-        f"{place}: the label {quoted(cell)} is not on the scale of the scores ({scale}). "
-        f"Write {allowed_labels(scale)}."
+        f"{place}: the label {quoted(cell)} is not {what}. Write {allowed_labels(scale)}."
     )
 
 
@@ -108,10 +120,12 @@ class Choice:
 def choices(scale: Scale) -> list[Choice]:
     """The labels to offer. On a scale too long for a key each, the rater types a number."""
     found = []
-    if scale.pass_fail and scale.lower_is_better:
+    if isinstance(scale, Preference):
+        found = [Choice("first", 0.0, "1"), Choice("tie", 0.5, "t"), Choice("second", 1.0, "2")]
+    elif scale.pass_fail and scale.lower_is_better:
         found = [Choice("yes", 1.0, "y", "bad"), Choice("no", 0.0, "n", "good")]
     elif scale.bounds == (0, 1) and not scale.lower_is_better:
-        between = [Choice("partial", 0.5, "h")] * (not scale.pass_fail)
+        between = [] if scale.pass_fail else [Choice("partial", 0.5, "h")]
         found = [Choice("pass", 1.0, "p", "good"), *between, Choice("fail", 0.0, "f", "bad")]
     elif 0 <= scale.low < scale.high - 1 <= 9 and not (scale.low % 1 or scale.high % 1):
         steps = range(int(scale.low), int(scale.high) + 1)
@@ -131,4 +145,6 @@ def fits(value: float | None, scale: Scale) -> bool:
     """Whether one rater can give this label."""
     if value is None:
         return True
+    if isinstance(scale, Preference):
+        return value in _PREFERENCES.values()
     return value in (0, 1) if scale.pass_fail else scale.low <= value <= scale.high

@@ -19,6 +19,8 @@ def _joined(words: Sequence[str], last: str) -> str:
 
 def _what_raters_see(shown: Sequence[str], code_names: Mapping[str, str]) -> Iterator[Text]:
     unseen = {"answer": "the answer's text", "version": "the version"}
+    if "first answer" in shown and "case" not in shown:
+        del unseen["answer"]
     hidden = [*(words for name, words in unseen.items() if name not in shown), "the grader's score"]
     yield Text(
         f"Raters will see: {_joined(shown, 'and')}. They will not see {_joined(hidden, 'or')}."
@@ -55,6 +57,7 @@ class Drawn(Result):
     answers: int
     answers_reused: int
     total_cases: int
+    pairs: bool
     identical: int
     shown: tuple[str, ...]
     code_names: Mapping[str, str]
@@ -72,7 +75,7 @@ class Drawn(Result):
         yield Headline(
             "DRAWN",
             f"{counted(self.cases, 'more case' if later else 'case')}, "
-            f"{counted(self.answers, 'answer')} to label, in {self.file}",
+            f"{counted(self.answers, 'pair' if self.pairs else 'answer')} to label, in {self.file}",
         )
         rows = [(o.slice or "", o.grader, f"{o.cases:,}", f"{o.drawn:,}") for o in self.strata]
         first = 0 if any(one.slice for one in self.strata) else 1
@@ -85,6 +88,7 @@ class Drawn(Result):
             )
         if self.identical:
             yield Text(f"Skipped {counted(self.identical, 'case')} with two identical answers.")
+        estimate = "gap" if len(self.versions) == 2 else "score"
         if self.scatter is None:
             assumed = (
                 f"the grader fails {self.false_fail:.0%} of correct answers and passes "
@@ -95,7 +99,7 @@ class Drawn(Result):
         yield Text(
             f"With {f'all {self.total_cases:,} cases' if later else 'these'} labelled, expect a "
             f"{level(self.confidence)} interval for the "
-            f"{'gap' if len(self.versions) == 2 else 'score'} about {size(self.expected_width)} "
+            f"{'win rate' if self.pairs else estimate} about {size(self.expected_width)} "
             f"wide, if {assumed}."
         )
         if not self.answers:

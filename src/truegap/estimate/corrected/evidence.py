@@ -86,6 +86,7 @@ class Evidence:
             weights=shares,
             clusters=numbered(frame["cluster"]) if "cluster" in frame else None,
             signals=self._signals(view, scores, codes[labelled]) if assisted else None,
+            paired=len(view) == 2,
         )
 
     def given(self, view: View, places: Codes, high: bool) -> list[Floats]:

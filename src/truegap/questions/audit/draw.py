@@ -10,13 +10,21 @@ from typing import Any
 from truegap.audit_file.pool import build_pool, save_pool, save_texts
 from truegap.audit_file.rubrics import change_rubric, current_rubric, default_rubric, read_rubric
 from truegap.audit_file.shown import evidence_in, shown_columns, shown_notes
-from truegap.audit_file.store import Audit, Settings, created, is_audit, opened, refuse_existing
-from truegap.audit_file.unchanged import Matcher, check_scale, regrade
+from truegap.audit_file.store import (
+    Audit,
+    Preference,
+    Settings,
+    created,
+    is_audit,
+    opened,
+    refuse_existing,
+)
+from truegap.audit_file.unchanged import Matcher, check_kind, check_scale, regrade
 from truegap.errors import InputError, listing, quoted
 from truegap.infer.versions import choose, find_version
 from truegap.labels.stored import draws_of
 from truegap.questions.audit.round import Round
-from truegap.questions.audit.sources import names_in, read_results
+from truegap.questions.audit.sources import names_in, read_pairs, read_results
 from truegap.render.blocks import Note
 from truegap.results.audit_steps import Drawn
 from truegap.scores.answers import answer_lengths
@@ -46,17 +54,21 @@ def draw(sources: Sequence[object], given: DrawOptions) -> Drawn:
             return _add(audit, parse_count(add, "--add"), sources, given)
     if "into" in given and os.path.lexists(path):
         with opened(path, write=True) as audit:
-            return _draw_into(audit, _read(sources, given, audit.settings), given)
+            return _draw_into(audit, *_read(sources, given, audit.settings), given)
     if not sources and is_audit(path):
         raise InputError(f"To draw more cases into {os.fspath(path)}, say how many with --add N.")
     refuse_existing(path)
-    scores = _read(sources, given, None)
-    with created(path) as audit:
-        return _draw_into(audit, scores, given)
+    scores, versions = _read(sources, given, None)
+    with created(path, pairs=versions != scores.versions) as audit:
+        return _draw_into(audit, scores, versions, given)
 
 
-def _read(sources: Sequence[object], given: DrawOptions, last: Settings | None) -> Scores:
-    """The versions to audit."""
+def _read(
+    sources: Sequence[object], given: DrawOptions, last: Settings | None
+) -> tuple[Scores, tuple[str, ...]]:
+    """The scores to draw from, and the versions to audit."""
+    if pairs := read_pairs(sources, given):
+        return pairs
     old, new, version = given.get("old"), given.get("new"), given.get("version")
     by, cluster, reading = given.get("by"), given.get("cluster"), only(ReadOptions, given)
     scores = read_results(
@@ -75,7 +87,7 @@ def _read(sources: Sequence[object], given: DrawOptions, last: Settings | None) 
         )
     if scores.keyed == "none" and len(scores.versions) > 1:
         raise InputError("The cases have no ids to pair them by. Name theirs with --case-column.")
-    return scores
+    return scores, scores.versions
 
 
 def _evidence(given: DrawOptions, last: Settings | None) -> list[str]:
@@ -85,13 +97,16 @@ def _evidence(given: DrawOptions, last: Settings | None) -> list[str]:
     return evidence_in(last.shown)
 
 
-def _draw_into(audit: Audit, scores: Scores, given: DrawOptions) -> Drawn:
+def _draw_into(
+    audit: Audit, scores: Scores, versions: tuple[str, ...], given: DrawOptions
+) -> Drawn:
+    check_kind(scores, audit)
     last = audit.settings if audit.draws else None
     budget, width = given.get("budget"), given.get("width")
     settings = Settings(
         (scores.metric.name,),
-        scores.scale,
-        scores.versions,
+        Preference(0, 1) if audit.pairs else scores.scale,
+        versions,
         shown_columns(scores, _evidence(given, last)),
         scores.inputs,
         given.get("by"),
@@ -182,7 +197,12 @@ def _add(audit: Audit, count: int, sources: Sequence[object], given: DrawOptions
         audit, draw, {name: asked.get(name) for name in (*fixed, *(() if sources else reading))}
     )
     if sources:
-        scores = read_results(sources, reading, draw.versions, None, None, draw.columns)
+        pairs = read_pairs(sources, {**given, "old": draw.versions[0], "new": draw.versions[-1]})
+        scores = (
+            pairs[0]
+            if pairs
+            else read_results(sources, reading, draw.versions, None, None, draw.columns)
+        )
         if draw not in [match.draw for match in Matcher(scores, audit).usable()]:
             raise InputError(
                 f"The results have changed since {listing(draw.versions)} were last drawn into "

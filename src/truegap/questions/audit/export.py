@@ -1,13 +1,17 @@
 """`audit export`: a blind sheet to label, or every label with its history."""
 
+import json
 import os
+from collections import defaultdict
 from pathlib import Path
+from typing import NamedTuple
 
+from truegap.audit_file.identity import answer_id
 from truegap.audit_file.label_log import LabelLog
 from truegap.audit_file.rubrics import rubric_texts
 from truegap.audit_file.sheets import LONGEST_CELL, Row, sheet_id, write_sheet
 from truegap.audit_file.shown import code_names
-from truegap.audit_file.store import opened
+from truegap.audit_file.store import Audit, opened
 from truegap.errors import InputError
 from truegap.files import FileName
 from truegap.labels.values import allowed_labels, choices, label_name
@@ -21,7 +25,7 @@ from truegap.units import counted
 _TO_FILL = ("label", "comment", "rubric")
 _HISTORY = (
     *("item", "case", "version", "round", "rater", "kind", "label", "comment", "counts"),
-    *("final_label", "time", "source", "rubric_version", "rubric"),
+    *("final_label", "time", "source", "rubric_version", "rubric", "answer_id", "shown"),
 )
 
 
@@ -61,7 +65,7 @@ def _blind(log: LabelLog, rater: str | None) -> tuple[Row, list[Row]]:
     items = audit.items(log.asked() if rater is None else log.queue("label", rater))
     # Every sheet has the three texts, even if empty, so that a script can rely on its columns.
     texts = (name for item in items for name in item.texts)
-    shown = list(dict.fromkeys((*TEXTS, *audit.settings.shown, *texts)))
+    shown = list(dict.fromkeys((*(() if audit.pairs else TEXTS), *audit.settings.shown, *texts)))
     header = [
         f"{name} (evidence)" if name.casefold() in ("item", *_TO_FILL) else name for name in shown
     ]
@@ -78,23 +82,55 @@ def _blind(log: LabelLog, rater: str | None) -> tuple[Row, list[Row]]:
     return ("item", *header, *_TO_FILL), rows
 
 
+class _Use(NamedTuple):
+    """An answer that an item stands for. A pair also has its versions, in the `order` shown."""
+
+    case: str
+    version: str
+    answer_id: str
+    shown: str
+    order: tuple[str, ...]
+
+
+def _uses(audit: Audit) -> dict[str, dict[_Use, int]]:
+    """The answers that each item stands for, and the round that first drew each."""
+    found: dict[str, dict[_Use, int]] = defaultdict(dict)
+    for row in audit.db.execute(
+        "SELECT * FROM answers JOIN picks USING (draw, case_id, version) "
+        "WHERE picked AND round IS NOT NULL ORDER BY draw"
+    ):
+        draw = audit.draws[row["draw"] - 1]
+        tie = answer_id(row["fingerprint"], row["score"], draw.looked_up)
+        order = draw.versions[:: -1 if row["swapped"] else 1] if draw.pairs else ()
+        use = _Use(row["case_id"], row["version"], tie, json.dumps(draw.columns), order)
+        found[row["item"]].setdefault(use, row["round"])
+    return found
+
+
 def _history(log: LabelLog, rater: str | None) -> tuple[Row, list[Row]]:
-    audit, scale = log.audit, log.audit.scale
-    items, rubrics = {item.id: item for item in audit.items()}, rubric_texts(audit)
+    """A row for each label and each answer that it stands for."""
+    uses, rubrics, final = _uses(log.audit), rubric_texts(log.audit), log.final()
     settled = {entry.item: entry.id for entry in log.current("settle")}
-    current, final = {*(entry.id for entry in log.current("label")), *settled.values()}, log.final()
+    current = {*(entry.id for entry in log.current("label")), *settled.values()}
+
+    def named(value: float | None, use: _Use) -> str:
+        if use.order and value in (0, 1):
+            return use.order[int(value or 0)]
+        return label_name(value, log.audit.scale)
+
     rows: list[Row] = [
         (
-            *(entry.item, items[entry.item].case, items[entry.item].version),
-            *(str(items[entry.item].round), entry.rater, entry.kind),
-            "undone" if entry.status == "withdrawn" else label_name(entry.value, scale),
+            *(entry.item, use.case, use.version, str(drawn_in), entry.rater, entry.kind),
+            "undone" if entry.status == "withdrawn" else named(entry.value, use),
             entry.comment,
             "yes" if entry.id in current else "no",
-            label_name(final[entry.item], scale) if entry.item in final else "",
+            named(final[entry.item], use) if entry.item in final else "",
             *(entry.created, entry.source, str(entry.rubric), rubrics[entry.rubric]),
+            *(use.answer_id, use.shown),
         )
         for entry in log.history()
         if rater in (None, entry.rater)
+        for use, drawn_in in uses[entry.item].items()
     ]
     return _HISTORY, rows
 
@@ -105,7 +141,7 @@ def _refuse_losing(path: Path, log: LabelLog) -> None:
         return
     try:
         table = read_sheet(path)
-        history = tuple(table.frame.columns) == _HISTORY
+        history = tuple(table.frame.columns) in (_HISTORY, _HISTORY[:-2])
         if history and set(table.frame["item"]) <= set(log.audit.item_ids()):
             return
         rows = filled_rows(table, log.audit)

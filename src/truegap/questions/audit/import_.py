@@ -7,7 +7,7 @@ from pathlib import PurePath
 
 import polars as pl
 
-from truegap.audit_file.identity import CODE_NAME
+from truegap.audit_file.identity import CODE_NAME, FIRST
 from truegap.audit_file.label_log import LabelLog
 from truegap.audit_file.rubrics import rubric_texts
 from truegap.audit_file.sheets import split_id
@@ -123,7 +123,7 @@ def filled_rows(table: Table, audit: Audit) -> list[Filled]:
                 "Keep one of them."
             )
         rows.append(Filled(item, rubric, labelled, value, comments[row].strip()))
-    for name in ("question", "answer", "case", "version", CODE_NAME):
+    for name in ("question", "answer", FIRST, "case", "version", CODE_NAME):
         if (slip := _slipped(column(name), [items[row.item] for row in rows], name)) is not None:
             raise InputError(
                 f"{where(slip)}: the {name} is that of another item, so the columns were sorted "

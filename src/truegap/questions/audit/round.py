@@ -79,6 +79,7 @@ class Round:
             answers=len(missing),
             answers_reused=len(items) - len(missing),
             total_cases=total,
+            pairs=draw.pairs,
             identical=after.identical,
             shown=draw.shown,
             code_names=code_names(audit),

@@ -2,13 +2,22 @@
 
 from collections.abc import Iterable, Sequence
 
+from truegap.audit_file.pairs import answer_columns, pair_scores
 from truegap.audit_file.store import is_audit
 from truegap.errors import InputError
+from truegap.formats.frames.objects import is_path
 from truegap.infer.layout import Wanted
-from truegap.infer.read import read
+from truegap.infer.read import read, read_tables
+from truegap.infer.verdicts import read_verdicts
+from truegap.infer.versions import choose, version_names
 from truegap.scores.cases import group_columns, grouped
 from truegap.scores.table import Scores
+from truegap.spec.metric import Metric
+from truegap.spec.options.audit import DrawOptions
+from truegap.spec.options.option import only
 from truegap.spec.options.reading import ReadOptions
+from truegap.spec.roles import key
+from truegap.spec.scale import Scale
 
 
 def names_in(given: str | Sequence[str]) -> list[str]:
@@ -40,3 +49,31 @@ def read_results(
     )
     scores = read(sources, reading, wanted)
     return grouped(scores, *group_columns(scores, cluster, by))
+
+
+def read_pairs(
+    sources: Sequence[object], given: DrawOptions
+) -> tuple[Scores, tuple[str, str]] | None:
+    """The pairs of answers and their versions, if the source holds side-by-side verdicts."""
+    told = "verdict_column" in given or "order_column" in given
+    if (
+        len(sources) != 1
+        or is_audit(sources[0])
+        or (is_path(sources[0]) and sources[0] == "-" and not told)
+    ):
+        return None
+    table, *others = read_tables(sources, only(ReadOptions, given))
+    columns = table.frame.columns
+    if not told and (others or "winner" not in map(key, columns)) and not answer_columns(columns):
+        return None
+    names = version_names(given.get("old"), given.get("new"))
+    named = given.get("verdict_column"), given.get("order_column"), given.get("case_column")
+    verdicts = read_verdicts(table, names, *named, given.get("letters"))
+    metric = Metric("wins", Scale(0, 1))
+    sides = Scores(verdicts.frame, verdicts.versions, metric, (), ordered=verdicts.lettered)
+    old, new = choose(sides, *names)
+    scores = pair_scores(verdicts, old, new)
+    return grouped(scores, *group_columns(scores, given.get("cluster"), given.get("by"))), (
+        old,
+        new,
+    )

@@ -33,6 +33,16 @@ class DrawOptions(ReadOptions, total=False):
     ]
     false_fail: Annotated[Amount | None, Option("To predict the width. [default: 10%]", "RATE")]
     false_pass: Annotated[Amount | None, Option("To predict the width. [default: 10%]", "RATE")]
+    verdict_column: Annotated[
+        str | None, Option("Draw pairs of answers, judged side by side in this column.", "COLUMN")
+    ]
+    order_column: Annotated[str | None, Option("The column that says which came first.", "COLUMN")]
+    letters: Annotated[
+        str | None,
+        Option(
+            "What A and B stay with when the order is swapped.", choices=("versions", "positions")
+        ),
+    ]
     cluster: Cluster
     confidence: Confidence
     seed: Seed
