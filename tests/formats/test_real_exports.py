@@ -199,7 +199,7 @@ def test_pairs_give_their_known_win_rate(exports, file, rate, counts):
 
 def test_scores_that_name_no_case_are_compared_only_unpaired(exports):
     files = exports("langfuse/scores_*.csv")
-    with pytest.raises(InputError, match="unpaired"):
+    with pytest.raises(InputError, match=r"names no case.*unpaired"):
         truegap.compare(*files, metric="correct")
     result = truegap.compare(*files, metric="correct", unpaired=True)
     means = [result.old.score.estimate, result.new.score.estimate]
@@ -247,3 +247,8 @@ def test_an_export_that_was_cut_short_is_refused(exports, tmp_path, file, share)
     cut.write_bytes(data[: int(len(data) * share)])
     with pytest.raises(InputError, match=r"cut short|damaged"):
         truegap.score(cut)
+
+
+@pytest.mark.parametrize("row", FRAMES, ids=lambda row: row[0])
+def test_a_frame_from_python_gives_the_same(exports, row):
+    check(list(map(frame_of, exports(row[0]))), *row[1:])

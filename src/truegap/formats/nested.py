@@ -12,16 +12,16 @@ from truegap.formats import limits
 from truegap.formats.literals import Unreadable, literal
 from truegap.formats.records import record_frame, stacked
 from truegap.formats.table import Table
+from truegap.spec.metric_names import is_bookkeeping, is_expense, lower_by_name, words_of
 from truegap.spec.roles import find_roles, key
-from truegap.spec.scale import is_expense, sounds
 
 _SCORE = r"score|pass(ed)?|(is)?correct|accuracy|acc|rating|grade|resolved|reward"
-_SCORE_WORD = re.compile(rf"{_SCORE}|scores|grades|ratings|rewards|feedback|verdict|match|em|f1")
-_METRIC = re.compile(r"bleu|rouge\w*|chrf|meteor|wer|cer|ndcg|mrr|similarity")
-_BOOKKEEPING = re.compile(
-    r"id|index|n|num|number|count|total|max|min|threshold|weight|version|seed|status|confidence"
-    r"|attempts?|retries|tokens?|retriev\w+|rerank\w*|search|config|settings|params|errors?"
+_SCORE_WORD = re.compile(rf"{_SCORE}|scores|grades|ratings|rewards|feedback|verdict")
+# These say how a call went, or whose mark it is, however good they sound.
+_OF_A_CALL = re.compile(
+    r"succe\w+|ok|status|results?|value|outcome|complete\w?|hits?|valid|errors?|fail\w*|timeouts?"
 )
+_BESIDE_THE_POINT = re.compile(r"retriev\w+|rerank\w*|search|cache\w*|settings|count|max")
 # What was asked and said may be nested in any file, and holds no score.
 _CONTENTS = re.compile(
     r"meta(data)?|tags|usage|config|params|inputs?|vars|messages|toolcalls|sources"
@@ -106,6 +106,8 @@ def _keyed(value: Any) -> Any:
 
 def _unsure(columns: list[str], listed: list[str]) -> list[str]:
     """Only its name can tell a score from the counters and flags that a tool keeps round it."""
+    if any(map(_names_a_score, listed)):
+        return columns
     deep = [column for column in columns if _STEP.search(column)]
     inner = [column for column in (*deep, *listed) if not _is_contents(column)]
     if not inner:
@@ -124,8 +126,8 @@ def _names_a_score(column: str) -> bool:
     >>> _names_a_score("scores.tone"), _names_a_score("scores.count"), _names_a_score("run.shard")
     (True, False, False)
     """
-    words = re.findall(r"[a-z\d]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column).lower())
-    if any(map(_BOOKKEEPING.fullmatch, words)) or is_expense(column):
+    words = words_of(column)
+    if is_bookkeeping(column) or is_expense(column) or any(map(_BESIDE_THE_POINT.fullmatch, words)):
         return False
-    named = any(_SCORE_WORD.fullmatch(word) or _METRIC.fullmatch(word) for word in words)
-    return named or (any(sounds(column)) and words[-1:] != ["success"])
+    known = lower_by_name(column) is not None and not _OF_A_CALL.fullmatch(words[-1])
+    return known or any(map(_SCORE_WORD.fullmatch, words))

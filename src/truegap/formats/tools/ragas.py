@@ -11,14 +11,14 @@ from truegap.formats.table import Table
 from truegap.formats.tools.contents import roles_among
 from truegap.formats.tools.export import Export, Score
 from truegap.formats.tools.row import Row, data
+from truegap.spec.metric_names import is_bookkeeping, is_expense, is_label
 from truegap.spec.roles import main_roles_named
-from truegap.spec.scale import is_expense
 
 _SAMPLE = (
     r"user_input|response|reference|multi_responses|rubrics|(retrieved|reference)_context(s|_ids)"
     r"|reference_(tool_calls|topics)|question|answer|contexts|ground_truths?"
 )
-_ABOUT = r"query_(style|length)|\w+_(name|id|index|number)|seed|column 1|Unnamed: 0|(human|label).*"
+_ABOUT = r"query_style|\w+_name|column 1"
 _HIGHER = (
     r"(\w*faithful\w*|\w*context_(precision|recall|entity_recall|relevanc[ey]|utilization)\w*"
     r"|answer_(accuracy|correctness|relevancy|similarity)|factual_correctness|semantic_similarity"
@@ -35,9 +35,12 @@ def _metrics(columns: tuple[str, ...]) -> list[str]:
     return [
         column
         for column in columns
-        if not re.fullmatch(rf"(?s)({_SAMPLE})(\..*)?|{_ABOUT}", column)
-        and column not in roles
-        and not is_expense(column)
+        if re.fullmatch(f"{_HIGHER}|{_LOWER}", column)
+        or not (
+            re.fullmatch(rf"(?s)({_SAMPLE})(\..*)?|{_ABOUT}", column)
+            or column in roles
+            or any(is_other(column) for is_other in (is_expense, is_bookkeeping, is_label))
+        )
     ]
 
 

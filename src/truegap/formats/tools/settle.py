@@ -10,7 +10,7 @@ from truegap.formats.harnesses.log import digest
 from truegap.formats.table import NO_METRIC, RunInfo, Table
 from truegap.formats.tools.export import Export
 from truegap.render.blocks import Note
-from truegap.spec.scale import is_expense, sounds
+from truegap.spec.metric_names import lower_by_name
 from truegap.spec.score_words import UNSCORED, WORDS
 from truegap.units import counted
 
@@ -26,7 +26,7 @@ def settled(table: Table, export: Export, has_ids: bool) -> Table:
         for name in table.metrics
         if name not in lower
         and re.fullmatch(export.higher, name)
-        and not (export.higher == ".*" and (sounds(name)[1] or is_expense(name)))
+        and not (export.higher == ".*" and lower_by_name(name))
     )
     return replace(
         table,
