@@ -235,3 +235,50 @@ def test_pandas_cells_that_are_arrays_or_of_mixed_kinds_are_kept_whole():
     frame["tags"] = [np.array(["é", "b"]), np.array(["c"])]
     found = read([frame], {}).frame
     assert found.select("reply", "tags").rows() == [('{"a": 1}', '["é", "b"]'), ("text", '["c"]')]
+
+
+@pytest.mark.parametrize(
+    ("column", "old", "new", "options", "verdict"),
+    [
+        ("toxicity", 0, 1, {}, "worse"),
+        ("zork", 0, 1, {"metric": "zork"}, "higher"),
+        ("zork", 0, 1, {"metric": "zork:lower"}, "worse"),
+        ("zork", "fail", "pass", {"metric": "zork"}, "better"),
+        ("score", "meh", "grand", {"map": "meh=0,grand=1"}, "better"),
+        ("score", 1.0000001, 0.0, {"unscored": "-1"}, "worse"),
+    ],
+)
+def test_a_metric_is_read_in_an_engine_as_in_a_file(convert, column, old, new, options, verdict):
+    ungraded = -1.0 if "unscored" in options else None
+    frame = pl.DataFrame(
+        {
+            "case": [*range(21)] * 2,
+            "version": ["old"] * 21 + ["new"] * 21,
+            column: [old] * 20 + [ungraded] + [new] * 21,
+            "tags": [["a"]] * 42,
+        }
+    )
+    result = truegap.compare(convert(frame), **options)
+    assert (result.verdict, result.cases, abs(result.gap.estimate)) == (verdict, 20, 1)
+
+
+def test_an_engine_takes_one_metric_of_a_long_table_and_never_averages_two():
+    rows = [
+        (case, version, name, float((version == "new") == (name == "toxicity")))
+        for case in range(20)
+        for version in ("old", "new")
+        for name in ("toxicity", "accuracy")
+    ]
+    query = pl.LazyFrame(rows, ["case", "version", "key", "value"], orient="row")
+    assert truegap.compare(query, metric="toxicity").verdict == "worse"
+    assert truegap.compare(query, where="key=toxicity").verdict == "worse"
+    with pytest.raises(truegap.InputError, match="more than one key"):
+        truegap.compare(query)
+    with pytest.raises(truegap.InputError, match="an engine reduces one"):
+        truegap.compare(query, metric=["toxicity", "accuracy"])
+
+
+def test_an_engine_does_not_average_two_days_as_repeats():
+    query = pl.LazyFrame({"case": [1, 1], "score": [1, 0], "date": ["2026-03-01", "2026-03-02"]})
+    with pytest.raises(truegap.InputError, match="more than one date"):
+        truegap.score(query)

@@ -12,18 +12,20 @@ from truegap.engines.checks import (
     refuse_mixed_scales,
     refuse_split_cases,
 )
-from truegap.engines.rows import Query, Rows, engine_rows, fetch
+from truegap.engines.columns import Query, fetch
+from truegap.engines.rows import Rows, engine_rows
 from truegap.errors import InputError, quoted
 from truegap.formats.frames.objects import is_lazy
 from truegap.formats.numbers import to_numbers
 from truegap.infer.layout import Wanted
+from truegap.infer.metrics import find_metric
 from truegap.render.blocks import Note
 from truegap.results.base import Input
 from truegap.scores.table import EXPENSES, Origin, Scores
 from truegap.spec.metric import Metric
+from truegap.spec.metric_names import is_expense
 from truegap.spec.names import match_name
 from truegap.spec.options.reading import ReadOptions
-from truegap.spec.scale import Scale, find_scale, is_expense
 
 # Up to this many kinds of case come back exactly. Past it, close scores are counted together.
 EXACT_KINDS = 10_000
@@ -44,7 +46,6 @@ def read_in_engine(
     ]
     query, versions = _together(parts, wanted)
     first = parts[0]
-    metric = first.layout.roles.get("score", "score")
     groups = [own for own in first.names.values() if own.startswith(("cluster", "extra"))]
     for part in parts:
         refuse_false_repeats(part)
@@ -53,8 +54,14 @@ def read_in_engine(
         refuse_split_cases(query, case, "question", 'If that is one case, add pair_by="id".')
     for group in groups:
         refuse_split_cases(query, case, group, "A cluster or slice must belong to the whole case.")
-    scale, rows = _scale(query, metric, options)
-    if scale.high > 1 and options.get("scale") is None and not is_expense(metric):
+    metric, rows = _metric(query, first)
+    if not isinf(metric.scale.high - metric.scale.low):
+        # Rounding noise, such as a similarity of 1.0000001, is no part of a score.
+        score, (low, high) = nw.col("score"), metric.scale.bounds
+        query = query.with_columns(
+            nw.when(~score.is_null()).then(score.clip(low, high)).alias("score")
+        )
+    if metric.scale.high > 1 and first.told.scale is None and not is_expense(metric.name):
         refuse_mixed_scales(query, versions, len(parts))
     cases = _cases(query, groups)
     frame = _kinds(cases, len(versions), groups) if paired else _apart(cases, groups)
@@ -69,7 +76,7 @@ def read_in_engine(
             _row=pl.lit(0),
         ),
         versions=versions,
-        metric=Metric(metric, scale),
+        metric=metric,
         origins=tuple(
             Origin(
                 Input(part.name, "lazy frame", rows, part.layout.described()), lambda _: "A frame"
@@ -79,6 +86,7 @@ def read_in_engine(
         names={name: own for name, own in first.names.items() if own in groups},
         notes=(*(note for part in parts for note in part.notes), *_left_behind(first)),
         ordered=len(parts) == len(versions) > 1,
+        options=options,
     )
 
 
@@ -113,8 +121,8 @@ def _together(parts: list[Rows], wanted: Wanted) -> tuple[Query, tuple[str, ...]
     return nw.concat(queries), tuple(names)
 
 
-def _scale(query: Query, metric: str, options: ReadOptions) -> tuple[Scale, int]:
-    """The scale, from how often each score occurs, and the number of rows."""
+def _metric(query: Query, part: Rows) -> tuple[Metric, int]:
+    """The metric, with its scale from how often each score occurs, and the number of rows."""
     score = nw.col("score")
     blank = (nw.col("case").fill_null("") == "").cast(nw.Int64)
     inner = ((score > 0) & (score < 1)).cast(nw.Int64)
@@ -137,9 +145,12 @@ def _scale(query: Query, metric: str, options: ReadOptions) -> tuple[Scale, int]
             times = (pl.col("n") * min(1, 100_000 / rows)).ceil().cast(pl.UInt32)
             values = seen.select(pl.col("score").repeat_by(times).explode()).to_series()
     values = to_numbers(values, lambda _: "The frame")
-    given = options.get("scale"), options.get("lower_is_better")
-    scale = find_scale(values, metric, lambda _: "The frame", *given)
-    return replace(scale, typical=typical or 1.0) if isinf(scale.high - scale.low) else scale, rows
+    metric, _ = find_metric(
+        values, part.metric, part.told, lambda _: "The frame", part.stated_lower
+    )
+    if isinf(metric.scale.high - metric.scale.low):
+        metric = replace(metric, scale=replace(metric.scale, typical=typical or 1.0))
+    return metric, rows
 
 
 def _cases(query: Query, groups: list[str]) -> Query:

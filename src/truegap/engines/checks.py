@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import narwhals as nw
 import polars as pl
 
-from truegap.engines.rows import Query, Rows, fetch
+from truegap.engines.columns import Query, fetch
+from truegap.engines.rows import Rows
 from truegap.errors import InputError, quoted
 from truegap.infer.comparable import refuse_other_scales
 from truegap.scores.cases import false_repeats

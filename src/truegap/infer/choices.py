@@ -1,6 +1,5 @@
 """Which task, filter, split and metric of a log to read. None is ever guessed, and none mixed."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
@@ -9,7 +8,7 @@ from truegap.formats.table import NO_METRIC, Table
 from truegap.infer.reconcile import noted, reconciled
 from truegap.render.blocks import Note
 from truegap.spec.names import match_name
-from truegap.spec.options.option import flag
+from truegap.spec.options.option import flag, several
 from truegap.spec.options.reading import ReadOptions
 
 
@@ -21,7 +20,7 @@ def chosen_tasks(tables: list[Table], options: ReadOptions) -> list[Table]:
     """The logs of the tasks that were asked for, which must have a metric in common."""
     tables = reconciled(tables)
     tasks = list(dict.fromkeys(filter(None, map(task_of, tables))))
-    if tasks and (patterns := _several(options.get("task"))):
+    if tasks and (patterns := several(options.get("task"))):
         for pattern in patterns:
             if not any(_fits(task, pattern) for task in tasks):
                 raise InputError(
@@ -31,7 +30,7 @@ def chosen_tasks(tables: list[Table], options: ReadOptions) -> list[Table]:
         tables, tasks = _only(tables, kept), kept
     if len(tasks) < 2 or not any(table.found_in for table in tables):
         return tables
-    if (metric := options.get("metric")) is not None:
+    if (metric := _named_metric(options)) is not None:
         having = {task_of(table) for table in tables if _metric(table, metric)}
         if having and (others := [task for task in tasks if task not in having]):
             first, *rest = _only(tables, [task for task in tasks if task in having])
@@ -42,6 +41,10 @@ def chosen_tasks(tables: list[Table], options: ReadOptions) -> list[Table]:
     if len(mains) > 1:
         raise Ambiguous.among("The tasks are scored by different metrics", "task", tasks)
     return tables
+
+
+def _named_metric(options: ReadOptions) -> str | None:
+    return next(iter(several(options.get("metric"))), None)
 
 
 def _fits(task: str, pattern: str) -> bool:
@@ -59,19 +62,19 @@ def _only(tables: list[Table], tasks: list[str]) -> list[Table]:
 
 def chosen(table: Table, options: ReadOptions) -> tuple[Table, ReadOptions]:
     """The table, and the options that say outright which of its rows and columns to read."""
-    metric = options.get("metric")
+    metric = _named_metric(options)
     picked = {"filter": options.get("filter"), "split": options.get("split")}
     if metric and "filter" in table.choices and "," in metric and not _metric(table, metric, False):
         # lm-evaluation-harness prints a metric and its filter as one name.
         metric, _, picked["filter"] = metric.partition(",")
         if options.get("filter") not in (None, picked["filter"]):
             raise InputError("--metric and --filter name different filters. Leave one out.")
-    if task_of(table) is None and (tasks := _several(options.get("task"))):
+    if task_of(table) is None and (tasks := several(options.get("task"))):
         if len(tasks) > 1:
             raise InputError(f"{table.name} is not the log of a task, so give --task only once.")
         picked["task"] = tasks[0]
     where = []
-    for condition in _several(options.get("where")):
+    for condition in several(options.get("where")):
         name, equals, value = condition.partition("=")
         where.append(table.aliases.get(name, name) + equals + value)
     for column, pick in picked.items():
@@ -135,7 +138,3 @@ def _metric(table: Table, name: str, loosely: bool = True) -> str | None:
         return _metric(table, name.partition(",")[0])
     ends = [metric for metric in table.metrics if metric.casefold().endswith(f".{name.casefold()}")]
     return ends[0] if len(ends) == 1 else None
-
-
-def _several(given: str | Sequence[str] | None) -> list[str]:
-    return [given] if isinstance(given, str) else list(given or ())
