@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from truegap.errors import InputError
-from truegap.estimate.statistics import refuse_invalid, with_statistic
+from truegap.estimate.named import split_name
+from truegap.estimate.statistics import engine_refusal, refuse_invalid, with_statistic
 from truegap.estimate.study import Allowance, Study
 from truegap.formats.frames.objects import is_lazy
 from truegap.infer.layout import Wanted
@@ -14,6 +15,7 @@ from truegap.scores.pairs import Pairs
 from truegap.scores.table import Scores
 from truegap.spec.design import CORRECTIONS, Design, Method
 from truegap.spec.options.study import StudyOptions
+from truegap.spec.roles import key
 from truegap.stats.estimate import Fit
 
 
@@ -21,33 +23,55 @@ def load(
     sources: Sequence[object],
     given: StudyOptions,
     versions: Iterable[str | None] = (),
-    columns: Iterable[str] = (),
+    columns: Sequence[str] = (),
     paired: bool = True,
+    several: bool = False,
+    dated: bool = False,
 ) -> Scores:
     """Read the sources. `versions` and `columns` are those that the user has named.
 
-    Lazy frames are reduced inside their engine, and there `paired` if versions will be compared.
+    The rest is as in `Wanted`. Lazy frames are reduced inside their engine.
     """
-    labels = given.get("labels")
-    named = (given.get("cluster"), given.get("by"), labels if isinstance(labels, str) else None)
+    labels, per = given.get("labels"), given.get("per")
+    named = [
+        given.get("cluster"),
+        given.get("by"),
+        per,
+        labels if isinstance(labels, str) else None,
+    ]
+    named += [*columns, *(split_name(name, lambda _: False)[0] for name in columns)]
     wanted = Wanted(
         versions=tuple(name for name in versions if name is not None),
-        columns=tuple(name for name in (*named, *columns) if name is not None),
+        columns=tuple(filter(None, named)),
+        several=several,
+        paired=paired,
+        dated=dated,
     )
     if any(map(is_lazy, sources)):
         from truegap.engines import read_in_engine
 
         if labels is not None:
             raise InputError("Labels belong to single answers, so collect the lazy frame first.")
+        for option in ("prediction", "truth", "per"):
+            if given.get(option) is not None:
+                raise InputError(engine_refusal(f"--{option}"))
         return read_in_engine(sources, given, wanted, paired)
-    return read(sources, given, wanted)
+    if per is None:
+        return read(sources, given, wanted)
+    # What is divided is an amount, however few of its values are large.
+    given = {**given, "scale": given.get("scale") or "0-inf"}
+    scores = read(sources, given, wanted)
+    first, *others = (
+        metric if key(metric.name) == key(per) and scores.others else replace(metric, per=per)
+        for metric in scores.metrics
+    )
+    return replace(scores, metric=first, others=tuple(others))
 
 
 def open_study(scores: Scores, given: StudyOptions) -> Study:
     """Apply the shared options to results that have been read."""
     method, design = Method.parse(given), Design.parse(given)
-    statistic = str(given.get("statistic") or scores.metric.statistic)
-    scores, estimator = with_statistic(scores, statistic)
+    scores, estimator = with_statistic(scores, given.get("statistic"))
     told = any(given.get(name) is not None for name in ("labels", "false_fail", "false_pass"))
     corrects = bool(
         told or given.get("signal") or given.get("random_labels") or method.name in CORRECTIONS

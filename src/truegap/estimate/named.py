@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from truegap.estimate.statistics import find_statistic, plain_name, refuse_invalid, with_statistic
 from truegap.estimate.study import Study
+from truegap.infer.metrics import measure
 from truegap.scores.table import Scores
 
 
@@ -30,13 +31,14 @@ def study_named(study: Study, name: str, flag: str) -> Study:
     """The study of `cost`, `latency.p95` or `recall`, as typed in `flag`."""
     scores = study.scores
     column, statistic = split_name(name, scores.find)
-    if column and (found := scores.column(column, flag)) != "score":
-        scores = scores.rescored(found)
-        scores = replace(scores, metric=replace(scores.metric, name=column))
-    return study_of(study, scores, statistic)
+    if column:
+        scores = measure(scores, column, flag, amount=bool(re.match(r"p\d", statistic)))
+    # A column's bare name means its mean, unless the team's settings say otherwise.
+    told = column == name and scores.find(name) != "score"
+    return study_of(study, scores, None if told else statistic)
 
 
-def study_of(study: Study, scores: Scores, statistic: str = "mean") -> Study:
+def study_of(study: Study, scores: Scores, statistic: str | None = None) -> Study:
     """A study of other `scores` of the same answers, in the same design. Labels do not apply."""
     scores, estimator = with_statistic(scores, statistic)
     name = "conservative" if study.method.name == "conservative" else "default"

@@ -14,6 +14,7 @@ from truegap.scores.cases import Cases, reduce
 from truegap.scores.pairs import Pairs, pair
 from truegap.scores.samples import to_samples
 from truegap.scores.table import Scores
+from truegap.scores.unscored import Unscored
 from truegap.spec.design import Design, Method
 from truegap.stats.estimate import Fit
 from truegap.stats.sample import Sample
@@ -71,6 +72,10 @@ class Estimator(ABC):
         """Whether these cases have the statistic at all. Recall needs one that is positive."""
         return True
 
+    def fewest_cases(self, alpha: float) -> int:
+        """How many cases it takes for the interval to have two limits."""
+        return 0
+
     def cases(self, study: "Study") -> dict[str, Cases]:
         """Each version's cases, with any column that this estimator needs."""
         return reduce(study.scores)
@@ -121,15 +126,21 @@ class Study:
             )
         return self.estimator.pair(self, *sides)
 
+    @property
+    def unscored(self) -> Unscored:
+        return Unscored(self.scores, self.method, self.design)
+
     def counted_cases(self, cases: Cases) -> Cases:
-        """The cases that a score is estimated on, as `missing` asks."""
-        failing = self.method.missing == "fail"
-        return (cases.failing(self.scores.failure) if failing else cases).scored()
+        return self.unscored.counted(cases)
 
     def counted_pairs(self, pairs: Pairs) -> Pairs:
-        """The cases that a gap is estimated on, as `missing` asks."""
-        failing = self.method.missing == "fail"
-        return pairs.failing(self.scores.failure) if failing else pairs.scored()
+        return self.unscored.counted(pairs)
+
+    def weighed(self, cases: Cases) -> Cases:
+        """The cases that have any weight."""
+        if not (weights := self.design.weights):
+            return cases
+        return cases.where(pl.col("slice").is_in([name for name in weights if weights[name]]))
 
     def samples(self, cases: Cases, *values: pl.Series) -> list[Sample]:
         """Values for each of `cases`, with this study's clusters and weights."""

@@ -16,7 +16,7 @@ from truegap.stats.unbounded import exponential, logarithm
 _DOUBT = 2
 
 
-def fit_quantile(sample: Sample, q: float) -> Fit:
+def fit_quantile(sample: Sample, q: float, conservative: bool = False) -> Fit:
     """The `q` quantile, between two order statistics (Hahn and Meeker 1991).
 
     With too few cases the upper limit is infinite (below 72, for p95 at 95%), and the lower one is
@@ -37,7 +37,7 @@ def fit_quantile(sample: Sample, q: float) -> Fit:
         return float(values[np.searchsorted(reached, share * reached[-1] * (1 - 1e-12))])
 
     estimate = value_at(q)
-    effective, df = effective_cases(_tail(sample, estimate))
+    effective, df = effective_cases(_tail(sample, estimate), conservative=conservative)
     n = max(round(effective), 1)
 
     def limits(alpha: float) -> Limits:
@@ -51,14 +51,16 @@ def fit_quantile(sample: Sample, q: float) -> Fit:
     return Fit(estimate, "order-statistics", limits)
 
 
-def fit_quantile_ratio(old: Sample, new: Sample, q: float, paired: bool = False) -> Fit | None:
+def fit_quantile_ratio(
+    old: Sample, new: Sample, q: float, paired: bool = False, conservative: bool = False
+) -> Fit | None:
     """The new quantile over the old, by MOVER on the logs; None unless both are positive.
 
     `paired` samples hold the same cases in the same order, or else number their clusters alike;
     the more their tails agree, the narrower the interval. Where a quantile has no upper limit, the
     ratio runs from 0 to infinity.
     """
-    old_fit, new_fit = fit_quantile(old, q), fit_quantile(new, q)
+    old_fit, new_fit = (fit_quantile(side, q, conservative) for side in (old, new))
     if min(old_fit.estimate, new_fit.estimate) <= 0:
         return None
     correlation = _correlation(old, new, old_fit, new_fit) if paired else 0.0
@@ -66,9 +68,11 @@ def fit_quantile_ratio(old: Sample, new: Sample, q: float, paired: bool = False)
     return exponential(difference(*logs, "mover-order-statistics", correlation))
 
 
-def fit_quantile_gap(old: Sample, new: Sample, q: float, paired: bool, bounds: Limits) -> Fit:
+def fit_quantile_gap(
+    old: Sample, new: Sample, q: float, paired: bool, bounds: Limits, conservative: bool = False
+) -> Fit:
     """The new quantile less the old, by MOVER. The samples are as for `fit_quantile_ratio`."""
-    old_fit, new_fit = (fit_quantile(side, q).within(bounds) for side in (old, new))
+    old_fit, new_fit = (fit_quantile(side, q, conservative).within(bounds) for side in (old, new))
     correlation = _correlation(old, new, old_fit, new_fit) if paired else 0.0
     return difference(new_fit, old_fit, "mover-order-statistics", correlation)
 

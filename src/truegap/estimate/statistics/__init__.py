@@ -14,8 +14,18 @@ _STATISTICS = {
     r"mean": "mean.Mean",
     r"median": "median.Median",
     r"p(\d{1,2}(?:\.\d+)?)": "percentile.Percentile",
+    r"pass([@^])(\d{1,6})": "tries.Tries",
+    r"accuracy": "classifier.Accuracy",
+    r"precision": "one_class.Precision",
+    r"recall": "one_class.Recall",
+    r"f1": "one_class.F1",
+    r"macro-?f1|f1-macro": "macro_f1.MacroF1",
+    r"auc|roc-auc|auroc": "auc.Auc",
 }
-_NAMES = "mean, median, a percentile such as p95"
+_NAMES = (
+    "mean, median, a percentile such as p95, pass@K, pass^K, or for a classifier accuracy, "
+    "precision, recall, f1, macro-f1 or auc"
+)
 
 
 def plain_name(name: str) -> str:
@@ -29,20 +39,29 @@ def plain_name(name: str) -> str:
 def find_statistic(name: str) -> Estimator | None:
     for pattern, place in _STATISTICS.items():
         if found := re.fullmatch(pattern, plain_name(name)):
-            file, kind = place.split(".")
-            statistic: Estimator = getattr(import_module(f"{__name__}.{file}"), kind)(
-                *found.groups()
-            )
-            return statistic
+            return _made(place, *found.groups())
     return None
 
 
-def with_statistic(scores: Scores, name: str) -> tuple[Scores, Estimator]:
-    """The statistic of this name, and the table as it takes it."""
-    if (statistic := find_statistic(name)) is None:
-        raise InputError(f"--statistic is {quoted(name)}, but must be one of {_NAMES}.")
-    scores = replace(scores, metric=replace(scores.metric, statistic=plain_name(name)))
-    return statistic.prepared(scores), statistic
+def _made(place: str, *parts: str) -> Estimator:
+    file, kind = place.split(".")
+    statistic: Estimator = getattr(import_module(f"{__name__}.{file}"), kind)(*parts)
+    return statistic
+
+
+def with_statistic(scores: Scores, name: str | None = None) -> tuple[Scores, Estimator]:
+    """The statistic of this name, or else the metric's own, and the table as it takes it."""
+    metric, plain = scores.metric, plain_name(name or scores.metric.statistic)
+    if plain == "mean" and metric.column == "_right":
+        # What a classifier's answers average to is its accuracy.
+        plain = "accuracy"
+    if (statistic := find_statistic(plain)) is None:
+        raise InputError(f"--statistic is {quoted(name or plain)}, but must be one of {_NAMES}.")
+    if metric.per is not None:
+        if plain != "mean":
+            raise InputError(f"--per gives a ratio of sums, which has no {plain}. Leave one out.")
+        statistic = _made("ratio.Ratio")
+    return statistic.prepared(replace(scores, metric=replace(metric, statistic=plain))), statistic
 
 
 def refuse_invalid(
@@ -61,11 +80,17 @@ def refuse_invalid(
         "the labels or error rates, or choose the mean with --statistic.",
         "sequential": "--sequential needs intervals that hold far out in the tails, from the "
         f"first few cases on, and those of {name} do not. Leave out one of the two.",
-        "engine": f"A frame that stays in its engine gives each case's mean, and {name} needs "
-        "each answer. Collect the frame first.",
+        "engine": engine_refusal(name),
         "bootstrap": f"--method bootstrap is for means and medians, and {name} has an interval "
         "of its own. Leave out --method.",
     }
     for use, wanted in asked.items():
         if wanted and use not in statistic.allows:
             raise InputError(refusals[use])
+
+
+def engine_refusal(name: str) -> str:
+    return (
+        f"A frame that stays in its engine gives each case's mean, and {name} needs each answer. "
+        "Collect the frame first."
+    )

@@ -48,7 +48,7 @@ def answers_of(cases: Cases) -> pl.DataFrame:
     frame = frame.unnest("values")
     # A case that the version never ran holds the other version's answers, for what they say of it.
     frame = frame.with_columns(score=pl.when(pl.col("answers") > 0).then("score")).drop("answers")
-    if getattr(cases, "failure", None) is None:
+    if cases.failure is None:
         frame = frame.drop_nulls("score")
     return frame.with_columns(share=1 / pl.len().over("place") if repeated(cases) else 1.0)
 

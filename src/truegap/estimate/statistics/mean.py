@@ -34,7 +34,7 @@ class Mean(Estimator):
 def resampled_difference(statistic: Estimator, study: Study, pairs: Pairs) -> Fit:
     """The gap between separate sets of cases, from the bootstrap of each."""
     old, new = (statistic.score(study, side) for side in (pairs.old, pairs.new))
-    return difference(new, old, "mover-bootstrap")
+    return difference(new, old, f"mover-{new.method}")
 
 
 def usable(fit: Fit, fallback: Fit, bounds: Limits) -> Fit:

@@ -1,6 +1,7 @@
 """A percentile of the single answers, such as p95. One of case means would hide the slow ones."""
 
 from dataclasses import replace
+from math import ceil, log
 
 import polars as pl
 
@@ -35,22 +36,29 @@ class Percentile(Estimator):
     def cases(self, study: Study) -> dict[str, Cases]:
         rows = study.scores.frame
         if "judge_run" in rows:
-            answer = [name for name in ("version", "case", "repeat") if name in rows]
+            answer = [name for name in ("version", "case", "repeat", "turn") if name in rows]
             rows = rows.group_by(answer).agg(pl.col("score").mean())
         return with_answers(study.scores, rows=rows)
 
     def defined(self, cases: Cases) -> bool:
         return cases.size > 1 or not repeated(cases)
 
+    def fewest_cases(self, alpha: float) -> int:
+        return ceil(log(alpha / 2) / log(max(self.share, 1 - self.share)))
+
     def score(self, study: Study, cases: Cases) -> Fit:
         return fit_quantile(_sample(study, cases), self.share).within(study.scores.scale.bounds)
 
     def gap(self, study: Study, pairs: Pairs, conservative: bool) -> Fit:
         bounds = study.scores.scale.bounds
-        return fit_quantile_gap(*_samples(study, pairs), self.share, pairs.paired, bounds)
+        return fit_quantile_gap(
+            *_samples(study, pairs), self.share, pairs.paired, bounds, conservative
+        )
 
     def ratio(self, study: Study, pairs: Pairs, spike: float | None) -> Fit | None:
-        return fit_quantile_ratio(*_samples(study, pairs), self.share, pairs.paired)
+        return fit_quantile_ratio(
+            *_samples(study, pairs), self.share, pairs.paired, spike is not None
+        )
 
 
 def _sample(study: Study, cases: Cases) -> Sample:
@@ -60,10 +68,8 @@ def _sample(study: Study, cases: Cases) -> Sample:
             count=pl.col("share") * pl.len() / cases.size,
             cluster="cluster" if "cluster" in cases.frame else "place",
         )
-        if getattr(cases, "failure", None) is not None:
-            answers = answers.with_columns(
-                pl.col("score").fill_null(getattr(cases, "failure", None))
-            )
+        if cases.failure is not None:
+            answers = answers.with_columns(pl.col("score").fill_null(cases.failure))
         cases = replace(cases, frame=answers)
     return study.sample(cases)
 

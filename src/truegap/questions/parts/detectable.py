@@ -1,15 +1,16 @@
 """What an eval can detect, and how many cases it would take to detect less."""
 
-from math import ceil
+from math import ceil, isinf
 
 from truegap.estimate.study import Study
 from truegap.scores.cases import Cases
 from truegap.scores.pairs import Pairs
 from truegap.spec.scale import Scale
 from truegap.stats.estimate import Estimate, z_quantile
-from truegap.stats.means import effective_cases, largest_change
+from truegap.stats.means import effective_cases
 from truegap.stats.power import cases_for, detectable_from
 from truegap.stats.roots import solve
+from truegap.stats.unseen import largest_change, score_bounds
 from truegap.units import Amount
 
 POWER = 0.8
@@ -29,7 +30,10 @@ def reach(study: Study, pairs: Pairs, found: Estimate, worth: float) -> tuple[fl
     if not plain or study.design.sequential or study.design.cluster or study.design.weights:
         detectable = detectable_from(found.margin, alpha, POWER)
         cases = pairs.size if pairs.paired else pairs.size / 2
-        return min(detectable, scale.high - scale.low), ceil(cases * (detectable / worth) ** 2)
+        scaled = cases * (detectable_from(_finite_margin(study, found), alpha, POWER) / worth) ** 2
+        return min(detectable, scale.high - scale.low), max(
+            ceil(scaled), study.estimator.fewest_cases(alpha)
+        )
     sample = study.differences(pairs)
     spread = sample.variance * (sample.size - 1) / sample.size
     cautious = pairs.pass_fail or study.method.name == "conservative"
@@ -37,7 +41,7 @@ def reach(study: Study, pairs: Pairs, found: Estimate, worth: float) -> tuple[fl
 
     def needed(gap: float) -> float:
         # However alike the versions were so far, a gap needs some cases to change.
-        null = max(spread + sample.mean**2 * pairs.pass_fail, gap * largest)
+        null = max(spread + sample.mean**2 if pairs.pass_fail else spread, gap * largest)
         return cases_for(gap, null, null - gap**2 if pairs.pass_fail else spread, alpha, POWER)
 
     return solve(lambda gap: 1 - needed(gap) / sample.size, largest * 1e-9, largest, 1e-9), ceil(
@@ -47,13 +51,25 @@ def reach(study: Study, pairs: Pairs, found: Estimate, worth: float) -> tuple[fl
 
 def cases_for_margin(study: Study, cases: Cases, found: Estimate, margin: float) -> int:
     """The cases at which one version's interval would be `margin` either way."""
-    needed = cases.size * (found.margin / margin) ** 2
+    reached = _finite_margin(study, found)
+    needed = max(
+        cases.size * (reached / margin) ** 2, study.estimator.fewest_cases(study.method.alpha)
+    )
     if study.estimator.averages and not study.corrected:
         sample, z = study.sample(cases), z_quantile(study.method.alpha)
         spread = sample.variance * (sample.size - 1) / sample.size
         # Even with no failure at all, the interval allows for some.
-        independent = z * z * max(spread / margin**2, study.scores.scale.span / (2 * margin))
+        scale = study.scores.scale
+        low, high = score_bounds(sample, scale.bounds)
+        independent = z * z * max(spread / margin**2, min(high - low, scale.span) / (2 * margin))
         needed = independent * sample.size / effective_cases(sample)[0]
     if found.margin <= margin:
         return min(ceil(needed), cases.size)
-    return ceil(max(needed, cases.size * found.margin / margin))
+    return ceil(max(needed, cases.size * reached / margin))
+
+
+def _finite_margin(study: Study, found: Estimate) -> float:
+    """The margin to plan from. A percentile of few cases has a limit on one side at most."""
+    if not isinf(found.margin):
+        return found.margin
+    return min(found.estimate - found.low, found.high - found.estimate, study.scores.scale.span)

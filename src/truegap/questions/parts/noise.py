@@ -43,7 +43,7 @@ class _Width:
 
     @property
     def variance(self) -> float:
-        return sum(variance_of_mean(s) * design_effect(s, self.paired)[0] for s in self.samples)
+        return sum(variance_of_mean(s) * design_effect(s)[0] for s in self.samples)
 
     def margin(self, kept: float = 1.0, cases: int = 1) -> float:
         """Its half-width with this share of the variance `kept`, or so many times the `cases`.

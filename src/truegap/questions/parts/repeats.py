@@ -22,14 +22,13 @@ _SCORE = pl.col("score")
 
 
 def side_study(study: Study, scores: Scores) -> Study:
-    return study_of(study, scores)
+    return study_of(study, scores, "mean")
 
 
 def estimable(study: Study, cases: Cases, least: int = 1) -> bool:
-    """Whether some of a study's cases are enough for an interval: two clusters, and some weight."""
-    if study.design.weights:
-        weighed = [name for name, weight in study.design.weights.items() if weight]
-        cases = cases.where(pl.col("slice").is_in(weighed))
+    """Whether some of a study's cases are enough for an interval: two clusters, some weight,
+    and whatever the statistic needs."""
+    cases = study.weighed(cases)
     frame = cases.frame
     if not study.estimator.defined(cases):
         return False
@@ -40,10 +39,8 @@ def estimable(study: Study, cases: Cases, least: int = 1) -> bool:
 
 def mean_of(study: Study, cases: Cases, scale: Scale = _RATE) -> Estimate | None:
     """The mean of some other value than the score, held in the `score` of `cases`."""
-    if not estimable(study, cases):
-        return None
     other = study_of(study, replace(study.scores, metric=Metric("value", scale)))
-    return other.score(cases).at(study.method.alpha)
+    return other.score(cases).at(study.method.alpha) if estimable(other, cases) else None
 
 
 def graded_rows(scores: Scores, version: str, *more: str) -> pl.LazyFrame:
@@ -60,7 +57,7 @@ def graded_rows(scores: Scores, version: str, *more: str) -> pl.LazyFrame:
     rows = frame.lazy().filter(pl.col("version") == version)
     return (
         rows.group_by("case", *keys).agg(_SCORE.mean())
-        if rated
+        if rated or "turn" in frame
         else rows.select("case", "score", *keys)
     )
 

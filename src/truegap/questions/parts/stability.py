@@ -6,8 +6,9 @@ from dataclasses import replace
 import polars as pl
 
 from truegap.errors import listing
+from truegap.estimate.named import study_of
 from truegap.estimate.study import Study
-from truegap.questions.parts.repeats import Repeats, estimable, mean_of, repeats_of, side_study
+from truegap.questions.parts.repeats import Repeats, estimable, mean_of, repeats_of
 from truegap.render.blocks import Note
 from truegap.results.stability import Flaky, Stability, Steadiness, Tries
 from truegap.scores.cases import GROUPS, Cases
@@ -36,9 +37,9 @@ def compare_stability(study: Study, pairs: Pairs) -> Stability | None:
             one.where(pl.col("place").is_in(other.frame["place"].implode()))
             for one, other in ((old, new), (new, old))
         )
-    if not (estimable(study, old) and estimable(study, new)):
+    other = study_of(study, replace(study.scores, metric=Metric("distance", _distances(study))))
+    if not (estimable(other, old) and estimable(other, new)):
         return found
-    other = side_study(study, replace(study.scores, metric=Metric("distance", _distances(study))))
     gap = other.gap(Pairs(old, new, pairs.paired)).at(study.method.alpha)
     if not gap.side():
         return replace(found, gap=gap, verdict="not_proven")
@@ -65,12 +66,14 @@ def _stability(study: Study, sides: Sequence[Cases]) -> tuple[Stability | None, 
         tables.append(Cases(repeats.cases.version, twice, pass_fail=False))
         versions.append(_steadiness(study, table, tables[-1]))
     regraded = any(one.rows.height > one.answers.height for one in repeated)
-    basis = ", by the judge's majority" * (regraded and scale.pass_fail)
+    basis = ", by the grader's scores" if study.corrected else ""
+    if regraded and scale.pass_fail:
+        basis = ", by the judge's majority"
     found = Stability(
         versions=tuple(versions),
         pass_fail=scale.pass_fail,
         unit=scale.unit,
-        basis=basis or ", by the grader's scores" * study.corrected,
+        basis=basis,
         notes=(*_cache_notes(repeated), *_short_notes(versions)),
     )
     return found, tables

@@ -9,12 +9,12 @@ from truegap.stats.sample import Sample
 
 def version_score(study: Study, cases: Cases, everything: Cases | None = None) -> VersionScore:
     """The score on `cases`, which are the counted ones among `everything` that the version ran."""
-    counts = cases.pass_fail and not study.corrected and not study.design.weights
+    plain = study.estimator.averages and not study.corrected and not study.design.weights
     return VersionScore(
         version=cases.version,
         cases=cases.size,
         score=study.score(cases).at(study.method.alpha),
-        passed=cases.total(cases.frame["score"] == 1) if counts else None,
+        passed=cases.total(study.values(cases) == 1) if plain and cases.pass_fail else None,
         answers=cases.total(cases.frame["answers"]),
         unscored=(everything or cases).unscored,
     )
@@ -31,10 +31,11 @@ def metric_of(study: Study) -> MetricSummary:
         statistic=study.scores.metric.statistic,
         seed=study.method.seed if study.method.name == "bootstrap" else None,
         unit=scale.unit,
+        words=study.estimator.words,
     )
 
 
 def worth_in_cases(sample: Sample, paired: bool = False) -> tuple[int | None, float | None]:
     """A sample's clusters, and the independent cases that it is worth; None where it is plain."""
     clusters = None if sample.clusters is None else int(sample.clusters.max()) + 1
-    return clusters, None if sample.is_simple else effective_cases(sample, paired)[0]
+    return clusters, None if sample.is_simple else effective_cases(sample)[0]

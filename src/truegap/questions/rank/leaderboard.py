@@ -32,7 +32,7 @@ def standings(study: Study, sides: Sequence[Cases], scores: Sequence[Estimate]) 
     direction = study.scores.scale.direction
     if study.design.unpaired:
         return Standings(means * direction, np.diag(variances))
-    table, clusters = _table(sides)
+    table, clusters = _table(study, sides)
     if (fitted := fit_standings(table, clusters)) is None:
         raise InputError(f"Some versions share no scored case with the rest, {_SEPARATE}")
     if np.isnan(table).any():
@@ -53,9 +53,9 @@ def _plain_mean(study: Study) -> bool:
     )
 
 
-def _table(sides: Sequence[Cases]) -> tuple[Floats, Codes | None]:
+def _table(study: Study, sides: Sequence[Cases]) -> tuple[Floats, Codes | None]:
     """A row of scores for each version, and each column's cluster."""
-    frames = [side.frame for side in sides]
+    frames = [side.frame.with_columns(score=study.values(side)) for side in sides]
     if all(frame["case"].equals(frames[0]["case"]) for frame in frames[1:]):
         rows = frames[0]
         table = np.array([frame["score"].to_numpy() for frame in frames])

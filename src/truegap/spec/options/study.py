@@ -58,9 +58,16 @@ FalsePass = Annotated[
 
 class StudyOptions(ReadOptions, total=False):
     statistic: Annotated[
-        str | None, Option("What sums up the cases: mean or median. [default: mean]", "NAME")
+        str | None,
+        Option(
+            "mean, median, p95, pass@K or pass^K; for a classifier accuracy, precision, recall, "
+            "f1, macro-f1 or auc. [default: mean]",
+            "NAME",
+        ),
     ]
-    prediction: Annotated[str | None, Option("The class that a classifier gave.", "COLUMN")]
+    prediction: Annotated[
+        str | None, Option("The class that a classifier gave, or its confidence.", "COLUMN")
+    ]
     truth: Annotated[str | None, Option("The class that it should have given.", "COLUMN")]
     positive: Annotated[
         object, Option("The class to find, where it is not 1, true or yes.", "VALUE")

@@ -1,0 +1,59 @@
+"""The area under the ROC curve: the chance that a positive case outranks a negative one."""
+
+from dataclasses import replace
+from math import inf
+
+import numpy as np
+import polars as pl
+
+from truegap.estimate.statistics.answers import answers_of, with_answers
+from truegap.estimate.statistics.classifier import POSITIVE, PREDICTION, TRUTH, require, scored_by
+from truegap.estimate.statistics.smooth import Smooth
+from truegap.estimate.study import Study
+from truegap.scores.cases import Cases
+from truegap.scores.table import Scores
+from truegap.stats.classifiers import auc
+from truegap.stats.estimate import Fit
+from truegap.stats.influence import Influence, fit_share
+from truegap.stats.sample import Floats
+
+_REAL, _RANKED = pl.col("_real"), pl.col("_ranked")
+
+
+class Auc(Smooth):
+    words = "AUC"
+    needs = "both a positive and a negative case"
+
+    def prepared(self, scores: Scores) -> Scores:
+        """An answer's score is the share of the other class that it is rightly ranked against."""
+        require(scores, self.words, "_confidence", "_positive")
+        frame, ranked = scores.frame, pl.col("_confidence")
+        if (
+            "_prediction" in frame
+            and frame["_prediction"].drop_nulls().is_in(frame["_truth"].unique().implode()).all()
+        ):
+            # The number of a class is no confidence in the positive one.
+            ranked = (PREDICTION == POSITIVE).cast(pl.Float64)
+        frame = frame.with_columns(_real=TRUTH == POSITIVE, _ranked=ranked)
+        rank, count = _RANKED.rank(), _RANKED.count()
+        others = count.over("version") - count.over("version", "_real")
+        below = (rank.over("version") - rank.over("version", "_real")) / others.clip(1)
+        score = pl.when(_REAL).then(below).otherwise(1 - below)
+        return scored_by(replace(scores, frame=frame), score, pass_fail=False)
+
+    def cases(self, study: Study) -> dict[str, Cases]:
+        return with_answers(study.scores, "_real", "_ranked")
+
+    def defined(self, cases: Cases) -> bool:
+        return answers_of(cases)["_real"].n_unique() > 1
+
+    def influence(self, cases: Cases, weights: Floats) -> Influence:
+        last = pl.when(_REAL).then(-inf).otherwise(inf)
+        ranked = pl.when(pl.col("score").is_null()).then(last).otherwise(_RANKED)
+        answers = answers_of(cases).select(_REAL.cast(pl.Float64), ranked, "place", "share")
+        real, confidence, places, shares = (column.to_numpy() for column in answers)
+        return auc(real, confidence, places.astype(np.intp), shares, weights)
+
+    def fit(self, study: Study, cases: Cases, conservative: bool) -> Fit:
+        found = self.found(study, cases)
+        return fit_share(found, study.sample(cases), "delong-wilson", conservative)

@@ -1,0 +1,143 @@
+"""Which columns hold a classifier's predictions and the truth, and which metrics they give."""
+
+from dataclasses import dataclass, replace
+from typing import cast
+
+import polars as pl
+
+from truegap.errors import InputError, listing, quoted
+from truegap.formats.table import Table
+from truegap.infer.classes import with_classes
+from truegap.infer.layout import Wanted
+from truegap.scores.table import Scores
+from truegap.spec.metric import Metric
+from truegap.spec.metric_names import is_expense, lower_by_name
+from truegap.spec.names import match_name
+from truegap.spec.options.option import several
+from truegap.spec.options.reading import ReadOptions
+from truegap.spec.options.study import StudyOptions
+from truegap.spec.roles import find_roles, key, named_column
+from truegap.spec.scale import Scale
+
+STATISTICS = ("accuracy", "precision", "recall", "f1", "macro-f1", "auc")
+_PASS_FAIL = Scale(0.0, 1.0, pass_fail=True)
+_USUAL_NAMES = {
+    "prediction": {"prediction", "predicted", "pred", "ypred", "predictedlabel", "predictedclass"},
+    "truth": {"truth", "ytrue", "truelabel", "trueclass"},
+}
+# The columns that each table is lent, so that its cells reach the table of scores whatever role
+# their own columns are given.
+_SAID, _MEANT, _RIGHT = "(predicted class)", "(true class)", "prediction = truth"
+
+
+@dataclass(frozen=True, eq=False)
+class Classifier:
+    """The `tables` and `options` to read, and what the user gave. `columns` are the two's names."""
+
+    tables: list[Table]
+    options: ReadOptions
+    given: StudyOptions
+    columns: tuple[str, str]
+
+    def scored(self, scores: Scores) -> Scores:
+        """The scores that were read, with the classes and the metrics that were asked for."""
+        said, meant = (scores.frame[name] for name in (_SAID, _MEANT))
+        scores = with_classes(scores, said, meant, self.given.get("positive"), self.columns)
+        # A column that was read as the score keeps its values if a statistic takes its place.
+        first = f"_metric {scores.metric.name}"
+        frame = scores.frame.with_columns(pl.col("score").alias(first))
+        frame = frame.drop(_SAID, _MEANT, _RIGHT, strict=False)
+        read = [replace(scores.metric, column=first), *scores.others]
+        metrics = [
+            Metric(statistic, _PASS_FAIL, statistic=statistic, column="_right")
+            if (statistic := _statistic(name, self.tables))
+            else read.pop(0)
+            for name in several(self.given.get("metric"))
+        ] or [Metric("accuracy", _PASS_FAIL, statistic="accuracy", column="_right")]
+        names = {
+            own: first if name == "score" else name
+            for own, name in scores.names.items()
+            if own not in (_SAID, _MEANT, _RIGHT)
+        }
+        return replace(
+            scores,
+            frame=frame.with_columns(score=pl.col(metrics[0].column)),
+            metric=metrics[0],
+            others=tuple(metrics[1:]),
+            names=names,
+        )
+
+
+def find_classifier(tables: list[Table], options: ReadOptions, wanted: Wanted) -> Classifier | None:
+    """The classifier that the user named, or that tables with no score plainly hold."""
+    given = cast(StudyOptions, options)
+    named = several(given.get("metric"))
+    asked = any(given.get(name) is not None for name in ("prediction", "truth", "positive"))
+    asked = asked or any(_statistic(name, tables) for name in several(given.get("statistic")))
+    measured = [name for name in named if not _statistic(name, tables)]
+    if not asked and (measured or not all(map(_plainly_classes, tables))):
+        return None
+    if len(tables) == 1 and given.get("prediction") is None:
+        tables = [_row_per_answer(tables[0], given, wanted)]
+    lent = []
+    for table in tables:
+        said, meant = (_column(table, given, role) for role in _USUAL_NAMES)
+        if said == meant:
+            raise InputError(f"--prediction and --truth both name {quoted(said)}.")
+        columns = {_SAID: pl.col(said), _MEANT: pl.col(meant), _RIGHT: pl.lit(1.0)}
+        frame = table.frame.with_columns(**columns)
+        metrics = (*table.metrics, _RIGHT) if table.metrics else ()
+        higher = (*table.higher_is_better, _RIGHT)
+        lent.append(replace(table, frame=frame, metrics=metrics, higher_is_better=higher))
+    return Classifier(lent, {**options, "metric": measured or _RIGHT}, given, (said, meant))
+
+
+def _statistic(name: str, tables: list[Table]) -> str | None:
+    """The classifier's statistic that a name means, unless it is a column's."""
+    if any(match_name(name, table.frame.columns) for table in tables):
+        return None
+    return match_name(name.replace("_", "-").replace(" ", "-"), STATISTICS)
+
+
+def _usual(table: Table, role: str) -> str | None:
+    fitting = [name for name in table.frame.columns if key(name) in _USUAL_NAMES[role]]
+    return fitting[0] if len(fitting) == 1 else None
+
+
+def _plainly_classes(table: Table) -> bool:
+    """Whether a table has the two columns, truths that recur as classes do, and no score."""
+    said, meant = (_usual(table, role) for role in _USUAL_NAMES)
+    if not said or not meant or table.metrics or "score" in find_roles(table.frame.columns, ()):
+        return False
+    rest = table.frame.drop(said, meant).columns
+    if any(lower_by_name(name) is not None and not is_expense(name) for name in rest):
+        return False
+    return 3 * table.frame[meant].n_unique() <= table.frame.height
+
+
+def _column(table: Table, given: StudyOptions, role: str) -> str:
+    if (typed := given.get(role)) is not None:
+        name = table.aliases.get(str(typed), str(typed))
+        return named_column(name, table.frame.columns, f"--{role}", table.name)
+    if (usual := _usual(table, role)) is None:
+        raise InputError(
+            f"{table.name}: a classifier is judged by --prediction and --truth, so name the column "
+            f"of the {role} with --{role}. The columns are {listing(table.frame.columns, 20)}."
+        )
+    return usual
+
+
+def _row_per_answer(table: Table, given: StudyOptions, wanted: Wanted) -> Table:
+    """A table with a column of predictions for each version, turned into a row per answer."""
+    frame = table.frame
+    wide = [found for name in wanted.versions if (found := match_name(name, frame.columns))]
+    if len(wide) < 2 or _usual(table, "prediction"):
+        return table
+    rest = frame.drop(wide)
+    if not given.get("case_column") and "case" not in find_roles(rest.columns, ()):
+        rest = rest.with_row_index("case", 1)
+    answers = pl.concat(
+        rest.with_columns(version=pl.lit(name), prediction=frame[name].cast(pl.String))
+        for name in wide
+    )
+    return replace(table, frame=answers, locate=lambda row: table.locate(row % frame.height))
