@@ -10,15 +10,6 @@ from truegap import InputError, compare, describe, history, run_until_clear, sco
 CASES = range(100)
 
 
-@pytest.fixture
-def table(write):
-    def table(name, header, row, cases=CASES):
-        lines = (",".join(map(str, row(case))) for case in cases)
-        return write("\n".join([header, *lines, ""]), name)
-
-    return table
-
-
 @pytest.mark.parametrize(
     ("old", "new"),
     [((40, 90), (0.4, 0.9)), ((40, 90), ("40%", "90%")), ((2, 5), (0, 1)), ((3, 4), (60, 80))],

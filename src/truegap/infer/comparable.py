@@ -10,10 +10,12 @@ from truegap.formats.table import NO_METRIC
 from truegap.infer.tidy import Tidy
 from truegap.infer.units import refuse_other_units as refuse_other_units
 from truegap.infer.units import seconds_in
-from truegap.spec.metric_names import is_expense
+from truegap.spec.metric_names import is_expense, lower_by_name
 from truegap.spec.options.reading import ReadOptions
 from truegap.spec.roles import ROLES, key
 
+# A change of this many times is nearer to a change of unit than to any gain.
+THOUSANDFOLD = 300
 # Fewer scores than this say little about their scale.
 _ENOUGH = 5
 
@@ -26,9 +28,23 @@ def alike(parts: list[Tidy], options: ReadOptions) -> list[Tidy]:
     if all(is_expense(part.metric) for part in parts):
         parts = _in_one_unit(parts, "score")
         refuse_other_units({part.metric for part in parts})
+        if options.get("scale") is None:
+            _refuse_thousandfold(parts)
     elif options.get("scale") is None and not any(part.table.run for part in parts):
         _check_scales(parts)
     return parts
+
+
+def _refuse_thousandfold(parts: list[Tidy]) -> None:
+    """Seconds beside milliseconds, or "1.500" for 1,500, would read as a saving of 99.9%."""
+    middles = {part.table.name: float(str(part.frame["score"].median() or 0)) for part in parts}
+    low, high = (pick(middles, key=middles.__getitem__) for pick in (min, max))
+    if 0 < THOUSANDFOLD * middles[low] < middles[high]:
+        raise InputError(
+            f"The files seem to be in different units: a typical {parts[0].metric} is "
+            f"{middles[low]:g} in {low}, and {middles[high]:g} in {high}.\n"
+            "Put them in one unit, with no mark for thousands. If they are, add --scale 0-inf."
+        )
 
 
 def _in_one_unit(parts: list[Tidy], role: str) -> list[Tidy]:
@@ -105,7 +121,7 @@ def _refuse_other_metrics(parts: list[Tidy]) -> None:
         what = f"The files are scored by different metrics, {listing(metrics)}"
         if shared:
             raise Ambiguous.among(f"{what}. They share", "metric", shared)
-        if form:
+        if form or {lower_by_name(name) for name in metrics} >= {True, False}:
             raise InputError(f"{what}, and share none. Score them the same way.")
 
 
@@ -131,9 +147,11 @@ def refuse_other_scales(ranges: pl.DataFrame, sources: int) -> None:
     ranges = ranges.filter(pl.col("count") >= _ENOUGH)
     # A run that failed throughout is at the bottom of any scale.
     varied = ranges.filter(pl.col("least") < pl.col("most"))
-    # One table is seldom on two scales, so there it takes a wider gulf.
+    # One table is seldom on two scales, so there it takes a wider gulf, or no overlap at all.
     for top, above in ((1, 1), (5, 5), (10, 10)) if sources > 1 else ((1, 10),):
         low, high = varied.filter(pl.col("most") <= top), ranges.filter(pl.col("middle") > above)
+        if (top, above) == (1, 10) and high.is_empty():
+            high = ranges.filter((pl.col("least") >= 1) & (pl.col("middle") > 1))
         if low.height and high.height:
             one, other = (
                 "{least:g} to {most:g} in {name}".format(**side.row(0, named=True))

@@ -31,8 +31,8 @@ def refuse_confidence(table: Table, score: str) -> None:
             raise Ambiguous(
                 f"{table.name}: {quoted(score)} varies among right predictions, so it may be the "
                 "classifier's confidence, and a rise in it no gain.\n"
-                f"To judge the predictions, add --prediction {prediction} --truth {truth}. If it "
-                f"is a grader's mark, add --metric {score}.",
+                f"To judge the predictions, add --prediction {quoted(prediction)} --truth "
+                f"{quoted(truth)}. If it is a grader's mark, add --metric {score}.",
                 "metric",
                 [score],
             )

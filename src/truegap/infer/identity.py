@@ -15,7 +15,8 @@ def by_content(frame: pl.DataFrame) -> tuple[pl.DataFrame, list[Note], str | Non
     """
     logs = "_content" in frame and _everywhere(frame, "_content")
     source = "_content" if logs else "question"
-    if source not in frame or not _doubtful(frame, source, logs):
+    # Each turn of a conversation has a question of its own.
+    if source not in frame or "turn" in frame or not _doubtful(frame, source, logs):
         return frame, [], None
     text = pl.col(source).cast(pl.String).str.replace_all(r"\s+", " ").str.strip_chars()
     content = text.str.to_lowercase().replace("", None)

@@ -26,6 +26,8 @@ class Wanted:
     paired: bool = True
     # Whether it is about how scores move over time, and so wants every night's rows.
     dated: bool = False
+    # Whether labels will be matched to answers, whose ids must then stay as they are.
+    by_answer: bool = False
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,8 @@ def find_layout(table: Table, options: ReadOptions, wanted: Wanted, alone: bool)
         if role in FLAGS:
             # `--by model` makes that column a slice, unless it is the only one that fits.
             candidates = [column for column in candidates if column not in others] or candidates
+        if role == "case":
+            candidates = _without_documents(table, candidates)
         filled = role in roles or role == "score" or (role == "case" and case)
         if candidates and not filled and (column := settle(role, candidates, table.name)):
             roles[role] = column
@@ -75,6 +79,10 @@ def find_layout(table: Table, options: ReadOptions, wanted: Wanted, alone: bool)
     if not case and "question" in roles:
         case = (roles["question"],)
     used = {*case, *roles.values(), *others}
+    if roles.get("turn") in others and case:
+        # To look at turns one by one, each is a case, and its conversation is the cluster.
+        roles.setdefault("cluster", case[0])
+        case = (*case, roles.pop("turn"))
     if alone and not wide and "version" not in roles:
         roles |= _holding_versions(table, wanted.versions, used)
     if not case and (prompt := _prompts(table, roles)):
@@ -105,6 +113,15 @@ def settle(role: str, candidates: list[str], source: str) -> str | None:
     if not exact and role in ("repeat", "judge_run", "cluster"):
         raise InputError(f'{what} Rename the one that is to "{role}".')
     return exact[0] if exact else None
+
+
+def _without_documents(table: Table, candidates: list[str]) -> list[str]:
+    """Beside a finer id, `doc_id` is that of the document which several cases are about."""
+    rest = [column for column in candidates if key(column) != "docid"]
+    if len(rest) != 1 or len(candidates) != 2:
+        return candidates
+    kinds = {column: table.frame[column].n_unique() for column in candidates}
+    return rest if kinds[rest[0]] > min(kinds.values()) else candidates
 
 
 def _fractions(table: Table) -> list[str]:

@@ -15,9 +15,12 @@ from truegap.formats.recognise import file_tables, recognised
 from truegap.formats.table import NO_METRIC, Table
 from truegap.infer.choices import chosen, chosen_tasks, task_of
 from truegap.infer.comparable import alike
+from truegap.infer.copies import counted_once
 from truegap.infer.identity import by_content
 from truegap.infer.layout import Wanted
 from truegap.infer.readings import current_record
+from truegap.infer.related import with_cluster
+from truegap.infer.repeats import latest_runs, refuse_false_repeats
 from truegap.infer.reported import differences
 from truegap.infer.runs import Files, in_order, runs_of, version_names
 from truegap.infer.scorecard import with_metrics
@@ -26,6 +29,7 @@ from truegap.infer.told import without_directions
 from truegap.render.blocks import Note
 from truegap.scores.table import Scores
 from truegap.spec.metric import Metric
+from truegap.spec.names import match_name
 from truegap.spec.options.option import several
 from truegap.spec.options.reading import ReadOptions
 from truegap.spec.roles import key
@@ -125,7 +129,11 @@ def combine(parts: list[Tidy], options: ReadOptions, wanted: Wanted) -> Scores:
         raise InputError(f"--pair-by is {quoted(pair_by)}, but must be content or id.")
     unpairable = None
     if pair_by == "content":
+        ids = frame["case"]
         frame, clashes, unpairable = by_content(frame)
+        if clashes and "_content" not in frame and len(first.layout.case) == 1:
+            # An id that stands for several questions may be that of their document.
+            frame = frame.with_columns(ids.alias(f"({first.layout.case[0]})"))
         notes += clashes
     unpairable = next(filter(None, (part.table.unpairable for part in parts)), unpairable)
     origins = tuple(part.origin for part in parts)
@@ -150,7 +158,20 @@ def combine(parts: list[Tidy], options: ReadOptions, wanted: Wanted) -> Scores:
         ),
         options=options,
     )
-    return with_metrics(scores, [part for part in parts if part.metric != NO_METRIC] or parts)
+    compared = tuple(filter(None, (match_name(name, versions) for name in wanted.versions)))
+    compared = compared if len(set(compared)) > 1 else versions
+    taken = {scores.find(name) for name in wanted.columns}
+    if wanted.several and not wanted.dated and "date" not in taken:
+        scores = latest_runs(scores, compared)
+    refuse_false_repeats(scores.only(compared), dated=True)
+    scores = with_metrics(scores, [part for part in parts if part.metric != NO_METRIC] or parts)
+    # `options` are those of the whole question, which may go beyond reading.
+    told = set(options)
+    if pair_by == "content" and "labels" not in told and not wanted.by_answer:
+        scores = counted_once(scores)
+    if "cluster" in told:
+        return scores
+    return with_cluster(scores, compared, taken, wanted.paired and "unpaired" not in told)
 
 
 def _frames(runs: list[Files], names: list[dict[str | None, str]]) -> Iterator[pl.DataFrame]:

@@ -14,17 +14,17 @@ from truegap.infer.layout import Layout, Wanted, find_layout
 from truegap.infer.long import long_columns, widened
 from truegap.infer.metrics import cell_values, direction_in_cells
 from truegap.infer.outages import without_outages
+from truegap.infer.repeats import tells_rows_apart
 from truegap.infer.score_columns import shared_name
 from truegap.infer.told import told_of
 from truegap.infer.versions import has_age
 from truegap.render.blocks import Note
 from truegap.results.base import Input
-from truegap.scores.cases import rater_column, tells_rows_apart
 from truegap.scores.table import EXPENSES, Origin
-from truegap.spec.names import match_name
+from truegap.spec.names import folded, match_name
 from truegap.spec.options.option import several
 from truegap.spec.options.reading import ReadOptions
-from truegap.spec.roles import ROLES, named_column
+from truegap.spec.roles import ROLES, named_column, rater_column
 from truegap.units import counted
 
 _SUMMARY = r"(?i)^\s*(grand )?(total|totals|sum|mean|average|avg|overall|pass rate|accuracy):?\s*$"
@@ -243,7 +243,7 @@ def same_versions(
     if any(not (name and name.strip()) for name in spellings):
         _filled(cells.str.strip_chars(), "version", where)
     first: dict[str, str] = {}
-    meant = [first.setdefault(name.strip().casefold(), name.strip()) for name in spellings]
+    meant = [first.setdefault(folded(name), name.strip()) for name in spellings]
     if meant != spellings:
         cells = cells.replace_strict(spellings, meant)
     notes = [

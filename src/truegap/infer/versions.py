@@ -1,14 +1,31 @@
 """Which version is the old one and which the new."""
 
 import re
+import shlex
 from collections.abc import Sequence
+from pathlib import Path
 
 from truegap.errors import InputError, listing, quoted
+from truegap.infer.readings import Reading, understood
 from truegap.scores.table import Scores
 from truegap.spec.names import match_name
 
 _OLD = {"old", "before", "baseline", "base", "control", "previous", "prev", "champion"}
-_NEW = {"new", "after", "candidate", "treatment", "challenger", "proposed"}
+_OLD |= {"main", "master"}
+_NEW = {"new", "after", "candidate", "treatment", "challenger", "proposed", "branch", "pr"}
+# Words that may stand round those in the name of a version or of its file.
+_PLAIN = {
+    "the",
+    "model",
+    "prompt",
+    "run",
+    "result",
+    "results",
+    "version",
+    "system",
+    "eval",
+    "scores",
+}
 _NUMBERED = re.compile(r"(.*(?:\bv|_v|version|run|rev)[-_ ]?)(\d{1,9})")
 
 
@@ -41,7 +58,7 @@ def choose(scores: Scores, old: str | None, new: str | None) -> tuple[str, str]:
     second = None if new is None else find_version(new, versions, "--new")
     if len(versions) == 2:
         if first is None and second is None:
-            first = versions[0] if scores.ordered else older(*versions)
+            first = _first(scores)
         other = dict(zip(versions, reversed(versions), strict=True))
         first, second = first or other.get(second or ""), second or other.get(first or "")
     if first is None or second is None:
@@ -54,14 +71,44 @@ def choose(scores: Scores, old: str | None, new: str | None) -> tuple[str, str]:
     return first, second
 
 
+def _first(scores: Scores) -> str | None:
+    """The old one of two versions, by their order and their names, which must not disagree."""
+    one, other = scores.versions
+    if not scores.ordered:
+        if first := older(one, other):
+            understood(Reading("The old version", quoted(first), "the names say so"))
+        return first
+    files = [Path(source.name).name.partition(".")[0] for source in scores.inputs]
+    places = [str(Path(source.name).parent) for source in scores.inputs]
+    for names in ([one, other], files, places):
+        if len(names) == 2 and (first := older(*names)):
+            if first == names[0]:
+                break
+            # A shell expands `*.csv` to new.csv and then old.csv.
+            raise InputError(
+                f"The order and the names disagree on which version is old: {quoted(names[0])} "
+                f"comes first, but {quoted(first)} sounds older. Swap them, or say which is which, "
+                f"as in {shlex.join(['--old', other, '--new', one])}"
+            )
+    understood(Reading("The old version", quoted(one), "it comes first"))
+    return one
+
+
 def older(one: str, other: str) -> str | None:
     """The older of two versions, where their names leave no doubt.
 
     >>> older("v10", "v9"), older("candidate", "Baseline"), older("gpt-4", "claude-3")
     ('v9', 'Baseline', None)
+    >>> older("bert-base", "distilbert"), older("bert-base", "bert-large")
+    (None, None)
     """
-    if _age(one) != _age(other):
-        return one if _age(one) < _age(other) else other
+    words = [set(re.findall(r"[a-z]+", name.lower())) for name in (one, other)]
+    ages = [_age(own) for own in words]
+    if ages[0] * ages[1] == 0:
+        # With no opposite in the other name, the word must be all that tells the two apart.
+        ages = [_whole_age(own, rival) for own, rival in (words, words[::-1])]
+    if ages[0] != ages[1]:
+        return one if ages[0] < ages[1] else other
     first, second = (_NUMBERED.fullmatch(name.lower()) for name in (one, other))
     if first and second and first[1] == second[1] and int(first[2]) != int(second[2]):
         return one if int(first[2]) < int(second[2]) else other
@@ -70,9 +117,17 @@ def older(one: str, other: str) -> str | None:
 
 def has_age(name: str) -> bool:
     """Whether a name is plainly that of a version, as "baseline" and "v2" are."""
-    return bool(_age(name) or _NUMBERED.fullmatch(name.lower()))
-
-
-def _age(name: str) -> int:
     words = set(re.findall(r"[a-z]+", name.lower()))
+    return bool(_age(words) or _NUMBERED.fullmatch(name.lower()))
+
+
+def _age(words: set[str]) -> int:
     return bool(words & _NEW) - bool(words & _OLD)
+
+
+def _whole_age(words: set[str], rival: set[str]) -> int:
+    if words - rival - _PLAIN - _OLD - _NEW:
+        return 0
+    # A model's size, and no age.
+    sized = "base" in words and (words - _PLAIN != {"base"} or rival & {"small", "large", "tiny"})
+    return 0 if sized else _age(words - rival)

@@ -9,16 +9,11 @@ import polars as pl
 
 from truegap.errors import InputError, listing, quoted
 from truegap.scores.table import Scores
+from truegap.spec.roles import rater_column as rater_column
 
 # Columns that describe a case, which `grouped` adds to the table.
 GROUPS = ("cluster", "slice")
 NO_SLICE = "(none)"
-_RATER = re.compile(r"(?i)(rater|annotator|reviewer|labell?er)[ _-]?(id|name)?")
-_KINDS_OF_ROW = re.compile(r"(?i)metric|scorer|criterion|task|dataset|benchmark|subset|split")
-_SETTINGS = re.compile(
-    r"(?i)[(]?(model|prompt|variant|version|provider|config|temperature)"
-    r"([ _-]?(name|id|version))?[)]?"
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,8 +68,8 @@ class Cases:
 def group_columns(
     scores: Scores, cluster: str | None, by: str | None
 ) -> tuple[str | None, str | None]:
-    """The frame's columns for `--cluster` and `--by`. A column "cluster" needs no asking."""
-    column = "cluster" if "cluster" in scores.frame else None
+    """The frame's columns for `--cluster` and `--by`. Unasked, the cluster is as it was read."""
+    column = scores.cluster or ("cluster" if "cluster" in scores.frame else None)
     if cluster is not None:
         off = cluster.lower() == "none" and scores.find(cluster) is None
         column = None if off else scores.column(cluster, "--cluster")
@@ -102,17 +97,14 @@ def grouped(scores: Scores, cluster: str | None, by: str | None) -> Scores:
 
 
 def _one_spelling(names: pl.Series) -> pl.Series:
-    """Names that differ only in letter case, as "SQL" and "sql" do, are one name."""
+    """Names that differ only in letter case, as "SQL" and "sql" do, or in how an accent is
+    encoded, are one name."""
     spellings = names.unique().to_frame("name")
-    first = spellings.select(pl.col("name").min().over(pl.col("name").str.to_lowercase()))["name"]
+    name = pl.col("name").str.normalize("NFC")
+    first = spellings.select(name.min().over(name.str.to_lowercase()))["name"]
     if first.equals(spellings["name"]):
         return names
     return names.replace(spellings["name"], first)
-
-
-def rater_column(columns: Iterable[str]) -> str | None:
-    """The column of a table that gives each answer once for every person who labelled it."""
-    return next(filter(_RATER.fullmatch, columns), None)
 
 
 def reduce(scores: Scores) -> dict[str, Cases]:
@@ -122,9 +114,18 @@ def reduce(scores: Scores) -> dict[str, Cases]:
     if scores.aggregated:
         extra = [pl.col(f"_{name}").alias(name) for name in ("answers", "unscored", "count")]
     else:
-        extra = [pl.col(name) for name in ("repeat", "judge_run") if name in frame]
+        extra = [pl.col(name) for name in ("repeat", "judge_run", "turn") if name in frame]
         if rater_column(frame.columns):
-            same = ("version", "case", "repeat", "judge_run", "answer", "_cluster", "_slice")
+            same = (
+                "version",
+                "case",
+                "repeat",
+                "judge_run",
+                "turn",
+                "answer",
+                "_cluster",
+                "_slice",
+            )
             answers = frame.group_by(name for name in same if name in frame)
             frame = answers.agg(pl.col("score").mean().round_sig_figs(13))
     frame = frame.select("version", "case", "score", *groups, *extra)
@@ -133,42 +134,7 @@ def reduce(scores: Scores) -> dict[str, Cases]:
         parts = {(name,): frame.filter(version=name) for name in scores.versions}
     else:
         parts = frame.partition_by("version", as_dict=True)
-    cases = {name: _reduce(name, parts[name,], scores) for name in scores.versions}
-    if any(side.rows > side.size for side in cases.values()):
-        _refuse_false_repeats(scores)
-    return cases
-
-
-def _refuse_false_repeats(scores: Scores) -> None:
-    """Rows that share an id but name different metrics, data sets or settings are not repeats."""
-    frame = scores.frame
-    answer = [name for name in ("version", "case", "repeat", "judge_run") if name in frame]
-    for column in filter(tells_rows_apart, frame.columns):
-        if column in answer:
-            continue
-        rows = frame.select(*answer, column).drop_nulls(column).unique(maintain_order=True)
-        if (clash := rows.filter(rows.select(answer).is_duplicated())).height:
-            case, ids = clash["case"][0], scores.inputs[0].columns.get("case")
-            kinds = clash.filter(case=case)[column].unique(maintain_order=True)
-            raise false_repeats(case, column.strip("()"), kinds, ids)
-
-
-def tells_rows_apart(column: str) -> bool:
-    """Whether a column's name says that rows which differ in it are not repeats."""
-    return bool(_SETTINGS.fullmatch(column) or _KINDS_OF_ROW.fullmatch(column))
-
-
-def false_repeats(case: str, column: str, kinds: Iterable[object], ids: str | None) -> InputError:
-    remedy = f"If ids start again in each, use --case-column {column},{ids}."
-    if _SETTINGS.fullmatch(column):
-        remedy = (
-            f"To compare them, use --version-column {column}; to average them, rename the column "
-            'to "repeat".'
-        )
-    return InputError(
-        f"Case {quoted(case)} has rows for more than one {column}: {listing(kinds, 4)}. "
-        f"Choose one with --where {column}=NAME. {remedy}"
-    )
+    return {name: _reduce(name, parts[name,], scores) for name in scores.versions}
 
 
 def _reduce(version: str, frame: pl.DataFrame, scores: Scores) -> Cases:
@@ -184,8 +150,13 @@ def _reduce(version: str, frame: pl.DataFrame, scores: Scores) -> Cases:
         if rater_column(scores.frame.columns):
             pass_fail = pass_fail and not frame["score"].is_between(0, 1, "none").any()
         return Cases(version, frame.select("case", "score", *groups, **counts), pass_fail, rows)
+    if "turn" in frame:
+        # The turns of a conversation are parts of one answer, and no repeats of it.
+        turns = frame.group_by(pl.exclude("score")).len()
+        rows = int(turns.group_by(pl.exclude("turn", "len")).agg(pl.max("len"))["len"].sum())
+        pass_fail = False
     if "judge_run" in frame:
-        answer = ["case", *groups, *["repeat"] * ("repeat" in frame)]
+        answer = ["case", *groups, *(name for name in ("repeat", "turn") if name in frame)]
         frame = frame.group_by(answer).agg(score.mean())
     frame = frame.group_by("case", *groups).agg(
         # Rounding keeps the order of the rows out of the last digit, and so out of ties.
@@ -206,4 +177,32 @@ def two_groups(rows: pl.DataFrame, groups: list[str]) -> InputError:
         f"Case {quoted(rows['case'][0])} is in two {group}s, {first} and {second}. A {group} must "
         f"belong to the case, not to one answer. If ids start again in each {group}, name both "
         "columns in --case-column, with a comma between."
+    )
+
+
+_KINDS_OF_ROW = re.compile(
+    r"(?i)(metric|scorer|evaluator|criterion|task|dataset|benchmark|subset|split|suite)"
+    r"([ _-]?name)?"
+)
+_SETTINGS = re.compile(
+    r"(?i)[(]?(model|prompt|variant|version|provider|config|temperature|checkpoint|commit|branch)"
+    r"([ _-]?(name|id|version|sha))?[)]?"
+)
+
+
+def tells_rows_apart(column: str) -> bool:
+    """Whether a column's name says that rows which differ in it are not repeats."""
+    return bool(_SETTINGS.fullmatch(column) or _KINDS_OF_ROW.fullmatch(column))
+
+
+def false_repeats(case: str, column: str, kinds: Iterable[object], ids: str | None) -> InputError:
+    remedy = f"If ids start again in each, use --case-column {column},{ids}."
+    if _SETTINGS.fullmatch(column):
+        remedy = (
+            f"To compare them, use --version-column {column}; to average them, rename the column "
+            'to "repeat".'
+        )
+    return InputError(
+        f"Case {quoted(case)} has rows for more than one {column}: {listing(kinds, 4)}. "
+        f"Choose one with --where {column}=NAME. {remedy}"
     )

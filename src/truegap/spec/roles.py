@@ -32,10 +32,14 @@ _NAMES = {
     "length": ("length answerlength", ""),
     "cost": ("cost costusd totalcost", ""),
     "latency": ("latency latencyms latencys latencyseconds", "duration durationms seconds elapsed"),
-    "date": ("date rundate", "timestamp datetime createdat created day"),
+    "date": (
+        "date rundate",
+        "timestamp datetime createdat created day night startedat runat ranat evaldate evaluatedat",
+    ),
     "reason": ("reason explanation rationale judgereason graderreason", ""),
     "error": ("error errormessage exception", ""),
 }
+_RATER = re.compile(r"(?i)(rater|annotator|reviewer|labell?er)[ _-]?(id|name)?")
 ROLES = tuple(_NAMES)
 FLAGS = {"case": "--case-column", "version": "--version-column", "score": "--metric"}
 _KEYS = {role: [set(tier.split()) for tier in tiers] for role, tiers in _NAMES.items()}
@@ -101,3 +105,8 @@ def named_column(name: str, columns: Sequence[str], flag: str, source: str) -> s
             f"The columns are {listing(columns, 20)}."
         )
     return found
+
+
+def rater_column(columns: Iterable[str]) -> str | None:
+    """The column of a table that gives each answer once for every person who labelled it."""
+    return next(filter(_RATER.fullmatch, columns), None)

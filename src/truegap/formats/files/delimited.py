@@ -2,27 +2,33 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator
 from itertools import islice
 
 import polars as pl
 
-from truegap.errors import InputError
+from truegap.errors import InputError, quoted
 from truegap.formats.files.header import TOP, body, column_names, find_header
 from truegap.formats.files.text import to_utf8
 from truegap.formats.table import Table
 
 _SEPARATORS = {",": "CSV", ";": "CSV", "\t": "TSV", "|": "CSV"}
 _HEAD = 2**17
+_STRAY_QUOTE = re.compile(rb'(?m)(?:^|\t)"(?!(?:[^"\t\n]|"")*+"(?:\t|\r?$))')
+Rows = list[tuple[int, list[str]]]
 
 
-def delimited_table(data: bytes, name: str, stem: str) -> Table:
+def delimited_table(data: bytes, name: str, stem: str, separator: str | None = None) -> Table:
     data = to_utf8(data, name)
     # A long answer is a legal cell; the size of the file is limited elsewhere.
     csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
-    tops = {mark: list(islice(_rows(data[:_HEAD], mark), TOP)) for mark in _SEPARATORS}
-    # The separator is the one under which the header looks most like one.
-    separator = max(tops, key=lambda mark: find_header([row for _, row in tops[mark]])[0])
+    marks = _SEPARATORS if separator is None else [_mark(separator)]
+    tops = {mark: list(islice(_rows(data[:_HEAD], mark), TOP)) for mark in marks}
+    separator = _separator(tops)
+    if separator == "\t" and _has_bare_quotes(data):
+        data = _quoted_throughout(data)
+        tops[separator] = list(islice(_rows(data[:_HEAD], separator), TOP))
     top = [row for _, row in tops[separator]]
     place = find_header(top)[1]
     schema = dict.fromkeys(column_names(top, place, name), pl.String)
@@ -36,8 +42,49 @@ def delimited_table(data: bytes, name: str, stem: str) -> Table:
         regular = _regular(data, separator, start, schema)
         frame = _typed_by_hand(data, separator, place, schema, name) if regular is None else regular
     frame, locate_kept, notes = body(frame, name, locate)
-    form = _SEPARATORS[separator]
+    form = _SEPARATORS.get(separator, "CSV")
     return Table(frame, name, form, locate_kept, stem, decimal_comma=separator == ";", notes=notes)
+
+
+def _mark(typed: str) -> str:
+    mark = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";"}.get(typed.lower(), typed)
+    if len(mark.encode()) != 1 or mark in '" \r\n' or mark.isalnum():
+        raise InputError(
+            f"--separator is {quoted(typed)}. Give one mark, such as ; or the word tab."
+        )
+    return mark
+
+
+def _separator(tops: dict[str, Rows]) -> str:
+    """The mark under which the header looks most like one, unless that header is only part of a
+    row of another table, as that of a Markdown table in an answer is."""
+    headers = {mark: find_header([row for _, row in rows]) for mark, rows in tops.items()}
+
+    def encloses(outer: str, inner: str) -> bool:
+        (roles, worded, width), place = headers[outer]
+        if not (worded and (roles or width > 2)):
+            return False
+        (start, header), line = tops[outer][place], tops[inner][headers[inner][1]][0]
+        row = [row for first, row in tops[outer] if first <= line][-1]
+        return start < line and row is not header and len(row) == len(header)
+
+    marks = [mark for mark in tops if not any(encloses(other, mark) for other in tops)]
+    return max(marks, key=lambda mark: headers[mark][0])
+
+
+def _has_bare_quotes(data: bytes) -> bool:
+    """Most programs write a TSV with no quoting, so that each line is a whole row."""
+    if b'"' not in data or not _STRAY_QUOTE.search(data):
+        return False
+    return len({line.count(b"\t") for line in data.splitlines() if line.strip()}) == 1
+
+
+def _quoted_throughout(data: bytes) -> bytes:
+    return re.sub(rb"[^\t\r\n]++", _as_text, data)
+
+
+def _as_text(cell: re.Match[bytes]) -> bytes:
+    return b'"' + cell[0].replace(b'"', b'""') + b'"' if b'"' in cell[0] else cell[0]
 
 
 def _rows(data: bytes, separator: str, name: str | None = None) -> Iterator[tuple[int, list[str]]]:

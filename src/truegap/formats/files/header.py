@@ -33,7 +33,7 @@ def find_header(top: Sequence[Row]) -> tuple[tuple[int, bool, int], int]:
         filled = [cell.strip() for cell in row if cell.strip()]
         # Below a header, "Question id?" and "pass" are a question and its result.
         roles = main_roles_named(filled)
-        if best[0][1] and len(filled) <= widest + 1 and any(map(_is_result, filled)):
+        if max(len(filled), 3) <= widest and any(map(_is_result, filled)):
             roles = 0
         indexed = len(filled) == len(row) - 1
         if len(filled) > widest or roles > 1:

@@ -11,7 +11,12 @@ def decode(data: bytes, name: str) -> str:
     # With one character to judge by, the library takes the first encoding that is valid. Given
     # more, it goes by likelihood, and reads a short UTF-8 file with an arrow as Windows-1252.
     best = from_bytes(
-        data, steps=1, chunk_size=1, threshold=100, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+        data,
+        steps=1,
+        chunk_size=1,
+        threshold=100,
+        cp_isolation=_ENCODINGS,
+        preemptive_behaviour=False,
     ).best()
     if best is None or "\0" in (text := str(best)):
         raise InputError(
