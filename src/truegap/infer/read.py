@@ -14,6 +14,7 @@ from truegap.formats.frames.objects import is_path, object_table
 from truegap.formats.recognise import file_tables, recognised
 from truegap.formats.table import NO_METRIC, Table
 from truegap.infer.choices import chosen, chosen_tasks, task_of
+from truegap.infer.classifier import find_classifier
 from truegap.infer.comparable import alike
 from truegap.infer.copies import counted_once
 from truegap.infer.identity import by_content
@@ -45,6 +46,9 @@ def read(sources: Sequence[object], options: ReadOptions, wanted: Wanted | None 
     wanted = wanted or Wanted()
     tables = read_tables(sources, options)
     options = without_directions(options, (name for one in tables for name in one.frame.columns))
+    if found := find_classifier(tables, options, wanted):
+        parts = tidy_all(found.tables, found.options, wanted)
+        return found.scored(combine(parts, found.options, wanted))
     return combine(tidy_all(tables, options, wanted), options, wanted)
 
 
