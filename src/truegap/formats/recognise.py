@@ -186,15 +186,15 @@ def _table(source: Source, options: ReadOptions) -> Table:
         from truegap.formats.harnesses.junit import read
 
         return read(source)
-    return _delimited_table(source)
+    return _delimited_table(source, options.get("separator"))
 
 
-def _delimited_table(source: Source) -> Table:
+def _delimited_table(source: Source, separator: str | None) -> Table:
     from truegap.formats.files.delimited import delimited_table
     from truegap.formats.files.formulas import as_written
 
     data = source.read()
-    table = delimited_table(data, source.name, source.stem)
+    table = delimited_table(data, source.name, source.stem, separator)
     if {"Status", "Grader Reason"} <= set(table.frame.columns):
         from truegap.formats.harnesses.promptfoo_csv import read
 
