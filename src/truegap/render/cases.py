@@ -1,7 +1,8 @@
-"""Cases to read on a page, with their answers side by side."""
+"""A list of cases on a page, each of which opens. explorer.js filters and searches it."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import TypeVar
 
 from truegap.render.answers import answer
 from truegap.render.blocks import Example, Examples
@@ -9,70 +10,67 @@ from truegap.render.markup import Element, tag
 from truegap.render.text import clip
 from truegap.units import counted
 
-# A report must stay small enough to attach to a message.
-MOST_CASES, MOST_CHARACTERS = 1000, 2000
-_OF_EACH_KIND = 5
+# A notebook has no search, and keeps every output in its file.
+IN_NOTEBOOK = 10
+_LONGEST, _GIST = 4000, 160
+
+Row = TypeVar("Row")
 
 
-def case_list(block: Examples) -> Element:
-    first, rest = _sample(block.rows)
-    shown = [*first, *rest][:MOST_CASES]
-    cases = [_case(row, block.columns, opened=place == 0) for place, row in enumerate(shown)]
-    if len(cases) > len(first):
-        summary = tag("summary", f"Show {len(cases) - len(first):,} more")
-        cases[len(first) :] = [tag("details", summary, *cases[len(first) :], class_="tg-more")]
-    count = counted(block.total, "case")
-    if block.total > len(shown):
-        count = f"{len(shown):,} of {count} are listed"
-    # The script shows the box, so it never appears where it would do nothing.
-    search = tag("input", type="search", placeholder="Search", aria_label="Search", hidden="")
+def case_list(block: Examples, whole: bool) -> Element:
+    """`whole` is for a page of its own, where every case is listed."""
+    rows = block.rows if whole else sample(block.rows, [row.kind for row in block.rows])
+    listed = [_example(row, block.columns) for row in rows]
+    return case_section(listed, block.total, ())
+
+
+def sample(rows: Sequence[Row], kinds: Sequence[object]) -> list[Row]:
+    """A few of each kind: a list of broken cases alone would mislead."""
+    seen: Counter[object] = Counter()
+    found = []
+    for row, kind in zip(rows, kinds, strict=True):
+        seen[kind] += 1
+        if seen[kind] <= IN_NOTEBOOK // 2:
+            found.append(row)
+    return found
+
+
+def case_section(cases: Sequence[Element], total: int, filters: Iterable[Element]) -> Element:
+    count = counted(total, "case")
+    if total > len(cases):
+        count = f"{len(cases):,} of {count} are listed"
+    search = tag("input", type="search", placeholder="Search the cases", aria_label="Search")
     return tag(
-        "section",
-        tag("h2", block.title),
-        tag("div", search, tag("span", count, role="status"), class_="tg-search"),
-        *cases,
+        "div",
+        # The script shows the tools, so they never appear where they would do nothing.
+        tag("div", search, *filters, class_="tg-tools", hidden=""),
+        tag("p", count, role="status", class_="tg-quiet", data_total=total),
+        tag("div", *cases, class_="tg-list"),
+        tag("button", type="button", class_="tg-more", hidden=""),
         class_="tg-cases",
     )
 
 
-def _sample(rows: Sequence[Example]) -> tuple[list[Example], list[Example]]:
-    """A few of each kind, and the rest: a list that opened on broken cases alone would mislead."""
-    seen: Counter[str] = Counter()
-    first: list[Example] = []
-    rest: list[Example] = []
-    for row in rows:
-        seen[row.kind] += 1
-        (first if seen[row.kind] <= _OF_EACH_KIND else rest).append(row)
-    return first, rest
+def case_row(
+    case: str, question: str, before: Element, after: Element, *body: Element, tokens: str = ""
+) -> Element:
+    """`before` and `after` flank the id. `tokens` are the choices of the filters that show it."""
+    gist = "" if question.strip() == case else " ".join(question[:_GIST].split())
+    name = tag("span", tag("b", case, class_="tg-id"), " ", tag("bdi", gist), class_="tg-gist")
+    head = tag("summary", before, name, after)
+    return tag("details", head, tag("div", *body), class_="tg-case", data_is=tokens or None)
 
 
-def _case(row: Example, columns: tuple[str, ...], opened: bool) -> Element:
+def panel(heading: str, *content: Element, shared: bool = False) -> Element:
+    return tag("div", tag("h3", heading), *content, class_="tg-shared" if shared else "tg-side")
+
+
+def _example(row: Example, columns: tuple[str, ...]) -> Element:
     marks = (
         tag("span", f"{column} ", tag("b", mark), " ")
         for column, mark in zip(columns, row.marks, strict=True)
     )
-    gist = " ".join(row.question[:200].split())
-    head = (
-        tag("span", row.kind, " ", class_=f"tg-kind tg-{row.tone}"),
-        tag("span", tag("b", row.case), " ", tag("bdi", gist), " ", class_="tg-gist"),
-        tag("span", *marks, class_="tg-marks"),
-    )
-    if not (row.question or row.texts):
-        return tag("div", tag("div", *head, class_="tg-head"), class_="tg-case")
-    texts = [*[("Question", row.question)] * bool(row.question), *row.texts]
-    panels = (
-        tag(
-            "div",
-            tag("h3", heading),
-            answer(clip(text, MOST_CHARACTERS)),
-            class_=None if heading in columns else "tg-shared",
-        )
-        for heading, text in texts
-    )
-    return tag(
-        "details",
-        tag("summary", *head, class_="tg-head"),
-        tag("div", *panels, class_="tg-texts"),
-        class_="tg-case",
-        open="" if opened else None,
-    )
+    texts = [("Question", row.question), *row.texts] if row.question else row.texts
+    panels = (panel(name, answer(clip(text, _LONGEST)), shared=True) for name, text in texts)
+    kind = tag("span", row.kind, class_=f"tg-pill tg-{row.tone}")
+    return case_row(row.case, row.question, kind, tag("span", *marks, class_="tg-marks"), *panels)

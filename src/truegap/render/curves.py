@@ -10,7 +10,7 @@ from truegap.render.axis import share, ticks
 from truegap.render.blocks import Lines, Mark, Series
 from truegap.render.markup import Element, tag
 from truegap.render.shapes import LETTER, across, at, inked, label, line, marker, tick_label
-from truegap.render.text import cells, shorten
+from truegap.render.text import cells, told_apart
 
 WIDTH, HEIGHT = 600, 280
 _TOP, _BOTTOM = 22, 254
@@ -47,7 +47,7 @@ def curves(chart: Lines) -> Curves:
     named = [0, max(len(chart.x_names) - 1, 1)]
     plane = _Plane(named if chart.x_names else ticks(places, 6), ticks(_heights(chart), 7))
     gaps = chart.rule == 0
-    suffix = "%" * (chart.y_unit.percent and not gaps)
+    suffix = "%" if chart.y_unit.percent and not gaps else ""
     names = {y: chart.y_unit.tick(y, gaps) + suffix for y in plane.ys}
     gutter = ceil(max(map(len, names.values())) * LETTER) + 14
     scale = [label(name, gutter - 10, plane.y(y) + 4, "end") for y, name in names.items()]
@@ -76,9 +76,9 @@ def curves(chart: Lines) -> Curves:
         if numbered
     ]
     spoken = f"{chart.y_label} by {chart.x_label}. " + "; ".join(m.label for m in chart.marks)
-    y_label = chart.y_label + ", in points" * (
-        gaps and chart.y_unit.percent and "points" not in chart.y_label
-    )
+    y_label = chart.y_label
+    if gaps and chart.y_unit.percent and "points" not in y_label:
+        y_label += ", in points"
     return Curves(y_label, gutter, inked("soft", *scale), plot, key, spoken.strip())
 
 
@@ -107,10 +107,10 @@ def _x_labels(chart: Lines, plane: _Plane) -> Iterator[Element]:
     y = _BOTTOM + 19
     if not chart.x_names:
         for x in plane.xs:
-            name = chart.x_unit.tick(x) + "%" * chart.x_unit.percent
+            name = chart.x_unit.tick(x) + ("%" if chart.x_unit.percent else "")
             yield tick_label(name, share(x, plane.xs), y)
         return
-    names = [shorten(name, 16) for name in chart.x_names]
+    names = told_apart(chart.x_names, 16)
     last, room = len(names) - 1, max(map(cells, names)) * LETTER * 1.5 + 4
     step = max(ceil(last * room / WIDTH), 1)
     for place in sorted({*range(0, last - step + 1, step), last}):

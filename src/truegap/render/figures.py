@@ -3,35 +3,52 @@
 import re
 from collections.abc import Iterator
 
-from truegap.render.blocks import Bars, Intervals, Lines
+from truegap.render.blocks import Bars, Intervals, Lines, Scorecard
 from truegap.render.curves import HEIGHT, curves
 from truegap.render.forest import AXIS_HEIGHT, forest
 from truegap.render.markup import Element, tag
+from truegap.render.text import short_names
 
 _LONG = 12
 
 
-def rows_figure(block: Intervals | Bars, titled: bool) -> Element:
+def rows_figure(block: Intervals | Scorecard | Bars, titled: bool) -> Element:
     chart = forest(block)
-    rows = [
-        tag(
-            "div",
+    cells = [
+        [
             tag("span", *_breakable(row.label), class_="tg-label"),
             _drawing(row.drawing, chart.height, spoken=row.spoken),
             tag("span", row.text, class_="tg-value"),
-        )
+        ]
         for row in chart.rows
     ]
+    classes, top = ["tg-forest"], []
+    if isinstance(block, Scorecard):
+        classes.append("tg-scorecard")
+        top.append(_with_scores(block, cells))
+    rows = [tag("div", *row) for row in cells]
     if chart.axis is not None:
-        axis = tag("div", _drawing(chart.axis, AXIS_HEIGHT), class_="tg-axis")
+        rows.append(tag("div", _drawing(chart.axis, AXIS_HEIGHT), class_="tg-axis"))
+    if len(chart.rows) > _LONG:
+        classes.append("tg-dense")
         # The foot of a long chart is off the screen.
-        rows = [*[axis] * (len(rows) > _LONG), *rows, axis]
+        top += rows[len(chart.rows) :]
     return tag(
         "figure",
         tag("figcaption", chart.title) if titled else None,
-        tag("div", *rows, class_="tg-forest" + " tg-dense" * (len(chart.rows) > _LONG)),
+        tag("div", *top, *rows, class_=" ".join(classes)),
         tag("p", " ".join(chart.key), class_="tg-quiet") if chart.key else None,
+        class_="tg-tall" if len(chart.rows) > _LONG else None,
     )
+
+
+def _with_scores(card: Scorecard, cells: list[list[Element]]) -> Element:
+    """Add both scores and the verdict to each row's `cells`, and return the row of headings."""
+    for row, own in zip(card.rows, cells, strict=True):
+        own.insert(1, tag("span", f"{row.old} → ", tag("b", row.new), class_="tg-pair"))
+        own.append(tag("span", row.verdict, class_=f"tg-pill tg-{row.gap.tone}"))
+    names = "", " → ".join(short_names(card.versions)), "", "gap", ""
+    return tag("div", *(tag("span", name) for name in names), class_="tg-names")
 
 
 def lines_figure(block: Lines, titled: bool) -> Element:

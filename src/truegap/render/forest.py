@@ -1,11 +1,12 @@
 """Charts with a row for each thing: intervals on one axis, and bars."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import isfinite
 
 from truegap.render.axis import interval_ticks, share
-from truegap.render.blocks import Bars, Interval, Intervals
+from truegap.render.blocks import Bars, Interval, Intervals, Scorecard
 from truegap.render.markup import Element, tag
+from truegap.render.scorecard import plotted
 from truegap.render.shapes import across, at, inked, line, marker, tick_label
 
 AXIS_HEIGHT = 22
@@ -30,8 +31,20 @@ class Forest:
     key: tuple[str, ...] = ()
 
 
-def forest(chart: Intervals | Bars) -> Forest:
-    return _bars(chart) if isinstance(chart, Bars) else _intervals(chart)
+def forest(chart: Intervals | Scorecard | Bars) -> Forest:
+    if isinstance(chart, Scorecard):
+        return _scorecard(chart)
+    return _bars(chart) if isinstance(chart, Bars) else _intervals(chart, interval_ticks(chart, 6))
+
+
+def _scorecard(card: Scorecard) -> Forest:
+    chart, axis, numbered = plotted(card, 5)
+    drawn = _intervals(chart, axis)
+    rows = [replace(row, spoken=row.text) for row in drawn.rows]
+    if numbered:
+        return replace(drawn, rows=rows)
+    key = "The line in the middle is no change. Each unit has a scale of its own."
+    return replace(drawn, rows=rows, axis=None, key=(key,))
 
 
 def _bars(chart: Bars) -> Forest:
@@ -43,8 +56,8 @@ def _bars(chart: Bars) -> Forest:
     return Forest(chart.title, rows, 30)
 
 
-def _intervals(chart: Intervals) -> Forest:
-    unit, axis = chart.unit, interval_ticks(chart, 6)
+def _intervals(chart: Intervals, axis: list[float]) -> Forest:
+    unit = chart.unit
     height = 56 if len(chart.rows) == 1 else 44 if len(chart.rows) < 4 else 30
     name = unit.gap if chart.gaps else unit.score
     rows = [
@@ -56,12 +69,13 @@ def _intervals(chart: Intervals) -> Forest:
         )
         for row in chart.rows
     ]
-    suffix = "%" * (unit.percent and not chart.gaps)
+    suffix = "%" if unit.percent and not chart.gaps else ""
     names = (tick_label(unit.tick(x, chart.gaps) + suffix, share(x, axis), 16) for x in axis)
     scale = inked("soft", line(0, 0.5, "100%", 0.5, opacity=0.5), *names)
     key = []
     if chart.gaps:
-        key.append(f"The line at 0 is no change{'; gaps are in points' * unit.percent}.")
+        points = "; gaps are in points" if unit.percent else ""
+        key.append(f"The line at 0 is no change{points}.")
     if chart.mark is not None:
         key.append(f"The dashed line is at {name(chart.mark)}.")
     if chart.detectable is not None and isfinite(chart.detectable):

@@ -16,7 +16,8 @@ def page_table(block: Grid) -> Element:
 
     def cell(name: str, place: int, text: str) -> Element:
         long = any(len(word) > _WORD for word in text.split())
-        classes = " ".join(["tg-right"] * (sides[place] == "r") + ["tg-long"] * long)
+        marks = {"tg-right": sides[place] == "r", "tg-long": long}
+        classes = " ".join(mark for mark, applies in marks.items() if applies)
         # The first cell heads its row, and needs no name unless it is a bare number.
         named = wide and block.columns and name == "td" and (place or text.isdigit())
         return tag(

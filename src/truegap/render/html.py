@@ -1,145 +1,122 @@
-"""Blocks as HTML: a whole report in one file, or a fragment for a notebook."""
+"""Blocks as HTML elements, and as a fragment for a notebook."""
 
 import re
-from base64 import b64encode
-from collections.abc import Iterable, Iterator, Sequence
-from hashlib import sha256
-from importlib.metadata import version
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from truegap.render import answers
 from truegap.render.blocks import (
     Bars,
     Block,
     Command,
     Examples,
+    Fact,
     Grid,
     Heading,
     Headline,
     Intervals,
     Lines,
     Note,
+    Overview,
+    Quotes,
+    Scorecard,
     Text,
     unfolded,
 )
 from truegap.render.cases import case_list
+from truegap.render.changed import Explorer
+from truegap.render.explorer import explorer
 from truegap.render.figures import lines_figure, rows_figure
 from truegap.render.grid import page_table
 from truegap.render.markup import Element, tag
+from truegap.render.text import clip
 
 # Every rule is scoped to the class "truegap", so any page can load it.
 STYLESHEET = Path(__file__).with_name("report.css")
-_PAGE_STYLES = Path(__file__).with_name("page.css")
-_SCRIPT = Path(__file__).with_name("search.js")
+STYLESHEETS = (STYLESHEET, answers.STYLESHEET, Path(__file__).with_name("cases.css"))
 # Notebooks would otherwise typeset whatever lies between two dollar signs.
-_ROOT = "truegap tex2jax_ignore mathjax_ignore"
+ROOT_CLASS = "truegap tex2jax_ignore mathjax_ignore"
 _UNBROKEN = re.compile(r"(?<![^\s(\"])(--[a-z-]{2,22}|-\d[\d.,]{0,12}|\d{4}-\d\d-\d\d)")
-
-Source = tuple[str, str, str | None]
 
 
 def to_fragment(blocks: Iterable[Block], styled: bool = True) -> str:
     """One element, with no script. Unless `styled`, the page must load `STYLESHEET` itself."""
-    styles = tag("style", Element(STYLESHEET.read_text("utf-8"))) if styled else None
-    return tag("div", styles, *_elements(blocks, "p"), class_=_ROOT).markup
+    shown = list(unfolded(blocks))
+    parts = list(elements(shown, whole=False))
+    if shown and isinstance(shown[0], Headline):
+        parts[0] = headline(shown[0], "p", first=True)
+    if styled:
+        sheets = "".join(sheet.read_text("utf-8") for sheet in STYLESHEETS)
+        parts.insert(0, tag("style", Element(sheets)))
+    return tag("div", *parts, class_=ROOT_CLASS).markup
 
 
-def to_page(blocks: Iterable[Block], inputs: Sequence[Source], command: str | None) -> str:
-    """A report that needs no other file. Each of `inputs` is a name, a format and a SHA-256."""
-    body = list(blocks)
-    first = next((block for block in body if isinstance(block, Headline)), None)
-    last = body[-1] if body else None
-    method = last if isinstance(last, Text) and last.quiet else None
-    body = body[:-1] if method else body
-    styles = STYLESHEET.read_text("utf-8") + _PAGE_STYLES.read_text("utf-8")
-    script = _SCRIPT.read_text("utf-8")
-    policy = f"default-src 'none'; img-src data:; style-src {_hash(styles)}; script-src "
-    head = tag(
-        "head",
-        tag("meta", charset="utf-8"),
-        tag("meta", http_equiv="Content-Security-Policy", content=policy + _hash(script)),
-        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
-        tag("title", f"{first.decision}: {first.reason}" if first else "truegap"),
-        tag("link", rel="icon", href="data:,"),
-        tag("style", Element(styles)),
-    )
-    main = tag("main", *_elements(_notes_early(body), "h1"), _footer(method, inputs, command))
-    page = tag(
-        "html", head, tag("body", main, tag("script", Element(script)), class_=_ROOT), lang="en"
-    )
-    return f"<!doctype html>\n{page.markup}\n"
-
-
-def _notes_early(blocks: list[Block]) -> list[Block]:
-    """Caveats go before the first section: a page is long, and few readers reach its end."""
-    notes = [block for block in unfolded(blocks) if isinstance(block, Note)]
-    rest = [block for block in unfolded(blocks) if not isinstance(block, Note)]
-    sections = (place for place, block in enumerate(rest) if isinstance(block, Heading | Examples))
-    place = next(sections, len(rest))
-    return [*rest[:place], *notes, *rest[place:]]
-
-
-def _hash(source: str) -> str:
-    return f"'sha256-{b64encode(sha256(source.encode()).digest()).decode()}'"
-
-
-def _elements(blocks: Iterable[Block], title: str) -> Iterator[Element]:
-    """`title` is the tag of the first headline."""
+def elements(blocks: Iterable[Block], whole: bool) -> Iterator[Element]:
+    """`whole` is for a page of its own, which has a script and so can hold every case."""
     before: Block | None = None
-    for block in unfolded(blocks):
+    for block in blocks:
         match block:
             case Headline():
-                yield _headline(block, title if before is None else "p", first=before is None)
+                yield headline(block, "p", first=False)
+            case Overview():
+                yield from overview(block)
             case Heading():
                 yield tag("h2", block.text)
             case Text():
-                yield tag("p", *_prose(block.text), class_="tg-quiet" if block.quiet else None)
+                yield tag("p", *prose(block.text), class_="tg-quiet" if block.quiet else None)
             case Note():
-                yield tag("p", *_prose(block.message), class_="tg-note", role="note")
+                yield tag("p", *prose(block.message), class_="tg-note", role="note")
             case Command():
-                yield tag("pre", tag("code", *_prose(block.text)))
+                yield tag("pre", tag("code", *prose(block.text)))
             case Grid() if block.rows:
                 yield page_table(block)
-            case Intervals() | Bars() if block.rows:
+            case Intervals() | Scorecard() | Bars() if block.rows:
                 yield rows_figure(block, titled=not isinstance(before, Heading))
             case Lines():
                 yield lines_figure(block, titled=not isinstance(before, Heading))
+            case Quotes():
+                yield _quotes(block)
             case Examples() if block.rows:
-                yield case_list(block)
+                yield from (tag("h2", block.title), case_list(block, whole))
+            case Explorer() if cases := explorer(block, whole):
+                yield from (tag("h2", block.title), cases)
         before = block
 
 
-def _prose(text: str) -> Iterator[Element | str]:
+def prose(text: str) -> Iterator[Element | str]:
     """Text in which no line ends inside a flag, a date or a negative number."""
     for place, part in enumerate(_UNBROKEN.split(text)):
         yield tag("span", part, class_="tg-whole") if place % 2 else part
 
 
-def _headline(block: Headline, name: str, first: bool) -> Element:
+def headline(block: Headline, name: str, first: bool) -> Element:
+    classes = f"tg-headline tg-{block.tone}"
     return tag(
         name,
         tag("strong", block.decision),
         " ",
-        tag("span", *_prose(block.reason)),
-        class_=f"tg-headline tg-{block.tone}" + " tg-first" * first,
+        tag("span", *prose(block.reason)),
+        class_=f"{classes} tg-first" if first else classes,
     )
 
 
-def _footer(method: Text | None, inputs: Sequence[Source], command: str | None) -> Element:
-    sources = [
-        tag(
-            "li",
-            tag("b", name),
-            f" ({kind})",
-            tag("code", f"SHA-256 {digest}") if digest else None,
-        )
-        for name, kind, digest in dict.fromkeys(inputs)
-    ]
-    return tag(
-        "footer",
-        tag("h2", "How this was made"),
-        tag("pre", tag("code", *_prose(command))) if command else None,
-        tag("ul", *sources) if sources else None,
-        tag(
-            "p", *_prose(method.text if method else ""), f" Made with truegap {version('truegap')}."
-        ),
+def overview(block: Overview) -> Iterator[Element]:
+    if block.advice:
+        verdict, stop, reason = block.advice.partition(". ")
+        yield tag("p", tag("strong", verdict + stop), reason, class_="tg-advice")
+    if block.facts:
+        yield tag("dl", *map(_fact, block.facts), class_="tg-facts")
+
+
+def _fact(fact: Fact) -> Element:
+    ink = "tg-ink" if fact.tone == "plain" else f"tg-{fact.tone}"
+    value = tag("dd", tag("b", fact.value, class_=ink), tag("span", *prose(fact.detail)))
+    return tag("div", tag("dt", fact.label), value)
+
+
+def _quotes(block: Quotes) -> Element:
+    rows = (
+        tag("li", tag("span", remark, class_="tg-quiet"), answers.verbatim(clip(text, 600)))
+        for remark, text in block.rows
     )
+    return tag("figure", tag("figcaption", block.title), tag("ul", *rows, class_="tg-quotes"))

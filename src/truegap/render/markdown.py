@@ -1,7 +1,8 @@
 """Blocks as a compact summary in GitHub's Markdown, for a pull request or a job summary."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
 
 from truegap.render.blocks import (
@@ -14,14 +15,20 @@ from truegap.render.blocks import (
     Headline,
     Intervals,
     Note,
+    Overview,
+    Quotes,
+    Scorecard,
     Text,
     folded,
 )
-from truegap.render.tables import examples_table
-from truegap.render.text import shorten, visible
+from truegap.render.scorecard import plotted
+from truegap.render.strip import Strip
+from truegap.render.tables import examples_table, start
+from truegap.render.text import told_apart, visible
+from truegap.units import counted
 
 # GitHub refuses a comment of more than 65,536 characters.
-MOST_ROWS, _LONGEST_CELL = 50, 120
+MOST_ROWS, _LONGEST_CELL, _LONGEST_FOLD = 50, 120, 40_000
 _SIGNS = {"good": "✅ ", "bad": "❌ ", "unsure": "❔ ", "plain": ""}
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&$#]|(?<![^\W_])_|_(?![^\W_])")
 _STARTS_A_BLOCK = re.compile(r"^(\d+(?=[.)](?:\s|$))|(?=[-+=]+(?:\s|$)))")
@@ -30,13 +37,55 @@ _LIVE = re.compile(r"@\w|#\d|\bgh-\d|://|\bwww\.|:[\w+-]+:(?!\w)", re.IGNORECASE
 
 
 def to_markdown(blocks: Iterable[Block]) -> str:
+    """The decisions and one table stay in view. The rest is folded, under its headings."""
+    shown = list(folded(blocks))
+    tables = (block for block in shown if _is_table(block))
+    leading = [block for block in shown if isinstance(block, Headline | Overview | Scorecard)]
+    if not any(map(_is_table, leading)):
+        # Without an overview's figures, the first table is the answer, with all that leads to it.
+        first = next(tables, None)
+        end = next((place for place, block in enumerate(shown) if block is first), len(shown))
+        opening = [block for block in shown[: end + 1] if not isinstance(block, Note)]
+        leading = [*opening, *(block for block in shown[end + 1 :] if isinstance(block, Headline))]
+    if any(isinstance(block, Scorecard) for block in leading):
+        leading = [replace(one, facts=()) if isinstance(one, Overview) else one for one in leading]
+    in_view = {id(block) for block in leading}
+    rest = [one for one in shown if id(one) not in in_view and not isinstance(one, Overview)]
+    parts = _paragraphs(leading, first=True)
+    if inside := _paragraphs(rest, first=False):
+        parts += [f"<details><summary>{_summary(rest)}</summary>", *_fitting(inside), "</details>"]
+    return "\n\n".join(parts)
+
+
+def _is_table(block: Block) -> bool:
+    if isinstance(block, Intervals | Bars):
+        return any(row.text for row in block.rows)
+    return isinstance(block, Grid | Scorecard) or (
+        isinstance(block, Overview) and bool(block.facts)
+    )
+
+
+def _paragraphs(blocks: Sequence[Block], first: bool) -> list[str]:
     parts: list[str] = []
-    for noted, group in groupby(folded(blocks), lambda block: isinstance(block, Note)):
+    for noted, group in groupby(blocks, lambda block: isinstance(block, Note)):
         drawn: list[str] = []
         for block in group:
-            drawn += _draw(block, first=not parts and not drawn)
+            drawn += _draw(block, first and not parts and not drawn)
         parts += ["\n".join(drawn)] if noted else drawn
-    return "\n\n".join(parts)
+    return parts
+
+
+def _summary(blocks: Sequence[Block]) -> str:
+    """No heading is named, since it may hold a user's text, and Markdown is not read here."""
+    notes = sum(isinstance(block, Note) for block in blocks)
+    return f"Details, and ⚠️ {counted(notes, 'caveat')}" if notes else "Details"
+
+
+def _fitting(parts: list[str]) -> list[str]:
+    """The longest tables make way where a comment has no room for all."""
+    while sum(map(len, parts)) > _LONGEST_FOLD and len(longest := max(parts, key=len)) > 200:
+        parts[parts.index(longest)] = "A long part is left out here: see the full report."
+    return parts
 
 
 def escape(text: str, cell: bool = False) -> str:
@@ -70,6 +119,13 @@ def _draw(block: Block, first: bool) -> Iterator[str]:
                 yield from (f"### {sign}{decision}", escape(block.reason))
             else:
                 yield f"{sign}**{decision}** {escape(block.reason)}"
+        case Overview():
+            yield from _overview(block)
+        case Scorecard() if block.rows:
+            yield from _scorecard(block)
+        case Quotes():
+            quotes = (f"- {escape(f'{remark}: {start(text, 200)}')}" for remark, text in block.rows)
+            yield from (escape(f"{block.title}:"), "\n".join(quotes))
         case Heading():
             yield f"#### {escape(block.text)}"
         case Text():
@@ -89,15 +145,43 @@ def _draw(block: Block, first: bool) -> Iterator[str]:
             yield from _table(examples_table(block), block.total)
 
 
-def _table(block: Grid, total: int = 0) -> Iterator[str]:
-    def line(cells: Iterable[str]) -> str:
-        short = (escape(shorten(cell, _LONGEST_CELL), cell=True) for cell in cells)
-        return f"| {' | '.join(short)} |"
+def _overview(block: Overview) -> Iterator[str]:
+    if block.advice:
+        verdict, stop, reason = block.advice.partition(". ")
+        yield f"**{escape(verdict + stop)}** {escape(reason)}".rstrip()
+    if block.facts:
+        rows = tuple((fact.label, fact.value, fact.detail) for fact in block.facts)
+        yield from _table(Grid((block.subject.partition("\n")[0], "", ""), rows, "lrl"))
 
+
+def _scorecard(card: Scorecard) -> Iterator[str]:
+    chart, axis, _ = plotted(card, 3)
+    strip = Strip(chart, 17, axis)
+    rows = tuple(
+        (row.gap.label, row.old, row.new, row.gap.text, _SIGNS[row.gap.tone] + row.verdict)
+        for row in card.rows
+    )
+    # Dots keep the blanks, which a code span would close up.
+    pictures = ["", *(f"`{strip.draw(row).replace(' ', '·')}`" for row in chart.rows)]
+    yield from _table(Grid((card.title, *card.versions, "gap", ""), rows, "lrrll"), drawn=pictures)
+
+
+def _table(block: Grid, total: int = 0, drawn: Sequence[str] = ()) -> Iterator[str]:
+    """`drawn` is one more column, header included, that is Markdown already."""
     if not block.rows:
         return
     size, rows = len(block.rows[0]), block.rows[:MOST_ROWS]
-    rule = "|".join("--:" if side == "r" else ":--" for side in block.align.ljust(size))
-    yield "\n".join([line(block.columns or [""] * size), f"|{rule}|", *map(line, rows)])
+    header = told_apart(block.columns or [""] * size, _LONGEST_CELL)
+    columns = [
+        [escape(cell, cell=True) for cell in (name, *told_apart(cells, _LONGEST_CELL))]
+        for name, cells in zip(header, zip(*rows, strict=True), strict=True)
+    ]
+    sides = block.align.ljust(size)
+    if drawn:
+        columns.insert(3, list(drawn[: len(rows) + 1]))
+        sides = f"{sides[:3]}l{sides[3:]}"
+    top, *lines = (f"| {' | '.join(cells)} |" for cells in zip(*columns, strict=True))
+    rule = "|".join("--:" if side == "r" else ":--" for side in sides)
+    yield "\n".join([top, f"|{rule}|", *lines])
     if more := max(total, len(block.rows)) - len(rows):
         yield f"And {more:,} more."

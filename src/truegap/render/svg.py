@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterable
 from math import ceil
 
-from truegap.render.blocks import Bars, Block, Intervals, Lines, unfolded
+from truegap.render.blocks import Bars, Block, Chart, Intervals, Lines, Scorecard, unfolded
 from truegap.render.curves import HEIGHT, WIDTH, curves
 from truegap.render.forest import AXIS_HEIGHT, forest
 from truegap.render.markup import Element, tag
 from truegap.render.shapes import LETTER, at, inked, label
-from truegap.render.text import cells, shorten, visible, wrap
+from truegap.render.text import cells, told_apart, visible, wrap
 
 _MARGIN, _LINE, _PLOT = 20, 20, 420
 
@@ -18,7 +18,7 @@ def to_charts(blocks: Iterable[Block]) -> dict[str, str]:
     """SVG documents, by names that are safe to use for files: "the-gap"."""
     charts: dict[str, str] = {}
     for block in unfolded(blocks):
-        if isinstance(block, Lines) or (isinstance(block, Intervals | Bars) and block.rows):
+        if isinstance(block, Chart) and (isinstance(block, Lines) or block.rows):
             name = stem = "-".join(re.findall("[a-z0-9]+", block.title.lower()))[:60] or "chart"
             copies = 1
             while name in charts:
@@ -28,9 +28,9 @@ def to_charts(blocks: Iterable[Block]) -> dict[str, str]:
     return charts
 
 
-def _rows(block: Intervals | Bars) -> str:
+def _rows(block: Intervals | Scorecard | Bars) -> str:
     chart = forest(block)
-    labels = [shorten(visible(row.label), 48) for row in chart.rows]
+    labels = told_apart([visible(row.label) for row in chart.rows], 48)
     left = _room(labels) + 24
     right = left + _PLOT + 24
     parts, y = [], 0
@@ -57,9 +57,10 @@ def _lines(block: Lines) -> str:
         at(chart.gutter, _LINE, chart.plot, width=WIDTH, height=HEIGHT),
         inked("soft", label(block.x_label, chart.gutter + WIDTH / 2, y, "middle")),
     ]
-    for swatch, text in chart.key:
+    names = told_apart([visible(text) for _, text in chart.key], 80)
+    for (swatch, _), name in zip(chart.key, names, strict=True):
         y += _LINE
-        parts += [at(0, y - 13, swatch), label(shorten(visible(text), 80), 36, y)]
+        parts += [at(0, y - 13, swatch), label(name, 36, y)]
     return _document(block.title, parts, chart.gutter + WIDTH, y)
 
 

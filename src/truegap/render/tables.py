@@ -14,7 +14,7 @@ def examples_table(block: Examples) -> Grid:
             row.kind,
             row.case,
             *row.marks,
-            *(_start(text.get(name, ""), most) for name, most in longest.items()),
+            *(start(text.get(name, ""), most) for name, most in longest.items()),
         )
         for row, text in zip(block.rows, texts, strict=True)
     )
@@ -22,6 +22,7 @@ def examples_table(block: Examples) -> Grid:
     return Grid(header, rows, "ll" + "r" * len(block.columns))
 
 
-def _start(text: str, most: int) -> str:
+def start(text: str, most: int) -> str:
+    """The start of a text, on one line."""
     line = " ".join(text.split())
     return line if len(line) <= most else line[: most - 1] + "…"

@@ -13,17 +13,21 @@ from truegap.render.blocks import (
     Headline,
     Intervals,
     Note,
+    Quotes,
+    Scorecard,
     Text,
     folded,
 )
+from truegap.render.scorecard import plotted
 from truegap.render.strip import Strip
-from truegap.render.tables import examples_table
-from truegap.render.text import cells, pad, visible, wrap
+from truegap.render.tables import examples_table, start
+from truegap.render.text import cells, pad, short_names, visible, wrap
 
 _STYLES = {"good": "1;32", "bad": "1;31", "unsure": "1;33", "bold": "1", "quiet": "2"}
 _PROSE = 100
 _PLOT = 41
 _NARROWEST_PLOT = 21
+_NARROWEST_STRIP = 11
 _NARROWEST_COLUMN = 16
 
 
@@ -56,7 +60,8 @@ class _Screen:
             case Heading():
                 return (self.paint(line, "bold") for line in wrap(block.text, prose))
             case Text():
-                return (self.paint(line, "quiet" * block.quiet) for line in wrap(block.text, prose))
+                style = "quiet" if block.quiet else ""
+                return (self.paint(line, style) for line in wrap(block.text, prose))
             case Note():
                 return wrap(block.message, prose, "! ")
             case Command():
@@ -65,6 +70,10 @@ class _Screen:
                 return self.table(block)
             case Intervals() if block.rows:
                 return self.intervals(block)
+            case Scorecard() if block.rows:
+                return self.scorecard(block)
+            case Quotes():
+                return self.quotes(block)
             case Bars() if block.rows:
                 return self.bars(block)
             case Examples():
@@ -132,6 +141,38 @@ class _Screen:
             picture = self.paint(strip.draw(row), row.tone)
             text = visible(row.text) if beside else ""
             yield f"  {pad('' if above else label, label_width)}  {picture}  {text}"
+
+    def scorecard(self, block: Scorecard) -> Iterator[str]:
+        """A line for each row where that fits. Otherwise the picture goes below its figures."""
+        texts = [
+            [visible(text) for text in (row.gap.label, row.old, row.new, row.gap.text, row.verdict)]
+            for row in block.rows
+        ]
+        texts.insert(0, ["", *map(visible, short_names(block.versions)), "gap", ""])
+        if all(row.unit.percent for row in block.rows):
+            texts[0][3] = "gap in points"
+            for line in texts[1:]:
+                line[3] = line[3].replace(" points", "")
+        widths = [max(map(cells, column)) for column in zip(*texts, strict=True)]
+        room = self.width - sum(widths) - 12
+        chart, axis, _ = plotted(block, 3)
+        width = min(room if room >= _NARROWEST_STRIP else self.width - 4, _NARROWEST_PLOT + 4)
+        pictures = [self.paint(Strip(chart, width, axis).draw(row), row.tone) for row in chart.rows]
+        if room < _NARROWEST_STRIP:
+            for row, picture in zip(block.rows, pictures, strict=True):
+                figures = f"{row.old} → {row.new}, {row.gap.text}, {row.verdict}"
+                yield from wrap(f"{row.gap.label}: {figures}", self.width, "  ", "    ")
+                yield f"    {picture}"
+            return
+        for place, (line, picture) in enumerate(zip(texts, [" " * width, *pictures], strict=True)):
+            padded = list(map(pad, line, widths, (False, True, True, False, False)))
+            drawn = "  " + "  ".join([*padded[:3], picture, *padded[3:]]).rstrip()
+            yield self.paint(drawn, "" if place else "quiet")
+
+    def quotes(self, block: Quotes) -> Iterator[str]:
+        yield from self.draw(Text(f"{block.title}:"))
+        for remark, text in block.rows:
+            yield from wrap(f"{remark}: {start(text, 200)}", min(self.width, _PROSE), "  ", "    ")
 
     def bars(self, block: Bars) -> Iterator[str]:
         top = max(row.value for row in block.rows) or 1.0

@@ -1,7 +1,9 @@
 """Users' text, made safe to show and fitted to a width."""
 
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from os.path import commonprefix
 from unicodedata import category, east_asian_width
 
 # Control codes, and the marks that reorder text, could redraw or disguise a verdict.
@@ -42,12 +44,41 @@ def shorten(text: str, width: int) -> str:
     return short
 
 
-def clip(text: str, most: int) -> str:
-    """Cut out the middle of a long answer, and say so: its conclusion is often at its end."""
+def short_names(versions: tuple[str, str]) -> tuple[str, str]:
+    """Headings for a column of each version."""
+    return versions if max(map(len, versions)) <= 10 else ("old", "new")
+
+
+def told_apart(names: Sequence[str], width: int) -> list[str]:
+    """Names shortened so that no two become alike: those that would keep the part that differs.
+
+    >>> told_apart(["2026-03-01 tools sonnet final", "2026-03-01 tools opus final"], 14)
+    ['…s sonn… final', '…s opus final']
+    """
+    short = {name: shorten(name, width) for name in names}
+    alike: dict[str, list[str]] = {}
+    for name, shown in short.items():
+        alike.setdefault(shown, []).append(name)
+    for group in alike.values():
+        if len(group) > 1 and (start := len(commonprefix(group)) - width // 6) > 1:
+            ends = told_apart([f"…{name[start:]}" for name in group], width)
+            short |= zip(group, ends, strict=True)
+    copies = Counter(short.values())
+    return [short[name] if copies[short[name]] == 1 else name for name in names]
+
+
+def clip(text: str, most: int, around: int = 0) -> str:
+    """Cut a long answer, and say so. Its start and end stay, and the part `around` a place."""
     if len(text) <= most:
         return text
-    head, tail = text[: most - most // 4], text[-(most // 4) :]
-    return f"{head}\n[… {len(text) - most:,} characters left out …]\n{tail}"
+    quarter = most // 4
+    middle = min(max(around - quarter, quarter), len(text) - 3 * quarter)
+    kept, done = "", 0
+    for start, size in ((0, quarter), (middle, 2 * quarter), (len(text) - quarter, quarter)):
+        if start > done:
+            kept += f"\n[… {start - done:,} characters left out …]\n"
+        kept, done = kept + text[start : start + size], start + size
+    return kept
 
 
 def wrap(text: str, width: int, first: str = "", rest: str | None = None) -> list[str]:

@@ -101,7 +101,7 @@ class Result:
 
     def to_html(self, text: bool = True, command: str | None = None) -> str:
         """The whole report, as one page that needs no other file."""
-        from truegap.render.html import to_page
+        from truegap.render.page import to_page
 
         inputs = [(source.name, source.format, source.sha256) for source in self.inputs]
         return to_page(self.blocks(text), inputs, command or self.call)

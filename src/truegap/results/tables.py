@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from truegap.render.blocks import Block, Detail, Grid, Text
+from truegap.render.text import short_names as short_names
 from truegap.results.words import score_text
 from truegap.stats.estimate import Estimate
 from truegap.units import Unit
@@ -13,11 +14,6 @@ _WHOLE_PERCENT = Unit(percent=True, decimals=0)
 def rough(rate: Estimate | None) -> str:
     """As in "12% (8 to 17)"; a dash for what was not measured."""
     return "-" if rate is None else score_text(rate, _WHOLE_PERCENT)
-
-
-def short_names(versions: tuple[str, str]) -> tuple[str, str]:
-    """Headings for a column of each version."""
-    return versions if max(map(len, versions)) <= 10 else ("old", "new")
 
 
 def short_table(

@@ -1,0 +1,186 @@
+"""The changed cases of a comparison: filters, and each case's answers side by side."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from os.path import commonprefix
+
+from truegap.render.answers import answer, verbatim
+from truegap.render.cases import case_row, case_section, panel, sample
+from truegap.render.changed import Answer, ChangedCase, Explorer, Move, Score
+from truegap.render.markup import Element, tag
+from truegap.render.text import clip
+
+# In characters. A page must stay small enough to send: the longest texts are cut until all fit.
+ALL_TEXT, LONGEST, _SHORTEST = 12_000_000, 20_000, 200
+# Laying out Markdown is slow, so past this much the answers are shown as they were typed.
+_LAID_OUT = 1_500_000
+_MOST_ANSWERS = 20
+
+
+def explorer(block: Explorer, whole: bool) -> Element | None:
+    """`whole` is for a page of its own, where every case is listed."""
+    cases, total = block.load()
+    if not cases:
+        return None
+    if not whole:
+        cases = sample(cases, [case.moves[0].broken for case in cases])
+    metrics = list(dict.fromkeys(move.metric for case in cases for move in case.moves))
+    choices = Counter(group for case in cases for group in dict.fromkeys(case.groups))
+    tokens = {group: f"g{place}" for place, group in enumerate(choices)}
+    page = _Page(block.versions, metrics, tokens, _longest(cases))
+    filters = [_kinds(cases), *_selects(cases, metrics, choices, tokens)] if whole else []
+    return case_section([page.case(case) for case in cases], total, filters)
+
+
+def _kind(move: Move) -> str:
+    return "broken" if move.broken else "fixed"
+
+
+def _kinds(cases: Sequence[ChangedCase]) -> Element:
+    counts = Counter(kind for case in cases for kind in {"", *map(_kind, case.moves)})
+    buttons = (
+        tag(
+            "button",
+            f"{kind.title() or 'All'} ",
+            tag("span", f"{counts[kind]:,}"),
+            type="button",
+            value=kind,
+        )
+        for kind in ("", "broken", "fixed")
+    )
+    return tag("div", *buttons, class_="tg-kinds", role="group", aria_label="Change")
+
+
+def _selects(
+    cases: Sequence[ChangedCase],
+    metrics: list[str],
+    choices: Counter[tuple[str, str]],
+    tokens: dict[tuple[str, str], str],
+) -> Iterator[Element]:
+    def select(name: str, options: Iterable[tuple[str, str, int]], kind: str) -> Element:
+        listed = (tag("option", f"{text} ({n:,})", value=token) for token, text, n in options)
+        box = tag("select", tag("option", "any", value=""), *listed, name=kind, aria_label=name)
+        return tag("label", tag("span", name), box)
+
+    if len(metrics) > 1:
+        moved = Counter(move.metric for case in cases for move in case.moves)
+        named = ((f"m{place}", name, moved[name]) for place, name in enumerate(metrics))
+        yield select("Metric", named, "metric")
+    for place, name in enumerate(dict.fromkeys(name for name, _ in choices)):
+        own = sorted(group for group in choices if group[0] == name)
+        yield select(
+            name, ((tokens[group], group[1], choices[group]) for group in own), f"f{place}"
+        )
+
+
+def _longest(cases: Sequence[ChangedCase]) -> int:
+    """The length to which texts must be cut for all of them to fit."""
+    sizes = [len(text) for case in cases for text in (case.question, case.reference)]
+    for one in (one for case in cases for side in (case.old, case.new) for one in side):
+        sizes += map(len, (one.text or "", one.messages, one.reason, one.error))
+    room = ALL_TEXT
+    for place, size in enumerate(sorted(sizes)):
+        if (share := room // (len(sizes) - place)) < min(size, LONGEST):
+            return max(share, _SHORTEST)
+        room -= min(size, LONGEST)
+    return LONGEST
+
+
+@dataclass
+class _Page:
+    versions: tuple[str, str]
+    metrics: list[str]
+    tokens: dict[tuple[str, str], str]
+    longest: int
+    laid_out: int = field(default=0, init=False)
+
+    def case(self, case: ChangedCase) -> Element:
+        tokens = [self.tokens[group] for group in case.groups]
+        for move in case.moves:
+            metric = f"m{self.metrics.index(move.metric)}"
+            tokens += [_kind(move), metric, metric + _kind(move)]
+        kinds = (
+            tag("span", kind, class_="tg-pill tg-bad" if kind == "broken" else "tg-pill tg-good")
+            for kind in dict.fromkeys(map(_kind, case.moves))
+        )
+        moves = tag("span", *map(self._move, case.moves), class_="tg-marks")
+        kept = " ".join(dict.fromkeys(tokens))
+        return case_row(
+            case.case, case.question, tag("span", *kinds), moves, *self._body(case), tokens=kept
+        )
+
+    def _move(self, move: Move) -> Element:
+        name = f"{move.metric} " if len(self.metrics) > 1 else ""
+        return tag("span", name, tag("b", f"{move.old} → {move.new}"))
+
+    def _body(self, case: ChangedCase) -> Iterator[Element]:
+        for heading, text in (("Question", case.question), ("Reference", case.reference)):
+            if text:
+                yield panel(heading, self._text(text), shared=True)
+        sides = case.old, case.new
+        for name, own, other in zip(self.versions, sides, sides[::-1], strict=True):
+            tries = sum(len(one.tries) for one in own)
+            rival = (other[0].text or "") if other else ""
+            shown = [self._answer(one, rival, tries > 1) for one in own[:_MOST_ANSWERS]]
+            if rest := own[_MOST_ANSWERS:]:
+                heads = (self._head(one, numbered=True) for one in rest)
+                shown += [
+                    tag("p", "The other tries, without their text:", class_="tg-quiet"),
+                    *heads,
+                ]
+            yield panel(name, *shown)
+        if case.groups:
+            chips = (tag("span", f"{name} ", tag("b", choice)) for name, choice in case.groups)
+            yield tag("p", *chips, class_="tg-groups")
+
+    def _head(self, one: Answer, numbered: bool) -> Element:
+        word = "try" if len(one.tries) == 1 else "tries"
+        tries = tag("span", f"{word} {', '.join(map(str, one.tries))}") if numbered else None
+        return tag("p", *map(_score, one.scores), tries, class_="tg-scores")
+
+    def _answer(self, one: Answer, rival: str, numbered: bool) -> Element:
+        parts = [self._head(one, numbered)]
+        if one.text is not None:
+            parts.append(tag("div", self._text(one.text, rival), class_="tg-said"))
+        for heading, text in (("Error", one.error), ("The judge's reason", one.reason)):
+            if text:
+                shown = verbatim(clip(text, self.longest))
+                parts.append(tag("div", tag("h4", heading), shown, class_="tg-aside"))
+        if one.messages:
+            whole = answer(_shorter(one.messages, self.longest))
+            parts.append(tag("details", tag("summary", "Conversation"), whole, class_="tg-aside"))
+        return tag("div", *parts, class_="tg-try")
+
+    def _text(self, text: str, rival: str = "") -> Element:
+        """Where it must be cut, the place where it parts from its `rival` is kept."""
+        if len(text) > self.longest:
+            text = clip(text, self.longest, len(commonprefix([text, rival])))
+        self.laid_out += len(text)
+        return answer(text) if self.laid_out <= _LAID_OUT else verbatim(text)
+
+
+def _score(score: Score) -> Element:
+    tone = {True: "good", False: "bad", None: "ink"}[score.good]
+    text = f"{score.name}: {score.text}" if score.name else score.text
+    return tag("span", text, class_=f"tg-pill tg-{tone}")
+
+
+def _shorter(messages: str, most: int) -> str:
+    """A long conversation keeps its first and last turns, and the ends of each."""
+    if len(messages) <= most:
+        return messages
+    try:
+        turns = [dict(turn) for turn in json.loads(messages)]
+    except (ValueError, TypeError, RecursionError):
+        return clip(messages, most)
+    if len(turns) > 2 * (ends := max(most // (2 * _SHORTEST), 1)):
+        gap = {"role": "…", "content": f"[… {len(turns) - 2 * ends:,} turns left out …]"}
+        turns[ends:-ends] = [gap]
+    each = max(most // max(len(turns), 1), _SHORTEST)
+    for turn in turns:
+        for key, value in turn.items():
+            text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+            turn[key] = clip(text, each) if len(text) > each else value
+    return json.dumps(turns)
