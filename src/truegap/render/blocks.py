@@ -229,16 +229,12 @@ def folded(blocks: Iterable[Block]) -> Iterator[Block]:
         yield from folded(block.instead) if isinstance(block, Detail) else (block,)
 
 
-def without_text(block: Block) -> Block:
-    """The block, less any questions and answers."""
-    if isinstance(block, Detail):
-        return Detail(*(tuple(map(without_text, part)) for part in (block.blocks, block.instead)))
-    if isinstance(block, Examples):
-        return replace(block, rows=tuple(map(_bare, block.rows)))
-    return block
-
-
-def _bare(row: Example) -> Example:
-    # In a table with no ids, the question is the id.
-    case = "(no id)" if row.case == row.question.strip() else row.case
-    return replace(row, case=case, question="", texts=())
+def without_text(blocks: Iterable[Block]) -> Iterator[Block]:
+    """The blocks, less the texts of their examples."""
+    for block in blocks:
+        if isinstance(block, Detail):
+            yield Detail(tuple(without_text(block.blocks)), tuple(without_text(block.instead)))
+        elif isinstance(block, Examples):
+            yield replace(block, rows=tuple(replace(r, question="", texts=()) for r in block.rows))
+        else:
+            yield block

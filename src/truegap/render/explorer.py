@@ -4,13 +4,12 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from os.path import commonprefix
 
 from truegap.render.answers import answer, verbatim
 from truegap.render.cases import case_row, case_section, panel, sample
 from truegap.render.changed import Answer, ChangedCase, Explorer, Move, Score
 from truegap.render.markup import Element, tag
-from truegap.render.text import clip
+from truegap.render.text import clip, shared_start
 
 # In characters. A page must stay small enough to send: the longest texts are cut until all fit.
 ALL_TEXT, LONGEST, _SHORTEST = 12_000_000, 20_000, 200
@@ -156,7 +155,7 @@ class _Page:
     def _text(self, text: str, rival: str = "") -> Element:
         """Where it must be cut, the place where it parts from its `rival` is kept."""
         if len(text) > self.longest:
-            text = clip(text, self.longest, len(commonprefix([text, rival])))
+            text = clip(text, self.longest, shared_start(text, rival))
         self.laid_out += len(text)
         return answer(text) if self.laid_out <= _LAID_OUT else verbatim(text)
 

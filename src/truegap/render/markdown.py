@@ -40,7 +40,9 @@ def to_markdown(blocks: Iterable[Block]) -> str:
     """The decisions and one table stay in view. The rest is folded, under its headings."""
     shown = list(folded(blocks))
     tables = (block for block in shown if _is_table(block))
-    leading = [block for block in shown if isinstance(block, Headline | Overview | Scorecard)]
+    leading: list[Block] = [
+        one for one in shown if isinstance(one, Headline | Overview | Scorecard)
+    ]
     if not any(map(_is_table, leading)):
         # Without an overview's figures, the first table is the answer, with all that leads to it.
         first = next(tables, None)

@@ -16,6 +16,7 @@ from truegap.render.blocks import (
     Headline,
     Note,
     Overview,
+    Scorecard,
     Text,
     Tone,
     unfolded,
@@ -24,6 +25,7 @@ from truegap.render.changed import Explorer
 from truegap.render.html import ROOT_CLASS, STYLESHEETS, elements, headline, prose
 from truegap.render.markup import Element, tag
 
+_UNTITLED = Overview("Report")
 _HERE = Path(__file__).parent
 _SIGNS: dict[Tone, str] = {
     "good": "m13 25 8 8 14-16",
@@ -36,12 +38,17 @@ _SIGNS: dict[Tone, str] = {
 Source = tuple[str, str, str | None]
 
 
-def to_page(blocks: Iterable[Block], inputs: Sequence[Source], command: str | None) -> str:
-    """A report that needs no other file."""
+def to_page(
+    blocks: Iterable[Block],
+    inputs: Sequence[Source],
+    command: str | None,
+    otherwise: Overview = _UNTITLED,
+) -> str:
+    """A report that needs no other file. It has `otherwise` if the blocks hold no overview."""
     body = list(unfolded(blocks))
     method = body.pop() if body and isinstance(body[-1], Text) and body[-1].quiet else None
     decisions = list(takewhile(lambda block: isinstance(block, Headline), body))
-    about = next((block for block in body if isinstance(block, Overview)), Overview("Report"))
+    about = next((block for block in body if isinstance(block, Overview)), otherwise)
     opening, *sections = _sections(
         [block for block in body[len(decisions) :] if block is not about], about
     )
@@ -70,7 +77,7 @@ def _sections(blocks: list[Block], about: Overview) -> list[tuple[str, list[Bloc
         if not isinstance(block, Note):
             sections[-1][1].append(block)
     opening = sections[0][1]
-    if about.advice:
+    if about.facts or any(isinstance(block, Scorecard) for block in opening):
         # The overview says it in plain words. The sentences that name methods and flags go below.
         charts = len(list(takewhile(lambda block: isinstance(block, Chart), opening)))
         if evidence := opening[charts:]:

@@ -18,7 +18,7 @@ def plotted(card: Scorecard, most_ticks: int) -> tuple[Intervals, list[float], b
         ends = (abs(end) for end in (row.gap.low, row.gap.estimate, row.gap.high) if isfinite(end))
         reach[row.unit] = max(reach.get(row.unit, 0), *ends, 1e-300)
     if len(reach) == 1:
-        chart = Intervals(card.title, tuple(row.gap for row in card.rows), *reach)
+        chart = Intervals(card.title, tuple(row.gap for row in card.rows), card.rows[0].unit)
         return chart, interval_ticks(chart, most_ticks), True
     rows = tuple(
         replace(gap, estimate=gap.estimate / size, low=gap.low / size, high=gap.high / size)

@@ -1,9 +1,9 @@
 """Users' text, made safe to show and fitted to a width."""
 
 import re
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from os.path import commonprefix
 from unicodedata import category, east_asian_width
 
 # Control codes, and the marks that reorder text, could redraw or disguise a verdict.
@@ -60,11 +60,16 @@ def told_apart(names: Sequence[str], width: int) -> list[str]:
     for name, shown in short.items():
         alike.setdefault(shown, []).append(name)
     for group in alike.values():
-        if len(group) > 1 and (start := len(commonprefix(group)) - width // 6) > 1:
+        if len(group) > 1 and (start := shared_start(min(group), max(group)) - width // 6) > 1:
             ends = told_apart([f"…{name[start:]}" for name in group], width)
             short |= zip(group, ends, strict=True)
     copies = Counter(short.values())
     return [short[name] if copies[short[name]] == 1 else name for name in names]
+
+
+def shared_start(one: str, other: str) -> int:
+    """How many characters two texts start with in common."""
+    return bisect_left(range(len(one)), True, key=lambda size: one[: size + 1] != other[: size + 1])
 
 
 def clip(text: str, most: int, around: int = 0) -> str:

@@ -1,6 +1,7 @@
 """What every result can do: print, convert to JSON, and show as a page."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
 from inspect import get_annotations
@@ -9,13 +10,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from truegap.errors import InputError
-from truegap.render.blocks import Block, Headline, Note, Text, without_text
+from truegap.render.blocks import Block, Headline, Note, Overview, Text, without_text
 from truegap.render.terminal import to_text
+from truegap.results.words import DO_NOT_SHIP, SHIP, Measured, subject
+from truegap.spec.private import Texts
 
 if TYPE_CHECKING:
     import polars as pl
 
     from truegap.files import FileName
+    from truegap.results.without_text import Hider
 
 # Field metadata for what only the display needs: `field(metadata=HIDDEN)` stays out of the JSON.
 HIDDEN = {"hidden": True}
@@ -53,6 +57,7 @@ class Result:
     notes: tuple[Note, ...] = ()
     inputs: tuple[Input, ...] = ()
     call: str | None = field(default=None, metadata=HIDDEN, compare=False)
+    texts: tuple[Texts, ...] = field(default=(), metadata=HIDDEN, compare=False)
 
     def body(self) -> Iterable[Block]:
         """The decision, then the evidence, then the next step."""
@@ -72,16 +77,31 @@ class Result:
         return True
 
     def blocks(self, text: bool = True) -> list[Block]:
-        """Everything to show. `text=False` leaves out questions and answers."""
+        """Everything to show. `text=False` leaves out questions, answers and reasons."""
+        if not text:
+            return list(without_text(self._hider().result(self).blocks()))
         footer = " ".join([*_readings(self.inputs), *self.small_print()])
         blocks = [*sorted(self.body(), key=_follows_the_gate), *self.notes]
         if footer:
             blocks.append(Text(footer, quiet=True))
-        return blocks if text else [without_text(block) for block in blocks]
+        return blocks
 
-    def to_dict(self) -> dict[str, Any]:
+    def _hider(self) -> "Hider":
+        from truegap.results.without_text import Hider
+
+        return Hider(self.texts)
+
+    def _overview(self) -> Overview:
+        """What a page says first of a result that has no overview of its own."""
+        title = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", type(self).__name__).capitalize()
+        metric, advice = getattr(self, "metric", None), ""
+        if getattr(self, "gate", None):
+            advice = SHIP if self.passed else DO_NOT_SHIP
+        return Overview(title, advice, subject(metric) if isinstance(metric, Measured) else "")
+
+    def to_dict(self, text: bool = True) -> dict[str, Any]:
         """What `--json` prints."""
-        found: dict[str, Any] = plain(self)
+        found: dict[str, Any] = plain(self if text else self._hider().result(self))
         # A result's own fields come before those that it inherits.
         order = (key for kind in type(self).__mro__ for key in get_annotations(kind))
         return {key: found[key] for key in order if key in found}
@@ -104,7 +124,10 @@ class Result:
         from truegap.render.page import to_page
 
         inputs = [(source.name, source.format, source.sha256) for source in self.inputs]
-        return to_page(self.blocks(text), inputs, command or self.call)
+        blocks, command = self.blocks(text), command or self.call
+        if command and not text:
+            command = self._hider().command(command)
+        return to_page(blocks, inputs, command, self._overview())
 
     def save_html(self, path: "FileName", text: bool = True, command: str | None = None) -> None:
         """Write the report. It may replace a page, but no other file: that could hold labels."""

@@ -1,7 +1,7 @@
 """The part of a comparison that says why: its drivers, its broken answers, its changed cases."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal, Protocol
 
 from truegap.render.blocks import Block, Detail, Examples, Heading, Quotes, Text
@@ -52,6 +52,10 @@ class Broken:
     reasons: Sequence[tuple[str, int]] = ()
     labelled: int = 0
     cleared: int = 0
+
+    def hiding(self, _: object) -> "Broken":
+        """The same, for `--no-text`."""
+        return replace(self, reasons=())
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

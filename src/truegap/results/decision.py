@@ -2,7 +2,7 @@
 
 from truegap.render.blocks import Fact, Overview
 from truegap.results.scoring import MetricSummary, VersionScore
-from truegap.results.words import TONES, Verdict
+from truegap.results.words import DO_NOT_SHIP, SHIP, TONES, Verdict, subject
 from truegap.stats.estimate import Estimate
 
 
@@ -27,7 +27,7 @@ def overview(
         _score(f"New: {new}", after, metric),
         Fact("Gap", unit.gap(gap.estimate), f"likely {interval}", TONES[verdict]),
     )
-    return Overview(title, advice, _subject(metric), facts)
+    return Overview(title, advice, subject(metric), facts)
 
 
 def _score(label: str, version: VersionScore, metric: MetricSummary) -> Fact:
@@ -35,15 +35,6 @@ def _score(label: str, version: VersionScore, metric: MetricSummary) -> Fact:
     unit = metric.unit.showing(score.margin)
     likely = f"likely {unit.interval(score.low, score.high)}"
     return Fact(label, unit.score(score.estimate), f"{version.basis}; {likely}")
-
-
-def _subject(metric: MetricSummary) -> str:
-    parts = [metric.scale]
-    if metric.statistic != "mean":
-        parts.append(metric.statistic)
-    if metric.lower_is_better is not None:
-        parts.append("lower is better" if metric.lower_is_better else "higher is better")
-    return f"Metric: {metric.name} ({', '.join(parts)})"
 
 
 def _advice(old: str, new: str, verdict: Verdict, passed: bool | None, objections: bool) -> str:
@@ -54,13 +45,13 @@ def _advice(old: str, new: str, verdict: Verdict, passed: bool | None, objection
         "they are as good as each other.",
     }.get(verdict, f"{new} scores {verdict} than {old} by more than luck would explain.")
     if passed:
-        return f"Fit to ship, by the rule that was set. {finding}"
+        return f"{SHIP} {finding}"
     if passed is not None:
         if verdict == "better":
             finding = f"{new} beats {old} overall, but the rule asks for more than that."
-        return f"Do not ship this as it stands. {finding}"
+        return f"{DO_NOT_SHIP} {finding}"
     if verdict == "worse":
-        return f"Do not ship this as it stands. {finding}"
+        return f"{DO_NOT_SHIP} {finding}"
     if objections:
         return f"Look into the problem above before you ship. {finding}"
     if verdict == "better":

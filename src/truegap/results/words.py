@@ -1,6 +1,6 @@
 """The words for estimates and verdicts that all results share."""
 
-from typing import Literal
+from typing import Literal, Protocol, runtime_checkable
 
 from truegap.render.blocks import Interval, Tone
 from truegap.spec.scale import Scale
@@ -16,6 +16,27 @@ TONES: dict[Verdict, Tone] = {
     "lower": "plain",
     "not_proven": "unsure",
 }
+SHIP, DO_NOT_SHIP = "Fit to ship, by the rule that was set.", "Do not ship this as it stands."
+
+
+@runtime_checkable
+class Measured(Protocol):
+    """A metric as a result reports it. `words` name its statistic, unless that is the mean."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def scale(self) -> str: ...
+    @property
+    def words(self) -> str: ...
+    @property
+    def lower_is_better(self) -> bool | None: ...
+
+
+def subject(metric: Measured) -> str:
+    """As in "Metric: accuracy (pass/fail, higher is better)"."""
+    good = {True: "lower is better", False: "higher is better", None: ""}[metric.lower_is_better]
+    return f"Metric: {metric.name} ({', '.join(filter(None, (metric.words, metric.scale, good)))})"
 
 
 def verdict_of(gap: Estimate, scale: Scale) -> Verdict:

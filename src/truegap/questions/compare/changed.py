@@ -69,7 +69,8 @@ class ChangedCases:
     by: str | None = None
     hide: Callable[[Sequence[str]], Sequence[str]] = list
 
-    def without_text(self, hide: Callable[[Sequence[str]], Sequence[str]]) -> "ChangedCases":
+    def hiding(self, hide: Callable[[Sequence[str]], Sequence[str]]) -> "ChangedCases":
+        """The same cases, for `--no-text`."""
         bare = (replace(one, rows=one.rows.drop(_TEXTS, strict=False)) for one in self.metrics)
         return replace(self, metrics=tuple(bare), hide=hide)
 
