@@ -35,7 +35,7 @@ class Hider:
         return [_short_id(value) if value in private else value for value in values]
 
     def result(self, result: Found) -> Found:
-        """The same result. One pass gathers its names and quotes, and the next replaces them."""
+        """The same result, or message. One pass gathers its names and quotes, and the next replaces them."""
         seen: list[str] = []
 
         def gather(text: str, is_cell: bool) -> str:
