@@ -1,6 +1,8 @@
 import pytest
 
 from truegap.render import blocks as b
+from truegap.render.changed import Answer, ChangedCase, Explorer, Move, Score
+from truegap.units import Unit
 
 
 @pytest.fixture(scope="session")
@@ -22,9 +24,18 @@ def every_block():
             marks=(b.Mark(1, 0.6, text, "good"),),
         )
         example = b.Example(text, "broken", "bad", ("pass", "fail"), text, ((text, text),) * 2)
+        said = (Answer((1, 2), (Score(text, text),), text, text, text, text),)
+        moves = (Move(text, True, "1", "0"), Move("other", False, "0", "1"))
+        case = ChangedCase(text, moves, ((text, text),), text, text, said, said)
+        metrics = (
+            b.ScorecardRow("92.0%", "93.5%", rows[0], "not proven"),
+            b.ScorecardRow("4.10", "4.00", rows[1], "worse", Unit()),
+        )
         return [
             b.Headline("NOT PROVEN", text, "unsure"),
             b.Headline(text, text, "bad"),
+            b.Overview(text, text, text, (b.Fact(text, "92.0%", text),)),
+            b.Scorecard(text, (text, "new"), metrics),
             b.Heading(text),
             b.Text(text),
             b.Grid((text, "n", text), ((text, "1", text), ("a", "22", "b")), "lrl"),
@@ -33,6 +44,8 @@ def every_block():
             b.Bars(text, (b.Bar(text, 2.0, text), b.Bar("none", 0.0, "0%"))),
             b.Detail((lines,)),
             b.Examples(text, (text, "new"), (example,), 3),
+            b.Quotes(text, (("2 cases", text),)),
+            Explorer(text, (text, "new"), lambda: ([case], 1)),
             b.Note("code", text),
             b.Text(text, quiet=True),
         ]

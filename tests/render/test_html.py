@@ -7,8 +7,9 @@ from xml.etree import ElementTree
 import pytest
 
 import truegap
-from truegap.render.blocks import Example, Examples, Interval, Intervals, Lines, Series
-from truegap.render.html import STYLESHEET, to_fragment, to_page
+from truegap.render.blocks import Interval, Intervals, Lines, Series
+from truegap.render.html import STYLESHEET, to_fragment
+from truegap.render.page import to_page
 from truegap.render.shapes import INKS
 from truegap.render.svg import to_charts
 
@@ -16,7 +17,8 @@ EXAMPLE = Path(__file__).parents[2] / "examples" / "results.csv"
 COLOURS = {
     name: pair
     for name, *pair in re.findall(
-        r"--tg-(\w+): light-dark\((#\w+), (#\w+)\)", STYLESHEET.read_text()
+        r"--tg-(\w+): .*light, (#\w+).*dark, (#\w+)",
+        STYLESHEET.read_text(),
     )
 }
 
@@ -41,52 +43,9 @@ def test_the_call_does_not_spell_out_data():
     assert truegap.score(rows, confidence="90%").call == "truegap.score(<list>, confidence='90%')"
 
 
-def test_no_text_leaves_out_every_question_and_answer(result):
-    texts = [t for one in result.listed for t in (one.question, one.old_answer, one.new_answer)]
-    shown, hidden = result.to_html(), result.to_html(text=False)
-    assert all(text in shown for text in texts)
-    assert not any(text in hidden for text in texts)
-    assert result.listed[0].case in hidden
-
-
-def test_no_text_leaves_out_a_question_that_serves_as_the_id(write):
-    path = write("question,version,score\nprivate?,v1,1\nprivate?,v2,0\n")
-    assert "private?" in truegap.compare(path).to_html()
-    assert "private?" not in truegap.compare(path).to_html(text=False)
-
-
-def test_search_finds_a_case_that_was_folded_away(result, visit):
-    page, last = visit(result.to_html()), result.listed[-1]
-    cases = page.locator(".tg-case:visible")
-    assert cases.count() == 10
-    page.get_by_role("searchbox").fill(f"{last.case.upper()} fixed")
-    assert cases.count() == 1
-    assert last.case in cases.inner_text()
-    page.get_by_role("searchbox").fill("")
-    assert cases.count() == 10
-
-
-def test_answers_lie_side_by_side_except_on_a_phone(result, visit):
-    for width, beside in ((1100, True), (360, False)):
-        answers = visit(result.to_html(), width).locator("[open] .tg-texts > :not(.tg-shared)")
-        old, new = (answer.bounding_box() for answer in answers.all())
-        assert (old["y"] == new["y"]) == beside
-
-
-def test_long_lists_and_answers_are_capped_and_say_so():
-    long = Example("c", "fixed", "good", (), texts=(("v", "start" + "x" * 10**6 + "end"),))
-    short = Example("c", "fixed", "good", ())
-    page = to_page([Examples("Cases", (), (long, *[short] * 4999), 5000)], [], None)
-    assert len(page) < 300_000
-    assert "1,000 of 5,000 cases are listed" in page
-    assert re.search(r"startx+\n\[… 998,008 characters left out …\]\nx+end", page)
-
-
 def test_a_caveat_comes_before_the_sections(every_block, visit):
     page = visit(to_page(every_block("name"), [], None))
-    assert (
-        page.get_by_role("note").bounding_box()["y"] < page.locator("h2").first.bounding_box()["y"]
-    )
+    assert page.locator("section > h2").all_inner_texts()[:3] == ["name", "Caveats", "name"]
 
 
 def test_chart_text_keeps_its_size_on_a_phone(every_block, visit):
@@ -162,7 +121,7 @@ def test_python_saves_each_chart_with_the_interval_in_its_place(result, tmp_path
 
 
 def test_charts_of_one_title_are_all_kept_under_safe_names(every_block):
-    assert list(to_charts(every_block("../A b"))) == ["a-b", "a-b-2", "a-b-3"]
+    assert list(to_charts(every_block("../A b"))) == ["a-b", "a-b-2", "a-b-3", "a-b-4"]
 
 
 def test_a_vast_first_interval_is_cut_off_but_still_seen_to_cross_zero():

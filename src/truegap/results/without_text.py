@@ -6,6 +6,8 @@ read as text gives way to a short id, which is the same in every run.
 """
 
 import re
+import shlex
+from ast import literal_eval
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, is_dataclass, replace
 from hashlib import sha256
@@ -23,6 +25,7 @@ _CELLS = ("case", "slice", "cluster", "value", "values")
 _QUOTED, _KEY = 60, 40
 # A shorter text may stand inside an id by chance.
 _TELLING = 12
+_STRING = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ class Hider:
         return [_short_id(value) if value in private else value for value in values]
 
     def result(self, result: Found) -> Found:
-        """The same result, or message. One pass gathers its names and quotes, and the next replaces them."""
+        """A result or a message. One pass gathers its names and quotes, the next hides them."""
         seen: list[str] = []
 
         def gather(text: str, is_cell: bool) -> str:
@@ -54,18 +57,19 @@ class Hider:
         return hidden
 
     def command(self, command: str) -> str:
-        """A shell command or a Python call, in which `--where` may name a text."""
-        found = list(re.finditer(r"""(?<=[\w ]=)(?!['"\[])(?:'"'"'|\\.|[^'"\\])+""", command))
-        for one in reversed(found):
-            typed = re.sub(r"""'"'"'|\\(?=['"])""", lambda mark: mark[0][:1].strip("\\"), one[0])
-            # Outside quotes, the value ends at the next space.
-            for value, size in ((typed, len(one[0])), (word := typed.split(" ")[0], len(word))):
-                if self._private([value]):
-                    command = (
-                        command[: one.start()] + _short_id(value) + command[one.start() + size :]
-                    )
-                    break
-        return command
+        """A shell command or a Python call, in which `--where COLUMN=VALUE` may name a text."""
+
+        def hidden(word: str) -> str:
+            cuts = [place + 1 for place, letter in enumerate(word) if letter == "="][:2]
+            private = self._private([word[cut:] for cut in cuts])
+            return next((word[:c] + _short_id(word[c:]) for c in cuts if word[c:] in private), word)
+
+        if command.startswith("truegap."):
+            return _STRING.sub(lambda found: repr(hidden(literal_eval(found[0]))), command)
+        try:
+            return shlex.join(map(hidden, shlex.split(command)))
+        except ValueError:
+            return ""
 
     def _walk(self, value: Any, change: Any, is_cell: bool = False) -> Any:
         if isinstance(value, str):

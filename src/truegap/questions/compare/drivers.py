@@ -148,6 +148,6 @@ def by_proxy(study: Study) -> str:
     """What to say where the verdict does not rest on the plain mean of the cases' scores."""
     if study.corrected:
         return "These gaps are the grader's, with no correction."
-    if study.design.weights or study.scores.metric.statistic != "mean":
+    if study.design.weights or not study.estimator.averages:
         return "These gaps are in the plain mean of the cases' scores."
     return ""

@@ -45,7 +45,7 @@ def explain(metrics: Sequence[tuple[Study, Pairs]], show_cases: bool) -> dict[st
 
 def _moved(study: Study, pairs: Pairs) -> Moved:
     scores, old, new = study.scores, pairs.old.frame, pairs.new.frame
-    gain = pairs.differences * scores.scale.direction
+    gain = study.changes(pairs) * scores.scale.direction
     cases = pl.DataFrame(
         {"case": old["case"], "old": old["score"], "new": new["score"], "gain": gain}
     )
@@ -56,8 +56,12 @@ def _moved(study: Study, pairs: Pairs) -> Moved:
 
 
 def _labels(study: Study) -> pl.Series | None:
-    evidence = getattr(study, "evidence", None) or getattr(study.estimator, "labelled", None)
-    return evidence.arrays.labels.values if evidence else None
+    if not study.corrected:
+        return None
+    from truegap.estimate.corrected.labelled import LabelCorrection
+
+    found = study.estimator
+    return found.labels.arrays.labels.values if isinstance(found, LabelCorrection) else None
 
 
 def _drivers(metrics: Sequence[tuple[Study, Pairs]]) -> Iterator[tuple[Driver, pl.Series]]:
