@@ -9,15 +9,30 @@ from truegap.errors import InputError, quoted
 Amount = float | str
 
 _AMOUNT = re.compile(r"([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?)\s*(%|pts?|pp|points?)?")
+# A whole number with one kind of mark between its thousands.
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}([,._' ])\d{3}(\1\d{3})*")
 
 
-def parse_amount(value: Amount, flag: str) -> tuple[float, str]:
+def parse_amount(value: Amount, flag: str, large: bool = False) -> tuple[float, str]:
     """A typed number, and its suffix: "%", "pt" or none.
 
-    >>> parse_amount("2,5 points", "--gap")
-    (2.5, 'pt')
+    Where it may be `large`, as a price may, "2.000" is as unclear as "1,500" is anywhere.
+
+    >>> parse_amount("2,5 points", "--gap"), parse_amount("1,500,000", "--gap")
+    ((2.5, 'pt'), (1500000.0, ''))
     """
-    found = _AMOUNT.fullmatch(str(value).strip().lower().replace("−", "-"))
+    text = str(value).strip().lower().replace("−", "-")
+    if isinstance(value, str) and (grouped := _THOUSANDS.fullmatch(text.lstrip("+-"))):
+        mark, whole = grouped[1], text.replace(grouped[1], "")
+        if grouped[2] or mark not in ",.":
+            return float(whole), ""
+        if mark == "," or large:
+            decimal = f"{float(text.replace(',', '.')):g}"
+            decimal += "0" if decimal == text.replace(",", ".") else ""
+            raise InputError(
+                f"{flag} is {quoted(value)}, which reads two ways. Write {whole} or {decimal}."
+            )
+    found = _AMOUNT.fullmatch(text)
     if not found or not isfinite(number := float(found[1].replace(",", "."))):
         raise InputError(f"{flag} is {quoted(value)}, which is not a number such as 3% or 0.03.")
     return number, (found[2] and ("%" if found[2] == "%" else "pt")) or ""
@@ -32,7 +47,8 @@ def parse_fraction(value: Amount, flag: str) -> float:
     number, suffix = parse_amount(value, flag)
     if not suffix and abs(number) == 1:
         raise InputError(f'{flag} is 1, which could mean 1% or 100%. Write "1%" or "100%".')
-    return number / 100 if suffix or abs(number) > 1 else number
+    # Rounded, since 99.9 / 100 is a hair above 0.999.
+    return round(number / 100, 15) if suffix or abs(number) > 1 else number
 
 
 def parse_rate(value: Amount, flag: str) -> float:
@@ -55,8 +71,14 @@ def parse_alpha(confidence: Amount) -> float:
 
 
 def parse_count(value: object, flag: str, least: int = 1) -> int:
-    """A whole number, such as a number of cases."""
-    text = re.sub(r"(?<=\d)[,_](?=\d{3}\b)|\.0+$", "", str(value).strip())
+    """A whole number, such as a number of cases. It has no decimals, so marks set off thousands.
+
+    >>> [parse_count(typed, "--cases") for typed in ("1,500", "2.000", 200.0)]
+    [1500, 2000, 200]
+    """
+    text = str(value).strip()
+    grouped = _THOUSANDS.fullmatch(text)
+    text = text.replace(grouped[1], "") if grouped else re.sub(r"\.0{1,2}$", "", text)
     if not re.fullmatch(r"[0-9]{1,15}", text) or int(text) < least:
         raise InputError(f"{flag} is {quoted(value)}, but must be a whole number, {least} or more.")
     return int(text)
@@ -120,10 +142,11 @@ class Unit:
         return f"{shown:{'+' if signed and shown else ''},.{decimals}f}"
 
     def score(self, value: float) -> str:
-        return self.number(value) + "%" * self.percent
+        return f"{self.number(value)}%" if self.percent else self.number(value)
 
     def gap(self, value: float) -> str:
-        return self.number(value, signed=True) + " points" * self.percent
+        text = self.number(value, signed=True)
+        return f"{text} points" if self.percent else text
 
     def interval(self, low: float, high: float, signed: bool = False) -> str:
         return f"{self.number(low, signed)} to {self.number(high, signed)}"
@@ -131,7 +154,9 @@ class Unit:
     def size(self, value: float) -> str:
         """The size of a gap, to two figures: "7.2 points"."""
         text = f"{float(f'{abs(value) * self.factor:.2g}'):,.12g}"
-        return text + (" point" if text == "1" else " points") * self.percent
+        if not self.percent:
+            return text
+        return "1 point" if text == "1" else f"{text} points"
 
     def tick(self, value: float, signed: bool = False) -> str:
         """A round number on an axis."""

@@ -1,3 +1,4 @@
+import re
 import shlex
 
 import httpx
@@ -5,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from truegap.spec.options.plan import PlanOptions
+from truegap.web.calculator.answer import answer
 from truegap.web.calculator.fields import FIELDS
 
 EXAMPLE = {
@@ -105,9 +107,59 @@ def test_what_is_typed_stays_text(page, url):
 def test_the_address_cannot_name_a_file(url, write):
     results = write("case,score\n1,1\n2,0\n")
     asked = {"margin": "2%", "old": "90%", "from_": results, "labels": results}
-    answer = httpx.get(f"{url}answer", params=asked, trust_env=False, timeout=60).json()
-    assert answer["summary"].startswith("865 CASES")
+    found = httpx.get(f"{url}answer", params=asked, trust_env=False, timeout=60).json()
+    assert found["summary"].startswith("865 CASES")
 
 
 def test_every_field_is_a_keyword_of_plan():
     assert FIELDS.keys() <= PlanOptions.__annotations__.keys()
+
+
+@pytest.mark.parametrize(
+    ("typed", "field", "advice"),
+    [
+        ({"case_price": "1,500", "label_price": "1"}, "case_price", "1500 or 1.5"),
+        ({"case_price": "1", "label_price": "2.000"}, "label_price", "2000 or 2"),
+        ({"cluster_size": "1,500"}, "cluster_size", "1500 or 1.5"),
+        ({"gap": "0.5"}, "gap", "0.5% or 50%"),
+        ({"gate": "within:0.5"}, "gate", "0.5% or 50%"),
+        ({"false_fail": "0,5"}, "false_fail", "0.5% or 50%"),
+    ],
+)
+def test_a_number_that_can_be_read_two_ways_gets_a_question(typed, field, advice):
+    assert advice in answer({"old": "30", "cases": "5000", **typed}).errors[field]
+
+
+@pytest.mark.parametrize("typed", ["2,000", "2.000", "2 000"])
+def test_a_count_with_a_thousands_mark_is_thousands(typed):
+    assert "2,000 cases" in answer({"old": "82", "disagreement": "10", "cases": typed}).summary
+
+
+def test_fractions_throughout_need_no_question():
+    assert answer({"old": "0.82", "gap": "0.03", "disagreement": "0.1"}).summary.startswith("870")
+
+
+def test_the_page_speaks_of_its_fields_and_not_of_flags():
+    assert "--" not in "".join(answer({"old": "82"}).errors.values())
+    assert not re.search(
+        r"[ (]--[a-z]", re.sub("<[^>]*>", "", answer({"old": "82", "new": "85"}).html)
+    )
+
+
+def test_every_wrong_field_has_its_message_in_view_on_a_phone(page, url):
+    page.set_viewport_size({"width": 360, "height": 640})
+    page.goto(f"{url}?old=82&new=85&disagreement=1&cases=many")
+    page.get_by_label("False passes").fill("120%")
+    expect(page.locator(".error:not(:empty)")).to_have_count(3)
+    message, bar = (page.locator(one).bounding_box() for one in ("#false_pass-error", "#summary"))
+    assert 0 <= message["y"] <= bar["y"] - message["height"]
+
+
+def test_the_assumed_disagreement_is_marked_until_it_is_replaced(page, url):
+    page.goto(url)
+    page.get_by_label("Current accuracy").fill("80")
+    expect(headline(page)).to_contain_text("80%")
+    expect(page.locator("#result")).to_contain_text("is an assumption")
+    page.get_by_label("Disagreement", exact=True).fill("10%")
+    expect(page.locator("#result")).not_to_contain_text("is an assumption")
+    expect(page.locator("#assumed")).to_have_count(0)

@@ -71,5 +71,6 @@ def history(
     """
     given = given_options(HistoryOptions, locals())
     from truegap.questions.history import history
+    from truegap.questions.readings import under_every_reading
 
-    return history(sources, given)
+    return under_every_reading(history, sources, given)

@@ -68,5 +68,6 @@ def rank(
     """
     given = given_options(RankOptions, locals())
     from truegap.questions.rank import rank
+    from truegap.questions.readings import under_every_reading
 
-    return rank(sources, given)
+    return under_every_reading(rank, sources, given)

@@ -41,6 +41,7 @@ def side_by_side(
     ('better', 0.65)
     """
     given = given_options(SideBySideOptions, locals())
+    from truegap.questions.readings import under_every_reading
     from truegap.questions.side_by_side import side_by_side
 
-    return side_by_side(source, given)
+    return under_every_reading(side_by_side, [source], given)

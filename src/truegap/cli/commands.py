@@ -104,6 +104,9 @@ def _unused_by_audit(arguments: list[Any], keywords: Mapping[str, Any]) -> Colle
     from truegap.audit_file.store import is_audit
 
     unused = set()
+    if {"into", "out"} <= keywords.keys():
+        # The one that was typed wins.
+        unused |= {"into", "out"}
     if "add" in keywords:
         unused |= {"cluster", "old", "new", "seed", "show", "rubric", "cases", "width", "budget"}
     if all(map(is_audit, arguments)):
@@ -195,7 +198,7 @@ AUDIT_STEPS = [
         truegap.audit.draw,
         [_paths(nargs=-1)],
         "Pick the cases most worth a person's time.",
-        "results.csv --old v1 --new v3 --cases 200 --out audit.db",
+        "results.csv --old v1 --new v3 --cases 200 --into labels.db",
         "old.csv new.csv --width 10pt --by task --show sql,result",
         "audit.db --add 100",
         unused=_unused_by_audit,

@@ -59,6 +59,8 @@ class Plan(Result):
     unit: Unit = field(metadata=HIDDEN)
     # Whether the old version's score is known, and not only the gap.
     placed: bool = field(metadata=HIDDEN)
+    # Whether `cases` can show a gap only in the direction of `basis`.
+    one_way: bool = field(default=False, metadata=HIDDEN)
     evidence: tuple[str, ...] = field(default=(), metadata=HIDDEN)
     curves: tuple[Lines, ...] = field(default=(), metadata=HIDDEN)
 
@@ -82,12 +84,28 @@ class Plan(Result):
             yield from self.extra_cases.blocks(self.cases_needed_perfect_grader, self.basis.paired)
         yield from advice_blocks(self.advice, self.regression_check, self.unit)
 
+    def frame_rows(self) -> Iterable[object]:
+        """The plan itself, and then its answers for each value of an input that was not given."""
+        own = Trial(
+            None,
+            self.cases_needed,
+            self.cases_needed_perfect_grader,
+            self.detectable,
+            self.power,
+            self.margin,
+        )
+        yield {"input": None, **vars(own)}
+        for unknown in self.unknowns:
+            yield from ({"input": unknown.input, **vars(trial)} for trial in unknown.trials)
+
     def small_print(self) -> Iterable[str]:
         basis = self.basis
         layout = {"paired": "same cases", "unpaired": "separate sets", "single": "one version"}
         terms = [layout[self.design], f"{level(1 - basis.alpha)} confidence"]
-        terms += [f"{level(basis.power)} power"] * (basis.margin is None)
-        terms += ["the conservative interval"] * basis.cautious
+        if basis.margin is None:
+            terms.append(f"{level(basis.power)} power")
+        if basis.cautious:
+            terms.append("the conservative interval")
         yield f"Planned for: {', '.join(terms)}."
         if basis.grader.errs and self.design != "single" and not self.biased:
             yield "The grader is taken to err as often on one version as on the other."
@@ -99,7 +117,7 @@ class Plan(Result):
 
     @property
     def _each(self) -> str:
-        return " for each version" * (self.design == "unpaired")
+        return " for each version" if self.design == "unpaired" else ""
 
     def _goal(self) -> str:
         basis, unit = self.basis, self.unit
@@ -109,7 +127,7 @@ class Plan(Result):
 
         if basis.margin is not None:
             what = "a score" if self.design == "single" else "the gap"
-            near = f" near {score(basis.old)}" * (self.design == "single" and self.placed)
+            near = f" near {score(basis.old)}" if self.design == "single" and self.placed else ""
             return f"to know {what}{near} to within {unit.size(basis.margin)} either way"
         if basis.allowed:
             return f"to rule out a loss of {unit.size(basis.allowed)}"
@@ -120,9 +138,9 @@ class Plan(Result):
 
     def _needed(self, needed: int) -> Headline:
         fewest = self.at_best.cases_needed if self.at_best else None
-        ranged = fewest is not None and fewest != needed
-        decision = f"{fewest:,} TO " * ranged if fewest else ""
-        decision += counted(needed, "case").upper()
+        decision = counted(needed, "case").upper()
+        if fewest and fewest != needed:
+            decision = f"{fewest:,} TO {decision}"
         reason = f"{self._each.strip()} {self._goal()}".strip()
         if self.basis.grader.errs:
             perfect = self._span("cases_needed_perfect_grader")
@@ -140,12 +158,16 @@ class Plan(Result):
     def _reach(self, cases: int) -> Headline:
         best, unit, basis = self.at_best, self.unit, self.basis
         these = f"{counted(cases, 'case')}{self._each}"
-        s = "s" * (cases == 1)
+        s = "s" if cases == 1 else ""
         if self.margin is not None:
             reason = f"{these} give{s} a margin of {size_text(self.margin, unit)} either way"
             hope = best and best.margin
         else:
-            verb, what = ("rule", "out a true loss") if basis.allowed else ("show", "a true gap")
+            move = "rise" if basis.direction > 0 else "drop"
+            kind = move if self.one_way or (self.detectable is None and basis.gap) else "gap"
+            verb, what = (
+                ("rule", "out a true loss") if basis.allowed else ("show", f"a true {kind}")
+            )
             size = size_text(self.detectable, unit)
             reason = f"{these} reliably {verb}{s} {what} of {size} or more"
             if self.detectable is None:
@@ -153,6 +175,9 @@ class Plan(Result):
             hope = best and best.detectable
         if hope and size_text(hope, unit) != size_text(self.margin or self.detectable, unit):
             reason += f" ({size_text(hope, unit)} at best)"
+        if self.one_way:
+            other = "rise" if basis.direction < 0 else "drop"
+            reason += f". So near the end of the scale, they cannot reliably show any {other}"
         if self.power is not None:
             chances = dict.fromkeys(
                 map(chance_text, (self.power, (best and best.power) or self.power))
@@ -175,15 +200,18 @@ class Plan(Result):
             return
         size = counted(needed, "case")
         size += f" in {self.clusters_needed:,} clusters" if self.clusters_needed else ""
-        size += f", each answered {basis.repeats:,} times" * (basis.repeats > 1)
+        if basis.repeats > 1:
+            size += f", each answered {basis.repeats:,} times"
         if basis.margin is not None:
             outcome = "the interval is that narrow in a typical run"
-            outcome += ", once corrected for the grader's error rates" * basis.grader.errs
+            if basis.grader.errs:
+                outcome += ", once corrected for the grader's error rates"
         else:
             outcome = "the gate passes" if basis.allowed else "compare finds this gap"
             outcome += f" in {level(basis.power)} of runs"
             truth = self.unit.gap(basis.gap) if basis.gap else "just as good"
-            outcome += f" in which the new version is truly {truth}" * bool(basis.allowed)
+            if basis.allowed:
+                outcome += f" in which the new version is truly {truth}"
         if self.method != "rule-of-thumb":
             yield f"With {size}, {outcome}" + (
                 ", even at the cautious end of what was not given." if self.ranged else "."
@@ -238,5 +266,5 @@ class Plan(Result):
             ask = " --case-price and --label-price find the cheapest mix of cases and labels."
             yield Text(
                 f"With every answer labelled, it takes {counted(perfect, 'case')}{self._each} "
-                f"{self._goal()}.{ask * (not self.mix)}"
+                f"{self._goal()}.{'' if self.mix else ask}"
             )

@@ -39,7 +39,8 @@ def percent(rate: float) -> str:
 def size_text(size: float | None, unit: Unit) -> str:
     if size is None:
         return "none"
-    return f"{unit.showing(size).number(size)}{' points' * unit.percent}"
+    number = unit.showing(size).number(size)
+    return f"{number} points" if unit.percent else number
 
 
 def chance_text(power: float) -> str:

@@ -99,7 +99,7 @@ def test_enough_cases_never_detect_only_more_than_the_target():
 
 
 def test_too_few_cases_detect_nothing():
-    found = plan(old=0.97, disagreement=0.05, cases=20)
+    found = plan(old=0.97, disagreement=0.05, cases=3)
     assert found.detectable is None
     assert "cannot reliably show a true gap of any size" in words(found)
 
@@ -245,3 +245,14 @@ def test_a_teams_settings_for_reading_do_not_get_in_the_way(cli, write, monkeypa
     settings = '[tool.truegap]\nmetric = "f1"\nscale = "1-5"\n'
     monkeypatch.chdir(write(settings, "pyproject.toml").parent)
     assert cli("plan", "--old", "82%", "--new", "85%", "--unpaired").stdout.startswith("2,402")
+
+
+def test_near_the_top_of_the_scale_cases_can_still_show_a_drop():
+    found = plan(old="95%", cases=100)
+    assert found.detectable < 0.15
+    assert "a true drop of" in repr(found)
+
+
+def test_a_power_of_99_9_percent_is_planned():
+    # Connor's formula: (1.960·√0.1 + 3.090·√0.0991)² / 0.03² is 2,819.
+    assert 2700 < plan(**RISE, disagreement=0.1, power="99.9%").cases_needed < 2900

@@ -41,7 +41,12 @@ def plan(sources: Sequence[object], given: PlanOptions) -> Plan:
     cases = _cases(question, given)
     if method_of(given) == "rule-of-thumb":
         return _by_rule_of_thumb(question, cases)
-    return _answer(question, cases, given)
+    found = _answer(question, cases, given)
+    if cases is not None and not question.aimed and found.detectable is None:
+        # Near the top of the scale there is no room for a rise to show, but a drop still can.
+        turned = _answer(question.changed(direction=-question.design.direction), cases, given)
+        return found if turned.detectable is None else replace(turned, one_way=True)
+    return found
 
 
 def _cases(question: Question, given: PlanOptions) -> int | None:
@@ -216,9 +221,10 @@ def _grader_note(question: Question, design: PlannedEval) -> list[Note]:
         )
     elif question.aimed and all((erring := advice.erring_graders(design)).values()):
         (some, fewer), (many, more) = erring.items()
+        bound = "up to " if design.paired else ""
         message = (
             f"This is for a grader that never errs. One that is wrong on {some:.0%} of right and "
-            f"of wrong answers takes {'up to ' * design.paired}{fewer:,} cases; on {many:.0%}, "
+            f"of wrong answers takes {bound}{fewer:,} cases; on {many:.0%}, "
             f"{more:,}. {remedy}"
         )
     else:

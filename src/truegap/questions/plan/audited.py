@@ -61,10 +61,8 @@ def with_audit(question: Question, labels: object, scores: Scores | None) -> Que
     if not said:
         raise InputError(f"No answer in {found.source} has both a score and a clear label.")
     *others, last = said
-    sentence = (
-        f"By {counted(card.counts.labelled, 'label')}, the grader "
-        f"{', '.join(others)}{' and ' * bool(others)}{last}."
-    )
+    listed = f"{', '.join(others)} and {last}" if others else last
+    sentence = f"By {counted(card.counts.labelled, 'label')}, the grader {listed}."
     names = [one.version for one in card.versions]
     source = str(labels) if is_path(labels) else "LABELS"
     question = replace(

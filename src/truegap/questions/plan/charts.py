@@ -68,7 +68,7 @@ def _by_cases(design: PlannedEval, needed: int, cases: int | None, unit: Unit) -
     marks = [Mark(needed, measure(design, needed), f"{needed:,} cases")]
     if cases not in (None, needed):
         marks.append(Mark(cases, measure(design, cases), f"your {cases:,}", "unsure"))
-    axis = "Cases" + " for each version" * (design.layout == "unpaired")
+    axis = "Cases for each version" if design.layout == "unpaired" else "Cases"
     if design.margin is not None:
         title, name, rule = "The margin as cases grow", "Margin", design.margin
     else:

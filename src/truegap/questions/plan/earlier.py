@@ -38,7 +38,7 @@ def read_earlier(sources: Sequence[object], given: PlanOptions) -> tuple[Study |
         sources = (*(earlier if several else [earlier]), *sources)
     if not sources:
         if unused := [name for name in _READING if name in given and name != "scale"]:
-            hint = " For clusters, give --cluster-size." * (unused[0] == "cluster")
+            hint = " For clusters, give --cluster-size." if unused[0] == "cluster" else ""
             raise InputError(f"{flag(unused[0])} says how to read results: add --from.{hint}")
         return None, given
     reading = cast(StudyOptions, {key: value for key, value in given.items() if key in _READING})

@@ -5,11 +5,11 @@ from math import copysign, hypot, isfinite
 
 from truegap.errors import InputError, quoted
 from truegap.questions.parts.detectable import DEFAULT_GAP
-from truegap.questions.parts.gate import Rule
 from truegap.questions.plan.question import ERROR_RATES, Question
 from truegap.questions.plan.ratings import parse_score
 from truegap.results.words import gap_text
 from truegap.spec.options.plan import PlanOptions
+from truegap.spec.rules import Rule
 from truegap.spec.scale import Scale
 from truegap.units import PERCENT, Amount, parse_amount
 
@@ -18,6 +18,11 @@ def with_goal(question: Question, given: PlanOptions) -> Question:
     """Take `--old`, `--new`, `--gap`, `--gate` and `--margin`."""
     scale, gate, margin = question.scale, given.get("gate"), given.get("margin")
     rule = None if gate is None else Rule.parse(gate, scale)
+    if rule and rule.is_floor:
+        raise InputError(
+            f"--gate is {quoted(gate)}, a floor, which plan does not size. Give the score that you "
+            "expect as --old, and its distance from the floor as --margin."
+        )
     kind = rule.kind if rule else None
     question = _with_scores(question, given, kind)
     gap = question.design.gap

@@ -1,5 +1,7 @@
 """The cheapest mix of cases and people's labels."""
 
+from typing import Any
+
 from truegap.errors import InputError, quoted
 from truegap.questions.plan.question import Question
 from truegap.results.plan_parts import Mix, Purchase
@@ -17,7 +19,7 @@ def cheapest_mix(question: Question, design: PlannedEval, given: PlanOptions) ->
     """Each way to reach the power, the cheapest first. None if no price was given."""
     if not any(name in given for name in _PRICES):
         return None
-    case, label = (_price(given.get(name), name) for name in _PRICES)
+    case, label = (parse_price(given.get(name), flag(name)) for name in _PRICES)
     plain = design.paired and design.pass_fail and not design.clustered
     if not plain or design.margin is not None or not question.aimed:
         raise InputError(
@@ -45,12 +47,11 @@ def cheapest_mix(question: Question, design: PlannedEval, given: PlanOptions) ->
     return Mix(cheapest, tuple(others))
 
 
-def _price(value: object, name: str) -> float:
+def parse_price(value: Any, flag: str) -> float:
     if value is None:
-        raise InputError(f"{flag(name)} is missing: the cheapest mix needs both prices.")
-    price, suffix = parse_amount(str(value).strip().strip("$€£"), flag(name))
+        raise InputError(f"{flag} is missing: the cheapest mix needs both prices.")
+    typed = value.strip().strip("$€£") if isinstance(value, str) else value
+    price, suffix = parse_amount(typed, flag, large=True)
     if suffix or not 1e-9 <= price <= 1e9:
-        raise InputError(
-            f"{flag(name)} is {quoted(value)}, but must be a price above 0, as in 0.05."
-        )
+        raise InputError(f"{flag} is {quoted(value)}, but must be a price above 0, as in 0.05.")
     return price

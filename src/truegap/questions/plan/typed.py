@@ -85,7 +85,7 @@ def with_typed(question: Question, given: PlanOptions) -> Question:
 
 def _check_kind(question: Question, given: PlanOptions) -> None:
     if question.design.sd is None:
-        for name in ("rerun_sd", *["scale"] * (not question.from_results)):
+        for name in ("rerun_sd",) if question.from_results else ("rerun_sd", "scale"):
             if name in given:
                 raise InputError(f"{flag(name)} is for ratings: also give their spread with --sd.")
     elif extra := [name for name in _PASS_FAIL_ONLY if name in given]:
@@ -106,9 +106,10 @@ def _with_grader(question: Question, given: Mapping[str, Any]) -> Question:
         question = question.told("shared", parse_rate(given["shared"], "--shared"))
     grader = question.design.grader
     if grader.j <= 1e-9:
-        named = " and ".join(flag(name) for name in ERROR_RATES if name in given)
+        named = [flag(name) for name in ERROR_RATES if name in given]
+        verb = "comes" if len(named) == 1 else "come"
         raise InputError(
-            f"{named or 'The error rates'} come{'s' * (named.count('--') == 1)} to "
+            f"{' and '.join(named) or 'The error rates'} {verb} to "
             f"{PERCENT.score(1 - grader.j)} in all (J = {round(grader.j, 6) + 0:g}). Such a grader "
             "does no better than chance, so no number of cases can show a gap. Mend the grader."
         )
@@ -155,7 +156,7 @@ def _with_disagreement(question: Question, typed: Amount) -> Question:
 
 def _with_clusters(question: Question, given: PlanOptions) -> Question:
     if (typed := given.get("cluster_size")) is not None:
-        size, suffix = parse_amount(typed, "--cluster-size")
+        size, suffix = parse_amount(typed, "--cluster-size", large=True)
         if suffix or not 1 <= size <= _LARGEST_CLUSTER:
             raise InputError(
                 f"--cluster-size is {quoted(typed)}, but must be the number of cases in a cluster, "

@@ -1,6 +1,6 @@
 """Does the new version win when a judge sees both answers?"""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from truegap.estimate.study import Study
@@ -34,12 +34,12 @@ from truegap.units import PERCENT, counted
 from truegap.units import Amount as Amount
 
 
-def side_by_side(source: object, given: SideBySideOptions) -> SideBySide:
+def side_by_side(sources: Sequence[object], given: SideBySideOptions) -> SideBySide:
     names = version_names(given.get("old"), given.get("new"))
     gate, letters, missing = given.get("gate"), given.get("letters"), given.get("missing")
     if letters is not None:
         letters = one_of(letters, ("versions", "positions"), "--letters")
-    table = read_tables([source], only(ReadOptions, given))[0]
+    table = read_tables(sources, only(ReadOptions, given))[0]
     columns = given.get("verdict_column"), given.get("order_column"), given.get("case_column")
     verdicts = read_verdicts(table, names, *columns, letters)
     # A missing verdict is no failure of both versions, so it is counted here and not by the study.

@@ -54,7 +54,8 @@ def cases_needed(design: PlannedEval) -> int | None:
         cases = ceil(units * step)
         if design.margin is not None:
             return design.margin / margin_with(design, cases) - 1
-        return _probit(power_with(design, cases)) - _probit(design.power - 0.002)
+        # A hundredth more failed runs than were asked for is within the error of the power.
+        return _probit(power_with(design, cases)) - _probit(1 - 1.01 * (1 - design.power))
 
     units = fewest(surplus, formula / step, 2, int(MOST_CASES / step))
     return None if units is None else ceil(units * step)

@@ -24,6 +24,8 @@ class Group:
 
 
 EXAMPLE = {"old": "82%", "new": "85%", "disagreement": "10%"}
+# The one figure of the example that a user is unlikely to know, and so to replace.
+ASSUMED = "disagreement"
 _UNKNOWN = "not known"
 
 GROUPS = (

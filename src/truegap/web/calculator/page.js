@@ -28,14 +28,16 @@ async function update() {
   else timer = setTimeout(() => show(answer), answer.html ? 0 : PAUSE);
 }
 
-function show({ command = [], html = "", summary, error, field }) {
+function show({ command = [], html = "", summary, errors = {} }) {
   for (const place of form.querySelectorAll(".error")) {
     const name = place.id.replace(/-error$/, "");
-    const text = name === field ? error : "";
+    const text = errors[name] ?? "";
     if (place.textContent !== text) place.textContent = text;
-    byId(name)?.setAttribute("aria-invalid", name === field);
+    byId(name)?.setAttribute("aria-invalid", name in errors);
     if (text) place.closest("details")?.setAttribute("open", "");
   }
+  // The page's scroll padding keeps the message clear of the bar at the foot of a phone.
+  byId(`${document.activeElement.name}-error`)?.scrollIntoView({ block: "nearest" });
   byId("result").innerHTML = html;
   byId("problem").textContent = html ? "" : summary;
   byId("summary").textContent = summary;
@@ -47,6 +49,7 @@ function show({ command = [], html = "", summary, error, field }) {
 
 function changed(event) {
   if (event.type === "submit") event.preventDefault();
+  if (event.target.name === form.elements.assumed?.value) byId("assumed")?.remove();
   byId("answer").setAttribute("aria-busy", true);
   clearTimeout(timer);
   timer = setTimeout(update, TYPING);
