@@ -10,6 +10,7 @@ from typing import Any, ParamSpec, TypeVar, cast
 from truegap.errors import InputError
 from truegap.spec.options.option import Option, declared
 from truegap.spec.options.spelling import for_python
+from truegap.spec.private import watching
 
 Arguments = ParamSpec("Arguments")
 Found = TypeVar("Found")
@@ -26,14 +27,17 @@ def public(name: str) -> Callable[[Callable[Arguments, Found]], Callable[Argumen
         @wraps(function)
         def run(*sources: Arguments.args, **options: Arguments.kwargs) -> Found:
             try:
-                result: Any = function(*sources, **options)
+                with watching() as texts:
+                    result: Any = function(*sources, **options)
             except InputError as error:
                 error.args = (for_python(error.message),)
                 raise
             words = [_literal(source, data=True) for source in sources]
             words += [f"{key}={_literal(value, key in _DATA)}" for key, value in options.items()]
             call = f"truegap.{name}({', '.join(words)})"
-            return cast(Found, None if result is None else replace(result, call=call))
+            if result is not None:
+                result = replace(result, call=call, texts=tuple(texts))
+            return cast(Found, result)
 
         return run
 

@@ -2,13 +2,14 @@
 
 import sys
 from collections.abc import Callable, Collection, Mapping
+from contextlib import nullcontext
 from typing import Any
 
 import click
 
 import truegap
 from truegap.cli.flags import Command, examples, settings_line
-from truegap.cli.output import refuse_overwriting, show_result
+from truegap.cli.output import errors_without_text, refuse_overwriting, show_result
 from truegap.errors import InputError, quoted
 from truegap.render.text import visible
 from truegap.settings import settings_for
@@ -66,7 +67,8 @@ def _command(
         if "html" in shows:
             refuse_overwriting(shows["html"], [*sources, *keywords.values()])
         words = ["truegap", *sys.argv[1:], *command.spelt(settings)]
-        show_result(function(*sources, **keywords), words, **shows)
+        with errors_without_text() if shows.get("no_text") else nullcontext():
+            show_result(function(*sources, **keywords), words, **shows)
 
     epilog = examples([f"truegap {name} {line}" for line in shown])
     details = {"callback": run, "params": list(arguments), "help": summary, "epilog": epilog}

@@ -4,7 +4,8 @@ import os
 import shlex
 import shutil
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from json import dumps
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING
 import click
 
 from truegap.errors import InputError
+from truegap.spec.private import watching
 
 if TYPE_CHECKING:
     from truegap.render.blocks import Block
@@ -36,13 +38,25 @@ def show_result(
         result.save_html(html, not no_text, shlex.join(words))
         click.echo(f"Wrote {click.format_filename(html)}", err=True)
     if json:
-        say(dumps(result.to_dict(), indent=2, allow_nan=False))
+        say(dumps(result.to_dict(not no_text), indent=2, allow_nan=False))
     elif markdown:
         say(result.to_markdown(not no_text))
     else:
         show(result.blocks(not no_text))
     if not result.passed:
         sys.exit(GATE_FAILED)
+
+
+@contextmanager
+def errors_without_text() -> Iterator[None]:
+    """An error goes to the same log as the result, so it must not quote a question either."""
+    with watching() as texts:
+        try:
+            yield
+        except InputError as error:
+            from truegap.results.without_text import Hider
+
+            raise InputError(Hider(texts).result(error.message)) from None
 
 
 def discard_output() -> None:
