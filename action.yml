@@ -6,7 +6,7 @@ branding:
 
 inputs:
   files:
-    description: The results, one path to a line. Two files, old then new, or one with both versions.
+    description: The results, one path to a line. Two files or folders, old then new, or one file with both.
     required: true
   old:
     description: The version to compare against, where one file holds several.
@@ -15,7 +15,7 @@ inputs:
     description: The version that you might ship.
     default: ""
   gate:
-    description: better, not-worse or within:2%. By default the gate in [tool.truegap], or not-worse.
+    description: One rule to a line, such as within:2% or at-least:80%. By default the gate in [tool.truegap], or not-worse.
     default: ""
   options:
     description: More flags of truegap compare, such as --by topic. No shell reads them.

@@ -107,3 +107,12 @@ def test_bad_input_fails_the_job_and_the_summary_says_why(action, inputs, cause,
     found = action(**{"files": "results.csv", "old": "v1", "new": "v3", **inputs})
     assert (found.code, found.passed) == (2, "false")
     assert cause in (tmp_path / "summary").read_text("utf-8")
+
+
+def test_it_takes_folders_and_several_rules(action, write):
+    for name, wrong in (("main/qa", 0), ("main/sql", 0), ("branch/qa", 0), ("branch/sql", 20)):
+        rows = "".join(f"{case},{int(case >= wrong)}\n" for case in range(50))
+        write(f"id,score\n{rows}", f"work/{name}.csv")
+    done = action(files="main\nbranch", gate="not-worse\nat-least:50%")
+    assert (done.code, done.passed) == (1, "false")
+    assert "sql" in done.log

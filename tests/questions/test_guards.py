@@ -161,13 +161,13 @@ def test_a_guard_follows_the_weights():
 @pytest.mark.parametrize(
     ("guard", "message"),
     [
-        ("cost", "METRIC:LIMIT"),
+        ("cost:", "METRIC:LIMIT"),
         ("price:+10%", "not a column"),
         ("cost:+0.1", "% sign"),
         ("cost:-100%", "100% or more"),
         ("safety:1%", "which way is bad"),
         ("safety:+1%", "safety:-1%"),
-        ("safety.p95:-1%", "percentiles are for amounts"),
+        ("safety.p95:-1%", "Percentiles are for amounts"),
     ],
 )
 def test_an_unclear_guard_is_refused(guard, message):

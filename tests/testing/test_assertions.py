@@ -1,5 +1,8 @@
+from inspect import signature
+
 import pytest
 
+import truegap
 from truegap import InputError
 from truegap.testing import assert_better, assert_not_worse, assert_within
 
@@ -42,3 +45,14 @@ def test_within_has_no_default_margin():
 def test_bad_input_is_an_error_and_not_a_failed_assertion():
     with pytest.raises(InputError, match="share no case"):
         assert_not_worse({"a": 1}, {"b": 1})
+
+
+@pytest.mark.parametrize("assertion", [assert_better, assert_not_worse, assert_within])
+def test_help_shows_every_keyword_of_compare(assertion):
+    assert set(signature(truegap.compare).parameters) <= set(signature(assertion).parameters)
+
+
+def test_an_assertion_takes_a_floor_beside_its_own_rule():
+    scores = [1] * 45 + [0] * 5
+    with pytest.raises(AssertionError, match="not proven above 80"):
+        assert_not_worse(scores, scores, gate="at-least:80%")

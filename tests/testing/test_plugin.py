@@ -179,3 +179,51 @@ def test_bad_flags_stop_the_run_before_any_test(run, flags, cause):
     assert code == pytest.ExitCode.USAGE_ERROR
     assert cause in output
     assert "passed" not in output
+
+
+def test_a_failed_gate_has_the_last_line(run):
+    code, said = run(*GATED, WRONG=15)
+    assert code == 1
+    assert said.rstrip(" =").endswith("truegap: GATE FAILED")
+
+
+SEVERAL = """
+import os
+import pytest
+
+@pytest.mark.parametrize("n", range(30))
+def test_answer(n, record_score):
+    toxic = n < int(os.environ.get("TOXIC", 0))
+    RECORD
+"""
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        'record_score({"accuracy": n > 2, "toxicity": toxic})',
+        "record_score(accuracy=n > 2, toxicity=toxic, question=f'q{n}')",
+        "record_score(accuracy=n > 2); record_score(toxicity=toxic)",
+        'record_score(n > 2, metric="accuracy"); record_score(toxic, metric="toxicity")',
+    ],
+)
+def test_several_metrics_are_gated_together(run, write, record):
+    write(SEVERAL.replace("RECORD", record), "test_eval.py")
+    assert run("--truegap-save", "card.csv")[0] == 0
+    assert run("--truegap-baseline", "card.csv")[0] == 0
+    code, said = run("--truegap-baseline", "card.csv", TOXIC=15)
+    assert code == 1
+    assert "toxicity is proven worse" in said
+
+
+def test_a_floor_needs_no_baseline(run):
+    assert run("--truegap-gate", "at-least:80%")[0] == 0
+    assert run("--truegap-gate", "at-least:80%", WRONG=5)[0] == 1
+
+
+def test_a_mostly_unscored_run_is_not_saved_as_a_baseline(run, write, tmp_path):
+    write(SEVERAL.replace("RECORD", "record_score(1 if n < 2 else None)"), "test_eval.py")
+    code, said = run("--truegap-save", "first.csv")
+    assert (code, (tmp_path / "first.csv").exists()) == (1, False)
+    assert "Only 2 of 30" in said
+    assert (tmp_path / "first.rejected.csv").exists()

@@ -12,6 +12,7 @@ from truegap.units import Amount
 
 if TYPE_CHECKING:
     from truegap.results.comparison import Comparison
+    from truegap.results.scorecard import Scorecard
 
 
 @public("compare")
@@ -63,10 +64,12 @@ def compare(
     records: str | None = None,
     sheet: str | None = None,
     separator: str | None = None,
-) -> "Comparison":
+) -> "Comparison | Scorecard":
     """Whether the new version is better, worse or not proven, with an interval for the gap.
 
     Give two sources, old then new, or one that holds both and their names as `old` and `new`.
+    Two folders are suites, whose files are matched by name. Of several metrics, the first that
+    you name decides; if you name none, the result is a `Scorecard`, which has no one `gap`.
     The cases are taken as a random sample of those that you care about.
 
     >>> result = compare([1] * 172 + [0] * 15 + [1] * 12 + [0], [1] * 187 + [0] * 13)
@@ -75,5 +78,6 @@ def compare(
     """
     given = given_options(CompareOptions, locals())
     from truegap.questions.compare import compare
+    from truegap.questions.readings import under_every_reading
 
-    return compare(sources, given)
+    return under_every_reading(compare, sources, given)

@@ -65,6 +65,7 @@ def score(
     (0.9, 0.786, 0.957)
     """
     given = given_options(ScoreOptions, locals())
+    from truegap.questions.readings import under_every_reading
     from truegap.questions.score import score
 
-    return score(sources, given)
+    return under_every_reading(score, sources, given)

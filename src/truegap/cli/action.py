@@ -50,7 +50,11 @@ def _arguments() -> list[str]:
         options = shlex.split(given("options"))
     except ValueError as error:
         raise InputError(f"The action's options cannot be split into words: {error}.") from None
-    gates = given("gate").splitlines() or several(settings_for("compare").get("gate", "not-worse"))
+    gates = [line.strip() for line in given("gate").splitlines() if line.strip()]
+    if any(word.partition("=")[0] == "--gate" for word in options):
+        gates = []
+    elif not gates:
+        gates = several(settings_for("compare").get("gate", "not-worse"))
     versions = [f"--{name}={given(name)}" for name in ("old", "new") if given(name)]
     files = [line.strip() for line in given("files").splitlines() if line.strip()]
     return [*(f"--gate={gate}" for gate in gates), *versions, *options, "--", *files]

@@ -1,7 +1,6 @@
 """Intervals that hold however often a comparison is looked at as its cases come in."""
 
 from collections.abc import Callable
-from math import isfinite
 from weakref import WeakKeyDictionary
 
 from truegap.errors import InputError
@@ -45,13 +44,17 @@ def after_cases(study: Study, pairs: Pairs, fit: Fit, cases: int) -> Fit:
         )
     if uses_betting(study, pairs):
         return fit_betting(study.differences(pairs), (-scale.span, scale.span))
-    name = "always-valid" if study.design.budget is None else "obrien-fleming"
+    name = "always-valid" if study.design.budget is None else "capped-obrien-fleming"
     return fit.spending(_spending(cases, study.design.budget), f"{fit.method}-{name}")
 
 
 def uses_betting(study: Study, pairs: Pairs) -> bool:
-    """Betting is exact, but only for the plain mean of independent, bounded differences."""
-    scale = study.scores.scale
-    plain = pairs.paired and not (study.design.cluster or study.design.weights or study.corrected)
-    plain = plain and study.estimator.averages
-    return plain and study.design.budget is None and isfinite(scale.high - scale.low)
+    """Betting is exact for independent pass/fail pairs. On finer scores it is far too wide."""
+    design = study.design
+    plain = pairs.paired and not (design.cluster or design.weights or study.corrected)
+    return (
+        plain
+        and study.scores.scale.pass_fail
+        and study.estimator.averages
+        and design.budget is None
+    )

@@ -8,7 +8,6 @@ from truegap.estimate.study import Study
 from truegap.render.blocks import Note
 from truegap.results.words import Verdict, gap_text, verdict_of
 from truegap.scores.pairs import Pairs
-from truegap.scores.unscored import Unscored
 from truegap.spec.scale import Scale
 from truegap.stats.estimate import Estimate, Fit
 from truegap.stats.multiple import holm
@@ -29,10 +28,6 @@ class Judgement:
     unwidened: Estimate | None = None
 
 
-def unscored_rule(study: Study) -> Unscored:
-    return Unscored(study.scores, study.method, study.design)
-
-
 def judge(study: Study, everything: Pairs) -> Judgement:
     """The gap on the cases scored in both. Its verdict must survive counting the rest as failed."""
     refuse_unscored(study, everything)
@@ -42,7 +37,7 @@ def judge(study: Study, everything: Pairs) -> Judgement:
 
 def judge_family(family: Sequence[tuple[Study, Pairs]], alpha: float) -> list[Judgement]:
     """Gaps with one chance of a false verdict between them all, by Holm's test."""
-    counted = [unscored_rule(study).counted(everything) for study, everything in family]
+    counted = [study.unscored.counted(everything) for study, everything in family]
     fits = [study.gap(pairs) for (study, _), pairs in zip(family, counted, strict=True)]
     others = [_as_failures(*one) for one in family]
     both = [fit.covering(other) if other else fit for fit, other in zip(fits, others, strict=True)]
@@ -64,7 +59,7 @@ def judge_family(family: Sequence[tuple[Study, Pairs]], alpha: float) -> list[Ju
 
 
 def _as_failures(study: Study, everything: Pairs) -> Fit | None:
-    pairs = unscored_rule(study).as_failures(everything)
+    pairs = study.unscored.as_failures(everything)
     return None if pairs is None else study.gap(pairs)
 
 
@@ -83,12 +78,14 @@ def _note(found: Judgement, failing: Estimate, scale: Scale) -> Note:
     )
 
 
-def refuse_unscored(study: Study, everything: Pairs) -> None:
+def refuse_unscored(study: Study, everything: Pairs, named: bool = False) -> None:
+    """`named` says that the metric is one of several."""
+    score = f"a score for {study.scores.metric.name}" if named else "a score"
     for side in (everything.old, everything.new):
         if not side.frame["score"].count():
             raise InputError(
-                f"Nothing to compare: no answer of {quoted(side.version)} has a score. "
+                f"Nothing to compare: no answer of {quoted(side.version)} has {score}. "
                 "Look for errors in that run."
             )
-    if not unscored_rule(study).counted(everything).size:
-        raise InputError("Nothing to compare: no case has a score in both versions.")
+    if not study.unscored.counted(everything).size:
+        raise InputError(f"Nothing to compare: no case has {score} in both versions.")

@@ -5,16 +5,16 @@ from dataclasses import replace
 from typing import Any
 
 from truegap.errors import InputError
-from truegap.estimate.assemble import load, open_study
+from truegap.estimate.assemble import load
 from truegap.estimate.study import Study
-from truegap.estimate.verdict import unscored_rule
 from truegap.questions.parts.caveats import case_notes, scored_versions
 from truegap.questions.parts.detectable import POWER, cases_for_margin
 from truegap.questions.parts.gate import gate_on_scores
+from truegap.questions.parts.metrics import open_studies
 from truegap.questions.parts.summary import metric_of, version_score, worth_in_cases
 from truegap.render.blocks import Note
 from truegap.results.base import Section
-from truegap.results.scoring import Margin, Scoring, VersionScore
+from truegap.results.scoring import Margin, MetricScores, Scoring, VersionScore
 from truegap.results.words import score_text
 from truegap.scores.cases import Cases
 from truegap.scores.table import EXPENSES
@@ -26,12 +26,16 @@ from truegap.units import Amount
 
 
 def score(sources: Sequence[object], given: ScoreOptions) -> Scoring:
-    study = open_study(load(sources, given, paired=False), given)
-    return scoring(study, given.get("margin"), given.get("gate"))
+    scores = load(sources, given, paired=False, several=True)
+    found = scoring(open_studies(scores, given), given.get("margin"), given.get("gate"))
+    return replace(found, first_decides=scores.first_decides)
 
 
-def scoring(study: Study, margin: Amount | None = None, gate: Names | None = None) -> Scoring:
-    """Score every version of a study."""
+def scoring(
+    studies: Sequence[Study], margin: Amount | None = None, gate: Names | None = None
+) -> Scoring:
+    """Score every version in each metric. The margin, the gate and the parts are the first's."""
+    study = studies[0]
     scale = study.scores.scale
     target = None if margin is None else scale.gap(str(margin).lstrip("±"), "--margin")
     rules = parse_rules(gate, study.scores.metric)
@@ -47,6 +51,7 @@ def scoring(study: Study, margin: Amount | None = None, gate: Names | None = Non
         *study.notes,
         *case_notes(study, everything),
         *left_out,
+        *(note for other in studies[1:] for note in _unscored_notes(other, study)),
         *_other_readings(study, versions),
         *(note for section in sections.values() for note in section.notes),
     ]
@@ -57,11 +62,30 @@ def scoring(study: Study, margin: Amount | None = None, gate: Names | None = Non
             detectable_from(widest * 2**0.5, study.method.alpha, POWER), scale.high - scale.low
         ),
         metric=metric_of(study),
+        metrics=(_metric(study, versions), *map(_other_metric, studies[1:])),
         gate=gate_on_scores(rules, study, everything) if rules else None,
         notes=tuple(dict.fromkeys(notes)),
         inputs=study.scores.inputs,
         **sections,
     )
+
+
+def _metric(study: Study, versions: tuple[VersionScore, ...]) -> MetricScores:
+    metric = study.scores.metric
+    return MetricScores(metric.name, metric.scale.lower_is_better, versions, metric.scale.unit)
+
+
+def _other_metric(study: Study) -> MetricScores:
+    names = scored_versions(study)[0]
+    return _metric(study, tuple(_version(study, study.cases[name], None) for name in names))
+
+
+def _unscored_notes(study: Study, first: Study) -> Iterator[Note]:
+    """The notes on another metric's cases, where they are not those of the first."""
+    said = set(case_notes(first, list(first.cases.values())))
+    for note in case_notes(study, list(study.cases.values())):
+        if note not in said:
+            yield replace(note, message=f"{study.scores.metric.name}: {note.message}")
 
 
 def _version(study: Study, everything: Cases, target: float | None) -> VersionScore:
@@ -70,7 +94,7 @@ def _version(study: Study, everything: Cases, target: float | None) -> VersionSc
     if study.design.cluster or study.design.weights:
         clusters, effective = worth_in_cases(study.sample(cases))
         found = replace(found, clusters=clusters, effective_cases=effective)
-    if (harsh := unscored_rule(study).as_failures(everything)) is not None:
+    if (harsh := study.unscored.as_failures(everything)) is not None:
         failing = study.score(harsh).at(study.method.alpha)
         found = replace(found, score_unscored_as_failures=failing)
     if target is not None:
@@ -98,6 +122,10 @@ def _sections(study: Study, sides: list[Cases]) -> dict[str, Any]:
         from truegap.questions.parts.correction import score_correction
 
         sections["correction"] = score_correction(study, sides)
+    if "_prediction" in study.scores.frame:
+        from truegap.questions.parts.confusion import score_confusion
+
+        sections["confusion"] = score_confusion(study, sides)
     if study.design.by is not None:
         from truegap.questions.parts.slices import score_slices
 

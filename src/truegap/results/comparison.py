@@ -9,12 +9,14 @@ from truegap.results.base import HIDDEN
 from truegap.results.cases import Explained
 from truegap.results.decision import overview
 from truegap.results.gate import Gate as Gate
+from truegap.results.scorecard import MetricGap, decision_blocks, scorecard_blocks
 from truegap.results.scoring import MetricSummary, VersionScore, score_table
 from truegap.results.words import TONES, Verdict, gap_text, row, worth_text
 from truegap.stats.estimate import Estimate
 from truegap.units import about, counted, level
 
 if TYPE_CHECKING:
+    from truegap.results.confusion import Confusion
     from truegap.results.correction import Correction
     from truegap.results.guards import Guards
     from truegap.results.noise import Noise
@@ -46,11 +48,15 @@ class Comparison(Explained):
     effective_cases: float | None
     tried: int
     metric: MetricSummary
+    metrics: tuple[MetricGap, ...]
     gate: Gate | None
+    objections: tuple[str, ...] = field(metadata=HIDDEN)
     pass_fail: bool = field(metadata=HIDDEN)
     correction: "Correction | None" = None
     sequential: "Sequential | None" = None
+    confusion: "Confusion | None" = None
     slices: "GapSlices | None" = None
+    suites: "GapSlices | None" = None
     guards: "Guards | None" = None
     noise: "Noise | None" = None
     stability: "Stability | None" = None
@@ -59,28 +65,26 @@ class Comparison(Explained):
     def passed(self) -> bool:
         return self.gate is None or self.gate.passed
 
+    def frame_rows(self) -> Iterable[object]:
+        return self.metrics
+
     def body(self) -> Iterator[Block]:
         yield self._headline()
-        objections = [
-            reason
-            for section in (self.slices, self.guards)
-            for reason in (section.objections() if section else ())
-        ]
-        if self.gate:
-            yield self.gate.headline()
-        else:
-            # A flat total must not hide a broken slice or guard.
-            yield from (Headline("BUT", reason, "bad") for reason in objections)
+        yield from decision_blocks(self.gate, self.objections)
         yield overview(
             (self.old.version, self.new.version),
             self.verdict,
             passed=self.gate.passed if self.gate else None,
-            objections=bool(objections),
+            objections=bool(self.objections),
             measured=(self.metric, self.old, self.new, self.gap),
         )
-        yield self._picture()
-        # A page and a comment have both scores in the overview.
-        yield Detail((), instead=(score_table((self.old, self.new), self.metric.unit),))
+        if len(self.metrics) > 1:
+            versions = self.old.version, self.new.version
+            yield from scorecard_blocks(self.metrics, versions, self.confidence)
+        else:
+            yield self._picture()
+            # A page and a comment have both scores in the overview.
+            yield Detail((), instead=(score_table((self.old, self.new), self.metric.unit),))
         if evidence := " ".join(self._evidence()):
             yield Text(evidence)
         for section in (self.correction, self.sequential):
@@ -88,7 +92,8 @@ class Comparison(Explained):
         if not self.sequential:
             yield Text(" ".join(self._reach()))
         yield from self.why()
-        for part in (self.slices, self.guards, self.noise, self.stability):
+        parts = (self.confusion, self.suites, self.slices, self.guards, self.noise, self.stability)
+        for part in parts:
             yield from part.blocks() if part else ()
         yield from self.case_list()
 
@@ -105,6 +110,8 @@ class Comparison(Explained):
         )
         if self.metric.words:
             reason += f" in {self.metric.words}"
+        if len(self.metrics) > 1 and self.metric.name not in self.metric.words:
+            reason += f" {'of' if self.metric.words else 'in'} {self.metric.name}"
         if self.metric.lower_is_better:
             reason += ", where lower is better"
         if self.correction:
@@ -129,6 +136,8 @@ class Comparison(Explained):
             if self.metric.lower_is_better is None:
                 verbs = ("raised", "lowered")
             source = "By the grader, " if self.correction else ""
+            if len(self.metrics) > 1 and not source:
+                source = f"In {self.metric.name}, "
             yield (
                 f"{source}{self.new.version} {verbs[0]} {counted(self.fixed, 'case')} and "
                 f"{verbs[1]} {self.broken:,}."

@@ -60,14 +60,15 @@ class Expense:
 @dataclass(frozen=True)
 class Guard:
     """`limit` is the change allowed: a share of the old value where there is a `ratio` of new to
-    old, and otherwise a limit on the `gap`. `reason` says what the interval alone does not."""
+    old, and otherwise a limit on the `gap`. With none, the metric must not be proven worse.
+    `reason` says what the interval alone does not."""
 
     guard: str
     metric: str
     statistic: str
     status: Status
     lower_is_better: bool
-    limit: float
+    limit: float | None
     cases: int
     missing: int
     ratio: Estimate | None = None
@@ -85,6 +86,8 @@ class Guard:
     @property
     def rule(self) -> str:
         """As in "may rise by 10%"."""
+        if self.limit is None:
+            return f"must not {'rise' if self.lower_is_better else 'drop'}"
         size = self.unit.size(self.limit) if self.unit else f"{abs(self.limit) * 100:.6g}%"
         allowed = self.limit == 0 or (self.limit > 0) == self.lower_is_better
         rises = self.lower_is_better == allowed
@@ -124,7 +127,7 @@ class Guards(Section):
     def objections(self) -> Iterator[str]:
         for one in self.checks:
             if one.status != "held":
-                evidence = f": {one.change}" * bool(one.ratio or one.gap)
+                evidence = f": {one.change}" if one.ratio or one.gap else ""
                 yield f"The guard {one.guard} is {one.status.replace('_', ' ')}{evidence}."
 
 
@@ -157,7 +160,7 @@ class Expenses(Section):
 
 
 def label(metric: str, statistic: str) -> str:
-    return metric if statistic == "mean" else f"{metric} {statistic}"
+    return metric if statistic in ("mean", metric) else f"{metric} {statistic}"
 
 
 def _title(metrics: Iterator[str]) -> str:

@@ -73,11 +73,13 @@ class Run(Result):
             if self.calls_saved
             else f"It took all {counted(total, 'call')}, so none was saved."
         )
-        yield Text(
-            f"{saving} The scores are in {self.results}."
-            + f" It already held {self.calls_reused:,} of them, which were not paid for again; "
-            "if a function has changed since, use a new file." * bool(self.calls_reused)
-        )
+        place = f"The scores are in {self.results}."
+        if self.calls_reused:
+            place += (
+                f" It already held {self.calls_reused:,} of them, which were not paid for again; "
+                "if a function has changed since, use a new file."
+            )
+        yield Text(f"{saving} {place}")
 
     def small_print(self) -> Iterable[str]:
         return [line for found in self._found() for line in found.small_print()]

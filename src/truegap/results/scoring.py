@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from truegap.render.blocks import Block, Grid, Headline, Intervals, Text
+from truegap.render.blocks import Block, Grid, Headline, Interval, Intervals, Text
 from truegap.results.base import HIDDEN, Result
 from truegap.results.gate import Gate
 from truegap.results.words import row, score_text, worth_text
@@ -12,6 +12,7 @@ from truegap.stats.estimate import Estimate
 from truegap.units import Unit, about, counted, level
 
 if TYPE_CHECKING:
+    from truegap.results.confusion import Confusion
     from truegap.results.correction import Correction
     from truegap.results.guards import Expenses
     from truegap.results.noise import Noise
@@ -80,6 +81,20 @@ class VersionScore:
         return counted(self.cases, "case")
 
 
+@dataclass(frozen=True)
+class MetricScores:
+    """Each version's score in one metric."""
+
+    name: str
+    lower_is_better: bool | None
+    versions: tuple[VersionScore, ...]
+    unit: Unit = field(metadata=HIDDEN)
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} (lower is better)" if self.lower_is_better else self.name
+
+
 def score_table(versions: Iterable[VersionScore], unit: Unit) -> Grid:
     rows = (
         (one.version, *score_text(one.score, unit).split(" ", 1), one.basis) for one in versions
@@ -95,8 +110,12 @@ class Scoring(Result):
     confidence: float
     detectable: float
     metric: MetricSummary
+    metrics: tuple[MetricScores, ...] = ()
+    # Whether the first of several metrics was named, and so leads.
+    first_decides: bool = field(default=True, metadata=HIDDEN)
     gate: Gate | None = None
     correction: "Correction | None" = None
+    confusion: "Confusion | None" = None
     slices: "ScoreSlices | None" = None
     expenses: "Expenses | None" = None
     noise: "Noise | None" = None
@@ -107,26 +126,29 @@ class Scoring(Result):
         return self.gate is None or self.gate.passed
 
     def frame_rows(self) -> Iterable[object]:
-        return self.versions
+        if len(self.metrics) < 2:
+            return self.versions
+        return [
+            {"metric": metric.name, "version": one.version, "cases": one.cases, "score": one.score}
+            for metric in self.metrics
+            for one in metric.versions
+        ]
 
     def body(self) -> Iterator[Block]:
         unit, several = self.metric.unit, len(self.versions) > 1
         yield self._headline()
         if self.gate:
             yield self.gate.headline()
-        rows = (
-            row(one.version, one.score, f"{score_text(one.score, unit)}  {one.basis}")
-            if several
-            else row(one.version, one.score)
-            for one in self.versions
-        )
-        yield Intervals("Scores", tuple(rows), unit, gaps=False)
+        yield from self._scorecard() if len(self.metrics) > 1 else (self._picture(),)
         if (first := self.versions[0]).effective_cases is not None:
             worth = worth_text(first.cases, first.clusters, first.effective_cases)
             yield Text(f"For {first.version}, {worth}" if several else worth)
-        for section in (self.correction, self.slices, self.expenses, self.noise, self.stability):
+        parts = (self.confusion, self.slices, self.expenses, self.noise, self.stability)
+        for section in (self.correction, *parts):
             yield from section.blocks() if section else ()
         yield from self._margins()
+        if not self.first_decides:
+            return
         advice = ""
         if several:
             advice = ": use truegap compare, and do not judge by which intervals overlap"
@@ -137,10 +159,36 @@ class Scoring(Result):
         )
 
     def small_print(self) -> Iterable[str]:
-        return self.metric.small_print(self.versions[0].score.method)
+        if len(self.metrics) < 2:
+            return self.metric.small_print(self.versions[0].score.method)
+        methods = (one.score.method for metric in self.metrics for one in metric.versions)
+        return [f"Method: {', '.join(dict.fromkeys(methods))}."]
+
+    def _picture(self) -> Intervals:
+        unit, rows = self.metric.unit, []
+        for one in self.versions:
+            text = f"{score_text(one.score, unit)}  {one.basis}" if self.versions[1:] else ""
+            rows.append(row(one.version, one.score, text))
+        return Intervals("Scores", tuple(rows), unit, gaps=False)
+
+    def _scorecard(self) -> Iterator[Block]:
+        """A plot for each unit, since a rating and a rate share no axis."""
+        plots: dict[Unit, list[Interval]] = {}
+        for metric in self.metrics:
+            for one in metric.versions:
+                label = f"{metric.label}, {one.version}" if self.versions[1:] else metric.label
+                text = score_text(one.score, metric.unit)
+                plots.setdefault(metric.unit, []).append(row(label, one.score, text))
+        for unit, rows in plots.items():
+            yield Intervals("Scores", tuple(rows), unit, gaps=False)
 
     def _headline(self) -> Headline:
         interval = f"{level(self.confidence)} interval"
+        if len(self.metrics) > 1:
+            whose = counted(len(self.versions), "version")
+            whose = whose if self.versions[1:] else self.versions[0].version
+            reason = f"{len(self.metrics)} metrics of {whose}, each with its own {interval}"
+            return Headline("SCORES", reason)
         if len(self.versions) > 1:
             return Headline("SCORES", f"{len(self.versions)} versions, each with its {interval}")
         [one] = self.versions

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 from truegap.errors import quoted
 from truegap.render.blocks import Block, Detail, Heading, Intervals, Text
-from truegap.render.text import shorten
+from truegap.render.text import short_names, told_apart
 from truegap.results.base import HIDDEN, Section
-from truegap.results.tables import short_names, short_table
+from truegap.results.tables import short_table
 from truegap.results.words import TONES, Verdict, gap_text, row, score_text
 from truegap.stats.estimate import Estimate
 from truegap.units import Unit, counted
@@ -20,7 +20,7 @@ MOST_IN_CHART = 40
 class GapSlice:
     """`gap_unscored_as_failures` also counts the cases that the new run lacks, where it differs.
 
-    A slice `fails_gate` if it is proven worse by that reading, or by the only one.
+    A slice `fails_gate` if it dropped by more than luck explains, in either reading.
     """
 
     slice: str
@@ -33,13 +33,16 @@ class GapSlice:
     too_small: bool
     fails_gate: bool
     gap_unscored_as_failures: Estimate | None = None
+    metric: str = ""
+    # Whether it fails only with its unscored cases counted as failures.
+    by_unscored: bool = field(default=False, metadata=HIDDEN)
 
     @property
     def finding(self) -> str:
         if self.verdict != "not_proven":
             return self.verdict.upper()
         if self.fails_gate:
-            return "UNSCORED"
+            return "UNSCORED" if self.by_unscored else "DROPPED"
         return "too small" if self.too_small else ""
 
 
@@ -53,10 +56,14 @@ class _Slices(Section):
     unit: Unit = field(metadata=HIDDEN)
     # Whether each slice is one cluster, and so speaks of that cluster alone.
     within_clusters: bool = field(default=False, metadata=HIDDEN)
+    # The metric's name, where it is one of several.
+    of: str = field(default="", metadata=HIDDEN)
 
     def heading(self) -> Heading:
-        allowing = f", allowing for {self.tested:,} slices" * (self.tested > 1)
-        return Heading(f"By {self.by}{allowing}")
+        title = f"{self.of} by {self.by}" if self.of else f"By {self.by}"
+        return Heading(
+            f"{title}, allowing for {self.tested:,} slices" if self.tested > 1 else title
+        )
 
     def footnotes(self, listed: int, small: int) -> Iterator[str]:
         if listed < self.total:
@@ -78,11 +85,12 @@ class GapSlices(_Slices):
         yield self.heading()
         yield Detail(tuple(self.chart()))
         weighted = any(one.weight is not None for one in self.slices)
-        columns = ("", *["weight"] * weighted, "cases", *self.columns(), "")
+        columns = ("", *(["weight"] if weighted else []), "cases", *self.columns(), "")
+        labels = _labels(self.slices)
         rows = [
             (
-                shorten(one.slice, 40),
-                *[weight_text(one.weight)] * weighted,
+                labels[one.slice],
+                *([weight_text(one.weight)] if weighted else []),
                 f"{one.cases:,}",
                 *self.cells(one),
                 one.finding,
@@ -93,7 +101,7 @@ class GapSlices(_Slices):
         yield from short_table(columns, rows, "slices", align, MOST_IN_TERMINAL)
         unseen = any(one.too_small for one in self.slices[MOST_IN_TERMINAL:])
         mixed = unseen and not all(one.too_small for one in self.slices)
-        small = sum(one.too_small for one in self.slices) * mixed
+        small = sum(one.too_small for one in self.slices) if mixed else 0
         if text := " ".join([*self._summary(), *self.footnotes(len(self.slices), small)]):
             yield Text(text)
 
@@ -118,22 +126,66 @@ class GapSlices(_Slices):
         )
         if rows:
             yield Intervals("The gap in each slice", rows, self.unit)
+            yield from _left_off(len(rows), len(self.slices))
 
     def _summary(self) -> Iterator[str]:
         if all(one.too_small for one in self.slices):
             yield "Every slice is too small to judge: slice by a column with fewer values."
         elif all(one.verdict == "not_proven" and not one.fails_gate for one in self.slices):
-            yield "No slice is proven better or worse."
+            yield f"No {'suite' if self.by == 'suite' else 'slice'} is proven better or worse."
 
     def objections(self) -> Iterator[str]:
         failing = [one for one in self.slices if one.fails_gate]
-        for one in failing[:3]:
-            gap = one.gap if one.verdict == "worse" else one.gap_unscored_as_failures
-            reading = ", with its unscored cases counted as failures" * (one.verdict != "worse")
+        for one in failing[:1]:
+            gap = one.gap_unscored_as_failures if one.by_unscored else one.gap
+            finding = "proven worse"
+            if gap and not gap.side() and not one.by_unscored:
+                finding = "worse by more than luck explains, allowances aside"
+            if self.of:
+                finding += f" in {self.of}"
+            if one.by_unscored:
+                finding += ", with its unscored cases counted as failures"
             evidence = f": {self.text(gap)}" if gap else ""
-            yield f"The {self.by} {quoted(one.slice)} is proven worse{reading}{evidence}."
-        if len(failing) > 3:
-            yield f"So {'is' if len(failing) == 4 else 'are'} {len(failing) - 3:,} more."
+            yield f"The {self.by} {quoted(one.slice)} is {finding}{evidence}."
+        if rest := [quoted(one.slice) for one in failing[1:]]:
+            more = f" and {len(rest) - 3:,} more" if rest[3:] else ""
+            yield f"So {'are' if rest[1:] else 'is'} {', '.join(rest[:3])}{more}."
+
+
+@dataclass(frozen=True, kw_only=True)
+class MetricSlices(GapSlices):
+    """The slices of several metrics. `slices` has them all, and each names its metric."""
+
+    parts: tuple[GapSlices, ...] = field(metadata=HIDDEN)
+
+    @classmethod
+    def joining(cls, parts: Sequence[GapSlices]) -> "MetricSlices":
+        slices = tuple(one for part in parts for one in part.slices)
+        return cls(
+            by=parts[0].by,
+            total=max(len({one.slice for one in slices}), *(part.total for part in parts)),
+            tested=sum(part.tested for part in parts),
+            slices=slices,
+            unit=parts[0].unit,
+            versions=parts[0].versions,
+            parts=tuple(parts),
+        )
+
+    def blocks(self) -> Iterator[Block]:
+        """A terminal shows only the metrics that have a finding, or a slice not yet shown."""
+        shown = set[str]()
+        for part in self.parts:
+            if any(
+                one.slice not in shown or one.fails_gate or one.verdict != "not_proven"
+                for one in part.slices
+            ):
+                yield from part.blocks()
+            else:
+                yield Detail(tuple(part.blocks()))
+            shown |= {one.slice for one in part.slices}
+
+    def objections(self) -> Iterator[str]:
+        return (reason for part in self.parts for reason in part.objections())
 
 
 @dataclass(frozen=True)
@@ -162,20 +214,21 @@ class ScoreSlices(_Slices):
         weighted = any(one.weight is not None for one in self.slices)
         # A column for each of a few versions, and otherwise a row.
         wide = len(versions) <= 3
+        short = _labels(self.slices)
         groups = list(names.values()) if wide else [[one] for one in self.slices]
         rows = [
             (
-                shorten(group[0].slice, 40),
-                *[group[0].version] * (not wide),
-                *[weight_text(group[0].weight)] * weighted,
+                short[group[0].slice],
+                *([] if wide else [group[0].version]),
+                *([weight_text(group[0].weight)] if weighted else []),
                 f"{max(one.cases for one in group):,}",
                 *self._scores(group, versions if wide else [group[0].version]),
-                "too small" * all(one.too_small for one in group),
+                "too small" if all(one.too_small for one in group) else "",
             )
             for group in groups
         ]
-        labels = ["", *["version"] * (not wide)]
-        counts = [*["weight"] * weighted, "cases"]
+        labels = [""] if wide else ["", "version"]
+        counts = ["weight", "cases"] if weighted else ["cases"]
         columns = (*labels, *counts, *(versions if wide else ["score"]), "")
         align = "l" * len(labels) + "r" * len(counts)
         yield from short_table(columns, rows, "slices" if wide else "rows", align, MOST_IN_TERMINAL)
@@ -185,17 +238,28 @@ class ScoreSlices(_Slices):
     def _chart(self) -> Iterator[Block]:
         several = any(one.version != self.slices[0].version for one in self.slices)
         rows = tuple(
-            row(one.slice + f", {one.version}" * several, one.score)
+            row(f"{one.slice}, {one.version}" if several else one.slice, one.score)
             for one in self.slices[:MOST_IN_CHART]
             if one.score and not one.too_small
         )
         if rows:
             yield Intervals("The score in each slice", rows, self.unit, gaps=False)
+            yield from _left_off(len(rows), len(self.slices))
 
     def _scores(self, group: Sequence[ScoreSlice], versions: Sequence[str]) -> Iterator[str]:
         scores = {one.version: one.score for one in group}
         for score in map(scores.get, versions):
             yield score_text(score, self.unit) if score else "-"
+
+
+def _labels(slices: Sequence[GapSlice | ScoreSlice]) -> dict[str, str]:
+    names = list(dict.fromkeys(one.slice for one in slices))
+    return dict(zip(names, told_apart(names, 40), strict=True))
+
+
+def _left_off(drawn: int, rows: int) -> Iterator[Block]:
+    if drawn < rows:
+        yield Text(f"The chart shows {drawn:,} of {rows:,}; the table has them all.", quiet=True)
 
 
 def weight_text(weight: float | None) -> str:

@@ -28,8 +28,10 @@ class Rule:
             return cls(kind, kind)
         if kind == "within" and amount is not None:
             drop = amount.removeprefix("-")
-            return cls(kind, f"within:{drop}", allowed=scale.gap(drop, "--gate within"))
+            return cls(kind, f"within:{drop}", allowed=allowed_change(drop, scale, "--gate within"))
         if kind in _FLOORS and amount is not None:
+            if kind == "at-most":
+                _refuse_half_points(amount, scale, "--gate at-most")
             return cls(kind, f"{kind}:{amount}", level=_level(amount, scale, f"--gate {kind}"))
         raise InputError(
             f"--gate is {quoted(text)}, but must be better, not-worse, within:2%, at-least:80% or "
@@ -65,6 +67,22 @@ def require_directions(metrics: Iterable[Metric]) -> None:
             f"A gate must know which way is good, and nothing says so for {listing(names, 20)}. "
             f"Add --metric {names[0]}:lower if lower is better, or --metric {names[0]}:higher if "
             f"higher is{', and the like for the rest' if names[1:] else ''}."
+        )
+
+
+def allowed_change(amount: str, scale: Scale, flag: str) -> float:
+    """The size of a change that a gate or a guard accepts."""
+    _refuse_half_points(amount, scale, flag)
+    return scale.gap(amount, flag)
+
+
+def _refuse_half_points(amount: str, scale: Scale, flag: str) -> None:
+    """A bare 2 is 2%, so 0.5 may mean half a point. Read as 50%, it would let anything pass."""
+    size, suffix = parse_amount(amount, flag)
+    if scale.bounds == (0, 1) and not suffix and 0.2 <= size < 1:
+        raise InputError(
+            f"{flag} is {quoted(amount)}, which could mean {size:g}% or {size * 100:g}%. Write it "
+            "with a % sign."
         )
 
 

@@ -11,14 +11,16 @@ import pytest
 import truegap
 from truegap.errors import InputError, listing
 from truegap.files import write_text
+from truegap.infer.layout import Wanted
 from truegap.infer.read import read
+from truegap.questions.parts.whole_runs import mostly_unscored
 from truegap.render.blocks import Block, Headline, Text
 from truegap.results.base import Result
 from truegap.scores.table import Scores
 from truegap.settings import settings_for
 from truegap.spec.options.option import only
 from truegap.spec.options.reading import ReadOptions
-from truegap.spec.rules import parse_rules
+from truegap.spec.rules import is_floor, parse_rules, require_directions
 from truegap.testing.rows import Row
 from truegap.testing.table import named, tidy_table, to_csv
 from truegap.units import counted
@@ -35,18 +37,26 @@ class Orders:
     html: str | None
     root: Path
     settings: dict[str, Any]
+    floors: tuple[str, ...] = ()
 
     @classmethod
     def checked(
-        cls, save: str | None, baseline: str | None, gate: str | None, html: str | None, root: Path
+        cls,
+        save: str | None,
+        baseline: str | None,
+        gate: list[str] | None,
+        html: str | None,
+        root: Path,
     ) -> "Orders":
         """Refuses now what would otherwise fail after an eval has been paid for."""
         settings = settings_for("compare", root)
         settings["gate"] = settings.get("gate", "not-worse") if gate is None else gate
-        orders = cls(save, baseline, html, root, settings)
+        orders = cls(save, baseline, html, root, settings, tuple(filter(is_floor, gate or ())))
         if baseline is not None:
-            parse_rules(settings["gate"], orders.read(baseline).metric)
-        elif gate is not None:
+            scores = orders.read(baseline)
+            parse_rules(settings["gate"], scores.metric)
+            require_directions(scores.others)
+        elif gate is not None and not all(map(is_floor, gate)):
             raise InputError("--truegap-gate needs scores to compare with: add --truegap-baseline.")
         if save is not None and Path(save).suffix.lower() != ".csv":
             raise InputError(f"--truegap-save writes CSV, so {save} must end in .csv.")
@@ -62,7 +72,7 @@ class Orders:
         return orders
 
     def read(self, source: object) -> Scores:
-        return read([source], only(ReadOptions, self.settings))
+        return read([source], only(ReadOptions, self.settings), Wanted(several=True))
 
 
 def conclude(
@@ -100,7 +110,8 @@ def _failure(error: InputError) -> Headline:
 
 def _result(orders: Orders, rows: pl.DataFrame) -> Result:
     if orders.baseline is None:
-        return truegap.score(rows, **settings_for("score", orders.root))
+        settings = settings_for("score", orders.root)
+        return truegap.score(rows, **{**settings, "gate": orders.floors or settings.get("gate")})
     return truegap.compare(orders.baseline, rows, **orders.settings)
 
 
@@ -140,14 +151,23 @@ def _reasons_to_keep(
     """Any file of scores may be someone's baseline, so only as good a one takes its place."""
     if not whole:
         yield f"A run that was cut short is not written to {path}."
-    if not path.exists():
-        return
-    if not passed and orders.baseline is not None and path.samefile(orders.baseline):
+    if not passed and orders.baseline and path.exists() and path.samefile(orders.baseline):
         yield f"{path} is the baseline, and the gate did not pass."
     try:
-        before, now = (orders.read(one).frame.drop_nulls("score")["case"] for one in (path, rows))
+        now = orders.read(rows)
+        before = _scored(orders.read(path)) if path.exists() else set()
     except InputError as error:
-        yield f"This run cannot be checked against {path}. {_failure(error).reason}"
+        if path.exists():
+            yield f"This run cannot be checked against {path}. {_failure(error).reason}"
         return
-    if lost := sorted(set(before) - set(now)):
+    if lost := sorted(before - _scored(now)):
         yield f"{path} would lose the scores of {counted(len(lost), 'case')} ({listing(lost, 3)})."
+    scored, cases = len(_scored(now)), now.frame["case"].n_unique()
+    if mostly_unscored(scored, cases) and orders.settings.get("missing") != "drop":
+        yield f"Only {scored:,} of {counted(cases, 'case')} have a score: too few for a baseline."
+
+
+def _scored(scores: Scores) -> set[str]:
+    """The cases that have a score in any metric."""
+    scored = pl.any_horizontal(pl.col(metric.column).is_not_null() for metric in scores.metrics)
+    return set(scores.frame.filter(scored)["case"])

@@ -1,10 +1,12 @@
 """The pytest plugin's flags and fixture. pytest loads this on every run, so it does no more."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import pytest
 
-from truegap.testing.rows import ROWS, new_row
+from truegap.testing.rows import ROWS, add_row
+
+_NO_SCORE = object()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -14,7 +16,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add(
         "--truegap-gate",
         metavar="RULE",
-        help="better, not-worse or within:2%%. Default: the gate in [tool.truegap], or not-worse.",
+        action="append",
+        help="better, not-worse, within:2%%, at-least:80%% or at-most:2%%; it repeats. Default: "
+        "the gate in [tool.truegap], or not-worse.",
     )
     add("--truegap-html", metavar="FILE", help="Write a report of the run.")
 
@@ -34,13 +38,18 @@ def pytest_configure(config: pytest.Config) -> None:
 def record_score(request: pytest.FixtureRequest) -> Callable[..., None]:
     """Call `record_score(score, **columns)` for each answer. `None` is an unscored answer.
 
-    The case is the test, unless `case=` names it. Other columns might be `question`, `answer`,
-    `cost` or `topic`. Several scores for one case are its repeats.
+    For several metrics, give a mapping, `record_score({"accuracy": 1, "toxicity": 0})`, or only
+    keywords. The case is the test, unless `case=` names it. Other columns might be `question`,
+    `answer`, `cost` or `topic`. Several scores of one metric for one case are its repeats.
     """
-    rows = request.node.stash.setdefault(ROWS, [])
+    request.node.stash.setdefault(ROWS, [])
 
-    def record(score: object, **columns: object) -> None:
+    def record(score: object = _NO_SCORE, **columns: object) -> None:
         __tracebackhide__ = True
-        rows.append(new_row(request.node, score, columns))
+        scores = score if isinstance(score, Mapping) else {"score": score}
+        if score is _NO_SCORE:
+            numbers = (name for name in columns if hasattr(columns[name], "__float__"))
+            scores = {name: columns[name] for name in numbers if name != "case"}
+        add_row(request.node, scores, columns)
 
     return record

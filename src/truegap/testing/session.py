@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 from truegap.errors import InputError
-from truegap.render.blocks import Block
+from truegap.render.blocks import Block, Headline
 from truegap.render.terminal import to_text
 from truegap.render.text import visible
 from truegap.testing.rows import ROWS, Row, new_row
@@ -21,7 +21,7 @@ def start(
     config: pytest.Config,
     save: str | None,
     baseline: str | None,
-    gate: str | None,
+    gate: list[str] | None,
     html: str | None,
 ) -> None:
     if any(config.getoption(name, False) for name in ("collectonly", "setuponly", "help")):
@@ -54,8 +54,8 @@ class _Sender:
                 judged = raised.errisinstance((AssertionError, pytest.fail.Exception))
                 if not (rows and judged):
                     # Only the type: the message of a failed request can hold a key.
-                    rows.append(new_row(item, None, {"error": raised.typename}))
-            vars(report)["truegap_rows"] = list(rows) or [new_row(item, None, {})]
+                    rows.append(new_row(item, {}, {"error": raised.typename}))
+            vars(report)["truegap_rows"] = list(rows) or [new_row(item, {}, {})]
         return report
 
 
@@ -65,6 +65,7 @@ class _Receiver:
         self.rows: dict[tuple[str, str], list[Row]] = {}
         self.uncollected = False
         self.blocks: list[Block] = []
+        self.failed = False
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         self.uncollected |= report.failed
@@ -81,6 +82,7 @@ class _Receiver:
         rows = [row for test in sorted(self.rows) for row in self.rows[test]]
         command = shlex.join(["pytest", *map(os.fspath, session.config.invocation_params.args)])
         self.blocks, code = conclude(self.orders, rows, whole, command)
+        self.failed = code != pytest.ExitCode.OK
         if exitstatus == pytest.ExitCode.OK:
             session.exitstatus = code
 
@@ -88,3 +90,9 @@ class _Receiver:
         writer = terminalreporter.config.get_terminal_writer()
         terminalreporter.section("truegap")
         terminalreporter.line(to_text(self.blocks, writer.fullwidth, writer.hasmarkup))
+
+    def pytest_unconfigure(self, config: pytest.Config) -> None:
+        """pytest's own last line counts only tests, and could read "120 passed"."""
+        if self.failed and (reporter := config.pluginmanager.get_plugin("terminalreporter")):
+            bad = [one for one in self.blocks if isinstance(one, Headline) and one.tone == "bad"]
+            reporter.write_sep("=", f"truegap: {bad[0].decision}", red=True, bold=True)

@@ -1,4 +1,4 @@
-"""Guards: does another metric stay within its limit? Only proof counts as held."""
+"""Guards: does another metric stay within its limit, or with none, is it not proven worse?"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,23 +7,26 @@ from math import isinf
 
 from truegap.errors import InputError
 from truegap.estimate.looks import spending
+from truegap.estimate.named import split_name, study_named
 from truegap.estimate.study import Study
-from truegap.questions.parts.amounts import Measure
-from truegap.questions.parts.expenses import (
-    compare_expenses,
-    measure_expenses,
-    statistic_name,
-)
+from truegap.estimate.verdict import judge_family
+from truegap.questions.parts.amounts import enough, is_amount, level_of, spike_of
+from truegap.questions.parts.expenses import compare_expenses
+from truegap.questions.parts.gate import Gated
+from truegap.questions.parts.metrics import in_its_suites
 from truegap.results.guards import Guard, Guards, Status
-from truegap.scores.cases import Cases
 from truegap.scores.pairs import Pairs
 from truegap.spec.guard import Limit
+from truegap.spec.metric_names import is_time
 from truegap.stats.estimate import Estimate, Fit
 from truegap.units import counted
 
 
-def check_guards(study: Study, everything: Pairs, guards: Sequence[str]) -> Guards | None:
-    """Cost and latency in both versions, and whether each of `guards` is held."""
+def check_guards(study: Study, guards: Sequence[str], share: float) -> Guards | None:
+    """Cost and latency in both versions, and whether each of `guards` is held.
+
+    The guards with no limit have this `share` of one chance of a false alarm between them.
+    """
     if study.scores.aggregated:
         if guards:
             raise InputError(
@@ -31,95 +34,110 @@ def check_guards(study: Study, everything: Pairs, guards: Sequence[str]) -> Guar
                 "in its engine. Collect the frame first."
             )
         return None
-    checks = tuple(check_guard(study, text) for text in dict.fromkeys(map(str, guards)))
-    measures, notes = measure_expenses(study)
-    expenses = []
-    for found, more in (compare_expenses(study, measure) for measure in measures):
-        expenses += found
-        notes += more
+    limits = [Limit.parse(text, study.scores.find) for text in dict.fromkeys(map(str, guards))]
+    family = round(sum(not limit.amount for limit in limits) / share)
+    checks = tuple(_Check.of(study, limit, family).guard() for limit in limits)
+    expenses, notes = compare_expenses(study)
     if not (checks or expenses or notes):
         return None
-    versions = everything.old.version, everything.new.version
-    return Guards(expenses=tuple(expenses), checks=checks, versions=versions, notes=tuple(notes))
-
-
-def check_guard(study: Study, text: str) -> Guard:
-    """One guard, as the user typed it."""
-    limit = Limit.parse(text, study.scores.find)
-    column = study.scores.column(limit.name, "--guard")
-    measure = Measure.of(study, column, limit.name, amount=limit.quantile is not None)
-    deciding = column == "score"
-    if limit.quantile is not None and not measure.relative:
-        raise InputError(f"{limit.flag}: percentiles are for amounts such as latency, not scores.")
-    if deciding and not measure.relative:
-        # Labels correct this metric, and no other.
-        measure = replace(measure, study=study if study.corrected else measure.study)
-    lower = measure.scale.lower_is_better
-    ceiling = limit.is_ceiling(lower if deciding or lower else None)
-    allowed = limit.change(ceiling, None if measure.relative else measure.scale)
-    return _Check(limit, measure, ceiling, allowed).guard()
+    old, new = study.scores.versions
+    return Guards(expenses=tuple(expenses), checks=checks, versions=(old, new), notes=tuple(notes))
 
 
 @dataclass(frozen=True, eq=False)
 class _Check:
+    """`study` is that of the guarded metric, in the direction that the guard takes."""
+
     limit: Limit
-    measure: Measure
-    ceiling: bool
-    allowed: float
+    name: str
+    study: Study
+    family: int
+
+    @classmethod
+    def of(cls, main: Study, limit: Limit, family: int) -> "_Check":
+        study = study_named(main, limit.name, "--guard")
+        metric = study.scores.metric
+        name = split_name(limit.name, main.scores.find)[0] or limit.name
+        deciding = main.scores.find(name) == "score"
+        # Beside a limit, a name alone does not overrule the sign.
+        sure = deciding or is_amount(study) or metric.direction_from != "name" or not limit.amount
+        ceiling = limit.is_ceiling(name, metric.scale.lower_is_better if sure else None)
+        if deciding and main.corrected and metric.statistic == "mean":
+            # Labels correct this metric, and no other.
+            study, scores = main, main.scores
+        else:
+            scores = in_its_suites(study.scores)
+        metric = replace(metric, scale=replace(metric.scale, lower_is_better=ceiling))
+        return cls(limit, name, replace(study, scores=replace(scores, metric=metric)), family)
+
+    @property
+    def ceiling(self) -> bool:
+        return bool(self.study.scores.scale.lower_is_better)
+
+    @property
+    def relative(self) -> bool:
+        return is_amount(self.study)
+
+    @cached_property
+    def allowed(self) -> float:
+        return self.limit.change(self.ceiling, None if self.relative else self.study.scores.scale)
+
+    @cached_property
+    def everything(self) -> Pairs:
+        return self.study.pair(*self.study.scores.versions)
 
     @cached_property
     def pairs(self) -> Pairs:
-        return self.measure.everything.scored()
-
-    @cached_property
-    def lacking(self) -> int:
-        """Cases that the new run lacks. In a sequential comparison they are still to come."""
-        new = self.measure.everything.new
-        return 0 if self.measure.study.design.sequential else new.total(new.frame["answers"] == 0)
+        return self.everything.scored()
 
     @property
     def missing(self) -> int:
-        everything = self.measure.everything
-        return everything.old.unscored + everything.new.unscored + self.lacking
+        return self.everything.unscored + self.study.unscored.lacking(self.everything.new)
 
     def guard(self) -> Guard:
-        enough = self.measure.enough(self.pairs.old, self.pairs.new)
-        found = self._change(self.pairs, self.measure.spike) if enough else None
-        if not enough:
+        allowed = self.allowed if self.limit.amount else None
+        relative, found = self.relative and allowed is not None, None
+        if not enough(self.study, self.pairs.old, self.pairs.new):
             status, reason = self._too_few()
-        elif found is None:
+        elif allowed is None:
+            found, status, reason = self._not_worse()
+        elif (found := self._change(self.pairs, spike_of(self.study))) is None:
             status, reason = self._zeros()
         else:
             status, reason = self._judged(found)
-        relative = self.measure.relative
         return Guard(
             guard=self.limit.text,
-            metric=self.limit.name,
-            statistic=statistic_name(self.limit.quantile),
+            metric=self.name,
+            statistic=self.study.scores.metric.statistic,
             status=status,
             lower_is_better=self.ceiling,
-            limit=self.allowed,
+            limit=allowed,
             cases=self.pairs.size,
             missing=self.missing,
             ratio=found if relative else None,
             gap=None if relative else found,
             reason=reason,
-            unit=None if relative else self.measure.scale.unit,
+            unit=None if relative else self.study.scores.scale.unit,
         )
 
-    def _change(
-        self,
-        pairs: Pairs,
-        spike: float | None,
-        fillings: tuple[float | None, float | None] = (None, None),
-    ) -> Estimate | None:
+    def _not_worse(self) -> tuple[Estimate, Status, str]:
+        study = self.study
+        [found] = judge_family([(study, self.everything)], study.method.alpha / self.family)
+        gated = Gated(study, self.everything, found, self.family, beside=True)
+        if thin := gated.runs.thin_baseline():
+            return found.gap, "not_proven", f"Too few cases have a {self.name}: {thin}"
+        if (reason := next(gated.regressions(), None)) is None:
+            return found.gap, "held", ""
+        plain = found.verdict == "worse"
+        return found.gap, "broken", "" if plain else f"The {self.limit.name} is {reason}"
+
+    def _change(self, pairs: Pairs, spike: float | None) -> Estimate | None:
         """The ratio or the gap, by an interval that allows for rare bad cases."""
-        study = self.measure.study
+        study = self.study
         fit: Fit | None
-        if not self.measure.relative:
-            # Clustered pass/fail intervals are cautious already.
-            fit = study.gap(pairs, conservative=not (study.design.cluster and pairs.pass_fail))
-        elif fit := self.measure.ratio(pairs, self.limit.quantile, spike, fillings):
+        if not self.relative:
+            fit = study.gap(pairs, conservative=True)
+        elif fit := study.ratio(pairs, spike):
             if study.design.sequential:
                 fit = fit.spending(spending(study))
             fit = fit.spending(lambda alpha: alpha / study.design.tried)
@@ -128,12 +146,12 @@ class _Check:
     def _status(self, change: Estimate | None) -> Status:
         if change is None:
             return "not_proven"
-        side = change.side(self.allowed + self.measure.relative) * (1 if self.ceiling else -1)
+        side = change.side(self.allowed + self.relative) * (1 if self.ceiling else -1)
         return "broken" if side > 0 else "held" if side < 0 else "not_proven"
 
     def _judged(self, found: Estimate) -> tuple[Status, str]:
-        status, name, size = self._status(found), self.limit.name, counted(self.pairs.size, "case")
-        if status == "held" and self.missing and self.measure.study.method.missing != "drop":
+        status, name, size = self._status(found), self.name, counted(self.pairs.size, "case")
+        if status == "held" and self.missing and self.study.method.missing != "drop":
             if self._status(self._at_worst()) == "held":
                 return status, ""
             return "not_proven", (
@@ -142,13 +160,13 @@ class _Check:
             )
         if status != "not_proven":
             return status, ""
-        if isinf(found.high) and self.limit.quantile is not None:
-            statistic = statistic_name(self.limit.quantile)
+        if isinf(found.high) and not self.study.estimator.averages:
+            statistic = self.study.scores.metric.statistic
             return status, f"{size} are too few to put a limit on a {statistic}. Run more cases."
-        mean = self.measure.relative and self.limit.quantile is None
+        mean = self.relative and self.study.estimator.averages
         if mean and self._status(self._change(self.pairs, None)) == "held":
             kind, advice = "costly answers", "Run more cases."
-            if self.measure.is_time:
+            if is_time(name):
                 kind, advice = "timeouts", f"Run more cases, or guard {name}.p95 or {name}.median."
             return status, (
                 f"The mean {name} holds on cases like those seen, but {size} cannot rule out rare "
@@ -158,22 +176,20 @@ class _Check:
 
     def _at_worst(self) -> Estimate | None:
         """The change if the new version's missing values are bad, and the old one's ordinary."""
-        measure, everything = self.measure, self.measure.everything
-        usual = measure.study.sample(everything.old.scored()).mean
-        seen = measure.study.sample(everything.new.scored())
-        if self.ceiling:
-            spike = max(seen.extremes[1], measure.spike * seen.mean)
-            worst = spike if isinf(measure.scale.high) else measure.scale.high
-        else:
-            worst = seen.extremes[0] if isinf(measure.scale.low) else measure.scale.low
-        old: Cases = everything.old.failing(usual)
+        study, everything, scale = self.study, self.everything, self.study.scores.scale
+        if not (self.relative or study.estimator.averages):
+            return self._change([*study.unscored.at_gate(everything).values()][-1], None)
+        usual = float(str(everything.old.frame["score"].mean()))
+        seen, worst = everything.new.frame["score"], study.scores.failure
+        if self.ceiling and isinf(scale.high):
+            worst = max(float(str(seen.max())), spike_of(study) * float(str(seen.mean())))
+        old = everything.old.failing(usual)
         old = replace(old, pass_fail=old.pass_fail and not old.unscored)
-        new = everything.new.failing(worst, lacking=bool(self.lacking))
-        pairs = Pairs(old, new, everything.paired).scored()
-        return self._change(pairs, measure.spike, (usual, worst))
+        new = everything.new.failing(worst, bool(study.unscored.lacking(everything.new)))
+        return self._change(Pairs(old, new, everything.paired).scored(), spike_of(study))
 
     def _too_few(self) -> tuple[Status, str]:
-        everything, name = self.measure.everything, self.limit.name
+        everything, name = self.everything, self.name
         for side in (everything.new, everything.old):
             if not side.frame["score"].count():
                 return "not_proven", f"No answer of {side.version} has a {name}."
@@ -181,10 +197,10 @@ class _Check:
 
     def _zeros(self) -> tuple[Status, str]:
         """No ratio can be taken, since a version's mean or percentile is 0."""
-        old, name = self.pairs.old, self.limit.name
-        new = self.measure.level(self.pairs.new, self.limit.quantile)
+        old, name = self.pairs.old, self.name
+        new = level_of(self.study, self.pairs.new)
         if new and new.estimate > 0:
-            sure = new.at(self.measure.study.method.alpha).low > 0 and self.ceiling
+            sure = new.low > 0 and self.ceiling
             return "broken" if sure else "not_proven", (
                 f"The {name} of {old.version} is 0, so no share of it can be allowed."
             )

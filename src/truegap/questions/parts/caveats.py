@@ -8,7 +8,6 @@ import polars as pl
 from truegap.errors import listing
 from truegap.estimate.study import Study
 from truegap.estimate.verdict import Judgement
-from truegap.infer.versions import older
 from truegap.render.blocks import Note
 from truegap.scores.cases import Cases
 from truegap.scores.pairs import Pairs
@@ -35,7 +34,7 @@ def case_notes(study: Study, sides: list[Cases]) -> Iterator[Note]:
         fate = "counted as failures" if study.method.missing == "fail" else "left out"
         more = f"; and {len(unscored) - 4} more versions" if len(unscored) > 4 else ""
         yield Note("unscored", f"{'; '.join(unscored[:4])}{more}. Unscored answers were {fate}.")
-    if not {"repeat", "judge_run"} & set(study.scores.frame.columns):
+    if not {"repeat", "judge_run", "turn"} & set(study.scores.frame.columns):
         repeated = [side for side in sides if (side.frame["answers"] > 1).any()]
         if repeated:
             side = repeated[0]
@@ -57,16 +56,6 @@ def case_notes(study: Study, sides: list[Cases]) -> Iterator[Note]:
         yield Note(
             "small_bootstrap",
             "With under 100 cases, a bootstrap interval is often too narrow.",
-        )
-
-
-def order_notes(old: str, new: str) -> Iterator[Note]:
-    """A shell expands `*.csv` to new.csv and then old.csv."""
-    if older(old, new) == new:
-        yield Note(
-            "version_order",
-            f"{old} came first, so it was taken as the old version, although the names suggest "
-            "the opposite. To turn it round, swap them or use --old and --new.",
         )
 
 
@@ -101,14 +90,37 @@ def verdict_notes(study: Study, found: Judgement, changed: int | None) -> Iterat
         return
     if changed is not None and changed < 10:
         yield Note("few_changes", f"This verdict rests on only {counted(changed, 'changed case')}.")
-    if isinf(scale.high) and study.estimator.averages:
-        cautious = study.gap(pairs, conservative=True).at(study.method.alpha)
-        if not cautious.side():
-            yield Note(
-                "rare_spikes",
-                f"This holds for cases like those seen: {counted(pairs.size, 'case')} cannot rule "
-                "out rare spikes, such as timeouts. --statistic median does not depend on them.",
-            )
+    if pairs.pass_fail or not study.estimator.averages or study.method.name == "conservative":
+        return
+    if study.gap(pairs, conservative=True).at(study.method.alpha).side():
+        return
+    if isinf(scale.high):
+        yield Note(
+            "rare_spikes",
+            f"This holds for cases like those seen: {counted(pairs.size, 'case')} cannot rule "
+            "out rare spikes, such as timeouts. --statistic median does not depend on them.",
+        )
+    elif pairs.paired and found.verdict != "worse":
+        yield from _unmet_drop(study, found)
+
+
+def _unmet_drop(study: Study, found: Judgement) -> Iterator[Note]:
+    """How large a drop these cases have not met, if a few such could undo the gap."""
+    from truegap.stats.unseen import unmet_drop
+
+    scale, side = study.scores.scale, found.gap.side()
+    changes = study.differences(found.pairs)
+    drop = unmet_drop(changes.with_values(changes.values * side), scale.span, study.method.alpha)
+    if drop is None:
+        return
+    moved, size = "fell" if side > 0 else "rose", scale.unit.size
+    seen = f"No case {moved} by more than {size(drop.seen)}" if drop.seen else f"No case {moved}"
+    yield Note(
+        "unmet_drop",
+        f"{seen}. If {drop.share * 100:.2g}% of cases {moved} by {size(drop.undoing)}, the gap "
+        f"would be gone, and {counted(changes.size, 'case')} could miss them. --method "
+        "conservative allows for that.",
+    )
 
 
 def _named(study: Study, cases: Cases, which: pl.Series) -> str:

@@ -3,74 +3,69 @@
 from collections.abc import Iterator, Sequence
 
 from truegap.errors import InputError
+from truegap.estimate.named import study_named, study_of
 from truegap.estimate.study import Study
-from truegap.questions.parts.amounts import Measure
+from truegap.questions.parts.amounts import enough, level_of
 from truegap.render.blocks import Note
 from truegap.results.guards import Expense, Expenses, Level
 from truegap.scores.cases import Cases
-from truegap.stats.estimate import Estimate, Fit
 from truegap.units import counted
 
-_QUANTILES = {"cost": (None,), "latency": (None, 0.95)}
+_STATISTICS = {"cost": ("mean",), "latency": ("mean", "p95")}
 
 
-def statistic_name(quantile: float | None) -> str:
-    return "mean" if quantile is None else f"p{quantile * 100:.6g}"
-
-
-def measure_expenses(study: Study) -> tuple[list[Measure], list[Note]]:
-    """The cost and latency that can be read, and notes on those that cannot."""
-    measures, notes = [], []
-    for name in (name for name in _QUANTILES if name in study.scores.frame):
-        try:
-            measure = Measure.of(study, name, name)
-        except InputError as error:
-            why = str(error).splitlines()[0]
-            notes.append(Note("expense_unreadable", f"The {name} is not shown. {why}"))
-        else:
-            # Some harnesses write 0 wherever they know no price.
-            measures += [measure] * bool((measure.study.scores.frame["score"] > 0).any())
-    return measures, notes
-
-
-def compare_expenses(study: Study, measure: Measure) -> tuple[list[Expense], list[Note]]:
-    everything, alpha = measure.everything, measure.study.method.alpha
-    pairs = everything.scored()
-    comparable = measure.enough(pairs.old, pairs.new)
-    sides = (pairs.old, pairs.new) if comparable else (everything.old, everything.new)
+def compare_expenses(study: Study) -> tuple[list[Expense], list[Note]]:
+    """Mean cost, and mean and p95 latency, in both versions and as a ratio."""
+    amounts, notes = _amounts(study)
     found = []
-    for quantile in _QUANTILES[measure.name]:
-        old, new = (_at(measure.level(side.scored(), quantile), alpha) for side in sides)
-        ratio = _at(measure.ratio(pairs, quantile), alpha) if comparable else None
+    for name, amount in amounts:
+        everything = amount.pair(*amount.scores.versions)
+        pairs = everything.scored()
+        comparable = enough(amount, pairs.old, pairs.new)
+        sides = (pairs.old, pairs.new) if comparable else (everything.old, everything.new)
+        old, new = (level_of(amount, side.scored()) for side in sides)
         if old or new:
-            name = statistic_name(quantile)
-            found.append(Expense(measure.name, name, pairs.size, old, new, ratio))
-    return found, list(_gaps(study, measure, [everything.old, everything.new])) if found else []
+            fit = amount.ratio(pairs) if comparable else None
+            ratio = fit.at(amount.method.alpha) if fit else None
+            found.append(Expense(name, amount.scores.metric.statistic, pairs.size, old, new, ratio))
+            notes += _gaps(study, name, amount, [everything.old, everything.new])
+    return found, notes
 
 
 def score_expenses(study: Study, sides: Sequence[Cases]) -> Expenses | None:
     """Each version's mean cost, and its mean and p95 latency."""
     if study.scores.aggregated:
         return None
-    measures, notes = measure_expenses(study)
+    amounts, notes = _amounts(study)
     levels = []
-    for measure in measures:
-        own = [measure.study.cases[side.version] for side in sides]
-        notes += _gaps(study, measure, own)
+    for name, amount in amounts:
+        own = [amount.cases[side.version] for side in sides]
+        notes += _gaps(study, name, amount, own)
         for cases in (side.scored() for side in own):
-            for quantile in _QUANTILES[measure.name]:
-                if value := _at(measure.level(cases, quantile), study.method.alpha):
-                    name = statistic_name(quantile)
-                    levels.append(Level(cases.version, measure.name, name, cases.size, value))
+            if value := level_of(amount, cases):
+                statistic = amount.scores.metric.statistic
+                levels.append(Level(cases.version, name, statistic, cases.size, value))
     return Expenses(levels=tuple(levels), notes=tuple(notes)) if levels or notes else None
 
 
-def _at(fit: Fit | None, alpha: float) -> Estimate | None:
-    return fit.at(alpha) if fit else None
+def _amounts(study: Study) -> tuple[list[tuple[str, Study]], list[Note]]:
+    """A study of each statistic of the cost and latency that can be read; notes on the rest."""
+    amounts, notes = [], []
+    for name in (name for name in _STATISTICS if name in study.scores.frame):
+        try:
+            mean = study_named(study, name, "--guard")
+        except InputError as error:
+            why = str(error).splitlines()[0]
+            notes.append(Note("expense_unreadable", f"The {name} is not shown. {why}"))
+            continue
+        # Some harnesses write 0 wherever they know no price.
+        if (mean.scores.frame["score"] > 0).any():
+            amounts += [(name, study_of(study, mean.scores, one)) for one in _STATISTICS[name]]
+    return amounts, notes
 
 
-def _gaps(study: Study, measure: Measure, sides: Sequence[Cases]) -> Iterator[Note]:
-    unmeasured = measure.study.scores.frame["score"].is_null()
+def _gaps(study: Study, name: str, amount: Study, sides: Sequence[Cases]) -> Iterator[Note]:
+    unmeasured = amount.scores.frame["score"].is_null()
     # Answers that ended in an error have no cost either, and have been named as unscored.
     if not (unmeasured & study.scores.frame["score"].is_not_null()).any():
         return
@@ -78,9 +73,8 @@ def _gaps(study: Study, measure: Measure, sides: Sequence[Cases]) -> Iterator[No
         f"{counted(side.unscored, 'answer')} of {side.version}" for side in sides if side.unscored
     ]
     if lacking:
-        shown = [*lacking[:3], *["more in other versions"] * (len(lacking) > 3)]
+        shown = [*lacking[:3], "more in other versions"] if lacking[3:] else lacking
         yield Note(
             "expense_missing",
-            f"The {measure.name} shown leaves out {' and '.join(shown)}, for which none was "
-            "recorded.",
+            f"The {name} shown leaves out {' and '.join(shown)}, for which none was recorded.",
         )

@@ -1,13 +1,13 @@
 """Gates: whether a comparison, or a version's own score, lets a change ship."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from truegap.errors import InputError, quoted
 from truegap.estimate.regression import dropped, grader_drop_stands, overall_level
 from truegap.estimate.study import Study
-from truegap.estimate.verdict import Judgement, unscored_rule
+from truegap.estimate.verdict import Judgement
 from truegap.questions.parts.whole_runs import Runs, unfinished
 from truegap.results.gate import Gate, RuleCheck
 from truegap.results.words import gap_text, score_text, verdict_of
@@ -68,7 +68,7 @@ def floor(rule: Rule, study: Study, everything: Cases) -> RuleCheck:
 
 def _own_scores(study: Study, everything: Cases, sign: int) -> Iterator[tuple[str, Estimate]]:
     """Passing a floor is a claim, so it allows for the looks taken and the variants tried."""
-    alpha, rule = study.method.alpha / study.design.tried, unscored_rule(study)
+    alpha, rule = study.method.alpha / study.design.tried, study.unscored
     if study.design.sequential:
         from truegap.estimate.looks import spending
 
@@ -82,12 +82,17 @@ def _own_scores(study: Study, everything: Cases, sign: int) -> Iterator[tuple[st
 
 @dataclass(frozen=True, eq=False)
 class Gated:
-    """One metric's gap at a gate. Each rule must hold in every reading of the answers."""
+    """One metric's gap at a gate. Each rule must hold in every reading of the answers.
+
+    It shares one chance of a false alarm with the rest of its `family`. A gap that is `beside` the
+    overall ones, as a guard's is, gets no looser level for few clusters.
+    """
 
     study: Study
     everything: Pairs
     found: Judgement
     family: int = 1
+    beside: bool = False
 
     @cached_property
     def runs(self) -> Runs:
@@ -95,40 +100,54 @@ class Gated:
 
     @cached_property
     def readings(self) -> dict[str, Pairs]:
-        return unscored_rule(self.study).at_gate(self.everything)
+        return self.study.unscored.at_gate(self.everything)
 
     @property
     def scale(self) -> Scale:
         return self.study.scores.scale
 
+    @property
+    def subject(self) -> str:
+        name = self.study.scores.metric.name
+        return f"The metric {name}" if self.family > 1 else "The new version"
+
+    @property
+    def place(self) -> str:
+        return f" in {self.study.scores.metric.name}" if self.family > 1 else ""
+
     def unfinished(self) -> Iterator[str]:
-        return unfinished(self.study, (self.everything.old.version, self.everything.new.version))
+        """Objections to any rule, from runs that did not finish."""
+        yield from unfinished(
+            self.study, (self.everything.old.version, self.everything.new.version)
+        )
+        yield from self.runs.cut_from_the_other()
 
     def check(self, rule: Rule) -> RuleCheck:
         if rule.is_floor:
             return floor(rule, self.study, self.everything.new)
-        self.runs.refuse_thin_baseline()
+        self.runs.refuse_thin_baseline(self.place)
         gaps = self._gaps(cautious=rule.kind == "within")
         drop, size = max(map(self._largest_drop, gaps.values())), self.scale.unit.size
         if failure := next(self._failures(rule, gaps), None):
             return RuleCheck(rule.text, False, failure, max(drop, 0.0))
         if rule.kind == "within":
-            reason = f"A drop of more than {size(rule.allowed)} is ruled out."
+            reason = f"A drop of more than {size(rule.allowed)}{self.place} is ruled out."
         elif drop < 0:
-            reason = "The new version is proven better."
+            reason = f"{self.subject} is proven better."
         else:
             reason = (
-                f"The new version is not proven worse, but a drop of up to {size(drop)} could have "
+                f"{self.subject} is not proven worse, but a drop of up to {size(drop)} could have "
                 "gone unseen."
             )
         return RuleCheck(rule.text, True, reason, max(drop, 0.0))
 
-    def regressions(self) -> Iterator[str]:
+    def regressions(self, gaps: Mapping[str, Estimate] | None = None) -> Iterator[str]:
         """Why the new version is not known to be "not worse". Each follows the words "... is"."""
         study, unit = self.study, self.scale.unit
-        for reading, gap in self._gaps(cautious=False).items():
+        for reading, gap in (gaps or self._gaps(cautious=False)).items():
             pairs = self.readings[reading]
-            level = overall_level(pairs, study.method.alpha) / self.family
+            alpha = study.method.alpha
+            level = (alpha if self.beside else overall_level(pairs, alpha)) / self.family
             if verdict_of(gap, self.scale) == "worse":
                 yield f"proven worse{reading}: {gap_text(gap, unit)}."
             elif dropped(study, pairs, level):
@@ -148,18 +167,19 @@ class Gated:
     def _failures(self, rule: Rule, gaps: dict[str, Estimate]) -> Iterator[str]:
         unit = self.scale.unit
         if rule.kind == "not-worse":
-            yield from (f"The new version is {reason}" for reason in self.regressions())
+            yield from (f"{self.subject} is {reason}" for reason in self.regressions(gaps))
             return
         for reading, gap in gaps.items():
             if self._largest_drop(gap) < rule.allowed:
                 continue
             if rule.kind == "within":
                 yield (
-                    f"A drop of more than {unit.size(rule.allowed)} is not ruled out{reading}: by "
-                    f"the conservative interval it could be {unit.size(self._largest_drop(gap))}."
+                    f"A drop of more than {unit.size(rule.allowed)}{self.place} is not ruled out"
+                    f"{reading}: by the conservative interval it could be "
+                    f"{unit.size(self._largest_drop(gap))}."
                 )
             else:
-                yield f"The new version is not proven better{reading}: {gap_text(gap, unit)}."
+                yield f"{self.subject} is not proven better{reading}: {gap_text(gap, unit)}."
 
     def _gaps(self, cautious: bool) -> dict[str, Estimate]:
         """Every rule but `within` stands on the gap that is shown, in its first reading."""

@@ -28,7 +28,7 @@ def load_rows(
             "slice, use --where COLUMN=VALUE."
         )
     collected = [object_table(one, "the frame").frame if is_lazy(one) else one for one in sources]
-    return load(collected, given, columns=columns)
+    return load(collected, given, columns=columns, dated=command == "history")
 
 
 def correction_of(study: Study, names: Sequence[str]) -> "Correction | None":

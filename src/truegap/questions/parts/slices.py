@@ -1,10 +1,11 @@
 """Each slice of the cases, with an allowance for looking at many."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 
 import polars as pl
 
+from truegap.estimate.regression import dropped
 from truegap.estimate.study import Study
 from truegap.estimate.weights import slice_column
 from truegap.questions.parts.repeats import estimable
@@ -21,26 +22,28 @@ MOST = 200
 SMALL = 20
 
 
-def compare_slices(study: Study, everything: Pairs) -> GapSlices:
-    """The gap in each slice. The chance of a false verdict in any of them is that of one test."""
+def compare_slices(study: Study, everything: Pairs, share: float = 1.0) -> GapSlices:
+    """The gap in each slice. The chance of a false verdict in any of them is this `share` of one
+    test's."""
     plain, within = _within_slices(study, [everything.old, everything.new])
     if within:
         old, new = (_unclustered(side) for side in (everything.old, everything.new))
         everything = Pairs(old, new, everything.paired)
-    scored, harsh = study.counted_pairs(everything), _with_failures(study, everything)
-    direction, alpha = study.scores.scale.direction, study.method.alpha
-    tables = [_gap_table(pairs, direction) for pairs in (harsh, scored) if pairs is not None]
+    # In the last reading, a slice that only gives errors is a broken one.
+    readings = list(study.unscored.at_gate(everything).values())
+    scale, alpha = study.scores.scale, study.method.alpha * share
+    tables = [_gap_table(plain, pairs) for pairs in readings]
     every = pl.concat([everything.old.frame["slice"], everything.new.frame["slice"]]).unique()
-    names = _chosen(every, tables)
-    first = _Reading.of(plain, scored, tables[-1], names)
-    second = first if harsh is None else _Reading.of(plain, harsh, tables[0], names)
+    names = _chosen(every, tables[::-1])
+    found = [_Reading.of(plain, *one, names, alpha) for one in zip(readings, tables, strict=True)]
+    first, second = found[0], found[-1]
 
     def one(name: str) -> GapSlice:
         gap, other, part = first.gaps.get(name), second.gaps.get(name), first.parts[name]
         if gap and gap.side() and other and other.side() != gap.side():
             gap = replace(gap, low=min(gap.low, other.low), high=max(gap.high, other.high))
-        verdict = verdict_of(gap, study.scores.scale) if gap else "not_proven"
-        fails = bool(other and verdict_of(other, study.scores.scale) == "worse")
+        verdict = verdict_of(gap, scale) if gap else "not_proven"
+        fails = name in first.fell or name in second.fell
         size = min(part.old.size, part.new.size)
         old, new = (_score(plain, side, alpha / first.tested) for side in (part.old, part.new))
         differs = not second.parts[name].new.frame["score"].equals(part.new.frame["score"])
@@ -55,10 +58,12 @@ def compare_slices(study: Study, everything: Pairs) -> GapSlices:
             too_small=verdict == "not_proven" and not fails and (size < SMALL or gap is None),
             fails_gate=fails,
             gap_unscored_as_failures=other if differs or other != gap else None,
+            metric=study.scores.metric.name,
+            by_unscored=fails and name not in first.fell,
         )
 
     def worst_first(one: GapSlice) -> tuple[object, ...]:
-        gain = direction * one.gap.estimate if one.gap else 0.0
+        gain = scale.direction * one.gap.estimate if one.gap else 0.0
         # The extremes among small slices are noise, so those go by size.
         order = -one.cases if one.too_small else gain
         return not one.fails_gate, one.verdict == "not_proven", one.too_small, order, one.slice
@@ -79,7 +84,9 @@ def score_slices(study: Study, sides: Sequence[Cases]) -> ScoreSlices:
     plain, within = _within_slices(study, sides)
     sides = [study.counted_cases(_unclustered(side) if within else side) for side in sides]
     direction, alpha = study.scores.scale.direction, study.method.alpha
-    pooled = _moments(pl.concat(side.frame for side in sides), pl.col("score") * direction)
+    pooled = _moments(
+        pl.concat(_valued(plain, side).frame for side in sides), pl.col("score") * direction
+    )
     overall = pl.col("sum").sum() / pl.col("cases").sum()
     pooled = pooled.with_columns(mean=pl.col("sum") / pl.col("cases"))
     pooled = pooled.with_columns(z=(pl.col("mean") - overall) * pl.col("cases").sqrt())
@@ -107,18 +114,25 @@ def score_slices(study: Study, sides: Sequence[Cases]) -> ScoreSlices:
 
 @dataclass(frozen=True, eq=False)
 class _Reading:
-    """The chosen slices' cases and gaps, for one way of counting unscored answers."""
+    """The chosen slices' cases and gaps, for one way of counting unscored answers.
+
+    `fell` are the slices that fail a gate, whose test makes no allowance but for their number.
+    """
 
     parts: Mapping[str, Pairs]
     gaps: Mapping[str, Estimate]
+    fell: Set[str]
     tested: int
 
     @classmethod
-    def of(cls, study: Study, pairs: Pairs, table: pl.DataFrame, names: list[str]) -> "_Reading":
-        old, new, alpha = _split(pairs.old, names), _split(pairs.new, names), study.method.alpha
+    def of(
+        cls, study: Study, pairs: Pairs, table: pl.DataFrame, names: list[str], alpha: float
+    ) -> "_Reading":
+        old, new, scale = _split(pairs.old, names), _split(pairs.new, names), study.scores.scale
         parts = {name: Pairs(old[name], new[name], pairs.paired) for name in names}
+        cautious = _cautious(study, pairs)
         fits = {
-            name: study.gap(part, _cautious(study, pairs))
+            name: study.gap(part, cautious)
             for name, part in parts.items()
             if estimable(study, part.old) and estimable(study, part.new)
         }
@@ -126,10 +140,16 @@ class _Reading:
         tested = [name for name in fits if min(old[name].size, new[name].size) >= least]
         found = holm([fits[name] for name in tested], alpha, family=looks)
         gaps = dict(zip(tested, found, strict=True))
+        fell = {
+            name
+            for name, gap in gaps.items()
+            if scale.lower_is_better is not None and gap.estimate * scale.direction < 0
+            if gap.side() or dropped(study, parts[name], alpha / looks, cautious)
+        }
         for name in fits.keys() - gaps.keys():
             gap = fits[name].at(alpha / looks)
             gaps[name] = replace(gap, low=min(gap.low, 0.0), high=max(gap.high, 0.0))
-        return cls(parts, gaps, looks)
+        return cls(parts, gaps, fell, looks)
 
 
 def _cautious(study: Study, pairs: Pairs) -> bool:
@@ -162,15 +182,6 @@ def _unclustered(cases: Cases) -> Cases:
     return replace(cases, frame=cases.frame.drop("cluster"))
 
 
-def _with_failures(study: Study, everything: Pairs) -> Pairs | None:
-    """The gate's other reading, in which a slice that only gives errors is a broken one."""
-    lacking = not study.design.sequential and bool((everything.new.frame["answers"] == 0).any())
-    unscored = not study.method.missing and (everything.old.unscored or everything.new.unscored)
-    if study.method.missing == "drop" or not (lacking or unscored):
-        return None
-    return everything.failing(study.scores.failure, lacking)
-
-
 def _score(study: Study, cases: Cases, alpha: float) -> Estimate | None:
     return study.score(cases).at(alpha) if estimable(study, cases) else None
 
@@ -180,14 +191,23 @@ def _split(cases: Cases, names: list[str]) -> dict[str, Cases]:
     return {name: replace(cases, frame=parts.get((name,), cases.frame[:0])) for name in names}
 
 
+def _valued(study: Study, cases: Cases) -> Cases:
+    """With what each case adds to the statistic in place of its score."""
+    if study.estimator.averages or not estimable(study, cases):
+        return cases
+    return replace(cases, frame=cases.frame.with_columns(score=study.values(cases)))
+
+
 def _moments(frame: pl.DataFrame, value: pl.Expr) -> pl.DataFrame:
     count = pl.col("count") if "count" in frame else pl.lit(1)
     terms = frame.select("slice", cases=count, sum=value * count, squares=value**2 * count)
     return terms.group_by("slice").sum()
 
 
-def _gap_table(pairs: Pairs, direction: int) -> pl.DataFrame:
+def _gap_table(study: Study, pairs: Pairs) -> pl.DataFrame:
     """Each slice's cases, and its gain in rough standard errors, to choose among many slices."""
+    direction = study.scores.scale.direction
+    pairs = Pairs(_valued(study, pairs.old), _valued(study, pairs.new), pairs.paired)
     if pairs.paired:
         frame = pairs.old.frame.with_columns(score=pairs.differences)
         table = _moments(frame, pl.col("score") * direction)

@@ -14,9 +14,14 @@ from truegap.units import counted
 _NEARLY_WHOLE = 0.8
 
 
-def too_few(scored: int, cases: int) -> bool:
+def _too_few(scored: int, cases: int) -> bool:
     """Whether a baseline leaves as many cases unchecked as it checks. Evals do grow, by less."""
     return 2 * scored <= cases
+
+
+def mostly_unscored(scored: int, cases: int) -> bool:
+    """Whether a run has so few scores that it is surely broken, whatever it is compared with."""
+    return 5 * scored < cases
 
 
 def unfinished(study: Study, versions: Iterable[str]) -> Iterator[str]:
@@ -24,7 +29,7 @@ def unfinished(study: Study, versions: Iterable[str]) -> Iterator[str]:
     if study.design.sequential or study.method.missing == "drop":
         return
     for version in versions:
-        if version in getattr(study.scores, "unfinished", ()):
+        if version in study.scores.unfinished:
             yield (
                 f"The run of {version} is not whole, so it cannot pass a gate. Finish it, or add "
                 "--missing drop to judge the cases that it has."
@@ -43,28 +48,48 @@ class Runs:
     def both(self) -> Pairs:
         return self.everything.scored()
 
-    def refuse_thin_baseline(self) -> None:
+    def thin_baseline(self) -> str | None:
+        """Why the baseline checks too little of the new run, if it does."""
         old, new = self.everything.old, self.everything.new
         scored, cases = self.both.old.size, new.scored().size
-        start = f"The gate checks too little: the baseline, {old.version}, has"
-        dropping = self.study.method.missing == "drop"
-        if self.everything.paired and too_few(scored, cases):
-            raise InputError(
+        start = f"the baseline, {old.version}, has"
+        if self.everything.paired and _too_few(scored, cases):
+            return (
                 f"{start} a score for only {scored:,} of the {counted(cases, 'case')} scored in "
                 f"{new.version}. Rerun the baseline on all of them, or choose the cases to gate "
                 "with --where."
             )
-        if dropping:
-            return
-        if too_few(scored, cases):
-            raise InputError(
+        if self.study.method.missing == "drop":
+            return None
+        if _too_few(scored, cases):
+            return (
                 f"{start} {counted(scored, 'scored case')} and {new.version} has {cases:,}. If the "
                 "baseline was cut short, rerun it. If these sizes are meant, add --missing drop."
             )
-        if self.family == 1 and old.scored().size < (1 - _NEARLY_WHOLE) * _ran(old):
-            raise InputError(
+        if self.family == 1 and mostly_unscored(old.scored().size, _ran(old)):
+            return (
                 f"{start} a score for only {old.scored().size:,} of its {_ran(old):,} cases. Rerun "
                 "it or, if the rest are not meant to have one, add --missing drop."
+            )
+        return None
+
+    def refuse_thin_baseline(self, where: str = "") -> None:
+        if reason := self.thin_baseline():
+            raise InputError(f"The gate checks too little{where}: {reason}")
+
+    def cut_from_the_other(self) -> Iterator[str]:
+        """With no pairing, a run's first cases would be set against all of the other's."""
+        scores = self.study.scores
+        if self.everything.paired or self.study.method.missing == "drop":
+            return
+        if scores.keyed != "id" or scores.aggregated:
+            return
+        short, long = sorted((self.everything.old, self.everything.new), key=lambda one: one.size)
+        within = short.frame["case"].is_in(long.frame["case"].implode()).all()
+        if within and short.size < _NEARLY_WHOLE * long.size:
+            yield (
+                f"{short.version} looks cut short: its ids are {short.size:,} of the {long.size:,} "
+                f"of {long.version}. Finish it or, if they are separate cases, add --missing drop."
             )
 
     def cut_short(self) -> str | None:
@@ -72,7 +97,7 @@ class Runs:
         old, new = self.everything.old, self.both.new
         had, dropping = old.scored().size, self.study.method.missing == "drop"
         if not self.everything.paired:
-            if too_few(new.size, had) and not dropping:
+            if _too_few(new.size, had) and not dropping:
                 return "Finish the run or, if these sizes are meant, add --missing drop."
         elif new.size < _NEARLY_WHOLE * had:
             return "Finish the run, or choose the cases to gate with --where."

@@ -17,7 +17,6 @@ from truegap.render.blocks import Note
 from truegap.results.run import Run
 from truegap.spec.options.compare import CompareOptions
 from truegap.spec.options.reading import ScaleOption
-from truegap.spec.options.study import StudyOptions as StudyOptions
 from truegap.units import Amount, counted, parse_count
 
 _SMALLEST_BATCH = 20

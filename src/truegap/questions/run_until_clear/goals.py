@@ -8,7 +8,8 @@ from truegap.errors import InputError
 from truegap.estimate.assemble import load, open_study
 from truegap.estimate.study import Study
 from truegap.estimate.verdict import judge
-from truegap.questions.compare import comparison
+from truegap.questions.compare.comparison import comparison
+from truegap.questions.compare.scorecard import Card
 from truegap.questions.compare.sequential import clear
 from truegap.questions.score import scoring
 from truegap.results.run import Run
@@ -61,7 +62,7 @@ class Goal:
         study = self._study(table)
         scale = study.scores.scale
         if len(self.versions) == 1:
-            [one] = scoring(study, self.size).versions
+            [one] = scoring([study], self.size).versions
             return bool(one.margin and one.margin.reached), score_text(one.score, scale.unit)
         found = judge(study, study.pair(*self.versions))
         worth = None if self.size is None else scale.gap(self.size, "gap")
@@ -70,5 +71,11 @@ class Goal:
     def result(self, table: pl.DataFrame, budget: int, calls: int, path: str) -> Run:
         study, cases = self._study(table), table.height // len(self.versions)
         if len(self.versions) == 1:
-            return Run.of(scoring(study, self.size), cases, budget, calls, path)
-        return Run.of(comparison(study, self.size), cases, budget, calls, path)
+            return Run.of(scoring([study], self.size), cases, budget, calls, path)
+        return Run.of(
+            comparison(Card.of([study], study.scores), {"gap": self.size}),
+            cases,
+            budget,
+            calls,
+            path,
+        )

@@ -21,8 +21,9 @@ class CompareOptions(StudyOptions, total=False):
     guard: Annotated[
         Names,
         Option(
-            "Another metric must hold, as in cost:+10%, latency.p95:+20% or safety:-1%.",
-            "METRIC:LIMIT",
+            "Another metric must not be proven worse, or must keep a limit, as in cost:+10%, "
+            "latency.p95:+20% or safety:-1%.",
+            "METRIC[:LIMIT]",
             repeats=True,
         ),
     ]
