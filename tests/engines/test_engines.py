@@ -282,3 +282,19 @@ def test_an_engine_does_not_average_two_days_as_repeats():
     query = pl.LazyFrame({"case": [1, 1], "score": [1, 0], "date": ["2026-03-01", "2026-03-02"]})
     with pytest.raises(truegap.InputError, match="more than one date"):
         truegap.score(query)
+
+
+@pytest.mark.parametrize("spread", [0, 1])
+def test_an_engine_finds_related_cases_where_a_file_does(convert, spread):
+    documents = np.arange(400) // 10
+    lift = np.where(documents % 2, 0.2, -0.1) * spread + np.where(np.arange(400) % 2, 0.1, 0)
+    frame = pl.DataFrame(
+        {
+            "case": [*range(400)] * 2,
+            "version": ["old"] * 400 + ["new"] * 400,
+            "document_id": [*documents] * 2,
+            "score": [0.5] * 400 + [*(0.5 + lift)],
+        }
+    )
+    assert truegap.compare(convert(frame)).clusters == (40 if spread else None)
+    assert truegap.compare(convert(frame), cluster="none").clusters is None

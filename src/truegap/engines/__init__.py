@@ -13,6 +13,7 @@ from truegap.engines.checks import (
     refuse_split_cases,
 )
 from truegap.engines.columns import Query, fetch
+from truegap.engines.related import find_cluster
 from truegap.engines.rows import Rows, engine_rows
 from truegap.errors import InputError, quoted
 from truegap.formats.frames.objects import is_lazy
@@ -51,7 +52,8 @@ def read_in_engine(
         refuse_false_repeats(part)
     case = ["case"] if paired else ["case", "version"]
     if options.get("pair_by") != "id" and "question" in query.columns:
-        refuse_split_cases(query, case, "question", 'If that is one case, add pair_by="id".')
+        asked = [*case, "turn"] if "turn" in query.columns else case
+        refuse_split_cases(query, asked, "question", 'If that is one case, add pair_by="id".')
     for group in groups:
         refuse_split_cases(query, case, group, "A cluster or slice must belong to the whole case.")
     metric, rows = _metric(query, first)
@@ -63,6 +65,15 @@ def read_in_engine(
         )
     if metric.scale.high > 1 and first.told.scale is None and not is_expense(metric.name):
         refuse_mixed_scales(query, versions, len(parts))
+    notes = [*(note for part in parts for note in part.notes), *_left_behind(first)]
+    cluster = "cluster" if "cluster" in groups else None
+    named = {name: own for name, own in first.names.items() if own.startswith("group")}
+    named = {name: own for name, own in named.items() if own in query.columns}
+    if not (cluster or options.get("cluster")) and (
+        found := find_cluster(query, named, len(versions), paired)
+    ):
+        groups.append(cluster := named[found[0]])
+        notes.append(found[1])
     cases = _cases(query, groups)
     frame = _kinds(cases, len(versions), groups) if paired else _apart(cases, groups)
     return Scores(
@@ -84,7 +95,8 @@ def read_in_engine(
             for part in parts
         ),
         names={name: own for name, own in first.names.items() if own in groups},
-        notes=(*(note for part in parts for note in part.notes), *_left_behind(first)),
+        notes=tuple(notes),
+        cluster=cluster,
         ordered=len(parts) == len(versions) > 1,
         options=options,
     )
@@ -154,9 +166,9 @@ def _metric(query: Query, part: Rows) -> tuple[Metric, int]:
 
 
 def _cases(query: Query, groups: list[str]) -> Query:
-    """A row for each case and version. Gradings are averaged first, and then answers."""
+    """A row for each case and version. Gradings and turns are averaged first, and then answers."""
     score, kept = nw.col("score"), [nw.col(group).max() for group in groups]
-    if "judge_run" in query.columns:
+    if {"judge_run", "turn"} & set(query.columns):
         answer = [name for name in ("case", "version", "repeat") if name in query.columns]
         query = query.group_by(answer).agg(score.mean(), *kept)
     flagged = query.with_columns(unscored=score.is_null().cast(nw.Int64))

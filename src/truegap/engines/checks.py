@@ -9,7 +9,7 @@ from truegap.engines.columns import Query, fetch
 from truegap.engines.rows import Rows
 from truegap.errors import InputError, quoted
 from truegap.infer.comparable import refuse_other_scales
-from truegap.scores.cases import false_repeats
+from truegap.infer.repeats import false_repeats
 
 
 def refuse_split_cases(query: Query, keys: Sequence[str], column: str, remedy: str) -> None:
@@ -21,9 +21,8 @@ def refuse_split_cases(query: Query, keys: Sequence[str], column: str, remedy: s
 
 
 def refuse_false_repeats(part: Rows) -> None:
-    answer = [
-        key for key in ("case", "version", "repeat", "judge_run") if key in part.query.columns
-    ]
+    keys = ("case", "version", "repeat", "judge_run", "turn")
+    answer = [key for key in keys if key in part.query.columns]
     for name, own in part.kinds.items():
         for case, *kinds in _split(part.query, answer, own):
             raise false_repeats(case, name, kinds, ",".join(part.layout.case))

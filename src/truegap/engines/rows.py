@@ -20,17 +20,18 @@ from truegap.formats.table import Table
 from truegap.infer.layout import Layout, Wanted, find_layout
 from truegap.infer.long import long_columns
 from truegap.infer.outages import OUTAGE
+from truegap.infer.related import names_a_group
+from truegap.infer.repeats import tells_rows_apart
 from truegap.infer.tidy import conditions, metric_name, same_versions
 from truegap.infer.told import Told, told_of, without_directions
 from truegap.render.blocks import Note
-from truegap.scores.cases import tells_rows_apart
 from truegap.spec.metric_names import lower_by_name
 from truegap.spec.names import match_name
 from truegap.spec.options.option import several
 from truegap.spec.options.reading import ReadOptions
 from truegap.spec.roles import key, named_column
 
-_KEPT = ("repeat", "judge_run", "cluster", "question")
+_KEPT = ("repeat", "judge_run", "turn", "cluster", "question")
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +84,12 @@ def engine_rows(source: Any, name: str, options: ReadOptions, wanted: Wanted, al
         "case": nw.concat_str([as_text(fields[column]) for column in layout.case], separator="/"),
         **{own: as_text(fields[column]) for column, own in (*names.items(), *kinds.items())},
     }
+    for column in filter(names_a_group, free):
+        if column not in names and fields[column][1] not in (nw.List, nw.Array, nw.Binary):
+            # A case with no group stands alone.
+            names[column], group = f"group_{key(column)}", as_text(fields[column])
+            own = nw.concat_str([nw.lit("case "), shared["case"]])
+            shared[names[column]] = nw.when(group.fill_null("") != "").then(group).otherwise(own)
     if (date := roles.get("date")) and not (wanted.dated or fields[date][1].is_numeric()):
         # Rows of one case on different days are different runs.
         kinds[date], shared["day"] = "day", as_text(fields[date]).str.slice(0, 10)
