@@ -10,7 +10,7 @@ import polars as pl
 
 import truegap
 from truegap.estimate.assemble import load, open_study
-from truegap.questions.compare.guards import check_guard
+from truegap.questions.compare.guards import check_guards
 from truegap.stats.estimate import Fit
 from truegap.stats.means import fit_paired_gap, fit_unpaired_gap
 from truegap.stats.sample import Sample
@@ -102,7 +102,7 @@ def held(guard: str, cases: int, factor: float, spikes: float = 0.0, runs: int =
             }
         )
         study = open_study(load([frame], {}), {})
-        count += check_guard(study, guard).status == "held"
+        count += check_guards(study, [guard], 1).checks[0].status == "held"
     return count / runs
 
 

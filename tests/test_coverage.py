@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 from scipy import stats
 
-from benchmarks.coverage import methods, rates, report
+from benchmarks.coverage import methods, rates, real, report
 from benchmarks.coverage.measure import DEFAULT, TARGET, measure, multinomial
 from benchmarks.coverage.studies import STUDIES
 
@@ -13,6 +13,12 @@ from benchmarks.coverage.studies import STUDIES
 def without_rivals(study):
     kept = {name: one for name, one in study.methods.items() if name not in report.RIVALS}
     return replace(study, methods=kept)
+
+
+def real_study(shared, name):
+    """A study of real results, on every third of its populations."""
+    study = next(one for one in real.studies(shared / "data") if one.name == name)
+    return study._replace(populations=lambda: study.populations()[::3])
 
 
 def run(name, setting, runs=1):
@@ -68,6 +74,28 @@ def test_the_default_holds_in_simulation_where_the_textbook_does_not(name, setti
     assert textbook.coverage < 0.8
     assert default.coverage >= TARGET
     assert default.false_claims <= 0.05
+
+
+@pytest.mark.parametrize(
+    ("name", "size", "widest"),
+    [
+        ("Fine-grained gap", 20, 1.5),
+        ("Fine-grained gap", 50, 1.2),
+        ("Fine-grained gap", 100, 1.1),
+        ("Fine-grained gap, unpaired", 50, 1.2),
+        ("Rating gap, people", 50, 1.15),
+        ("Gap, clusters", 12, 1.3),
+        ("Score, clusters", 12, 1.3),
+        ("Corrected gap, pass/fail", 40, 1),
+        ("Corrected gap, 0-1 scores", 100, 1),
+        ("Corrected gap, fine-grained", 40, 1),
+    ],
+)
+def test_real_results_get_sharp_intervals_that_hold(shared, name, size, widest):
+    found = real.measure(real_study(shared, name), size, runs=30)
+    assert found.width <= widest
+    # Two standard errors under 95%, for 450 draws.
+    assert found.coverage > 0.93
 
 
 @pytest.mark.parametrize("name", STUDIES)

@@ -6,7 +6,8 @@ from scipy.stats import t
 
 from truegap.stats.means import fit_score
 from truegap.stats.sample import Sample
-from truegap.stats.unbounded import TIMEOUT, fit_mean_ratio
+from truegap.stats.unbounded import fit_mean_ratio
+from truegap.stats.unseen import TIMEOUT
 
 
 def ratio(old, new, paired=True, spike=None):

@@ -9,7 +9,7 @@ from truegap.stats.strata import Strata
 
 def fit_bounded(sample: Sample, bounds: Limits, conservative: bool = False) -> Fit:
     """The mean of values that lie within `bounds`, with any clusters and weights."""
-    effect, df = design_effect(sample, conservative=conservative)
+    effect, df = design_effect(sample, conservative)
     strata = None if sample.strata is None else Strata.of(sample, sample.strata)
 
     def limits(alpha: float) -> Limits:

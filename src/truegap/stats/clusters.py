@@ -9,15 +9,14 @@ from truegap.stats.strata import shifts, variance_of_mean, weighted_size
 _UNSEEN_CORRELATION = 0.25
 
 
-def design_effect(
-    sample: Sample, paired: bool = False, conservative: bool = False
-) -> tuple[float, float]:
+def design_effect(sample: Sample, conservative: bool = False) -> tuple[float, float]:
     """How many times clusters multiply the mean's variance, and its degrees of freedom.
 
     To what is measured it adds a part that is assumed, and our own: where few clusters show
-    anything, a bad one may have been missed.
+    anything, a bad one may have been missed. Cases over this effect are the effective cases of
+    Korn and Graubard (1998).
     """
-    effect, df = measured_effect(sample, conservative)
+    effect, df = _measured_effect(sample, conservative)
     if (clusters := sample.clusters) is None:
         return effect, df
     assumed = _assumed_correlation(sample, clusters)
@@ -31,7 +30,7 @@ def design_effect(
     return effect + neighbours * assumed, df
 
 
-def measured_effect(sample: Sample, conservative: bool = False) -> tuple[float, float]:
+def _measured_effect(sample: Sample, conservative: bool = False) -> tuple[float, float]:
     """The design effect that the clusters show, at least 1, and its degrees of freedom.
 
     Both are Bell and McCaffrey's (2002), and need two clusters or more.

@@ -9,15 +9,12 @@ from truegap.stats.rates import clopper_pearson, filled_tango, modified_wilson, 
 from truegap.stats.sample import Sample
 from truegap.stats.strata import variance_of_mean, weighted_size
 from truegap.stats.unbounded import doubting_spikes
-from truegap.stats.unseen import largest_change as largest_change
-from truegap.stats.unseen import near_bounds, score_bounds
+from truegap.stats.unseen import largest_change, near_bounds, score_bounds
 
 
-def effective_cases(
-    sample: Sample, paired: bool = False, conservative: bool = False
-) -> tuple[float, float]:
+def effective_cases(sample: Sample, conservative: bool = False) -> tuple[float, float]:
     """How many independent cases the sample is worth, and its degrees of freedom."""
-    effect, df = design_effect(sample, conservative=conservative)
+    effect, df = design_effect(sample, conservative)
     cases = weighted_size(sample)
     if sample.strata is not None and sample.variance > 0 and (spread := variance_of_mean(sample)):
         # The weights alone flatter a sample whose small, heavy slices vary the most.
@@ -39,7 +36,7 @@ def fit_score(sample: Sample, bounds: Limits, pass_fail: bool, conservative: boo
         return fit
     if isinf(bounds[1]):
         return doubting_spikes(fit, sample, bounds[0])
-    effect, _ = design_effect(sample, conservative=conservative)
+    effect, _ = design_effect(sample, conservative)
     return near_bounds(fit, variance_of_mean(sample) * effect, weighted_size(sample), bounds)
 
 

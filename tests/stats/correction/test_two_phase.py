@@ -8,6 +8,8 @@ from truegap.stats.correction.prediction import predict
 from truegap.stats.correction.rounds import level_after
 from truegap.stats.correction.two_phase import fit_two_phase
 from truegap.stats.estimate import z_quantile
+from truegap.stats.means import fit_paired_gap
+from truegap.stats.sample import Sample
 
 CASES = np.arange(2000)
 
@@ -68,3 +70,35 @@ def test_ten_looks_at_a_random_walk_keep_the_error_rate(budget):
     walks = np.random.default_rng(0).normal(size=(100_000, 10)).cumsum(axis=1) / looks**0.5
     limits = [z_quantile(level_after(0.05, k, 40 * k, 40 * k, budget)) for k in looks]
     assert (np.abs(walks) > limits).any(axis=1).mean() < 0.05
+
+
+def graded_metric(collapses):
+    """Small changes that a grader follows closely. It sees `collapses` that no label met."""
+    random = np.random.default_rng(0)
+    truth = random.normal(0.01, 0.02, len(CASES))
+    truth[len(CASES) - collapses :] = -0.8
+    scores = truth + random.normal(0, 0.005, len(CASES))
+    signals = Signals(CASES, scores[:, None])
+    audited = Audited(0 * CASES, scores, CASES[:50], truth[:50], signals=signals, paired=True)
+    return audited, truth.mean()
+
+
+def test_labels_on_a_fine_grained_metric_beat_the_same_labels_alone():
+    audited, truth = graded_metric(collapses=0)
+    found = fit_two_phase(audited, (-1, 1)).at(0.05)
+    alone = fit_paired_gap(Sample.of(audited.labels), (0, 1), pass_fail=False).at(0.05)
+    assert found.side(truth) == 0
+    assert found.margin < alone.margin < fit_two_phase(audited, (-1, 1), True).at(0.05).margin
+
+
+def test_collapses_that_only_the_grader_saw_are_allowed_for():
+    audited, truth = graded_metric(collapses=60)
+    assert truth < 0
+    assert fit_two_phase(audited, (-1, 1)).at(0.05).side(truth) == 0
+
+
+def test_the_conservative_correction_allows_for_clusters_that_fail_whole():
+    plain, _, _ = audit(0, labels=1000)
+    clustered = replace(plain, clusters=CASES // 200)
+    default, wide = (fit_two_phase(clustered, (0, 1), flag).at(0.05) for flag in (False, True))
+    assert wide.margin > 2 * default.margin
