@@ -134,6 +134,8 @@ def rubric(audit: FileName, text: FileName | None = None) -> "RubricInForce":
 def report(
     *sources: object,
     labels: object = None,
+    random_labels: bool = False,
+    gap: Amount | None = None,
     old: object = None,
     new: object = None,
     version: str | None = None,
@@ -164,6 +166,7 @@ def report(
     """The grader's mistakes, from an audit file, or from results and their `labels`.
 
     Each `grader` is another one's scores of the same answers: a column, or a table of results.
+    The report says which could be the best, and how many cases each needs to show a true `gap`.
 
     >>> found = report([1] * 148 + [0] * 48 + [1] * 4, labels=[1] * 164 + [0] * 36)
     >>> round(found.false_pass.low, 3), round(found.false_pass.high, 3), round(found.j.estimate, 2)

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import polars as pl
 import pytest
-from audit_support import codes, label_all, made_up
+from audit_support import label_all, made_up
 
 import truegap
 from benchmarks.report_card import SETTINGS, replay
@@ -183,11 +183,12 @@ def test_labels_that_favour_failed_answers_are_weighted_back():
     )
 
 
-def test_the_first_rows_speak_only_for_themselves():
+def test_the_first_rows_give_error_rates_only_if_they_are_vouched_for():
     table = made_up(600).with_columns(human=pl.when(pl.col("case") < "q060").then("human"))
-    found = report(table, labels="human")
-    assert "labels_not_random" in codes(found)
-    assert found.false_fail.estimate == pytest.approx(found.counts.failed / found.counts.correct)
+    with pytest.raises(InputError, match="sit together"):
+        report(table, labels="human")
+    found = report(table, labels="human", random_labels=True).false_fail
+    assert found.low < 0.1 < found.high < 0.3
 
 
 def test_an_audit_file_alone_gives_the_report_that_its_results_do(tmp_path):
@@ -237,7 +238,7 @@ def test_examples_show_their_text_unless_asked_not_to(audit):
 @pytest.mark.parametrize("options", [{"by": "task"}, {"metric": "human"}, {"grader": "human"}])
 def test_an_option_that_needs_the_results_says_so(audit, options):
     label_all(audit)
-    with pytest.raises(InputError, match="report RESULTS labels="):
+    with pytest.raises(InputError, match="Give the results"):
         report(audit, **options)
 
 
@@ -265,9 +266,8 @@ def test_labels_that_favour_a_task_type_are_weighted_back_without_being_told():
     assert found.false_fail.low < 1 - correct["score"].mean() < found.false_fail.high < 0.25
 
 
-def test_the_first_rows_neither_clear_a_grader_nor_size_an_eval():
+def test_the_first_rows_do_not_size_an_eval():
     table = made_up(600).with_columns(human=pl.when(pl.col("case") < "q100").then("human"))
-    assert repr(report(table, labels="human")).startswith("NO RANDOM DRAW")
     with pytest.raises(InputError, match="no random draw"):
         truegap.plan(table, labels="human", gap=0.03)
 

@@ -209,3 +209,29 @@ def test_ratings_come_back_on_their_scale(tmp_path):
     write_rows(sheet, [{**row, "label": "4,5"} for row in read_rows(sheet)], delimiter=";")
     import_(path, sheet, rater="rater1")
     assert {entry.value for entry in history(path)} == {4.5}
+
+
+def test_a_text_too_long_for_a_cell_is_never_cut_without_a_word(tmp_path):
+    long = pl.col("answer") + "\N{ROCKET}" * 20_000
+    draw(made_up(3).with_columns(answer=long), out=tmp_path / "a.db")
+    assert codes(export(tmp_path / "a.db", tmp_path / "sheet.xlsx")) == {"long_texts"}
+    rows = (
+        CalamineWorkbook.from_path(tmp_path / "sheet.xlsx")
+        .get_sheet_by_index(0, load_merged_cells=False)
+        .to_python()
+    )
+    assert all(row[3].endswith("\N{ROCKET} [cut short]") for row in rows[1:])
+    assert max(len(row[3].encode("utf-16-le")) for row in rows) <= 2 * 32_767
+
+
+@pytest.mark.parametrize("name", ["sheet.xlsx", "sheet.csv"])
+def test_a_file_size_limit_gives_a_clear_error_and_leaves_no_sheet(audit, tmp_path, name):
+    resource = pytest.importorskip("resource")
+    limits, before = resource.getrlimit(resource.RLIMIT_FSIZE), set(tmp_path.iterdir())
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2000, limits[1]))
+    try:
+        with pytest.raises(InputError, match=f"Cannot write .*{name}: File too large"):
+            export(audit, tmp_path / name)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert set(tmp_path.iterdir()) == before

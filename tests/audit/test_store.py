@@ -13,7 +13,7 @@ from truegap.audit_file.label_log import LabelLog
 from truegap.audit_file.schema import FORMAT
 from truegap.audit_file.store import opened
 
-HERE = Path(__file__).parent
+HERE = Path(__file__).parent / "formats"
 
 
 def run_sql(path, script):
@@ -23,7 +23,7 @@ def run_sql(path, script):
 
 
 def test_a_file_of_format_1_opens_whole(tmp_path):
-    path = run_sql(tmp_path / "old.db", (HERE / "format_1.sql").read_text("utf-8"))
+    path = run_sql(tmp_path / "old.db", (HERE / "format_1_disputes.sql").read_text("utf-8"))
     assert (rubric(path).version, rubric(path).text) == (2, "Is it right? Words count.")
     assert drawn(path)[3].texts == {
         "question": "What is 1+1?",
@@ -51,7 +51,7 @@ def test_a_file_of_format_1_opens_whole(tmp_path):
         "passed": 1,
     }
     # Of six cases, one was fixed, and the one labelled of three that passed both was broken.
-    gap = truegap.compare(HERE / "format_1.csv", labels=path).gap
+    gap = truegap.compare(HERE / "format_1_disputes.csv", labels=path).gap
     assert gap.estimate == pytest.approx((1 - 3) / 6)
     added = draw(path, add=1)
     assert (added.round, added.identical, drawn(path)[-1].case) == (3, 1, "e")

@@ -9,7 +9,7 @@ from truegap.audit_file.schema import create_tables, run_script, tally
 _TABLES_OF_1 = ("labels", "rubrics", "items", "answers", "cases", "strata", "audit")
 _COPY_FROM_1 = """
 INSERT INTO draws SELECT 1, json_array(metric), low, high, pass_fail, lower_is_better, versions,
-    shown, sources, sliced_by, budget, seed, created FROM audit_1;
+    shown, sources, '[]', sliced_by, budget, seed, created FROM audit_1;
 INSERT INTO strata SELECT 1, * FROM strata_1;
 INSERT INTO cases SELECT 1, * FROM cases_1;
 INSERT INTO answers SELECT 1, * FROM answers_1 ORDER BY rowid;

@@ -16,6 +16,7 @@ CREATE TABLE draws (
     versions TEXT NOT NULL,  -- JSON: old then new, or the only one
     shown TEXT NOT NULL,     -- JSON: the columns that a rater reads
     sources TEXT NOT NULL,   -- JSON: the name, format, rows, columns and sha256 of each
+    reading TEXT NOT NULL,   -- JSON: the flags that they were read with
     sliced_by TEXT,
     budget INTEGER,
     seed INTEGER NOT NULL,

@@ -1,19 +1,22 @@
 """A sheet on disk, CSV or xlsx, whose every cell stays text."""
 
+import io
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
 import polars as pl
 
+from truegap.audit_file.identity import FIRST, SECOND
 from truegap.errors import InputError
 from truegap.files import FileName, replacing
 from truegap.formats.files.formulas import inert
 
 Row = Sequence[str]
-# A spreadsheet holds no more in a cell.
+# A cell holds 32,767 UTF-16 units, of which an emoji takes two. The rest is room for a remark.
 LONGEST_CELL = 32_000
-_WIDTHS = {"item": 17, "question": 42, "reference": 30, "answer": 70, "label": 13}
+_MOST_ROWS = 1_048_576
+_WIDTHS = {"item": 17, "question": 42, "answer": 70, FIRST: 60, SECOND: 60, "label": 13}
 
 
 def sheet_id(item: str, rubric: int) -> str:
@@ -35,10 +38,12 @@ def write_sheet(path: FileName, header: Row, rows: Sequence[Row], choices: Row =
     suffix = Path(path).suffix.lower()
     if suffix not in (".csv", ".xlsx"):
         raise InputError(f"Cannot tell which kind of sheet {path} is. End it in .csv or .xlsx.")
+    if suffix == ".xlsx" and len(rows) >= _MOST_ROWS:
+        raise InputError(f"{len(rows):,} rows are more than a workbook holds. End {path} in .csv.")
     cells = [[_fitted(cell) for cell in row] for row in (header, *rows)]
     with replacing(path) as draft:
         if suffix == ".xlsx":
-            _workbook(draft, cells, choices)
+            draft.write_bytes(_workbook(cells, choices))
             return
         columns = dict.fromkeys(cells[0], pl.String)
         frame = pl.DataFrame(
@@ -48,16 +53,28 @@ def write_sheet(path: FileName, header: Row, rows: Sequence[Row], choices: Row =
         draft.write_bytes(inert(frame).write_csv(line_terminator="\r\n").encode("utf-8-sig"))
 
 
+def is_too_long(cell: str) -> bool:
+    """
+    >>> is_too_long("a" * 20_000), is_too_long("\N{ROCKET}" * 20_000)
+    (False, True)
+    """
+    return len(cell.encode("utf-16-le")) > 2 * LONGEST_CELL
+
+
 def _fitted(cell: str) -> str:
     cell = cell.replace("\0", "\N{REPLACEMENT CHARACTER}")
-    return cell if len(cell) <= LONGEST_CELL else f"{cell[:LONGEST_CELL]} [cut short]"
+    if not is_too_long(cell):
+        return cell
+    kept = cell.encode("utf-16-le")[: 2 * LONGEST_CELL].decode("utf-16-le", "ignore")
+    return f"{kept} [cut short]"
 
 
-def _workbook(path: Path, cells: Sequence[Row], choices: Row) -> None:
+def _workbook(cells: Sequence[Row], choices: Row) -> bytes:
     import xlsxwriter
 
     header, last = cells[0], len(cells) - 1
-    with path.open("wb") as file, xlsxwriter.Workbook(file) as book:
+    # In memory, so that a full disk is met in one plain write.
+    with xlsxwriter.Workbook(file := io.BytesIO(), {"in_memory": True}) as book:
         sheet = book.add_worksheet("labels")
         plain = {"valign": "top", "num_format": "@"}
         wrapped, flat = book.add_format({**plain, "text_wrap": True}), book.add_format(plain)
@@ -69,7 +86,9 @@ def _workbook(path: Path, cells: Sequence[Row], choices: Row) -> None:
             style = blank if choices and name == "label" else flat if name == "rubric" else wrapped
             for place, row in enumerate(cells[1:], 1):
                 if row[column]:
-                    sheet.write_string(place, column, row[column], style)
+                    # XlsxWriter takes a text within <r> and </r> for markup of its own.
+                    text = f"{row[column]} " if row[column].endswith("</r>") else row[column]
+                    sheet.write_string(place, column, text, style)
                 else:
                     sheet.write_blank(place, column, None, style)
         sheet.freeze_panes(1, 0)
@@ -78,3 +97,4 @@ def _workbook(path: Path, cells: Sequence[Row], choices: Row) -> None:
             at = header.index("label")
             rule = {"validate": "list", "source": list(choices), "show_error": False}
             sheet.data_validation(1, at, last, at, rule)
+    return file.getvalue()

@@ -37,7 +37,8 @@ class Preference(Scale):
 class Settings:
     """What was fixed for the draw of this `number`. `shown` are the columns that a rater reads.
 
-    `graders` are the metrics that it was drawn for. The file has the scores of the last.
+    `graders` are the metrics that it was drawn for. The file has the scores of the last,
+    from `sources` that were read with the flags in `reading`.
     """
 
     graders: tuple[str, ...]
@@ -48,6 +49,7 @@ class Settings:
     by: str | None
     budget: int | None
     seed: int
+    reading: tuple[str, ...]
     number: int = 0
 
     @property
@@ -130,6 +132,7 @@ class Audit:
             sources=json.dumps(
                 [{key: vars(one)[key] for key in _SOURCE} for one in settings.sources]
             ),
+            reading=json.dumps(settings.reading),
             sliced_by=settings.by,
             budget=settings.budget,
             seed=settings.seed,
@@ -191,6 +194,7 @@ def _settings(row: sqlite3.Row, scale: type[Scale]) -> Settings:
         row["sliced_by"],
         row["budget"],
         row["seed"],
+        tuple(json.loads(row["reading"])),
         row["draw"],
     )
 

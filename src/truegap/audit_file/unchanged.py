@@ -8,6 +8,7 @@ from truegap.audit_file.identity import FIRST
 from truegap.audit_file.pool import snapshot
 from truegap.audit_file.store import Audit, Settings
 from truegap.errors import InputError, listing, quoted
+from truegap.scores.answers import answer_lengths
 from truegap.scores.table import Scores
 from truegap.units import counted
 
@@ -178,17 +179,17 @@ def check_scale(scores: Scores, audit: Audit) -> None:
         )
 
 
-def regrade(audit: Audit, match: Match, scores: Scores, lengths: pl.Series) -> Settings:
+def regrade(audit: Audit, match: Match, scores: Scores, reading: tuple[str, ...]) -> Settings:
     """Give a draw another grader's scores. Its strata stay, and so do the cases that it drew."""
     draw, metric = match.draw, scores.metric.name
     answers = match.answers.with_columns(
         pl.col("version").replace(match.versions, draw.versions),
-        length=lengths.gather(match.answers["row"]),
+        length=answer_lengths(scores).gather(match.answers["row"]),
     )
     audit.db.execute("DELETE FROM answers WHERE draw = ?", [draw.number])
     audit.fill("answers", draw, answers.drop("row"))
     graders = (*(name for name in draw.graders if name != metric), metric)
-    return audit.save_draw(replace(draw, graders=graders, sources=scores.inputs))
+    return audit.save_draw(replace(draw, graders=graders, sources=scores.inputs, reading=reading))
 
 
 def _difference(added: pl.DataFrame, gone: pl.DataFrame) -> str:

@@ -57,6 +57,10 @@ class Labels:
     notes: tuple[Note, ...] = ()
     draws: tuple[Draw, ...] = ()
     ratings: pl.DataFrame | None = None
+    # Those of the results that hold the labels.
+    columns: tuple[str, ...] = ()
+    # Whether each row is a pair of answers, and its label the new one's share of a win.
+    preferences: bool = False
 
     def draw_of(self, *versions: str) -> Draw | None:
         """Of the draws that hold all of these versions, the latest with the most labels."""

@@ -14,8 +14,8 @@ from truegap.labels.labels import Labels, from_answers
 from truegap.labels.values import is_binary, to_labels, vote
 from truegap.render.blocks import Note
 from truegap.scores.answers import answer_numbers
-from truegap.scores.cases import rater_column
 from truegap.scores.table import Scores
+from truegap.spec.roles import rater_column
 from truegap.units import counted
 
 if TYPE_CHECKING:
@@ -28,6 +28,7 @@ def read_labels(scores: Scores, labels: object) -> Labels:
         raise InputError("Labels belong to single answers. Collect the frame before passing it.")
     if isinstance(labels, str) and (columns := _columns(scores, labels)):
         found = _from_columns(scores, columns, f"the column {quoted(labels)}")
+        found = replace(found, columns=tuple(columns))
     elif is_path(labels) and not os.path.exists(labels):  # noqa: PTH110 (Path raises on long names)
         raise InputError(
             f"--labels names {quoted(labels)}, which is neither a file nor a column. "

@@ -9,14 +9,20 @@ import polars as pl
 
 from truegap.errors import InputError, listing
 from truegap.labels.labels import Labels
-from truegap.labels.picking import flaw_in, random_within, refuse_outcomes
+from truegap.labels.sampling import Sampling, not_random
 from truegap.labels.values import is_binary
 from truegap.render.blocks import Note
 from truegap.scores.answers import answer_lengths, answer_table, codes
+from truegap.scores.cases import reduce
 from truegap.scores.table import Scores
 from truegap.spec.scale import Scale
+from truegap.stats.correction.randomness import evenness
+from truegap.stats.sample import Codes
 from truegap.stats.weighted_rates import Weighting
 from truegap.units import counted
+
+# Labels whose spread over the strata is this likely need no weights.
+_EVEN = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +31,7 @@ class LabelSample:
     `score`, `label`, `ambiguous`, `seen` (it is labelled or ambiguous), `length` and `slice`.
 
     `identical` counts the pairs that an audit skipped, which the grader passed and failed.
+    If `binary`, people said only pass or fail, so that a mistake is of one of two kinds.
     """
 
     answers: pl.DataFrame
@@ -32,20 +39,21 @@ class LabelSample:
     scale: Scale
     versions: tuple[str, ...]
     identical: tuple[float, float]
+    binary: bool
     notes: tuple[Note, ...]
 
     @cached_property
     def seen(self) -> pl.DataFrame:
         return self.answers.filter("seen")
 
-    @cached_property
-    def binary(self) -> bool:
-        """Whether people said only pass or fail, so that a mistake is of one of two kinds."""
-        return is_binary(self.seen["label"], self.scale)
 
+def gather(
+    scores: Scores, labels: Labels, wanted: Sequence[str], trusted: bool = False
+) -> LabelSample:
+    """The sample of those of the `wanted` versions that have labels.
 
-def gather(scores: Scores, labels: Labels, wanted: Sequence[str]) -> LabelSample:
-    """The sample of those of the `wanted` versions that have labels."""
+    `trusted` labels are taken as a random draw.
+    """
     answers = answer_table(scores).filter(pl.col("version").is_in(wanted))
     frame, rows = scores.frame, answers["row"]
     answers = answers.with_columns(
@@ -69,23 +77,18 @@ def gather(scores: Scores, labels: Labels, wanted: Sequence[str]) -> LabelSample
     answers, identical = usable.filter(pl.col("version").is_in(versions)), (0.0, 0.0)
     if labels.draws:
         answers, skipped = _as_drawn(answers, labels, versions)
-        identical = float(skipped["score"].sum()) / 2, float((1 - skipped["score"]).sum()) / 2
+        passes = float(((skipped["score"] - scores.scale.low) / scores.scale.span).sum())
+        identical = passes / 2, (skipped.height - passes) / 2
         cells = codes(answers["version"], answers["stratum"])
         if skipped.height:
             pairs = counted(skipped["case"].n_unique(), "case")
             message = f"The error rates leave out {pairs} with two identical answers."
             notes.append(Note("identical_skipped", message))
     else:
-        refuse_outcomes(answers, scores.scale, labels.source)
-        cells = random_within(answers, scores)
-        if flaw := flaw_in(answers, cells):
-            message = (
-                f"The labelled answers {flaw}, so they are no random draw. These figures speak "
-                "of them alone, not of the rest. For a random draw, use truegap audit draw."
-            )
-            notes.append(Note("labels_not_random", message))
-            kept = answers["seen"].to_numpy() | ~np.isin(cells, cells[answers["seen"].to_numpy()])
-            answers, cells = answers.filter(kept), cells[kept]
+        sampling = Sampling(scores, reduce(scores), labels, trusted=trusted)
+        cells, flaw = _cells(answers, sampling, versions)
+        if flaw:
+            notes.append(not_random(flaw))
     clusters = codes(answers["cluster"]) if "cluster" in answers else None
     labelled = np.flatnonzero(answers["seen"].to_numpy())
     if clusters is not None and len(set(clusters[labelled])) < 2:
@@ -97,7 +100,28 @@ def gather(scores: Scores, labels: Labels, wanted: Sequence[str]) -> LabelSample
     notes += _unchecked(
         answers.filter(weighting.counts[cells] == 0), scores.scale, bool(labels.draws)
     )
-    return LabelSample(answers, weighting, scores.scale, versions, identical, tuple(notes))
+    binary = is_binary(answers["label"], scores.scale) and not labels.preferences
+    return LabelSample(answers, weighting, scores.scale, versions, identical, binary, tuple(notes))
+
+
+def _cells(
+    answers: pl.DataFrame, sampling: Sampling, versions: Sequence[str]
+) -> tuple[Codes, str | None]:
+    """The groups of answers within which the labels are random, and any flaw in their draw."""
+    whole, scores = codes(answers["version"]), sampling.arrays.scores
+    if answers["seen"].all():
+        return whole, None
+    strata, flaw = np.zeros(scores.frame.height, np.intp), None
+    for version in versions:
+        found, side = sampling.strata(version), sampling.arrays.sides[version]
+        strata[side.rows], flaw = found.strata[side.codes], flaw or found.flaw
+    # A case's repeats share its stratum, but not its verdict.
+    passed = (answers["score"] >= 0.5) & scores.scale.pass_fail
+    cells = codes(answers["version"], pl.Series(strata).gather(answers["row"]), passed)
+    labelled = np.flatnonzero(answers["seen"].to_numpy())
+    # Where chance alone left a cell empty, an even spread needs no weights.
+    empty = len(set(cells[labelled])) <= cells.max()
+    return whole if empty and evenness(cells, whole, labelled) > _EVEN else cells, flaw
 
 
 def _as_drawn(

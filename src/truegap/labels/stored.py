@@ -17,6 +17,7 @@ from truegap.results.base import Input
 from truegap.scores.table import TEXTS, Origin, Scores
 from truegap.spec.metric import Metric
 from truegap.spec.names import match_name
+from truegap.spec.private import remember
 from truegap.spec.scale import Scale
 from truegap.units import counted
 
@@ -65,6 +66,7 @@ def labelled_scores(audit: Audit, draw: Settings | None = None) -> tuple[Scores,
     )
     frame = frame.drop(name for name in ("_slice", "_cluster") if frame[name].null_count())
     frame = frame.with_row_index("_row").with_columns(_origin=0)
+    remember(frame)
     source = Input(audit.name, "audit file", frame.height, {})
     origin = Origin(source, lambda row: f"{audit.name}, case {quoted(frame['case'][row])}")
     marks = frame["score"].drop_nulls().is_in([0.0, 1.0]).all()
@@ -105,6 +107,7 @@ def _labels(scores: Scores, audit: Audit, matches: Sequence[Match]) -> Labels:
         from_answers(scores, final, audit.name),
         notes=_progress(log, picks),
         draws=tuple(draws),
+        preferences=audit.pairs,
         ratings=ratings.select("answer", "rater", value),
     )
 

@@ -13,10 +13,9 @@ from truegap.formats.table import Table
 from truegap.infer.read import read_tables
 from truegap.labels.ties import tie
 from truegap.render.blocks import Note
-from truegap.scores.cases import rater_column
 from truegap.scores.table import Scores
 from truegap.spec.names import match_name
-from truegap.spec.roles import find_roles, key
+from truegap.spec.roles import find_roles, key, rater_column
 from truegap.units import counted
 
 # Names of the column of labels, the surest first.

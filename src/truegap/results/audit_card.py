@@ -71,12 +71,22 @@ class Pattern:
 @dataclass(frozen=True, kw_only=True, repr=False)
 class GraderCard(Errors):
     """`biased` says that it is shown to favour a version. `shared` is 0 if its mistakes on two
-    answers to a case are independent, and 1 if they go together fully."""
+    answers to a case are independent, and 1 if they go together fully.
+
+    It `could_be_best` unless another grader is shown to beat it. `cases_needed` show the report's
+    gap; None if it is not shown to follow people at all. A grader that gives a number passes those
+    at or beyond its `threshold`, and its error rates come from labels that did not choose that.
+    """
 
     grader: str
     biased: bool
     shared: Estimate | None
     patterns: tuple[Pattern, ...]
+    could_be_best: bool
+    cases_needed: int | None
+    threshold: float | None
+    auc: Estimate | None
+    lower_passes: bool = field(metadata=HIDDEN)
 
 
 @dataclass(frozen=True)

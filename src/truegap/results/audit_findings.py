@@ -8,7 +8,7 @@ from truegap.stats.estimate import Estimate
 from truegap.units import PERCENT, Unit
 
 PLAIN = Unit(decimals=2)
-_WHOLE = Unit(percent=True, decimals=0)
+WHOLE = Unit(percent=True, decimals=0)
 _SUBJECTS = {"version": "Version", "slice": "Task type", "length": "Length"}
 # Below this, raters are commonly held to agree only moderately.
 _FAIR_KAPPA = 0.6
@@ -57,12 +57,15 @@ def finding(pattern: Pattern, unit: Unit) -> str:
 
 
 def sharing(shared: Estimate, biased: bool) -> str:
-    return (
-        f"Mistakes on two answers to one case are {score_text(shared, _WHOLE)} shared, where 0% is "
+    text = (
+        f"Mistakes on two answers to one case are {score_text(shared, WHOLE)} shared, where 0% is "
         "independent. Shared mistakes cancel out of a gap; the others blur it."
-        + " A bias makes fewer of them cancel."
-        * biased
     )
+    return f"{text} A bias makes fewer of them cancel." if biased else text
+
+
+def cell(found: Estimate | None, unit: Unit) -> str:
+    return "-" if found is None else score_text(found, unit)
 
 
 def fixes(grader: GraderCard, raters: Sequence[Agreement], unit: Unit) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """The result of `audit report`."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 
 from truegap.render.blocks import (
     Block,
@@ -13,13 +13,14 @@ from truegap.render.blocks import (
     Heading,
     Headline,
     Intervals,
+    Overview,
     Text,
 )
 from truegap.results import audit_findings as words
 from truegap.results.audit_card import Agreement, Errors, GraderCard, Mistake, VersionErrors
+from truegap.results.audit_graders import grader_blocks, threshold_text
 from truegap.results.base import HIDDEN, Result
 from truegap.results.words import gap_text, row, score_text
-from truegap.stats.estimate import Estimate
 from truegap.units import PERCENT, Unit, counted, level
 
 _IN_BRIEF = 4
@@ -44,6 +45,7 @@ class AuditReport(GraderCard, Result):
     examples: tuple[Mistake, ...]
     answers: int
     weighted: bool
+    gap_worth_finding: float
     confidence: float
     by: str | None = None
     example_totals: tuple[int, int] = field(metadata=HIDDEN)
@@ -54,17 +56,21 @@ class AuditReport(GraderCard, Result):
 
     def body(self) -> Iterator[Block]:
         yield self._headline()
+        yield Overview(
+            "The grader, checked against people", self._advice(), f"Grader: {self.grader}"
+        )
+        if self.threshold is not None and not self.graders:
+            yield Text(threshold_text(self))
         yield from self._pass_fail() if self._binary else self._ratings()
         if self.patterns or self.shared:
             yield Heading("Noise or bias")
             yield from (Text(words.finding(pattern, self.unit)) for pattern in self.patterns)
-            yield from [Text(words.sharing(self.shared, self.biased))] if self.shared else ()
+        if self.shared:
+            yield Text(words.sharing(self.shared, self.biased))
         if self.graders:
-            yield Heading("Graders side by side")
-            yield self._graders()
-            if len(self.versions) > 1:
-                biased = ", ".join(one.grader for one in self.graders if one.biased)
-                yield Text(f"Shown to favour a version: {biased or 'none'}.")
+            yield from grader_blocks(
+                self.graders, self.unit, self.gap_worth_finding, len(self.versions), self._binary
+            )
         if self.raters:
             yield Heading("Agreement between raters")
             yield self._agreement()
@@ -76,17 +82,32 @@ class AuditReport(GraderCard, Result):
             yield Text("For results corrected with these labels:")
             yield Command(self.next_command)
 
+    def frame_rows(self) -> Iterable[object]:
+        figures = [one.name for one in fields(Errors)]
+        rest = ["could_be_best", "cases_needed", "threshold", "auc", "biased"]
+        names = ["grader", *figures, *rest] if self.graders else ["version", *figures]
+        return [
+            {name: getattr(one, name) for name in names} for one in self.graders or self.versions
+        ]
+
     def small_print(self) -> Iterable[str]:
-        source = f", from {self.source}" * (self.source != self.inputs[0].name)
+        source = "" if self.source == self.inputs[0].name else f", from {self.source}"
         yield f"{self.counts.labelled:,} of {counted(self.answers, 'answer')} have labels{source}."
-        if self.weighted:
-            yield "Rates are weighted back to all of them, so they differ from the plain counts."
-        allowing = "; those of differences allow for every check made" * bool(self.patterns)
+        if self.j:
+            yield f"Youden's J, the share of a gap reported, is {score_text(self.j, words.PLAIN)}."
+        if self.weighted and not self._binary:
+            yield "Figures are weighted back to all of them."
+        allowing = "; those of differences allow for every check made" if self.patterns else ""
         yield f"Intervals are {level(self.confidence)}{allowing}."
 
     @property
     def _binary(self) -> bool:
         return self.counts.correct is not None
+
+    def _advice(self) -> str:
+        if self.biased:
+            return "Do not compare versions by this grader alone. It treats them differently."
+        return "Correct this grader's results with people's labels. Its mistakes blur every gap."
 
     def _headline(self) -> Headline:
         if shown := [pattern for pattern in self.patterns if pattern.shown and not pattern.slight]:
@@ -125,6 +146,11 @@ class AuditReport(GraderCard, Result):
 
     def _pass_fail(self) -> Iterator[Block]:
         groups = self._groups()
+        if self.weighted:
+            yield Text(
+                "Some kinds of answer were labelled more often than others, so each rate is "
+                f"weighted back to all {self.answers:,} answers."
+            )
         for title, measure, part, whole in (
             ("Correct answers failed", "false_fail", "failed", "correct"),
             ("Wrong answers passed", "false_pass", "passed", "wrong"),
@@ -137,8 +163,7 @@ class AuditReport(GraderCard, Result):
                 row(
                     name,
                     rate,
-                    f"{score_text(rate, PERCENT)}  "
-                    f"{getattr(one.counts, part):,} of {getattr(one.counts, whole):,}",
+                    f"{score_text(rate, PERCENT)}  {self._basis(one, part, whole)}",
                 )
                 for name, one in groups
                 if (rate := getattr(one, measure))
@@ -149,14 +174,21 @@ class AuditReport(GraderCard, Result):
                 if rows
                 else Text(f"People found no {whole} answer.")
             )
-        if self.j:
-            meaning = (
-                f"{'bias aside, ' * self.biased}a true gap of 10 points shows as about "
-                f"{10 * self.j.estimate:.1f}"
-                if self.j.low > 0
-                else "the grader is not shown to do better than chance"
+        if self.j and self.j.low > 0:
+            aside = "Bias aside, the" if self.biased else "The"
+            yield Text(
+                f"{aside} grader reports {score_text(self.j, words.WHOLE)} of a true gap: one of "
+                f"10 points shows as about {10 * self.j.estimate:.1f}."
             )
-            yield Text(f"Youden's J is {score_text(self.j, words.PLAIN)}: {meaning}.")
+        elif self.j:
+            yield Text("The grader is not shown to do better than chance.")
+
+    def _basis(self, errors: Errors, part: str, whole: str) -> str:
+        """Plain counts would seem to deny a weighted rate."""
+        some, labelled = (getattr(errors.counts, name) for name in (part, whole))
+        return (
+            f"from {counted(labelled, 'label')}" if self.weighted else f"{some:,} of {labelled:,}"
+        )
 
     def _ratings(self) -> Iterator[Block]:
         yield Heading("The grader's score against people's")
@@ -166,44 +198,22 @@ class AuditReport(GraderCard, Result):
             if one.offset
         )
         yield Intervals("The grader's score against people's", rows, self.unit)
-        together = f"; they correlate at {_cell(self.correlation, words.PLAIN)}"
+        apart = f"An answer's score and label are {words.cell(self.distance, self.unit)} apart"
+        together = f"they correlate at {words.cell(self.correlation, words.PLAIN)}"
         yield Text(
-            f"An answer's score and label are {_cell(self.distance, self.unit)} apart on average"
-            f"{together * bool(self.correlation)}."
+            f"{apart} on average; {together}." if self.correlation else f"{apart} on average."
         )
         if self.counts.ambiguous:
-            yield Text(
-                f"Ambiguous: {score_text(self.ambiguous, PERCENT)}, {self.counts.ambiguous:,} of "
-                f"{self.counts.labelled:,}."
-            )
-
-    def _graders(self) -> Grid:
-        columns = (
-            [
-                ("correct failed", "false_fail", PERCENT),
-                ("wrong passed", "false_pass", PERCENT),
-                ("J", "j", words.PLAIN),
-            ]
-            if self._binary
-            else [
-                ("offset", "offset", self.unit),
-                ("distance", "distance", self.unit),
-                ("correlation", "correlation", words.PLAIN),
-            ]
-        )
-        rows = tuple(
-            (one.grader, *(_cell(getattr(one, measure), unit) for _, measure, unit in columns))
-            for one in self.graders
-        )
-        return Grid(("grader", *(title for title, _, _ in columns)), rows)
+            basis = self._basis(self, "ambiguous", "labelled")
+            yield Text(f"Ambiguous: {score_text(self.ambiguous, PERCENT)}, {basis}.")
 
     def _agreement(self) -> Grid:
         rows = tuple(
             (
                 ", ".join(pair.raters),
                 f"{pair.answers:,}",
-                _cell(pair.agreement, PERCENT),
-                _cell(pair.kappa, words.PLAIN),
+                words.cell(pair.agreement, PERCENT),
+                words.cell(pair.kappa, words.PLAIN),
             )
             for pair in self.raters
         )
@@ -215,10 +225,6 @@ class AuditReport(GraderCard, Result):
             if rows := tuple(_example(one) for one in self.examples if one.kind == kind):
                 whole = Examples(_KINDS[kind], ("grader", "people"), rows, total)
                 yield Detail((whole,), instead=(replace(whole, rows=rows[:_IN_BRIEF]),))
-
-
-def _cell(found: Estimate | None, unit: Unit) -> str:
-    return "-" if found is None else score_text(found, unit)
 
 
 def _example(one: Mistake) -> Example:

@@ -85,9 +85,10 @@ class Correction(Section):
             whole = labels.cases == labels.of
             share = "all" if whole else f"{labels.cases:,} of"
             assumed = labels.random and not (whole or labels.recorded or labels.wanted)
+            picked = ", taken to be picked at random" if assumed else ""
             yield (
                 f"Corrected with the labels in {labels.source}, on {share} "
-                f"{counted(labels.of, 'case')}{', taken to be picked at random' * assumed}."
+                f"{counted(labels.of, 'case')}{picked}."
             )
             if labels.signals and not labels.wanted:
                 yield f"Also used, to narrow the interval: {', '.join(labels.signals)}."
@@ -106,8 +107,8 @@ class Correction(Section):
 
     def _next(self, labels: Labelling) -> Iterator[Block]:
         if labels.wanted:
-            command = "truegap audit draw" + " --add N" * labels.recorded
-            both = ", on both versions" * bool(self.grader_gap)
+            command = "truegap audit draw --add N" if labels.recorded else "truegap audit draw"
+            both = ", on both versions" if self.grader_gap else ""
             yield Text(f"Next, label these{both}. Pick them at random, as `{command}` does.")
             rows = [(one.kind, f"{one.cases:,}", f"{one.labels:,}") for one in labels.wanted]
             if rest := labels.wanted[_MOST_KINDS:]:

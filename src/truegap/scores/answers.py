@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from truegap.scores.cases import rater_column
 from truegap.scores.table import Scores
+from truegap.spec.roles import rater_column
 from truegap.stats.sample import Codes
 
 

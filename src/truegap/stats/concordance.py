@@ -37,19 +37,26 @@ def fit_kappa(first: Floats, second: Floats, cases: Codes, graded: bool = False)
     return replace(fit.within((-1, 1)), method="quadratic-kappa" if graded else "cohen-kappa")
 
 
+def correlation_parts(weights: Floats, x: Floats, y: Floats) -> tuple[float, Floats] | None:
+    """Pearson's r, and each answer's part in its error before weighting; None if either is flat."""
+    x, y = (values - np.average(values, weights=weights) for values in (x, y))
+    spreads = [sqrt(np.average(values**2, weights=weights)) for values in (x, y)]
+    if min(spreads) < 1e-9:
+        return None
+    x, y = x / spreads[0], y / spreads[1]
+    r = min(max(float(np.average(x * y, weights=weights)), -1.0), 1.0)
+    return r, (x * y - r * (x * x + y * y) / 2) / weights.sum()
+
+
 def fit_correlation(weighting: Weighting, x: Floats, y: Floats, inside: Flags) -> Fit | None:
     """Pearson's r among the answers `inside`, with its linearised error on Fisher's scale."""
     weights = weighting.weights * inside
     worth = weights.sum() ** 2 / (weights @ weights)
-    x, y = (values - np.average(values, weights=weights) for values in (x, y))
-    spreads = [sqrt(np.average(values**2, weights=weights)) for values in (x, y)]
-    if min(spreads) < 1e-9 or worth < 5:
+    if worth < 5 or (found := correlation_parts(weights, x, y)) is None:
         return None
-    x, y = x / spreads[0], y / spreads[1]
-    r = min(max(float(np.average(x * y, weights=weights)), -1.0), 1.0)
+    r, moves = found[0], weighting.influence(found[1] * inside)
     centre = atanh(r * (1 - 1e-9))
-    moves = weighting.influence((x * y - r * (x * x + y * y) / 2) * inside)
-    error = sqrt(max(weighting.covariance(moves, moves), 0)) / weights.sum() / max(1 - r * r, 1e-9)
+    error = sqrt(max(weighting.covariance(moves, moves), 0)) / max(1 - r * r, 1e-9)
     # In a small sample the linearised error runs low, and normal theory is the safer guide.
     error = max(error, 1 / sqrt(worth - 3))
 

@@ -1,7 +1,11 @@
+from functools import partial
+
 import polars as pl
 import pytest
 
 import truegap
+from truegap import InputError
+from truegap.audit import report
 
 N, SCORE = pl.col("n"), pl.col("score")
 DIFFER = SCORE.n_unique().over("case") > 1
@@ -22,17 +26,40 @@ def frame(world):
 
 
 @pytest.mark.parametrize("choice", CHOICES)
-def test_hand_picked_labels_speak_only_for_their_own_cases(frame, label, compare, codes, choice):
+def test_hand_picked_labels_are_treated_alike_by_every_question(
+    frame, label, compare, codes, choice
+):
     frame = label(frame, CHOICES[choice])
-    found = compare(frame)
+    for ask in (compare, *(partial(one, labels="human") for one in (truegap.score, report))):
+        if choice == "passes":
+            assert "labels_not_random" in codes(ask(frame))
+            continue
+        with pytest.raises(
+            InputError, match=r"(?s)no random draw.*Label 100 cases picked at random"
+        ):
+            ask(frame)
+
+
+def test_picked_labels_on_most_cases_speak_for_those_alone(frame, label, compare, codes):
+    found = compare(frame := label(frame, N < 960))
     assert "labels_not_random" in codes(found)
-    assert found.gap.margin > frame["human"].null_count() / frame.height
-    assert found.verdict == "not_proven"
-    assert sum(one.labels for one in found.correction.labels.wanted) > 30
+    assert found.gap.margin > 0.04
+    assert found.verdict == "better"
+    assert sum(one.cases for one in found.correction.labels.wanted) == 40
+    assert repr(report(frame, labels="human")).startswith("NO RANDOM DRAW")
+
+
+@pytest.mark.parametrize("name", ["judge", "gpt4"])
+def test_labels_mostly_where_a_second_grader_objects_give_no_error_rate(world, label, name):
+    frame = world(2000, false_fail=0.04).with_columns(world(2000, seed=0)["truth"].alias(name))
+    frame = label(frame, (pl.col(name) != SCORE).any().over("case") | (N % 20 == 0)).drop("truth")
+    for ask in (truegap.score, report):
+        with pytest.raises(InputError, match=f"differ from the other cases in {name}"):
+            ask(frame, labels="human")
 
 
 @pytest.mark.parametrize("method", ["default", "ppi++", "ppi", "rogan-gladen"])
-@pytest.mark.parametrize("which", [DIFFER, SCORE == 0, SCORE.min().over("case") == 0, N < 150])
+@pytest.mark.parametrize("which", [DIFFER, SCORE == 0, SCORE.min().over("case") == 0])
 def test_no_method_claims_that_the_other_cases_were_graded_rightly(
     frame, label, compare, method, which
 ):
@@ -55,12 +82,14 @@ def test_labels_on_one_topic_say_nothing_of_the_others(frame, label, compare):
 
 def test_labels_on_the_failed_repeats_are_noticed(world, label, compare, codes):
     frame = pl.concat(world(300, seed=seed).with_columns(repeat=seed) for seed in range(3))
-    assert "labels_not_random" in codes(compare(label(frame, SCORE == 0)))
+    with pytest.raises(InputError, match="no random draw"):
+        compare(label(frame, SCORE == 0))
 
 
 def test_labels_on_the_lowest_ratings_are_noticed(world, label, compare, codes):
     frame = world().with_columns(score=N * 7 % 5 + 1, truth=N * 3 % 5 + 1)
-    assert "labels_not_random" in codes(compare(label(frame, SCORE < 3)))
+    with pytest.raises(InputError, match="no random draw"):
+        compare(label(frame, SCORE < 3))
     assert "labels_not_random" not in codes(compare(label(frame, 200)))
 
 

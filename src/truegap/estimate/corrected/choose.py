@@ -4,15 +4,14 @@ from dataclasses import replace
 from math import isinf
 
 from truegap.errors import InputError
-from truegap.estimate.corrected.arrays import LabelArrays
 from truegap.estimate.corrected.evidence import Evidence
 from truegap.estimate.corrected.labelled import LabelCorrection, allow_for_rounds
 from truegap.estimate.corrected.rates import RateCorrection, parse_error_rate
-from truegap.estimate.corrected.signals import SignalTable, signal_columns
 from truegap.estimate.study import Study
 from truegap.labels.read import read_labels
+from truegap.labels.sampling import Sampling
 from truegap.spec.design import CORRECTIONS
-from truegap.spec.options.option import flag
+from truegap.spec.options.option import flag, several
 from truegap.spec.options.study import StudyOptions
 
 
@@ -53,21 +52,24 @@ def _with_rates(study: Study, given: StudyOptions) -> Study:
 
 
 def _with_labels(study: Study, given: StudyOptions) -> Study:
-    scores = study.scores
-    named = given.get("signal") or ()
+    named = several(given.get("signal"))
     _refuse_clashes(study, bool(named))
-    labels = read_labels(scores, given["labels"])
-    arrays = LabelArrays(scores, study.cases, labels)
-    columns = signal_columns(scores, [named] if isinstance(named, str) else named, given["labels"])
-    signals = SignalTable(arrays, columns, study.method.seed)
+    labels = read_labels(study.scores, given["labels"])
+    sampling = Sampling(
+        study.scores,
+        study.cases,
+        labels,
+        signals=named,
+        seed=study.method.seed,
+        trusted=bool(given.get("random_labels")),
+    )
     if named:
         # A signal that was asked for is checked even if the labels turn out not to need it.
-        for side in arrays.sides.values():
-            signals.of(side)
-    evidence = Evidence(arrays, signals, trusted=bool(given.get("random_labels")))
+        for side in sampling.arrays.sides.values():
+            sampling.signals.of(side)
     return replace(
         study,
-        estimator=LabelCorrection(study.estimator, evidence),
+        estimator=LabelCorrection(study.estimator, Evidence(sampling)),
         allowances=(allow_for_rounds, *study.allowances) if labels.draws else study.allowances,
         notes=(*study.notes, *labels.notes),
     )

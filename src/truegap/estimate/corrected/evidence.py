@@ -4,10 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from truegap.estimate.corrected.arrays import LabelArrays
-from truegap.estimate.corrected.non_random import checked
-from truegap.estimate.corrected.signals import SignalTable
-from truegap.estimate.corrected.strata import Strata, cross, inferred, numbered, recorded
+from truegap.labels.sampling import Sampling
+from truegap.labels.strata import Strata, cross, numbered
 from truegap.scores.cases import Cases
 from truegap.stats.correction.audited import Audited, Signals
 from truegap.stats.sample import Codes, Floats
@@ -18,29 +16,17 @@ View = tuple[Cases, ...]
 
 
 class Evidence:
-    """The labels, and all that bears on them. `trusted` labels are taken as a random draw."""
+    """The labels, and all that bears on them."""
 
-    def __init__(self, arrays: LabelArrays, signals: SignalTable, trusted: bool) -> None:
-        self.arrays, self.signals, self.trusted = arrays, signals, trusted
-        self._designs: dict[tuple[str, ...], Strata] = {}
+    def __init__(self, sampling: Sampling) -> None:
+        self.sampling, self.arrays, self.signals = sampling, sampling.arrays, sampling.signals
 
     def partner(self, cases: Cases) -> str | None:
         paired = "partner" in cases.frame and cases.frame.height
         return self.arrays.scores.versions[cases.frame["partner"][0]] if paired else None
 
     def design(self, view: View) -> Strata:
-        """How the labels were drawn. It is judged on all cases, so a slice cannot hide a flaw."""
-        arrays, names = self.arrays, (view[0].version, self.partner(view[0]))
-        versions = tuple(name for name in arrays.scores.versions if name in names)
-        if versions not in self._designs:
-            sides = tuple(arrays.sides[name] for name in versions)
-            if draw := arrays.labels.draw_of(*versions):
-                design = recorded(arrays, sides, draw)
-            else:
-                design = inferred(arrays, sides)
-                design = design if self.trusted else checked(arrays, design, self.signals)
-            self._designs[versions] = design
-        return self._designs[versions]
+        return self.sampling.strata(view[0].version, self.partner(view[0]))
 
     def count(self, view: View) -> int:
         """How many of the cases people labelled, in every version that the estimate rests on."""

@@ -23,11 +23,11 @@ from truegap.audit_file.unchanged import Matcher, check_kind, check_scale, regra
 from truegap.errors import InputError, listing, quoted
 from truegap.infer.versions import choose, find_version
 from truegap.labels.stored import draws_of
+from truegap.questions.audit.commands import reading_flags
 from truegap.questions.audit.round import Round
 from truegap.questions.audit.sources import names_in, read_pairs, read_results
 from truegap.render.blocks import Note
 from truegap.results.audit_steps import Drawn
-from truegap.scores.answers import answer_lengths
 from truegap.scores.table import Scores
 from truegap.spec.options.audit import DrawOptions
 from truegap.spec.options.option import flag, only
@@ -112,6 +112,7 @@ def _draw_into(
         given.get("by"),
         None if budget is None else parse_count(budget, "--budget"),
         parse_count(given.get("seed", last.seed if last else 0), "--seed", least=0),
+        reading_flags(given),
     )
     notes = [*scores.notes, *_agree(audit, scores, settings, given)]
     count = parse_count(given.get("cases", DEFAULT_CASES), "--cases")
@@ -177,7 +178,7 @@ def _same_draw(audit: Audit, scores: Scores, wanted: Settings) -> Settings | Non
             if design[0] != design[1] or wanted.budget not in (None, draw.budget) or match.partial:
                 return None
             if match.regraded or wanted.metric != draw.metric:
-                return regrade(audit, match, scores, answer_lengths(scores))
+                return regrade(audit, match, scores, wanted.reading)
             return draw
     return None
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from truegap.audit_file.identity import answer_id
 from truegap.audit_file.label_log import LabelLog
 from truegap.audit_file.rubrics import rubric_texts
-from truegap.audit_file.sheets import LONGEST_CELL, Row, sheet_id, write_sheet
+from truegap.audit_file.sheets import Row, is_too_long, sheet_id, write_sheet
 from truegap.audit_file.shown import code_names
 from truegap.audit_file.store import Audit, opened
 from truegap.errors import InputError
@@ -41,9 +41,9 @@ def export(
     offered = [choice.name for choice in choices(scale) if not history]
     write_sheet(sheet, header, rows, offered)
     notes = []
-    if long := sum(len(cell) > LONGEST_CELL for row in rows for cell in row):
+    if long := sum(is_too_long(cell) for row in rows for cell in row):
         message = (
-            f"Cut {counted(long, 'text')} to the {LONGEST_CELL:,} characters that fit in a cell. "
+            f"Cut {counted(long, 'text')} short, to fit in a spreadsheet's cell. "
             "truegap audit label shows them whole."
         )
         notes.append(Note("long_texts", message))

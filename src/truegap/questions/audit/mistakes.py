@@ -9,14 +9,16 @@ import polars as pl
 
 from truegap.labels.sample import LabelSample
 from truegap.results.audit_card import Counts, Errors
-from truegap.stats.concordance import fit_correlation, fit_shared
+from truegap.stats.concordance import correlation_parts, fit_correlation, fit_shared
 from truegap.stats.correction.audited import Flags
+from truegap.stats.discrimination import Merit
 from truegap.stats.estimate import Estimate, Fit
 from truegap.stats.sample import Floats
 from truegap.stats.weighted_rates import Rate, combine, rescaled
 
 # `tilt` is the offset that is left after allowing for a grader that compresses the scale.
 Measure = Literal["false_fail", "false_pass", "offset", "tilt", "distance"]
+KINDS: tuple[Measure, ...] = ("false_fail", "false_pass")
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +67,8 @@ class Mistakes:
 
     def shared(self, alpha: float) -> Estimate | None:
         sample, cases = self.sample, self.sample.weighting.own_cases
-        if not (sample.binary and sample.scale.pass_fail and len(sample.versions) > 1):
+        marks = sample.scale.pass_fail or self.scores.drop_nulls().is_in([0.0, 1.0]).all()
+        if not (sample.binary and marks and len(sample.versions) > 1):
             return None
         # One answer for each version: mistakes on a version's own repeats are another matter.
         first = sample.seen.select(pl.struct("case", "version").is_first_distinct())[:, 0]
@@ -74,6 +77,33 @@ class Mistakes:
         weights = np.bincount(cases, sample.weighting.weights) / np.bincount(cases)
         identical = sample.identical[:: sample.scale.direction]
         return _at(fit_shared(outcomes.astype(float), weights, (identical[0], identical[1])), alpha)
+
+    def merit(self) -> Merit | None:
+        """What graders are ranked by: J, or for ratings the correlation with people's."""
+        weights = self.sample.weighting.weights
+        if self.sample.binary:
+            rates = [rate for kind in KINDS if (rate := self.rate(kind))]
+            if len(rates) < 2:
+                return None
+            return Merit(
+                1 - sum(rate.mean for rate in rates),
+                np.sum([(r.mean - r.values) * r.inside / r.total for r in rates], axis=0),
+                sum((weights[rate.inside].max() / rate.total) ** 2 for rate in rates),
+            )
+        if (found := correlation_parts(weights * self._judged, *self._seen)) is None:
+            return None
+        r, parts = found
+        return Merit(r, parts * self._judged, float(((weights * parts)[self._judged] ** 2).max()))
+
+    def line(self) -> tuple[float, float]:
+        """The slope of the grader's scores on the labels, and their variance about that line.
+
+        For pass and fail, the slope is J.
+        """
+        (score, label), weights = self._seen, self.sample.weighting.weights * self._judged
+        score, label = (one - np.average(one, weights=weights) for one in (score, label))
+        slope = float(weights @ (label * score) / max(weights @ label**2, 1e-12))
+        return slope, float(np.average((score - slope * label) ** 2, weights=weights))
 
     def worst(self) -> tuple[Floats, Floats]:
         """For each labelled answer, how far the grader was too harsh, and how far too kind."""
@@ -127,9 +157,7 @@ class Mistakes:
                 "false_fail": rate(1 - score, label == 1, 1 - high, 1 - low),
                 "false_pass": rate(score, label == 0, low, high),
             }
-        weights = weighting.weights * judged
-        centred = label - np.average(label, weights=weights)
-        slope = np.clip(weights @ (centred * score) / max(weights @ centred**2, 1e-12), 0, 1)
+        slope = np.clip(self.line()[0], 0, 1)
         return {
             "offset": rate((score - label + 1) / 2, judged, low / 2, (high + 1) / 2, 0.5),
             "tilt": rate((score - slope * label + 1) / 2, judged, low / 2, (high + 1) / 2, 0.5),

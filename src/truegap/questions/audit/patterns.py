@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from truegap.questions.audit.mistakes import Measure, Mistakes
+from truegap.questions.audit.mistakes import KINDS, Measure, Mistakes
 from truegap.results.audit_card import Pattern, PatternKind
 from truegap.stats.correction.audited import Flags
 from truegap.stats.estimate import Fit, difference
@@ -17,7 +17,6 @@ _FEWEST = 5
 _MOST_GROUPS = 100
 # Error rates that differ by less than this much of a gap are no bias, unless the sum is shown.
 _SLIGHT = 0.01
-_KINDS: tuple[Measure, ...] = ("false_fail", "false_pass")
 
 
 @dataclass(frozen=True)
@@ -67,7 +66,7 @@ def _contrasts(mistakes: Mistakes, groups: pl.Series) -> Iterator[_Contrast]:
     sample = mistakes.sample
     sizes = groups.alias("name").filter(sample.answers["seen"]).drop_nulls().value_counts()
     names = sizes.sort("count", "name", descending=[True, False])["name"].to_list()
-    measures: tuple[Measure, ...] = _KINDS if sample.binary else ("offset",)
+    measures: tuple[Measure, ...] = KINDS if sample.binary else ("offset",)
     for name in names[: 1 if len(names) == 2 else _MOST_GROUPS]:
         sides = _sides(groups, name)
         for measure in measures:
@@ -134,7 +133,7 @@ def _pattern(
 
 def _gains(mistakes: Mistakes, sides: list[Flags]) -> dict[Measure, Fit]:
     """How much of a gap each error rate's difference would make, between equally good versions."""
-    whole = {measure: rate.total for measure in _KINDS if (rate := mistakes.rate(measure))}
+    whole = {measure: rate.total for measure in KINDS if (rate := mistakes.rate(measure))}
     return {
         measure: rescaled(combine(*rates, -1), 0, total / sum(whole.values()))
         for measure, total in whole.items()

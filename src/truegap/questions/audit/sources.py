@@ -16,6 +16,7 @@ from truegap.spec.metric import Metric
 from truegap.spec.options.audit import DrawOptions
 from truegap.spec.options.option import only
 from truegap.spec.options.reading import ReadOptions
+from truegap.spec.options.study import StudyOptions
 from truegap.spec.roles import key
 from truegap.spec.scale import Scale
 
@@ -46,8 +47,10 @@ def read_results(
     wanted = Wanted(
         tuple(name for name in versions if name is not None),
         tuple(name for name in (by, cluster, *columns) if name and name.casefold() != "score"),
+        by_answer=True,
     )
-    scores = read(sources, reading, wanted)
+    told = only(StudyOptions, reading if cluster is None else {**reading, "cluster": cluster})
+    scores = read(sources, told, wanted)
     return grouped(scores, *group_columns(scores, cluster, by))
 
 

@@ -12,11 +12,12 @@ from truegap.estimate.assemble import allowances_for
 from truegap.estimate.corrected.evidence import Evidence, View
 from truegap.estimate.corrected.labelled import LabelCorrection
 from truegap.estimate.corrected.rates import RateCorrection
-from truegap.estimate.corrected.strata import Strata
 from truegap.estimate.corrected.wrapper import Corrected
 from truegap.estimate.study import Study
 from truegap.estimate.verdict import Judgement, judge
 from truegap.labels.labels import Draw
+from truegap.labels.sampling import USEFUL_LABELS, not_random
+from truegap.labels.strata import Strata
 from truegap.render.blocks import Note
 from truegap.results.correction import Correction, GradedVersion, Labelling, LabelsWanted, Rates
 from truegap.scores.cases import Cases
@@ -26,9 +27,6 @@ from truegap.stats.correction.audited import Audited
 from truegap.stats.correction.two_phase import ASSISTED, error_if_all_labelled
 from truegap.stats.estimate import z_quantile
 from truegap.units import counted
-
-# The size of audit to aim for; smaller ones mostly allow for mistakes that they could have missed.
-_USEFUL_LABELS = 100
 
 
 def gap_correction(study: Study, everything: Pairs, found: Judgement) -> Correction:
@@ -93,14 +91,14 @@ def _labelling(
     designs = [_evidence(study).design(view) for view in views]
     counts = [_evidence(study).count(view) for view in views]
     flaw = next((design.flaw for design in designs if design.flaw), None)
-    if not flaw and (not any(counts) or (found and not all(counts))):
+    if not any(counts) or (found and not all(counts)):
         raise _nothing_labelled(study, views[counts.index(0)])
     sides = [arrays.sides[cases.version] for view in views for cases in view]
     wanted: dict[str, LabelsWanted] = {}
     for view, audited in zip(views, audits, strict=True):
         # Versions that were labelled together lack labels on the same kinds of case.
         for kind, size in _unlabelled(study, view, audited, named=len(views) > 1).items():
-            share = ceil(_USEFUL_LABELS * size / view[0].size)
+            share = ceil(USEFUL_LABELS * size / view[0].size)
             wanted[kind] = LabelsWanted(kind, size, min(size, max(share, 5)))
     least = None
     if (
@@ -182,12 +180,7 @@ def _traits(study: Study, design: Strata, code: int) -> list[str]:
 
 def _design_notes(labelling: Labelling, flaw: str | None) -> Iterator[Note]:
     if flaw:
-        yield Note(
-            "labels_not_random",
-            f"The labelled cases are not a random draw: {flaw}. They say nothing about the other "
-            "cases, so the interval allows for anything there, and the estimate takes the grader's "
-            "word. If they really were picked at random, add --random-labels.",
-        )
+        yield not_random(flaw)
     elif labelling.wanted:
         cases = counted(sum(one.cases for one in labelling.wanted), "case")
         kinds = "; ".join(one.kind for one in labelling.wanted[:3])

@@ -5,7 +5,16 @@ from typing import Annotated, Any, TypedDict
 from truegap.files import FileName
 from truegap.spec.options.option import Names, Option
 from truegap.spec.options.reading import ReadOptions
-from truegap.spec.options.study import Cluster, Confidence, Labels, New, Old, Seed
+from truegap.spec.options.study import (
+    Cluster,
+    Confidence,
+    Gap,
+    Labels,
+    New,
+    Old,
+    RandomLabels,
+    Seed,
+)
 from truegap.units import Amount
 
 _Version = Annotated[str | None, Option("Audit this version alone.", "VERSION")]
@@ -68,6 +77,8 @@ class RubricOptions(TypedDict, total=False):
 
 class ReportOptions(ReadOptions, total=False):
     labels: Labels
+    random_labels: RandomLabels
+    gap: Gap
     old: Old
     new: New
     version: _Version
@@ -75,7 +86,7 @@ class ReportOptions(ReadOptions, total=False):
     grader: Annotated[
         Any,
         Option(
-            "Another grader's scores of the same answers, to show side by side.",
+            "Another grader's scores of the same answers, to choose the best.",
             "COLUMN|FILE",
             repeats=True,
             data=True,

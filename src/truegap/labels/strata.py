@@ -5,14 +5,19 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from truegap.estimate.corrected.arrays import LabelArrays, Side
+from truegap.labels.arrays import LabelArrays, Side
 from truegap.labels.labels import Draw
-from truegap.labels.picking import BY_TOPIC, MOST_TOPICS, topic_columns
+from truegap.scores.table import Scores
+from truegap.spec.roles import key
 from truegap.stats.correction.audited import Flags
 from truegap.stats.correction.randomness import evenness, imbalance
 from truegap.stats.sample import Codes
 
 _UNSCORED = 2
+_TOPICS = {"topic", "category", "task", "tasktype", "type", "subject", "domain", "language"}
+_MOST_TOPICS = 50
+# Labels that fall on topics more unevenly than this by chance were picked by topic.
+_BY_TOPIC = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,11 +83,16 @@ def inferred(arrays: LabelArrays, sides: tuple[Side, ...]) -> Strata:
         if abs(imbalance(values, strata, chosen)) > 1.5:
             strata = cross(strata, identical)
         identical = identical if _labelled_alike(identical, *graded) else None
-    for column in topic_columns(arrays.scores):
+    for column in _topic_columns(arrays.scores):
         topics = numbered(arrays.scores.text(column).gather(sides[0].row_of))
-        if topics.max() < MOST_TOPICS and evenness(topics, strata, chosen) < BY_TOPIC:
+        if topics.max() < _MOST_TOPICS and evenness(topics, strata, chosen) < _BY_TOPIC:
             return Strata(sides, graded, labelled, cross(strata, topics), identical, column)
     return Strata(sides, graded, labelled, strata, identical)
+
+
+def _topic_columns(scores: Scores) -> list[str]:
+    """Columns by which people often choose what to label."""
+    return [name for name in scores.frame.columns if name == "_slice" or key(name) in _TOPICS]
 
 
 def _labelled(sides: tuple[Side, ...]) -> Flags:

@@ -10,9 +10,11 @@ import numpy as np
 import polars as pl
 
 from truegap.errors import InputError, quoted
-from truegap.estimate.corrected.arrays import LabelArrays, Side
-from truegap.scores.table import Scores
+from truegap.labels.arrays import LabelArrays, Side
+from truegap.labels.labels import Labels
+from truegap.scores.table import TEXTS, Scores
 from truegap.spec.roles import key
+from truegap.spec.score_words import WORDS
 from truegap.stats.correction.audited import Flags
 from truegap.stats.correction.prediction import by_verdict
 from truegap.stats.sample import Codes, Floats
@@ -24,23 +26,25 @@ _MACHINE = re.compile(
 )
 _PEOPLE = re.compile(r"human|people|label|rater|annot|expert|manual|review|gold|tru(e|th)|audit")
 _FILLED = 0.8
+# A column that follows the grader's scores this closely is taken for another grader's.
+_ALIKE = 0.3
 # Signals are read for the labelled cases, and for so many others: at least, and for each label.
 _FEWEST, _PER_LABEL = 5_000, 25
 _MOST_TEXTS = 50_000
 _SMALL_WORDS = ["the", "a", "an", "of", "in", "and"]
 
 
-def signal_columns(scores: Scores, named: Sequence[str], labels: object) -> dict[str, bool]:
+def signal_columns(scores: Scores, named: Sequence[str], labels: Labels) -> dict[str, bool]:
     """The columns to use as signals, and whether the user named each."""
-    own = scores.find(labels) if isinstance(labels, str) else None
     found = {
         column: False
         for column in scores.frame.columns
         if _MACHINE.search(key(column)) and not _PEOPLE.search(key(column))
-        if column not in (own, "judge_run", scores.metric.name) and not column.startswith("_")
+        if column not in (*labels.columns, "judge_run", scores.metric.name)
+        and not column.startswith("_")
     }
     for name in named:
-        if (column := scores.column(name, "--signal")) == own:
+        if (column := scores.column(name, "--signal")) in labels.columns:
             raise InputError(f"--signal names {quoted(name)}, which holds the labels themselves.")
         found[column] = True
     return found
@@ -67,6 +71,30 @@ class SignalTable:
         if side not in self._found:
             self._found[side] = self._read(side)
         return self._found[side]
+
+    def graders(self, side: Side) -> dict[str, Floats]:
+        """Columns of any name that look like a second grader, by whom people may pick cases."""
+        arrays, cases = self.arrays, np.flatnonzero(self.known & side.scored)
+        taken = {"score", "case", "version", *TEXTS, *self.columns, *arrays.labels.columns}
+        found = {}
+        for name, cells in arrays.scores.frame.to_dict().items():
+            if name in taken or name.startswith("_") or _PEOPLE.search(key(name)):
+                continue
+            numbers = cells.gather(side.row_of[cases])
+            if numbers.dtype == pl.String:
+                numbers = numbers.str.to_lowercase().replace(
+                    list(WORDS), [*map(str, WORDS.values())]
+                )
+            elif not (numbers.dtype.is_numeric() or numbers.dtype == pl.Boolean):
+                continue
+            numbers = numbers.cast(pl.Float64, strict=False)
+            numbers = numbers.set(~numbers.is_finite().fill_null(False), None)
+            if numbers.count() < max(_FILLED * len(cases), 2):
+                continue
+            values, scores = numbers.fill_null(strategy="mean").to_numpy(), side.scores[cases]
+            if np.ptp(values) and np.ptp(scores) and np.corrcoef(values, scores)[0, 1] > _ALIKE:
+                found[name] = np.bincount(cases, values, arrays.size).astype(float)
+        return found
 
     def features(self, side: Side, codes: Codes, scores: Floats) -> Floats:
         """A row for each of these cases, to which the grader gave `scores`."""

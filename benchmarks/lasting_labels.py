@@ -1,0 +1,127 @@
+"""What one audit file saves along a chain of real versions, and how quick a large one is.
+
+python -m benchmarks.lasting_labels chain PATH/nq301_text.csv [RUNS]
+python -m benchmarks.lasting_labels size
+"""
+
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+import polars as pl
+
+import truegap
+from truegap.audit_file.label_log import LabelLog
+from truegap.audit_file.store import opened
+
+CHAIN = ("fid", "fid-kd", "gar-fid", "rocketv2-fid", "davinci003-zeroshot", "davinci003-fewshot")
+CASES = 100
+
+
+def label_missing(path: Path, truth: Callable[[str, str], float]) -> None:
+    """Label what is asked for, by each answer's case and version."""
+    with opened(path, write=True) as audit:
+        log = LabelLog(audit)
+        for item in audit.items(log.queue("label", "rater1")):
+            log.record("label", item.id, "rater1", truth(item.case, item.version))
+
+
+def along_chain(table: pl.DataFrame, chain: Sequence[str], seed: int) -> list[tuple[float, ...]]:
+    """For each step: the new labels, those of an audit of its own, and the interval's limits."""
+    human = {(case, name): one for case, name, one in table["case", "version", "human"].rows()}
+    table = table.select("case", "version", "score", "question", "reference", "answer")
+    steps = []
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "labels.db")
+        for old, new in pairwise(chain):
+            drawn = truegap.audit.draw(table, old=old, new=new, cases=CASES, into=path, seed=seed)
+            label_missing(path, lambda case, version: human[case, version])
+            gap = truegap.compare(table, old=old, new=new, labels=path).gap
+            steps.append((drawn.answers, 2 * drawn.cases, gap.low, gap.high))
+    return steps
+
+
+def resampled(table: pl.DataFrame, random: np.random.Generator) -> pl.DataFrame:
+    """As many cases, drawn with replacement. Each copy is a question of its own."""
+    cases = table["case"].unique().sort()
+    picked = cases.gather(random.integers(len(cases), size=len(cases))).to_frame()
+    copies = picked.with_row_index("copy").join(table, "case")
+    return copies.with_columns(
+        case=pl.col("copy").cast(pl.String), question=pl.format("{} ({})", "question", "copy")
+    )
+
+
+def chain(path: str, runs: int = 300) -> None:
+    table = pl.read_csv(path, infer_schema_length=None).filter(pl.col("version").is_in(CHAIN))
+    rates = dict(table.group_by("version").agg(pl.col("human").mean()).rows())
+    random = np.random.default_rng(0)
+    found = np.array([along_chain(resampled(table, random), CHAIN, run) for run in range(runs)])
+    print(f"{runs} runs of {CASES} cases a step\nstep: new labels, times fewer, width, coverage")
+    for step, (old, new) in enumerate(pairwise(CHAIN)):
+        labels, alone, low, high = found[:, step].T
+        true = rates[new] - rates[old]
+        print(
+            f"{old} to {new}: {labels.mean():.0f}, {alone.sum() / labels.sum():.2f}, "
+            f"{100 * (high - low).mean():.1f}, {((low <= true) & (true <= high)).mean():.1%}"
+        )
+    print(f"later steps: {found[:, 1:, 1].sum() / found[:, 1:, 0].sum():.2f} times fewer")
+
+
+def size(versions: int = 50, cases: int = 2_000) -> None:
+    """Made-up results in which every answer is new, and every case is labelled."""
+    from truegap.web.labelling.rater_view import Desk
+
+    random = np.random.default_rng(0)
+    table = pl.DataFrame(
+        {
+            "case": np.tile(np.arange(cases), versions + 1),
+            "version": np.repeat([f"v{n}" for n in range(versions + 1)], cases),
+            "score": random.integers(2, size=(versions + 1) * cases),
+        }
+    ).with_columns(
+        question=pl.format("Question {}?", "case"),
+        answer=pl.format("Answer {} {}" + " word" * 60, "case", pl.int_range(pl.len())),
+    )
+
+    def pair(new: int) -> pl.DataFrame:
+        return table.filter(pl.col("version").is_in([f"v{new - 1}", f"v{new}"]))
+
+    def timed(name: str, step: Callable[[], object], repeats: int = 5) -> None:
+        times = []
+        for _ in range(repeats):
+            start = time.perf_counter(), time.process_time()
+            step()
+            times.append((time.perf_counter() - start[0], time.process_time() - start[1]))
+        wall, cpu = (1000 * median(one) for one in zip(*times, strict=True))
+        print(f"{name}: {wall:.0f} ms, of which {cpu:.0f} ms on the processor")
+
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "labels.db")
+        for new in range(1, versions):
+            truegap.audit.draw(pair(new), cases=cases, into=path)
+            label_missing(path, lambda case, version: float(random.integers(2)))
+        with opened(path) as audit:
+            print(f"{len(audit.item_ids()):,} labels, {path.stat().st_size / 1e6:.0f} MB")
+        timed("compare", lambda: truegap.compare(pair(versions - 1), labels=path))
+        timed("draw", lambda: truegap.audit.draw(pair(versions), cases=200, into=path), 1)
+        timed("open the page", lambda: Desk.open(path, "rater1").state())
+
+        def save() -> None:
+            with opened(path, write=True) as audit:
+                log = LabelLog(audit)
+                log.record("label", log.queue("label", "rater1")[0], "rater1", 1.0)
+            Desk.open(path, "rater1").state()
+
+        timed("save a label and show the next", save, 21)
+
+
+if __name__ == "__main__":
+    if sys.argv[1] == "size":
+        size()
+    else:
+        chain(sys.argv[2], *map(int, sys.argv[3:]))

@@ -1,0 +1,133 @@
+"""Files that each format's own release wrote, on made-up results. Never edit them."""
+
+import shutil
+import signal
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import polars as pl
+import pytest
+from audit_support import history, read_rows, write_rows
+
+import truegap
+from truegap import InputError
+from truegap.audit import draw, export, import_, report, rubric
+from truegap.audit_file.schema import FORMAT
+
+HERE = Path(__file__).parent / "formats"
+SUMS = HERE / "sums.csv"
+
+
+@pytest.fixture
+def old(tmp_path):
+    return Path(shutil.copy(HERE / "format_1.db", tmp_path))
+
+
+def ask(path, query):
+    with closing(sqlite3.connect(path)) as db:
+        return db.execute(query).fetchall()
+
+
+def test_reading_a_file_of_format_1_leaves_it_as_it_is(old, tmp_path):
+    old.chmod(0o444)
+    # What its release gave.
+    assert truegap.compare(SUMS, labels=old).gap.estimate == pytest.approx(1 / 9)
+    assert report(old).counts.labelled == 12
+    export(old, tmp_path / "history.csv", history=True)
+    then, now = (
+        read_rows(path) for path in (HERE / "format_1_history.csv", tmp_path / "history.csv")
+    )
+    assert [{name: row[name] for name in then[0]} for row in now] == then
+    assert old.read_bytes() == (HERE / "format_1.db").read_bytes()
+
+
+def test_the_first_write_migrates_it_whole_and_its_sheets_still_import(old, tmp_path):
+    before = history(old)
+    rows = [{**row, "label": "pass"} for row in read_rows(HERE / "format_1_sheet.csv")]
+    assert import_(old, write_rows(tmp_path / "sheet.csv", rows), rater="rater2").added == 12
+    assert history(old)[:12] == before
+    assert ask(old, "PRAGMA user_version") == [(FORMAT,)]
+    assert ask(old, "PRAGMA foreign_key_check") == []
+    tables = "SELECT sql FROM sqlite_master ORDER BY name"
+    draw(SUMS, into=tmp_path / "new.db")
+    assert ask(old, tables) == ask(tmp_path / "new.db", tables)
+
+
+def test_its_labels_carry_over_to_later_versions(old):
+    table = pl.read_csv(SUMS).with_columns(pl.col("version").replace({"v1": "v3", "v2": "v4"}))
+    found = draw(table, into=old)
+    assert (found.cases, found.answers, found.answers_reused) == (10, 8, 12)
+
+
+def test_a_write_that_fails_does_not_migrate_it(old):
+    with pytest.raises(InputError):
+        rubric(old, " ")
+    assert ask(old, "PRAGMA user_version") == [(1,)]
+
+
+def test_labels_that_format_1_exported_are_tied_to_their_answers():
+    labels, table = HERE / "format_1_history.csv", pl.read_csv(SUMS, infer_schema=False)
+    assert truegap.compare(table, labels=labels).correction.labels.cases == 6
+    with pytest.raises(InputError, match="given for another answer"):
+        truegap.compare(table.with_columns(pl.col("answer") + "?"), labels=labels)
+
+
+def test_a_file_of_format_2_opens_whole(tmp_path):
+    path = shutil.copy(HERE / "format_2.db", tmp_path)
+    assert (rubric(path).version, len(history(path))) == (1, 23)
+    assert [entry.comment for entry in history(path) if entry.comment] == ["Sûr", "Counted twice"]
+    table = pl.read_csv(SUMS, infer_schema=False)
+    assert truegap.compare(table, labels=path).gap.estimate == pytest.approx(1 / 9)
+    later = table.with_columns(pl.col("version").replace({"v1": "v3", "v2": "v4"}))
+    # Every case that differs has its labels, and people pass 9 of 12 answers, then 10.
+    found = truegap.compare(later, labels=path)
+    assert (found.correction.labels.cases, found.gap.estimate) == (10, pytest.approx(1 / 12))
+    renamed = table.with_columns(pl.col("version").replace({"v1": "v5", "v2": "v6"}))
+    assert draw(renamed, into=path).answers == 0
+
+
+# Copies of the file, each written by a child that is killed just before another SQL statement. A
+# cache of one page makes the writes reach the file before they are committed.
+KILLER = """
+import os, shutil, signal, sqlite3, sys
+from truegap.audit_file.label_log import LabelLog
+from truegap.audit_file.store import opened
+
+source, connect = sys.argv[1], sqlite3.connect
+
+def dying(*arguments, **options):
+    db = connect(*arguments, **options)
+    db.execute("PRAGMA cache_size = 1")
+    db.set_trace_callback(lambda sql: next(steps) or os.kill(os.getpid(), signal.SIGKILL))
+    return db
+
+sqlite3.connect = dying
+for moment in range(1, 1000, 3):
+    path, steps = shutil.copy(source, f"{source}.{moment}"), iter(range(moment, -1, -1))
+    if (child := os.fork()) == 0:
+        for saved in (1, 2):
+            with opened(path, write=True) as audit:
+                LabelLog(audit).record("label", audit.item_ids()[saved], "late", 1.0)
+            open(f"{path}.saved{saved}", "w").close()
+        os._exit(0)
+    if os.waitpid(child, 0)[1] == 0:
+        break
+"""
+
+
+@pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="It forks, and kills its children.")
+def test_a_kill_at_any_moment_loses_nothing_that_was_acknowledged(old):
+    before = history(old)
+    subprocess.run([sys.executable, "-c", KILLER, old], check=True)
+    copies = [path for path in old.parent.iterdir() if path.suffix[1:].isdigit()]
+    assert any(Path(f"{path}-journal").exists() for path in copies)
+    seen = set()
+    for path in copies:
+        after, saved = history(path), len(list(old.parent.glob(f"{path.name}.saved*")))
+        assert (after[:12], len(after)) == (before, 12 + saved)
+        assert ask(path, "PRAGMA integrity_check") == [("ok",)]
+        seen.add((saved, ask(path, "PRAGMA user_version")[0][0]))
+    assert seen == {(0, 1), (1, FORMAT), (2, FORMAT)}
