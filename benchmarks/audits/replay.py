@@ -3,7 +3,7 @@
 import numpy as np
 
 from benchmarks.audits.worlds import Eval, World, change
-from truegap.estimate.corrected.strata import cross
+from truegap.labels.strata import cross
 from truegap.stats.correction.allocation import allocate
 from truegap.stats.correction.audited import Audited, Signals
 from truegap.stats.correction.prediction import by_verdict
