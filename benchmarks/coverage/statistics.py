@@ -1,6 +1,7 @@
 """Statistics that are no mean: classifiers, ratios of sums, percentiles and pass@K.
 
-Each is estimated by a `Study` on a ready table, since reading one costs more than the estimate.
+The intervals come straight from `truegap.stats`, as tables would take ten times as long; a test
+holds them equal to those of `compare` and `score`.
 The truth is the statistic of a large population, by the formulas here.
 """
 
@@ -10,20 +11,23 @@ from math import inf
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 from scipy.special import ndtr, ndtri
 
 from benchmarks.coverage.measure import DEFAULT, Answer, Setting, Study, simulated
 from benchmarks.coverage.methods import Z
-from truegap.estimate.assemble import open_study
-from truegap.scores.table import Scores
-from truegap.spec.metric import Metric
-from truegap.spec.scale import Scale
+from truegap.stats import classifiers
+from truegap.stats.classifiers import f1_influence, fit_f1, rate_among
+from truegap.stats.estimate import Fit
+from truegap.stats.influence import allowing_bias, fit_gap, fit_share
+from truegap.stats.means import fit_paired_gap, fit_score
+from truegap.stats.pass_at_k import all_of
+from truegap.stats.quantiles import fit_quantile, fit_quantile_gap
+from truegap.stats.ratios import fit_ratio, ratio_of_sums
+from truegap.stats.sample import Sample
 
 POPULATION = 400_000
 RESAMPLES = 400
 TRIES = 4
-CLASSES = pl.Enum([str(number) for number in range(50)])
 
 
 class Draw(NamedTuple):
@@ -90,31 +94,94 @@ def value(formula, data: Draw, weights=None) -> np.ndarray:
         return new - sum(old)
 
 
+def share(influence_of, plain_rate: bool = False) -> Callable:
+    def measured(side, groups):
+        found = influence_of(side, np.arange(size := len(side["meant"])), np.full(size, 1 / size))
+        if plain_rate and groups is None:
+            counts = np.round(np.array([1 - found.estimate, found.estimate]) / found.step)
+            return found, fit_score(Sample.of([0, 1], counts), (0, 1), True)
+        return found, fit_share(found, _sample(found.pulls, groups), "")
+
+    return measured
+
+
+def rate(among) -> Callable:
+    return share(lambda s, _, w: rate_among(1.0 * s["said"] * s["meant"], 1.0 * among(s), w), True)
+
+
+def measured_f1(side, groups):
+    found, fit = rate(lambda side: side["said"] | side["meant"])(side, groups)
+    return f1_influence(found), fit_f1(fit)
+
+
+def measured_ratio(side, groups):
+    top, bottom = side["score"], side["bottom"]
+    found = ratio_of_sums(top, bottom, np.full(len(top), 1 / len(top)), side["largest"])
+    return found, fit_ratio(_sample(top, groups), _sample(bottom, groups), side["largest"], False)
+
+
+def smooth(measured, top: float = 1) -> Callable[[Draw], Fit]:
+    def method(data: Draw) -> Fit:
+        found, fits = zip(*(measured(side, data.groups) for side in data.sides), strict=True)
+        if len(found) == 1:
+            return allowing_bias(fits[0], found[0].bias).within((0, top))
+        samples = [_sample(one.pulls, data.groups) for one in found]
+        return fit_gap(found, fits, samples).within((-top, top))
+
+    return method
+
+
+def fit_recall(data: Draw) -> Fit:
+    if data.groups is not None or len(data.sides) == 1:
+        return smooth(rate(lambda side: side["meant"]))(data)
+    old, new = data.sides
+    return fit_paired_gap(Sample.of((new["said"] - old["said"])[old["meant"] == 1]), (0, 1), True)
+
+
+def fit_ratios(data: Draw) -> Fit:
+    largest = max((side["score"] / np.maximum(side["bottom"], 1)).max() for side in data.sides)
+    sides = [side | {"largest": largest or 1.0} for side in data.sides]
+    return smooth(measured_ratio, inf)(Draw(sides, data.groups))
+
+
+def fit_p95(data: Draw) -> Fit:
+    *old, new = (_sample(side["score"], data.groups) for side in data.sides)
+    return fit_quantile_gap(*old, new, 0.95, True, (0, inf)) if old else fit_quantile(new, 0.95)
+
+
+def fit_tries(every: bool, data: Draw) -> Fit:
+    def chance(passes):
+        tries = np.full(len(passes), TRIES)
+        return all_of(passes, tries, 2) if every else 1 - all_of(tries - passes, tries, 2)
+
+    *old, new = (chance(side["score"].sum(axis=1)) for side in data.sides)
+    fit = fit_paired_gap if old else fit_score
+    return fit(_sample(new - sum(old), data.groups), (0, 1), False)
+
+
+FITS = {
+    "precision": smooth(rate(lambda side: side["said"])),
+    "recall": fit_recall,
+    "f1": smooth(measured_f1),
+    "macro-f1": smooth(
+        share(lambda s, at, w: classifiers.macro_f1(s["meant"], s["said"], at, w * len(w), w))
+    ),
+    "auc": smooth(
+        share(lambda s, at, w: classifiers.auc(1.0 * s["meant"], s["sure"], at, w * len(w), w))
+    ),
+    "ratio": fit_ratios,
+    "p95": fit_p95,
+    "pass@2": partial(fit_tries, False),
+    "pass^2": partial(fit_tries, True),
+}
+
+
 def default(statistic: str, data: Draw) -> Answer:
-    frame = pl.concat(_table(side, data.groups, name) for side, name in zip(data.sides, "ab", strict=False))
-    if statistic == "auc":
-        frame = frame.drop("_prediction")
-    scale = Scale(0, 1, True) if statistic.startswith("pass") else Scale(0, inf)
-    metric = Metric("score", scale, per="bottom" if "bottom" in frame else None)
-    versions = ("a", "b")[: len(data.sides)]
-    study = open_study(Scores(frame, versions, metric, ()), {"statistic": statistic})
-    fit = study.gap(study.pair("a", "b")) if data.sides[1:] else study.score(study.cases["a"])
-    return _answer(data, *fit.limits(0.05))
+    return _answer(data, *FITS[statistic](data).limits(0.05))
 
 
-def _table(side, groups, version: str) -> pl.DataFrame:
-    if "meant" in side:
-        named = {name: pl.Series(side[name]).cast(pl.String).cast(CLASSES) for name in ("said", "meant")}
-        side = {
-            "_prediction": named["said"],
-            "_truth": named["meant"],
-            "_positive": pl.Series(["1"] * len(side["said"]), dtype=CLASSES),
-            "_right": 1.0 * (side["said"] == side["meant"]),
-            "_confidence": side["sure"],
-        }
-    frame = pl.DataFrame(side | ({} if groups is None else {"cluster": groups}))
-    frame = frame.with_columns(case=pl.row_index().cast(pl.String), version=pl.lit(version))
-    return frame.explode("score") if frame.schema.get("score") == pl.Array else frame
+def _sample(values, groups) -> Sample:
+    return Sample(values, np.ones(len(values)), groups)
 
 
 def bootstrap(formula, data: Draw) -> Answer:
@@ -270,7 +337,7 @@ STUDIES = [
     *studies("F1", "f1", f1, TWO_CLASSES),
     *studies("Macro-F1", "macro-f1", macro_f1, TWO_CLASSES | MANY_CLASSES),
     *studies("AUC", "auc", auc, TWO_CLASSES, DeLong=delong),
-    *studies("Ratio of sums", "mean", ratio, RATIOS),
+    *studies("Ratio of sums", "ratio", ratio, RATIOS),
     *studies("p95", "p95", p95, LATENCIES),
     *studies("pass@2", "pass@2", pass_any_2, AGENTS),
     *studies("pass^2", "pass^2", pass_all_2, AGENTS),

@@ -6,6 +6,7 @@ each answer, `places` numbers its case and `shares` is its part of that case.
 
 import numpy as np
 
+from truegap.stats.estimate import Fit, Limits
 from truegap.stats.influence import Influence
 from truegap.stats.sample import Codes, Floats
 
@@ -30,6 +31,14 @@ def f1_of(rate: float) -> float:
     0.75
     """
     return 2 * rate / (1 + rate)
+
+
+def fit_f1(rate: Fit) -> Fit:
+    def limits(alpha: float) -> Limits:
+        low, high = rate.limits(alpha)
+        return f1_of(low), f1_of(high)
+
+    return Fit(f1_of(rate.estimate), rate.method, limits)
 
 
 def f1_influence(rate: Influence) -> Influence:

@@ -1,14 +1,16 @@
 """Intervals for statistics that are not means, from each case's influence on them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from math import sqrt
+from math import hypot, sqrt
 
 from truegap.stats.clusters import design_effect
 from truegap.stats.estimate import Fit, Limits, alpha_of, difference, t_quantile, z_quantile
 from truegap.stats.rates import clopper_pearson, wilson
 from truegap.stats.sample import Floats, Sample
-from truegap.stats.strata import variance_of_mean
+from truegap.stats.strata import variance_of_mean, weighted_size
+from truegap.stats.unseen import largest_change
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,30 +66,35 @@ def fit_share(found: Influence, sample: Sample, method: str, conservative: bool 
     return Fit(share, method, limits)
 
 
-def fit_paired_difference(
-    fits: tuple[Fit, Fit],
-    samples: list[Sample],
-    steps: tuple[float, float],
+def fit_gap(
+    found: Sequence[Influence],
+    fits: Sequence[Fit],
+    samples: Sequence[Sample] | None,
     conservative: bool = False,
 ) -> Fit:
-    """New minus old on the same cases. Old comes first in each argument.
+    """New minus old, which comes first in each argument. Paired cases give `samples` of pulls.
 
-    It is the interval for separate cases (MOVER; Zou and Donner 2008), narrowed by as much as
-    pairing narrows the pulls in `samples`. As Agresti and Coull (1998) do for a rate, z²/2 changed
+    For separate cases it is MOVER (Zou and Donner 2008). For the same cases, that is narrowed by
+    as much as pairing narrows the pulls. As Agresti and Coull (1998) do for a rate, z²/2 changed
     cases are added, so that versions that agree on every case still get an interval.
     """
     apart = difference(fits[1], fits[0], f"mover-{fits[1].method}")
+    bias = found[1].bias - found[0].bias
+    if samples is None:
+        return allowing_bias(apart, bias)
     old, new = (Spread(sample, conservative) for sample in samples)
     change = Spread(samples[0].with_values(samples[1].values - samples[0].values), conservative)
-    changed_case = (steps[0] ** 2 + steps[1] ** 2) / 2 * change.design[0]
+    step, size = hypot(found[0].step, found[1].step) / sqrt(2), weighted_size(change.sample)
+    like_those_seen = min(step, largest_change(change.sample, step * size, conservative) / size)
 
     def limits(alpha: float) -> Limits:
-        unseen = z_quantile(alpha) ** 2 / 2 * changed_case
-        kept = sqrt((change.variance + unseen) / (old.variance + new.variance + unseen))
+        added = z_quantile(alpha) ** 2 / 2 * change.design[0]
+        paired = change.variance + added * like_those_seen**2
+        kept = sqrt(paired / (old.variance + new.variance + added * step**2))
         low, high = (apart.estimate + (end - apart.estimate) * kept for end in apart.limits(alpha))
         return low, high
 
-    return Fit(apart.estimate, apart.method, limits)
+    return allowing_bias(Fit(apart.estimate, apart.method, limits), bias)
 
 
 def allowing_bias(fit: Fit, bias: float) -> Fit:

@@ -16,12 +16,13 @@ from truegap.stats.unbounded import exponential, logarithm
 _DOUBT = 2
 
 
-def fit_quantile(sample: Sample, q: float, conservative: bool = False) -> Fit:
+def fit_quantile(sample: Sample, q: float, conservative: bool = False, between: bool = False) -> Fit:
     """The `q` quantile, between two order statistics (Hahn and Meeker 1991).
 
     With too few cases the upper limit is infinite (below 72, for p95 at 95%), and the lower one is
     0, or minus infinity if any value is negative. Clusters and weights enter through the effective
-    number of cases, after Woodruff (1952).
+    number of cases, after Woodruff (1952). Whole ranks hold more often than asked. With
+    `between`, a limit goes part of the way to the next rank (Nyblom 1992), unless values tie.
 
     >>> fit_quantile(Sample.of(range(1, 201)), 0.95).limits(0.05)
     (184.0, 197.0)
@@ -40,13 +41,22 @@ def fit_quantile(sample: Sample, q: float, conservative: bool = False) -> Fit:
     effective, df = effective_cases(_tail(sample, estimate), conservative=conservative)
     n = max(round(effective), 1)
 
+    between = between and len(np.unique(values)) > sample.size / 2
+
+    def towards(share: float, inner: float, part: float) -> float:
+        end = value_at(share)
+        return end + part * (value_at(min(inner, 1.0)) - end) if between else end
+
     def limits(alpha: float) -> Limits:
         level = alpha if sample.clusters is None else alpha_of(t_quantile(alpha, df))
         low, high = _rank(n, q, level), _rank(n, 1 - q, level)
-        return (
-            min(value_at(low / n), estimate) if low else floor,
-            max(value_at((n - high) / n + 1e-11), estimate) if high else inf,
-        )
+        ends = [floor, inf]
+        if low:
+            ends[0] = towards(low / n, (low + 1) / n, _part(n, q, low, level))
+        if high:
+            share = (n - high) / n + 1e-11
+            ends[1] = towards(share, share - 1 / n, _part(n, 1 - q, high, level))
+        return min(ends[0], estimate), max(ends[1], estimate)
 
     return Fit(estimate, "order-statistics", limits)
 
@@ -72,7 +82,7 @@ def fit_quantile_gap(
     old: Sample, new: Sample, q: float, paired: bool, bounds: Limits, conservative: bool = False
 ) -> Fit:
     """The new quantile less the old, by MOVER. The samples are as for `fit_quantile_ratio`."""
-    old_fit, new_fit = (fit_quantile(side, q, conservative).within(bounds) for side in (old, new))
+    old_fit, new_fit = (fit_quantile(side, q, conservative, not conservative).within(bounds) for side in (old, new))
     correlation = _correlation(old, new, old_fit, new_fit) if paired else 0.0
     return difference(new_fit, old_fit, "mover-order-statistics", correlation)
 
@@ -108,3 +118,12 @@ def _rank(n: int, q: float, alpha: float) -> int:
     return bisect_left(
         range(1, n + 1), True, key=lambda k: float(betainc(n - k + 1, k, 1 - q)) > alpha / 2
     )
+
+
+def _part(n: int, q: float, rank: int, alpha: float) -> float:
+    """How far from `rank` to the next a lower limit lies that misses `alpha / 2` of the time."""
+    if rank == n:
+        return 0.0
+    outer, inner = (float(betainc(n - k + 1, k, 1 - q)) for k in (rank, rank + 1))
+    near, far = (n - rank) * q * (alpha / 2 - outer), rank * (1 - q) * (inner - alpha / 2)
+    return near / (near + far)

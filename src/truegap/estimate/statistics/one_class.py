@@ -12,7 +12,7 @@ from truegap.estimate.study import Study
 from truegap.scores.cases import Cases
 from truegap.scores.pairs import Pairs
 from truegap.scores.table import Scores
-from truegap.stats.classifiers import f1_influence, f1_of, rate_among
+from truegap.stats.classifiers import f1_influence, fit_f1, rate_among
 from truegap.stats.estimate import Fit
 from truegap.stats.influence import Influence, fit_share
 from truegap.stats.means import fit_paired_gap, fit_score
@@ -98,10 +98,4 @@ class F1(_Rate):
         return f1_influence(super().influence(cases, weights))
 
     def fit(self, study: Study, cases: Cases, conservative: bool) -> Fit:
-        rate = super().fit(study, cases, conservative)
-
-        def limits(alpha: float) -> tuple[float, float]:
-            low, high = rate.limits(alpha)
-            return f1_of(low), f1_of(high)
-
-        return Fit(f1_of(rate.estimate), rate.method, limits)
+        return fit_f1(super().fit(study, cases, conservative))

@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from dataclasses import replace
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -12,8 +11,8 @@ from truegap.errors import InputError
 from truegap.estimate.study import Estimator, Study
 from truegap.scores.cases import Cases
 from truegap.scores.pairs import Pairs
-from truegap.stats.estimate import Fit, difference
-from truegap.stats.influence import Influence, allowing_bias, fit_paired_difference
+from truegap.stats.estimate import Fit
+from truegap.stats.influence import Influence, allowing_bias, fit_gap
 from truegap.stats.sample import Floats
 
 Weights = Mapping[str, float] | None
@@ -59,16 +58,11 @@ class Smooth(Estimator):
         return allowing_bias(fit, self.found(study, cases).bias).within(self.bounds(study))
 
     def gap(self, study: Study, pairs: Pairs, conservative: bool) -> Fit:
-        old, new = (self.found(study, side) for side in (pairs.old, pairs.new))
-        before, after = (self.fit(study, side, conservative) for side in (pairs.old, pairs.new))
-        if pairs.paired:
-            steps = old.step, new.step
-            fit = fit_paired_difference((before, after), study.both(pairs), steps, conservative)
-        else:
-            fit = difference(after, before, f"mover-{after.method}")
-        low, high = self.bounds(study)
-        fit = replace(fit, estimate=new.estimate - old.estimate)
-        return allowing_bias(fit, new.bias - old.bias).within((low - high, high - low))
+        sides, (low, high) = (pairs.old, pairs.new), self.bounds(study)
+        found = [self.found(study, side) for side in sides]
+        fits = [self.fit(study, side, conservative) for side in sides]
+        fit = fit_gap(found, fits, study.both(pairs) if pairs.paired else None, conservative)
+        return fit.within((low - high, high - low))
 
     def bounds(self, study: Study) -> tuple[float, float]:
         return study.scores.scale.bounds
