@@ -31,7 +31,7 @@ TRIES = 4
 
 
 class Draw(NamedTuple):
-    """Each version's columns, old first, or the only version's. `groups` are the cases' clusters."""
+    """The columns of one version, or of old and new. `groups` are the cases' clusters."""
 
     sides: list[dict[str, np.ndarray]]
     groups: np.ndarray | None
@@ -236,7 +236,11 @@ def classifier(shares, old, new, alike: float = 0.7) -> Callable:
         lucks = zip((old, new), luck.of_versions(alike), strict=True)
         leads = [ndtri(np.array(rates))[meant] + own for rates, own in lucks]
         return [
-            {"meant": meant, "said": np.where(lead > 0, meant, wrong), "sure": lead * (2 * meant - 1)}
+            {
+                "meant": meant,
+                "said": np.where(lead > 0, meant, wrong),
+                "sure": lead * (2 * meant - 1),
+            }
             for lead in leads
         ]
 
@@ -251,7 +255,10 @@ def many_classes(classes: int, tail: float) -> Callable:
 def word_errors(rate: float, sigma: float) -> Callable:
     def draw(luck: Luck):
         words = np.ceil(np.exp(2.5 + 0.6 * luck.normal()))
-        rates = (rate * factor * np.exp(sigma * own) for factor, own in zip((1, 1.3), luck.of_versions(), strict=True))
+        rates = (
+            rate * factor * np.exp(sigma * own)
+            for factor, own in zip((1, 1.3), luck.of_versions(), strict=True)
+        )
         return [{"score": 1.0 * luck.rng.poisson(own * words), "bottom": words} for own in rates]
 
     return draw
@@ -260,7 +267,10 @@ def word_errors(rate: float, sigma: float) -> Callable:
 def cost_per_solved(rate: float) -> Callable:
     def draw(luck: Luck):
         return [
-            {"score": factor * np.exp(0.4 * (luck.normal() + hard)), "bottom": 1.0 * (hard < ndtri(rate))}
+            {
+                "score": factor * np.exp(0.4 * (luck.normal() + hard)),
+                "bottom": 1.0 * (hard < ndtri(rate)),
+            }
             for factor, hard in zip((1, 1.3), luck.of_versions(), strict=True)
         ]
 
@@ -303,7 +313,11 @@ SIZES = (30, 0), (100, 0), (500, 0), (200, 20)
 
 def settings(formula, worlds, versions: int, runs: int) -> Iterator[Setting]:
     for name, world in worlds.items():
-        truth = 0.0 if versions == 2 and ("like" in name or "same" in name) else _truth(formula, world, versions)
+        truth = (
+            0.0
+            if versions == 2 and ("like" in name or "same" in name)
+            else _truth(formula, world, versions)
+        )
         for cases, clusters in SIZES:
             size = f"{cases} cases in {clusters} clusters" if clusters else f"{cases} cases"
             draw = partial(_draw, formula, world, versions, cases, clusters)
@@ -312,7 +326,9 @@ def settings(formula, worlds, versions: int, runs: int) -> Iterator[Setting]:
 
 @cache
 def _truth(formula, world, versions: int) -> float:
-    return value(formula, _draw(formula, world, versions, POPULATION, 0, np.random.default_rng(0)))[0]
+    return value(formula, _draw(formula, world, versions, POPULATION, 0, np.random.default_rng(0)))[
+        0
+    ]
 
 
 def _draw(formula, world, versions: int, cases: int, clusters: int, rng) -> Draw:
@@ -326,7 +342,11 @@ def _draw(formula, world, versions: int, cases: int, clusters: int, rng) -> Draw
 
 
 def studies(name: str, statistic: str, formula, worlds, **rivals) -> Iterator[Study]:
-    methods = {DEFAULT: partial(default, statistic), **rivals, "bootstrap": partial(bootstrap, formula)}
+    methods = {
+        DEFAULT: partial(default, statistic),
+        **rivals,
+        "bootstrap": partial(bootstrap, formula),
+    }
     for kind, versions in (("score", 1), ("gap", 2)):
         yield Study(f"{name} {kind}", methods, partial(settings, formula, worlds, versions))
 

@@ -85,7 +85,7 @@ def test_pairing_cancels_case_difficulty_so_more_answers_help_a_gap():
 def test_repeats_do_not_help_where_clusters_differ():
     frame = graded(6, 4000, 2, 1, 0, 4, 0).with_columns(group=pl.col("case") // 100)
     frame = frame.with_columns(pl.col("score") + (pl.col("group") % 2) * 0.8)
-    assert truegap.score(frame, **WIDE).noise.best == "answers"
+    assert truegap.score(frame, cluster="none", **WIDE).noise.best == "answers"
     assert truegap.score(frame, cluster="group", **WIDE).noise.best == "cases"
 
 

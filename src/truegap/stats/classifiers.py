@@ -124,7 +124,7 @@ def auc(
         steps.append(side.step)
         estimate = min(side.estimate, 1.0)
     # A case that loses its signal falls to the middle of the ranking, which is half the way.
-    return Influence(estimate, pulls, max(steps) / 2)
+    return Influence(estimate, pulls, max(steps) / 2, gradual=True)
 
 
 def placements(positive: Floats, confidence: Floats, masses: Floats) -> Floats:

@@ -16,7 +16,9 @@ from truegap.stats.unbounded import exponential, logarithm
 _DOUBT = 2
 
 
-def fit_quantile(sample: Sample, q: float, conservative: bool = False, between: bool = False) -> Fit:
+def fit_quantile(
+    sample: Sample, q: float, conservative: bool = False, between: bool = False
+) -> Fit:
     """The `q` quantile, between two order statistics (Hahn and Meeker 1991).
 
     With too few cases the upper limit is infinite (below 72, for p95 at 95%), and the lower one is
@@ -82,7 +84,9 @@ def fit_quantile_gap(
     old: Sample, new: Sample, q: float, paired: bool, bounds: Limits, conservative: bool = False
 ) -> Fit:
     """The new quantile less the old, by MOVER. The samples are as for `fit_quantile_ratio`."""
-    old_fit, new_fit = (fit_quantile(side, q, conservative, not conservative).within(bounds) for side in (old, new))
+    old_fit, new_fit = (
+        fit_quantile(side, q, conservative, not conservative).within(bounds) for side in (old, new)
+    )
     correlation = _correlation(old, new, old_fit, new_fit) if paired else 0.0
     return difference(new_fit, old_fit, "mover-order-statistics", correlation)
 

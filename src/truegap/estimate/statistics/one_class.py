@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from truegap.errors import quoted
 from truegap.estimate.statistics.answers import answers_of, case_means, with_answers
 from truegap.estimate.statistics.classifier import POSITIVE, PREDICTION, TRUTH, require, scored_by
 from truegap.estimate.statistics.smooth import Smooth, case_weights
@@ -32,7 +33,7 @@ class _Rate(Smooth):
 
     def prepared(self, scores: Scores) -> Scores:
         require(scores, self.name, "_prediction", "_positive")
-        self.words = f"{self.name} of class {scores.frame['_positive'][0]}"
+        self.words = f"{self.name} for {quoted(scores.frame['_positive'][0])}"
         scores = replace(scores, frame=scores.frame.with_columns(_real=TRUTH == POSITIVE))
         return scored_by(scores, (PREDICTION == POSITIVE) == pl.col("_real"))
 

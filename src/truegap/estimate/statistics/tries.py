@@ -14,7 +14,7 @@ from truegap.stats.pass_at_k import all_of
 from truegap.stats.sample import Floats
 from truegap.units import counted
 
-_ANSWERS, _UNSCORED = pl.col("answers"), pl.col("unscored")
+_SCORE, _ANSWERS, _UNSCORED = pl.col("score"), pl.col("answers"), pl.col("unscored")
 
 
 class Tries(Mean):
@@ -33,23 +33,22 @@ class Tries(Mean):
                 f"{self.words} counts passes, and {scores.metric.name} is not pass/fail. Turn the "
                 "scores into passes first, or leave out the statistic."
             )
-        frame, scale, score = scores.frame, scores.scale, pl.col("score")
+        if not scores.scale.lower_is_better:
+            return scores
+        # Where 1 marks a fault, a pass is a 0.
+        scale = replace(scores.scale, lower_is_better=False)
+        metric = replace(scores.metric, scale=scale, column="score")
+        return replace(scores, frame=scores.frame.with_columns(score=1 - _SCORE), metric=metric)
+
+    def cases(self, study: Study) -> dict[str, Cases]:
+        scores, frame = study.scores, study.scores.frame
         if "judge_run" in frame:
             # An answer passes by the judge's majority; a tie goes by the first grading.
             answer = [name for name in ("version", "case", "repeat") if name in frame]
-            first = score.sort_by("judge_run").drop_nulls().first()
-            majority = pl.when(score.mean() == 0.5).then(first).otherwise(score.mean().round())
-            frame = frame.with_columns(score=majority.over(answer))
-        if scores.scale.lower_is_better:
-            frame, scale = (
-                frame.with_columns(score=1 - score),
-                replace(scale, lower_is_better=False),
-            )
-        metric = replace(scores.metric, scale=scale, column="score")
-        return replace(scores, frame=frame, metric=metric)
-
-    def cases(self, study: Study) -> dict[str, Cases]:
-        return {version: self._chances(side) for version, side in reduce(study.scores).items()}
+            first, mean = _SCORE.sort_by("judge_run").drop_nulls().first(), _SCORE.mean()
+            majority = pl.when(mean == 0.5).then(first).otherwise(mean.round())
+            scores = replace(scores, frame=frame.with_columns(score=majority.over(answer)))
+        return {version: self._chances(side) for version, side in reduce(scores).items()}
 
     def _chances(self, cases: Cases) -> Cases:
         """A case that lacks some of its K answers has that many more unscored."""
@@ -62,7 +61,7 @@ class Tries(Mean):
             )
         scored = _ANSWERS - _UNSCORED
         answers = pl.max_horizontal(_ANSWERS, self.k).cast(pl.UInt32)
-        passes = (pl.col("score").fill_null(0) * scored).round()
+        passes = (_SCORE.fill_null(0) * scored).round()
         frame = frame.with_columns(values=passes, answers=answers, unscored=answers - scored)
         chance = self._chance(frame["values"], frame["answers"] - frame["unscored"])
         frame = frame.with_columns(score=pl.when(scored >= self.k).then(chance))

@@ -1,6 +1,6 @@
 """What an eval can detect, and how many cases it would take to detect less."""
 
-from math import ceil, isinf
+from math import ceil, hypot, isinf
 
 from truegap.estimate.study import Study
 from truegap.scores.cases import Cases
@@ -30,10 +30,13 @@ def reach(study: Study, pairs: Pairs, found: Estimate, worth: float) -> tuple[fl
     if not plain or study.design.sequential or study.design.cluster or study.design.weights:
         detectable = detectable_from(found.margin, alpha, POWER)
         cases = pairs.size if pairs.paired else pairs.size / 2
-        scaled = cases * (detectable_from(_finite_margin(study, found), alpha, POWER) / worth) ** 2
-        return min(detectable, scale.high - scale.low), max(
-            ceil(scaled), study.estimator.fewest_cases(alpha)
-        )
+        margin = found.margin
+        if isinf(margin):
+            scores = (study.score(side).at(alpha) for side in (pairs.old, pairs.new))
+            margin = hypot(*(_finite_margin(study, score) for score in scores))
+        scaled = ceil(cases * (detectable_from(margin, alpha, POWER) / worth) ** 2)
+        fewest = study.estimator.fewest_cases(alpha)
+        return min(detectable, scale.high - scale.low), max(scaled, fewest)
     sample = study.differences(pairs)
     spread = sample.variance * (sample.size - 1) / sample.size
     cautious = pairs.pass_fail or study.method.name == "conservative"

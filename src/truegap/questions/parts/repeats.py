@@ -9,9 +9,10 @@ import polars as pl
 
 from truegap.estimate.named import study_of
 from truegap.estimate.study import Study
-from truegap.scores.cases import GROUPS, Cases, rater_column
+from truegap.scores.cases import GROUPS, Cases
 from truegap.scores.table import Scores
 from truegap.spec.metric import Metric
+from truegap.spec.roles import rater_column
 from truegap.spec.scale import Scale
 from truegap.stats.estimate import Estimate
 
