@@ -252,3 +252,10 @@ def test_an_export_that_was_cut_short_is_refused(exports, tmp_path, file, share)
 @pytest.mark.parametrize("row", FRAMES, ids=lambda row: row[0])
 def test_a_frame_from_python_gives_the_same(exports, row):
     check(list(map(frame_of, exports(row[0]))), *row[1:])
+
+
+@pytest.mark.parametrize("files", [*TWO_SCORES, "langfuse/*.json"])
+def test_an_export_with_two_scores_needs_no_flag(exports, files):
+    found = truegap.compare(*exports(files)).to_dict()["metrics"]
+    gaps = sorted(metric["gap"]["estimate"] for metric in found)
+    assert gaps == pytest.approx([0.9762 - 0.9188, 0.8261 - 0.4783], abs=2e-4)
