@@ -155,10 +155,8 @@ def test_a_question_that_changed_under_its_id_is_named(logs):
     [
         ("lm-eval/*", {}, '"quiz_gen", "quiz_list", "quiz_mc".*task='),
         ("lm-eval/*", {"task": "quiz_gen"}, '"strict-match", "flexible-extract".*filter='),
-        ("lm-eval/*", {"task": "quiz_mc"}, '"acc", "acc_norm", "brier_score". .*metric='),
         ("lm-eval/*", {"task": "quiz_mc", "metric": "f1"}, 'no metric "f1".*"acc"'),
         ("lm-eval/*", {"task": "quizz"}, "No task.*quiz_gen"),
-        ("pydantic-evals/*.json", {}, '"EqualsExpected", "Closeness".*metric='),
         ("junit/*.xml", {"filter": "x"}, "no filter"),
     ],
 )
@@ -196,3 +194,15 @@ def test_one_run_in_two_of_its_formats_pairs_case_for_case(logs):
     files = logs("promptfoo/two_prompts.csv promptfoo/new.json")
     result = truegap.compare(*files, old="old", new="mock")
     assert (result.cases, result.fixed, result.broken) == (16, 4, 1)
+
+
+@pytest.mark.parametrize(
+    ("files", "options", "metrics"),
+    [
+        ("lm-eval/*", {"task": "quiz_mc"}, ["acc", "acc_norm", "brier_score"]),
+        ("pydantic-evals/*.json", {}, ["EqualsExpected", "Closeness"]),
+    ],
+)
+def test_a_log_with_no_main_metric_shows_them_all(logs, files, options, metrics):
+    found = truegap.compare(*logs(files), **options).to_dict()
+    assert ([metric["name"] for metric in found["metrics"]], found["gap"]) == (metrics, None)

@@ -8,8 +8,7 @@ import numpy as np
 import polars as pl
 
 from truegap.errors import InputError
-from truegap.formats.frames.columns import cells as cells
-from truegap.formats.frames.columns import column_of, plain_columns
+from truegap.formats.frames.columns import cells, column_of, plain_columns
 from truegap.formats.table import Table
 
 
