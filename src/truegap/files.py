@@ -32,6 +32,13 @@ def replacing(name: FileName) -> Iterator[Path]:
         raise InputError(f"Cannot write {name}: {error.strerror or error}.") from error
 
 
+def write_bytes(name: FileName, data: bytes) -> None:
+    """Build a workbook or Parquet file in memory and write it here: their libraries each report a
+    full disk in a way of their own."""
+    with replacing(name) as draft:
+        draft.write_bytes(data)
+
+
 def write_text(name: FileName, text: str) -> None:
     with replacing(name) as draft:
         draft.write_text(text, encoding="utf-8")

@@ -95,7 +95,7 @@ def test_a_latest_night_that_is_not_whole_stops(table):
 
 def test_history_still_reads_every_night(table):
     path = table("log.csv", "id,date,score", lambda n: [(n, *row[2:]) for row in nights(n)])
-    assert len(history(path).runs) == 4
+    assert len(history(path).versions) == 4
 
 
 def test_repeats_that_cross_midnight_are_repeats(table):

@@ -15,7 +15,7 @@ def test_rounding_noise_does_not_change_the_scale(pair, noisy):
 
 def test_a_guessed_scale_never_loosens_a_limit(pair):
     path = pair("score", lambda n: 2 + n % 19, lambda n: n % 19, range(2000))
-    with pytest.raises(InputError, match=r"(?s)gate passes.*gate fails.*scale=\"0\.\.20\""):
+    with pytest.raises(InputError, match=r"(?s)gate passes.*gate fails.*scale=\"0-20\""):
         compare(path, gate="within:5%")
     assert not compare(path, gate="within:5%", scale="0-20").passed
     assert compare(path).verdict == "worse"

@@ -1,6 +1,7 @@
 import csv
 import json
 import shlex
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -32,9 +33,9 @@ def test_versions_cases_metrics_and_roles_are_shown(write):
 
 
 def test_an_ambiguous_file_is_described_with_commands_that_settle_it(write, cli):
-    found = truegap.describe(write(AMBIGUOUS))
-    assert "more than one column could be the score" in found.problems[0]
-    assert (found.assumed, len(found.versions)) == ("--metric bleu", 2)
+    found = truegap.describe(write(AMBIGUOUS.replace("rouge", "case")))
+    assert "more than one column could be the case" in found.problems[0]
+    assert (found.assumed, len(found.versions)) == ("--case-column id", 2)
     assert "NOT PROVEN" in run(cli, found.commands[0].command)
 
 
@@ -127,3 +128,52 @@ def test_out_never_replaces_an_input(write, tmp_path):
     with pytest.raises(InputError, match="would be lost"):
         truegap.describe(tmp_path, out=path)
     assert path.read_text() == AMBIGUOUS
+
+
+def test_several_scores_are_no_problem(write):
+    found = truegap.describe(write(AMBIGUOUS))
+    assert (found.problems, [one.used for one in found.metrics]) == ((), [True, True])
+
+
+def test_the_settings_that_are_printed_pin_each_reading(write, cli, tmp_path, monkeypatch):
+    rows = "".join(
+        f"{n},{v},true,{n % 19 + (v == 'v2')}\n" for n in range(40) for v in ("v1", "v2")
+    )
+    path = write("qid,model,success,val loss\n" + rows)
+    found = truegap.describe(path)
+    assert ('The column "success"', "no score") in {(one.what, one.value) for one in found.readings}
+    assert tomllib.loads(found.settings)["tool"]["truegap"] == {
+        "case-column": "qid",
+        "version-column": "model",
+        "metric": "val loss",
+        "metrics": {"val loss": {"direction": "lower", "scale": "0-100"}},
+    }
+    monkeypatch.chdir(tmp_path)
+    write(found.settings, "pyproject.toml")
+    again = json.loads(cli("describe", path, "--json").stdout)
+    assert {one["because"] for one in again["readings"][:-1]} == {"you said so"}
+
+
+@pytest.mark.parametrize(
+    "sheet",
+    ["item,question,answer,label\nx,Why?,So,pass\n", "case,version,score,human\na,v1,1,0\n"],
+)
+def test_out_never_replaces_labels(write, sheet):
+    path = write(sheet, "sheet.csv")
+    with pytest.raises(InputError, match="would be lost"):
+        truegap.describe(write("case,version,score,human\na,v1,1,\n"), out=path)
+    assert path.read_text() == sheet
+
+
+def test_out_replaces_its_own_earlier_table(write, tmp_path):
+    for mark in (0, 1):
+        truegap.describe(write(f"id,score\na,{mark}\n"), out=tmp_path / "tidy.csv")
+    assert truegap.score(tmp_path / "tidy.csv").versions[0].passed == 1
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+@pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
+def test_a_full_disk_is_a_clear_error(write, tmp_path, suffix):
+    (out := tmp_path / f"tidy.{suffix}").symlink_to("/dev/full")
+    with pytest.raises(InputError, match="No space left"):
+        truegap.describe(write(AMBIGUOUS), out=out)

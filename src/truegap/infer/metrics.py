@@ -17,6 +17,7 @@ from truegap.scores.table import EXPENSES, Origin, Scores
 from truegap.spec.metric import Metric, Source
 from truegap.spec.metric_names import is_expense, is_time, lower_by_name
 from truegap.spec.roles import key
+from truegap.spec.scale import scale_option
 from truegap.spec.score_words import JUDGING
 
 _COUNT = re.compile(r"(?i)length|count|calls|steps|turns|words|chars|retries|tokens|^(n|num)[_ ]")
@@ -107,19 +108,19 @@ def find_metric(
     }
     source = next((source for source, lower in sources.items() if lower is not None), None)
     scale = replace(scale, lower_is_better=sources[source] if source else None)
-    what = f"Which way {quoted(name)} is good"
+    what = f"The good end of {quoted(name)}"
     if source:
         way = "lower" if scale.lower_is_better else "higher"
         understood(Reading(what, way, _BECAUSE[source], {"metrics": {name: {"direction": way}}}))
     else:
         understood(Reading(what, "unknown", "neither the file nor the name says"))
-    what, pin = f"The scale of {quoted(name)}", options(scale=f"{scale.low:g}..{scale.high:g}")
-    because = "it is the first usual scale that holds the scores"
+    what, pin = f"The scale of {quoted(name)}", options(scale=scale_option(*scale.bounds))
+    because = "it is the usual one for such values"
     if given is not None:
         because = _BECAUSE["user" if told.scale else "file"]
     rivals = {}
     if given is None and (ends := tighter_bounds(scale, values)):
-        rivals["{:g} to {:g}".format(*ends)] = options(scale="{:g}..{:g}".format(*ends))
+        rivals["{:g} to {:g}".format(*ends)] = options(scale=scale_option(*ends))
     understood(Reading(what, str(scale), because, pin, rivals, limits_only=True))
     if given is None and (code := doubtful_code(scale, values)) is not None:
         rivals = {"not graded": options(unscored=(*told.unscored, f"{code:g}"))}

@@ -77,7 +77,11 @@ def latest_runs(scores: Scores, versions: tuple[str, ...]) -> Scores:
         dates.replace_strict(spellings, values, default=None)
         for values in ([one.seconds for one in moments], [str(one.day) for one in moments])
     )
-    rows = frame.select(answer).with_columns(_at=seconds, _day=days).with_row_index("_place")
+    rows = (
+        frame.select(answer)
+        .with_columns(_at=seconds, _day=days, _score=frame["score"])
+        .with_row_index("_place")
+    )
     pause = (pl.col("_at").diff() > _PAUSE).fill_null(False)
     rows = rows.sort("_at").with_columns(_run=pause.cum_sum().over("version"))
     span = pl.col("_at").max() - pl.col("_at").min()
@@ -88,7 +92,19 @@ def latest_runs(scores: Scores, versions: tuple[str, ...]) -> Scores:
     for version in (name for name in versions if name in again["version"]):
         own = rows.filter(version=version)
         last = own.filter(pl.col("_run") == own["_run"].max())
-        if 10 * last["case"].n_unique() < 9 * own["case"].n_unique() or last.height == own.height:
+        cases = own["case"].n_unique()
+        if 10 * last["case"].n_unique() < 9 * cases or last.height == own.height:
+            replaced = own.filter(pl.col("_at") < pl.col("_at").max().over(answer) - _PAUSE)
+            redone = replaced["case"].n_unique()
+            # A retry of what failed, or a case that came up again among others, is no new run.
+            if not replaced["_score"].count() or 10 * redone <= last["case"].n_unique():
+                earlier.append(replaced["_place"])
+                message = (
+                    f"{version} ran {counted(redone, 'case')} again on a later date. Used the "
+                    "latest answers."
+                )
+                notes.append(Note("latest_run", message))
+                continue
             raise InputError(
                 f"{quoted(version)} ran some cases on several dates, and its latest run, of "
                 f"{last['_day'][0]}, is not one whole run. Keep the rows of one run, or number the "

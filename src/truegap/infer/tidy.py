@@ -14,6 +14,7 @@ from truegap.infer.layout import Layout, Wanted, find_layout
 from truegap.infer.long import long_columns, widened
 from truegap.infer.metrics import cell_values, direction_in_cells
 from truegap.infer.outages import without_outages
+from truegap.infer.readings import Reading, understood
 from truegap.infer.repeats import tells_rows_apart
 from truegap.infer.score_columns import shared_name
 from truegap.infer.told import told_of
@@ -24,7 +25,7 @@ from truegap.scores.table import EXPENSES, Origin
 from truegap.spec.names import folded, match_name
 from truegap.spec.options.option import several
 from truegap.spec.options.reading import ReadOptions
-from truegap.spec.roles import ROLES, named_column, rater_column
+from truegap.spec.roles import FLAGS, ROLES, named_column, rater_column
 from truegap.units import counted
 
 _SUMMARY = r"(?i)^\s*(grand )?(total|totals|sum|mean|average|avg|overall|pass rate|accuracy):?\s*$"
@@ -62,6 +63,7 @@ def tidy(table: Table, options: ReadOptions, wanted: Wanted, alone: bool) -> Tid
         raise InputError(f"{table.name} has no rows of results.")
     table = _wide_if_long(table, options, wanted, alone)
     layout = find_layout(table, options, wanted, alone)
+    _understand(layout, table, options)
     name = metric_name(layout)
     told = told_of(options, name, main=layout.first_decides)
     stated = dict.fromkeys(table.higher_is_better, False) | dict.fromkeys(
@@ -107,6 +109,21 @@ def tidy(table: Table, options: ReadOptions, wanted: Wanted, alone: bool) -> Tid
         source, locate, table.decimal_comma, stated, table.scales, table.run is not None
     )
     return Tidy(frame, table, layout, origin, versions, names, (*table.notes, *notes))
+
+
+def _understand(layout: Layout, table: Table, options: ReadOptions) -> None:
+    for role, columns in layout.described().items():
+        option = FLAGS.get(role, "").removeprefix("--").replace("-", "_")
+        because, pin = "its name says so", {}
+        if options.get(option) and not (table.run and role == "score"):
+            because = "you said so"
+        elif role in table.roles or (role == "score" and table.metrics):
+            because = "the format says so"
+        elif layout.guessed and role in ("score", "versions"):
+            because = "nothing else holds scores"
+        if option and role not in table.roles:
+            pin = {option: ",".join(layout.case) if role == "case" else columns}
+        understood(Reading(f"The {role.replace('_', ' ')}", quoted(columns), because, pin))
 
 
 def _wide_if_long(table: Table, options: ReadOptions, wanted: Wanted, alone: bool) -> Table:

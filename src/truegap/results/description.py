@@ -1,6 +1,6 @@
 """The result of `describe`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from truegap.render.blocks import Block, Command, Grid, Heading, Headline, Text
@@ -44,6 +44,20 @@ class ColumnSeen:
 
 
 @dataclass(frozen=True)
+class ReadingSeen:
+    """`rivals` are the other plausible values, which a verdict would have to survive."""
+
+    what: str
+    value: str
+    because: str
+    rivals: tuple[str, ...] = ()
+
+    @property
+    def reason(self) -> str:
+        return f"{self.because}; or {' or '.join(self.rivals)}" if self.rivals else self.because
+
+
+@dataclass(frozen=True)
 class Suggestion:
     question: str
     command: str
@@ -51,13 +65,18 @@ class Suggestion:
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Description(Result):
-    """What was understood. `assumed` are the flags that were taken to get past `problems`."""
+    """What was understood. `assumed` are the flags that were taken to get past `problems`.
+
+    `settings` is the text for pyproject.toml that would say outright what `readings` inferred.
+    """
 
     formats: tuple[str, ...]
     cases: int | None = None
     versions: tuple[VersionSeen, ...] = ()
     metrics: tuple[MetricSeen, ...] = ()
     columns: tuple[ColumnSeen, ...] = ()
+    readings: tuple[ReadingSeen, ...] = ()
+    settings: str | None = None
     problems: tuple[str, ...] = ()
     assumed: str | None = None
     commands: tuple[Suggestion, ...] = ()
@@ -68,21 +87,19 @@ class Description(Result):
         yield from (Text(line) for problem in self.problems for line in problem.split("\n"))
         if self.assumed:
             yield Text(f"What follows is for {self.assumed}, the first choice.")
-        dated = any(one.date for one in self.versions)
+        width = 5 if any(one.date for one in self.versions) else 4
+        rows = [
+            (one.version, f"{one.cases:,}", f"{one.answers:,}", f"{one.unscored:,}", one.date or "")
+            for one in self.versions
+        ]
+        columns = ("version", "cases", "answers", "unscored", "date")
         yield from _table(
-            "Versions",
-            ("version", "cases", "answers", "unscored", *["date"] * dated),
-            [
-                (one.version, *(f"{n:,}" for n in (one.cases, one.answers, one.unscored)))
-                + (one.date or "",) * dated
-                for one in self.versions
-            ],
-            "lrrr" + "l" * dated,
+            "Versions", columns[:width], [row[:width] for row in rows], "lrrrl"[:width]
         )
         yield from _table(
             "Metrics (choose with --metric)" if len(self.metrics) > 1 else "Metric",
             (),
-            [(one.name, one.scale, "used" * one.used) for one in self.metrics],
+            [(one.name, one.scale, "used" if one.used else "") for one in self.metrics],
             "lll",
         )
         yield from _table(
@@ -91,11 +108,23 @@ class Description(Result):
             [(one.name, one.role or "", f"{one.filled:,}", one.content) for one in self.columns],
             "llrl",
         )
+        yield from _table(
+            "How it was read",
+            ("what", "read as", "because"),
+            [(one.what, one.value, one.reason) for one in self.readings],
+            "lll",
+        )
+        if self.settings:
+            yield Text("To pin these readings, put this in pyproject.toml:")
+            yield Command(self.settings)
         if self.written:
             yield Text(f"Wrote the tidy table to {self.written}.")
         for suggestion in self.commands:
             yield Text(suggestion.question)
             yield Command(suggestion.command)
+
+    def frame_rows(self) -> Iterable[object]:
+        return self.versions
 
     def _headline(self) -> Headline:
         form = " and ".join(self.formats)

@@ -20,8 +20,9 @@ _HIGHER_MEASURE = _any_of(
 )
 _LOWER_MEASURE = _any_of(r"wer cer ter perplexity ppl nll bpb mse rmse mae mape brier ece fpr fnr")
 _GOOD = _any_of(
-    r"pass(ed|es)? passfail passrate (is)?correct(ness|ly)? accurate success(es|ful)? succeeded "
-    r"(re)?solved rewards? wins? winrate match(es|ed)? hits? faithful(ness)? grounded(ness)? "
+    r"pass(ed|es)? passfail passrate (is)?correct(ness|ly)? accurate right success(es|ful)? "
+    r"succeeded (re)?solved rewards? wins? winrate match(es|ed)? hits? faithful(ness)? "
+    r"grounded(ness)? "
     r"relevan(t|ce|cy) helpful(ness)? useful(ness)? coheren(t|ce|cy) fluen(t|cy) safe(ty)? "
     r"consisten(t|ce|cy) valid(ity)? quality factual(ity)? truthful(ness)? honest(y)? "
     r"harmless(ness)? complete(d|ness) concise(ness)? clarity similarity adherence adequacy "

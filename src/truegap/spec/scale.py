@@ -107,6 +107,14 @@ def find_scale(
     return Scale(float(low), float(high), binary, lower, typical)
 
 
+def scale_option(low: float, high: float) -> str:
+    """
+    >>> scale_option(0, 20), scale_option(-1, 1)
+    ('0-20', '-1..1')
+    """
+    return f"{low:g}-{high:g}" if low >= 0 else f"{low:g}..{high:g}"
+
+
 def parse_scale(given: ScaleOption) -> tuple[float, float]:
     text = given.strip().lower() if isinstance(given, str) else " to ".join(map(str, given))
     found = _RANGE.fullmatch("0-1" if text == "pass/fail" else text)

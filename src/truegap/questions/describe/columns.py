@@ -10,6 +10,7 @@ from truegap.infer.metrics import measure
 from truegap.infer.tidy import Tidy
 from truegap.results.description import ColumnSeen, MetricSeen
 from truegap.scores.table import Scores
+from truegap.spec.metric import Metric
 from truegap.spec.roles import ROLES, find_roles
 
 _FEW, _SHORT = 6, 24
@@ -30,6 +31,7 @@ def columns_of(tables: list[Table], parts: list[Tidy]) -> tuple[ColumnSeen, ...]
             roles |= {name: role + "?" for role, names in found.items() for name in names}
     for layout in (part.layout for part in parts):
         roles |= {column: role for role, column in layout.roles.items()}
+        roles |= {} if layout.first_decides else dict.fromkeys(layout.others, "score")
         roles |= dict.fromkeys(layout.case, "case") | dict.fromkeys(layout.wide, "a version")
     return tuple(
         _column(name, roles.get(name), pl.concat(found).replace("", None).drop_nulls())
@@ -51,19 +53,27 @@ def metrics_of(parts: list[Tidy], scores: Scores) -> tuple[MetricSeen, ...]:
     """The metric in use, then a log's other metrics, or any other column of a table that fits."""
     named = [metric for part in parts for metric in part.table.metrics]
     others = named or [name for name in scores.columns if scores.find(name) not in ROLES]
-    used = MetricSeen(scores.metric.name, _scale(scores), used=True)
-    names = [name for name in dict.fromkeys(others) if name != used.name]
-    return (used, *_usable(scores, names))
+    read = {
+        one.name: MetricSeen(
+            one.name, _scale(one), one is scores.metric or not scores.first_decides
+        )
+        for one in scores.metrics
+    }
+    return (
+        *read.values(),
+        *_usable(scores, [one for one in dict.fromkeys(others) if one not in read]),
+    )
 
 
 def _usable(scores: Scores, names: list[str]) -> Iterator[MetricSeen]:
     for name in names:
         try:
             if (column := scores.find(name)) and scores.frame[column].count():
-                yield MetricSeen(name, _scale(measure(scores, name)), used=False)
+                yield MetricSeen(name, _scale(measure(scores, name).metric), used=False)
         except InputError:
             continue
 
 
-def _scale(scores: Scores) -> str:
-    return str(scores.scale) + ", lower is better" * bool(scores.scale.lower_is_better)
+def _scale(metric: Metric) -> str:
+    scale = metric.scale
+    return f"{scale}, lower is better" if scale.lower_is_better else str(scale)

@@ -9,13 +9,15 @@ import polars as pl
 
 from truegap.errors import InputError
 from truegap.estimate.study import Study
+from truegap.infer.metrics import find_metric
+from truegap.infer.told import Told
 from truegap.infer.versions import choose
 from truegap.questions.describe.export import written_name
 from truegap.results.description import Suggestion
 from truegap.scores.table import Scores
 from truegap.spec.options.option import flag
 from truegap.spec.roles import ROLES, key
-from truegap.spec.scale import find_scale
+from truegap.spec.scale import scale_option
 
 _MOST_SLICES = 30
 
@@ -31,23 +33,27 @@ def words_for(options: Mapping[str, Any]) -> list[str]:
             words.append("--lower-is-better" if value else "--higher-is-better")
         elif option == "scale" and isinstance(value, tuple):
             words += ["--scale", " to ".join(map(str, value))]
-        else:
-            values = [value] if isinstance(value, str) else value or ()
-            words += [word for one in values for word in (flag(option), one)]
+        elif option == "map" and isinstance(value, Mapping):
+            words += ["--map", ",".join(f"{word}={score}" for word, score in value.items())]
+        elif option != "metrics":
+            values = value if isinstance(value, list | tuple) else [value]
+            words += [word for one in values for word in (flag(option), str(one))]
     return words
 
 
-def read_back(scores: Scores, assumed: Mapping[str, Any]) -> dict[str, Any]:
+def read_back(scores: Scores, assumed: Mapping[str, Any], chosen: bool) -> dict[str, Any]:
     """The options that say what a tidy table cannot: a scale that was given, and its good end."""
     options = dict(assumed)
-    scale, name = scores.scale, options.get("metric", "score")
+    scale, name = scores.scale, "score" if chosen else scores.metric.name
+    if not scores.first_decides:
+        return options
     try:
-        inferred = find_scale(scores.frame["score"], name, scores.where)
+        inferred = find_metric(scores.frame["score"], name, Told(), scores.where)[0].scale
     except InputError:
         inferred = None
     if inferred is None or inferred.bounds != scale.bounds:
-        options["scale"] = f"{scale.low:g}..{scale.high:g}"
-    if inferred is None or inferred.lower_is_better != scale.lower_is_better:
+        options["scale"] = scale_option(*scale.bounds)
+    if scale.lower_is_better not in (None, inferred and inferred.lower_is_better):
         options["lower_is_better"] = scale.lower_is_better
     return options
 
@@ -59,7 +65,10 @@ def suggestions(
     scores = study.scores
 
     def suggestion(question: str, command: str, *flags: str) -> Suggestion:
-        words = ["truegap", *command.split(), *paths, *words_for(options), *flags]
+        own = dict(options)
+        if scores.others and (command not in ("compare", "score") or "--labels" in flags):
+            own["metric"] = scores.metric.name
+        words = ["truegap", *command.split(), *paths, *words_for(own), *flags]
         return Suggestion(question, shlex.join(words))
 
     scored = [name for name, cases in study.cases.items() if cases.frame["score"].count()]

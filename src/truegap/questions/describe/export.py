@@ -1,14 +1,18 @@
 """Writing the tidy table, so that it reads back to the same result."""
 
+import io
+import os
 from pathlib import Path
 
 import polars as pl
 
 from truegap.errors import InputError
-from truegap.files import FileName, replacing
+from truegap.files import FileName, write_bytes
 from truegap.formats.files.formulas import inert
 from truegap.formats.table import Table
+from truegap.infer.read import read_tables
 from truegap.scores.table import EXPENSES, Scores
+from truegap.spec.metric_names import is_label
 from truegap.spec.roles import ROLES, find_roles
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
@@ -19,19 +23,32 @@ def write_tidy(scores: Scores, out: FileName, inputs: list[Table], chosen: bool)
     target = Path(out)
     if (suffix := target.suffix.lower()) not in (*_SEPARATORS, ".jsonl", ".parquet"):
         raise InputError(f"--out is {out}. End it in .csv, .tsv, .jsonl or .parquet.")
-    frame = _tidy(scores, chosen)
-    with replacing(out) as draft:
-        if target.exists() and any(one.path and target.samefile(one.path) for one in inputs):
+    frame, file = _tidy(scores, chosen), io.BytesIO()
+    if suffix == ".jsonl":
+        frame.write_ndjson(file)
+    elif suffix == ".parquet":
+        frame.write_parquet(file)
+    else:
+        # A file with a NUL in it is not text. The mark tells Excel that this one is UTF-8.
+        text = frame.with_columns(pl.col(pl.String).str.replace_all("\0", "\ufffd"))
+        inert(text).write_csv(file, separator=_SEPARATORS[suffix], include_bom=True)
+    if os.path.isfile(out) and target.stat().st_size:  # noqa: PTH113 (Path raises on long names)
+        if any(one.path and target.samefile(one.path) for one in inputs):
             raise InputError(f"{out} is one of the inputs, and would be lost. Choose another name.")
-        with draft.open("wb") as file:
-            if suffix == ".jsonl":
-                frame.write_ndjson(file)
-            elif suffix == ".parquet":
-                frame.write_parquet(file)
-            else:
-                # A file with a NUL in it is not text. The mark tells Excel that this one is UTF-8.
-                text = frame.with_columns(pl.col(pl.String).str.replace_all("\0", "\ufffd"))
-                inert(text).write_csv(file, separator=_SEPARATORS[suffix], include_bom=True)
+        if not _is_earlier_export(out, frame) and target.read_bytes() != file.getvalue():
+            raise InputError(
+                f"{out} exists, and what it holds would be lost. Choose another name, or remove it."
+            )
+    write_bytes(out, file.getvalue())
+
+
+def _is_earlier_export(out: FileName, frame: pl.DataFrame) -> bool:
+    """Whether a file has just the columns that are about to be written, and none of labels."""
+    try:
+        [table] = read_tables([out], {})
+    except InputError:
+        return False
+    return table.frame.columns == frame.columns and not any(map(is_label, frame.columns))
 
 
 def written_name(name: str) -> str:
@@ -57,9 +74,13 @@ def _tidy(scores: Scores, chosen: bool) -> pl.DataFrame:
         if (first != frame["question"]).any():
             columns |= {"question": first, "question_as_asked": frame["question"]}
     own = {column: name for name, column in scores.names.items()}
+    metrics = {scores.find(metric.name): metric for metric in scores.others}
     for column in frame.columns:
         if column not in ROLES and not column.startswith("_"):
             name = own.get(column, column)
+            if metric := metrics.get(column):
+                columns[name] = frame[metric.column]
+                continue
             rival = not chosen and "score" in find_roles([name], ())
             name = name if rival else written_name(name)
             while name in columns:
