@@ -111,3 +111,26 @@ def test_a_code_meant_for_ratings_leaves_the_failures_of_a_guard_alone(table):
     scores = read([path], {"unscored": "0"})
     assert measure(scores, "safe").frame["score"].null_count() == 0
     assert measure(scores, "tone").frame["score"].null_count() == 17
+
+
+def test_a_success_that_one_file_shows_to_be_a_score_is_one_in_both(table):
+    old = table("old.csv", "id,success,f1", lambda n: (n, 1, 0.5))
+    new = table("new.csv", "id,success,f1", lambda n: (n, n % 2, 0.5))
+    assert metrics(old, new) == (["f1", "success"], False)
+
+
+def test_two_files_may_have_their_own_words_for_one_plain_score(table):
+    old = table("old.csv", "id,passed,f1", lambda n: (n, 1, 0.5))
+    new = table("new.csv", "id,correct,f1", lambda n: (n, n % 2, 0.5))
+    assert metrics(old, new) == (["passed", "f1"], True)
+
+
+def test_a_rating_that_no_version_changes_may_be_the_truth(pair):
+    path = pair("rating,judge", lambda n: (1 + n % 5, 1), lambda n: (1 + n % 5, n % 2))
+    with pytest.raises(InputError, match='metric="judge"'):
+        compare(path, gate="not-worse")
+
+
+def test_versions_may_be_named_like_settings(table):
+    path = table("run.csv", "id,temp_0,temp_1,claude_code", lambda n: (n, n % 2, 1, n % 3 // 2))
+    assert len(rank(path).versions) == 3

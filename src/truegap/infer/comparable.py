@@ -14,8 +14,6 @@ from truegap.spec.metric_names import is_expense, lower_by_name
 from truegap.spec.options.reading import ReadOptions
 from truegap.spec.roles import ROLES, key
 
-# A change of this many times is nearer to a change of unit than to any gain.
-THOUSANDFOLD = 300
 # Fewer scores than this say little about their scale.
 _ENOUGH = 5
 
@@ -28,23 +26,9 @@ def alike(parts: list[Tidy], options: ReadOptions) -> list[Tidy]:
     if all(is_expense(part.metric) for part in parts):
         parts = _in_one_unit(parts, "score")
         refuse_other_units({part.metric for part in parts})
-        if options.get("scale") is None:
-            _refuse_thousandfold(parts)
     elif options.get("scale") is None and not any(part.table.run for part in parts):
         _check_scales(parts)
     return parts
-
-
-def _refuse_thousandfold(parts: list[Tidy]) -> None:
-    """Seconds beside milliseconds, or "1.500" for 1,500, would read as a saving of 99.9%."""
-    middles = {part.table.name: float(str(part.frame["score"].median() or 0)) for part in parts}
-    low, high = (pick(middles, key=middles.__getitem__) for pick in (min, max))
-    if 0 < THOUSANDFOLD * middles[low] < middles[high]:
-        raise InputError(
-            f"The files seem to be in different units: a typical {parts[0].metric} is "
-            f"{middles[low]:g} in {low}, and {middles[high]:g} in {high}.\n"
-            "Put them in one unit, with no mark for thousands. If they are, add --scale 0-inf."
-        )
 
 
 def _in_one_unit(parts: list[Tidy], role: str) -> list[Tidy]:

@@ -1,5 +1,6 @@
 """How a table is laid out: which column does what, and whether it has a column per version."""
 
+import re
 from dataclasses import dataclass
 
 import polars as pl
@@ -11,6 +12,8 @@ from truegap.spec.names import match_name
 from truegap.spec.options.option import flag, several
 from truegap.spec.options.reading import ReadOptions
 from truegap.spec.roles import FLAGS, find_roles, key, named_column
+
+_CONVERSATION = re.compile(r"(conversation|conv|dialog(ue)?|chat|session|thread)(id)?")
 
 
 @dataclass(frozen=True)
@@ -76,10 +79,14 @@ def find_layout(table: Table, options: ReadOptions, wanted: Wanted, alone: bool)
             roles[role] = column
     if "case" in roles:
         case = (roles.pop("case"),)
+    if not case and "turn" in roles:
+        case = tuple(column for column in columns if _CONVERSATION.fullmatch(key(column)))[:1]
     if not case and "question" in roles:
         case = (roles["question"],)
     used = {*case, *roles.values(), *others}
-    if roles.get("turn") in others and case:
+    if "turn" in roles and (not case or not _has_turns(table, case, roles["turn"])):
+        used.discard(roles.pop("turn"))
+    if roles.get("turn") in others:
         # To look at turns one by one, each is a case, and its conversation is the cluster.
         roles.setdefault("cluster", case[0])
         case = (*case, roles.pop("turn"))
@@ -113,6 +120,10 @@ def settle(role: str, candidates: list[str], source: str) -> str | None:
     if not exact and role in ("repeat", "judge_run", "cluster"):
         raise InputError(f'{what} Rename the one that is to "{role}".')
     return exact[0] if exact else None
+
+
+def _has_turns(table: Table, case: tuple[str, ...], turn: str) -> bool:
+    return table.frame.n_unique([*{*case, turn}]) > table.frame.n_unique(case)
 
 
 def _without_documents(table: Table, candidates: list[str]) -> list[str]:

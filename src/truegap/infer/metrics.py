@@ -12,7 +12,7 @@ from truegap.infer.outages import is_outage
 from truegap.infer.readings import Options, Reading, understood
 from truegap.infer.scales import doubtful_code, find_scale, tighter_bounds, usual_bounds
 from truegap.infer.told import Told, told_of
-from truegap.infer.units import refuse_other_units
+from truegap.infer.units import refuse_other_units, refuse_thousandfold
 from truegap.scores.table import EXPENSES, Origin, Scores
 from truegap.spec.metric import Metric, Source
 from truegap.spec.metric_names import is_expense, is_time, lower_by_name
@@ -51,12 +51,14 @@ def read_column(
     commas = all(origin.decimal_comma for origin in scores.origins)
     values = cell_values(cells, told, scores.where, f"{quoted(name)} value", commas)
     expense = column in EXPENSES or is_expense(name)
-    counts = bool(_COUNT.search(name)) and bool((values >= 1).any())
+    counts = bool(_COUNT.search(name) and lower_by_name(name) is not False and (values >= 1).any())
     amount = expense or counts or (amount and not values.is_in([0.0, 1.0]).all())
     values, told = without_codes(values, told, amount)
     if is_time(name) and (values == 0).any() and not (values == 1).any():
         # Unless times are rounded to whole units, only a cache answers in no time at all.
         values = values.replace(0.0, None)
+    if is_time(name) and told.scale is None:
+        refuse_thousandfold(values, scores.frame["version"], name)
     if "error" in scores.frame and not amount and not any(one.is_log for one in scores.origins):
         values = values.set(is_outage(scores.frame["error"], values), None)
     stated = stated_direction(scores.origins, [name, *own])

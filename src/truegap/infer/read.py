@@ -2,8 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from math import inf
 from typing import Literal
 
@@ -13,7 +12,7 @@ from truegap.errors import InputError, listing, quoted
 from truegap.formats.frames.objects import is_path, object_table
 from truegap.formats.recognise import file_tables, recognised
 from truegap.formats.table import NO_METRIC, Table
-from truegap.infer.choices import chosen, chosen_tasks, task_of
+from truegap.infer.choices import task_of
 from truegap.infer.classifier import find_classifier
 from truegap.infer.comparable import alike
 from truegap.infer.copies import counted_once
@@ -24,16 +23,16 @@ from truegap.infer.related import with_cluster
 from truegap.infer.repeats import latest_runs, refuse_false_repeats
 from truegap.infer.reported import differences
 from truegap.infer.runs import Files, in_order, runs_of, version_names
+from truegap.infer.same_metrics import tidy_all
 from truegap.infer.scorecard import with_metrics
-from truegap.infer.tidy import Tidy, tidy
+from truegap.infer.tidy import Tidy
 from truegap.infer.told import without_directions
 from truegap.render.blocks import Note
 from truegap.scores.table import Scores
 from truegap.spec.metric import Metric
 from truegap.spec.names import match_name
-from truegap.spec.options.option import several
 from truegap.spec.options.reading import ReadOptions
-from truegap.spec.roles import key
+from truegap.spec.private import remember, remember_source
 from truegap.spec.scale import Scale
 from truegap.units import counted
 
@@ -69,50 +68,12 @@ def read_tables(sources: Sequence[object], options: ReadOptions) -> list[Table]:
         elif name not in kept:
             kept[name] = source, [recognised(object_table(source, f"source {place + 1}"), options)]
         tables += kept[name][1]
+    for table in tables:
+        remember_source(table.frame, table.roles, options)
     for option, form in (("sheet", "workbook"), ("records", "JSON")):
         if options.get(option) and not any(table.format.startswith(form) for table in tables):
             raise InputError(f"--{option} is for a {form} file, and there is none. Leave it out.")
     return tables
-
-
-def tidy_all(tables: list[Table], options: ReadOptions, wanted: Wanted) -> list[Tidy]:
-    """Each table's rows, all scored first by the same metric."""
-    named = several(options.get("metric"))
-    if len(named) > 1 and not wanted.several:
-        raise InputError(f"--metric names {listing(named)}, and this command takes one.")
-    tables = chosen_tasks(tables, {**options, "metric": named[0] if named else None})
-
-    def tidied(table: Table, metric: str | None) -> Tidy:
-        scorers = [name for name in table.metrics if table.frame[name].count()]
-        if metric is None and wanted.several and len(scorers) > 1 and "score" not in table.roles:
-            # Which of a log's scorers to take is the layout's to say, as for any table.
-            table, own = chosen(table, {**options, "metric": scorers[0]})
-            return tidy(table, {**own, "metric": None}, wanted, len(tables) == 1)
-        table, own = chosen(table, {**options, "metric": metric})
-        own["metric"] = (*several(own.get("metric")), *named[1:])
-        return tidy(table, own, wanted, len(tables) == 1)
-
-    parts = [tidied(table, named[0] if named else None) for table in tables]
-    scored = [part for part in parts if part.metric != NO_METRIC]
-    if len({key(part.metric) for part in scored}) < 2 or not any(p.layout.others for p in scored):
-        return parts
-    # The files list their scores in different orders, or one has more.
-    held = [{key(name): name for name in part.metrics} for part in parts]
-    shared = [name for name in held[0] if all(name in own for own in held)]
-    if not shared:
-        return parts
-    again = [tidied(table, own[shared[0]]) for table, own in zip(tables, held, strict=True)]
-    return [
-        replace(
-            part,
-            layout=replace(
-                part.layout,
-                others=tuple(name for found, name in own.items() if found != shared[0]),
-                first_decides=False,
-            ),
-        )
-        for part, own in zip(again, held, strict=True)
-    ]
 
 
 def combine(parts: list[Tidy], options: ReadOptions, wanted: Wanted) -> Scores:
@@ -139,6 +100,7 @@ def combine(parts: list[Tidy], options: ReadOptions, wanted: Wanted) -> Scores:
             # An id that stands for several questions may be that of their document.
             frame = frame.with_columns(ids.alias(f"({first.layout.case[0]})"))
         notes += clashes
+    remember(frame, (column for part in parts for column in part.layout.case))
     unpairable = next(filter(None, (part.table.unpairable for part in parts)), unpairable)
     origins = tuple(part.origin for part in parts)
     keys: set[Literal["id", "position", "none"]] = {
@@ -162,20 +124,25 @@ def combine(parts: list[Tidy], options: ReadOptions, wanted: Wanted) -> Scores:
         ),
         options=options,
     )
-    compared = tuple(filter(None, (match_name(name, versions) for name in wanted.versions)))
-    compared = compared if len(set(compared)) > 1 else versions
+    return _specified(scores, [part for part in parts if part.metric != NO_METRIC] or parts, wanted)
+
+
+def _specified(scores: Scores, parts: list[Tidy], wanted: Wanted) -> Scores:
+    """The scores with what only the whole table shows: its runs, metrics, cases and clusters."""
+    # The options are those of the whole question, which may go beyond reading.
+    given: Mapping[str, object] = scores.options
+    named = tuple(filter(None, (match_name(name, scores.versions) for name in wanted.versions)))
+    versions = named if len(set(named)) > 1 else scores.versions
     taken = {scores.find(name) for name in wanted.columns}
     if wanted.several and not wanted.dated and "date" not in taken:
-        scores = latest_runs(scores, compared)
-    refuse_false_repeats(scores.only(compared), dated=True)
-    scores = with_metrics(scores, [part for part in parts if part.metric != NO_METRIC] or parts)
-    # `options` are those of the whole question, which may go beyond reading.
-    told = set(options)
-    if pair_by == "content" and "labels" not in told and not wanted.by_answer:
+        scores = latest_runs(scores, versions)
+    refuse_false_repeats(scores, versions, dated=True)
+    scores = with_metrics(scores, parts, wanted)
+    if not (wanted.by_answer or "labels" in given or given.get("pair_by") == "id"):
         scores = counted_once(scores)
-    if "cluster" in told:
+    if "cluster" in given:
         return scores
-    return with_cluster(scores, compared, taken, wanted.paired and "unpaired" not in told)
+    return with_cluster(scores, versions, taken, wanted.paired and "unpaired" not in given)
 
 
 def _frames(runs: list[Files], names: list[dict[str | None, str]]) -> Iterator[pl.DataFrame]:

@@ -15,7 +15,7 @@ from truegap.spec.roles import rater_column
 from truegap.units import counted
 
 _KINDS_OF_ROW = re.compile(
-    r"(?i)(metric|scorer|evaluator|criterion|task|dataset|benchmark|subset|split|suite)"
+    r"(?i)(metric|scorer|evaluator|criterion|task|dataset|benchmark|subset|split|suite|step)"
     r"([ _-]?name)?"
 )
 _SETTINGS = re.compile(
@@ -24,6 +24,10 @@ _SETTINGS = re.compile(
 )
 # A run may go on past midnight, but does not pause for this many seconds.
 _PAUSE = 8 * 3600
+_CHOOSE = (
+    "Choose each version's run with --where date=DAY, which repeats, or number the runs in a "
+    'column "repeat" to average them. truegap history shows them all.'
+)
 
 
 def tells_rows_apart(column: str) -> bool:
@@ -31,12 +35,12 @@ def tells_rows_apart(column: str) -> bool:
     return bool(_SETTINGS.fullmatch(column) or _KINDS_OF_ROW.fullmatch(column))
 
 
-def refuse_false_repeats(scores: Scores, dated: bool) -> None:
+def refuse_false_repeats(scores: Scores, versions: tuple[str, ...], dated: bool) -> None:
     """`dated` says that rows of different dates will be told apart later."""
     frame = scores.frame
     answer = [*_answer(frame), *(["date"] if dated and "date" in frame else [])]
     columns = [one for one in frame.columns if tells_rows_apart(one) and one not in answer]
-    if not columns or not _recur(frame, answer):
+    if not columns or _distinct(frame := scores.only(versions).frame, answer) == frame.height:
         return
     for column in columns:
         rows = frame.select(*answer, column).drop_nulls(column).unique(maintain_order=True)
@@ -66,67 +70,66 @@ def latest_runs(scores: Scores, versions: tuple[str, ...]) -> Scores:
         return scores
     rater = rater_column(frame.columns)
     answer = [*_answer(frame), *([rater] if rater else [])]
-    if frame.n_unique(["version", "date"]) == len(scores.versions) or not _recur(frame, answer):
+    if (answers := _distinct(frame, answer)) == frame.height:
         return scores
-    dates = scores.text("date")
-    spellings = dates.drop_nulls().unique()
-    moments = parse_dates(
-        spellings.to_list(), lambda one: scores.where((dates == one).arg_true()[0])
-    )
-    seconds, days = (
-        dates.replace_strict(spellings, values, default=None)
-        for values in ([one.seconds for one in moments], [str(one.day) for one in moments])
-    )
-    rows = (
-        frame.select(answer)
-        .with_columns(_at=seconds, _day=days, _score=frame["score"])
-        .with_row_index("_place")
-    )
+    if answers == _distinct(frame, [*answer, "date"]):
+        return scores
+    rows = frame.select(*answer, _score="score").hstack(_times(scores)).with_row_index("_place")
     pause = (pl.col("_at").diff() > _PAUSE).fill_null(False)
-    rows = rows.sort("_at").with_columns(_run=pause.cum_sum().over("version"))
-    span = pl.col("_at").max() - pl.col("_at").min()
-    again = (
-        rows.group_by(answer).agg(span, pl.col("_run").n_unique()).filter(pl.col("_at") > _PAUSE)
+    rows = rows.sort("_at").with_columns(
+        _run=pause.cum_sum().over("version"),
+        _redone=pl.col("_at") < pl.col("_at").max().over(answer) - _PAUSE,
     )
-    earlier, notes = [], []
-    for version in (name for name in versions if name in again["version"]):
-        own = rows.filter(version=version)
-        last = own.filter(pl.col("_run") == own["_run"].max())
-        cases = own["case"].n_unique()
-        if 10 * last["case"].n_unique() < 9 * cases or last.height == own.height:
-            replaced = own.filter(pl.col("_at") < pl.col("_at").max().over(answer) - _PAUSE)
-            redone = replaced["case"].n_unique()
-            # A retry of what failed, or a case that came up again among others, is no new run.
-            if not replaced["_score"].count() or 10 * redone <= last["case"].n_unique():
-                earlier.append(replaced["_place"])
-                message = (
-                    f"{version} ran {counted(redone, 'case')} again on a later date. Used the "
-                    "latest answers."
-                )
-                notes.append(Note("latest_run", message))
-                continue
-            raise InputError(
-                f"{quoted(version)} ran some cases on several dates, and its latest run, of "
-                f"{last['_day'][0]}, is not one whole run. Keep the rows of one run, or number the "
-                'runs in a column "repeat" to average them. truegap history shows them all.'
-            )
-        earlier.append(own.filter(pl.col("_run") < own["_run"].max())["_place"])
-        value, runs = f"that of {last['_day'][0]}", own["_run"].n_unique()
-        understood(Reading(f"The run of {quoted(version)}", value, f"it is the latest of {runs}"))
-        message = (
-            f"{version} was run on several dates. Used its latest run, of {last['_day'][0]}, and "
-            f"left out {counted(runs - 1, 'earlier one')}. truegap history shows them all."
-        )
-        notes.append(Note("latest_run", message))
-    if not earlier:
-        return scores
-    kept = pl.repeat(True, frame.height, eager=True).scatter(pl.concat(earlier), False)
+    kept, notes = pl.repeat(True, frame.height, eager=True), []
+    for version in versions:
+        if (own := rows.filter(version=version))["_redone"].any():
+            earlier, message = _earlier(version, own)
+            kept = kept.scatter(earlier["_place"].sort(), False)
+            notes.append(Note("latest_run", message))
     return replace(scores, frame=frame.filter(kept), notes=(*scores.notes, *notes))
+
+
+def _earlier(version: str, rows: pl.DataFrame) -> tuple[pl.DataFrame, str]:
+    """Those of a version's rows that later ones replace, and a sentence that says so."""
+    last, redone = rows.filter(pl.col("_run") == rows["_run"].max()), rows.filter("_redone")
+    day, runs, cases = last["_day"][0], rows["_run"].n_unique(), last["case"].n_unique()
+    if runs > 1 and 10 * cases >= 9 * rows["case"].n_unique():
+        because = f"it is the latest of {runs}"
+        understood(Reading(f"The run of {quoted(version)}", f"that of {day}", because))
+        return rows.filter(pl.col("_run") < rows["_run"].max()), (
+            f"{version} was run on several dates. Used its latest run, of {day}, and left out "
+            f"{counted(runs - 1, 'earlier one')}. truegap history shows them all."
+        )
+    # A retry of what failed, or a case that came up again among others, is no new run.
+    if not redone["_score"].count() or 10 * redone["case"].n_unique() <= cases:
+        again = counted(redone["case"].n_unique(), "case")
+        return redone, f"{version} ran {again} again on a later date. Used the latest answers."
+    raise InputError(
+        f"{quoted(version)} ran some cases on several dates, and its latest run, of {day}, is not "
+        f"one whole run. {_CHOOSE}"
+    )
+
+
+def _times(scores: Scores) -> pl.DataFrame:
+    """Each row's time in seconds, and its day."""
+    dates = scores.text("date")
+    spellings = dates.drop_nulls().unique(maintain_order=True)
+    try:
+        moments = parse_dates(spellings.to_list(), str)
+    except InputError:
+        raise InputError(
+            f"Some cases have rows for several dates, such as {listing(spellings, 3)}, and which is "
+            f"the latest is not clear. {_CHOOSE}"
+        ) from None
+    columns = {"_at": [one.seconds for one in moments], "_day": [str(one.day) for one in moments]}
+    return pl.DataFrame(
+        {name: dates.replace_strict(spellings, own, default=None) for name, own in columns.items()}
+    )
 
 
 def _answer(frame: pl.DataFrame) -> list[str]:
     return [name for name in ("version", "case", "repeat", "judge_run", "turn") if name in frame]
 
 
-def _recur(frame: pl.DataFrame, columns: list[str]) -> bool:
-    return frame.select(columns).hash_rows().n_unique() < frame.height
+def _distinct(frame: pl.DataFrame, columns: list[str]) -> int:
+    return frame.select(columns).hash_rows().n_unique()

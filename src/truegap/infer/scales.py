@@ -80,13 +80,18 @@ def tighter_bounds(scale: Scale, values: pl.Series) -> Bounds | None:
 
 
 def doubtful_code(scale: Scale, values: pl.Series) -> float | None:
-    """The lowest score, where it may as well stand for a grading that failed.
+    """A score that may as well stand for a grading that failed.
 
-    That is -1 below 0 and 1, or a 0 below ratings that is rare, or that stands apart from them.
+    That is -1 below 0 and 1, a 9 above ratings to 5, or a 0 below ratings that is rare or that
+    stands apart from them.
     """
-    if scale.bounds not in ((-1, 1), (0, 5), (0, 10)):
+    if scale.bounds not in ((-1, 1), (0, 5), (0, 10), (1, 10)):
         return None
     scored = values.drop_nulls().to_numpy()
+    if set(np.unique(scored[scored > 5])) == {9} and len(np.unique(scored)) > 2:
+        return 9.0
+    if scale.low == 1:
+        return None
     lowest, rest = int((scored == scale.low).sum()), scored[scored != scale.low]
     if not lowest or not len(rest) or rest.min() < scale.low + 1:
         return None
@@ -109,7 +114,7 @@ def _code(scored: Floats) -> tuple[float, Bounds] | None:
     """A value that programs write for a failure, however often, and the scale of the rest."""
     negative = np.unique(scored[scored < -_NOISE])
     top = float(scored.max())
-    rest = scored[(scored >= -_NOISE) & (scored < top)]
+    rest = scored[(scored >= -_NOISE) & (scored < top) & (scored != 999)]
     if len(rest) and top > 1:
         bounds = usual_bounds(float(rest.min()), float(rest.max()))
         nines = re.fullmatch(r"99+", f"{top:.15g}") and top > bounds[1]
@@ -119,7 +124,7 @@ def _code(scored: Floats) -> tuple[float, Bounds] | None:
     if not len(rest) or not 0 < len(negative) <= 2 or (negative % 1).any():
         return None
     # -1, 0, 1 and -2 to 2 are scales of their own.
-    if negative[0] == -top and not (rest % 1).any() and (top == 1 or len(negative) == 2):
+    if negative[0] == -top and np.isin(rest, [0, *-negative]).all():
         return None
     return float(negative[0]), usual_bounds(float(rest.min()), top)
 

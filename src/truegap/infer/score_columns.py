@@ -15,10 +15,13 @@ from truegap.infer.versions import has_age
 from truegap.spec.metric_names import is_bookkeeping, is_expense, is_label, lower_by_name, words_of
 from truegap.spec.options.reading import ReadOptions
 from truegap.spec.roles import find_roles, key
+from truegap.spec.score_words import JUDGING, UNSCORED, WORDS
 
 # Each of these is one measure among others, where "passed" or "rating" sums an answer up.
 _MEASURES = {"accuracy", "acc", "em", "exactmatch", "match", "success"}
-_FLAGS_OF_A_CALL = {"failed", "timeout", "timedout", "haserror", "iserror", "completed", "ok"}
+# These may say only whether a call ran.
+_CALL = {"status", "success", "result", "outcome", "ok", "completed", "failed", "timeout"}
+_CALL |= {"timedout", "haserror", "iserror"}
 # The kind of a column's values shows in its first rows.
 _SAMPLE = 500
 
@@ -38,61 +41,68 @@ def score_columns(
 ) -> ScoreColumns:
     """The scores among the columns not yet `used`. Unless `several` are wanted, just one."""
     free = [column for column in table.metrics or table.frame.columns if column not in used]
-    settings = named_in_settings(options, free)
-    chosen = [column for column, chooses in settings.items() if chooses and not is_expense(column)]
     named = [] if table.metrics else find_roles(free, table.unsure).get("score", [])
     if len({key(column.partition(" (")[0]) for column in named}) < len(named):
-        raise _several(table, named, False)
+        raise _several(table, named)
     if [key(column) for column in named] == ["score"]:
         refuse_confidence(table, named[0])
-        return ScoreColumns(tuple(dict.fromkeys([*named, *chosen] if several else named)))
-    fitting = [
-        column
-        for column in free
-        if (column in settings or _may_score(table, column, named))
-        and not is_expense(column)
-        and _holds_scores(table, column, options)
-    ]
-    if not named and not chosen and not (set(fitting) - set(table.unsure)) and table.unsure:
-        unsure = [column for column in free if _holds_scores(table, column, options)]
+        return ScoreColumns(tuple(named))
+    settings = named_in_settings(options, free)
+    numeric = [one for one in free if not is_expense(one) and _holds_scores(table, one, options)]
+    sure = [column for column in numeric if column not in table.unsure or column in settings]
+    if numeric and not (sure or named):
         what = f"{table.name} is nested, and no field is surely its score"
-        if unsure:
-            raise Ambiguous.among(what, "metric", unsure)
-    known = [column for column in fitting if lower_by_name(column) is not None]
-    if rivals := [column for column in known if key(column) not in ("status", "success")]:
-        idle = [
-            column
-            for column in {*named, *known}.difference(chosen)
-            if column not in fitting or _is_status(table, column, rivals, options)
-        ]
-        named, known, fitting = (
-            [column for column in columns if column not in idle]
-            for columns in (named, known, fitting)
-        )
-    elif len(named) == 1:
-        _refuse_status(table, named[0], fitting, options)
+        raise Ambiguous.among(what, "metric", numeric)
+    chosen = [column for column, chooses in settings.items() if chooses and column in sure]
+    if may_be_wide and not (named or chosen) and (wide := _versions(table, sure, options)):
+        return ScoreColumns(wide, wide=True, guessed=True)
+    told = {*named, *settings, *table.metrics}
+    found = [column for column in sure if column in told or may_be_metric(column)]
+    named, found = _without_statuses(table, named, found, options)
+    known = [column for column in found if lower_by_name(column) is not None or column in chosen]
     if chosen:
-        fitting = [*chosen, *(one for one in fitting if one in known or one in settings)]
-    if len(named) == 1 and not (
-        several and key(named[0]) in _MEASURES and len({*known, *chosen}) > 1
-    ):
-        beside = [one for one in (*chosen, *known) if key(one) not in _FLAGS_OF_A_CALL]
-        return ScoreColumns(tuple(dict.fromkeys([*named, *beside] if several else named)))
-    if len(named) > 1 and not several:
-        raise _several(table, named, False)
-    found = list(dict.fromkeys([*fitting, *named]))
-    if may_be_wide and not (named or chosen) and _are_versions(table, found, options):
-        return ScoreColumns(tuple(found), wide=True, guessed=True)
+        found = list(
+            dict.fromkeys([*chosen, *(one for one in found if one in known or one in told)])
+        )
+    if len(named) == 1 and not (several and key(named[0]) in _MEASURES and len(known) > 1):
+        beside = [one for one in known if several and one != named[0] and key(one) not in _CALL]
+        return ScoreColumns((named[0], *beside))
+    found = list(dict.fromkeys([*found, *named]))
     if len(found) == 1 or (len(chosen) == 1 and not several):
-        return ScoreColumns((found[0],), guessed=not (table.metrics or known or chosen))
+        return ScoreColumns((found[0],), guessed=not (table.metrics or known))
     if not found:
         raise InputError(
             f"{table.name}: no column holds scores. The columns are "
             f"{listing(table.frame.columns, 20)}. Name the one that does with --metric."
         )
     if not several:
-        raise _several(table, found, may_be_wide and not table.metrics)
+        raise _several(table, named or found, may_be_wide and not (named or table.metrics))
     return ScoreColumns(tuple(found), first_decides=False)
+
+
+def may_be_metric(column: str) -> bool:
+    """Whether a column's name leaves open that it holds a grader's marks."""
+    return _has_no_job(column) and not (is_bookkeeping(column) or is_expense(column))
+
+
+def _has_no_job(column: str) -> bool:
+    # A first column with no name numbers the rows.
+    if column == "column 1" or is_label(column):
+        return False
+    return set(find_roles([column], ())) <= {"score", "repeat"}
+
+
+def _without_statuses(
+    table: Table, named: list[str], found: list[str], options: ReadOptions
+) -> tuple[list[str], list[str]]:
+    """The columns `named` like a score, and all that were `found`, less any status of a call."""
+    rivals = [one for one in found if lower_by_name(one) is not None and key(one) not in _CALL]
+    if not rivals:
+        if len(named) == 1:
+            _refuse_status(table, named[0], found, options)
+        return named, found
+    kept = [column for column in found if not _is_status(table, column, rivals[0])]
+    return [column for column in named if column in kept], kept
 
 
 def shared_name(columns: tuple[str, ...]) -> str:
@@ -106,7 +116,7 @@ def _shared_words(columns: tuple[str, ...] | list[str]) -> list[str]:
     return [word for word in words[0] if all(word in own for own in words)]
 
 
-def _several(table: Table, columns: list[str], may_be_wide: bool) -> Ambiguous:
+def _several(table: Table, columns: list[str], may_be_wide: bool = False) -> Ambiguous:
     message = (
         f"{table.name}: more than one column could be the score: {listing(columns, 20)}. "
         f"Name one with --metric {quoted(columns[0])}, or another."
@@ -114,14 +124,6 @@ def _several(table: Table, columns: list[str], may_be_wide: bool) -> Ambiguous:
     if may_be_wide:
         message += " If each is a version, name two with --old and --new."
     return Ambiguous(message, "metric", columns)
-
-
-def _may_score(table: Table, column: str, named: list[str]) -> bool:
-    if column in named or (column in table.metrics and column not in table.unsure):
-        return True
-    if column in table.unsure or column == "column 1" or is_label(column) or is_bookkeeping(column):
-        return False
-    return set(find_roles([column], ())) <= {"score", "repeat"}
 
 
 def _values(table: Table, cells: pl.Series, options: ReadOptions) -> pl.Series:
@@ -142,29 +144,26 @@ def _holds_scores(table: Table, column: str, options: ReadOptions) -> bool:
             _values(table, sample, options).count() or _values(table, cells, options).count()
         )
     except InputError:
-        numbers = sample.cast(pl.String).str.contains(r"^\s*[-+]?[\d.,]+%?\s*$")
-        return column in table.metrics or 4 * numbers.sum() > 3 * len(sample)
+        text = sample.cast(pl.String).str.strip_chars().str.to_lowercase()
+        marks = (text.str.contains(r"^[-+]?[\d.,]+%?$") | text.is_in(list(WORDS))).sum()
+        expected = column in table.metrics or lower_by_name(column) is not None
+        return marks > 0 if expected else 4 * marks > 3 * len(sample)
 
 
-def _is_status(table: Table, column: str, rivals: list[str], options: ReadOptions) -> bool:
+def _is_status(table: Table, column: str, rival: str) -> bool:
     """Whether a column says only that a call ran: it never fails, but where nothing was scored."""
-    rivals = [rival for rival in rivals if rival != column]
-    if not rivals or key(column) not in ("status", "success", *_FLAGS_OF_A_CALL):
+    if key(column) not in _CALL:
         return False
     cells = table.frame[column]
-    if cells.cast(pl.String).str.contains(r"(?i)^\s*pass").any():
+    words = set(cells.drop_nulls().unique().cast(pl.String).str.strip_chars().str.to_lowercase())
+    if words & JUDGING or (key(column) in ("result", "outcome") and not words & {"ok", "success"}):
         return False
-    if key(column) == "success":
-        failed = _values(table, cells, options) == 0
-        if (
-            table.frame[rivals[0]]
-            .filter(failed)
-            .cast(pl.Float64, strict=False)
-            .fill_nan(None)
-            .count()
-        ):
+    if key(column) in ("success", "result", "outcome"):
+        marks = table.frame[rival].cast(pl.String).str.strip_chars().str.to_lowercase()
+        ran = cells.filter(~marks.is_in(list(UNSCORED))).drop_nulls().unique().cast(pl.String)
+        if any(WORDS.get(word, word) not in (1, "1", "1.0") for word in ran.str.to_lowercase()):
             return False
-    because = f"beside {quoted(rivals[0])}, it says only whether a call ran"
+    because = f"beside {quoted(rival)}, it says only whether a call ran"
     understood(Reading(f"The column {quoted(column)}", "no score", because))
     return True
 
@@ -185,7 +184,7 @@ def _refuse_status(table: Table, column: str, fitting: list[str], options: ReadO
         and table.frame[name].drop_nulls().n_unique() >= kinds
     ]
     if rivals:
-        raise _several(table, [column, *rivals], False)
+        raise _several(table, [column, *rivals])
 
 
 def _bounds(table: Table, column: str, options: ReadOptions) -> tuple[float, float]:
@@ -196,12 +195,20 @@ def _bounds(table: Table, column: str, options: ReadOptions) -> tuple[float, flo
     return usual_bounds(*(float(str(end or 0)) for end in (values.min(), values.max())))
 
 
-def _are_versions(table: Table, columns: list[str], options: ReadOptions) -> bool:
+def _versions(table: Table, numeric: list[str], options: ReadOptions) -> tuple[str, ...]:
+    """The columns of a table that has one for each version, whatever they are called."""
+    # "temp_0" and "step_500" may be versions, where "temperature" and "step" are not.
+    free = [one for one in numeric if _has_no_job(one)]
+    widest = [one for one in free if len(words_of(one)) > 1 or not is_bookkeeping(one)]
+    for columns in (widest, list(filter(may_be_metric, free))):
+        one_scale = len({_bounds(table, column, options) for column in columns}) == 1
+        if len(columns) > 1 and one_scale and not table.metrics and _are_versions(columns):
+            return tuple(columns)
+    return ()
+
+
+def _are_versions(columns: list[str]) -> bool:
     """Columns on one scale are versions, unless what tells their names apart is a metric's."""
-    if len(columns) < 2 or table.metrics:
-        return False
-    if len({_bounds(table, column, options) for column in columns}) > 1:
-        return False
     if any(map(has_age, columns)):
         return True
     shared = _shared_words(columns)

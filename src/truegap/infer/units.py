@@ -1,9 +1,13 @@
-"""The unit of time that a column's name states."""
+"""Units of time, which must be the same for every version."""
 
 import re
 
+import polars as pl
+
 from truegap.errors import InputError, listing
 
+# A change of this many times is nearer to a change of unit than to any gain.
+_THOUSANDFOLD = 300
 _MILLISECONDS = re.compile(r"(?i)ms\W*$")
 _SECONDS = re.compile(r"(?i)(seconds|[\W_]s)\W*$")
 
@@ -24,3 +28,18 @@ def seconds_in(column: str) -> float | None:
     (0.001, 1.0, None)
     """
     return 0.001 if _MILLISECONDS.search(column) else 1.0 if _SECONDS.search(column) else None
+
+
+def refuse_thousandfold(times: pl.Series, versions: pl.Series, name: str) -> None:
+    """Seconds beside milliseconds, or "1.500" for 1,500, would read as a speed-up of 99.9%."""
+    rows = pl.DataFrame({"time": times, "version": versions}).filter(times > 0)
+    if rows.is_empty() or not (rows["time"] * _THOUSANDFOLD < rows["time"].max()).any():
+        return
+    middles = rows.group_by("version").agg(pl.median("time")).sort("time").rows()
+    (fast, least), (slow, most) = middles[0], middles[-1]
+    if _THOUSANDFOLD * least < most:
+        raise InputError(
+            f"The times seem to be in different units: a typical {name} is {least:g} in {fast}, "
+            f"and {most:g} in {slow}.\nPut them in one unit, with no mark for thousands. If they "
+            f'are, set scale = "0-inf" under [tool.truegap.metrics.{name}].'
+        )

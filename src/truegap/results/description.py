@@ -116,7 +116,7 @@ class Description(Result):
         )
         if self.settings:
             yield Text("To pin these readings, put this in pyproject.toml:")
-            yield Command(self.settings)
+            yield from map(Command, self.settings.splitlines())
         if self.written:
             yield Text(f"Wrote the tidy table to {self.written}.")
         for suggestion in self.commands:

@@ -22,9 +22,8 @@ _LOWER_MEASURE = _any_of(r"wer cer ter perplexity ppl nll bpb mse rmse mae mape 
 _GOOD = _any_of(
     r"pass(ed|es)? passfail passrate (is)?correct(ness|ly)? accurate right success(es|ful)? "
     r"succeeded (re)?solved rewards? wins? winrate match(es|ed)? hits? faithful(ness)? "
-    r"grounded(ness)? "
-    r"relevan(t|ce|cy) helpful(ness)? useful(ness)? coheren(t|ce|cy) fluen(t|cy) safe(ty)? "
-    r"consisten(t|ce|cy) valid(ity)? quality factual(ity)? truthful(ness)? honest(y)? "
+    r"grounded(ness)? relevan(t|ce|cy) helpful(ness)? useful(ness)? coheren(t|ce|cy) fluen(t|cy) "
+    r"safe(ty)? consisten(t|ce|cy) valid(ity)? quality factual(ity)? truthful(ness)? honest(y)? "
     r"harmless(ness)? complete(d|ness) concise(ness)? clarity similarity adherence adequacy "
     r"satisf(action|ied) csat polite(ness)? empathy naturalness informative(ness)? good ok"
 )
@@ -47,14 +46,15 @@ _FILLER = _any_of(
     r"average median total overall final raw norm(alized|alised)? weighted macro micro top\d* "
     r"metrics? evals? evaluation evaluator judge grader scorer llm auto model gpt\d*o? claude "
     r"tests? unit task tool calls? answer response output goal first num count sum old new before "
-    r"after baseline candidate feedback"
+    r"after baseline candidate feedback prob probability level"
 )
 _NOT = _any_of(r"no non not anti without free zero")
 _TURNING = _any_of(
     r"drop\w* gap delta diff\w* change reduc\w+ improve\w+ gain decrease increase degrad\w+ sav\w+ "
     r"regress\w+ std\w* sd var(iance)? neg(ative|ated)? minus inv(erse|erted)? complement self "
     r"under over within below above on in met budget limit sla slo efficien\w+ rank miss\w* lack "
-    r"low poor less fewer avoid\w* prevent\w* resist\w* block\w* detect\w* caught fix\w* recover\w*"
+    r"low poor less fewer avoid\w* prevent\w* resist\w* block\w* detect\w* caught fix\w* "
+    r"recover\w*"
 )
 _BOOKKEEPING = _any_of(
     r"ids? uuid idx index row line seed step steps turns? epoch round fold shard batch year month "
@@ -63,7 +63,9 @@ _BOOKKEEPING = _any_of(
     r"number count calls retries attempts? tries code http cached? version stderr std unnamed "
     r"position order max min finished done"
 )
-_PEOPLE = _any_of(r"human\w* labels? raters?\d* annotators?\d* reviewer expert gold manual truth")
+_PEOPLE = _any_of(
+    r"human(label|score|rating)?s? labels? raters?\d* annotators?\d* reviewer expert gold manual truth"
+)
 
 
 def words_of(name: str) -> list[str]:
@@ -179,7 +181,8 @@ def is_bookkeeping(name: str) -> bool:
     [True, True, False, False]
     """
     words = words_of(name)
-    if {"threshold", "weight", "stderr", "std", "confidence", "id"} & set(words):
+    beside_a_score = {"threshold", "weight", "stderr", "std", "confidence", "id"}
+    if beside_a_score & set(words) or words[-1:] == ["code"]:
         return True
     counts = any(map(_BOOKKEEPING.fullmatch, words)) or any(map(_COST.fullmatch, words))
     return counts and not any(map(_side, words))

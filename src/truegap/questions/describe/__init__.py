@@ -17,9 +17,10 @@ from truegap.formats.frames.objects import is_path
 from truegap.formats.table import Table
 from truegap.infer.copies import counted_once
 from truegap.infer.layout import Wanted
-from truegap.infer.read import combine, read_tables, tidy_all
+from truegap.infer.read import combine, read_tables
 from truegap.infer.readings import Record, recording
 from truegap.infer.repeats import latest_runs
+from truegap.infer.same_metrics import tidy_all
 from truegap.infer.tidy import Tidy
 from truegap.infer.told import without_directions
 from truegap.infer.verdicts import read_verdicts

@@ -11,11 +11,10 @@ from truegap.infer.tidy import Tidy
 from truegap.results.description import ColumnSeen, MetricSeen
 from truegap.scores.table import Scores
 from truegap.spec.metric import Metric
+from truegap.spec.private import TEXT_ROLES
 from truegap.spec.roles import ROLES, find_roles
 
 _FEW, _SHORT = 6, 24
-# What a user or a model wrote stays out of a description.
-_TEXT = ("question", "answer", "reference", "error")
 
 
 def columns_of(tables: list[Table], parts: list[Tidy]) -> tuple[ColumnSeen, ...]:
@@ -43,7 +42,8 @@ def columns_of(tables: list[Table], parts: list[Tidy]) -> tuple[ColumnSeen, ...]
 def _column(name: str, role: str | None, cells: pl.Series) -> ColumnSeen:
     distinct = cells.hash().n_unique()
     roles = {role, *find_roles([name.rpartition(".")[2]], ())}
-    few = distinct <= min(_FEW, len(cells) // 2) and roles.isdisjoint(_TEXT)
+    # What a user or a model wrote stays out of a description.
+    few = distinct <= min(_FEW, len(cells) // 2) and roles.isdisjoint(TEXT_ROLES)
     values = cells.unique().sort().to_list() if few else []
     shown = values if all(len(value) <= _SHORT for value in values) else []
     return ColumnSeen(name, role, len(cells), distinct, tuple(shown))

@@ -1,0 +1,80 @@
+"""Whatever is done to a file that leaves its meaning alone, the verdict stays, or there is none."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from truegap import InputError, compare
+
+CASES = 120
+GOOD = "score passed accuracy f1 faithfulness rating value reward scores.f1 non_toxic".split()
+BAD = "wer loss toxicity error_rate attack_success hallucination repetition".split()
+UNKNOWN = "tone style_x q7 refusal error_recovery accuracy_drop".split()
+EXTRA = """success status confidence attempt_count seed document_id topic notes name value rank words
+label prediction difficulty date step human is_cached run_id turn_count weight""".split()
+
+seeds = st.integers(0, 10_000)
+
+
+def runs(seed, name="score", factor=1, shift=0):
+    """Two runs, of which the new one is plainly worse by `name`."""
+    rng = np.random.default_rng(seed)
+    old = rng.uniform(0.4, 1, CASES)
+    new = old - rng.uniform(0, 0.4, CASES)
+    sides = (1 - old, 1 - new) if name in BAD else (old, new)
+    return [pl.DataFrame({"id": range(CASES), name: side * factor + shift}) for side in sides]
+
+
+def outcome(*sources, gate="not-worse"):
+    try:
+        result = compare(*sources, gate=gate)
+    except InputError:
+        return "stops"
+    return result.verdict, result.passed
+
+
+@given(seeds, st.sampled_from(GOOD + BAD + UNKNOWN))
+def test_renaming_the_score_keeps_the_verdict_or_stops(seed, name):
+    assert outcome(*runs(seed, name)) == ("stops" if name in UNKNOWN else ("worse", False))
+
+
+@settings(max_examples=120)
+@given(seeds, st.sampled_from(GOOD + BAD), st.sampled_from(EXTRA), st.integers(0, 5))
+def test_adding_an_unrelated_column_keeps_the_verdict_or_stops(seed, name, extra, kind):
+    rng = np.random.default_rng(seed)
+
+    def cells():
+        kinds = (
+            [True] * CASES,
+            ["ok"] * CASES,
+            rng.integers(0, 2, CASES),
+            rng.uniform(0, 1, CASES),
+            np.arange(CASES) // 4,
+            [f"text {n % 7}" for n in range(CASES)],
+        )
+        return pl.Series(extra if extra != name else "other", kinds[kind])
+
+    sources = [run.with_columns(cells()) for run in runs(seed, name)]
+    found = outcome(*sources)
+    # Beside a second score, the first may decide while the second fails the gate.
+    assert found == "stops" or found[1] is False
+    assert found in ("stops", ("worse", False)) or extra in ("value", "success", "status")
+
+
+@given(seeds, st.permutations([0, 1]), st.sampled_from(["old new", "before after", "v1 v2"]))
+def test_reordering_the_files_keeps_the_verdict_or_stops(seed, order, names):
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [Path(folder, f"{name}.csv") for name in names.split()]
+        for run, path in zip(runs(seed), paths, strict=True):
+            run.sample(fraction=1, shuffle=True, seed=seed).write_csv(path)
+        assert outcome(*(paths[place] for place in order)) in ("stops", ("worse", False))
+
+
+@given(seeds, st.sampled_from([1 + 1e-15, 1.5, 3, 4, 7, 10, 20, 60, 100, 1000]), st.integers(0, 1))
+def test_rescaling_the_scores_never_lets_a_drop_pass_a_limit(seed, factor, shift):
+    sources = runs(seed, factor=factor, shift=shift)
+    assert outcome(*sources, gate="within:10%") in ("stops", ("worse", False))
