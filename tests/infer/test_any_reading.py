@@ -11,11 +11,14 @@ from hypothesis import strategies as st
 from truegap import InputError, compare
 
 CASES = 120
-GOOD = "score passed accuracy f1 faithfulness rating value reward scores.f1 non_toxic".split()
-BAD = "wer loss toxicity error_rate attack_success hallucination repetition".split()
-UNKNOWN = "tone style_x q7 refusal error_recovery accuracy_drop".split()
-EXTRA = """success status confidence attempt_count seed document_id topic notes name value rank words
-label prediction difficulty date step human is_cached run_id turn_count weight""".split()
+names = str.split
+GOOD = names("score passed accuracy f1 faithfulness rating value reward scores.f1 non_toxic")
+BAD = names("wer loss toxicity error_rate attack_success hallucination repetition")
+UNKNOWN = names("tone style_x q7 refusal error_recovery accuracy_drop")
+EXTRA = names("""
+success status confidence attempt_count seed document_id topic notes name value rank
+words label prediction difficulty date step human is_cached run_id turn_count weight
+""")
 
 seeds = st.integers(0, 10_000)
 

@@ -49,7 +49,7 @@ def test_a_zero_among_ratings_stops_only_where_the_verdict_depends_on_it(pair):
     def old(n):
         return 3 + n % 3
 
-    with pytest.raises(InputError, match='unscored="0"'):
+    with pytest.raises(InputError, match="unscored=0"):
         compare(pair("score", lambda n: old(n) if n % 8 else 0, old))
     result = compare(pair("score", lambda n: old(n) if n else 0, lambda n: old(n) - 2))
     assert (result.verdict, "readings_agree" in codes(result)) == ("worse", True)

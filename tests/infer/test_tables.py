@@ -149,7 +149,6 @@ def test_labels_are_never_taken_for_the_score(write):
         ("case,score\n", "no rows"),
         ("q1,1\nq2,0\n", "no header"),
         ("q1,pass\nq2,fail\n", "no header"),
-        ("case,score,passed\na,1,1\n", r'"score", "passed"\. Name one with metric='),
         ("case,score,score\na,1,1\n", "more than one column could be the score"),
         ("id,case,score\n1,a,1\n", "Name one with case_column="),
         ("case,score\na,1\nb,0,5\n", "line 3: the row has 3 cells"),
@@ -162,7 +161,7 @@ def test_labels_are_never_taken_for_the_score(write):
         ("case,score\na,pass\nb,4\n", "line 2.*beside numbers"),
         ("case,score\na,P\n", '"pass" or "partial"'),
         ("case,score\na,inf\n", "line 2.*not a usable number"),
-        ("case,metric,score\na,style,1\na,facts,0\n", "metric="),
+        ("case,dataset,score\na,style,1\na,facts,0\n", "where="),
         ("case,dataset,score\n1,math,1\n1,law,0\n", "case_column="),
     ],
 )

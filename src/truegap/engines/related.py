@@ -8,7 +8,7 @@ import polars as pl
 from truegap.engines.columns import Query, fetch
 from truegap.errors import quoted
 from truegap.infer.readings import Reading, understood
-from truegap.infer.related import _NAMED_GROUPS, _NAMED_LEVEL, _f_tail
+from truegap.infer.related import NAMED_GROUPS, NAMED_LEVEL, f_tail
 from truegap.render.blocks import Note
 
 
@@ -50,9 +50,9 @@ def _ratio(query: Query, column: str, versions: int, changes: bool) -> float:
     within = float((found["square"] - found["explained"]).sum())
     above, below = float((found["count"] - 1).sum()), float((found["size"] - found["count"]).sum())
     flat = between <= 1e-12 * float(found["square"].sum())
-    if flat or not below or (found["count"] < _NAMED_GROUPS).all():
+    if flat or not below or (found["count"] < NAMED_GROUPS).all():
         return 0
     ratio = between / above / max(within / below, 1e-12 * between)
     # The changes of a case sum to 0 over its versions, so one version adds nothing.
     free = (versions - 1) / versions if changes else 1
-    return ratio if _f_tail(ratio, above * free, below * free) < _NAMED_LEVEL else 0
+    return ratio if f_tail(ratio, above * free, below * free) < NAMED_LEVEL else 0

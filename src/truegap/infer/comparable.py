@@ -8,8 +8,7 @@ from truegap.errors import Ambiguous, InputError, listing
 from truegap.formats.numbers import to_numbers
 from truegap.formats.table import NO_METRIC
 from truegap.infer.tidy import Tidy
-from truegap.infer.units import refuse_other_units as refuse_other_units
-from truegap.infer.units import seconds_in
+from truegap.infer.units import refuse_other_units, seconds_in
 from truegap.spec.metric_names import is_expense, lower_by_name
 from truegap.spec.options.reading import ReadOptions
 from truegap.spec.roles import ROLES, key

@@ -9,7 +9,7 @@ from truegap.errors import InputError, quoted
 
 ORDERS = ("dmy", "mdy", "ymd")
 _MONTHS = (
-    "january february march april may june july august september october november december".split()
+    "january february march april may june july august september october november december".split()  # noqa: SIM905
 )
 _WEEKDAY = re.compile(r"\b(mon|tues?|wed(nes)?|thu(rs?)?|fri|sat(ur)?|sun)(day)?\b")
 _CLOCK = re.compile(

@@ -134,9 +134,9 @@ def _specified(scores: Scores, parts: list[Tidy], wanted: Wanted) -> Scores:
     named = tuple(filter(None, (match_name(name, scores.versions) for name in wanted.versions)))
     versions = named if len(set(named)) > 1 else scores.versions
     taken = {scores.find(name) for name in wanted.columns}
-    if wanted.several and not wanted.dated and "date" not in taken:
+    if not wanted.dated and "date" not in taken:
         scores = latest_runs(scores, versions)
-    refuse_false_repeats(scores, versions, dated=True)
+    refuse_false_repeats(scores, versions, wanted.dated)
     scores = with_metrics(scores, parts, wanted)
     if not (wanted.by_answer or "labels" in given or given.get("pair_by") == "id"):
         scores = counted_once(scores)

@@ -30,7 +30,7 @@ _SLICE = re.compile(
 # A group's name is a reason of its own, so little evidence is asked of it: 25% is the usual level
 # for a test of whether a source of variance may be ignored (Bancroft 1964). Any other column must
 # show its effect plainly, and have too many values to be a slice.
-_NAMED_LEVEL, _NAMED_GROUPS = 0.25, 5
+NAMED_LEVEL, NAMED_GROUPS = 0.25, 5
 _OTHER_LEVEL, _OTHER_GROUPS = 0.01, 15
 
 
@@ -59,7 +59,7 @@ def with_cluster(
     unnamed = sum(not names_a_group(column) for column in columns)
     found = {}
     for column in columns:
-        level = _NAMED_LEVEL if names_a_group(column) else _OTHER_LEVEL / unnamed
+        level = NAMED_LEVEL if names_a_group(column) else _OTHER_LEVEL / unnamed
         tests = [*_tests(rows, column, [one.column for one in scores.metrics], paired)]
         if tests and min(chance for _, chance, _ in tests) < level / len(tests):
             found[column] = max(tests)
@@ -98,7 +98,7 @@ def _candidates(scores: Scores) -> Iterator[str]:
             first = cells.head(200).cast(pl.String)
             if first.str.contains(r"^-?\d*[.,]\d+$").any() or (first.str.len_bytes() > 200).any():
                 continue
-        if cells.hash().n_unique() >= (_NAMED_GROUPS if named else _OTHER_GROUPS):
+        if cells.hash().n_unique() >= (NAMED_GROUPS if named else _OTHER_GROUPS):
             yield column
 
 
@@ -135,7 +135,7 @@ def _tests(
             # The changes of a case sum to 0 over its versions, so one version adds nothing.
             free = (versions - 1) / versions if changes else 1
             ratio = between / above / max(within / below, 1e-12 * between)
-            yield ratio, _f_tail(ratio, above * free, below * free), scored["group"].n_unique()
+            yield ratio, f_tail(ratio, above * free, below * free), scored["group"].n_unique()
 
 
 def _squares(values: NDArray[np.float64], groups: NDArray[np.intp]) -> tuple[float, ...]:
@@ -147,10 +147,10 @@ def _squares(values: NDArray[np.float64], groups: NDArray[np.intp]) -> tuple[flo
     return between, float(values @ values) - between, count - 1, len(values) - count
 
 
-def _f_tail(ratio: float, above: float, below: float) -> float:
+def f_tail(ratio: float, above: float, below: float) -> float:
     """The upper tail of the F distribution, by its cube root, which is near normal (Paulson 1942).
 
-    >>> round(_f_tail(2.348, 10, 20), 2)
+    >>> round(f_tail(2.348, 10, 20), 2)
     0.05
     """
     top, bottom, root = 2 / (9 * above), 2 / (9 * below), ratio ** (1 / 3)

@@ -118,10 +118,13 @@ def _times(scores: Scores) -> pl.DataFrame:
         moments = parse_dates(spellings.to_list(), str)
     except InputError:
         raise InputError(
-            f"Some cases have rows for several dates, such as {listing(spellings, 3)}, and which is "
-            f"the latest is not clear. {_CHOOSE}"
+            f"Some cases have rows for several dates, such as {listing(spellings, 3)}, and which "
+            f"is the latest is not clear. {_CHOOSE}"
         ) from None
-    columns = {"_at": [one.seconds for one in moments], "_day": [str(one.day) for one in moments]}
+    columns: dict[str, list[float] | list[str]] = {
+        "_at": [one.seconds for one in moments],
+        "_day": [str(one.day) for one in moments],
+    }
     return pl.DataFrame(
         {name: dates.replace_strict(spellings, own, default=None) for name, own in columns.items()}
     )

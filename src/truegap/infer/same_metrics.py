@@ -36,8 +36,12 @@ def tidy_all(tables: list[Table], options: ReadOptions, wanted: Wanted) -> list[
     every = list(dict.fromkeys(key(name) for part in scored for name in part.metrics))
     held = {part: _held(part, every) for part in scored}
     shared = [name for name in every if all(name in own for own in held.values())]
-    synonyms = all(_sums_up(part) and key(part.metric) not in shared for part in scored)
-    if not shared:
+    synonyms = all(
+        _is_plain(part) and part.layout.first_decides and key(part.metric) not in shared
+        for part in scored
+    )
+    lacking = any(_is_plain(part) and key(part.metric) not in shared for part in scored)
+    if not shared or (lacking and not synonyms and len(shared) == 1):
         return parts
     decides = synonyms or all(
         part.layout.first_decides and key(part.metric) == shared[0] for part in scored
@@ -58,6 +62,6 @@ def _held(part: Tidy, metrics: list[str]) -> dict[str, str]:
     return {name: columns[name] for name in metrics if name in columns}
 
 
-def _sums_up(part: Tidy) -> bool:
-    """Whether a table has one plain score, which another may call "correct" for "passed"."""
-    return part.layout.first_decides and "score" in find_roles([part.metric], ())
+def _is_plain(part: Tidy) -> bool:
+    """Whether a table's score has a plain name, such as "correct" or "passed"."""
+    return "score" in find_roles([part.metric], ())

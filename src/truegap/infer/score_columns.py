@@ -71,10 +71,7 @@ def score_columns(
     if len(found) == 1 or (len(chosen) == 1 and not several):
         return ScoreColumns((found[0],), guessed=not (table.metrics or known))
     if not found:
-        raise InputError(
-            f"{table.name}: no column holds scores. The columns are "
-            f"{listing(table.frame.columns, 20)}. Name the one that does with --metric."
-        )
+        raise _none(table)
     if not several:
         raise _several(table, named or found, may_be_wide and not (named or table.metrics))
     return ScoreColumns(tuple(found), first_decides=False)
@@ -114,6 +111,16 @@ def shared_name(columns: tuple[str, ...]) -> str:
 def _shared_words(columns: tuple[str, ...] | list[str]) -> list[str]:
     words = [words_of(column) for column in columns]
     return [word for word in words[0] if all(word in own for own in words)]
+
+
+def _none(table: Table) -> InputError:
+    message = (
+        f"{table.name}: no column holds scores. The columns are "
+        f"{listing(table.frame.columns, 20)}. Name the one that does with --metric."
+    )
+    if any("winner" in key(column) for column in table.frame.columns):
+        message += " If these are verdicts on pairs of answers, use side-by-side."
+    return InputError(message)
 
 
 def _several(table: Table, columns: list[str], may_be_wide: bool = False) -> Ambiguous:

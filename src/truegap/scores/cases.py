@@ -1,15 +1,13 @@
 """From answers to cases: repeats are averaged, so that n counts cases."""
 
-import re
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import polars as pl
 
-from truegap.errors import InputError, listing, quoted
+from truegap.errors import InputError, quoted
 from truegap.scores.table import Scores
-from truegap.spec.roles import rater_column as rater_column
+from truegap.spec.roles import rater_column
 
 # Columns that describe a case, which `grouped` adds to the table.
 GROUPS = ("cluster", "slice")
@@ -177,32 +175,4 @@ def two_groups(rows: pl.DataFrame, groups: list[str]) -> InputError:
         f"Case {quoted(rows['case'][0])} is in two {group}s, {first} and {second}. A {group} must "
         f"belong to the case, not to one answer. If ids start again in each {group}, name both "
         "columns in --case-column, with a comma between."
-    )
-
-
-_KINDS_OF_ROW = re.compile(
-    r"(?i)(metric|scorer|evaluator|criterion|task|dataset|benchmark|subset|split|suite)"
-    r"([ _-]?name)?"
-)
-_SETTINGS = re.compile(
-    r"(?i)[(]?(model|prompt|variant|version|provider|config|temperature|checkpoint|commit|branch)"
-    r"([ _-]?(name|id|version|sha))?[)]?"
-)
-
-
-def tells_rows_apart(column: str) -> bool:
-    """Whether a column's name says that rows which differ in it are not repeats."""
-    return bool(_SETTINGS.fullmatch(column) or _KINDS_OF_ROW.fullmatch(column))
-
-
-def false_repeats(case: str, column: str, kinds: Iterable[object], ids: str | None) -> InputError:
-    remedy = f"If ids start again in each, use --case-column {column},{ids}."
-    if _SETTINGS.fullmatch(column):
-        remedy = (
-            f"To compare them, use --version-column {column}; to average them, rename the column "
-            'to "repeat".'
-        )
-    return InputError(
-        f"Case {quoted(case)} has rows for more than one {column}: {listing(kinds, 4)}. "
-        f"Choose one with --where {column}=NAME. {remedy}"
     )

@@ -15,7 +15,7 @@ from truegap.results.base import Input
 from truegap.spec.metric import Metric
 from truegap.spec.names import match_name
 from truegap.spec.options.reading import ReadOptions
-from truegap.spec.scale import Scale, find_scale
+from truegap.spec.scale import Scale
 
 # The roles that hold a case's text, and those shown beside quality wherever they are present.
 TEXTS = ("question", "reference", "answer")
@@ -136,11 +136,6 @@ class Scores:
         """The same answers, with one of `metrics` as their only score. Nothing is copied."""
         frame = self.frame.with_columns(score=pl.col(metric.column))
         return replace(self, frame=frame, metric=metric, others=(), first_decides=True)
-
-    def rescored(self, column: str) -> "Scores":
-        values = self.numbers(column).alias("score")
-        found = find_scale(values, column, self.where)
-        return replace(self, frame=self.frame.with_columns(values), metric=Metric(column, found))
 
     def only(self, versions: Iterable[str]) -> "Scores":
         """The rows of some versions."""

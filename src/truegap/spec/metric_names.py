@@ -64,7 +64,8 @@ _BOOKKEEPING = _any_of(
     r"position order max min finished done"
 )
 _PEOPLE = _any_of(
-    r"human(label|score|rating)?s? labels? raters?\d* annotators?\d* reviewer expert gold manual truth"
+    r"human(label|score|rating)?s? labels? raters?\d* annotators?\d* reviewer expert gold "
+    r"manual truth"
 )
 
 

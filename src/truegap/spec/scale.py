@@ -1,19 +1,13 @@
 """The range that a metric's scores can take, and which end is good."""
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
-from math import floor, inf, isfinite, log10
-
-import polars as pl
+from math import floor, isfinite, log10
 
 from truegap.errors import InputError, quoted
-from truegap.spec.metric_names import is_expense as is_expense
-from truegap.spec.metric_names import lower_by_name
 from truegap.spec.options.reading import ScaleOption
 from truegap.units import PERCENT, Amount, Unit, parse_amount, parse_fraction
 
-_USUAL = ((0, 1), (1, 5), (0, 5), (1, 10), (0, 10), (0, 100), (-1, 1))
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+|inf)"
 _RANGE = re.compile(rf"({_NUMBER})\s*(?:-|–|\.\.|to|:)\s*({_NUMBER})")
 
@@ -74,39 +68,6 @@ class Scale:
         return size
 
 
-def sounds(metric: str) -> tuple[bool, bool]:
-    return lower_by_name(metric) is False, lower_by_name(metric) is True and not is_expense(metric)
-
-
-def find_scale(
-    values: pl.Series,
-    metric: str,
-    where: Callable[[int], str],
-    given: ScaleOption | None = None,
-    lower_is_better: bool | None = None,
-) -> Scale:
-    """The `given` scale, checked against the scores, or else the usual scale that holds them."""
-    scored = values.drop_nulls().to_numpy()
-    least, most = (float(scored.min()), float(scored.max())) if len(scored) else (0.0, 1.0)
-    expense = is_expense(metric)
-    if given is not None:
-        low, high = parse_scale(given)
-        if least < low or most > high:
-            row = _outside(values, low, high)[0]
-            raise InputError(
-                f"{where(row)}: the score {values[row]:g} is outside --scale {low:g}-{high:g}."
-            )
-    else:
-        fitting = [ends for ends in _USUAL if ends[0] <= least and most <= ends[1] and not expense]
-        low, high = fitting[0] if fitting else (0 if least >= 0 else -inf, inf)
-        if not expense and (low, high) != (0, 1):
-            _refuse_strays(values, least, most, where)
-    binary = (low, high) == (0, 1) and not ((scored > 0) & (scored < 1)).any()
-    typical = 1.0 if isfinite(high - low) or not len(scored) else float(abs(scored).mean()) or 1.0
-    lower = expense if lower_is_better is None else lower_is_better
-    return Scale(float(low), float(high), binary, lower, typical)
-
-
 def scale_option(low: float, high: float) -> str:
     """
     >>> scale_option(0, 20), scale_option(-1, 1)
@@ -121,25 +82,3 @@ def parse_scale(given: ScaleOption) -> tuple[float, float]:
     if not found or float(found[1]) >= float(found[2]):
         raise InputError(f"--scale is {quoted(given)}. Give it as LOW-HIGH, such as 1-5 or 0-inf.")
     return float(found[1]), float(found[2])
-
-
-def _outside(values: pl.Series, low: float, high: float) -> pl.Series:
-    return ((values < low) | (values > high)).arg_true()
-
-
-def _refuse_strays(
-    values: pl.Series, least: float, most: float, where: Callable[[int], str]
-) -> None:
-    """A few values far off everyone else's scale are likelier slips or error codes than scores."""
-    scored = len(values) - values.null_count()
-    for low, high in ((0, 1), (1, 5), (0, 10), (0, 100)):
-        if scored < 10 or not (least < 0 or most >= 2 * high):
-            continue
-        if len(strays := _outside(values, low, high)) <= max(1, scored // 50):
-            row = int(values.gather(strays).abs().arg_max() or 0)
-            raise InputError(
-                f"{where(strays[row])}: the score {values[strays[row]]:g} is far from the rest, "
-                f"which lie from {low} to {high}.\n"
-                'If it means "not graded", leave the cell empty. If it is a real score, give the '
-                "whole range with --scale LOW-HIGH."
-            )

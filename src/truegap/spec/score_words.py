@@ -14,7 +14,7 @@ WORDS = {
 }
 # Unlike "yes" and "success", these are good or bad whatever was measured.
 JUDGING = frozenset(
-    "pass passed passing fail failed failing correct incorrect c i right wrong".split()
+    "pass passed passing fail failed failing correct incorrect c i right wrong".split()  # noqa: SIM905
 )
 _NOT_GRADED = (
     "|nan|na|n/a|#n/a|<na>|null|none|-|–|—|error|errored|err|exception|timeout|timed out|skip|"
