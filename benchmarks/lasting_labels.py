@@ -1,6 +1,6 @@
 """What one audit file saves along a chain of real versions, and how quick a large one is.
 
-python -m benchmarks.lasting_labels chain PATH/nq301_text.csv [RUNS]
+python -m benchmarks.lasting_labels chain PATH/nq301_text.csv [RUNS [CASES]]
 python -m benchmarks.lasting_labels size
 """
 
@@ -20,7 +20,6 @@ from truegap.audit_file.label_log import LabelLog
 from truegap.audit_file.store import opened
 
 CHAIN = ("fid", "fid-kd", "gar-fid", "rocketv2-fid", "davinci003-zeroshot", "davinci003-fewshot")
-CASES = 100
 
 
 def label_missing(path: Path, truth: Callable[[str, str], float]) -> None:
@@ -31,7 +30,9 @@ def label_missing(path: Path, truth: Callable[[str, str], float]) -> None:
             log.record("label", item.id, "rater1", truth(item.case, item.version))
 
 
-def along_chain(table: pl.DataFrame, chain: Sequence[str], seed: int) -> list[tuple[float, ...]]:
+def along_chain(
+    table: pl.DataFrame, chain: Sequence[str], seed: int, cases: int = 100
+) -> list[tuple[float, ...]]:
     """For each step: the new labels, those of an audit of its own, and the interval's limits."""
     human = {(case, name): one for case, name, one in table["case", "version", "human"].rows()}
     table = table.select("case", "version", "score", "question", "reference", "answer")
@@ -39,7 +40,7 @@ def along_chain(table: pl.DataFrame, chain: Sequence[str], seed: int) -> list[tu
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "labels.db")
         for old, new in pairwise(chain):
-            drawn = truegap.audit.draw(table, old=old, new=new, cases=CASES, into=path, seed=seed)
+            drawn = truegap.audit.draw(table, old=old, new=new, cases=cases, into=path, seed=seed)
             label_missing(path, lambda case, version: human[case, version])
             gap = truegap.compare(table, old=old, new=new, labels=path).gap
             steps.append((drawn.answers, 2 * drawn.cases, gap.low, gap.high))
@@ -56,12 +57,14 @@ def resampled(table: pl.DataFrame, random: np.random.Generator) -> pl.DataFrame:
     )
 
 
-def chain(path: str, runs: int = 300) -> None:
+def chain(path: str, runs: int = 300, cases: int = 100) -> None:
     table = pl.read_csv(path, infer_schema_length=None).filter(pl.col("version").is_in(CHAIN))
     rates = dict(table.group_by("version").agg(pl.col("human").mean()).rows())
     random = np.random.default_rng(0)
-    found = np.array([along_chain(resampled(table, random), CHAIN, run) for run in range(runs)])
-    print(f"{runs} runs of {CASES} cases a step\nstep: new labels, times fewer, width, coverage")
+    found = np.array(
+        [along_chain(resampled(table, random), CHAIN, run, cases) for run in range(runs)]
+    )
+    print(f"{runs} runs of {cases} cases a step\nstep: new labels, times fewer, width, coverage")
     for step, (old, new) in enumerate(pairwise(CHAIN)):
         labels, alone, low, high = found[:, step].T
         true = rates[new] - rates[old]

@@ -8,8 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
+from scipy.special import ndtr, ndtri
 
 from truegap.labels.labels import Draw, Labels
+from truegap.labels.read import read_labels
 from truegap.questions.audit.report import report_on
 from truegap.questions.audit.sources import read_results
 from truegap.stats.correction.allocation import allocate
@@ -35,6 +37,7 @@ class Setting:
         return len(set(self.false_fail)) == len(set(self.false_pass)) == 1
 
 
+NUMERIC = [(30, 1.5), (100, 1.5), (100, 3.0), (400, 1.5)]
 TEN = (0.1, 0.1)
 SETTINGS = [
     Setting("10% wrong", TEN, TEN, 40),
@@ -105,6 +108,35 @@ def replay(setting: Setting, runs: int) -> dict[str, float]:
     return pl.DataFrame(rows, dict.fromkeys(rows[0], pl.Boolean)).mean().row(0, named=True)
 
 
+def choosing(labels: int, apart: float, runs: int) -> dict[str, float]:
+    """Three equally good graders and a poor one, each a number that is `apart` standard deviations
+    higher for right answers. Every answer of `labels` cases has a label."""
+    rng, rows = np.random.default_rng(1), []
+    for _ in range(runs):
+        right = rng.random(2 * labels) < 0.75
+        numbers = rng.normal(size=(4, 2 * labels)) + np.outer([1, 1, 1, 0.5], apart * right)
+        table = pl.DataFrame(dict(zip(("score", "b", "c", "poor"), ndtr(numbers), strict=True)))
+        table = table.with_columns(
+            case=pl.int_range(pl.len()) // 2, version=pl.int_range(pl.len()) % 2, human=right
+        )
+        scores = read_results([table], {"metric": "score"}, (), None, "none", ("human",))
+        found = report_on(scores, read_labels(scores, "human"), graders=["b", "c", "poor"])
+        cut = ndtri(found.threshold)
+        fails, passes = ndtr(cut - apart), ndtr(-cut)
+        rows.append(
+            {
+                "false fail": not found.false_fail.side(fails),
+                "false pass": not found.false_pass.side(passes),
+                "J": not found.j.side(1 - fails - passes),
+                "AUC": not found.auc.side(ndtr(apart / 2**0.5)),
+                "best kept": found.could_be_best,
+                "poor dropped": not found.graders[3].could_be_best,
+                "J too high by": found.j.estimate - (1 - fails - passes),
+            }
+        )
+    return pl.DataFrame(rows).mean().row(0, named=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=300)
@@ -115,6 +147,12 @@ def main() -> None:
             print(f"{'grader':30} labels", *(f"{name:>11}" for name in shares))
         cells = (f"{'-' if share is None else f'{share:.1%}':>11}" for share in shares.values())
         print(f"{setting.name:30} {setting.labels:6}", *cells, flush=True)
+    for labels, apart in NUMERIC:
+        shares = choosing(labels, apart, runs)
+        print(
+            f"a number {apart} apart, {labels} cases:",
+            *(f"{k} {v:.1%}," for k, v in shares.items()),
+        )
 
 
 if __name__ == "__main__":

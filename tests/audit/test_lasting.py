@@ -101,10 +101,11 @@ def test_the_answers_that_did_not_change_do_not_vouch_for_those_that_did(kept):
     broken = NEW & (pl.int_range(pl.len()) // 2 % 3 == 0)
     table = made_up().with_columns(answer=pl.when(broken).then(pl.lit("Wrong")).otherwise("answer"))
     draw(table, cases=80, into=kept)
-    try:
-        assert truegap.compare(table, labels=kept).gap.low < -0.5
-    except InputError as error:
-        assert "label" in str(error)  # noqa: PT017
+    label_all(kept, first=8)
+    early = truegap.compare(table, labels=kept)
+    # Some fifty unchanged cases have both labels by now.
+    assert early.correction.labels.cases < 35
+    assert early.gap.low < truegap.compare(table, metric="human").gap.estimate - 0.25
     label_all(kept)
     assert truegap.compare(table, labels=kept).verdict == "worse"
 
@@ -227,3 +228,17 @@ def test_the_command_that_a_report_offers_runs(cli, tmp_path, monkeypatch):
     for card in (report("a.db"), report("r.csv", labels="a.db", **options)):
         run = cli(*shlex.split(card.next_command)[1:], "--json")
         assert run.exit_code == 0
+
+
+def test_a_draw_of_one_version_speaks_for_the_answers_that_a_pair_skipped(tmp_path):
+    early, path = pl.col("case") < "q100", tmp_path / "a.db"
+    table = made_up().with_columns(
+        pl.when(early).then(pl.col(name).first().over("case")).otherwise(name).alias(name)
+        for name in ("answer", "score")
+    )
+    margins = []
+    for which in ({}, {"version": "v2"}):
+        draw(table, into=path, cases=80, **which)
+        label_all(path)
+        margins.append(truegap.score(table, labels=path).versions[1].score.margin)
+    assert margins[0] > 0.25 > 0.15 > margins[1]

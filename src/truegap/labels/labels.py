@@ -1,6 +1,7 @@
 """People's labels, beside the rows of a table of scores."""
 
 from dataclasses import dataclass
+from math import sqrt
 
 import polars as pl
 
@@ -63,9 +64,15 @@ class Labels:
     preferences: bool = False
 
     def draw_of(self, *versions: str) -> Draw | None:
-        """Of the draws that hold all of these versions, the latest with the most labels."""
+        """Of the draws that hold all of these versions, the latest that says most of them."""
+
+        def doubt(draw: Draw) -> float:
+            # Skipped identical answers add nothing to a gap, but could hide anything in a score.
+            skipped = len(draw.identical) / (len(draw.identical) + draw.strata.height)
+            return skipped + 2 / sqrt(max(draw.labelled, 1e-9))
+
         having = [draw for draw in reversed(self.draws) if set(versions) <= set(draw.versions)]
-        return max(having, key=lambda draw: draw.labelled, default=None)
+        return min(having, key=doubt, default=None)
 
 
 def from_answers(scores: Scores, final: pl.DataFrame, source: str) -> Labels:

@@ -10,7 +10,7 @@ import polars as pl
 from truegap.audit_file.label_log import FINAL, LabelLog
 from truegap.audit_file.store import Audit, Settings, is_audit, opened
 from truegap.audit_file.unchanged import Match, Matcher
-from truegap.errors import InputError, quoted
+from truegap.errors import InputError, listing, quoted
 from truegap.labels.labels import Draw, Labels, from_answers
 from truegap.render.blocks import Note
 from truegap.results.base import Input
@@ -31,6 +31,9 @@ def audited_pair(
     with opened(str(labels)) as audit:
         pairs = {draw.versions for draw in draws_of(audit, old, new) if len(draw.versions) == 2}
     fitting = [(first, second) for first, second in pairs if {first, second} <= set(versions)]
+    if len(fitting) > 1 and len(versions) > 2:
+        drawn = listing(f"{first} to {second}" for first, second in sorted(fitting))
+        raise InputError(f"{labels} has draws of {drawn}. Choose one with --old and --new.")
     return fitting[0] if len(fitting) == 1 else (old, new)
 
 

@@ -68,7 +68,12 @@ def _evidence(found: pl.DataFrame, scores: Scores) -> Iterator[tuple[str, pl.Exp
                 looked_up = is_looked_up(columns)
                 ids = [answer_id(*one, looked_up) for one in zip(marks, values, strict=True)]
                 ours = pl.when(shown=shown).then(by_row(rows, ids)).otherwise(ours)
-        yield "answer_id", pl.col("answer_id"), ours.fill_null("")
+        # Results that have answers, but not the evidence, cannot show that nothing has changed.
+        yield (
+            "answer_id",
+            pl.col("answer_id"),
+            ours.fill_null("") if "answer" in scores.frame else ours,
+        )
     elif "item" in found and "answer" in scores.frame:
         answers = snapshot(scores, [name for name in TEXTS if name in scores.frame])
         ids = [item_of_format_1(*one) for one in answers["case", "version", "fingerprint"].rows()]

@@ -9,6 +9,7 @@ from truegap.results.words import Verdict, gap_text, score_text
 from truegap.stats.estimate import Estimate
 from truegap.units import PERCENT, Unit, counted
 
+IDENTICAL = "identical answers"
 _MOST_KINDS = 8
 
 
@@ -107,7 +108,8 @@ class Correction(Section):
 
     def _next(self, labels: Labelling) -> Iterator[Block]:
         if labels.wanted:
-            command = "truegap audit draw --add N" if labels.recorded else "truegap audit draw"
+            alone = any(one.kind.endswith(IDENTICAL) for one in labels.wanted)
+            command = "truegap audit draw --version NAME" if alone else "truegap audit draw"
             both = ", on both versions" if self.grader_gap else ""
             yield Text(f"Next, label these{both}. Pick them at random, as `{command}` does.")
             rows = [(one.kind, f"{one.cases:,}", f"{one.labels:,}") for one in labels.wanted]

@@ -19,7 +19,14 @@ from truegap.labels.labels import Draw
 from truegap.labels.sampling import USEFUL_LABELS, not_random
 from truegap.labels.strata import Strata
 from truegap.render.blocks import Note
-from truegap.results.correction import Correction, GradedVersion, Labelling, LabelsWanted, Rates
+from truegap.results.correction import (
+    IDENTICAL,
+    Correction,
+    GradedVersion,
+    Labelling,
+    LabelsWanted,
+    Rates,
+)
 from truegap.scores.cases import Cases
 from truegap.scores.pairs import Pairs
 from truegap.spec.design import CORRECTIONS
@@ -130,6 +137,11 @@ def _labelling(
 
 def _nothing_labelled(study: Study, view: View) -> InputError:
     source, sides = _evidence(study).arrays.labels.source, _evidence(study).arrays.sides
+    if (draw := _evidence(study).design(view).draw) and draw.labelled < draw.drawn:
+        return InputError(
+            f"The draw of {' and '.join(draw.versions)} in {source} is not labelled yet. Label it "
+            "with truegap audit label, or with truegap audit export and import."
+        )
     if bare := [cases.version for cases in view if not sides[cases.version].labelled.any()]:
         problem = f"no answer of {quoted(bare[0])} has a label"
     else:
@@ -163,7 +175,7 @@ def _unlabelled(study: Study, view: View, audited: Audited, named: bool) -> Coun
 def _traits(study: Study, design: Strata, code: int) -> list[str]:
     scores, parts = study.scores, []
     if design.identical is not None and design.identical[code]:
-        return ["identical answers"]
+        return [IDENTICAL]
     words = ("0", "1") if scores.scale.lower_is_better else ("failed", "passed")
     for side in sorted(design.graded, key=lambda side: scores.versions.index(side.cases.version)):
         if not side.scored[code]:
