@@ -137,7 +137,7 @@ def placements(positive: Floats, confidence: Floats, masses: Floats) -> Floats:
 
     def below(member: Floats) -> Floats:
         tied = _totals(ranks, masses * member)
-        return np.asarray(((np.cumsum(tied) - tied / 2) / tied.sum())[ranks])
+        return np.asarray(((np.cumsum(tied) - tied / 2) / (tied.sum() or 1.0))[ranks])
 
     return np.where(positive > 0, below(1 - positive), 1 - below(positive)).clip(0, 1)
 

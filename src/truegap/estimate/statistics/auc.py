@@ -12,7 +12,7 @@ from truegap.estimate.statistics.smooth import Smooth
 from truegap.estimate.study import Study
 from truegap.scores.cases import Cases
 from truegap.scores.table import Scores
-from truegap.stats.classifiers import auc
+from truegap.stats.classifiers import auc, placements
 from truegap.stats.estimate import Fit
 from truegap.stats.influence import Influence, fit_share
 from truegap.stats.sample import Floats
@@ -28,18 +28,17 @@ class Auc(Smooth):
         """An answer's score is the share of the other class that it is rightly ranked against."""
         require(scores, self.words, "_confidence", "_positive")
         frame, ranked = scores.frame, pl.col("_confidence")
-        if (
-            "_prediction" in frame
-            and frame["_prediction"].drop_nulls().is_in(frame["_truth"].unique().implode()).all()
-        ):
+        classes = frame["_truth"].unique().implode()
+        if "_prediction" in frame and frame["_prediction"].is_in(classes).all():
             # The number of a class is no confidence in the positive one.
             ranked = (PREDICTION == POSITIVE).cast(pl.Float64)
         frame = frame.with_columns(_real=TRUTH == POSITIVE, _ranked=ranked)
-        rank, count = _RANKED.rank(), _RANKED.count()
-        others = count.over("version") - count.over("version", "_real")
-        below = (rank.over("version") - rank.over("version", "_real")) / others.clip(1)
-        score = pl.when(_REAL).then(below).otherwise(1 - below)
-        return scored_by(replace(scores, frame=frame), score, pass_fail=False)
+        score = np.full(frame.height, np.nan)
+        rows = frame.select("version", _REAL.cast(pl.Float64), _RANKED).with_row_index()
+        for own in rows.drop_nulls().partition_by("version", include_key=False):
+            index, real, confidence = (column.to_numpy() for column in own)
+            score[index] = placements(real, confidence, np.ones(len(index)))
+        return scored_by(replace(scores, frame=frame), pl.Series(score).fill_nan(None), False)
 
     def cases(self, study: Study) -> dict[str, Cases]:
         return with_answers(study.scores, "_real", "_ranked")
