@@ -1,40 +1,29 @@
 """Statistics that are no mean: classifiers, ratios of sums, percentiles and pass@K.
 
-The intervals come straight from `truegap.stats`, as tables would take ten times as long; a test
-holds them equal to those of `compare` and `score`.
 The truth is the statistic of a large population, by the formulas here.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cache, partial
-from math import inf
-from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr, ndtri
 
 from benchmarks.coverage.measure import DEFAULT, Answer, Setting, Study, simulated
 from benchmarks.coverage.methods import Z
-from truegap.stats import classifiers
-from truegap.stats.classifiers import f1_influence, fit_f1, rate_among
-from truegap.stats.estimate import Fit
-from truegap.stats.influence import allowing_bias, fit_gap, fit_share
-from truegap.stats.means import fit_paired_gap, fit_score
-from truegap.stats.pass_at_k import all_of
-from truegap.stats.quantiles import fit_quantile, fit_quantile_gap
-from truegap.stats.ratios import fit_ratio, ratio_of_sums
-from truegap.stats.sample import Sample
+from benchmarks.coverage.statistic_fits import FITS
+from benchmarks.coverage.statistic_worlds import (
+    AGENTS,
+    LATENCIES,
+    MANY_CLASSES,
+    RATIOS,
+    TRIES,
+    TWO_CLASSES,
+    Draw,
+    Luck,
+)
 
 POPULATION = 400_000
 RESAMPLES = 400
-TRIES = 4
-
-
-class Draw(NamedTuple):
-    """The columns of one version, or of old and new. `groups` are the cases' clusters."""
-
-    sides: list[dict[str, np.ndarray]]
-    groups: np.ndarray | None
 
 
 # Each formula takes a version's columns, and a row of the cases' weights for each resample.
@@ -94,94 +83,8 @@ def value(formula, data: Draw, weights=None) -> np.ndarray:
         return new - sum(old)
 
 
-def share(influence_of, plain_rate: bool = False) -> Callable:
-    def measured(side, groups):
-        found = influence_of(side, np.arange(size := len(side["meant"])), np.full(size, 1 / size))
-        if plain_rate and groups is None:
-            counts = np.round(np.array([1 - found.estimate, found.estimate]) / found.step)
-            return found, fit_score(Sample.of([0, 1], counts), (0, 1), True)
-        return found, fit_share(found, _sample(found.pulls, groups), "")
-
-    return measured
-
-
-def rate(among) -> Callable:
-    return share(lambda s, _, w: rate_among(1.0 * s["said"] * s["meant"], 1.0 * among(s), w), True)
-
-
-def measured_f1(side, groups):
-    found, fit = rate(lambda side: side["said"] | side["meant"])(side, groups)
-    return f1_influence(found), fit_f1(fit)
-
-
-def measured_ratio(side, groups):
-    top, bottom = side["score"], side["bottom"]
-    found = ratio_of_sums(top, bottom, np.full(len(top), 1 / len(top)), side["largest"])
-    return found, fit_ratio(_sample(top, groups), _sample(bottom, groups), side["largest"], False)
-
-
-def smooth(measured, top: float = 1) -> Callable[[Draw], Fit]:
-    def method(data: Draw) -> Fit:
-        found, fits = zip(*(measured(side, data.groups) for side in data.sides), strict=True)
-        if len(found) == 1:
-            return allowing_bias(fits[0], found[0].bias).within((0, top))
-        samples = [_sample(one.pulls, data.groups) for one in found]
-        return fit_gap(found, fits, samples).within((-top, top))
-
-    return method
-
-
-def fit_recall(data: Draw) -> Fit:
-    if data.groups is not None or len(data.sides) == 1:
-        return smooth(rate(lambda side: side["meant"]))(data)
-    old, new = data.sides
-    return fit_paired_gap(Sample.of((new["said"] - old["said"])[old["meant"] == 1]), (0, 1), True)
-
-
-def fit_ratios(data: Draw) -> Fit:
-    largest = max((side["score"] / np.maximum(side["bottom"], 1)).max() for side in data.sides)
-    sides = [side | {"largest": largest or 1.0} for side in data.sides]
-    return smooth(measured_ratio, inf)(Draw(sides, data.groups))
-
-
-def fit_p95(data: Draw) -> Fit:
-    *old, new = (_sample(side["score"], data.groups) for side in data.sides)
-    return fit_quantile_gap(*old, new, 0.95, True, (0, inf)) if old else fit_quantile(new, 0.95)
-
-
-def fit_tries(every: bool, data: Draw) -> Fit:
-    def chance(passes):
-        tries = np.full(len(passes), TRIES)
-        return all_of(passes, tries, 2) if every else 1 - all_of(tries - passes, tries, 2)
-
-    *old, new = (chance(side["score"].sum(axis=1)) for side in data.sides)
-    fit = fit_paired_gap if old else fit_score
-    return fit(_sample(new - sum(old), data.groups), (0, 1), False)
-
-
-FITS = {
-    "precision": smooth(rate(lambda side: side["said"])),
-    "recall": fit_recall,
-    "f1": smooth(measured_f1),
-    "macro-f1": smooth(
-        share(lambda s, at, w: classifiers.macro_f1(s["meant"], s["said"], at, w * len(w), w))
-    ),
-    "auc": smooth(
-        share(lambda s, at, w: classifiers.auc(1.0 * s["meant"], s["sure"], at, w * len(w), w))
-    ),
-    "ratio": fit_ratios,
-    "p95": fit_p95,
-    "pass@2": partial(fit_tries, False),
-    "pass^2": partial(fit_tries, True),
-}
-
-
 def default(statistic: str, data: Draw) -> Answer:
     return _answer(data, *FITS[statistic](data).limits(0.05))
-
-
-def _sample(values, groups) -> Sample:
-    return Sample(values, np.ones(len(values)), groups)
 
 
 def bootstrap(formula, data: Draw) -> Answer:
@@ -208,106 +111,6 @@ def _answer(data: Draw, low: float, high: float) -> Answer:
     return Answer(low, high, low > 0) if data.sides[1:] else Answer(low, high)
 
 
-class Luck:
-    """Standard normals for each case, which correlate at 0.3 within any clusters."""
-
-    def __init__(self, rng, cases: int, clusters: int):
-        self.rng, self.cases = rng, cases
-        self.groups = np.arange(cases) * clusters // cases if clusters else None
-
-    def normal(self) -> np.ndarray:
-        own = self.rng.normal(size=self.cases)
-        if self.groups is None:
-            return own
-        return 0.7**0.5 * own + 0.3**0.5 * self.rng.normal(size=self.groups[-1] + 1)[self.groups]
-
-    def of_versions(self, alike: float = 0.7) -> list[np.ndarray]:
-        shared = self.normal()
-        return [alike**0.5 * shared + (1 - alike) ** 0.5 * self.normal() for _ in range(2)]
-
-
-def classifier(shares, old, new, alike: float = 0.7) -> Callable:
-    """Classes with these `shares`, and each version's chance of being right on each."""
-
-    def draw(luck: Luck):
-        classes = len(shares)
-        meant = np.searchsorted(np.cumsum(shares)[:-1] / np.sum(shares), ndtr(luck.normal()))
-        wrong = (meant + luck.rng.integers(1, classes, luck.cases)) % classes
-        lucks = zip((old, new), luck.of_versions(alike), strict=True)
-        leads = [ndtri(np.array(rates))[meant] + own for rates, own in lucks]
-        return [
-            {
-                "meant": meant,
-                "said": np.where(lead > 0, meant, wrong),
-                "sure": lead * (2 * meant - 1),
-            }
-            for lead in leads
-        ]
-
-    return draw
-
-
-def many_classes(classes: int, tail: float) -> Callable:
-    rates = np.linspace(0.9, 0.5 if tail else 0.8, classes)
-    return classifier(np.arange(1, classes + 1) ** -tail, rates, rates + 0.06)
-
-
-def word_errors(rate: float, sigma: float) -> Callable:
-    def draw(luck: Luck):
-        words = np.ceil(np.exp(2.5 + 0.6 * luck.normal()))
-        rates = (
-            rate * factor * np.exp(sigma * own)
-            for factor, own in zip((1, 1.3), luck.of_versions(), strict=True)
-        )
-        return [{"score": 1.0 * luck.rng.poisson(own * words), "bottom": words} for own in rates]
-
-    return draw
-
-
-def cost_per_solved(rate: float) -> Callable:
-    def draw(luck: Luck):
-        return [
-            {
-                "score": factor * np.exp(0.4 * (luck.normal() + hard)),
-                "bottom": 1.0 * (hard < ndtri(rate)),
-            }
-            for factor, hard in zip((1, 1.3), luck.of_versions(), strict=True)
-        ]
-
-    return draw
-
-
-def latency(factor: float, alike: float) -> Callable:
-    return lambda luck: [
-        {"score": times * np.exp(0.6 * own)}
-        for times, own in zip((1, factor), luck.of_versions(alike), strict=True)
-    ]
-
-
-def agent(skill: float) -> Callable:
-    return lambda luck: [
-        {"score": 1.0 * (luck.rng.normal(size=(luck.cases, TRIES)) < (lead + own)[:, None])}
-        for lead, own in zip((skill, skill + 0.3), luck.of_versions(), strict=True)
-    ]
-
-
-TWO_CLASSES = {
-    "even classes": classifier((1, 1), (0.8, 0.7), (0.85, 0.8)),
-    "8% positive, a lower threshold": classifier((92, 8), (0.97, 0.5), (0.85, 0.9)),
-    "20% positive, like versions": classifier((4, 1), (0.93, 0.8), (0.93, 0.8), 0.9),
-}
-MANY_CLASSES = {
-    "5 uneven classes": many_classes(5, 1.2),
-    "20 even classes": many_classes(20, 0.0),
-    "50 classes, most rare": many_classes(50, 1.2),
-}
-RATIOS = {
-    "word errors": word_errors(0.08, 0.8),
-    "rare word errors": word_errors(0.005, 0.5),
-    "cost per solved case": cost_per_solved(0.3),
-}
-LATENCIES = {"latency up 20%": latency(1.2, 0.9), "the same latency": latency(1, 0.4)}
-AGENTS = {"a middling agent": agent(0), "a strong agent": agent(2)}
 SIZES = (30, 0), (100, 0), (500, 0), (200, 20)
 
 

@@ -163,7 +163,7 @@ def test_real_graders_as_classifiers_of_peoples_labels(shared, prediction, expec
         (("FALSE", "True"), ("no", " Yes"), None),
         ((False, True), (0.0, 1.0), None),
         (("1", "0"), ("true", "false"), False),
-        (("Ham", "SPAM "), ("ham", "spam"), "Spam"),
+        (("Ham.", "SPAM "), ("ham", "spam"), "Spam"),
         (("none", "error"), ("none", "error"), "error"),
         (("2", "3"), (2.0, 3.0), 3),
     ],
@@ -207,6 +207,34 @@ def test_one_versions_rows_may_carry_the_truth_for_both():
     assert compare(frame, "f1").gap == compare(answers(), "f1").gap
 
 
+def test_one_file_may_carry_the_truth_for_both():
+    old, new = answers().partition_by("version", include_key=False)
+    found = truegap.compare(old, new.drop("meant"), statistic="f1", **COLUMNS)
+    assert found.gap == compare(answers(), "f1").gap
+
+
+def test_any_statistic_can_guard():
+    frame = answers(skills=(2.2, 0.8)).with_columns(sure=answers("auc")["said"])
+    found = compare(frame, guard=["recall:-2%", "precision", "sure.auc"], gate="not-worse")
+    checks = found.guards.checks
+    assert [check.status for check in checks] == ["broken", "broken", "held"]
+    for check, statistic in zip(checks, ("recall", "precision", "auc"), strict=True):
+        table = answers("auc") if statistic == "auc" else frame
+        old, new = (referee(statistic, table, version) for version in ("v1", "v2"))
+        assert check.gap.estimate == pytest.approx(new - old)
+
+
+def test_the_confusion_table_is_scikit_learns_with_the_largest_move_first():
+    frame = answers()
+    cells = compare(frame).confusion.cells
+    for place, own in enumerate(frame.partition_by("version")):
+        expected = metrics.confusion_matrix(own["meant"], own["said"])
+        found = {(int(cell.truth), int(cell.prediction)): cell.cases[place] for cell in cells}
+        assert found == dict(np.ndenumerate(expected))
+    moves = [abs(cell.cases[1] - cell.cases[0]) for cell in cells]
+    assert moves == sorted(moves, reverse=True)
+
+
 def test_a_slice_with_no_positive_case_has_no_recall():
     found = compare(answers().with_columns(kind="meant"), "recall", by="kind")
     assert {one.slice: one.gap is None for one in found.slices.slices} == {"0": True, "1": False}
@@ -224,7 +252,11 @@ _WORDS = pl.col("said", "meant").replace_strict([0, 1], ["ham", "spam"])
         ([], {"statistic": "f1", "method": "bootstrap"}, "an interval of its own"),
         ([], {"statistic": "f1", "positive": "spam"}, "no class in"),
         ([_WORDS], {"statistic": "f1"}, "Name the class.*ham.*spam"),
-        ([_WORDS], {"statistic": "auc", "positive": "spam"}, "not numbers"),
+        (
+            [pl.col("case").alias("said") % 3, pl.col("doc").alias("meant") % 3],
+            {"statistic": "auc", "positive": 1},
+            "are classes",
+        ),
         ([pl.col("meant").replace_strict([0, 1], ["a", "b"])], {}, "the same way in both"),
         ([pl.col("said") * 0.7 + 0.1], {}, "confidences and not classes"),
         ([pl.col("said") * 0], {"statistic": "precision"}, "predicted to be of that class"),

@@ -33,6 +33,10 @@ def study_named(study: Study, name: str, flag: str) -> Study:
     column, statistic = split_name(name, scores.find)
     if column:
         scores = measure(scores, column, flag, amount=bool(re.match(r"p\d", statistic)))
+    if column and "_truth" in scores.frame:
+        # In `confidence.auc`, the column takes the place of the predictions.
+        frame = scores.frame.drop("_prediction", strict=False)
+        scores = replace(scores, frame=frame.with_columns(_confidence="score"))
     # A column's bare name means its mean, unless the team's settings say otherwise.
     told = column == name and scores.find(name) != "score"
     return study_of(study, scores, None if told else statistic)

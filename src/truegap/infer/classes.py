@@ -52,9 +52,8 @@ def with_classes(
 ) -> Scores:
     """The table with the classes of the cells `said` and `meant`, from these two `columns`.
 
-    It gains `_truth` and `_prediction`, in one set of classes, and `_right`, where they agree;
-    `_confidence`, if the predictions are numbers; and `_positive`, the class to find, if that is
-    known. Confidences are no classes, so they give no `_prediction`.
+    It gains `_truth`; `_prediction`, in the same set of classes, or else `_confidence`; `_right`,
+    where the prediction is the truth; and `_positive`, the class to find, if that is known.
     """
     meant = meant.cast(pl.String)
     # Turning a million confidences into text would take longer than all the rest.
@@ -86,10 +85,11 @@ def with_classes(
             f"{scores.where((said == word).arg_true()[0])}: the prediction {quoted(word)} is not "
             "a number, as the others are. If there is no prediction, leave the cell empty."
         )
-    if numeric:
-        confidence = said if fractions else _numbers(said)
-        frame = frame.with_columns(_confidence=confidence.cast(pl.Float64))
-    if not confidences:
+    if confidences:
+        frame = frame.with_columns(
+            _confidence=said.cast(pl.Float64) if fractions else _numbers(said)
+        )
+    else:
         frame = frame.with_columns(_prediction=of_class(said, spelled, names))
     if (name := _positive(classes, positive, columns[1])) is not None:
         frame = frame.with_columns(_positive=pl.lit(name, kinds))
@@ -167,9 +167,10 @@ def _numbers(cells: pl.Series) -> pl.Series:
 
 def _keys(spellings: pl.Series) -> pl.Series:
     """
-    >>> _keys(pl.Series([" Spam", "+1.00", "2,0", "1.10", "NaN"])).to_list()
+    >>> _keys(pl.Series([" Spam.", "+1.00", "2,0", "1.10", "NaN"])).to_list()
     ['spam', '1', '2', '1.10', None]
     """
-    keys = spellings.str.strip_chars().str.to_lowercase().str.normalize("NFC")
+    keys = spellings.str.normalize("NFKC").str.strip_chars().str.to_lowercase()
+    keys = keys.str.replace(r"(\w)\.$", "$1")
     keys = keys.str.replace(r"^\+?(-?\d+)(?:[.,]0{1,2}|\.0+)?$", "$1")
     return keys.set(keys.is_in(_EMPTY).fill_null(False), None)

@@ -73,23 +73,33 @@ def find_classifier(tables: list[Table], options: ReadOptions, wanted: Wanted) -
     given = cast(StudyOptions, options)
     named = several(given.get("metric"))
     asked = any(given.get(name) is not None for name in ("prediction", "truth", "positive"))
-    asked = asked or any(_statistic(name, tables) for name in several(given.get("statistic")))
     measured = [name for name in named if not _statistic(name, tables)]
+    if statistic := _statistic(str(given.get("statistic")), []):
+        asked = True
+        if measured:
+            raise InputError(
+                f"--statistic {statistic} is of the columns in --prediction and --truth, and not "
+                f"of --metric {measured[0]}. To see both, give --metric {statistic} in its place."
+            )
     if not asked and (measured or not all(map(_plainly_classes, tables))):
         return None
     if len(tables) == 1 and given.get("prediction") is None:
         tables = [_row_per_answer(tables[0], given, wanted)]
+    # One file may carry the truth for all.
+    truths = [_found(table, given, "truth") for table in tables]
+    truth = next(filter(None, truths), None) or _column(tables[0], given, "truth")
     lent = []
-    for table in tables:
-        said, meant = (_column(table, given, role) for role in _USUAL_NAMES)
-        if said == meant:
+    for table, meant in zip(tables, truths, strict=True):
+        if (said := _column(table, given, "prediction")) == meant:
             raise InputError(f"--prediction and --truth both name {quoted(said)}.")
-        columns = {_SAID: pl.col(said), _MEANT: pl.col(meant), _RIGHT: pl.lit(1.0)}
-        frame = table.frame.with_columns(**columns)
+        known = pl.col(meant) if meant else pl.lit(None)
+        frame = table.frame.with_columns(
+            **{_SAID: pl.col(said), _MEANT: known, _RIGHT: pl.lit(1.0)}
+        )
         metrics = (*table.metrics, _RIGHT) if table.metrics else ()
         higher = (*table.higher_is_better, _RIGHT)
         lent.append(replace(table, frame=frame, metrics=metrics, higher_is_better=higher))
-    return Classifier(lent, {**options, "metric": measured or _RIGHT}, given, (said, meant))
+    return Classifier(lent, {**options, "metric": measured or _RIGHT}, given, (said, truth))
 
 
 def _statistic(name: str, tables: list[Table]) -> str | None:
@@ -115,16 +125,21 @@ def _plainly_classes(table: Table) -> bool:
     return 3 * table.frame[meant].n_unique() <= table.frame.height
 
 
+def _found(table: Table, given: StudyOptions, role: str) -> str | None:
+    if (typed := given.get(role)) is None:
+        return _usual(table, role)
+    return match_name(table.aliases.get(str(typed), str(typed)), table.frame.columns)
+
+
 def _column(table: Table, given: StudyOptions, role: str) -> str:
+    if (found := _found(table, given, role)) is not None:
+        return found
     if (typed := given.get(role)) is not None:
-        name = table.aliases.get(str(typed), str(typed))
-        return named_column(name, table.frame.columns, f"--{role}", table.name)
-    if (usual := _usual(table, role)) is None:
-        raise InputError(
-            f"{table.name}: a classifier is judged by --prediction and --truth, so name the column "
-            f"of the {role} with --{role}. The columns are {listing(table.frame.columns, 20)}."
-        )
-    return usual
+        return named_column(str(typed), table.frame.columns, f"--{role}", table.name)
+    raise InputError(
+        f"{table.name}: a classifier is judged by --prediction and --truth, so name the column of "
+        f"the {role} with --{role}. The columns are {listing(table.frame.columns, 20)}."
+    )
 
 
 def _row_per_answer(table: Table, given: StudyOptions, wanted: Wanted) -> Table:

@@ -105,7 +105,7 @@ def _unseen_share(sizes: Codes) -> float:
     That is one for each class with a single case. Where those abound, Chao (1984) expects more.
     """
     single, double = int((sizes == 1).sum()), int((sizes == 2).sum())
-    unseen = single * (single - 1) / (2 * (double + 1))
+    unseen = single**2 / (2 * max(double, 1))
     return max(unseen - single, 0.0) / (int((sizes > 0).sum()) + unseen)
 
 
@@ -124,7 +124,7 @@ def auc(
         steps.append(side.step)
         estimate = min(side.estimate, 1.0)
     # A case that loses its signal falls to the middle of the ranking, which is half the way.
-    return Influence(estimate, pulls, max(steps) / 2, gradual=True)
+    return Influence(estimate, pulls, max(steps) / 2, gradual=1 / max(steps))
 
 
 def placements(positive: Floats, confidence: Floats, masses: Floats) -> Floats:

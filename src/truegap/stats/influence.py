@@ -18,15 +18,15 @@ class Influence:
     """To first order, the `estimate` moves as the weighted mean of the cases' `pulls` does.
 
     `step` is how far one case moves it by turning from right to wrong: one over the cases that it
-    rests on. `bias` is how far it is thought to overstate. If it is `gradual`, cases move it by
-    degrees, and unseen changes are taken to be like those seen, as for fine-grained scores.
+    rests on. `bias` is how far it is thought to overstate. Where cases move it by degrees, `gradual`
+    is the number that show its spread, and unseen changes are taken to be like those seen.
     """
 
     estimate: float
     pulls: Floats
     step: float
     bias: float = 0.0
-    gradual: bool = False
+    gradual: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,13 +87,20 @@ def fit_gap(
     old, new = (Spread(sample, conservative) for sample in samples)
     change = Spread(samples[0].with_values(samples[1].values - samples[0].values), conservative)
     step, size = hypot(found[0].step, found[1].step) / sqrt(2), weighted_size(change.sample)
-    unseen = step
-    if found[0].gradual:
-        unseen = min(step, largest_change(change.sample, step * size, conservative) / size)
+    seen = (
+        largest_change(change.sample, step * size, conservative) / size
+        if found[0].gradual
+        else step
+    )
 
     def limits(alpha: float) -> Limits:
-        added = z_quantile(alpha) ** 2 / 2 * change.design[0]
-        paired = change.variance + added * unseen**2
+        z = z_quantile(alpha)
+        added = z * z / 2 * change.design[0]
+        paired = change.variance + added * step**2
+        if seen < step:
+            # The spread is then all that there is to go by, and few cases may have shown it.
+            student = t_quantile(alpha, max(found[0].gradual - 1, 1)) / z
+            paired = min(paired, (change.variance + added * seen**2) * student**2)
         kept = sqrt(paired / (old.variance + new.variance + added * step**2))
         low, high = (apart.estimate + (end - apart.estimate) * kept for end in apart.limits(alpha))
         return low, high

@@ -26,12 +26,13 @@ class Auc(Smooth):
 
     def prepared(self, scores: Scores) -> Scores:
         """An answer's score is the share of the other class that it is rightly ranked against."""
-        require(scores, self.words, "_confidence", "_positive")
         frame, ranked = scores.frame, pl.col("_confidence")
-        classes = frame["_truth"].unique().implode()
-        if "_prediction" in frame and frame["_prediction"].is_in(classes).all():
-            # The number of a class is no confidence in the positive one.
+        if "_prediction" in frame and frame["_prediction"].drop_nulls().n_unique() <= 2:
+            # Yes or no is a confidence with two levels.
             ranked = (PREDICTION == POSITIVE).cast(pl.Float64)
+            require(scores, self.words, "_positive")
+        else:
+            require(scores, self.words, "_confidence", "_positive")
         frame = frame.with_columns(_real=TRUTH == POSITIVE, _ranked=ranked)
         score = np.full(frame.height, np.nan)
         rows = frame.select("version", _REAL.cast(pl.Float64), _RANKED).with_row_index()

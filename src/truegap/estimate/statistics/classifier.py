@@ -32,7 +32,7 @@ def require(scores: Scores, words: str, *columns: str) -> None:
     refusals = {
         "_prediction": f"The predictions are confidences and not classes, so they have no {words}. "
         "Use --statistic auc, or turn them into classes at a threshold.",
-        "_confidence": f"The predictions are not numbers, and {words} ranks the cases by how sure "
+        "_confidence": f"The predictions are classes, and {words} ranks the cases by how sure "
         "the classifier was. Name the column of its confidence with --prediction.",
         "_positive": f"Name the class for {words} with --positive. The classes are {classes}. "
         "--statistic macro-f1 weighs them all alike.",
