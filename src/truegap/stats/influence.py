@@ -18,8 +18,8 @@ class Influence:
     """To first order, the `estimate` moves as the weighted mean of the cases' `pulls` does.
 
     `step` is how far one case moves it by turning from right to wrong: one over the cases that it
-    rests on. `bias` is how far it is thought to overstate. Where cases move it by degrees, `gradual`
-    is the number that show its spread, and unseen changes are taken to be like those seen.
+    rests on. `bias` is how far it is thought to overstate. Where cases move it by degrees,
+    `gradual` of them show its spread, and unseen changes are taken to be like those seen.
     """
 
     estimate: float

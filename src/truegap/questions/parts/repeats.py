@@ -22,10 +22,6 @@ _RATE = Scale(0.0, 1.0)
 _SCORE = pl.col("score")
 
 
-def side_study(study: Study, scores: Scores) -> Study:
-    return study_of(study, scores, "mean")
-
-
 def estimable(study: Study, cases: Cases, least: int = 1) -> bool:
     """Whether some of a study's cases are enough for an interval: two clusters, some weight,
     and whatever the statistic needs."""
