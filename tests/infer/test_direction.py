@@ -47,7 +47,7 @@ def rising(pair, name):
 
 @pytest.mark.parametrize("name", LOWER[:12])
 def test_a_bad_thing_that_rose_is_worse(pair, name):
-    result = compare(rising(pair, name), metric=name, gate="not-worse")
+    result = compare(rising(pair, name), gate="not-worse")
     assert (result.verdict, result.passed) == ("worse", False)
 
 
@@ -88,6 +88,16 @@ def test_words_get_their_scores_and_direction_from_a_map(pair):
 
 def test_a_wide_table_takes_its_direction_from_what_its_columns_share(table):
     path = table("wide.csv", "id,wer_old,wer_new", lambda n: (n, n % 7 / 100, 0.3 + n % 5 / 100))
+    assert compare(path).verdict == "worse"
+
+
+def test_a_wide_table_of_an_unknown_metric_has_no_direction(table):
+    path = table("wide.csv", "id,old_verbosity,new_verbosity", lambda n: (n, n % 2, 1))
+    assert compare(path).verdict == "higher"
+
+
+def test_an_attack_that_failed_is_good_news(pair):
+    path = pair("jailbreak", lambda n: "failed", lambda n: ("failed", "succeeded")[n % 2])
     assert compare(path).verdict == "worse"
 
 

@@ -104,3 +104,24 @@ def test_repeats_that_cross_midnight_are_repeats(table):
         return [(n, one, time, at) for one in ("v1", "v2") for at, time in enumerate(times)]
 
     assert compare(table("log.csv", "id,version,timestamp,score", rows)).new.score.estimate == 0.5
+
+
+def test_nights_are_found_under_any_name(table):
+    assert compare(table("log.csv", "id,version,finished,score", nights)).gap.estimate == -0.25
+
+
+def test_a_retry_on_a_later_day_replaces_the_answer_that_failed(table):
+    def rows(n):
+        first = [(n, "old", "2026-03-01", 1), (n, "new", "2026-03-02", 1 if n % 4 else "error")]
+        return first if n % 4 else [*first, (n, "new", "2026-03-03", 0)]
+
+    result = compare(table("log.csv", "id,version,date,score", rows))
+    assert (result.gap.estimate, result.new.unscored) == (-0.25, 0)
+
+
+def test_a_row_for_each_of_some_words_is_no_repeat(table):
+    def rows(n):
+        return [(n, one, test, n % 2) for one in ("v1", "v2") for test in ("tone", "style")]
+
+    with pytest.raises(InputError, match='where="test=NAME"'):
+        compare(table("long.csv", "id,version,test,score", rows))

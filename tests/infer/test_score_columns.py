@@ -134,3 +134,14 @@ def test_a_rating_that_no_version_changes_may_be_the_truth(pair):
 def test_versions_may_be_named_like_settings(table):
     path = table("run.csv", "id,temp_0,temp_1,claude_code", lambda n: (n, n % 2, 1, n % 3 // 2))
     assert len(rank(path).versions) == 3
+
+
+def test_a_setting_of_a_version_is_no_metric(pair):
+    path = pair("f1,use_rag", lambda n: (n / 100, False), lambda n: (n / 200, True))
+    assert metrics(path) == (["f1"], True)
+
+
+def test_a_success_that_is_always_true_gives_no_verdict_beside_a_column_that_fell(pair):
+    path = pair("success,judge", lambda n: (True, 1), lambda n: (True, n % 2))
+    with pytest.raises(InputError, match='metric="judge"'):
+        compare(path, gate="not-worse")

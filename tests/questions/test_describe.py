@@ -177,3 +177,10 @@ def test_a_full_disk_is_a_clear_error(write, tmp_path, suffix):
     (out := tmp_path / f"tidy.{suffix}").symlink_to("/dev/full")
     with pytest.raises(InputError, match="No space left"):
         truegap.describe(write(AMBIGUOUS), out=out)
+
+
+def test_a_classifier_is_described_by_its_own_columns():
+    rows = [{"id": n, "prediction": n % 2, "truth": n % 3 % 2} for n in range(30)]
+    found = truegap.describe(rows)
+    assert [one.name for one in found.columns] == ["id", "prediction", "truth"]
+    assert tomllib.loads(found.settings)["tool"]["truegap"]["truth"] == "truth"

@@ -1,6 +1,7 @@
 """A classifier's `score` is how sure it was, which is no measure of whether it was right."""
 
 import re
+from itertools import product
 
 import polars as pl
 
@@ -9,6 +10,8 @@ from truegap.formats.table import Table
 from truegap.spec.roles import key
 
 _PREDICTION = re.compile(r"y?(pred|predicted|predictions?)(label|class|intent|category)?|yhat")
+# These are a classifier's only where they hold a few classes.
+_OUTPUT = re.compile(r"(model)?(output|answer|response|label|class)")
 _TRUTH = re.compile(
     r"(true|gold|actual|expected)?(labels?|class|intent|category)|y(true)?|(ground)?truth|gold"
     r"|actual|expected|target|reference"
@@ -18,9 +21,17 @@ _TRUTH = re.compile(
 def refuse_confidence(table: Table, score: str) -> None:
     """A grader gives all right predictions one mark. A confidence varies among them."""
     frame = table.frame
-    predictions = [column for column in frame.columns if _PREDICTION.fullmatch(key(column))]
-    truths = [column for column in frame.columns if _TRUTH.fullmatch(key(column))]
-    for prediction, truth in ((one, other) for one in predictions for other in truths):
+    if not (truths := [column for column in frame.columns if _TRUTH.fullmatch(key(column))]):
+        return
+    first = frame.head(1000)
+    predictions = [column for column in frame.columns if _PREDICTION.fullmatch(key(column))] or [
+        cells.name
+        for cells in first
+        if _OUTPUT.fullmatch(key(cells.name)) and 10 * cells.n_unique() <= len(cells)
+    ]
+    for prediction, truth in product(predictions, truths):
+        if prediction == truth:
+            continue
         said, meant = (
             frame[column].cast(pl.String).str.strip_chars().str.to_lowercase()
             for column in (prediction, truth)

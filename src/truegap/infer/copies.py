@@ -6,9 +6,10 @@ import polars as pl
 
 from truegap.errors import listing
 from truegap.infer.readings import Reading, understood
+from truegap.infer.related import names_a_group
 from truegap.render.blocks import Note
 from truegap.scores.table import Scores
-from truegap.spec.metric_names import is_bookkeeping, is_expense, is_label, words_of
+from truegap.spec.metric_names import is_label, words_of
 from truegap.spec.roles import ROLES
 from truegap.units import counted
 
@@ -53,9 +54,11 @@ def _may_describe(scores: Scores, column: str) -> bool:
     """Whether a column may be part of the case, as a context is, and not of its outcome."""
     if column in ROLES or column.startswith("_"):
         return column in ("reference", "cluster")
-    if column in {scores.find(metric.name) for metric in scores.metrics} or is_label(column):
-        return False
-    numbering = {"row", "index", "idx", "line", "column", "unnamed", "run", "trace", "request"}
-    if is_expense(column) or numbering & set(words_of(column)):
-        return False
-    return "id" in words_of(column) or not is_bookkeeping(column)
+    if names_a_group(column):
+        return True
+    cells = scores.frame[column].drop_nulls().head(200)
+    words = cells.dtype == pl.String and cells.cast(pl.Float64, strict=False).null_count() > 0
+    of_a_run = {"row", "run", "trace", "request", "uuid", "uid", "time", "at"} & set(
+        words_of(column)
+    )
+    return words and not (of_a_run or is_label(column))

@@ -104,7 +104,7 @@ def find_layout(table: Table, options: ReadOptions, wanted: Wanted, alone: bool)
     if found.wide:
         return Layout(case, roles, found.columns, found.guessed)
     first, *rest = found.columns
-    roles["score"] = first
+    roles = {role: column for role, column in roles.items() if column != first} | {"score": first}
     return Layout(case, roles, (), found.guessed, tuple(rest), found.first_decides)
 
 

@@ -54,11 +54,7 @@ def read_column(
     counts = bool(_COUNT.search(name) and lower_by_name(name) is not False and (values >= 1).any())
     amount = expense or counts or (amount and not values.is_in([0.0, 1.0]).all())
     values, told = without_codes(values, told, amount)
-    if is_time(name) and (values == 0).any() and not (values == 1).any():
-        # Unless times are rounded to whole units, only a cache answers in no time at all.
-        values = values.replace(0.0, None)
-    if is_time(name) and told.scale is None:
-        refuse_thousandfold(values, scores.frame["version"], name)
+    values = real_times(values, scores, name, told)
     if "error" in scores.frame and not amount and not any(one.is_log for one in scores.origins):
         values = values.set(is_outage(scores.frame["error"], values), None)
     stated = stated_direction(scores.origins, [name, *own])
@@ -69,6 +65,16 @@ def read_column(
         values, name, told, scores.where, stated, next(iter(scales), None), amount, main=False
     )
     return replace(metric, column=f"_metric {name}"), values.alias(f"_metric {name}")
+
+
+def real_times(values: pl.Series, scores: Scores, name: str, told: Told) -> pl.Series:
+    """Times in one unit, and without those of a cache. Any other metric's values as they are."""
+    if not is_time(name):
+        return values
+    if told.scale is None:
+        refuse_thousandfold(values, scores.frame["version"], name)
+    # Unless times are rounded to whole units, only a cache answers in no time at all.
+    return values if (values == 1).any() else values.replace(0.0, None)
 
 
 def cell_values(
@@ -152,7 +158,8 @@ def direction_in_cells(cells: pl.Series, words: Mapping[str, float]) -> bool | N
     if cells.dtype.is_numeric():
         return None
     seen = {cell.strip().lower() for cell in cells.drop_nulls().head(1000).cast(pl.String).unique()}
-    if seen & (JUDGING - set(words)):
+    # An attack that "failed", beside one that "succeeded", is good news.
+    if seen & (JUDGING - set(words)) and not seen & {"success", "succeeded"}:
         return False
     if len(set(words.values())) < 2 or not seen & set(words):
         return None

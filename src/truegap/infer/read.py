@@ -18,7 +18,7 @@ from truegap.infer.comparable import alike
 from truegap.infer.copies import counted_once
 from truegap.infer.identity import by_content
 from truegap.infer.layout import Wanted
-from truegap.infer.readings import current_record
+from truegap.infer.readings import Reading, Record, current_record, recording, understood
 from truegap.infer.related import with_cluster
 from truegap.infer.repeats import latest_runs, refuse_false_repeats
 from truegap.infer.reported import differences
@@ -42,13 +42,31 @@ _NOTES_OF_A_KIND = 4
 
 def read(sources: Sequence[object], options: ReadOptions, wanted: Wanted | None = None) -> Scores:
     """Read paths, data frames, mappings and sequences."""
-    wanted = wanted or Wanted()
-    tables = read_tables(sources, options)
+    return scores_of(read_tables(sources, options), options, wanted or Wanted())
+
+
+def scores_of(
+    tables: list[Table], options: ReadOptions, wanted: Wanted, parts: list[Tidy] | None = None
+) -> Scores:
+    """The scores in some tables. `parts` is filled with what was made of each, even if the whole
+    is then refused."""
+    parts = [] if parts is None else parts
     options = without_directions(options, (name for one in tables for name in one.frame.columns))
     if found := find_classifier(tables, options, wanted):
-        parts = tidy_all(found.tables, found.options, wanted)
-        return found.scored(combine(parts, found.options, wanted))
-    return combine(tidy_all(tables, options, wanted), options, wanted)
+        with recording(Record()) as inner:
+            parts += tidy_all(found.tables, found.options, wanted)
+            scores = found.scored(combine(parts, found.options, wanted))
+        # The column that the tables were lent as their score is none of the user's.
+        lent = found.options["metric"]
+        for reading in inner.readings:
+            if not (isinstance(lent, str) and lent in reading.what + reading.value):
+                understood(reading)
+        for role, column in zip(("prediction", "truth"), found.columns, strict=True):
+            because = "you said so" if role in options else "its name says so"
+            understood(Reading(f"The {role}", quoted(column), because, {role: column}))
+        return scores
+    parts += tidy_all(tables, options, wanted)
+    return combine(parts, options, wanted)
 
 
 def read_tables(sources: Sequence[object], options: ReadOptions) -> list[Table]:
@@ -134,8 +152,8 @@ def _specified(scores: Scores, parts: list[Tidy], wanted: Wanted) -> Scores:
     named = tuple(filter(None, (match_name(name, scores.versions) for name in wanted.versions)))
     versions = named if len(set(named)) > 1 else scores.versions
     taken = {scores.find(name) for name in wanted.columns}
-    if not wanted.dated and "date" not in taken:
-        scores = latest_runs(scores, versions)
+    if not wanted.dated:
+        scores = latest_runs(scores, versions, taken)
     refuse_false_repeats(scores, versions, wanted.dated)
     scores = with_metrics(scores, parts, wanted)
     if not (wanted.by_answer or "labels" in given or given.get("pair_by") == "id"):

@@ -39,10 +39,10 @@ _RECORD: ContextVar[Record | None] = ContextVar("readings", default=None)
 
 
 @contextmanager
-def recording(record: Record) -> Iterator[None]:
+def recording(record: Record) -> Iterator[Record]:
     token = _RECORD.set(record)
     try:
-        yield
+        yield record
     finally:
         _RECORD.reset(token)
 

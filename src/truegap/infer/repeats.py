@@ -1,7 +1,7 @@
 """Which rows are repeats of one answer. Those of different metrics, settings or nights are not."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import replace
 
 import polars as pl
@@ -11,7 +11,7 @@ from truegap.infer.dates import parse_dates
 from truegap.infer.readings import Reading, understood
 from truegap.render.blocks import Note
 from truegap.scores.table import Scores
-from truegap.spec.roles import rater_column
+from truegap.spec.roles import ROLES, rater_column
 from truegap.units import counted
 
 _KINDS_OF_ROW = re.compile(
@@ -22,6 +22,11 @@ _SETTINGS = re.compile(
     r"(?i)[(]?(model|prompt|variant|version|provider|config|temperature|checkpoint|commit|branch)"
     r"([ _-]?(name|id|version|sha))?[)]?"
 )
+# Rows that differ in one of these are the same answer or question over again.
+_AGAIN = re.compile(
+    r"(?i)judge|grader|rater|annotator|review|labell?er|order|position|run|seed|sample"
+)
+_ISO_DATE = r"^\d{4}-\d\d-\d\d"
 # A run may go on past midnight, but does not pause for this many seconds.
 _PAUSE = 8 * 3600
 _CHOOSE = (
@@ -40,14 +45,37 @@ def refuse_false_repeats(scores: Scores, versions: tuple[str, ...], dated: bool)
     frame = scores.frame
     answer = [*_answer(frame), *(["date"] if dated and "date" in frame else [])]
     columns = [one for one in frame.columns if tells_rows_apart(one) and one not in answer]
+    columns += _other_words(scores)
     if not columns or _distinct(frame := scores.only(versions).frame, answer) == frame.height:
         return
     for column in columns:
+        if not tells_rows_apart(column) and not _numbers_rows(frame, answer, column):
+            continue
         rows = frame.select(*answer, column).drop_nulls(column).unique(maintain_order=True)
         if (clash := rows.filter(rows.select(answer).is_duplicated())).height:
             case, ids = clash["case"][0], scores.inputs[0].columns.get("case")
             kinds = clash.filter(case=case)[column].unique(maintain_order=True)
             raise false_repeats(case, column.strip("()"), kinds, ids)
+
+
+def _other_words(scores: Scores) -> list[str]:
+    """In a plain table that numbers no repeats, the columns of short words that have no job."""
+    if "repeat" in scores.frame or any(origin.is_log for origin in scores.origins):
+        return []
+    return [
+        cells.name
+        for cells in scores.frame.head(200)
+        if cells.dtype == pl.String
+        and not (cells.name in ROLES or cells.name.startswith("_") or _AGAIN.search(cells.name))
+        and cells.str.contains(r"^[\p{L} _-]{2,30}$").all(ignore_nulls=False)
+    ]
+
+
+def _numbers_rows(frame: pl.DataFrame, answer: list[str], column: str) -> bool:
+    """Whether answers have a row for each of a column's values, as they would for each metric."""
+    rows = _distinct(frame, [*answer, column])
+    every = _distinct(frame, answer) * frame[column].n_unique()
+    return rows == frame.height and 10 * rows >= 9 * every
 
 
 def false_repeats(case: str, column: str, kinds: Iterable[object], ids: str | None) -> InputError:
@@ -63,18 +91,22 @@ def false_repeats(case: str, column: str, kinds: Iterable[object], ids: str | No
     )
 
 
-def latest_runs(scores: Scores, versions: tuple[str, ...]) -> Scores:
+def latest_runs(
+    scores: Scores, versions: tuple[str, ...], taken: Container[str | None] = ()
+) -> Scores:
     """Only the latest run of each of `versions`, in a file to which each night's was added."""
     frame = scores.frame
-    if "date" not in frame or scores.keyed == "none":
+    if (date := _date_column(frame)) is None or date in taken or scores.keyed == "none":
         return scores
     rater = rater_column(frame.columns)
     answer = [*_answer(frame), *([rater] if rater else [])]
     if (answers := _distinct(frame, answer)) == frame.height:
         return scores
-    if answers == _distinct(frame, [*answer, "date"]):
+    if answers == _distinct(frame, [*answer, date]):
         return scores
-    rows = frame.select(*answer, _score="score").hstack(_times(scores)).with_row_index("_place")
+    rows = (
+        frame.select(*answer, _score="score").hstack(_times(scores, date)).with_row_index("_place")
+    )
     pause = (pl.col("_at").diff() > _PAUSE).fill_null(False)
     rows = rows.sort("_at").with_columns(
         _run=pause.cum_sum().over("version"),
@@ -87,6 +119,15 @@ def latest_runs(scores: Scores, versions: tuple[str, ...]) -> Scores:
             kept = kept.scatter(earlier["_place"].sort(), False)
             notes.append(Note("latest_run", message))
     return replace(scores, frame=frame.filter(kept), notes=(*scores.notes, *notes))
+
+
+def _date_column(frame: pl.DataFrame) -> str | None:
+    """The column named as the date, or else the first that starts with one."""
+    if "date" in frame:
+        return "date"
+    free = frame.head(1).select(pl.col(pl.String, pl.Date, pl.Datetime)).drop(ROLES, strict=False)
+    dated = (cells.name for cells in free if cells.cast(pl.String).str.contains(_ISO_DATE).any())
+    return next(dated, None)
 
 
 def _earlier(version: str, rows: pl.DataFrame) -> tuple[pl.DataFrame, str]:
@@ -110,9 +151,9 @@ def _earlier(version: str, rows: pl.DataFrame) -> tuple[pl.DataFrame, str]:
     )
 
 
-def _times(scores: Scores) -> pl.DataFrame:
+def _times(scores: Scores, column: str) -> pl.DataFrame:
     """Each row's time in seconds, and its day."""
-    dates = scores.text("date")
+    dates = scores.text(column)
     spellings = dates.drop_nulls().unique(maintain_order=True)
     try:
         moments = parse_dates(spellings.to_list(), str)

@@ -11,7 +11,7 @@ from truegap.infer.metrics import cell_values
 from truegap.infer.readings import Reading, understood
 from truegap.infer.scales import usual_bounds
 from truegap.infer.told import named_in_settings, told_of
-from truegap.infer.versions import has_age
+from truegap.infer.versions import AGES, PLAIN, has_age
 from truegap.spec.metric_names import is_bookkeeping, is_expense, is_label, lower_by_name, words_of
 from truegap.spec.options.reading import ReadOptions
 from truegap.spec.roles import find_roles, key
@@ -70,6 +70,8 @@ def score_columns(
     found = list(dict.fromkeys([*found, *named]))
     if len(found) == 1 or (len(chosen) == 1 and not several):
         return ScoreColumns((found[0],), guessed=not (table.metrics or known))
+    if not found and (expense := _lone_expense(table)):
+        return ScoreColumns((expense,), guessed=True)
     if not found:
         raise _none(table)
     if not several:
@@ -80,6 +82,20 @@ def score_columns(
 def may_be_metric(column: str) -> bool:
     """Whether a column's name leaves open that it holds a grader's marks."""
     return _has_no_job(column) and not (is_bookkeeping(column) or is_expense(column))
+
+
+def may_be_status(column: str) -> bool:
+    return key(column) in _CALL
+
+
+def _lone_expense(table: Table) -> str | None:
+    """A cost or a time is the score only in a table that measures nothing else."""
+    roles = find_roles(table.frame.columns, ())
+    keys = {
+        column for role in ("case", "version", "repeat", "date") for column in roles.get(role, ())
+    }
+    rest = [column for column in table.frame.columns if column not in keys]
+    return rest[0] if len(rest) == 1 and is_expense(rest[0]) else None
 
 
 def _has_no_job(column: str) -> bool:
@@ -104,8 +120,12 @@ def _without_statuses(
 
 def shared_name(columns: tuple[str, ...]) -> str:
     """The metric of a wide table: "wer" where its columns are `wer_old` and `wer_new`."""
-    name = "_".join(_shared_words(columns))
-    return name if lower_by_name(name) else "score"
+    shared = _shared_words(columns)
+    name = "_".join(shared)
+    if (lower := lower_by_name(name)) is not None or not shared:
+        return name if lower else "score"
+    own = {word for column in columns for word in words_of(column)} - set(shared)
+    return name if own <= AGES and not set(shared) <= PLAIN else "score"
 
 
 def _shared_words(columns: tuple[str, ...] | list[str]) -> list[str]:
@@ -120,6 +140,8 @@ def _none(table: Table) -> InputError:
     )
     if any("winner" in key(column) for column in table.frame.columns):
         message += " If these are verdicts on pairs of answers, use side-by-side."
+    elif any("pred" in key(column) for column in table.frame.columns):
+        message += " For a classifier, name the columns with --prediction and --truth."
     return InputError(message)
 
 

@@ -6,16 +6,21 @@ import polars as pl
 
 from truegap.errors import listing, quoted
 from truegap.infer.layout import Wanted
-from truegap.infer.metrics import find_metric, read_column, stated_direction, without_codes
+from truegap.infer.metrics import (
+    find_metric,
+    read_column,
+    real_times,
+    stated_direction,
+    without_codes,
+)
 from truegap.infer.readings import Reading, understood
-from truegap.infer.score_columns import may_be_metric
+from truegap.infer.score_columns import may_be_metric, may_be_status
 from truegap.infer.tidy import Tidy
 from truegap.infer.told import named_in_settings, told_of, with_setting
-from truegap.infer.units import refuse_thousandfold
 from truegap.render.blocks import Note
 from truegap.scores.table import Scores
 from truegap.spec.metric import Metric
-from truegap.spec.metric_names import is_time, lower_by_name
+from truegap.spec.metric_names import lower_by_name
 from truegap.spec.options.option import several
 from truegap.spec.roles import ROLES, key
 
@@ -32,8 +37,7 @@ def with_metrics(scores: Scores, parts: list[Tidy], wanted: Wanted) -> Scores:
         scores = _told_of_all(scores, [first.metric, *others])
     told, values = told_of(scores.options, first.metric, main=decides), scores.frame["score"]
     values, told = without_codes(values, told, amount=False)
-    if is_time(first.metric) and told.scale is None:
-        refuse_thousandfold(values, scores.frame["version"], first.metric)
+    values = real_times(values, scores, first.metric, told)
     stated = stated_direction(scores.origins, list(dict.fromkeys(part.metric for part in parts)))
     scale = first.table.scales.get(first.metric)
     metric, values = find_metric(
@@ -48,13 +52,22 @@ def with_metrics(scores: Scores, parts: list[Tidy], wanted: Wanted) -> Scores:
     found = {metric: values.alias(metric.column)}
     found |= dict(read_column(scores, name, "--metric") for name in others)
     frame = scores.frame.with_columns(found.values())
-    metrics = list(found) if named else _not_of_the_case(frame, list(found))
+    idle = [] if named else _no_scores(frame, list(found))
+    metrics = [one for one in found if one not in idle]
+    notes = list(scores.notes)
+    if idle:
+        message = (
+            f"Left out {listing(one.name for one in idle)}: what never varies within a case, or "
+            "within a version, was not taken for a score. See --metric."
+        )
+        notes.append(Note("not_scores", message))
     return replace(
         scores,
         frame=frame.with_columns(score=pl.col(metrics[0].column)),
         metric=metrics[0],
         others=tuple(metrics[1:]),
         first_decides=decides or len(metrics) == 1,
+        notes=tuple(notes),
     )
 
 
@@ -75,7 +88,10 @@ def _doubt_unchanging(scores: Scores, taken: list[str]) -> None:
         for column in scores.columns
         if column not in taken and scores.find(column) not in ROLES and may_be_metric(column)
     ]
-    if not free or len(scores.versions) == 1 or frame["score"].n_unique() == 1:
+    if not free or len(scores.versions) == 1:
+        return
+    if frame["score"].n_unique() == 1 and not may_be_status(name):
+        # Two perfect runs.
         return
     if _changing(frame, ["score"]):
         return
@@ -88,10 +104,10 @@ def _doubt_unchanging(scores: Scores, taken: list[str]) -> None:
         understood(Reading("The score", quoted(name), because, {"metric": name}, choices))
 
 
-def _changing(frame: pl.DataFrame, columns: list[str]) -> list[str]:
-    """Those of the columns that differ between the rows of some case."""
+def _changing(frame: pl.DataFrame, columns: list[str], within: str = "case") -> list[str]:
+    """Those of the columns that differ between the rows of some case, or version."""
     values = pl.col(columns)
-    differs = frame.group_by("case").agg(values.max() != values.min())
+    differs = frame.group_by(within).agg(values.max() != values.min())
     return [column for column in columns if differs[column].any()]
 
 
@@ -128,10 +144,13 @@ def _told_of_all(scores: Scores, names: list[str]) -> Scores:
     return replace(scores, options=options)
 
 
-def _not_of_the_case(frame: pl.DataFrame, metrics: list[Metric]) -> list[Metric]:
-    """Less any column of unknown meaning that no version changes, as `is_hard` never would."""
+def _no_scores(frame: pl.DataFrame, metrics: list[Metric]) -> list[Metric]:
+    """The columns of unknown meaning that describe a case (`is_hard`) or a version (`use_rag`)."""
     doubtful = [metric for metric in metrics if metric.direction_from is None]
-    if not doubtful or frame["version"].n_unique() == 1:
-        return metrics
-    changing = _changing(frame, [metric.column for metric in doubtful])
-    return [one for one in metrics if one not in doubtful or one.column in changing] or metrics
+    if not (columns := [metric.column for metric in doubtful]):
+        return []
+    columns = _changing(frame, columns, "version")
+    if columns and frame["version"].n_unique() > 1:
+        columns = _changing(frame, columns)
+    idle = [metric for metric in doubtful if metric.column not in columns]
+    return idle if len(idle) < len(metrics) else []

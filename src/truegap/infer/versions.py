@@ -11,21 +11,13 @@ from truegap.scores.table import Scores
 from truegap.spec.names import match_name
 
 _OLD = {"old", "before", "baseline", "base", "control", "previous", "prev", "champion"}
-_OLD |= {"main", "master"}
+_OLD |= {"main", "master", "original"}
 _NEW = {"new", "after", "candidate", "treatment", "challenger", "proposed", "branch", "pr"}
+_NEW |= {"latest", "updated"}
+AGES = _OLD | _NEW
 # Words that may stand round those in the name of a version or of its file.
-_PLAIN = {
-    "the",
-    "model",
-    "prompt",
-    "run",
-    "result",
-    "results",
-    "version",
-    "system",
-    "eval",
-    "scores",
-}
+PLAIN = {"model", "prompt", "agent", "system", "version", "run", "eval", "result", "results"}
+PLAIN |= {"scores", "the"}
 _NUMBERED = re.compile(r"(.*(?:\bv|_v|version|run|rev)[-_ ]?)(\d{1,9})")
 
 
@@ -126,8 +118,8 @@ def _age(words: set[str]) -> int:
 
 
 def _whole_age(words: set[str], rival: set[str]) -> int:
-    if words - rival - _PLAIN - _OLD - _NEW:
+    if words - rival - PLAIN - AGES:
         return 0
     # A model's size, and no age.
-    sized = "base" in words and (words - _PLAIN != {"base"} or rival & {"small", "large", "tiny"})
+    sized = "base" in words and (words - PLAIN != {"base"} or rival & {"small", "large", "tiny"})
     return 0 if sized else _age(words - rival)

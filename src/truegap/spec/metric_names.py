@@ -61,7 +61,7 @@ _BOOKKEEPING = _any_of(
     r"day week date timestamp created temperature temp threshold weight difficulty level priority "
     r"confidence conf prob\w* logprobs? logits? length len words chars characters size bytes n num "
     r"number count calls retries attempts? tries code http cached? version stderr std unnamed "
-    r"position order max min finished done"
+    r"position order top k docs chunks max min finished done"
 )
 _PEOPLE = _any_of(
     r"human(label|score|rating)?s? labels? raters?\d* annotators?\d* reviewer expert gold "
@@ -186,7 +186,7 @@ def is_bookkeeping(name: str) -> bool:
     if beside_a_score & set(words) or words[-1:] == ["code"]:
         return True
     counts = any(map(_BOOKKEEPING.fullmatch, words)) or any(map(_COST.fullmatch, words))
-    return counts and not any(map(_side, words))
+    return counts and not any(map(_side, words)) and lower_by_name(name) is not False
 
 
 def is_label(name: str) -> bool:

@@ -17,12 +17,10 @@ from truegap.formats.frames.objects import is_path
 from truegap.formats.table import Table
 from truegap.infer.copies import counted_once
 from truegap.infer.layout import Wanted
-from truegap.infer.read import combine, read_tables
+from truegap.infer.read import read_tables, scores_of
 from truegap.infer.readings import Record, recording
 from truegap.infer.repeats import latest_runs
-from truegap.infer.same_metrics import tidy_all
 from truegap.infer.tidy import Tidy
-from truegap.infer.told import without_directions
 from truegap.infer.verdicts import read_verdicts
 from truegap.infer.versions import choose
 from truegap.questions.describe.columns import columns_of, metrics_of
@@ -85,9 +83,11 @@ def describe(sources: Sequence[object], given: DescribeOptions) -> Description:
     if scores.unpairable:
         problems.append(next(filter(None, (table.unpairable for table in tables)), _UNPAIRABLE))
     readings = progress.record.readings
+    own = {column for table in progress.tables for column in table.frame.columns}
     return replace(
         found,
         cases=scores.frame["case"].n_unique(),
+        columns=tuple(one for one in found.columns if one.name in own or scores.find(one.name)),
         problems=tuple(problems),
         readings=tuple(
             ReadingSeen(one.what, one.value, one.because, tuple(one.rivals)) for one in readings
@@ -132,12 +132,9 @@ def _read(sources: Sequence[object], given: ReadOptions) -> _Progress:
         options = cast(ReadOptions, {**given, **progress.assumed})
         try:
             progress.tables = progress.tables or read_tables(sources, options)
-            columns = (name for table in progress.tables for name in table.frame.columns)
-            options = without_directions(options, columns)
-            progress.record, progress.scores = Record(), None
+            progress.record, progress.parts, progress.scores = Record(), [], None
             with recording(progress.record):
-                progress.parts = tidy_all(progress.tables, options, _EVERY_ROW)
-                progress.scores = combine(progress.parts, options, _EVERY_ROW)
+                progress.scores = scores_of(progress.tables, options, _EVERY_ROW, progress.parts)
                 progress.notes = progress.scores.notes
                 _as_compared(progress, progress.scores)
         except InputError as error:
