@@ -37,7 +37,10 @@ class Move:
 
 @dataclass(frozen=True)
 class ChangedCase:
-    """`groups` are (filter, choice). The first of `old` and of `new` show the change best."""
+    """`groups` are (filter, choice). The first of `old` and of `new` show the change best.
+
+    `labels` are what people gave those two answers, if they labelled either.
+    """
 
     case: str
     moves: tuple[Move, ...]
@@ -46,6 +49,7 @@ class ChangedCase:
     reference: str = ""
     old: tuple[Answer, ...] = ()
     new: tuple[Answer, ...] = ()
+    labels: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

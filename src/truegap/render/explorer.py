@@ -104,14 +104,20 @@ class _Page:
             tag("span", kind, class_="tg-pill tg-bad" if kind == "broken" else "tg-pill tg-good")
             for kind in dict.fromkeys(map(_kind, case.moves))
         )
-        moves = tag("span", *map(self._move, case.moves), class_="tg-marks")
+        people = tag("span", "people ", tag("b", " → ".join(case.labels))) if case.labels else None
+        moves = tag(
+            "span",
+            people,
+            *(self._move(one, bool(people)) for one in case.moves),
+            class_="tg-marks",
+        )
         kept = " ".join(dict.fromkeys(tokens))
         return case_row(
             case.case, case.question, tag("span", *kinds), moves, *self._body(case), tokens=kept
         )
 
-    def _move(self, move: Move) -> Element:
-        name = f"{move.metric} " if len(self.metrics) > 1 else ""
+    def _move(self, move: Move, labelled: bool) -> Element:
+        name = f"{move.metric} " if len(self.metrics) > 1 else "grader " if labelled else ""
         return tag("span", name, tag("b", f"{move.old} → {move.new}"))
 
     def _body(self, case: ChangedCase) -> Iterator[Element]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal, Protocol
 
-from truegap.render.blocks import Block, Detail, Examples, Heading, Quotes, Text
+from truegap.render.blocks import Block, Detail, Examples, Heading, Overview, Quotes, Text
 from truegap.render.changed import Explorer
 from truegap.results.base import HIDDEN, Result
 from truegap.results.drivers import Driver, Symptom, driver_blocks, symptom_text
@@ -43,7 +43,8 @@ class Changes(Protocol):
 class Broken:
     """The `cases` that broke on one metric, and the judge's commonest reasons with their counts.
 
-    People labelled the new answer in `labelled` of them, and accepted it in `cleared`.
+    People labelled the new answer in `labelled` of them, and accepted it in `cleared`. In the middle
+    one of those, it is `stretch` times as long as the old answer.
     """
 
     metric: str
@@ -52,6 +53,7 @@ class Broken:
     reasons: Sequence[tuple[str, int]] = ()
     labelled: int = 0
     cleared: int = 0
+    stretch: float | None = None
 
     def hiding(self, _: object) -> "Broken":
         """The same, for `--no-text`."""
@@ -71,15 +73,23 @@ class Explained(Result):
     changes: Changes | None = field(default=None, metadata=HIDDEN, compare=False)
     breakage: Broken | None = field(default=None, metadata=HIDDEN)
     by_proxy: str = field(default="", metadata=HIDDEN)
+    run_dates: tuple[str, ...] = field(default=(), metadata=HIDDEN)
     several_metrics: bool = field(default=False, metadata=HIDDEN)
+
+    def blocks(self, text: bool = True) -> list[Block]:
+        def dated(about: Overview) -> Overview:
+            return replace(about, subject="\n".join(filter(None, (about.subject, *self.run_dates))))
+
+        shown = super().blocks(text)
+        return [dated(one) if text and isinstance(one, Overview) else one for one in shown]
 
     def why(self) -> Iterator[Block]:
         """The groups of cases that moved apart from the rest, and what went wrong in answers."""
         if self.drivers:
             yield Heading("Where the gap differs")
-            yield from driver_blocks(self.drivers, self.several_metrics)
             if self.by_proxy:
-                yield Text(self.by_proxy, quiet=True)
+                yield Text(self.by_proxy)
+            yield from driver_blocks(self.drivers, self.several_metrics)
         if (broken := self.breakage) and (found := tuple(self._breakage(broken))):
             on = f" on {broken.metric}" if self.several_metrics else ""
             section = (Heading(f"What broke{on}"), *found)
@@ -90,11 +100,7 @@ class Explained(Result):
         if self.broken_answers:
             yield Text(symptom_text(self.broken_answers, broken.cases))
         if broken.cleared:
-            yield Text(
-                f"People labelled {broken.labelled:,} of the grader's "
-                f"{counted(broken.cases, 'broken case')}, and accepted the new answer in "
-                f"{broken.cleared:,}."
-            )
+            yield Text(_misled(broken))
         if broken.reasons:
             rows = ((counted(count, "case"), text) for text, count in broken.reasons[:_REASONS])
             yield Quotes("The judge's reasons", tuple(rows))
@@ -112,3 +118,15 @@ class Explained(Result):
         if self.changes is None:
             raise TypeError("Only a paired comparison of collected results has changed cases.")
         return self.changes.frame()
+
+
+def _misled(broken: Broken) -> str:
+    """How the grader made cases look broken that people say are not."""
+    some = "all" if broken.labelled == broken.cases else f"{broken.labelled:,}"
+    found = (
+        f"People labelled {some} of the grader's {counted(broken.cases, 'broken case')}, and "
+        f"accepted the new answer in {broken.cleared:,}: there the grader marked down a good answer."
+    )
+    if broken.stretch and not 0.75 < broken.stretch < 1 / 0.75:
+        found += f" Those answers are typically {broken.stretch:.2g} times as long as the old ones."
+    return found

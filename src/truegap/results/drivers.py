@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from truegap.errors import quoted
 from truegap.render.blocks import Block, Detail, Intervals, Text
 from truegap.results.base import HIDDEN
 from truegap.results.words import TONES, Verdict, gap_text, row
@@ -36,6 +37,7 @@ class Driver:
     metric: str
     verdict: Verdict = field(metadata=HIDDEN)
     unit: Unit = field(metadata=HIDDEN)
+    is_range: bool = field(metadata=HIDDEN)
 
     @property
     def name(self) -> str:
@@ -54,7 +56,8 @@ class Symptom:
 def driver_blocks(drivers: Sequence[Driver], named: bool) -> Iterator[Block]:
     """A sentence for each driver, and on a page a chart. `named` says which metric each is on."""
     for one in drivers:
-        where = f"{one.name} ({counted(one.cases, 'case')})"
+        value = one.value if one.is_range else quoted(one.value)
+        where = f"The {counted(one.cases, 'case')} with {one.column} {value}"
         if named:
             where += f", on {one.metric}"
         yield Text(

@@ -174,9 +174,10 @@ class ChangedCases:
             tuple(self._answers([row for row in rows if row["version"] == name], leading, order))
             for name, order in zip(self.versions, (sign, -sign), strict=True)
         )
-        return ChangedCase(
-            case, moves, tuple(groups), first("question"), first("reference"), old, new
-        )
+        scores = [side[0].scores[len(self.metrics) :] if side else () for side in (old, new)]
+        labels = tuple(own[0].text if own else "no label" for own in scores) if any(scores) else ()
+        texts = first("question"), first("reference")
+        return ChangedCase(case, moves, tuple(groups), *texts, old, new, labels)
 
     def _answers(self, rows: list[dict[str, Any]], leading: int, order: int) -> Iterator[Answer]:
         """Tries that are alike in every way are one answer."""

@@ -141,6 +141,7 @@ def _driver(
         metric=study.scores.metric.name,
         verdict=verdict_of(found, scale),
         unit=scale.unit,
+        is_range=trait.banded,
     )
 
 

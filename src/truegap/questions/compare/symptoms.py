@@ -33,12 +33,12 @@ def marked(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
     for name in filter(_STOP_REASON.search, new.columns):
         stopped = new[name].cast(pl.String).str.to_lowercase().is_in(_OUT_OF_TOKENS)
         found["cut_short"] |= stopped.fill_null(False)
-    if sizes := _sizes(old, new):
-        before, after = sizes
+    if lengths := sizes(old, new):
+        before, after = lengths
         found["empty"] = ((after == 0) & (before > 0)).fill_null(False)
         found["far_longer"] = ((after >= 2 * before) & (after - before >= _FAR)).fill_null(False)
         found["far_shorter"] = ((before >= 2 * after) & (before - after >= _FAR)).fill_null(False)
-    if sizes and "answer" in new and not found["cut_short"].any():
+    if lengths and "answer" in new and not found["cut_short"].any():
         found["cut_short"] = _cut_short(*(side["answer"].cast(pl.String) for side in (old, new)))
     earlier = pl.repeat(False, new.height, eager=True)
     for name, fits in found.items():
@@ -81,7 +81,8 @@ def _length(text: pl.Series) -> pl.Series:
     return size.scatter(short.filter(blank), 0)
 
 
-def _sizes(old: pl.DataFrame, new: pl.DataFrame) -> tuple[pl.Series, pl.Series] | None:
+def sizes(old: pl.DataFrame, new: pl.DataFrame) -> tuple[pl.Series, pl.Series] | None:
+    """The length of each old and each new answer, where they are known."""
     # A run saved without its answers has not given empty ones.
     if "answer" in new and old["answer"].count():
         return _length(old["answer"].cast(pl.String)), _length(new["answer"].cast(pl.String))

@@ -1,6 +1,8 @@
 """From a gap to its cause: the drivers, the broken answers, and the changed cases."""
 
+import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
@@ -13,6 +15,7 @@ from truegap.questions.compare.drivers import by_proxy, find_drivers
 from truegap.results.cases import Broken, Change
 from truegap.results.drivers import SYMPTOMS, Driver
 from truegap.scores.pairs import Pairs
+from truegap.scores.table import Scores
 
 # However low the confidence that was asked for, a scan that nobody asked for stays this strict.
 _FALSE_ALARMS = 0.05
@@ -22,6 +25,7 @@ def explain(metrics: Sequence[tuple[Study, Pairs]], show_cases: bool) -> dict[st
     """The fields of `Explained`, from each metric's counted cases, the deciding metric first."""
     study, pairs = metrics[0]
     fields: dict[str, Any] = {"several_metrics": len(metrics) > 1}
+    fields["run_dates"] = tuple(_run_dates(study.scores))
     if study.scores.aggregated or not pairs.paired:
         return fields
     moved = tuple(_moved(*metric) for metric in metrics)
@@ -41,6 +45,15 @@ def explain(metrics: Sequence[tuple[Study, Pairs]], show_cases: bool) -> dict[st
         "by_proxy": by_proxy(study),
         "changes": changes,
     }
+
+
+def _run_dates(scores: Scores) -> Iterator[str]:
+    """When each version ran, where the input says so in a way that has one reading."""
+    if "date" in scores.frame:
+        for version in scores.versions:
+            first = (scores.frame["version"] == version).arg_max()
+            if day := re.match(r"\d{4}-\d\d-\d\d", str(scores.frame["date"][first or 0])):
+                yield f"{version} ran on {day[0]}"
 
 
 def _moved(study: Study, pairs: Pairs) -> Moved:
@@ -96,16 +109,22 @@ def _breakage(metric: Moved, versions: tuple[str, str], groups: list[Group]) -> 
         Group("New answer", "", SYMPTOMS[one.change], new["case"].filter(marks[one.change]))
         for one in found
     )
-    labelled, cleared = 0, broken[:0]
+    outnumber = 2 * len(broken) > metric.cases.height
+    summary = Broken(metric.name, len(broken), outnumber, symptoms.reasons(new))
     if "_label" in new:
         # With pass/fail, what matters is whether people passed the new answer.
         before = old["score"] if metric.pass_fail else old["_label"].fill_null(old["score"])
         held = (new["_label"] - before) * metric.scale.direction >= 0
-        labelled, cleared = held.count(), new["case"].filter(held)
-        groups.append(Group("People", "", "accept the new answer", cleared))
+        groups.append(Group("People", "", "accept the new answer", new["case"].filter(held)))
         groups.append(Group("People", "", "agree with the grader", new["case"].filter(~held)))
-    outnumber = 2 * len(broken) > metric.cases.height
-    summary = Broken(
-        metric.name, len(broken), outnumber, symptoms.reasons(new), labelled, len(cleared)
-    )
+        stretch = _stretch(old.filter(held), new.filter(held))
+        summary = replace(summary, labelled=held.count(), cleared=int(held.sum()), stretch=stretch)
     return {"broken_answers": found, "breakage": summary}
+
+
+def _stretch(old: pl.DataFrame, new: pl.DataFrame) -> float | None:
+    """How many times as long the new answer typically is, where there are enough to say."""
+    if new.height < 5 or not (lengths := symptoms.sizes(old, new)):
+        return None
+    middle = (lengths[1] / lengths[0].replace(0, None)).median()
+    return middle if isinstance(middle, float) else None
