@@ -15,6 +15,7 @@ from truegap.errors import InputError
 from truegap.files import write_text
 from truegap.questions import demo as made_up
 from truegap.render.blocks import Block, Command, Heading, Headline, Intervals, Text
+from truegap.results.comparison import Comparison
 
 
 @click.command(epilog=examples(["truegap demo"]))
@@ -46,6 +47,7 @@ def _new_folder(wanted: Path) -> Path:
 def _luck(folder: Path) -> Iterator[Block]:
     write_text(path := folder / "luck.csv", made_up.luck())
     result = truegap.compare(path, old="v1", new="v2")
+    assert isinstance(result, Comparison)
     unit = result.metric.unit
     yield Heading("1. A gain that is luck (made-up data)")
     yield Text(

@@ -143,31 +143,37 @@ class _Screen:
             yield f"  {pad('' if above else label, label_width)}  {picture}  {text}"
 
     def scorecard(self, block: Scorecard) -> Iterator[str]:
-        """A line for each row where that fits. Otherwise the picture goes below its figures."""
-        texts = [
-            [visible(text) for text in (row.gap.label, row.old, row.new, row.gap.text, row.verdict)]
-            for row in block.rows
-        ]
-        texts.insert(0, ["", *map(visible, short_names(block.versions)), "gap", ""])
+        """A line for each row where that fits. Otherwise the gap goes below its picture."""
+        lines = [("", *short_names(block.versions), "gap", "")]
+        lines += [(r.gap.label, r.old, r.new, r.gap.text, r.verdict) for r in block.rows]
+        texts = [list(map(visible, line)) for line in lines]
         if all(row.unit.percent for row in block.rows):
-            texts[0][3] = "gap in points"
-            for line in texts[1:]:
-                line[3] = line[3].replace(" points", "")
+            for line in texts:
+                line[3] = line[3].replace(" points", "").replace("gap", "gap in points")
         widths = [max(map(cells, column)) for column in zip(*texts, strict=True)]
-        room = self.width - sum(widths) - 12
+        indent = sum(widths[:3]) + 8
+        beside = self.width - indent - widths[3] - widths[4] - 4
+        below = self.width - indent - widths[4] - 2 if indent + widths[3] <= self.width else 0
+        room = next((size for size in (beside, below) if size >= _NARROWEST_STRIP), None)
         chart, axis, _ = plotted(block, 3)
-        width = min(room if room >= _NARROWEST_STRIP else self.width - 4, _NARROWEST_PLOT + 4)
-        pictures = [self.paint(Strip(chart, width, axis).draw(row), row.tone) for row in chart.rows]
-        if room < _NARROWEST_STRIP:
+        strip = Strip(chart, min(room or self.width - 4, _NARROWEST_PLOT + 4), axis)
+        pictures = [self.paint(strip.draw(row), row.tone) for row in chart.rows]
+        if room is None:
             for row, picture in zip(block.rows, pictures, strict=True):
-                figures = f"{row.old} → {row.new}, {row.gap.text}, {row.verdict}"
+                figures = f"{row.old} to {row.new}, {row.gap.text}, {row.verdict}"
                 yield from wrap(f"{row.gap.label}: {figures}", self.width, "  ", "    ")
                 yield f"    {picture}"
             return
-        for place, (line, picture) in enumerate(zip(texts, [" " * width, *pictures], strict=True)):
-            padded = list(map(pad, line, widths, (False, True, True, False, False)))
-            drawn = "  " + "  ".join([*padded[:3], picture, *padded[3:]]).rstrip()
-            yield self.paint(drawn, "" if place else "quiet")
+        header, *rows = (
+            list(map(pad, line, widths, (False, True, True, False, False))) for line in texts
+        )
+        skipped = [" " * strip.width] if room == beside else []
+        yield self.paint("  ".join(["", *header[:3], *skipped, header[3]]).rstrip(), "quiet")
+        for (*scores, gap, verdict), picture in zip(rows, pictures, strict=True):
+            if room == beside:
+                yield "  ".join(["", *scores, picture, gap, verdict])
+            else:
+                yield from ("  ".join(["", *scores, picture, verdict]), " " * indent + gap)
 
     def quotes(self, block: Quotes) -> Iterator[str]:
         yield from self.draw(Text(f"{block.title}:"))

@@ -43,8 +43,8 @@ class Changes(Protocol):
 class Broken:
     """The `cases` that broke on one metric, and the judge's commonest reasons with their counts.
 
-    People labelled the new answer in `labelled` of them, and accepted it in `cleared`. In the middle
-    one of those, it is `stretch` times as long as the old answer.
+    People labelled the new answer in `labelled` of them, and accepted it in `cleared`.
+    In a typical one of those, it is `stretch` times as long as the old answer.
     """
 
     metric: str
@@ -85,11 +85,11 @@ class Explained(Result):
 
     def why(self) -> Iterator[Block]:
         """The groups of cases that moved apart from the rest, and what went wrong in answers."""
-        if self.drivers:
+        if drivers := [one for one in self.drivers if not one.is_slice]:
             yield Heading("Where the gap differs")
             if self.by_proxy:
                 yield Text(self.by_proxy)
-            yield from driver_blocks(self.drivers, self.several_metrics)
+            yield from driver_blocks(drivers, self.several_metrics)
         if (broken := self.breakage) and (found := tuple(self._breakage(broken))):
             on = f" on {broken.metric}" if self.several_metrics else ""
             section = (Heading(f"What broke{on}"), *found)
@@ -125,7 +125,7 @@ def _misled(broken: Broken) -> str:
     some = "all" if broken.labelled == broken.cases else f"{broken.labelled:,}"
     found = (
         f"People labelled {some} of the grader's {counted(broken.cases, 'broken case')}, and "
-        f"accepted the new answer in {broken.cleared:,}: there the grader marked down a good answer."
+        f"accepted the new answer in {broken.cleared:,}, which the grader marked down."
     )
     if broken.stretch and not 0.75 < broken.stretch < 1 / 0.75:
         found += f" Those answers are typically {broken.stretch:.2g} times as long as the old ones."

@@ -49,6 +49,8 @@ def _advice(old: str, new: str, verdict: Verdict, passed: bool | None, objection
     if passed is not None:
         if verdict == "better":
             finding = f"{new} beats {old} overall, but the rule asks for more than that."
+        elif objections and verdict != "worse":
+            finding = "Whatever the overall score, the problem above breaks the rule that was set."
         return f"{DO_NOT_SHIP} {finding}"
     if verdict == "worse":
         return f"{DO_NOT_SHIP} {finding}"

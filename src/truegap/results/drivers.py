@@ -38,6 +38,8 @@ class Driver:
     verdict: Verdict = field(metadata=HIDDEN)
     unit: Unit = field(metadata=HIDDEN)
     is_range: bool = field(metadata=HIDDEN)
+    # The table of slices tells of this group already.
+    is_slice: bool = field(metadata=HIDDEN)
 
     @property
     def name(self) -> str:

@@ -34,16 +34,17 @@ def contrasts(groups: Floats, whole: Floats) -> Floats:
 def clustered_contrast(values: Floats, inside: NDArray[np.bool_], clusters: Codes) -> float:
     """As `contrasts` for one group, where the cases of a cluster may move together.
 
-    The own variance sums each cluster's pull on the contrast (Liang and Zeger 1986). The pooled
-    one gives any two cases of a cluster the same covariance.
+    The contrast is a part between clusters, which each count once, and a part within them. A group
+    of whole clusters has only the first, and its own variance is that of Liang and Zeger (1986).
+    The pooled variance gives any two cases of a cluster the same covariance.
     """
-    centred = values - values.mean()
+    centred, sizes = values - values.mean(), np.maximum(np.bincount(clusters), 1)
     weights = np.where(inside, 1 / inside.sum(), -1 / (~inside).sum())
-    own = np.square(np.bincount(clusters, weights * centred)).sum()
-    sizes, squares = np.bincount(clusters), centred @ centred
-    pairs = max(int(sizes @ (sizes - 1)), 1)
-    covariance = max(np.square(np.bincount(clusters, centred)).sum() - squares, 0) / pairs
-    alone = weights @ weights
-    together = np.square(np.bincount(clusters, weights)).sum() - alone
-    pooled = alone * squares / len(values) + covariance * together
+    totals, pulls = np.bincount(clusters, centred), np.bincount(clusters, weights)
+    within = (weights - (pulls / sizes)[clusters]) * (centred - (totals / sizes)[clusters])
+    own = np.square(pulls * totals / sizes).sum()
+    own += np.square(within) @ (sizes / np.maximum(sizes - 1, 1))[clusters]
+    squares, alone = centred @ centred, weights @ weights
+    covariance = max(totals @ totals - squares, 0) / max(int(sizes @ (sizes - 1)), 1)
+    pooled = alone * squares / len(values) + covariance * (pulls @ pulls - alone)
     return float(weights @ centred / np.sqrt(max(own, pooled, 1e-300)))

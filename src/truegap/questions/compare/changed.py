@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import polars as pl
@@ -12,14 +13,14 @@ from truegap.spec.scale import Scale
 
 # The most cases on a page. Beyond it, broken and fixed ones each get half, largest changes first.
 LISTED = 5000
-_TITLE = "Broken and fixed cases"
+_TITLE, _PEOPLE = "Broken and fixed cases", "people"
 _TEXTS = ("question", "reference", "answer", "messages", "reason", "error")
 _ROW = ["_origin", "_row", "version"]
 
 
 @dataclass(frozen=True, eq=False)
 class Moved:
-    """One metric. `cases` has the `case`, `old`, `new` and `gain` of each case that changed.
+    """One metric. `every` has the `case`, `old`, `new` and `gain` of each case.
 
     `rows` is the table of scores, with any `_label` that people gave.
     """
@@ -27,8 +28,13 @@ class Moved:
     name: str
     scale: Scale
     pass_fail: bool
-    cases: pl.DataFrame
+    every: pl.DataFrame
     rows: pl.DataFrame
+
+    @cached_property
+    def cases(self) -> pl.DataFrame:
+        """The cases that changed."""
+        return self.every.filter(pl.col("gain") != 0)
 
     def ordered(self) -> pl.DataFrame:
         """Broken cases and then fixed ones, the largest changes first."""
@@ -118,7 +124,8 @@ class ChangedCases:
                 scores = (metric.text(score, metric.pass_fail) for score in (old, new))
                 moves[case].append(Move(metric.name, gain < 0, *scores))
                 leading.setdefault(case, place)
-        rows, groups = self._rows(listed), self._groups(ids)
+        rows = self._rows(listed)
+        groups = self._groups(ids, rows)
         found = [
             self._case(shown, tuple(moves[case]), groups[case], rows[case], leading[case])
             for case, shown in zip(ids, self.hide(ids.to_list()), strict=True)
@@ -127,27 +134,27 @@ class ChangedCases:
 
     def _rows(self, listed: pl.Expr) -> dict[str, list[dict[str, Any]]]:
         """Each listed case's rows, with the score of the metric at each place under that number."""
-        frame = self.metrics[0].rows
-        kept = [name for name in ("case", "repeat", "_label", *_ROW) if name in frame]
-        texts = [name for name in _TEXTS if name in frame]
-        rows = frame.select(*kept, *texts).filter(listed)
+        kept = "case", "repeat", "_label", "_slice", *_ROW, *_TEXTS
+        # Suites may differ in their metrics, so no one metric need have every row.
+        parts = (one.rows.select(name for name in kept if name in one.rows) for one in self.metrics)
+        rows = pl.concat([part.filter(listed) for part in parts], how="diagonal_relaxed")
+        rows = rows.unique(_ROW, keep="first", maintain_order=True)
         for place, metric in enumerate(self.metrics):
             scores = metric.rows.select("case", *_ROW, pl.col("score").alias(str(place)))
             scores = scores.filter(listed).drop("case").unique(_ROW)
+            scores = scores.with_columns(pl.lit(True).alias(f"has {place}"))
             rows = rows.join(scores, _ROW, "left", maintain_order="left")
         found: dict[str, list[dict[str, Any]]] = {}
         for row in rows.iter_rows(named=True):
             found.setdefault(row["case"], []).append(row)
         return found
 
-    def _groups(self, ids: pl.Series) -> dict[str, list[tuple[str, str]]]:
+    def _groups(
+        self, ids: pl.Series, rows: dict[str, list[dict[str, Any]]]
+    ) -> dict[str, list[tuple[str, str]]]:
         found: dict[str, list[tuple[str, str]]] = {case: [] for case in ids}
         if self.by:
-            slices = self.metrics[0].rows.select("case", "_slice").unique("case")
-            slices = slices.filter(pl.col("case").is_in(ids.implode()))
-            for case, name in zip(
-                slices["case"], self.hide(slices["_slice"].to_list()), strict=True
-            ):
+            for case, name in zip(ids, self.hide([rows[c][0]["_slice"] for c in ids]), strict=True):
                 found[case].append((self.by, name))
         for group, value in zip(
             self.groups, self.hide([g.value for g in self.groups]), strict=True
@@ -174,7 +181,7 @@ class ChangedCases:
             tuple(self._answers([row for row in rows if row["version"] == name], leading, order))
             for name, order in zip(self.versions, (sign, -sign), strict=True)
         )
-        scores = [side[0].scores[len(self.metrics) :] if side else () for side in (old, new)]
+        scores = [[s for s in side[0].scores if s.name == _PEOPLE] for side in (old, new)]
         labels = tuple(own[0].text if own else "no label" for own in scores) if any(scores) else ()
         texts = first("question"), first("reference")
         return ChangedCase(case, moves, tuple(groups), *texts, old, new, labels)
@@ -199,9 +206,10 @@ class ChangedCases:
         scores = [
             metric.score(metric.name if len(self.metrics) > 1 else unnamed, row[str(place)])
             for place, metric in enumerate(self.metrics)
+            if row[f"has {place}"]
         ]
         if row.get("_label") is not None:
-            scores.append(first.score("people", row["_label"]))
+            scores.append(first.score(_PEOPLE, row["_label"]))
         text, *more = (
             "" if row.get(name) is None else str(row[name])
             for name in ("answer", "messages", "reason", "error")

@@ -9,38 +9,45 @@ from numpy.typing import NDArray
 
 from truegap.estimate.statistics.mean import Mean
 from truegap.estimate.study import Study
-from truegap.questions.compare.traits import Trait
+from truegap.questions.compare.case_columns import CaseColumns
+from truegap.questions.compare.traits import Trait, sampled
 from truegap.results.drivers import Driver
 from truegap.results.words import verdict_of
 from truegap.scores.answers import codes
 from truegap.scores.pairs import Pairs
 from truegap.spec.design import Design, Method
-from truegap.stats.estimate import z_quantile
+from truegap.stats.estimate import Fit, z_quantile
 from truegap.stats.sample import Codes
 from truegap.stats.subgroups import Floats, clustered_contrast, contrasts
 
 MOST = 5
 # A contrast is under the root of its smaller side's size, so fewer cases could prove nothing.
 _FEWEST = 8
+# In cases of each kind, and in standard errors: a large table is first looked at in a sample.
+_SCREENED, _WORTH_A_SCAN = 25_000, 3.0
 
 Mask = NDArray[np.bool_]
 
 
-def find_drivers(
-    study: Study, pairs: Pairs, traits: Sequence[Trait], alpha: float
-) -> Iterator[tuple[Driver, Mask]]:
+def find_drivers(study: Study, known: CaseColumns, alpha: float) -> Iterator[tuple[Driver, Mask]]:
     """Each driver and its cases. With no true difference, any is found at most `alpha` of the time.
 
     Every group is tested against the rest, with Bonferroni's allowance for their number. The
     strongest is told, its cases are set aside, and the scan is run again on the others, so that
     neither a group that overlaps it nor the rest of its column is told as well.
     """
+    if not (columns := known.names()):
+        return
+    pairs = known.pairs
     gaps = pairs.differences.to_numpy()
-    clusters = codes(pairs.old.frame["cluster"]) if study.design.cluster else None
-    changed = np.flatnonzero(gaps)
-    tallies = [_Tally.of(trait, gaps, changed) for trait in traits]
+    changed, passed_over = np.flatnonzero(gaps), 0
+    if len(gaps) > 4 * _SCREENED:
+        columns, passed_over = _screened(known, gaps, changed)
+    tallies = [_Tally.of(trait, gaps, changed) for name in columns for trait in known.traits(name)]
     if not (tests := sum(tally.tests() for tally in tallies)):
         return
+    tests += passed_over
+    clusters = codes(pairs.old.frame["cluster"]) if study.design.cluster else None
     left = np.ones(len(gaps), bool)
     for _ in range(MOST):
         if not (best := _strongest(tallies, gaps, left, clusters, z_quantile(alpha / tests))):
@@ -55,6 +62,23 @@ def find_drivers(
             for tally in tallies
             if not (tally.trait is trait and trait.banded)
         ]
+
+
+def _screened(known: CaseColumns, gaps: Floats, changed: Codes) -> tuple[list[str], int]:
+    """In a large table, the columns that look worth a full scan, and the tests in the others.
+
+    The look is at a sample in which changed cases, which carry the evidence, are as many as not.
+    """
+    kinds = pl.Series(changed), pl.Series(np.flatnonzero(gaps == 0))
+    among = np.sort(np.concatenate([sampled(places, _SCREENED).to_numpy() for places in kinds]))
+    few, kept, tests = gaps[among], [], 0
+    for column in known.names():
+        tallies = [_Tally.of(one, few, np.flatnonzero(few)) for one in known.traits(column, among)]
+        if any((np.abs(contrasts(*one.groups()[:2])) > _WORTH_A_SCAN).any() for one in tallies):
+            kept.append(column)
+        else:
+            tests += sum(tally.tests() for tally in tallies)
+    return kept, tests
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,8 +148,7 @@ def _driver(
     """The group was picked as the most extreme of many, so its interval allows for them all."""
     scale, method = study.scores.scale, Method(alpha=study.method.alpha)
     plain = Study(study.scores, Mean(), Design(cluster=study.design.cluster), method)
-    sides = [pairs.where(pl.Series(keep)) for keep in (inside, ~inside)]
-    gap, rest = (plain.gap(side) for side in sides)
+    gap, rest = (_gap(plain, pairs.where(pl.Series(keep))) for keep in (inside, ~inside))
     size, share = int(inside.sum()), None
     whole = plain.gap(pairs).at(method.alpha)
     if whole.side() and not by_proxy(study):
@@ -142,13 +165,22 @@ def _driver(
         verdict=verdict_of(found, scale),
         unit=scale.unit,
         is_range=trait.banded,
+        is_slice=not trait.banded and study.scores.find(trait.column) == (study.design.by or ""),
     )
+
+
+def _gap(study: Study, pairs: Pairs) -> Fit:
+    """The cases of a single cluster speak of that cluster alone."""
+    if study.design.cluster and pairs.old.frame["cluster"].n_unique() == 1:
+        old, new = (replace(s, frame=s.frame.drop("cluster")) for s in (pairs.old, pairs.new))
+        return replace(study, design=Design()).gap(Pairs(old, new))
+    return study.gap(pairs)
 
 
 def by_proxy(study: Study) -> str:
     """What to say where the verdict does not rest on the plain mean of the cases' scores."""
     if study.corrected:
         return "These gaps are the grader's, with no correction."
-    if study.design.weights or not study.estimator.averages:
-        return "These gaps are in the plain mean of the cases' scores."
+    if study.design.weights:
+        return "These gaps count every case the same, with no weights."
     return ""

@@ -9,7 +9,7 @@ import polars as pl
 
 from truegap.estimate.study import Study
 from truegap.questions.compare import symptoms
-from truegap.questions.compare.case_columns import case_traits
+from truegap.questions.compare.case_columns import CaseColumns
 from truegap.questions.compare.changed import ChangedCases, Group, Moved
 from truegap.questions.compare.drivers import by_proxy, find_drivers
 from truegap.results.cases import Broken, Change
@@ -30,10 +30,11 @@ def explain(metrics: Sequence[tuple[Study, Pairs]], show_cases: bool) -> dict[st
         return fields
     moved = tuple(_moved(*metric) for metric in metrics)
     drivers = list(_drivers(metrics))
-    groups = [Group("Driver", one.column, one.value, cases) for one, cases in drivers]
-    losses = [int((one.cases["gain"] < 0).sum()) * 2 - one.cases.height for one in moved]
+    groups = [
+        Group("Driver", one.column, one.value, cases) for one, cases in drivers if not one.is_slice
+    ]
     # The first metric that lost more cases than it won is the one to explain.
-    worst = next((one for one, loss in zip(moved, losses, strict=True) if loss > 0), moved[0])
+    worst = next((one for one in moved if int(one.every["gain"].sign().sum()) < 0), moved[0])
     versions = pairs.old.version, pairs.new.version
     fields |= _breakage(worst, versions, groups)
     by = study.design.by and {v: k for k, v in study.scores.names.items()}.get(study.design.by)
@@ -65,7 +66,7 @@ def _moved(study: Study, pairs: Pairs) -> Moved:
     rows = scores.frame
     if (labels := _labels(study)) is not None:
         rows = rows.with_columns(_label=labels)
-    return Moved(scores.metric.name, scores.scale, pairs.pass_fail, cases.filter(gain != 0), rows)
+    return Moved(scores.metric.name, scores.scale, pairs.pass_fail, cases, rows)
 
 
 def _labels(study: Study) -> pl.Series | None:
@@ -80,18 +81,20 @@ def _labels(study: Study) -> pl.Series | None:
 def _drivers(metrics: Sequence[tuple[Study, Pairs]]) -> Iterator[tuple[Driver, pl.Series]]:
     """Each driver, and those of its cases that changed."""
     for study, pairs in metrics:
-        if traits := list(case_traits(study.scores, pairs)):
-            alpha = min(study.method.alpha, _FALSE_ALARMS) / len(metrics)
-            for driver, inside in find_drivers(study, pairs, traits, alpha):
-                changed = (pairs.differences != 0) & pl.Series(inside)
-                yield driver, pairs.old.frame["case"].filter(changed)
+        # Only a mean is made of its groups' gaps. Cases that have no recall cannot drive it.
+        if not study.estimator.averages:
+            continue
+        scored = {study.scores.find(other.scores.metric.name) for other, _ in metrics}
+        alpha = min(study.method.alpha, _FALSE_ALARMS) / len(metrics)
+        for driver, inside in find_drivers(study, CaseColumns(study.scores, pairs, scored), alpha):
+            changed = (pairs.differences != 0) & pl.Series(inside)
+            yield driver, pairs.old.frame["case"].filter(changed)
 
 
 def _breakage(metric: Moved, versions: tuple[str, str], groups: list[Group]) -> dict[str, Any]:
     """What the broken cases have in common. Each finding is added to the explorer's `groups`."""
     columns = [*symptoms.text_columns(metric.rows), *({"_label"} & set(metric.rows.columns))]
-    broken = metric.cases.filter(pl.col("gain") < 0)["case"]
-    if not columns or broken.is_empty():
+    if not columns or (broken := metric.cases.filter(pl.col("gain") < 0)["case"]).is_empty():
         return {}
     rows = metric.rows.select("case", "version", "score", *columns)
     rows = rows.filter(pl.col("case").is_in(broken.implode()))
