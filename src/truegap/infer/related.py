@@ -32,6 +32,11 @@ _SLICE = re.compile(
 # show its effect plainly, and have too many values to be a slice.
 NAMED_LEVEL, NAMED_GROUPS = 0.25, 5
 _OTHER_LEVEL, _OTHER_GROUPS = 0.01, 15
+_SAMPLE = 20_000
+
+Codes = NDArray[np.intp]
+# Some cases, and a value for each.
+Side = tuple[Codes, NDArray[np.float64]]
 
 
 def names_a_group(column: str) -> bool:
@@ -52,23 +57,27 @@ def with_cluster(
     """
     if "cluster" in scores.frame:
         return replace(scores, cluster="cluster")
-    columns = [column for column in _candidates(scores) if column not in taken]
-    if not columns:
+    if not (columns := [column for column in _candidates(scores) if column not in taken]):
         return scores
     rows = scores.only(versions).frame
+    if not (columns := _of_the_case(rows, columns)):
+        return scores
+    cases = _codes(rows["case"].hash())
+    metrics = [_values(rows, cases, metric.column, paired) for metric in scores.metrics]
     unnamed = sum(not names_a_group(column) for column in columns)
     found = {}
     for column in columns:
-        level = NAMED_LEVEL if names_a_group(column) else _OTHER_LEVEL / unnamed
-        tests = [*_tests(rows, column, [one.column for one in scores.metrics], paired)]
-        if tests and min(chance for _, chance, _ in tests) < level / len(tests):
-            found[column] = max(tests)
+        if (groups := _groups(rows[column], cases)) is not None:
+            level = NAMED_LEVEL if names_a_group(column) else _OTHER_LEVEL / unnamed
+            tests = list(filter(None, (_test(sides, free, groups) for sides, free in metrics)))
+            if tests and min(chance for _, chance in tests) < level / len(tests):
+                found[column] = max(tests)[0], int(groups.max()) + 1
     if not found:
         return scores
     column = max(found, key=found.__getitem__)
     name = next((own for own, known in scores.names.items() if known == column), column.strip("()"))
     what = "changes" if paired and len(versions) > 1 else "scores"
-    because = f"{what} go together within each of its {found[column][2]:,} groups"
+    because = f"{what} go together within each of its {found[column][1]:,} groups"
     understood(Reading("The cluster", quoted(name), because, {"cluster": name}))
     message = (
         f"Cases were clustered by {quoted(name)}, since {because}. If they are unrelated, add "
@@ -98,53 +107,71 @@ def _candidates(scores: Scores) -> Iterator[str]:
             first = cells.head(200).cast(pl.String)
             if first.str.contains(r"^-?\d*[.,]\d+$").any() or (first.str.len_bytes() > 200).any():
                 continue
-        if cells.hash().n_unique() >= (NAMED_GROUPS if named else _OTHER_GROUPS):
+        fewest = NAMED_GROUPS if named else _OTHER_GROUPS
+        if cells.head(_SAMPLE).n_unique() >= fewest or cells.hash().n_unique() >= fewest:
             yield column
 
 
-def _tests(
-    rows: pl.DataFrame, column: str, metrics: list[str], paired: bool
-) -> Iterator[tuple[float, float, int]]:
-    """For each metric: how many times the usual variance the groups have, the chance of as much
-    by luck, and the number of groups. Nothing, unless the column puts whole cases into groups."""
-    case = pl.col("case").hash()
-    group = pl.col(column).cast(pl.String).replace("", None)
-    rows = rows.select(
-        "version", *metrics, case=case, group=pl.when(group.is_not_null()).then(group.hash())
-    )
-    groups = rows.group_by("case").agg(pl.col("group").max(), least=pl.col("group").min())
-    if (groups["group"] != groups["least"]).any():
-        return
-    groups = groups.select("case", pl.col("group").fill_null(pl.col("case")).rank("dense") - 1)
-    if groups["group"].n_unique() == groups.height:
-        return
-    means = rows.group_by("case", "version").agg(pl.col(metrics).mean()).join(groups, on="case")
-    for metric in metrics:
-        scored = means.select("case", "version", "group", value=metric).drop_nulls()
-        versions, value = scored["version"].n_unique(), pl.col("value")
-        shared = scored.filter(pl.len().over("case") == versions)
-        changes = paired and versions > 1 and not shared.is_empty()
-        if changes:
-            scored = shared.with_columns(value - value.mean().over("case"))
-        parts = [
-            _squares(part["value"].to_numpy(), part["group"].to_numpy().astype(np.intp))
-            for part in scored.partition_by("version")
-        ]
-        between, within, above, below = np.sum(parts, axis=0) if parts else np.zeros(4)
-        if above and below and between > 1e-12 * (between + within) > 0:
-            # The changes of a case sum to 0 over its versions, so one version adds nothing.
-            free = (versions - 1) / versions if changes else 1
-            ratio = between / above / max(within / below, 1e-12 * between)
-            yield ratio, f_tail(ratio, above * free, below * free), scored["group"].n_unique()
+def _of_the_case(rows: pl.DataFrame, columns: list[str]) -> list[str]:
+    """The columns that have one value for each case, as far as a sample of the cases shows."""
+    if rows.height > _SAMPLE:
+        rows = rows.filter(pl.col("case").hash() % (rows.height // _SAMPLE + 1) == 0)
+    cells = pl.col(columns).cast(pl.String).replace("", None)
+    differs = rows.group_by("case").agg(cells.drop_nulls().n_unique() > 1)
+    return [column for column in columns if not differs[column].any()]
 
 
-def _squares(values: NDArray[np.float64], groups: NDArray[np.intp]) -> tuple[float, ...]:
-    """The sums of squares between and within groups, and the degrees of freedom of each."""
-    values = values - values.mean()
-    sizes, sums = np.bincount(groups), np.bincount(groups, values)
-    between = float((sums[sizes > 0] ** 2 / sizes[sizes > 0]).sum())
-    count = int((sizes > 0).sum())
-    return between, float(values @ values) - between, count - 1, len(values) - count
+def _codes(hashes: pl.Series) -> Codes:
+    return np.unique(hashes.to_numpy(), return_inverse=True)[1]
+
+
+def _groups(cells: pl.Series, cases: Codes) -> Codes | None:
+    """Each case's group, in which one that has none is alone; None if some case is in two."""
+    known = (cells.cast(pl.String).str.len_bytes() > 0).fill_null(False).to_numpy()
+    hashes, own = cells.hash().to_numpy()[known], cases[known]
+    groups = np.arange(cases.max() + 1, dtype=np.uint64)
+    groups[own] = hashes
+    return _codes(pl.Series(groups)) if (groups[own] == hashes).all() else None
+
+
+def _values(
+    rows: pl.DataFrame, cases: Codes, column: str, paired: bool
+) -> tuple[list[Side], float]:
+    """Each version's cases with their changes, or their scores; and the share of them that is free.
+
+    A case's changes, from its mean over the versions, sum to 0, so one version adds nothing.
+    """
+    size, sides = cases.max() + 1, []
+    scored = rows.select("version", score=column, case=pl.Series(cases)).drop_nulls()
+    for part in scored.partition_by("version"):
+        own = part["case"].to_numpy()
+        answers = np.bincount(own, minlength=size)
+        sums = np.bincount(own, part["score"].to_numpy(), size)
+        present = np.flatnonzero(answers)
+        sides.append((present, sums[present] / answers[present]))
+    if not paired or len(sides) < 2:
+        return sides, 1
+    times = np.bincount(np.concatenate([own for own, _ in sides]), minlength=size)
+    if not len(shared := np.flatnonzero(times == len(sides))):
+        return sides, 1
+    means = np.array([values[times[own] == len(sides)] for own, values in sides])
+    return [(shared, changes) for changes in means - means.mean(axis=0)], 1 - 1 / len(sides)
+
+
+def _test(sides: list[Side], free: float, groups: Codes) -> tuple[float, float] | None:
+    """How many times the usual variance the groups have, and the chance of as much by luck."""
+    squares = np.zeros(4)
+    for cases, values in sides:
+        centred = values - values.mean()
+        sizes, sums = np.bincount(groups[cases]), np.bincount(groups[cases], centred)
+        explained, count = (sums[sizes > 0] ** 2 / sizes[sizes > 0]).sum(), (sizes > 0).sum()
+        squares += explained, centred @ centred - explained, count - 1, len(values) - count
+    between, within, above, below = map(float, squares)
+    # Changes that are all the same differ by rounding error alone.
+    if not (above and below and between > 1e-20 * below):
+        return None
+    ratio = between / above / max(within / below, 1e-12 * between)
+    return ratio, f_tail(ratio, above * free, below * free)
 
 
 def f_tail(ratio: float, above: float, below: float) -> float:
