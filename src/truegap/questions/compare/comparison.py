@@ -180,7 +180,8 @@ def _own_sections(first: Gated, others: dict[str, Any], worth: float | None) -> 
         checks = others["guards"].checks if others.get("guards") else ()
         if any(guard.status == "not_proven" for guard in checks):
             sections["sequential"] = sections["sequential"].awaiting_guards()
-    if any(side.rows > side.size for side in study.cases.values()):
+    sides = everything.old, everything.new
+    if any(side.rows > side.total(side.frame["answers"] > 0) for side in sides):
         from truegap.questions.parts.noise import compare_noise
         from truegap.questions.parts.stability import compare_stability
 

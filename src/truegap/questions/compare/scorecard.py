@@ -8,6 +8,7 @@ from truegap.estimate.named import study_of
 from truegap.estimate.study import Study
 from truegap.estimate.verdict import judge_family, refuse_unscored
 from truegap.questions.parts.gate import Gated
+from truegap.questions.parts.metrics import lined_up
 from truegap.results.gate import Gate, RuleCheck
 from truegap.results.scorecard import MetricGap
 from truegap.results.words import Verdict, gap_text
@@ -16,6 +17,8 @@ from truegap.scores.table import Scores
 from truegap.spec.options.option import Names
 from truegap.spec.rules import Rule, parse_rules, require_directions
 from truegap.stats.multiple import holm_p_values
+
+_NOT_WORSE = Rule("not-worse", "not-worse")
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +31,7 @@ class Card:
 
     @classmethod
     def of(cls, studies: Sequence[Study], scores: Scores, absences: Sequence[str] = ()) -> "Card":
-        family = [(study, study.pair(*study.scores.versions)) for study in studies]
+        family = list(zip(studies, lined_up(studies), strict=True))
         for study, everything in family:
             refuse_unscored(study, everything, named=len(family) > 1)
         judged = judge_family(family, studies[0].method.alpha)
@@ -80,9 +83,10 @@ class Card:
         if self.decides:
             checks, others = [first.check(rule) for rule in rules], self.rows[1:]
         else:
-            checks, others = [self._check_all(rule) for rule in rules], self.rows
-        not_worse = Rule("not-worse", "not-worse")
-        fell = [one.reason for one in (row.check(not_worse) for row in others) if not one.passed]
+            checks = [self._check_all(rule) for rule in rules]
+            cleared = any(one.passed and one.rule == _NOT_WORSE.text for one in checks)
+            others = () if cleared else self.rows
+        fell = [one.reason for one in (row.check(_NOT_WORSE) for row in others) if not one.passed]
         return Gate.of(checks, [*fell, *first.unfinished(), *objections], first.runs.remarks())
 
     def _check_all(self, rule: Rule) -> RuleCheck:

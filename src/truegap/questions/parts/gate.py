@@ -150,7 +150,7 @@ class Gated:
             level = (alpha if self.beside else overall_level(pairs, alpha)) / self.family
             if verdict_of(gap, self.scale) == "worse":
                 yield f"proven worse{reading}: {gap_text(gap, unit)}."
-            elif dropped(study, pairs, level):
+            elif gap.estimate * self.scale.direction < 0 and dropped(study, pairs, level):
                 yield (
                     f"worse by {unit.size(gap.estimate)}{reading}, which is more than luck "
                     "explains. The interval also allows for what these cases do not show, and "

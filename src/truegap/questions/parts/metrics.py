@@ -1,5 +1,6 @@
 """A study for each metric of a table."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,8 +9,10 @@ import polars as pl
 from truegap.errors import InputError, listing
 from truegap.estimate.assemble import open_study
 from truegap.estimate.named import study_of
+from truegap.estimate.statistics.mean import Mean
 from truegap.estimate.study import Study
-from truegap.scores.cases import grouped
+from truegap.scores.cases import Cases, grouped
+from truegap.scores.pairs import Pairs
 from truegap.scores.table import Scores
 from truegap.spec.options.option import flag, several
 from truegap.spec.options.study import StudyOptions
@@ -36,6 +39,32 @@ def open_studies(scores: Scores, given: StudyOptions) -> list[Study]:
         statistic = shared if metric.statistic == "mean" else None
         studies.append(study_of(first, in_its_suites(whole.measuring(metric)), statistic))
     return studies
+
+
+def lined_up(studies: Sequence[Study]) -> Iterator[Pairs]:
+    """Each study's two versions. Matching ids is the slow part, so means share one matching."""
+    first = studies[0]
+    height, places = first.scores.frame.height, None
+    alike = [type(one.estimator) is Mean and one.scores.frame.height == height for one in studies]
+    if sum(alike) > 1 and "_suite" not in first.scores.frame:
+        rows = first.scores.frame.with_columns(score=pl.int_range(height).cast(pl.Float64))
+        numbered = Study(replace(first.scores, frame=rows), Mean(), first.design)
+        if sum(side.size for side in numbered.cases.values()) == height:
+            places = numbered.pair(*first.scores.versions)
+    for study, shares in zip(studies, alike, strict=True):
+        if places and shares:
+            old, new = (_scored_from(side, study.scores) for side in (places.old, places.new))
+            yield Pairs(old, new, places.paired)
+        else:
+            yield study.pair(*study.scores.versions)
+
+
+def _scored_from(places: Cases, scores: Scores) -> Cases:
+    """`places` has each case's row of the table where its score would be."""
+    values = scores.frame["score"].gather(places.frame["score"].cast(pl.UInt32))
+    unscored = (values.is_null() & (places.frame["answers"] > 0)).cast(pl.UInt32)
+    frame = places.frame.with_columns(score=values, unscored=unscored)
+    return replace(places, frame=frame, pass_fail=scores.scale.pass_fail)
 
 
 def in_its_suites(scores: Scores) -> Scores:
