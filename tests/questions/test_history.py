@@ -100,9 +100,10 @@ def test_unscored_answers_prove_no_gain_and_a_dead_run_is_not_hidden():
 
 
 def test_clusters_ratings_and_labels_apply():
-    frame = nightly(0, 0, 40, group=np.arange(200) // 20)
+    frame = nightly(0, 0, 40)
+    grouped = nightly(0, 0, 40, group=np.arange(200) // 20)
     assert truegap.history(frame).verdict == "worse"
-    assert truegap.history(frame, cluster="group").verdict == "not_proven"
+    assert truegap.history(grouped, cluster="group").verdict == "not_proven"
     assert truegap.history(frame.with_columns(pl.col("score") * 2 + 3)).verdict == "worse"
     assert truegap.history(frame.with_columns(human=1), labels="human").verdict == "not_proven"
 

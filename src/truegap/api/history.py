@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 @public("history")
 def history(
     *sources: object,
+    every: str | None = None,
+    gate: Names | None = None,
     baseline: str | None = None,
     date_column: str | None = None,
     date_order: str | None = None,
@@ -58,11 +60,12 @@ def history(
     sheet: str | None = None,
     separator: str | None = None,
 ) -> "History":
-    """The score of each run, oldest first, and whether it changed by more than chance.
+    """The score over time, and whether its latest level is proven worse, and since when.
 
-    Each run is compared with the one before and with the `baseline`, by default the first, and
-    all these comparisons share one chance of a false alarm. Dates come from a column, a harness's
-    log or the files' names; Python sources that have none are taken in the order given.
+    Each run, or with `every` each day, week or month, gets its score. Every recent stretch is set
+    against the periods before it, back to the `baseline`, with one chance of a false alarm however
+    often you read it. Dates come from a column, a harness's log or the files' names; Python
+    sources that have none are taken in the order given.
 
     >>> runs = [[0] * fails + [1] * (200 - fails) for fails in (10, 14, 18, 22, 26)]
     >>> result = history(*runs)

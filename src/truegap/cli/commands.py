@@ -164,7 +164,7 @@ history = _command(
     "What changed over time?\n\nGive a folder of runs, or a table with a date column. Dates may "
     "also come from a harness's log or from the files' names.",
     "runs/ --html history.html",
-    "nightly.csv --baseline 2026-03-01",
+    "traffic.csv --every week --gate not-worse",
 )
 side_by_side = _command(
     "side-by-side",

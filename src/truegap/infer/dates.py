@@ -18,6 +18,7 @@ _CLOCK = re.compile(
 )
 _YEAR = r"(?:19|20)\d\d"
 _ISO = re.compile(rf"{_YEAR}-?\d\d-?\d\d($|[t ]\d\d)|20\d{{10}}(\d\d)?$")
+ISO_DAY = r"^\d{4}-\d\d-\d\d"
 _MONTH = "(?:" + "|".join(f"{name[:3]}(?:{name[3:]})?" for name in _MONTHS) + "|sept)"
 _IN_NAME = re.compile(
     rf"(?<!\d)(?P<day>{_YEAR}([-_./]?)\d\d\2\d\d|{_YEAR}([-_.])\d\d?\3\d\d?"

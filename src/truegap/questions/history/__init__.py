@@ -1,171 +1,178 @@
 """What changed over time?"""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
 
-from truegap.errors import InputError, listing, quoted
+from truegap.audit_file.store import is_audit
 from truegap.estimate.assemble import open_study
 from truegap.estimate.study import Study
-from truegap.infer.dates import ORDERS, Moment, parse_dates
-from truegap.questions.history.dating import find_dates
-from truegap.questions.history.runs import split_runs
-from truegap.questions.parts.caveats import case_notes, scored_versions
+from truegap.questions.history.gate import check
+from truegap.questions.history.levels import Series, at_fixed_mix, series_of
+from truegap.questions.history.loading import Timeline, load_timeline
+from truegap.questions.history.mix import traffic_mix
+from truegap.questions.history.steps import REREADING, Steps, judge_steps
 from truegap.questions.parts.detectable import POWER
-from truegap.questions.parts.many_gaps import (
-    correction_of,
-    judge_together,
-    line_up,
-    load_rows,
-    notes_of,
-)
-from truegap.questions.parts.summary import metric_of, version_score
+from truegap.questions.parts.many_gaps import correction_of
+from truegap.questions.parts.slices import compare_slices
+from truegap.questions.parts.summary import metric_of
 from truegap.render.blocks import Note
-from truegap.results.history import History, Point, Step
-from truegap.spec.names import match_name
+from truegap.results.gate import Gate
+from truegap.results.history import History, deciding_step
+from truegap.results.history_parts import MetricTrend as MetricTrend
+from truegap.results.words import Verdict
+from truegap.scores.table import Scores
 from truegap.spec.options.history import HistoryOptions
-from truegap.spec.options.option import one_of
-from truegap.spec.options.study import StudyOptions as StudyOptions
+from truegap.spec.options.option import several
+from truegap.spec.rules import is_floor, parse_rules
 from truegap.stats.power import detectable_from
 
-# A history is read again after every run, and each reading is another chance of a false alarm.
-# This keeps the chance of any, over a month of daily readings, within that of one comparison.
-_REREADING = 4
+_WITHHELD = Note(
+    "verdict_withheld",
+    "The verdict depends on whether unscored answers count as failures. Rerun those answers, or "
+    "choose a reading with --missing drop or --missing fail.",
+)
 
 
 def history(sources: Sequence[object], given: HistoryOptions) -> History:
-    date_column, date_order = given.get("date_column"), given.get("date_order")
-    order = None if date_order is None else one_of(date_order, ORDERS, "--date-order")
-    scores = load_rows(sources, given, "history", [date_column] if date_column else ())
-    dates = find_dates(scores, date_column, order)
-    scores, moments = split_runs(scores, dates)
-    if (baseline := given.get("baseline")) is not None:
-        baseline = _find_run(str(baseline), moments, order)
-    found = over_time(open_study(scores, given), moments, baseline)
-    return replace(found, dates_from=dates.taken_from)
+    timeline = load_timeline(sources, given)
+    if timeline.unpaired:
+        given = {**given, "unpaired": True}
+    # Floors are for the metric that decides; any other need only not be worse.
+    gates = several(given.get("gate"))
+    others: HistoryOptions = {**given, "gate": ["not-worse"] if gates else None}
+    if not timeline.first_decides and any(map(is_floor, gates)):
+        others = given
+    first, *rest = (
+        _of_metric(table, timeline, others if place else given)
+        for place, table in enumerate(timeline.tables)
+    )
+    return _together(first, rest, timeline.first_decides) if rest else first
 
 
-def over_time(
-    study: Study, moments: Mapping[str, Moment | None], baseline: str | None = None
-) -> History:
-    """The history of a study whose versions are runs, oldest first."""
-    names, left_out = scored_versions(study)
-    if len(names) < 2:
-        raise InputError("Fewer than two runs have any score. Look for errors in the runs.")
-    baseline = baseline or names[0]
-    if baseline not in names:
-        raise InputError(f"No answer of the baseline {quoted(baseline)} has a score.")
-    if baseline == names[-1]:
-        raise InputError(
-            f"--baseline names the latest run, {quoted(baseline)}. Name an earlier one."
-        )
-    since = [(baseline, name) for name in names[names.index(baseline) + 1 :]]
-    wanted = dict.fromkeys([*pairwise(names), *since])
-    family = {ends: pairs for ends in wanted if (pairs := line_up(study, *ends))}
-    if not family:
-        # Raises the truer error if all the cases are in one cluster.
-        study.sample(study.counted_cases(study.cases[baseline]))
-        raise InputError(
-            "No run shares its cases with the one before. If they are the same cases, give them "
-            "the same ids. If each run really has its own, add --unpaired."
-        )
-    alpha = study.method.alpha / _REREADING
-    judged = judge_together(study, list(family.values()), alpha)
-    steps = {
-        ends: Step(ends[0], found.pairs.size, found.gap, found.verdict)
-        for ends, found in zip(family, judged, strict=True)
-    }
-    points = [
-        _point(study, before, name, moments[name], steps, baseline)
-        for before, name in zip([None, *names[:-1]], names, strict=True)
-    ]
-    latest = points[-1].step or points[-1].since_baseline or next(reversed(steps.values()))
-    scale = study.scores.scale
-    detectable = detectable_from(latest.gap.margin, alpha / len(family), POWER)
+def _of_metric(scores: Scores, timeline: Timeline, given: HistoryOptions) -> History:
+    study, family = open_study(scores, given), len(timeline.tables)
+    rules = parse_rules(given.get("gate"), study.scores.metric)
+    alpha = study.method.alpha / family
+    steps = judge_steps(study, timeline.moments, timeline.baseline, alpha)
+    # Runs are also judged one by one, which takes the other half of the chance of an alarm.
+    lasting = alpha if timeline.every else alpha / 2
+    raw = _readings(scores, study, given, steps, lasting)
+    readings = raw
+    if mixed := bool(study.design.by and not study.design.weights and timeline.unpaired):
+        readings = {words: at_fixed_mix(series, study) for words, series in raw.items()}
+    series, *harsh = readings.values()
+    verdict, notes = series.verdict, [*study.notes, *steps.notes]
+    if verdict != "not_proven" and any(other.verdict != verdict for other in harsh):
+        verdict, notes = "not_proven", [*notes, _WITHHELD]
+    by_run = None if timeline.every or mixed else steps
+    step = deciding_step(steps.points[-1]) if by_run else None
+    # A run that stands out by itself says more than a stretch that only has it for a part.
+    if step and _weight(step.verdict) >= _weight(verdict):
+        verdict = step.verdict
+    deciding, scale = series.deciding, study.scores.scale
+    slices = None
+    if deciding and study.design.by:
+        share = deciding.level / deciding.study.method.alpha
+        slices = compare_slices(deciding.study, deciding.everything, share)
+        notes += deciding.study.notes
+    gate = None
+    if rules:
+        checks = [check(rule, study, by_run, readings, family) for rule in rules]
+        gate = Gate.of(checks, slices.objections() if slices else ())
+    names = [one.version for one in steps.points]
     correction = correction_of(study, names)
-    notes = [
-        *study.notes,
-        *(correction.notes if correction else ()),
-        *left_out,
-        *case_notes(study, [study.cases[name] for name in names]),
-        *notes_of(judged),
-        *_case_set_notes(points, baseline),
-    ]
-    return History.of(
-        tuple(points),
-        baseline,
-        comparisons=len(family),
-        detectable=min(detectable, scale.high - scale.low),
+    found = History(
+        verdict=verdict,
+        worse_since=None,
+        recovered=verdict != "worse" and series.dip is not None,
+        slide=False,
+        stretch=deciding.stretch() if deciding else None,
+        dip=series.dip.stretch() if series.dip else None,
+        gate=gate,
+        every=timeline.every,
+        baseline=steps.baseline,
+        versions=steps.points,
+        comparisons=steps.comparisons,
+        detectable=min(_detectable(steps, series, by_run, alpha), scale.high - scale.low),
         latest_unscored=None if (last := study.scores.versions[-1]) in names else last,
         confidence=study.method.confidence,
         design="unpaired" if study.design.unpaired else "paired",
         correction=correction,
+        mix=traffic_mix(next(iter(raw.values())), series) if mixed else None,
+        slices=slices,
         metric=metric_of(study),
-        notes=tuple(dict.fromkeys(notes)),
+        dates_from=timeline.dates_from,
+        step=step,
+        notes=tuple(dict.fromkeys([*notes, *(correction.notes if correction else ())])),
         inputs=study.scores.inputs,
     )
+    return found.dated(series.worse_since)
 
 
-def _point(
-    study: Study,
-    before: str | None,
-    name: str,
-    moment: Moment | None,
-    steps: Mapping[tuple[str, str], Step],
-    baseline: str,
-) -> Point:
-    cases, added, removed = study.cases[name], 0, 0
-    if before is not None and not study.design.unpaired:
-        now, then = cases.frame["case"], study.cases[before].frame["case"]
-        kept = len(now) if now.equals(then) else int(now.is_in(then.implode()).sum())
-        added, removed = len(now) - kept, len(then) - kept
-    return Point(
-        **vars(version_score(study, study.counted_cases(cases), cases)),
-        date=None if moment is None else str(moment),
-        step=None if before is None else steps.get((before, name)),
-        since_baseline=steps.get((baseline, name)),
-        cases_added=added,
-        cases_removed=removed,
-    )
+def _weight(verdict: Verdict) -> int:
+    """A loss matters most, and then any other proven change."""
+    return {"worse": 2, "not_proven": 0}.get(verdict, 1)
 
 
-def _find_run(name: str, moments: Mapping[str, Moment | None], order: str | None) -> str:
-    """The run with this name, or else the first with this version or this day."""
-    if (found := match_name(name, moments)) is not None:
-        return found
-    start = f"{name.strip().casefold()} "
-    fitting = [run for run in moments if run.casefold().startswith(start)]
-    if not fitting and name.strip()[:1].isalnum() and sum(map(str.isdigit, name)) > 4:
-        [typed] = parse_dates([name], lambda _: "--baseline", order)
-        fitting = [
-            run
-            for run, moment in moments.items()
-            if moment and moment.day == typed.day and typed.clock[:5] in moment.clock[:5]
+def _readings(
+    scores: Scores, study: Study, given: HistoryOptions, steps: Steps, alpha: float
+) -> dict[str, Series]:
+    """The series under each way of counting unscored answers, by its words."""
+    points = steps.since_baseline
+    if is_audit(given.get("labels")):
+        # An audit's draws are of single runs, which cannot be pooled into a stretch.
+        points = points[-1:]
+    if not any(study.unscored.in_doubt(study.cases[one.version]) for one in points):
+        return {"": series_of(scores, study, given, points, alpha)}
+    dropping: HistoryOptions = {**given, "missing": "drop"}
+    as_failures: HistoryOptions = {**given, "missing": "fail"}
+    harsh = open_study(scores, as_failures)
+    failing = [
+        replace(
+            one,
+            score=harsh.score(harsh.counted_cases(harsh.cases[one.version])).at(study.method.alpha),
+        )
+        if one.unscored and one.score.method != "none"
+        else one
+        for one in points
+    ]
+    return {
+        "": series_of(scores, study, dropping, points, alpha),
+        " with unscored answers counted as failures": series_of(
+            scores, harsh, as_failures, failing, alpha
+        ),
+    }
+
+
+def _detectable(steps: Steps, series: Series, by_run: Steps | None, alpha: float) -> float:
+    """The change that the latest run would reliably show or, for periods, the latest third."""
+    if by_run is None:
+        return series.detectable()
+    margins = [
+        one.gap.margin
+        for point in steps.points
+        for one in (point.since_baseline, point.step)
+        if one
+    ]
+    if not margins:
+        return series.detectable()
+    return detectable_from(margins[-1], alpha / REREADING / steps.comparisons, POWER)
+
+
+def _together(first: History, rest: Sequence[History], first_decides: bool) -> History:
+    """Several metrics, in the history of the one that decides, or else that fares worst."""
+    every = [first, *rest]
+    shown = first if first_decides else max(every, key=lambda one: _weight(one.verdict))
+    gate = None
+    if gates := [one.gate for one in every if one.gate]:
+        checks = [check for one in gates for check in one.rules]
+        objections = [
+            one.reason for one in gates if not one.passed and all(c.passed for c in one.rules)
         ]
-    if not fitting:
-        raise InputError(
-            f"--baseline names {quoted(name)}, which is neither a run nor the date of one. "
-            f"The runs are {listing(moments, 12)}."
-        )
-    return fitting[0]
-
-
-def _case_set_notes(points: Sequence[Point], baseline: str) -> Iterator[Note]:
-    if changed := [one.version for one in points if one.cases_added or one.cases_removed]:
-        yield Note(
-            "cases_changed",
-            f"The set of cases changed at {listing(changed, 3)}. That alone can move a score, so "
-            "each gap uses only the cases that its two runs share.",
-        )
-    if apart := [one.version for one in points[1:] if one.step is None]:
-        yield Note(
-            "no_shared_cases",
-            f"The step to {listing(apart, 3)} is not judged: it has too few cases in common with "
-            "the run before.",
-        )
-    if points[-1].since_baseline is None:
-        yield Note(
-            "baseline_out_of_reach",
-            f"The latest run has too few cases in common with {quoted(baseline)} to show a slow "
-            "slide. Name a later run with --baseline.",
-        )
+        gate = Gate.of(checks, objections)
+    return replace(
+        shown,
+        gate=gate,
+        metrics=tuple(trend for one in every for trend in one.metrics),
+        notes=tuple(dict.fromkeys(note for one in every for note in one.notes)),
+    )

@@ -9,7 +9,7 @@ from pathlib import PurePath
 import polars as pl
 
 from truegap.errors import InputError, listing, quoted
-from truegap.infer.dates import Moment, dates_in, parse_dates
+from truegap.infer.dates import ISO_DAY, Moment, dates_in, parse_dates
 from truegap.scores.table import Scores
 
 
@@ -22,14 +22,19 @@ class Dates:
     taken_from: tuple[str, ...]
 
 
-def find_dates(scores: Scores, column: str | None, order: str | None) -> Dates:
+def find_dates(
+    scores: Scores, column: str | None, order: str | None, by_day: bool = False
+) -> Dates:
+    """`by_day` says that the time of day does not matter, which spares reading a million times."""
     frame = scores.frame
     named = column is not None
     column = scores.column(column, "--date-column") if column else "date"
     cells = pl.repeat(None, frame.height, dtype=pl.String, eager=True)
     if column in frame and (named or not _dates_of_cases(scores, column)):
         cells = _filled(scores, scores.text(column))
-    taken = ["the results"] * bool(cells.count())
+    if by_day:
+        cells = cells.str.slice(0, 10).zip_with(cells.str.contains(ISO_DAY).fill_null(False), cells)
+    taken = ["the results"] if cells.count() else []
     sources = dict(
         frame.group_by("version", maintain_order=True).agg(pl.min("_origin")).iter_rows()
     )
@@ -49,7 +54,7 @@ def find_dates(scores: Scores, column: str | None, order: str | None) -> Dates:
 
     def where(spelling: str) -> str:
         row = (cells == spelling).arg_true()[0]
-        in_column = column in frame and scores.text(column)[row] == spelling
+        in_column = column in frame and (scores.text(column)[row] or "").startswith(spelling)
         return scores.where(row) if in_column else inputs[frame["version"][row]].name
 
     spellings = cells.drop_nulls().unique(maintain_order=True).to_list()

@@ -54,7 +54,16 @@ def split_runs(scores: Scores, dates: Dates) -> tuple[Scores, dict[str, Moment |
     for place, run in enumerate(runs):
         places[run.rows] = place
     frame = scores.frame.with_columns(version=pl.Series(names).gather(places))
-    table = replace(scores, frame=frame, versions=tuple(names), notes=(*scores.notes, *notes))
+    cut_short = (
+        name for name, run in zip(names, runs, strict=True) if run.version in scores.unfinished
+    )
+    table = replace(
+        scores,
+        frame=frame,
+        versions=tuple(names),
+        notes=(*scores.notes, *notes),
+        unfinished=tuple(cut_short),
+    )
     return table, {name: run.moment for name, run in zip(names, runs, strict=True)}
 
 
@@ -163,7 +172,7 @@ def _in_order(runs: list[_Run], scores: Scores) -> tuple[list[_Run], list[Note]]
         f"Several runs have the date {listing(dict.fromkeys(tied), 3)}, and were taken in the "
         "order given. Add the time of day if that is wrong."
     )
-    return runs, [Note("same_date", message)] * bool(tied)
+    return runs, [Note("same_date", message)] if tied else []
 
 
 def _without_dates(runs: list[_Run], scores: Scores) -> tuple[list[_Run], list[Note]] | None:
@@ -211,7 +220,7 @@ def _names(runs: Sequence[_Run]) -> list[str]:
     def choices(run: _Run) -> list[str]:
         if run.moment is None:
             return [run.version] * 3
-        day = f"{run.version} " * (not alone) + str(run.moment.day)
+        day = str(run.moment.day) if alone else f"{run.version} {run.moment.day}"
         return [run.version, day, f"{day} {run.moment.clock[:5]}".strip()]
 
     names = [run.version for run in runs]
