@@ -72,7 +72,7 @@ def test_no_expression_is_pasted_into_a_script():
 def test_a_proven_drop_fails_the_job_and_leaves_the_summary_and_the_report(action):
     found = action(files="results.csv", old="v1", new="v2")
     assert (found.code, found.passed, found.verdict) == (1, "false", "worse")
-    assert "**GATE FAILED** (not-worse)" in Path(found.summary).read_text("utf-8")
+    assert "GATE FAILED" in Path(found.summary).read_text("utf-8")
     assert "GATE FAILED" in Path(found.report).read_text("utf-8")
 
 

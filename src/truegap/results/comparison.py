@@ -110,7 +110,8 @@ class Comparison(Explained):
         )
         if self.metric.words:
             reason += f" in {self.metric.words}"
-        if len(self.metrics) > 1 and self.metric.name not in self.metric.words:
+        named = self.metric.name == self.metric.statistic or self.metric.name in self.metric.words
+        if len(self.metrics) > 1 and not named:
             reason += f" {'of' if self.metric.words else 'in'} {self.metric.name}"
         if self.metric.lower_is_better:
             reason += ", where lower is better"

@@ -80,6 +80,7 @@ class GapSlices(_Slices):
 
     slices: tuple[GapSlice, ...]
     versions: tuple[str, str] = field(metadata=HIDDEN)
+    directed: bool = field(default=True, metadata=HIDDEN)
 
     def blocks(self) -> Iterator[Block]:
         yield self.heading()
@@ -132,7 +133,8 @@ class GapSlices(_Slices):
         if all(one.too_small for one in self.slices):
             yield "Every slice is too small to judge: slice by a column with fewer values."
         elif all(one.verdict == "not_proven" and not one.fails_gate for one in self.slices):
-            yield f"No {'suite' if self.by == 'suite' else 'slice'} is proven better or worse."
+            ways = "better or worse" if self.directed else "higher or lower"
+            yield f"No {'suite' if self.by == 'suite' else 'slice'} is proven {ways}."
 
     def objections(self) -> Iterator[str]:
         failing = [one for one in self.slices if one.fails_gate]

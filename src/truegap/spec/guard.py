@@ -1,6 +1,7 @@
 """A guard as the user types it: `safety`, `cost:+10%`, `latency.p95:+20%`, `safety:-1%`."""
 
 import re
+import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -69,10 +70,10 @@ class Limit:
             return lower_is_better
         name, by_name = self.name, lower_by_name(metric)
         if not self.amount:
+            lower, higher = (shlex.quote(f"{name}:{way}") for way in _BOUNDS)
             raise InputError(
                 f"A guard must know which way is good, and nothing says so for {quoted(name)}. "
-                f"Write --guard {name}:lower if lower is better, or --guard {name}:higher if "
-                "higher is."
+                f"Write --guard {lower} if lower is better, or --guard {higher} if higher is."
             )
         if not self.sign:
             raise InputError(

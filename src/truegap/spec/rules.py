@@ -1,6 +1,7 @@
 """What a gate asks: `better`, `not-worse`, `within:2%`, `at-least:80%` or `at-most:2%`."""
 
-from collections.abc import Iterable
+import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from truegap.errors import InputError, listing, quoted
@@ -60,14 +61,23 @@ def is_floor(text: str) -> bool:
     return _parts(text)[0] in _FLOORS
 
 
-def require_directions(metrics: Iterable[Metric]) -> None:
+def require_directions(metrics: Sequence[Metric]) -> None:
     """A gate cannot tell a gain from a regression unless it knows which way is good."""
-    if names := [one.name for one in metrics if one.scale.lower_is_better is None]:
-        raise InputError(
-            f"A gate must know which way is good, and nothing says so for {listing(names, 20)}. "
-            f"Add --metric {names[0]}:lower if lower is better, or --metric {names[0]}:higher if "
-            f"higher is{', and the like for the rest' if names[1:] else ''}."
+    if not (names := [one.name for one in metrics if one.scale.lower_is_better is None]):
+        return
+    question = f"A gate must know which way is good, and nothing says so for {listing(names, 20)}."
+    lower, higher = (shlex.quote(f"{names[0]}:{way}") for way in ("lower", "higher"))
+    advice = f"Add --metric {lower} if lower is better, or --metric {higher} if higher is."
+    if len(metrics) > 1:
+        # Naming one metric alone would drop the rest from the gate.
+        typed = (f"{one.name}:lower" if one.name in names else one.name for one in metrics)
+        flags = " ".join(f"--metric {shlex.quote(name)}" for name in typed)
+        advice = (
+            f"Name every metric, with {higher} in place of {lower} where higher is better:\n"
+            f"  {flags}\n"
+            'Or set direction = "lower" or "higher" under [tool.truegap.metrics.NAME].'
         )
+    raise InputError(f"{question} {advice}")
 
 
 def allowed_change(amount: str, scale: Scale, flag: str) -> float:

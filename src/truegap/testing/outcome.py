@@ -54,8 +54,9 @@ class Orders:
         orders = cls(save, baseline, html, root, settings, tuple(filter(is_floor, gate or ())))
         if baseline is not None:
             scores = orders.read(baseline)
+            if scores.others:
+                require_directions(scores.metrics)
             parse_rules(settings["gate"], scores.metric)
-            require_directions(scores.others)
         elif gate is not None and not all(map(is_floor, gate)):
             raise InputError("--truegap-gate needs scores to compare with: add --truegap-baseline.")
         if save is not None and Path(save).suffix.lower() != ".csv":

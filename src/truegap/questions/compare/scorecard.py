@@ -77,7 +77,8 @@ class Card:
 
     def gate(self, gate: Names, objections: Sequence[str]) -> Gate:
         """The rules apply to the deciding metric, or else to all. No other may have regressed."""
-        require_directions(row.study.scores.metric for row in self.rows[int(self.decides) :])
+        if len(self.rows) > 1:
+            require_directions([row.study.scores.metric for row in self.rows])
         first = self.rows[0]
         rules = parse_rules(gate, first.study.scores.metric)
         if self.decides:
@@ -99,13 +100,13 @@ class Card:
             return failed
         reason = f"None of the {len(checks)} metrics is proven worse."
         if rule.kind == "within":
-            reason = f"A drop of that size is ruled out in each of the {len(checks)} metrics."
+            reason = f"A loss of that size is ruled out in each of the {len(checks)} metrics."
         if len({row.scale.bounds for row in self.rows}) > 1:
             return RuleCheck(rule.text, True, reason)
         drop = max(one.largest_drop or 0.0 for one in checks)
         if drop and rule.kind == "not-worse":
             size = self.rows[0].scale.unit.size(drop)
-            reason += f" A drop of up to {size} could have gone unseen."
+            reason += f" A loss of up to {size} could have gone unseen."
         return RuleCheck(rule.text, True, reason, drop)
 
 

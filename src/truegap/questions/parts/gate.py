@@ -115,6 +115,10 @@ class Gated:
     def place(self) -> str:
         return f" in {self.study.scores.metric.name}" if self.family > 1 else ""
 
+    @property
+    def loss(self) -> str:
+        return "rise" if self.scale.lower_is_better else "drop"
+
     def unfinished(self) -> Iterator[str]:
         """Objections to any rule, from runs that did not finish."""
         yield from unfinished(
@@ -131,13 +135,13 @@ class Gated:
         if failure := next(self._failures(rule, gaps), None):
             return RuleCheck(rule.text, False, failure, max(drop, 0.0))
         if rule.kind == "within":
-            reason = f"A drop of more than {size(rule.allowed)}{self.place} is ruled out."
+            reason = f"A {self.loss} of more than {size(rule.allowed)}{self.place} is ruled out."
         elif drop < 0:
             reason = f"{self.subject} is proven better."
         else:
             reason = (
-                f"{self.subject} is not proven worse, but a drop of up to {size(drop)} could have "
-                "gone unseen."
+                f"{self.subject} is not proven worse, but a {self.loss} of up to {size(drop)} "
+                "could have gone unseen."
             )
         return RuleCheck(rule.text, True, reason, max(drop, 0.0))
 
@@ -174,8 +178,8 @@ class Gated:
                 continue
             if rule.kind == "within":
                 yield (
-                    f"A drop of more than {unit.size(rule.allowed)}{self.place} is not ruled out"
-                    f"{reading}: by the conservative interval it could be "
+                    f"A {self.loss} of more than {unit.size(rule.allowed)}{self.place} is not "
+                    f"ruled out{reading}: by the conservative interval it could be "
                     f"{unit.size(self._largest_drop(gap))}."
                 )
             else:

@@ -76,6 +76,7 @@ def compare_slices(study: Study, everything: Pairs, share: float = 1.0) -> GapSl
         unit=study.scores.scale.unit,
         within_clusters=within,
         versions=(everything.old.version, everything.new.version),
+        directed=scale.lower_is_better is not None,
     )
 
 
