@@ -6,6 +6,7 @@ from truegap.render.text import cells
 
 # In characters: what fits across a phone, and the longest word that is never broken.
 _PHONE, _WORD = 44, 14
+_FINDINGS = {"BETTER": "good", "WORSE": "bad"}
 
 
 def page_table(block: Grid) -> Element:
@@ -20,8 +21,10 @@ def page_table(block: Grid) -> Element:
         classes = " ".join(mark for mark, applies in marks.items() if applies)
         # The first cell heads its row, and needs no name unless it is a bare number.
         named = wide and block.columns and name == "td" and (place or text.isdigit())
+        tone = _FINDINGS.get(text) if place else None
+        content = tag("span", text, class_=f"tg-pill tg-{tone}") if tone else text
         return tag(
-            name, text, class_=classes or None, data_name=block.columns[place] if named else None
+            name, content, class_=classes or None, data_name=block.columns[place] if named else None
         )
 
     def row(name: str, texts: tuple[str, ...]) -> Element:

@@ -79,13 +79,17 @@ def _sections(blocks: list[Block], about: Overview) -> list[tuple[str, list[Bloc
     opening = sections[0][1]
     if about.facts or any(isinstance(block, Scorecard) for block in opening):
         # The overview says it in plain words. The sentences that name methods and flags go below.
-        charts = len(list(takewhile(lambda block: isinstance(block, Chart), opening)))
+        charts = len(list(takewhile(_is_chart_or_key, opening)))
         if evidence := opening[charts:]:
             sections.insert(1, ("The evidence", [Heading("The evidence"), *evidence]))
         del opening[charts:]
     if notes := [block for block in blocks if isinstance(block, Note)]:
         sections.insert(1, ("Caveats", [Heading("Caveats"), *notes]))
     return sections
+
+
+def _is_chart_or_key(block: Block) -> bool:
+    return isinstance(block, Chart) or (isinstance(block, Text) and block.quiet)
 
 
 def _head(title: str) -> Element:
