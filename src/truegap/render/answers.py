@@ -34,8 +34,8 @@ def answer(text: str) -> Element:
     >>> answer("Use `a < b`").markup
     '<div class="tg-answer" dir="auto"><p>Use <code>a &lt; b</code></p></div>'
     """
-    turns = _turns(text)
-    inside = [_laid_out(text)] if turns is None else map(_turn, turns)
+    spoken = turns(text)
+    inside = [_laid_out(text)] if spoken is None else map(_turn, spoken)
     return tag("div", *inside, class_="tg-answer", dir="auto")
 
 
@@ -113,7 +113,7 @@ def _indented(text: str) -> str | None:
     return "".join(parts)
 
 
-def _turns(text: str) -> list[dict[str, Any]] | None:
+def turns(text: str) -> list[dict[str, Any]] | None:
     """The messages of a conversation, saved as JSON or as Python prints it."""
     found = _parsed(text)
     if found is None and len(text) <= LONGEST and re.match(r"\s*\[\{'", text):

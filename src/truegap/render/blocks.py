@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from truegap.render.changed import Explorer
+from truegap.render.heatmap_block import Heatmap as Heatmap
 from truegap.units import COUNT, PERCENT, Unit
 
 Tone = Literal["good", "bad", "unsure", "plain"]
@@ -210,7 +211,7 @@ class Detail:
     instead: "tuple[Block, ...]" = ()
 
 
-Chart = Intervals | Scorecard | Lines | Bars
+Chart = Intervals | Scorecard | Lines | Bars | Heatmap
 Prose = Headline | Overview | Heading | Text | Note | Command
 # Only these hold questions, answers and reasons.
 Reading = Examples | Explorer | Quotes

@@ -7,7 +7,7 @@ from truegap.render.markup import Element, tag
 from truegap.render.shapes import LETTER, inked, label
 from truegap.render.text import cells, told_apart, visible
 
-_WIDTH, _HEIGHT, _HEAD = 78, 44, 26
+_WIDTH, _HEIGHT, _HEAD, _ROOMY = 78, 44, 26, 840
 
 
 def heatmap(block: Heatmap) -> tuple[list[Element], int, int]:
@@ -28,11 +28,10 @@ def heatmap(block: Heatmap) -> tuple[list[Element], int, int]:
 
 def heatmap_figure(block: Heatmap, titled: bool) -> Element:
     marks, width, height = heatmap(block)
-    # It shrinks a little to fit, and past that scrolls.
-    fitted = f"width:100%;max-width:{width}px;min-width:{width * 3 // 4}px;height:auto"
-    drawing = tag(
-        "svg", *marks, viewBox=f"0 0 {width} {height}", style=fitted, aria_label=block.title
-    )
+    size = {"width": width, "height": height, "viewBox": f"0 0 {width} {height}"}
+    # A wide one shrinks a little to fit, and past that scrolls.
+    fitted = "tg-fitted" if width > _ROOMY else None
+    drawing = tag("svg", *marks, class_=fitted, aria_label=block.title, **size)
     return tag(
         "figure",
         tag("figcaption", block.title) if titled else None,

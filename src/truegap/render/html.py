@@ -14,6 +14,7 @@ from truegap.render.blocks import (
     Grid,
     Heading,
     Headline,
+    Heatmap,
     Intervals,
     Lines,
     Note,
@@ -28,6 +29,7 @@ from truegap.render.changed import Explorer
 from truegap.render.explorer import explorer
 from truegap.render.figures import lines_figure, rows_figure
 from truegap.render.grid import page_table
+from truegap.render.heatmap import heatmap_figure
 from truegap.render.markup import Element, tag
 from truegap.render.text import clip
 
@@ -74,6 +76,8 @@ def elements(blocks: Iterable[Block], whole: bool) -> Iterator[Element]:
                 yield rows_figure(block, titled=not isinstance(before, Heading))
             case Lines():
                 yield lines_figure(block, titled=not isinstance(before, Heading))
+            case Heatmap():
+                yield heatmap_figure(block, titled=not isinstance(before, Heading))
             case Quotes():
                 yield _quotes(block)
             case Examples() if block.rows:

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterable
 from math import ceil
 
-from truegap.render.blocks import Bars, Block, Chart, Intervals, Lines, Scorecard, unfolded
+from truegap.render.blocks import Bars, Block, Chart, Heatmap, Intervals, Lines, Scorecard, unfolded
 from truegap.render.curves import HEIGHT, WIDTH, curves
 from truegap.render.forest import AXIS_HEIGHT, forest
+from truegap.render.heatmap import heatmap
 from truegap.render.markup import Element, tag
 from truegap.render.shapes import LETTER, at, inked, label
 from truegap.render.text import cells, told_apart, visible, wrap
@@ -24,8 +25,14 @@ def to_charts(blocks: Iterable[Block]) -> dict[str, str]:
             while name in charts:
                 copies += 1
                 name = f"{stem}-{copies}"
-            charts[name] = _lines(block) if isinstance(block, Lines) else _rows(block)
+            charts[name] = _chart(block)
     return charts
+
+
+def _chart(block: Chart) -> str:
+    if isinstance(block, Heatmap):
+        return _document(block.title, *heatmap(block))
+    return _lines(block) if isinstance(block, Lines) else _rows(block)
 
 
 def _rows(block: Intervals | Scorecard | Bars) -> str:

@@ -31,6 +31,16 @@ def contrasts(groups: Floats, whole: Floats) -> Floats:
     return np.where((sides[0][0] > 0) & (sides[1][0] > 0), found, 0.0)
 
 
+def explained(group: Floats, whole: Floats) -> float:
+    """The sum of squares between one group and the rest: how much of the spread it accounts for.
+
+    >>> explained(np.array([50.0, -25.0, 25.0]), np.array([100.0, -25.0, 25.0]))
+    6.25
+    """
+    excess = group[1] - group[0] * whole[1] / whole[0]
+    return float(excess**2 * whole[0] / (group[0] * (whole[0] - group[0])))
+
+
 def clustered_contrast(values: Floats, inside: NDArray[np.bool_], clusters: Codes) -> float:
     """As `contrasts` for one group, where the cases of a cluster may move together.
 

@@ -18,11 +18,13 @@ from truegap.scores.pairs import Pairs
 from truegap.spec.design import Design, Method
 from truegap.stats.estimate import Fit, z_quantile
 from truegap.stats.sample import Codes
-from truegap.stats.subgroups import Floats, clustered_contrast, contrasts
+from truegap.stats.subgroups import Floats, clustered_contrast, contrasts, explained
 
 MOST = 5
 # A contrast is under the root of its smaller side's size, so fewer cases could prove nothing.
 _FEWEST = 8
+# A larger share of the cases than this is told as "the rest".
+_MOST_CASES = 0.8
 # In cases of each kind, and in standard errors: a large table is first looked at in a sample.
 _SCREENED, _WORTH_A_SCAN = 25_000, 3.0
 
@@ -121,25 +123,24 @@ class _Tally:
 def _strongest(
     tallies: Sequence[_Tally], gaps: Floats, left: Mask, clusters: Codes | None, needed: float
 ) -> tuple[Trait, int] | None:
+    """Of the groups that pass the test, the one that accounts for most."""
     passed = []
     for tally in tallies:
         groups, whole, large = tally.groups()
-        strengths = np.abs(contrasts(groups, whole)) * large
-        for group in np.flatnonzero(strengths > needed).tolist():
+        for group in np.flatnonzero((np.abs(contrasts(groups, whole)) > needed) & large).tolist():
+            size, total, _ = own = groups[:, group]
             # A group ties with all the other cases. Tell the one that moved, unless it is most.
-            moved = abs(groups[1, group] / groups[0, group]) * (groups[0, group] <= 0.8 * whole[0])
-            order = (round(moved, 9), -groups[0, group], not tally.trait.banded)
-            passed.append((round(strengths[group], 6), order, tally.trait, group))
-    best, found = (needed, (0.0, 0.0, False)), None
-    for strength, order, trait, group in sorted(passed, key=lambda one: one[:2], reverse=True):
-        if (strength, order) <= best:
-            break
-        if clusters is not None:
-            together = clustered_contrast(gaps[left], trait.inside(group)[left], clusters[left])
-            strength = min(strength, round(abs(together), 6))
-        if (strength, order) > best:
-            best, found = (strength, order), (trait, group)
-    return found
+            moved = abs(total / size) if size <= _MOST_CASES * whole[0] else -1
+            share = round(explained(own, whole) / whole[2], 9)
+            passed.append(
+                ((share, round(moved, 9), -size, not tally.trait.banded), tally.trait, group)
+            )
+    for _, trait, group in sorted(passed, key=lambda one: one[0], reverse=True):
+        if clusters is None:
+            return trait, group
+        if abs(clustered_contrast(gaps[left], trait.inside(group)[left], clusters[left])) > needed:
+            return trait, group
+    return None
 
 
 def _driver(

@@ -1,0 +1,178 @@
+"""The changed cases on a page: every one is there, and can be found and read."""
+
+import re
+
+import pytest
+from firefox import firefox as firefox
+
+import truegap
+from truegap.questions.compare.changed import LISTED
+
+LONG = "The answer runs on for a good while. " * 900
+
+
+def case(name, old, new, answers=("a", "b"), **more):
+    return [
+        {"case": name, "version": version, "score": score, "answer": answer, **more}
+        for version, score, answer in zip(("v1", "v2"), (old, new), answers, strict=True)
+    ]
+
+
+@pytest.fixture(scope="module")
+def result():
+    rows = [
+        *case("a long/one", 1, 0, (f"{LONG}Paris {LONG}", f"{LONG}Lyon {LONG}"), topic="geo"),
+        *case("blank", 1, 0, ("Oslo", ""), topic="geo", question="Why doesn’t the café open?"),
+    ]
+    for n in range(40):
+        rows += case(f"sql{n:02}", 1, 0, topic="sql", team="data")
+        rows += case(f"geo{n:02}", int(n >= 10), 1, topic="geo", team="data" if n % 2 else "web")
+        rows += case(f"pay{n:02}", 1, 1, topic="pay", team="web")
+    return truegap.compare(rows, by="team", gate="not-worse")
+
+
+def ids(page):
+    return page.locator(".tg-case:visible .tg-id").all_inner_texts()
+
+
+def find(page, text):
+    page.get_by_role("searchbox").fill(text)
+    return ids(page)
+
+
+def test_filters_combine_and_more_cases_come_on_demand(result, visit):
+    page = visit(result.to_html())
+    assert len(ids(page)) == 25
+    page.get_by_role("button", name="Show 27 more").click()
+    assert ids(page) == result.to_frame()["case"].to_list()
+    page.get_by_role("button", name="Fixed").click()
+    assert ids(page) == [f"geo{n:02}" for n in range(10)]
+    page.get_by_label("team").select_option(label="web (5)")
+    assert ids(page) == [f"geo{n:02}" for n in range(0, 10, 2)]
+    page.get_by_label("Driver").select_option(label="topic: sql (40)")
+    assert page.get_by_role("status").inner_text() == "0 of the 52 cases match"
+    assert page.trouble == []
+
+
+def test_search_reads_only_the_cases_own_text(result, visit):
+    page = visit(result.to_html())
+    assert find(page, "fail") == find(page, "broken") == []
+    assert find(page, "DOESN'T cafe") == ["blank"]
+    assert "(empty)" in page.locator(".tg-case:visible .tg-side").last.inner_text()
+    assert find(page, "geo09") == ["geo09"]
+
+
+def test_long_answers_that_differ_in_the_middle_show_the_difference(result, visit):
+    page = visit(result.to_html())
+    page.locator("ins").first.wait_for()
+    assert "Paris" in page.locator("del").all_inner_texts()
+    assert "Lyon" in page.locator("ins").all_inner_texts()
+    assert "characters left out" in page.locator(".tg-said").first.inner_text()
+    mark, box = (
+        page.get_by_text("Lyon").bounding_box(),
+        page.locator(".tg-said").nth(1).bounding_box(),
+    )
+    assert box["y"] < mark["y"] < box["y"] + box["height"]
+
+
+def test_answers_lie_side_by_side_except_on_a_phone(result, visit):
+    for width, beside in ((1100, True), (360, False)):
+        old, new = visit(result.to_html(), width).locator("[open] .tg-side").all()
+        assert (old.bounding_box()["y"] == new.bounding_box()["y"]) == beside
+
+
+def test_without_a_script_every_case_can_be_opened(result, browser):
+    page = browser.new_page(java_script_enabled=False)
+    page.set_content(result.to_html())
+    assert len(ids(page)) == 52
+    assert not page.get_by_role("searchbox").is_visible()
+    page.close()
+
+
+def test_the_main_paths_work_in_firefox(result, firefox, tmp_path):
+    def one(selector):
+        return firefox.find_element("css selector", selector)
+
+    def shown():
+        return [found.text for found in firefox.find_elements("css selector", ".tg-shown .tg-id")]
+
+    result.save_html(path := tmp_path / "report.html")
+    firefox.get(path.as_uri())
+    assert firefox.title.startswith("GATE FAILED")
+    assert one("h1 strong").value_of_css_property("color") == "rgb(185, 58, 18)"
+    firefox.wait(lambda _: "Lyon" in [ins.text for ins in firefox.find_elements("tag name", "ins")])
+    one("button[value=fixed]").click()
+    assert len(shown()) == 10
+    one("input").send_keys("geo09")
+    assert shown() == ["geo09"]
+    link = firefox.wait(lambda _: one(".tg-shown .tg-link")).get_attribute("href")
+    firefox.get("about:blank")
+    firefox.get(link)
+    assert one(".tg-case[open] .tg-id").text == "geo09"
+    assert (
+        0
+        <= firefox.execute_script("return arguments[0].getBoundingClientRect().top", one("[open]"))
+        < 800
+    )
+
+
+def test_each_try_is_shown_with_its_score_and_a_pass_faces_a_fail(shared, visit):
+    logs = (shared / "formats" / "inspect" / f"epochs_{name}.eval" for name in ("old", "new"))
+    page = visit(truegap.compare(*logs).to_html())
+    find(page, "unit-04")
+    old, new = page.locator(".tg-case:visible .tg-side").all()
+    for side, first in ((old, "pass"), (new, "fail")):
+        heads = " ".join(side.locator(".tg-scores").all_inner_texts())
+        assert heads.startswith(first)
+        assert sorted(re.findall(r"\d", heads)) == ["1", "2", "3"]
+    assert old.locator(".tg-said").first.inner_text() != new.locator(".tg-said").first.inner_text()
+
+
+def test_peoples_labels_stand_beside_the_graders(shared, visit):
+    path = shared / "data" / "nq301_exact_match.csv"
+    result = truegap.compare(path, old="fid", new="davinci003-fewshot", labels="human")
+    page = visit(result.to_html())
+    assert "75 broken cases, and accepted the new answer in 52" in page.inner_text("main")
+    page.get_by_label("People").select_option(label="accept the new answer (52)")
+    marks = page.locator(".tg-case:visible .tg-marks").first.inner_text()
+    assert re.fullmatch(r"people \w+ → pass\s*grader pass → fail", marks)
+
+
+def test_broken_means_broken_on_the_chosen_metric(visit):
+    rows = [
+        {"case": name, "version": version, "accuracy": right, "safety": safe}
+        for name, *scores in (("x", (1, 0), (0, 1)), ("y", (1, 1), (1, 0)), ("z", (1, 1), (1, 1)))
+        for version, (right, safe) in zip(("v1", "v2"), scores, strict=True)
+    ]
+    page = visit(truegap.compare(rows, metric=["accuracy", "safety"]).to_html())
+    page.get_by_label("Metric").select_option(label="safety (2)")
+    assert ids(page) == ["x", "y"]
+    page.get_by_role("button", name="Broken").click()
+    assert ids(page) == ["y"]
+
+
+def test_a_page_lists_cases_up_to_its_limit_and_says_how_many_changed():
+    count = LISTED + 500
+    result = truegap.compare([1] * count + [0] * 10, [0] * count + [1] * 10)
+    page = result.to_html()
+    assert page.count('class="tg-case"') == LISTED >= 5000
+    assert page.count('data-is="fixed') == 10
+    assert f"{LISTED:,} of {count + 10:,} cases are listed" in page
+    assert result.to_frame().height == count + 10
+
+
+def test_a_frame_holds_the_cases_that_show_cases_lists(result):
+    old, new = {"a": 5, "b": 2, "c": 3, "d": 1}, {"a": 1, "b": 1, "c": 3, "d": 4}
+    expected = [
+        {"case": "a", "change": "broken", "old": 5, "new": 1},
+        {"case": "b", "change": "broken", "old": 2, "new": 1},
+        {"case": "d", "change": "fixed", "old": 1, "new": 4},
+    ]
+    assert truegap.compare(old, new).to_frame().to_dicts() == expected
+    assert truegap.compare(old, new, show_cases=True).to_dict()["changed_cases"] == expected
+
+
+def test_a_notebook_holds_a_few_cases_of_each_kind(result):
+    fragment = result._repr_html_()
+    assert (fragment.count('data-is="'), fragment.count("fixed m0")) == (10, 5)
+    assert "10 of 52 cases are listed" in fragment
