@@ -169,6 +169,13 @@ def test_one_suites_broken_baseline_stops_the_gate(suites):
         compare(*suites(chat={"score": FLAT}, sql={"score": broken}), gate="not-worse")
 
 
+def test_one_suite_cut_short_fails_even_where_missing_cases_are_dropped(suites):
+    folders = suites(chat={"score": FLAT}, sql={"score": ([1] * 40, [1] * 10)})
+    result = compare(*folders, gate="not-worse", missing="drop")
+    assert not result.passed
+    assert '"sql" is cut short' in result.gate.reason
+
+
 def test_unlike_metrics_are_never_pooled(suites):
     ratings = [4, 5] * 30, [3, 4] * 30
     folders = suites(qa={"accuracy": UP}, sql={"accuracy": UP}, chat={"helpfulness": ratings})

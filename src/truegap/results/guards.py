@@ -127,8 +127,11 @@ class Guards(Section):
     def objections(self) -> Iterator[str]:
         for one in self.checks:
             if one.status != "held":
-                evidence = f": {one.change}" if one.ratio or one.gap else ""
-                yield f"The guard {one.guard} is {one.status.replace('_', ' ')}{evidence}."
+                status = f"The guard {one.guard} is {one.status.replace('_', ' ')}"
+                if one.ratio or one.gap:
+                    yield f"{status}: {one.change}."
+                else:
+                    yield f"{status}. {one.reason}"
 
 
 @dataclass(frozen=True)

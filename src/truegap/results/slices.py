@@ -81,6 +81,8 @@ class GapSlices(_Slices):
     slices: tuple[GapSlice, ...]
     versions: tuple[str, str] = field(metadata=HIDDEN)
     directed: bool = field(default=True, metadata=HIDDEN)
+    # Objections to suites whose new run is not whole.
+    cut_short: tuple[str, ...] = field(default=(), metadata=HIDDEN)
 
     def blocks(self) -> Iterator[Block]:
         yield self.heading()
@@ -137,6 +139,7 @@ class GapSlices(_Slices):
             yield f"No {'suite' if self.by == 'suite' else 'slice'} is proven {ways}."
 
     def objections(self) -> Iterator[str]:
+        yield from self.cut_short
         failing = [one for one in self.slices if one.fails_gate]
         for one in failing[:1]:
             gap = one.gap_unscored_as_failures if one.by_unscored else one.gap
@@ -187,7 +190,8 @@ class MetricSlices(GapSlices):
             shown |= {one.slice for one in part.slices}
 
     def objections(self) -> Iterator[str]:
-        return (reason for part in self.parts for reason in part.objections())
+        yield from self.cut_short
+        yield from (reason for part in self.parts for reason in part.objections())
 
 
 @dataclass(frozen=True)

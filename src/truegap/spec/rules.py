@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import isfinite
 
 from truegap.errors import InputError, listing, quoted
 from truegap.spec.metric import Metric
@@ -70,7 +71,7 @@ def require_directions(metrics: Sequence[Metric]) -> None:
     advice = f"Add --metric {lower} if lower is better, or --metric {higher} if higher is."
     if len(metrics) > 1:
         # Naming one metric alone would drop the rest from the gate.
-        typed = (f"{one.name}:lower" if one.name in names else one.name for one in metrics)
+        typed = (f"{one.name}:{_way(one)}" for one in metrics)
         flags = " ".join(f"--metric {shlex.quote(name)}" for name in typed)
         advice = (
             f"Name every metric, with {higher} in place of {lower} where higher is better:\n"
@@ -78,6 +79,10 @@ def require_directions(metrics: Sequence[Metric]) -> None:
             'Or set direction = "lower" or "higher" under [tool.truegap.metrics.NAME].'
         )
     raise InputError(f"{question} {advice}")
+
+
+def _way(metric: Metric) -> str:
+    return "higher" if metric.scale.lower_is_better is False else "lower"
 
 
 def allowed_change(amount: str, scale: Scale, flag: str) -> float:
@@ -105,7 +110,9 @@ def _level(amount: str, scale: Scale, flag: str) -> float:
     level, suffix = parse_amount(amount, flag)
     if scale.bounds == (0, 1):
         level = parse_fraction(amount, flag)
-    elif suffix and scale.bounds != (0, 100):
+    elif suffix == "%" and scale.low == 0 and isfinite(scale.high):
+        level *= scale.high / 100
+    elif suffix:
         raise InputError(
             f"{flag} is {quoted(amount)}, but these scores are not percentages ({scale}). Write "
             "the level as a score."

@@ -140,13 +140,12 @@ def _sections(card: Card, given: CompareOptions) -> dict[str, Any]:
     if whole.design.by is not None:
         sections["slices"] = _slices(card, share)
     if "_suite" in columns:
-        from truegap.questions.compare.suites import refuse_thin_suites, sliced_by_suite
+        from truegap.questions.compare.suites import short_suites, sliced_by_suite
 
         suites = sliced_by_suite(card, given) if apart else card
-        if given.get("gate") is not None:
-            refuse_thin_suites(suites)
-        if apart:
-            sections["suites"] = _slices(suites, share)
+        found = _slices(suites, share) if apart else sections["slices"]
+        short = () if given.get("gate") is None else tuple(short_suites(suites))
+        sections["suites" if apart else "slices"] = replace(found, cut_short=short)
     if guards or columns.intersection(EXPENSES):
         from truegap.questions.compare.guards import check_guards
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
@@ -67,14 +67,16 @@ def sliced_by_suite(card: Card, given: CompareOptions) -> Card:
     return Card.of(open_studies(card.scores, by_suite), card.scores)
 
 
-def refuse_thin_suites(card: Card) -> None:
-    """A broken baseline of one suite must not hide among the rest."""
+def short_suites(card: Card) -> Iterator[str]:
+    """A suite whose baseline is broken, or whose run is cut short, must not hide among the rest."""
     for row in card.rows:
         for name in row.everything.new.frame["slice"].unique().sort():
-            part = row.everything.where(pl.col("slice") == name)
-            if part.old.frame["answers"].sum():
-                where = f"{row.place} in the suite {quoted(name)}"
-                Runs(row.study, part, row.family).refuse_thin_baseline(where)
+            runs = Runs(row.study, row.everything.where(pl.col("slice") == name), row.family)
+            if not runs.everything.old.frame["answers"].sum():
+                continue
+            runs.refuse_thin_baseline(f"{row.place} in the suite {quoted(name)}")
+            if advice := runs.cut_short():
+                yield f"The suite {quoted(name)} is cut short. {advice}"
 
 
 def _by_name(paths: Sequence[Path], folder: str) -> dict[str, Path]:
