@@ -194,6 +194,12 @@ def test_one_name_on_two_scales_is_two_metrics(suites):
     assert [one.name for one in result.metrics] == ["score (chat)", "score (qa)"]
 
 
+def test_a_harnesss_tasks_with_different_metrics_are_suites(shared):
+    folders = (shared / "formats/lm-eval" / name for name in ("old", "new"))
+    result = compare(*folders, filter="strict-match")
+    assert {one.slice for one in result.slices.slices} == {"quiz_gen", "quiz_list", "quiz_mc"}
+
+
 def test_ci_runs_a_bare_command_from_the_settings(suites, cli, write, monkeypatch, tmp_path):
     suites(qa={"faithfulness": FLAT, "zing": UP}, sql={"faithfulness": FLAT})
     write(

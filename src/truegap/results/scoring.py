@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from truegap.results.correction import Correction
     from truegap.results.guards import Expenses
     from truegap.results.noise import Noise
-    from truegap.results.slices import ScoreSlices
+    from truegap.results.score_slices import ScoreSlices
     from truegap.results.stability import Stability
 
 

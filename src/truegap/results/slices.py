@@ -1,6 +1,6 @@
-"""Scores and gaps for each slice of the cases."""
+"""The gap in each slice of the cases."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from truegap.errors import quoted
@@ -8,7 +8,7 @@ from truegap.render.blocks import Block, Detail, Heading, Intervals, Text
 from truegap.render.text import short_names, told_apart
 from truegap.results.base import HIDDEN, Section
 from truegap.results.tables import short_table
-from truegap.results.words import TONES, Verdict, gap_text, row, score_text
+from truegap.results.words import TONES, Verdict, gap_text, row
 from truegap.stats.estimate import Estimate
 from truegap.units import Unit, counted
 
@@ -47,7 +47,7 @@ class GapSlice:
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Slices(Section):
+class Slices(Section):
     """Of `total` slices, `tested` are large enough to count as a look."""
 
     by: str
@@ -75,7 +75,7 @@ class _Slices(Section):
 
 
 @dataclass(frozen=True, kw_only=True)
-class GapSlices(_Slices):
+class GapSlices(Slices):
     """The worst slice comes first. All the intervals for the gap hold at once."""
 
     slices: tuple[GapSlice, ...]
@@ -89,7 +89,7 @@ class GapSlices(_Slices):
         yield Detail(tuple(self.chart()))
         weighted = any(one.weight is not None for one in self.slices)
         columns = ("", *(["weight"] if weighted else []), "cases", *self.columns(), "")
-        labels = _labels(self.slices)
+        labels = short_labels(one.slice for one in self.slices)
         rows = [
             (
                 labels[one.slice],
@@ -129,7 +129,7 @@ class GapSlices(_Slices):
         )
         if rows:
             yield Intervals("The gap in each slice", rows, self.unit)
-            yield from _left_off(len(rows), len(self.slices))
+            yield from left_off(len(rows), len(self.slices))
 
     def _summary(self) -> Iterator[str]:
         if all(one.too_small for one in self.slices):
@@ -194,76 +194,12 @@ class MetricSlices(GapSlices):
         yield from (reason for part in self.parts for reason in part.objections())
 
 
-@dataclass(frozen=True)
-class ScoreSlice:
-    slice: str
-    version: str
-    cases: int
-    weight: float | None
-    score: Estimate | None
-    too_small: bool
-
-
-@dataclass(frozen=True, kw_only=True)
-class ScoreSlices(_Slices):
-    """The worst slice comes first. All the intervals of a version hold at once."""
-
-    slices: tuple[ScoreSlice, ...]
-
-    def blocks(self) -> Iterator[Block]:
-        yield self.heading()
-        yield Detail(tuple(self._chart()))
-        names: dict[str, list[ScoreSlice]] = {}
-        for one in self.slices:
-            names.setdefault(one.slice, []).append(one)
-        versions = list(dict.fromkeys(one.version for one in self.slices))
-        weighted = any(one.weight is not None for one in self.slices)
-        # A column for each of a few versions, and otherwise a row.
-        wide = len(versions) <= 3
-        short = _labels(self.slices)
-        groups = list(names.values()) if wide else [[one] for one in self.slices]
-        rows = [
-            (
-                short[group[0].slice],
-                *([] if wide else [group[0].version]),
-                *([weight_text(group[0].weight)] if weighted else []),
-                f"{max(one.cases for one in group):,}",
-                *self._scores(group, versions if wide else [group[0].version]),
-                "too small" if all(one.too_small for one in group) else "",
-            )
-            for group in groups
-        ]
-        labels = [""] if wide else ["", "version"]
-        counts = ["weight", "cases"] if weighted else ["cases"]
-        columns = (*labels, *counts, *(versions if wide else ["score"]), "")
-        align = "l" * len(labels) + "r" * len(counts)
-        yield from short_table(columns, rows, "slices" if wide else "rows", align, MOST_IN_TERMINAL)
-        if text := " ".join(self.footnotes(len(names), 0)):
-            yield Text(text)
-
-    def _chart(self) -> Iterator[Block]:
-        several = any(one.version != self.slices[0].version for one in self.slices)
-        rows = tuple(
-            row(f"{one.slice}, {one.version}" if several else one.slice, one.score)
-            for one in self.slices[:MOST_IN_CHART]
-            if one.score and not one.too_small
-        )
-        if rows:
-            yield Intervals("The score in each slice", rows, self.unit, gaps=False)
-            yield from _left_off(len(rows), len(self.slices))
-
-    def _scores(self, group: Sequence[ScoreSlice], versions: Sequence[str]) -> Iterator[str]:
-        scores = {one.version: one.score for one in group}
-        for score in map(scores.get, versions):
-            yield score_text(score, self.unit) if score else "-"
-
-
-def _labels(slices: Sequence[GapSlice | ScoreSlice]) -> dict[str, str]:
-    names = list(dict.fromkeys(one.slice for one in slices))
+def short_labels(slices: Iterable[str]) -> dict[str, str]:
+    names = list(dict.fromkeys(slices))
     return dict(zip(names, told_apart(names, 40), strict=True))
 
 
-def _left_off(drawn: int, rows: int) -> Iterator[Block]:
+def left_off(drawn: int, rows: int) -> Iterator[Block]:
     if drawn < rows:
         yield Text(f"The chart shows {drawn:,} of {rows:,}; the table has them all.", quiet=True)
 

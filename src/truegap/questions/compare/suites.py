@@ -10,13 +10,15 @@ from typing import Any, cast
 import polars as pl
 
 from truegap.errors import InputError, listing, quoted
+from truegap.formats.table import Table
+from truegap.infer.choices import task_of
 from truegap.infer.read import read_tables
+from truegap.questions.compare.pooling import bare_name, pooled
 from truegap.questions.compare.scorecard import Card
 from truegap.questions.parts.metrics import open_studies
 from truegap.questions.parts.whole_runs import Runs
 from truegap.render.blocks import Note
 from truegap.scores.table import Scores
-from truegap.spec.metric import Metric
 from truegap.spec.options.compare import CompareOptions
 from truegap.spec.options.option import several
 from truegap.spec.roles import key
@@ -30,13 +32,9 @@ def read_folders(old: str, new: str, given: CompareOptions, load: Load) -> tuple
     A harness's logs or a run's shards already make one run to a folder, and are read as that.
     """
     tables = read_tables([old, new], given)
-    before, after = (
-        _by_name(
-            [table.path for table in tables if table.found_in == folder and table.path], folder
-        )
-        for folder in (old, new)
-    )
+    before, after = (_by_name(tables, folder) for folder in (old, new))
     shared = [name for name in before if name in after]
+    refusal = None
     try:
         whole = load([old, new], given)
         if len(whole.versions) == 2:
@@ -44,17 +42,22 @@ def read_folders(old: str, new: str, given: CompareOptions, load: Load) -> tuple
         chosen = {given.get("old"), given.get("new")} - {None, *_version_names(old, new)}
         if chosen or (len(before) == len(after) == 1):
             return whole, []
-    except InputError:
-        if not shared or len(before) == len(after) == 1:
+    except InputError as error:
+        if not shared or len(before) == len(after) == 1 or given.get("task"):
             raise
+        # Where tasks cannot be read one by one either, the choice among them comes first.
+        refusal = error if any(map(task_of, tables)) else None
     if not shared:
         raise InputError(
             f"Files are matched by name, and {old} ({listing(before, 3)}) and {new} "
             f"({listing(after, 3)}) share none. Name each suite's file the same in both, or give "
             "two files."
         )
-    suites = {name: _suite(name, [before[name], after[name]], given, load) for name in shared}
-    scores = _stacked(suites, _version_names(old, new), several(given.get("metric")))
+    try:
+        suites = {name: _suite(name, [before[name], after[name]], given, load) for name in shared}
+    except InputError as error:
+        raise refusal or error from None
+    scores = pooled(suites, _version_names(old, new), several(given.get("metric")))
     if added := [name for name in after if name not in before]:
         message = f"Left out {listing(added)}, which {old} lacks. Add it to the baseline."
         scores = replace(scores, notes=(*scores.notes, Note("suite_unmatched", message)))
@@ -79,8 +82,15 @@ def short_suites(card: Card) -> Iterator[str]:
                 yield f"The suite {quoted(name)} is cut short. {advice}"
 
 
-def _by_name(paths: Sequence[Path], folder: str) -> dict[str, Path]:
-    """Files by their place in the folder, with their ending only where that tells two apart."""
+def _by_name(tables: Sequence[Table], folder: str) -> dict[str, Path]:
+    """A folder's files by their place in it, with their ending only where that tells two apart.
+
+    A harness puts the time in a log's name, so its logs go by their tasks.
+    """
+    tasks = {one.path: task_of(one) for one in tables if one.found_in == folder and one.path}
+    if len(named := {task: path for path, task in tasks.items() if task}) == len(tasks):
+        return named
+    paths = list(tasks)
     whole = [Path(os.path.relpath(path, folder)).as_posix() for path in paths]
     stems = [re.sub(r"\.\w+(\.gz)?$", "", name) for name in whole]
     return dict(zip(stems if len(set(stems)) == len(stems) else whole, paths, strict=True))
@@ -116,19 +126,14 @@ def _logs_as_suites(
 
 
 def _suite(name: str, files: list[Path], given: CompareOptions, load: Load) -> Scores:
-    """One suite's two versions. Of the metrics that were named, it takes those that it has."""
+    """One suite's two versions."""
     given = cast(CompareOptions, {k: v for k, v in given.items() if k not in ("old", "new")})
     try:
         scores = load(files, given)
     except InputError:
-        named, columns = several(given.get("metric")), read_tables(files, given)[0].frame.columns
-        own = [metric for metric in named if {key(metric), _bare(metric)} & set(map(key, columns))]
-        if own == named:
+        if (own := _fitted(given, read_tables(files, given)[0].frame)) == given:
             raise
-        rest: dict[str, Any] = {k: v for k, v in given.items() if k != "metric"}
-        if named[0] not in own:
-            rest = {k: v for k, v in rest.items() if k not in ("scale", "lower_is_better")}
-        scores = load(files, cast(CompareOptions, {**rest, "metric": own} if own else rest))
+        scores = load(files, own)
     if len(scores.versions) != 2:
         raise InputError(
             f"The suite {quoted(name)} has the versions {listing(scores.versions)}, but each "
@@ -144,82 +149,14 @@ def _suite(name: str, files: list[Path], given: CompareOptions, load: Load) -> S
     return scores
 
 
-def _bare(typed: str) -> str:
-    return key(re.sub(r"(?i):(lower|higher)$", "", typed))
-
-
-def _stacked(suites: Mapping[str, Scores], versions: tuple[str, str], named: list[str]) -> Scores:
-    """One table, with a column for each kind of metric that is empty in suites that lack it."""
-    kinds = _kinds(suites, named)
-    cluster = next(filter(None, (scores.cluster for scores in suites.values())), None)
-    frames, origins, unfinished = [], list[Any](), set[str]()
-    for suite, scores in suites.items():
-        names = dict(zip(scores.versions, versions, strict=True))
-        frame = scores.frame.rename({"suite": "metadata.suite"}, strict=False)
-        values = [frame[own[suite].column].alias(one.column) for one, own in kinds if suite in own]
-        frame = frame.select(pl.exclude("^_metric .*$")).with_columns(
-            *values,
-            case=f"{suite}/" + pl.col("case"),
-            version=pl.col("version").replace_strict(names),
-            suite=pl.lit(suite),
-            _suite=pl.lit(suite),
-            _origin=pl.col("_origin") + len(origins),
-        )
-        if cluster and cluster not in frame:
-            frame = frame.with_columns(pl.col("case").alias(cluster))
-        frames.append(frame)
-        origins += scores.origins
-        unfinished |= {names[version] for version in scores.unfinished}
-    first, metrics = next(iter(suites.values())), [metric for metric, _ in kinds]
-    frame = pl.concat(frames, how="diagonal_relaxed")
-    everywhere = all(one.first_decides and suite in kinds[0][1] for suite, one in suites.items())
-    return replace(
-        first,
-        frame=frame.with_columns(score=pl.col(metrics[0].column)),
-        versions=versions,
-        metric=metrics[0],
-        others=tuple(metrics[1:]),
-        first_decides=bool(named) or everywhere,
-        origins=tuple(origins),
-        names={
-            own: column
-            for scores in suites.values()
-            for own, column in scores.names.items()
-            if own != "suite"
-        },
-        notes=tuple(dict.fromkeys(note for scores in suites.values() for note in scores.notes)),
-        ordered=True,
-        unpairable=next(filter(None, (scores.unpairable for scores in suites.values())), None),
-        unfinished=tuple(sorted(unfinished)),
-        cluster=cluster,
-        left_out={
-            f"{metric} of {suite}": tuple(versions[one.versions.index(name)] for name in lacking)
-            for suite, one in suites.items()
-            for metric, lacking in one.left_out.items()
-        },
-    )
-
-
-def _kinds(
-    suites: Mapping[str, Scores], named: list[str]
-) -> list[tuple[Metric, dict[str, Metric]]]:
-    """Each kind of metric, and its form in each suite. Alike are name, scale and direction."""
-    groups: dict[tuple[object, ...], dict[str, Metric]] = {}
-    for suite, scores in suites.items():
-        for one in scores.metrics:
-            kind = key(one.name), one.scale.bounds, one.scale.lower_is_better, one.statistic
-            groups.setdefault(kind, {})[suite] = one
-    found = [str(kind[0]) for kind in groups]
-    order = [key(typed) if key(typed) in found else _bare(typed) for typed in named]
-    for typed, name in zip(named, order, strict=True):
-        if not any(one == name or one.endswith(name) for one in found):
-            raise InputError(f"--metric names {quoted(typed)}, which no suite has.")
-    kinds = sorted(groups, key=lambda kind: [*order, kind[0]].index(kind[0]))
-    return [(_joined(groups[kind], found.count(str(kind[0])) > 1), groups[kind]) for kind in kinds]
-
-
-def _joined(own: Mapping[str, Metric], name_is_shared: bool) -> Metric:
-    first = next(iter(own.values()))
-    name = f"{first.name} ({', '.join(own)})" if name_is_shared else first.name
-    scale = replace(first.scale, pass_fail=all(one.scale.pass_fail for one in own.values()))
-    return replace(first, name=name, scale=scale, column=f"_metric {name}")
+def _fitted(given: CompareOptions, cells: pl.DataFrame) -> CompareOptions:
+    """The options, less the metrics and the filter that only other suites have."""
+    own: dict[str, Any] = dict(given)
+    named, columns = several(given.get("metric")), set(map(key, cells.columns))
+    if (kept := [one for one in named if {key(one), bare_name(one)} & columns]) != named:
+        own["metric"] = kept or None
+        if named[0] not in kept:
+            own |= {"scale": None, "lower_is_better": None}
+    if "filter" in cells and cells["filter"].n_unique() == 1:
+        own.pop("filter", None)
+    return cast(CompareOptions, own)

@@ -37,7 +37,13 @@ def open_studies(scores: Scores, given: StudyOptions) -> list[Study]:
     studies = [first]
     for metric in scores.others:
         statistic = shared if metric.statistic == "mean" else None
-        studies.append(study_of(first, in_its_suites(whole.measuring(metric)), statistic))
+        study = study_of(first, in_its_suites(whole.measuring(metric)), statistic)
+        if first.design.weights and "_suite" in whole.frame:
+            from truegap.estimate.weights import weigh
+
+            weights = weigh(study, given["weights"])[0]
+            study = replace(study, design=replace(study.design, weights=weights))
+        studies.append(study)
     return studies
 
 

@@ -9,7 +9,8 @@ from truegap.estimate.regression import dropped
 from truegap.estimate.study import Study
 from truegap.estimate.weights import slice_column
 from truegap.questions.parts.repeats import estimable
-from truegap.results.slices import GapSlice, GapSlices, ScoreSlice, ScoreSlices
+from truegap.results.score_slices import ScoreSlice, ScoreSlices
+from truegap.results.slices import GapSlice, GapSlices
 from truegap.results.words import verdict_of
 from truegap.scores.cases import Cases
 from truegap.scores.pairs import Pairs
