@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from truegap.results.base import Result as Result
     from truegap.results.comparison import Comparison as Comparison
     from truegap.results.description import Description as Description
+    from truegap.results.gate import Gate as Gate
+    from truegap.results.scorecard import Scorecard as Scorecard
     from truegap.results.history import History as History
     from truegap.results.plan import Plan as Plan
     from truegap.results.ranking import Ranking as Ranking
@@ -41,6 +43,7 @@ _HOMES = {
     "Drawn": "results.audit_steps",
     "Estimate": "stats.estimate",
     "Exported": "results.audit_steps",
+    "Gate": "results.gate",
     "History": "results.history",
     "Imported": "results.audit_steps",
     "Note": "render.blocks",
@@ -49,6 +52,7 @@ _HOMES = {
     "Result": "results.base",
     "RubricInForce": "results.audit_steps",
     "Run": "results.run",
+    "Scorecard": "results.scorecard",
     "Scoring": "results.scoring",
     "SideBySide": "results.side_by_side",
     "run_until_clear": "questions.run_until_clear",

@@ -131,6 +131,7 @@ compare = _command(
     "Is the new version better, worse or not proven?\n\nGive two files or folders, old then new, "
     "or one file that holds both versions. A file of - is standard input.",
     "old.csv new.csv --gate not-worse",
+    "main/ branch/ --metric accuracy --metric toxicity --gate not-worse",
     "results.csv --old v1 --new v3 --show-cases",
 )
 score = _command(

@@ -136,6 +136,8 @@ class History(Result):
             reason = f"{latest} is {gap} against {leading.old}"
         else:
             reason = f"since {leading.since}, {self.metric.name} is {gap} against {leading.before}"
+            if self.verdict == "not_proven" and not self.recovered:
+                reason = f"no lasting change. The likeliest: {reason}"
             if self.mix:
                 reason += f", at a fixed mix of {self.mix.by}"
         if self.metric.lower_is_better:

@@ -222,7 +222,3 @@ def _marks(
         return _OUTCOMES.get(score, f"{score:.3g}"), _OUTCOMES.get(label, f"{label:.3g}")
     own = label_name(score, scale) if grader.threshold is None else f"{score:.3g}"
     return own, label_name(label, scale)
-
-
-def corrected_command(card: AuditReport, files: Sequence[str], labels: str, ordered: bool) -> str:
-    return correcting_command(files, (), [one.version for one in card.versions if ordered], labels)

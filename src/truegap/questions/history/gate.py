@@ -53,7 +53,7 @@ def _lasting(readings: dict[str, Series]) -> Iterator[str]:
         for one in reversed(series.contrasts):
             if one.side < 0 or one.regressed():
                 gap = gap_text(one.found.gap, series.table.scale.unit)
-                yield f"worse since {series.worse_since or one.later[0]}{words}: {gap}."
+                yield f"worse since {series.worse_since or one.later[0]}{words}: lately by {gap}."
 
 
 def _in_latest_run(study: Study, steps: Steps, family: int) -> Iterator[str]:

@@ -10,7 +10,8 @@ from truegap.formats.frames.objects import is_path
 from truegap.labels.read import read_labels
 from truegap.labels.sample import LabelSample, gather
 from truegap.labels.stored import labelled_scores
-from truegap.questions.audit.report import corrected_command, report_on
+from truegap.questions.audit.commands import correcting_command, reading_flags
+from truegap.questions.audit.report import report_on
 from truegap.questions.plan.question import Question
 from truegap.results.audit_report import AuditReport
 from truegap.results.words import score_text
@@ -31,10 +32,12 @@ def with_audit(question: Question, labels: object, scores: Scores | None) -> Que
     if scores is not None:
         found = read_labels(scores, labels)
         files = [source.name for source in scores.inputs]
+        flags = reading_flags(scores.options)
     elif is_audit(labels):
         with opened(str(labels)) as audit:
             scores, found = labelled_scores(audit)
             files = [source.name for source in audit.settings.sources]
+            flags = tuple(audit.settings.reading)
     else:
         name = quoted(labels) if is_path(labels) else "something"
         raise InputError(
@@ -68,7 +71,7 @@ def with_audit(question: Question, labels: object, scores: Scores | None) -> Que
     question = replace(
         question,
         biased=card.biased if len(names) > 1 else None,
-        correction=corrected_command(card, files, source, ordered=True),
+        correction=correcting_command(files, flags, names, source),
         evidence=(*question.evidence, sentence),
         notes=tuple(dict.fromkeys((*question.notes, *card.notes))),
         inputs=question.inputs or scores.inputs,
