@@ -2,17 +2,14 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from scipy import stats
 
 from benchmarks.coverage import methods, rates, real, report
 from benchmarks.coverage.measure import DEFAULT, TARGET, measure, multinomial
+from benchmarks.coverage.report import without_rivals
 from benchmarks.coverage.studies import STUDIES
-
-
-def without_rivals(study):
-    kept = {name: one for name, one in study.methods.items() if name not in report.RIVALS}
-    return replace(study, methods=kept)
 
 
 def real_study(shared, name):
@@ -27,6 +24,23 @@ def run(name, setting, runs=1):
     chosen = next(one for one in study.settings(runs) if one.name == setting)
     default, textbook, *_ = measure(study, [chosen]).values()
     return default[0], textbook[0]
+
+
+@pytest.mark.parametrize("method", ["default", "conservative"])
+@pytest.mark.parametrize("clustered", [False, True])
+@pytest.mark.parametrize("scale", [None, (1, 5)])
+def test_the_studys_shortcut_gives_what_the_public_functions_do(scale, clustered, method):
+    old, new = np.random.default_rng(0).integers(*((1, 6) if scale else (0, 2)), (2, 40)) * 1.0
+    groups = np.arange(40) // 5 if clustered else None
+    given = {"method": method, "scale": scale and "1-5", "cluster": "group" if clustered else None}
+    for before, public, unpaired in (
+        (None, methods.score(**given), False),
+        (old, methods.compare(**given), False),
+        (old, methods.compare(**given, unpaired=True), True),
+    ):
+        data = methods.Scores(before, new, groups)
+        shortcut = methods.mean(scale, method == "conservative", unpaired)
+        assert shortcut(data)[:2] == pytest.approx(public(data)[:2])
 
 
 def test_enumeration_gives_multinomial_chances():

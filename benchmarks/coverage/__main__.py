@@ -13,10 +13,11 @@ from benchmarks.coverage.studies import STUDIES
 @click.argument("words", nargs=-1)
 @click.option("--runs", type=click.IntRange(1), default=1000, help="Draws per simulated setting.")
 @click.option("--detail", is_flag=True, help="Also list every method, and its worst setting.")
-def main(words: tuple[str, ...], runs: int, detail: bool) -> None:
+@click.option("--no-rivals", is_flag=True, help="Leave out the other libraries, which are slow.")
+def main(words: tuple[str, ...], runs: int, detail: bool, no_rivals: bool) -> None:
     """Measure the studies whose names contain any of WORDS, or all of them."""
     chosen = [
-        study
+        report.without_rivals(study) if no_rivals else study
         for name, study in STUDIES.items()
         if not words or any(word.lower() in name.lower() for word in words)
     ]

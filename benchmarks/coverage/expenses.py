@@ -95,7 +95,7 @@ def bootstrap_p95(data: Scores) -> Answer:
 STUDIES = [
     Study(
         "Mean latency",
-        {DEFAULT: methods.score(scale="0-inf"), "t": methods.student, **methods.evalstats_score()},
+        {DEFAULT: methods.mean((0, np.inf)), "t": methods.student, **methods.evalstats_score()},
         one_mean,
     ),
     Study("Cost guard", {DEFAULT: guard("cost"), "delta": delta_method}, costs, slow=True),

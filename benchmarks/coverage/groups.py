@@ -126,20 +126,20 @@ def stratified_wald(data: Scores) -> Answer:
 
 
 CLUSTERED_GAP = {
-    DEFAULT: methods.compare(cluster="group"),
+    DEFAULT: methods.mean(),
     "cluster-robust t": cluster_robust,
     **methods.evalstats_gap("bonett_price"),
 }
 STUDIES = [
     Study(
         "Pass rate, clusters",
-        {DEFAULT: methods.score(cluster="group"), "cluster-robust t": cluster_robust},
+        {DEFAULT: methods.mean(), "cluster-robust t": cluster_robust},
         clustered_rate,
     ),
     Study("Gap, clusters", CLUSTERED_GAP, clustered_gap),
     Study(
         "Gap, a few bad clusters",
-        {**CLUSTERED_GAP, "conservative": methods.compare(cluster="group", method="conservative")},
+        {**CLUSTERED_GAP, "conservative": methods.mean(conservative=True)},
         bad_clusters,
         slow=True,
     ),

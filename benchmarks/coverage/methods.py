@@ -1,4 +1,4 @@
-"""The methods that several studies share: truegap through its public API, and its rivals."""
+"""The methods that several studies share: truegap, and its rivals."""
 
 from collections.abc import Callable
 from importlib.util import find_spec
@@ -10,6 +10,8 @@ from scipy.special import stdtrit
 
 import truegap
 from benchmarks.coverage.measure import Answer, better_if_above_zero
+from truegap.stats.means import fit_paired_gap, fit_score, fit_unpaired_gap
+from truegap.stats.sample import Sample
 
 Z = 1.959964
 
@@ -52,6 +54,30 @@ def score(**options: Any) -> Callable[[Scores], Answer]:
 
 def compare(**options: Any) -> Callable[[Scores], Answer]:
     return lambda data: gap_of(truegap.compare(*data.sources(), **options))
+
+
+def mean(
+    scale: tuple[float, float] | None = None, conservative: bool = False, unpaired: bool = False
+) -> Callable[[Scores], Answer]:
+    """What `score` or `compare` gives, with any groups as clusters, without reading a table.
+
+    No `scale` means pass/fail. A test holds this to the public functions.
+    """
+    options = scale or (0, 1), scale is None, conservative
+
+    def method(data: Scores) -> Answer:
+        def sample(values: np.ndarray) -> Sample:
+            return Sample(values, np.ones(len(values)), data.groups)
+
+        if data.old is None:
+            return Answer(*fit_score(sample(data.new), *options).limits(0.05))
+        if unpaired:
+            fit = fit_unpaired_gap(sample(data.old), sample(data.new), *options)
+        else:
+            fit = fit_paired_gap(sample(data.values), *options)
+        return better_if_above_zero(*fit.limits(0.05))
+
+    return method
 
 
 def gap_of(result: Any) -> Answer:

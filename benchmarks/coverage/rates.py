@@ -82,7 +82,7 @@ STUDIES = [
     Study(
         "Pass rate",
         {
-            DEFAULT: methods.score(),
+            DEFAULT: methods.mean(),
             "Wald": textbook_rate("normal"),
             "Wilson": textbook_rate("wilson"),
             "Agresti-Coull": textbook_rate("agresti_coull"),
@@ -94,14 +94,14 @@ STUDIES = [
     ),
     Study(
         "Pass/fail gap",
-        {DEFAULT: methods.compare(), "Wald": methods.wald, **methods.evalstats_gap("bonett_price")},
+        {DEFAULT: methods.mean(), "Wald": methods.wald, **methods.evalstats_gap("bonett_price")},
         paired_gap,
         exact=True,
     ),
     Study(
         "Pass/fail gap, unpaired",
         {
-            DEFAULT: methods.compare(unpaired=True),
+            DEFAULT: methods.mean(unpaired=True),
             "Wald": textbook_unpaired("wald"),
             "Agresti-Caffo": textbook_unpaired("agresti-caffo"),
         },

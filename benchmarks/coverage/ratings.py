@@ -107,16 +107,16 @@ def welch(data: Scores):
 
 
 RATING_GAP = {
-    DEFAULT: methods.compare(scale="1-5"),
+    DEFAULT: methods.mean((1, 5)),
     "t": methods.student,
-    "conservative": methods.compare(scale="1-5", method="conservative"),
+    "conservative": methods.mean((1, 5), conservative=True),
     **methods.evalstats_gap("nig", (1, 5)),
 }
 STUDIES = [
     Study(
         "Rating near the top",
         {
-            DEFAULT: methods.score(scale="1-5"),
+            DEFAULT: methods.mean((1, 5)),
             "t": methods.student,
             **methods.evalstats_score((1, 5)),
         },
@@ -129,16 +129,16 @@ STUDIES = [
     Study(
         "0-1 gap, rare collapses",
         {
-            DEFAULT: methods.compare(scale="0-1"),
+            DEFAULT: methods.mean((0, 1)),
             "t": methods.student,
-            "conservative": methods.compare(scale="0-1", method="conservative"),
+            "conservative": methods.mean((0, 1), conservative=True),
             **methods.evalstats_gap("logit_t", (0, 1)),
         },
         shares,
     ),
     Study(
         "Rating gap, unpaired",
-        {DEFAULT: methods.compare(scale="1-5", unpaired=True), "Wald": welch},
+        {DEFAULT: methods.mean((1, 5), unpaired=True), "Wald": welch},
         two_sets,
     ),
 ]

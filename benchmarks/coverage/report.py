@@ -1,12 +1,18 @@
 """The study's results as Markdown tables."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from math import isnan, nan
 
 from benchmarks.coverage.measure import DEFAULT, TARGET, Row, Study, Summary, summarise
 
 RIVALS = ("evalstats", "ppi-python")
 COLUMNS = ("Study", "Coverage", "Width", "False claims", "Power", "Others")
+
+
+def without_rivals(study: Study) -> Study:
+    kept = {name: one for name, one in study.methods.items() if name not in RIVALS}
+    return replace(study, methods=kept)
 
 
 def line(*cells: object) -> str:

@@ -1,6 +1,6 @@
 """Every study, in the order of the report."""
 
-from benchmarks.coverage import expenses, groups, labels, looks, many, rates, ratings
+from benchmarks.coverage import expenses, groups, labels, looks, many, rates, ratings, statistics
 
-_TOPICS = rates, ratings, groups, expenses, labels, looks, many
+_TOPICS = rates, ratings, groups, expenses, labels, looks, many, statistics
 STUDIES = {study.name: study for topic in _TOPICS for study in topic.STUDIES}
