@@ -52,13 +52,14 @@ class Noise(Section):
 
     def blocks(self) -> Iterator[Block]:
         model, judge = (any(getattr(v, part) for v in self.versions) for part in ("model", "judge"))
-        yield Heading("Where the noise comes from" + ", in the grader's scores" * self.uncorrected)
+        basis = ", in the grader's scores" if self.uncorrected else ""
+        yield Heading(f"Where the noise comes from{basis}")
         columns = {
             "cases": "case difficulty" if model else "cases and model",
             "model": "model's randomness" if judge else "model (and any judge)",
             "judge": "judge's randomness",
         }
-        shown = ["cases", *["model"] * model, *["judge"] * judge]
+        shown = [part for part, seen in zip(columns, (True, model, judge), strict=True) if seen]
         rows = [
             (one.version, *(rough(getattr(one, part)) for part in shown))
             for one in self.versions
@@ -66,7 +67,11 @@ class Noise(Section):
         ]
         table = tuple(short_table(("", *map(columns.__getitem__, shown)), rows, "versions"))
         bars = tuple(
-            Bar(f"{one.version}: " * (len(rows) > 1) + columns[part], share.estimate, rough(share))
+            Bar(
+                f"{one.version}: {columns[part]}" if len(rows) > 1 else columns[part],
+                share.estimate,
+                rough(share),
+            )
             for one in self.versions
             for part in shown
             if (share := getattr(one, part))
@@ -82,16 +87,18 @@ class Noise(Section):
         rates = [(one.version, one.judge_changes) for one in self.versions if one.judge_changes]
         if not rates:
             return
-        rates.sort(key=lambda rate: -rate[1].estimate if len(rates) > 2 else 0)
-        parts = [rough(rate) + f" for {name}" * (len(self.versions) > 1) for name, rate in rates]
-        yield (
-            f"Grading the same answer again changes the judge's "
-            f"{'verdict' if self.pass_fail else 'score'} {'up to ' * (len(rates) > 2)}"
-            + (parts[0] if len(rates) > 2 else " and ".join(parts)).replace(
-                "% ", "% of the time ", 1
-            )
-            + "."
+        if len(self.versions) == 1:
+            often = rough(rates[0][1])
+        elif len(rates) <= 2:
+            often = " and ".join(f"{rough(rate)} for {name}" for name, rate in rates)
+        else:
+            name, rate = max(rates, key=lambda one: one[1].estimate)
+            often = f"up to {rough(rate)} for {name}"
+        what, often = (
+            "verdict" if self.pass_fail else "score",
+            often.replace("% ", "% of the time ", 1),
         )
+        yield f"Grading the same answer again changes the judge's {what} {often}."
 
     def _advice(self) -> Iterator[str]:
         if self.best is None:

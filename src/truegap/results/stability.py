@@ -90,10 +90,13 @@ class Stability(Section):
             yield f"{claim}: disagreement changes by {gap_text(self.gap, self.unit)}."
         if last.flaky and len(self.versions) <= 2:
             names = listing((one.case for one in last.flaky_cases), 5, last.flaky)
-            yield f"Flakiest{f' in {last.version}' * (len(self.versions) > 1)}: {names}."
+            whose = f" in {last.version}" if len(self.versions) > 1 else ""
+            yield f"Flakiest{whose}: {names}."
 
     def _tries(self) -> Iterator[Block]:
         several = len(self.versions) > 1
+        # One version needs no column for its name.
+        first = 0 if several else 1
         shared = min((one.tries[-1].k for one in self.versions if one.tries), default=0)
         brief: list[tuple[str, ...]] = []
         whole: list[tuple[str, ...]] = []
@@ -101,9 +104,10 @@ class Stability(Section):
             nearest = max((tries.k for tries in one.tries if tries.k <= shared), default=0)
             for tries in one.tries:
                 cells = (score_text(rate, PERCENT) for rate in (tries.pass_at_k, tries.pass_all_k))
-                whole.append((*[one.version] * several, str(tries.k), *cells))
-                brief += whole[-1:] * (tries.k == nearest or not several)
-        columns = (*[""] * several, "k", "pass@k: any of k passes", "pass^k: all k pass")
+                whole.append((one.version, str(tries.k), *cells)[first:])
+                if tries.k == nearest or not several:
+                    brief.append(whole[-1])
+        columns = ("", "k", "pass@k: any of k passes", "pass^k: all k pass")[first:]
         if whole:
             yield Detail((Grid(columns, tuple(whole)),), tuple(short_table(columns, brief, "rows")))
 

@@ -9,6 +9,7 @@ from truegap.errors import InputError
 from truegap.estimate.statistics.mean import Mean
 from truegap.estimate.study import Study
 from truegap.scores.cases import Cases, reduce
+from truegap.scores.pairs import Pairs
 from truegap.scores.table import Scores
 from truegap.stats.pass_at_k import all_of
 from truegap.stats.sample import Floats
@@ -80,3 +81,6 @@ class Tries(Mean):
         if cases.failure != 0:
             return frame["score"]
         return self._chance(frame["values"] * (frame["answers"] > 0), frame["answers"])
+
+    def changes(self, study: Study, pairs: Pairs) -> pl.Series:
+        return (self.values(study, pairs.new) - self.values(study, pairs.old)).round(12)

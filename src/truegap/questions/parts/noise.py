@@ -131,7 +131,7 @@ def _without_copies(repeats: Repeats) -> pl.DataFrame:
             ["place", "answer"]
         ):
             return repeats.answers[:0]
-    keys = ["place", *["answer"] * known]
+    keys = ["place", "answer"] if known else ["place"]
     return regraded(rows, keys).sort("gradings", *keys).unique("place", keep="last")
 
 
