@@ -41,6 +41,12 @@ def fit_quantile(
 
     estimate = value_at(q)
     effective, df = effective_cases(_tail(sample, estimate), conservative=conservative)
+    if sample.clusters is not None:
+        # A tail that lacks its worst clusters looks short and unclustered at once. One twice as
+        # large has more cases to show the clustering.
+        wider = max(2 * q - 1, 0.5) if q > 0.5 else min(2 * q, 0.5)
+        tail = _tail(sample, value_at(wider))
+        effective = min(effective, effective_cases(tail, conservative=conservative)[0])
     n = max(round(effective), 1)
 
     between = between and len(np.unique(values)) > sample.size / 2
