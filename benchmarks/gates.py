@@ -5,6 +5,7 @@ python -m benchmarks.gates [unchanged|regressions|metrics|swebench] [--runs N] [
 
 import argparse
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import permutations
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,10 @@ import numpy as np
 import polars as pl
 
 import truegap
+from truegap.estimate.assemble import load
+from truegap.questions.compare.comparison import shared_sections
+from truegap.questions.compare.scorecard import Card
+from truegap.questions.parts.metrics import open_studies
 
 Floats = np.ndarray[Any, np.dtype[np.float64]]
 # The sizes of SWE-bench Verified's repositories.
@@ -90,10 +95,22 @@ def settings(drop: float) -> Iterator[tuple[str, Any, dict[str, Any]]]:
             )
 
 
-def pass_rate(make: Any, options: dict[str, Any], runs: int) -> float:
-    rng = np.random.default_rng(0)
-    results = (truegap.compare(make(rng), gate="not-worse", **options) for _ in range(runs))
-    return sum(result.passed for result in results) / runs
+def pass_rate(make: Any, options: Any, runs: int) -> float:
+    """The table is read once, and each run's values are put in it: reading is most of the time."""
+    rng, passed = np.random.default_rng(0), 0
+    scores = load([make(rng)], options, columns=options.get("guard", ()), several=True)
+    for _ in range(runs):
+        fresh = make(rng)
+        values = [fresh[name] for name in fresh.columns[1:-1] if name in scores.frame]
+        values = [one for one in values if one.name != "score"]
+        values += [fresh[one.name].alias(one.column) for one in scores.metrics]
+        frame = scores.frame.with_columns(values).with_columns(score=scores.metric.column)
+        run = replace(scores, frame=frame)
+        card = Card.of(open_studies(run, options), run)
+        sections = shared_sections(card, options).values()
+        objections = [reason for section in sections if section for reason in section.objections()]
+        passed += card.gate("not-worse", objections).passed
+    return passed / runs
 
 
 def metrics(runs: int) -> None:
@@ -105,7 +122,9 @@ def metrics(runs: int) -> None:
 
         ways = {"metrics": {"metric": names}, "guards": {"metric": names[0], "guard": names[1:]}}
         for way, options in ways.items():
-            print(f"{count} {way}, 300 cases: passes {pass_rate(make, options, runs):.1%}")
+            print(
+                f"{count} {way}, 300 cases: passes {pass_rate(make, options, runs):.1%}", flush=True
+            )
 
 
 def swebench(data: Path) -> None:

@@ -87,6 +87,15 @@ def test_two_clusters_cannot_excuse_most_cases_breaking(broken):
     assert not compare(frame, gate="not-worse").passed
 
 
+@pytest.mark.parametrize("statistic", ["f1", "recall"])
+def test_two_clusters_cannot_excuse_a_classifier_that_is_always_wrong(statistic):
+    truth = [1, 0] * 30
+    said = truth, [1 - one for one in truth]
+    frame = versions(truth, truth, cluster=["a"] * 30 + ["b"] * 30, truth=truth, said=said)
+    call = {"prediction": "said", "truth": "truth", "statistic": statistic}
+    assert not compare(frame.drop("score"), gate="not-worse", **call).passed
+
+
 def test_a_drop_in_one_of_two_clusters_may_be_that_clusters_luck():
     old, new = [1] * 90 + [0] * 10, [0] * 20 + [1] * 80
     assert compare(versions(old, new, cluster=["a"] * 50 + ["b"] * 50), gate="not-worse").passed
@@ -99,6 +108,12 @@ def test_an_allowance_that_hides_a_drop_from_the_verdict_does_not_hide_it_from_t
     result = compare(*WORSE, gate="not-worse", **allowance)
     assert (result.verdict, result.passed) == ("not_proven", False)
     assert compare(*UNSURE, gate="not-worse", **allowance).passed
+
+
+def test_a_conservative_interval_does_not_loosen_the_gate():
+    old, new = [1] * 80 + [0] * 20, [1] * 67 + [0] * 32
+    result = compare(old, new, unpaired=True, method="conservative", gate="not-worse")
+    assert (result.verdict, result.passed) == ("not_proven", False)
 
 
 def test_an_allowance_does_not_hide_a_broken_slice():

@@ -31,8 +31,16 @@ def overall_level(pairs: Pairs, alpha: float) -> float:
 def dropped(study: Study, pairs: Pairs, alpha: float, conservative: bool = False) -> bool:
     """Whether these scored cases fell by more than luck explains, at the two-sided `alpha`."""
     direction = study.scores.scale.direction
-    if study.single_gap(pairs, conservative).at(alpha).side() == -direction:
+    if study.method.name == "conservative":
+        study = replace(study, method=replace(study.method, name="default"))
+    gap = study.single_gap(pairs, conservative).at(alpha)
+    if gap.side() == -direction:
         return True
+    low, high = study.scores.scale.bounds
+    if study.design.cluster and -gap.estimate * direction > (high - low) / 2:
+        # No cluster's luck excuses losing half of the scale, whatever the statistic.
+        apart = replace(study, design=replace(study.design, cluster=None))
+        return dropped(apart, pairs.unclustered(), min(alpha, study.method.alpha))
     if not isinstance(study.estimator, Mean) or study.corrected or study.design.weights:
         return False
 

@@ -42,6 +42,10 @@ class Pairs:
         """The cases that meet a condition on `case`, `cluster` or `slice`."""
         return replace(self, old=self.old.where(keep), new=self.new.where(keep))
 
+    def unclustered(self) -> "Pairs":
+        old, new = (replace(one, frame=one.frame.drop("cluster")) for one in (self.old, self.new))
+        return replace(self, old=old, new=new)
+
     def scored(self) -> "Pairs":
         """The cases that have a score; if paired, in both versions."""
         if not self.paired:

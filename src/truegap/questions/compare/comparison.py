@@ -35,7 +35,7 @@ def comparison(card: Card, given: CompareOptions) -> Comparison:
     first = card.rows[0]
     study, everything, found, pairs = first.study, first.everything, first.found, first.found.pairs
     worth = gap_worth_finding(first.scale, given.get("gap"))
-    sections = _sections(card, given)
+    sections = shared_sections(card, given)
     sections |= _own_sections(first, sections, None if given.get("gap") is None else worth)
     fixed, broken, clusters, effective = None, None, None, None
     if pairs.paired:
@@ -78,7 +78,7 @@ def scorecard(card: Card, given: CompareOptions) -> Scorecard:
     cases = max(row.found.pairs.size for row in card.rows)
     if "_suite" in card.whole.scores.frame:
         cases = pl.concat(row.found.pairs.new.frame["case"] for row in card.rows).n_unique()
-    fields = _shared_fields(card, given, _sections(card, given), iter(()))
+    fields = _shared_fields(card, given, shared_sections(card, given), iter(()))
     return Scorecard(old=old, new=new, cases=cases, **fields)
 
 
@@ -122,7 +122,7 @@ def _metric_notes(card: Card) -> Iterator[Note]:
         yield note if everywhere else replace(note, message=f"{', '.join(names)}: {note.message}")
 
 
-def _sections(card: Card, given: CompareOptions) -> dict[str, Any]:
+def shared_sections(card: Card, given: CompareOptions) -> dict[str, Any]:
     """The parts that need no deciding metric. Each is loaded only where it applies.
 
     Slices, suites and guards with no limit have one chance of a false alarm between them.

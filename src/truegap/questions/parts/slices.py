@@ -28,8 +28,7 @@ def compare_slices(study: Study, everything: Pairs, share: float = 1.0) -> GapSl
     test's."""
     plain, within = _within_slices(study, [everything.old, everything.new])
     if within:
-        old, new = (_unclustered(side) for side in (everything.old, everything.new))
-        everything = Pairs(old, new, everything.paired)
+        everything = everything.unclustered()
     # In the last reading, a slice that only gives errors is a broken one.
     readings = list(study.unscored.at_gate(everything).values())
     scale, alpha = study.scores.scale, study.method.alpha * share
