@@ -13,6 +13,7 @@ from scipy.special import ndtri
 from scipy.stats import binom
 
 import truegap
+from benchmarks.traffic import largest_z
 from truegap.stats.estimate import alpha_of
 from truegap.stats.means import fit_paired_gap, fit_unpaired_gap
 from truegap.stats.rates import modified_wilson
@@ -174,7 +175,10 @@ def daily_dashboard(runs, length=30, cases=200, seed=0):
         for size in range(2, length + 1):
             changes = scores[size - 1] - scores[[0, size - 2]]
             z = np.abs(changes.sum(axis=1)) / np.sqrt(np.maximum((changes**2).sum(axis=1), 1))
-            frame = table(scores[:size], "date", days(size)) if z.max() > 2.45 else None
+            # Far below the bar of both the steps and the stretches, a reading can be skipped.
+            within = scores[:size] - scores[:size].mean(axis=0)
+            near = z.max() > 2.45 or largest_z(within) * (1 - 1 / size) ** 0.5 > 2.6
+            frame = table(scores[:size], "date", days(size)) if near else None
             if frame is not None and truegap.history(frame).verdict != "not_proven":
                 false += 1
                 break

@@ -26,11 +26,11 @@ if TYPE_CHECKING:
     from truegap.results.comparison import Comparison as Comparison
     from truegap.results.description import Description as Description
     from truegap.results.gate import Gate as Gate
-    from truegap.results.scorecard import Scorecard as Scorecard
     from truegap.results.history import History as History
     from truegap.results.plan import Plan as Plan
     from truegap.results.ranking import Ranking as Ranking
     from truegap.results.run import Run as Run
+    from truegap.results.scorecard import Scorecard as Scorecard
     from truegap.results.scoring import Scoring as Scoring
     from truegap.results.side_by_side import SideBySide as SideBySide
     from truegap.stats.estimate import Estimate as Estimate

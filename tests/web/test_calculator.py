@@ -163,3 +163,12 @@ def test_the_assumed_disagreement_is_marked_until_it_is_replaced(page, url):
     page.get_by_label("Disagreement", exact=True).fill("10%")
     expect(page.locator("#result")).not_to_contain_text("is an assumption")
     expect(page.locator("#assumed")).to_have_count(0)
+
+
+def test_it_works_in_firefox(firefox, url):
+    firefox.get(url + QUERY)
+    field = firefox.find_element("id", "shared")
+    field.clear()
+    field.send_keys("100%")
+    firefox.wait(lambda driver: "1,088 CASES" in driver.find_element("id", "result").text)
+    assert "shared=100" in firefox.current_url
