@@ -55,7 +55,7 @@ def scorecard_blocks(
 ) -> Iterator[Block]:
     yield blocks.Scorecard("Scorecard", versions, tuple(one.row() for one in metrics))
     yield Text(
-        f"The {len(metrics)} intervals hold all at once, with {level(confidence)} confidence.",
+        f"The {len(metrics)} rows share one {level(1 - confidence)} chance of a false verdict.",
         quiet=True,
     )
 

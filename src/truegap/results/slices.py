@@ -178,8 +178,12 @@ class MetricSlices(GapSlices):
 
     def blocks(self) -> Iterator[Block]:
         """A terminal shows only the metrics that have a finding, or a slice not yet shown."""
+        # A metric that lies in one slice has its row of the scorecard, and needs no table.
+        if lone := [part for part in self.parts if part.total == 1 and part.slices]:
+            places = (f"{part.of} in {part.slices[0].slice}" for part in lone)
+            yield Text(f"Measured in one {self.by} only: {'; '.join(places)}.", quiet=True)
         shown = set[str]()
-        for part in self.parts:
+        for part in (part for part in self.parts if part.total > 1):
             if any(
                 one.slice not in shown or one.fails_gate or one.verdict != "not_proven"
                 for one in part.slices
