@@ -19,14 +19,15 @@ from truegap.questions.audit.mistakes import Mistakes
 from truegap.questions.audit.patterns import patterns
 from truegap.questions.parts.detectable import POWER
 from truegap.render.blocks import Note
-from truegap.results.audit_card import GraderCard
+from truegap.results.audit_card import Errors, GraderCard
 from truegap.scores.answers import answer_numbers, answer_table
 from truegap.scores.table import Scores
 from truegap.spec.metric import Metric
 from truegap.spec.options.option import one_of
 from truegap.spec.roles import key
+from truegap.stats.correction.audited import Flags
 from truegap.stats.discrimination import best_threshold, could_be_best, fit_auc, held_out_passes
-from truegap.stats.estimate import Fit, z_quantile
+from truegap.stats.estimate import Estimate, Fit, z_quantile
 from truegap.units import counted
 
 # The share of cases on which two versions are taken to differ, where there is only one.
@@ -35,14 +36,37 @@ _DISAGREEMENT = 0.1
 
 @dataclass(frozen=True, eq=False)
 class Grader:
-    """One that gives a number, where people give pass or fail, has a `threshold` and an `auc`."""
+    """One that gives a number, where people give pass or fail, has a `threshold` and an `auc`.
+
+    Its `mistakes` are then under held-out thresholds, and those `at_threshold` under its own.
+    """
 
     name: str
     mistakes: Mistakes
     threshold: float | None = None
     auc: Fit | None = None
     lower_passes: bool = False
+    at_threshold: Mistakes | None = None
     notes: tuple[Note, ...] = ()
+
+    def errors(self, alpha: float, among: Flags | None = None) -> Errors:
+        """Each fold has a threshold a little off the one reported, so an interval spans both."""
+        found = self.mistakes.errors(alpha, among)
+        if self.at_threshold is None:
+            return found
+        own = self.at_threshold.errors(alpha, among)
+        return replace(
+            found,
+            false_fail=_spanning(found.false_fail, own.false_fail),
+            false_pass=_spanning(found.false_pass, own.false_pass),
+            j=_spanning(found.j, own.j),
+        )
+
+
+def _spanning(one: Estimate | None, other: Estimate | None) -> Estimate | None:
+    if one is None or other is None:
+        return one
+    return replace(one, low=min(one.low, other.low), high=max(one.high, other.high))
 
 
 def grader_of(metric: Metric, values: pl.Series, sample: LabelSample) -> Grader:
@@ -77,10 +101,14 @@ def _with_threshold(name: str, values: pl.Series, sample: LabelSample, lower: bo
     known = seen[inside], right[inside], weighting.weights[inside]
     threshold = best_threshold(*known)
     passes = scores >= threshold
-    passes[weighting.labelled[inside]] = held_out_passes(*known, weighting.own_cases[inside])
-    verdicts = pl.Series(np.where(passes, good, 1.0 - good)).set(values.is_null(), None)
+    held_out = passes.copy()
+    held_out[weighting.labelled[inside]] = held_out_passes(*known, weighting.own_cases[inside])
+    honest, own = (
+        Mistakes(sample, pl.Series(np.where(one, good, 1.0 - good)).set(values.is_null(), None))
+        for one in (held_out, passes)
+    )
     auc = fit_auc(weighting, np.nan_to_num(seen), right, inside)
-    return Grader(name, Mistakes(sample, verdicts), sign * threshold + 0.0, auc, lower)
+    return Grader(name, honest, sign * threshold + 0.0, auc, lower, own)
 
 
 def other_grader(scores: Scores, sample: LabelSample, source: object) -> Grader:
@@ -151,7 +179,7 @@ def cards(graders: Sequence[Grader], alpha: float, gap: float) -> list[GraderCar
     for grader, could in zip(graders, best, strict=True):
         mistakes = grader.mistakes
         shown = patterns(mistakes, alpha)
-        errors = mistakes.errors(alpha)
+        errors = grader.errors(alpha)
         tracking = errors.j or errors.correlation
         found.append(
             GraderCard(

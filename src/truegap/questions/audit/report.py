@@ -169,7 +169,7 @@ def report_on(
         versions=tuple(
             VersionErrors(
                 version=name,
-                **vars(own.mistakes.errors(alpha, (answers["version"] == name).to_numpy())),
+                **vars(own.errors(alpha, (answers["version"] == name).to_numpy())),
             )
             for name in sample.versions
         ),
