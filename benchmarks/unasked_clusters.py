@@ -25,15 +25,24 @@ def results(rng: np.random.Generator, name: str, groups: int, size: int, spread:
     ]
 
 
+def verdict(pair, cluster):
+    try:
+        return truegap.compare(*pair, cluster=cluster).verdict
+    except truegap.InputError:
+        return None
+
+
 def main(runs: int) -> None:
-    print("groups size spread  ignored  document_id  any name  --cluster")
+    print("False verdicts (and stops)")
+    print("groups size spread       ignored   document_id      any name")
     for setting in SETTINGS:
         shares = []
-        for name, cluster in (("g", "none"), ("document_id", None), ("g", None), ("g", "g")):
+        for name, cluster in (("g", "none"), ("document_id", None), ("g", None)):
             rng = np.random.default_rng(0)
             pairs = (results(rng, name, *setting) for _ in range(runs))
-            verdicts = [truegap.compare(*pair, cluster=cluster).verdict for pair in pairs]
-            shares.append(f"{1 - verdicts.count('not_proven') / runs:10.1%}")
+            verdicts = [verdict(pair, cluster) for pair in pairs]
+            false, stops = sum(one in ("better", "worse") for one in verdicts), verdicts.count(None)
+            shares.append(f"{false / runs:6.1%} ({stops / runs:4.1%})")
         print("{:6} {:4} {:6}".format(*setting), *shares, flush=True)
 
 

@@ -52,6 +52,9 @@ def to_numbers(
         numbers = cells.replace_strict(spellings, meanings, default=None, return_dtype=pl.Float64)
     if cells.dtype.is_integer() or cells.dtype == pl.Boolean:
         return numbers
+    if abs(numbers.sum()) < _LARGEST and abs(float(str(numbers.max() or 0))) < _LARGEST:
+        # No NaN, and nothing huge.
+        return numbers
     numbers = numbers.fill_nan(None)
     if (huge := numbers.abs() > _LARGEST).any():
         raise refuse(cells.filter(huge)[0], "is not a usable number.")

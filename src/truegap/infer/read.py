@@ -28,6 +28,7 @@ from truegap.infer.scorecard import with_metrics
 from truegap.infer.tidy import Tidy
 from truegap.infer.told import without_directions
 from truegap.render.blocks import Note
+from truegap.scores.cases import marked_single
 from truegap.scores.table import Scores
 from truegap.spec.metric import Metric
 from truegap.spec.names import match_name
@@ -158,6 +159,8 @@ def _specified(scores: Scores, parts: list[Tidy], wanted: Wanted) -> Scores:
     scores = with_metrics(scores, parts, wanted)
     if not (wanted.by_answer or "labels" in given or given.get("pair_by") == "id"):
         scores = counted_once(scores)
+    if scores.others:
+        scores = marked_single(scores)
     if "cluster" in given:
         return scores
     return with_cluster(scores, versions, taken, wanted.paired and "unpaired" not in given)

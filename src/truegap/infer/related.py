@@ -32,6 +32,8 @@ _SLICE = re.compile(
 # show its effect plainly, and have too many values to be a slice.
 NAMED_LEVEL, NAMED_GROUPS = 0.25, 5
 _OTHER_LEVEL, _OTHER_GROUPS = 0.01, 15
+# Short of that, it is a rival reading, which stops a verdict only if it would change it.
+_DOUBT_LEVEL = 0.1
 _SAMPLE = 20_000
 
 Codes = NDArray[np.intp]
@@ -46,6 +48,12 @@ def names_a_group(column: str) -> bool:
     """
     words = [word for word in words_of(column) if not _ID.fullmatch(word)]
     return bool(words and _GROUP.fullmatch(words[-1]))
+
+
+def _is_named(column: str) -> bool:
+    """Whether a column is named like a group, or like the id of something that cases share."""
+    words = words_of(column)
+    return names_a_group(column) or (words[-1:] == ["id"] and not any(map(_SLICE.fullmatch, words)))
 
 
 def with_cluster(
@@ -64,15 +72,25 @@ def with_cluster(
         return scores
     cases = _codes(rows["case"].hash())
     metrics = [_values(rows, cases, metric.column, paired) for metric in scores.metrics]
-    unnamed = sum(not names_a_group(column) for column in columns)
-    found = {}
+    unnamed = sum(not _is_named(column) for column in columns)
+    found, rivals = {}, {}
     for column in columns:
         if (groups := _groups(rows[column], cases)) is not None:
-            level = NAMED_LEVEL if names_a_group(column) else _OTHER_LEVEL / unnamed
             tests = list(filter(None, (_test(sides, free, groups) for sides, free in metrics)))
-            if tests and min(chance for _, chance in tests) < level / len(tests):
+            # Each metric, and each column that has no name for it, is another try.
+            chance = min((chance * len(tests) for _, chance in tests), default=1.0)
+            if chance < (NAMED_LEVEL if _is_named(column) else _OTHER_LEVEL / unnamed):
                 found[column] = max(tests)[0], int(groups.max()) + 1
+            elif (
+                chance * unnamed < _DOUBT_LEVEL
+                and not _is_named(column)
+                and not rows[column].has_nulls()
+            ):
+                rivals[quoted(column)] = {"cluster": column}
     if not found:
+        if rivals:
+            because = "no column plainly groups the cases"
+            understood(Reading("The cluster", "none", because, {"cluster": "none"}, rivals))
         return scores
     column = max(found, key=found.__getitem__)
     name = next((own for own, known in scores.names.items() if known == column), column.strip("()"))
@@ -97,7 +115,7 @@ def _candidates(scores: Scores) -> Iterator[str]:
     for column in scores.frame.columns:
         if column in ROLES or column in measured or column.startswith("_"):
             continue
-        cells, named = scores.frame[column], names_a_group(column)
+        cells, named = scores.frame[column], _is_named(column)
         if cells.dtype != pl.String and not cells.dtype.is_integer():
             continue
         if not named:

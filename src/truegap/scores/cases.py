@@ -12,6 +12,8 @@ from truegap.spec.roles import rater_column
 # Columns that describe a case, which `grouped` adds to the table.
 GROUPS = ("cluster", "slice")
 NO_SLICE = "(none)"
+# What tells apart the rows of one case and version.
+_PARTS = ("repeat", "judge_run", "turn")
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +107,15 @@ def _one_spelling(names: pl.Series) -> pl.Series:
     return names.replace(spellings["name"], first)
 
 
+def marked_single(scores: Scores) -> Scores:
+    """The table with a column `_single` if each row is a case's only one, which `reduce` then need
+    not find out again for every metric. As a column, it stays true of tables that are stacked."""
+    frame = scores.frame
+    if frame.select("version", "case").hash_rows().n_unique() < frame.height:
+        return scores
+    return replace(scores, frame=frame.with_columns(_single=True))
+
+
 def reduce(scores: Scores) -> dict[str, Cases]:
     """Each version's cases. Gradings are averaged within an answer, then answers within a case."""
     frame = scores.frame
@@ -112,18 +123,9 @@ def reduce(scores: Scores) -> dict[str, Cases]:
     if scores.aggregated:
         extra = [pl.col(f"_{name}").alias(name) for name in ("answers", "unscored", "count")]
     else:
-        extra = [pl.col(name) for name in ("repeat", "judge_run", "turn") if name in frame]
+        extra = [pl.col(name) for name in _PARTS if name in frame]
         if rater_column(frame.columns):
-            same = (
-                "version",
-                "case",
-                "repeat",
-                "judge_run",
-                "turn",
-                "answer",
-                "_cluster",
-                "_slice",
-            )
+            same = ("version", "case", *_PARTS, "answer", "_cluster", "_slice")
             answers = frame.group_by(name for name in same if name in frame)
             frame = answers.agg(pl.col("score").mean().round_sig_figs(13))
     frame = frame.select("version", "case", "score", *groups, *extra)
@@ -143,7 +145,8 @@ def _reduce(version: str, frame: pl.DataFrame, scores: Scores) -> Cases:
     groups = [group for group in GROUPS if group in frame]
     score = pl.col("score")
     # Equal hashes only send unique ids down the slower road.
-    if frame["case"].hash().n_unique() == rows:
+    known = "_single" in scores.frame and not scores.frame["_single"].has_nulls()
+    if known or frame["case"].hash().n_unique() == rows:
         counts = {"answers": pl.lit(1, pl.UInt32), "unscored": score.is_null().cast(pl.UInt32)}
         if rater_column(scores.frame.columns):
             pass_fail = pass_fail and not frame["score"].is_between(0, 1, "none").any()
