@@ -109,3 +109,9 @@ def test_thousands_in_a_file_of_their_own_are_no_speed_up(write):
 def test_means_to_three_decimals_are_not_thousands(write):
     path = write("case;score\na;66.667\nb;100\nc;33.333\n")
     assert score(path).versions[0].score.estimate == pytest.approx(200 / 3)
+
+
+@pytest.mark.parametrize("name", ["*", "^a.*$"])
+def test_a_column_named_like_a_pattern_is_a_column(pair, name):
+    path = pair(f"passed,{name}", lambda n: (1, "xy"[n % 2]), lambda n: (n % 2, "xy"[n % 2]))
+    assert compare(path, by=name).verdict == "worse"

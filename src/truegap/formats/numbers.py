@@ -52,7 +52,7 @@ def to_numbers(
         numbers = cells.replace_strict(spellings, meanings, default=None, return_dtype=pl.Float64)
     if cells.dtype.is_integer() or cells.dtype == pl.Boolean:
         return numbers
-    if abs(numbers.sum()) < _LARGEST and abs(float(str(numbers.max() or 0))) < _LARGEST:
+    if all(abs(float(str(size or 0))) < _LARGEST for size in (numbers.sum(), numbers.max())):
         # No NaN, and nothing huge.
         return numbers
     numbers = numbers.fill_nan(None)

@@ -66,7 +66,7 @@ def _settled(spellings: list[str], where: Callable[[str], str], order: str | Non
     left, settler = list(ORDERS), ""
     for spelling, found in zip(spellings, readings, strict=True):
         if not found:
-            fitting = f" in the order {order}" * bool(order and _readings(spelling, None))
+            fitting = f" in the order {order}" if order and _readings(spelling, None) else ""
             raise InputError(
                 f"{where(spelling)}: {quoted(spelling)} is not a date{fitting}. Give the year, "
                 "month and day, as in 2026-03-14."
@@ -162,7 +162,7 @@ def _valid(parts: list[str], orders: Iterable[str]) -> Iterable[tuple[str, date]
 
 def _time(clock: re.Match[str]) -> time:
     hour, minute, second, fraction, half, sign, zone_hours, zone_minutes = clock.groups("")
-    hours = int(hour) % 12 + 12 * (half == "p") if half else int(hour)
+    hours = int(hour) % 12 + (12 if half == "p" else 0) if half else int(hour)
     offset = timedelta(hours=int(zone_hours or 0), minutes=int(zone_minutes or 0))
     zone = timezone(-offset if sign == "-" else offset)
     return time(hours, int(minute), int(second or 0), int(fraction[:6].ljust(6, "0")), zone)

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from truegap.errors import Ambiguous, InputError, listing
+from truegap.errors import Ambiguous, InputError, listing, quoted
 from truegap.formats.table import Table
+from truegap.infer.readings import Reading, understood
 from truegap.infer.score_columns import score_columns
 from truegap.spec.names import match_name
 from truegap.spec.options.option import flag, several
@@ -106,6 +107,21 @@ def find_layout(table: Table, options: ReadOptions, wanted: Wanted, alone: bool)
     first, *rest = found.columns
     roles = {role: column for role, column in roles.items() if column != first} | {"score": first}
     return Layout(case, roles, (), found.guessed, tuple(rest), found.first_decides)
+
+
+def explain_layout(layout: Layout, table: Table, options: ReadOptions) -> None:
+    for role, columns in layout.described().items():
+        option = FLAGS.get(role, "").removeprefix("--").replace("-", "_")
+        because, pin = "its name says so", {}
+        if options.get(option) and not (table.run and role == "score"):
+            because = "you said so"
+        elif role in table.roles or (role == "score" and table.metrics):
+            because = "the format says so"
+        elif layout.guessed and role in ("score", "versions"):
+            because = "nothing else holds scores"
+        if option and role not in table.roles:
+            pin = {option: ",".join(layout.case) if role == "case" else columns}
+        understood(Reading(f"The {role.replace('_', ' ')}", quoted(columns), because, pin))
 
 
 def settle(role: str, candidates: list[str], source: str) -> str | None:

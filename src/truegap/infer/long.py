@@ -8,14 +8,37 @@ import polars as pl
 
 from truegap.errors import InputError, listing, quoted
 from truegap.formats.table import Table
+from truegap.infer.layout import Wanted, find_layout
 from truegap.infer.readings import Reading, understood
+from truegap.infer.repeats import tells_rows_apart
 from truegap.spec.metric_names import is_bookkeeping, is_expense, is_label, lower_by_name
-from truegap.spec.roles import find_roles, key
+from truegap.spec.names import match_name
+from truegap.spec.options.option import several
+from truegap.spec.options.reading import ReadOptions
+from truegap.spec.roles import find_roles, key, rater_column
 
 _METRIC = re.compile(r"(metric|scorer|evaluator|measure|score|feedback)(name|key|type)?|variable")
 _MAYBE = re.compile(r"name|key|criteri(on|a)|dimension|aspect|check|rubric|eval(name)?")
 _VALUE = re.compile(r"metric(value|score)|val")
 MOST_METRICS = 200
+
+
+def wide_if_long(table: Table, options: ReadOptions, wanted: Wanted, alone: bool) -> Table:
+    named = [options.get("version_column") or "", *(options.get("case_column") or "").split(",")]
+    taken = [match_name(name, table.frame.columns) or "" for name in named]
+    if (found := long_columns(table, taken)) is None:
+        return table
+    kind, value = found
+    if any(match_name(name, table.frame.columns) for name in several(options.get("metric"))[:1]):
+        return table
+    rest = replace(table, frame=table.frame.drop(kind))
+    layout = find_layout(rest, {**options, "metric": value}, wanted, alone)
+    if not layout.case:
+        return table
+    roles = ("version", "repeat", "judge_run", "turn")
+    answer = [*layout.case, *(layout.roles[role] for role in roles if role in layout.roles)]
+    answer += [one for one in rest.frame.columns if tells_rows_apart(one) or rater_column([one])]
+    return _widened(table, kind, value, list(dict.fromkeys(answer)))
 
 
 def long_columns(table: Table, taken: Sequence[str]) -> tuple[str, str] | None:
@@ -47,7 +70,7 @@ def long_columns(table: Table, taken: Sequence[str]) -> tuple[str, str] | None:
     return None
 
 
-def widened(table: Table, kind: str, value: str, answer: Sequence[str]) -> Table:
+def _widened(table: Table, kind: str, value: str, answer: Sequence[str]) -> Table:
     """`answer` are the columns that tell one answer from another. A table in which no answer has
     two metrics is left as it is: its `kind` is a slice."""
     frame = table.frame.with_columns(pl.col(kind).str.strip_chars())

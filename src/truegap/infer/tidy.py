@@ -10,22 +10,20 @@ import polars as pl
 
 from truegap.errors import InputError, listing, quoted
 from truegap.formats.table import Table
-from truegap.infer.layout import Layout, Wanted, find_layout
-from truegap.infer.long import long_columns, widened
+from truegap.infer.layout import Layout, Wanted, explain_layout, find_layout
+from truegap.infer.long import wide_if_long
 from truegap.infer.metrics import cell_values, direction_in_cells
 from truegap.infer.outages import without_outages
-from truegap.infer.readings import Reading, understood
-from truegap.infer.repeats import tells_rows_apart
 from truegap.infer.score_columns import shared_name
 from truegap.infer.told import told_of
 from truegap.infer.versions import has_age
 from truegap.render.blocks import Note
 from truegap.results.base import Input
 from truegap.scores.table import EXPENSES, Origin
-from truegap.spec.names import folded, match_name
+from truegap.spec.names import folded
 from truegap.spec.options.option import several
 from truegap.spec.options.reading import ReadOptions
-from truegap.spec.roles import FLAGS, ROLES, named_column, rater_column
+from truegap.spec.roles import ROLES, named_column
 from truegap.units import counted
 
 _SUMMARY = r"(?i)^\s*(grand )?(total|totals|sum|mean|average|avg|overall|pass rate|accuracy):?\s*$"
@@ -58,12 +56,12 @@ def metric_name(layout: Layout) -> str:
 
 
 def tidy(table: Table, options: ReadOptions, wanted: Wanted, alone: bool) -> Tidy:
-    table = _filtered(table, options)
+    table = filtered(_without_patterns(table), options)
     if table.frame.is_empty():
         raise InputError(f"{table.name} has no rows of results.")
-    table = _wide_if_long(table, options, wanted, alone)
+    table = wide_if_long(table, options, wanted, alone)
     layout = find_layout(table, options, wanted, alone)
-    _understand(layout, table, options)
+    explain_layout(layout, table, options)
     name = metric_name(layout)
     told = told_of(options, name, main=layout.first_decides)
     stated = dict.fromkeys(table.higher_is_better, False) | dict.fromkeys(
@@ -111,39 +109,6 @@ def tidy(table: Table, options: ReadOptions, wanted: Wanted, alone: bool) -> Tid
     return Tidy(frame, table, layout, origin, versions, names, (*table.notes, *notes))
 
 
-def _understand(layout: Layout, table: Table, options: ReadOptions) -> None:
-    for role, columns in layout.described().items():
-        option = FLAGS.get(role, "").removeprefix("--").replace("-", "_")
-        because, pin = "its name says so", {}
-        if options.get(option) and not (table.run and role == "score"):
-            because = "you said so"
-        elif role in table.roles or (role == "score" and table.metrics):
-            because = "the format says so"
-        elif layout.guessed and role in ("score", "versions"):
-            because = "nothing else holds scores"
-        if option and role not in table.roles:
-            pin = {option: ",".join(layout.case) if role == "case" else columns}
-        understood(Reading(f"The {role.replace('_', ' ')}", quoted(columns), because, pin))
-
-
-def _wide_if_long(table: Table, options: ReadOptions, wanted: Wanted, alone: bool) -> Table:
-    named = [options.get("version_column") or "", *(options.get("case_column") or "").split(",")]
-    taken = [match_name(name, table.frame.columns) or "" for name in named]
-    if (found := long_columns(table, taken)) is None:
-        return table
-    kind, value = found
-    if any(match_name(name, table.frame.columns) for name in several(options.get("metric"))[:1]):
-        return table
-    rest = replace(table, frame=table.frame.drop(kind))
-    layout = find_layout(rest, {**options, "metric": value}, wanted, alone)
-    if not layout.case:
-        return table
-    roles = ("version", "repeat", "judge_run", "turn")
-    answer = [*layout.case, *(layout.roles[role] for role in roles if role in layout.roles)]
-    answer += [one for one in rest.frame.columns if tells_rows_apart(one) or rater_column([one])]
-    return widened(table, kind, value, list(dict.fromkeys(answer)))
-
-
 def conditions(options: ReadOptions, columns: list[str], source: str) -> Iterator[tuple[str, str]]:
     """The column and value of each `--where COLUMN=VALUE`."""
     for condition in several(options.get("where")):
@@ -153,7 +118,17 @@ def conditions(options: ReadOptions, columns: list[str], source: str) -> Iterato
         yield named_column(name, columns, "--where", source), value.strip()
 
 
-def _filtered(table: Table, options: ReadOptions) -> Table:
+def _without_patterns(table: Table) -> Table:
+    """polars takes a column called "*" or "^a.*$" for a pattern, so it goes in brackets."""
+    columns = table.frame.columns
+    names = {name: f"({name})" for name in columns if name == "*" or name.startswith("^")}
+    if not names or table.roles or table.metrics or set(names.values()) & set(columns):
+        return table
+    frame = pl.DataFrame([cells.alias(names.get(cells.name, cells.name)) for cells in table.frame])
+    return replace(table, frame=frame, aliases={**table.aliases, **names})
+
+
+def filtered(table: Table, options: ReadOptions) -> Table:
     """A row must meet one condition on each column named. A list meets it by holding the value."""
     wanted: dict[str, list[str]] = {}
     for column, value in conditions(options, table.frame.columns, table.name):

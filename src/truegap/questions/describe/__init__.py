@@ -116,13 +116,18 @@ def _as_verdicts(found: Description, tables: list[Table], paths: list[str]) -> D
         return found
     names = [] if verdicts.lettered else ["--old", versions[0], "--new", versions[1]]
     command = shlex.join(["truegap", "side-by-side", *paths, *names])
+    commands = [Suggestion(f"Does {versions[1]} win against {versions[0]}?", command)]
+    if len(versions) > 2:
+        commands.append(
+            Suggestion("Which version is best?", shlex.join(["truegap", "rank", *paths]))
+        )
     roles = {column: role for role, column in verdicts.origin.input.columns.items()}
     return replace(
         found,
         cases=frame["_case"].n_unique(),
         columns=tuple(replace(one, role=roles.get(one.name)) for one in found.columns),
         problems=(),
-        commands=(Suggestion(f"Does {versions[1]} win against {versions[0]}?", command),),
+        commands=tuple(commands),
     )
 
 
