@@ -45,7 +45,7 @@ def _flaws(arrays: LabelArrays, design: Strata, signals: SignalTable) -> Iterato
     # What picked a case for one version picked it for every version that was labelled with it.
     together = [side for side in arrays.sides.values() if side.labelled[cases][chosen].all()]
     for sides in (design.sides, together):
-        if sides and all(side.cases.pass_fail for side in sides):
+        if sides and (arrays.labels.preferences or all(side.cases.pass_fail for side in sides)):
             verdicts = np.nan_to_num([side.scores[cases] for side in sides])
             labels = np.array([side.low[cases][chosen] for side in sides])
             yield from filter(None, [_by_outcome(verdicts, labels, chosen)])

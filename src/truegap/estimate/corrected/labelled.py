@@ -99,6 +99,7 @@ class LabelCorrection(Corrected):
             conservative,
             study.method.name,
             bool(study.design.weights),
+            study.design.cluster,
         )
         if key not in self._fits:
             self._fits[key] = self._either_reading(study, view, conservative)
