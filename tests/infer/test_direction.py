@@ -108,7 +108,7 @@ def test_files_scored_in_opposite_directions_are_refused(table):
         compare(old, new)
 
 
-@pytest.mark.parametrize("settings", [{"direction": "up"}, {"way": "lower"}, "lower"])
+@pytest.mark.parametrize("settings", [{"direction": "up"}, {"way": "lower"}, {"scale": 5}, "lower"])
 def test_settings_that_make_no_sense_are_refused(pair, settings):
     with pytest.raises(InputError):
         compare(rising(pair, "tone"), metrics={"tone": settings})

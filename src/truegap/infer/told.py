@@ -43,7 +43,8 @@ def without_directions(options: ReadOptions, columns: Iterable[str]) -> ReadOpti
             raise InputError(f"--metric {typed} and --lower-is-better disagree. Leave one out.")
         names.append(name)
         options = {**options, "metrics": with_setting(options, name, {"direction": way.lower()})}
-    return {**options, "metric": tuple(dict.fromkeys(names))} if names else options
+    distinct = {match_name(name, known) or name: name for name in names}
+    return {**options, "metric": tuple(distinct.values())} if names else options
 
 
 def with_setting(

@@ -77,7 +77,11 @@ def scale_option(low: float, high: float) -> str:
 
 
 def parse_scale(given: ScaleOption) -> tuple[float, float]:
-    text = given.strip().lower() if isinstance(given, str) else " to ".join(map(str, given))
+    text = (
+        " to ".join(map(str, given))
+        if isinstance(given, tuple | list)
+        else str(given).strip().lower()
+    )
     found = _RANGE.fullmatch("0-1" if text == "pass/fail" else text)
     if not found or float(found[1]) >= float(found[2]):
         raise InputError(f"--scale is {quoted(given)}. Give it as LOW-HIGH, such as 1-5 or 0-inf.")
