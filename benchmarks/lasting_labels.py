@@ -77,7 +77,7 @@ def chain(path: str, runs: int = 300, cases: int = 100) -> None:
 
 def size(versions: int = 50, cases: int = 2_000) -> None:
     """Made-up results in which every answer is new, and every case is labelled."""
-    from truegap.web.labelling.rater_view import Desk
+    from truegap.web.labelling.rater_view import RaterView
 
     random = np.random.default_rng(0)
     table = pl.DataFrame(
@@ -112,14 +112,19 @@ def size(versions: int = 50, cases: int = 2_000) -> None:
             print(f"{len(audit.item_ids()):,} labels, {path.stat().st_size / 1e6:.0f} MB")
         timed("compare", lambda: truegap.compare(pair(versions - 1), labels=path))
         timed("draw", lambda: truegap.audit.draw(pair(versions), cases=200, into=path), 1)
-        timed("open the page", lambda: Desk.open(path, "rater1").state())
+        view, state = RaterView(path, "rater1"), {}
+
+        def open_page() -> None:
+            state.update(RaterView(path, "rater1").open())
 
         def save() -> None:
-            with opened(path, write=True) as audit:
-                log = LabelLog(audit)
-                log.record("label", log.queue("label", "rater1")[0], "rater1", 1.0)
-            Desk.open(path, "rater1").state()
+            label = {"item": state["item"]["id"], "rubric": state["rubric"]["version"], "value": 1}
+            state.update(view.give(state | label))
 
+        timed("open the page", open_page)
+        timed("save a label and show the next", save, 21)
+        truegap.audit.rubric(path, "Be strict.")
+        timed("open the page, with every answer to label again", open_page, 1)
         timed("save a label and show the next", save, 21)
 
 

@@ -88,7 +88,7 @@ def label(
     `settle` opens the answers on which raters disagree, which shows their labels.
     """
     given = given_options(LabelOptions, locals())
-    from truegap.web.labelling import label
+    from truegap.web.labelling.served import label
 
     label(audit, port=port, browser=browser, **given)
 
@@ -99,9 +99,16 @@ def export(
 ) -> "Exported":
     """Write a blind CSV or xlsx sheet of the drawn answers; with `rater`, of those left to them.
 
+    A name that ends in .html gives the labelling page, as one file that works offline.
     `history` writes every label ever given instead, with its case and version.
     """
     given = given_options(ExportOptions, locals())
+    from truegap.audit_file.sheets import is_page
+
+    if is_page(sheet):
+        from truegap.web.labelling.offline import export_page
+
+        return export_page(audit, sheet, **given)
     from truegap.questions.audit.export import export
 
     return export(audit, sheet, **given)
@@ -109,7 +116,7 @@ def export(
 
 @public("audit.import_")
 def import_(audit: FileName, sheet: object, *, rater: str) -> "Imported":
-    """Add the labels in a sheet from `export`, however it was saved or sorted since.
+    """Add the labels in a sheet from `export`, however saved or sorted, or in its page's file.
 
     A bad row refuses the whole sheet. Importing the same sheet again changes nothing.
     """

@@ -1,19 +1,26 @@
-"""The labelling page in Chromium, against the command as a user starts it."""
+"""The labelling page that `audit label` serves, in a browser."""
 
+import asyncio
 import json
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from types import SimpleNamespace
 
+import httpx
 import polars as pl
 import pytest
-from audit_support import drawn, history, made_up
+from audit_support import drawn, history, label_all, made_up
+from labelling_support import MARKUP, done, press
+from labelling_support import page as page
 from playwright.sync_api import expect
+from selenium.webdriver import Keys
 
-from truegap.audit import draw
-
-MARKUP = "<img src=x onerror=\"document.title='run'\"><b>bold</b> &amp; </div><script>1</script>"
-expect.set_options(timeout=30_000)
+from truegap.audit import draw, rubric
+from truegap.web.labelling.rater_view import RaterView
+from truegap.web.labelling.served import application
+from truegap.web.server import guarded
 
 
 @contextmanager
@@ -30,30 +37,36 @@ def killed_after(audit, rater, port=0):
 
 
 @pytest.fixture
-def page(browser):
-    with browser.new_context() as context:
-        opened, errors = context.new_page(), []
-        opened.on("pageerror", lambda error: errors.append(error))
-        yield opened
-        assert errors == []
+def audit(tmp_path):
+    draw(made_up(9), out=tmp_path / "audit.db")
+    return tmp_path / "audit.db"
 
 
-def done(page, count):
-    page.locator("#count", has_text=f"{count} of").wait_for()
+def visit(page, audit, settle=False):
+    """Open the page, served in this process. It can be `stopped`, or `losing` a path's replies."""
+    server = SimpleNamespace(stopped=False, losing=None)
+    transport = httpx.ASGITransport(guarded(application(RaterView(audit, "rater1", settle))))
 
+    def answer(route, request):
+        if server.stopped:
+            return route.abort()
+        sent = httpx.AsyncClient(transport=transport).request(
+            request.method, request.url, content=request.post_data_buffer
+        )
+        # Playwright's own event loop runs on this thread.
+        with ThreadPoolExecutor(1) as pool:
+            reply = pool.submit(asyncio.run, sent).result()
+        if reply.url.path == server.losing:
+            return route.abort()
+        return route.fulfill(
+            status=reply.status_code, headers=dict(reply.headers), body=reply.content
+        )
 
-def press(page, key):
-    """Press a key, and wait for the page to move on."""
-    before = page.locator("#count").inner_text()
-    page.keyboard.press(key)
-    page.evaluate(
-        """(before) => new Promise((moved) => {
-            const look = () => document.getElementById("count").textContent === before
-                ? setTimeout(look, 5) : moved();
-            look();
-        })""",
-        before,
-    )
+    page.goto("about:blank")
+    page.route("**/*", answer)
+    page.goto("http://127.0.0.1/")
+    page.locator("[aria-busy=false] #count").wait_for()
+    return server
 
 
 def test_the_whole_path_from_results_to_a_verdict(shared, cli, page, tmp_path):
@@ -105,6 +118,7 @@ def test_the_whole_path_from_results_to_a_verdict(shared, cli, page, tmp_path):
         assert run("audit", "report", audit)["counts"]["ambiguous"] == 3
         page.get_by_role("button", name="Settle 3 disagreements").click()
         expect(page.locator("#opinions li")).to_have_count(2)
+        done(page, 0)
         label(3)
         expect(page.locator("#finished")).to_contain_text("Every disagreement is settled")
 
@@ -156,11 +170,149 @@ def test_markup_stays_text_and_every_key_does_its_job(page, served, tmp_path):
     assert [entry.status for entry in history(audit)] == ["ambiguous", "withdrawn", "given"]
 
 
-def test_a_long_scale_takes_a_typed_number(page, served, tmp_path):
-    audit = tmp_path / "audit.db"
-    draw(made_up(9).with_columns(score=pl.col("score") * 30 + 50), out=audit)
-    page.goto(served("audit", "label", audit, "--rater", "rater1"))
-    done(page, 0)
+def test_a_long_scale_takes_a_typed_number_which_scrolling_leaves_alone(page, tmp_path):
+    table = made_up(9).with_columns(
+        score=pl.col("score") * 30 + 50, answer=pl.col("answer") + "\nMore." * 200
+    )
+    draw(table, out=(audit := tmp_path / "audit.db"))
+    visit(page, audit)
     page.keyboard.type("72.5")
+    page.keyboard.press("ArrowDown")
+    assert page.evaluate("main.scrollTop") > 0
     press(page, "Enter")
+    page.keyboard.type("720\n")
+    expect(page.get_by_role("alert")).to_contain_text("from 0 to 100")
     assert [entry.value for entry in history(audit)] == [72.5]
+
+
+@pytest.mark.parametrize("size", [(1280, 720), (375, 667)])
+def test_the_question_and_reference_stay_in_view_of_a_long_answer(page, tmp_path, size):
+    table = made_up(9).with_columns(pl.col("question", "answer") + "\nMore." * 200)
+    draw(table, out=tmp_path / "audit.db")
+    page.set_viewport_size({"width": size[0], "height": size[1]})
+    visit(page, tmp_path / "audit.db")
+    assert page.evaluate("main.clientHeight") > 0.4 * size[1]
+    page.evaluate("main.scrollTop = main.scrollHeight")
+    expect(page.locator(".question")).to_be_in_viewport(ratio=1)
+    expect(page.locator(".reference .text")).to_be_in_viewport(ratio=0.9)
+
+
+def test_a_comment_outlasts_a_reload_an_undo_and_the_server(page, audit):
+    server = visit(page, audit)
+    press(page, "p")
+    page.keyboard.type("cWhich year?\n")
+    press(page, "u")
+    press(page, "f")
+    expect(page.get_by_label("Comment")).to_have_value("Which year?")
+    assert RaterView(audit, "rater1").open()["item"]["comment"] == "Which year?"
+    server.stopped = True
+    page.get_by_label("Comment").fill("Which day?")
+    visit(page, audit)
+    expect(page.get_by_label("Comment")).to_have_value("Which day?")
+
+
+def test_a_key_that_is_pressed_twice_gives_one_label(page, audit):
+    page.clock.install()
+    visit(page, audit)
+    page.clock.pause_at(page.evaluate("Date.now()") / 1000 + 3600)
+    page.keyboard.press("p")
+    expect(page.locator("#count")).to_contain_text("1 of")
+    page.clock.run_for(120)
+    page.keyboard.press("p")
+    page.clock.resume()
+    done(page, 1)
+    press(page, "f")
+    assert [entry.value for entry in history(audit)] == [1, 0]
+
+
+def test_the_keys_work_in_a_cyrillic_layout(page, audit):
+    visit(page, audit)
+    page.dispatch_event("main", "keydown", {"key": "\u0437", "code": "KeyP"})
+    done(page, 1)
+    # In Dvorak, the key in the place of R gives a P.
+    page.dispatch_event("main", "keydown", {"key": "p", "code": "KeyR"})
+    done(page, 2)
+    assert [entry.value for entry in history(audit)] == [1, 1]
+
+
+def test_a_label_whose_reply_was_lost_shows_as_saved(page, audit):
+    visit(page, audit).losing = "/api/label"
+    press(page, "p")
+    expect(page.get_by_role("alert")).to_be_hidden()
+    assert len(history(audit)) == 1
+
+
+def test_a_tab_that_is_out_of_date_says_so_and_lets_its_rater_insist(page, audit):
+    visit(page, audit)
+    label_all(audit, judge=lambda item: 1, first=1)
+    press(page, "f")
+    expect(page.get_by_role("alert")).to_contain_text("already labelled that answer pass")
+    page.get_by_role("button", name="Change it to fail").click()
+    expect(page.locator("#last")).to_contain_text("fail")
+    assert [entry.value for entry in history(audit)] == [1, 0]
+
+
+def test_a_rubric_s_draft_is_kept_and_never_replaces_one_unseen(page, audit):
+    def edit():
+        page.get_by_role("button", name="Change the rubric").click()
+
+    label_all(audit, first=2)
+    server = visit(page, audit)
+    edit()
+    page.locator("#draft").fill("Be kind.")
+    expect(page.locator("#effect")).to_contain_text("sets aside the labels of 2 answers")
+    page.keyboard.press("Escape")
+    edit()
+    server.stopped = True
+    page.locator("#reword").click()
+    expect(page.locator("#editor-problem")).to_contain_text("your draft is kept")
+
+    rubric(audit, "Be strict.")
+    visit(page, audit)
+    edit()
+    page.locator("#reword").click()
+    expect(page.locator("#editor-problem")).to_contain_text("has become version 2")
+    expect(page.locator("#versions")).to_contain_text("Be strict.")
+    assert rubric(audit).text == "Be strict."
+    page.locator("#reword").click()
+    expect(page.locator("#rubric-text")).to_have_text("Be kind.")
+
+    edit()
+    page.locator("#versions li", has_text="Version 1").get_by_role("button").click()
+    expect(page.locator("#effect")).to_contain_text("brings back those of 2 answers")
+    page.get_by_role("button", name="Go back to version 1").click()
+    done(page, 2)
+
+
+def test_a_settler_who_changes_the_rubric_is_told_what_follows(page, audit):
+    label_all(audit, "rater2", lambda item: 0)
+    label_all(audit, "rater3", lambda item: 1)
+    visit(page, audit, settle=True)
+    page.get_by_role("button", name="Change the rubric").click()
+    page.locator("#draft").fill("Be strict.")
+    page.locator("#reword").click()
+    expect(page.locator("#finished")).to_contain_text("18 answers must be labelled again")
+    expect(page.locator("#doing")).to_have_text("Settling as")
+
+
+def test_the_main_paths_work_in_firefox(firefox, served, audit):
+    def one(selector):
+        return firefox.find_element("css selector", selector)
+
+    def keys(typed, count):
+        firefox.switch_to.active_element.send_keys(typed)
+        firefox.wait(lambda _: one("[aria-busy=false] #count").text.startswith(f"{count} of"))
+
+    firefox.get(served("audit", "label", audit, "--rater", "rater1"))
+    firefox.wait(lambda _: one(".answer .text").text == drawn(audit)[0].texts["answer"])
+    one("#comment").send_keys("Which year?", Keys.ENTER)
+    keys("p", 1)
+    keys("u", 0)
+    keys("f", 1)
+    assert [(entry.value, entry.comment) for entry in history(audit)] == [
+        (value, "Which year?") for value in (1, None, 0)
+    ]
+    one("#edit").click()
+    one("#draft").send_keys(" Be strict.")
+    one("#reword").click()
+    firefox.wait(lambda _: "1 answer that you labelled" in one("#regrade").text)

@@ -90,6 +90,14 @@ class LabelLog:
         """The answers to label, in turn: all but those labelled before the latest draw."""
         return self.audit.column(f"SELECT item FROM {_ASKED} {_IN_TURN}")
 
+    def count_asked(self) -> int:
+        query = """SELECT (SELECT count(*) FROM tallies WHERE since IS NULL)
+            + (SELECT count(*) FROM tallies WHERE since > (SELECT carried FROM audit))"""
+        return int(self.audit.column(query)[0])
+
+    def is_asked(self, item: str) -> bool:
+        return bool(self.audit.column(f"SELECT 1 FROM {_ASKED} WHERE item = ?", item))
+
     def queue(self, kind: Kind, rater: str) -> list[str]:
         """What is left for a rater to label, or for anyone to settle."""
         if kind == "settle":
@@ -132,12 +140,10 @@ class LabelLog:
     ) -> None:
         """Append a label, under the rubric that the rater saw. A `value` of None is ambiguous.
 
-        A `request` that has been stored is not stored again.
+        By its `request`, the sender can later ask whether it `is_stored`.
         """
         if rubric is not None and rubric not in rubric_texts(self.audit):
             raise InputError(f"{self.audit.name} has no rubric {rubric}.")
-        if self.is_stored(request):
-            return
         self.audit.add(
             "labels",
             item=item,
@@ -157,8 +163,6 @@ class LabelLog:
 
     def withdraw(self, entry: Entry, request: str | None = None) -> None:
         """Undo a label. It stays in the history, and its comment is offered again."""
-        if self.is_stored(request):
-            return
         kept = {
             name: getattr(entry, name) for name in ("item", "rater", "kind", "comment", "rubric")
         }

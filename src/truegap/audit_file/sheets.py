@@ -11,12 +11,18 @@ from truegap.audit_file.identity import FIRST, SECOND
 from truegap.errors import InputError
 from truegap.files import FileName, replacing
 from truegap.formats.files.formulas import inert
+from truegap.formats.frames.objects import is_path
 
 Row = Sequence[str]
 # A cell holds 32,767 UTF-16 units, of which an emoji takes two. The rest is room for a remark.
 LONGEST_CELL = 32_000
 _MOST_ROWS = 1_048_576
 _WIDTHS = {"item": 17, "question": 42, "answer": 70, FIRST: 60, SECOND: 60, "label": 13}
+
+
+def is_page(name: object) -> bool:
+    """Whether a file's name is that of an offline labelling page, and not of a sheet."""
+    return is_path(name) and Path(name).suffix.lower() in (".html", ".htm")
 
 
 def sheet_id(item: str, rubric: int) -> str:
@@ -37,7 +43,9 @@ def write_sheet(path: FileName, header: Row, rows: Sequence[Row], choices: Row =
     """`choices` are offered in a workbook's column "label"."""
     suffix = Path(path).suffix.lower()
     if suffix not in (".csv", ".xlsx"):
-        raise InputError(f"Cannot tell which kind of sheet {path} is. End it in .csv or .xlsx.")
+        raise InputError(
+            f"Cannot tell which kind of sheet {path} is. End it in .csv, .xlsx or .html."
+        )
     if suffix == ".xlsx" and len(rows) >= _MOST_ROWS:
         raise InputError(f"{len(rows):,} rows are more than a workbook holds. End {path} in .csv.")
     cells = [[_fitted(cell) for cell in row] for row in (header, *rows)]

@@ -7,6 +7,7 @@ from itertools import chain, count
 
 import polars as pl
 
+from truegap.audit_file.conversations import MESSAGES, blinded, says_more
 from truegap.audit_file.identity import CODE_NAME, FIRST, SECOND, is_looked_up
 from truegap.audit_file.store import Audit, Settings
 from truegap.errors import InputError, listing, quoted
@@ -20,13 +21,27 @@ _POINTERS = ("case", "version", "repeat")
 _CODE_NAMES = ("amber", "teal", "coral", "olive", "indigo", "slate", "ochre", "plum")
 
 
-def shown_columns(scores: Scores, evidence: Sequence[str]) -> tuple[str, ...]:
-    """The columns that a rater reads. Answers with no text are pointed to, to be looked up."""
+def shown_columns(
+    scores: Scores, evidence: Sequence[str], last: Settings | None = None
+) -> tuple[str, ...]:
+    """The columns that a rater reads. Answers with no text are pointed to, to be looked up.
+
+    Conversations are not added to what the `last` draw showed, or no label would carry over.
+    """
     columns = {scores.column(name, "--show"): name for name in evidence}
+    if MESSAGES in columns or (
+        (last is None or MESSAGES in last.shown)
+        and _has_conversations(scores)
+        and not _lacking(scores, MESSAGES)
+    ):
+        # Last, whether it was named or not, since the order is part of a draw.
+        columns.pop(MESSAGES, None)
+        columns[MESSAGES] = MESSAGES
     if "score" in columns:
         raise InputError("--show names the grader's score, which a rater must not see.")
     for column, name in columns.items():
-        if 0 < len(lacking := _lacking(scores, column)) < len(scores.versions):
+        lacking = _lacking(scores, column)
+        if column != MESSAGES and 0 < len(lacking) < len(scores.versions):
             raise InputError(
                 f"--show names {quoted(name)}, which is empty for {listing(lacking)}, so it would "
                 "tell raters the version. Fill it in, or leave it out."
@@ -60,6 +75,14 @@ def _lacking(scores: Scores, column: str) -> list[str]:
     return [name for name in scores.versions if name not in having]
 
 
+def _has_conversations(scores: Scores) -> bool:
+    """Whether the question and the answer are not the whole story."""
+    if MESSAGES not in scores.frame or FIRST in scores.frame:
+        return False
+    answered = not _lacking(scores, "answer")
+    return any(says_more(text, answered) for text in as_text(scores.frame[MESSAGES].drop_nulls()))
+
+
 def _pointers(scores: Scores, named: bool) -> list[str]:
     repeat = ["repeat"] if "repeat" in scores.frame else []
     answers = scores.frame.select("case", "version", *repeat)[answer_table(scores)["row"]]
@@ -89,6 +112,9 @@ def shown_texts(
             cells = frame.select("case").with_columns(text=as_text(frame[name]).replace("", None))
             text = pl.col("text")
             yield as_text(cells.select(text.fill_null(text.max().over("case")))["text"][rows])
+        elif name == MESSAGES and scores.find(name) == MESSAGES:
+            cases, texts = frame["case"].gather(rows), as_text(frame[name].gather(rows))
+            yield pl.Series(blinded(cases.to_list(), texts, "question" in shown), dtype=pl.String)
         else:
             yield as_text(frame[scores.column(name, "--show")].gather(rows))
 
@@ -138,6 +164,12 @@ def shown_notes(scores: Scores, settings: Settings) -> Iterator[Note]:
         return
     if len(settings.versions) > 1 and "version" in map(scores.find, settings.columns):
         yield Note("not_blind", "Raters will see each answer's version, which can sway them.")
+    if _has_conversations(scores) and (silent := _lacking(scores, MESSAGES)):
+        tells = f"The results hold no conversation for {listing(silent)}, so one tells the version."
+        if MESSAGES in settings.shown:
+            yield Note("not_blind", f"{tells} That can sway raters.")
+        else:
+            yield Note("no_conversations", f"{tells} To show them anyway, add --show messages.")
     if settings.looked_up:
         lacking = _lacking(scores, "answer")
         whose = f" of {listing(lacking)}" if len(lacking) < len(scores.versions) else ""

@@ -126,6 +126,8 @@ class Exported(Result):
     code_names: Mapping[str, str]
     allowed: str = field(metadata=HIDDEN)
     rater: str | None = field(metadata=HIDDEN)
+    # The file that an offline page saves; None for a sheet.
+    labels_file: str | None = field(metadata=HIDDEN)
 
     def body(self) -> Iterator[Block]:
         what = "line of history" if self.history else "answer to label"
@@ -134,8 +136,12 @@ class Exported(Result):
         )
         if self.rows and not self.history:
             yield from _what_raters_see(self.shown, self.code_names)
-            yield Text(f'In the column "label", write {self.allowed}. Then:')
-            yield audit_command("import", self.file, self.sheet, "--rater", self.rater or "NAME")
+            if self.labels_file:
+                yield Text("Send it to a rater. It opens in any browser, and saves a file. Then:")
+            else:
+                yield Text(f'In the column "label", write {self.allowed}. Then:')
+            filled = self.labels_file or self.sheet
+            yield audit_command("import", self.file, filled, "--rater", self.rater or "NAME")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

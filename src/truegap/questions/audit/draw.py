@@ -107,7 +107,7 @@ def _draw_into(
         (scores.metric.name,),
         Preference(0, 1) if audit.pairs else scores.scale,
         versions,
-        shown_columns(scores, _evidence(given, last)),
+        shown_columns(scores, _evidence(given, last), last),
         scores.inputs,
         given.get("by"),
         None if budget is None else parse_count(budget, "--budget"),

@@ -3,6 +3,7 @@
 import json
 import os
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from truegap.audit_file.label_log import LabelLog
 from truegap.audit_file.rubrics import rubric_texts
 from truegap.audit_file.sheets import Row, is_too_long, sheet_id, write_sheet
 from truegap.audit_file.shown import code_names
-from truegap.audit_file.store import Audit, opened
+from truegap.audit_file.store import Audit, Item, opened
 from truegap.errors import InputError
 from truegap.files import FileName
 from truegap.labels.values import allowed_labels, choices, label_name
@@ -36,8 +37,8 @@ def export(
         log, scale = LabelLog(file), file.scale
         name = None if rater is None else log.rater(rater)
         _refuse_losing(Path(sheet), log)
-        shown, names = file.settings.shown, code_names(file)
         header, rows = _history(log, name) if history else _blind(log, name)
+        found = exported(log, sheet, len(rows), name)
     offered = [choice.name for choice in choices(scale) if not history]
     write_sheet(sheet, header, rows, offered)
     notes = []
@@ -47,22 +48,32 @@ def export(
             "truegap audit label shows them whole."
         )
         notes.append(Note("long_texts", message))
+    return replace(found, history=history, notes=tuple(notes))
+
+
+def exported(
+    log: LabelLog, target: FileName, rows: int, rater: str | None, labels_file: str | None = None
+) -> Exported:
     return Exported(
-        file=os.fspath(audit),
-        sheet=os.fspath(sheet),
-        rows=len(rows),
-        history=history,
-        shown=shown,
-        code_names=names,
-        allowed=allowed_labels(scale),
-        rater=name,
-        notes=tuple(notes),
+        file=log.audit.name,
+        sheet=os.fspath(target),
+        rows=rows,
+        history=False,
+        shown=log.audit.settings.shown,
+        code_names=code_names(log.audit),
+        allowed=allowed_labels(log.audit.scale),
+        rater=rater,
+        labels_file=labels_file,
     )
 
 
+def items_for(log: LabelLog, rater: str | None) -> list[Item]:
+    """All that raters are asked for, or what is left to one of them."""
+    return log.audit.items(log.asked() if rater is None else log.queue("label", rater))
+
+
 def _blind(log: LabelLog, rater: str | None) -> tuple[Row, list[Row]]:
-    audit, rubric = log.audit, log.rubric
-    items = audit.items(log.asked() if rater is None else log.queue("label", rater))
+    audit, rubric, items = log.audit, log.rubric, items_for(log, rater)
     # Every sheet has the three texts, even if empty, so that a script can rely on its columns.
     texts = (name for item in items for name in item.texts)
     shown = list(dict.fromkeys((*(() if audit.pairs else TEXTS), *audit.settings.shown, *texts)))

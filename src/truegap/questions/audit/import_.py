@@ -10,7 +10,7 @@ import polars as pl
 from truegap.audit_file.identity import CODE_NAME, FIRST
 from truegap.audit_file.label_log import LabelLog
 from truegap.audit_file.rubrics import rubric_texts
-from truegap.audit_file.sheets import split_id
+from truegap.audit_file.sheets import is_page, split_id
 from truegap.audit_file.store import Audit, Item, is_audit, opened
 from truegap.errors import InputError, listing, quoted
 from truegap.files import FileName
@@ -38,10 +38,16 @@ class Filled:
 def import_(audit: FileName, sheet: object, *, rater: str) -> Imported:
     if is_audit(sheet):
         raise InputError(f"{sheet} is an audit file. Give the audit first, and then the sheet.")
+    if is_page(sheet):
+        raise InputError(
+            f'{sheet} is the page, which holds no label. Import the file that its "Save as a file" '
+            "button gives."
+        )
     with opened(audit, write=True) as file:
         log, table = LabelLog(file), read_sheet(sheet)
         name, rows = log.rater(rater), filled_rows(table, file)
-        if not (given := {(row.item, row.rubric): row for row in rows if row.labelled}):
+        given = {(row.item, row.rubric): row for row in rows if row.labelled}
+        if rows and not given:
             allowed = allowed_labels(file.scale)
             raise InputError(f'{table.name} has no labels. In the column "label", write {allowed}.')
         had = {
@@ -103,6 +109,11 @@ def filled_rows(table: Table, audit: Audit) -> list[Filled]:
 
     scale, rubrics = audit.scale, rubric_texts(audit)
     ids, cells, comments = column("item", True), column("label", True), column("comment")
+    if set(column("truegap_audit")) - {"", audit.id}:
+        raise InputError(
+            f"{table.name} was saved from the page of another audit than {audit.name}. Import it "
+            "into the file that the page was exported from."
+        )
     labels = to_labels(cells, scale, where, table.decimal_comma)
     items = {item.id: item for item in audit.items([split_id(cell)[0] for cell in ids])}
     seen: dict[tuple[str, int], tuple[int, float | None]] = {}
@@ -151,7 +162,7 @@ def _notes(log: LabelLog, rows: list[Filled], rater: str, source: str | None) ->
         yield Note(
             "stale_labels",
             f"The rubric has changed since this sheet was exported, so {counted(old, 'label')} "
-            "went into the history but will not count. Export a new sheet to regrade them.",
+            "went into the history but will not count. Export again to regrade them.",
         )
     if mute := sum(bool(row.comment) and not row.labelled for row in rows):
         yield Note("comments_only", f"Left out {counted(mute, 'comment')} with no label beside it.")

@@ -1,178 +1,194 @@
-// The labelling page. Users' text only ever goes in through textContent.
+// What a rater does. served.js or offline.js gives `send`, which stores it, and `showFinished`.
 
-const $ = (id) => document.getElementById(id);
-const PROSE = ["question", "reference", "answer"];
+// Nobody reads an answer so quickly: such a key or click was meant for the one before.
+const UNREAD_MS = 300;
 // A longer pause is a break, and says nothing of the pace.
 const BREAK_SECONDS = 300;
 
 let state = null;
-let busy = false;
+let saving = false;
 let shownAt = 0;
+let unread = null;
+let lastRequest = Promise.resolve();
 const seconds = [];
 
-function make(tag, className, ...children) {
-  const node = Object.assign(document.createElement(tag), { className });
-  node.append(...children);
-  return node;
+// The browser's storage. What it refuses is held in memory.
+const kept = {
+  refused: new Map(),
+  get(key) {
+    if (this.refused.has(key)) return this.refused.get(key);
+    try {
+      return JSON.parse(localStorage.getItem(`truegap ${key}`)) ?? undefined;
+    } catch {
+      return undefined;
+    }
+  },
+  set(key, value) {
+    try {
+      if (value === undefined) localStorage.removeItem(`truegap ${key}`);
+      else localStorage.setItem(`truegap ${key}`, JSON.stringify(value));
+      this.refused.delete(key);
+    } catch {
+      this.refused.set(key, value);
+    }
+  },
+};
+
+// One request at a time, so that no reply overtakes an earlier one.
+function inTurn(request) {
+  const reply = lastRequest.then(request);
+  lastRequest = reply.catch(() => {});
+  return reply;
 }
 
-const counted = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
-const capital = (text) => text[0].toUpperCase() + text.slice(1);
-const quoted = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
+// Every request says what the page believes, since it may have outlived its server.
+const about = (fields) => ({ audit: state.audit, rater: state.rater, view: state.view, ...fields });
+const commentKey = () => `comment ${state.audit} ${state.rater} ${state.view} ${state.item.id}`;
 
-// The page moves on only with the server's reply, which comes once the label is on disk.
-async function ask(path, body) {
-  if (busy) return false;
-  busy = true;
-  document.body.ariaBusy = "true";
-  let problem = "";
+// The page moves on only with the reply, which comes once the change is stored.
+async function save(action, body) {
+  if (saving) return false;
+  saving = true;
+  showReadiness();
   try {
-    const headers = { "Content-Type": "application/json" };
-    const reply = await fetch(path, body && { method: "POST", headers, body: JSON.stringify(body) });
-    const found = await reply.json();
-    if (reply.ok) show(found);
-    else problem = found.error;
-  } catch {
-    problem = "Cannot reach truegap. Run truegap audit label again, then carry on here: earlier labels are safe.";
+    show(await inTurn(() => send(action, body)));
+    const { notice, rival } = state;
+    const take = () => save(action, { ...body, replaces: rival.entry });
+    showProblem(notice, rival && { text: `Change it to ${rival.instead}`, take });
+    return true;
+  } catch (error) {
+    showProblem(error.message);
+    return false;
+  } finally {
+    saving = false;
+    showReadiness();
   }
-  $("problem").hidden = !problem;
-  $("problem").textContent = problem && (body ? "Not saved. " : "") + problem;
-  busy = false;
-  document.body.ariaBusy = "false";
-  return !problem;
 }
-
-const about = (item) => ({ item, view: state.view, rater: state.rater });
 
 async function give(value) {
-  if (!state?.item) return;
+  if (!state.item || unread) return;
   const took = (performance.now() - shownAt) / 1000;
-  const label = { ...about(state.item.id), value, comment: $("comment").value, rubric: state.rubric.version };
-  if ((await ask("/api/label", label)) && took < BREAK_SECONDS) seconds.push(took);
+  const key = commentKey();
+  // With no comment here, the stored one stays: this tab may never have seen it.
+  const label = about({ item: state.item.id, value, comment: kept.get(key), rubric: state.rubric.version });
+  if (!(await save("label", label))) return;
+  kept.set(key, undefined);
+  if (took < BREAK_SECONDS) seconds.push(took);
 }
 
 function undo() {
-  if (state?.last) ask("/api/undo", about(state.last.item));
+  if (state.last) save("undo", about({ item: state.last.item, entry: state.last.entry }));
+}
+
+// A comment stays in the browser until it is stored, and is sent again when its answer is next shown.
+function sendComment() {
+  const [key, body] = [commentKey(), about({ item: state.item.id })];
+  inTurn(async () => {
+    const comment = kept.get(key);
+    if (comment === undefined) return;
+    await send("comment", { ...body, comment });
+    if (kept.get(key) === comment) kept.set(key, undefined);
+  });
+}
+
+// Another tab, or a colleague, may have changed things in the meantime.
+function refresh(fields) {
+  return inTurn(async () => show(await send("state", state && about({ item: state.item?.id, ...fields }))));
 }
 
 function show(next) {
   const before = state;
   state = next;
-  showProgress();
-  showRubric(before);
+  showProgress(state, seconds);
+  showRubric(state, before);
+  if (!before) showChoices(state, give);
   $("item").hidden = $("controls").hidden = !state.item;
   $("finished").hidden = Boolean(state.item);
-  $("undo").hidden = !state.last;
-  $("last").textContent = state.last ? `Last saved: ${state.last.label}` : "Each label is saved as you give it.";
-  if (!before) showChoices();
-  if (state.item) showItem();
-  else showFinished();
-  $("main").scrollTop = 0;
-  (state.item && !$("rating").hidden ? $("number") : $("main")).focus();
-  shownAt = performance.now();
-}
-
-function showProgress() {
-  const { done, total, view, rater } = state;
-  $("doing").textContent = view === "settle" ? "Settling as" : "Labelling as";
-  $("rater").textContent = rater;
-  $("count").textContent = `${done} of ${total} done`;
-  Object.assign($("progress"), { max: total || 1, value: total ? done : 1 });
-  document.title = `${done} of ${total} · truegap`;
-  const recent = seconds.slice(-30);
-  const minutes = Math.ceil((recent.reduce((a, b) => a + b, 0) / recent.length) * (total - done) / 60);
-  $("pace").textContent = recent.length >= 5 && done < total ? `about ${minutes} min left` : "";
-}
-
-function showRubric(before) {
-  const { version, text } = state.rubric;
-  $("rubric-version").textContent = version > 1 ? `version ${version}` : "";
-  $("rubric-text").textContent = text;
-  if (before && before.rubric.version !== version) $("rubric").open = true;
-  $("regrade").hidden = !state.regrade;
-  $("regrade").textContent = `The rubric has changed: ${counted(state.regrade, "answer")} that you labelled will come up again.`;
-}
-
-function showChoices() {
-  const buttons = state.choices.map(({ name, value, key, tone }) => {
-    const button = make("button", `tg-${tone}`, make("span", "", capital(name)));
-    if (value === null) button.firstChild.append(make("small", "", " or cannot verify"));
-    if (key !== name) button.append(Object.assign(make("kbd", "", key.toUpperCase()), { ariaHidden: "true" }));
-    Object.assign(button, { type: "button", ariaKeyShortcuts: key });
-    // The second click of a double click would label an answer that nobody has read.
-    button.addEventListener("click", (event) => event.detail === 2 && isFresh() || give(value));
-    return button;
-  });
-  $("choices").replaceChildren(...buttons);
-  $("choices").classList.toggle("many", buttons.length > 4);
-  const [min, max] = state.scale;
-  $("rating").hidden = buttons.length > 1;
-  Object.assign($("number"), { min, max, placeholder: `${min} to ${max}` });
-}
-
-const isFresh = () => performance.now() - shownAt < 300;
-
-function showItem() {
-  const { id, texts, comment, opinions } = state.item;
-  if ($("item").dataset.id !== id || !$("comment").value) $("comment").value = comment;
-  $("item").dataset.id = id;
-  $("texts").replaceChildren(...texts.map(([name, text]) => {
-    const body = make("div", text.trim() ? "text" : "text empty", text.trim() ? text : "(empty)");
-    body.dir = "auto";
-    const kind = PROSE.includes(name) ? name : "evidence";
-    return make("section", kind + (text.length > 280 ? " long" : ""), make("h3", "", name), body);
-  }));
-  $("opinions").replaceChildren(...opinions.map(({ rater, label, tone, comment }) =>
-    make("li", "", make("span", "tg-soft", rater), make("strong", `tg-${tone}`, capital(label)), make("div", "text", comment))));
+  if (state.item) {
+    const comment = kept.get(commentKey()) ?? state.item.comment;
+    if ($("comment").value !== comment) $("comment").value = comment;
+    sendComment();
+    showOpinions(state.item.opinions ?? []);
+  } else showFinished();
+  if (before && before.item?.id === state.item?.id) return;
+  showTexts(state.item);
+  showProblem("");
   $("number").value = "";
+  $("main").scrollTop = 0;
+  focusMarks();
+  shownAt = performance.now();
+  clearTimeout(unread);
+  if (before) unread = setTimeout(becomeReady, UNREAD_MS);
+  showReadiness();
 }
 
-function showFinished() {
-  const { view, total, disputes, file } = state;
-  delete $("item").dataset.id;
-  const settling = view === "settle";
-  $("finished-title").textContent = !settling
-    ? `You have labelled all ${counted(total, "answer")}`
-    : total ? "Every disagreement is settled" : "There is nothing to settle";
-  $("finished-text").textContent = disputes
-    ? `Raters disagree on ${counted(disputes, "answer")}. Each counts as ambiguous until it has a final label.`
-    : "";
-  $("switch").hidden = !disputes;
-  $("switch").textContent = `Settle ${counted(disputes ?? 0, "disagreement")}`;
-  $("next").textContent = `truegap audit report ${quoted(file)}`;
+function becomeReady() {
+  unread = null;
+  showReadiness();
+}
+
+function showReadiness() {
+  $("marks").ariaDisabled = document.body.ariaBusy = String(saving || Boolean(unread));
+}
+
+function focusMarks() {
+  (state.item && !$("rating").hidden ? $("number") : $("main")).focus();
+}
+
+function toggleRaw() {
+  $("raw").ariaPressed = String($("raw").ariaPressed !== "true");
+  showTexts(state.item);
+}
+
+// The letter or digit of a key. Where the layout gives it none, the one in its place in QWERTY.
+function shortcut({ key, code, shiftKey }) {
+  if (/^[a-z0-9]$/i.test(key)) return key.toLowerCase();
+  const otherScript = /^[\p{L}\p{M}]$/u.test(key) && !/\p{Script=Latin}/u.test(key);
+  if (otherScript && code.startsWith("Key")) return code.at(-1).toLowerCase();
+  return code.startsWith("Digit") && !shiftKey ? code.at(-1) : null;
 }
 
 document.addEventListener("keydown", (event) => {
-  if (!state || $("editor").open || event.isComposing || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (!state || $("editor")?.open || event.isComposing || event.ctrlKey || event.metaKey || event.altKey) return;
   if (event.target === $("comment")) {
     if (event.key === "Escape" || (event.key === "Enter" && !event.shiftKey)) {
       event.preventDefault();
-      ($("rating").hidden ? $("main") : $("number")).focus();
+      focusMarks();
     }
     return;
   }
-  const key = event.key.toLowerCase();
+  const screen = 0.9 * $("main").clientHeight;
+  const scroll = { ArrowDown: 48, ArrowUp: -48, PageDown: screen, PageUp: -screen }[event.key];
+  if (scroll && !event.target.closest("aside")) {
+    event.preventDefault();
+    $("main").scrollBy(0, scroll);
+    return;
+  }
+  if (/^[\d-]$/.test(event.key) && !$("rating").hidden) $("number").focus();
+  const key = shortcut(event);
   const choice = state.choices.find((one) => one.key === key);
-  const action = choice ? () => give(choice.value) : { u: undo, c: () => $("comment").focus() }[key];
+  const action = choice ? () => give(choice.value) : { u: undo, r: toggleRaw, c: () => $("comment").focus() }[key];
   if (!action) return;
   event.preventDefault();
   // A key that is held down must not run through the queue.
   if (!event.repeat) action();
 });
 
-$("undo").addEventListener("click", undo);
-$("switch").addEventListener("click", () => ask("/api/state?view=settle"));
 $("rating").addEventListener("submit", (event) => {
   event.preventDefault();
-  give($("number").valueAsNumber);
+  const [low, high] = state.scale;
+  const typed = $("number").value.trim();
+  const value = /^-?(\d+|\d*\.\d+|\d+,\d\d?)$/.test(typed) ? Number(typed.replace(",", ".")) : NaN;
+  if (low <= value && value <= high) give(value);
+  else showProblem(`Not saved. A rating must be a number from ${low} to ${high}.`);
 });
-$("edit").addEventListener("click", () => {
-  if ($("problem").hidden || !$("draft").value) $("draft").value = state.rubric.text;
-  $("editor").returnValue = "";
-  $("editor").showModal();
+$("comment").addEventListener("input", () => {
+  kept.set(commentKey(), $("comment").value);
+  sendComment();
 });
-$("editor").addEventListener("close", () => {
-  if ($("editor").returnValue === "save") ask("/api/rubric", { text: $("draft").value });
-});
+$("undo").addEventListener("click", undo);
+$("raw").addEventListener("click", toggleRaw);
 
-ask("/api/state");
+const catchUp = () => refresh().catch((error) => showProblem(error.message));
+window.addEventListener("focus", catchUp);
+catchUp();

@@ -1,0 +1,91 @@
+"""What raters read of a log's conversations."""
+
+import json
+
+import polars as pl
+from audit_support import codes, drawn, label_all, made_up
+
+import truegap
+from truegap.audit import draw
+
+
+def chat(row, system):
+    call = {"id": f"{row['version']}-call", "function": {"name": "search", "arguments": "{}"}}
+    return [
+        {"role": "system", "content": system.format(**row)},
+        {"role": "user", "content": f"As {row['version']}, answer {row['question']}"},
+        {"role": "assistant", "name": row["version"], "content": "Looking.", "tool_calls": [call]},
+        {"role": "tool", "name": "search", "tool_call_id": call["id"], "content": "Found."},
+        {"role": "user", "content": "Go on."},
+        {"role": "assistant", "content": row["answer"]},
+    ]
+
+
+def with_chats(table, system="You are {version}."):
+    chats = [json.dumps(chat(row, system)) for row in table.iter_rows(named=True)]
+    return table.with_columns(messages=pl.Series(chats))
+
+
+def roles(path):
+    turns = (json.loads(item.texts["messages"]) for item in drawn(path))
+    return {" ".join(turn["role"] for turn in one) for one in turns}
+
+
+def test_conversations_are_shown_without_what_tells_the_version(tmp_path):
+    found = draw(with_chats(made_up(9)), out=tmp_path / "a.db")
+    assert found.shown == ("question", "reference", "answer", "messages")
+    assert roles(tmp_path / "a.db") == {"assistant tool user assistant"}
+    read = " ".join(item.texts["messages"] for item in drawn(tmp_path / "a.db"))
+    assert "search" in read
+    assert "v1" not in read
+    assert "v2" not in read
+
+
+def test_a_prompt_that_both_versions_had_is_shown(tmp_path):
+    draw(with_chats(made_up(9), "Never give refunds."), out=tmp_path / "a.db")
+    assert roles(tmp_path / "a.db") == {"system assistant tool user assistant"}
+
+
+def test_a_label_carries_over_to_the_same_conversation_with_other_ids(tmp_path):
+    draw(with_chats(made_up(9)), into=tmp_path / "a.db")
+    label_all(tmp_path / "a.db")
+    again = with_chats(made_up(9).with_columns(pl.col("version").replace("v2", "v3")))
+    assert draw(again, old="v1", new="v3", into=tmp_path / "a.db").answers == 0
+
+
+def test_an_audit_that_showed_no_conversations_keeps_its_labels(tmp_path):
+    draw(made_up(9), into=tmp_path / "a.db")
+    label_all(tmp_path / "a.db")
+    assert draw(with_chats(made_up(9)), into=tmp_path / "a.db").answers == 0
+
+
+def test_conversations_that_only_one_version_has_are_shown_only_on_request(tmp_path):
+    table = with_chats(made_up(9)).with_columns(pl.when(version="v2").then("messages"))
+    found = draw(table, out=tmp_path / "a.db")
+    assert ("messages" in found.shown, "no_conversations" in codes(found)) == (False, True)
+    found = draw(table, out=tmp_path / "b.db", show="messages")
+    assert ("messages" in found.shown, "not_blind" in codes(found)) == (True, True)
+
+
+def test_a_conversation_stands_in_for_a_missing_answer(tmp_path):
+    found = draw(with_chats(made_up(9)).drop("answer"), out=tmp_path / "a.db")
+    assert found.shown == ("question", "reference", "messages")
+
+
+def test_the_tool_calls_in_inspect_logs_reach_the_rater(shared, tmp_path):
+    logs = []
+    for name in ("old", "new"):
+        log = json.loads((shared / f"formats/inspect/basic_{name}.json").read_text("utf-8"))
+        for sample in log["samples"]:
+            call = {"id": name, "function": "look_up", "arguments": {"page": 7}}
+            sample["messages"][-1:-1] = [
+                {"role": "assistant", "content": "", "tool_calls": [call]},
+                {"role": "tool", "content": "Page seven.", "tool_call_id": name},
+            ]
+        logs.append(tmp_path / f"{name}.json")
+        logs[-1].write_text(json.dumps(log))
+    for path, options in ((tmp_path / "a.db", {}), (tmp_path / "b.db", {"show": "messages"})):
+        draw(*logs, out=path, **options)
+        assert all("look_up" in item.texts["messages"] for item in drawn(path))
+    label_all(path, judge=lambda item: 1)
+    assert truegap.compare(*logs, labels=path).gap.estimate == 0
