@@ -1,4 +1,4 @@
-"""python -m benchmarks.speed [small] [million] [ten-million] [rank] [call] [rival]"""
+"""python -m benchmarks.speed [small] [million] [ten-million] [rank] [arena] [call] [rival]"""
 
 import compileall
 import os
@@ -39,10 +39,25 @@ def made_up(cases, versions=2, extras=False):
     return pl.concat(parts)
 
 
-def saved(folder, cases, **shape):
+def made_up_verdicts(count, versions=100):
+    """Random pairs in random order, with five verdicts to a question and a tenth of them ties."""
+    rng = np.random.default_rng(0)
+    strengths, first = rng.normal(0, 0.6, versions), rng.integers(versions, size=count)
+    second = (first + rng.integers(1, versions, count)) % versions
+    lead = strengths[first] - strengths[second] + rng.logistic(size=count)
+    numbers = pl.DataFrame({"q": rng.integers(count // 5, size=count), "a": first, "b": second})
+    return numbers.select(
+        case=pl.format("case-{}", "q"),
+        model_a=pl.format("model-{}", "a"),
+        model_b=pl.format("model-{}", "b"),
+        winner=pl.Series(["model_b", "tie", "model_a"])[np.digitize(lead, [-0.2, 0.2])],
+    )
+
+
+def saved(folder, cases, maker="made_up", **shape):
     """Written by another process, as a child's peak memory starts from its parent's."""
     path = Path(folder) / f"{cases}-{len(shape)}.csv"
-    script = f"made_up({cases}, **{shape}).write_csv({str(path)!r})"
+    script = f"{maker}({cases}, **{shape}).write_csv({str(path)!r})"
     subprocess.run([sys.executable, "-c", f"from {__spec__.name} import *; {script}"], check=True)
     return str(path)
 
@@ -103,6 +118,14 @@ def rank(folder):
     against_floor(saved(folder, 10_000, versions=100), "rank, 100 versions", 5, "rank")
 
 
+def arena(folder):
+    path = saved(folder, 10**6, "made_up_verdicts")
+    reading = f"import numpy, scipy.special, polars; polars.read_csv({path!r})"
+    title = "rank, a million verdicts among 100 versions"
+    commands = {"the floor": [sys.executable, "-c", reading], title: [TRUEGAP, "rank", path]}
+    report(side_by_side(commands, 7), title, "the floor")
+
+
 def call(_):
     table = made_up(1000, extras=True)
     old, new = (part.sort("case")["score"].to_list() for part in table.partition_by("version"))
@@ -144,7 +167,7 @@ def rival(folder):
 if __name__ == "__main__":
     # Installing a package compiles it; a checkout would be compiled again on every run.
     compileall.compile_dir(Path(truegap.__file__).parent, quiet=1)
-    parts = {one.__name__: one for one in (small, million, ten_million, rank, call, rival)}
+    parts = {one.__name__: one for one in (small, million, ten_million, rank, arena, call, rival)}
     for name in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory() as folder:
             parts[name.replace("-", "_")](folder)

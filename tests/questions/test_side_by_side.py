@@ -164,3 +164,38 @@ def test_the_gate_sets_the_exit_code(cli, write, gate, code):
     done = cli("side-by-side", write("winner\n" + "A\nB\n" * 50), "--gate", gate, "--json")
     assert done.exit_code == code
     assert json.loads(done.stdout)["win_rate"]["estimate"] == 0.5
+
+
+def test_a_gate_takes_several_rules_and_a_floor_is_on_the_win_rate():
+    verdicts = ["B"] * 100 + ["tie"] * 200 + ["A"] * 20
+    gate = side_by_side(verdicts, gate=["better", "at-least:55%", "at-least:62%"]).gate
+    assert [rule.passed for rule in gate.rules] == [True, True, False]
+    assert not gate.passed
+
+
+@pytest.mark.parametrize("one_order", [False, True])
+def test_few_clusters_do_not_excuse_losing_every_case(one_order):
+    frame = both_ways((100, "A", "A")).with_columns(cluster=pl.col("case") % 2)
+    if one_order:
+        frame = frame.filter((pl.col("order") == "AB") | (pl.col("case") > 5))
+    assert not side_by_side(frame, gate="not-worse").passed
+
+
+@pytest.mark.parametrize("twice", [0, 40])
+def test_showing_the_old_version_first_more_often_fails_no_gate(twice):
+    frame = both_ways((200, "A", "B"))
+    once = (pl.col("order") == "AB") == (pl.col("case") < 170)
+    assert side_by_side(frame.filter(once | (pl.col("case") < twice)), gate="not-worse").passed
+
+
+def test_verdicts_that_go_together_within_documents_are_clustered():
+    frame = pl.DataFrame({"winner": ["B"] * 70 + ["A"] * 30}).with_columns(
+        document_id=pl.int_range(100) // 10
+    )
+    assert (side_by_side(frame).verdict, side_by_side(frame).clusters) == ("not_proven", 10)
+
+
+def test_a_frame_has_the_win_rate_and_its_interval():
+    [row] = side_by_side(["B"] * 62 + ["A"] * 38).to_frame().to_dicts()
+    limits = proportion_confint(62, 100, method="wilson")
+    assert (row["win_rate_low"], row["win_rate_high"]) == pytest.approx(limits)

@@ -11,6 +11,7 @@ from truegap.spec.options.study import Mix
 from truegap.units import Amount
 
 if TYPE_CHECKING:
+    from truegap.results.arena import Arena
     from truegap.results.ranking import Ranking
 
 
@@ -20,6 +21,9 @@ def rank(
     baseline: str | None = None,
     gap: Amount | None = None,
     unpaired: bool = False,
+    verdict_column: str | None = None,
+    order_column: str | None = None,
+    letters: str | None = None,
     statistic: str | None = None,
     prediction: str | None = None,
     truth: str | None = None,
@@ -56,11 +60,12 @@ def rank(
     records: str | None = None,
     sheet: str | None = None,
     separator: str | None = None,
-) -> "Ranking":
+) -> "Ranking | Arena":
     """Versions from best to worst, which of them could still be the best, and the winner's luck.
 
     With a `baseline`, each version's gap to it allows for the number tried. `gap` is the gap worth
     finding, for the advice on fresh cases. The cases are taken as a random sample.
+    A table of verdicts on pairs of versions gives an `Arena`, with each version's `strength`.
 
     >>> result = rank([1] * 60 + [0] * 40, [1] * 90 + [0] * 10, [1] * 89 + [0] * 11)
     >>> result.best, [one.version for one in result.versions if one.could_be_best]

@@ -19,6 +19,8 @@ def side_by_side(
     old: object = None,
     new: object = None,
     gate: Names | None = None,
+    labels: object = None,
+    random_labels: bool = False,
     confidence: Amount = 0.95,
     missing: str | None = None,
     cluster: str | None = None,
@@ -34,7 +36,8 @@ def side_by_side(
     """The new version's win rate, from verdicts of A (old), B (new) or tie.
 
     A tie is half a win, and a case counts once however often it was judged. The cases are taken as
-    a random sample of those that you care about.
+    a random sample of those that you care about. `labels` are people's preferences on a random
+    few of the cases, which correct the judge.
 
     >>> result = side_by_side(["B"] * 60 + ["A"] * 30 + ["tie"] * 10)
     >>> result.verdict, result.win_rate.estimate

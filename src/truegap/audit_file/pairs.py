@@ -23,14 +23,15 @@ def answer_columns(columns: list[str]) -> list[str]:
     return [names[0] for names in found] if all(len(names) == 1 for names in found) else []
 
 
-def pair_scores(verdicts: Verdicts, old: str, new: str) -> Scores:
+def pair_scores(verdicts: Verdicts, old: str, new: str, unjudged: bool = False) -> Scores:
     """The pairs as answers of `new`, whose score is the share of their verdicts that it won.
 
     The column `FIRST` has the old answer and `SECOND` the new; or, with no text, their versions.
+    Unless they may be `unjudged`, some pair must have a verdict.
     """
     a, b, winner = pl.col("_a"), pl.col("_b"), pl.col("_winner")
-    frame = verdicts.frame.filter(a.is_in([old, new]), b.is_in([old, new]), a != b)
-    if not frame["_winner"].count():
+    frame = verdicts.between(old, new).frame
+    if not (unjudged or frame["_winner"].count()):
         name = verdicts.origin.input.name
         raise InputError(f"{name} has no verdict between {old} and {new}.")
     sides: list[pl.Expr] = [a, b]
@@ -53,6 +54,6 @@ def pair_scores(verdicts: Verdicts, old: str, new: str) -> Scores:
     pair = ["case", FIRST, SECOND]
     frame = frame.with_columns(pl.col("score").mean().over(pair))
     frame = frame.unique(pair, keep="first", maintain_order=True)
-    frame = frame.drop("repeat", "judge_run", "answer", "rater", "annotator", strict=False)
+    frame = frame.drop("repeat", "judge_run", "turn", "answer", "rater", "annotator", strict=False)
     metric = Metric(verdicts.origin.input.columns["verdict"], Scale(0.0, 1.0))
     return Scores(frame, (new,), metric, (verdicts.origin,), names)

@@ -1,62 +1,57 @@
 """Side-by-side verdicts: which of two versions won, and which was shown first."""
 
-import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
-from truegap.errors import InputError, listing, quoted
+from truegap.errors import InputError, quoted
 from truegap.formats.table import Table
+from truegap.infer.verdict_columns import by_role, trimmed
+from truegap.infer.verdict_words import MEANING, ORDER_WORDS, VERDICT_WORDS, meanings, other_words
 from truegap.results.base import Input
 from truegap.scores.table import Origin
-from truegap.spec.roles import find_roles, key, named_column, settle
-from truegap.spec.score_words import UNSCORED
+from truegap.spec.roles import key
 
-_VERDICTS = (
-    "winner|verdict|preference|preferred|choice|judgement|judgment|decision|vote|better",
-    "result|outcome|label|score",
-)
-_ORDERS = (
-    "order|ordering|presentationorder|first|shownfirst|firstshown|swapped|swap|flipped|reversed"
-)
-_SIDES = ("(model|version|system|variant)(a|1)", "(model|version|system|variant)(b|2)")
-
-
-def _words(**meanings: str) -> dict[str, str]:
-    return {word: meaning for meaning, words in meanings.items() for word in words.split()}
-
-
-_VERDICT_WORDS = _words(
-    a="a a>b a>>b b<a b<<a awins",
-    b="b b>a b>>a a<b a<<b bwins",
-    first="first left",
-    second="second right",
-    win="win wins won loss lose loses lost",
-    tie="tie tied draw equal same both neither c a=b b=a = tiebothbad bothbad bothgood",
-)
-_ORDER_WORDS = _words(
-    a="a ab afirst a>b",
-    b="b ba bfirst b>a",
-    usual="original forward normal default false no 0",
-    swapped="swapped reversed reverse flipped backward true yes 1",
-)
+TIE = ""
+_A, _B = pl.col("_a"), pl.col("_b")
+_TURNED = ["b", "is_b", "swapped"]
 
 
 @dataclass(frozen=True, eq=False)
 class Verdicts:
     """`frame` has the table's columns, and `_case`, `_a`, `_b`, `_winner` and `_first`.
 
-    `_a` and `_b` are the row's versions. `_winner` is one of them, empty for a tie, or null where
-    there is no verdict; `_first` is null where the order is not known. `lettered` says that the
-    first of `versions` is A, and `letters` how A and B were read, where that matters.
+    `_a` and `_b` are the row's versions. `_winner` is one of them, `TIE`, or null where there is
+    no verdict; `_first` is null where the order is not known. `lettered` says that the first of
+    `versions` is the old one, and `letters` how A and B were read, where that matters.
+
+    Where the table names the versions in each row, those columns are an enum of `versions`.
     """
 
     frame: pl.DataFrame
     origin: Origin
     versions: tuple[str, ...]
-    lettered: bool
-    letters: str | None
+    lettered: bool = False
+    letters: str | None = None
+
+    @property
+    def roles(self) -> dict[str, str]:
+        return dict(self.origin.input.columns)
+
+    @property
+    def shuffled(self) -> bool:
+        """Whether the tool put each pair in a random order, and kept no record of it."""
+        return self.origin.input.format == "AlpacaEval"
+
+    def where(self, row: int) -> str:
+        return self.origin.locate(self.frame["_row"][row])
+
+    def between(self, old: str, new: str) -> "Verdicts":
+        """The rows on two versions, with their names as text."""
+        frame = self.frame.with_columns(pl.col("_a", "_b", "_winner", "_first").cast(pl.String))
+        kept = frame.filter(_A.is_in([old, new]), _B.is_in([old, new]), _A != _B)
+        return replace(self, frame=kept)
 
 
 def read_verdicts(
@@ -66,158 +61,63 @@ def read_verdicts(
     order_column: str | None = None,
     case_column: str | None = None,
     letters: str | None = None,
+    *,
+    taken: Sequence[str] = (),
+    needs_cases: bool = True,
 ) -> Verdicts:
-    """`names` are the old and the new version, as far as the user gave them."""
+    """`names` are the old and the new version, as far as the user gave them.
+
+    The columns that are `taken` hold no verdict of the judge. Unless it `needs_cases`, a table
+    with no ids gets no `_case`.
+    """
     if table.frame.is_empty():
         raise InputError(f"{table.name} has no rows of verdicts.")
-    frame, roles = _by_role(table, verdict_column, order_column, case_column)
-
-    def locate(row: int) -> str:
-        return f"{table.name}, {table.locate(row)}"
-
-    def where(row: int) -> str:
-        return locate(frame["_row"][row])
-
-    for role in ("case", "a", "b"):
-        if f"_{role}" in frame and (empty := frame[f"_{role}"].is_null()).any():
-            row = empty.arg_true()[0]
-            raise InputError(
-                f"{where(row)}: {roles[role]} is empty. Fill it in, or remove the row."
-            )
-    sided = "_a" in frame
-    frame, versions, lettered = _with_versions(frame, names)
-    verdict = _meanings(frame, "_verdict", _VERDICT_WORDS, where)
-    if (unsaid := verdict == "win").any():
-        row = unsaid.arg_true()[0]
-        raise InputError(
-            f"{where(row)}: the verdict {quoted(frame['_verdict'][row])} does not say for which "
-            "version. Write the winner: A (old), B (new) or its name."
-        )
-    order = _meanings(frame, "_order", _ORDER_WORDS, where)
-    if sided and frame["_a"].n_unique() > 1:
-        # The versions change sides, so the sides are the order.
-        order = pl.Series(["is_a"] * frame.height)
-    elif sided and "order" not in roles:
-        order = order.fill_null("a")
-    in_letters = bool(verdict.is_in(["a", "b"]).any())
-    moved = bool(order.is_in(["b", "is_b", "swapped"]).any()) and in_letters
-    if moved and letters is None:
-        letters = _letters(order, sided, table.name)
-    turned = order.is_in(["b", "is_b", "swapped"]).fill_null(False)
-    places = ["first", "second", *["a", "b"] * (moved and letters == "positions")]
-    if order.count() and (unsure := verdict.is_in(places) & order.is_null()).any():
-        raise InputError(
-            f"{where(unsure.arg_true()[0])}: the order is empty, so who won is unknown."
-        )
-    a_wins = verdict.is_in(["a", "is_a", "first"]) != (turned & verdict.is_in(places))
-    a, b = pl.col("_a"), pl.col("_b")
-    frame = frame.with_columns(
-        _winner=pl.when(verdict == "tie")
-        .then(pl.lit(""))
-        .when(a_wins)
-        .then(a)
-        .when(~a_wins)
-        .then(b),
-        _first=pl.when(turned).then(b).when(order.is_not_null()).then(a),
-    )
-    if "_case" not in frame:
-        if frame["_first"].n_unique() > 1:
-            raise InputError(
-                f"{table.name}: a case judged in both orders must count once. Name the column "
-                "that holds the case's id with --case-column."
-            )
-        frame = frame.with_columns(_case=(pl.col("_row") + 1).cast(pl.String))
+    frame, roles = by_role(table, verdict_column, order_column, case_column, taken)
     source = Input(table.name, table.format, table.frame.height, roles, table.sha256)
-    return Verdicts(frame, Origin(source, locate), versions, lettered, letters if moved else None)
-
-
-def _by_role(
-    table: Table, verdict: str | None, order: str | None, case: str | None
-) -> tuple[pl.DataFrame, dict[str, str]]:
-    """The table with a row per verdict, and each role's cells in a column of its own."""
-    columns, source = table.frame.columns, table.name
-
-    def matching(pattern: str) -> list[str]:
-        return [column for column in columns if re.fullmatch(pattern, key(column))]
-
-    def one(role: str, given: str | None, *patterns: str) -> str | None:
-        if given is not None:
-            return named_column(given, columns, f"--{role}-column", source)
-        found = next(filter(None, map(matching, patterns)), [])
-        if len(found) > 1:
-            raise InputError(
-                f"{source}: more than one column could be the {role}: {listing(found)}. "
-                f"Name one with --{role}-column."
-            )
-        return found[0] if found else None
-
-    both = [matching(f"({'|'.join(_VERDICTS)}|){way}") for way in ("ab", "ba")]
-    twice = verdict is None and order is None and all(len(found) == 1 for found in both)
-    usual = find_roles(columns, ())
-    if case is None and (candidates := usual.get("case") or usual.get("question")):
-        case = settle("case", candidates, source)
-    sides = [matching(pattern) for pattern in _SIDES]
-    roles = {
-        "case": one("case", case),
-        "verdict": both[0][0] if twice else one("verdict", verdict, *_VERDICTS),
-        "order": None if twice else one("order", order, _ORDERS),
-        **({"a": sides[0][0], "b": sides[1][0]} if all(sides) else {}),
-    }
-    if roles["verdict"] is None:
+    found = Verdicts(frame, Origin(source, lambda row: f"{table.name}, {table.locate(row)}"), ())
+    for role in ("case", "a", "b"):
+        if role in roles and (cells := frame[f"_{role}"]).null_count():
+            place = found.where(cells.is_null().arg_true()[0])
+            raise InputError(f"{place}: {roles[role]} is empty. Fill it in, or remove the row.")
+    found = _with_sides(found) if "a" in roles else _with_versions(found, names)
+    found = _with_winners(_with_order(found), "verdict", letters)
+    if "case" in roles or not needs_cases:
+        return found
+    if frame.height == table.frame.height and found.frame["_first"].n_unique() > 1:
         raise InputError(
-            f"{source}: no column holds the verdict (A, B or tie). Name it with --verdict-column. "
-            f"The columns are {listing(columns, 20)}."
+            f"{table.name}: a case judged in both orders must count once. Name the column "
+            "that holds the case's id with --case-column."
         )
-
-    def cells(column: str) -> pl.Series:
-        return table.frame[column].cast(pl.String).str.strip_chars().replace("", None)
-
-    named = {role: column for role, column in roles.items() if column is not None}
-    own = {f"_{role}": cells(column) for role, column in named.items()}
-    frame = table.frame.select(pl.exclude("^_.*$"), _order=pl.lit(None, pl.String))
-    frame = frame.with_columns(**own).with_row_index("_row")
-    if twice:
-        named["order"] = " and ".join(found[0] for found in both)
-        second = frame.with_columns(_verdict=cells(both[1][0]), _order=pl.lit("BA"))
-        frame = pl.concat([frame.with_columns(_order=pl.lit("AB")), second])
-        if "_case" not in frame:
-            frame = frame.with_columns(_case=(pl.col("_row") + 1).cast(pl.String))
-    return frame, named
+    return replace(found, frame=found.frame.with_columns(_case=(pl.col("_row") + 1).cast(str)))
 
 
-def _plain(cells: pl.Series) -> pl.Series:
-    """Cells without their decoration: "[[A]]" and "Response A" are both "a"."""
-    text = cells.str.to_lowercase().str.replace_all(r"[^\w<>=]|_", "")
-    return text.str.replace(r"^(model|response|answer|assistant|version|option)([ab])$", "$2")
+def relabelled(verdicts: Verdicts, cells: pl.Series, letters: str | None) -> Verdicts:
+    """The same rows, with the winners that people's `cells` name in place of the judge's."""
+    # Where one row of the table holds both orders, its label speaks of the first.
+    label = pl.when(pl.col("_row").is_first_distinct()).then(trimmed(cells))
+    frame = verdicts.frame.with_columns(_label=label)
+    return _with_winners(replace(verdicts, frame=frame), "label", letters or verdicts.letters)
 
 
-def _unscored(cells: pl.Series) -> pl.Series:
-    return cells.str.to_lowercase().is_in(list(UNSCORED))
+def _with_sides(found: Verdicts) -> Verdicts:
+    """For a table that names both versions in each row. Letter case tells none apart."""
+    sides = (found.frame[side].unique(maintain_order=True) for side in ("_a", "_b"))
+    seen = list(dict.fromkeys(name for side in sides for name in side))
+    first = {name.casefold(): name for name in reversed(seen)}
+    meant = {name: first[name.casefold()] for name in seen}
+    versions, names = tuple(dict.fromkeys(meant.values())), pl.col("_a", "_b")
+    if len(versions) < len(seen):
+        names = names.replace_strict(meant)
+    frame = found.frame.with_columns(names.cast(pl.Enum([*versions, TIE])))
+    # AlpacaEval's first side is its baseline.
+    return replace(found, frame=frame, versions=versions, lettered=found.shuffled)
 
 
-def _other_words(cells: pl.Series, words: dict[str, str]) -> list[str]:
-    """The commonest cells that could be names of versions. A number could mean too many things."""
-    counts = cells.drop_nulls().alias("cell").value_counts()
-    common = counts.sort("count", "cell", descending=[True, False])["cell"]
-    # Beside letters, any other word is a slip, not the name of a version.
-    if _plain(common).is_in(["a", "b", "ab", "ba"]).any():
-        return []
-    usual = _plain(common).is_in(list(words)) | common.str.contains(r"^[-+]?[\d.,]+$")
-    return common.filter(~usual & ~_unscored(common)).head(10).to_list()
-
-
-def _with_versions(
-    frame: pl.DataFrame, names: Sequence[str | None]
-) -> tuple[pl.DataFrame, tuple[str, ...], bool]:
-    """The frame with each row's `_a` and `_b`, all the versions, and whether they were lettered."""
-    if "_a" in frame:
-        seen = pl.concat([frame["_a"], frame["_b"]]).unique(maintain_order=True).to_list()
-        first = {name.casefold(): name for name in reversed(seen)}
-        meant = {name: first[name.casefold()] for name in seen}
-        frame = frame.with_columns(pl.col("_a", "_b").replace_strict(meant))
-        return frame, tuple(dict.fromkeys(meant.values())), False
-    spelt = _other_words(frame["_order"], _ORDER_WORDS)
-    spelt += _other_words(frame["_verdict"], _VERDICT_WORDS)
+def _with_versions(found: Verdicts, names: Sequence[str | None]) -> Verdicts:
+    """For a table of two versions, which go by the user's `names`, the cells', or A and B."""
+    frame = found.frame
+    spelt = other_words(frame["_order"], ORDER_WORDS)
+    spelt += other_words(frame["_verdict"], VERDICT_WORDS)
     given = [name for name in names if name is not None and name.casefold() not in ("a", "b")]
     distinct = {name.casefold(): name for name in reversed([*given, *spelt])}
     versions = [distinct[n] for n in dict.fromkeys(n.casefold() for n in [*given, *spelt])][:2]
@@ -227,29 +127,65 @@ def _with_versions(
             n if n and n in given else letter for n, letter in zip(names, "AB", strict=True)
         ]
     a, b = (*versions, "")[:2]
-    return frame.with_columns(_a=pl.lit(a), _b=pl.lit(b)), tuple(versions), lettered
+    frame = frame.with_columns(_a=pl.lit(a), _b=pl.lit(b))
+    return replace(found, frame=frame, versions=tuple(versions), lettered=lettered)
 
 
-def _meanings(
-    frame: pl.DataFrame, column: str, words: dict[str, str], where: Callable[[int], str]
-) -> pl.Series:
-    """What each cell means: one of `words`, or "is_a" or "is_b" where it names a version."""
-    cells = frame[column]
-    spellings = cells.drop_nulls().unique()
-    usual = _plain(spellings).replace_strict(words, default=None, return_dtype=pl.String)
-    found = cells.replace_strict(spellings, usual, default=None, return_dtype=pl.String)
-    lower = cells.str.to_lowercase()
-    for side in "ab":
-        name = frame[f"_{side}"].str.to_lowercase()
-        found = found.set(((lower == name) & (name != side)).fill_null(False), f"is_{side}")
-    if (unknown := found.is_null() & ~_unscored(cells).fill_null(True)).any():
-        row = unknown.arg_true()[0]
-        expected = "A, B, tie, first, second" if column == "_verdict" else "AB, BA"
-        raise InputError(
-            f"{where(row)}: the {column[1:]} {quoted(cells[row])} is not {expected} or one of the "
-            "two versions.\nIf it means that there is none, leave the cell empty."
+def _with_order(found: Verdicts) -> Verdicts:
+    """With `_first`, and the meaning of `_order`."""
+    frame, roles = found.frame, found.roles
+    order: pl.Series | pl.Expr
+    if (
+        "a" not in roles
+        or key(roles["a"]) == "winner"
+        or ("order" in roles and not _change_sides(frame))
+    ):
+        order = meanings(frame, "order", found.versions, found.where)
+    else:
+        order = pl.lit("is_a", MEANING)
+    turned, known = pl.col("_order").is_in(_TURNED), pl.col("_order").is_not_null()
+    frame = frame.with_columns(_order=order)
+    frame = frame.with_columns(_first=pl.when(turned).then(_B).when(known).then(_A))
+    return replace(found, frame=frame)
+
+
+def _change_sides(frame: pl.DataFrame) -> bool:
+    """Whether two versions appear both ways round, so that the sides are the order."""
+    met = frame.select("_a", "_b").unique().filter(_A != _B)
+    return not met.join(met, left_on=["_a", "_b"], right_on=["_b", "_a"], how="semi").is_empty()
+
+
+def _with_winners(found: Verdicts, role: str, letters: str | None) -> Verdicts:
+    """With the `_winner` that each row's verdict, or label, names."""
+    frame, order = found.frame, found.frame["_order"]
+    verdict = meanings(frame, role, found.versions, found.where)
+    _refuse(
+        verdict == "win",
+        lambda row: (
+            f"{found.where(row)}: the {role} {quoted(frame[f'_{role}'][row])} does not say for "
+            "which version. Write the winner: A (old), B (new) or its name."
+        ),
+    )
+    turned = order.is_in(_TURNED).fill_null(False)
+    if not (turned.any() and verdict.is_in(["a", "b"]).any()):
+        letters = None
+    elif letters is None:
+        letters = _letters(order, "a" in found.roles, found.origin.input.name)
+    by_place = verdict.is_in(["first", "second", *(("a", "b") if letters == "positions" else ())])
+    if order.count():
+        _refuse(
+            by_place & order.is_null(),
+            lambda row: f"{found.where(row)}: the order is empty, so who won is unknown.",
         )
-    return found
+    a_wins = verdict.is_in(["a", "is_a", "first"]) != (turned & by_place)
+    winner = pl.when(verdict == "tie").then(pl.lit(TIE, frame["_a"].dtype)).when(a_wins).then(_A)
+    frame = frame.with_columns(_winner=winner.when(~a_wins).then(_B))
+    return replace(found, frame=frame, letters=letters)
+
+
+def _refuse(wrong: pl.Series, message: Callable[[int], str]) -> None:
+    if wrong.any():
+        raise InputError(message(wrong.arg_true()[0]))
 
 
 def _letters(order: pl.Series, sided: bool, source: str) -> str:

@@ -4,23 +4,24 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from truegap.render.blocks import Block, Detail, Heading, Headline, Intervals, Text
+from truegap.render.blocks import Block, Detail, Fact, Intervals, Overview, Text
 from truegap.results.base import Result
 from truegap.results.correction import Correction
 from truegap.results.scoring import MetricSummary, VersionScore
-from truegap.results.tables import short_table
-from truegap.results.words import TONES, Verdict, gap_text, row, score_text
+from truegap.results.standing import Standing
+from truegap.results.words import Verdict, gap_text, row, score_text, subject
 from truegap.stats.estimate import Estimate
 from truegap.units import about, counted, level
-
-_MOST_ROWS = 40
 
 
 @dataclass(frozen=True, kw_only=True)
 class Ranked(VersionScore):
-    """`gap`, `verdict` and `p_value` are against the baseline, and allow for the number tried."""
+    """`gap`, `verdict` and `p_value` are against the baseline, and allow for the number tried.
 
-    could_be_best: bool
+    Where nothing says which way is good, `could_be_best` is None, and `beaten_by` is proven higher.
+    """
+
+    could_be_best: bool | None
     beaten_by: str | None
     gap: Estimate | None
     verdict: Verdict | None
@@ -55,9 +56,13 @@ class Winner:
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Ranking(Result):
-    """`versions` run from best to worst. `best` is given only if every other is ruled out."""
+    """`versions` run from best to worst. `best` is given only if every other is ruled out.
+
+    Where nothing says which way is good, they run from the `highest` down, and none is the best.
+    """
 
     best: str | None
+    highest: str | None
     versions: tuple[Ranked, ...]
     baseline: str | None
     winner: Winner
@@ -69,12 +74,11 @@ class Ranking(Result):
     metric: MetricSummary
 
     def body(self) -> Iterator[Block]:
-        if self.baseline is not None:
-            yield self._against_baseline()
-        yield self._headline()
-        yield from self._scores()
-        if self.baseline is not None:
-            yield from self._gaps()
+        standing = Standing(self.versions, self.baseline, self.metric.lower_is_better)
+        yield from standing.headlines()
+        yield self._summary(standing)
+        yield self._scores(standing)
+        yield from standing.gaps(self.metric.unit)
         if evidence := " ".join(self._evidence()):
             yield Text(evidence)
         yield from self.correction.blocks() if self.correction else ()
@@ -86,84 +90,28 @@ class Ranking(Result):
             f"{self.design} gaps, allowing for {len(self.versions):,} versions"
         )
 
-    def _headline(self) -> Headline:
-        count, left = len(self.versions), sum(one.could_be_best for one in self.versions)
-        lower = ", where lower is better" * bool(self.metric.lower_is_better)
-        if self.best is not None:
-            few = {2: "the other version", 3: "both other versions"}
-            others = few.get(count, f"all {count - 1:,} other versions")
-            return Headline("BEST", f"{self.best} is proven ahead of {others}{lower}", "good")
-        some = f"{left:,} of the {count:,}" if left < count else f"any of the {count:,}"
-        return Headline("NO CLEAR BEST", f"{some} versions could be the best{lower}", "unsure")
+    def frame_rows(self) -> Iterable[object]:
+        return self.versions
 
-    def _against_baseline(self) -> Headline:
-        verdicts = [one.verdict for one in self.versions if one.version != self.baseline]
-        better, worse, tried = verdicts.count("better"), verdicts.count("worse"), len(verdicts)
+    def _summary(self, standing: Standing) -> Overview:
+        top = self.versions[0]
+        unit = self.metric.unit.showing(top.score.margin)
+        likely = f"{top.basis}; likely {unit.interval(top.score.low, top.score.high)}"
+        lead = Fact(f"Top: {top.version}", unit.score(top.score.estimate), likely)
+        title = f"A ranking of {len(self.versions):,} versions"
+        return Overview(title, standing.advice(), subject(self.metric), (lead, standing.fact()))
 
-        def of(number: int) -> str:
-            return f"{number:,} of {counted(tried, 'variant')} {'is' if number == 1 else 'are'}"
-
-        if worse == tried:
-            return Headline("WORSE", f"{of(worse)} proven worse than {self.baseline}", "bad")
-        rest = f"; {worse:,} {'is' if worse == 1 else 'are'} worse" * bool(worse)
-        if better:
-            return Headline(
-                "BETTER", f"{of(better)} proven better than {self.baseline}{rest}", "good"
-            )
-        return Headline(
-            "NOT PROVEN", f"no variant is proven better than {self.baseline}{rest}", "unsure"
-        )
-
-    def _scores(self) -> Iterator[Block]:
-        unit, sizes = self.metric.unit, len({one.cases for one in self.versions}) > 1
-        tables: list[Block] = []
-        for title, kept in (
-            ("The best" if self.best else "Could be the best", True),
-            ("Ruled out", False),
-        ):
-            rows = [
-                (one.version, *score_text(one.score, unit).split(" ", 1))
-                + (counted(one.cases, "case"),) * sizes
-                for one in self.versions
-                if one.could_be_best == kept
-            ]
-            tables += _listed(title, rows, "lrlr")
-        marks = (
-            row(
-                one.version,
-                one.score,
-                score_text(one.score, unit)
-                + f", {counted(one.cases, 'case')}" * sizes
-                + ", ruled out" * (not one.could_be_best),
-                "plain" if not one.could_be_best else "good" if self.best else "unsure",
-            )
-            for one in self.versions
-        )
-        yield Detail((Intervals("Scores", tuple(marks), unit, gaps=False),), instead=tuple(tables))
-
-    def _gaps(self) -> Iterator[Block]:
-        unit = self.metric.unit
-        judged = [(one.version, one.gap, one.verdict) for one in self.versions]
-        found = [(name, gap, verdict) for name, gap, verdict in judged if gap and verdict]
-        if not found:
-            return
-        allowing = f", allowing for the {len(found):,} tried" * (len(found) > 1)
-        tables: list[Block] = [
-            Text(f"Gaps to {self.baseline}{', in points' * unit.percent}{allowing}:")
-        ]
-        for verdict in ("better", "not_proven", "worse"):
-            rows = [
-                (name, *gap_text(gap, unit).replace(" points", "").split(" ", 1))
-                for name, gap, said in found
-                if said == verdict
-            ]
-            tables += _listed(verdict.replace("_", " ").capitalize(), rows, "lrl")
-        marks = (
-            row(name, gap, f"{gap_text(gap, unit)}, {verdict.replace('_', ' ')}", TONES[verdict])
-            for name, gap, verdict in found
-        )
-        chart = Intervals(f"Gaps to {self.baseline}{allowing}", tuple(marks), unit)
-        yield Detail((chart,), instead=tuple(tables))
+    def _scores(self, standing: Standing) -> Block:
+        unit, uneven = self.metric.unit, len({one.cases for one in self.versions}) > 1
+        rows, marks = [], []
+        for one in self.versions:
+            text = score_text(one.score, unit)
+            cases = [counted(one.cases, "case")] if uneven else []
+            rows.append((*text.split(" ", 1), *cases))
+            text = standing.marked(one, ", ".join([text, *cases]))
+            marks.append(row(one.version, one.score, text, standing.tone(one)))
+        chart = Intervals("Scores", tuple(marks), unit, gaps=False)
+        return Detail((chart,), instead=tuple(standing.tables(rows, "lrlr")))
 
     def _evidence(self) -> Iterator[str]:
         sizes = {one.cases for one in self.versions}
@@ -174,7 +122,7 @@ class Ranking(Result):
                 f"The cases come in {self.clusters:,} clusters, and the ranking holds for other "
                 "clusters like them. To speak of these clusters alone, use --cluster none."
             )
-        if self.design == "paired" and not all(one.could_be_best for one in self.versions):
+        if self.design == "paired" and any(one.beaten_by for one in self.versions):
             yield "Versions are compared case by case, so one can be out though intervals overlap."
 
     def _luck(self) -> Iterator[str]:
@@ -199,9 +147,13 @@ class Ranking(Result):
         if (plan := self.winner.confirmation) is None:
             return
         gap = self.metric.unit.size(plan.gap)
-        cases = f"about {about(plan.cases)} fresh cases" + " each" * (self.design == "unpaired")
-        cases += " from new clusters" * bool(self.clusters)
-        cases += ", labelled at the same rate" * bool(self.correction)
+        cases = f"about {about(plan.cases)} fresh cases"
+        if self.design == "unpaired":
+            cases += " each"
+        if self.clusters:
+            cases += " from new clusters"
+        if self.correction:
+            cases += ", labelled at the same rate"
         who = "it" if self.winner.picked_from > 1 else self.winner.version
         if plan.leads:
             yield f"If {who} really leads {plan.against} by {gap}, {cases} would confirm that."
@@ -210,7 +162,3 @@ class Ranking(Result):
                 f"There is no lead over {plan.against} worth confirming. To find a gap of {gap} "
                 f"between the two would take {cases}."
             )
-
-
-def _listed(title: str, rows: list[tuple[str, ...]], align: str) -> list[Block]:
-    return [Heading(title), *short_table((), rows, "versions", align, _MOST_ROWS)] if rows else []

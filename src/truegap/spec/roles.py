@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from truegap.errors import Ambiguous, InputError, listing, quoted
+from truegap.errors import InputError, listing, quoted
 from truegap.spec.names import match_name
 from truegap.spec.score_words import WORDS
 
@@ -73,26 +73,6 @@ def find_roles(columns: Sequence[str], taken: Iterable[str]) -> dict[str, list[s
                 found[role] = fitting
                 break
     return found
-
-
-def settle(role: str, candidates: list[str], source: str) -> str | None:
-    """The one column for a role. Two that could decide the result are an error."""
-    if len(candidates) == 1:
-        return candidates[0]
-    if role in FLAGS:
-        raise Ambiguous(
-            f"{source}: more than one column could be the {role}: {listing(candidates)}. "
-            f"Name one with {FLAGS[role]}.",
-            FLAGS[role].removeprefix("--").replace("-", "_"),
-            candidates,
-        )
-    exact = [column for column in candidates if key(column) == key(role)]
-    if not exact and role in ("repeat", "judge_run", "cluster"):
-        raise InputError(
-            f"{source}: more than one column could be the {role}: {listing(candidates)}. "
-            f'Rename the one that is to "{role}".'
-        )
-    return exact[0] if exact else None
 
 
 def named_column(name: str, columns: Sequence[str], flag: str, source: str) -> str:

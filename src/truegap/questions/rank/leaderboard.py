@@ -104,7 +104,7 @@ def beaten_by(
 
 def _beats(study: Study, everything: Pairs, level: float) -> bool:
     def proven(alpha: float) -> bool:
-        return judge_together(study, [everything], alpha)[0].verdict == "better"
+        return judge_together(study, [everything], alpha)[0].verdict in ("better", "higher")
 
     if proven(level):
         return True
@@ -113,8 +113,8 @@ def _beats(study: Study, everything: Pairs, level: float) -> bool:
     # With a few uneven clusters, Student's t has such long tails that no gap passes a strict
     # level. There the interval need only hold as in `compare`, and an exact test does the rest.
     readings = [study.counted_pairs(everything)]
-    if not study.method.missing and (everything.old.unscored or everything.new.unscored):
-        readings.append(everything.failing(study.scores.failure))
+    if harsh := study.unscored.as_failures(everything):
+        readings.append(harsh)
     for sample in map(study.differences, readings):
         assert sample.clusters is not None
         sums = totals(sample.clusters, sample.values * sample.counts)

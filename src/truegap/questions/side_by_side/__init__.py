@@ -1,75 +1,62 @@
 """Does the new version win when a judge sees both answers?"""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from truegap.errors import InputError
+from truegap.estimate.assemble import open_study
 from truegap.estimate.study import Study
-from truegap.estimate.verdict import judge
+from truegap.estimate.verdict import Judgement, judge
 from truegap.infer.read import read_tables
 from truegap.infer.verdicts import Verdicts, read_verdicts
 from truegap.infer.versions import version_names
 from truegap.questions.parts.detectable import POWER
-from truegap.questions.parts.gate import Rule, check
+from truegap.questions.parts.gate import Gated
 from truegap.questions.parts.slices import compare_slices
 from truegap.questions.parts.summary import worth_in_cases
-from truegap.questions.side_by_side.win_rate import Contest, as_losses, fields_of, verdict_scores
+from truegap.questions.side_by_side.scores import verdict_scores
+from truegap.questions.side_by_side.win_rate import WinRate
 from truegap.render.blocks import Note
-from truegap.results.side_by_side import (
-    EVEN,
-    SideBySide,
-    WinSlice,
-    WinSlices,
-    rate_of,
-)
+from truegap.results.gate import Gate, RuleCheck
+from truegap.results.side_by_side import EVEN, SideBySide, WinSlice, WinSlices, fields_of, rate_of
 from truegap.results.words import score_text
 from truegap.scores.pairs import Pairs
-from truegap.scores.table import Scores
 from truegap.spec.options.option import one_of, only
 from truegap.spec.options.rank import SideBySideOptions
 from truegap.spec.options.reading import ReadOptions
 from truegap.spec.options.study import StudyOptions
-from truegap.stats.estimate import Fit
+from truegap.spec.rules import Rule, parse_rules
 from truegap.stats.power import detectable_from
 from truegap.units import PERCENT, counted
-from truegap.units import Amount as Amount
 
 
 def side_by_side(sources: Sequence[object], given: SideBySideOptions) -> SideBySide:
-    names = version_names(given.get("old"), given.get("new"))
-    gate, letters, missing = given.get("gate"), given.get("letters"), given.get("missing")
-    if letters is not None:
-        letters = one_of(letters, ("versions", "positions"), "--letters")
-    table = read_tables(sources, only(ReadOptions, given))[0]
-    columns = given.get("verdict_column"), given.get("order_column"), given.get("case_column")
-    verdicts = read_verdicts(table, names, *columns, letters)
-    # A missing verdict is no failure of both versions, so it is counted here and not by the study.
-    shared = only(StudyOptions, {**given, "missing": "drop"})
-    missing = None if missing is None else one_of(missing, ("drop", "fail"), "--missing")
-    scores = verdict_scores(verdicts, *names)
-    study = Contest.open(as_losses(scores) if missing == "fail" else scores, shared)
-    rule = None if gate is None else Rule.parse(gate, scores.scale)
+    verdicts, names, label_columns = _read(sources, given)
+    scores = verdict_scores(verdicts, names, given)
+    rules = parse_rules(given.get("gate"), scores.metric)
+    unlabelled = {name: value for name, value in given.items() if "labels" not in name}
+    plain = open_study(scores, only(StudyOptions, unlabelled))
+    win_rate = WinRate.of(plain)
+    study = replace(plain, estimator=win_rate)
     everything = study.pair(*scores.versions)
-    found = judge(study, everything)
-    objections, notes = [], [*study.notes, *_notes(scores, verdicts, study.bias, missing)]
-    if missing is None and scores.frame["score"].null_count():
-        harsh = Contest.open(as_losses(scores), shared)
-        other = judge(harsh, harsh.pair(*scores.versions))
-        reading = (
-            "With missing verdicts counted as losses, the win rate is "
-            f"{score_text(rate_of(other.gap), PERCENT)}."
-        )
-        if rule and not check(rule, harsh, other.pairs, other, ()).passed:
-            objections.append(reading)
-        if found.gap.side() not in (0, other.gap.side()):
-            fit = found.fit.covering(other.fit)
-            found = replace(found, fit=fit, gap=fit.at(study.method.alpha), verdict="not_proven")
-            reading += " The interval covers both readings; --missing drop or fail chooses one."
-        notes.append(Note("unscored_as_failures", reading))
-    pairs = found.pairs
+    if "labels" in given:
+        from truegap.questions.side_by_side.corrected import PeoplesWinRate, with_labels
+
+        study = with_labels(study, verdicts, label_columns, given)
+        found = judge(study, everything)
+        assert isinstance(study.estimator, PeoplesWinRate)
+        correction = study.estimator.correction(study, everything, found)
+    else:
+        found, correction = judge(study, everything), None
+    pairs, net = found.pairs, win_rate.net_wins(plain, found.pairs)
+    wins, losses = pairs.old.total(net > 0), pairs.old.total(net < 0)
     slices = None if study.design.by is None else _slices(study, everything)
-    clusters, effective = worth_in_cases(study.differences(pairs), paired=True)
-    objections += slices.objections() if slices else ()
-    wins, losses = map(pairs.old.total, (pairs.differences > 0, pairs.differences < 0))
+    clusters, effective = worth_in_cases(plain.samples(pairs.new, net)[0], paired=True)
+    notes = [*study.notes, *_left_out(study, verdicts, found)]
+    if correction:
+        notes += correction.notes
+    elif win_rate.bias is None and not verdicts.shuffled:
+        notes.append(_one_order(study))
     return SideBySide(
         verdict=found.verdict,
         win_rate=rate_of(found.gap),
@@ -78,20 +65,64 @@ def side_by_side(sources: Sequence[object], given: SideBySideOptions) -> SideByS
         old=pairs.old.version,
         new=pairs.new.version,
         cases=pairs.size,
-        judgements=study.scores.frame["score"].count() // 2,
+        judgements=scores.frame["_winner"].count() // 2,
         wins=wins,
         losses=losses,
         ties=pairs.size - wins - losses,
         detectable=min(detectable_from(found.gap.margin, study.method.alpha, POWER), EVEN),
         clusters=clusters,
         effective_cases=effective,
-        position=study.position(),
-        gate=check(rule, study, everything, found, objections) if rule else None,
+        position=win_rate.position(plain),
+        correction=correction,
+        gate=_gate(rules, Gated(study, everything, found), slices.objections() if slices else ()),
         slices=slices,
         letters=verdicts.letters,
         notes=tuple(notes),
-        inputs=study.scores.inputs,
+        inputs=scores.inputs,
     )
+
+
+def _read(
+    sources: Sequence[object], given: SideBySideOptions
+) -> tuple[Verdicts, Sequence[str | None], list[str]]:
+    """The verdicts, the versions as far as they are known, and any columns that hold labels."""
+    names: Sequence[str | None] = version_names(given.get("old"), given.get("new"))
+    if letters := given.get("letters"):
+        given["letters"] = letters = one_of(letters, ("versions", "positions"), "--letters")
+    table, *others = read_tables(sources, only(ReadOptions, given))
+    if others:
+        raise InputError(f"{sources[0]} holds {len(others) + 1} tables. Name the one to read.")
+    columns = given.get("verdict_column"), given.get("order_column"), given.get("case_column")
+    if "labels" not in given:
+        if given.get("random_labels"):
+            raise InputError("--random-labels needs people's labels: add --labels.")
+        return read_verdicts(table, names, *columns, letters), names, []
+    from truegap.labels.stored import audited_pair
+    from truegap.questions.side_by_side.preferences import label_columns
+
+    taken = label_columns(table, given["labels"])
+    verdicts = read_verdicts(table, names, *columns, letters, taken=taken)
+    return verdicts, audited_pair(given["labels"], verdicts.versions, *names), taken
+
+
+def _gate(rules: Sequence[Rule], gated: Gated, objections: Iterable[str]) -> Gate | None:
+    checks = [_floor(rule, gated) if rule.is_floor else gated.check(rule) for rule in rules]
+    return Gate.of(checks, objections) if checks else None
+
+
+def _floor(rule: Rule, gated: Gated) -> RuleCheck:
+    """Whether the win rate is proven past a level, in every reading of the verdicts."""
+    study, (sign, side) = gated.study, (1, "above") if rule.kind == "at-least" else (-1, "below")
+    claim = f"{side} {PERCENT.score(rule.level)}"
+    rates = {
+        reading: rate_of(study.gap(pairs).at(study.method.alpha))
+        for reading, pairs in gated.readings.items()
+    }
+    for reading, rate in rates.items():
+        if rate.side(rule.level) != sign:
+            reason = f"The win rate is not proven {claim}{reading}: {score_text(rate, PERCENT)}."
+            return RuleCheck(rule.text, False, reason)
+    return RuleCheck(rule.text, True, f"The win rate is proven {claim}.")
 
 
 def _slices(study: Study, everything: Pairs) -> WinSlices:
@@ -102,22 +133,31 @@ def _slices(study: Study, everything: Pairs) -> WinSlices:
     return WinSlices(**{**fields_of(found), "slices": tuple(slices)})
 
 
-def _notes(
-    scores: Scores, verdicts: Verdicts, bias: Fit | None, missing: str | None
-) -> Iterator[Note]:
-    frame = scores.frame
+def _left_out(study: Study, verdicts: Verdicts, found: Judgement) -> Iterator[Note]:
+    frame = study.scores.frame
     if others := verdicts.frame.height - frame.height // 2:
         yield Note("other_pairs", f"Left out {counted(others, 'row')} on other pairs of versions.")
     if unscored := frame["score"].null_count() // 2:
-        first = scores.where(frame["score"].is_null().arg_true()[0])
-        fate = "counted as losses" if missing == "fail" else "left out"
+        first = study.scores.where(frame["score"].is_null().arg_true()[0])
+        fate = "counted as losses" if study.method.missing == "fail" else "left out"
         rows = counted(unscored, "row has", "rows have")
         yield Note("unscored", f"{rows} no verdict ({first}). Such rows were {fate}.")
-    if bias is None:
-        known = frame["_first"].count()
-        why = "The cases were judged in one order" if known else "No column gives the order"
-        yield Note(
-            "one_order",
-            f"{why}, so a judge that favours a position could account for this result. Judge "
-            'each case both ways, with AB or BA in a column named "order".',
+    if found.failing:
+        unless = " unless people gave one" if study.corrected else ""
+        message = (
+            f"With missing verdicts counted as losses{unless}, the win rate is "
+            f"{score_text(rate_of(found.failing), PERCENT)}."
         )
+        if found.unwidened:
+            message += " The interval covers both readings; --missing drop or fail chooses one."
+        yield Note("unscored_as_failures", message)
+
+
+def _one_order(study: Study) -> Note:
+    known = study.scores.frame["_first"].count()
+    why = "The cases were judged in one order" if known else "No column gives the order"
+    return Note(
+        "one_order",
+        f"{why}, so a judge that favours a position could account for this result. Judge "
+        'each case both ways, with AB or BA in a column named "order".',
+    )

@@ -1,0 +1,133 @@
+"""Verdicts among many versions, from any number of tables, as numbered games."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from truegap.errors import InputError, quoted
+from truegap.formats.table import Table
+from truegap.infer.related import names_a_group
+from truegap.infer.tidy import filtered
+from truegap.infer.verdict_columns import matching, trimmed
+from truegap.infer.verdicts import TIE, Verdicts, read_verdicts
+from truegap.render.blocks import Note
+from truegap.results.base import Input
+from truegap.spec.names import match_name
+from truegap.spec.options.option import one_of
+from truegap.spec.options.rank import RankOptions
+from truegap.spec.roles import find_roles, named_column
+from truegap.stats.bradley_terry import Games, Links
+from truegap.stats.sample import Codes, Floats
+from truegap.units import counted
+
+# With fewer values, a column that nobody named is a kind of case, and not its question.
+_FEWEST_GROUPS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Matches:
+    """A game's share is NaN where it has no verdict. `grouped_by` is the column of its question.
+
+    `shuffled` says that a tool put each pair in a random order.
+    """
+
+    versions: tuple[str, ...]
+    games: Games
+    grouped_by: str | None
+    shuffled: bool
+    notes: tuple[Note, ...]
+    inputs: tuple[Input, ...]
+
+
+def read_matches(tables: Sequence[Table], given: RankOptions) -> Matches:
+    if letters := given.get("letters"):
+        letters = one_of(letters, ("versions", "positions"), "--letters")
+    columns = given.get("verdict_column"), given.get("order_column"), given.get("case_column")
+    parts = [
+        read_verdicts(filtered(table, given), (None, None), *columns, letters, needs_cases=False)
+        for table in tables
+    ]
+    for part in parts:
+        if len(part.versions) < 2:
+            raise InputError(f"{part.origin.input.name} names only {quoted(part.versions[0])}.")
+    notes = [note for table in tables for note in table.notes]
+    spellings = sorted({name for part in parts for name in part.versions})
+    versions = tuple({name.casefold(): name for name in reversed(spellings)}.values())[::-1]
+    places = {name.casefold(): place for place, name in enumerate(versions)}
+    numbered = [_games(part, places) for part in parts]
+    first, second, share, ordered = map(np.concatenate, zip(*numbered, strict=True))
+    questions, column = _questions(_joined(parts), parts[0], given.get("cluster"))
+    games = Games(len(versions), first, second, share, ordered, questions)
+    if alone := int((first == second).sum()):
+        message = f"Left out {counted(alone, 'row')} in which a version met itself."
+        notes.append(Note("own_games", message))
+    inputs = tuple(part.origin.input for part in parts)
+    shuffled = all(part.shuffled for part in parts)
+    return Matches(versions, games.where(first != second), column, shuffled, tuple(notes), inputs)
+
+
+def _games(part: Verdicts, places: Mapping[str, int]) -> tuple[Codes, Codes, Floats, Links]:
+    """Each row's first version and its second, the first one's share, and if the order is known."""
+    a, b = (pl.col(side).cast(pl.Enum([*part.versions, TIE])) for side in ("_a", "_b"))
+    turned, winner = (pl.col("_first") == pl.col("_b")).fill_null(False), pl.col("_winner")
+    found = part.frame.select(
+        first=pl.when(turned).then(b).otherwise(a).to_physical(),
+        second=pl.when(turned).then(a).otherwise(b).to_physical(),
+        share=pl.when(winner == TIE).then(0.5).otherwise((winner == pl.col("_a")) != turned),
+        ordered=pl.col("_first").is_not_null(),
+    )
+    numbers = np.array([places[name.casefold()] for name in part.versions])
+    first, second, share, ordered = (column.to_numpy() for column in found)
+    return numbers[first], numbers[second], share, ordered
+
+
+def _joined(parts: Sequence[Verdicts]) -> pl.DataFrame:
+    """All the rows. One with no id is a case of its own."""
+    frames, start = [], 0
+    for part in parts:
+        own = -1 - start - pl.col("_row").cast(pl.Int64)
+        frame = part.frame if "_case" in part.frame else part.frame.with_columns(_case=own)
+        frames.append(frame.select("_case", pl.exclude("^_.*$")))
+        start += part.frame.height
+    return frames[0] if len(frames) == 1 else pl.concat(frames, how="diagonal_relaxed")
+
+
+def _questions(frame: pl.DataFrame, first: Verdicts, told: str | None) -> tuple[Codes, str | None]:
+    """A number for each game's cluster or else its case, and the column that gave it.
+
+    An id may be that of the verdict, so the text of the question can show more that they share.
+    """
+    columns = [name for name in frame.columns if not name.startswith("_")]
+    roles, source = find_roles(columns, ()), first.origin.input.name
+    cases, column = _numbered(frame["_case"]), first.roles.get("case")
+    if told is not None and told.lower() == "none" and not match_name(told, columns):
+        return cases, column
+    if named := told or next(iter(roles.get("cluster", ())), None):
+        column = named_column(named, columns, "--cluster", source)
+        if (cells := trimmed(frame[column])).null_count():
+            raise InputError(
+                f"{source}: the cluster column {quoted(column)} has an empty cell. Give a case "
+                "that stands alone a cluster of its own."
+            )
+        return _numbered(cells), column
+    texts = [*roles.get("question", ()), *matching(columns, "prompt|instruction")]
+    found = cases
+    for name in (*texts, *filter(names_a_group, columns)):
+        if name == column or frame[name].dtype.is_nested():
+            continue
+        own = _numbered(trimmed(frame[name]).fill_null(frame["_case"].cast(pl.String)))
+        if _FEWEST_GROUPS <= own.max() + 1 <= found.max() and _holds_whole(own, cases):
+            found, column = own, name
+    return found, column
+
+
+def _holds_whole(groups: Codes, cases: Codes) -> bool:
+    of_case = np.zeros(cases.max() + 1, np.intp)
+    of_case[cases] = groups
+    return bool((of_case[cases] == groups).all())
+
+
+def _numbered(cells: pl.Series) -> Codes:
+    return np.unique(cells.hash().to_numpy(), return_inverse=True)[1]
