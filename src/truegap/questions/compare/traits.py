@@ -90,7 +90,7 @@ def _texts(column: str, cells: pl.Series) -> Iterator[Trait]:
         yield _tags(column, codes, items.list.eval(pl.element().str.strip_chars("\"' ")))
     elif seen.cast(pl.Float64, strict=False).null_count() <= len(seen) // 20:
         yield from _numbers(column, cells, cells.cast(pl.Float64, strict=False))
-    elif not is_short(seen):
+    elif not is_short(seen) or seen.str.starts_with("[{").any():
         yield from lengths(column, cells)
     elif _holds_tags(seen):
         codes, distinct = _coded(cells)
@@ -100,10 +100,11 @@ def _texts(column: str, cells: pl.Series) -> Iterator[Trait]:
 
 
 def _holds_tags(seen: pl.Series) -> bool:
-    """Commas part tags if a part recurs in other company: "Paris, France" alone is one name."""
+    """Commas part tags if the parts are brief, and recur: "Paris, France" alone is one name."""
     distinct = seen.unique()
     parts = distinct.str.replace_all(_SEPARATOR, "|").str.split("|").list.unique().explode()
-    return parts.n_unique() < min(len(parts), MOST_VALUES)
+    brief = not parts.str.contains(r"(\S+\s+){4}|[.?!]$").any()
+    return brief and parts.n_unique() < min(len(parts), MOST_VALUES)
 
 
 def _nested(column: str, cells: pl.Series, seen: pl.Series) -> Iterator[Trait]:
@@ -147,6 +148,7 @@ def _named(column: str, codes: Codes, members: pl.DataFrame) -> Trait:
     held = members.filter(pl.col("cell") <= codes.max())
     places, distinct = _coded(held["name"])
     name = pl.col("name").str.strip_chars().replace("", None)
+    name = pl.when(name.str.len_bytes() <= _LONGEST_NAME).then(name)
     spelt = distinct.to_frame("name").select(name.min().over(name.str.to_lowercase()))["name"]
     group = (spelt.rank("dense").cast(pl.Int64) - 1).gather(places)
     pairs = held.select("cell", group=group).drop_nulls().unique()
