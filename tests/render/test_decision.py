@@ -14,11 +14,23 @@ ROWS = [
     for name, passed, cost, day in (("v1", 120, 10, "2026-03-02"), ("v2", 170, 30, "2026-03-09"))
     for n in range(200)
 ]
+WEEKS = [
+    {"case": n, "date": f"2026-03-0{day}", "score": int(n < (90 if day < 6 else 40))}
+    for day in range(1, 9)
+    for n in range(100)
+]
+VERDICTS = [
+    {"case": n, "first": first, "winner": "v1" if n % 5 else "v2"}
+    for n in range(60)
+    for first in ("v1", "v2")
+]
 GATED = {
     "a better version that breaks a guard": lambda: truegap.compare(
         ROWS, gate="not-worse", guard="cost:+10%"
     ),
     "a scorecard": lambda: truegap.compare(ROWS, gate="not-worse", metric=["accuracy", "cost"]),
+    "a history": lambda: truegap.history(WEEKS, gate="not-worse"),
+    "side by side": lambda: truegap.side_by_side(VERDICTS, old="v1", new="v2", gate="not-worse"),
     "a score": lambda: truegap.score(ROWS[:200], gate="at-least:90%"),
 }
 
@@ -31,7 +43,7 @@ def test_a_failed_gate_is_the_first_line_everywhere(name, visit):
     page = visit(result.to_html())
     assert page.title().startswith("GATE FAILED")
     assert page.inner_text("body").startswith("GATE FAILED")
-    assert page.inner_text(".tg-advice").startswith("Do not ship")
+    assert page.inner_text(".tg-advice").startswith(("Do not ship", "Look at what changed"))
 
 
 def test_the_first_screen_tells_a_manager_what_when_and_whether_to_ship(visit):
@@ -59,7 +71,7 @@ def test_a_scorecard_is_a_forest_plot_in_every_format(visit):
     result = GATED["a scorecard"]()
     for text in (repr(result), result.to_markdown()):
         assert len(re.findall(r"(accuracy|cost).*│.*●", text)) == 2
-    assert visit(result.to_html()).locator(".tg-scorecard [role=img]").count() == 2
+    assert visit(result.to_html()).locator(".tg-metrics [role=img]").count() == 2
 
 
 def test_the_styles_need_nothing_that_an_older_browser_lacks():

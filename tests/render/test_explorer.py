@@ -3,7 +3,6 @@
 import re
 
 import pytest
-from firefox import firefox as firefox
 
 import truegap
 from truegap.questions.compare.changed import LISTED

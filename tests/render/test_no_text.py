@@ -81,6 +81,7 @@ COMMANDS = [
     f"compare FILE {PAIR} --by reference --labels human",
     f"compare FILE {PAIR} --by question",
     f"compare FILE {PAIR} --case-column topic,question --show-cases",
+    f"compare FILE {PAIR} --metric score --metric human --show-cases",
     "score FILE --by question",
     "rank FILE",
     "history FILE",

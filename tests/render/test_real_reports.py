@@ -21,6 +21,7 @@ REPORTS = {
     "describe": "describe DATA/nq301_gpt4.csv",
     # No real file has costs, dates or preferences.
     "guards": "compare EXAMPLES/support.csv --guard cost:+10% --guard latency.p95:+20% --by topic",
+    "scorecard": "compare EXAMPLES/support.csv --metric score --metric cost --gate not-worse",
     "history": "history EXAMPLES/weekly.csv",
     "side-by-side": "side-by-side EXAMPLES/verdicts.csv --by topic",
 }

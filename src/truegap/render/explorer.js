@@ -51,7 +51,8 @@ function explore(list) {
         words.every((word) => textOf(row).includes(word)),
     );
     for (const row of shown) row.classList.remove("tg-shown");
-    shown = found.slice(0, most);
+    // A handful more is not worth a button.
+    shown = found.length < most + 10 ? [...found] : found.slice(0, most);
     if (linked && !shown.includes(linked)) shown.push(linked);
     for (const row of shown) row.classList.add("tg-shown");
     if (found.length === 1) found[0].open = true;

@@ -24,7 +24,7 @@ def rows_figure(block: Intervals | Scorecard | Bars, titled: bool) -> Element:
     ]
     classes, top = ["tg-forest"], []
     if isinstance(block, Scorecard):
-        classes.append("tg-scorecard")
+        classes.append("tg-metrics")
         top.append(_with_scores(block, cells))
     rows = [tag("div", *row) for row in cells]
     if chart.axis is not None:

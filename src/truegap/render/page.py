@@ -81,7 +81,8 @@ def _sections(blocks: list[Block], about: Overview) -> list[tuple[str, list[Bloc
         # The overview says it in plain words. The sentences that name methods and flags go below.
         charts = len(list(takewhile(_is_chart_or_key, opening)))
         if evidence := opening[charts:]:
-            sections.insert(1, ("The evidence", [Heading("The evidence"), *evidence]))
+            place = len(sections) if any(isinstance(one, Explorer) for one in blocks) else 1
+            sections.insert(place, ("The evidence", [Heading("The evidence"), *evidence]))
         del opening[charts:]
     if notes := [block for block in blocks if isinstance(block, Note)]:
         sections.insert(1, ("Caveats", [Heading("Caveats"), *notes]))

@@ -91,7 +91,7 @@ class Result:
 
         return Hider(self.texts)
 
-    def _overview(self) -> Overview:
+    def _default_overview(self) -> Overview:
         """What a page says first of a result that has no overview of its own."""
         title = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", type(self).__name__).capitalize()
         metric, advice = getattr(self, "metric", None), ""
@@ -127,7 +127,7 @@ class Result:
         blocks, command = self.blocks(text), command or self.call
         if command and not text:
             command = self._hider().command(command)
-        return to_page(blocks, inputs, command, self._overview())
+        return to_page(blocks, inputs, command, self._default_overview())
 
     def save_html(self, path: "FileName", text: bool = True, command: str | None = None) -> None:
         """Write the report. It may replace a page, but no other file: that could hold labels."""
