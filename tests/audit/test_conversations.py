@@ -46,6 +46,12 @@ def test_a_prompt_that_both_versions_had_is_shown(tmp_path):
     assert roles(tmp_path / "a.db") == {"system assistant tool user assistant"}
 
 
+def test_a_conversation_too_long_to_read_does_not_give_its_prompt_away(tmp_path):
+    long = with_chats(made_up(1), "You are {version}." + " " * 2_000_000)
+    draw(pl.concat([long, with_chats(made_up(9))[2:]]), out=tmp_path / "a.db")
+    assert not any("You are" in item.texts["messages"] for item in drawn(tmp_path / "a.db"))
+
+
 def test_a_label_carries_over_to_the_same_conversation_with_other_ids(tmp_path):
     draw(with_chats(made_up(9)), into=tmp_path / "a.db")
     label_all(tmp_path / "a.db")

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from truegap.render.answers import turns
+from truegap.render.answers import LONGEST, turns
 
 MESSAGES = "messages"
 Turn = dict[str, Any]
@@ -47,7 +47,11 @@ def blinded(cases: Sequence[str], texts: Iterable[str], asked: bool) -> list[str
             if (at >= opening and turn["role"] not in _SETTING)
             or all(turn in other for other in of_case[case])
         ]
-        found.append(json.dumps(kept, ensure_ascii=False) if said else text)
+        if said:
+            found.append(json.dumps(kept, ensure_ascii=False))
+        else:
+            # It may be a conversation that was too long to read, with its prompts still in it.
+            found.append(text if len(text) <= LONGEST else "(too long to show)")
     return found
 
 
