@@ -218,7 +218,8 @@ AUDIT_STEPS = [
         "audit export",
         truegap.audit.export,
         [_AUDIT, _paths("target", "SHEET")],
-        "Write a blind sheet to label, as .csv or .xlsx.",
+        "Write a blind sheet to label (.csv, .xlsx), or an offline labelling page (.html).",
+        "audit.db page.html",
         "audit.db sheet.xlsx",
         "audit.db labels.csv --history",
     ),
@@ -226,7 +227,7 @@ AUDIT_STEPS = [
         "audit import",
         truegap.audit.import_,
         [_AUDIT, _paths("source", "SHEET")],
-        "Add the labels of a filled-in sheet.",
+        "Add the labels of a filled-in sheet, or those that an offline page saved.",
         "audit.db sheet.xlsx --rater NAME",
     ),
     _command(
