@@ -159,3 +159,10 @@ def test_what_changed_in_the_broken_answers_is_counted_and_the_reasons_shown():
     counts = {one["change"]: one["cases"] for one in result.to_dict()["broken_answers"]}
     assert counts == {"errored": 1, "empty": 2, "cut_short": 1, "far_longer": 2}
     assert "7 cases: No city.\n  1 case: Wrong." in repr(result)
+
+
+def test_a_run_that_was_saved_without_its_answers_gave_no_empty_ones():
+    old = [{"case": n, "score": 1, "answer": "Paris"} for n in range(9)]
+    result = truegap.compare(old, [{"case": n, "score": n % 2} for n in range(9)])
+    assert result.broken_answers == ()
+    assert "(empty)" not in result.to_html()

@@ -36,6 +36,17 @@ class Moved:
         """The cases that changed."""
         return self.every.filter(pl.col("gain") != 0)
 
+    @cached_property
+    def answered(self) -> set[str]:
+        """The versions whose answers were kept. Blanks are answers only if all of them failed."""
+        if "answer" not in self.rows:
+            return set()
+        rows = self.rows.select("version", "score", given=pl.col("answer").is_not_null())
+        gain = pl.col("score") * self.scale.direction
+        worst = rows.select(gain.min()).item()
+        found = rows.group_by("version").agg(kept=pl.col("given").any() | (gain.max() == worst))
+        return set(found.filter("kept")["version"])
+
     def ordered(self) -> pl.DataFrame:
         """Broken cases and then fixed ones, the largest changes first."""
         gain = pl.col("gain")
@@ -214,4 +225,5 @@ class ChangedCases:
             "" if row.get(name) is None else str(row[name])
             for name in ("answer", "messages", "reason", "error")
         )
-        return Answer((), tuple(scores), text if "answer" in row else None, *more)
+        kept = any(row["version"] in metric.answered for metric in self.metrics)
+        return Answer((), tuple(scores), text if kept else None, *more)

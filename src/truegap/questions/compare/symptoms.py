@@ -83,8 +83,7 @@ def _length(text: pl.Series) -> pl.Series:
 
 def sizes(old: pl.DataFrame, new: pl.DataFrame) -> tuple[pl.Series, pl.Series] | None:
     """The length of each old and each new answer, where they are known."""
-    # A run saved without its answers has not given empty ones.
-    if "answer" in new and old["answer"].count():
+    if "answer" in new:
         return _length(old["answer"].cast(pl.String)), _length(new["answer"].cast(pl.String))
     if "length" in new:
         before, after = (side["length"].cast(pl.Float64, strict=False) for side in (old, new))

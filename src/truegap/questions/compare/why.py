@@ -98,6 +98,8 @@ def _breakage(metric: Moved, versions: tuple[str, str], groups: list[Group]) -> 
         return {}
     rows = metric.rows.select("case", "version", "score", *columns)
     rows = rows.filter(pl.col("case").is_in(broken.implode()))
+    if not metric.answered.issuperset(versions):
+        rows = rows.drop("answer", strict=False)
     gain = pl.col("score") * metric.scale.direction
     # Of several tries, the old version's best is set against the new one's worst.
     old, new = (
