@@ -1,4 +1,4 @@
-"""python -m benchmarks.speed [small] [million] [ten-million] [rank] [arena] [call] [rival]"""
+"""python -m benchmarks.speed [small] [million] [scorecard] [ten-million] [rank] [arena] [call] [rival]"""
 
 import compileall
 import os
@@ -20,7 +20,7 @@ TRUEGAP = str(Path(sys.executable).with_name("truegap"))
 RIVAL_SECONDS = 300
 
 
-def made_up(cases, versions=2, extras=False):
+def made_up(cases, versions=2, extras=False, metrics=0):
     """Pass/fail results; each version lists the cases in an order of its own."""
     rng = np.random.default_rng(0)
     ids = pl.select(pl.format("case-{}", pl.int_range(cases))).to_series()
@@ -35,6 +35,9 @@ def made_up(cases, versions=2, extras=False):
                 group=pl.Series(np.arange(cases) // 100),
                 human=pl.when(pl.Series(labelled)).then(pl.Series(truth * 1)),
             )
+        if metrics:
+            scores = {f"accuracy_{one}": (rng.random(cases) < 0.8) * 1 for one in range(metrics)}
+            part = part.drop("score").hstack(pl.DataFrame(scores))
         parts.append(part[rng.permutation(cases)])
     return pl.concat(parts)
 
@@ -56,7 +59,7 @@ def made_up_verdicts(count, versions=100):
 
 def saved(folder, cases, maker="made_up", **shape):
     """Written by another process, as a child's peak memory starts from its parent's."""
-    path = Path(folder) / f"{cases}-{len(shape)}.csv"
+    path = Path(folder) / f"{cases}-{'-'.join(shape)}.csv"
     script = f"{maker}({cases}, **{shape}).write_csv({str(path)!r})"
     subprocess.run([sys.executable, "-c", f"from {__spec__.name} import *; {script}"], check=True)
     return str(path)
@@ -106,6 +109,12 @@ def million(folder):
     found = side_by_side({"plain": plain, **{one: [*plain, *one.split()] for one in options}}, 5)
     for option in options:
         report(found, option, "plain")
+
+
+def scorecard(folder):
+    paths = {"one metric": saved(folder, 10**6), "ten metrics": saved(folder, 10**6, metrics=10)}
+    commands = {name: [TRUEGAP, "compare", path] for name, path in paths.items()}
+    report(side_by_side(commands, 5), "ten metrics", "one metric")
 
 
 def ten_million(folder):

@@ -17,6 +17,7 @@ from truegap.errors import InputError as InputError
 if TYPE_CHECKING:
     from truegap.questions.run_until_clear import run_until_clear as run_until_clear
     from truegap.render.blocks import Note as Note
+    from truegap.results.arena import Arena as Arena
     from truegap.results.audit_report import AuditReport as AuditReport
     from truegap.results.audit_steps import Drawn as Drawn
     from truegap.results.audit_steps import Exported as Exported
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
 
 # Loaded on first use, so that `truegap --help` and pytest start without numpy or polars.
 _HOMES = {
+    "Arena": "results.arena",
     "AuditReport": "results.audit_report",
     "Comparison": "results.comparison",
     "Description": "results.description",

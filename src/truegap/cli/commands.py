@@ -154,7 +154,8 @@ rank = _command(
     truegap.rank,
     [_FILES],
     "Which of many versions is best?\n\nShows which could still be the best, and how much of the "
-    "top score is luck.",
+    "top score is luck. Verdicts on pairs (model_a, model_b, winner) give each a strength.",
+    "battles.csv",
     "results.csv",
     "prompts/ --baseline current",
 )
@@ -175,6 +176,7 @@ side_by_side = _command(
     "verdict: A (old), B (new) or tie. With an order column of AB or BA, position bias is "
     "measured and cancelled.",
     "verdicts.csv --gate better",
+    "verdicts.csv --labels human",
     "battles.jsonl --old v1 --new v3 --by topic",
 )
 describe = _command(
