@@ -222,3 +222,15 @@ def test_the_result_is_json_a_frame_and_a_chart_of_who_beats_whom(cli, write):
     assert result.to_frame()["could_be_best"].to_list() == [True, False, False]
     assert "v0 beats &lt;b&gt;v1" in result.charts()["who-beats-whom"]
     assert "<b>v1" not in result.to_html()
+
+
+def test_a_leader_that_loses_its_own_match_is_pointed_out():
+    result = rank(table((90, "x", "y", "A"), (60, "y", "z", "A"), (30, "z", "x", "A")))
+    assert (result.versions[0].version, "not_transitive" in codes(result)) == ("x", True)
+
+
+def test_a_teams_settings_for_scores_are_passed_over():
+    frame = simulated([1, -1], games=100)
+    assert rank(frame, metric="accuracy", scale="1-5").best == "v0"
+    with pytest.raises(InputError, match="verdict_column="):
+        rank(frame, metric="won")

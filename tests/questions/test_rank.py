@@ -192,3 +192,39 @@ def test_swebench_crowns_none_of_its_tied_leaders(shared, cli, flags):
 def test_bad_input_is_refused_with_the_reason(sources, options, message):
     with pytest.raises(truegap.InputError, match=message):
         truegap.rank(*sources, **options)
+
+
+def test_with_no_direction_the_top_is_only_the_highest():
+    frame = field([0.3, 0.5, 0.9]).rename({"score": "zorp"})
+    top = frame.group_by("version").agg(pl.mean("zorp")).sort("zorp")["version"]
+    result = truegap.rank(frame, baseline=top[1])
+    assert (result.best, result.highest) == (None, top[2])
+    assert [one.could_be_best for one in result.versions] == [None] * 3
+    assert [one.verdict for one in result.versions] == ["higher", None, "lower"]
+    assert "BEST" not in str(result)
+    assert truegap.rank(frame, metric="zorp:lower").best == top[0]
+
+
+def test_of_several_metrics_the_first_named_decides_and_none_is_guessed():
+    frame = field([0.3, 0.9]).rename({"score": "faithfulness"})
+    frame = frame.with_columns(relevance=1 - pl.col("faithfulness"))
+    with pytest.raises(truegap.InputError, match="metric="):
+        truegap.rank(frame)
+    result = truegap.rank(frame, metric=["relevance", "faithfulness"])
+    assert result.versions[0].score.estimate == pytest.approx(0.7, abs=0.1)
+    assert "other_metrics" in codes(result)
+
+
+def test_the_metrics_of_one_version_are_not_ranked_as_versions(write):
+    path = write("case,faithfulness,relevance,coherence\n1,1,0,1\n2,0,1,1\n3,1,1,0\n")
+    with pytest.raises(truegap.InputError, match="could be the score"):
+        truegap.rank(path)
+
+
+def test_a_percentile_ranks_by_the_tail_and_not_by_the_mean():
+    steady, spiky = np.full(400, 3.0), np.where(np.arange(400) % 7, 1.0, 9.0)
+    jitter = np.random.default_rng(0).random(400) / 10
+    seconds = steady + jitter, spiky + jitter
+    assert truegap.rank(*seconds, lower_is_better=True).best == "new"
+    result = truegap.rank(*seconds, lower_is_better=True, statistic="p95")
+    assert result.to_frame().filter("could_be_best")["version"].to_list() == ["old"]

@@ -199,3 +199,9 @@ def test_a_frame_has_the_win_rate_and_its_interval():
     [row] = side_by_side(["B"] * 62 + ["A"] * 38).to_frame().to_dicts()
     limits = proportion_confint(62, 100, method="wilson")
     assert (row["win_rate_low"], row["win_rate_high"]) == pytest.approx(limits)
+
+
+def test_weights_and_few_clusters_do_not_excuse_a_rout():
+    frame = pl.DataFrame({"winner": ["A"] * 40 + ["tie"] * 8})
+    frame = frame.with_columns(cluster=pl.int_range(48) % 2, topic=pl.int_range(48) // 2 % 12)
+    assert not side_by_side(frame, by="topic", weights="equal", gate="not-worse").passed

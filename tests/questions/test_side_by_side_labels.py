@@ -130,3 +130,9 @@ def test_slices_clusters_and_weights_are_corrected_too():
 def test_what_is_no_label_is_refused(labels, message):
     with pytest.raises(InputError, match=message):
         side_by_side(verdicts(), labels=labels, **PAIR)
+
+
+def test_few_clusters_do_not_excuse_a_drop_that_only_people_see():
+    frame = verdicts(cases=600, labels=600).with_columns(cluster=pl.col("case") // 300)
+    assert not side_by_side(frame, labels="human", gate="not-worse", **PAIR).passed
+    assert side_by_side(frame, gate="not-worse", **PAIR).passed

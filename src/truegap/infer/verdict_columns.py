@@ -47,11 +47,13 @@ def holds_matches(table: Table) -> bool:
     a, b = (trimmed(table.frame[side].head(_SAMPLE)).str.to_lowercase() for side in sides)
     both = pl.concat([a, b]).drop_nulls()
     marks = both.str.contains(r"^[-+]?[\d.,]+%?$") | both.is_in(list(WORDS))
+    # Scores are often alike, where a version seldom meets itself.
+    alike = (a == b).sum()
     if 2 * marks.sum() < len(both):
-        return True
-    # Versions may go by numbers, but they recur, and none meets itself.
+        return bool(matching(table.frame.columns, *VERDICT_NAMES)) or 10 * alike < len(a)
+    # Versions may go by numbers, but then they recur.
     recur = 4 * both.n_unique() < len(both)
-    return recur and not (a == b).any() and bool(matching(table.frame.columns, *VERDICT_NAMES))
+    return recur and not alike and bool(matching(table.frame.columns, *VERDICT_NAMES))
 
 
 def trimmed(cells: pl.Series) -> pl.Series:

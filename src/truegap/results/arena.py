@@ -108,10 +108,10 @@ class Arena(Result):
         yield Text(" ".join(self._evidence()))
         yield from self._who_beats_whom()
         if plan := self.next_pair:
-            why = "Their order is the least sure" if self.best else "That best settles who is best"
+            why = "Their order is the least sure" if self.best else "Either could be the best"
             yield Text(
                 f"Judge {' against '.join(plan.versions)} next, on fresh questions and in both "
-                f"orders. {why}; they have {counted(plan.verdicts, 'verdict')} so far."
+                f"orders. {why}, and they have {counted(plan.verdicts, 'verdict')} so far."
             )
 
     def frame_rows(self) -> Iterable[object]:
@@ -140,7 +140,7 @@ class Arena(Result):
         if self.questions < self.judgements:
             yield (
                 f"The intervals allow for the {self.judgements:,} verdicts coming in "
-                f"{self.questions:,} groups that share a {quoted(self.grouped_by)}."
+                f"{self.questions:,} groups, by {quoted(self.grouped_by)}."
             )
         if first := self.first_wins:
             place = {1: "first", -1: "second"}.get(first.side(0.5))
@@ -165,12 +165,17 @@ class Arena(Result):
         chart = Heatmap(title(len(names)), names, rows, f"{key} Its interval is under each.")
         few = names[:_MOST_IN_TERMINAL]
         table = tuple(
-            (f"{place}. {name}", *(cell.text if cell else "-" for cell in own[: len(few)]))
+            (
+                f"{place}. {name}",
+                *(cell.detail.replace(" to ", "-") if cell else "" for cell in own[: len(few)]),
+            )
             for place, (name, own) in enumerate(zip(told_apart(few, 30), rows, strict=False), 1)
         )
         columns = ("", *(f"v. {place}" for place in range(1, len(few) + 1)))
         grid = Grid(columns, table, "l" + "r" * len(few))
-        yield Detail((chart,), instead=(Heading(title(len(few))), grid))
+        yield Detail(
+            (chart,), instead=(Heading(f"{title(len(few))}: each row's win rate, in %"), grid)
+        )
 
 
 def _record(one: Contender) -> str:

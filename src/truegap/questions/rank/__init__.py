@@ -13,14 +13,12 @@ if TYPE_CHECKING:
     from truegap.results.ranking import Ranking
 
 _OF_VERDICTS = {"verdict_column", "order_column", "letters"}
-_OF_SCORES = {"metric", "version_column", "prediction"}
 
 
 def rank(sources: Sequence[object], given: RankOptions) -> "Ranking | Arena":
     sources = [object_table(one, "the frame").frame if is_lazy(one) else one for one in sources]
     tables = read_tables(sources, given)
-    of_scores = bool(_OF_SCORES & set(given))
-    if _OF_VERDICTS & set(given) or (all(map(holds_matches, tables)) and not of_scores):
+    if _OF_VERDICTS & set(given) or all(map(holds_matches, tables)):
         from truegap.questions.rank.arena import arena
 
         return arena(tables, given)

@@ -16,7 +16,8 @@ from truegap.render.blocks import Note
 from truegap.results.arena import Arena, Contender, HeadToHead, NextPair
 from truegap.results.words import Verdict
 from truegap.spec.design import Method
-from truegap.spec.options.option import flag
+from truegap.spec.names import match_name
+from truegap.spec.options.option import flag, several
 from truegap.spec.options.rank import RankOptions
 from truegap.stats.bradley_terry import Games, expit, groups
 from truegap.stats.estimate import Estimate, z_quantile
@@ -26,15 +27,15 @@ from truegap.units import counted
 METHOD = "bradley-terry-sandwich"
 # The strongest versions, whose every pair is shown.
 _MOST_HEAD_TO_HEAD = 12
-_OPTIONS = {"baseline", "verdict_column", "order_column", "letters", "cluster", "missing"}
-_OPTIONS |= {"confidence", "seed", "case_column", "where", "records", "sheet", "separator"}
-# A team's settings for its metrics say nothing of verdicts.
-_OPTIONS |= {"metrics"}
+# These ask for an estimate that only scores have. Options on how to read scores may come from a
+# team's settings, and are passed over.
+_OF_SCORES = {"statistic", "per", "by", "weights", "unpaired", "method", "lower_is_better"}
+_OF_SCORES |= {"false_fail", "false_pass", "signal", "prediction", "truth", "gap"}
 
 
 def arena(tables: Sequence[Table], given: RankOptions) -> Arena:
     method = Method.parse(given)
-    _refuse_options(given, method)
+    _refuse_options(given, method, tables[0])
     matches = read_matches(tables, given)
     names, alpha = matches.versions, method.alpha
     refuse_too_many(len(names))
@@ -84,7 +85,7 @@ def arena(tables: Sequence[Table], given: RankOptions) -> Arena:
         questions=questions,
         grouped_by=matches.grouped_by,
         confidence=method.confidence,
-        notes=(*matches.notes, *_notes(matches, games, fit, rivals.withheld)),
+        notes=(*matches.notes, *_notes(matches, games, fit, rivals)),
         inputs=matches.inputs,
     )
 
@@ -98,13 +99,19 @@ def _chance(log_odds: float, margin: float) -> Estimate:
     return Estimate(middle, low, high, METHOD)
 
 
-def _refuse_options(given: RankOptions, method: Method) -> None:
+def _refuse_options(given: RankOptions, method: Method, table: Table) -> None:
+    for name in several(given.get("metric")):
+        if match_name(name, table.frame.columns):
+            raise InputError(
+                f"{table.name} holds verdicts on pairs, and no scores. To rank by {quoted(name)}, "
+                "name it with --verdict-column in place of --metric."
+            )
     if "labels" in given:
         raise InputError(
             "rank cannot correct verdicts on pairs with --labels. Rank by people's own column with "
             "--verdict-column, or correct one pair of versions with side-by-side."
         )
-    if others := [flag(name) for name in given if name not in _OPTIONS]:
+    if others := [flag(name) for name in given if name in _OF_SCORES]:
         raise InputError(
             f"{others[0]} is for scores, and these are verdicts on pairs. Leave it out."
         )
@@ -177,10 +184,17 @@ def _next_pair(
     return NextPair((names[one], names[other]), round(games.played[one, other]))
 
 
-def _notes(matches: Matches, games: Games, fit: Strengths, withheld: bool) -> Iterator[Note]:
+def _upsets(games: Games, fit: Strengths, alpha: float) -> list[int]:
+    """The versions that beat the strongest in their own games, by a sign test."""
+    top = fit.model.strengths.argmax()
+    net, decisive = games.points[:, top] - games.points[top], (games.played - games.ties)[top]
+    return np.flatnonzero(net > z_quantile(alpha / games.versions) * np.sqrt(decisive)).tolist()
+
+
+def _notes(matches: Matches, games: Games, fit: Strengths, rivals: Rivals) -> Iterator[Note]:
     if missing := len(matches.games.share) - len(games.share):
         yield Note("unscored", f"Left out {counted(missing, 'row')} with no verdict.")
-    if withheld:
+    if rivals.withheld:
         yield Note(
             "verdict_withheld",
             "A lead was not called proven, because it would not hold if the leader had lost where "
@@ -196,6 +210,14 @@ def _notes(matches: Matches, games: Games, fit: Strengths, withheld: bool) -> It
             "one_sided",
             f"{'; '.join(who) or 'Some versions won every game against the rest'}. One tie was "
             "added to keep such strengths finite, and the true gap may be any amount larger.",
+        )
+    if upsets := _upsets(games, fit, rivals.alpha):
+        top = matches.versions[fit.model.strengths.argmax()]
+        yield Note(
+            "not_transitive",
+            f"{quoted(top)} is the strongest overall, but lost clearly to "
+            f"{listing(matches.versions[place] for place in upsets)} where they met. One order "
+            "does not sum these verdicts up: check such a pair with side-by-side.",
         )
     if fit.model.position is None and not matches.shuffled:
         why = "Each pair was judged in one order" if games.ordered.any() else "No order is given"

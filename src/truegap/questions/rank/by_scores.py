@@ -1,6 +1,7 @@
 """Which of many versions is best, by their scores?"""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 from truegap.errors import InputError, listing, quoted
@@ -23,13 +24,23 @@ from truegap.questions.rank.limits import refuse_too_many
 from truegap.questions.rank.winners_curse import winner_of
 from truegap.render.blocks import Note
 from truegap.results.ranking import Ranked, Ranking
+from truegap.spec.options.option import several
 from truegap.spec.options.rank import RankOptions
 from truegap.stats.multiple import holm_p_values
 from truegap.units import Amount
 
 
 def rank_scores(sources: Sequence[object], given: RankOptions) -> Ranking:
+    metrics = several(given.get("metric"))
+    if metrics[1:]:
+        given = {**given, "metric": metrics[0]}
     scores = load_rows(sources, given, "rank")
+    if metrics[1:]:
+        message = (
+            f"Only {quoted(scores.metric.name)} decides this ranking, as it was named first. Rank "
+            f"by {listing(metrics[1:])} separately."
+        )
+        scores = replace(scores, notes=(*scores.notes, Note("other_metrics", message)))
     advice = " If the wrong column was taken for the version, use --version-column."
     refuse_too_many(len(scores.versions), advice)
     if (baseline := given.get("baseline")) is not None:
@@ -74,7 +85,7 @@ def ranking(study: Study, baseline: str | None = None, gap: Amount | None = None
         *left_out,
         *case_notes(study, [study.cases[name] for name in names]),
         *notes_of(list(gaps.values())),
-        *_metric_notes(study),
+        *_direction_notes(study),
         *_case_set_notes(study, ranked, baseline),
     ]
     top = ranked[0].version if len(beaten) == len(names) - 1 else None
@@ -131,19 +142,13 @@ def _agreeing(
     return agreed
 
 
-def _metric_notes(study: Study) -> Iterator[Note]:
+def _direction_notes(study: Study) -> Iterator[Note]:
     name = study.scores.metric.name
     if study.scores.scale.lower_is_better is None:
         yield Note(
             "unknown_direction",
             f"Nothing says which way is good for {quoted(name)}, so no version is called the best. "
             f"Add --metric {name}:higher or --metric {name}:lower.",
-        )
-    if others := [metric.name for metric in study.scores.others]:
-        yield Note(
-            "other_metrics",
-            f"Only {quoted(name)} decides this ranking. Rank by {listing(others)} separately, or "
-            "set two versions side by side on all of them with compare.",
         )
 
 

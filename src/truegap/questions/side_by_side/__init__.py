@@ -1,6 +1,6 @@
 """Does the new version win when a judge sees both answers?"""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from truegap.errors import InputError
@@ -14,10 +14,10 @@ from truegap.questions.parts.detectable import POWER
 from truegap.questions.parts.gate import Gated
 from truegap.questions.parts.slices import compare_slices
 from truegap.questions.parts.summary import worth_in_cases
+from truegap.questions.side_by_side.gate import gate_of
 from truegap.questions.side_by_side.scores import verdict_scores
 from truegap.questions.side_by_side.win_rate import WinRate
 from truegap.render.blocks import Note
-from truegap.results.gate import Gate, RuleCheck
 from truegap.results.side_by_side import EVEN, SideBySide, WinSlice, WinSlices, fields_of, rate_of
 from truegap.results.words import score_text
 from truegap.scores.pairs import Pairs
@@ -25,7 +25,7 @@ from truegap.spec.options.option import one_of, only
 from truegap.spec.options.rank import SideBySideOptions
 from truegap.spec.options.reading import ReadOptions
 from truegap.spec.options.study import StudyOptions
-from truegap.spec.rules import Rule, parse_rules
+from truegap.spec.rules import parse_rules
 from truegap.stats.power import detectable_from
 from truegap.units import PERCENT, counted
 
@@ -39,6 +39,7 @@ def side_by_side(sources: Sequence[object], given: SideBySideOptions) -> SideByS
     win_rate = WinRate.of(plain)
     study = replace(plain, estimator=win_rate)
     everything = study.pair(*scores.versions)
+    objections: list[str] = []
     if "labels" in given:
         from truegap.questions.side_by_side.corrected import PeoplesWinRate, with_labels
 
@@ -46,11 +47,14 @@ def side_by_side(sources: Sequence[object], given: SideBySideOptions) -> SideByS
         found = judge(study, everything)
         assert isinstance(study.estimator, PeoplesWinRate)
         correction = study.estimator.correction(study, everything, found)
+        if any(rule.kind == "not-worse" for rule in rules):
+            objections += study.estimator.objections(found.pairs)
     else:
         found, correction = judge(study, everything), None
     pairs, net = found.pairs, win_rate.net_wins(plain, found.pairs)
     wins, losses = pairs.old.total(net > 0), pairs.old.total(net < 0)
     slices = None if study.design.by is None else _slices(study, everything)
+    objections += slices.objections() if slices else ()
     clusters, effective = worth_in_cases(plain.samples(pairs.new, net)[0], paired=True)
     notes = [*study.notes, *_left_out(study, verdicts, found)]
     if correction:
@@ -74,7 +78,7 @@ def side_by_side(sources: Sequence[object], given: SideBySideOptions) -> SideByS
         effective_cases=effective,
         position=win_rate.position(plain),
         correction=correction,
-        gate=_gate(rules, Gated(study, everything, found), slices.objections() if slices else ()),
+        gate=gate_of(rules, Gated(study, everything, found), objections),
         slices=slices,
         letters=verdicts.letters,
         notes=tuple(notes),
@@ -103,26 +107,6 @@ def _read(
     taken = label_columns(table, given["labels"])
     verdicts = read_verdicts(table, names, *columns, letters, taken=taken)
     return verdicts, audited_pair(given["labels"], verdicts.versions, *names), taken
-
-
-def _gate(rules: Sequence[Rule], gated: Gated, objections: Iterable[str]) -> Gate | None:
-    checks = [_floor(rule, gated) if rule.is_floor else gated.check(rule) for rule in rules]
-    return Gate.of(checks, objections) if checks else None
-
-
-def _floor(rule: Rule, gated: Gated) -> RuleCheck:
-    """Whether the win rate is proven past a level, in every reading of the verdicts."""
-    study, (sign, side) = gated.study, (1, "above") if rule.kind == "at-least" else (-1, "below")
-    claim = f"{side} {PERCENT.score(rule.level)}"
-    rates = {
-        reading: rate_of(study.gap(pairs).at(study.method.alpha))
-        for reading, pairs in gated.readings.items()
-    }
-    for reading, rate in rates.items():
-        if rate.side(rule.level) != sign:
-            reason = f"The win rate is not proven {claim}{reading}: {score_text(rate, PERCENT)}."
-            return RuleCheck(rule.text, False, reason)
-    return RuleCheck(rule.text, True, f"The win rate is proven {claim}.")
 
 
 def _slices(study: Study, everything: Pairs) -> WinSlices:

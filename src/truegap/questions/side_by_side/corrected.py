@@ -1,7 +1,8 @@
 """The win rate that people would give, and how far the judge agrees with them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -10,12 +11,13 @@ from truegap.audit_file.pairs import pair_scores
 from truegap.estimate.corrected.evidence import Evidence
 from truegap.estimate.corrected.labelled import LabelCorrection
 from truegap.estimate.corrected.wrapper import Corrected
+from truegap.estimate.regression import overall_level
 from truegap.estimate.statistics.mean import Mean
 from truegap.estimate.study import Study
 from truegap.estimate.verdict import Judgement, judge
 from truegap.infer.verdicts import Verdicts
 from truegap.labels.labels import Labels
-from truegap.labels.sample import gather
+from truegap.labels.sample import LabelSample, gather
 from truegap.labels.sampling import Sampling
 from truegap.questions.parts.correction import score_correction
 from truegap.questions.side_by_side.preferences import read_preferences
@@ -23,10 +25,13 @@ from truegap.questions.side_by_side.win_rate import fit_net_wins, rescaled
 from truegap.results.correction import GradedVersion
 from truegap.results.preferences import Agreement, PreferenceCorrection
 from truegap.results.side_by_side import EVEN, fields_of, rate_of
+from truegap.scores.answers import codes
 from truegap.scores.cases import Cases
 from truegap.scores.pairs import Pairs
 from truegap.spec.options.rank import SideBySideOptions
 from truegap.stats.estimate import Estimate, Fit
+from truegap.stats.regression import fell_in_every_cluster, paired_drop
+from truegap.stats.sample import Sample
 from truegap.stats.weighted_rates import Rate
 
 
@@ -78,11 +83,27 @@ class PeoplesWinRate(Corrected):
         )
         return PreferenceCorrection(**fields_of(plain), agreement=self._agreement())
 
-    def _agreement(self) -> Agreement | None:
+    def objections(self, pairs: Pairs) -> Iterator[str]:
+        """To `not-worse`. The interval allows for clusters that were not met, which must not excuse
+        a drop, so the labels also get the gate's own test."""
+        design, alpha, sample = self.people.design, self.people.method.alpha, self._sample
+        if sample is None or not design.cluster or design.weights:
+            return
+        net = (2 * sample.seen["label"].fill_null(1) - 1).to_numpy() * sample.weighting.weights
+        gains = Sample(net, np.ones(len(net)), codes(sample.seen["cluster"]))
+        if paired_drop(gains, overall_level(pairs, alpha)) or fell_in_every_cluster(gains, alpha):
+            yield "People prefer the old version by more than luck explains."
+
+    @cached_property
+    def _sample(self) -> LabelSample | None:
         scores = self.people.scores
         if not (self.labels.values + scores.frame["score"]).count():
             return None
-        sample = gather(scores, self.labels, scores.versions, self.trusted)
+        return gather(scores, self.labels, scores.versions, self.trusted)
+
+    def _agreement(self) -> Agreement | None:
+        if (sample := self._sample) is None:
+            return None
         judged, labelled = (sample.seen[name].to_numpy() - EVEN for name in ("score", "label"))
         clear = ~np.isnan(labelled)
 
