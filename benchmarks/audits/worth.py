@@ -47,7 +47,7 @@ def grown(frame: pl.DataFrame) -> pl.DataFrame:
 
 @click.command()
 @click.option("--data", type=click.Path(exists=True, path_type=Path), default="../shared/data")
-@click.option("--draws", type=click.IntRange(1), default=3, help="Audits of each pair.")
+@click.option("--draws", type=click.IntRange(1), default=2, help="Audits of each pair.")
 def main(data: Path, draws: int) -> None:
     """Print the least, median and greatest worth over the pairs of each data set."""
     texts = pl.read_csv(data / "nq301_text.csv").drop("gpt4", "bem")

@@ -198,7 +198,7 @@ def measure(study: Real, size: int, runs: int) -> Figures:
 
 @click.command()
 @click.argument("words", nargs=-1)
-@click.option("--runs", type=click.IntRange(1), default=400, help="Draws per population.")
+@click.option("--runs", type=click.IntRange(1), default=300, help="Draws per population.")
 @click.option("--data", type=click.Path(exists=True, path_type=Path), default="../shared/data")
 def main(words: tuple[str, ...], runs: int, data: Path) -> None:
     """Measure the rows whose names contain any of WORDS, or all of them."""
