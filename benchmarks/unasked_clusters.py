@@ -12,17 +12,15 @@ from scipy.special import ndtr
 import truegap
 
 # Groups, cases in each, and how much a version moves the ease of a whole group, in probits.
-SETTINGS = ((30, 10, 0.0), (30, 10, 0.3), (30, 10, 0.7), (100, 3, 0.7), (10, 30, 0.4))
+SETTINGS = ((30, 10, 0.7), (30, 10, 0.3), (30, 10, 0.0), (100, 3, 0.7), (10, 30, 0.4))
 
 
 def results(rng: np.random.Generator, name: str, groups: int, size: int, spread: float):
     group = np.repeat(np.arange(groups), size)
     ease = rng.normal(0.3, 0.7, len(group))
     rates = (ndtr(ease + rng.normal(0, spread, groups)[group]) for _ in range(2))
-    return [
-        pl.DataFrame({"id": range(len(group)), name: group, "score": rng.random(len(group)) < rate})
-        for rate in rates
-    ]
+    scores = ((rng.random(len(group)) < rate).astype(int) for rate in rates)
+    return [pl.DataFrame({"id": range(len(group)), name: group, "score": one}) for one in scores]
 
 
 def verdict(pair, cluster):

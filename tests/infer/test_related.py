@@ -125,3 +125,10 @@ def test_a_row_for_each_of_some_words_is_no_repeat(table):
 
     with pytest.raises(InputError, match='where="test=NAME"'):
         compare(table("long.csv", "id,version,test,score", rows))
+
+
+def test_a_column_that_may_be_a_cluster_stops_a_verdict_that_it_would_change(pair):
+    path = pair("origin,score", lambda n: (n // 10, 1), lambda n: (n // 10, int(n >= 10)))
+    with pytest.raises(InputError, match='cluster="origin"'):
+        compare(path)
+    assert compare(path, cluster="none").verdict == "worse"

@@ -27,13 +27,13 @@ _SLICE = re.compile(
     r"topic|category|subject|domain|language|lang|locale|task|suite|dataset|subset|split|type"
     r"|difficulty|level|tags?|intent|class|length|words|chars|date|time"
 )
-# A group's name is a reason of its own, so little evidence is asked of it: 25% is the usual level
-# for a test of whether a source of variance may be ignored (Bancroft 1964). Any other column must
+# A group's name is a reason of its own, so little evidence is asked of it: a cluster that is missed
+# gives false verdicts, and a needless one only a slightly wider interval. Any other column must
 # show its effect plainly, and have too many values to be a slice.
 NAMED_LEVEL, NAMED_GROUPS = 0.25, 5
 _OTHER_LEVEL, _OTHER_GROUPS = 0.01, 15
 # Short of that, it is a rival reading, which stops a verdict only if it would change it.
-_DOUBT_LEVEL = 0.1
+_DOUBT_LEVEL, _DOUBT_GROUPS = 0.1, 8
 _SAMPLE = 20_000
 
 Codes = NDArray[np.intp]
@@ -79,8 +79,10 @@ def with_cluster(
             tests = list(filter(None, (_test(sides, free, groups) for sides, free in metrics)))
             # Each metric, and each column that has no name for it, is another try.
             chance = min((chance * len(tests) for _, chance in tests), default=1.0)
-            if chance < (NAMED_LEVEL if _is_named(column) else _OTHER_LEVEL / unnamed):
-                found[column] = max(tests)[0], int(groups.max()) + 1
+            count = int(groups.max()) + 1
+            plain = chance * unnamed < _OTHER_LEVEL and count >= _OTHER_GROUPS
+            if chance < NAMED_LEVEL if _is_named(column) else plain:
+                found[column] = max(tests)[0], count
             elif (
                 chance * unnamed < _DOUBT_LEVEL
                 and not _is_named(column)
@@ -125,7 +127,7 @@ def _candidates(scores: Scores) -> Iterator[str]:
             first = cells.head(200).cast(pl.String)
             if first.str.contains(r"^-?\d*[.,]\d+$").any() or (first.str.len_bytes() > 200).any():
                 continue
-        fewest = NAMED_GROUPS if named else _OTHER_GROUPS
+        fewest = NAMED_GROUPS if named else _DOUBT_GROUPS
         if cells.head(_SAMPLE).n_unique() >= fewest or cells.hash().n_unique() >= fewest:
             yield column
 
@@ -193,7 +195,7 @@ def _test(sides: list[Side], free: float, groups: Codes) -> tuple[float, float] 
 
 
 def f_tail(ratio: float, above: float, below: float) -> float:
-    """The upper tail of the F distribution, by its cube root, which is near normal (Paulson 1942).
+    """The upper tail of the F distribution, by its cube root, which is near normal.
 
     >>> round(f_tail(2.348, 10, 20), 2)
     0.05
