@@ -8,7 +8,7 @@ from truegap.render.blocks import Block, Detail, Headline, Intervals, Text
 from truegap.results.base import HIDDEN
 from truegap.results.cases import Explained
 from truegap.results.decision import overview
-from truegap.results.gate import Gate as Gate
+from truegap.results.gate import Gate
 from truegap.results.scorecard import MetricGap, decision_blocks, scorecard_blocks
 from truegap.results.scoring import MetricSummary, VersionScore, score_table
 from truegap.results.words import TONES, Verdict, gap_text, row, worth_text

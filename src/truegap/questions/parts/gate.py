@@ -1,6 +1,6 @@
 """Gates: whether a comparison, or a version's own score, lets a change ship."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,29 +14,9 @@ from truegap.results.words import gap_text, score_text, verdict_of
 from truegap.scores.cases import Cases
 from truegap.scores.pairs import Pairs
 from truegap.scores.unscored import failure_words
-from truegap.spec.rules import Rule as Rule
+from truegap.spec.rules import Rule
 from truegap.spec.scale import Scale
 from truegap.stats.estimate import Estimate
-
-
-def check(
-    rule: Rule, study: Study, everything: Pairs, found: Judgement, objections: Iterable[str]
-) -> Gate:
-    return gate_on_gap([rule], study, everything, found, objections)
-
-
-def gate_on_gap(
-    rules: Sequence[Rule],
-    study: Study,
-    everything: Pairs,
-    found: Judgement,
-    objections: Iterable[str] = (),
-    family: int = 1,
-) -> Gate:
-    """The gate on two versions. `family` gaps, this among them, share one chance of an alarm."""
-    gated = Gated(study, everything, found, family)
-    checks = [gated.check(rule) for rule in rules]
-    return Gate.of(checks, [*gated.unfinished(), *objections], gated.runs.remarks())
 
 
 def gate_on_scores(rules: Sequence[Rule], study: Study, sides: Sequence[Cases]) -> Gate:
