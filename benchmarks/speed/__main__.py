@@ -176,7 +176,8 @@ def rival(folder):
 if __name__ == "__main__":
     # Installing a package compiles it; a checkout would be compiled again on every run.
     compileall.compile_dir(Path(truegap.__file__).parent, quiet=1)
-    parts = {one.__name__: one for one in (small, million, ten_million, rank, arena, call, rival)}
+    every = small, million, scorecard, ten_million, rank, arena, call, rival
+    parts = {one.__name__: one for one in every}
     for name in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory() as folder:
             parts[name.replace("-", "_")](folder)
