@@ -136,3 +136,8 @@ def test_few_clusters_do_not_excuse_a_drop_that_only_people_see():
     frame = verdicts(cases=600, labels=600).with_columns(cluster=pl.col("case") // 300)
     assert not side_by_side(frame, labels="human", gate="not-worse", **PAIR).passed
     assert side_by_side(frame, gate="not-worse", **PAIR).passed
+
+
+def test_the_judge_is_not_checked_against_itself():
+    with pytest.raises(InputError, match="the judge's own verdicts"):
+        side_by_side(verdicts(), labels="winner", **PAIR)

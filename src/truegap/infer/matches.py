@@ -57,7 +57,8 @@ def read_matches(tables: Sequence[Table], given: RankOptions) -> Matches:
     versions = tuple({name.casefold(): name for name in reversed(spellings)}.values())[::-1]
     places = {name.casefold(): place for place, name in enumerate(versions)}
     numbered = [_games(part, places) for part in parts]
-    first, second, share, ordered = map(np.concatenate, zip(*numbered, strict=True))
+    joined = map(np.concatenate, zip(*numbered, strict=True))
+    first, second, share, ordered = joined if parts[1:] else numbered[0]
     questions, column = _questions(_joined(parts), parts[0], given.get("cluster"))
     games = Games(len(versions), first, second, share, ordered, questions)
     if alone := int((first == second).sum()):

@@ -49,7 +49,7 @@ def holds_matches(table: Table) -> bool:
     marks = both.str.contains(r"^[-+]?[\d.,]+%?$") | both.is_in(list(WORDS))
     # Scores are often alike, where a version seldom meets itself.
     alike = (a == b).sum()
-    if 2 * marks.sum() < len(both):
+    if 2 * marks.sum() <= len(both):
         return bool(matching(table.frame.columns, *VERDICT_NAMES)) or 10 * alike < len(a)
     # Versions may go by numbers, but then they recur.
     recur = 4 * both.n_unique() < len(both)
@@ -67,10 +67,12 @@ def by_role(
 ) -> tuple[pl.DataFrame, dict[str, str]]:
     """The table with a row per verdict and a column for each role, and where each came from.
 
-    The columns that are `taken` have another job.
+    The columns that are `taken` have another job, unless nothing else could be the verdict.
     """
     columns, source = table.frame.columns, table.name
     free = [column for column in columns if column not in taken]
+    if not matching(free, *VERDICT_NAMES, _TICKS["A"]):
+        free = columns
 
     def one(role: str, given: str | None, *patterns: str) -> str | None:
         if given is not None:

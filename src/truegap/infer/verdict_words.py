@@ -58,7 +58,7 @@ def meanings(
     cells, words = frame[f"_{role}"], ORDER_WORDS if role == "order" else VERDICT_WORDS
     spellings = cells.drop_nulls().unique()
     usual = _plain(spellings).replace_strict(words, default=None, return_dtype=pl.String)
-    found = cells.replace_strict(spellings, usual.cast(MEANING), default=None, return_dtype=MEANING)
+    found = usual.cast(MEANING).gather(cells.cast(pl.Enum(spellings)).to_physical())
     if spellings.str.to_lowercase().is_in([name.lower() for name in versions]).any():
         lower = cells.str.to_lowercase()
         for side in "ab":

@@ -13,7 +13,7 @@ from scipy.special import stdtrit
 
 from truegap.stats.bradley_terry import Games, Links, Model, fit_bradley_terry
 from truegap.stats.estimate import z_quantile
-from truegap.stats.sample import Codes, Floats
+from truegap.stats.sample import Floats
 
 # Correlations within a question are taken to lie between 0 and 0.5. This is the middle.
 _UNSEEN_CORRELATION = 0.25
@@ -99,17 +99,25 @@ class _Cells:
     """Each question with each version that played on it, `counts` times."""
 
     def __init__(self, games: Games) -> None:
-        keys = np.tile(games.question * games.versions, 2)
-        keys += np.concatenate([games.first, games.second])
-        self._order = _sorting(keys)
-        keys = keys[self._order]
-        self._starts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))
-        self._questions, self._versions = np.divmod(keys[self._starts], games.versions)
-        self.counts = np.diff(self._starts, append=len(keys)).astype(float)
+        # Sorting question, version and place as one number is several times as quick as argsort.
+        places, versions = (2 * len(games.first)).bit_length(), games.versions.bit_length()
+        keys = np.concatenate(
+            [games.question << versions | side for side in (games.first, games.second)]
+        )
+        keys <<= places
+        keys |= np.arange(len(keys))
+        keys.sort()
+        self._order = keys & (1 << places) - 1
+        keys >>= places
+        new = np.append(True, keys[1:] != keys[:-1])
+        self._cells, keys = new.cumsum() - 1, keys[new]
+        self._questions, self._versions = keys >> versions, keys & (1 << versions) - 1
+        self.counts = np.bincount(self._cells).astype(float)
 
     def sums(self, first: Floats, second: Floats) -> Floats:
         """Of a value for each game's first version, and one for its second."""
-        return np.add.reduceat(np.concatenate([first, second])[self._order], self._starts)
+        values = np.concatenate([first, second]).take(self._order)
+        return np.asarray(np.bincount(self._cells, values), float)
 
     def by_version(self, values: Floats | Links) -> Floats:
         return np.asarray(np.bincount(self._versions, values), float)
@@ -121,15 +129,13 @@ class _Cells:
 
 
 def _products(table: csr_array) -> Floats:
-    """The table's transpose times itself. Unless it is nearly empty, dense blocks are quicker."""
+    """The table's transpose times itself. Unless it is nearly empty, dense blocks are quicker.
+
+    Six figures are plenty for a variance.
+    """
     rows, columns = table.shape
     if 30 * table.nnz < rows * columns:
         return np.asarray((table.T @ table).toarray(), float)
+    table = table.astype(np.float32)
     blocks = (table[start : start + _BLOCK].toarray() for start in range(0, rows, _BLOCK))
-    return np.asarray(sum(block.T @ block for block in blocks), float)
-
-
-def _sorting(keys: Codes) -> Codes:
-    """As `argsort`. Sorting the keys with their places in the low bits is several times quicker."""
-    bits = len(keys).bit_length()
-    return np.asarray(np.sort(keys << bits | np.arange(len(keys))) & (1 << bits) - 1, np.intp)
+    return np.asarray(sum((block.T @ block).astype(float) for block in blocks), float)
