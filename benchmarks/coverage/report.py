@@ -28,10 +28,10 @@ def figure(value: float, scale: float = 100, digits: int = 1) -> str:
 
 
 def overview(study: Study, rows: Mapping[str, Sequence[Row]]) -> str:
-    """One line. The textbook method is the study's first after the default."""
+    """One line. Any textbook method is the study's first after the default."""
     found = {name: summarise(own, rows[DEFAULT]) for name, own in rows.items()}
-    own, textbook = found[DEFAULT], list(found)[1]
-    others = [name for name in (textbook, *RIVALS, "conservative") if name in found]
+    own, textbook = found[DEFAULT], list(found)[1:2]
+    others = [name for name in (*textbook, *RIVALS, "conservative") if name in found]
     holding = [
         1 / one.width for one in found.values() if one.width and round(one.worst, 3) >= TARGET
     ]
