@@ -213,3 +213,15 @@ def test_ci_runs_a_bare_command_from_the_settings(suites, cli, write, monkeypatc
     found = json.loads(done.stdout)
     assert [one["verdict"] for one in found["metrics"]] == ["not_proven", "worse"]
     assert [one["passed"] for one in found["gate"]["rules"]] == [True, True]
+
+
+def test_a_gate_on_the_plain_score_names_the_metric_that_it_did_not_look_at():
+    rows = [
+        {"case": case, "version": version, "score": 1, "level": case % 3, "toxicity": toxic}
+        for case in range(50)
+        for version, toxic in (("v1", 0), ("v2", 1))
+    ]
+    result = compare(rows, gate="not-worse")
+    [note] = [one for one in result.notes if one.code == "metrics_unchecked"]
+    assert ("toxicity" in note.message, "level" in note.message) == (True, False)
+    assert not compare(rows, gate="not-worse", guard="toxicity").passed

@@ -46,6 +46,8 @@ def with_metrics(scores: Scores, parts: list[Tidy], wanted: Wanted) -> Scores:
     scores = replace(scores, frame=scores.frame.with_columns(values), metric=metric)
     if not (named or first.table.metrics or key(metric.name) == "score"):
         _doubt_unchanging(scores, [first.metric, *others, *wanted.columns])
+    if wanted.several and not named and "gate" in scores.options:
+        scores = _with_unchecked(scores, [first.metric, *others, *wanted.columns])
     if not others:
         return scores
     metric = replace(metric, column=f"_metric {metric.name}")
@@ -80,14 +82,29 @@ def _of_the_team(scores: Scores, taken: list[str]) -> list[str]:
     ]
 
 
+def _free(scores: Scores, taken: list[str]) -> list[str]:
+    """The columns with no job whose names leave open that they hold scores."""
+    used = {*map(scores.find, taken), *ROLES}
+    return [one for one in scores.columns if scores.find(one) not in used and may_be_metric(one)]
+
+
+def _with_unchecked(scores: Scores, taken: list[str]) -> Scores:
+    """A gate that passes must not seem to speak for a metric that it never looked at."""
+    numbers = {
+        own: scores.frame[scores.column(own, "")].cast(pl.Float64, strict=False)
+        for own in _free(scores, taken)
+    }
+    numbers = {own: values for own, values in numbers.items() if values.count()}
+    if not numbers or not (rest := _changing(scores.frame.select("case", **numbers), [*numbers])):
+        return scores
+    message = f"The gate did not look at {listing(rest)}. To hold a metric too, add --guard NAME."
+    return replace(scores, notes=(*scores.notes, Note("metrics_unchecked", message)))
+
+
 def _doubt_unchanging(scores: Scores, taken: list[str]) -> None:
     """A "rating" or "correct" that no version changes may be the truth, and not its grade."""
     frame, name = scores.frame, scores.metric.name
-    free = [
-        column
-        for column in scores.columns
-        if column not in taken and scores.find(column) not in ROLES and may_be_metric(column)
-    ]
+    free = _free(scores, taken)
     if not free or len(scores.versions) == 1:
         return
     if frame["score"].n_unique() == 1 and not may_be_status(name):

@@ -19,6 +19,7 @@ from truegap.stats.sample import Floats, Sample
 _QUANTILES = (np.arange(16) + 0.5) / 16
 # Past these sizes an interval is all but the normal one, and what is left of the excess fades.
 _MOST_CLUSTERS, _MOST_CASES = 300, 10**7
+_LONGEST_RATING = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,15 +76,22 @@ def outcomes(design: PlannedEval) -> list[Outcomes]:
             for mean, variance in zip(means, design.variances, strict=False)
         ]
     gain, (variance,) = design.direction * design.observed_gap, design.variances
+    square = variance + gain**2
     if design.sd is not None:
+        # Ratings move by whole steps, and so few kinds of change get a wider interval.
+        if design.repeats == 1 and 1 < high - low <= _LONGEST_RATING and abs(gain) <= square <= 1:
+            return [_steps(gain, square, 1.0)]
         return [_spread(gain, variance, (low - high, high - low))]
     # A case changes by a whole point, or by the smaller steps of repeats that come and go.
-    square = variance + gain**2
     luck = design.answer_variances[0] * design.luck / design.repeats
     step = sqrt(1 - luck / square * (1 - min(1.5 / design.repeats, 1))) if square else 1.0
-    step = max(min(step, square / abs(gain) if gain else 1.0), sqrt(square))
+    return [_steps(gain, square, max(min(step, square / abs(gain) if gain else 1.0), sqrt(square)))]
+
+
+def _steps(gain: float, square: float, step: float) -> Outcomes:
+    """A step down, none or a step up, with this mean and mean square."""
     down, up = (max(square / step**2 + sign * gain / step, 0) / 2 for sign in (-1, 1))
-    return [Outcomes(np.array([-step, 0, step]), np.array([down, max(1 - down - up, 0), up]))]
+    return Outcomes(np.array([-step, 0, step]), np.array([down, max(1 - down - up, 0), up]))
 
 
 def _two_values(rate: float) -> Outcomes:
