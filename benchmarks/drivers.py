@@ -1,6 +1,6 @@
 """How often the scan for drivers raises a false alarm or finds the cause, and what it costs.
 
-    python benchmarks/drivers.py [--runs 1000] [--cases 1000000]
+    python benchmarks/drivers.py [--runs 400] [--cases 1000000]
 
 All the data is made up. Each table goes through `truegap.compare`, with ten columns to scan.
 """
@@ -151,7 +151,7 @@ def speed(cases: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=1000)
+    parser.add_argument("--runs", type=int, default=400)
     parser.add_argument("--cases", type=int, default=1_000_000)
     given = parser.parse_args()
     if given.runs:
