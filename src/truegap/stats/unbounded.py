@@ -13,8 +13,7 @@ from truegap.stats.clusters import carriers, design_effect
 from truegap.stats.estimate import Fit, Limits, difference, t_quantile
 from truegap.stats.sample import Floats, Sample
 from truegap.stats.strata import shifts
-from truegap.stats.unseen import RETRY as RETRY
-from truegap.stats.unseen import TIMEOUT as TIMEOUT
+from truegap.stats.unseen import RETRY
 
 
 def doubting_spikes(fit: Fit, sample: Sample, floor: float) -> Fit:

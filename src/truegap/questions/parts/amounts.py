@@ -7,7 +7,7 @@ from truegap.questions.parts.repeats import estimable
 from truegap.scores.cases import Cases
 from truegap.spec.metric_names import is_time
 from truegap.stats.estimate import Estimate
-from truegap.stats.unbounded import RETRY, TIMEOUT
+from truegap.stats.unseen import RETRY, TIMEOUT
 
 
 def is_amount(study: Study) -> bool:

@@ -4,31 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from truegap.errors import InputError
-from truegap.estimate.assemble import load
 from truegap.estimate.study import Study
 from truegap.estimate.verdict import Judgement, judge_family
-from truegap.formats.frames.objects import is_lazy, object_table
 from truegap.render.blocks import Note
 from truegap.scores.pairs import Pairs
-from truegap.scores.table import Scores
-from truegap.spec.options.study import StudyOptions
 
 if TYPE_CHECKING:
     from truegap.results.correction import Correction
-
-
-def load_rows(
-    sources: Sequence[object], given: StudyOptions, command: str, columns: Sequence[str] = ()
-) -> Scores:
-    """Read the sources, collecting any lazy frame: many versions need each case's own score."""
-    if given.get("by") is not None and given.get("weights") is None:
-        raise InputError(
-            f"{command} shows no slices, and takes --by only to go with --weights. To look at one "
-            "slice, use --where COLUMN=VALUE."
-        )
-    collected = [object_table(one, "the frame").frame if is_lazy(one) else one for one in sources]
-    return load(collected, given, columns=columns, dated=command == "history")
 
 
 def correction_of(study: Study, names: Sequence[str]) -> "Correction | None":

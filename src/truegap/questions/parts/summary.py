@@ -35,7 +35,7 @@ def metric_of(study: Study) -> MetricSummary:
     )
 
 
-def worth_in_cases(sample: Sample, paired: bool = False) -> tuple[int | None, float | None]:
+def worth_in_cases(sample: Sample) -> tuple[int | None, float | None]:
     """A sample's clusters, and the independent cases that it is worth; None where it is plain."""
     clusters = None if sample.clusters is None else int(sample.clusters.max()) + 1
     return clusters, None if sample.is_simple else effective_cases(sample)[0]

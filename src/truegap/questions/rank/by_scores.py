@@ -5,9 +5,10 @@ from dataclasses import replace
 from itertools import pairwise
 
 from truegap.errors import InputError, listing, quoted
-from truegap.estimate.assemble import open_study
+from truegap.estimate.assemble import load, open_study
 from truegap.estimate.study import Study
 from truegap.estimate.verdict import Judgement
+from truegap.formats.frames.objects import is_lazy, object_table
 from truegap.infer.versions import find_version
 from truegap.questions.parts.caveats import case_notes, scored_versions
 from truegap.questions.parts.detectable import gap_worth_finding
@@ -15,7 +16,6 @@ from truegap.questions.parts.many_gaps import (
     correction_of,
     judge_together,
     line_up,
-    load_rows,
     notes_of,
 )
 from truegap.questions.parts.summary import metric_of, version_score, worth_in_cases
@@ -24,6 +24,7 @@ from truegap.questions.rank.limits import refuse_too_many
 from truegap.questions.rank.winners_curse import winner_of
 from truegap.render.blocks import Note
 from truegap.results.ranking import Ranked, Ranking
+from truegap.scores.table import Scores
 from truegap.spec.options.option import several
 from truegap.spec.options.rank import RankOptions
 from truegap.stats.multiple import holm_p_values
@@ -34,7 +35,7 @@ def rank_scores(sources: Sequence[object], given: RankOptions) -> Ranking:
     metrics = several(given.get("metric"))
     if metrics[1:]:
         given = {**given, "metric": metrics[0]}
-    scores = load_rows(sources, given, "rank")
+    scores = _load(sources, given)
     if metrics[1:]:
         message = (
             f"Only {quoted(scores.metric.name)} decides this ranking, as it was named first. Rank "
@@ -177,3 +178,14 @@ def _case_set_notes(study: Study, ranked: Sequence[Ranked], baseline: str | None
             "no_shared_cases",
             f"There is no gap for {listing(apart)}, with too few cases shared with the baseline.",
         )
+
+
+def _load(sources: Sequence[object], given: RankOptions) -> Scores:
+    """Read the sources, collecting any lazy frame: many versions need each case's own score."""
+    if given.get("by") is not None and given.get("weights") is None:
+        raise InputError(
+            "rank shows no slices, and takes --by only to go with --weights. To look at one "
+            "slice, use --where COLUMN=VALUE."
+        )
+    collected = [object_table(one, "the frame").frame if is_lazy(one) else one for one in sources]
+    return load(collected, given)

@@ -55,7 +55,7 @@ def side_by_side(sources: Sequence[object], given: SideBySideOptions) -> SideByS
     wins, losses = pairs.old.total(net > 0), pairs.old.total(net < 0)
     slices = None if study.design.by is None else _slices(study, everything)
     objections += slices.objections() if slices else ()
-    clusters, effective = worth_in_cases(plain.samples(pairs.new, net)[0], paired=True)
+    clusters, effective = worth_in_cases(plain.samples(pairs.new, net)[0])
     notes = [*study.notes, *_left_out(study, verdicts, found)]
     if correction:
         notes += correction.notes
