@@ -1,4 +1,7 @@
-"""python -m benchmarks.speed [small] [million] [scorecard] [ten-million] [rank] [arena] [call] [rival]"""
+"""python -m benchmarks.speed [PART...]
+
+The parts are small, million, scorecard, ten-million, rank, arena, call and rival.
+"""
 
 import compileall
 import os
