@@ -163,3 +163,47 @@ def test_a_gate_for_two_versions_is_refused_and_a_floor_is_not():
 def test_the_level_of_a_split_is_no_stricter_than_bonferronis():
     tests = sum(len(stretch_lengths(now)) for now in range(2, 31))
     assert 2 * 0.05 / tests < split_level(0.05, 18, 6, 12) < 0.05 / 5
+
+
+def test_a_floor_waits_for_a_period_that_has_only_begun_unless_that_is_plainly_under_it():
+    begun = traffic(weeks(*[0.9] * 5)).head(812)
+    monday = pl.col("id") >= 800
+    assert weekly(begun, gate="at-least:80%").passed
+    assert not weekly(begun, gate="at-least:88%").passed
+    for score in (0, None):
+        broken = begun.with_columns(score=pl.when(monday).then(score).otherwise("score"))
+        assert not weekly(broken, gate="at-least:80%").passed
+
+
+@pytest.mark.parametrize("engine", [pl.DataFrame.lazy, duckdb.from_arrow])
+def test_a_lazy_frame_needs_no_ids_to_stay_in_its_engine(engine):
+    lazy = weekly(engine(LASTING.drop("id")))
+    assert lazy.inputs[0].format == "lazy frame"
+    assert [one.cases for one in lazy.versions] == [200] * 18
+    assert lazy.gap.low == pytest.approx(weekly(LASTING).gap.low)
+
+
+def test_labels_and_a_statistic_are_for_the_first_metric_and_hide_no_drop_in_another():
+    flat = weeks(*[0.86] * 18).ravel()
+    frame = LASTING.with_columns(
+        faithful="score", score=flat, human=flat, latency=pl.col("id") % 50 + 50
+    )
+    for first in (
+        {"metric": "score", "labels": "human"},
+        {"metric": "latency", "statistic": "p95"},
+    ):
+        result = weekly(frame, **first | {"metric": [first["metric"], "faithful"]})
+        assert ([one.verdict for one in result.metrics], result.passed) == (
+            ["not_proven", "worse"],
+            False,
+        )
+    with pytest.raises(truegap.InputError, match="corrects one metric"):
+        weekly(
+            frame.select("id", "timestamp", "human", "faithful", relevant="score"), labels="human"
+        )
+
+
+def test_a_gate_gives_a_ratio_in_the_units_of_the_headline():
+    frame = LASTING.select("id", "timestamp", errors=1 - pl.col("score"), words=10)
+    result = weekly(frame, metric="errors", per="words")
+    assert "+0.7" in result.gate.reason

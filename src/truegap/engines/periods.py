@@ -40,10 +40,12 @@ def with_periods(source: Any, given: HistoryOptions, period: Callable[[date], st
         return_dtype=nw.String,
     )
     ids = given.get("case_column") or next(iter(roles.get("case", roles.get("question", []))), "")
-    if ids not in fields or _recur(query, as_text(fields[ids]), periods):
+    if ids and (ids not in fields or _recur(query, as_text(fields[ids]), periods)):
         return None
     kept = {name.replace(".", " "): one for name, (one, _) in fields.items() if name != column}
-    return query.select(**kept, **{PERIOD: periods}).to_native()
+    query = query.select(**kept, **{PERIOD: periods})
+    # With no ids, each row is a case of its own, and any order will do to number them.
+    return (query if ids else query.with_row_index("case", order_by=PERIOD)).to_native()
 
 
 def _days(query: Query, field: Field) -> nw.Expr:

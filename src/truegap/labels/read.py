@@ -11,6 +11,7 @@ from truegap.audit_file.store import is_audit, opened
 from truegap.errors import InputError, listing, quoted
 from truegap.formats.frames.objects import is_path
 from truegap.labels.labels import Labels, from_answers
+from truegap.labels.regrouped import FollowingLabels
 from truegap.labels.values import is_binary, to_labels, vote
 from truegap.render.blocks import Note
 from truegap.scores.answers import answer_numbers
@@ -26,6 +27,8 @@ def read_labels(scores: Scores, labels: object) -> Labels:
     """`labels` is a column, a column per rater with commas between, a table or an audit file."""
     if scores.aggregated:
         raise InputError("Labels belong to single answers. Collect the frame before passing it.")
+    if isinstance(labels, FollowingLabels):
+        return labels.on(scores)
     if isinstance(labels, str) and (columns := _columns(scores, labels)):
         found = _from_columns(scores, columns, f"the column {quoted(labels)}")
         found = replace(found, columns=tuple(columns))

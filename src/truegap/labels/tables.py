@@ -137,12 +137,17 @@ def _long(table: Table, scores: Scores, names: Sequence[str], noun: str) -> pl.D
         )
     if "version" not in roles:
         named = match_name(table.version or "", scores.versions)
+        version = pl.lit(named or scores.versions[0])
         if named is None and len(scores.versions) > 1:
-            raise InputError(
-                f"{table.name} does not say which version each {noun} is for. Add a column "
-                f'"version", or give a column to each of {listing(scores.versions)}.'
-            )
-        frame = frame.with_columns(version=pl.lit(named or scores.versions[0]))
+            owners = scores.frame.select("case", "version").unique()
+            if owners["case"].is_duplicated().any():
+                raise InputError(
+                    f"{table.name} does not say which version each {noun} is for. Add a column "
+                    f'"version", or give a column to each of {listing(scores.versions)}.'
+                )
+            # Where no two versions share a case, the case says whose answer it is.
+            version = pl.col("case").replace_strict(*owners, default=version)
+        frame = frame.with_columns(version=version)
     return frame.with_columns(cell=table.frame[_value_column(table, roles, names, noun)])
 
 

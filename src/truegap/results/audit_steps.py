@@ -82,8 +82,8 @@ class Drawn(Result):
         header = ("slice", "the grader", "cases", "drawn")
         yield Grid(header[first:], tuple(row[first:] for row in rows), "llrr"[first:])
         if self.answers_reused:
-            reused = counted(self.answers_reused, "more drawn answer")
-            yield Text(f"No label is asked for {reused}: one label serves every copy of an answer.")
+            reused = counted(self.answers_reused, "drawn answer")
+            yield Text(f"Labels are reused for {reused}: the same answer is labelled only once.")
         if self.identical:
             yield Text(f"Skipped {counted(self.identical, 'case')} with two identical answers.")
         estimate = "gap" if len(self.versions) == 2 else "score"

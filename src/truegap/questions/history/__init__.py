@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any, cast
 
 from truegap.audit_file.store import is_audit
 from truegap.estimate.assemble import open_study
@@ -21,11 +22,13 @@ from truegap.results.history import History, deciding_step
 from truegap.results.history_parts import MetricTrend as MetricTrend
 from truegap.results.words import Verdict
 from truegap.scores.table import Scores
+from truegap.spec.design import CORRECTIONS
 from truegap.spec.options.history import HistoryOptions
 from truegap.spec.options.option import several
 from truegap.spec.rules import is_floor, parse_rules
 from truegap.stats.power import detectable_from
 
+_OF_THE_GRADER = ("labels", "false_fail", "false_pass", "signal", "random_labels")
 _WITHHELD = Note(
     "verdict_withheld",
     "The verdict depends on whether unscored answers count as failures. Rerun those answers, or "
@@ -35,18 +38,27 @@ _WITHHELD = Note(
 
 def history(sources: Sequence[object], given: HistoryOptions) -> History:
     timeline = load_timeline(sources, given)
+    given = {**given, "labels": timeline.labels}
     if timeline.unpaired:
         given = {**given, "unpaired": True}
-    # Floors are for the metric that decides; any other need only not be worse.
-    gates = several(given.get("gate"))
-    others: HistoryOptions = {**given, "gate": ["not-worse"] if gates else None}
-    if not timeline.first_decides and any(map(is_floor, gates)):
-        others = given
     first, *rest = (
-        _of_metric(table, timeline, others if place else given)
+        _of_metric(table, timeline, _for_another(table, timeline, given) if place else given)
         for place, table in enumerate(timeline.tables)
     )
     return _together(first, rest, timeline.first_decides) if rest else first
+
+
+def _for_another(scores: Scores, timeline: Timeline, given: HistoryOptions) -> HistoryOptions:
+    """As in `compare`, a correction, a floor and a statistic are for the metric that decides."""
+    kept: dict[str, Any] = {name: one for name, one in given.items() if name not in _OF_THE_GRADER}
+    if given.get("method") in CORRECTIONS:
+        del kept["method"]
+    if timeline.first_decides or scores.metric.statistic != "mean":
+        kept.pop("statistic", None)
+    gates = several(given.get("gate"))
+    if gates and (timeline.first_decides or not any(map(is_floor, gates))):
+        kept["gate"] = ["not-worse"]
+    return cast(HistoryOptions, kept)
 
 
 def _of_metric(scores: Scores, timeline: Timeline, given: HistoryOptions) -> History:
@@ -77,7 +89,7 @@ def _of_metric(scores: Scores, timeline: Timeline, given: HistoryOptions) -> His
         notes += deciding.study.notes
     gate = None
     if rules:
-        checks = [check(rule, study, by_run, readings, family) for rule in rules]
+        checks = [check(rule, study, by_run, readings, family, timeline.every) for rule in rules]
         gate = Gate.of(checks, slices.objections() if slices else ())
     names = [one.version for one in steps.points]
     correction = correction_of(study, names)
@@ -120,7 +132,7 @@ def _readings(
     """The series under each way of counting unscored answers, by its words."""
     points = steps.since_baseline
     if is_audit(given.get("labels")):
-        # An audit's draws are of single runs, which cannot be pooled into a stretch.
+        # Runs that share their cases were drawn in different strata, so no stretch can pool them.
         points = points[-1:]
     if not any(study.unscored.in_doubt(study.cases[one.version]) for one in points):
         return {"": series_of(scores, study, given, points, alpha)}

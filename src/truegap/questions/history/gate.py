@@ -1,6 +1,7 @@
 """A scheduled check: it fails while the latest level is proven worse."""
 
 from collections.abc import Iterator
+from statistics import median
 
 from truegap.errors import InputError, quoted
 from truegap.estimate.study import Study
@@ -9,6 +10,7 @@ from truegap.questions.history.levels import Series
 from truegap.questions.history.steps import REREADING, Steps
 from truegap.questions.parts.gate import Gated, floor
 from truegap.questions.parts.many_gaps import line_up
+from truegap.questions.parts.repeats import estimable
 from truegap.questions.parts.whole_runs import unfinished
 from truegap.results.gate import RuleCheck
 from truegap.results.words import gap_text
@@ -16,7 +18,12 @@ from truegap.spec.rules import Rule
 
 
 def check(
-    rule: Rule, study: Study, steps: Steps | None, readings: dict[str, Series], family: int
+    rule: Rule,
+    study: Study,
+    steps: Steps | None,
+    readings: dict[str, Series],
+    family: int,
+    every: str | None,
 ) -> RuleCheck:
     """`readings` are the series under each way of counting unscored answers, by its words.
 
@@ -24,7 +31,10 @@ def check(
     """
     latest = study.scores.versions[-1]
     if rule.is_floor:
-        return floor(rule, study, study.cases[latest])
+        found = floor(rule, study, study.cases[latest])
+        if every and not found.passed and _too_early(rule, study):
+            return floor(rule, study, study.cases[study.scores.versions[-2]])
+        return found
     if rule.kind != "not-worse":
         raise InputError(
             f"--gate is {quoted(rule.text)}, which is for two versions. A history can be held to "
@@ -48,11 +58,21 @@ def check(
     return RuleCheck(rule.text, True, f"{subject} is not proven worse.")
 
 
+def _too_early(rule: Rule, study: Study) -> bool:
+    """Whether the latest period has only begun, and its few answers leave a floor open."""
+    *earlier, latest = (study.cases[name] for name in study.scores.versions)
+    if latest.unscored or 2 * latest.size >= median(one.size for one in earlier):
+        return False
+    if not estimable(study, cases := study.counted_cases(latest)):
+        return True
+    return not study.score(cases).at(study.method.alpha).side(rule.level)
+
+
 def _lasting(readings: dict[str, Series]) -> Iterator[str]:
     for words, series in readings.items():
         for one in reversed(series.contrasts):
             if one.side < 0 or one.regressed():
-                gap = gap_text(one.found.gap, series.table.scale.unit)
+                gap = gap_text(one.found.gap, series.scale.unit)
                 yield f"worse since {series.worse_since or one.later[0]}{words}: lately by {gap}."
 
 

@@ -20,6 +20,7 @@ from truegap.results.words import Verdict, verdict_of
 from truegap.scores.pairs import Pairs
 from truegap.scores.table import Scores
 from truegap.spec.options.study import StudyOptions
+from truegap.spec.scale import Scale
 from truegap.stats.changes import level_starts, likeliest_split, split_level
 from truegap.stats.estimate import z_quantile
 from truegap.stats.power import detectable_from
@@ -86,6 +87,7 @@ class Series:
     """
 
     table: Scores
+    scale: Scale
     given: StudyOptions
     names: Sequence[str]
     scores: Floats
@@ -121,7 +123,7 @@ class Series:
     def _split(self, sign: int) -> tuple[range, range, float]:
         """Where the last level most surely moved this way, from itself or from the one before."""
         begin = self.starts[-2:][0]
-        gains = self.scores[begin:] * sign * self.table.scale.direction
+        gains = self.scores[begin:] * sign * self.scale.direction
         place, z = likeliest_split(gains, self.variances[begin:], max(self.starts[-1] - begin, 1))
         place += begin
         if place > self.starts[-1]:
@@ -162,7 +164,7 @@ class Series:
     def _mean(self, span: range) -> float:
         part = slice(span.start, span.stop)
         mean = np.average(self.scores[part], weights=1 / self.variances[part])
-        return float(mean) * self.table.scale.direction
+        return float(mean) * self.scale.direction
 
     @cached_property
     def deciding(self) -> Contrast | None:
@@ -178,7 +180,7 @@ class Series:
     def verdict(self) -> Verdict:
         if self.deciding is None:
             return "not_proven"
-        return verdict_of(self.deciding.found.gap, self.table.scale)
+        return verdict_of(self.deciding.found.gap, self.scale)
 
     @property
     def worse_since(self) -> str | None:
@@ -211,7 +213,7 @@ def series_of(
     variance = float(np.mean(spreads)) / z_quantile(study.method.alpha) ** 2
     scores = np.array([one.score.estimate for one in points])
     names = [one.version for one in points]
-    return Series(table, given, names, scores, variance / sizes, alpha)
+    return Series(table, study.scores.scale, given, names, scores, variance / sizes, alpha)
 
 
 def _paired_spreads(study: Study, names: Sequence[str]) -> Iterator[float]:

@@ -5,17 +5,20 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import cast
 
+from truegap.audit_file.store import is_audit
 from truegap.errors import InputError, listing, quoted
 from truegap.estimate.assemble import load
 from truegap.formats.frames.objects import is_lazy, object_table
 from truegap.infer.dates import ORDERS, Moment, parse_dates
+from truegap.labels.read import read_labels
+from truegap.labels.regrouped import FollowingLabels, numbered
 from truegap.questions.history.dating import find_dates
 from truegap.questions.history.periods import cases_recur, moments_of, period_of, split_periods
 from truegap.questions.history.runs import split_runs
 from truegap.scores.table import Scores
 from truegap.spec.names import match_name
 from truegap.spec.options.history import HistoryOptions
-from truegap.spec.options.option import one_of, several
+from truegap.spec.options.option import flag, one_of, several
 
 # These need each answer's own row.
 _COLLECTED_FOR = ("labels", "prediction", "truth", "per", "statistic")
@@ -32,6 +35,7 @@ class Timeline:
     unpaired: bool
     baseline: str | None = None
     dates_from: tuple[str, ...] = ()
+    labels: object = None
 
 
 def load_timeline(sources: Sequence[object], given: HistoryOptions) -> Timeline:
@@ -52,10 +56,36 @@ def _in_memory(sources: Sequence[object], given: HistoryOptions, every: str | No
     collected = [object_table(one, "the frame").frame if is_lazy(one) else one for one in sources]
     scores = load(collected, given, columns=several(column), several=True, dated=True)
     dates = find_dates(scores, column, given.get("date_order"), by_day=every is not None)
+    _refuse_correcting_several(scores, given)
+    if (labels := given.get("labels")) is not None:
+        scores = numbered(scores)
+    as_read = scores
     scores, moments = split_periods(scores, dates, every) if every else split_runs(scores, dates)
     unpaired = "unpaired" in given or (every is not None and not cases_recur(scores))
+    if is_audit(labels) and not unpaired:
+        if every:
+            raise InputError(
+                f"The cases recur, and the draws in {labels} are of single runs, which cannot be "
+                f"pooled by the {every}. Leave out --every."
+            )
+    elif labels is not None:
+        # Labels name the versions that gave the answers, and know of no period or stretch.
+        named = as_read if every else scores
+        labels = FollowingLabels.of(named, read_labels(named, labels))
     tables = [scores.measuring(one) for one in scores.metrics] if scores.others else [scores]
-    return Timeline(tables, scores.first_decides, moments, every, unpaired, None, dates.taken_from)
+    return Timeline(
+        tables, scores.first_decides, moments, every, unpaired, None, dates.taken_from, labels
+    )
+
+
+def _refuse_correcting_several(scores: Scores, given: HistoryOptions) -> None:
+    asked = [name for name in ("labels", "false_fail", "false_pass") if given.get(name) is not None]
+    if asked and scores.others and not scores.first_decides:
+        names = [metric.name for metric in scores.metrics]
+        raise InputError(
+            f"{flag(asked[0])} corrects one metric, and there are several: {listing(names, 20)}. "
+            f"Name that one first, as in --metric {names[0]}, and then any others."
+        )
 
 
 def _in_engine(sources: Sequence[object], given: HistoryOptions, every: str) -> Timeline | None:

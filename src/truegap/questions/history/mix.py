@@ -34,7 +34,7 @@ def traffic_mix(raw: Series, fixed: Series) -> TrafficMix | None:
         gap=total.found.gap,
         gap_at_fixed_mix=quality.found.gap,
         shares=_shares(counts, total),
-        unit=raw.table.scale.unit,
+        unit=raw.scale.unit,
     )
 
 

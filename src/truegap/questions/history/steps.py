@@ -1,7 +1,7 @@
 """Each run's score, and its gap to the run before and to the baseline."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from truegap.errors import InputError, listing, quoted
@@ -14,6 +14,7 @@ from truegap.questions.parts.summary import version_score
 from truegap.render.blocks import Note
 from truegap.results.history_parts import Point, Step
 from truegap.results.scoring import VersionScore
+from truegap.results.words import verdict_of
 from truegap.scores.cases import Cases
 from truegap.stats.estimate import Estimate
 
@@ -69,6 +70,8 @@ def judge_steps(
         ends: Step(ends[0], found.pairs.size, found.gap, found.verdict)
         for ends, found in zip(family, judged, strict=True)
     }
+    if study.corrected and not study.design.unpaired:
+        _add_up_steps(study, steps, names[names.index(baseline) :])
     points = tuple(
         _point(study, before, name, moments[name], steps, baseline)
         for before, name in zip([None, *names[:-1]], names, strict=True)
@@ -81,6 +84,27 @@ def judge_steps(
     if not study.design.unpaired:
         notes += _case_set_notes(points, baseline)
     return Steps(points, baseline, len(family), tuple(notes))
+
+
+def _add_up_steps(study: Study, steps: dict[tuple[str, str], Step], names: Sequence[str]) -> None:
+    """Reach the baseline by way of the run before, where that is surer than the direct gap.
+
+    Labels are mostly drawn for each run and the next, and say little of runs further apart. The
+    sum of two margins holds however their errors go together.
+    """
+    for before, name in pairwise(names[1:]):
+        ends = ((names[0], before), (before, name), (names[0], name))
+        if not all(one in steps for one in ends):
+            continue
+        first, second, direct = (steps[one] for one in ends)
+        gap = Estimate(
+            first.gap.estimate + second.gap.estimate,
+            first.gap.low + second.gap.low,
+            first.gap.high + second.gap.high,
+            "sum-of-steps",
+        )
+        if first.cases == second.cases == direct.cases and gap.margin < direct.gap.margin:
+            steps[ends[2]] = replace(direct, gap=gap, verdict=verdict_of(gap, study.scores.scale))
 
 
 def _point(

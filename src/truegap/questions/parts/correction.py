@@ -119,6 +119,8 @@ def _labelling(
     labelled, size = min(
         (n, view[0].size) for n, view in zip(counts, views, strict=True) if n or flaw
     )
+    if study.design.unpaired and not found:
+        labelled, size = sum(counts), sum(view[0].size for view in views)
     labelling = Labelling(
         source=arrays.labels.source,
         cases=labelled,

@@ -88,6 +88,9 @@ def beaten_by(
     # For two versions this is `compare` itself, so that the two cannot disagree.
     level = min(alpha, 2 * alpha / (len(names) - 1))
     hopeless = z_quantile(level) * (0.7 if _plain_mean(study) else 0.4)
+    if study.corrected:
+        # Labels can settle a gap and yet leave both scores wide open, as when most answers agree.
+        hopeless = 0.0
     z_scores, tries = field.z_scores(), max(_TESTS // len(names), 3)
     beaten = {}
     for place, loser in enumerate(order):
