@@ -151,3 +151,14 @@ def test_verdicts_are_described_and_a_bare_win_is_refused(table):
     assert found.commands[0].command.startswith("truegap side-by-side")
     with pytest.raises(InputError, match="for which version"):
         side_by_side(["win", "loss"] * 10)
+
+
+def test_ratings_to_five_and_to_ten_in_one_table_stop(pair):
+    path = pair("score", lambda n: 3 + n % 3, lambda n: 2 + n % 9)
+    with pytest.raises(InputError, match="different scales: 3 to 5 in v1, and 2 to 10 in v2"):
+        compare(path)
+    assert compare(path, scale="1-10").verdict == "better"
+
+
+def test_a_poor_version_on_a_scale_to_ten_is_no_other_scale(pair):
+    assert compare(pair("score", lambda n: 1 + n % 5, lambda n: 6 + n % 5)).verdict == "better"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from truegap import InputError, compare, rank, score
+from truegap import InputError, compare, describe, rank, score
 from truegap.infer.layout import Wanted
 from truegap.infer.metrics import measure
 from truegap.infer.read import read
@@ -145,3 +145,46 @@ def test_a_success_that_is_always_true_gives_no_verdict_beside_a_column_that_fel
     path = pair("success,judge", lambda n: (True, 1), lambda n: (True, n % 2))
     with pytest.raises(InputError, match='metric="judge"'):
         compare(path, gate="not-worse")
+
+
+@pytest.mark.parametrize("columns", ["label,prediction", "gold,pred", "target,predicted_class"])
+def test_predictions_beside_their_truth_are_a_classifier_and_no_score(pair, columns):
+    path = pair(columns, lambda n: (n % 2, n % 2), lambda n: (n % 2, 1))
+    result = compare(path)
+    assert (result.metric.name, result.verdict) == ("accuracy", "worse")
+    assert result.new.score.estimate == 0.5
+
+
+def test_a_persons_label_is_not_the_truth_of_a_written_answer(pair):
+    def row(n):
+        return ("pass", "fail")[n % 2], f"Answer {n}"
+
+    with pytest.raises(InputError, match="no column holds scores"):
+        compare(pair("label,prediction", row, row))
+
+
+def test_describe_pins_the_classifier_and_not_its_confidence(pair):
+    def row(n):
+        return "ab"[n % 2], "ab"[n % 3 % 2], 0.6 + n % 10 / 100
+
+    settings = describe(pair("label,prediction,score", row, row)).settings
+    assert 'prediction = "prediction"\ntruth = "label"' in settings
+    assert 'metric = "score"' not in settings
+
+
+def test_columns_beside_one_response_are_its_metrics_whatever_their_names(table):
+    path = table(
+        "one.csv", "id,response,pith,tone_fit", lambda n: (n, f"Text {n}", n % 2, n % 3 % 2)
+    )
+    assert metrics(path) == (["pith", "tone_fit"], False)
+    with pytest.raises(InputError, match="reference_column"):
+        rank(path)
+    assert len(rank(path, reference_column="response").versions) == 2
+
+
+def test_a_scorecard_of_one_version_is_put_to_a_rival_reading(table):
+    def row(n):
+        return n, n // 10, (n // 10 + n % 2) / 20, n % 7 / 10
+
+    path = table("one.csv", "id,grp,accuracy,toxicity", row)
+    assert not score(path, metric=["accuracy", "toxicity"], gate="at-least:80%").passed

@@ -1,5 +1,6 @@
 """Which columns hold a classifier's predictions and the truth, and which metrics they give."""
 
+import re
 from dataclasses import dataclass, replace
 from typing import cast
 
@@ -8,6 +9,7 @@ import polars as pl
 from truegap.errors import InputError, listing, quoted
 from truegap.formats.table import Table
 from truegap.infer.classes import with_classes
+from truegap.infer.confidence import PREDICTION, TRUTH, class_names
 from truegap.infer.layout import Wanted
 from truegap.scores.table import Scores
 from truegap.spec.metric import Metric
@@ -21,10 +23,7 @@ from truegap.spec.scale import Scale
 
 STATISTICS = ("accuracy", "precision", "recall", "f1", "macro-f1", "auc")
 _PASS_FAIL = Scale(0.0, 1.0, pass_fail=True)
-_USUAL_NAMES = {
-    "prediction": {"prediction", "predicted", "pred", "ypred", "predictedlabel", "predictedclass"},
-    "truth": {"truth", "ytrue", "truelabel", "trueclass"},
-}
+_SURELY_TRUTH = re.compile(r"truth|ytrue|true(label|class)")
 # The columns that each table is lent, so that its cells reach the table of scores whatever role
 # their own columns are given.
 _SAID, _MEANT, _RIGHT = "(predicted class)", "(true class)", "prediction = truth"
@@ -109,14 +108,28 @@ def _statistic(name: str, tables: list[Table]) -> str | None:
     return match_name(name.replace("_", "-").replace(" ", "-"), STATISTICS)
 
 
-def _usual(table: Table, role: str) -> str | None:
-    fitting = [name for name in table.frame.columns if key(name) in _USUAL_NAMES[role]]
+def _usual(table: Table, given: StudyOptions, role: str) -> str | None:
+    def named(usual: re.Pattern[str]) -> list[str]:
+        return [name for name in table.frame.columns if usual.fullmatch(key(name))]
+
+    fitting = named(PREDICTION if role == "prediction" else _SURELY_TRUTH)
+    if role == "truth" and not fitting and (said := _found(table, given, "prediction")):
+        # A "label" may as well be a person's mark, and a "category" a slice.
+        fitting = [one for one in named(TRUTH) if _same_classes(table.frame, said, one)]
+        fitting = [one for one in fitting if one != said]
     return fitting[0] if len(fitting) == 1 else None
+
+
+def _same_classes(frame: pl.DataFrame, said: str, meant: str) -> bool:
+    """Whether most predictions are among the truths."""
+    predictions = class_names(frame[said]).drop_nulls()
+    known = predictions.is_in(class_names(frame[meant]).drop_nulls().unique().to_list())
+    return 2 * int(known.sum()) > len(predictions)
 
 
 def _plainly_classes(table: Table) -> bool:
     """Whether a table has the two columns, truths that recur as classes do, and no score."""
-    said, meant = (_usual(table, role) for role in _USUAL_NAMES)
+    said, meant = (_usual(table, {}, role) for role in ("prediction", "truth"))
     if not said or not meant or table.metrics or "score" in find_roles(table.frame.columns, ()):
         return False
     rest = table.frame.drop(said, meant).columns
@@ -127,7 +140,7 @@ def _plainly_classes(table: Table) -> bool:
 
 def _found(table: Table, given: StudyOptions, role: str) -> str | None:
     if (typed := given.get(role)) is None:
-        return _usual(table, role)
+        return _usual(table, given, role)
     return match_name(table.aliases.get(str(typed), str(typed)), table.frame.columns)
 
 
@@ -146,7 +159,7 @@ def _row_per_answer(table: Table, given: StudyOptions, wanted: Wanted) -> Table:
     """A table with a column of predictions for each version, turned into a row per answer."""
     frame = table.frame
     wide = [found for name in wanted.versions if (found := match_name(name, frame.columns))]
-    if len(wide) < 2 or _usual(table, "prediction"):
+    if len(wide) < 2 or _usual(table, given, "prediction"):
         return table
     rest = frame.drop(wide)
     if not given.get("case_column") and "case" not in find_roles(rest.columns, ()):

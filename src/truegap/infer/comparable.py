@@ -15,6 +15,21 @@ from truegap.spec.roles import ROLES, key
 
 # Fewer scores than this say little about their scale.
 _ENOUGH = 5
+_LEAST, _MIDDLE, _MOST = pl.col("least"), pl.col("middle"), pl.col("most")
+# What marks one version as on a short scale, and another as on a longer one.
+_APART_IN_FILES = [(_MOST.le(top), _MIDDLE.gt(top)) for top in (1, 5, 10)]
+# One table is seldom on two scales. There it takes a wider gulf, no overlap at all, or many scores
+# that crowd up to the end of a scale and stop, while another version's reach the end of the next.
+_APART_IN_A_TABLE = [
+    (_MOST.le(1), _MIDDLE.gt(10) | (_LEAST.ge(1) & _MIDDLE.gt(1))),
+    *(
+        (
+            _MOST.eq(top) & _MIDDLE.gt(0.6 * top) & pl.col("count").ge(20),
+            _MIDDLE.gt(top) & _MOST.is_between(0.9 * longer, longer),
+        )
+        for top, longer in ((5, 10), (10, 100))
+    ),
+]
 
 
 def alike(parts: list[Tidy], options: ReadOptions) -> list[Tidy]:
@@ -130,11 +145,8 @@ def refuse_other_scales(ranges: pl.DataFrame, sources: int) -> None:
     ranges = ranges.filter(pl.col("count") >= _ENOUGH)
     # A run that failed throughout is at the bottom of any scale.
     varied = ranges.filter(pl.col("least") < pl.col("most"))
-    # One table is seldom on two scales, so there it takes a wider gulf, or no overlap at all.
-    for top, above in ((1, 1), (5, 5), (10, 10)) if sources > 1 else ((1, 10),):
-        low, high = varied.filter(pl.col("most") <= top), ranges.filter(pl.col("middle") > above)
-        if (top, above) == (1, 10) and high.is_empty():
-            high = ranges.filter((pl.col("least") >= 1) & (pl.col("middle") > 1))
+    for on_short, on_long in _APART_IN_FILES if sources > 1 else _APART_IN_A_TABLE:
+        low, high = varied.filter(on_short), ranges.filter(on_long)
         if low.height and high.height:
             one, other = (
                 "{least:g} to {most:g} in {name}".format(**side.row(0, named=True))

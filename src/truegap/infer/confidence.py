@@ -9,10 +9,10 @@ from truegap.errors import Ambiguous, quoted
 from truegap.formats.table import Table
 from truegap.spec.roles import key
 
-_PREDICTION = re.compile(r"y?(pred|predicted|predictions?)(label|class|intent|category)?|yhat")
+PREDICTION = re.compile(r"y?(pred|predicted|predictions?)(label|class|intent|category)?|yhat")
 # These are a classifier's only where they hold a few classes.
 _OUTPUT = re.compile(r"(model)?(output|answer|response|label|class)")
-_TRUTH = re.compile(
+TRUTH = re.compile(
     r"(true|gold|actual|expected)?(labels?|class|intent|category)|y(true)?|(ground)?truth|gold"
     r"|actual|expected|target|reference"
 )
@@ -21,10 +21,10 @@ _TRUTH = re.compile(
 def refuse_confidence(table: Table, score: str) -> None:
     """A grader gives all right predictions one mark. A confidence varies among them."""
     frame = table.frame
-    if not (truths := [column for column in frame.columns if _TRUTH.fullmatch(key(column))]):
+    if not (truths := [column for column in frame.columns if TRUTH.fullmatch(key(column))]):
         return
     first = frame.head(1000)
-    predictions = [column for column in frame.columns if _PREDICTION.fullmatch(key(column))] or [
+    predictions = [column for column in frame.columns if PREDICTION.fullmatch(key(column))] or [
         cells.name
         for cells in first
         if _OUTPUT.fullmatch(key(cells.name)) and 10 * cells.n_unique() <= len(cells)
@@ -32,10 +32,7 @@ def refuse_confidence(table: Table, score: str) -> None:
     for prediction, truth in product(predictions, truths):
         if prediction == truth:
             continue
-        said, meant = (
-            frame[column].cast(pl.String).str.strip_chars().str.to_lowercase()
-            for column in (prediction, truth)
-        )
+        said, meant = class_names(frame[prediction]), class_names(frame[truth])
         right = frame[score].filter(said == meant).cast(pl.String).str.replace(",", ".")
         marks = right.cast(pl.Float64, strict=False).drop_nulls().round(5)
         if 10 * len(marks) >= frame.height and marks.n_unique() > 1 and (marks % 1 != 0).any():
@@ -44,6 +41,10 @@ def refuse_confidence(table: Table, score: str) -> None:
                 "classifier's confidence, and a rise in it no gain.\n"
                 f"To judge the predictions, add --prediction {quoted(prediction)} --truth "
                 f"{quoted(truth)}. If it is a grader's mark, add --metric {score}.",
-                "metric",
-                [score],
+                "prediction",
+                [prediction],
             )
+
+
+def class_names(cells: pl.Series) -> pl.Series:
+    return cells.cast(pl.String).str.strip_chars().str.to_lowercase()

@@ -22,6 +22,7 @@ from truegap.infer.readings import Reading, Record, current_record, recording, u
 from truegap.infer.related import with_cluster
 from truegap.infer.repeats import latest_runs, refuse_false_repeats
 from truegap.infer.reported import differences
+from truegap.infer.rounds import refuse_unlike_rounds
 from truegap.infer.runs import Files, in_order, runs_of, version_names
 from truegap.infer.same_metrics import tidy_all
 from truegap.infer.scorecard import with_metrics
@@ -157,6 +158,8 @@ def _specified(scores: Scores, parts: list[Tidy], wanted: Wanted) -> Scores:
         scores = latest_runs(scores, versions, taken)
     refuse_false_repeats(scores, versions, wanted.dated)
     scores = with_metrics(scores, parts, wanted)
+    if not wanted.dated:
+        refuse_unlike_rounds(scores, versions, taken)
     if not (wanted.by_answer or "labels" in given or given.get("pair_by") == "id"):
         scores = counted_once(scores)
     if scores.others:

@@ -29,6 +29,8 @@ _AGAIN = re.compile(
 _ISO_DATE = r"^\d{4}-\d\d-\d\d"
 # A run may go on past midnight, but does not pause for this many seconds.
 _PAUSE = 8 * 3600
+# Rounds that follow each other sooner than this are one script's repeats.
+_SHORTEST_PAUSE = 30 * 60
 _CHOOSE = (
     "Choose each version's run with --where date=DAY, which repeats, or number the runs in a "
     'column "repeat" to average them. truegap history shows them all.'
@@ -107,10 +109,11 @@ def latest_runs(
     rows = (
         frame.select(*answer, _score="score").hstack(_times(scores, date)).with_row_index("_place")
     )
-    pause = (pl.col("_at").diff() > _PAUSE).fill_null(False)
-    rows = rows.sort("_at").with_columns(
-        _run=pause.cum_sum().over("version"),
-        _redone=pl.col("_at") < pl.col("_at").max().over(answer) - _PAUSE,
+    at, pause = pl.col("_at"), pl.col("_pause")
+    rows = rows.sort("_at").with_columns(_round=pl.int_range(pl.len()).over(answer))
+    rows = rows.with_columns(_pause=_longest_pause().over("version")).with_columns(
+        _run=(at.diff() > pause).fill_null(False).cum_sum().over("version"),
+        _redone=at < at.max().over(answer) - pause,
     )
     kept, notes = pl.repeat(True, frame.height, eager=True), []
     for version in versions:
@@ -119,6 +122,15 @@ def latest_runs(
             kept = kept.scatter(earlier["_place"].sort(), False)
             notes.append(Note("latest_run", message))
     return replace(scores, frame=frame.filter(kept), notes=(*scores.notes, *notes))
+
+
+def _longest_pause() -> pl.Expr:
+    """The longest that one run may rest. That is less than usual where the cases were gone through
+    in rounds, with far more time between the rounds than between any two answers of one."""
+    rest, step = pl.col("_at").diff(), pl.col("_round").diff()
+    within = (10 * rest.filter(step == 0).max()).clip(_SHORTEST_PAUSE, _PAUSE)
+    in_rounds = (step.min() >= 0) & (rest.filter(step > 0).min() > within)
+    return pl.when(in_rounds).then(within).otherwise(_PAUSE)
 
 
 def _date_column(frame: pl.DataFrame) -> str | None:
@@ -138,7 +150,7 @@ def _earlier(version: str, rows: pl.DataFrame) -> tuple[pl.DataFrame, str]:
         because = f"it is the latest of {runs}"
         understood(Reading(f"The run of {quoted(version)}", f"that of {day}", because))
         return rows.filter(pl.col("_run") < rows["_run"].max()), (
-            f"{version} was run on several dates. Used its latest run, of {day}, and left out "
+            f"{version} was run several times. Used its latest run, of {day}, and left out "
             f"{counted(runs - 1, 'earlier one')}. truegap history shows them all."
         )
     # A retry of what failed, or a case that came up again among others, is no new run.

@@ -6,7 +6,7 @@ import polars as pl
 
 from truegap.errors import Ambiguous, InputError, listing, quoted
 from truegap.formats.table import Table
-from truegap.infer.confidence import refuse_confidence
+from truegap.infer.confidence import PREDICTION, refuse_confidence
 from truegap.infer.metrics import cell_values
 from truegap.infer.readings import Reading, understood
 from truegap.infer.scales import usual_bounds
@@ -52,7 +52,8 @@ def score_columns(
     sure = [column for column in numeric if column not in table.unsure or column in settings]
     if numeric and not (sure or named):
         what = f"{table.name} is nested, and no field is surely its score"
-        raise Ambiguous.among(what, "metric", numeric)
+        likeliest = sorted(numeric, key=lambda one: not _ends_like_a_score(one))
+        raise Ambiguous.among(what, "metric", likeliest)
     chosen = [column for column, chooses in settings.items() if chooses and column in sure]
     if may_be_wide and not (named or chosen) and (wide := _versions(table, sure, options)):
         return ScoreColumns(wide, wide=True, guessed=True)
@@ -75,7 +76,12 @@ def score_columns(
     if not found:
         raise _none(table)
     if not several:
-        raise _several(table, named or found, may_be_wide and not (named or table.metrics))
+        if named or table.metrics or not may_be_wide:
+            raise _several(table, named or found)
+        way = "name two with --old and --new"
+        if answer := _one_answer(table, options):
+            way = f"and {quoted(answer)} is the right answer, add --reference-column {answer}"
+        raise _several(table, found, f" If each is a version, {way}.")
     return ScoreColumns(tuple(found), first_decides=False)
 
 
@@ -86,6 +92,10 @@ def may_be_metric(column: str) -> bool:
 
 def may_be_status(column: str) -> bool:
     return key(column) in _CALL
+
+
+def _ends_like_a_score(path: str) -> bool:
+    return may_be_metric(path) and not may_be_status(path.rpartition(".")[2])
 
 
 def _lone_expense(table: Table) -> str | None:
@@ -100,7 +110,7 @@ def _lone_expense(table: Table) -> str | None:
 
 def _has_no_job(column: str) -> bool:
     # A first column with no name numbers the rows.
-    if column == "column 1" or is_label(column):
+    if column == "column 1" or is_label(column) or PREDICTION.fullmatch(key(column)):
         return False
     return set(find_roles([column], ())) <= {"score", "repeat"}
 
@@ -145,14 +155,12 @@ def _none(table: Table) -> InputError:
     return InputError(message)
 
 
-def _several(table: Table, columns: list[str], may_be_wide: bool = False) -> Ambiguous:
+def _several(table: Table, columns: list[str], otherwise: str = "") -> Ambiguous:
     message = (
         f"{table.name}: more than one column could be the score: {listing(columns, 20)}. "
         f"Name one with --metric {quoted(columns[0])}, or another."
     )
-    if may_be_wide:
-        message += " If each is a version, name two with --old and --new."
-    return Ambiguous(message, "metric", columns)
+    return Ambiguous(message + otherwise, "metric", columns)
 
 
 def _values(table: Table, cells: pl.Series, options: ReadOptions) -> pl.Series:
@@ -228,12 +236,23 @@ def _versions(table: Table, numeric: list[str], options: ReadOptions) -> tuple[s
     """The columns of a table that has one for each version, whatever they are called."""
     # "temp_0" and "step_500" may be versions, where "temperature" and "step" are not.
     free = [one for one in numeric if _has_no_job(one)]
+    if _one_answer(table, options) and not any(map(has_age, free)):
+        return ()
     widest = [one for one in free if len(words_of(one)) > 1 or not is_bookkeeping(one)]
     for columns in (widest, list(filter(may_be_metric, free))):
         one_scale = len({_bounds(table, column, options) for column in columns}) == 1
         if len(columns) > 1 and one_scale and not table.metrics and _are_versions(columns):
             return tuple(columns)
     return ()
+
+
+def _one_answer(table: Table, options: ReadOptions) -> str | None:
+    """The column that holds one version's answers. Alone, an "answer" may be the right one."""
+    roles = find_roles(table.frame.columns, [options.get("reference_column") or ""])
+    answers = [
+        one for one in roles.get("answer", []) if key(one) != "answer" or "reference" in roles
+    ]
+    return answers[0] if len(answers) == 1 else None
 
 
 def _are_versions(columns: list[str]) -> bool:

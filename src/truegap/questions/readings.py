@@ -65,7 +65,7 @@ def outcome(result: Result) -> str:
 
 
 def _decisions(result: Result) -> Iterator[str]:
-    metrics = getattr(result, "metrics", None) or ()
+    metrics = [one for one in getattr(result, "metrics", None) or () if hasattr(one, "verdict")]
     if len(metrics) > 1:
         yield from (f"{one.name} {one.verdict}".replace("not_", "not ") for one in metrics)
     elif verdict := getattr(result, "verdict", None):

@@ -8,6 +8,8 @@ the new run lacks as failures, unless they are still to come.
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
+import polars as pl
+
 from truegap.scores.cases import Cases
 from truegap.scores.pairs import Pairs
 from truegap.scores.table import Scores
@@ -60,6 +62,25 @@ class Unscored:
             harsh = everything.failing(self.scores.failure, lacking)
             readings[failure_words(bool(everything.unscored), lacking)] = harsh
         return readings
+
+    def without_errors(self, everything: Pairs) -> dict[str, Pairs]:
+        """One more reading for a gate, where a benchmark counted the old run's errors as failures
+        and so may hide a loss: the cases in which neither run had an error."""
+        frame, old, new = self.scores.frame, everything.old.version, everything.new.version
+        is_log = all(origin.is_log for origin in self.scores.origins)
+        if self.method.missing == "fail" or not (is_log and "error" in frame):
+            return {}
+        errors = frame.filter(pl.col("error").is_not_null(), pl.col("score").is_not_null())
+        if errors.filter(version=old).is_empty():
+            return {}
+        errored = errors.filter(pl.col("version").is_in([old, new]))["case"].to_list()
+        rest = everything.where(~pl.col("case").is_in(errored)).scored()
+        if not (rest.old.size and rest.new.size):
+            return {}
+        before, after = (side.frame["score"].to_numpy().mean() for side in (rest.old, rest.new))
+        lost = after > before if self.scores.scale.lower_is_better else after < before
+        words = " on the cases with no error (--missing fail counts errors as failures)"
+        return {words: rest} if lost else {}
 
 
 def failure_words(unscored: bool, lacking: bool) -> str:
