@@ -188,3 +188,16 @@ def test_a_scorecard_of_one_version_is_put_to_a_rival_reading(table):
 
     path = table("one.csv", "id,grp,accuracy,toxicity", row)
     assert not score(path, metric=["accuracy", "toxicity"], gate="at-least:80%").passed
+
+
+def test_a_confidence_in_whole_percents_is_no_score(pair):
+    def row(n):
+        return "ab"[n % 2], "ab"[n % 3 % 2], 60 + n % 30
+
+    with pytest.raises(InputError, match="confidence"):
+        compare(pair("label,prediction,score", row, row))
+
+
+def test_an_unfamiliar_metric_is_not_passed_over_for_a_label_and_a_prediction(pair):
+    path = pair("label,prediction,pith", lambda n: (n % 2, 1, 0.8), lambda n: (n % 2, 1, 0.2))
+    assert compare(path).verdict == "lower"

@@ -11,6 +11,7 @@ from truegap.formats.table import Table
 from truegap.infer.classes import with_classes
 from truegap.infer.confidence import PREDICTION, TRUTH, class_names
 from truegap.infer.layout import Wanted
+from truegap.infer.score_columns import may_be_metric
 from truegap.scores.table import Scores
 from truegap.spec.metric import Metric
 from truegap.spec.metric_names import is_expense, lower_by_name
@@ -135,7 +136,14 @@ def _plainly_classes(table: Table) -> bool:
     rest = table.frame.drop(said, meant).columns
     if any(lower_by_name(name) is not None and not is_expense(name) for name in rest):
         return False
+    if not _SURELY_TRUTH.fullmatch(key(meant)) and any(_may_score(table, one) for one in rest):
+        return False
     return 3 * table.frame[meant].n_unique() <= table.frame.height
+
+
+def _may_score(table: Table, column: str) -> bool:
+    cells = table.frame[column].head(500).cast(pl.String)
+    return may_be_metric(column) and cells.cast(pl.Float64, strict=False).n_unique() > 1
 
 
 def _found(table: Table, given: StudyOptions, role: str) -> str | None:

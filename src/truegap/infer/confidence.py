@@ -35,7 +35,9 @@ def refuse_confidence(table: Table, score: str) -> None:
         said, meant = class_names(frame[prediction]), class_names(frame[truth])
         right = frame[score].filter(said == meant).cast(pl.String).str.replace(",", ".")
         marks = right.cast(pl.Float64, strict=False).drop_nulls().round(5)
-        if 10 * len(marks) >= frame.height and marks.n_unique() > 1 and (marks % 1 != 0).any():
+        # Whole numbers may be ratings, unless they are large enough to be percentages.
+        varies = marks.n_unique() > 1 and ((marks % 1 != 0) | (marks > 10)).any()
+        if 10 * len(marks) >= frame.height and varies:
             raise Ambiguous(
                 f"{table.name}: {quoted(score)} varies among right predictions, so it may be the "
                 "classifier's confidence, and a rise in it no gain.\n"

@@ -77,8 +77,10 @@ class Unscored:
         rest = everything.where(~pl.col("case").is_in(errored)).scored()
         if not (rest.old.size and rest.new.size):
             return {}
-        before, after = (side.frame["score"].to_numpy().mean() for side in (rest.old, rest.new))
-        lost = after > before if self.scores.scale.lower_is_better else after < before
+        before, after = (side.frame["score"].to_numpy() for side in (rest.old, rest.new))
+        loss = (before.mean() - after.mean()) * self.scores.scale.direction
+        # Many errors are the version's own, so a loss that may be noise overturns nothing.
+        lost = loss > 1.645 * (before.var() / len(before) + after.var() / len(after)) ** 0.5
         words = " on the cases with no error (--missing fail counts errors as failures)"
         return {words: rest} if lost else {}
 
