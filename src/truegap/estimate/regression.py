@@ -42,7 +42,7 @@ def dropped(study: Study, pairs: Pairs, alpha: float, conservative: bool = False
         apart = replace(study, design=replace(study.design, cluster=None))
         return dropped(apart, pairs.unclustered(), min(alpha, study.method.alpha))
     if not isinstance(study.estimator, Mean) or study.corrected or study.design.weights:
-        return False
+        return study.estimator.moved(study, pairs, -direction, alpha)
 
     def gains(sample: Sample) -> Sample:
         return sample.with_values(sample.values * direction)

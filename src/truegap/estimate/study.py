@@ -76,6 +76,10 @@ class Estimator(ABC):
         """How many cases it takes for the interval to have two limits."""
         return 0
 
+    def moved(self, study: "Study", pairs: Pairs, sign: int, alpha: float) -> bool:
+        """Whether a test of its own finds a gap of this sign, where the interval does not."""
+        return False
+
     def cases(self, study: "Study") -> dict[str, Cases]:
         """Each version's cases, with any column that this estimator needs."""
         return reduce(study.scores)

@@ -14,6 +14,10 @@ from truegap.scores.table import Scores
 from truegap.stats.estimate import Fit
 from truegap.stats.quantiles import fit_quantile, fit_quantile_gap, fit_quantile_ratio
 from truegap.stats.sample import Sample
+from truegap.stats.swaps import quantile_moved
+
+# Trading more answers than this takes seconds, and their interval is about as sharp.
+_MOST_TRADED = 5000
 
 
 class Percentile(Estimator):
@@ -54,6 +58,11 @@ class Percentile(Estimator):
         return fit_quantile_gap(
             *_samples(study, pairs), self.share, pairs.paired, bounds, conservative
         )
+
+    def moved(self, study: Study, pairs: Pairs, sign: int, alpha: float) -> bool:
+        if pairs.old.rows + pairs.new.rows > _MOST_TRADED:
+            return False
+        return quantile_moved(*_samples(study, pairs), self.share, pairs.paired, sign, alpha)
 
     def ratio(self, study: Study, pairs: Pairs, spike: float | None) -> Fit | None:
         return fit_quantile_ratio(
