@@ -90,6 +90,10 @@ class _Check:
     def pairs(self) -> Pairs:
         return self.everything.scored()
 
+    @cached_property
+    def as_seen(self) -> Estimate | None:
+        return self._change(self.pairs, None)
+
     @property
     def missing(self) -> int:
         return self.everything.unscored + self.study.unscored.lacking(self.everything.new)
@@ -103,6 +107,9 @@ class _Check:
             found, status, reason = self._not_worse()
         elif (found := self._change(self.pairs, spike_of(self.study))) is None:
             status, reason = self._zeros()
+        elif self._status(found) != "broken" and self._status(self.as_seen) == "broken":
+            # Allowing for what the cases do not show must not excuse what they do.
+            found, status, reason = self.as_seen, "broken", ""
         else:
             status, reason = self._judged(found)
         return Guard(
@@ -132,11 +139,11 @@ class _Check:
         return found.gap, "broken", "" if plain else f"The {self.limit.name} is {reason}"
 
     def _change(self, pairs: Pairs, spike: float | None) -> Estimate | None:
-        """The ratio or the gap, by an interval that allows for rare bad cases."""
+        """The ratio or the gap. Given a `spike`, its interval allows for rare bad cases."""
         study = self.study
         fit: Fit | None
         if not self.relative:
-            fit = study.gap(pairs, conservative=True)
+            fit = study.gap(pairs, conservative=spike is not None)
         elif fit := study.ratio(pairs, spike):
             if study.design.sequential:
                 fit = fit.spending(spending(study))
@@ -164,7 +171,7 @@ class _Check:
             statistic = self.study.scores.metric.statistic
             return status, f"{size} are too few to put a limit on a {statistic}. Run more cases."
         mean = self.relative and self.study.estimator.averages
-        if mean and self._status(self._change(self.pairs, None)) == "held":
+        if mean and self._status(self.as_seen) == "held":
             kind, advice = "costly answers", "Run more cases."
             if is_time(name):
                 kind, advice = "timeouts", f"Run more cases, or guard {name}.p95 or {name}.median."
