@@ -227,3 +227,15 @@ def test_a_mostly_unscored_run_is_not_saved_as_a_baseline(run, write, tmp_path):
     assert (code, (tmp_path / "first.csv").exists()) == (1, False)
     assert "Only 2 of 30" in said
     assert (tmp_path / "first.rejected.csv").exists()
+
+
+def test_a_floor_with_no_deciding_metric_stops_before_the_eval_and_names_the_setting(run, write):
+    write(SEVERAL.replace("RECORD", "record_score(accuracy=n > 2, toxicity=toxic)"), "test_eval.py")
+    run("--truegap-save", "card.csv")
+    flags = "--truegap-baseline", "card.csv", "--truegap-gate", "at-least:50%"
+    code, said = run(*flags)
+    assert (code, "passed" in said) == (4, False)
+    assert "--truegap-gate at-least:50% is about one metric" in said
+    assert 'metric = "accuracy"' in said
+    write('[tool.truegap]\nmetric = "accuracy"', "pyproject.toml")
+    assert run(*flags)[0] == 0

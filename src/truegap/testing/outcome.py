@@ -1,5 +1,6 @@
 """The end of a pytest run: gate its scores against the baseline, and save them."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,7 @@ from truegap.errors import InputError, listing
 from truegap.files import write_text
 from truegap.infer.layout import Wanted
 from truegap.infer.read import read
+from truegap.questions.parts.metrics import refuse_options_of_one
 from truegap.questions.parts.whole_runs import mostly_unscored
 from truegap.render.blocks import Block, Headline, Text
 from truegap.results.base import Result
@@ -20,6 +22,7 @@ from truegap.scores.table import Scores
 from truegap.settings import settings_for
 from truegap.spec.options.option import only
 from truegap.spec.options.reading import ReadOptions
+from truegap.spec.options.spelling import respelt
 from truegap.spec.rules import is_floor, parse_rules, require_directions
 from truegap.testing.rows import Row
 from truegap.testing.table import named, tidy_table, to_csv
@@ -56,6 +59,8 @@ class Orders:
             scores = orders.read(baseline)
             if scores.others:
                 require_directions(scores.metrics)
+                if not scores.first_decides:
+                    refuse_options_of_one(scores, settings)
             parse_rules(settings["gate"], scores.metric)
         elif gate is not None and not all(map(is_floor, gate)):
             raise InputError("--truegap-gate needs scores to compare with: add --truegap-baseline.")
@@ -105,8 +110,23 @@ def conclude(
     return blocks, code
 
 
+def for_pytest(error: InputError) -> str:
+    """The message on one line. pytest has no flags but the plugin's, so others are settings."""
+    settings = []
+
+    def spell(name: str, value: str | bool | None) -> str:
+        if name == "gate":
+            return f"--truegap-gate {value or ''}".strip()
+        settings.append(name)
+        key = name.replace("_", "-")
+        return f"the setting {key}" if value is None else f"{key} = {json.dumps(value)}"
+
+    message = respelt(error.message, spell).replace("\n", " ")
+    return f"{message} Settings go under [tool.truegap] in pyproject.toml." if settings else message
+
+
 def _failure(error: InputError) -> Headline:
-    return Headline("ERROR", error.message.replace("\n", " "), "bad")
+    return Headline("ERROR", for_pytest(error), "bad")
 
 
 def _result(orders: Orders, rows: pl.DataFrame) -> Result:

@@ -29,12 +29,12 @@ def start(
     config.pluginmanager.register(_Sender())
     if hasattr(config, "workerinput"):
         return
-    from truegap.testing.outcome import Orders
+    from truegap.testing.outcome import Orders, for_pytest
 
     try:
         orders = Orders.checked(save, baseline, gate, html, config.rootpath)
     except InputError as error:
-        raise pytest.UsageError(visible(str(error).replace("\n", " "))) from None
+        raise pytest.UsageError(visible(for_pytest(error))) from None
     config.pluginmanager.register(_Receiver(orders))
 
 

@@ -27,7 +27,7 @@ def open_studies(scores: Scores, given: StudyOptions) -> list[Study]:
     if not scores.others:
         return [open_study(scores, given)]
     if not scores.first_decides:
-        _refuse_options_of_one(scores, dict(given))
+        refuse_options_of_one(scores, dict(given))
     first = open_study(in_its_suites(scores.measuring(scores.metric)), given)
     # Reading the clusters and slices once is enough, unless the metrics cover different suites.
     whole = first.scores
@@ -81,7 +81,7 @@ def in_its_suites(scores: Scores) -> Scores:
     return replace(scores, frame=kept) if kept.height else scores
 
 
-def _refuse_options_of_one(scores: Scores, given: dict[str, Any]) -> None:
+def refuse_options_of_one(scores: Scores, given: dict[str, Any]) -> None:
     asked = [flag(name) for name in _OF_ONE if given.get(name) is not None]
     asked += [f"--gate {rule}" for rule in several(given.get("gate")) if is_floor(rule)]
     if asked:
