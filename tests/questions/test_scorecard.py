@@ -225,3 +225,85 @@ def test_a_gate_on_the_plain_score_names_the_metric_that_it_did_not_look_at():
     [note] = [one for one in result.notes if one.code == "metrics_unchecked"]
     assert ("toxicity" in note.message, "level" in note.message) == (True, False)
     assert not compare(rows, gate="not-worse", guard="toxicity").passed
+
+
+def test_where_picks_suites_by_name(suites):
+    folders = suites(chat={"score": UP}, sql={"score": DOWN})
+    result = compare(*folders, where="suite=chat", gate="not-worse")
+    assert (result.passed, result.cases, result.gap.estimate) == (True, 200, approx(0.175))
+    with pytest.raises(InputError, match='"chat", "sql"'):
+        compare(*folders, where="suite=maths")
+
+
+def test_where_picks_among_a_harnesss_tasks(shared):
+    folders = (shared / "formats/lm-eval" / name for name in ("old", "new"))
+    result = compare(*folders, filter="strict-match", where="suite=quiz_mc")
+    assert {one.slice for one in result.slices.slices} == {"quiz_mc"}
+
+
+@pytest.mark.parametrize("options", [{}, {"missing": "drop", "unpaired": True}])
+def test_a_suite_of_errors_fails_the_gate_and_the_baseline_is_not_blamed(suites, options):
+    folders = suites(chat={"score": UP}, sql={"score": (["1"] * 20, ["error"] * 20)})
+    gate = compare(*folders, gate="not-worse", **options).gate
+    assert not gate.passed
+    assert 'In the suite "sql", no answer of branch has a score.' in gate.reason
+
+
+TIMES = np.arange(101.0, 301.0)
+
+
+def test_a_statistic_of_a_column_is_a_row():
+    frame = card(accuracy=FLAT, latency=(TIMES, np.where(TIMES > 270, 900, TIMES)))
+    result = compare(frame, metric=["accuracy", "latency.p95", "latency.p50"], gate="not-worse")
+    assert [(one.name, one.verdict) for one in result.metrics[1:]] == [
+        ("latency.p95", "worse"),
+        ("latency.p50", "not_proven"),
+    ]
+    assert (result.metrics[1].old.estimate, result.metrics[1].new.estimate) == (290, 900)
+    assert not result.passed
+
+
+def test_a_column_named_like_a_statistic_is_that_column():
+    frame = card(latency=(TIMES, TIMES), latency_p95=(TIMES + 1, TIMES + 1))
+    assert compare(frame, metric="latency_p95").old.score.estimate == approx(201.5)
+
+
+def test_a_suite_that_lacks_one_named_metric_keeps_a_statistic_of_another(suites):
+    slower = {"latency": (TIMES, TIMES * 2)}
+    folders = suites(chat={"accuracy": FLAT, "latency": (TIMES, TIMES)}, sql=slower)
+    result = compare(*folders, metric=["accuracy", "latency.p95"])
+    assert [(one.name, one.cases) for one in result.metrics] == [
+        ("accuracy", 200),
+        ("latency.p95", 400),
+    ]
+
+
+def test_a_limit_in_percent_does_not_grow_with_the_regression():
+    frame = card(latency=(TIMES, TIMES * 1.6))
+    gate = compare(frame, metric="latency", gate="within:50%").gate
+    assert not gate.passed
+    assert "A rise of more than 100 is not ruled out" in gate.reason
+
+
+@pytest.mark.parametrize("unpaired", [False, True])
+def test_too_few_cases_for_a_p95s_limit_do_not_excuse_a_doubled_one(unpaired):
+    times = np.random.default_rng(1).lognormal(6, 0.4, (2, 60))
+    slow, same = (
+        compare(
+            *map(list, sides),
+            statistic="p95",
+            lower_is_better=True,
+            scale="0-inf",
+            unpaired=unpaired,
+            gate="not-worse",
+        )
+        for sides in ((times[0], 2 * times[1]), times)
+    )
+    assert (slow.verdict, slow.passed, same.passed) == ("not_proven", False, True)
+
+
+def test_a_guard_that_every_case_broke_is_broken():
+    times = np.arange(900.0, 960.0)
+    frame = versions([1] * 60, [1] * 60, latency=(times, times + 600))
+    [guard] = compare(frame, guard="latency:+20%").guards.checks
+    assert (guard.status, guard.ratio.estimate) == ("broken", approx(1529.5 / 929.5))

@@ -4,16 +4,17 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from truegap.errors import InputError
-from truegap.estimate.named import split_name
+from truegap.estimate.named import split_name, statistics_named, with_statistics
 from truegap.estimate.statistics import engine_refusal, refuse_invalid, with_statistic
 from truegap.estimate.study import Allowance, Study
 from truegap.formats.frames.objects import is_lazy
 from truegap.infer.layout import Wanted
-from truegap.infer.read import read
+from truegap.infer.read import read_tables, scores_of
 from truegap.scores.cases import group_columns, grouped
 from truegap.scores.pairs import Pairs
 from truegap.scores.table import Scores
 from truegap.spec.design import CORRECTIONS, Design, Method
+from truegap.spec.options.option import several
 from truegap.spec.options.study import StudyOptions
 from truegap.spec.roles import key
 from truegap.stats.estimate import Fit
@@ -57,15 +58,24 @@ def load(
                 raise InputError(engine_refusal(f"--{option}"))
         return read_in_engine(sources, given, wanted, paired)
     if per is None:
-        return read(sources, given, wanted)
+        return _read(sources, given, wanted)
     # What is divided is an amount, however few of its values are large.
     given = {**given, "scale": given.get("scale") or "0-inf"}
-    scores = read(sources, given, wanted)
+    scores = _read(sources, given, wanted)
     first, *others = (
         metric if key(metric.name) == key(per) and scores.others else replace(metric, per=per)
         for metric in scores.metrics
     )
     return replace(scores, metric=first, others=tuple(others))
+
+
+def _read(sources: Sequence[object], given: StudyOptions, wanted: Wanted) -> Scores:
+    tables, typed = read_tables(sources, given), several(given.get("metric"))
+    named = statistics_named(typed, [name for one in tables for name in one.frame.columns])
+    if not named:
+        return scores_of(tables, given, wanted)
+    given = {**given, "metric": [named[text][0] if text in named else text for text in typed]}
+    return with_statistics(scores_of(tables, given, wanted), typed, named)
 
 
 def open_study(scores: Scores, given: StudyOptions) -> Study:

@@ -1,13 +1,17 @@
 """The study of another metric or statistic on the same cases, by the name that a user typed."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from truegap.estimate.statistics import find_statistic, plain_name, refuse_invalid, with_statistic
 from truegap.estimate.study import Study
 from truegap.infer.metrics import measure
 from truegap.scores.table import Scores
+from truegap.spec.names import folded, match_name
+from truegap.spec.roles import find_roles
+
+_WAY = re.compile(r"(?i):\s*(lower|higher)$")
 
 
 def split_name(name: str, is_column: Callable[[str], object]) -> tuple[str, str]:
@@ -25,6 +29,40 @@ def split_name(name: str, is_column: Callable[[str], object]) -> tuple[str, str]
             # Beside another metric, the median is that of the answers, like any percentile.
             return name[: max(start - 1, 0)], "p50" if statistic == "median" else statistic
     return name, "mean"
+
+
+def statistics_named(typed: Sequence[str], columns: Sequence[str]) -> dict[str, tuple[str, str]]:
+    """The values of `--metric` that are a statistic of a column: the column's metric, and which.
+
+    >>> statistics_named(["cost", "wait.p95:lower"], ["cost", "wait"])
+    {'wait.p95:lower': ('wait:lower', 'p95')}
+    """
+
+    def is_column(name: str) -> bool:
+        return bool(match_name(name, columns)) or name.lower() in find_roles(columns, ())
+
+    found = {}
+    for text in typed:
+        name = _WAY.sub("", text)
+        column, statistic = split_name(name, is_column)
+        if re.match(r"p\d|pass", statistic) and is_column(column):
+            found[text] = column + text[len(name) :], statistic
+    return found
+
+
+def with_statistics(
+    scores: Scores, typed: Sequence[str], named: Mapping[str, tuple[str, str]]
+) -> Scores:
+    """A metric for each of `typed`, from scores that were read with only the columns of `named`."""
+    columns = {text: folded(_WAY.sub("", named.get(text, (text,))[0])) for text in typed}
+    read = dict(zip(dict.fromkeys(columns.values()), scores.metrics, strict=True))
+    metrics = [
+        replace(read[column], name=_WAY.sub("", text), statistic=named[text][1])
+        if text in named
+        else read[column]
+        for text, column in columns.items()
+    ]
+    return replace(scores, metric=metrics[0], others=tuple(metrics[1:]))
 
 
 def study_named(study: Study, name: str, flag: str) -> Study:

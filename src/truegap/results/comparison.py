@@ -11,6 +11,7 @@ from truegap.results.decision import overview
 from truegap.results.gate import Gate
 from truegap.results.scorecard import MetricGap, decision_blocks, scorecard_blocks
 from truegap.results.scoring import MetricSummary, VersionScore, score_table
+from truegap.results.tables import label
 from truegap.results.words import TONES, Verdict, gap_text, row, worth_text
 from truegap.stats.estimate import Estimate
 from truegap.units import about, counted, level
@@ -108,11 +109,10 @@ class Comparison(Explained):
             f"{self.new.version} is {unit.gap(self.gap.estimate)} against {self.old.version} "
             f"({level(self.confidence)} interval {interval})"
         )
-        if self.metric.words:
+        if len(self.metrics) > 1:
+            reason += f" in {label(self.metric.name, self.metric.statistic)}"
+        elif self.metric.words:
             reason += f" in {self.metric.words}"
-        named = self.metric.name == self.metric.statistic or self.metric.name in self.metric.words
-        if len(self.metrics) > 1 and not named:
-            reason += f" {'of' if self.metric.words else 'in'} {self.metric.name}"
         if self.metric.lower_is_better:
             reason += ", where lower is better"
         if self.correction:

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from truegap.render.blocks import Block, Text
+from truegap.render.text import short_names
 from truegap.results.base import HIDDEN, Section
-from truegap.results.tables import short_names, short_table
+from truegap.results.tables import short_table
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,9 @@ from math import floor, isfinite, log10
 from typing import Literal
 
 from truegap.render.blocks import Block, Detail, Grid, Heading, Text
+from truegap.render.text import short_names
 from truegap.results.base import HIDDEN, Section
-from truegap.results.tables import short_names, short_table
+from truegap.results.tables import label, short_table
 from truegap.results.words import gap_text, score_text
 from truegap.stats.estimate import Estimate
 from truegap.units import Unit
@@ -160,10 +161,6 @@ class Expenses(Section):
         ]
         yield Heading(_title(one.metric for one in self.levels))
         yield from short_table(("", *columns), rows, "versions")
-
-
-def label(metric: str, statistic: str) -> str:
-    return metric if statistic in ("mean", metric) else f"{metric} {statistic}"
 
 
 def _title(metrics: Iterator[str]) -> str:

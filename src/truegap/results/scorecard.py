@@ -10,6 +10,7 @@ from truegap.results.base import HIDDEN
 from truegap.results.cases import Explained
 from truegap.results.decision import overview
 from truegap.results.gate import Gate
+from truegap.results.tables import label
 from truegap.results.words import TONES, Verdict, gap_text, row
 from truegap.stats.estimate import Estimate
 from truegap.units import Unit, counted, level
@@ -35,16 +36,14 @@ class MetricGap:
     unit: Unit = field(metadata=HIDDEN)
 
     def row(self) -> ScorecardRow:
-        label = (
-            self.name if self.statistic in ("mean", self.name) else f"{self.name} {self.statistic}"
-        )
+        name = label(self.name, self.statistic)
         if self.lower_is_better:
-            label += " (lower is better)"
+            name += " (lower is better)"
         unit = self.unit.showing(self.gap.margin)
         return ScorecardRow(
             old=unit.score(self.old.estimate),
             new=unit.score(self.new.estimate),
-            gap=row(label, self.gap, gap_text(self.gap, self.unit), TONES[self.verdict]),
+            gap=row(name, self.gap, gap_text(self.gap, self.unit), TONES[self.verdict]),
             verdict=self.verdict.replace("_", " "),
             unit=self.unit,
         )

@@ -36,12 +36,12 @@ class MetricSummary:
     words: str = field(default="", metadata=HIDDEN)
 
     def small_print(self, method: str, *more: str) -> Iterator[str]:
+        if self.words:
+            yield f"Statistic: {self.words}."
         if self.lower_is_better is None:
             yield f"Scale: {self.scale}. Nothing says which way is good."
         else:
             yield f"Scale: {self.scale}, {'lower' if self.lower_is_better else 'higher'} is better."
-        if self.words:
-            method += f" of {self.words}"
         seed = [] if self.seed is None else [f"seed {self.seed}"]
         yield f"Method: {', '.join([method, *seed, *more])}."
 
@@ -193,8 +193,11 @@ class Scoring(Result):
             return Headline("SCORES", f"{len(self.versions)} versions, each with its {interval}")
         [one] = self.versions
         unit = self.metric.unit.showing(one.score.margin)
+        what = f"the score of {one.version}"
+        if self.metric.words:
+            what = f"{one.version}'s {self.metric.words.removeprefix('the ')}"
         reason = (
-            f"is {self.metric.words or 'the score'} of {one.version} "
+            f"is {what} "
             f"({interval} {unit.interval(one.score.low, one.score.high)}), from {one.basis}"
         )
         if one.passed is not None:

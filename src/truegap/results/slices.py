@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from truegap.errors import quoted
+from truegap.errors import listing, quoted
 from truegap.render.blocks import Block, Detail, Heading, Intervals, Text
 from truegap.render.text import short_names, told_apart
 from truegap.results.base import HIDDEN, Section
@@ -151,10 +151,10 @@ class GapSlices(Slices):
             if one.by_unscored:
                 finding += ", with its unscored cases counted as failures"
             evidence = f": {self.text(gap)}" if gap else ""
-            yield f"The {self.by} {quoted(one.slice)} is {finding}{evidence}."
-        if rest := [quoted(one.slice) for one in failing[1:]]:
-            more = f" and {len(rest) - 3:,} more" if rest[3:] else ""
-            yield f"So {'are' if rest[1:] else 'is'} {', '.join(rest[:3])}{more}."
+            reason = f"The {self.by} {quoted(one.slice)} is {finding}{evidence}."
+            if rest := [other.slice for other in failing[1:]]:
+                reason += f" So {'are' if rest[1:] else 'is'} {listing(rest, 3)}."
+            yield reason
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,12 +3,21 @@
 from collections.abc import Iterator, Sequence
 
 from truegap.render.blocks import Block, Detail, Grid, Text
-from truegap.render.text import short_names as short_names
 from truegap.results.words import score_text
 from truegap.stats.estimate import Estimate
 from truegap.units import Unit
 
 _WHOLE_PERCENT = Unit(percent=True, decimals=0)
+
+
+def label(metric: str, statistic: str) -> str:
+    """A metric's name, with its statistic where the name does not say it.
+
+    >>> label("latency", "p95"), label("latency.p95", "p95"), label("cost", "mean")
+    ('latency p95', 'latency.p95', 'cost')
+    """
+    said = statistic in ("mean", "ratio") or metric.lower().endswith(statistic)
+    return metric if said else f"{metric} {statistic}"
 
 
 def rough(rate: Estimate | None) -> str:

@@ -33,7 +33,7 @@ class _Rate(Smooth):
 
     def prepared(self, scores: Scores) -> Scores:
         require(scores, self.name, "_prediction", "_positive")
-        self.words = f"{self.name} for {quoted(scores.frame['_positive'][0])}"
+        self.words = f"{self.name} for class {quoted(scores.frame['_positive'][0])}"
         scores = replace(scores, frame=scores.frame.with_columns(_real=TRUTH == POSITIVE))
         return scored_by(scores, (PREDICTION == POSITIVE) == pl.col("_real"))
 

@@ -15,7 +15,7 @@ from truegap.results.words import Verdict, gap_text
 from truegap.scores.cases import grouped
 from truegap.scores.table import Scores
 from truegap.spec.options.option import Names
-from truegap.spec.rules import Rule, parse_rules, require_directions
+from truegap.spec.rules import Rule, require_directions
 from truegap.stats.multiple import holm_p_values
 
 _NOT_WORSE = Rule("not-worse", "not-worse")
@@ -80,7 +80,7 @@ class Card:
         if len(self.rows) > 1:
             require_directions([row.study.scores.metric for row in self.rows])
         first = self.rows[0]
-        rules = parse_rules(gate, first.study.scores.metric)
+        rules = first.rules(gate)
         if self.decides:
             checks, others = [first.check(rule) for rule in rules], self.rows[1:]
         else:
@@ -92,7 +92,7 @@ class Card:
 
     def _check_all(self, rule: Rule) -> RuleCheck:
         """`better` takes one metric that is. The other rules take all."""
-        checks = [row.check(Rule.parse(rule.text, row.scale)) for row in self.rows]
+        checks = [row.check(*row.rules(rule.text)) for row in self.rows]
         if rule.kind == "better":
             none = RuleCheck(rule.text, False, "No metric is proven better.")
             return next((one for one in checks if one.passed), none)

@@ -10,6 +10,7 @@ from typing import Any, cast
 import polars as pl
 
 from truegap.errors import InputError, listing, quoted
+from truegap.estimate.named import statistics_named
 from truegap.formats.table import Table
 from truegap.infer.choices import task_of
 from truegap.infer.read import read_tables
@@ -19,6 +20,7 @@ from truegap.questions.parts.metrics import open_studies
 from truegap.questions.parts.whole_runs import Runs
 from truegap.render.blocks import Note
 from truegap.scores.table import Scores
+from truegap.spec.names import match_name
 from truegap.spec.options.compare import CompareOptions
 from truegap.spec.options.option import several
 from truegap.spec.roles import key
@@ -33,20 +35,24 @@ def read_folders(old: str, new: str, given: CompareOptions, load: Load) -> tuple
     """
     tables = read_tables([old, new], given)
     before, after = (_by_name(tables, folder) for folder in (old, new))
+    given, picked = _picked_suites(given, tables)
     shared = [name for name in before if name in after]
     refusal = None
     try:
         whole = load([old, new], given)
         if len(whole.versions) == 2:
-            return _logs_as_suites(whole, before, after)
+            return _only(picked, *_logs_as_suites(whole, before, after))
         chosen = {given.get("old"), given.get("new")} - {None, *_version_names(old, new)}
         if chosen or (len(before) == len(after) == 1):
-            return whole, []
+            return _only(picked, whole, [])
     except InputError as error:
         if not shared or len(before) == len(after) == 1 or given.get("task"):
             raise
         # Where tasks cannot be read one by one either, the choice among them comes first.
         refusal = error if any(map(task_of, tables)) else None
+    if picked:
+        shared = _among(picked, shared)
+        before, after = ({name: files[name] for name in shared} for files in (before, after))
     if not shared:
         raise InputError(
             f"Files are matched by name, and {old} ({listing(before, 3)}) and {new} "
@@ -77,9 +83,48 @@ def short_suites(card: Card) -> Iterator[str]:
             runs = Runs(row.study, row.everything.where(pl.col("slice") == name), row.family)
             if not runs.everything.old.frame["answers"].sum():
                 continue
+            if not (new := runs.everything.new).frame["score"].count():
+                metric = row.study.scores.metric.name
+                yield f"In the suite {quoted(name)}, no answer of {new.version} has a {metric}."
+                continue
             runs.refuse_thin_baseline(f"{row.place} in the suite {quoted(name)}")
             if advice := runs.cut_short():
                 yield f"The suite {quoted(name)} is cut short. {advice}"
+
+
+def _picked_suites(
+    given: CompareOptions, tables: Sequence[Table]
+) -> tuple[CompareOptions, list[str]]:
+    """The options less each `--where suite=NAME`, and those names. A file's own column wins."""
+    if any(match_name("suite", table.frame.columns) for table in tables):
+        return given, []
+    picked, rest = [], []
+    for condition in several(given.get("where")):
+        column, equals, value = condition.partition("=")
+        if equals and key(column) == "suite":
+            picked.append(value.strip())
+        else:
+            rest.append(condition)
+    return ({**given, "where": rest} if picked else given), picked
+
+
+def _among(picked: Sequence[str], suites: Sequence[str]) -> list[str]:
+    found = {name: match_name(name, suites) for name in picked}
+    if unknown := [name for name, suite in found.items() if suite is None]:
+        raise InputError(
+            f"--where names the suite {quoted(unknown[0])}, but the suites that both folders have "
+            f"are: {listing(suites, 20) or 'none'}."
+        )
+    return [suite for suite in suites if suite in found.values()]
+
+
+def _only(picked: Sequence[str], scores: Scores, lacking: list[str]) -> tuple[Scores, list[str]]:
+    """Folders that were read as one run each, less the suites that were not picked."""
+    if not picked:
+        return scores, lacking
+    suites = set(scores.frame["_suite"].unique()) if "_suite" in scores.frame else set()
+    kept = pl.col("_suite").is_in(_among(picked, sorted(suites - set(lacking))))
+    return replace(scores, frame=scores.frame.filter(kept)), []
 
 
 def _by_name(tables: Sequence[Table], folder: str) -> dict[str, Path]:
@@ -153,6 +198,7 @@ def _fitted(given: CompareOptions, cells: pl.DataFrame) -> CompareOptions:
     """The options, less the metrics and the filter that only other suites have."""
     own: dict[str, Any] = dict(given)
     named, columns = several(given.get("metric")), set(map(key, cells.columns))
+    columns |= {bare_name(one) for one in statistics_named(named, cells.columns)}
     if (kept := [one for one in named if {key(one), bare_name(one)} & columns]) != named:
         own["metric"] = kept or None
         if named[0] not in kept:

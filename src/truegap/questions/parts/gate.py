@@ -1,8 +1,9 @@
 """Gates: whether a comparison, or a version's own score, lets a change ship."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from math import isfinite
 
 from truegap.errors import InputError, quoted
 from truegap.estimate.regression import dropped, grader_drop_stands, overall_level
@@ -10,11 +11,13 @@ from truegap.estimate.study import Study
 from truegap.estimate.verdict import Judgement
 from truegap.questions.parts.whole_runs import Runs, unfinished
 from truegap.results.gate import Gate, RuleCheck
+from truegap.results.tables import label
 from truegap.results.words import gap_text, score_text, verdict_of
 from truegap.scores.cases import Cases
 from truegap.scores.pairs import Pairs
 from truegap.scores.unscored import failure_words
-from truegap.spec.rules import Rule
+from truegap.spec.options.option import Names
+from truegap.spec.rules import Rule, parse_rules
 from truegap.spec.scale import Scale
 from truegap.stats.estimate import Estimate
 
@@ -37,13 +40,17 @@ def floor(rule: Rule, study: Study, everything: Cases) -> RuleCheck:
     if not everything.frame["score"].count():
         return RuleCheck(rule.text, False, f"No answer of {everything.version} has a score.")
     scores = dict(_own_scores(study, everything, sign))
-    subject = f"The {study.scores.metric.name} of {everything.version}"
+    subject = f"The {_name(study)} of {everything.version}"
     for reading, score in scores.items():
         if score.side(rule.level) != sign:
             reason = f"{subject} is not proven {claim}{reading}: {score_text(score, unit)}."
             return RuleCheck(rule.text, False, reason)
     reason = f"{subject} is proven {claim}: {score_text(scores[''], unit)}."
     return RuleCheck(rule.text, True, reason)
+
+
+def _name(study: Study) -> str:
+    return label(study.scores.metric.name, study.scores.metric.statistic)
 
 
 def _own_scores(study: Study, everything: Cases, sign: int) -> Iterator[tuple[str, Estimate]]:
@@ -88,12 +95,11 @@ class Gated:
 
     @property
     def subject(self) -> str:
-        name = self.study.scores.metric.name
-        return f"The metric {name}" if self.family > 1 else "The new version"
+        return f"The metric {_name(self.study)}" if self.family > 1 else "The new version"
 
     @property
     def place(self) -> str:
-        return f" in {self.study.scores.metric.name}" if self.family > 1 else ""
+        return f" in {_name(self.study)}" if self.family > 1 else ""
 
     @property
     def loss(self) -> str:
@@ -105,6 +111,17 @@ class Gated:
             self.study, (self.everything.old.version, self.everything.new.version)
         )
         yield from self.runs.cut_from_the_other()
+
+    def rules(self, gate: Names) -> tuple[Rule, ...]:
+        """On a scale with no end, a limit in percent is a share of the old version's score.
+
+        As a share of both versions', it would grow with the regression that it is to stop.
+        """
+        scale = self.scale
+        if not isfinite(scale.high - scale.low):
+            old = self.study.score(self.found.pairs.old).at(self.study.method.alpha)
+            scale = replace(scale, typical=abs(old.estimate) or scale.typical)
+        return parse_rules(gate, replace(self.study.scores.metric, scale=scale))
 
     def check(self, rule: Rule) -> RuleCheck:
         if rule.is_floor:
