@@ -14,10 +14,13 @@ ELSEWHERE = {"files", "old", "new", "json", "markdown", "no_text", "sheet", "rec
 ELSEWHERE |= {"task", "filter", "split", "case_column", "version_column", "date_column"}
 ELSEWHERE |= {"question_column", "answer_column", "reference_column", "separator", "map"}
 ELSEWHERE |= {"unscored", "prediction", "truth", "positive", "per"}
+ELSEWHERE |= {"verdict_column", "order_column", "letters"}
 OPTIONS = [
     "--unpaired",
     "--gap 5%",
     "--gate within:5%",
+    "--gate at-least:10%",
+    "--every week",
     "--guard cost:+10%",
     "--show-cases",
     "--sequential",
@@ -106,7 +109,6 @@ def test_every_pair_of_options_works_or_is_refused(cli, results, name, monkeypat
         elif done.exit_code != 2 or len(done.stderr.split()) < 8:
             faults.append((pair, done.stderr[-300:]))
     assert faults == []
-    # Where a command shows no slices, --by is only there for --weights.
-    assert set(options_of(name)) - worked <= (
-        {"--by topic"} if name in ("rank", "history") else set()
-    )
+    # rank takes --by only for --weights, and only compare has two versions to set a margin between.
+    refused = {"compare": set(), "rank": {"--by topic"}}.get(name, {"--gate within:5%"})
+    assert set(options_of(name)) - worked <= refused

@@ -8,13 +8,13 @@ def project(write, tmp_path, monkeypatch):
 
     def project(settings):
         write(f"[tool.truegap]\n{settings}\n", "pyproject.toml")
-        text = long_table(*paired(172, 15, 12, 1)).replace("case,version,score", "k,arm2,judged")
+        text = long_table(*paired(172, 15, 12, 1)).replace("case,version,score", "k,arm2,solved")
         monkeypatch.chdir(write(text, "evals/results.csv").parent)
 
     return project
 
 
-COLUMNS = 'case-column = "k"\nversion_column = "arm2"\nmetric = "judged"\n'
+COLUMNS = 'case-column = "k"\nversion_column = "arm2"\nmetric = "solved"\n'
 
 
 def test_settings_give_columns_and_a_gate_and_say_so(cli, project):
@@ -33,7 +33,7 @@ def test_flags_win(cli, project):
 
 def test_settings_can_be_ignored(cli, project):
     project("nonsense = 1")
-    assert cli("--no-settings", "score", "results.csv", "--metric", "judged").exit_code == 0
+    assert cli("--no-settings", "score", "results.csv", "--metric", "solved").exit_code == 0
 
 
 @pytest.mark.parametrize(
