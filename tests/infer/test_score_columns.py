@@ -201,3 +201,17 @@ def test_a_confidence_in_whole_percents_is_no_score(pair):
 def test_an_unfamiliar_metric_is_not_passed_over_for_a_label_and_a_prediction(pair):
     path = pair("label,prediction,pith", lambda n: (n % 2, 1, 0.8), lambda n: (n % 2, 1, 0.2))
     assert compare(path).verdict == "lower"
+
+
+def test_two_ragas_frames_in_one_table_are_paired_by_their_input(table):
+    def rows(n):
+        return [(f"Question {n}", "Text", "v1", 1), (f"Question {n}", "Text", "v2", n % 2)]
+
+    path = table("both.csv", "user_input,response,version,correct", rows)
+    assert compare(path).gap.estimate == -0.5
+
+
+def test_the_field_offered_as_the_score_of_a_nested_file_is_no_counter():
+    rows = [{"uid": n, "usage": {"tokens": n}, "eval": {"tone": n % 2}} for n in range(20)]
+    with pytest.raises(InputError, match=r'as in metric="eval\.tone"'):
+        score(rows)

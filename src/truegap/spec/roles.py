@@ -26,7 +26,7 @@ _NAMES = {
     "judge_run": ("judgerun graderrun gradingrun", ""),
     "turn": ("turn turnid turnindex turnidx turnnumber turnnum turnno", ""),
     "cluster": ("cluster clusterid", ""),
-    "question": ("question", "input query"),
+    "question": ("question", "input query userinput"),
     "answer": ("answer output response completion prediction actualoutput modelanswer", ""),
     "reference": ("reference expected expectedoutput expectedanswer target gold groundtruth", ""),
     "length": ("length answerlength", ""),
