@@ -234,3 +234,16 @@ def test_a_teams_settings_for_scores_are_passed_over():
     assert rank(frame, metric="accuracy", scale="1-5").best == "v0"
     with pytest.raises(InputError, match="verdict_column="):
         rank(frame, metric="won")
+
+
+def test_letters_are_sides_in_every_row_if_one_cannot_be_the_version_of_that_name():
+    def records(*rows):
+        table = pl.DataFrame(
+            [*map(list, rows)] * 10, ["model_a", "model_b", "winner"], orient="row"
+        )
+        return {one.version: (one.wins, one.losses) for one in rank(table).versions}
+
+    first_always = records("ABA", "BAA", "BCA", "CBA")
+    assert first_always == {"A": (10, 10), "B": (20, 20), "C": (10, 10)}
+    by_name = records("ABA", "BAA", "BCC", "CBC")
+    assert by_name == {"A": (20, 0), "B": (0, 40), "C": (20, 0)}

@@ -59,10 +59,15 @@ def meanings(
     spellings = cells.drop_nulls().unique()
     usual = _plain(spellings).replace_strict(words, default=None, return_dtype=pl.String)
     found = usual.cast(MEANING).gather(cells.cast(pl.Enum(spellings)).to_physical())
-    if spellings.str.to_lowercase().is_in([name.lower() for name in versions]).any():
+    known = [name.lower() for name in versions]
+    if spellings.str.to_lowercase().is_in(known).any():
         lower = cells.str.to_lowercase()
-        for side in "ab":
-            name = frame[f"_{side}"].cast(pl.String).str.to_lowercase()
+        names = {side: frame[f"_{side}"].cast(pl.String).str.to_lowercase() for side in "ab"}
+        absent = lower.is_in(known) & (lower != names["a"]) & (lower != names["b"])
+        if (absent & found.is_not_null()).any():
+            # If A wins a row of B against C, then letters are sides, in every row.
+            lower = pl.select(pl.when(found.is_null()).then(lower)).to_series()
+        for side, name in names.items():
             named = pl.when((lower == name) & (name != side)).then(pl.lit(f"is_{side}", MEANING))
             found = pl.select(named.otherwise(found)).to_series()
     rest = (found.is_null() & cells.is_not_null()).arg_true()

@@ -128,9 +128,11 @@ class Exported(Result):
     rater: str | None = field(metadata=HIDDEN)
     # The file that an offline page saves; None for a sheet.
     labels_file: str | None = field(metadata=HIDDEN)
+    pairs: bool = field(metadata=HIDDEN)
 
     def body(self) -> Iterator[Block]:
-        what = "line of history" if self.history else "answer to label"
+        what = "pair to label" if self.pairs else "answer to label"
+        what = "line of history" if self.history else what
         yield Headline(
             "EXPORTED", f"{counted(self.rows, what, what.replace(' ', 's ', 1))}, in {self.sheet}"
         )

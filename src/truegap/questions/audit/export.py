@@ -64,6 +64,7 @@ def exported(
         allowed=allowed_labels(log.audit.scale),
         rater=rater,
         labels_file=labels_file,
+        pairs=log.audit.pairs,
     )
 
 
