@@ -87,7 +87,8 @@ class Gated:
 
     @cached_property
     def readings(self) -> dict[str, Pairs]:
-        return self.study.unscored.at_gate(self.everything)
+        unscored = self.study.unscored
+        return unscored.at_gate(self.everything) | unscored.without_errors(self.everything)
 
     @property
     def scale(self) -> Scale:
