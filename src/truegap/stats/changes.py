@@ -23,7 +23,7 @@ def stretch_lengths(periods: int) -> Codes:
     """The recent stretches that are tried. Past a dozen periods, one more makes little difference.
 
     >>> stretch_lengths(20).tolist()
-    [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 15, 16, 18]
+    [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 15, 16, 18, 19]
     """
     lengths = {*range(1, 13), *(round(12 * 1.1**step) for step in range(80))}
     return np.array(sorted(length for length in lengths if length < periods), np.intp)
@@ -61,7 +61,7 @@ def split_level(alpha: float, periods: int, recent: int, earlier: int) -> float:
     flat = _flat_histories(READINGS if periods <= READINGS else min(periods, _LONGEST))
     # Far out in the tail, the chance of any alarm is in proportion to the level.
     measured = min(max(alpha, 0.01), 0.3)
-    unit = flat[int(measured * _HISTORIES)] * min(alpha / measured, 1)
+    unit = float(flat[int(measured * _HISTORIES)]) * min(alpha / measured, 1)
     return min(2 * unit * float(_weight(recent, earlier)), alpha)
 
 
