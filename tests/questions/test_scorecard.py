@@ -307,3 +307,10 @@ def test_a_guard_that_every_case_broke_is_broken():
     frame = versions([1] * 60, [1] * 60, latency=(times, times + 600))
     [guard] = compare(frame, guard="latency:+20%").guards.checks
     assert (guard.status, guard.ratio.estimate) == ("broken", approx(1529.5 / 929.5))
+
+
+def test_a_statistic_of_a_long_tables_metric_is_a_row():
+    wide = card(accuracy=FLAT, latency=(TIMES, TIMES + 50))
+    long = wide.unpivot(["accuracy", "latency"], index=["case", "version"], variable_name="name")
+    row = compare(long, metric=["accuracy", "latency.p95"]).metrics[1]
+    assert (row.name, row.old.estimate, row.new.estimate) == ("latency.p95", 290, 340)

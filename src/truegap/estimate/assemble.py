@@ -71,7 +71,7 @@ def load(
 
 def _read(sources: Sequence[object], given: StudyOptions, wanted: Wanted) -> Scores:
     tables, typed = read_tables(sources, given), several(given.get("metric"))
-    named = statistics_named(typed, [name for one in tables for name in one.frame.columns])
+    named = statistics_named(typed, tables)
     if not named:
         return scores_of(tables, given, wanted)
     given = {**given, "metric": [named[text][0] if text in named else text for text in typed]}

@@ -6,6 +6,8 @@ from dataclasses import replace
 
 from truegap.estimate.statistics import find_statistic, plain_name, refuse_invalid, with_statistic
 from truegap.estimate.study import Study
+from truegap.formats.table import Table
+from truegap.infer.long import long_columns
 from truegap.infer.metrics import measure
 from truegap.scores.table import Scores
 from truegap.spec.names import folded, match_name
@@ -31,15 +33,22 @@ def split_name(name: str, is_column: Callable[[str], object]) -> tuple[str, str]
     return name, "mean"
 
 
-def statistics_named(typed: Sequence[str], columns: Sequence[str]) -> dict[str, tuple[str, str]]:
-    """The values of `--metric` that are a statistic of a column: the column's metric, and which.
+def statistics_named(typed: Sequence[str], tables: Sequence[Table]) -> dict[str, tuple[str, str]]:
+    """The values of `--metric` that are a statistic of a column, each with that column and which.
 
-    >>> statistics_named(["cost", "wait.p95:lower"], ["cost", "wait"])
-    {'wait.p95:lower': ('wait:lower', 'p95')}
+    So `wait.p95:lower` gives `wait:lower` and `p95`. A name in a long table counts as a column.
     """
+    columns = [name for table in tables for name in table.frame.columns]
 
     def is_column(name: str) -> bool:
-        return bool(match_name(name, columns)) or name.lower() in find_roles(columns, ())
+        if match_name(name, columns) or name.lower() in find_roles(columns, ()):
+            return True
+        for table in tables:
+            if long := long_columns(table, ()):
+                names = table.frame[long[0]].drop_nulls().unique()
+                if match_name(name, map(str, names)):
+                    return True
+        return False
 
     found = {}
     for text in typed:

@@ -176,7 +176,7 @@ def _suite(name: str, files: list[Path], given: CompareOptions, load: Load) -> S
     try:
         scores = load(files, given)
     except InputError:
-        if (own := _fitted(given, read_tables(files, given)[0].frame)) == given:
+        if (own := _fitted(given, read_tables(files, given)[0])) == given:
             raise
         scores = load(files, own)
     if len(scores.versions) != 2:
@@ -194,11 +194,12 @@ def _suite(name: str, files: list[Path], given: CompareOptions, load: Load) -> S
     return scores
 
 
-def _fitted(given: CompareOptions, cells: pl.DataFrame) -> CompareOptions:
+def _fitted(given: CompareOptions, table: Table) -> CompareOptions:
     """The options, less the metrics and the filter that only other suites have."""
     own: dict[str, Any] = dict(given)
+    cells = table.frame
     named, columns = several(given.get("metric")), set(map(key, cells.columns))
-    columns |= {bare_name(one) for one in statistics_named(named, cells.columns)}
+    columns |= {bare_name(one) for one in statistics_named(named, [table])}
     if (kept := [one for one in named if {key(one), bare_name(one)} & columns]) != named:
         own["metric"] = kept or None
         if named[0] not in kept:
