@@ -303,3 +303,19 @@ def test_a_damaged_cell_is_refused_with_its_line(write):
     path = write("trace_id,request,execution_duration,assessments\ntr-1,q,1,[{'a': 1\n")
     with pytest.raises(InputError, match="line 2: the cell assessments is damaged"):
         truegap.score(path)
+
+
+def test_errors_in_the_old_run_do_not_hide_a_loss_from_the_gate(write):
+    def run(name, outcomes):
+        trials = [
+            {"task_id": n, "trial_name": f"{n}.1-of-1.{name}", "is_resolved": resolved}
+            | {"failure_mode": "unknown_agent_error" if resolved is None else "unset"}
+            for n, resolved in enumerate(outcomes)
+        ]
+        return write(json.dumps({"results": trials}), f"{name}.json")
+
+    old, new = run("old", [None] * 30 + [True] * 30), run("new", [True] * 45 + [False] * 15)
+    assert not truegap.compare(old, new, gate="not-worse").passed
+    assert truegap.compare(old, new, gate="not-worse", missing="fail").passed
+    sound = run("new", [True] * 59 + [False])
+    assert truegap.compare(old, sound, gate="better").passed
