@@ -1,5 +1,6 @@
 """The `truegap` command: its list of commands, and its exit codes."""
 
+import gc
 import sys
 import traceback
 from typing import Any
@@ -85,3 +86,5 @@ _audit = _InOrder(
 @click.option("--no-settings", is_flag=True, help="Ignore [tool.truegap] in pyproject.toml.")
 def main(no_settings: bool) -> None:
     """Is the change to your LLM system really better? Better, worse or not proven."""
+    # Loading numpy and polars makes many objects and no garbage, so searching them wastes time.
+    gc.set_threshold(200_000)

@@ -249,7 +249,8 @@ def test_a_teams_settings_for_reading_do_not_get_in_the_way(cli, write, monkeypa
 
 def test_near_the_top_of_the_scale_cases_can_still_show_a_drop():
     found = plan(old="95%", cases=100)
-    assert found.detectable < 0.15
+    # Unrelated versions at 95% and 83% disagree on 20% of the cases; Connor's formula gives 12.6.
+    assert 0.11 < found.detectable < 0.13
     assert "a true drop of" in repr(found)
 
 

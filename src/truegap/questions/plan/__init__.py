@@ -41,12 +41,23 @@ def plan(sources: Sequence[object], given: PlanOptions) -> Plan:
     cases = _cases(question, given)
     if method_of(given) == "rule-of-thumb":
         return _by_rule_of_thumb(question, cases)
-    found = _answer(question, cases, given)
-    if cases is not None and not question.aimed and found.detectable is None:
+    if cases is None or question.aimed:
+        return _answer(question, cases, given)
+    found = _answer(_with_shown_gap(question, cases), cases, given)
+    if found.detectable is None:
         # Near the top of the scale there is no room for a rise to show, but a drop still can.
-        turned = _answer(question.changed(direction=-question.design.direction), cases, given)
+        question = question.changed(direction=-question.design.direction)
+        turned = _answer(_with_shown_gap(question, cases), cases, given)
         return found if turned.detectable is None else replace(turned, one_way=True)
     return found
+
+
+def _with_shown_gap(question: Question, cases: int) -> Question:
+    """The gap that shows, and the disagreement that goes with it, settle in a few rounds."""
+    for _ in range(3 if "disagreement" in unknowns.unknown_inputs(question) else 0):
+        size = detectable(unknowns.cautious(question), cases) or 0.0
+        question = replace(question, shown_gap=size * question.design.direction)
+    return question
 
 
 def _cases(question: Question, given: PlanOptions) -> int | None:
@@ -116,7 +127,9 @@ def _assumed(design: PlannedEval) -> dict[str, float]:
     found = {"old": design.old, "gap": design.gap, "confidence": round(1 - design.alpha, 12)}
     found |= {"power": design.power} if design.margin is None else {"margin": design.margin}
     if design.sd is None:
-        found |= asdict(design.grader) | {"disagreement": design.true_disagreement}
+        # With no gap yet, the disagreement may be one that only the detectable gap makes room for.
+        changed = max(design.true_disagreement, 0.0 if design.gap else design.disagreement)
+        found |= asdict(design.grader) | {"disagreement": changed}
         found |= {"flaky": 2 * design.rerun_variance} if design.repeats > 1 else {}
         if not design.paired:
             del found["shared"], found["disagreement"]

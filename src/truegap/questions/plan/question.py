@@ -32,6 +32,8 @@ class Question:
     reported_gap: float | None = None
     # The mean size of clusters, where they are uneven and the design has their weighted size.
     mean_cluster_size: float | None = None
+    # With no target, the gap that the cases can show. Unrelated versions so far apart differ more.
+    shown_gap: float = 0.0
     from_results: bool = False
     earlier_gap: Estimate | None = None
     biased: bool | None = None

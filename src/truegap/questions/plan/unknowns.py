@@ -21,13 +21,16 @@ def _error_rates(design: PlannedEval) -> list[float]:
     return [rate for rate in (0.0, 0.05, 0.1, 0.2) if not rate or rate < design.grader.j - 1e-9]
 
 
-def _disagreements(design: PlannedEval) -> list[float]:
+def _disagreements(design: PlannedEval, shown_gap: float = 0.0) -> list[float]:
     """From versions that differ only by the gap to versions that have nothing in common."""
     least = abs(design.gap) or (0.02 if design.allowed or design.margin else 0.05)
     if not design.grader.errs:
         # Two versions differ at least as often as two runs of one.
         least = max(least, 2 * design.rerun_variance + design.gap**2)
-    most = chance_disagreement(design.old, design.old + design.gap)
+    most = max(
+        chance_disagreement(design.old, design.old + gap)
+        for gap in (design.gap, shown_gap or design.gap)
+    )
     usual = [rate for rate in (0.05, 0.1, 0.2) if rate > least + 1e-9]
     return [*(rate for rate in (least, *usual) if rate < most - 0.005), most]
 
@@ -42,6 +45,12 @@ _VALUES: dict[str, Callable[[PlannedEval], list[float]]] = {
     "rerun_variance": lambda design: [share * design.most_rerun_variance for share in (1, 0.5, 0)],
     "icc": lambda design: [0.0, 0.05, 0.2, 0.5],
 }
+
+
+def _values(question: Question, name: str, design: PlannedEval) -> list[float]:
+    if name == "disagreement":
+        return _disagreements(design, question.shown_gap)
+    return _VALUES[name](design)
 
 
 def unknown_inputs(question: Question) -> list[str]:
@@ -71,7 +80,7 @@ def hopeful(question: Question) -> PlannedEval:
 
 def trials(question: Question, name: str) -> list[PlannedEval]:
     """A design for each value of one unknown input, with the others at their cautious ends."""
-    values = _VALUES[name](_scenario(question, {}, -1, until=name))
+    values = _values(question, name, _scenario(question, {}, -1, until=name))
     return [_scenario(question, {name: value}, -1) for value in values]
 
 
@@ -82,7 +91,9 @@ def _scenario(
     for name in unknown_inputs(question):
         if name == until:
             break
-        design = question.varied(design, name, chosen.get(name, _VALUES[name](design)[end]))
+        design = question.varied(
+            design, name, chosen.get(name, _values(question, name, design)[end])
+        )
     return design
 
 
