@@ -143,8 +143,9 @@ def call(_):
     old, new = (part.sort("case")["score"].to_list() for part in table.partition_by("version"))
     calls = {
         "two lists": lambda: truegap.compare(old, new),
-        "a frame": lambda: truegap.compare(table),
-        "a frame, with labels": lambda: truegap.compare(table, labels="human"),
+        "a frame": lambda: truegap.compare(table.drop("group", "human")),
+        "a frame with two more columns": lambda: truegap.compare(table),
+        "the same, with labels": lambda: truegap.compare(table, labels="human"),
     }
     for name, run in calls.items():
         times = []

@@ -12,6 +12,7 @@ from truegap.spec.roles import ROLES, rater_column
 # In standard errors: true repeats are this far apart in about one file in a thousand, or fewer.
 _UNLIKE = 3.5
 _FEWEST_CASES = 10
+_MANY_ROWS = 500_000
 # Rounds that are named so are views of one version, which are averaged because they differ.
 _MEANT_TO_DIFFER = re.compile(r"(?i)judge|grader|order|position|seed|sample|fold")
 
@@ -24,7 +25,11 @@ def refuse_unlike_rounds(
     numbered = any(name in frame for name in ("repeat", "judge_run", "turn"))
     if numbered or rater_column(frame.columns) or any(one.is_log for one in scores.origins):
         return
-    if frame.select("version", "case").hash_rows().n_unique() == frame.height:
+    some = frame.select("version", "case")
+    if frame.height > _MANY_ROWS:
+        # A round holds nearly every case, so one case in a hundred shows whether there is any.
+        some = some.filter(frame["case"].hash() % 100 == 0)
+    if not some.is_duplicated().any():
         return
     for version in versions:
         rows = frame.filter(version=version)

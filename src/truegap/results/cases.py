@@ -112,11 +112,9 @@ class Explained(Result):
             yield Detail((self.changes.explorer(),), instead=asked)
 
     def to_frame(self) -> "pl.DataFrame":
-        """The cases that `--show-cases` lists; for several metrics, a row for each metric."""
-        if self.several_metrics:
+        """The cases that `--show-cases` lists; with several metrics or no pairs, the metrics."""
+        if self.several_metrics or self.changes is None:
             return super().to_frame()
-        if self.changes is None:
-            raise TypeError("Only a paired comparison of collected results has changed cases.")
         return self.changes.frame()
 
 

@@ -64,7 +64,7 @@ class Pairs:
 def pair(old: Cases, new: Cases) -> Pairs:
     """Line up two versions by id. A case that one of them lacks stays, with no answers."""
     groups = [group for group in GROUPS if group in old.frame]
-    left, right = old.frame, _in_order_of(old.frame["case"], new.frame)
+    left, right = old.frame, in_order_of(old.frame["case"], new.frame)
     if not left["case"].equals(right["case"]):
         both = left.join(right, on="case", how="full", coalesce=True, suffix="_new")
         left, right = _side(both, old, "", "_new"), _side(both, new, "_new", "")
@@ -77,12 +77,14 @@ def pair(old: Cases, new: Cases) -> Pairs:
     return Pairs(replace(old, frame=left), replace(new, frame=right))
 
 
-def _in_order_of(ids: pl.Series, frame: pl.DataFrame) -> pl.DataFrame:
+def in_order_of(ids: pl.Series, frame: pl.DataFrame) -> pl.DataFrame:
     """The frame in the order of `ids`, if it has those ids. Sorting hashes beats a join."""
     if len(ids) != frame.height or ids.equals(frame["case"]):
         return frame
+    both = pl.DataFrame({"wanted": ids, "own": frame["case"]})
+    wanted, own = both.select(pl.all().hash().arg_sort())
     places = np.empty(len(ids), np.uint32)
-    places[ids.hash().to_numpy().argsort()] = frame["case"].hash().to_numpy().argsort()
+    places[wanted.to_numpy()] = own.to_numpy()
     return frame[places]
 
 

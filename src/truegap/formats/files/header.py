@@ -124,4 +124,4 @@ def _remarks(frame: pl.DataFrame, blanks: pl.Series) -> list[int]:
 
 
 def _filled(cells: pl.Series) -> pl.Series:
-    return cells.str.contains(r"\S").fill_null(False)
+    return (cells.str.strip_chars() != "").fill_null(False)

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from truegap.questions.compare.traits import Trait, is_short, lengths, sampled, traits
-from truegap.scores.pairs import Pairs
+from truegap.scores.pairs import Pairs, in_order_of
 from truegap.scores.table import EXPENSES, Scores
 from truegap.stats.sample import Codes
 
@@ -70,6 +70,7 @@ class CaseColumns:
         for side in (self.pairs.old, self.pairs.new):
             own = frame["version"] == side.version
             rows = frame.select("case").filter(own).with_columns(row=own.arg_true())
+            rows = in_order_of(side.frame["case"], rows)
             if not rows["case"].equals(side.frame["case"]):
                 first = rows.group_by("case").min()
                 rows = side.frame.select("case").join(first, "case", "left", maintain_order="left")
