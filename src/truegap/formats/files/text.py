@@ -27,4 +27,5 @@ def decode(data: bytes, name: str) -> str:
 
 
 def to_utf8(data: bytes, name: str) -> bytes:
-    return decode(data, name).encode()
+    # ASCII is UTF-8 already, and a large table is seldom anything else.
+    return data if data.isascii() and b"\0" not in data else decode(data, name).encode()
