@@ -168,3 +168,16 @@ def test_on_real_results_the_peoples_disagreement_is_recovered(shared):
     found = plan(shared / "data/nq301_gpt4.csv", **asked)
     assert found.assumed["disagreement"] == pytest.approx((64 + 31) / 297, abs=0.02)
     assert plan(shared / "data/nq301_exact_match.csv", **asked).biased
+
+
+def test_an_audit_that_skipped_identical_answers_claims_no_true_score(shared, tmp_path):
+    results, audit = shared / "data" / "nq301_text.csv", tmp_path / "audit.db"
+    versions, sheet = {"old": "fid", "new": "fid-kd"}, tmp_path / "sheet.csv"
+    truegap.audit.draw(results, into=audit, **versions)
+    truegap.audit.export(audit, sheet)
+    known = pl.read_csv(results, infer_schema=False).select("question", "answer", label="human")
+    blank = pl.read_csv(sheet, infer_schema=False).drop("label")
+    filled = blank.join(known.unique(["question", "answer"]), ["question", "answer"])
+    truegap.audit.import_(audit, filled, rater="published")
+    found = truegap.plan(results, labels=audit, gap="5%", **versions)
+    assert "to show a rise of 5 points" in repr(found)

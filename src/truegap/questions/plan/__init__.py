@@ -170,7 +170,7 @@ def _outline(question: Question, design: PlannedEval, cases: int | None) -> Plan
         method="conservative" if design.conservative else "default",
         biased=question.biased,
         assumed=_assumed(design),
-        placed="old" in question.known,
+        placed=question.placed,
         corrected_command=question.correction if question.biased else None,
         basis=design,
         unit=question.scale.unit,

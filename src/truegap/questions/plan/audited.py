@@ -88,6 +88,7 @@ def _with_pairs(question: Question, sample: LabelSample) -> Question:
         answers.filter(version=name).unique("case", keep="first") for name in sample.versions
     )
     pairs = old.join(new, "case", suffix="_new")
+    question = replace(question, skips_identical=any(sample.identical))
     if pairs.height < _FEWEST_PAIRS:
         return question
     marks = (

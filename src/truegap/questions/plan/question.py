@@ -34,6 +34,8 @@ class Question:
     mean_cluster_size: float | None = None
     # With no target, the gap that the cases can show. Unrelated versions so far apart differ more.
     shown_gap: float = 0.0
+    # Whether the audit skipped identical answers, so that its rates cannot place the true score.
+    skips_identical: bool = False
     from_results: bool = False
     earlier_gap: Estimate | None = None
     biased: bool | None = None
@@ -49,6 +51,11 @@ class Question:
     def aimed(self) -> bool:
         """Whether there is a goal to size for; `cases` alone can be asked about without one."""
         return self.design.margin is not None or self.design.distance > 0
+
+    @property
+    def placed(self) -> bool:
+        """Whether the old version's true score is known, and not only the gap."""
+        return "old" in self.known and not (self.skips_identical and self.reported_old is not None)
 
     def varied(self, design: PlannedEval, name: str, value: float) -> PlannedEval:
         """The design with another value for one input."""
