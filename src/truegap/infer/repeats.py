@@ -7,7 +7,7 @@ from dataclasses import replace
 import polars as pl
 
 from truegap.errors import InputError, listing, quoted
-from truegap.infer.dates import parse_dates
+from truegap.infer.dates import ISO_DAY, parse_dates
 from truegap.infer.readings import Reading, understood
 from truegap.render.blocks import Note
 from truegap.scores.table import Scores
@@ -26,7 +26,6 @@ _SETTINGS = re.compile(
 _AGAIN = re.compile(
     r"(?i)judge|grader|rater|annotator|review|labell?er|order|position|run|seed|sample"
 )
-_ISO_DATE = r"^\d{4}-\d\d-\d\d"
 # A run may go on past midnight, but does not pause for this many seconds.
 _PAUSE = 8 * 3600
 # Rounds that follow each other sooner than this are one script's repeats.
@@ -138,7 +137,7 @@ def _date_column(frame: pl.DataFrame) -> str | None:
     if "date" in frame:
         return "date"
     free = frame.head(1).select(pl.col(pl.String, pl.Date, pl.Datetime)).drop(ROLES, strict=False)
-    dated = (cells.name for cells in free if cells.cast(pl.String).str.contains(_ISO_DATE).any())
+    dated = (cells.name for cells in free if cells.cast(pl.String).str.contains(ISO_DAY).any())
     return next(dated, None)
 
 

@@ -25,6 +25,11 @@ def is_lazy(source: object) -> bool:
     return is_query(source)
 
 
+def collected(sources: Iterable[object]) -> list[object]:
+    """The sources, with each lazy frame run and brought into memory."""
+    return [object_table(one, "the frame").frame if is_lazy(one) else one for one in sources]
+
+
 def _is_frame(source: object) -> bool:
     # Asking a lazy frame itself for its columns would start to run it.
     return hasattr(type(source), "columns")

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 
 from truegap.spec.options.audit import DrawOptions
-from truegap.spec.options.option import declared, flag
+from truegap.spec.options.option import declared, flag, flag_words
 from truegap.spec.options.reading import ReadOptions
 
 _READING = (*declared(ReadOptions), "cluster", "verdict_column", "order_column", "letters")
@@ -23,13 +23,10 @@ def reading_flags(given: Mapping[str, object]) -> tuple[str, ...]:
             continue
         if isinstance(value, bool):
             words.append(flag(name) if value else options[name].opposite or "")
-            continue
-        if isinstance(value, Mapping):
-            value = ",".join(f"{word}={score}" for word, score in value.items())
         elif name == "scale" and isinstance(value, list | tuple):
-            value = "..".join(map(str, value))
-        for one in value if isinstance(value, list | tuple) else [value]:
-            words += [flag(name), str(one)]
+            words += ["--scale", "..".join(map(str, value))]
+        else:
+            words += flag_words(name, value)
     return tuple(filter(None, words))
 
 

@@ -12,7 +12,6 @@ import polars as pl
 from truegap.errors import Ambiguous, InputError
 from truegap.estimate.statistics.mean import Mean
 from truegap.estimate.study import Study
-from truegap.files import FileName as FileName
 from truegap.formats.frames.objects import is_path
 from truegap.formats.table import Table
 from truegap.infer.copies import counted_once

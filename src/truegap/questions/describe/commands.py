@@ -15,7 +15,7 @@ from truegap.infer.versions import choose
 from truegap.questions.describe.export import written_name
 from truegap.results.description import Suggestion
 from truegap.scores.table import Scores
-from truegap.spec.options.option import flag
+from truegap.spec.options.option import flag_words
 from truegap.spec.roles import ROLES, key
 from truegap.spec.scale import scale_option
 
@@ -33,11 +33,8 @@ def words_for(options: Mapping[str, Any]) -> list[str]:
             words.append("--lower-is-better" if value else "--higher-is-better")
         elif option == "scale" and isinstance(value, tuple):
             words += ["--scale", " to ".join(map(str, value))]
-        elif option == "map" and isinstance(value, Mapping):
-            words += ["--map", ",".join(f"{word}={score}" for word, score in value.items())]
         elif option != "metrics":
-            values = value if isinstance(value, list | tuple) else [value]
-            words += [word for one in values for word in (flag(option), str(one))]
+            words += flag_words(option, value)
     return words
 
 

@@ -19,7 +19,6 @@ from truegap.questions.parts.summary import metric_of
 from truegap.render.blocks import Note
 from truegap.results.gate import Gate
 from truegap.results.history import History, deciding_step
-from truegap.results.history_parts import MetricTrend as MetricTrend
 from truegap.results.words import Verdict
 from truegap.scores.table import Scores
 from truegap.spec.design import CORRECTIONS

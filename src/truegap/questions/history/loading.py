@@ -8,7 +8,7 @@ from typing import cast
 from truegap.audit_file.store import is_audit
 from truegap.errors import InputError, listing, quoted
 from truegap.estimate.assemble import load
-from truegap.formats.frames.objects import is_lazy, object_table
+from truegap.formats.frames.objects import collected, is_lazy
 from truegap.infer.dates import ORDERS, Moment, parse_dates
 from truegap.labels.read import read_labels
 from truegap.labels.regrouped import FollowingLabels, numbered
@@ -53,8 +53,7 @@ def load_timeline(sources: Sequence[object], given: HistoryOptions) -> Timeline:
 
 def _in_memory(sources: Sequence[object], given: HistoryOptions, every: str | None) -> Timeline:
     column = given.get("date_column")
-    collected = [object_table(one, "the frame").frame if is_lazy(one) else one for one in sources]
-    scores = load(collected, given, columns=several(column), several=True, dated=True)
+    scores = load(collected(sources), given, columns=several(column), several=True, dated=True)
     dates = find_dates(scores, column, given.get("date_order"), by_day=every is not None)
     _refuse_correcting_several(scores, given)
     if (labels := given.get("labels")) is not None:

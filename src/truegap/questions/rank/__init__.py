@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from truegap.formats.frames.objects import is_lazy, object_table
+from truegap.formats.frames.objects import collected
 from truegap.infer.read import read_tables
 from truegap.infer.verdict_columns import holds_matches
 from truegap.spec.options.rank import RankOptions
@@ -16,7 +16,8 @@ _OF_VERDICTS = {"verdict_column", "order_column", "letters"}
 
 
 def rank(sources: Sequence[object], given: RankOptions) -> "Ranking | Arena":
-    sources = [object_table(one, "the frame").frame if is_lazy(one) else one for one in sources]
+    # Many versions need each case's own score, so no engine can reduce them first.
+    sources = collected(sources)
     tables = read_tables(sources, given)
     if _OF_VERDICTS & set(given) or all(map(holds_matches, tables)):
         from truegap.questions.rank.arena import arena

@@ -8,7 +8,6 @@ from truegap.errors import InputError, listing, quoted
 from truegap.estimate.assemble import load, open_study
 from truegap.estimate.study import Study
 from truegap.estimate.verdict import Judgement
-from truegap.formats.frames.objects import is_lazy, object_table
 from truegap.infer.versions import find_version
 from truegap.questions.parts.caveats import case_notes, scored_versions
 from truegap.questions.parts.detectable import gap_worth_finding
@@ -181,11 +180,9 @@ def _case_set_notes(study: Study, ranked: Sequence[Ranked], baseline: str | None
 
 
 def _load(sources: Sequence[object], given: RankOptions) -> Scores:
-    """Read the sources, collecting any lazy frame: many versions need each case's own score."""
     if given.get("by") is not None and given.get("weights") is None:
         raise InputError(
             "rank shows no slices, and takes --by only to go with --weights. To look at one "
             "slice, use --where COLUMN=VALUE."
         )
-    collected = [object_table(one, "the frame").frame if is_lazy(one) else one for one in sources]
-    return load(collected, given)
+    return load(sources, given)

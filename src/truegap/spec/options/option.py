@@ -69,3 +69,15 @@ def one_of(value: str, choices: tuple[str, ...], flag: str) -> str:
     if (name := str(value).strip().lower()) not in choices:
         raise InputError(f"{flag} is {quoted(value)}, but must be one of {', '.join(choices)}.")
     return name
+
+
+def flag_words(name: str, value: object) -> list[str]:
+    """An option that is no switch, as it is typed.
+
+    >>> flag_words("where", ["a=1", "b=2"]), flag_words("map", {"ok": 1, "bad": 0})
+    (['--where', 'a=1', '--where', 'b=2'], ['--map', 'ok=1,bad=0'])
+    """
+    if isinstance(value, Mapping):
+        value = ",".join(f"{word}={score}" for word, score in value.items())
+    values = value if isinstance(value, list | tuple) else [value]
+    return [word for one in values for word in (flag(name), str(one))]

@@ -10,13 +10,7 @@ from starlette.requests import Request
 from starlette.responses import FileResponse, HTMLResponse, JSONResponse, Response
 from starlette.routing import Route
 
-from truegap.api.plan import plan as plan
-from truegap.errors import InputError as InputError
-from truegap.render.blocks import Headline as Headline
 from truegap.render.html import STYLESHEET
-from truegap.render.html import to_fragment as to_fragment
-from truegap.render.text import visible as visible
-from truegap.spec.options.option import flag as flag
 from truegap.web.calculator.answer import answer
 from truegap.web.calculator.fields import ASSUMED, EXAMPLE, FIELDS, GROUPS
 
