@@ -14,10 +14,9 @@ import numpy as np
 import polars as pl
 
 import truegap
-from truegap.estimate.assemble import load
-from truegap.questions.compare.comparison import shared_sections
-from truegap.questions.compare.scorecard import Card
-from truegap.questions.parts.metrics import open_studies
+from truegap.compare.comparison import shared_sections
+from truegap.compare.scorecard import Card
+from truegap.estimate.assemble import load, open_studies
 
 Floats = np.ndarray[Any, np.dtype[np.float64]]
 # The sizes of SWE-bench Verified's repositories.

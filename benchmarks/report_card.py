@@ -10,11 +10,11 @@ import numpy as np
 import polars as pl
 from scipy.special import ndtr, ndtri
 
-from truegap.labels.labels import Draw, Labels
+from truegap.audit.report_card import report_on
+from truegap.audit.resolve import read_results
 from truegap.labels.read import read_labels
-from truegap.questions.audit.report import report_on
-from truegap.questions.audit.sources import read_results
-from truegap.stats.correction.allocation import allocate
+from truegap.labels.values import Draw, Labels
+from truegap.stats.stratified import allocate
 
 VERDICTS = [(0, 0), (0, 1), (1, 0), (1, 1)]
 # Both versions wrong, only new right, only old right, both right.

@@ -10,7 +10,7 @@ import polars as pl
 
 import truegap
 from truegap.estimate.assemble import load, open_study
-from truegap.questions.compare.guards import check_guards
+from truegap.gate.guards import check_guards
 from truegap.stats.estimate import Fit
 from truegap.stats.means import fit_paired_gap, fit_unpaired_gap
 from truegap.stats.sample import Sample

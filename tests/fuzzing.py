@@ -19,8 +19,7 @@ import xlsxwriter
 from logs_made_up import inspect_log, junit, lines, lm_eval_row, promptfoo_row
 
 import truegap
-from truegap.formats.files.archive import Archive
-from truegap.formats.source import Source
+from truegap.formats.source import Archive, Source
 
 ODD = [None, True, -1, 1.5, 10**30, float("nan"), float("inf"), "", " ", "x", "\ud800", "^.*$"]
 ODD += [[], {}, [[]], [None], [{}], {"": {}}, {"a": [1]}, "score", "version", "a\0b", "_row"]

@@ -6,9 +6,9 @@ from operator import attrgetter
 import pytest
 
 import truegap
-from truegap.spec.options.commands import OPTIONS
-from truegap.spec.options.option import declared, flag
-from truegap.spec.options.spelling import for_python
+from truegap.core.options import declared, flag
+from truegap.core.spelling import for_python
+from truegap.settings import OPTIONS
 
 SCORES = [1, 0, 1, 1]
 

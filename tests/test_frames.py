@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from truegap.results.base import Result
+from truegap.render.result import Result
 from truegap.stats.estimate import Estimate
 
 

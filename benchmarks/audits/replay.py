@@ -3,14 +3,13 @@
 import numpy as np
 
 from benchmarks.audits.worlds import Eval, World, change
-from truegap.labels.strata import cross
-from truegap.stats.correction.allocation import allocate
-from truegap.stats.correction.audited import Audited, Signals
-from truegap.stats.correction.prediction import by_verdict
-from truegap.stats.correction.rounds import level_after
-from truegap.stats.correction.two_phase import fit_two_phase
+from truegap.labels.sampling import cross
+from truegap.stats.labelled_sample import Audited, Signals
 from truegap.stats.means import fit_paired_gap, fit_score
 from truegap.stats.sample import Sample
+from truegap.stats.sequential import level_after
+from truegap.stats.stratified import allocate
+from truegap.stats.two_phase import by_verdict, fit_two_phase
 
 ALPHA = 0.05
 SIZES = 40, 100, 200

@@ -17,11 +17,10 @@ from scipy.special import stdtrit
 
 from benchmarks.audits.worlds import change
 from benchmarks.coverage.report import figure, header, line
-from truegap.stats.correction.audited import Audited, Signals
-from truegap.stats.correction.prediction import by_verdict
-from truegap.stats.correction.two_phase import fit_two_phase
+from truegap.stats.labelled_sample import Audited, Signals
 from truegap.stats.means import fit_paired_gap, fit_score, fit_unpaired_gap
 from truegap.stats.sample import Sample
+from truegap.stats.two_phase import by_verdict, fit_two_phase
 
 ALPHA, MOST_POPULATIONS, GRADED_CASES = 0.05, 45, 500
 SHARE, RATING = (0.0, 1.0), (1.0, 5.0)

@@ -10,14 +10,21 @@ from math import inf
 import numpy as np
 
 from benchmarks.coverage.statistic_worlds import TRIES, Draw
-from truegap.stats import classifiers
-from truegap.stats.classifiers import f1_influence, fit_f1, rate_among
+from truegap.stats import influence as classifiers
 from truegap.stats.estimate import Fit
-from truegap.stats.influence import allowing_bias, fit_gap, fit_share
+from truegap.stats.influence import (
+    allowing_bias,
+    f1_influence,
+    fit_f1,
+    fit_gap,
+    fit_ratio,
+    fit_share,
+    rate_among,
+    ratio_of_sums,
+)
 from truegap.stats.means import fit_paired_gap, fit_score
-from truegap.stats.pass_at_k import all_of
 from truegap.stats.quantiles import fit_quantile, fit_quantile_gap
-from truegap.stats.ratios import fit_ratio, ratio_of_sums
+from truegap.stats.repeats import all_of
 from truegap.stats.sample import Sample
 
 

@@ -6,11 +6,53 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from truegap.errors import InputError, quoted
-from truegap.spec.options.commands import OPTIONS, OWN_MEANING
-from truegap.spec.options.option import Option, declared, several
-from truegap.spec.options.output import OutputOptions, ServingOptions
-from truegap.spec.rules import is_floor
+from truegap import audit
+from truegap.compare import CompareOptions
+from truegap.core.messages import InputError, quoted
+from truegap.core.options import Declaration, OutputOptions, ServingOptions, declared, several
+from truegap.core.rules import is_floor
+from truegap.describe import DescribeOptions
+from truegap.history import HistoryOptions
+from truegap.pairwise import SideBySideOptions
+from truegap.plan import PlanOptions
+from truegap.rank import RankOptions
+from truegap.score import ScoreOptions
+
+# MERGED: Which options each command takes, and which of a team's settings pass it by.
+
+
+OPTIONS: dict[str, type] = {
+    "compare": CompareOptions,
+    "score": ScoreOptions,
+    "plan": PlanOptions,
+    "rank": RankOptions,
+    "history": HistoryOptions,
+    "side-by-side": SideBySideOptions,
+    "describe": DescribeOptions,
+    "audit draw": audit.DrawOptions,
+    "audit label": audit.LabelOptions,
+    "audit export": audit.ExportOptions,
+    "audit import": audit.ImportOptions,
+    "audit rubric": audit.RubricOptions,
+    "audit report": audit.ReportOptions,
+}
+
+# Here these words mean something other than they do for `compare`, or are about another file.
+# So the command takes them only from a table of its own, such as [tool.truegap.plan].
+OWN_MEANING = {
+    "score": {"gate"},
+    "plan": {"old", "new", "gap", "gate", "method", "margin", "cases", "labels"},
+    "rank": {"by", "weights", "gap"},
+    "history": {"by", "weights", "gate", "baseline"},
+    "side-by-side": {"gate", "missing", "cluster", "by", "weights", "case_column", "labels"},
+    "describe": {"out"},
+    "audit draw": {"by", "budget"},
+    "audit report": {"by"},
+}
+
+
+# MERGED: A team's standing choices, from the nearest pyproject.toml that has `[tool.truegap]`.
+
 
 _KEYWORDS = {"guards": "guard", "from": "from_"}
 
@@ -39,7 +81,7 @@ def settings_for(command: str, start: Path | None = None, *more: type) -> dict[s
     return {name: value for name, value in settings.items() if name in taken}
 
 
-def _known(group: str) -> dict[str, Option]:
+def _known(group: str) -> dict[str, Declaration]:
     """The options of the commands whose names start so. The first to declare a word defines it."""
     kinds = [kind for name, kind in OPTIONS.items() if name.startswith(group)]
     kinds += [OutputOptions, ServingOptions]
@@ -71,7 +113,7 @@ def _table(path: Path) -> dict[str, Any] | None:
 
 
 def _checked(
-    table: Mapping[str, object], known: Mapping[str, Option], path: Path, title: str
+    table: Mapping[str, object], known: Mapping[str, Declaration], path: Path, title: str
 ) -> dict[str, Any]:
     settings: dict[str, Any] = {}
     for typed, value in table.items():
@@ -87,7 +129,7 @@ def _checked(
     return settings
 
 
-def _value(option: Option, value: object, where: str, folder: Path) -> object:
+def _value(option: Declaration, value: object, where: str, folder: Path) -> object:
     if option.is_switch:
         if not isinstance(value, bool):
             raise InputError(f"{where} must be true or false.")
@@ -103,7 +145,7 @@ def _value(option: Option, value: object, where: str, folder: Path) -> object:
     return _text(option, value, where, folder)
 
 
-def _text(option: Option, value: object, where: str, folder: Path) -> str:
+def _text(option: Declaration, value: object, where: str, folder: Path) -> str:
     numeric = isinstance(value, int | float) and not isinstance(value, bool)
     if not (isinstance(value, str) or (numeric and "LIMIT" not in option.metavar)):
         kind = "a list of values" if option.repeats else "text or a number"

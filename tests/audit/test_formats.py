@@ -15,7 +15,7 @@ from audit_support import history, read_rows, write_rows
 import truegap
 from truegap import InputError
 from truegap.audit import draw, export, import_, report, rubric
-from truegap.audit_file.schema import FORMAT
+from truegap.audit_file.store import FORMAT
 
 HERE = Path(__file__).parent / "formats"
 SUMS = HERE / "sums.csv"

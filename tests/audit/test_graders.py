@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score, roc_curve
 
 import truegap
 from truegap.audit import draw, report
-from truegap.stats.discrimination import best_threshold, fit_auc
+from truegap.stats.agreement import best_threshold, fit_auc
 from truegap.stats.weighted_rates import Weighting
 
 

@@ -5,7 +5,7 @@ from audit_support import codes, drawn, label_all, made_up, truth
 import truegap
 from truegap import InputError
 from truegap.audit import draw, rubric
-from truegap.infer.read import read
+from truegap.infer.resolve import read
 from truegap.labels.read import read_labels
 
 THREE = pl.DataFrame(

@@ -10,8 +10,7 @@ import truegap
 from truegap import InputError
 from truegap.audit import draw, export, report, rubric
 from truegap.audit_file.label_log import LabelLog
-from truegap.audit_file.schema import FORMAT
-from truegap.audit_file.store import opened
+from truegap.audit_file.store import FORMAT, opened
 
 HERE = Path(__file__).parent / "formats"
 

@@ -6,7 +6,7 @@ from statistics import mean
 
 import pytest
 
-from truegap.questions.demo import luck, padding
+from truegap.cli.demo import luck, padding
 
 
 @pytest.fixture(autouse=True)

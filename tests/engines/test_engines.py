@@ -11,8 +11,8 @@ import polars as pl
 import pytest
 
 import truegap
-from truegap.engines import EXACT_KINDS
-from truegap.infer.read import read
+from truegap.infer.lazy_scores import EXACT_KINDS
+from truegap.infer.resolve import read
 
 FIGURES = ("verdict", "gap", "p_value", "cases", "old", "new", "fixed", "broken", "detectable")
 

@@ -8,7 +8,8 @@ from logs_made_up import inspect_log, lines, lm_eval_row, promptfoo_row
 import truegap
 from truegap import InputError
 from truegap.formats.harnesses import log as shared_log
-from truegap.infer.read import read, read_tables
+from truegap.formats.read import read_tables
+from truegap.infer.resolve import read
 
 FAILURE = "<failure message='wrong'/>"
 TEARDOWN = "<error message='failed on teardown'/>"

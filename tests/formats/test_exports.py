@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 import truegap
 from truegap import InputError
-from truegap.formats.literals import Unreadable, literal
-from truegap.formats.recognise import file_tables
+from truegap.formats.records import Unreadable, literal
+from truegap.formats.registry import file_tables
 
 
 @pytest.fixture

@@ -7,12 +7,12 @@ import zlib
 
 import pytest
 from logs_made_up import inspect_log, junit, lines, lm_eval_row, promptfoo_row
+from truegap.formats.files.archive import zstd
 
 import truegap
 from truegap import InputError
-from truegap.formats.files.archive import zstd
 from truegap.formats.harnesses.log import case_from
-from truegap.infer.read import read
+from truegap.infer.resolve import read
 
 
 def scores(path, **options):

@@ -9,9 +9,9 @@ from logs_made_up import lines
 
 import truegap
 from truegap import InputError
-from truegap.formats.files.json_stream import JsonStream
+from truegap.formats.json_stream import JsonStream
 from truegap.formats.source import Source, opened
-from truegap.infer.read import read
+from truegap.infer.resolve import read
 
 SCORES = {"v1": {"a": 1, "b": 0, "c": 0}, "v2": {"a": 1, "b": 1, "c": 0}}
 ROWS = [

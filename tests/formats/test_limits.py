@@ -13,7 +13,8 @@ from logs_made_up import inspect_log, junit, lines
 
 import truegap
 from truegap import InputError
-from truegap.formats import limits, progress
+from truegap.formats import limits
+from truegap.formats import source as progress
 
 
 def refusal(tmp_path, data):

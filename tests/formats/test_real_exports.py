@@ -9,7 +9,7 @@ import pytest
 
 import truegap
 from truegap import InputError
-from truegap.infer.read import read
+from truegap.infer.resolve import read
 
 # The two means, paired, fixed, broken, unscored.
 CORRECT = (0.5, 0.8261, 23, 10, 2, (0, 1))

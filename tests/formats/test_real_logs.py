@@ -6,7 +6,7 @@ import pytest
 
 import truegap
 from truegap import InputError
-from truegap.infer.read import read
+from truegap.infer.resolve import read
 
 STRICT = {"task": "quiz_gen", "filter": "strict-match"}
 FLEXIBLE = {"task": "quiz_gen", "filter": "flexible-extract"}

@@ -3,7 +3,7 @@
 import pytest
 
 import truegap
-from truegap.infer.read import read
+from truegap.infer.resolve import read
 
 TOXICITY = {"metric": "Toxicity"}
 

@@ -5,7 +5,7 @@ from unicodedata import normalize
 import pytest
 
 from truegap import InputError, compare, score
-from truegap.infer.read import read
+from truegap.infer.resolve import read
 from truegap.infer.versions import older
 
 

@@ -7,7 +7,7 @@ from results_made_up import codes
 from scipy import stats
 
 from truegap import InputError, compare, history
-from truegap.infer.related import f_tail
+from truegap.infer.clusters import f_tail
 
 
 def documents(rng, name, groups=30, size=10, together=0.55):

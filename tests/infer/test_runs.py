@@ -8,7 +8,7 @@ from logs_made_up import inspect_log, junit
 
 import truegap
 from truegap import InputError
-from truegap.infer.read import read
+from truegap.infer.resolve import read
 
 WRONG, RIGHT = dict.fromkeys("abcdefgh", "I"), dict.fromkeys("abcdefgh", "C")
 

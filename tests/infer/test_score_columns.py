@@ -5,7 +5,7 @@ import pytest
 from truegap import InputError, compare, describe, rank, score
 from truegap.infer.layout import Wanted
 from truegap.infer.metrics import measure
-from truegap.infer.read import read
+from truegap.infer.resolve import read
 
 
 def metrics(*sources, **options):

@@ -11,8 +11,7 @@ from scipy.special import expit, logit
 from statsmodels.stats.proportion import proportion_confint
 
 from truegap import InputError, rank
-from truegap.stats.bradley_terry import Games
-from truegap.stats.strengths import fit_strengths
+from truegap.stats.bradley_terry import Games, fit_strengths
 
 
 def table(*kinds):

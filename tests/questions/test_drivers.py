@@ -10,8 +10,8 @@ from statsmodels.stats.sandwich_covariance import S_crosssection
 
 import truegap
 from benchmarks import drivers as study
-from truegap.questions.compare import drivers as scan
-from truegap.stats.subgroups import clustered_contrast
+from truegap.compare import drivers as scan
+from truegap.compare.drivers import clustered_contrast
 
 N = 400
 HIT = np.arange(N) % 5 == 0

@@ -9,7 +9,7 @@ import pytest
 
 import truegap
 from benchmarks.traffic import traffic
-from truegap.stats.changes import split_level, stretch_lengths
+from truegap.history.levels import split_level, stretch_lengths
 
 
 def weeks(*rates, a_week=200):

@@ -1,8 +1,8 @@
 import pytest
 
+from truegap.core.units import Unit
 from truegap.render import blocks as b
-from truegap.render.changed import Answer, ChangedCase, Explorer, Move, Score
-from truegap.units import Unit
+from truegap.render.blocks import Answer, ChangedCase, Explorer, Move, Score
 
 
 @pytest.fixture(scope="session")
@@ -35,7 +35,7 @@ def every_block():
             b.Headline("NOT PROVEN", text, "unsure"),
             b.Headline(text, text, "bad"),
             b.Overview(text, text, text, (b.Fact(text, "92.0%", text),)),
-            b.Scorecard(text, (text, "new"), metrics),
+            b.ScorecardChart(text, (text, "new"), metrics),
             b.Heading(text),
             b.Text(text),
             b.Grid((text, "n", text), ((text, "1", text), ("a", "22", "b")), "lrl"),

@@ -5,7 +5,7 @@ import re
 import pytest
 
 import truegap
-from truegap.questions.compare.changed import LISTED
+from truegap.compare.changed_cases import LISTED
 
 LONG = "The answer runs on for a good while. " * 900
 

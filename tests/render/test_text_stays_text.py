@@ -11,10 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from truegap.render.blocks import Command, Grid, Heading, Note, Text
-from truegap.render.html import to_fragment
+from truegap.core.messages import Note
+from truegap.render.blocks import Command, Grid, Heading, Text
+from truegap.render.html import to_fragment, to_page
 from truegap.render.markdown import escape, to_markdown
-from truegap.render.page import to_page
 from truegap.render.svg import to_charts
 from truegap.render.terminal import to_text
 

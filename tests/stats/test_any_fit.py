@@ -8,10 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from truegap.stats.means import fit_paired_gap, fit_score, fit_unpaired_gap
+from truegap.stats.means import fit_mean_ratio, fit_paired_gap, fit_score, fit_unpaired_gap
 from truegap.stats.quantiles import fit_quantile, fit_quantile_ratio
 from truegap.stats.sample import Sample
-from truegap.stats.unbounded import fit_mean_ratio
 from truegap.stats.unseen import TIMEOUT
 
 ALPHAS = [0.999, 0.8, 0.5, 0.2, 0.1, 0.06, 0.05, 0.04, 0.01, 1e-3, 1e-6, 1e-15]

@@ -5,9 +5,8 @@ import pytest
 from statsmodels.stats.contingency_tables import mcnemar
 from statsmodels.stats.proportion import confint_proportions_2indep, proportion_confint
 
-from truegap.stats.bounded import score_limits
 from truegap.stats.estimate import z_quantile
-from truegap.stats.means import fit_paired_gap, fit_score, fit_unpaired_gap
+from truegap.stats.means import fit_paired_gap, fit_score, fit_unpaired_gap, score_limits
 from truegap.stats.rates import clopper_pearson, modified_wilson, tango, wilson
 from truegap.stats.sample import Sample
 

@@ -6,7 +6,7 @@ from pytest import approx
 from scipy import special, stats
 
 from truegap.stats.estimate import alpha_of, z_quantile
-from truegap.stats.tails import binomial_at_least, poisson_lower
+from truegap.stats.rates import binomial_at_least, poisson_lower
 
 
 @pytest.mark.parametrize("cases", [1, 2, 7, 50, 3000, 10**6, 10**9])

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 from scipy.stats import t
 
-from truegap.stats.means import fit_score
+from truegap.stats.means import fit_mean_ratio, fit_score
 from truegap.stats.sample import Sample
-from truegap.stats.unbounded import fit_mean_ratio
 from truegap.stats.unseen import TIMEOUT
 
 

@@ -3,7 +3,7 @@ import pytest
 from scipy.stats import binom, binomtest, pearsonr
 from statsmodels.stats.inter_rater import cohens_kappa
 
-from truegap.stats.concordance import fit_correlation, fit_kappa, fit_shared
+from truegap.stats.agreement import fit_correlation, fit_kappa, fit_shared
 from truegap.stats.weighted_rates import Rate, Weighting
 
 

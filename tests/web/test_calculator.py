@@ -5,9 +5,8 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
-from truegap.spec.options.plan import PlanOptions
-from truegap.web.calculator.answer import answer
-from truegap.web.calculator.fields import FIELDS
+from truegap.plan import PlanOptions
+from truegap.web.calculator.form import FIELDS, answer
 
 EXAMPLE = {
     "Current accuracy": "82",

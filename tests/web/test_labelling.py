@@ -10,8 +10,7 @@ from audit_support import drawn, history, label_all, made_up, read_rows, truth
 
 from truegap.audit import draw, export, rubric
 from truegap.audit_file.label_log import LabelLog
-from truegap.web.labelling.rater_view import RaterView
-from truegap.web.labelling.served import application
+from truegap.web.labelling.served import RaterView, application
 from truegap.web.server import guarded
 
 

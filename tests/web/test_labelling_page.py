@@ -18,8 +18,7 @@ from playwright.sync_api import expect
 from selenium.webdriver import Keys
 
 from truegap.audit import draw, rubric
-from truegap.web.labelling.rater_view import RaterView
-from truegap.web.labelling.served import application
+from truegap.web.labelling.served import RaterView, application
 from truegap.web.server import guarded
 
 

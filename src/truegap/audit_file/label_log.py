@@ -1,12 +1,92 @@
 """The labels in an audit file: which of them stand, and what they come to."""
 
+import os
+import re
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
-from truegap.audit_file.rubrics import current_rubric, rubric_texts
-from truegap.audit_file.schema import tally
-from truegap.audit_file.store import Audit
-from truegap.errors import InputError, quoted
+from truegap.audit_file.store import Audit, Settings, tally
+from truegap.core.files import FileName
+from truegap.core.messages import InputError, quoted
+from truegap.formats.source import decode
+
+# MERGED: What raters are asked to judge by. Each label records the version that it was given
+# under.
+
+
+_LONGEST = 20_000
+
+
+@dataclass(frozen=True)
+class Rubric:
+    version: int
+    text: str
+
+
+def current_rubric(audit: Audit) -> Rubric:
+    return Rubric(
+        *audit.db.execute("SELECT version, text FROM rubrics ORDER BY id DESC").fetchone()
+    )
+
+
+def rubric_texts(audit: Audit) -> dict[int, str]:
+    """The text of each version."""
+    return dict(audit.db.execute("SELECT version, text FROM rubrics").fetchall())
+
+
+def change_rubric(audit: Audit, text: str) -> None:
+    """A new text is a new version. An earlier one comes back with its version, and its labels."""
+    text = "\n".join(text.strip().splitlines())
+    if not 0 < len(text) <= _LONGEST:
+        raise InputError(f"A rubric must have from 1 to {_LONGEST:,} characters.")
+    known = {earlier: version for version, earlier in rubric_texts(audit).items()}
+    if not known or text != current_rubric(audit).text:
+        audit.add("rubrics", version=known.get(text, len(known) + 1), text=text)
+        tally(audit.db)
+
+
+def labels_by_rubric(audit: Audit) -> dict[int, int]:
+    """How many answers have a label under each version: those that leaving it sets aside."""
+    query = "SELECT rubric, count(DISTINCT item) FROM standing WHERE kind = 'label' GROUP BY 1"
+    return dict.fromkeys(rubric_texts(audit), 0) | dict(audit.db.execute(query).fetchall())
+
+
+def read_rubric(given: FileName) -> str:
+    """The text of a file, or else the text itself."""
+    name = os.fspath(given)
+    # A misspelt file name must not become the rubric.
+    named = not isinstance(given, str) or re.fullmatch(r"[^\n]*\.(txt|md)|\S*\w[./\\]\w+", name)
+    if not (named or os.path.isfile(name)):  # noqa: PTH113 (Path raises on a long text)
+        return name
+    try:
+        return decode(Path(name).read_bytes(), name)
+    except OSError as error:
+        raise InputError(f"Cannot read the rubric {quoted(name)}: {error.strerror}.") from None
+
+
+def default_rubric(settings: Settings) -> str:
+    scale, metric = settings.scale, quoted(settings.metric)
+    unsure = "If you cannot tell, mark it ambiguous."
+    if settings.pairs:
+        where = " Look them up by their case and code names." if settings.looked_up else ""
+        return f"Which answer is better: the first, the second, or is it a tie?{where} {unsure}"
+    if settings.looked_up:
+        unsure += " The answer is not shown here: look it up by its case."
+    if scale.pass_fail and scale.lower_is_better:
+        return f"Does this answer count as {metric}? {unsure}"
+    if scale.bounds != (0, 1) or scale.lower_is_better:
+        worst, best = scale.bounds[:: scale.direction]
+        about = "" if settings.metric.casefold() in ("score", "rating") else f" for {metric}"
+        return f"Rate the answer{about} from {worst:g} (worst) to {best:g} (best). {unsure}"
+    reference = (
+        " It need not use the words of the reference." if "reference" in settings.shown else ""
+    )
+    return f"Pass an answer that is correct; fail one that is wrong.{reference} {unsure}"
+
+
+# MERGED: The labels in an audit file: which of them stand, and what they come to.
+
 
 Kind = Literal["label", "settle"]
 _LONGEST_NAME = 60
@@ -24,7 +104,7 @@ FINAL = """(
 
 
 @dataclass(frozen=True)
-class Entry:
+class LabelEntry:
     """One line of the history. `value` is None for ambiguous, and for an undo."""
 
     id: int
@@ -47,27 +127,27 @@ class LabelLog:
         self.audit = audit
         self.rubric = current_rubric(audit)
 
-    def history(self, item: str | None = None) -> list[Entry]:
+    def history(self, item: str | None = None) -> list[LabelEntry]:
         """Every line ever written, or those of one item, oldest first."""
         return self._entries("labels", item=item)
 
-    def standing(self, rater: str | None = None) -> list[Entry]:
+    def standing(self, rater: str | None = None) -> list[LabelEntry]:
         """Each rater's last word on each answer under each rubric, oldest first."""
         return self._entries("standing", rater=rater)
 
-    def current(self, kind: Kind, rater: str | None = None, item: str | None = None) -> list[Entry]:
+    def current(self, kind: Kind, rater: str | None = None, item: str | None = None) -> list[LabelEntry]:
         """Those of `standing` that were given under the current rubric."""
         # Without the plus, SQLite would look for one item among all of the rater's labels.
         narrowed = {"+rater" if item else "rater": rater, "item": item}
         return self._entries("standing", kind=kind, rubric=self.rubric.version, **narrowed)
 
-    def last(self, kind: Kind, rater: str) -> Entry | None:
+    def last(self, kind: Kind, rater: str) -> LabelEntry | None:
         """The latest of a rater's current labels, or settlements."""
         query = "SELECT * FROM standing WHERE (rater, kind, rubric) = (?, ?, ?) ORDER BY id DESC"
         row = self.audit.db.execute(query, [rater, kind, self.rubric.version]).fetchone()
-        return Entry(**row) if row else None
+        return LabelEntry(**row) if row else None
 
-    def settlement(self, item: str) -> Entry | None:
+    def settlement(self, item: str) -> LabelEntry | None:
         """The settlement that counts, which is the latest."""
         return next(reversed(self.current("settle", item=item)), None)
 
@@ -161,7 +241,7 @@ class LabelLog:
         )
         tally(self.audit.db, item)
 
-    def withdraw(self, entry: Entry, request: str | None = None) -> None:
+    def withdraw(self, entry: LabelEntry, request: str | None = None) -> None:
         """Undo a label. It stays in the history, and its comment is offered again."""
         kept = {
             name: getattr(entry, name) for name in ("item", "rater", "kind", "comment", "rubric")
@@ -184,8 +264,47 @@ class LabelLog:
         given = [e.comment for e in self.history(item) if (e.rater, e.kind) == (rater, kind)]
         return str(["", *given, *self.audit.column(query, item, rater, kind)][-1])
 
-    def _entries(self, table: str, **equal: object) -> list[Entry]:
+    def _entries(self, table: str, **equal: object) -> list[LabelEntry]:
         wanted = {name: value for name, value in equal.items() if value is not None}
         where = " AND ".join(["1", *(f"{name} = ?" for name in wanted)])
         query = f"SELECT * FROM {table} WHERE {where} ORDER BY id"
-        return [Entry(*row) for row in self.audit.db.execute(query, list(wanted.values()))]
+        return [LabelEntry(*row) for row in self.audit.db.execute(query, list(wanted.values()))]
+
+
+# MERGED: What is left for a rater. Finding it reads all that is asked, so it is kept between
+# labels.
+
+
+@dataclass(frozen=True)
+class RaterProgress:
+    """The `queue`, of which some are `stale`: labelled under another rubric.
+
+    It holds while the file's `stamp` is the same.
+    """
+
+    rater: str
+    total: int
+    queue: list[str]
+    stale: frozenset[str]
+    stamp: tuple[object, ...]
+
+    def after(self, log: LabelLog, item: str) -> "RaterProgress":
+        """The progress once the rater has labelled an item, and nothing else has changed."""
+        queue = [one for one in self.queue if one != item]
+        return RaterProgress(self.rater, self.total, queue, self.stale - {item}, _stamp(log, self.rater))
+
+
+def progress(log: LabelLog, rater: str, known: RaterProgress | None = None) -> RaterProgress:
+    stamp = _stamp(log, rater)
+    if known is not None and (known.rater, known.stamp) == (rater, stamp):
+        return known
+    stale = frozenset(log.stale(rater) if len(rubric_texts(log.audit)) > 1 else ())
+    return RaterProgress(rater, log.count_asked(), log.queue("label", rater), stale, stamp)
+
+
+def _stamp(log: LabelLog, rater: str) -> tuple[object, ...]:
+    """Changes with the rubric, with a draw or round, and with any label or undo of this rater's."""
+    query = """SELECT (SELECT carried FROM audit), (SELECT max(draw) FROM draws), max(id)
+        FROM labels WHERE (rater, kind, rubric) = (?, 'label', ?)"""
+    latest = log.audit.db.execute(query, [rater, log.rubric.version]).fetchone()
+    return (log.rubric.version, log.count_asked(), *latest)

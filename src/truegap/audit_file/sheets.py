@@ -8,10 +8,10 @@ from pathlib import Path
 import polars as pl
 
 from truegap.audit_file.identity import FIRST, SECOND
-from truegap.errors import InputError
-from truegap.files import FileName, replacing
-from truegap.formats.files.formulas import inert
-from truegap.formats.frames.objects import is_path
+from truegap.core.files import FileName, replacing
+from truegap.core.messages import InputError
+from truegap.formats.frames import is_path
+from truegap.formats.spreadsheets import inert
 
 Row = Sequence[str]
 # A cell holds 32,767 UTF-16 units, of which an emoji takes two. The rest is room for a remark.

@@ -14,14 +14,99 @@ from typing import Any
 
 import polars as pl
 
-from truegap.audit_file.identity import CODE_NAME, is_looked_up
-from truegap.audit_file.migrate import migrate
-from truegap.audit_file.schema import FORMAT, create_tables
-from truegap.errors import InputError
-from truegap.files import FileName, replacing
-from truegap.formats.frames.objects import is_path
-from truegap.results.base import Input
-from truegap.spec.scale import Scale
+from truegap.audit_file.identity import CODE_NAME, content_of, digest, is_looked_up, run_of
+from truegap.core.files import FileName, replacing
+from truegap.core.messages import InputError
+from truegap.core.run import Input
+from truegap.core.spec import Scale
+from truegap.formats.frames import is_path
+
+# MERGED: The tables of the current format, and the one among them that follows from the rest.
+
+
+FORMAT = 2
+
+# Ratings within half the scale of each other are no dispute: they are averaged.
+_TALLY = """
+WITH now AS (SELECT version FROM rubrics ORDER BY id DESC LIMIT 1)
+UPDATE tallies SET (since, mean, disputed) = (
+    SELECT min(id), avg(value), count(value) > 0 AND (
+        count(value) < count(*)
+        OR max(value) - min(value) > (SELECT (high - low) / 2 FROM draws WHERE draw = 1)
+    )
+    FROM standing WHERE item = tallies.item AND rubric = (SELECT * FROM now) AND kind = 'label'
+), settlement = (
+    SELECT max(id)
+    FROM standing WHERE item = tallies.item AND rubric = (SELECT * FROM now) AND kind = 'settle'
+)
+"""
+
+
+def create_tables(db: sqlite3.Connection) -> None:
+    run_script(db, Path(__file__).with_name("schema.sql").read_text("utf-8"))
+    db.execute(f"PRAGMA user_version = {FORMAT}")
+
+
+def run_script(db: sqlite3.Connection, script: str) -> None:
+    """Run statements within the open transaction, which `executescript` would commit first."""
+    statement = ""
+    for line in script.splitlines(keepends=True):
+        if sqlite3.complete_statement(statement := statement + line):
+            db.execute(statement)
+            statement = ""
+
+
+def tally(db: sqlite3.Connection, item: str | None = None) -> None:
+    """Work out what the labels of an item come to, or those of every item."""
+    if item is None:
+        db.execute(_TALLY)
+    else:
+        db.execute(f"{_TALLY} WHERE item = ?", [item])
+
+
+# MERGED: From each earlier format of the audit file to the current one, within the open
+# transaction.
+
+
+_TABLES_OF_1 = ("labels", "rubrics", "items", "answers", "cases", "strata", "audit")
+_COPY_FROM_1 = """
+INSERT INTO draws SELECT 1, json_array(metric), low, high, pass_fail, lower_is_better, versions,
+    shown, sources, '[]', sliced_by, budget, seed, created FROM audit_1;
+INSERT INTO strata SELECT 1, * FROM strata_1;
+INSERT INTO cases SELECT 1, * FROM cases_1;
+INSERT INTO answers SELECT 1, * FROM answers_1 ORDER BY rowid;
+INSERT INTO picks SELECT 1, case_id, version, item, 0, round, turn FROM items_1;
+INSERT INTO tallies (item, draw, turn) SELECT item, 1, turn FROM items_1 WHERE round IS NOT NULL;
+INSERT INTO rubrics SELECT * FROM rubrics_1;
+INSERT INTO labels SELECT *, NULL FROM labels_1;
+"""
+
+
+def migrate(db: sqlite3.Connection) -> None:
+    """Format 1 held one draw. Its items keep their ids, so that its sheets can be imported."""
+    run_script(db, "DROP TRIGGER labels_stay;\nDROP TRIGGER labels_stand;")
+    for table in _TABLES_OF_1:
+        db.execute(f"ALTER TABLE {table} RENAME TO {table}_1")
+    create_tables(db)
+    first = db.execute("SELECT * FROM audit_1").fetchone()
+    db.execute("INSERT INTO audit VALUES (?, 0, 0, ?)", [digest(*first), first["created"]])
+    scored = "SELECT case_id, score FROM answers_1 WHERE version = ?"
+    runs = {one: run_of(one, db.execute(scored, [one])) for one in json.loads(first["versions"])}
+    for row in db.execute("SELECT * FROM items_1").fetchall():
+        texts = dict(zip(json.loads(first["shown"]), json.loads(row["texts"]), strict=True))
+        content = content_of(row["case_id"], texts, runs[row["version"]])
+        db.execute(
+            "INSERT INTO items VALUES (?, ?, ?)",
+            [row["item"], content, json.dumps(texts, ensure_ascii=False)],
+        )
+    run_script(db, _COPY_FROM_1)
+    for table in _TABLES_OF_1:
+        db.execute(f"DROP TABLE {table}_1")
+    tally(db)
+
+
+# MERGED: The audit file: one SQLite database, in which labels are only ever appended.
+
 
 _APPLICATION = b"TGAP"
 _SOURCE = ("name", "format", "rows", "columns", "sha256")

@@ -11,11 +11,11 @@ from pathlib import Path
 
 from truegap.cli.main import BAD_INPUT
 from truegap.cli.output import GATE_FAILED
-from truegap.errors import InputError
+from truegap.core.messages import InputError
+from truegap.core.options import several
 from truegap.render.blocks import Headline
 from truegap.render.markdown import to_markdown
 from truegap.settings import settings_for
-from truegap.spec.options.option import several
 
 
 def main() -> int:

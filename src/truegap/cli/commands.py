@@ -8,16 +8,13 @@ from typing import Any
 import click
 
 import truegap
-from truegap.cli.flags import Command, examples, settings_line
+from truegap.cli.flags import DeclaredCommand, examples, settings_line
 from truegap.cli.output import errors_without_text, refuse_overwriting, show_result
-from truegap.errors import InputError, quoted
+from truegap.core.messages import InputError, quoted
+from truegap.core.options import OutputOptions, ReadOptions, ServingOptions, declared, flag
+from truegap.core.units import parse_count
 from truegap.render.text import visible
-from truegap.settings import settings_for
-from truegap.spec.options.commands import OPTIONS
-from truegap.spec.options.option import declared, flag
-from truegap.spec.options.output import OutputOptions, ServingOptions
-from truegap.spec.options.reading import ReadOptions
-from truegap.units import parse_count
+from truegap.settings import OPTIONS, settings_for
 
 # The settings that do not apply to a call with these arguments and keywords.
 Unused = Callable[[list[Any], Mapping[str, Any]], Collection[str]]
@@ -40,7 +37,7 @@ def _command(
     *shown: str,
     unused: Unused = lambda arguments, keywords: (),
     output: type = OutputOptions,
-) -> Command:
+) -> DeclaredCommand:
     def run(**flags: Any) -> None:
         values = [flags.pop(str(argument.name)) for argument in arguments]
         sources = [one for value in values for one in _flat(value)]
@@ -72,7 +69,7 @@ def _command(
 
     epilog = examples([f"truegap {name} {line}" for line in shown])
     details = {"callback": run, "params": list(arguments), "help": summary, "epilog": epilog}
-    command = Command(name.split()[-1], (OPTIONS[name], output), **details)
+    command = DeclaredCommand(name.split()[-1], (OPTIONS[name], output), **details)
     return command
 
 
@@ -188,7 +185,7 @@ describe = _command(
     "logs/",
     "run.eval --out tidy.csv",
 )
-calculator = Command(
+calculator = DeclaredCommand(
     "calculator",
     (ServingOptions,),
     callback=_calculator,

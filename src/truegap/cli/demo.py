@@ -1,21 +1,83 @@
-"""`truegap demo`."""
+"""Made-up results in which the truth is known: neither new version is any better."""
 
+import csv
+import io
 import os
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, count
 from pathlib import Path
+from random import Random
 
 import click
 
 import truegap
 from truegap.cli.flags import examples
 from truegap.cli.output import show
-from truegap.errors import InputError
-from truegap.files import write_text
-from truegap.questions import demo as made_up
+from truegap.compare.comparison import Comparison
+from truegap.core.files import write_text
+from truegap.core.messages import InputError
 from truegap.render.blocks import Block, Command, Heading, Headline, Intervals, Text
-from truegap.results.comparison import Comparison
+
+# MERGED: Made-up results in which the truth is known: neither new version is any better.
+
+
+RIGHT = 0.75
+LUCK_CASES, PADDED_CASES, LABELLED = 200, 600, 200
+# How often the grader passes a wrong answer, and fails a right one.
+_FALSE_PASS, _FALSE_FAIL = {"short": 0.04, "long": 0.6}, 0.02
+# How often a case goes the same way for both versions, over and above chance.
+_SHARED = 0.6
+_PADDING = (
+    "Good question! Let us work through it step by step. We multiply {a} by {b}, taking care "
+    "with each digit, and then check the result. So we can be confident that the answer is {said}."
+)
+
+
+def luck(seed: int = 0) -> str:
+    """A CSV file of two equally good versions, graded without error."""
+    rows = (
+        (case, version, int(right))
+        for case, both in _cases(Random(seed), LUCK_CASES)
+        for version, right in zip(("v1", "v2"), both, strict=True)
+    )
+    return _csv(("case", "version", "score"), rows)
+
+
+def padding(seed: int = 0) -> str:
+    """A CSV file of two equally good versions, whose grader likes the one with long answers.
+
+    The column `label` holds the truth for a random sample of the cases.
+    """
+    chance = Random(seed)
+    labelled = sorted(range(PADDED_CASES), key=lambda _: chance.random())[:LABELLED]
+    rows = []
+    for place, (case, both) in enumerate(_cases(chance, PADDED_CASES)):
+        a, b = 12 + place % 77, 13 + place // 7
+        for version, right in zip(("short", "long"), both, strict=True):
+            said = a * b + (0 if right else 10)
+            answer = _PADDING.format(a=a, b=b, said=said) if version == "long" else f"It is {said}."
+            passed = chance.random() < (1 - _FALSE_FAIL if right else _FALSE_PASS[version])
+            label = int(right) if place in labelled else ""
+            rows.append((case, version, int(passed), label, f"What is {a} x {b}?", a * b, answer))
+    return _csv(("case", "version", "score", "label", "question", "reference", "answer"), rows)
+
+
+def _cases(chance: Random, number: int) -> Iterator[tuple[str, tuple[bool, bool]]]:
+    # Only `random()` is used: it alone gives the same numbers in every release of Python.
+    for place in range(number):
+        old = chance.random() < RIGHT
+        new = old if chance.random() < _SHARED else chance.random() < RIGHT
+        yield f"q{place + 1:03}", (old, new)
+
+
+def _csv(header: tuple[str, ...], rows: Iterable[Iterable[object]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows([header, *rows])
+    return text.getvalue()
+
+
+# MERGED: `truegap demo`.
 
 
 @click.command(epilog=examples(["truegap demo"]))
@@ -45,7 +107,7 @@ def _new_folder(wanted: Path) -> Path:
 
 
 def _luck(folder: Path) -> Iterator[Block]:
-    write_text(path := folder / "luck.csv", made_up.luck())
+    write_text(path := folder / "luck.csv", luck())
     result = truegap.compare(path, old="v1", new="v2")
     assert isinstance(result, Comparison)
     unit = result.metric.unit
@@ -60,12 +122,12 @@ def _luck(folder: Path) -> Iterator[Block]:
     yield Text(
         f"v2 fixed {result.fixed} cases and broke {result.broken}, a split that chance often "
         f"gives: this eval reliably shows only gaps of about {unit.size(result.detectable)}. "
-        f"In truth, both versions were made to be right {made_up.RIGHT:.0%} of the time."
+        f"In truth, both versions were made to be right {RIGHT:.0%} of the time."
     )
 
 
 def _padding(folder: Path) -> Iterator[Block]:
-    write_text(path := folder / "long.csv", made_up.padding())
+    write_text(path := folder / "long.csv", padding())
     graded = truegap.compare(path, old="short", new="long")
     corrected = truegap.compare(path, old="short", new="long", labels="label")
     command = _command(path, "--old", "short", "--new", "long", "--labels", "label")
@@ -73,9 +135,7 @@ def _padding(folder: Path) -> Iterator[Block]:
     yield Heading("2. A gain that is the grader's taste for long answers (made-up data)")
     yield Text(f"Next you ask for longer answers. An LLM grades {graded.cases} cases, and says:")
     yield graded.blocks()[0]
-    yield Text(
-        f"Luck cannot explain that. Now check the grader on {made_up.LABELLED} random cases:"
-    )
+    yield Text(f"Luck cannot explain that. Now check the grader on {LABELLED} random cases:")
     yield Command(command)
     yield from _verdict(corrected.blocks())
     yield Text(

@@ -6,11 +6,16 @@ from typing import Any
 
 import click
 
-from truegap.errors import InputError
-from truegap.spec.options.option import Option, declared, flag, several
-from truegap.spec.options.output import OutputOptions
-from truegap.spec.options.reading import ReadOptions
-from truegap.spec.options.study import StudyOptions
+from truegap.core.messages import InputError
+from truegap.core.options import (
+    Declaration,
+    OutputOptions,
+    ReadOptions,
+    StudyOptions,
+    declared,
+    flag,
+    several,
+)
 
 # The heading under which --help lists a flag that several commands share. The first to fit wins.
 _HEADINGS = {
@@ -20,7 +25,7 @@ _HEADINGS = {
 }
 
 
-class Command(click.Command):
+class DeclaredCommand(click.Command):
     """A command whose flags are those of the `kinds` of option."""
 
     def __init__(self, name: str, kinds: tuple[type, ...], **details: Any) -> None:
@@ -75,7 +80,7 @@ class Command(click.Command):
                 yield from (flag(name), one)
 
 
-def _flag(name: str, option: Option) -> click.Option:
+def _flag(name: str, option: Declaration) -> click.Option:
     if option.is_switch:
         spelling = f"{flag(name)}/{option.opposite}" if option.opposite else flag(name)
         return click.Option([spelling, name], is_flag=True, default=None, help=option.help)

@@ -11,7 +11,7 @@ from truegap.cli import commands
 from truegap.cli.demo import demo
 from truegap.cli.flags import examples
 from truegap.cli.output import discard_output
-from truegap.errors import InputError
+from truegap.core.messages import InputError
 from truegap.render.text import visible
 
 BAD_INPUT, CRASHED, INTERRUPTED, PIPE_CLOSED = 2, 3, 130, 141

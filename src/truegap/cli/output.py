@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from truegap.errors import InputError
-from truegap.spec.private import watching
+from truegap.core.messages import InputError
+from truegap.core.private import watching
 
 if TYPE_CHECKING:
     from truegap.render.blocks import Block
-    from truegap.results.base import Result
+    from truegap.render.result import Result
 
 _ASCII = str.maketrans(
     {**dict(zip("─├┤┼│●█−×…", "-[]+|o#-x~", strict=True)), "±": "+/-", "→": "->"}
@@ -54,7 +54,7 @@ def errors_without_text() -> Iterator[None]:
         try:
             yield
         except InputError as error:
-            from truegap.results.without_text import Hider
+            from truegap.render.privacy import Hider
 
             raise InputError(Hider(texts).result(error.message)) from None
 

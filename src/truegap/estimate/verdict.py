@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from truegap.errors import InputError, quoted
+from truegap.core.cases import Pairs
+from truegap.core.messages import InputError, Note, quoted
+from truegap.core.spec import Scale
 from truegap.estimate.study import Study
-from truegap.render.blocks import Note
-from truegap.results.words import Verdict, gap_text, verdict_of
-from truegap.scores.pairs import Pairs
-from truegap.spec.scale import Scale
+from truegap.render.phrases import Verdict, gap_text, verdict_of
 from truegap.stats.estimate import Estimate, Fit
 from truegap.stats.multiple import holm
 

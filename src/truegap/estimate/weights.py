@@ -6,12 +6,14 @@ from difflib import get_close_matches
 
 import polars as pl
 
-from truegap.errors import InputError, listing, quoted
+from truegap.core.messages import InputError, Note, listing, quoted
+from truegap.core.units import counted
 from truegap.estimate.study import Study
-from truegap.infer.slice_weights import read_mix
-from truegap.render.blocks import Note
-from truegap.results.slices import weight_text
-from truegap.units import counted
+from truegap.infer.weights import read_mix
+
+
+def weight_text(weight: float | None) -> str:
+    return f"{(weight or 0) * 100:.3g}%" if not weight or weight >= 0.001 else "<0.1%"
 
 
 def weigh(study: Study, weights: object) -> tuple[dict[str, float], tuple[Note, ...]]:

@@ -1,6 +1,6 @@
 """The most that truegap reads. Each limit is far above what an eval writes."""
 
-from truegap.errors import InputError
+from truegap.core.messages import InputError
 
 MB, GB = 2**20, 2**30
 

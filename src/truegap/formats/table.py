@@ -7,7 +7,7 @@ from typing import Literal
 
 import polars as pl
 
-from truegap.render.blocks import Note
+from truegap.core.messages import Note
 
 # The one, empty, metric of a log in which no answer was scored.
 NO_METRIC = "(no scores)"

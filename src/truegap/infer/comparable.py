@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import polars as pl
 
-from truegap.errors import Ambiguous, InputError, listing
-from truegap.formats.numbers import to_numbers
+from truegap.core.cells import to_numbers
+from truegap.core.messages import Ambiguous, InputError, listing
+from truegap.core.metric_names import is_expense, lower_by_name
+from truegap.core.names import ROLES, key
+from truegap.core.options import ReadOptions
 from truegap.formats.table import NO_METRIC
+from truegap.infer.metrics import refuse_other_units, seconds_in
 from truegap.infer.tidy import Tidy
-from truegap.infer.units import refuse_other_units, seconds_in
-from truegap.spec.metric_names import is_expense, lower_by_name
-from truegap.spec.options.reading import ReadOptions
-from truegap.spec.roles import ROLES, key
 
 # Fewer scores than this say little about their scale.
 _ENOUGH = 5
@@ -32,7 +32,7 @@ _APART_IN_A_TABLE = [
 ]
 
 
-def alike(parts: list[Tidy], options: ReadOptions) -> list[Tidy]:
+def check_comparable(parts: list[Tidy], options: ReadOptions) -> list[Tidy]:
     """The parts, ready to be stacked; or the reason that their scores cannot be compared."""
     if len(parts) > 1:
         _refuse_other_metrics([part for part in parts if part.metric != NO_METRIC])

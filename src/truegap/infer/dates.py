@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, timezone
 
-from truegap.errors import InputError, quoted
+from truegap.core.messages import InputError, quoted
 
 ORDERS = ("dmy", "mdy", "ymd")
 _MONTHS = (

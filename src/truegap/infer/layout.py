@@ -5,14 +5,12 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from truegap.errors import Ambiguous, InputError, listing, quoted
+from truegap.core.messages import Ambiguous, InputError, listing, quoted
+from truegap.core.names import FLAGS, find_roles, key, match_name, named_column
+from truegap.core.options import ReadOptions, flag, several
 from truegap.formats.table import Table
-from truegap.infer.readings import Reading, understood
+from truegap.infer.inference import Inference, understood
 from truegap.infer.score_columns import score_columns
-from truegap.spec.names import match_name
-from truegap.spec.options.option import flag, several
-from truegap.spec.options.reading import ReadOptions
-from truegap.spec.roles import FLAGS, find_roles, key, named_column
 
 _CONVERSATION = re.compile(r"(conversation|conv|dialog(ue)?|chat|session|thread)(id)?")
 
@@ -121,7 +119,7 @@ def explain_layout(layout: Layout, table: Table, options: ReadOptions) -> None:
             because = "nothing else holds scores"
         if option and role not in table.roles:
             pin = {option: ",".join(layout.case) if role == "case" else columns}
-        understood(Reading(f"The {role.replace('_', ' ')}", quoted(columns), because, pin))
+        understood(Inference(f"The {role.replace('_', ' ')}", quoted(columns), because, pin))
 
 
 def settle(role: str, candidates: list[str], source: str) -> str | None:

@@ -3,22 +3,237 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from math import ceil, inf, isfinite
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from truegap.errors import InputError, quoted
-from truegap.formats.numbers import to_numbers
-from truegap.infer.outages import is_outage
-from truegap.infer.readings import Options, Reading, understood
-from truegap.infer.scales import doubtful_code, find_scale, tighter_bounds, usual_bounds
-from truegap.infer.told import Told, told_of
-from truegap.infer.units import refuse_other_units, refuse_thousandfold
-from truegap.scores.table import EXPENSES, Origin, Scores
-from truegap.spec.metric import Metric, Source
-from truegap.spec.metric_names import is_expense, is_time, lower_by_name
-from truegap.spec.roles import key
-from truegap.spec.scale import scale_option
-from truegap.spec.score_words import JUDGING
+from truegap.core.cells import to_numbers
+from truegap.core.messages import InputError, Note, listing, quoted
+from truegap.core.metric_names import is_expense, is_time, lower_by_name
+from truegap.core.names import JUDGING, key
+from truegap.core.options import ScaleOption
+from truegap.core.scores import EXPENSES, Origin, Scores
+from truegap.core.spec import Metric, Scale, Source, parse_scale, scale_option
+from truegap.core.units import counted
+from truegap.infer.inference import Options, Inference, understood
+from truegap.infer.metric_settings import Told, told_of
+
+# MERGED: The range of a metric's scores, and the values in it that may mean "not graded".
+
+
+Bounds = tuple[float, float]
+Floats = NDArray[np.float64]
+
+_USUAL = ((0, 1), (1, 5), (0, 5), (1, 10), (0, 10), (0, 100), (-1, 1))
+# Single precision, in which similarities are often computed, errs by a few parts in ten million.
+_NOISE = 1e-5
+
+
+def find_scale(
+    values: pl.Series,
+    name: str,
+    where: Callable[[int], str],
+    given: ScaleOption | None = None,
+    amount: bool = False,
+) -> tuple[Scale, pl.Series]:
+    """The `given` scale or else the usual one, and the values without rounding noise at its ends.
+
+    An `amount`, such as a cost, has no upper limit.
+    """
+    scored = values.drop_nulls().to_numpy()
+    least, most = (float(scored.min()), float(scored.max())) if len(scored) else (0.0, 1.0)
+    if given is not None or amount:
+        low, high = (0.0, inf) if given is None else parse_scale(given)
+        if not _holds((low, high), least, most):
+            row = ((values < low - _NOISE) | (values > high + _NOISE)).arg_true()[0]
+            fault = f"the score {values[row]:g} is outside --scale {low:g}-{high:g}"
+            if given is None:
+                fault = f"the {name} is {values[row]:g}, below 0"
+            raise InputError(f"{where(row)}: {fault}.\n{_way_out(values[row])}")
+    else:
+        low, high = usual_bounds(least, most)
+        if (low, high) != (0, 1) and (stray := _code(scored) or _stray(scored)):
+            value, (start, end) = stray
+            rest = f"from {start:g} to {end:g}" if isfinite(end) else "at 0 and above"
+            raise InputError(
+                f"{where((values == value).arg_true()[0])}: the score {value:g} is far from the "
+                f"rest of {quoted(name)}, which lie {rest}.\n{_way_out(value)} If it is a real "
+                "score, give the whole range with --scale LOW-HIGH."
+            )
+    if least < low or most > high:
+        values = values.clip(low, high)
+    binary = (low, high) == (0, 1) and not ((scored > 0) & (scored < 1)).any()
+    if (low, high) == (0, 1) and not binary and most - least > 0.5:
+        binary = not ((scored > 1e-12) & (scored < 1 - 1e-12)).any()
+        values = values.round() if binary else values
+    typical = 1.0 if isfinite(high - low) or not len(scored) else float(abs(scored).mean()) or 1.0
+    return Scale(float(low), float(high), binary, None, typical), values
+
+
+def usual_bounds(least: float, most: float) -> Bounds:
+    """
+    >>> usual_bounds(0, 1.0000000000000002), usual_bounds(2, 7), usual_bounds(3, 250)
+    ((0, 1), (1, 10), (0, inf))
+    """
+    fitting = (ends for ends in (*_USUAL, (0, inf)) if _holds(ends, least, most))
+    return next(fitting, (-inf, inf))
+
+
+def tighter_bounds(scale: Scale, values: pl.Series) -> Bounds | None:
+    """The shortest scale that the scores could be on, if the usual one is much longer."""
+    if scale.bounds == (0, 1) or not isfinite(scale.high - scale.low) or not values.count():
+        return None
+    most = float(str(values.max()))
+    high = ceil(most) if most > 2 else ceil(most * 10) / 10
+    return (scale.low, high) if 0 < high - scale.low < 0.85 * scale.span else None
+
+
+def doubtful_code(scale: Scale, values: pl.Series) -> float | None:
+    """A score that may as well stand for a grading that failed.
+
+    That is -1 below 0 and 1, a 9 above ratings to 5, or a 0 below ratings that is rare or that
+    stands apart from them.
+    """
+    if scale.bounds not in ((-1, 1), (0, 5), (0, 10), (1, 10)):
+        return None
+    scored = values.drop_nulls().to_numpy()
+    if set(np.unique(scored[scored > 5])) == {9} and len(np.unique(scored)) > 2:
+        return 9.0
+    if scale.low == 1:
+        return None
+    lowest, rest = int((scored == scale.low).sum()), scored[scored != scale.low]
+    if not lowest or not len(rest) or rest.min() < scale.low + 1:
+        return None
+    if scale.low == -1:
+        return -1.0 if (rest == 0).any() else None
+    apart = lowest > 2 * int((rest < 2).sum())
+    ratings = len(np.unique(rest)) > 1 and rest.max() >= 3
+    return 0.0 if ratings and (apart or lowest <= max(1, len(scored) // 50)) else None
+
+
+def _holds(bounds: Bounds, least: float, most: float) -> bool:
+    return bounds[0] - _NOISE <= least and most <= bounds[1] + _NOISE
+
+
+def _way_out(value: float) -> str:
+    return f'If it means "not graded", leave the cell empty or add --unscored {value:.15g}.'
+
+
+def _code(scored: Floats) -> tuple[float, Bounds] | None:
+    """A value that programs write for a failure, however often, and the scale of the rest."""
+    negative = np.unique(scored[scored < -_NOISE])
+    top = float(scored.max())
+    rest = scored[(scored >= -_NOISE) & (scored < top) & (scored != 999)]
+    if len(rest) and top > 1:
+        bounds = usual_bounds(float(rest.min()), float(rest.max()))
+        nines = re.fullmatch(r"99+", f"{top:.15g}") and top > bounds[1]
+        if nines or (top >= 10 * bounds[1] and top % 1 == 0 and rest.min() < rest.max()):
+            return top, bounds
+    rest = scored[scored >= -_NOISE]
+    if not len(rest) or not 0 < len(negative) <= 2 or (negative % 1).any():
+        return None
+    # -1, 0, 1 and -2 to 2 are scales of their own.
+    if negative[0] == -top and np.isin(rest, [0, *-negative]).all():
+        return None
+    return float(negative[0]), usual_bounds(float(rest.min()), top)
+
+
+def _stray(scored: Floats) -> tuple[float, Bounds] | None:
+    """A few values far off everyone else's scale are likelier slips than scores."""
+    for low, high in ((0, 1), (1, 5), (0, 10), (0, 100)):
+        if len(scored) < 10 or not (scored.min() < -_NOISE or scored.max() >= 2 * high):
+            continue
+        strays = scored[(scored < low - _NOISE) | (scored > high + _NOISE)]
+        if 0 < len(strays) <= max(1, len(scored) // 50):
+            return float(strays[abs(strays).argmax()]), (low, high)
+    return None
+
+
+# MERGED: A 0 beside an error: a wrong answer and its reason, or an answer that was never graded?
+
+
+# Lower-case text of an error that says nothing of the answer's quality, or a flag for one.
+OUTAGE = (
+    r"^(true|yes|error)$|time.?out|timed out|deadline|rate.?limit|too many requests|quota"
+    r"|overloaded|unavailable|connection|server.?error|api.?error|bad gateway"
+    r"|(^|http.?|status.?|code:? ?)(429|50[0234]|529)\b"
+)
+_NO_ERROR = ["", "0", "false", "no", "none", "null", "nan", "-"]
+
+
+def is_outage(errors: pl.Series, scores: pl.Series) -> pl.Series:
+    text = errors.cast(pl.String).str.strip_chars().str.to_lowercase()
+    return (text.str.contains(OUTAGE) & (scores == 0)).fill_null(False)
+
+
+def without_outages(frame: pl.DataFrame, source: str) -> tuple[pl.DataFrame, list[Note]]:
+    """Scripts often write 0 when a call fails. That is unscored, as in a harness's log."""
+    text = frame["error"].cast(pl.String).str.strip_chars().str.to_lowercase()
+    scores = frame["score"]
+    outage = is_outage(frame["error"], scores)
+    other = (~text.is_in(_NO_ERROR) & scores.is_not_null() & ~outage).fill_null(False)
+    notes = []
+    if outage.any():
+        message = (
+            f"In {source}, a 0 beside a failed call, such as a timeout, was read as unscored "
+            f"({counted(int(outage.sum()), 'row')}). --missing fail counts them as failures."
+        )
+        notes.append(Note("outages", message))
+    if other.any():
+        message = (
+            f"In {source}, a score beside an error was used ({counted(int(other.sum()), 'row')}). "
+            "If those answers were never graded, leave their scores empty."
+        )
+        notes.append(Note("scored_errors", message))
+    return frame.with_columns(score=pl.when(~outage).then("score")), notes
+
+
+# MERGED: Units of time, which must be the same for every version.
+
+
+# A change of this many times is nearer to a change of unit than to any gain.
+_THOUSANDFOLD = 300
+_MILLISECONDS = re.compile(r"(?i)ms\W*$")
+_SECONDS = re.compile(r"(?i)(seconds|[\W_]s)\W*$")
+
+
+def refuse_other_units(names: set[str]) -> None:
+    """Times that one column calls milliseconds cannot be set beside times with no stated unit."""
+    if any(map(_MILLISECONDS.search, names)) and not all(map(seconds_in, names)):
+        raise InputError(
+            f"The columns {listing(sorted(names))} may be in different units. Give them one unit "
+            "and one name."
+        )
+
+
+def seconds_in(column: str) -> float | None:
+    """The seconds in one unit of a column, if its name says.
+
+    >>> seconds_in("Latency (ms)"), seconds_in("latency_s"), seconds_in("latency")
+    (0.001, 1.0, None)
+    """
+    return 0.001 if _MILLISECONDS.search(column) else 1.0 if _SECONDS.search(column) else None
+
+
+def refuse_thousandfold(times: pl.Series, versions: pl.Series, name: str) -> None:
+    """Seconds beside milliseconds, or "1.500" for 1,500, would read as a speed-up of 99.9%."""
+    rows = pl.DataFrame({"time": times, "version": versions}).filter(times > 0)
+    if rows.is_empty() or not (rows["time"] * _THOUSANDFOLD < rows["time"].max()).any():
+        return
+    middles = rows.group_by("version").agg(pl.median("time")).sort("time").rows()
+    (fast, least), (slow, most) = middles[0], middles[-1]
+    if _THOUSANDFOLD * least < most:
+        raise InputError(
+            f"The times seem to be in different units: a typical {name} is {least:g} in {fast}, "
+            f"and {most:g} in {slow}.\nPut them in one unit, with no mark for thousands. If they "
+            f'are, set scale = "0-inf" under [tool.truegap.metrics.{name}].'
+        )
+
+
+# MERGED: The one way to read a column as a metric: a deciding score, a guard, a cost or a grader.
+
 
 _COUNT = re.compile(r"(?i)length|count|calls|steps|turns|words|chars|retries|tokens|^(n|num)[_ ]")
 _BECAUSE = {"user": "you said so", "file": "the file says so", "name": "its name says so"}
@@ -119,9 +334,9 @@ def find_metric(
     what = f"The good end of {quoted(name)}"
     if source:
         way = "lower" if scale.lower_is_better else "higher"
-        understood(Reading(what, way, _BECAUSE[source], {"metrics": {name: {"direction": way}}}))
+        understood(Inference(what, way, _BECAUSE[source], {"metrics": {name: {"direction": way}}}))
     else:
-        understood(Reading(what, "unknown", "neither the file nor the name says"))
+        understood(Inference(what, "unknown", "neither the file nor the name says"))
     what, pin = f"The scale of {quoted(name)}", options(scale=scale_option(*scale.bounds))
     because = "it is the usual one for such values"
     if given is not None:
@@ -129,11 +344,11 @@ def find_metric(
     rivals = {}
     if given is None and (ends := tighter_bounds(scale, values)):
         rivals["{:g} to {:g}".format(*ends)] = options(scale=scale_option(*ends))
-    understood(Reading(what, str(scale), because, pin, rivals, limits_only=True))
+    understood(Inference(what, str(scale), because, pin, rivals, limits_only=True))
     if given is None and (code := doubtful_code(scale, values)) is not None:
         rivals = {"not graded": options(unscored=(*told.unscored, f"{code:g}"))}
         what = f"A {code:g} in {quoted(name)}"
-        understood(Reading(what, "a score", f"it fits the scale {scale}", pin, rivals))
+        understood(Inference(what, "a score", f"it fits the scale {scale}", pin, rivals))
     return Metric(name, scale, told.unscored, told.statistic, told.per, source), values
 
 

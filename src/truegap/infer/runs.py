@@ -14,8 +14,7 @@ import polars as pl
 
 from truegap.formats.source import stem_of
 from truegap.formats.table import RunInfo, Table
-from truegap.infer.choices import task_of
-from truegap.infer.reconcile import time_of
+from truegap.infer.logs import task_of, time_of
 from truegap.infer.tidy import Tidy
 
 _SHARD = re.compile(r"(?i)(?<![a-z])(part|shard|chunk|worker)[-_]?\d+|\d+[-_]of[-_]\d+")

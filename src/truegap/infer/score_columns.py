@@ -1,21 +1,70 @@
 """Which columns hold scores. A status, a counter, a label or a model's confidence never does."""
 
+import re
 from dataclasses import dataclass
+from itertools import product
 
 import polars as pl
 
-from truegap.errors import Ambiguous, InputError, listing, quoted
+from truegap.core.messages import Ambiguous, InputError, listing, quoted
+from truegap.core.metric_names import is_bookkeeping, is_expense, is_label, lower_by_name, words_of
+from truegap.core.names import JUDGING, UNSCORED, WORDS, find_roles, key
+from truegap.core.options import ReadOptions
 from truegap.formats.table import Table
-from truegap.infer.confidence import PREDICTION, refuse_confidence
-from truegap.infer.metrics import cell_values
-from truegap.infer.readings import Reading, understood
-from truegap.infer.scales import usual_bounds
-from truegap.infer.told import named_in_settings, told_of
+from truegap.infer.inference import Inference, understood
+from truegap.infer.metric_settings import named_in_settings, told_of
+from truegap.infer.metrics import cell_values, usual_bounds
 from truegap.infer.versions import AGES, PLAIN, has_age
-from truegap.spec.metric_names import is_bookkeeping, is_expense, is_label, lower_by_name, words_of
-from truegap.spec.options.reading import ReadOptions
-from truegap.spec.roles import find_roles, key
-from truegap.spec.score_words import JUDGING, UNSCORED, WORDS
+
+# MERGED: A classifier's `score` is how sure it was, which is no measure of whether it was right.
+
+
+PREDICTION = re.compile(r"y?(pred|predicted|predictions?)(label|class|intent|category)?|yhat")
+# These are a classifier's only where they hold a few classes.
+_OUTPUT = re.compile(r"(model)?(output|answer|response|label|class)")
+TRUTH = re.compile(
+    r"(true|gold|actual|expected)?(labels?|class|intent|category)|y(true)?|(ground)?truth|gold"
+    r"|actual|expected|target|reference"
+)
+
+
+def refuse_confidence(table: Table, score: str) -> None:
+    """A grader gives all right predictions one mark. A confidence varies among them."""
+    frame = table.frame
+    if not (truths := [column for column in frame.columns if TRUTH.fullmatch(key(column))]):
+        return
+    first = frame.head(1000)
+    predictions = [column for column in frame.columns if PREDICTION.fullmatch(key(column))] or [
+        cells.name
+        for cells in first
+        if _OUTPUT.fullmatch(key(cells.name)) and 10 * cells.n_unique() <= len(cells)
+    ]
+    for prediction, truth in product(predictions, truths):
+        if prediction == truth:
+            continue
+        said, meant = class_names(frame[prediction]), class_names(frame[truth])
+        right = frame[score].filter(said == meant).cast(pl.String).str.replace(",", ".")
+        marks = right.cast(pl.Float64, strict=False).drop_nulls().round(5)
+        # Whole numbers may be ratings, unless they are large enough to be percentages.
+        varies = marks.n_unique() > 1 and ((marks % 1 != 0) | (marks > 10)).any()
+        if 10 * len(marks) >= frame.height and varies:
+            raise Ambiguous(
+                f"{table.name}: {quoted(score)} varies among right predictions, so it may be the "
+                "classifier's confidence, and a rise in it no gain.\n"
+                f"To judge the predictions, add --prediction {quoted(prediction)} --truth "
+                f"{quoted(truth)}. If it is a grader's mark, add --metric {score}.",
+                "prediction",
+                [prediction],
+            )
+
+
+def class_names(cells: pl.Series) -> pl.Series:
+    return cells.cast(pl.String).str.strip_chars().str.to_lowercase()
+
+
+# MERGED: Which columns hold scores. A status, a counter, a label or a model's confidence never
+# does.
+
 
 # Each of these is one measure among others, where "passed" or "rating" sums an answer up.
 _MEASURES = {"accuracy", "acc", "em", "exactmatch", "match", "success"}
@@ -201,7 +250,7 @@ def _is_status(table: Table, column: str, rival: str) -> bool:
         if any(WORDS.get(word, word) not in (1, "1", "1.0") for word in ran.str.to_lowercase()):
             return False
     because = f"beside {quoted(rival)}, it says only whether a call ran"
-    understood(Reading(f"The column {quoted(column)}", "no score", because))
+    understood(Inference(f"The column {quoted(column)}", "no score", because))
     return True
 
 

@@ -1,17 +1,221 @@
 """Side-by-side verdicts: which of two versions won, and which was shown first."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import polars as pl
 
-from truegap.errors import InputError, quoted
+from truegap.core.messages import InputError, listing, quoted
+from truegap.core.names import UNSCORED, WORDS, find_roles, key, named_column
+from truegap.core.run import Input
+from truegap.core.scores import Origin
 from truegap.formats.table import Table
-from truegap.infer.verdict_columns import by_role, trimmed
-from truegap.infer.verdict_words import MEANING, ORDER_WORDS, VERDICT_WORDS, meanings, other_words
-from truegap.results.base import Input
-from truegap.scores.table import Origin
-from truegap.spec.roles import key
+from truegap.infer.layout import settle
+
+# MERGED: The columns of a table of verdicts: who met, who won, and who was shown first.
+
+
+VERDICT_NAMES = (
+    "winner|verdict|preference|preferred|choice|judgement|judgment|decision|vote|better",
+    "result|outcome|label|score",
+)
+_ORDERS = (
+    "order|ordering|presentationorder|first|shownfirst|firstshown|swapped|swap|flipped|reversed"
+)
+_VERSION = "(model|version|system|variant|player)"
+_SIDES = (f"{_VERSION}(a|1|left)|left{_VERSION}", f"{_VERSION}(b|2|right)|right{_VERSION}")
+# Chatbot Arena's public files have a column of 0 and 1 for each outcome.
+_TICKS = {"A": "winnermodela", "B": "winnermodelb", "tie": "winnertie"}
+_SAMPLE = 500
+
+
+def matching(columns: Iterable[str], *patterns: str) -> list[str]:
+    """The columns that fit the first of `patterns` that any fits."""
+    keys = {column: key(column) for column in columns}
+    tiers = ([name for name in keys if re.fullmatch(one, keys[name])] for one in patterns)
+    return next(filter(None, tiers), [])
+
+
+def side_columns(columns: Sequence[str]) -> list[str]:
+    """The two columns that name each row's versions; none if the table has no such pair."""
+    for patterns in (_SIDES, ("winner", "loser")):
+        if all(sides := [matching(columns, pattern) for pattern in patterns]):
+            return [found[0] for found in sides]
+    return []
+
+
+def holds_matches(table: Table) -> bool:
+    """Whether each row names two versions. Columns of such names may also hold their scores."""
+    if table.metrics or not (sides := side_columns(table.frame.columns)):
+        return False
+    a, b = (trimmed(table.frame[side].head(_SAMPLE)).str.to_lowercase() for side in sides)
+    both = pl.concat([a, b]).drop_nulls()
+    marks = both.str.contains(r"^[-+]?[\d.,]+%?$") | both.is_in(list(WORDS))
+    # Scores are often alike, where a version seldom meets itself.
+    alike = (a == b).sum()
+    if 2 * marks.sum() <= len(both):
+        return bool(matching(table.frame.columns, *VERDICT_NAMES)) or 10 * alike < len(a)
+    # Versions may go by numbers, but then they recur.
+    recur = 4 * both.n_unique() < len(both)
+    return recur and not alike and bool(matching(table.frame.columns, *VERDICT_NAMES))
+
+
+def trimmed(cells: pl.Series) -> pl.Series:
+    """Text with null for an empty cell."""
+    text = cells.cast(pl.String).str.strip_chars()
+    return text.set(empty.fill_null(False), None) if (empty := text == "").any() else text
+
+
+def by_role(
+    table: Table, verdict: str | None, order: str | None, case: str | None, taken: Sequence[str]
+) -> tuple[pl.DataFrame, dict[str, str]]:
+    """The table with a row per verdict and a column for each role, and where each came from.
+
+    The columns that are `taken` have another job, unless nothing else could be the verdict.
+    """
+    columns, source = table.frame.columns, table.name
+    free = [column for column in columns if column not in taken]
+    if not matching(free, *VERDICT_NAMES, _TICKS["A"]):
+        free = columns
+
+    def one(role: str, given: str | None, *patterns: str) -> str | None:
+        if given is not None:
+            return named_column(given, columns, f"--{role}-column", source)
+        if len(found := matching(free, *patterns)) > 1:
+            raise InputError(
+                f"{source}: more than one column could be the {role}: {listing(found)}. "
+                f"Name one with --{role}-column."
+            )
+        return found[0] if found else None
+
+    both = [matching(free, f"({'|'.join(VERDICT_NAMES)}|){way}") for way in ("ab", "ba")]
+    twice = verdict is None and order is None and all(len(found) == 1 for found in both)
+    usual = find_roles(columns, ())
+    if case is None and (candidates := usual.get("case") or usual.get("question")):
+        case = settle("case", candidates, source)
+    roles = {
+        "case": one("case", case),
+        "verdict": both[0][0] if twice else one("verdict", verdict, *VERDICT_NAMES),
+        "order": None if twice else one("order", order, _ORDERS),
+        **dict(zip("ab", side_columns(columns), strict=False)),
+    }
+    named = {role: column for role, column in roles.items() if column is not None}
+    own = {f"_{role}": trimmed(table.frame[column]) for role, column in named.items()}
+    if "verdict" not in named:
+        own["_verdict"], named["verdict"] = _ticked(table)
+    frame = table.frame.select(pl.exclude("^_.*$"), _order=pl.lit(None, pl.String))
+    frame = frame.with_columns(**own).with_row_index("_row")
+    if twice:
+        named["order"] = " and ".join(found[0] for found in both)
+        second = frame.with_columns(_verdict=trimmed(table.frame[both[1][0]]), _order=pl.lit("BA"))
+        frame = pl.concat([frame.with_columns(_order=pl.lit("AB")), second])
+    return frame, named
+
+
+def _ticked(table: Table) -> tuple[pl.Series, str]:
+    """The verdicts of a table that has a column for each outcome, and the names of those."""
+    columns = table.frame.columns
+    ticks = {word: found[0] for word in _TICKS if (found := matching(columns, _TICKS[word]))}
+    if not {"A", "B"} <= set(ticks):
+        raise InputError(
+            f"{table.name}: no column holds the verdict (A, B or tie). Name it with "
+            f"--verdict-column. The columns are {listing(columns, 20)}."
+        )
+    on = {
+        word: trimmed(table.frame[name]).str.to_lowercase().is_in(["1", "1.0", "true"])
+        for word, name in ticks.items()
+    }
+    # Two ticks in a row make a verdict that is refused, with its place.
+    words = [pl.when(on[word]).then(pl.lit(word)) for word in ticks]
+    joined = pl.select(pl.concat_str(words, separator=" and ", ignore_nulls=True)).to_series()
+    return trimmed(joined), ", ".join(ticks.values())
+
+
+# MERGED: What a verdict, or the order of a pair, may be written as.
+
+
+def _words(**meanings: str) -> dict[str, str]:
+    return {word: meaning for meaning, words in meanings.items() for word in words.split()}
+
+
+VERDICT_WORDS = _words(
+    a="a a>b a>>b b<a b<<a awins",
+    b="b b>a b>>a a<b a<<b bwins",
+    first="first left",
+    second="second right",
+    win="win wins won loss lose loses lost",
+    tie="tie tied draw equal same both neither c a=b b=a = tiebothbad bothbad bothgood",
+)
+ORDER_WORDS = _words(
+    a="a ab afirst a>b",
+    b="b ba bfirst b>a",
+    usual="original forward normal default false no 0",
+    swapped="swapped reversed reverse flipped backward true yes 1",
+)
+# "is_a" and "is_b" are the cells that name a row's version.
+MEANING = pl.Enum(sorted({*VERDICT_WORDS.values(), *ORDER_WORDS.values(), "is_a", "is_b"}))
+
+
+def _plain(cells: pl.Series) -> pl.Series:
+    """Cells without their decoration: "[[A]]" and "Response A" are both "a"."""
+    text = cells.str.to_lowercase().str.replace_all(r"[^\w<>=]|_", "")
+    return text.str.replace(r"^(model|response|answer|assistant|version|option)([ab])$", "$2")
+
+
+def _unscored(cells: pl.Series) -> pl.Series:
+    return cells.str.to_lowercase().is_in(list(UNSCORED))
+
+
+def other_words(cells: pl.Series, words: dict[str, str]) -> list[str]:
+    """The commonest cells that could be names of versions. A number could mean too many things."""
+    counts = cells.drop_nulls().alias("cell").value_counts()
+    common = counts.sort("count", "cell", descending=[True, False])["cell"]
+    # Beside letters, any other word is a slip, not the name of a version.
+    if _plain(common).is_in(["a", "b", "ab", "ba"]).any():
+        return []
+    usual = _plain(common).is_in(list(words)) | common.str.contains(r"^[-+]?[\d.,]+$")
+    return common.filter(~usual & ~_unscored(common)).head(10).to_list()
+
+
+def meanings(
+    frame: pl.DataFrame, role: str, versions: Sequence[str], where: Callable[[int], str]
+) -> pl.Series:
+    """The `MEANING` of each row's verdict, label or order."""
+    cells, words = frame[f"_{role}"], ORDER_WORDS if role == "order" else VERDICT_WORDS
+    spellings = cells.drop_nulls().unique()
+    usual = _plain(spellings).replace_strict(words, default=None, return_dtype=pl.String)
+    found = usual.cast(MEANING).gather(cells.cast(pl.Enum(spellings)).to_physical())
+    known = [name.lower() for name in versions]
+    if spellings.str.to_lowercase().is_in(known).any():
+        lower = cells.str.to_lowercase()
+        names = {side: frame[f"_{side}"].cast(pl.String).str.to_lowercase() for side in "ab"}
+        absent = lower.is_in(known) & (lower != names["a"]) & (lower != names["b"])
+        if (absent & found.is_not_null()).any():
+            # If A wins a row of B against C, then letters are sides, in every row.
+            lower = pl.select(pl.when(found.is_null()).then(lower)).to_series()
+        for side, name in names.items():
+            named = pl.when((lower == name) & (name != side)).then(pl.lit(f"is_{side}", MEANING))
+            found = pl.select(named.otherwise(found)).to_series()
+    rest = (found.is_null() & cells.is_not_null()).arg_true()
+    if (unknown := ~_unscored(cells.gather(rest))).any():
+        row = rest[unknown.arg_true()[0]]
+        expected = "AB, BA" if role == "order" else "A, B, tie, first, second"
+        raise InputError(
+            f"{where(row)}: the {role} {quoted(cells[row])} is not {expected} or one of the "
+            "two versions.\nIf it means that there is none, leave the cell empty."
+        )
+    return found
+
+
+def names_a_side(cells: pl.Series) -> bool:
+    """Whether any verdict goes by a letter or a position, and not by a version's name."""
+    found = _plain(cells.unique()).replace_strict(VERDICT_WORDS, default="tie")
+    return bool((found != "tie").any())
+
+
+# MERGED: Side-by-side verdicts: which of two versions won, and which was shown first.
+
 
 TIE = ""
 _A, _B = pl.col("_a"), pl.col("_b")

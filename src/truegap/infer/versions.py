@@ -5,10 +5,10 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from truegap.errors import InputError, listing, quoted
-from truegap.infer.readings import Reading, understood
-from truegap.scores.table import Scores
-from truegap.spec.names import match_name
+from truegap.core.messages import InputError, listing, quoted
+from truegap.core.names import match_name
+from truegap.core.scores import Scores
+from truegap.infer.inference import Inference, understood
 
 _OLD = {"old", "before", "baseline", "base", "control", "previous", "prev", "champion"}
 _OLD |= {"main", "master", "original"}
@@ -68,7 +68,7 @@ def _first(scores: Scores) -> str | None:
     one, other = scores.versions
     if not scores.ordered:
         if first := older(one, other):
-            understood(Reading("The old version", quoted(first), "the names say so"))
+            understood(Inference("The old version", quoted(first), "the names say so"))
         return first
     files = [Path(source.name).name.partition(".")[0] for source in scores.inputs]
     places = [str(Path(source.name).parent) for source in scores.inputs]
@@ -82,7 +82,7 @@ def _first(scores: Scores) -> str | None:
                 f"comes first, but {quoted(first)} sounds older. Swap them, or say which is which, "
                 f"as in {shlex.join(['--old', other, '--new', one])}"
             )
-    understood(Reading("The old version", quoted(one), "it comes first"))
+    understood(Inference("The old version", quoted(one), "it comes first"))
     return one
 
 

@@ -1,26 +1,91 @@
 """People's labels for a table of scores: from a column, a table or an audit file."""
 
 import os
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from math import ceil
 from typing import TYPE_CHECKING
 
 import polars as pl
 
 from truegap.audit_file.store import is_audit, opened
-from truegap.errors import InputError, listing, quoted
-from truegap.formats.frames.objects import is_path
-from truegap.labels.labels import Labels, from_answers
-from truegap.labels.regrouped import FollowingLabels
-from truegap.labels.values import is_binary, to_labels, vote
-from truegap.render.blocks import Note
-from truegap.scores.answers import answer_numbers
-from truegap.scores.table import Scores
-from truegap.spec.roles import rater_column
-from truegap.units import counted
+from truegap.core.messages import InputError, Note, listing, quoted
+from truegap.core.names import rater_column
+from truegap.core.scores import Scores, answer_numbers
+from truegap.core.units import counted
+from truegap.formats.frames import is_path
+from truegap.labels.values import Draw, Labels, from_answers, is_binary, to_labels, vote
 
 if TYPE_CHECKING:
     from truegap.labels.tables import Matched
+
+
+# MERGED: Labels that follow their answers when the rows are grouped into other versions, as by
+# date.
+
+
+_PLACE = "_labelled_row"
+
+
+@dataclass(frozen=True, eq=False)
+class FollowingLabels:
+    """`design` has each row's `stratum`, and whether its case was `drawn` and is `labelled`."""
+
+    labels: Labels
+    design: pl.DataFrame | None
+
+    @classmethod
+    def of(cls, scores: Scores, labels: Labels) -> "FollowingLabels":
+        parts = [
+            draw.strata.with_columns(version=pl.lit(name), draw=place)
+            for place, name in enumerate(scores.versions)
+            if (draw := labels.draw_of(name))
+        ]
+        if not parts:
+            return cls(labels, None)
+        strata = pl.concat(parts).with_columns(stratum=pl.struct("draw", "stratum").rank("dense"))
+        keys = ["case", "version"]
+        return cls(labels, scores.frame[keys].join(strata, keys, "left", maintain_order="left"))
+
+    def on(self, scores: Scores) -> Labels:
+        """The labels of a table that is made of some of the `numbered` rows."""
+        rows, labels = scores.frame[_PLACE], self.labels
+        return replace(
+            labels,
+            values=labels.values.gather(rows),
+            ambiguous=labels.ambiguous.gather(rows),
+            draws=tuple(self._draws(scores)),
+            ratings=None,
+        )
+
+    def _draws(self, scores: Scores) -> Iterator[Draw]:
+        """The part of a random draw that falls in a group is a random draw of that group."""
+        if self.design is None:
+            return
+        draws = self.labels.draws
+        rounds, drawn = max(one.rounds for one in draws), sum(one.drawn for one in draws)
+        budget = sum(one.budget or 0 for one in draws)
+        design = self.design[scores.frame[_PLACE]].with_columns(scores.frame["version"])
+        design = design.with_row_index("row").drop_nulls("stratum")
+        for (name,), own in design.group_by("version", maintain_order=True):
+            strata = own.unique("case", keep="first", maintain_order=True)
+            share = max(int(strata["drawn"].sum()), 1) / drawn
+            yield Draw(
+                strata.select("case", "stratum", "drawn", "labelled"),
+                own["case"].clear(),
+                own["row"],
+                (name,),
+                rounds,
+                ceil(budget * share) or None,
+            )
+
+
+def numbered(scores: Scores) -> Scores:
+    """The same table, in which each row remembers its place."""
+    return replace(scores, frame=scores.frame.with_row_index(_PLACE))
+
+
+# MERGED: People's labels for a table of scores: from a column, a table or an audit file.
 
 
 def read_labels(scores: Scores, labels: object) -> Labels:

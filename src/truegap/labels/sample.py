@@ -7,19 +7,16 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from truegap.errors import InputError, listing
-from truegap.labels.labels import Labels
+from truegap.core.cases import reduce
+from truegap.core.messages import InputError, Note, listing
+from truegap.core.scores import Scores, answer_lengths, answer_table, codes
+from truegap.core.spec import Scale
+from truegap.core.units import counted
 from truegap.labels.sampling import Sampling, not_random
-from truegap.labels.values import is_binary
-from truegap.render.blocks import Note
-from truegap.scores.answers import answer_lengths, answer_table, codes
-from truegap.scores.cases import reduce
-from truegap.scores.table import Scores
-from truegap.spec.scale import Scale
-from truegap.stats.correction.randomness import evenness
+from truegap.labels.values import Labels, is_binary
+from truegap.stats.labelled_sample import evenness
 from truegap.stats.sample import Codes
 from truegap.stats.weighted_rates import Weighting
-from truegap.units import counted
 
 # Labels whose spread over the strata is this likely need no weights.
 _EVEN = 0.01

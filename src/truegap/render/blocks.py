@@ -1,12 +1,98 @@
 """What a result is made of. Every string is plain text, which a renderer must keep as text."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from truegap.render.changed import Explorer
-from truegap.render.heatmap_block import Heatmap as Heatmap
-from truegap.units import COUNT, PERCENT, Unit
+from truegap.core.messages import Note
+from truegap.core.units import COUNT, PERCENT, Unit
+
+# MERGED: The block for a comparison's changed cases, which a page shows as an explorer.
+
+
+@dataclass(frozen=True)
+class Score:
+    """What a metric, or a person, gave one answer. `good` is None unless it is pass or fail."""
+
+    name: str
+    text: str
+    good: bool | None = None
+
+
+@dataclass(frozen=True)
+class Answer:
+    """One answer, given on each of `tries`. `text` is None where the input has no answers."""
+
+    tries: tuple[int, ...]
+    scores: tuple[Score, ...]
+    text: str | None = None
+    messages: str = ""
+    reason: str = ""
+    error: str = ""
+
+
+@dataclass(frozen=True)
+class Move:
+    """How a case's score changed on one metric."""
+
+    metric: str
+    broken: bool
+    old: str
+    new: str
+
+
+@dataclass(frozen=True)
+class ChangedCase:
+    """`groups` are (filter, choice). The first of `old` and of `new` show the change best.
+
+    `labels` are what people gave those two answers, if they labelled either.
+    """
+
+    case: str
+    moves: tuple[Move, ...]
+    groups: tuple[tuple[str, str], ...] = ()
+    question: str = ""
+    reference: str = ""
+    old: tuple[Answer, ...] = ()
+    new: tuple[Answer, ...] = ()
+    labels: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Explorer:
+    """`load` gives the listed cases and how many changed in all. Only a page pays for it."""
+
+    title: str
+    versions: tuple[str, str]
+    load: Callable[[], tuple[Sequence[ChangedCase], int]]
+
+
+# MERGED: The block for a square table of win rates.
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A `rate` from 0 to 1, its two lines of text, and the sentence that it stands for."""
+
+    rate: float
+    text: str
+    detail: str
+    spoken: str
+
+
+@dataclass(frozen=True)
+class Heatmap:
+    """For pages only. `names` head both the rows and the columns; `key` says how to read it."""
+
+    title: str
+    names: tuple[str, ...]
+    rows: tuple[tuple[Cell | None, ...], ...]
+    key: str
+
+
+# MERGED: What a result is made of. Every string is plain text, which a renderer must keep as
+# text.
+
 
 Tone = Literal["good", "bad", "unsure", "plain"]
 
@@ -52,14 +138,6 @@ class Text:
 
     text: str
     quiet: bool = False
-
-
-@dataclass(frozen=True)
-class Note:
-    """A caveat that applies to this result, with a stable code."""
-
-    code: str
-    message: str
 
 
 @dataclass(frozen=True)
@@ -114,7 +192,7 @@ class ScorecardRow:
 
 
 @dataclass(frozen=True)
-class Scorecard:
+class ScorecardChart:
     """A forest plot whose rows may differ in unit. Rows of one unit share a scale."""
 
     title: str
@@ -211,7 +289,7 @@ class Detail:
     instead: "tuple[Block, ...]" = ()
 
 
-Chart = Intervals | Scorecard | Lines | Bars | Heatmap
+Chart = Intervals | ScorecardChart | Lines | Bars | Heatmap
 Prose = Headline | Overview | Heading | Text | Note | Command
 # Only these hold questions, answers and reasons.
 Reading = Examples | Explorer | Quotes

@@ -5,6 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 
+from truegap.core.messages import Note
+from truegap.core.units import counted
+from truegap.render.axis import plotted
 from truegap.render.blocks import (
     Bars,
     Block,
@@ -14,18 +17,14 @@ from truegap.render.blocks import (
     Heading,
     Headline,
     Intervals,
-    Note,
     Overview,
     Quotes,
-    Scorecard,
+    ScorecardChart,
     Text,
     folded,
 )
-from truegap.render.scorecard import plotted
-from truegap.render.strip import Strip
-from truegap.render.tables import examples_table, start
+from truegap.render.terminal import Strip, examples_table, start
 from truegap.render.text import told_apart, visible
-from truegap.units import counted
 
 # GitHub refuses a comment of more than 65,536 characters.
 MOST_ROWS, _LONGEST_CELL, _LONGEST_FOLD = 50, 120, 40_000
@@ -41,7 +40,7 @@ def to_markdown(blocks: Iterable[Block]) -> str:
     shown = list(folded(blocks))
     tables = (block for block in shown if _is_table(block))
     leading: list[Block] = [
-        one for one in shown if isinstance(one, Headline | Overview | Scorecard)
+        one for one in shown if isinstance(one, Headline | Overview | ScorecardChart)
     ]
     if not any(map(_is_table, leading)):
         # Without an overview's figures, the first table is the answer, with all that leads to it.
@@ -49,7 +48,7 @@ def to_markdown(blocks: Iterable[Block]) -> str:
         end = next((place for place, block in enumerate(shown) if block is first), len(shown))
         opening = [block for block in shown[: end + 1] if not isinstance(block, Note)]
         leading = [*opening, *(block for block in shown[end + 1 :] if isinstance(block, Headline))]
-    if any(isinstance(block, Scorecard) for block in leading):
+    if any(isinstance(block, ScorecardChart) for block in leading):
         leading = [replace(one, facts=()) if isinstance(one, Overview) else one for one in leading]
     in_view = {id(block) for block in leading}
     rest = [one for one in shown if id(one) not in in_view and not isinstance(one, Overview)]
@@ -62,7 +61,7 @@ def to_markdown(blocks: Iterable[Block]) -> str:
 def _is_table(block: Block) -> bool:
     if isinstance(block, Intervals | Bars):
         return any(row.text for row in block.rows)
-    return isinstance(block, Grid | Scorecard) or (
+    return isinstance(block, Grid | ScorecardChart) or (
         isinstance(block, Overview) and bool(block.facts)
     )
 
@@ -123,7 +122,7 @@ def _draw(block: Block, first: bool) -> Iterator[str]:
                 yield f"{sign}**{decision}** {escape(block.reason)}"
         case Overview():
             yield from _overview(block)
-        case Scorecard() if block.rows:
+        case ScorecardChart() if block.rows:
             yield from _scorecard(block)
         case Quotes():
             quotes = (f"- {escape(f'{remark}: {start(text, 200)}')}" for remark, text in block.rows)
@@ -156,7 +155,7 @@ def _overview(block: Overview) -> Iterator[str]:
         yield from _table(Grid((block.subject.partition("\n")[0], "", ""), rows, "lrl"))
 
 
-def _scorecard(card: Scorecard) -> Iterator[str]:
+def _scorecard(card: ScorecardChart) -> Iterator[str]:
     chart, axis, _ = plotted(card, 3)
     strip = Strip(chart, 17, axis)
     rows = tuple(

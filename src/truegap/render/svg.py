@@ -4,12 +4,20 @@ import re
 from collections.abc import Iterable
 from math import ceil
 
-from truegap.render.blocks import Bars, Block, Chart, Heatmap, Intervals, Lines, Scorecard, unfolded
-from truegap.render.curves import HEIGHT, WIDTH, curves
-from truegap.render.forest import AXIS_HEIGHT, forest
-from truegap.render.heatmap import heatmap
+from truegap.render.blocks import Bars, Block, Chart, Heatmap, Intervals, Lines, ScorecardChart, unfolded
+from truegap.render.charts import (
+    AXIS_HEIGHT,
+    HEIGHT,
+    LETTER,
+    WIDTH,
+    at,
+    curves,
+    forest,
+    heatmap,
+    inked,
+    label,
+)
 from truegap.render.markup import Element, tag
-from truegap.render.shapes import LETTER, at, inked, label
 from truegap.render.text import cells, told_apart, visible, wrap
 
 _MARGIN, _LINE, _PLOT = 20, 20, 420
@@ -35,7 +43,7 @@ def _chart(block: Chart) -> str:
     return _lines(block) if isinstance(block, Lines) else _rows(block)
 
 
-def _rows(block: Intervals | Scorecard | Bars) -> str:
+def _rows(block: Intervals | ScorecardChart | Bars) -> str:
     chart = forest(block)
     labels = told_apart([visible(row.label) for row in chart.rows], 48)
     left = _room(labels) + 24

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from truegap.core.messages import Note
+from truegap.render.axis import interval_ticks, plotted, share
 from truegap.render.blocks import (
     Bars,
     Block,
@@ -11,17 +13,93 @@ from truegap.render.blocks import (
     Grid,
     Heading,
     Headline,
+    Interval,
     Intervals,
-    Note,
     Quotes,
-    Scorecard,
+    ScorecardChart,
     Text,
     folded,
 )
-from truegap.render.scorecard import plotted
-from truegap.render.strip import Strip
-from truegap.render.tables import examples_table, start
 from truegap.render.text import cells, pad, short_names, visible, wrap
+
+# MERGED: Intervals and their axis, drawn in characters.
+
+
+@dataclass(frozen=True)
+class Strip:
+    """A chart that is `width` characters across."""
+
+    chart: Intervals
+    width: int
+    axis: list[float]
+
+    @classmethod
+    def of(cls, chart: Intervals, width: int) -> "Strip":
+        return cls(chart, width, interval_ticks(chart, 5 if width > 28 else 3))
+
+    def column(self, value: float) -> int:
+        return round(share(value, self.axis) * (self.width - 1))
+
+    def scale(self, indent: int, limit: int) -> str:
+        """The axis's numbers, for a strip that starts at `indent` on a line of `limit`."""
+        line = ""
+        for tick in self.axis:
+            name = self.chart.unit.tick(tick, self.chart.gaps)
+            start = min(max(indent + self.column(tick) - len(name) // 2, 1), limit - len(name))
+            if start > len(line):
+                line = line.ljust(start) + name
+        return line
+
+    def draw(self, row: Interval) -> str:
+        low, centre, high = map(self.column, (row.low, row.estimate, row.high))
+        null = 0.0 if self.chart.gaps else self.chart.mark
+        line = [" "] * self.width
+        if null is not None:
+            # However close it comes, a limit is drawn on its own side of the line.
+            zero = self.column(null)
+            if row.low > null:
+                low, high = (min(max(end, zero + 1), self.width - 1) for end in (low, high))
+            if row.high < null:
+                low, high = (max(min(end, zero - 1), 0) for end in (low, high))
+        line[low : high + 1] = "─" * (high + 1 - low)
+        line[low] = "<" if row.low == -float("inf") else "├"
+        line[high] = ">" if row.high == float("inf") else "┤"
+        if null is not None:
+            line[zero] = "┼" if low <= zero <= high else "│"
+        line[min(max(centre, low), high)] = "●"
+        return "".join(line)
+
+
+# MERGED: Cases as a plain table, for outputs that have no room for whole answers.
+
+
+def examples_table(block: Examples) -> Grid:
+    """A case with one answer shows it beside its reference; any other shows its question."""
+    texts = [{"Question": row.question, **dict(row.texts)} for row in block.rows]
+    answered = "Answer" not in block.columns and any("Answer" in text for text in texts)
+    wanted = {"Reference": 60, "Answer": 130} if answered else {"Question": 100}
+    longest = {name: most for name, most in wanted.items() if any(t.get(name) for t in texts)}
+    rows = tuple(
+        (
+            row.kind,
+            row.case,
+            *row.marks,
+            *(start(text.get(name, ""), most) for name, most in longest.items()),
+        )
+        for row, text in zip(block.rows, texts, strict=True)
+    )
+    header = ("", "case", *block.columns, *map(str.lower, longest))
+    return Grid(header, rows, "ll" + "r" * len(block.columns))
+
+
+def start(text: str, most: int) -> str:
+    """The start of a text, on one line."""
+    line = " ".join(text.split())
+    return line if len(line) <= most else line[: most - 1] + "…"
+
+
+# MERGED: Blocks as terminal text.
+
 
 _STYLES = {"good": "1;32", "bad": "1;31", "unsure": "1;33", "bold": "1", "quiet": "2"}
 _PROSE = 100
@@ -70,7 +148,7 @@ class _Screen:
                 return self.table(block)
             case Intervals() if block.rows:
                 return self.intervals(block)
-            case Scorecard() if block.rows:
+            case ScorecardChart() if block.rows:
                 return self.scorecard(block)
             case Quotes():
                 return self.quotes(block)
@@ -142,7 +220,7 @@ class _Screen:
             text = visible(row.text) if beside else ""
             yield f"  {pad('' if above else label, label_width)}  {picture}  {text}"
 
-    def scorecard(self, block: Scorecard) -> Iterator[str]:
+    def scorecard(self, block: ScorecardChart) -> Iterator[str]:
         """A line for each row where that fits. Otherwise the gap goes below its picture."""
         lines = [("", *short_names(block.versions), "gap", "")]
         lines += [(r.gap.label, r.old, r.new, r.gap.text, r.verdict) for r in block.rows]

@@ -5,9 +5,12 @@ from math import log, sqrt
 
 import numpy as np
 
-from truegap.stats.estimate import Fit, Limits, z_quantile
+from truegap.stats.estimate import Fit, Limits, alpha_of, z_quantile
 from truegap.stats.roots import solve
 from truegap.stats.sample import Floats, Sample
+
+# MERGED: Intervals that hold however often they are looked at, for cases in random order.
+
 
 # Stakes from nearly all of the wealth down to 2% of it, each 1/√2 of the last. The best stake is
 # the gap over its variance, and one of these grows at least 97% as fast as any in that range.
@@ -117,3 +120,29 @@ def cases_to_win(gap: float, variance: float, alpha: float) -> float:
         return cases_to_cross(gap, variance, alpha)
     most = log(2 * len(_BETS) / alpha) / float(growth.max())
     return solve(lambda cases: -_shortfall(cases * growth, alpha), most / 100, most)
+
+
+# MERGED: Stricter levels for a verdict that is checked again as an audit's labels come in.
+
+
+# It assumes that four audits in five have only one round. Round k gets 2/k³ as much: with rounds
+# of equal size, a random walk then crosses some round's limit 4.7% of the time at a level of 5%.
+_FIRST_ROUND = 0.8
+
+
+def level_after(
+    alpha: float, rounds: int, labelled: int, drawn: int, budget: int | None = None
+) -> float:
+    """The two-sided level for a look at `labelled` of the `drawn` cases, in round `rounds`.
+
+    Within a `budget` fixed in advance, any number of looks together err at most `alpha` of the
+    time. Without one, so do the looks after each round: the first gets most of `alpha`, as most
+    audits have no other. A look at an unfinished round treats it as the budget.
+
+    >>> [round(level_after(0.05, k, 100 * k, 100 * k), 4) for k in (1, 2)]
+    [0.04, 0.01]
+    """
+    if budget is not None:
+        return alpha_of(boundary(alpha, max(labelled, 1), budget))
+    share = _FIRST_ROUND * alpha * (1 if rounds <= 1 else 2 / rounds**3)
+    return share if labelled >= drawn else alpha_of(boundary(share, max(labelled, 1), drawn))

@@ -15,8 +15,8 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import betaincinv
 
-from truegap.stats.correction.audited import Flags
 from truegap.stats.estimate import Fit, Limits, difference, t_quantile, z_quantile
+from truegap.stats.labelled_sample import Flags
 from truegap.stats.sample import Codes, Floats
 
 # What moves a weighted total: the mean of each cell, and the rest from each labelled unit.

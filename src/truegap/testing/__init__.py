@@ -4,13 +4,12 @@ from collections.abc import Callable
 from inspect import Parameter, signature
 from typing import TYPE_CHECKING, TypeVar, Unpack
 
-from truegap.api.compare import compare
-from truegap.spec.options.compare import CompareOptions
-from truegap.spec.options.option import several
+from truegap.compare import CompareOptions, compare
+from truegap.core.options import several
 
 if TYPE_CHECKING:
-    from truegap.results.comparison import Comparison
-    from truegap.results.scorecard import Scorecard
+    from truegap.compare.comparison import Comparison
+    from truegap.compare.scorecard import Scorecard
 
 __all__ = ["assert_better", "assert_not_worse", "assert_within"]
 

@@ -1,7 +1,7 @@
 """The end of a pytest run: gate its scores against the baseline, and save them."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,23 +10,69 @@ import polars as pl
 import pytest
 
 import truegap
-from truegap.errors import InputError, listing
-from truegap.files import write_text
+from truegap.core.files import write_text
+from truegap.core.messages import InputError, listing
+from truegap.core.names import find_roles
+from truegap.core.options import ReadOptions, only, several
+from truegap.core.rules import is_floor, parse_rules, require_directions
+from truegap.core.scores import Scores
+from truegap.core.spelling import respelt
+from truegap.core.units import counted
+from truegap.describe.export import written_name
+from truegap.estimate.assemble import refuse_options_of_one
+from truegap.formats.spreadsheets import inert
+from truegap.gate.completeness import mostly_unscored
 from truegap.infer.layout import Wanted
-from truegap.infer.read import read
-from truegap.questions.parts.metrics import refuse_options_of_one
-from truegap.questions.parts.whole_runs import mostly_unscored
+from truegap.infer.metric_settings import without_directions
+from truegap.infer.resolve import read
 from truegap.render.blocks import Block, Headline, Text
-from truegap.results.base import Result
-from truegap.scores.table import Scores
+from truegap.render.result import Result
 from truegap.settings import settings_for
-from truegap.spec.options.option import only
-from truegap.spec.options.reading import ReadOptions
-from truegap.spec.options.spelling import respelt
-from truegap.spec.rules import is_floor, parse_rules, require_directions
 from truegap.testing.rows import Row
-from truegap.testing.table import named, tidy_table, to_csv
-from truegap.units import counted
+
+# MERGED: Recorded rows as the tidy table.
+
+
+def tidy_table(recorded: list[Row], settings: Mapping[str, Any]) -> pl.DataFrame:
+    """One table, whose columns have the names that the team's settings will look for."""
+    columns = list(dict.fromkeys(["case", *(name for row in recorded for name in row)]))
+    # Where no test got as far as a score, nothing says which metrics there would have been.
+    if "score" in columns or not set(columns) - {"case", "error"}:
+        columns = list(dict.fromkeys(["case", "score", *columns]))
+    cells = {name: [row.get(name) or None for row in recorded] for name in columns}
+    table = pl.DataFrame(cells, schema=dict.fromkeys(columns, pl.String))
+    roles = find_roles(columns, ())
+    answer = [name for name in ("case", "metric") if name in columns]
+    if table.select(answer).is_duplicated().any() and not {"repeat", "judge_run"} & set(roles):
+        table = table.with_columns(repeat=pl.int_range(1, pl.len() + 1).over(answer))
+    if (version := settings.get("version_column")) and version not in columns:
+        table = table.with_columns(pl.lit("pytest").alias(version))
+    metrics = several(without_directions(only(ReadOptions, settings), columns).get("metric"))
+    names = {"case": settings.get("case_column")}
+    if "score" in columns and "metric" not in columns:
+        names["score"] = metrics[0] if metrics else None
+    for role, wanted in names.items():
+        if wanted is None:
+            # A column such as `id` or `correct` would leave a reader unsure which is meant.
+            table = table.rename({name: written_name(name) for name in roles[role] if name != role})
+        elif wanted not in columns:
+            table = table.rename({role: wanted})
+    return table
+
+
+def named(table: pl.DataFrame, settings: Mapping[str, Any]) -> pl.DataFrame:
+    """The table with a name for its version. In a file it goes by the file's name."""
+    if "version_column" in settings or "version" in find_roles(table.columns, ()):
+        return table
+    return table.with_columns(version=pl.lit("this run"))
+
+
+def to_csv(table: pl.DataFrame) -> str:
+    return inert(table).write_csv()
+
+
+# MERGED: The end of a pytest run: gate its scores against the baseline, and save them.
+
 
 _OK, _FAILED = pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED
 

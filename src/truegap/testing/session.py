@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from truegap.errors import InputError
+from truegap.core.messages import InputError
 from truegap.render.blocks import Block, Headline
 from truegap.render.terminal import to_text
 from truegap.render.text import visible

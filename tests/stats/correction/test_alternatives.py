@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from truegap.stats.correction import rogan_gladen as rg
-from truegap.stats.correction.audited import Audited
-from truegap.stats.correction.ppi import fit_ppi
+from truegap.stats import ppi as rg
 from truegap.stats.estimate import Fit
+from truegap.stats.labelled_sample import Audited
+from truegap.stats.ppi import fit_ppi
 from truegap.stats.rates import wilson
 
 

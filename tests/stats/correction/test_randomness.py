@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from truegap.stats.correction.randomness import PLAINLY_Z, bunched, evenness, imbalance
+from truegap.stats.labelled_sample import PLAINLY_Z, bunched, evenness, imbalance
 
 PLACES = np.arange(1000)
 STRATA = np.random.default_rng(0).choice(4, 1000, p=[0.7, 0.08, 0.12, 0.1])

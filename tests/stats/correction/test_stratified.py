@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binom
 
-from truegap.stats.correction.stratified import Allowance, Stratum, fit_strata
 from truegap.stats.estimate import Fit
 from truegap.stats.rates import tango, wilson
+from truegap.stats.stratified import Allowance, Stratum, fit_strata
 
 GAP = (-1.0, 1.0)
 NOISY = (700, 80, 120, 100), [(1, 58, 1), (6, 6, 0), (0, 7, 9), (1, 10, 1)]

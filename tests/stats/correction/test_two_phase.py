@@ -3,13 +3,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from truegap.stats.correction.audited import Audited, Signals
-from truegap.stats.correction.prediction import predict
-from truegap.stats.correction.rounds import level_after
-from truegap.stats.correction.two_phase import fit_two_phase
 from truegap.stats.estimate import z_quantile
+from truegap.stats.labelled_sample import Audited, Signals
 from truegap.stats.means import fit_paired_gap
 from truegap.stats.sample import Sample
+from truegap.stats.sequential import level_after
+from truegap.stats.two_phase import fit_two_phase, predict
 
 CASES = np.arange(2000)
 

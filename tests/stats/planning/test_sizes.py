@@ -12,13 +12,17 @@ from statsmodels.stats.proportion import (
     samplesize_proportions_2indep_onetail,
 )
 
-from truegap.stats.planning.correlation import correlation_within
-from truegap.stats.planning.exact import exact_power
-from truegap.stats.planning.grader import VERDICTS, Grader
-from truegap.stats.planning.labelling import corrected_power
-from truegap.stats.planning.planned_eval import PlannedEval
-from truegap.stats.planning.sizes import cases_needed, detectable, formula_cases, power_with
+from truegap.plan.evidence import correlation_within
+from truegap.plan.prices import corrected_power
+from truegap.stats.planned_eval import VERDICTS, ErrorRates, PlannedEval
 from truegap.stats.sample import Sample
+from truegap.stats.sample_size import (
+    cases_needed,
+    detectable,
+    exact_power,
+    formula_cases,
+    power_with,
+)
 
 PAIRED = PlannedEval(old=0.82, gap=0.03, disagreement=0.1)
 rates = st.floats(0, 0.45)
@@ -78,7 +82,7 @@ def test_a_drop_takes_as_many_cases_as_the_rise_back():
 
 
 @pytest.mark.parametrize(
-    "changes", [{"layout": "unpaired"}, {"grader": Grader(0.2, 0.05)}, {"cluster_size": 5}]
+    "changes", [{"layout": "unpaired"}, {"grader": ErrorRates(0.2, 0.05)}, {"cluster_size": 5}]
 )
 def test_the_detectable_gap_has_the_planned_power(changes):
     design = replace(PAIRED, **changes)
@@ -88,7 +92,7 @@ def test_the_detectable_gap_has_the_planned_power(changes):
 
 @given(rates, rates, st.floats(0, 1), st.sampled_from(VERDICTS))
 def test_sharing_leaves_each_versions_error_rates_alone(false_fail, false_pass, shared, truth):
-    grader = Grader(false_fail, false_pass, shared)
+    grader = ErrorRates(false_fail, false_pass, shared)
     assert sum(grader.chance(truth, verdicts) for verdicts in VERDICTS) == pytest.approx(1)
     passes = grader.chance(truth, (1, 0)) + grader.chance(truth, (1, 1))
     assert passes == pytest.approx(1 - false_fail if truth[0] else false_pass)
@@ -96,15 +100,15 @@ def test_sharing_leaves_each_versions_error_rates_alone(false_fail, false_pass, 
 
 @given(rates, rates, st.floats(0, 1), st.floats(0.03, 0.33))
 def test_the_true_disagreement_can_be_had_back(false_fail, false_pass, shared, true):
-    grader = Grader(false_fail, false_pass, shared)
+    grader = ErrorRates(false_fail, false_pass, shared)
     reported = grader.disagreement(0.82, 0.03, true)
     assert grader.true_disagreement(0.82, 0.03, reported) == pytest.approx(true)
 
 
 def test_what_an_audit_saw_outweighs_the_graders_rates_in_a_corrected_comparison():
     flawless = {(truth, truth): 1e9 for truth in VERDICTS}
-    erring = replace(PAIRED, grader=Grader(0.1, 0.1))
-    perfect = corrected_power(replace(PAIRED, grader=Grader(1e-6, 1e-6)), {}, 1500, 400)
+    erring = replace(PAIRED, grader=ErrorRates(0.1, 0.1))
+    perfect = corrected_power(replace(PAIRED, grader=ErrorRates(1e-6, 1e-6)), {}, 1500, 400)
     assert corrected_power(erring, flawless, 1500, 400) == pytest.approx(perfect, abs=0.01)
     assert corrected_power(erring, {}, 1500, 400) < perfect - 0.1
 

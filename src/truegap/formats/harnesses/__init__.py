@@ -6,8 +6,8 @@ from contextlib import suppress
 from functools import partial
 from importlib import import_module
 
-from truegap.errors import InputError
-from truegap.formats.files.json_stream import JsonStream
+from truegap.core.messages import InputError
+from truegap.formats.json_stream import JsonStream
 from truegap.formats.source import Source
 from truegap.formats.table import Table
 

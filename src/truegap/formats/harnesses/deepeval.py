@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from truegap.formats.files.json_stream import JsonStream
 from truegap.formats.harnesses.conversation import asked, conversation, reasons, tool_call
 from truegap.formats.harnesses.log import Log, case_from, digest
+from truegap.formats.json_stream import JsonStream
 from truegap.formats.records import text
 from truegap.formats.source import Source
 from truegap.formats.table import Reported, RunInfo, Table

@@ -4,8 +4,8 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from truegap.formats.files.json_stream import JsonStream
 from truegap.formats.harnesses.log import Log, beside
+from truegap.formats.json_stream import JsonStream
 from truegap.formats.source import Source
 from truegap.formats.table import RunInfo, Table
 

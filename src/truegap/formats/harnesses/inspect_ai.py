@@ -4,13 +4,12 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from truegap.formats.files.archive import Archive
-from truegap.formats.files.json_stream import JsonStream
+from truegap.core.units import counted
 from truegap.formats.harnesses.inspect_sample import add_sample, lettered
 from truegap.formats.harnesses.log import Log
-from truegap.formats.source import Source
+from truegap.formats.json_stream import JsonStream
+from truegap.formats.source import Archive, Source
 from truegap.formats.table import Reported, RunInfo, Table
-from truegap.units import counted
 
 _HEADLINE = {"scorer": "scorer", "name": "score", "reducer": "reducer"}
 _HEADER = ("status", "eval", "results")

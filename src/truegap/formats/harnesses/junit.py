@@ -10,12 +10,12 @@ from xml.etree.ElementTree import ParseError
 from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import XMLParser
 
-from truegap.errors import InputError, listing
+from truegap.core.messages import InputError, listing
+from truegap.core.names import find_roles
 from truegap.formats import limits
 from truegap.formats.harnesses.log import Log, short
 from truegap.formats.source import Source, damaged
 from truegap.formats.table import RunInfo, Table
-from truegap.spec.roles import find_roles
 
 _POSITIONAL = re.compile(r"\[(?:.*-)?[a-z_]+0(?:-.*)?\]$")
 # GoogleTest and CTest mark these by an attribute alone.

@@ -5,9 +5,9 @@ from collections import Counter
 from statistics import fmean
 from typing import Any
 
-from truegap.errors import InputError, listing
-from truegap.formats.files.json_stream import JsonStream
+from truegap.core.messages import InputError, listing
 from truegap.formats.harnesses.log import Log, beside, digest, only
+from truegap.formats.json_stream import JsonStream
 from truegap.formats.source import Source, damaged
 from truegap.formats.table import Reported, RunInfo, Table
 

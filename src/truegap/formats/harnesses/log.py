@@ -11,15 +11,14 @@ from typing import Any
 
 import polars as pl
 
-from truegap.errors import InputError, quoted
+from truegap.core.messages import InputError, Note, quoted
+from truegap.core.names import ROLES
 from truegap.formats import limits
-from truegap.formats.files.json_stream import JsonStream
 from truegap.formats.harnesses.spill import Spill
+from truegap.formats.json_stream import JsonStream
 from truegap.formats.records import encodable, record_frame, stacked, text
 from truegap.formats.source import Source, opened
 from truegap.formats.table import NO_METRIC, RunInfo, Table
-from truegap.render.blocks import Note
-from truegap.spec.roles import ROLES
 
 _BATCH, _BATCH_TEXT = 2_000, 4 * limits.MB
 _LONGEST_DETAIL, _LONGEST_TAG, _MOST_ITEMS = 200, 100, 50

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
 
-from truegap.formats.files.json_stream import JsonStream
 from truegap.formats.harnesses.conversation import asked, conversation, is_chat
 from truegap.formats.harnesses.log import Log, digest, only
+from truegap.formats.json_stream import JsonStream
 from truegap.formats.source import Source
 from truegap.formats.table import Reported, RunInfo, Table
 

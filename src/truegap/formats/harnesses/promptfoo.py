@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from truegap.formats.files.json_stream import JsonStream
 from truegap.formats.harnesses.conversation import conversation, is_chat, reasons
 from truegap.formats.harnesses.log import digest, only
 from truegap.formats.harnesses.promptfoo_gaps import OlderLayout, variables_of
 from truegap.formats.harnesses.promptfoo_log import NO_REASON, Promptfoo
+from truegap.formats.json_stream import JsonStream
 from truegap.formats.source import Source
 from truegap.formats.table import Table
 

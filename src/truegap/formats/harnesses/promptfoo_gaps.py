@@ -3,9 +3,9 @@
 import re
 from typing import Any
 
-from truegap.errors import InputError
-from truegap.formats.files.json_stream import JsonStream
+from truegap.core.messages import InputError
 from truegap.formats.harnesses.log import Log, digest
+from truegap.formats.json_stream import JsonStream
 from truegap.formats.source import Source
 
 _VARIABLE = re.compile(r"\{\{\s*(\w+)\s*\}\}")

@@ -3,9 +3,9 @@
 import re
 from typing import Any
 
-from truegap.formats.files.json_stream import JsonStream
 from truegap.formats.harnesses.conversation import reasons
 from truegap.formats.harnesses.log import Log, case_from, digest
+from truegap.formats.json_stream import JsonStream
 from truegap.formats.source import Source
 from truegap.formats.table import RunInfo, Table
 

@@ -1,10 +1,10 @@
 """SWE-bench: the report of a run, which is lists of instance ids."""
 
-from truegap.formats.files.json_stream import JsonStream
+from truegap.core.units import counted
 from truegap.formats.harnesses.log import Log
+from truegap.formats.json_stream import JsonStream
 from truegap.formats.source import Source
 from truegap.formats.table import RunInfo, Table
-from truegap.units import counted
 
 # The first list that holds an id decides. As in the benchmark, a patch that is empty, does not
 # apply or hangs the tests is a wrong answer. `submitted_ids` may reach beyond the run.

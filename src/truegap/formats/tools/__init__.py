@@ -8,12 +8,12 @@ from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from truegap.errors import InputError
+from truegap.core.messages import InputError
 from truegap.formats.source import Source
 from truegap.formats.table import Table
 
 if TYPE_CHECKING:
-    from truegap.formats.files.json_stream import JsonStream
+    from truegap.formats.json_stream import JsonStream
     from truegap.formats.tools.export import Export
 
 # Columns that, all together, mark a tool's rows. One that ends in a dot starts a column's name.
@@ -114,7 +114,7 @@ def named_columns(options: Options, *also: str) -> list[str]:
 
 def json_keys(source: Source) -> Iterator[tuple[str | None, list[str], bool]]:
     """The keys of the file as they come, and of the first record of each list, with its place."""
-    from truegap.formats.files.json_stream import JsonStream
+    from truegap.formats.json_stream import JsonStream
 
     # Whichever reader follows reports the fault, and knows more about it.
     with suppress(InputError):

@@ -7,7 +7,7 @@ import polars as pl
 from truegap.formats.harnesses.log import case_from
 from truegap.formats.source import Source
 from truegap.formats.table import Table
-from truegap.formats.tools.export import Export, Score
+from truegap.formats.tools.export import Export, ScoreField
 from truegap.formats.tools.row import Row
 
 
@@ -31,7 +31,7 @@ def _in_random_order(table: Table, source: Source) -> Table:
 
 EXPORT = Export(
     "AlpacaEval",
-    lambda row: [Score("win_rate", _win(row))],
+    lambda row: [ScoreField("win_rate", _win(row))],
     {
         "case": lambda row: case_from(row["instruction"]),
         "version": "generator_2",

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from truegap.core.names import main_roles_named
 from truegap.formats.tools.contents import roles_among
-from truegap.formats.tools.export import Export, Score
+from truegap.formats.tools.export import Export, ScoreField
 from truegap.formats.tools.row import Row
-from truegap.spec.roles import main_roles_named
 
 _QUESTION = "inputs.query|inputs.question|inputs.prompt|inputs.input"
 _ANSWER = "outputs.response|outputs.answer|outputs.output|inputs.response|inputs.answer"
@@ -20,7 +20,7 @@ _HARMS = "violence|sexual|self_harm|hate_(un)?fairness"
 _UNSCORED = ("(Failed)", "not applicable", "not_applicable")
 
 
-def _scores(row: Row) -> Iterator[Score]:
+def _scores(row: Row) -> Iterator[ScoreField]:
     """A built-in evaluator gives its one score several times over, and again as pass or fail."""
     given = {key: value for key, value in row.mapping("outputs").items() if "." in key}
     for key, value in given.items():
@@ -33,7 +33,7 @@ def _scores(row: Row) -> Iterator[Score]:
         if first == key and not _NO_SCORE.fullmatch(key) and not isinstance(value, dict | list):
             about = f"{evaluator}.{base.removesuffix('_label')}"
             reason = given.get(f"{about}_reason") or given.get(f"{evaluator}.reason")
-            yield Score(key, None if value in _UNSCORED else value, reason)
+            yield ScoreField(key, None if value in _UNSCORED else value, reason)
 
 
 def _details(row: Row) -> dict[str, Any]:

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from truegap.errors import InputError
-from truegap.formats.files.json_stream import JsonStream
+from truegap.core.messages import InputError
 from truegap.formats.harnesses.log import Log
+from truegap.formats.json_stream import JsonStream
 from truegap.formats.source import Source, damaged, opened
 from truegap.formats.table import Table
-from truegap.formats.tools.export import Export, Score
+from truegap.formats.tools.export import Export, ScoreField
 from truegap.formats.tools.row import Row
 from truegap.formats.tools.settle import with_run
 
@@ -99,7 +99,7 @@ def _of_category(table: Table, source: Source) -> Table:
 
 EXPORT = Export(
     "BFCL",
-    lambda row: [Score("valid", row["valid"], row["error"])],
+    lambda row: [ScoreField("valid", row["valid"], row["error"])],
     {
         "case": "id",
         "content": "id",

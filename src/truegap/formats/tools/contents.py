@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
+from truegap.core.names import find_roles
 from truegap.formats.harnesses.conversation import asked
 from truegap.formats.records import text
 from truegap.formats.tools.row import data, is_empty
-from truegap.spec.roles import find_roles
 
 # A longer field, such as a document, is part of what was asked, and no label of the case.
 _LABEL = 200

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from truegap.formats.files.json_stream import JsonStream
 from truegap.formats.harnesses.log import Log
+from truegap.formats.json_stream import JsonStream
 from truegap.formats.source import Source
-from truegap.formats.tools.export import Export, Score
+from truegap.formats.tools.export import Export, ScoreField
 from truegap.formats.tools.row import Row
 
 
@@ -26,12 +26,12 @@ def _samples(source: Source, log: Log) -> Iterator[dict[str, Any]]:
     stream.finish()
 
 
-def _scores(row: Row) -> Iterator[Score]:
+def _scores(row: Row) -> Iterator[ScoreField]:
     """The extra tests are passed only along with the base ones. They may not have been run."""
     base = row.cells["base_status"] == "pass"
     if row["plus_status"] is not None:
-        yield Score("plus", base and row["plus_status"] == "pass")
-    yield Score("base", base)
+        yield ScoreField("plus", base and row["plus_status"] == "pass")
+    yield ScoreField("base", base)
 
 
 EXPORT = Export(

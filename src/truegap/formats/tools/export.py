@@ -5,18 +5,18 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from truegap.core.names import key
 from truegap.formats.harnesses.log import Log
 from truegap.formats.source import Source
 from truegap.formats.table import Table
 from truegap.formats.tools.row import Row
-from truegap.spec.roles import key
 
 # Dotted paths to try, set apart by `|`; or a function, where a path will not do.
 Field = str | Callable[[Row], Any]
 _SCORES = ("score", "passed", "pass", "correct", "iscorrect", "accuracy")
 
 
-class Score(NamedTuple):
+class ScoreField(NamedTuple):
     """One grader's mark. With an `error`, the answer is unscored on this metric alone."""
 
     name: str
@@ -33,7 +33,7 @@ class Export:
     """
 
     name: str
-    scores: Callable[[Row], Iterable[Score]]
+    scores: Callable[[Row], Iterable[ScoreField]]
     fields: Mapping[str, Field]
     # The path of the case's metadata, and what to keep of it if not all.
     metadata: str | None = None
@@ -69,9 +69,9 @@ class Export:
         return not any(key(name) in _SCORES for name in columns if not self.is_own(name))
 
 
-def under(path: str, name: str = "{}") -> Callable[[Row], Iterator[Score]]:
+def under(path: str, name: str = "{}") -> Callable[[Row], Iterator[ScoreField]]:
     """Scores that are the entries of a mapping."""
-    return lambda row: (Score(name.format(one), value) for one, value in row.mapping(path).items())
+    return lambda row: (ScoreField(name.format(one), value) for one, value in row.mapping(path).items())
 
 
 def seconds(path: str) -> Callable[[Row], float | None]:

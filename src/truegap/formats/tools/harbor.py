@@ -9,11 +9,11 @@ from typing import Any
 
 import polars as pl
 
-from truegap.formats.files.json_stream import JsonStream
 from truegap.formats.harnesses.log import Log
+from truegap.formats.json_stream import JsonStream
 from truegap.formats.source import Source, opened
 from truegap.formats.table import Table
-from truegap.formats.tools.export import Export, Score
+from truegap.formats.tools.export import Export, ScoreField
 from truegap.formats.tools.reader import read_json
 from truegap.formats.tools.row import Row
 
@@ -83,10 +83,10 @@ def _listed(job: dict[str, Any]) -> dict[str, dict[str, Any]]:
     return trials
 
 
-def _scores(row: Row) -> Iterator[Score]:
+def _scores(row: Row) -> Iterator[ScoreField]:
     valid = str(row["reward_valid"]).lower() != "false"
     for name, value in row.mapping("verifier_result.rewards").items():
-        yield Score(name, value if valid else None)
+        yield ScoreField(name, value if valid else None)
 
 
 def _error(row: Row) -> str | None:

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 from truegap.formats.source import Source
 from truegap.formats.table import Table
-from truegap.formats.tools.export import Export, Score
+from truegap.formats.tools.export import Export, ScoreField
 from truegap.formats.tools.row import Row
 from truegap.formats.tools.settle import with_run
 
 
-def _scores(row: Row) -> Iterator[Score]:
-    return (Score(one["name"], one["value"], one["comment"]) for one in row.rows("evaluations"))
+def _scores(row: Row) -> Iterator[ScoreField]:
+    return (ScoreField(one["name"], one["value"], one["comment"]) for one in row.rows("evaluations"))
 
 
 EXPORT = Export(

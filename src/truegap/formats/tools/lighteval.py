@@ -11,19 +11,19 @@ import polars as pl
 from truegap.formats.harnesses.log import beside, only
 from truegap.formats.source import Source
 from truegap.formats.table import Table
-from truegap.formats.tools.export import Export, Score
+from truegap.formats.tools.export import Export, ScoreField
 from truegap.formats.tools.row import Row, data
 from truegap.formats.tools.settle import with_run
 
 _DETAILS = re.compile(r"(.*)/details/(.+)/(\d{4}-\d\d-\d\dT[-.\d]+)/details_[^/]+")
 
 
-def _scores(row: Row) -> Iterator[Score]:
+def _scores(row: Row) -> Iterator[ScoreField]:
     """A metric of the whole set, such as BLEU, leaves its inputs here and no score."""
     for name, value in row.mapping("metric").items():
         part = re.search(r"\.(golds|preds|logprobs|weights)$", name)
         if not part and not isinstance(data(value), dict | list):
-            yield Score(name, value)
+            yield ScoreField(name, value)
 
 
 def _reference(row: Row) -> Any:

@@ -7,10 +7,10 @@ from typing import Any
 
 import polars as pl
 
-from truegap.errors import InputError
+from truegap.core.messages import InputError
 from truegap.formats.source import Source
 from truegap.formats.table import Table
-from truegap.formats.tools.export import Export, Score, seconds
+from truegap.formats.tools.export import Export, ScoreField, seconds
 from truegap.formats.tools.row import Row, data
 
 _EXPECTED = re.compile(r"expect(ed_\w+|ations)/value")
@@ -22,18 +22,18 @@ def _assessments(row: Row, kind: str) -> list[Row]:
     return [one for one in found if one.cells.get(kind) and one.cells.get("valid") is not False]
 
 
-def _scores(row: Row) -> Iterator[Score]:
+def _scores(row: Row) -> Iterator[ScoreField]:
     if "assessments" not in row.cells:
         for column in row.cells:
             if column.endswith("/value") and not _EXPECTED.fullmatch(column):
-                yield Score(column.removesuffix("/value"), row[column])
+                yield ScoreField(column.removesuffix("/value"), row[column])
     feedback = _assessments(row, "feedback")
     graded = {one["assessment_name"] for one in feedback if one["source.source_type"] != "HUMAN"}
     for one in feedback:
         name, value = one["assessment_name"], one["feedback.value"]
         if name not in graded or one["source.source_type"] != "HUMAN":
             error = one["feedback.error.error_message|feedback.error.error_code"]
-            yield Score(name, None if value == "unknown" else value, one["rationale"], error)
+            yield ScoreField(name, None if value == "unknown" else value, one["rationale"], error)
 
 
 def _reference(row: Row) -> Any:

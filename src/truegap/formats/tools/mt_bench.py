@@ -6,7 +6,7 @@ from typing import Any
 
 from truegap.formats.source import Source
 from truegap.formats.table import Table
-from truegap.formats.tools.export import Export, Field, Score
+from truegap.formats.tools.export import Export, Field, ScoreField
 from truegap.formats.tools.row import Row, data
 
 # What stands round the last question and the last answer in the judge's prompts.
@@ -36,9 +36,9 @@ def _judge(row: Row) -> Any:
     return judge[0] if isinstance(judge := data(row["judge"]), list) else judge
 
 
-def _scores(row: Row) -> Iterator[Score]:
+def _scores(row: Row) -> Iterator[ScoreField]:
     failed = "the judge gave no rating" if row.number("score") == -1 else None
-    yield Score("score", row["score"], row["judgment"], failed)
+    yield ScoreField("score", row["score"], row["judgment"], failed)
 
 
 def _one_judge(table: Table, source: Source) -> Table:
@@ -90,7 +90,7 @@ def _as_verdicts(table: Table, source: Source) -> Table:
 
 PAIRS = Export(
     "MT-Bench",
-    lambda row: [Score("winner", row["g1_winner"], row["g1_judgment"])],
+    lambda row: [ScoreField("winner", row["g1_winner"], row["g1_judgment"])],
     {**_TURNS, "model_a": "model_1", "model_b": "model_2"},
     own=_OWN,
     answers=_games,

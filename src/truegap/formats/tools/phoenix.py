@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator
 
-from truegap.formats.tools.export import Export, Score, seconds
+from truegap.formats.tools.export import Export, ScoreField, seconds
 from truegap.formats.tools.row import Row, data
 
 _PARTS = ("score", "label", "explanation", "error")
 
 
-def _scores(row: Row) -> Iterator[Score]:
+def _scores(row: Row) -> Iterator[ScoreField]:
     """An evaluator may give a label and no number."""
     found = [(one["name"], [one[part] for part in _PARTS]) for one in row.rows("annotations")]
     for column in row.cells:
@@ -17,7 +17,7 @@ def _scores(row: Row) -> Iterator[Score]:
             stem = column.removesuffix("score")
             found.append((stem[len("annotation_") : -1], [row[stem + part] for part in _PARTS]))
     for name, (score, label, explanation, error) in sorted(found, key=lambda one: one[0]):
-        yield Score(name, label if score is None else score, explanation, error)
+        yield ScoreField(name, label if score is None else score, explanation, error)
 
 
 EXPORT = Export(

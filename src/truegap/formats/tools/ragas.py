@@ -6,13 +6,13 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
+from truegap.core.metric_names import is_bookkeeping, is_expense, is_label
+from truegap.core.names import main_roles_named
 from truegap.formats.source import Source
 from truegap.formats.table import Table
 from truegap.formats.tools.contents import roles_among
-from truegap.formats.tools.export import Export, Score
+from truegap.formats.tools.export import Export, ScoreField
 from truegap.formats.tools.row import Row, data
-from truegap.spec.metric_names import is_bookkeeping, is_expense, is_label
-from truegap.spec.roles import main_roles_named
 
 _SAMPLE = (
     r"user_input|response|reference|multi_responses|rubrics|(retrieved|reference)_context(s|_ids)"
@@ -44,8 +44,8 @@ def _metrics(columns: tuple[str, ...]) -> list[str]:
     ]
 
 
-def _scores(row: Row) -> Iterator[Score]:
-    return (Score(name, row[name]) for name in _metrics(tuple(row.cells)))
+def _scores(row: Row) -> Iterator[ScoreField]:
+    return (ScoreField(name, row[name]) for name in _metrics(tuple(row.cells)))
 
 
 def _claims(columns: Sequence[str]) -> bool:

@@ -8,20 +8,18 @@ from io import BytesIO
 from statistics import fmean
 from typing import Any
 
-from truegap.errors import InputError
-from truegap.formats.files.json_stream import JsonStream
+from truegap.core.messages import InputError
+from truegap.core.names import WORDS, main_roles_named
 from truegap.formats.harnesses.conversation import reasons
 from truegap.formats.harnesses.log import Log, case_from, digest
-from truegap.formats.literals import Unreadable
-from truegap.formats.records import text
+from truegap.formats.json_stream import JsonStream
+from truegap.formats.records import Unreadable, text
 from truegap.formats.source import Source
 from truegap.formats.table import RunInfo, Table
 from truegap.formats.tools.contents import filled, identity, main_part, roles_among
-from truegap.formats.tools.export import Export, Field, Score
+from truegap.formats.tools.export import Export, Field, ScoreField
 from truegap.formats.tools.row import Row, data, is_empty
 from truegap.formats.tools.settle import settled
-from truegap.spec.roles import main_roles_named
-from truegap.spec.score_words import WORDS
 
 # The row numbers that pandas writes in front.
 _INDEX = ("column 1", "Unnamed: 0", "__index_level_0__")
@@ -152,7 +150,7 @@ def _users_columns(export: Export, columns: tuple[str, ...]) -> tuple[list[str],
     return [name for name in extra if name not in taken.values()], taken
 
 
-def _by_name(marks: list[Score]) -> dict[str, Any]:
+def _by_name(marks: list[ScoreField]) -> dict[str, Any]:
     """Each metric's value. Several marks under one name, as for each passage, are averaged."""
     values: dict[str, list[Any]] = {mark.name: [] for mark in marks}
     for mark in marks:

@@ -6,8 +6,8 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
-from truegap.formats.literals import Unreadable, literal
-from truegap.spec.score_words import UNSCORED
+from truegap.core.names import UNSCORED
+from truegap.formats.records import Unreadable, literal
 
 _SPELT = re.compile(r"""\{\s*["'}]|\[\s*[]["'{\d-]""")
 

@@ -5,14 +5,13 @@ from dataclasses import replace
 
 import polars as pl
 
-from truegap.errors import listing, quoted
+from truegap.core.messages import Note, listing, quoted
+from truegap.core.metric_names import lower_by_name
+from truegap.core.names import UNSCORED, WORDS
+from truegap.core.units import counted
 from truegap.formats.harnesses.log import digest
 from truegap.formats.table import NO_METRIC, RunInfo, Table
 from truegap.formats.tools.export import Export
-from truegap.render.blocks import Note
-from truegap.spec.metric_names import lower_by_name
-from truegap.spec.score_words import UNSCORED, WORDS
-from truegap.units import counted
 
 
 def settled(table: Table, export: Export, has_ids: bool) -> Table:

@@ -3,12 +3,12 @@
 import re
 from dataclasses import replace
 
+from truegap.core.messages import Note
 from truegap.formats.harnesses.log import beside
 from truegap.formats.source import Source
 from truegap.formats.table import Table
-from truegap.formats.tools.export import Export, Score
+from truegap.formats.tools.export import Export, ScoreField
 from truegap.formats.tools.row import Row
-from truegap.render.blocks import Note
 
 
 def _from_name(row: Row, part: int) -> str | None:
@@ -33,7 +33,7 @@ def _if_whole(table: Table, source: Source) -> Table:
 EXPORT = Export(
     "terminal-bench",
     # The benchmark counts a trial that never reached its tests as unresolved.
-    lambda row: [Score("is_resolved", row["is_resolved"] or False)],
+    lambda row: [ScoreField("is_resolved", row["is_resolved"] or False)],
     {
         "case": "task_id",
         "repeat": lambda row: _from_name(row, 1),

@@ -6,7 +6,7 @@ from typing import Any
 
 from truegap.formats.records import text
 from truegap.formats.tools.contents import roles_among
-from truegap.formats.tools.export import Export, Score
+from truegap.formats.tools.export import Export, ScoreField
 from truegap.formats.tools.row import Row
 
 # A reference is a URI in JSON, and an `ObjectRef(...)` in a frame.
@@ -28,13 +28,13 @@ def _leaves(scores: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
             yield prefix + key, value
 
 
-def _scores(row: Row) -> Iterator[Score]:
+def _scores(row: Row) -> Iterator[ScoreField]:
     """A scorer returns a value, or a mapping of them."""
     parts = dict(_leaves(row.mapping("output.scores")))
     reasons = {key.rpartition(".")[0]: parts.pop(key) for key in [*parts] if _REASON.fullmatch(key)}
     for key, value in parts.items():
         scorer, _, part = key.partition(".")
-        yield Score(scorer if part == scorer else key, value, reasons.pop(scorer, None))
+        yield ScoreField(scorer if part == scorer else key, value, reasons.pop(scorer, None))
 
 
 def _example(row: Row) -> dict[str, Any]:

@@ -11,8 +11,7 @@ from starlette.responses import FileResponse, HTMLResponse, JSONResponse, Respon
 from starlette.routing import Route
 
 from truegap.render.html import STYLESHEET
-from truegap.web.calculator.answer import answer
-from truegap.web.calculator.fields import ASSUMED, EXAMPLE, FIELDS, GROUPS
+from truegap.web.calculator.form import ASSUMED, EXAMPLE, FIELDS, GROUPS, answer
 
 _HERE = Path(__file__).parent
 _FILES = {"report.css": STYLESHEET} | {name: _HERE / name for name in ("page.css", "page.js")}

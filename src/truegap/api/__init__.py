@@ -1,1 +1,0 @@
-"""Python's door: each public function, with its keywords. The work is loaded on the first call."""

@@ -1,0 +1,124 @@
+"""`truegap.compare`."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Annotated
+
+from truegap.core.calls import given_options, public
+from truegap.core.options import (
+    Gap,
+    Mix,
+    Names,
+    New,
+    Old,
+    Declaration,
+    ScaleOption,
+    StudyOptions,
+    Unpaired,
+)
+from truegap.core.units import Amount
+
+if TYPE_CHECKING:
+    from truegap.compare.comparison import Comparison
+    from truegap.compare.scorecard import Scorecard
+
+
+# MERGED: The options of `compare` and `score`.
+
+
+class CompareOptions(StudyOptions, total=False):
+    old: Old
+    new: New
+    gate: Annotated[
+        Names,
+        Declaration(
+            "Exit 1 unless: better, not-worse, within:2%, at-least:80% or at-most:2%.",
+            "RULE",
+            repeats=True,
+        ),
+    ]
+    guard: Annotated[
+        Names,
+        Declaration(
+            "Another metric must not be proven worse, or must keep a limit, as in cost:+10%, "
+            "latency.p95:+20% or safety:-1%.",
+            "METRIC[:LIMIT]",
+            repeats=True,
+        ),
+    ]
+    unpaired: Unpaired
+    gap: Gap
+    show_cases: Annotated[bool, Declaration("List the fixed and broken cases.")]
+    sequential: Annotated[bool, Declaration("Stay valid however often you look.")]
+    budget: Annotated[int | None, Declaration("With --sequential, the most cases you will run.", "N")]
+    tried: Annotated[int, Declaration("The new version is the best of N that you tried.", "N")]
+
+
+# MERGED: `truegap.compare`.
+
+
+@public("compare")
+def compare(
+    *sources: object,
+    old: object = None,
+    new: object = None,
+    gate: Names | None = None,
+    guard: Names | None = None,
+    unpaired: bool = False,
+    gap: Amount | None = None,
+    show_cases: bool = False,
+    sequential: bool = False,
+    budget: int | None = None,
+    tried: int = 1,
+    statistic: str | None = None,
+    prediction: str | None = None,
+    truth: str | None = None,
+    positive: object = None,
+    per: str | None = None,
+    cluster: str | None = None,
+    by: str | None = None,
+    weights: Mix | None = None,
+    missing: str | None = None,
+    labels: object = None,
+    signal: Names | None = None,
+    random_labels: bool = False,
+    false_fail: Amount | None = None,
+    false_pass: Amount | None = None,
+    confidence: Amount = 0.95,
+    method: str | None = None,
+    seed: int = 0,
+    metric: Names | None = None,
+    metrics: Mapping[str, Mapping[str, object]] | None = None,
+    scale: ScaleOption | None = None,
+    lower_is_better: bool | None = None,
+    unscored: str | float | Sequence[str | float] | None = None,
+    map: str | Mapping[str, float] | None = None,
+    case_column: str | None = None,
+    version_column: str | None = None,
+    question_column: str | None = None,
+    answer_column: str | None = None,
+    reference_column: str | None = None,
+    where: Names | None = None,
+    pair_by: str | None = None,
+    task: Names | None = None,
+    filter: str | None = None,
+    split: str | None = None,
+    records: str | None = None,
+    sheet: str | None = None,
+    separator: str | None = None,
+) -> "Comparison | Scorecard":
+    """Whether the new version is better, worse or not proven, with an interval for the gap.
+
+    Give two sources, old then new, or one that holds both and their names as `old` and `new`.
+    Two folders are suites, whose files are matched by name. Of several metrics, the first that
+    you name decides; if you name none, the result is a `Scorecard`, which has no one `gap`.
+    The cases are taken as a random sample of those that you care about.
+
+    >>> result = compare([1] * 172 + [0] * 15 + [1] * 12 + [0], [1] * 187 + [0] * 13)
+    >>> result.verdict, result.fixed, result.broken, round(result.gap.low, 3)
+    ('not_proven', 15, 12, -0.038)
+    """
+    given = given_options(CompareOptions, locals())
+    from truegap.compare.comparison import compare
+    from truegap.pipeline import under_every_reading
+
+    return under_every_reading(compare, sources, given)

@@ -1,0 +1,1 @@
+"""The types that every step shares: runs, specs, scores, options and messages."""

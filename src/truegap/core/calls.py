@@ -1,0 +1,100 @@
+"""What every public function does: check its keywords, word its errors, and record its call."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence, Set
+from dataclasses import replace
+from functools import wraps
+from numbers import Real
+from typing import Any, ParamSpec, TypeVar, cast
+
+from truegap.core.messages import InputError
+from truegap.core.options import Declaration, declared
+from truegap.core.private import watching
+from truegap.core.spelling import for_python
+
+Arguments = ParamSpec("Arguments")
+Found = TypeVar("Found")
+Given = TypeVar("Given")
+
+# Keywords that hold a user's data, which a report must not spell out.
+_DATA = ("labels", "cases", "old", "new", "grader", "from_")
+
+
+def public(name: str) -> Callable[[Callable[Arguments, Found]], Callable[Arguments, Found]]:
+    """Mark the function `truegap.<name>`. Its result can then say how to make it again."""
+
+    def decorate(function: Callable[Arguments, Found]) -> Callable[Arguments, Found]:
+        @wraps(function)
+        def run(*sources: Arguments.args, **options: Arguments.kwargs) -> Found:
+            try:
+                with watching() as texts:
+                    result: Any = function(*sources, **options)
+            except InputError as error:
+                error.args = (for_python(error.message),)
+                raise
+            words = [_literal(source, data=True) for source in sources]
+            words += [f"{key}={_literal(value, key in _DATA)}" for key, value in options.items()]
+            call = f"truegap.{name}({', '.join(words)})"
+            if result is not None:
+                result = replace(result, call=call, texts=tuple(texts))
+            return cast(Found, result)
+
+        return run
+
+    return decorate
+
+
+def given_options(kind: type[Given], arguments: Mapping[str, Any]) -> Given:
+    """The options of this `kind` that a call's `arguments` give."""
+    given = {}
+    for name, option in declared(cast(type, kind)).items():
+        value = arguments[name]
+        off = option.is_switch and not option.opposite and value is False
+        if not (value is None or off or (isinstance(value, tuple | list) and not value)):
+            given[name] = _checked(name, option, value)
+    return cast(Given, given)
+
+
+def _checked(name: str, option: Declaration, value: Any) -> Any:
+    if option.data:
+        return value
+    if option.is_switch:
+        if isinstance(value, str) or not _is_single(value):
+            raise InputError(f"{name}= must be True or False.")
+        return bool(value)
+    if _is_single(value):
+        return _plain(option, value)
+    if not option.repeats:
+        raise InputError(f"{name}= takes one value, and was given a {type(value).__name__}.")
+    if not isinstance(value, Sequence | Set) or not all(map(_is_single, value)):
+        raise InputError(f"{name}= takes one value or a list of them, each as text or a number.")
+    return tuple(_plain(option, one) for one in value)
+
+
+def _is_single(value: object) -> bool:
+    return isinstance(value, str) or not hasattr(value, "__iter__")
+
+
+def _plain(option: Declaration, value: Any) -> Any:
+    """A value as the shell would give it, so that a column called 2024 can be named by number."""
+    if isinstance(value, os.PathLike) or option.metavar in ("N", "RATE", "SIZE", "SCORE", "PRICE"):
+        return value
+    return str(value)
+
+
+def _literal(value: object, data: bool = False) -> str:
+    """Python source for an option. What lives only in memory is named by its type.
+
+    >>> _literal({"sql": 0.7}), _literal([1, 0, 1], data=True)
+    ("{'sql': 0.7}", '<list>')
+    """
+    if isinstance(value, str | os.PathLike):
+        return repr(str(os.fspath(value)))
+    if value is None or isinstance(value, Real):
+        return str(value)
+    if isinstance(value, list | tuple) and not data:
+        items = ", ".join(map(_literal, value))
+        return f"({items})" if isinstance(value, tuple) and len(value) > 1 else f"[{items}]"
+    if isinstance(value, Mapping) and not data:
+        return "{" + ", ".join(f"{_literal(k)}: {_literal(v)}" for k, v in value.items()) + "}"
+    return f"<{type(value).__name__}>"

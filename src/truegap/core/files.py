@@ -1,0 +1,44 @@
+"""Writing a user's file: whole, or not at all."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from truegap.core.messages import InputError
+
+FileName = str | os.PathLike[str]
+
+
+@contextmanager
+def replacing(name: FileName) -> Iterator[Path]:
+    """A scratch path to write to, which takes the place of `name` if all goes well."""
+    target = Path(name)
+    try:
+        if target.exists() and not target.is_file():
+            # Renaming over a device or a pipe would replace it, not write to it.
+            yield target
+            return
+        target = target.resolve()
+        draft = target.with_name(f".{os.getpid()}.{target.name}")
+        try:
+            yield draft
+            if target.exists():
+                draft.chmod(target.stat().st_mode)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot write {name}: {error.strerror or error}.") from error
+
+
+def write_bytes(name: FileName, data: bytes) -> None:
+    """Build a workbook or Parquet file in memory and write it here: their libraries each report a
+    full disk in a way of their own."""
+    with replacing(name) as draft:
+        draft.write_bytes(data)
+
+
+def write_text(name: FileName, text: str) -> None:
+    with replacing(name) as draft:
+        draft.write_text(text, encoding="utf-8")

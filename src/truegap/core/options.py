@@ -1,0 +1,294 @@
+"""How an option is declared: as a field of a TypedDict, annotated with an `Declaration`."""
+
+import json
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Annotated, Any, TypedDict, TypeVar, cast, get_args, get_origin, get_type_hints
+
+from truegap.core.messages import InputError, quoted
+from truegap.core.units import Amount
+
+# MERGED: How an option is declared: as a field of a TypedDict, annotated with an `Declaration`.
+
+
+Names = str | Sequence[str]
+Kind = TypeVar("Kind")
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """An option with no `metavar` and no `choices` is a switch."""
+
+    help: str
+    metavar: str = ""
+    choices: tuple[str, ...] = ()
+    repeats: bool = False
+    required: bool = False
+    # The flag that turns a switch off, where off is not the same as leaving it out.
+    opposite: str = ""
+    # Whether Python may give data for it: a table, a mapping, a pair of numbers.
+    data: bool = False
+    # Whether it may name a file, which a setting does from the folder of its pyproject.toml.
+    file: bool = False
+    # False for a table that only a setting or Python can give.
+    has_flag: bool = True
+
+    @property
+    def is_switch(self) -> bool:
+        return self.has_flag and not (self.metavar or self.choices)
+
+
+@cache
+def declared(options: type) -> dict[str, Declaration]:
+    """The options of a TypedDict, by keyword."""
+    hints = get_type_hints(options, include_extras=True)
+    return {
+        name: get_args(hint)[1] for name, hint in hints.items() if get_origin(hint) is Annotated
+    }
+
+
+def only(kind: type[Kind], given: Mapping[str, object]) -> Kind:
+    """Those of the `given` options that are of this `kind`."""
+    return cast(Kind, {name: given[name] for name in declared(cast(type, kind)) if name in given})
+
+
+def flag(keyword: str) -> str:
+    """
+    >>> flag("case_column"), flag("from_")
+    ('--case-column', '--from')
+    """
+    return "--" + keyword.rstrip("_").replace("_", "-")
+
+
+def several(given: Names | None) -> list[str]:
+    """The values of an option that repeats.
+
+    >>> several("a"), several(("a", "b")), several(None)
+    (['a'], ['a', 'b'], [])
+    """
+    return [given] if isinstance(given, str) else list(given or ())
+
+
+def one_of(value: str, choices: tuple[str, ...], flag: str) -> str:
+    if (name := str(value).strip().lower()) not in choices:
+        raise InputError(f"{flag} is {quoted(value)}, but must be one of {', '.join(choices)}.")
+    return name
+
+
+def flag_words(name: str, value: object) -> list[str]:
+    """An option that is no switch, as it is typed.
+
+    >>> flag_words("where", ["a=1", "b=2"]), flag_words("map", {"ok": 1, "bad": 0})
+    (['--where', 'a=1', '--where', 'b=2'], ['--map', 'ok=1,bad=0'])
+    """
+    if isinstance(value, Mapping):
+        value = ",".join(f"{word}={score}" for word, score in value.items())
+    values = value if isinstance(value, list | tuple) else [value]
+    return [word for one in values for word in (flag(name), str(one))]
+
+
+# MERGED: What a user can say about how to read results.
+
+
+ScaleOption = str | tuple[float, float]
+CaseColumn = Annotated[str | None, Declaration("The column that holds the case's id.", "COLUMN")]
+Sheet = Annotated[str | None, Declaration("The sheet of a workbook.", "NAME")]
+Separator = Annotated[str | None, Declaration("What parts the cells of a CSV file, or tab.", "MARK")]
+
+
+class ReadOptions(TypedDict, total=False):
+    metric: Annotated[
+        Names | None,
+        Declaration(
+            "The column or scorer that holds a score. NAME:lower or NAME:higher says which is "
+            "good. [default: inferred]",
+            "NAME",
+            repeats=True,
+        ),
+    ]
+    metrics: Annotated[
+        Mapping[str, Mapping[str, object]] | None,
+        Declaration("Each metric's direction, scale and unscored values.", data=True, has_flag=False),
+    ]
+    scale: Annotated[
+        ScaleOption | None,
+        Declaration("The range of scores. [default: inferred]", "LOW-HIGH", data=True),
+    ]
+    lower_is_better: Annotated[
+        bool | None,
+        Declaration("Which scores are good. [default: inferred]", opposite="--higher-is-better"),
+    ]
+    unscored: Annotated[
+        str | float | Sequence[str | float] | None,
+        Declaration('A value that means "not graded", such as -1.', "VALUE", repeats=True),
+    ]
+    map: Annotated[
+        str | Mapping[str, float] | None,
+        Declaration("Scores for words, as in good=1,ok=0.5,bad=0.", "WORD=SCORE", data=True),
+    ]
+    case_column: CaseColumn
+    version_column: Annotated[str | None, Declaration("The column that holds the version.", "COLUMN")]
+    question_column: Annotated[str | None, Declaration("The column that holds the question.", "COLUMN")]
+    answer_column: Annotated[str | None, Declaration("The column that holds the answer.", "COLUMN")]
+    reference_column: Annotated[
+        str | None, Declaration("The column that holds the reference answer.", "COLUMN")
+    ]
+    where: Annotated[
+        Names | None, Declaration("Use only the rows that match.", "COLUMN=VALUE", repeats=True)
+    ]
+    pair_by: Annotated[
+        str | None,
+        Declaration(
+            "What to trust where one id has different questions. [default: content]",
+            choices=("content", "id"),
+        ),
+    ]
+    task: Annotated[
+        Names | None, Declaration("Which tasks of a run; * stands for any text.", "NAME", repeats=True)
+    ]
+    filter: Annotated[str | None, Declaration("Which answer filter of lm-evaluation-harness.", "NAME")]
+    split: Annotated[
+        str | None, Declaration("Which split of the cases. [default in HELM: test]", "NAME")
+    ]
+    records: Annotated[str | None, Declaration("Which list of a JSON file, as in data.rows.", "PATH")]
+    sheet: Sheet
+    separator: Separator
+
+
+# MERGED: The options that every question about results shares.
+
+
+Mix = str | os.PathLike[str] | Mapping[str, Amount]
+
+Old = Annotated[Any, Declaration("The version to compare against.", "VERSION", data=True)]
+New = Annotated[Any, Declaration("The version that you might ship.", "VERSION", data=True)]
+Unpaired = Annotated[bool, Declaration("The versions ran on separate cases.")]
+Gap = Annotated[Amount | None, Declaration("The gap worth finding. [default: 3% of the scale]", "SIZE")]
+Confidence = Annotated[Amount, Declaration("Of the intervals. [default: 95%]", "RATE")]
+Seed = Annotated[int, Declaration("For anything drawn at random. [default: 0]", "N")]
+Cluster = Annotated[
+    str | None, Declaration('Cases that come in groups, or "none". [default: inferred]', "COLUMN")
+]
+By = Annotated[str | None, Declaration("Also show each slice of this column.", "COLUMN")]
+Weights = Annotated[
+    Mix | None,
+    Declaration(
+        "Reweight the slices of --by to production's mix, as in sql=70%,chat=30%.",
+        "MIX|FILE",
+        data=True,
+        file=True,
+    ),
+]
+Missing = Annotated[
+    str | None,
+    Declaration(
+        "Leave out unscored answers, or count them as failures. [default: check both]",
+        choices=("drop", "fail"),
+    ),
+]
+Labels = Annotated[
+    Any,
+    Declaration(
+        "People's labels, to check the grader by: a column, a table or an audit file.",
+        "COLUMN|FILE",
+        data=True,
+        file=True,
+    ),
+]
+RandomLabels = Annotated[
+    bool, Declaration("The labelled cases were picked at random, though they do not look it.")
+]
+FalseFail = Annotated[
+    Amount | None, Declaration("Right answers that the grader fails: 10% or 16/164.", "RATE")
+]
+FalsePass = Annotated[
+    Amount | None, Declaration("Wrong answers that the grader passes: 10% or 4/36.", "RATE")
+]
+
+
+class StudyOptions(ReadOptions, total=False):
+    statistic: Annotated[
+        str | None,
+        Declaration(
+            "mean, median, p95, pass@K or pass^K; for a classifier accuracy, precision, recall, "
+            "f1, macro-f1 or auc. [default: mean]",
+            "NAME",
+        ),
+    ]
+    prediction: Annotated[
+        str | None, Declaration("The class that a classifier gave, or its confidence.", "COLUMN")
+    ]
+    truth: Annotated[str | None, Declaration("The class that it should have given.", "COLUMN")]
+    positive: Annotated[
+        object, Declaration("The class to find, where it is not 1, true or yes.", "VALUE")
+    ]
+    per: Annotated[
+        str | None, Declaration("Divide by this column's sum, as in errors per word.", "COLUMN")
+    ]
+    cluster: Cluster
+    by: By
+    weights: Weights
+    missing: Missing
+    labels: Labels
+    signal: Annotated[
+        Names, Declaration("A second grader, to narrow a correction.", "COLUMN", repeats=True)
+    ]
+    random_labels: RandomLabels
+    false_fail: FalseFail
+    false_pass: FalsePass
+    confidence: Confidence
+    method: Annotated[
+        str | None,
+        Declaration(
+            "default, conservative or bootstrap; with labels also ppi++, ppi or rogan-gladen.",
+            "NAME",
+        ),
+    ]
+    seed: Seed
+
+
+# MERGED: How the command shows a result. In Python, the result's own methods do that.
+
+
+class OutputOptions(TypedDict, total=False):
+    json: Annotated[bool, Declaration("Print JSON.")]
+    markdown: Annotated[bool, Declaration("Print a summary for a pull request.")]
+    html: Annotated[str, Declaration("Also write a report.", "FILE")]
+    no_text: Annotated[bool, Declaration("Leave questions, answers and reasons out of the output.")]
+
+
+class ServingOptions(TypedDict, total=False):
+    port: Annotated[int, Declaration("On this machine only; 0 is any free port.", "N")]
+    open: Annotated[
+        bool,
+        Declaration(
+            "Open the page in a browser. [default: when run in a terminal]", opposite="--no-open"
+        ),
+    ]
+
+
+# MERGED: Options, written as the settings that would give them.
+
+
+def toml_key(name: str) -> str:
+    """
+    >>> print(toml_key("wer"), toml_key("scores.f1"))
+    wer "scores.f1"
+    """
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else toml_value(name)
+
+
+def toml_value(value: object) -> str:
+    """Text, numbers, switches and lists of them are written as in JSON."""
+    return json.dumps(value, ensure_ascii=False, default=str).replace("\x7f", "\\u007f")
+
+
+VerdictColumn = Annotated[str | None, Declaration("The column that holds A, B or tie.", "COLUMN")]
+OrderColumn = Annotated[str | None, Declaration("The column that says which came first.", "COLUMN")]
+Letters = Annotated[
+    str | None,
+    Declaration("What A and B stay with when the order is swapped.", choices=("versions", "positions")),
+]

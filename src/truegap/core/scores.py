@@ -1,0 +1,212 @@
+"""The one table that every reader gives and every analysis takes."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from math import isfinite
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from truegap.core.cells import to_numbers
+from truegap.core.messages import InputError, Note, listing, quoted
+from truegap.core.names import match_name, rater_column
+from truegap.core.options import ReadOptions
+from truegap.core.run import Input
+from truegap.core.spec import Metric, Scale
+from truegap.stats.sample import Codes
+
+# MERGED: The one table that every reader gives and every analysis takes.
+
+
+# The roles that hold a case's text, and those shown beside quality wherever they are present.
+TEXTS = ("question", "reference", "answer")
+EXPENSES = ("cost", "latency")
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """Where rows came from. `locate` names the place of a row: "results.csv, line 41"."""
+
+    input: Input
+    locate: Callable[[int], str]
+    decimal_comma: bool = False
+    # What the format says of its metrics: whether lower is better, and their ranges.
+    lower_is_better: Mapping[str, bool] = field(default_factory=dict)
+    scales: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    # Whether a harness wrote it, and so has already told errors from failures.
+    is_log: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """One row per graded answer.
+
+    `frame` has `case` and `version` as text, `score` as a float (null if unscored), and `_origin`
+    and `_row`, which lead back to the source. Columns that fill a role have that role's name
+    (`repeat`, `judge_run`, `cluster`, `question`, `answer`, `reference`, `length`, `cost`,
+    `latency`, `date`, `error`); the rest keep theirs. All of these stay as read, mostly text, until
+    `text` or `numbers` converts them. `names` maps the source's own names to the frame's.
+
+    An engine returns one row per version for each group of like cases: `_count` cases, each the
+    mean of `_answers` answers, of which `_unscored` had no score.
+    """
+
+    frame: pl.DataFrame
+    versions: tuple[str, ...]
+    metric: Metric
+    origins: tuple[Origin, ...]
+    names: Mapping[str, str] = field(default_factory=dict)
+    notes: tuple[Note, ...] = ()
+    # What tells one case from another: an id, its place in a Python sequence, or nothing.
+    keyed: Literal["id", "position", "none"] = "id"
+    # Whether the order of `versions` says which came first.
+    ordered: bool = False
+    # Why no case can be paired, if the sources have shown that none can.
+    unpairable: str | None = None
+    # The versions whose run, by its own log, is not whole.
+    unfinished: tuple[str, ...] = ()
+    # The metrics after the first, and whether the first decides or is only one of them.
+    others: tuple[Metric, ...] = ()
+    first_decides: bool = True
+    # The metrics that only some sources have, each with the versions that lack it.
+    left_out: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    # The column of the frame that groups related cases, unless the user names another.
+    cluster: str | None = None
+    # What the user said about reading, which holds for any other column too.
+    options: ReadOptions = field(default_factory=ReadOptions)
+
+    @property
+    def metrics(self) -> tuple[Metric, ...]:
+        return (self.metric, *self.others)
+
+    @property
+    def scale(self) -> Scale:
+        return self.metric.scale
+
+    @property
+    def inputs(self) -> tuple[Input, ...]:
+        return tuple(origin.input for origin in self.origins)
+
+    @property
+    def aggregated(self) -> bool:
+        return "_count" in self.frame
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns that a user can name, by the source's own names."""
+        own = {column: name for name, column in self.names.items()}
+        return [own.get(name, name) for name in self.frame.columns if not name.startswith("_")]
+
+    @cached_property
+    def failure(self) -> float:
+        """What an unscored answer gets when it counts as a failure."""
+        scale, seen = self.scale, self.frame["score"]
+        bound, worst = (scale.high, seen.max) if scale.lower_is_better else (scale.low, seen.min)
+        return bound if isfinite(bound) else float(str(worst()))
+
+    def where(self, row: int) -> str:
+        """The file and line of a row of `frame`."""
+        origin: Origin = self.origins[self.frame["_origin"][row]]
+        return origin.locate(self.frame["_row"][row])
+
+    def find(self, name: str) -> str | None:
+        """The frame's column for a name that the user typed, in any letter case."""
+        known = {**{column: column for column in self.frame.columns}, **self.names}
+        found = match_name(name, (key for key in known if not key.startswith("_")))
+        return None if found is None else known[found]
+
+    def column(self, name: str, flag: str) -> str:
+        """As `find`, but a name that is no column is an error in `flag`."""
+        if (found := self.find(name)) is None:
+            raise InputError(
+                f"{flag} names {quoted(name)}, which is not a column. "
+                f"The columns are {listing(self.columns, 20)}."
+            )
+        return found
+
+    def text(self, column: str) -> pl.Series:
+        """A column of the frame as trimmed text, with null for an empty cell."""
+        return self.frame[column].cast(pl.String).str.strip_chars().replace("", None)
+
+    def numbers(self, column: str) -> pl.Series:
+        """A column of the frame as floats, read as a score is."""
+        commas = all(origin.decimal_comma for origin in self.origins)
+        return to_numbers(self.frame[column], self.where, f"{quoted(column)} value", commas)
+
+    def measuring(self, metric: Metric) -> "Scores":
+        """The same answers, with one of `metrics` as their only score. Nothing is copied."""
+        frame = self.frame.with_columns(score=pl.col(metric.column))
+        return replace(self, frame=frame, metric=metric, others=(), first_decides=True)
+
+    def only(self, versions: Iterable[str]) -> "Scores":
+        """The rows of some versions."""
+        kept = tuple(versions)
+        if set(kept) == set(self.versions):
+            return replace(self, versions=kept)
+        return replace(self, frame=self.frame.filter(pl.col("version").is_in(kept)), versions=kept)
+
+
+# MERGED: The answers behind the rows. One answer has several rows if it was graded or rated
+# twice.
+
+
+def as_text(cells: pl.Series) -> pl.Series:
+    """Any column as a rater would read it."""
+    if cells.dtype.is_nested():
+        cells = pl.Series([None if cell is None else str(cell) for cell in cells.to_list()])
+    return cells.cast(pl.String).fill_null("")
+
+
+def squeezed(cells: pl.Series) -> pl.Series:
+    """Text without what saving it can change: line endings and other white space."""
+    return as_text(cells).str.replace_all(r"\s+", " ").str.strip_chars()
+
+
+def fingerprints(frame: pl.DataFrame, columns: Sequence[str]) -> pl.Series:
+    """A hash of each row's texts. Audit files store it, so it must never change."""
+    texts = pl.select(pl.concat_str([squeezed(frame[name]) for name in columns], separator="\n"))
+    hashes = [hashlib.sha256(text.encode()).hexdigest()[:16] for text in texts.to_series()]
+    return pl.Series("fingerprint", hashes, pl.String)
+
+
+def answer_numbers(scores: Scores) -> pl.Series:
+    """For each row, the first row that holds the same answer."""
+    frame = scores.frame
+    again = [name for name in ("judge_run", rater_column(frame.columns)) if name in frame.columns]
+    rows = pl.int_range(pl.len(), dtype=pl.UInt32)
+    if not again:
+        return frame.select(rows.alias("answer")).to_series()
+    same = ["version", "case", *(name for name in ("repeat", "answer") if name in frame)]
+    keyed = frame.select(*same, _at=rows)
+    return keyed.select(pl.col("_at").min().over(same).alias("answer")).to_series()
+
+
+def answer_table(scores: Scores) -> pl.DataFrame:
+    """One row per answer: `row`, its first in the table; `case`, `version` and mean `score`."""
+    frame = scores.frame.select("case", "version", "score", row=answer_numbers(scores))
+    if frame["row"].n_unique() == frame.height:
+        return frame
+    return frame.group_by("row", maintain_order=True).agg(
+        pl.col("case", "version").first(), pl.col("score").mean().round_sig_figs(13)
+    )
+
+
+def answer_lengths(scores: Scores) -> pl.Series:
+    """The length of each row's answer, where it is known."""
+    if "length" in scores.frame:
+        return scores.numbers("length")
+    if "answer" in scores.frame:
+        return as_text(scores.frame["answer"]).str.len_chars().cast(pl.Float64)
+    return pl.repeat(None, scores.frame.height, dtype=pl.Float64, eager=True)
+
+
+def codes(*columns: pl.Series) -> Codes:
+    """A number from 0 for each combination of values, whatever the order of the rows."""
+    found = np.zeros(len(columns[0]), np.intp)
+    for column in columns:
+        ranks = column.rank("dense").fill_null(0).to_numpy().astype(np.intp)
+        found = np.unique(found * (ranks.max() + 1) + ranks, return_inverse=True)[1]
+    return found

@@ -1,0 +1,89 @@
+"""Writing the tidy table, so that it reads back to the same result."""
+
+import io
+import os
+from pathlib import Path
+
+import polars as pl
+
+from truegap.core.files import FileName, write_bytes
+from truegap.core.messages import InputError
+from truegap.core.metric_names import is_label
+from truegap.core.names import ROLES, find_roles
+from truegap.core.scores import EXPENSES, Scores
+from truegap.formats.read import read_tables
+from truegap.formats.spreadsheets import inert
+from truegap.formats.table import Table
+
+_SEPARATORS = {".csv": ",", ".tsv": "\t"}
+
+
+def write_tidy(scores: Scores, out: FileName, inputs: list[Table], chosen: bool) -> None:
+    """Unless the metric was `chosen`, it keeps its own name, and the choice stays open."""
+    target = Path(out)
+    if (suffix := target.suffix.lower()) not in (*_SEPARATORS, ".jsonl", ".parquet"):
+        raise InputError(f"--out is {out}. End it in .csv, .tsv, .jsonl or .parquet.")
+    frame, file = _tidy(scores, chosen), io.BytesIO()
+    if suffix == ".jsonl":
+        frame.write_ndjson(file)
+    elif suffix == ".parquet":
+        frame.write_parquet(file)
+    else:
+        # A file with a NUL in it is not text. The mark tells Excel that this one is UTF-8.
+        text = frame.with_columns(pl.col(pl.String).str.replace_all("\0", "\ufffd"))
+        inert(text).write_csv(file, separator=_SEPARATORS[suffix], include_bom=True)
+    if os.path.isfile(out) and target.stat().st_size:  # noqa: PTH113 (Path raises on long names)
+        if any(one.path and target.samefile(one.path) for one in inputs):
+            raise InputError(f"{out} is one of the inputs, and would be lost. Choose another name.")
+        if not _is_earlier_export(out, frame) and target.read_bytes() != file.getvalue():
+            raise InputError(
+                f"{out} exists, and what it holds would be lost. Choose another name, or remove it."
+            )
+    write_bytes(out, file.getvalue())
+
+
+def _is_earlier_export(out: FileName, frame: pl.DataFrame) -> bool:
+    """Whether a file has just the columns that are about to be written, and none of labels."""
+    try:
+        [table] = read_tables([out], {})
+    except InputError:
+        return False
+    return table.frame.columns == frame.columns and not any(map(is_label, frame.columns))
+
+
+def written_name(name: str) -> str:
+    """A column that has no role must not be given one when the table is read again."""
+    return f"other.{name}" if find_roles([name], ()) else name
+
+
+def _tidy(scores: Scores, chosen: bool) -> pl.DataFrame:
+    frame = scores.frame
+    columns = {role: frame[role] for role in ROLES if role in frame}
+    if scores.keyed == "none":
+        del columns["case"]
+    if not chosen:
+        columns = {
+            scores.metric.name if role == "score" else role: columns[role] for role in columns
+        }
+    for role in EXPENSES:
+        if role in columns and any(origin.decimal_comma for origin in scores.origins):
+            columns[role] = scores.numbers(role)
+    if "question" in columns:
+        # Cases are already paired. A prompt that was reworded must not part them again.
+        first = frame.select(pl.col("question").drop_nulls().first().over("case")).to_series()
+        if (first != frame["question"]).any():
+            columns |= {"question": first, "question_as_asked": frame["question"]}
+    own = {column: name for name, column in scores.names.items()}
+    metrics = {scores.find(metric.name): metric for metric in scores.others}
+    for column in frame.columns:
+        if column not in ROLES and not column.startswith("_"):
+            name = own.get(column, column)
+            if metric := metrics.get(column):
+                columns[name] = frame[metric.column]
+                continue
+            rival = not chosen and "score" in find_roles([name], ())
+            name = name if rival else written_name(name)
+            while name in columns:
+                name = f"other.{name}"
+            columns[name] = frame[column]
+    return pl.DataFrame(columns)

@@ -1,1 +1,0 @@
-"""Files that any tool may write: CSV, JSON, Parquet and workbooks."""

@@ -1,0 +1,203 @@
+"""Cases that are related, as questions on one document are, and so count for less than one each."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from math import erfc, sqrt
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from truegap.core.messages import Note, quoted
+from truegap.core.metric_names import is_expense, is_label, lower_by_name, words_of
+from truegap.core.names import ROLES
+from truegap.core.scores import Scores
+from truegap.infer.inference import Inference, understood
+
+_GROUP = re.compile(
+    r"(doc|document|conversation|conv|dialog(ue)?|chat|session|thread|passage|article|context"
+    r"|paragraph|page|paper|story|table|database|db|repo|repository|file|image|video|audio|user"
+    r"|customer|patient|speaker|author|ticket|template|scenario|group|parent|source|url)s?"
+)
+_ID = re.compile(r"id|uuid|key|hash|name|title|no|num|number|index|idx|path|text")
+# The kinds of case that an eval is made of are all there are, and were not drawn from more.
+_SLICE = re.compile(
+    r"topic|category|subject|domain|language|lang|locale|task|suite|dataset|subset|split|type"
+    r"|difficulty|level|tags?|intent|class|length|words|chars|date|time"
+)
+# A group's name is a reason of its own, so little evidence is asked of it: a cluster that is missed
+# gives false verdicts, and a needless one only a slightly wider interval. Any other column must
+# show its effect plainly, and have too many values to be a slice.
+NAMED_LEVEL, NAMED_GROUPS = 0.25, 5
+_OTHER_LEVEL, _OTHER_GROUPS = 0.01, 15
+# Short of that, it is a rival reading, which stops a verdict only if it would change it.
+_DOUBT_LEVEL, _DOUBT_GROUPS = 0.1, 8
+_SAMPLE = 20_000
+
+Codes = NDArray[np.intp]
+# Some cases, and a value for each.
+Side = tuple[Codes, NDArray[np.float64]]
+
+
+def names_a_group(column: str) -> bool:
+    """
+    >>> names_a_group("metadata.document_id"), names_a_group("user_language")
+    (True, False)
+    """
+    words = [word for word in words_of(column) if not _ID.fullmatch(word)]
+    return bool(words and _GROUP.fullmatch(words[-1]))
+
+
+def _is_named(column: str) -> bool:
+    """Whether a column is named like a group, or like the id of something that cases share."""
+    words = words_of(column)
+    return names_a_group(column) or (words[-1:] == ["id"] and not any(map(_SLICE.fullmatch, words)))
+
+
+def with_cluster(
+    scores: Scores, versions: tuple[str, ...], taken: set[str | None], paired: bool
+) -> Scores:
+    """The scores with the column, if any, along which the changes among `versions` go together.
+
+    Unless they are `paired`, it is the scores themselves that must.
+    """
+    if "cluster" in scores.frame:
+        return replace(scores, cluster="cluster")
+    if not (columns := [column for column in _candidates(scores) if column not in taken]):
+        return scores
+    rows = scores.only(versions).frame
+    if not (columns := _of_the_case(rows, columns)):
+        return scores
+    cases = _codes(rows["case"].hash())
+    metrics = [_values(rows, cases, metric.column, paired) for metric in scores.metrics]
+    unnamed = sum(not _is_named(column) for column in columns)
+    found, rivals = {}, {}
+    for column in columns:
+        if (groups := _groups(rows[column], cases)) is not None:
+            tests = list(filter(None, (_test(sides, free, groups) for sides, free in metrics)))
+            # Each metric, and each column that has no name for it, is another try.
+            chance = min((chance * len(tests) for _, chance in tests), default=1.0)
+            count = int(groups.max()) + 1
+            plain = chance * unnamed < _OTHER_LEVEL and count >= _OTHER_GROUPS
+            if chance < NAMED_LEVEL if _is_named(column) else plain:
+                found[column] = max(tests)[0], count
+            elif (
+                chance * unnamed < _DOUBT_LEVEL
+                and not _is_named(column)
+                and not rows[column].has_nulls()
+            ):
+                rivals[quoted(column)] = {"cluster": column}
+    if not found:
+        if rivals:
+            because = "no column plainly groups the cases"
+            understood(Inference("The cluster", "none", because, {"cluster": "none"}, rivals))
+        return scores
+    column = max(found, key=found.__getitem__)
+    name = next((own for own, known in scores.names.items() if known == column), column.strip("()"))
+    what = "changes" if paired and len(versions) > 1 else "scores"
+    because = f"{what} go together within each of its {found[column][1]:,} groups"
+    understood(Inference("The cluster", quoted(name), because, {"cluster": name}))
+    message = (
+        f"Cases were clustered by {quoted(name)}, since {because}. If they are unrelated, add "
+        "--cluster none."
+    )
+    group = pl.col(column).cast(pl.String).str.strip_chars().replace("", None)
+    frame = scores.frame
+    if frame.select(group.null_count()).item():
+        frame = frame.with_columns(group.max().over("case").fill_null("case " + pl.col("case")))
+    notes = (*scores.notes, Note("clustered", message))
+    return replace(scores, frame=frame, cluster=column, notes=notes)
+
+
+def _candidates(scores: Scores) -> Iterator[str]:
+    """The columns that, by their names and first cells, could be the ids of groups."""
+    measured = {scores.find(metric.name) for metric in scores.metrics}
+    for column in scores.frame.columns:
+        if column in ROLES or column in measured or column.startswith("_"):
+            continue
+        cells, named = scores.frame[column], _is_named(column)
+        if cells.dtype != pl.String and not cells.dtype.is_integer():
+            continue
+        if not named:
+            measure = is_expense(column) or is_label(column) or lower_by_name(column) is not None
+            if measure or any(map(_SLICE.fullmatch, words_of(column))):
+                continue
+            first = cells.head(200).cast(pl.String)
+            if first.str.contains(r"^-?\d*[.,]\d+$").any() or (first.str.len_bytes() > 200).any():
+                continue
+        fewest = NAMED_GROUPS if named else _DOUBT_GROUPS
+        if cells.head(_SAMPLE).n_unique() >= fewest or cells.hash().n_unique() >= fewest:
+            yield column
+
+
+def _of_the_case(rows: pl.DataFrame, columns: list[str]) -> list[str]:
+    """The columns that have one value for each case, as far as a sample of the cases shows."""
+    if rows.height > _SAMPLE:
+        rows = rows.filter(pl.col("case").hash() % (rows.height // _SAMPLE + 1) == 0)
+    cells = pl.col(columns).cast(pl.String).replace("", None)
+    differs = rows.group_by("case").agg(cells.drop_nulls().n_unique() > 1)
+    return [column for column in columns if not differs[column].any()]
+
+
+def _codes(hashes: pl.Series) -> Codes:
+    return np.unique(hashes.to_numpy(), return_inverse=True)[1]
+
+
+def _groups(cells: pl.Series, cases: Codes) -> Codes | None:
+    """Each case's group, in which one that has none is alone; None if some case is in two."""
+    known = (cells.cast(pl.String).str.len_bytes() > 0).fill_null(False).to_numpy()
+    hashes, own = cells.hash().to_numpy()[known], cases[known]
+    groups = np.arange(cases.max() + 1, dtype=np.uint64)
+    groups[own] = hashes
+    return _codes(pl.Series(groups)) if (groups[own] == hashes).all() else None
+
+
+def _values(
+    rows: pl.DataFrame, cases: Codes, column: str, paired: bool
+) -> tuple[list[Side], float]:
+    """Each version's cases with their changes, or their scores; and the share of them that is free.
+
+    A case's changes, from its mean over the versions, sum to 0, so one version adds nothing.
+    """
+    size, sides = cases.max() + 1, []
+    scored = rows.select("version", score=column, case=pl.Series(cases)).drop_nulls()
+    for part in scored.partition_by("version"):
+        own = part["case"].to_numpy()
+        answers = np.bincount(own, minlength=size)
+        sums = np.bincount(own, part["score"].to_numpy(), size)
+        present = np.flatnonzero(answers)
+        sides.append((present, sums[present] / answers[present]))
+    if not paired or len(sides) < 2:
+        return sides, 1
+    times = np.bincount(np.concatenate([own for own, _ in sides]), minlength=size)
+    if not len(shared := np.flatnonzero(times == len(sides))):
+        return sides, 1
+    means = np.array([values[times[own] == len(sides)] for own, values in sides])
+    return [(shared, changes) for changes in means - means.mean(axis=0)], 1 - 1 / len(sides)
+
+
+def _test(sides: list[Side], free: float, groups: Codes) -> tuple[float, float] | None:
+    """How many times the usual variance the groups have, and the chance of as much by luck."""
+    squares = np.zeros(4)
+    for cases, values in sides:
+        centred = values - values.mean()
+        sizes, sums = np.bincount(groups[cases]), np.bincount(groups[cases], centred)
+        explained, count = (sums[sizes > 0] ** 2 / sizes[sizes > 0]).sum(), (sizes > 0).sum()
+        squares += explained, centred @ centred - explained, count - 1, len(values) - count
+    between, within, above, below = map(float, squares)
+    # Changes that are all the same differ by rounding error alone.
+    if not (above and below and between > 1e-20 * below):
+        return None
+    ratio = between / above / max(within / below, 1e-12 * between)
+    return ratio, f_tail(ratio, above * free, below * free)
+
+
+def f_tail(ratio: float, above: float, below: float) -> float:
+    """The upper tail of the F distribution, by its cube root, which is near normal.
+
+    >>> round(f_tail(2.348, 10, 20), 2)
+    0.05
+    """
+    top, bottom, root = 2 / (9 * above), 2 / (9 * below), ratio ** (1 / 3)
+    return erfc(((1 - bottom) * root - (1 - top)) / sqrt(2 * (top + bottom * root**2))) / 2

@@ -1,0 +1,333 @@
+"""Lazy frames: the engine pairs and reduces, and only counts of like cases come back."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from math import isinf
+
+import narwhals as nw
+import polars as pl
+
+from truegap.core.cells import to_numbers
+from truegap.core.messages import InputError, Note, quoted
+from truegap.core.metric_names import is_expense
+from truegap.core.names import match_name
+from truegap.core.options import ReadOptions
+from truegap.core.run import Input
+from truegap.core.scores import EXPENSES, Origin, Scores
+from truegap.core.spec import Metric
+from truegap.formats.frames import is_lazy
+from truegap.infer.clusters import NAMED_GROUPS, NAMED_LEVEL, f_tail
+from truegap.infer.comparable import refuse_other_scales
+from truegap.infer.inference import Inference, understood
+from truegap.infer.layout import Wanted
+from truegap.infer.lazy_rows import Query, Rows, engine_rows, fetch
+from truegap.infer.metrics import find_metric
+from truegap.infer.repeats import false_repeats
+
+# MERGED: What would be refused in a file is refused in an engine too, from aggregates alone.
+
+
+def refuse_split_cases(query: Query, keys: Sequence[str], column: str, remedy: str) -> None:
+    """Rows that share `keys` must agree on `column`."""
+    for case, first, last in _split(query, keys, column):
+        raise InputError(
+            f"Case {quoted(case)} has both {quoted(first)} and {quoted(last)}. {remedy}"
+        )
+
+
+def refuse_false_repeats(part: Rows) -> None:
+    keys = ("case", "version", "repeat", "judge_run", "turn")
+    answer = [key for key in keys if key in part.query.columns]
+    for name, own in part.kinds.items():
+        for case, *kinds in _split(part.query, answer, own):
+            raise false_repeats(case, name, kinds, ",".join(part.layout.case))
+
+
+def refuse_mixed_scales(query: Query, versions: Sequence[str], sources: int) -> None:
+    score = nw.col("score")
+    # Engines agree on a mean, and not on a median.
+    ranges = query.group_by("version").agg(
+        least=score.min(), middle=score.mean(), most=score.max(), count=score.count()
+    )
+    name = pl.col("version").replace_strict(range(len(versions)), versions, return_dtype=pl.String)
+    refuse_other_scales(fetch(ranges).sort("version").with_columns(name=name), sources)
+
+
+def _split(query: Query, keys: Sequence[str], column: str) -> list[tuple[str, ...]]:
+    """One case, if there is any, and two of its values."""
+    value = nw.col(column)
+    ends = query.group_by(*keys).agg(first=value.min(), last=value.max())
+    differing = ends.filter(nw.col("first") != nw.col("last")).select("case", "first", "last")
+    return fetch(differing.head(1)).rows()
+
+
+# MERGED: Whether a column with a group's name marks related cases: a file's test, from
+# aggregates.
+
+
+def find_cluster(
+    query: Query, columns: Mapping[str, str], versions: int, paired: bool
+) -> tuple[str, Note] | None:
+    """The user's name for the one of `columns`, if any, along which the changes go together."""
+    changes = paired and versions > 1
+    ratios = {name: _ratio(query, own, versions, changes) for name, own in columns.items()}
+    if not any(ratios.values()):
+        return None
+    name = max(ratios, key=ratios.__getitem__)
+    because = f"{'changes' if changes else 'scores'} go together within each of its groups"
+    understood(Inference("The cluster", quoted(name), because, {"cluster": name}))
+    message = (
+        f"Cases were clustered by {quoted(name)}, since {because}. If they are unrelated, add "
+        "--cluster none."
+    )
+    return name, Note("clustered", message)
+
+
+def _ratio(query: Query, column: str, versions: int, changes: bool) -> float:
+    """How many times the usual variance the groups have, or 0 if that may be luck."""
+    score, group, size, total = map(nw.col, ("score", column, "size", "total"))
+    ends = query.group_by("case").agg(first=group.min(), last=group.max())
+    if fetch(ends.filter(nw.col("first") != nw.col("last")).select(nw.len())).item():
+        return 0
+    cases = query.drop_nulls("score").group_by("case", "version").agg(score.mean(), group.max())
+    if changes:
+        whole = cases.group_by("case").agg(middle=score.mean(), size=nw.len())
+        cases = cases.join(whole.filter(size == versions), on="case")
+        cases = cases.with_columns(score=score - nw.col("middle"))
+    groups = cases.with_columns(square=score * score).group_by("version", column)
+    sums = groups.agg(nw.col("square").sum(), total=score.sum(), size=nw.len())
+    sides = sums.with_columns(explained=total * total / size).group_by("version")
+    found = fetch(sides.agg(nw.col("square", "total", "size", "explained").sum(), count=nw.len()))
+    found = found.cast(pl.Float64)
+    between = float((found["explained"] - found["total"] ** 2 / found["size"]).sum())
+    within = float((found["square"] - found["explained"]).sum())
+    above, below = float((found["count"] - 1).sum()), float((found["size"] - found["count"]).sum())
+    flat = between <= 1e-12 * float(found["square"].sum())
+    if flat or not below or (found["count"] < NAMED_GROUPS).all():
+        return 0
+    ratio = between / above / max(within / below, 1e-12 * between)
+    # The changes of a case sum to 0 over its versions, so one version adds nothing.
+    free = (versions - 1) / versions if changes else 1
+    return ratio if f_tail(ratio, above * free, below * free) < NAMED_LEVEL else 0
+
+
+# MERGED: Lazy frames: the engine pairs and reduces, and only counts of like cases come back.
+
+
+# Up to this many kinds of case come back exactly. Past it, close scores are counted together.
+EXACT_KINDS = 10_000
+MOST_KINDS = 2_000_000
+# Scores within this share of a standard deviation are close: it costs 0.03% of the variance.
+_CLOSE = 1 / 16
+_PARTS = ("score", "answers", "unscored")
+
+
+def read_in_engine(
+    sources: Sequence[object], options: ReadOptions, wanted: Wanted, paired: bool
+) -> Scores:
+    if len({type(source) for source in sources}) > 1 or not is_lazy(sources[0]):
+        raise InputError("A lazy frame is paired in its engine, so every source must be there too.")
+    parts = [
+        engine_rows(source, f"source {place + 1}", options, wanted, len(sources) == 1)
+        for place, source in enumerate(sources)
+    ]
+    query, versions = _together(parts, wanted)
+    first = parts[0]
+    groups = [own for own in first.names.values() if own.startswith(("cluster", "extra"))]
+    for part in parts:
+        refuse_false_repeats(part)
+    case = ["case"] if paired else ["case", "version"]
+    if options.get("pair_by") != "id" and "question" in query.columns:
+        asked = [*case, "turn"] if "turn" in query.columns else case
+        refuse_split_cases(query, asked, "question", 'If that is one case, add pair_by="id".')
+    for group in groups:
+        refuse_split_cases(query, case, group, "A cluster or slice must belong to the whole case.")
+    metric, rows = _metric(query, first)
+    if not isinf(metric.scale.high - metric.scale.low):
+        # Rounding noise, such as a similarity of 1.0000001, is no part of a score.
+        score, (low, high) = nw.col("score"), metric.scale.bounds
+        query = query.with_columns(
+            nw.when(~score.is_null()).then(score.clip(low, high)).alias("score")
+        )
+    if metric.scale.high > 1 and first.told.scale is None and not is_expense(metric.name):
+        refuse_mixed_scales(query, versions, len(parts))
+    notes = [*(note for part in parts for note in part.notes), *_left_behind(first)]
+    cluster = "cluster" if "cluster" in groups else None
+    named = {name: own for name, own in first.names.items() if own.startswith("group")}
+    named = {name: own for name, own in named.items() if own in query.columns}
+    if not (cluster or options.get("cluster")) and (
+        found := find_cluster(query, named, len(versions), paired)
+    ):
+        groups.append(cluster := named[found[0]])
+        notes.append(found[1])
+    cases = _cases(query, groups)
+    frame = _kinds(cases, len(versions), groups) if paired else _apart(cases, groups)
+    return Scores(
+        frame=frame.with_columns(
+            pl.col("version").replace_strict(
+                range(len(versions)), versions, return_dtype=pl.String
+            ),
+            # Answers that are announced as repeats need no note that says they were averaged.
+            *(pl.lit(None).alias(own) for own in ("repeat", "judge_run") if own in query.columns),
+            _origin=pl.lit(0),
+            _row=pl.lit(0),
+        ),
+        versions=versions,
+        metric=metric,
+        origins=tuple(
+            Origin(
+                Input(part.name, "lazy frame", rows, part.layout.described()), lambda _: "A frame"
+            )
+            for part in parts
+        ),
+        names={name: own for name, own in first.names.items() if own in groups},
+        notes=tuple(notes),
+        cluster=cluster,
+        ordered=len(parts) == len(versions) > 1,
+        options=options,
+    )
+
+
+def _together(parts: list[Rows], wanted: Wanted) -> tuple[Query, tuple[str, ...]]:
+    """One query for the versions that are wanted, in which `version` is a number from 0."""
+    own = [(place, name) for place, part in enumerate(parts) for name in part.versions]
+    spare = ["old", "new"] if len(parts) == 2 else [f"version {n + 1}" for n in range(len(parts))]
+    spare = list(wanted.versions) if len(wanted.versions) == len(parts) == 2 else spare
+    taken = [name for _, name in own]
+    shown = [
+        f"{name} ({spare[place]})" if name and taken.count(name) > 1 else name or spare[place]
+        for place, name in own
+    ]
+    names = dict(zip(shown, own, strict=True))
+    chosen = {found for name in wanted.versions if (found := match_name(name, names))}
+    names = {name: at for name, at in names.items() if name in chosen or len(chosen) != 2}
+    held = [set(part.query.columns) for part in parts]
+    columns = sorted(set.intersection(*held))
+    if lone := ({"cluster", "judge_run"} & set.union(*held)) - set(columns):
+        raise InputError(f"Only some of the frames have a {quoted(min(lone))} column.")
+    queries = []
+    for place, part in enumerate(parts):
+        numbers = {name: at for at, (source, name) in enumerate(names.values()) if source == place}
+        version = nw.col("version")
+        if numbers:
+            kept = part.query.select(columns).filter(version.is_in(list(numbers)))
+            queries.append(
+                kept.with_columns(
+                    version.replace_strict(numbers, default=None, return_dtype=nw.Int64)
+                )
+            )
+    return nw.concat(queries), tuple(names)
+
+
+def _metric(query: Query, part: Rows) -> tuple[Metric, int]:
+    """The metric, with its scale from how often each score occurs, and the number of rows."""
+    score = nw.col("score")
+    blank = (nw.col("case").fill_null("") == "").cast(nw.Int64)
+    inner = ((score > 0) & (score < 1)).cast(nw.Int64)
+    [(rows, blanks, least, most, between, typical)] = fetch(
+        query.select(
+            rows=nw.len(),
+            blanks=blank.sum(),
+            least=score.min(),
+            most=score.max(),
+            between=inner.sum(),
+            typical=score.abs().mean(),
+        )
+    ).rows()
+    if not rows or blanks:
+        raise InputError(f"{blanks:,} rows have no case id." if rows else "There are no results.")
+    values = pl.Series([least, most, 0.5 if between else least], dtype=pl.Float64)
+    if rows and most is not None and not 0 <= least <= most <= 1:
+        seen = fetch(query.drop_nulls("score").group_by("score").agg(n=nw.len()), EXACT_KINDS)
+        if seen.height <= EXACT_KINDS:
+            times = (pl.col("n") * min(1, 100_000 / rows)).ceil().cast(pl.UInt32)
+            values = seen.select(pl.col("score").repeat_by(times).explode()).to_series()
+    values = to_numbers(values, lambda _: "The frame")
+    metric, _ = find_metric(
+        values, part.metric, part.told, lambda _: "The frame", part.stated_lower
+    )
+    if isinf(metric.scale.high - metric.scale.low):
+        metric = replace(metric, scale=replace(metric.scale, typical=typical or 1.0))
+    return metric, rows
+
+
+def _cases(query: Query, groups: list[str]) -> Query:
+    """A row for each case and version. Gradings and turns are averaged first, and then answers."""
+    score, kept = nw.col("score"), [nw.col(group).max() for group in groups]
+    if {"judge_run", "turn"} & set(query.columns):
+        answer = [name for name in ("case", "version", "repeat") if name in query.columns]
+        query = query.group_by(answer).agg(score.mean(), *kept)
+    flagged = query.with_columns(unscored=score.is_null().cast(nw.Int64))
+    return flagged.group_by("case", "version").agg(
+        score.mean(), nw.col("unscored").sum(), *kept, answers=nw.len()
+    )
+
+
+def _apart(cases: Query, groups: list[str]) -> pl.DataFrame:
+    """Each version's kinds of case, with no pairing."""
+    kinds = _counted(cases, ["score"], ["version", "answers", "unscored", *groups])
+    return _tidy(kinds, "", groups, pl.col("version"))
+
+
+def _kinds(cases: Query, versions: int, groups: list[str]) -> pl.DataFrame:
+    """Kinds of case, by how every version did on them."""
+    spread = {
+        f"{part}{at}": nw.when(nw.col("version") == at).then(nw.col(part))
+        for at in range(versions)
+        for part in _PARTS
+    }
+    wide = cases.with_columns(**spread).group_by("case")
+    scores = [name for name in spread if name.startswith("score")]
+    others = [name for name in (*spread, *groups) if name not in scores]
+    kinds = _counted(wide.agg(nw.col(name).max() for name in (*scores, *others)), scores, others)
+    return pl.concat(_tidy(kinds, str(at), groups, pl.lit(at)) for at in range(versions))
+
+
+def _counted(cases: Query, scores: list[str], others: list[str]) -> pl.DataFrame:
+    kinds = fetch(cases.group_by(*scores, *others).agg(n=nw.len()), EXACT_KINDS)
+    if kinds.height > EXACT_KINDS:
+        measures = {f"step{at}": nw.col(name) for at, name in enumerate(scores)}
+        if len(scores) == 2:
+            # The second version is told apart by its difference, which sets the interval.
+            measures["step1"] = nw.col(scores[1]) - nw.col(scores[0])
+        spreads = fetch(cases.select(**{k: one.std() for k, one in measures.items()})).row(0)
+        keys = {
+            key: (one / (spread * _CLOSE or 1.0)).floor()
+            for (key, one), spread in zip(measures.items(), (s or 0 for s in spreads), strict=True)
+        }
+        if len(scores) == 2:
+            keys["changed"] = measures["step1"].abs() > nw.col(scores[0]).abs() * 1e-12
+            keys["lone"] = (nw.col(scores[1]) / ((spreads[0] or 1.0) * _CLOSE)).floor() * (
+                nw.col(scores[0]).is_null().cast(nw.Int64)
+            )
+        close = cases.with_columns(**keys).group_by(*keys, *others)
+        kinds = fetch(close.agg(nw.col(scores).mean(), n=nw.len()), MOST_KINDS)
+    if kinds.height > MOST_KINDS:
+        raise InputError(
+            f"The frame holds more than the limit of {MOST_KINDS:,} kinds of case. Use fewer "
+            "versions, or coarser clusters or slices."
+        )
+    return kinds.sort(*others, *scores).with_row_index("kind")
+
+
+def _tidy(kinds: pl.DataFrame, suffix: str, groups: list[str], version: pl.Expr) -> pl.DataFrame:
+    score, answers, unscored = (pl.col(part + suffix) for part in _PARTS)
+    return kinds.filter(answers.is_not_null()).select(
+        pl.col(groups).cast(pl.String),
+        case=pl.col("kind").cast(pl.String),
+        version=version.cast(pl.Int64),
+        # As for a file, the order in which answers were added up must not break a tie.
+        score=score.cast(pl.Float64).round_sig_figs(13),
+        _answers=answers.cast(pl.UInt32),
+        _unscored=unscored.cast(pl.UInt32),
+        _count=pl.col("n").cast(pl.Int64),
+    )
+
+
+def _left_behind(part: Rows) -> list[Note]:
+    roles = [role for role in ("repeat", "judge_run", *EXPENSES) if role in part.layout.roles]
+    message = (
+        "The frame was reduced in its engine, so there is no separate look at "
+        f"{' or '.join(roles)}. Collect the frame to get one."
+    )
+    return [Note("reduced_in_engine", message)] if roles else []

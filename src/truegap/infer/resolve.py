@@ -1,0 +1,237 @@
+"""From a user's sources to the one table of scores."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from math import inf
+from typing import Literal
+
+import polars as pl
+
+from truegap.core.cases import marked_single
+from truegap.core.messages import InputError, Note, listing, quoted
+from truegap.core.names import match_name
+from truegap.core.options import ReadOptions
+from truegap.core.private import remember
+from truegap.core.scores import Scores
+from truegap.core.spec import Metric, Scale
+from truegap.core.units import counted
+from truegap.formats.read import read_tables
+from truegap.formats.table import NO_METRIC, Table
+from truegap.infer.classifier import find_classifier
+from truegap.infer.clusters import with_cluster
+from truegap.infer.comparable import check_comparable
+from truegap.infer.identity import by_content, counted_once
+from truegap.infer.inference import Inference, Record, recording, understood
+from truegap.infer.layout import Wanted
+from truegap.infer.logs import task_of
+from truegap.infer.metric_settings import without_directions
+from truegap.infer.repeats import latest_runs, refuse_false_repeats, refuse_unlike_rounds
+from truegap.infer.runs import Files, in_order, runs_of, version_names
+from truegap.infer.scorecard import tidy_all, with_metrics
+from truegap.infer.tidy import Tidy
+
+# MERGED: Why a mean here is not the one that the harness printed.
+
+
+def differences(part: Tidy, names: dict[str | None, str]) -> Iterator[Note]:
+    """`names` gives the name by which each of the log's versions goes."""
+    said: set[str] = set()
+    for reported in part.table.reported:
+        if reported.metric != part.metric or (where := repr(reported.where)) in said:
+            continue
+        said.add(where)
+        rows = part.frame
+        for column, value in reported.where.items():
+            rows = rows.filter(rows[part.names[column]] == value)
+        ours = rows.group_by("case").agg(pl.col("score").mean())["score"].mean()
+        if isinstance(ours, float) and abs(ours - reported.mean) > 5e-5:
+            version = names.get(reported.where.get("version"), part.table.name)
+            share = ours <= 1 and 0 <= reported.mean <= 1
+            theirs, own = (f"{x:.1%}" if share else f"{x:.4g}" for x in (reported.mean, ours))
+            if theirs != own:
+                yield Note(
+                    "harness_differs",
+                    f"{part.table.format} reports {theirs} for {version}, whose scored cases "
+                    f"average {own}: {reported.why}.",
+                )
+
+
+# MERGED: From a user's sources to the one table of scores.
+
+
+# A folder of a hundred runs must not bring a hundred notes of one kind.
+_NOTES_OF_A_KIND = 4
+
+
+def read(sources: Sequence[object], options: ReadOptions, wanted: Wanted | None = None) -> Scores:
+    """Read paths, data frames, mappings and sequences."""
+    return scores_of(read_tables(sources, options), options, wanted or Wanted())
+
+
+def scores_of(
+    tables: list[Table], options: ReadOptions, wanted: Wanted, parts: list[Tidy] | None = None
+) -> Scores:
+    """The scores in some tables. `parts` is filled with what was made of each, even if the whole
+    is then refused."""
+    parts = [] if parts is None else parts
+    options = without_directions(options, (name for one in tables for name in one.frame.columns))
+    if found := find_classifier(tables, options, wanted):
+        with recording(Record()) as inner:
+            parts += tidy_all(found.tables, found.options, wanted)
+            scores = found.scored(combine(parts, found.options, wanted))
+        # The column that the tables were lent as their score is none of the user's.
+        lent = found.options["metric"]
+        for reading in inner.readings:
+            if not (isinstance(lent, str) and lent in reading.what + reading.value):
+                understood(reading)
+        for role, column in zip(("prediction", "truth"), found.columns, strict=True):
+            because = "you said so" if role in options else "its name says so"
+            understood(Inference(f"The {role}", quoted(column), because, {role: column}))
+        return scores
+    parts += tidy_all(tables, options, wanted)
+    return combine(parts, options, wanted)
+
+
+def combine(parts: list[Tidy], options: ReadOptions, wanted: Wanted) -> Scores:
+    """One table from several. Versions of different runs stay apart, whatever their names."""
+    parts = check_comparable(parts, options)
+    first = next((part for part in parts if part.metric != NO_METRIC), parts[0])
+    runs = runs_of(parts)
+    names = version_names(runs, wanted.versions)
+    parts = [part for files in runs for part in files.parts]
+    frames = [
+        frame.with_columns(_origin=pl.lit(place, pl.UInt32))
+        for place, frame in enumerate(_frames(runs, names))
+    ]
+    frame = frames[0] if len(frames) == 1 else pl.concat(frames, how="diagonal_relaxed")
+    versions = tuple(name for own in names for name in own.values())
+    notes = list(_notes(runs, names, whole=not options.get("where")))
+    if (pair_by := str(options.get("pair_by") or "content").lower()) not in ("content", "id"):
+        raise InputError(f"--pair-by is {quoted(pair_by)}, but must be content or id.")
+    unpairable = None
+    if pair_by == "content":
+        ids = frame["case"]
+        frame, clashes, unpairable = by_content(frame)
+        if clashes and "_content" not in frame and len(first.layout.case) == 1:
+            # An id that stands for several questions may be that of their document.
+            frame = frame.with_columns(ids.alias(f"({first.layout.case[0]})"))
+        notes += clashes
+    remember(frame, (column for part in parts for column in part.layout.case))
+    unpairable = next(filter(None, (part.table.unpairable for part in parts)), unpairable)
+    origins = tuple(part.origin for part in parts)
+    keys: set[Literal["id", "position", "none"]] = {
+        part.table.keyed if part.layout.case else "none" for part in parts
+    }
+    scores = Scores(
+        frame=frame,
+        versions=versions,
+        metric=Metric(first.metric, Scale(-inf, inf)),
+        origins=origins,
+        names=_column_names(parts, frame),
+        notes=tuple(_few(notes)),
+        keyed="id" if first.layout.wide else keys.pop() if len(keys) == 1 else "none",
+        ordered=in_order(runs),
+        unpairable=unpairable,
+        unfinished=tuple(
+            name
+            for files, own in zip(runs, names, strict=True)
+            if files.unfinished
+            for name in own.values()
+        ),
+        options=options,
+    )
+    return _specified(scores, [part for part in parts if part.metric != NO_METRIC] or parts, wanted)
+
+
+def _specified(scores: Scores, parts: list[Tidy], wanted: Wanted) -> Scores:
+    """The scores with what only the whole table shows: its runs, metrics, cases and clusters."""
+    # The options are those of the whole question, which may go beyond reading.
+    given: Mapping[str, object] = scores.options
+    named = tuple(filter(None, (match_name(name, scores.versions) for name in wanted.versions)))
+    versions = named if len(set(named)) > 1 else scores.versions
+    taken = {scores.find(name) for name in wanted.columns}
+    if not wanted.dated:
+        scores = latest_runs(scores, versions, taken)
+    refuse_false_repeats(scores, versions, wanted.dated)
+    scores = with_metrics(scores, parts, wanted)
+    if not wanted.dated:
+        refuse_unlike_rounds(scores, versions, taken)
+    if not (wanted.by_answer or "labels" in given or given.get("pair_by") == "id"):
+        scores = counted_once(scores)
+    if scores.others:
+        scores = marked_single(scores)
+    if "cluster" in given:
+        return scores
+    return with_cluster(scores, versions, taken, wanted.paired and "unpaired" not in given)
+
+
+def _frames(runs: list[Files], names: list[dict[str | None, str]]) -> Iterator[pl.DataFrame]:
+    """Each file's rows, with their version, their run's date, and any task."""
+    parts = [part for files in runs for part in files.parts]
+    # Ids start again in each task. With one task a run, the questions show whether they match.
+    by_task = len({task_of(part.table) for part in parts} - {None}) > 1 and (
+        any(len(files.tasks) > 1 for files in runs)
+        or not all("_content" in part.frame for part in parts)
+    )
+    for files, versions in zip(runs, names, strict=True):
+        for part in files.parts:
+            columns = {}
+            if None in part.versions:
+                columns["version"] = pl.lit(versions[None])
+            elif any(own != name for own, name in versions.items()):
+                named = {own: name for own, name in versions.items() if own is not None}
+                columns["version"] = pl.col("version").replace_strict(named)
+            if files.date:
+                columns["date"] = pl.lit(files.date)
+            if by_task and (task := task_of(part.table)):
+                columns |= {"case": f"{task}/" + pl.col("case"), "task": pl.lit(task)}
+                if "task" in part.frame:
+                    columns["metadata.task"] = pl.col("task")
+                if "_content" in part.frame:
+                    columns["_content"] = f"{task}/" + pl.col("_content")
+            elif len(files.parts) > 1 and not part.layout.case:
+                columns["case"] = f"{part.table.name}/" + pl.col("case")
+            yield part.frame.with_columns(**columns)
+
+
+def _column_names(parts: list[Tidy], frame: pl.DataFrame) -> dict[str, str]:
+    """The frame's column for each name in the sources. A column is shown by its last name here."""
+    aliases = {
+        alias: part.names[column]
+        for part in parts
+        for alias, column in part.table.aliases.items()
+        if alias not in frame
+    }
+    return aliases | {own: name for part in reversed(parts) for own, name in part.names.items()}
+
+
+def _notes(runs: list[Files], names: list[dict[str | None, str]], whole: bool) -> Iterator[Note]:
+    """`whole` says that no rows were filtered out, so that a harness's own mean should match."""
+    for files, versions in zip(runs, names, strict=True):
+        for part in files.parts:
+            yield from part.notes
+            yield from differences(part, versions) if whole else ()
+        if len(files.parts) > 1:
+            tasks = sorted(filter(None, files.tasks))
+            yield Note(
+                "files_joined",
+                f"Read {len(files.parts):,} files as one run of {listing(versions.values(), 3)}."
+                + (
+                    f" Every case of its tasks ({listing(tasks, 3)}) counts the same: see each "
+                    "with --by task, or choose with --task."
+                    if len(tasks) > 1
+                    else ""
+                ),
+            )
+
+
+def _few(notes: Iterable[Note]) -> Iterator[Note]:
+    distinct = list(dict.fromkeys(notes))
+    totals, shown = Counter(note.code for note in distinct), Counter[str]()
+    for note in distinct:
+        shown[note.code] += 1
+        if shown[note.code] < _NOTES_OF_A_KIND or totals[note.code] == _NOTES_OF_A_KIND:
+            yield note
+        elif shown[note.code] == _NOTES_OF_A_KIND:
+            more = totals[note.code] - _NOTES_OF_A_KIND
+            yield Note(note.code, f"{note.message} The like holds {counted(more, 'more time')}.")

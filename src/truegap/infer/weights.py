@@ -1,0 +1,126 @@
+"""The mix of slices seen in production: typed, a mapping, or a table of shares, counts or rows."""
+
+import os
+import re
+from collections.abc import Callable, Collection, Mapping
+
+import polars as pl
+
+from truegap.core.cases import NO_SLICE
+from truegap.core.cells import to_numbers
+from truegap.core.messages import InputError, listing, quoted
+from truegap.core.names import key
+from truegap.core.units import counted
+from truegap.formats.read import read_tables
+from truegap.formats.table import Table
+
+_AMOUNTS = re.compile(
+    r"(prod|production|traffic)?(weights?|shares?|counts?|percent(age)?|pct|fraction|proportion"
+    r"|traffic|volume|requests|frequency|freq|mix|n|len|cnt|countstar|)"
+)
+# An amount ends its entry, so a name may hold a comma and an amount a decimal comma.
+_ENTRY = re.compile(
+    r"\s*(.+?)\s*[=:]\s*([-+]?\.?\d(?:[\d._]|,(?=\d+\s*%?\s*(?:[,;]|$)))*\s*%?)\s*(?:[,;]|$)"
+)
+_NUMBER = re.compile(r"\s*[\d.,]+\s*%?\s*")
+# Rounded percentages need not add up exactly.
+_ROUNDING = 0.025
+
+
+def read_mix(source: object, by: str, slices: Collection[str]) -> tuple[dict[str, float], str]:
+    """Each slice's amount, on any scale, and how a table was read. `by` is the slices' column."""
+    if isinstance(source, Mapping):
+        return _typed([(str(name), str(amount)) for name, amount in source.items()]), ""
+    # Path raises on a name that is too long.
+    if isinstance(source, str) and re.search(r"=|:\s*[\d.]", source) and not os.path.isfile(source):  # noqa: PTH113
+        if _ENTRY.sub("", source).strip():
+            raise InputError(f"--weights is {quoted(source)}. Give it as in sql=70%,chat=30%.")
+        return _typed(_ENTRY.findall(source)), ""
+    tables = read_tables([source], {})
+    return _from_table(tables[0], by, {name.casefold() for name in slices})
+
+
+def _typed(entries: list[tuple[str, str]]) -> dict[str, float]:
+    names = pl.Series([name.strip() for name, _ in entries], dtype=pl.String)
+    if names.is_duplicated().any():
+        raise InputError(f"--weights names {quoted(names.filter(names.is_duplicated())[0])} twice.")
+    cells = pl.Series([amount.replace("_", "") for _, amount in entries], dtype=pl.String)
+    return _amounts(names, cells, "--weights", lambda row: f"--weights, {quoted(names[row])}")
+
+
+def _from_table(table: Table, by: str, slices: set[str]) -> tuple[dict[str, float], str]:
+    frame = table.frame.cast(pl.String)
+
+    def where(row: int) -> str:
+        return f"{table.name}, {table.locate(row)}"
+
+    def holds_slices(cells: pl.Series) -> bool:
+        return bool(cells.str.strip_chars().str.to_lowercase().is_in(list(slices)).any())
+
+    header = pl.Series(frame.columns, dtype=pl.String)
+    named = [column for column in frame.columns if key(column) == key(by)]
+    if not named and frame.height == 1 and holds_slices(header):
+        return _amounts(header, pl.Series(frame.row(0)), table.name, lambda row: where(0)), ""
+    named = named or [column for column in frame.columns if holds_slices(frame[column])]
+    if len(named) != 1:
+        raise InputError(
+            f"{table.name}: the weights need a column named {quoted(by)}. "
+            f"The columns are {listing(frame.columns, 20)}."
+        )
+    names = frame[named[0]].str.strip_chars().replace("", None).fill_null(NO_SLICE)
+    others = [column for column in frame.columns if column != named[0]]
+    amounts = [column for column in others if _AMOUNTS.fullmatch(key(column)) and column.strip()]
+    # A column with no name is a frame's index, unless its name is a sign such as "%" or "#".
+    amounts = [column for column in amounts if key(column) or column.strip() == "%"]
+    if not amounts and others and not names.is_duplicated().any():
+        amounts = others
+    if not amounts:
+        counts = names.value_counts(name="_rows").iter_rows()
+        how = f"The weights are each {by}'s share of the {counted(frame.height, 'row')} of"
+        return dict(counts), f"{how} {table.name}."
+    rows = ~names.str.to_lowercase().is_in(list({"total", "sum", "grand total"} - slices))
+    found = [_amounts(names, frame[c], table.name, where, rows) for c in _numeric(frame, amounts)]
+    if not found or not all(_alike(found[0], other) for other in found[1:]):
+        raise InputError(
+            f"{table.name}: it is not clear which of {listing(amounts)} holds the weights. "
+            'Keep one, and name it "weight".'
+        )
+    return found[0], ""
+
+
+def _numeric(frame: pl.DataFrame, columns: list[str]) -> list[str]:
+    """Of several columns, those that start with a number. One alone gets its own error."""
+    return [c for c in columns if len(columns) == 1 or _NUMBER.fullmatch(frame[c][0] or "")]
+
+
+def _alike(one: Mapping[str, float], other: Mapping[str, float]) -> bool:
+    """Whether two columns, such as counts and shares, tell the same mix."""
+    totals = sum(one.values()), sum(other.values())
+    return all(abs(one[name] / totals[0] - other[name] / totals[1]) < 0.01 for name in one)
+
+
+def _amounts(
+    names: pl.Series,
+    cells: pl.Series,
+    source: str,
+    where: Callable[[int], str],
+    kept: pl.Series | None = None,
+) -> dict[str, float]:
+    try:
+        values = to_numbers(cells, where, "weight")
+    except InputError as error:
+        # The rest of the message is advice for scores.
+        raise InputError(str(error).splitlines()[0].replace(", pass or fail", "")) from None
+    if (bad := ~(values >= 0).fill_null(False)).any():
+        raise InputError(f"{where(bad.arg_true()[0])}: the weight must be a number, 0 or more.")
+    rows = pl.DataFrame({"name": names.str.strip_chars(), "value": values})
+    rows = rows if kept is None else rows.filter(kept)
+    total = float(rows["value"].sum())
+    if total <= 0:
+        raise InputError(f"{source}: no slice has a weight above 0.")
+    if total < 1 - _ROUNDING or (cells.str.contains("%").any() and total > 1 + _ROUNDING):
+        raise InputError(
+            f"{source}: the shares add up to {total:.0%}, not 100%."
+            + f' Name every slice, or give the rest as "other={1 - total:.0%}".' * (total < 1)
+        )
+    return dict(rows.group_by("name", maintain_order=True).sum().iter_rows())

@@ -1,0 +1,99 @@
+"""`truegap.side_by_side`."""
+
+from typing import TYPE_CHECKING, Annotated, TypedDict
+
+from truegap.core.calls import given_options, public
+from truegap.core.options import (
+    By,
+    CaseColumn,
+    Cluster,
+    Confidence,
+    Labels,
+    Letters,
+    Mix,
+    Names,
+    New,
+    Old,
+    Declaration,
+    OrderColumn,
+    RandomLabels,
+    Separator,
+    Sheet,
+    VerdictColumn,
+    Weights,
+)
+from truegap.core.units import Amount
+
+if TYPE_CHECKING:
+    from truegap.pairwise.side_by_side import SideBySide
+
+
+class SideBySideOptions(TypedDict, total=False):
+    old: Old
+    new: New
+    gate: Annotated[
+        Names,
+        Declaration(
+            "Exit 1 unless: better, not-worse, within:2% (a win rate proven above 48%) or "
+            "at-least:55%.",
+            "RULE",
+            repeats=True,
+        ),
+    ]
+    labels: Labels
+    random_labels: RandomLabels
+    confidence: Confidence
+    missing: Annotated[
+        str | None,
+        Declaration(
+            "Leave out missing verdicts, or count them as losses. [default: check both]",
+            choices=("drop", "fail"),
+        ),
+    ]
+    cluster: Cluster
+    by: By
+    weights: Weights
+    verdict_column: VerdictColumn
+    order_column: OrderColumn
+    case_column: CaseColumn
+    letters: Letters
+    sheet: Sheet
+    separator: Separator
+
+
+@public("side_by_side")
+def side_by_side(
+    source: object,
+    *,
+    old: object = None,
+    new: object = None,
+    gate: Names | None = None,
+    labels: object = None,
+    random_labels: bool = False,
+    confidence: Amount = 0.95,
+    missing: str | None = None,
+    cluster: str | None = None,
+    by: str | None = None,
+    weights: Mix | None = None,
+    verdict_column: str | None = None,
+    order_column: str | None = None,
+    case_column: str | None = None,
+    letters: str | None = None,
+    sheet: str | None = None,
+    separator: str | None = None,
+) -> "SideBySide":
+    """The new version's win rate, from verdicts of A (old), B (new) or tie.
+
+    A tie is half a win, and a case counts once however often it was judged. The cases are taken as
+    a random sample of those that you care about. `labels` are people's preferences on a random
+    few of the cases, which correct the judge.
+
+    >>> result = side_by_side(["B"] * 60 + ["A"] * 30 + ["tie"] * 10)
+    >>> result.verdict, result.win_rate.estimate
+    ('better', 0.65)
+    """
+    given = given_options(SideBySideOptions, locals())
+    from truegap.pairwise.side_by_side import side_by_side
+    from truegap.pipeline import under_every_reading
+
+    return under_every_reading(side_by_side, [source], given)

@@ -1,1 +1,0 @@
-"""One file per question that a user asks."""

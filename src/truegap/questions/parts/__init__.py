@@ -1,1 +1,0 @@
-"""Parts that the answers to several questions share."""

@@ -1,0 +1,101 @@
+"""`truegap.rank`."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Annotated
+
+from truegap.core.calls import given_options, public
+from truegap.core.options import (
+    Gap,
+    Letters,
+    Mix,
+    Names,
+    Declaration,
+    OrderColumn,
+    ScaleOption,
+    StudyOptions,
+    Unpaired,
+    VerdictColumn,
+)
+from truegap.core.units import Amount
+
+if TYPE_CHECKING:
+    from truegap.rank.arena import Arena
+    from truegap.rank.ranking import Ranking
+
+
+# MERGED: The options of `rank` and `side-by-side`.
+
+
+class RankOptions(StudyOptions, total=False):
+    baseline: Annotated[str | None, Declaration("Also judge each version against this one.", "VERSION")]
+    gap: Gap
+    unpaired: Unpaired
+    verdict_column: VerdictColumn
+    order_column: OrderColumn
+    letters: Letters
+
+
+# MERGED: `truegap.rank`.
+
+
+@public("rank")
+def rank(
+    *sources: object,
+    baseline: str | None = None,
+    gap: Amount | None = None,
+    unpaired: bool = False,
+    verdict_column: str | None = None,
+    order_column: str | None = None,
+    letters: str | None = None,
+    statistic: str | None = None,
+    prediction: str | None = None,
+    truth: str | None = None,
+    positive: object = None,
+    per: str | None = None,
+    cluster: str | None = None,
+    by: str | None = None,
+    weights: Mix | None = None,
+    missing: str | None = None,
+    labels: object = None,
+    signal: Names | None = None,
+    random_labels: bool = False,
+    false_fail: Amount | None = None,
+    false_pass: Amount | None = None,
+    confidence: Amount = 0.95,
+    method: str | None = None,
+    seed: int = 0,
+    metric: Names | None = None,
+    metrics: Mapping[str, Mapping[str, object]] | None = None,
+    scale: ScaleOption | None = None,
+    lower_is_better: bool | None = None,
+    unscored: str | float | Sequence[str | float] | None = None,
+    map: str | Mapping[str, float] | None = None,
+    case_column: str | None = None,
+    version_column: str | None = None,
+    question_column: str | None = None,
+    answer_column: str | None = None,
+    reference_column: str | None = None,
+    where: Names | None = None,
+    pair_by: str | None = None,
+    task: Names | None = None,
+    filter: str | None = None,
+    split: str | None = None,
+    records: str | None = None,
+    sheet: str | None = None,
+    separator: str | None = None,
+) -> "Ranking | Arena":
+    """Versions from best to worst, which of them could still be the best, and the winner's luck.
+
+    With a `baseline`, each version's gap to it allows for the number tried. `gap` is the gap worth
+    finding, for the advice on fresh cases. The cases are taken as a random sample.
+    A table of verdicts on pairs of versions gives an `Arena`, with each version's `strength`.
+
+    >>> result = rank([1] * 60 + [0] * 40, [1] * 90 + [0] * 10, [1] * 89 + [0] * 11)
+    >>> result.best, [one.version for one in result.versions if one.could_be_best]
+    (None, ['version 2', 'version 3'])
+    """
+    given = given_options(RankOptions, locals())
+    from truegap.pipeline import under_every_reading
+    from truegap.rank.ranking import rank
+
+    return under_every_reading(rank, sources, given)

@@ -1,0 +1,114 @@
+"""The words for estimates and verdicts that all results share."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal, Protocol, runtime_checkable
+
+from truegap.core.spec import Scale
+from truegap.core.units import Unit
+from truegap.render.blocks import Block, Detail, Grid, Interval, Text, Tone
+from truegap.stats.estimate import Estimate
+
+# MERGED: The words for estimates and verdicts that all results share.
+
+
+# Where nothing says which way is good, a gap is only "higher" or "lower".
+Verdict = Literal["better", "worse", "higher", "lower", "not_proven"]
+TONES: dict[Verdict, Tone] = {
+    "better": "good",
+    "worse": "bad",
+    "higher": "plain",
+    "lower": "plain",
+    "not_proven": "unsure",
+}
+SHIP, DO_NOT_SHIP = "Fit to ship, by the rule that was set.", "Do not ship this as it stands."
+
+
+@runtime_checkable
+class Measured(Protocol):
+    """A metric as a result reports it. `words` name its statistic, unless that is the mean."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def scale(self) -> str: ...
+    @property
+    def words(self) -> str: ...
+    @property
+    def lower_is_better(self) -> bool | None: ...
+
+
+def subject(metric: Measured) -> str:
+    """As in "Metric: accuracy (pass/fail, higher is better)"."""
+    good = {True: "lower is better", False: "higher is better", None: ""}[metric.lower_is_better]
+    return f"Metric: {metric.name} ({', '.join(filter(None, (metric.words, metric.scale, good)))})"
+
+
+def verdict_of(gap: Estimate, scale: Scale) -> Verdict:
+    if not (side := gap.side() * scale.direction):
+        return "not_proven"
+    if scale.lower_is_better is None:
+        return "higher" if side > 0 else "lower"
+    return "better" if side > 0 else "worse"
+
+
+def score_text(score: Estimate, unit: Unit) -> str:
+    """As in "92.0% (87.4 to 95.0)"."""
+    unit = unit.showing(score.margin)
+    return f"{unit.score(score.estimate)} ({unit.interval(score.low, score.high)})"
+
+
+def gap_text(gap: Estimate, unit: Unit) -> str:
+    """As in "+1.5 points (-3.8 to +6.9)"."""
+    unit = unit.showing(gap.margin)
+    return f"{unit.gap(gap.estimate)} ({unit.interval(gap.low, gap.high, signed=True)})"
+
+
+def interval_row(label: str, found: Estimate, text: str = "", tone: Tone = "plain") -> Interval:
+    """An estimate as one row of a forest plot."""
+    return Interval(label, found.estimate, found.low, found.high, text, tone)
+
+
+def worth_text(cases: int, clusters: int | None, effective: float) -> str:
+    """What clusters or weights leave of the number of cases."""
+    design = f"in {clusters:,} clusters" if clusters else "with these weights"
+    return f"{cases:,} cases {design} count as about {effective:,.0f} independent ones."
+
+
+# MERGED: Tables that stay short in a terminal, however many rows a page shows.
+
+
+_WHOLE_PERCENT = Unit(percent=True, decimals=0)
+
+
+def label(metric: str, statistic: str) -> str:
+    """A metric's name, with its statistic where the name does not say it.
+
+    >>> label("latency", "p95"), label("latency.p95", "p95"), label("cost", "mean")
+    ('latency p95', 'latency.p95', 'cost')
+    """
+    said = statistic in ("mean", "ratio") or metric.lower().endswith(statistic)
+    return metric if said else f"{metric} {statistic}"
+
+
+def rough(rate: Estimate | None) -> str:
+    """As in "12% (8 to 17)"; a dash for what was not measured."""
+    return "-" if rate is None else score_text(rate, _WHOLE_PERCENT)
+
+
+def short_table(
+    columns: tuple[str, ...],
+    rows: Sequence[tuple[str, ...]],
+    noun: str,
+    align: str = "",
+    most: int = 6,
+) -> Iterator[Block]:
+    """The first rows for a terminal, and all of them for a page."""
+    most += len(rows) == most + 1
+    whole = Grid(columns, tuple(rows), align)
+    if len(rows) <= most:
+        yield whole
+        return
+    rest = Text(
+        f"{len(rows) - most:,} more {noun} are in the --html report and --json.", quiet=True
+    )
+    yield Detail((whole,), instead=(Grid(columns, tuple(rows[:most]), align), rest))

@@ -1,1 +1,0 @@
-"""Frozen results. Each describes itself as blocks, for any renderer to show."""

@@ -1,0 +1,1 @@
+"""Running an eval only until its answer is clear."""

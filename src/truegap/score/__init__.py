@@ -1,0 +1,78 @@
+"""`truegap.score`."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Annotated
+
+from truegap.core.calls import given_options, public
+from truegap.core.options import Mix, Names, Declaration, ScaleOption, StudyOptions
+from truegap.core.units import Amount
+
+if TYPE_CHECKING:
+    from truegap.score.scoring import Scoring
+
+
+class ScoreOptions(StudyOptions, total=False):
+    gate: Annotated[
+        Names,
+        Declaration("Exit 1 unless a score is at-least:80% or at-most:2%.", "RULE", repeats=True),
+    ]
+    margin: Annotated[
+        Amount | None, Declaration("Say whether each score is known this closely.", "SIZE")
+    ]
+
+
+@public("score")
+def score(
+    *sources: object,
+    gate: Names | None = None,
+    margin: Amount | None = None,
+    statistic: str | None = None,
+    prediction: str | None = None,
+    truth: str | None = None,
+    positive: object = None,
+    per: str | None = None,
+    cluster: str | None = None,
+    by: str | None = None,
+    weights: Mix | None = None,
+    missing: str | None = None,
+    labels: object = None,
+    signal: Names | None = None,
+    random_labels: bool = False,
+    false_fail: Amount | None = None,
+    false_pass: Amount | None = None,
+    confidence: Amount = 0.95,
+    method: str | None = None,
+    seed: int = 0,
+    metric: Names | None = None,
+    metrics: Mapping[str, Mapping[str, object]] | None = None,
+    scale: ScaleOption | None = None,
+    lower_is_better: bool | None = None,
+    unscored: str | float | Sequence[str | float] | None = None,
+    map: str | Mapping[str, float] | None = None,
+    case_column: str | None = None,
+    version_column: str | None = None,
+    question_column: str | None = None,
+    answer_column: str | None = None,
+    reference_column: str | None = None,
+    where: Names | None = None,
+    pair_by: str | None = None,
+    task: Names | None = None,
+    filter: str | None = None,
+    split: str | None = None,
+    records: str | None = None,
+    sheet: str | None = None,
+    separator: str | None = None,
+) -> "Scoring":
+    """Each version's score, with its interval. `margin` is the half-width that you want.
+
+    The cases are taken as a random sample of those that you care about.
+
+    >>> found = score([1] * 45 + [0] * 5).versions[0].score
+    >>> found.estimate, round(found.low, 3), round(found.high, 3)
+    (0.9, 0.786, 0.957)
+    """
+    given = given_options(ScoreOptions, locals())
+    from truegap.pipeline import under_every_reading
+    from truegap.score.scoring import score
+
+    return under_every_reading(score, sources, given)

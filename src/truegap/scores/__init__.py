@@ -1,1 +1,0 @@
-"""The one table of scores, and how it reduces to cases and pairs."""

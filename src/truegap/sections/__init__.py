@@ -1,0 +1,1 @@
+"""The optional sections that several results share, each beside its computation."""

@@ -1,1 +1,0 @@
-"""What is measured, which way is good, what counts as one case, and what must hold."""

@@ -1,1 +1,0 @@
-"""How many cases an eval needs, judged by the intervals that will analyse it."""
