@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar, cast
 
-from truegap.core.messages import InputError, Note
-from truegap.core.options import flag, several, toml_key, toml_value
-from truegap.infer.inference import Options, Inference, Record, recording
+from truegap.core.messages import InputError, Note, flag
+from truegap.core.options import several, toml_key, toml_value
+from truegap.infer.inference import Inference, Options, Record, recording
 from truegap.infer.metric_settings import with_setting
 from truegap.render.result import Result
 

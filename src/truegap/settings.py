@@ -8,7 +8,7 @@ from typing import Any
 
 from truegap import audit
 from truegap.compare import CompareOptions
-from truegap.core.messages import InputError, quoted
+from truegap.core.messages import InputError, Message, UserText
 from truegap.core.options import Declaration, OutputOptions, ServingOptions, declared, several
 from truegap.core.rules import is_floor
 from truegap.describe import DescribeOptions
@@ -118,13 +118,17 @@ def _checked(
     settings: dict[str, Any] = {}
     for typed, value in table.items():
         name = _KEYWORDS.get(typed, typed.replace("-", "_"))
-        where = f"{path}: {quoted(typed)} in {title}"
+        where = Message("{}: {} in {}", path, UserText(typed), title)
         if name not in known:
             close = get_close_matches(name, known, 1)
-            hint = f"Did you mean {quoted(close[0].replace('_', '-'))}?" if close else ""
-            raise InputError(f"{where} is not a setting. {hint or 'Each is named as its flag is.'}")
+            hint = (
+                Message("Did you mean {}?", UserText(close[0].replace("_", "-"))) if close else ""
+            )
+            raise InputError(
+                "{} is not a setting. {}", where, hint or "Each is named as its flag is."
+            )
         if name in settings:
-            raise InputError(f"{where} is given twice, in two spellings.")
+            raise InputError("{} is given twice, in two spellings.", where)
         settings[name] = _value(known[name], value, where, path.parent)
     return settings
 

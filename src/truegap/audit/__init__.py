@@ -8,12 +8,12 @@ from truegap.core.files import FileName
 from truegap.core.options import (
     Cluster,
     Confidence,
+    Declaration,
     Gap,
     Labels,
     Names,
     New,
     Old,
-    Declaration,
     RandomLabels,
     ReadOptions,
     ScaleOption,
@@ -40,7 +40,8 @@ class DrawOptions(ReadOptions, total=False):
     new: New
     version: _Version
     into: Annotated[
-        FileName | None, Declaration("Add to this audit file, and use its labels; or start it.", "FILE")
+        FileName | None,
+        Declaration("Add to this audit file, and use its labels; or start it.", "FILE"),
     ]
     out: Annotated[FileName | None, Declaration("A new audit file. [default: audit.db]", "FILE")]
     cases: Annotated[int | None, Declaration("How many cases to label. [default: 100]", "N")]
@@ -48,18 +49,27 @@ class DrawOptions(ReadOptions, total=False):
         Amount | None, Declaration("Enough cases for an interval this wide, end to end.", "SIZE")
     ]
     add: Annotated[int | None, Declaration("Draw N more cases into an audit that exists.", "N")]
-    budget: Annotated[int | None, Declaration("The most cases you will label, over all rounds.", "N")]
+    budget: Annotated[
+        int | None, Declaration("The most cases you will label, over all rounds.", "N")
+    ]
     by: Annotated[str | None, Declaration("Draw from each task type of this column.", "COLUMN")]
     show: Annotated[Names, Declaration("Evidence for raters: sql,result.", "COLUMNS", repeats=True)]
     rubric: Annotated[
         FileName | None, Declaration("What raters should judge by.", "TEXT|FILE", file=True)
     ]
-    false_fail: Annotated[Amount | None, Declaration("To predict the width. [default: 10%]", "RATE")]
-    false_pass: Annotated[Amount | None, Declaration("To predict the width. [default: 10%]", "RATE")]
-    verdict_column: Annotated[
-        str | None, Declaration("Draw pairs of answers, judged side by side in this column.", "COLUMN")
+    false_fail: Annotated[
+        Amount | None, Declaration("To predict the width. [default: 10%]", "RATE")
     ]
-    order_column: Annotated[str | None, Declaration("The column that says which came first.", "COLUMN")]
+    false_pass: Annotated[
+        Amount | None, Declaration("To predict the width. [default: 10%]", "RATE")
+    ]
+    verdict_column: Annotated[
+        str | None,
+        Declaration("Draw pairs of answers, judged side by side in this column.", "COLUMN"),
+    ]
+    order_column: Annotated[
+        str | None, Declaration("The column that says which came first.", "COLUMN")
+    ]
     letters: Annotated[
         str | None,
         Declaration(
@@ -96,7 +106,9 @@ class ReportOptions(ReadOptions, total=False):
     old: Old
     new: New
     version: _Version
-    by: Annotated[str | None, Declaration("Check whether mistakes gather in a task type.", "COLUMN")]
+    by: Annotated[
+        str | None, Declaration("Check whether mistakes gather in a task type.", "COLUMN")
+    ]
     grader: Annotated[
         Any,
         Declaration(

@@ -22,8 +22,8 @@ from truegap.audit_file.store import (
     opened,
     refuse_existing,
 )
-from truegap.core.messages import InputError, Note, listing, quoted
-from truegap.core.options import ReadOptions, flag, only
+from truegap.core.messages import InputError, Message, Note, Option, UserText, flag, listing
+from truegap.core.options import ReadOptions, only
 from truegap.core.scores import Scores
 from truegap.core.units import parse_alpha, parse_count, parse_rate
 from truegap.infer.versions import choose, find_version
@@ -46,19 +46,26 @@ def draw(sources: Sequence[object], given: DrawOptions) -> Drawn:
         if len(named := [flag(name) for name in names if name in given]) > 1:
             raise InputError(f"{' and '.join(named)} each say {what} to draw. Give one.")
     if "version" in given and ("old" in given or "new" in given):
-        raise InputError("--version audits one version, and --old and --new two. Give either.")
+        raise InputError(
+            "{} audits one version, and {} and {} two. Give either.",
+            Option("version"),
+            Option("old"),
+            Option("new"),
+        )
     path = given.get("into") or given.get("out")
     if len(sources) == 1 and is_audit(sources[0]) and path is None:
         path, sources = str(sources[0]), ()
     path = path or "audit.db"
     if (add := given.get("add")) is not None:
         with opened(path, write=True) as audit:
-            return _add(audit, parse_count(add, "--add"), sources, given)
+            return _add(audit, parse_count(add, Option("add")), sources, given)
     if "into" in given and os.path.lexists(path):
         with opened(path, write=True) as audit:
             return _draw_into(audit, *_read(sources, given, audit.settings), given)
     if not sources and is_audit(path):
-        raise InputError(f"To draw more cases into {os.fspath(path)}, say how many with --add N.")
+        raise InputError(
+            "To draw more cases into {}, say how many with {}.", os.fspath(path), Option("add", "N")
+        )
     refuse_existing(path)
     scores, versions = _read(sources, given, None)
     with created(path, pairs=versions != scores.versions) as audit:
@@ -78,17 +85,23 @@ def _read(
     )
     if version is not None or (len(scores.versions) == 1 and old is None and new is None):
         scores = scores.only(
-            [find_version(version or scores.versions[0], scores.versions, "--version")]
+            [find_version(version or scores.versions[0], scores.versions, Option("version"))]
         )
     else:
         scores = scores.only(choose(scores, old, new))
     if not isfinite(scores.scale.high - scores.scale.low):
         raise InputError(
-            f"{quoted(scores.metric.name)} has {scores.scale}, so a person cannot mark answers "
-            "on its scale. Name the grader's score with --metric, or give its range with --scale."
+            "{name} has {scale}, so a person cannot mark answers on its scale. Name the grader's "
+            "score with {metric}, or give its range with {scale_option}.",
+            name=UserText(scores.metric.name),
+            scale=scores.scale,
+            metric=Option("metric"),
+            scale_option=Option("scale"),
         )
     if scores.keyed == "none" and len(scores.versions) > 1:
-        raise InputError("The cases have no ids to pair them by. Name theirs with --case-column.")
+        raise InputError(
+            "The cases have no ids to pair them by. Name theirs with {}.", Option("case_column")
+        )
     return scores, scores.versions
 
 
@@ -112,13 +125,13 @@ def _draw_into(
         shown_columns(scores, _evidence(given, last), last),
         scores.inputs,
         given.get("by"),
-        None if budget is None else parse_count(budget, "--budget"),
-        parse_count(given.get("seed", last.seed if last else 0), "--seed", least=0),
+        None if budget is None else parse_count(budget, Option("budget")),
+        parse_count(given.get("seed", last.seed if last else 0), Option("seed"), least=0),
         reading_flags(given),
     )
     notes = [*scores.notes, *_agree(audit, scores, settings, given)]
-    count = parse_count(given.get("cases", DEFAULT_CASES), "--cases")
-    target = None if width is None else scores.scale.gap(width, "--width")
+    count = parse_count(given.get("cases", DEFAULT_CASES), Option("cases"))
+    target = None if width is None else scores.scale.gap(width, Option("width"))
     if target is not None:
         # Near enough to tell how many slices can have strata; the exact count follows from those.
         count = round((2 * scores.scale.span / target) ** 2)
@@ -155,15 +168,19 @@ def _agree(audit: Audit, scores: Scores, settings: Settings, given: DrawOptions)
     check_scale(scores, audit)
     if rubric is not None and read_rubric(rubric).split() != current_rubric(audit).text.split():
         raise InputError(
-            f"--rubric differs from that of {audit.name}, and a change sets its labels aside. "
-            "Leave it out, or change it with truegap audit rubric."
+            "{} differs from that of {}, and a change sets its labels aside. Leave it out, or "
+            "change it with truegap audit rubric.",
+            Option("rubric"),
+            audit.name,
         )
     graders = dict.fromkeys(name for draw in audit.draws for name in draw.graders)
     if settings.metric in graders:
         return []
-    message = (
-        f"{quoted(settings.metric)} is taken as another grader of what {listing(graders)} graded, "
-        "so the same labels and rubric hold. For another thing, draw into another file."
+    message = Message(
+        "{} is taken as another grader of what {} graded, so the same labels and rubric hold. For "
+        "another thing, draw into another file.",
+        UserText(settings.metric),
+        listing(graders),
     )
     return [Note("another_grader", message)]
 
@@ -208,8 +225,12 @@ def _add(audit: Audit, count: int, sources: Sequence[object], given: DrawOptions
         )
         if draw not in [match.draw for match in Matcher(scores, audit).usable()]:
             raise InputError(
-                f"The results have changed since {listing(draw.versions)} were last drawn into "
-                f"{audit.name}. Leave out --add, and draw from them --into it."
+                "The results have changed since {versions} were last drawn into {audit}. Leave "
+                "out {add}, and draw from them {into} it.",
+                versions=listing(draw.versions),
+                audit=audit.name,
+                add=Option("add"),
+                into=Option("into"),
             )
     step = _round(audit, draw, given)
     before = step.so_far()
@@ -235,6 +256,10 @@ def _refuse_changes(audit: Audit, draw: Settings, given: Mapping[str, Any]) -> N
         if value is not None and not {word.casefold() for word in words} <= known:
             how = "Change it with truegap audit rubric" if name == "rubric" else "Leave it out"
             raise InputError(
-                f"{flag(name)} was fixed when {audit.name} was first drawn, and "
-                f"cannot be set with --add. {how}."
+                "{name} was fixed when {audit} was first drawn, and cannot be set with {add}. "
+                "{how}.",
+                name=Option(name),
+                audit=audit.name,
+                add=Option("add"),
+                how=how,
             )

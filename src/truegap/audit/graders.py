@@ -11,7 +11,7 @@ import polars as pl
 
 from truegap.audit.findings import PLAIN, WHOLE, Errors, GraderCard, cell
 from truegap.audit.mistakes import Mistakes, patterns
-from truegap.core.messages import InputError, Note, listing, quoted
+from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
 from truegap.core.names import key
 from truegap.core.options import one_of
 from truegap.core.scores import Scores, answer_numbers, answer_table
@@ -80,8 +80,9 @@ def grader_of(metric: Metric, values: pl.Series, sample: LabelSample) -> Grader:
         return _with_threshold(metric.name, values, sample, lower)
     if ((values < scale.low) | (values > scale.high)).any():
         raise InputError(
-            f"--grader {quoted(metric.name)} has scores beyond the scale of the labels ({scale}). "
-            "Put both on one scale."
+            "{} has scores beyond the scale of the labels ({}). Put both on one scale.",
+            Option("grader", UserText(metric.name)),
+            scale,
         )
     turned = lower != bool(scale.lower_is_better)
     return Grader(
@@ -97,8 +98,9 @@ def _with_threshold(name: str, values: pl.Series, sample: LabelSample, lower: bo
     inside = ~np.isnan(seen) & ~np.isnan(labels)
     if len(set(right[inside])) < 2:
         raise InputError(
-            f"{quoted(name)} gives a number, and people gave every answer that it scored the same "
-            "label, so nothing shows where its threshold lies. Label more answers."
+            "{} gives a number, and people gave every answer that it scored the same label, so "
+            "nothing shows where its threshold lies. Label more answers.",
+            UserText(name),
         )
     known = seen[inside], right[inside], weighting.weights[inside]
     threshold = best_threshold(*known)
@@ -120,11 +122,18 @@ def other_grader(scores: Scores, sample: LabelSample, source: object) -> Grader:
         name, measured = column, _from_column(scores, column, source)
     elif is_path(source) and not os.path.exists(source):  # noqa: PTH110
         raise InputError(
-            f"--grader names {quoted(source)}, which is neither a file nor a column. "
+            Message(
+                "{} names {}, which is neither a file nor a column. ",
+                Option("grader"),
+                UserText(source),
+            )
             + (
-                "Give the results that have it, and name the audit file with --labels."
+                Message(
+                    "Give the results that have it, and name the audit file with {}.",
+                    Option("labels"),
+                )
                 if scores.inputs[0].format == "audit file"
-                else f"The columns are {listing(scores.columns, 20)}."
+                else Message("The columns are {}.", listing(scores.columns, 20))
             )
         )
     else:
@@ -134,7 +143,9 @@ def other_grader(scores: Scores, sample: LabelSample, source: object) -> Grader:
     values = sample.answers.join(means, "row", "left", maintain_order="left")["own"]
     judged = values.filter(sample.answers["label"].is_not_null())
     if not judged.count():
-        raise InputError(f"--grader {quoted(name)} has no score for any labelled answer.")
+        raise InputError(
+            "{} has no score for any labelled answer.", Option("grader", UserText(name))
+        )
     if lacking := judged.null_count():
         message = (
             f"{name} has no score for {counted(lacking, 'labelled answer')}, left out of its row."
@@ -149,10 +160,10 @@ def _column(scores: Scores, typed: str) -> str | None:
 
 
 def _from_column(scores: Scores, column: str, typed: str) -> Scores:
-    found = measure(scores, column, "--grader")
+    found = measure(scores, column, Option("grader"))
     if column == typed:
         return found
-    way = one_of(typed.rpartition(":")[2].lower(), ("lower", "higher"), "--grader")
+    way = one_of(typed.rpartition(":")[2].lower(), ("lower", "higher"), Option("grader"))
     scale = replace(found.scale, lower_is_better=way == "lower")
     return replace(found, metric=replace(found.metric, scale=scale))
 
@@ -166,7 +177,7 @@ def _from_table(scores: Scores, source: object) -> tuple[Scores, tuple[Note, ...
     )
     rows = answer_numbers(scores).to_frame().join(means, "answer", "left", maintain_order="left")
     joined = replace(scores, frame=scores.frame.with_columns(rows["grader"]))
-    return measure(joined, "grader", "--grader"), table.notes
+    return measure(joined, "grader", Option("grader")), table.notes
 
 
 def cards(graders: Sequence[Grader], alpha: float, gap: float) -> list[GraderCard]:

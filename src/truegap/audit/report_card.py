@@ -22,9 +22,9 @@ from truegap.audit.graders import (
 from truegap.audit.mistakes import agreements
 from truegap.audit.resolve import correcting_command, read_results, reading_flags
 from truegap.audit_file.store import Audit, Settings, is_audit, opened
-from truegap.core.messages import InputError, Note
+from truegap.core.messages import InputError, Message, Note, Option
 from truegap.core.names import match_name
-from truegap.core.options import ReadOptions, flag, only
+from truegap.core.options import ReadOptions, only
 from truegap.core.scores import TEXTS, Scores, as_text
 from truegap.core.spec import Scale
 from truegap.core.units import PERCENT, Amount, Unit, counted, level, parse_alpha
@@ -273,15 +273,19 @@ _OUTCOMES = {0.0: "lost", 0.5: "tied", 1.0: "won"}
 def report(sources: Sequence[object], given: ReportOptions) -> AuditReport:
     if "version" in given and ("old" in given or "new" in given):
         raise InputError(
-            "--version reports on one version, and --old and --new on two. Give either."
+            "{} reports on one version, and {} and {} on two. Give either.",
+            Option("version"),
+            Option("old"),
+            Option("new"),
         )
     if len(sources) == 1 and is_audit(sources[0]):
         with opened(str(sources[0])) as audit:
             return _from_audit(audit, given)
     if (labels := given.get("labels")) is None:
         raise InputError(
-            "Give an audit file, or name people's labels with --labels: a column, a table or "
-            "an audit file. To pick cases worth labelling, use truegap audit draw."
+            "Give an audit file, or name people's labels with {}: a column, a table or an audit "
+            "file. To pick cases worth labelling, use truegap audit draw.",
+            Option("labels"),
         )
     names, by = (given.get("old"), given.get("new"), given.get("version")), given.get("by")
     if by is None and is_audit(labels):
@@ -314,16 +318,24 @@ def _from_audit(audit: Audit, given: ReportOptions) -> AuditReport:
         needing.append("by")
     if needing:
         raise InputError(
-            f"{flag(needing[0])} needs the results, and {audit.name} is an audit file. Give the "
-            "results, and name the audit file with --labels."
+            "{} needs the results, and {} is an audit file. Give the results, and name the audit "
+            "file with {}.",
+            Option(needing[0]),
+            audit.name,
+            Option("labels"),
         )
     scores, labels = labelled_scores(audit, draw)
     card = _card(scores, labels, draw.scored if audit.pairs else _chosen(scores, given), given)
     notes, command = card.notes, None
     if others := len(audit.draws) - 1:
-        message = (
-            f"This is the draw of {' and '.join(draw.versions)}. {audit.name} holds {others:,} "
-            "more: choose one with --old and --new."
+        message = Message(
+            "This is the draw of {versions}. {audit} holds {others:,} more: choose one with {old} "
+            "and {new}.",
+            versions=" and ".join(draw.versions),
+            audit=audit.name,
+            others=others,
+            old=Option("old"),
+            new=Option("new"),
         )
         notes += (Note("other_draws", message),)
     if all(source.sha256 for source in draw.sources):
@@ -346,7 +358,7 @@ def _graders(given: ReportOptions) -> list[object]:
 
 def _chosen(scores: Scores, given: ReportOptions) -> Sequence[str]:
     if (version := given.get("version")) is not None:
-        return [find_version(version, scores.versions, "--version")]
+        return [find_version(version, scores.versions, Option("version"))]
     old, new = given.get("old"), given.get("new")
     return scores.versions if old is None and new is None else choose(scores, old, new)
 

@@ -7,9 +7,9 @@ from truegap.audit import DrawOptions
 from truegap.audit_file.pool import answer_columns, pair_scores
 from truegap.audit_file.store import is_audit
 from truegap.core.cases import group_columns, grouped
-from truegap.core.messages import InputError
+from truegap.core.messages import InputError, Option, flag
 from truegap.core.names import key
-from truegap.core.options import ReadOptions, StudyOptions, declared, flag, flag_words, only
+from truegap.core.options import ReadOptions, StudyOptions, declared, flag_words, only
 from truegap.core.scores import Scores
 from truegap.core.spec import Metric, Scale
 from truegap.formats.frames import is_path
@@ -43,7 +43,10 @@ def read_results(
     """The results, with `_slice` and `_cluster`. The user named `versions` and `columns`."""
     if audits := [source for source in sources if is_audit(source)]:
         raise InputError(
-            f"{audits[0]} is an audit file, not results. Name it with --labels or --out."
+            "{} is an audit file, not results. Name it with {} or {}.",
+            audits[0],
+            Option("labels"),
+            Option("out"),
         )
     wanted = Wanted(
         tuple(name for name in versions if name is not None),

@@ -13,7 +13,7 @@ from truegap.audit.report_card import report_on
 from truegap.audit_file.label_log import LabelLog
 from truegap.audit_file.shown import code_names
 from truegap.audit_file.store import Audit, Settings
-from truegap.core.messages import InputError, Note
+from truegap.core.messages import InputError, Message, Note, Option
 from truegap.core.spec import Scale
 from truegap.core.units import Unit, counted, level
 from truegap.labels.stored import labelled_scores
@@ -136,8 +136,10 @@ def draw_round(audit: Audit, draw: Settings, before: Allocation, after: Allocati
             cases.setdefault(case, []).append((case, version, item))
     if len(cases) < sum(after.drawn) - sum(before.drawn):
         raise InputError(
-            f"{audit.name} keeps the text of too few further cases for that. Add fewer, or draw a "
-            "new audit with a larger --cases."
+            "{} keeps the text of too few further cases for that. Add fewer, or draw a new audit "
+            "with a larger {}.",
+            audit.name,
+            Option("cases"),
         )
     number, start = next_round(audit, draw), len(drawn_items(audit, draw))
     rng = np.random.default_rng([draw.seed, draw.number, start])
@@ -178,8 +180,12 @@ def _what_raters_see(shown: Sequence[str], code_names: Mapping[str, str]) -> Ite
     if code_names:
         key = " and ".join(f"{name} is {version}" for name, version in code_names.items())
         yield Text(
-            f"They look each answer up by its case and code name: {key}. To keep them blind, give "
-            "them the answers under the code names. Or draw with --show version."
+            Message(
+                "They look each answer up by its case and code name: {}. To keep them blind, give "
+                "them the answers under the code names. Or draw with {}.",
+                key,
+                Option("show", "version"),
+            )
         )
 
 
@@ -254,7 +260,7 @@ class Drawn(Result):
             return
         yield from _what_raters_see(self.shown, self.code_names)
         yield Text("Label them in a browser, or in a spreadsheet:")
-        yield audit_command("label", self.file, "--rater", "NAME")
+        yield audit_command("label", self.file, Option("rater"), "NAME")
         yield audit_command("export", self.file, "sheet.xlsx")
 
     def frame_rows(self) -> Iterable[object]:
@@ -284,7 +290,9 @@ class Round:
     def so_far(self) -> Allocation:
         if self.rates and not self.draw.scale.pass_fail:
             raise InputError(
-                "--false-fail and --false-pass are for pass/fail scores. Leave them out."
+                "{} and {} are for pass/fail scores. Leave them out.",
+                Option("false_fail"),
+                Option("false_pass"),
             )
         found = Allocation.of(self.audit, self.draw)
         rates = {**(self._measured() if any(found.drawn) else {}), **self.rates}
@@ -303,9 +311,12 @@ class Round:
             everything, unit = replace(before, drawn=before.sizes), before.scale.unit
             best = everything.width(self._level(before, everything))
             raise InputError(
-                f"Labelling all {sum(before.sizes):,} cases would give an interval about "
-                f"{unit.size(best)} wide, not {unit.size(width)}. Ask for a larger --width, or "
-                "run more cases."
+                "Labelling all {sum:,} cases would give an interval about {size} wide, not "
+                "{other_size}. Ask for a larger {width}, or run more cases.",
+                sum=sum(before.sizes),
+                size=unit.size(best),
+                other_size=unit.size(width),
+                width=Option("width"),
             )
         return count
 
@@ -315,7 +326,10 @@ class Round:
         total, earlier = sum(after.drawn), 0 if whole else sum(before.drawn)
         if draw.budget is not None and total > draw.budget:
             raise InputError(
-                f"That makes {total:,} cases, which is over the --budget of {draw.budget:,}."
+                "That makes {:,} cases, which is over the {} of {:,}.",
+                total,
+                Option("budget"),
+                draw.budget,
             )
         level = self._level(before, after)
         draw_round(audit, draw, before, after)
@@ -385,6 +399,10 @@ class Round:
         if uses >= _WELL_WORN and total < sum(after.sizes):
             yield Note(
                 "well_worn_cases",
-                f"Much the same cases have now been drawn {uses} times. If you have tuned on "
-                "their labels, they flatter you: draw with another --seed, for fresh ones.",
+                Message(
+                    "Much the same cases have now been drawn {} times. If you have tuned on their "
+                    "labels, they flatter you: draw with another {}, for fresh ones.",
+                    uses,
+                    Option("seed"),
+                ),
             )

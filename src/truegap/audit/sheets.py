@@ -17,7 +17,7 @@ from truegap.audit_file.sheets import Row, is_page, is_too_long, sheet_id, split
 from truegap.audit_file.shown import code_names
 from truegap.audit_file.store import Audit, Item, is_audit, opened
 from truegap.core.files import FileName
-from truegap.core.messages import InputError, Note, listing, quoted
+from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
 from truegap.core.names import match_name
 from truegap.core.scores import TEXTS, as_text
 from truegap.core.units import counted
@@ -57,7 +57,7 @@ class Exported(Result):
             else:
                 yield Text(f'In the column "label", write {self.allowed}. Then:')
             filled = self.labels_file or self.sheet
-            yield audit_command("import", self.file, filled, "--rater", self.rater or "NAME")
+            yield audit_command("import", self.file, filled, Option("rater"), self.rater or "NAME")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -164,8 +164,10 @@ def filled_rows(table: Table, audit: Audit) -> list[Filled]:
             return as_text(table.frame[found])
         if needed:
             raise InputError(
-                f"{table.name} has no column {quoted(name)}; its columns are "
-                f"{listing(table.frame.columns, 12)}. Use a sheet from truegap audit export."
+                "{} has no column {}; its columns are {}. Use a sheet from truegap audit export.",
+                table.name,
+                UserText(name),
+                listing(table.frame.columns, 12),
             )
         return pl.repeat("", table.frame.height, eager=True)
 
@@ -184,8 +186,11 @@ def filled_rows(table: Table, audit: Audit) -> list[Filled]:
         item, rubric = key = split_id(ids[row])
         if item not in items or rubric not in rubrics:
             raise InputError(
-                f"{where(row)}: the item {quoted(ids[row])} is not in {audit.name}. Use a sheet "
-                'that was exported from this audit, and leave its column "item" as it is.'
+                "{}: the item {} is not in {}. Use a sheet that was exported from this audit, and "
+                'leave its column "item" as it is.',
+                where(row),
+                UserText(ids[row]),
+                audit.name,
             )
         labelled = ambiguous or value is not None
         if not fits(value, scale) or (not labelled and cells[row].strip()):
@@ -231,14 +236,21 @@ def _notes(log: LabelLog, rows: list[Filled], rater: str, source: str | None) ->
     if others := {entry.rater for entry in log.standing() if entry.source == source} - {rater}:
         yield Note(
             "same_sheet",
-            f"This very sheet was also imported as {listing(sorted(others))}, so the agreement "
-            "between these raters means nothing.",
+            Message(
+                "This very sheet was also imported as {}, so the agreement between these raters "
+                "means nothing.",
+                listing(sorted(others)),
+            ),
         )
     if disputes := len(log.unsettled()):
         yield Note(
             "unsettled_disputes",
-            f"Raters disagree on {counted(disputes, 'answer')}, counted as ambiguous until you "
-            "settle with truegap audit label --settle.",
+            Message(
+                "Raters disagree on {}, counted as ambiguous until you settle with truegap audit "
+                "label {}.",
+                counted(disputes, "answer"),
+                Option("settle", True),
+            ),
         )
 
 

@@ -8,7 +8,7 @@ from typing import Literal
 
 from truegap.audit_file.store import Audit, Settings, tally
 from truegap.core.files import FileName
-from truegap.core.messages import InputError, quoted
+from truegap.core.messages import InputError, Message, Option, UserText
 from truegap.formats.source import decode
 
 # MERGED: What raters are asked to judge by. Each label records the version that it was given
@@ -62,11 +62,11 @@ def read_rubric(given: FileName) -> str:
     try:
         return decode(Path(name).read_bytes(), name)
     except OSError as error:
-        raise InputError(f"Cannot read the rubric {quoted(name)}: {error.strerror}.") from None
+        raise InputError("Cannot read the rubric {}: {}.", UserText(name), error.strerror) from None
 
 
 def default_rubric(settings: Settings) -> str:
-    scale, metric = settings.scale, quoted(settings.metric)
+    scale, metric = settings.scale, UserText(settings.metric)
     unsure = "If you cannot tell, mark it ambiguous."
     if settings.pairs:
         where = " Look them up by their case and code names." if settings.looked_up else ""
@@ -74,10 +74,12 @@ def default_rubric(settings: Settings) -> str:
     if settings.looked_up:
         unsure += " The answer is not shown here: look it up by its case."
     if scale.pass_fail and scale.lower_is_better:
-        return f"Does this answer count as {metric}? {unsure}"
+        return Message("Does this answer count as {}? {}", metric, unsure)
     if scale.bounds != (0, 1) or scale.lower_is_better:
         worst, best = scale.bounds[:: scale.direction]
-        about = "" if settings.metric.casefold() in ("score", "rating") else f" for {metric}"
+        about = (
+            "" if settings.metric.casefold() in ("score", "rating") else Message(" for {}", metric)
+        )
         return f"Rate the answer{about} from {worst:g} (worst) to {best:g} (best). {unsure}"
     reference = (
         " It need not use the words of the reference." if "reference" in settings.shown else ""
@@ -135,7 +137,9 @@ class LabelLog:
         """Each rater's last word on each answer under each rubric, oldest first."""
         return self._entries("standing", rater=rater)
 
-    def current(self, kind: Kind, rater: str | None = None, item: str | None = None) -> list[LabelEntry]:
+    def current(
+        self, kind: Kind, rater: str | None = None, item: str | None = None
+    ) -> list[LabelEntry]:
         """Those of `standing` that were given under the current rubric."""
         # Without the plus, SQLite would look for one item among all of the rater's labels.
         narrowed = {"+rater" if item else "rater": rater, "item": item}
@@ -201,7 +205,10 @@ class LabelLog:
         name = " ".join(str(typed).split())
         if not (0 < len(name) <= _LONGEST_NAME and name.isprintable()):
             raise InputError(
-                f"--rater is {quoted(typed)}, but must have 1 to {_LONGEST_NAME} characters."
+                "{} is {}, but must have 1 to {} characters.",
+                Option("rater"),
+                UserText(typed),
+                _LONGEST_NAME,
             )
         known = self.audit.column("SELECT DISTINCT rater FROM labels")
         return next((one for one in known if one.casefold() == name.casefold()), name)
@@ -291,7 +298,9 @@ class RaterProgress:
     def after(self, log: LabelLog, item: str) -> "RaterProgress":
         """The progress once the rater has labelled an item, and nothing else has changed."""
         queue = [one for one in self.queue if one != item]
-        return RaterProgress(self.rater, self.total, queue, self.stale - {item}, _stamp(log, self.rater))
+        return RaterProgress(
+            self.rater, self.total, queue, self.stale - {item}, _stamp(log, self.rater)
+        )
 
 
 def progress(log: LabelLog, rater: str, known: RaterProgress | None = None) -> RaterProgress:

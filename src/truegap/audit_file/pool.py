@@ -11,7 +11,7 @@ from truegap.audit_file.identity import FIRST, SECOND, content_of, lot, run_of
 from truegap.audit_file.shown import code_names, deal_code_names, shown_texts
 from truegap.audit_file.store import Audit, Settings
 from truegap.core.cases import GROUPS
-from truegap.core.messages import InputError, Note, listing
+from truegap.core.messages import InputError, Message, Note, Option, listing
 from truegap.core.names import find_roles, key
 from truegap.core.scores import (
     Scores,
@@ -66,7 +66,7 @@ def build_pool(scores: Scores, settings: Settings, most_slices: int) -> Pool:
 def snapshot(scores: Scores, shown: Sequence[str]) -> pl.DataFrame:
     """Each answer's `row`, `case`, `version`, `score` and `fingerprint`."""
     answers = answer_table(scores)
-    columns = [scores.column(name, "--show") for name in shown]
+    columns = [scores.column(name, Option("show")) for name in shown]
     return answers.with_columns(fingerprints(scores.frame[columns][answers["row"]], columns))
 
 
@@ -166,17 +166,23 @@ def _left_out(answers: pl.DataFrame, cases: pl.DataFrame, versions: Sequence[str
     if cases.is_empty():
         message = f"No case has a score from {' and '.join(versions)}."
         if len(versions) > 1:
-            message += " If they ran on separate cases, audit each with --version."
+            message += Message(
+                " If they ran on separate cases, audit each with {}.", Option("version")
+            )
         raise InputError(message)
     if cases["identical"].all():
         raise InputError(
-            f"{' and '.join(versions)} gave identical answers to every case, so there is no gap to "
-            "correct. To check the grader all the same, audit one of them with --version."
+            "{} gave identical answers to every case, so there is no gap to correct. To check the "
+            "grader all the same, audit one of them with {}.",
+            " and ".join(versions),
+            Option("version"),
         )
     notes = []
     if len(lost := answers.join(cases, "case", "anti")["case"].unique().sort()):
         why = "no score in one or both versions" if len(versions) > 1 else "no score"
-        message = f"Left out {counted(len(lost), 'case')} with {why}: {listing(lost, 4)}."
+        message = Message(
+            "Left out {} with {}: {}.", counted(len(lost), "case"), why, listing(lost, 4)
+        )
         notes.append(Note("unscored_cases", message))
     if answers.select("case", "version").is_duplicated().any():
         message = "Where a version answered a case several times, one answer was picked at random."

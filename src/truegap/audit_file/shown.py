@@ -11,7 +11,7 @@ import polars as pl
 
 from truegap.audit_file.identity import CODE_NAME, FIRST, SECOND, is_looked_up
 from truegap.audit_file.store import Audit, Settings
-from truegap.core.messages import InputError, Note, listing, quoted
+from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
 from truegap.core.scores import TEXTS, Scores, answer_table, as_text
 from truegap.render.answers import LONGEST, turns
 
@@ -102,7 +102,7 @@ def shown_columns(
 
     Conversations are not added to what the `last` draw showed, or no label would carry over.
     """
-    columns = {scores.column(name, "--show"): name for name in evidence}
+    columns = {scores.column(name, Option("show")): name for name in evidence}
     if MESSAGES in columns or (
         (last is None or MESSAGES in last.shown)
         and _has_conversations(scores)
@@ -112,13 +112,16 @@ def shown_columns(
         columns.pop(MESSAGES, None)
         columns[MESSAGES] = MESSAGES
     if "score" in columns:
-        raise InputError("--show names the grader's score, which a rater must not see.")
+        raise InputError("{} names the grader's score, which a rater must not see.", Option("show"))
     for column, name in columns.items():
         lacking = _lacking(scores, column)
         if column != MESSAGES and 0 < len(lacking) < len(scores.versions):
             raise InputError(
-                f"--show names {quoted(name)}, which is empty for {listing(lacking)}, so it would "
-                "tell raters the version. Fill it in, or leave it out."
+                "{} names {}, which is empty for {}, so it would tell raters the version. Fill it "
+                "in, or leave it out.",
+                Option("show"),
+                UserText(name),
+                listing(lacking),
             )
     texts = [name for name in TEXTS[:2] if len(_lacking(scores, name)) < len(scores.versions)]
     if FIRST in scores.frame:
@@ -127,7 +130,7 @@ def shown_columns(
         return (*texts, *(name for name in columns.values() if name not in texts), FIRST, SECOND)
     if not _lacking(scores, "answer"):
         if "version" in columns:
-            raise InputError("--show names the version, which a rater must not see.")
+            raise InputError("{} names the version, which a rater must not see.", Option("show"))
         texts.append("answer")
     elif set(columns) <= {*_POINTERS, *texts}:
         return (*texts, *_pointers(scores, "version" in columns))
@@ -190,7 +193,7 @@ def shown_texts(
             cases, texts = frame["case"].gather(rows), as_text(frame[name].gather(rows))
             yield pl.Series(blinded(cases.to_list(), texts, "question" in shown), dtype=pl.String)
         else:
-            yield as_text(frame[scores.column(name, "--show")].gather(rows))
+            yield as_text(frame[scores.column(name, Option("show"))].gather(rows))
 
 
 def deal_code_names(
@@ -239,16 +242,24 @@ def shown_notes(scores: Scores, settings: Settings) -> Iterator[Note]:
     if len(settings.versions) > 1 and "version" in map(scores.find, settings.columns):
         yield Note("not_blind", "Raters will see each answer's version, which can sway them.")
     if _has_conversations(scores) and (silent := _lacking(scores, MESSAGES)):
-        tells = f"The results hold no conversation for {listing(silent)}, so one tells the version."
+        tells = Message(
+            "The results hold no conversation for {}, so one tells the version.", listing(silent)
+        )
         if MESSAGES in settings.shown:
-            yield Note("not_blind", f"{tells} That can sway raters.")
+            yield Note("not_blind", Message("{} That can sway raters.", tells))
         else:
-            yield Note("no_conversations", f"{tells} To show them anyway, add --show messages.")
+            yield Note(
+                "no_conversations",
+                Message("{} To show them anyway, add {}.", tells, Option("show", "messages")),
+            )
     if settings.looked_up:
         lacking = _lacking(scores, "answer")
-        whose = f" of {listing(lacking)}" if len(lacking) < len(scores.versions) else ""
+        whose = Message(" of {}", listing(lacking)) if len(lacking) < len(scores.versions) else ""
         yield Note(
             "no_answer_text",
-            f"The results hold no text for the answers{whose}. To have raters read them in the "
-            'sheet or on the page, add a column "answer" and draw again.',
+            Message(
+                "The results hold no text for the answers{}. To have raters read them in the "
+                'sheet or on the page, add a column "answer" and draw again.',
+                whose,
+            ),
         )

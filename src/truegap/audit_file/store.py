@@ -16,7 +16,7 @@ import polars as pl
 
 from truegap.audit_file.identity import CODE_NAME, content_of, digest, is_looked_up, run_of
 from truegap.core.files import FileName, replacing
-from truegap.core.messages import InputError
+from truegap.core.messages import InputError, Message, Option
 from truegap.core.run import Input
 from truegap.core.spec import Scale
 from truegap.formats.frames import is_path
@@ -333,9 +333,12 @@ def opened(path: FileName, write: bool = False) -> Iterator[Audit]:
 
 def refuse_existing(path: FileName) -> None:
     if os.path.lexists(path):
-        more = ", or add to it with --into" if is_audit(path) else ""
+        more = Message(", or add to it with {}", Option("into")) if is_audit(path) else ""
         raise InputError(
-            f"{os.fspath(path)} exists, and is never overwritten. Choose another --out{more}."
+            "{} exists, and is never overwritten. Choose another {}{}.",
+            os.fspath(path),
+            Option("out"),
+            more,
         )
 
 

@@ -10,8 +10,8 @@ import click
 import truegap
 from truegap.cli.flags import DeclaredCommand, examples, settings_line
 from truegap.cli.output import errors_without_text, refuse_overwriting, show_result
-from truegap.core.messages import InputError, quoted
-from truegap.core.options import OutputOptions, ReadOptions, ServingOptions, declared, flag
+from truegap.core.messages import InputError, UserText, flag
+from truegap.core.options import OutputOptions, ReadOptions, ServingOptions, declared
 from truegap.core.units import parse_count
 from truegap.render.text import visible
 from truegap.settings import OPTIONS, settings_for
@@ -88,7 +88,7 @@ def _serving(keywords: dict[str, Any]) -> dict[str, Any]:
 
 def _plan(*more: str, **keywords: Any) -> object:
     if more and "from_" not in keywords:
-        raise InputError(f"{quoted(more[0])} follows no flag. Give earlier results with --from.")
+        raise InputError(f"{UserText(more[0])} follows no flag. Give earlier results with --from.")
     return truegap.plan(*more, **keywords)
 
 

@@ -6,14 +6,13 @@ from typing import Any
 
 import click
 
-from truegap.core.messages import InputError
+from truegap.core.messages import InputError, flag
 from truegap.core.options import (
     Declaration,
     OutputOptions,
     ReadOptions,
     StudyOptions,
     declared,
-    flag,
     several,
 )
 

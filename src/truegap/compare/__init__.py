@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Annotated
 
 from truegap.core.calls import given_options, public
 from truegap.core.options import (
+    Declaration,
     Gap,
     Mix,
     Names,
     New,
     Old,
-    Declaration,
     ScaleOption,
     StudyOptions,
     Unpaired,
@@ -49,7 +49,9 @@ class CompareOptions(StudyOptions, total=False):
     gap: Gap
     show_cases: Annotated[bool, Declaration("List the fixed and broken cases.")]
     sequential: Annotated[bool, Declaration("Stay valid however often you look.")]
-    budget: Annotated[int | None, Declaration("With --sequential, the most cases you will run.", "N")]
+    budget: Annotated[
+        int | None, Declaration("With --sequential, the most cases you will run.", "N")
+    ]
     tried: Annotated[int, Declaration("The new version is the best of N that you tried.", "N")]
 
 

@@ -17,7 +17,7 @@ from truegap.compare.scorecard import (
     decision_blocks,
     scorecard_blocks,
 )
-from truegap.core.messages import InputError, Note, listing
+from truegap.core.messages import InputError, Message, Note, Option, listing
 from truegap.core.options import several
 from truegap.core.rules import guarded_name, has_limit
 from truegap.core.scores import EXPENSES, Scores
@@ -28,7 +28,7 @@ from truegap.gate.check import Gate
 from truegap.gate.rules import Gated
 from truegap.infer.versions import choose, version_names
 from truegap.render.blocks import Block, Detail, Headline, Intervals, Text
-from truegap.render.phrases import TONES, Verdict, gap_text, label, interval_row, worth_text
+from truegap.render.phrases import TONES, Verdict, gap_text, interval_row, label, worth_text
 from truegap.render.result import HIDDEN
 from truegap.sections.summary import (
     MetricSummary,
@@ -201,7 +201,12 @@ class Comparison(Explained):
         if self.clusters and short:
             needed += ", by adding clusters"
         if short:
-            yield f"To show a gap of {gap} you would need about {needed} (--gap sets another size)."
+            yield Message(
+                "To show a gap of {} you would need about {} ({} sets another size).",
+                gap,
+                needed,
+                Option("gap"),
+            )
         else:
             yield f"A gap of {gap} takes about {needed}, so any real gap is probably smaller."
 
@@ -211,8 +216,12 @@ class Comparison(Explained):
 
 _GUARDS_ALONE = Note(
     "guards_without_gate",
-    "Without --gate, guards do not change the exit code. Add --gate not-worse to exit 1 unless "
-    "every guard is held.",
+    Message(
+        "Without {}, guards do not change the exit code. Add {} to exit 1 unless every guard is "
+        "held.",
+        Option("gate"),
+        Option("gate", "not-worse"),
+    ),
 )
 
 
@@ -232,7 +241,9 @@ def comparison(card: Card, given: CompareOptions) -> Comparison:
     if len(card.rows) > 1:
         # Each further metric makes the test stricter, just as a further variant does.
         design = replace(study.design, tried=study.design.tried * len(card.rows))
-        detectable, needed = minimum_detectable_effect(replace(study, design=design), pairs, found.gap, worth)
+        detectable, needed = minimum_detectable_effect(
+            replace(study, design=design), pairs, found.gap, worth
+        )
     else:
         detectable, needed = minimum_detectable_effect(study, pairs, found.gap, worth)
     changed = None if fixed is None or broken is None else fixed + broken
@@ -389,8 +400,10 @@ def compare(sources: Sequence[object], given: CompareOptions) -> Comparison | Sc
     scores = scores.only(choose(scores, *names))
     if given.get("show_cases") and (given.get("unpaired") or scores.aggregated):
         raise InputError(
-            "--show-cases lists cases that both versions ran, so it cannot be used with --unpaired "
-            "or with a frame that stays in its engine."
+            "{} lists cases that both versions ran, so it cannot be used with {} or with a frame "
+            "that stays in its engine.",
+            Option("show_cases", True),
+            Option("unpaired", True),
         )
     if "_suite" in scores.frame and given.get("by") is None:
         given = {**given, "by": "suite"}
@@ -419,8 +432,14 @@ def _absences(scores: Scores, suites: Sequence[str]) -> list[str]:
     old, new = scores.versions
     metrics = [name for name, lack in scores.left_out.items() if new in lack and old not in lack]
     return [
-        f"The {kind}{'s' if names[1:] else ''} {listing(names)} {'are' if names[1:] else 'is'} "
-        f"missing from {new}."
+        Message(
+            "The {kind}{words} {names} {other_words} missing from {new}.",
+            kind=kind,
+            words="s" if names[1:] else "",
+            names=listing(names),
+            other_words="are" if names[1:] else "is",
+            new=new,
+        )
         for kind, names in (("suite", suites), ("metric", metrics))
         if names
     ]

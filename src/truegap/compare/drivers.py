@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from truegap.compare.features import CaseColumns, Trait, sampled
 from truegap.core.cases import Pairs
-from truegap.core.messages import quoted
+from truegap.core.messages import Message, UserText
 from truegap.core.scores import codes
 from truegap.core.spec import Design, Method
 from truegap.core.units import Unit, counted
@@ -72,8 +72,8 @@ class Symptom:
 def driver_blocks(drivers: Sequence[Driver], named: bool) -> Iterator[Block]:
     """A sentence for each driver, and on a page a chart. `named` says which metric each is on."""
     for one in drivers:
-        value = one.value if one.is_range else quoted(one.value)
-        where = f"The {counted(one.cases, 'case')} with {one.column} {value}"
+        value = one.value if one.is_range else UserText(one.value)
+        where = Message("The {} with {} {}", counted(one.cases, "case"), one.column, value)
         if named:
             where += f", on {one.metric}"
         yield Text(

@@ -18,7 +18,7 @@ from truegap.gate.check import Gate, RuleCheck
 from truegap.gate.rules import Gated
 from truegap.render import blocks
 from truegap.render.blocks import Block, Headline, ScorecardRow, Text
-from truegap.render.phrases import TONES, Verdict, gap_text, label, interval_row
+from truegap.render.phrases import TONES, Verdict, gap_text, interval_row, label
 from truegap.render.result import HIDDEN
 from truegap.sections.summary import overview
 from truegap.stats.estimate import Estimate

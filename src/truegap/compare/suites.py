@@ -11,7 +11,7 @@ import polars as pl
 
 from truegap.compare import CompareOptions
 from truegap.compare.scorecard import Card
-from truegap.core.messages import InputError, Note, listing, quoted
+from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
 from truegap.core.names import key, match_name
 from truegap.core.options import several
 from truegap.core.scores import Scores
@@ -95,7 +95,7 @@ def _kinds(
     order = [key(typed) if key(typed) in found else bare_name(typed) for typed in named]
     for typed, name in zip(named, order, strict=True):
         if not any(one == name or one.endswith(name) for one in found):
-            raise InputError(f"--metric names {quoted(typed)}, which no suite has.")
+            raise InputError("{} names {}, which no suite has.", Option("metric"), UserText(typed))
     kinds = sorted(groups, key=lambda kind: [*order, kind[0]].index(kind[0]))
     return [(_joined(groups[kind], found.count(str(kind[0])) > 1), groups[kind]) for kind in kinds]
 
@@ -141,9 +141,12 @@ def read_folders(old: str, new: str, given: CompareOptions, load: Load) -> tuple
         before, after = ({name: files[name] for name in shared} for files in (before, after))
     if not shared:
         raise InputError(
-            f"Files are matched by name, and {old} ({listing(before, 3)}) and {new} "
-            f"({listing(after, 3)}) share none. Name each suite's file the same in both, or give "
-            "two files."
+            "Files are matched by name, and {old} ({before}) and {new} ({after}) share none. Name "
+            "each suite's file the same in both, or give two files.",
+            old=old,
+            before=listing(before, 3),
+            new=new,
+            after=listing(after, 3),
         )
     try:
         suites = {name: _suite(name, [before[name], after[name]], given, load) for name in shared}
@@ -151,7 +154,9 @@ def read_folders(old: str, new: str, given: CompareOptions, load: Load) -> tuple
         raise refusal or error from None
     scores = pooled(suites, _version_names(old, new), several(given.get("metric")))
     if added := [name for name in after if name not in before]:
-        message = f"Left out {listing(added)}, which {old} lacks. Add it to the baseline."
+        message = Message(
+            "Left out {}, which {} lacks. Add it to the baseline.", listing(added), old
+        )
         scores = replace(scores, notes=(*scores.notes, Note("suite_unmatched", message)))
     return scores, [name for name in before if name not in after]
 
@@ -171,11 +176,16 @@ def short_suites(card: Card) -> Iterator[str]:
                 continue
             if not (new := runs.everything.new).frame["score"].count():
                 metric = row.study.scores.metric.name
-                yield f"In the suite {quoted(name)}, no answer of {new.version} has a {metric}."
+                yield Message(
+                    "In the suite {}, no answer of {} has a {}.",
+                    UserText(name),
+                    new.version,
+                    metric,
+                )
                 continue
-            runs.refuse_thin_baseline(f"{row.place} in the suite {quoted(name)}")
+            runs.refuse_thin_baseline(Message("{} in the suite {}", row.place, UserText(name)))
             if advice := runs.cut_short():
-                yield f"The suite {quoted(name)} is cut short. {advice}"
+                yield Message("The suite {} is cut short. {}", UserText(name), advice)
 
 
 def _picked_suites(
@@ -198,8 +208,10 @@ def _among(picked: Sequence[str], suites: Sequence[str]) -> list[str]:
     found = {name: match_name(name, suites) for name in picked}
     if unknown := [name for name, suite in found.items() if suite is None]:
         raise InputError(
-            f"--where names the suite {quoted(unknown[0])}, but the suites that both folders have "
-            f"are: {listing(suites, 20) or 'none'}."
+            "{} names the suite {}, but the suites that both folders have are: {}.",
+            Option("where"),
+            UserText(unknown[0]),
+            listing(suites, 20) or "none",
         )
     return [suite for suite in suites if suite in found.values()]
 
@@ -267,16 +279,22 @@ def _suite(name: str, files: list[Path], given: CompareOptions, load: Load) -> S
         scores = load(files, own)
     if len(scores.versions) != 2:
         raise InputError(
-            f"The suite {quoted(name)} has the versions {listing(scores.versions)}, but each "
-            "folder must hold one. Choose its rows with --where."
+            "The suite {} has the versions {}, but each folder must hold one. Choose its rows "
+            "with {}.",
+            UserText(name),
+            listing(scores.versions),
+            Option("where"),
         )
     if scores.keyed != "id" and not given.get("unpaired"):
         raise InputError(
-            f"The cases of the suite {quoted(name)} have no ids to pair them by. Name the id "
-            "column with --case-column, or add --unpaired."
+            "The cases of the suite {} have no ids to pair them by. Name the id column with {}, "
+            "or add {}.",
+            UserText(name),
+            Option("case_column"),
+            Option("unpaired", True),
         )
     if not scores.frame["score"].count():
-        raise InputError(f"No answer of the suite {quoted(name)} has a score. Look for errors.")
+        raise InputError("No answer of the suite {} has a score. Look for errors.", UserText(name))
     return scores
 
 

@@ -30,7 +30,7 @@ def public(name: str) -> Callable[[Callable[Arguments, Found]], Callable[Argumen
                 with watching() as texts:
                     result: Any = function(*sources, **options)
             except InputError as error:
-                error.args = (for_python(error.message),)
+                error.legacy = for_python(str(error))  # type: ignore[attr-defined]
                 raise
             words = [_literal(source, data=True) for source in sources]
             words += [f"{key}={_literal(value, key in _DATA)}" for key, value in options.items()]

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from truegap.core.messages import InputError, listing, quoted
+from truegap.core.messages import InputError, Message, Option, UserText, listing
 from truegap.core.names import rater_column
 from truegap.core.scores import Scores
 
@@ -76,8 +76,8 @@ def group_columns(
     column = scores.cluster or ("cluster" if "cluster" in scores.frame else None)
     if cluster is not None:
         off = cluster.lower() == "none" and scores.find(cluster) is None
-        column = None if off else scores.column(cluster, "--cluster")
-    return column, None if by is None else scores.column(by, "--by")
+        column = None if off else scores.column(cluster, Option("cluster"))
+    return column, None if by is None else scores.column(by, Option("by"))
 
 
 def grouped(scores: Scores, cluster: str | None, by: str | None) -> Scores:
@@ -93,8 +93,10 @@ def grouped(scores: Scores, cluster: str | None, by: str | None) -> Scores:
             values = values.fill_null(both.select(pl.col("value").max().over("case")).to_series())
         if group == "cluster" and values.null_count():
             raise InputError(
-                f"{scores.where(values.is_null().arg_true()[0])}: the cluster column "
-                f"{quoted(column)} is empty. Give a case that stands alone a cluster of its own."
+                "{}: the cluster column {} is empty. Give a case that stands alone a cluster of "
+                "its own.",
+                scores.where(values.is_null().arg_true()[0]),
+                UserText(column),
             )
         added.append(values.fill_null(NO_SLICE).alias(f"_{group}"))
     return replace(scores, frame=scores.frame.with_columns(added)) if added else scores
@@ -177,11 +179,16 @@ def _reduce(version: str, frame: pl.DataFrame, scores: Scores) -> Cases:
 def two_groups(rows: pl.DataFrame, groups: list[str]) -> InputError:
     """The refusal for a case whose two `rows` put it in different clusters or slices."""
     group = next(group for group in groups if rows[group][0] != rows[group][1])
-    first, second = map(quoted, rows[group])
+    first, second = map(UserText, rows[group])
     return InputError(
-        f"Case {quoted(rows['case'][0])} is in two {group}s, {first} and {second}. A {group} must "
-        f"belong to the case, not to one answer. If ids start again in each {group}, name both "
-        "columns in --case-column, with a comma between."
+        "Case {case} is in two {group}s, {first} and {second}. A {group} must belong to the case, "
+        "not to one answer. If ids start again in each {group}, name both columns in "
+        "{case_column}, with a comma between.",
+        case=UserText(rows["case"][0]),
+        group=group,
+        first=first,
+        second=second,
+        case_column=Option("case_column"),
     )
 
 
@@ -282,7 +289,11 @@ def _side(both: pl.DataFrame, cases: Cases, own: str, other: str) -> pl.DataFram
 
 def _strangers(old: Cases, new: Cases) -> InputError:
     lines = [
-        f"  {side.version}: {listing(side.frame['case'].bottom_k(3).sort(), total=side.size)}"
+        Message(
+            "  {}: {}",
+            side.version,
+            listing(side.frame["case"].bottom_k(3).sort(), total=side.size),
+        )
         for side in (old, new)
     ]
     return InputError(
@@ -290,8 +301,12 @@ def _strangers(old: Cases, new: Cases) -> InputError:
             [
                 f"{old.version} and {new.version} share no case. Their ids:",
                 *lines,
-                "If they are the same cases, give them the same ids. If they really are separate "
-                "sets, add --unpaired.",
+                Message(
+                    "If they are the same cases, give them the same ids. If they really are "
+                    "separate sets, "
+                    "add {}.",
+                    Option("unpaired", True),
+                ),
             ]
         )
     )

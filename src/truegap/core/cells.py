@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import polars as pl
 
-from truegap.core.messages import InputError, quoted
+from truegap.core.messages import InputError, Message, Option, UserText
 from truegap.core.names import UNSCORED, WORDS
 
 # Thousands set off by spaces or apostrophes.
@@ -32,7 +32,13 @@ def to_numbers(
 
     def refuse(cell: object, why: str) -> InputError:
         row = (cells == cell).arg_true()[0]
-        return InputError(f"{where(row)}: the {what} {quoted(cell)} {why}")
+        return InputError(
+            "{place}: the {what} {cell} {why}",
+            place=where(row),
+            what=what,
+            cell=UserText(cell),
+            why=why,
+        )
 
     if not (cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null)):
         cells = cells.cast(pl.String)
@@ -99,8 +105,12 @@ def _thousands(
         if decimal_comma != (mark == "."):
             raise refuse(
                 cells.filter(cells.str.contains(mark, literal=True))[0],
-                f"stands beside whole numbers such as {whole[0]}, so its {quoted(mark)} could "
-                "mark thousands or decimals. Write thousands with no mark.",
+                Message(
+                    "stands beside whole numbers such as {}, so its {} could mark thousands or "
+                    "decimals. Write thousands with no mark.",
+                    whole[0],
+                    UserText(mark),
+                ),
             )
         return cells.str.replace_all(mark, "", literal=True)
     return None
@@ -118,11 +128,21 @@ def _meanings(
     unscored = text.is_in(list(UNSCORED)) | text.str.contains(r"^error\s*:")
     if (unknown := words.is_null() & numbers.is_null() & ~unscored).any():
         if (cell := spellings.filter(unknown)[0]).strip().lower() == "p":
-            raise refuse(cell, 'could mean "pass" or "partial". Say which, with --map P=1.')
+            raise refuse(
+                cell,
+                Message(
+                    'could mean "pass" or "partial". Say which, with {}.', Option("map", "P=1")
+                ),
+            )
         raise refuse(
             cell,
-            'is not a number, pass or fail.\nIf it means "not graded", leave the cell empty or '
-            "name it with --unscored. To give words their scores, use --map WORD=SCORE.",
+            Message(
+                "is not a number, pass or fail.\n"
+                'If it means "not graded", leave the cell empty or name it with {}. To give words '
+                "their scores, use {}.",
+                Option("unscored"),
+                Option("map", "WORD=SCORE"),
+            ),
         )
     large = (numbers.fill_nan(None).abs() > 1) & ~percent
     if large.any() and percent.any():

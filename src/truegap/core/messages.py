@@ -1,20 +1,155 @@
-"""The errors that users are meant to read."""
+"""Messages for users: errors and notes, built from templates with typed arguments.
+
+A message keeps its arguments, so that each interface can spell an option in its own way and
+`--no-text` can replace what was quoted from a file. An f-string or `str.join` would flatten it to
+plain text, so combine messages with a template, `+` or `joined`.
+"""
 
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from functools import cache
+from itertools import count, islice
+from string import Formatter
+from typing import Any, Self
+
+
+class Message(str):
+    """A sentence that remembers its typed arguments. As a string, it is what the shell prints.
+
+    Args:
+        template: A constant in the syntax of `str.format`. With no arguments, it is plain text.
+        *args: Values for the template's `{}` fields, such as an `Option` or a `UserText`.
+        **named: Values for its named fields.
+
+    >>> message = Message("No row has {}. Add {}.", UserText("Paris"), Option("unpaired", True))
+    >>> print(message)
+    No row has "Paris". Add --unpaired.
+    >>> print(message.spelled(Option.as_keyword))
+    No row has "Paris". Add unpaired=True.
+    """
+
+    parts: tuple[str, ...]
+
+    def __new__(cls, template: str, /, *args: object, **named: object) -> "Message":
+        return _concatenated(_filled(template, args, named) if args or named else [template])
+
+    def __add__(self, other: str) -> "Message":
+        return _concatenated([self, other])
+
+    def __radd__(self, other: str) -> "Message":
+        return _concatenated([other, self])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _concatenated, (self.parts,)
+
+    def spelled(self, spell: Callable[["Option"], str]) -> "Message":
+        """The message with each option as `spell` writes it."""
+        return _concatenated(spell(one) if isinstance(one, Option) else one for one in self.parts)
+
+    def redacted(self, redact: Callable[[str], str]) -> "Message":
+        """The message with each of the user's texts as `redact` rewrites it."""
+        return _concatenated(
+            UserText(redact(one.text), one.width) if isinstance(one, UserText) else one
+            for one in self.parts
+        )
+
+
+class Option(Message):
+    """An option that a message refers to: a flag in the shell, and a keyword in Python.
+
+    Args:
+        name: The Python keyword.
+        value: A value to show with it. A switch takes True.
+
+    >>> print(Option("case_column", "id"), Option("case_column", "id").as_keyword())
+    --case-column id case_column="id"
+    """
+
+    name: str
+    value: object
+
+    def __new__(cls, name: str, value: object = None) -> Self:
+        shown = "" if value is None or value is True else " " + shlex.quote(str(value))
+        self = str.__new__(cls, flag(name) + shown)
+        self.name, self.value = name, value
+        return self
+
+    @property
+    def parts(self) -> tuple[str, ...]:  # type: ignore[override]
+        return (self,)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Option, (self.name, self.value)
+
+    def as_keyword(self) -> str:
+        """The option as a Python caller types it."""
+        if self.value is None:
+            return f"{self.name}="
+        if self.value is True or str(self.value).isdigit():
+            return f"{self.name}={self.value}"
+        return f'{self.name}="{self.value}"'
+
+
+class UserText(Message):
+    """A value from the user's files or options, in quotation marks.
+
+    Args:
+        text: The value.
+        width: The most characters to show.
+
+    >>> print(UserText("a long answer", width=7))
+    "a long…"
+    """
+
+    text: str
+    width: int
+
+    def __new__(cls, text: object, width: int = 60) -> Self:
+        whole = str(text)
+        self = str.__new__(cls, f'"{whole}"' if len(whole) <= width else f'"{whole[: width - 1]}…"')
+        self.text, self.width = whole, width
+        return self
+
+    @property
+    def parts(self) -> tuple[str, ...]:  # type: ignore[override]
+        return (self,)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return UserText, (self.text, self.width)
+
+
+@dataclass(frozen=True)
+class Note:
+    """A caveat that applies to a result.
+
+    Attributes:
+        code: A stable name for the kind of caveat, for scripts to test.
+        message: The caveat in words.
+    """
+
+    code: str
+    message: str
 
 
 class InputError(ValueError):
     """Bad input or usage. The message says where, what, and what to do.
 
-    `message` refers to options by their flags. To a Python caller, `str(error)` names keywords.
+    It takes the arguments of `Message`. `str(error)` names options as Python keywords.
+
+    Attributes:
+        message: The message as the shell prints it.
+
+    >>> print(InputError("Name the id column with {}.", Option("case_column")))
+    Name the id column with case_column=.
     """
 
-    def __init__(self, message: str) -> None:
-        super().__init__(message)
-        self.message = message
+    def __init__(self, template: str, /, *args: object, **named: object) -> None:
+        self.message = Message(template, *args, **named)
+        super().__init__(self.message)
+
+    def __str__(self) -> str:
+        return getattr(self, "legacy", "") or str(self.message.spelled(Option.as_keyword))
 
 
 class Ambiguous(InputError):
@@ -26,39 +161,65 @@ class Ambiguous(InputError):
 
     @classmethod
     def among(cls, what: str, option: str, choices: Sequence[str]) -> "Ambiguous":
-        """
-        >>> print(Ambiguous.among("a.json has several metrics", "metric", ["f1", "em"]))
+        """The error that lists the choices, and shows how to give the first.
+
+        >>> print(Ambiguous.among("a.json has several metrics", "metric", ["f1", "em"]).message)
         a.json has several metrics: "f1", "em". Choose one, as in --metric f1
         """
-        example = shlex.join([f"--{option.replace('_', '-')}", choices[0]])
-        return cls(f"{what}: {listing(choices, 30)}. Choose one, as in {example}", option, choices)
+        message = Message(
+            "{}: {}. Choose one, as in {}", what, listing(choices, 30), Option(option, choices[0])
+        )
+        return cls(message, option, choices)
 
 
-def quoted(text: object, width: int = 60) -> str:
-    """A user's value, cut short enough for a message.
+def flag(keyword: str) -> str:
+    """The command-line flag for a Python keyword.
 
-    >>> quoted("a long answer", width=7)
-    '"a long…"'
+    >>> flag("case_column"), flag("from_")
+    ('--case-column', '--from')
     """
-    whole = str(text)
-    return f'"{whole}"' if len(whole) <= width else f'"{whole[: width - 1]}…"'
+    return "--" + keyword.rstrip("_").replace("_", "-")
 
 
-def listing(names: Iterable[object], most: int = 8, total: int | None = None) -> str:
-    """A few of a user's names for a message. Give `total` where `names` is only the start.
+def joined(messages: Iterable[str], separator: str = " ") -> Message:
+    """Join messages as `str.join` does, but keep their typed arguments.
+
+    >>> joined([Option("old"), Option("new")], " and ").spelled(Option.as_keyword)
+    'old= and new='
+    """
+    return _concatenated([part for message in messages for part in (separator, message)][1:])
+
+
+def listing(names: Iterable[object], most: int = 8, total: int | None = None) -> Message:
+    """The first `most` of the user's values. Give their `total` if `names` is only the start.
 
     >>> listing("abc", most=2)
     '"a", "b" and 1 more'
     """
     rest = iter(names)
-    shown = [quoted(name) for name in islice(rest, most)]
+    shown = [UserText(name) for name in islice(rest, most)]
     more = sum(1 for _ in rest) if total is None else total - len(shown)
-    return ", ".join(shown) + (f" and {more:,} more" if more > 0 else "")
+    return joined(shown, ", ") + (f" and {more:,} more" if more > 0 else "")
 
 
-@dataclass(frozen=True)
-class Note:
-    """A caveat that applies to this result, with a stable code."""
+def _concatenated(texts: Iterable[str]) -> Message:
+    parts = tuple(
+        part for text in texts for part in (text.parts if isinstance(text, Message) else [text])
+    )
+    message = str.__new__(Message, "".join(parts))
+    message.parts = parts
+    return message
 
-    code: str
-    message: str
+
+@cache
+def _fields(template: str) -> tuple[tuple[str, str | None, str | None, str | None], ...]:
+    return tuple(Formatter().parse(template))
+
+
+def _filled(template: str, args: Sequence[object], named: dict[str, object]) -> Iterable[str]:
+    positions = count()
+    for text, field, format_spec, _ in _fields(template):
+        yield text
+        if field is not None:
+            value = named[field] if field else args[next(positions)]
+            yield value if isinstance(value, Message) else format(value, format_spec or "")

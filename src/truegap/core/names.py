@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from unicodedata import normalize
 
-from truegap.core.messages import InputError, listing, quoted
+from truegap.core.messages import InputError, Option, UserText, listing
 
 # MERGED: Finding the column or version that a user names.
 
@@ -86,7 +86,11 @@ _NAMES = {
 }
 _RATER = re.compile(r"(?i)(rater|annotator|reviewer|labell?er)[ _-]?(id|name)?")
 ROLES = tuple(_NAMES)
-FLAGS = {"case": "--case-column", "version": "--version-column", "score": "--metric"}
+FLAGS = {
+    "case": Option("case_column"),
+    "version": Option("version_column"),
+    "score": Option("metric"),
+}
 _KEYS = {role: [set(tier.split()) for tier in tiers] for role, tiers in _NAMES.items()}
 
 
@@ -126,8 +130,11 @@ def named_column(name: str, columns: Sequence[str], flag: str, source: str) -> s
         if len(fitting := find_roles(columns, ()).get(name.lower(), [])) == 1:
             return fitting[0]
         raise InputError(
-            f"{source}: {flag} names {quoted(name)}, which is not a column. "
-            f"The columns are {listing(columns, 20)}."
+            "{source}: {flag} names {name}, which is not a column. The columns are {columns}.",
+            source=source,
+            flag=flag,
+            name=UserText(name),
+            columns=listing(columns, 20),
         )
     return found
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Annotated, Any, TypedDict, TypeVar, cast, get_args, get_origin, get_type_hints
 
-from truegap.core.messages import InputError, quoted
+from truegap.core.messages import InputError, UserText, flag
 from truegap.core.units import Amount
 
 # MERGED: How an option is declared: as a field of a TypedDict, annotated with an `Declaration`.
@@ -55,14 +55,6 @@ def only(kind: type[Kind], given: Mapping[str, object]) -> Kind:
     return cast(Kind, {name: given[name] for name in declared(cast(type, kind)) if name in given})
 
 
-def flag(keyword: str) -> str:
-    """
-    >>> flag("case_column"), flag("from_")
-    ('--case-column', '--from')
-    """
-    return "--" + keyword.rstrip("_").replace("_", "-")
-
-
 def several(given: Names | None) -> list[str]:
     """The values of an option that repeats.
 
@@ -72,9 +64,11 @@ def several(given: Names | None) -> list[str]:
     return [given] if isinstance(given, str) else list(given or ())
 
 
-def one_of(value: str, choices: tuple[str, ...], flag: str) -> str:
+def one_of(value: str, choices: tuple[str, ...], what: str) -> str:
     if (name := str(value).strip().lower()) not in choices:
-        raise InputError(f"{flag} is {quoted(value)}, but must be one of {', '.join(choices)}.")
+        raise InputError(
+            "{} is {}, but must be one of {}.", what, UserText(value), ", ".join(choices)
+        )
     return name
 
 
@@ -96,7 +90,9 @@ def flag_words(name: str, value: object) -> list[str]:
 ScaleOption = str | tuple[float, float]
 CaseColumn = Annotated[str | None, Declaration("The column that holds the case's id.", "COLUMN")]
 Sheet = Annotated[str | None, Declaration("The sheet of a workbook.", "NAME")]
-Separator = Annotated[str | None, Declaration("What parts the cells of a CSV file, or tab.", "MARK")]
+Separator = Annotated[
+    str | None, Declaration("What parts the cells of a CSV file, or tab.", "MARK")
+]
 
 
 class ReadOptions(TypedDict, total=False):
@@ -111,7 +107,9 @@ class ReadOptions(TypedDict, total=False):
     ]
     metrics: Annotated[
         Mapping[str, Mapping[str, object]] | None,
-        Declaration("Each metric's direction, scale and unscored values.", data=True, has_flag=False),
+        Declaration(
+            "Each metric's direction, scale and unscored values.", data=True, has_flag=False
+        ),
     ]
     scale: Annotated[
         ScaleOption | None,
@@ -130,8 +128,12 @@ class ReadOptions(TypedDict, total=False):
         Declaration("Scores for words, as in good=1,ok=0.5,bad=0.", "WORD=SCORE", data=True),
     ]
     case_column: CaseColumn
-    version_column: Annotated[str | None, Declaration("The column that holds the version.", "COLUMN")]
-    question_column: Annotated[str | None, Declaration("The column that holds the question.", "COLUMN")]
+    version_column: Annotated[
+        str | None, Declaration("The column that holds the version.", "COLUMN")
+    ]
+    question_column: Annotated[
+        str | None, Declaration("The column that holds the question.", "COLUMN")
+    ]
     answer_column: Annotated[str | None, Declaration("The column that holds the answer.", "COLUMN")]
     reference_column: Annotated[
         str | None, Declaration("The column that holds the reference answer.", "COLUMN")
@@ -147,13 +149,18 @@ class ReadOptions(TypedDict, total=False):
         ),
     ]
     task: Annotated[
-        Names | None, Declaration("Which tasks of a run; * stands for any text.", "NAME", repeats=True)
+        Names | None,
+        Declaration("Which tasks of a run; * stands for any text.", "NAME", repeats=True),
     ]
-    filter: Annotated[str | None, Declaration("Which answer filter of lm-evaluation-harness.", "NAME")]
+    filter: Annotated[
+        str | None, Declaration("Which answer filter of lm-evaluation-harness.", "NAME")
+    ]
     split: Annotated[
         str | None, Declaration("Which split of the cases. [default in HELM: test]", "NAME")
     ]
-    records: Annotated[str | None, Declaration("Which list of a JSON file, as in data.rows.", "PATH")]
+    records: Annotated[
+        str | None, Declaration("Which list of a JSON file, as in data.rows.", "PATH")
+    ]
     sheet: Sheet
     separator: Separator
 
@@ -166,7 +173,9 @@ Mix = str | os.PathLike[str] | Mapping[str, Amount]
 Old = Annotated[Any, Declaration("The version to compare against.", "VERSION", data=True)]
 New = Annotated[Any, Declaration("The version that you might ship.", "VERSION", data=True)]
 Unpaired = Annotated[bool, Declaration("The versions ran on separate cases.")]
-Gap = Annotated[Amount | None, Declaration("The gap worth finding. [default: 3% of the scale]", "SIZE")]
+Gap = Annotated[
+    Amount | None, Declaration("The gap worth finding. [default: 3% of the scale]", "SIZE")
+]
 Confidence = Annotated[Amount, Declaration("Of the intervals. [default: 95%]", "RATE")]
 Seed = Annotated[int, Declaration("For anything drawn at random. [default: 0]", "N")]
 Cluster = Annotated[
@@ -290,5 +299,7 @@ VerdictColumn = Annotated[str | None, Declaration("The column that holds A, B or
 OrderColumn = Annotated[str | None, Declaration("The column that says which came first.", "COLUMN")]
 Letters = Annotated[
     str | None,
-    Declaration("What A and B stay with when the order is swapped.", choices=("versions", "positions")),
+    Declaration(
+        "What A and B stay with when the order is swapped.", choices=("versions", "positions")
+    ),
 ]

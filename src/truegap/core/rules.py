@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import isfinite
 
-from truegap.core.messages import InputError, listing, quoted
+from truegap.core.messages import InputError, Message, Option, UserText, listing
 from truegap.core.metric_names import lower_by_name
 from truegap.core.options import Names, several
 from truegap.core.spec import Metric, Scale
@@ -34,14 +34,19 @@ class Rule:
             return cls(kind, kind)
         if kind == "within" and amount is not None:
             drop = amount.removeprefix("-")
-            return cls(kind, f"within:{drop}", allowed=allowed_change(drop, scale, "--gate within"))
+            return cls(
+                kind,
+                f"within:{drop}",
+                allowed=allowed_change(drop, scale, Message("{} within", Option("gate"))),
+            )
         if kind in _FLOORS and amount is not None:
             if kind == "at-most":
-                _refuse_half_points(amount, scale, "--gate at-most")
-            return cls(kind, f"{kind}:{amount}", level=_level(amount, scale, f"--gate {kind}"))
+                _refuse_half_points(amount, scale, Option("gate", "at-most"))
+            return cls(kind, f"{kind}:{amount}", level=_level(amount, scale, Option("gate", kind)))
         raise InputError(
-            f"--gate is {quoted(text)}, but must be better, not-worse, within:2%, at-least:80% or "
-            "at-most:2%."
+            "{} is {}, but must be better, not-worse, within:2%, at-least:80% or at-most:2%.",
+            Option("gate"),
+            UserText(text),
         )
 
     @property
@@ -70,19 +75,25 @@ def require_directions(metrics: Sequence[Metric]) -> None:
     """A gate cannot tell a gain from a regression unless it knows which way is good."""
     if not (names := [one.name for one in metrics if one.scale.lower_is_better is None]):
         return
-    question = f"A gate must know which way is good, and nothing says so for {listing(names, 20)}."
+    question = Message(
+        "A gate must know which way is good, and nothing says so for {}.", listing(names, 20)
+    )
     lower, higher = (shlex.quote(f"{names[0]}:{way}") for way in ("lower", "higher"))
-    advice = f"Add --metric {lower} if lower is better, or --metric {higher} if higher is."
+    advice = Message(
+        "Add {} if lower is better, or {} if higher is.",
+        Option("metric", lower),
+        Option("metric", higher),
+    )
     if len(metrics) > 1:
         # Naming one metric alone would drop the rest from the gate.
         typed = (f"{one.name}:{_way(one)}" for one in metrics)
-        flags = " ".join(f"--metric {shlex.quote(name)}" for name in typed)
+        flags = " ".join(Option("metric", name) for name in typed)
         advice = (
             f"Name every metric, with {higher} in place of {lower} where higher is better:\n"
             f"  {flags}\n"
             'Or set direction = "lower" or "higher" under [tool.truegap.metrics.NAME].'
         )
-    raise InputError(f"{question} {advice}")
+    raise InputError("{} {}", question, advice)
 
 
 def _way(metric: Metric) -> str:
@@ -100,8 +111,12 @@ def _refuse_half_points(amount: str, scale: Scale, flag: str) -> None:
     size, suffix = parse_amount(amount, flag)
     if scale.bounds == (0, 1) and not suffix and 0.2 <= size < 1:
         raise InputError(
-            f"{flag} is {quoted(amount)}, which could mean {size:g}% or {size * 100:g}%. Write it "
-            "with a % sign."
+            "{flag} is {amount}, which could mean {size:g}% or {other_size:g}%. Write it with a % "
+            "sign.",
+            flag=flag,
+            amount=UserText(amount),
+            size=size,
+            other_size=size * 100,
         )
 
 
@@ -118,13 +133,18 @@ def _level(amount: str, scale: Scale, flag: str) -> float:
         level *= scale.high / 100
     elif suffix:
         raise InputError(
-            f"{flag} is {quoted(amount)}, but these scores are not percentages ({scale}). Write "
-            "the level as a score."
+            "{} is {}, but these scores are not percentages ({}). Write the level as a score.",
+            flag,
+            UserText(amount),
+            scale,
         )
     if not scale.low < level < scale.high:
         raise InputError(
-            f"{flag} is {quoted(amount)}, but must lie inside the scale ({scale}): no number of "
-            "cases can prove a score to be at its very end."
+            "{} is {}, but must lie inside the scale ({}): no number of cases can prove a score "
+            "to be at its very end.",
+            flag,
+            UserText(amount),
+            scale,
         )
     return level
 
@@ -177,7 +197,7 @@ class Limit:
         if name and rest.lower() in _BOUNDS:
             return cls(text, name, _BOUNDS[rest.lower()])
         if not name or not (found := _limit(text)):
-            raise InputError(f"--guard is {quoted(text)}. {_FORM}")
+            raise InputError("{} is {}. {}", Option("guard"), UserText(text), _FORM)
         return cls(text, name, found[1] or "", found[2], found[3])
 
     def is_ceiling(self, metric: str, lower_is_better: bool | None) -> bool:
@@ -193,40 +213,61 @@ class Limit:
         if not self.amount:
             lower, higher = (shlex.quote(f"{name}:{way}") for way in _BOUNDS)
             raise InputError(
-                f"A guard must know which way is good, and nothing says so for {quoted(name)}. "
-                f"Write --guard {lower} if lower is better, or --guard {higher} if higher is."
+                "A guard must know which way is good, and nothing says so for {}. Write {} if "
+                "lower is better, or {} if higher is.",
+                UserText(name),
+                Option("guard", lower),
+                Option("guard", higher),
             )
         if not self.sign:
             raise InputError(
-                f"--guard is {quoted(self.text)}, which does not say which way is bad. Write "
-                f"{name}:-{self.amount} to limit a drop, or {name}:+{self.amount} to limit a rise."
+                "{guard} is {text}, which does not say which way is bad. Write {name}:-{amount} "
+                "to limit a drop, or {name}:+{amount} to limit a rise.",
+                guard=Option("guard"),
+                text=UserText(self.text),
+                name=name,
+                amount=self.amount,
             )
         ceiling = self.sign == "+"
         if by_name not in (None, ceiling):
             move, other, bound = ("rise", "-", "max") if ceiling else ("drop", "+", "min")
             raise InputError(
-                f"--guard is {quoted(self.text)}, which limits a {move}, but a {move} in "
-                f"{metric} sounds like good news. Write {name}:{other}{self.amount}, or "
-                f"{name}:{bound}{self.sign}{self.amount} if you mean it."
+                "{guard} is {text}, which limits a {move}, but a {move} in {metric} sounds like "
+                "good news. Write {name}:{other}{amount}, or {name}:{bound}{sign}{amount} if you "
+                "mean it.",
+                guard=Option("guard"),
+                text=UserText(self.text),
+                move=move,
+                metric=metric,
+                name=name,
+                other=other,
+                amount=self.amount,
+                bound=bound,
+                sign=self.sign,
             )
         return ceiling
 
     def change(self, ceiling: bool, scale: Scale | None) -> float:
         """The change allowed: a gap on `scale`, or without one a share of the old value."""
-        flag = f"--guard {self.name}"
+        flag = Option("guard", self.name)
         if scale is not None:
             size = allowed_change(self.amount, scale, flag)
         else:
             size, suffix = parse_amount(self.amount, flag)
             if suffix != "%":
                 raise InputError(
-                    f"--guard is {quoted(self.text)}, but a limit on {self.name} is a share of its "
-                    "old value. Write it with a % sign, as in +10%."
+                    "{} is {}, but a limit on {} is a share of its old value. Write it with a % "
+                    "sign, as in +10%.",
+                    Option("guard"),
+                    UserText(self.text),
+                    self.name,
                 )
             size /= 100
         change = size if self.sign == "+" or (ceiling and not self.sign) else -size
         if scale is None and change <= -1:
             raise InputError(
-                f"--guard is {quoted(self.text)}, but nothing can drop by 100% or more."
+                "{} is {}, but nothing can drop by 100% or more.",
+                Option("guard"),
+                UserText(self.text),
             )
         return change

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from truegap.core.cells import to_numbers
-from truegap.core.messages import InputError, Note, listing, quoted
+from truegap.core.messages import InputError, Message, Note, UserText, listing
 from truegap.core.names import match_name, rater_column
 from truegap.core.options import ReadOptions
 from truegap.core.run import Input
@@ -122,8 +122,10 @@ class Scores:
         """As `find`, but a name that is no column is an error in `flag`."""
         if (found := self.find(name)) is None:
             raise InputError(
-                f"{flag} names {quoted(name)}, which is not a column. "
-                f"The columns are {listing(self.columns, 20)}."
+                "{} names {}, which is not a column. The columns are {}.",
+                flag,
+                UserText(name),
+                listing(self.columns, 20),
             )
         return found
 
@@ -134,7 +136,9 @@ class Scores:
     def numbers(self, column: str) -> pl.Series:
         """A column of the frame as floats, read as a score is."""
         commas = all(origin.decimal_comma for origin in self.origins)
-        return to_numbers(self.frame[column], self.where, f"{quoted(column)} value", commas)
+        return to_numbers(
+            self.frame[column], self.where, Message("{} value", UserText(column)), commas
+        )
 
     def measuring(self, metric: Metric) -> "Scores":
         """The same answers, with one of `metrics` as their only score. Nothing is copied."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from math import floor, isfinite, log10
 from typing import Any, Literal
 
-from truegap.core.messages import InputError, quoted
+from truegap.core.messages import InputError, Option, UserText
 from truegap.core.options import ScaleOption, one_of
 from truegap.core.units import (
     PERCENT,
@@ -47,12 +47,16 @@ class Design:
         """The pairing and the looks. The rest needs the table."""
         budget, sequential = given.get("budget"), bool(given.get("sequential"))
         if budget is not None and not sequential:
-            raise InputError("--budget is the most cases of a sequential test: add --sequential.")
+            raise InputError(
+                "{} is the most cases of a sequential test: add {}.",
+                Option("budget"),
+                Option("sequential", True),
+            )
         return cls(
             unpaired=bool(given.get("unpaired")),
             sequential=sequential,
-            budget=None if budget is None else parse_count(budget, "--budget"),
-            tried=parse_count(given.get("tried", 1), "--tried"),
+            budget=None if budget is None else parse_count(budget, Option("budget")),
+            tried=parse_count(given.get("tried", 1), Option("tried")),
         )
 
 
@@ -73,10 +77,12 @@ class Method:
     def parse(cls, given: Mapping[str, Any]) -> "Method":
         name, missing = str(given.get("method") or "default").lower(), given.get("missing")
         return cls(
-            name=one_of(_ALIASES.get(name, name), (*METHODS, *CORRECTIONS), "--method"),
+            name=one_of(_ALIASES.get(name, name), (*METHODS, *CORRECTIONS), Option("method")),
             alpha=parse_alpha(given.get("confidence", 0.95)),
-            seed=parse_count(given.get("seed", 0), "--seed", least=0),
-            missing=None if missing is None else one_of(missing, ("drop", "fail"), "--missing"),
+            seed=parse_count(given.get("seed", 0), Option("seed"), least=0),
+            missing=None
+            if missing is None
+            else one_of(missing, ("drop", "fail"), Option("missing")),
         )
 
 
@@ -133,12 +139,18 @@ class Scale:
             size *= self.span / 100
         elif suffix and self.bounds != (0, 100):
             raise InputError(
-                f"{flag} is {quoted(value)}, but these scores are not percentages. Write "
-                f"{size:g} for that much of a score, or {size:g}% for that share of the scale."
+                "{flag} is {value}, but these scores are not percentages. Write {size:g} for that "
+                "much of a score, or {size:g}% for that share of the scale.",
+                flag=flag,
+                value=UserText(value),
+                size=size,
             )
         if not 1e-9 * self.span <= size < self.high - self.low:
             raise InputError(
-                f"{flag} is {quoted(value)}, but must be above 0 and within the scale ({self})."
+                "{} is {}, but must be above 0 and within the scale ({}).",
+                flag,
+                UserText(value),
+                self,
             )
         return size
 
@@ -159,7 +171,9 @@ def parse_scale(given: ScaleOption) -> tuple[float, float]:
     )
     found = _RANGE.fullmatch("0-1" if text == "pass/fail" else text)
     if not found or float(found[1]) >= float(found[2]):
-        raise InputError(f"--scale is {quoted(given)}. Give it as LOW-HIGH, such as 1-5 or 0-inf.")
+        raise InputError(
+            "{} is {}. Give it as LOW-HIGH, such as 1-5 or 0-inf.", Option("scale"), UserText(given)
+        )
     return float(found[1]), float(found[2])
 
 

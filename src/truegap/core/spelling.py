@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable
 from functools import cache
 
-from truegap.core.options import Declaration, declared, flag
+from truegap.core.messages import flag
+from truegap.core.options import Declaration, declared
 
 # A user's own text is in quotes, and stays as it is.
 _REFERENCE = re.compile(

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from math import floor, isfinite, log10
 
-from truegap.core.messages import InputError, quoted
+from truegap.core.messages import InputError, Option, UserText
 
 Amount = float | str
 
@@ -30,11 +30,17 @@ def parse_amount(value: Amount, flag: str, large: bool = False) -> tuple[float, 
             decimal = f"{float(text.replace(',', '.')):g}"
             decimal += "0" if decimal == text.replace(",", ".") else ""
             raise InputError(
-                f"{flag} is {quoted(value)}, which reads two ways. Write {whole} or {decimal}."
+                "{flag} is {value}, which reads two ways. Write {whole} or {decimal}.",
+                flag=flag,
+                value=UserText(value),
+                whole=whole,
+                decimal=decimal,
             )
     found = _AMOUNT.fullmatch(text)
     if not found or not isfinite(number := float(found[1].replace(",", "."))):
-        raise InputError(f"{flag} is {quoted(value)}, which is not a number such as 3% or 0.03.")
+        raise InputError(
+            "{} is {}, which is not a number such as 3% or 0.03.", flag, UserText(value)
+        )
     return number, (found[2] and ("%" if found[2] == "%" else "pt")) or ""
 
 
@@ -46,7 +52,7 @@ def parse_fraction(value: Amount, flag: str) -> float:
     """
     number, suffix = parse_amount(value, flag)
     if not suffix and abs(number) == 1:
-        raise InputError(f'{flag} is 1, which could mean 1% or 100%. Write "1%" or "100%".')
+        raise InputError('{} is 1, which could mean 1% or 100%. Write "1%" or "100%".', flag)
     # Rounded, since 99.9 / 100 is a hair above 0.999.
     return round(number / 100, 15) if suffix or abs(number) > 1 else number
 
@@ -55,17 +61,18 @@ def parse_rate(value: Amount, flag: str) -> float:
     """A fraction that must lie from 0% to 100%."""
     rate = parse_fraction(value, flag)
     if not 0 <= rate <= 1:
-        raise InputError(f"{flag} is {quoted(value)}, but a rate lies from 0% to 100%.")
+        raise InputError("{} is {}, but a rate lies from 0% to 100%.", flag, UserText(value))
     return rate
 
 
 def parse_alpha(confidence: Amount) -> float:
     """The two-sided error rate that a confidence level allows."""
-    level = parse_fraction(confidence, "--confidence")
+    level = parse_fraction(confidence, Option("confidence"))
     if not 0.5 <= level <= 0.999999:
         raise InputError(
-            f"--confidence is {quoted(confidence)}, but must lie from 50% to 99.9999%. "
-            "The usual choice is 95%."
+            "{} is {}, but must lie from 50% to 99.9999%. The usual choice is 95%.",
+            Option("confidence"),
+            UserText(confidence),
         )
     return round(1 - level, 12)
 
@@ -80,7 +87,9 @@ def parse_count(value: object, flag: str, least: int = 1) -> int:
     grouped = _THOUSANDS.fullmatch(text)
     text = text.replace(grouped[1], "") if grouped else re.sub(r"\.0{1,2}$", "", text)
     if not re.fullmatch(r"[0-9]{1,15}", text) or int(text) < least:
-        raise InputError(f"{flag} is {quoted(value)}, but must be a whole number, {least} or more.")
+        raise InputError(
+            "{} is {}, but must be a whole number, {} or more.", flag, UserText(value), least
+        )
     return int(text)
 
 

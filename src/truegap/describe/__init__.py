@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from truegap.core.calls import given_options, public
 from truegap.core.files import FileName
-from truegap.core.options import Names, Declaration, ReadOptions, ScaleOption
+from truegap.core.options import Declaration, Names, ReadOptions, ScaleOption
 
 if TYPE_CHECKING:
     from truegap.describe.description import Description
@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 
 class DescribeOptions(ReadOptions, total=False):
     out: Annotated[
-        FileName | None, Declaration("Write the tidy table: .csv, .tsv, .jsonl or .parquet.", "FILE")
+        FileName | None,
+        Declaration("Write the tidy table: .csv, .tsv, .jsonl or .parquet.", "FILE"),
     ]
 
 

@@ -15,7 +15,7 @@ from truegap.core.scores import Scores
 from truegap.core.spec import Metric, scale_option
 from truegap.describe.export import written_name
 from truegap.estimate.study import Study
-from truegap.infer.inference import Options, Inference
+from truegap.infer.inference import Inference, Options
 from truegap.infer.metric_settings import Told, told_of
 from truegap.infer.metrics import find_metric
 from truegap.infer.versions import choose

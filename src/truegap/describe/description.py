@@ -9,7 +9,7 @@ from typing import Any, cast
 
 import polars as pl
 
-from truegap.core.messages import Ambiguous, InputError, Note
+from truegap.core.messages import Ambiguous, InputError, Message, Note, Option
 from truegap.core.names import ROLES, find_roles
 from truegap.core.options import ReadOptions, only
 from truegap.core.private import TEXT_ROLES
@@ -125,7 +125,9 @@ class Description(Result):
             "Versions", columns[:width], [row[:width] for row in rows], "lrrrl"[:width]
         )
         yield from _table(
-            "Metrics (choose with --metric)" if len(self.metrics) > 1 else "Metric",
+            Message("Metrics (choose with {})", Option("metric"))
+            if len(self.metrics) > 1
+            else "Metric",
             (),
             [(one.name, one.scale, "used" if one.used else "") for one in self.metrics],
             "lll",

@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from truegap.core.files import FileName, write_bytes
-from truegap.core.messages import InputError
+from truegap.core.messages import InputError, Option
 from truegap.core.metric_names import is_label
 from truegap.core.names import ROLES, find_roles
 from truegap.core.scores import EXPENSES, Scores
@@ -22,7 +22,7 @@ def write_tidy(scores: Scores, out: FileName, inputs: list[Table], chosen: bool)
     """Unless the metric was `chosen`, it keeps its own name, and the choice stays open."""
     target = Path(out)
     if (suffix := target.suffix.lower()) not in (*_SEPARATORS, ".jsonl", ".parquet"):
-        raise InputError(f"--out is {out}. End it in .csv, .tsv, .jsonl or .parquet.")
+        raise InputError("{} is {}. End it in .csv, .tsv, .jsonl or .parquet.", Option("out"), out)
     frame, file = _tidy(scores, chosen), io.BytesIO()
     if suffix == ".jsonl":
         frame.write_ndjson(file)

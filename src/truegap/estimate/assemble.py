@@ -8,9 +8,9 @@ from typing import Any
 import polars as pl
 
 from truegap.core.cases import Cases, Pairs, group_columns, grouped
-from truegap.core.messages import InputError, listing
+from truegap.core.messages import InputError, Option, flag, listing
 from truegap.core.names import find_roles, folded, key, match_name
-from truegap.core.options import StudyOptions, flag, several
+from truegap.core.options import StudyOptions, several
 from truegap.core.rules import is_floor
 from truegap.core.scores import Scores
 from truegap.core.spec import CORRECTIONS, Design, Method
@@ -301,10 +301,13 @@ def in_its_suites(scores: Scores) -> Scores:
 
 def refuse_options_of_one(scores: Scores, given: dict[str, Any]) -> None:
     asked = [flag(name) for name in _OF_ONE if given.get(name) is not None]
-    asked += [f"--gate {rule}" for rule in several(given.get("gate")) if is_floor(rule)]
+    asked += [Option("gate", rule) for rule in several(given.get("gate")) if is_floor(rule)]
     if asked:
         names = [metric.name for metric in scores.metrics]
         raise InputError(
-            f"{asked[0]} is about one metric, and there are several: {listing(names, 20)}. Name "
-            f"the one that decides first, as in --metric {names[0]}, and then any others."
+            "{} is about one metric, and there are several: {}. Name the one that decides first, "
+            "as in {}, and then any others.",
+            asked[0],
+            listing(names, 20),
+            Option("metric", names[0]),
         )

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from truegap.core.cases import Cases, Pairs
-from truegap.core.messages import InputError, listing, quoted
+from truegap.core.messages import InputError, Message, Option, UserText, listing
 from truegap.core.scores import Scores
 from truegap.core.spec import Metric, Scale
 from truegap.estimate.means import Mean, Smooth, answers_of, case_means, case_weights, with_answers
@@ -46,16 +46,34 @@ def require(scores: Scores, words: str, *columns: str) -> None:
     frame = scores.frame
     if "_truth" not in frame:
         raise InputError(
-            f"Only a classifier has {words}. Name its columns with --prediction and --truth."
+            "Only a classifier has {}. Name its columns with {} and {}.",
+            words,
+            Option("prediction"),
+            Option("truth"),
         )
     classes = listing(frame["_truth"].unique().sort(), 10)
     refusals = {
-        "_prediction": f"The predictions are confidences and not classes, so they have no {words}. "
-        "Use --statistic auc, or turn them into classes at a threshold.",
-        "_confidence": f"The predictions are classes, and {words} ranks the cases by how sure "
-        "the classifier was. Name the column of its confidence with --prediction.",
-        "_positive": f"Name the class for {words} with --positive. The classes are {classes}. "
-        "--statistic macro-f1 weighs them all alike.",
+        "_prediction": Message(
+            "The predictions are confidences and not classes, so they have no {}. Use {}, or turn "
+            "them into classes at a threshold.",
+            words,
+            Option("statistic", "auc"),
+        ),
+        "_confidence": Message(
+            "The predictions are classes, and {} ranks the cases by how sure the classifier was. "
+            "Name "
+            "the column of its confidence with {}.",
+            words,
+            Option("prediction"),
+        ),
+        "_positive": Message(
+            "Name the class for {words} with {positive}. The classes are {classes}. {statistic} "
+            "weighs them all alike.",
+            words=words,
+            positive=Option("positive"),
+            classes=classes,
+            statistic=Option("statistic", "macro-f1"),
+        ),
     }
     for column in columns:
         if column not in frame:
@@ -88,7 +106,7 @@ class _Rate(Smooth):
 
     def prepared(self, scores: Scores) -> Scores:
         require(scores, self.name, "_prediction", "_positive")
-        self.words = f"{self.name} for class {quoted(scores.frame['_positive'][0])}"
+        self.words = Message("{} for class {}", self.name, UserText(scores.frame["_positive"][0]))
         scores = replace(scores, frame=scores.frame.with_columns(_real=TRUTH == POSITIVE))
         return scored_by(scores, (PREDICTION == POSITIVE) == pl.col("_real"))
 

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from truegap.core.cases import Cases, Pairs
-from truegap.core.messages import InputError, quoted
-from truegap.core.options import StudyOptions, flag, several
+from truegap.core.messages import InputError, Message, Option, UserText, flag
+from truegap.core.options import StudyOptions, several
 from truegap.core.spec import CORRECTIONS
 from truegap.core.units import Amount, parse_count, parse_rate
 from truegap.estimate.study import Estimator, Study
 from truegap.labels.read import read_labels
-from truegap.labels.sampling import Sampling, LabelStrata, cross, numbered
+from truegap.labels.sampling import LabelStrata, Sampling, cross, numbered
 from truegap.stats import ppi as rogan_gladen
 from truegap.stats.estimate import Fit, Limits, difference
 from truegap.stats.labelled_sample import Audited, Signals, evenness
@@ -317,8 +317,10 @@ def parse_error_rate(value: Amount, flag: str) -> Fit:
     mistakes, answers = parse_count(parts[0], flag, least=0), parse_count(parts[1], flag)
     if mistakes > answers:
         raise InputError(
-            f"{flag} is {quoted(value)}, which is more mistakes than answers. Write the mistakes "
-            "first, as in 16/164."
+            "{} is {}, which is more mistakes than answers. Write the mistakes first, as in "
+            "16/164.",
+            flag,
+            UserText(value),
         )
     return rogan_gladen.counted_rate(mistakes, answers)
 
@@ -331,33 +333,55 @@ def correct(study: Study, given: StudyOptions) -> Study:
     method = study.method.name
     if method == "bootstrap":
         raise InputError(
-            "A correction for the grader has intervals of its own. Leave out --method bootstrap."
+            "A correction for the grader has intervals of its own. Leave out {}.",
+            Option("method", "bootstrap"),
         )
     typed = given.get("false_fail") is not None or given.get("false_pass") is not None
     if given.get("labels") is not None:
         if typed:
             raise InputError(
-                "--labels measures the grader's mistakes, so --false-fail and --false-pass have "
-                "nothing to add. Give one or the other."
+                "{} measures the grader's mistakes, so {} and {} have nothing to add. Give one or "
+                "the other.",
+                Option("labels"),
+                Option("false_fail"),
+                Option("false_pass"),
             )
         return _with_labels(study, given)
     asked = next((flag(name) for name in ("signal", "random_labels") if given.get(name)), None)
     if typed and not asked and method not in ("ppi", "ppi++"):
         return _with_rates(study, given)
-    other = ", or --false-fail and --false-pass" if method == "rogan-gladen" and not asked else ""
-    raise InputError(f"{asked or f'--method {method}'} needs people's labels: add --labels{other}.")
+    other = (
+        Message(", or {} and {}", Option("false_fail"), Option("false_pass"))
+        if method == "rogan-gladen" and not asked
+        else ""
+    )
+    raise InputError(
+        "{} needs people's labels: add {}{}.",
+        asked or f"--method {method}",
+        Option("labels"),
+        other,
+    )
 
 
 def _with_rates(study: Study, given: StudyOptions) -> Study:
     fails, passes = given.get("false_fail"), given.get("false_pass")
     if fails is None or passes is None:
-        raise InputError("Give both --false-fail and --false-pass. Write 0% if one never happens.")
-    _require_pass_fail(study, "--false-fail and --false-pass need")
-    rates = parse_error_rate(fails, "--false-fail"), parse_error_rate(passes, "--false-pass")
+        raise InputError(
+            "Give both {} and {}. Write 0% if one never happens.",
+            Option("false_fail"),
+            Option("false_pass"),
+        )
+    _require_pass_fail(study, Message("{} and {} need", Option("false_fail"), Option("false_pass")))
+    rates = (
+        parse_error_rate(fails, Option("false_fail")),
+        parse_error_rate(passes, Option("false_pass")),
+    )
     if rates[0].estimate + rates[1].estimate > 1 - 1e-9:
         raise InputError(
-            "--false-fail and --false-pass add up to 100% or more. Such a grader is no better than "
-            "a coin, and its scores cannot be corrected."
+            "{} and {} add up to 100% or more. Such a grader is no better than a coin, and its "
+            "scores cannot be corrected.",
+            Option("false_fail"),
+            Option("false_pass"),
         )
     return replace(study, estimator=RateCorrection(study.estimator, *rates))
 
@@ -390,25 +414,32 @@ def _refuse_clashes(study: Study, signals: bool) -> None:
     scores, method = study.scores, study.method.name
     if isinf(scores.scale.high - scores.scale.low):
         raise InputError(
-            "--labels needs scores on a scale with two ends, to bound what the unlabelled answers "
-            "could hide. Give it, as in --scale 0-100."
+            "{} needs scores on a scale with two ends, to bound what the unlabelled answers could "
+            "hide. Give it, as in {}.",
+            Option("labels"),
+            Option("scale", "0-100"),
         )
     used = {
         "clusters": study.design.cluster,
-        "--weights": study.design.weights,
-        "--signal": signals,
+        Option("weights"): study.design.weights,
+        Option("signal"): signals,
     }
     if method in CORRECTIONS and (clash := next((name for name in used if used[name]), None)):
         raise InputError(
-            f"--method {method} cannot allow for {clash}. Leave out --method: the default can."
+            "{} cannot allow for {}. Leave out {}: the default can.",
+            Option("method", method),
+            clash,
+            Option("method"),
         )
     if method == "rogan-gladen":
-        _require_pass_fail(study, "--method rogan-gladen needs")
+        _require_pass_fail(study, Message("{} needs", Option("method", "rogan-gladen")))
 
 
 def _require_pass_fail(study: Study, what: str) -> None:
     if not study.scores.scale.pass_fail:
         raise InputError(
-            f"{what} pass/fail scores, and these are {study.scores.scale}. Correct them with "
-            "--labels and nothing else."
+            "{} pass/fail scores, and these are {}. Correct them with {} and nothing else.",
+            what,
+            study.scores.scale,
+            Option("labels"),
         )

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from truegap.core.cases import GROUPS, Cases, Pairs, reduce
-from truegap.core.messages import InputError, quoted
+from truegap.core.messages import InputError, Option, UserText
 from truegap.core.scores import Scores
 from truegap.core.spec import Scale
 from truegap.core.units import counted
@@ -199,18 +199,23 @@ class Ratio(Smooth):
     def prepared(self, scores: Scores) -> Scores:
         """An answer's score is its own ratio, or just its top where its bottom is 0."""
         metric, per = scores.metric, str(scores.metric.per)
-        column = scores.column(per, "--per")
+        column = scores.column(per, Option("per"))
         if column == "score":
             raise InputError(
-                f"--per names {quoted(per)}, which is the metric itself. Name the one "
-                "to divide with --metric."
+                "{} names {}, which is the metric itself. Name the one to divide with {}.",
+                Option("per"),
+                UserText(per),
+                Option("metric"),
             )
         frame = scores.frame.with_columns(_top="score", _bottom=scores.numbers(column))
         for name, values in ((metric.name, frame["_top"]), (per, frame["_bottom"])):
             if (values < 0).any():
                 raise InputError(
-                    f"{scores.where((values < 0).arg_true()[0])}: {quoted(name)} is below 0, and "
-                    "--per divides amounts. If nothing was measured, leave the cell empty."
+                    "{}: {} is below 0, and {} divides amounts. If nothing was measured, leave "
+                    "the cell empty.",
+                    scores.where((values < 0).arg_true()[0]),
+                    UserText(name),
+                    Option("per"),
                 )
         frame = frame.with_columns(score=_TOP / _BOTTOM.replace(0.0, 1.0))
         scored = frame.select("version", "score", _TOP, _BOTTOM).drop_nulls()

@@ -3,6 +3,7 @@
 from math import ceil, hypot, isinf
 
 from truegap.core.cases import Cases, Pairs
+from truegap.core.messages import Option
 from truegap.core.spec import Scale
 from truegap.core.units import Amount
 from truegap.estimate.study import Study
@@ -18,10 +19,12 @@ DEFAULT_GAP = 0.03
 
 
 def gap_worth_finding(scale: Scale, typed: Amount | None) -> float:
-    return DEFAULT_GAP * scale.span if typed is None else scale.gap(typed, "--gap")
+    return DEFAULT_GAP * scale.span if typed is None else scale.gap(typed, Option("gap"))
 
 
-def minimum_detectable_effect(study: Study, pairs: Pairs, found: Estimate, worth: float) -> tuple[float, int]:
+def minimum_detectable_effect(
+    study: Study, pairs: Pairs, found: Estimate, worth: float
+) -> tuple[float, int]:
     """The smallest gap that these cases reliably show, and the cases needed to show `worth`."""
     scale = study.scores.scale
     alpha = study.method.alpha / study.design.tried

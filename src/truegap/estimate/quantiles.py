@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from truegap.core.cases import Cases, Pairs
-from truegap.core.messages import InputError
+from truegap.core.messages import InputError, Option
 from truegap.core.scores import Scores
 from truegap.estimate.means import answers_of, repeated, resampled_difference, usable, with_answers
 from truegap.estimate.study import Estimator, Study
@@ -110,7 +110,9 @@ class Median(Estimator):
 
     def prepared(self, scores: Scores) -> Scores:
         if scores.scale.pass_fail:
-            raise InputError("The median of pass/fail scores says nothing. Leave out --statistic.")
+            raise InputError(
+                "The median of pass/fail scores says nothing. Leave out {}.", Option("statistic")
+            )
         return scores
 
     def score(self, study: Study, cases: Cases) -> Fit:

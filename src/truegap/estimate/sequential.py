@@ -4,7 +4,7 @@ from collections.abc import Callable
 from weakref import WeakKeyDictionary
 
 from truegap.core.cases import Pairs
-from truegap.core.messages import InputError
+from truegap.core.messages import InputError, Option
 from truegap.estimate.study import Study
 from truegap.stats.estimate import Fit, alpha_of
 from truegap.stats.sequential import boundary, fit_betting
@@ -39,8 +39,10 @@ def after_cases(study: Study, pairs: Pairs, fit: Fit, cases: int) -> Fit:
     scale = study.scores.scale
     if study.method.name not in ("default", "conservative"):
         raise InputError(
-            "--sequential needs intervals that hold far out in the tails, from the first few "
-            f"cases on, and those of --method {study.method.name} do not. Leave out one of the two."
+            "{} needs intervals that hold far out in the tails, from the first few cases on, and "
+            "those of {} do not. Leave out one of the two.",
+            Option("sequential", True),
+            Option("method", study.method.name),
         )
     if uses_betting(study, pairs):
         return fit_betting(study.differences(pairs), (-scale.span, scale.span))

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from importlib import import_module
 
-from truegap.core.messages import InputError, quoted
+from truegap.core.messages import InputError, Message, Option, UserText
 from truegap.core.scores import Scores
 from truegap.core.spec import Design, Method
 from truegap.estimate.study import Estimator, Use
@@ -56,10 +56,14 @@ def with_statistic(scores: Scores, name: str | None = None) -> tuple[Scores, Est
         # What a classifier's answers average to is its accuracy.
         plain = "accuracy"
     if (statistic := find_statistic(plain)) is None:
-        raise InputError(f"--statistic is {quoted(name or plain)}, but must be one of {_NAMES}.")
+        raise InputError(
+            "{} is {}, but must be one of {}.", Option("statistic"), UserText(name or plain), _NAMES
+        )
     if metric.per is not None:
         if plain != "mean":
-            raise InputError(f"--per gives a ratio of sums, which has no {plain}. Leave one out.")
+            raise InputError(
+                "{} gives a ratio of sums, which has no {}. Leave one out.", Option("per"), plain
+            )
         statistic = _made("means.Ratio")
     return statistic.prepared(replace(scores, metric=replace(metric, statistic=plain))), statistic
 
@@ -76,13 +80,27 @@ def refuse_invalid(
         "bootstrap": method.name == "bootstrap",
     }
     refusals: dict[Use, str] = {
-        "labels": f"A correction for the grader works on means, and not on {name}. Leave out "
-        "the labels or error rates, or choose the mean with --statistic.",
-        "sequential": "--sequential needs intervals that hold far out in the tails, from the "
-        f"first few cases on, and those of {name} do not. Leave out one of the two.",
+        "labels": Message(
+            "A correction for the grader works on means, and not on {}. Leave out the labels or "
+            "error "
+            "rates, or choose the mean with {}.",
+            name,
+            Option("statistic"),
+        ),
+        "sequential": Message(
+            "{} needs intervals that hold far out in the tails, from the first few cases on, and "
+            "those of {} do not. Leave out one of the two.",
+            Option("sequential", True),
+            name,
+        ),
         "engine": engine_refusal(name),
-        "bootstrap": f"--method bootstrap is for means and medians, and {name} has an interval "
-        "of its own. Leave out --method.",
+        "bootstrap": Message(
+            "{} bootstrap is for means and medians, and {} has an interval of its own. Leave out "
+            "{}.",
+            Option("method"),
+            name,
+            Option("method"),
+        ),
     }
     for use, wanted in asked.items():
         if wanted and use not in statistic.allows:

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from truegap.core.cases import GROUPS, Cases, Pairs, pair, reduce
-from truegap.core.messages import InputError, Note, quoted
+from truegap.core.messages import InputError, Note, Option, UserText
 from truegap.core.scores import Scores
 from truegap.core.spec import Design, Method
 from truegap.estimate.unscored import Unscored
@@ -163,8 +163,10 @@ class Study:
             raise InputError(self.scores.unpairable)
         if self.scores.keyed == "none":
             raise InputError(
-                "The cases have no ids to pair them by. Name the id column with --case-column, or "
-                "add --unpaired if the versions ran on separate cases."
+                "The cases have no ids to pair them by. Name the id column with {}, or add {} if "
+                "the versions ran on separate cases.",
+                Option("case_column"),
+                Option("unpaired", True),
             )
         if self.scores.keyed == "position" and sides[0].size != sides[1].size:
             raise InputError(
@@ -193,12 +195,16 @@ class Study:
         """Values for each of `cases`, with this study's clusters and weights."""
         samples = to_samples(cases, *values, weights=self.design.weights)
         if not samples[0].size:
-            raise InputError("No case in a slice that --weights names has a score to use.")
+            raise InputError(
+                "No case in a slice that {} names has a score to use.", Option("weights")
+            )
         if (clusters := samples[0].clusters) is not None and not clusters.any():
             raise InputError(
-                f"All cases are in one cluster of {quoted(self.design.cluster)}, and one cluster "
-                "cannot show how much clusters differ. Add cases from other clusters. To speak of "
-                "this cluster alone, use --cluster none."
+                "All cases are in one cluster of {}, and one cluster cannot show how much "
+                "clusters differ. Add cases from other clusters. To speak of this cluster alone, "
+                "use {}.",
+                UserText(self.design.cluster),
+                Option("cluster", "none"),
             )
         return samples
 

@@ -11,6 +11,7 @@ from typing import TypeVar
 import polars as pl
 
 from truegap.core.cases import Cases, Pairs
+from truegap.core.messages import Message, Option
 from truegap.core.scores import Scores
 from truegap.core.spec import Design, Method
 
@@ -80,7 +81,9 @@ class Unscored:
         loss = (before.mean() - after.mean()) * self.scores.scale.direction
         # Many errors are the version's own, so a loss that may be noise overturns nothing.
         lost = loss > 1.645 * (before.var() / len(before) + after.var() / len(after)) ** 0.5
-        words = " on the cases with no error (--missing fail counts errors as failures)"
+        words = Message(
+            " on the cases with no error ({} counts errors as failures)", Option("missing", "fail")
+        )
         return {words: rest} if lost else {}
 
 

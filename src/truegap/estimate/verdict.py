@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from truegap.core.cases import Pairs
-from truegap.core.messages import InputError, Note, quoted
+from truegap.core.messages import InputError, Message, Note, Option, UserText
 from truegap.core.spec import Scale
 from truegap.estimate.study import Study
 from truegap.render.phrases import Verdict, gap_text, verdict_of
@@ -71,9 +71,15 @@ def _note(found: Judgement, failing: Estimate, scale: Scale) -> Note:
         return Note("unscored_as_failures", message)
     return Note(
         "verdict_withheld",
-        f"{message} The scored cases alone would read {verdict_of(found.unwidened, scale)}, so the "
-        "interval is widened to cover both readings. Rerun the unscored answers, or choose a "
-        "reading with --missing drop or --missing fail.",
+        Message(
+            "{message} The scored cases alone would read {verdict_of}, so the interval is widened "
+            "to cover both readings. Rerun the unscored answers, or choose a reading with "
+            "{missing} or {missing_option}.",
+            message=message,
+            verdict_of=verdict_of(found.unwidened, scale),
+            missing=Option("missing", "drop"),
+            missing_option=Option("missing", "fail"),
+        ),
     )
 
 
@@ -83,8 +89,9 @@ def refuse_unscored(study: Study, everything: Pairs, named: bool = False) -> Non
     for side in (everything.old, everything.new):
         if not side.frame["score"].count():
             raise InputError(
-                f"Nothing to compare: no answer of {quoted(side.version)} has {score}. "
-                "Look for errors in that run."
+                "Nothing to compare: no answer of {} has {}. Look for errors in that run.",
+                UserText(side.version),
+                score,
             )
     if not study.unscored.counted(everything).size:
         raise InputError(f"Nothing to compare: no case has {score} in both versions.")

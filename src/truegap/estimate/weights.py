@@ -6,7 +6,7 @@ from difflib import get_close_matches
 
 import polars as pl
 
-from truegap.core.messages import InputError, Note, listing, quoted
+from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
 from truegap.core.units import counted
 from truegap.estimate.study import Study
 from truegap.infer.weights import read_mix
@@ -19,7 +19,11 @@ def weight_text(weight: float | None) -> str:
 def weigh(study: Study, weights: object) -> tuple[dict[str, float], tuple[Note, ...]]:
     """Each slice's share of the mean, and notes on what the mix and the eval do not share."""
     if study.design.by is None:
-        raise InputError("--weights gives the mix of slices: name their column with --by.")
+        raise InputError(
+            "{} gives the mix of slices: name their column with {}.",
+            Option("weights"),
+            Option("by"),
+        )
     frame = study.scores.frame
     seen = frame.group_by("version", "_slice").agg(scored=pl.col("score").count() > 0)
     seen = seen.filter(pl.col("scored").any().over("version") | ~pl.col("scored").any())
@@ -35,8 +39,11 @@ def weigh(study: Study, weights: object) -> tuple[dict[str, float], tuple[Note, 
     covered = {name for name in mix if mix[name] and scored[name] == versions}
     if scored and not covered:
         raise InputError(
-            f"--weights gives weight to {listing(name for name in mix if mix[name])}, but no such "
-            f"slice is scored in every version. The slices are {listing(slices, 20)}."
+            "{} gives weight to {}, but no such slice is scored in every version. The slices are "
+            "{}.",
+            Option("weights"),
+            listing(name for name in mix if mix[name]),
+            listing(slices, 20),
         )
     # Separate sets must be weighted alike. Pairs are, and a slice that failed whole must still
     # count where unscored answers count as failures.
@@ -69,11 +76,16 @@ def _mismatches(
         if close:
             meant = next(n for n in unnamed if n.casefold() == close[0])
             raise InputError(
-                f"--weights names {quoted(name)}, which is not a slice, and leaves out "
-                f"{quoted(meant)}. Correct the name, or give {quoted(meant)} a weight of 0."
+                "{weights} names {name}, which is not a slice, and leaves out {meant}. Correct "
+                "the name, or give {meant} a weight of 0.",
+                weights=Option("weights"),
+                name=UserText(name),
+                meant=UserText(meant),
             )
     if uncovered:
-        shown = [f"{quoted(name)} ({weight_text(mix[name])})" for name in uncovered[:5]]
+        shown = [
+            Message("{} ({})", UserText(name), weight_text(mix[name])) for name in uncovered[:5]
+        ]
         more = f" and {len(uncovered) - 5:,} more" if len(uncovered) > 5 else ""
         share = weight_text(sum(mix[name] for name in covered))
         yield Note(
@@ -84,8 +96,11 @@ def _mismatches(
     if unnamed:
         yield Note(
             "unweighted_slices",
-            f"The weights leave out {counted(len(unnamed), 'slice')} ({listing(unnamed, 5)}), "
-            "whose cases do not count towards the total.",
+            Message(
+                "The weights leave out {} ({}), whose cases do not count towards the total.",
+                counted(len(unnamed), "slice"),
+                listing(unnamed, 5),
+            ),
         )
 
 

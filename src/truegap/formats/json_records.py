@@ -8,7 +8,7 @@ from io import BytesIO
 from itertools import chain, islice
 from typing import Any
 
-from truegap.core.messages import Ambiguous, InputError, Note, listing, quoted
+from truegap.core.messages import Ambiguous, InputError, Message, Note, Option, UserText, listing
 from truegap.core.names import UNSCORED, WORDS, find_roles, main_roles_named
 from truegap.formats.json_stream import JsonStream
 from truegap.formats.records import encodable, record_frame, stacked
@@ -44,8 +44,8 @@ def find_records(document: Any, name: str, wanted: str | None = None) -> Found:
     dotted = {".".join(map(str, path)): path for path in lists}
     if wanted is not None:
         if wanted not in dotted:
-            offered = f" It has {listing(dotted)}." if dotted else ""
-            raise InputError(f"{name} has no list of records at {quoted(wanted)}.{offered}")
+            offered = Message(" It has {}.", listing(dotted)) if dotted else ""
+            raise InputError("{} has no list of records at {}.{}", name, UserText(wanted), offered)
         return _listed(document, dotted[wanted], lists)
     likely = [path for path, records in lists.items() if _names(records[0], "case", "score")]
     scored = [path for path in likely if _names(lists[path][0], "score")]
@@ -61,9 +61,12 @@ def find_records(document: Any, name: str, wanted: str | None = None) -> Found:
     found = _listed(document, best[0], lists)
     if not (others := [key for key, path in dotted.items() if path != best[0]]):
         return found
-    message = (
-        f"Read the records at {quoted('.'.join(map(str, best[0])))} in {name}, and not those at "
-        f"{listing(others)}. Choose with --records."
+    message = Message(
+        "Read the records at {best} in {name}, and not those at {others}. Choose with {records}.",
+        best=UserText(".".join(map(str, best[0]))),
+        name=name,
+        others=listing(others),
+        records=Option("records"),
     )
     return replace(found, notes=(Note("other_records", message),))
 
@@ -274,7 +277,9 @@ def json_table(source: Source, wanted: str | None, known: Callable[[list[str]], 
     first = stream.value()
     if stream.peek():
         if wanted is not None:
-            raise InputError(f"{name} has one record a line, so --records has nothing to choose.")
+            raise InputError(
+                "{} has one record a line, so {} has nothing to choose.", name, Option("records")
+            )
         batches = stream.batches()
         frames = [record_frame(one, name) for one in chain([[first, *next(batches)]], batches)]
         frame = stacked(frames, name)
@@ -304,8 +309,11 @@ def _without_loss(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(found) < len(pairs):
         [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
         raise ValueError(
-            f"the key {quoted(key)} appears twice in one object, here or within. Keep one of "
-            "them, or give the repeats of a case as a list."
+            Message(
+                "the key {} appears twice in one object, here or within. Keep one of them, or "
+                "give the repeats of a case as a list.",
+                UserText(key),
+            )
         )
     return found
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import polars as pl
 
-from truegap.core.messages import InputError, quoted
+from truegap.core.messages import InputError, UserText
 from truegap.core.metric_names import is_bookkeeping, is_expense, lower_by_name, words_of
 from truegap.core.names import find_roles, key
 from truegap.formats import limits
@@ -58,7 +58,9 @@ def record_frame(records: Sequence[Any], name: str) -> pl.DataFrame:
         for column, cells in _columns(records, "", 1, name):
             if column in columns:
                 if (cells != columns[column]).any():
-                    raise InputError(f"{name} has two fields called {quoted(column)}. Rename one.")
+                    raise InputError(
+                        "{} has two fields called {}. Rename one.", name, UserText(column)
+                    )
                 cells = cells.fill_null(columns[column])
             columns[column] = cells
             _check_size(len(columns), len(records), columns.values(), name)
@@ -83,7 +85,10 @@ def _columns(
     keys = dict.fromkeys(chain.from_iterable(records))
     _check_size(len(keys), 0, (), name)
     for field_name in keys:
-        column, cells = encodable(f"{prefix}{field_name}"), [record.get(field_name) for record in records]
+        column, cells = (
+            encodable(f"{prefix}{field_name}"),
+            [record.get(field_name) for record in records],
+        )
         kinds = set(map(type, cells)) - {type(None)}
         if any(issubclass(kind, Mapping) for kind in kinds):
             inner = [cell if isinstance(cell, Mapping) else _NOTHING for cell in cells]

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import polars as pl
 
-from truegap.core.messages import InputError, Note, listing
+from truegap.core.messages import InputError, Message, Note, Option, listing
 from truegap.core.options import ReadOptions
 from truegap.formats import tools
 from truegap.formats.records import with_paths
@@ -90,8 +90,8 @@ def _logs_first(files: list[str]) -> tuple[list[str], list[Note]]:
     kinds = {Path(file).suffix for file in logs}
     for file in (file for file in others if Path(file).suffix in kinds):
         _check_whole(file)
-    message = (
-        f"Read only the logs of harnesses, and not {listing(map(os.path.basename, others), 3)}."
+    message = Message(
+        "Read only the logs of harnesses, and not {}.", listing(map(os.path.basename, others), 3)
     )
     return logs, [Note("other_files", message)]
 
@@ -101,7 +101,7 @@ def _without_settings(files: list[str]) -> tuple[list[str], list[Note]]:
     others = [file for file in files if _ABOUT_A_RUN.fullmatch(Path(file).name)]
     if len(others) in (0, len(files)):
         return files, []
-    message = f"Left out {listing(others, 3)}, as files that describe a run."
+    message = Message("Left out {}, as files that describe a run.", listing(others, 3))
     kept = [file for file in files if not _ABOUT_A_RUN.fullmatch(Path(file).name)]
     return kept, [Note("other_files", message)]
 
@@ -159,8 +159,11 @@ def _table(source: Source, options: ReadOptions) -> Table:
     head, name, stem = source.head, source.name, source.stem
     if head.startswith(b"SQLite format 3"):
         raise InputError(
-            f"{name} is a SQLite database, not a file of results. If it is an audit file, give "
-            f"the results and add --labels {name}, or run: truegap audit report {name}"
+            "{} is a SQLite database, not a file of results. If it is an audit file, give the "
+            "results and add {}, or run: truegap audit report {}",
+            name,
+            Option("labels", name),
+            name,
         )
     if head.startswith(_OTHER_PACKING):
         raise InputError(f"{name} is packed with something other than gzip. Unpack it first.")

@@ -23,7 +23,7 @@ from typing import IO
 
 from charset_normalizer import from_bytes
 
-from truegap.core.messages import InputError, listing, quoted
+from truegap.core.messages import InputError, UserText, listing
 from truegap.formats import limits
 from truegap.render.text import shorten, visible
 
@@ -176,7 +176,7 @@ _HELM = re.compile(r"(run_spec|stats)\.json(\.gz)?")
 def files_of(name: str) -> tuple[list[str], bool]:
     """The files, and whether they were found in a folder or by a pattern, not named one by one."""
     if "\0" in name or not name:
-        raise InputError(f"{quoted(name)} is not the name of a file.")
+        raise InputError("{} is not the name of a file.", UserText(name))
     # `os.path` answers False for a name that is too long, where Path raises.
     if os.path.isdir(name):  # noqa: PTH112
         if not (files := _within(name)):
@@ -297,8 +297,10 @@ class Archive:
     def check_workbook(self) -> None:
         if _WORKBOOK.isdisjoint(self.names):
             raise InputError(
-                f"{self._source.name} is a zip of {listing(self.names, 3)}, and not a workbook or "
-                "an Inspect log. Unpack it, and give the files or their folder."
+                "{} is a zip of {}, and not a workbook or an Inspect log. Unpack it, and give the "
+                "files or their folder.",
+                self._source.name,
+                listing(self.names, 3),
             )
         self._check_size(limits.TABLE, limits.RATIO)
 

@@ -14,7 +14,7 @@ from operator import or_
 import polars as pl
 from python_calamine import CalamineError, CalamineWorkbook
 
-from truegap.core.messages import Ambiguous, InputError, Note, listing, quoted
+from truegap.core.messages import Ambiguous, InputError, Note, Option, UserText, listing
 from truegap.core.names import UNSCORED, WORDS, main_roles_named, match_name
 from truegap.formats import limits
 from truegap.formats.source import FAULTS, to_utf8
@@ -70,8 +70,10 @@ def column_names(top: Sequence[Row], place: int, name: str) -> list[str]:
         _NUMBER.fullmatch(cell) or cell.lower() in below | marks for cell in header
     ):
         raise InputError(
-            f"{name} has no header: its first row is {listing(header, 5)}. "
-            "Add a row that names the columns, such as case, version, score."
+            "{} has no header: its first row is {}. Add a row that names the columns, such as "
+            "case, version, score.",
+            name,
+            listing(header, 5),
         )
     seen: Counter[str] = Counter()
     names = []
@@ -176,7 +178,9 @@ def _mark(typed: str) -> str:
     mark = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";"}.get(typed.lower(), typed)
     if len(mark.encode()) != 1 or mark in '" \r\n' or mark.isalnum():
         raise InputError(
-            f"--separator is {quoted(typed)}. Give one mark, such as ; or the word tab."
+            "{} is {}. Give one mark, such as ; or the word tab.",
+            Option("separator"),
+            UserText(typed),
         )
     return mark
 
@@ -273,7 +277,9 @@ def workbook_table(data: bytes, name: str, stem: str, sheet: str | None = None) 
         titles = book.sheet_names
         if sheet is not None:
             if (found := match_name(sheet, titles)) is None:
-                raise InputError(f"{name} has no sheet {quoted(sheet)}, only {listing(titles)}.")
+                raise InputError(
+                    "{} has no sheet {}, only {}.", name, UserText(sheet), listing(titles)
+                )
             titles = [found]
         read = (book.get_sheet_by_name(title, load_merged_cells=False) for title in titles)
         sheets = {
@@ -346,12 +352,12 @@ def inert(frame: pl.DataFrame) -> pl.DataFrame:
     {"'@a": ["'=1+1", '-2']}
     """
 
-    def quoted(cells: pl.Series) -> pl.Series:
+    def UserText(cells: pl.Series) -> pl.Series:
         live = cells.str.contains(f"^{_LIVE}") & ~cells.str.contains(_NUMBER_FORMULAS)
         return ("'" + cells).zip_with(live, cells)
 
-    names = quoted(pl.Series(frame.columns, dtype=pl.String))
-    cells = (quoted(column) if column.dtype == pl.String else column for column in frame)
+    names = UserText(pl.Series(frame.columns, dtype=pl.String))
+    cells = (UserText(column) if column.dtype == pl.String else column for column in frame)
     return pl.DataFrame(dict(zip(names, cells, strict=True)))
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from truegap.core.cases import Cases, Pairs
-from truegap.core.messages import InputError
+from truegap.core.messages import InputError, Message, Option
 from truegap.core.units import counted
 from truegap.estimate.study import Study
 
@@ -30,8 +30,12 @@ def unfinished(study: Study, versions: Iterable[str]) -> Iterator[str]:
     for version in versions:
         if version in study.scores.unfinished:
             yield (
-                f"The run of {version} is not whole, so it cannot pass a gate. Finish it, or add "
-                "--missing drop to judge the cases that it has."
+                Message(
+                    "The run of {} is not whole, so it cannot pass a gate. Finish it, or add {} to "
+                    "judge the cases that it has.",
+                    version,
+                    Option("missing", "drop"),
+                )
             )
 
 
@@ -53,22 +57,35 @@ class Runs:
         scored, cases = self.both.old.size, new.scored().size
         start = f"the baseline, {old.version}, has"
         if self.everything.paired and _too_few(scored, cases):
-            return (
-                f"{start} a score for only {scored:,} of the {counted(cases, 'case')} scored in "
-                f"{new.version}. Rerun the baseline on all of them, or choose the cases to gate "
-                "with --where."
+            return Message(
+                "{start} a score for only {scored:,} of the {cases} scored in {new}. Rerun the "
+                "baseline on all of them, or choose the cases to gate with {where}.",
+                start=start,
+                scored=scored,
+                cases=counted(cases, "case"),
+                new=new.version,
+                where=Option("where"),
             )
         if self.study.method.missing == "drop":
             return None
         if _too_few(scored, cases):
-            return (
-                f"{start} {counted(scored, 'scored case')} and {new.version} has {cases:,}. If the "
-                "baseline was cut short, rerun it. If these sizes are meant, add --missing drop."
+            return Message(
+                "{start} {cases} and {new} has {other_cases:,}. If the baseline was cut short, "
+                "rerun it. If these sizes are meant, add {missing}.",
+                start=start,
+                cases=counted(scored, "scored case"),
+                new=new.version,
+                other_cases=cases,
+                missing=Option("missing", "drop"),
             )
         if self.family == 1 and mostly_unscored(old.scored().size, _ran(old)):
-            return (
-                f"{start} a score for only {old.scored().size:,} of its {_ran(old):,} cases. Rerun "
-                "it or, if the rest are not meant to have one, add --missing drop."
+            return Message(
+                "{start} a score for only {size:,} of its {ran:,} cases. Rerun it or, if the rest "
+                "are not meant to have one, add {missing}.",
+                start=start,
+                size=old.scored().size,
+                ran=_ran(old),
+                missing=Option("missing", "drop"),
             )
         return None
 
@@ -87,8 +104,16 @@ class Runs:
         within = short.frame["case"].is_in(long.frame["case"].implode()).all()
         if within and short.size < _NEARLY_WHOLE * long.size:
             yield (
-                f"{short.version} looks cut short: its ids are {short.size:,} of the {long.size:,} "
-                f"of {long.version}. Finish it or, if they are separate cases, add --missing drop."
+                Message(
+                    "{short} looks cut short: its ids are {size:,} of the {other_size:,} of "
+                    "{long}. "
+                    "Finish it or, if they are separate cases, add {missing}.",
+                    short=short.version,
+                    size=short.size,
+                    other_size=long.size,
+                    long=long.version,
+                    missing=Option("missing", "drop"),
+                )
             )
 
     def cut_short(self) -> str | None:
@@ -97,11 +122,16 @@ class Runs:
         had, dropping = old.scored().size, self.study.method.missing == "drop"
         if not self.everything.paired:
             if _too_few(new.size, had) and not dropping:
-                return "Finish the run or, if these sizes are meant, add --missing drop."
+                return Message(
+                    "Finish the run or, if these sizes are meant, add {}.",
+                    Option("missing", "drop"),
+                )
         elif new.size < _NEARLY_WHOLE * had:
-            return "Finish the run, or choose the cases to gate with --where."
+            return Message("Finish the run, or choose the cases to gate with {}.", Option("where"))
         elif _answers(new) < _NEARLY_WHOLE * _answers(self.both.old) and not dropping:
-            return "Run the other repeats or, if fewer are meant, add --missing drop."
+            return Message(
+                "Run the other repeats or, if fewer are meant, add {}.", Option("missing", "drop")
+            )
         return None
 
     def remarks(self) -> Iterator[str]:

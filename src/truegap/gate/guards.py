@@ -6,7 +6,7 @@ from functools import cached_property
 from math import isinf
 
 from truegap.core.cases import Pairs
-from truegap.core.messages import InputError
+from truegap.core.messages import InputError, Message, Option
 from truegap.core.metric_names import is_time
 from truegap.core.rules import Limit
 from truegap.core.units import counted
@@ -36,8 +36,9 @@ def check_guards(study: Study, guards: Sequence[str], share: float) -> Guards | 
     if study.scores.aggregated:
         if guards:
             raise InputError(
-                "--guard needs each answer's value, so it cannot be used with a frame that stays "
-                "in its engine. Collect the frame first."
+                "{} needs each answer's value, so it cannot be used with a frame that stays in "
+                "its engine. Collect the frame first.",
+                Option("guard"),
             )
         return None
     limits = [Limit.parse(text, study.scores.find) for text in dict.fromkeys(map(str, guards))]
@@ -61,7 +62,7 @@ class _Check:
 
     @classmethod
     def of(cls, main: Study, limit: Limit, family: int) -> "_Check":
-        study = study_named(main, limit.name, "--guard")
+        study = study_named(main, limit.name, Option("guard"))
         metric = study.scores.metric
         name = split_name(limit.name, main.scores.find)[0] or limit.name
         deciding = main.scores.find(name) == "score"
@@ -168,8 +169,13 @@ class _Check:
             if self._status(self._at_worst()) == "held":
                 return status, ""
             return "not_proven", (
-                f"There is no {name} for {counted(self.missing, 'answer')}, and bad values there "
-                "could break the guard. Record them, or leave them out with --missing drop."
+                Message(
+                    "There is no {} for {}, and bad values there could break the guard. Record "
+                    "them, or leave them out with {}.",
+                    name,
+                    counted(self.missing, "answer"),
+                    Option("missing", "drop"),
+                )
             )
         if status != "not_proven":
             return status, ""

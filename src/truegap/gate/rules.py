@@ -6,7 +6,7 @@ from functools import cached_property
 from math import isfinite
 
 from truegap.core.cases import Cases, Pairs
-from truegap.core.messages import InputError, quoted
+from truegap.core.messages import InputError, Option, UserText
 from truegap.core.options import Names
 from truegap.core.rules import Rule, parse_rules
 from truegap.core.spec import Scale
@@ -27,8 +27,10 @@ def gate_on_scores(rules: Sequence[Rule], study: Study, sides: Sequence[Cases]) 
     """The gate on versions' own scores, each of which must be past every floor."""
     if others := [rule.text for rule in rules if not rule.is_floor]:
         raise InputError(
-            f"--gate is {quoted(others[0])}, which needs two versions to compare. A score can be "
-            "held to at-least:80% or at-most:2%."
+            "{} is {}, which needs two versions to compare. A score can be held to at-least:80% "
+            "or at-most:2%.",
+            Option("gate"),
+            UserText(others[0]),
         )
     checks = [floor(rule, study, side) for rule in rules for side in sides]
     return Gate.of(checks, unfinished(study, (side.version for side in sides)))

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated
 
 from truegap.core.calls import given_options, public
-from truegap.core.options import Mix, Names, Declaration, ScaleOption, StudyOptions, Unpaired
+from truegap.core.options import Declaration, Mix, Names, ScaleOption, StudyOptions, Unpaired
 from truegap.core.units import Amount
 
 if TYPE_CHECKING:
@@ -24,9 +24,12 @@ class HistoryOptions(StudyOptions, total=False):
         Declaration("Exit 1 unless: not-worse, at-least:80% or at-most:2%.", "RULE", repeats=True),
     ]
     baseline: Annotated[
-        str | None, Declaration("Catch a slow slide from here. [default: the first run]", "RUN|DATE")
+        str | None,
+        Declaration("Catch a slow slide from here. [default: the first run]", "RUN|DATE"),
     ]
-    date_column: Annotated[str | None, Declaration("The column that holds the run's date.", "COLUMN")]
+    date_column: Annotated[
+        str | None, Declaration("The column that holds the run's date.", "COLUMN")
+    ]
     date_order: Annotated[
         str | None, Declaration("For dates like 03/04/2026.", choices=("dmy", "mdy", "ymd"))
     ]

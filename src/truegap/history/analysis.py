@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, cast
 
 from truegap.audit_file.store import is_audit
-from truegap.core.messages import Note
+from truegap.core.messages import Message, Note, Option
 from truegap.core.options import several
 from truegap.core.rules import is_floor, parse_rules
 from truegap.core.scores import Scores
@@ -266,12 +266,15 @@ class History(Result):
         if self.verdict == "worse" and self.every is None and self.design == "paired":
             last = (self._drops() or self.versions)[-1]
             old = last.step.old if last.step and not self.slide else self.baseline
-            how = "using truegap compare --show-cases"
-            return f"To see what broke, compare {old} with {last.version}, {how}."
+            how = Message("using truegap compare {}", Option("show_cases", True))
+            return Message("To see what broke, compare {} with {}, {}.", old, last.version, how)
         if self.verdict == "worse":
             if self.slices:
                 return f"Read the failing answers since {self.worse_since}."
-            return "To tell a change in quality from one in the mix of traffic, add --by COLUMN."
+            return Message(
+                "To tell a change in quality from one in the mix of traffic, add {}.",
+                Option("by", "COLUMN"),
+            )
         if self.detectable >= self.metric.high - self.metric.low:
             return f"So few cases a {self._noun} cannot reliably show a change of any size."
         size = self.metric.unit.size(self.detectable)
@@ -296,8 +299,12 @@ def deciding_step(latest: Point) -> Step | None:
 _OF_THE_GRADER = ("labels", "false_fail", "false_pass", "signal", "random_labels")
 _WITHHELD = Note(
     "verdict_withheld",
-    "The verdict depends on whether unscored answers count as failures. Rerun those answers, or "
-    "choose a reading with --missing drop or --missing fail.",
+    Message(
+        "The verdict depends on whether unscored answers count as failures. Rerun those answers, "
+        "or choose a reading with {} or {}.",
+        Option("missing", "drop"),
+        Option("missing", "fail"),
+    ),
 )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from statistics import median
 
-from truegap.core.messages import InputError, quoted
+from truegap.core.messages import InputError, Option, UserText
 from truegap.core.rules import Rule
 from truegap.estimate.repeats import estimable
 from truegap.estimate.study import Study
@@ -37,8 +37,10 @@ def check(
         return found
     if rule.kind != "not-worse":
         raise InputError(
-            f"--gate is {quoted(rule.text)}, which is for two versions. A history can be held to "
-            "not-worse, at-least:80% or at-most:2%."
+            "{} is {}, which is for two versions. A history can be held to not-worse, "
+            "at-least:80% or at-most:2%.",
+            Option("gate"),
+            UserText(rule.text),
         )
     subject = f"The {study.scores.metric.name}" if family > 1 else "The latest level"
     if not study.cases[latest].frame["score"].count():

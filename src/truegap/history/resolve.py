@@ -10,9 +10,9 @@ import narwhals as nw
 import polars as pl
 
 from truegap.audit_file.store import is_audit
-from truegap.core.messages import InputError, Note, listing, quoted
+from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
 from truegap.core.names import find_roles, match_name, named_column
-from truegap.core.options import flag, one_of, several
+from truegap.core.options import one_of, several
 from truegap.core.scores import Scores
 from truegap.estimate.assemble import load
 from truegap.formats.frames import collected, is_lazy
@@ -42,8 +42,11 @@ def moments_of(periods: Iterable[str], every: str) -> dict[str, Moment | None]:
         raise InputError(f"Every answer is from one {every}, and a history takes two or more.")
     if len(names) > MOST_RUNS:
         raise InputError(
-            f"There are over {MOST_RUNS:,} {every}s, which is more than history takes. Check the "
-            "dates, or give --every a longer period."
+            "There are over {:,} {}s, which is more than history takes. Check the dates, or give "
+            "{} a longer period.",
+            MOST_RUNS,
+            every,
+            Option("every"),
         )
     return dict(zip(names, parse_dates(names, str), strict=True))
 
@@ -52,8 +55,11 @@ def split_periods(scores: Scores, dates: Dates, every: str) -> tuple[Scores, dic
     """The table with a version for each period, oldest first, and when each began."""
     if dates.cells.null_count():
         raise InputError(
-            f"{scores.where(dates.cells.is_null().arg_true()[0])}: this answer has no date, and "
-            "--every groups answers by theirs. Name their column with --date-column."
+            "{}: this answer has no date, and {} groups answers by theirs. Name their column with "
+            "{}.",
+            scores.where(dates.cells.is_null().arg_true()[0]),
+            Option("every"),
+            Option("date_column"),
         )
     periods = {spelling: period_of(one.day, every) for spelling, one in dates.moments.items()}
     moments = moments_of(periods.values(), every)
@@ -72,11 +78,13 @@ def _pooled_versions(scores: Scores, frame: pl.DataFrame) -> list[Note]:
     cases = frame.n_unique(["version", "case"])
     if scores.keyed == "id" and frame.n_unique(["version", "case", "(version)"]) > 1.5 * cases:
         raise InputError(
-            f"{listing(scores.versions, 3)} answered the same cases side by side, so these are "
-            "several histories. Choose one with --where COLUMN=VALUE."
+            "{} answered the same cases side by side, so these are several histories. Choose one "
+            "with {}.",
+            listing(scores.versions, 3),
+            Option("where", "COLUMN=VALUE"),
         )
-    message = (
-        f"Each period holds all its answers, whichever of {listing(scores.versions, 3)} gave them."
+    message = Message(
+        "Each period holds all its answers, whichever of {} gave them.", listing(scores.versions, 3)
     )
     return [Note("versions_pooled", message)]
 
@@ -116,9 +124,9 @@ class Timeline:
 def load_timeline(sources: Sequence[object], given: HistoryOptions) -> Timeline:
     order, every = given.get("date_order"), given.get("every")
     if order is not None:
-        order = one_of(order, ORDERS, "--date-order")
+        order = one_of(order, ORDERS, Option("date_order"))
     if every is not None:
-        every = one_of(every, ("day", "week", "month"), "--every")
+        every = one_of(every, ("day", "week", "month"), Option("every"))
     given = {**given, "date_order": order}
     found = (every and _in_engine(sources, given, every)) or _in_memory(sources, given, every)
     if (baseline := given.get("baseline")) is None:
@@ -139,8 +147,11 @@ def _in_memory(sources: Sequence[object], given: HistoryOptions, every: str | No
     if is_audit(labels) and not unpaired:
         if every:
             raise InputError(
-                f"The cases recur, and the draws in {labels} are of single runs, which cannot be "
-                f"pooled by the {every}. Leave out --every."
+                "The cases recur, and the draws in {} are of single runs, which cannot be pooled "
+                "by the {}. Leave out {}.",
+                labels,
+                every,
+                Option("every"),
             )
     elif labels is not None:
         # Labels name the versions that gave the answers, and know of no period or stretch.
@@ -157,8 +168,11 @@ def _refuse_correcting_several(scores: Scores, given: HistoryOptions) -> None:
     if asked and scores.others and not scores.first_decides:
         names = [metric.name for metric in scores.metrics]
         raise InputError(
-            f"{flag(asked[0])} corrects one metric, and there are several: {listing(names, 20)}. "
-            f"Name that one first, as in --metric {names[0]}, and then any others."
+            "{} corrects one metric, and there are several: {}. Name that one first, as in {}, "
+            "and then any others.",
+            Option(asked[0]),
+            listing(names, 20),
+            Option("metric", names[0]),
         )
 
 
@@ -187,7 +201,7 @@ def _find_run(
     start = f"{name.strip().casefold()} "
     fitting = [run for run in moments if run.casefold().startswith(start)]
     if not fitting and name.strip()[:1].isalnum() and sum(map(str.isdigit, name)) > 4:
-        [typed] = parse_dates([name], lambda _: "--baseline", order)
+        [typed] = parse_dates([name], lambda _: Option("baseline"), order)
         if every and period_of(typed.day, every) in moments:
             return period_of(typed.day, every)
         fitting = [
@@ -197,8 +211,10 @@ def _find_run(
         ]
     if not fitting:
         raise InputError(
-            f"--baseline names {quoted(name)}, which is neither a run nor the date of one. "
-            f"The runs are {listing(moments, 12)}."
+            "{} names {}, which is neither a run nor the date of one. The runs are {}.",
+            Option("baseline"),
+            UserText(name),
+            listing(moments, 12),
         )
     return fitting[0]
 
@@ -215,11 +231,11 @@ def with_periods(source: Any, given: HistoryOptions, period: Callable[[date], st
     query, fields = opened(source)
     roles = find_roles(list(fields), ())
     if (typed := given.get("date_column")) is not None:
-        column = named_column(typed, list(fields), "--date-column", "The frame")
+        column = named_column(typed, list(fields), Option("date_column"), "The frame")
     elif len(roles.get("date", ())) == 1:
         column = roles["date"][0]
     else:
-        raise InputError("Name the frame's column of times with --date-column.")
+        raise InputError("Name the frame's column of times with {}.", Option("date_column"))
     days = _days(query, fields[column])
     spellings = distinct(query, days)
     if spellings.null_count():

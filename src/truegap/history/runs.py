@@ -10,7 +10,7 @@ from pathlib import PurePath
 import numpy as np
 import polars as pl
 
-from truegap.core.messages import InputError, Note, listing, quoted
+from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
 from truegap.core.names import key
 from truegap.core.scores import Scores
 from truegap.infer.dates import ISO_DAY, Moment, dates_in, parse_dates
@@ -35,7 +35,7 @@ def find_dates(
     """`by_day` says that the time of day does not matter, which spares reading a million times."""
     frame = scores.frame
     named = column is not None
-    column = scores.column(column, "--date-column") if column else "date"
+    column = scores.column(column, Option("date_column")) if column else "date"
     cells = pl.repeat(None, frame.height, dtype=pl.String, eager=True)
     if column in frame and (named or not _dates_of_cases(scores, column)):
         cells = _filled(scores, scores.text(column))
@@ -108,8 +108,10 @@ def _named_dates(names: Mapping[str, str]) -> dict[str, str]:
             own = [one for one in own if one == leading[0]] or own
         if len(own) > 1:
             raise InputError(
-                f"The name {quoted(names[version], 120)} holds more than one date: {listing(own)}. "
-                "Leave only that of the run, or add a date column."
+                "The name {} holds more than one date: {}. Leave only that of the run, or add a "
+                "date column.",
+                UserText(names[version], 120),
+                listing(own),
             )
         if own:
             dates[version] = own[0]
@@ -139,14 +141,17 @@ def split_runs(scores: Scores, dates: Dates) -> tuple[Scores, dict[str, Moment |
         runs.append(run)
         if len(runs) > MOST_RUNS:
             raise InputError(
-                f"There are over {MOST_RUNS:,} runs, which is more than history takes. If the "
-                "wrong column was taken for the date or the version, use --date-column or "
-                "--version-column."
+                "There are over {:,} runs, which is more than history takes. If the wrong column "
+                "was taken for the date or the version, use {} or {}.",
+                MOST_RUNS,
+                Option("date_column"),
+                Option("version_column"),
             )
     if len(runs) < 2:
         raise InputError(
             "A history takes two runs or more, and there is one. Give a folder of runs, or a "
-            "table with a date column; --date-column names it."
+            "table with a date column; {} names it.",
+            Option("date_column"),
         )
     runs, notes = _in_order(_plainly_named(runs), scores)
     _refuse_side_by_side(runs)
@@ -259,9 +264,11 @@ def _in_order(runs: list[_Run], scores: Scores) -> tuple[list[_Run], list[Note]]
         if len(undated) == len(runs) and (found := _without_dates(runs, scores)):
             return found
         raise InputError(
-            f"There is no date for {listing({run.version: 0 for run in undated}, 3)}. Add a date "
-            "column (--date-column names one), or put the date in each file's name, as in "
-            "2026-03-14.csv. The time a file was saved is not used, since copying changes it."
+            "There is no date for {}. Add a date column ({} names one), or put the date in each "
+            "file's name, as in 2026-03-14.csv. The time a file was saved is not used, since "
+            "copying changes it.",
+            listing({run.version: 0 for run in undated}, 3),
+            Option("date_column"),
         )
     runs.sort(key=lambda run: run.moment.seconds if run.moment else 0)
     tied = [
@@ -269,9 +276,10 @@ def _in_order(runs: list[_Run], scores: Scores) -> tuple[list[_Run], list[Note]]
         for first, second in pairwise(runs)
         if first.moment and second.moment and first.moment.seconds == second.moment.seconds
     ]
-    message = (
-        f"Several runs have the date {listing(dict.fromkeys(tied), 3)}, and were taken in the "
-        "order given. Add the time of day if that is wrong."
+    message = Message(
+        "Several runs have the date {}, and were taken in the order given. Add the time of day if "
+        "that is wrong.",
+        listing(dict.fromkeys(tied), 3),
     )
     return runs, [Note("same_date", message)] if tied else []
 
@@ -308,9 +316,12 @@ def _refuse_side_by_side(runs: Sequence[_Run]) -> None:
     for (one, other), count in together.most_common(1):
         if count > 1 and 2 * count > len(days):
             raise InputError(
-                f"{quoted(one)} and {quoted(other)} ran side by side on {count:,} days, so these "
-                "are several histories. Give the runs of one, or choose it with "
-                "--where COLUMN=VALUE."
+                "{one} and {other} ran side by side on {count:,} days, so these are several "
+                "histories. Give the runs of one, or choose it with {where}.",
+                one=UserText(one),
+                other=UserText(other),
+                count=count,
+                where=Option("where", "COLUMN=VALUE"),
             )
 
 

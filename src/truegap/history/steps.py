@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 from truegap.core.cases import Cases
-from truegap.core.messages import InputError, Note, listing, quoted
+from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
 from truegap.core.units import Unit
 from truegap.estimate.repeats import estimable
 from truegap.estimate.study import Study
@@ -178,10 +178,12 @@ def judge_steps(
         raise InputError("Fewer than two runs have any score. Look for errors in the runs.")
     baseline = baseline or names[0]
     if baseline not in names:
-        raise InputError(f"No answer of the baseline {quoted(baseline)} has a score.")
+        raise InputError("No answer of the baseline {} has a score.", UserText(baseline))
     if baseline == names[-1]:
         raise InputError(
-            f"--baseline names the latest run, {quoted(baseline)}. Name an earlier one."
+            "{} names the latest run, {}. Name an earlier one.",
+            Option("baseline"),
+            UserText(baseline),
         )
     since = [(baseline, name) for name in names[names.index(baseline) + 1 :]]
     wanted = dict.fromkeys([*pairwise(names), *since])
@@ -194,8 +196,9 @@ def judge_steps(
         study.sample(study.counted_cases(study.cases[baseline]))
         raise InputError(
             "No run shares its cases with the one before. If they are the same cases, give them "
-            "the same ids. If each run really has its own, add --unpaired; for sampled traffic, "
-            "use --every week."
+            "the same ids. If each run really has its own, add {}; for sampled traffic, use {}.",
+            Option("unpaired", True),
+            Option("every", "week"),
         )
     judged = judge_together(study, list(family.values()), alpha / REREADING)
     steps = {
@@ -275,20 +278,29 @@ def _case_set_notes(points: Sequence[Point], baseline: str) -> Iterator[Note]:
     if changed := [one.version for one in points if one.cases_added or one.cases_removed]:
         yield Note(
             "cases_changed",
-            f"The set of cases changed at {listing(changed, 3)}. That alone can move a score, so "
-            "each gap uses only the cases that its two runs share.",
+            Message(
+                "The set of cases changed at {}. That alone can move a score, so each gap uses "
+                "only the cases that its two runs share.",
+                listing(changed, 3),
+            ),
         )
     if apart := [one.version for one in points[1:] if one.step is None]:
         yield Note(
             "no_shared_cases",
-            f"The step to {listing(apart, 3)} is not judged: it has too few cases in common with "
-            "the run before.",
+            Message(
+                "The step to {} is not judged: it has too few cases in common with the run before.",
+                listing(apart, 3),
+            ),
         )
     if points[-1].since_baseline is None:
         yield Note(
             "baseline_out_of_reach",
-            f"The latest run has too few cases in common with {quoted(baseline)} to show a slow "
-            "slide. Name a later run with --baseline.",
+            Message(
+                "The latest run has too few cases in common with {} to show a slow slide. Name a "
+                "later run with {}.",
+                UserText(baseline),
+                Option("baseline"),
+            ),
         )
 
 

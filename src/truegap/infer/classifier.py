@@ -7,7 +7,7 @@ from typing import cast
 
 import polars as pl
 
-from truegap.core.messages import InputError, Note, listing, quoted
+from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
 from truegap.core.metric_names import is_expense, lower_by_name
 from truegap.core.names import UNSCORED, find_roles, key, match_name, named_column
 from truegap.core.options import ReadOptions, StudyOptions, several
@@ -93,8 +93,10 @@ def with_classes(
     if confidences and not numeric:
         word = guesses.filter(pl.col("number").is_null())["cell"].min()
         raise InputError(
-            f"{scores.where((said == word).arg_true()[0])}: the prediction {quoted(word)} is not "
-            "a number, as the others are. If there is no prediction, leave the cell empty."
+            "{}: the prediction {} is not a number, as the others are. If there is no prediction, "
+            "leave the cell empty.",
+            scores.where((said == word).arg_true()[0]),
+            UserText(word),
         )
     if confidences:
         frame = frame.with_columns(
@@ -117,8 +119,11 @@ def _positive(classes: Classes, typed: object, column: str) -> str | None:
         return classes.names.get("1") if len(classes.names) <= 2 else None
     if (name := classes.names.get(classes.keys(pl.Series([str(typed)]))[0])) is None:
         raise InputError(
-            f"--positive is {quoted(typed)}, which is no class in {quoted(column)}. The classes "
-            f"are {listing(classes.names.values(), 20)}."
+            "{positive} is {typed}, which is no class in {column}. The classes are {values}.",
+            positive=Option("positive"),
+            typed=UserText(typed),
+            column=UserText(column),
+            values=listing(classes.names.values(), 20),
         )
     return name
 
@@ -130,9 +135,11 @@ def _with_truths(frame: pl.DataFrame, column: str) -> tuple[pl.DataFrame, list[N
     extra = known.hash_rows().n_unique() - known["case"].hash().n_unique()
     if extra:
         differing = known.unique().filter(pl.col("case").is_duplicated())["case"].n_unique()
-        message = (
-            f"{quoted(column)} is not the same in all answers to {counted(differing, 'case')}, so "
-            "each answer is judged by its own. If the truth was relabelled, rescore the older run."
+        message = Message(
+            "{} is not the same in all answers to {}, so each answer is judged by its own. If the "
+            "truth was relabelled, rescore the older run.",
+            UserText(column),
+            counted(differing, "case"),
         )
         notes.append(Note("truth_differs", message))
     elif known.height < frame.height:
@@ -140,8 +147,10 @@ def _with_truths(frame: pl.DataFrame, column: str) -> tuple[pl.DataFrame, list[N
     if lacking := frame["_truth"].null_count():
         kept = frame.drop_nulls("_truth")
         if empty := set(frame["version"].unique()).difference(kept["version"].unique()):
-            raise InputError(f"No answer of {listing(sorted(empty))} has a {quoted(column)}.")
-        message = f"Left out {counted(lacking, 'answer')} with no {quoted(column)} to judge by."
+            raise InputError("No answer of {} has a {}.", listing(sorted(empty)), UserText(column))
+        message = Message(
+            "Left out {} with no {} to judge by.", counted(lacking, "answer"), UserText(column)
+        )
         return kept, [*notes, Note("no_truth", message)]
     return frame, notes
 
@@ -156,17 +165,25 @@ def _strays(frame: pl.DataFrame, classes: Classes, columns: tuple[str, str]) -> 
         if wholly:
             own = said.filter(version=version)["_prediction"].unique().sort()
             raise InputError(
-                f"No {quoted(columns[0])} of {version} ({listing(own, 4)}) is a class in "
-                f"{quoted(columns[1])} ({listing(classes.names.values(), 4)}). Write the classes "
-                "the same way in both."
+                "No {columns} of {version} ({own}) is a class in {other_columns} ({values}). "
+                "Write the classes the same way in both.",
+                columns=UserText(columns[0]),
+                version=version,
+                own=listing(own, 4),
+                other_columns=UserText(columns[1]),
+                values=listing(classes.names.values(), 4),
             )
     if (strays := said.filter("stray")).height:
         versions = strays["version"].unique().sort()
         yield Note(
             "unknown_classes",
-            f"{counted(strays.height, 'prediction')} of {listing(versions, 3)} named no class in "
-            f"{quoted(columns[1])}. Such a prediction is never right, and adds no class to a "
-            "macro-F1.",
+            Message(
+                "{} of {} named no class in {}. Such a prediction is never right, and adds no "
+                "class to a macro-F1.",
+                counted(strays.height, "prediction"),
+                listing(versions, 3),
+                UserText(columns[1]),
+            ),
         )
 
 
@@ -247,8 +264,13 @@ def find_classifier(tables: list[Table], options: ReadOptions, wanted: Wanted) -
         asked = True
         if measured:
             raise InputError(
-                f"--statistic {statistic} is of the columns in --prediction and --truth, and not "
-                f"of --metric {measured[0]}. To see both, give --metric {statistic} in its place."
+                "{statistic} is of the columns in {prediction} and {truth}, and not of {metric}. "
+                "To see both, give {metric_option} in its place.",
+                statistic=Option("statistic", statistic),
+                prediction=Option("prediction"),
+                truth=Option("truth"),
+                metric=Option("metric", measured[0]),
+                metric_option=Option("metric", statistic),
             )
     if not asked and (measured or not all(map(_plainly_classes, tables))):
         return None
@@ -260,7 +282,9 @@ def find_classifier(tables: list[Table], options: ReadOptions, wanted: Wanted) -
     lent = []
     for table, meant in zip(tables, truths, strict=True):
         if (said := _column(table, given, "prediction")) == meant:
-            raise InputError(f"--prediction and --truth both name {quoted(said)}.")
+            raise InputError(
+                "{} and {} both name {}.", Option("prediction"), Option("truth"), UserText(said)
+            )
         known = pl.col(meant) if meant else pl.lit(None)
         frame = table.frame.with_columns(
             **{_SAID: pl.col(said), _MEANT: known, _RIGHT: pl.lit(1.0)}
@@ -327,8 +351,13 @@ def _column(table: Table, given: StudyOptions, role: str) -> str:
     if (typed := given.get(role)) is not None:
         return named_column(str(typed), table.frame.columns, f"--{role}", table.name)
     raise InputError(
-        f"{table.name}: a classifier is judged by --prediction and --truth, so name the column of "
-        f"the {role} with --{role}. The columns are {listing(table.frame.columns, 20)}."
+        "{table}: a classifier is judged by {prediction} and {truth}, so name the column of the "
+        "{role} with --{role}. The columns are {columns}.",
+        table=table.name,
+        prediction=Option("prediction"),
+        truth=Option("truth"),
+        role=role,
+        columns=listing(table.frame.columns, 20),
     )
 
 

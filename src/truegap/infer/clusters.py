@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from truegap.core.messages import Note, quoted
+from truegap.core.messages import Message, Note, Option, UserText
 from truegap.core.metric_names import is_expense, is_label, lower_by_name, words_of
 from truegap.core.names import ROLES
 from truegap.core.scores import Scores
@@ -87,7 +87,7 @@ def with_cluster(
                 and not _is_named(column)
                 and not rows[column].has_nulls()
             ):
-                rivals[quoted(column)] = {"cluster": column}
+                rivals[UserText(column)] = {"cluster": column}
     if not found:
         if rivals:
             because = "no column plainly groups the cases"
@@ -97,10 +97,12 @@ def with_cluster(
     name = next((own for own, known in scores.names.items() if known == column), column.strip("()"))
     what = "changes" if paired and len(versions) > 1 else "scores"
     because = f"{what} go together within each of its {found[column][1]:,} groups"
-    understood(Inference("The cluster", quoted(name), because, {"cluster": name}))
-    message = (
-        f"Cases were clustered by {quoted(name)}, since {because}. If they are unrelated, add "
-        "--cluster none."
+    understood(Inference("The cluster", UserText(name), because, {"cluster": name}))
+    message = Message(
+        "Cases were clustered by {}, since {}. If they are unrelated, add {}.",
+        UserText(name),
+        because,
+        Option("cluster", "none"),
     )
     group = pl.col(column).cast(pl.String).str.strip_chars().replace("", None)
     frame = scores.frame

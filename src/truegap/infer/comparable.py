@@ -5,7 +5,7 @@ from dataclasses import replace
 import polars as pl
 
 from truegap.core.cells import to_numbers
-from truegap.core.messages import Ambiguous, InputError, listing
+from truegap.core.messages import Ambiguous, InputError, Message, Option, listing
 from truegap.core.metric_names import is_expense, lower_by_name
 from truegap.core.names import ROLES, key
 from truegap.core.options import ReadOptions
@@ -116,11 +116,11 @@ def _refuse_other_metrics(parts: list[Tidy]) -> None:
         held = [part.table.metrics if form else part.table.frame.columns for part in same]
         offered = held[0] if form else metrics
         shared = [metric for metric in offered if all(metric in own for own in held)]
-        what = f"The files are scored by different metrics, {listing(metrics)}"
+        what = Message("The files are scored by different metrics, {}", listing(metrics))
         if shared:
-            raise Ambiguous.among(f"{what}. They share", "metric", shared)
+            raise Ambiguous.among(Message("{}. They share", what), "metric", shared)
         if form or {lower_by_name(name) for name in metrics} >= {True, False}:
-            raise InputError(f"{what}, and share none. Score them the same way.")
+            raise InputError("{}, and share none. Score them the same way.", what)
 
 
 def _check_scales(parts: list[Tidy]) -> None:
@@ -153,6 +153,9 @@ def refuse_other_scales(ranges: pl.DataFrame, sources: int) -> None:
                 for side in (low, high)
             )
             raise InputError(
-                f"The scores seem to be on different scales: {one}, and {other}.\n"
-                "Put them on one scale. If they are on one, give it with --scale LOW-HIGH."
+                "The scores seem to be on different scales: {}, and {}.\n"
+                "Put them on one scale. If they are on one, give it with {}.",
+                one,
+                other,
+                Option("scale", "LOW-HIGH"),
             )

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, timezone
 
-from truegap.core.messages import InputError, quoted
+from truegap.core.messages import InputError, Option, UserText
 
 ORDERS = ("dmy", "mdy", "ymd")
 _MONTHS = (
@@ -68,13 +68,18 @@ def _settled(spellings: list[str], where: Callable[[str], str], order: str | Non
         if not found:
             fitting = f" in the order {order}" if order and _readings(spelling, None) else ""
             raise InputError(
-                f"{where(spelling)}: {quoted(spelling)} is not a date{fitting}. Give the year, "
-                "month and day, as in 2026-03-14."
+                "{}: {} is not a date{}. Give the year, month and day, as in 2026-03-14.",
+                where(spelling),
+                UserText(spelling),
+                fitting,
             )
         if not (fits := [one for one in left if one in found]):
             raise InputError(
-                f"{where(spelling)}: the dates {quoted(settler)} and {quoted(spelling)} put day "
-                "and month in different orders. Write them all one way, as in 2026-03-14."
+                "{}: the dates {} and {} put day and month in different orders. Write them all "
+                "one way, as in 2026-03-14.",
+                where(spelling),
+                UserText(settler),
+                UserText(spelling),
             )
         left, settler = fits, settler if fits == left else spelling
     for spelling, found in zip(spellings, readings, strict=True):
@@ -82,8 +87,12 @@ def _settled(spellings: list[str], where: Callable[[str], str], order: str | Non
             days = {found[one].day: one for one in left}
             could = " or ".join(f"{day.day} {day:%B %Y}" for day in days)
             raise InputError(
-                f"{where(spelling)}: the date {quoted(spelling)} could be {could}. Say which with "
-                f"--date-order {' or '.join(days.values())}, or write it as in 2026-03-14."
+                "{place}: the date {spelling} could be {could}. Say which with {date_order}, or "
+                "write it as in 2026-03-14.",
+                place=where(spelling),
+                spelling=UserText(spelling),
+                could=could,
+                date_order=Option("date_order", " or ".join(days.values())),
             )
     return [found[left[0]] for found in readings]
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from truegap.core.messages import Note, listing, quoted
+from truegap.core.messages import Message, Note, Option, UserText, listing
 from truegap.core.metric_names import is_label, words_of
 from truegap.core.names import ROLES
 from truegap.core.scores import Scores
@@ -91,20 +91,24 @@ def _notes(named: pl.DataFrame, within: bool) -> list[Note]:
     clashing = named.filter("clash")["case"].unique().sort()
     if clashing.is_empty():
         others = named.filter(pl.col("case") != pl.col("name"))["name"].unique().sort()
-        message = (
-            f"The versions give different ids to {counted(len(others), 'question')} "
-            f"({listing(others, 3)}). Those cases were paired by their question."
+        message = Message(
+            "The versions give different ids to {} ({}). Those cases were paired by their "
+            "question.",
+            counted(len(others), "question"),
+            listing(others, 3),
         )
         return [Note("paired_by_question", message)]
     alone = named.filter(pl.col("clash") & (pl.len().over("name") == 1))
     changed = alone.filter(pl.col("version").n_unique().over("case") > 1)["case"].unique().sort()
-    message = (
-        f"Different questions share an id in {counted(len(clashing), 'place')} "
-        f"({listing(clashing, 5)}). Those cases were told apart and paired by their question."
+    message = Message(
+        "Different questions share an id in {} ({}). Those cases were told apart and paired by "
+        "their question.",
+        counted(len(clashing), "place"),
+        listing(clashing, 5),
     )
     if len(changed) and not within:
-        message += f" The question changed under {listing(changed, 5)}."
-    message += " If they are the same cases, reworded, add --pair-by id."
+        message += Message(" The question changed under {}.", listing(changed, 5))
+    message += Message(" If they are the same cases, reworded, add {}.", Option("pair_by", "id"))
     return [Note("id_clash", message)]
 
 
@@ -113,14 +117,23 @@ def _all_different(frame: pl.DataFrame, clashes: pl.DataFrame) -> str:
     rows = clashes.filter(case=case).sort("row").unique("content", maintain_order=True)["row"]
     first, second = frame["question"].gather(rows[:2]) if "question" in frame else ("", "")
     example = (
-        f"Case {quoted(case)} is {quoted(first)} in one, and {quoted(second)} in another."
-        if quoted(first) != quoted(second)
-        else f"Case {quoted(case)} starts alike in both, but its question or its data differ."
+        Message(
+            "Case {} is {} in one, and {} in another.",
+            UserText(case),
+            UserText(first),
+            UserText(second),
+        )
+        if UserText(first) != UserText(second)
+        else Message(
+            "Case {} starts alike in both, but its question or its data differ.", UserText(case)
+        )
     )
-    return (
-        f"The versions use the same ids for different questions. {example}\n"
-        "If only the wording of the prompt changed, add --pair-by id. If they are different "
-        "cases, add --unpaired."
+    return Message(
+        "The versions use the same ids for different questions. {}\n"
+        "If only the wording of the prompt changed, add {}. If they are different cases, add {}.",
+        example,
+        Option("pair_by", "id"),
+        Option("unpaired", True),
     )
 
 
@@ -154,11 +167,15 @@ def counted_once(scores: Scores) -> Scores:
         return scores
     firsts = copies["_first"].unique(maintain_order=True)
     because = "its question stands under several ids"
-    understood(Inference(f"Each of {listing(firsts, 3)}", "one case", because, {"pair_by": "id"}))
-    message = (
-        f"{counted(len(firsts), 'question stands', 'questions stand')} under several ids "
-        f"({listing(firsts, 3)}). Each counts once, with its answers averaged. If they are "
-        "different cases, add --pair-by id."
+    understood(
+        Inference(Message("Each of {}", listing(firsts, 3)), "one case", because, {"pair_by": "id"})
+    )
+    message = Message(
+        "{} under several ids ({}). Each counts once, with its answers averaged. If they are "
+        "different cases, add {}.",
+        counted(len(firsts), "question stands", "questions stand"),
+        listing(firsts, 3),
+        Option("pair_by", "id"),
     )
     frame = frame.with_columns(pl.col("case").replace(copies["case"], copies["_first"]))
     return replace(scores, frame=frame, notes=(*scores.notes, Note("same_question", message)))

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from truegap.core.messages import Ambiguous, InputError, listing, quoted
+from truegap.core.messages import Ambiguous, InputError, Message, UserText, flag, listing
 from truegap.core.names import FLAGS, find_roles, key, match_name, named_column
-from truegap.core.options import ReadOptions, flag, several
+from truegap.core.options import ReadOptions, several
 from truegap.formats.table import Table
 from truegap.infer.inference import Inference, understood
 from truegap.infer.score_columns import score_columns
@@ -119,20 +119,22 @@ def explain_layout(layout: Layout, table: Table, options: ReadOptions) -> None:
             because = "nothing else holds scores"
         if option and role not in table.roles:
             pin = {option: ",".join(layout.case) if role == "case" else columns}
-        understood(Inference(f"The {role.replace('_', ' ')}", quoted(columns), because, pin))
+        understood(Inference(f"The {role.replace('_', ' ')}", UserText(columns), because, pin))
 
 
 def settle(role: str, candidates: list[str], source: str) -> str | None:
     """The one column for a role. Two that could decide the result are an error."""
     if len(candidates) == 1:
         return candidates[0]
-    what = f"{source}: more than one column could be the {role}: {listing(candidates)}."
+    what = Message(
+        "{}: more than one column could be the {}: {}.", source, role, listing(candidates)
+    )
     if role in FLAGS:
         option = FLAGS[role].removeprefix("--").replace("-", "_")
-        raise Ambiguous(f"{what} Name one with {FLAGS[role]}.", option, candidates)
+        raise Ambiguous(Message("{} Name one with {}.", what, FLAGS[role]), option, candidates)
     exact = [column for column in candidates if key(column) == key(role)]
     if not exact and role in ("repeat", "judge_run", "cluster"):
-        raise InputError(f'{what} Rename the one that is to "{role}".')
+        raise InputError('{} Rename the one that is to "{}".', what, role)
     return exact[0] if exact else None
 
 

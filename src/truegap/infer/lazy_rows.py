@@ -7,7 +7,7 @@ from typing import Any
 import narwhals as nw
 import polars as pl
 
-from truegap.core.messages import Ambiguous, InputError, Note, listing
+from truegap.core.messages import Ambiguous, InputError, Message, Note, Option, listing
 from truegap.core.metric_names import lower_by_name
 from truegap.core.names import key, match_name, named_column
 from truegap.core.options import ReadOptions, several
@@ -149,8 +149,9 @@ def engine_rows(source: Any, name: str, options: ReadOptions, wanted: Wanted, al
     options = without_directions(options, fields)
     if len(named := several(options.get("metric"))) > 1:
         raise InputError(
-            f"--metric names {listing(named)}, and an engine reduces one. Name one, or collect the "
-            "frame."
+            "{} names {}, and an engine reduces one. Name one, or collect the frame.",
+            Option("metric"),
+            listing(named),
         )
     query = _filtered(query, fields, options, name)
     sample = Table(extremes(query, fields), name, "lazy frame")
@@ -239,9 +240,11 @@ def _checked(layout: Layout, options: ReadOptions, name: str) -> list[Note]:
         raise Ambiguous.among(
             f"An engine reduces one metric, and {name} has more", "metric", metrics
         )
-    message = (
-        f"An engine reduces one metric, so {listing(layout.others)} in {name} went unchecked. "
-        "Collect the frame to check them all."
+    message = Message(
+        "An engine reduces one metric, so {} in {} went unchecked. Collect the frame to check "
+        "them all.",
+        listing(layout.others),
+        name,
     )
     return [Note("metrics_left_out", message)]
 
@@ -252,7 +255,7 @@ def _versions(
     spellings = distinct(query, version).sort()
     if len(spellings) > MOST_NAMES:
         raise InputError(
-            f"{name} has over {MOST_NAMES:,} versions, such as {listing(spellings, 3)}."
+            "{} has over {:,} versions, such as {}.", name, MOST_NAMES, listing(spellings, 3)
         )
     meant, versions, notes = same_versions(spellings, lambda _: name)
     if len(versions) < len(spellings):

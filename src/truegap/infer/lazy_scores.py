@@ -8,7 +8,7 @@ import narwhals as nw
 import polars as pl
 
 from truegap.core.cells import to_numbers
-from truegap.core.messages import InputError, Note, quoted
+from truegap.core.messages import InputError, Message, Note, Option, UserText
 from truegap.core.metric_names import is_expense
 from truegap.core.names import match_name
 from truegap.core.options import ReadOptions
@@ -31,7 +31,11 @@ def refuse_split_cases(query: Query, keys: Sequence[str], column: str, remedy: s
     """Rows that share `keys` must agree on `column`."""
     for case, first, last in _split(query, keys, column):
         raise InputError(
-            f"Case {quoted(case)} has both {quoted(first)} and {quoted(last)}. {remedy}"
+            "Case {case} has both {first} and {last}. {remedy}",
+            case=UserText(case),
+            first=UserText(first),
+            last=UserText(last),
+            remedy=remedy,
         )
 
 
@@ -75,10 +79,12 @@ def find_cluster(
         return None
     name = max(ratios, key=ratios.__getitem__)
     because = f"{'changes' if changes else 'scores'} go together within each of its groups"
-    understood(Inference("The cluster", quoted(name), because, {"cluster": name}))
-    message = (
-        f"Cases were clustered by {quoted(name)}, since {because}. If they are unrelated, add "
-        "--cluster none."
+    understood(Inference("The cluster", UserText(name), because, {"cluster": name}))
+    message = Message(
+        "Cases were clustered by {}, since {}. If they are unrelated, add {}.",
+        UserText(name),
+        because,
+        Option("cluster", "none"),
     )
     return name, Note("clustered", message)
 
@@ -204,7 +210,7 @@ def _together(parts: list[Rows], wanted: Wanted) -> tuple[Query, tuple[str, ...]
     held = [set(part.query.columns) for part in parts]
     columns = sorted(set.intersection(*held))
     if lone := ({"cluster", "judge_run"} & set.union(*held)) - set(columns):
-        raise InputError(f"Only some of the frames have a {quoted(min(lone))} column.")
+        raise InputError("Only some of the frames have a {} column.", UserText(min(lone)))
     queries = []
     for place, part in enumerate(parts):
         numbers = {name: at for at, (source, name) in enumerate(names.values()) if source == place}

@@ -6,9 +6,18 @@ from fnmatch import fnmatchcase
 
 import polars as pl
 
-from truegap.core.messages import Ambiguous, InputError, Note, listing, quoted
+from truegap.core.messages import (
+    Ambiguous,
+    InputError,
+    Message,
+    Note,
+    Option,
+    UserText,
+    flag,
+    listing,
+)
 from truegap.core.names import match_name
-from truegap.core.options import ReadOptions, flag, several
+from truegap.core.options import ReadOptions, several
 from truegap.formats.table import NO_METRIC, Table
 
 # MERGED: What only several logs together show: a run that was retried, or a metric that changed
@@ -62,9 +71,11 @@ def _turned(table: Table, names: list[str]) -> Table:
     if not (names := [name for name in names if name in table.lower_is_better]):
         return table
     turned = (1 - pl.col(names).cast(pl.Float64, strict=False)).round(15).name.keep()
-    message = (
-        f"{table.name} is from DeepEval before 4.2, where lower is better for {listing(names)}. "
-        "Those scores were taken from 1, to match the later log."
+    message = Message(
+        "{} is from DeepEval before 4.2, where lower is better for {}. Those scores were taken "
+        "from 1, to match the later log.",
+        table.name,
+        listing(names),
     )
     return replace(
         noted(table, Note("scores_turned", message)),
@@ -90,7 +101,7 @@ def chosen_tasks(tables: list[Table], options: ReadOptions) -> list[Table]:
         for pattern in patterns:
             if not any(_fits(task, pattern) for task in tasks):
                 raise InputError(
-                    f"No task is {quoted(pattern)}. The tasks are {listing(tasks, 30)}."
+                    "No task is {}. The tasks are {}.", UserText(pattern), listing(tasks, 30)
                 )
         kept = [task for task in tasks if any(_fits(task, pattern) for pattern in patterns)]
         tables, tasks = _only(tables, kept), kept
@@ -100,7 +111,9 @@ def chosen_tasks(tables: list[Table], options: ReadOptions) -> list[Table]:
         having = {task_of(table) for table in tables if _metric(table, metric)}
         if having and (others := [task for task in tasks if task not in having]):
             first, *rest = _only(tables, [task for task in tasks if task in having])
-            message = f"Left out the tasks that have no {quoted(metric)}: {listing(others)}."
+            message = Message(
+                "Left out the tasks that have no {}: {}.", UserText(metric), listing(others)
+            )
             return [noted(first, Note("other_tasks", message)), *rest]
         return tables
     mains = {table.roles.get("score", table.metrics) for table in tables} - {NO_METRIC}
@@ -122,7 +135,7 @@ def _only(tables: list[Table], tasks: list[str]) -> list[Table]:
     left = {table.found_in or table.name for table in kept}
     for table in tables:
         if (source := table.found_in or table.name) not in left and table.found_in:
-            raise InputError(f"{source} has no log of the task {listing(tasks)}.")
+            raise InputError("{} has no log of the task {}.", source, listing(tasks))
     return kept
 
 
@@ -134,10 +147,16 @@ def chosen(table: Table, options: ReadOptions) -> tuple[Table, ReadOptions]:
         # lm-evaluation-harness prints a metric and its filter as one name.
         metric, _, picked["filter"] = metric.partition(",")
         if options.get("filter") not in (None, picked["filter"]):
-            raise InputError("--metric and --filter name different filters. Leave one out.")
+            raise InputError(
+                "{} and {} name different filters. Leave one out.",
+                Option("metric"),
+                Option("filter"),
+            )
     if task_of(table) is None and (tasks := several(options.get("task"))):
         if len(tasks) > 1:
-            raise InputError(f"{table.name} is not the log of a task, so give --task only once.")
+            raise InputError(
+                "{} is not the log of a task, so give {} only once.", table.name, Option("task")
+            )
         picked["task"] = tasks[0]
     where = []
     for condition in several(options.get("where")):
@@ -147,7 +166,7 @@ def chosen(table: Table, options: ReadOptions) -> tuple[Table, ReadOptions]:
         if pick is not None:
             if match_name(column, table.frame.columns) is None:
                 raise InputError(
-                    f"{table.name} has no {column} to choose. Leave out {flag(column)}."
+                    "{} has no {} to choose. Leave out {}.", table.name, column, Option(column)
                 )
             where.append(f"{column}={pick}")
     told = {condition.partition("=")[0].strip().casefold() for condition in where}
@@ -159,8 +178,10 @@ def chosen(table: Table, options: ReadOptions) -> tuple[Table, ReadOptions]:
     elif metric is not None:
         if (found := _metric(table, metric)) is None and table.run:
             raise InputError(
-                f"{table.name} has no metric {quoted(metric)} with a score for each case. It has "
-                f"{listing(table.metrics, 30)}."
+                "{} has no metric {} with a score for each case. It has {}.",
+                table.name,
+                UserText(metric),
+                listing(table.metrics, 30),
             )
         metric = found or metric
     elif table.metrics:
@@ -178,11 +199,13 @@ def _unmixed(table: Table, column: str, usual: str | None, where: list[str]) -> 
         choices = values if option == column else [f"{column}={value}" for value in values]
         raise Ambiguous.among(f"{table.name} has several {column}s", option, choices)
     where.append(f"{column}={usual}")
-    how = flag(option) if option == column else f"{flag(option)} {column}=NAME"
-    message = (
-        f"Used the {column} {quoted(usual)}, and left out "
-        f"{listing(value for value in values if value != usual)}. "
-        f"Choose with {how}."
+    how = flag(option) if option == column else Message("{} {}=NAME", Option(option), column)
+    message = Message(
+        "Used the {column} {usual}, and left out {values}. Choose with {how}.",
+        column=column,
+        usual=UserText(usual),
+        values=listing(value for value in values if value != usual),
+        how=how,
     )
     return noted(table, Note(f"other_{column}s", message))
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from math import isfinite
 from typing import Any
 
-from truegap.core.messages import InputError, listing, quoted
+from truegap.core.messages import InputError, Message, Option, UserText, listing
 from truegap.core.names import key, match_name
 from truegap.core.options import ReadOptions, ScaleOption, one_of, several
 
@@ -38,7 +38,11 @@ def without_directions(options: ReadOptions, columns: Iterable[str]) -> ReadOpti
             names.append(typed)
             continue
         if not names and options.get("lower_is_better") not in (None, way.lower() == "lower"):
-            raise InputError(f"--metric {typed} and --lower-is-better disagree. Leave one out.")
+            raise InputError(
+                "{} and {} disagree. Leave one out.",
+                Option("metric", typed),
+                Option("lower_is_better", True),
+            )
         names.append(name)
         options = {**options, "metrics": with_setting(options, name, {"direction": way.lower()})}
     distinct = {match_name(name, known) or name: name for name in names}
@@ -60,12 +64,14 @@ def told_of(options: ReadOptions, name: str, main: bool) -> Told:
     own: Mapping[str, Any] = settings.get(_entry(settings, name) or name, {})
     if unknown := [word for word in own if word not in _FIELDS]:
         raise InputError(
-            f"The settings of the metric {quoted(name)} have {quoted(unknown[0])}, but can have "
-            f"only {listing(_FIELDS)}."
+            "The settings of the metric {} have {}, but can have only {}.",
+            UserText(name),
+            UserText(unknown[0]),
+            listing(_FIELDS),
         )
     lower = options.get("lower_is_better") if main else None
     if lower is None and "direction" in own:
-        what = f"The direction of {quoted(name)}"
+        what = Message("The direction of {}", UserText(name))
         lower = one_of(own["direction"], ("lower", "higher"), what) == "lower"
     shared, unscored = _values(options.get("unscored")), _values(own.get("unscored"))
     return Told(
@@ -127,5 +133,7 @@ def _words(given: object) -> dict[str, float]:
     except (TypeError, ValueError):
         words = {}
     if not words or "" in words or not all(map(isfinite, words.values())):
-        raise InputError(f"--map is {quoted(given)}. Give it as good=1,ok=0.5,bad=0.")
+        raise InputError(
+            "{} is {}. Give it as good=1,ok=0.5,bad=0.", Option("map"), UserText(given)
+        )
     return words

@@ -10,14 +10,14 @@ import polars as pl
 from numpy.typing import NDArray
 
 from truegap.core.cells import to_numbers
-from truegap.core.messages import InputError, Note, listing, quoted
+from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
 from truegap.core.metric_names import is_expense, is_time, lower_by_name
 from truegap.core.names import JUDGING, key
 from truegap.core.options import ScaleOption
 from truegap.core.scores import EXPENSES, Origin, Scores
 from truegap.core.spec import Metric, Scale, Source, parse_scale, scale_option
 from truegap.core.units import counted
-from truegap.infer.inference import Options, Inference, understood
+from truegap.infer.inference import Inference, Options, understood
 from truegap.infer.metric_settings import Told, told_of
 
 # MERGED: The range of a metric's scores, and the values in it that may mean "not graded".
@@ -48,19 +48,26 @@ def find_scale(
         low, high = (0.0, inf) if given is None else parse_scale(given)
         if not _holds((low, high), least, most):
             row = ((values < low - _NOISE) | (values > high + _NOISE)).arg_true()[0]
-            fault = f"the score {values[row]:g} is outside --scale {low:g}-{high:g}"
+            fault = Message(
+                "the score {:g} is outside {}", values[row], Option("scale", f"{low:g}-{high:g}")
+            )
             if given is None:
                 fault = f"the {name} is {values[row]:g}, below 0"
-            raise InputError(f"{where(row)}: {fault}.\n{_way_out(values[row])}")
+            raise InputError("{}: {}.\n{}", where(row), fault, _way_out(values[row]))
     else:
         low, high = usual_bounds(least, most)
         if (low, high) != (0, 1) and (stray := _code(scored) or _stray(scored)):
             value, (start, end) = stray
             rest = f"from {start:g} to {end:g}" if isfinite(end) else "at 0 and above"
             raise InputError(
-                f"{where((values == value).arg_true()[0])}: the score {value:g} is far from the "
-                f"rest of {quoted(name)}, which lie {rest}.\n{_way_out(value)} If it is a real "
-                "score, give the whole range with --scale LOW-HIGH."
+                "{place}: the score {value:g} is far from the rest of {name}, which lie {rest}.\n"
+                "{way_out} If it is a real score, give the whole range with {scale}.",
+                place=where((values == value).arg_true()[0]),
+                value=value,
+                name=UserText(name),
+                rest=rest,
+                way_out=_way_out(value),
+                scale=Option("scale", "LOW-HIGH"),
             )
     if least < low or most > high:
         values = values.clip(low, high)
@@ -118,7 +125,10 @@ def _holds(bounds: Bounds, least: float, most: float) -> bool:
 
 
 def _way_out(value: float) -> str:
-    return f'If it means "not graded", leave the cell empty or add --unscored {value:.15g}.'
+    return Message(
+        'If it means "not graded", leave the cell empty or add {}.',
+        Option("unscored", f"{value:.15g}"),
+    )
 
 
 def _code(scored: Floats) -> tuple[float, Bounds] | None:
@@ -176,9 +186,12 @@ def without_outages(frame: pl.DataFrame, source: str) -> tuple[pl.DataFrame, lis
     other = (~text.is_in(_NO_ERROR) & scores.is_not_null() & ~outage).fill_null(False)
     notes = []
     if outage.any():
-        message = (
-            f"In {source}, a 0 beside a failed call, such as a timeout, was read as unscored "
-            f"({counted(int(outage.sum()), 'row')}). --missing fail counts them as failures."
+        message = Message(
+            "In {}, a 0 beside a failed call, such as a timeout, was read as unscored ({}). {} "
+            "counts them as failures.",
+            source,
+            counted(int(outage.sum()), "row"),
+            Option("missing", "fail"),
         )
         notes.append(Note("outages", message))
     if other.any():
@@ -203,8 +216,8 @@ def refuse_other_units(names: set[str]) -> None:
     """Times that one column calls milliseconds cannot be set beside times with no stated unit."""
     if any(map(_MILLISECONDS.search, names)) and not all(map(seconds_in, names)):
         raise InputError(
-            f"The columns {listing(sorted(names))} may be in different units. Give them one unit "
-            "and one name."
+            "The columns {} may be in different units. Give them one unit and one name.",
+            listing(sorted(names)),
         )
 
 
@@ -239,7 +252,9 @@ _COUNT = re.compile(r"(?i)length|count|calls|steps|turns|words|chars|retries|tok
 _BECAUSE = {"user": "you said so", "file": "the file says so", "name": "its name says so"}
 
 
-def measure(scores: Scores, name: str, flag: str = "--metric", amount: bool = False) -> Scores:
+def measure(
+    scores: Scores, name: str, flag: str = Option("metric"), amount: bool = False
+) -> Scores:
     """The same answers, with the column that the user calls `name` as their only score.
 
     `amount` says that it is like a cost whatever its name, unless it is pass/fail.
@@ -264,7 +279,7 @@ def read_column(
     refuse_other_units(set(own))
     told, cells = told_of(scores.options, name, main=False), scores.frame[column]
     commas = all(origin.decimal_comma for origin in scores.origins)
-    values = cell_values(cells, told, scores.where, f"{quoted(name)} value", commas)
+    values = cell_values(cells, told, scores.where, Message("{} value", UserText(name)), commas)
     expense = column in EXPENSES or is_expense(name)
     counts = bool(_COUNT.search(name) and lower_by_name(name) is not False and (values >= 1).any())
     amount = expense or counts or (amount and not values.is_in([0.0, 1.0]).all())
@@ -322,8 +337,10 @@ def find_metric(
         if main:
             raise
         place = f"the setting scale under [tool.truegap.metrics.{name}]"
-        message = re.sub(r"--scale LOW-HIGH", place, error.message)
-        raise InputError(message.replace("outside --scale", f"outside {name}'s scale,")) from None
+        message = re.sub(Option("scale", "LOW-HIGH"), place, error.message)
+        raise InputError(
+            message.replace(Message("outside {}", Option("scale")), f"outside {name}'s scale,")
+        ) from None
     sources: dict[Source, bool | None] = {
         "user": told.lower_is_better,
         "file": stated_lower,
@@ -331,13 +348,16 @@ def find_metric(
     }
     source = next((source for source, lower in sources.items() if lower is not None), None)
     scale = replace(scale, lower_is_better=sources[source] if source else None)
-    what = f"The good end of {quoted(name)}"
+    what = Message("The good end of {}", UserText(name))
     if source:
         way = "lower" if scale.lower_is_better else "higher"
         understood(Inference(what, way, _BECAUSE[source], {"metrics": {name: {"direction": way}}}))
     else:
         understood(Inference(what, "unknown", "neither the file nor the name says"))
-    what, pin = f"The scale of {quoted(name)}", options(scale=scale_option(*scale.bounds))
+    what, pin = (
+        Message("The scale of {}", UserText(name)),
+        options(scale=scale_option(*scale.bounds)),
+    )
     because = "it is the usual one for such values"
     if given is not None:
         because = _BECAUSE["user" if told.scale else "file"]
@@ -347,7 +367,7 @@ def find_metric(
     understood(Inference(what, str(scale), because, pin, rivals, limits_only=True))
     if given is None and (code := doubtful_code(scale, values)) is not None:
         rivals = {"not graded": options(unscored=(*told.unscored, f"{code:g}"))}
-        what = f"A {code:g} in {quoted(name)}"
+        what = Message("A {:g} in {}", code, UserText(name))
         understood(Inference(what, "a score", f"it fits the scale {scale}", pin, rivals))
     return Metric(name, scale, told.unscored, told.statistic, told.per, source), values
 
@@ -362,8 +382,11 @@ def stated_direction(origins: Sequence[Origin], names: Sequence[str]) -> bool | 
     }
     if len(said) > 1:
         raise InputError(
-            f"A lower {quoted(names[0])} is better in {said[True]}, and a higher one in "
-            f"{said[False]}, so they cannot be compared. Score both the same way."
+            "A lower {} is better in {}, and a higher one in {}, so they cannot be compared. "
+            "Score both the same way.",
+            UserText(names[0]),
+            said[True],
+            said[False],
         )
     return next(iter(said), None)
 
@@ -401,6 +424,7 @@ def without_codes(values: pl.Series, told: Told, amount: bool) -> tuple[pl.Serie
 def _refuse_shared(scores: Scores, name: str) -> None:
     if "versions" in scores.origins[0].input.columns and not scores.aggregated:
         raise InputError(
-            f"In a table with a column per version, {quoted(name)} is the same for all of them. "
-            "Use a row per answer to compare it."
+            "In a table with a column per version, {} is the same for all of them. Use a row per "
+            "answer to compare it.",
+            UserText(name),
         )

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from truegap.core.messages import InputError, Note, listing, quoted
+from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
 from truegap.core.names import ROLES, rater_column
 from truegap.core.scores import Scores
 from truegap.core.units import counted
@@ -33,9 +33,10 @@ _AGAIN = re.compile(
 _PAUSE = 8 * 3600
 # Rounds that follow each other sooner than this are one script's repeats.
 _SHORTEST_PAUSE = 30 * 60
-_CHOOSE = (
-    "Choose each version's run with --where date=DAY, which repeats, or number the runs in a "
-    'column "repeat" to average them. truegap history shows them all.'
+_CHOOSE = Message(
+    'Choose each version\'s run with {}, which repeats, or number the runs in a column "repeat" to '
+    "average them. truegap history shows them all.",
+    Option("where", "date=DAY"),
 )
 
 
@@ -83,15 +84,22 @@ def _numbers_rows(frame: pl.DataFrame, answer: list[str], column: str) -> bool:
 
 
 def false_repeats(case: str, column: str, kinds: Iterable[object], ids: str | None) -> InputError:
-    remedy = f"If ids start again in each, use --case-column {column},{ids}."
+    remedy = Message(
+        "If ids start again in each, use {}.", Option("case_column", f"{column},{ids}")
+    )
     if _SETTINGS.fullmatch(column):
-        remedy = (
-            f"To compare them, use --version-column {column}; to average them, rename the column "
-            'to "repeat".'
+        remedy = Message(
+            'To compare them, use {}; to average them, rename the column to "repeat".',
+            Option("version_column", column),
         )
     return InputError(
-        f"Case {quoted(case)} has rows for more than one {column}: {listing(kinds, 4)}. "
-        f"Choose one with --where {column}=NAME. {remedy}"
+        "Case {case} has rows for more than one {column}: {kinds}. Choose one with {where}. "
+        "{remedy}",
+        case=UserText(case),
+        column=column,
+        kinds=listing(kinds, 4),
+        where=Option("where", f"{column}=NAME"),
+        remedy=remedy,
     )
 
 
@@ -150,7 +158,9 @@ def _earlier(version: str, rows: pl.DataFrame) -> tuple[pl.DataFrame, str]:
     day, runs, cases = last["_day"][0], rows["_run"].n_unique(), last["case"].n_unique()
     if runs > 1 and 10 * cases >= 9 * rows["case"].n_unique():
         because = f"it is the latest of {runs}"
-        understood(Inference(f"The run of {quoted(version)}", f"that of {day}", because))
+        understood(
+            Inference(Message("The run of {}", UserText(version)), f"that of {day}", because)
+        )
         return rows.filter(pl.col("_run") < rows["_run"].max()), (
             f"{version} was run several times. Used its latest run, of {day}, and left out "
             f"{counted(runs - 1, 'earlier one')}. truegap history shows them all."
@@ -160,8 +170,10 @@ def _earlier(version: str, rows: pl.DataFrame) -> tuple[pl.DataFrame, str]:
         again = counted(redone["case"].n_unique(), "case")
         return redone, f"{version} ran {again} again on a later date. Used the latest answers."
     raise InputError(
-        f"{quoted(version)} ran some cases on several dates, and its latest run, of {day}, is not "
-        f"one whole run. {_CHOOSE}"
+        "{} ran some cases on several dates, and its latest run, of {}, is not one whole run. {}",
+        UserText(version),
+        day,
+        _CHOOSE,
     )
 
 
@@ -173,8 +185,10 @@ def _times(scores: Scores, column: str) -> pl.DataFrame:
         moments = parse_dates(spellings.to_list(), str)
     except InputError:
         raise InputError(
-            f"Some cases have rows for several dates, such as {listing(spellings, 3)}, and which "
-            f"is the latest is not clear. {_CHOOSE}"
+            "Some cases have rows for several dates, such as {}, and which is the latest is not "
+            "clear. {}",
+            listing(spellings, 3),
+            _CHOOSE,
         ) from None
     columns: dict[str, list[float] | list[str]] = {
         "_at": [one.seconds for one in moments],
@@ -227,12 +241,17 @@ def refuse_unlike_rounds(
         if column := _naming(rows, rounds):
             if column in taken or _MEANT_TO_DIFFER.search(column):
                 continue
-            remedy += f", or compare runs with --version-column {column}"
+            remedy += Message(", or compare runs with {}", Option("version_column", column))
         raise InputError(
-            f"The cases of {quoted(version)} come {rounds.n_unique()} times over, and the last "
-            f"round is unlike the rest: it averages {means[1]:.3g}, against {means[0]:.3g}. These "
-            f"seem to be separate runs.\n{remedy}. To average them, number the rounds in a column "
-            '"repeat".'
+            "The cases of {version} come {n_unique} times over, and the last round is unlike the "
+            "rest: it averages {means:.3g}, against {other_means:.3g}. These seem to be separate "
+            "runs.\n"
+            '{remedy}. To average them, number the rounds in a column "repeat".',
+            version=UserText(version),
+            n_unique=rounds.n_unique(),
+            means=means[1],
+            other_means=means[0],
+            remedy=remedy,
         )
 
 

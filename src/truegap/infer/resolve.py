@@ -8,7 +8,7 @@ from typing import Literal
 import polars as pl
 
 from truegap.core.cases import marked_single
-from truegap.core.messages import InputError, Note, listing, quoted
+from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
 from truegap.core.names import match_name
 from truegap.core.options import ReadOptions
 from truegap.core.private import remember
@@ -86,7 +86,7 @@ def scores_of(
                 understood(reading)
         for role, column in zip(("prediction", "truth"), found.columns, strict=True):
             because = "you said so" if role in options else "its name says so"
-            understood(Inference(f"The {role}", quoted(column), because, {role: column}))
+            understood(Inference(f"The {role}", UserText(column), because, {role: column}))
         return scores
     parts += tidy_all(tables, options, wanted)
     return combine(parts, options, wanted)
@@ -107,7 +107,9 @@ def combine(parts: list[Tidy], options: ReadOptions, wanted: Wanted) -> Scores:
     versions = tuple(name for own in names for name in own.values())
     notes = list(_notes(runs, names, whole=not options.get("where")))
     if (pair_by := str(options.get("pair_by") or "content").lower()) not in ("content", "id"):
-        raise InputError(f"--pair-by is {quoted(pair_by)}, but must be content or id.")
+        raise InputError(
+            "{} is {}, but must be content or id.", Option("pair_by"), UserText(pair_by)
+        )
     unpairable = None
     if pair_by == "content":
         ids = frame["case"]
@@ -215,10 +217,20 @@ def _notes(runs: list[Files], names: list[dict[str | None, str]], whole: bool) -
             tasks = sorted(filter(None, files.tasks))
             yield Note(
                 "files_joined",
-                f"Read {len(files.parts):,} files as one run of {listing(versions.values(), 3)}."
+                Message(
+                    "Read {:,} files as one run of {}.",
+                    len(files.parts),
+                    listing(versions.values(), 3),
+                )
                 + (
-                    f" Every case of its tasks ({listing(tasks, 3)}) counts the same: see each "
-                    "with --by task, or choose with --task."
+                    Message(
+                        " Every case of its tasks ({}) counts the same: see each with {}, or "
+                        "choose "
+                        "with {}.",
+                        listing(tasks, 3),
+                        Option("by", "task"),
+                        Option("task"),
+                    )
                     if len(tasks) > 1
                     else ""
                 ),

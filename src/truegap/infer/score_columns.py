@@ -6,7 +6,7 @@ from itertools import product
 
 import polars as pl
 
-from truegap.core.messages import Ambiguous, InputError, listing, quoted
+from truegap.core.messages import Ambiguous, InputError, Message, Option, UserText, listing
 from truegap.core.metric_names import is_bookkeeping, is_expense, is_label, lower_by_name, words_of
 from truegap.core.names import JUDGING, UNSCORED, WORDS, find_roles, key
 from truegap.core.options import ReadOptions
@@ -49,10 +49,17 @@ def refuse_confidence(table: Table, score: str) -> None:
         varies = marks.n_unique() > 1 and ((marks % 1 != 0) | (marks > 10)).any()
         if 10 * len(marks) >= frame.height and varies:
             raise Ambiguous(
-                f"{table.name}: {quoted(score)} varies among right predictions, so it may be the "
-                "classifier's confidence, and a rise in it no gain.\n"
-                f"To judge the predictions, add --prediction {quoted(prediction)} --truth "
-                f"{quoted(truth)}. If it is a grader's mark, add --metric {score}.",
+                Message(
+                    "{table}: {score} varies among right predictions, so it may be the "
+                    "classifier's confidence, and a rise in it no gain.\n"
+                    "To judge the predictions, add {prediction} {truth}. If it is a grader's "
+                    "mark, add {metric}.",
+                    table=table.name,
+                    score=UserText(score),
+                    prediction=Option("prediction", UserText(prediction)),
+                    truth=Option("truth", UserText(truth)),
+                    metric=Option("metric", score),
+                ),
                 "prediction",
                 [prediction],
             )
@@ -127,10 +134,14 @@ def score_columns(
     if not several:
         if named or table.metrics or not may_be_wide:
             raise _several(table, named or found)
-        way = "name two with --old and --new"
+        way = Message("name two with {} and {}", Option("old"), Option("new"))
         if answer := _one_answer(table, options):
-            way = f"and {quoted(answer)} is the right answer, add --reference-column {answer}"
-        raise _several(table, found, f" If each is a version, {way}.")
+            way = Message(
+                "and {} is the right answer, add {}",
+                UserText(answer),
+                Option("reference_column", answer),
+            )
+        raise _several(table, found, Message(" If each is a version, {}.", way))
     return ScoreColumns(tuple(found), first_decides=False)
 
 
@@ -193,21 +204,29 @@ def _shared_words(columns: tuple[str, ...] | list[str]) -> list[str]:
 
 
 def _none(table: Table) -> InputError:
-    message = (
-        f"{table.name}: no column holds scores. The columns are "
-        f"{listing(table.frame.columns, 20)}. Name the one that does with --metric."
+    message = Message(
+        "{}: no column holds scores. The columns are {}. Name the one that does with {}.",
+        table.name,
+        listing(table.frame.columns, 20),
+        Option("metric"),
     )
     if any("winner" in key(column) for column in table.frame.columns):
         message += " If these are verdicts on pairs of answers, use side-by-side."
     elif any("pred" in key(column) for column in table.frame.columns):
-        message += " For a classifier, name the columns with --prediction and --truth."
+        message += Message(
+            " For a classifier, name the columns with {} and {}.",
+            Option("prediction"),
+            Option("truth"),
+        )
     return InputError(message)
 
 
 def _several(table: Table, columns: list[str], otherwise: str = "") -> Ambiguous:
-    message = (
-        f"{table.name}: more than one column could be the score: {listing(columns, 20)}. "
-        f"Name one with --metric {quoted(columns[0])}, or another."
+    message = Message(
+        "{}: more than one column could be the score: {}. Name one with {}, or another.",
+        table.name,
+        listing(columns, 20),
+        Option("metric", UserText(columns[0])),
     )
     return Ambiguous(message + otherwise, "metric", columns)
 
@@ -249,8 +268,8 @@ def _is_status(table: Table, column: str, rival: str) -> bool:
         ran = cells.filter(~marks.is_in(list(UNSCORED))).drop_nulls().unique().cast(pl.String)
         if any(WORDS.get(word, word) not in (1, "1", "1.0") for word in ran.str.to_lowercase()):
             return False
-    because = f"beside {quoted(rival)}, it says only whether a call ran"
-    understood(Inference(f"The column {quoted(column)}", "no score", because))
+    because = Message("beside {}, it says only whether a call ran", UserText(rival))
+    understood(Inference(Message("The column {}", UserText(column)), "no score", because))
     return True
 
 

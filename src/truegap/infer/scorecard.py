@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from truegap.core.messages import InputError, Note, listing, quoted
+from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
 from truegap.core.metric_names import lower_by_name
 from truegap.core.names import ROLES, find_roles, key
 from truegap.core.options import ReadOptions, several
@@ -55,15 +55,17 @@ def with_metrics(scores: Scores, parts: list[Tidy], wanted: Wanted) -> Scores:
         return scores
     metric = replace(metric, column=f"_metric {metric.name}")
     found = {metric: values.alias(metric.column)}
-    found |= dict(read_column(scores, name, "--metric") for name in others)
+    found |= dict(read_column(scores, name, Option("metric")) for name in others)
     frame = scores.frame.with_columns(found.values())
     idle = [] if named else _no_scores(frame, list(found))
     metrics = [one for one in found if one not in idle]
     notes = list(scores.notes)
     if idle:
-        message = (
-            f"Left out {listing(one.name for one in idle)}: what never varies within a case, or "
-            "within a version, was not taken for a score. See --metric."
+        message = Message(
+            "Left out {}: what never varies within a case, or within a version, was not taken for "
+            "a score. See {}.",
+            listing(one.name for one in idle),
+            Option("metric"),
         )
         notes.append(Note("not_scores", message))
     return replace(
@@ -100,7 +102,11 @@ def _with_unchecked(scores: Scores, taken: list[str]) -> Scores:
     numbers = {own: values for own, values in numbers.items() if values.count()}
     if not numbers or not (rest := _changing(scores.frame.select("case", **numbers), [*numbers])):
         return scores
-    message = f"The gate did not look at {listing(rest)}. To hold a metric too, add --guard NAME."
+    message = Message(
+        "The gate did not look at {}. To hold a metric too, add {}.",
+        listing(rest),
+        Option("guard", "NAME"),
+    )
     return replace(scores, notes=(*scores.notes, Note("metrics_unchecked", message)))
 
 
@@ -119,9 +125,9 @@ def _doubt_unchanging(scores: Scores, taken: list[str]) -> None:
         own: scores.frame[scores.column(own, "")].cast(pl.Float64, strict=False) for own in free
     }
     if rivals := _changing(frame.select("case", **numbers), free):
-        choices = {quoted(own): {"metric": own} for own in rivals}
+        choices = {UserText(own): {"metric": own} for own in rivals}
         because = "its name says so, though no version changes it"
-        understood(Inference("The score", quoted(name), because, {"metric": name}, choices))
+        understood(Inference("The score", UserText(name), because, {"metric": name}, choices))
 
 
 def _changing(frame: pl.DataFrame, columns: list[str], within: str = "case") -> list[str]:
@@ -141,7 +147,10 @@ def _in_every_file(scores: Scores, parts: list[Tidy]) -> tuple[Scores, list[str]
             rows = pl.col("_origin").is_in([scores.origins.index(one) for one in lacking])
             left_out[name] = tuple(scores.frame.filter(rows)["version"].unique(maintain_order=True))
     notes = [
-        Note("metrics_left_out", f"Left out {quoted(name)}, which {listing(versions, 3)} lacks.")
+        Note(
+            "metrics_left_out",
+            Message("Left out {}, which {} lacks.", UserText(name), listing(versions, 3)),
+        )
         for name, versions in left_out.items()
     ]
     shared = [name for found, name in held[0].items() if all(found in own for own in held)]
@@ -182,7 +191,9 @@ def _no_scores(frame: pl.DataFrame, metrics: list[Metric]) -> list[Metric]:
 def tidy_all(tables: list[Table], options: ReadOptions, wanted: Wanted) -> list[Tidy]:
     named = several(options.get("metric"))
     if len(named) > 1 and not wanted.several:
-        raise InputError(f"--metric names {listing(named)}, and this command takes one.")
+        raise InputError(
+            "{} names {}, and this command takes one.", Option("metric"), listing(named)
+        )
     tables = chosen_tasks(tables, options)
 
     def tidied(table: Table, metrics: list[str]) -> Tidy:

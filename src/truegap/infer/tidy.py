@@ -9,7 +9,7 @@ from unicodedata import normalize
 
 import polars as pl
 
-from truegap.core.messages import InputError, Note, listing, quoted
+from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
 from truegap.core.metric_names import is_bookkeeping, is_expense, is_label, lower_by_name
 from truegap.core.names import (
     ROLES,
@@ -108,9 +108,15 @@ def _widened(table: Table, kind: str, value: str, answer: Sequence[str]) -> Tabl
         raise InputError(f"{table.name}, {table.locate(row)}: the {kind} is empty. Fill it in.")
     if len(kinds) > MOST_METRICS:
         raise InputError(
-            f"{table.name}: an id has rows for several values of {quoted(kind)}, and there are "
-            f"over {MOST_METRICS}, such as {listing(kinds, 3)}. If they are cases, add {kind} to "
-            "--case-column."
+            "{table}: an id has rows for several values of {kind}, and there are over "
+            "{most_metrics}, such as {kinds}. If they are cases, add {other_kind} to "
+            "{case_column}.",
+            table=table.name,
+            kind=UserText(kind),
+            most_metrics=MOST_METRICS,
+            kinds=listing(kinds, 3),
+            other_kind=kind,
+            case_column=Option("case_column"),
         )
     keys = [*answer, "_copy"]
     frame = frame.with_row_index("_place").with_columns(
@@ -127,8 +133,8 @@ def _widened(table: Table, kind: str, value: str, answer: Sequence[str]) -> Tabl
     ]
     rest = firsts.drop(kind, value, "_place", "_copy", "_first")
     rest = rest.rename({name: f"other.{name}" for name in kinds if name in rest})
-    because = f"each row's {quoted(kind)} says what its {quoted(value)} measures"
-    understood(Inference(f"The column {quoted(kind)}", "the names of metrics", because))
+    because = Message("each row's {} says what its {} measures", UserText(kind), UserText(value))
+    understood(Inference(Message("The column {}", UserText(kind)), "the names of metrics", because))
     metrics = [
         one for one in kinds if not (is_expense(one) or is_bookkeeping(one) or is_label(one))
     ]
@@ -231,8 +237,10 @@ def conditions(options: ReadOptions, columns: list[str], source: str) -> Iterato
     for condition in several(options.get("where")):
         name, equals, value = condition.partition("=")
         if not equals:
-            raise InputError(f"--where is {quoted(condition)}. Give it as COLUMN=VALUE.")
-        yield named_column(name, columns, "--where", source), value.strip()
+            raise InputError(
+                "{} is {}. Give it as COLUMN=VALUE.", Option("where"), UserText(condition)
+            )
+        yield named_column(name, columns, Option("where"), source), value.strip()
 
 
 def _without_patterns(table: Table) -> Table:
@@ -259,8 +267,11 @@ def filtered(table: Table, options: ReadOptions) -> Table:
             matches.append((text == typed) | listed)
             if not matches[-1].any():
                 raise InputError(
-                    f"{table.name}: no row has {column} {quoted(value)}. "
-                    f"The values are {listing(cells.drop_nulls().unique(maintain_order=True))}."
+                    "{table}: no row has {column} {value}. The values are {unique}.",
+                    table=table.name,
+                    column=column,
+                    value=UserText(value),
+                    unique=listing(cells.drop_nulls().unique(maintain_order=True)),
                 )
         kept = reduce(or_, matches).arg_true()
         table = replace(table, frame=table.frame[kept], locate=_through(table.locate, kept))
@@ -329,11 +340,16 @@ def _guesses(layout: Layout) -> list[Note]:
     if not layout.guessed or all(map(has_age, layout.wide or [""])):
         return []
     taken = (
-        f"each of {listing(layout.wide)} was taken for a version"
+        Message("each of {} was taken for a version", listing(layout.wide))
         if layout.wide
-        else f"{quoted(layout.roles['score'])} was taken for it"
+        else Message("{} was taken for it", UserText(layout.roles["score"]))
     )
-    return [Note("score_guessed", f"No column is named as the score, so {taken}. See --metric.")]
+    return [
+        Note(
+            "score_guessed",
+            Message("No column is named as the score, so {}. See {}.", taken, Option("metric")),
+        )
+    ]
 
 
 def _filled(cells: pl.Series, what: str, where: Callable[[int], str]) -> pl.Series:
@@ -356,7 +372,10 @@ def same_versions(
     if meant != spellings:
         cells = cells.replace_strict(spellings, meant)
     notes = [
-        Note("version_spelling", f"Read the version {quoted(name)} as {quoted(kept)}.")
+        Note(
+            "version_spelling",
+            Message("Read the version {} as {}.", UserText(name), UserText(kept)),
+        )
         for name, kept in zip(spellings, meant, strict=True)
         if name.strip() != kept
     ]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from truegap.core.messages import InputError, listing, quoted
+from truegap.core.messages import InputError, Message, Option, UserText, listing
 from truegap.core.names import UNSCORED, WORDS, find_roles, key, named_column
 from truegap.core.run import Input
 from truegap.core.scores import Origin
@@ -84,8 +84,11 @@ def by_role(
             return named_column(given, columns, f"--{role}-column", source)
         if len(found := matching(free, *patterns)) > 1:
             raise InputError(
-                f"{source}: more than one column could be the {role}: {listing(found)}. "
-                f"Name one with --{role}-column."
+                "{source}: more than one column could be the {role}: {found}. Name one with "
+                "--{role}-column.",
+                source=source,
+                role=role,
+                found=listing(found),
             )
         return found[0] if found else None
 
@@ -119,8 +122,10 @@ def _ticked(table: Table) -> tuple[pl.Series, str]:
     ticks = {word: found[0] for word in _TICKS if (found := matching(columns, _TICKS[word]))}
     if not {"A", "B"} <= set(ticks):
         raise InputError(
-            f"{table.name}: no column holds the verdict (A, B or tie). Name it with "
-            f"--verdict-column. The columns are {listing(columns, 20)}."
+            "{}: no column holds the verdict (A, B or tie). Name it with {}. The columns are {}.",
+            table.name,
+            Option("verdict_column"),
+            listing(columns, 20),
         )
     on = {
         word: trimmed(table.frame[name]).str.to_lowercase().is_in(["1", "1.0", "true"])
@@ -202,8 +207,12 @@ def meanings(
         row = rest[unknown.arg_true()[0]]
         expected = "AB, BA" if role == "order" else "A, B, tie, first, second"
         raise InputError(
-            f"{where(row)}: the {role} {quoted(cells[row])} is not {expected} or one of the "
-            "two versions.\nIf it means that there is none, leave the cell empty."
+            "{place}: the {role} {cells} is not {expected} or one of the two versions.\n"
+            "If it means that there is none, leave the cell empty.",
+            place=where(row),
+            role=role,
+            cells=UserText(cells[row]),
+            expected=expected,
         )
     return found
 
@@ -289,8 +298,10 @@ def read_verdicts(
         return found
     if frame.height == table.frame.height and found.frame["_first"].n_unique() > 1:
         raise InputError(
-            f"{table.name}: a case judged in both orders must count once. Name the column "
-            "that holds the case's id with --case-column."
+            "{}: a case judged in both orders must count once. Name the column that holds the "
+            "case's id with {}.",
+            table.name,
+            Option("case_column"),
         )
     return replace(found, frame=found.frame.with_columns(_case=(pl.col("_row") + 1).cast(str)))
 
@@ -365,9 +376,13 @@ def _with_winners(found: Verdicts, role: str, letters: str | None) -> Verdicts:
     verdict = meanings(frame, role, found.versions, found.where)
     _refuse(
         verdict == "win",
-        lambda row: (
-            f"{found.where(row)}: the {role} {quoted(frame[f'_{role}'][row])} does not say for "
-            "which version. Write the winner: A (old), B (new) or its name."
+        lambda row: Message(
+            "{}: the {} {} does not say for which version. Write the winner: A (old), B (new) or "
+            "its "
+            "name.",
+            found.where(row),
+            role,
+            UserText(frame[f"_{role}"][row]),
         ),
     )
     turned = order.is_in(_TURNED).fill_null(False)
@@ -399,6 +414,9 @@ def _letters(order: pl.Series, sided: bool, source: str) -> str:
     if order.is_in(["is_a", "is_b"]).any() and not sided:
         return "positions"
     raise InputError(
-        f"{source}: in a swapped row, A could be the same version as ever, or the answer shown "
-        "first. Say which, with --letters versions or --letters positions."
+        "{}: in a swapped row, A could be the same version as ever, or the answer shown first. "
+        "Say which, with {} or {}.",
+        source,
+        Option("letters", "versions"),
+        Option("letters", "positions"),
     )

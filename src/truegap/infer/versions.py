@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from truegap.core.messages import InputError, listing, quoted
+from truegap.core.messages import InputError, Option, UserText, listing
 from truegap.core.names import match_name
 from truegap.core.scores import Scores
 from truegap.infer.inference import Inference, understood
@@ -23,7 +23,7 @@ _NUMBERED = re.compile(r"(.*(?:\bv|_v|version|run|rev)[-_ ]?)(\d{1,9})")
 
 def version_names(old: object, new: object) -> list[str | None]:
     """The names given as `old` and `new`, which from Python may be numbers or dates."""
-    for name, given in (("--old", old), ("--new", new)):
+    for name, given in ((Option("old"), old), (Option("new"), new)):
         if not isinstance(given, str) and hasattr(given, "__iter__"):
             raise InputError(f"{name} names one version, and was given a {type(given).__name__}.")
     return [None if name is None else str(name) for name in (old, new)]
@@ -32,8 +32,10 @@ def version_names(old: object, new: object) -> list[str | None]:
 def find_version(name: str, versions: Sequence[str], flag: str) -> str:
     if (found := match_name(name, versions)) is None:
         raise InputError(
-            f"{flag} names {quoted(name)}, which is not a version. "
-            f"The versions are {listing(versions, 20)}."
+            "{} names {}, which is not a version. The versions are {}.",
+            flag,
+            UserText(name),
+            listing(versions, 20),
         )
     return found
 
@@ -43,11 +45,13 @@ def choose(scores: Scores, old: str | None, new: str | None) -> tuple[str, str]:
     versions = scores.versions
     if len(versions) == 1:
         raise InputError(
-            f"There is only one version, {quoted(versions[0])}. Give a second file, or name the "
-            "column that tells the versions apart with --version-column."
+            "There is only one version, {}. Give a second file, or name the column that tells the "
+            "versions apart with {}.",
+            UserText(versions[0]),
+            Option("version_column"),
         )
-    first = None if old is None else find_version(old, versions, "--old")
-    second = None if new is None else find_version(new, versions, "--new")
+    first = None if old is None else find_version(old, versions, Option("old"))
+    second = None if new is None else find_version(new, versions, Option("new"))
     if len(versions) == 2:
         if first is None and second is None:
             first = _first(scores)
@@ -55,11 +59,18 @@ def choose(scores: Scores, old: str | None, new: str | None) -> tuple[str, str]:
         first, second = first or other.get(second or ""), second or other.get(first or "")
     if first is None or second is None:
         raise InputError(
-            f"Say which version is old and which is new, with --old and --new. "
-            f"The versions are {listing(versions, 20)}."
+            "Say which version is old and which is new, with {} and {}. The versions are {}.",
+            Option("old"),
+            Option("new"),
+            listing(versions, 20),
         )
     if first == second:
-        raise InputError(f"--old and --new both name {quoted(first)}. Name two versions.")
+        raise InputError(
+            "{} and {} both name {}. Name two versions.",
+            Option("old"),
+            Option("new"),
+            UserText(first),
+        )
     return first, second
 
 
@@ -68,7 +79,7 @@ def _first(scores: Scores) -> str | None:
     one, other = scores.versions
     if not scores.ordered:
         if first := older(one, other):
-            understood(Inference("The old version", quoted(first), "the names say so"))
+            understood(Inference("The old version", UserText(first), "the names say so"))
         return first
     files = [Path(source.name).name.partition(".")[0] for source in scores.inputs]
     places = [str(Path(source.name).parent) for source in scores.inputs]
@@ -78,11 +89,13 @@ def _first(scores: Scores) -> str | None:
                 break
             # A shell expands `*.csv` to new.csv and then old.csv.
             raise InputError(
-                f"The order and the names disagree on which version is old: {quoted(names[0])} "
-                f"comes first, but {quoted(first)} sounds older. Swap them, or say which is which, "
-                f"as in {shlex.join(['--old', other, '--new', one])}"
+                "The order and the names disagree on which version is old: {} comes first, but {} "
+                "sounds older. Swap them, or say which is which, as in {}",
+                UserText(names[0]),
+                UserText(first),
+                shlex.join(["--old", other, "--new", one]),
             )
-    understood(Inference("The old version", quoted(one), "it comes first"))
+    understood(Inference("The old version", UserText(one), "it comes first"))
     return one
 
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from truegap.core.cases import NO_SLICE
 from truegap.core.cells import to_numbers
-from truegap.core.messages import InputError, listing, quoted
+from truegap.core.messages import InputError, Message, Option, UserText, listing
 from truegap.core.names import key
 from truegap.core.units import counted
 from truegap.formats.read import read_tables
@@ -34,7 +34,9 @@ def read_mix(source: object, by: str, slices: Collection[str]) -> tuple[dict[str
     # Path raises on a name that is too long.
     if isinstance(source, str) and re.search(r"=|:\s*[\d.]", source) and not os.path.isfile(source):  # noqa: PTH113
         if _ENTRY.sub("", source).strip():
-            raise InputError(f"--weights is {quoted(source)}. Give it as in sql=70%,chat=30%.")
+            raise InputError(
+                "{} is {}. Give it as in sql=70%,chat=30%.", Option("weights"), UserText(source)
+            )
         return _typed(_ENTRY.findall(source)), ""
     tables = read_tables([source], {})
     return _from_table(tables[0], by, {name.casefold() for name in slices})
@@ -43,9 +45,18 @@ def read_mix(source: object, by: str, slices: Collection[str]) -> tuple[dict[str
 def _typed(entries: list[tuple[str, str]]) -> dict[str, float]:
     names = pl.Series([name.strip() for name, _ in entries], dtype=pl.String)
     if names.is_duplicated().any():
-        raise InputError(f"--weights names {quoted(names.filter(names.is_duplicated())[0])} twice.")
+        raise InputError(
+            "{} names {} twice.",
+            Option("weights"),
+            UserText(names.filter(names.is_duplicated())[0]),
+        )
     cells = pl.Series([amount.replace("_", "") for _, amount in entries], dtype=pl.String)
-    return _amounts(names, cells, "--weights", lambda row: f"--weights, {quoted(names[row])}")
+    return _amounts(
+        names,
+        cells,
+        Option("weights"),
+        lambda row: Message("{}, {}", Option("weights"), UserText(names[row])),
+    )
 
 
 def _from_table(table: Table, by: str, slices: set[str]) -> tuple[dict[str, float], str]:
@@ -64,8 +75,10 @@ def _from_table(table: Table, by: str, slices: set[str]) -> tuple[dict[str, floa
     named = named or [column for column in frame.columns if holds_slices(frame[column])]
     if len(named) != 1:
         raise InputError(
-            f"{table.name}: the weights need a column named {quoted(by)}. "
-            f"The columns are {listing(frame.columns, 20)}."
+            "{}: the weights need a column named {}. The columns are {}.",
+            table.name,
+            UserText(by),
+            listing(frame.columns, 20),
         )
     names = frame[named[0]].str.strip_chars().replace("", None).fill_null(NO_SLICE)
     others = [column for column in frame.columns if column != named[0]]
@@ -82,8 +95,9 @@ def _from_table(table: Table, by: str, slices: set[str]) -> tuple[dict[str, floa
     found = [_amounts(names, frame[c], table.name, where, rows) for c in _numeric(frame, amounts)]
     if not found or not all(_alike(found[0], other) for other in found[1:]):
         raise InputError(
-            f"{table.name}: it is not clear which of {listing(amounts)} holds the weights. "
-            'Keep one, and name it "weight".'
+            '{}: it is not clear which of {} holds the weights. Keep one, and name it "weight".',
+            table.name,
+            listing(amounts),
         )
     return found[0], ""
 

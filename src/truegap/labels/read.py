@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from truegap.audit_file.store import is_audit, opened
-from truegap.core.messages import InputError, Note, listing, quoted
+from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
 from truegap.core.names import rater_column
 from truegap.core.scores import Scores, answer_numbers
 from truegap.core.units import counted
@@ -95,12 +95,14 @@ def read_labels(scores: Scores, labels: object) -> Labels:
     if isinstance(labels, FollowingLabels):
         return labels.on(scores)
     if isinstance(labels, str) and (columns := _columns(scores, labels)):
-        found = _from_columns(scores, columns, f"the column {quoted(labels)}")
+        found = _from_columns(scores, columns, Message("the column {}", UserText(labels)))
         found = replace(found, columns=tuple(columns))
     elif is_path(labels) and not os.path.exists(labels):  # noqa: PTH110 (Path raises on long names)
         raise InputError(
-            f"--labels names {quoted(labels)}, which is neither a file nor a column. "
-            f"The columns are {listing(scores.columns, 20)}."
+            "{} names {}, which is neither a file nor a column. The columns are {}.",
+            Option("labels"),
+            UserText(labels),
+            listing(scores.columns, 20),
         )
     elif is_path(labels) and is_audit(labels):
         from truegap.labels.stored import labels_for
@@ -120,8 +122,11 @@ def _columns(scores: Scores, text: str) -> list[str]:
     found = [column for name in names if (column := scores.find(name))]
     if "score" in found:
         raise InputError(
-            f"--labels names {quoted(text)}, which holds the grader's own scores. Name the column "
-            "of people's labels, and the grader's with --metric."
+            "{} names {}, which holds the grader's own scores. Name the column of people's "
+            "labels, and the grader's with {}.",
+            Option("labels"),
+            UserText(text),
+            Option("metric"),
         )
     return list(dict.fromkeys(found)) if len(found) == len(names) else []
 
@@ -134,7 +139,9 @@ def _from_columns(scores: Scores, columns: Sequence[str], source: str) -> Labels
         return Labels(parts[0]["value"], parts[0]["ambiguous"], source)
     raters: list[pl.Expr | pl.Series] = [scores.text(rater)] if rater else [*map(pl.lit, columns)]
     if len(raters) < len(parts):
-        raise InputError("The table has a row per rater, so --labels must name one column.")
+        raise InputError(
+            "The table has a row per rater, so {} must name one column.", Option("labels")
+        )
     numbers = answer_numbers(scores)
     given = pl.concat(
         part.with_columns(numbers, rater=name).with_row_index("at")
@@ -189,8 +196,10 @@ def _check(scores: Scores, labels: Labels) -> None:
     given = labels.values.drop_nulls()
     if given.is_empty() and not labels.ambiguous.any():
         raise InputError(
-            f"There is no label for {listing(scores.versions)} in {labels.source}. "
-            "To pick cases worth labelling, use truegap audit draw."
+            "There is no label for {} in {}. To pick cases worth labelling, use truegap audit "
+            "draw.",
+            listing(scores.versions),
+            labels.source,
         )
     if scores.scale.high > 1 and len(given) >= 10 and given.is_in([0.0, 1.0]).all():
         theirs = scores.frame["score"].filter(labels.values.is_not_null())

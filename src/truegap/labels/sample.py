@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from truegap.core.cases import reduce
-from truegap.core.messages import InputError, Note, listing
+from truegap.core.messages import InputError, Message, Note, Option, listing
 from truegap.core.scores import Scores, answer_lengths, answer_table, codes
 from truegap.core.spec import Scale
 from truegap.core.units import counted
@@ -91,7 +91,8 @@ def gather(
     if clusters is not None and len(set(clusters[labelled])) < 2:
         raise InputError(
             "All labelled cases are in one cluster, which cannot show how much clusters differ. "
-            "Label others, or use --cluster none to speak of this one alone."
+            "Label others, or use {} none to speak of this one alone.",
+            Option("cluster"),
         )
     weighting = Weighting(cells, codes(answers["case"]), labelled, clusters)
     notes += _unchecked(
@@ -146,7 +147,9 @@ def _left_out(answers: pl.DataFrame, versions: list[str]) -> Iterator[Note]:
         message = f"Left out {counted(unscored, 'labelled answer')} with no score from the grader."
         yield Note("unscored_answers", message)
     if versions:
-        yield Note("unlabelled_versions", f"Left out {listing(versions, 4)}, with no labels.")
+        yield Note(
+            "unlabelled_versions", Message("Left out {}, with no labels.", listing(versions, 4))
+        )
 
 
 def _unchecked(blind: pl.DataFrame, scale: Scale, drawn: bool) -> list[Note]:
@@ -158,9 +161,12 @@ def _unchecked(blind: pl.DataFrame, scale: Scale, drawn: bool) -> list[Note]:
         passed = int(((blind["score"] >= 0.5) != scale.lower_is_better).sum())
         kinds = f" ({passed:,} that the grader passed, {blind.height - passed:,} that it failed)"
     step = "Label more of the audit" if drawn else "Label a random few of those next"
-    message = (
-        f"No label speaks for {counted(blind.height, 'answer')}{kinds}, such as those of case "
-        f"{listing(blind['case'].unique().sort()[:3])}. The estimates take the grader's word for "
-        f"them, and the intervals allow for all being wrong. {step}."
+    message = Message(
+        "No label speaks for {answers}{kinds}, such as those of case {sort}. The estimates take "
+        "the grader's word for them, and the intervals allow for all being wrong. {step}.",
+        answers=counted(blind.height, "answer"),
+        kinds=kinds,
+        sort=listing(blind["case"].unique().sort()[:3]),
+        step=step,
     )
     return [Note("unlabelled_strata", message)]

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from truegap.core.cases import Cases
-from truegap.core.messages import InputError, Note
+from truegap.core.messages import InputError, Message, Note, Option
 from truegap.core.names import key
 from truegap.core.scores import Scores
 from truegap.labels.signals import LabelArrays, Side, SignalTable, signal_columns
@@ -299,18 +299,29 @@ class Sampling:
             return
         each = ", on each version" if len(self.arrays.sides) > 1 else ""
         raise InputError(
-            f"The labels in {self.arrays.labels.source} are no random draw: {strata.flaw}. They "
-            f"say nothing about the other {cases - labelled:,} of {cases:,} cases, so they can "
-            f"neither check the grader nor correct it.\nLabel {min(USEFUL_LABELS, cases):,} cases "
-            f"picked at random{each}: truegap audit draw picks them. If these really were picked "
-            "at random, add --random-labels."
+            "The labels in {source} are no random draw: {flaw}. They say nothing about the other "
+            "{cases:,} of {other_cases:,} cases, so they can neither check the grader nor correct "
+            "it.\n"
+            "Label {useful_labels:,} cases picked at random{each}: truegap audit draw picks them. "
+            "If these really were picked at random, add {random_labels}.",
+            source=self.arrays.labels.source,
+            flaw=strata.flaw,
+            cases=cases - labelled,
+            other_cases=cases,
+            useful_labels=min(USEFUL_LABELS, cases),
+            each=each,
+            random_labels=Option("random_labels", True),
         )
 
 
 def not_random(flaw: str) -> Note:
     return Note(
         "labels_not_random",
-        f"The labelled cases are not a random draw: {flaw}. They say nothing about the other "
-        "cases, so the interval allows for anything there, and the estimate takes the grader's "
-        "word. If they really were picked at random, add --random-labels.",
+        Message(
+            "The labelled cases are not a random draw: {}. They say nothing about the other "
+            "cases, so the interval allows for anything there, and the estimate takes the "
+            "grader's word. If they really were picked at random, add {}.",
+            flaw,
+            Option("random_labels", True),
+        ),
     )

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from truegap.core.cases import Cases
-from truegap.core.messages import InputError, quoted
+from truegap.core.messages import InputError, Option, UserText
 from truegap.core.names import WORDS, key
 from truegap.core.scores import TEXTS, Scores
 from truegap.labels.values import Labels
@@ -169,8 +169,10 @@ def signal_columns(scores: Scores, named: Sequence[str], labels: Labels) -> dict
         and not column.startswith("_")
     }
     for name in named:
-        if (column := scores.column(name, "--signal")) in labels.columns:
-            raise InputError(f"--signal names {quoted(name)}, which holds the labels themselves.")
+        if (column := scores.column(name, Option("signal"))) in labels.columns:
+            raise InputError(
+                "{} names {}, which holds the labels themselves.", Option("signal"), UserText(name)
+            )
         found[column] = True
     return found
 
@@ -264,8 +266,10 @@ def _numbers(scores: Scores, column: str) -> pl.Series:
     values = scores.numbers(column)
     if values.count() < _FILLED * len(values):
         raise InputError(
-            f"--signal names {quoted(column)}, which is empty for too many answers. A signal helps "
-            "only if it is known for the unlabelled answers too."
+            "{} names {}, which is empty for too many answers. A signal helps only if it is known "
+            "for the unlabelled answers too.",
+            Option("signal"),
+            UserText(column),
         )
     return values
 

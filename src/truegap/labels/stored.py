@@ -11,7 +11,7 @@ from truegap.audit_file.identity import FIRST
 from truegap.audit_file.label_log import FINAL, LabelLog
 from truegap.audit_file.pool import snapshot
 from truegap.audit_file.store import Audit, Settings, is_audit, opened
-from truegap.core.messages import InputError, Note, listing, quoted
+from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
 from truegap.core.names import match_name
 from truegap.core.private import remember
 from truegap.core.run import Input
@@ -69,16 +69,19 @@ class Matcher:
         if not found:
             drawn = dict.fromkeys(name for draw in self.audit.draws for name in draw.versions)
             raise InputError(
-                f"{self.audit.name} is an audit of {listing(drawn)}, not of "
-                f"{listing(self.scores.versions)}. Give the results that it was drawn from, or "
-                "draw from these --into it."
+                "{name} is an audit of {drawn}, not of {versions}. Give the results that it was "
+                "drawn from, or draw from these {into} it.",
+                name=self.audit.name,
+                drawn=listing(drawn),
+                versions=listing(self.scores.versions),
+                into=Option("into"),
             )
         return list(reversed(found.values()))
 
     def match(self, draw: Settings) -> Match:
         """Raises if an answer differs. A draw's version that the results lack is passed over."""
         if lacking := [name for name in draw.columns if self.scores.find(name) is None]:
-            raise self._changed(draw, f"they have no column {listing(lacking)}")
+            raise self._changed(draw, Message("they have no column {}", listing(lacking)))
         versions, same_files = self._versions(draw), self._same_files(draw)
         now = self._now(draw).filter(pl.col("version").is_in(versions))
         then = self._then(draw).with_columns(pl.col("version").replace(draw.versions, versions))
@@ -108,9 +111,14 @@ class Matcher:
         draw, metric = match.draw, self.scores.metric.name
         if match.regraded and metric not in draw.graders:
             raise InputError(
-                f"{self.audit.name} is an audit of {quoted(draw.metric)}, not of {quoted(metric)}. "
-                f"Add --metric {quoted(draw.metric)}. Or, if {quoted(metric)} is another grader of "
-                "the same thing, draw for it --into that file, which needs no new label."
+                "{name} is an audit of {metric}, not of {other_metric}. Add {metric_option}. Or, "
+                "if {other_metric} is another grader of the same thing, draw for it {into} that "
+                "file, which needs no new label.",
+                name=self.audit.name,
+                metric=UserText(draw.metric),
+                other_metric=UserText(metric),
+                metric_option=Option("metric", UserText(draw.metric)),
+                into=Option("into"),
             )
         if match.regraded:
             check_scale(self.scores, self.audit)
@@ -160,10 +168,14 @@ class Matcher:
 
     def _changed(self, draw: Settings, how: str) -> InputError:
         return InputError(
-            f"The results have changed since {self.audit.name} was drawn: {how}.\nLabels hold only "
-            "for the answers that they were given for. Draw from these results --into that file, "
-            "which asks only for the labels that are missing, or use those that it was drawn from "
-            f"({listing(source.name for source in draw.sources)})."
+            "The results have changed since {name} was drawn: {how}.\n"
+            "Labels hold only for the answers that they were given for. Draw from these results "
+            "{into} that file, which asks only for the labels that are missing, or use those that "
+            "it was drawn from ({sources}).",
+            name=self.audit.name,
+            how=how,
+            into=Option("into"),
+            sources=listing(source.name for source in draw.sources),
         )
 
 
@@ -184,9 +196,13 @@ def check_scale(scores: Scores, audit: Audit) -> None:
             for one in (theirs, ours)
         ]
         raise InputError(
-            f"The labels in {audit.name} are {ends[0]}, but {quoted(scores.metric.name)} is "
-            f"{ends[1]}. If they are on one scale, give it with --scale; if not, draw into "
-            "another file."
+            "The labels in {audit} are {ends}, but {name} is {other_ends}. If they are on one "
+            "scale, give it with {scale}; if not, draw into another file.",
+            audit=audit.name,
+            ends=ends[0],
+            name=UserText(scores.metric.name),
+            other_ends=ends[1],
+            scale=Option("scale"),
         )
 
 
@@ -216,7 +232,7 @@ def _difference(added: pl.DataFrame, gone: pl.DataFrame) -> str:
         if rows.height
     )
     cases = rows["case"].unique().sort()
-    return f"{what} in {counted(len(cases), 'case')} ({listing(cases, 3)})"
+    return Message("{} in {} ({})", what, counted(len(cases), "case"), listing(cases, 3))
 
 
 # MERGED: An audit file's labels, put beside the results that they were given for.
@@ -233,7 +249,13 @@ def audited_pair(
     fitting = [(first, second) for first, second in pairs if {first, second} <= set(versions)]
     if len(fitting) > 1 and len(versions) > 2:
         drawn = listing(f"{first} to {second}" for first, second in sorted(fitting))
-        raise InputError(f"{labels} has draws of {drawn}. Choose one with --old and --new.")
+        raise InputError(
+            "{labels} has draws of {drawn}. Choose one with {old} and {new}.",
+            labels=labels,
+            drawn=drawn,
+            old=Option("old"),
+            new=Option("new"),
+        )
     return fitting[0] if len(fitting) == 1 else (old, new)
 
 
@@ -271,7 +293,9 @@ def labelled_scores(audit: Audit, draw: Settings | None = None) -> tuple[Scores,
     frame = frame.with_row_index("_row").with_columns(_origin=0)
     remember(frame)
     source = Input(audit.name, "audit file", frame.height, {})
-    origin = Origin(source, lambda row: f"{audit.name}, case {quoted(frame['case'][row])}")
+    origin = Origin(
+        source, lambda row: Message("{}, case {}", audit.name, UserText(frame["case"][row]))
+    )
     marks = frame["score"].drop_nulls().is_in([0.0, 1.0]).all()
     pass_fail = draw.scale.pass_fail and (marks or not draw.graders[1:])
     scale = Scale(*draw.scale.bounds, pass_fail, draw.scale.lower_is_better)
@@ -353,25 +377,34 @@ def _draw(audit: Audit, match: Match, picks: pl.DataFrame, rows: pl.Series) -> D
 
 def _progress(log: LabelLog, picks: pl.DataFrame) -> tuple[Note, ...]:
     """What is left to do for these answers."""
-    label = f"truegap audit label {shlex.quote(log.audit.name)} --rater NAME"
+    label = Message(
+        "truegap audit label {} {}", shlex.quote(log.audit.name), Option("rater", "NAME")
+    )
     items, unlabelled = set(picks["item"]), set(picks.filter(~pl.col("labelled"))["item"])
     stale = unlabelled.intersection(log.stale()) if unlabelled else set()
     notes = []
     if waiting := len(unlabelled - stale):
-        message = (
-            f"No label yet for {waiting:,} of the {len(items):,} drawn answers. Go on with: {label}"
+        message = Message(
+            "No label yet for {:,} of the {:,} drawn answers. Go on with: {}",
+            waiting,
+            len(items),
+            label,
         )
         notes.append(Note("audit_unfinished", message))
     if stale:
-        message = (
-            f"Left out the labels of {counted(len(stale), 'answer')}, given under another rubric. "
-            f"They are queued for regrading: {label}"
+        message = Message(
+            "Left out the labels of {}, given under another rubric. They are queued for "
+            "regrading: {}",
+            counted(len(stale), "answer"),
+            label,
         )
         notes.append(Note("stale_labels", message))
     if unsettled := items.intersection(log.unsettled()):
-        message = (
-            f"Raters disagree on {counted(len(unsettled), 'answer')}, counted as ambiguous until "
-            f"settled: {label} --settle"
+        message = Message(
+            "Raters disagree on {}, counted as ambiguous until settled: {} {}",
+            counted(len(unsettled), "answer"),
+            label,
+            Option("settle", True),
         )
         notes.append(Note("unsettled_disputes", message))
     return tuple(notes)

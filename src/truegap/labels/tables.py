@@ -9,7 +9,7 @@ import polars as pl
 from truegap.audit_file.identity import answer_id, is_looked_up, item_of_format_1
 from truegap.audit_file.pool import snapshot
 from truegap.audit_file.sheets import split_id
-from truegap.core.messages import InputError, Note, listing, quoted
+from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
 from truegap.core.names import find_roles, key, match_name, rater_column
 from truegap.core.scores import TEXTS, Scores, answer_numbers, squeezed
 from truegap.core.units import counted
@@ -45,9 +45,12 @@ def tie(frame: pl.DataFrame, scores: Scores, where: Callable[[int], str], noun: 
     if (twice := found["at"].is_duplicated()).any():
         row = found.filter(twice).row(0, named=True)
         raise InputError(
-            f"{where(row['at'])}: {row['version']} has several answers to case "
-            f'{quoted(row["case"])}. Say which this {noun} is for, in a column "repeat" or '
-            '"answer" that the results have too.'
+            "{place}: {version} has several answers to case {case}. Say which this {noun} is for, "
+            'in a column "repeat" or "answer" that the results have too.',
+            place=where(row["at"]),
+            version=row["version"],
+            case=UserText(row["case"]),
+            noun=noun,
         )
     numbers = pl.repeat(None, frame.height, dtype=pl.UInt32, eager=True)
     return numbers.scatter(found["at"], found["number"]).alias("answer")
@@ -92,14 +95,26 @@ def _evidence(found: pl.DataFrame, scores: Scores) -> Iterator[tuple[str, pl.Exp
 def _mismatch(changed: pl.DataFrame, name: str, where: Callable[[int], str], noun: str) -> str:
     row = changed.row(0, named=True)
     if name in TEXTS:
-        return (
-            f"{where(row['at'])}: this {noun} is for the {name} {quoted(row['given'])}, but the "
-            f"results have {quoted(row['ours'])}. {_AGAIN}"
+        return Message(
+            "{place}: this {noun} is for the {name} {given}, but the results have {ours}. {again}",
+            place=where(row["at"]),
+            noun=noun,
+            name=name,
+            given=UserText(row["given"]),
+            ours=UserText(row["ours"]),
+            again=_AGAIN,
         )
-    return (
-        f"{where(row['at'])}: this {noun} was given for another answer than {row['version']} now "
-        f"has to case {quoted(row['case'])}, and so were {changed['at'].n_unique() - 1:,} more. "
-        f"{_AGAIN} If nothing has changed, name the audit file itself with --labels."
+    return Message(
+        "{place}: this {noun} was given for another answer than {version} now has to case {case}, "
+        "and so were {n_unique:,} more. {again} If nothing has changed, name the audit file "
+        "itself with {labels}.",
+        place=where(row["at"]),
+        noun=noun,
+        version=row["version"],
+        case=UserText(row["case"]),
+        n_unique=changed["at"].n_unique() - 1,
+        again=_AGAIN,
+        labels=Option("labels"),
     )
 
 
@@ -184,8 +199,11 @@ def _roles(table: Table, scores: Scores) -> dict[str, list[str]]:
             roles[role] = own
         elif len(roles.get(role, ())) > 1:
             raise InputError(
-                f"{table.name}: more than one column could be the {role}: {listing(roles[role])}. "
-                f'Rename the one that is to "{role}".'
+                "{table}: more than one column could be the {role}: {roles}. Rename the one that "
+                'is to "{role}".',
+                table=table.name,
+                role=role,
+                roles=listing(roles[role]),
             )
     if (item := match_name("item", columns)) and split_id(str(table.frame[item].first()))[0]:
         raise InputError(
@@ -194,7 +212,7 @@ def _roles(table: Table, scores: Scores) -> dict[str, list[str]]:
         )
     if "case" not in roles and "question" not in roles:
         raise InputError(
-            f'{table.name} needs a column "case". Its columns are {listing(columns, 20)}.'
+            '{} needs a column "case". Its columns are {}.', table.name, listing(columns, 20)
         )
     if {"item", "final_label", "rubric_version"} <= set(columns):
         # The history of an audit names the answer that each label was given for.
@@ -230,8 +248,11 @@ def _long(table: Table, scores: Scores, names: Sequence[str], noun: str) -> pl.D
             owners = scores.frame.select("case", "version").unique()
             if owners["case"].is_duplicated().any():
                 raise InputError(
-                    f"{table.name} does not say which version each {noun} is for. Add a column "
-                    f'"version", or give a column to each of {listing(scores.versions)}.'
+                    '{} does not say which version each {} is for. Add a column "version", or '
+                    "give a column to each of {}.",
+                    table.name,
+                    noun,
+                    listing(scores.versions),
                 )
             # Where no two versions share a case, the case says whose answer it is.
             version = pl.col("case").replace_strict(*owners, default=version)
@@ -252,8 +273,10 @@ def _value_column(
     found = next((tier for tier in (*tiers, scored, free) if tier), [])
     if len(found := list(dict.fromkeys(found))) != 1:
         raise InputError(
-            f"{table.name}: cannot tell which column holds the {noun}s, among "
-            f'{listing(found or columns, 20)}. Name it "{noun}".'
+            '{table}: cannot tell which column holds the {noun}s, among {found}. Name it "{noun}".',
+            table=table.name,
+            noun=noun,
+            found=listing(found or columns, 20),
         )
     return str(found[0])
 
@@ -263,20 +286,29 @@ def _unmatched(frame: pl.DataFrame, scores: Scores, name: str, noun: str) -> lis
     others, lost = frame.filter(~ours), frame.filter(ours, pl.col("answer").is_null())
     if others.height == frame.height:
         raise InputError(
-            f"{name} is about {listing(others['version'].unique(maintain_order=True))}, but the "
-            f"versions are {listing(scores.versions)}. Use the same names."
+            "{} is about {}, but the versions are {}. Use the same names.",
+            name,
+            listing(others["version"].unique(maintain_order=True)),
+            listing(scores.versions),
         )
     if others.height + lost.height == frame.height:
         raise InputError(
-            f"{name} shares no case with the results. Its ids are {listing(lost['case'][:3])}; "
-            f"theirs are {listing(scores.frame['case'].unique(maintain_order=True)[:3])}."
+            "{} shares no case with the results. Its ids are {}; theirs are {}.",
+            name,
+            listing(lost["case"][:3]),
+            listing(scores.frame["case"].unique(maintain_order=True)[:3]),
         )
     template = Note(f"unmatched_{noun}s", "")
     return [
         replace(
             template,
-            message=f"Left out {counted(rows.height, noun)} in {name} for {why}: "
-            f"{listing(rows[role].unique(maintain_order=True), 4)}.",
+            message=Message(
+                "Left out {counted} in {name} for {why}: {unique}.",
+                counted=counted(rows.height, noun),
+                name=name,
+                why=why,
+                unique=listing(rows[role].unique(maintain_order=True), 4),
+            ),
         )
         for rows, role, why in (
             (others, "version", "other versions"),

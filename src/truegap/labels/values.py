@@ -8,7 +8,7 @@ import polars as pl
 
 from truegap.audit_file.store import Preference
 from truegap.core.cells import to_numbers
-from truegap.core.messages import InputError, Note, quoted
+from truegap.core.messages import InputError, Note, UserText
 from truegap.core.names import UNSCORED, WORDS
 from truegap.core.scores import Scores, answer_numbers
 from truegap.core.spec import Scale
@@ -182,7 +182,11 @@ def off_scale(place: str, cell: object, scale: Scale) -> InputError:
         "a preference" if isinstance(scale, Preference) else f"on the scale of the scores ({scale})"
     )
     return InputError(
-        f"{place}: the label {quoted(cell)} is not {what}. Write {allowed_labels(scale)}."
+        "{place}: the label {cell} is not {what}. Write {allowed_labels}.",
+        place=place,
+        cell=UserText(cell),
+        what=what,
+        allowed_labels=allowed_labels(scale),
     )
 
 

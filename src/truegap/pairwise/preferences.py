@@ -12,7 +12,7 @@ from truegap.audit_file.identity import FIRST, SECOND
 from truegap.audit_file.pool import answer_columns, pair_scores
 from truegap.audit_file.store import is_audit, opened
 from truegap.core.cases import Cases, Pairs
-from truegap.core.messages import InputError, Note, listing, quoted
+from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
 from truegap.core.names import match_name
 from truegap.core.scores import Scores, codes, squeezed
 from truegap.core.units import PERCENT, counted
@@ -67,8 +67,10 @@ def label_columns(table: Table, labels: object) -> list[str]:
         return list(dict.fromkeys(found))
     if not os.path.exists(labels):  # noqa: PTH110 (Path raises on long names)
         raise InputError(
-            f"--labels names {quoted(labels)}, which is neither a file nor a column. "
-            f"The columns are {listing(columns, 20)}."
+            "{} names {}, which is neither a file nor a column. The columns are {}.",
+            Option("labels"),
+            UserText(labels),
+            listing(columns, 20),
         )
     return []
 
@@ -89,10 +91,13 @@ def read_preferences(
     if columns:
         if verdicts.roles["verdict"] in columns:
             raise InputError(
-                f"--labels names {quoted(source)}, which holds the judge's own verdicts. Name the "
-                "column of people's preferences, and the judge's with --verdict-column."
+                "{} names {}, which holds the judge's own verdicts. Name the column of people's "
+                "preferences, and the judge's with {}.",
+                Option("labels"),
+                UserText(source),
+                Option("verdict_column"),
             )
-        name = f"the {'columns' if columns[1:] else 'column'} {quoted(source)}"
+        name = Message("the {} {}", "columns" if columns[1:] else "column", UserText(source))
         given = pl.concat(_shares(verdicts, column, old, new, letters) for column in columns)
         on = ["case", FIRST, SECOND]
     else:
@@ -104,8 +109,11 @@ def read_preferences(
     ambiguous = final["_unsure"].fill_null(False) & final["score"].is_null()
     if not (final["score"].count() or ambiguous.any()):
         raise InputError(
-            f"There is no label between {old} and {new} in {name}. To pick pairs worth labelling, "
-            "use truegap audit draw."
+            "There is no label between {} and {} in {}. To pick pairs worth labelling, use "
+            "truegap audit draw.",
+            old,
+            new,
+            name,
         )
     return Labels(final["score"], ambiguous, name, notes, columns=(*columns,), preferences=True)
 
@@ -140,8 +148,10 @@ def _from_table(
     columns, [new] = table.frame.columns, pairs.versions
     if {"rubric_version", FIRST} & set(columns):
         raise InputError(
-            f"{table.name} was exported from an audit. Add any new labels to it with truegap "
-            "audit import, and name the audit file itself with --labels."
+            "{} was exported from an audit. Add any new labels to it with truegap audit import, "
+            "and name the audit file itself with {}.",
+            table.name,
+            Option("labels"),
         )
     names = verdicts.versions if verdicts.lettered else (old, new)
     case = match_name(verdicts.roles.get("case", "case"), columns)
@@ -150,7 +160,7 @@ def _from_table(
     theirs = read_verdicts(blank, names, "label", None, case, needs_cases=False)
     if "case" not in theirs.roles:
         raise InputError(
-            f'{table.name} needs a column "case". Its columns are {listing(columns, 20)}.'
+            '{} needs a column "case". Its columns are {}.', table.name, listing(columns, 20)
         )
     meant = {name: match_name(name, verdicts.versions) or name for name in theirs.versions}
     frame = theirs.frame.with_columns(
@@ -163,17 +173,21 @@ def _from_table(
     known = given["case"].is_in(pairs.frame["case"].implode())
     notes = []
     if lost := given.filter(~known)["case"].to_list():
-        message = (
-            f"Left out {counted(len(lost), 'label')} in {table.name} for cases that the judge did "
-            f"not see: {listing(lost, 4)}."
+        message = Message(
+            "Left out {} in {} for cases that the judge did not see: {}.",
+            counted(len(lost), "label"),
+            table.name,
+            listing(lost, 4),
         )
         notes.append(Note("unmatched_labels", message))
     if answer_columns(columns) and answer_columns(verdicts.frame.columns):
         return _same_answers(given.filter(known), pairs, table), ["case", FIRST, SECOND], (*notes,)
     if (twice := pairs.frame["case"].is_duplicated()).any():
         raise InputError(
-            f"Case {quoted(pairs.frame.filter(twice)['case'][0])} has several pairs of answers, "
-            f"and {table.name} does not say which its label is for. Add the answers to it."
+            "Case {} has several pairs of answers, and {} does not say which its label is for. "
+            "Add the answers to it.",
+            UserText(pairs.frame.filter(twice)["case"][0]),
+            table.name,
         )
     return given, ["case"], (*notes,)
 
@@ -182,8 +196,9 @@ def _label_column(table: Table) -> str:
     found = matching(table.frame.columns, _PEOPLE, *VERDICT_NAMES)
     if len(found) != 1:
         raise InputError(
-            f"{table.name}: cannot tell which column holds the labels, among "
-            f'{listing(found or table.frame.columns, 20)}. Name it "label".'
+            '{}: cannot tell which column holds the labels, among {}. Name it "label".',
+            table.name,
+            listing(found or table.frame.columns, 20),
         )
     return found[0]
 
@@ -206,9 +221,12 @@ def _same_answers(given: pl.DataFrame, pairs: Scores, table: Table) -> pl.DataFr
     found = given.select("case", _SHARE, _UNSURE, **texts).join(ours, ["case", *texts], "left")
     if (changed := found.filter(pl.col(FIRST).is_null())["case"].sort()).len():
         raise InputError(
-            f"{table.name}: the labels of {counted(len(changed), 'case')}, such as "
-            f"{quoted(changed[0])}, were given for other answers than the judge saw. Use the "
-            "verdicts that they were given for, or draw from these with truegap audit draw."
+            "{}: the labels of {}, such as {}, were given for other answers than the judge saw. "
+            "Use the verdicts that they were given for, or draw from these with truegap audit "
+            "draw.",
+            table.name,
+            counted(len(changed), "case"),
+            UserText(changed[0]),
         )
     return found
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from truegap.core.cases import Pairs
-from truegap.core.messages import InputError, Note
+from truegap.core.messages import InputError, Message, Note, Option
 from truegap.core.options import ReadOptions, StudyOptions, one_of, only
 from truegap.core.rules import parse_rules
 from truegap.core.units import PERCENT, counted, level
@@ -126,7 +126,9 @@ class SideBySide(Result):
 
     def small_print(self) -> Iterable[str]:
         if self.letters:
-            yield f"A and B were taken as the {self.letters} (--letters changes that)."
+            yield Message(
+                "A and B were taken as the {} ({} changes that).", self.letters, Option("letters")
+            )
         p_value = "p < 0.001" if self.p_value < 0.001 else f"p = {self.p_value:.3f}"
         yield f"Method: {self.win_rate.method}, {p_value}."
 
@@ -247,14 +249,16 @@ def _read(
     """The verdicts, the versions as far as they are known, and any columns that hold labels."""
     names: Sequence[str | None] = version_names(given.get("old"), given.get("new"))
     if letters := given.get("letters"):
-        given["letters"] = letters = one_of(letters, ("versions", "positions"), "--letters")
+        given["letters"] = letters = one_of(letters, ("versions", "positions"), Option("letters"))
     table, *others = read_tables(sources, only(ReadOptions, given))
     if others:
         raise InputError(f"{sources[0]} holds {len(others) + 1} tables. Name the one to read.")
     columns = given.get("verdict_column"), given.get("order_column"), given.get("case_column")
     if "labels" not in given:
         if given.get("random_labels"):
-            raise InputError("--random-labels needs people's labels: add --labels.")
+            raise InputError(
+                "{} needs people's labels: add {}.", Option("random_labels", True), Option("labels")
+            )
         return read_verdicts(table, names, *columns, letters), names, []
     from truegap.labels.stored import audited_pair
     from truegap.pairwise.preferences import label_columns
@@ -288,7 +292,10 @@ def _left_out(study: Study, verdicts: Verdicts, found: Judgement) -> Iterator[No
             f"{score_text(rate_of(found.failing), PERCENT)}."
         )
         if found.unwidened:
-            message += " The interval covers both readings; --missing drop or fail chooses one."
+            message += Message(
+                " The interval covers both readings; {} or fail chooses one.",
+                Option("missing", "drop"),
+            )
         yield Note("unscored_as_failures", message)
 
 

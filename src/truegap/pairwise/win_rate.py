@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from truegap.core.cases import Cases, Pairs
-from truegap.core.messages import InputError, listing
+from truegap.core.messages import InputError, Option, listing
 from truegap.core.names import find_roles
 from truegap.core.scores import Scores
 from truegap.core.spec import Metric, Scale
@@ -187,8 +187,11 @@ def verdict_scores(
     frame, source = verdicts.frame, verdicts.origin.input
     if len(verdicts.versions) < 2:
         raise InputError(
-            f"{source.name} names only {listing(verdicts.versions)}. Name both versions, with "
-            "--old and --new."
+            "{source} names only {versions}. Name both versions, with {old} and {new}.",
+            source=source.name,
+            versions=listing(verdicts.versions),
+            old=Option("old"),
+            new=Option("new"),
         )
     columns = {name: f"({name})" for name in frame.columns if name in _RESERVED}
     candidates = find_roles(frame.columns, ()).get("cluster")

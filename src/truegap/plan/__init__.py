@@ -7,12 +7,12 @@ from truegap.core.calls import given_options, public
 from truegap.core.options import (
     Cluster,
     Confidence,
+    Declaration,
     FalseFail,
     FalsePass,
     Labels,
     Missing,
     Names,
-    Declaration,
     ReadOptions,
     ScaleOption,
     Unpaired,
@@ -47,7 +47,9 @@ class PlanOptions(ReadOptions, total=False):
     false_pass: FalsePass
     shared: Annotated[
         Amount | None,
-        Declaration("0% if its mistakes are independent, 100% if both versions share them.", "RATE"),
+        Declaration(
+            "0% if its mistakes are independent, 100% if both versions share them.", "RATE"
+        ),
     ]
     cases: Annotated[
         int | str | None, Declaration("What do so many cases, for each version, detect?", "N")
@@ -60,15 +62,22 @@ class PlanOptions(ReadOptions, total=False):
         str | None, Declaration("default, conservative (as in compare) or rule-of-thumb.", "NAME")
     ]
     margin: Annotated[
-        Amount | None, Declaration("Size for an interval of this much either way, as in 2%.", "SIZE")
+        Amount | None,
+        Declaration("Size for an interval of this much either way, as in 2%.", "SIZE"),
     ]
-    gate: Annotated[str | None, Declaration("Size for a gate: within:2%, not-worse or better.", "RULE")]
+    gate: Annotated[
+        str | None, Declaration("Size for a gate: within:2%, not-worse or better.", "RULE")
+    ]
     sd: Annotated[
         Amount | None,
         Declaration("For ratings: the spread of new minus old, or of scores if unpaired.", "SIZE"),
     ]
-    cluster_size: Annotated[Amount | None, Declaration("Cases come in groups of about this many.", "N")]
-    icc: Annotated[Amount | None, Declaration("The correlation within a cluster, as in 0.1.", "RATE")]
+    cluster_size: Annotated[
+        Amount | None, Declaration("Cases come in groups of about this many.", "N")
+    ]
+    icc: Annotated[
+        Amount | None, Declaration("The correlation within a cluster, as in 0.1.", "RATE")
+    ]
     repeats: Annotated[
         int | str | None, Declaration("Each version answers each case this many times.", "N")
     ]
@@ -77,7 +86,8 @@ class PlanOptions(ReadOptions, total=False):
         Declaration("Verdicts that change when one version is run and graded again.", "RATE"),
     ]
     rerun_sd: Annotated[
-        Amount | None, Declaration("For ratings: the spread of one case's score between runs.", "SIZE")
+        Amount | None,
+        Declaration("For ratings: the spread of one case's score between runs.", "SIZE"),
     ]
     from_: Annotated[
         Any,

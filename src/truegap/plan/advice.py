@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields, replace
 from math import ceil, inf
 from typing import Any
 
+from truegap.core.messages import Message, Option
 from truegap.core.units import COUNT, PERCENT, Unit, counted, level
 from truegap.plan.question import Question
 from truegap.render.axis import ticks
@@ -17,14 +18,22 @@ from truegap.stats.sample_size import cases_needed, detectable, margin_with, pow
 
 # For each input that can be unknown: its flag, its column, and what it is.
 _UNKNOWNS = {
-    "old": ("--old", "today's score", "today's score"),
-    "false_fail": ("--false-fail", "false fails", "how often the grader fails a right answer"),
-    "false_pass": ("--false-pass", "false passes", "how often the grader passes a wrong answer"),
-    "disagreement": ("--disagreement", "disagreement", "how often the versions disagree"),
-    "shared": ("--shared", "mistakes shared", "how far the grader's mistakes are shared"),
-    "flaky": ("--flaky", "flaky verdicts", "how often a verdict changes on a rerun"),
-    "rerun_sd": ("--rerun-sd", "rerun spread", "how much a rating varies between runs"),
-    "icc": ("--icc", "correlation", "how alike a cluster's cases are"),
+    "old": (Option("old"), "today's score", "today's score"),
+    "false_fail": (
+        Option("false_fail"),
+        "false fails",
+        "how often the grader fails a right answer",
+    ),
+    "false_pass": (
+        Option("false_pass"),
+        "false passes",
+        "how often the grader passes a wrong answer",
+    ),
+    "disagreement": (Option("disagreement"), "disagreement", "how often the versions disagree"),
+    "shared": (Option("shared"), "mistakes shared", "how far the grader's mistakes are shared"),
+    "flaky": (Option("flaky"), "flaky verdicts", "how often a verdict changes on a rerun"),
+    "rerun_sd": (Option("rerun_sd"), "rerun spread", "how much a rating varies between runs"),
+    "icc": (Option("icc"), "correlation", "how alike a cluster's cases are"),
 }
 _WAYS = {
     "grader_alone": "the grader alone",
@@ -160,9 +169,14 @@ def advice_blocks(
         yield Grid(("change", "cases needed"), rows, "lr")
     if check:
         yield Text(
-            f"{'Or use' if advice else 'Use'} the eval as a regression check only: with "
-            f"{counted(check.cases, 'case')}, --gate not-worse reliably catches a loss of "
-            f"{size_text(check.detectable, unit)} or more."
+            Message(
+                "{words} the eval as a regression check only: with {cases}, {gate} reliably "
+                "catches a loss of {size_text} or more.",
+                words="Or use" if advice else "Use",
+                cases=counted(check.cases, "case"),
+                gate=Option("gate", "not-worse"),
+                size_text=size_text(check.detectable, unit),
+            )
         )
 
 
@@ -195,8 +209,13 @@ class Mix:
             {
                 "grader_alone": f"{run} label none. That trusts the grader to favour no version; "
                 "the ways with labels do not need to.",
-                "corrected": f"{run} have people label both answers to {best.labelled_cases:,} of "
-                f"them, picked by truegap audit draw --cases {best.labelled_cases}.",
+                "corrected": Message(
+                    "{} have people label both answers to {:,} of them, picked by truegap audit "
+                    "draw {}.",
+                    run,
+                    best.labelled_cases,
+                    Option("cases", best.labelled_cases),
+                ),
                 "all_labelled": f"{run} have people label every answer.",
             }[best.way]
         )
@@ -309,7 +328,9 @@ def _by_error(design: PlannedEval, needed: int) -> Lines:
         def cases(rate: float) -> int | None:
             if rate == own and shared == grader.shared:
                 return needed
-            return cases_needed(design.graded_by(ErrorRates(rate * fail, rate * (2 - fail), shared)))
+            return cases_needed(
+                design.graded_by(ErrorRates(rate * fail, rate * (2 - fail), shared))
+            )
 
         return _series(name, rates, cases)
 

@@ -12,9 +12,9 @@ from truegap.audit.report_card import AuditReport, report_on
 from truegap.audit.resolve import correcting_command, reading_flags
 from truegap.audit_file.store import is_audit, opened
 from truegap.core.cases import Cases
-from truegap.core.messages import InputError, quoted
+from truegap.core.messages import InputError, Message, Option, UserText, flag
 from truegap.core.names import match_name
-from truegap.core.options import ReadOptions, StudyOptions, flag
+from truegap.core.options import ReadOptions, StudyOptions
 from truegap.core.scores import Scores
 from truegap.core.units import PERCENT, counted, parse_amount
 from truegap.estimate.assemble import load, open_study
@@ -76,8 +76,14 @@ def read_earlier(sources: Sequence[object], given: PlanOptions) -> tuple[Study |
         sources = (*(earlier if several else [earlier]), *sources)
     if not sources:
         if unused := [name for name in _READING if name in given and name != "scale"]:
-            hint = " For clusters, give --cluster-size." if unused[0] == "cluster" else ""
-            raise InputError(f"{flag(unused[0])} says how to read results: add --from.{hint}")
+            hint = (
+                Message(" For clusters, give {}.", Option("cluster_size"))
+                if unused[0] == "cluster"
+                else ""
+            )
+            raise InputError(
+                "{} says how to read results: add {}.{}", Option(unused[0]), Option("from_"), hint
+            )
         return None, given
     reading = cast(StudyOptions, {key: value for key, value in given.items() if key in _READING})
     reading = cast(StudyOptions, {**reading, "unpaired": "unpaired" in given})
@@ -133,7 +139,7 @@ def with_results(question: Question, study: Study) -> Question:
         ran = [study.cases[scores.versions[0]]]
         sides = [study.counted_cases(ran[0])]
     if min(side.size for side in sides) < 2:
-        raise InputError("--from needs at least two scored cases to measure anything.")
+        raise InputError("{} needs at least two scored cases to measure anything.", Option("from_"))
     if left := max(whole.size - side.size for whole, side in zip(ran, sides, strict=True)):
         message = f"Left out {counted(left, 'case')} that a version has no score for."
         question = question.noting("unscored_left_out", message)
@@ -165,8 +171,10 @@ def _with_scores(
             sentence += f", and they disagreed on {PERCENT.score(question.design.measured or 0)}"
     elif design.paired and not differences:
         raise InputError(
-            "--from has one version, which cannot show how much two versions' ratings differ. "
-            "Give both, or size for separate sets with --unpaired."
+            "{} has one version, which cannot show how much two versions' ratings differ. Give "
+            "both, or size for separate sets with {}.",
+            Option("from_"),
+            Option("unpaired", True),
         )
     else:
         question = _with_spread(question, [differences] if differences else samples, restored)
@@ -185,7 +193,9 @@ def _with_disagreement(question: Question, differences: Sample, restored: float)
 def _with_spread(question: Question, samples: list[Sample], restored: float) -> Question:
     variance = sum(sample.variance for sample in samples) / len(samples)
     if not variance:
-        raise InputError("--from shows no spread at all, so there is nothing to plan from.")
+        raise InputError(
+            "{} shows no spread at all, so there is nothing to plan from.", Option("from_")
+        )
     # The log of a variance has a standard error of √((kurtosis − 1) / n).
     fourth = sum(float((s.values - s.mean) ** 4 @ s.weights) for s in samples) / len(samples)
     error = sqrt(max(fourth / variance**2 - 1, 1) / sum(sample.size for sample in samples))
@@ -249,22 +259,30 @@ def with_audit(question: Question, labels: object, scores: Scores | None) -> Que
             files = [source.name for source in audit.settings.sources]
             flags = tuple(audit.settings.reading)
     else:
-        name = quoted(labels) if is_path(labels) else "something"
+        name = UserText(labels) if is_path(labels) else "something"
         raise InputError(
-            f"--labels names {name}, which is not an audit file. A column or a table of labels "
-            "needs the graded results too: add --from."
+            "{} names {}, which is not an audit file. A column or a table of labels needs the "
+            "graded results too: add {}.",
+            Option("labels"),
+            name,
+            Option("from_"),
         )
     card = report_on(scores, found, question.design.alpha)
     if not scores.scale.pass_fail or card.counts.correct is None:
         raise InputError(
-            "--labels gives a grader's error rates, which only pass/fail scores and labels have. "
-            "For ratings, use --from or --sd alone."
+            "{} gives a grader's error rates, which only pass/fail scores and labels have. For "
+            "ratings, use {} or {} alone.",
+            Option("labels"),
+            Option("from_"),
+            Option("sd"),
         )
     if any(note.code == "labels_not_random" for note in card.notes):
         raise InputError(
-            f"The labels in {found.source} are no random draw, so their error rates may not be the "
-            "grader's. Pick cases with truegap audit draw, or give rates that you trust with "
-            "--false-fail and --false-pass."
+            "The labels in {} are no random draw, so their error rates may not be the grader's. "
+            "Pick cases with truegap audit draw, or give rates that you trust with {} and {}.",
+            found.source,
+            Option("false_fail"),
+            Option("false_pass"),
         )
     said = []
     for name, words in _MEASURES.items():
@@ -325,9 +343,12 @@ def _with_favour(question: Question, card: AuditReport) -> Question:
         reach = max(-favour.low, favour.high)
         return question.noting(
             "bias_not_ruled_out",
-            "The audit shows no bias that matters, but cannot rule out a favour of up to "
-            f"{PERCENT.size(reach)} for one version. More cases would not remove that; compare "
-            "--labels does.",
+            Message(
+                "The audit shows no bias that matters, but cannot rule out a favour of up to {} "
+                "for one version. More cases would not remove that; compare {} does.",
+                PERCENT.size(reach),
+                Option("labels"),
+            ),
         )
     sentence = (
         "Between two equally good versions it would report a gap of about "

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 from math import ceil, sqrt
 from typing import Any
 
-from truegap.core.messages import InputError, Note
+from truegap.core.messages import InputError, Message, Note, Option
 from truegap.core.units import PERCENT, Unit, about, counted, level, parse_count
 from truegap.plan import PlanOptions, advice
 from truegap.plan import question as unknowns
@@ -285,7 +285,11 @@ class Plan(Result):
         if self.mix:
             yield from self.mix.blocks()
         if perfect := self.cases_needed_perfect_grader:
-            ask = " --case-price and --label-price find the cheapest mix of cases and labels."
+            ask = Message(
+                " {} and {} find the cheapest mix of cases and labels.",
+                Option("case_price"),
+                Option("label_price"),
+            )
             yield Text(
                 f"With every answer labelled, it takes {counted(perfect, 'case')}{self._each} "
                 f"{self._goal()}.{'' if self.mix else ask}"
@@ -328,13 +332,16 @@ def _with_shown_gap(question: Question, cases: int) -> Question:
 def _cases(question: Question, given: PlanOptions) -> int | None:
     if "cases" not in given:
         return None
-    cases, size = parse_count(given["cases"], "--cases"), question.design.cluster_size
+    cases, size = parse_count(given["cases"], Option("cases")), question.design.cluster_size
     if cases > MOST_CASES:
-        raise InputError(f"--cases is {cases:,}, but can be {MOST_CASES:,} at most.")
+        raise InputError("{} is {:,}, but can be {:,} at most.", Option("cases"), cases, MOST_CASES)
     if size > 1 and cases < 2 * size:
         raise InputError(
-            f"--cases is {cases:,}, which is less than two clusters of {size:,.0f}, and one "
-            "cluster cannot show how much clusters differ."
+            "{} is {:,}, which is less than two clusters of {:,.0f}, and one cluster cannot show "
+            "how much clusters differ.",
+            Option("cases"),
+            cases,
+            size,
         )
     return cases
 
@@ -452,8 +459,9 @@ def _by_rule_of_thumb(question: Question, cases: int | None) -> Plan:
     design = question.design
     if not design.pass_fail or design.clustered:
         raise InputError(
-            "--method rule-of-thumb is for plain pass/fail cases, and these results have ratings, "
-            "repeats or clusters. Leave it out."
+            "{} is for plain pass/fail cases, and these results have ratings, repeats or "
+            "clusters. Leave it out.",
+            Option("method", "rule-of-thumb"),
         )
 
     def size(design: PlannedEval, gap: float) -> float:
@@ -461,7 +469,9 @@ def _by_rule_of_thumb(question: Question, cases: int | None) -> Plan:
         return rule_of_thumb(rate, shown, design.alpha, design.power)
 
     if design.old in (0, 1):
-        raise InputError("--old is at the end of the scale, where the rule of thumb gives 0 cases.")
+        raise InputError(
+            "{} is at the end of the scale, where the rule of thumb gives 0 cases.", Option("old")
+        )
     found = replace(_outline(question, design, cases), method="rule-of-thumb")
     if question.biased:
         return found
@@ -491,22 +501,30 @@ def _by_rule_of_thumb(question: Question, cases: int | None) -> Plan:
 def _grader_note(question: Question, design: PlannedEval) -> list[Note]:
     if design.sd is not None or question.known & set(ERROR_RATES):
         return []
-    remedy = "Give its error rates with --false-fail and --false-pass."
+    remedy = Message(
+        "Give its error rates with {} and {}.", Option("false_fail"), Option("false_pass")
+    )
     if question.reported_old is not None:
-        message = (
+        message = Message(
             "These figures are as the grader reports them, with its noise in them. If it errs, it "
-            f"shows only part of a true gap. {remedy}"
+            "shows only part of a true gap. {}",
+            remedy,
         )
     elif question.aimed and all((erring := advice.erring_graders(design)).values()):
         (some, fewer), (many, more) = erring.items()
         bound = "up to " if design.paired else ""
-        message = (
-            f"This is for a grader that never errs. One that is wrong on {some:.0%} of right and "
-            f"of wrong answers takes {bound}{fewer:,} cases; on {many:.0%}, "
-            f"{more:,}. {remedy}"
+        message = Message(
+            "This is for a grader that never errs. One that is wrong on {some:.0%} of right and "
+            "of wrong answers takes {bound}{fewer:,} cases; on {many:.0%}, {more:,}. {remedy}",
+            some=some,
+            bound=bound,
+            fewer=fewer,
+            many=many,
+            more=more,
+            remedy=remedy,
         )
     else:
-        message = f"This is for a grader that never errs. {remedy}"
+        message = Message("This is for a grader that never errs. {}", remedy)
     return [Note("grader_unknown", message)]
 
 
@@ -514,11 +532,15 @@ def _gate_note(design: PlannedEval) -> list[Note]:
     if not (design.allowed and design.grader.errs):
         return []
     loose = design.allowed / design.grader.j
-    message = (
-        f"This grader shows a true loss of {PERCENT.size(design.allowed)} as "
-        f"{PERCENT.size(design.null)}, so the plan is for --gate "
-        f"within:{PERCENT.tick(round(-design.null, 5))}%. Left at {PERCENT.tick(design.allowed)}%, "
-        f"the gate would take {cases_needed(replace(design, allowed=loose)):,} cases, and rule out "
-        f"only a true loss of {PERCENT.size(loose)}."
+    message = Message(
+        "This grader shows a true loss of {size} as {other_size}, so the plan is for {gate}. Left "
+        "at {tick}%, the gate would take {cases_needed:,} cases, and rule out only a true loss of "
+        "{third_size}.",
+        size=PERCENT.size(design.allowed),
+        other_size=PERCENT.size(design.null),
+        gate=Option("gate", f"within:{PERCENT.tick(round(-design.null, 5))}%"),
+        tick=PERCENT.tick(design.allowed),
+        cases_needed=cases_needed(replace(design, allowed=loose)),
+        third_size=PERCENT.size(loose),
     )
     return [Note("gate_shrinks", message)]

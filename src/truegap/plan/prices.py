@@ -7,8 +7,7 @@ from typing import Any
 
 from scipy.special import ndtr, ndtri
 
-from truegap.core.messages import InputError, quoted
-from truegap.core.options import flag
+from truegap.core.messages import InputError, Option, UserText, flag
 from truegap.core.units import parse_amount
 from truegap.plan import PlanOptions
 from truegap.plan.advice import Mix, Purchase
@@ -125,14 +124,19 @@ def cheapest_mix(question: Question, design: PlannedEval, given: PlanOptions) ->
     plain = design.paired and design.pass_fail and not design.clustered
     if not plain or design.margin is not None or not question.aimed:
         raise InputError(
-            "--case-price and --label-price size a comparison of pass/fail scores on the same "
-            "cases, with a target. They cannot be used with separate sets, clusters, repeats or a "
-            "margin."
+            "{} and {} size a comparison of pass/fail scores on the same cases, with a target. "
+            "They cannot be used with separate sets, clusters, repeats or a margin.",
+            Option("case_price"),
+            Option("label_price"),
         )
     if not design.grader.errs and not question.intervals.keys() & {"false_fail", "false_pass"}:
         raise InputError(
-            "--label-price buys nothing for a grader that never errs. Give its error rates with "
-            "--false-fail and --false-pass, or an audit with --labels."
+            "{label_price} buys nothing for a grader that never errs. Give its error rates with "
+            "{false_fail} and {false_pass}, or an audit with {labels}.",
+            label_price=Option("label_price"),
+            false_fail=Option("false_fail"),
+            false_pass=Option("false_pass"),
+            labels=Option("labels"),
         )
     everything = cases_needed(design.graded_by(PERFECT))
     ways = {
@@ -151,9 +155,11 @@ def cheapest_mix(question: Question, design: PlannedEval, given: PlanOptions) ->
 
 def parse_price(value: Any, flag: str) -> float:
     if value is None:
-        raise InputError(f"{flag} is missing: the cheapest mix needs both prices.")
+        raise InputError("{} is missing: the cheapest mix needs both prices.", flag)
     typed = value.strip().strip("$€£") if isinstance(value, str) else value
     price, suffix = parse_amount(typed, flag, large=True)
     if suffix or not 1e-9 <= price <= 1e9:
-        raise InputError(f"{flag} is {quoted(value)}, but must be a price above 0, as in 0.05.")
+        raise InputError(
+            "{} is {}, but must be a price above 0, as in 0.05.", flag, UserText(value)
+        )
     return price

@@ -5,8 +5,8 @@ from dataclasses import replace
 from math import copysign, hypot, inf, isfinite, sqrt
 from typing import Any
 
-from truegap.core.messages import InputError, quoted
-from truegap.core.options import flag, one_of
+from truegap.core.messages import InputError, Message, Option, UserText, flag
+from truegap.core.options import one_of
 from truegap.core.rules import Rule
 from truegap.core.spec import Scale, parse_scale
 from truegap.core.units import PERCENT, Amount, parse_alpha, parse_amount, parse_count, parse_rate
@@ -25,8 +25,8 @@ _USUAL = ((0, 1), (1, 5), (0, 10), (0, 100), (0, inf))
 
 def with_scale(question: Question, given: PlanOptions) -> Question:
     """For `--sd` with no results to read: the scale given, or the first usual one that fits."""
-    spread = _plain(given["sd"] or 0, "--sd")
-    typed = (("--old", given.get("old")), ("--new", given.get("new")))
+    spread = _plain(given["sd"] or 0, Option("sd"))
+    typed = ((Option("old"), given.get("old")), (Option("new"), given.get("new")))
     means = [_plain(value, name) for name, value in typed if value is not None]
     if (ends := given.get("scale")) is not None:
         low, high = parse_scale(ends)
@@ -41,8 +41,12 @@ def with_scale(question: Question, given: PlanOptions) -> Question:
     if ends is None:
         question = question.noting(
             "scale_assumed",
-            f"The scale is taken to be {scale}. A wider one can take more cases: give it with "
-            "--scale, such as 1-5.",
+            Message(
+                "The scale is taken to be {}. A wider one can take more cases: give it with {}, "
+                "such as 1-5.",
+                scale,
+                Option("scale"),
+            ),
         )
     middle = (low + high) / 2 if high - low < inf else min(max(low + 5 * spread, 0), high)
     return replace(question, scale=scale).changed(bounds=scale.bounds, old=middle, sd=spread)
@@ -54,7 +58,9 @@ def parse_score(value: Amount, scale: Scale, flag: str) -> float:
         return parse_rate(value, flag)
     number, suffix = parse_amount(value, flag)
     if not scale.low <= number <= scale.high or (suffix and scale.bounds != (0, 100)):
-        raise InputError(f"{flag} is {quoted(value)}, but must be a score on the scale ({scale}).")
+        raise InputError(
+            "{} is {}, but must be a score on the scale ({}).", flag, UserText(value), scale
+        )
     return number
 
 
@@ -66,8 +72,13 @@ def check_spread(question: Question) -> None:
         most = min((mean - scale.low) * (scale.high - mean) for mean in design.observed_scores)
     if design.sd is not None and design.sd**2 > most:
         raise InputError(
-            f"--sd is {design.sd:g}, but on this scale ({scale}) and with these means it can be "
-            f"{sqrt(most):.3g} at most. Check it, and --scale."
+            "{sd} is {other_sd:g}, but on this scale ({scale}) and with these means it can be "
+            "{sqrt:.3g} at most. Check it, and {scale_option}.",
+            sd=Option("sd"),
+            other_sd=design.sd,
+            scale=scale,
+            sqrt=sqrt(most),
+            scale_option=Option("scale"),
         )
 
 
@@ -85,25 +96,34 @@ def with_goal(question: Question, given: PlanOptions) -> Question:
     rule = None if gate is None else Rule.parse(gate, scale)
     if rule and rule.is_floor:
         raise InputError(
-            f"--gate is {quoted(gate)}, a floor, which plan does not size. Give the score that you "
-            "expect as --old, and its distance from the floor as --margin."
+            "{gate} is {other_gate}, a floor, which plan does not size. Give the score that you "
+            "expect as {old}, and its distance from the floor as {margin}.",
+            gate=Option("gate"),
+            other_gate=UserText(gate),
+            old=Option("old"),
+            margin=Option("margin"),
         )
     kind = rule.kind if rule else None
     question = _with_scores(question, given, kind)
     gap = question.design.gap
     if margin is not None:
-        return _with_margin(question, scale.gap(margin, "--margin"))
+        return _with_margin(question, scale.gap(margin, Option("margin")))
     if rule and kind == "within":
         if gap * scale.direction <= -rule.allowed + 1e-12:
             raise InputError(
-                f"--gate allows a loss of {scale.unit.size(rule.allowed)}, but the new version is "
-                f"{scale.unit.size(gap)} worse, so no number of cases should pass it."
+                "{} allows a loss of {}, but the new version is {} worse, so no number of cases "
+                "should pass it.",
+                Option("gate"),
+                scale.unit.size(rule.allowed),
+                scale.unit.size(gap),
             )
         return question.changed(allowed=rule.allowed, direction=scale.direction)
     wanted = scale.direction * (-1 if kind == "not-worse" else 1)
     if kind and gap * wanted < 0:
         aim = "show a gain" if kind == "better" else "catch a loss"
-        raise InputError(f"--gate {kind} is sized to {aim}, but the target lies the other way.")
+        raise InputError(
+            "{} is sized to {}, but the target lies the other way.", Option("gate", kind), aim
+        )
     if not gap and (given.get("cases") is None or "gap" in question.known):
         raise InputError(_no_gap(given))
     return question.changed(direction=wanted if not gap else 1 if gap > 0 else -1)
@@ -118,9 +138,11 @@ def _with_margin(question: Question, margin: float) -> Question:
     doubts = (load * (high - low) / 2 for load, (low, high) in zip(loadings, ends, strict=True))
     if (least := hypot(*doubts) / design.grader.j) >= margin:
         raise InputError(
-            f"--margin is {PERCENT.size(margin)}, but the grader's error rates are so uncertain "
-            f"that they alone leave {PERCENT.size(least)} either way, with any number of cases. "
-            "Label more answers."
+            "{} is {}, but the grader's error rates are so uncertain that they alone leave {} "
+            "either way, with any number of cases. Label more answers.",
+            Option("margin"),
+            PERCENT.size(margin),
+            PERCENT.size(least),
         )
     return question.changed(margin=margin, least_margin=least)
 
@@ -130,11 +152,15 @@ def _with_scores(question: Question, given: PlanOptions, gate: str | None) -> Qu
     old, new, gap = given.get("old"), given.get("new"), given.get("gap")
     if old is not None:
         question = replace(question, reported_old=None)
-        question = question.told("old", parse_score(old, scale, "--old"))
+        question = question.told("old", parse_score(old, scale, Option("old")))
     if new is not None:
         if "old" not in question.known:
-            raise InputError("--old is missing: give today's score, or the difference as --gap.")
-        size = round(parse_score(new, scale, "--new") - question.design.old, 12)
+            raise InputError(
+                "{} is missing: give today's score, or the difference as {}.",
+                Option("old"),
+                Option("gap"),
+            )
+        size = round(parse_score(new, scale, Option("new")) - question.design.old, 12)
     elif gap is not None:
         size = _signed(gap, scale)
         size = -abs(size) * scale.direction if gate == "not-worse" else size
@@ -157,37 +183,54 @@ def _from_evidence(question: Question, gate: str | None, margin: bool) -> Questi
     if question.earlier_gap and abs(seen) > 1e-9 * scale.span and not (gate and seen * wanted < 0):
         return question.noting(
             "gap_from_results",
-            "The target comes from the earlier run's gap of "
-            f"{gap_text(question.earlier_gap, scale.unit)}, which is partly luck. To size for the "
-            "smallest gap that matters to you, give --gap.",
+            Message(
+                "The target comes from the earlier run's gap of {}, which is partly luck. To size "
+                "for the smallest gap that matters to you, give {}.",
+                gap_text(question.earlier_gap, scale.unit),
+                Option("gap"),
+            ),
         )
     size = DEFAULT_GAP * scale.span
     if not scale.low <= question.design.old + wanted * size <= scale.high:
         wanted = -wanted
     question = replace(question, reported_gap=None).changed(gap=wanted * size)
     return question.noting(
-        "gap_assumed", f"No target was given, so this is for {scale.unit.size(size)}: see --gap."
+        "gap_assumed",
+        Message(
+            "No target was given, so this is for {}: see {}.", scale.unit.size(size), Option("gap")
+        ),
     )
 
 
 def _signed(gap: Amount, scale: Scale) -> float:
     """With no sign it is a gain, which is a fall where lower is better."""
-    number = parse_amount(gap, "--gap")[0]
-    size = scale.gap(str(gap).strip().lstrip("-−"), "--gap") if number else 0.0
+    number = parse_amount(gap, Option("gap"))[0]
+    size = scale.gap(str(gap).strip().lstrip("-−"), Option("gap")) if number else 0.0
     signed = str(gap).strip().startswith(("+", "-", "−"))
     return copysign(size, number if signed else scale.direction) + 0.0
 
 
 def _no_gap(given: PlanOptions) -> str:
-    name, value = ("--gap", given.get("gap")) if "gap" in given else ("--new", given.get("new"))
+    name, value = (
+        (Option("gap"), given.get("gap")) if "gap" in given else (Option("new"), given.get("new"))
+    )
     if value is None:
-        return (
-            "--new is missing: give the score that you hope to show, as in --old 82% --new 85%. "
-            "Or ask about a number of --cases, a --margin or a --gate."
+        return Message(
+            "{new} is missing: give the score that you hope to show, as in {old} {new_option}. Or "
+            "ask about a number of {cases}, a {margin} or a {gate}.",
+            new=Option("new"),
+            old=Option("old", "82%"),
+            new_option=Option("new", "85%"),
+            cases=Option("cases"),
+            margin=Option("margin"),
+            gate=Option("gate"),
         )
-    return (
-        f"{name} is {quoted(value)}, which leaves no gap to show. To show that nothing got worse, "
-        "size for a gate such as --gate within:2%."
+    return Message(
+        "{} is {}, which leaves no gap to show. To show that nothing got worse, size for a gate "
+        "such as {}.",
+        name,
+        UserText(value),
+        Option("gate", "within:2%"),
     )
 
 
@@ -210,25 +253,27 @@ _NOT_BY_THUMB = (
 
 
 def method_of(given: PlanOptions) -> str:
-    return one_of((given.get("method") or "default").replace("_", "-"), METHODS, "--method")
+    return one_of((given.get("method") or "default").replace("_", "-"), METHODS, Option("method"))
 
 
 def blank(given: PlanOptions) -> Question:
     """A question with the levels and the layout, before anything is known of the scores."""
     for one, other, reason in _CLASHES:
         if one in given and other in given:
-            raise InputError(f"{flag(other)} cannot be used with {flag(one)}: {reason}.")
+            raise InputError("{} cannot be used with {}: {}.", Option(other), Option(one), reason)
     method = method_of(given)
     if method == "rule-of-thumb" and (extra := [name for name in _NOT_BY_THUMB if name in given]):
         raise InputError(
-            f"{flag(extra[0])} has no place in the rule of thumb, which is for one pass rate on "
-            "two separate sets. Leave out one of the two."
+            "{} has no place in the rule of thumb, which is for one pass rate on two separate "
+            "sets. Leave out one of the two.",
+            Option(extra[0]),
         )
-    power = parse_rate(given.get("power", POWER), "--power")
+    power = parse_rate(given.get("power", POWER), Option("power"))
     if not 0.5 <= power <= 0.999:
         raise InputError(
-            f"--power is {quoted(given['power'])}, but must lie from 50% to 99.9%. "
-            "The usual choice is 80%."
+            "{} is {}, but must lie from 50% to 99.9%. The usual choice is 80%.",
+            Option("power"),
+            UserText(given["power"]),
         )
     separate = given.get("unpaired") or method == "rule-of-thumb"
     alone = "margin" in given and not {"new", "gap", "disagreement"} & set(given)
@@ -247,7 +292,7 @@ def with_typed(question: Question, given: PlanOptions) -> Question:
     if "sd" in given and not question.from_results:
         question = with_scale(question, given)
     if (sd := given.get("sd")) is not None:
-        question = question.told("sd", question.scale.gap(sd, "--sd"))
+        question = question.told("sd", question.scale.gap(sd, Option("sd")))
     _check_kind(question, given)
     question = _with_grader(question, given)
     question = with_goal(question, given)
@@ -264,11 +309,15 @@ def _check_kind(question: Question, given: PlanOptions) -> None:
     if question.design.sd is None:
         for name in ("rerun_sd",) if question.from_results else ("rerun_sd", "scale"):
             if name in given:
-                raise InputError(f"{flag(name)} is for ratings: also give their spread with --sd.")
+                raise InputError(
+                    "{} is for ratings: also give their spread with {}.", Option(name), Option("sd")
+                )
     elif extra := [name for name in _PASS_FAIL_ONLY if name in given]:
         raise InputError(
-            f"{flag(extra[0])} is for pass/fail scores. For ratings, the spread of the grader's "
-            "own scores (--sd) already holds its noise."
+            "{} is for pass/fail scores. For ratings, the spread of the grader's own scores ({}) "
+            "already holds its noise.",
+            Option(extra[0]),
+            Option("sd"),
         )
 
 
@@ -280,7 +329,7 @@ def _with_grader(question: Question, given: Mapping[str, Any]) -> Question:
                 name, rate.estimate, (rate.low, rate.high) if rate.margin else None
             )
     if "shared" in given:
-        question = question.told("shared", parse_rate(given["shared"], "--shared"))
+        question = question.told("shared", parse_rate(given["shared"], Option("shared")))
     grader = question.design.grader
     if grader.j <= 1e-9:
         named = [flag(name) for name in ERROR_RATES if name in given]
@@ -296,8 +345,11 @@ def _with_grader(question: Question, given: Mapping[str, Any]) -> Question:
             if not -1e-9 <= grader.true(shown) <= 1 + 1e-9:
                 name = "false_pass" if shown < grader.false_pass else "false_fail"
                 raise InputError(
-                    f"{flag(name)} is {quoted(given[name])}, but a grader that errs so often could "
-                    f"not have passed {PERCENT.score(shown)} of the answers in these results."
+                    "{} is {}, but a grader that errs so often could not have passed {} of the "
+                    "answers in these results.",
+                    Option(name),
+                    UserText(given[name]),
+                    PERCENT.score(shown),
                 )
     return question
 
@@ -307,24 +359,36 @@ def _check_target(question: Question) -> None:
     target = design.old + design.gap
     if not scale.low - 1e-9 <= target <= scale.high + 1e-9:
         raise InputError(
-            f"--gap is {scale.unit.gap(design.gap)}, but from {scale.unit.score(design.old)} that "
-            f"leads to {scale.unit.score(target)}, which is off the scale."
+            "{gap} is {other_gap}, but from {score} that leads to {other_score}, which is off the "
+            "scale.",
+            gap=Option("gap"),
+            other_gap=scale.unit.gap(design.gap),
+            score=scale.unit.score(design.old),
+            other_score=scale.unit.score(target),
         )
 
 
 def _with_disagreement(question: Question, typed: Amount) -> Question:
-    changed, design = parse_rate(typed, "--disagreement"), question.design
+    changed, design = parse_rate(typed, Option("disagreement")), question.design
     least, most = possible_disagreement(design.old, design.old + design.gap)
     if changed < least - 1e-9:
         raise InputError(
-            f"--disagreement is {quoted(typed)}, which is smaller than the gap. A gap of "
-            f"{PERCENT.size(least)} means that at least {PERCENT.tick(least)}% of the cases change."
+            "{disagreement} is {typed}, which is smaller than the gap. A gap of {size} means that "
+            "at least {tick}% of the cases change.",
+            disagreement=Option("disagreement"),
+            typed=UserText(typed),
+            size=PERCENT.size(least),
+            tick=PERCENT.tick(least),
         )
     if changed > most + 1e-9:
         rates = " and ".join(PERCENT.score(rate) for rate in (design.old, design.old + design.gap))
         raise InputError(
-            f"--disagreement is {quoted(typed)}, but versions that pass {rates} of the cases can "
-            f"disagree on {PERCENT.score(most)} at most."
+            "{disagreement} is {typed}, but versions that pass {rates} of the cases can disagree "
+            "on {score} at most.",
+            disagreement=Option("disagreement"),
+            typed=UserText(typed),
+            rates=rates,
+            score=PERCENT.score(most),
         )
     intervals = {name: ends for name, ends in question.intervals.items() if name != "measured"}
     question = replace(question, intervals=intervals).changed(measured=None)
@@ -333,42 +397,56 @@ def _with_disagreement(question: Question, typed: Amount) -> Question:
 
 def _with_clusters(question: Question, given: PlanOptions) -> Question:
     if (typed := given.get("cluster_size")) is not None:
-        size, suffix = parse_amount(typed, "--cluster-size", large=True)
+        size, suffix = parse_amount(typed, Option("cluster_size"), large=True)
         if suffix or not 1 <= size <= _LARGEST_CLUSTER:
             raise InputError(
-                f"--cluster-size is {quoted(typed)}, but must be the number of cases in a cluster, "
-                f"from 1 to {_LARGEST_CLUSTER:,}."
+                "{} is {}, but must be the number of cases in a cluster, from 1 to {:,}.",
+                Option("cluster_size"),
+                UserText(typed),
+                _LARGEST_CLUSTER,
             )
         question = replace(question, mean_cluster_size=None).told("cluster_size", size)
     if (icc := given.get("icc")) is not None:
         if "cluster_size" not in question.known:
-            raise InputError("--icc is how alike a cluster's cases are: also give --cluster-size.")
-        question = question.told("icc", parse_rate(icc, "--icc"))
+            raise InputError(
+                "{} is how alike a cluster's cases are: also give {}.",
+                Option("icc"),
+                Option("cluster_size"),
+            )
+        question = question.told("icc", parse_rate(icc, Option("icc")))
     return question
 
 
 def _with_repeats(question: Question, given: PlanOptions) -> Question:
     if "repeats" in given:
-        if (repeats := parse_count(given["repeats"], "--repeats")) > _MOST_REPEATS:
-            raise InputError(f"--repeats is {repeats:,}, but can be {_MOST_REPEATS:,} at most.")
+        if (repeats := parse_count(given["repeats"], Option("repeats"))) > _MOST_REPEATS:
+            raise InputError(
+                "{} is {:,}, but can be {:,} at most.", Option("repeats"), repeats, _MOST_REPEATS
+            )
         question = question.told("repeats", repeats)
     design = question.design
     if (flaky := given.get("flaky")) is not None:
-        variance = parse_rate(flaky, "--flaky") / 2
+        variance = parse_rate(flaky, Option("flaky")) / 2
         if variance > (most := cautious(question).most_rerun_variance) + 1e-9:
             raise InputError(
-                f"--flaky is {quoted(flaky)}, but these versions and this grader leave room for "
-                f"{PERCENT.score(2 * most)} at most: two versions differ at least as often as two "
-                "runs of one."
+                "{} is {}, but these versions and this grader leave room for {} at most: two "
+                "versions differ at least as often as two runs of one.",
+                Option("flaky"),
+                UserText(flaky),
+                PERCENT.score(2 * most),
             )
         return question.told("rerun_variance", variance)
     if (rerun := given.get("rerun_sd")) is not None:
-        zero = not parse_amount(rerun, "--rerun-sd")[0]
-        variance = 0.0 if zero else question.scale.gap(rerun, "--rerun-sd") ** 2
+        zero = not parse_amount(rerun, Option("rerun_sd"))[0]
+        variance = 0.0 if zero else question.scale.gap(rerun, Option("rerun_sd")) ** 2
         if variance > design.most_rerun_variance * (1 + 1e-9):
             raise InputError(
-                f"--rerun-sd is {quoted(rerun)}, but is part of --sd, which leaves room for "
-                f"{design.most_rerun_variance**0.5:.3g} at most."
+                "{rerun_sd} is {rerun}, but is part of {sd}, which leaves room for "
+                "{most_rerun_variance:.3g} at most.",
+                rerun_sd=Option("rerun_sd"),
+                rerun=UserText(rerun),
+                sd=Option("sd"),
+                most_rerun_variance=design.most_rerun_variance**0.5,
             )
         return question.told("rerun_variance", variance)
     return question

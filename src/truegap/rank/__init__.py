@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Annotated
 
 from truegap.core.calls import given_options, public
 from truegap.core.options import (
+    Declaration,
     Gap,
     Letters,
     Mix,
     Names,
-    Declaration,
     OrderColumn,
     ScaleOption,
     StudyOptions,
@@ -27,7 +27,9 @@ if TYPE_CHECKING:
 
 
 class RankOptions(StudyOptions, total=False):
-    baseline: Annotated[str | None, Declaration("Also judge each version against this one.", "VERSION")]
+    baseline: Annotated[
+        str | None, Declaration("Also judge each version against this one.", "VERSION")
+    ]
     gap: Gap
     unpaired: Unpaired
     verdict_column: VerdictColumn

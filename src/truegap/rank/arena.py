@@ -7,9 +7,9 @@ from math import erfc, exp, pi, sqrt
 
 import numpy as np
 
-from truegap.core.messages import InputError, Note, listing, quoted
+from truegap.core.messages import InputError, Message, Note, Option, UserText, flag, listing
 from truegap.core.names import match_name
-from truegap.core.options import flag, several
+from truegap.core.options import several
 from truegap.core.spec import Method
 from truegap.core.units import PERCENT, Unit, counted, level
 from truegap.formats.table import Table
@@ -29,7 +29,7 @@ from truegap.render.blocks import (
     Overview,
     Text,
 )
-from truegap.render.phrases import Verdict, rough, interval_row, score_text
+from truegap.render.phrases import Verdict, interval_row, rough, score_text
 from truegap.render.result import Result
 from truegap.render.text import told_apart
 from truegap.stats.bradley_terry import Games, Strengths, expit, fit_strengths, groups
@@ -163,8 +163,12 @@ class Arena(Result):
         yield "A lead of 0.4 in strength wins 60% of the time, and a tie counts as half a win."
         if self.questions < self.judgements:
             yield (
-                f"The intervals allow for the {self.judgements:,} verdicts coming in "
-                f"{self.questions:,} groups, by {quoted(self.grouped_by)}."
+                Message(
+                    "The intervals allow for the {:,} verdicts coming in {:,} groups, by {}.",
+                    self.judgements,
+                    self.questions,
+                    UserText(self.grouped_by),
+                )
             )
         if first := self.first_wins:
             place = {1: "first", -1: "second"}.get(first.side(0.5))
@@ -229,7 +233,7 @@ def arena(tables: Sequence[Table], given: RankOptions) -> Arena:
     questions = int(np.count_nonzero(np.bincount(games.question)))
     _refuse_unrankable(matches, games, questions)
     if (baseline := given.get("baseline")) is not None:
-        baseline = find_version(str(baseline), names, "--baseline")
+        baseline = find_version(str(baseline), names, Option("baseline"))
     fit = fit_strengths(games)
     rivals = Rivals(fit, None if method.missing or judged.all() else matches.games, alpha)
     gaps = {} if baseline is None else rivals.against(names.index(baseline))
@@ -288,13 +292,19 @@ def _refuse_options(given: RankOptions, method: Method, table: Table) -> None:
     for name in several(given.get("metric")):
         if match_name(name, table.frame.columns):
             raise InputError(
-                f"{table.name} holds verdicts on pairs, and no scores. To rank by {quoted(name)}, "
-                "name it with --verdict-column in place of --metric."
+                "{table} holds verdicts on pairs, and no scores. To rank by {name}, name it with "
+                "{verdict_column} in place of {metric}.",
+                table=table.name,
+                name=UserText(name),
+                verdict_column=Option("verdict_column"),
+                metric=Option("metric"),
             )
     if "labels" in given:
         raise InputError(
-            "rank cannot correct verdicts on pairs with --labels. Rank by people's own column with "
-            "--verdict-column, or correct one pair of versions with side-by-side."
+            "rank cannot correct verdicts on pairs with {}. Rank by people's own column with {}, "
+            "or correct one pair of versions with side-by-side.",
+            Option("labels"),
+            Option("verdict_column"),
         )
     if others := [flag(name) for name in given if name in _OF_SCORES]:
         raise InputError(
@@ -302,19 +312,20 @@ def _refuse_options(given: RankOptions, method: Method, table: Table) -> None:
         )
     if method.missing == "fail":
         raise InputError(
-            "A missing verdict is no failure of one version, so --missing fail cannot apply. Leave "
-            "it out, and each version's lead must hold with its own counted as losses."
+            "A missing verdict is no failure of one version, so {} cannot apply. Leave it out, "
+            "and each version's lead must hold with its own counted as losses.",
+            Option("missing", "fail"),
         )
 
 
 def _refuse_unrankable(matches: Matches, games: Games, questions: int) -> None:
     names, source = matches.versions, listing(one.name for one in matches.inputs)
     if not questions:
-        raise InputError(f"{source} has no verdict between two versions.")
+        raise InputError("{} has no verdict between two versions.", source)
     group = groups(games.played > 0)
     if group.any():
         members = [[names[at] for at in np.flatnonzero(group == one)] for one in np.unique(group)]
-        lines = [f"  {listing(own, 12)}" for own in sorted(members, key=len)[:12]]
+        lines = [Message("  {}", listing(own, 12)) for own in sorted(members, key=len)[:12]]
         if members[12:]:
             lines.append(f"  and {counted(len(members) - 12, 'more group')}")
         raise InputError(
@@ -324,8 +335,9 @@ def _refuse_unrankable(matches: Matches, games: Games, questions: int) -> None:
         )
     if questions == 1 < len(games.share):
         raise InputError(
-            f"All verdicts have the same {quoted(matches.grouped_by)}, so they cannot show how "
-            "much questions differ. Add verdicts on others."
+            "All verdicts have the same {}, so they cannot show how much questions differ. Add "
+            "verdicts on others.",
+            UserText(matches.grouped_by),
         )
 
 
@@ -382,14 +394,19 @@ def _notes(matches: Matches, games: Games, fit: Strengths, rivals: Rivals) -> It
     if rivals.withheld:
         yield Note(
             "verdict_withheld",
-            "A lead was not called proven, because it would not hold if the leader had lost where "
-            "verdicts are missing. Judge those again, or add --missing drop.",
+            Message(
+                "A lead was not called proven, because it would not hold if the leader had lost "
+                "where verdicts are missing. Judge those again, or add {}.",
+                Option("missing", "drop"),
+            ),
         )
     if fit.model.padded:
         points, names = games.points, np.array(matches.versions)
         perfect = (("won", points.sum(axis=0) == 0), ("lost", points.sum(axis=1) == 0))
         who = [
-            f"{listing(names[own].tolist())} {how} every game" for how, own in perfect if any(own)
+            Message("{} {} every game", listing(names[own].tolist()), how)
+            for how, own in perfect
+            if any(own)
         ]
         yield Note(
             "one_sided",
@@ -400,9 +417,12 @@ def _notes(matches: Matches, games: Games, fit: Strengths, rivals: Rivals) -> It
         top = matches.versions[fit.model.strengths.argmax()]
         yield Note(
             "not_transitive",
-            f"{quoted(top)} is the strongest overall, but lost clearly to "
-            f"{listing(matches.versions[place] for place in upsets)} where they met. One order "
-            "does not sum these verdicts up: check such a pair with side-by-side.",
+            Message(
+                "{} is the strongest overall, but lost clearly to {} where they met. One order "
+                "does not sum these verdicts up: check such a pair with side-by-side.",
+                UserText(top),
+                listing(matches.versions[place] for place in upsets),
+            ),
         )
     if fit.model.position is None and not matches.shuffled:
         why = "Each pair was judged in one order" if games.ordered.any() else "No order is given"
@@ -414,6 +434,9 @@ def _notes(matches: Matches, games: Games, fit: Strengths, rivals: Rivals) -> It
     if matches.grouped_by is None:
         yield Note(
             "no_case_ids",
-            "No column names the question, so each verdict was taken to have its own. If some "
-            "share one, the intervals are too narrow: name it with --case-column.",
+            Message(
+                "No column names the question, so each verdict was taken to have its own. If some "
+                "share one, the intervals are too narrow: name it with {}.",
+                Option("case_column"),
+            ),
         )

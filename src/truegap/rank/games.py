@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from truegap.core.messages import InputError, Note, quoted
+from truegap.core.messages import InputError, Note, Option, UserText
 from truegap.core.names import find_roles, match_name, named_column
 from truegap.core.options import one_of
 from truegap.core.run import Input
@@ -44,7 +44,7 @@ class Matches:
 
 def read_matches(tables: Sequence[Table], given: RankOptions) -> Matches:
     if letters := given.get("letters"):
-        letters = one_of(letters, ("versions", "positions"), "--letters")
+        letters = one_of(letters, ("versions", "positions"), Option("letters"))
     columns = given.get("verdict_column"), given.get("order_column"), given.get("case_column")
     parts = [
         read_verdicts(filtered(table, given), (None, None), *columns, letters, needs_cases=False)
@@ -52,7 +52,9 @@ def read_matches(tables: Sequence[Table], given: RankOptions) -> Matches:
     ]
     for part in parts:
         if len(part.versions) < 2:
-            raise InputError(f"{part.origin.input.name} names only {quoted(part.versions[0])}.")
+            raise InputError(
+                "{} names only {}.", part.origin.input.name, UserText(part.versions[0])
+            )
     notes = [note for table in tables for note in table.notes]
     spellings = sorted({name for part in parts for name in part.versions})
     versions = tuple({name.casefold(): name for name in reversed(spellings)}.values())[::-1]
@@ -107,11 +109,13 @@ def _questions(frame: pl.DataFrame, first: Verdicts, told: str | None) -> tuple[
     if told is not None and told.lower() == "none" and not match_name(told, columns):
         return cases, column
     if named := told or next(iter(roles.get("cluster", ())), None):
-        column = named_column(named, columns, "--cluster", source)
+        column = named_column(named, columns, Option("cluster"), source)
         if (cells := trimmed(frame[column])).null_count():
             raise InputError(
-                f"{source}: the cluster column {quoted(column)} has an empty cell. Give a case "
-                "that stands alone a cluster of its own."
+                "{}: the cluster column {} has an empty cell. Give a case that stands alone a "
+                "cluster of its own.",
+                source,
+                UserText(column),
             )
         return _numbered(cells), column
     texts = [*roles.get("question", ()), *matching(columns, "prompt|instruction")]

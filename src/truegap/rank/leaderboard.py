@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from truegap.core.cases import Cases, Pairs
-from truegap.core.messages import InputError
+from truegap.core.messages import InputError, Message, Option
 from truegap.estimate.power import minimum_detectable_effect
 from truegap.estimate.study import Study
 from truegap.render.phrases import Verdict
@@ -116,9 +116,10 @@ _MOST_CELLS = 50_000_000
 # How many exact comparisons a ranking may spend on finding who beats whom.
 _TESTS = 600
 _FEW_CLUSTERS = 60
-_SEPARATE = (
+_SEPARATE = Message(
     "so they cannot be ranked on the same cases. If those are the same cases, give them the same "
-    "ids. If they really are separate sets, add --unpaired."
+    "ids. If they really are separate sets, add {}.",
+    Option("unpaired", True),
 )
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import TYPE_CHECKING, Literal
 
-from truegap.core.messages import InputError, Note, listing, quoted
+from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
 from truegap.core.options import several
 from truegap.core.scores import Scores
 from truegap.core.units import Amount, about, counted, level
@@ -125,8 +125,13 @@ class Ranking(Result):
             yield f"Each score is from {counted(sizes.pop(), 'case')}."
         if self.clusters:
             yield (
-                f"The cases come in {self.clusters:,} clusters, and the ranking holds for other "
-                "clusters like them. To speak of these clusters alone, use --cluster none."
+                Message(
+                    "The cases come in {:,} clusters, and the ranking holds for other clusters "
+                    "like "
+                    "them. To speak of these clusters alone, use {}.",
+                    self.clusters,
+                    Option("cluster", "none"),
+                )
             )
         if self.design == "paired" and any(one.beaten_by for one in self.versions):
             yield "Versions are compared case by case, so one can be out though intervals overlap."
@@ -179,15 +184,18 @@ def rank_scores(sources: Sequence[object], given: RankOptions) -> Ranking:
         given = {**given, "metric": metrics[0]}
     scores = _load(sources, given)
     if metrics[1:]:
-        message = (
-            f"Only {quoted(scores.metric.name)} decides this ranking, as it was named first. Rank "
-            f"by {listing(metrics[1:])} separately."
+        message = Message(
+            "Only {} decides this ranking, as it was named first. Rank by {} separately.",
+            UserText(scores.metric.name),
+            listing(metrics[1:]),
         )
         scores = replace(scores, notes=(*scores.notes, Note("other_metrics", message)))
-    advice = " If the wrong column was taken for the version, use --version-column."
+    advice = Message(
+        " If the wrong column was taken for the version, use {}.", Option("version_column")
+    )
     refuse_too_many(len(scores.versions), advice)
     if (baseline := given.get("baseline")) is not None:
-        baseline = find_version(str(baseline), scores.versions, "--baseline")
+        baseline = find_version(str(baseline), scores.versions, Option("baseline"))
     return ranking(open_study(scores, given), baseline, given.get("gap"))
 
 
@@ -251,13 +259,15 @@ def ranking(study: Study, baseline: str | None = None, gap: Amount | None = None
 
 def _refuse_unrankable(study: Study, names: Sequence[str], baseline: str | None) -> None:
     if len(names) < 2:
-        found = f"only {quoted(names[0])} has" if names else "none has"
+        found = Message("only {} has", UserText(names[0])) if names else "none has"
         raise InputError(
-            f"Ranking takes two versions or more, and {found} scores. Give more files, or name "
-            "the column that tells the versions apart with --version-column."
+            "Ranking takes two versions or more, and {} scores. Give more files, or name the "
+            "column that tells the versions apart with {}.",
+            found,
+            Option("version_column"),
         )
     if baseline is not None and baseline not in names:
-        raise InputError(f"No answer of the baseline {quoted(baseline)} has a score.")
+        raise InputError("No answer of the baseline {} has a score.", UserText(baseline))
     if study.scores.keyed != "id":
         # Raises where the cases cannot be paired by their places.
         for name in names[1:]:
@@ -290,8 +300,13 @@ def _direction_notes(study: Study) -> Iterator[Note]:
     if study.scores.scale.lower_is_better is None:
         yield Note(
             "unknown_direction",
-            f"Nothing says which way is good for {quoted(name)}, so no version is called the best. "
-            f"Add --metric {name}:higher or --metric {name}:lower.",
+            Message(
+                "Nothing says which way is good for {}, so no version is called the best. Add {} "
+                "or {}.",
+                UserText(name),
+                Option("metric", f"{name}:higher"),
+                Option("metric", f"{name}:lower"),
+            ),
         )
 
 
@@ -318,14 +333,19 @@ def _case_set_notes(study: Study, ranked: Sequence[Ranked], baseline: str | None
     ):
         yield Note(
             "no_shared_cases",
-            f"There is no gap for {listing(apart)}, with too few cases shared with the baseline.",
+            Message(
+                "There is no gap for {}, with too few cases shared with the baseline.",
+                listing(apart),
+            ),
         )
 
 
 def _load(sources: Sequence[object], given: RankOptions) -> Scores:
     if given.get("by") is not None and given.get("weights") is None:
         raise InputError(
-            "rank shows no slices, and takes --by only to go with --weights. To look at one "
-            "slice, use --where COLUMN=VALUE."
+            "rank shows no slices, and takes {} only to go with {}. To look at one slice, use {}.",
+            Option("by"),
+            Option("weights"),
+            Option("where", "COLUMN=VALUE"),
         )
     return load(sources, given)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from truegap.core.messages import InputError, listing
+from truegap.core.messages import InputError, Message, listing
 from truegap.core.units import Unit, counted
 from truegap.render.blocks import Block, Detail, Fact, Heading, Headline, Intervals, Text, Tone
 from truegap.render.phrases import TONES, Verdict, gap_text, interval_row, short_table
@@ -70,9 +70,10 @@ class Standing:
             return "Which to choose depends on which way is good, and nothing here says."
         if len(left) == 1:
             return f"Choose {left[0]}. It is ahead of the rest by more than luck would explain."
-        return (
-            f"These results do not single out one version. Any of {listing(left, 5)} could be the "
-            "best, so gather more results or choose among them on other grounds."
+        return Message(
+            "These results do not single out one version. Any of {} could be the best, so gather "
+            "more results or choose among them on other grounds.",
+            listing(left, 5),
         )
 
     def fact(self) -> Fact:
@@ -112,7 +113,9 @@ class Standing:
             ]
             tables += _listed(verdict.replace("_", " ").capitalize(), rows, "lrl")
         marks = (
-            interval_row(name, gap, f"{gap_text(gap, unit)}, {verdict.replace('_', ' ')}", TONES[verdict])
+            interval_row(
+                name, gap, f"{gap_text(gap, unit)}, {verdict.replace('_', ' ')}", TONES[verdict]
+            )
             for name, gap, verdict in found
         )
         chart = Intervals(f"Gaps to {self.baseline}{allowing}", tuple(marks), unit)

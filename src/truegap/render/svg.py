@@ -4,7 +4,16 @@ import re
 from collections.abc import Iterable
 from math import ceil
 
-from truegap.render.blocks import Bars, Block, Chart, Heatmap, Intervals, Lines, ScorecardChart, unfolded
+from truegap.render.blocks import (
+    Bars,
+    Block,
+    Chart,
+    Heatmap,
+    Intervals,
+    Lines,
+    ScorecardChart,
+    unfolded,
+)
 from truegap.render.charts import (
     AXIS_HEIGHT,
     HEIGHT,

@@ -18,7 +18,7 @@ import numpy as np
 import polars as pl
 
 from truegap.core.cells import to_numbers
-from truegap.core.messages import InputError, Note, listing, quoted
+from truegap.core.messages import InputError, Message, Note, UserText, listing
 from truegap.core.units import counted
 from truegap.run.cases import Case, ResultsFile
 
@@ -148,7 +148,7 @@ class Runner:
         except Exception as error:
             row["error"] = " ".join(f"{type(error).__name__}: {error}".split())[:200]
         else:
-            row["score"] = _number(value, f"{version}, on case {quoted(case.id)}")
+            row["score"] = _number(value, Message("{}, on case {}", version, UserText(case.id)))
         if case.cluster is not None:
             row["cluster"] = case.cluster
         self.results_file.add(
@@ -195,15 +195,20 @@ class Runner:
         versions = {version: None for _, version in rows}
         if versions.keys() - self.functions.keys() and self.functions.keys() - versions.keys():
             raise InputError(
-                f"{self.results_file.path} holds the versions {listing(versions)}, but this run "
-                f"is of {listing(self.functions)}. Give the same names=, or a new file in results=."
+                "{} holds the versions {}, but this run is of {}. Give the same names=, or a new "
+                "file in results=.",
+                self.results_file.path,
+                listing(versions),
+                listing(self.functions),
             )
         for (name, _), row in rows.items():
             digests = {known[name].digest, row.get("digest")} if name in known else {None}
             if len(digests) > 1 and None not in digests:
                 raise InputError(
-                    f"Case {quoted(name)} has changed since {self.results_file.path} scored it. "
-                    "Give it a new id, or name a new file in results=."
+                    "Case {} has changed since {} scored it. Give it a new id, or name a new file "
+                    "in results=.",
+                    UserText(name),
+                    self.results_file.path,
                 )
         if strangers := len({name for name, _ in rows} - known.keys()):
             yield Note(
@@ -221,7 +226,9 @@ def _number(value: object, where: str) -> float | None:
         return found
     if not isinstance(value, Real | Decimal | np.bool_):
         raise InputError(
-            f"{where}: the function returned {quoted(repr(value))}. It must return the score: a "
-            'number, True or False, or None for "not graded".'
+            "{}: the function returned {}. It must return the score: a number, True or False, or "
+            'None for "not graded".',
+            where,
+            UserText(repr(value)),
         )
     return number if isfinite(number := float(value)) else None

@@ -12,7 +12,7 @@ from threading import Lock
 from typing import Any
 
 from truegap.core.files import FileName, write_text
-from truegap.core.messages import InputError, quoted
+from truegap.core.messages import InputError, UserText
 
 # MERGED: The user's cases: an id for each that stays the same from run to run, and a random
 # order.
@@ -50,12 +50,14 @@ def name_cases(cases: Any, case_id: Key | None, cluster: Key | None) -> list[Cas
     [(name, times)] = Counter(case.id for case in named).most_common(1)
     if times > 1:
         raise InputError(
-            f"Case {quoted(name)} appears {times} times. Copies are not fresh evidence: keep one, "
-            "or give different cases different ids."
+            "Case {} appears {} times. Copies are not fresh evidence: keep one, or give different "
+            "cases different ids.",
+            UserText(name),
+            times,
         )
     if len({case.cluster is None for case in named}) > 1:
         alone = next(case for case in named if case.cluster is None)
-        raise InputError(f"Case {quoted(alone.id)} has no cluster. Give it one of its own.")
+        raise InputError("Case {} has no cluster. Give it one of its own.", UserText(alone.id))
     return named
 
 
@@ -94,7 +96,7 @@ def _field(value: Any, name: str) -> object:
 
 def _named(value: Any, key: Any, keyword: str) -> object:
     if (found := key(value) if callable(key) else _field(value, key)) is None:
-        raise InputError(f"{keyword}= finds nothing in the case {quoted(value)}.")
+        raise InputError("{}= finds nothing in the case {}.", keyword, UserText(value))
     return found
 
 

@@ -23,7 +23,7 @@ from truegap.estimate.verdict import judge
 from truegap.render.blocks import Block, Text
 from truegap.render.phrases import Verdict, gap_text, score_text
 from truegap.render.result import Result
-from truegap.run.calls import RunProgress, Runner, Scorer
+from truegap.run.calls import Runner, RunProgress, Scorer
 from truegap.run.cases import Key, ResultsFile, name_cases, shuffled
 from truegap.score.scoring import Scoring, scoring
 from truegap.stats.estimate import Estimate

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated
 
 from truegap.core.calls import given_options, public
-from truegap.core.options import Mix, Names, Declaration, ScaleOption, StudyOptions
+from truegap.core.options import Declaration, Mix, Names, ScaleOption, StudyOptions
 from truegap.core.units import Amount
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from truegap.core.cases import Cases
-from truegap.core.messages import InputError, Note
+from truegap.core.messages import InputError, Note, Option
 from truegap.core.options import Names
 from truegap.core.rules import parse_rules
 from truegap.core.scores import EXPENSES
@@ -194,7 +194,7 @@ def scoring(
     """Score every version in each metric. The margin, the gate and the parts are the first's."""
     study = studies[0]
     scale = study.scores.scale
-    target = None if margin is None else scale.gap(str(margin).lstrip("±"), "--margin")
+    target = None if margin is None else scale.gap(str(margin).lstrip("±"), Option("margin"))
     rules = parse_rules(gate, study.scores.metric)
     everything = list(study.cases.values())
     names, left_out = scored_versions(study)

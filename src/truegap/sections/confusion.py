@@ -91,7 +91,9 @@ def _confusion(study: Study, sides: Sequence[Cases], compared: bool) -> Confusio
     table = table.sort("truth", "said").sort(order, descending=True, maintain_order=True)
     return Confusion(
         versions=tuple(side.version for side in sides),
-        cells=tuple(ConfusionCell(row[0], row[1], row[2:]) for row in table.head(_MOST_CELLS).rows()),
+        cells=tuple(
+            ConfusionCell(row[0], row[1], row[2:]) for row in table.head(_MOST_CELLS).rows()
+        ),
         left_out=max(table.height - _MOST_CELLS, 0),
         compared=compared,
     )

@@ -8,7 +8,7 @@ from math import ceil
 import numpy as np
 
 from truegap.core.cases import Cases, Pairs
-from truegap.core.messages import InputError, Note, listing, quoted
+from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
 from truegap.core.spec import CORRECTIONS
 from truegap.core.units import PERCENT, Unit, counted
 from truegap.estimate.assemble import allowances_for
@@ -127,9 +127,15 @@ class Correction(Section):
     def _next(self, labels: Labelling) -> Iterator[Block]:
         if labels.wanted:
             alone = any(one.kind.endswith(IDENTICAL) for one in labels.wanted)
-            command = "truegap audit draw --version NAME" if alone else "truegap audit draw"
+            command = (
+                Message("truegap audit draw {}", Option("version", "NAME"))
+                if alone
+                else "truegap audit draw"
+            )
             both = ", on both versions" if self.grader_gap else ""
-            yield Text(f"Next, label these{both}. Pick them at random, as `{command}` does.")
+            yield Text(
+                Message("Next, label these{}. Pick them at random, as `{}` does.", both, command)
+            )
             rows = [(one.kind, f"{one.cases:,}", f"{one.labels:,}") for one in labels.wanted]
             if rest := labels.wanted[_MOST_KINDS:]:
                 cases, more = sum(one.cases for one in rest), sum(one.labels for one in rest)
@@ -254,12 +260,14 @@ def _nothing_labelled(study: Study, view: View) -> InputError:
             "with truegap audit label, or with truegap audit export and import."
         )
     if bare := [cases.version for cases in view if not sides[cases.version].labelled.any()]:
-        problem = f"no answer of {quoted(bare[0])} has a label"
+        problem = Message("no answer of {} has a label", UserText(bare[0]))
     else:
         problem = "no scored case has a label" + (" in both versions" if len(view) == 2 else "")
     return InputError(
-        f"{source}: {problem}. A grader can err differently on each version, so each needs labels, "
-        "on the same cases. `truegap audit draw` picks them."
+        "{}: {}. A grader can err differently on each version, so each needs labels, on the same "
+        "cases. `truegap audit draw` picks them.",
+        source,
+        problem,
     )
 
 
@@ -278,7 +286,7 @@ def _unlabelled(study: Study, view: View, audited: Audited, named: bool) -> Coun
         row = view[0].frame.row(int(examples[stratum]), named=True)
         parts = [f"answers of {version}"] if named else []
         parts += _traits(study, design, row["code"])
-        parts += [f"slice {quoted(row['slice'])}"] if study.design.weights else []
+        parts += [Message("slice {}", UserText(row["slice"]))] if study.design.weights else []
         kinds[", ".join(parts) or "any"] += int(audited.sizes[stratum])
     return kinds
 
@@ -296,7 +304,11 @@ def _traits(study: Study, design: LabelStrata, code: int) -> list[str]:
     if design.topic:
         topic = scores.frame[design.topic][int(design.sides[0].row_of[code])]
         parts.append(
-            f"{study.design.by if design.topic == '_slice' else design.topic} {quoted(topic)}"
+            Message(
+                "{} {}",
+                study.design.by if design.topic == "_slice" else design.topic,
+                UserText(topic),
+            )
         )
     return parts
 
@@ -342,18 +354,24 @@ def _label_notes(
     if found and found.pairs.paired and len(views) == 2:
         yield Note(
             "drawn_apart",
-            "These versions were never drawn together, so each is corrected by its own labels. "
-            "Draw the pair --into the audit file for a narrower interval: most labels are there.",
+            Message(
+                "These versions were never drawn together, so each is corrected by its own "
+                "labels. Draw the pair {} the audit file for a narrower interval: most labels are "
+                "there.",
+                Option("into"),
+            ),
         )
     if method in CORRECTIONS and labelling.cases < labelling.of:
         used = found.gap.method if found else study.score(views[0][0]).method
         if method not in used:
-            message = f"--method {method} cannot handle these labels, so the default was used."
+            message = Message(
+                "{} cannot handle these labels, so the default was used.", Option("method", method)
+            )
             yield Note("method_replaced", message)
         elif method != "rogan-gladen":
-            message = (
-                f"--method {method} runs too narrow with few labels or few grader mistakes. The "
-                "default does not."
+            message = Message(
+                "{} runs too narrow with few labels or few grader mistakes. The default does not.",
+                Option("method", method),
             )
             yield Note("wald_interval", message)
 
@@ -393,19 +411,30 @@ def _rate_notes(rates: Rates, versions: Sequence[GradedVersion], gap: bool) -> I
     if gap or len(versions) > 1:
         yield Note(
             "same_error_rates",
-            "The same error rates are assumed for every version, so a grader that favours one goes "
-            "unseen. Only --labels can check that.",
+            Message(
+                "The same error rates are assumed for every version, so a grader that favours one "
+                "goes unseen. Only {} can check that.",
+                Option("labels"),
+            ),
         )
     if "given" in (rates.false_fail.method, rates.false_pass.method):
         yield Note(
             "exact_error_rates",
-            "The error rates are taken as exact. If you measured them, give the counts, as in "
-            "--false-fail 16/164, and the interval will allow for their uncertainty.",
+            Message(
+                "The error rates are taken as exact. If you measured them, give the counts, as in "
+                "{}, and the interval will allow for their uncertainty.",
+                Option("false_fail", "16/164"),
+            ),
         )
     least, most = rates.false_pass.estimate, 1 - rates.false_fail.estimate
     if odd := [one.version for one in versions if not least <= one.grader_score.estimate <= most]:
         yield Note(
             "error_rates_do_not_fit",
-            f"A grader with these error rates would give from {least:.0%} to {most:.0%}, and the "
-            f"score of {listing(odd)} is outside that. Check the rates.",
+            Message(
+                "A grader with these error rates would give from {:.0%} to {:.0%}, and the score "
+                "of {} is outside that. Check the rates.",
+                least,
+                most,
+                listing(odd),
+            ),
         )

@@ -6,7 +6,7 @@ from math import floor, inf, isfinite, log10
 from typing import Literal
 
 from truegap.core.cases import Cases
-from truegap.core.messages import InputError, Note
+from truegap.core.messages import InputError, Note, Option
 from truegap.core.metric_names import is_time
 from truegap.core.units import Unit, counted
 from truegap.estimate.assemble import study_named, study_of
@@ -243,7 +243,7 @@ def _amounts(study: Study) -> tuple[list[tuple[str, Study]], list[Note]]:
     amounts, notes = [], []
     for name in (name for name in _STATISTICS if name in study.scores.frame):
         try:
-            mean = study_named(study, name, "--guard")
+            mean = study_named(study, name, Option("guard"))
         except InputError as error:
             why = str(error).splitlines()[0]
             notes.append(Note("expense_unreadable", f"The {name} is not shown. {why}"))

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from truegap.core.cases import Pairs
-from truegap.core.messages import Note
+from truegap.core.messages import Message, Note, Option
 from truegap.estimate.study import Study
 from truegap.estimate.verdict import Judgement, judge_family
 
@@ -55,6 +55,10 @@ def notes_of(judged: Sequence[Judgement]) -> Iterator[Note]:
 
 _WITHHELD = Note(
     "verdict_withheld",
-    "A verdict was withheld, because it would not hold with unscored answers counted as failures. "
-    "Rerun those answers, or choose a reading with --missing drop or --missing fail.",
+    Message(
+        "A verdict was withheld, because it would not hold with unscored answers counted as "
+        "failures. Rerun those answers, or choose a reading with {} or {}.",
+        Option("missing", "drop"),
+        Option("missing", "fail"),
+    ),
 )

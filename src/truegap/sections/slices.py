@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import polars as pl
 
 from truegap.core.cases import Cases, Pairs
-from truegap.core.messages import listing, quoted
+from truegap.core.messages import Message, UserText, listing
 from truegap.core.units import Unit, counted
 from truegap.estimate.repeats import estimable
 from truegap.estimate.study import Study
@@ -143,7 +143,9 @@ class GapSlices(Slices):
 
     def chart(self) -> Iterator[Block]:
         rows = tuple(
-            interval_row(one.slice, one.gap, tone=TONES[one.verdict]) for one in self.charted if one.gap
+            interval_row(one.slice, one.gap, tone=TONES[one.verdict])
+            for one in self.charted
+            if one.gap
         )
         if rows:
             yield Intervals("The gap in each slice", rows, self.unit)
@@ -169,9 +171,15 @@ class GapSlices(Slices):
             if one.by_unscored:
                 finding += ", with its unscored cases counted as failures"
             evidence = f": {self.text(gap)}" if gap else ""
-            reason = f"The {self.by} {quoted(one.slice)} is {finding}{evidence}."
+            reason = Message(
+                "The {by} {slice} is {finding}{evidence}.",
+                by=self.by,
+                slice=UserText(one.slice),
+                finding=finding,
+                evidence=evidence,
+            )
             if rest := [other.slice for other in failing[1:]]:
-                reason += f" So {'are' if rest[1:] else 'is'} {listing(rest, 3)}."
+                reason += Message(" So {} {}.", "are" if rest[1:] else "is", listing(rest, 3))
             yield reason
 
 

@@ -7,7 +7,7 @@ from typing import Literal
 import polars as pl
 
 from truegap.core.cases import GROUPS, Cases, Pairs
-from truegap.core.messages import Note, listing
+from truegap.core.messages import Message, Note, listing
 from truegap.core.spec import Metric, Scale
 from truegap.core.units import PERCENT, Unit, counted
 from truegap.estimate.assemble import study_of
@@ -266,8 +266,12 @@ def _cache_notes(repeated: Sequence[Repeats]) -> Iterator[Note]:
         if names := [one.cases.version for one in repeated if one.sameness == sameness]:
             yield Note(
                 "cached_repeats",
-                f"The repeats of {listing(names, 4)} {sign}, as copies from a cache would, so "
-                "they say nothing about stability. To measure it, turn off any cache and rerun.",
+                Message(
+                    "The repeats of {} {}, as copies from a cache would, so they say nothing "
+                    "about stability. To measure it, turn off any cache and rerun.",
+                    listing(names, 4),
+                    sign,
+                ),
             )
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from truegap.core.cases import Cases, Pairs
-from truegap.core.messages import Note, listing
+from truegap.core.messages import Message, Note, Option, listing
 from truegap.core.units import Unit, counted
 from truegap.estimate.study import Study
 from truegap.estimate.verdict import Judgement
@@ -134,7 +134,9 @@ def worth_in_cases(sample: Sample) -> tuple[int | None, float | None]:
 def scored_versions(study: Study) -> tuple[list[str], list[Note]]:
     """The versions that have any score, and a note on the rest."""
     empty = [name for name, side in study.cases.items() if not side.frame["score"].count()]
-    message = f"Left out {listing(empty)}: no answer has a score. Look for errors in the run."
+    message = Message(
+        "Left out {}: no answer has a score. Look for errors in the run.", listing(empty)
+    )
     notes = [Note("nothing_scored", message)] if empty else []
     return [name for name in study.cases if name not in empty], notes
 
@@ -185,8 +187,12 @@ def pair_notes(study: Study, everything: Pairs) -> Iterator[Note]:
             if shared:
                 yield Note(
                     "could_pair",
-                    f"The versions share {counted(shared, 'case id')}. If those are the same "
-                    "cases, leave out --unpaired: pairing gives a sharper answer.",
+                    Message(
+                        "The versions share {}. If those are the same cases, leave out {}: "
+                        "pairing gives a sharper answer.",
+                        counted(shared, "case id"),
+                        Option("unpaired", True),
+                    ),
                 )
         return
     for side, other in ((old, new), (new, old)):
@@ -214,8 +220,12 @@ def verdict_notes(study: Study, found: Judgement, changed: int | None) -> Iterat
     if isinf(scale.high):
         yield Note(
             "rare_spikes",
-            f"This holds for cases like those seen: {counted(pairs.size, 'case')} cannot rule "
-            "out rare spikes, such as timeouts. --statistic median does not depend on them.",
+            Message(
+                "This holds for cases like those seen: {} cannot rule out rare spikes, such as "
+                "timeouts. {} median does not depend on them.",
+                counted(pairs.size, "case"),
+                Option("statistic"),
+            ),
         )
     elif pairs.paired and found.verdict != "worse":
         yield from _unmet_drop(study, found)
@@ -234,9 +244,16 @@ def _unmet_drop(study: Study, found: Judgement) -> Iterator[Note]:
     seen = f"No case {moved} by more than {size(drop.seen)}" if drop.seen else f"No case {moved}"
     yield Note(
         "unmet_drop",
-        f"{seen}. If {drop.share * 100:.2g}% of cases {moved} by {size(drop.undoing)}, the gap "
-        f"would be gone, and {counted(changes.size, 'case')} could miss them. --method "
-        "conservative allows for that.",
+        Message(
+            "{seen}. If {share:.2g}% of cases {moved} by {size}, the gap would be gone, and "
+            "{cases} could miss them. {method} conservative allows for that.",
+            seen=seen,
+            share=drop.share * 100,
+            moved=moved,
+            size=size(drop.undoing),
+            cases=counted(changes.size, "case"),
+            method=Option("method"),
+        ),
     )
 
 
@@ -244,7 +261,7 @@ def _named(study: Study, cases: Cases, which: pl.Series) -> str:
     if study.scores.aggregated:
         return ""
     ids = cases.frame["case"].filter(which)
-    return f" ({listing(ids.bottom_k(5).sort(), total=len(ids))})"
+    return Message(" ({})", listing(ids.bottom_k(5).sort(), total=len(ids)))
 
 
 # MERGED: What a comparison means for shipping, for a reader who did not run it.

@@ -11,7 +11,7 @@ import pytest
 
 import truegap
 from truegap.core.files import write_text
-from truegap.core.messages import InputError, listing
+from truegap.core.messages import InputError, Message, listing
 from truegap.core.names import find_roles
 from truegap.core.options import ReadOptions, only, several
 from truegap.core.rules import is_floor, parse_rules, require_directions
@@ -190,10 +190,12 @@ def _partial(orders: Orders, rows: pl.DataFrame, whole: bool) -> str | None:
         return None
     before, now = (set(orders.read(source).frame["case"]) for source in (orders.baseline, rows))
     if lacking := sorted(before - now):
-        return (
-            f"{orders.baseline} has {counted(len(lacking), 'case')} that this run lacks "
-            f"({listing(lacking, 3)}), so the gate fails. Run them all. If they were removed or "
-            "renamed on purpose, delete the baseline and save a new one."
+        return Message(
+            "{} has {} that this run lacks ({}), so the gate fails. Run them all. If they were "
+            "removed or renamed on purpose, delete the baseline and save a new one.",
+            orders.baseline,
+            counted(len(lacking), "case"),
+            listing(lacking, 3),
         )
     return None
 
@@ -228,7 +230,12 @@ def _reasons_to_keep(
             yield f"This run cannot be checked against {path}. {_failure(error).reason}"
         return
     if lost := sorted(before - _scored(now)):
-        yield f"{path} would lose the scores of {counted(len(lost), 'case')} ({listing(lost, 3)})."
+        yield Message(
+            "{} would lose the scores of {} ({}).",
+            path,
+            counted(len(lost), "case"),
+            listing(lost, 3),
+        )
     scored, cases = len(_scored(now)), now.frame["case"].n_unique()
     if mostly_unscored(scored, cases) and orders.settings.get("missing") != "drop":
         yield f"Only {scored:,} of {counted(cases, 'case')} have a score: too few for a baseline."

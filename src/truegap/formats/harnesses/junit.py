@@ -10,7 +10,7 @@ from xml.etree.ElementTree import ParseError
 from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import XMLParser
 
-from truegap.core.messages import InputError, listing
+from truegap.core.messages import InputError, Message, listing
 from truegap.core.names import find_roles
 from truegap.formats import limits
 from truegap.formats.harnesses.log import Log, short
@@ -125,8 +125,11 @@ def read(source: Source) -> Table:
     if numbered and "question" not in recorded:
         log.note(
             "positional_ids",
-            f"Some tests seem to be named by their position ({listing(numbered, 1)}), so they pair "
-            "wrongly if the list of cases changes. Give each parameter an id.",
+            Message(
+                "Some tests seem to be named by their position ({}), so they pair wrongly if the "
+                "list of cases changes. Give each parameter an id.",
+                listing(numbered, 1),
+            ),
         )
     return log.table(RunInfo(date=found.date), "passed", higher_is_better=("passed",))
 

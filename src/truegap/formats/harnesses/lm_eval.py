@@ -40,8 +40,9 @@ def read(source: Source) -> Table:
     with log.reading():
         if not log.metrics() and pooled:
             raise InputError(
-                f"{source.name} has no score for each case: {listing(sorted(pooled))} can be "
-                "worked out only for the whole set."
+                "{} has no score for each case: {} can be worked out only for the whole set.",
+                source.name,
+                listing(sorted(pooled)),
             )
         results = summary.get("results", {}).get(task, {})
         written = results.get("sample_len", 0) * max(len(filters), 1)

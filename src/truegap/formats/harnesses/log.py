@@ -11,7 +11,7 @@ from typing import Any
 
 import polars as pl
 
-from truegap.core.messages import InputError, Note, quoted
+from truegap.core.messages import InputError, Message, Note, UserText
 from truegap.core.names import ROLES
 from truegap.formats import limits
 from truegap.formats.harnesses.spill import Spill
@@ -51,10 +51,16 @@ class Log:
             raise limits.too_deep(self._source.name) from None
         except (LookupError, TypeError, AttributeError, ValueError, ArithmeticError) as error:
             lacks = isinstance(error, KeyError)
-            what = f"lacks the field {quoted(error.args[0])}" if lacks else "has an unknown layout"
+            what = (
+                Message("lacks the field {}", UserText(error.args[0]))
+                if lacks
+                else "has an unknown layout"
+            )
             raise InputError(
-                f"{where() if where else self._source.name}: this looks like a log of "
-                f"{self._harness}, but {what}. Give the file as the harness wrote it."
+                "{}: this looks like a log of {}, but {}. Give the file as the harness wrote it.",
+                where() if where else self._source.name,
+                self._harness,
+                what,
             ) from error
 
     def add(
@@ -118,7 +124,9 @@ class Log:
             frame,
             name,
             self._harness,
-            lambda row: f"case {quoted(cases[row])}" if cases[row] else f"record {row + 1}",
+            lambda row: (
+                Message("case {}", UserText(cases[row])) if cases[row] else f"record {row + 1}"
+            ),
             run.model or self._source.stem,
             roles,
             tuple(metrics),

@@ -71,7 +71,9 @@ class Export:
 
 def under(path: str, name: str = "{}") -> Callable[[Row], Iterator[ScoreField]]:
     """Scores that are the entries of a mapping."""
-    return lambda row: (ScoreField(name.format(one), value) for one, value in row.mapping(path).items())
+    return lambda row: (
+        ScoreField(name.format(one), value) for one, value in row.mapping(path).items()
+    )
 
 
 def seconds(path: str) -> Callable[[Row], float | None]:

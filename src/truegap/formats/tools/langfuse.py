@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
+from truegap.core.messages import Message, Option
 from truegap.formats.source import Source
 from truegap.formats.table import Table
 from truegap.formats.tools.export import Export, ScoreField
@@ -12,7 +13,9 @@ from truegap.formats.tools.settle import with_run
 
 
 def _scores(row: Row) -> Iterator[ScoreField]:
-    return (ScoreField(one["name"], one["value"], one["comment"]) for one in row.rows("evaluations"))
+    return (
+        ScoreField(one["name"], one["value"], one["comment"]) for one in row.rows("evaluations")
+    )
 
 
 EXPORT = Export(
@@ -44,9 +47,10 @@ def _traces(rows: Iterator[Row]) -> Iterator[Row]:
 
 
 def _unpaired(table: Table, source: Source) -> Table:
-    message = (
-        "Langfuse's table of scores names no case, so its rows cannot be paired. Compare them with "
-        "--unpaired, or save the result of run_experiment as JSON."
+    message = Message(
+        "Langfuse's table of scores names no case, so its rows cannot be paired. Compare them "
+        "with {}, or save the result of run_experiment as JSON.",
+        Option("unpaired", True),
     )
     # Its ids are new in every run, so two files with none in common are no shards of one.
     table = with_run(table, model=source.stem if source.path else None)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from truegap.core.messages import Note, listing, quoted
+from truegap.core.messages import Message, Note, Option, UserText, listing
 from truegap.core.metric_names import lower_by_name
 from truegap.core.names import UNSCORED, WORDS
 from truegap.core.units import counted
@@ -71,9 +71,12 @@ def _without_labels(table: Table) -> Table:
     metrics = tuple(name for name in table.metrics if name not in words)
     main = {"score": metrics[0]} if len(metrics) == 1 else {}
     table = replace(table, metrics=metrics, roles={**table.roles, **main})
-    message = (
-        f"Left out what is graded in words: {listing(words)}. To compare one, give "
-        f"--metric {quoted(words[0])} and a score for each word with --map."
+    message = Message(
+        "Left out what is graded in words: {}. To compare one, give {} and a score for each word "
+        "with {}.",
+        listing(words),
+        Option("metric", UserText(words[0])),
+        Option("map"),
     )
     return replace(table, notes=(*table.notes, Note("other_metrics", message)))
 

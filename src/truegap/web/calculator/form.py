@@ -7,8 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from truegap.core.messages import InputError, Note, quoted
-from truegap.core.options import flag
+from truegap.core.messages import InputError, Message, Note, UserText, flag
 from truegap.core.spelling import respelt
 from truegap.core.units import parse_alpha, parse_amount, parse_count, parse_rate
 from truegap.estimate.correction import parse_error_rate
@@ -216,8 +215,12 @@ def _fault(name: str, inputs: Mapping[str, str]) -> str | None:
     in_percent = "sd" not in inputs and not _FRACTION.fullmatch(inputs.get("old", ""))
     if name in _SMALL and in_percent and (fraction := _FRACTION.fullmatch(typed)):
         size = float(fraction[1].replace(",", "."))
-        return (
-            f"{label} is {quoted(typed)}, which could be {size:g}% or {size * 100:g}%. Write one."
+        return Message(
+            "{label} is {typed}, which could be {size:g}% or {other_size:g}%. Write one.",
+            label=label,
+            typed=UserText(typed),
+            size=size,
+            other_size=size * 100,
         )
     return None
 

@@ -16,7 +16,7 @@ from truegap.audit_file.sheets import sheet_id
 from truegap.audit_file.shown import MESSAGES
 from truegap.audit_file.store import opened
 from truegap.core.files import FileName, write_text
-from truegap.core.messages import InputError
+from truegap.core.messages import InputError, Option
 from truegap.core.scores import TEXTS
 from truegap.labels.values import choices
 from truegap.render import answers
@@ -87,7 +87,9 @@ def export_page(
     audit: FileName, target: FileName, *, rater: str | None = None, history: bool = False
 ) -> Exported:
     if history:
-        raise InputError("--history writes a sheet, not a page. End its name in .csv or .xlsx.")
+        raise InputError(
+            "{} writes a sheet, not a page. End its name in .csv or .xlsx.", Option("history", True)
+        )
     _refuse_losing(Path(target))
     with opened(audit) as file:
         log = LabelLog(file)

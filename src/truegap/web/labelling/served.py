@@ -15,8 +15,8 @@ from starlette.routing import Route
 
 from truegap.audit_file.identity import digest
 from truegap.audit_file.label_log import (
-    LabelEntry,
     Kind,
+    LabelEntry,
     LabelLog,
     RaterProgress,
     change_rubric,

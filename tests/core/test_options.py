@@ -6,7 +6,8 @@ from operator import attrgetter
 import pytest
 
 import truegap
-from truegap.core.options import declared, flag
+from truegap.core.messages import flag
+from truegap.core.options import declared
 from truegap.core.spelling import for_python
 from truegap.settings import OPTIONS
 
