@@ -70,8 +70,10 @@ class Option(Message):
     value: object
 
     def __new__(cls, name: str, value: object = None) -> Self:
-        shown = "" if value is None or value is True else " " + shlex.quote(str(value))
-        self = str.__new__(cls, flag(name) + shown)
+        words = [flag(name)]
+        if value is not None and value is not True:
+            words.append(value if isinstance(value, UserText) else shlex.quote(str(value)))
+        self = str.__new__(cls, " ".join(words))
         self.name, self.value = name, value
         return self
 
@@ -86,8 +88,8 @@ class Option(Message):
         """The option as a Python caller types it."""
         if self.value is None:
             return f"{self.name}="
-        if self.value is True or str(self.value).isdigit():
-            return f"{self.name}={self.value}"
+        if self.value is True or isinstance(self.value, UserText) or str(self.value).isdigit():
+            return self.name + "=" + str(self.value)
         return f'{self.name}="{self.value}"'
 
 
