@@ -188,6 +188,7 @@ def test_a_harbor_job_that_is_still_running_says_so(table):
     found = table({"n_total_trials": 9, "stats": {"n_completed_trials": 2, "evals": evals}})
     assert found.frame["case"].to_list() == ["a", "a"]
     assert [note.code for note in found.notes] == ["run_unfinished"]
+    assert not found.finished
 
 
 def test_the_folder_of_a_terminal_bench_run_is_its_results_file(write, tmp_path):
@@ -208,6 +209,7 @@ def test_a_terminal_bench_run_with_no_end_is_unfinished(write, table):
     write('{"end_time": null}', "run_metadata.json")
     trial = {"task_id": "a", "trial_name": "a", "is_resolved": True, "failure_mode": "unset"}
     assert [note.code for note in table({"results": [trial]}).notes] == ["run_unfinished"]
+    assert not table({"results": [trial]}).finished
 
 
 def test_the_categories_of_a_bfcl_model_are_one_version(write, tmp_path):

@@ -85,6 +85,7 @@ def test_an_archive_still_being_written_gives_its_samples_whole_or_in_parts(tmp_
     found = read([archive(tmp_path / "run.eval", members)], {})
     assert found.frame.select("score", "topic").rows() == [(1, None), (0, "sums")]
     assert [note.code for note in found.notes] == ["run_unfinished"]
+    assert not found.finished
 
 
 def test_a_member_with_a_wrong_checksum_is_damaged(tmp_path):

@@ -14,7 +14,7 @@ NO_METRIC = "(no scores)"
 
 
 @dataclass(frozen=True)
-class RunInfo:
+class LogHeader:
     """What a harness's log says of the run that wrote it. `date` is in ISO 8601."""
 
     model: str | None = None
@@ -23,6 +23,9 @@ class RunInfo:
     date: str | None = None
     # What a run shares with its retries, the latest of which replaces the others.
     retry_key: str | None = None
+
+
+RunInfo = LogHeader  # TRANSITIONAL
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,9 @@ class Table:
     path: Path | None = None
     found_in: str | None = None
     # The rest is set by the readers of harnesses' logs.
-    run: RunInfo | None = None
+    run: LogHeader | None = None
+    # False if the log holds only part of its run, which can then pass no gate.
+    finished: bool = True
     # Why the cases cannot be paired with another run's, if they cannot, and the way out.
     unpairable: str | None = None
     # Columns whose values must not be mixed, each with the value to take unless told, if any.

@@ -10,7 +10,7 @@ from truegap.formats.harnesses.log import Log, case_from, digest
 from truegap.formats.json_stream import JsonStream
 from truegap.formats.records import text
 from truegap.formats.source import Source
-from truegap.formats.table import Reported, RunInfo, Table
+from truegap.formats.table import LogHeader, Reported, Table
 
 # Before release 4.2, these score the share of violations. From it on, they score 1 minus that.
 TURNED = ("Bias", "Hallucination", "Misuse", "Toxicity")
@@ -42,7 +42,7 @@ def read(source: Source, prefix: str = "") -> Table:
         directions = dict(_directions(signs), success=1)
         share = 1 - failed / ((passed or 0) + failed) if failed else None
         return log.table(
-            RunInfo(model, date=f"{time[1]}T{time[2]}" if time else None),
+            LogHeader(model, date=f"{time[1]}T{time[2]}" if time else None),
             "success",
             lower_is_better=tuple(name for name, sign in directions.items() if sign < 0),
             higher_is_better=tuple(name for name, sign in directions.items() if sign > 0),

@@ -7,7 +7,7 @@ from typing import Any
 from truegap.formats.harnesses.log import Log, beside
 from truegap.formats.json_stream import JsonStream
 from truegap.formats.source import Source
-from truegap.formats.table import RunInfo, Table
+from truegap.formats.table import LogHeader, Table
 
 _FIELDS = {
     "inference_runtime": "latency",
@@ -53,7 +53,7 @@ def read(source: Source) -> Table:
             scores = {name: mean for name, mean in means.items() if not _BOOKKEEPING.match(name)}
             fields = {field: means.get(name) for name, field in _FIELDS.items()}
             log.add(case, scores, repeat=trial, split=split, perturbation=perturbation, **fields)
-        run = RunInfo(spec.get("adapter_spec", {}).get("model"), _task(spec))
+        run = LogHeader(spec.get("adapter_spec", {}).get("model"), _task(spec))
         table = log.table(run, choices={"split": "test", "perturbation": "none"})
         asked = (one.get("args", {}).get("names", ()) for one in spec.get("metric_specs", ()))
         named = [name for names in asked for name in names if name in table.metrics]

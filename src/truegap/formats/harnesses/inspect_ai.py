@@ -9,7 +9,7 @@ from truegap.formats.harnesses.inspect_sample import add_sample, lettered
 from truegap.formats.harnesses.log import Log
 from truegap.formats.json_stream import JsonStream
 from truegap.formats.source import Archive, Source
-from truegap.formats.table import Reported, RunInfo, Table
+from truegap.formats.table import LogHeader, Reported, Table
 
 _HEADLINE = {"scorer": "scorer", "name": "score", "reducer": "reducer"}
 _HEADER = ("status", "eval", "results")
@@ -76,7 +76,7 @@ def _table(log: Log, header: dict[str, Any], samples: Iterator[Any]) -> Table:
     else:
         why = "its summary was not worked out from these samples as they stand"
     reported = [_reported(score, headline.get("metric"), why) for score in scores]
-    run = RunInfo(
+    run = LogHeader(
         spec["model"],
         spec["task"],
         spec.get("run_id"),

@@ -15,7 +15,7 @@ from truegap.core.names import find_roles
 from truegap.formats import limits
 from truegap.formats.harnesses.log import Log, short
 from truegap.formats.source import Source, damaged
-from truegap.formats.table import RunInfo, Table
+from truegap.formats.table import LogHeader, Table
 
 _POSITIONAL = re.compile(r"\[(?:.*-)?[a-z_]+0(?:-.*)?\]$")
 # GoogleTest and CTest mark these by an attribute alone.
@@ -131,7 +131,7 @@ def read(source: Source) -> Table:
                 listing(numbered, 1),
             ),
         )
-    return log.table(RunInfo(date=found.date), "passed", higher_is_better=("passed",))
+    return log.table(LogHeader(date=found.date), "passed", higher_is_better=("passed",))
 
 
 def _parsed(source: Source) -> _Tests:

@@ -9,7 +9,7 @@ from truegap.core.messages import InputError, listing
 from truegap.formats.harnesses.log import Log, beside, digest, only
 from truegap.formats.json_stream import JsonStream
 from truegap.formats.source import Source, damaged
-from truegap.formats.table import Reported, RunInfo, Table
+from truegap.formats.table import LogHeader, Reported, Table
 
 _NAME = re.compile(r"samples_(.+)_((\d{4}-\d\d-\d\d)T(\d\d)-(\d\d)-(\d\d)[.\d]*)")
 _NOT_METRICS = {"doc_id", "doc", "target", "arguments", "resps", "filtered_resps", "filter"}
@@ -53,7 +53,7 @@ def read(source: Source) -> Table:
         stated = (summary.get("higher_is_better") or {}).get(task) or {}
         directions = {**_BUILT_IN, **stated, **dict.fromkeys(_RENAMED.values(), True)}
         return log.table(
-            RunInfo(summary.get("model_name") or folder or None, task, time, date),
+            LogHeader(summary.get("model_name") or folder or None, task, time, date),
             choices={"filter": None},
             lower_is_better=tuple(name for name, higher in directions.items() if higher is False),
             higher_is_better=tuple(name for name, higher in directions.items() if higher is True),

@@ -18,7 +18,7 @@ from truegap.formats.harnesses.spill import Spill
 from truegap.formats.json_stream import JsonStream
 from truegap.formats.records import encodable, record_frame, stacked, text
 from truegap.formats.source import Source, opened
-from truegap.formats.table import NO_METRIC, RunInfo, Table
+from truegap.formats.table import NO_METRIC, LogHeader, Table
 
 _BATCH, _BATCH_TEXT = 2_000, 4 * limits.MB
 _LONGEST_DETAIL, _LONGEST_TAG, _MOST_ITEMS = 200, 100, 50
@@ -39,6 +39,7 @@ class Log:
         # The batch of each column that went to the file.
         self._spilt: list[int] = []
         self._notes: list[Note] = []
+        self._finished = True
 
     @contextmanager
     def reading(self, where: Callable[[], str] | None = None) -> Iterator[None]:
@@ -90,9 +91,10 @@ class Log:
 
     def unfinished(self, why: str) -> None:
         """The log holds only part of its run, and so can pass no gate."""
+        self._finished = False
         self.note("run_unfinished", f"The run in {self._source.name} is not whole: {why}.")
 
-    def table(self, run: RunInfo, main: str | None = None, **known: Any) -> Table:
+    def table(self, run: LogHeader, main: str | None = None, **known: Any) -> Table:
         """`main` is the metric that the harness puts first; `known` are fields of `Table`."""
         name = self._source.name
         self._flush()
@@ -119,7 +121,7 @@ class Log:
         if main is not None or len(metrics) == 1:
             roles["score"] = main or metrics[0]
         cases = frame[roles["case"]]
-        run = RunInfo(*(value and encodable(value) for value in map(text, vars(run).values())))
+        run = LogHeader(*(value and encodable(value) for value in map(text, vars(run).values())))
         return Table(
             frame,
             name,
@@ -132,6 +134,7 @@ class Log:
             tuple(metrics),
             notes=tuple(self._notes),
             run=replace(run, date=_date(run.date)),
+            finished=self._finished,
             aliases={path: plain for path, plain in names.items() if not path.startswith("own.")},
             **known,
         )

@@ -9,7 +9,7 @@ from truegap.formats.harnesses.conversation import asked, conversation, is_chat
 from truegap.formats.harnesses.log import Log, digest, only
 from truegap.formats.json_stream import JsonStream
 from truegap.formats.source import Source
-from truegap.formats.table import Reported, RunInfo, Table
+from truegap.formats.table import LogHeader, Reported, Table
 
 # What the built-in kinds of eval record.
 _HIGHER = ("correct", "accuracy", "f1_score", "score")
@@ -73,6 +73,6 @@ def read(source: Source) -> Table:
         )
         spec = header.get("spec") or {}
         model = only((spec.get("completion_fns") or [])[:1])
-        run = RunInfo(model, spec.get("eval_name"), spec.get("run_id"), spec.get("created_at"))
+        run = LogHeader(model, spec.get("eval_name"), spec.get("run_id"), spec.get("created_at"))
         main = "correct" if "correct" in log.metrics() else "score"
         return log.table(run, main, higher_is_better=_HIGHER, reported=reported)

@@ -10,7 +10,7 @@ import polars as pl
 from truegap.formats.harnesses.log import Log, case_from, digest, short
 from truegap.formats.records import encodable, text
 from truegap.formats.source import Source
-from truegap.formats.table import Reported, RunInfo, Table
+from truegap.formats.table import LogHeader, Reported, Table
 
 NO_REASON = ("Assertion passed", "All assertions passed", "No assertions")
 
@@ -77,7 +77,7 @@ class Promptfoo(Log):
                 "Some tests have neither variables nor a description, so they may pair wrongly if "
                 "the list of tests changes. Give each test a description.",
             )
-        run, higher = RunInfo(model, None, run_id, date), tuple(sorted(self.higher))
+        run, higher = LogHeader(model, None, run_id, date), tuple(sorted(self.higher))
         table = self.table(run, "success", higher_is_better=higher, reported=reported)
         roles = dict(table.roles)
         if not several:

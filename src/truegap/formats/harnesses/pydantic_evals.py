@@ -7,7 +7,7 @@ from truegap.formats.harnesses.conversation import reasons
 from truegap.formats.harnesses.log import Log, case_from, digest
 from truegap.formats.json_stream import JsonStream
 from truegap.formats.source import Source
-from truegap.formats.table import RunInfo, Table
+from truegap.formats.table import LogHeader, Table
 
 
 def read(source: Source) -> Table:
@@ -19,7 +19,7 @@ def read(source: Source) -> Table:
         for case in stream.records(["cases", "failures"], ["name", "dataset_name"], header):
             _add(log, case)
             assertions |= case.get("assertions") or {}
-        run = RunInfo(header.get("name"), header.get("dataset_name"))
+        run = LogHeader(header.get("name"), header.get("dataset_name"))
         return log.table(run, higher_is_better=tuple(assertions))
 
 

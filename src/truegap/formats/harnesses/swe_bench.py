@@ -4,7 +4,7 @@ from truegap.core.units import counted
 from truegap.formats.harnesses.log import Log
 from truegap.formats.json_stream import JsonStream
 from truegap.formats.source import Source
-from truegap.formats.table import RunInfo, Table
+from truegap.formats.table import LogHeader, Table
 
 # The first list that holds an id decides. As in the benchmark, a patch that is empty, does not
 # apply or hangs the tests is a wrong answer. `submitted_ids` may reach beyond the run.
@@ -37,4 +37,4 @@ def read(source: Source) -> Table:
                 f"In {source.name}, {counted(len(broken), 'instance')} ended in an error, which "
                 "SWE-bench counts as not resolved. If the machine was at fault, evaluate again.",
             )
-        return log.table(RunInfo(source.stem), "resolved", higher_is_better=("resolved",))
+        return log.table(LogHeader(source.stem), "resolved", higher_is_better=("resolved",))

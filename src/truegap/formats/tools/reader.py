@@ -15,7 +15,7 @@ from truegap.formats.harnesses.log import Log, case_from, digest
 from truegap.formats.json_stream import JsonStream
 from truegap.formats.records import Unreadable, text
 from truegap.formats.source import Source
-from truegap.formats.table import RunInfo, Table
+from truegap.formats.table import LogHeader, Table
 from truegap.formats.tools.contents import filled, identity, main_part, roles_among
 from truegap.formats.tools.export import Export, Field, ScoreField
 from truegap.formats.tools.row import Row, data, is_empty
@@ -81,7 +81,7 @@ class _Answers:
             return None
         export = self._export
         with self.log.reading():
-            table = self.log.table(RunInfo(title, date=self._start), export.main)
+            table = self.log.table(LogHeader(title, date=self._start), export.main)
             return export.finish(settled(table, export, self._ids), self._source)
 
     def _add(self, row: Row) -> None:

@@ -10,7 +10,7 @@ from truegap.core.metric_names import lower_by_name
 from truegap.core.names import UNSCORED, WORDS
 from truegap.core.units import counted
 from truegap.formats.harnesses.log import digest
-from truegap.formats.table import NO_METRIC, RunInfo, Table
+from truegap.formats.table import NO_METRIC, LogHeader, Table
 from truegap.formats.tools.export import Export
 
 
@@ -38,7 +38,7 @@ def settled(table: Table, export: Export, has_ids: bool) -> Table:
 
 def with_run(table: Table, **known: str | None) -> Table:
     """The table, with more that is known of its run."""
-    run = replace(table.run or RunInfo(), **known)
+    run = replace(table.run or LogHeader(), **known)
     return replace(table, run=run, version=run.model or table.version)
 
 

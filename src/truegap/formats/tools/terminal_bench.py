@@ -27,7 +27,7 @@ def _if_whole(table: Table, source: Source) -> Table:
     if beside(source, "run_metadata.json").get("end_time", "unknown") is not None:
         return table
     message = f"The run in {table.name} is not whole: it was stopped, or is still running."
-    return replace(table, notes=(*table.notes, Note("run_unfinished", message)))
+    return replace(table, finished=False, notes=(*table.notes, Note("run_unfinished", message)))
 
 
 EXPORT = Export(
