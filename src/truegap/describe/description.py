@@ -355,7 +355,7 @@ def _read(sources: Sequence[object], given: ReadOptions) -> _Progress:
                 progress.notes = progress.scores.notes
                 _as_compared(progress, progress.scores)
         except InputError as error:
-            progress.problems.append(str(error))
+            progress.problems.append(error.message)
             # A pipe cannot be read again.
             again = progress.tables or all(is_path(s) and os.path.exists(s) for s in sources)  # noqa: PTH110
             if isinstance(error, Ambiguous) and not options.get(error.option) and again:
