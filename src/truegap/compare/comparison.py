@@ -19,7 +19,7 @@ from truegap.compare.scorecard import (
 )
 from truegap.core.messages import InputError, Message, Note, Option, listing
 from truegap.core.options import several
-from truegap.core.rules import guarded_name, has_limit
+from truegap.core.rules import parse_guards
 from truegap.core.scores import EXPENSES, Scores
 from truegap.core.units import about, counted, level
 from truegap.estimate.assemble import load, open_studies
@@ -327,7 +327,7 @@ def shared_sections(card: Card, given: CompareOptions) -> dict[str, Any]:
     whole, guards = card.whole, several(given.get("guard"))
     columns = set(whole.scores.frame.columns)
     apart = "_suite" in columns and whole.design.by != "suite"
-    kinds = (whole.design.by is not None, apart, not all(map(has_limit, guards)))
+    kinds = (whole.design.by is not None, apart, not all(limit.amount for limit in parse_guards(guards)))
     share = 1 / max(sum(kinds), 1)
     sections: dict[str, Any] = {}
     if "_prediction" in columns:
@@ -423,7 +423,7 @@ def _read(sources: Sequence[object], given: CompareOptions) -> tuple[Scores, lis
 
 def _load(sources: Sequence[object], given: CompareOptions) -> Scores:
     names = version_names(given.get("old"), given.get("new"))
-    guarded = [guarded_name(text) for text in several(given.get("guard"))]
+    guarded = [limit.name for limit in parse_guards(given.get("guard"))]
     return load(sources, given, names, guarded, paired=not given.get("unpaired"), several=True)
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal
 from truegap.compare.explanation import Explained
 from truegap.core.cases import grouped
 from truegap.core.options import Names
-from truegap.core.rules import Rule, require_directions
+from truegap.core.rules import Rule, ScaledRule, require_directions
 from truegap.core.scores import Scores
 from truegap.core.units import Unit, counted, level
 from truegap.estimate.assemble import lined_up, study_of
@@ -149,7 +149,7 @@ class Scorecard(Explained):
 # MERGED: The gaps of one or more metrics, judged together and gated together.
 
 
-_NOT_WORSE = Rule("not-worse", "not-worse")
+_NOT_WORSE = ScaledRule("not-worse")
 
 
 @dataclass(frozen=True, eq=False)

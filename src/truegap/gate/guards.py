@@ -8,13 +8,14 @@ from math import isinf
 from truegap.core.cases import Pairs
 from truegap.core.messages import InputError, Message, Option
 from truegap.core.metric_names import is_time
-from truegap.core.rules import Limit
+from truegap.core.rules import Limit, parse_guards
 from truegap.core.units import counted
 from truegap.estimate.assemble import in_its_suites, split_name, study_named
 from truegap.estimate.sequential import spending
 from truegap.estimate.study import Study
 from truegap.estimate.verdict import judge_family
 from truegap.gate.rules import Gated
+from truegap.gate.thresholds import allowed_change, is_ceiling
 from truegap.sections.expenses import (
     Guard,
     Guards,
@@ -41,7 +42,7 @@ def check_guards(study: Study, guards: Sequence[str], share: float) -> Guards | 
                 Option("guard"),
             )
         return None
-    limits = [Limit.parse(text, study.scores.find) for text in dict.fromkeys(map(str, guards))]
+    limits = [limit.in_table(study.scores.find) for limit in parse_guards(guards)]
     family = round(sum(not limit.amount for limit in limits) / share)
     checks = tuple(_Check.of(study, limit, family).guard() for limit in limits)
     expenses, notes = compare_expenses(study)
@@ -68,7 +69,7 @@ class _Check:
         deciding = main.scores.find(name) == "score"
         # Beside a limit, a name alone does not overrule the sign.
         sure = deciding or is_amount(study) or metric.direction_from != "name" or not limit.amount
-        ceiling = limit.is_ceiling(name, metric.scale.lower_is_better if sure else None)
+        ceiling = is_ceiling(limit, name, metric.scale.lower_is_better if sure else None)
         if deciding and main.corrected and metric.statistic == "mean":
             # Labels correct this metric, and no other.
             study, scores = main, main.scores
@@ -87,7 +88,7 @@ class _Check:
 
     @cached_property
     def allowed(self) -> float:
-        return self.limit.change(self.ceiling, None if self.relative else self.study.scores.scale)
+        return allowed_change(self.limit, self.ceiling, None if self.relative else self.study.scores.scale)
 
     @cached_property
     def everything(self) -> Pairs:
