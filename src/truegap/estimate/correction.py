@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from truegap.core.cases import Cases, Pairs
-from truegap.core.messages import InputError, Message, Option, UserText, flag
-from truegap.core.options import StudyOptions, several
+from truegap.core.correction import CorrectionSpec
+from truegap.core.messages import InputError, Message, Option, UserText
 from truegap.core.spec import CORRECTIONS
 from truegap.core.units import Amount, parse_count, parse_rate
 from truegap.estimate.study import Estimator, Study
-from truegap.labels.read import read_labels
+from truegap.labels.read import match_labels
 from truegap.labels.sampling import LabelStrata, Sampling, cross, numbered
+from truegap.labels.source import LabelSource, read_label_source
 from truegap.stats import ppi as rogan_gladen
 from truegap.stats.estimate import Fit, Limits, difference
 from truegap.stats.labelled_sample import Audited, Signals, evenness
@@ -328,16 +329,19 @@ def parse_error_rate(value: Amount, flag: str) -> Fit:
 # MERGED: From the user's options to a corrected study, or to the reason why there can be none.
 
 
-def correct(study: Study, given: StudyOptions) -> Study:
+def correct(study: Study, labels: Any, spec: CorrectionSpec | None = None) -> Study:
     """The same study, with every score and gap corrected for the grader's mistakes."""
+    if spec is None:  # TRANSITIONAL
+        spec, labels = CorrectionSpec.parse(labels), labels.get("labels")
+        labels = None if labels is None else read_label_source(labels)
     method = study.method.name
     if method == "bootstrap":
         raise InputError(
             "A correction for the grader has intervals of its own. Leave out {}.",
             Option("method", "bootstrap"),
         )
-    typed = given.get("false_fail") is not None or given.get("false_pass") is not None
-    if given.get("labels") is not None:
+    typed = spec.has_rates
+    if labels is not None:
         if typed:
             raise InputError(
                 "{} measures the grader's mistakes, so {} and {} have nothing to add. Give one or "
@@ -346,10 +350,16 @@ def correct(study: Study, given: StudyOptions) -> Study:
                 Option("false_fail"),
                 Option("false_pass"),
             )
-        return _with_labels(study, given)
-    asked = next((flag(name) for name in ("signal", "random_labels") if given.get(name)), None)
+        return _with_labels(study, labels, spec)
+    asked = (
+        Option("signal")
+        if spec.signals
+        else Option("random_labels")
+        if spec.random_labels
+        else None
+    )
     if typed and not asked and method not in ("ppi", "ppi++"):
-        return _with_rates(study, given)
+        return _with_rates(study, spec)
     other = (
         Message(", or {} and {}", Option("false_fail"), Option("false_pass"))
         if method == "rogan-gladen" and not asked
@@ -357,14 +367,14 @@ def correct(study: Study, given: StudyOptions) -> Study:
     )
     raise InputError(
         "{} needs people's labels: add {}{}.",
-        asked or f"--method {method}",
+        asked or Option("method", method),
         Option("labels"),
         other,
     )
 
 
-def _with_rates(study: Study, given: StudyOptions) -> Study:
-    fails, passes = given.get("false_fail"), given.get("false_pass")
+def _with_rates(study: Study, spec: CorrectionSpec) -> Study:
+    fails, passes = spec.false_fail, spec.false_pass
     if fails is None or passes is None:
         raise InputError(
             "Give both {} and {}. Write 0% if one never happens.",
@@ -386,17 +396,17 @@ def _with_rates(study: Study, given: StudyOptions) -> Study:
     return replace(study, estimator=RateCorrection(study.estimator, *rates))
 
 
-def _with_labels(study: Study, given: StudyOptions) -> Study:
-    named = several(given.get("signal"))
+def _with_labels(study: Study, source: LabelSource, spec: CorrectionSpec) -> Study:
+    named = spec.signals
     _refuse_clashes(study, bool(named))
-    labels = read_labels(study.scores, given["labels"])
+    labels = match_labels(study.scores, source)
     sampling = Sampling(
         study.scores,
         study.cases,
         labels,
         signals=named,
         seed=study.method.seed,
-        trusted=bool(given.get("random_labels")),
+        trusted=spec.random_labels,
     )
     if named:
         # A signal that was asked for is checked even if the labels turn out not to need it.

@@ -9,7 +9,7 @@ import polars as pl
 from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
 from truegap.core.units import counted
 from truegap.estimate.study import Study
-from truegap.infer.weights import read_mix
+from truegap.infer.weights import WeightSource, read_weight_source, slice_amounts
 
 
 def weight_text(weight: float | None) -> str:
@@ -28,11 +28,9 @@ def weigh(study: Study, weights: object) -> tuple[dict[str, float], tuple[Note, 
     seen = frame.group_by("version", "_slice").agg(scored=pl.col("score").count() > 0)
     seen = seen.filter(pl.col("scored").any().over("version") | ~pl.col("scored").any())
     slices = seen["_slice"].unique().sort().to_list()
-    how = ""
-    if isinstance(weights, str) and weights.strip().lower() == "equal":
-        mix = dict.fromkeys(slices, 1.0)
-    else:
-        mix, how = read_mix(weights, slice_column(study), slices)
+    if not isinstance(weights, WeightSource):  # TRANSITIONAL
+        weights = read_weight_source(weights)
+    mix, how = slice_amounts(weights, slice_column(study), slices)
     mix = _matched(mix, slices)
     versions = seen["version"].n_unique()
     scored = Counter(seen.filter("scored")["_slice"])

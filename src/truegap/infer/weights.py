@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
 
 import polars as pl
 
@@ -27,19 +28,65 @@ _NUMBER = re.compile(r"\s*[\d.,]+\s*%?\s*")
 _ROUNDING = 0.025
 
 
-def read_mix(source: object, by: str, slices: Collection[str]) -> tuple[dict[str, float], str]:
-    """Each slice's amount, on any scale, and how a table was read. `by` is the slices' column."""
-    if isinstance(source, Mapping):
-        return _typed([(str(name), str(amount)) for name, amount in source.items()]), ""
-    # Path raises on a name that is too long.
-    if isinstance(source, str) and re.search(r"=|:\s*[\d.]", source) and not os.path.isfile(source):  # noqa: PTH113
-        if _ENTRY.sub("", source).strip():
-            raise InputError(
-                "{} is {}. Give it as in sql=70%,chat=30%.", Option("weights"), UserText(source)
-            )
-        return _typed(_ENTRY.findall(source)), ""
-    tables = read_tables([source], {})
-    return _from_table(tables[0], by, {name.casefold() for name in slices})
+@dataclass(frozen=True, eq=False)
+class WeightSource:
+    """Where the weights come from, with any file already read.
+
+    Attributes:
+        content: Each slice's amount as it was typed, a table, or the error in reading either. None
+            if every slice has the same weight.
+    """
+
+    content: Mapping[str, float] | Table | InputError | None
+
+    @property
+    def tables(self) -> tuple[Table, ...]:
+        """The tables that were read, whose text a message may quote."""
+        return (self.content,) if isinstance(self.content, Table) else ()
+
+
+def read_weight_source(weights: object) -> WeightSource:
+    """Read `weights`: "equal", text such as "sql=70%,chat=30%", a mapping, a table or its path.
+
+    An error is kept until the weights are used, so that a missing `by` is reported first.
+    """
+    try:
+        return WeightSource(_read(weights))
+    except InputError as error:
+        return WeightSource(error)
+
+
+def slice_amounts(
+    source: WeightSource, by: str, slices: Collection[str]
+) -> tuple[Mapping[str, float], str]:
+    """Each slice's amount, on any scale, and a sentence if they were counted from a table's rows.
+
+    `slices` are those of the eval, and `by` is the name of their column.
+    """
+    content = source.content
+    if isinstance(content, InputError):
+        raise content
+    if isinstance(content, Table):
+        return _from_table(content, by, {name.casefold() for name in slices})
+    return dict.fromkeys(slices, 1.0) if content is None else content, ""
+
+
+def _read(weights: object) -> Mapping[str, float] | Table | None:
+    if isinstance(weights, Mapping):
+        return _typed([(str(name), str(amount)) for name, amount in weights.items()])
+    if isinstance(weights, str):
+        if weights.strip().lower() == "equal":
+            return None
+        # Path raises on a name that is too long.
+        if re.search(r"=|:\s*[\d.]", weights) and not os.path.isfile(weights):  # noqa: PTH113
+            if _ENTRY.sub("", weights).strip():
+                raise InputError(
+                    "{} is {}. Give it as in sql=70%,chat=30%.",
+                    Option("weights"),
+                    UserText(weights),
+                )
+            return _typed(_ENTRY.findall(weights))
+    return read_tables([weights], {})[0]
 
 
 def _typed(entries: list[tuple[str, str]]) -> dict[str, float]:

@@ -1,120 +1,66 @@
 """People's labels for a table of scores: from a column, a table or an audit file."""
 
-import os
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from math import ceil
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import polars as pl
 
-from truegap.audit_file.store import is_audit, opened
 from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
 from truegap.core.names import rater_column
 from truegap.core.scores import Scores, answer_numbers
 from truegap.core.units import counted
-from truegap.formats.frames import is_path
-from truegap.labels.values import Draw, Labels, from_answers, is_binary, to_labels, vote
+from truegap.labels.source import AuditCopy, LabelSource, read_label_source
+from truegap.labels.values import FollowingLabels as FollowingLabels  # TRANSITIONAL
+from truegap.labels.values import Labels, from_answers, is_binary, to_labels, vote
+from truegap.labels.values import numbered as numbered  # TRANSITIONAL
 
 if TYPE_CHECKING:
     from truegap.labels.tables import Matched
 
 
-# MERGED: Labels that follow their answers when the rows are grouped into other versions, as by
-# date.
-
-
-_PLACE = "_labelled_row"
-
-
-@dataclass(frozen=True, eq=False)
-class FollowingLabels:
-    """`design` has each row's `stratum`, and whether its case was `drawn` and is `labelled`."""
-
-    labels: Labels
-    design: pl.DataFrame | None
-
-    @classmethod
-    def of(cls, scores: Scores, labels: Labels) -> "FollowingLabels":
-        parts = [
-            draw.strata.with_columns(version=pl.lit(name), draw=place)
-            for place, name in enumerate(scores.versions)
-            if (draw := labels.draw_of(name))
-        ]
-        if not parts:
-            return cls(labels, None)
-        strata = pl.concat(parts).with_columns(stratum=pl.struct("draw", "stratum").rank("dense"))
-        keys = ["case", "version"]
-        return cls(labels, scores.frame[keys].join(strata, keys, "left", maintain_order="left"))
-
-    def on(self, scores: Scores) -> Labels:
-        """The labels of a table that is made of some of the `numbered` rows."""
-        rows, labels = scores.frame[_PLACE], self.labels
-        return replace(
-            labels,
-            values=labels.values.gather(rows),
-            ambiguous=labels.ambiguous.gather(rows),
-            draws=tuple(self._draws(scores)),
-            ratings=None,
-        )
-
-    def _draws(self, scores: Scores) -> Iterator[Draw]:
-        """The part of a random draw that falls in a group is a random draw of that group."""
-        if self.design is None:
-            return
-        draws = self.labels.draws
-        rounds, drawn = max(one.rounds for one in draws), sum(one.drawn for one in draws)
-        budget = sum(one.budget or 0 for one in draws)
-        design = self.design[scores.frame[_PLACE]].with_columns(scores.frame["version"])
-        design = design.with_row_index("row").drop_nulls("stratum")
-        for (name,), own in design.group_by("version", maintain_order=True):
-            strata = own.unique("case", keep="first", maintain_order=True)
-            share = max(int(strata["drawn"].sum()), 1) / drawn
-            yield Draw(
-                strata.select("case", "stratum", "drawn", "labelled"),
-                own["case"].clear(),
-                own["row"],
-                (name,),
-                rounds,
-                ceil(budget * share) or None,
-            )
-
-
-def numbered(scores: Scores) -> Scores:
-    """The same table, in which each row remembers its place."""
-    return replace(scores, frame=scores.frame.with_row_index(_PLACE))
-
-
 # MERGED: People's labels for a table of scores: from a column, a table or an audit file.
 
 
-def read_labels(scores: Scores, labels: object) -> Labels:
-    """`labels` is a column, a column per rater with commas between, a table or an audit file."""
+def read_labels(scores: Scores, labels: object) -> Labels:  # TRANSITIONAL
+    return match_labels(scores, read_label_source(labels))
+
+
+def match_labels(scores: Scores, source: LabelSource) -> Labels:
+    """The label that `source` has for each row of `scores`. A column wins over a file."""
     if scores.aggregated:
         raise InputError("Labels belong to single answers. Collect the frame before passing it.")
-    if isinstance(labels, FollowingLabels):
-        return labels.on(scores)
-    if isinstance(labels, str) and (columns := _columns(scores, labels)):
-        found = _from_columns(scores, columns, Message("the column {}", UserText(labels)))
+    content = source.content
+    if isinstance(content, FollowingLabels):
+        return content.on(scores)
+    if source.columns is not None and (columns := _columns(scores, source.columns)):
+        found = _from_columns(scores, columns, Message("the column {}", UserText(source.columns)))
         found = replace(found, columns=tuple(columns))
-    elif is_path(labels) and not os.path.exists(labels):  # noqa: PTH110 (Path raises on long names)
+    elif content is None:
         raise InputError(
             "{} names {}, which is neither a file nor a column. The columns are {}.",
             Option("labels"),
-            UserText(labels),
+            UserText(source.path),
             listing(scores.columns, 20),
         )
-    elif is_path(labels) and is_audit(labels):
+    elif isinstance(content, InputError):
+        raise content
+    elif isinstance(content, AuditCopy):
         from truegap.labels.stored import labels_for
 
-        with opened(labels) as audit:
+        with content.opened() as audit:
             found = labels_for(scores, audit)
     else:
         from truegap.labels.tables import match_table
 
-        found = _from_table(scores, match_table(scores, labels))
+        found = _from_table(scores, match_table(scores, content))
     _check(scores, found)
     return found
+
+
+def following(scores: Scores, source: LabelSource) -> LabelSource:
+    """Labels matched to `scores`, for use with any regrouping of its `numbered` rows."""
+    return LabelSource(FollowingLabels.of(scores, match_labels(scores, source)))
 
 
 def _columns(scores: Scores, text: str) -> list[str]:

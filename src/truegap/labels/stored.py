@@ -10,7 +10,7 @@ import polars as pl
 from truegap.audit_file.identity import FIRST
 from truegap.audit_file.label_log import FINAL, LabelLog
 from truegap.audit_file.pool import snapshot
-from truegap.audit_file.store import Audit, Settings, is_audit, opened
+from truegap.audit_file.store import Audit, Settings, is_audit
 from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
 from truegap.core.names import match_name
 from truegap.core.private import remember
@@ -18,6 +18,7 @@ from truegap.core.run import Input
 from truegap.core.scores import TEXTS, Origin, Scores, answer_lengths
 from truegap.core.spec import Metric, Scale
 from truegap.core.units import counted
+from truegap.labels.source import LabelSource, read_label_source
 from truegap.labels.values import Draw, Labels, from_answers
 
 # MERGED: Which of an audit's draws were made from the answers in these results.
@@ -242,16 +243,20 @@ def audited_pair(
     labels: object, versions: Sequence[str], old: str | None, new: str | None
 ) -> tuple[str | None, str | None]:
     """`old` and `new`, filled in if `labels` is an audit file with just one pair that fits."""
-    if (old is not None and new is not None) or not is_audit(labels):
+    if old is not None and new is not None:
         return old, new
-    with opened(str(labels)) as audit:
+    if not isinstance(labels, LabelSource):  # TRANSITIONAL
+        labels = read_label_source(labels) if is_audit(labels) else LabelSource(None)
+    if labels.audit is None:
+        return old, new
+    with labels.audit.opened() as audit:
         pairs = {draw.versions for draw in draws_of(audit, old, new) if len(draw.versions) == 2}
     fitting = [(first, second) for first, second in pairs if {first, second} <= set(versions)]
     if len(fitting) > 1 and len(versions) > 2:
         drawn = listing(f"{first} to {second}" for first, second in sorted(fitting))
         raise InputError(
             "{labels} has draws of {drawn}. Choose one with {old} and {new}.",
-            labels=labels,
+            labels=labels.path,
             drawn=drawn,
             old=Option("old"),
             new=Option("new"),
@@ -291,7 +296,7 @@ def labelled_scores(audit: Audit, draw: Settings | None = None) -> tuple[Scores,
     )
     frame = frame.drop(name for name in ("_slice", "_cluster") if frame[name].null_count())
     frame = frame.with_row_index("_row").with_columns(_origin=0)
-    remember(frame)
+    remember(frame)  # TRANSITIONAL
     source = Input(audit.name, "audit file", frame.height, {})
     origin = Origin(
         source, lambda row: Message("{}, case {}", audit.name, UserText(frame["case"][row]))

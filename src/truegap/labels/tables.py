@@ -1,7 +1,7 @@
 """Labels, or a second grader's scores, in a table of their own: finding each row's answer."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import polars as pl
@@ -13,9 +13,8 @@ from truegap.core.messages import InputError, Message, Note, Option, UserText, l
 from truegap.core.names import find_roles, key, match_name, rater_column
 from truegap.core.scores import TEXTS, Scores, answer_numbers, squeezed
 from truegap.core.units import counted
-from truegap.formats.frames import cells, is_path, object_table
-from truegap.formats.read import read_tables
 from truegap.formats.table import Table
+from truegap.labels.source import read_table
 
 # MERGED: Tying each row of a table of labels to the answer that it was given for.
 
@@ -144,7 +143,7 @@ def match_table(
     scores: Scores, source: object, names: Sequence[str] = LABEL_NAMES, noun: str = "label"
 ) -> Matched:
     """Find the answer that each row of `source` speaks of. `names` are those of its values."""
-    table = _table(source, noun)
+    table = source if isinstance(source, Table) else read_table(source, noun)  # TRANSITIONAL
     frame = _long(table, scores, names, noun)
     frame = frame.filter(pl.col("cell").cast(pl.String).str.strip_chars() != "")
     if frame.is_empty():
@@ -162,27 +161,6 @@ def match_table(
     frame = frame.with_columns(tie(frame, scores, where, noun))
     notes = (*table.notes, *_unmatched(frame, scores, table.name, noun))
     return Matched(frame, table.name, where, table.decimal_comma, notes)
-
-
-def _table(source: object, noun: str) -> Table:
-    name = f"the {noun}s"
-    if is_path(source):
-        tables = read_tables([source], {})
-        if len(tables) != 1:
-            raise InputError(f"{source} holds {len(tables)} tables. Put {name} in one.")
-        return tables[0]
-    if isinstance(source, Mapping) and source:
-        values = list(source.values())
-        if all(isinstance(value, Mapping) for value in values):
-            source = {(case, v): one for v, some in source.items() for case, one in some.items()}
-        elif "case" in source and all(isinstance(value, list | tuple) for value in values):
-            if len(set(map(len, values))) > 1:
-                raise InputError(f"The columns of {name} differ in length.")
-            source = [dict(zip(source, row, strict=True)) for row in zip(*values, strict=True)]
-    if isinstance(source, Mapping) and source and all(isinstance(k, tuple) for k in source):
-        ids = {role: [str(k[at]) for k in source] for at, role in enumerate(("case", "version"))}
-        return Table(pl.DataFrame({**ids, "score": cells(source.values())}), name, "Python")
-    return object_table(source, name)
 
 
 def _roles(table: Table, scores: Scores) -> dict[str, list[str]]:

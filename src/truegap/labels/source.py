@@ -1,0 +1,123 @@
+"""Reading what `labels` names, before the columns of the results are known.
+
+A name may turn out to be a column, so nothing is refused here. Any error is kept in the source, and
+raised if the labels are needed from the file after all. `labels.read` does the rest, with no I/O.
+"""
+
+import os
+import sqlite3
+import weakref
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import polars as pl
+
+from truegap.audit_file.store import Audit, is_audit, opened
+from truegap.core.messages import InputError
+from truegap.formats.frames import cells, is_path, object_table
+from truegap.formats.read import read_tables
+from truegap.formats.table import Table
+from truegap.labels.values import FollowingLabels
+
+
+class AuditCopy:
+    """An audit file as it stood at one moment, held in memory."""
+
+    def __init__(self, audit: Audit) -> None:
+        db = sqlite3.connect(":memory:", check_same_thread=False)
+        weakref.finalize(self, db.close)
+        audit.db.backup(db)
+        db.row_factory = sqlite3.Row
+        self._audit = Audit(db, audit.name)
+
+    @contextmanager
+    def opened(self) -> Iterator[Audit]:
+        """The audit, to read from. Damage to the file shows only once it is queried."""
+        try:
+            yield self._audit
+        except sqlite3.DatabaseError as error:
+            message = f"Cannot use the audit file {self._audit.name}: {error}."
+            raise InputError(message) from error
+
+
+@dataclass(frozen=True, eq=False)
+class LabelSource:
+    """Where people's labels come from, with any file already read.
+
+    Attributes:
+        content: What the file or object holds, or the error in reading it. None if there is no
+            such file.
+        path: The option's value, if it is text or a path.
+        columns: The option's value, if it is text, and so may name columns of the results.
+    """
+
+    content: Table | AuditCopy | FollowingLabels | InputError | None
+    path: str | None = None
+    columns: str | None = None
+
+    @property
+    def audit(self) -> AuditCopy | None:
+        """The audit file, if the source is one."""
+        return self.content if isinstance(self.content, AuditCopy) else None
+
+    @property
+    def tables(self) -> tuple[Table, ...]:
+        """The tables that were read, whose text a message may quote."""
+        return (self.content,) if isinstance(self.content, Table) else ()
+
+
+def read_label_source(labels: object) -> LabelSource:
+    """Read `labels`: columns with commas between, a table, or the path of one or of an audit."""
+    if isinstance(labels, LabelSource):
+        return labels
+    if isinstance(labels, FollowingLabels):  # TRANSITIONAL
+        return LabelSource(labels)
+    path = os.fspath(labels) if is_path(labels) else None
+    columns = labels if isinstance(labels, str) else None
+    if path is not None and not os.path.exists(path):  # noqa: PTH110 (Path raises on long names)
+        return LabelSource(None, path, columns)
+    if path is not None and is_audit(path):
+        # Any other file may only share its name with a column, but this one was surely meant.
+        with opened(path) as audit:
+            return LabelSource(AuditCopy(audit), path, columns)
+    try:
+        return LabelSource(read_table(labels), path, columns)
+    except InputError as error:
+        return LabelSource(error, path, columns)
+
+
+def read_table(source: object, noun: str = "label") -> Table:
+    """The one table in a file or a Python object, whose values are each called a `noun`.
+
+    Beside a data frame or records, the object may be a mapping from (case, version) to value, from
+    version to case to value, or from column name to cells.
+    """
+    name = f"the {noun}s"
+    if is_path(source):
+        tables = read_tables([source], {})
+        if len(tables) != 1:
+            raise InputError(f"{source} holds {len(tables)} tables. Put {name} in one.")
+        return tables[0]
+    if isinstance(source, Mapping) and source:
+        values = list(source.values())
+        if all(isinstance(value, Mapping) for value in values):
+            source = {
+                (case, version): value
+                for version, by_case in source.items()
+                for case, value in by_case.items()
+            }
+        elif "case" in source and all(isinstance(value, list | tuple) for value in values):
+            if len(set(map(len, values))) > 1:
+                raise InputError(f"The columns of {name} differ in length.")
+            source = [dict(zip(source, row, strict=True)) for row in zip(*values, strict=True)]
+    if isinstance(source, Mapping) and source and all(isinstance(key, tuple) for key in source):
+        frame = pl.DataFrame(
+            {
+                "case": [str(key[0]) for key in source],
+                "version": [str(key[1]) for key in source],
+                "score": cells(source.values()),
+            }
+        )
+        return Table(frame, name, "Python")
+    return object_table(source, name)
