@@ -54,9 +54,9 @@ def errors_without_text() -> Iterator[None]:
         try:
             yield
         except InputError as error:
-            from truegap.render.privacy import Hider
+            from truegap.render.legacy_privacy import Hider
 
-            raise InputError(Hider(texts).result(error.message)) from None
+            raise InputError(Hider(texts).result(error.message_without_text)) from None
 
 
 def discard_output() -> None:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import replace
 from functools import wraps
+from inspect import cleandoc
 from numbers import Real
 from typing import Any, ParamSpec, TypeVar, cast
 
@@ -20,28 +21,52 @@ Given = TypeVar("Given")
 _DATA = ("labels", "cases", "old", "new", "grader", "from_")
 
 
-def public(name: str) -> Callable[[Callable[Arguments, Found]], Callable[Arguments, Found]]:
-    """Mark the function `truegap.<name>`. Its result can then say how to make it again."""
+def public(
+    name: str, options: type | None = None
+) -> Callable[[Callable[Arguments, Found]], Callable[Arguments, Found]]:
+    """Mark the function `truegap.<name>`, whose result can then say how to make it again.
+
+    The help of each of its declared `options` is added to the `Args` of its docstring.
+    """
 
     def decorate(function: Callable[Arguments, Found]) -> Callable[Arguments, Found]:
         @wraps(function)
-        def run(*sources: Arguments.args, **options: Arguments.kwargs) -> Found:
+        def run(*sources: Arguments.args, **keywords: Arguments.kwargs) -> Found:
             try:
-                with watching() as texts:
-                    result: Any = function(*sources, **options)
+                with watching() as texts:  # TRANSITIONAL
+                    result: Any = function(*sources, **keywords)
             except InputError as error:
                 error.legacy = for_python(str(error))  # type: ignore[attr-defined]
                 raise
-            words = [_literal(source, data=True) for source in sources]
-            words += [f"{key}={_literal(value, key in _DATA)}" for key, value in options.items()]
-            call = f"truegap.{name}({', '.join(words)})"
             if result is not None:
-                result = replace(result, call=call, texts=tuple(texts))
+                call, redacted = (
+                    _call(name, sources, keywords, text) for text in (str, result.redactor.argument)
+                )
+                result = replace(result, call=call, call_without_text=redacted, texts=tuple(texts) if result.redactor is type(result).redactor else ())
             return cast(Found, result)
 
+        if options is not None and run.__doc__:
+            run.__doc__ = _with_options(run.__doc__, options)
         return run
 
     return decorate
+
+
+def _with_options(docstring: str, options: type) -> str:
+    """The docstring, with a line for each option at the end of its `Args` section."""
+    start, heading, rest = cleandoc(docstring).partition("\nArgs:\n")
+    arguments, _, end = rest.partition("\n\n")
+    lines = (f"    {name}: {option.python_help}" for name, option in declared(options).items())
+    return "\n".join([start + (heading or "\n\nArgs:\n") + arguments, *lines, "", end])
+
+
+def _call(
+    name: str, sources: Sequence[object], keywords: Mapping[str, object], text: Callable[[str], str]
+) -> str:
+    """The call as Python source, with each string as `text` rewrites it."""
+    words = [_literal(source, text, data=True) for source in sources]
+    words += [f"{key}={_literal(value, text, key in _DATA)}" for key, value in keywords.items()]
+    return f"truegap.{name}({', '.join(words)})"
 
 
 def given_options(kind: type[Given], arguments: Mapping[str, Any]) -> Given:
@@ -82,19 +107,23 @@ def _plain(option: Declaration, value: Any) -> Any:
     return str(value)
 
 
-def _literal(value: object, data: bool = False) -> str:
+def _literal(value: object, text: Callable[[str], str], data: bool = False) -> str:
     """Python source for an option. What lives only in memory is named by its type.
 
-    >>> _literal({"sql": 0.7}), _literal([1, 0, 1], data=True)
+    >>> _literal({"sql": 0.7}, str), _literal([1, 0, 1], str, data=True)
     ("{'sql': 0.7}", '<list>')
     """
     if isinstance(value, str | os.PathLike):
-        return repr(str(os.fspath(value)))
+        return repr(text(str(os.fspath(value))))
     if value is None or isinstance(value, Real):
         return str(value)
     if isinstance(value, list | tuple) and not data:
-        items = ", ".join(map(_literal, value))
+        items = ", ".join(_literal(item, text) for item in value)
         return f"({items})" if isinstance(value, tuple) and len(value) > 1 else f"[{items}]"
     if isinstance(value, Mapping) and not data:
-        return "{" + ", ".join(f"{_literal(k)}: {_literal(v)}" for k, v in value.items()) + "}"
+        return (
+            "{"
+            + ", ".join(f"{_literal(k, text)}: {_literal(v, text)}" for k, v in value.items())
+            + "}"
+        )
     return f"<{type(value).__name__}>"

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from truegap.core.messages import InputError, Message, Option, UserText, listing
+from truegap.core.messages import InputError, Message, Option, UserText, joined, listing
 from truegap.core.names import rater_column
 from truegap.core.scores import Scores
 
@@ -113,15 +113,6 @@ def _one_spelling(names: pl.Series) -> pl.Series:
     return names.replace(spellings["name"], first)
 
 
-def marked_single(scores: Scores) -> Scores:
-    """The table with a column `_single` if each row is a case's only one, which `reduce` then need
-    not find out again for every metric. As a column, it stays true of tables that are stacked."""
-    frame = scores.frame
-    if frame.select("version", "case").hash_rows().n_unique() < frame.height:
-        return scores
-    return replace(scores, frame=frame.with_columns(_single=True))
-
-
 def reduce(scores: Scores) -> dict[str, Cases]:
     """Each version's cases. Gradings are averaged within an answer, then answers within a case."""
     frame = scores.frame
@@ -151,8 +142,7 @@ def _reduce(version: str, frame: pl.DataFrame, scores: Scores) -> Cases:
     groups = [group for group in GROUPS if group in frame]
     score = pl.col("score")
     # Equal hashes only send unique ids down the slower road.
-    known = "_single" in scores.frame and not scores.frame["_single"].has_nulls()
-    if known or frame["case"].hash().n_unique() == rows:
+    if frame["case"].hash().n_unique() == rows:
         counts = {"answers": pl.lit(1, pl.UInt32), "unscored": score.is_null().cast(pl.UInt32)}
         if rater_column(scores.frame.columns):
             pass_fail = pass_fail and not frame["score"].is_between(0, 1, "none").any()
@@ -297,16 +287,10 @@ def _strangers(old: Cases, new: Cases) -> InputError:
         for side in (old, new)
     ]
     return InputError(
-        "\n".join(
-            [
-                f"{old.version} and {new.version} share no case. Their ids:",
-                *lines,
-                Message(
-                    "If they are the same cases, give them the same ids. If they really are "
-                    "separate sets, "
-                    "add {}.",
-                    Option("unpaired", True),
-                ),
-            ]
-        )
+        "{old} and {new} share no case. Their ids:\n{ids}\nIf they are the same cases, give them "
+        "the same ids. If they really are separate sets, add {unpaired}.",
+        old=old.version,
+        new=new.version,
+        ids=joined(lines, "\n"),
+        unpaired=Option("unpaired", True),
     )

@@ -50,8 +50,7 @@ class Message(str):
     def redacted(self, redact: Callable[[str], str]) -> "Message":
         """The message with each of the user's texts as `redact` rewrites it."""
         return _concatenated(
-            UserText(redact(one.text), one.width) if isinstance(one, UserText) else one
-            for one in self.parts
+            UserText(redact(one.shown)) if isinstance(one, UserText) else one for one in self.parts
         )
 
 
@@ -104,13 +103,13 @@ class UserText(Message):
     "a long…"
     """
 
-    text: str
-    width: int
+    shown: str
 
     def __new__(cls, text: object, width: int = 60) -> Self:
         whole = str(text)
-        self = str.__new__(cls, f'"{whole}"' if len(whole) <= width else f'"{whole[: width - 1]}…"')
-        self.text, self.width = whole, width
+        shown = whole if len(whole) <= width else f"{whole[: width - 1]}…"
+        self = str.__new__(cls, f'"{shown}"')
+        self.shown = shown
         return self
 
     @property
@@ -118,7 +117,7 @@ class UserText(Message):
         return (self,)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return UserText, (self.text, self.width)
+        return UserText, (self.shown, len(self.shown))
 
 
 @dataclass(frozen=True)
@@ -141,6 +140,7 @@ class InputError(ValueError):
 
     Attributes:
         message: The message as the shell prints it.
+        message_without_text: The same with no question, answer or reason, for `--no-text`.
 
     >>> print(InputError("Name the id column with {}.", Option("case_column")))
     Name the id column with case_column=.
@@ -148,6 +148,7 @@ class InputError(ValueError):
 
     def __init__(self, template: str, /, *args: object, **named: object) -> None:
         self.message = Message(template, *args, **named)
+        self.message_without_text = self.message
         super().__init__(self.message)
 
     def __str__(self) -> str:

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from unicodedata import normalize
 
-from truegap.core.messages import InputError, Option, UserText, listing
+from truegap.core.messages import InputError, UserText, listing
 
 # MERGED: Finding the column or version that a user names.
 
@@ -86,14 +87,12 @@ _NAMES = {
 }
 _RATER = re.compile(r"(?i)(rater|annotator|reviewer|labell?er)[ _-]?(id|name)?")
 ROLES = tuple(_NAMES)
-FLAGS = {
-    "case": Option("case_column"),
-    "version": Option("version_column"),
-    "score": Option("metric"),
-}
+# The option that names the column for each of the three main roles.
+ROLE_OPTIONS = {"case": "case_column", "version": "version_column", "score": "metric"}
 _KEYS = {role: [set(tier.split()) for tier in tiers] for role, tiers in _NAMES.items()}
 
 
+@lru_cache(maxsize=10_000)
 def key(name: str) -> str:
     """A column's name without its letter case, spaces and punctuation.
 
@@ -107,7 +106,7 @@ def main_roles_named(cells: Iterable[str]) -> int:
     """How many of case, version and score a row surely names. "Pass" could be a result."""
     keys = {key(cell) for cell in cells}
     keys = keys if keys & _KEYS["case"][0] else keys.difference(WORDS)
-    return sum(bool(keys & _KEYS[role][0]) for role in FLAGS)
+    return sum(bool(keys & _KEYS[role][0]) for role in ROLE_OPTIONS)
 
 
 def find_roles(columns: Sequence[str], taken: Iterable[str]) -> dict[str, list[str]]:
@@ -142,3 +141,6 @@ def named_column(name: str, columns: Sequence[str], flag: str, source: str) -> s
 def rater_column(columns: Iterable[str]) -> str | None:
     """The column of a table that gives each answer once for every person who labelled it."""
     return next(filter(_RATER.fullmatch, columns), None)
+
+
+FLAGS = ROLE_OPTIONS  # TRANSITIONAL

@@ -37,6 +37,12 @@ class Declaration:
     has_flag: bool = True
 
     @property
+    def python_help(self) -> str:
+        """The help for a docstring, which has no metavar or list of choices beside it."""
+        choices = f" One of {', '.join(self.choices)}." if self.choices else ""
+        return self.help + choices + (" It may be a list." if self.repeats else "")
+
+    @property
     def is_switch(self) -> bool:
         return self.has_flag and not (self.metavar or self.choices)
 

@@ -12,10 +12,13 @@ import polars as pl
 
 from truegap.core.cells import to_numbers
 from truegap.core.messages import InputError, Message, Note, UserText, listing
-from truegap.core.names import match_name, rater_column
+from truegap.core.metric_settings import (
+    MetricSettings,
+)
+from truegap.core.names import key, match_name, rater_column
 from truegap.core.options import ReadOptions
-from truegap.core.run import Input
-from truegap.core.spec import Metric, Scale
+from truegap.core.run import Input, Run
+from truegap.core.spec import Inference, Metric, Scale
 from truegap.stats.sample import Codes
 
 # MERGED: The one table that every reader gives and every analysis takes.
@@ -38,6 +41,21 @@ class Origin:
     scales: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     # Whether a harness wrote it, and so has already told errors from failures.
     is_log: bool = False
+
+
+@dataclass(frozen=True)
+class ClassifierColumns:
+    """Which of a classifier's columns the table has, beside each answer's true class in `_truth`.
+
+    Attributes:
+        predicts_classes: Whether `_prediction` holds a class, and `_right` whether it is the truth.
+        has_confidences: Whether `_confidence` holds how sure the classifier was.
+        positive: The class to find, which `_positive` repeats in every row; None if it is unknown.
+    """
+
+    predicts_classes: bool
+    has_confidences: bool
+    positive: str | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,8 +84,9 @@ class Scores:
     ordered: bool = False
     # Why no case can be paired, if the sources have shown that none can.
     unpairable: str | None = None
-    # The versions whose run, by its own log, is not whole.
-    unfinished: tuple[str, ...] = ()
+    unfinished: tuple[str, ...] = ()  # TRANSITIONAL
+    # The run of each version, where the sources say anything about it.
+    runs: tuple[Run, ...] = ()
     # The metrics after the first, and whether the first decides or is only one of them.
     others: tuple[Metric, ...] = ()
     first_decides: bool = True
@@ -75,8 +94,19 @@ class Scores:
     left_out: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     # The column of the frame that groups related cases, unless the user names another.
     cluster: str | None = None
-    # What the user said about reading, which holds for any other column too.
-    options: ReadOptions = field(default_factory=ReadOptions)
+    # What the user said about the metrics, which holds for any other column read as one.
+    metric_settings: MetricSettings = field(default_factory=MetricSettings)
+    # Columns read as metrics for guards and expenses, by the name typed; or why one cannot be.
+    auxiliary: Mapping[str, Metric | Message] = field(default_factory=dict)
+    # What was inferred in making this table.
+    inferences: tuple[Inference, ...] = ()
+    # Whether an engine has reduced the answers to counts of like cases.
+    aggregated: bool = False
+    # Whether the cases come from several suites. The column `_suite` then names each row's.
+    has_suites: bool = False
+    # What a classifier's answers hold, if they are a classifier's.
+    classifier: ClassifierColumns | None = None
+    options: ReadOptions = field(default_factory=ReadOptions)  # TRANSITIONAL
 
     @property
     def metrics(self) -> tuple[Metric, ...]:
@@ -91,10 +121,6 @@ class Scores:
         return tuple(origin.input for origin in self.origins)
 
     @property
-    def aggregated(self) -> bool:
-        return "_count" in self.frame
-
-    @property
     def columns(self) -> list[str]:
         """The columns that a user can name, by the source's own names."""
         own = {column: name for name, column in self.names.items()}
@@ -107,15 +133,32 @@ class Scores:
         bound, worst = (scale.high, seen.max) if scale.lower_is_better else (scale.low, seen.min)
         return bound if isfinite(bound) else float(str(worst()))
 
+    def finished(self, version: str) -> bool:
+        """False if the log of the version's run says that it stopped early."""
+        if version in self.unfinished:  # TRANSITIONAL
+            return False
+        return all(run.finished for run in self.runs if run.version == version)
+
+    def with_inferences(self, *inferences: Inference) -> "Scores":
+        """The same table, with more that was inferred in making it."""
+        return replace(self, inferences=(*self.inferences, *inferences))
+
     def where(self, row: int) -> str:
         """The file and line of a row of `frame`."""
         origin: Origin = self.origins[self.frame["_origin"][row]]
         return origin.locate(self.frame["_row"][row])
 
+    @cached_property
+    def _known_names(self) -> dict[str, str]:
+        known = {**{column: column for column in self.frame.columns}, **self.names}
+        return {name: column for name, column in known.items() if not name.startswith("_")}
+
     def find(self, name: str) -> str | None:
         """The frame's column for a name that the user typed, in any letter case."""
-        known = {**{column: column for column in self.frame.columns}, **self.names}
-        found = match_name(name, (key for key in known if not key.startswith("_")))
+        if name in self._known_names:
+            return self._known_names[name]
+        known = self._known_names
+        found = match_name(name, known)
         return None if found is None else known[found]
 
     def column(self, name: str, flag: str) -> str:
@@ -139,6 +182,17 @@ class Scores:
         return to_numbers(
             self.frame[column], self.where, Message("{} value", UserText(column)), commas
         )
+
+    def known_metric(self, name: str, amount: bool = False) -> Metric | None:
+        """The metric of this name, if its column has been read as one.
+
+        A metric that is to be read as an `amount`, such as a cost, is read again unless it decides.
+        """
+        if not amount:
+            for metric in self.metrics:
+                if key(metric.name) == key(name):
+                    return metric
+        return self.metric if self.find(name) == "score" else None
 
     def measuring(self, metric: Metric) -> "Scores":
         """The same answers, with one of `metrics` as their only score. Nothing is copied."""
@@ -166,7 +220,7 @@ def as_text(cells: pl.Series) -> pl.Series:
 
 def squeezed(cells: pl.Series) -> pl.Series:
     """Text without what saving it can change: line endings and other white space."""
-    return as_text(cells).str.replace_all(r"\s+", " ").str.strip_chars()
+    return as_text(cells).str.replace_all(r"\s{2,}|[^\S ]", " ").str.strip_chars()
 
 
 def fingerprints(frame: pl.DataFrame, columns: Sequence[str]) -> pl.Series:

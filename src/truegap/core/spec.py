@@ -1,13 +1,15 @@
-"""How the cases were gathered and looked at, and by which method they are summed up."""
+"""The spec: everything that an analysis is told, with no raw option left in it."""
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields, is_dataclass
 from math import floor, isfinite, log10
-from typing import Any, Literal
+from types import UnionType
+from typing import Any, Literal, Self, Union, get_args, get_origin, get_type_hints
 
 from truegap.core.messages import InputError, Option, UserText
-from truegap.core.options import ScaleOption, one_of
+from truegap.core.options import ScaleOption, one_of, several
+from truegap.core.rules import Limit, Rule
 from truegap.core.units import (
     PERCENT,
     Amount,
@@ -18,89 +20,62 @@ from truegap.core.units import (
     parse_fraction,
 )
 
-# MERGED: How the cases were gathered and looked at, and by which method they are summed up.
-
-
 METHODS = ("default", "conservative", "bootstrap")
 CORRECTIONS = ("ppi++", "ppi", "rogan-gladen")
 # The conservative intervals, by the names that people know them by.
 _ALIASES = {"exact": "conservative", "clopper-pearson": "conservative"}
-
-
-@dataclass(frozen=True)
-class Design:
-    """`cluster` and `by` name columns of the table; `weights` maps each slice to its share.
-
-    `sequential`, `budget` and `tried` are the looks taken, which make every gap stricter.
-    """
-
-    unpaired: bool = False
-    cluster: str | None = None
-    by: str | None = None
-    weights: Mapping[str, float] | None = None
-    sequential: bool = False
-    budget: int | None = None
-    tried: int = 1
-
-    @classmethod
-    def parse(cls, given: Mapping[str, Any]) -> "Design":
-        """The pairing and the looks. The rest needs the table."""
-        budget, sequential = given.get("budget"), bool(given.get("sequential"))
-        if budget is not None and not sequential:
-            raise InputError(
-                "{} is the most cases of a sequential test: add {}.",
-                Option("budget"),
-                Option("sequential", True),
-            )
-        return cls(
-            unpaired=bool(given.get("unpaired")),
-            sequential=sequential,
-            budget=None if budget is None else parse_count(budget, Option("budget")),
-            tried=parse_count(given.get("tried", 1), Option("tried")),
-        )
-
-
-@dataclass(frozen=True)
-class Method:
-    """`missing` says what becomes of unscored answers; with None, both readings must agree."""
-
-    name: str = "default"
-    alpha: float = 0.05
-    seed: int = 0
-    missing: str | None = None
-
-    @property
-    def confidence(self) -> float:
-        return round(1 - self.alpha, 12)
-
-    @classmethod
-    def parse(cls, given: Mapping[str, Any]) -> "Method":
-        name, missing = str(given.get("method") or "default").lower(), given.get("missing")
-        return cls(
-            name=one_of(_ALIASES.get(name, name), (*METHODS, *CORRECTIONS), Option("method")),
-            alpha=parse_alpha(given.get("confidence", 0.95)),
-            seed=parse_count(given.get("seed", 0), Option("seed"), least=0),
-            missing=None
-            if missing is None
-            else one_of(missing, ("drop", "fail"), Option("missing")),
-        )
-
-
-# MERGED: The range that a metric's scores can take, and which end is good.
-
-
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+|inf)"
 _RANGE = re.compile(rf"({_NUMBER})\s*(?:-|–|\.\.|to|:)\s*({_NUMBER})")
+
+# Who said which way a metric is good.
+Source = Literal["user", "file", "name"]
+# How a field of a spec is known.
+Basis = Literal["user", "inferred", "default"]
+
+
+@dataclass(frozen=True)
+class Inference:
+    """A guess at what a file means, with its reason and its plausible alternatives.
+
+    Attributes:
+        subject: What was inferred, such as "The cluster".
+        value: What it was taken to be.
+        reason: Why.
+        settled_by: The options that would say so outright.
+        alternatives: For each other plausible value, the options that would choose it.
+        limits_only: Whether the alternatives matter only to a limit that is a share of the scale.
+        column: The user's column that it is about, if it is about one.
+    """
+
+    subject: str
+    value: str
+    reason: str
+    settled_by: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    alternatives: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, hash=False)
+    limits_only: bool = False
+    column: str | None = None
+
+    what = property(lambda self: self.subject)  # TRANSITIONAL
+    because = property(lambda self: self.reason)  # TRANSITIONAL
+    pin = property(lambda self: self.settled_by)  # TRANSITIONAL
+    rivals = property(lambda self: self.alternatives)  # TRANSITIONAL
 
 
 @dataclass(frozen=True)
 class Scale:
-    """`typical` is the size of an ordinary score, which stands in for an infinite range."""
+    """The range that a metric's scores can take, and which end is good.
+
+    Attributes:
+        low: The least possible score, which may be minus infinity.
+        high: The greatest, which may be infinity.
+        pass_fail: Whether every score is 0 or 1.
+        lower_is_better: None where neither the user, nor the file, nor the name says.
+        typical: The size of an ordinary score, which stands in for an infinite range.
+    """
 
     low: float
     high: float
     pass_fail: bool = False
-    # None where neither the user, nor the file, nor the name says.
     lower_is_better: bool | None = False
     typical: float = 1.0
 
@@ -177,18 +152,20 @@ def parse_scale(given: ScaleOption) -> tuple[float, float]:
     return float(found[1]), float(found[2])
 
 
-# MERGED: What is measured.
-
-
-Source = Literal["user", "file", "name"]
-
-
 @dataclass(frozen=True)
 class Metric:
-    """A deciding score, a guard, a cost or a second grader: all are read and estimated alike.
+    """What is measured. A deciding score, a guard, a cost and a second grader are all metrics.
 
-    `scale` holds the range and the direction. `unscored` are the values that mean "not graded",
-    beside an empty cell. `statistic` sums up the cases; with `per`, as a ratio to that column.
+    Attributes:
+        name: The user's name for it.
+        scale: Its range and direction.
+        unscored: The values that mean "not graded", beside an empty cell.
+        statistic: What sums up the cases.
+        per: The column by whose sum the metric's is divided, for a ratio.
+        direction_from: Who said which way is good; None if nobody did.
+        column: The column of `Scores.frame` that holds its values, as numbers.
+        words: The score that the user gave each word.
+        inferences: How its direction and scale were inferred.
     """
 
     name: str
@@ -196,7 +173,192 @@ class Metric:
     unscored: tuple[str, ...] = ()
     statistic: str = "mean"
     per: str | None = None
-    # Who said which way is good; None where nobody did.
     direction_from: Source | None = None
-    # The column of the table that holds its values, as numbers.
     column: str = "score"
+    words: tuple[tuple[str, float], ...] = ()
+    inferences: tuple[Inference, ...] = field(default=(), compare=False)
+
+
+@dataclass(frozen=True)
+class Design:
+    """How the cases were gathered, and how often they were analysed.
+
+    Attributes:
+        unpaired: Whether the versions ran on separate cases.
+        cluster: The column of `Scores.frame` that groups related cases.
+        by: The column that gives each case's slice.
+        weights: Each slice's share of the mean, once it has been matched to the slices.
+        sequential: Whether intervals must stay valid through any number of interim analyses.
+        budget: The most cases that a sequential test will run.
+        tried: How many variants the new version is the best of, for the Bonferroni correction.
+    """
+
+    unpaired: bool = False
+    cluster: str | None = None
+    by: str | None = None
+    weights: Mapping[str, float] | None = None
+    sequential: bool = False
+    budget: int | None = None
+    tried: int = 1
+
+    @classmethod
+    def parse(cls, options: Mapping[str, Any]) -> "Design":
+        """The design in a call's options, less the fields that need the table."""
+        budget, sequential = options.get("budget"), bool(options.get("sequential"))
+        if budget is not None and not sequential:
+            raise InputError(
+                "{} is the most cases of a sequential test: add {}.",
+                Option("budget"),
+                Option("sequential", True),
+            )
+        return cls(
+            unpaired=bool(options.get("unpaired")),
+            sequential=sequential,
+            budget=None if budget is None else parse_count(budget, Option("budget")),
+            tried=parse_count(options.get("tried", 1), Option("tried")),
+        )
+
+
+@dataclass(frozen=True)
+class Method:
+    """How confidence intervals are computed.
+
+    Attributes:
+        name: One of `METHODS` or `CORRECTIONS`.
+        alpha: The significance level: one minus the confidence level.
+        seed: The seed of anything drawn at random.
+        missing: "drop" leaves unscored answers out, and "fail" counts them as failures. With None,
+            a verdict must hold in both scenarios.
+    """
+
+    name: str = "default"
+    alpha: float = 0.05
+    seed: int = 0
+    missing: str | None = None
+
+    @property
+    def confidence(self) -> float:
+        return round(1 - self.alpha, 12)
+
+    @classmethod
+    def parse(cls, options: Mapping[str, Any]) -> "Method":
+        name, missing = str(options.get("method") or "default").lower(), options.get("missing")
+        return cls(
+            name=one_of(_ALIASES.get(name, name), (*METHODS, *CORRECTIONS), Option("method")),
+            alpha=parse_alpha(options.get("confidence", 0.95)),
+            seed=parse_count(options.get("seed", 0), Option("seed"), least=0),
+            missing=None
+            if missing is None
+            else one_of(missing, ("drop", "fail"), Option("missing")),
+        )
+
+
+@dataclass(frozen=True)
+class CorrectionSpec:
+    """How to correct for the grader's mistakes.
+
+    Attributes:
+        signals: Columns that may predict people's labels.
+        random_labels: Whether the user vouches that the labelled cases were picked at random.
+        false_fail: The share of correct answers that the grader fails, as "10%" or "16/164".
+        false_pass: The share of wrong answers that the grader passes, likewise.
+    """
+
+    signals: tuple[str, ...] = ()
+    random_labels: bool = False
+    false_fail: Amount | None = None
+    false_pass: Amount | None = None
+
+    @classmethod
+    def parse(cls, options: Mapping[str, Any]) -> "CorrectionSpec":
+        """The spec that the user's `options` give."""
+        return cls(
+            signals=tuple(several(options.get("signal"))),
+            random_labels=bool(options.get("random_labels")),
+            false_fail=options.get("false_fail"),
+            false_pass=options.get("false_pass"),
+        )
+
+    @property
+    def has_rates(self) -> bool:
+        """Whether the user typed either of the grader's error rates."""
+        return self.false_fail is not None or self.false_pass is not None
+
+    @property
+    def requested(self) -> bool:
+        """Whether any of these options was used."""
+        return self.has_rates or bool(self.signals) or self.random_labels
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spec:
+    """What to analyse, and how. A feature adds its own fields in a subclass.
+
+    Attributes:
+        versions: The versions, in the order in which they are analysed.
+        columns: For each source, the user's column that fills each role.
+        metrics: What is measured.
+        first_decides: Whether the first metric gives the verdict, or is only one of them.
+        statistic: What sums up the cases, where it is not each metric's own statistic.
+        design: How the cases were gathered.
+        method: How confidence intervals are computed, and the rule for unscored answers.
+        correction: How to correct for the grader's mistakes.
+        gate: The rules that the result must pass. With none, there is no gate.
+        guards: The limits on other metrics.
+        inferences: Every guess that was made, with its reason and its alternatives.
+        basis: For each field above, whether the user gave it, it was inferred, or it is a default.
+
+    >>> spec = Spec(metrics=(Metric("cost", Scale(0, float("inf"))),), gate=(Rule("better"),))
+    >>> Spec.from_dict(spec.to_dict()) == spec
+    True
+    """
+
+    versions: tuple[str, ...] = ()
+    columns: tuple[Mapping[str, str], ...] = ()
+    metrics: tuple[Metric, ...] = ()
+    first_decides: bool = True
+    statistic: str | None = None
+    design: Design = Design()
+    method: Method = Method()
+    correction: CorrectionSpec = CorrectionSpec()
+    gate: tuple[Rule, ...] = ()
+    guards: tuple[Limit, ...] = ()
+    inferences: tuple[Inference, ...] = field(default=(), compare=False)
+    basis: Mapping[str, Basis] = field(default_factory=dict, compare=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The spec as strict JSON values, to save."""
+        saved: dict[str, Any] = _saved(self)
+        return saved
+
+    @classmethod
+    def from_dict(cls, saved: Mapping[str, Any]) -> Self:
+        """The spec that `to_dict` saved."""
+        spec: Self = _loaded(saved, cls)
+        return spec
+
+
+def _saved(value: Any) -> Any:
+    if is_dataclass(value):
+        return {part.name: _saved(getattr(value, part.name)) for part in fields(value)}
+    if isinstance(value, Mapping):
+        return {str(name): _saved(item) for name, item in value.items()}
+    if isinstance(value, tuple | list):
+        return list(map(_saved, value))
+    is_text = isinstance(value, str) or (isinstance(value, float) and not isfinite(value))
+    return str(value) if is_text else value
+
+
+def _loaded(value: Any, kind: Any) -> Any:
+    """A saved value, as the annotation `kind` describes it."""
+    if get_origin(kind) in (Union, UnionType):
+        kinds = [each for each in get_args(kind) if each is not type(None)]
+        kind = kinds[0] if len(kinds) == 1 and value is not None else Any
+    if isinstance(kind, type) and is_dataclass(kind):
+        hints = get_type_hints(kind)
+        return kind(**{name: _loaded(item, hints[name]) for name, item in value.items()})
+    if isinstance(value, list):
+        items = get_args(kind) or (Any, ...)
+        items = items[:1] * len(value) if items[-1] is ... else items
+        return tuple(map(_loaded, value, items))
+    return float(value) if kind is float else value

@@ -1,22 +1,18 @@
-"""From the user's sources and options to a study: its spec, and the estimator that fits."""
+"""From a spec to studies: the estimator that fits each metric, and whatever wraps it."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from truegap.core.cases import Cases, Pairs, group_columns, grouped
-from truegap.core.messages import InputError, Option, flag, listing
-from truegap.core.names import find_roles, folded, key, match_name
-from truegap.core.options import StudyOptions, several
-from truegap.core.rules import is_floor
-from truegap.core.scores import Scores
-from truegap.core.spec import CORRECTIONS, Design, Method
+from truegap.core.cases import Cases, Pairs, grouped
+from truegap.core.messages import InputError, Message, Option
+from truegap.core.scores import ClassifierColumns, Scores
+from truegap.core.spec import CORRECTIONS, Design, Spec
 from truegap.estimate.means import Mean
 from truegap.estimate.statistics import (
-    engine_refusal,
     find_statistic,
     plain_name,
     refuse_invalid,
@@ -24,19 +20,169 @@ from truegap.estimate.statistics import (
 )
 from truegap.estimate.study import AlphaAdjustment, Study
 from truegap.formats.frames import is_lazy
-from truegap.formats.read import read_tables
-from truegap.formats.table import Table
-from truegap.infer.layout import Wanted
 from truegap.infer.metrics import measure
-from truegap.infer.resolve import scores_of
-from truegap.infer.tidy import long_columns
 from truegap.stats.estimate import Fit
 
-# MERGED: The study of another metric or statistic on the same cases, by the name that a user
-# typed.
+if TYPE_CHECKING:
+    from truegap.infer.weights import WeightSource
+    from truegap.labels.source import LabelSource
 
 
-_WAY = re.compile(r"(?i):\s*(lower|higher)$")
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """The data that an analysis is given beside its `Spec`.
+
+    Attributes:
+        scores: The graded answers.
+        labels: People's labels for some of them.
+        weights: The mix of slices to reweight them to.
+    """
+
+    scores: Scores
+    labels: "LabelSource | None" = None
+    weights: "WeightSource | None" = None
+
+
+def open_study(data: Any, spec: Any) -> Study:
+    """The study of the data's first metric, in the spec's design and with any correction."""
+    if isinstance(data, Scores):  # TRANSITIONAL
+        data, spec = _legacy(data, spec)
+    return _open_study(data, spec)
+
+
+def _open_study(data: Dataset, spec: Spec) -> Study:
+    method, design = spec.method, spec.design
+    scores, estimator = with_statistic(data.scores, spec.statistic)
+    corrects = data.labels is not None or spec.correction.requested or method.name in CORRECTIONS
+    refuse_invalid(estimator, scores, design, method, corrects)
+    if estimator.resamples and method.name == "default":
+        method = replace(method, name="bootstrap")
+    scores = grouped(scores, design.cluster, design.by)
+    study = Study(scores, estimator, design, method, allowances_for(design), scores.notes)
+    if data.weights is not None:
+        study = _weighted(study, data.weights)
+    if corrects:
+        from truegap.estimate.correction import correct
+
+        return correct(study, data.labels, spec.correction)
+    return study
+
+
+def open_studies(data: Any, spec: Any) -> list[Study]:
+    """A study of each of the spec's metrics. Only the first is corrected for the grader."""
+    if isinstance(data, Scores):  # TRANSITIONAL
+        refuse_options_of_one(data, spec)
+        data, spec = _legacy(data, spec)
+    scores, (metric, *others) = data.scores, spec.metrics
+    if not others:
+        return [open_study(data, spec)]
+    first = open_study(replace(data, scores=in_its_suites(scores.measuring(metric))), spec)
+    # Reading the clusters and slices once is enough, unless the metrics cover different suites.
+    whole = first.scores
+    if whole.frame.height < scores.frame.height:
+        whole = grouped(scores, spec.design.cluster, spec.design.by)
+    studies = [first]
+    for metric in others:
+        statistic = None if spec.first_decides or metric.statistic != "mean" else spec.statistic
+        study = study_of(first, in_its_suites(whole.measuring(metric)), statistic)
+        if data.weights and _has_suites(scores):
+            study = replace(study, design=_weighted(study, data.weights).design)
+        studies.append(study)
+    return studies
+
+
+def _has_suites(scores: Scores) -> bool:  # TRANSITIONAL
+    return scores.has_suites or "_suite" in scores.frame
+
+
+def _legacy(scores: Scores, given: Any) -> tuple[Dataset, Spec]:  # TRANSITIONAL
+    from truegap.infer.weights import read_weight_source
+    from truegap.labels.source import read_label_source
+    from truegap.pipeline.read import Inputs
+    from truegap.pipeline.resolve import resolve_spec
+
+    labels, weights = given.get("labels"), given.get("weights")
+    inputs = Inputs(
+        labels=None if labels is None else read_label_source(labels),
+        weights=None if weights is None else read_weight_source(weights),
+    )
+    return resolve_spec(inputs, scores, {**given, "gate": None, "guard": None}, Spec)
+
+
+def load(
+    sources: Any,
+    given: Any,
+    versions: Any = (),
+    columns: Any = (),
+    paired: bool = True,
+    several: bool = False,
+    dated: bool = False,
+) -> Scores:  # TRANSITIONAL
+    from truegap.infer.inference import note
+    from truegap.pipeline.read import read
+    from truegap.pipeline.resolve import resolve_scores
+
+    labels = given.get("labels")
+    inputs = read(
+        sources,
+        {
+            **given,
+            "weights": None,
+            "labels": labels if isinstance(labels, str) or any(map(is_lazy, sources)) else None,
+        },
+    )
+    scores = resolve_scores(inputs, given, versions, columns, paired, several, dated)
+    note(scores.inferences)
+    return scores
+
+
+def refuse_options_of_one(scores: Scores, given: Any) -> None:  # TRANSITIONAL
+    from truegap.pipeline.resolve import refuse_single_metric_options
+
+    refuse_single_metric_options(scores, given)
+
+
+def statistics_named(typed: Any, tables: Any) -> dict[str, tuple[str, str]]:  # TRANSITIONAL
+    from truegap.pipeline.resolve import statistics_named
+
+    return statistics_named(typed, tables)
+
+
+def study_of(study: Study, scores: Scores, statistic: str | None = None) -> Study:
+    """A study of other `scores` of the same answers, in the same design. Labels do not apply."""
+    scores, estimator = with_statistic(scores, statistic)
+    name = "conservative" if study.method.name == "conservative" else "default"
+    method = replace(study.method, name=name)
+    refuse_invalid(estimator, scores, study.design, method, corrects=False)
+    return Study(scores, estimator, study.design, method, study.allowances)
+
+
+def study_named(study: Study, name: str, flag: str = "") -> Study:
+    """The study of a guard or an expense, by a name such as `cost`, `latency.p95` or `recall`."""
+    scores = study.scores
+    column, statistic = split_name(name, scores.find)
+    if column:
+        metric = scores.known_metric(*column_of(scores, name)) or scores.auxiliary.get(name)
+        if isinstance(metric, Message):
+            raise InputError(metric)
+        if metric is None:  # TRANSITIONAL
+            scores = measure(scores, column, Option("guard"), column_of(scores, name)[1])
+        else:
+            scores = scores.measuring(metric)
+    if column and scores.classifier:
+        # In `confidence.auc`, the column takes the place of the predictions.
+        frame = scores.frame.drop("_prediction", strict=False).with_columns(_confidence="score")
+        classifier = ClassifierColumns(False, True, scores.classifier.positive)
+        scores = replace(scores, frame=frame, classifier=classifier)
+    # A column's bare name means its mean, unless the team's settings say otherwise.
+    is_bare = column == name and scores.find(name) != "score"
+    return study_of(study, scores, None if is_bare else statistic)
+
+
+def column_of(scores: Scores, name: str) -> tuple[str, bool]:
+    """The column in a name such as `latency.p95`, and whether its statistic makes it an amount."""
+    column, statistic = split_name(name, scores.find)
+    return column, bool(re.match(r"p\d", statistic))
 
 
 def split_name(name: str, is_column: Callable[[str], object]) -> tuple[str, str]:
@@ -56,221 +202,12 @@ def split_name(name: str, is_column: Callable[[str], object]) -> tuple[str, str]
     return name, "mean"
 
 
-def statistics_named(typed: Sequence[str], tables: Sequence[Table]) -> dict[str, tuple[str, str]]:
-    """The values of `--metric` that are a statistic of a column, each with that column and which.
-
-    So `wait.p95:lower` gives `wait:lower` and `p95`. A name in a long table counts as a column.
-    """
-    columns = [name for table in tables for name in table.frame.columns]
-
-    def is_column(name: str) -> bool:
-        if match_name(name, columns) or name.lower() in find_roles(columns, ()):
-            return True
-        for table in tables:
-            if long := long_columns(table, ()):
-                names = table.frame[long[0]].drop_nulls().unique()
-                if match_name(name, map(str, names)):
-                    return True
-        return False
-
-    found = {}
-    for text in typed:
-        name = _WAY.sub("", text)
-        column, statistic = split_name(name, is_column)
-        if re.match(r"p\d|pass", statistic) and is_column(column):
-            found[text] = column + text[len(name) :], statistic
-    return found
-
-
-def with_statistics(
-    scores: Scores, typed: Sequence[str], named: Mapping[str, tuple[str, str]]
-) -> Scores:
-    """A metric for each of `typed`, from scores that were read with only the columns of `named`."""
-    columns = {text: folded(_WAY.sub("", named.get(text, (text,))[0])) for text in typed}
-    read = dict(zip(dict.fromkeys(columns.values()), scores.metrics, strict=True))
-    metrics = [
-        replace(read[column], name=_WAY.sub("", text), statistic=named[text][1])
-        if text in named
-        else read[column]
-        for text, column in columns.items()
-    ]
-    return replace(scores, metric=metrics[0], others=tuple(metrics[1:]))
-
-
-def study_named(study: Study, name: str, flag: str) -> Study:
-    """The study of `cost`, `latency.p95` or `recall`, as typed in `flag`."""
-    scores = study.scores
-    column, statistic = split_name(name, scores.find)
-    if column:
-        scores = measure(scores, column, flag, amount=bool(re.match(r"p\d", statistic)))
-    if column and "_truth" in scores.frame:
-        # In `confidence.auc`, the column takes the place of the predictions.
-        frame = scores.frame.drop("_prediction", strict=False)
-        scores = replace(scores, frame=frame.with_columns(_confidence="score"))
-    # A column's bare name means its mean, unless the team's settings say otherwise.
-    told = column == name and scores.find(name) != "score"
-    return study_of(study, scores, None if told else statistic)
-
-
-def study_of(study: Study, scores: Scores, statistic: str | None = None) -> Study:
-    """A study of other `scores` of the same answers, in the same design. Labels do not apply."""
-    scores, estimator = with_statistic(scores, statistic)
-    name = "conservative" if study.method.name == "conservative" else "default"
-    method = replace(study.method, name=name)
-    refuse_invalid(estimator, scores, study.design, method, corrects=False)
-    return Study(scores, estimator, study.design, method, study.allowances)
-
-
-# MERGED: From the user's sources and options to a study: its spec, and the estimator that fits.
-
-
-def load(
-    sources: Sequence[object],
-    given: StudyOptions,
-    versions: Iterable[str | None] = (),
-    columns: Sequence[str] = (),
-    paired: bool = True,
-    several: bool = False,
-    dated: bool = False,
-) -> Scores:
-    """Read the sources. `versions` and `columns` are those that the user has named.
-
-    The rest is as in `Wanted`. Lazy frames are reduced inside their engine.
-    """
-    labels, per = given.get("labels"), given.get("per")
-    named = [
-        given.get("cluster"),
-        given.get("by"),
-        per,
-        labels if isinstance(labels, str) else None,
-    ]
-    named += [*columns, *(split_name(name, lambda _: False)[0] for name in columns)]
-    wanted = Wanted(
-        versions=tuple(name for name in versions if name is not None),
-        columns=tuple(filter(None, named)),
-        several=several,
-        paired=paired,
-        dated=dated,
-    )
-    if any(map(is_lazy, sources)):
-        from truegap.infer.lazy_scores import read_in_engine
-
-        if labels is not None:
-            raise InputError("Labels belong to single answers, so collect the lazy frame first.")
-        for option in ("prediction", "truth", "per"):
-            if given.get(option) is not None:
-                raise InputError(engine_refusal(f"--{option}"))
-        return read_in_engine(sources, given, wanted, paired)
-    if per is None:
-        return _read(sources, given, wanted)
-    # What is divided is an amount, however few of its values are large.
-    given = {**given, "scale": given.get("scale") or "0-inf"}
-    scores = _read(sources, given, wanted)
-    first, *others = (
-        metric if key(metric.name) == key(per) and scores.others else replace(metric, per=per)
-        for metric in scores.metrics
-    )
-    return replace(scores, metric=first, others=tuple(others))
-
-
-def _read(sources: Sequence[object], given: StudyOptions, wanted: Wanted) -> Scores:
-    tables, typed = read_tables(sources, given), several(given.get("metric"))
-    named = statistics_named(typed, tables)
-    if not named:
-        return scores_of(tables, given, wanted)
-    given = {**given, "metric": [named[text][0] if text in named else text for text in typed]}
-    return with_statistics(scores_of(tables, given, wanted), typed, named)
-
-
-def open_study(scores: Scores, given: StudyOptions) -> Study:
-    """Apply the shared options to results that have been read."""
-    method, design = Method.parse(given), Design.parse(given)
-    scores, estimator = with_statistic(scores, given.get("statistic"))
-    told = any(given.get(name) is not None for name in ("labels", "false_fail", "false_pass"))
-    corrects = bool(
-        told or given.get("signal") or given.get("random_labels") or method.name in CORRECTIONS
-    )
-    refuse_invalid(estimator, scores, design, method, corrects)
-    if estimator.resamples and method.name == "default":
-        method = replace(method, name="bootstrap")
-    cluster, by = group_columns(scores, given.get("cluster"), given.get("by"))
-    design = replace(design, cluster=cluster, by=by)
-    study = Study(
-        grouped(scores, cluster, by),
-        estimator,
-        design,
-        method,
-        allowances_for(design),
-        scores.notes,
-    )
-    if given.get("weights") is not None:
-        from truegap.estimate.weights import weigh
-
-        weights, notes = weigh(study, given["weights"])
-        study = replace(
-            study, design=replace(design, weights=weights), notes=(*study.notes, *notes)
-        )
-    if corrects:
-        from truegap.estimate.correction import correct
-
-        return correct(study, given)
-    return study
-
-
-def allowances_for(design: Design) -> tuple[AlphaAdjustment, ...]:
-    allowances: list[AlphaAdjustment] = []
-    if design.sequential:
-        from truegap.estimate.sequential import allow_for_looks
-
-        allowances.append(allow_for_looks)
-    if design.tried > 1:
-        allowances.append(_best_of_many)
-    return tuple(allowances)
-
-
-def _best_of_many(study: Study, pairs: Pairs, fit: Fit) -> Fit:
-    """Bonferroni's allowance for having picked the best of those tried (Dunn 1961)."""
-    return fit.spending(lambda alpha: alpha / study.design.tried)
-
-
-# MERGED: A study for each metric of a table.
-
-
-# The options that speak of one metric.
-_OF_ONE = ("labels", "false_fail", "false_pass", "sequential", "gap", "margin", "per")
-
-
-def open_studies(scores: Scores, given: StudyOptions) -> list[Study]:
-    """The first metric's study, with any correction, and then the others in the same design."""
-    if not scores.others:
-        return [open_study(scores, given)]
-    if not scores.first_decides:
-        refuse_options_of_one(scores, dict(given))
-    first = open_study(in_its_suites(scores.measuring(scores.metric)), given)
-    # Reading the clusters and slices once is enough, unless the metrics cover different suites.
-    whole = first.scores
-    if whole.frame.height < scores.frame.height:
-        whole = grouped(scores, first.design.cluster, first.design.by)
-    shared = None if scores.first_decides else given.get("statistic")
-    studies = [first]
-    for metric in scores.others:
-        statistic = shared if metric.statistic == "mean" else None
-        study = study_of(first, in_its_suites(whole.measuring(metric)), statistic)
-        if first.design.weights and "_suite" in whole.frame:
-            from truegap.estimate.weights import weigh
-
-            weights = weigh(study, given["weights"])[0]
-            study = replace(study, design=replace(study.design, weights=weights))
-        studies.append(study)
-    return studies
-
-
 def lined_up(studies: Sequence[Study]) -> Iterator[Pairs]:
     """Each study's two versions. Matching ids is the slow part, so means share one matching."""
     first = studies[0]
     height, places = first.scores.frame.height, None
     alike = [type(one.estimator) is Mean and one.scores.frame.height == height for one in studies]
-    if sum(alike) > 1 and "_suite" not in first.scores.frame:
+    if sum(alike) > 1 and not _has_suites(first.scores):
         rows = first.scores.frame.with_columns(score=pl.int_range(height).cast(pl.Float64))
         numbered = Study(replace(first.scores, frame=rows), Mean(), first.design)
         if sum(side.size for side in numbered.cases.values()) == height:
@@ -292,22 +229,33 @@ def _scored_from(places: Cases, scores: Scores) -> Cases:
 
 
 def in_its_suites(scores: Scores) -> Scores:
-    """Less the suites that do not measure this metric. Their answers are not unscored ones."""
-    if "_suite" not in scores.frame:
+    """The scores less the suites that lack their metric, whose answers are not unscored ones."""
+    if not _has_suites(scores):
         return scores
     kept = scores.frame.filter(pl.col("score").is_not_null().any().over("_suite"))
     return replace(scores, frame=kept) if kept.height else scores
 
 
-def refuse_options_of_one(scores: Scores, given: dict[str, Any]) -> None:
-    asked = [flag(name) for name in _OF_ONE if given.get(name) is not None]
-    asked += [Option("gate", rule) for rule in several(given.get("gate")) if is_floor(rule)]
-    if asked:
-        names = [metric.name for metric in scores.metrics]
-        raise InputError(
-            "{} is about one metric, and there are several: {}. Name the one that decides first, "
-            "as in {}, and then any others.",
-            asked[0],
-            listing(names, 20),
-            Option("metric", names[0]),
-        )
+def _weighted(study: Study, source: "WeightSource") -> Study:
+    from truegap.estimate.weights import weigh
+
+    weights, notes = weigh(study, source)
+    return replace(
+        study, design=replace(study.design, weights=weights), notes=(*study.notes, *notes)
+    )
+
+
+def allowances_for(design: Design) -> tuple[AlphaAdjustment, ...]:
+    allowances: list[AlphaAdjustment] = []
+    if design.sequential:
+        from truegap.estimate.sequential import allow_for_looks
+
+        allowances.append(allow_for_looks)
+    if design.tried > 1:
+        allowances.append(_best_of_many)
+    return tuple(allowances)
+
+
+def _best_of_many(study: Study, pairs: Pairs, fit: Fit) -> Fit:
+    """Bonferroni's allowance for having picked the best of those tried (Dunn 1961)."""
+    return fit.spending(lambda alpha: alpha / study.design.tried)

@@ -1,5 +1,6 @@
 """From a user's sources to the one table of scores."""
 
+from truegap.core.messages import Option
 import os
 from collections.abc import Sequence
 
@@ -33,5 +34,5 @@ def read_tables(sources: Sequence[object], options: ReadOptions) -> list[Table]:
         remember_source(table.frame, table.roles, options)
     for option, form in (("sheet", "workbook"), ("records", "JSON")):
         if options.get(option) and not any(table.format.startswith(form) for table in tables):
-            raise InputError(f"--{option} is for a {form} file, and there is none. Leave it out.")
+            raise InputError("{} is for a {} file, and there is none. Leave it out.", Option(option), form)
     return tables

@@ -11,8 +11,8 @@ from truegap.core.messages import InputError, Message, Note, Option, UserText, l
 from truegap.core.metric_names import is_expense, lower_by_name
 from truegap.core.names import UNSCORED, find_roles, key, match_name, named_column
 from truegap.core.options import ReadOptions, StudyOptions, several
-from truegap.core.scores import Scores
-from truegap.core.spec import Metric, Scale
+from truegap.core.scores import ClassifierColumns, Scores
+from truegap.core.spec import Inference, Metric, Scale
 from truegap.core.units import counted
 from truegap.formats.table import Table
 from truegap.infer.layout import Wanted
@@ -111,7 +111,8 @@ def with_classes(
     frame = frame.with_columns(_right=right.cast(pl.Float64))
     if not confidences and strays.height:
         notes += _strays(frame, classes, columns)
-    return replace(scores, frame=frame, notes=(*scores.notes, *notes))
+    classifier = ClassifierColumns(not confidences, confidences, name)
+    return replace(scores, frame=frame, classifier=classifier, notes=(*scores.notes, *notes))
 
 
 def _positive(classes: Classes, typed: object, column: str) -> str | None:
@@ -245,13 +246,20 @@ class Classifier:
             for own, name in scores.names.items()
             if own not in (_SAID, _MEANT, _RIGHT)
         }
+        inferences = (each for each in scores.inferences if each.column != _RIGHT)
         return replace(
             scores,
             frame=frame.with_columns(score=pl.col(metrics[0].column)),
             metric=metrics[0],
             others=tuple(metrics[1:]),
             names=names,
+            inferences=(*inferences, *self._explained()),
         )
+
+    def _explained(self) -> Iterator[Inference]:
+        for role, column in zip(("prediction", "truth"), self.columns, strict=True):
+            reason = "you said so" if role in self.given else "its name says so"
+            yield Inference(f"The {role}", UserText(column), reason, {role: column})
 
 
 def find_classifier(tables: list[Table], options: ReadOptions, wanted: Wanted) -> Classifier | None:
@@ -349,14 +357,15 @@ def _column(table: Table, given: StudyOptions, role: str) -> str:
     if (found := _found(table, given, role)) is not None:
         return found
     if (typed := given.get(role)) is not None:
-        return named_column(str(typed), table.frame.columns, f"--{role}", table.name)
+        return named_column(str(typed), table.frame.columns, Option(role), table.name)
     raise InputError(
         "{table}: a classifier is judged by {prediction} and {truth}, so name the column of the "
-        "{role} with --{role}. The columns are {columns}.",
+        "{role} with {option}. The columns are {columns}.",
         table=table.name,
         prediction=Option("prediction"),
         truth=Option("truth"),
         role=role,
+        option=Option(role),
         columns=listing(table.frame.columns, 20),
     )
 

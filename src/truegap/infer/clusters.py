@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from math import erfc, sqrt
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -13,7 +13,7 @@ from truegap.core.messages import Message, Note, Option, UserText
 from truegap.core.metric_names import is_expense, is_label, lower_by_name, words_of
 from truegap.core.names import ROLES
 from truegap.core.scores import Scores
-from truegap.infer.inference import Inference, understood
+from truegap.core.spec import Inference
 
 _GROUP = re.compile(
     r"(doc|document|conversation|conv|dialog(ue)?|chat|session|thread|passage|article|context"
@@ -38,6 +38,50 @@ _SAMPLE = 20_000
 Codes = NDArray[np.intp]
 # Some cases, and a value for each.
 Side = tuple[Codes, NDArray[np.float64]]
+
+
+class FTest(NamedTuple):
+    """The ratio of the mean squares between and within groups, and its p-value."""
+
+    ratio: float
+    p_value: float
+
+
+class SumsOfSquares(NamedTuple):
+    """A one-way analysis of variance of the cases by group, summed over the versions."""
+
+    between: float
+    within: float
+    between_df: float
+    within_df: float
+
+    def f_test(self, independent_share: float) -> FTest | None:
+        """The F test of whether cases in one group are more alike than cases in different ones.
+
+        Args:
+            independent_share: The share of the degrees of freedom to count. A case's changes from
+                its own mean sum to 0 over the versions, so one version adds no information.
+
+        Returns:
+            The test, or None if the values do not vary enough to give one.
+
+        References:
+            Fisher (1925), "Statistical Methods for Research Workers", chapter 7.
+
+        The 5% point of F with 10 and 20 degrees of freedom is 2.348:
+
+        >>> round(SumsOfSquares(23.48, 20, 10, 20).f_test(1).p_value, 4)
+        0.05
+        """
+        from scipy.special import fdtrc
+
+        between, within, between_df, within_df = self
+        # Changes that are all the same differ by rounding error alone.
+        if not (between_df and within_df and between > 1e-20 * within_df):
+            return None
+        ratio = between / between_df / max(within / within_df, 1e-12 * between)
+        df = between_df * independent_share, within_df * independent_share
+        return FTest(ratio, float(fdtrc(*df, ratio)))
 
 
 def names_a_group(column: str) -> bool:
@@ -72,7 +116,8 @@ def with_cluster(
     cases = _codes(rows["case"].hash())
     metrics = [_values(rows, cases, metric.column, paired) for metric in scores.metrics]
     unnamed = sum(not _is_named(column) for column in columns)
-    found, rivals = {}, {}
+    found = {}
+    rivals: dict[str, dict[str, str]] = {}
     for column in columns:
         if (groups := _groups(rows[column], cases)) is not None:
             tests = list(filter(None, (_test(sides, free, groups) for sides, free in metrics)))
@@ -91,25 +136,32 @@ def with_cluster(
     if not found:
         if rivals:
             because = "no column plainly groups the cases"
-            understood(Inference("The cluster", "none", because, {"cluster": "none"}, rivals))
+            doubt = Inference("The cluster", "none", because, {"cluster": "none"}, rivals)
+            return scores.with_inferences(doubt)
         return scores
     column = max(found, key=found.__getitem__)
     name = next((own for own, known in scores.names.items() if known == column), column.strip("()"))
     what = "changes" if paired and len(versions) > 1 else "scores"
     because = f"{what} go together within each of its {found[column][1]:,} groups"
-    understood(Inference("The cluster", UserText(name), because, {"cluster": name}))
-    message = Message(
-        "Cases were clustered by {}, since {}. If they are unrelated, add {}.",
-        UserText(name),
-        because,
-        Option("cluster", "none"),
-    )
+    inference, note = explain_cluster(name, because)
     group = pl.col(column).cast(pl.String).str.strip_chars().replace("", None)
     frame = scores.frame
     if frame.select(group.null_count()).item():
         frame = frame.with_columns(group.max().over("case").fill_null("case " + pl.col("case")))
-    notes = (*scores.notes, Note("clustered", message))
-    return replace(scores, frame=frame, cluster=column, notes=notes)
+    scores = scores.with_inferences(inference)
+    return replace(scores, frame=frame, cluster=column, notes=(*scores.notes, note))
+
+
+def explain_cluster(column: str, evidence: str) -> tuple[Inference, Note]:
+    """The inference that the user's `column` marks clusters, and the note that says so."""
+    message = Message(
+        "Cases were clustered by {}, since {}. If they are unrelated, add {}.",
+        UserText(column),
+        evidence,
+        Option("cluster", "none"),
+    )
+    inference = Inference("The cluster", UserText(column), evidence, {"cluster": column})
+    return inference, Note("clustered", message)
 
 
 def _candidates(scores: Scores) -> Iterator[str]:
@@ -179,7 +231,7 @@ def _values(
     return [(shared, changes) for changes in means - means.mean(axis=0)], 1 - 1 / len(sides)
 
 
-def _test(sides: list[Side], free: float, groups: Codes) -> tuple[float, float] | None:
+def _test(sides: list[Side], free: float, groups: Codes) -> FTest | None:
     """How many times the usual variance the groups have, and the chance of as much by luck."""
     squares = np.zeros(4)
     for cases, values in sides:
@@ -187,19 +239,4 @@ def _test(sides: list[Side], free: float, groups: Codes) -> tuple[float, float] 
         sizes, sums = np.bincount(groups[cases]), np.bincount(groups[cases], centred)
         explained, count = (sums[sizes > 0] ** 2 / sizes[sizes > 0]).sum(), (sizes > 0).sum()
         squares += explained, centred @ centred - explained, count - 1, len(values) - count
-    between, within, above, below = map(float, squares)
-    # Changes that are all the same differ by rounding error alone.
-    if not (above and below and between > 1e-20 * below):
-        return None
-    ratio = between / above / max(within / below, 1e-12 * between)
-    return ratio, f_tail(ratio, above * free, below * free)
-
-
-def f_tail(ratio: float, above: float, below: float) -> float:
-    """The upper tail of the F distribution, by its cube root, which is near normal.
-
-    >>> round(f_tail(2.348, 10, 20), 2)
-    0.05
-    """
-    top, bottom, root = 2 / (9 * above), 2 / (9 * below), ratio ** (1 / 3)
-    return erfc(((1 - bottom) * root - (1 - top)) / sqrt(2 * (top + bottom * root**2))) / 2
+    return SumsOfSquares(*map(float, squares)).f_test(free)

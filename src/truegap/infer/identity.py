@@ -8,9 +8,10 @@ from truegap.core.messages import Message, Note, Option, UserText, listing
 from truegap.core.metric_names import is_label, words_of
 from truegap.core.names import ROLES
 from truegap.core.scores import Scores
+from truegap.core.spec import Inference
 from truegap.core.units import counted
+from truegap.infer import inference as legacy
 from truegap.infer.clusters import names_a_group
-from truegap.infer.inference import Inference, understood
 
 # MERGED: Whether rows that share an id are really the same case.
 
@@ -167,9 +168,9 @@ def counted_once(scores: Scores) -> Scores:
         return scores
     firsts = copies["_first"].unique(maintain_order=True)
     because = "its question stands under several ids"
-    understood(
-        Inference(Message("Each of {}", listing(firsts, 3)), "one case", because, {"pair_by": "id"})
-    )
+    subject = Message("Each of {}", listing(firsts, 3))
+    scores = scores.with_inferences(Inference(subject, "one case", because, {"pair_by": "id"}))
+    legacy.note(scores.inferences[-1:])  # TRANSITIONAL
     message = Message(
         "{} under several ids ({}). Each counts once, with its answers averaged. If they are "
         "different cases, add {}.",

@@ -6,25 +6,10 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
+from truegap.core.spec import Inference as Inference
 from truegap.formats.table import Table
 
 Options = Mapping[str, Any]
-
-
-@dataclass(frozen=True)
-class Inference:
-    """`what` was read as `value`. The options `pin` would say so outright.
-
-    `rivals` has the options for each other value that is plausible. With `limits_only`, they
-    matter only to a limit that is a share of the scale.
-    """
-
-    what: str
-    value: str
-    because: str
-    pin: Options = field(default_factory=dict)
-    rivals: Mapping[str, Options] = field(default_factory=dict)
-    limits_only: bool = False
 
 
 @dataclass
@@ -55,3 +40,8 @@ def understood(reading: Inference) -> None:
     """Keep a reading for `describe` to show, and for the question to be put to its rivals."""
     if reading not in (readings := current_record().readings):
         readings.append(reading)
+
+
+def note(inferences: Any) -> None:  # TRANSITIONAL
+    for inference in inferences:
+        understood(inference)

@@ -1,15 +1,16 @@
 """How a table is laid out: which column does what, and whether it has a column per version."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import polars as pl
 
-from truegap.core.messages import Ambiguous, InputError, Message, UserText, flag, listing
-from truegap.core.names import FLAGS, find_roles, key, match_name, named_column
+from truegap.core.messages import Ambiguous, InputError, Message, Option, UserText, listing
+from truegap.core.names import ROLE_OPTIONS, find_roles, key, match_name, named_column
 from truegap.core.options import ReadOptions, several
+from truegap.core.spec import Inference
 from truegap.formats.table import Table
-from truegap.infer.inference import Inference, understood
 from truegap.infer.score_columns import score_columns
 
 _CONVERSATION = re.compile(r"(conversation|conv|dialog(ue)?|chat|session|thread)(id)?")
@@ -44,6 +45,8 @@ class Layout:
     # The scores beside the one that has the role, and whether that one decides.
     others: tuple[str, ...] = ()
     first_decides: bool = True
+    # Why any columns that look like scores were left out.
+    inferences: tuple[Inference, ...] = ()
 
     def described(self) -> dict[str, str]:
         """The roles that decide the result, for the user to check."""
@@ -68,7 +71,7 @@ def find_layout(table: Table, options: ReadOptions, wanted: Wanted, alone: bool)
     wide = tuple(versions) if alone and not long and len(versions) > 1 else ()
     for role, candidates in fitting.items():
         candidates = [column for column in candidates if column not in wide]
-        if role in FLAGS:
+        if role in ROLE_OPTIONS:
             # `--by model` makes that column a slice, unless it is the only one that fits.
             candidates = [column for column in candidates if column not in others] or candidates
         if role == "case":
@@ -101,25 +104,30 @@ def find_layout(table: Table, options: ReadOptions, wanted: Wanted, alone: bool)
     may_be_wide = alone and "version" not in roles
     found = score_columns(table, options, used, wanted.several, may_be_wide)
     if found.wide:
-        return Layout(case, roles, found.columns, found.guessed)
+        return Layout(case, roles, found.columns, found.guessed, inferences=found.inferences)
     first, *rest = found.columns
     roles = {role: column for role, column in roles.items() if column != first} | {"score": first}
-    return Layout(case, roles, (), found.guessed, tuple(rest), found.first_decides)
+    return Layout(
+        case, roles, (), found.guessed, tuple(rest), found.first_decides, found.inferences
+    )
 
 
-def explain_layout(layout: Layout, table: Table, options: ReadOptions) -> None:
+def explain_layout(layout: Layout, table: Table, options: ReadOptions) -> Iterator[Inference]:
+    """Why each column of the layout was given its role."""
+    yield from layout.inferences
     for role, columns in layout.described().items():
-        option = FLAGS.get(role, "").removeprefix("--").replace("-", "_")
-        because, pin = "its name says so", {}
+        option = ROLE_OPTIONS.get(role, "")
+        reason, settled_by = "its name says so", {}
         if options.get(option) and not (table.run and role == "score"):
-            because = "you said so"
+            reason = "you said so"
         elif role in table.roles or (role == "score" and table.metrics):
-            because = "the format says so"
+            reason = "the format says so"
         elif layout.guessed and role in ("score", "versions"):
-            because = "nothing else holds scores"
+            reason = "nothing else holds scores"
         if option and role not in table.roles:
-            pin = {option: ",".join(layout.case) if role == "case" else columns}
-        understood(Inference(f"The {role.replace('_', ' ')}", UserText(columns), because, pin))
+            settled_by = {option: ",".join(layout.case) if role == "case" else columns}
+        subject = f"The {role.replace('_', ' ')}"
+        yield Inference(subject, UserText(columns), reason, settled_by, column=columns)
 
 
 def settle(role: str, candidates: list[str], source: str) -> str | None:
@@ -129,9 +137,9 @@ def settle(role: str, candidates: list[str], source: str) -> str | None:
     what = Message(
         "{}: more than one column could be the {}: {}.", source, role, listing(candidates)
     )
-    if role in FLAGS:
-        option = FLAGS[role].removeprefix("--").replace("-", "_")
-        raise Ambiguous(Message("{} Name one with {}.", what, FLAGS[role]), option, candidates)
+    if role in ROLE_OPTIONS:
+        option = ROLE_OPTIONS[role]
+        raise Ambiguous(Message("{} Name one with {}.", what, Option(option)), option, candidates)
     exact = [column for column in candidates if key(column) == key(role)]
     if not exact and role in ("repeat", "judge_run", "cluster"):
         raise InputError('{} Rename the one that is to "{}".', what, role)
@@ -188,7 +196,7 @@ def _named(table: Table, options: ReadOptions) -> tuple[tuple[str, ...], dict[st
     case: tuple[str, ...] = (roles.pop("case"),) if "case" in roles else ()
     if (typed := options.get("case_column")) is not None:
         parts = [typed] if match_name(typed, columns) else typed.split(",")
-        case = tuple(named_column(part, columns, FLAGS["case"], source) for part in parts)
+        case = tuple(named_column(part, columns, Option("case_column"), source) for part in parts)
     for role, name in {
         "version": options.get("version_column"),
         "question": options.get("question_column"),
@@ -197,13 +205,15 @@ def _named(table: Table, options: ReadOptions) -> tuple[tuple[str, ...], dict[st
         "score": next(iter(several(options.get("metric"))), None),
     }.items():
         if name is not None:
-            option = FLAGS.get(role, flag(f"{role}_column"))
+            option = Option(ROLE_OPTIONS.get(role, f"{role}_column"))
             column = named_column(table.aliases.get(name, name), columns, option, source)
             roles = {
-                other: taken for other, taken in roles.items() if taken != column or other in FLAGS
+                other: taken
+                for other, taken in roles.items()
+                if taken != column or other in ROLE_OPTIONS
             }
             roles[role] = column
-    main = [*case, *(roles[role] for role in FLAGS if role in roles)]
+    main = [*case, *(roles[role] for role in ROLE_OPTIONS if role in roles)]
     if len(set(main)) < len(main):
         raise InputError(f"{source}: the case, the version and the score need a column each.")
     return case, roles

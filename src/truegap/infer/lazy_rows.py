@@ -9,13 +9,17 @@ import polars as pl
 
 from truegap.core.messages import Ambiguous, InputError, Message, Note, Option, listing
 from truegap.core.metric_names import lower_by_name
+from truegap.core.metric_settings import (
+    MetricOverrides,
+    MetricSettings,
+    without_directions,
+)
 from truegap.core.names import key, match_name, named_column
 from truegap.core.options import ReadOptions, several
 from truegap.formats.frames import collected_data_frames as collected
 from truegap.formats.table import Table
 from truegap.infer.clusters import names_a_group
 from truegap.infer.layout import Layout, Wanted, find_layout
-from truegap.infer.metric_settings import Told, told_of, without_directions
 from truegap.infer.metrics import OUTAGE, cell_values, direction_in_cells
 from truegap.infer.repeats import tells_rows_apart
 from truegap.infer.tidy import conditions, long_columns, metric_name, same_versions
@@ -89,7 +93,9 @@ def extremes(query: Query, fields: dict[str, Field]) -> pl.DataFrame:
     return frame if found["rows"][0] else frame.clear()
 
 
-def scores_in(query: Query, field: Field, told: Told, name: str) -> tuple[nw.Expr, bool | None]:
+def scores_in(
+    query: Query, field: Field, told: MetricOverrides, name: str
+) -> tuple[nw.Expr, bool | None]:
     """The scores, and whether their words say that lower is better.
 
     Words and percentages are read here, by the same rules as in a file, and mapped in the engine.
@@ -138,7 +144,7 @@ class Rows:
     # The same for columns, such as "dataset", within which a case must not recur.
     kinds: dict[str, str]
     metric: str
-    told: Told
+    told: MetricOverrides
     # Whether lower is better, if the words in the cells say.
     stated_lower: bool | None
     notes: tuple[Note, ...] = ()
@@ -165,7 +171,7 @@ def engine_rows(source: Any, name: str, options: ReadOptions, wanted: Wanted, al
     )
     notes = _checked(layout, options, name)
     roles, metric = layout.roles, metric or metric_name(layout)
-    told = told_of(options, metric, main=True)
+    told = MetricSettings.parse(options).of(metric, main=True)
     names = {roles[role]: role for role in _KEPT if role in roles}
     for place, typed in enumerate(wanted.columns):
         if typed.lower() != "none":

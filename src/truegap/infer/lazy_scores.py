@@ -8,17 +8,16 @@ import narwhals as nw
 import polars as pl
 
 from truegap.core.cells import to_numbers
-from truegap.core.messages import InputError, Message, Note, Option, UserText
+from truegap.core.messages import InputError, Note, UserText
 from truegap.core.metric_names import is_expense
 from truegap.core.names import match_name
 from truegap.core.options import ReadOptions
-from truegap.core.run import Input
+from truegap.core.run import Input, Run
 from truegap.core.scores import EXPENSES, Origin, Scores
 from truegap.core.spec import Metric
 from truegap.formats.frames import is_lazy
-from truegap.infer.clusters import NAMED_GROUPS, NAMED_LEVEL, f_tail
+from truegap.infer.clusters import NAMED_GROUPS, NAMED_LEVEL, SumsOfSquares, explain_cluster
 from truegap.infer.comparable import refuse_other_scales
-from truegap.infer.inference import Inference, understood
 from truegap.infer.layout import Wanted
 from truegap.infer.lazy_rows import Query, Rows, engine_rows, fetch
 from truegap.infer.metrics import find_metric
@@ -65,36 +64,34 @@ def _split(query: Query, keys: Sequence[str], column: str) -> list[tuple[str, ..
     return fetch(differing.head(1)).rows()
 
 
-# MERGED: Whether a column with a group's name marks related cases: a file's test, from
-# aggregates.
-
-
 def find_cluster(
     query: Query, columns: Mapping[str, str], versions: int, paired: bool
-) -> tuple[str, Note] | None:
-    """The user's name for the one of `columns`, if any, along which the changes go together."""
+) -> tuple[str, str] | None:
+    """The user's name for the one of `columns`, if any, that marks clusters, and the evidence.
+
+    The engine sums the squares, and the test is that of a file.
+    """
     changes = paired and versions > 1
-    ratios = {name: _ratio(query, own, versions, changes) for name, own in columns.items()}
-    if not any(ratios.values()):
+    ratios = {}
+    for name, column in columns.items():
+        squares = _sums_of_squares(query, column, versions, changes)
+        test = squares and squares.f_test(1 - 1 / versions if changes else 1)
+        if test and test.p_value < NAMED_LEVEL:
+            ratios[name] = test.ratio
+    if not ratios:
         return None
-    name = max(ratios, key=ratios.__getitem__)
-    because = f"{'changes' if changes else 'scores'} go together within each of its groups"
-    understood(Inference("The cluster", UserText(name), because, {"cluster": name}))
-    message = Message(
-        "Cases were clustered by {}, since {}. If they are unrelated, add {}.",
-        UserText(name),
-        because,
-        Option("cluster", "none"),
-    )
-    return name, Note("clustered", message)
+    evidence = f"{'changes' if changes else 'scores'} go together within each of its groups"
+    return max(ratios, key=ratios.__getitem__), evidence
 
 
-def _ratio(query: Query, column: str, versions: int, changes: bool) -> float:
-    """How many times the usual variance the groups have, or 0 if that may be luck."""
+def _sums_of_squares(
+    query: Query, column: str, versions: int, changes: bool
+) -> SumsOfSquares | None:
+    """Those between and within the column's groups; None if they cannot be clusters."""
     score, group, size, total = map(nw.col, ("score", column, "size", "total"))
     ends = query.group_by("case").agg(first=group.min(), last=group.max())
     if fetch(ends.filter(nw.col("first") != nw.col("last")).select(nw.len())).item():
-        return 0
+        return None
     cases = query.drop_nulls("score").group_by("case", "version").agg(score.mean(), group.max())
     if changes:
         whole = cases.group_by("case").agg(middle=score.mean(), size=nw.len())
@@ -109,12 +106,9 @@ def _ratio(query: Query, column: str, versions: int, changes: bool) -> float:
     within = float((found["square"] - found["explained"]).sum())
     above, below = float((found["count"] - 1).sum()), float((found["size"] - found["count"]).sum())
     flat = between <= 1e-12 * float(found["square"].sum())
-    if flat or not below or (found["count"] < NAMED_GROUPS).all():
-        return 0
-    ratio = between / above / max(within / below, 1e-12 * between)
-    # The changes of a case sum to 0 over its versions, so one version adds nothing.
-    free = (versions - 1) / versions if changes else 1
-    return ratio if f_tail(ratio, above * free, below * free) < NAMED_LEVEL else 0
+    if flat or (found["count"] < NAMED_GROUPS).all():
+        return None
+    return SumsOfSquares(between, within, above, below)
 
 
 # MERGED: Lazy frames: the engine pairs and reduces, and only counts of like cases come back.
@@ -158,6 +152,7 @@ def read_in_engine(
     if metric.scale.high > 1 and first.told.scale is None and not is_expense(metric.name):
         refuse_mixed_scales(query, versions, len(parts))
     notes = [*(note for part in parts for note in part.notes), *_left_behind(first)]
+    inferences = (*first.layout.inferences, *metric.inferences)
     cluster = "cluster" if "cluster" in groups else None
     named = {name: own for name, own in first.names.items() if own.startswith("group")}
     named = {name: own for name, own in named.items() if own in query.columns}
@@ -165,7 +160,8 @@ def read_in_engine(
         found := find_cluster(query, named, len(versions), paired)
     ):
         groups.append(cluster := named[found[0]])
-        notes.append(found[1])
+        inference, note = explain_cluster(found[0], found[1])
+        inferences, notes = (*inferences, inference), [*notes, note]
     cases = _cases(query, groups)
     frame = _kinds(cases, len(versions), groups) if paired else _apart(cases, groups)
     return Scores(
@@ -190,7 +186,10 @@ def read_in_engine(
         notes=tuple(notes),
         cluster=cluster,
         ordered=len(parts) == len(versions) > 1,
-        options=options,
+        options=options,  # TRANSITIONAL
+        runs=tuple(map(Run, versions)),
+        inferences=inferences,
+        aggregated=True,
     )
 
 

@@ -12,13 +12,15 @@ from numpy.typing import NDArray
 from truegap.core.cells import to_numbers
 from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
 from truegap.core.metric_names import is_expense, is_time, lower_by_name
-from truegap.core.names import JUDGING, key
+from truegap.core.metric_settings import (
+    MetricOverrides,
+)
+from truegap.core.names import JUDGING
 from truegap.core.options import ScaleOption
 from truegap.core.scores import EXPENSES, Origin, Scores
-from truegap.core.spec import Metric, Scale, Source, parse_scale, scale_option
+from truegap.core.spec import Inference, Metric, Scale, Source, parse_scale, scale_option
 from truegap.core.units import counted
-from truegap.infer.inference import Inference, Options, understood
-from truegap.infer.metric_settings import Told, told_of
+from truegap.infer import inference as legacy
 
 # MERGED: The range of a metric's scores, and the values in it that may mean "not graded".
 
@@ -37,10 +39,12 @@ def find_scale(
     where: Callable[[int], str],
     given: ScaleOption | None = None,
     amount: bool = False,
+    main: bool = True,
 ) -> tuple[Scale, pl.Series]:
     """The `given` scale or else the usual one, and the values without rounding noise at its ends.
 
-    An `amount`, such as a cost, has no upper limit.
+    An `amount`, such as a cost, has no upper limit. Errors advise `--scale` for the `main` metric,
+    and the metric's own setting for any other.
     """
     scored = values.drop_nulls().to_numpy()
     least, most = (float(scored.min()), float(scored.max())) if len(scored) else (0.0, 1.0)
@@ -48,9 +52,9 @@ def find_scale(
         low, high = (0.0, inf) if given is None else parse_scale(given)
         if not _holds((low, high), least, most):
             row = ((values < low - _NOISE) | (values > high + _NOISE)).arg_true()[0]
-            fault = Message(
-                "the score {:g} is outside {}", values[row], Option("scale", f"{low:g}-{high:g}")
-            )
+            ends = f"{low:g}-{high:g}"
+            scale = Option("scale", ends) if main else f"{name}'s scale, {ends}"
+            fault: str = Message("the score {:g} is outside {}", values[row], scale)
             if given is None:
                 fault = f"the {name} is {values[row]:g}, below 0"
             raise InputError("{}: {}.\n{}", where(row), fault, _way_out(values[row]))
@@ -67,7 +71,9 @@ def find_scale(
                 name=UserText(name),
                 rest=rest,
                 way_out=_way_out(value),
-                scale=Option("scale", "LOW-HIGH"),
+                scale=Option("scale", "LOW-HIGH")
+                if main
+                else f"the setting scale under [tool.truegap.metrics.{name}]",
             )
     if least < low or most > high:
         values = values.clip(low, high)
@@ -195,7 +201,7 @@ def without_outages(frame: pl.DataFrame, source: str) -> tuple[pl.DataFrame, lis
         )
         notes.append(Note("outages", message))
     if other.any():
-        message = (
+        message = Message(
             f"In {source}, a score beside an error was used ({counted(int(other.sum()), 'row')}). "
             "If those answers were never graded, leave their scores empty."
         )
@@ -259,25 +265,25 @@ def measure(
 
     `amount` says that it is like a cost whatever its name, unless it is pass/fail.
     """
-    known = [metric for metric in scores.metrics if key(metric.name) == key(name)]
-    if known and not amount:
-        return scores.measuring(known[0])
-    if scores.find(name) == "score":
-        return scores.measuring(scores.metric)
+    if known := scores.known_metric(name, amount):
+        return scores.measuring(known)
     metric, values = read_column(scores, name, flag, amount=amount)
-    return replace(scores, frame=scores.frame.with_columns(values)).measuring(metric)
+    scores = replace(scores, frame=scores.frame.with_columns(values))
+    legacy.note(metric.inferences)  # TRANSITIONAL
+    return scores.with_inferences(*metric.inferences).measuring(metric)
 
 
 def read_column(
     scores: Scores, name: str, flag: str, amount: bool = False
 ) -> tuple[Metric, pl.Series]:
     """A column's metric, and its values under the name that the metric has for them."""
-    ends = [own for own in scores.columns if own.casefold().endswith(f".{name.casefold()}")]
-    column = scores.column(ends[0] if len(ends) == 1 and not scores.find(name) else name, flag)
+    if (column := scores.find(name)) is None:
+        ends = [own for own in scores.columns if own.casefold().endswith(f".{name.casefold()}")]
+        column = scores.column(ends[0] if len(ends) == 1 else name, flag)
     _refuse_shared(scores, name)
     own = [spelling for spelling, known in scores.names.items() if known == column]
     refuse_other_units(set(own))
-    told, cells = told_of(scores.options, name, main=False), scores.frame[column]
+    told, cells = scores.metric_settings.of(name, main=False), scores.frame[column]
     commas = all(origin.decimal_comma for origin in scores.origins)
     values = cell_values(cells, told, scores.where, Message("{} value", UserText(name)), commas)
     expense = column in EXPENSES or is_expense(name)
@@ -297,7 +303,7 @@ def read_column(
     return replace(metric, column=f"_metric {name}"), values.alias(f"_metric {name}")
 
 
-def real_times(values: pl.Series, scores: Scores, name: str, told: Told) -> pl.Series:
+def real_times(values: pl.Series, scores: Scores, name: str, told: MetricOverrides) -> pl.Series:
     """Times in one unit, and without those of a cache. Any other metric's values as they are."""
     if not is_time(name):
         return values
@@ -308,16 +314,20 @@ def real_times(values: pl.Series, scores: Scores, name: str, told: Told) -> pl.S
 
 
 def cell_values(
-    cells: pl.Series, told: Told, where: Callable[[int], str], what: str, decimal_comma: bool
+    cells: pl.Series,
+    told: MetricOverrides,
+    where: Callable[[int], str],
+    what: str,
+    decimal_comma: bool,
 ) -> pl.Series:
-    words = [code for code in told.codes if _number(code) is None]
+    words = [code for code in told.shared_unscored if _number(code) is None]
     return to_numbers(cells, where, what, decimal_comma, (*told.unscored, *words), told.words)
 
 
 def find_metric(
     values: pl.Series,
     name: str,
-    told: Told,
+    told: MetricOverrides,
     where: Callable[[int], str],
     stated_lower: bool | None = None,
     stated_scale: tuple[float, float] | None = None,
@@ -326,21 +336,12 @@ def find_metric(
 ) -> tuple[Metric, pl.Series]:
     """What the user `told` outranks what the file has `stated`, and that outranks the name."""
 
-    def options(**values: object) -> Options:
+    def options(**values: object) -> Mapping[str, object]:
         return values if main else {"metrics": {name: values}}
 
     given = told.scale or stated_scale
     amount = amount or (is_expense(name) and stated_lower is not False)
-    try:
-        scale, values = find_scale(values, name, where, given, amount)
-    except InputError as error:
-        if main:
-            raise
-        place = f"the setting scale under [tool.truegap.metrics.{name}]"
-        message = re.sub(Option("scale", "LOW-HIGH"), place, error.message)
-        raise InputError(
-            message.replace(Message("outside {}", Option("scale")), f"outside {name}'s scale,")
-        ) from None
+    scale, values = find_scale(values, name, where, given, amount, main)
     sources: dict[Source, bool | None] = {
         "user": told.lower_is_better,
         "file": stated_lower,
@@ -348,28 +349,48 @@ def find_metric(
     }
     source = next((source for source, lower in sources.items() if lower is not None), None)
     scale = replace(scale, lower_is_better=sources[source] if source else None)
-    what = Message("The good end of {}", UserText(name))
+    subject = Message("The good end of {}", UserText(name))
+    direction = Inference(subject, "unknown", "neither the file nor the name says", column=name)
     if source:
         way = "lower" if scale.lower_is_better else "higher"
-        understood(Inference(what, way, _BECAUSE[source], {"metrics": {name: {"direction": way}}}))
-    else:
-        understood(Inference(what, "unknown", "neither the file nor the name says"))
-    what, pin = (
-        Message("The scale of {}", UserText(name)),
+        setting = {"metrics": {name: {"direction": way}}}
+        direction = Inference(subject, way, _BECAUSE[source], setting, column=name)
+    subject = Message("The scale of {}", UserText(name))
+    settled_by, reason = (
         options(scale=scale_option(*scale.bounds)),
+        "it is the usual one for such values",
     )
-    because = "it is the usual one for such values"
+    alternatives = {}
     if given is not None:
-        because = _BECAUSE["user" if told.scale else "file"]
-    rivals = {}
-    if given is None and (ends := tighter_bounds(scale, values)):
-        rivals["{:g} to {:g}".format(*ends)] = options(scale=scale_option(*ends))
-    understood(Inference(what, str(scale), because, pin, rivals, limits_only=True))
+        reason = _BECAUSE["user" if told.scale else "file"]
+    elif ends := tighter_bounds(scale, values):
+        alternatives["{:g} to {:g}".format(*ends)] = options(scale=scale_option(*ends))
+    inferences = [
+        direction,
+        Inference(
+            subject, str(scale), reason, settled_by, alternatives, limits_only=True, column=name
+        ),
+    ]
     if given is None and (code := doubtful_code(scale, values)) is not None:
-        rivals = {"not graded": options(unscored=(*told.unscored, f"{code:g}"))}
-        what = Message("A {:g} in {}", code, UserText(name))
-        understood(Inference(what, "a score", f"it fits the scale {scale}", pin, rivals))
-    return Metric(name, scale, told.unscored, told.statistic, told.per, source), values
+        alternatives = {"not graded": options(unscored=(*told.unscored, f"{code:g}"))}
+        subject, reason = (
+            Message("A {:g} in {}", code, UserText(name)),
+            f"it fits the scale {scale}",
+        )
+        inferences.append(
+            Inference(subject, "a score", reason, settled_by, alternatives, column=name)
+        )
+    metric = Metric(
+        name,
+        scale,
+        told.unscored,
+        told.statistic,
+        told.per,
+        source,
+        words=tuple(told.words.items()),
+        inferences=tuple(inferences),
+    )
+    return metric, values
 
 
 def stated_direction(origins: Sequence[Origin], names: Sequence[str]) -> bool | None:
@@ -409,9 +430,11 @@ def _number(text: str) -> float | None:
     return float(text) if re.fullmatch(r"[-+]?\d+\.?\d*", text) else None
 
 
-def without_codes(values: pl.Series, told: Told, amount: bool) -> tuple[pl.Series, Told]:
+def without_codes(
+    values: pl.Series, told: MetricOverrides, amount: bool
+) -> tuple[pl.Series, MetricOverrides]:
     """`--unscored 0`, meant for ratings, must not hide the failures of a pass/fail guard."""
-    codes = {number: code for code in told.codes if (number := _number(code)) is not None}
+    codes = {number: code for code in told.shared_unscored if (number := _number(code)) is not None}
     if not codes:
         return values, told
     rest = values.filter(~values.is_in(list(codes)))

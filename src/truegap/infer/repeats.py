@@ -9,9 +9,10 @@ import polars as pl
 from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
 from truegap.core.names import ROLES, rater_column
 from truegap.core.scores import Scores
+from truegap.core.spec import Inference
 from truegap.core.units import counted
+from truegap.infer import inference as legacy
 from truegap.infer.dates import ISO_DAY, parse_dates
-from truegap.infer.inference import Inference, understood
 
 # MERGED: Which rows are repeats of one answer. Those of different metrics, settings or nights are
 # not.
@@ -128,7 +129,9 @@ def latest_runs(
     kept, notes = pl.repeat(True, frame.height, eager=True), []
     for version in versions:
         if (own := rows.filter(version=version))["_redone"].any():
-            earlier, message = _earlier(version, own)
+            earlier, message, inferences = _earlier(version, own)
+            scores = scores.with_inferences(*inferences)
+            legacy.note(inferences)  # TRANSITIONAL
             kept = kept.scatter(earlier["_place"].sort(), False)
             notes.append(Note("latest_run", message))
     return replace(scores, frame=frame.filter(kept), notes=(*scores.notes, *notes))
@@ -152,23 +155,24 @@ def _date_column(frame: pl.DataFrame) -> str | None:
     return next(dated, None)
 
 
-def _earlier(version: str, rows: pl.DataFrame) -> tuple[pl.DataFrame, str]:
+def _earlier(version: str, rows: pl.DataFrame) -> tuple[pl.DataFrame, str, list[Inference]]:
     """Those of a version's rows that later ones replace, and a sentence that says so."""
     last, redone = rows.filter(pl.col("_run") == rows["_run"].max()), rows.filter("_redone")
     day, runs, cases = last["_day"][0], rows["_run"].n_unique(), last["case"].n_unique()
     if runs > 1 and 10 * cases >= 9 * rows["case"].n_unique():
         because = f"it is the latest of {runs}"
-        understood(
-            Inference(Message("The run of {}", UserText(version)), f"that of {day}", because)
+        inference = Inference(
+            Message("The run of {}", UserText(version)), f"that of {day}", because
         )
-        return rows.filter(pl.col("_run") < rows["_run"].max()), (
+        message = (
             f"{version} was run several times. Used its latest run, of {day}, and left out "
             f"{counted(runs - 1, 'earlier one')}. truegap history shows them all."
         )
+        return rows.filter(pl.col("_run") < rows["_run"].max()), message, [inference]
     # A retry of what failed, or a case that came up again among others, is no new run.
     if not redone["_score"].count() or 10 * redone["case"].n_unique() <= cases:
         again = counted(redone["case"].n_unique(), "case")
-        return redone, f"{version} ran {again} again on a later date. Used the latest answers."
+        return redone, f"{version} ran {again} again on a later date. Used the latest answers.", []
     raise InputError(
         "{} ran some cases on several dates, and its latest run, of {}, is not one whole run. {}",
         UserText(version),

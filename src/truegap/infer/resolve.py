@@ -2,13 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from math import inf
 from typing import Literal
 
 import polars as pl
 
-from truegap.core.cases import marked_single
 from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
+from truegap.core.metric_settings import (
+    MetricSettings,
+    without_directions,
+)
 from truegap.core.names import match_name
 from truegap.core.options import ReadOptions
 from truegap.core.private import remember
@@ -17,14 +21,13 @@ from truegap.core.spec import Metric, Scale
 from truegap.core.units import counted
 from truegap.formats.read import read_tables
 from truegap.formats.table import NO_METRIC, Table
-from truegap.infer.classifier import find_classifier
+from truegap.infer import inference as legacy
+from truegap.infer.classifier import Classifier, find_classifier
 from truegap.infer.clusters import with_cluster
 from truegap.infer.comparable import check_comparable
 from truegap.infer.identity import by_content, counted_once
-from truegap.infer.inference import Inference, Record, recording, understood
 from truegap.infer.layout import Wanted
 from truegap.infer.logs import task_of
-from truegap.infer.metric_settings import without_directions
 from truegap.infer.repeats import latest_runs, refuse_false_repeats, refuse_unlike_rounds
 from truegap.infer.runs import Files, in_order, runs_of, version_names
 from truegap.infer.scorecard import tidy_all, with_metrics
@@ -70,30 +73,49 @@ def read(sources: Sequence[object], options: ReadOptions, wanted: Wanted | None 
 
 def scores_of(
     tables: list[Table], options: ReadOptions, wanted: Wanted, parts: list[Tidy] | None = None
-) -> Scores:
-    """The scores in some tables. `parts` is filled with what was made of each, even if the whole
-    is then refused."""
-    parts = [] if parts is None else parts
+) -> Scores:  # TRANSITIONAL
+    tidied = tidy_tables(tables, options, wanted)
+    if parts is not None:
+        parts += tidied.parts
+    scores = tidied.scores()
+    legacy.note(scores.inferences)
+    return scores
+
+
+@dataclass(frozen=True, eq=False)
+class TidyTables:
+    """Tables whose columns have their roles, and which have yet to be stacked.
+
+    Attributes:
+        parts: What was made of each table.
+        options: The options by which they were read.
+        wanted: What the analysis needs of them.
+        classifier: The classifier whose predictions they hold, if any.
+    """
+
+    parts: list[Tidy]
+    options: ReadOptions
+    wanted: Wanted
+    classifier: Classifier | None
+
+    def scores(self) -> Scores:
+        """The one table of scores, with everything that was inferred in making it."""
+        scores = _combined(self.parts, self.options, self.wanted)
+        return self.classifier.scored(scores) if self.classifier else scores
+
+
+def tidy_tables(tables: Sequence[Table], options: ReadOptions, wanted: Wanted) -> TidyTables:
+    """Give each table's columns their roles, by the user's `options` or else by inference."""
+    tables = list(tables)
     options = without_directions(options, (name for one in tables for name in one.frame.columns))
-    if found := find_classifier(tables, options, wanted):
-        with recording(Record()) as inner:
-            parts += tidy_all(found.tables, found.options, wanted)
-            scores = found.scored(combine(parts, found.options, wanted))
-        # The column that the tables were lent as their score is none of the user's.
-        lent = found.options["metric"]
-        for reading in inner.readings:
-            if not (isinstance(lent, str) and lent in reading.what + reading.value):
-                understood(reading)
-        for role, column in zip(("prediction", "truth"), found.columns, strict=True):
-            because = "you said so" if role in options else "its name says so"
-            understood(Inference(f"The {role}", UserText(column), because, {role: column}))
-        return scores
-    parts += tidy_all(tables, options, wanted)
-    return combine(parts, options, wanted)
+    if classifier := find_classifier(tables, options, wanted):
+        tables, options = classifier.tables, classifier.options
+    return TidyTables(tidy_all(tables, options, wanted), options, wanted, classifier)
 
 
-def combine(parts: list[Tidy], options: ReadOptions, wanted: Wanted) -> Scores:
+def _combined(parts: list[Tidy], options: ReadOptions, wanted: Wanted) -> Scores:
     """One table from several. Versions of different runs stay apart, whatever their names."""
+    inferences = tuple(inference for part in parts for inference in part.inferences)
     parts = check_comparable(parts, options)
     first = next((part for part in parts if part.metric != NO_METRIC), parts[0])
     runs = runs_of(parts)
@@ -134,34 +156,38 @@ def combine(parts: list[Tidy], options: ReadOptions, wanted: Wanted) -> Scores:
         keyed="id" if first.layout.wide else keys.pop() if len(keys) == 1 else "none",
         ordered=in_order(runs),
         unpairable=unpairable,
-        unfinished=tuple(
-            name
-            for files, own in zip(runs, names, strict=True)
-            if files.unfinished
-            for name in own.values()
+        runs=(
+            made := tuple(
+                files.run_of(name)
+                for files, own in zip(runs, names, strict=True)
+                for name in own.values()
+            )
         ),
-        options=options,
+        unfinished=tuple(run.version for run in made if not run.finished),  # TRANSITIONAL
+        metric_settings=MetricSettings.parse(options),
+        inferences=inferences,
+        options=options,  # TRANSITIONAL
     )
-    return _specified(scores, [part for part in parts if part.metric != NO_METRIC] or parts, wanted)
+    return _specified(
+        scores, [part for part in parts if part.metric != NO_METRIC] or parts, options, wanted
+    )
 
 
-def _specified(scores: Scores, parts: list[Tidy], wanted: Wanted) -> Scores:
+def _specified(scores: Scores, parts: list[Tidy], options: ReadOptions, wanted: Wanted) -> Scores:
     """The scores with what only the whole table shows: its runs, metrics, cases and clusters."""
     # The options are those of the whole question, which may go beyond reading.
-    given: Mapping[str, object] = scores.options
+    given: Mapping[str, object] = options
     named = tuple(filter(None, (match_name(name, scores.versions) for name in wanted.versions)))
     versions = named if len(set(named)) > 1 else scores.versions
     taken = {scores.find(name) for name in wanted.columns}
     if not wanted.dated:
         scores = latest_runs(scores, versions, taken)
     refuse_false_repeats(scores, versions, wanted.dated)
-    scores = with_metrics(scores, parts, wanted)
+    scores = with_metrics(scores, parts, options, wanted)
     if not wanted.dated:
         refuse_unlike_rounds(scores, versions, taken)
     if not (wanted.by_answer or "labels" in given or given.get("pair_by") == "id"):
         scores = counted_once(scores)
-    if scores.others:
-        scores = marked_single(scores)
     if "cluster" in given:
         return scores
     return with_cluster(scores, versions, taken, wanted.paired and "unpaired" not in given)

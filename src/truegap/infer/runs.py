@@ -12,8 +12,9 @@ from pathlib import Path
 
 import polars as pl
 
+from truegap.core.run import Run
 from truegap.formats.source import stem_of
-from truegap.formats.table import RunInfo, Table
+from truegap.formats.table import LogHeader, Table
 from truegap.infer.logs import task_of, time_of
 from truegap.infer.tidy import Tidy
 
@@ -34,8 +35,8 @@ class Files:
         return self.parts[0].table
 
     @property
-    def run(self) -> RunInfo:
-        return self.table.run or RunInfo()
+    def run(self) -> LogHeader:
+        return self.table.run or LogHeader()
 
     @cached_property
     def versions(self) -> tuple[str | None, ...]:
@@ -50,9 +51,10 @@ class Files:
         dates = [part.table.run.date for part in self.parts if part.table.run]
         return min(filter(None, dates), key=time_of, default=None)
 
-    @property
-    def unfinished(self) -> bool:
-        return any(note.code == "run_unfinished" for part in self.parts for note in part.notes)
+    def run_of(self, version: str) -> Run:
+        """The run of one of the versions in these files, under the name that it will go by."""
+        inputs = tuple(part.origin.input for part in self.parts)
+        return Run(version, inputs, self.date, all(part.table.finished for part in self.parts))
 
     @property
     def start(self) -> datetime | None:

@@ -8,11 +8,13 @@ import polars as pl
 
 from truegap.core.messages import Ambiguous, InputError, Message, Option, UserText, listing
 from truegap.core.metric_names import is_bookkeeping, is_expense, is_label, lower_by_name, words_of
+from truegap.core.metric_settings import (
+    MetricSettings,
+)
 from truegap.core.names import JUDGING, UNSCORED, WORDS, find_roles, key
 from truegap.core.options import ReadOptions
+from truegap.core.spec import Inference
 from truegap.formats.table import Table
-from truegap.infer.inference import Inference, understood
-from truegap.infer.metric_settings import named_in_settings, told_of
 from truegap.infer.metrics import cell_values, usual_bounds
 from truegap.infer.versions import AGES, PLAIN, has_age
 
@@ -90,6 +92,7 @@ class ScoreColumns:
     first_decides: bool = True
     wide: bool = False
     guessed: bool = False
+    inferences: tuple[Inference, ...] = ()
 
 
 def score_columns(
@@ -103,7 +106,7 @@ def score_columns(
     if [key(column) for column in named] == ["score"]:
         refuse_confidence(table, named[0])
         return ScoreColumns(tuple(named))
-    settings = named_in_settings(options, free)
+    settings = MetricSettings.parse(options).configured(free)
     numeric = [one for one in free if not is_expense(one) and _holds_scores(table, one, options)]
     sure = [column for column in numeric if column not in table.unsure or column in settings]
     if numeric and not (sure or named):
@@ -115,7 +118,7 @@ def score_columns(
         return ScoreColumns(wide, wide=True, guessed=True)
     told = {*named, *settings, *table.metrics}
     found = [column for column in sure if column in told or may_be_metric(column)]
-    named, found = _without_statuses(table, named, found, options)
+    named, found, statuses = _without_statuses(table, named, found, options)
     known = [column for column in found if lower_by_name(column) is not None or column in chosen]
     if chosen:
         found = list(
@@ -123,10 +126,10 @@ def score_columns(
         )
     if len(named) == 1 and not (several and key(named[0]) in _MEASURES and len(known) > 1):
         beside = [one for one in known if several and one != named[0] and key(one) not in _CALL]
-        return ScoreColumns((named[0], *beside))
+        return ScoreColumns((named[0], *beside), inferences=statuses)
     found = list(dict.fromkeys([*found, *named]))
     if len(found) == 1 or (len(chosen) == 1 and not several):
-        return ScoreColumns((found[0],), guessed=not (table.metrics or known))
+        return ScoreColumns((found[0],), guessed=not (table.metrics or known), inferences=statuses)
     if not found and (expense := _lone_expense(table)):
         return ScoreColumns((expense,), guessed=True)
     if not found:
@@ -142,7 +145,7 @@ def score_columns(
                 Option("reference_column", answer),
             )
         raise _several(table, found, Message(" If each is a version, {}.", way))
-    return ScoreColumns(tuple(found), first_decides=False)
+    return ScoreColumns(tuple(found), first_decides=False, inferences=statuses)
 
 
 def may_be_metric(column: str) -> bool:
@@ -177,15 +180,21 @@ def _has_no_job(column: str) -> bool:
 
 def _without_statuses(
     table: Table, named: list[str], found: list[str], options: ReadOptions
-) -> tuple[list[str], list[str]]:
+) -> tuple[list[str], list[str], tuple[Inference, ...]]:
     """The columns `named` like a score, and all that were `found`, less any status of a call."""
     rivals = [one for one in found if lower_by_name(one) is not None and key(one) not in _CALL]
     if not rivals:
         if len(named) == 1:
             _refuse_status(table, named[0], found, options)
-        return named, found
+        return named, found, ()
     kept = [column for column in found if not _is_status(table, column, rivals[0])]
-    return [column for column in named if column in kept], kept
+    reason = Message("beside {}, it says only whether a call ran", UserText(rivals[0]))
+    statuses = tuple(
+        Inference(Message("The column {}", UserText(column)), "no score", reason)
+        for column in found
+        if column not in kept
+    )
+    return [column for column in named if column in kept], kept, statuses
 
 
 def shared_name(columns: tuple[str, ...]) -> str:
@@ -232,7 +241,7 @@ def _several(table: Table, columns: list[str], otherwise: str = "") -> Ambiguous
 
 
 def _values(table: Table, cells: pl.Series, options: ReadOptions) -> pl.Series:
-    told = told_of(options, cells.name, main=True)
+    told = MetricSettings.parse(options).of(cells.name, main=True)
     return cell_values(cells, told, str, "score", table.decimal_comma)
 
 
@@ -268,8 +277,6 @@ def _is_status(table: Table, column: str, rival: str) -> bool:
         ran = cells.filter(~marks.is_in(list(UNSCORED))).drop_nulls().unique().cast(pl.String)
         if any(WORDS.get(word, word) not in (1, "1", "1.0") for word in ran.str.to_lowercase()):
             return False
-    because = Message("beside {}, it says only whether a call ran", UserText(rival))
-    understood(Inference(Message("The column {}", UserText(column)), "no score", because))
     return True
 
 

@@ -1,20 +1,22 @@
 """The metrics of a table of scores: the first, and any that stand beside it."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import polars as pl
 
 from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
 from truegap.core.metric_names import lower_by_name
+from truegap.core.metric_settings import (
+    with_setting,
+)
 from truegap.core.names import ROLES, find_roles, key
 from truegap.core.options import ReadOptions, several
 from truegap.core.scores import Scores
-from truegap.core.spec import Metric
+from truegap.core.spec import Inference, Metric
 from truegap.formats.table import NO_METRIC, Table
-from truegap.infer.inference import Inference, understood
 from truegap.infer.layout import Wanted
 from truegap.infer.logs import chosen, chosen_tasks
-from truegap.infer.metric_settings import named_in_settings, told_of, with_setting
 from truegap.infer.metrics import (
     find_metric,
     read_column,
@@ -28,17 +30,17 @@ from truegap.infer.tidy import Tidy, tidy
 # MERGED: The metrics of a table of scores: the first, and any that stand beside it.
 
 
-def with_metrics(scores: Scores, parts: list[Tidy], wanted: Wanted) -> Scores:
+def with_metrics(scores: Scores, parts: list[Tidy], options: ReadOptions, wanted: Wanted) -> Scores:
     """The scores with each metric read, once. `parts` are those of the sources that have any."""
     first = parts[0]
-    named = several(scores.options.get("metric"))
+    named = several(options.get("metric"))
     scores, others = (scores, named[1:]) if named else _in_every_file(scores, parts)
     if wanted.several and not named:
         others += _of_the_team(scores, [first.metric, *others, *scores.left_out, *wanted.columns])
     decides = first.layout.first_decides or not others
     if not decides:
         scores = _told_of_all(scores, [first.metric, *others])
-    told, values = told_of(scores.options, first.metric, main=decides), scores.frame["score"]
+    told, values = scores.metric_settings.of(first.metric, main=decides), scores.frame["score"]
     values, told = without_codes(values, told, amount=False)
     values = real_times(values, scores, first.metric, told)
     stated = stated_direction(scores.origins, list(dict.fromkeys(part.metric for part in parts)))
@@ -47,9 +49,12 @@ def with_metrics(scores: Scores, parts: list[Tidy], wanted: Wanted) -> Scores:
         values, first.metric, told, scores.where, stated, scale, main=decides
     )
     scores = replace(scores, frame=scores.frame.with_columns(values), metric=metric)
+    scores = scores.with_inferences(*metric.inferences)
     if not (named or first.table.metrics or key(metric.name) == "score"):
-        _doubt_unchanging(scores, [first.metric, *others, *wanted.columns])
-    if wanted.several and not named and "gate" in scores.options:
+        scores = scores.with_inferences(
+            *_doubt_unchanging(scores, [first.metric, *others, *wanted.columns])
+        )
+    if wanted.several and not named and "gate" in options:
         scores = _with_unchecked(scores, [first.metric, *others, *wanted.columns])
     if not others:
         return scores
@@ -69,7 +74,7 @@ def with_metrics(scores: Scores, parts: list[Tidy], wanted: Wanted) -> Scores:
         )
         notes.append(Note("not_scores", message))
     return replace(
-        scores,
+        scores.with_inferences(*(each for read in found for each in read.inferences)),
         frame=frame.with_columns(score=pl.col(metrics[0].column)),
         metric=metrics[0],
         others=tuple(metrics[1:]),
@@ -81,7 +86,7 @@ def with_metrics(scores: Scores, parts: list[Tidy], wanted: Wanted) -> Scores:
 def _of_the_team(scores: Scores, taken: list[str]) -> list[str]:
     """The columns that the settings name as metrics, beside those that are `taken`."""
     columns = {scores.find(name) for name in taken}
-    settings = named_in_settings(scores.options, scores.columns)
+    settings = scores.metric_settings.configured(scores.columns)
     return [
         name for name, chooses in settings.items() if chooses and scores.find(name) not in columns
     ]
@@ -110,7 +115,7 @@ def _with_unchecked(scores: Scores, taken: list[str]) -> Scores:
     return replace(scores, notes=(*scores.notes, Note("metrics_unchecked", message)))
 
 
-def _doubt_unchanging(scores: Scores, taken: list[str]) -> None:
+def _doubt_unchanging(scores: Scores, taken: list[str]) -> Iterator[Inference]:
     """A "rating" or "correct" that no version changes may be the truth, and not its grade."""
     frame, name = scores.frame, scores.metric.name
     free = _free(scores, taken)
@@ -125,9 +130,9 @@ def _doubt_unchanging(scores: Scores, taken: list[str]) -> None:
         own: scores.frame[scores.column(own, "")].cast(pl.Float64, strict=False) for own in free
     }
     if rivals := _changing(frame.select("case", **numbers), free):
-        choices = {UserText(own): {"metric": own} for own in rivals}
+        choices: dict[str, dict[str, str]] = {UserText(own): {"metric": own} for own in rivals}
         because = "its name says so, though no version changes it"
-        understood(Inference("The score", UserText(name), because, {"metric": name}, choices))
+        yield Inference("The score", UserText(name), because, {"metric": name}, choices)
 
 
 def _changing(frame: pl.DataFrame, columns: list[str], within: str = "case") -> list[str]:
@@ -160,17 +165,18 @@ def _in_every_file(scores: Scores, parts: list[Tidy]) -> tuple[Scores, list[str]
 def _told_of_all(scores: Scores, names: list[str]) -> Scores:
     """With no first among them, `--scale` is every metric's, and `--lower-is-better` is theirs
     whose direction nothing else gives."""
-    options = scores.options
+    settings = scores.metric_settings
+    by_name, lower = settings.by_name, settings.lower_is_better
     for name in names:
-        told, lower = told_of(options, name, main=False), options.get("lower_is_better")
+        told = settings.of(name, main=False)
         values: dict[str, object] = {}
-        if options.get("scale") and told.scale is None:
-            values["scale"] = options.get("scale")
+        if settings.scale and told.scale is None:
+            values["scale"] = settings.scale
         if lower is not None and told.lower_is_better is None and lower_by_name(name) is None:
             values["direction"] = "lower" if lower else "higher"
         if values:
-            options = {**options, "metrics": with_setting(options, name, values)}
-    return replace(scores, options=options)
+            by_name = with_setting(by_name, name, values)
+    return replace(scores, metric_settings=replace(settings, by_name=by_name))
 
 
 def _no_scores(frame: pl.DataFrame, metrics: list[Metric]) -> list[Metric]:

@@ -11,6 +11,9 @@ import polars as pl
 
 from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
 from truegap.core.metric_names import is_bookkeeping, is_expense, is_label, lower_by_name
+from truegap.core.metric_settings import (
+    MetricSettings,
+)
 from truegap.core.names import (
     ROLES,
     find_roles,
@@ -23,11 +26,10 @@ from truegap.core.names import (
 from truegap.core.options import ReadOptions, several
 from truegap.core.run import Input
 from truegap.core.scores import EXPENSES, Origin
+from truegap.core.spec import Inference
 from truegap.core.units import counted
 from truegap.formats.table import Table
-from truegap.infer.inference import Inference, understood
 from truegap.infer.layout import Layout, Wanted, explain_layout, find_layout
-from truegap.infer.metric_settings import told_of
 from truegap.infer.metrics import cell_values, direction_in_cells, without_outages
 from truegap.infer.repeats import tells_rows_apart
 from truegap.infer.score_columns import shared_name
@@ -42,22 +44,28 @@ _VALUE = re.compile(r"metric(value|score)|val")
 MOST_METRICS = 200
 
 
-def wide_if_long(table: Table, options: ReadOptions, wanted: Wanted, alone: bool) -> Table:
+def wide_if_long(
+    table: Table, options: ReadOptions, wanted: Wanted, alone: bool
+) -> tuple[Table, tuple[Inference, ...]]:
     named = [options.get("version_column") or "", *(options.get("case_column") or "").split(",")]
     taken = [match_name(name, table.frame.columns) or "" for name in named]
     if (found := long_columns(table, taken)) is None:
-        return table
+        return table, ()
     kind, value = found
     if any(match_name(name, table.frame.columns) for name in several(options.get("metric"))[:1]):
-        return table
+        return table, ()
     rest = replace(table, frame=table.frame.drop(kind))
     layout = find_layout(rest, {**options, "metric": value}, wanted, alone)
     if not layout.case:
-        return table
+        return table, ()
     roles = ("version", "repeat", "judge_run", "turn")
     answer = [*layout.case, *(layout.roles[role] for role in roles if role in layout.roles)]
     answer += [one for one in rest.frame.columns if tells_rows_apart(one) or rater_column([one])]
-    return _widened(table, kind, value, list(dict.fromkeys(answer)))
+    if (wide := _widened(table, kind, value, list(dict.fromkeys(answer)))) is table:
+        return table, ()
+    reason = Message("each row's {} says what its {} measures", UserText(kind), UserText(value))
+    subject = Message("The column {}", UserText(kind))
+    return wide, (Inference(subject, "the names of metrics", reason),)
 
 
 def long_columns(table: Table, taken: Sequence[str]) -> tuple[str, str] | None:
@@ -133,8 +141,6 @@ def _widened(table: Table, kind: str, value: str, answer: Sequence[str]) -> Tabl
     ]
     rest = firsts.drop(kind, value, "_place", "_copy", "_first")
     rest = rest.rename({name: f"other.{name}" for name in kinds if name in rest})
-    because = Message("each row's {} says what its {} measures", UserText(kind), UserText(value))
-    understood(Inference(Message("The column {}", UserText(kind)), "the names of metrics", because))
     metrics = [
         one for one in kinds if not (is_expense(one) or is_bookkeeping(one) or is_label(one))
     ]
@@ -164,6 +170,7 @@ class Tidy:
     versions: tuple[str | None, ...]
     names: dict[str, str]
     notes: tuple[Note, ...]
+    inferences: tuple[Inference, ...]
 
     @property
     def metric(self) -> str:
@@ -182,11 +189,11 @@ def tidy(table: Table, options: ReadOptions, wanted: Wanted, alone: bool) -> Tid
     table = filtered(_without_patterns(table), options)
     if table.frame.is_empty():
         raise InputError(f"{table.name} has no rows of results.")
-    table = wide_if_long(table, options, wanted, alone)
+    table, inferences = wide_if_long(table, options, wanted, alone)
     layout = find_layout(table, options, wanted, alone)
-    explain_layout(layout, table, options)
+    inferences += tuple(explain_layout(layout, table, options))
     name = metric_name(layout)
-    told = told_of(options, name, main=layout.first_decides)
+    told = MetricSettings.parse(options).of(name, main=layout.first_decides)
     stated = dict.fromkeys(table.higher_is_better, False) | dict.fromkeys(
         table.lower_is_better, True
     )
@@ -229,7 +236,7 @@ def tidy(table: Table, options: ReadOptions, wanted: Wanted, alone: bool) -> Tid
     origin = Origin(
         source, locate, table.decimal_comma, stated, table.scales, table.run is not None
     )
-    return Tidy(frame, table, layout, origin, versions, names, (*table.notes, *notes))
+    return Tidy(frame, table, layout, origin, versions, names, (*table.notes, *notes), inferences)
 
 
 def conditions(options: ReadOptions, columns: list[str], source: str) -> Iterator[tuple[str, str]]:

@@ -1,14 +1,14 @@
 """Which version is the old one and which the new."""
 
 import re
-import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from truegap.core.messages import InputError, Option, UserText, listing
+from truegap.core.messages import InputError, Option, UserText, joined, listing
 from truegap.core.names import match_name
 from truegap.core.scores import Scores
-from truegap.infer.inference import Inference, understood
+from truegap.core.spec import Inference
+from truegap.infer import inference as legacy
 
 _OLD = {"old", "before", "baseline", "base", "control", "previous", "prev", "champion"}
 _OLD |= {"main", "master", "original"}
@@ -25,7 +25,9 @@ def version_names(old: object, new: object) -> list[str | None]:
     """The names given as `old` and `new`, which from Python may be numbers or dates."""
     for name, given in ((Option("old"), old), (Option("new"), new)):
         if not isinstance(given, str) and hasattr(given, "__iter__"):
-            raise InputError(f"{name} names one version, and was given a {type(given).__name__}.")
+            raise InputError(
+                "{} names one version, and was given a {}.", name, type(given).__name__
+            )
     return [None if name is None else str(name) for name in (old, new)]
 
 
@@ -55,6 +57,9 @@ def choose(scores: Scores, old: str | None, new: str | None) -> tuple[str, str]:
     if len(versions) == 2:
         if first is None and second is None:
             first = _first(scores)
+            inference = explain_order(scores)
+            if inference:  # TRANSITIONAL
+                legacy.understood(inference)
         other = dict(zip(versions, reversed(versions), strict=True))
         first, second = first or other.get(second or ""), second or other.get(first or "")
     if first is None or second is None:
@@ -74,13 +79,19 @@ def choose(scores: Scores, old: str | None, new: str | None) -> tuple[str, str]:
     return first, second
 
 
+def explain_order(scores: Scores) -> Inference | None:
+    """Which of a table's two versions is taken for the old one unasked, and why."""
+    if (first := _first(scores)) is None:
+        return None
+    reason = "it comes first" if scores.ordered else "the names say so"
+    return Inference("The old version", UserText(first), reason)
+
+
 def _first(scores: Scores) -> str | None:
     """The old one of two versions, by their order and their names, which must not disagree."""
     one, other = scores.versions
     if not scores.ordered:
-        if first := older(one, other):
-            understood(Inference("The old version", UserText(first), "the names say so"))
-        return first
+        return older(one, other)
     files = [Path(source.name).name.partition(".")[0] for source in scores.inputs]
     places = [str(Path(source.name).parent) for source in scores.inputs]
     for names in ([one, other], files, places):
@@ -93,9 +104,8 @@ def _first(scores: Scores) -> str | None:
                 "sounds older. Swap them, or say which is which, as in {}",
                 UserText(names[0]),
                 UserText(first),
-                shlex.join(["--old", other, "--new", one]),
+                joined([Option("old", other), Option("new", one)]),
             )
-    understood(Inference("The old version", UserText(one), "it comes first"))
     return one
 
 

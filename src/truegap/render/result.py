@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
+from functools import cache
 from inspect import get_annotations
 from math import isfinite
 from pathlib import Path
@@ -14,16 +15,59 @@ from truegap.core.private import Texts
 from truegap.core.run import Input
 from truegap.render.blocks import Block, Headline, Overview, Text, without_text
 from truegap.render.phrases import DO_NOT_SHIP, SHIP, Measured, subject
+from truegap.render.redaction import Redactor
 from truegap.render.terminal import to_text
+from truegap.stats.estimate import Estimate
 
 if TYPE_CHECKING:
     import polars as pl
 
     from truegap.core.files import FileName
-    from truegap.render.privacy import Hider
+    from truegap.render.legacy_privacy import Hider
 
 # Field metadata for what only the display needs: `field(metadata=HIDDEN)` stays out of the JSON.
 HIDDEN = {"hidden": True}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    """What a result decides. Two outcomes are equal if they make the same decisions.
+
+    Attributes:
+        verdicts: Each metric's verdict, by its name; the name is empty if there is only one.
+        could_be_best: In a ranking, the versions that are not proven worse than another.
+        worse_since: In a history, the run at which a lasting drop began.
+        passed: Whether the gate passed; None if there was none.
+        scores: Each version's score, which is all that is claimed where nothing is decided.
+    """
+
+    verdicts: Mapping[str, str] = field(default_factory=dict)
+    could_be_best: frozenset[str] = frozenset()
+    worse_since: str | None = None
+    passed: bool | None = None
+    scores: "Mapping[str, Estimate]" = field(default_factory=dict, compare=False)
+
+    def agrees_with(self, other: "Outcome") -> bool:
+        """Whether both decide the same or, with no decision, each score is in our interval."""
+        if self != other or self != Outcome():
+            return self == other
+        return all(
+            score.low <= other.scores.get(version, score).estimate <= score.high
+            for version, score in self.scores.items()
+        )
+
+    def __str__(self) -> str:
+        words = [
+            f"{name} {verdict.replace('_', ' ')}".strip() for name, verdict in self.verdicts.items()
+        ]
+        if self.could_be_best:
+            words.append(f"{' or '.join(sorted(self.could_be_best))} could be best")
+        if self.worse_since:
+            words.append(f"worse since {self.worse_since}")
+        if self.passed is not None:
+            words.append("the gate passes" if self.passed else "the gate fails")
+        scores = [f"{score.estimate:.3g}" for score in self.scores.values()]
+        return ", ".join(words) or " and ".join(scores[:3])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +91,9 @@ class Result:
     notes: tuple[Note, ...] = ()
     inputs: tuple[Input, ...] = ()
     call: str | None = field(default=None, metadata=HIDDEN, compare=False)
-    texts: tuple[Texts, ...] = field(default=(), metadata=HIDDEN, compare=False)
+    call_without_text: str | None = field(default=None, metadata=HIDDEN, compare=False)
+    redactor: Redactor = field(default=Redactor(), metadata=HIDDEN, compare=False)
+    texts: tuple[Texts, ...] = field(default=(), metadata=HIDDEN, compare=False)  # TRANSITIONAL
 
     def body(self) -> Iterable[Block]:
         """The decision, then the evidence, then the next step."""
@@ -66,18 +112,43 @@ class Result:
         """False if there was a gate, and it failed."""
         return True
 
+    def outcome(self) -> Outcome:
+        """What the result decides, which must not depend on a guess at the file's meaning."""
+        # TRANSITIONAL: this default becomes `Outcome()`.
+        metrics = [one for one in getattr(self, "metrics", None) or () if hasattr(one, "verdict")]
+        versions = [one for one in getattr(self, "versions", ()) if getattr(one, "score", None)]
+        verdict = getattr(self, "verdict", None)
+        return Outcome(
+            verdicts={one.name: one.verdict for one in metrics}
+            if len(metrics) > 1
+            else {"": verdict}
+            if verdict
+            else {},
+            could_be_best=frozenset(
+                one.version for one in versions if getattr(one, "could_be_best", False)
+            ),
+            worse_since=getattr(self, "worse_since", None),
+            passed=self.passed if getattr(self, "gate", None) else None,
+            scores={one.version: one.score for one in versions},
+        )
+
     def blocks(self, text: bool = True) -> list[Block]:
         """Everything to show. `text=False` leaves out questions, answers and reasons."""
         if not text:
-            return list(without_text(self._hider().result(self).blocks()))
+            return list(without_text(self._redacted().blocks()))
         footer = " ".join([*_readings(self.inputs), *self.small_print()])
         blocks = [*sorted(self.body(), key=_follows_the_gate), *self.notes]
         if footer:
             blocks.append(Text(footer, quiet=True))
         return blocks
 
+    def _redacted(self) -> "Result":
+        if self.texts and self.redactor is Result.redactor:  # TRANSITIONAL
+            return self._hider().result(self)
+        return self.redactor.redact(self)
+
     def _hider(self) -> "Hider":
-        from truegap.render.privacy import Hider
+        from truegap.render.legacy_privacy import Hider
 
         return Hider(self.texts)
 
@@ -91,7 +162,7 @@ class Result:
 
     def to_dict(self, text: bool = True) -> dict[str, Any]:
         """What `--json` prints."""
-        found: dict[str, Any] = plain(self if text else self._hider().result(self))
+        found: dict[str, Any] = plain(self if text else self._redacted())
         # A result's own fields come before those that it inherits.
         order = (key for kind in type(self).__mro__ for key in get_annotations(kind))
         return {key: found[key] for key in order if key in found}
@@ -114,9 +185,13 @@ class Result:
         from truegap.render.html import to_page
 
         inputs = [(source.name, source.format, source.sha256) for source in self.inputs]
-        blocks, command = self.blocks(text), command or self.call
-        if command and not text:
-            command = self._hider().command(command)
+        blocks = self.blocks(text)
+        if self.texts and self.redactor is Result.redactor and not text:  # TRANSITIONAL
+            command = self._hider().command(command or self.call or "")
+        elif not text:
+            command = self.redactor.command(command) if command else self.call_without_text
+        else:
+            command = command or self.call
         return to_page(blocks, inputs, command, self._default_overview())
 
     def save_html(self, path: "FileName", text: bool = True, command: str | None = None) -> None:
@@ -161,14 +236,21 @@ def plain(value: object) -> Any:
     """Strict JSON values. A limit that does not exist becomes null."""
     if isinstance(value, float):
         return float(value) + 0.0 if isfinite(value) else None
-    if isinstance(value, Mapping):
-        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, str):
+        return str(value)
+    if is_dataclass(value):
+        kind: type = type(value)
+        return {name: plain(getattr(value, name)) for name in _shown_fields(kind)}
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
-    if is_dataclass(value):
-        shown = (part.name for part in fields(value) if not part.metadata.get("hidden"))
-        return {name: plain(getattr(value, name)) for name in shown}
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
     return value
+
+
+@cache
+def _shown_fields(kind: type) -> tuple[str, ...]:
+    return tuple(part.name for part in fields(kind) if not part.metadata.get("hidden"))
 
 
 def _follows_the_gate(block: Block) -> bool:

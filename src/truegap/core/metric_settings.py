@@ -1,0 +1,182 @@
+"""What the user said about each metric, by options or under `[tool.truegap.metrics.NAME]`."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from math import isfinite
+from typing import Any
+
+from truegap.core.messages import InputError, Message, Option, UserText, listing
+from truegap.core.names import key, match_name
+from truegap.core.options import ReadOptions, ScaleOption, one_of, several
+
+_FIELDS = ("direction", "scale", "unscored", "map", "statistic", "per")
+
+
+@dataclass(frozen=True)
+class MetricOverrides:
+    """What the user said about one metric. It outranks anything that is inferred.
+
+    Attributes:
+        lower_is_better: The metric's direction.
+        scale: Its range, as typed.
+        unscored: The values that mean "not graded".
+        shared_unscored: Values given as unscored for all metrics, which may be real scores here.
+        words: The score for each word that a cell may hold.
+        statistic: What sums up the cases.
+        per: The column by whose sum the metric's is divided.
+    """
+
+    lower_is_better: bool | None = None
+    scale: ScaleOption | None = None
+    unscored: tuple[str, ...] = ()
+    shared_unscored: tuple[str, ...] = ()
+    words: Mapping[str, float] = field(default_factory=dict)
+    statistic: str = "mean"
+    per: str | None = None
+
+
+@dataclass(frozen=True)
+class MetricSettings:
+    """What the user said about all the metrics.
+
+    Attributes:
+        by_name: The settings of each metric that has any.
+        lower_is_better: The direction of the main metric.
+        scale: The range of the main metric.
+        unscored: The values that mean "not graded" in any metric.
+        words: The score for each word, in any metric.
+    """
+
+    by_name: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    lower_is_better: bool | None = None
+    scale: ScaleOption | None = None
+    unscored: tuple[str, ...] = ()
+    words: Mapping[str, float] = field(default_factory=dict)
+
+    @classmethod
+    def parse(cls, options: ReadOptions) -> "MetricSettings":
+        """The settings in a call's options."""
+        return cls(
+            by_name=_by_name(options),
+            lower_is_better=options.get("lower_is_better"),
+            scale=options.get("scale"),
+            unscored=_unscored_values(options.get("unscored")),
+            words=_word_scores(options.get("map")),
+        )
+
+    def of(self, name: str, main: bool) -> MetricOverrides:
+        """The overrides for the metric of this name.
+
+        `--scale` and `--lower-is-better` apply only if it is the `main` metric, and then outrank
+        its own settings.
+        """
+        settings = self.by_name.get(_entry(self.by_name, name) or name, {})
+        if unknown := [word for word in settings if word not in _FIELDS]:
+            raise InputError(
+                "The settings of the metric {} have {}, but can have only {}.",
+                UserText(name),
+                UserText(unknown[0]),
+                listing(_FIELDS),
+            )
+        lower = self.lower_is_better if main else None
+        if lower is None and "direction" in settings:
+            subject = Message("The direction of {}", UserText(name))
+            lower = one_of(settings["direction"], ("lower", "higher"), subject) == "lower"
+        unscored = _unscored_values(settings.get("unscored"))
+        return MetricOverrides(
+            lower_is_better=lower,
+            scale=(self.scale if main else None) or settings.get("scale"),
+            unscored=(*unscored, *self.unscored) if main else unscored,
+            shared_unscored=() if main else self.unscored,
+            words={**self.words, **_word_scores(settings.get("map"))},
+            statistic=str(settings.get("statistic", "mean")),
+            per=settings.get("per"),
+        )
+
+    def configured(self, columns: Iterable[str]) -> dict[str, bool]:
+        """The columns that have settings, and whether those select it as a metric."""
+        entries = {column: _entry(self.by_name, column) for column in columns}
+        return {
+            column: not settings or bool(set(settings) - {"scale", "unscored"})
+            for name, settings in self.by_name.items()
+            for column in entries
+            if entries[column] == name
+        }
+
+
+def without_directions(options: ReadOptions, columns: Iterable[str]) -> ReadOptions:
+    """The options with each `NAME:lower` of `--metric` moved to where a setting would have it.
+
+    A value that is the name of one of the `columns` is left whole.
+
+    >>> without_directions({"metric": "wer:lower"}, ["wer"])
+    {'metric': ('wer',), 'metrics': {'wer': {'direction': 'lower'}}}
+    """
+    known, names = list(columns), list[str]()
+    for typed in several(options.get("metric")):
+        name, _, direction = (part.strip() for part in typed.rpartition(":"))
+        direction = direction.lower()
+        if not name or direction not in ("lower", "higher") or match_name(typed, known):
+            names.append(typed)
+            continue
+        if not names and options.get("lower_is_better") not in (None, direction == "lower"):
+            raise InputError(
+                "{} and {} disagree. Leave one out.",
+                Option("metric", typed),
+                Option("lower_is_better", True),
+            )
+        names.append(name)
+        settings = with_setting(_by_name(options), name, {"direction": direction})
+        options = {**options, "metrics": settings}
+    distinct = {match_name(name, known) or name: name for name in names}
+    return {**options, "metric": tuple(distinct.values())} if names else options
+
+
+def with_setting(
+    by_name: Mapping[str, Mapping[str, Any]], name: str, values: Mapping[str, object]
+) -> dict[str, Mapping[str, Any]]:
+    """The settings of every metric, with these `values` added to those of the one named."""
+    entry = _entry(by_name, name) or name
+    return {**by_name, entry: {**by_name.get(entry, {}), **values}}
+
+
+def _by_name(options: ReadOptions) -> Mapping[str, Mapping[str, object]]:
+    settings = options.get("metrics") or {}
+    if not isinstance(settings, Mapping) or not all(
+        isinstance(name, str) and isinstance(values, Mapping) for name, values in settings.items()
+    ):
+        raise InputError('metrics must be given as in {"wer": {"direction": "lower"}}')
+    return settings
+
+
+def _entry(by_name: Mapping[str, object], name: str) -> str | None:
+    """The settings' name for a metric: the same in any spelling, or the last part of its path."""
+    if name in by_name:
+        return name
+    spellings = filter(None, (key(name), key(name.rpartition(".")[2])))
+    return next((entry for form in spellings for entry in by_name if key(entry) == form), None)
+
+
+def _unscored_values(typed: object) -> tuple[str, ...]:
+    values = typed if isinstance(typed, list | tuple) else [] if typed is None else [typed]
+    return tuple(str(value).strip().lower() for value in values)
+
+
+def _word_scores(typed: object) -> dict[str, float]:
+    """
+    >>> _word_scores("Good=1, ok=0.5")
+    {'good': 1.0, 'ok': 0.5}
+    """
+    if typed is None:
+        return {}
+    split = [part.rpartition("=")[::2] for part in str(typed).split(",")]
+    try:
+        pairs = typed.items() if isinstance(typed, Mapping) else split
+        words = {str(word).strip().lower(): float(score) for word, score in pairs}
+    except (TypeError, ValueError):
+        words = {}
+    if not words or "" in words or not all(map(isfinite, words.values())):
+        raise InputError(
+            "{} is {}. Give it as good=1,ok=0.5,bad=0.", Option("map"), UserText(typed)
+        )
+    return words

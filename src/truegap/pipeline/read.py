@@ -1,0 +1,76 @@
+"""The first step: from the user's files and objects to tables of cells. All input happens here."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, cast
+
+from truegap.core.options import ReadOptions
+from truegap.formats.frames import collected, is_lazy, is_path
+from truegap.formats.read import read_tables
+from truegap.formats.table import Table
+
+if TYPE_CHECKING:
+    from truegap.infer.weights import WeightSource
+    from truegap.labels.source import LabelSource
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """Everything that a call has read, before any column is given a meaning.
+
+    Attributes:
+        tables: The cells of the results. A folder or a pattern gives a table for each file.
+        lazy_frames: The sources, in place of `tables`, if they stay in a query engine.
+        folders: The sources that are folders, as the user named them.
+        labels: What `labels` names.
+        weights: What `weights` names.
+    """
+
+    tables: tuple[Table, ...] = ()
+    lazy_frames: tuple[object, ...] = ()
+    folders: tuple[str, ...] = ()
+    labels: "LabelSource | None" = None
+    weights: "WeightSource | None" = None
+
+    @property
+    def all_tables(self) -> tuple[Table, ...]:
+        """The tables of the results, the labels and the weights."""
+        labels = self.labels.tables if self.labels else ()
+        return (*self.tables, *labels, *(self.weights.tables if self.weights else ()))
+
+    def collected(self) -> "Inputs":
+        """The inputs with any lazy frames run, for an analysis that needs every answer."""
+        if not self.lazy_frames:
+            return self
+        tables = read_tables(collected(self.lazy_frames), {})
+        return replace(self, tables=tuple(tables), lazy_frames=())
+
+
+def read(sources: Sequence[object], options: Mapping[str, Any], collect: bool = False) -> Inputs:
+    """Read the sources, and any labels and weights that the options name.
+
+    Args:
+        sources: Paths, data frames, mappings and sequences.
+        options: The call's options. Only those about files are used.
+        collect: Whether to run lazy frames, which otherwise stay in their engine.
+
+    Returns:
+        The tables, with every cell as it stands in its source.
+    """
+    sources = collected(sources) if collect else sources
+    if any(map(is_lazy, sources)):
+        inputs = Inputs(lazy_frames=tuple(sources))
+    else:
+        paths = (os.fspath(source) for source in sources if is_path(source))
+        tables = read_tables(sources, cast(ReadOptions, options))
+        inputs = Inputs(tuple(tables), folders=tuple(filter(os.path.isdir, paths)))
+    if options.get("labels") is not None:
+        from truegap.labels.source import read_label_source
+
+        inputs = replace(inputs, labels=read_label_source(options["labels"]))
+    if options.get("weights") is not None:
+        from truegap.infer.weights import read_weight_source
+
+        inputs = replace(inputs, weights=read_weight_source(options["weights"]))
+    return inputs

@@ -1,0 +1,128 @@
+"""Running the steps in order, and checking that the outcome does not hang on a guess."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any, TypeVar, cast
+
+from truegap.core.messages import InputError, Message, Note, Option, joined
+from truegap.core.metric_settings import with_setting
+from truegap.core.options import several, toml_key, toml_value
+from truegap.core.spec import Inference, Spec
+from truegap.estimate.assemble import Dataset
+from truegap.pipeline.privacy import redact_error, text_tables, with_redactor
+from truegap.pipeline.read import Inputs
+from truegap.render.result import Outcome, Result
+
+Options = TypeVar("Options", bound=Mapping[str, Any])
+Data = TypeVar("Data")
+FeatureSpec = TypeVar("FeatureSpec", bound=Spec)
+FeatureResult = TypeVar("FeatureResult", bound=Result)
+
+
+def run_steps(
+    inputs: Inputs,
+    options: Options,
+    resolve: Callable[[Inputs, Options], tuple[Data, FeatureSpec]],
+    analyse: Callable[[Data, FeatureSpec], FeatureResult],
+    decide: Callable[[Data, FeatureSpec], Outcome] | None = None,
+    check_alternatives: bool = True,
+) -> FeatureResult:
+    """Resolve and analyse what was read. The result renders itself.
+
+    Args:
+        inputs: What `read` gave.
+        options: The user's options.
+        resolve: The feature's pure function from inputs and options to data and a spec.
+        analyse: Its function from those to a result.
+        decide: A cheaper function that gives only the outcome, with which to try alternatives.
+        check_alternatives: Whether the result decides anything that an alternative could change.
+
+    Returns:
+        The result, with a note on each alternative that was tried.
+
+    Raises:
+        InputError: If an alternative to some inference gives another outcome.
+    """
+
+    def outcome_with(overrides: Mapping[str, Any]) -> Outcome:
+        data, spec = resolve(inputs, cast(Options, merged(options, overrides)))
+        return decide(data, spec) if decide else analyse(data, spec).outcome()
+
+    tables = inputs.all_tables
+    scores = None
+    try:
+        data, spec = resolve(inputs, options)
+        scores = data.scores if isinstance(data, Dataset) else None
+        result = analyse(data, spec)
+        if check_alternatives and (notes := tuple(_check_alternatives(spec, result, outcome_with))):
+            result = replace(result, notes=(*result.notes, *notes))
+    except InputError as error:
+        redact_error(error, text_tables(tables, scores, options, ids_unknown=True))
+        raise
+    return with_redactor(result, text_tables(tables, scores, options), options)
+
+
+def merged(options: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """The `options` with the `overrides`, which add to each metric's settings."""
+    both = {**options, **{name: value for name, value in overrides.items() if name != "metrics"}}
+    for name, values in overrides.get("metrics", {}).items():
+        both["metrics"] = with_setting(both.get("metrics") or {}, name, values)
+    return both
+
+
+def _check_alternatives(
+    spec: Spec, result: Result, outcome_with: Callable[[Mapping[str, Any]], Outcome]
+) -> Iterator[Note]:
+    """A note for each alternative that agrees. An ordinary file has no alternative at all."""
+    amounts = [rule.amount for rule in spec.gate] + [limit.amount for limit in spec.guards]
+    # A scale that was guessed too long can only make a limit in percent too easy to pass.
+    passed_a_limit = result.passed and any("%" in amount for amount in amounts)
+    for inference in spec.inferences:
+        if inference.limits_only and not passed_a_limit:
+            continue
+        for value, overrides in inference.alternatives.items():
+            outcome = result.outcome()
+            try:
+                other = outcome_with(overrides)
+            except InputError:
+                if inference.limits_only:
+                    continue
+                raise _disagreement(inference, value, outcome, None) from None
+            if outcome.passed != other.passed or not (
+                inference.limits_only or outcome.agrees_with(other)
+            ):
+                raise _disagreement(inference, value, outcome, other)
+            message = Message(
+                "{} was read as {}. Read as {}, the outcome is the same.",
+                inference.subject,
+                inference.value,
+                value,
+            )
+            yield Note("readings_agree", message)
+
+
+def _disagreement(
+    inference: Inference, alternative: str, outcome: Outcome, other: Outcome | None
+) -> InputError:
+    return InputError(
+        "{subject} can be read in two ways, which disagree. Choose one:\n"
+        "  As {value}: {outcome}. {advice}\n"
+        "  As {alternative}: {other_outcome}. {other_advice}",
+        subject=inference.subject,
+        value=inference.value,
+        outcome=outcome,
+        advice=_how_to_choose(inference.settled_by),
+        alternative=alternative,
+        other_outcome=other or "no verdict",
+        other_advice=_how_to_choose(inference.alternatives[alternative]),
+    )
+
+
+def _how_to_choose(options: Mapping[str, Any]) -> str:
+    if "metrics" in options:
+        [(name, values)] = options["metrics"].items()
+        settings = ", ".join(f"{word} = {toml_value(value)}" for word, value in values.items())
+        return f"Set {settings} under [tool.truegap.metrics.{toml_key(name)}]"
+    return "Add " + joined(
+        Option(name, value) for name in options for value in several(options[name])
+    )

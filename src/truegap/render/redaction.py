@@ -1,0 +1,86 @@
+"""Leaving questions, answers and reasons out of a result, for `--no-text`.
+
+The user's text reaches an output in three ways: in the blocks made for reading it, as the name of a
+case or a slice, and as a `UserText` in a message. The blocks are dropped. In the other two, a value
+that is such a text is replaced by a short id, which is the same in every run.
+"""
+
+from collections.abc import Iterable
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, is_dataclass, replace
+from functools import cache
+from hashlib import sha256
+from typing import Any, TypeVar, cast
+
+from truegap.core.messages import Message
+
+Value = TypeVar("Value")
+
+# The fields of a result that hold cells of the user's table, and no words of ours.
+CELL_FIELDS = ("case", "slice", "cluster", "value", "values")
+
+
+@dataclass(frozen=True)
+class Redactor:
+    """Replaces the user's text.
+
+    Attributes:
+        private: Those of the values that a result can show which are questions, answers or reasons.
+    """
+
+    private: frozenset[str] = frozenset()
+
+    def __call__(self, values: Sequence[str]) -> list[str]:
+        """The values, with a short id in place of each that is private."""
+        return list(map(self.text, values))
+
+    def text(self, value: str) -> str:
+        """The value, or a short id if it is private."""
+        if value not in self.private:
+            return value
+        return "text-" + sha256(value.encode("utf-8", "backslashreplace")).hexdigest()[:10]
+
+    def argument(self, word: str) -> str:
+        """One argument of a command, in which `COLUMN=VALUE` may name a private value."""
+        cuts = [place + 1 for place, letter in enumerate(word) if letter == "="][:2]
+        cut = next((cut for cut in cuts if word[cut:] in self.private), len(word))
+        return word[:cut] + self.text(word[cut:])
+
+    def command(self, command: str) -> str:
+        """A shell command with each argument redacted; empty if it cannot be split."""
+        try:
+            return shlex.join(map(self.argument, shlex.split(command)))
+        except ValueError:
+            return ""
+
+    def redact(self, value: Value, is_cell: bool = False) -> Value:
+        """A copy of a result, or of any part of one, with its private values replaced.
+
+        A part that holds texts for reading drops them in a method `hiding(redactor)`.
+        """
+        return cast(Value, self._redact(value, is_cell))
+
+    def _redact(self, value: Any, is_cell: bool) -> Any:
+        if isinstance(value, Message):
+            return value.redacted(self.text)
+        if isinstance(value, str):
+            return self.text(value) if is_cell else value
+        if type(value) in (tuple, list):
+            return type(value)(self._redact(item, is_cell) for item in value)
+        if hasattr(value, "hiding"):
+            return value.hiding(self)
+        changed = {}
+        for name in field_names(value):
+            old = getattr(value, name)
+            if (
+                not isinstance(old, float | int)
+                and (new := self._redact(old, name in CELL_FIELDS)) is not old
+            ):
+                changed[name] = new
+        return replace(value, **changed) if changed else value
+
+
+def field_names(value: object) -> Iterable[str]:
+    """The names of a dataclass's fields; none for any other value."""
+    return getattr(value, "__dataclass_fields__", ())
