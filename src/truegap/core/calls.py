@@ -42,7 +42,12 @@ def public(
                 call, redacted = (
                     _call(name, sources, keywords, text) for text in (str, result.redactor.argument)
                 )
-                result = replace(result, call=call, call_without_text=redacted, texts=tuple(texts) if result.redactor is type(result).redactor else ())
+                result = replace(
+                    result,
+                    call=call,
+                    call_without_text=redacted,
+                    texts=tuple(texts) if result.redactor is type(result).redactor else (),
+                )
             return cast(Found, result)
 
         if options is not None and run.__doc__:

@@ -1,10 +1,9 @@
 """From a user's sources to the one table of scores."""
 
-from truegap.core.messages import Option
 import os
 from collections.abc import Sequence
 
-from truegap.core.messages import InputError
+from truegap.core.messages import InputError, Option
 from truegap.core.options import ReadOptions
 from truegap.core.private import remember_source
 from truegap.formats.frames import is_path, object_table
@@ -34,5 +33,7 @@ def read_tables(sources: Sequence[object], options: ReadOptions) -> list[Table]:
         remember_source(table.frame, table.roles, options)
     for option, form in (("sheet", "workbook"), ("records", "JSON")):
         if options.get(option) and not any(table.format.startswith(form) for table in tables):
-            raise InputError("{} is for a {} file, and there is none. Leave it out.", Option(option), form)
+            raise InputError(
+                "{} is for a {} file, and there is none. Leave it out.", Option(option), form
+            )
     return tables

@@ -1,9 +1,7 @@
 """The four steps that every command takes: read, resolve, analyse and render."""
 
-from typing import TypeVar
 from collections.abc import Callable
-from typing import Any
-
+from typing import Any, TypeVar
 
 R = TypeVar("R")
 

@@ -5,11 +5,9 @@ case or a slice, and as a `UserText` in a message. The blocks are dropped. In th
 that is such a text is replaced by a short id, which is the same in every run.
 """
 
-from collections.abc import Iterable
 import shlex
-from collections.abc import Sequence
-from dataclasses import dataclass, fields, is_dataclass, replace
-from functools import cache
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from hashlib import sha256
 from typing import Any, TypeVar, cast
 
