@@ -99,6 +99,22 @@ class Estimator(ABC):
         old, new = study.both(pairs)
         return fit_mean_ratio(old, new, pairs.paired, spike)
 
+    def uncorrected(self, study: "Study") -> "Study | None":
+        """The study of the grader's own scores, if this estimator corrects them."""
+        return None
+
+    def row_labels(self) -> pl.Series | None:
+        """People's label for each row of the scores, if this estimator has labels."""
+        return None
+
+    def case_scores(self, study: "Study", cases: Cases) -> Sample | None:
+        """The cases' scores, if the estimate is simply their mean."""
+        return None
+
+    def independent_differences(self, study: "Study", pairs: Pairs) -> Sample | None:
+        """The paired differences, if the gap is simply their mean, with no clusters or weights."""
+        return None
+
     def prepared(self, scores: Scores) -> Scores:
         """The table with the scores and the scale of this statistic; an error if it has none."""
         return scores
