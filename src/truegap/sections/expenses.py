@@ -1,4 +1,7 @@
-"""Cost and latency, shown wherever they are present. A fault in them never stops the comparison."""
+"""Cost and latency, which are shown beside the score wherever the input has them.
+
+A fault in these columns becomes a note, and never stops the analysis.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -6,7 +9,7 @@ from math import floor, inf, isfinite, log10
 from typing import Literal
 
 from truegap.core.cases import Cases
-from truegap.core.messages import InputError, Note, Option
+from truegap.core.messages import InputError, Message, Note, Option, joined
 from truegap.core.metric_names import is_time
 from truegap.core.units import Unit, counted
 from truegap.estimate.assemble import study_named, study_of
@@ -19,58 +22,22 @@ from truegap.render.text import short_names
 from truegap.stats.estimate import Estimate
 from truegap.stats.unseen import RETRY, TIMEOUT
 
-# MERGED: Amounts such as cost and latency, whose changes are read as shares of the old value.
-
-
-def is_amount(study: Study) -> bool:
-    return study.scores.scale.bounds == (0, inf)
-
-
-def spike_of(study: Study) -> float:
-    """A rare value to allow for, as a multiple of the mean."""
-    return TIMEOUT if is_time(study.scores.metric.name) else RETRY
-
-
-def enough(study: Study, *sides: Cases) -> bool:
-    return all(estimable(study, side, least=2) for side in sides)
-
-
-def level_of(study: Study, cases: Cases) -> Estimate | None:
-    """One version's mean or percentile. Every one of `cases` must have a value."""
-    return study.score(cases).at(study.method.alpha) if enough(study, cases) else None
-
-
-# MERGED: Cost, speed and guardrails, beside the metric that decides.
-
-
-Status = Literal["held", "broken", "not_proven"]
-
-_SHARE = Unit(percent=True, decimals=0)
-
-
-def change_text(ratio: Estimate) -> str:
-    """A ratio as a change.
-
-    >>> change_text(Estimate(1.5, 1.1966, 1.8804, ""))
-    '+50% (+20 to +88)'
-    """
-    unit = _SHARE.showing(max(ratio.margin, 0.002))
-    limits = unit.interval(ratio.low - 1, ratio.high - 1, signed=True)
-    return f"{unit.number(round(ratio.estimate - 1, 5), signed=True)}% ({limits})"
-
-
-def _amount_text(level: Estimate | None) -> str:
-    if level is None:
-        return "-"
-    unit = Unit(decimals=min(max(2 - floor(log10(level.estimate or 1)), 0), 9))
-    if not isfinite(level.high):
-        return f"{unit.number(level.estimate)} ({unit.number(level.low)} or more)"
-    return score_text(level, unit) if level.estimate else "0"
+_STATISTICS = {"cost": ("mean",), "latency": ("mean", "p95")}
+_WHOLE_PERCENT = Unit(percent=True, decimals=0)
 
 
 @dataclass(frozen=True)
 class Expense:
-    """A cost or a time in both versions. `ratio` is new over old; `statistic` is as in "p95"."""
+    """A cost or a latency in both versions. An estimate is None if too few cases have a value.
+
+    Attributes:
+        metric: "cost" or "latency".
+        statistic: "mean" or "p95".
+        cases: The number of cases behind the ratio.
+        old: The old version's value per answer.
+        new: The new version's value per answer.
+        ratio: New over old.
+    """
 
     metric: str
     statistic: str
@@ -80,7 +47,7 @@ class Expense:
     ratio: Estimate | None
 
     def cells(self, short: bool) -> tuple[str, ...]:
-        """In a `short` row, only the change has an interval, if there is a change."""
+        """A row of the table. A `short` row has only the change's interval, if it has a change."""
         name, sides = label(self.metric, self.statistic), map(_amount_text, (self.old, self.new))
         if self.ratio is None:
             return name, *sides, "-"
@@ -89,7 +56,188 @@ class Expense:
 
 
 @dataclass(frozen=True)
-class Guard:
+class ExpenseLevel:
+    """One version's cost or latency.
+
+    Attributes:
+        version: The version's name.
+        metric: "cost" or "latency".
+        statistic: "mean" or "p95".
+        cases: How many cases have a value.
+        value: The value per answer.
+    """
+
+    version: str
+    metric: str
+    statistic: str
+    cases: int
+    value: Estimate
+
+
+@dataclass(frozen=True, kw_only=True)
+class Expenses(Section):
+    """The cost and latency of the versions that `score` reports on.
+
+    Attributes:
+        levels: An entry for each metric, statistic and version.
+    """
+
+    levels: tuple[ExpenseLevel, ...]
+
+    def blocks(self) -> Iterator[Block]:
+        if not self.levels:
+            return
+        cells = {(row.version, label(row.metric, row.statistic)): row.value for row in self.levels}
+        versions, columns = (list(dict.fromkeys(part)) for part in zip(*cells, strict=True))
+        rows = [
+            (version, *(_amount_text(cells.get((version, column))) for column in columns))
+            for version in versions
+        ]
+        yield _heading(self.levels)
+        yield from short_table(("", *columns), rows, "versions")
+
+
+def compare_expenses(study: Study) -> tuple[list[Expense], list[Note]]:
+    """Mean cost, and mean and p95 latency, in both versions of a `study` and as a ratio.
+
+    The notes name any column that cannot be read, and answers that lack a value.
+    """
+    studies, notes = _expense_studies(study)
+    expenses = []
+    for name, expense in studies:
+        all_pairs = expense.pair(*expense.scores.versions)
+        pairs = all_pairs.scored()
+        comparable = enough(expense, pairs.old, pairs.new)
+        shown = pairs if comparable else all_pairs
+        old, new = (level_of(expense, side.scored()) for side in (shown.old, shown.new))
+        if old or new:
+            fit = expense.ratio(pairs) if comparable else None
+            ratio = fit.at(expense.method.alpha) if fit else None
+            statistic = expense.scores.metric.statistic
+            expenses.append(Expense(name, statistic, pairs.size, old, new, ratio))
+            notes += _missing_values(study, name, expense, [all_pairs.old, all_pairs.new])
+    return expenses, notes
+
+
+def score_expenses(study: Study, sides: Sequence[Cases]) -> Expenses | None:
+    """The mean cost, and mean and p95 latency, of each of `sides`; None if the input has none."""
+    if study.scores.aggregated:
+        return None
+    studies, notes = _expense_studies(study)
+    levels = []
+    for name, expense in studies:
+        all_cases = [expense.cases[side.version] for side in sides]
+        notes += _missing_values(study, name, expense, all_cases)
+        for cases in (side.scored() for side in all_cases):
+            if value := level_of(expense, cases):
+                statistic = expense.scores.metric.statistic
+                levels.append(ExpenseLevel(cases.version, name, statistic, cases.size, value))
+    return Expenses(levels=tuple(levels), notes=tuple(notes)) if levels or notes else None
+
+
+def enough(study: Study, *sides: Cases) -> bool:
+    """Whether each of `sides` has enough cases for a confidence interval of an amount."""
+    return all(estimable(study, side, 2) for side in sides)
+
+
+def level_of(study: Study, cases: Cases) -> Estimate | None:
+    """The mean or percentile of `cases`, which must all have a value; None if they are too few."""
+    return study.score(cases).at(study.method.alpha) if enough(study, cases) else None
+
+
+def expense_blocks(expenses: Sequence[Expense], versions: tuple[str, str]) -> Iterator[Block]:
+    """The table of the `expenses` of two `versions`. A terminal shows fewer intervals."""
+    if expenses:
+        columns = ("", *short_names(versions), "change")
+        full, brief = (
+            Grid(columns, tuple(expense.cells(short) for expense in expenses), "lrr")
+            for short in (False, True)
+        )
+        yield _heading(expenses)
+        yield Detail((full,), instead=(brief,))
+
+
+def change_text(ratio: Estimate) -> str:
+    """A `ratio` of new to old, written as a relative change.
+
+    >>> change_text(Estimate(1.5, 1.1966, 1.8804, ""))
+    '+50% (+20 to +88)'
+    """
+    unit = _WHOLE_PERCENT.showing(max(ratio.margin, 0.002))
+    limits = unit.interval(ratio.low - 1, ratio.high - 1, signed=True)
+    return f"{unit.number(round(ratio.estimate - 1, 5), signed=True)}% ({limits})"
+
+
+def _expense_studies(study: Study) -> tuple[list[tuple[str, Study]], list[Note]]:
+    """A study of each statistic of each column that can be read, and notes on other columns."""
+    studies, notes = [], []
+    for name in (name for name in _STATISTICS if name in study.scores.frame):
+        try:
+            mean = study_named(study, name, Option("guard"))
+        except InputError as error:
+            message = Message("The {} is not shown. {}", name, _first_line(error.message))
+            notes.append(Note("expense_unreadable", message))
+            continue
+        # Some harnesses write 0 wherever they do not know the price.
+        if (mean.scores.frame["score"] > 0).any():
+            for statistic in _STATISTICS[name]:
+                studies.append((name, study_of(study, mean.scores, statistic)))
+    return studies, notes
+
+
+def _first_line(message: Message) -> Message:
+    for index, part in enumerate(message.parts):
+        if "\n" in part and not isinstance(part, Message):
+            return joined([*message.parts[:index], part.partition("\n")[0]], "")
+    return message
+
+
+def _missing_values(
+    study: Study, name: str, expense: Study, sides: Sequence[Cases]
+) -> Iterator[Note]:
+    unmeasured = expense.scores.frame["score"].is_null()
+    # An answer that ended in an error has no cost either, but another note already reports it.
+    if not (unmeasured & study.scores.frame["score"].is_not_null()).any():
+        return
+    lacking = [
+        f"{counted(side.unscored, 'answer')} of {side.version}" for side in sides if side.unscored
+    ]
+    if lacking:
+        shown = [*lacking[:3], "more in other versions"] if lacking[3:] else lacking
+        yield Note(
+            "expense_missing",
+            f"The {name} shown leaves out {' and '.join(shown)}, for which none was recorded.",
+        )
+
+
+def _heading(rows: Sequence[Expense | ExpenseLevel]) -> Heading:
+    metrics = dict.fromkeys(row.metric for row in rows)
+    return Heading(f"{' and '.join(metrics).capitalize()} per answer")
+
+
+def _amount_text(amount: Estimate | None) -> str:
+    """An amount to three significant figures, with its confidence interval."""
+    if amount is None:
+        return "-"
+    unit = Unit(decimals=min(max(2 - floor(log10(amount.estimate or 1)), 0), 9))
+    if not isfinite(amount.high):
+        return f"{unit.number(amount.estimate)} ({unit.number(amount.low)} or more)"
+    return score_text(amount, unit) if amount.estimate else "0"
+
+
+Status = Literal["held", "broken", "not_proven"]  # TRANSITIONAL
+
+
+def is_amount(study: Study) -> bool:  # TRANSITIONAL
+    return study.scores.scale.bounds == (0, inf)
+
+
+def spike_of(study: Study) -> float:  # TRANSITIONAL
+    return TIMEOUT if is_time(study.scores.metric.name) else RETRY
+
+
+@dataclass(frozen=True)
+class Guard:  # TRANSITIONAL
     """`limit` is the change allowed: a share of the old value where there is a `ratio` of new to
     old, and otherwise a limit on the `gap`. With none, the metric must not be proven worse.
     `reason` says what the interval alone does not."""
@@ -126,20 +274,13 @@ class Guard:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Guards(Section):
+class Guards(Section):  # TRANSITIONAL
     expenses: tuple[Expense, ...]
     checks: tuple[Guard, ...]
     versions: tuple[str, str] = field(metadata=HIDDEN)
 
     def blocks(self) -> Iterator[Block]:
-        if self.expenses:
-            yield Heading(_title(one.metric for one in self.expenses))
-            columns = ("", *short_names(self.versions), "change")
-            whole, brief = (
-                Grid(columns, tuple(one.cells(short) for one in self.expenses), "lrr")
-                for short in (False, True)
-            )
-            yield Detail((whole,), instead=(brief,))
+        yield from expense_blocks(self.expenses, self.versions)
         if self.checks:
             yield Heading("Guards")
             yield Grid(
@@ -163,108 +304,3 @@ class Guards(Section):
                     yield f"{status}: {one.change}."
                 else:
                     yield f"{status}. {one.reason}"
-
-
-@dataclass(frozen=True)
-class Level:
-    """One version's cost or time."""
-
-    version: str
-    metric: str
-    statistic: str
-    cases: int
-    value: Estimate
-
-
-@dataclass(frozen=True, kw_only=True)
-class Expenses(Section):
-    levels: tuple[Level, ...]
-
-    def blocks(self) -> Iterator[Block]:
-        if not self.levels:
-            return
-        cells = {(one.version, label(one.metric, one.statistic)): one.value for one in self.levels}
-        versions, columns = (list(dict.fromkeys(part)) for part in zip(*cells, strict=True))
-        rows = [
-            (version, *(_amount_text(cells.get((version, column))) for column in columns))
-            for version in versions
-        ]
-        yield Heading(_title(one.metric for one in self.levels))
-        yield from short_table(("", *columns), rows, "versions")
-
-
-def _title(metrics: Iterator[str]) -> str:
-    return f"{' and '.join(dict.fromkeys(metrics)).capitalize()} per answer"
-
-
-# MERGED: Cost and latency, shown wherever they are present. A fault in them never stops the
-# comparison.
-
-
-_STATISTICS = {"cost": ("mean",), "latency": ("mean", "p95")}
-
-
-def compare_expenses(study: Study) -> tuple[list[Expense], list[Note]]:
-    """Mean cost, and mean and p95 latency, in both versions and as a ratio."""
-    amounts, notes = _amounts(study)
-    found = []
-    for name, amount in amounts:
-        everything = amount.pair(*amount.scores.versions)
-        pairs = everything.scored()
-        comparable = enough(amount, pairs.old, pairs.new)
-        sides = (pairs.old, pairs.new) if comparable else (everything.old, everything.new)
-        old, new = (level_of(amount, side.scored()) for side in sides)
-        if old or new:
-            fit = amount.ratio(pairs) if comparable else None
-            ratio = fit.at(amount.method.alpha) if fit else None
-            found.append(Expense(name, amount.scores.metric.statistic, pairs.size, old, new, ratio))
-            notes += _gaps(study, name, amount, [everything.old, everything.new])
-    return found, notes
-
-
-def score_expenses(study: Study, sides: Sequence[Cases]) -> Expenses | None:
-    """Each version's mean cost, and its mean and p95 latency."""
-    if study.scores.aggregated:
-        return None
-    amounts, notes = _amounts(study)
-    levels = []
-    for name, amount in amounts:
-        own = [amount.cases[side.version] for side in sides]
-        notes += _gaps(study, name, amount, own)
-        for cases in (side.scored() for side in own):
-            if value := level_of(amount, cases):
-                statistic = amount.scores.metric.statistic
-                levels.append(Level(cases.version, name, statistic, cases.size, value))
-    return Expenses(levels=tuple(levels), notes=tuple(notes)) if levels or notes else None
-
-
-def _amounts(study: Study) -> tuple[list[tuple[str, Study]], list[Note]]:
-    """A study of each statistic of the cost and latency that can be read; notes on the rest."""
-    amounts, notes = [], []
-    for name in (name for name in _STATISTICS if name in study.scores.frame):
-        try:
-            mean = study_named(study, name, Option("guard"))
-        except InputError as error:
-            why = str(error).splitlines()[0]
-            notes.append(Note("expense_unreadable", f"The {name} is not shown. {why}"))
-            continue
-        # Some harnesses write 0 wherever they know no price.
-        if (mean.scores.frame["score"] > 0).any():
-            amounts += [(name, study_of(study, mean.scores, one)) for one in _STATISTICS[name]]
-    return amounts, notes
-
-
-def _gaps(study: Study, name: str, amount: Study, sides: Sequence[Cases]) -> Iterator[Note]:
-    unmeasured = amount.scores.frame["score"].is_null()
-    # Answers that ended in an error have no cost either, and have been named as unscored.
-    if not (unmeasured & study.scores.frame["score"].is_not_null()).any():
-        return
-    lacking = [
-        f"{counted(side.unscored, 'answer')} of {side.version}" for side in sides if side.unscored
-    ]
-    if lacking:
-        shown = [*lacking[:3], "more in other versions"] if lacking[3:] else lacking
-        yield Note(
-            "expense_missing",
-            f"The {name} shown leaves out {' and '.join(shown)}, for which none was recorded.",
-        )

@@ -1,4 +1,8 @@
-"""How much of a score's noise is the cases', the model's and the judge's?"""
+"""Variance components: how much of a score's noise comes from the cases, the model and the judge.
+
+The section also predicts how much more cases, answers or judge runs would narrow the confidence
+interval. The estimators are in `truegap.stats.repeats`.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -20,22 +24,32 @@ from truegap.stats.repeats import Nested, fit_shares, noise_in_mean
 from truegap.stats.sample import Floats, Sample
 from truegap.stats.strata import variance_of_mean
 
-# MERGED: Where the noise in a score comes from, and what would shrink it.
-
-
+# What a user can add more of, from the most expensive to the cheapest.
 Lever = Literal["cases", "answers", "judge_runs"]
 
-_LEVERS: dict[Lever, str] = {
+_LEVER_NAMES: dict[Lever, str] = {
     "cases": "cases",
     "answers": "answers per case",
     "judge_runs": "judge runs",
 }
+# A cheaper lever is recommended if it gains at least this share of what more cases would.
+_MIN_RELATIVE_GAIN = 0.5
+# The jackknife leaves out one of at most this many groups at a time, however many cases there are.
+_JACKKNIFE_GROUPS = 2000
 
 
 @dataclass(frozen=True)
-class Split:
-    """Shares of the variance of one grading. A source that was not repeated is None, and its share
-    is counted in the one before it. `judge_changes` is how often two gradings of an answer differ.
+class VarianceShares:
+    """One version's variance components, as shares of the variance of a single grading.
+
+    A source that was not repeated is None, and its share is included in the one before it.
+
+    Attributes:
+        version: The version's name.
+        cases: The share from differences between cases.
+        model: The share from differences between answers to one case.
+        judge: The share from differences between gradings of one answer.
+        judge_changes: The probability that two gradings of one answer differ.
     """
 
     version: str
@@ -47,7 +61,13 @@ class Split:
 
 @dataclass(frozen=True)
 class Narrowing:
-    """The share of the interval's width that would go with twice as many, and with any number."""
+    """How much one lever would narrow the confidence interval.
+
+    Attributes:
+        more: What is added.
+        doubled: The share of the interval's width that twice as many would remove.
+        at_most: The share that any number of them could remove.
+    """
 
     more: Lever
     doubled: float
@@ -56,166 +76,138 @@ class Narrowing:
 
 @dataclass(frozen=True, kw_only=True)
 class Noise(Section):
-    """`best` is the cheapest thing to add that gains at least half as much as more cases."""
+    """Where the noise comes from, and what would reduce it.
 
-    versions: tuple[Split, ...]
+    Attributes:
+        versions: Each version's variance components.
+        narrowing: The effect of each lever, beginning with more cases.
+        best: The cheapest lever that gains at least half as much as more cases.
+        pass_fail: Whether the scores are pass/fail.
+        uncorrected: Whether these are the grader's scores, in a result that labels correct.
+    """
+
+    versions: tuple[VarianceShares, ...]
     narrowing: tuple[Narrowing, ...]
     best: Lever | None
     pass_fail: bool = field(metadata=HIDDEN)
     uncorrected: bool = field(metadata=HIDDEN)
 
     def blocks(self) -> Iterator[Block]:
-        model, judge = (any(getattr(v, part) for v in self.versions) for part in ("model", "judge"))
         basis = ", in the grader's scores" if self.uncorrected else ""
         yield Heading(f"Where the noise comes from{basis}")
-        columns = {
-            "cases": "case difficulty" if model else "cases and model",
-            "model": "model's randomness" if judge else "model (and any judge)",
-            "judge": "judge's randomness",
-        }
-        shown = [part for part, seen in zip(columns, (True, model, judge), strict=True) if seen]
+        yield from self._shares()
+        if text := " ".join([*self._judge_changes(), *self._advice()]):
+            yield Text(text)
+
+    def _shares(self) -> Iterator[Block]:
+        """A table of the shares. For one or two versions, a page shows bars instead."""
+        has_model = any(row.model for row in self.versions)
+        has_judge = any(row.judge for row in self.versions)
+        headings = {"cases": "case difficulty" if has_model else "cases and model"}
+        if has_model:
+            headings["model"] = "model's randomness" if has_judge else "model (and any judge)"
+        if has_judge:
+            headings["judge"] = "judge's randomness"
         rows = [
-            (one.version, *(rough(getattr(one, part)) for part in shown))
-            for one in self.versions
-            if one.cases
+            (row.version, *(rough(getattr(row, source)) for source in headings))
+            for row in self.versions
+            if row.cases
         ]
-        table = tuple(short_table(("", *map(columns.__getitem__, shown)), rows, "versions"))
-        bars = tuple(
-            Bar(
-                f"{one.version}: {columns[part]}" if len(rows) > 1 else columns[part],
-                share.estimate,
-                rough(share),
-            )
-            for one in self.versions
-            for part in shown
-            if (share := getattr(one, part))
-        )
+        table = tuple(short_table(("", *headings.values()), rows, "versions"))
         if len(rows) > 2:
             yield from table
         elif rows:
+            bars = tuple(
+                Bar(f"{row.version}: {name}" if rows[1:] else name, share.estimate, rough(share))
+                for row in self.versions
+                for source, name in headings.items()
+                if (share := getattr(row, source))
+            )
             yield Detail((Bars("Shares of the variance of one grading", bars),), instead=table)
-        if text := " ".join([*self._changes(), *self._advice()]):
-            yield Text(text)
 
-    def _changes(self) -> Iterator[str]:
-        rates = [(one.version, one.judge_changes) for one in self.versions if one.judge_changes]
+    def _judge_changes(self) -> Iterator[str]:
+        rates = {row.version: row.judge_changes for row in self.versions if row.judge_changes}
         if not rates:
             return
+        highest = max(rates, key=lambda version: rates[version].estimate)
         if len(self.versions) == 1:
-            often = rough(rates[0][1])
+            often = rough(rates[highest])
         elif len(rates) <= 2:
-            often = " and ".join(f"{rough(rate)} for {name}" for name, rate in rates)
+            often = " and ".join(f"{rough(rate)} for {version}" for version, rate in rates.items())
         else:
-            name, rate = max(rates, key=lambda one: one[1].estimate)
-            often = f"up to {rough(rate)} for {name}"
-        what, often = (
-            "verdict" if self.pass_fail else "score",
-            often.replace("% ", "% of the time ", 1),
-        )
+            often = f"up to {rough(rates[highest])} for {highest}"
+        often = often.replace("% ", "% of the time ", 1)
+        what = "verdict" if self.pass_fail else "score"
         yield f"Grading the same answer again changes the judge's {what} {often}."
 
     def _advice(self) -> Iterator[str]:
         if self.best is None:
             return
-        first, *rest = self.narrowing
+        cases, *others = self.narrowing
         yield (
-            f"Twice the cases would narrow the interval by about {first.doubled:.0%}"
-            + "".join(f", twice the {_LEVERS[one.more]} by {one.doubled:.0%}" for one in rest)
+            f"Twice the cases would narrow the interval by about {cases.doubled:.0%}"
+            + "".join(
+                f", twice the {_LEVER_NAMES[row.more]} by {row.doubled:.0%}" for row in others
+            )
             + "."
         )
         if self.best == "cases":
-            lever, most = _LEVERS[rest[0].more], rest[0].at_most
-            yield f"Add cases: even endless {lever} would narrow it by only {most:.0%}."
+            lever, at_most = _LEVER_NAMES[others[0].more], others[0].at_most
+            yield f"Add cases: even endless {lever} would narrow it by only {at_most:.0%}."
         else:
-            yield f"More {_LEVERS[self.best]} gain much of that, and need no new cases."
-
-
-# MERGED: How much of a score's noise is the cases', the model's and the judge's?
-
-
-# The jackknife leaves out one of this many groups at a time, however many cases there are.
-_GROUPS = 2000
-# A cheaper lever is advised if it gains this share of what more cases would.
-_WORTH = 0.5
+            yield f"More {_LEVER_NAMES[self.best]} gain much of that, and need no new cases."
 
 
 def compare_noise(study: Study, pairs: Pairs) -> Noise | None:
-    """The noise in each version, and what would narrow the gap's interval."""
+    """The noise in the counted `pairs`, and what would narrow the gap's confidence interval.
+
+    Returns None if neither answers nor gradings were repeated.
+    """
     return _noise(study, [pairs.old, pairs.new], pairs if pairs.paired else None)
 
 
 def score_noise(study: Study, sides: Sequence[Cases]) -> Noise | None:
-    """The noise in each version, and what would narrow their intervals."""
+    """The noise in each of `sides`, and what would narrow their scores' confidence intervals.
+
+    Returns None if neither answers nor gradings were repeated.
+    """
     return _noise(study, [study.counted_cases(side) for side in sides], None)
-
-
-@dataclass(frozen=True, eq=False)
-class _Width:
-    """The interval that `samples` give together: one of differences, or one of each version."""
-
-    study: Study
-    samples: list[Sample]
-    paired: bool
-
-    @property
-    def variance(self) -> float:
-        return sum(variance_of_mean(s) * design_effect(s)[0] for s in self.samples)
-
-    def margin(self, kept: float = 1.0, cases: int = 1) -> float:
-        """Its half-width with this share of the variance `kept`, or so many times the `cases`.
-
-        It is refitted, since part of it allows for unseen cases, which no repeat can rule out.
-        """
-        fit = fit_paired_gap if self.paired else fit_score
-        squares = 0.0
-        for sample in self.samples:
-            values = sample.mean + (sample.values - sample.mean) * kept**0.5
-            counts = sample.counts * (cases if sample.clusters is None else 1)
-            changed = replace(sample, values=values, counts=counts)
-            found = fit(
-                changed,
-                self.study.scores.scale.bounds,
-                False,
-                self.study.method.name == "conservative",
-            )
-            squares += found.at(self.study.method.alpha).margin ** 2 / (
-                1 if sample.clusters is None else cases
-            )
-        return float(squares**0.5)
 
 
 def _noise(study: Study, sides: Sequence[Cases], pairs: Pairs | None) -> Noise | None:
     if study.scores.aggregated:
         return None
-    found = [_split(study, repeats_of(study, side)) for side in sides]
-    splits = tuple(split for split, _ in found)
-    if not any(split.model or split.judge_changes for split in splits):
+    components = [_variance_components(study, repeats_of(study, side)) for side in sides]
+    versions = tuple(shares for shares, _ in components)
+    if not any(shares.model or shares.judge_changes for shares in versions):
         return None
     narrowing: tuple[Narrowing, ...] = ()
-    best = None
-    # Labels and other statistics have intervals that do not follow this variance.
+    # The interval of a corrected score, or of another statistic, does not follow this variance.
     if not study.corrected and study.estimator.averages:
-        model, judge = np.sum([noise for _, noise in found], axis=0)
+        model, judge = map(float, np.sum([variances for _, variances in components], axis=0))
         samples = [study.differences(pairs)] if pairs else list(map(study.sample, sides))
-        width = _Width(study, samples, pairs is not None)
-        narrowing, best = _levers(splits, width, float(model), float(judge))
+        interval = _IntervalWidth(study, samples, paired=pairs is not None)
+        narrowing = _narrowing(versions, interval, model, judge)
+    worthwhile = [
+        row.more for row in narrowing if row.doubled >= narrowing[0].doubled * _MIN_RELATIVE_GAIN
+    ]
     return Noise(
-        versions=splits,
+        versions=versions,
         narrowing=narrowing,
-        best=best,
+        best=worthwhile[-1] if worthwhile else None,
         pass_fail=study.scores.scale.pass_fail,
         uncorrected=study.corrected,
     )
 
 
-def _split(study: Study, repeats: Repeats) -> tuple[Split, tuple[float, float]]:
-    """One version's shares, and what the model and the judge add to its mean's variance."""
-    nothing = Split(repeats.cases.version, None, None, None, None), (0.0, 0.0)
-    answers = repeats.answers
-    if repeats.sameness:
-        answers = _without_copies(repeats)
+def _variance_components(
+    study: Study, repeats: Repeats
+) -> tuple[VarianceShares, tuple[float, float]]:
+    """One version's shares, and what the model and the judge add to the variance of its mean."""
+    unknown = VarianceShares(repeats.cases.version, None, None, None, None)
+    answers = _without_copies(repeats) if repeats.sameness else repeats.answers
     if answers.is_empty() or repeats.rows.height == repeats.cases.frame.height:
-        return nothing
+        return unknown, (0.0, 0.0)
     table = repeats.described(_by_case(answers))
     if study.design.weights:
         share = pl.col("slice").replace_strict(dict(study.design.weights), default=0.0)
@@ -224,40 +216,41 @@ def _split(study: Study, repeats: Repeats) -> tuple[Split, tuple[float, float]]:
     nested = _nested(table)
     regraded_cases = table.filter(pl.col("regradings") > 0).with_columns(score="changes")
     changes = mean_of(study, replace(repeats.cases, frame=regraded_cases, pass_fail=False))
-    if (shares := fit_shares(nested)) is None:
-        return replace(nothing[0], judge_changes=changes), nothing[1]
-    cases, model, judge = (fit.at(study.method.alpha) for fit in shares)
-    split = Split(
-        repeats.cases.version,
-        cases,
-        model if nested.answers.max() > 1 else None,
-        judge if nested.regradings.any() else None,
-        changes,
+    if (fits := fit_shares(nested)) is None:
+        return replace(unknown, judge_changes=changes), (0.0, 0.0)
+    cases, model, judge = (fit.at(study.method.alpha) for fit in fits)
+    shares = VarianceShares(
+        version=repeats.cases.version,
+        cases=cases,
+        model=model if nested.answers.max() > 1 else None,
+        judge=judge if nested.regradings.any() else None,
+        judge_changes=changes,
     )
-    return split, noise_in_mean(nested)
+    return shares, noise_in_mean(nested)
 
 
 def _without_copies(repeats: Repeats) -> pl.DataFrame:
-    """One answer for each case, whose copies count as gradings of it; none if that is unknown."""
-    rows, known = repeats.rows, repeats.sameness == "text"
+    """One answer for each case, with its cached copies counted as further gradings of it.
+
+    The table is empty if nothing shows that the copies were graded afresh.
+    """
+    rows, same_text = repeats.rows, repeats.sameness == "text"
+    keys = ["place", "answer"] if same_text else ["place"]
     if "judge_run" not in rows:
         rows = rows.with_columns(judge_run=0)
-        # A cache may hold the grade too, so only a grade that changed shows a judge at work.
-        if not known or rows.n_unique(["place", "answer", "score"]) == rows.n_unique(
-            ["place", "answer"]
-        ):
+        # A cache may hold the grade too, so only a grade that changed shows that the judge ran.
+        if not same_text or rows.n_unique([*keys, "score"]) == rows.n_unique(keys):
             return repeats.answers[:0]
-    keys = ["place", "answer"] if known else ["place"]
     return regraded(rows, keys).sort("gradings", *keys).unique("place", keep="last")
 
 
 def _by_case(answers: pl.DataFrame) -> pl.DataFrame:
     score, gradings = pl.col("score"), pl.col("gradings")
     return (
-        answers.with_columns(pl.col("changes").fill_nan(None), thinness=1 / gradings)
+        answers.with_columns(pl.col("changes").fill_nan(None), inverse_gradings=1 / gradings)
         .group_by("place")
         .agg(
-            pl.col("score", "thinness", "changes").mean(),
+            pl.col("score", "inverse_gradings", "changes").mean(),
             pl.col("squares", "gradings").sum(),
             answers=pl.len(),
             spread=score.var(ddof=0),
@@ -277,34 +270,67 @@ def _nested(table: pl.DataFrame) -> Nested:
         answer_squares=column("spread") * column("answers"),
         judge_squares=column("squares"),
         regradings=column("regradings"),
-        thinness=column("thinness"),
+        thinness=column("inverse_gradings"),
         weights=column("weight") / column("weight").sum(),
-        groups=groups.to_numpy().astype(np.intp) % _GROUPS,
+        groups=groups.to_numpy().astype(np.intp) % _JACKKNIFE_GROUPS,
     )
 
 
-def _levers(
-    splits: Sequence[Split], width: _Width, model: float, judge: float
-) -> tuple[tuple[Narrowing, ...], Lever | None]:
-    variance = max(width.variance, model + judge)
-    # A fresh answer is graded afresh, so more answers average out the judge too.
-    reached: dict[Lever, float] = {}
-    if any(split.model for split in splits):
-        reached["answers"] = model + judge
-    if any(split.judge for split in splits):
-        reached["judge_runs"] = judge
-    if not reached or variance <= 0:
-        return (), None
-    now = width.margin()
+@dataclass(frozen=True, eq=False)
+class _IntervalWidth:
+    """Predicts the width of the interval from `samples`: the differences, or each version's."""
 
-    def gain(kept: float, cases: int = 1) -> float:
-        return max(1 - width.margin(max(kept, 1e-4), cases) / now, 0.0)
+    study: Study
+    samples: list[Sample]
+    paired: bool
 
-    narrowing = [Narrowing("cases", gain(1.0, cases=2), 1.0)]
-    for lever, part in reached.items():
-        # The allowance for unseen cases can grow as the last of the variance goes.
-        gains = [gain(1 - part / variance * gone) for gone in (0.5, 0.75, 1)]
+    @property
+    def variance(self) -> float:
+        return sum(variance_of_mean(sample) * design_effect(sample)[0] for sample in self.samples)
+
+    def margin(self, variance_kept: float = 1.0, times_the_cases: int = 1) -> float:
+        """The half-width with a share of the variance kept, or with a multiple of the cases.
+
+        The interval is refitted and not just rescaled, because part of its width allows for rare
+        cases that were not seen, which no repeat can rule out.
+        """
+        fit_mean = fit_paired_gap if self.paired else fit_score
+        bounds, method = self.study.scores.scale.bounds, self.study.method
+        squares = 0.0
+        for sample in self.samples:
+            # More cases would come in new clusters, so a clustered interval is only rescaled.
+            copies, divisor = (
+                (times_the_cases, 1) if sample.clusters is None else (1, times_the_cases)
+            )
+            values = sample.mean + (sample.values - sample.mean) * variance_kept**0.5
+            predicted = replace(sample, values=values, counts=sample.counts * copies)
+            fit = fit_mean(predicted, bounds, False, method.name == "conservative")
+            squares += fit.at(method.alpha).margin ** 2 / divisor
+        return float(squares**0.5)
+
+
+def _narrowing(
+    versions: Sequence[VarianceShares], interval: _IntervalWidth, model: float, judge: float
+) -> tuple[Narrowing, ...]:
+    """The effect of each lever, from the variance that the `model` and the `judge` add."""
+    variance = max(interval.variance, model + judge)
+    removable: dict[Lever, float] = {}
+    if any(shares.model for shares in versions):
+        # Each further answer is graded afresh, so more answers average out the judge too.
+        removable["answers"] = model + judge
+    if any(shares.judge for shares in versions):
+        removable["judge_runs"] = judge
+    if not removable or variance <= 0:
+        return ()
+    margin = interval.margin()
+
+    def gain(variance_kept: float, times_the_cases: int = 1) -> float:
+        return max(1 - interval.margin(max(variance_kept, 1e-4), times_the_cases) / margin, 0.0)
+
+    narrowing = [Narrowing("cases", gain(1.0, times_the_cases=2), 1.0)]
+    for lever, component in removable.items():
+        # The part of the width that allows for unseen cases can grow as the variance nears 0, so
+        # the largest gain need not be the last.
+        gains = [gain(1 - component / variance * removed) for removed in (0.5, 0.75, 1)]
         narrowing.append(Narrowing(lever, gains[0], max(gains)))
-    # The levers come dearest first.
-    enough = [one.more for one in narrowing if one.doubled >= narrowing[0].doubled * _WORTH]
-    return tuple(narrowing), enough[-1]
+    return tuple(narrowing)

@@ -1,6 +1,9 @@
-"""Each slice of the cases, with an allowance for looking at many."""
+"""The gap or the score in each slice of the cases, adjusted for multiple comparisons.
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+A slice is the set of cases that share a value of the `--by` column. Suites are slices too.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 
 import polars as pl
@@ -12,33 +15,87 @@ from truegap.estimate.repeats import estimable
 from truegap.estimate.study import Study
 from truegap.estimate.weights import slice_column, weight_text
 from truegap.gate.regression import dropped
-from truegap.render.blocks import Block, Detail, Heading, Intervals, Text
-from truegap.render.phrases import (
-    TONES,
-    Verdict,
-    gap_text,
-    interval_row,
-    score_text,
-    short_table,
-    verdict_of,
-)
+from truegap.render.blocks import Block, Detail, Heading, Text
+from truegap.render.phrases import TONES, Verdict, gap_text, interval_row, score_text, verdict_of
 from truegap.render.result import HIDDEN, Section
-from truegap.render.text import short_names, told_apart
+from truegap.render.text import short_names
+from truegap.sections.subgroups import (
+    MAX_IN_CHART,
+    MAX_IN_TERMINAL,
+    SubgroupFamily,
+    SubgroupRow,
+    forest_plot,
+    select_subgroups,
+    split_by_slice,
+    subgroup_study,
+    subgroup_table,
+    unclustered,
+)
 from truegap.stats.estimate import Estimate
-from truegap.stats.multiple import fewest_cases, holm
 
-# MERGED: The gap in each slice of the cases.
+# With more slices than this, only the largest and the most extreme get a confidence interval. The
+# others still count in the adjustment for multiple comparisons.
+_MAX_LISTED = 200
+# A slice with fewer cases is marked as too small, unless its gap is significant all the same.
+_SMALL = 20
+# With more versions than this, each has a row of the table of scores in place of a column.
+_MAX_VERSION_COLUMNS = 3
 
 
-MOST_IN_TERMINAL = 10
-MOST_IN_CHART = 40
+@dataclass(frozen=True, kw_only=True)
+class Slices(Section):
+    """What the tables of gaps and of scores have in common.
+
+    Attributes:
+        by: The column whose values are the slices.
+        total: How many slices there are, listed or not.
+        tested: How many are large enough to count in the adjustment for multiple comparisons.
+        unit: The unit of the scores.
+        within_clusters: Whether each slice lies in one cluster, and so describes only that one.
+        of: The metric's name, if it is one of several.
+    """
+
+    by: str
+    total: int
+    tested: int
+    unit: Unit = field(metadata=HIDDEN)
+    within_clusters: bool = field(default=False, metadata=HIDDEN)
+    of: str = field(default="", metadata=HIDDEN)
+
+    def _heading(self) -> Heading:
+        title = f"{self.of} by {self.by}" if self.of else f"By {self.by}"
+        return Heading(
+            f"{title}, allowing for {self.tested:,} slices" if self.tested > 1 else title
+        )
+
+    def _footnotes(self, listed: int, small: int = 0) -> Iterator[str]:
+        if listed < self.total:
+            yield f"Of {self.total:,} slices, the {listed:,} largest and most extreme are listed."
+        if small:
+            yield f"{counted(small, 'listed slice is', 'listed slices are')} too small to judge."
+        if self.within_clusters:
+            yield "Each slice is one cluster, so its interval speaks of that cluster alone."
 
 
 @dataclass(frozen=True)
 class GapSlice:
-    """`gap_unscored_as_failures` also counts the cases that the new run lacks, where it differs.
+    """The gap in one slice. An estimate is None if the slice has too few cases or clusters.
 
-    A slice `fails_gate` if it dropped by more than luck explains, in either reading.
+    Attributes:
+        slice: The slice's name.
+        cases: The number of cases behind the gap.
+        weight: The slice's share of the overall score, if the slices are weighted.
+        old: The old version's score.
+        new: The new version's score.
+        gap: New minus old.
+        verdict: What the gap's confidence interval shows.
+        too_small: Whether the slice has too few cases for an inconclusive result to mean much.
+        fails_gate: Whether the score dropped significantly, in either scenario for unscored
+            answers. The gate reads this, and makes the decision.
+        gap_unscored_as_failures: The gap with unscored answers, and cases that the new run lacks,
+            counted as failures. None if that changes nothing.
+        metric: The metric's name.
+        by_unscored: Whether the drop is significant only with those counted as failures.
     """
 
     slice: str
@@ -52,113 +109,100 @@ class GapSlice:
     fails_gate: bool
     gap_unscored_as_failures: Estimate | None = None
     metric: str = ""
-    # Whether it fails only with its unscored cases counted as failures.
     by_unscored: bool = field(default=False, metadata=HIDDEN)
 
     @property
     def finding(self) -> str:
+        """The word that ends the slice's row of the table, if any."""
         if self.verdict != "not_proven":
             return self.verdict.upper()
         if self.fails_gate:
             return "UNSCORED" if self.by_unscored else "DROPPED"
         return "too small" if self.too_small else ""
 
-
-@dataclass(frozen=True, kw_only=True)
-class Slices(Section):
-    """Of `total` slices, `tested` are large enough to count as a look."""
-
-    by: str
-    total: int
-    tested: int
-    unit: Unit = field(metadata=HIDDEN)
-    # Whether each slice is one cluster, and so speaks of that cluster alone.
-    within_clusters: bool = field(default=False, metadata=HIDDEN)
-    # The metric's name, where it is one of several.
-    of: str = field(default="", metadata=HIDDEN)
-
-    def heading(self) -> Heading:
-        title = f"{self.of} by {self.by}" if self.of else f"By {self.by}"
-        return Heading(
-            f"{title}, allowing for {self.tested:,} slices" if self.tested > 1 else title
-        )
-
-    def footnotes(self, listed: int, small: int) -> Iterator[str]:
-        if listed < self.total:
-            yield f"Of {self.total:,} slices, the {listed:,} largest and most extreme are listed."
-        if small:
-            yield f"{counted(small, 'listed slice is', 'listed slices are')} too small to judge."
-        if self.within_clusters:
-            yield "Each slice is one cluster, so its interval speaks of that cluster alone."
+    @property
+    def significant(self) -> bool:
+        """Whether either the confidence interval or the test for a drop shows a change."""
+        return self.verdict != "not_proven" or self.fails_gate
 
 
 @dataclass(frozen=True, kw_only=True)
 class GapSlices(Slices):
-    """The worst slice comes first. All the intervals for the gap hold at once."""
+    """The gap in each slice, with simultaneous confidence intervals.
+
+    A subclass can show gaps in another form by overriding `columns`, `cells`, `text` and `chart`.
+
+    Attributes:
+        slices: The listed slices, the worst first.
+        versions: The names of the old and the new version.
+        directed: Whether it is known which way is better.
+    """
 
     slices: tuple[GapSlice, ...]
     versions: tuple[str, str] = field(metadata=HIDDEN)
     directed: bool = field(default=True, metadata=HIDDEN)
-    # Objections to suites whose new run is not whole.
-    cut_short: tuple[str, ...] = field(default=(), metadata=HIDDEN)
+    cut_short: tuple[str, ...] = field(default=(), metadata=HIDDEN)  # TRANSITIONAL
 
-    def blocks(self) -> Iterator[Block]:
-        yield self.heading()
-        yield Detail(tuple(self.chart()))
-        weighted = any(one.weight is not None for one in self.slices)
-        columns = ("", *(["weight"] if weighted else []), "cases", *self.columns(), "")
-        labels = short_labels(one.slice for one in self.slices)
-        rows = [
-            (
-                labels[one.slice],
-                *([weight_text(one.weight)] if weighted else []),
-                f"{one.cases:,}",
-                *self.cells(one),
-                one.finding,
-            )
-            for one in self.slices
-        ]
-        align = "l" + "r" * (len(columns) - 3)
-        yield from short_table(columns, rows, "slices", align, MOST_IN_TERMINAL)
-        unseen = any(one.too_small for one in self.slices[MOST_IN_TERMINAL:])
-        mixed = unseen and not all(one.too_small for one in self.slices)
-        small = sum(one.too_small for one in self.slices) if mixed else 0
-        if text := " ".join([*self._summary(), *self.footnotes(len(self.slices), small)]):
-            yield Text(text)
+    @property
+    def tables(self) -> tuple["GapSlices", ...]:
+        """A table for each metric."""
+        return (self,)
 
-    def columns(self) -> tuple[str, ...]:
-        return (*short_names(self.versions), "gap")
-
-    def cells(self, one: GapSlice) -> tuple[str, ...]:
-        scores = (self.unit.score(side.estimate) if side else "-" for side in (one.old, one.new))
-        return (*scores, self.text(one.gap).replace(" points", "") if one.gap else "-")
-
-    def text(self, gap: Estimate) -> str:
-        return gap_text(gap, self.unit)
+    @property
+    def dropped(self) -> tuple[GapSlice, ...]:
+        """The slices whose score dropped significantly, the worst first."""
+        return tuple(row for row in self.slices if row.fails_gate)
 
     @property
     def charted(self) -> Sequence[GapSlice]:
-        """The wide intervals of tiny slices would squeeze the rest."""
-        return [one for one in self.slices if not one.too_small][:MOST_IN_CHART]
+        """The slices to draw. The wide intervals of tiny slices would squeeze the rest."""
+        return [row for row in self.slices if not row.too_small][:MAX_IN_CHART]
+
+    def blocks(self) -> Iterator[Block]:
+        yield self._heading()
+        yield Detail(tuple(self.chart()))
+        rows = [
+            SubgroupRow(row.slice, row.cases, self.cells(row), row.finding, _weight_cell(row))
+            for row in self.slices
+        ]
+        yield subgroup_table(rows, self.columns(), plain=len(self.columns()) - 1)
+        if text := " ".join(self._remarks()):
+            yield Text(text)
+
+    def columns(self) -> tuple[str, ...]:
+        """The headings of the table's estimates."""
+        return (*short_names(self.versions), "gap")
+
+    def cells(self, row: GapSlice) -> tuple[str, ...]:
+        """The estimates of one slice, as text."""
+        scores = (self.unit.score(side.estimate) if side else "-" for side in (row.old, row.new))
+        return (*scores, self.text(row.gap).replace(" points", "") if row.gap else "-")
+
+    def text(self, gap: Estimate) -> str:
+        """A gap and its confidence interval, for a sentence."""
+        return gap_text(gap, self.unit)
 
     def chart(self) -> Iterator[Block]:
-        rows = tuple(
-            interval_row(one.slice, one.gap, tone=TONES[one.verdict])
-            for one in self.charted
-            if one.gap
+        """The forest plot."""
+        intervals = (
+            interval_row(row.slice, row.gap, tone=TONES[row.verdict])
+            for row in self.charted
+            if row.gap
         )
-        if rows:
-            yield Intervals("The gap in each slice", rows, self.unit)
-            yield from left_off(len(rows), len(self.slices))
+        return forest_plot("The gap in each slice", intervals, self.unit, len(self.slices))
 
-    def _summary(self) -> Iterator[str]:
-        if all(one.too_small for one in self.slices):
+    def _remarks(self) -> Iterator[str]:
+        small = [row.too_small for row in self.slices]
+        if all(small):
             yield "Every slice is too small to judge: slice by a column with fewer values."
-        elif all(one.verdict == "not_proven" and not one.fails_gate for one in self.slices):
+        elif not any(row.significant for row in self.slices):
             ways = "better or worse" if self.directed else "higher or lower"
             yield f"No {'suite' if self.by == 'suite' else 'slice'} is proven {ways}."
+        # Small slices are counted only if the terminal's table is cut before some of them.
+        out_of_view = any(small[MAX_IN_TERMINAL:]) and not all(small)
+        yield from self._footnotes(len(self.slices), sum(small) if out_of_view else 0)
 
-    def objections(self) -> Iterator[str]:
+    def objections(self) -> Iterator[str]:  # TRANSITIONAL
         yield from self.cut_short
         failing = [one for one in self.slices if one.fails_gate]
         for one in failing[:1]:
@@ -185,16 +229,21 @@ class GapSlices(Slices):
 
 @dataclass(frozen=True, kw_only=True)
 class MetricSlices(GapSlices):
-    """The slices of several metrics. `slices` has them all, and each names its metric."""
+    """The slices of several metrics. `slices` has them all, and each names its metric.
+
+    Attributes:
+        parts: A table for each metric.
+    """
 
     parts: tuple[GapSlices, ...] = field(metadata=HIDDEN)
 
     @classmethod
     def joining(cls, parts: Sequence[GapSlices]) -> "MetricSlices":
-        slices = tuple(one for part in parts for one in part.slices)
+        """One section from `parts`, each of which names its metric in `of`."""
+        slices = tuple(row for part in parts for row in part.slices)
         return cls(
             by=parts[0].by,
-            total=max(len({one.slice for one in slices}), *(part.total for part in parts)),
+            total=max(len({row.slice for row in slices}), *(part.total for part in parts)),
             tested=sum(part.tested for part in parts),
             slices=slices,
             unit=parts[0].unit,
@@ -202,43 +251,42 @@ class MetricSlices(GapSlices):
             parts=tuple(parts),
         )
 
+    @property
+    def tables(self) -> tuple[GapSlices, ...]:
+        return self.parts
+
     def blocks(self) -> Iterator[Block]:
-        """A terminal shows only the metrics that have a finding, or a slice not yet shown."""
-        # A metric that lies in one slice has its row of the scorecard, and needs no table.
-        if lone := [part for part in self.parts if part.total == 1 and part.slices]:
-            places = (f"{part.of} in {part.slices[0].slice}" for part in lone)
+        """A terminal shows a metric's table only if it has a finding, or a slice not yet shown."""
+        # A metric that was measured in only one slice needs no table: the scorecard has its gap.
+        if single := [part for part in self.parts if part.total == 1 and part.slices]:
+            places = (f"{part.of} in {part.slices[0].slice}" for part in single)
             yield Text(f"Measured in one {self.by} only: {'; '.join(places)}.", quiet=True)
         shown = set[str]()
         for part in (part for part in self.parts if part.total > 1):
-            if any(
-                one.slice not in shown or one.fails_gate or one.verdict != "not_proven"
-                for one in part.slices
-            ):
+            if any(row.significant or row.slice not in shown for row in part.slices):
                 yield from part.blocks()
             else:
                 yield Detail(tuple(part.blocks()))
-            shown |= {one.slice for one in part.slices}
+            shown |= {row.slice for row in part.slices}
 
-    def objections(self) -> Iterator[str]:
+    def objections(self) -> Iterator[str]:  # TRANSITIONAL
         yield from self.cut_short
         yield from (reason for part in self.parts for reason in part.objections())
 
 
-def short_labels(slices: Iterable[str]) -> dict[str, str]:
-    names = list(dict.fromkeys(slices))
-    return dict(zip(names, told_apart(names, 40), strict=True))
-
-
-def left_off(drawn: int, rows: int) -> Iterator[Block]:
-    if drawn < rows:
-        yield Text(f"The chart shows {drawn:,} of {rows:,}; the table has them all.", quiet=True)
-
-
-# MERGED: Each version's score in each slice of the cases.
-
-
 @dataclass(frozen=True)
 class ScoreSlice:
+    """One version's score in one slice.
+
+    Attributes:
+        slice: The slice's name.
+        version: The version's name.
+        cases: The number of cases behind the score.
+        weight: The slice's share of the overall score, if the slices are weighted.
+        score: The score, or None if the slice has too few cases or clusters.
+        too_small: Whether the slice has too few cases for its score to mean much.
+    """
+
     slice: str
     version: str
     cases: int
@@ -249,238 +297,253 @@ class ScoreSlice:
 
 @dataclass(frozen=True, kw_only=True)
 class ScoreSlices(Slices):
-    """The worst slice comes first. All the intervals of a version hold at once."""
+    """Each version's score in each slice. A version's confidence intervals are simultaneous.
+
+    Attributes:
+        slices: An entry for each listed slice and version, the worst slice first.
+    """
 
     slices: tuple[ScoreSlice, ...]
 
     def blocks(self) -> Iterator[Block]:
-        yield self.heading()
-        yield Detail(tuple(self._chart()))
-        names: dict[str, list[ScoreSlice]] = {}
-        for one in self.slices:
-            names.setdefault(one.slice, []).append(one)
-        versions = list(dict.fromkeys(one.version for one in self.slices))
-        weighted = any(one.weight is not None for one in self.slices)
-        # A column for each of a few versions, and otherwise a row.
-        wide = len(versions) <= 3
-        short = short_labels(one.slice for one in self.slices)
-        groups = list(names.values()) if wide else [[one] for one in self.slices]
-        rows = [
-            (
-                short[group[0].slice],
-                *([] if wide else [group[0].version]),
-                *([weight_text(group[0].weight)] if weighted else []),
-                f"{max(one.cases for one in group):,}",
-                *self._scores(group, versions if wide else [group[0].version]),
-                "too small" if all(one.too_small for one in group) else "",
-            )
-            for group in groups
-        ]
-        labels = [""] if wide else ["", "version"]
-        counts = ["weight", "cases"] if weighted else ["cases"]
-        columns = (*labels, *counts, *(versions if wide else ["score"]), "")
-        align = "l" * len(labels) + "r" * len(counts)
-        yield from short_table(columns, rows, "slices" if wide else "rows", align, MOST_IN_TERMINAL)
-        if text := " ".join(self.footnotes(len(names), 0)):
+        versions = list(dict.fromkeys(row.version for row in self.slices))
+        by_slice: dict[str, list[ScoreSlice]] = {}
+        for row in self.slices:
+            by_slice.setdefault(row.slice, []).append(row)
+        yield self._heading()
+        yield Detail(tuple(self._chart(name_versions=len(versions) > 1)))
+        if len(versions) <= _MAX_VERSION_COLUMNS:
+            yield subgroup_table([self._row(scores) for scores in by_slice.values()], versions)
+        else:
+            yield subgroup_table([self._row([row], row.version) for row in self.slices], ["score"])
+        if text := " ".join(self._footnotes(len(by_slice))):
             yield Text(text)
 
-    def _chart(self) -> Iterator[Block]:
-        several = any(one.version != self.slices[0].version for one in self.slices)
-        rows = tuple(
-            interval_row(f"{one.slice}, {one.version}" if several else one.slice, one.score)
-            for one in self.slices[:MOST_IN_CHART]
-            if one.score and not one.too_small
-        )
-        if rows:
-            yield Intervals("The score in each slice", rows, self.unit, gaps=False)
-            yield from left_off(len(rows), len(self.slices))
-
-    def _scores(self, group: Sequence[ScoreSlice], versions: Sequence[str]) -> Iterator[str]:
-        scores = {one.version: one.score for one in group}
-        for score in map(scores.get, versions):
-            yield score_text(score, self.unit) if score else "-"
-
-
-# MERGED: Each slice of the cases, with an allowance for looking at many.
-
-
-# Beyond this many slices, the largest and the most extreme get an interval. All count as looks.
-MOST = 200
-# A slice with fewer cases is marked, unless it proves something all the same.
-SMALL = 20
-
-
-def compare_slices(study: Study, everything: Pairs, share: float = 1.0) -> GapSlices:
-    """The gap in each slice. The chance of a false verdict in any of them is this `share` of one
-    test's."""
-    plain, within = _within_slices(study, [everything.old, everything.new])
-    if within:
-        everything = everything.unclustered()
-    # In the last reading, a slice that only gives errors is a broken one.
-    readings = list(study.unscored.at_gate(everything).values())
-    scale, alpha = study.scores.scale, study.method.alpha * share
-    tables = [_gap_table(plain, pairs) for pairs in readings]
-    every = pl.concat([everything.old.frame["slice"], everything.new.frame["slice"]]).unique()
-    names = _chosen(every, tables[::-1])
-    found = [_Reading.of(plain, *one, names, alpha) for one in zip(readings, tables, strict=True)]
-    first, second = found[0], found[-1]
-
-    def one(name: str) -> GapSlice:
-        gap, other, part = first.gaps.get(name), second.gaps.get(name), first.parts[name]
-        if gap and gap.side() and other and other.side() != gap.side():
-            gap = replace(gap, low=min(gap.low, other.low), high=max(gap.high, other.high))
-        verdict = verdict_of(gap, scale) if gap else "not_proven"
-        fails = name in first.fell or name in second.fell
-        size = min(part.old.size, part.new.size)
-        old, new = (_score(plain, side, alpha / first.tested) for side in (part.old, part.new))
-        differs = not second.parts[name].new.frame["score"].equals(part.new.frame["score"])
-        return GapSlice(
-            slice=name,
-            cases=part.size,
-            weight=study.design.weights.get(name, 0.0) if study.design.weights else None,
-            old=old,
-            new=new,
-            gap=gap,
-            verdict=verdict,
-            too_small=verdict == "not_proven" and not fails and (size < SMALL or gap is None),
-            fails_gate=fails,
-            gap_unscored_as_failures=other if differs or other != gap else None,
-            metric=study.scores.metric.name,
-            by_unscored=fails and name not in first.fell,
+    def _row(self, scores: Sequence[ScoreSlice], version: str | None = None) -> SubgroupRow:
+        return SubgroupRow(
+            name=scores[0].slice,
+            cases=max(row.cases for row in scores),
+            cells=[score_text(row.score, self.unit) if row.score else "-" for row in scores],
+            finding="too small" if all(row.too_small for row in scores) else "",
+            weight=_weight_cell(scores[0]),
+            version=version,
         )
 
-    def worst_first(one: GapSlice) -> tuple[object, ...]:
-        gain = scale.direction * one.gap.estimate if one.gap else 0.0
-        # The extremes among small slices are noise, so those go by size.
-        order = -one.cases if one.too_small else gain
-        return not one.fails_gate, one.verdict == "not_proven", one.too_small, order, one.slice
+    def _chart(self, name_versions: bool) -> Iterator[Block]:
+        intervals = (
+            interval_row(f"{row.slice}, {row.version}" if name_versions else row.slice, row.score)
+            for row in self.slices[:MAX_IN_CHART]
+            if row.score and not row.too_small
+        )
+        title = "The score in each slice"
+        return forest_plot(title, intervals, self.unit, len(self.slices), gaps=False)
 
+
+def compare_slices(study: Study, all_pairs: Pairs, share: float = 1.0) -> GapSlices:
+    """Estimate the gap in each slice.
+
+    Args:
+        study: A study whose design names the column of the slices.
+        all_pairs: Both versions' cases, scored or not.
+        share: The share of the significance level that the slices have between them.
+
+    Returns:
+        The slices, tested by Holm's method. As for the overall gap, a verdict must also hold with
+        unscored answers counted as failures.
+    """
+    within_clusters = _lie_within_clusters(study, [all_pairs.old, all_pairs.new])
+    sliced = subgroup_study(study, within_clusters)
+    if within_clusters:
+        all_pairs = all_pairs.unclustered()
+    # The first scenario has the counted cases. In the last, a slice that gives only errors drops.
+    scenarios = list(study.unscored.at_gate(all_pairs).values())
+    summaries = [_gap_summary(sliced, pairs) for pairs in scenarios]
+    all_names = pl.concat([all_pairs.old.frame["slice"], all_pairs.new.frame["slice"]]).unique()
+    names = select_subgroups(all_names, summaries[::-1], _MAX_LISTED)
+    tests = [
+        _test_slices(sliced, pairs, summary, names, study.method.alpha * share)
+        for pairs, summary in zip(scenarios, summaries, strict=True)
+    ]
+    slices = [_gap_slice(sliced, name, _weight(study, name), tests[0], tests[-1]) for name in names]
+    scale = study.scores.scale
     return GapSlices(
         by=slice_column(study),
-        total=len(every),
-        tested=first.tested,
-        slices=tuple(sorted(map(one, names), key=worst_first)),
-        unit=study.scores.scale.unit,
-        within_clusters=within,
-        versions=(everything.old.version, everything.new.version),
+        total=len(all_names),
+        tested=tests[0].family.size,
+        slices=tuple(sorted(slices, key=lambda row: _worst_first(row, scale.direction))),
+        unit=scale.unit,
+        within_clusters=within_clusters,
+        versions=(all_pairs.old.version, all_pairs.new.version),
         directed=scale.lower_is_better is not None,
     )
 
 
 def score_slices(study: Study, sides: Sequence[Cases]) -> ScoreSlices:
-    """Each version's score in each slice, with intervals that hold in all slices at once."""
-    plain, within = _within_slices(study, sides)
-    sides = [study.counted_cases(_unclustered(side) if within else side) for side in sides]
-    direction, alpha = study.scores.scale.direction, study.method.alpha
-    pooled = _moments(
-        pl.concat(_valued(plain, side).frame for side in sides), pl.col("score") * direction
-    )
-    overall = pl.col("sum").sum() / pl.col("cases").sum()
-    pooled = pooled.with_columns(mean=pl.col("sum") / pl.col("cases"))
-    pooled = pooled.with_columns(z=(pl.col("mean") - overall) * pl.col("cases").sqrt())
-    names = _chosen(pooled["slice"], [pooled], max(MOST // len(sides), 30))
-    looks = max(_looks(_moments(side.frame, pl.col("score")), alpha)[1] for side in sides)
-    small = pl.col("cases") < SMALL * len(sides)
-    listed = pooled.filter(pl.col("slice").is_in(names)).sort(small, "mean", "slice")["slice"]
-    parts = [_split(side, names) for side in sides]
+    """Estimate each version's score in each slice.
+
+    Args:
+        study: A study whose design names the column of the slices.
+        sides: Each version's cases, scored or not.
+
+    Returns:
+        The slices, with Bonferroni's simultaneous confidence intervals.
+    """
+    within_clusters = _lie_within_clusters(study, sides)
+    sliced = subgroup_study(study, within_clusters)
+    sides = [study.counted_cases(unclustered(side) if within_clusters else side) for side in sides]
+    summary = _score_summary(sliced, sides)
+    names = select_subgroups(summary["slice"], [summary], max(_MAX_LISTED // len(sides), 30))
+    sizes = (_moments(side.frame, pl.col("score"))["cases"].to_list() for side in sides)
+    families = [SubgroupFamily.of_sizes(counts, study.method.alpha) for counts in sizes]
+    family = max(families, key=lambda family: family.size)
+    small = pl.col("cases") < _SMALL * len(sides)
+    worst_first = summary.filter(pl.col("slice").is_in(names)).sort(small, "mean", "slice")["slice"]
+    by_version = [split_by_slice(side, names) for side in sides]
     slices = []
-    for name in listed:
-        weight = study.design.weights.get(name, 0.0) if study.design.weights else None
-        for cases in (part[name] for part in parts):
-            score = _score(plain, cases, alpha / looks)
-            few = cases.size < SMALL or score is None
-            slices.append(ScoreSlice(name, cases.version, cases.size, weight, score, few))
+    for name in worst_first:
+        for cases in (by_slice[name] for by_slice in by_version):
+            score, weight = _score(sliced, cases, family.level), _weight(study, name)
+            too_small = cases.size < _SMALL or score is None
+            slices.append(ScoreSlice(name, cases.version, cases.size, weight, score, too_small))
     return ScoreSlices(
         by=slice_column(study),
-        total=pooled.height,
-        tested=looks,
+        total=summary.height,
+        tested=family.size,
         slices=tuple(slices),
         unit=study.scores.scale.unit,
-        within_clusters=within,
+        within_clusters=within_clusters,
     )
 
 
 @dataclass(frozen=True, eq=False)
-class _Reading:
-    """The chosen slices' cases and gaps, for one way of counting unscored answers.
+class _SliceTests:
+    """The listed slices' cases and gaps, in one scenario for unscored answers.
 
-    `fell` are the slices that fail a gate, whose test makes no allowance but for their number.
+    `dropped` names those that fail the test for a drop, which is adjusted for the number of slices
+    but not for interim analyses or variants tried.
     """
 
-    parts: Mapping[str, Pairs]
+    pairs: Mapping[str, Pairs]
     gaps: Mapping[str, Estimate]
-    fell: Set[str]
-    tested: int
-
-    @classmethod
-    def of(
-        cls, study: Study, pairs: Pairs, table: pl.DataFrame, names: list[str], alpha: float
-    ) -> "_Reading":
-        old, new, scale = _split(pairs.old, names), _split(pairs.new, names), study.scores.scale
-        parts = {name: Pairs(old[name], new[name], pairs.paired) for name in names}
-        cautious = _cautious(study, pairs)
-        fits = {
-            name: study.gap(part, cautious)
-            for name, part in parts.items()
-            if estimable(study, part.old) and estimable(study, part.new)
-        }
-        least, looks = _looks(table, alpha)
-        tested = [name for name in fits if min(old[name].size, new[name].size) >= least]
-        found = holm([fits[name] for name in tested], alpha, family=looks)
-        gaps = dict(zip(tested, found, strict=True))
-        fell = {
-            name
-            for name, gap in gaps.items()
-            if scale.lower_is_better is not None and gap.estimate * scale.direction < 0
-            if gap.side() or dropped(study, parts[name], alpha / looks, cautious)
-        }
-        for name in fits.keys() - gaps.keys():
-            gap = fits[name].at(alpha / looks)
-            gaps[name] = replace(gap, low=min(gap.low, 0.0), high=max(gap.high, 0.0))
-        return cls(parts, gaps, fell, looks)
+    dropped: Set[str]
+    family: SubgroupFamily
 
 
-def _cautious(study: Study, pairs: Pairs) -> bool:
-    """Newcombe's interval and the bootstrap raise too many alarms this far out in the tails."""
+def _test_slices(
+    study: Study, pairs: Pairs, summary: pl.DataFrame, names: list[str], alpha: float
+) -> _SliceTests:
+    old, new = split_by_slice(pairs.old, names), split_by_slice(pairs.new, names)
+    parts = {name: Pairs(old[name], new[name], pairs.paired) for name in names}
+    sizes = {name: min(old[name].size, new[name].size) for name in names}
+    conservative, scale = _needs_conservative_interval(study, pairs), study.scores.scale
+    fits = {
+        name: study.gap(part, conservative)
+        for name, part in parts.items()
+        if estimable(study, part.old) and estimable(study, part.new)
+    }
+    family = SubgroupFamily.of_sizes(summary["cases"].to_list(), alpha)
+    gaps = family.gaps(fits, sizes)
+    drops = {
+        name
+        for name, gap in gaps.items()
+        if sizes[name] >= family.min_cases
+        and scale.lower_is_better is not None
+        and gap.estimate * scale.direction < 0
+        and (gap.side() or dropped(study, parts[name], family.level, conservative))
+    }
+    return _SliceTests(parts, gaps, drops, family)
+
+
+def _needs_conservative_interval(study: Study, pairs: Pairs) -> bool:
+    """Newcombe's interval and the bootstrap give too many false positives at such small levels."""
     newcombe = (
         not pairs.paired and pairs.pass_fail and not (study.design.cluster or study.corrected)
     )
     return newcombe or study.method.name == "bootstrap"
 
 
-def _looks(table: pl.DataFrame, alpha: float) -> tuple[int, int]:
-    """The fewest cases that a slice is tested on, and how many slices have them."""
-    least = fewest_cases(table["cases"].to_list(), alpha)
-    return least, max(int((table["cases"] >= least).sum()), 1)
+def _gap_slice(
+    study: Study, name: str, weight: float | None, as_counted: _SliceTests, as_failures: _SliceTests
+) -> GapSlice:
+    pairs = as_counted.pairs[name]
+    gap, failing = as_counted.gaps.get(name), as_failures.gaps.get(name)
+    if gap and gap.side() and failing and failing.side() != gap.side():
+        # The scenarios disagree, so the interval is widened to cover both.
+        gap = replace(gap, low=min(gap.low, failing.low), high=max(gap.high, failing.high))
+    verdict = verdict_of(gap, study.scores.scale) if gap else "not_proven"
+    has_dropped = name in as_counted.dropped or name in as_failures.dropped
+    small = gap is None or min(pairs.old.size, pairs.new.size) < _SMALL
+    same_scores = as_failures.pairs[name].new.frame["score"].equals(pairs.new.frame["score"])
+    return GapSlice(
+        slice=name,
+        cases=pairs.size,
+        weight=weight,
+        old=_score(study, pairs.old, as_counted.family.level),
+        new=_score(study, pairs.new, as_counted.family.level),
+        gap=gap,
+        verdict=verdict,
+        too_small=small and verdict == "not_proven" and not has_dropped,
+        fails_gate=has_dropped,
+        gap_unscored_as_failures=None if same_scores and failing == gap else failing,
+        metric=study.scores.metric.name,
+        by_unscored=has_dropped and name not in as_counted.dropped,
+    )
 
 
-def _within_slices(study: Study, sides: Sequence[Cases]) -> tuple[Study, bool]:
-    """The study for one slice, and whether slices lie within clusters, which then drop out."""
-    within = study.design.cluster is not None and all(
+def _worst_first(row: GapSlice, direction: int) -> tuple[object, ...]:
+    gain = direction * row.gap.estimate if row.gap else 0.0
+    # The extremes among small slices are sampling noise, so those are ordered by size.
+    order = -row.cases if row.too_small else gain
+    return not row.fails_gate, row.verdict == "not_proven", row.too_small, order, row.slice
+
+
+def _lie_within_clusters(study: Study, sides: Sequence[Cases]) -> bool:
+    return study.design.cluster is not None and all(
         side.frame.n_unique(["slice", "cluster"]) == side.frame["slice"].n_unique()
         for side in sides
     )
-    if within or study.design.weights:
-        cluster = None if within else study.design.cluster
-        study = replace(study, design=replace(study.design, weights=None, cluster=cluster))
-    return study, within
-
-
-def _unclustered(cases: Cases) -> Cases:
-    return replace(cases, frame=cases.frame.drop("cluster"))
 
 
 def _score(study: Study, cases: Cases, alpha: float) -> Estimate | None:
     return study.score(cases).at(alpha) if estimable(study, cases) else None
 
 
-def _split(cases: Cases, names: list[str]) -> dict[str, Cases]:
-    parts = cases.frame.filter(pl.col("slice").is_in(names)).partition_by("slice", as_dict=True)
-    return {name: replace(cases, frame=parts.get((name,), cases.frame[:0])) for name in names}
+def _weight(study: Study, name: str) -> float | None:
+    return study.design.weights.get(name, 0.0) if study.design.weights else None
 
 
-def _valued(study: Study, cases: Cases) -> Cases:
-    """With what each case adds to the statistic in place of its score."""
+def _weight_cell(row: GapSlice | ScoreSlice) -> str | None:
+    return None if row.weight is None else weight_text(row.weight)
+
+
+def _gap_summary(study: Study, pairs: Pairs) -> pl.DataFrame:
+    """Each slice's `cases` and a rough `z` score of its gain, for choosing among many slices."""
+    direction = study.scores.scale.direction
+    pairs = Pairs(_linearised(study, pairs.old), _linearised(study, pairs.new), pairs.paired)
+    if pairs.paired:
+        frame = pairs.old.frame.with_columns(score=pairs.differences)
+        table = _moments(frame, pl.col("score") * direction)
+        return table.with_columns(z=(pl.col("sum") / pl.col("squares").sqrt()).fill_nan(0))
+    old, new = (_moments(side.frame, pl.col("score")) for side in (pairs.old, pairs.new))
+    m, n = pl.col("cases"), pl.col("cases_new")
+    gap = pl.col("sum_new") / n - pl.col("sum") / m
+    mean = (pl.col("sum") + pl.col("sum_new")) / (m + n)
+    variance = (pl.col("squares") + pl.col("squares_new")) / (m + n) - mean**2
+    z = direction * gap / (variance.clip(1e-18) * (1 / m + 1 / n)).sqrt()
+    both = old.join(new, on="slice", suffix="_new")
+    return both.select("slice", cases=pl.min_horizontal(m, n), z=z)
+
+
+def _score_summary(study: Study, sides: Sequence[Cases]) -> pl.DataFrame:
+    """Each slice's `cases` and `mean` over all versions, and its rough `z` against all slices."""
+    pooled = pl.concat(_linearised(study, side).frame for side in sides)
+    table = _moments(pooled, pl.col("score") * study.scores.scale.direction)
+    mean, overall = pl.col("sum") / pl.col("cases"), pl.col("sum").sum() / pl.col("cases").sum()
+    return table.with_columns(mean=mean, z=(mean - overall) * pl.col("cases").sqrt())
+
+
+def _linearised(study: Study, cases: Cases) -> Cases:
+    """The cases with their first-order contribution to the statistic in place of their score."""
     if study.estimator.averages or not estimable(study, cases):
         return cases
     return replace(cases, frame=cases.frame.with_columns(score=study.values(cases)))
@@ -490,32 +553,3 @@ def _moments(frame: pl.DataFrame, value: pl.Expr) -> pl.DataFrame:
     count = pl.col("count") if "count" in frame else pl.lit(1)
     terms = frame.select("slice", cases=count, sum=value * count, squares=value**2 * count)
     return terms.group_by("slice").sum()
-
-
-def _gap_table(study: Study, pairs: Pairs) -> pl.DataFrame:
-    """Each slice's cases, and its gain in rough standard errors, to choose among many slices."""
-    direction = study.scores.scale.direction
-    pairs = Pairs(_valued(study, pairs.old), _valued(study, pairs.new), pairs.paired)
-    if pairs.paired:
-        frame = pairs.old.frame.with_columns(score=pairs.differences)
-        table = _moments(frame, pl.col("score") * direction)
-        return table.with_columns(z=(pl.col("sum") / pl.col("squares").sqrt()).fill_nan(0))
-    old, new = (_moments(side.frame, pl.col("score")) for side in (pairs.old, pairs.new))
-    m, n = pl.col("cases"), pl.col("cases_right")
-    gap = pl.col("sum_right") / n - pl.col("sum") / m
-    mean = (pl.col("sum") + pl.col("sum_right")) / (m + n)
-    spread = (pl.col("squares") + pl.col("squares_right")) / (m + n) - mean**2
-    z = direction * gap / (spread.clip(1e-18) * (1 / m + 1 / n)).sqrt()
-    return old.join(new, on="slice").select("slice", cases=pl.min_horizontal(m, n), z=z)
-
-
-def _chosen(every: pl.Series, tables: Sequence[pl.DataFrame], most: int = MOST) -> list[str]:
-    """Every slice, or else those that look worst and best, and then the largest."""
-    if len(every) <= most:
-        return every.sort().to_list()
-    z, names = pl.col("z").round(9), list[str]()
-    for table in tables:
-        names += table.filter(z < -2).bottom_k(most // 3, by=[z, "slice"])["slice"].to_list()
-    names += tables[-1].filter(z > 2).top_k(most // 10, by=[z, "slice"])["slice"].to_list()
-    largest = tables[-1].sort("cases", "slice", descending=[True, False])["slice"].head(most)
-    return sorted(list(dict.fromkeys([*names, *largest]))[:most])

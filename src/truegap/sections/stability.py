@@ -1,4 +1,7 @@
-"""Does a version give the same result when it answers a case again?"""
+"""Stability: does a version get the same result when it answers a case again?
+
+The section reports flaky cases, how often two answers to a case disagree, pass@k and pass^k.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -7,7 +10,7 @@ from typing import Literal
 import polars as pl
 
 from truegap.core.cases import GROUPS, Cases, Pairs
-from truegap.core.messages import Message, Note, listing
+from truegap.core.messages import Message, Note, joined, listing
 from truegap.core.spec import Metric, Scale
 from truegap.core.units import PERCENT, Unit, counted
 from truegap.estimate.assemble import study_of
@@ -19,12 +22,24 @@ from truegap.render.result import HIDDEN, Section
 from truegap.stats.estimate import Estimate
 from truegap.stats.repeats import all_of
 
-# MERGED: How alike a version's answers to one case are.
+_K_VALUES = (1, 2, 3, 4, 5, 10, 20, 50, 100)
+# pass@k is reported only if this share of the cases has k answers. A smaller share, such as the
+# failures that were retried, would not represent the eval.
+_MIN_SHARE_WITH_K = 0.9
+_MAX_FLAKY_LISTED = 1000
+_MAX_FLAKY_SHOWN = 8
 
 
 @dataclass(frozen=True)
-class Tries:
-    """The chance that any of `k` answers passes, and that all do, from `cases` that have `k`."""
+class PassRates:
+    """The unbiased estimates of pass@k (Chen and others 2021) and pass^k (Yao and others 2024).
+
+    Attributes:
+        k: The number of tries.
+        cases: How many cases have at least `k` scored answers.
+        pass_at_k: The probability that any of `k` answers passes.
+        pass_all_k: The probability that all of them pass.
+    """
 
     k: int
     cases: int
@@ -33,8 +48,16 @@ class Tries:
 
 
 @dataclass(frozen=True)
-class Flaky:
-    """A case with `answers` that score from `lowest` to `highest`, and `score` on average."""
+class FlakyCase:
+    """A case whose answers differ by more than a quarter of the scale.
+
+    Attributes:
+        case: The case's id.
+        answers: How many scored answers it has.
+        score: Their mean.
+        lowest: The lowest of their scores.
+        highest: The highest.
+    """
 
     case: str
     answers: int
@@ -44,26 +67,41 @@ class Flaky:
 
 
 @dataclass(frozen=True)
-class Steadiness:
-    """`disagreement` is the mean distance between the scores of two answers to one case: for
-    pass/fail, the chance that they differ. `flaky_cases` has the flakiest of the `flaky` ones."""
+class VersionStability:
+    """How much one version's answers to the same case vary.
+
+    Attributes:
+        version: The version's name.
+        repeated_cases: How many cases have several answers.
+        flaky: How many of those are flaky.
+        disagreement: The mean absolute difference between two answers' scores (Gini's mean
+            difference). For pass/fail, it is the probability that they differ.
+        tries: pass@k and pass^k for several values of k, if the scores are pass/fail.
+        flaky_cases: The flakiest cases, in order.
+    """
 
     version: str
     repeated_cases: int
     flaky: int
     disagreement: Estimate | None
-    tries: tuple[Tries, ...]
-    flaky_cases: tuple[Flaky, ...]
+    tries: tuple[PassRates, ...]
+    flaky_cases: tuple[FlakyCase, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Stability(Section):
-    """`gap` is the new version's disagreement minus the old one's.
+    """The stability of the versions that answered cases more than once.
 
-    A version whose repeats may have come from a cache is not among `versions`.
+    Attributes:
+        versions: An entry for each, unless its repeats may have come from a cache.
+        gap: In a comparison, the new version's disagreement minus the old one's.
+        verdict: What that gap shows about the new version.
+        pass_fail: Whether the scores are pass/fail.
+        unit: The unit of the scores.
+        basis: Words for the heading that say whose scores these are, if that is not obvious.
     """
 
-    versions: tuple[Steadiness, ...]
+    versions: tuple[VersionStability, ...]
     gap: Estimate | None = None
     verdict: Literal["more_stable", "less_stable", "not_proven"] | None = None
     pass_fail: bool = field(metadata=HIDDEN)
@@ -75,19 +113,19 @@ class Stability(Section):
             return
         yield Heading("Stability" + self.basis)
         flaky = "flaky cases" if self.pass_fail else "vary by over a quarter of the scale"
-        apart = "two answers disagree" if self.pass_fail else "two answers differ by"
+        disagreement = "two answers disagree" if self.pass_fail else "two answers differ by"
         rows = [
             (
-                one.version,
-                f"{one.flaky:,} of {one.repeated_cases:,}",
-                score_text(one.disagreement, self.unit) if one.disagreement else "-",
+                row.version,
+                f"{row.flaky:,} of {row.repeated_cases:,}",
+                score_text(row.disagreement, self.unit) if row.disagreement else "-",
             )
-            for one in self.versions
+            for row in self.versions
         ]
-        yield from short_table(("", flaky, apart), rows, "versions")
-        if text := " ".join(self._findings()):
+        yield from short_table(("", flaky, disagreement), rows, "versions")
+        if text := joined(self._findings()):
             yield Text(text)
-        yield from self._tries()
+        yield from self._pass_rate_table()
         yield Detail(tuple(self._flaky_tables()))
 
     def _findings(self) -> Iterator[str]:
@@ -98,76 +136,71 @@ class Stability(Section):
                 claim = "Neither is proven more stable"
             yield f"{claim}: disagreement changes by {gap_text(self.gap, self.unit)}."
         if last.flaky and len(self.versions) <= 2:
-            names = listing((one.case for one in last.flaky_cases), 5, last.flaky)
+            ids = listing((flaky.case for flaky in last.flaky_cases), 5, last.flaky)
             whose = f" in {last.version}" if len(self.versions) > 1 else ""
-            yield f"Flakiest{whose}: {names}."
+            yield Message("Flakiest{}: {}.", whose, ids)
 
-    def _tries(self) -> Iterator[Block]:
+    def _pass_rate_table(self) -> Iterator[Block]:
+        """With several versions, a terminal shows only the largest k that they all have."""
         several = len(self.versions) > 1
         # One version needs no column for its name.
-        first = 0 if several else 1
-        shared = min((one.tries[-1].k for one in self.versions if one.tries), default=0)
+        start = 0 if several else 1
+        shared_k = min((row.tries[-1].k for row in self.versions if row.tries), default=0)
         brief: list[tuple[str, ...]] = []
-        whole: list[tuple[str, ...]] = []
-        for one in self.versions:
-            nearest = max((tries.k for tries in one.tries if tries.k <= shared), default=0)
-            for tries in one.tries:
-                cells = (score_text(rate, PERCENT) for rate in (tries.pass_at_k, tries.pass_all_k))
-                whole.append((one.version, str(tries.k), *cells)[first:])
-                if tries.k == nearest or not several:
-                    brief.append(whole[-1])
-        columns = ("", "k", "pass@k: any of k passes", "pass^k: all k pass")[first:]
-        if whole:
-            yield Detail((Grid(columns, tuple(whole)),), tuple(short_table(columns, brief, "rows")))
+        full: list[tuple[str, ...]] = []
+        for row in self.versions:
+            nearest_k = max((rates.k for rates in row.tries if rates.k <= shared_k), default=0)
+            for rates in row.tries:
+                cells = (score_text(rate, PERCENT) for rate in (rates.pass_at_k, rates.pass_all_k))
+                full.append((row.version, str(rates.k), *cells)[start:])
+                if rates.k == nearest_k or not several:
+                    brief.append(full[-1])
+        columns = ("", "k", "pass@k: any of k passes", "pass^k: all k pass")[start:]
+        if full:
+            yield Detail((Grid(columns, tuple(full)),), tuple(short_table(columns, brief, "rows")))
 
     def _flaky_tables(self) -> Iterator[Block]:
-        for one in self.versions[-2:]:
+        # With pass/fail, every flaky case has the same lowest and highest score.
+        width = 3 if self.pass_fail else 5
+        columns = ("case", "answers", "score", "lowest", "highest")[:width]
+        for row in self.versions[-2:]:
             rows = tuple(
                 (
-                    case.case,
-                    f"{case.answers:,}",
-                    *map(self.unit.score, (case.score, case.lowest, case.highest)),
-                )[: 3 if self.pass_fail else 5]
-                for case in one.flaky_cases[:8]
+                    flaky.case,
+                    f"{flaky.answers:,}",
+                    *map(self.unit.score, (flaky.score, flaky.lowest, flaky.highest)),
+                )[:width]
+                for flaky in row.flaky_cases[:_MAX_FLAKY_SHOWN]
             )
             if rows:
-                columns = ("case", "answers", "score", "lowest", "highest")[: len(rows[0])]
-                yield Heading(f"The flakiest cases of {one.version}")
-                yield Grid(columns, rows, "lrrrr"[: len(columns)])
-
-
-# MERGED: Does a version give the same result when it answers a case again?
-
-
-_KS = (1, 2, 3, 4, 5, 10, 20, 50, 100)
-_MOST_FLAKY = 1000
-# pass@k is given where this share of the cases has k answers; fewer would be another population.
-_ENOUGH = 0.9
+                yield Heading(f"The flakiest cases of {row.version}")
+                yield Grid(columns, rows, "lrrrr"[:width])
 
 
 def compare_stability(study: Study, pairs: Pairs) -> Stability | None:
-    """Each version's stability, and whether the new one's differs."""
-    found, tables = _stability(study, [pairs.old, pairs.new])
-    if found is None or len(tables) < 2:
-        return found
-    old, new = tables
+    """Both versions' stability on the counted `pairs`, and the gap; None without repeats."""
+    section, disagreements = _stability(study, [pairs.old, pairs.new])
+    if section is None or len(disagreements) < 2:
+        return section
+    old, new = disagreements
     if pairs.paired:
-        # Both are in the order of the pairs.
+        # Both tables are in the order of the pairs, so the cases that they share line up.
         old, new = (
-            one.where(pl.col("place").is_in(other.frame["place"].implode()))
-            for one, other in ((old, new), (new, old))
+            side.where(pl.col("place").is_in(other.frame["place"].implode()))
+            for side, other in ((old, new), (new, old))
         )
-    other = study_of(study, replace(study.scores, metric=Metric("distance", _distances(study))))
-    if not (estimable(other, old) and estimable(other, new)):
-        return found
-    gap = other.gap(Pairs(old, new, pairs.paired)).at(study.method.alpha)
+    metric = Metric("distance", _disagreement_scale(study.scores.scale))
+    disagreement = study_of(study, replace(study.scores, metric=metric))
+    if not (estimable(disagreement, old) and estimable(disagreement, new)):
+        return section
+    gap = disagreement.gap(Pairs(old, new, pairs.paired)).at(study.method.alpha)
     if not gap.side():
-        return replace(found, gap=gap, verdict="not_proven")
-    return replace(found, gap=gap, verdict="less_stable" if gap.side() > 0 else "more_stable")
+        return replace(section, gap=gap, verdict="not_proven")
+    return replace(section, gap=gap, verdict="less_stable" if gap.side() > 0 else "more_stable")
 
 
 def score_stability(study: Study, sides: Sequence[Cases]) -> Stability | None:
-    """Each version's flaky cases, pass@k and pass^k."""
+    """The stability of each version in `sides`; None without repeats."""
     return _stability(study, [study.counted_cases(side) for side in sides])[0]
 
 
@@ -175,112 +208,120 @@ def _stability(study: Study, sides: Sequence[Cases]) -> tuple[Stability | None, 
     """The section, and each version's repeated cases with their disagreement as the score."""
     if study.scores.aggregated:
         return None, []
-    everyone = [repeats_of(study, side) for side in sides]
-    repeated = [one for one in everyone if one.answers.height > one.cases.frame.height]
+    repeated = [
+        repeats
+        for repeats in (repeats_of(study, side) for side in sides)
+        if repeats.answers.height > repeats.cases.frame.height
+    ]
     if not repeated:
         return None, []
-    scale, versions, tables = study.scores.scale, [], []
-    for repeats in (one for one in repeated if not one.sameness):
-        table = _by_case(repeats, scale)
-        twice = table.filter(pl.col("answers") > 1).with_columns(score="distance")
-        tables.append(Cases(repeats.cases.version, twice, pass_fail=False))
-        versions.append(_steadiness(study, table, tables[-1]))
-    regraded = any(one.rows.height > one.answers.height for one in repeated)
+    scale, versions, disagreements = study.scores.scale, [], []
+    for repeats in (repeats for repeats in repeated if not repeats.sameness):
+        by_case = _by_case(repeats, scale)
+        frame = by_case.filter(pl.col("answers") > 1).with_columns(score="disagreement")
+        disagreements.append(Cases(repeats.cases.version, frame, pass_fail=False))
+        versions.append(_version_stability(study, by_case, disagreements[-1]))
+    regraded = any(repeats.rows.height > repeats.answers.height for repeats in repeated)
     basis = ", by the grader's scores" if study.corrected else ""
     if regraded and scale.pass_fail:
         basis = ", by the judge's majority"
-    found = Stability(
+    section = Stability(
         versions=tuple(versions),
         pass_fail=scale.pass_fail,
         unit=scale.unit,
         basis=basis,
-        notes=(*_cache_notes(repeated), *_short_notes(versions)),
+        notes=(*_cache_notes(repeated), *_fewer_answers_notes(versions)),
     )
-    return found, tables
+    return section, disagreements
 
 
-def _distances(study: Study) -> Scale:
-    scale = study.scores.scale
+def _disagreement_scale(scale: Scale) -> Scale:
     return Scale(0.0, scale.high - scale.low, typical=scale.typical)
 
 
 def _by_case(repeats: Repeats, scale: Scale) -> pl.DataFrame:
-    """Each case's answers, their range, and the mean `distance` between two of them."""
+    """Each case's number of `answers`, their `total` and `range`, and their `disagreement`."""
     score, size = pl.col("score"), pl.col("answers").cast(pl.Float64)
     answers = repeats.answers
+    # `distances` is the sum of the absolute differences over all pairs of a case's answers.
     if scale.pass_fail:
         majority = pl.when(score == 0.5).then("first").otherwise(score.round())
         answers = answers.with_columns(score=majority)
-        apart = pl.col("total") * (size - pl.col("total"))
+        distances = pl.col("total") * (size - pl.col("total"))
         sums = []
     else:
-        # Gini's mean difference, from each score's rank within its case.
+        # For n sorted scores, that sum is 2 * sum(rank * score) - (n + 1) * sum(score).
         answers = answers.select("place", "score").sort("place", "score")
-        rank = pl.int_range(1, pl.len() + 1)
-        within = rank - pl.when(pl.col("place").is_first_distinct()).then(rank - 1).forward_fill()
-        answers = answers.with_columns(ranked=within * score)
-        apart = (2 * pl.col("ranked") - (size + 1) * pl.col("total")).clip(0)
+        row = pl.int_range(1, pl.len() + 1)
+        rank = row - pl.when(pl.col("place").is_first_distinct()).then(row - 1).forward_fill()
+        answers = answers.with_columns(ranked=rank * score)
+        distances = (2 * pl.col("ranked") - (size + 1) * pl.col("total")).clip(0)
         sums = [pl.col("ranked").sum()]
     table = answers.group_by("place").agg(
         *sums, answers=pl.len(), total=score.sum(), lowest=score.min(), highest=score.max()
     )
-    reach = pl.col("highest") - pl.col("lowest")
-    distance = (2 * apart / (size * (size - 1))).clip(0, reach).round_sig_figs(12)
-    return repeats.described(table.with_columns(distance=distance, reach=reach))
+    score_range = pl.col("highest") - pl.col("lowest")
+    disagreement = (2 * distances / (size * (size - 1))).clip(0, score_range).round_sig_figs(12)
+    return repeats.described(table.with_columns(disagreement=disagreement, range=score_range))
 
 
-def _steadiness(study: Study, table: pl.DataFrame, twice: Cases) -> Steadiness:
-    flaky = twice.frame.filter(pl.col("reach") > study.scores.scale.span / 4)
-    listed = flaky.sort("distance", "case", descending=[True, False]).head(_MOST_FLAKY)
+def _version_stability(study: Study, by_case: pl.DataFrame, repeated: Cases) -> VersionStability:
+    scale = study.scores.scale
+    flaky = repeated.frame.filter(pl.col("range") > scale.span / 4)
+    listed = flaky.sort("disagreement", "case", descending=[True, False]).head(_MAX_FLAKY_LISTED)
     mean = pl.col("total") / pl.col("answers")
     rows = listed.select("case", "answers", mean, "lowest", "highest").iter_rows()
-    return Steadiness(
-        version=twice.version,
-        repeated_cases=twice.size,
+    return VersionStability(
+        version=repeated.version,
+        repeated_cases=repeated.size,
         flaky=flaky.height,
-        disagreement=mean_of(study, twice, _distances(study)),
-        tries=tuple(_tries(study, table)) if study.scores.scale.pass_fail else (),
-        flaky_cases=tuple(Flaky(*row) for row in rows),
+        disagreement=mean_of(study, repeated, _disagreement_scale(scale)),
+        tries=tuple(_pass_rates(study, by_case)) if scale.pass_fail else (),
+        flaky_cases=tuple(FlakyCase(*row) for row in rows),
     )
 
 
-def _tries(study: Study, table: pl.DataFrame) -> Iterator[Tries]:
-    groups = [group for group in GROUPS if group in table]
-    alike = table.group_by(*groups, "answers", "total").len("count").sort(pl.all())
-    most = min(int(table["answers"].sort()[int((1 - _ENOUGH) * table.height)]), _KS[-1])
-    for k in sorted({most, *(k for k in _KS if k < most)}) if most > 1 else ():
-        frame = alike.filter(pl.col("answers") >= k)
+def _pass_rates(study: Study, by_case: pl.DataFrame) -> Iterator[PassRates]:
+    usual_answers = by_case["answers"].sort()[int((1 - _MIN_SHARE_WITH_K) * by_case.height)]
+    if (largest_k := min(int(usual_answers), _K_VALUES[-1])) <= 1:
+        return
+    groups = [group for group in GROUPS if group in by_case]
+    patterns = by_case.group_by(*groups, "answers", "total").len("count").sort(pl.all())
+    for k in [*(k for k in _K_VALUES if k < largest_k), largest_k]:
+        frame = patterns.filter(pl.col("answers") >= k)
         ones, answers = (frame[name].to_numpy().astype(float) for name in ("total", "answers"))
         passes = answers - ones if study.scores.scale.lower_is_better else ones
-        rates: list[Estimate | None] = []
-        for chance in (1 - all_of(answers - passes, answers, k), all_of(passes, answers, k)):
-            cases = Cases("", frame.with_columns(score=chance), bool(answers.max() == k))
-            rates.append(mean_of(study, cases))
-        if rates[0] and rates[1]:
-            yield Tries(k, cases.size, rates[0], rates[1])
+        any_passes, all_pass = (
+            Cases("", frame.with_columns(score=probability), pass_fail=bool(answers.max() == k))
+            for probability in (
+                1 - all_of(answers - passes, answers, k),
+                all_of(passes, answers, k),
+            )
+        )
+        pass_at_k, pass_all_k = mean_of(study, any_passes), mean_of(study, all_pass)
+        if pass_at_k and pass_all_k:
+            yield PassRates(k, all_pass.size, pass_at_k, pass_all_k)
 
 
 def _cache_notes(repeated: Sequence[Repeats]) -> Iterator[Note]:
     signs = {"text": "are the same text", "scores": "never change a score"}
     for sameness, sign in signs.items():
-        if names := [one.cases.version for one in repeated if one.sameness == sameness]:
-            yield Note(
-                "cached_repeats",
-                Message(
-                    "The repeats of {} {}, as copies from a cache would, so they say nothing "
-                    "about stability. To measure it, turn off any cache and rerun.",
-                    listing(names, 4),
-                    sign,
-                ),
+        if names := [repeats.cases.version for repeats in repeated if repeats.sameness == sameness]:
+            message = Message(
+                "The repeats of {} {}, as copies from a cache would, so they say nothing about "
+                "stability. To measure it, turn off any cache and rerun.",
+                listing(names, 4),
+                sign,
             )
+            yield Note("cached_repeats", message)
 
 
-def _short_notes(versions: Sequence[Steadiness]) -> Iterator[Note]:
-    short = [one for one in versions if one.tries and one.tries[-1].cases < one.tries[0].cases]
-    for one in short[:2]:
-        last, first = one.tries[-1], one.tries[0]
+def _fewer_answers_notes(versions: Sequence[VersionStability]) -> Iterator[Note]:
+    uneven = [row for row in versions if row.tries and row.tries[-1].cases < row.tries[0].cases]
+    for row in uneven[:2]:
+        first, last = row.tries[0], row.tries[-1]
         yield Note(
             "fewer_answers",
-            f"pass@{last.k} and pass^{last.k} of {one.version} leave out "
+            f"pass@{last.k} and pass^{last.k} of {row.version} leave out "
             f"{counted(first.cases - last.cases, 'case')} with fewer than {last.k} scored answers.",
         )

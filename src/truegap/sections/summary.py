@@ -1,31 +1,42 @@
-"""What every result says about a version and about the method."""
+"""The summary that results open with: the metric, each version's score, and what to do."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from math import isinf
 from typing import TYPE_CHECKING
 
-import polars as pl
-
-from truegap.core.cases import Cases, Pairs
-from truegap.core.messages import Message, Note, Option, listing
+from truegap.core.cases import Cases
 from truegap.core.units import Unit, counted
 from truegap.estimate.study import Study
-from truegap.estimate.verdict import Judgement
 from truegap.render.blocks import Fact, Grid, Overview
 from truegap.render.phrases import DO_NOT_SHIP, SHIP, TONES, Verdict, score_text, subject
 from truegap.render.result import HIDDEN
+from truegap.sections.notes import case_notes as case_notes  # TRANSITIONAL
+from truegap.sections.notes import pair_notes as pair_notes  # TRANSITIONAL
+from truegap.sections.notes import scored_versions as scored_versions  # TRANSITIONAL
+from truegap.sections.notes import verdict_notes as verdict_notes  # TRANSITIONAL
 from truegap.stats.estimate import Estimate
 from truegap.stats.means import effective_cases
 from truegap.stats.sample import Sample
 
 if TYPE_CHECKING:
-    pass
+    from truegap.sections.correction import Correction
 
 
 @dataclass(frozen=True)
 class MetricSummary:
-    """What was measured, on which scale. `seed` is that of the bootstrap, if one was drawn."""
+    """What was measured, and on which scale.
+
+    Attributes:
+        name: The metric's name.
+        scale: The scale in words, such as "pass/fail" or "1 to 5".
+        low: The lowest possible score, which may be infinite.
+        high: The highest possible score, which may be infinite.
+        lower_is_better: Which way is better, or None if that is unknown.
+        statistic: How the cases are summarised, such as "mean" or "p95".
+        seed: The bootstrap's random seed, or None if there was no bootstrap.
+        unit: How scores and gaps are written.
+        words: The statistic for a sentence, such as "the median". Empty for the mean.
+    """
 
     name: str
     scale: str
@@ -35,10 +46,10 @@ class MetricSummary:
     statistic: str
     seed: int | None
     unit: Unit = field(metadata=HIDDEN)
-    # The statistic in a sentence, as in "the median"; empty for the mean.
     words: str = field(default="", metadata=HIDDEN)
 
-    def small_print(self, method: str, *more: str) -> Iterator[str]:
+    def small_print(self, method: str, *details: str) -> Iterator[str]:
+        """A footer's sentences on the statistic, the scale, and the `method` with its `details`."""
         if self.words:
             yield f"Statistic: {self.words}."
         if self.lower_is_better is None:
@@ -46,12 +57,19 @@ class MetricSummary:
         else:
             yield f"Scale: {self.scale}, {'lower' if self.lower_is_better else 'higher'} is better."
         seed = [] if self.seed is None else [f"seed {self.seed}"]
-        yield f"Method: {', '.join([method, *seed, *more])}."
+        yield f"Method: {', '.join([method, *seed, *details])}."
 
 
 @dataclass(frozen=True)
 class Margin:
-    """Whether a score is known to within `target` either way."""
+    """Whether a score is known as precisely as the user asked.
+
+    Attributes:
+        target: The largest acceptable margin of error.
+        reached: Whether the confidence interval is that narrow.
+        cases_needed: How many cases the target takes in all.
+        more_cases: How many of those are still to be run.
+    """
 
     target: float
     reached: bool
@@ -61,7 +79,20 @@ class Margin:
 
 @dataclass(frozen=True)
 class VersionScore:
-    """`passed` is given where each case simply passes or fails."""
+    """One version's score.
+
+    Attributes:
+        version: The version's name.
+        cases: The number of cases behind the score.
+        score: The score and its confidence interval.
+        passed: How many cases passed, if the score is a plain pass rate.
+        answers: The number of answers to those cases, which is larger with repeats.
+        unscored: How many of the version's answers have no score.
+        score_unscored_as_failures: The score with those counted as failures, if there are any.
+        clusters: The number of clusters, if the cases are clustered.
+        effective_cases: The effective sample size, if the cases are clustered or weighted.
+        margin: Whether the score is precise enough, if the user set a target.
+    """
 
     version: str
     cases: int
@@ -76,7 +107,7 @@ class VersionScore:
 
     @property
     def basis(self) -> str:
-        """What the score rests on: "184 of 200"."""
+        """What the score rests on, such as "184 of 200" or "200 cases, 600 answers"."""
         if self.passed is not None:
             return f"{self.passed:,} of {self.cases:,}"
         if self.answers > self.cases:
@@ -84,30 +115,8 @@ class VersionScore:
         return counted(self.cases, "case")
 
 
-def score_table(versions: Iterable[VersionScore], unit: Unit) -> Grid:
-    rows = (
-        (one.version, *score_text(one.score, unit).split(" ", 1), one.basis) for one in versions
-    )
-    return Grid((), tuple(rows), "lrlr")
-
-
-# MERGED: What every result says about a version and about the method.
-
-
-def version_score(study: Study, cases: Cases, everything: Cases | None = None) -> VersionScore:
-    """The score on `cases`, which are the counted ones among `everything` that the version ran."""
-    plain = study.estimator.averages and not study.corrected and not study.design.weights
-    return VersionScore(
-        version=cases.version,
-        cases=cases.size,
-        score=study.score(cases).at(study.method.alpha),
-        passed=cases.total(study.values(cases) == 1) if plain and cases.pass_fail else None,
-        answers=cases.total(cases.frame["answers"]),
-        unscored=(everything or cases).unscored,
-    )
-
-
 def metric_of(study: Study) -> MetricSummary:
+    """The summary of the metric that a `study` estimates."""
     scale = study.scores.scale
     return MetricSummary(
         name=study.scores.metric.name,
@@ -122,149 +131,46 @@ def metric_of(study: Study) -> MetricSummary:
     )
 
 
+def version_score(study: Study, cases: Cases, all_cases: Cases | None = None) -> VersionScore:
+    """One version's score on the counted `cases`.
+
+    Unscored answers are counted in `all_cases`, which has every case that the version ran.
+    """
+    plain_mean = study.estimator.averages and not study.corrected and not study.design.weights
+    return VersionScore(
+        version=cases.version,
+        cases=cases.size,
+        score=study.score(cases).at(study.method.alpha),
+        passed=cases.total(study.values(cases) == 1) if plain_mean and cases.pass_fail else None,
+        answers=cases.total(cases.frame["answers"]),
+        unscored=(all_cases or cases).unscored,
+    )
+
+
 def worth_in_cases(sample: Sample) -> tuple[int | None, float | None]:
-    """A sample's clusters, and the independent cases that it is worth; None where it is plain."""
+    """A `sample`'s number of clusters and its effective sample size.
+
+    The first is None without clusters, and the second is None without clusters or weights.
+    """
     clusters = None if sample.clusters is None else int(sample.clusters.max()) + 1
     return clusters, None if sample.is_simple else effective_cases(sample)[0]
 
 
-# MERGED: Notes on the cases behind an estimate: which were left out, and which were averaged.
+def correction_of(study: Study, versions: Sequence[str]) -> "Correction | None":
+    """How labels corrected the scores of these `versions`, or None if the `study` has no labels."""
+    if not study.corrected:
+        return None
+    from truegap.sections.correction import score_correction
+
+    return score_correction(study, [study.cases[name] for name in versions])
 
 
-def scored_versions(study: Study) -> tuple[list[str], list[Note]]:
-    """The versions that have any score, and a note on the rest."""
-    empty = [name for name, side in study.cases.items() if not side.frame["score"].count()]
-    message = Message(
-        "Left out {}: no answer has a score. Look for errors in the run.", listing(empty)
+def score_table(versions: Iterable[VersionScore], unit: Unit) -> Grid:
+    """A row for each of `versions`: its score in `unit`, its confidence interval and its basis."""
+    rows = (
+        (row.version, *score_text(row.score, unit).split(" ", 1), row.basis) for row in versions
     )
-    notes = [Note("nothing_scored", message)] if empty else []
-    return [name for name in study.cases if name not in empty], notes
-
-
-def case_notes(study: Study, sides: list[Cases]) -> Iterator[Note]:
-    """Unscored answers, and repeats that no column announced."""
-    unscored = [
-        f"{side.version} has {counted(side.unscored, 'unscored answer')}"
-        + _named(study, side, side.frame["unscored"] > 0)
-        for side in sides
-        if side.unscored
-    ]
-    if unscored:
-        fate = "counted as failures" if study.method.missing == "fail" else "left out"
-        more = f"; and {len(unscored) - 4} more versions" if len(unscored) > 4 else ""
-        yield Note("unscored", f"{'; '.join(unscored[:4])}{more}. Unscored answers were {fate}.")
-    if not {"repeat", "judge_run", "turn"} & set(study.scores.frame.columns):
-        repeated = [side for side in sides if (side.frame["answers"] > 1).any()]
-        if repeated:
-            side = repeated[0]
-            many = side.frame["answers"] > 1
-            others = counted(len(repeated) - 1, "other version does", "other versions do")
-            yield Note(
-                "repeats_averaged",
-                f"{side.version} has several rows for {counted(side.total(many), 'case')}"
-                f"{_named(study, side, many)}{f', as {others}' if repeated[1:] else ''}. "
-                "They were averaged as repeats, and each case counts once.",
-            )
-    if study.design.cluster and (clusters := sides[0].frame["cluster"].n_unique()) < 20:
-        yield Note(
-            "few_clusters",
-            f"With {clusters} clusters, a kind of cluster that the eval lacks may behave "
-            "differently. More clusters would help more than more cases in these.",
-        )
-    if study.method.name == "bootstrap" and min(side.size for side in sides) < 100:
-        yield Note(
-            "small_bootstrap",
-            "With under 100 cases, a bootstrap interval is often too narrow.",
-        )
-
-
-def pair_notes(study: Study, everything: Pairs) -> Iterator[Note]:
-    """Cases that only one version ran, or that both ran although taken as separate."""
-    old, new = everything.old, everything.new
-    if not everything.paired:
-        if study.scores.keyed == "id" and not study.scores.aggregated:
-            shared = old.total(old.frame["case"].is_in(new.frame["case"].implode()))
-            if shared:
-                yield Note(
-                    "could_pair",
-                    Message(
-                        "The versions share {}. If those are the same cases, leave out {}: "
-                        "pairing gives a sharper answer.",
-                        counted(shared, "case id"),
-                        Option("unpaired", True),
-                    ),
-                )
-        return
-    for side, other in ((old, new), (new, old)):
-        alone = other.frame["answers"] == 0
-        if number := side.total(alone):
-            yield Note(
-                "unmatched_cases",
-                f"{counted(number, 'case is', 'cases are')} only in {side.version}"
-                f"{_named(study, side, alone)}, and {'was' if number == 1 else 'were'} left out "
-                "of the gap.",
-            )
-
-
-def verdict_notes(study: Study, found: Judgement, changed: int | None) -> Iterator[Note]:
-    """What a verdict of better or worse rests on, where that is little."""
-    pairs, scale = found.pairs, study.scores.scale
-    if found.verdict == "not_proven" or study.corrected:
-        return
-    if changed is not None and changed < 10:
-        yield Note("few_changes", f"This verdict rests on only {counted(changed, 'changed case')}.")
-    if pairs.pass_fail or not study.estimator.averages or study.method.name == "conservative":
-        return
-    if study.gap(pairs, conservative=True).at(study.method.alpha).side():
-        return
-    if isinf(scale.high):
-        yield Note(
-            "rare_spikes",
-            Message(
-                "This holds for cases like those seen: {} cannot rule out rare spikes, such as "
-                "timeouts. {} median does not depend on them.",
-                counted(pairs.size, "case"),
-                Option("statistic"),
-            ),
-        )
-    elif pairs.paired and found.verdict != "worse":
-        yield from _unmet_drop(study, found)
-
-
-def _unmet_drop(study: Study, found: Judgement) -> Iterator[Note]:
-    """How large a drop these cases have not met, if a few such could undo the gap."""
-    from truegap.stats.unseen import unmet_drop
-
-    scale, side = study.scores.scale, found.gap.side()
-    changes = study.differences(found.pairs)
-    drop = unmet_drop(changes.with_values(changes.values * side), scale.span, study.method.alpha)
-    if drop is None:
-        return
-    moved, size = "fell" if side > 0 else "rose", scale.unit.size
-    seen = f"No case {moved} by more than {size(drop.seen)}" if drop.seen else f"No case {moved}"
-    yield Note(
-        "unmet_drop",
-        Message(
-            "{seen}. If {share:.2g}% of cases {moved} by {size}, the gap would be gone, and "
-            "{cases} could miss them. {method} conservative allows for that.",
-            seen=seen,
-            share=drop.share * 100,
-            moved=moved,
-            size=size(drop.undoing),
-            cases=counted(changes.size, "case"),
-            method=Option("method"),
-        ),
-    )
-
-
-def _named(study: Study, cases: Cases, which: pl.Series) -> str:
-    if study.scores.aggregated:
-        return ""
-    ids = cases.frame["case"].filter(which)
-    return Message(" ({})", listing(ids.bottom_k(5).sort(), total=len(ids)))
-
-
-# MERGED: What a comparison means for shipping, for a reader who did not run it.
+    return Grid((), tuple(rows), "lrlr")
 
 
 def overview(
@@ -275,23 +181,31 @@ def overview(
     objections: bool,
     measured: tuple[MetricSummary, VersionScore, VersionScore, Estimate] | None,
 ) -> Overview:
-    """`passed` is None with no gate. `measured` is the deciding metric, its scores and its gap."""
+    """What a comparison means for shipping, for a reader who did not run it.
+
+    Args:
+        versions: The names of the old and the new version.
+        verdict: The overall verdict.
+        passed: Whether the gate passed, or None if there is no gate.
+        objections: Whether a slice, a guard or another metric shows a problem.
+        measured: The deciding metric, its old and new score, and its gap; None if none decides.
+    """
     old, new = versions
     title, advice = f"{new} against {old}", _advice(old, new, verdict, passed, objections)
     if measured is None:
         return Overview(title, advice)
-    metric, before, after, gap = measured
+    metric, old_score, new_score, gap = measured
     unit = metric.unit.showing(gap.margin)
     interval = unit.interval(gap.low, gap.high, signed=True)
     facts = (
-        _score(f"Old: {old}", before, metric),
-        _score(f"New: {new}", after, metric),
+        _score_fact(f"Old: {old}", old_score, metric),
+        _score_fact(f"New: {new}", new_score, metric),
         Fact("Gap", unit.gap(gap.estimate), f"likely {interval}", TONES[verdict]),
     )
     return Overview(title, advice, subject(metric), facts)
 
 
-def _score(label: str, version: VersionScore, metric: MetricSummary) -> Fact:
+def _score_fact(label: str, version: VersionScore, metric: MetricSummary) -> Fact:
     score = version.score
     unit = metric.unit.showing(score.margin)
     likely = f"likely {unit.interval(score.low, score.high)}"

@@ -1,0 +1,196 @@
+"""What slices, suites and drivers share: each estimates something in many subgroups of the cases.
+
+This module splits the cases, chooses which subgroups to list, adjusts their confidence intervals
+for multiple comparisons, and draws them as a table and a forest plot.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from truegap.core.cases import Cases
+from truegap.core.units import Unit
+from truegap.estimate.study import Study
+from truegap.render.blocks import Block, Interval, Intervals, Text
+from truegap.render.phrases import short_table
+from truegap.render.text import told_apart
+from truegap.stats.estimate import Estimate, Fit
+from truegap.stats.multiple import fewest_cases, holm
+
+MAX_IN_TERMINAL = 10
+MAX_IN_CHART = 40
+_NAME_WIDTH = 40
+# A subgroup is extreme if it lies more than this many standard errors from the reference.
+_EXTREME = 2
+
+
+@dataclass(frozen=True)
+class SubgroupFamily:
+    """The subgroups that are tested together, and so share one family-wise error rate.
+
+    Attributes:
+        alpha: The family-wise significance level.
+        size: How many subgroups are tested, whether or not they are listed.
+        min_cases: A subgroup with fewer cases is not tested, and does not count in `size`.
+    """
+
+    alpha: float
+    size: int
+    min_cases: int
+
+    @classmethod
+    def of_sizes(cls, sizes: Sequence[int], alpha: float) -> "SubgroupFamily":
+        """The family of subgroups of these `sizes`, less those too small ever to be significant.
+
+        References:
+            Tarone (1990), Biometrics 46:515.
+
+        >>> SubgroupFamily.of_sizes([100, 100, 1, 1, 1], alpha=0.05).level
+        0.025
+        """
+        min_cases = fewest_cases(sizes, alpha)
+        return cls(alpha, max(sum(size >= min_cases for size in sizes), 1), min_cases)
+
+    @property
+    def level(self) -> float:
+        """Bonferroni's significance level for one subgroup."""
+        return self.alpha / self.size
+
+    def gaps(self, fits: Mapping[str, Fit], sizes: Mapping[str, int]) -> dict[str, Estimate]:
+        """Simultaneous confidence intervals for the subgroups' gaps.
+
+        Args:
+            fits: The gap in each subgroup, by name.
+            sizes: The number of cases in each.
+
+        Returns:
+            Intervals that exclude 0 exactly where Holm's test rejects it. The interval of a
+            subgroup that is too small to test is extended to include 0.
+
+        References:
+            Holm (1979), Scand. J. Statistics 6:65.
+        """
+        tested = {name: fit for name, fit in fits.items() if sizes[name] >= self.min_cases}
+        intervals = holm(list(tested.values()), self.alpha, family=self.size)
+        gaps = dict(zip(tested, intervals, strict=True))
+        for name in fits.keys() - tested.keys():
+            gap = fits[name].at(self.level)
+            gaps[name] = replace(gap, low=min(gap.low, 0.0), high=max(gap.high, 0.0))
+        return gaps
+
+
+@dataclass(frozen=True)
+class SubgroupRow:
+    """One row of `subgroup_table`.
+
+    Attributes:
+        name: The subgroup.
+        cases: How many cases it has.
+        cells: Its estimates, as text.
+        finding: A word or two for the end of the row, such as "WORSE" or "too small".
+        weight: Its share of the overall score as text, if the subgroups are weighted.
+        version: The version, if each has its own row.
+    """
+
+    name: str
+    cases: int
+    cells: Sequence[str]
+    finding: str = ""
+    weight: str | None = None
+    version: str | None = None
+
+
+def subgroup_study(study: Study, within_cluster: bool) -> Study:
+    """The study for one subgroup at a time, in which the weights between slices play no part.
+
+    If the subgroup lies `within_cluster`, its cases are treated as independent, and its estimate
+    describes that cluster alone. Pass such cases through `unclustered` too.
+    """
+    if not (within_cluster or study.design.weights):
+        return study
+    cluster = None if within_cluster else study.design.cluster
+    return replace(study, design=replace(study.design, weights=None, cluster=cluster))
+
+
+def unclustered(cases: Cases) -> Cases:
+    """The same `cases` without their clusters."""
+    return replace(cases, frame=cases.frame.drop("cluster"))
+
+
+def split_by_slice(cases: Cases, names: Sequence[str]) -> dict[str, Cases]:
+    """The `cases` of each slice in `names`. A slice that has none gets an empty table."""
+    parts = cases.frame.filter(pl.col("slice").is_in(names)).partition_by("slice", as_dict=True)
+    return {name: replace(cases, frame=parts.get((name,), cases.frame[:0])) for name in names}
+
+
+def select_subgroups(names: pl.Series, summaries: Sequence[pl.DataFrame], limit: int) -> list[str]:
+    """Choose the subgroups to list: all if they fit, or else the worst, the best and the largest.
+
+    Args:
+        names: Every subgroup.
+        summaries: Tables of `slice`, `cases` and a rough `z` score, which is negative for a bad
+            result. The worst subgroups are taken from every table, and the rest from the last.
+        limit: The most to list.
+
+    Returns:
+        The chosen names, sorted.
+    """
+    if len(names) <= limit:
+        return names.sort().to_list()
+    z, chosen = pl.col("z").round(9), list[str]()
+    for summary in summaries:
+        chosen.extend(summary.filter(z < -_EXTREME).bottom_k(limit // 3, by=[z, "slice"])["slice"])
+    last = summaries[-1]
+    chosen.extend(last.filter(z > _EXTREME).top_k(limit // 10, by=[z, "slice"])["slice"])
+    chosen.extend(last.sort("cases", "slice", descending=[True, False])["slice"].head(limit))
+    return sorted(list(dict.fromkeys(chosen))[:limit])
+
+
+def subgroup_table(rows: Sequence[SubgroupRow], headings: Sequence[str], plain: int = 0) -> Block:
+    """A table of subgroups, of which a terminal shows the first few.
+
+    Args:
+        rows: The rows, the most important first.
+        headings: A heading for each of a row's `cells`.
+        plain: How many of the first `cells` are plain numbers, which are aligned on the right.
+    """
+    by_version = any(row.version is not None for row in rows)
+    weighted = any(row.weight is not None for row in rows)
+    names = list(dict.fromkeys(row.name for row in rows))
+    short_names = dict(zip(names, told_apart(names, _NAME_WIDTH), strict=True))
+    labels = ["", "version"] if by_version else [""]
+    counts = ["weight", "cases"] if weighted else ["cases"]
+    cells = [
+        (
+            short_names[row.name],
+            *(cell for cell in (row.version, row.weight) if cell is not None),
+            f"{row.cases:,}",
+            *row.cells,
+            row.finding,
+        )
+        for row in rows
+    ]
+    align = "l" * len(labels) + "r" * (len(counts) + plain)
+    noun = "rows" if by_version else "slices"
+    [table] = short_table((*labels, *counts, *headings, ""), cells, noun, align, MAX_IN_TERMINAL)
+    return table
+
+
+def forest_plot(
+    title: str, intervals: Iterable[Interval], unit: Unit, in_table: int = 0, gaps: bool = True
+) -> Iterator[Block]:
+    """A chart of the subgroups' confidence intervals, or nothing if there are none.
+
+    Args:
+        title: The chart's title.
+        intervals: A row for each subgroup to draw.
+        unit: The unit of the axis.
+        in_table: How many subgroups the accompanying table has. A remark says if that is more.
+        gaps: Whether the estimates are gaps, which are drawn against zero.
+    """
+    if rows := tuple(intervals):
+        yield Intervals(title, rows, unit, gaps=gaps)
+        if len(rows) < in_table:
+            remark = f"The chart shows {len(rows):,} of {in_table:,}; the table has them all."
+            yield Text(remark, quiet=True)
