@@ -1,6 +1,7 @@
 """python -m benchmarks.speed [PART...]
 
-The parts are small, million, scorecard, ten-million, rank, arena, call and rival.
+The parts are small, million, scorecard, many-metrics, ten-million, rank, arena, audit, call and
+rival.
 """
 
 import compileall
@@ -10,6 +11,7 @@ import sys
 import tempfile
 import time
 from importlib.util import find_spec
+from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
@@ -23,7 +25,7 @@ TRUEGAP = str(Path(sys.executable).with_name("truegap"))
 RIVAL_SECONDS = 300
 
 
-def made_up(cases, versions=2, extras=False, metrics=0):
+def made_up(cases, versions=2, extras=False, metrics=0, texts=False):
     """Pass/fail results; each version lists the cases in an order of its own."""
     rng = np.random.default_rng(0)
     ids = pl.select(pl.format("case-{}", pl.int_range(cases))).to_series()
@@ -38,8 +40,13 @@ def made_up(cases, versions=2, extras=False, metrics=0):
                 group=pl.Series(np.arange(cases) // 100),
                 human=pl.when(pl.Series(labelled)).then(pl.Series(truth * 1)),
             )
+        if texts:
+            part = part.with_columns(
+                question=pl.format("What does the made-up manual say about {}?", "case"),
+                answer=pl.format("By {}, the manual says this much about {}.", "version", "case"),
+            )
         if metrics:
-            scores = {f"accuracy_{one}": (rng.random(cases) < 0.8) * 1 for one in range(metrics)}
+            scores = {f"accuracy_{each}": (rng.random(cases) < 0.8) * 1 for each in range(metrics)}
             part = part.drop("score").hstack(pl.DataFrame(scores))
         parts.append(part[rng.permutation(cases)])
     return pl.concat(parts)
@@ -62,30 +69,35 @@ def made_up_verdicts(count, versions=100):
 
 def saved(folder, cases, maker="made_up", **shape):
     """Written by another process, as a child's peak memory starts from its parent's."""
-    path = Path(folder) / f"{cases}-{'-'.join(shape)}.csv"
+    path = Path(folder) / f"{cases}-{'-'.join(f'{name}{size}' for name, size in shape.items())}.csv"
     script = f"{maker}({cases}, **{shape}).write_csv({str(path)!r})"
     subprocess.run([sys.executable, "-c", f"from {__spec__.name} import *; {script}"], check=True)
     return str(path)
 
 
 def side_by_side(commands, rounds):
-    """Each command's median seconds and peak megabytes, from runs taken in turn."""
+    """Each command's median seconds and peak megabytes, from runs taken in turn.
+
+    A command that must differ from run to run is given as a function.
+    """
     runs = {name: [] for name in commands}
     for _ in range(rounds):
         for name, command in commands.items():
+            words = command() if callable(command) else command
             start = time.perf_counter()
-            with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+            with subprocess.Popen(words, stdout=subprocess.DEVNULL) as process:
                 _, status, usage = os.wait4(process.pid, 0)
             if status:
                 raise SystemExit(f"{name} failed")
             runs[name].append((time.perf_counter() - start, usage.ru_maxrss / 1024))
     return {
-        name: [median(part) for part in zip(*found, strict=True)] for name, found in runs.items()
+        name: [median(part) for part in zip(*timings, strict=True)]
+        for name, timings in runs.items()
     }
 
 
-def report(found, name, against):
-    (seconds, memory), (base_seconds, base_memory) = found[name], found[against]
+def report(timings, name, against):
+    (seconds, memory), (base_seconds, base_memory) = timings[name], timings[against]
     print(
         f"{name}: {seconds:.2f} s, {memory:,.0f} MB; {seconds / base_seconds:.2f} and "
         f"{memory / base_memory:.2f} times {against} ({base_seconds:.2f} s, {base_memory:,.0f} MB)",
@@ -109,15 +121,56 @@ def million(folder):
     against_floor(saved(folder, 10**6), "compare, a million cases", 7)
     plain = [TRUEGAP, "compare", saved(folder, 10**6, extras=True)]
     options = ("--method bootstrap", "--cluster group", "--labels human")
-    found = side_by_side({"plain": plain, **{one: [*plain, *one.split()] for one in options}}, 5)
+    timings = side_by_side(
+        {"plain": plain, **{each: [*plain, *each.split()] for each in options}}, 5
+    )
     for option in options:
-        report(found, option, "plain")
+        report(timings, option, "plain")
 
 
 def scorecard(folder):
     paths = {"one metric": saved(folder, 10**6), "ten metrics": saved(folder, 10**6, metrics=10)}
     commands = {name: [TRUEGAP, "compare", path] for name, path in paths.items()}
     report(side_by_side(commands, 5), "ten metrics", "one metric")
+
+
+def many_metrics(folder):
+    commands = {
+        f"{count} metrics": [TRUEGAP, "compare", saved(folder, 1000, metrics=count)]
+        for count in (1, 125, 250, 500)
+    }
+    timings = side_by_side(commands, 3)
+    for half, name in pairwise(commands):
+        report(timings, name, half)
+
+
+def audit(folder):
+    """What is done with single answers, on 200,000 cases with their questions and answers."""
+    path, audit_file = saved(folder, 200_000, extras=True, texts=True), Path(folder, "labels.db")
+    draw = [TRUEGAP, "audit", "draw", path, "--cases", "200", "--out", audit_file]
+    subprocess.run(draw, check=True, stdout=subprocess.DEVNULL)
+    label_everything(audit_file)
+    commands = {
+        "a plain comparison": [TRUEGAP, "compare", path],
+        "audit draw": lambda: [*draw[:-1], Path(tempfile.mkdtemp(dir=folder), "labels.db")],
+        "audit report on an audit file": [TRUEGAP, "audit", "report", audit_file],
+        "audit report on a column": [TRUEGAP, "audit", "report", path, "--labels", "human"],
+        "--no-text --show-cases": [TRUEGAP, "compare", path, "--no-text", "--show-cases"],
+        "the same, as JSON": [TRUEGAP, "compare", path, "--no-text", "--show-cases", "--json"],
+    }
+    timings = side_by_side(commands, 5)
+    for name in list(commands)[1:]:
+        report(timings, name, "a plain comparison")
+
+
+def label_everything(audit_file):
+    """Made-up labels for every drawn answer."""
+    sheet = audit_file.with_suffix(".csv")
+    subprocess.run([TRUEGAP, "audit", "export", audit_file, sheet], check=True, capture_output=True)
+    label = pl.when(pl.int_range(pl.len()) % 5 > 0).then(pl.lit("pass")).otherwise(pl.lit("fail"))
+    pl.read_csv(sheet, infer_schema=False).with_columns(label=label).write_csv(sheet)
+    command = [TRUEGAP, "audit", "import", audit_file, sheet, "--rater", "made-up"]
+    subprocess.run(command, check=True, capture_output=True)
 
 
 def ten_million(folder):
@@ -180,8 +233,8 @@ def rival(folder):
 if __name__ == "__main__":
     # Installing a package compiles it; a checkout would be compiled again on every run.
     compileall.compile_dir(Path(truegap.__file__).parent, quiet=1)
-    every = small, million, scorecard, ten_million, rank, arena, call, rival
-    parts = {one.__name__: one for one in every}
+    every = small, million, scorecard, many_metrics, ten_million, rank, arena, audit, call, rival
+    parts = {each.__name__: each for each in every}
     for name in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory() as folder:
             parts[name.replace("-", "_")](folder)

@@ -18,9 +18,6 @@ from truegap.plan import PlanOptions
 from truegap.rank import RankOptions
 from truegap.score import ScoreOptions
 
-# MERGED: Which options each command takes, and which of a team's settings pass it by.
-
-
 OPTIONS: dict[str, type] = {
     "compare": CompareOptions,
     "score": ScoreOptions,
@@ -36,7 +33,6 @@ OPTIONS: dict[str, type] = {
     "audit rubric": audit.RubricOptions,
     "audit report": audit.ReportOptions,
 }
-
 # Here these words mean something other than they do for `compare`, or are about another file.
 # So the command takes them only from a table of its own, such as [tool.truegap.plan].
 OWN_MEANING = {
@@ -49,11 +45,6 @@ OWN_MEANING = {
     "audit draw": {"by", "budget"},
     "audit report": {"by"},
 }
-
-
-# MERGED: A team's standing choices, from the nearest pyproject.toml that has `[tool.truegap]`.
-
-
 _KEYWORDS = {"guards": "guard", "from": "from_"}
 
 
@@ -64,19 +55,21 @@ def settings_for(command: str, start: Path | None = None, *more: type) -> dict[s
     """
     path, table = _nearest((start or Path.cwd()).resolve())
     groups = {name.split()[0] for name in OPTIONS}
-    own = {name: table.pop(name) for name in groups if isinstance(table.get(name), dict)}
+    by_command = {name: table.pop(name) for name in groups if isinstance(table.get(name), dict)}
     shared = _checked(table, _known(""), path, "[tool.truegap]")
-    own = {
+    by_command = {
         name: _checked(values, _known(name), path, f"[tool.truegap.{name}]")
-        for name, values in own.items()
+        for name, values in by_command.items()
     }
     passed_by = OWN_MEANING.get(command, set())
     settings = {name: value for name, value in shared.items() if name not in passed_by}
     if command == "score" and (floors := tuple(filter(is_floor, several(shared.get("gate"))))):
         settings["gate"] = floors
-    settings |= own.get(command.split()[0], {})
+    settings |= by_command.get(command.split()[0], {})
     taken = {
-        name: one for kind in (OPTIONS[command], *more) for name, one in declared(kind).items()
+        name: option
+        for kind in (OPTIONS[command], *more)
+        for name, option in declared(kind).items()
     }
     return {name: value for name, value in settings.items() if name in taken}
 
@@ -85,7 +78,7 @@ def _known(group: str) -> dict[str, Declaration]:
     """The options of the commands whose names start so. The first to declare a word defines it."""
     kinds = [kind for name, kind in OPTIONS.items() if name.startswith(group)]
     kinds += [OutputOptions, ServingOptions]
-    return {name: one for kind in reversed(kinds) for name, one in declared(kind).items()}
+    return {name: option for kind in reversed(kinds) for name, option in declared(kind).items()}
 
 
 def _nearest(folder: Path) -> tuple[Path, dict[str, Any]]:
@@ -139,11 +132,11 @@ def _value(option: Declaration, value: object, where: str, folder: Path) -> obje
             raise InputError(f"{where} must be true or false.")
         return value
     if not option.has_flag:
-        if not (isinstance(value, dict) and all(isinstance(one, dict) for one in value.values())):
+        if not (isinstance(value, dict) and all(isinstance(item, dict) for item in value.values())):
             raise InputError(f"{where} must hold a table for each name.")
         return value
     if option.repeats and isinstance(value, list):
-        return tuple(_text(option, one, where, folder) for one in value)
+        return tuple(_text(option, item, where, folder) for item in value)
     if option.data and isinstance(value, dict):
         return ",".join(f"{name}={number}" for name, number in value.items())
     return _text(option, value, where, folder)

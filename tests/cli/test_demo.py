@@ -6,7 +6,7 @@ from statistics import mean
 
 import pytest
 
-from truegap.cli.demo import luck, padding
+from truegap.cli.demo import equal_versions, padded_answers
 
 
 @pytest.fixture(autouse=True)
@@ -46,7 +46,7 @@ def test_a_folder_that_cannot_be_made_is_bad_input(cli, write):
     assert (done.exit_code, "--out" in done.stderr) == (2, True)
 
 
-@pytest.mark.parametrize(("make", "truth"), [(luck, "score"), (padding, "label")])
+@pytest.mark.parametrize(("make", "truth"), [(equal_versions, "score"), (padded_answers, "label")])
 def test_the_versions_really_are_equally_good(make, truth):
     rows = [row for seed in range(50) for row in csv.DictReader(io.StringIO(make(seed)))]
     for side in (rows[::2], rows[1::2]):

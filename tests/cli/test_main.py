@@ -37,7 +37,7 @@ def test_a_crash_exits_neither_0_nor_1(cli, results, monkeypatch, fault):
     def crash(*_):
         raise fault
 
-    monkeypatch.setattr("truegap.compare.comparison.choose", crash)
+    monkeypatch.setattr("truegap.formats.read.file_tables", crash)
     assert cli("compare", results).exit_code == 3
 
 

@@ -8,7 +8,6 @@ import pytest
 import truegap
 from truegap.core.messages import flag
 from truegap.core.options import declared
-from truegap.core.spelling import for_python
 from truegap.settings import OPTIONS
 
 SCORES = [1, 0, 1, 1]
@@ -47,11 +46,6 @@ def test_an_error_names_a_keyword_in_python_and_a_flag_in_the_shell(cli, write):
     with pytest.raises(truegap.InputError, match="with old= and new="):
         truegap.compare(path)
     assert "with --old and --new" in cli("compare", path).stderr
-
-
-def test_a_users_own_text_and_another_tools_flags_are_not_respelt():
-    message = 'a--by.csv has no "--by x". Run it with --log_samples.'
-    assert for_python(message) == message
 
 
 def test_results_are_of_the_exported_types():

@@ -1,1 +1,1 @@
-"""The shell's door: parse, call the public function, print."""
+"""The command line: parse the flags, call the public function, and print its result."""

@@ -19,6 +19,7 @@ from truegap.settings import settings_for
 
 
 def main() -> int:
+    """Run the comparison that the action's inputs describe, and return its exit code."""
     folder = Path(tempfile.mkdtemp(prefix="truegap-", dir=os.environ["RUNNER_TEMP"]))
     summary, report = folder / "summary.md", folder / "report.html"
     outputs: dict[str, object] = {"passed": "false", "summary": summary}

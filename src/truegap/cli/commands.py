@@ -40,7 +40,7 @@ def _command(
 ) -> DeclaredCommand:
     def run(**flags: Any) -> None:
         values = [flags.pop(str(argument.name)) for argument in arguments]
-        sources = [one for value in values for one in _flat(value)]
+        sources = [source for value in values for source in _flat(value)]
         typed = command.typed(flags)
         ignoring = click.get_current_context().find_root().params["no_settings"]
         settings = {} if ignoring else settings_for(name, None, output)

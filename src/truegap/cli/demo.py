@@ -1,4 +1,4 @@
-"""Made-up results in which the truth is known: neither new version is any better."""
+"""`truegap demo`: made-up results in which neither new version is really any better."""
 
 import csv
 import io
@@ -14,16 +14,12 @@ import click
 import truegap
 from truegap.cli.flags import examples
 from truegap.cli.output import show
-from truegap.compare.comparison import Comparison
 from truegap.core.files import write_text
 from truegap.core.messages import InputError
 from truegap.render.blocks import Block, Command, Heading, Headline, Intervals, Text
 
-# MERGED: Made-up results in which the truth is known: neither new version is any better.
-
-
 RIGHT = 0.75
-LUCK_CASES, PADDED_CASES, LABELLED = 200, 600, 200
+EQUAL_CASES, PADDED_CASES, LABELLED = 200, 600, 200
 # How often the grader passes a wrong answer, and fails a right one.
 _FALSE_PASS, _FALSE_FAIL = {"short": 0.04, "long": 0.6}, 0.02
 # How often a case goes the same way for both versions, over and above chance.
@@ -32,52 +28,6 @@ _PADDING = (
     "Good question! Let us work through it step by step. We multiply {a} by {b}, taking care "
     "with each digit, and then check the result. So we can be confident that the answer is {said}."
 )
-
-
-def luck(seed: int = 0) -> str:
-    """A CSV file of two equally good versions, graded without error."""
-    rows = (
-        (case, version, int(right))
-        for case, both in _cases(Random(seed), LUCK_CASES)
-        for version, right in zip(("v1", "v2"), both, strict=True)
-    )
-    return _csv(("case", "version", "score"), rows)
-
-
-def padding(seed: int = 0) -> str:
-    """A CSV file of two equally good versions, whose grader likes the one with long answers.
-
-    The column `label` holds the truth for a random sample of the cases.
-    """
-    chance = Random(seed)
-    labelled = sorted(range(PADDED_CASES), key=lambda _: chance.random())[:LABELLED]
-    rows = []
-    for place, (case, both) in enumerate(_cases(chance, PADDED_CASES)):
-        a, b = 12 + place % 77, 13 + place // 7
-        for version, right in zip(("short", "long"), both, strict=True):
-            said = a * b + (0 if right else 10)
-            answer = _PADDING.format(a=a, b=b, said=said) if version == "long" else f"It is {said}."
-            passed = chance.random() < (1 - _FALSE_FAIL if right else _FALSE_PASS[version])
-            label = int(right) if place in labelled else ""
-            rows.append((case, version, int(passed), label, f"What is {a} x {b}?", a * b, answer))
-    return _csv(("case", "version", "score", "label", "question", "reference", "answer"), rows)
-
-
-def _cases(chance: Random, number: int) -> Iterator[tuple[str, tuple[bool, bool]]]:
-    # Only `random()` is used: it alone gives the same numbers in every release of Python.
-    for place in range(number):
-        old = chance.random() < RIGHT
-        new = old if chance.random() < _SHARED else chance.random() < RIGHT
-        yield f"q{place + 1:03}", (old, new)
-
-
-def _csv(header: tuple[str, ...], rows: Iterable[Iterable[object]]) -> str:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([header, *rows])
-    return text.getvalue()
-
-
-# MERGED: `truegap demo`.
 
 
 @click.command(epilog=examples(["truegap demo"]))
@@ -91,12 +41,41 @@ def _csv(header: tuple[str, ...], rows: Iterable[Iterable[object]]) -> str:
 def demo(out: str) -> None:
     """See two gains that are not real, on made-up data."""
     folder = _new_folder(Path(out))
-    show([*_luck(folder), *_padding(folder)])
+    show([*_show_sampling_noise(folder), *_show_grader_bias(folder)])
 
 
-def _new_folder(wanted: Path) -> Path:
-    numbered = (wanted.parent / f"{wanted.name or 'truegap-demo'}-{n}" for n in count(2))
-    folder = next(name for name in chain([wanted], numbered) if not os.path.lexists(name))
+def equal_versions(seed: int = 0) -> str:
+    """A CSV file of two equally good versions, graded without error."""
+    rows = (
+        (case, version, int(right))
+        for case, both in _cases(Random(seed), EQUAL_CASES)
+        for version, right in zip(("v1", "v2"), both, strict=True)
+    )
+    return _csv(("case", "version", "score"), rows)
+
+
+def padded_answers(seed: int = 0) -> str:
+    """A CSV file of two equally good versions, whose grader likes the one with long answers.
+
+    The column `label` holds the truth for a random sample of the cases.
+    """
+    random = Random(seed)
+    labelled = sorted(range(PADDED_CASES), key=lambda _: random.random())[:LABELLED]
+    rows = []
+    for place, (case, both) in enumerate(_cases(random, PADDED_CASES)):
+        a, b = 12 + place % 77, 13 + place // 7
+        for version, right in zip(("short", "long"), both, strict=True):
+            said = a * b + (0 if right else 10)
+            answer = _PADDING.format(a=a, b=b, said=said) if version == "long" else f"It is {said}."
+            passed = random.random() < (1 - _FALSE_FAIL if right else _FALSE_PASS[version])
+            label = int(right) if place in labelled else ""
+            rows.append((case, version, int(passed), label, f"What is {a} x {b}?", a * b, answer))
+    return _csv(("case", "version", "score", "label", "question", "reference", "answer"), rows)
+
+
+def _new_folder(requested: Path) -> Path:
+    numbered = (requested.parent / f"{requested.name or 'truegap-demo'}-{n}" for n in count(2))
+    folder = next(name for name in chain([requested], numbered) if not os.path.lexists(name))
     try:
         folder.mkdir(parents=True)
     except OSError as error:
@@ -106,10 +85,10 @@ def _new_folder(wanted: Path) -> Path:
     return folder
 
 
-def _luck(folder: Path) -> Iterator[Block]:
-    write_text(path := folder / "luck.csv", luck())
+def _show_sampling_noise(folder: Path) -> Iterator[Block]:
+    write_text(path := folder / "luck.csv", equal_versions())
     result = truegap.compare(path, old="v1", new="v2")
-    assert isinstance(result, Comparison)
+    assert isinstance(result, truegap.Comparison)
     unit = result.metric.unit
     yield Heading("1. A gain that is luck (made-up data)")
     yield Text(
@@ -126,8 +105,8 @@ def _luck(folder: Path) -> Iterator[Block]:
     )
 
 
-def _padding(folder: Path) -> Iterator[Block]:
-    write_text(path := folder / "long.csv", padding())
+def _show_grader_bias(folder: Path) -> Iterator[Block]:
+    write_text(path := folder / "long.csv", padded_answers())
     graded = truegap.compare(path, old="short", new="long")
     corrected = truegap.compare(path, old="short", new="long", labels="label")
     command = _command(path, "--old", "short", "--new", "long", "--labels", "label")
@@ -155,3 +134,17 @@ def _verdict(blocks: list[Block]) -> Iterator[Block]:
     """The decision and its picture."""
     for kind in (Headline, Intervals):
         yield next(block for block in blocks if isinstance(block, kind))
+
+
+def _cases(random: Random, number: int) -> Iterator[tuple[str, tuple[bool, bool]]]:
+    # Only `random()` is used: it alone gives the same numbers in every release of Python.
+    for place in range(number):
+        old = random.random() < RIGHT
+        new = old if random.random() < _SHARED else random.random() < RIGHT
+        yield f"q{place + 1:03}", (old, new)
+
+
+def _csv(header: tuple[str, ...], rows: Iterable[Iterable[object]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows([header, *rows])
+    return text.getvalue()

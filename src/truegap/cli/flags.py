@@ -29,8 +29,10 @@ class DeclaredCommand(click.Command):
 
     def __init__(self, name: str, kinds: tuple[type, ...], **details: Any) -> None:
         super().__init__(name, **details)
-        self.options = {name: one for kind in kinds for name, one in declared(kind).items()}
-        self.params += [_flag(name, one) for name, one in self.options.items() if one.has_flag]
+        self.options = {name: option for kind in kinds for name, option in declared(kind).items()}
+        self.params += [
+            _flag(name, option) for name, option in self.options.items() if option.has_flag
+        ]
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         sections: dict[str, list[tuple[str, str]]] = {
@@ -52,7 +54,7 @@ class DeclaredCommand(click.Command):
 
     def typed(self, flags: Mapping[str, Any]) -> dict[str, Any]:
         """The flags that were typed, as keywords."""
-        found = {}
+        keywords = {}
         for name, option in self.options.items():
             if (value := flags.get(name)) is None or value == ():
                 continue
@@ -63,8 +65,8 @@ class DeclaredCommand(click.Command):
                         f"{flag(name)} is given twice, and takes only one value. Choose one."
                     )
                 value = value[0]
-            found[name] = value
-        return found
+            keywords[name] = value
+        return keywords
 
     def spelt(self, keywords: Mapping[str, Any]) -> list[str]:
         """Keywords as they would be typed."""
@@ -75,8 +77,8 @@ class DeclaredCommand(click.Command):
         if option.is_switch:
             yield from filter(None, [flag(name) if value else option.opposite])
         elif option.has_flag:
-            for one in several(value):
-                yield from (flag(name), one)
+            for item in several(value):
+                yield from (flag(name), item)
 
 
 def _flag(name: str, option: Declaration) -> click.Option:

@@ -1,4 +1,4 @@
-"""What every public function does: check its keywords, word its errors, and record its call."""
+"""What every public function does: check its keywords, document them, and record its call."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence, Set
@@ -14,8 +14,8 @@ from truegap.core.private import watching
 from truegap.core.spelling import for_python
 
 Arguments = ParamSpec("Arguments")
-Found = TypeVar("Found")
-Given = TypeVar("Given")
+Returned = TypeVar("Returned")
+Options = TypeVar("Options")
 
 # Keywords that hold a user's data, which a report must not spell out.
 _DATA = ("labels", "cases", "old", "new", "grader", "from_")
@@ -23,15 +23,15 @@ _DATA = ("labels", "cases", "old", "new", "grader", "from_")
 
 def public(
     name: str, options: type | None = None
-) -> Callable[[Callable[Arguments, Found]], Callable[Arguments, Found]]:
+) -> Callable[[Callable[Arguments, Returned]], Callable[Arguments, Returned]]:
     """Mark the function `truegap.<name>`, whose result can then say how to make it again.
 
     The help of each of its declared `options` is added to the `Args` of its docstring.
     """
 
-    def decorate(function: Callable[Arguments, Found]) -> Callable[Arguments, Found]:
+    def decorate(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
         @wraps(function)
-        def run(*sources: Arguments.args, **keywords: Arguments.kwargs) -> Found:
+        def run(*sources: Arguments.args, **keywords: Arguments.kwargs) -> Returned:
             try:
                 with watching() as texts:  # TRANSITIONAL
                     result: Any = function(*sources, **keywords)
@@ -48,7 +48,7 @@ def public(
                     call_without_text=redacted,
                     texts=tuple(texts) if result.redactor is type(result).redactor else (),
                 )
-            return cast(Found, result)
+            return cast(Returned, result)
 
         if options is not None and run.__doc__:
             run.__doc__ = _with_options(run.__doc__, options)
@@ -74,15 +74,15 @@ def _call(
     return f"truegap.{name}({', '.join(words)})"
 
 
-def given_options(kind: type[Given], arguments: Mapping[str, Any]) -> Given:
+def given_options(kind: type[Options], arguments: Mapping[str, Any]) -> Options:
     """The options of this `kind` that a call's `arguments` give."""
-    given = {}
+    options = {}
     for name, option in declared(cast(type, kind)).items():
         value = arguments[name]
         off = option.is_switch and not option.opposite and value is False
         if not (value is None or off or (isinstance(value, tuple | list) and not value)):
-            given[name] = _checked(name, option, value)
-    return cast(Given, given)
+            options[name] = _checked(name, option, value)
+    return cast(Options, options)
 
 
 def _checked(name: str, option: Declaration, value: Any) -> Any:
@@ -98,7 +98,7 @@ def _checked(name: str, option: Declaration, value: Any) -> Any:
         raise InputError(f"{name}= takes one value, and was given a {type(value).__name__}.")
     if not isinstance(value, Sequence | Set) or not all(map(_is_single, value)):
         raise InputError(f"{name}= takes one value or a list of them, each as text or a number.")
-    return tuple(_plain(option, one) for one in value)
+    return tuple(_plain(option, item) for item in value)
 
 
 def _is_single(value: object) -> bool:

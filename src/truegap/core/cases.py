@@ -1,4 +1,7 @@
-"""From answers to cases: repeats are averaged, so that n counts cases."""
+"""From answers to cases, and from two versions' cases to pairs.
+
+Repeats are averaged within a case, so that the sample size counts cases and not answers.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,9 +12,6 @@ import polars as pl
 from truegap.core.messages import InputError, Message, Option, UserText, joined, listing
 from truegap.core.names import rater_column
 from truegap.core.scores import Scores
-
-# MERGED: From answers to cases: repeats are averaged, so that n counts cases.
-
 
 # Columns that describe a case, which `grouped` adds to the table.
 GROUPS = ("cluster", "slice")
@@ -69,122 +69,6 @@ class Cases:
         return replace(self, frame=self.frame.with_columns(score=filled), failure=failure)
 
 
-def group_columns(
-    scores: Scores, cluster: str | None, by: str | None
-) -> tuple[str | None, str | None]:
-    """The frame's columns for `--cluster` and `--by`. Unasked, the cluster is as it was read."""
-    column = scores.cluster or ("cluster" if "cluster" in scores.frame else None)
-    if cluster is not None:
-        off = cluster.lower() == "none" and scores.find(cluster) is None
-        column = None if off else scores.column(cluster, Option("cluster"))
-    return column, None if by is None else scores.column(by, Option("by"))
-
-
-def grouped(scores: Scores, cluster: str | None, by: str | None) -> Scores:
-    """The table with each row's `_cluster` and `_slice`, from those columns of its frame."""
-    added = []
-    for group, column in zip(GROUPS, (cluster, by), strict=True):
-        if column is None:
-            continue
-        values = _one_spelling(scores.text(column))
-        if values.null_count():
-            # One run's file may carry the column for both.
-            both = pl.DataFrame({"case": scores.frame["case"], "value": values})
-            values = values.fill_null(both.select(pl.col("value").max().over("case")).to_series())
-        if group == "cluster" and values.null_count():
-            raise InputError(
-                "{}: the cluster column {} is empty. Give a case that stands alone a cluster of "
-                "its own.",
-                scores.where(values.is_null().arg_true()[0]),
-                UserText(column),
-            )
-        added.append(values.fill_null(NO_SLICE).alias(f"_{group}"))
-    return replace(scores, frame=scores.frame.with_columns(added)) if added else scores
-
-
-def _one_spelling(names: pl.Series) -> pl.Series:
-    """Names that differ only in letter case, as "SQL" and "sql" do, or in how an accent is
-    encoded, are one name."""
-    spellings = names.unique().to_frame("name")
-    name = pl.col("name").str.normalize("NFC")
-    first = spellings.select(name.min().over(name.str.to_lowercase()))["name"]
-    if first.equals(spellings["name"]):
-        return names
-    return names.replace(spellings["name"], first)
-
-
-def reduce(scores: Scores) -> dict[str, Cases]:
-    """Each version's cases. Gradings are averaged within an answer, then answers within a case."""
-    frame = scores.frame
-    groups = [pl.col(f"_{group}").alias(group) for group in GROUPS if f"_{group}" in frame]
-    if scores.aggregated:
-        extra = [pl.col(f"_{name}").alias(name) for name in ("answers", "unscored", "count")]
-    else:
-        extra = [pl.col(name) for name in _PARTS if name in frame]
-        if rater_column(frame.columns):
-            same = ("version", "case", *_PARTS, "answer", "_cluster", "_slice")
-            answers = frame.group_by(name for name in same if name in frame)
-            frame = answers.agg(pl.col("score").mean().round_sig_figs(13))
-    frame = frame.select("version", "case", "score", *groups, *extra)
-    if len(scores.versions) <= 4 and frame.height > 20_000:
-        # For a few long versions, a pass for each is several times as quick as partitioning.
-        parts = {(name,): frame.filter(version=name) for name in scores.versions}
-    else:
-        parts = frame.partition_by("version", as_dict=True)
-    return {name: _reduce(name, parts[name,], scores) for name in scores.versions}
-
-
-def _reduce(version: str, frame: pl.DataFrame, scores: Scores) -> Cases:
-    rows, pass_fail = frame.height, scores.scale.pass_fail
-    if scores.aggregated:
-        single = frame["answers"].max() == 1 and frame["score"].drop_nulls().is_in([0.0, 1.0]).all()
-        return Cases(version, frame, pass_fail and single, rows)
-    groups = [group for group in GROUPS if group in frame]
-    score = pl.col("score")
-    # Equal hashes only send unique ids down the slower road.
-    if frame["case"].hash().n_unique() == rows:
-        counts = {"answers": pl.lit(1, pl.UInt32), "unscored": score.is_null().cast(pl.UInt32)}
-        if rater_column(scores.frame.columns):
-            pass_fail = pass_fail and not frame["score"].is_between(0, 1, "none").any()
-        return Cases(version, frame.select("case", "score", *groups, **counts), pass_fail, rows)
-    if "turn" in frame:
-        # The turns of a conversation are parts of one answer, and no repeats of it.
-        turns = frame.group_by(pl.exclude("score")).len()
-        rows = int(turns.group_by(pl.exclude("turn", "len")).agg(pl.max("len"))["len"].sum())
-        pass_fail = False
-    if "judge_run" in frame:
-        answer = ["case", *groups, *(name for name in ("repeat", "turn") if name in frame)]
-        frame = frame.group_by(answer).agg(score.mean())
-    frame = frame.group_by("case", *groups).agg(
-        # Rounding keeps the order of the rows out of the last digit, and so out of ties.
-        score.mean().round_sig_figs(13),
-        answers=pl.len().cast(pl.UInt32),
-        unscored=score.null_count().cast(pl.UInt32),
-    )
-    if groups and (split := frame["case"].is_duplicated()).any():
-        raise two_groups(frame.filter(split).sort("case", *groups).head(2), groups)
-    return Cases(version, frame, pass_fail and frame.height == rows, rows)
-
-
-def two_groups(rows: pl.DataFrame, groups: list[str]) -> InputError:
-    """The refusal for a case whose two `rows` put it in different clusters or slices."""
-    group = next(group for group in groups if rows[group][0] != rows[group][1])
-    first, second = map(UserText, rows[group])
-    return InputError(
-        "Case {case} is in two {group}s, {first} and {second}. A {group} must belong to the case, "
-        "not to one answer. If ids start again in each {group}, name both columns in "
-        "{case_column}, with a comma between.",
-        case=UserText(rows["case"][0]),
-        group=group,
-        first=first,
-        second=second,
-        case_column=Option("case_column"),
-    )
-
-
-# MERGED: Two versions' cases, lined up by id.
-
-
 @dataclass(frozen=True, eq=False)
 class Pairs:
     """Two versions' cases. If `paired`, their frames hold the same cases, row for row."""
@@ -219,7 +103,9 @@ class Pairs:
         return replace(self, old=self.old.where(keep), new=self.new.where(keep))
 
     def unclustered(self) -> "Pairs":
-        old, new = (replace(one, frame=one.frame.drop("cluster")) for one in (self.old, self.new))
+        old, new = (
+            replace(side, frame=side.frame.drop("cluster")) for side in (self.old, self.new)
+        )
         return replace(self, old=old, new=new)
 
     def scored(self) -> "Pairs":
@@ -258,22 +144,92 @@ def in_order_of(ids: pl.Series, frame: pl.DataFrame) -> pl.DataFrame:
     if len(ids) != frame.height or ids.equals(frame["case"]):
         return frame
     both = pl.DataFrame({"wanted": ids, "own": frame["case"]})
-    wanted, own = both.select(pl.all().hash().arg_sort())
+    target_order, current_order = both.select(pl.all().hash().arg_sort())
     places = np.empty(len(ids), np.uint32)
-    places[wanted.to_numpy()] = own.to_numpy()
+    places[target_order.to_numpy()] = current_order.to_numpy()
     return frame[places]
 
 
-def _side(both: pl.DataFrame, cases: Cases, own: str, other: str) -> pl.DataFrame:
+def group_columns(
+    scores: Scores, cluster: str | None, by: str | None
+) -> tuple[str | None, str | None]:
+    """The frame's columns for `--cluster` and `--by`. Unasked, the cluster is as it was read."""
+    column = scores.cluster or ("cluster" if "cluster" in scores.frame else None)
+    if cluster is not None:
+        off = cluster.lower() == "none" and scores.find(cluster) is None
+        column = None if off else scores.column(cluster, Option("cluster"))
+    return column, None if by is None else scores.column(by, Option("by"))
+
+
+def grouped(scores: Scores, cluster: str | None, by: str | None) -> Scores:
+    """The table with each row's `_cluster` and `_slice`, from those columns of its frame."""
+    added = []
+    for group, column in zip(GROUPS, (cluster, by), strict=True):
+        if column is None:
+            continue
+        values = _one_spelling(scores.text(column))
+        if values.null_count():
+            # One run's file may carry the column for both.
+            both = pl.DataFrame({"case": scores.frame["case"], "value": values})
+            values = values.fill_null(both.select(pl.col("value").max().over("case")).to_series())
+        if group == "cluster" and values.null_count():
+            raise InputError(
+                "{}: the cluster column {} is empty. Give a case that stands alone a cluster of "
+                "its own.",
+                scores.where(values.is_null().arg_true()[0]),
+                UserText(column),
+            )
+        added.append(values.fill_null(NO_SLICE).alias(f"_{group}"))
+    return replace(scores, frame=scores.frame.with_columns(added)) if added else scores
+
+
+def reduce(scores: Scores) -> dict[str, Cases]:
+    """Each version's cases. Gradings are averaged within an answer, then answers within a case."""
+    frame = scores.frame
+    groups = [pl.col(f"_{group}").alias(group) for group in GROUPS if f"_{group}" in frame]
+    if scores.aggregated:
+        extra = [pl.col(f"_{name}").alias(name) for name in ("answers", "unscored", "count")]
+    else:
+        extra = [pl.col(name) for name in _PARTS if name in frame]
+        if rater_column(frame.columns):
+            same = ("version", "case", *_PARTS, "answer", "_cluster", "_slice")
+            answers = frame.group_by(name for name in same if name in frame)
+            frame = answers.agg(pl.col("score").mean().round_sig_figs(13))
+    frame = frame.select("version", "case", "score", *groups, *extra)
+    if len(scores.versions) <= 4 and frame.height > 20_000:
+        # For a few long versions, a pass for each is several times as quick as partitioning.
+        parts = {(name,): frame.filter(version=name) for name in scores.versions}
+    else:
+        parts = frame.partition_by("version", as_dict=True)
+    return {name: _reduce(name, parts[name,], scores) for name in scores.versions}
+
+
+def two_groups(rows: pl.DataFrame, groups: list[str]) -> InputError:
+    """The refusal for a case whose two `rows` put it in different clusters or slices."""
+    group = next(group for group in groups if rows[group][0] != rows[group][1])
+    first, second = map(UserText, rows[group])
+    return InputError(
+        "Case {case} is in two {group}s, {first} and {second}. A {group} must belong to the case, "
+        "not to one answer. If ids start again in each {group}, name both columns in "
+        "{case_column}, with a comma between.",
+        case=UserText(rows["case"][0]),
+        group=group,
+        first=first,
+        second=second,
+        case_column=Option("case_column"),
+    )
+
+
+def _side(both: pl.DataFrame, cases: Cases, suffix: str, other_suffix: str) -> pl.DataFrame:
     shared = [
         name for name in cases.frame.columns if name not in ("case", "score", "answers", "unscored")
     ]
     return both.select(
         "case",
-        *(pl.coalesce(name + own, name + other).alias(name) for name in shared),
-        score=pl.col("score" + own),
-        answers=pl.col("answers" + own).fill_null(0),
-        unscored=pl.col("unscored" + own).fill_null(0),
+        *(pl.coalesce(name + suffix, name + other_suffix).alias(name) for name in shared),
+        score=pl.col("score" + suffix),
+        answers=pl.col("answers" + suffix).fill_null(0),
+        unscored=pl.col("unscored" + suffix).fill_null(0),
     )
 
 
@@ -294,3 +250,46 @@ def _strangers(old: Cases, new: Cases) -> InputError:
         ids=joined(lines, "\n"),
         unpaired=Option("unpaired", True),
     )
+
+
+def _one_spelling(names: pl.Series) -> pl.Series:
+    """Names that differ only in letter case, as "SQL" and "sql" do, or in how an accent is
+    encoded, are one name."""
+    spellings = names.unique().to_frame("name")
+    name = pl.col("name").str.normalize("NFC")
+    first = spellings.select(name.min().over(name.str.to_lowercase()))["name"]
+    if first.equals(spellings["name"]):
+        return names
+    return names.replace(spellings["name"], first)
+
+
+def _reduce(version: str, frame: pl.DataFrame, scores: Scores) -> Cases:
+    rows, pass_fail = frame.height, scores.scale.pass_fail
+    if scores.aggregated:
+        single = frame["answers"].max() == 1 and frame["score"].drop_nulls().is_in([0.0, 1.0]).all()
+        return Cases(version, frame, pass_fail and single, rows)
+    groups = [group for group in GROUPS if group in frame]
+    score = pl.col("score")
+    # Equal hashes only send unique ids down the slower road.
+    if frame["case"].hash().n_unique() == rows:
+        counts = {"answers": pl.lit(1, pl.UInt32), "unscored": score.is_null().cast(pl.UInt32)}
+        if rater_column(scores.frame.columns):
+            pass_fail = pass_fail and not frame["score"].is_between(0, 1, "none").any()
+        return Cases(version, frame.select("case", "score", *groups, **counts), pass_fail, rows)
+    if "turn" in frame:
+        # The turns of a conversation are parts of one answer, and no repeats of it.
+        turns = frame.group_by(pl.exclude("score")).len()
+        rows = int(turns.group_by(pl.exclude("turn", "len")).agg(pl.max("len"))["len"].sum())
+        pass_fail = False
+    if "judge_run" in frame:
+        answer = ["case", *groups, *(name for name in ("repeat", "turn") if name in frame)]
+        frame = frame.group_by(answer).agg(score.mean())
+    frame = frame.group_by("case", *groups).agg(
+        # Rounding keeps the order of the rows out of the last digit, and so out of ties.
+        score.mean().round_sig_figs(13),
+        answers=pl.len().cast(pl.UInt32),
+        unscored=score.null_count().cast(pl.UInt32),
+    )
+    if groups and (split := frame["case"].is_duplicated()).any():
+        raise two_groups(frame.filter(split).sort("case", *groups).head(2), groups)
+    return Cases(version, frame, pass_fail and frame.height == rows, rows)

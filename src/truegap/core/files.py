@@ -40,5 +40,6 @@ def write_bytes(name: FileName, data: bytes) -> None:
 
 
 def write_text(name: FileName, text: str) -> None:
+    """Write the text to the named file as UTF-8, whole or not at all."""
     with replacing(name) as draft:
         draft.write_text(text, encoding="utf-8")

@@ -45,12 +45,15 @@ class Message(str):
 
     def spelled(self, spell: Callable[["Option"], str]) -> "Message":
         """The message with each option as `spell` writes it."""
-        return _concatenated(spell(one) if isinstance(one, Option) else one for one in self.parts)
+        return _concatenated(
+            spell(part) if isinstance(part, Option) else part for part in self.parts
+        )
 
     def redacted(self, redact: Callable[[str], str]) -> "Message":
         """The message with each of the user's texts as `redact` rewrites it."""
         return _concatenated(
-            UserText(redact(one.shown)) if isinstance(one, UserText) else one for one in self.parts
+            UserText(redact(part.shown)) if isinstance(part, UserText) else part
+            for part in self.parts
         )
 
 

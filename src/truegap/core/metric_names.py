@@ -70,7 +70,8 @@ _PEOPLE = _any_of(
 
 
 def words_of(name: str) -> list[str]:
-    """
+    """The lower-case words of a column's name, split at punctuation and at changes of case.
+
     >>> words_of("scores.rougeL_fmeasure"), words_of("tokens/s")
     (['scores', 'rouge', 'l', 'fmeasure'], ['tokens', 'per', 's'])
     """
@@ -153,6 +154,7 @@ def _is_time(words: list[str]) -> bool:
 
 
 def is_time(name: str) -> bool:
+    """Whether a name says that it is a latency or a duration."""
     return is_expense(name) and any(map(_TIME.fullmatch, words_of(name)))
 
 

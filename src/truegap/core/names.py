@@ -1,4 +1,4 @@
-"""Which column is the case, which the version, which the score, and so on."""
+"""What names mean: the roles of columns, the words that stand for scores, and users' spellings."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -6,26 +6,6 @@ from functools import lru_cache
 from unicodedata import normalize
 
 from truegap.core.messages import InputError, UserText, listing
-
-# MERGED: Finding the column or version that a user names.
-
-
-def match_name(name: str, known: Iterable[str]) -> str | None:
-    """The one of `known` that a user means: the same, or else the only one that differs in case."""
-    choices = list(known)
-    if name in choices:
-        return name
-    alike = [choice for choice in choices if folded(choice) == folded(name)]
-    return alike[0] if len(alike) == 1 else None
-
-
-def folded(name: str) -> str:
-    """A name without its letter case, outer spaces, and choice of how to encode an accent."""
-    return normalize("NFC", name.strip().casefold())
-
-
-# MERGED: The words that stand for a score, and those that mean "not graded".
-
 
 _PASSES = "pass passed passing ok yes y true t correct c right success succeeded resolved ✓ ✔ ✅"
 _FAILS = "fail failed failing no n false f incorrect i wrong failure unresolved ✗ ✘ ❌"
@@ -48,11 +28,6 @@ _NOT_GRADED = (
     "skipped|missing|unscored|ungraded|not graded|#div/0!|#value!|#ref!|#num!"
 )
 UNSCORED = frozenset(_NOT_GRADED.split("|"))
-
-
-# MERGED: Which column is the case, which the version, which the score, and so on.
-
-
 # For each role, names that surely mean it, and then names that do if no surer one is there.
 _NAMES = {
     "case": (
@@ -90,6 +65,7 @@ ROLES = tuple(_NAMES)
 # The option that names the column for each of the three main roles.
 ROLE_OPTIONS = {"case": "case_column", "version": "version_column", "score": "metric"}
 _KEYS = {role: [set(tier.split()) for tier in tiers] for role, tiers in _NAMES.items()}
+FLAGS = ROLE_OPTIONS  # TRANSITIONAL
 
 
 @lru_cache(maxsize=10_000)
@@ -114,18 +90,18 @@ def find_roles(columns: Sequence[str], taken: Iterable[str]) -> dict[str, list[s
     used = set(taken)
     # "score (2)" is the second column that a header called "score".
     free = [(name, key(re.sub(r" \(\d+\)$", "", name))) for name in columns if name not in used]
-    found = {}
+    roles = {}
     for role, tiers in _KEYS.items():
         for tier in tiers:
             if fitting := [column for column, name in free if name in tier]:
-                found[role] = fitting
+                roles[role] = fitting
                 break
-    return found
+    return roles
 
 
 def named_column(name: str, columns: Sequence[str], flag: str, source: str) -> str:
     """The column of that name; or the only one for the role of that name, as `latency_ms` is."""
-    if (found := match_name(name, columns)) is None:
+    if (column := match_name(name, columns)) is None:
         if len(fitting := find_roles(columns, ()).get(name.lower(), [])) == 1:
             return fitting[0]
         raise InputError(
@@ -135,7 +111,7 @@ def named_column(name: str, columns: Sequence[str], flag: str, source: str) -> s
             name=UserText(name),
             columns=listing(columns, 20),
         )
-    return found
+    return column
 
 
 def rater_column(columns: Iterable[str]) -> str | None:
@@ -143,4 +119,15 @@ def rater_column(columns: Iterable[str]) -> str | None:
     return next(filter(_RATER.fullmatch, columns), None)
 
 
-FLAGS = ROLE_OPTIONS  # TRANSITIONAL
+def match_name(name: str, known: Iterable[str]) -> str | None:
+    """The one of `known` that a user means: the same, or else the only one that differs in case."""
+    choices = list(known)
+    if name in choices:
+        return name
+    matches = [choice for choice in choices if folded(choice) == folded(name)]
+    return matches[0] if len(matches) == 1 else None
+
+
+def folded(name: str) -> str:
+    """A name without its letter case, outer spaces, and choice of how to encode an accent."""
+    return normalize("NFC", name.strip().casefold())

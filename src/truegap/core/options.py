@@ -1,4 +1,9 @@
-"""How an option is declared: as a field of a TypedDict, annotated with an `Declaration`."""
+"""The options that several commands share, and how an option is declared.
+
+An option is a field of a TypedDict, annotated with a `Declaration`. The flag, the setting, the
+Python keyword and their help all come from that one field. A feature declares its own options
+beside its public function.
+"""
 
 import json
 import os
@@ -11,16 +16,15 @@ from typing import Annotated, Any, TypedDict, TypeVar, cast, get_args, get_origi
 from truegap.core.messages import InputError, UserText, flag
 from truegap.core.units import Amount
 
-# MERGED: How an option is declared: as a field of a TypedDict, annotated with an `Declaration`.
-
-
 Names = str | Sequence[str]
 Kind = TypeVar("Kind")
+ScaleOption = str | tuple[float, float]
+Mix = str | os.PathLike[str] | Mapping[str, Amount]
 
 
 @dataclass(frozen=True)
 class Declaration:
-    """An option with no `metavar` and no `choices` is a switch."""
+    """How an option is typed and explained. One with no `metavar` and no `choices` is a switch."""
 
     help: str
     metavar: str = ""
@@ -47,61 +51,20 @@ class Declaration:
         return self.has_flag and not (self.metavar or self.choices)
 
 
-@cache
-def declared(options: type) -> dict[str, Declaration]:
-    """The options of a TypedDict, by keyword."""
-    hints = get_type_hints(options, include_extras=True)
-    return {
-        name: get_args(hint)[1] for name, hint in hints.items() if get_origin(hint) is Annotated
-    }
-
-
-def only(kind: type[Kind], given: Mapping[str, object]) -> Kind:
-    """Those of the `given` options that are of this `kind`."""
-    return cast(Kind, {name: given[name] for name in declared(cast(type, kind)) if name in given})
-
-
-def several(given: Names | None) -> list[str]:
-    """The values of an option that repeats.
-
-    >>> several("a"), several(("a", "b")), several(None)
-    (['a'], ['a', 'b'], [])
-    """
-    return [given] if isinstance(given, str) else list(given or ())
-
-
-def one_of(value: str, choices: tuple[str, ...], what: str) -> str:
-    if (name := str(value).strip().lower()) not in choices:
-        raise InputError(
-            "{} is {}, but must be one of {}.", what, UserText(value), ", ".join(choices)
-        )
-    return name
-
-
-def flag_words(name: str, value: object) -> list[str]:
-    """An option that is no switch, as it is typed.
-
-    >>> flag_words("where", ["a=1", "b=2"]), flag_words("map", {"ok": 1, "bad": 0})
-    (['--where', 'a=1', '--where', 'b=2'], ['--map', 'ok=1,bad=0'])
-    """
-    if isinstance(value, Mapping):
-        value = ",".join(f"{word}={score}" for word, score in value.items())
-    values = value if isinstance(value, list | tuple) else [value]
-    return [word for one in values for word in (flag(name), str(one))]
-
-
-# MERGED: What a user can say about how to read results.
-
-
-ScaleOption = str | tuple[float, float]
 CaseColumn = Annotated[str | None, Declaration("The column that holds the case's id.", "COLUMN")]
+
+
 Sheet = Annotated[str | None, Declaration("The sheet of a workbook.", "NAME")]
+
+
 Separator = Annotated[
     str | None, Declaration("What parts the cells of a CSV file, or tab.", "MARK")
 ]
 
 
 class ReadOptions(TypedDict, total=False):
+    """The options that say how to read results."""
+
     metric: Annotated[
         Names | None,
         Declaration(
@@ -171,23 +134,34 @@ class ReadOptions(TypedDict, total=False):
     separator: Separator
 
 
-# MERGED: The options that every question about results shares.
-
-
-Mix = str | os.PathLike[str] | Mapping[str, Amount]
-
 Old = Annotated[Any, Declaration("The version to compare against.", "VERSION", data=True)]
+
+
 New = Annotated[Any, Declaration("The version that you might ship.", "VERSION", data=True)]
+
+
 Unpaired = Annotated[bool, Declaration("The versions ran on separate cases.")]
+
+
 Gap = Annotated[
     Amount | None, Declaration("The gap worth finding. [default: 3% of the scale]", "SIZE")
 ]
+
+
 Confidence = Annotated[Amount, Declaration("Of the intervals. [default: 95%]", "RATE")]
+
+
 Seed = Annotated[int, Declaration("For anything drawn at random. [default: 0]", "N")]
+
+
 Cluster = Annotated[
     str | None, Declaration('Cases that come in groups, or "none". [default: inferred]', "COLUMN")
 ]
+
+
 By = Annotated[str | None, Declaration("Also show each slice of this column.", "COLUMN")]
+
+
 Weights = Annotated[
     Mix | None,
     Declaration(
@@ -197,6 +171,8 @@ Weights = Annotated[
         file=True,
     ),
 ]
+
+
 Missing = Annotated[
     str | None,
     Declaration(
@@ -204,6 +180,8 @@ Missing = Annotated[
         choices=("drop", "fail"),
     ),
 ]
+
+
 Labels = Annotated[
     Any,
     Declaration(
@@ -213,18 +191,26 @@ Labels = Annotated[
         file=True,
     ),
 ]
+
+
 RandomLabels = Annotated[
     bool, Declaration("The labelled cases were picked at random, though they do not look it.")
 ]
+
+
 FalseFail = Annotated[
     Amount | None, Declaration("Right answers that the grader fails: 10% or 16/164.", "RATE")
 ]
+
+
 FalsePass = Annotated[
     Amount | None, Declaration("Wrong answers that the grader passes: 10% or 4/36.", "RATE")
 ]
 
 
 class StudyOptions(ReadOptions, total=False):
+    """The options that every analysis of results takes."""
+
     statistic: Annotated[
         str | None,
         Declaration(
@@ -265,10 +251,9 @@ class StudyOptions(ReadOptions, total=False):
     seed: Seed
 
 
-# MERGED: How the command shows a result. In Python, the result's own methods do that.
-
-
 class OutputOptions(TypedDict, total=False):
+    """How the command shows a result. In Python, the result's own methods do that."""
+
     json: Annotated[bool, Declaration("Print JSON.")]
     markdown: Annotated[bool, Declaration("Print a summary for a pull request.")]
     html: Annotated[str, Declaration("Also write a report.", "FILE")]
@@ -276,6 +261,8 @@ class OutputOptions(TypedDict, total=False):
 
 
 class ServingOptions(TypedDict, total=False):
+    """The options of a command that serves a page."""
+
     port: Annotated[int, Declaration("On this machine only; 0 is any free port.", "N")]
     open: Annotated[
         bool,
@@ -285,11 +272,23 @@ class ServingOptions(TypedDict, total=False):
     ]
 
 
-# MERGED: Options, written as the settings that would give them.
+VerdictColumn = Annotated[str | None, Declaration("The column that holds A, B or tie.", "COLUMN")]
+
+
+OrderColumn = Annotated[str | None, Declaration("The column that says which came first.", "COLUMN")]
+
+
+Letters = Annotated[
+    str | None,
+    Declaration(
+        "What A and B stay with when the order is swapped.", choices=("versions", "positions")
+    ),
+]
 
 
 def toml_key(name: str) -> str:
-    """
+    """A name as a key of a TOML table, in quotation marks if it needs them.
+
     >>> print(toml_key("wer"), toml_key("scores.f1"))
     wer "scores.f1"
     """
@@ -301,11 +300,47 @@ def toml_value(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, default=str).replace("\x7f", "\\u007f")
 
 
-VerdictColumn = Annotated[str | None, Declaration("The column that holds A, B or tie.", "COLUMN")]
-OrderColumn = Annotated[str | None, Declaration("The column that says which came first.", "COLUMN")]
-Letters = Annotated[
-    str | None,
-    Declaration(
-        "What A and B stay with when the order is swapped.", choices=("versions", "positions")
-    ),
-]
+@cache
+def declared(options: type) -> dict[str, Declaration]:
+    """The options of a TypedDict, by keyword."""
+    hints = get_type_hints(options, include_extras=True)
+    return {
+        name: get_args(hint)[1] for name, hint in hints.items() if get_origin(hint) is Annotated
+    }
+
+
+def only(kind: type[Kind], options: Mapping[str, object]) -> Kind:
+    """Those of the `options` options that are of this `kind`."""
+    return cast(
+        Kind, {name: options[name] for name in declared(cast(type, kind)) if name in options}
+    )
+
+
+def several(value: Names | None) -> list[str]:
+    """The values of an option that repeats.
+
+    >>> several("a"), several(("a", "b")), several(None)
+    (['a'], ['a', 'b'], [])
+    """
+    return [value] if isinstance(value, str) else list(value or ())
+
+
+def one_of(value: str, choices: tuple[str, ...], what: str) -> str:
+    """The value in lower case. If it is not among the `choices`, the error names it as `what`."""
+    if (name := str(value).strip().lower()) not in choices:
+        raise InputError(
+            "{} is {}, but must be one of {}.", what, UserText(value), ", ".join(choices)
+        )
+    return name
+
+
+def flag_words(name: str, value: object) -> list[str]:
+    """An option that is no switch, as it is typed.
+
+    >>> flag_words("where", ["a=1", "b=2"]), flag_words("map", {"ok": 1, "bad": 0})
+    (['--where', 'a=1', '--where', 'b=2'], ['--map', 'ok=1,bad=0'])
+    """
+    if isinstance(value, Mapping):
+        value = ",".join(f"{word}={score}" for word, score in value.items())
+    values = value if isinstance(value, list | tuple) else [value]
+    return [word for item in values for word in (flag(name), str(item))]

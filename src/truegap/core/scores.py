@@ -1,4 +1,7 @@
-"""The one table that every reader gives and every analysis takes."""
+"""The one table that every source becomes and every analysis takes, and the answers in its rows.
+
+One answer has several rows if it was graded or rated more than once.
+"""
 
 import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -20,9 +23,6 @@ from truegap.core.options import ReadOptions
 from truegap.core.run import Input, Run
 from truegap.core.spec import Inference, Metric, Scale
 from truegap.stats.sample import Codes
-
-# MERGED: The one table that every reader gives and every analysis takes.
-
 
 # The roles that hold a case's text, and those shown beside quality wherever they are present.
 TEXTS = ("question", "reference", "answer")
@@ -123,8 +123,10 @@ class Scores:
     @property
     def columns(self) -> list[str]:
         """The columns that a user can name, by the source's own names."""
-        own = {column: name for name, column in self.names.items()}
-        return [own.get(name, name) for name in self.frame.columns if not name.startswith("_")]
+        source_names = {column: name for name, column in self.names.items()}
+        return [
+            source_names.get(name, name) for name in self.frame.columns if not name.startswith("_")
+        ]
 
     @cached_property
     def failure(self) -> float:
@@ -158,19 +160,19 @@ class Scores:
         if name in self._known_names:
             return self._known_names[name]
         known = self._known_names
-        found = match_name(name, known)
-        return None if found is None else known[found]
+        match = match_name(name, known)
+        return None if match is None else known[match]
 
     def column(self, name: str, flag: str) -> str:
         """As `find`, but a name that is no column is an error in `flag`."""
-        if (found := self.find(name)) is None:
+        if (column := self.find(name)) is None:
             raise InputError(
                 "{} names {}, which is not a column. The columns are {}.",
                 flag,
                 UserText(name),
                 listing(self.columns, 20),
             )
-        return found
+        return column
 
     def text(self, column: str) -> pl.Series:
         """A column of the frame as trimmed text, with null for an empty cell."""
@@ -205,10 +207,6 @@ class Scores:
         if set(kept) == set(self.versions):
             return replace(self, versions=kept)
         return replace(self, frame=self.frame.filter(pl.col("version").is_in(kept)), versions=kept)
-
-
-# MERGED: The answers behind the rows. One answer has several rows if it was graded or rated
-# twice.
 
 
 def as_text(cells: pl.Series) -> pl.Series:
@@ -263,8 +261,8 @@ def answer_lengths(scores: Scores) -> pl.Series:
 
 def codes(*columns: pl.Series) -> Codes:
     """A number from 0 for each combination of values, whatever the order of the rows."""
-    found = np.zeros(len(columns[0]), np.intp)
+    combined = np.zeros(len(columns[0]), np.intp)
     for column in columns:
         ranks = column.rank("dense").fill_null(0).to_numpy().astype(np.intp)
-        found = np.unique(found * (ranks.max() + 1) + ranks, return_inverse=True)[1]
-    return found
+        combined = np.unique(combined * (ranks.max() + 1) + ranks, return_inverse=True)[1]
+    return combined

@@ -131,25 +131,29 @@ class Scale:
 
 
 def scale_option(low: float, high: float) -> str:
-    """
+    """The range from `low` to `high`, as `--scale` takes it.
+
     >>> scale_option(0, 20), scale_option(-1, 1)
     ('0-20', '-1..1')
     """
     return f"{low:g}-{high:g}" if low >= 0 else f"{low:g}..{high:g}"
 
 
-def parse_scale(given: ScaleOption) -> tuple[float, float]:
+def parse_scale(option: ScaleOption) -> tuple[float, float]:
+    """The least and the greatest score in the value of `--scale`, such as "1-5" or (1, 5)."""
     text = (
-        " to ".join(map(str, given))
-        if isinstance(given, tuple | list)
-        else str(given).strip().lower()
+        " to ".join(map(str, option))
+        if isinstance(option, tuple | list)
+        else str(option).strip().lower()
     )
-    found = _RANGE.fullmatch("0-1" if text == "pass/fail" else text)
-    if not found or float(found[1]) >= float(found[2]):
+    match = _RANGE.fullmatch("0-1" if text == "pass/fail" else text)
+    if not match or float(match[1]) >= float(match[2]):
         raise InputError(
-            "{} is {}. Give it as LOW-HIGH, such as 1-5 or 0-inf.", Option("scale"), UserText(given)
+            "{} is {}. Give it as LOW-HIGH, such as 1-5 or 0-inf.",
+            Option("scale"),
+            UserText(option),
         )
-    return float(found[1]), float(found[2])
+    return float(match[1]), float(match[2])
 
 
 @dataclass(frozen=True)

@@ -36,12 +36,12 @@ def parse_amount(value: Amount, flag: str, large: bool = False) -> tuple[float, 
                 whole=whole,
                 decimal=decimal,
             )
-    found = _AMOUNT.fullmatch(text)
-    if not found or not isfinite(number := float(found[1].replace(",", "."))):
+    match = _AMOUNT.fullmatch(text)
+    if not match or not isfinite(number := float(match[1].replace(",", "."))):
         raise InputError(
             "{} is {}, which is not a number such as 3% or 0.03.", flag, UserText(value)
         )
-    return number, (found[2] and ("%" if found[2] == "%" else "pt")) or ""
+    return number, (match[2] and ("%" if match[2] == "%" else "pt")) or ""
 
 
 def parse_fraction(value: Amount, flag: str) -> float:
@@ -66,7 +66,7 @@ def parse_rate(value: Amount, flag: str) -> float:
 
 
 def parse_alpha(confidence: Amount) -> float:
-    """The two-sided error rate that a confidence level allows."""
+    """The two-sided significance level for a confidence level such as 95%."""
     level = parse_fraction(confidence, Option("confidence"))
     if not 0.5 <= level <= 0.999999:
         raise InputError(
@@ -94,7 +94,8 @@ def parse_count(value: object, flag: str, least: int = 1) -> int:
 
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:
-    """
+    """The number with its noun, which takes an "s" unless a `plural` is given.
+
     >>> counted(1, "case"), counted(1200, "case")
     ('1 case', '1,200 cases')
     """
@@ -111,7 +112,8 @@ def about(number: float) -> str:
 
 
 def level(confidence: float) -> str:
-    """
+    """A confidence level as a percentage.
+
     >>> level(0.95)
     '95%'
     """
@@ -134,7 +136,7 @@ class Unit:
         return 100 if self.percent else 1
 
     def showing(self, margin: float) -> "Unit":
-        """The same unit, with enough decimals to show an interval of this half-width."""
+        """The same unit, with enough decimals to show a confidence interval of this half-width."""
         if not 0 < margin < float("inf"):
             return self
         needed = -floor(log10(margin * self.factor / 2))

@@ -58,7 +58,7 @@ def _open_study(data: Dataset, spec: Spec) -> Study:
     if estimator.resamples and method.name == "default":
         method = replace(method, name="bootstrap")
     scores = grouped(scores, design.cluster, design.by)
-    study = Study(scores, estimator, design, method, allowances_for(design), scores.notes)
+    study = Study(scores, estimator, design, method, alpha_adjustments(design), scores.notes)
     if data.weights is not None:
         study = _weighted(study, data.weights)
     if corrects:
@@ -203,16 +203,18 @@ def split_name(name: str, is_column: Callable[[str], object]) -> tuple[str, str]
 
 
 def lined_up(studies: Sequence[Study]) -> Iterator[Pairs]:
-    """Each study's two versions. Matching ids is the slow part, so means share one matching."""
+    """Each study's two versions as pairs. Matching ids is slow, so plain means do it once."""
     first = studies[0]
     height, places = first.scores.frame.height, None
-    alike = [type(one.estimator) is Mean and one.scores.frame.height == height for one in studies]
-    if sum(alike) > 1 and not _has_suites(first.scores):
+    plain_means = [
+        type(study.estimator) is Mean and study.scores.frame.height == height for study in studies
+    ]
+    if sum(plain_means) > 1 and not _has_suites(first.scores):
         rows = first.scores.frame.with_columns(score=pl.int_range(height).cast(pl.Float64))
         numbered = Study(replace(first.scores, frame=rows), Mean(), first.design)
         if sum(side.size for side in numbered.cases.values()) == height:
             places = numbered.pair(*first.scores.versions)
-    for study, shares in zip(studies, alike, strict=True):
+    for study, shares in zip(studies, plain_means, strict=True):
         if places and shares:
             old, new = (_scored_from(side, study.scores) for side in (places.old, places.new))
             yield Pairs(old, new, places.paired)
@@ -245,17 +247,21 @@ def _weighted(study: Study, source: "WeightSource") -> Study:
     )
 
 
-def allowances_for(design: Design) -> tuple[AlphaAdjustment, ...]:
-    allowances: list[AlphaAdjustment] = []
+def alpha_adjustments(design: Design) -> tuple[AlphaAdjustment, ...]:
+    """The adjustments that a design needs, for interim analyses and multiple comparisons."""
+    adjustments: list[AlphaAdjustment] = []
     if design.sequential:
         from truegap.estimate.sequential import allow_for_looks
 
-        allowances.append(allow_for_looks)
+        adjustments.append(allow_for_looks)
     if design.tried > 1:
-        allowances.append(_best_of_many)
-    return tuple(allowances)
+        adjustments.append(_adjust_for_variants)
+    return tuple(adjustments)
 
 
-def _best_of_many(study: Study, pairs: Pairs, fit: Fit) -> Fit:
-    """Bonferroni's allowance for having picked the best of those tried (Dunn 1961)."""
+def _adjust_for_variants(study: Study, pairs: Pairs, fit: Fit) -> Fit:
+    """The Bonferroni correction for having picked the best of the variants tried (Dunn 1961)."""
     return fit.spending(lambda alpha: alpha / study.design.tried)
+
+
+allowances_for = alpha_adjustments  # TRANSITIONAL

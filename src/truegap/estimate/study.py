@@ -17,58 +17,18 @@ from truegap.estimate.unscored import Unscored
 from truegap.stats.estimate import Fit
 from truegap.stats.sample import Codes, Sample
 
-# MERGED: From cases to the arrays that the statistics take.
-
-
 # Above this many cases, counting like ones together saves more time than it takes.
 _MANY = 20_000
-
-
-def to_samples(
-    cases: Cases, *values: pl.Series, weights: Mapping[str, float] | None = None
-) -> list[Sample]:
-    """A sample for each series of `values`, which have an entry for each row of `cases`.
-
-    The samples line up with each other, though not with the rows. `weights` gives each slice's
-    share of the mean; they are rescaled over the slices that are present.
-    """
-    names = [f"value{place}" for place in range(len(values))]
-    groups = [name for name in GROUPS[: 2 if weights else 1] if name in cases.frame]
-    columns = [series.alias(name) for series, name in zip(values, names, strict=True)]
-    frame = pl.DataFrame([*columns, *(cases.frame[group] for group in groups)])
-    if "count" in cases.frame:
-        frame = frame.with_columns(cases.frame["count"])
-    if weights and not all(weights.get(name) for name in frame["slice"].unique()):
-        frame = frame.filter(pl.col("slice").is_in([name for name in weights if weights[name]]))
-    if frame.height > _MANY and "count" not in frame and frame[names[0]][:_MANY].n_unique() < 200:
-        frame = frame.group_by(*names, *groups).len("count").sort(*groups, *names)
-    counts = frame["count"].to_numpy().astype(float) if "count" in frame else np.ones(frame.height)
-    clusters = _codes(frame["cluster"])[0] if "cluster" in frame else None
-    strata, shares = None, None
-    if weights:
-        strata, slices = _codes(frame["slice"])
-        shares = np.array([weights[name] for name in slices], dtype=float)
-        shares /= shares.sum()
-    return [Sample(frame[name].to_numpy(), counts, clusters, strata, shares) for name in names]
-
-
-def _codes(names: pl.Series) -> tuple[Codes, pl.Series]:
-    """Each name's place among the sorted names, so that the order of the rows cannot matter."""
-    distinct = names.unique().sort()
-    places = names.replace_strict(distinct, pl.int_range(len(distinct), eager=True))
-    return places.to_numpy().astype(np.intp), distinct
-
-
-# MERGED: Scores, their design and an estimator, together: every score and gap is estimated here.
-
-
-# Widens the fit of a gap for the chances that luck was given: repeated looks, variants tried.
+# Lowers the significance level of a gap, for interim analyses or for multiple comparisons.
 AlphaAdjustment = Callable[["Study", Pairs, Fit], Fit]
 Use = Literal["labels", "sequential", "engine", "bootstrap"]
 
 
 class Estimator(ABC):
-    """A statistic, or a wrapper round one. Slices, gates, `rank` and `history` work with any."""
+    """A statistic with its confidence intervals, or a wrapper round one.
+
+    Slices, gates, `rank` and `history` work with any.
+    """
 
     # Whether estimates are corrected for the grader's mistakes.
     corrected = False
@@ -87,10 +47,10 @@ class Estimator(ABC):
 
     @abstractmethod
     def gap(self, study: "Study", pairs: Pairs, conservative: bool) -> Fit:
-        """New minus old, for one look at one pair. Every one of `pairs` has its scores."""
+        """New minus old, for a single analysis of one pair. Every one of `pairs` has its scores."""
 
     def ratio(self, study: "Study", pairs: Pairs, spike: float | None) -> Fit | None:
-        """New over old, for one look at an amount such as cost; None where either is 0.
+        """New over old, for a single analysis of an amount such as cost; None where either is 0.
 
         `spike` is a rare value to allow for, as a multiple of the mean.
         """
@@ -154,6 +114,17 @@ class Estimator(ABC):
 
 @dataclass(frozen=True, eq=False)
 class Study:
+    """One metric's scores with their design and estimator. It gives every score and gap as a `Fit`.
+
+    Attributes:
+        scores: The graded answers.
+        estimator: The statistic, or a correction that wraps it.
+        design: How the cases were gathered.
+        method: How confidence intervals are computed.
+        allowances: The adjustments of the significance level that each gap gets.
+        notes: The caveats met in reading the scores and in setting up the study.
+    """
+
     scores: Scores
     estimator: Estimator
     design: Design = field(default_factory=Design)
@@ -249,7 +220,7 @@ class Study:
         return self.estimator.changes(self, pairs)
 
     def ratio(self, pairs: Pairs, spike: float | None = None) -> Fit | None:
-        """New over old, with no allowances. Every one of `pairs` must have its scores."""
+        """New over old, with no alpha adjustment. Every one of `pairs` must have its scores."""
         return self.estimator.ratio(self, pairs, spike)
 
     def labelled(self, pairs: Pairs) -> int:
@@ -260,12 +231,47 @@ class Study:
         return self.estimator.score(self, cases)
 
     def single_gap(self, pairs: Pairs, conservative: bool = False) -> Fit:
-        """New minus old, for one look at one pair. Every one of `pairs` must have its scores."""
+        """New minus old, with no alpha adjustment. Every one of `pairs` must have its scores."""
         return self.estimator.gap(self, pairs, conservative or self.method.name == "conservative")
 
     def gap(self, pairs: Pairs, conservative: bool = False) -> Fit:
-        """As `single_gap`, allowing for repeated looks and for the number of variants tried."""
+        """As `single_gap`, adjusted for interim analyses and for the number of variants tried."""
         fit = self.single_gap(pairs, conservative)
-        for allow in self.allowances:
-            fit = allow(self, pairs, fit)
+        for adjust in self.allowances:
+            fit = adjust(self, pairs, fit)
         return fit
+
+
+def to_samples(
+    cases: Cases, *values: pl.Series, weights: Mapping[str, float] | None = None
+) -> list[Sample]:
+    """A sample for each series of `values`, which have an entry for each row of `cases`.
+
+    The samples line up with each other, though not with the rows. `weights` gives each slice's
+    share of the mean; they are rescaled over the slices that are present.
+    """
+    names = [f"value{place}" for place in range(len(values))]
+    groups = [name for name in GROUPS[: 2 if weights else 1] if name in cases.frame]
+    columns = [series.alias(name) for series, name in zip(values, names, strict=True)]
+    frame = pl.DataFrame([*columns, *(cases.frame[group] for group in groups)])
+    if "count" in cases.frame:
+        frame = frame.with_columns(cases.frame["count"])
+    if weights and not all(weights.get(name) for name in frame["slice"].unique()):
+        frame = frame.filter(pl.col("slice").is_in([name for name in weights if weights[name]]))
+    if frame.height > _MANY and "count" not in frame and frame[names[0]][:_MANY].n_unique() < 200:
+        frame = frame.group_by(*names, *groups).len("count").sort(*groups, *names)
+    counts = frame["count"].to_numpy().astype(float) if "count" in frame else np.ones(frame.height)
+    clusters = _codes(frame["cluster"])[0] if "cluster" in frame else None
+    strata, shares = None, None
+    if weights:
+        strata, slices = _codes(frame["slice"])
+        shares = np.array([weights[name] for name in slices], dtype=float)
+        shares /= shares.sum()
+    return [Sample(frame[name].to_numpy(), counts, clusters, strata, shares) for name in names]
+
+
+def _codes(names: pl.Series) -> tuple[Codes, pl.Series]:
+    """Each name's place among the sorted names, so that the order of the rows cannot matter."""
+    distinct = names.unique().sort()
+    places = names.replace_strict(distinct, pl.int_range(len(distinct), eager=True))
+    return places.to_numpy().astype(np.intp), distinct

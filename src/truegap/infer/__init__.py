@@ -1,1 +1,1 @@
-"""From cells to a spec. Every guess is made here, and comes with its reason or its rivals."""
+"""What the columns of a table mean. Each guess is an `Inference`, with its alternatives."""

@@ -1,4 +1,7 @@
-"""Which columns hold a classifier's predictions and the truth, and which metrics they give."""
+"""Finding a classifier's predictions and the truth, and reading their classes.
+
+A class is the same however it is spelled: `Spam` and `spam`, or `1`, `1.0` and `yes`.
+"""
 
 import re
 from collections.abc import Iterator
@@ -18,15 +21,17 @@ from truegap.formats.table import Table
 from truegap.infer.layout import Wanted
 from truegap.infer.score_columns import PREDICTION, TRUTH, class_names, may_be_metric
 
-# MERGED: A classifier's classes, however each is spelled: `Spam` and `spam`, or `1`, `1.0` and
-# `yes`.
-
-
 _TRUE = "1 true t yes y positive pos pass wahr vrai verdadero vero waar verdadeiro"
 _FALSE = "0 false f no n negative neg fail falsch faux falso onwaar"
 _BOOLEANS = dict.fromkeys(_TRUE.split(), "1") | dict.fromkeys(_FALSE.split(), "0")
 # What programs write for an empty cell. Other words, such as "none", can name a class.
 _EMPTY = ["", "nan", "null", "<na>", "#n/a"]
+STATISTICS = ("accuracy", "precision", "recall", "f1", "macro-f1", "auc")
+_PASS_FAIL = Scale(0.0, 1.0, pass_fail=True)
+_SURELY_TRUTH = re.compile(r"truth|ytrue|true(label|class)")
+# The columns that each table is lent, so that its cells reach the table of scores whatever role
+# their own columns are given.
+_SAID, _MEANT, _RIGHT = "(predicted class)", "(true class)", "prediction = truth"
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +63,92 @@ class Classes:
         return keys.set(keys.is_in(list(UNSCORED.difference(self.names))).fill_null(False), None)
 
 
+@dataclass(frozen=True, eq=False)
+class Classifier:
+    """The `tables` and `options` to read, and what the user gave. `columns` are the two's names."""
+
+    tables: list[Table]
+    options: ReadOptions
+    study_options: StudyOptions
+    columns: tuple[str, str]
+
+    def scored(self, scores: Scores) -> Scores:
+        """The scores that were read, with the classes and the metrics that were asked for."""
+        said, meant = (scores.frame[name] for name in (_SAID, _MEANT))
+        scores = with_classes(scores, said, meant, self.study_options.get("positive"), self.columns)
+        # A column that was read as the score keeps its values if a statistic takes its place.
+        first = f"_metric {scores.metric.name}"
+        frame = scores.frame.with_columns(pl.col("score").alias(first))
+        frame = frame.drop(_SAID, _MEANT, _RIGHT, strict=False)
+        read = [replace(scores.metric, column=first), *scores.others]
+        metrics = [
+            Metric(statistic, _PASS_FAIL, statistic=statistic, column="_right")
+            if (statistic := _statistic(name, self.tables))
+            else read.pop(0)
+            for name in several(self.study_options.get("metric"))
+        ] or [Metric("accuracy", _PASS_FAIL, statistic="accuracy", column="_right")]
+        names = {
+            source_name: first if name == "score" else name
+            for source_name, name in scores.names.items()
+            if source_name not in (_SAID, _MEANT, _RIGHT)
+        }
+        inferences = (each for each in scores.inferences if each.column != _RIGHT)
+        return replace(
+            scores,
+            frame=frame.with_columns(score=pl.col(metrics[0].column)),
+            metric=metrics[0],
+            others=tuple(metrics[1:]),
+            names=names,
+            inferences=(*inferences, *self._explained()),
+        )
+
+    def _explained(self) -> Iterator[Inference]:
+        for role, column in zip(("prediction", "truth"), self.columns, strict=True):
+            reason = "you said so" if role in self.study_options else "its name says so"
+            yield Inference(f"The {role}", UserText(column), reason, {role: column})
+
+
+def find_classifier(tables: list[Table], options: ReadOptions, needs: Wanted) -> Classifier | None:
+    """The classifier that the user named, or that tables with no score plainly hold."""
+    study_options = cast(StudyOptions, options)
+    named = several(study_options.get("metric"))
+    asked = any(study_options.get(name) is not None for name in ("prediction", "truth", "positive"))
+    measured = [name for name in named if not _statistic(name, tables)]
+    if statistic := _statistic(str(study_options.get("statistic")), []):
+        asked = True
+        if measured:
+            raise InputError(
+                "{statistic} is of the columns in {prediction} and {truth}, and not of {metric}. "
+                "To see both, give {metric_option} in its place.",
+                statistic=Option("statistic", statistic),
+                prediction=Option("prediction"),
+                truth=Option("truth"),
+                metric=Option("metric", measured[0]),
+                metric_option=Option("metric", statistic),
+            )
+    if not asked and (measured or not all(map(_plainly_classes, tables))):
+        return None
+    if len(tables) == 1 and study_options.get("prediction") is None:
+        tables = [_row_per_answer(tables[0], study_options, needs)]
+    # One file may carry the truth for all.
+    truths = [_found(table, study_options, "truth") for table in tables]
+    truth = next(filter(None, truths), None) or _column(tables[0], study_options, "truth")
+    lent = []
+    for table, meant in zip(tables, truths, strict=True):
+        if (said := _column(table, study_options, "prediction")) == meant:
+            raise InputError(
+                "{} and {} both name {}.", Option("prediction"), Option("truth"), UserText(said)
+            )
+        known = pl.col(meant) if meant else pl.lit(None)
+        frame = table.frame.with_columns(
+            **{_SAID: pl.col(said), _MEANT: known, _RIGHT: pl.lit(1.0)}
+        )
+        metrics = (*table.metrics, _RIGHT) if table.metrics else ()
+        higher = (*table.higher_is_better, _RIGHT)
+        lent.append(replace(table, frame=frame, metrics=metrics, higher_is_better=higher))
+    return Classifier(lent, {**options, "metric": measured or _RIGHT}, study_options, (said, truth))
+
+
 def with_classes(
     scores: Scores, said: pl.Series, meant: pl.Series, positive: object, columns: tuple[str, str]
 ) -> Scores:
@@ -86,8 +177,8 @@ def with_classes(
     kinds = pl.Enum(list(dict.fromkeys(names.values())))
 
     def of_class(cells: pl.Series, spellings: pl.Series, among: dict[str, str]) -> pl.Series:
-        own = classes.keys(spellings).replace_strict(among, default=None, return_dtype=kinds)
-        return cells.replace_strict(spellings, own, default=None, return_dtype=kinds)
+        members = classes.keys(spellings).replace_strict(among, default=None, return_dtype=kinds)
+        return cells.replace_strict(spellings, members, default=None, return_dtype=kinds)
 
     frame = scores.frame.with_columns(_truth=of_class(meant, truths, classes.names))
     if confidences and not numeric:
@@ -113,6 +204,89 @@ def with_classes(
         notes += _strays(frame, classes, columns)
     classifier = ClassifierColumns(not confidences, confidences, name)
     return replace(scores, frame=frame, classifier=classifier, notes=(*scores.notes, *notes))
+
+
+def _statistic(name: str, tables: list[Table]) -> str | None:
+    """The classifier's statistic that a name means, unless it is a column's."""
+    if any(match_name(name, table.frame.columns) for table in tables):
+        return None
+    return match_name(name.replace("_", "-").replace(" ", "-"), STATISTICS)
+
+
+def _usual(table: Table, options: StudyOptions, role: str) -> str | None:
+    def named(usual: re.Pattern[str]) -> list[str]:
+        return [name for name in table.frame.columns if usual.fullmatch(key(name))]
+
+    fitting = named(PREDICTION if role == "prediction" else _SURELY_TRUTH)
+    if role == "truth" and not fitting and (said := _found(table, options, "prediction")):
+        # A "label" may as well be a person's mark, and a "category" a slice.
+        fitting = [name for name in named(TRUTH) if _same_classes(table.frame, said, name)]
+        fitting = [name for name in fitting if name != said]
+    return fitting[0] if len(fitting) == 1 else None
+
+
+def _same_classes(frame: pl.DataFrame, said: str, meant: str) -> bool:
+    """Whether most predictions are among the truths."""
+    predictions = class_names(frame[said]).drop_nulls()
+    known = predictions.is_in(class_names(frame[meant]).drop_nulls().unique().to_list())
+    return 2 * int(known.sum()) > len(predictions)
+
+
+def _plainly_classes(table: Table) -> bool:
+    """Whether a table has the two columns, truths that recur as classes do, and no score."""
+    said, meant = (_usual(table, {}, role) for role in ("prediction", "truth"))
+    if not said or not meant or table.metrics or "score" in find_roles(table.frame.columns, ()):
+        return False
+    rest = table.frame.drop(said, meant).columns
+    if any(lower_by_name(name) is not None and not is_expense(name) for name in rest):
+        return False
+    if not _SURELY_TRUTH.fullmatch(key(meant)) and any(_may_score(table, name) for name in rest):
+        return False
+    return 3 * table.frame[meant].n_unique() <= table.frame.height
+
+
+def _may_score(table: Table, column: str) -> bool:
+    cells = table.frame[column].head(500).cast(pl.String)
+    return may_be_metric(column) and cells.cast(pl.Float64, strict=False).n_unique() > 1
+
+
+def _found(table: Table, options: StudyOptions, role: str) -> str | None:
+    if (typed := options.get(role)) is None:
+        return _usual(table, options, role)
+    return match_name(table.aliases.get(str(typed), str(typed)), table.frame.columns)
+
+
+def _column(table: Table, options: StudyOptions, role: str) -> str:
+    if (column := _found(table, options, role)) is not None:
+        return column
+    if (typed := options.get(role)) is not None:
+        return named_column(str(typed), table.frame.columns, Option(role), table.name)
+    raise InputError(
+        "{table}: a classifier is judged by {prediction} and {truth}, so name the column of the "
+        "{role} with {option}. The columns are {columns}.",
+        table=table.name,
+        prediction=Option("prediction"),
+        truth=Option("truth"),
+        role=role,
+        option=Option(role),
+        columns=listing(table.frame.columns, 20),
+    )
+
+
+def _row_per_answer(table: Table, options: StudyOptions, needs: Wanted) -> Table:
+    """A table with a column of predictions for each version, turned into a row per answer."""
+    frame = table.frame
+    wide = [column for name in needs.versions if (column := match_name(name, frame.columns))]
+    if len(wide) < 2 or _usual(table, options, "prediction"):
+        return table
+    rest = frame.drop(wide)
+    if not options.get("case_column") and "case" not in find_roles(rest.columns, ()):
+        rest = rest.with_row_index("case", 1)
+    answers = pl.concat(
+        rest.with_columns(version=pl.lit(name), prediction=frame[name].cast(pl.String))
+        for name in wide
+    )
+    return replace(table, frame=answers, locate=lambda row: table.locate(row % frame.height))
 
 
 def _positive(classes: Classes, typed: object, column: str) -> str | None:
@@ -164,13 +338,13 @@ def _strays(frame: pl.DataFrame, classes: Classes, columns: tuple[str, str]) -> 
         said.group_by("version").agg(pl.col("stray").all()).sort("version").rows()
     ):
         if wholly:
-            own = said.filter(version=version)["_prediction"].unique().sort()
+            predictions = said.filter(version=version)["_prediction"].unique().sort()
             raise InputError(
                 "No {columns} of {version} ({own}) is a class in {other_columns} ({values}). "
                 "Write the classes the same way in both.",
                 columns=UserText(columns[0]),
                 version=version,
-                own=listing(own, 4),
+                own=listing(predictions, 4),
                 other_columns=UserText(columns[1]),
                 values=listing(classes.names.values(), 4),
             )
@@ -203,184 +377,3 @@ def _keys(spellings: pl.Series) -> pl.Series:
     keys = keys.str.replace(r"(\w)\.$", "$1")
     keys = keys.str.replace(r"^\+?(-?\d+)(?:[.,]0{1,2}|\.0+)?$", "$1")
     return keys.set(keys.is_in(_EMPTY).fill_null(False), None)
-
-
-# MERGED: Which columns hold a classifier's predictions and the truth, and which metrics they
-# give.
-
-
-STATISTICS = ("accuracy", "precision", "recall", "f1", "macro-f1", "auc")
-_PASS_FAIL = Scale(0.0, 1.0, pass_fail=True)
-_SURELY_TRUTH = re.compile(r"truth|ytrue|true(label|class)")
-# The columns that each table is lent, so that its cells reach the table of scores whatever role
-# their own columns are given.
-_SAID, _MEANT, _RIGHT = "(predicted class)", "(true class)", "prediction = truth"
-
-
-@dataclass(frozen=True, eq=False)
-class Classifier:
-    """The `tables` and `options` to read, and what the user gave. `columns` are the two's names."""
-
-    tables: list[Table]
-    options: ReadOptions
-    given: StudyOptions
-    columns: tuple[str, str]
-
-    def scored(self, scores: Scores) -> Scores:
-        """The scores that were read, with the classes and the metrics that were asked for."""
-        said, meant = (scores.frame[name] for name in (_SAID, _MEANT))
-        scores = with_classes(scores, said, meant, self.given.get("positive"), self.columns)
-        # A column that was read as the score keeps its values if a statistic takes its place.
-        first = f"_metric {scores.metric.name}"
-        frame = scores.frame.with_columns(pl.col("score").alias(first))
-        frame = frame.drop(_SAID, _MEANT, _RIGHT, strict=False)
-        read = [replace(scores.metric, column=first), *scores.others]
-        metrics = [
-            Metric(statistic, _PASS_FAIL, statistic=statistic, column="_right")
-            if (statistic := _statistic(name, self.tables))
-            else read.pop(0)
-            for name in several(self.given.get("metric"))
-        ] or [Metric("accuracy", _PASS_FAIL, statistic="accuracy", column="_right")]
-        names = {
-            own: first if name == "score" else name
-            for own, name in scores.names.items()
-            if own not in (_SAID, _MEANT, _RIGHT)
-        }
-        inferences = (each for each in scores.inferences if each.column != _RIGHT)
-        return replace(
-            scores,
-            frame=frame.with_columns(score=pl.col(metrics[0].column)),
-            metric=metrics[0],
-            others=tuple(metrics[1:]),
-            names=names,
-            inferences=(*inferences, *self._explained()),
-        )
-
-    def _explained(self) -> Iterator[Inference]:
-        for role, column in zip(("prediction", "truth"), self.columns, strict=True):
-            reason = "you said so" if role in self.given else "its name says so"
-            yield Inference(f"The {role}", UserText(column), reason, {role: column})
-
-
-def find_classifier(tables: list[Table], options: ReadOptions, wanted: Wanted) -> Classifier | None:
-    """The classifier that the user named, or that tables with no score plainly hold."""
-    given = cast(StudyOptions, options)
-    named = several(given.get("metric"))
-    asked = any(given.get(name) is not None for name in ("prediction", "truth", "positive"))
-    measured = [name for name in named if not _statistic(name, tables)]
-    if statistic := _statistic(str(given.get("statistic")), []):
-        asked = True
-        if measured:
-            raise InputError(
-                "{statistic} is of the columns in {prediction} and {truth}, and not of {metric}. "
-                "To see both, give {metric_option} in its place.",
-                statistic=Option("statistic", statistic),
-                prediction=Option("prediction"),
-                truth=Option("truth"),
-                metric=Option("metric", measured[0]),
-                metric_option=Option("metric", statistic),
-            )
-    if not asked and (measured or not all(map(_plainly_classes, tables))):
-        return None
-    if len(tables) == 1 and given.get("prediction") is None:
-        tables = [_row_per_answer(tables[0], given, wanted)]
-    # One file may carry the truth for all.
-    truths = [_found(table, given, "truth") for table in tables]
-    truth = next(filter(None, truths), None) or _column(tables[0], given, "truth")
-    lent = []
-    for table, meant in zip(tables, truths, strict=True):
-        if (said := _column(table, given, "prediction")) == meant:
-            raise InputError(
-                "{} and {} both name {}.", Option("prediction"), Option("truth"), UserText(said)
-            )
-        known = pl.col(meant) if meant else pl.lit(None)
-        frame = table.frame.with_columns(
-            **{_SAID: pl.col(said), _MEANT: known, _RIGHT: pl.lit(1.0)}
-        )
-        metrics = (*table.metrics, _RIGHT) if table.metrics else ()
-        higher = (*table.higher_is_better, _RIGHT)
-        lent.append(replace(table, frame=frame, metrics=metrics, higher_is_better=higher))
-    return Classifier(lent, {**options, "metric": measured or _RIGHT}, given, (said, truth))
-
-
-def _statistic(name: str, tables: list[Table]) -> str | None:
-    """The classifier's statistic that a name means, unless it is a column's."""
-    if any(match_name(name, table.frame.columns) for table in tables):
-        return None
-    return match_name(name.replace("_", "-").replace(" ", "-"), STATISTICS)
-
-
-def _usual(table: Table, given: StudyOptions, role: str) -> str | None:
-    def named(usual: re.Pattern[str]) -> list[str]:
-        return [name for name in table.frame.columns if usual.fullmatch(key(name))]
-
-    fitting = named(PREDICTION if role == "prediction" else _SURELY_TRUTH)
-    if role == "truth" and not fitting and (said := _found(table, given, "prediction")):
-        # A "label" may as well be a person's mark, and a "category" a slice.
-        fitting = [one for one in named(TRUTH) if _same_classes(table.frame, said, one)]
-        fitting = [one for one in fitting if one != said]
-    return fitting[0] if len(fitting) == 1 else None
-
-
-def _same_classes(frame: pl.DataFrame, said: str, meant: str) -> bool:
-    """Whether most predictions are among the truths."""
-    predictions = class_names(frame[said]).drop_nulls()
-    known = predictions.is_in(class_names(frame[meant]).drop_nulls().unique().to_list())
-    return 2 * int(known.sum()) > len(predictions)
-
-
-def _plainly_classes(table: Table) -> bool:
-    """Whether a table has the two columns, truths that recur as classes do, and no score."""
-    said, meant = (_usual(table, {}, role) for role in ("prediction", "truth"))
-    if not said or not meant or table.metrics or "score" in find_roles(table.frame.columns, ()):
-        return False
-    rest = table.frame.drop(said, meant).columns
-    if any(lower_by_name(name) is not None and not is_expense(name) for name in rest):
-        return False
-    if not _SURELY_TRUTH.fullmatch(key(meant)) and any(_may_score(table, one) for one in rest):
-        return False
-    return 3 * table.frame[meant].n_unique() <= table.frame.height
-
-
-def _may_score(table: Table, column: str) -> bool:
-    cells = table.frame[column].head(500).cast(pl.String)
-    return may_be_metric(column) and cells.cast(pl.Float64, strict=False).n_unique() > 1
-
-
-def _found(table: Table, given: StudyOptions, role: str) -> str | None:
-    if (typed := given.get(role)) is None:
-        return _usual(table, given, role)
-    return match_name(table.aliases.get(str(typed), str(typed)), table.frame.columns)
-
-
-def _column(table: Table, given: StudyOptions, role: str) -> str:
-    if (found := _found(table, given, role)) is not None:
-        return found
-    if (typed := given.get(role)) is not None:
-        return named_column(str(typed), table.frame.columns, Option(role), table.name)
-    raise InputError(
-        "{table}: a classifier is judged by {prediction} and {truth}, so name the column of the "
-        "{role} with {option}. The columns are {columns}.",
-        table=table.name,
-        prediction=Option("prediction"),
-        truth=Option("truth"),
-        role=role,
-        option=Option(role),
-        columns=listing(table.frame.columns, 20),
-    )
-
-
-def _row_per_answer(table: Table, given: StudyOptions, wanted: Wanted) -> Table:
-    """A table with a column of predictions for each version, turned into a row per answer."""
-    frame = table.frame
-    wide = [found for name in wanted.versions if (found := match_name(name, frame.columns))]
-    if len(wide) < 2 or _usual(table, given, "prediction"):
-        return table
-    rest = frame.drop(wide)
-    if not given.get("case_column") and "case" not in find_roles(rest.columns, ()):
-        rest = rest.with_row_index("case", 1)
-    answers = pl.concat(
-        rest.with_columns(version=pl.lit(name), prediction=frame[name].cast(pl.String))
-        for name in wide
-    )
-    return replace(table, frame=answers, locate=lambda row: table.locate(row % frame.height))

@@ -1,4 +1,8 @@
-"""Cases that are related, as questions on one document are, and so count for less than one each."""
+"""Finding the column that marks clusters: cases that are related, as questions on one document are.
+
+Clustered cases carry less information than independent ones, so missing a cluster gives confidence
+intervals that are too narrow.
+"""
 
 import re
 from collections.abc import Iterator
@@ -26,12 +30,12 @@ _SLICE = re.compile(
     r"topic|category|subject|domain|language|lang|locale|task|suite|dataset|subset|split|type"
     r"|difficulty|level|tags?|intent|class|length|words|chars|date|time"
 )
-# A group's name is a reason of its own, so little evidence is asked of it: a cluster that is missed
-# gives false verdicts, and a needless one only a slightly wider interval. Any other column must
-# show its effect plainly, and have too many values to be a slice.
+# A name like a group's is evidence already, so its significance level is lenient: a missed cluster
+# gives false verdicts, and a needless one only a slightly wider confidence interval. Any other
+# column must show its effect plainly, and have too many values to be a slice.
 NAMED_LEVEL, NAMED_GROUPS = 0.25, 5
 _OTHER_LEVEL, _OTHER_GROUPS = 0.01, 15
-# Short of that, it is a rival reading, which stops a verdict only if it would change it.
+# Short of that, it is an alternative, which stops a verdict only if it would change it.
 _DOUBT_LEVEL, _DOUBT_GROUPS = 0.1, 8
 _SAMPLE = 20_000
 
@@ -85,7 +89,8 @@ class SumsOfSquares(NamedTuple):
 
 
 def names_a_group(column: str) -> bool:
-    """
+    """Whether a column is named like something that several cases share, such as a document.
+
     >>> names_a_group("metadata.document_id"), names_a_group("user_language")
     (True, False)
     """
@@ -102,9 +107,10 @@ def _is_named(column: str) -> bool:
 def with_cluster(
     scores: Scores, versions: tuple[str, ...], taken: set[str | None], paired: bool
 ) -> Scores:
-    """The scores with the column, if any, along which the changes among `versions` go together.
+    """The scores with the column, if any, that marks clusters.
 
-    Unless they are `paired`, it is the scores themselves that must.
+    A column does if the changes among the `versions` are correlated within its groups or, unless
+    they are `paired`, the scores themselves are. The columns that are `taken` have other roles.
     """
     if "cluster" in scores.frame:
         return replace(scores, cluster="cluster")
@@ -116,34 +122,37 @@ def with_cluster(
     cases = _codes(rows["case"].hash())
     metrics = [_values(rows, cases, metric.column, paired) for metric in scores.metrics]
     unnamed = sum(not _is_named(column) for column in columns)
-    found = {}
-    rivals: dict[str, dict[str, str]] = {}
+    significant = {}
+    alternatives: dict[str, dict[str, str]] = {}
     for column in columns:
         if (groups := _groups(rows[column], cases)) is not None:
             tests = list(filter(None, (_test(sides, free, groups) for sides, free in metrics)))
-            # Each metric, and each column that has no name for it, is another try.
-            chance = min((chance * len(tests) for _, chance in tests), default=1.0)
+            # Bonferroni's correction for the metrics, and for the columns not named as groups.
+            p_value = min((p_value * len(tests) for _, p_value in tests), default=1.0)
             count = int(groups.max()) + 1
-            plain = chance * unnamed < _OTHER_LEVEL and count >= _OTHER_GROUPS
-            if chance < NAMED_LEVEL if _is_named(column) else plain:
-                found[column] = max(tests)[0], count
+            plain = p_value * unnamed < _OTHER_LEVEL and count >= _OTHER_GROUPS
+            if p_value < NAMED_LEVEL if _is_named(column) else plain:
+                significant[column] = max(tests)[0], count
             elif (
-                chance * unnamed < _DOUBT_LEVEL
+                p_value * unnamed < _DOUBT_LEVEL
                 and not _is_named(column)
                 and not rows[column].has_nulls()
             ):
-                rivals[UserText(column)] = {"cluster": column}
-    if not found:
-        if rivals:
-            because = "no column plainly groups the cases"
-            doubt = Inference("The cluster", "none", because, {"cluster": "none"}, rivals)
+                alternatives[UserText(column)] = {"cluster": column}
+    if not significant:
+        if alternatives:
+            evidence = "no column plainly groups the cases"
+            doubt = Inference("The cluster", "none", evidence, {"cluster": "none"}, alternatives)
             return scores.with_inferences(doubt)
         return scores
-    column = max(found, key=found.__getitem__)
-    name = next((own for own, known in scores.names.items() if known == column), column.strip("()"))
+    column = max(significant, key=significant.__getitem__)
+    name = next(
+        (source_name for source_name, known in scores.names.items() if known == column),
+        column.strip("()"),
+    )
     what = "changes" if paired and len(versions) > 1 else "scores"
-    because = f"{what} go together within each of its {found[column][1]:,} groups"
-    inference, note = explain_cluster(name, because)
+    evidence = f"{what} go together within each of its {significant[column][1]:,} groups"
+    inference, note = explain_cluster(name, evidence)
     group = pl.col(column).cast(pl.String).str.strip_chars().replace("", None)
     frame = scores.frame
     if frame.select(group.null_count()).item():
@@ -201,38 +210,42 @@ def _codes(hashes: pl.Series) -> Codes:
 def _groups(cells: pl.Series, cases: Codes) -> Codes | None:
     """Each case's group, in which one that has none is alone; None if some case is in two."""
     known = (cells.cast(pl.String).str.len_bytes() > 0).fill_null(False).to_numpy()
-    hashes, own = cells.hash().to_numpy()[known], cases[known]
+    hashes, grouped_cases = cells.hash().to_numpy()[known], cases[known]
     groups = np.arange(cases.max() + 1, dtype=np.uint64)
-    groups[own] = hashes
-    return _codes(pl.Series(groups)) if (groups[own] == hashes).all() else None
+    groups[grouped_cases] = hashes
+    return _codes(pl.Series(groups)) if (groups[grouped_cases] == hashes).all() else None
 
 
 def _values(
     rows: pl.DataFrame, cases: Codes, column: str, paired: bool
 ) -> tuple[list[Side], float]:
-    """Each version's cases with their changes, or their scores; and the share of them that is free.
+    """Each version's cases with their changes or scores, and the share of them that is independent.
 
-    A case's changes, from its mean over the versions, sum to 0, so one version adds nothing.
+    A case's changes from its mean over the versions sum to 0, so one version adds nothing.
     """
     size, sides = cases.max() + 1, []
     scored = rows.select("version", score=column, case=pl.Series(cases)).drop_nulls()
     for part in scored.partition_by("version"):
-        own = part["case"].to_numpy()
-        answers = np.bincount(own, minlength=size)
-        sums = np.bincount(own, part["score"].to_numpy(), size)
+        present_cases = part["case"].to_numpy()
+        answers = np.bincount(present_cases, minlength=size)
+        sums = np.bincount(present_cases, part["score"].to_numpy(), size)
         present = np.flatnonzero(answers)
         sides.append((present, sums[present] / answers[present]))
     if not paired or len(sides) < 2:
         return sides, 1
-    times = np.bincount(np.concatenate([own for own, _ in sides]), minlength=size)
+    times = np.bincount(
+        np.concatenate([present_cases for present_cases, _ in sides]), minlength=size
+    )
     if not len(shared := np.flatnonzero(times == len(sides))):
         return sides, 1
-    means = np.array([values[times[own] == len(sides)] for own, values in sides])
+    means = np.array(
+        [values[times[present_cases] == len(sides)] for present_cases, values in sides]
+    )
     return [(shared, changes) for changes in means - means.mean(axis=0)], 1 - 1 / len(sides)
 
 
 def _test(sides: list[Side], free: float, groups: Codes) -> FTest | None:
-    """How many times the usual variance the groups have, and the chance of as much by luck."""
+    """The F test of the groups, from sums of squares over all the versions."""
     squares = np.zeros(4)
     for cases, values in sides:
         centred = values - values.mean()

@@ -67,7 +67,7 @@ def _in_one_unit(parts: list[Tidy], role: str) -> list[Tidy]:
 def _one_spelling(parts: list[Tidy]) -> list[Tidy]:
     """`Tool Calls` in one file and `tool_calls` in another are one column."""
     first: dict[str, str] = {}
-    spelt = []
+    renamed = []
     for part in parts:
         columns = [name for name in part.names.values() if name not in ROLES and name[:1] != "_"]
         keys = [key(column) for column in columns]
@@ -76,9 +76,11 @@ def _one_spelling(parts: list[Tidy]) -> list[Tidy]:
             for column, name in zip(columns, keys, strict=True)
             if name and keys.count(name) == 1
         }
-        names = {own: meant.get(column, column) for own, column in part.names.items()}
-        spelt.append(replace(part, frame=part.frame.rename(meant), names=names))
-    return spelt
+        names = {
+            source_name: meant.get(column, column) for source_name, column in part.names.items()
+        }
+        renamed.append(replace(part, frame=part.frame.rename(meant), names=names))
+    return renamed
 
 
 def _by_question(parts: list[Tidy]) -> list[Tidy]:
@@ -115,7 +117,7 @@ def _refuse_other_metrics(parts: list[Tidy]) -> None:
             continue
         held = [part.table.metrics if form else part.table.frame.columns for part in same]
         offered = held[0] if form else metrics
-        shared = [metric for metric in offered if all(metric in own for own in held)]
+        shared = [metric for metric in offered if all(metric in columns for columns in held)]
         what = Message("The files are scored by different metrics, {}", listing(metrics))
         if shared:
             raise Ambiguous.among(Message("{}. They share", what), "metric", shared)
@@ -148,14 +150,14 @@ def refuse_other_scales(ranges: pl.DataFrame, sources: int) -> None:
     for on_short, on_long in _APART_IN_FILES if sources > 1 else _APART_IN_A_TABLE:
         low, high = varied.filter(on_short), ranges.filter(on_long)
         if low.height and high.height:
-            one, other = (
+            shorter, longer = (
                 "{least:g} to {most:g} in {name}".format(**side.row(0, named=True))
                 for side in (low, high)
             )
             raise InputError(
                 "The scores seem to be on different scales: {}, and {}.\n"
                 "Put them on one scale. If they are on one, give it with {}.",
-                one,
-                other,
+                shorter,
+                longer,
                 Option("scale", "LOW-HIGH"),
             )

@@ -1,4 +1,6 @@
-"""Whether rows that share an id are really the same case."""
+"""Which rows are the same case: one id may stand for several questions, or one question have
+several ids.
+"""
 
 from dataclasses import replace
 
@@ -13,7 +15,47 @@ from truegap.core.units import counted
 from truegap.infer import inference as legacy
 from truegap.infer.clusters import names_a_group
 
-# MERGED: Whether rows that share an id are really the same case.
+# A few questions, each under very many ids, are instructions: "Describe this image."
+_FEWEST, _MOST_COPIES = 10, 25
+
+
+def counted_once(scores: Scores) -> Scores:
+    """Ids whose cases are alike in question, reference and all else become the first of them."""
+    frame = scores.frame
+    if "question" not in frame or "_content" in frame or "turn" in frame or scores.keyed != "id":
+        return scores
+    asked = frame.select(pl.col("case", "question").hash()).filter(frame["question"].is_not_null())
+    ids, questions = asked["case"].n_unique(), asked["question"].n_unique()
+    if questions >= ids or questions < max(_FEWEST, ids / _MOST_COPIES):
+        return scores
+    others = [name for name in frame.columns if _may_describe(scores, name)]
+    cells = pl.col("question", *others).cast(pl.String).str.strip_chars().replace("", None)
+    rows = frame.select("case", cells)
+    cases = rows.group_by("case", maintain_order=True).agg(
+        pl.col("question", *others).max(),
+        *((pl.col(name).max() != pl.col(name).min()).alias(f"_{name}") for name in others),
+    )
+    # A column that differs between a case's own rows belongs to its answers.
+    identifying = ["question", *(name for name in others if not cases[f"_{name}"].any())]
+    cases = cases.drop_nulls("question").with_columns(
+        _first=pl.col("case").first().over(identifying)
+    )
+    if (copies := cases.filter(pl.col("case") != pl.col("_first"))).is_empty():
+        return scores
+    firsts = copies["_first"].unique(maintain_order=True)
+    reason = "its question stands under several ids"
+    subject = Message("Each of {}", listing(firsts, 3))
+    scores = scores.with_inferences(Inference(subject, "one case", reason, {"pair_by": "id"}))
+    legacy.note(scores.inferences[-1:])  # TRANSITIONAL
+    message = Message(
+        "{} under several ids ({}). Each counts once, with its answers averaged. If they are "
+        "different cases, add {}.",
+        counted(len(firsts), "question stands", "questions stand"),
+        listing(firsts, 3),
+        Option("pair_by", "id"),
+    )
+    frame = frame.with_columns(pl.col("case").replace(copies["case"], copies["_first"]))
+    return replace(scores, frame=frame, notes=(*scores.notes, Note("same_question", message)))
 
 
 def by_content(frame: pl.DataFrame) -> tuple[pl.DataFrame, list[Note], str | None]:
@@ -55,6 +97,20 @@ def by_content(frame: pl.DataFrame) -> tuple[pl.DataFrame, list[Note], str | Non
     if not shared and not within:
         return apart, [], _all_different(frame, known.filter("clash"))
     return apart, _notes(named, within), None
+
+
+def _may_describe(scores: Scores, column: str) -> bool:
+    """Whether a column may be part of the case, as a context is, and not of its outcome."""
+    if column in ROLES or column.startswith("_"):
+        return column in ("reference", "cluster")
+    if names_a_group(column):
+        return True
+    cells = scores.frame[column].drop_nulls().head(200)
+    words = cells.dtype == pl.String and cells.cast(pl.Float64, strict=False).null_count() > 0
+    of_a_run = {"row", "run", "trace", "request", "uuid", "uid", "time", "at"} & set(
+        words_of(column)
+    )
+    return words and not (of_a_run or is_label(column))
 
 
 def _everywhere(frame: pl.DataFrame, column: str) -> bool:
@@ -136,61 +192,3 @@ def _all_different(frame: pl.DataFrame, clashes: pl.DataFrame) -> str:
         Option("pair_by", "id"),
         Option("unpaired", True),
     )
-
-
-# MERGED: One question under several ids, which is one case and not several.
-
-
-# A few questions, each under very many ids, are instructions: "Describe this image."
-_FEWEST, _MOST_COPIES = 10, 25
-
-
-def counted_once(scores: Scores) -> Scores:
-    """Ids whose cases are alike in question, reference and all else become the first of them."""
-    frame = scores.frame
-    if "question" not in frame or "_content" in frame or "turn" in frame or scores.keyed != "id":
-        return scores
-    asked = frame.select(pl.col("case", "question").hash()).filter(frame["question"].is_not_null())
-    ids, questions = asked["case"].n_unique(), asked["question"].n_unique()
-    if questions >= ids or questions < max(_FEWEST, ids / _MOST_COPIES):
-        return scores
-    others = [name for name in frame.columns if _may_describe(scores, name)]
-    cells = pl.col("question", *others).cast(pl.String).str.strip_chars().replace("", None)
-    rows = frame.select("case", cells)
-    cases = rows.group_by("case", maintain_order=True).agg(
-        pl.col("question", *others).max(),
-        *((pl.col(name).max() != pl.col(name).min()).alias(f"_{name}") for name in others),
-    )
-    # A column that differs between a case's own rows belongs to its answers.
-    alike = ["question", *(name for name in others if not cases[f"_{name}"].any())]
-    cases = cases.drop_nulls("question").with_columns(_first=pl.col("case").first().over(alike))
-    if (copies := cases.filter(pl.col("case") != pl.col("_first"))).is_empty():
-        return scores
-    firsts = copies["_first"].unique(maintain_order=True)
-    because = "its question stands under several ids"
-    subject = Message("Each of {}", listing(firsts, 3))
-    scores = scores.with_inferences(Inference(subject, "one case", because, {"pair_by": "id"}))
-    legacy.note(scores.inferences[-1:])  # TRANSITIONAL
-    message = Message(
-        "{} under several ids ({}). Each counts once, with its answers averaged. If they are "
-        "different cases, add {}.",
-        counted(len(firsts), "question stands", "questions stand"),
-        listing(firsts, 3),
-        Option("pair_by", "id"),
-    )
-    frame = frame.with_columns(pl.col("case").replace(copies["case"], copies["_first"]))
-    return replace(scores, frame=frame, notes=(*scores.notes, Note("same_question", message)))
-
-
-def _may_describe(scores: Scores, column: str) -> bool:
-    """Whether a column may be part of the case, as a context is, and not of its outcome."""
-    if column in ROLES or column.startswith("_"):
-        return column in ("reference", "cluster")
-    if names_a_group(column):
-        return True
-    cells = scores.frame[column].drop_nulls().head(200)
-    words = cells.dtype == pl.String and cells.cast(pl.Float64, strict=False).null_count() > 0
-    of_a_run = {"row", "run", "trace", "request", "uuid", "uid", "time", "at"} & set(
-        words_of(column)
-    )
-    return words and not (of_a_run or is_label(column))

@@ -18,8 +18,11 @@ _CONVERSATION = re.compile(r"(conversation|conv|dialog(ue)?|chat|session|thread)
 
 @dataclass(frozen=True)
 class Wanted:
-    """What the question brings to the reading. `versions` may be the columns of a wide table;
-    `columns` have another job, so they are not taken for the score."""
+    """What an analysis needs of the tables, which guides how their columns are read.
+
+    `versions` may be the columns of a wide table. `columns` have another role, so they are not
+    taken for the score.
+    """
 
     versions: tuple[str, ...] = ()
     columns: tuple[str, ...] = ()
@@ -57,13 +60,13 @@ class Layout:
         return {role: taken[role] for role in shown if taken.get(role)}
 
 
-def find_layout(table: Table, options: ReadOptions, wanted: Wanted, alone: bool) -> Layout:
+def find_layout(table: Table, options: ReadOptions, needs: Wanted, alone: bool) -> Layout:
     """`alone` says that the table is the only source, and so may hold a column per version."""
     columns = table.frame.columns
     case, roles = _named(table, options)
     versions, others = (
         list(dict.fromkeys(filter(None, (match_name(name, columns) for name in names))))
-        for names in (wanted.versions, wanted.columns)
+        for names in (needs.versions, needs.columns)
     )
     metrics = [*table.metrics, *several(options.get("metric")), *_fractions(table)]
     fitting = {} if table.roles else find_roles(columns, [*case, *roles.values(), *metrics])
@@ -93,7 +96,7 @@ def find_layout(table: Table, options: ReadOptions, wanted: Wanted, alone: bool)
         roles.setdefault("cluster", case[0])
         case = (*case, roles.pop("turn"))
     if alone and not wide and "version" not in roles:
-        roles |= _holding_versions(table, wanted.versions, used)
+        roles |= _holding_versions(table, needs.versions, used)
     if not case and (prompt := _prompts(table, roles)):
         case, roles["question"] = (prompt,), prompt
     if wide or "score" in roles:
@@ -102,13 +105,13 @@ def find_layout(table: Table, options: ReadOptions, wanted: Wanted, alone: bool)
     if len(named := fitting.get("score", [])) == 1:
         used -= set(named)
     may_be_wide = alone and "version" not in roles
-    found = score_columns(table, options, used, wanted.several, may_be_wide)
-    if found.wide:
-        return Layout(case, roles, found.columns, found.guessed, inferences=found.inferences)
-    first, *rest = found.columns
+    scored = score_columns(table, options, used, needs.several, may_be_wide)
+    if scored.wide:
+        return Layout(case, roles, scored.columns, scored.guessed, inferences=scored.inferences)
+    first, *rest = scored.columns
     roles = {role: column for role, column in roles.items() if column != first} | {"score": first}
     return Layout(
-        case, roles, (), found.guessed, tuple(rest), found.first_decides, found.inferences
+        case, roles, (), scored.guessed, tuple(rest), scored.first_decides, scored.inferences
     )
 
 

@@ -24,10 +24,6 @@ from truegap.infer.metrics import OUTAGE, cell_values, direction_in_cells
 from truegap.infer.repeats import tells_rows_apart
 from truegap.infer.tidy import conditions, long_columns, metric_name, same_versions
 
-# MERGED: A lazy frame's columns: their names, a first look at their values, and the scores in
-# one.
-
-
 Query = nw.LazyFrame[Any]
 # A column, and its type.
 Field = tuple[nw.Expr, Any]
@@ -35,100 +31,6 @@ Field = tuple[nw.Expr, Any]
 MOST_NAMES = 10_000
 # What a column is for shows in this many rows, and characters of each.
 _SAMPLE, _TEXT = 10_000, 200
-
-
-def fetch(query: Query, most: int | None = None) -> pl.DataFrame:
-    """Run a query of aggregates. One row past `most` is fetched, to show that there are more."""
-    return collected(query if most is None else query.head(most + 1))
-
-
-def distinct(query: Query, column: nw.Expr) -> pl.Series:
-    return fetch(query.select(value=column).unique(), MOST_NAMES).to_series().cast(pl.String)
-
-
-def as_text(field: Field) -> nw.Expr:
-    return field[0].cast(nw.String).str.strip_chars()
-
-
-def opened(source: Any) -> tuple[Query, dict[str, Field]]:
-    """The query, and its columns by the user's names."""
-    query: Query = nw.from_native(source).lazy()
-    schema = query.collect_schema()
-    if query.implementation.is_spark_like():
-        # Spark takes a dot in a name for a field of a struct.
-        query = nw.from_native(source.toDF(*(f"column{at}" for at in range(len(schema)))))
-    fields: dict[str, Field] = {}
-    for (name, kind), own in zip(schema.items(), query.collect_schema(), strict=True):
-        fields.update(_fields(name, nw.col(own), kind))
-    return query, fields
-
-
-def _fields(name: str, column: nw.Expr, kind: Any) -> Iterator[tuple[str, Field]]:
-    """The fields of a struct are dotted columns."""
-    if isinstance(kind, nw.Struct):
-        for inner, inner_kind in kind.to_schema().items():
-            yield from _fields(f"{name}.{inner}", column.struct.field(inner), inner_kind)
-    else:
-        yield name, (column, kind)
-
-
-def extremes(query: Query, fields: dict[str, Field]) -> pl.DataFrame:
-    """Each column's least and greatest value in the first rows, as text: no row leaves the engine.
-
-    Each stands twice, so that no column seems to hold ids. A list or the like is left empty.
-    """
-    plain = {
-        f"field{at}": column if kind.is_numeric() else as_text((column, kind)).str.slice(0, _TEXT)
-        for at, (column, kind) in enumerate(fields.values())
-        if not (kind.is_nested() or kind in (nw.Binary, nw.Object, nw.Duration, nw.Unknown))
-    }
-    ends = {f"{own}_{end}": getattr(nw.col(own), end)() for own in plain for end in ("min", "max")}
-    found = fetch(query.head(_SAMPLE).select(**plain).select(**ends, rows=nw.len()))
-    row = found.cast(pl.String).row(0, named=True)
-    cells = {
-        name: [row.get(f"field{at}_min"), row.get(f"field{at}_max")] * 2
-        for at, name in enumerate(fields)
-    }
-    frame = pl.DataFrame(cells, dict.fromkeys(fields, pl.String))
-    return frame if found["rows"][0] else frame.clear()
-
-
-def scores_in(
-    query: Query, field: Field, told: MetricOverrides, name: str
-) -> tuple[nw.Expr, bool | None]:
-    """The scores, and whether their words say that lower is better.
-
-    Words and percentages are read here, by the same rules as in a file, and mapped in the engine.
-    """
-    column, kind = field
-    codes = pl.Series(told.unscored, dtype=pl.String).cast(pl.Float64, strict=False).drop_nulls()
-
-    def graded(numbers: nw.Expr) -> nw.Expr:
-        numbers = numbers.cast(nw.Float64).fill_nan(None)
-        return nw.when(~numbers.is_in(codes.to_list())).then(numbers) if len(codes) else numbers
-
-    if not told.words and (kind == nw.Boolean or (kind.is_numeric() and kind != nw.Float32)):
-        return graded(column), None
-    text = column.cast(nw.String)
-    spellings = distinct(query, text).drop_nulls()
-    numbers = cell_values(spellings, told, lambda _: name, "score", False)
-    if not told.words and not spellings.cast(pl.Float64, strict=False).null_count():
-        return graded(text), None
-    if len(spellings) >= MOST_NAMES:
-        raise InputError(
-            f"{name}: the scores are text in too many spellings. Cast them to numbers."
-        )
-    scored = numbers.is_not_null()
-    if not scored.any():
-        return nw.lit(None, nw.Float64), None
-    known = spellings.filter(scored).to_list(), numbers.filter(scored).to_list()
-    scores = text.replace_strict(*known, default=None, return_dtype=nw.Float64)
-    return scores, direction_in_cells(spellings, told.words)
-
-
-# MERGED: A lazy frame's rows of case, version and score, as a query that has not run.
-
-
 _KEPT = ("repeat", "judge_run", "turn", "cluster", "question")
 
 
@@ -144,13 +46,14 @@ class Rows:
     # The same for columns, such as "dataset", within which a case must not recur.
     kinds: dict[str, str]
     metric: str
-    told: MetricOverrides
+    overrides: MetricOverrides
     # Whether lower is better, if the words in the cells say.
     stated_lower: bool | None
     notes: tuple[Note, ...] = ()
 
 
-def engine_rows(source: Any, name: str, options: ReadOptions, wanted: Wanted, alone: bool) -> Rows:
+def engine_rows(source: Any, name: str, options: ReadOptions, needs: Wanted, alone: bool) -> Rows:
+    """The query for one lazy frame's scores. `alone` says that it is the only source."""
     query, fields = opened(source)
     options = without_directions(options, fields)
     if len(named := several(options.get("metric"))) > 1:
@@ -167,13 +70,13 @@ def engine_rows(source: Any, name: str, options: ReadOptions, wanted: Wanted, al
     if long and (metric := _one_of_long(query, fields, long[0], options)):
         query = query.filter(as_text(fields[long[0]]) == metric)
     layout = find_layout(
-        sample, {**options, "metric": long[1]} if long and metric else options, wanted, alone
+        sample, {**options, "metric": long[1]} if long and metric else options, needs, alone
     )
     notes = _checked(layout, options, name)
     roles, metric = layout.roles, metric or metric_name(layout)
-    told = MetricSettings.parse(options).of(metric, main=True)
+    overrides = MetricSettings.parse(options).of(metric, main=True)
     names = {roles[role]: role for role in _KEPT if role in roles}
-    for place, typed in enumerate(wanted.columns):
+    for place, typed in enumerate(needs.columns):
         if typed.lower() != "none":
             names.setdefault(named_column(typed, list(fields), "an option", name), f"extra{place}")
     free = [column for column in fields if column not in (*layout.case, *roles.values())]
@@ -181,15 +84,20 @@ def engine_rows(source: Any, name: str, options: ReadOptions, wanted: Wanted, al
     kinds = {column: f"kind{at}" for at, column in enumerate(apart)}
     shared = {
         "case": nw.concat_str([as_text(fields[column]) for column in layout.case], separator="/"),
-        **{own: as_text(fields[column]) for column, own in (*names.items(), *kinds.items())},
+        **{
+            internal: as_text(fields[column])
+            for column, internal in (*names.items(), *kinds.items())
+        },
     }
     for column in filter(names_a_group, free):
         if column not in names and fields[column][1] not in (nw.List, nw.Array, nw.Binary):
             # A case with no group stands alone.
             names[column], group = f"group_{key(column)}", as_text(fields[column])
-            own = nw.concat_str([nw.lit("case "), shared["case"]])
-            shared[names[column]] = nw.when(group.fill_null("") != "").then(group).otherwise(own)
-    if (date := roles.get("date")) and not (wanted.dated or fields[date][1].is_numeric()):
+            internal = nw.concat_str([nw.lit("case "), shared["case"]])
+            shared[names[column]] = (
+                nw.when(group.fill_null("") != "").then(group).otherwise(internal)
+            )
+    if (date := roles.get("date")) and not (needs.dated or fields[date][1].is_numeric()):
         # Rows of one case on different days are different runs.
         kinds[date], shared["day"] = "day", as_text(fields[date]).str.slice(0, 10)
     if layout.wide:
@@ -201,22 +109,110 @@ def engine_rows(source: Any, name: str, options: ReadOptions, wanted: Wanted, al
         versions, columns = ("",), {roles["score"]: nw.lit("")}
     parts = []
     for column, version in columns.items():
-        score, lower = scores_in(query, fields[column], told, name)
+        score, lower = scores_in(query, fields[column], overrides, name)
         if "error" in roles and not layout.wide:
             errors = as_text(fields[roles["error"]]).str.to_lowercase()
             outage = errors.str.contains(OUTAGE) & (score == 0)
             score = nw.when(~outage.fill_null(False)).then(score)
         parts.append(query.select(**shared, version=version, score=score))
     query = nw.concat(parts)
-    return Rows(query, name, layout, versions, names, kinds, metric, told, lower, tuple(notes))
+    return Rows(query, name, layout, versions, names, kinds, metric, overrides, lower, tuple(notes))
+
+
+def fetch(query: Query, most: int | None = None) -> pl.DataFrame:
+    """Run a query of aggregates. One row past `most` is fetched, to show that there are more."""
+    return collected(query if most is None else query.head(most + 1))
+
+
+def distinct(query: Query, column: nw.Expr) -> pl.Series:
+    """The column's distinct values as text, up to one more than `MOST_NAMES`."""
+    return fetch(query.select(value=column).unique(), MOST_NAMES).to_series().cast(pl.String)
+
+
+def as_text(field: Field) -> nw.Expr:
+    """The field as trimmed text."""
+    return field[0].cast(nw.String).str.strip_chars()
+
+
+def opened(source: Any) -> tuple[Query, dict[str, Field]]:
+    """The query, and its columns by the user's names."""
+    query: Query = nw.from_native(source).lazy()
+    schema = query.collect_schema()
+    if query.implementation.is_spark_like():
+        # Spark takes a dot in a name for a field of a struct.
+        query = nw.from_native(source.toDF(*(f"column{at}" for at in range(len(schema)))))
+    fields: dict[str, Field] = {}
+    for (name, kind), internal in zip(schema.items(), query.collect_schema(), strict=True):
+        fields.update(_fields(name, nw.col(internal), kind))
+    return query, fields
+
+
+def extremes(query: Query, fields: dict[str, Field]) -> pl.DataFrame:
+    """Each column's least and greatest value in the first rows, as text: no row leaves the engine.
+
+    Each stands twice, so that no column seems to hold ids. A list or the like is left empty.
+    """
+    plain = {
+        f"field{at}": column if kind.is_numeric() else as_text((column, kind)).str.slice(0, _TEXT)
+        for at, (column, kind) in enumerate(fields.values())
+        if not (kind.is_nested() or kind in (nw.Binary, nw.Object, nw.Duration, nw.Unknown))
+    }
+    ends = {
+        f"{internal}_{end}": getattr(nw.col(internal), end)()
+        for internal in plain
+        for end in ("min", "max")
+    }
+    extreme_values = fetch(query.head(_SAMPLE).select(**plain).select(**ends, rows=nw.len()))
+    row = extreme_values.cast(pl.String).row(0, named=True)
+    cells = {
+        name: [row.get(f"field{at}_min"), row.get(f"field{at}_max")] * 2
+        for at, name in enumerate(fields)
+    }
+    frame = pl.DataFrame(cells, dict.fromkeys(fields, pl.String))
+    return frame if extreme_values["rows"][0] else frame.clear()
+
+
+def scores_in(
+    query: Query, field: Field, overrides: MetricOverrides, name: str
+) -> tuple[nw.Expr, bool | None]:
+    """The scores, and whether their words say that lower is better.
+
+    Words and percentages are read here, by the same rules as in a file, and mapped in the engine.
+    """
+    column, kind = field
+    codes = (
+        pl.Series(overrides.unscored, dtype=pl.String).cast(pl.Float64, strict=False).drop_nulls()
+    )
+
+    def graded(numbers: nw.Expr) -> nw.Expr:
+        numbers = numbers.cast(nw.Float64).fill_nan(None)
+        return nw.when(~numbers.is_in(codes.to_list())).then(numbers) if len(codes) else numbers
+
+    if not overrides.words and (kind == nw.Boolean or (kind.is_numeric() and kind != nw.Float32)):
+        return graded(column), None
+    text = column.cast(nw.String)
+    spellings = distinct(query, text).drop_nulls()
+    numbers = cell_values(spellings, overrides, lambda _: name, "score", False)
+    if not overrides.words and not spellings.cast(pl.Float64, strict=False).null_count():
+        return graded(text), None
+    if len(spellings) >= MOST_NAMES:
+        raise InputError(
+            f"{name}: the scores are text in too many spellings. Cast them to numbers."
+        )
+    scored = numbers.is_not_null()
+    if not scored.any():
+        return nw.lit(None, nw.Float64), None
+    known = spellings.filter(scored).to_list(), numbers.filter(scored).to_list()
+    scores = text.replace_strict(*known, default=None, return_dtype=nw.Float64)
+    return scores, direction_in_cells(spellings, overrides.words)
 
 
 def _filtered(query: Query, fields: dict[str, Field], options: ReadOptions, name: str) -> Query:
     """A row must meet one condition on each column named."""
-    wanted: dict[str, list[str]] = {}
+    accepted: dict[str, list[str]] = {}
     for column, value in conditions(options, list(fields), name):
-        wanted.setdefault(column, []).append(value.lower())
-    for column, values in wanted.items():
+        accepted.setdefault(column, []).append(value.lower())
+    for column, values in accepted.items():
         query = query.filter(as_text(fields[column]).str.to_lowercase().is_in(values))
     return query
 
@@ -269,3 +265,12 @@ def _versions(
             spellings.to_list(), meant.to_list(), default=None, return_dtype=nw.String
         )
     return version, versions, notes
+
+
+def _fields(name: str, column: nw.Expr, kind: Any) -> Iterator[tuple[str, Field]]:
+    """The fields of a struct are dotted columns."""
+    if isinstance(kind, nw.Struct):
+        for inner, inner_kind in kind.to_schema().items():
+            yield from _fields(f"{name}.{inner}", column.struct.field(inner), inner_kind)
+    else:
+        yield name, (column, kind)

@@ -1,4 +1,7 @@
-"""Lazy frames: the engine pairs and reduces, and only counts of like cases come back."""
+"""Scores from lazy frames. The engine pairs and reduces, and only counts of like cases come back.
+
+What would be refused in a file is refused here too, from aggregates alone.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -23,7 +26,92 @@ from truegap.infer.lazy_rows import Query, Rows, engine_rows, fetch
 from truegap.infer.metrics import find_metric
 from truegap.infer.repeats import false_repeats
 
-# MERGED: What would be refused in a file is refused in an engine too, from aggregates alone.
+# Up to this many kinds of case come back exactly. Past it, close scores are counted together.
+EXACT_KINDS = 10_000
+MOST_KINDS = 2_000_000
+# Scores within this share of a standard deviation are close: it costs 0.03% of the variance.
+_CLOSE = 1 / 16
+_PARTS = ("score", "answers", "unscored")
+
+
+def read_in_engine(
+    sources: Sequence[object], options: ReadOptions, needs: Wanted, paired: bool
+) -> Scores:
+    """The aggregated scores of lazy frames, which their engine pairs if they are `paired`."""
+    if len({type(source) for source in sources}) > 1 or not is_lazy(sources[0]):
+        raise InputError("A lazy frame is paired in its engine, so every source must be there too.")
+    parts = [
+        engine_rows(source, f"source {place + 1}", options, needs, len(sources) == 1)
+        for place, source in enumerate(sources)
+    ]
+    query, versions = _together(parts, needs)
+    first = parts[0]
+    groups = [
+        internal for internal in first.names.values() if internal.startswith(("cluster", "extra"))
+    ]
+    for part in parts:
+        refuse_false_repeats(part)
+    case = ["case"] if paired else ["case", "version"]
+    if options.get("pair_by") != "id" and "question" in query.columns:
+        asked = [*case, "turn"] if "turn" in query.columns else case
+        refuse_split_cases(query, asked, "question", 'If that is one case, add pair_by="id".')
+    for group in groups:
+        refuse_split_cases(query, case, group, "A cluster or slice must belong to the whole case.")
+    metric, rows = _metric(query, first)
+    if not isinf(metric.scale.high - metric.scale.low):
+        # Rounding noise, such as a similarity of 1.0000001, is no part of a score.
+        score, (low, high) = nw.col("score"), metric.scale.bounds
+        query = query.with_columns(
+            nw.when(~score.is_null()).then(score.clip(low, high)).alias("score")
+        )
+    if metric.scale.high > 1 and first.overrides.scale is None and not is_expense(metric.name):
+        refuse_mixed_scales(query, versions, len(parts))
+    notes = [*(note for part in parts for note in part.notes), *_left_behind(first)]
+    inferences = (*first.layout.inferences, *metric.inferences)
+    cluster = "cluster" if "cluster" in groups else None
+    named = {
+        name: internal for name, internal in first.names.items() if internal.startswith("group")
+    }
+    named = {name: internal for name, internal in named.items() if internal in query.columns}
+    if not (cluster or options.get("cluster")) and (
+        clustering := find_cluster(query, named, len(versions), paired)
+    ):
+        groups.append(cluster := named[clustering[0]])
+        inference, note = explain_cluster(clustering[0], clustering[1])
+        inferences, notes = (*inferences, inference), [*notes, note]
+    cases = _cases(query, groups)
+    frame = _kinds(cases, len(versions), groups) if paired else _apart(cases, groups)
+    return Scores(
+        frame=frame.with_columns(
+            pl.col("version").replace_strict(
+                range(len(versions)), versions, return_dtype=pl.String
+            ),
+            # Answers that are announced as repeats need no note that says they were averaged.
+            *(
+                pl.lit(None).alias(internal)
+                for internal in ("repeat", "judge_run")
+                if internal in query.columns
+            ),
+            _origin=pl.lit(0),
+            _row=pl.lit(0),
+        ),
+        versions=versions,
+        metric=metric,
+        origins=tuple(
+            Origin(
+                Input(part.name, "lazy frame", rows, part.layout.described()), lambda _: "A frame"
+            )
+            for part in parts
+        ),
+        names={name: internal for name, internal in first.names.items() if internal in groups},
+        notes=tuple(notes),
+        cluster=cluster,
+        ordered=len(parts) == len(versions) > 1,
+        options=options,  # TRANSITIONAL
+        runs=tuple(map(Run, versions)),
+        inferences=inferences,
+        aggregated=True,
+    )
 
 
 def refuse_split_cases(query: Query, keys: Sequence[str], column: str, remedy: str) -> None:
@@ -39,14 +127,16 @@ def refuse_split_cases(query: Query, keys: Sequence[str], column: str, remedy: s
 
 
 def refuse_false_repeats(part: Rows) -> None:
+    """Refuse a frame in which a case has rows for several datasets, settings or days."""
     keys = ("case", "version", "repeat", "judge_run", "turn")
     answer = [key for key in keys if key in part.query.columns]
-    for name, own in part.kinds.items():
-        for case, *kinds in _split(part.query, answer, own):
+    for name, internal in part.kinds.items():
+        for case, *kinds in _split(part.query, answer, internal):
             raise false_repeats(case, name, kinds, ",".join(part.layout.case))
 
 
 def refuse_mixed_scales(query: Query, versions: Sequence[str], sources: int) -> None:
+    """Refuse versions whose scores seem to be on different scales."""
     score = nw.col("score")
     # Engines agree on a mean, and not on a median.
     ranges = query.group_by("version").agg(
@@ -54,14 +144,6 @@ def refuse_mixed_scales(query: Query, versions: Sequence[str], sources: int) -> 
     )
     name = pl.col("version").replace_strict(range(len(versions)), versions, return_dtype=pl.String)
     refuse_other_scales(fetch(ranges).sort("version").with_columns(name=name), sources)
-
-
-def _split(query: Query, keys: Sequence[str], column: str) -> list[tuple[str, ...]]:
-    """One case, if there is any, and two of its values."""
-    value = nw.col(column)
-    ends = query.group_by(*keys).agg(first=value.min(), last=value.max())
-    differing = ends.filter(nw.col("first") != nw.col("last")).select("case", "first", "last")
-    return fetch(differing.head(1)).rows()
 
 
 def find_cluster(
@@ -84,127 +166,20 @@ def find_cluster(
     return max(ratios, key=ratios.__getitem__), evidence
 
 
-def _sums_of_squares(
-    query: Query, column: str, versions: int, changes: bool
-) -> SumsOfSquares | None:
-    """Those between and within the column's groups; None if they cannot be clusters."""
-    score, group, size, total = map(nw.col, ("score", column, "size", "total"))
-    ends = query.group_by("case").agg(first=group.min(), last=group.max())
-    if fetch(ends.filter(nw.col("first") != nw.col("last")).select(nw.len())).item():
-        return None
-    cases = query.drop_nulls("score").group_by("case", "version").agg(score.mean(), group.max())
-    if changes:
-        whole = cases.group_by("case").agg(middle=score.mean(), size=nw.len())
-        cases = cases.join(whole.filter(size == versions), on="case")
-        cases = cases.with_columns(score=score - nw.col("middle"))
-    groups = cases.with_columns(square=score * score).group_by("version", column)
-    sums = groups.agg(nw.col("square").sum(), total=score.sum(), size=nw.len())
-    sides = sums.with_columns(explained=total * total / size).group_by("version")
-    found = fetch(sides.agg(nw.col("square", "total", "size", "explained").sum(), count=nw.len()))
-    found = found.cast(pl.Float64)
-    between = float((found["explained"] - found["total"] ** 2 / found["size"]).sum())
-    within = float((found["square"] - found["explained"]).sum())
-    above, below = float((found["count"] - 1).sum()), float((found["size"] - found["count"]).sum())
-    flat = between <= 1e-12 * float(found["square"].sum())
-    if flat or (found["count"] < NAMED_GROUPS).all():
-        return None
-    return SumsOfSquares(between, within, above, below)
-
-
-# MERGED: Lazy frames: the engine pairs and reduces, and only counts of like cases come back.
-
-
-# Up to this many kinds of case come back exactly. Past it, close scores are counted together.
-EXACT_KINDS = 10_000
-MOST_KINDS = 2_000_000
-# Scores within this share of a standard deviation are close: it costs 0.03% of the variance.
-_CLOSE = 1 / 16
-_PARTS = ("score", "answers", "unscored")
-
-
-def read_in_engine(
-    sources: Sequence[object], options: ReadOptions, wanted: Wanted, paired: bool
-) -> Scores:
-    if len({type(source) for source in sources}) > 1 or not is_lazy(sources[0]):
-        raise InputError("A lazy frame is paired in its engine, so every source must be there too.")
-    parts = [
-        engine_rows(source, f"source {place + 1}", options, wanted, len(sources) == 1)
-        for place, source in enumerate(sources)
+def _together(parts: list[Rows], needs: Wanted) -> tuple[Query, tuple[str, ...]]:
+    """One query for the versions that are needed, in which `version` is a number from 0."""
+    sources_and_names = [
+        (place, name) for place, part in enumerate(parts) for name in part.versions
     ]
-    query, versions = _together(parts, wanted)
-    first = parts[0]
-    groups = [own for own in first.names.values() if own.startswith(("cluster", "extra"))]
-    for part in parts:
-        refuse_false_repeats(part)
-    case = ["case"] if paired else ["case", "version"]
-    if options.get("pair_by") != "id" and "question" in query.columns:
-        asked = [*case, "turn"] if "turn" in query.columns else case
-        refuse_split_cases(query, asked, "question", 'If that is one case, add pair_by="id".')
-    for group in groups:
-        refuse_split_cases(query, case, group, "A cluster or slice must belong to the whole case.")
-    metric, rows = _metric(query, first)
-    if not isinf(metric.scale.high - metric.scale.low):
-        # Rounding noise, such as a similarity of 1.0000001, is no part of a score.
-        score, (low, high) = nw.col("score"), metric.scale.bounds
-        query = query.with_columns(
-            nw.when(~score.is_null()).then(score.clip(low, high)).alias("score")
-        )
-    if metric.scale.high > 1 and first.told.scale is None and not is_expense(metric.name):
-        refuse_mixed_scales(query, versions, len(parts))
-    notes = [*(note for part in parts for note in part.notes), *_left_behind(first)]
-    inferences = (*first.layout.inferences, *metric.inferences)
-    cluster = "cluster" if "cluster" in groups else None
-    named = {name: own for name, own in first.names.items() if own.startswith("group")}
-    named = {name: own for name, own in named.items() if own in query.columns}
-    if not (cluster or options.get("cluster")) and (
-        found := find_cluster(query, named, len(versions), paired)
-    ):
-        groups.append(cluster := named[found[0]])
-        inference, note = explain_cluster(found[0], found[1])
-        inferences, notes = (*inferences, inference), [*notes, note]
-    cases = _cases(query, groups)
-    frame = _kinds(cases, len(versions), groups) if paired else _apart(cases, groups)
-    return Scores(
-        frame=frame.with_columns(
-            pl.col("version").replace_strict(
-                range(len(versions)), versions, return_dtype=pl.String
-            ),
-            # Answers that are announced as repeats need no note that says they were averaged.
-            *(pl.lit(None).alias(own) for own in ("repeat", "judge_run") if own in query.columns),
-            _origin=pl.lit(0),
-            _row=pl.lit(0),
-        ),
-        versions=versions,
-        metric=metric,
-        origins=tuple(
-            Origin(
-                Input(part.name, "lazy frame", rows, part.layout.described()), lambda _: "A frame"
-            )
-            for part in parts
-        ),
-        names={name: own for name, own in first.names.items() if own in groups},
-        notes=tuple(notes),
-        cluster=cluster,
-        ordered=len(parts) == len(versions) > 1,
-        options=options,  # TRANSITIONAL
-        runs=tuple(map(Run, versions)),
-        inferences=inferences,
-        aggregated=True,
-    )
-
-
-def _together(parts: list[Rows], wanted: Wanted) -> tuple[Query, tuple[str, ...]]:
-    """One query for the versions that are wanted, in which `version` is a number from 0."""
-    own = [(place, name) for place, part in enumerate(parts) for name in part.versions]
     spare = ["old", "new"] if len(parts) == 2 else [f"version {n + 1}" for n in range(len(parts))]
-    spare = list(wanted.versions) if len(wanted.versions) == len(parts) == 2 else spare
-    taken = [name for _, name in own]
+    spare = list(needs.versions) if len(needs.versions) == len(parts) == 2 else spare
+    taken = [name for _, name in sources_and_names]
     shown = [
         f"{name} ({spare[place]})" if name and taken.count(name) > 1 else name or spare[place]
-        for place, name in own
+        for place, name in sources_and_names
     ]
-    names = dict(zip(shown, own, strict=True))
-    chosen = {found for name in wanted.versions if (found := match_name(name, names))}
+    names = dict(zip(shown, sources_and_names, strict=True))
+    chosen = {match for name in needs.versions if (match := match_name(name, names))}
     names = {name: at for name, at in names.items() if name in chosen or len(chosen) != 2}
     held = [set(part.query.columns) for part in parts]
     columns = sorted(set.intersection(*held))
@@ -249,7 +224,7 @@ def _metric(query: Query, part: Rows) -> tuple[Metric, int]:
             values = seen.select(pl.col("score").repeat_by(times).explode()).to_series()
     values = to_numbers(values, lambda _: "The frame")
     metric, _ = find_metric(
-        values, part.metric, part.told, lambda _: "The frame", part.stated_lower
+        values, part.metric, part.overrides, lambda _: "The frame", part.stated_lower
     )
     if isinf(metric.scale.high - metric.scale.low):
         metric = replace(metric, scale=replace(metric.scale, typical=typical or 1.0))
@@ -295,10 +270,14 @@ def _counted(cases: Query, scores: list[str], others: list[str]) -> pl.DataFrame
         if len(scores) == 2:
             # The second version is told apart by its difference, which sets the interval.
             measures["step1"] = nw.col(scores[1]) - nw.col(scores[0])
-        spreads = fetch(cases.select(**{k: one.std() for k, one in measures.items()})).row(0)
+        spreads = fetch(cases.select(**{k: measure.std() for k, measure in measures.items()})).row(
+            0
+        )
         keys = {
-            key: (one / (spread * _CLOSE or 1.0)).floor()
-            for (key, one), spread in zip(measures.items(), (s or 0 for s in spreads), strict=True)
+            key: (measure / (spread * _CLOSE or 1.0)).floor()
+            for (key, measure), spread in zip(
+                measures.items(), (s or 0 for s in spreads), strict=True
+            )
         }
         if len(scores) == 2:
             keys["changed"] = measures["step1"].abs() > nw.col(scores[0]).abs() * 1e-12
@@ -336,3 +315,41 @@ def _left_behind(part: Rows) -> list[Note]:
         f"{' or '.join(roles)}. Collect the frame to get one."
     )
     return [Note("reduced_in_engine", message)] if roles else []
+
+
+def _split(query: Query, keys: Sequence[str], column: str) -> list[tuple[str, ...]]:
+    """One case, if there is any, and two of its values."""
+    value = nw.col(column)
+    ends = query.group_by(*keys).agg(first=value.min(), last=value.max())
+    differing = ends.filter(nw.col("first") != nw.col("last")).select("case", "first", "last")
+    return fetch(differing.head(1)).rows()
+
+
+def _sums_of_squares(
+    query: Query, column: str, versions: int, changes: bool
+) -> SumsOfSquares | None:
+    """Those between and within the column's groups; None if they cannot be clusters."""
+    score, group, size, total = map(nw.col, ("score", column, "size", "total"))
+    ends = query.group_by("case").agg(first=group.min(), last=group.max())
+    if fetch(ends.filter(nw.col("first") != nw.col("last")).select(nw.len())).item():
+        return None
+    cases = query.drop_nulls("score").group_by("case", "version").agg(score.mean(), group.max())
+    if changes:
+        whole = cases.group_by("case").agg(middle=score.mean(), size=nw.len())
+        cases = cases.join(whole.filter(size == versions), on="case")
+        cases = cases.with_columns(score=score - nw.col("middle"))
+    groups = cases.with_columns(square=score * score).group_by("version", column)
+    sums = groups.agg(nw.col("square").sum(), total=score.sum(), size=nw.len())
+    sides = sums.with_columns(explained=total * total / size).group_by("version")
+    totals = fetch(sides.agg(nw.col("square", "total", "size", "explained").sum(), count=nw.len()))
+    totals = totals.cast(pl.Float64)
+    between = float((totals["explained"] - totals["total"] ** 2 / totals["size"]).sum())
+    within = float((totals["square"] - totals["explained"]).sum())
+    between_df, within_df = (
+        float((totals["count"] - 1).sum()),
+        float((totals["size"] - totals["count"]).sum()),
+    )
+    flat = between <= 1e-12 * float(totals["square"].sum())
+    if flat or (totals["count"] < NAMED_GROUPS).all():
+        return None
+    return SumsOfSquares(between, within, between_df, within_df)

@@ -1,4 +1,7 @@
-"""The one way to read a column as a metric: a deciding score, a guard, a cost or a grader."""
+"""Reading a column as a metric: its values, its scale, its direction and its unscored answers.
+
+A deciding score, a guard, a cost and a second grader are all read in this one way.
+"""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -22,40 +25,323 @@ from truegap.core.spec import Inference, Metric, Scale, Source, parse_scale, sca
 from truegap.core.units import counted
 from truegap.infer import inference as legacy
 
-# MERGED: The range of a metric's scores, and the values in it that may mean "not graded".
-
-
 Bounds = tuple[float, float]
 Floats = NDArray[np.float64]
-
 _USUAL = ((0, 1), (1, 5), (0, 5), (1, 10), (0, 10), (0, 100), (-1, 1))
 # Single precision, in which similarities are often computed, errs by a few parts in ten million.
 _NOISE = 1e-5
+# Lower-case text of an error that says nothing of the answer's quality, or a flag for one.
+OUTAGE = (
+    r"^(true|yes|error)$|time.?out|timed out|deadline|rate.?limit|too many requests|quota"
+    r"|overloaded|unavailable|connection|server.?error|api.?error|bad gateway"
+    r"|(^|http.?|status.?|code:? ?)(429|50[0234]|529)\b"
+)
+_NO_ERROR = ["", "0", "false", "no", "none", "null", "nan", "-"]
+# A change of this many times is nearer to a change of unit than to any gain.
+_THOUSANDFOLD = 300
+_MILLISECONDS = re.compile(r"(?i)ms\W*$")
+_SECONDS = re.compile(r"(?i)(seconds|[\W_]s)\W*$")
+_COUNT = re.compile(r"(?i)length|count|calls|steps|turns|words|chars|retries|tokens|^(n|num)[_ ]")
+_REASONS = {"user": "you said so", "file": "the file says so", "name": "its name says so"}
+
+
+def measure(
+    scores: Scores, name: str, flag: str = Option("metric"), amount: bool = False
+) -> Scores:
+    """The same answers, with the column that the user calls `name` as their only score.
+
+    `amount` says that it is like a cost whatever its name, unless it is pass/fail.
+    """
+    if known := scores.known_metric(name, amount):
+        return scores.measuring(known)
+    metric, values = read_column(scores, name, flag, amount=amount)
+    scores = replace(scores, frame=scores.frame.with_columns(values))
+    legacy.note(metric.inferences)  # TRANSITIONAL
+    return scores.with_inferences(*metric.inferences).measuring(metric)
+
+
+def read_column(
+    scores: Scores, name: str, flag: str, amount: bool = False
+) -> tuple[Metric, pl.Series]:
+    """A column's metric, and its values under the name that the metric has for them."""
+    if (column := scores.find(name)) is None:
+        ends = [
+            spellings
+            for spellings in scores.columns
+            if spellings.casefold().endswith(f".{name.casefold()}")
+        ]
+        column = scores.column(ends[0] if len(ends) == 1 else name, flag)
+    _refuse_shared(scores, name)
+    spellings = [spelling for spelling, known in scores.names.items() if known == column]
+    refuse_other_units(set(spellings))
+    overrides, cells = scores.metric_settings.of(name, main=False), scores.frame[column]
+    commas = all(origin.decimal_comma for origin in scores.origins)
+    values = cell_values(
+        cells, overrides, scores.where, Message("{} value", UserText(name)), commas
+    )
+    expense = column in EXPENSES or is_expense(name)
+    counts = bool(_COUNT.search(name) and lower_by_name(name) is not False and (values >= 1).any())
+    amount = expense or counts or (amount and not values.is_in([0.0, 1.0]).all())
+    values, overrides = without_codes(values, overrides, amount)
+    values = real_times(values, scores, name, overrides)
+    if (
+        "error" in scores.frame
+        and not amount
+        and not any(origin.is_log for origin in scores.origins)
+    ):
+        values = values.set(is_outage(scores.frame["error"], values), None)
+    stated = stated_direction(scores.origins, [name, *spellings])
+    if stated is None:
+        stated = direction_in_cells(cells, overrides.words)
+    scales = [
+        origin.scales[word]
+        for origin in scores.origins
+        for word in spellings
+        if word in origin.scales
+    ]
+    metric, values = find_metric(
+        values, name, overrides, scores.where, stated, next(iter(scales), None), amount, main=False
+    )
+    return replace(metric, column=f"_metric {name}"), values.alias(f"_metric {name}")
+
+
+def real_times(
+    values: pl.Series, scores: Scores, name: str, overrides: MetricOverrides
+) -> pl.Series:
+    """Times in one unit, and without those of a cache. Any other metric's values as they are."""
+    if not is_time(name):
+        return values
+    if overrides.scale is None:
+        refuse_thousandfold(values, scores.frame["version"], name)
+    # Unless times are rounded to whole units, only a cache answers in no time at all.
+    return values if (values == 1).any() else values.replace(0.0, None)
+
+
+def cell_values(
+    cells: pl.Series,
+    overrides: MetricOverrides,
+    where: Callable[[int], str],
+    what: str,
+    decimal_comma: bool,
+) -> pl.Series:
+    """The cells as numbers, with null for an unscored answer.
+
+    For an error, `where` names a row's place and `what` names the kind of value.
+    """
+    words = [code for code in overrides.shared_unscored if _number(code) is None]
+    return to_numbers(
+        cells, where, what, decimal_comma, (*overrides.unscored, *words), overrides.words
+    )
+
+
+def find_metric(
+    values: pl.Series,
+    name: str,
+    overrides: MetricOverrides,
+    where: Callable[[int], str],
+    stated_lower: bool | None = None,
+    stated_scale: tuple[float, float] | None = None,
+    amount: bool = False,
+    main: bool = True,
+) -> tuple[Metric, pl.Series]:
+    """The metric for these values, and the values without rounding noise.
+
+    The user's `overrides` outrank what the file has stated, and that outranks the name.
+    """
+
+    def options(**values: object) -> Mapping[str, object]:
+        return values if main else {"metrics": {name: values}}
+
+    stated = overrides.scale or stated_scale
+    amount = amount or (is_expense(name) and stated_lower is not False)
+    scale, values = find_scale(values, name, where, stated, amount, main)
+    sources: dict[Source, bool | None] = {
+        "user": overrides.lower_is_better,
+        "file": stated_lower,
+        "name": lower_by_name(name),
+    }
+    source = next((source for source, lower in sources.items() if lower is not None), None)
+    scale = replace(scale, lower_is_better=sources[source] if source else None)
+    subject = Message("The good end of {}", UserText(name))
+    direction = Inference(subject, "unknown", "neither the file nor the name says", column=name)
+    if source:
+        way = "lower" if scale.lower_is_better else "higher"
+        setting = {"metrics": {name: {"direction": way}}}
+        direction = Inference(subject, way, _REASONS[source], setting, column=name)
+    subject = Message("The scale of {}", UserText(name))
+    settled_by, reason = (
+        options(scale=scale_option(*scale.bounds)),
+        "it is the usual one for such values",
+    )
+    alternatives = {}
+    if stated is not None:
+        reason = _REASONS["user" if overrides.scale else "file"]
+    elif ends := tighter_bounds(scale, values):
+        alternatives["{:g} to {:g}".format(*ends)] = options(scale=scale_option(*ends))
+    inferences = [
+        direction,
+        Inference(
+            subject, str(scale), reason, settled_by, alternatives, limits_only=True, column=name
+        ),
+    ]
+    if stated is None and (code := doubtful_code(scale, values)) is not None:
+        alternatives = {"not graded": options(unscored=(*overrides.unscored, f"{code:g}"))}
+        subject, reason = (
+            Message("A {:g} in {}", code, UserText(name)),
+            f"it fits the scale {scale}",
+        )
+        inferences.append(
+            Inference(subject, "a score", reason, settled_by, alternatives, column=name)
+        )
+    metric = Metric(
+        name,
+        scale,
+        overrides.unscored,
+        overrides.statistic,
+        overrides.per,
+        source,
+        words=tuple(overrides.words.items()),
+        inferences=tuple(inferences),
+    )
+    return metric, values
+
+
+def stated_direction(origins: Sequence[Origin], names: Sequence[str]) -> bool | None:
+    """Whether lower is better, by the formats that define the metric."""
+    said = {
+        origin.lower_is_better[name]: origin.input.name
+        for origin in origins
+        for name in names
+        if name in origin.lower_is_better
+    }
+    if len(said) > 1:
+        raise InputError(
+            "A lower {} is better in {}, and a higher one in {}, so they cannot be compared. "
+            "Score both the same way.",
+            UserText(names[0]),
+            said[True],
+            said[False],
+        )
+    return next(iter(said), None)
+
+
+def direction_in_cells(cells: pl.Series, words: Mapping[str, float]) -> bool | None:
+    """Whether lower is better, by cells that say pass and fail, or good and bad."""
+    if cells.dtype.is_numeric():
+        return None
+    seen = {cell.strip().lower() for cell in cells.drop_nulls().head(1000).cast(pl.String).unique()}
+    # An attack that "failed", beside one that "succeeded", is good news.
+    if seen & (JUDGING - set(words)) and not seen & {"success", "succeeded"}:
+        return False
+    if len(set(words.values())) < 2 or not seen & set(words):
+        return None
+    top, bottom = (lower_by_name(pick(words, key=words.__getitem__)) for pick in (max, min))
+    return top if top is not None or bottom is None else not bottom
+
+
+def without_codes(
+    values: pl.Series, overrides: MetricOverrides, amount: bool
+) -> tuple[pl.Series, MetricOverrides]:
+    """`--unscored 0`, meant for ratings, must not hide the failures of a pass/fail guard."""
+    codes = {
+        number: code for code in overrides.shared_unscored if (number := _number(code)) is not None
+    }
+    if not codes:
+        return values, overrides
+    rest = values.filter(~values.is_in(list(codes)))
+    low, high = usual_bounds(float(str(rest.min() or 0)), float(str(rest.max() or 0)))
+    outside = [number for number in codes if (number < 0 if amount else not low <= number <= high)]
+    unscored = (*overrides.unscored, *(codes[number] for number in outside))
+    return values.set(values.is_in(outside), None), replace(overrides, unscored=unscored)
+
+
+def refuse_other_units(names: set[str]) -> None:
+    """Times that one column calls milliseconds cannot be set beside times with no stated unit."""
+    if any(map(_MILLISECONDS.search, names)) and not all(map(seconds_in, names)):
+        raise InputError(
+            "The columns {} may be in different units. Give them one unit and one name.",
+            listing(sorted(names)),
+        )
+
+
+def seconds_in(column: str) -> float | None:
+    """The seconds in one unit of a column, if its name says.
+
+    >>> seconds_in("Latency (ms)"), seconds_in("latency_s"), seconds_in("latency")
+    (0.001, 1.0, None)
+    """
+    return 0.001 if _MILLISECONDS.search(column) else 1.0 if _SECONDS.search(column) else None
+
+
+def refuse_thousandfold(times: pl.Series, versions: pl.Series, name: str) -> None:
+    """Seconds beside milliseconds, or "1.500" for 1,500, would read as a speed-up of 99.9%."""
+    rows = pl.DataFrame({"time": times, "version": versions}).filter(times > 0)
+    if rows.is_empty() or not (rows["time"] * _THOUSANDFOLD < rows["time"].max()).any():
+        return
+    middles = rows.group_by("version").agg(pl.median("time")).sort("time").rows()
+    (fast, least), (slow, most) = middles[0], middles[-1]
+    if _THOUSANDFOLD * least < most:
+        raise InputError(
+            f"The times seem to be in different units: a typical {name} is {least:g} in {fast}, "
+            f"and {most:g} in {slow}.\nPut them in one unit, with no mark for thousands. If they "
+            f'are, set scale = "0-inf" under [tool.truegap.metrics.{name}].'
+        )
+
+
+def is_outage(errors: pl.Series, scores: pl.Series) -> pl.Series:
+    """For each row, whether its score is a 0 beside an error such as a timeout."""
+    text = errors.cast(pl.String).str.strip_chars().str.to_lowercase()
+    return (text.str.contains(OUTAGE) & (scores == 0)).fill_null(False)
+
+
+def without_outages(frame: pl.DataFrame, source: str) -> tuple[pl.DataFrame, list[Note]]:
+    """Scripts often write 0 when a call fails. That is unscored, as in a harness's log."""
+    text = frame["error"].cast(pl.String).str.strip_chars().str.to_lowercase()
+    scores = frame["score"]
+    outage = is_outage(frame["error"], scores)
+    other = (~text.is_in(_NO_ERROR) & scores.is_not_null() & ~outage).fill_null(False)
+    notes = []
+    if outage.any():
+        message = Message(
+            "In {}, a 0 beside a failed call, such as a timeout, was read as unscored ({}). {} "
+            "counts them as failures.",
+            source,
+            counted(int(outage.sum()), "row"),
+            Option("missing", "fail"),
+        )
+        notes.append(Note("outages", message))
+    if other.any():
+        message = Message(
+            f"In {source}, a score beside an error was used ({counted(int(other.sum()), 'row')}). "
+            "If those answers were never graded, leave their scores empty."
+        )
+        notes.append(Note("scored_errors", message))
+    return frame.with_columns(score=pl.when(~outage).then("score")), notes
 
 
 def find_scale(
     values: pl.Series,
     name: str,
     where: Callable[[int], str],
-    given: ScaleOption | None = None,
+    stated: ScaleOption | None = None,
     amount: bool = False,
     main: bool = True,
 ) -> tuple[Scale, pl.Series]:
-    """The `given` scale or else the usual one, and the values without rounding noise at its ends.
+    """The `stated` scale or else the usual one, and the values without rounding noise at its ends.
 
     An `amount`, such as a cost, has no upper limit. Errors advise `--scale` for the `main` metric,
     and the metric's own setting for any other.
     """
     scored = values.drop_nulls().to_numpy()
     least, most = (float(scored.min()), float(scored.max())) if len(scored) else (0.0, 1.0)
-    if given is not None or amount:
-        low, high = (0.0, inf) if given is None else parse_scale(given)
+    if stated is not None or amount:
+        low, high = (0.0, inf) if stated is None else parse_scale(stated)
         if not _holds((low, high), least, most):
             row = ((values < low - _NOISE) | (values > high + _NOISE)).arg_true()[0]
             ends = f"{low:g}-{high:g}"
             scale = Option("scale", ends) if main else f"{name}'s scale, {ends}"
             fault: str = Message("the score {:g} is outside {}", values[row], scale)
-            if given is None:
+            if stated is None:
                 fault = f"the {name} is {values[row]:g}, below 0"
             raise InputError("{}: {}.\n{}", where(row), fault, _way_out(values[row]))
     else:
@@ -86,7 +372,8 @@ def find_scale(
 
 
 def usual_bounds(least: float, most: float) -> Bounds:
-    """
+    """The first of the usual scales that holds scores from `least` to `most`.
+
     >>> usual_bounds(0, 1.0000000000000002), usual_bounds(2, 7), usual_bounds(3, 250)
     ((0, 1), (1, 10), (0, inf))
     """
@@ -124,6 +411,19 @@ def doubtful_code(scale: Scale, values: pl.Series) -> float | None:
     apart = lowest > 2 * int((rest < 2).sum())
     ratings = len(np.unique(rest)) > 1 and rest.max() >= 3
     return 0.0 if ratings and (apart or lowest <= max(1, len(scored) // 50)) else None
+
+
+def _number(text: str) -> float | None:
+    return float(text) if re.fullmatch(r"[-+]?\d+\.?\d*", text) else None
+
+
+def _refuse_shared(scores: Scores, name: str) -> None:
+    if "versions" in scores.origins[0].input.columns and not scores.aggregated:
+        raise InputError(
+            "In a table with a column per version, {} is the same for all of them. Use a row per "
+            "answer to compare it.",
+            UserText(name),
+        )
 
 
 def _holds(bounds: Bounds, least: float, most: float) -> bool:
@@ -165,289 +465,3 @@ def _stray(scored: Floats) -> tuple[float, Bounds] | None:
         if 0 < len(strays) <= max(1, len(scored) // 50):
             return float(strays[abs(strays).argmax()]), (low, high)
     return None
-
-
-# MERGED: A 0 beside an error: a wrong answer and its reason, or an answer that was never graded?
-
-
-# Lower-case text of an error that says nothing of the answer's quality, or a flag for one.
-OUTAGE = (
-    r"^(true|yes|error)$|time.?out|timed out|deadline|rate.?limit|too many requests|quota"
-    r"|overloaded|unavailable|connection|server.?error|api.?error|bad gateway"
-    r"|(^|http.?|status.?|code:? ?)(429|50[0234]|529)\b"
-)
-_NO_ERROR = ["", "0", "false", "no", "none", "null", "nan", "-"]
-
-
-def is_outage(errors: pl.Series, scores: pl.Series) -> pl.Series:
-    text = errors.cast(pl.String).str.strip_chars().str.to_lowercase()
-    return (text.str.contains(OUTAGE) & (scores == 0)).fill_null(False)
-
-
-def without_outages(frame: pl.DataFrame, source: str) -> tuple[pl.DataFrame, list[Note]]:
-    """Scripts often write 0 when a call fails. That is unscored, as in a harness's log."""
-    text = frame["error"].cast(pl.String).str.strip_chars().str.to_lowercase()
-    scores = frame["score"]
-    outage = is_outage(frame["error"], scores)
-    other = (~text.is_in(_NO_ERROR) & scores.is_not_null() & ~outage).fill_null(False)
-    notes = []
-    if outage.any():
-        message = Message(
-            "In {}, a 0 beside a failed call, such as a timeout, was read as unscored ({}). {} "
-            "counts them as failures.",
-            source,
-            counted(int(outage.sum()), "row"),
-            Option("missing", "fail"),
-        )
-        notes.append(Note("outages", message))
-    if other.any():
-        message = Message(
-            f"In {source}, a score beside an error was used ({counted(int(other.sum()), 'row')}). "
-            "If those answers were never graded, leave their scores empty."
-        )
-        notes.append(Note("scored_errors", message))
-    return frame.with_columns(score=pl.when(~outage).then("score")), notes
-
-
-# MERGED: Units of time, which must be the same for every version.
-
-
-# A change of this many times is nearer to a change of unit than to any gain.
-_THOUSANDFOLD = 300
-_MILLISECONDS = re.compile(r"(?i)ms\W*$")
-_SECONDS = re.compile(r"(?i)(seconds|[\W_]s)\W*$")
-
-
-def refuse_other_units(names: set[str]) -> None:
-    """Times that one column calls milliseconds cannot be set beside times with no stated unit."""
-    if any(map(_MILLISECONDS.search, names)) and not all(map(seconds_in, names)):
-        raise InputError(
-            "The columns {} may be in different units. Give them one unit and one name.",
-            listing(sorted(names)),
-        )
-
-
-def seconds_in(column: str) -> float | None:
-    """The seconds in one unit of a column, if its name says.
-
-    >>> seconds_in("Latency (ms)"), seconds_in("latency_s"), seconds_in("latency")
-    (0.001, 1.0, None)
-    """
-    return 0.001 if _MILLISECONDS.search(column) else 1.0 if _SECONDS.search(column) else None
-
-
-def refuse_thousandfold(times: pl.Series, versions: pl.Series, name: str) -> None:
-    """Seconds beside milliseconds, or "1.500" for 1,500, would read as a speed-up of 99.9%."""
-    rows = pl.DataFrame({"time": times, "version": versions}).filter(times > 0)
-    if rows.is_empty() or not (rows["time"] * _THOUSANDFOLD < rows["time"].max()).any():
-        return
-    middles = rows.group_by("version").agg(pl.median("time")).sort("time").rows()
-    (fast, least), (slow, most) = middles[0], middles[-1]
-    if _THOUSANDFOLD * least < most:
-        raise InputError(
-            f"The times seem to be in different units: a typical {name} is {least:g} in {fast}, "
-            f"and {most:g} in {slow}.\nPut them in one unit, with no mark for thousands. If they "
-            f'are, set scale = "0-inf" under [tool.truegap.metrics.{name}].'
-        )
-
-
-# MERGED: The one way to read a column as a metric: a deciding score, a guard, a cost or a grader.
-
-
-_COUNT = re.compile(r"(?i)length|count|calls|steps|turns|words|chars|retries|tokens|^(n|num)[_ ]")
-_BECAUSE = {"user": "you said so", "file": "the file says so", "name": "its name says so"}
-
-
-def measure(
-    scores: Scores, name: str, flag: str = Option("metric"), amount: bool = False
-) -> Scores:
-    """The same answers, with the column that the user calls `name` as their only score.
-
-    `amount` says that it is like a cost whatever its name, unless it is pass/fail.
-    """
-    if known := scores.known_metric(name, amount):
-        return scores.measuring(known)
-    metric, values = read_column(scores, name, flag, amount=amount)
-    scores = replace(scores, frame=scores.frame.with_columns(values))
-    legacy.note(metric.inferences)  # TRANSITIONAL
-    return scores.with_inferences(*metric.inferences).measuring(metric)
-
-
-def read_column(
-    scores: Scores, name: str, flag: str, amount: bool = False
-) -> tuple[Metric, pl.Series]:
-    """A column's metric, and its values under the name that the metric has for them."""
-    if (column := scores.find(name)) is None:
-        ends = [own for own in scores.columns if own.casefold().endswith(f".{name.casefold()}")]
-        column = scores.column(ends[0] if len(ends) == 1 else name, flag)
-    _refuse_shared(scores, name)
-    own = [spelling for spelling, known in scores.names.items() if known == column]
-    refuse_other_units(set(own))
-    told, cells = scores.metric_settings.of(name, main=False), scores.frame[column]
-    commas = all(origin.decimal_comma for origin in scores.origins)
-    values = cell_values(cells, told, scores.where, Message("{} value", UserText(name)), commas)
-    expense = column in EXPENSES or is_expense(name)
-    counts = bool(_COUNT.search(name) and lower_by_name(name) is not False and (values >= 1).any())
-    amount = expense or counts or (amount and not values.is_in([0.0, 1.0]).all())
-    values, told = without_codes(values, told, amount)
-    values = real_times(values, scores, name, told)
-    if "error" in scores.frame and not amount and not any(one.is_log for one in scores.origins):
-        values = values.set(is_outage(scores.frame["error"], values), None)
-    stated = stated_direction(scores.origins, [name, *own])
-    if stated is None:
-        stated = direction_in_cells(cells, told.words)
-    scales = [one.scales[word] for one in scores.origins for word in own if word in one.scales]
-    metric, values = find_metric(
-        values, name, told, scores.where, stated, next(iter(scales), None), amount, main=False
-    )
-    return replace(metric, column=f"_metric {name}"), values.alias(f"_metric {name}")
-
-
-def real_times(values: pl.Series, scores: Scores, name: str, told: MetricOverrides) -> pl.Series:
-    """Times in one unit, and without those of a cache. Any other metric's values as they are."""
-    if not is_time(name):
-        return values
-    if told.scale is None:
-        refuse_thousandfold(values, scores.frame["version"], name)
-    # Unless times are rounded to whole units, only a cache answers in no time at all.
-    return values if (values == 1).any() else values.replace(0.0, None)
-
-
-def cell_values(
-    cells: pl.Series,
-    told: MetricOverrides,
-    where: Callable[[int], str],
-    what: str,
-    decimal_comma: bool,
-) -> pl.Series:
-    words = [code for code in told.shared_unscored if _number(code) is None]
-    return to_numbers(cells, where, what, decimal_comma, (*told.unscored, *words), told.words)
-
-
-def find_metric(
-    values: pl.Series,
-    name: str,
-    told: MetricOverrides,
-    where: Callable[[int], str],
-    stated_lower: bool | None = None,
-    stated_scale: tuple[float, float] | None = None,
-    amount: bool = False,
-    main: bool = True,
-) -> tuple[Metric, pl.Series]:
-    """What the user `told` outranks what the file has `stated`, and that outranks the name."""
-
-    def options(**values: object) -> Mapping[str, object]:
-        return values if main else {"metrics": {name: values}}
-
-    given = told.scale or stated_scale
-    amount = amount or (is_expense(name) and stated_lower is not False)
-    scale, values = find_scale(values, name, where, given, amount, main)
-    sources: dict[Source, bool | None] = {
-        "user": told.lower_is_better,
-        "file": stated_lower,
-        "name": lower_by_name(name),
-    }
-    source = next((source for source, lower in sources.items() if lower is not None), None)
-    scale = replace(scale, lower_is_better=sources[source] if source else None)
-    subject = Message("The good end of {}", UserText(name))
-    direction = Inference(subject, "unknown", "neither the file nor the name says", column=name)
-    if source:
-        way = "lower" if scale.lower_is_better else "higher"
-        setting = {"metrics": {name: {"direction": way}}}
-        direction = Inference(subject, way, _BECAUSE[source], setting, column=name)
-    subject = Message("The scale of {}", UserText(name))
-    settled_by, reason = (
-        options(scale=scale_option(*scale.bounds)),
-        "it is the usual one for such values",
-    )
-    alternatives = {}
-    if given is not None:
-        reason = _BECAUSE["user" if told.scale else "file"]
-    elif ends := tighter_bounds(scale, values):
-        alternatives["{:g} to {:g}".format(*ends)] = options(scale=scale_option(*ends))
-    inferences = [
-        direction,
-        Inference(
-            subject, str(scale), reason, settled_by, alternatives, limits_only=True, column=name
-        ),
-    ]
-    if given is None and (code := doubtful_code(scale, values)) is not None:
-        alternatives = {"not graded": options(unscored=(*told.unscored, f"{code:g}"))}
-        subject, reason = (
-            Message("A {:g} in {}", code, UserText(name)),
-            f"it fits the scale {scale}",
-        )
-        inferences.append(
-            Inference(subject, "a score", reason, settled_by, alternatives, column=name)
-        )
-    metric = Metric(
-        name,
-        scale,
-        told.unscored,
-        told.statistic,
-        told.per,
-        source,
-        words=tuple(told.words.items()),
-        inferences=tuple(inferences),
-    )
-    return metric, values
-
-
-def stated_direction(origins: Sequence[Origin], names: Sequence[str]) -> bool | None:
-    """Whether lower is better, by the formats that define the metric."""
-    said = {
-        origin.lower_is_better[name]: origin.input.name
-        for origin in origins
-        for name in names
-        if name in origin.lower_is_better
-    }
-    if len(said) > 1:
-        raise InputError(
-            "A lower {} is better in {}, and a higher one in {}, so they cannot be compared. "
-            "Score both the same way.",
-            UserText(names[0]),
-            said[True],
-            said[False],
-        )
-    return next(iter(said), None)
-
-
-def direction_in_cells(cells: pl.Series, words: Mapping[str, float]) -> bool | None:
-    """Whether lower is better, by cells that say pass and fail, or good and bad."""
-    if cells.dtype.is_numeric():
-        return None
-    seen = {cell.strip().lower() for cell in cells.drop_nulls().head(1000).cast(pl.String).unique()}
-    # An attack that "failed", beside one that "succeeded", is good news.
-    if seen & (JUDGING - set(words)) and not seen & {"success", "succeeded"}:
-        return False
-    if len(set(words.values())) < 2 or not seen & set(words):
-        return None
-    top, bottom = (lower_by_name(pick(words, key=words.__getitem__)) for pick in (max, min))
-    return top if top is not None or bottom is None else not bottom
-
-
-def _number(text: str) -> float | None:
-    return float(text) if re.fullmatch(r"[-+]?\d+\.?\d*", text) else None
-
-
-def without_codes(
-    values: pl.Series, told: MetricOverrides, amount: bool
-) -> tuple[pl.Series, MetricOverrides]:
-    """`--unscored 0`, meant for ratings, must not hide the failures of a pass/fail guard."""
-    codes = {number: code for code in told.shared_unscored if (number := _number(code)) is not None}
-    if not codes:
-        return values, told
-    rest = values.filter(~values.is_in(list(codes)))
-    low, high = usual_bounds(float(str(rest.min() or 0)), float(str(rest.max() or 0)))
-    outside = [one for one in codes if (one < 0 if amount else not low <= one <= high)]
-    unscored = (*told.unscored, *(codes[one] for one in outside))
-    return values.set(values.is_in(outside), None), replace(told, unscored=unscored)
-
-
-def _refuse_shared(scores: Scores, name: str) -> None:
-    if "versions" in scores.origins[0].input.columns and not scores.aggregated:
-        raise InputError(
-            "In a table with a column per version, {} is the same for all of them. Use a row per "
-            "answer to compare it.",
-            UserText(name),
-        )

@@ -1,4 +1,8 @@
-"""Which rows are repeats of one answer. Those of different metrics, settings or nights are not."""
+"""Which rows are repeats of one answer.
+
+Rows of different metrics, settings or dates are not, and neither are runs that were appended to one
+file if the last differs significantly from the rest.
+"""
 
 import re
 from collections.abc import Container, Iterable
@@ -13,10 +17,6 @@ from truegap.core.spec import Inference
 from truegap.core.units import counted
 from truegap.infer import inference as legacy
 from truegap.infer.dates import ISO_DAY, parse_dates
-
-# MERGED: Which rows are repeats of one answer. Those of different metrics, settings or nights are
-# not.
-
 
 _KINDS_OF_ROW = re.compile(
     r"(?i)(metric|scorer|evaluator|criterion|task|dataset|benchmark|subset|split|suite|step)"
@@ -39,6 +39,49 @@ _CHOOSE = Message(
     "average them. truegap history shows them all.",
     Option("where", "date=DAY"),
 )
+# In standard errors: true repeats are this far apart in about one file in a thousand, or fewer.
+_UNLIKE = 3.5
+_FEWEST_CASES = 10
+_MANY_ROWS = 500_000
+# Rounds that are named so are views of one version, which are averaged because they differ.
+_MEANT_TO_DIFFER = re.compile(r"(?i)judge|grader|order|position|seed|sample|fold")
+
+
+def refuse_unlike_rounds(
+    scores: Scores, versions: tuple[str, ...], taken: Container[str | None]
+) -> None:
+    """Rounds are the passes through the cases, one after another, that no column numbers."""
+    frame = scores.frame
+    numbered = any(name in frame for name in ("repeat", "judge_run", "turn"))
+    if numbered or rater_column(frame.columns) or any(origin.is_log for origin in scores.origins):
+        return
+    some = frame.select("version", "case")
+    if frame.height > _MANY_ROWS:
+        # A round holds nearly every case, so one case in a hundred shows whether there is any.
+        some = some.filter(frame["case"].hash() % 100 == 0)
+    if not some.is_duplicated().any():
+        return
+    for version in versions:
+        rows = frame.filter(version=version)
+        rounds = rows.select(pl.int_range(pl.len()).over("case")).to_series()
+        if not rounds.is_sorted() or not (means := _unlike_last(rows, rounds == rounds.max())):
+            continue
+        remedy = "Keep only the run that you mean"
+        if column := _naming(rows, rounds):
+            if column in taken or _MEANT_TO_DIFFER.search(column):
+                continue
+            remedy += Message(", or compare runs with {}", Option("version_column", column))
+        raise InputError(
+            "The cases of {version} come {n_unique} times over, and the last round is unlike the "
+            "rest: it averages {means:.3g}, against {other_means:.3g}. These seem to be separate "
+            "runs.\n"
+            '{remedy}. To average them, number the rounds in a column "repeat".',
+            version=UserText(version),
+            n_unique=rounds.n_unique(),
+            means=means[1],
+            other_means=means[0],
+            remedy=remedy,
+        )
 
 
 def tells_rows_apart(column: str) -> bool:
@@ -50,7 +93,7 @@ def refuse_false_repeats(scores: Scores, versions: tuple[str, ...], dated: bool)
     """`dated` says that rows of different dates will be told apart later."""
     frame = scores.frame
     answer = [*_answer(frame), *(["date"] if dated and "date" in frame else [])]
-    columns = [one for one in frame.columns if tells_rows_apart(one) and one not in answer]
+    columns = [name for name in frame.columns if tells_rows_apart(name) and name not in answer]
     columns += _other_words(scores)
     if not columns or _distinct(frame := scores.only(versions).frame, answer) == frame.height:
         return
@@ -64,27 +107,8 @@ def refuse_false_repeats(scores: Scores, versions: tuple[str, ...], dated: bool)
             raise false_repeats(case, column.strip("()"), kinds, ids)
 
 
-def _other_words(scores: Scores) -> list[str]:
-    """In a plain table that numbers no repeats, the columns of short words that have no job."""
-    if "repeat" in scores.frame or any(origin.is_log for origin in scores.origins):
-        return []
-    return [
-        cells.name
-        for cells in scores.frame.head(200)
-        if cells.dtype == pl.String
-        and not (cells.name in ROLES or cells.name.startswith("_") or _AGAIN.search(cells.name))
-        and cells.str.contains(r"^[\p{L} _-]{2,30}$").all(ignore_nulls=False)
-    ]
-
-
-def _numbers_rows(frame: pl.DataFrame, answer: list[str], column: str) -> bool:
-    """Whether answers have a row for each of a column's values, as they would for each metric."""
-    rows = _distinct(frame, [*answer, column])
-    every = _distinct(frame, answer) * frame[column].n_unique()
-    return rows == frame.height and 10 * rows >= 9 * every
-
-
 def false_repeats(case: str, column: str, kinds: Iterable[object], ids: str | None) -> InputError:
+    """The error for a `case` that has rows for several `kinds` in a `column`."""
     remedy = Message(
         "If ids start again in each, use {}.", Option("case_column", f"{column},{ids}")
     )
@@ -128,13 +152,57 @@ def latest_runs(
     )
     kept, notes = pl.repeat(True, frame.height, eager=True), []
     for version in versions:
-        if (own := rows.filter(version=version))["_redone"].any():
-            earlier, message, inferences = _earlier(version, own)
+        if (version_rows := rows.filter(version=version))["_redone"].any():
+            earlier, message, inferences = _earlier(version, version_rows)
             scores = scores.with_inferences(*inferences)
             legacy.note(inferences)  # TRANSITIONAL
             kept = kept.scatter(earlier["_place"].sort(), False)
             notes.append(Note("latest_run", message))
     return replace(scores, frame=frame.filter(kept), notes=(*scores.notes, *notes))
+
+
+def _unlike_last(rows: pl.DataFrame, last: pl.Series) -> tuple[float, float] | None:
+    """The mean before the last round and in it, if they differ by more than chance."""
+    score, is_last = pl.col("score"), pl.col("_last")
+    cases = rows.select("case", "score", _last=last).group_by("case")
+    both = cases.agg(before=score.filter(~is_last).mean(), last=score.filter(is_last).mean())
+    both = both.drop_nulls()
+    # A few cases that were tried again, perhaps because they failed, are no round.
+    if both.height < max(_FEWEST_CASES, 0.9 * rows["case"].n_unique()):
+        return None
+    before, after = both["before"].to_numpy(), both["last"].to_numpy()
+    change = after - before
+    if change.sum() ** 2 <= _UNLIKE**2 * (change**2).sum():
+        return None
+    return float(before.mean()), float(after.mean())
+
+
+def _naming(rows: pl.DataFrame, rounds: pl.Series) -> str | None:
+    """A column that has a value for each round, as a build's number would."""
+    for cells in rows.drop(ROLES, strict=False):
+        if not cells.name.startswith("_") and cells.rle_id().equals(rounds):
+            return cells.name
+    return None
+
+
+def _other_words(scores: Scores) -> list[str]:
+    """In a plain table that numbers no repeats, the columns of short words that have no job."""
+    if "repeat" in scores.frame or any(origin.is_log for origin in scores.origins):
+        return []
+    return [
+        cells.name
+        for cells in scores.frame.head(200)
+        if cells.dtype == pl.String
+        and not (cells.name in ROLES or cells.name.startswith("_") or _AGAIN.search(cells.name))
+        and cells.str.contains(r"^[\p{L} _-]{2,30}$").all(ignore_nulls=False)
+    ]
+
+
+def _numbers_rows(frame: pl.DataFrame, answer: list[str], column: str) -> bool:
+    """Whether answers have a row for each of a column's values, as they would for each metric."""
+    rows = _distinct(frame, [*answer, column])
+    every = _distinct(frame, answer) * frame[column].n_unique()
+    return rows == frame.height and 10 * rows >= 9 * every
 
 
 def _longest_pause() -> pl.Expr:
@@ -160,10 +228,8 @@ def _earlier(version: str, rows: pl.DataFrame) -> tuple[pl.DataFrame, str, list[
     last, redone = rows.filter(pl.col("_run") == rows["_run"].max()), rows.filter("_redone")
     day, runs, cases = last["_day"][0], rows["_run"].n_unique(), last["case"].n_unique()
     if runs > 1 and 10 * cases >= 9 * rows["case"].n_unique():
-        because = f"it is the latest of {runs}"
-        inference = Inference(
-            Message("The run of {}", UserText(version)), f"that of {day}", because
-        )
+        reason = f"it is the latest of {runs}"
+        inference = Inference(Message("The run of {}", UserText(version)), f"that of {day}", reason)
         message = (
             f"{version} was run several times. Used its latest run, of {day}, and left out "
             f"{counted(runs - 1, 'earlier one')}. truegap history shows them all."
@@ -195,11 +261,14 @@ def _times(scores: Scores, column: str) -> pl.DataFrame:
             _CHOOSE,
         ) from None
     columns: dict[str, list[float] | list[str]] = {
-        "_at": [one.seconds for one in moments],
-        "_day": [str(one.day) for one in moments],
+        "_at": [moment.seconds for moment in moments],
+        "_day": [str(moment.day) for moment in moments],
     }
     return pl.DataFrame(
-        {name: dates.replace_strict(spellings, own, default=None) for name, own in columns.items()}
+        {
+            name: dates.replace_strict(spellings, values, default=None)
+            for name, values in columns.items()
+        }
     )
 
 
@@ -209,75 +278,3 @@ def _answer(frame: pl.DataFrame) -> list[str]:
 
 def _distinct(frame: pl.DataFrame, columns: list[str]) -> int:
     return frame.select(columns).hash_rows().n_unique()
-
-
-# MERGED: Runs that were added to one file are no repeats, if the last of them is unlike the rest.
-
-
-# In standard errors: true repeats are this far apart in about one file in a thousand, or fewer.
-_UNLIKE = 3.5
-_FEWEST_CASES = 10
-_MANY_ROWS = 500_000
-# Rounds that are named so are views of one version, which are averaged because they differ.
-_MEANT_TO_DIFFER = re.compile(r"(?i)judge|grader|order|position|seed|sample|fold")
-
-
-def refuse_unlike_rounds(
-    scores: Scores, versions: tuple[str, ...], taken: Container[str | None]
-) -> None:
-    """Rounds are the passes through the cases, one after another, that no column numbers."""
-    frame = scores.frame
-    numbered = any(name in frame for name in ("repeat", "judge_run", "turn"))
-    if numbered or rater_column(frame.columns) or any(one.is_log for one in scores.origins):
-        return
-    some = frame.select("version", "case")
-    if frame.height > _MANY_ROWS:
-        # A round holds nearly every case, so one case in a hundred shows whether there is any.
-        some = some.filter(frame["case"].hash() % 100 == 0)
-    if not some.is_duplicated().any():
-        return
-    for version in versions:
-        rows = frame.filter(version=version)
-        rounds = rows.select(pl.int_range(pl.len()).over("case")).to_series()
-        if not rounds.is_sorted() or not (means := _unlike_last(rows, rounds == rounds.max())):
-            continue
-        remedy = "Keep only the run that you mean"
-        if column := _naming(rows, rounds):
-            if column in taken or _MEANT_TO_DIFFER.search(column):
-                continue
-            remedy += Message(", or compare runs with {}", Option("version_column", column))
-        raise InputError(
-            "The cases of {version} come {n_unique} times over, and the last round is unlike the "
-            "rest: it averages {means:.3g}, against {other_means:.3g}. These seem to be separate "
-            "runs.\n"
-            '{remedy}. To average them, number the rounds in a column "repeat".',
-            version=UserText(version),
-            n_unique=rounds.n_unique(),
-            means=means[1],
-            other_means=means[0],
-            remedy=remedy,
-        )
-
-
-def _unlike_last(rows: pl.DataFrame, last: pl.Series) -> tuple[float, float] | None:
-    """The mean before the last round and in it, if they differ by more than chance."""
-    score, is_last = pl.col("score"), pl.col("_last")
-    cases = rows.select("case", "score", _last=last).group_by("case")
-    both = cases.agg(before=score.filter(~is_last).mean(), last=score.filter(is_last).mean())
-    both = both.drop_nulls()
-    # A few cases that were tried again, perhaps because they failed, are no round.
-    if both.height < max(_FEWEST_CASES, 0.9 * rows["case"].n_unique()):
-        return None
-    before, after = both["before"].to_numpy(), both["last"].to_numpy()
-    change = after - before
-    if change.sum() ** 2 <= _UNLIKE**2 * (change**2).sum():
-        return None
-    return float(before.mean()), float(after.mean())
-
-
-def _naming(rows: pl.DataFrame, rounds: pl.Series) -> str | None:
-    """A column that has a value for each round, as a build's number would."""
-    for cells in rows.drop(ROLES, strict=False):
-        if not cells.name.startswith("_") and cells.rle_id().equals(rounds):
-            return cells.name
-    return None

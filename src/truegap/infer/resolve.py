@@ -1,4 +1,4 @@
-"""From a user's sources to the one table of scores."""
+"""From tables of cells to the one table of scores: each is tidied, and then all are stacked."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -33,11 +33,64 @@ from truegap.infer.runs import Files, in_order, runs_of, version_names
 from truegap.infer.scorecard import tidy_all, with_metrics
 from truegap.infer.tidy import Tidy
 
-# MERGED: Why a mean here is not the one that the harness printed.
+# A folder of a hundred runs must not bring a hundred notes of one kind.
+_NOTES_OF_A_KIND = 4
+
+
+@dataclass(frozen=True, eq=False)
+class TidyTables:
+    """Tables whose columns have their roles, and which have yet to be stacked.
+
+    Attributes:
+        parts: What was made of each table.
+        options: The options by which they were read.
+        needs: What the analysis needs of them.
+        classifier: The classifier whose predictions they hold, if any.
+    """
+
+    parts: list[Tidy]
+    options: ReadOptions
+    needs: Wanted
+    classifier: Classifier | None
+
+    def scores(self) -> Scores:
+        """The one table of scores, with everything that was inferred in making it."""
+        scores = _combined(self.parts, self.options, self.needs)
+        return self.classifier.scored(scores) if self.classifier else scores
+
+
+def read(sources: Sequence[object], options: ReadOptions, needs: Wanted | None = None) -> Scores:
+    """Read paths, data frames, mappings and sequences."""
+    return scores_of(read_tables(sources, options), options, needs or Wanted())
+
+
+def scores_of(
+    tables: list[Table], options: ReadOptions, needs: Wanted, parts: list[Tidy] | None = None
+) -> Scores:  # TRANSITIONAL
+    tidied = tidy_tables(tables, options, needs)
+    if parts is not None:
+        parts += tidied.parts
+    scores = tidied.scores()
+    legacy.note(scores.inferences)
+    return scores
+
+
+def tidy_tables(tables: Sequence[Table], options: ReadOptions, needs: Wanted) -> TidyTables:
+    """Give each table's columns their roles, by the user's `options` or else by inference."""
+    tables = list(tables)
+    options = without_directions(
+        options, (name for table in tables for name in table.frame.columns)
+    )
+    if classifier := find_classifier(tables, options, needs):
+        tables, options = classifier.tables, classifier.options
+    return TidyTables(tidy_all(tables, options, needs), options, needs, classifier)
 
 
 def differences(part: Tidy, names: dict[str | None, str]) -> Iterator[Note]:
-    """`names` gives the name by which each of the log's versions goes."""
+    """A note wherever our mean differs from the one that the harness printed.
+
+    `names` gives the name by which each of the log's versions goes.
+    """
     said: set[str] = set()
     for reported in part.table.reported:
         if reported.metric != part.metric or (where := repr(reported.where)) in said:
@@ -50,83 +103,31 @@ def differences(part: Tidy, names: dict[str | None, str]) -> Iterator[Note]:
         if isinstance(ours, float) and abs(ours - reported.mean) > 5e-5:
             version = names.get(reported.where.get("version"), part.table.name)
             share = ours <= 1 and 0 <= reported.mean <= 1
-            theirs, own = (f"{x:.1%}" if share else f"{x:.4g}" for x in (reported.mean, ours))
-            if theirs != own:
+            theirs_text, ours_text = (
+                f"{x:.1%}" if share else f"{x:.4g}" for x in (reported.mean, ours)
+            )
+            if theirs_text != ours_text:
                 yield Note(
                     "harness_differs",
-                    f"{part.table.format} reports {theirs} for {version}, whose scored cases "
-                    f"average {own}: {reported.why}.",
+                    f"{part.table.format} reports {theirs_text} for {version}, whose scored cases "
+                    f"average {ours_text}: {reported.why}.",
                 )
 
 
-# MERGED: From a user's sources to the one table of scores.
-
-
-# A folder of a hundred runs must not bring a hundred notes of one kind.
-_NOTES_OF_A_KIND = 4
-
-
-def read(sources: Sequence[object], options: ReadOptions, wanted: Wanted | None = None) -> Scores:
-    """Read paths, data frames, mappings and sequences."""
-    return scores_of(read_tables(sources, options), options, wanted or Wanted())
-
-
-def scores_of(
-    tables: list[Table], options: ReadOptions, wanted: Wanted, parts: list[Tidy] | None = None
-) -> Scores:  # TRANSITIONAL
-    tidied = tidy_tables(tables, options, wanted)
-    if parts is not None:
-        parts += tidied.parts
-    scores = tidied.scores()
-    legacy.note(scores.inferences)
-    return scores
-
-
-@dataclass(frozen=True, eq=False)
-class TidyTables:
-    """Tables whose columns have their roles, and which have yet to be stacked.
-
-    Attributes:
-        parts: What was made of each table.
-        options: The options by which they were read.
-        wanted: What the analysis needs of them.
-        classifier: The classifier whose predictions they hold, if any.
-    """
-
-    parts: list[Tidy]
-    options: ReadOptions
-    wanted: Wanted
-    classifier: Classifier | None
-
-    def scores(self) -> Scores:
-        """The one table of scores, with everything that was inferred in making it."""
-        scores = _combined(self.parts, self.options, self.wanted)
-        return self.classifier.scored(scores) if self.classifier else scores
-
-
-def tidy_tables(tables: Sequence[Table], options: ReadOptions, wanted: Wanted) -> TidyTables:
-    """Give each table's columns their roles, by the user's `options` or else by inference."""
-    tables = list(tables)
-    options = without_directions(options, (name for one in tables for name in one.frame.columns))
-    if classifier := find_classifier(tables, options, wanted):
-        tables, options = classifier.tables, classifier.options
-    return TidyTables(tidy_all(tables, options, wanted), options, wanted, classifier)
-
-
-def _combined(parts: list[Tidy], options: ReadOptions, wanted: Wanted) -> Scores:
+def _combined(parts: list[Tidy], options: ReadOptions, needs: Wanted) -> Scores:
     """One table from several. Versions of different runs stay apart, whatever their names."""
     inferences = tuple(inference for part in parts for inference in part.inferences)
     parts = check_comparable(parts, options)
     first = next((part for part in parts if part.metric != NO_METRIC), parts[0])
     runs = runs_of(parts)
-    names = version_names(runs, wanted.versions)
+    names = version_names(runs, needs.versions)
     parts = [part for files in runs for part in files.parts]
     frames = [
         frame.with_columns(_origin=pl.lit(place, pl.UInt32))
         for place, frame in enumerate(_frames(runs, names))
     ]
     frame = frames[0] if len(frames) == 1 else pl.concat(frames, how="diagonal_relaxed")
-    versions = tuple(name for own in names for name in own.values())
+    versions = tuple(name for run_names in names for name in run_names.values())
     notes = list(_notes(runs, names, whole=not options.get("where")))
     if (pair_by := str(options.get("pair_by") or "content").lower()) not in ("content", "id"):
         raise InputError(
@@ -159,8 +160,8 @@ def _combined(parts: list[Tidy], options: ReadOptions, wanted: Wanted) -> Scores
         runs=(
             made := tuple(
                 files.run_of(name)
-                for files, own in zip(runs, names, strict=True)
-                for name in own.values()
+                for files, run_names in zip(runs, names, strict=True)
+                for name in run_names.values()
             )
         ),
         unfinished=tuple(run.version for run in made if not run.finished),  # TRANSITIONAL
@@ -169,28 +170,28 @@ def _combined(parts: list[Tidy], options: ReadOptions, wanted: Wanted) -> Scores
         options=options,  # TRANSITIONAL
     )
     return _specified(
-        scores, [part for part in parts if part.metric != NO_METRIC] or parts, options, wanted
+        scores, [part for part in parts if part.metric != NO_METRIC] or parts, options, needs
     )
 
 
-def _specified(scores: Scores, parts: list[Tidy], options: ReadOptions, wanted: Wanted) -> Scores:
+def _specified(scores: Scores, parts: list[Tidy], options: ReadOptions, needs: Wanted) -> Scores:
     """The scores with what only the whole table shows: its runs, metrics, cases and clusters."""
-    # The options are those of the whole question, which may go beyond reading.
-    given: Mapping[str, object] = options
-    named = tuple(filter(None, (match_name(name, scores.versions) for name in wanted.versions)))
+    # The options are those of the whole call, which may go beyond reading.
+    all_options: Mapping[str, object] = options
+    named = tuple(filter(None, (match_name(name, scores.versions) for name in needs.versions)))
     versions = named if len(set(named)) > 1 else scores.versions
-    taken = {scores.find(name) for name in wanted.columns}
-    if not wanted.dated:
+    taken = {scores.find(name) for name in needs.columns}
+    if not needs.dated:
         scores = latest_runs(scores, versions, taken)
-    refuse_false_repeats(scores, versions, wanted.dated)
-    scores = with_metrics(scores, parts, options, wanted)
-    if not wanted.dated:
+    refuse_false_repeats(scores, versions, needs.dated)
+    scores = with_metrics(scores, parts, options, needs)
+    if not needs.dated:
         refuse_unlike_rounds(scores, versions, taken)
-    if not (wanted.by_answer or "labels" in given or given.get("pair_by") == "id"):
+    if not (needs.by_answer or "labels" in all_options or all_options.get("pair_by") == "id"):
         scores = counted_once(scores)
-    if "cluster" in given:
+    if "cluster" in all_options:
         return scores
-    return with_cluster(scores, versions, taken, wanted.paired and "unpaired" not in given)
+    return with_cluster(scores, versions, taken, needs.paired and "unpaired" not in all_options)
 
 
 def _frames(runs: list[Files], names: list[dict[str | None, str]]) -> Iterator[pl.DataFrame]:
@@ -206,8 +207,12 @@ def _frames(runs: list[Files], names: list[dict[str | None, str]]) -> Iterator[p
             columns = {}
             if None in part.versions:
                 columns["version"] = pl.lit(versions[None])
-            elif any(own != name for own, name in versions.items()):
-                named = {own: name for own, name in versions.items() if own is not None}
+            elif any(source_name != name for source_name, name in versions.items()):
+                named = {
+                    source_name: name
+                    for source_name, name in versions.items()
+                    if source_name is not None
+                }
                 columns["version"] = pl.col("version").replace_strict(named)
             if files.date:
                 columns["date"] = pl.lit(files.date)
@@ -230,7 +235,9 @@ def _column_names(parts: list[Tidy], frame: pl.DataFrame) -> dict[str, str]:
         for alias, column in part.table.aliases.items()
         if alias not in frame
     }
-    return aliases | {own: name for part in reversed(parts) for own, name in part.names.items()}
+    return aliases | {
+        source_name: name for part in reversed(parts) for source_name, name in part.names.items()
+    }
 
 
 def _notes(runs: list[Files], names: list[dict[str | None, str]], whole: bool) -> Iterator[Note]:

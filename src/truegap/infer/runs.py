@@ -40,7 +40,7 @@ class Files:
 
     @cached_property
     def versions(self) -> tuple[str | None, ...]:
-        return tuple(dict.fromkeys(own for part in self.parts for own in part.versions))
+        return tuple(dict.fromkeys(version for part in self.parts for version in part.versions))
 
     @cached_property
     def tasks(self) -> set[str | None]:
@@ -72,10 +72,10 @@ def runs_of(parts: Sequence[Tidy]) -> list[Files]:
     """Runs in the order given; those of one folder or pattern oldest first, if they have dates."""
     runs: list[Files] = []
     for folder, block in groupby(parts, lambda part: part.table.found_in):
-        found = [Files((part,)) for part in block]
-        if folder is not None and all(files.start for files in found):
-            found.sort(key=lambda files: files.start or 0)
-        runs += found
+        in_folder = [Files((part,)) for part in block]
+        if folder is not None and all(files.start for files in in_folder):
+            in_folder.sort(key=lambda files: files.start or 0)
+        runs += in_folder
     if len(runs) > 1:
         for key in (_by_run_id, _by_model, _by_shard_name):
             runs = _joined(runs, key)
@@ -123,14 +123,16 @@ def _continues(first: Files, second: Files) -> bool:
         return False
     for part in second.parts:
         task = task_of(part.table)
-        same = [one.frame["case"] for one in first.parts if task_of(one.table) == task]
+        same = [earlier.frame["case"] for earlier in first.parts if task_of(earlier.table) == task]
         if same and part.frame["case"].is_in(pl.concat(same).implode()).any():
             return False
         # Two tasks that ask the same questions are two ways of prompting, not twice the cases.
-        asked = [one.frame["_content"] for one in first.parts if "_content" in one.frame]
+        asked = [
+            earlier.frame["_content"] for earlier in first.parts if "_content" in earlier.frame
+        ]
         if asked and "_content" in part.frame:
-            own, others = part.frame["_content"].unique(), pl.concat(asked).unique()
-            if 2 * own.is_in(others.implode()).sum() >= min(len(own), len(others)):
+            questions, others = part.frame["_content"].unique(), pl.concat(asked).unique()
+            if 2 * questions.is_in(others.implode()).sum() >= min(len(questions), len(others)):
                 return False
     return True
 
@@ -142,38 +144,41 @@ def in_order(runs: list[Files]) -> bool:
     if any(len(files.versions) > 1 for files in runs):
         return False
     for folder, block in groupby(runs, lambda files: files.table.found_in):
-        found = list(block)
+        in_folder = list(block)
         # In a folder, only a later run of the same model is surely the new one.
-        if folder is not None and len(found) > 1:
-            starts = {files.start for files in found} - {None}
-            if len(starts) < len(found) or len({files.run.model for files in found}) > 1:
+        if folder is not None and len(in_folder) > 1:
+            starts = {files.start for files in in_folder} - {None}
+            if len(starts) < len(in_folder) or len({files.run.model for files in in_folder}) > 1:
                 return False
     return True
 
 
-def version_names(runs: list[Files], given: tuple[str, ...]) -> list[dict[str | None, str]]:
+def version_names(runs: list[Files], typed: tuple[str, ...]) -> list[dict[str | None, str]]:
     """For each run, the name by which each of its versions will go, which no other has."""
     unnamed = [f"version {place + 1}" for place in range(len(runs))]
     if len(runs) == 2:
-        unnamed = list(given) if len(set(given)) == 2 else ["old", "new"]
+        unnamed = list(typed) if len(set(typed)) == 2 else ["old", "new"]
     ladders = {
-        (place, own): _names(own or _name(files) or unnamed[place], files, place)
+        (place, source_name): _names(source_name or _name(files) or unnamed[place], files, place)
         for place, files in enumerate(runs)
-        for own in files.versions
+        for source_name in files.versions
     }
-    alike: dict[str, list[tuple[int, str | None]]] = {}
+    same_name: dict[str, list[tuple[int, str | None]]] = {}
     for key, ladder in ladders.items():
-        alike.setdefault(ladder[0], []).append(key)
+        same_name.setdefault(ladder[0], []).append(key)
     names: list[dict[str | None, str]] = [dict.fromkeys(files.versions, "") for files in runs]
-    for keys in alike.values():
+    for keys in same_name.values():
         steps = zip(*(ladders[key] for key in keys), strict=True)
         step = next(step for step in steps if "" not in step and len(set(step)) == len(keys))
-        for (place, own), name in zip(keys, step, strict=True):
-            names[place][own] = name
-    used = Counter(name for own in names for name in own.values())
+        for (place, source_name), name in zip(keys, step, strict=True):
+            names[place][source_name] = name
+    used = Counter(name for source_name in names for name in source_name.values())
     return [
-        {own: f"{name} ({place + 1})" if used[name] > 1 else name for own, name in found.items()}
-        for place, found in enumerate(names)
+        {
+            source_name: f"{name} ({place + 1})" if used[name] > 1 else name
+            for source_name, name in run_names.items()
+        }
+        for place, run_names in enumerate(names)
     ]
 
 

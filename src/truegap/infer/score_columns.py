@@ -18,9 +18,6 @@ from truegap.formats.table import Table
 from truegap.infer.metrics import cell_values, usual_bounds
 from truegap.infer.versions import AGES, PLAIN, has_age
 
-# MERGED: A classifier's `score` is how sure it was, which is no measure of whether it was right.
-
-
 PREDICTION = re.compile(r"y?(pred|predicted|predictions?)(label|class|intent|category)?|yhat")
 # These are a classifier's only where they hold a few classes.
 _OUTPUT = re.compile(r"(model)?(output|answer|response|label|class)")
@@ -28,6 +25,114 @@ TRUTH = re.compile(
     r"(true|gold|actual|expected)?(labels?|class|intent|category)|y(true)?|(ground)?truth|gold"
     r"|actual|expected|target|reference"
 )
+# Each of these is one measure among others, where "passed" or "rating" sums an answer up.
+_MEASURES = {"accuracy", "acc", "em", "exactmatch", "match", "success"}
+# These may say only whether a call ran.
+_CALL = {"status", "success", "result", "outcome", "ok", "completed", "failed", "timeout"}
+_CALL |= {"timedout", "haserror", "iserror"}
+# The kind of a column's values shows in its first rows.
+_SAMPLE = 500
+
+
+@dataclass(frozen=True)
+class ScoreColumns:
+    """With `wide`, each of `columns` is a version. `guessed` says that no name gives its role."""
+
+    columns: tuple[str, ...]
+    first_decides: bool = True
+    wide: bool = False
+    guessed: bool = False
+    inferences: tuple[Inference, ...] = ()
+
+
+def score_columns(
+    table: Table, options: ReadOptions, used: set[str], several: bool, may_be_wide: bool
+) -> ScoreColumns:
+    """The scores among the columns not yet `used`. Unless `several` are accepted, just one."""
+    free = [column for column in table.metrics or table.frame.columns if column not in used]
+    named = [] if table.metrics else find_roles(free, table.unsure).get("score", [])
+    if len({key(column.partition(" (")[0]) for column in named}) < len(named):
+        raise _several(table, named)
+    if [key(column) for column in named] == ["score"]:
+        refuse_confidence(table, named[0])
+        return ScoreColumns(tuple(named))
+    settings = MetricSettings.parse(options).configured(free)
+    numeric = [
+        column
+        for column in free
+        if not is_expense(column) and _holds_scores(table, column, options)
+    ]
+    sure = [column for column in numeric if column not in table.unsure or column in settings]
+    if numeric and not (sure or named):
+        what = f"{table.name} is nested, and no field is surely its score"
+        likeliest = sorted(numeric, key=lambda column: not _ends_like_a_score(column))
+        raise Ambiguous.among(what, "metric", likeliest)
+    chosen = [column for column, chooses in settings.items() if chooses and column in sure]
+    if may_be_wide and not (named or chosen) and (wide := _versions(table, sure, options)):
+        return ScoreColumns(wide, wide=True, guessed=True)
+    declared = {*named, *settings, *table.metrics}
+    candidates = [column for column in sure if column in declared or may_be_metric(column)]
+    named, candidates, statuses = _without_statuses(table, named, candidates, options)
+    known = [
+        column for column in candidates if lower_by_name(column) is not None or column in chosen
+    ]
+    if chosen:
+        candidates = list(
+            dict.fromkeys(
+                [
+                    *chosen,
+                    *(column for column in candidates if column in known or column in declared),
+                ]
+            )
+        )
+    if len(named) == 1 and not (several and key(named[0]) in _MEASURES and len(known) > 1):
+        beside = [
+            column
+            for column in known
+            if several and column != named[0] and key(column) not in _CALL
+        ]
+        return ScoreColumns((named[0], *beside), inferences=statuses)
+    candidates = list(dict.fromkeys([*candidates, *named]))
+    if len(candidates) == 1 or (len(chosen) == 1 and not several):
+        return ScoreColumns(
+            (candidates[0],), guessed=not (table.metrics or known), inferences=statuses
+        )
+    if not candidates and (expense := _lone_expense(table)):
+        return ScoreColumns((expense,), guessed=True)
+    if not candidates:
+        raise _none(table)
+    if not several:
+        if named or table.metrics or not may_be_wide:
+            raise _several(table, named or candidates)
+        way = Message("name two with {} and {}", Option("old"), Option("new"))
+        if answer := _one_answer(table, options):
+            way = Message(
+                "and {} is the right answer, add {}",
+                UserText(answer),
+                Option("reference_column", answer),
+            )
+        raise _several(table, candidates, Message(" If each is a version, {}.", way))
+    return ScoreColumns(tuple(candidates), first_decides=False, inferences=statuses)
+
+
+def may_be_metric(column: str) -> bool:
+    """Whether a column's name leaves open that it holds a grader's marks."""
+    return _has_no_job(column) and not (is_bookkeeping(column) or is_expense(column))
+
+
+def may_be_status(column: str) -> bool:
+    """Whether a column's name could mean only that a call ran."""
+    return key(column) in _CALL
+
+
+def shared_name(columns: tuple[str, ...]) -> str:
+    """The metric of a wide table: "wer" where its columns are `wer_old` and `wer_new`."""
+    shared = _shared_words(columns)
+    name = "_".join(shared)
+    if (lower := lower_by_name(name)) is not None or not shared:
+        return name if lower else "score"
+    distinct = {word for column in columns for word in words_of(column)} - set(shared)
+    return name if distinct <= AGES and not set(shared) <= PLAIN else "score"
 
 
 def refuse_confidence(table: Table, score: str) -> None:
@@ -68,93 +173,8 @@ def refuse_confidence(table: Table, score: str) -> None:
 
 
 def class_names(cells: pl.Series) -> pl.Series:
+    """The cells as trimmed, lower-case text."""
     return cells.cast(pl.String).str.strip_chars().str.to_lowercase()
-
-
-# MERGED: Which columns hold scores. A status, a counter, a label or a model's confidence never
-# does.
-
-
-# Each of these is one measure among others, where "passed" or "rating" sums an answer up.
-_MEASURES = {"accuracy", "acc", "em", "exactmatch", "match", "success"}
-# These may say only whether a call ran.
-_CALL = {"status", "success", "result", "outcome", "ok", "completed", "failed", "timeout"}
-_CALL |= {"timedout", "haserror", "iserror"}
-# The kind of a column's values shows in its first rows.
-_SAMPLE = 500
-
-
-@dataclass(frozen=True)
-class ScoreColumns:
-    """With `wide`, each of `columns` is a version. `guessed` says that no name told what it is."""
-
-    columns: tuple[str, ...]
-    first_decides: bool = True
-    wide: bool = False
-    guessed: bool = False
-    inferences: tuple[Inference, ...] = ()
-
-
-def score_columns(
-    table: Table, options: ReadOptions, used: set[str], several: bool, may_be_wide: bool
-) -> ScoreColumns:
-    """The scores among the columns not yet `used`. Unless `several` are wanted, just one."""
-    free = [column for column in table.metrics or table.frame.columns if column not in used]
-    named = [] if table.metrics else find_roles(free, table.unsure).get("score", [])
-    if len({key(column.partition(" (")[0]) for column in named}) < len(named):
-        raise _several(table, named)
-    if [key(column) for column in named] == ["score"]:
-        refuse_confidence(table, named[0])
-        return ScoreColumns(tuple(named))
-    settings = MetricSettings.parse(options).configured(free)
-    numeric = [one for one in free if not is_expense(one) and _holds_scores(table, one, options)]
-    sure = [column for column in numeric if column not in table.unsure or column in settings]
-    if numeric and not (sure or named):
-        what = f"{table.name} is nested, and no field is surely its score"
-        likeliest = sorted(numeric, key=lambda one: not _ends_like_a_score(one))
-        raise Ambiguous.among(what, "metric", likeliest)
-    chosen = [column for column, chooses in settings.items() if chooses and column in sure]
-    if may_be_wide and not (named or chosen) and (wide := _versions(table, sure, options)):
-        return ScoreColumns(wide, wide=True, guessed=True)
-    told = {*named, *settings, *table.metrics}
-    found = [column for column in sure if column in told or may_be_metric(column)]
-    named, found, statuses = _without_statuses(table, named, found, options)
-    known = [column for column in found if lower_by_name(column) is not None or column in chosen]
-    if chosen:
-        found = list(
-            dict.fromkeys([*chosen, *(one for one in found if one in known or one in told)])
-        )
-    if len(named) == 1 and not (several and key(named[0]) in _MEASURES and len(known) > 1):
-        beside = [one for one in known if several and one != named[0] and key(one) not in _CALL]
-        return ScoreColumns((named[0], *beside), inferences=statuses)
-    found = list(dict.fromkeys([*found, *named]))
-    if len(found) == 1 or (len(chosen) == 1 and not several):
-        return ScoreColumns((found[0],), guessed=not (table.metrics or known), inferences=statuses)
-    if not found and (expense := _lone_expense(table)):
-        return ScoreColumns((expense,), guessed=True)
-    if not found:
-        raise _none(table)
-    if not several:
-        if named or table.metrics or not may_be_wide:
-            raise _several(table, named or found)
-        way = Message("name two with {} and {}", Option("old"), Option("new"))
-        if answer := _one_answer(table, options):
-            way = Message(
-                "and {} is the right answer, add {}",
-                UserText(answer),
-                Option("reference_column", answer),
-            )
-        raise _several(table, found, Message(" If each is a version, {}.", way))
-    return ScoreColumns(tuple(found), first_decides=False, inferences=statuses)
-
-
-def may_be_metric(column: str) -> bool:
-    """Whether a column's name leaves open that it holds a grader's marks."""
-    return _has_no_job(column) and not (is_bookkeeping(column) or is_expense(column))
-
-
-def may_be_status(column: str) -> bool:
-    return key(column) in _CALL
 
 
 def _ends_like_a_score(path: str) -> bool:
@@ -179,37 +199,29 @@ def _has_no_job(column: str) -> bool:
 
 
 def _without_statuses(
-    table: Table, named: list[str], found: list[str], options: ReadOptions
+    table: Table, named: list[str], candidates: list[str], options: ReadOptions
 ) -> tuple[list[str], list[str], tuple[Inference, ...]]:
-    """The columns `named` like a score, and all that were `found`, less any status of a call."""
-    rivals = [one for one in found if lower_by_name(one) is not None and key(one) not in _CALL]
-    if not rivals:
+    """The columns `named` like a score and the `candidates`, less any status of a call."""
+    metrics = [
+        name for name in candidates if lower_by_name(name) is not None and key(name) not in _CALL
+    ]
+    if not metrics:
         if len(named) == 1:
-            _refuse_status(table, named[0], found, options)
-        return named, found, ()
-    kept = [column for column in found if not _is_status(table, column, rivals[0])]
-    reason = Message("beside {}, it says only whether a call ran", UserText(rivals[0]))
+            _refuse_status(table, named[0], candidates, options)
+        return named, candidates, ()
+    kept = [column for column in candidates if not _is_status(table, column, metrics[0])]
+    reason = Message("beside {}, it says only whether a call ran", UserText(metrics[0]))
     statuses = tuple(
         Inference(Message("The column {}", UserText(column)), "no score", reason)
-        for column in found
+        for column in candidates
         if column not in kept
     )
     return [column for column in named if column in kept], kept, statuses
 
 
-def shared_name(columns: tuple[str, ...]) -> str:
-    """The metric of a wide table: "wer" where its columns are `wer_old` and `wer_new`."""
-    shared = _shared_words(columns)
-    name = "_".join(shared)
-    if (lower := lower_by_name(name)) is not None or not shared:
-        return name if lower else "score"
-    own = {word for column in columns for word in words_of(column)} - set(shared)
-    return name if own <= AGES and not set(shared) <= PLAIN else "score"
-
-
 def _shared_words(columns: tuple[str, ...] | list[str]) -> list[str]:
     words = [words_of(column) for column in columns]
-    return [word for word in words[0] if all(word in own for own in words)]
+    return [word for word in words[0] if all(word in column_words for column_words in words)]
 
 
 def _none(table: Table) -> InputError:
@@ -241,8 +253,8 @@ def _several(table: Table, columns: list[str], otherwise: str = "") -> Ambiguous
 
 
 def _values(table: Table, cells: pl.Series, options: ReadOptions) -> pl.Series:
-    told = MetricSettings.parse(options).of(cells.name, main=True)
-    return cell_values(cells, told, str, "score", table.decimal_comma)
+    overrides = MetricSettings.parse(options).of(cells.name, main=True)
+    return cell_values(cells, overrides, str, "score", table.decimal_comma)
 
 
 def _holds_scores(table: Table, column: str, options: ReadOptions) -> bool:
@@ -288,15 +300,15 @@ def _refuse_status(table: Table, column: str, fitting: list[str], options: ReadO
     if words.str.starts_with("pass").any() or (key(column) == "success" and len(words) > 1):
         return
     kinds = 2 if key(column) == "status" else 3
-    rivals = [
+    metrics = [
         name
         for name in fitting
         if name != column
         and _bounds(table, name, options)[1] <= 100
         and table.frame[name].drop_nulls().n_unique() >= kinds
     ]
-    if rivals:
-        raise _several(table, [column, *rivals])
+    if metrics:
+        raise _several(table, [column, *metrics])
 
 
 def _bounds(table: Table, column: str, options: ReadOptions) -> tuple[float, float]:
@@ -310,10 +322,10 @@ def _bounds(table: Table, column: str, options: ReadOptions) -> tuple[float, flo
 def _versions(table: Table, numeric: list[str], options: ReadOptions) -> tuple[str, ...]:
     """The columns of a table that has one for each version, whatever they are called."""
     # "temp_0" and "step_500" may be versions, where "temperature" and "step" are not.
-    free = [one for one in numeric if _has_no_job(one)]
+    free = [name for name in numeric if _has_no_job(name)]
     if _one_answer(table, options) and not any(map(has_age, free)):
         return ()
-    widest = [one for one in free if len(words_of(one)) > 1 or not is_bookkeeping(one)]
+    widest = [name for name in free if len(words_of(name)) > 1 or not is_bookkeeping(name)]
     for columns in (widest, list(filter(may_be_metric, free))):
         one_scale = len({_bounds(table, column, options) for column in columns}) == 1
         if len(columns) > 1 and one_scale and not table.metrics and _are_versions(columns):
@@ -325,7 +337,7 @@ def _one_answer(table: Table, options: ReadOptions) -> str | None:
     """The column that holds one version's answers. Alone, an "answer" may be the right one."""
     roles = find_roles(table.frame.columns, [options.get("reference_column") or ""])
     answers = [
-        one for one in roles.get("answer", []) if key(one) != "answer" or "reference" in roles
+        name for name in roles.get("answer", []) if key(name) != "answer" or "reference" in roles
     ]
     return answers[0] if len(answers) == 1 else None
 
@@ -335,9 +347,13 @@ def _are_versions(columns: list[str]) -> bool:
     if any(map(has_age, columns)):
         return True
     shared = _shared_words(columns)
-    own = ["_".join(word for word in words_of(one) if word not in shared) for one in columns]
-    if any(lower_by_name(name) is not None for name in own):
+    distinct = [
+        "_".join(word for word in words_of(column) if word not in shared) for column in columns
+    ]
+    if any(lower_by_name(name) is not None for name in distinct):
         return False
     # "rouge_1" and "rouge_l", or "pass@1" and "pass@5".
     measure = lower_by_name("_".join(word for word in shared if word != "score")) is not None
-    return not (measure and all(len(name) < 2 or name.isdigit() or "at_" in name for name in own))
+    return not (
+        measure and all(len(name) < 2 or name.isdigit() or "at_" in name for name in distinct)
+    )

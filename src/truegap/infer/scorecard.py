@@ -1,4 +1,4 @@
-"""The metrics of a table of scores: the first, and any that stand beside it."""
+"""Which metrics the tables hold: the first, and any that stand beside it in every table."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -27,54 +27,101 @@ from truegap.infer.metrics import (
 from truegap.infer.score_columns import may_be_metric, may_be_status
 from truegap.infer.tidy import Tidy, tidy
 
-# MERGED: The metrics of a table of scores: the first, and any that stand beside it.
+
+def tidy_all(tables: list[Table], options: ReadOptions, needs: Wanted) -> list[Tidy]:
+    """Each table tidied, so that all have the same metrics in the same order."""
+    named = several(options.get("metric"))
+    if len(named) > 1 and not needs.several:
+        raise InputError(
+            "{} names {}, and this command takes one.", Option("metric"), listing(named)
+        )
+    tables = chosen_tasks(tables, options)
+
+    def tidied(table: Table, metrics: list[str]) -> Tidy:
+        scorers = [name for name in table.metrics if table.frame[name].count()]
+        if not metrics and needs.several and len(scorers) > 1 and "score" not in table.roles:
+            # Which of a log's scorers to take is the layout's to say, as for any table.
+            table, selected = chosen(table, {**options, "metric": scorers[0]})
+            return tidy(table, {**selected, "metric": None}, needs, len(tables) == 1)
+        table, selected = chosen(table, {**options, "metric": metrics[0] if metrics else None})
+        selected["metric"] = (*several(selected.get("metric")), *metrics[1:])
+        return tidy(table, selected, needs, len(tables) == 1)
+
+    parts = [tidied(table, named) for table in tables]
+    scored = [part for part in parts if part.metric != NO_METRIC]
+    if named or not needs.several or len({tuple(map(key, part.metrics)) for part in scored}) < 2:
+        return parts
+    # What one file takes for a metric, any other that has the column must too.
+    every = list(dict.fromkeys(key(name) for part in scored for name in part.metrics))
+    held = {part: _held(part, every) for part in scored}
+    shared = [name for name in every if all(name in selected for selected in held.values())]
+    synonyms = all(
+        _is_plain(part) and part.layout.first_decides and key(part.metric) not in shared
+        for part in scored
+    )
+    lacking = any(_is_plain(part) and key(part.metric) not in shared for part in scored)
+    if not shared or (lacking and not synonyms and len(shared) == 1):
+        return parts
+    decides = synonyms or all(
+        part.layout.first_decides and key(part.metric) == shared[0] for part in scored
+    )
+    for place, (table, part) in enumerate(zip(tables, parts, strict=True)):
+        if selected := held.get(part):
+            first = part.metric if synonyms else selected[shared[0]]
+            others = tuple(name for name in selected.values() if name != first)
+            read = part if first == part.metric else tidied(table, [first, *others])
+            layout = replace(read.layout, others=others, first_decides=decides)
+            parts[place] = replace(read, layout=layout)
+    return parts
 
 
-def with_metrics(scores: Scores, parts: list[Tidy], options: ReadOptions, wanted: Wanted) -> Scores:
+def with_metrics(scores: Scores, parts: list[Tidy], options: ReadOptions, needs: Wanted) -> Scores:
     """The scores with each metric read, once. `parts` are those of the sources that have any."""
     first = parts[0]
     named = several(options.get("metric"))
     scores, others = (scores, named[1:]) if named else _in_every_file(scores, parts)
-    if wanted.several and not named:
-        others += _of_the_team(scores, [first.metric, *others, *scores.left_out, *wanted.columns])
+    if needs.several and not named:
+        others += _configured_metrics(
+            scores, [first.metric, *others, *scores.left_out, *needs.columns]
+        )
     decides = first.layout.first_decides or not others
     if not decides:
-        scores = _told_of_all(scores, [first.metric, *others])
-    told, values = scores.metric_settings.of(first.metric, main=decides), scores.frame["score"]
-    values, told = without_codes(values, told, amount=False)
-    values = real_times(values, scores, first.metric, told)
+        scores = _with_shared_settings(scores, [first.metric, *others])
+    overrides, values = scores.metric_settings.of(first.metric, main=decides), scores.frame["score"]
+    values, overrides = without_codes(values, overrides, amount=False)
+    values = real_times(values, scores, first.metric, overrides)
     stated = stated_direction(scores.origins, list(dict.fromkeys(part.metric for part in parts)))
     scale = first.table.scales.get(first.metric)
     metric, values = find_metric(
-        values, first.metric, told, scores.where, stated, scale, main=decides
+        values, first.metric, overrides, scores.where, stated, scale, main=decides
     )
     scores = replace(scores, frame=scores.frame.with_columns(values), metric=metric)
     scores = scores.with_inferences(*metric.inferences)
     if not (named or first.table.metrics or key(metric.name) == "score"):
         scores = scores.with_inferences(
-            *_doubt_unchanging(scores, [first.metric, *others, *wanted.columns])
+            *_doubt_unchanging(scores, [first.metric, *others, *needs.columns])
         )
-    if wanted.several and not named and "gate" in options:
-        scores = _with_unchecked(scores, [first.metric, *others, *wanted.columns])
+    if needs.several and not named and "gate" in options:
+        scores = _with_unchecked(scores, [first.metric, *others, *needs.columns])
     if not others:
         return scores
     metric = replace(metric, column=f"_metric {metric.name}")
-    found = {metric: values.alias(metric.column)}
-    found |= dict(read_column(scores, name, Option("metric")) for name in others)
-    frame = scores.frame.with_columns(found.values())
-    idle = [] if named else _no_scores(frame, list(found))
-    metrics = [one for one in found if one not in idle]
+    columns = {metric: values.alias(metric.column)}
+    columns |= dict(read_column(scores, name, Option("metric")) for name in others)
+    frame = scores.frame.with_columns(columns.values())
+    idle = [] if named else _no_scores(frame, list(columns))
+    metrics = [candidate for candidate in columns if candidate not in idle]
     notes = list(scores.notes)
     if idle:
         message = Message(
             "Left out {}: what never varies within a case, or within a version, was not taken for "
             "a score. See {}.",
-            listing(one.name for one in idle),
+            listing(candidate.name for candidate in idle),
             Option("metric"),
         )
         notes.append(Note("not_scores", message))
     return replace(
-        scores.with_inferences(*(each for read in found for each in read.inferences)),
+        scores.with_inferences(*(each for read in columns for each in read.inferences)),
         frame=frame.with_columns(score=pl.col(metrics[0].column)),
         metric=metrics[0],
         others=tuple(metrics[1:]),
@@ -83,7 +130,18 @@ def with_metrics(scores: Scores, parts: list[Tidy], options: ReadOptions, wanted
     )
 
 
-def _of_the_team(scores: Scores, taken: list[str]) -> list[str]:
+def _held(part: Tidy, metrics: list[str]) -> dict[str, str]:
+    """A table's own name for each of those metrics that it has."""
+    columns = {key(column): column for column in part.table.frame.columns}
+    return {name: columns[name] for name in metrics if name in columns}
+
+
+def _is_plain(part: Tidy) -> bool:
+    """Whether a table's score has a plain name, such as "correct" or "passed"."""
+    return "score" in find_roles([part.metric], ())
+
+
+def _configured_metrics(scores: Scores, taken: list[str]) -> list[str]:
     """The columns that the settings name as metrics, beside those that are `taken`."""
     columns = {scores.find(name) for name in taken}
     settings = scores.metric_settings.configured(scores.columns)
@@ -95,16 +153,18 @@ def _of_the_team(scores: Scores, taken: list[str]) -> list[str]:
 def _free(scores: Scores, taken: list[str]) -> list[str]:
     """The columns with no job whose names leave open that they hold scores."""
     used = {*map(scores.find, taken), *ROLES}
-    return [one for one in scores.columns if scores.find(one) not in used and may_be_metric(one)]
+    return [
+        name for name in scores.columns if scores.find(name) not in used and may_be_metric(name)
+    ]
 
 
 def _with_unchecked(scores: Scores, taken: list[str]) -> Scores:
     """A gate that passes must not seem to speak for a metric that it never looked at."""
     numbers = {
-        own: scores.frame[scores.column(own, "")].cast(pl.Float64, strict=False)
-        for own in _free(scores, taken)
+        name: scores.frame[scores.column(name, "")].cast(pl.Float64, strict=False)
+        for name in _free(scores, taken)
     }
-    numbers = {own: values for own, values in numbers.items() if values.count()}
+    numbers = {name: values for name, values in numbers.items() if values.count()}
     if not numbers or not (rest := _changing(scores.frame.select("case", **numbers), [*numbers])):
         return scores
     message = Message(
@@ -127,12 +187,15 @@ def _doubt_unchanging(scores: Scores, taken: list[str]) -> Iterator[Inference]:
     if _changing(frame, ["score"]):
         return
     numbers = {
-        own: scores.frame[scores.column(own, "")].cast(pl.Float64, strict=False) for own in free
+        column: scores.frame[scores.column(column, "")].cast(pl.Float64, strict=False)
+        for column in free
     }
-    if rivals := _changing(frame.select("case", **numbers), free):
-        choices: dict[str, dict[str, str]] = {UserText(own): {"metric": own} for own in rivals}
-        because = "its name says so, though no version changes it"
-        yield Inference("The score", UserText(name), because, {"metric": name}, choices)
+    if changing := _changing(frame.select("case", **numbers), free):
+        choices: dict[str, dict[str, str]] = {
+            UserText(column): {"metric": column} for column in changing
+        }
+        reason = "its name says so, though no version changes it"
+        yield Inference("The score", UserText(name), reason, {"metric": name}, choices)
 
 
 def _changing(frame: pl.DataFrame, columns: list[str], within: str = "case") -> list[str]:
@@ -146,10 +209,16 @@ def _in_every_file(scores: Scores, parts: list[Tidy]) -> tuple[Scores, list[str]
     """The scores with word of any metric that some file lacks, and the others after the first."""
     held = [{key(name): name for name in part.layout.others} for part in parts]
     left_out = {}
-    for found, name in {k: name for own in reversed(held) for k, name in own.items()}.items():
-        lacking = [part.origin for part, own in zip(parts, held, strict=True) if found not in own]
+    for name_key, name in {
+        k: name for part_metrics in reversed(held) for k, name in part_metrics.items()
+    }.items():
+        lacking = [
+            part.origin
+            for part, part_metrics in zip(parts, held, strict=True)
+            if name_key not in part_metrics
+        ]
         if lacking:
-            rows = pl.col("_origin").is_in([scores.origins.index(one) for one in lacking])
+            rows = pl.col("_origin").is_in([scores.origins.index(origin) for origin in lacking])
             left_out[name] = tuple(scores.frame.filter(rows)["version"].unique(maintain_order=True))
     notes = [
         Note(
@@ -158,21 +227,25 @@ def _in_every_file(scores: Scores, parts: list[Tidy]) -> tuple[Scores, list[str]
         )
         for name, versions in left_out.items()
     ]
-    shared = [name for found, name in held[0].items() if all(found in own for own in held)]
+    shared = [
+        name
+        for name_key, name in held[0].items()
+        if all(name_key in part_metrics for part_metrics in held)
+    ]
     return replace(scores, left_out=left_out, notes=(*scores.notes, *notes)), shared
 
 
-def _told_of_all(scores: Scores, names: list[str]) -> Scores:
+def _with_shared_settings(scores: Scores, names: list[str]) -> Scores:
     """With no first among them, `--scale` is every metric's, and `--lower-is-better` is theirs
     whose direction nothing else gives."""
     settings = scores.metric_settings
     by_name, lower = settings.by_name, settings.lower_is_better
     for name in names:
-        told = settings.of(name, main=False)
+        overrides = settings.of(name, main=False)
         values: dict[str, object] = {}
-        if settings.scale and told.scale is None:
+        if settings.scale and overrides.scale is None:
             values["scale"] = settings.scale
-        if lower is not None and told.lower_is_better is None and lower_by_name(name) is None:
+        if lower is not None and overrides.lower_is_better is None and lower_by_name(name) is None:
             values["direction"] = "lower" if lower else "higher"
         if values:
             by_name = with_setting(by_name, name, values)
@@ -189,63 +262,3 @@ def _no_scores(frame: pl.DataFrame, metrics: list[Metric]) -> list[Metric]:
         columns = _changing(frame, columns)
     idle = [metric for metric in doubtful if metric.column not in columns]
     return idle if len(idle) < len(metrics) else []
-
-
-# MERGED: Several tables, each read so that all have the same metrics in the same order.
-
-
-def tidy_all(tables: list[Table], options: ReadOptions, wanted: Wanted) -> list[Tidy]:
-    named = several(options.get("metric"))
-    if len(named) > 1 and not wanted.several:
-        raise InputError(
-            "{} names {}, and this command takes one.", Option("metric"), listing(named)
-        )
-    tables = chosen_tasks(tables, options)
-
-    def tidied(table: Table, metrics: list[str]) -> Tidy:
-        scorers = [name for name in table.metrics if table.frame[name].count()]
-        if not metrics and wanted.several and len(scorers) > 1 and "score" not in table.roles:
-            # Which of a log's scorers to take is the layout's to say, as for any table.
-            table, own = chosen(table, {**options, "metric": scorers[0]})
-            return tidy(table, {**own, "metric": None}, wanted, len(tables) == 1)
-        table, own = chosen(table, {**options, "metric": metrics[0] if metrics else None})
-        own["metric"] = (*several(own.get("metric")), *metrics[1:])
-        return tidy(table, own, wanted, len(tables) == 1)
-
-    parts = [tidied(table, named) for table in tables]
-    scored = [part for part in parts if part.metric != NO_METRIC]
-    if named or not wanted.several or len({tuple(map(key, one.metrics)) for one in scored}) < 2:
-        return parts
-    # What one file takes for a metric, any other that has the column must too.
-    every = list(dict.fromkeys(key(name) for part in scored for name in part.metrics))
-    held = {part: _held(part, every) for part in scored}
-    shared = [name for name in every if all(name in own for own in held.values())]
-    synonyms = all(
-        _is_plain(part) and part.layout.first_decides and key(part.metric) not in shared
-        for part in scored
-    )
-    lacking = any(_is_plain(part) and key(part.metric) not in shared for part in scored)
-    if not shared or (lacking and not synonyms and len(shared) == 1):
-        return parts
-    decides = synonyms or all(
-        part.layout.first_decides and key(part.metric) == shared[0] for part in scored
-    )
-    for place, (table, part) in enumerate(zip(tables, parts, strict=True)):
-        if own := held.get(part):
-            first = part.metric if synonyms else own[shared[0]]
-            others = tuple(name for name in own.values() if name != first)
-            read = part if first == part.metric else tidied(table, [first, *others])
-            layout = replace(read.layout, others=others, first_decides=decides)
-            parts[place] = replace(read, layout=layout)
-    return parts
-
-
-def _held(part: Tidy, metrics: list[str]) -> dict[str, str]:
-    """A table's own name for each of those metrics that it has."""
-    columns = {key(column): column for column in part.table.frame.columns}
-    return {name: columns[name] for name in metrics if name in columns}
-
-
-def _is_plain(part: Tidy) -> bool:
-    """Whether a table's score has a plain name, such as "correct" or "passed"."""
-    return "score" in find_roles([part.metric], ())

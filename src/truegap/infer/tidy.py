@@ -1,4 +1,8 @@
-"""From one table of cells to rows of case, version and score."""
+"""From one table of cells to rows of case, version and score.
+
+The table may be long, with a row for each metric of each answer, or wide, with a column for each
+version.
+"""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -35,126 +39,10 @@ from truegap.infer.repeats import tells_rows_apart
 from truegap.infer.score_columns import shared_name
 from truegap.infer.versions import has_age
 
-# MERGED: A long table, with a row for each metric of each answer, turned into a column for each.
-
-
 _METRIC = re.compile(r"(metric|scorer|evaluator|measure|score|feedback)(name|key|type)?|variable")
 _MAYBE = re.compile(r"name|key|criteri(on|a)|dimension|aspect|check|rubric|eval(name)?")
 _VALUE = re.compile(r"metric(value|score)|val")
 MOST_METRICS = 200
-
-
-def wide_if_long(
-    table: Table, options: ReadOptions, wanted: Wanted, alone: bool
-) -> tuple[Table, tuple[Inference, ...]]:
-    named = [options.get("version_column") or "", *(options.get("case_column") or "").split(",")]
-    taken = [match_name(name, table.frame.columns) or "" for name in named]
-    if (found := long_columns(table, taken)) is None:
-        return table, ()
-    kind, value = found
-    if any(match_name(name, table.frame.columns) for name in several(options.get("metric"))[:1]):
-        return table, ()
-    rest = replace(table, frame=table.frame.drop(kind))
-    layout = find_layout(rest, {**options, "metric": value}, wanted, alone)
-    if not layout.case:
-        return table, ()
-    roles = ("version", "repeat", "judge_run", "turn")
-    answer = [*layout.case, *(layout.roles[role] for role in roles if role in layout.roles)]
-    answer += [one for one in rest.frame.columns if tells_rows_apart(one) or rater_column([one])]
-    if (wide := _widened(table, kind, value, list(dict.fromkeys(answer)))) is table:
-        return table, ()
-    reason = Message("each row's {} says what its {} measures", UserText(kind), UserText(value))
-    subject = Message("The column {}", UserText(kind))
-    return wide, (Inference(subject, "the names of metrics", reason),)
-
-
-def long_columns(table: Table, taken: Sequence[str]) -> tuple[str, str] | None:
-    """The column that may name each row's metric, and the one that holds its value."""
-    frame = table.frame
-    if table.roles or table.metrics or frame.is_empty():
-        return None
-    values = find_roles(frame.columns, ()).get("score", [])
-    values = [
-        one for one in frame.columns if key(one) == "value" or _VALUE.fullmatch(key(one))
-    ] or values
-    if len(values) != 1:
-        return None
-    free = [
-        cells
-        for cells in frame.head(MOST_METRICS)
-        if cells.name not in (*taken, *values) and cells.dtype == pl.String
-    ]
-    for names in (_METRIC, _MAYBE):
-        for cells in free:
-            if names.fullmatch(key(cells.name)):
-                return cells.name, values[0]
-    for cells in free:
-        if not find_roles([cells.name], ()):
-            kinds = cells.drop_nulls().unique()
-            short = 1 < len(kinds) <= 30 and not (kinds.str.len_chars() > 40).any()
-            if short and 2 * sum(lower_by_name(kind) is not None for kind in kinds) > len(kinds):
-                return cells.name, values[0]
-    return None
-
-
-def _widened(table: Table, kind: str, value: str, answer: Sequence[str]) -> Table:
-    """`answer` are the columns that tell one answer from another. A table in which no answer has
-    two metrics is left as it is: its `kind` is a slice."""
-    frame = table.frame.with_columns(pl.col(kind).str.strip_chars())
-    kinds = frame[kind].unique(maintain_order=True).to_list()
-    sure = bool(_METRIC.fullmatch(key(kind)))
-    if len(kinds) == 1:
-        named = sure or _MAYBE.fullmatch(key(kind))
-        if not named or not kinds[0] or (key(value) == "score" and not lower_by_name(kinds[0])):
-            return table
-    elif frame.n_unique([*answer, kind]) == frame.n_unique(answer):
-        opposed = {lower_by_name(one or "") for one in kinds} >= {True, False}
-        if not (sure and opposed):
-            return table
-    if not all(kinds):
-        row = (frame[kind].fill_null("") == "").arg_true()[0]
-        raise InputError(f"{table.name}, {table.locate(row)}: the {kind} is empty. Fill it in.")
-    if len(kinds) > MOST_METRICS:
-        raise InputError(
-            "{table}: an id has rows for several values of {kind}, and there are over "
-            "{most_metrics}, such as {kinds}. If they are cases, add {other_kind} to "
-            "{case_column}.",
-            table=table.name,
-            kind=UserText(kind),
-            most_metrics=MOST_METRICS,
-            kinds=listing(kinds, 3),
-            other_kind=kind,
-            case_column=Option("case_column"),
-        )
-    keys = [*answer, "_copy"]
-    frame = frame.with_row_index("_place").with_columns(
-        _copy=pl.int_range(pl.len()).over(*answer, kind)
-    )
-    frame = frame.with_columns(_first=pl.col("_place").min().over(keys))
-    firsts = frame.filter(pl.col("_place") == pl.col("_first"))
-    places, parts = firsts["_place"], frame.select(kind, value, "_first").partition_by(kind)
-    columns = [
-        places.to_frame("_first")
-        .join(part, on="_first", how="left", maintain_order="left")[value]
-        .alias(part[kind][0])
-        for part in parts
-    ]
-    rest = firsts.drop(kind, value, "_place", "_copy", "_first")
-    rest = rest.rename({name: f"other.{name}" for name in kinds if name in rest})
-    metrics = [
-        one for one in kinds if not (is_expense(one) or is_bookkeeping(one) or is_label(one))
-    ]
-    return replace(
-        table,
-        frame=rest.hstack(columns),
-        locate=lambda row: table.locate(places[row]),
-        metrics=tuple(metrics or kinds),
-    )
-
-
-# MERGED: From one table of cells to rows of case, version and score.
-
-
 _SUMMARY = r"(?i)^\s*(grand )?(total|totals|sum|mean|average|avg|overall|pass rate|accuracy):?\s*$"
 
 
@@ -182,23 +70,25 @@ class Tidy:
 
 
 def metric_name(layout: Layout) -> str:
+    """The name of a layout's first metric."""
     return shared_name(layout.wide) if layout.wide else layout.roles["score"]
 
 
-def tidy(table: Table, options: ReadOptions, wanted: Wanted, alone: bool) -> Tidy:
+def tidy(table: Table, options: ReadOptions, needs: Wanted, alone: bool) -> Tidy:
+    """One table's rows of case, version and score. `alone` says that it is the only source."""
     table = filtered(_without_patterns(table), options)
     if table.frame.is_empty():
         raise InputError(f"{table.name} has no rows of results.")
-    table, inferences = wide_if_long(table, options, wanted, alone)
-    layout = find_layout(table, options, wanted, alone)
+    table, inferences = wide_if_long(table, options, needs, alone)
+    layout = find_layout(table, options, needs, alone)
     inferences += tuple(explain_layout(layout, table, options))
     name = metric_name(layout)
-    told = MetricSettings.parse(options).of(name, main=layout.first_decides)
+    overrides = MetricSettings.parse(options).of(name, main=layout.first_decides)
     stated = dict.fromkeys(table.higher_is_better, False) | dict.fromkeys(
         table.lower_is_better, True
     )
     cells = table.frame[layout.wide[0] if layout.wide else name]
-    if name not in stated and (lower := direction_in_cells(cells, told.words)) is not None:
+    if name not in stated and (lower := direction_in_cells(cells, overrides.words)) is not None:
         stated[name] = lower
     frame, names = _renamed(table.frame, layout)
     frame, notes = _without_summaries(frame, table, layout)
@@ -212,7 +102,9 @@ def tidy(table: Table, options: ReadOptions, wanted: Wanted, alone: bool) -> Tid
         return locate(rows[row])
 
     def scores(column: str) -> pl.Series:
-        return cell_values(frame[column], told, where, "score", table.decimal_comma).alias("score")
+        return cell_values(frame[column], overrides, where, "score", table.decimal_comma).alias(
+            "score"
+        )
 
     if layout.case:
         frame = frame.with_columns(_filled(frame["case"], "case id", where))
@@ -250,22 +142,12 @@ def conditions(options: ReadOptions, columns: list[str], source: str) -> Iterato
         yield named_column(name, columns, Option("where"), source), value.strip()
 
 
-def _without_patterns(table: Table) -> Table:
-    """polars takes a column called "*" or "^a.*$" for a pattern, so it goes in brackets."""
-    columns = table.frame.columns
-    names = {name: f"({name})" for name in columns if name == "*" or name.startswith("^")}
-    if not names or table.roles or table.metrics or set(names.values()) & set(columns):
-        return table
-    frame = pl.DataFrame([cells.alias(names.get(cells.name, cells.name)) for cells in table.frame])
-    return replace(table, frame=frame, aliases={**table.aliases, **names})
-
-
 def filtered(table: Table, options: ReadOptions) -> Table:
     """A row must meet one condition on each column named. A list meets it by holding the value."""
-    wanted: dict[str, list[str]] = {}
+    accepted: dict[str, list[str]] = {}
     for column, value in conditions(options, table.frame.columns, table.name):
-        wanted.setdefault(column, []).append(value)
-    for column, values in wanted.items():
+        accepted.setdefault(column, []).append(value)
+    for column, values in accepted.items():
         cells = table.frame[column].cast(pl.String).str.strip_chars()
         text, matches = cells.str.normalize("NFC").str.to_lowercase(), []
         for value in values:
@@ -285,14 +167,103 @@ def filtered(table: Table, options: ReadOptions) -> Table:
     return table
 
 
+def same_versions(
+    cells: pl.Series, where: Callable[[int], str]
+) -> tuple[pl.Series, tuple[str, ...], list[Note]]:
+    """Versions in their order; names that differ only in letter case or spaces are one."""
+    cells = cells.cast(pl.String)
+    spellings = cells.unique(maintain_order=True).to_list()
+    if any(not (name and name.strip()) for name in spellings):
+        _filled(cells.str.strip_chars(), "version", where)
+    first: dict[str, str] = {}
+    meant = [first.setdefault(folded(name), name.strip()) for name in spellings]
+    if meant != spellings:
+        cells = cells.replace_strict(spellings, meant)
+    notes = [
+        Note(
+            "version_spelling",
+            Message("Read the version {} as {}.", UserText(name), UserText(kept)),
+        )
+        for name, kept in zip(spellings, meant, strict=True)
+        if name.strip() != kept
+    ]
+    return cells, tuple(first.values()), notes[:3]
+
+
+def wide_if_long(
+    table: Table, options: ReadOptions, needs: Wanted, alone: bool
+) -> tuple[Table, tuple[Inference, ...]]:
+    """The table with a column for each metric if it has a row for each, and the inference made."""
+    named = [options.get("version_column") or "", *(options.get("case_column") or "").split(",")]
+    taken = [match_name(name, table.frame.columns) or "" for name in named]
+    if (columns := long_columns(table, taken)) is None:
+        return table, ()
+    kind, value = columns
+    if any(match_name(name, table.frame.columns) for name in several(options.get("metric"))[:1]):
+        return table, ()
+    rest = replace(table, frame=table.frame.drop(kind))
+    layout = find_layout(rest, {**options, "metric": value}, needs, alone)
+    if not layout.case:
+        return table, ()
+    roles = ("version", "repeat", "judge_run", "turn")
+    answer = [*layout.case, *(layout.roles[role] for role in roles if role in layout.roles)]
+    answer += [
+        name for name in rest.frame.columns if tells_rows_apart(name) or rater_column([name])
+    ]
+    if (wide := _widened(table, kind, value, list(dict.fromkeys(answer)))) is table:
+        return table, ()
+    reason = Message("each row's {} says what its {} measures", UserText(kind), UserText(value))
+    subject = Message("The column {}", UserText(kind))
+    return wide, (Inference(subject, "the names of metrics", reason),)
+
+
+def long_columns(table: Table, taken: Sequence[str]) -> tuple[str, str] | None:
+    """The column that may name each row's metric, and the one that holds its value."""
+    frame = table.frame
+    if table.roles or table.metrics or frame.is_empty():
+        return None
+    values = find_roles(frame.columns, ()).get("score", [])
+    values = [
+        name for name in frame.columns if key(name) == "value" or _VALUE.fullmatch(key(name))
+    ] or values
+    if len(values) != 1:
+        return None
+    free = [
+        cells
+        for cells in frame.head(MOST_METRICS)
+        if cells.name not in (*taken, *values) and cells.dtype == pl.String
+    ]
+    for names in (_METRIC, _MAYBE):
+        for cells in free:
+            if names.fullmatch(key(cells.name)):
+                return cells.name, values[0]
+    for cells in free:
+        if not find_roles([cells.name], ()):
+            kinds = cells.drop_nulls().unique()
+            short = 1 < len(kinds) <= 30 and not (kinds.str.len_chars() > 40).any()
+            if short and 2 * sum(lower_by_name(kind) is not None for kind in kinds) > len(kinds):
+                return cells.name, values[0]
+    return None
+
+
+def _without_patterns(table: Table) -> Table:
+    """polars takes a column called "*" or "^a.*$" for a pattern, so it goes in brackets."""
+    columns = table.frame.columns
+    names = {name: f"({name})" for name in columns if name == "*" or name.startswith("^")}
+    if not names or table.roles or table.metrics or set(names.values()) & set(columns):
+        return table
+    frame = pl.DataFrame([cells.alias(names.get(cells.name, cells.name)) for cells in table.frame])
+    return replace(table, frame=frame, aliases={**table.aliases, **names})
+
+
 def _through(locate: Callable[[int], str], kept: pl.Series) -> Callable[[int], str]:
     return lambda row: locate(kept[row])
 
 
 def _renamed(frame: pl.DataFrame, layout: Layout) -> tuple[pl.DataFrame, dict[str, str]]:
     """Each role under its own name, and no other column under a role's name."""
-    own = {role: "_content" if role == "content" else role for role in layout.roles}
-    names = {column: own[role] for role, column in layout.roles.items()}
+    role_columns = {role: "_content" if role == "content" else role for role in layout.roles}
+    names = {column: role_columns[role] for role, column in layout.roles.items()}
     if len(layout.case) == 1:
         names.setdefault(layout.case[0], "case")
     if layout.case:
@@ -302,7 +273,7 @@ def _renamed(frame: pl.DataFrame, layout: Layout) -> tuple[pl.DataFrame, dict[st
     else:
         columns = [pl.int_range(1, frame.height + 1, eager=True).cast(pl.String).alias("case")]
     for role, column in layout.roles.items():
-        columns.append(frame[column].alias(own[role]))
+        columns.append(frame[column].alias(role_columns[role]))
     for column in frame.columns:
         if column not in names:
             reserved = column in ROLES or column.startswith(("_", "^", "*"))
@@ -366,24 +337,56 @@ def _filled(cells: pl.Series, what: str, where: Callable[[int], str]) -> pl.Seri
     return cells
 
 
-def same_versions(
-    cells: pl.Series, where: Callable[[int], str]
-) -> tuple[pl.Series, tuple[str, ...], list[Note]]:
-    """Versions in their order; names that differ only in letter case or spaces are one."""
-    cells = cells.cast(pl.String)
-    spellings = cells.unique(maintain_order=True).to_list()
-    if any(not (name and name.strip()) for name in spellings):
-        _filled(cells.str.strip_chars(), "version", where)
-    first: dict[str, str] = {}
-    meant = [first.setdefault(folded(name), name.strip()) for name in spellings]
-    if meant != spellings:
-        cells = cells.replace_strict(spellings, meant)
-    notes = [
-        Note(
-            "version_spelling",
-            Message("Read the version {} as {}.", UserText(name), UserText(kept)),
+def _widened(table: Table, kind: str, value: str, answer: Sequence[str]) -> Table:
+    """`answer` are the columns that tell one answer from another. A table in which no answer has
+    two metrics is left as it is: its `kind` is a slice."""
+    frame = table.frame.with_columns(pl.col(kind).str.strip_chars())
+    kinds = frame[kind].unique(maintain_order=True).to_list()
+    sure = bool(_METRIC.fullmatch(key(kind)))
+    if len(kinds) == 1:
+        named = sure or _MAYBE.fullmatch(key(kind))
+        if not named or not kinds[0] or (key(value) == "score" and not lower_by_name(kinds[0])):
+            return table
+    elif frame.n_unique([*answer, kind]) == frame.n_unique(answer):
+        opposed = {lower_by_name(name or "") for name in kinds} >= {True, False}
+        if not (sure and opposed):
+            return table
+    if not all(kinds):
+        row = (frame[kind].fill_null("") == "").arg_true()[0]
+        raise InputError(f"{table.name}, {table.locate(row)}: the {kind} is empty. Fill it in.")
+    if len(kinds) > MOST_METRICS:
+        raise InputError(
+            "{table}: an id has rows for several values of {kind}, and there are over "
+            "{most_metrics}, such as {kinds}. If they are cases, add {other_kind} to "
+            "{case_column}.",
+            table=table.name,
+            kind=UserText(kind),
+            most_metrics=MOST_METRICS,
+            kinds=listing(kinds, 3),
+            other_kind=kind,
+            case_column=Option("case_column"),
         )
-        for name, kept in zip(spellings, meant, strict=True)
-        if name.strip() != kept
+    keys = [*answer, "_copy"]
+    frame = frame.with_row_index("_place").with_columns(
+        _copy=pl.int_range(pl.len()).over(*answer, kind)
+    )
+    frame = frame.with_columns(_first=pl.col("_place").min().over(keys))
+    firsts = frame.filter(pl.col("_place") == pl.col("_first"))
+    places, parts = firsts["_place"], frame.select(kind, value, "_first").partition_by(kind)
+    columns = [
+        places.to_frame("_first")
+        .join(part, on="_first", how="left", maintain_order="left")[value]
+        .alias(part[kind][0])
+        for part in parts
     ]
-    return cells, tuple(first.values()), notes[:3]
+    rest = firsts.drop(kind, value, "_place", "_copy", "_first")
+    rest = rest.rename({name: f"other.{name}" for name in kinds if name in rest})
+    metrics = [
+        name for name in kinds if not (is_expense(name) or is_bookkeeping(name) or is_label(name))
+    ]
+    return replace(
+        table,
+        frame=rest.hstack(columns),
+        locate=lambda row: table.locate(places[row]),
+        metrics=tuple(metrics or kinds),
+    )

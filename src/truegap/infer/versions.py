@@ -23,23 +23,24 @@ _NUMBERED = re.compile(r"(.*(?:\bv|_v|version|run|rev)[-_ ]?)(\d{1,9})")
 
 def version_names(old: object, new: object) -> list[str | None]:
     """The names given as `old` and `new`, which from Python may be numbers or dates."""
-    for name, given in ((Option("old"), old), (Option("new"), new)):
-        if not isinstance(given, str) and hasattr(given, "__iter__"):
+    for name, value in ((Option("old"), old), (Option("new"), new)):
+        if not isinstance(value, str) and hasattr(value, "__iter__"):
             raise InputError(
-                "{} names one version, and was given a {}.", name, type(given).__name__
+                "{} names one version, and was given a {}.", name, type(value).__name__
             )
     return [None if name is None else str(name) for name in (old, new)]
 
 
 def find_version(name: str, versions: Sequence[str], flag: str) -> str:
-    if (found := match_name(name, versions)) is None:
+    """The one of `versions` that the user means by `name`, in the option `flag`."""
+    if (version := match_name(name, versions)) is None:
         raise InputError(
             "{} names {}, which is not a version. The versions are {}.",
             flag,
             UserText(name),
             listing(versions, 20),
         )
-    return found
+    return version
 
 
 def choose(scores: Scores, old: str | None, new: str | None) -> tuple[str, str]:
@@ -89,12 +90,12 @@ def explain_order(scores: Scores) -> Inference | None:
 
 def _first(scores: Scores) -> str | None:
     """The old one of two versions, by their order and their names, which must not disagree."""
-    one, other = scores.versions
+    earlier, later = scores.versions
     if not scores.ordered:
-        return older(one, other)
+        return older(earlier, later)
     files = [Path(source.name).name.partition(".")[0] for source in scores.inputs]
     places = [str(Path(source.name).parent) for source in scores.inputs]
-    for names in ([one, other], files, places):
+    for names in ([earlier, later], files, places):
         if len(names) == 2 and (first := older(*names)):
             if first == names[0]:
                 break
@@ -104,12 +105,12 @@ def _first(scores: Scores) -> str | None:
                 "sounds older. Swap them, or say which is which, as in {}",
                 UserText(names[0]),
                 UserText(first),
-                joined([Option("old", other), Option("new", one)]),
+                joined([Option("old", later), Option("new", earlier)]),
             )
-    return one
+    return earlier
 
 
-def older(one: str, other: str) -> str | None:
+def older(left: str, right: str) -> str | None:
     """The older of two versions, where their names leave no doubt.
 
     >>> older("v10", "v9"), older("candidate", "Baseline"), older("gpt-4", "claude-3")
@@ -117,16 +118,16 @@ def older(one: str, other: str) -> str | None:
     >>> older("bert-base", "distilbert"), older("bert-base", "bert-large")
     (None, None)
     """
-    words = [set(re.findall(r"[a-z]+", name.lower())) for name in (one, other)]
-    ages = [_age(own) for own in words]
+    words = [set(re.findall(r"[a-z]+", name.lower())) for name in (left, right)]
+    ages = [_age(name_words) for name_words in words]
     if ages[0] * ages[1] == 0:
         # With no opposite in the other name, the word must be all that tells the two apart.
-        ages = [_whole_age(own, rival) for own, rival in (words, words[::-1])]
+        ages = [_whole_age(name_words, rival) for name_words, rival in (words, words[::-1])]
     if ages[0] != ages[1]:
-        return one if ages[0] < ages[1] else other
-    first, second = (_NUMBERED.fullmatch(name.lower()) for name in (one, other))
+        return left if ages[0] < ages[1] else right
+    first, second = (_NUMBERED.fullmatch(name.lower()) for name in (left, right))
     if first and second and first[1] == second[1] and int(first[2]) != int(second[2]):
-        return one if int(first[2]) < int(second[2]) else other
+        return left if int(first[2]) < int(second[2]) else right
     return None
 
 

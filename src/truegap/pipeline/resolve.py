@@ -84,7 +84,7 @@ def resolve_scores(
         inputs.labels.columns if inputs.labels else None,
     ]
     named += [*columns, *(split_name(name, lambda _: False)[0] for name in columns)]
-    wanted = Wanted(
+    needs = Wanted(
         versions=tuple(name for name in versions if name is not None),
         columns=tuple(filter(None, named)),
         several=several_metrics,
@@ -99,13 +99,11 @@ def resolve_scores(
         for name in ("prediction", "truth", "per"):
             if options.get(name) is not None:
                 raise InputError(engine_refusal(Option(name)))
-        return read_in_engine(inputs.lazy_frames, options, wanted, paired)
+        return read_in_engine(inputs.lazy_frames, options, needs, paired)
     if per is None:
-        return _scores_in(inputs.tables, options, wanted)
+        return _scores_in(inputs.tables, options, needs)
     # What is divided is an amount, however few of its values are large.
-    scores = _scores_in(
-        inputs.tables, {**options, "scale": options.get("scale") or "0-inf"}, wanted
-    )
+    scores = _scores_in(inputs.tables, {**options, "scale": options.get("scale") or "0-inf"}, needs)
     first, *others = (
         metric if key(metric.name) == key(per) and scores.others else replace(metric, per=per)
         for metric in scores.metrics
@@ -202,14 +200,14 @@ def statistics_named(typed: Sequence[str], tables: Sequence[Table]) -> dict[str,
     return statistics
 
 
-def _scores_in(tables: Sequence[Table], options: StudyOptions, wanted: Wanted) -> Scores:
+def _scores_in(tables: Sequence[Table], options: StudyOptions, needs: Wanted) -> Scores:
     """The scores, with a metric for each `--metric`. One may be a statistic, as `wait.p95` is."""
     typed = several(options.get("metric"))
     if not (statistics := statistics_named(typed, tables)):
-        return tidy_tables(tables, options, wanted).scores()
+        return tidy_tables(tables, options, needs).scores()
     columns = [statistics[text][0] if text in statistics else text for text in typed]
     options = {**options, "metric": columns}
-    scores = tidy_tables(tables, options, wanted).scores()
+    scores = tidy_tables(tables, options, needs).scores()
     names = {
         text: folded(_DIRECTION.sub("", column))
         for text, column in zip(typed, columns, strict=True)

@@ -1,6 +1,7 @@
 """An answer laid out for reading: a conversation, JSON, code, Markdown or plain text.
 
-All of it is built with `tag`, so a user's text can never become markup, an image or a link.
+All of it is built with `tag`, so a user's text can never become markup, an image or a link. Whoever
+grades an answer must see all that it says, so its Markdown hides nothing.
 """
 
 import ast
@@ -15,15 +16,10 @@ from markdown_it.tree import SyntaxTreeNode
 
 from truegap.render.markup import Element, lines, tag
 
-# MERGED: An answer laid out for reading: a conversation, JSON, code, Markdown or plain text.  All
-# of it is built with `tag`, so a user's text can never become markup, an image or a link.
-
-
 # Its rules need the colours of report.css, and an ancestor with the class "truegap".
 STYLESHEET = Path(__file__).with_name("answers.css")
 # In characters: a longer text is shown as it stands.
 LONGEST = 200_000
-
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|\{\s*\}|\[\s*\]|[{}\[\],:]|[^\s{}\[\],:"]+')
 _MARKDOWN = re.compile(
     r"`|\*\*|^ {0,3}(?:#{1,6} |[-*+] |\d{1,9}[.)] |> |~~~|\|?[ :]*-+[ :]*\|)", re.M
@@ -34,10 +30,37 @@ _CODE_LINE = re.compile(
     r"|(?:SELECT|FROM|WHERE|JOIN|GROUP BY|ORDER BY|INSERT INTO|UPDATE)\b.*|@@ .+|diff --git.+)\s*$"
 )
 _DEEPEST = 20
+# Left off, and so shown as typed: HTML, links, images, entities, and the backslashes of formulas.
+_RULES = [
+    "table",
+    "fence",
+    "blockquote",
+    "hr",
+    "list",
+    "heading",
+    "newline",
+    "backticks",
+    "emphasis",
+]
+_PARSER = MarkdownIt("zero").enable(_RULES)
+
+
+def markdown(text: str) -> Element | None:
+    """None if laying it out would lose a word, as a table does with a row that is too long."""
+    tokens = _PARSER.parse(text)
+    kept = "".join(token.content + token.info for token in tokens)
+    if sum(map(str.isalnum, kept)) < sum(map(str.isalnum, text)):
+        return None
+    try:
+        parts = _children(SyntaxTreeNode(tokens).children)
+        return Element("".join(part.markup for part in parts))
+    except RecursionError:
+        return None
 
 
 def answer(text: str) -> Element:
-    """
+    """The text of an answer as HTML, laid out by its kind.
+
     >>> answer("Use `a < b`").markup
     '<div class="tg-answer" dir="auto"><p>Use <code>a &lt; b</code></p></div>'
     """
@@ -49,6 +72,62 @@ def answer(text: str) -> Element:
 def verbatim(text: str) -> Element:
     """An answer exactly as it was written, with its own line breaks."""
     return tag("div", _plain(text), class_="tg-answer", dir="auto")
+
+
+def turns(text: str) -> list[dict[str, Any]] | None:
+    """The messages of a conversation, saved as JSON or as Python prints it."""
+    parsed = _parsed(text)
+    if parsed is None and len(text) <= LONGEST and re.match(r"\s*\[\{'", text):
+        try:
+            parsed = json.loads(json.dumps(ast.literal_eval(text.strip())))
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return None
+    if isinstance(parsed, dict):
+        parsed = parsed["messages"] if list(parsed) == ["messages"] else [parsed]
+    spoken = isinstance(parsed, list) and all(
+        isinstance(turn, dict) and "role" in turn and {"content", "tool_calls"} & turn.keys()
+        for turn in parsed
+    )
+    return parsed if spoken and parsed else None
+
+
+def _children(nodes: Sequence[SyntaxTreeNode]) -> Iterator[Element]:
+    before = ""
+    for node in nodes:
+        yield from _node(node, before)
+        before = node.content[-1:] if node.type == "text" else ""
+
+
+def _node(node: SyntaxTreeNode, before: str) -> Iterator[Element]:
+    """`before` is the character that the node follows."""
+    inside = _children(node.children)
+    match node.type:
+        case "text":
+            yield lines(node.content)
+        case "softbreak" | "hardbreak":
+            yield Element("<br>\n")
+        case "code_inline":
+            yield tag("code", node.content)
+        case "fence":
+            if node.info.strip():
+                yield tag("p", node.info, class_="tg-role")
+            yield tag("pre", tag("code", lines(node.content.removesuffix("\n"))), dir="ltr")
+        # The marks in 2*3*4, x**2 + y**2 and __init__ are no emphasis.
+        case "em" | "strong" if node.markup != "**" or before.isalnum():
+            yield from (lines(node.markup), *inside, lines(node.markup))
+        case "heading":
+            yield tag("p", *inside, class_="tg-title")
+        case "list_item":
+            yield tag("li", *inside, value=node.info or None)
+        case "table":
+            yield tag("div", tag("table", *inside), class_="tg-scroll")
+        case "th" | "td":
+            right = "right" in str(node.attrs.get("style"))
+            yield tag(node.tag, *inside, class_="tg-right" if right else None)
+        case "inline":
+            yield from inside
+        case _:
+            yield tag(node.tag, *inside)
 
 
 def _plain(text: str) -> Element:
@@ -118,23 +197,6 @@ def _indented(text: str) -> str | None:
     return "".join(parts)
 
 
-def turns(text: str) -> list[dict[str, Any]] | None:
-    """The messages of a conversation, saved as JSON or as Python prints it."""
-    found = _parsed(text)
-    if found is None and len(text) <= LONGEST and re.match(r"\s*\[\{'", text):
-        try:
-            found = json.loads(json.dumps(ast.literal_eval(text.strip())))
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            return None
-    if isinstance(found, dict):
-        found = found["messages"] if list(found) == ["messages"] else [found]
-    spoken = isinstance(found, list) and all(
-        isinstance(turn, dict) and "role" in turn and {"content", "tool_calls"} & turn.keys()
-        for turn in found
-    )
-    return found if spoken and found else None
-
-
 def _turn(turn: Mapping[str, Any]) -> Element:
     role = " ".join(str(turn[key]) for key in ("role", "name") if turn.get(key))
     calls = turn.get("tool_calls") or []
@@ -145,8 +207,8 @@ def _turn(turn: Mapping[str, Any]) -> Element:
     known = ("role", "name", "content", "tool_calls", "tool_call_id", "id")
     if more := {key: value for key, value in turn.items() if value and key not in known}:
         parts.append(_value(more))
-    own = "tg-turn tg-reply" if turn["role"] == "assistant" else "tg-turn"
-    return tag("div", tag("p", role, class_="tg-role"), *(parts or [_plain("")]), class_=own)
+    classes = "tg-turn tg-reply" if turn["role"] == "assistant" else "tg-turn"
+    return tag("div", tag("p", role, class_="tg-role"), *(parts or [_plain("")]), class_=classes)
 
 
 def _content(content: Any, nested: bool = False) -> Iterator[Element]:
@@ -178,73 +240,3 @@ def _call(call: Any) -> Element:
 
 def _value(value: Any) -> Element:
     return _laid_out(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
-
-
-# MERGED: The Markdown in an answer. Whoever grades the answer must still see all that it says.
-
-
-# Left off, and so shown as typed: HTML, links, images, entities, and the backslashes of formulas.
-_RULES = [
-    "table",
-    "fence",
-    "blockquote",
-    "hr",
-    "list",
-    "heading",
-    "newline",
-    "backticks",
-    "emphasis",
-]
-_PARSER = MarkdownIt("zero").enable(_RULES)
-
-
-def markdown(text: str) -> Element | None:
-    """None if laying it out would lose a word, as a table does with a row that is too long."""
-    tokens = _PARSER.parse(text)
-    kept = "".join(token.content + token.info for token in tokens)
-    if sum(map(str.isalnum, kept)) < sum(map(str.isalnum, text)):
-        return None
-    try:
-        parts = _children(SyntaxTreeNode(tokens).children)
-        return Element("".join(part.markup for part in parts))
-    except RecursionError:
-        return None
-
-
-def _children(nodes: Sequence[SyntaxTreeNode]) -> Iterator[Element]:
-    before = ""
-    for node in nodes:
-        yield from _node(node, before)
-        before = node.content[-1:] if node.type == "text" else ""
-
-
-def _node(node: SyntaxTreeNode, before: str) -> Iterator[Element]:
-    """`before` is the character that the node follows."""
-    inside = _children(node.children)
-    match node.type:
-        case "text":
-            yield lines(node.content)
-        case "softbreak" | "hardbreak":
-            yield Element("<br>\n")
-        case "code_inline":
-            yield tag("code", node.content)
-        case "fence":
-            if node.info.strip():
-                yield tag("p", node.info, class_="tg-role")
-            yield tag("pre", tag("code", lines(node.content.removesuffix("\n"))), dir="ltr")
-        # The marks in 2*3*4, x**2 + y**2 and __init__ are no emphasis.
-        case "em" | "strong" if node.markup != "**" or before.isalnum():
-            yield from (lines(node.markup), *inside, lines(node.markup))
-        case "heading":
-            yield tag("p", *inside, class_="tg-title")
-        case "list_item":
-            yield tag("li", *inside, value=node.info or None)
-        case "table":
-            yield tag("div", tag("table", *inside), class_="tg-scroll")
-        case "th" | "td":
-            right = "right" in str(node.attrs.get("style"))
-            yield tag(node.tag, *inside, class_="tg-right" if right else None)
-        case "inline":
-            yield from inside
-        case _:
-            yield tag(node.tag, *inside)

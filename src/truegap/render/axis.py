@@ -1,4 +1,4 @@
-"""Round numbers for the axis of a chart."""
+"""The axis of a chart: round numbers for its ticks, and one axis for metrics in different units."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -7,7 +7,25 @@ from math import ceil, floor, isfinite, log10
 from truegap.core.units import Unit
 from truegap.render.blocks import Intervals, ScorecardChart
 
-# MERGED: Round numbers for the axis of a chart.
+
+def plotted(card: ScorecardChart, most_ticks: int) -> tuple[Intervals, list[float], bool]:
+    """The gaps, their axis, and whether its numbers hold for every row.
+
+    With several units, each is stretched to fill the axis, and only the line at 0 is shared.
+    """
+    extent: dict[Unit, float] = {}
+    for row in card.rows:
+        ends = (abs(end) for end in (row.gap.low, row.gap.estimate, row.gap.high) if isfinite(end))
+        extent[row.unit] = max(extent.get(row.unit, 0), *ends, 1e-300)
+    if len(extent) == 1:
+        chart = Intervals(card.title, tuple(row.gap for row in card.rows), card.rows[0].unit)
+        return chart, interval_ticks(chart, most_ticks), True
+    rows = tuple(
+        replace(gap, estimate=gap.estimate / size, low=gap.low / size, high=gap.high / size)
+        for row in card.rows
+        for gap, size in [(row.gap, extent[row.unit])]
+    )
+    return Intervals(card.title, rows), [-1.0, 0.0, 1.0], False
 
 
 def ticks(values: Iterable[float], most: int = 5) -> list[float]:
@@ -43,26 +61,3 @@ def interval_ticks(chart: Intervals, most: int = 5) -> list[float]:
     if chart.detectable is not None:
         values += [-chart.detectable, chart.detectable]
     return ticks(values, most)
-
-
-# MERGED: A scorecard's gaps on one axis, though its metrics may differ in unit.
-
-
-def plotted(card: ScorecardChart, most_ticks: int) -> tuple[Intervals, list[float], bool]:
-    """The gaps, their axis, and whether its numbers hold for every row.
-
-    With several units, each is stretched to fill the axis, and only the line at 0 is shared.
-    """
-    reach: dict[Unit, float] = {}
-    for row in card.rows:
-        ends = (abs(end) for end in (row.gap.low, row.gap.estimate, row.gap.high) if isfinite(end))
-        reach[row.unit] = max(reach.get(row.unit, 0), *ends, 1e-300)
-    if len(reach) == 1:
-        chart = Intervals(card.title, tuple(row.gap for row in card.rows), card.rows[0].unit)
-        return chart, interval_ticks(chart, most_ticks), True
-    rows = tuple(
-        replace(gap, estimate=gap.estimate / size, low=gap.low / size, high=gap.high / size)
-        for row in card.rows
-        for gap, size in [(row.gap, reach[row.unit])]
-    )
-    return Intervals(card.title, rows), [-1.0, 0.0, 1.0], False

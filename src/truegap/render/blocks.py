@@ -7,7 +7,7 @@ from typing import Literal
 from truegap.core.messages import Note
 from truegap.core.units import COUNT, PERCENT, Unit
 
-# MERGED: The block for a comparison's changed cases, which a page shows as an explorer.
+Tone = Literal["good", "bad", "unsure", "plain"]
 
 
 @dataclass(frozen=True)
@@ -67,9 +67,6 @@ class Explorer:
     load: Callable[[], tuple[Sequence[ChangedCase], int]]
 
 
-# MERGED: The block for a square table of win rates.
-
-
 @dataclass(frozen=True)
 class Cell:
     """A `rate` from 0 to 1, its two lines of text, and the sentence that it stands for."""
@@ -88,13 +85,6 @@ class Heatmap:
     names: tuple[str, ...]
     rows: tuple[tuple[Cell | None, ...], ...]
     key: str
-
-
-# MERGED: What a result is made of. Every string is plain text, which a renderer must keep as
-# text.
-
-
-Tone = Literal["good", "bad", "unsure", "plain"]
 
 
 @dataclass(frozen=True)
@@ -129,6 +119,8 @@ class Overview:
 
 @dataclass(frozen=True)
 class Heading:
+    """The title of a section."""
+
     text: str
 
 
@@ -238,6 +230,8 @@ class Lines:
 
 @dataclass(frozen=True)
 class Bar:
+    """One bar of a chart; `text` is printed beside it."""
+
     label: str
     value: float
     text: str
@@ -290,9 +284,15 @@ class Detail:
 
 
 Chart = Intervals | ScorecardChart | Lines | Bars | Heatmap
+
+
 Prose = Headline | Overview | Heading | Text | Note | Command
+
+
 # Only these hold questions, answers and reasons.
 Reading = Examples | Explorer | Quotes
+
+
 Block = Prose | Grid | Chart | Reading | Detail
 
 

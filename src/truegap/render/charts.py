@@ -1,4 +1,8 @@
-"""Charts with a row for each thing: intervals on one axis, and bars."""
+"""The SVG marks of each kind of chart: forest plots, bars, lines and heat maps.
+
+Positions across a chart are percentages and all else is in pixels, so that it fits any width while
+its text keeps its size.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -22,11 +26,6 @@ from truegap.render.blocks import (
 from truegap.render.markup import Element, tag
 from truegap.render.text import cells, told_apart, visible
 
-# MERGED: The marks that charts are made of.  Positions across a chart are percentages and all
-# else is in pixels, so a chart fits any width while its text and its marks keep their size.
-# Colour comes from `currentColor`.
-
-
 # On a page the stylesheet overrides these. A saved chart keeps them, on its own white ground.
 INKS = {
     "ink": "#1b2129",
@@ -37,23 +36,157 @@ INKS = {
     "unsure": "#8a6100",
 }
 LETTER = 7.4  # pixels: a generous mean width at the charts' text size
+AXIS_HEIGHT = 22
+WIDTH, HEIGHT = 600, 280
+_TOP, _BOTTOM = 22, 254
+_PHONE = 250  # pixels across the plot on a narrow screen
+_PENS = (("plain", None), ("ink", "7 4"), ("soft", "2 4"), ("plain", "10 3 2 3"))
+_WIDTH, _HEIGHT, _HEAD, _ROOMY = 78, 44, 26, 840
+
+
+@dataclass(frozen=True)
+class ChartRow:
+    """One row of a forest plot or a bar chart."""
+
+    label: str
+    drawing: Element
+    text: str
+    spoken: str
+
+
+@dataclass(frozen=True)
+class Forest:
+    """The parts of a chart, for a page or a file to lay out. `key` explains the marks."""
+
+    title: str
+    rows: list[ChartRow]
+    height: int
+    axis: Element | None = None
+    key: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Curves:
+    """The parts of a chart. `scale` is drawn in a `gutter` left of `plot`; `key` has swatches."""
+
+    y_label: str
+    gutter: int
+    scale: Element
+    plot: Element
+    key: list[tuple[Element, str]]
+    spoken: str
+
+
+@dataclass(frozen=True)
+class _Plane:
+    xs: Sequence[float]
+    ys: Sequence[float]
+
+    def y(self, value: float) -> float:
+        return round(_BOTTOM - share(value, self.ys) * (_BOTTOM - _TOP), 1)
+
+    def points(self, xs: Sequence[float], ys: Sequence[float]) -> list[str]:
+        return [f"{share(x, self.xs) * WIDTH:.1f},{self.y(y)}" for x, y in zip(xs, ys, strict=True)]
+
+
+def heatmap(block: Heatmap) -> tuple[list[Element], int, int]:
+    """The marks, with their width and height."""
+    names = [visible(name) for name in block.names]
+    sides = [f"{place}. {name}" for place, name in enumerate(told_apart(names, 28), 1)]
+    left = ceil(max(map(cells, sides)) * LETTER) + 8
+    marks = [
+        inked("soft", label(name, left + (column + 0.5) * _WIDTH, 16, "middle", font_size=11))
+        for column, name in enumerate(told_apart(names, 11))
+    ]
+    for place, (side, row) in enumerate(zip(sides, block.rows, strict=True)):
+        top = _HEAD + place * _HEIGHT
+        marks.append(inked("ink", label(side, 0, top + 26, font_size=13)))
+        marks += [_cell(cell, left + at * _WIDTH, top) for at, cell in enumerate(row) if cell]
+    return marks, left + len(names) * _WIDTH, _HEAD + len(names) * _HEIGHT
+
+
+def heatmap_figure(block: Heatmap, titled: bool) -> Element:
+    """A heat map as a figure for a page, with its caption if it is `titled`."""
+    marks, width, height = heatmap(block)
+    size = {"width": width, "height": height, "viewBox": f"0 0 {width} {height}"}
+    # A wide one shrinks a little to fit, and past that scrolls.
+    fitted = "tg-fitted" if width > _ROOMY else None
+    drawing = tag("svg", *marks, class_=fitted, aria_label=block.title, **size)
+    return tag(
+        "figure",
+        tag("figcaption", block.title) if titled else None,
+        tag("div", drawing, class_="tg-table"),
+        tag("p", block.key, class_="tg-quiet"),
+    )
+
+
+def curves(chart: Lines) -> Curves:
+    """The plot, the scale and the key of a line chart."""
+    places = [x for series in chart.series for x in series.x] + [mark.x for mark in chart.marks]
+    named = [0, max(len(chart.x_names) - 1, 1)]
+    plane = _Plane(named if chart.x_names else ticks(places, 6), ticks(_heights(chart), 7))
+    gaps = chart.rule == 0
+    suffix = "%" if chart.y_unit.percent and not gaps else ""
+    names = {y: chart.y_unit.tick(y, gaps) + suffix for y in plane.ys}
+    gutter = ceil(max(map(len, names.values())) * LETTER) + 14
+    scale = [label(name, gutter - 10, plane.y(y) + 4, "end") for y, name in names.items()]
+    grid = [line(0, plane.y(y), "100%", plane.y(y), opacity=0.18) for y in plane.ys]
+    if chart.rule is not None:
+        grid.append(line(0, plane.y(chart.rule), "100%", plane.y(chart.rule), 1.5))
+    pens = list(zip(chart.series, cycle(_PENS)))
+    numbered = _crowded(chart.marks, plane)
+    plot = tag(
+        "g",
+        inked("soft", *grid, *_x_labels(chart, plane)),
+        *(inked(ink, *_series(series, plane, dashes)) for series, (ink, dashes) in pens),
+        *(
+            _mark(mark, plane, str(place) if numbered else mark.label, chart.series)
+            for place, mark in enumerate(chart.marks, 1)
+        ),
+    )
+    key = [
+        (_swatch(series, *pen), series.name if len(pens) > 1 else "The estimate, and its interval")
+        for series, pen in pens
+        if len(pens) > 1 or series.low
+    ]
+    key += [
+        (inked(mark.tone, at(14, 9, marker(mark.tone))), f"{place}: {mark.label}")
+        for place, mark in enumerate(chart.marks, 1)
+        if numbered
+    ]
+    spoken = f"{chart.y_label} by {chart.x_label}. " + "; ".join(m.label for m in chart.marks)
+    y_label = chart.y_label
+    if gaps and chart.y_unit.percent and "points" not in y_label:
+        y_label += ", in points"
+    return Curves(y_label, gutter, inked("soft", *scale), plot, key, spoken.strip())
+
+
+def forest(chart: Intervals | ScorecardChart | Bars) -> Forest:
+    """The rows and the axis of a forest plot or a bar chart."""
+    if isinstance(chart, ScorecardChart):
+        return _scorecard(chart)
+    return _bars(chart) if isinstance(chart, Bars) else _intervals(chart, interval_ticks(chart, 6))
 
 
 def across(value: float, axis: Sequence[float]) -> str:
+    """A value's position along the axis, as a percentage."""
     return f"{share(value, axis):.2%}"
 
 
 def inked(ink: str, *children: Element | None) -> Element:
+    """A group of marks in the colour of that name."""
     return tag("g", *children, class_=f"tg-{ink}", color=INKS[ink], fill="currentColor")
 
 
 def line(x1: object, y1: float, x2: object, y2: float, width: float = 1, **more: object) -> Element:
+    """A straight line in the current colour."""
     return tag(
         "line", x1=x1, y1=y1, x2=x2, y2=y2, stroke="currentColor", stroke_width=width, **more
     )
 
 
 def label(text: str, x: object, y: float, anchor: str = "start", **more: object) -> Element:
+    """A piece of text at a position."""
     return tag("text", text, x=x, y=y, text_anchor=anchor, **more)
 
 
@@ -81,35 +214,112 @@ def tick_label(text: str, place: float, y: float, **more: object) -> Element:
     return label(text, f"{place:.2%}", y, anchor, dx=nudge, **more)
 
 
-# MERGED: Charts with a row for each thing: intervals on one axis, and bars.
+def _cell(cell: Cell, x: int, y: int) -> Element:
+    depth, middle = round(0.04 + 0.8 * abs(cell.rate - 0.5), 3), x + _WIDTH / 2
+    box = tag("rect", x=x + 1, y=y + 1, width=_WIDTH - 2, height=_HEIGHT - 2, rx=3, opacity=depth)
+    texts = (
+        label(cell.text, middle, y + 19, "middle", font_size=13, font_weight="bold"),
+        label(cell.detail, middle, y + 34, "middle", font_size=11),
+    )
+    shade = inked("good" if cell.rate > 0.5 else "bad", box)
+    return tag("g", tag("title", cell.spoken), shade, inked("ink", *texts))
 
 
-AXIS_HEIGHT = 22
+def _heights(chart: Lines) -> list[float]:
+    """What the upright axis must span."""
+    heights = [
+        y for series in chart.series for y in (*series.y, *_usual_limits(series)) if isfinite(y)
+    ]
+    heights += [mark.y for mark in chart.marks]
+    if chart.rule is None:
+        return heights
+    # A band that crosses the rule must be seen to: cut off at the rule, it would look proven.
+    room = max((abs(y - chart.rule) for y in heights), default=0) / 4
+    limits = (end for series in chart.series for end in (*series.low, *series.high))
+    near = [min(max(end, chart.rule - room), chart.rule + room) for end in limits]
+    return [*heights, chart.rule, *near]
 
 
-@dataclass(frozen=True)
-class ChartRow:
-    label: str
-    drawing: Element
-    text: str
-    spoken: str
+def _usual_limits(series: Series) -> list[float]:
+    """The band where it is of its usual width. A path's first, vast intervals run off the chart."""
+    pairs = list(zip(series.low, series.high, strict=True))
+    widest = 2.5 * median(high - low for low, high in pairs) if pairs else 0
+    return [end for low, high in pairs if high - low <= widest for end in (low, high)]
 
 
-@dataclass(frozen=True)
-class Forest:
-    """The parts of a chart, for a page or a file to lay out. `key` explains the marks."""
+def _x_labels(chart: Lines, plane: _Plane) -> Iterator[Element]:
+    """Names along the bottom. A narrow screen keeps only the first and the last."""
+    y = _BOTTOM + 19
+    if not chart.x_names:
+        for x in plane.xs:
+            name = chart.x_unit.tick(x) + ("%" if chart.x_unit.percent else "")
+            yield tick_label(name, share(x, plane.xs), y)
+        return
+    names = told_apart(chart.x_names, 16)
+    last, room = len(names) - 1, max(map(cells, names)) * LETTER * 1.5 + 4
+    step = max(ceil(last * room / WIDTH), 1)
+    for place in sorted({*range(0, last - step + 1, step), last}):
+        fits = place in (0, last) or last * room <= _PHONE * step
+        spot, shown = across(place, plane.xs), None if fits else "tg-roomy"
+        yield line(spot, _BOTTOM, spot, _BOTTOM + 5, class_=shown)
+        yield tick_label(names[place], share(place, plane.xs), y, class_=shown)
 
-    title: str
-    rows: list[ChartRow]
-    height: int
-    axis: Element | None = None
-    key: tuple[str, ...] = ()
+
+def _series(series: Series, plane: _Plane, dashes: str | None) -> Iterator[Element]:
+    known = [(x, y) for x, y in zip(series.x, series.y, strict=True) if isfinite(y)]
+    parts = []
+    if series.low and series.high:
+        edge = plane.points(series.x, series.high) + plane.points(series.x, series.low)[::-1]
+        parts.append(tag("polygon", points=" ".join(edge), opacity=0.16))
+    path = tag(
+        "polyline",
+        points=" ".join(plane.points([x for x, _ in known], [y for _, y in known])),
+        fill="none",
+        stroke="currentColor",
+        stroke_width=2,
+        stroke_dasharray=dashes,
+        stroke_linejoin="round",
+        vector_effect="non-scaling-stroke",
+    )
+    stretch = {"viewBox": f"0 0 {WIDTH} {HEIGHT}", "preserveAspectRatio": "none"}
+    yield at(0, 0, *parts, path, **stretch)
+    if len(known) == 1 or (series.low and len(known) <= 30):
+        yield from (tag("circle", cx=across(x, plane.xs), cy=plane.y(y), r=3) for x, y in known)
 
 
-def forest(chart: Intervals | ScorecardChart | Bars) -> Forest:
-    if isinstance(chart, ScorecardChart):
-        return _scorecard(chart)
-    return _bars(chart) if isinstance(chart, Bars) else _intervals(chart, interval_ticks(chart, 6))
+def _swatch(series: Series, ink: str, dashes: str | None) -> Element:
+    band = tag("rect", y=2, width=28, height=14, opacity=0.16) if series.low else None
+    return inked(ink, band, line(0, 9, 28, 9, 2, stroke_dasharray=dashes))
+
+
+def _span(mark: Mark, plane: _Plane) -> tuple[float, float]:
+    """Where a mark's label lies on a narrow screen: on whichever side has more room."""
+    x, size = share(mark.x, plane.xs) * _PHONE, cells(mark.label) * LETTER + 8
+    return (x, x + size) if x < _PHONE / 2 else (x - size, x)
+
+
+def _crowded(marks: Sequence[Mark], plane: _Plane) -> bool:
+    """Whether labels would overlap or be cut off, so that they must go in the key."""
+    boxes = [(*_span(mark, plane), plane.y(mark.y)) for mark in marks]
+    return any(left < 0 or right > _PHONE + 12 for left, right, _ in boxes) or any(
+        a[0] < b[1] and b[0] < a[1] and abs(a[2] - b[2]) < 18 for a, b in combinations(boxes, 2)
+    )
+
+
+def _mark(mark: Mark, plane: _Plane, text: str, series: Sequence[Series]) -> Element:
+    """The label lies towards the middle, and below the mark if the line on that side is above."""
+    x, y = across(mark.x, plane.xs), plane.y(mark.y)
+    side = 1 if share(mark.x, plane.xs) < 0.5 else -1
+    beyond = [
+        (abs(near - mark.x), plane.y(height))
+        for first in series[:1]
+        for near, height in zip(first.x, first.y, strict=True)
+        if (near - mark.x) * side > 0
+    ]
+    below = bool(beyond) and min(beyond)[1] < y < _BOTTOM - 22
+    anchor = "start" if side > 0 else "end"
+    name = label(text, x, y + (19 if below else -10), anchor, dx=6 * side, class_="tg-halo")
+    return inked(mark.tone, at(x, y, marker(mark.tone)), inked("ink", name))
 
 
 def _scorecard(card: ScorecardChart) -> Forest:
@@ -187,218 +397,3 @@ def _interval(row: Interval, axis: list[float], y: float) -> Element:
         end(row.high, "M6 0-4-5V5z"),
         at(across(row.estimate, axis), y, marker(row.tone)),
     )
-
-
-# MERGED: Line charts: a history, a sequential path, a plan's curves.
-
-
-WIDTH, HEIGHT = 600, 280
-_TOP, _BOTTOM = 22, 254
-_PHONE = 250  # pixels across the plot on a narrow screen
-_PENS = (("plain", None), ("ink", "7 4"), ("soft", "2 4"), ("plain", "10 3 2 3"))
-
-
-@dataclass(frozen=True)
-class Curves:
-    """The parts of a chart. `scale` is drawn in a `gutter` left of `plot`; `key` has swatches."""
-
-    y_label: str
-    gutter: int
-    scale: Element
-    plot: Element
-    key: list[tuple[Element, str]]
-    spoken: str
-
-
-@dataclass(frozen=True)
-class _Plane:
-    xs: Sequence[float]
-    ys: Sequence[float]
-
-    def y(self, value: float) -> float:
-        return round(_BOTTOM - share(value, self.ys) * (_BOTTOM - _TOP), 1)
-
-    def points(self, xs: Sequence[float], ys: Sequence[float]) -> list[str]:
-        return [f"{share(x, self.xs) * WIDTH:.1f},{self.y(y)}" for x, y in zip(xs, ys, strict=True)]
-
-
-def curves(chart: Lines) -> Curves:
-    places = [x for one in chart.series for x in one.x] + [mark.x for mark in chart.marks]
-    named = [0, max(len(chart.x_names) - 1, 1)]
-    plane = _Plane(named if chart.x_names else ticks(places, 6), ticks(_heights(chart), 7))
-    gaps = chart.rule == 0
-    suffix = "%" if chart.y_unit.percent and not gaps else ""
-    names = {y: chart.y_unit.tick(y, gaps) + suffix for y in plane.ys}
-    gutter = ceil(max(map(len, names.values())) * LETTER) + 14
-    scale = [label(name, gutter - 10, plane.y(y) + 4, "end") for y, name in names.items()]
-    grid = [line(0, plane.y(y), "100%", plane.y(y), opacity=0.18) for y in plane.ys]
-    if chart.rule is not None:
-        grid.append(line(0, plane.y(chart.rule), "100%", plane.y(chart.rule), 1.5))
-    pens = list(zip(chart.series, cycle(_PENS)))
-    numbered = _crowded(chart.marks, plane)
-    plot = tag(
-        "g",
-        inked("soft", *grid, *_x_labels(chart, plane)),
-        *(inked(ink, *_series(one, plane, dashes)) for one, (ink, dashes) in pens),
-        *(
-            _mark(mark, plane, str(place) if numbered else mark.label, chart.series)
-            for place, mark in enumerate(chart.marks, 1)
-        ),
-    )
-    key = [
-        (_swatch(one, *pen), one.name if len(pens) > 1 else "The estimate, and its interval")
-        for one, pen in pens
-        if len(pens) > 1 or one.low
-    ]
-    key += [
-        (inked(mark.tone, at(14, 9, marker(mark.tone))), f"{place}: {mark.label}")
-        for place, mark in enumerate(chart.marks, 1)
-        if numbered
-    ]
-    spoken = f"{chart.y_label} by {chart.x_label}. " + "; ".join(m.label for m in chart.marks)
-    y_label = chart.y_label
-    if gaps and chart.y_unit.percent and "points" not in y_label:
-        y_label += ", in points"
-    return Curves(y_label, gutter, inked("soft", *scale), plot, key, spoken.strip())
-
-
-def _heights(chart: Lines) -> list[float]:
-    """What the upright axis must span."""
-    heights = [y for one in chart.series for y in (*one.y, *_usual_limits(one)) if isfinite(y)]
-    heights += [mark.y for mark in chart.marks]
-    if chart.rule is None:
-        return heights
-    # A band that crosses the rule must be seen to: cut off at the rule, it would look proven.
-    room = max((abs(y - chart.rule) for y in heights), default=0) / 4
-    limits = (end for one in chart.series for end in (*one.low, *one.high))
-    near = [min(max(end, chart.rule - room), chart.rule + room) for end in limits]
-    return [*heights, chart.rule, *near]
-
-
-def _usual_limits(series: Series) -> list[float]:
-    """The band where it is of its usual width. A path's first, vast intervals run off the chart."""
-    pairs = list(zip(series.low, series.high, strict=True))
-    widest = 2.5 * median(high - low for low, high in pairs) if pairs else 0
-    return [end for low, high in pairs if high - low <= widest for end in (low, high)]
-
-
-def _x_labels(chart: Lines, plane: _Plane) -> Iterator[Element]:
-    """Names along the bottom. A narrow screen keeps only the first and the last."""
-    y = _BOTTOM + 19
-    if not chart.x_names:
-        for x in plane.xs:
-            name = chart.x_unit.tick(x) + ("%" if chart.x_unit.percent else "")
-            yield tick_label(name, share(x, plane.xs), y)
-        return
-    names = told_apart(chart.x_names, 16)
-    last, room = len(names) - 1, max(map(cells, names)) * LETTER * 1.5 + 4
-    step = max(ceil(last * room / WIDTH), 1)
-    for place in sorted({*range(0, last - step + 1, step), last}):
-        fits = place in (0, last) or last * room <= _PHONE * step
-        spot, shown = across(place, plane.xs), None if fits else "tg-roomy"
-        yield line(spot, _BOTTOM, spot, _BOTTOM + 5, class_=shown)
-        yield tick_label(names[place], share(place, plane.xs), y, class_=shown)
-
-
-def _series(series: Series, plane: _Plane, dashes: str | None) -> Iterator[Element]:
-    known = [(x, y) for x, y in zip(series.x, series.y, strict=True) if isfinite(y)]
-    parts = []
-    if series.low and series.high:
-        edge = plane.points(series.x, series.high) + plane.points(series.x, series.low)[::-1]
-        parts.append(tag("polygon", points=" ".join(edge), opacity=0.16))
-    path = tag(
-        "polyline",
-        points=" ".join(plane.points([x for x, _ in known], [y for _, y in known])),
-        fill="none",
-        stroke="currentColor",
-        stroke_width=2,
-        stroke_dasharray=dashes,
-        stroke_linejoin="round",
-        vector_effect="non-scaling-stroke",
-    )
-    stretch = {"viewBox": f"0 0 {WIDTH} {HEIGHT}", "preserveAspectRatio": "none"}
-    yield at(0, 0, *parts, path, **stretch)
-    if len(known) == 1 or (series.low and len(known) <= 30):
-        yield from (tag("circle", cx=across(x, plane.xs), cy=plane.y(y), r=3) for x, y in known)
-
-
-def _swatch(series: Series, ink: str, dashes: str | None) -> Element:
-    band = tag("rect", y=2, width=28, height=14, opacity=0.16) if series.low else None
-    return inked(ink, band, line(0, 9, 28, 9, 2, stroke_dasharray=dashes))
-
-
-def _span(mark: Mark, plane: _Plane) -> tuple[float, float]:
-    """Where a mark's label lies on a narrow screen: on whichever side has more room."""
-    x, size = share(mark.x, plane.xs) * _PHONE, cells(mark.label) * LETTER + 8
-    return (x, x + size) if x < _PHONE / 2 else (x - size, x)
-
-
-def _crowded(marks: Sequence[Mark], plane: _Plane) -> bool:
-    """Whether labels would overlap or be cut off, so that they must go in the key."""
-    boxes = [(*_span(mark, plane), plane.y(mark.y)) for mark in marks]
-    return any(left < 0 or right > _PHONE + 12 for left, right, _ in boxes) or any(
-        a[0] < b[1] and b[0] < a[1] and abs(a[2] - b[2]) < 18 for a, b in combinations(boxes, 2)
-    )
-
-
-def _mark(mark: Mark, plane: _Plane, text: str, series: Sequence[Series]) -> Element:
-    """The label lies towards the middle, and below the mark if the line on that side is above."""
-    x, y = across(mark.x, plane.xs), plane.y(mark.y)
-    side = 1 if share(mark.x, plane.xs) < 0.5 else -1
-    beyond = [
-        (abs(near - mark.x), plane.y(height))
-        for one in series[:1]
-        for near, height in zip(one.x, one.y, strict=True)
-        if (near - mark.x) * side > 0
-    ]
-    below = bool(beyond) and min(beyond)[1] < y < _BOTTOM - 22
-    anchor = "start" if side > 0 else "end"
-    name = label(text, x, y + (19 if below else -10), anchor, dx=6 * side, class_="tg-halo")
-    return inked(mark.tone, at(x, y, marker(mark.tone)), inked("ink", name))
-
-
-# MERGED: A square table of win rates, shaded by who is ahead.
-
-
-_WIDTH, _HEIGHT, _HEAD, _ROOMY = 78, 44, 26, 840
-
-
-def heatmap(block: Heatmap) -> tuple[list[Element], int, int]:
-    """The marks, with their width and height."""
-    names = [visible(name) for name in block.names]
-    sides = [f"{place}. {name}" for place, name in enumerate(told_apart(names, 28), 1)]
-    left = ceil(max(map(cells, sides)) * LETTER) + 8
-    marks = [
-        inked("soft", label(name, left + (column + 0.5) * _WIDTH, 16, "middle", font_size=11))
-        for column, name in enumerate(told_apart(names, 11))
-    ]
-    for place, (side, row) in enumerate(zip(sides, block.rows, strict=True)):
-        top = _HEAD + place * _HEIGHT
-        marks.append(inked("ink", label(side, 0, top + 26, font_size=13)))
-        marks += [_cell(one, left + at * _WIDTH, top) for at, one in enumerate(row) if one]
-    return marks, left + len(names) * _WIDTH, _HEAD + len(names) * _HEIGHT
-
-
-def heatmap_figure(block: Heatmap, titled: bool) -> Element:
-    marks, width, height = heatmap(block)
-    size = {"width": width, "height": height, "viewBox": f"0 0 {width} {height}"}
-    # A wide one shrinks a little to fit, and past that scrolls.
-    fitted = "tg-fitted" if width > _ROOMY else None
-    drawing = tag("svg", *marks, class_=fitted, aria_label=block.title, **size)
-    return tag(
-        "figure",
-        tag("figcaption", block.title) if titled else None,
-        tag("div", drawing, class_="tg-table"),
-        tag("p", block.key, class_="tg-quiet"),
-    )
-
-
-def _cell(cell: Cell, x: int, y: int) -> Element:
-    depth, middle = round(0.04 + 0.8 * abs(cell.rate - 0.5), 3), x + _WIDTH / 2
-    box = tag("rect", x=x + 1, y=y + 1, width=_WIDTH - 2, height=_HEIGHT - 2, rx=3, opacity=depth)
-    texts = (
-        label(cell.text, middle, y + 19, "middle", font_size=13, font_weight="bold"),
-        label(cell.detail, middle, y + 34, "middle", font_size=11),
-    )
-    shade = inked("good" if cell.rate > 0.5 else "bad", box)
-    return tag("g", tag("title", cell.spoken), shade, inked("ink", *texts))

@@ -1,4 +1,7 @@
-"""The changed cases of a comparison: filters, and each case's answers side by side."""
+"""Cases on a page, each of which opens to show its answers side by side.
+
+explorer.js filters and searches them.
+"""
 
 import json
 from collections import Counter
@@ -12,14 +15,109 @@ from truegap.render.blocks import Answer, ChangedCase, Example, Examples, Explor
 from truegap.render.markup import Element, tag
 from truegap.render.text import clip, shared_start
 
-# MERGED: A list of cases on a page, each of which opens. explorer.js filters and searches it.
-
-
 # A notebook has no search, and keeps every output in its file.
 IN_NOTEBOOK = 10
 _LONGEST, _GIST = 4000, 160
-
 Row = TypeVar("Row")
+# In characters. A page must stay small enough to send: the longest texts are cut until all fit.
+ALL_TEXT, LONGEST, _SHORTEST = 12_000_000, 20_000, 200
+# Laying out Markdown is slow, so past this much the answers are shown as they were typed.
+_LAID_OUT = 1_500_000
+_MOST_ANSWERS = 20
+
+
+@dataclass
+class _Page:
+    versions: tuple[str, str]
+    metrics: list[str]
+    tokens: dict[tuple[str, str], str]
+    longest: int
+    laid_out: int = field(default=0, init=False)
+
+    def case(self, case: ChangedCase) -> Element:
+        tokens = [self.tokens[group] for group in case.groups]
+        for move in case.moves:
+            metric = f"m{self.metrics.index(move.metric)}"
+            tokens += [_kind(move), metric, metric + _kind(move)]
+        kinds = (
+            tag("span", kind, class_="tg-pill tg-bad" if kind == "broken" else "tg-pill tg-good")
+            for kind in dict.fromkeys(map(_kind, case.moves))
+        )
+        people = tag("span", "people ", tag("b", " → ".join(case.labels))) if case.labels else None
+        moves = tag(
+            "span",
+            people,
+            *(self._move(move, bool(people)) for move in case.moves),
+            class_="tg-marks",
+        )
+        kept = " ".join(dict.fromkeys(tokens))
+        return case_row(
+            case.case, case.question, tag("span", *kinds), moves, *self._body(case), tokens=kept
+        )
+
+    def _move(self, move: Move, labelled: bool) -> Element:
+        name = f"{move.metric} " if len(self.metrics) > 1 else "grader " if labelled else ""
+        return tag("span", name, tag("b", f"{move.old} → {move.new}"))
+
+    def _body(self, case: ChangedCase) -> Iterator[Element]:
+        for heading, text in (("Question", case.question), ("Reference", case.reference)):
+            if text:
+                yield panel(heading, self._text(text), shared=True)
+        sides = case.old, case.new
+        for name, answers, other in zip(self.versions, sides, sides[::-1], strict=True):
+            tries = sum(len(reply.tries) for reply in answers)
+            rival = (other[0].text or "") if other else ""
+            shown = [self._answer(reply, rival, tries > 1) for reply in answers[:_MOST_ANSWERS]]
+            if rest := answers[_MOST_ANSWERS:]:
+                heads = (self._head(reply, numbered=True) for reply in rest)
+                shown += [
+                    tag("p", "The other tries, without their text:", class_="tg-quiet"),
+                    *heads,
+                ]
+            yield panel(name, *shown)
+        if case.groups:
+            chips = (tag("span", f"{name} ", tag("b", choice)) for name, choice in case.groups)
+            yield tag("p", *chips, class_="tg-groups")
+
+    def _head(self, reply: Answer, numbered: bool) -> Element:
+        word = "try" if len(reply.tries) == 1 else "tries"
+        tries = tag("span", f"{word} {', '.join(map(str, reply.tries))}") if numbered else None
+        return tag("p", *map(_score, reply.scores), tries, class_="tg-scores")
+
+    def _answer(self, reply: Answer, rival: str, numbered: bool) -> Element:
+        parts = [self._head(reply, numbered)]
+        if reply.text is not None:
+            parts.append(tag("div", self._text(reply.text, rival), class_="tg-said"))
+        for heading, text in (("Error", reply.error), ("The judge's reason", reply.reason)):
+            if text:
+                shown = verbatim(clip(text, self.longest))
+                parts.append(tag("div", tag("h4", heading), shown, class_="tg-aside"))
+        if reply.messages:
+            whole = answer(_shorter(reply.messages, self.longest))
+            parts.append(tag("details", tag("summary", "Conversation"), whole, class_="tg-aside"))
+        return tag("div", *parts, class_="tg-try")
+
+    def _text(self, text: str, rival: str = "") -> Element:
+        """Where it must be cut, the place where it parts from its `rival` is kept."""
+        if len(text) > self.longest:
+            text = clip(text, self.longest, shared_start(text, rival))
+        self.laid_out += len(text)
+        return answer(text) if self.laid_out <= _LAID_OUT else verbatim(text)
+
+
+def explorer(block: Explorer, whole: bool) -> Element | None:
+    """`whole` is for a page of its own, where every case is listed."""
+    cases, total = block.load()
+    if not cases:
+        return None
+    if not whole:
+        cases = sample(cases, [case.moves[0].broken for case in cases])
+    metrics = list(dict.fromkeys(move.metric for case in cases for move in case.moves))
+    choices = Counter(group for case in cases for group in dict.fromkeys(case.groups))
+    tokens = {group: f"g{place}" for place, group in enumerate(choices)}
+    page = _Page(block.versions, metrics, tokens, _longest(cases))
+    filters = [_kinds(cases), *_selects(cases, metrics, choices, tokens)] if whole else []
+    return case_section([page.case(case) for case in cases], total, filters)
 
 
 def case_list(block: Examples, whole: bool) -> Element:
@@ -32,15 +130,16 @@ def case_list(block: Examples, whole: bool) -> Element:
 def sample(rows: Sequence[Row], kinds: Sequence[object]) -> list[Row]:
     """A few of each kind: a list of broken cases alone would mislead."""
     seen: Counter[object] = Counter()
-    found = []
+    chosen = []
     for row, kind in zip(rows, kinds, strict=True):
         seen[kind] += 1
         if seen[kind] <= IN_NOTEBOOK // 2:
-            found.append(row)
-    return found
+            chosen.append(row)
+    return chosen
 
 
 def case_section(cases: Sequence[Element], total: int, filters: Iterable[Element]) -> Element:
+    """The list of `cases`, out of `total`, with its search box and `filters`."""
     count = counted(total, "case")
     if total > len(cases):
         count = f"{len(cases):,} of {count} are listed"
@@ -67,43 +166,8 @@ def case_row(
 
 
 def panel(heading: str, *content: Element, shared: bool = False) -> Element:
+    """A headed box within a case, which spans both versions if it is `shared`."""
     return tag("div", tag("h3", heading), *content, class_="tg-shared" if shared else "tg-side")
-
-
-def _example(row: Example, columns: tuple[str, ...]) -> Element:
-    marks = (
-        tag("span", f"{column} ", tag("b", mark), " ")
-        for column, mark in zip(columns, row.marks, strict=True)
-    )
-    texts = [("Question", row.question), *row.texts] if row.question else row.texts
-    panels = (panel(name, answer(clip(text, _LONGEST)), shared=True) for name, text in texts)
-    kind = tag("span", row.kind, class_=f"tg-pill tg-{row.tone}")
-    return case_row(row.case, row.question, kind, tag("span", *marks, class_="tg-marks"), *panels)
-
-
-# MERGED: The changed cases of a comparison: filters, and each case's answers side by side.
-
-
-# In characters. A page must stay small enough to send: the longest texts are cut until all fit.
-ALL_TEXT, LONGEST, _SHORTEST = 12_000_000, 20_000, 200
-# Laying out Markdown is slow, so past this much the answers are shown as they were typed.
-_LAID_OUT = 1_500_000
-_MOST_ANSWERS = 20
-
-
-def explorer(block: Explorer, whole: bool) -> Element | None:
-    """`whole` is for a page of its own, where every case is listed."""
-    cases, total = block.load()
-    if not cases:
-        return None
-    if not whole:
-        cases = sample(cases, [case.moves[0].broken for case in cases])
-    metrics = list(dict.fromkeys(move.metric for case in cases for move in case.moves))
-    choices = Counter(group for case in cases for group in dict.fromkeys(case.groups))
-    tokens = {group: f"g{place}" for place, group in enumerate(choices)}
-    page = _Page(block.versions, metrics, tokens, _longest(cases))
-    filters = [_kinds(cases), *_selects(cases, metrics, choices, tokens)] if whole else []
-    return case_section([page.case(case) for case in cases], total, filters)
 
 
 def _kind(move: Move) -> str:
@@ -141,102 +205,23 @@ def _selects(
         named = ((f"m{place}", name, moved[name]) for place, name in enumerate(metrics))
         yield select("Metric", named, "metric")
     for place, name in enumerate(dict.fromkeys(name for name, _ in choices)):
-        own = sorted(group for group in choices if group[0] == name)
+        members = sorted(group for group in choices if group[0] == name)
         yield select(
-            name, ((tokens[group], group[1], choices[group]) for group in own), f"f{place}"
+            name, ((tokens[group], group[1], choices[group]) for group in members), f"f{place}"
         )
 
 
 def _longest(cases: Sequence[ChangedCase]) -> int:
     """The length to which texts must be cut for all of them to fit."""
     sizes = [len(text) for case in cases for text in (case.question, case.reference)]
-    for one in (one for case in cases for side in (case.old, case.new) for one in side):
-        sizes += map(len, (one.text or "", one.messages, one.reason, one.error))
+    for reply in (reply for case in cases for side in (case.old, case.new) for reply in side):
+        sizes += map(len, (reply.text or "", reply.messages, reply.reason, reply.error))
     room = ALL_TEXT
     for place, size in enumerate(sorted(sizes)):
         if (share := room // (len(sizes) - place)) < min(size, LONGEST):
             return max(share, _SHORTEST)
         room -= min(size, LONGEST)
     return LONGEST
-
-
-@dataclass
-class _Page:
-    versions: tuple[str, str]
-    metrics: list[str]
-    tokens: dict[tuple[str, str], str]
-    longest: int
-    laid_out: int = field(default=0, init=False)
-
-    def case(self, case: ChangedCase) -> Element:
-        tokens = [self.tokens[group] for group in case.groups]
-        for move in case.moves:
-            metric = f"m{self.metrics.index(move.metric)}"
-            tokens += [_kind(move), metric, metric + _kind(move)]
-        kinds = (
-            tag("span", kind, class_="tg-pill tg-bad" if kind == "broken" else "tg-pill tg-good")
-            for kind in dict.fromkeys(map(_kind, case.moves))
-        )
-        people = tag("span", "people ", tag("b", " → ".join(case.labels))) if case.labels else None
-        moves = tag(
-            "span",
-            people,
-            *(self._move(one, bool(people)) for one in case.moves),
-            class_="tg-marks",
-        )
-        kept = " ".join(dict.fromkeys(tokens))
-        return case_row(
-            case.case, case.question, tag("span", *kinds), moves, *self._body(case), tokens=kept
-        )
-
-    def _move(self, move: Move, labelled: bool) -> Element:
-        name = f"{move.metric} " if len(self.metrics) > 1 else "grader " if labelled else ""
-        return tag("span", name, tag("b", f"{move.old} → {move.new}"))
-
-    def _body(self, case: ChangedCase) -> Iterator[Element]:
-        for heading, text in (("Question", case.question), ("Reference", case.reference)):
-            if text:
-                yield panel(heading, self._text(text), shared=True)
-        sides = case.old, case.new
-        for name, own, other in zip(self.versions, sides, sides[::-1], strict=True):
-            tries = sum(len(one.tries) for one in own)
-            rival = (other[0].text or "") if other else ""
-            shown = [self._answer(one, rival, tries > 1) for one in own[:_MOST_ANSWERS]]
-            if rest := own[_MOST_ANSWERS:]:
-                heads = (self._head(one, numbered=True) for one in rest)
-                shown += [
-                    tag("p", "The other tries, without their text:", class_="tg-quiet"),
-                    *heads,
-                ]
-            yield panel(name, *shown)
-        if case.groups:
-            chips = (tag("span", f"{name} ", tag("b", choice)) for name, choice in case.groups)
-            yield tag("p", *chips, class_="tg-groups")
-
-    def _head(self, one: Answer, numbered: bool) -> Element:
-        word = "try" if len(one.tries) == 1 else "tries"
-        tries = tag("span", f"{word} {', '.join(map(str, one.tries))}") if numbered else None
-        return tag("p", *map(_score, one.scores), tries, class_="tg-scores")
-
-    def _answer(self, one: Answer, rival: str, numbered: bool) -> Element:
-        parts = [self._head(one, numbered)]
-        if one.text is not None:
-            parts.append(tag("div", self._text(one.text, rival), class_="tg-said"))
-        for heading, text in (("Error", one.error), ("The judge's reason", one.reason)):
-            if text:
-                shown = verbatim(clip(text, self.longest))
-                parts.append(tag("div", tag("h4", heading), shown, class_="tg-aside"))
-        if one.messages:
-            whole = answer(_shorter(one.messages, self.longest))
-            parts.append(tag("details", tag("summary", "Conversation"), whole, class_="tg-aside"))
-        return tag("div", *parts, class_="tg-try")
-
-    def _text(self, text: str, rival: str = "") -> Element:
-        """Where it must be cut, the place where it parts from its `rival` is kept."""
-        if len(text) > self.longest:
-            text = clip(text, self.longest, shared_start(text, rival))
-        self.laid_out += len(text)
-        return answer(text) if self.laid_out <= _LAID_OUT else verbatim(text)
 
 
 def _score(score: Score) -> Element:
@@ -262,3 +247,14 @@ def _shorter(messages: str, most: int) -> str:
             text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
             turn[key] = clip(text, each) if len(text) > each else value
     return json.dumps(turns)
+
+
+def _example(row: Example, columns: tuple[str, ...]) -> Element:
+    marks = (
+        tag("span", f"{column} ", tag("b", mark), " ")
+        for column, mark in zip(columns, row.marks, strict=True)
+    )
+    texts = [("Question", row.question), *row.texts] if row.question else row.texts
+    panels = (panel(name, answer(clip(text, _LONGEST)), shared=True) for name, text in texts)
+    kind = tag("span", row.kind, class_=f"tg-pill tg-{row.tone}")
+    return case_row(row.case, row.question, kind, tag("span", *marks, class_="tg-marks"), *panels)

@@ -1,4 +1,8 @@
-"""Blocks as HTML elements, and as a fragment for a notebook."""
+"""Blocks as HTML: a fragment for a notebook, or a whole report in one file.
+
+A report has the decision, an overview, and then a card for each section. The labels of its charts
+are HTML, so they wrap and keep their size on a phone.
+"""
 
 import re
 from base64 import b64encode
@@ -37,126 +41,56 @@ from truegap.render.explorer import case_list, explorer
 from truegap.render.markup import Element, tag
 from truegap.render.text import cells, clip, short_names
 
-# MERGED: Tables on a page.
-
-
 # In characters: what fits across a phone, and the longest word that is never broken.
 _PHONE, _WORD = 44, 14
 _FINDINGS = {"BETTER": "good", "WORSE": "bad"}
-
-
-def page_table(block: Grid) -> Element:
-    """On a phone, a wide table becomes a short list for each row, named from `data-name`."""
-    sides = block.align.ljust(len(block.rows[0]))
-    widths = [max(map(cells, column)) for column in zip(*block.rows, strict=True)]
-    wide = len(widths) > 2 and sum(max(width, 5) + 2 for width in widths) > _PHONE
-
-    def cell(name: str, place: int, text: str) -> Element:
-        long = any(len(word) > _WORD for word in text.split())
-        marks = {"tg-right": sides[place] == "r", "tg-long": long}
-        classes = " ".join(mark for mark, applies in marks.items() if applies)
-        # The first cell heads its row, and needs no name unless it is a bare number.
-        named = wide and block.columns and name == "td" and (place or text.isdigit())
-        tone = _FINDINGS.get(text) if place else None
-        content = tag("span", text, class_=f"tg-pill tg-{tone}") if tone else text
-        return tag(
-            name, content, class_=classes or None, data_name=block.columns[place] if named else None
-        )
-
-    def row(name: str, texts: tuple[str, ...]) -> Element:
-        return tag("tr", *(cell(name, place, text) for place, text in enumerate(texts)))
-
-    table = tag(
-        "table",
-        tag("thead", row("th", block.columns)) if block.columns else None,
-        tag("tbody", *(row("td", texts) for texts in block.rows)),
-        class_="tg-wide" if wide else None,
-    )
-    return tag("div", table, class_="tg-table")
-
-
-# MERGED: Charts on a page. Their labels are HTML, so they wrap and keep their size on a phone.
-
-
 _LONG = 12
-
-
-def rows_figure(block: Intervals | ScorecardChart | Bars, titled: bool) -> Element:
-    chart = forest(block)
-    cells = [
-        [
-            tag("span", *_breakable(row.label), class_="tg-label"),
-            _drawing(row.drawing, chart.height, spoken=row.spoken),
-            tag("span", row.text, class_="tg-value"),
-        ]
-        for row in chart.rows
-    ]
-    classes, top = ["tg-forest"], []
-    if isinstance(block, ScorecardChart):
-        classes.append("tg-metrics")
-        top.append(_with_scores(block, cells))
-    rows = [tag("div", *row) for row in cells]
-    if chart.axis is not None:
-        rows.append(tag("div", _drawing(chart.axis, AXIS_HEIGHT), class_="tg-axis"))
-    if len(chart.rows) > _LONG:
-        classes.append("tg-dense")
-        # The foot of a long chart is off the screen.
-        top += rows[len(chart.rows) :]
-    return tag(
-        "figure",
-        tag("figcaption", chart.title) if titled else None,
-        tag("div", *top, *rows, class_=" ".join(classes)),
-        tag("p", " ".join(chart.key), class_="tg-quiet") if chart.key else None,
-        class_="tg-tall" if len(chart.rows) > _LONG else None,
-    )
-
-
-def _with_scores(card: ScorecardChart, cells: list[list[Element]]) -> Element:
-    """Add both scores and the verdict to each row's `cells`, and return the row of headings."""
-    for row, own in zip(card.rows, cells, strict=True):
-        own.insert(1, tag("span", f"{row.old} → ", tag("b", row.new), class_="tg-pair"))
-        own.append(tag("span", row.verdict, class_=f"tg-pill tg-{row.gap.tone}"))
-    names = "", " → ".join(short_names(card.versions)), "", "gap", ""
-    return tag("div", *(tag("span", name) for name in names), class_="tg-names")
-
-
-def lines_figure(block: Lines, titled: bool) -> Element:
-    chart = curves(block)
-    scale = _drawing(chart.scale, HEIGHT, chart.gutter)
-    plot = _drawing(chart.plot, HEIGHT, spoken=chart.spoken)
-    key = [tag("li", _drawing(swatch, 18, 28), tag("span", text)) for swatch, text in chart.key]
-    return tag(
-        "figure",
-        tag("figcaption", block.title) if titled else None,
-        tag("p", chart.y_label, class_="tg-quiet"),
-        tag("div", scale, plot, class_="tg-curves"),
-        tag("p", block.x_label, class_="tg-quiet tg-centre"),
-        tag("ul", *key, class_="tg-key") if key else None,
-    )
-
-
-def _breakable(name: str) -> Iterator[Element | str]:
-    """A long name, which a browser would otherwise break in the middle of a word."""
-    for place, part in enumerate(re.split("(?<=[_/])", name)):
-        yield from (tag("wbr"), part) if place else (part,)
-
-
-def _drawing(
-    content: Element, height: int, width: int | str = "100%", spoken: str | None = None
-) -> Element:
-    voice = {"role": "img", "aria_label": spoken} if spoken else {"aria_hidden": "true"}
-    return tag("svg", content, width=width, height=height, **voice)
-
-
-# MERGED: Blocks as HTML elements, and as a fragment for a notebook.
-
-
 # Every rule is scoped to the class "truegap", so any page can load it.
 STYLESHEET = Path(__file__).with_name("report.css")
 STYLESHEETS = (STYLESHEET, answers.STYLESHEET, Path(__file__).with_name("cases.css"))
 # Notebooks would otherwise typeset whatever lies between two dollar signs.
 ROOT_CLASS = "truegap tex2jax_ignore mathjax_ignore"
 _UNBROKEN = re.compile(r"(?<![^\s(\"])(--[a-z-]{2,22}|-\d[\d.,]{0,12}|\d{4}-\d\d-\d\d)")
+_UNTITLED = Overview("Report")
+_HERE = Path(__file__).parent
+_SIGNS: dict[Tone, str] = {
+    "good": "m13 25 8 8 14-16",
+    "bad": "m16 16 16 16m0-16L16 32",
+    "unsure": "M18 19a6 6 0 1 1 9 5q-3 2-3 4m0 7v.1",
+    "plain": "M16 32v-6m8 6V16m8 16V22",
+}
+# A name, a format and a SHA-256.
+Source = tuple[str, str, str | None]
+
+
+def to_page(
+    blocks: Iterable[Block],
+    inputs: Sequence[Source],
+    command: str | None,
+    otherwise: Overview = _UNTITLED,
+) -> str:
+    """A report that needs no other file. It has `otherwise` if the blocks hold no overview."""
+    body = list(unfolded(blocks))
+    method = body.pop() if body and isinstance(body[-1], Text) and body[-1].quiet else None
+    decisions = list(takewhile(lambda block: isinstance(block, Headline), body))
+    about = next((block for block in body if isinstance(block, Overview)), otherwise)
+    opening, *sections = _sections(
+        [block for block in body[len(decisions) :] if block is not about], about
+    )
+    cards = [(title, list(elements(part, whole=True))) for title, part in sections]
+    cards = [(title, parts) for title, parts in cards if parts]
+    main = tag(
+        "main",
+        tag("section", *_title(about, inputs), *elements([about, *opening[1]], whole=True)),
+        _contents([title for title, _ in cards]),
+        *(tag("section", *parts, id=f"part-{n}") for n, (_, parts) in enumerate(cards, 1)),
+        _footer(method, inputs, command),
+    )
+    first = decisions[0] if decisions and isinstance(decisions[0], Headline) else None
+    header = _header(first, decisions[1:]) if first else None
+    title = f"{first.decision}: {first.reason}" if first else about.title
+    page = tag("html", _head(title), tag("body", header, main, class_=ROOT_CLASS), lang="en")
+    return f"<!doctype html>\n{page.markup}\n"
 
 
 def to_fragment(blocks: Iterable[Block], styled: bool = True) -> str:
@@ -212,6 +146,7 @@ def prose(text: str) -> Iterator[Element | str]:
 
 
 def headline(block: Headline, name: str, first: bool) -> Element:
+    """A decision and its reason, in an element of that `name`."""
     classes = f"tg-headline tg-{block.tone}"
     return tag(
         name,
@@ -223,6 +158,7 @@ def headline(block: Headline, name: str, first: bool) -> Element:
 
 
 def overview(block: Overview) -> Iterator[Element]:
+    """The advice and the key figures at the top of a page."""
     if block.advice:
         verdict, stop, reason = block.advice.partition(". ")
         yield tag("p", tag("strong", verdict + stop), reason, class_="tg-advice")
@@ -230,65 +166,81 @@ def overview(block: Overview) -> Iterator[Element]:
         yield tag("dl", *map(_fact, block.facts), class_="tg-facts")
 
 
-def _fact(fact: Fact) -> Element:
-    ink = "tg-ink" if fact.tone == "plain" else f"tg-{fact.tone}"
-    value = tag("dd", tag("b", fact.value, class_=ink), tag("span", *prose(fact.detail)))
-    return tag("div", tag("dt", fact.label), value)
-
-
-def _quotes(block: Quotes) -> Element:
-    rows = (
-        tag("li", tag("span", remark, class_="tg-quiet"), answers.verbatim(clip(text, 600)))
-        for remark, text in block.rows
+def rows_figure(block: Intervals | ScorecardChart | Bars, titled: bool) -> Element:
+    """A forest plot or a bar chart as a figure, with its caption if it is `titled`."""
+    chart = forest(block)
+    cells = [
+        [
+            tag("span", *_breakable(row.label), class_="tg-label"),
+            _drawing(row.drawing, chart.height, spoken=row.spoken),
+            tag("span", row.text, class_="tg-value"),
+        ]
+        for row in chart.rows
+    ]
+    classes, top = ["tg-forest"], []
+    if isinstance(block, ScorecardChart):
+        classes.append("tg-metrics")
+        top.append(_with_scores(block, cells))
+    rows = [tag("div", *row) for row in cells]
+    if chart.axis is not None:
+        rows.append(tag("div", _drawing(chart.axis, AXIS_HEIGHT), class_="tg-axis"))
+    if len(chart.rows) > _LONG:
+        classes.append("tg-dense")
+        # The foot of a long chart is off the screen.
+        top += rows[len(chart.rows) :]
+    return tag(
+        "figure",
+        tag("figcaption", chart.title) if titled else None,
+        tag("div", *top, *rows, class_=" ".join(classes)),
+        tag("p", " ".join(chart.key), class_="tg-quiet") if chart.key else None,
+        class_="tg-tall" if len(chart.rows) > _LONG else None,
     )
-    return tag("figure", tag("figcaption", block.title), tag("ul", *rows, class_="tg-quotes"))
 
 
-# MERGED: A whole report in one HTML file: the decision, an overview, and then a card for each
-# section.
-
-
-_UNTITLED = Overview("Report")
-_HERE = Path(__file__).parent
-_SIGNS: dict[Tone, str] = {
-    "good": "m13 25 8 8 14-16",
-    "bad": "m16 16 16 16m0-16L16 32",
-    "unsure": "M18 19a6 6 0 1 1 9 5q-3 2-3 4m0 7v.1",
-    "plain": "M16 32v-6m8 6V16m8 16V22",
-}
-
-# A name, a format and a SHA-256.
-Source = tuple[str, str, str | None]
-
-
-def to_page(
-    blocks: Iterable[Block],
-    inputs: Sequence[Source],
-    command: str | None,
-    otherwise: Overview = _UNTITLED,
-) -> str:
-    """A report that needs no other file. It has `otherwise` if the blocks hold no overview."""
-    body = list(unfolded(blocks))
-    method = body.pop() if body and isinstance(body[-1], Text) and body[-1].quiet else None
-    decisions = list(takewhile(lambda block: isinstance(block, Headline), body))
-    about = next((block for block in body if isinstance(block, Overview)), otherwise)
-    opening, *sections = _sections(
-        [block for block in body[len(decisions) :] if block is not about], about
+def lines_figure(block: Lines, titled: bool) -> Element:
+    """A line chart as a figure, with its caption if it is `titled`."""
+    chart = curves(block)
+    scale = _drawing(chart.scale, HEIGHT, chart.gutter)
+    plot = _drawing(chart.plot, HEIGHT, spoken=chart.spoken)
+    key = [tag("li", _drawing(swatch, 18, 28), tag("span", text)) for swatch, text in chart.key]
+    return tag(
+        "figure",
+        tag("figcaption", block.title) if titled else None,
+        tag("p", chart.y_label, class_="tg-quiet"),
+        tag("div", scale, plot, class_="tg-curves"),
+        tag("p", block.x_label, class_="tg-quiet tg-centre"),
+        tag("ul", *key, class_="tg-key") if key else None,
     )
-    cards = [(title, list(elements(part, whole=True))) for title, part in sections]
-    cards = [(title, parts) for title, parts in cards if parts]
-    main = tag(
-        "main",
-        tag("section", *_title(about, inputs), *elements([about, *opening[1]], whole=True)),
-        _contents([title for title, _ in cards]),
-        *(tag("section", *parts, id=f"part-{n}") for n, (_, parts) in enumerate(cards, 1)),
-        _footer(method, inputs, command),
+
+
+def page_table(block: Grid) -> Element:
+    """On a phone, a wide table becomes a short list for each row, named from `data-name`."""
+    sides = block.align.ljust(len(block.rows[0]))
+    widths = [max(map(cells, column)) for column in zip(*block.rows, strict=True)]
+    wide = len(widths) > 2 and sum(max(width, 5) + 2 for width in widths) > _PHONE
+
+    def cell(name: str, place: int, text: str) -> Element:
+        long = any(len(word) > _WORD for word in text.split())
+        marks = {"tg-right": sides[place] == "r", "tg-long": long}
+        classes = " ".join(mark for mark, applies in marks.items() if applies)
+        # The first cell heads its row, and needs no name unless it is a bare number.
+        named = wide and block.columns and name == "td" and (place or text.isdigit())
+        tone = _FINDINGS.get(text) if place else None
+        content = tag("span", text, class_=f"tg-pill tg-{tone}") if tone else text
+        return tag(
+            name, content, class_=classes or None, data_name=block.columns[place] if named else None
+        )
+
+    def row(name: str, texts: tuple[str, ...]) -> Element:
+        return tag("tr", *(cell(name, place, text) for place, text in enumerate(texts)))
+
+    table = tag(
+        "table",
+        tag("thead", row("th", block.columns)) if block.columns else None,
+        tag("tbody", *(row("td", texts) for texts in block.rows)),
+        class_="tg-wide" if wide else None,
     )
-    first = decisions[0] if decisions and isinstance(decisions[0], Headline) else None
-    header = _header(first, decisions[1:]) if first else None
-    title = f"{first.decision}: {first.reason}" if first else about.title
-    page = tag("html", _head(title), tag("body", header, main, class_=ROOT_CLASS), lang="en")
-    return f"<!doctype html>\n{page.markup}\n"
+    return tag("div", table, class_="tg-table")
 
 
 def _sections(blocks: list[Block], about: Overview) -> list[tuple[str, list[Block]]]:
@@ -304,7 +256,7 @@ def _sections(blocks: list[Block], about: Overview) -> list[tuple[str, list[Bloc
         # The overview says it in plain words. The sentences that name methods and flags go below.
         charts = len(list(takewhile(_is_chart_or_key, opening)))
         if evidence := opening[charts:]:
-            place = len(sections) if any(isinstance(one, Explorer) for one in blocks) else 1
+            place = len(sections) if any(isinstance(each, Explorer) for each in blocks) else 1
             sections.insert(place, ("The evidence", [Heading("The evidence"), *evidence]))
         del opening[charts:]
     if notes := [block for block in blocks if isinstance(block, Note)]:
@@ -383,3 +335,39 @@ def _footer(method: Block | None, inputs: Sequence[Source], command: str | None)
         tag("ul", *sources) if sources else None,
         tag("p", *prose(said), f" Made with truegap {version('truegap')}."),
     )
+
+
+def _fact(fact: Fact) -> Element:
+    ink = "tg-ink" if fact.tone == "plain" else f"tg-{fact.tone}"
+    value = tag("dd", tag("b", fact.value, class_=ink), tag("span", *prose(fact.detail)))
+    return tag("div", tag("dt", fact.label), value)
+
+
+def _quotes(block: Quotes) -> Element:
+    rows = (
+        tag("li", tag("span", remark, class_="tg-quiet"), answers.verbatim(clip(text, 600)))
+        for remark, text in block.rows
+    )
+    return tag("figure", tag("figcaption", block.title), tag("ul", *rows, class_="tg-quotes"))
+
+
+def _with_scores(card: ScorecardChart, cells: list[list[Element]]) -> Element:
+    """Add both scores and the verdict to each row's `cells`, and return the row of headings."""
+    for row, row_cells in zip(card.rows, cells, strict=True):
+        row_cells.insert(1, tag("span", f"{row.old} → ", tag("b", row.new), class_="tg-pair"))
+        row_cells.append(tag("span", row.verdict, class_=f"tg-pill tg-{row.gap.tone}"))
+    names = "", " → ".join(short_names(card.versions)), "", "gap", ""
+    return tag("div", *(tag("span", name) for name in names), class_="tg-names")
+
+
+def _breakable(name: str) -> Iterator[Element | str]:
+    """A long name, which a browser would otherwise break in the middle of a word."""
+    for place, part in enumerate(re.split("(?<=[_/])", name)):
+        yield from (tag("wbr"), part) if place else (part,)
+
+
+def _drawing(
+    content: Element, height: int, width: int | str = "100%", spoken: str | None = None
+) -> Element:
+    voice = {"role": "img", "aria_label": spoken} if spoken else {"aria_hidden": "true"}
+    return tag("svg", content, width=width, height=height, **voice)

@@ -40,7 +40,7 @@ def to_markdown(blocks: Iterable[Block]) -> str:
     shown = list(folded(blocks))
     tables = (block for block in shown if _is_table(block))
     leading: list[Block] = [
-        one for one in shown if isinstance(one, Headline | Overview | ScorecardChart)
+        each for each in shown if isinstance(each, Headline | Overview | ScorecardChart)
     ]
     if not any(map(_is_table, leading)):
         # Without an overview's figures, the first table is the answer, with all that leads to it.
@@ -49,9 +49,11 @@ def to_markdown(blocks: Iterable[Block]) -> str:
         opening = [block for block in shown[: end + 1] if not isinstance(block, Note)]
         leading = [*opening, *(block for block in shown[end + 1 :] if isinstance(block, Headline))]
     if any(isinstance(block, ScorecardChart) for block in leading):
-        leading = [replace(one, facts=()) if isinstance(one, Overview) else one for one in leading]
+        leading = [
+            replace(each, facts=()) if isinstance(each, Overview) else each for each in leading
+        ]
     in_view = {id(block) for block in leading}
-    rest = [one for one in shown if id(one) not in in_view and not isinstance(one, Overview)]
+    rest = [each for each in shown if id(each) not in in_view and not isinstance(each, Overview)]
     parts = _paragraphs(leading, first=True)
     if inside := _paragraphs(rest, first=False):
         parts += [f"<details><summary>{_summary(rest)}</summary>", *_fitting(inside), "</details>"]
@@ -97,12 +99,12 @@ def escape(text: str, cell: bool = False) -> str:
     """
     formula = text.count("$") > 1
 
-    def word(found: re.Match[str]) -> str:
-        if _LIVE.search(found[0]) or (formula and "$" in found[0]):
-            fence = _fence(found[0], 1)
-            code = found[0].replace("|", r"\|") if cell else found[0]
+    def word(match: re.Match[str]) -> str:
+        if _LIVE.search(match[0]) or (formula and "$" in match[0]):
+            fence = _fence(match[0], 1)
+            code = match[0].replace("|", r"\|") if cell else match[0]
             return f"{fence} {code} {fence}" if len(fence) > 1 else f"`{code}`"
-        return _MARKUP.sub(r"\\\g<0>", found[0])
+        return _MARKUP.sub(r"\\\g<0>", match[0])
 
     escaped = re.sub(r"\S+", word, visible(text).strip())
     return escaped if cell else _STARTS_A_BLOCK.sub(r"\1\\", escaped)

@@ -1,4 +1,4 @@
-"""The words for estimates and verdicts that all results share."""
+"""The wording and the short tables that all results share."""
 
 from collections.abc import Iterator, Sequence
 from typing import Literal, Protocol, runtime_checkable
@@ -7,9 +7,6 @@ from truegap.core.spec import Scale
 from truegap.core.units import Unit
 from truegap.render.blocks import Block, Detail, Grid, Interval, Text, Tone
 from truegap.stats.estimate import Estimate
-
-# MERGED: The words for estimates and verdicts that all results share.
-
 
 # Where nothing says which way is good, a gap is only "higher" or "lower".
 Verdict = Literal["better", "worse", "higher", "lower", "not_proven"]
@@ -21,6 +18,7 @@ TONES: dict[Verdict, Tone] = {
     "not_proven": "unsure",
 }
 SHIP, DO_NOT_SHIP = "Fit to ship, by the rule that was set.", "Do not ship this as it stands."
+_WHOLE_PERCENT = Unit(percent=True, decimals=0)
 
 
 @runtime_checkable
@@ -35,49 +33,6 @@ class Measured(Protocol):
     def words(self) -> str: ...
     @property
     def lower_is_better(self) -> bool | None: ...
-
-
-def subject(metric: Measured) -> str:
-    """As in "Metric: accuracy (pass/fail, higher is better)"."""
-    good = {True: "lower is better", False: "higher is better", None: ""}[metric.lower_is_better]
-    return f"Metric: {metric.name} ({', '.join(filter(None, (metric.words, metric.scale, good)))})"
-
-
-def verdict_of(gap: Estimate, scale: Scale) -> Verdict:
-    if not (side := gap.side() * scale.direction):
-        return "not_proven"
-    if scale.lower_is_better is None:
-        return "higher" if side > 0 else "lower"
-    return "better" if side > 0 else "worse"
-
-
-def score_text(score: Estimate, unit: Unit) -> str:
-    """As in "92.0% (87.4 to 95.0)"."""
-    unit = unit.showing(score.margin)
-    return f"{unit.score(score.estimate)} ({unit.interval(score.low, score.high)})"
-
-
-def gap_text(gap: Estimate, unit: Unit) -> str:
-    """As in "+1.5 points (-3.8 to +6.9)"."""
-    unit = unit.showing(gap.margin)
-    return f"{unit.gap(gap.estimate)} ({unit.interval(gap.low, gap.high, signed=True)})"
-
-
-def interval_row(label: str, found: Estimate, text: str = "", tone: Tone = "plain") -> Interval:
-    """An estimate as one row of a forest plot."""
-    return Interval(label, found.estimate, found.low, found.high, text, tone)
-
-
-def worth_text(cases: int, clusters: int | None, effective: float) -> str:
-    """What clusters or weights leave of the number of cases."""
-    design = f"in {clusters:,} clusters" if clusters else "with these weights"
-    return f"{cases:,} cases {design} count as about {effective:,.0f} independent ones."
-
-
-# MERGED: Tables that stay short in a terminal, however many rows a page shows.
-
-
-_WHOLE_PERCENT = Unit(percent=True, decimals=0)
 
 
 def label(metric: str, statistic: str) -> str:
@@ -112,3 +67,41 @@ def short_table(
         f"{len(rows) - most:,} more {noun} are in the --html report and --json.", quiet=True
     )
     yield Detail((whole,), instead=(Grid(columns, tuple(rows[:most]), align), rest))
+
+
+def subject(metric: Measured) -> str:
+    """As in "Metric: accuracy (pass/fail, higher is better)"."""
+    good = {True: "lower is better", False: "higher is better", None: ""}[metric.lower_is_better]
+    return f"Metric: {metric.name} ({', '.join(filter(None, (metric.words, metric.scale, good)))})"
+
+
+def verdict_of(gap: Estimate, scale: Scale) -> Verdict:
+    """The verdict on a gap: whether its confidence interval excludes zero, and on which side."""
+    if not (side := gap.side() * scale.direction):
+        return "not_proven"
+    if scale.lower_is_better is None:
+        return "higher" if side > 0 else "lower"
+    return "better" if side > 0 else "worse"
+
+
+def score_text(score: Estimate, unit: Unit) -> str:
+    """As in "92.0% (87.4 to 95.0)"."""
+    unit = unit.showing(score.margin)
+    return f"{unit.score(score.estimate)} ({unit.interval(score.low, score.high)})"
+
+
+def gap_text(gap: Estimate, unit: Unit) -> str:
+    """As in "+1.5 points (-3.8 to +6.9)"."""
+    unit = unit.showing(gap.margin)
+    return f"{unit.gap(gap.estimate)} ({unit.interval(gap.low, gap.high, signed=True)})"
+
+
+def interval_row(label: str, estimate: Estimate, text: str = "", tone: Tone = "plain") -> Interval:
+    """An estimate as one row of a forest plot."""
+    return Interval(label, estimate.estimate, estimate.low, estimate.high, text, tone)
+
+
+def worth_text(cases: int, clusters: int | None, effective: float) -> str:
+    """What clusters or weights leave of the number of cases."""
+    design = f"in {clusters:,} clusters" if clusters else "with these weights"
+    return f"{cases:,} cases {design} count as about {effective:,.0f} independent ones."

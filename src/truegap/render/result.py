@@ -162,10 +162,10 @@ class Result:
 
     def to_dict(self, text: bool = True) -> dict[str, Any]:
         """What `--json` prints."""
-        found: dict[str, Any] = plain(self if text else self._redacted())
+        values: dict[str, Any] = plain(self if text else self._redacted())
         # A result's own fields come before those that it inherits.
         order = (key for kind in type(self).__mro__ for key in get_annotations(kind))
-        return {key: found[key] for key in order if key in found}
+        return {key: values[key] for key in order if key in values}
 
     def to_frame(self) -> "pl.DataFrame":
         """The result's table, as a Polars frame. `gap` comes with `gap_low` and `gap_high`."""
@@ -275,13 +275,13 @@ def _cells(row: Mapping[str, Any], name: str = "") -> Iterator[tuple[str, Any]]:
 
 def _readings(inputs: tuple[Input, ...]) -> Iterable[str]:
     """Which columns were taken for what, said once for sources that were read alike."""
-    alike: dict[str, list[str]] = {}
+    by_layout: dict[str, list[str]] = {}
     for source in inputs:
         taken = [
             role if role == column else f'{role} from "{column}"'
             for role, column in source.columns.items()
         ]
-        reading = f"({source.format}): {', '.join(taken)}" if taken else f"({source.format})"
-        alike.setdefault(reading, []).append(source.name)
-    for reading, names in alike.items():
-        yield f"Read {' and '.join(names) if len(names) < 3 else f'{len(names)} files'} {reading}."
+        layout = f"({source.format}): {', '.join(taken)}" if taken else f"({source.format})"
+        by_layout.setdefault(layout, []).append(source.name)
+    for layout, names in by_layout.items():
+        yield f"Read {' and '.join(names) if len(names) < 3 else f'{len(names)} files'} {layout}."

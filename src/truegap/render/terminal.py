@@ -22,7 +22,12 @@ from truegap.render.blocks import (
 )
 from truegap.render.text import cells, pad, short_names, visible, wrap
 
-# MERGED: Intervals and their axis, drawn in characters.
+_STYLES = {"good": "1;32", "bad": "1;31", "unsure": "1;33", "bold": "1", "quiet": "2"}
+_PROSE = 100
+_PLOT = 41
+_NARROWEST_PLOT = 21
+_NARROWEST_STRIP = 11
+_NARROWEST_COLUMN = 16
 
 
 @dataclass(frozen=True)
@@ -68,58 +73,6 @@ class Strip:
             line[zero] = "┼" if low <= zero <= high else "│"
         line[min(max(centre, low), high)] = "●"
         return "".join(line)
-
-
-# MERGED: Cases as a plain table, for outputs that have no room for whole answers.
-
-
-def examples_table(block: Examples) -> Grid:
-    """A case with one answer shows it beside its reference; any other shows its question."""
-    texts = [{"Question": row.question, **dict(row.texts)} for row in block.rows]
-    answered = "Answer" not in block.columns and any("Answer" in text for text in texts)
-    wanted = {"Reference": 60, "Answer": 130} if answered else {"Question": 100}
-    longest = {name: most for name, most in wanted.items() if any(t.get(name) for t in texts)}
-    rows = tuple(
-        (
-            row.kind,
-            row.case,
-            *row.marks,
-            *(start(text.get(name, ""), most) for name, most in longest.items()),
-        )
-        for row, text in zip(block.rows, texts, strict=True)
-    )
-    header = ("", "case", *block.columns, *map(str.lower, longest))
-    return Grid(header, rows, "ll" + "r" * len(block.columns))
-
-
-def start(text: str, most: int) -> str:
-    """The start of a text, on one line."""
-    line = " ".join(text.split())
-    return line if len(line) <= most else line[: most - 1] + "…"
-
-
-# MERGED: Blocks as terminal text.
-
-
-_STYLES = {"good": "1;32", "bad": "1;31", "unsure": "1;33", "bold": "1", "quiet": "2"}
-_PROSE = 100
-_PLOT = 41
-_NARROWEST_PLOT = 21
-_NARROWEST_STRIP = 11
-_NARROWEST_COLUMN = 16
-
-
-def to_text(blocks: Iterable[Block], width: int = 80, colour: bool = False) -> str:
-    screen = _Screen(max(width, 24), colour)
-    lines: list[str] = []
-    before: Block | None = None
-    for block in folded(blocks):
-        if drawn := [line.rstrip() for line in screen.draw(block)]:
-            joined = isinstance(before, Heading) or isinstance(block, Command)
-            joined = joined or (type(block) is type(before) and isinstance(block, Note))
-            lines += drawn if joined or not lines else ["", *drawn]
-            before = block
-    return "\n".join(lines)
 
 
 @dataclass(frozen=True)
@@ -280,3 +233,42 @@ class _Screen:
                     yield from wrap(text, min(self.width, _PROSE), f"    {name:<11}")
         if block.total > len(block.rows):
             yield f"  and {block.total - len(block.rows):,} more"
+
+
+def to_text(blocks: Iterable[Block], width: int = 80, colour: bool = False) -> str:
+    """The blocks as lines of at most `width` columns, with ANSI codes if in `colour`."""
+    screen = _Screen(max(width, 24), colour)
+    lines: list[str] = []
+    before: Block | None = None
+    for block in folded(blocks):
+        if drawn := [line.rstrip() for line in screen.draw(block)]:
+            joined = isinstance(before, Heading) or isinstance(block, Command)
+            joined = joined or (type(block) is type(before) and isinstance(block, Note))
+            lines += drawn if joined or not lines else ["", *drawn]
+            before = block
+    return "\n".join(lines)
+
+
+def examples_table(block: Examples) -> Grid:
+    """A case with one answer shows it beside its reference; any other shows its question."""
+    texts = [{"Question": row.question, **dict(row.texts)} for row in block.rows]
+    answered = "Answer" not in block.columns and any("Answer" in text for text in texts)
+    widths = {"Reference": 60, "Answer": 130} if answered else {"Question": 100}
+    longest = {name: most for name, most in widths.items() if any(t.get(name) for t in texts)}
+    rows = tuple(
+        (
+            row.kind,
+            row.case,
+            *row.marks,
+            *(start(text.get(name, ""), most) for name, most in longest.items()),
+        )
+        for row, text in zip(block.rows, texts, strict=True)
+    )
+    header = ("", "case", *block.columns, *map(str.lower, longest))
+    return Grid(header, rows, "ll" + "r" * len(block.columns))
+
+
+def start(text: str, most: int) -> str:
+    """The start of a text, on one line."""
+    line = " ".join(text.split())
+    return line if len(line) <= most else line[: most - 1] + "…"

@@ -18,7 +18,7 @@ def visible(text: str) -> str:
     >>> print(visible("a\x1b[2J\nb"))
     a\x1b[2J\nb
     """
-    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
+    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def cells(text: str) -> int:
@@ -30,6 +30,7 @@ def cells(text: str) -> int:
 
 
 def pad(text: str, width: int, right: bool = False) -> str:
+    """The text filled with spaces to `width` terminal columns, and aligned `right` if asked."""
     space = " " * (width - cells(text))
     return space + text if right else text + space
 
@@ -56,10 +57,10 @@ def told_apart(names: Sequence[str], width: int) -> list[str]:
     ['…s sonn… final', '…s opus final']
     """
     short = {name: shorten(name, width) for name in names}
-    alike: dict[str, list[str]] = {}
+    collisions: dict[str, list[str]] = {}
     for name, shown in short.items():
-        alike.setdefault(shown, []).append(name)
-    for group in alike.values():
+        collisions.setdefault(shown, []).append(name)
+    for group in collisions.values():
         if len(group) > 1 and (start := shared_start(min(group), max(group)) - width // 6) > 1:
             ends = told_apart([f"…{name[start:]}" for name in group], width)
             short |= zip(group, ends, strict=True)
@@ -67,9 +68,11 @@ def told_apart(names: Sequence[str], width: int) -> list[str]:
     return [short[name] if copies[short[name]] == 1 else name for name in names]
 
 
-def shared_start(one: str, other: str) -> int:
+def shared_start(text: str, other: str) -> int:
     """How many characters two texts start with in common."""
-    return bisect_left(range(len(one)), True, key=lambda size: one[: size + 1] != other[: size + 1])
+    return bisect_left(
+        range(len(text)), True, key=lambda size: text[: size + 1] != other[: size + 1]
+    )
 
 
 def clip(text: str, most: int, around: int = 0) -> str:

@@ -52,8 +52,8 @@ def _is_foreign(headers: Headers) -> bool:
     """Another `Host` is a name that was pointed at loopback; another `Origin` is another site."""
     host = headers.get("host", "").lower()
     name, _, port = host.partition(":")
-    own = name in _OWN_NAMES and (not port or port.isdecimal())
-    return not own or headers.get("origin", f"http://{host}").lower() != f"http://{host}"
+    is_loopback = name in _OWN_NAMES and (not port or port.isdecimal())
+    return not is_loopback or headers.get("origin", f"http://{host}").lower() != f"http://{host}"
 
 
 def serve(app: ASGIApp, port: int, title: str, path: str = "/", browser: bool = False) -> None:
