@@ -167,7 +167,9 @@ def grouped(scores: Scores, cluster: str | None, by: str | None) -> Scores:
     for group, column in zip(GROUPS, (cluster, by), strict=True):
         if column is None:
             continue
-        values = _one_spelling(scores.text(column))
+        values = scores.text(column)
+        if not scores.frame[column].dtype.is_numeric():
+            values = _one_spelling(values)
         if values.null_count():
             # One run's file may carry the column for both.
             both = pl.DataFrame({"case": scores.frame["case"], "value": values})

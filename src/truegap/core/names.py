@@ -88,15 +88,20 @@ def main_roles_named(cells: Iterable[str]) -> int:
 def find_roles(columns: Sequence[str], taken: Iterable[str]) -> dict[str, list[str]]:
     """The columns that could fill each role, among those not yet `taken`."""
     used = set(taken)
+    tiers: dict[str, dict[int, list[str]]] = {}
+    for column in columns:
+        if column not in used:
+            for role, tier in _roles_of(column):
+                tiers.setdefault(role, {}).setdefault(tier, []).append(column)
+    return {role: tiers[role][min(tiers[role])] for role in ROLES if role in tiers}
+
+
+@lru_cache(maxsize=10_000)
+def _roles_of(column: str) -> list[tuple[str, int]]:
+    """Each role that a column's name could mean, with 0 if it surely does and 1 if it may."""
     # "score (2)" is the second column that a header called "score".
-    free = [(name, key(re.sub(r" \(\d+\)$", "", name))) for name in columns if name not in used]
-    roles = {}
-    for role, tiers in _KEYS.items():
-        for tier in tiers:
-            if fitting := [column for column, name in free if name in tier]:
-                roles[role] = fitting
-                break
-    return roles
+    name = key(re.sub(r" \(\d+\)$", "", column))
+    return [(role, tier) for role in ROLES for tier, keys in enumerate(_KEYS[role]) if name in keys]
 
 
 def named_column(name: str, columns: Sequence[str], flag: str, source: str) -> str:

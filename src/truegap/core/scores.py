@@ -176,7 +176,10 @@ class Scores:
 
     def text(self, column: str) -> pl.Series:
         """A column of the frame as trimmed text, with null for an empty cell."""
-        return self.frame[column].cast(pl.String).str.strip_chars().replace("", None)
+        cells = self.frame[column]
+        if cells.dtype.is_numeric():
+            return cells.cast(pl.String)
+        return cells.cast(pl.String).str.strip_chars().replace("", None)
 
     def numbers(self, column: str) -> pl.Series:
         """A column of the frame as floats, read as a score is."""

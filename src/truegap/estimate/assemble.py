@@ -9,6 +9,7 @@ import polars as pl
 
 from truegap.core.cases import Cases, Pairs, grouped
 from truegap.core.messages import InputError, Message, Option
+from truegap.core.names import ROLES
 from truegap.core.scores import ClassifierColumns, Scores
 from truegap.core.spec import CORRECTIONS, Design, Spec
 from truegap.estimate.means import Mean
@@ -81,10 +82,18 @@ def open_studies(data: Any, spec: Any) -> list[Study]:
     whole = first.scores
     if whole.frame.height < scores.frame.height:
         whole = grouped(scores, spec.design.cluster, spec.design.by)
+    # Each study gets only its own metric's column, or the work would grow with their square.
+    divisors = {scores.find(metric.per) for metric in others if metric.per}
+    measured = {name for each in spec.metrics for name in (each.column, scores.find(each.name))}
+    unneeded = measured - divisors - {"score", *ROLES, "_right"}
+    shared = whole.frame.select(name for name in whole.frame.columns if name not in unneeded)
     studies = [first]
     for metric in others:
+        frame = shared.with_columns(whole.frame[metric.column])
         statistic = None if spec.first_decides or metric.statistic != "mean" else spec.statistic
-        study = study_of(first, in_its_suites(whole.measuring(metric)), statistic)
+        study = study_of(
+            first, in_its_suites(replace(whole, frame=frame).measuring(metric)), statistic
+        )
         if data.weights and _has_suites(scores):
             study = replace(study, design=_weighted(study, data.weights).design)
         studies.append(study)

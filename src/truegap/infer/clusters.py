@@ -117,28 +117,34 @@ def with_cluster(
     if not (columns := [column for column in _candidates(scores) if column not in taken]):
         return scores
     rows = scores.only(versions).frame
-    if not (columns := _of_the_case(rows, columns)):
+    if rows.height > _SAMPLE and not (columns := _constant_in_sample(rows, columns)):
         return scores
-    cases = _codes(rows["case"].hash())
-    metrics = [_values(rows, cases, metric.column, paired) for metric in scores.metrics]
-    unnamed = sum(not _is_named(column) for column in columns)
+    cases = _codes(rows["case"].hash().to_numpy())
+    groupings = {column: _groups(rows[column], cases) for column in columns}
+    groups_by_column = {name: groups for name, groups in groupings.items() if groups is not None}
+    if not groups_by_column:
+        return scores
+    by_version = [
+        part["index"].to_numpy()
+        for part in rows[["version"]].with_row_index().partition_by("version")
+    ]
+    metrics = [
+        _case_values(rows[metric.column].to_numpy(), cases, by_version, paired)
+        for metric in scores.metrics
+    ]
+    unnamed = sum(not _is_named(column) for column in groups_by_column)
     significant = {}
     alternatives: dict[str, dict[str, str]] = {}
-    for column in columns:
-        if (groups := _groups(rows[column], cases)) is not None:
-            tests = list(filter(None, (_test(sides, free, groups) for sides, free in metrics)))
-            # Bonferroni's correction for the metrics, and for the columns not named as groups.
-            p_value = min((p_value * len(tests) for _, p_value in tests), default=1.0)
-            count = int(groups.max()) + 1
-            plain = p_value * unnamed < _OTHER_LEVEL and count >= _OTHER_GROUPS
-            if p_value < NAMED_LEVEL if _is_named(column) else plain:
-                significant[column] = max(tests)[0], count
-            elif (
-                p_value * unnamed < _DOUBT_LEVEL
-                and not _is_named(column)
-                and not rows[column].has_nulls()
-            ):
-                alternatives[UserText(column)] = {"cluster": column}
+    for column, groups in groups_by_column.items():
+        tests = list(filter(None, (_f_test(sides, share, groups) for sides, share in metrics)))
+        # Bonferroni's correction for the metrics, and for the columns not named as groups.
+        p_value = min((test.p_value * len(tests) for test in tests), default=1.0)
+        count, named = int(groups.max()) + 1, _is_named(column)
+        plain = p_value * unnamed < _OTHER_LEVEL and count >= _OTHER_GROUPS
+        if p_value < NAMED_LEVEL if named else plain:
+            significant[column] = max(tests).ratio, count
+        elif p_value * unnamed < _DOUBT_LEVEL and not named and not rows[column].has_nulls():
+            alternatives[UserText(column)] = {"cluster": column}
     if not significant:
         if alternatives:
             evidence = "no column plainly groups the cases"
@@ -153,10 +159,10 @@ def with_cluster(
     what = "changes" if paired and len(versions) > 1 else "scores"
     evidence = f"{what} go together within each of its {significant[column][1]:,} groups"
     inference, note = explain_cluster(name, evidence)
-    group = pl.col(column).cast(pl.String).str.strip_chars().replace("", None)
     frame = scores.frame
-    if frame.select(group.null_count()).item():
-        frame = frame.with_columns(group.max().over("case").fill_null("case " + pl.col("case")))
+    if (group := scores.text(column)).has_nulls():
+        frame = frame.with_columns(group)
+        frame = frame.with_columns(pl.max(column).over("case").fill_null("case " + pl.col("case")))
     scores = scores.with_inferences(inference)
     return replace(scores, frame=frame, cluster=column, notes=(*scores.notes, note))
 
@@ -194,57 +200,53 @@ def _candidates(scores: Scores) -> Iterator[str]:
             yield column
 
 
-def _of_the_case(rows: pl.DataFrame, columns: list[str]) -> list[str]:
+def _constant_in_sample(rows: pl.DataFrame, columns: list[str]) -> list[str]:
     """The columns that have one value for each case, as far as a sample of the cases shows."""
-    if rows.height > _SAMPLE:
-        rows = rows.filter(pl.col("case").hash() % (rows.height // _SAMPLE + 1) == 0)
+    rows = rows.filter(pl.col("case").hash() % (rows.height // _SAMPLE + 1) == 0)
     cells = pl.col(columns).cast(pl.String).replace("", None)
     differs = rows.group_by("case").agg(cells.drop_nulls().n_unique() > 1)
     return [column for column in columns if not differs[column].any()]
 
 
-def _codes(hashes: pl.Series) -> Codes:
-    return np.unique(hashes.to_numpy(), return_inverse=True)[1]
+def _codes(hashes: NDArray[np.uint64]) -> Codes:
+    return np.unique(hashes, return_inverse=True)[1]
 
 
 def _groups(cells: pl.Series, cases: Codes) -> Codes | None:
     """Each case's group, in which one that has none is alone; None if some case is in two."""
-    known = (cells.cast(pl.String).str.len_bytes() > 0).fill_null(False).to_numpy()
+    known = (
+        (cells.replace("", None) if cells.dtype == pl.String else cells).is_not_null().to_numpy()
+    )
     hashes, grouped_cases = cells.hash().to_numpy()[known], cases[known]
     groups = np.arange(cases.max() + 1, dtype=np.uint64)
     groups[grouped_cases] = hashes
-    return _codes(pl.Series(groups)) if (groups[grouped_cases] == hashes).all() else None
+    return _codes(groups) if (groups[grouped_cases] == hashes).all() else None
 
 
-def _values(
-    rows: pl.DataFrame, cases: Codes, column: str, paired: bool
+def _case_values(
+    values: NDArray[np.float64], cases: Codes, by_version: list[Codes], paired: bool
 ) -> tuple[list[Side], float]:
     """Each version's cases with their changes or scores, and the share of them that is independent.
 
     A case's changes from its mean over the versions sum to 0, so one version adds nothing.
     """
-    size, sides = cases.max() + 1, []
-    scored = rows.select("version", score=column, case=pl.Series(cases)).drop_nulls()
-    for part in scored.partition_by("version"):
-        present_cases = part["case"].to_numpy()
-        answers = np.bincount(present_cases, minlength=size)
-        sums = np.bincount(present_cases, part["score"].to_numpy(), size)
-        present = np.flatnonzero(answers)
-        sides.append((present, sums[present] / answers[present]))
+    size, sides, scored = cases.max() + 1, [], ~np.isnan(values)
+    for in_version in by_version:
+        if len(rows := in_version[scored[in_version]]):
+            answers = np.bincount(cases[rows], minlength=size)
+            sums = np.bincount(cases[rows], values[rows], size)
+            present = np.flatnonzero(answers)
+            sides.append((present, sums[present] / answers[present]))
     if not paired or len(sides) < 2:
         return sides, 1
-    times = np.bincount(
-        np.concatenate([present_cases for present_cases, _ in sides]), minlength=size
-    )
+    times = np.bincount(np.concatenate([present for present, _ in sides]), minlength=size)
     if not len(shared := np.flatnonzero(times == len(sides))):
         return sides, 1
-    means = np.array(
-        [values[times[present_cases] == len(sides)] for present_cases, values in sides]
-    )
+    means = np.array([values[times[present] == len(sides)] for present, values in sides])
     return [(shared, changes) for changes in means - means.mean(axis=0)], 1 - 1 / len(sides)
 
 
-def _test(sides: list[Side], free: float, groups: Codes) -> FTest | None:
+def _f_test(sides: list[Side], independent_share: float, groups: Codes) -> FTest | None:
     """The F test of the groups, from sums of squares over all the versions."""
     squares = np.zeros(4)
     for cases, values in sides:
@@ -252,4 +254,4 @@ def _test(sides: list[Side], free: float, groups: Codes) -> FTest | None:
         sizes, sums = np.bincount(groups[cases]), np.bincount(groups[cases], centred)
         explained, count = (sums[sizes > 0] ** 2 / sizes[sizes > 0]).sum(), (sizes > 0).sum()
         squares += explained, centred @ centred - explained, count - 1, len(values) - count
-    return SumsOfSquares(*map(float, squares)).f_test(free)
+    return SumsOfSquares(*map(float, squares)).f_test(independent_share)

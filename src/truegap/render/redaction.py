@@ -64,10 +64,10 @@ class Redactor:
             return value.redacted(self.text)
         if isinstance(value, str):
             return self.text(value) if is_cell else value
-        if type(value) in (tuple, list):
-            return type(value)(self._redact(item, is_cell) for item in value)
         if hasattr(value, "hiding"):
             return value.hiding(self)
+        if type(value) in (tuple, list):
+            return type(value)(self._redact(item, is_cell) for item in value)
         changed = {}
         for name in field_names(value):
             old = getattr(value, name)
