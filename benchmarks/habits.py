@@ -18,7 +18,7 @@ from truegap.stats.estimate import alpha_of
 from truegap.stats.means import fit_paired_gap, fit_unpaired_gap
 from truegap.stats.rates import modified_wilson
 from truegap.stats.sample import Sample
-from truegap.stats.sequential import boundary, fit_betting
+from truegap.stats.sequential import fit_betting, stopping_boundary
 
 ALPHA = 0.05
 EVERY = 10
@@ -55,7 +55,9 @@ def _verdict(fit, cases, rule, budget):
     if rule == "plain":
         return bool(fit.at(ALPHA).side())
     return bool(
-        fit.at(alpha_of(boundary(ALPHA, cases, budget if rule == "budget" else None))).side()
+        fit.at(
+            alpha_of(stopping_boundary(ALPHA, cases, budget if rule == "budget" else None))
+        ).side()
     )
 
 
@@ -120,12 +122,12 @@ def ranking(runs, lead=0.0, variants=20, cases=200, shared=0.7, seed=0):
     rates = [0.8, 0.8 + lead, *[0.8] * (variants - 1)]
     for _ in range(runs):
         result = truegap.rank(table(answers(random, rates, cases, shared)), baseline="v0")
-        winner, by_name = result.winner, {one.version: one for one in result.versions}
+        winner, by_name = result.winner, {row.version: row for row in result.versions}
         truth = rates[int(winner.version[1:])]
         equal = [
-            one for name, one in by_name.items() if name != "v0" and (name != "v1" or not lead)
+            row for name, row in by_name.items() if name != "v0" and (name != "v1" or not lead)
         ]
-        wrong = any(one.verdict != "not_proven" for one in equal)
+        wrong = any(row.verdict != "not_proven" for row in equal)
         rows.append(
             {
                 "false verdict": wrong or result.best not in (None, "v1" if lead else None),
@@ -146,7 +148,7 @@ def ranking_in_clusters(runs, variants=20, seed=0):
         rates = random.beta(3.2, 0.8, (variants, 12))[:, clusters]
         scores = (random.random(rates.shape) < rates).astype(float)
         result = truegap.rank(table(scores, cluster=clusters))
-        kept += next(one.could_be_best for one in result.versions if one.version == "v0")
+        kept += next(row.could_be_best for row in result.versions if row.version == "v0")
         crowned += result.best is not None
     return {"false verdict": crowned / runs, "best kept": kept / runs}
 
@@ -157,7 +159,7 @@ def dashboard(runs, slide=0.0, length=30, cases=200, seed=0):
     for _ in range(runs):
         scores = answers(random, np.linspace(0.85, 0.85 - slide, length), cases, shared=0.85)
         result = truegap.history(table(scores, "date", days(length)))
-        steps = [step for one in result.versions for step in (one.step, one.since_baseline) if step]
+        steps = [step for row in result.versions for step in (row.step, row.since_baseline) if step]
         rows.append(
             {
                 "any verdict": any(step.verdict != "not_proven" for step in steps),
@@ -175,7 +177,7 @@ def daily_dashboard(runs, length=30, cases=200, seed=0):
         for size in range(2, length + 1):
             changes = scores[size - 1] - scores[[0, size - 2]]
             z = np.abs(changes.sum(axis=1)) / np.sqrt(np.maximum((changes**2).sum(axis=1), 1))
-            # Far below the bar of both the steps and the stretches, a reading can be skipped.
+            # A look can be skipped if it is far below the critical values of both tests.
             within = scores[:size] - scores[:size].mean(axis=0)
             near = z.max() > 2.45 or largest_z(within) * (1 - 1 / size) ** 0.5 > 2.6
             frame = table(scores[:size], "date", days(size)) if near else None
@@ -201,8 +203,8 @@ def stopping_at_a_margin(rate, margin, batch=20):
     return covered
 
 
-def show(name, found):
-    rates = found if isinstance(found, dict) else {"false verdict": found}
+def show(name, result):
+    rates = result if isinstance(result, dict) else {"false verdict": result}
     print(f"{name:44}", ", ".join(f"{key} {rate:.1%}" for key, rate in rates.items()), flush=True)
 
 
@@ -210,9 +212,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["looks", "rank", "history"])
     parser.add_argument("--runs", type=int, default=500)
-    given = parser.parse_args()
-    runs = given.runs
-    if "looks" in given.parts:
+    options = parser.parse_args()
+    runs = options.runs
+    if "looks" in options.parts:
         for rule in ("plain", "budget", "no budget"):
             for changed in (0.04, 0.1, 0.3):
                 show(f"{rule}, {changed:.0%} change", peeking(rule, 10 * runs, changed=changed))
@@ -223,11 +225,11 @@ def main():
         for margin in (0.03, 0.05):
             worst = min(stopping_at_a_margin(rate, margin) for rate in rates)
             show(f"stopping at a margin of {margin:.0%}", {"worst coverage": worst})
-    if "rank" in given.parts:
+    if "rank" in options.parts:
         for lead in (0.0, 0.05, 0.1):
             show(f"20 variants, one leads by {lead:.0%}", ranking(runs, lead))
         show("20 equal versions in 12 clusters", ranking_in_clusters(runs // 2))
-    if "history" in given.parts:
+    if "history" in options.parts:
         show("30 runs, flat", dashboard(runs))
         show("30 runs of 500 cases, sliding 9 points", dashboard(runs // 5, 0.09, cases=500))
         show("30 runs, flat, read after every run", daily_dashboard(runs))

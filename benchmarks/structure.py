@@ -9,8 +9,6 @@ import numpy as np
 import polars as pl
 
 import truegap
-from truegap.estimate.assemble import load, open_study
-from truegap.gate.guards import check_guards
 from truegap.stats.estimate import Fit
 from truegap.stats.means import fit_paired_gap, fit_unpaired_gap
 from truegap.stats.sample import Sample
@@ -64,8 +62,8 @@ def slices() -> None:
     print(f"Chance of any alarm among {SLICES} slices of so many cases")
     for name, draw in slice_designs():
         rng, runs = np.random.default_rng(0), 200_000 if "paired" in name else 10_000
-        one = np.mean([draw(rng).at(ALPHA / SLICES).side() != 0 for _ in range(runs)])
-        print(f"  {name:28}{1 - (1 - one) ** SLICES:.1%}")
+        per_slice = np.mean([draw(rng).at(ALPHA / SLICES).side() != 0 for _ in range(runs)])
+        print(f"  {name:28}{1 - (1 - per_slice) ** SLICES:.1%}")
 
 
 def split(runs: int = 250) -> None:
@@ -81,8 +79,8 @@ def split(runs: int = 250) -> None:
             right = rng.random((cases, 3, 1)) < rng.beta(3 * shape, shape, (cases, 1, 1))
             score = (right ^ (rng.random((cases, 3, 2)) < flips)).ravel()
             frame = pl.DataFrame({"case": case, "repeat": repeat, "judge_run": run, "score": score})
-            [found] = truegap.score(frame).noise.versions
-            pairs = zip((found.cases, found.model, found.judge), parts / parts.sum(), strict=True)
+            [noise] = truegap.score(frame).noise.versions
+            pairs = zip((noise.cases, noise.model, noise.judge), parts / parts.sum(), strict=True)
             covered.append([share.side(float(truth)) == 0 for share, truth in pairs])
         print(f"  {cases} cases, {flips:.0%} flips:", *(f"{x:.1%}" for x in np.mean(covered, 0)))
 
@@ -101,8 +99,7 @@ def held(guard: str, cases: int, factor: float, spikes: float = 0.0, runs: int =
                 re.split(r"[.:]", guard)[0]: np.concatenate([old, new]),
             }
         )
-        study = open_study(load([frame], {}), {})
-        count += check_guards(study, [guard], 1).checks[0].status == "held"
+        count += truegap.compare(frame, guard=guard).guards.checks[0].status == "held"
     return count / runs
 
 

@@ -14,14 +14,14 @@ from benchmarks.coverage.studies import STUDIES
 
 def real_study(shared, name):
     """A study of real results, on every third of its populations."""
-    study = next(one for one in real.studies(shared / "data") if one.name == name)
+    study = next(study for study in real.studies(shared / "data") if study.name == name)
     return study._replace(populations=lambda: study.populations()[::3])
 
 
 def run(name, setting, runs=1):
     """The default's row and the textbook method's, in one setting."""
     study = without_rivals(STUDIES[name])
-    chosen = next(one for one in study.settings(runs) if one.name == setting)
+    chosen = next(each for each in study.settings(runs) if each.name == setting)
     default, textbook, *_ = measure(study, [chosen]).values()
     return default[0], textbook[0]
 
@@ -32,11 +32,15 @@ def run(name, setting, runs=1):
 def test_the_studys_shortcut_gives_what_the_public_functions_do(scale, clustered, method):
     old, new = np.random.default_rng(0).integers(*((1, 6) if scale else (0, 2)), (2, 40)) * 1.0
     groups = np.arange(40) // 5 if clustered else None
-    given = {"method": method, "scale": scale and "1-5", "cluster": "group" if clustered else None}
+    options = {
+        "method": method,
+        "scale": scale and "1-5",
+        "cluster": "group" if clustered else None,
+    }
     for before, public, unpaired in (
-        (None, methods.score(**given), False),
-        (old, methods.compare(**given), False),
-        (old, methods.compare(**given, unpaired=True), True),
+        (None, methods.score(**options), False),
+        (old, methods.compare(**options), False),
+        (old, methods.compare(**options, unpaired=True), True),
     ):
         data = methods.Scores(before, new, groups)
         shortcut = methods.mean(scale, method == "conservative", unpaired)
@@ -106,10 +110,10 @@ def test_the_default_holds_in_simulation_where_the_textbook_does_not(name, setti
     ],
 )
 def test_real_results_get_sharp_intervals_that_hold(shared, name, size, widest):
-    found = real.measure(real_study(shared, name), size, runs=30)
-    assert found.width <= widest
+    figures = real.measure(real_study(shared, name), size, runs=30)
+    assert figures.width <= widest
     # Two standard errors under 95%, for 450 draws.
-    assert found.coverage > 0.93
+    assert figures.coverage > 0.93
 
 
 @pytest.mark.parametrize("name", STUDIES)

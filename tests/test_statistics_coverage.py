@@ -33,20 +33,20 @@ def options_and_table(study, data):
 @pytest.mark.parametrize("size", ["100 cases", "200 cases in 20 clusters"])
 def test_the_study_has_the_products_intervals(name, size):
     study = STUDIES[name]
-    setting = next(one for one in study.settings(1) if one.name.endswith(size))
+    setting = next(each for each in study.settings(1) if each.name.endswith(size))
     data = setting.build(next(iter(setting.chances)))
     options, table = options_and_table(study, data)
     if len(data.sides) == 1:
-        found = truegap.score(table, **options).versions[0].score
+        estimate = truegap.score(table, **options).versions[0].score
     else:
-        found = truegap.compare(table, **options).gap
-    assert np.allclose(study.methods[DEFAULT](data)[:2], (found.low, found.high), atol=1e-6)
+        estimate = truegap.compare(table, **options).gap
+    assert np.allclose(study.methods[DEFAULT](data)[:2], (estimate.low, estimate.high), atol=1e-6)
 
 
 @pytest.mark.parametrize("name", ["Recall score", "AUC score"])
 def test_a_rare_class_in_thirty_cases_is_covered_where_the_textbook_fails(name):
     study = STUDIES[name]
-    rare = next(one for one in study.settings(80) if one.name.startswith("8% positive"))
+    rare = next(each for each in study.settings(80) if each.name.startswith("8% positive"))
     [default], [textbook], *_ = measure(study, [rare]).values()
     assert textbook.coverage < 0.8
     assert default.coverage >= TARGET

@@ -55,8 +55,8 @@ class World:
         chance = expit(strengths[a] - strengths[b] + self.position)
         # A tie takes as much from each side, which keeps the mean share of a win.
         tie = self.ties * 4 * chance * (1 - chance) / 2
-        luck = expit(noise)
-        share = (luck > 1 - chance - tie).astype(int) + (luck > 1 - chance + tie)
+        uniform = expit(noise)
+        share = (uniform > 1 - chance - tie).astype(int) + (uniform > 1 - chance + tie)
         names = np.array([f"v{place}" for place in range(size)])
         columns = {"case": question, "model_a": names[a], "model_b": names[b]}
         return pl.DataFrame({**columns, "winner": WORDS[share]})
@@ -93,12 +93,12 @@ def level_arenas(runs: int) -> Iterator[Setting]:
 
 
 def first_version(table: pl.DataFrame):
-    return next(one for one in truegap.rank(table).versions if one.version == "v0")
+    return next(row for row in truegap.rank(table).versions if row.version == "v0")
 
 
 def strength(table: pl.DataFrame) -> Answer:
-    found = first_version(table).strength
-    return Answer(found.low, found.high, found.low > 0)
+    strength = first_version(table).strength
+    return Answer(strength.low, strength.high, strength.low > 0)
 
 
 def textbook(table: pl.DataFrame) -> Answer:
@@ -107,8 +107,8 @@ def textbook(table: pl.DataFrame) -> Answer:
     share = table["winner"].replace_strict(list(WORDS), [0.0, 0.5, 1.0], return_dtype=pl.Float64)
     size = max(a.max(), b.max()) + 1
     model = fit_bradley_terry(Games(size, a, b, share.to_numpy(), a < 0, np.arange(len(a))))
-    found, margin = model.strengths[0], 1.96 * model.inverse[0, 0] ** 0.5
-    return Answer(found - margin, found + margin, found > margin)
+    strength, margin = model.strengths[0], 1.96 * model.inverse[0, 0] ** 0.5
+    return Answer(strength - margin, strength + margin, strength > margin)
 
 
 # The chances of a loss, a tie and a win by people; how often the judge gives their verdict, and
@@ -151,8 +151,8 @@ def labelled_pairs(runs: int) -> Iterator[Setting]:
 
 
 def win_rate(table: pl.DataFrame, **options) -> Answer:
-    found = truegap.side_by_side(table, **options)
-    return Answer(found.win_rate.low, found.win_rate.high, found.verdict == "better")
+    result = truegap.side_by_side(table, **options)
+    return Answer(result.win_rate.low, result.win_rate.high, result.verdict == "better")
 
 
 STUDIES = [

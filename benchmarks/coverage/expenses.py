@@ -20,8 +20,8 @@ def lognormal(cases: int, sigma: float, factor: float, timeouts: float = 0) -> C
     """Two versions with mean 1, but for `factor` and for the `timeouts` in the new one."""
 
     def draw(rng) -> Scores:
-        old, own = rng.normal(size=(2, cases))
-        old, new = np.exp(sigma * np.array([old, 0.8 * old + 0.6 * own]) - sigma**2 / 2)
+        old, noise = rng.normal(size=(2, cases))
+        old, new = np.exp(sigma * np.array([old, 0.8 * old + 0.6 * noise]) - sigma**2 / 2)
         return Scores(old, np.where(rng.random(cases) < timeouts, TIMEOUT, factor * new))
 
     return draw
@@ -67,21 +67,21 @@ def guards_of(data: Scores, column: str, **options):
 
 def guard(metric: str) -> Callable[[Scores], Answer]:
     def method(data: Scores) -> Answer:
-        found = guards_of(data, metric.split(".")[0], guard=f"{metric}:+20%").checks[0]
-        return Answer(found.ratio.low, found.ratio.high, found.status == "held")
+        check = guards_of(data, metric.split(".")[0], guard=f"{metric}:+20%").checks[0]
+        return Answer(check.ratio.low, check.ratio.high, check.status == "held")
 
     return method
 
 
 def shown(data: Scores) -> Answer:
     """The ratio that is shown unasked. It decides nothing."""
-    found = guards_of(data, "cost").expenses[0].ratio
-    return Answer(found.low, found.high)
+    ratio = guards_of(data, "cost").expenses[0].ratio
+    return Answer(ratio.low, ratio.high)
 
 
 def delta_method(data: Scores) -> Answer:
-    pulls = Scores(data.old / data.old.mean(), data.new / data.new.mean())
-    low, high = data.new.mean() / data.old.mean() * np.exp(methods.student(pulls)[:2])
+    influence = Scores(data.old / data.old.mean(), data.new / data.new.mean())
+    low, high = data.new.mean() / data.old.mean() * np.exp(methods.student(influence)[:2])
     return Answer(low, high, high < LIMIT)
 
 

@@ -30,8 +30,8 @@ def outcomes(rng, shares: np.ndarray) -> np.ndarray:
 def in_clusters(rng, sizes: Sequence[int], shares: Sequence[float], correlation: float):
     """Each case's outcome and cluster, with this correlation within clusters."""
     groups = np.repeat(np.arange(len(sizes)), sizes)
-    own = rng.dirichlet(np.multiply(shares, 1 / max(correlation, 1e-9) - 1), len(sizes))
-    return outcomes(rng, own[groups]), groups
+    cluster_shares = rng.dirichlet(np.multiply(shares, 1 / max(correlation, 1e-9) - 1), len(sizes))
+    return outcomes(rng, cluster_shares[groups]), groups
 
 
 def clustered_changes(rng, sizes, fixed: float, broken: float, correlation: float) -> Scores:
@@ -71,8 +71,8 @@ def bad_clusters(runs: int) -> Iterator[Setting]:
         def draw(rng, sizes=DESIGNS[design], share=share):
             groups = np.repeat(np.arange(len(sizes)), sizes)
             bad = rng.random((len(sizes), 1)) < share
-            own = np.where(bad, [0.05, 0.35, 0.6], [0.05, 0.9, 0.05])
-            return Scores.changed_by(1.0 - outcomes(rng, own[groups]), groups=groups)
+            cluster_shares = np.where(bad, [0.05, 0.35, 0.6], [0.05, 0.9, 0.05])
+            return Scores.changed_by(1.0 - outcomes(rng, cluster_shares[groups]), groups=groups)
 
         yield simulated(f"{design}, {share:.1%} of clusters bad", -0.55 * share, draw, runs)
 

@@ -35,9 +35,9 @@ class Audit(NamedTuple):
 
 def audited(world: worlds.World, labels: int, runs: int) -> Setting:
     def draw(rng) -> Audit:
-        one = world.sample(rng)
-        labelled = rng.permutation(one.scores.shape[1]) < labels
-        return Audit(one.scores, np.where(labelled, one.labels, np.nan), one.clusters)
+        drawn = world.sample(rng)
+        labelled = rng.permutation(drawn.scores.shape[1]) < labels
+        return Audit(drawn.scores, np.where(labelled, drawn.labels, np.nan), drawn.clusters)
 
     return simulated(f"{world.name}, {labels} labels", world.truth, draw, runs)
 
@@ -74,8 +74,8 @@ def evalstats(data: Audit) -> Answer:
     from evalstats.ppi import correct
 
     labels, scores, rest = data.changes()
-    found = correct(np.mean, Y_lab=labels, Y_hat_lab=scores, Y_hat_unlab=rest, rng=0)
-    return better_if_above_zero(found.ci_low, found.ci_high)
+    result = correct(np.mean, Y_lab=labels, Y_hat_lab=scores, Y_hat_unlab=rest, rng=0)
+    return better_if_above_zero(result.ci_low, result.ci_high)
 
 
 METHODS: dict[str, Callable[[Audit], Answer]] = {

@@ -54,7 +54,7 @@ def clustered(runs: int) -> Iterator[Setting]:
 
 def study(name: str, textbook: dict, settings, **options) -> Study:
     each = {DEFAULT: methods.compare(sequential=True, **options), **textbook}
-    looking = {key: at_every_look(one) for key, one in each.items()}
+    looking = {key: at_every_look(method) for key, method in each.items()}
     return Study(name, looking, settings, slow=True)
 
 

@@ -31,7 +31,7 @@ def all_level(runs: int) -> Iterator[Setting]:
 
 def any_beats_baseline(scores: np.ndarray) -> Answer:
     ranking = truegap.rank(*scores, baseline="version 1")
-    return Answer(claim=any(one.verdict == "better" for one in ranking.versions))
+    return Answer(claim=any(row.verdict == "better" for row in ranking.versions))
 
 
 def any_beats_first(scores: np.ndarray) -> Answer:
@@ -39,7 +39,7 @@ def any_beats_first(scores: np.ndarray) -> Answer:
 
 
 def first_ruled_out(scores: np.ndarray) -> Answer:
-    first = next(one for one in truegap.rank(*scores).versions if one.version == "version 1")
+    first = next(row for row in truegap.rank(*scores).versions if row.version == "version 1")
     return Answer(claim=not first.could_be_best)
 
 
@@ -52,8 +52,8 @@ def sliced(runs: int) -> Iterator[Setting]:
     for broken in (0.08, 0.4):
 
         def draw(rng, broken=broken):
-            luck = rng.random(len(slices))
-            changes = (luck > 0.92) * 1.0 - (luck < np.where(slices == 0, broken, 0.08))
+            uniform = rng.random(len(slices))
+            changes = (uniform > 0.92) * 1.0 - (uniform < np.where(slices == 0, broken, 0.08))
             return Scores.changed_by(changes, groups=slices)
 
         name = f"{SLICES} slices of 50, one with {broken:.0%} broken and the rest 8%"
@@ -61,8 +61,8 @@ def sliced(runs: int) -> Iterator[Setting]:
 
 
 def any_slice_worse(data: Scores) -> Answer:
-    found = truegap.compare(*data.sources(), by="group").slices.slices
-    return Answer(claim=any(one.verdict == "worse" for one in found))
+    slices = truegap.compare(*data.sources(), by="group").slices.slices
+    return Answer(claim=any(row.verdict == "worse" for row in slices))
 
 
 def any_slice_below_zero(data: Scores) -> Answer:

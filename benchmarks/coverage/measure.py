@@ -99,8 +99,8 @@ def measure(study: Study, settings: Iterable[Setting]) -> dict[str, list[Row]]:
             data = setting.build(key)
             known[key] = [method(data) for method in study.methods.values()]
         answers = np.array([known[key] for key in setting.chances], dtype=float)
-        for name, own in zip(rows, answers.transpose(1, 2, 0), strict=True):
-            rows[name].append(_row(setting, *own))
+        for name, columns in zip(rows, answers.transpose(1, 2, 0), strict=True):
+            rows[name].append(_row(setting, *columns))
     return rows
 
 
@@ -133,7 +133,7 @@ def summarise(rows: Sequence[Row], default: Sequence[Row]) -> Summary:
     return Summary(
         over(min, (row.coverage for row in rows)),
         over(np.median, (row.coverage for row in rows)),
-        over(np.median, (float(own.width) / float(other.width) for own, other in widths)),
+        over(np.median, (float(row.width) / float(other.width) for row, other in widths)),
         over(max, (row.false_claims for row in rows)),
         over(np.mean, (row.power for row in rows)),
     )

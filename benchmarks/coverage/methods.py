@@ -46,8 +46,8 @@ def table(**columns: np.ndarray) -> pl.DataFrame:
 
 def score(**options: Any) -> Callable[[Scores], Answer]:
     def method(data: Scores) -> Answer:
-        found = truegap.score(*data.sources(), **options).versions[0].score
-        return Answer(found.low, found.high)
+        interval = truegap.score(*data.sources(), **options).versions[0].score
+        return Answer(interval.low, interval.high)
 
     return method
 
@@ -106,8 +106,8 @@ def evalstats_score(scale: tuple[float, float] | None = None) -> dict[str, Any]:
     def method(data: Scores) -> Answer:
         import evalstats
 
-        found = evalstats.mean_ci(data.new, score_range=scale)
-        return Answer(found.ci_low, found.ci_high)
+        interval = evalstats.mean_ci(data.new, score_range=scale)
+        return Answer(interval.ci_low, interval.ci_high)
 
     return if_installed("evalstats", method)
 
@@ -125,8 +125,8 @@ def evalstats_gap(name: str, scale: tuple[float, float] | None = None) -> dict[s
             if np.ptp(sizes):
                 return Answer()
             scores = scores.reshape(2, len(sizes), -1)
-        found = evalstats.pairwise_differences(scores, 0, 1, method=name, score_range=scale)
-        return better_if_above_zero(found.ci_low, found.ci_high)
+        interval = evalstats.pairwise_differences(scores, 0, 1, method=name, score_range=scale)
+        return better_if_above_zero(interval.ci_low, interval.ci_high)
 
     return if_installed("evalstats", method)
 

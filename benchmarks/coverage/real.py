@@ -45,8 +45,11 @@ class Population(NamedTuple):
         return fit(sample, self.bounds, self.pass_fail).limits(ALPHA)
 
 
-def spread(sample: Sample) -> tuple[float, float]:
-    """The mean's variance and degrees of freedom, as in Student's t or Bell and McCaffrey's."""
+def mean_variance(sample: Sample) -> tuple[float, float]:
+    """The mean's variance and degrees of freedom, as in Student's t or Bell and McCaffrey's.
+
+    It is written out here, and not imported, because it is the reference for truegap's intervals.
+    """
     values, cases = sample.values, len(sample.values)
     variance = values.var(ddof=1) / cases
     if sample.clusters is None:
@@ -60,7 +63,7 @@ def spread(sample: Sample) -> tuple[float, float]:
 
 def student(*samples: Sample) -> tuple[float, float]:
     """The t interval for one mean, or Welch's for the second less the first."""
-    variances, dfs = np.transpose([spread(sample) for sample in samples])
+    variances, dfs = np.transpose([mean_variance(sample) for sample in samples])
     variances = variances + 1e-30
     df = variances.sum() ** 2 / (variances**2 / dfs).sum()
     margin = stdtrit(df, 1 - ALPHA / 2) * variances.sum() ** 0.5
@@ -72,8 +75,8 @@ def resample(values: np.ndarray, clusters: np.ndarray | None, size: int, rng) ->
     """So many cases with replacement, or so many whole clusters."""
     if clusters is None:
         return Sample.of(rng.choice(values, size))
-    drawn = [values[clusters == one] for one in rng.integers(clusters.max() + 1, size=size)]
-    codes = np.repeat(np.arange(size), [len(one) for one in drawn])
+    drawn = [values[clusters == cluster] for cluster in rng.integers(clusters.max() + 1, size=size)]
+    codes = np.repeat(np.arange(size), [len(cases) for cases in drawn])
     return Sample(np.concatenate(drawn), np.ones(len(codes)), codes)
 
 
@@ -109,22 +112,24 @@ def corrected(population: Population, size: int, rng):
 def populations(folder: Path, versions: int, *sources: tuple) -> list[Population]:
     """A seeded choice among all versions, or all pairs. A source is a file, a column, its bounds,
     and any column that grades it."""
-    found = []
+    candidates = []
     for name, column, bounds, *grader in sources:
         frame = pl.read_csv(folder / f"{name}.csv").sort("version", "case")
         if "rater" in frame:
             frame = frame.filter(rater="slot1")
         shape = frame["version"].n_unique(), -1
         values, *scores = (
-            frame[one].fill_null(0).to_numpy().reshape(shape) * 1.0 for one in (column, *grader)
+            frame[each].fill_null(0).to_numpy().reshape(shape) * 1.0 for each in (column, *grader)
         )
         clusters = None
         if "cluster" in frame:
             clusters = frame["cluster"].rank("dense").to_numpy().reshape(shape)[0].astype(int) - 1
         for rows in map(list, combinations(range(len(values)), versions)):
-            found.append(Population(values[rows], bounds, clusters, *(s[rows] for s in scores)))
-    order = np.random.default_rng(0).permutation(len(found))
-    return [found[place] for place in order[:MOST_POPULATIONS]]
+            candidates.append(
+                Population(values[rows], bounds, clusters, *(s[rows] for s in scores))
+            )
+    order = np.random.default_rng(0).permutation(len(candidates))
+    return [candidates[place] for place in order[:MOST_POPULATIONS]]
 
 
 class Real(NamedTuple):
@@ -205,10 +210,10 @@ def main(words: tuple[str, ...], runs: int, data: Path) -> None:
     for study in studies(data):
         if not words or any(word.lower() in study.name.lower() for word in words):
             for size in study.sizes:
-                found = measure(study, size, runs)
-                coverage = f"{figure(found.coverage)}/{figure(found.tenth)}"
-                rest = figure(found.too_high), figure(found.width, 1, 2)
-                power = f"{figure(found.power, digits=0)}/{figure(found.their_power, digits=0)}"
+                figures = measure(study, size, runs)
+                coverage = f"{figure(figures.coverage)}/{figure(figures.tenth)}"
+                rest = figure(figures.too_high), figure(figures.width, 1, 2)
+                power = f"{figure(figures.power, digits=0)}/{figure(figures.their_power, digits=0)}"
                 click.echo(line(study.name, study.against, size, coverage, *rest, power.strip("/")))
 
 

@@ -11,7 +11,7 @@ COLUMNS = ("Study", "Coverage", "Width", "False claims", "Power", "Others")
 
 
 def without_rivals(study: Study) -> Study:
-    kept = {name: one for name, one in study.methods.items() if name not in RIVALS}
+    kept = {name: method for name, method in study.methods.items() if name not in RIVALS}
     return replace(study, methods=kept)
 
 
@@ -29,19 +29,21 @@ def figure(value: float, scale: float = 100, digits: int = 1) -> str:
 
 def overview(study: Study, rows: Mapping[str, Sequence[Row]]) -> str:
     """One line. Any textbook method is the study's first after the default."""
-    found = {name: summarise(own, rows[DEFAULT]) for name, own in rows.items()}
-    own, textbook = found[DEFAULT], list(found)[1:2]
-    others = [name for name in (*textbook, *RIVALS, "conservative") if name in found]
+    summaries = {name: summarise(table, rows[DEFAULT]) for name, table in rows.items()}
+    default, textbook = summaries[DEFAULT], list(summaries)[1:2]
+    others = [name for name in (*textbook, *RIVALS, "conservative") if name in summaries]
     holding = [
-        1 / one.width for one in found.values() if one.width and round(one.worst, 3) >= TARGET
+        1 / summary.width
+        for summary in summaries.values()
+        if summary.width and round(summary.worst, 3) >= TARGET
     ]
     return line(
         f"{study.name} (exact)" if study.exact else study.name,
-        "" if isnan(own.worst) else f"{figure(own.worst)}/{figure(own.typical)}",
+        "" if isnan(default.worst) else f"{figure(default.worst)}/{figure(default.typical)}",
         figure(max(holding, default=nan), 1, 2),
-        figure(own.false_claims),
-        figure(own.power, digits=0),
-        ", ".join(f"{name} {_worst(found[name])}" for name in others),
+        figure(default.false_claims),
+        figure(default.power, digits=0),
+        ", ".join(f"{name} {_worst(summaries[name])}" for name in others),
     )
 
 
@@ -55,14 +57,14 @@ def detail(study: Study, rows: Mapping[str, Sequence[Row]]) -> Iterator[str]:
     """Every method of one study, with the setting in which it did worst."""
     yield f"\n{study.name}: {len(rows[DEFAULT]):,} settings\n"
     yield header("Method", "Worst", "Typical", "Width", "False claims", "Power", "Worst setting")
-    for name, own in rows.items():
-        found = summarise(own, rows[DEFAULT])
+    for name, table in rows.items():
+        summary = summarise(table, rows[DEFAULT])
         worst = (
             row.setting
-            for row in own
-            if row.coverage == found.worst
-            or (isnan(found.worst) and row.false_claims == found.false_claims)
+            for row in table
+            if row.coverage == summary.worst
+            or (isnan(summary.worst) and row.false_claims == summary.false_claims)
         )
-        coverage = figure(found.worst), figure(found.typical), figure(found.width, 1, 2)
-        claims = figure(found.false_claims), figure(found.power, digits=0)
+        coverage = figure(summary.worst), figure(summary.typical), figure(summary.width, 1, 2)
+        claims = figure(summary.false_claims), figure(summary.power, digits=0)
         yield line(name, *coverage, *claims, next(worst, ""))

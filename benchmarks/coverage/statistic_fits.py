@@ -13,54 +13,62 @@ from benchmarks.coverage.statistic_worlds import TRIES, Draw
 from truegap.stats import influence as classifiers
 from truegap.stats.estimate import Fit
 from truegap.stats.influence import (
-    allowing_bias,
-    f1_influence,
+    conditional_rate,
     fit_f1,
-    fit_gap,
-    fit_ratio,
-    fit_share,
-    rate_among,
+    fit_linearised_gap,
+    fit_proportion,
+    fit_ratio_of_sums,
+    linearised_f1,
     ratio_of_sums,
+    widen_for_bias,
 )
 from truegap.stats.means import fit_paired_gap, fit_score
 from truegap.stats.quantiles import fit_quantile, fit_quantile_gap
-from truegap.stats.repeats import all_of
+from truegap.stats.repeats import pass_all_k
 from truegap.stats.sample import Sample
 
 
 def share(influence_of, plain_rate: bool = False) -> Callable:
     def measured(side, groups):
-        found = influence_of(side, np.arange(size := len(side["meant"])), np.full(size, 1 / size))
+        statistic = influence_of(
+            side, np.arange(size := len(side["meant"])), np.full(size, 1 / size)
+        )
         if plain_rate and groups is None:
-            counts = np.round(np.array([1 - found.estimate, found.estimate]) / found.step)
-            return found, fit_score(Sample.of([0, 1], counts), (0, 1), True)
-        return found, fit_share(found, _sample(found.pulls, groups), "")
+            counts = np.round(
+                np.array([1 - statistic.estimate, statistic.estimate]) / statistic.step
+            )
+            return statistic, fit_score(Sample.of([0, 1], counts), (0, 1), True)
+        return statistic, fit_proportion(statistic, _sample(statistic.influence, groups), "")
 
     return measured
 
 
 def rate(among) -> Callable:
-    return share(lambda s, _, w: rate_among(1.0 * s["said"] * s["meant"], 1.0 * among(s), w), True)
+    return share(
+        lambda s, _, w: conditional_rate(1.0 * s["said"] * s["meant"], 1.0 * among(s), w), True
+    )
 
 
 def measured_f1(side, groups):
-    found, fit = rate(lambda side: side["said"] | side["meant"])(side, groups)
-    return f1_influence(found), fit_f1(fit)
+    statistic, fit = rate(lambda side: side["said"] | side["meant"])(side, groups)
+    return linearised_f1(statistic), fit_f1(fit)
 
 
 def measured_ratio(side, groups):
     top, bottom = side["score"], side["bottom"]
-    found = ratio_of_sums(top, bottom, np.full(len(top), 1 / len(top)), side["largest"])
-    return found, fit_ratio(_sample(top, groups), _sample(bottom, groups), side["largest"], False)
+    statistic = ratio_of_sums(top, bottom, np.full(len(top), 1 / len(top)), side["largest"])
+    return statistic, fit_ratio_of_sums(
+        _sample(top, groups), _sample(bottom, groups), side["largest"], False
+    )
 
 
 def smooth(measured, top: float = 1) -> Callable[[Draw], Fit]:
     def method(data: Draw) -> Fit:
-        found, fits = zip(*(measured(side, data.groups) for side in data.sides), strict=True)
-        if len(found) == 1:
-            return allowing_bias(fits[0], found[0].bias).within((0, top))
-        samples = [_sample(one.pulls, data.groups) for one in found]
-        return fit_gap(found, fits, samples).within((-top, top))
+        statistics, fits = zip(*(measured(side, data.groups) for side in data.sides), strict=True)
+        if len(statistics) == 1:
+            return widen_for_bias(fits[0], statistics[0].bias).within((0, top))
+        samples = [_sample(statistic.influence, data.groups) for statistic in statistics]
+        return fit_linearised_gap(statistics, fits, samples).within((-top, top))
 
     return method
 
@@ -86,7 +94,7 @@ def fit_p95(data: Draw) -> Fit:
 def fit_tries(every: bool, data: Draw) -> Fit:
     def chance(passes):
         tries = np.full(len(passes), TRIES)
-        return all_of(passes, tries, 2) if every else 1 - all_of(tries - passes, tries, 2)
+        return pass_all_k(passes, tries, 2) if every else 1 - pass_all_k(tries - passes, tries, 2)
 
     *old, new = (chance(side["score"].sum(axis=1)) for side in data.sides)
     fit = fit_paired_gap if old else fit_score

@@ -16,7 +16,7 @@ class Draw(NamedTuple):
     groups: np.ndarray | None
 
 
-class Luck:
+class Latents:
     """Standard normals for each case, which correlate at 0.3 within any clusters."""
 
     def __init__(self, rng, cases: int, clusters: int):
@@ -24,25 +24,27 @@ class Luck:
         self.groups = np.arange(cases) * clusters // cases if clusters else None
 
     def normal(self) -> np.ndarray:
-        own = self.rng.normal(size=self.cases)
+        latent = self.rng.normal(size=self.cases)
         if self.groups is None:
-            return own
-        return 0.7**0.5 * own + 0.3**0.5 * self.rng.normal(size=self.groups[-1] + 1)[self.groups]
+            return latent
+        return 0.7**0.5 * latent + 0.3**0.5 * self.rng.normal(size=self.groups[-1] + 1)[self.groups]
 
-    def of_versions(self, alike: float = 0.7) -> list[np.ndarray]:
+    def of_versions(self, correlation: float = 0.7) -> list[np.ndarray]:
         shared = self.normal()
-        return [alike**0.5 * shared + (1 - alike) ** 0.5 * self.normal() for _ in range(2)]
+        return [
+            correlation**0.5 * shared + (1 - correlation) ** 0.5 * self.normal() for _ in range(2)
+        ]
 
 
-def classifier(shares, old, new, alike: float = 0.7) -> Callable:
+def classifier(shares, old, new, correlation: float = 0.7) -> Callable:
     """Classes with these `shares`, and each version's chance of being right on each."""
 
-    def draw(luck: Luck):
+    def draw(latents: Latents):
         classes = len(shares)
-        meant = np.searchsorted(np.cumsum(shares)[:-1] / np.sum(shares), ndtr(luck.normal()))
-        wrong = (meant + luck.rng.integers(1, classes, luck.cases)) % classes
-        lucks = zip((old, new), luck.of_versions(alike), strict=True)
-        leads = [ndtri(np.array(rates))[meant] + own for rates, own in lucks]
+        meant = np.searchsorted(np.cumsum(shares)[:-1] / np.sum(shares), ndtr(latents.normal()))
+        wrong = (meant + latents.rng.integers(1, classes, latents.cases)) % classes
+        abilities = zip((old, new), latents.of_versions(correlation), strict=True)
+        leads = [ndtri(np.array(rates))[meant] + latent for rates, latent in abilities]
         return [
             {
                 "meant": meant,
@@ -61,41 +63,47 @@ def many_classes(classes: int, tail: float) -> Callable:
 
 
 def word_errors(rate: float, sigma: float) -> Callable:
-    def draw(luck: Luck):
-        words = np.ceil(np.exp(2.5 + 0.6 * luck.normal()))
+    def draw(latents: Latents):
+        words = np.ceil(np.exp(2.5 + 0.6 * latents.normal()))
         rates = (
-            rate * factor * np.exp(sigma * own)
-            for factor, own in zip((1, 1.3), luck.of_versions(), strict=True)
+            rate * factor * np.exp(sigma * latent)
+            for factor, latent in zip((1, 1.3), latents.of_versions(), strict=True)
         )
-        return [{"score": 1.0 * luck.rng.poisson(own * words), "bottom": words} for own in rates]
-
-    return draw
-
-
-def cost_per_solved(rate: float) -> Callable:
-    def draw(luck: Luck):
         return [
-            {
-                "score": factor * np.exp(0.4 * (luck.normal() + hard)),
-                "bottom": 1.0 * (hard < ndtri(rate)),
-            }
-            for factor, hard in zip((1, 1.3), luck.of_versions(), strict=True)
+            {"score": 1.0 * latents.rng.poisson(latent * words), "bottom": words}
+            for latent in rates
         ]
 
     return draw
 
 
-def latency(factor: float, alike: float) -> Callable:
-    return lambda luck: [
-        {"score": times * np.exp(0.6 * own)}
-        for times, own in zip((1, factor), luck.of_versions(alike), strict=True)
+def cost_per_solved(rate: float) -> Callable:
+    def draw(latents: Latents):
+        return [
+            {
+                "score": factor * np.exp(0.4 * (latents.normal() + hard)),
+                "bottom": 1.0 * (hard < ndtri(rate)),
+            }
+            for factor, hard in zip((1, 1.3), latents.of_versions(), strict=True)
+        ]
+
+    return draw
+
+
+def latency(factor: float, correlation: float) -> Callable:
+    return lambda latents: [
+        {"score": times * np.exp(0.6 * latent)}
+        for times, latent in zip((1, factor), latents.of_versions(correlation), strict=True)
     ]
 
 
 def agent(skill: float) -> Callable:
-    return lambda luck: [
-        {"score": 1.0 * (luck.rng.normal(size=(luck.cases, TRIES)) < (lead + own)[:, None])}
-        for lead, own in zip((skill, skill + 0.3), luck.of_versions(), strict=True)
+    return lambda latents: [
+        {
+            "score": 1.0
+            * (latents.rng.normal(size=(latents.cases, TRIES)) < (lead + latent)[:, None])
+        }
+        for lead, latent in zip((skill, skill + 0.3), latents.of_versions(), strict=True)
     ]
 
 

@@ -19,7 +19,7 @@ from benchmarks.coverage.statistic_worlds import (
     TRIES,
     TWO_CLASSES,
     Draw,
-    Luck,
+    Latents,
 )
 
 POPULATION = 400_000
@@ -62,8 +62,8 @@ def ratio(side, weights):
 
 def p95(side, weights):
     order = np.argsort(side["score"])
-    reached = weights[:, order].cumsum(axis=1)
-    return side["score"][order][(reached >= 0.95 * reached[:, -1:]).argmax(axis=1)]
+    cumulative = weights[:, order].cumsum(axis=1)
+    return side["score"][order][(cumulative >= 0.95 * cumulative[:, -1:]).argmax(axis=1)]
 
 
 def pass_all_2(side, weights):
@@ -97,13 +97,13 @@ def bootstrap(formula, data: Draw) -> Answer:
 
 
 def delong(data: Draw) -> Answer:
-    pulls = []
+    placements = []
     for side in data.sides:
         real, other = (side["sure"][side["meant"] == kind] for kind in (1, 0))
         wins = real[:, None] > other
-        pulls.append((wins.mean(axis=1), wins.mean(axis=0)))
-    changes = [new - sum(old) for *old, new in zip(*pulls, strict=True)]
-    margin = Z * sum(np.var(one) / max(len(one) - 1, 1) for one in changes) ** 0.5
+        placements.append((wins.mean(axis=1), wins.mean(axis=0)))
+    changes = [new - sum(old) for *old, new in zip(*placements, strict=True)]
+    margin = Z * sum(np.var(change) / max(len(change) - 1, 1) for change in changes) ** 0.5
     return _answer(data, changes[0].mean() - margin, changes[0].mean() + margin)
 
 
@@ -137,8 +137,8 @@ def _truth(formula, world, versions: int) -> float:
 def _draw(formula, world, versions: int, cases: int, clusters: int, rng) -> Draw:
     """Cases that have the statistic. truegap refuses others, such as any with one class only."""
     while True:
-        luck = Luck(rng, cases, clusters)
-        data = Draw(world(luck)[-versions:], luck.groups)
+        latents = Latents(rng, cases, clusters)
+        data = Draw(world(latents)[-versions:], latents.groups)
         mixed = "meant" not in data.sides[0] or np.ptp(data.sides[0]["meant"])
         if mixed and np.isfinite(value(formula, data)[0]):
             return data

@@ -35,8 +35,8 @@ def answers(statistic="f1", cases=300, skills=(0.8, 2.2), repeats=1):
 
 
 def referee(statistic, frame, version, **more):
-    own = frame.filter(version=version)
-    return REFEREES[statistic](own["meant"], own["said"], **more)
+    rows = frame.filter(version=version)
+    return REFEREES[statistic](rows["meant"], rows["said"], **more)
 
 
 def compare(frame, statistic=None, **options):
@@ -48,22 +48,22 @@ def compare(frame, statistic=None, **options):
 @pytest.mark.parametrize("design", [{}, {"cluster": "doc"}, {"unpaired": True}])
 def test_scores_and_gap_are_scikit_learns(statistic, repeats, design):
     frame = answers(statistic, repeats=repeats)
-    found = compare(frame, statistic, **design)
+    result = compare(frame, statistic, **design)
     old, new = (referee(statistic, frame, version) for version in ("v1", "v2"))
-    assert (found.old.score.estimate, found.new.score.estimate) == pytest.approx((old, new))
-    assert found.gap.estimate == pytest.approx(new - old)
-    assert found.verdict == "better"
+    assert (result.old.score.estimate, result.new.score.estimate) == pytest.approx((old, new))
+    assert result.gap.estimate == pytest.approx(new - old)
+    assert result.verdict == "better"
 
 
 @each_statistic
 def test_weights_reweight_the_cases_and_slices_stand_alone(statistic):
     frame = answers(statistic)
-    found = compare(frame, statistic, by="topic", weights={"true": 0.8, "false": 0.2})
+    result = compare(frame, statistic, by="topic", weights={"true": 0.8, "false": 0.2})
     weights = np.where(frame.filter(version="v2")["topic"], 0.8 / 100, 0.2 / 200)
-    assert found.new.score.estimate == pytest.approx(
+    assert result.new.score.estimate == pytest.approx(
         referee(statistic, frame, "v2", sample_weight=weights)
     )
-    part = next(one for one in found.slices.slices if one.slice == "true")
+    part = next(row for row in result.slices.slices if row.slice == "true")
     assert part.new.estimate == pytest.approx(referee(statistic, frame.filter("topic"), "v2"))
 
 
@@ -79,8 +79,8 @@ def test_swapping_versions_or_shuffling_rows_changes_only_the_sign(statistic):
 
 @each_statistic
 def test_versions_that_agree_on_every_case_still_get_an_interval(statistic):
-    one = answers(statistic, skills=[1])
-    gap = compare(pl.concat([one, one.with_columns(version=pl.lit("v2"))]), statistic).gap
+    old = answers(statistic, skills=[1])
+    gap = compare(pl.concat([old, old.with_columns(version=pl.lit("v2"))]), statistic).gap
     assert gap.low < gap.estimate == 0 < gap.high
 
 
@@ -99,13 +99,13 @@ def test_rank_and_history_follow_the_statistic(statistic):
 
 @each_statistic
 def test_predictions_missing_where_they_would_be_wrong_prove_nothing(statistic):
-    one = answers(statistic, skills=[1])
+    old = answers(statistic, skills=[1])
     wrong = (pl.col("said") > 0) != (pl.col("meant") == 1)
-    silent = one.with_columns(version=pl.lit("v2"), said=pl.when(~wrong).then("said"))
-    found = compare(pl.concat([one, silent]), statistic)
-    assert found.new.unscored == silent["said"].null_count()
-    assert found.gap_unscored_as_failures.estimate <= 1e-12
-    assert found.verdict == "not_proven"
+    silent = old.with_columns(version=pl.lit("v2"), said=pl.when(~wrong).then("said"))
+    result = compare(pl.concat([old, silent]), statistic)
+    assert result.new.unscored == silent["said"].null_count()
+    assert result.gap_unscored_as_failures.estimate <= 1e-12
+    assert result.verdict == "not_proven"
 
 
 @each_statistic
@@ -118,21 +118,23 @@ def test_a_run_that_lacks_cases_fails_the_gate(statistic):
 
 def test_the_auc_gap_is_about_as_narrow_as_delongs():
     frame = answers("auc", cases=1000)
-    pulls = []
+    placements = []
     for version in ("v1", "v2"):
-        own = frame.filter(version=version)
-        real, other = (own.filter(meant=kind)["said"].to_numpy() for kind in (1, 0))
+        rows = frame.filter(version=version)
+        real, other = (rows.filter(meant=kind)["said"].to_numpy() for kind in (1, 0))
         wins = (np.sign(real[:, None] - other) + 1) / 2
-        pulls.append([wins.mean(axis=1), wins.mean(axis=0)])
-    variance = sum(np.var(new - old, ddof=1) / len(old) for old, new in zip(*pulls, strict=True))
+        placements.append([wins.mean(axis=1), wins.mean(axis=0)])
+    variance = sum(
+        np.var(new - old, ddof=1) / len(old) for old, new in zip(*placements, strict=True)
+    )
     assert 1 <= compare(frame, "auc").gap.margin / (1.96 * variance**0.5) < 1.05
 
 
 def test_fixed_and_broken_for_recall_are_positive_cases():
     frame = answers()
     old, new = (frame.filter(version=name, meant=1)["said"] for name in ("v1", "v2"))
-    found = compare(frame, "recall")
-    assert (found.fixed, found.broken) == ((new > old).sum(), (new < old).sum())
+    result = compare(frame, "recall")
+    assert (result.fixed, result.broken) == ((new > old).sum(), (new < old).sum())
 
 
 @pytest.mark.parametrize(
@@ -145,15 +147,15 @@ def test_fixed_and_broken_for_recall_are_positive_cases():
 )
 def test_real_graders_as_classifiers_of_peoples_labels(shared, prediction, expected):
     for statistic, value in expected.items():
-        [found] = truegap.score(
+        [version] = truegap.score(
             shared / "data" / "nq301_text.csv",
             where="version=davinci003-fewshot",
             prediction=prediction,
             truth="human",
             statistic=statistic,
         ).versions
-        assert found.score.estimate == pytest.approx(value, abs=5e-5)
-        assert found.score.low < value - 0.02
+        assert version.score.estimate == pytest.approx(value, abs=5e-5)
+        assert version.score.low < value - 0.02
 
 
 @pytest.mark.parametrize(
@@ -180,10 +182,10 @@ def test_a_class_that_one_version_makes_up_is_one_wrong_prediction():
     frame = answers().with_columns(pl.col("said", "meant").replace_strict([0, 1], ["ham", "spam"]))
     odd = (pl.col("version") == "v2") & (pl.col("case") == 0)
     frame = frame.with_columns(said=pl.when(odd).then(pl.lit("eggs")).otherwise("said"))
-    found = compare(frame, "macro-f1")
+    result = compare(frame, "macro-f1")
     expected = referee("macro-f1", frame, "v2", labels=["ham", "spam"])
-    assert found.new.score.estimate == pytest.approx(expected)
-    assert "unknown_classes" in {note.code for note in found.notes}
+    assert result.new.score.estimate == pytest.approx(expected)
+    assert "unknown_classes" in {note.code for note in result.notes}
 
 
 def test_a_table_of_predictions_and_truths_needs_no_flag():
@@ -198,8 +200,8 @@ def test_a_score_beside_named_predictions_is_not_the_score():
 
 def test_each_version_may_have_a_column_of_predictions():
     wide = answers().pivot("version", index=["case", "meant"], values="said").drop("case")
-    found = truegap.compare(wide, old="v1", new="v2", truth="meant", statistic="f1")
-    assert found.gap == compare(answers(), "f1").gap
+    result = truegap.compare(wide, old="v1", new="v2", truth="meant", statistic="f1")
+    assert result.gap == compare(answers(), "f1").gap
 
 
 def test_one_versions_rows_may_carry_the_truth_for_both():
@@ -209,14 +211,14 @@ def test_one_versions_rows_may_carry_the_truth_for_both():
 
 def test_one_file_may_carry_the_truth_for_both():
     old, new = answers().partition_by("version", include_key=False)
-    found = truegap.compare(old, new.drop("meant"), statistic="f1", **COLUMNS)
-    assert found.gap == compare(answers(), "f1").gap
+    result = truegap.compare(old, new.drop("meant"), statistic="f1", **COLUMNS)
+    assert result.gap == compare(answers(), "f1").gap
 
 
 def test_any_statistic_can_guard():
     frame = answers(skills=(2.2, 0.8)).with_columns(sure=answers("auc")["said"])
-    found = compare(frame, guard=["recall:-2%", "precision", "sure.auc"], gate="not-worse")
-    checks = found.guards.checks
+    result = compare(frame, guard=["recall:-2%", "precision", "sure.auc"], gate="not-worse")
+    checks = result.guards.checks
     assert [check.status for check in checks] == ["broken", "broken", "held"]
     for check, statistic in zip(checks, ("recall", "precision", "auc"), strict=True):
         table = answers("auc") if statistic == "auc" else frame
@@ -227,17 +229,17 @@ def test_any_statistic_can_guard():
 def test_the_confusion_table_is_scikit_learns_with_the_largest_move_first():
     frame = answers()
     cells = compare(frame).confusion.cells
-    for place, own in enumerate(frame.partition_by("version")):
-        expected = metrics.confusion_matrix(own["meant"], own["said"])
-        found = {(int(cell.truth), int(cell.prediction)): cell.cases[place] for cell in cells}
-        assert found == dict(np.ndenumerate(expected))
+    for place, rows in enumerate(frame.partition_by("version")):
+        expected = metrics.confusion_matrix(rows["meant"], rows["said"])
+        counts = {(int(cell.truth), int(cell.prediction)): cell.cases[place] for cell in cells}
+        assert counts == dict(np.ndenumerate(expected))
     moves = [abs(cell.cases[1] - cell.cases[0]) for cell in cells]
     assert moves == sorted(moves, reverse=True)
 
 
 def test_a_slice_with_no_positive_case_has_no_recall():
-    found = compare(answers().with_columns(kind="meant"), "recall", by="kind")
-    assert {one.slice: one.gap is None for one in found.slices.slices} == {"0": True, "1": False}
+    result = compare(answers().with_columns(kind="meant"), "recall", by="kind")
+    assert {row.slice: row.gap is None for row in result.slices.slices} == {"0": True, "1": False}
 
 
 _WORDS = pl.col("said", "meant").replace_strict([0, 1], ["ham", "spam"])

@@ -51,7 +51,7 @@ def test_swe_bench_gives_each_repository_as_a_slice(shared):
     path = shared / "data" / "swebench_verified.csv"
     slices = truegap.compare(path, old=SONNET, new=OPUS, by="cluster").slices.slices
     assert len(slices) == 12
-    assert next(one for one in slices if one.slice == "django").cases == 231
+    assert next(row for row in slices if row.slice == "django").cases == 231
 
 
 def test_hanna_compares_as_ratings(shared):

@@ -32,30 +32,30 @@ def answers(cases=200, repeats=1, factors=(1, 0.6)):
     ).with_columns(doc=pl.col("case") // 5)
 
 
-def pass_at(k, own):
-    counts = own.group_by("case").agg(pl.len(), pl.sum("passed")).drop("case").rows()
+def pass_at(k, rows):
+    counts = rows.group_by("case").agg(pl.len(), pl.sum("passed")).drop("case").rows()
     return np.mean([1 - comb(n - passes, k) / comb(n, k) for n, passes in counts])
 
 
-def pass_all(k, own):
-    return 1 - pass_at(k, own.with_columns(passed=1 - pl.col("passed")))
+def pass_all(k, rows):
+    return 1 - pass_at(k, rows.with_columns(passed=1 - pl.col("passed")))
 
 
 KINDS = {
     "errors per word": (
         {"metric": "errors", "per": "words"},
-        lambda own: own["errors"].sum() / own["words"].sum(),
+        lambda rows: rows["errors"].sum() / rows["words"].sum(),
     ),
     "cost per solved case": (
         {"metric": "cost", "per": "passed"},
-        lambda own: own["cost"].sum() / own["passed"].sum(),
+        lambda rows: rows["cost"].sum() / rows["passed"].sum(),
     ),
     "p90": (
         {"metric": "latency", "statistic": "p90"},
-        lambda own: np.quantile(own["latency"], 0.9, method="inverted_cdf"),
+        lambda rows: np.quantile(rows["latency"], 0.9, method="inverted_cdf"),
     ),
-    "pass@2": ({"metric": "passed", "statistic": "pass@2"}, lambda own: pass_at(2, own)),
-    "pass^3": ({"metric": "passed", "statistic": "pass^3"}, lambda own: pass_all(3, own)),
+    "pass@2": ({"metric": "passed", "statistic": "pass@2"}, lambda rows: pass_at(2, rows)),
+    "pass^3": ({"metric": "passed", "statistic": "pass^3"}, lambda rows: pass_all(3, rows)),
 }
 each_kind = pytest.mark.parametrize(("options", "formula"), KINDS.values(), ids=KINDS)
 
@@ -64,22 +64,22 @@ each_kind = pytest.mark.parametrize(("options", "formula"), KINDS.values(), ids=
 @pytest.mark.parametrize("design", [{}, {"cluster": "doc"}, {"unpaired": True}])
 def test_scores_and_gap_follow_the_formula(options, formula, design):
     frame = answers(repeats=3)
-    found = truegap.compare(frame, by="topic", gate="better", **options, **design)
+    result = truegap.compare(frame, by="topic", gate="better", **options, **design)
     old, new = (formula(frame.filter(version=name)) for name in ("v1", "v2"))
-    assert (found.old.score.estimate, found.new.score.estimate) == pytest.approx((old, new))
-    assert found.gap.estimate == pytest.approx(new - old)
-    assert found.verdict == "better"
-    assert found.passed
-    part = next(one for one in found.slices.slices if one.slice == "true")
+    assert (result.old.score.estimate, result.new.score.estimate) == pytest.approx((old, new))
+    assert result.gap.estimate == pytest.approx(new - old)
+    assert result.verdict == "better"
+    assert result.passed
+    part = next(row for row in result.slices.slices if row.slice == "true")
     assert part.new.estimate == pytest.approx(formula(frame.filter("topic", version="v2")))
 
 
 @each_kind
 def test_weights_act_as_copies_of_the_cases_would(options, formula):
     frame = answers(repeats=3).filter(version="v1")
-    [found] = truegap.score(frame, by="topic", weights="equal", **options).versions
+    [version] = truegap.score(frame, by="topic", weights="equal", **options).versions
     copies = [frame.filter("topic").with_columns(pl.col("case") + step) for step in (1000, 2000)]
-    assert found.score.estimate == pytest.approx(formula(pl.concat([frame, *copies])))
+    assert version.score.estimate == pytest.approx(formula(pl.concat([frame, *copies])))
 
 
 @each_kind
@@ -103,34 +103,34 @@ def test_a_version_that_leaves_a_third_unscored_fails_the_gate(options, formula)
 def test_an_unscored_answer_is_one_failed_try_and_not_a_failed_case():
     frame = answers(repeats=3).filter(version="v1")
     lost = frame.with_columns(pl.when(pl.col("repeat") > 0).then("passed"))
-    [found] = truegap.score(lost, metric="passed", statistic="pass@2", missing="fail").versions
-    assert found.score.estimate == pytest.approx(pass_at(2, lost.fill_null(0)))
+    [version] = truegap.score(lost, metric="passed", statistic="pass@2", missing="fail").versions
+    assert version.score.estimate == pytest.approx(pass_at(2, lost.fill_null(0)))
 
 
 @pytest.mark.parametrize(("k", "expected"), [(1, 0.42), (2, 0.5667), (3, 0.66), (4, 0.72)])
 def test_pass_at_k_of_a_real_agent(shared, k, expected):
-    found = truegap.score(shared / "data" / "taubench_airline.csv", statistic=f"pass@{k}")
-    assert found.versions[0].score.estimate == pytest.approx(expected, abs=5e-5)
+    result = truegap.score(shared / "data" / "taubench_airline.csv", statistic=f"pass@{k}")
+    assert result.versions[0].score.estimate == pytest.approx(expected, abs=5e-5)
 
 
 def test_a_p95_of_thirty_cases_has_no_upper_limit_and_proves_nothing():
     options = {"metric": "latency", "statistic": "p95"}
     frame = answers(cases=30, factors=(1, 0.9, 1))
-    found = truegap.compare(frame, old="v1", new="v2", gate="within:10%", by="topic", **options)
-    assert (found.verdict, found.passed, found.new.score.high) == ("not_proven", False, np.inf)
+    result = truegap.compare(frame, old="v1", new="v2", gate="within:10%", by="topic", **options)
+    assert (result.verdict, result.passed, result.new.score.high) == ("not_proven", False, np.inf)
     dated = frame.with_columns(date="2026-01-0" + pl.col("version").str.slice(1))
     others = truegap.score(frame, margin="10%", **options), truegap.rank(frame, **options)
-    for result in (found, *others, truegap.history(dated, **options)):
-        assert "nan" not in str(result).split()
-        assert result.to_html()
-        json.dumps(result.to_dict(), allow_nan=False)
+    for each in (result, *others, truegap.history(dated, **options)):
+        assert "nan" not in str(each).split()
+        assert each.to_html()
+        json.dumps(each.to_dict(), allow_nan=False)
 
 
 def test_no_errors_at_all_still_get_an_interval():
     frame = answers().with_columns(errors=0)
-    found = truegap.compare(frame, metric="errors", per="words")
-    assert found.gap.low < 0 < found.gap.high
-    assert found.new.score.low == 0 < found.new.score.high < 0.05
+    result = truegap.compare(frame, metric="errors", per="words")
+    assert result.gap.low < 0 < result.gap.high
+    assert result.new.score.low == 0 < result.new.score.high < 0.05
 
 
 @pytest.mark.parametrize(

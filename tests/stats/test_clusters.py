@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.linalg import fractional_matrix_power
 
-from truegap.stats.clusters import design_effect
-from truegap.stats.means import effective_cases, fit_paired_gap, fit_score
+from truegap.stats.clusters import cr2_variance, design_effect, effective_cases
+from truegap.stats.means import fit_paired_gap, fit_score
 from truegap.stats.sample import Sample
 
 
@@ -51,6 +51,13 @@ def test_failures_in_every_cluster_leave_just_bell_and_mccaffreys_figures(build)
     df = roots.sum() ** 2 / (roots @ roots)
     assert design_effect(build(*groups)) == pytest.approx((effect, df))
     assert design_effect(build(*groups), conservative=True)[1] == pytest.approx(3.9522, abs=6e-5)
+
+
+def test_cr2_of_equal_clusters_is_the_t_test_of_their_means():
+    means = np.random.default_rng(0).normal(size=7)
+    effects = [means.mean() - np.delete(means, index).mean() for index in range(7)]
+    variance, df = cr2_variance(np.array(effects), np.full(7, 1 / 7))
+    assert (variance, df) == pytest.approx((means.var(ddof=1) / 7, 6))
 
 
 def test_with_many_clusters_the_margin_is_the_usual_cluster_robust_one():

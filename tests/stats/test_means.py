@@ -6,9 +6,10 @@ from statsmodels.stats.contingency_tables import mcnemar
 from statsmodels.stats.proportion import confint_proportions_2indep, proportion_confint
 
 from truegap.stats.estimate import z_quantile
-from truegap.stats.means import fit_paired_gap, fit_score, fit_unpaired_gap, score_limits
+from truegap.stats.means import fit_paired_gap, fit_score, fit_unpaired_gap
 from truegap.stats.rates import clopper_pearson, modified_wilson, tango, wilson
 from truegap.stats.sample import Sample
+from truegap.stats.score_interval import score_limits
 
 
 def near(*limits):
@@ -93,5 +94,5 @@ def test_rating_gap_reference_values(values, counts, low, high):
 @pytest.mark.parametrize(("a", "b"), [(15, 12), (4, 0), (0, 0), (0, 50), (25, 25)])
 def test_the_bounded_interval_is_wilson_and_tango_on_their_data(a, b):
     z = z_quantile(0.05)
-    assert score_limits(rate(b, 50), (0, 1), z, 50) == near(*wilson(b, 50, 0.05))
-    assert score_limits(changes(a, b, 50), (-1, 1), z, 50) == near(*tango(a, b, 50, 0.05))
+    assert score_limits(rate(b, 50), (0, 1), z) == near(*wilson(b, 50, 0.05))
+    assert score_limits(changes(a, b, 50), (-1, 1), z) == near(*tango(a, b, 50, 0.05))

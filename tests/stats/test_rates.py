@@ -1,10 +1,17 @@
-"""Coverage of the pass/fail defaults, by exact enumeration."""
+"""Coverage of the pass/fail defaults, by exact enumeration, and the tails behind them."""
 
 import numpy as np
 import pytest
-from scipy.stats import binom
+from scipy.stats import binom, poisson
 
-from truegap.stats.rates import filled_tango, modified_wilson, tango, wilson
+from truegap.stats.rates import (
+    binomial_at_least,
+    filled_tango,
+    modified_wilson,
+    poisson_lower_limit,
+    tango,
+    wilson,
+)
 
 
 def worst_coverage(interval, cases):
@@ -48,3 +55,25 @@ def test_a_gap_of_fixes_alone_is_covered_where_tango_dips():
 @pytest.mark.parametrize("counts", [(15, 12, 200), (4, 0, 50), (0, 4, 50), (0, 0, 50)])
 def test_the_usual_examples_keep_tangos_limits(counts):
     assert filled_tango(*counts, 0.05) == pytest.approx(tango(*counts, 0.05))
+
+
+@pytest.mark.parametrize("cases", [1, 2, 7, 50, 3000, 10**6, 10**9])
+@pytest.mark.parametrize("rate", [0, 1e-7, 0.03, 0.5, 0.999, 1])
+def test_binomial_tails_are_scipys(cases, rate):
+    spread = (cases * rate * (1 - rate)) ** 0.5
+    around = (round(cases * rate + z * spread) for z in (-6, -2, 0, 1, 2, 9, 30))
+    for count in {0, 1, cases, cases + 1, *around}:
+        expected = binom.sf(count - 1, cases, rate)
+        assert binomial_at_least(count, cases, rate) == pytest.approx(
+            expected, rel=1e-11 + cases * 2e-14
+        )
+
+
+@pytest.mark.parametrize("alpha", [0.5, 0.05, 1e-8, 1e-100, 1e-300])
+@pytest.mark.parametrize("count", [1, 2, 3])
+def test_a_poisson_limit_leaves_alpha_in_the_tail(count, alpha):
+    assert poisson.sf(count - 1, poisson_lower_limit(count, alpha)) / alpha == pytest.approx(1)
+
+
+def test_a_poisson_limit_never_exceeds_the_count():
+    assert poisson_lower_limit(2, 0.99) == 2

@@ -61,5 +61,5 @@ def test_one_spike_does_not_prove_that_a_mean_is_higher():
 
 def test_a_large_sample_of_latencies_gets_the_usual_interval():
     values = np.random.default_rng(0).lognormal(0, 0.5, 20_000)
-    found = fit_score(Sample.of(values), (0, np.inf), pass_fail=False).at(0.05)
-    assert found.margin == pytest.approx(1.96 * values.std() / 20_000**0.5, rel=0.02)
+    estimate = fit_score(Sample.of(values), (0, np.inf), pass_fail=False).at(0.05)
+    assert estimate.margin == pytest.approx(1.96 * values.std() / 20_000**0.5, rel=0.02)

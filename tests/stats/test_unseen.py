@@ -6,7 +6,7 @@ from scipy.stats import binom, t
 
 from truegap.stats.means import fit_paired_gap, fit_score
 from truegap.stats.sample import Sample
-from truegap.stats.unseen import largest_change, unmet_drop
+from truegap.stats.unseen import plausible_change, unseen_drop
 
 
 def coverage(fit_of, usual, rare, cases, expected):
@@ -33,17 +33,17 @@ def test_thirty_small_gains_prove_a_gain_unless_collapses_are_feared():
     assert fit_paired_gap(gains, (0, 1), False, conservative=True).at(0.05).side() == 0
 
 
-def test_the_unmet_drop_cancels_the_gain_and_is_missed_one_time_in_twenty():
+def test_the_unseen_drop_cancels_the_gain_and_is_missed_one_time_in_twenty():
     gains = Sample.of(np.linspace(-0.02, 0.1, 30))
-    seen, share, undoing = unmet_drop(gains, span=1, alpha=0.05)
+    seen, share, size = unseen_drop(gains, span=1, alpha=0.05)
     assert seen == 0.02
     assert binom.pmf(0, 30, share) == pytest.approx(0.05)
-    assert (1 - share) * 0.04 - share * undoing == pytest.approx(0)
+    assert (1 - share) * 0.04 - share * size == pytest.approx(0)
 
 
 @pytest.mark.parametrize("gains", [[0.3, 0.5] * 15, [-0.01, -0.02] * 15, [0.1] * 20 + [-0.9]])
-def test_no_drop_is_named_if_it_is_too_large_for_the_scale_or_was_met(gains):
-    assert unmet_drop(Sample.of(gains), span=1, alpha=0.05) is None
+def test_no_drop_is_named_if_it_is_too_large_for_the_scale_or_was_observed(gains):
+    assert unseen_drop(Sample.of(gains), span=1, alpha=0.05) is None
 
 
 def test_fifty_small_falls_are_a_fall():
@@ -52,7 +52,7 @@ def test_fifty_small_falls_are_a_fall():
 
 
 def test_rounding_error_is_no_change():
-    assert largest_change(Sample.of([0.1 + 0.2 - 0.3, 0.7 + 0.1 - 0.8, 0]), span=1) == 1
+    assert plausible_change(Sample.of([0.1 + 0.2 - 0.3, 0.7 + 0.1 - 0.8, 0]), span=1) == 1
 
 
 @pytest.mark.parametrize("bounds", [(0, 1), (0, np.inf)])

@@ -1,62 +1,78 @@
-"""Intervals that hold however often a comparison is looked at as its cases come in."""
+"""Adjust a comparison's confidence intervals for interim analyses, as its cases come in."""
 
 from collections.abc import Callable
 from weakref import WeakKeyDictionary
 
 from truegap.core.cases import Pairs
 from truegap.core.messages import InputError, Option
+from truegap.estimate.statistics import sequential_refusal
 from truegap.estimate.study import Study
 from truegap.stats.estimate import Fit, alpha_of
-from truegap.stats.sequential import boundary, fit_betting
+from truegap.stats.sample import Sample
+from truegap.stats.sequential import fit_betting, stopping_boundary
 
-# Every slice asks how far the whole comparison has come, and the answer takes a join.
-_PROGRESS: WeakKeyDictionary[Study, int] = WeakKeyDictionary()
-
-
-def allow_for_looks(study: Study, pairs: Pairs, fit: Fit) -> Fit:
-    """The `fit` of these `pairs`, made to hold at every look. They may be a slice of the study."""
-    return after_cases(study, pairs, fit, progress(study))
+# A cache for `cases_so_far`, which takes a join, and which every slice asks for.
+_CASES_SO_FAR: WeakKeyDictionary[Study, int] = WeakKeyDictionary()
 
 
-def spending(study: Study) -> Callable[[float], float]:
-    """The stricter level at which any interval of this study holds at every look."""
-    return _spending(progress(study), study.design.budget)
+def adjust_for_looks(study: Study, pairs: Pairs, fit: Fit, cases: int | None = None) -> Fit:
+    """Make the fit of a gap valid over any number of looks.
 
+    Args:
+        study: A sequential study.
+        pairs: Its cases, or a slice of them.
+        fit: Their gap, for a single look.
+        cases: The size of the whole comparison at this look. By default it is `cases_so_far`.
 
-def progress(study: Study) -> int:
-    """How many cases carry the evidence so far: scored in both versions, or labelled."""
-    if study not in _PROGRESS:
-        pairs = study.counted_pairs(study.pair(*study.scores.versions))
-        _PROGRESS[study] = max(study.labelled(pairs), 1)
-    return _PROGRESS[study]
+    Returns:
+        The betting confidence sequence if `uses_betting`, and otherwise `fit` at the level of
+        `stopping_boundary`.
 
-
-def _spending(cases: int, budget: int | None) -> Callable[[float], float]:
-    return lambda alpha: alpha_of(boundary(alpha, cases, budget))
-
-
-def after_cases(study: Study, pairs: Pairs, fit: Fit, cases: int) -> Fit:
-    scale = study.scores.scale
+    Raises:
+        InputError: If the study's method is not valid far out in the tails.
+    """
+    cases = cases_so_far(study) if cases is None else cases
     if study.method.name not in ("default", "conservative"):
-        raise InputError(
-            "{} needs intervals that hold far out in the tails, from the first few cases on, and "
-            "those of {} do not. Leave out one of the two.",
-            Option("sequential", True),
-            Option("method", study.method.name),
-        )
-    if uses_betting(study, pairs):
-        return fit_betting(study.differences(pairs), (-scale.span, scale.span))
+        raise InputError(sequential_refusal(Option("method", study.method.name)))
+    if (differences := _differences_to_bet_on(study, pairs)) is not None:
+        span = study.scores.scale.span
+        return fit_betting(differences, (-span, span))
     name = "always-valid" if study.design.budget is None else "capped-obrien-fleming"
-    return fit.spending(_spending(cases, study.design.budget), f"{fit.method}-{name}")
+    return fit.spending(alpha_spending(study, cases), f"{fit.method}-{name}")
+
+
+def alpha_spending(study: Study, cases: int | None = None) -> Callable[[float], float]:
+    """The function from the overall `alpha` of a sequential `study` to the level for one look.
+
+    That look is after this number of `cases`, which by default is `cases_so_far`.
+    """
+    size, budget = cases_so_far(study) if cases is None else cases, study.design.budget
+    return lambda alpha: alpha_of(stopping_boundary(alpha, size, budget))
+
+
+def cases_so_far(study: Study) -> int:
+    """How many cases carry the `study`'s evidence: those scored in both versions, or labelled."""
+    if study not in _CASES_SO_FAR:
+        pairs = study.counted_pairs(study.pair(*study.scores.versions))
+        _CASES_SO_FAR[study] = max(study.labelled(pairs), 1)
+    return _CASES_SO_FAR[study]
 
 
 def uses_betting(study: Study, pairs: Pairs) -> bool:
-    """Betting is exact for independent pass/fail pairs. On finer scores it is far too wide."""
-    design = study.design
-    plain = pairs.paired and not (design.cluster or design.weights or study.corrected)
-    return (
-        plain
-        and study.scores.scale.pass_fail
-        and study.estimator.averages
-        and design.budget is None
-    )
+    """Whether the gap of these `pairs` gets the betting confidence sequence.
+
+    It is exact for independent pass/fail pairs with no budget. On finer scores it is far too wide.
+    """
+    return _differences_to_bet_on(study, pairs) is not None
+
+
+def _differences_to_bet_on(study: Study, pairs: Pairs) -> Sample | None:
+    if study.design.budget is not None or not study.scores.scale.pass_fail:
+        return None
+    return study.estimator.independent_differences(study, pairs)
+
+
+allow_for_looks = adjust_for_looks  # TRANSITIONAL
+after_cases = adjust_for_looks  # TRANSITIONAL
+spending = alpha_spending  # TRANSITIONAL
+progress = cases_so_far  # TRANSITIONAL

@@ -1,35 +1,36 @@
-"""What sums up the cases. Each statistic is an `Estimator` in a file of its own."""
+"""The table of statistics: from a name to its estimator, and the designs that each supports."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
-from importlib import import_module
 
 from truegap.core.messages import InputError, Message, Option, UserText
 from truegap.core.scores import Scores
 from truegap.core.spec import Design, Method
-from truegap.estimate.study import Estimator, Use
+from truegap.estimate.answer_level import Ratio
+from truegap.estimate.classifiers import F1, RIGHT_COLUMN, Accuracy, Auc, MacroF1, Precision, Recall
+from truegap.estimate.means import Mean, PassAtK
+from truegap.estimate.quantiles import Median, Percentile
+from truegap.estimate.study import Estimator
 
-# Each name, and its class, which is given what the brackets match. Files load only when named.
-_STATISTICS = {
-    r"mean": "means.Mean",
-    r"median": "quantiles.Median",
-    r"p(\d{1,2}(?:\.\d+)?)": "quantiles.Percentile",
-    r"pass([@^])(\d{1,6})": "means.PassAtK",
-    r"accuracy": "classifiers.Accuracy",
-    r"precision": "classifiers.Precision",
-    r"recall": "classifiers.Recall",
-    r"f1": "classifiers.F1",
-    r"macro-?f1|f1-macro": "classifiers.MacroF1",
-    r"auc|roc-auc|auroc": "classifiers.Auc",
+# A pattern for each name, and its estimator, whose arguments are the pattern's groups.
+_STATISTICS: dict[str, Callable[..., Estimator]] = {
+    r"mean": Mean,
+    r"median": Median,
+    r"p(\d{1,2}(?:\.\d+)?)": Percentile,
+    r"pass([@^])(\d{1,6})": PassAtK,
+    r"accuracy": Accuracy,
+    r"precision": Precision,
+    r"recall": Recall,
+    r"f1": F1,
+    r"macro-?f1|f1-macro": MacroF1,
+    r"auc|roc-auc|auroc": Auc,
 }
-_NAMES = (
-    "mean, median, a percentile such as p95, pass@K, pass^K, or for a classifier accuracy, "
-    "precision, recall, f1, macro-f1 or auc"
-)
 
 
 def plain_name(name: str) -> str:
-    """
+    """A statistic's `name` in lower case, with hyphens between its words.
+
     >>> plain_name(" Macro_F1")
     'macro-f1'
     """
@@ -37,78 +38,96 @@ def plain_name(name: str) -> str:
 
 
 def find_statistic(name: str) -> Estimator | None:
-    for pattern, place in _STATISTICS.items():
-        if found := re.fullmatch(pattern, plain_name(name)):
-            return _made(place, *found.groups())
+    """A new estimator for the statistic with this `name`, or None if there is no such statistic.
+
+    >>> find_statistic("P95").words, find_statistic("cost")
+    ('the p95', None)
+    """
+    name = plain_name(name)
+    for pattern, estimator in _STATISTICS.items():
+        if match := re.fullmatch(pattern, name):
+            return estimator(*match.groups())
     return None
 
 
-def _made(place: str, *parts: str) -> Estimator:
-    file, kind = place.split(".")
-    statistic: Estimator = getattr(import_module(f"truegap.estimate.{file}"), kind)(*parts)
-    return statistic
-
-
 def with_statistic(scores: Scores, name: str | None = None) -> tuple[Scores, Estimator]:
-    """The statistic of this name, or else the metric's own, and the table as it takes it."""
-    metric, plain = scores.metric, plain_name(name or scores.metric.statistic)
-    if plain == "mean" and metric.column == "_right":
-        # What a classifier's answers average to is its accuracy.
-        plain = "accuracy"
-    if (statistic := find_statistic(plain)) is None:
+    """Choose the estimator, and prepare the table for it.
+
+    Args:
+        scores: The table.
+        name: The statistic. By default it is the one that the table's metric names.
+
+    Returns:
+        The table with the scores and the scale that the statistic takes, and its estimator.
+
+    Raises:
+        InputError: If there is no such statistic, or these scores do not have it.
+    """
+    metric, statistic = scores.metric, plain_name(name or scores.metric.statistic)
+    if statistic == "mean" and metric.column == RIGHT_COLUMN:
+        # The mean of whether each prediction is right is the accuracy.
+        statistic = "accuracy"
+    if (estimator := find_statistic(statistic)) is None:
         raise InputError(
-            "{} is {}, but must be one of {}.", Option("statistic"), UserText(name or plain), _NAMES
+            "{} is {}, but must be one of mean, median, a percentile such as p95, pass@K, pass^K, "
+            "or for a classifier accuracy, precision, recall, f1, macro-f1 or auc.",
+            Option("statistic"),
+            UserText(name or statistic),
         )
     if metric.per is not None:
-        if plain != "mean":
+        if statistic != "mean":
             raise InputError(
-                "{} gives a ratio of sums, which has no {}. Leave one out.", Option("per"), plain
+                "{} gives a ratio of sums, which has no {}. Leave one out.",
+                Option("per"),
+                statistic,
             )
-        statistic = _made("means.Ratio")
-    return statistic.prepared(replace(scores, metric=replace(metric, statistic=plain))), statistic
+        estimator = Ratio()
+    scores = replace(scores, metric=replace(metric, statistic=statistic))
+    return estimator.prepared(scores), estimator
 
 
 def refuse_invalid(
-    statistic: Estimator, scores: Scores, design: Design, method: Method, corrects: bool
+    estimator: Estimator, scores: Scores, design: Design, method: Method, corrects: bool
 ) -> None:
-    """The one refusal of a statistic in a design for which it has no valid interval."""
-    name = statistic.words
-    asked: dict[Use, bool] = {
-        "labels": corrects,
-        "sequential": design.sequential,
-        "engine": scores.aggregated,
-        "bootstrap": method.name == "bootstrap",
-    }
-    refusals: dict[Use, str] = {
-        "labels": Message(
+    """Raise an `InputError` if the `estimator` has no valid interval for this analysis.
+
+    `corrects` says whether the estimates are to be corrected for the grader's mistakes.
+    """
+    name, allows = estimator.words, estimator.allows
+    if corrects and "labels" not in allows:
+        raise InputError(
             "A correction for the grader works on means, and not on {}. Leave out the labels or "
-            "error "
-            "rates, or choose the mean with {}.",
+            "error rates, or choose the mean with {}.",
             name,
             Option("statistic"),
-        ),
-        "sequential": Message(
-            "{} needs intervals that hold far out in the tails, from the first few cases on, and "
-            "those of {} do not. Leave out one of the two.",
-            Option("sequential", True),
-            name,
-        ),
-        "engine": engine_refusal(name),
-        "bootstrap": Message(
-            "{} bootstrap is for means and medians, and {} has an interval of its own. Leave out "
-            "{}.",
-            Option("method"),
+        )
+    if design.sequential and "sequential" not in allows:
+        raise InputError(sequential_refusal(name))
+    if scores.aggregated and "engine" not in allows:
+        raise InputError(engine_refusal(name))
+    if method.name == "bootstrap" and "bootstrap" not in allows:
+        raise InputError(
+            "{} is for means and medians, and {} has an interval of its own. Leave out {}.",
+            Option("method", "bootstrap"),
             name,
             Option("method"),
-        ),
-    }
-    for use, wanted in asked.items():
-        if wanted and use not in statistic.allows:
-            raise InputError(refusals[use])
+        )
 
 
-def engine_refusal(name: str) -> str:
-    return (
-        f"A frame that stays in its engine gives each case's mean, and {name} needs each answer. "
-        "Collect the frame first."
+def sequential_refusal(name: str) -> Message:
+    """The error for a statistic or method, called `name`, that cannot be monitored sequentially."""
+    return Message(
+        "{} needs intervals that hold far out in the tails, from the first few cases on, and "
+        "those of {} do not. Leave out one of the two.",
+        Option("sequential", True),
+        name,
+    )
+
+
+def engine_refusal(name: str) -> Message:
+    """The error for a statistic or option, called `name`, that a lazy frame cannot give."""
+    return Message(
+        "A frame that stays in its engine gives each case's mean, and {} needs each answer. "
+        "Collect the frame first.",
+        name,
     )

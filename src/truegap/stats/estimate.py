@@ -1,12 +1,18 @@
-"""A number with its uncertainty, and the recipe that gives it at any level."""
+"""Point estimates with confidence intervals, and the critical values that they are built from.
+
+A statistical method returns a `Fit`, which gives its confidence interval at any significance level.
+An `Estimate` is that interval at one level. Throughout the package, `alpha` is a two-sided
+significance level: 0.05 gives a 95% confidence interval.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from math import erfc, isinf, sqrt
+from math import erfc, exp, inf, isinf, log, sqrt
 from statistics import NormalDist
 
 from truegap.stats.roots import solve
 
+# The lower and the upper end of an interval.
 Limits = tuple[float, float]
 
 # Below this the tail areas underflow; no decision depends on the difference.
@@ -15,35 +21,16 @@ SMALLEST_ALPHA = 1e-300
 LARGEST_Z = 8.0
 
 
-def normal_quantile(chance: float) -> float:
-    """The value that a standard normal stays under with this `chance`."""
-    return NormalDist().inv_cdf(chance)
-
-
-def z_quantile(alpha: float) -> float:
-    """The two-sided normal critical value.
-
-    >>> round(z_quantile(0.05), 6)
-    1.959964
-    """
-    return -normal_quantile(max(alpha, SMALLEST_ALPHA) / 2)
-
-
-def t_quantile(alpha: float, df: float) -> float:
-    """The two-sided critical value of Student's t, capped where intervals fill their scale."""
-    from scipy.special import stdtrit
-
-    return min(abs(float(stdtrit(df, max(alpha, 1e-100) / 2))), 1e6)
-
-
-def alpha_of(z: float) -> float:
-    """The two-sided tail area beyond `z`; the inverse of `z_quantile`."""
-    return max(erfc(z / sqrt(2)), SMALLEST_ALPHA)
-
-
 @dataclass(frozen=True)
 class Estimate:
-    """An estimate, its interval, and the name of the method behind them."""
+    """A point estimate with its confidence interval.
+
+    Attributes:
+        estimate: The point estimate.
+        low: The lower confidence limit.
+        high: The upper confidence limit.
+        method: The name of the method that gave the interval.
+    """
 
     estimate: float
     low: float
@@ -52,20 +39,29 @@ class Estimate:
 
     @property
     def margin(self) -> float:
-        """Half the interval's width."""
+        """The margin of error: half the width of the confidence interval."""
         return (self.high - self.low) / 2
 
     def side(self, null: float = 0.0) -> int:
-        """+1 if the interval lies above `null`, -1 if below, and 0 if it holds it."""
+        """+1 if the interval lies above `null`, -1 if it lies below, and 0 if it contains it."""
         return int(self.low > null) - int(self.high < null)
 
 
 @dataclass(frozen=True)
 class Fit:
-    """An estimate whose interval can be had at any two-sided level `alpha`.
+    """A point estimate whose confidence interval can be computed at any significance level.
 
-    Every method returns one. P-values and allowances for many looks are derived from `limits`,
-    so they cannot disagree with the interval. Limits must widen as `alpha` falls.
+    P-values, and adjustments for interim analyses and multiple comparisons, are all derived from
+    `limits`, so they cannot disagree with the interval.
+
+    Attributes:
+        estimate: The point estimate.
+        method: The name of the method that gives the interval.
+        limits: The confidence limits as a function of `alpha`. They must widen as `alpha` falls.
+
+    >>> fit = Fit(2.0, "wald", lambda alpha: (2 - z_quantile(alpha), 2 + z_quantile(alpha)))
+    >>> round(fit.at(0.05).low, 2), round(fit.p_value(), 4)
+    (0.04, 0.0455)
     """
 
     estimate: float
@@ -73,26 +69,27 @@ class Fit:
     limits: Callable[[float], Limits]
 
     def at(self, alpha: float) -> Estimate:
+        """The estimate and its confidence interval at the significance level `alpha`."""
         low, high = self.limits(alpha)
         return Estimate(float(self.estimate), float(low), float(high), self.method)
 
     def p_value(self, null: float = 0.0) -> float:
-        """The smallest `alpha` at which the interval leaves out `null`."""
+        """The two-sided p-value: the smallest `alpha` at which the interval excludes `null`."""
 
-        def reach(z: float) -> float:
+        def distance_inside(z: float) -> float:
             low, high = self.limits(alpha_of(z))
-            # The tiny offset counts a limit that sits exactly on `null` as holding it.
+            # The tiny offset makes an interval whose limit is exactly `null` contain it.
             return min(null - low, high - null) + 1e-300
 
-        z = solve(reach, 1e-6, LARGEST_Z, tolerance=1e-8)
+        z = solve(distance_inside, 1e-6, LARGEST_Z, tolerance=1e-8)
         return 1.0 if z <= 1e-6 else alpha_of(z)
 
-    def spending(self, share: Callable[[float], float], method: str | None = None) -> "Fit":
-        """The same fit, with each `alpha` replaced by the stricter `share(alpha)`."""
-        return Fit(self.estimate, method or self.method, lambda alpha: self.limits(share(alpha)))
+    def spending(self, adjust: Callable[[float], float], method: str | None = None) -> "Fit":
+        """This fit at the stricter level `adjust(alpha)`, under any new name for its `method`."""
+        return Fit(self.estimate, method or self.method, lambda alpha: self.limits(adjust(alpha)))
 
     def within(self, bounds: Limits) -> "Fit":
-        """The same fit, with its interval cut off at `bounds`."""
+        """This fit with its interval truncated to `bounds`."""
 
         def limits(alpha: float) -> Limits:
             low, high = self.limits(alpha)
@@ -101,7 +98,7 @@ class Fit:
         return Fit(self.estimate, self.method, limits)
 
     def covering(self, *others: "Fit") -> "Fit":
-        """The same estimate, with an interval that also holds the intervals of `others`."""
+        """This fit with its interval widened to contain the intervals of `others`."""
 
         def limits(alpha: float) -> Limits:
             lows, highs = zip(*(fit.limits(alpha) for fit in (self, *others)), strict=True)
@@ -110,23 +107,97 @@ class Fit:
         return Fit(self.estimate, self.method, limits)
 
 
-def difference(new: Fit, old: Fit, method: str, correlation: float = 0.0) -> Fit:
-    """New minus old, from each one's own interval, by MOVER (Zou and Donner 2008)."""
+def mover_difference(new: Fit, old: Fit, method: str, correlation: float = 0.0) -> Fit:
+    """A difference of two estimates, by the method of variance estimates recovery (MOVER).
+
+    Each limit lies `sqrt(a² + b² - 2·correlation·a·b)` from the difference, where `a` and `b` are
+    the distances from the two estimates to the limits that move the difference that way.
+
+    Args:
+        new: The estimate to subtract from.
+        old: The estimate to subtract.
+        method: The name for the result's method.
+        correlation: The correlation of the two estimates.
+
+    Returns:
+        The fit of `new - old`.
+
+    References:
+        Zou and Donner (2008), Statistics in Medicine 27:1693.
+
+    >>> new, old = Fit(10, "", lambda _: (7, 13)), Fit(4, "", lambda _: (0, 8))
+    >>> mover_difference(new, old, "mover").limits(0.05)
+    (1.0, 11.0)
+    """
     gap = new.estimate - old.estimate
 
-    def joined(one: float, other: float) -> float:
-        short, long = sorted((one, other))
+    def combined(first: float, second: float) -> float:
+        short, long = sorted((first, second))
         if isinf(long):
             return long
-        # Without the cap, a longer reach on one side could shorten the two together.
+        # Our addition: without it, widening one interval could narrow that of the difference.
         short = max(short, correlation * long)
         return sqrt(short**2 + long**2 - 2 * correlation * short * long)
 
     def limits(alpha: float) -> Limits:
         (new_low, new_high), (old_low, old_high) = new.limits(alpha), old.limits(alpha)
         return (
-            gap - joined(new.estimate - new_low, old_high - old.estimate),
-            gap + joined(new_high - new.estimate, old.estimate - old_low),
+            gap - combined(new.estimate - new_low, old_high - old.estimate),
+            gap + combined(new_high - new.estimate, old.estimate - old_low),
         )
 
     return Fit(gap, method, limits)
+
+
+def logarithm(fit: Fit) -> Fit:
+    """The `fit` of a positive quantity, transformed to the log scale."""
+
+    def limits(alpha: float) -> Limits:
+        low, high = fit.limits(alpha)
+        return log(low) if low > 0 else -inf, log(high)
+
+    return Fit(log(fit.estimate), fit.method, limits)
+
+
+def exponential(fit: Fit) -> Fit:
+    """A `fit` on the log scale, transformed back. A finite limit never overflows to infinity."""
+
+    def limits(alpha: float) -> Limits:
+        low, high = fit.limits(alpha)
+        return exp(low), inf if isinf(high) else exp(min(high, 700))
+
+    return Fit(exp(fit.estimate), fit.method, limits)
+
+
+def z_quantile(alpha: float) -> float:
+    """The critical value of the standard normal distribution at the two-sided level `alpha`.
+
+    >>> round(z_quantile(0.05), 6)
+    1.959964
+    """
+    return -NormalDist().inv_cdf(max(alpha, SMALLEST_ALPHA) / 2)
+
+
+def t_quantile(alpha: float, df: float) -> float:
+    """The critical value of Student's t with `df` degrees of freedom at the two-sided `alpha`.
+
+    It is capped at a million, where any interval already fills its scale.
+
+    >>> round(t_quantile(0.05, df=10), 3)
+    2.228
+    """
+    from scipy.special import stdtrit
+
+    return min(abs(float(stdtrit(df, max(alpha, 1e-100) / 2))), 1e6)
+
+
+def alpha_of(z: float) -> float:
+    """The two-sided normal tail probability beyond `z`; the inverse of `z_quantile`.
+
+    >>> round(alpha_of(2.576), 4)
+    0.01
+    """
+    return max(erfc(z / sqrt(2)), SMALLEST_ALPHA)
+
+
+difference = mover_difference  # TRANSITIONAL

@@ -1,98 +1,162 @@
-"""The default and conservative intervals for a score and for a gap, chosen from the data."""
+"""The default and the conservative confidence intervals for a mean, a gap and a ratio of means.
 
-from math import exp, inf, isinf, log, sqrt
+| Data                           | One score                | Paired gap | Unpaired gap |
+|--------------------------------|--------------------------|------------|--------------|
+| Independent pass/fail cases    | Wilson (Clopper-Pearson) | Tango      | Newcombe     |
+| Other scores, clusters, strata | Lang                     | Lang       | MOVER        |
+
+Amounts such as latency and cost have no upper bound. No interval for their mean can allow for
+every rare spike, since the sample may contain none, so each function says which it allows for.
+"""
+
+from math import exp, isinf, log, sqrt
 
 import numpy as np
 
-from truegap.stats.clusters import carriers, design_effect
-from truegap.stats.estimate import Fit, Limits, difference, t_quantile
+from truegap.stats.clusters import design_effect, effective_terms
+from truegap.stats.clusters import effective_cases as effective_cases  # TRANSITIONAL
+from truegap.stats.estimate import (
+    Fit,
+    Limits,
+    exponential,
+    logarithm,
+    mover_difference,
+    t_quantile,
+)
 from truegap.stats.rates import clopper_pearson, filled_tango, modified_wilson, tango, wilson
-from truegap.stats.roots import solve
-from truegap.stats.sample import Floats, Sample
-from truegap.stats.strata import Strata, shifts, variance_of_mean, weighted_size
-from truegap.stats.unseen import RETRY, largest_change, near_bounds, score_bounds
-
-# MERGED: The multinomial score interval for a mean of bounded values.
+from truegap.stats.sample import Floats, Sample, deletion_effects, kish_size, variance_of_mean
+from truegap.stats.score_interval import fit_bounded_mean
+from truegap.stats.unseen import RETRY, plausible_bounds, plausible_change, widen_near_bounds
 
 
-def fit_bounded(sample: Sample, bounds: Limits, conservative: bool = False) -> Fit:
-    """The mean of values that lie within `bounds`, with any clusters and weights."""
-    effect, df = design_effect(sample, conservative)
-    strata = None if sample.strata is None else Strata.of(sample, sample.strata)
+def fit_score(sample: Sample, bounds: Limits, pass_fail: bool, conservative: bool = False) -> Fit:
+    """The confidence interval for one version's mean score.
 
-    def limits(alpha: float) -> Limits:
-        quantile = t_quantile(alpha, df) * effect**0.5
-        if strata is None:
-            return score_limits(sample, bounds, quantile, sample.size)
-        return strata.limits(sample.mean, bounds, quantile)
+    Independent pass/fail cases get `modified_wilson`. Other scores get Lang's score interval within
+    `plausible_bounds`, widened by `widen_near_bounds`, or by `log_jackknife_lower_bound` if the
+    scale has no upper bound.
 
-    method = "multinomial" if sample.clusters is None else "clustered"
-    if strata is not None:
-        method = "weighted" if sample.clusters is None else "weighted-clustered"
-    return Fit(sample.mean, f"{method}-score{'-conservative' if conservative else ''}", limits)
+    Args:
+        sample: Each case's score.
+        bounds: The ends of the scale, which may be infinite.
+        pass_fail: Whether a case can only score 0 or 1.
+        conservative: Allow for unseen scores anywhere on the scale, and for clusters that fail
+            whole. Independent pass/fail cases then get the Clopper-Pearson interval.
 
+    Returns:
+        The fit of the mean.
 
-def score_limits(sample: Sample, bounds: Limits, quantile: float, effective: float) -> Limits:
-    """Lang's (2008) score interval, for `effective` independent cases.
+    References:
+        Wilson (1927), JASA 22:209. Lang (2008), Statistics in Medicine 27:5975.
 
-    It asks which means could have produced the sample, given that unseen values may lie anywhere
-    within `bounds`. With the normal quantile it is Wilson's interval on 0/1 values and Tango's on
-    -1/0/+1 values. Its width is never zero.
+    >>> fit = fit_score(Sample.of([1, 0], [45, 5]), (0, 1), pass_fail=True)
+    >>> [round(x, 4) for x in fit.limits(0.05)]
+    [0.7864, 0.9565]
     """
-    values, weights = sample.histogram
-    strength = quantile * quantile / effective
-    return (
-        _lower(values, weights, sample.mean, bounds[0], strength),
-        -_lower(-values, weights, -sample.mean, -bounds[1], strength),
-    )
-
-
-def _lower(values: Floats, weights: Floats, mean: float, floor: float, strength: float) -> float:
-    if mean <= floor:
-        return floor
-    # Past this point the likeliest distribution with that mean puts unseen weight on the floor.
-    furthest = floor + (mean - floor) / (1 + strength)
-
-    def excess(candidate: float) -> float:
-        offsets = values - candidate
-        slope = strength / (mean - candidate)
-        return -float((weights * offsets / (1 + slope * offsets)).sum())
-
-    last = furthest - (furthest - floor) * 1e-12
-    return solve(excess, floor, last) if floor < last < mean else last
-
-
-# MERGED: Means of values with no upper bound: latency, cost, tokens.  No interval for such a mean
-# can hold against every rare spike, since the sample may contain none. Each function here says
-# how large an unseen value it allows for.
-
-
-def doubting_spikes(fit: Fit, sample: Sample, floor: float) -> Fit:
-    """One mean, with a lower limit that a single spike cannot drag up.
-
-    That limit is the jackknife's, on the log of the distance from `floor`.
-    """
-    height = sample.mean - floor
-    if height <= 0:
+    if pass_fail and sample.is_simple:
+        passes, cases = sample.count(1), sample.size
+        interval = clopper_pearson if conservative else modified_wilson
+        method = "clopper-pearson" if conservative else "filled-modified-wilson"
+        return Fit(sample.mean, method, lambda alpha: interval(passes, cases, alpha))
+    fit = fit_bounded_mean(sample, plausible_bounds(sample, bounds, conservative), conservative)
+    if isinf(bounds[0]):
         return fit
-    # If one case makes up the whole mean, nothing is left without it, and the limit is the floor.
-    kept = np.maximum(1 - shifts(sample) / height, 1e-300)
-    variance, df = _spread(sample, np.log(kept))
+    if isinf(bounds[1]):
+        return log_jackknife_lower_bound(fit, sample, bounds[0])
+    effect, _ = design_effect(sample, conservative)
+    return widen_near_bounds(fit, variance_of_mean(sample) * effect, kish_size(sample), bounds)
 
-    def limits(alpha: float) -> Limits:
-        return floor + height * exp(-t_quantile(alpha, df) * sqrt(variance)), sample.mean
 
-    return Fit(fit.estimate, f"{fit.method}-log-jackknife", limits).covering(fit)
+def fit_paired_gap(
+    differences: Sample, bounds: Limits, pass_fail: bool, conservative: bool = False
+) -> Fit:
+    """The confidence interval for the gap between two versions on the same cases.
+
+    Independent pass/fail cases get `filled_tango`. Other scores get Lang's score interval for the
+    mean difference, allowing for unseen differences up to `plausible_change`.
+
+    Args:
+        differences: New minus old for each case.
+        bounds: The ends of the scale of the scores, and not of their differences.
+        pass_fail: Whether a case can only score 0 or 1.
+        conservative: Allow for unseen changes across the whole scale, and for clusters that fail
+            whole. Tango's interval then gets a continuity correction.
+
+    Returns:
+        The fit of the mean difference.
+
+    References:
+        Tango (1998), Statistics in Medicine 17:891. Lang (2008), Statistics in Medicine 27:5975.
+
+    >>> fit = fit_paired_gap(Sample.of([1, -1, 0], [15, 12, 173]), (0, 1), pass_fail=True)
+    >>> [round(x, 4) for x in fit.limits(0.05)]
+    [-0.0378, 0.0689]
+    """
+    if pass_fail and differences.is_simple:
+        gap, counts = differences.mean, (differences.count(1), differences.count(-1))
+        cases = differences.size
+        if conservative:
+            return Fit(gap, "tango-corrected", lambda alpha: tango(*counts, cases, alpha, 1))
+        return Fit(gap, "filled-tango", lambda alpha: filled_tango(*counts, cases, alpha))
+    largest = plausible_change(differences, bounds[1] - bounds[0], conservative or pass_fail)
+    return fit_bounded_mean(differences, (-largest, largest), conservative)
+
+
+def fit_unpaired_gap(
+    old: Sample, new: Sample, bounds: Limits, pass_fail: bool, conservative: bool = False
+) -> Fit:
+    """The confidence interval for the gap between two versions on separate cases.
+
+    It combines the intervals of `fit_score` by MOVER. Independent pass/fail cases use Wilson's
+    unmodified interval, which gives Newcombe's hybrid score interval.
+
+    Args:
+        old: The old version's scores.
+        new: The new version's scores.
+        bounds: The ends of the scale.
+        pass_fail: Whether a case can only score 0 or 1.
+        conservative: As in `fit_score`.
+
+    Returns:
+        The fit of the new mean minus the old.
+
+    References:
+        Newcombe (1998), Statistics in Medicine 17:873, whose example this is.
+
+    >>> old, new = Sample.of([1, 0], [48, 32]), Sample.of([1, 0], [56, 14])
+    >>> [round(x, 4) for x in fit_unpaired_gap(old, new, (0, 1), pass_fail=True).limits(0.05)]
+    [0.0524, 0.3339]
+    """
+
+    def fit_wilson(sample: Sample) -> Fit:
+        return Fit(sample.mean, "wilson", lambda alpha: wilson(sample.count(1), sample.size, alpha))
+
+    if pass_fail and old.is_simple and new.is_simple and not conservative:
+        return mover_difference(fit_wilson(new), fit_wilson(old), "newcombe")
+    old_fit, new_fit = (fit_score(side, bounds, pass_fail, conservative) for side in (old, new))
+    return mover_difference(new_fit, old_fit, f"mover-{new_fit.method}")
 
 
 def fit_mean_ratio(
     old: Sample, new: Sample, paired: bool, spike: float | None = None
 ) -> Fit | None:
-    """The new mean over the old, by the jackknife on the log scale (Miller 1974).
+    """The confidence interval for a ratio of means, by the jackknife on the log scale.
 
-    Paired samples hold the same cases in the same order. With `spike`, the interval also allows
-    for rare cases that the sample missed, as large as any seen or as `spike` times the mean: a
-    claim that a cost did not rise needs that. None if a value is negative or a mean is 0.
+    We depart from the usual jackknife in lowering the degrees of freedom where a few large cases
+    dominate the variance. Where the jackknife is undefined, Lang's score interval is used.
+
+    Args:
+        old: The amounts for the denominator.
+        new: The amounts for the numerator.
+        paired: Whether the samples hold the same cases in the same order.
+        spike: Also allow for rare unseen cases as large as any seen, or as this multiple of the
+            mean. A claim that a cost did not rise needs that.
+
+    Returns:
+        The fit of the new mean over the old, or None if a value is negative or a mean is 0.
+
+    References:
+        Miller (1974), Biometrika 61:1.
 
     >>> fit = fit_mean_ratio(Sample.of([1, 2, 3, 4, 10]), Sample.of([2, 2, 5, 5, 16]), True)
     >>> [round(x, 4) for x in (fit.estimate, *fit.limits(0.05))]
@@ -100,146 +164,107 @@ def fit_mean_ratio(
     """
     if min(old.extremes[0], new.extremes[0]) < 0 or min(old.mean, new.mean) <= 0:
         return None
-    jackknife = _jackknife(old, new, paired)
+    jackknife = _log_ratio_by_jackknife(old, new, paired)
     if jackknife and spike is None:
         return exponential(jackknife)
-    unseen = _with_spikes(old, new, paired, spike)
-    return exponential(unseen.covering(jackknife) if jackknife else unseen)
+    with_spikes = _log_ratio_with_spikes(old, new, paired, spike)
+    return exponential(with_spikes.covering(jackknife) if jackknife else with_spikes)
 
 
-def logarithm(fit: Fit) -> Fit:
-    """A fit of something positive, on the log scale."""
+def log_jackknife_lower_bound(fit: Fit, sample: Sample, floor: float) -> Fit:
+    """Extend an interval down to the jackknife's lower limit for `log(mean - floor)`.
+
+    This stops a single huge value from raising the lower limit of a mean with no upper bound.
+
+    Args:
+        fit: The fit of the mean of `sample`.
+        sample: The cases.
+        floor: The lowest possible value.
+
+    Returns:
+        The same estimate, with a lower limit that may be lower.
+
+    References:
+        Miller (1974), Biometrika 61:1.
+
+    If one case makes up the whole mean, the limit is the floor:
+
+    >>> fit = Fit(1.0, "score", lambda _: (0.2, 5.0))
+    >>> log_jackknife_lower_bound(fit, Sample.of([0, 100], [99, 1]), floor=0).limits(0.05)
+    (0.0, 5.0)
+    """
+    height = sample.mean - floor
+    if height <= 0:
+        return fit
+    relative_heights = np.maximum(1 - deletion_effects(sample) / height, 1e-300)
+    variance, df = _jackknife_variance(sample, np.log(relative_heights))
 
     def limits(alpha: float) -> Limits:
-        low, high = fit.limits(alpha)
-        return log(low) if low > 0 else -inf, log(high)
+        return floor + height * exp(-t_quantile(alpha, df) * sqrt(variance)), sample.mean
 
-    return Fit(log(fit.estimate), fit.method, limits)
-
-
-def exponential(fit: Fit) -> Fit:
-    """The inverse of `logarithm`. Only an infinite limit gives an infinite one."""
-
-    def limits(alpha: float) -> Limits:
-        low, high = fit.limits(alpha)
-        return exp(low), inf if isinf(high) else exp(min(high, 700))
-
-    return Fit(exp(fit.estimate), fit.method, limits)
+    return Fit(fit.estimate, f"{fit.method}-log-jackknife", limits).covering(fit)
 
 
-def _jackknife(old: Sample, new: Sample, paired: bool) -> Fit | None:
-    """The log of the ratio; None if nothing varies, or if one case makes up a whole mean."""
-    old_kept, new_kept = (1 - shifts(side) / side.mean for side in (old, new))
-    if min(old_kept.min(), new_kept.min()) < 1e-9:
+def _log_ratio_by_jackknife(old: Sample, new: Sample, paired: bool) -> Fit | None:
+    """None if nothing varies, or if one case makes up a whole mean."""
+    # Each leave-one-out mean, as a share of the full mean.
+    old_means, new_means = (1 - deletion_effects(side) / side.mean for side in (old, new))
+    if min(old_means.min(), new_means.min()) < 1e-9:
         return None
     if paired:
-        parts = [_spread(_residuals(old, new), np.log(new_kept / old_kept))]
+        parts = [_jackknife_variance(_ratio_residuals(old, new), np.log(new_means / old_means))]
     else:
-        parts = [_spread(old, np.log(old_kept)), _spread(new, np.log(new_kept))]
+        parts = [
+            _jackknife_variance(old, np.log(old_means)),
+            _jackknife_variance(new, np.log(new_means)),
+        ]
     variance = sum(part for part, _ in parts)
     if variance == 0:
         return None
-    # Welch's degrees of freedom.
-    df = 1 / sum((part / variance) ** 2 / freedom for part, freedom in parts)
-    centre = log(new.mean / old.mean)
+    welch_df = 1 / sum((part / variance) ** 2 / df for part, df in parts)
+    log_ratio = log(new.mean / old.mean)
 
     def limits(alpha: float) -> Limits:
-        margin = t_quantile(alpha, df) * sqrt(variance)
-        return centre - margin, centre + margin
+        margin = t_quantile(alpha, welch_df) * sqrt(variance)
+        return log_ratio - margin, log_ratio + margin
 
-    return Fit(centre, "log-jackknife", limits)
+    return Fit(log_ratio, "log-jackknife", limits)
 
 
-def _spread(sample: Sample, left_out: Floats) -> tuple[float, float]:
-    """The jackknife's variance and degrees of freedom, from each case's leave-one-out value."""
-    moves = left_out - float(left_out @ sample.counts) / sample.size
-    if np.abs(moves).max() < 1e-14:
+def _jackknife_variance(sample: Sample, leave_one_out: Floats) -> tuple[float, float]:
+    """The variance and its degrees of freedom, from the statistic with each case left out."""
+    deviations = leave_one_out - float(leave_one_out @ sample.counts) / sample.size
+    if np.abs(deviations).max() < 1e-14:
         return 0.0, 1.0
     effect, df = design_effect(sample)
-    variance = (1 - 1 / sample.size) * float(moves**2 @ sample.counts)
+    variance = (1 - 1 / sample.size) * float(deviations**2 @ sample.counts)
     # Satterthwaite's rule: a variance that rests on a few large cases is itself uncertain.
-    few = carriers(moves, sample.counts)
-    return variance * effect, min(df, 2 * few / max(1 - few / sample.size, 1e-9))
+    terms = effective_terms(deviations, sample.counts)
+    return variance * effect, min(df, 2 * terms / max(1 - terms / sample.size, 1e-9))
 
 
-def _residuals(old: Sample, new: Sample) -> Sample:
-    """Each case's pull on the ratio, as a share of it."""
+def _ratio_residuals(old: Sample, new: Sample) -> Sample:
+    """Each paired case's influence on the log of the ratio."""
     return new.with_values(new.values / new.mean - old.values / old.mean)
 
 
-def _with_spikes(old: Sample, new: Sample, paired: bool, spike: float | None) -> Fit:
-    """The log of the ratio, from score intervals that allow for unseen spikes in either version."""
-    method, guarded = "score-with-spikes", spike is not None
-    top = max(spike or RETRY, old.extremes[1] / old.mean, new.extremes[1] / new.mean)
+def _log_ratio_with_spikes(old: Sample, new: Sample, paired: bool, spike: float | None) -> Fit:
+    """By score intervals that allow for unseen spikes in either version."""
+    method, conservative = "score-with-spikes", spike is not None
+    multiple = max(spike or RETRY, old.extremes[1] / old.mean, new.extremes[1] / new.mean)
     if not paired:
-        fits = (fit_bounded(side, (0, top * side.mean), guarded) for side in (new, old))
-        return difference(logarithm(next(fits)), logarithm(next(fits)), method)
-    residuals = _residuals(old, new)
-    reach = max(top - 1, *map(abs, residuals.extremes))
-    pull = fit_bounded(residuals, (-reach, reach), guarded)
-    centre = log(new.mean / old.mean)
+        old_fit, new_fit = (
+            logarithm(fit_bounded_mean(side, (0, multiple * side.mean), conservative))
+            for side in (old, new)
+        )
+        return mover_difference(new_fit, old_fit, method)
+    residuals = _ratio_residuals(old, new)
+    largest = max(multiple - 1, *map(abs, residuals.extremes))
+    mean_residual = fit_bounded_mean(residuals, (-largest, largest), conservative)
+    log_ratio = log(new.mean / old.mean)
 
     def limits(alpha: float) -> Limits:
-        low, high = pull.limits(alpha)
-        return centre - log(1 + max(-low, 0)), centre + log(1 + max(high, 0))
+        low, high = mean_residual.limits(alpha)
+        return log_ratio - log(1 + max(-low, 0)), log_ratio + log(1 + max(high, 0))
 
-    return Fit(centre, method, limits)
-
-
-# MERGED: The default and conservative intervals for a score and for a gap, chosen from the data.
-
-
-def effective_cases(sample: Sample, conservative: bool = False) -> tuple[float, float]:
-    """How many independent cases the sample is worth, and its degrees of freedom."""
-    effect, df = design_effect(sample, conservative)
-    cases = weighted_size(sample)
-    if sample.strata is not None and sample.variance > 0 and (spread := variance_of_mean(sample)):
-        # The weights alone flatter a sample whose small, heavy slices vary the most.
-        cases = min(cases, sample.variance / spread)
-    return cases / effect, df
-
-
-def fit_score(sample: Sample, bounds: Limits, pass_fail: bool, conservative: bool = False) -> Fit:
-    """One version's mean score. `pass_fail` says that a case can only score 0 or 1."""
-    if pass_fail and sample.is_simple:
-        passes, cases = sample.count(1), sample.size
-        if conservative:
-            return Fit(sample.mean, "clopper-pearson", lambda a: clopper_pearson(passes, cases, a))
-        return Fit(
-            sample.mean, "filled-modified-wilson", lambda a: modified_wilson(passes, cases, a)
-        )
-    fit = fit_bounded(sample, score_bounds(sample, bounds, conservative), conservative)
-    if isinf(bounds[0]):
-        return fit
-    if isinf(bounds[1]):
-        return doubting_spikes(fit, sample, bounds[0])
-    effect, _ = design_effect(sample, conservative)
-    return near_bounds(fit, variance_of_mean(sample) * effect, weighted_size(sample), bounds)
-
-
-def fit_paired_gap(
-    differences: Sample, bounds: Limits, pass_fail: bool, conservative: bool = False
-) -> Fit:
-    """The mean of new minus old on the same cases. `bounds` are those of a score."""
-    if pass_fail and differences.is_simple:
-        counts = differences.count(1), differences.count(-1), differences.size
-        if conservative:
-            return Fit(differences.mean, "tango-corrected", lambda a: tango(*counts, a, 1))
-        return Fit(differences.mean, "filled-tango", lambda a: filled_tango(*counts, a))
-    span = bounds[1] - bounds[0]
-    reach = largest_change(differences, span, conservative or pass_fail)
-    return fit_bounded(differences, (-reach, reach), conservative)
-
-
-def fit_unpaired_gap(
-    old: Sample, new: Sample, bounds: Limits, pass_fail: bool, conservative: bool = False
-) -> Fit:
-    """New minus old on separate cases; for pass/fail it is Newcombe's (1998) hybrid interval."""
-
-    def plain(sample: Sample) -> Fit:
-        return Fit(sample.mean, "wilson", lambda a: wilson(sample.count(1), sample.size, a))
-
-    if pass_fail and old.is_simple and new.is_simple and not conservative:
-        return difference(plain(new), plain(old), "newcombe")
-    old_fit, new_fit = (fit_score(side, bounds, pass_fail, conservative) for side in (old, new))
-    return difference(new_fit, old_fit, f"mover-{new_fit.method}")
+    return Fit(log_ratio, method, limits)

@@ -1,4 +1,4 @@
-"""Many comparisons at once, with one chance of a false alarm between them all."""
+"""Multiple comparisons: control of the family-wise error rate by Holm's step-down procedure."""
 
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -8,49 +8,86 @@ from truegap.stats.estimate import Estimate, Fit
 
 
 def holm_p_values(p_values: Sequence[float]) -> list[float]:
-    """Holm's (1979) adjusted p-values, in the order given.
+    """Holm's adjustment of a family of `p_values`. The result is in the same order.
+
+    References:
+        Holm (1979), Scandinavian Journal of Statistics 6:65.
 
     >>> holm_p_values([0.01, 0.04, 0.03])
     [0.03, 0.06, 0.06]
     """
     adjusted, highest = [1.0] * len(p_values), 0.0
-    for step, place in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
-        highest = max(highest, (len(p_values) - step) * p_values[place])
-        adjusted[place] = min(highest, 1.0)
+    for step, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
+        highest = max(highest, (len(p_values) - step) * p_values[index])
+        adjusted[index] = min(highest, 1.0)
     return adjusted
 
 
-def holm(
+def holm_intervals(
     fits: Sequence[Fit], alpha: float, null: float = 0.0, family: int | None = None
 ) -> list[Estimate]:
-    """Intervals that leave out `null` exactly where Holm's (1979) test rejects it.
+    """Confidence intervals that exclude `null` exactly where Holm's procedure rejects it.
 
-    Each is Bonferroni's interval, so that all hold at once. Where only a later step of Holm's test
-    rejects, the limit nearer to `null` is that step's. `family` is the number of comparisons, if
-    it is more than those in `fits`.
+    Each starts as Bonferroni's simultaneous interval. Where only a later step of Holm's procedure
+    rejects, we move the limit nearer to `null` to that step's, so that the interval agrees with the
+    verdict. Such a limit is no longer a simultaneous one.
+
+    Args:
+        fits: The comparisons.
+        alpha: The family-wise significance level.
+        null: The value of each comparison under its null hypothesis.
+        family: The number of comparisons, if there are more than those in `fits`.
+
+    Returns:
+        An estimate for each of `fits`.
+
+    References:
+        Holm (1979), Scandinavian Journal of Statistics 6:65. Dunn (1961), JASA 56:52.
+
+    >>> from truegap.stats.estimate import z_quantile
+    >>> def normal(z):
+    ...     return Fit(z, "wald", lambda alpha: (z - z_quantile(alpha), z + z_quantile(alpha)))
+    >>> second = holm_intervals([normal(5), normal(2.1)], 0.05)[1]
+    >>> round(second.low, 2), round(second.high, 2)  # 2.1 - 1.96, and 2.1 + 2.24
+    (0.14, 4.34)
     """
     size = max(family or 0, len(fits))
-    found = [fit.at(alpha / size) for fit in fits]
-    left = size
-    while 0 < (remaining := size - sum(bool(one.side(null)) for one in found)) < left:
-        left = remaining
-        for place, one in enumerate(found):
-            if not one.side(null) and (step := fits[place].at(alpha / left)).side(null):
-                above = step.side(null) > 0
-                found[place] = replace(one, low=step.low) if above else replace(one, high=step.high)
-    return found
+    estimates = [fit.at(alpha / size) for fit in fits]
+    divisor = size
+    while 0 < (unrejected := size - sum(bool(each.side(null)) for each in estimates)) < divisor:
+        divisor = unrejected
+        for index, estimate in enumerate(estimates):
+            if not estimate.side(null) and (step := fits[index].at(alpha / divisor)).side(null):
+                low, high = estimate.low, estimate.high
+                low, high = (step.low, high) if step.side(null) > 0 else (low, step.high)
+                estimates[index] = replace(estimate, low=low, high=high)
+    return estimates
 
 
-def fewest_cases(sizes: Sequence[int], alpha: float) -> int:
-    """The smallest group worth testing among groups of these `sizes` (after Tarone 1990).
+def smallest_testable_size(sizes: Sequence[int], alpha: float) -> int:
+    """The smallest group that is worth testing in a family, by Tarone's rule for discrete tests.
 
-    In a smaller one, even a change in every case could be chance at the level that the larger ones
-    leave it. Such groups cannot raise an alarm, so they need not make the test stricter.
+    The lowest p-value that a sign test on `n` cases can give is `2 ** (1 - n)`. A group that cannot
+    reach the Bonferroni level cannot raise a false alarm, so it need not count in the family.
 
-    >>> fewest_cases([100, 100, 1, 1, 1], 0.05), fewest_cases([100] * 20, 0.05)
+    Args:
+        sizes: The number of cases in each group.
+        alpha: The family-wise significance level.
+
+    Returns:
+        The fewest cases that a group needs in order to be tested.
+
+    References:
+        Tarone (1990), Biometrics 46:515.
+
+    >>> smallest_testable_size([100, 100, 1, 1, 1], 0.05), smallest_testable_size([100] * 20, 0.05)
     (7, 10)
     """
-    ordered, least = sorted(sizes), 1
-    while 2.0 ** (1 - least) * max(len(ordered) - bisect_left(ordered, least), 1) > alpha:
-        least += 1
-    return least
+    ordered, size = sorted(sizes), 1
+    while 2.0 ** (1 - size) * max(len(ordered) - bisect_left(ordered, size), 1) > alpha:
+        size += 1
+    return size
+
+
+holm = holm_intervals  # TRANSITIONAL
+fewest_cases = smallest_testable_size  # TRANSITIONAL

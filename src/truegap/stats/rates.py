@@ -1,19 +1,186 @@
-"""Intervals for pass/fail counts."""
+"""Confidence intervals for pass/fail counts: one rate, and the gap between two paired rates.
+
+Counts are discrete, so the coverage of Wilson's and Tango's intervals oscillates about its nominal
+level. The "filled" intervals widen them just where it would dip too far.
+"""
 
 from bisect import bisect_left
-from math import ceil, exp, factorial, lgamma, log, log1p, sqrt
+from math import ceil, exp, lgamma, log, log1p, sqrt
 
 from truegap.stats.estimate import Limits, z_quantile
 from truegap.stats.roots import solve
 
-# MERGED: Binomial and Poisson tails, without scipy: importing it is a third of a plain
-# comparison.
+# A filled interval misses at most this multiple of `alpha`: a 95% interval covers 93% at worst.
+_MAX_ERROR_RATIO = 1.4
+
+
+def wilson(passes: float, cases: float, alpha: float) -> Limits:
+    """Wilson's score interval for a rate.
+
+    Args:
+        passes: The number of passes, which may be fractional.
+        cases: The number of cases, or the effective sample size.
+        alpha: The two-sided significance level.
+
+    Returns:
+        The confidence limits.
+
+    References:
+        Wilson (1927), JASA 22:209.
+
+    >>> [round(x, 4) for x in wilson(45, 50, 0.05)]
+    [0.7864, 0.9565]
+    """
+    z = z_quantile(alpha)
+    centre = passes + z * z / 2
+    margin = z * sqrt(passes * (cases - passes) / cases + z * z / 4)
+    low, high = (centre - margin) / (cases + z * z), (centre + margin) / (cases + z * z)
+    return (0.0 if passes == 0 else low), (1.0 if passes == cases else high)
+
+
+def modified_wilson(passes: int, cases: int, alpha: float) -> Limits:
+    """The default interval for a rate: Brown, Cai and DasGupta's modified Wilson interval, filled.
+
+    With up to 3 passes or failures (2, in 50 cases or fewer), the limit next to 0 or 1 is a
+    one-sided Poisson limit. Our own addition is to include any rate that the exact score test
+    accepts at 1.4 times `alpha`, so a 95% interval covers at least 93% for every rate and size.
+
+    Args:
+        passes: The number of passes.
+        cases: The number of cases.
+        alpha: The two-sided significance level.
+
+    Returns:
+        The confidence limits.
+
+    References:
+        Brown, Cai and DasGupta (2001), Statistical Science 16:101.
+
+    >>> round(modified_wilson(1, 50, 0.05)[0], 5)  # -log(0.95) / 50
+    0.00103
+    """
+    low, high = _filled_wilson(passes, cases, alpha)
+    few = 2 if cases <= 50 else 3
+    if 1 <= passes <= few:
+        low = min(low, poisson_lower_limit(passes, alpha) / cases)
+    if 1 <= cases - passes <= few:
+        high = max(high, 1 - poisson_lower_limit(cases - passes, alpha) / cases)
+    return low, high
+
+
+def clopper_pearson(passes: float, cases: float, alpha: float) -> Limits:
+    """The Clopper-Pearson exact interval for a rate, whose coverage is never below its level.
+
+    Args:
+        passes: The number of passes, which may be fractional.
+        cases: The number of cases, or the effective sample size.
+        alpha: The two-sided significance level.
+
+    Returns:
+        The confidence limits.
+
+    References:
+        Clopper and Pearson (1934), Biometrika 26:404.
+
+    >>> [round(x, 4) for x in clopper_pearson(0, 10, 0.05)]  # 1 - 0.025 ** (1 / 10)
+    [0.0, 0.3085]
+    """
+    from scipy.special import betaincinv
+
+    def lower(count: float) -> float:
+        return float(betaincinv(count, cases - count + 1, alpha / 2)) if count > 0 else 0.0
+
+    return lower(passes), 1 - lower(cases - passes)
+
+
+def tango(fixed: int, broken: int, cases: int, alpha: float, correction: float = 0.0) -> Limits:
+    """Tango's score interval for a difference of paired rates.
+
+    Without a correction, it excludes 0 exactly when McNemar's test rejects.
+
+    Args:
+        fixed: The cases that only the new version passes.
+        broken: The cases that only the old version passes.
+        cases: All paired cases.
+        alpha: The two-sided significance level.
+        correction: The continuity correction, in cases: 0 or 1.
+
+    Returns:
+        The confidence limits of the new rate minus the old.
+
+    References:
+        Tango (1998), Statistics in Medicine 17:891.
+
+    >>> [round(x, 4) for x in tango(15, 12, 200, 0.05)]
+    [-0.0378, 0.0689]
+    """
+    z = z_quantile(alpha)
+
+    def lower(b: int, c: int) -> float:
+        def excess(gap: float) -> float:
+            linear = -b - c + (2 * cases - b + c) * gap
+            # The maximum-likelihood rate of the `c` cases, if the true gap is `gap`.
+            root = sqrt(max(linear * linear + 8 * cases * c * gap * (1 - gap), 0))
+            rate = (root - linear) / (4 * cases)
+            standard_error = sqrt(max(cases * (2 * rate + gap * (1 - gap)), 0))
+            return z * standard_error - (b - c - correction - cases * gap)
+
+        # The standard error can vanish at the estimate itself, which is then a spurious root.
+        highest = max((b - c - correction) / cases - 1e-15, -1.0)
+        return solve(excess, -1.0, highest)
+
+    return lower(fixed, broken), -lower(broken, fixed)
+
+
+def filled_tango(fixed: int, broken: int, cases: int, alpha: float) -> Limits:
+    """The default interval for a difference of paired rates: `tango`, filled.
+
+    When all changes go one way, the gap is a single rate, and Tango's interval has the same dips in
+    coverage as Wilson's. We fill them as in `modified_wilson`. The arguments and the result are
+    those of `tango`.
+
+    >>> filled_tango(15, 12, 200, 0.05) == tango(15, 12, 200, 0.05)
+    True
+    """
+    low, high = tango(fixed, broken, cases, alpha)
+    if broken == 0:
+        rate_low, rate_high = _filled_wilson(fixed, cases, alpha)
+        low, high = min(low, rate_low), max(high, rate_high)
+    if fixed == 0:
+        rate_low, rate_high = _filled_wilson(broken, cases, alpha)
+        low, high = min(low, -rate_high), max(high, -rate_low)
+    return low, high
+
+
+def poisson_lower_limit(count: float, alpha: float) -> float:
+    """The exact lower confidence limit for the mean of a Poisson count.
+
+    Args:
+        count: The observed count, above 0. It may be fractional.
+        alpha: The significance level, which here is one-sided.
+
+    Returns:
+        The mean at which `count` or more has the probability `alpha`, but at most `count`.
+
+    References:
+        Brown, Cai and DasGupta (2001), Statistical Science 16:101.
+
+    >>> round(poisson_lower_limit(1, 0.05), 4), round(poisson_lower_limit(2, 0.05), 4)
+    (0.0513, 0.3554)
+    """
+    from scipy.special import gammaincinv
+
+    return min(float(gammaincinv(count, alpha)), count)
 
 
 def binomial_at_least(count: int, cases: int, rate: float) -> float:
-    """The chance of `count` or more in `cases`, by the incomplete beta's continued fraction.
+    """The probability of `count` or more passes in `cases` that each pass at this `rate`.
 
-    That is formula 8.17.22 of the NIST Digital Library of Mathematical Functions.
+    This is `scipy.special.bdtrc(count - 1, cases, rate)`. Every default interval for a rate needs
+    it, and importing scipy would add a third to the time of a plain comparison.
+
+    References:
+        NIST Digital Library of Mathematical Functions, formula 8.17.22.
 
     >>> round(binomial_at_least(9, 10, 0.5) * 1024, 9)
     11.0
@@ -22,12 +189,13 @@ def binomial_at_least(count: int, cases: int, rate: float) -> float:
         return float(count <= 0 or (count <= cases and rate >= 1))
     a, b = count, cases - count + 1
     if rate * (a + b + 2) > a + 1:
-        # The fraction converges quickly only in the tail.
-        return 1 - _beta_tail(b, a, 1 - rate)
-    return _beta_tail(a, b, rate)
+        # The continued fraction converges quickly only in the tail.
+        return 1 - _incomplete_beta(b, a, 1 - rate)
+    return _incomplete_beta(a, b, rate)
 
 
-def _beta_tail(a: int, b: int, x: float) -> float:
+def _incomplete_beta(a: int, b: int, x: float) -> float:
+    """The regularised incomplete beta function, from its continued fraction by Lentz's method."""
     above, below = 1.0, 1 / (1 - (a + b) * x / (a + 1))
     fraction = below
     for m in range(1, b):
@@ -41,65 +209,26 @@ def _beta_tail(a: int, b: int, x: float) -> float:
     return fraction / a * exp(lgamma(a + b) - lgamma(a) - lgamma(b) + a * log(x) + b * log1p(-x))
 
 
-def poisson_lower(count: int, chance: float) -> float:
-    """The mean at which a Poisson reaches a small `count` with this `chance`; at most `count`.
-
-    >>> round(poisson_lower(1, 0.05), 4), round(poisson_lower(2, 0.05), 4)
-    (0.0513, 0.3554)
-    """
-
-    def excess(log_mean: float) -> float:
-        mean, term, series = exp(log_mean), 1.0, 1.0
-        for step in range(count + 1, count + 30):
-            term *= mean / step
-            series += term
-        return count * log_mean - mean + log(series / factorial(count) / chance)
-
-    return exp(solve(excess, log(chance) / count, log(count)))
-
-
-# MERGED: Intervals for pass/fail counts.
-
-
-# Counts are whole, so coverage zigzags about its level. The aim is 93% at worst for a 95%
-# interval, so it may miss 7/5 times `alpha`.
-_DEEPEST_DIP = 1.4
-
-
-def wilson(passes: float, cases: float, alpha: float) -> Limits:
-    """Wilson's (1927) score interval for a rate.
-
-    >>> [round(x, 4) for x in wilson(45, 50, 0.05)]
-    [0.7864, 0.9565]
-    """
-    z = z_quantile(alpha)
-    centre = passes + z * z / 2
-    reach = z * sqrt(passes * (cases - passes) / cases + z * z / 4)
-    low, high = (centre - reach) / (cases + z * z), (centre + reach) / (cases + z * z)
-    return (0.0 if passes == 0 else low), (1.0 if passes == cases else high)
-
-
-def filled_wilson(passes: int, cases: int, alpha: float) -> Limits:
-    """Wilson's interval, stretched over the narrow dips in its coverage (our own extension).
-
-    It also keeps any rate that the exact score test keeps at 1.4 times `alpha`, so a 95% interval
-    covers at least 93% for every rate and number of cases. Most limits do not move.
-    """
+def _filled_wilson(passes: int, cases: int, alpha: float) -> Limits:
+    """Wilson's interval, and any rate that the exact score test accepts at a looser level."""
     low, high = wilson(passes, cases, alpha)
-    level = _DEEPEST_DIP * alpha
+    level = _MAX_ERROR_RATIO * alpha
     if level >= 1:
         return low, high
-    return 1 - _stretch(cases - passes, cases, 1 - low, level), _stretch(passes, cases, high, level)
+    return (
+        1 - _extend_upper_limit(cases - passes, cases, 1 - low, level),
+        _extend_upper_limit(passes, cases, high, level),
+    )
 
 
-def _stretch(passes: int, cases: int, high: float, level: float) -> float:
-    """The highest rate with an exact p-value above `level`, if that is beyond `high`."""
+def _extend_upper_limit(passes: int, cases: int, high: float, level: float) -> float:
+    """The highest rate whose exact p-value exceeds `level`, or `high` if that is higher."""
     if passes == cases:
         return high
 
     def p_value(rate: float, mirror: int) -> float:
-        below = binomial_at_least(cases - passes, cases, 1 - rate)
-        return below + binomial_at_least(mirror, cases, rate)
+        lower_tail = binomial_at_least(cases - passes, cases, 1 - rate)
+        return lower_tail + binomial_at_least(mirror, cases, rate)
 
     def midway(mirror: int) -> float:
         return (passes + mirror) / (2 * cases)
@@ -112,60 +241,3 @@ def _stretch(passes: int, cases: int, high: float, level: float) -> float:
         mirror = bisect_left(mirrors, True, first, key=lambda k: p_value(midway(k), k) <= level)
     start = max(high, midway(mirror - 1))
     return solve(lambda rate: level - p_value(rate, mirror), start, midway(mirror))
-
-
-def modified_wilson(passes: int, cases: int, alpha: float) -> Limits:
-    """`filled_wilson` with Poisson limits beside 0 and 1 (Brown, Cai and DasGupta 2001)."""
-    low, high = filled_wilson(passes, cases, alpha)
-    few = 2 if cases <= 50 else 3
-    if 1 <= passes <= few:
-        low = min(low, poisson_lower(passes, alpha) / cases)
-    if 1 <= cases - passes <= few:
-        high = max(high, 1 - poisson_lower(cases - passes, alpha) / cases)
-    return low, high
-
-
-def clopper_pearson(passes: float, cases: float, alpha: float) -> Limits:
-    """The exact interval for a rate (Clopper and Pearson 1934): never under its level."""
-    from scipy.special import betaincinv
-
-    def lower(x: float) -> float:
-        return float(betaincinv(x, cases - x + 1, alpha / 2)) if x > 0 else 0.0
-
-    return lower(passes), 1 - lower(cases - passes)
-
-
-def tango(fixed: int, broken: int, cases: int, alpha: float, correction: float = 0.0) -> Limits:
-    """Tango's (1998) score interval for a paired gap; at a gap of 0 it is McNemar's test.
-
-    A `correction` of 1 is the continuity correction.
-
-    >>> [round(x, 4) for x in tango(15, 12, 200, 0.05)]
-    [-0.0378, 0.0689]
-    """
-    z = z_quantile(alpha)
-
-    def lower(b: int, c: int) -> float:
-        def excess(gap: float) -> float:
-            a = -b - c + (2 * cases - b + c) * gap
-            rate = (sqrt(max(a * a + 8 * cases * c * gap * (1 - gap), 0)) - a) / (4 * cases)
-            spread = sqrt(max(cases * (2 * rate + gap * (1 - gap)), 0))
-            return z * spread - (b - c - correction - cases * gap)
-
-        # The spread can vanish at the estimate itself, which is then a second, false, root.
-        top = max((b - c - correction) / cases - 1e-15, -1.0)
-        return solve(excess, -1.0, top)
-
-    return lower(fixed, broken), -lower(broken, fixed)
-
-
-def filled_tango(fixed: int, broken: int, cases: int, alpha: float) -> Limits:
-    """Tango's interval without the dips that it shares with Wilson's when changes run one way."""
-    low, high = tango(fixed, broken, cases, alpha)
-    if broken == 0:
-        rate_low, rate_high = filled_wilson(fixed, cases, alpha)
-        low, high = min(low, rate_low), max(high, rate_high)
-    if fixed == 0:
-        rate_low, rate_high = filled_wilson(broken, cases, alpha)
-        low, high = min(low, -rate_high), max(high, -rate_low)
-    return low, high

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy.stats import binom
 
-from truegap.stats.means import effective_cases, fit_score
-from truegap.stats.sample import Sample
-from truegap.stats.strata import variance_of_mean, weighted_size
+from truegap.stats.clusters import effective_cases
+from truegap.stats.means import fit_score
+from truegap.stats.sample import Sample, kish_size, variance_of_mean
 
 
 def sliced(shares, *slices):
@@ -31,15 +31,15 @@ def test_the_interval_uses_the_same_weights_as_the_mean():
 def test_the_effective_size_is_kishs():
     weights = np.repeat([0.5 / 10, 0.5 / 1000], [10, 1000])
     sample = sliced([0.5, 0.5], (5, 10), (500, 1000))
-    assert weighted_size(sample) == pytest.approx(weights.sum() ** 2 / (weights**2).sum())
-    assert effective_cases(sample)[0] <= weighted_size(sample)
+    assert kish_size(sample) == pytest.approx(weights.sum() ** 2 / (weights**2).sum())
+    assert effective_cases(sample)[0] <= kish_size(sample)
 
 
 def test_large_slices_give_the_textbook_stratified_interval():
-    found = interval(sliced([0.7, 0.3], (9000, 10_000), (12_000, 20_000)))
+    estimate = interval(sliced([0.7, 0.3], (9000, 10_000), (12_000, 20_000)))
     error = (0.7**2 * 0.9 * 0.1 / 10_000 + 0.3**2 * 0.6 * 0.4 / 20_000) ** 0.5
-    assert found.estimate == pytest.approx(0.81)
-    assert found.margin == pytest.approx(1.96 * error, rel=0.002)
+    assert estimate.estimate == pytest.approx(0.81)
+    assert estimate.margin == pytest.approx(1.96 * error, rel=0.002)
 
 
 def test_a_small_heavy_slice_that_all_passed_may_still_hide_failures():

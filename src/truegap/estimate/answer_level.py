@@ -1,0 +1,263 @@
+"""Statistics that are computed from single answers, and not from each case's mean score.
+
+The functions here keep each case's answers with it, for percentiles, classifiers and ratios.
+`LinearisedEstimator` is the base of the statistics that have an influence function, and `Ratio` is
+the simplest of them.
+"""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import replace
+from math import inf
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import polars as pl
+
+from truegap.core.cases import GROUPS, Cases, Pairs, reduce
+from truegap.core.messages import InputError, Option, UserText
+from truegap.core.scores import Scores
+from truegap.core.spec import Scale
+from truegap.estimate.study import Estimator, Study
+from truegap.stats.estimate import Fit, Limits
+from truegap.stats.influence import (
+    Linearised,
+    fit_linearised_gap,
+    fit_ratio_of_sums,
+    ratio_of_sums,
+    widen_for_bias,
+)
+from truegap.stats.sample import Floats
+
+SliceWeights = Mapping[str, float] | None
+
+_NUMERATOR, _DENOMINATOR = pl.col("_numerator"), pl.col("_denominator")
+
+
+class LinearisedEstimator(Estimator):
+    """A statistic that is a smooth function of all the cases.
+
+    A subclass gives the statistic's influence values and one version's interval. The interval for a
+    gap follows from those, by `fit_linearised_gap`.
+    """
+
+    averages = False
+    allows = frozenset()
+    # What the cases must include for the statistic to exist, as in "needs a positive case".
+    needs = ""
+
+    def __init__(self) -> None:
+        self._cache: WeakKeyDictionary[Cases, tuple[SliceWeights, Linearised]] = WeakKeyDictionary()
+
+    @abstractmethod
+    def linearise(self, cases: Cases, weights: Floats) -> Linearised:
+        """The statistic of `cases` and its influence values, given each case's weight."""
+
+    @abstractmethod
+    def fit(self, study: Study, cases: Cases, conservative: bool) -> Fit:
+        """The interval for one version's statistic, before any widening for bias."""
+
+    def linearised(self, study: Study, cases: Cases) -> Linearised:
+        """The result of `linearise` under the study's weights, which is computed only once."""
+        weights = study.design.weights
+        if cases not in self._cache or self._cache[cases][0] is not weights:
+            if not self.defined(study.weighed(cases)):
+                raise InputError(
+                    "For {version} there is no {statistic}, which needs {needs}. Add such cases, "
+                    "or choose another statistic.",
+                    version=cases.version,
+                    statistic=self.words,
+                    needs=self.needs,
+                )
+            self._cache[cases] = weights, self.linearise(cases, case_weights(cases, weights))
+        return self._cache[cases][1]
+
+    def bounds(self, study: Study) -> Limits:
+        """The lowest and the highest value that the statistic can take."""
+        return study.scores.scale.bounds
+
+    def values(self, study: Study, cases: Cases) -> pl.Series:
+        statistic = self.linearised(study, cases)
+        return pl.Series(statistic.estimate + statistic.influence)
+
+    def score(self, study: Study, cases: Cases) -> Fit:
+        fit = self.fit(study, cases, study.method.name == "conservative")
+        return widen_for_bias(fit, self.linearised(study, cases).bias).within(self.bounds(study))
+
+    def gap(self, study: Study, pairs: Pairs, conservative: bool) -> Fit:
+        sides, (low, high) = (pairs.old, pairs.new), self.bounds(study)
+        statistics = [self.linearised(study, side) for side in sides]
+        fits = [self.fit(study, side, conservative) for side in sides]
+        influences = study.both(pairs) if pairs.paired else None
+        fit = fit_linearised_gap(statistics, fits, influences, conservative)
+        return fit.within((low - high, high - low))
+
+
+class Ratio(LinearisedEstimator):
+    """A ratio of sums, such as errors per word or cost per solved case.
+
+    Attributes:
+        part_of_whole: Whether both parts are counts, and no numerator exceeds its denominator, as
+            with tests passed per test.
+        usual_denominator: The mean of the denominators that are above 0.
+        largest: The largest ratio of any answer.
+    """
+
+    part_of_whole = False
+    usual_denominator = largest = 1.0
+
+    def prepared(self, scores: Scores) -> Scores:
+        """An answer's score becomes its own ratio, or its numerator if its denominator is 0."""
+        metric, per = scores.metric, str(scores.metric.per)
+        frame = _with_ratio_columns(scores, per)
+        scored = frame.select("version", "score", _NUMERATOR, _DENOMINATOR).drop_nulls()
+        self.words, self.needs = f"{metric.name} per {per}", f"a case whose {per} is above 0"
+        are_counts = scored.select(((_NUMERATOR % 1 == 0) & (_DENOMINATOR % 1 == 0)).all()).item()
+        self.part_of_whole = are_counts and (scored["_numerator"] <= scored["_denominator"]).all()
+        positive = _DENOMINATOR.filter(_DENOMINATOR > 0)
+        self.usual_denominator = scored.select(positive.mean()).item() or 1.0
+        self.largest = scored.select(pl.col("score").max()).item() or 1.0
+        ratios = scored.group_by("version").agg(_NUMERATOR.sum() / _DENOMINATOR.sum())["_numerator"]
+        # A ratio of counts that stays at or below 1, like a word error rate, is shown in percent.
+        high = 1.0 if are_counts and (ratios <= 1).all() else inf
+        typical = 1.0 if high == 1 else float(str(ratios.filter(ratios.is_finite()).mean() or 1.0))
+        scale = Scale(0.0, high, False, metric.scale.lower_is_better, typical)
+        # The metric's original name must still lead to its original values, for a guard on them.
+        names = {
+            name: "_numerator" if column == "score" else column
+            for name, column in scores.names.items()
+        }
+        metric = replace(
+            metric, name=self.words, scale=scale, statistic="ratio", per=None, column="score"
+        )
+        return replace(scores, frame=frame, metric=metric, names=names)
+
+    def cases(self, study: Study) -> dict[str, Cases]:
+        return cases_with_answers(study.scores, "_numerator", "_denominator")
+
+    def defined(self, cases: Cases) -> bool:
+        return bool((self._parts(cases)[1] > 0).any())
+
+    def linearise(self, cases: Cases, weights: Floats) -> Linearised:
+        numerators, denominators = (part.to_numpy() for part in self._parts(cases))
+        return ratio_of_sums(numerators, denominators, weights, self.largest)
+
+    def fit(self, study: Study, cases: Cases, conservative: bool) -> Fit:
+        numerators, denominators = study.samples(cases, *self._parts(cases))
+        return fit_ratio_of_sums(
+            numerators, denominators, self.largest, self.part_of_whole, conservative
+        )
+
+    def changes(self, study: Study, pairs: Pairs) -> pl.Series:
+        old, new = self._parts(pairs.old), self._parts(pairs.new)
+        return new[0] - old[0] - self.linearised(study, pairs.old).estimate * (new[1] - old[1])
+
+    def bounds(self, study: Study) -> Limits:
+        return 0.0, 1.0 if self.part_of_whole else inf
+
+    def _parts(self, cases: Cases) -> list[pl.Series]:
+        """Each case's numerator and denominator. An unscored answer has the ratio of a failure."""
+        failure, usual = cases.failure or 0.0, self.usual_denominator
+        # Where a failure is costly, as in cost per solved case, a missing denominator counts as 0.
+        denominator = _DENOMINATOR.fill_null(0.0 if failure else usual)
+        failed = failure * denominator.replace(0.0, usual)
+        numerator = pl.when(pl.col("score").is_null()).then(failed).otherwise(_NUMERATOR)
+        return case_means(cases, answer_rows(cases), numerator, denominator)
+
+
+def cases_with_answers(
+    scores: Scores, *columns: str, rows: pl.DataFrame | None = None
+) -> dict[str, Cases]:
+    """Each version's cases, with their single answers kept in the column `values`.
+
+    Args:
+        scores: The table.
+        *columns: The columns to keep for each answer, beside `score`.
+        rows: A row for each answer, if those are not the rows of the table.
+
+    Returns:
+        The cases by version. `values` is a struct, or a list of them if any case has repeats.
+    """
+    rows = scores.frame if rows is None else rows
+    rows = rows.select("version", "case", values=pl.struct("score", *columns))
+    cases, by_version = reduce(scores), rows.partition_by("version", as_dict=True)
+    repeated = rows.height > sum(side.frame.height for side in cases.values())
+
+    def attached(side: Cases) -> Cases:
+        answers = by_version[side.version,].drop("version")
+        if repeated:
+            answers = answers.group_by("case").agg("values")
+        if answers["case"].equals(side.frame["case"]):
+            return replace(side, frame=side.frame.with_columns(answers["values"]))
+        return replace(side, frame=side.frame.join(answers, on="case", maintain_order="left"))
+
+    return {version: attached(side) for version, side in cases.items()}
+
+
+def has_repeats(cases: Cases) -> bool:
+    """Whether `cases`, from `cases_with_answers`, may have several answers each."""
+    return isinstance(cases.frame["values"].dtype, pl.List)
+
+
+def answer_rows(cases: Cases) -> pl.DataFrame:
+    """A row for each answer that counts, from the `cases` that `cases_with_answers` gave.
+
+    Returns:
+        The kept columns, any cluster and slice, the `case_index` of the answer's case, and the
+        answer's `share` of that case. A null score is an unscored answer that counts as a failure.
+    """
+    groups = [group for group in GROUPS if group in cases.frame]
+    frame = cases.frame.select(*groups, "answers", "values").with_row_index("case_index")
+    if has_repeats(cases):
+        frame = frame.explode("values")
+    frame = frame.unnest("values")
+    # A case that this version never ran holds the other version's answers. Their facts about the
+    # case, such as its true class, apply here too, but their scores do not.
+    frame = frame.with_columns(score=pl.when(pl.col("answers") > 0).then("score")).drop("answers")
+    if cases.failure is None:
+        frame = frame.drop_nulls("score")
+    return frame.with_columns(share=1 / pl.len().over("case_index") if has_repeats(cases) else 1.0)
+
+
+def case_means(cases: Cases, answers: pl.DataFrame, *values: pl.Expr) -> list[pl.Series]:
+    """For each of `values`, its mean within each of `cases`. `answers` are their `answer_rows`."""
+    named = {f"value{index}": value.cast(pl.Float64) for index, value in enumerate(values)}
+    frame = answers.select("case_index", **named)
+    if has_repeats(cases):
+        # Rounding stops the order of the rows from changing the last digit, and so breaking ties.
+        means = pl.all().mean().round_sig_figs(13)
+        frame = frame.group_by("case_index").agg(means).sort("case_index")
+    return frame.drop("case_index").get_columns()
+
+
+def case_weights(cases: Cases, slice_weights: SliceWeights) -> Floats:
+    """The weight of each of `cases`: equal, or its part of its slice's weight. They add up to 1."""
+    if not slice_weights:
+        return np.full(cases.size, 1 / cases.size)
+    share = pl.col("slice").replace_strict(
+        dict(slice_weights), default=0.0, return_dtype=pl.Float64
+    )
+    weights = cases.frame.select(share / pl.len().over("slice")).to_series().to_numpy()
+    return np.asarray(weights / weights.sum())
+
+
+def _with_ratio_columns(scores: Scores, per: str) -> pl.DataFrame:
+    column = scores.column(per, Option("per"))
+    if column == "score":
+        raise InputError(
+            "{} names {}, which is the metric itself. Name the one to divide with {}.",
+            Option("per"),
+            UserText(per),
+            Option("metric"),
+        )
+    frame = scores.frame.with_columns(_numerator="score", _denominator=scores.numbers(column))
+    for name, values in ((scores.metric.name, frame["_numerator"]), (per, frame["_denominator"])):
+        if (values < 0).any():
+            raise InputError(
+                "{}: {} is below 0, and {} divides amounts. If nothing was measured, leave the "
+                "cell empty.",
+                scores.where((values < 0).arg_true()[0]),
+                UserText(name),
+                Option("per"),
+            )
+    return frame.with_columns(score=_NUMERATOR / _DENOMINATOR.replace(0.0, 1.0))
