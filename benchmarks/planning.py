@@ -87,34 +87,34 @@ SETTINGS = {
 
 def truths(plan, cases, rng):
     """Whether each answer is right, by version, case and repeat."""
-    given, repeats = plan.assumed, plan.assumed.get("repeats", 1)
-    old, gap, flaky = given["old"], given["gap"], given.get("flaky", 0)
+    assumed, repeats = plan.assumed, plan.assumed.get("repeats", 1)
+    old, gap, flaky = assumed["old"], assumed["gap"], assumed.get("flaky", 0)
 
     def draws():
-        own = rng.random(cases)
-        if not given.get("icc"):
-            return own
+        individual = rng.random(cases)
+        if not assumed.get("icc"):
+            return individual
         # A case copies its cluster's draw with this chance, so two of them correlate at `icc`.
-        common = np.repeat(rng.random(cases), given["cluster_size"])[:cases]
-        return np.where(rng.random(cases) < given["icc"] ** 0.5, common, own)
+        common = np.repeat(rng.random(cases), assumed["cluster_size"])[:cases]
+        return np.where(rng.random(cases) < assumed["icc"] ** 0.5, common, individual)
 
     # Flaky cases are coin tosses for both versions; the rest always come out the same.
     if plan.design == "paired":
-        changed = given["disagreement"] - flaky
-        broken, fixed = (changed - gap) / 2, (changed + gap) / 2
+        discordance = assumed["disagreement"] - flaky
+        broken, fixed = (discordance - gap) / 2, (discordance + gap) / 2
         kind = np.searchsorted(np.cumsum([2 * flaky, broken, fixed, old - flaky - broken]), draws())
-        chances = np.array([[0.5, 1, 0, 1, 0], [0.5, 0, 1, 1, 0]])[:, kind]
+        probabilities = np.array([[0.5, 1, 0, 1, 0], [0.5, 0, 1, 1, 0]])[:, kind]
     else:
         kinds = [np.searchsorted([2 * flaky, p + flaky], draws()) for p in (old, old + gap)]
-        chances = np.array([0.5, 1, 0])[np.array(kinds)]
-    return rng.random((2, cases, repeats)) < chances[..., None]
+        probabilities = np.array([0.5, 1, 0])[np.array(kinds)]
+    return rng.random((2, cases, repeats)) < probabilities[..., None]
 
 
 def graded(plan, right, rng):
-    given, shape = plan.assumed, right.shape
-    luck = rng.random(shape)
-    luck[1] = np.where(rng.random(shape[1:]) < given.get("shared", 0), luck[0], luck[1])
-    return (luck >= given["false_fail"]) & (right | (luck > 1 - given["false_pass"]))
+    assumed, shape = plan.assumed, right.shape
+    noise = rng.random(shape)
+    noise[1] = np.where(rng.random(shape[1:]) < assumed.get("shared", 0), noise[0], noise[1])
+    return (noise >= assumed["false_fail"]) & (right | (noise > 1 - assumed["false_pass"]))
 
 
 def ratings(plan, cases, rng):
@@ -124,10 +124,10 @@ def ratings(plan, cases, rng):
         cuts = np.array([-np.inf, *(values[1:] - 0.5), np.inf])
         centre, width = mean, sd
         for _ in range(40):
-            chances = np.diff(ndtr((cuts - centre) / width))
-            centre += mean - chances @ values
-            width *= sd / (chances @ values**2 - (chances @ values) ** 2) ** 0.5
-        return rng.choice(values, cases, p=chances)
+            probabilities = np.diff(ndtr((cuts - centre) / width))
+            centre += mean - probabilities @ values
+            width *= sd / (probabilities @ values**2 - (probabilities @ values) ** 2) ** 0.5
+        return rng.choice(values, cases, p=probabilities)
 
     old, gap, sd = (plan.assumed[name] for name in ("old", "gap", "sd"))
     if plan.design != "paired":
@@ -150,17 +150,17 @@ def table(plan, scores):
 
 def outcome(plan, scores):
     """Whether a run succeeds or, for a margin, its half-width as a share of the planned one."""
-    given, frame = plan.assumed, table(plan, scores)
-    options = {"scale": "1-5"} if "sd" in given else {}
+    assumed, frame = plan.assumed, table(plan, scores)
+    options = {"scale": "1-5"} if "sd" in assumed else {}
     if plan.design == "single":
-        found = truegap.score(frame.filter(version="old"), **options)
-        return found.versions[0].score.margin / given["margin"]
-    if "within" in given:
-        options["gate"] = f"within:{given['within'] * plan.j}"
-    found = truegap.compare(frame, unpaired=plan.design == "unpaired", **options)
-    if "margin" in given:
-        return found.gap.margin / given["margin"]
-    return found.passed if "within" in given else found.verdict == "better"
+        result = truegap.score(frame.filter(version="old"), **options)
+        return result.versions[0].score.margin / assumed["margin"]
+    if "within" in assumed:
+        options["gate"] = f"within:{assumed['within'] * plan.j}"
+    result = truegap.compare(frame, unpaired=plan.design == "unpaired", **options)
+    if "margin" in assumed:
+        return result.gap.margin / assumed["margin"]
+    return result.passed if "within" in assumed else result.verdict == "better"
 
 
 def corrected(plan):
@@ -201,13 +201,13 @@ def simulate(setting, runs, seed=0):
         # one that is no worse than a success succeeds.
         old, new = scores
         counted = (old > new, new > old) if plan.design == "paired" else (old, new)
-        against, towards = (int(cases.sum()) for cases in counted)
-        if any(against <= a and towards >= t for a, t in seen[True]):
+        against, in_favour = (int(cases.sum()) for cases in counted)
+        if any(against <= a and in_favour >= t for a, t in seen[True]):
             return True
-        if any(against >= a and towards <= t for a, t in seen[False]):
+        if any(against >= a and in_favour <= t for a, t in seen[False]):
             return False
         succeeded = outcome(plan, scores)
-        seen[succeeded].append((against, towards))
+        seen[succeeded].append((against, in_favour))
         return succeeded
 
     return plan, float(np.mean([run() for _ in range(runs)]))
@@ -217,11 +217,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("groups", nargs="*", default=list(SETTINGS), help=", ".join(SETTINGS))
     parser.add_argument("--runs", type=int, default=2000)
-    asked = parser.parse_args()
-    print(f"Standard error near 80%: {40 / asked.runs**0.5:.1f} points")
-    for group in asked.groups:
+    arguments = parser.parse_args()
+    print(f"Standard error near 80%: {40 / arguments.runs**0.5:.1f} points")
+    for group in arguments.groups:
         for setting in SETTINGS[group]:
-            plan, mean = simulate(setting, asked.runs)
+            plan, mean = simulate(setting, arguments.runs)
             flags = " ".join(f"{name}={value}" for name, value in setting.items())
             cases = corrected(plan).cases if plan.mix else plan.cases_needed
             print(f"{group:9}{cases:6,} {mean:7.1%}  {flags}", flush=True)

@@ -21,7 +21,7 @@ def codes(result):
 
 
 @pytest.mark.parametrize(
-    ("asked", "gap", "disagreement", "perfect", "needed"),
+    ("options", "gap", "disagreement", "perfect", "needed"),
     [
         (PAIRED, 0.03, 0.1, 870, 870),
         ({**RISE, "disagreement": 0.2}, 0.03, 0.2, 1742, 1742),
@@ -31,12 +31,12 @@ def codes(result):
         (SEPARATE | ERRING, 0.024, None, 2402, 4855),
     ],
 )
-def test_the_known_sizes_come_out_exactly(asked, gap, disagreement, perfect, needed):
-    found = plan(**asked)
-    assert (found.cases_needed_perfect_grader, found.cases_needed) == (perfect, needed)
-    assert (found.observed_gap, found.j) == pytest.approx((gap, gap / 0.03))
-    assert found.observed_disagreement == pytest.approx(disagreement)
-    assert found.cases_needed_range is None
+def test_the_known_sizes_come_out_exactly(options, gap, disagreement, perfect, needed):
+    result = plan(**options)
+    assert (result.cases_needed_perfect_grader, result.cases_needed) == (perfect, needed)
+    assert (result.observed_gap, result.j) == pytest.approx((gap, gap / 0.03))
+    assert result.observed_disagreement == pytest.approx(disagreement)
+    assert result.cases_needed_range is None
 
 
 def test_on_separate_sets_the_grader_reports_75_6_against_78():
@@ -53,21 +53,21 @@ def test_half_shared_mistakes_lie_midway():
     [({"disagreement": 0.1}, 8.8), ({"disagreement": 0.2}, 12.4), ({"unpaired": True}, 12.6)],
 )
 def test_what_a_hundred_cases_detect(design, target, points):
-    found = plan(old=0.82, cases=100, **design, **target)
-    assert round(100 * found.detectable, 1) == points
-    assert f"{points} points" in words(found)
+    result = plan(old=0.82, cases=100, **design, **target)
+    assert round(100 * result.detectable, 1) == points
+    assert f"{points} points" in words(result)
 
 
 def test_near_half_the_grader_costs_one_over_j_squared():
-    found = plan(old=0.485, new=0.515, unpaired=True, **ERRING)
-    assert round(found.cases_needed / found.cases_needed_perfect_grader, 2) == 1.56
+    result = plan(old=0.485, new=0.515, unpaired=True, **ERRING)
+    assert round(result.cases_needed / result.cases_needed_perfect_grader, 2) == 1.56
 
 
 @pytest.mark.parametrize(("points", "needed"), [(10, 116), (5, 462), (2, 2886), (1, 11541)])
 def test_the_rule_of_thumb_gives_its_figures_and_its_assumptions(points, needed):
-    found = plan(old=0.92, gap=f"{points}pt", method="rule-of-thumb")
-    assert found.cases_needed == needed
-    assert "separate sets of cases, and one rate" in words(found)
+    result = plan(old=0.92, gap=f"{points}pt", method="rule-of-thumb")
+    assert result.cases_needed == needed
+    assert "separate sets of cases, and one rate" in words(result)
 
 
 def test_two_points_either_way_near_90_takes_865():
@@ -75,8 +75,8 @@ def test_two_points_either_way_near_90_takes_865():
 
 
 def test_uncertain_error_rates_widen_a_margin():
-    asked = {"old": 0.9, "margin": "4%", "false_pass": 0.1}
-    counted, exact = (plan(**asked, false_fail=rate) for rate in ("50/500", 0.1))
+    options = {"old": 0.9, "margin": "4%", "false_pass": 0.1}
+    counted, exact = (plan(**options, false_fail=rate) for rate in ("50/500", 0.1))
     assert counted.cases_needed > 1.5 * exact.cases_needed
 
 
@@ -88,30 +88,30 @@ def test_a_number_of_cases_is_judged_against_the_whole_range(cases, verdict):
 
 
 def test_the_planned_cases_have_the_planned_power_and_detect_the_target():
-    found = plan(**EXAMPLE, cases=3323)
-    assert (found.power, found.detectable) == pytest.approx((0.8, 0.03), rel=0.005)
+    result = plan(**EXAMPLE, cases=3323)
+    assert (result.power, result.detectable) == pytest.approx((0.8, 0.03), rel=0.005)
 
 
 def test_enough_cases_never_detect_only_more_than_the_target():
-    found = plan(old=0.82, new=0.92, disagreement=0.1, cases=60)
-    assert found.cases_needed <= 60
-    assert found.detectable <= 0.1
+    result = plan(old=0.82, new=0.92, disagreement=0.1, cases=60)
+    assert result.cases_needed <= 60
+    assert result.detectable <= 0.1
 
 
 def test_too_few_cases_detect_nothing():
-    found = plan(old=0.97, disagreement=0.05, cases=3)
-    assert found.detectable is None
-    assert "cannot reliably show a true gap of any size" in words(found)
+    result = plan(old=0.97, disagreement=0.05, cases=3)
+    assert result.detectable is None
+    assert "cannot reliably show a true gap of any size" in words(result)
 
 
 def test_an_unknown_disagreement_gets_a_range():
-    found = plan(**RISE)
-    (unknown,) = found.unknowns
+    result = plan(**RISE)
+    (unknown,) = result.unknowns
     needs = {round(trial.value, 2): trial.cases_needed for trial in unknown.trials}
     assert (unknown.input, needs[0.1], needs[0.2]) == ("disagreement", 870, 1742)
-    assert found.cases_needed == found.cases_needed_range.high == max(needs.values())
+    assert result.cases_needed == result.cases_needed_range.high == max(needs.values())
     # Versions with nothing in common gain nothing from pairing.
-    assert found.cases_needed == pytest.approx(2402, rel=0.005)
+    assert result.cases_needed == pytest.approx(2402, rel=0.005)
 
 
 def test_unknown_sharing_gets_a_range():
@@ -119,7 +119,7 @@ def test_unknown_sharing_gets_a_range():
 
 
 @pytest.mark.parametrize(
-    ("asked", "unknown"),
+    ("options", "unknown"),
     [
         ({**SEPARATE, "false_fail": 0.1}, "false_pass"),
         ({**PAIRED, "cluster_size": 10}, "icc"),
@@ -128,10 +128,10 @@ def test_unknown_sharing_gets_a_range():
         ({"margin": "2%"}, "old"),
     ],
 )
-def test_no_input_is_guessed_silently(asked, unknown):
-    found = plan(**asked)
-    assert [one.input for one in found.unknowns] == [unknown]
-    assert found.cases_needed_range.low < found.cases_needed
+def test_no_input_is_guessed_silently(options, unknown):
+    result = plan(**options)
+    assert [row.input for row in result.unknowns] == [unknown]
+    assert result.cases_needed_range.low < result.cases_needed
 
 
 def test_a_plan_for_a_perfect_grader_says_what_a_real_one_would_take():
@@ -154,11 +154,11 @@ def test_the_extra_cases_split_into_a_shrunken_gap_and_fake_disagreements():
 
 
 def test_advice_comes_in_order_of_the_cases_that_it_saves():
-    found = plan(**SEPARATE, **ERRING, disagreement=0.1, shared="100%")
-    first, *rest = found.advice
+    result = plan(**SEPARATE, **ERRING, disagreement=0.1, shared="100%")
+    first, *rest = result.advice
     assert (first.code, first.cases_needed) == ("pairing", 1088)
-    assert {one.code for one in rest} == {"better_grader", "repeats"}
-    assert "regression check only" in words(found)
+    assert {row.code for row in rest} == {"better_grader", "repeats"}
+    assert "regression check only" in words(result)
 
 
 def test_repeats_are_not_advised_where_nothing_is_flaky():
@@ -166,8 +166,8 @@ def test_repeats_are_not_advised_where_nothing_is_flaky():
 
 
 def test_a_within_gate_is_tightened_for_a_grader_that_shrinks_losses():
-    found = plan(old=0.85, gate="within:2%", disagreement=0.1, shared=0, **ERRING)
-    assert "--gate within:1.6%" in words(found)
+    result = plan(old=0.85, gate="within:2%", disagreement=0.1, shared=0, **ERRING)
+    assert "--gate within:1.6%" in words(result)
 
 
 def test_not_worse_is_sized_to_catch_a_drop():
@@ -177,7 +177,7 @@ def test_not_worse_is_sized_to_catch_a_drop():
 @pytest.mark.parametrize(("label_price", "way"), [(5, "grader_alone"), (0.001, "all_labelled")])
 def test_the_cheapest_mix_follows_the_prices(label_price, way):
     mix = plan(**EXAMPLE, case_price="$0.10", label_price=label_price).mix
-    costs = {one.way: one.cost for one in (mix.cheapest, *mix.others)}
+    costs = {row.way: row.cost for row in (mix.cheapest, *mix.others)}
     assert costs["grader_alone"] == pytest.approx(332.3)
     assert costs["all_labelled"] == pytest.approx(87 + 1740 * label_price)
     assert costs[way] == pytest.approx(mix.cheapest.cost, rel=0.1)
@@ -192,7 +192,7 @@ def test_the_charts_pass_through_the_plan():
 
 
 @pytest.mark.parametrize(
-    ("asked", "reason"),
+    ("options", "reason"),
     [
         ({**RISE, "disagreement": 0.02}, "smaller than the gap"),
         ({**RISE, "disagreement": 0.5}, "33.0% at most"),
@@ -220,9 +220,9 @@ def test_the_charts_pass_through_the_plan():
         ({"old": 0.5, "gap": 1e-7, "unpaired": True}, "more than 10,000,000,000 cases"),
     ],
 )
-def test_what_cannot_be_is_refused_with_the_reason(asked, reason):
+def test_what_cannot_be_is_refused_with_the_reason(options, reason):
     with pytest.raises(InputError, match=reason):
-        plan(**asked)
+        plan(**options)
 
 
 def test_a_misspelt_keyword_is_not_ignored():
@@ -248,10 +248,10 @@ def test_a_teams_settings_for_reading_do_not_get_in_the_way(cli, write, monkeypa
 
 
 def test_near_the_top_of_the_scale_cases_can_still_show_a_drop():
-    found = plan(old="95%", cases=100)
+    result = plan(old="95%", cases=100)
     # Unrelated versions at 95% and 83% disagree on 20% of the cases; Connor's formula gives 12.6.
-    assert 0.11 < found.detectable < 0.13
-    assert "a true drop of" in repr(found)
+    assert 0.11 < result.detectable < 0.13
+    assert "a true drop of" in repr(result)
 
 
 def test_a_power_of_99_9_percent_is_planned():

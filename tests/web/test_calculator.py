@@ -106,8 +106,8 @@ def test_what_is_typed_stays_text(page, url):
 def test_the_address_cannot_name_a_file(url, write):
     results = write("case,score\n1,1\n2,0\n")
     asked = {"margin": "2%", "old": "90%", "from_": results, "labels": results}
-    found = httpx.get(f"{url}answer", params=asked, trust_env=False, timeout=60).json()
-    assert found["summary"].startswith("865 CASES")
+    response = httpx.get(f"{url}answer", params=asked, trust_env=False, timeout=60).json()
+    assert response["summary"].startswith("865 CASES")
 
 
 def test_every_field_is_a_keyword_of_plan():
@@ -145,12 +145,28 @@ def test_the_page_speaks_of_its_fields_and_not_of_flags():
     )
 
 
+def test_a_shell_command_on_the_page_keeps_its_flags():
+    grader = {"false_fail": "20%", "false_pass": "20%", "shared": "0"}
+    prices = {"case_price": "0.05", "label_price": "0.05"}
+    html = answer({"old": "82", "new": "85", "disagreement": "10", **grader, **prices}).html
+    assert re.search(r"truegap audit draw --cases \d+\.", re.sub("<[^>]*>", "", html))
+    assert "Cases you have" not in html
+
+
+def test_an_error_goes_to_the_first_field_that_it_names_and_not_to_a_flag_that_was_typed():
+    errors = answer({"old": "82", "new": "85", "false_fail": "60%", "false_pass": "50%"}).errors
+    assert errors["false_fail"].startswith("“False fails” and “False passes” come to 110.0%")
+    assert list(errors) == ["false_fail"]
+    errors = answer({"old": "82", "new": "85", "method": "--cases"}).errors
+    assert errors["method"].startswith('“Method” is "--cases", but')
+
+
 def test_every_wrong_field_has_its_message_in_view_on_a_phone(page, url):
     page.set_viewport_size({"width": 360, "height": 640})
     page.goto(f"{url}?old=82&new=85&disagreement=1&cases=many")
     page.get_by_label("False passes").fill("120%")
     expect(page.locator(".error:not(:empty)")).to_have_count(3)
-    message, bar = (page.locator(one).bounding_box() for one in ("#false_pass-error", "#summary"))
+    message, bar = (page.locator(css).bounding_box() for css in ("#false_pass-error", "#summary"))
     assert 0 <= message["y"] <= bar["y"] - message["height"]
 
 

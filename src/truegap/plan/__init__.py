@@ -1,4 +1,9 @@
-"""`truegap.plan`."""
+"""`truegap.plan`: power analysis for an eval whose grader makes mistakes.
+
+`resolve` turns the options into a `PlanSpec` (`spec`), with any inputs that `pilot` measures from
+earlier results and `audited_grader` from labels. `planning` analyses the spec, with the help of
+`sensitivity`, `advice` and `prices`. The formulas are in `truegap.stats.sample_size`.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any
@@ -23,10 +28,9 @@ if TYPE_CHECKING:
     from truegap.plan.planning import Plan
 
 
-# MERGED: The options of `plan`.
-
-
 class PlanOptions(ReadOptions, total=False):
+    """The keywords of `plan`, which are also the flags of `truegap plan`."""
+
     old: Annotated[
         Amount | None,
         Declaration("Today's true score, as in 82%. With --from, also a version's name.", "SCORE"),
@@ -108,10 +112,7 @@ class PlanOptions(ReadOptions, total=False):
     label_price: Annotated[Amount | None, Declaration("Of a person labelling one answer.", "PRICE")]
 
 
-# MERGED: `truegap.plan`.
-
-
-@public("plan")
+@public("plan", PlanOptions)
 def plan(
     *sources: object,
     old: Amount | None = None,
@@ -160,17 +161,36 @@ def plan(
     sheet: str | None = None,
     separator: str | None = None,
 ) -> "Plan":
-    """The cases needed to show a true gap, with a perfect grader and with one that errs.
+    """Find the sample size that detects a true gap, with a perfect grader and with one that errs.
 
-    Keywords match the flags of `truegap plan`. `sources`, or `from_`, are earlier results to read
-    the rates from. An input that is left out is tried over a range, and `cases_needed` is then
-    enough for all of it. The grader is taken to err alike on both versions.
+    Give a target (`new`, `gap`, `gate` or `margin`) to learn how many cases it takes, or `cases` to
+    learn their minimum detectable effect, or both to learn their power. An input that is left out
+    is tried over a range, and `cases_needed` is then enough for all of that range. The grader is
+    assumed to have the same error rates on both versions.
 
-    >>> found = plan(old=0.82, new=0.85, disagreement=0.1, false_fail=0.1, false_pass=0.1, shared=0)
-    >>> found.cases_needed_perfect_grader, found.cases_needed
+    Args:
+        *sources: Earlier results, in any form that `compare` takes, from which to measure the
+            scores and their disagreement. The same as `from_`.
+
+    Returns:
+        The sample size, what it depends on, and what would reduce it.
+
+    Raises:
+        InputError: If the inputs are impossible or contradict each other, or if no number of
+            cases would reach the target.
+
+    >>> sized = plan(old=0.82, new=0.85, disagreement=0.1, false_fail=0.1, false_pass=0.1, shared=0)
+    >>> sized.cases_needed_perfect_grader, sized.cases_needed
     (870, 3323)
+    >>> round(plan(old=0.82, disagreement=0.1, cases=100).detectable, 3)
+    0.088
     """
-    given = given_options(PlanOptions, locals())
-    from truegap.plan.planning import plan
+    options = given_options(PlanOptions, locals())
+    from truegap.pipeline.steps import run_steps
+    from truegap.plan.planning import analyse_plan
+    from truegap.plan.resolve import read_for_plan, resolve_plan
 
-    return plan(sources, given)
+    inputs = read_for_plan(sources, options)
+    return run_steps(
+        inputs, options, resolve_plan, lambda _, spec: analyse_plan(spec), check_alternatives=False
+    )

@@ -1,62 +1,91 @@
-"""How many cases do I need, with the grader that I have?"""
+"""The power analysis behind `truegap.plan`, and its result."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from math import ceil, sqrt
-from typing import Any
 
-from truegap.core.messages import InputError, Message, Note, Option
-from truegap.core.units import PERCENT, Unit, about, counted, level, parse_count
-from truegap.plan import PlanOptions, advice
-from truegap.plan import question as unknowns
+from truegap.core.messages import InputError, Message, Note, Option, joined
+from truegap.core.units import PERCENT, Unit, about, counted, level
 from truegap.plan.advice import (
     Advice,
     ExtraCases,
-    Mix,
-    Range,
     RegressionCheck,
-    Trial,
-    Unknown,
     advice_blocks,
-    chance_text,
-    charts,
-    percent,
-    size_text,
+    advise,
+    extra_cases,
+    gate_notes,
+    grader_notes,
+    power_curves,
+    regression_check,
 )
-from truegap.plan.evidence import read_earlier, with_results
-from truegap.plan.prices import cheapest_mix
-from truegap.plan.question import ERROR_RATES, Question
-from truegap.plan.resolve import blank, method_of, with_typed
+from truegap.plan.prices import CheapestMix, cheapest_mix
+from truegap.plan.sensitivity import (
+    PowerFigures,
+    SampleSizeRange,
+    Sensitivity,
+    assumptions,
+    option_for,
+    power_figures,
+    rate_text,
+    sample_size_limit,
+    size_text,
+    sweep_unknowns,
+    unknown_inputs,
+    worst_case,
+)
+from truegap.plan.spec import PlanSpec
 from truegap.render.blocks import Block, Command, Detail, Grid, Headline, Lines, Text
 from truegap.render.result import HIDDEN, Result
-from truegap.stats.planned_eval import PERFECT, Layout, PlannedEval
+from truegap.stats.planned_eval import PERFECT_GRADER, Pairing, PlannedEval
 from truegap.stats.power import rule_of_thumb
 from truegap.stats.sample_size import (
-    MOST_CASES,
-    cases_needed,
-    detectable,
-    formula_cases,
-    has_formula,
-    margin_with,
-    power_with,
+    MAX_CASES,
+    has_normal_formula,
+    minimum_detectable_effect,
+    normal_sample_size,
+    power_at,
+    required_sample_size,
 )
-
-# MERGED: The result of `plan`.
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Plan(Result):
-    """Cases are for each version. `detectable`, `power` and `margin` are what `cases` achieve.
+    """How many cases an eval needs, and what a given number of cases can detect.
 
-    Where inputs are `unknowns`, every figure is for the cautious end of their ranges, which
-    `assumed` spells out, and `at_best` has the other end. `cases_needed_range` spans both, and the
-    uncertainty of whatever was measured. A `biased` grader has no `cases_needed`, but a
-    `corrected_command`.
+    Every number of cases is for each version. Where there are `unknowns`, every figure is for the
+    worst case among the values that were tried.
+
+    Attributes:
+        cases_needed: The sample size. None if there is no target, or if the grader is `biased`.
+        cases_needed_perfect_grader: The sample size if the grader never erred.
+        cases_needed_range: From the best case to the worst, widened by the uncertainty of any
+            measured inputs. None if the two ends are equal.
+        clusters_needed: The number of clusters that `cases_needed` fill.
+        observed_gap: The gap that the grader is expected to report.
+        observed_disagreement: The share of paired cases on which its two scores should differ.
+        j: Youden's J: the share of a true gap that the grader reports.
+        cases: The number of cases that was asked about.
+        detectable: The minimum detectable effect with `cases`, as a true gap. For a `within` gate,
+            the smallest true loss that can be ruled out.
+        power: The probability that `cases` detect the target, or pass the gate.
+        margin: The expected half-width of the confidence interval with `cases`.
+        design: "paired", "unpaired" or "single".
+        method: "default", "conservative" or "rule-of-thumb".
+        formula_cases: The sample size by the textbook normal formula, where there is one.
+        biased: Whether an audit shows that the grader favours a version. None with no such audit.
+        corrected_command: For a biased grader, the comparison to decide on instead.
+        assumed: The value of each input behind these figures, by its keyword.
+        unknowns: A sensitivity table for each input that was not given and that matters.
+        at_best: The figures for the best case of the `unknowns`.
+        extra_cases: The cases that the grader's errors add, by cause.
+        advice: Changes that would cut the sample size, the most helpful first.
+        regression_check: The loss that a smaller eval would still catch.
+        mix: The cheapest mix of cases and labels, if prices were given.
     """
 
     cases_needed: int | None
     cases_needed_perfect_grader: int | None
-    cases_needed_range: Range | None = None
+    cases_needed_range: SampleSizeRange | None = None
     clusters_needed: int | None = None
     observed_gap: float | None
     observed_disagreement: float | None
@@ -65,39 +94,42 @@ class Plan(Result):
     detectable: float | None = None
     power: float | None = None
     margin: float | None = None
-    design: Layout
+    design: Pairing
     method: str = "default"
     formula_cases: int | None = None
     biased: bool | None = None
     corrected_command: str | None = None
     assumed: Mapping[str, float]
-    unknowns: tuple[Unknown, ...] = ()
-    at_best: Trial | None = None
+    unknowns: tuple[Sensitivity, ...] = ()
+    at_best: PowerFigures | None = None
     extra_cases: ExtraCases | None = None
     advice: tuple[Advice, ...] = ()
     regression_check: RegressionCheck | None = None
-    mix: Mix | None = None
+    mix: CheapestMix | None = None
+    # The design that the figures are for.
     basis: PlannedEval = field(metadata=HIDDEN)
     unit: Unit = field(metadata=HIDDEN)
     # Whether the old version's score is known, and not only the gap.
-    placed: bool = field(metadata=HIDDEN)
-    # Whether `cases` can show a gap only in the direction of `basis`.
+    baseline_known: bool = field(metadata=HIDDEN)
+    # Whether `cases` can detect a gap only in the direction of `basis`.
     one_way: bool = field(default=False, metadata=HIDDEN)
     evidence: tuple[str, ...] = field(default=(), metadata=HIDDEN)
     curves: tuple[Lines, ...] = field(default=(), metadata=HIDDEN)
 
     def body(self) -> Iterator[Block]:
         if self.corrected_command:
-            yield from self._bias(self.corrected_command)
+            yield from self._biased_grader_blocks(self.corrected_command)
             return
+        sentences = list(self.evidence)
         if self.cases_needed is not None:
-            yield self._needed(self.cases_needed)
+            yield self._sample_size_headline(self.cases_needed)
+            sentences += self._sample_size_explained(self.cases_needed)
         if self.cases is not None:
-            yield self._reach(self.cases)
-        if sentences := [*self.evidence, *self._meaning()]:
-            yield Text(" ".join(sentences))
+            yield self._detectable_headline(self.cases)
+        if sentences:
+            yield Text(joined(sentences))
         if self.basis.grader.errs and self.cases_needed is not None:
-            yield self._graders()
+            yield self._graders_compared()
         yield from self.mix.blocks() if self.mix else ()
         for unknown in self.unknowns:
             yield from unknown.blocks(self.unit, self.cases)
@@ -107,8 +139,8 @@ class Plan(Result):
         yield from advice_blocks(self.advice, self.regression_check, self.unit)
 
     def frame_rows(self) -> Iterable[object]:
-        """The plan itself, and then its answers for each value of an input that was not given."""
-        own = Trial(
+        """The plan itself, and then its figures for each value of an input that was not given."""
+        figures = PowerFigures(
             None,
             self.cases_needed,
             self.cases_needed_perfect_grader,
@@ -116,17 +148,17 @@ class Plan(Result):
             self.power,
             self.margin,
         )
-        yield {"input": None, **vars(own)}
+        yield {"input": None, **vars(figures)}
         for unknown in self.unknowns:
             yield from ({"input": unknown.input, **vars(trial)} for trial in unknown.trials)
 
     def small_print(self) -> Iterable[str]:
         basis = self.basis
-        layout = {"paired": "same cases", "unpaired": "separate sets", "single": "one version"}
-        terms = [layout[self.design], f"{level(1 - basis.alpha)} confidence"]
+        pairing = {"paired": "same cases", "unpaired": "separate sets", "single": "one version"}
+        terms = [pairing[self.design], f"{level(1 - basis.alpha)} confidence"]
         if basis.margin is None:
             terms.append(f"{level(basis.power)} power")
-        if basis.cautious:
+        if basis.uses_conservative_interval:
             terms.append("the conservative interval")
         yield f"Planned for: {', '.join(terms)}."
         if basis.grader.errs and self.design != "single" and not self.biased:
@@ -138,88 +170,47 @@ class Plan(Result):
             )
 
     @property
-    def _each(self) -> str:
+    def _for_each_version(self) -> str:
         return " for each version" if self.design == "unpaired" else ""
 
     def _goal(self) -> str:
         basis, unit = self.basis, self.unit
-
-        def score(value: float) -> str:
-            return percent(value) if unit.percent else unit.score(value)
-
+        score = rate_text if unit.percent else unit.score
         if basis.margin is not None:
-            what = "a score" if self.design == "single" else "the gap"
-            near = f" near {score(basis.old)}" if self.design == "single" and self.placed else ""
-            return f"to know {what}{near} to within {unit.size(basis.margin)} either way"
-        if basis.allowed:
-            return f"to rule out a loss of {unit.size(basis.allowed)}"
-        change = "rise" if basis.gap > 0 else "drop"
-        if self.placed and basis.bounds[0] <= basis.old + basis.gap <= basis.bounds[1]:
-            return f"to show a {change} from {score(basis.old)} to {score(basis.old + basis.gap)}"
+            subject = "a score" if self.design == "single" else "the gap"
+            if self.design == "single" and self.baseline_known:
+                subject += f" near {score(basis.old)}"
+            return f"to know {subject} to within {unit.size(basis.margin)} either way"
+        if basis.noninferiority_margin:
+            return f"to rule out a loss of {unit.size(basis.noninferiority_margin)}"
+        change, new = "rise" if basis.gap > 0 else "drop", basis.old + basis.gap
+        if self.baseline_known and basis.bounds[0] <= new <= basis.bounds[1]:
+            return f"to show a {change} from {score(basis.old)} to {score(new)}"
         return f"to show a {change} of {unit.size(basis.gap)}"
 
-    def _needed(self, needed: int) -> Headline:
+    def _sample_size_headline(self, needed: int) -> Headline:
         fewest = self.at_best.cases_needed if self.at_best else None
         decision = counted(needed, "case").upper()
         if fewest and fewest != needed:
             decision = f"{fewest:,} TO {decision}"
-        reason = f"{self._each.strip()} {self._goal()}".strip()
+        reason = f"{self._for_each_version} {self._goal()}".strip()
         if self.basis.grader.errs:
-            perfect = self._span("cases_needed_perfect_grader")
-            reason += f" with this grader; {perfect} with a perfect one"
+            reason += f" with this grader; {self._perfect_grader_range()} with a perfect one"
         elif self.basis.sd is None:
             reason += ", as the grader reports it" if self.evidence else " with a perfect grader"
         return Headline(decision, reason)
 
-    def _span(self, name: str) -> str:
-        trials = [self, *(trial for unknown in self.unknowns for trial in unknown.trials)]
-        found = [getattr(one, name) for one in (*trials, self.at_best or self)]
-        low, high = min(filter(None, found)), max(filter(None, found))
+    def _perfect_grader_range(self) -> str:
+        sizes = [self.cases_needed_perfect_grader]
+        sizes += [self.at_best.cases_needed_perfect_grader] if self.at_best else []
+        for unknown in self.unknowns:
+            sizes += [trial.cases_needed_perfect_grader for trial in unknown.trials]
+        low, high = min(filter(None, sizes)), max(filter(None, sizes))
         return f"{low:,}" if low == high else f"{low:,} to {high:,}"
 
-    def _reach(self, cases: int) -> Headline:
-        best, unit, basis = self.at_best, self.unit, self.basis
-        these = f"{counted(cases, 'case')}{self._each}"
-        s = "s" if cases == 1 else ""
-        if self.margin is not None:
-            reason = f"{these} give{s} a margin of {size_text(self.margin, unit)} either way"
-            hope = best and best.margin
-        else:
-            move = "rise" if basis.direction > 0 else "drop"
-            kind = move if self.one_way or (self.detectable is None and basis.gap) else "gap"
-            verb, what = (
-                ("rule", "out a true loss") if basis.allowed else ("show", f"a true {kind}")
-            )
-            size = size_text(self.detectable, unit)
-            reason = f"{these} reliably {verb}{s} {what} of {size} or more"
-            if self.detectable is None:
-                reason = f"{these} cannot reliably {verb} {what} of any size"
-            hope = best and best.detectable
-        if hope and size_text(hope, unit) != size_text(self.margin or self.detectable, unit):
-            reason += f" ({size_text(hope, unit)} at best)"
-        if self.one_way:
-            other = "rise" if basis.direction < 0 else "drop"
-            reason += f". So near the end of the scale, they cannot reliably show any {other}"
-        if self.power is not None:
-            chances = dict.fromkeys(
-                map(chance_text, (self.power, (best and best.power) or self.power))
-            )
-            what = "The gate would pass" if basis.allowed else "The target would show"
-            reason += f". {what} in {' to '.join(chances)} of runs"
-        if self.cases_needed is None:
-            size = "TOO FEW" if self.detectable is None else size_text(self.detectable, unit)
-            return Headline(size.upper(), f"{reason}.")
-        span = self.cases_needed_range or Range(self.cases_needed, self.cases_needed)
-        if cases < span.low:
-            return Headline("TOO FEW", f"{reason}.", "bad")
-        if span.high is not None and cases >= span.high:
-            return Headline("ENOUGH", f"{reason}.", "good")
-        return Headline("IT DEPENDS", f"{reason}.", "unsure")
-
-    def _meaning(self) -> Iterator[str]:
-        basis, needed, span = self.basis, self.cases_needed, self.cases_needed_range
-        if needed is None:
-            return
+    def _sample_size_explained(self, needed: int) -> Iterator[str]:
+        basis, span = self.basis, self.cases_needed_range
+        fewest = self.at_best.cases_needed if self.at_best else needed
         size = counted(needed, "case")
         size += f" in {self.clusters_needed:,} clusters" if self.clusters_needed else ""
         if basis.repeats > 1:
@@ -228,319 +219,238 @@ class Plan(Result):
             outcome = "the interval is that narrow in a typical run"
             if basis.grader.errs:
                 outcome += ", once corrected for the grader's error rates"
-        else:
-            outcome = "the gate passes" if basis.allowed else "compare finds this gap"
-            outcome += f" in {level(basis.power)} of runs"
+        elif basis.noninferiority_margin:
             truth = self.unit.gap(basis.gap) if basis.gap else "just as good"
-            if basis.allowed:
-                outcome += f" in which the new version is truly {truth}"
-        if self.method != "rule-of-thumb":
-            yield f"With {size}, {outcome}" + (
-                ", even at the cautious end of what was not given." if self.ranged else "."
+            outcome = (
+                f"the gate passes in {level(basis.power)} of runs in which the new version is "
+                f"truly {truth}"
             )
-        least = self.at_best.cases_needed if self.at_best else needed
-        if span and (span.low, span.high) != (least, needed):
+        else:
+            outcome = f"compare finds this gap in {level(basis.power)} of runs"
+        if fewest != needed:
+            outcome += ", even at the cautious end of what was not given"
+        if self.method != "rule-of-thumb":
+            yield f"With {size}, {outcome}."
+        if span and (span.low, span.high) != (fewest, needed):
             top = f"to {about(span.high)} cases" if span.high else "cases up, with no limit"
             yield (
                 "What was measured is itself uncertain: the need could be anything from "
                 f"{about(span.low)} {top}."
             )
 
-    @property
-    def ranged(self) -> bool:
-        """Whether an input that was not given changes the cases needed."""
-        return self.at_best is not None and self.at_best.cases_needed != self.cases_needed
+    def _detectable_headline(self, cases: int) -> Headline:
+        reason = self._what_cases_achieve(cases)
+        if self.cases_needed is None:
+            size = "TOO FEW" if self.detectable is None else size_text(self.detectable, self.unit)
+            return Headline(size.upper(), reason)
+        span = self.cases_needed_range or SampleSizeRange(self.cases_needed, self.cases_needed)
+        if cases < span.low:
+            return Headline("TOO FEW", reason, "bad")
+        if span.high is not None and cases >= span.high:
+            return Headline("ENOUGH", reason, "good")
+        return Headline("IT DEPENDS", reason, "unsure")
 
-    def _graders(self) -> Grid:
+    def _what_cases_achieve(self, cases: int) -> str:
+        best, unit, basis = self.at_best, self.unit, self.basis
+        subject, s = f"{counted(cases, 'case')}{self._for_each_version}", "s" * (cases == 1)
+        move, opposite = ("rise", "drop") if basis.direction > 0 else ("drop", "rise")
+        if self.margin is not None:
+            size, best_size = size_text(self.margin, unit), best and best.margin
+            text = f"{subject} give{s} a margin of {size} either way"
+        else:
+            size, best_size = size_text(self.detectable, unit), best and best.detectable
+            directed = self.one_way or (self.detectable is None and basis.gap)
+            verb, effect = "show", f"a true {move if directed else 'gap'}"
+            if basis.noninferiority_margin:
+                verb, effect = "rule", "out a true loss"
+            text = f"{subject} reliably {verb}{s} {effect} of {size} or more"
+            if self.detectable is None:
+                text = f"{subject} cannot reliably {verb} {effect} of any size"
+        if best_size and size_text(best_size, unit) != size:
+            text += f" ({size_text(best_size, unit)} at best)"
+        if self.one_way:
+            text += f". So near the end of the scale, they cannot reliably show any {opposite}"
+        if self.power is not None:
+            powers = dict.fromkeys(
+                "over 99%" if power > 0.99 else f"{power:.0%}"
+                for power in (self.power, (best and best.power) or self.power)
+            )
+            gated = basis.noninferiority_margin
+            success = "The gate would pass" if gated else "The target would show"
+            text += f". {success} in {' to '.join(powers)} of runs"
+        return f"{text}."
+
+    def _graders_compared(self) -> Grid:
         basis = self.basis
-        perfect, own = (basis.old, basis.old + basis.gap), basis.observed_scores
         columns = {"grader": ["perfect", "yours"]}
-        if self.design == "single" or (self.placed and not basis.paired):
-            shown = 1 if self.design == "single" else 2
+        if self.design == "single" or (self.baseline_known and not basis.paired):
+            versions = 1 if self.design == "single" else 2
             columns["reports"] = [
-                " and ".join(map(PERCENT.score, rates[:shown])) for rates in (perfect, own)
+                " and ".join(map(PERCENT.score, rates[:versions]))
+                for rates in ((basis.old, basis.old + basis.gap), basis.observed_scores)
             ]
         if basis.gap:
             columns["reported gap"] = [PERCENT.gap(basis.gap), PERCENT.gap(basis.observed_gap)]
         if basis.paired:
-            changed = basis.true_disagreement, basis.observed_disagreement
-            columns["disagreement"] = list(map(PERCENT.score, changed))
-        columns["cases needed"] = [
-            f"{self.cases_needed_perfect_grader:,}",
-            f"{self.cases_needed:,}",
-        ]
-        return Grid(
-            tuple(columns), tuple(zip(*columns.values(), strict=True)), "lrrrr"[: len(columns)]
-        )
+            discordances = basis.true_discordance, basis.observed_discordance
+            columns["disagreement"] = list(map(PERCENT.score, discordances))
+        sizes = self.cases_needed_perfect_grader, self.cases_needed
+        columns["cases needed"] = [f"{size:,}" for size in sizes]
+        rows = tuple(zip(*columns.values(), strict=True))
+        return Grid(tuple(columns), rows, "lrrrr"[: len(columns)])
 
-    def _bias(self, command: str) -> Iterator[Block]:
+    def _biased_grader_blocks(self, command: str) -> Iterator[Block]:
         reason = (
             "No number of cases fixes this: the audit shows that the grader favours one version, "
             "and more cases only make its wrong gap look surer."
         )
         yield Headline("BIASED GRADER", reason, "bad")
-        yield Text(" ".join(self.evidence))
+        yield Text(joined(self.evidence))
         yield Text("Decide on the comparison that people's labels correct:")
         yield Command(command)
         if self.mix:
             yield from self.mix.blocks()
         if perfect := self.cases_needed_perfect_grader:
-            ask = Message(
+            text = (
+                f"With every answer labelled, it takes {counted(perfect, 'case')}"
+                f"{self._for_each_version} {self._goal()}."
+            )
+            hint = Message(
                 " {} and {} find the cheapest mix of cases and labels.",
                 Option("case_price"),
                 Option("label_price"),
             )
-            yield Text(
-                f"With every answer labelled, it takes {counted(perfect, 'case')}{self._each} "
-                f"{self._goal()}.{'' if self.mix else ask}"
-            )
+            yield Text(text if self.mix else text + hint)
 
 
-# MERGED: How many cases do I need, with the grader that I have?
+def analyse_plan(spec: PlanSpec) -> Plan:
+    """Run the power analysis that `spec` describes.
+
+    Raises:
+        InputError: If the target is out of reach, or the method or prices do not fit the design.
+    """
+    if spec.rule_of_thumb:
+        return _by_rule_of_thumb(spec)
+    if spec.cases is None or spec.has_target:
+        return _power_analysis(spec)
+    plan = _power_analysis(_with_detectable_gap(spec, spec.cases))
+    if plan.detectable is None:
+        # Near the top of the scale there is no room for a detectable rise, but a drop may be.
+        turned = spec.with_planned(direction=-spec.planned.direction)
+        opposite = _power_analysis(_with_detectable_gap(turned, spec.cases))
+        if opposite.detectable is not None:
+            return replace(opposite, one_way=True)
+    return plan
 
 
-def plan(sources: Sequence[object], given: PlanOptions) -> Plan:
-    study, given = read_earlier(sources, given)
-    question = blank(given) if study is None else with_results(blank(given), study)
-    if "labels" in given:
-        from truegap.plan.evidence import with_audit
-
-        question = with_audit(question, given["labels"], study.scores if study else None)
-    question = with_typed(question, given)
-    cases = _cases(question, given)
-    if method_of(given) == "rule-of-thumb":
-        return _by_rule_of_thumb(question, cases)
-    if cases is None or question.aimed:
-        return _answer(question, cases, given)
-    found = _answer(_with_shown_gap(question, cases), cases, given)
-    if found.detectable is None:
-        # Near the top of the scale there is no room for a rise to show, but a drop still can.
-        question = question.changed(direction=-question.design.direction)
-        turned = _answer(_with_shown_gap(question, cases), cases, given)
-        return found if turned.detectable is None else replace(turned, one_way=True)
-    return found
+def _with_detectable_gap(spec: PlanSpec, cases: int) -> PlanSpec:
+    """The detectable gap and the worst discordance depend on each other, so iterate to settle."""
+    for _ in range(3 if "discordance" in unknown_inputs(spec) else 0):
+        effect = minimum_detectable_effect(worst_case(spec), cases) or 0.0
+        spec = replace(spec, detectable_gap=effect * spec.planned.direction)
+    return spec
 
 
-def _with_shown_gap(question: Question, cases: int) -> Question:
-    """The gap that shows, and the disagreement that goes with it, settle in a few rounds."""
-    for _ in range(3 if "disagreement" in unknowns.unknown_inputs(question) else 0):
-        size = detectable(unknowns.cautious(question), cases) or 0.0
-        question = replace(question, shown_gap=size * question.design.direction)
-    return question
-
-
-def _cases(question: Question, given: PlanOptions) -> int | None:
-    if "cases" not in given:
-        return None
-    cases, size = parse_count(given["cases"], Option("cases")), question.design.cluster_size
-    if cases > MOST_CASES:
-        raise InputError("{} is {:,}, but can be {:,} at most.", Option("cases"), cases, MOST_CASES)
-    if size > 1 and cases < 2 * size:
+def _power_analysis(spec: PlanSpec) -> Plan:
+    unknowns, best, design = sweep_unknowns(spec)
+    figures = power_figures(spec, design)
+    needed, perfect = figures.cases_needed, figures.cases_needed_perfect_grader
+    if spec.has_target and None in (needed, perfect):
         raise InputError(
-            "{} is {:,}, which is less than two clusters of {:,.0f}, and one cluster cannot show "
-            "how much clusters differ.",
-            Option("cases"),
-            cases,
-            size,
-        )
-    return cases
-
-
-def _answer(question: Question, cases: int | None, given: PlanOptions) -> Plan:
-    tried = {name: unknowns.trials(question, name) for name in unknowns.unknown_inputs(question)}
-    tables = [_table(question, name, designs, cases) for name, designs in tried.items()]
-    every = [unknowns.cautious(question), unknowns.hopeful(question)]
-    every += [design for designs in tried.values() for design in designs]
-    design, best = (
-        pick(every, key=lambda one: _trial(question, one, cases).difficulty) for pick in (max, min)
-    )
-    found = replace(
-        _outline(question, design, cases),
-        **_trial(question, design, cases).figures(),
-        at_best=_trial(question, best, cases) if any(t.matters for t in tables) else None,
-        unknowns=tuple(table for table in tables if table.matters),
-    )
-    needed, perfect = found.cases_needed, found.cases_needed_perfect_grader
-    if question.aimed and None in (needed, perfect):
-        raise InputError(
-            f"This would take more than {MOST_CASES:,} cases. Aim for a larger gap or margin, or "
+            f"This would take more than {MAX_CASES:,} cases. Aim for a larger gap or margin, or "
             "mend the grader."
         )
-    found = replace(found, mix=cheapest_mix(question, design, given))
-    if question.biased:
-        nothing = Trial(None, None, perfect).figures()
-        return replace(found, **nothing, observed_gap=None, at_best=None, unknowns=())
+    plan = replace(_plan_without_figures(spec, design), mix=cheapest_mix(spec, design))
+    if spec.biased:
+        return replace(plan, cases_needed_perfect_grader=perfect, observed_gap=None)
+    plan = replace(
+        plan,
+        **figures.by_name(),
+        unknowns=unknowns,
+        at_best=power_figures(spec, best) if unknowns else None,
+        notes=(*plan.notes, *grader_notes(spec, design)),
+    )
     if needed is None or perfect is None:
-        return replace(found, notes=(*found.notes, *_grader_note(question, design)))
-    ends = unknowns.stretched(question, best, True), unknowns.stretched(question, design, False)
-    size = question.mean_cluster_size or design.cluster_size
+        return plan
+    low = sample_size_limit(spec, best, upper=False)
+    high = sample_size_limit(spec, design, upper=True)
+    cluster_size = spec.mean_cluster_size or design.cluster_size
+    formula = max(ceil(normal_sample_size(design) - 1e-9), 1)
     return replace(
-        found,
-        cases_needed_range=None if ends[0] == ends[1] else Range(ends[0] or needed, ends[1]),
-        clusters_needed=round(needed / size) if design.clustered else None,
-        formula_cases=max(ceil(formula_cases(design) - 1e-9), 1) if has_formula(design) else None,
-        extra_cases=advice.extra_cases(design, needed, perfect),
-        advice=advice.advice(question, design, needed),
-        regression_check=advice.regression_check(question, design, needed, cases),
-        curves=tuple(charts(design, needed, cases, question.scale.unit)),
-        notes=(*found.notes, *_grader_note(question, design), *_gate_note(design)),
+        plan,
+        cases_needed_range=None if low == high else SampleSizeRange(low or needed, high),
+        clusters_needed=round(needed / cluster_size) if design.clustered else None,
+        formula_cases=formula if has_normal_formula(design) else None,
+        extra_cases=extra_cases(design, needed, perfect),
+        advice=advise(spec, design, needed),
+        regression_check=regression_check(spec, design, needed),
+        curves=tuple(power_curves(spec, design, needed)),
+        notes=(*plan.notes, *gate_notes(design)),
     )
 
 
-def _table(question: Question, name: str, designs: list[PlannedEval], cases: int | None) -> Unknown:
-    if name == "rerun_variance":
-        name = "flaky" if question.design.sd is None else "rerun_sd"
-    trials = (_trial(question, one, cases, _assumed(one)[name]) for one in designs)
-    return Unknown(name, tuple(trials))
-
-
-def _assumed(design: PlannedEval) -> dict[str, float]:
-    """The inputs that bear on a design, by their keywords."""
-    found = {"old": design.old, "gap": design.gap, "confidence": round(1 - design.alpha, 12)}
-    found |= {"power": design.power} if design.margin is None else {"margin": design.margin}
-    if design.sd is None:
-        # With no gap yet, the disagreement may be one that only the detectable gap makes room for.
-        changed = max(design.true_disagreement, 0.0 if design.gap else design.disagreement)
-        found |= asdict(design.grader) | {"disagreement": changed}
-        found |= {"flaky": 2 * design.rerun_variance} if design.repeats > 1 else {}
-        if not design.paired:
-            del found["shared"], found["disagreement"]
-    else:
-        found["sd"] = design.sd
-        found |= {"rerun_sd": sqrt(design.rerun_variance)} if design.repeats > 1 else {}
-    found |= {"within": design.allowed} if design.allowed else {}
-    found |= {"repeats": design.repeats} if design.repeats > 1 else {}
-    found |= {"cluster_size": design.cluster_size, "icc": design.icc} if design.clustered else {}
-    return {name: round(value, 12) for name, value in found.items()}
-
-
-def _trial(
-    question: Question, design: PlannedEval, cases: int | None, value: float | None = None
-) -> Trial:
-    figures: dict[str, Any] = {}
-    needed = cases_needed(design) if question.aimed else None
-    if cases is not None and design.margin is not None:
-        figures["margin"] = margin_with(design, cases)
-    elif cases is not None:
-        figures["detectable"] = detectable(design, cases)
-        figures["power"] = power_with(design, cases) if question.aimed else None
-    perfect = cases_needed(design.graded_by(PERFECT)) if question.aimed else None
-    return Trial(value, needed, perfect, **figures)
-
-
-def _outline(question: Question, design: PlannedEval, cases: int | None) -> Plan:
-    """A plan with its assumptions, and no answer yet."""
-    counted = design.paired and design.sd is None
-    return Plan(
-        cases_needed=None,
-        cases_needed_perfect_grader=None,
-        observed_gap=design.observed_gap if "gap" in question.known or design.gap else None,
-        observed_disagreement=design.observed_disagreement if counted else None,
-        j=design.grader.j,
-        cases=cases,
-        design=design.layout,
-        method="conservative" if design.conservative else "default",
-        biased=question.biased,
-        assumed=_assumed(design),
-        placed=question.placed,
-        corrected_command=question.correction if question.biased else None,
-        basis=design,
-        unit=question.scale.unit,
-        evidence=question.evidence,
-        notes=question.notes,
-        inputs=question.inputs,
-    )
-
-
-def _by_rule_of_thumb(question: Question, cases: int | None) -> Plan:
-    if unknown := unknowns.unknown_inputs(question):
-        name = unknown[0].replace("_", "-")
-        raise InputError(f"--{name} is missing, and the rule of thumb cannot do without it.")
-    design = question.design
+def _by_rule_of_thumb(spec: PlanSpec) -> Plan:
+    design, cases = spec.planned, spec.cases
+    if unknown := unknown_inputs(spec):
+        raise InputError(
+            "{} is missing, and the rule of thumb cannot do without it.",
+            Option(option_for(unknown[0], design)),
+        )
     if not design.pass_fail or design.clustered:
         raise InputError(
             "{} is for plain pass/fail cases, and these results have ratings, repeats or "
             "clusters. Leave it out.",
             Option("method", "rule-of-thumb"),
         )
-
-    def size(design: PlannedEval, gap: float) -> float:
-        rate, shown = design.observed_scores[0], design.grader.j * gap
-        return rule_of_thumb(rate, shown, design.alpha, design.power)
-
     if design.old in (0, 1):
         raise InputError(
             "{} is at the end of the scale, where the rule of thumb gives 0 cases.", Option("old")
         )
-    found = replace(_outline(question, design, cases), method="rule-of-thumb")
-    if question.biased:
-        return found
+
+    def sample_size(design: PlannedEval, gap: float) -> float:
+        rate, _ = design.observed_scores
+        return rule_of_thumb(rate, design.grader.j * gap, design.alpha, design.power)
+
+    plan = _plan_without_figures(spec, design)
+    if spec.biased:
+        return plan
     if cases is not None:
-        found = replace(found, detectable=sqrt(size(design, 1) / cases))
-    if not question.aimed:
-        return found
-    needed, perfect = (
-        ceil(size(one, design.gap) - 1e-9) for one in (design, replace(design, grader=PERFECT))
-    )
+        plan = replace(plan, detectable=sqrt(sample_size(design, 1) / cases))
+    if not spec.has_target:
+        return plan
     message = "The rule of thumb assumes separate sets of cases, and one rate for both versions."
     if 0 <= design.old + design.gap <= 1:
-        found = replace(found, power=cases and power_with(design, cases))
-        if proper := cases_needed(design):
+        plan = replace(plan, power=cases and power_at(design, cases))
+        if proper := required_sample_size(design):
             message += f" With each version's own rate, separate sets take {proper:,}."
+    perfect = replace(design, grader=PERFECT_GRADER)
     return replace(
-        found,
-        cases_needed=needed,
-        cases_needed_perfect_grader=perfect,
-        notes=(
-            *found.notes,
-            Note("rule_of_thumb", f"{message} The same cases usually take fewer."),
-        ),
+        plan,
+        cases_needed=ceil(sample_size(design, design.gap) - 1e-9),
+        cases_needed_perfect_grader=ceil(sample_size(perfect, design.gap) - 1e-9),
+        notes=(*plan.notes, Note("rule_of_thumb", f"{message} The same cases usually take fewer.")),
     )
 
 
-def _grader_note(question: Question, design: PlannedEval) -> list[Note]:
-    if design.sd is not None or question.known & set(ERROR_RATES):
-        return []
-    remedy = Message(
-        "Give its error rates with {} and {}.", Option("false_fail"), Option("false_pass")
+def _plan_without_figures(spec: PlanSpec, design: PlannedEval) -> Plan:
+    method = "conservative" if design.conservative else "default"
+    has_discordance = design.paired and design.sd is None
+    return Plan(
+        cases_needed=None,
+        cases_needed_perfect_grader=None,
+        observed_gap=design.observed_gap if "gap" in spec.known or design.gap else None,
+        observed_disagreement=design.observed_discordance if has_discordance else None,
+        j=design.grader.j,
+        cases=spec.cases,
+        design=design.pairing,
+        method="rule-of-thumb" if spec.rule_of_thumb else method,
+        biased=spec.biased,
+        assumed=assumptions(design),
+        baseline_known=spec.baseline_known,
+        corrected_command=spec.corrected_command if spec.biased else None,
+        basis=design,
+        unit=spec.scale.unit,
+        evidence=spec.evidence,
+        notes=spec.notes,
+        inputs=spec.inputs,
     )
-    if question.reported_old is not None:
-        message = Message(
-            "These figures are as the grader reports them, with its noise in them. If it errs, it "
-            "shows only part of a true gap. {}",
-            remedy,
-        )
-    elif question.aimed and all((erring := advice.erring_graders(design)).values()):
-        (some, fewer), (many, more) = erring.items()
-        bound = "up to " if design.paired else ""
-        message = Message(
-            "This is for a grader that never errs. One that is wrong on {some:.0%} of right and "
-            "of wrong answers takes {bound}{fewer:,} cases; on {many:.0%}, {more:,}. {remedy}",
-            some=some,
-            bound=bound,
-            fewer=fewer,
-            many=many,
-            more=more,
-            remedy=remedy,
-        )
-    else:
-        message = Message("This is for a grader that never errs. {}", remedy)
-    return [Note("grader_unknown", message)]
-
-
-def _gate_note(design: PlannedEval) -> list[Note]:
-    if not (design.allowed and design.grader.errs):
-        return []
-    loose = design.allowed / design.grader.j
-    message = Message(
-        "This grader shows a true loss of {size} as {other_size}, so the plan is for {gate}. Left "
-        "at {tick}%, the gate would take {cases_needed:,} cases, and rule out only a true loss of "
-        "{third_size}.",
-        size=PERCENT.size(design.allowed),
-        other_size=PERCENT.size(design.null),
-        gate=Option("gate", f"within:{PERCENT.tick(round(-design.null, 5))}%"),
-        tick=PERCENT.tick(design.allowed),
-        cases_needed=cases_needed(replace(design, allowed=loose)),
-        third_size=PERCENT.size(loose),
-    )
-    return [Note("gate_shrinks", message)]

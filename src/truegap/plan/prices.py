@@ -1,165 +1,232 @@
-"""The cheapest mix of cases and people's labels."""
+"""The cheapest way to reach the planned power, when cases and people's labels each have a price.
 
-from dataclasses import replace
+There are three ways: trust the grader, label every answer, or label a stratified sample of the
+cases and correct the grader with it. The last is two-phase sampling (Cochran 1977).
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cache
 from math import ceil, inf, log, sqrt
-from typing import Any
 
 from scipy.special import ndtr, ndtri
 
-from truegap.core.messages import InputError, Option, UserText, flag
-from truegap.core.units import parse_amount
-from truegap.plan import PlanOptions
-from truegap.plan.advice import Mix, Purchase
-from truegap.plan.question import Question
-from truegap.stats.planned_eval import PERFECT, VERDICTS, Confusion, PlannedEval, cells
-from truegap.stats.sample_size import MOST_CASES, cases_needed, fewest, formula_cases
+from truegap.core.messages import InputError, Option
+from truegap.core.units import counted
+from truegap.plan.spec import ERROR_RATES, PlanSpec, Prices
+from truegap.render.blocks import Block, Grid, Heading, Text
+from truegap.stats.planned_eval import (
+    OUTCOME_PAIRS,
+    PERFECT_GRADER,
+    PairedConfusion,
+    PlannedEval,
+    joint_probabilities,
+)
+from truegap.stats.sample_size import (
+    MAX_CASES,
+    normal_sample_size,
+    required_sample_size,
+    smallest_count,
+)
 from truegap.stats.stratified import Allowance, Stratum, allocate, fit_strata
 
-# MERGED: The power of a comparison that people's labels correct, and its cheapest size.
-
-
-# Past so many labels the allocation keeps its proportions.
-_MOST_ALLOCATED = 1000
-# Each share of the cases to label that is tried is this much of the one before.
-_STEP, _STEPS = 0.8, 40
-# What an audit has `seen` outweighs the grader's three rates once it has this many cases of a kind.
+# Beyond so many labelled cases, the allocation among strata is scaled up in proportion.
+_MAX_ALLOCATED = 1000
+# The shares of the cases to label that are tried are the powers of this ratio, up to this one.
+_SHARE_RATIO, _MAX_STEP = 0.8, 40
+# The grader's three rates count as so many cases of each true outcome, beside an audit's counts.
 _PRIOR_CASES = 4
+_WAY_NAMES = {
+    "grader_alone": "the grader alone",
+    "corrected": "corrected with labels",
+    "all_labelled": "every case labelled",
+}
 
 
-def corrected_power(design: PlannedEval, seen: Confusion, cases: int, labelled: int) -> float:
-    """The chance of a verdict when `labelled` of the cases are drawn as an audit draws them."""
-    strata = _strata(design, seen, cases, labelled)
-    error = sqrt(
-        sum(
-            (one.size / cases) ** 2 * one.variance / one.labelled
-            + one.size / cases**2 * (one.mean - design.direction * design.gap) ** 2
-            for one in strata
-            if one.labelled
-        )
-    )
-    # What matters is the reach of a run that only just succeeds.
-    short = design.direction * float(ndtri(design.power)) * error
-    gap = min(max(design.gap - short, -design.old), 1 - design.old)
-    barely = replace(design, gap=gap, disagreement=design.true_disagreement, measured=None)
-    allowance = Allowance(conservative=design.cautious)
-    found = fit_strata(_strata(barely, seen, cases, labelled), (-1, 1), allowance).at(design.alpha)
-    spare = design.direction * design.gap + design.allowed - (found.estimate - found.low)
-    return float(ndtr(spare / error)) if error else float(spare > 0)
+@dataclass(frozen=True)
+class Purchase:
+    """One way to reach the power.
 
-
-def cheapest_correction(
-    design: PlannedEval, seen: Confusion, case_price: float, pair_price: float
-) -> tuple[int, int] | None:
-    """The cases, and how many of them to label on both versions, that reach the power for least.
-
-    None if no number of cases would do.
+    Attributes:
+        way: "grader_alone", "corrected" or "all_labelled".
+        cases: The cases to run.
+        labelled_cases: How many of them people label.
+        labels: Two for each labelled case: one for each version's answer.
+        cost: The price of those cases and labels.
     """
-    perfect = formula_cases(design.graded_by(PERFECT))
-    between, within = _variances(design, seen)
 
-    @cache
-    def size(step: int) -> tuple[float, int, int]:
-        share = _STEP**step
-
-        def surplus(cases: int) -> float:
-            return corrected_power(design, seen, cases, ceil(share * cases)) - design.power
-
-        guess = perfect * (between + within / share) / ((between + within) or 1)
-        cases = fewest(cache(surplus), guess or 1, 8, MOST_CASES) if 0 < step <= _STEPS else None
-        if cases is None:
-            return inf, 0, 0
-        return cases * case_price + ceil(share * cases) * pair_price, cases, ceil(share * cases)
-
-    # Cochran's (1977) best share for large samples is the place to start.
-    start = sqrt((within + 1e-6) * case_price / ((between + 1e-6) * pair_price))
-    step = min(max(round(log(start, _STEP)), 1), _STEPS)
-    while (best := min((step, step - 1, step + 1), key=lambda one: size(one)[0])) != step:
-        step = best
-    return None if size(step)[0] == inf else size(step)[1:]
+    way: str
+    cases: int
+    labelled_cases: int
+    labels: int
+    cost: float
 
 
-def _variances(design: PlannedEval, seen: Confusion) -> tuple[float, float]:
-    """One case's variance between the grader's strata, and within them at the best allocation."""
-    shares = _strata(design, seen, 10**6, 10**6)
-    between = sum(one.size * (one.mean - design.direction * design.gap) ** 2 for one in shares)
-    return between / 10**6, (sum(one.size * sqrt(one.variance) for one in shares) / 10**6) ** 2
+@dataclass(frozen=True)
+class CheapestMix:
+    """The `cheapest` way to reach the power, and the `others` in order of cost."""
 
+    cheapest: Purchase
+    others: tuple[Purchase, ...]
 
-def _strata(design: PlannedEval, seen: Confusion, cases: int, labelled: int) -> list[Stratum]:
-    """The cases by the grader's two verdicts, and the true gains that their labels should show."""
-    truths = cells(design.old, design.gap, design.true_disagreement)
-    gains: list[dict[float, float]] = [{-1: 0.0, 0: 0.0, 1: 0.0} for _ in VERDICTS]
-    for verdicts, chances in zip(VERDICTS, gains, strict=True):
-        for (old, new), share in truths.items():
-            counts = {other: seen.get(((old, new), other), 0.0) for other in VERDICTS}
-            expected = _PRIOR_CASES * design.grader.chance((old, new), verdicts)
-            chance = (counts[verdicts] + expected) / (sum(counts.values()) + _PRIOR_CASES)
-            chances[design.direction * (new - old)] += share * chance
-    shares = [sum(chances.values()) for chances in gains]
-    scale = max(labelled / _MOST_ALLOCATED, 1)
-    sizes = [ceil(cases * share / scale) for share in shares]
-    drawn = allocate(sizes, round(labelled / scale), VERDICTS)
-    return [
-        Stratum(
-            cases * share,
-            {gain: chance * min(count * scale / share, cases) for gain, chance in chances.items()},
+    def blocks(self) -> Iterator[Block]:
+        """The table of ways, and what to do for the cheapest."""
+        best = self.cheapest
+        rows = tuple(
+            (_WAY_NAMES[row.way], f"{row.cases:,}", f"{row.labels:,}", f"{row.cost:,.2f}")
+            for row in (best, *self.others)
         )
-        for chances, share, count in zip(gains, shares, drawn, strict=True)
-        if share
-    ]
+        yield Heading("The cheapest mix of cases and labels")
+        yield Grid(("", "cases", "labels", "cost"), rows, "lrrr")
+        labelling = {
+            "grader_alone": "label none. That trusts the grader to favour no version; the ways "
+            "with labels do not need to.",
+            # This flag is part of a shell command, so no interface may spell it differently.
+            "corrected": f"have people label both answers to {best.labelled_cases:,} of them, "
+            f"picked by truegap audit draw --cases {best.labelled_cases}.",
+            "all_labelled": "have people label every answer.",
+        }
+        yield Text(f"Run {counted(best.cases, 'case')} and {labelling[best.way]}")
 
 
-# MERGED: The cheapest mix of cases and people's labels.
-
-
-_PRICES = ("case_price", "label_price")
-
-
-def cheapest_mix(question: Question, design: PlannedEval, given: PlanOptions) -> Mix | None:
-    """Each way to reach the power, the cheapest first. None if no price was given."""
-    if not any(name in given for name in _PRICES):
+def cheapest_mix(spec: PlanSpec, design: PlannedEval) -> CheapestMix | None:
+    """Price each way to reach the power of `design`. None if the `spec` has no prices."""
+    if (prices := spec.prices) is None:
         return None
-    case, label = (parse_price(given.get(name), flag(name)) for name in _PRICES)
     plain = design.paired and design.pass_fail and not design.clustered
-    if not plain or design.margin is not None or not question.aimed:
+    if not plain or design.margin is not None or not spec.has_target:
         raise InputError(
             "{} and {} size a comparison of pass/fail scores on the same cases, with a target. "
             "They cannot be used with separate sets, clusters, repeats or a margin.",
             Option("case_price"),
             Option("label_price"),
         )
-    if not design.grader.errs and not question.intervals.keys() & {"false_fail", "false_pass"}:
+    if not design.grader.errs and spec.intervals.keys().isdisjoint(ERROR_RATES):
         raise InputError(
-            "{label_price} buys nothing for a grader that never errs. Give its error rates with "
-            "{false_fail} and {false_pass}, or an audit with {labels}.",
-            label_price=Option("label_price"),
-            false_fail=Option("false_fail"),
-            false_pass=Option("false_pass"),
-            labels=Option("labels"),
+            "{} buys nothing for a grader that never errs. Give its error rates with {} and {}, "
+            "or an audit with {}.",
+            *map(Option, ("label_price", "false_fail", "false_pass", "labels")),
         )
-    everything = cases_needed(design.graded_by(PERFECT))
+    perfect = required_sample_size(design.graded_by(PERFECT_GRADER))
     ways = {
-        "grader_alone": (None if question.biased else cases_needed(design), 0),
-        "corrected": cheapest_correction(design, question.confusion, case, 2 * label) or (None, 0),
-        "all_labelled": (everything, everything or 0),
+        "grader_alone": (None if spec.biased else required_sample_size(design), 0),
+        "corrected": _cheapest_correction(design, dict(spec.confusion), prices) or (None, 0),
+        "all_labelled": (perfect, perfect or 0),
     }
     purchases = (
-        Purchase(way, cases, labelled, 2 * labelled, cases * case + 2 * labelled * label)
+        Purchase(way, cases, labelled, 2 * labelled, _cost(cases, labelled, prices))
         for way, (cases, labelled) in ways.items()
         if cases is not None
     )
     cheapest, *others = sorted(purchases, key=lambda purchase: purchase.cost)
-    return Mix(cheapest, tuple(others))
+    return CheapestMix(cheapest, tuple(others))
 
 
-def parse_price(value: Any, flag: str) -> float:
-    if value is None:
-        raise InputError("{} is missing: the cheapest mix needs both prices.", flag)
-    typed = value.strip().strip("$€£") if isinstance(value, str) else value
-    price, suffix = parse_amount(typed, flag, large=True)
-    if suffix or not 1e-9 <= price <= 1e9:
-        raise InputError(
-            "{} is {}, but must be a price above 0, as in 0.05.", flag, UserText(value)
+def corrected_power(
+    design: PlannedEval, confusion: PairedConfusion, cases: int, labelled: int
+) -> float:
+    """The power of a paired comparison that is corrected with labels, by two-phase sampling.
+
+    Args:
+        design: The eval.
+        confusion: What an audit has seen of the grader. It may be empty.
+        cases: The cases that the grader scores.
+        labelled: How many of them people label, allocated among the strata as an audit would.
+
+    References:
+        Cochran (1977), Sampling Techniques, on double sampling for stratification.
+    """
+    gain = design.direction * design.gap
+    standard_error = sqrt(
+        sum(
+            (stratum.size / cases) ** 2 * stratum.variance / stratum.labelled
+            + stratum.size / cases**2 * (stratum.mean - gain) ** 2
+            for stratum in _expected_strata(design, confusion, cases, labelled)
+            if stratum.labelled
         )
-    return price
+    )
+    # The interval's width depends on the estimate, and the run that matters is barely significant.
+    shortfall = design.direction * float(ndtri(design.power)) * standard_error
+    borderline = replace(
+        design,
+        gap=min(max(design.gap - shortfall, -design.old), 1 - design.old),
+        discordance=design.true_discordance,
+        measured_discordance=None,
+    )
+    interval = fit_strata(
+        _expected_strata(borderline, confusion, cases, labelled),
+        (-1, 1),
+        Allowance(conservative=design.uses_conservative_interval),
+    ).at(design.alpha)
+    excess = gain + design.noninferiority_margin - (interval.estimate - interval.low)
+    return float(ndtr(excess / standard_error)) if standard_error else float(excess > 0)
+
+
+def _cost(cases: int, labelled: int, prices: Prices) -> float:
+    return cases * prices.case + 2 * labelled * prices.label
+
+
+def _cheapest_correction(
+    design: PlannedEval, confusion: PairedConfusion, prices: Prices
+) -> tuple[int, int] | None:
+    """The cases, and how many of them to label, that reach the power at the least cost."""
+    perfect = normal_sample_size(design.graded_by(PERFECT_GRADER))
+    between, within = _variance_components(design, confusion)
+
+    @cache
+    def sizes(step: int) -> tuple[int, int] | None:
+        if not 0 < step <= _MAX_STEP:
+            return None
+        share = _SHARE_RATIO**step
+
+        def surplus(cases: int) -> float:
+            return corrected_power(design, confusion, cases, ceil(share * cases)) - design.power
+
+        guess = perfect * (between + within / share) / ((between + within) or 1)
+        cases = smallest_count(cache(surplus), guess or 1, 8, MAX_CASES)
+        return None if cases is None else (cases, ceil(share * cases))
+
+    def cost(step: int) -> float:
+        return _cost(*enough, prices) if (enough := sizes(step)) else inf
+
+    # Descend from Cochran's optimal share for large samples.
+    optimal_share = sqrt((within + 1e-6) * prices.case / ((between + 1e-6) * 2 * prices.label))
+    step = min(max(round(log(optimal_share, _SHARE_RATIO)), 1), _MAX_STEP)
+    while (best := min((step, step - 1, step + 1), key=cost)) != step:
+        step = best
+    return sizes(step)
+
+
+def _variance_components(design: PlannedEval, confusion: PairedConfusion) -> tuple[float, float]:
+    """One case's variance between the strata, and within them under Neyman allocation."""
+    cases, gain = 10**6, design.direction * design.gap
+    strata = _expected_strata(design, confusion, cases, cases)
+    between = sum(stratum.size * (stratum.mean - gain) ** 2 for stratum in strata) / cases
+    within = (sum(stratum.size * sqrt(stratum.variance) for stratum in strata) / cases) ** 2
+    return between, within
+
+
+def _expected_strata(
+    design: PlannedEval, confusion: PairedConfusion, cases: int, labelled: int
+) -> list[Stratum]:
+    """A stratum for each pair of the grader's scores, with the true gains expected in it."""
+    truths = joint_probabilities(design.old, design.gap, design.true_discordance)
+    gains: list[dict[float, float]] = [{-1: 0.0, 0: 0.0, 1: 0.0} for _ in OUTCOME_PAIRS]
+    for graded, by_gain in zip(OUTCOME_PAIRS, gains, strict=True):
+        for (old, new), share in truths.items():
+            counts = {pair: confusion.get(((old, new), pair), 0.0) for pair in OUTCOME_PAIRS}
+            prior = _PRIOR_CASES * design.grader.probability((old, new), graded)
+            posterior = (counts[graded] + prior) / (sum(counts.values()) + _PRIOR_CASES)
+            by_gain[design.direction * (new - old)] += share * posterior
+    shares = [sum(by_gain.values()) for by_gain in gains]
+    scale = max(labelled / _MAX_ALLOCATED, 1)
+    sizes = [ceil(cases * share / scale) for share in shares]
+    drawn = allocate(sizes, round(labelled / scale), OUTCOME_PAIRS)
+    return [
+        Stratum(
+            cases * share,
+            {gain: part * min(count * scale / share, cases) for gain, part in by_gain.items()},
+        )
+        for by_gain, share, count in zip(gains, shares, drawn, strict=True)
+        if share
+    ]

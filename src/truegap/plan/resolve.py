@@ -1,318 +1,261 @@
-"""From the flags to a question. What cannot be, or cannot go together, is refused."""
+"""From the options of `plan` to a `PlanSpec`. No other module of the feature reads the options.
 
-from collections.abc import Mapping
+The spec is built up in order: the settings, then what a pilot and an audit measure, and then the
+inputs that the user typed, which override measurements. Impossible inputs are refused here.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from math import copysign, hypot, inf, isfinite, sqrt
-from typing import Any
+from typing import Any, cast
 
-from truegap.core.messages import InputError, Message, Option, UserText, flag
-from truegap.core.options import one_of
-from truegap.core.rules import Rule
-from truegap.core.spec import Scale, parse_scale
+from truegap.core.messages import InputError, Message, Option, UserText, joined
+from truegap.core.names import match_name
+from truegap.core.options import ReadOptions, StudyOptions, one_of
+from truegap.core.rules import parse_gate
+from truegap.core.scores import Scores
+from truegap.core.spec import Scale, Spec, parse_scale
 from truegap.core.units import PERCENT, Amount, parse_alpha, parse_amount, parse_count, parse_rate
+from truegap.estimate.assemble import Dataset, open_study
 from truegap.estimate.correction import parse_error_rate
 from truegap.estimate.power import DEFAULT_GAP, POWER
+from truegap.formats.frames import is_path
+from truegap.gate.thresholds import threshold
+from truegap.infer.versions import choose, find_version
+from truegap.pipeline.read import Inputs, read
+from truegap.pipeline.resolve import resolve_scores, resolve_spec
 from truegap.plan import PlanOptions
-from truegap.plan.question import ERROR_RATES, Question, cautious
+from truegap.plan.pilot import with_pilot
+from truegap.plan.sensitivity import worst_case
+from truegap.plan.spec import ERROR_RATES, PlanSpec, Prices
 from truegap.render.phrases import gap_text
-from truegap.stats.planned_eval import PlannedEval, possible_disagreement
+from truegap.stats.planned_eval import PlannedEval, discordance_bounds
+from truegap.stats.sample_size import MAX_CASES
 
-# MERGED: The scale and the spread of scores that are not pass/fail.
-
-
-_USUAL = ((0, 1), (1, 5), (0, 10), (0, 100), (0, inf))
-
-
-def with_scale(question: Question, given: PlanOptions) -> Question:
-    """For `--sd` with no results to read: the scale given, or the first usual one that fits."""
-    spread = _plain(given["sd"] or 0, Option("sd"))
-    typed = ((Option("old"), given.get("old")), (Option("new"), given.get("new")))
-    means = [_plain(value, name) for name, value in typed if value is not None]
-    if (ends := given.get("scale")) is not None:
-        low, high = parse_scale(ends)
-    else:
-        fitting = (
-            (low, high)
-            for low, high in _USUAL
-            if 2.5 * spread <= high - low and all(low <= mean <= high for mean in means)
-        )
-        low, high = next(fitting, (-inf, inf))
-    scale = Scale(float(low), float(high), typical=max([spread, *map(abs, means)]) or 1.0)
-    if ends is None:
-        question = question.noting(
-            "scale_assumed",
-            Message(
-                "The scale is taken to be {}. A wider one can take more cases: give it with {}, "
-                "such as 1-5.",
-                scale,
-                Option("scale"),
-            ),
-        )
-    middle = (low + high) / 2 if high - low < inf else min(max(low + 5 * spread, 0), high)
-    return replace(question, scale=scale).changed(bounds=scale.bounds, old=middle, sd=spread)
-
-
-def parse_score(value: Amount, scale: Scale, flag: str) -> float:
-    """A version's mean score."""
-    if scale.bounds == (0, 1):
-        return parse_rate(value, flag)
-    number, suffix = parse_amount(value, flag)
-    if not scale.low <= number <= scale.high or (suffix and scale.bounds != (0, 100)):
-        raise InputError(
-            "{} is {}, but must be a score on the scale ({}).", flag, UserText(value), scale
-        )
-    return number
-
-
-def check_spread(question: Question) -> None:
-    design, scale = question.design, question.scale
-    if design.paired:
-        most = (scale.high - scale.low) ** 2 - design.gap**2
-    else:
-        most = min((mean - scale.low) * (scale.high - mean) for mean in design.observed_scores)
-    if design.sd is not None and design.sd**2 > most:
-        raise InputError(
-            "{sd} is {other_sd:g}, but on this scale ({scale}) and with these means it can be "
-            "{sqrt:.3g} at most. Check it, and {scale_option}.",
-            sd=Option("sd"),
-            other_sd=design.sd,
-            scale=scale,
-            sqrt=sqrt(most),
-            scale_option=Option("scale"),
-        )
-
-
-def _plain(value: Amount, flag: str) -> float:
-    number, suffix = parse_amount(value, flag)
-    return number / 100 if suffix else number
-
-
-# MERGED: What the eval is for: showing a gap, passing a gate, or an interval of a given margin.
-
-
-def with_goal(question: Question, given: PlanOptions) -> Question:
-    """Take `--old`, `--new`, `--gap`, `--gate` and `--margin`."""
-    scale, gate, margin = question.scale, given.get("gate"), given.get("margin")
-    rule = None if gate is None else Rule.parse(gate, scale)
-    if rule and rule.is_floor:
-        raise InputError(
-            "{gate} is {other_gate}, a floor, which plan does not size. Give the score that you "
-            "expect as {old}, and its distance from the floor as {margin}.",
-            gate=Option("gate"),
-            other_gate=UserText(gate),
-            old=Option("old"),
-            margin=Option("margin"),
-        )
-    kind = rule.kind if rule else None
-    question = _with_scores(question, given, kind)
-    gap = question.design.gap
-    if margin is not None:
-        return _with_margin(question, scale.gap(margin, Option("margin")))
-    if rule and kind == "within":
-        if gap * scale.direction <= -rule.allowed + 1e-12:
-            raise InputError(
-                "{} allows a loss of {}, but the new version is {} worse, so no number of cases "
-                "should pass it.",
-                Option("gate"),
-                scale.unit.size(rule.allowed),
-                scale.unit.size(gap),
-            )
-        return question.changed(allowed=rule.allowed, direction=scale.direction)
-    wanted = scale.direction * (-1 if kind == "not-worse" else 1)
-    if kind and gap * wanted < 0:
-        aim = "show a gain" if kind == "better" else "catch a loss"
-        raise InputError(
-            "{} is sized to {}, but the target lies the other way.", Option("gate", kind), aim
-        )
-    if not gap and (given.get("cases") is None or "gap" in question.known):
-        raise InputError(_no_gap(given))
-    return question.changed(direction=wanted if not gap else 1 if gap > 0 else -1)
-
-
-def _with_margin(question: Question, margin: float) -> Question:
-    """A true score is only known as well as the error rates that correct it."""
-    design = question.design
-    single = design.layout == "single"
-    loadings = (design.old, 1 - design.old) if single else (design.gap, design.gap)
-    ends = (question.intervals.get(name, (0, 0)) for name in ERROR_RATES)
-    doubts = (load * (high - low) / 2 for load, (low, high) in zip(loadings, ends, strict=True))
-    if (least := hypot(*doubts) / design.grader.j) >= margin:
-        raise InputError(
-            "{} is {}, but the grader's error rates are so uncertain that they alone leave {} "
-            "either way, with any number of cases. Label more answers.",
-            Option("margin"),
-            PERCENT.size(margin),
-            PERCENT.size(least),
-        )
-    return question.changed(margin=margin, least_margin=least)
-
-
-def _with_scores(question: Question, given: PlanOptions, gate: str | None) -> Question:
-    scale = question.scale
-    old, new, gap = given.get("old"), given.get("new"), given.get("gap")
-    if old is not None:
-        question = replace(question, reported_old=None)
-        question = question.told("old", parse_score(old, scale, Option("old")))
-    if new is not None:
-        if "old" not in question.known:
-            raise InputError(
-                "{} is missing: give today's score, or the difference as {}.",
-                Option("old"),
-                Option("gap"),
-            )
-        size = round(parse_score(new, scale, Option("new")) - question.design.old, 12)
-    elif gap is not None:
-        size = _signed(gap, scale)
-        size = -abs(size) * scale.direction if gate == "not-worse" else size
-    else:
-        return _from_evidence(question, gate, given.get("margin") is not None)
-    if "old" not in question.known and isfinite(scale.high - scale.low):
-        # Scores vary most in the middle of their scale.
-        question = question.changed(old=(scale.low + scale.high - size) / 2)
-    return replace(question, reported_gap=None).told("gap", size)
-
-
-def _from_evidence(question: Question, gate: str | None, margin: bool) -> Question:
-    """With no target given, the gap that an earlier run showed, if it can serve as one."""
-    if not question.from_results or margin:
-        return question
-    scale, seen = question.scale, question.design.gap
-    wanted = scale.direction * (-1 if gate == "not-worse" else 1)
-    if gate == "within":
-        return replace(question, reported_gap=None).changed(gap=0.0)
-    if question.earlier_gap and abs(seen) > 1e-9 * scale.span and not (gate and seen * wanted < 0):
-        return question.noting(
-            "gap_from_results",
-            Message(
-                "The target comes from the earlier run's gap of {}, which is partly luck. To size "
-                "for the smallest gap that matters to you, give {}.",
-                gap_text(question.earlier_gap, scale.unit),
-                Option("gap"),
-            ),
-        )
-    size = DEFAULT_GAP * scale.span
-    if not scale.low <= question.design.old + wanted * size <= scale.high:
-        wanted = -wanted
-    question = replace(question, reported_gap=None).changed(gap=wanted * size)
-    return question.noting(
-        "gap_assumed",
-        Message(
-            "No target was given, so this is for {}: see {}.", scale.unit.size(size), Option("gap")
-        ),
-    )
-
-
-def _signed(gap: Amount, scale: Scale) -> float:
-    """With no sign it is a gain, which is a fall where lower is better."""
-    number = parse_amount(gap, Option("gap"))[0]
-    size = scale.gap(str(gap).strip().lstrip("-−"), Option("gap")) if number else 0.0
-    signed = str(gap).strip().startswith(("+", "-", "−"))
-    return copysign(size, number if signed else scale.direction) + 0.0
-
-
-def _no_gap(given: PlanOptions) -> str:
-    name, value = (
-        (Option("gap"), given.get("gap")) if "gap" in given else (Option("new"), given.get("new"))
-    )
-    if value is None:
-        return Message(
-            "{new} is missing: give the score that you hope to show, as in {old} {new_option}. Or "
-            "ask about a number of {cases}, a {margin} or a {gate}.",
-            new=Option("new"),
-            old=Option("old", "82%"),
-            new_option=Option("new", "85%"),
-            cases=Option("cases"),
-            margin=Option("margin"),
-            gate=Option("gate"),
-        )
-    return Message(
-        "{} is {}, which leaves no gap to show. To show that nothing got worse, size for a gate "
-        "such as {}.",
-        name,
-        UserText(value),
-        Option("gate", "within:2%"),
-    )
-
-
-# MERGED: From the flags to a question. What cannot be, or cannot go together, is refused.
-
-
-METHODS = ("default", "conservative", "rule-of-thumb")
-_MOST_REPEATS, _LARGEST_CLUSTER = 10_000, 1_000_000
+_METHODS = ("default", "conservative", "rule-of-thumb")
+_MAX_REPEATS, _MAX_CLUSTER_SIZE = 10_000, 1_000_000
+_USUAL_SCALES = ((0, 1), (1, 5), (0, 10), (0, 100), (0, inf))
+_PRICES = ("case_price", "label_price")
+# The options that say how to read the pilot.
+_PILOT_OPTIONS = (*ReadOptions.__annotations__, "cluster", "missing")
 _PASS_FAIL_ONLY = ("disagreement", *ERROR_RATES, "shared", "flaky", "labels", "case_price")
-_CLASHES = (
+_NOT_IN_RULE_OF_THUMB = (
+    *("disagreement", "shared", "margin", "gate", "sd", "cluster_size", "repeats", "flaky"),
+    *_PRICES,
+)
+# Pairs of options that cannot be used together, and why.
+_CONFLICTS = (
     ("new", "gap", "they both set the target"),
     ("margin", "gate", "each is a goal of its own"),
     ("margin", "power", "a margin is a width, with no test to have power"),
     *(("labels", name, "the audit measures it") for name in (*ERROR_RATES, "shared")),
 )
-_NOT_BY_THUMB = (
-    *("disagreement", "shared", "margin", "gate", "sd", "cluster_size", "repeats", "flaky"),
-    *("case_price", "label_price"),
-)
 
 
-def method_of(given: PlanOptions) -> str:
-    return one_of((given.get("method") or "default").replace("_", "-"), METHODS, Option("method"))
+def read_for_plan(sources: Sequence[object], options: PlanOptions) -> Inputs:
+    """Read the pilot, from `sources` and the option `from_`, and any labels. Both are optional."""
+    if (earlier := options.get("from_")) is not None:
+        several = isinstance(earlier, list | tuple) and all(map(is_path, earlier))
+        sources = (*(earlier if several else [earlier]), *sources)
+    if sources:
+        return read(sources, options)
+    if "labels" not in options:
+        return Inputs()
+    from truegap.labels.source import read_label_source
+
+    return Inputs(labels=read_label_source(options["labels"]))
 
 
-def blank(given: PlanOptions) -> Question:
-    """A question with the levels and the layout, before anything is known of the scores."""
-    for one, other, reason in _CLASHES:
-        if one in given and other in given:
-            raise InputError("{} cannot be used with {}: {}.", Option(other), Option(one), reason)
-    method = method_of(given)
-    if method == "rule-of-thumb" and (extra := [name for name in _NOT_BY_THUMB if name in given]):
+def resolve_plan(inputs: Inputs, options: PlanOptions) -> tuple[Dataset | None, PlanSpec]:
+    """Turn what was read, and the user's options, into the inputs of a power analysis.
+
+    Returns:
+        The scores that any inputs were measured from, and the spec.
+
+    Raises:
+        InputError: If an option is malformed, impossible, or at odds with another.
+    """
+    reading = {name: value for name, value in options.items() if name in _PILOT_OPTIONS}
+    scores = None
+    if inputs.tables or inputs.lazy_frames:
+        data, pilot_spec, options = _resolve_pilot(inputs, options, reading)
+        pilot = open_study(data, pilot_spec)
+        scores, spec = (
+            pilot.scores,
+            with_pilot(replace(_settings(options), **vars(pilot_spec)), pilot),
+        )
+    else:
+        _refuse_pilot_options(options)
+        spec = _settings(options)
+    if inputs.labels is not None:
+        from truegap.audit.resolve import reading_flags
+        from truegap.plan.audited_grader import with_audit
+
+        scores, spec = with_audit(spec, inputs.labels, scores, reading_flags(reading))
+    spec = _with_sd(spec, options)
+    _check_kind_of_scores(spec, options)
+    spec = _with_goal(_with_grader(spec, options), options)
+    if not spec.rule_of_thumb:
+        _check_target_on_scale(spec)
+    if (discordance := options.get("disagreement")) is not None:
+        spec = _with_discordance(spec, discordance)
+    if "sd" in options:
+        _check_sd(spec)
+    spec = _with_repeats(_with_clusters(spec, options), options)
+    spec = replace(spec, cases=_parse_cases(spec, options), prices=_parse_prices(options))
+    return None if scores is None else Dataset(scores), spec
+
+
+def parse_price(value: Amount | None, name: str) -> float:
+    """A price above zero, with or without a currency sign. `name` is its option, for errors.
+
+    >>> parse_price("$0.05", Option("case_price"))
+    0.05
+    """
+    if value is None:
+        raise InputError("{} is missing: the cheapest mix needs both prices.", name)
+    number = value.strip().strip("$€£") if isinstance(value, str) else value
+    price, suffix = parse_amount(number, name, large=True)
+    if suffix or not 1e-9 <= price <= 1e9:
+        raise InputError(
+            "{} is {}, but must be a price above 0, as in 0.05.", name, UserText(value)
+        )
+    return price
+
+
+def _resolve_pilot(
+    inputs: Inputs, options: PlanOptions, reading: Mapping[str, object]
+) -> tuple[Dataset, Spec, PlanOptions]:
+    """The pilot's data and spec, and the options less any `old` or `new` that named a version."""
+    unpaired = "unpaired" in options
+    study_options = cast(StudyOptions, {**reading, "unpaired": unpaired})
+    typed = {name: str(value) for name, value in options.items() if name in ("old", "new")}
+    versions = [text for text in typed.values() if not _is_number(text)]
+    columns = inputs.labels.columns.split(",") if inputs.labels and inputs.labels.columns else []
+    # The labels measure the grader. They must not correct the pilot's scores as well.
+    inputs = replace(inputs, labels=None)
+    scores = resolve_scores(inputs, study_options, versions, columns, paired=not unpaired)
+    named = {
+        name: text
+        for name, text in typed.items()
+        if text in versions or match_name(text, scores.versions) is not None
+    }
+    scores = scores.only(_pilot_versions(scores, named, "margin" in options))
+    rest = {name: value for name, value in options.items() if name not in named}
+    return *resolve_spec(inputs, scores, study_options, Spec), cast(PlanOptions, rest)
+
+
+def _refuse_pilot_options(options: PlanOptions) -> None:
+    if unused := [name for name in _PILOT_OPTIONS if name in options and name != "scale"]:
+        message = Message(
+            "{} says how to read results: add {}.", Option(unused[0]), Option("from_")
+        )
+        if unused[0] == "cluster":
+            message += Message(" For clusters, give {}.", Option("cluster_size"))
+        raise InputError(message)
+
+
+def _is_number(text: str) -> bool:
+    try:
+        parse_amount(text, "")
+    except InputError:
+        return False
+    return True
+
+
+def _pilot_versions(scores: Scores, named: dict[str, str], for_margin: bool) -> tuple[str, ...]:
+    """Two versions; or one, if there is no other or if it alone was named for a margin."""
+    if len(named) == 1 and (for_margin or len(scores.versions) == 1):
+        [(name, text)] = named.items()
+        return (find_version(text, scores.versions, Option(name)),)
+    if not named and len(scores.versions) == 1:
+        return scores.versions
+    return choose(scores, named.get("old"), named.get("new"))
+
+
+def _settings(options: PlanOptions) -> PlanSpec:
+    """A spec with the method, the pairing, the significance level and the power, and no inputs."""
+    for first, second, reason in _CONFLICTS:
+        if first in options and second in options:
+            raise InputError(
+                "{} cannot be used with {}: {}.", Option(second), Option(first), reason
+            )
+    method = (options.get("method") or "default").replace("_", "-")
+    method = one_of(method, _METHODS, Option("method"))
+    by_thumb = method == "rule-of-thumb"
+    if by_thumb and (extra := [name for name in _NOT_IN_RULE_OF_THUMB if name in options]):
         raise InputError(
             "{} has no place in the rule of thumb, which is for one pass rate on two separate "
             "sets. Leave out one of the two.",
             Option(extra[0]),
         )
-    power = parse_rate(given.get("power", POWER), Option("power"))
+    power = parse_rate(options.get("power", POWER), Option("power"))
     if not 0.5 <= power <= 0.999:
         raise InputError(
             "{} is {}, but must lie from 50% to 99.9%. The usual choice is 80%.",
             Option("power"),
-            UserText(given["power"]),
+            UserText(options["power"]),
         )
-    separate = given.get("unpaired") or method == "rule-of-thumb"
-    alone = "margin" in given and not {"new", "gap", "disagreement"} & set(given)
+    single = "margin" in options and options.keys().isdisjoint({"new", "gap", "disagreement"})
+    unpaired = options.get("unpaired") or by_thumb
     design = PlannedEval(
         old=0.5,
-        layout="unpaired" if separate else "single" if alone else "paired",
-        alpha=parse_alpha(given.get("confidence", 0.95)),
+        pairing="unpaired" if unpaired else "single" if single else "paired",
+        alpha=parse_alpha(options.get("confidence", 0.95)),
         power=power,
         conservative=method == "conservative",
     )
-    return Question(design=design)
+    return PlanSpec(planned=design, rule_of_thumb=by_thumb)
 
 
-def with_typed(question: Question, given: PlanOptions) -> Question:
-    """Add the flags to what evidence has shown. A flag overrides the evidence."""
-    if "sd" in given and not question.from_results:
-        question = with_scale(question, given)
-    if (sd := given.get("sd")) is not None:
-        question = question.told("sd", question.scale.gap(sd, Option("sd")))
-    _check_kind(question, given)
-    question = _with_grader(question, given)
-    question = with_goal(question, given)
-    if method_of(given) != "rule-of-thumb":
-        _check_target(question)
-    if (changed := given.get("disagreement")) is not None:
-        question = _with_disagreement(question, changed)
-    if sd is not None:
-        check_spread(question)
-    return _with_repeats(_with_clusters(question, given), given)
+def _with_sd(spec: PlanSpec, options: PlanOptions) -> PlanSpec:
+    if (sd := options.get("sd")) is None:
+        return spec
+    if not spec.has_pilot:
+        spec = _with_rating_scale(spec, options, _parse_number(sd, "sd"))
+    return spec.with_input("sd", spec.scale.gap(sd, Option("sd")))
 
 
-def _check_kind(question: Question, given: PlanOptions) -> None:
-    if question.design.sd is None:
-        for name in ("rerun_sd",) if question.from_results else ("rerun_sd", "scale"):
-            if name in given:
+def _with_rating_scale(spec: PlanSpec, options: PlanOptions, sd: float) -> PlanSpec:
+    """Take the scale that was given, or else the first usual one that fits the means and `sd`."""
+    typed = {"old": options.get("old"), "new": options.get("new")}
+    means = [_parse_number(value, name) for name, value in typed.items() if value is not None]
+    if (bounds := options.get("scale")) is not None:
+        low, high = parse_scale(bounds)
+    else:
+        fitting = (
+            (low, high)
+            for low, high in _USUAL_SCALES
+            if 2.5 * sd <= high - low and all(low <= mean <= high for mean in means)
+        )
+        low, high = next(fitting, (-inf, inf))
+    scale = Scale(float(low), float(high), typical=max([sd, *map(abs, means)]) or 1.0)
+    if bounds is None:
+        message = Message(
+            "The scale is taken to be {}. A wider one can take more cases: give it with {}, such "
+            "as 1-5.",
+            scale,
+            Option("scale"),
+        )
+        spec = spec.with_note("scale_assumed", message)
+    middle = (low + high) / 2 if high - low < inf else min(max(low + 5 * sd, 0), high)
+    return replace(spec, scale=scale).with_planned(bounds=scale.bounds, old=middle)
+
+
+def _parse_number(value: Amount, name: str) -> float:
+    number, suffix = parse_amount(value, Option(name))
+    return number / 100 if suffix else number
+
+
+def _check_kind_of_scores(spec: PlanSpec, options: PlanOptions) -> None:
+    """Refuse an option for ratings in a pass/fail plan, and the reverse."""
+    if spec.planned.sd is None:
+        for name in ("rerun_sd",) if spec.has_pilot else ("rerun_sd", "scale"):
+            if name in options:
                 raise InputError(
                     "{} is for ratings: also give their spread with {}.", Option(name), Option("sd")
                 )
-    elif extra := [name for name in _PASS_FAIL_ONLY if name in given]:
+    elif extra := [name for name in _PASS_FAIL_ONLY if name in options]:
         raise InputError(
             "{} is for pass/fail scores. For ratings, the spread of the grader's own scores ({}) "
             "already holds its noise.",
@@ -321,113 +264,276 @@ def _check_kind(question: Question, given: PlanOptions) -> None:
         )
 
 
-def _with_grader(question: Question, given: Mapping[str, Any]) -> Question:
-    for name in ERROR_RATES:
-        if name in given:
-            rate = parse_error_rate(given[name], flag(name)).at(question.design.alpha)
-            question = question.told(
-                name, rate.estimate, (rate.low, rate.high) if rate.margin else None
-            )
-    if "shared" in given:
-        question = question.told("shared", parse_rate(given["shared"], Option("shared")))
-    grader = question.design.grader
-    if grader.j <= 1e-9:
-        named = [flag(name) for name in ERROR_RATES if name in given]
-        verb = "comes" if len(named) == 1 else "come"
+def _check_sd(spec: PlanSpec) -> None:
+    design, scale = spec.planned, spec.scale
+    if design.paired:
+        max_variance = (scale.high - scale.low) ** 2 - design.gap**2
+    else:
+        means = design.observed_scores
+        max_variance = min((mean - scale.low) * (scale.high - mean) for mean in means)
+    if design.sd is not None and design.sd**2 > max_variance:
         raise InputError(
-            f"{' and '.join(named) or 'The error rates'} {verb} to "
-            f"{PERCENT.score(1 - grader.j)} in all (J = {round(grader.j, 6) + 0:g}). Such a grader "
-            "does no better than chance, so no number of cases can show a gap. Mend the grader."
+            "{} is {:g}, but on this scale ({}) and with these means it can be {:.3g} at most. "
+            "Check it, and {}.",
+            Option("sd"),
+            design.sd,
+            scale,
+            sqrt(max_variance),
+            Option("scale"),
         )
-    seen = question.reported_old
-    if seen is not None and "labels" not in given:
-        for shown in (seen, seen + (question.reported_gap or 0)):
-            if not -1e-9 <= grader.true(shown) <= 1 + 1e-9:
-                name = "false_pass" if shown < grader.false_pass else "false_fail"
+
+
+def _with_grader(spec: PlanSpec, options: Mapping[str, Any]) -> PlanSpec:
+    typed = [name for name in ERROR_RATES if name in options]
+    for name in typed:
+        rate = parse_error_rate(options[name], Option(name)).at(spec.planned.alpha)
+        spec = spec.with_input(name, rate.estimate, (rate.low, rate.high) if rate.margin else None)
+    if "shared" in options:
+        spec = spec.with_input("shared", parse_rate(options["shared"], Option("shared")))
+    grader = spec.planned.grader
+    if grader.j <= 1e-9:
+        raise InputError(
+            "{rates} {come} to {total} in all (J = {j:g}). Such a grader does no better than "
+            "chance, so no number of cases can show a gap. Mend the grader.",
+            rates=joined(map(Option, typed), " and ") or "The error rates",
+            come="comes" if len(typed) == 1 else "come",
+            total=PERCENT.score(1 - grader.j),
+            j=round(grader.j, 6) + 0,
+        )
+    if spec.observed_old is not None and "labels" not in options:
+        for observed in (spec.observed_old, spec.observed_old + (spec.observed_gap or 0)):
+            if not -1e-9 <= grader.true_rate(observed) <= 1 + 1e-9:
+                name = "false_pass" if observed < grader.false_pass else "false_fail"
                 raise InputError(
                     "{} is {}, but a grader that errs so often could not have passed {} of the "
                     "answers in these results.",
                     Option(name),
-                    UserText(given[name]),
-                    PERCENT.score(shown),
+                    UserText(options[name]),
+                    PERCENT.score(observed),
                 )
-    return question
+    return spec
 
 
-def _check_target(question: Question) -> None:
-    design, scale = question.design, question.scale
+def _with_goal(spec: PlanSpec, options: PlanOptions) -> PlanSpec:
+    """Take what the eval is for: detecting a gap, passing a gate, or reaching a margin."""
+    scale, gate, margin = spec.scale, options.get("gate"), options.get("margin")
+    rule = None if gate is None else parse_gate(gate)[0]
+    allowed = threshold(rule, scale) if rule else 0.0
+    if rule and rule.is_floor:
+        raise InputError(
+            "{} is {}, a floor, which plan does not size. Give the score that you expect as {}, "
+            "and its distance from the floor as {}.",
+            Option("gate"),
+            UserText(gate),
+            Option("old"),
+            Option("margin"),
+        )
+    kind = rule.kind if rule else None
+    # The sign of the gap that the eval must detect: a loss for a `not-worse` gate, else a gain.
+    direction = scale.direction * (-1 if kind == "not-worse" else 1)
+    spec = _with_target(spec, options, kind, direction)
+    gap = spec.planned.gap
+    if margin is not None:
+        return _with_margin(spec, scale.gap(margin, Option("margin")))
+    if kind == "within":
+        if gap * scale.direction <= -allowed + 1e-12:
+            raise InputError(
+                "{} allows a loss of {}, but the new version is {} worse, so no number of cases "
+                "should pass it.",
+                Option("gate"),
+                scale.unit.size(allowed),
+                scale.unit.size(gap),
+            )
+        return spec.with_planned(noninferiority_margin=allowed, direction=scale.direction)
+    if kind and gap * direction < 0:
+        purpose = "show a gain" if kind == "better" else "catch a loss"
+        raise InputError(
+            "{} is sized to {}, but the target lies the other way.", Option("gate", kind), purpose
+        )
+    if not gap and ("cases" not in options or "gap" in spec.known):
+        raise _no_gap_error(options)
+    return spec.with_planned(direction=direction if not gap else 1 if gap > 0 else -1)
+
+
+def _with_target(
+    spec: PlanSpec, options: PlanOptions, gate: str | None, direction: int
+) -> PlanSpec:
+    """Take the old version's score and the gap, from `old`, `new` and `gap` or from the pilot."""
+    scale = spec.scale
+    old, new, typed_gap = options.get("old"), options.get("new"), options.get("gap")
+    if old is not None:
+        spec = replace(spec, observed_old=None).with_input("old", _parse_score(old, scale, "old"))
+    if new is not None:
+        if "old" not in spec.known:
+            raise InputError(
+                "{} is missing: give today's score, or the difference as {}.",
+                Option("old"),
+                Option("gap"),
+            )
+        gap = round(_parse_score(new, scale, "new") - spec.planned.old, 12)
+    elif typed_gap is not None:
+        gap = _parse_gap(typed_gap, scale)
+        gap = abs(gap) * direction if gate == "not-worse" else gap
+    elif spec.has_pilot and "margin" not in options:
+        return _with_pilot_gap(spec, gate, direction)
+    else:
+        return spec
+    if "old" not in spec.known and isfinite(scale.high - scale.low):
+        # Scores vary most in the middle of their scale, so that is the worst case.
+        spec = spec.with_planned(old=(scale.low + scale.high - gap) / 2)
+    return replace(spec, observed_gap=None).with_input("gap", gap)
+
+
+def _with_pilot_gap(spec: PlanSpec, gate: str | None, direction: int) -> PlanSpec:
+    """With no target given, use the pilot's gap if it can serve as one, or else the default gap."""
+    scale, gap = spec.scale, spec.planned.gap
+    if gate == "within":
+        return replace(spec, observed_gap=None).with_planned(gap=0.0)
+    if spec.pilot_gap and abs(gap) > 1e-9 * scale.span and not (gate and gap * direction < 0):
+        message = Message(
+            "The target comes from the earlier run's gap of {}, which is partly luck. To size for "
+            "the smallest gap that matters to you, give {}.",
+            gap_text(spec.pilot_gap, scale.unit),
+            Option("gap"),
+        )
+        return spec.with_note("gap_from_results", message)
+    gap = direction * DEFAULT_GAP * scale.span
+    if not scale.low <= spec.planned.old + gap <= scale.high:
+        gap = -gap
+    message = Message(
+        "No target was given, so this is for {}: see {}.", scale.unit.size(gap), Option("gap")
+    )
+    return replace(spec, observed_gap=None).with_planned(gap=gap).with_note("gap_assumed", message)
+
+
+def _with_margin(spec: PlanSpec, margin: float) -> PlanSpec:
+    """A corrected score is only as precise as the error rates that correct it."""
+    design = spec.planned
+    # By the delta method: these slopes, over J, are those of the estimate in the two error rates.
+    slopes = (design.old, 1 - design.old) if design.pairing == "single" else (design.gap,) * 2
+    intervals = (spec.intervals.get(name, (0, 0)) for name in ERROR_RATES)
+    terms = (slope * (high - low) / 2 for slope, (low, high) in zip(slopes, intervals, strict=True))
+    if (irreducible := hypot(*terms) / design.grader.j) >= margin:
+        raise InputError(
+            "{} is {}, but the grader's error rates are so uncertain that they alone leave {} "
+            "either way, with any number of cases. Label more answers.",
+            Option("margin"),
+            PERCENT.size(margin),
+            PERCENT.size(irreducible),
+        )
+    return spec.with_planned(margin=margin, irreducible_margin=irreducible)
+
+
+def _parse_score(value: Amount, scale: Scale, name: str) -> float:
+    if scale.bounds == (0, 1):
+        return parse_rate(value, Option(name))
+    number, suffix = parse_amount(value, Option(name))
+    if not scale.low <= number <= scale.high or (suffix and scale.bounds != (0, 100)):
+        raise InputError(
+            "{} is {}, but must be a score on the scale ({}).", Option(name), UserText(value), scale
+        )
+    return number
+
+
+def _parse_gap(value: Amount, scale: Scale) -> float:
+    """A gap with no sign is a gain, which is negative where lower is better."""
+    text, (number, _) = str(value).strip(), parse_amount(value, Option("gap"))
+    size = scale.gap(text.lstrip("-−"), Option("gap")) if number else 0.0
+    return copysign(size, number if text.startswith(("+", "-", "−")) else scale.direction) + 0.0
+
+
+def _no_gap_error(options: Mapping[str, Any]) -> InputError:
+    name = "gap" if "gap" in options else "new"
+    if name in options:
+        return InputError(
+            "{} is {}, which leaves no gap to show. To show that nothing got worse, size for a "
+            "gate such as {}.",
+            Option(name),
+            UserText(options[name]),
+            Option("gate", "within:2%"),
+        )
+    return InputError(
+        "{} is missing: give the score that you hope to show, as in {} {}. Or ask about a number "
+        "of {}, a {} or a {}.",
+        Option("new"),
+        Option("old", "82%"),
+        Option("new", "85%"),
+        *map(Option, ("cases", "margin", "gate")),
+    )
+
+
+def _check_target_on_scale(spec: PlanSpec) -> None:
+    design, scale = spec.planned, spec.scale
     target = design.old + design.gap
     if not scale.low - 1e-9 <= target <= scale.high + 1e-9:
         raise InputError(
-            "{gap} is {other_gap}, but from {score} that leads to {other_score}, which is off the "
-            "scale.",
-            gap=Option("gap"),
-            other_gap=scale.unit.gap(design.gap),
-            score=scale.unit.score(design.old),
-            other_score=scale.unit.score(target),
+            "{} is {}, but from {} that leads to {}, which is off the scale.",
+            Option("gap"),
+            scale.unit.gap(design.gap),
+            scale.unit.score(design.old),
+            scale.unit.score(target),
         )
 
 
-def _with_disagreement(question: Question, typed: Amount) -> Question:
-    changed, design = parse_rate(typed, Option("disagreement")), question.design
-    least, most = possible_disagreement(design.old, design.old + design.gap)
-    if changed < least - 1e-9:
+def _with_discordance(spec: PlanSpec, typed: Amount) -> PlanSpec:
+    option = Option("disagreement")
+    discordance, rates = (
+        parse_rate(typed, option),
+        (spec.planned.old, spec.planned.old + spec.planned.gap),
+    )
+    least, most = discordance_bounds(*rates)
+    if discordance < least - 1e-9:
         raise InputError(
-            "{disagreement} is {typed}, which is smaller than the gap. A gap of {size} means that "
-            "at least {tick}% of the cases change.",
-            disagreement=Option("disagreement"),
-            typed=UserText(typed),
-            size=PERCENT.size(least),
-            tick=PERCENT.tick(least),
+            "{} is {}, which is smaller than the gap. A gap of {} means that at least {}% of the "
+            "cases change.",
+            option,
+            UserText(typed),
+            PERCENT.size(least),
+            PERCENT.tick(least),
         )
-    if changed > most + 1e-9:
-        rates = " and ".join(PERCENT.score(rate) for rate in (design.old, design.old + design.gap))
+    if discordance > most + 1e-9:
         raise InputError(
-            "{disagreement} is {typed}, but versions that pass {rates} of the cases can disagree "
-            "on {score} at most.",
-            disagreement=Option("disagreement"),
-            typed=UserText(typed),
-            rates=rates,
-            score=PERCENT.score(most),
+            "{} is {}, but versions that pass {} and {} of the cases can disagree on {} at most.",
+            option,
+            UserText(typed),
+            *map(PERCENT.score, (*rates, most)),
         )
-    intervals = {name: ends for name, ends in question.intervals.items() if name != "measured"}
-    question = replace(question, intervals=intervals).changed(measured=None)
-    return question.told("disagreement", changed)
+    intervals = dict(spec.intervals)
+    intervals.pop("measured_discordance", None)
+    spec = replace(spec, intervals=intervals).with_planned(measured_discordance=None)
+    return spec.with_input("discordance", discordance)
 
 
-def _with_clusters(question: Question, given: PlanOptions) -> Question:
-    if (typed := given.get("cluster_size")) is not None:
+def _with_clusters(spec: PlanSpec, options: PlanOptions) -> PlanSpec:
+    if (typed := options.get("cluster_size")) is not None:
         size, suffix = parse_amount(typed, Option("cluster_size"), large=True)
-        if suffix or not 1 <= size <= _LARGEST_CLUSTER:
+        if suffix or not 1 <= size <= _MAX_CLUSTER_SIZE:
             raise InputError(
                 "{} is {}, but must be the number of cases in a cluster, from 1 to {:,}.",
                 Option("cluster_size"),
                 UserText(typed),
-                _LARGEST_CLUSTER,
+                _MAX_CLUSTER_SIZE,
             )
-        question = replace(question, mean_cluster_size=None).told("cluster_size", size)
-    if (icc := given.get("icc")) is not None:
-        if "cluster_size" not in question.known:
+        spec = replace(spec, mean_cluster_size=None).with_input("cluster_size", size)
+    if (icc := options.get("icc")) is not None:
+        if "cluster_size" not in spec.known:
             raise InputError(
                 "{} is how alike a cluster's cases are: also give {}.",
                 Option("icc"),
                 Option("cluster_size"),
             )
-        question = question.told("icc", parse_rate(icc, Option("icc")))
-    return question
+        spec = spec.with_input("icc", parse_rate(icc, Option("icc")))
+    return spec
 
 
-def _with_repeats(question: Question, given: PlanOptions) -> Question:
-    if "repeats" in given:
-        if (repeats := parse_count(given["repeats"], Option("repeats"))) > _MOST_REPEATS:
-            raise InputError(
-                "{} is {:,}, but can be {:,} at most.", Option("repeats"), repeats, _MOST_REPEATS
-            )
-        question = question.told("repeats", repeats)
-    design = question.design
-    if (flaky := given.get("flaky")) is not None:
+def _with_repeats(spec: PlanSpec, options: PlanOptions) -> PlanSpec:
+    if "repeats" in options:
+        repeats = _parse_count_up_to(_MAX_REPEATS, options["repeats"], "repeats")
+        spec = spec.with_input("repeats", repeats)
+    if (flaky := options.get("flaky")) is not None:
+        # Two runs of a case that passes with probability p differ in 2p(1 − p): twice its variance.
         variance = parse_rate(flaky, Option("flaky")) / 2
-        if variance > (most := cautious(question).most_rerun_variance) + 1e-9:
+        if variance > (most := worst_case(spec).max_rerun_variance) + 1e-9:
             raise InputError(
                 "{} is {}, but these versions and this grader leave room for {} at most: two "
                 "versions differ at least as often as two runs of one.",
@@ -435,18 +541,44 @@ def _with_repeats(question: Question, given: PlanOptions) -> Question:
                 UserText(flaky),
                 PERCENT.score(2 * most),
             )
-        return question.told("rerun_variance", variance)
-    if (rerun := given.get("rerun_sd")) is not None:
-        zero = not parse_amount(rerun, Option("rerun_sd"))[0]
-        variance = 0.0 if zero else question.scale.gap(rerun, Option("rerun_sd")) ** 2
-        if variance > design.most_rerun_variance * (1 + 1e-9):
+        return spec.with_input("rerun_variance", variance)
+    if (sd := options.get("rerun_sd")) is not None:
+        number, _ = parse_amount(sd, Option("rerun_sd"))
+        variance = spec.scale.gap(sd, Option("rerun_sd")) ** 2 if number else 0.0
+        if variance > (most := spec.planned.max_rerun_variance) * (1 + 1e-9):
             raise InputError(
-                "{rerun_sd} is {rerun}, but is part of {sd}, which leaves room for "
-                "{most_rerun_variance:.3g} at most.",
-                rerun_sd=Option("rerun_sd"),
-                rerun=UserText(rerun),
-                sd=Option("sd"),
-                most_rerun_variance=design.most_rerun_variance**0.5,
+                "{} is {}, but is part of {}, which leaves room for {:.3g} at most.",
+                Option("rerun_sd"),
+                UserText(sd),
+                Option("sd"),
+                sqrt(most),
             )
-        return question.told("rerun_variance", variance)
-    return question
+        return spec.with_input("rerun_variance", variance)
+    return spec
+
+
+def _parse_cases(spec: PlanSpec, options: PlanOptions) -> int | None:
+    if "cases" not in options:
+        return None
+    cases = _parse_count_up_to(MAX_CASES, options["cases"], "cases")
+    if spec.planned.clustered and cases < 2 * spec.planned.cluster_size:
+        raise InputError(
+            "{} is {:,}, which is less than two clusters of {:,.0f}, and one cluster cannot show "
+            "how much clusters differ.",
+            Option("cases"),
+            cases,
+            spec.planned.cluster_size,
+        )
+    return cases
+
+
+def _parse_count_up_to(most: int, value: object, name: str) -> int:
+    if (count := parse_count(value, Option(name))) > most:
+        raise InputError("{} is {:,}, but can be {:,} at most.", Option(name), count, most)
+    return count
+
+
+def _parse_prices(options: Mapping[str, Any]) -> Prices | None:
+    if options.keys().isdisjoint(_PRICES):
+        return None
+    return Prices(*(parse_price(options.get(name), Option(name)) for name in _PRICES))

@@ -1,4 +1,8 @@
-"""`plan` as a page. The address holds the inputs, and the page works without its script."""
+"""The sample size calculator: `plan` as a web page.
+
+The query string holds the inputs, so an address can be kept or shared, and the page works without
+its script. The script only fetches `/answer` as the user types.
+"""
 
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -17,21 +21,8 @@ _HERE = Path(__file__).parent
 _FILES = {"report.css": STYLESHEET} | {name: _HERE / name for name in ("page.css", "page.js")}
 
 
-def _inputs(request: Request) -> dict[str, str]:
-    typed = {name: request.query_params.get(name, "").strip() for name in FIELDS}
-    if typed["unpaired"].lower() in ("0", "no", "false"):
-        typed["unpaired"] = ""
-    typed["unpaired"] = typed["unpaired"] and "yes"
-    return {name: value for name, value in typed.items() if value}
-
-
-def _is_assumed(request: Request, inputs: Mapping[str, str]) -> bool:
-    """Whether the page's own disagreement still stands in for the user's."""
-    untouched = not request.query_params or "assumed" in request.query_params
-    return untouched and inputs.get(ASSUMED) == EXAMPLE[ASSUMED]
-
-
 def create_app() -> Starlette:
+    """The web application: the page at `/`, its plan as JSON at `/answer`, and its static files."""
     pages = Environment(loader=FileSystemLoader(_HERE), autoescape=True, undefined=StrictUndefined)
     template = pages.get_template("page.html")
 
@@ -56,3 +47,17 @@ def create_app() -> Starlette:
 
     files = (Route(f"/{name}", file) for name in _FILES)
     return Starlette(routes=[Route("/", page), Route("/answer", answered), *files])
+
+
+def _inputs(request: Request) -> dict[str, str]:
+    typed = {name: request.query_params.get(name, "").strip() for name in FIELDS}
+    if typed["unpaired"].lower() in ("0", "no", "false"):
+        typed["unpaired"] = ""
+    typed["unpaired"] = typed["unpaired"] and "yes"
+    return {name: value for name, value in typed.items() if value}
+
+
+def _is_assumed(request: Request, inputs: Mapping[str, str]) -> bool:
+    """Whether the example's disagreement is still in its field, untouched by the user."""
+    untouched = not request.query_params or "assumed" in request.query_params
+    return untouched and inputs.get(ASSUMED) == EXAMPLE[ASSUMED]

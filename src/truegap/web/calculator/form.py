@@ -1,4 +1,8 @@
-"""The calculator's form. Each field is a keyword of `plan`; none names a file."""
+"""The calculator's form: its fields, and the plan or the errors for what is typed in them.
+
+Each field is a keyword of `plan`. None of them can name a file, because any web page could link to
+the calculator with values of its choosing. Messages refer to an option by its field's label.
+"""
 
 import re
 import shlex
@@ -7,22 +11,27 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from truegap.core.messages import InputError, Message, Note, UserText, flag
-from truegap.core.spelling import respelt
+from truegap.core.messages import InputError, Message, Note, Option, UserText, flag
 from truegap.core.units import parse_alpha, parse_amount, parse_count, parse_rate
 from truegap.estimate.correction import parse_error_rate
 from truegap.plan import plan
-from truegap.plan.prices import parse_price
+from truegap.plan.resolve import parse_price
 from truegap.render.blocks import Block, Heading, Headline, Text
 from truegap.render.html import to_fragment
 from truegap.render.text import visible
 
-# MERGED: The calculator's form. Each field is a keyword of `plan`; none names a file.
-
 
 @dataclass(frozen=True)
 class Field:
-    """`blank` says what an empty field means. A field with `choices` is picked, not typed."""
+    """One input of the form.
+
+    Attributes:
+        name: The keyword of `plan`.
+        label: What the page calls it.
+        help: A sentence that is shown under it.
+        blank: The placeholder, which says what an empty field means.
+        choices: The (value, text) of each radio button. With none, the value is typed.
+    """
 
     name: str
     label: str
@@ -33,7 +42,7 @@ class Field:
 
 @dataclass(frozen=True)
 class FieldGroup:
-    """A `folded` group opens only when one of its fields is in use."""
+    """Fields under one title. A `folded` group starts closed, unless a field is in use."""
 
     title: str
     fields: tuple[Field, ...]
@@ -41,7 +50,7 @@ class FieldGroup:
 
 
 EXAMPLE = {"old": "82%", "new": "85%", "disagreement": "10%"}
-# The one figure of the example that a user is unlikely to know, and so to replace.
+# Users seldom know this figure, and may leave the example's in place, so the page marks it.
 ASSUMED = "disagreement"
 _UNKNOWN = "not known"
 
@@ -142,11 +151,7 @@ GROUPS = (
 FIELDS = {field.name: field for group in GROUPS for field in group.fields}
 
 
-# MERGED: The plan for what is typed in the calculator, or every fault in it, in the page's own
-# words.
-
-
-# What each field must be by itself. `plan` stops at the first fault, and the page shows them all.
+# `plan` stops at the first error, but the page shows them all, so it parses each field itself too.
 _PARSERS: dict[str, Callable[[str, str], object]] = {
     **dict.fromkeys(("old", "new", "gap", "margin", "sd", "rerun_sd"), parse_amount),
     **dict.fromkeys(("disagreement", "shared", "power", "icc", "flaky"), parse_rate),
@@ -156,8 +161,8 @@ _PARSERS: dict[str, Callable[[str, str], object]] = {
     "cluster_size": partial(parse_amount, large=True),
     "confidence": lambda typed, name: parse_alpha(typed),
 }
-# Fields in which half a percent is as likely a figure as a half.
-_SMALL = ("gap", "margin", "gate", "disagreement", "false_fail", "false_pass", "flaky")
+# In these fields, "0.5" is as likely to mean 0.5% as 50%.
+_SMALL_RATES = ("gap", "margin", "gate", "disagreement", "false_fail", "false_pass", "flaky")
 _FRACTION = re.compile(r"(?:within:)?[-+−]?(0?[.,]\d*[1-9]\d*)")
 _ASSUMPTION = Note(
     "assumed",
@@ -168,9 +173,13 @@ _ASSUMPTION = Note(
 
 @dataclass(frozen=True)
 class FormResponse:
-    """A plan as `html`, or else `errors` by the name of their field.
+    """What the page shows for one state of the form.
 
-    `command` comes in pieces, between which a line may break.
+    Attributes:
+        command: The equivalent shell command, in pieces between which a line may break.
+        summary: One line with the answer, or with the fields to check.
+        html: The plan. Empty if there are errors.
+        errors: A message for each field that is wrong, by the field's name.
     """
 
     command: list[str]
@@ -180,73 +189,71 @@ class FormResponse:
 
 
 def answer(inputs: Mapping[str, str], assumed: bool = False) -> FormResponse:
+    """Make the plan for the form's `inputs`, or find every field that is wrong.
+
+    Args:
+        inputs: The text of each field that is not empty, by its name.
+        assumed: Whether to warn that the disagreement is still the example's.
+    """
     command = ["truegap plan"] + [
         flag(name) if name == "unpaired" else shlex.join([flag(name), visible(value)])
         for name, value in inputs.items()
     ]
-    errors = {name: fault for name in inputs if (fault := _fault(name, inputs))}
-    sound: dict[str, Any] = {name: inputs[name] for name in inputs if name not in errors}
+    errors = {name: error for name in inputs if (error := _field_error(name, inputs))}
+    valid: dict[str, Any] = {name: inputs[name] for name in inputs if name not in errors}
     try:
-        first, *rest = plan(**{**sound, "unpaired": "unpaired" in inputs}).blocks()
+        headline, *rest = plan(**{**valid, "unpaired": "unpaired" in inputs}).blocks()
     except InputError as error:
         named = _fields_named(error.message)
-        # A complaint may only follow from having left out the faulty fields.
-        if not errors or (named[0] in sound and errors.keys().isdisjoint(named)):
-            errors[named[0]] = _in_page_words(error.message)
+        # Ignore an error that may arise only because the invalid fields were left out.
+        if not errors or (named[0] in valid and errors.keys().isdisjoint(named)):
+            errors[named[0]] = error.message.spelled(_as_label)
     if errors:
-        labels = ", ".join(f"“{FIELDS[name].label}”" for name in FIELDS if name in errors)
+        labels = ", ".join(_as_label(Option(name)) for name in FIELDS if name in errors)
         return FormResponse(command, f"No plan yet: check {labels}.", errors=errors)
-    assert isinstance(first, Headline)
-    blocks = [first, _ASSUMPTION, *rest] if assumed else [first, *rest]
-    html = to_fragment([_reworded(block) for block in blocks], styled=False)
-    return FormResponse(command, f"{first.decision} {first.reason}", html)
+    assert isinstance(headline, Headline)
+    blocks = [headline, _ASSUMPTION, *rest] if assumed else [headline, *rest]
+    html = to_fragment(map(_with_labels, blocks), styled=False)
+    return FormResponse(command, f"{headline.decision} {headline.reason}", html)
 
 
-def _fault(name: str, inputs: Mapping[str, str]) -> str | None:
+def _field_error(name: str, inputs: Mapping[str, str]) -> str | None:
     typed, label = inputs[name], FIELDS[name].label
-    parse = _PARSERS.get(name)
-    if name in ("old", "new") and "sd" not in inputs:
-        parse = parse_rate
+    pass_fail = "sd" not in inputs
+    parse = parse_rate if pass_fail and name in ("old", "new") else _PARSERS.get(name)
     try:
         if parse:
-            parse(typed, flag(name))
+            parse(typed, Option(name))
     except InputError as error:
-        return error.message.replace(flag(name), label, 1)
-    in_percent = "sd" not in inputs and not _FRACTION.fullmatch(inputs.get("old", ""))
-    if name in _SMALL and in_percent and (fraction := _FRACTION.fullmatch(typed)):
+        return error.message.spelled(lambda option: FIELDS[option.name].label)
+    in_percent = pass_fail and not _FRACTION.fullmatch(inputs.get("old", ""))
+    if name in _SMALL_RATES and in_percent and (fraction := _FRACTION.fullmatch(typed)):
         size = float(fraction[1].replace(",", "."))
         return Message(
-            "{label} is {typed}, which could be {size:g}% or {other_size:g}%. Write one.",
-            label=label,
-            typed=UserText(typed),
-            size=size,
-            other_size=size * 100,
+            "{} is {}, which could be {:g}% or {:g}%. Write one.",
+            label,
+            UserText(typed),
+            size,
+            size * 100,
         )
     return None
 
 
-def _fields_named(message: str) -> list[str]:
-    named: list[str] = []
-
-    def note(name: str, value: object) -> str:
-        named.append(name)
-        return ""
-
-    respelt(message, note)
-    return [name for name in named if name in FIELDS] or ["new"]
+def _fields_named(message: Message) -> list[str]:
+    """The fields that an error refers to. One that names none is shown under the target."""
+    options = (part.name for part in message.parts if isinstance(part, Option))
+    return [name for name in options if name in FIELDS] or ["new"]
 
 
-def _in_page_words(message: str) -> str:
-    def label(name: str, value: str | bool | None) -> str:
-        words = f"“{FIELDS[name].label}”" if name in FIELDS else name.replace("_", " ")
-        return f"{words} {value}" if isinstance(value, str) else words
-
-    return respelt(message, label)
+def _as_label(option: Option) -> str:
+    name = option.name
+    label = f"“{FIELDS[name].label}”" if name in FIELDS else name.replace("_", " ")
+    return label if option.value is None or option.value is True else f"{label} {option.value}"
 
 
-def _reworded(block: Block) -> Block:
+def _with_labels(block: Block) -> Block:
     if isinstance(block, Note):
-        return replace(block, message=_in_page_words(block.message))
+        return replace(block, message=Message(block.message).spelled(_as_label))
     if isinstance(block, Text | Heading):
-        return replace(block, text=_in_page_words(block.text))
+        return replace(block, text=Message(block.text).spelled(_as_label))
     return block

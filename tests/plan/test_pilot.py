@@ -7,6 +7,9 @@ import pytest
 
 import truegap
 from truegap import InputError, plan
+from truegap.plan.planning import analyse_plan
+from truegap.plan.resolve import read_for_plan, resolve_plan
+from truegap.plan.spec import PlanSpec
 
 ERRING = {"false_fail": 0.1, "false_pass": 0.1}
 
@@ -23,8 +26,8 @@ CLEAN, NOISY = run(785, 35, 65, 115), run(646, 110, 134, 110)
 def labelled(cases=2000, false_pass=(0.1, 0.1)):
     rng = np.random.default_rng(1)
     right = np.tile(np.array(CLEAN), cases // 1000)
-    luck = rng.random(right.shape)
-    scores = np.where(right, luck > 0.1, luck < np.array(false_pass)[:, None])
+    noise = rng.random(right.shape)
+    scores = np.where(right, noise > 0.1, noise < np.array(false_pass)[:, None])
     return pl.DataFrame(
         {
             "case": np.tile(np.arange(cases), 2),
@@ -37,16 +40,16 @@ def labelled(cases=2000, false_pass=(0.1, 0.1)):
 
 
 def test_results_give_the_rates_and_the_disagreement():
-    found = plan(*CLEAN)
-    assert (found.cases_needed, found.observed_disagreement) == (870, pytest.approx(0.1))
-    assert found.cases_needed_range.low < 870 < found.cases_needed_range.high
+    result = plan(*CLEAN)
+    assert (result.cases_needed, result.observed_disagreement) == (870, pytest.approx(0.1))
+    assert result.cases_needed_range.low < 870 < result.cases_needed_range.high
 
 
 @pytest.mark.parametrize("target", [{}, {"gap": "3%"}, {"old": 0.82, "new": 0.85}])
 def test_the_graders_noise_is_not_added_twice(target):
-    found = plan(*NOISY, **ERRING, shared=0, **target)
-    assert found.observed_disagreement == pytest.approx(0.244)
-    assert (found.cases_needed, found.cases_needed_perfect_grader) == (3323, 870)
+    result = plan(*NOISY, **ERRING, shared=0, **target)
+    assert result.observed_disagreement == pytest.approx(0.244)
+    assert (result.cases_needed, result.cases_needed_perfect_grader) == (3323, 870)
 
 
 def test_measured_disagreement_makes_sharing_irrelevant_to_the_cases_needed():
@@ -59,9 +62,9 @@ def test_cases_are_enough_only_beyond_what_the_evidence_leaves_open():
 
 
 def test_a_run_with_no_gap_is_sized_for_three_points_and_says_so():
-    found = plan(*run(770, 50, 50, 130))
-    assert found.cases_needed == 870
-    assert "gap_assumed" in {note.code for note in found.notes}
+    result = plan(*run(770, 50, 50, 130))
+    assert result.cases_needed == 870
+    assert "gap_assumed" in {note.code for note in result.notes}
 
 
 def test_one_version_gives_its_rate_and_leaves_the_disagreement_unknown():
@@ -74,9 +77,9 @@ def test_separate_sets_need_no_shared_case():
 
 
 def test_cases_without_a_score_are_named():
-    found = plan([*CLEAN[0], 1, 1], [*CLEAN[1], None, None])
-    assert found.cases_needed == 870
-    assert "Left out 2 cases" in repr(found)
+    result = plan([*CLEAN[0], 1, 1], [*CLEAN[1], None, None])
+    assert result.cases_needed == 870
+    assert "Left out 2 cases" in repr(result)
 
 
 def test_error_rates_that_the_results_contradict_are_refused():
@@ -86,9 +89,9 @@ def test_error_rates_that_the_results_contradict_are_refused():
 
 def test_ratings_give_the_spread_of_their_differences():
     old, new = np.random.default_rng(0).integers(1, 6, (2, 300))
-    found = plan(old, new, gap=0.3)
+    result = plan(old, new, gap=0.3)
     typed = plan(sd=float(np.std(new - old, ddof=1)), gap=0.3, scale="1-5")
-    assert found.cases_needed == typed.cases_needed
+    assert result.cases_needed == typed.cases_needed
 
 
 def test_repeats_give_the_flakiness_of_single_answers():
@@ -97,9 +100,9 @@ def test_repeats_give_the_flakiness_of_single_answers():
     scores = np.random.default_rng(0).random((2, 2000, 4)) < chances[:, None]
     version, case, repeat = np.indices(scores.shape).reshape(3, -1)
     table = {"version": np.array(["old", "new"])[version], "case": case, "repeat": repeat}
-    found = plan(pl.DataFrame({**table, "score": scores.ravel()}), gap="3%")
-    assert found.assumed["repeats"] == 4
-    assert (found.assumed["flaky"], found.observed_disagreement) == pytest.approx(
+    result = plan(pl.DataFrame({**table, "score": scores.ravel()}), gap="3%")
+    assert result.assumed["repeats"] == 4
+    assert (result.assumed["flaky"], result.observed_disagreement) == pytest.approx(
         (0.1, 0.1), abs=0.005
     )
 
@@ -122,10 +125,10 @@ def test_old_and_new_name_versions_in_the_shell(cli, write):
 
 
 def test_labels_give_the_error_rates_and_a_range_that_holds_the_truth():
-    found = plan(labelled(), labels="human", gap="3%")
-    assert found.biased is False
-    assert found.j == pytest.approx(0.8, abs=0.03)
-    assert found.cases_needed_range.low < 3323 < found.cases_needed_range.high
+    result = plan(labelled(), labels="human", gap="3%")
+    assert result.biased is False
+    assert result.j == pytest.approx(0.8, abs=0.03)
+    assert result.cases_needed_range.low < 3323 < result.cases_needed_range.high
 
 
 def test_an_audit_file_alone_is_enough(tmp_path):
@@ -137,8 +140,8 @@ def test_an_audit_file_alone_is_enough(tmp_path):
     rows = csv.DictReader(sheet.read_text(encoding="utf-8-sig").splitlines())
     pl.DataFrame([row | {"label": truth[row["answer"]]} for row in rows]).write_csv(sheet)
     truegap.audit.import_(audit, sheet, rater="rater1")
-    asked = {"old": 0.82, "new": 0.85, "disagreement": 0.1}
-    few, many = plan(**asked, labels=audit), plan(frame, **asked, labels="human")
+    options = {"old": 0.82, "new": 0.85, "disagreement": 0.1}
+    few, many = plan(**options, labels=audit), plan(frame, **options, labels="human")
     assert few.j == pytest.approx(truegap.audit.report(audit).j.estimate)
     wide, narrow = few.cases_needed_range, many.cases_needed_range
     assert wide.low < 3323 < wide.high
@@ -147,12 +150,12 @@ def test_an_audit_file_alone_is_enough(tmp_path):
 
 def test_no_number_of_cases_fixes_a_biased_grader(write):
     results = write(labelled(false_pass=(0.1, 0.4)).write_csv())
-    found = plan(from_=results, labels="human", case_price=0.01, label_price=1, cases=10**6)
-    assert (found.biased, found.cases_needed, found.power) == (True, None, None)
-    assert found.cases_needed_perfect_grader == 870
-    assert "No number of cases fixes this" in repr(found)
-    assert f"truegap compare {results} --old old --new new --labels human" in repr(found)
-    assert [way.way for way in (found.mix.cheapest, *found.mix.others)] == [
+    result = plan(from_=results, labels="human", case_price=0.01, label_price=1, cases=10**6)
+    assert (result.biased, result.cases_needed, result.power) == (True, None, None)
+    assert result.cases_needed_perfect_grader == 870
+    assert "No number of cases fixes this" in repr(result)
+    assert f"truegap compare {results} --old old --new new --labels human" in repr(result)
+    assert [way.way for way in (result.mix.cheapest, *result.mix.others)] == [
         "corrected",
         "all_labelled",
     ]
@@ -164,10 +167,10 @@ def test_a_column_of_labels_needs_its_results():
 
 
 def test_on_real_results_the_peoples_disagreement_is_recovered(shared):
-    asked = {"old": "fid", "new": "davinci003-fewshot", "labels": "human"}
-    found = plan(shared / "data/nq301_gpt4.csv", **asked)
-    assert found.assumed["disagreement"] == pytest.approx((64 + 31) / 297, abs=0.02)
-    assert plan(shared / "data/nq301_exact_match.csv", **asked).biased
+    options = {"old": "fid", "new": "davinci003-fewshot", "labels": "human"}
+    result = plan(shared / "data/nq301_gpt4.csv", **options)
+    assert result.assumed["disagreement"] == pytest.approx((64 + 31) / 297, abs=0.02)
+    assert plan(shared / "data/nq301_exact_match.csv", **options).biased
 
 
 def test_an_audit_that_skipped_identical_answers_claims_no_true_score(shared, tmp_path):
@@ -179,5 +182,12 @@ def test_an_audit_that_skipped_identical_answers_claims_no_true_score(shared, tm
     blank = pl.read_csv(sheet, infer_schema=False).drop("label")
     filled = blank.join(known.unique(["question", "answer"]), ["question", "answer"])
     truegap.audit.import_(audit, filled, rater="published")
-    found = truegap.plan(results, labels=audit, gap="5%", **versions)
-    assert "to show a rise of 5 points" in repr(found)
+    result = truegap.plan(results, labels=audit, gap="5%", **versions)
+    assert "to show a rise of 5 points" in repr(result)
+
+
+def test_a_saved_spec_gives_the_same_plan_without_the_data_or_the_options():
+    options = {"labels": "human", "gap": "5%", "case_price": 0.1, "label_price": 1}
+    _, spec = resolve_plan(read_for_plan([labelled(1000)], options), options)
+    loaded = PlanSpec.from_dict(json.loads(json.dumps(spec.to_dict())))
+    assert analyse_plan(loaded).to_dict() == analyse_plan(spec).to_dict()
