@@ -1,11 +1,14 @@
-"""From intervals to better, worse or not proven, with no help from unscored answers."""
+"""From a gap's confidence interval to a verdict: better, worse or not proven.
+
+A verdict must also hold when unscored answers count as failures. If it does not, it is withheld,
+and the interval is widened to cover both scenarios.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from truegap.core.cases import Pairs
 from truegap.core.messages import InputError, Message, Note, Option, UserText
-from truegap.core.spec import Scale
 from truegap.estimate.study import Study
 from truegap.render.phrases import Verdict, gap_text, verdict_of
 from truegap.stats.estimate import Estimate, Fit
@@ -14,84 +17,116 @@ from truegap.stats.multiple import holm
 
 @dataclass(frozen=True, eq=False)
 class Judgement:
-    """A gap and its verdict. `pairs` are the cases behind it."""
+    """One gap, its verdict, and what they were computed from.
 
+    Attributes:
+        study: The metric's scores, design and estimator.
+        all_pairs: Both versions' cases, scored or not.
+        pairs: The cases behind the gap.
+        fit: The gap at any significance level, which gives its p-value.
+        gap: New minus old, with the confidence interval that gives the verdict.
+        verdict: What that interval proves.
+        failing: The gap with unscored answers counted as failures, if there are any.
+        notes: What counting them as failures does to the verdict.
+        unwidened: The gap on `pairs` alone, if `gap` was widened to cover both scenarios.
+    """
+
+    study: Study
+    all_pairs: Pairs
     pairs: Pairs
     fit: Fit
     gap: Estimate
     verdict: Verdict
-    # The gap with unscored answers counted as failures, where there are any.
     failing: Estimate | None = None
     notes: tuple[Note, ...] = ()
-    # The gap on `pairs` alone, where `gap` was widened to cover both readings.
     unwidened: Estimate | None = None
 
 
-def judge(study: Study, everything: Pairs) -> Judgement:
-    """The gap on the cases scored in both. Its verdict must survive counting the rest as failed."""
-    refuse_unscored(study, everything)
-    [found] = judge_family([(study, everything)], study.method.alpha)
-    return found
+def judge(study: Study, all_pairs: Pairs) -> Judgement:
+    """The gap between two versions' cases, and its verdict at the study's significance level."""
+    refuse_unscored(study, all_pairs)
+    [judgement] = judge_family([(study, all_pairs)], study.method.alpha)
+    return judgement
 
 
 def judge_family(family: Sequence[tuple[Study, Pairs]], alpha: float) -> list[Judgement]:
-    """Gaps with one chance of a false verdict between them all, by Holm's test."""
-    counted = [study.unscored.counted(everything) for study, everything in family]
+    """Judge several gaps together, with Holm's correction for multiple comparisons.
+
+    Args:
+        family: For each gap, its study and both versions' cases, scored or not.
+        alpha: The family-wise error rate: the chance that any of the verdicts is false.
+
+    Returns:
+        A judgement for each gap, in the same order.
+
+    References:
+        Holm (1979), "A simple sequentially rejective multiple test procedure", Scandinavian
+        Journal of Statistics 6:65.
+    """
+    counted = [study.unscored.counted(all_pairs) for study, all_pairs in family]
     fits = [study.gap(pairs) for (study, _), pairs in zip(family, counted, strict=True)]
-    others = [_as_failures(*one) for one in family]
-    both = [fit.covering(other) if other else fit for fit, other in zip(fits, others, strict=True)]
+    failing_fits = [_fit_as_failures(study, all_pairs) for study, all_pairs in family]
+    wide_fits = [
+        fit.covering(failing) if failing else fit
+        for fit, failing in zip(fits, failing_fits, strict=True)
+    ]
     gaps = holm(fits, alpha)
-    safe = holm(both, alpha) if any(others) else gaps
-    judged = []
-    for place, (study, _) in enumerate(family):
-        scale, gap = study.scores.scale, gaps[place]
-        found = Judgement(counted[place], both[place], gap, verdict_of(gap, scale))
-        if gap.side() != safe[place].side():
-            found = replace(found, gap=safe[place], verdict="not_proven", unwidened=gap)
-        elif len(family) == 1:
-            found = replace(found, fit=fits[place])
-        if other := others[place]:
-            failing = other.at(alpha / len(family))
-            found = replace(found, failing=failing, notes=(_note(found, failing, scale),))
-        judged.append(found)
-    return judged
+    wide_gaps = holm(wide_fits, alpha) if any(failing_fits) else gaps
+
+    judgements = []
+    for index, (study, all_pairs) in enumerate(family):
+        gap, wide_gap = gaps[index], wide_gaps[index]
+        withheld = gap.side() != wide_gap.side()
+        judgement = Judgement(
+            study=study,
+            all_pairs=all_pairs,
+            pairs=counted[index],
+            fit=wide_fits[index] if withheld or len(family) > 1 else fits[index],
+            gap=wide_gap if withheld else gap,
+            verdict="not_proven" if withheld else verdict_of(gap, study.scores.scale),
+            unwidened=gap if withheld else None,
+        )
+        if failing_fit := failing_fits[index]:
+            failing = failing_fit.at(alpha / len(family))
+            judgement = replace(judgement, failing=failing, notes=(_note(judgement, failing),))
+        judgements.append(judgement)
+    return judgements
 
 
-def _as_failures(study: Study, everything: Pairs) -> Fit | None:
-    pairs = study.unscored.as_failures(everything)
-    return None if pairs is None else study.gap(pairs)
-
-
-def _note(found: Judgement, failing: Estimate, scale: Scale) -> Note:
-    message = (
-        f"With unscored answers counted as failures, the gap is {gap_text(failing, scale.unit)}: "
-        f"{verdict_of(failing, scale).replace('_', ' ')}."
-    )
-    if found.unwidened is None:
-        return Note("unscored_as_failures", message)
-    return Note(
-        "verdict_withheld",
-        Message(
-            "{message} The scored cases alone would read {verdict_of}, so the interval is widened "
-            "to cover both readings. Rerun the unscored answers, or choose a reading with "
-            "{missing} or {missing_option}.",
-            message=message,
-            verdict_of=verdict_of(found.unwidened, scale),
-            missing=Option("missing", "drop"),
-            missing_option=Option("missing", "fail"),
-        ),
-    )
-
-
-def refuse_unscored(study: Study, everything: Pairs, named: bool = False) -> None:
-    """`named` says that the metric is one of several."""
+def refuse_unscored(study: Study, all_pairs: Pairs, named: bool = False) -> None:
+    """Raise `InputError` if no case can be compared. With `named`, it says for which metric."""
     score = f"a score for {study.scores.metric.name}" if named else "a score"
-    for side in (everything.old, everything.new):
+    for side in (all_pairs.old, all_pairs.new):
         if not side.frame["score"].count():
             raise InputError(
                 "Nothing to compare: no answer of {} has {}. Look for errors in that run.",
                 UserText(side.version),
                 score,
             )
-    if not study.unscored.counted(everything).size:
-        raise InputError(f"Nothing to compare: no case has {score} in both versions.")
+    if not study.unscored.counted(all_pairs).size:
+        raise InputError("Nothing to compare: no case has {} in both versions.", score)
+
+
+def _fit_as_failures(study: Study, all_pairs: Pairs) -> Fit | None:
+    pairs = study.unscored.as_failures(all_pairs)
+    return None if pairs is None else study.gap(pairs)
+
+
+def _note(judgement: Judgement, failing: Estimate) -> Note:
+    scale = judgement.study.scores.scale
+    finding = (
+        f"With unscored answers counted as failures, the gap is {gap_text(failing, scale.unit)}: "
+        f"{verdict_of(failing, scale).replace('_', ' ')}."
+    )
+    if judgement.unwidened is None:
+        return Note("unscored_as_failures", finding)
+    message = Message(
+        "{finding} The scored cases alone would read {verdict}, so the interval is widened to "
+        "cover both readings. Rerun the unscored answers, or choose a reading with {drop} or "
+        "{fail}.",
+        finding=finding,
+        verdict=verdict_of(judgement.unwidened, scale),
+        drop=Option("missing", "drop"),
+        fail=Option("missing", "fail"),
+    )
+    return Note("verdict_withheld", message)

@@ -1,52 +1,114 @@
-"""Whether a result lets a change ship."""
+"""The outcome of a gate, and of each check in it."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 
+from truegap.core.messages import joined
+from truegap.estimate.unscored import Scenario
 from truegap.render.blocks import Headline
+from truegap.render.result import HIDDEN
+from truegap.stats.estimate import Estimate
 
 
 @dataclass(frozen=True)
-class RuleCheck:
-    """One rule of a gate. `largest_drop` is the largest that its interval leaves possible."""
+class Check:
+    """One rule, the scenario in which it was tested, the estimate, and the outcome.
+
+    Besides the rules that the user gives, every gate has standing conditions, such as that the run
+    finished and that no slice got worse. A failed check of one of these is an *objection*.
+
+    Attributes:
+        rule: The rule, such as "within:2%", or the name of a standing condition.
+        passed: Whether the rule holds in every scenario.
+        reason: The outcome in words.
+        largest_drop: The largest loss that the confidence intervals leave possible, for a rule
+            about a gap.
+        scenario: How unscored answers were counted in `estimate`. A failed check has the first
+            scenario in which it failed.
+        estimate: The score, gap or ratio that was tested, if there was one.
+    """
 
     rule: str
     passed: bool
     reason: str
     largest_drop: float | None = None
+    scenario: Scenario = field(default=Scenario.AS_COUNTED, metadata=HIDDEN)
+    estimate: Estimate | None = field(default=None, metadata=HIDDEN)
 
 
 @dataclass(frozen=True)
 class Gate:
-    """It passes if each of its `rules` does, and no other part of the result objects."""
+    """Whether a change may ship. It may if every rule passes and there is no objection.
+
+    Attributes:
+        rule: The rules, separated by commas.
+        passed: Whether the gate passed.
+        reason: Why it failed or, if it passed, what each rule showed.
+        largest_drop: The largest loss that any rule's confidence interval leaves possible.
+        rules: The check of each rule.
+        objections: The failed checks of standing conditions, such as a guard or a slice.
+    """
 
     rule: str
     passed: bool
     reason: str
     largest_drop: float | None
-    rules: tuple[RuleCheck, ...] = ()
+    rules: tuple[Check, ...] = ()
+    objections: tuple[Check, ...] = field(default=(), metadata=HIDDEN)
 
     @classmethod
     def of(
-        cls,
-        checks: Sequence[RuleCheck],
-        objections: Iterable[str] = (),
-        remarks: Iterable[str] = (),
+        cls, checks: Sequence[Check], objections: Iterable[Check] = (), remarks: Iterable[str] = ()
     ) -> "Gate":
-        """`objections` fail the gate. `remarks` say what it did not see."""
-        failures = [*(one.reason for one in checks if not one.passed), *objections]
-        reasons = [*(failures or (one.reason for one in checks)), *remarks]
-        drops = [one.largest_drop for one in checks if one.largest_drop is not None]
+        """The gate with these `checks` of its rules. `remarks` say what it could not see.
+
+        >>> gate = Gate.of([Check("better", True, "Proven.")], [Check("slices", False, "It fell.")])
+        >>> gate.rule, gate.passed, gate.reason
+        ('better', False, 'It fell.')
+        """
+        objections = tuple(objections)
+        objections = tuple(Check("", False, o) if isinstance(o, str) else o for o in objections)  # type: ignore[unreachable]  # TRANSITIONAL
+        failures = [check for check in (*checks, *objections) if not check.passed]
+        reasons = [*(check.reason for check in failures or checks), *remarks]
+        drops = [check.largest_drop for check in checks if check.largest_drop is not None]
         return cls(
-            rule=", ".join(dict.fromkeys(one.rule for one in checks)),
+            rule=", ".join(dict.fromkeys(check.rule for check in checks)),
             passed=not failures,
-            reason=" ".join(dict.fromkeys(reasons)),
+            reason=joined(dict.fromkeys(reasons)),
             largest_drop=max(drops, default=None),
             rules=tuple(checks),
+            objections=objections,
+        )
+
+    @classmethod
+    def combining(cls, gates: Sequence["Gate"]) -> "Gate":
+        """One gate for several metrics, which passes if all of their `gates` do.
+
+        A metric that fails a rule is reported by that rule alone, without its objections.
+        """
+        cleared = [gate for gate in gates if all(check.passed for check in gate.rules)]
+        return cls.of(
+            [check for gate in gates for check in gate.rules],
+            [objection for gate in cleared for objection in gate.objections],
         )
 
     def headline(self) -> Headline:
-        reason = f"{self.reason} (Rule: {self.rule})"
+        """The outcome, as the first line of a report."""
+        reason = self.reason + f" (Rule: {self.rule})"
         if self.passed:
             return Headline("GATE PASSED", reason, "good", gate=True)
         return Headline("GATE FAILED", reason, "bad", gate=True)
+
+
+def gate_headlines(gate: Gate | None, objections: Iterable[Check]) -> Iterator[Headline]:
+    """The gate's outcome or, with no gate, a warning for each of the `objections`.
+
+    Either way, a flat total does not hide a broken metric, slice or guard.
+    """
+    if gate:
+        yield gate.headline()
+    else:
+        yield from (Headline("BUT", objection.reason, "bad") for objection in objections)
+
+
+RuleCheck = Check  # TRANSITIONAL

@@ -1,172 +1,244 @@
-"""Whether two runs are whole enough for a gate. The less it sees, the more `not-worse` passes."""
+"""Whether two runs are complete enough for a gate to judge them.
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from functools import cached_property
+`not-worse` passes unless a drop is proven, so the fewer cases it sees, the more it passes. A new
+run that is incomplete therefore fails the gate. An incomplete baseline is an input error, since it
+is no fault of the change under test.
+
+`family_size` is the number of metrics being judged. One of several may well apply to few cases.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import polars as pl
 
 from truegap.core.cases import Cases, Pairs
-from truegap.core.messages import InputError, Message, Option
+from truegap.core.messages import InputError, Message, Option, UserText, listing
+from truegap.core.scores import Scores
 from truegap.core.units import counted
 from truegap.estimate.study import Study
+from truegap.estimate.verdict import Judgement
+from truegap.gate.check import Check
+from truegap.render.phrases import label
 
 # A run with this share of the evidence shows a drop nearly as well: its interval is 12% wider.
-_NEARLY_WHOLE = 0.8
+_NEARLY_COMPLETE = 0.8
+_DROP_MISSING = Option("missing", "drop")
 
 
-def _too_few(scored: int, cases: int) -> bool:
-    """Whether a baseline leaves as many cases unchecked as it checks. Evals do grow, by less."""
-    return 2 * scored <= cases
-
-
-def mostly_unscored(scored: int, cases: int) -> bool:
-    """Whether a run has so few scores that it is surely broken, whatever it is compared with."""
-    return 5 * scored < cases
-
-
-def unfinished(study: Study, versions: Iterable[str]) -> Iterator[str]:
-    """Objections to runs whose own logs say that they did not finish."""
+def unfinished_runs(study: Study, versions: Iterable[str]) -> Iterator[Check]:
+    """An objection to each of `versions` whose log says that its run did not finish."""
     if study.design.sequential or study.method.missing == "drop":
         return
     for version in versions:
         if version in study.scores.unfinished:
-            yield (
-                Message(
-                    "The run of {} is not whole, so it cannot pass a gate. Finish it, or add {} to "
-                    "judge the cases that it has.",
-                    version,
-                    Option("missing", "drop"),
-                )
+            yield _objection(
+                "The run of {} is not whole, so it cannot pass a gate. Finish it, or add {} to "
+                "judge the cases that it has.",
+                version,
+                _DROP_MISSING,
             )
 
 
-@dataclass(frozen=True, eq=False)
-class Runs:
-    """Among a `family` of metrics, one may well apply to a few cases only."""
+def partial_run(finished: bool, baseline: str | None, missing_cases: Sequence[str]) -> Check | None:
+    """The objection, if any, to judging a run of a test suite.
 
-    study: Study
-    everything: Pairs
-    family: int = 1
-
-    @cached_property
-    def both(self) -> Pairs:
-        return self.everything.scored()
-
-    def thin_baseline(self) -> str | None:
-        """Why the baseline checks too little of the new run, if it does."""
-        old, new = self.everything.old, self.everything.new
-        scored, cases = self.both.old.size, new.scored().size
-        start = f"the baseline, {old.version}, has"
-        if self.everything.paired and _too_few(scored, cases):
-            return Message(
-                "{start} a score for only {scored:,} of the {cases} scored in {new}. Rerun the "
-                "baseline on all of them, or choose the cases to gate with {where}.",
-                start=start,
-                scored=scored,
-                cases=counted(cases, "case"),
-                new=new.version,
-                where=Option("where"),
-            )
-        if self.study.method.missing == "drop":
-            return None
-        if _too_few(scored, cases):
-            return Message(
-                "{start} {cases} and {new} has {other_cases:,}. If the baseline was cut short, "
-                "rerun it. If these sizes are meant, add {missing}.",
-                start=start,
-                cases=counted(scored, "scored case"),
-                new=new.version,
-                other_cases=cases,
-                missing=Option("missing", "drop"),
-            )
-        if self.family == 1 and mostly_unscored(old.scored().size, _ran(old)):
-            return Message(
-                "{start} a score for only {size:,} of its {ran:,} cases. Rerun it or, if the rest "
-                "are not meant to have one, add {missing}.",
-                start=start,
-                size=old.scored().size,
-                ran=_ran(old),
-                missing=Option("missing", "drop"),
-            )
+    Args:
+        finished: Whether the run reached every test.
+        baseline: The name of the baseline's file, if there is one.
+        missing_cases: The baseline's cases that the run lacks.
+    """
+    if not finished:
+        return _objection("The run did not reach every test, so it was not judged.")
+    if not missing_cases:
         return None
+    return _objection(
+        "{} has {} that this run lacks ({}), so the gate fails. Run them all. If they were "
+        "removed or renamed on purpose, delete the baseline and save a new one.",
+        baseline,
+        counted(len(missing_cases), "case"),
+        listing(missing_cases, 3),
+    )
 
-    def refuse_thin_baseline(self, where: str = "") -> None:
-        if reason := self.thin_baseline():
-            raise InputError(f"The gate checks too little{where}: {reason}")
 
-    def cut_from_the_other(self) -> Iterator[str]:
-        """With no pairing, a run's first cases would be set against all of the other's."""
-        scores = self.study.scores
-        if self.everything.paired or self.study.method.missing == "drop":
-            return
-        if scores.keyed != "id" or scores.aggregated:
-            return
-        short, long = sorted((self.everything.old, self.everything.new), key=lambda one: one.size)
-        within = short.frame["case"].is_in(long.frame["case"].implode()).all()
-        if within and short.size < _NEARLY_WHOLE * long.size:
-            yield (
-                Message(
-                    "{short} looks cut short: its ids are {size:,} of the {other_size:,} of "
-                    "{long}. "
-                    "Finish it or, if they are separate cases, add {missing}.",
-                    short=short.version,
-                    size=short.size,
-                    other_size=long.size,
-                    long=long.version,
-                    missing=Option("missing", "drop"),
+def absences(scores: Scores, missing_suites: Sequence[str]) -> Iterator[Check]:
+    """Objections to the suites and metrics that the baseline has and the new run lacks entirely."""
+    old, new = scores.versions
+    missing_metrics = [
+        name for name, lacking in scores.left_out.items() if new in lacking and old not in lacking
+    ]
+    for noun, names in (("suite", missing_suites), ("metric", missing_metrics)):
+        if names:
+            noun, verb = (f"{noun}s", "are") if len(names) > 1 else (noun, "is")
+            yield _objection("The {} {} {} missing from {}.", noun, listing(names), verb, new)
+
+
+def truncated_unpaired_run(study: Study, all_pairs: Pairs) -> Iterator[Check]:
+    """An objection if, in an unpaired design, one run's ids are only a part of the other's.
+
+    That run was probably cut short, and its first cases need not be typical of the rest.
+    """
+    if all_pairs.paired or study.method.missing == "drop":
+        return
+    if study.scores.keyed != "id" or study.scores.aggregated:
+        return
+    short, long = sorted((all_pairs.old, all_pairs.new), key=lambda side: side.size)
+    is_subset = short.frame["case"].is_in(long.frame["case"].implode()).all()
+    if is_subset and short.size < _NEARLY_COMPLETE * long.size:
+        yield _objection(
+            "{} looks cut short: its ids are {:,} of the {:,} of {}. Finish it or, if they are "
+            "separate cases, add {}.",
+            short.version,
+            short.size,
+            long.size,
+            long.version,
+            _DROP_MISSING,
+        )
+
+
+def short_suites(judgements: Sequence[Judgement]) -> Iterator[Check]:
+    """An objection to each suite whose new run is incomplete, which the total would hide.
+
+    Args:
+        judgements: One for each metric, from studies whose slices are the suites.
+
+    Raises:
+        InputError: If the baseline of a suite is too thin.
+    """
+    for judgement in judgements:
+        study = judgement.study
+        for suite in judgement.all_pairs.new.frame["slice"].unique().sort():
+            pairs = judgement.all_pairs.where(pl.col("slice") == suite)
+            if not pairs.old.frame["answers"].sum():
+                continue
+            if not pairs.new.frame["score"].count():
+                yield _objection(
+                    "In the suite {}, no answer of {} has a {}.",
+                    UserText(suite),
+                    pairs.new.version,
+                    study.scores.metric.name,
                 )
-            )
+                continue
+            refuse_thin_baseline(study, pairs, len(judgements), suite)
+            if advice := cut_short(study, pairs):
+                yield _objection("The suite {} is cut short. {}", UserText(suite), advice)
 
-    def cut_short(self) -> str | None:
-        """Why the new run has too little for a drop to show, if it has."""
-        old, new = self.everything.old, self.both.new
-        had, dropping = old.scored().size, self.study.method.missing == "drop"
-        if not self.everything.paired:
-            if _too_few(new.size, had) and not dropping:
-                return Message(
-                    "Finish the run or, if these sizes are meant, add {}.",
-                    Option("missing", "drop"),
-                )
-        elif new.size < _NEARLY_WHOLE * had:
-            return Message("Finish the run, or choose the cases to gate with {}.", Option("where"))
-        elif _answers(new) < _NEARLY_WHOLE * _answers(self.both.old) and not dropping:
-            return Message(
-                "Run the other repeats or, if fewer are meant, add {}.", Option("missing", "drop")
-            )
+
+def cut_short(study: Study, all_pairs: Pairs) -> Message | None:
+    """What to do, if the new run has too few scores for a drop to show; otherwise None."""
+    scored, baseline = all_pairs.scored(), all_pairs.old.scored().size
+    dropping = study.method.missing == "drop"
+    if not all_pairs.paired:
+        if _at_most_half(scored.new.size, baseline) and not dropping:
+            return Message("Finish the run or, if these sizes are meant, add {}.", _DROP_MISSING)
+    elif scored.new.size < _NEARLY_COMPLETE * baseline:
+        return Message("Finish the run, or choose the cases to gate with {}.", Option("where"))
+    elif _answers(scored.new) < _NEARLY_COMPLETE * _answers(scored.old) and not dropping:
+        return Message("Run the other repeats or, if fewer are meant, add {}.", _DROP_MISSING)
+    return None
+
+
+def thin_baseline(study: Study, all_pairs: Pairs, family_size: int) -> Message | None:
+    """Why the baseline covers too little of the new run, if it does; otherwise None."""
+    old, new = all_pairs.old, all_pairs.new
+    covered, cases = all_pairs.scored().old.size, new.scored().size
+    if all_pairs.paired and _at_most_half(covered, cases):
+        return Message(
+            "the baseline, {}, has a score for only {:,} of the {} scored in {}. Rerun the "
+            "baseline on all of them, or choose the cases to gate with {}.",
+            old.version,
+            covered,
+            counted(cases, "case"),
+            new.version,
+            Option("where"),
+        )
+    if study.method.missing == "drop":
         return None
+    if _at_most_half(covered, cases):
+        return Message(
+            "the baseline, {}, has {} and {} has {:,}. If the baseline was cut short, rerun it. "
+            "If these sizes are meant, add {}.",
+            old.version,
+            counted(covered, "scored case"),
+            new.version,
+            cases,
+            _DROP_MISSING,
+        )
+    scored, ran = old.scored().size, old.total(old.frame["answers"] > 0)
+    if family_size == 1 and mostly_unscored(scored, ran):
+        return Message(
+            "the baseline, {}, has a score for only {:,} of its {:,} cases. Rerun it or, if the "
+            "rest are not meant to have one, add {}.",
+            old.version,
+            scored,
+            ran,
+            _DROP_MISSING,
+        )
+    return None
 
-    def remarks(self) -> Iterator[str]:
-        """What one run has and the other lacks."""
-        old, new = self.everything.old, self.everything.new
-        if not self.everything.paired:
-            sizes = self.both.old.size, self.both.new.size
-            if min(sizes) < _NEARLY_WHOLE * max(sizes):
-                yield (
-                    f"{new.version} has {counted(sizes[1], 'scored case')} where {old.version} has "
-                    f"{sizes[0]:,}."
-                )
-            return
-        for side, other in ((new, old), (old, new)):
-            had = other.total(other.frame["score"].is_not_null())
-            if lacks := had - self.both.size:
-                yield (
-                    f"{side.version} is missing scores for {lacks:,} of the {counted(had, 'case')} "
-                    f"of {other.version}."
-                )
-        before, after = _answers(self.both.old), _answers(self.both.new)
-        if min(before, after) < _NEARLY_WHOLE * max(before, after):
-            short = new if after < before else old
+
+def refuse_thin_baseline(
+    study: Study, all_pairs: Pairs, family_size: int, suite: str | None = None
+) -> None:
+    """Raise `InputError` for a `thin_baseline`. Give the `suite` if the cases are of one suite."""
+    if reason := thin_baseline(study, all_pairs, family_size):
+        metric = study.scores.metric
+        where = f" in {label(metric.name, metric.statistic)}" if family_size > 1 else ""
+        if suite is not None:
+            where += Message(" in the suite {}", UserText(suite))
+        raise InputError("The gate checks too little{}: {}", where, reason)
+
+
+def mostly_unscored(scored: int, cases: int) -> bool:
+    """Whether so few of a run's `cases` are `scored` that the run is surely broken."""
+    return 5 * scored < cases
+
+
+def coverage_remarks(study: Study, all_pairs: Pairs) -> Iterator[str]:
+    """Sentences on what one run has and the other lacks. They do not fail the gate."""
+    old, new, scored = all_pairs.old, all_pairs.new, all_pairs.scored()
+    if not all_pairs.paired:
+        if _far_apart(scored.old.size, scored.new.size):
             yield (
-                f"{short.version} is missing repeats: {new.version} has "
-                f"{counted(after, 'scored answer')} where {old.version} has {before:,}."
+                f"{new.version} has {counted(scored.new.size, 'scored case')} where {old.version} "
+                f"has {scored.old.size:,}."
             )
-        budget = self.study.design.budget
-        if budget is not None and not self.study.corrected and self.both.size < budget:
-            yield f"This rests on {self.both.size:,} of a budget of {counted(budget, 'case')}."
+        return
+    for side, other in ((new, old), (old, new)):
+        cases = other.total(other.frame["score"].is_not_null())
+        if missing := cases - scored.size:
+            yield (
+                f"{side.version} is missing scores for {missing:,} of the "
+                f"{counted(cases, 'case')} of {other.version}."
+            )
+    before, after = _answers(scored.old), _answers(scored.new)
+    if _far_apart(before, after):
+        short = new if after < before else old
+        yield (
+            f"{short.version} is missing repeats: {new.version} has "
+            f"{counted(after, 'scored answer')} where {old.version} has {before:,}."
+        )
+    budget = study.design.budget
+    if budget is not None and not study.corrected and scored.size < budget:
+        yield f"This rests on {scored.size:,} of a budget of {counted(budget, 'case')}."
 
 
-def _ran(side: Cases) -> int:
-    return side.total(side.frame["answers"] > 0)
+def _objection(template: str, *args: object) -> Check:
+    return Check("complete-run", False, Message(template, *args))
+
+
+def _at_most_half(part: int, whole: int) -> bool:
+    """Evals do grow between runs, but they seldom double."""
+    return 2 * part <= whole
+
+
+def _far_apart(first: int, second: int) -> bool:
+    return min(first, second) < _NEARLY_COMPLETE * max(first, second)
 
 
 def _answers(side: Cases) -> int:
+    """The number of scored answers, counting every repeat."""
     return side.total(side.frame["answers"]) - side.unscored
+
+
+def unfinished(study: Study, versions: Iterable[str]) -> Iterator[str]:  # TRANSITIONAL
+    return (check.reason for check in unfinished_runs(study, versions))

@@ -1,50 +1,151 @@
-"""Guards: does another metric stay within its limit, or with none, is it not proven worse?"""
+"""Guards: limits on metrics other than the one that decides, such as `cost:+10%` or `safety`.
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+A guard with an amount is held only if the confidence interval lies inside its limit. A guard with
+none is held unless the metric has regressed, as with `not-worse`. For an amount such as cost or
+latency, the limit is a share of the old value; for any other metric it is a gap.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from math import isinf
+from math import inf, isinf
+from typing import Literal, NamedTuple
 
 from truegap.core.cases import Pairs
 from truegap.core.messages import InputError, Message, Option
 from truegap.core.metric_names import is_time
 from truegap.core.rules import Limit, parse_guards
-from truegap.core.units import counted
+from truegap.core.units import Unit, counted
 from truegap.estimate.assemble import in_its_suites, split_name, study_named
 from truegap.estimate.sequential import spending
 from truegap.estimate.study import Study
 from truegap.estimate.verdict import judge_family
-from truegap.gate.rules import Gated
+from truegap.gate.completeness import thin_baseline
+from truegap.gate.rules import find_regression
 from truegap.gate.thresholds import allowed_change, is_ceiling
+from truegap.render.blocks import Block, Grid, Heading, Text
+from truegap.render.phrases import gap_text, label
+from truegap.render.result import HIDDEN, Section
 from truegap.sections.expenses import (
-    Guard,
-    Guards,
-    Status,
+    Expense,
+    change_text,
     compare_expenses,
     enough,
-    is_amount,
+    expense_blocks,
     level_of,
-    spike_of,
 )
 from truegap.stats.estimate import Estimate, Fit
+from truegap.stats.unseen import RETRY, TIMEOUT
+
+Status = Literal["held", "broken", "not_proven"]
 
 
-def check_guards(study: Study, guards: Sequence[str], share: float) -> Guards | None:
-    """Cost and latency in both versions, and whether each of `guards` is held.
+@dataclass(frozen=True)
+class Guard:
+    """The outcome of one guard.
 
-    The guards with no limit have this `share` of one chance of a false alarm between them.
+    Attributes:
+        guard: The guard, as typed.
+        metric: The name of the guarded metric.
+        statistic: The statistic of it, such as "mean" or "p95".
+        status: Whether the guard is held, broken or not proven. Only "held" passes a gate.
+        lower_is_better: Whether the guard limits a rise.
+        limit: The change allowed: a share of the old value if there is a `ratio`, and otherwise
+            a gap. None if the metric must only not be proven worse.
+        cases: The number of cases behind the estimate.
+        missing: The number of answers that have no value.
+        ratio: New over old, if the limit is a share of the old value.
+        gap: New minus old, otherwise.
+        reason: What explains the status, where the confidence interval alone does not.
+        unit: How to write the gap; None for a ratio.
+    """
+
+    guard: str
+    metric: str
+    statistic: str
+    status: Status
+    lower_is_better: bool
+    limit: float | None
+    cases: int
+    missing: int
+    ratio: Estimate | None = None
+    gap: Estimate | None = None
+    reason: str = ""
+    unit: Unit | None = field(default=None, metadata=HIDDEN)
+
+    @property
+    def change(self) -> str:
+        """The gap or the ratio in words."""
+        if self.gap and self.unit:
+            return gap_text(self.gap, self.unit)
+        return change_text(self.ratio) if self.ratio else "-"
+
+    @property
+    def rule(self) -> str:
+        """The limit in words, such as "may rise by 10%"."""
+        if self.limit is None:
+            return f"must not {'rise' if self.lower_is_better else 'drop'}"
+        size = self.unit.size(self.limit) if self.unit else f"{abs(self.limit) * 100:.6g}%"
+        accepts_loss = self.limit == 0 or (self.limit > 0) == self.lower_is_better
+        rises = self.lower_is_better == accepts_loss
+        return f"{'may' if accepts_loss else 'must'} {'rise' if rises else 'drop'} by {size}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Guards(Section):
+    """What a comparison says of cost, latency and the guarded metrics.
+
+    Attributes:
+        expenses: Cost and latency in both versions, wherever they were recorded.
+        checks: The outcome of each guard.
+        versions: The names of the old and the new version.
+    """
+
+    expenses: tuple[Expense, ...]
+    checks: tuple[Guard, ...]
+    versions: tuple[str, str] = field(metadata=HIDDEN)
+
+    def blocks(self) -> Iterator[Block]:
+        yield from expense_blocks(self.expenses, self.versions)
+        if not self.checks:
+            return
+        rows = tuple(
+            (
+                guard.status.replace("_", " ").upper(),
+                f"{label(guard.metric, guard.statistic)} {guard.rule}",
+                guard.change,
+            )
+            for guard in self.checks
+        )
+        yield Heading("Guards")
+        yield Grid(("", "limit", "change"), rows)
+        yield from map(Text, dict.fromkeys(guard.reason for guard in self.checks if guard.reason))
+
+
+def check_guards(study: Study, limits: Sequence[Limit], alpha_share: float) -> Guards | None:
+    """Test each guard, and compare cost and latency.
+
+    Args:
+        study: The deciding metric's study of two versions, with the answers of every suite.
+        limits: The guards.
+        alpha_share: The share of the significance level that the guards with no amount divide
+            between them.
+
+    Returns:
+        The section, or None if it would be empty.
     """
     if study.scores.aggregated:
-        if guards:
+        if limits:
             raise InputError(
                 "{} needs each answer's value, so it cannot be used with a frame that stays in "
                 "its engine. Collect the frame first.",
                 Option("guard"),
             )
         return None
-    limits = [limit.in_table(study.scores.find) for limit in parse_guards(guards)]
-    family = round(sum(not limit.amount for limit in limits) / share)
-    checks = tuple(_Check.of(study, limit, family).guard() for limit in limits)
+    limits = [parse_guards(t)[0] if isinstance(t, str) else t for t in limits]  # type: ignore[unreachable]  # TRANSITIONAL
+    limits = [limit.in_table(study.scores.find) for limit in limits]
+    family_size = round(sum(not limit.amount for limit in limits) / alpha_share)
+    checks = tuple(_GuardedMetric.of(study, limit).check(family_size) for limit in limits)
     expenses, notes = compare_expenses(study)
     if not (checks or expenses or notes):
         return None
@@ -52,107 +153,143 @@ def check_guards(study: Study, guards: Sequence[str], share: float) -> Guards | 
     return Guards(expenses=tuple(expenses), checks=checks, versions=(old, new), notes=tuple(notes))
 
 
+class _Finding(NamedTuple):
+    status: Status
+    change: Estimate | None = None
+    reason: str = ""
+
+
 @dataclass(frozen=True, eq=False)
-class _Check:
-    """`study` is that of the guarded metric, in the direction that the guard takes."""
+class _GuardedMetric:
+    """A guard, with the study of its metric. That study's direction is the guard's."""
 
     limit: Limit
     name: str
     study: Study
-    family: int
 
     @classmethod
-    def of(cls, main: Study, limit: Limit, family: int) -> "_Check":
+    def of(cls, main: Study, limit: Limit) -> "_GuardedMetric":
         study = study_named(main, limit.name, Option("guard"))
         metric = study.scores.metric
         name = split_name(limit.name, main.scores.find)[0] or limit.name
-        deciding = main.scores.find(name) == "score"
-        # Beside a limit, a name alone does not overrule the sign.
-        sure = deciding or is_amount(study) or metric.direction_from != "name" or not limit.amount
-        ceiling = is_ceiling(limit, name, metric.scale.lower_is_better if sure else None)
-        if deciding and main.corrected and metric.statistic == "mean":
+        decides = main.scores.find(name) == "score"
+        # A direction that was only guessed from the metric's name does not overrule a sign.
+        is_sure = (
+            decides or _is_amount(study) or metric.direction_from != "name" or not limit.amount
+        )
+        ceiling = is_ceiling(limit, name, metric.scale.lower_is_better if is_sure else None)
+        if decides and main.corrected and metric.statistic == "mean":
             # Labels correct this metric, and no other.
             study, scores = main, main.scores
         else:
             scores = in_its_suites(study.scores)
         metric = replace(metric, scale=replace(metric.scale, lower_is_better=ceiling))
-        return cls(limit, name, replace(study, scores=replace(scores, metric=metric)), family)
+        return cls(limit, name, replace(study, scores=replace(scores, metric=metric)))
 
     @property
     def ceiling(self) -> bool:
         return bool(self.study.scores.scale.lower_is_better)
 
     @property
-    def relative(self) -> bool:
-        return is_amount(self.study)
+    def is_ratio(self) -> bool:
+        return bool(self.limit.amount) and _is_amount(self.study)
+
+    @property
+    def spike(self) -> float:
+        """A rare bad value to allow for, as a multiple of the mean."""
+        return TIMEOUT if is_time(self.study.scores.metric.name) else RETRY
 
     @cached_property
     def allowed(self) -> float:
-        return allowed_change(self.limit, self.ceiling, None if self.relative else self.study.scores.scale)
+        scale = None if self.is_ratio else self.study.scores.scale
+        return allowed_change(self.limit, self.ceiling, scale)
 
     @cached_property
-    def everything(self) -> Pairs:
+    def all_pairs(self) -> Pairs:
         return self.study.pair(*self.study.scores.versions)
 
     @cached_property
     def pairs(self) -> Pairs:
-        return self.everything.scored()
-
-    @cached_property
-    def as_seen(self) -> Estimate | None:
-        return self._change(self.pairs, None)
+        return self.all_pairs.scored()
 
     @property
     def missing(self) -> int:
-        return self.everything.unscored + self.study.unscored.lacking(self.everything.new)
+        return self.all_pairs.unscored + self.study.unscored.absent(self.all_pairs.new)
 
-    def guard(self) -> Guard:
+    def check(self, family_size: int) -> Guard:
         allowed = self.allowed if self.limit.amount else None
-        relative, found = self.relative and allowed is not None, None
         if not enough(self.study, self.pairs.old, self.pairs.new):
-            status, reason = self._too_few()
+            finding = self._too_few()
         elif allowed is None:
-            found, status, reason = self._not_worse()
-        elif (found := self._change(self.pairs, spike_of(self.study))) is None:
-            status, reason = self._zeros()
-        elif self._status(found) != "broken" and self._status(self.as_seen) == "broken":
-            # Allowing for what the cases do not show must not excuse what they do.
-            found, status, reason = self.as_seen, "broken", ""
+            finding = self._not_worse(family_size)
         else:
-            status, reason = self._judged(found)
+            finding = self._within_limit()
         return Guard(
             guard=self.limit.text,
             metric=self.name,
             statistic=self.study.scores.metric.statistic,
-            status=status,
+            status=finding.status,
             lower_is_better=self.ceiling,
             limit=allowed,
             cases=self.pairs.size,
             missing=self.missing,
-            ratio=found if relative else None,
-            gap=None if relative else found,
-            reason=reason,
-            unit=None if relative else self.study.scores.scale.unit,
+            ratio=finding.change if self.is_ratio else None,
+            gap=None if self.is_ratio else finding.change,
+            reason=finding.reason,
+            unit=None if self.is_ratio else self.study.scores.scale.unit,
         )
 
-    def _not_worse(self) -> tuple[Estimate, Status, str]:
-        study = self.study
-        [found] = judge_family([(study, self.everything)], study.method.alpha / self.family)
-        gated = Gated(study, self.everything, found, self.family, beside=True)
-        if thin := gated.runs.thin_baseline():
-            return found.gap, "not_proven", f"Too few cases have a {self.name}: {thin}"
-        if (reason := next(gated.regressions(), None)) is None:
-            return found.gap, "held", ""
-        plain = found.verdict == "worse"
-        return found.gap, "broken", "" if plain else f"The {self.limit.name} is {reason}"
+    def _too_few(self) -> _Finding:
+        for side in (self.all_pairs.new, self.all_pairs.old):
+            if not side.frame["score"].count():
+                return _Finding(
+                    "not_proven", None, f"No answer of {side.version} has a {self.name}."
+                )
+        return _Finding("not_proven", None, f"Too few cases have a {self.name} in both versions.")
 
-    def _change(self, pairs: Pairs, spike: float | None) -> Estimate | None:
-        """The ratio or the gap. Given a `spike`, its interval allows for rare bad cases."""
+    def _not_worse(self, family_size: int) -> _Finding:
+        study = self.study
+        [judgement] = judge_family([(study, self.all_pairs)], study.method.alpha / family_size)
+        if thin := thin_baseline(study, self.all_pairs, family_size):
+            reason = Message("Too few cases have a {}: {}", self.name, thin)
+            return _Finding("not_proven", judgement.gap, reason)
+        failure = find_regression(judgement, f"The {self.limit.name}", family_size, overall=False)
+        if failure is None:
+            return _Finding("held", judgement.gap)
+        needs_no_reason = judgement.verdict == "worse"
+        return _Finding("broken", judgement.gap, "" if needs_no_reason else failure.reason)
+
+    def _within_limit(self) -> _Finding:
+        change = self._change(self.pairs, conservative=True)
+        if change is None:
+            return self._no_ratio()
+        if (status := self._status(change)) == "broken":
+            return _Finding(status, change)
+        observed = self._change(self.pairs, conservative=False)
+        if self._status(observed) == "broken":
+            # Widening the interval for rare cases must not excuse what these cases do show.
+            return _Finding("broken", observed)
+        if status == "not_proven":
+            return _Finding(status, change, self._why_not_proven(change, observed))
+        may_hide_bad_values = self.missing and self.study.method.missing != "drop"
+        if may_hide_bad_values and self._status(self._worst_case_change()) != "held":
+            reason = Message(
+                "There is no {} for {}, and bad values there could break the guard. Record them, "
+                "or leave them out with {}.",
+                self.name,
+                counted(self.missing, "answer"),
+                Option("missing", "drop"),
+            )
+            return _Finding("not_proven", change, reason)
+        return _Finding("held", change)
+
+    def _change(self, pairs: Pairs, conservative: bool) -> Estimate | None:
+        """The ratio or the gap. A conservative interval allows for rare bad cases not yet seen."""
         study = self.study
         fit: Fit | None
-        if not self.relative:
-            fit = study.gap(pairs, conservative=spike is not None)
-        elif fit := study.ratio(pairs, spike):
+        if not self.is_ratio:
+            fit = study.gap(pairs, conservative)
+        elif fit := study.ratio(pairs, self.spike if conservative else None):
             if study.design.sequential:
                 fit = fit.spending(spending(study))
             fit = fit.spending(lambda alpha: alpha / study.design.tried)
@@ -161,70 +298,55 @@ class _Check:
     def _status(self, change: Estimate | None) -> Status:
         if change is None:
             return "not_proven"
-        side = change.side(self.allowed + self.relative) * (1 if self.ceiling else -1)
+        boundary = 1 + self.allowed if self.is_ratio else self.allowed
+        side = change.side(boundary) * (1 if self.ceiling else -1)
         return "broken" if side > 0 else "held" if side < 0 else "not_proven"
 
-    def _judged(self, found: Estimate) -> tuple[Status, str]:
-        status, name, size = self._status(found), self.name, counted(self.pairs.size, "case")
-        if status == "held" and self.missing and self.study.method.missing != "drop":
-            if self._status(self._at_worst()) == "held":
-                return status, ""
-            return "not_proven", (
-                Message(
-                    "There is no {} for {}, and bad values there could break the guard. Record "
-                    "them, or leave them out with {}.",
-                    name,
-                    counted(self.missing, "answer"),
-                    Option("missing", "drop"),
-                )
-            )
-        if status != "not_proven":
-            return status, ""
-        if isinf(found.high) and not self.study.estimator.averages:
-            statistic = self.study.scores.metric.statistic
-            return status, f"{size} are too few to put a limit on a {statistic}. Run more cases."
-        mean = self.relative and self.study.estimator.averages
-        if mean and self._status(self.as_seen) == "held":
-            kind, advice = "costly answers", "Run more cases."
-            if is_time(name):
-                kind, advice = "timeouts", f"Run more cases, or guard {name}.p95 or {name}.median."
-            return status, (
-                f"The mean {name} holds on cases like those seen, but {size} cannot rule out rare "
-                f"{kind}. {advice}"
-            )
-        return status, ""
-
-    def _at_worst(self) -> Estimate | None:
+    def _worst_case_change(self) -> Estimate | None:
         """The change if the new version's missing values are bad, and the old one's ordinary."""
-        study, everything, scale = self.study, self.everything, self.study.scores.scale
-        if not (self.relative or study.estimator.averages):
-            return self._change([*study.unscored.at_gate(everything).values()][-1], None)
-        usual = float(str(everything.old.frame["score"].mean()))
-        seen, worst = everything.new.frame["score"], study.scores.failure
-        if self.ceiling and isinf(scale.high):
-            worst = max(float(str(seen.max())), spike_of(study) * float(str(seen.mean())))
-        old = everything.old.failing(usual)
+        study, all_pairs = self.study, self.all_pairs
+        if not (self.is_ratio or study.estimator.averages):
+            *_, harshest = study.unscored.at_gate(all_pairs).values()
+            return self._change(harshest, conservative=False)
+        ordinary = float(str(all_pairs.old.frame["score"].mean()))
+        observed, worst = all_pairs.new.frame["score"], study.scores.failure
+        if self.ceiling and isinf(study.scores.scale.high):
+            worst = max(float(str(observed.max())), self.spike * float(str(observed.mean())))
+        old = all_pairs.old.failing(ordinary)
         old = replace(old, pass_fail=old.pass_fail and not old.unscored)
-        new = everything.new.failing(worst, bool(study.unscored.lacking(everything.new)))
-        return self._change(Pairs(old, new, everything.paired).scored(), spike_of(study))
+        new = all_pairs.new.failing(worst, bool(study.unscored.absent(all_pairs.new)))
+        return self._change(Pairs(old, new, all_pairs.paired).scored(), conservative=True)
 
-    def _too_few(self) -> tuple[Status, str]:
-        everything, name = self.everything, self.name
-        for side in (everything.new, everything.old):
-            if not side.frame["score"].count():
-                return "not_proven", f"No answer of {side.version} has a {name}."
-        return "not_proven", f"Too few cases have a {name} in both versions."
-
-    def _zeros(self) -> tuple[Status, str]:
-        """No ratio can be taken, since a version's mean or percentile is 0."""
-        old, name = self.pairs.old, self.name
-        new = level_of(self.study, self.pairs.new)
-        if new and new.estimate > 0:
-            sure = new.low > 0 and self.ceiling
-            return "broken" if sure else "not_proven", (
-                f"The {name} of {old.version} is 0, so no share of it can be allowed."
-            )
-        return "not_proven", (
-            f"The {name} of {self.pairs.new.version} is 0, which usually means that it was cached "
-            "or not recorded."
+    def _why_not_proven(self, change: Estimate, observed: Estimate | None) -> str:
+        name, cases = self.name, counted(self.pairs.size, "case")
+        if not self.study.estimator.averages:
+            statistic = self.study.scores.metric.statistic
+            too_few = f"{cases} are too few to put a limit on a {statistic}. Run more cases."
+            return too_few if isinf(change.high) else ""
+        if not self.is_ratio or self._status(observed) != "held":
+            return ""
+        rarities, advice = "costly answers", "Run more cases."
+        if is_time(name):
+            rarities, advice = "timeouts", f"Run more cases, or guard {name}.p95 or {name}.median."
+        return (
+            f"The mean {name} holds on cases like those seen, but {cases} cannot rule out rare "
+            f"{rarities}. {advice}"
         )
+
+    def _no_ratio(self) -> _Finding:
+        """The finding where one version's mean or percentile is 0."""
+        name, old, new = self.name, self.pairs.old.version, self.pairs.new.version
+        value = level_of(self.study, self.pairs.new)
+        if value and value.estimate > 0:
+            reason = f"The {name} of {old} is 0, so no share of it can be allowed."
+            proven_rise = value.low > 0 and self.ceiling
+            return _Finding("broken" if proven_rise else "not_proven", None, reason)
+        reason = (
+            f"The {name} of {new} is 0, which usually means that it was cached or not recorded."
+        )
+        return _Finding("not_proven", None, reason)
+
+
+def _is_amount(study: Study) -> bool:
+    """Whether the metric is like cost or latency, with a true zero and no upper limit."""
+    return study.scores.scale.bounds == (0, inf)

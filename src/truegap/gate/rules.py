@@ -1,248 +1,324 @@
-"""Gates: whether a comparison, or a version's own score, lets a change ship."""
+"""The test of one rule on one metric. A rule must hold in every `Scenario`.
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+| Rule                  | Passes if                                                         |
+|-----------------------|-------------------------------------------------------------------|
+| `at-least`, `at-most` | The score's confidence interval lies past the floor               |
+| `better`              | The gap's confidence interval lies on the good side of zero       |
+| `within`              | The gap's conservative interval rules out a loss of that size     |
+| `not-worse`           | There is no evidence of a regression, and the run is not cut short |
+
+`family_size` is the number of metrics or guards that share one significance level.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from math import isfinite
+from typing import Literal, NamedTuple
 
 from truegap.core.cases import Cases, Pairs
-from truegap.core.messages import InputError, Option, UserText
-from truegap.core.options import Names
-from truegap.core.rules import Rule, parse_rules
-from truegap.core.spec import Scale
-from truegap.core.units import PERCENT
+from truegap.core.messages import Message
+from truegap.core.rules import NOT_WORSE, Rule
+from truegap.core.spec import Metric
+from truegap.core.units import Unit
 from truegap.estimate.study import Study
-from truegap.estimate.unscored import failure_words
+from truegap.estimate.unscored import Scenario
 from truegap.estimate.verdict import Judgement
-from truegap.gate.check import Gate, RuleCheck
-from truegap.gate.completeness import Runs, unfinished
+from truegap.gate.check import Check
+from truegap.gate.completeness import cut_short, refuse_thin_baseline
 from truegap.gate.regression import dropped, grader_drop_stands, overall_level
+from truegap.gate.thresholds import threshold
 from truegap.render.phrases import gap_text, label, score_text, verdict_of
 from truegap.stats.estimate import Estimate
 
-# MERGED: Gates: whether a comparison, or a version's own score, lets a change ship.
+Evidence = Literal["interval", "test", "grader"]
+
+_REGRESSIONS: dict[Evidence, str] = {
+    "interval": "{subject} is proven worse{scenario}: {gap}.",
+    "test": (
+        "{subject} is worse by {size}{scenario}, which is more than luck explains. The interval "
+        "also allows for what these cases do not show, and that cannot excuse a drop."
+    ),
+    "grader": (
+        "{subject} is proven worse by the grader{scenario}, and the labels do not show that the "
+        "grader is wrong. Label more cases if you doubt it."
+    ),
+}
 
 
-def gate_on_scores(rules: Sequence[Rule], study: Study, sides: Sequence[Cases]) -> Gate:
-    """The gate on versions' own scores, each of which must be past every floor."""
-    if others := [rule.text for rule in rules if not rule.is_floor]:
-        raise InputError(
-            "{} is {}, which needs two versions to compare. A score can be held to at-least:80% "
-            "or at-most:2%.",
-            Option("gate"),
-            UserText(others[0]),
+class _ScenarioGap(NamedTuple):
+    scenario: Scenario
+    pairs: Pairs
+    gap: Estimate
+
+
+def check_floor(rule: Rule, study: Study, all_cases: Cases) -> Check:
+    """Test `at-least` or `at-most` on one version's cases, scored or not."""
+    if not all_cases.frame["score"].count():
+        return Check(rule.text, False, f"No answer of {all_cases.version} has a score.")
+    scale = study.scores.scale
+    scores = dict(_scores_at_floor(rule, study, all_cases))
+    subject = f"The {_metric_name(study)} of {all_cases.version}"
+    return compare_with_floor(rule, threshold(rule, scale), scores, subject, scale.unit)
+
+
+def compare_with_floor(
+    rule: Rule,
+    floor: float,
+    estimates: Mapping[Scenario, Estimate],
+    subject: str,
+    unit: Unit,
+    *,
+    brief: bool = False,
+) -> Check:
+    """Test whether every confidence interval lies past a floor.
+
+    Args:
+        rule: `at-least` or `at-most`.
+        floor: The score that the rule names.
+        estimates: The score in each scenario, starting with the one that the result shows.
+        subject: What the score is, as the start of a sentence.
+        unit: How to write the scores.
+        brief: Whether to leave the score out of the reason, if the check passes.
+    """
+    direction = _good_direction(rule)
+    claim = f"{'above' if direction > 0 else 'below'} {unit.score(floor)}"
+    for scenario, score in estimates.items():
+        if score.side(floor) != direction:
+            reason = Message(
+                "{} is not proven {}{}: {}.",
+                subject,
+                claim,
+                scenario.phrase,
+                score_text(score, unit),
+            )
+            return Check(rule.text, False, reason, scenario=scenario, estimate=score)
+    scenario, score = next(iter(estimates.items()))
+    evidence = "" if brief else f": {score_text(score, unit)}"
+    reason = Message("{} is proven {}{}.", subject, claim, evidence)
+    return Check(rule.text, True, reason, scenario=scenario, estimate=score)
+
+
+def check_rule(rule: Rule, judgement: Judgement, family_size: int = 1) -> Check:
+    """Test any rule on one metric of a comparison. A floor applies to the new version.
+
+    Raises:
+        InputError: If the baseline covers too little of the new run.
+    """
+    study = judgement.study
+    if rule.is_floor:
+        return check_floor(rule, study, judgement.all_pairs.new)
+    refuse_thin_baseline(study, judgement.all_pairs, family_size)
+    if rule.kind == "within":
+        return _check_within(rule, judgement, family_size)
+
+    unit, gaps = study.scores.scale.unit, _gaps(judgement, family_size)
+    subject = f"The metric {_metric_name(study)}" if family_size > 1 else "The new version"
+    largest_drop = max(_largest_drop(study, gap) for _, _, gap in gaps)
+    if rule.kind == "better":
+        failure = _first_not_better(rule, study, gaps, subject)
+    else:
+        failure = _first_regression(judgement, gaps, subject, family_size, overall=True)
+    if failure:
+        return replace(failure, largest_drop=max(largest_drop, 0.0))
+    reason = f"{subject} is proven better."
+    if largest_drop >= 0:
+        reason = (
+            f"{subject} is not proven worse, but a {_loss_noun(study)} of up to "
+            f"{unit.size(largest_drop)} could have gone unseen."
         )
-    checks = [floor(rule, study, side) for rule in rules for side in sides]
-    return Gate.of(checks, unfinished(study, (side.version for side in sides)))
+    return Check(rule.text, True, reason, max(largest_drop, 0.0), gaps[0].scenario, gaps[0].gap)
 
 
-def floor(rule: Rule, study: Study, everything: Cases) -> RuleCheck:
-    """Whether a version's score is proven past a level, in every reading of its answers."""
-    unit, sign = study.scores.scale.unit, 1 if rule.kind == "at-least" else -1
-    claim = f"{'above' if sign > 0 else 'below'} {unit.score(rule.level)}"
-    if not everything.frame["score"].count():
-        return RuleCheck(rule.text, False, f"No answer of {everything.version} has a score.")
-    scores = dict(_own_scores(study, everything, sign))
-    subject = f"The {_name(study)} of {everything.version}"
-    for reading, score in scores.items():
-        if score.side(rule.level) != sign:
-            reason = f"{subject} is not proven {claim}{reading}: {score_text(score, unit)}."
-            return RuleCheck(rule.text, False, reason)
-    reason = f"{subject} is proven {claim}: {score_text(scores[''], unit)}."
-    return RuleCheck(rule.text, True, reason)
+def find_regression(
+    judgement: Judgement, subject: str, family_size: int = 1, *, overall: bool = True
+) -> Check | None:
+    """The failed check of `not-worse`, or None if the new version has not regressed.
+
+    Args:
+        judgement: The gap to test.
+        subject: What may have regressed, as the start of a sentence.
+        family_size: The number of gaps that share the significance level.
+        overall: False for a guard's gap. Only an overall gap is tested at a looser level when
+            there are few clusters.
+    """
+    gaps = _gaps(judgement, family_size)
+    return _first_regression(judgement, gaps, subject, family_size, overall)
 
 
-def _name(study: Study) -> str:
-    return label(study.scores.metric.name, study.scores.metric.statistic)
+def regression_evidence(study: Study, pairs: Pairs, gap: Estimate, alpha: float) -> Evidence | None:
+    """What shows that the new version has regressed, if anything does.
+
+    Clusters, interim analyses and labels widen a confidence interval, to prevent a false claim of
+    "better". That must not excuse a drop, so two further tests follow the interval's.
+
+    Args:
+        study: The metric's study.
+        pairs: The cases of one scenario, all of them scored.
+        gap: Their gap, with its confidence interval.
+        alpha: The two-sided significance level of the further tests.
+
+    Returns:
+        "interval" if the confidence interval shows a loss; "test" if a plain test of no change
+        does; "grader" if the grader's scores do and the labels do not refute them; or None.
+    """
+    scale = study.scores.scale
+    if verdict_of(gap, scale) == "worse":
+        return "interval"
+    if gap.estimate * scale.direction < 0 and dropped(study, pairs, alpha):
+        return "test"
+    return "grader" if grader_drop_stands(study, pairs, alpha) else None
 
 
-def _own_scores(study: Study, everything: Cases, sign: int) -> Iterator[tuple[str, Estimate]]:
-    """Passing a floor is a claim, so it allows for the looks taken and the variants tried."""
-    alpha, rule = study.method.alpha / study.design.tried, study.unscored
+def gap_scenarios(judgement: Judgement) -> dict[Scenario, Pairs]:
+    """The cases in each scenario in which a rule about this gap must hold, as counted first."""
+    unscored, all_pairs = judgement.study.unscored, judgement.all_pairs
+    return unscored.at_gate(all_pairs) | unscored.without_errors(all_pairs)
+
+
+def metric_for_limits(judgement: Judgement) -> Metric:
+    """The metric, with the scale of which a limit such as `within:2%` is a share.
+
+    On an unbounded scale, that is the old version's score. A share of both versions' scores would
+    grow with the very regression that the limit is meant to stop.
+    """
+    study, metric = judgement.study, judgement.study.scores.metric
+    if isfinite(metric.scale.high - metric.scale.low):
+        return metric
+    typical = abs(float(study.score(judgement.pairs.old).estimate)) or metric.scale.typical
+    return replace(metric, scale=replace(metric.scale, typical=typical))
+
+
+def _scores_at_floor(
+    rule: Rule, study: Study, all_cases: Cases
+) -> Iterator[tuple[Scenario, Estimate]]:
+    """Passing a floor is a claim, so it is adjusted for interim analyses and variants tried."""
+    alpha = study.method.alpha / study.design.tried
     if study.design.sequential:
         from truegap.estimate.sequential import spending
 
         alpha = spending(study)(alpha)
-    yield "", study.score(everything.scored()).at(alpha)
-    lacking = bool(rule.lacking(everything))
-    if lacking or (everything.unscored and study.method.missing != "drop"):
-        harsh = everything.failing(rule.worst(sign), lacking).scored()
-        yield failure_words(bool(everything.unscored), lacking), study.score(harsh).at(alpha)
+    yield Scenario.AS_COUNTED, study.score(all_cases.scored()).at(alpha)
+    unscored, absent = bool(all_cases.unscored), bool(study.unscored.absent(all_cases))
+    if absent or (unscored and study.method.missing != "drop"):
+        cases = all_cases.failing(study.unscored.worst(_good_direction(rule)), absent).scored()
+        yield Scenario.failing(unscored, absent), study.score(cases).at(alpha)
 
 
-@dataclass(frozen=True, eq=False)
-class Gated:
-    """One metric's gap at a gate. Each rule must hold in every reading of the answers.
+def _gaps(judgement: Judgement, family_size: int) -> list[_ScenarioGap]:
+    """The gap in each scenario. The first is the one that the result shows, before any widening."""
+    study = judgement.study
+    (scenario, pairs), *others = gap_scenarios(judgement).items()
+    gaps = [_ScenarioGap(scenario, pairs, judgement.unwidened or judgement.gap)]
+    for scenario, pairs in others:
+        gap = study.gap(pairs).at(study.method.alpha / family_size)
+        gaps.append(_ScenarioGap(scenario, pairs, gap))
+    return gaps
 
-    It shares one chance of a false alarm with the rest of its `family`. A gap that is `beside` the
-    overall ones, as a guard's is, gets no looser level for few clusters.
-    """
 
+def _check_within(rule: Rule, judgement: Judgement, family_size: int) -> Check:
+    study, unit = judgement.study, judgement.study.scores.scale.unit
+    allowed = threshold(rule, metric_for_limits(judgement).scale)
+    gaps = {
+        scenario: study.gap(pairs, conservative=True).at(study.method.alpha)
+        for scenario, pairs in gap_scenarios(judgement).items()
+    }
+    largest_drop = max(*(_largest_drop(study, gap) for gap in gaps.values()), 0.0)
+    loss = f"A {_loss_noun(study)} of more than {unit.size(allowed)}"
+    if family_size > 1:
+        loss += f" in {_metric_name(study)}"
+    for scenario, gap in gaps.items():
+        if (drop := _largest_drop(study, gap)) >= allowed:
+            reason = Message(
+                "{} is not ruled out{}: by the conservative interval it could be {}.",
+                loss,
+                scenario.phrase,
+                unit.size(drop),
+            )
+            return Check(rule.text, False, reason, largest_drop, scenario, gap)
+    scenario, gap = next(iter(gaps.items()))
+    return Check(rule.text, True, f"{loss} is ruled out.", largest_drop, scenario, gap)
+
+
+def _first_not_better(
+    rule: Rule, study: Study, gaps: Sequence[_ScenarioGap], subject: str
+) -> Check | None:
+    for scenario, _, gap in gaps:
+        if _largest_drop(study, gap) >= 0:
+            evidence = gap_text(gap, study.scores.scale.unit)
+            reason = Message("{} is not proven better{}: {}.", subject, scenario.phrase, evidence)
+            return Check(rule.text, False, reason, scenario=scenario, estimate=gap)
+    return None
+
+
+def _first_regression(
+    judgement: Judgement,
+    gaps: Sequence[_ScenarioGap],
+    subject: str,
+    family_size: int,
+    overall: bool,
+) -> Check | None:
+    study, unit = judgement.study, judgement.study.scores.scale.unit
+    for scenario, pairs, gap in gaps:
+        alpha = overall_level(pairs, study.method.alpha) if overall else study.method.alpha
+        if evidence := regression_evidence(study, pairs, gap, alpha / family_size):
+            reason = Message(
+                _REGRESSIONS[evidence],
+                subject=subject,
+                scenario=scenario.phrase,
+                gap=gap_text(gap, unit),
+                size=unit.size(gap.estimate),
+            )
+            return Check(NOT_WORSE.text, False, reason, scenario=scenario, estimate=gap)
+    if judgement.verdict != "better" and (advice := cut_short(study, judgement.all_pairs)):
+        reason = Message(
+            "{} is judged on a run that is cut short, in which a drop could hide. {}",
+            subject,
+            advice,
+        )
+        return Check(NOT_WORSE.text, False, reason)
+    return None
+
+
+def _largest_drop(study: Study, gap: Estimate) -> float:
+    """The largest loss in the gap's confidence interval. It is negative if a gain is proven."""
+    return gap.high if study.scores.scale.lower_is_better else -gap.low
+
+
+def _good_direction(floor: Rule) -> int:
+    return 1 if floor.kind == "at-least" else -1
+
+
+def _loss_noun(study: Study) -> str:
+    return "rise" if study.scores.scale.lower_is_better else "drop"
+
+
+def _metric_name(study: Study) -> str:
+    return label(study.scores.metric.name, study.scores.metric.statistic)
+
+
+# TRANSITIONAL: everything from here to the end.
+floor = check_floor  # TRANSITIONAL
+EVEN = 0.5  # TRANSITIONAL: from truegap.gate.win_rate
+
+
+def rate_of(lead: Estimate) -> Estimate:  # TRANSITIONAL: from truegap.gate.win_rate
+    return replace(lead, estimate=EVEN + lead.estimate, low=EVEN + lead.low, high=EVEN + lead.high)
+
+
+class Gated(NamedTuple):  # TRANSITIONAL
     study: Study
     everything: Pairs
     found: Judgement
     family: int = 1
-    beside: bool = False
 
-    @cached_property
-    def runs(self) -> Runs:
-        return Runs(self.study, self.everything, self.family)
-
-    @cached_property
-    def readings(self) -> dict[str, Pairs]:
-        unscored = self.study.unscored
-        return unscored.at_gate(self.everything) | unscored.without_errors(self.everything)
-
-    @property
-    def scale(self) -> Scale:
-        return self.study.scores.scale
-
-    @property
-    def subject(self) -> str:
-        return f"The metric {_name(self.study)}" if self.family > 1 else "The new version"
-
-    @property
-    def place(self) -> str:
-        return f" in {_name(self.study)}" if self.family > 1 else ""
-
-    @property
-    def loss(self) -> str:
-        return "rise" if self.scale.lower_is_better else "drop"
-
-    def unfinished(self) -> Iterator[str]:
-        """Objections to any rule, from runs that did not finish."""
-        yield from unfinished(
-            self.study, (self.everything.old.version, self.everything.new.version)
-        )
-        yield from self.runs.cut_from_the_other()
-
-    def rules(self, gate: Names) -> tuple[Rule, ...]:
-        """On a scale with no end, a limit in percent is a share of the old version's score.
-
-        As a share of both versions', it would grow with the regression that it is to stop.
-        """
-        scale = self.scale
-        if not isfinite(scale.high - scale.low):
-            old = self.study.score(self.found.pairs.old).at(self.study.method.alpha)
-            scale = replace(scale, typical=abs(old.estimate) or scale.typical)
-        return parse_rules(gate, replace(self.study.scores.metric, scale=scale))
-
-    def check(self, rule: Rule) -> RuleCheck:
-        if rule.is_floor:
-            return floor(rule, self.study, self.everything.new)
-        self.runs.refuse_thin_baseline(self.place)
-        gaps = self._gaps(cautious=rule.kind == "within")
-        drop, size = max(map(self._largest_drop, gaps.values())), self.scale.unit.size
-        if failure := next(self._failures(rule, gaps), None):
-            return RuleCheck(rule.text, False, failure, max(drop, 0.0))
-        if rule.kind == "within":
-            reason = f"A {self.loss} of more than {size(rule.allowed)}{self.place} is ruled out."
-        elif drop < 0:
-            reason = f"{self.subject} is proven better."
-        else:
-            reason = (
-                f"{self.subject} is not proven worse, but a {self.loss} of up to {size(drop)} "
-                "could have gone unseen."
-            )
-        return RuleCheck(rule.text, True, reason, max(drop, 0.0))
-
-    def regressions(self, gaps: Mapping[str, Estimate] | None = None) -> Iterator[str]:
-        """Why the new version is not known to be "not worse". Each follows the words "... is"."""
-        study, unit = self.study, self.scale.unit
-        for reading, gap in (gaps or self._gaps(cautious=False)).items():
-            pairs = self.readings[reading]
-            alpha = study.method.alpha
-            level = (alpha if self.beside else overall_level(pairs, alpha)) / self.family
-            if verdict_of(gap, self.scale) == "worse":
-                yield f"proven worse{reading}: {gap_text(gap, unit)}."
-            elif gap.estimate * self.scale.direction < 0 and dropped(study, pairs, level):
-                yield (
-                    f"worse by {unit.size(gap.estimate)}{reading}, which is more than luck "
-                    "explains. The interval also allows for what these cases do not show, and "
-                    "that cannot excuse a drop."
-                )
-            elif grader_drop_stands(study, pairs, level):
-                yield (
-                    f"proven worse by the grader{reading}, and the labels do not show that the "
-                    "grader is wrong. Label more cases if you doubt it."
-                )
-        if self.found.verdict != "better" and (advice := self.runs.cut_short()):
-            yield f"judged on a run that is cut short, in which a drop could hide. {advice}"
-
-    def _failures(self, rule: Rule, gaps: dict[str, Estimate]) -> Iterator[str]:
-        unit = self.scale.unit
-        if rule.kind == "not-worse":
-            yield from (f"{self.subject} is {reason}" for reason in self.regressions(gaps))
-            return
-        for reading, gap in gaps.items():
-            if self._largest_drop(gap) < rule.allowed:
-                continue
-            if rule.kind == "within":
-                yield (
-                    f"A {self.loss} of more than {unit.size(rule.allowed)}{self.place} is not "
-                    f"ruled out{reading}: by the conservative interval it could be "
-                    f"{unit.size(self._largest_drop(gap))}."
-                )
-            else:
-                yield f"{self.subject} is not proven better{reading}: {gap_text(gap, unit)}."
-
-    def _gaps(self, cautious: bool) -> dict[str, Estimate]:
-        """Every rule but `within` stands on the gap that is shown, in its first reading."""
-        alpha = self.study.method.alpha
-        gaps = {}
-        for reading, pairs in self.readings.items():
-            if cautious:
-                gaps[reading] = self.study.gap(pairs, True).at(alpha)
-            elif gaps:
-                gaps[reading] = self.study.gap(pairs).at(alpha / self.family)
-            else:
-                gaps[reading] = self.found.unwidened or self.found.gap
-        return gaps
-
-    def _largest_drop(self, gap: Estimate) -> float:
-        return gap.high if self.scale.lower_is_better else -gap.low
+    def regressions(self) -> Iterator[str]:
+        if check := find_regression(self.found, "", self.family):
+            yield check.reason.removeprefix(" is ")
 
 
-EVEN = 0.5
+def gate_of(rules, gated, objections):  # type: ignore[no-untyped-def]  # TRANSITIONAL
+    from truegap.gate.check import Gate
+    from truegap.gate.win_rate import gate_win_rate
 
-
-def rate_of(lead: Estimate) -> Estimate:
-    """A win rate, from its distance above an even split."""
-    return replace(lead, estimate=EVEN + lead.estimate, low=EVEN + lead.low, high=EVEN + lead.high)
-
-
-# MERGED: The gate on a win rate: that on any gap, where a floor is on the win rate itself.
-
-
-def gate_of(rules: Sequence[Rule], gated: Gated, objections: Iterable[str]) -> Gate | None:
-    checks = [_floor(rule, gated) if rule.is_floor else _on_gap(rule, gated) for rule in rules]
-    return Gate.of(checks, objections) if checks else None
-
-
-def _on_gap(rule: Rule, gated: Gated) -> RuleCheck:
-    """No cluster's luck excuses losing half of the scale, which here is a win rate of 25%."""
-    check, study, found = gated.check(rule), gated.study, gated.found
-    if check.passed and study.design.cluster and found.gap.estimate < -EVEN / 2:
-        apart = replace(study, design=replace(study.design, cluster=None))
-        if rule.kind == "not-worse" and dropped(
-            apart, found.pairs.unclustered(), study.method.alpha
-        ):
-            rate = PERCENT.score(rate_of(found.gap).estimate)
-            reason = f"The new version has a win rate of {rate}, which no cluster's luck explains."
-            return replace(check, passed=False, reason=reason)
-    return check
-
-
-def _floor(rule: Rule, gated: Gated) -> RuleCheck:
-    """Whether the win rate is proven past a level, in every reading of the verdicts."""
-    study, (sign, side) = gated.study, (1, "above") if rule.kind == "at-least" else (-1, "below")
-    claim = f"{side} {PERCENT.score(rule.level)}"
-    rates = {
-        reading: rate_of(study.gap(pairs).at(study.method.alpha))
-        for reading, pairs in gated.readings.items()
-    }
-    for reading, rate in rates.items():
-        if rate.side(rule.level) != sign:
-            reason = f"The win rate is not proven {claim}{reading}: {score_text(rate, PERCENT)}."
-            return RuleCheck(rule.text, False, reason)
-    return RuleCheck(rule.text, True, f"The win rate is proven {claim}.")
+    gate = gate_win_rate(rules, gated.found, None, None)
+    return gate and Gate.of(gate.rules, objections)
