@@ -1,4 +1,8 @@
-"""`truegap.compare`."""
+"""`truegap.compare`: is the new version better?
+
+This module holds the public function and its options, and imports nothing heavy. `comparison` does
+the work, and is the place to start reading.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated
@@ -22,10 +26,9 @@ if TYPE_CHECKING:
     from truegap.compare.scorecard import Scorecard
 
 
-# MERGED: The options of `compare` and `score`.
-
-
 class CompareOptions(StudyOptions, total=False):
+    """The options of `compare`, beside those of every study."""
+
     old: Old
     new: New
     gate: Annotated[
@@ -55,10 +58,7 @@ class CompareOptions(StudyOptions, total=False):
     tried: Annotated[int, Declaration("The new version is the best of N that you tried.", "N")]
 
 
-# MERGED: `truegap.compare`.
-
-
-@public("compare")
+@public("compare", CompareOptions)
 def compare(
     *sources: object,
     old: object = None,
@@ -108,19 +108,35 @@ def compare(
     sheet: str | None = None,
     separator: str | None = None,
 ) -> "Comparison | Scorecard":
-    """Whether the new version is better, worse or not proven, with an interval for the gap.
+    """Say whether the new version is better, worse or not proven, and estimate the gap.
 
-    Give two sources, old then new, or one that holds both and their names as `old` and `new`.
-    Two folders are suites, whose files are matched by name. Of several metrics, the first that
-    you name decides; if you name none, the result is a `Scorecard`, which has no one `gap`.
-    The cases are taken as a random sample of those that you care about.
+    The cases are taken as a random sample of those that you care about. If there are several
+    metrics, the first that you name decides.
+
+    Args:
+        *sources: Two sources, old then new, or one that holds both versions. A source is a file,
+            a folder, a data frame, a sequence of scores or a mapping from case to score. Two
+            folders hold suites, whose files are matched by name. With no source, `old` and `new`
+            are the sources.
+
+    Returns:
+        A `Comparison`, with the gap and its confidence interval. If there are several metrics and
+        you name none, a `Scorecard`, which has a gap for each.
+
+    Raises:
+        InputError: If the sources or options cannot be used, or can be read in two ways that give
+            different verdicts. A gate that fails raises nothing: look at `passed`.
 
     >>> result = compare([1] * 172 + [0] * 15 + [1] * 12 + [0], [1] * 187 + [0] * 13)
     >>> result.verdict, result.fixed, result.broken, round(result.gap.low, 3)
     ('not_proven', 15, 12, -0.038)
     """
-    given = given_options(CompareOptions, locals())
-    from truegap.compare.comparison import compare
-    from truegap.pipeline import under_every_reading
+    options = given_options(CompareOptions, locals())
+    from truegap.compare.comparison import analyse_comparison, decide_comparison, resolve_compare
+    from truegap.pipeline.read import read
+    from truegap.pipeline.steps import run_steps
 
-    return under_every_reading(compare, sources, given)
+    if not sources and old is not None and new is not None:
+        sources = options.pop("old"), options.pop("new")
+    inputs = read(sources, options)
+    return run_steps(inputs, options, resolve_compare, analyse_comparison, decide_comparison)

@@ -1,7 +1,19 @@
-"""Is the new version better?"""
+"""Is the new version better? One comparison, from the user's tables to the result.
 
-import os
-from collections.abc import Iterable, Iterator, Sequence
+`truegap.compare` takes the four steps that every command takes:
+
+1. `pipeline.read.read` turns the sources into tables of cells.
+2. `resolve_compare` makes every guess, and gives the scores and a `CompareSpec`.
+3. `analyse_comparison` estimates each metric's gap, tests the slices and guards, and has the `gate`
+   package decide whether the change passes. It never sees the user's raw options.
+4. The `Comparison` that it returns renders itself: `body` says what to show, and its fields are
+   its JSON.
+
+An optional section, such as slices or guards, is imported only where it applies, which keeps a
+plain comparison quick to start.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -10,26 +22,32 @@ import polars as pl
 from truegap.compare import CompareOptions
 from truegap.compare.explanation import Explained, explain
 from truegap.compare.scorecard import (
-    Card,
     MetricGap,
     Scorecard,
     Version,
-    decision_blocks,
+    outcome_of,
+    overall_verdict,
     scorecard_blocks,
 )
-from truegap.core.messages import InputError, Message, Note, Option, listing
-from truegap.core.options import several
+from truegap.core.cases import grouped
+from truegap.core.messages import InputError, Message, Note, Option, joined
 from truegap.core.rules import parse_guards
 from truegap.core.scores import EXPENSES, Scores
-from truegap.core.units import about, counted, level
-from truegap.estimate.assemble import load, open_studies
+from truegap.core.spec import Spec
+from truegap.core.units import Amount, about, counted, level
+from truegap.estimate.assemble import Dataset, lined_up, open_studies, study_of
 from truegap.estimate.power import gap_worth_finding, minimum_detectable_effect
-from truegap.gate.check import Gate
-from truegap.gate.rules import Gated
-from truegap.infer.versions import choose, version_names
+from truegap.estimate.study import Study
+from truegap.estimate.verdict import Judgement, judge_family, refuse_unscored
+from truegap.gate.check import Check, Gate, gate_headlines
+from truegap.gate.completeness import absences, short_suites
+from truegap.gate.decide import gate_comparison, guard_objections, slice_objections, worse_metrics
+from truegap.infer.versions import choose, explain_order, version_names
+from truegap.pipeline.read import Inputs
+from truegap.pipeline.resolve import refuse_single_metric_options, resolve_scores, resolve_spec
 from truegap.render.blocks import Block, Detail, Headline, Intervals, Text
 from truegap.render.phrases import TONES, Verdict, gap_text, interval_row, label, worth_text
-from truegap.render.result import HIDDEN
+from truegap.render.result import HIDDEN, Outcome, Section
 from truegap.sections.summary import (
     MetricSummary,
     VersionScore,
@@ -43,23 +61,89 @@ from truegap.sections.summary import (
     worth_in_cases,
 )
 from truegap.stats.estimate import Estimate
+from truegap.stats.multiple import holm_p_values
 
 if TYPE_CHECKING:
     from truegap.compare.sequential import Sequential
+    from truegap.gate.guards import Guards
     from truegap.sections.confusion import Confusion
     from truegap.sections.correction import Correction
-    from truegap.sections.expenses import Guards
     from truegap.sections.noise import Noise
     from truegap.sections.slices import GapSlices
     from truegap.sections.stability import Stability
 
+_GUARDS_WITHOUT_GATE = Note(
+    "guards_without_gate",
+    Message(
+        "Without {}, guards do not change the exit code. Add {} to exit 1 unless every guard is "
+        "held.",
+        Option("gate"),
+        Option("gate", "not-worse"),
+    ),
+)
 
-# MERGED: The result of `compare`.
+
+@dataclass(frozen=True, kw_only=True)
+class CompareSpec(Spec):
+    """What to compare, and how. `versions` is the old version and then the new.
+
+    Attributes:
+        gap: The gap worth finding, as typed. Its size depends on the scale of the statistic.
+        show_cases: Whether to list the fixed and broken cases.
+        suites: The suites, if two folders of them are compared.
+        missing_suites: The suites that the old run has and the new run lacks.
+    """
+
+    gap: Amount | None = None
+    show_cases: bool = False
+    suites: tuple[str, ...] = ()
+    missing_suites: tuple[str, ...] = ()
+
+    @property
+    def is_scorecard(self) -> bool:
+        """Whether there are several metrics and none decides."""
+        return len(self.metrics) > 1 and not self.first_decides
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Comparison(Explained):
-    """`gap` is new minus old. `cases_needed` would reliably show `gap_worth_finding`."""
+    """The result of `compare` when one metric decides. An optional section is None if absent.
+
+    Attributes:
+        verdict: "better", "worse" or "not_proven"; "higher" or "lower" if nothing says which way
+            is good.
+        gap: New minus old, with its confidence interval.
+        p_value: The two-sided p-value for no gap, adjusted for any other metrics.
+        confidence: The confidence level of the intervals.
+        design: Whether the versions ran on the same cases.
+        cases: The number of cases behind the gap.
+        old: The old version's score.
+        new: The new version's score.
+        fixed: The number of cases that improved; None if unpaired.
+        broken: The number of cases that got worse; None if unpaired.
+        detectable: The minimum detectable effect: the smallest gap that these cases would show
+            with 80% power.
+        gap_worth_finding: The gap that the user named, or else 3% of the scale.
+        cases_needed: The cases that would show that gap with 80% power; None with labels.
+        gap_unscored_as_failures: The gap if unscored answers count as failures, if there are any.
+        grader_gap: The gap by the grader alone, if `gap` is corrected for its mistakes.
+        clusters: The number of clusters, if cases are clustered.
+        effective_cases: The effective sample size, if cases are clustered or weighted.
+        tried: The number of variants that the new version is the best of.
+        metric: The metric that decides.
+        metrics: The gap in every metric, starting with that one.
+        gate: The outcome of the gate, if there was one.
+        objections: The metrics, slices, guards and missing parts that would fail any gate.
+        pass_fail: Whether every case's score is 0 or 1.
+        correction: How the grader's mistakes were corrected.
+        sequential: Whether a sequential test can stop.
+        confusion: A classifier's errors by class.
+        slices: The gap in each slice.
+        suites: The gap in each suite, if the slices are by something else.
+        guards: Cost, latency and the outcome of each guard.
+        noise: Where the variance comes from, if cases were repeated.
+        stability: How consistently repeated cases pass.
+    """
 
     verdict: Verdict
     gap: Estimate
@@ -82,7 +166,7 @@ class Comparison(Explained):
     metric: MetricSummary
     metrics: tuple[MetricGap, ...]
     gate: Gate | None
-    objections: tuple[str, ...] = field(metadata=HIDDEN)
+    objections: tuple[Check, ...] = field(metadata=HIDDEN)
     pass_fail: bool = field(metadata=HIDDEN)
     correction: "Correction | None" = None
     sequential: "Sequential | None" = None
@@ -97,12 +181,15 @@ class Comparison(Explained):
     def passed(self) -> bool:
         return self.gate is None or self.gate.passed
 
+    def outcome(self) -> Outcome:
+        return outcome_of({metric.name: metric.verdict for metric in self.metrics}, self.gate)
+
     def frame_rows(self) -> Iterable[object]:
         return self.metrics
 
     def body(self) -> Iterator[Block]:
         yield self._headline()
-        yield from decision_blocks(self.gate, self.objections)
+        yield from gate_headlines(self.gate, self.objections)
         yield overview(
             (self.old.version, self.new.version),
             self.verdict,
@@ -114,19 +201,25 @@ class Comparison(Explained):
             versions = self.old.version, self.new.version
             yield from scorecard_blocks(self.metrics, versions, self.confidence)
         else:
-            yield self._picture()
-            # A page and a comment have both scores in the overview.
+            yield self._chart()
+            # In HTML and Markdown, the overview already shows both scores.
             yield Detail((), instead=(score_table((self.old, self.new), self.metric.unit),))
         if evidence := " ".join(self._evidence()):
             yield Text(evidence)
         for section in (self.correction, self.sequential):
             yield from section.blocks() if section else ()
         if not self.sequential:
-            yield Text(" ".join(self._reach()))
+            yield Text(joined(self._power()))
         yield from self.why()
-        parts = (self.confusion, self.suites, self.slices, self.guards, self.noise, self.stability)
-        for part in parts:
-            yield from part.blocks() if part else ()
+        for details in (
+            self.confusion,
+            self.suites,
+            self.slices,
+            self.guards,
+            self.noise,
+            self.stability,
+        ):
+            yield from details.blocks() if details else ()
         yield from self.case_list()
 
     def small_print(self) -> Iterable[str]:
@@ -152,7 +245,7 @@ class Comparison(Explained):
             return self.sequential.headline(reason)
         return Headline(self.verdict.replace("_", " ").upper(), reason, TONES[self.verdict])
 
-    def _picture(self) -> Intervals:
+    def _chart(self) -> Intervals:
         unit, tone = self.metric.unit, TONES[self.verdict]
         rows = [interval_row(f"{self.new.version} - {self.old.version}", self.gap, tone=tone)]
         if self.grader_gap:
@@ -182,25 +275,26 @@ class Comparison(Explained):
                 "a winner's gap is partly luck, so confirm it on fresh cases."
             )
 
-    def _reach(self) -> Iterator[str]:
+    def _power(self) -> Iterator[str]:
         unit = self.metric.unit
         these = "This case" if self.cases == 1 else f"These {self.cases:,} cases"
         if self.correction:
             these += " and their labels"
-        short = self.detectable > self.gap_worth_finding
+        underpowered = self.detectable > self.gap_worth_finding
         if self.detectable >= self.metric.high - self.metric.low:
             yield f"{these} cannot reliably show a gap of any size."
         else:
-            show, gaps = "shows" if self.cases == 1 else "show", "only gaps" if short else "gaps"
+            show = "shows" if self.cases == 1 else "show"
+            gaps = "only gaps" if underpowered else "gaps"
             yield f"{these} reliably {show} {gaps} of about {unit.size(self.detectable)} or more."
         if self.verdict != "not_proven" or self.cases_needed is None:
             return
         gap, needed = unit.size(self.gap_worth_finding), about(self.cases_needed)
         if self.design == "unpaired":
             needed += " for each version"
-        if self.clusters and short:
+        if self.clusters and underpowered:
             needed += ", by adding clusters"
-        if short:
+        if underpowered:
             yield Message(
                 "To show a gap of {} you would need about {} ({} sets another size).",
                 gap,
@@ -211,235 +305,313 @@ class Comparison(Explained):
             yield f"A gap of {gap} takes about {needed}, so any real gap is probably smaller."
 
 
-# MERGED: From judged gaps to the result: its figures, its optional parts, its gate and its notes.
+@dataclass(frozen=True, eq=False)
+class _Decision:
+    """Everything on which the verdict and the gate depend. The first judgement may decide."""
+
+    judgements: Sequence[Judgement]
+    slices: "GapSlices | None"
+    suites: "GapSlices | None"
+    guards: "Guards | None"
+    objections: tuple[Check, ...]
+    gate: Gate | None
 
 
-_GUARDS_ALONE = Note(
-    "guards_without_gate",
-    Message(
-        "Without {}, guards do not change the exit code. Add {} to exit 1 unless every guard is "
-        "held.",
-        Option("gate"),
-        Option("gate", "not-worse"),
-    ),
-)
+def resolve_compare(inputs: Inputs, options: CompareOptions) -> tuple[Dataset, CompareSpec]:
+    """Give the columns of the `inputs` their roles, pick two versions, and parse the `options`."""
+    missing_suites: Sequence[str] = ()
+    if _are_two_folders(inputs):
+        from truegap.compare.suites import resolve_folders
 
-
-def comparison(card: Card, given: CompareOptions) -> Comparison:
-    """The result where the first metric decides."""
-    first = card.rows[0]
-    study, everything, found, pairs = first.study, first.everything, first.found, first.found.pairs
-    worth = gap_worth_finding(first.scale, given.get("gap"))
-    sections = shared_sections(card, given)
-    sections |= _own_sections(first, sections, None if given.get("gap") is None else worth)
-    fixed, broken, clusters, effective = None, None, None, None
-    if pairs.paired:
-        gains = study.changes(pairs) * first.scale.direction
-        fixed, broken = pairs.old.total(gains > 0), pairs.old.total(gains < 0)
-        if study.design.cluster or study.design.weights:
-            clusters, effective = worth_in_cases(study.differences(pairs))
-    if len(card.rows) > 1:
-        # Each further metric makes the test stricter, just as a further variant does.
-        design = replace(study.design, tried=study.design.tried * len(card.rows))
-        detectable, needed = minimum_detectable_effect(
-            replace(study, design=design), pairs, found.gap, worth
-        )
+        scores, missing_suites = resolve_folders(inputs, options, _resolve_scores)
     else:
-        detectable, needed = minimum_detectable_effect(study, pairs, found.gap, worth)
-    changed = None if fixed is None or broken is None else fixed + broken
-    return Comparison(
-        gap=found.gap,
-        p_value=card.p_value,
-        cases=pairs.size,
-        old=version_score(study, pairs.old, everything.old),
-        new=version_score(study, pairs.new, everything.new),
-        fixed=fixed,
-        broken=broken,
-        detectable=detectable,
-        gap_worth_finding=worth,
-        cases_needed=None if study.corrected else needed,
-        gap_unscored_as_failures=found.failing,
-        grader_gap=sections["correction"].grader_gap if study.corrected else None,
-        clusters=clusters,
-        effective_cases=effective,
-        tried=study.design.tried,
-        metric=metric_of(study),
-        pass_fail=pairs.pass_fail,
-        **_shared_fields(card, given, sections, verdict_notes(study, found, changed)),
-    )
+        scores = _resolve_scores(inputs, options)
+    scores = _old_and_new(scores, inputs, options)
 
-
-def scorecard(card: Card, given: CompareOptions) -> Scorecard:
-    """The result where no metric decides."""
-    old, new = map(Version, card.whole.scores.versions)
-    cases = max(row.found.pairs.size for row in card.rows)
-    if "_suite" in card.whole.scores.frame:
-        cases = pl.concat(row.found.pairs.new.frame["case"] for row in card.rows).n_unique()
-    fields = _shared_fields(card, given, shared_sections(card, given), iter(()))
-    return Scorecard(old=old, new=new, cases=cases, **fields)
-
-
-def _shared_fields(
-    card: Card, given: CompareOptions, sections: dict[str, Any], more: Iterator[Note]
-) -> dict[str, Any]:
-    study, everything = card.rows[0].study, card.rows[0].everything
-    sections = {name: section for name, section in sections.items() if section is not None}
-    objections = [*card.absences, *(why for one in sections.values() for why in one.objections())]
-    gate = given.get("gate")
-    notes = [*study.notes, *_metric_notes(card), *pair_notes(study, everything), *more]
-    if given.get("guard") and gate is None:
-        notes.append(_GUARDS_ALONE)
-    notes += (note for section in sections.values() for note in section.notes)
-    counted = [(row.study, row.found.pairs) for row in card.rows]
-    return {
-        "verdict": card.verdict,
-        "confidence": study.method.confidence,
-        "design": "paired" if everything.paired else "unpaired",
-        "metrics": card.metrics,
-        "gate": None if gate is None else card.gate(gate, objections),
-        "objections": (*card.objections(), *objections),
-        "notes": tuple(dict.fromkeys(notes)),
-        "inputs": study.scores.inputs,
-        **sections,
-        **explain(counted, bool(given.get("show_cases"))),
-    }
-
-
-def _metric_notes(card: Card) -> Iterator[Note]:
-    """A note that holds for only some of the metrics names them."""
-    notes: dict[Note, list[str]] = {}
-    for row in card.rows:
-        own = case_notes(row.study, [row.everything.old, row.everything.new])
-        for note in (*own, *row.found.notes):
-            # An error in every metric must not bring a line for each that changes nothing.
-            if note.code != "unscored_as_failures" or (card.decides and row is card.rows[0]):
-                notes.setdefault(note, []).append(row.study.scores.metric.name)
-    for note, names in notes.items():
-        everywhere = len(names) == len(card.rows)
-        yield note if everywhere else replace(note, message=f"{', '.join(names)}: {note.message}")
-
-
-def shared_sections(card: Card, given: CompareOptions) -> dict[str, Any]:
-    """The parts that need no deciding metric. Each is loaded only where it applies.
-
-    Slices, suites and guards with no limit have one chance of a false alarm between them.
-    """
-    whole, guards = card.whole, several(given.get("guard"))
-    columns = set(whole.scores.frame.columns)
-    apart = "_suite" in columns and whole.design.by != "suite"
-    kinds = (whole.design.by is not None, apart, not all(limit.amount for limit in parse_guards(guards)))
-    share = 1 / max(sum(kinds), 1)
-    sections: dict[str, Any] = {}
-    if "_prediction" in columns:
-        from truegap.sections.confusion import compare_confusion
-
-        sections["confusion"] = compare_confusion(card.rows[0].study, card.rows[0].found.pairs)
-    if whole.design.by is not None:
-        sections["slices"] = _slices(card, share)
-    if "_suite" in columns:
-        from truegap.compare.suites import short_suites, sliced_by_suite
-
-        suites = sliced_by_suite(card, given) if apart else card
-        found = _slices(suites, share) if apart else sections["slices"]
-        short = () if given.get("gate") is None else tuple(short_suites(suites))
-        sections["suites" if apart else "slices"] = replace(found, cut_short=short)
-    if guards or columns.intersection(EXPENSES):
-        from truegap.gate.guards import check_guards
-
-        sections["guards"] = check_guards(whole, guards, min(share, 0.5))
-    return sections
-
-
-def _slices(card: Card, share: float) -> "GapSlices":
-    from truegap.sections.slices import MetricSlices, compare_slices
-
-    found = [compare_slices(row.study, row.everything, share / len(card.rows)) for row in card.rows]
-    if len(found) == 1:
-        return found[0]
-    names = (metric.name for metric in card.metrics)
-    return MetricSlices.joining([replace(one, of=next(names)) for one in found])
-
-
-def _own_sections(first: Gated, others: dict[str, Any], worth: float | None) -> dict[str, Any]:
-    """The parts about the deciding metric alone."""
-    study, everything, found = first.study, first.everything, first.found
-    sections: dict[str, Any] = {}
-    if study.corrected:
-        from truegap.sections.correction import gap_correction
-
-        sections["correction"] = gap_correction(study, everything, found)
-    if study.design.sequential:
-        from truegap.compare.sequential import decide
-
-        sections["sequential"] = decide(study, everything, found, worth)
-        checks = others["guards"].checks if others.get("guards") else ()
-        if any(guard.status == "not_proven" for guard in checks):
-            sections["sequential"] = sections["sequential"].awaiting_guards()
-    sides = everything.old, everything.new
-    if any(side.rows > side.total(side.frame["answers"] > 0) for side in sides):
-        from truegap.sections.noise import compare_noise
-        from truegap.sections.stability import compare_stability
-
-        sections["noise"] = compare_noise(study, found.pairs)
-        sections["stability"] = compare_stability(study, found.pairs)
-    return sections
-
-
-# MERGED: Is the new version better?
-
-
-def compare(sources: Sequence[object], given: CompareOptions) -> Comparison | Scorecard:
-    if not sources and given.get("old") is not None and given.get("new") is not None:
-        sources, given = (given["old"], given["new"]), {**given, "old": None, "new": None}
-    scores, lacking = _read(sources, given)
-    names = version_names(given.get("old"), given.get("new"))
-    if given.get("labels") is not None:
-        from truegap.labels.stored import audited_pair
-
-        names = list(audited_pair(given["labels"], scores.versions, *names))
-    scores = scores.only(choose(scores, *names))
-    if given.get("show_cases") and (given.get("unpaired") or scores.aggregated):
+    refuse_single_metric_options(scores, options)
+    if options.get("show_cases") and (options.get("unpaired") or scores.aggregated):
         raise InputError(
             "{} lists cases that both versions ran, so it cannot be used with {} or with a frame "
             "that stays in its engine.",
             Option("show_cases", True),
             Option("unpaired", True),
         )
-    if "_suite" in scores.frame and given.get("by") is None:
-        given = {**given, "by": "suite"}
-    card = Card.of(open_studies(scores, given), scores, _absences(scores, lacking))
-    return comparison(card, given) if card.decides else scorecard(card, given)
+    suites = scores.frame["_suite"].unique().sort() if scores.has_suites else ()
+    if scores.has_suites and options.get("by") is None:
+        options = {**options, "by": "suite"}
+    return resolve_spec(
+        inputs,
+        scores,
+        options,
+        CompareSpec,
+        expenses=True,
+        gap=options.get("gap"),
+        show_cases=bool(options.get("show_cases")),
+        suites=tuple(suites),
+        missing_suites=tuple(missing_suites),
+    )
 
 
-def _read(sources: Sequence[object], given: CompareOptions) -> tuple[Scores, list[str]]:
-    """The scores, and the names of any suites that the new run lacks."""
-    paths = [os.fspath(one) for one in sources if isinstance(one, str | os.PathLike)]
-    if len(sources) == len(paths) == 2 and all(map(os.path.isdir, paths)):
-        from truegap.compare.suites import read_folders
-
-        return read_folders(paths[0], paths[1], given, _load)
-    return _load(sources, given), []
+def analyse_comparison(data: Dataset, spec: CompareSpec) -> Comparison | Scorecard:
+    """Compare the two versions in `data`, as `spec` says."""
+    decision = _decide(data, spec)
+    return _scorecard(decision, spec) if spec.is_scorecard else _comparison(decision, spec)
 
 
-def _load(sources: Sequence[object], given: CompareOptions) -> Scores:
-    names = version_names(given.get("old"), given.get("new"))
-    guarded = [limit.name for limit in parse_guards(given.get("guard"))]
-    return load(sources, given, names, guarded, paired=not given.get("unpaired"), several=True)
+def decide_comparison(data: Dataset, spec: CompareSpec) -> Outcome:
+    """Only the verdicts and the gate of `analyse_comparison`, which is much less work."""
+    decision = _decide(data, spec)
+    verdicts = {gap.study.scores.metric.name: gap.verdict for gap in decision.judgements}
+    return outcome_of(verdicts, decision.gate)
 
 
-def _absences(scores: Scores, suites: Sequence[str]) -> list[str]:
-    """What the baseline has and the new run lacks altogether. It fails any gate."""
-    old, new = scores.versions
-    metrics = [name for name, lack in scores.left_out.items() if new in lack and old not in lack]
-    return [
-        Message(
-            "The {kind}{words} {names} {other_words} missing from {new}.",
-            kind=kind,
-            words="s" if names[1:] else "",
-            names=listing(names),
-            other_words="are" if names[1:] else "is",
-            new=new,
-        )
-        for kind, names in (("suite", suites), ("metric", metrics))
-        if names
+# Resolving
+
+
+def _are_two_folders(inputs: Inputs) -> bool:
+    sources = {table.found_in or table.name for table in inputs.tables}
+    return len(inputs.folders) == 2 and len(sources) <= 2
+
+
+def _resolve_scores(inputs: Inputs, options: CompareOptions) -> Scores:
+    return resolve_scores(
+        inputs,
+        options,
+        versions=version_names(options.get("old"), options.get("new")),
+        columns=[limit.name for limit in parse_guards(options.get("guard"))],
+        paired=not options.get("unpaired"),
+        several_metrics=True,
+    )
+
+
+def _old_and_new(scores: Scores, inputs: Inputs, options: CompareOptions) -> Scores:
+    """The rows of the two versions to compare, with the old one first."""
+    old, new = version_names(options.get("old"), options.get("new"))
+    if inputs.labels is not None:
+        from truegap.labels.stored import audited_pair
+
+        old, new = audited_pair(inputs.labels, scores.versions, old, new)
+    versions = choose(scores, old, new)
+    if old is None and new is None and (order := explain_order(scores)):
+        scores = scores.with_inferences(order)
+    return scores.only(versions)
+
+
+# Deciding
+
+
+def _decide(data: Dataset, spec: CompareSpec) -> _Decision:
+    judgements = _judge_metrics(open_studies(data, spec))
+
+    # The suites are the slices, unless the user slices by something else.
+    suites_apart = bool(spec.suites) and spec.design.by != "suite"
+    # Slices, suites and guards with no amount divide one significance level between them.
+    families = [spec.design.by, suites_apart, not all(limit.amount for limit in spec.guards)]
+    alpha_share = 1 / max(sum(map(bool, families)), 1)
+
+    slices = None if spec.design.by is None else _slices(judgements, alpha_share)
+    suites, by_suite = None, judgements if spec.suites else ()
+    objections = list(absences(data.scores, spec.missing_suites))
+    if suites_apart:
+        suite_spec = replace(spec, design=replace(spec.design, by="suite"))
+        by_suite = _judge_metrics(open_studies(replace(data, weights=None), suite_spec))
+        suites = _slices(by_suite, alpha_share)
+        objections += slice_objections(slices)
+    if spec.gate:
+        objections += short_suites(by_suite)
+    objections += slice_objections(suites or slices)
+
+    guards = _guards(judgements[0].study, data.scores, spec, min(alpha_share, 0.5))
+    objections += guard_objections(guards)
+    gate = gate_comparison(spec.gate, judgements, not spec.is_scorecard, objections)
+    if not spec.is_scorecard:
+        objections = [*worse_metrics(judgements[1:]), *objections]
+    return _Decision(judgements, slices, suites, guards, tuple(objections), gate)
+
+
+def _judge_metrics(studies: Sequence[Study]) -> Sequence[Judgement]:
+    """Each metric's gap and verdict, with Holm's correction if there are several."""
+    family = list(zip(studies, lined_up(studies), strict=True))
+    for study, all_pairs in family:
+        refuse_unscored(study, all_pairs, named=len(family) > 1)
+    return judge_family(family, studies[0].method.alpha)
+
+
+def _slices(judgements: Sequence[Judgement], alpha_share: float) -> "GapSlices":
+    from truegap.sections.slices import MetricSlices, compare_slices
+
+    alpha_share /= len(judgements)
+    tables = [compare_slices(gap.study, gap.all_pairs, alpha_share) for gap in judgements]
+    if len(tables) == 1:
+        return tables[0]
+    names = (judgement.study.scores.metric.name for judgement in judgements)
+    return MetricSlices.joining([replace(table, of=next(names)) for table in tables])
+
+
+def _guards(study: Study, scores: Scores, spec: CompareSpec, alpha_share: float) -> "Guards | None":
+    if not spec.guards and not any(name in scores.frame for name in EXPENSES):
+        return None
+    from truegap.gate.guards import check_guards
+
+    # A guard may name any metric, and covers even the suites that lack the first metric.
+    if study.scores.frame.height == scores.frame.height:
+        study = replace(study, scores=replace(study.scores, others=scores.others))
+    else:
+        study = study_of(study, grouped(scores, study.design.cluster, study.design.by))
+    return check_guards(study, spec.guards, alpha_share)
+
+
+# Building the result
+
+
+def _comparison(decision: _Decision, spec: CompareSpec) -> Comparison:
+    deciding = decision.judgements[0]
+    study, all_pairs, pairs = deciding.study, deciding.all_pairs, deciding.pairs
+    worth_finding = gap_worth_finding(study.scores.scale, spec.gap)
+    sections = _deciding_sections(decision, None if spec.gap is None else worth_finding)
+
+    fixed = broken = changed = clusters = effective_cases = None
+    if pairs.paired:
+        gains = study.changes(pairs) * study.scores.scale.direction
+        fixed, broken = pairs.old.total(gains > 0), pairs.old.total(gains < 0)
+        changed = fixed + broken
+        if study.design.cluster or study.design.weights:
+            clusters, effective_cases = worth_in_cases(study.differences(pairs))
+
+    # Each further metric makes the test stricter, just as a further variant does.
+    design = replace(study.design, tried=study.design.tried * len(decision.judgements))
+    strict = study if design == study.design else replace(study, design=design)
+    detectable, cases_needed = minimum_detectable_effect(strict, pairs, deciding.gap, worth_finding)
+
+    return Comparison(
+        verdict=deciding.verdict,
+        gap=deciding.gap,
+        p_value=holm_p_values([judgement.fit.p_value() for judgement in decision.judgements])[0],
+        cases=pairs.size,
+        old=version_score(study, pairs.old, all_pairs.old),
+        new=version_score(study, pairs.new, all_pairs.new),
+        fixed=fixed,
+        broken=broken,
+        detectable=detectable,
+        gap_worth_finding=worth_finding,
+        cases_needed=None if study.corrected else cases_needed,
+        gap_unscored_as_failures=deciding.failing,
+        grader_gap=sections["correction"].grader_gap if "correction" in sections else None,
+        clusters=clusters,
+        effective_cases=effective_cases,
+        tried=study.design.tried,
+        metric=metric_of(study),
+        pass_fail=pairs.pass_fail,
+        **_shared_fields(decision, spec, sections, verdict_notes(study, deciding, changed)),
+    )
+
+
+def _scorecard(decision: _Decision, spec: CompareSpec) -> Scorecard:
+    judgements = decision.judgements
+    cases = max(judgement.pairs.size for judgement in judgements)
+    if spec.suites:
+        # Metrics may cover different suites.
+        cases = pl.concat(judgement.pairs.new.frame["case"] for judgement in judgements).n_unique()
+    return Scorecard(
+        verdict=overall_verdict([judgement.verdict for judgement in judgements]),
+        cases=cases,
+        old=Version(spec.versions[0]),
+        new=Version(spec.versions[1]),
+        **_shared_fields(decision, spec, {}, ()),
+    )
+
+
+def _deciding_sections(decision: _Decision, worth_having: float | None) -> dict[str, Any]:
+    """The optional sections that are about the deciding metric alone, by their fields' names."""
+    deciding = decision.judgements[0]
+    study, all_pairs = deciding.study, deciding.all_pairs
+    sections: dict[str, Section | None] = {}
+    if study.corrected:
+        from truegap.sections.correction import gap_correction
+
+        sections["correction"] = gap_correction(study, all_pairs, deciding)
+    if study.design.sequential:
+        from truegap.compare.sequential import interim_analysis
+
+        guards = decision.guards.checks if decision.guards else ()
+        guard_is_open = any(guard.status == "not_proven" for guard in guards)
+        sections["sequential"] = interim_analysis(deciding, worth_having, guard_is_open)
+    sides = all_pairs.old, all_pairs.new
+    has_repeats = any(side.rows > side.total(side.frame["answers"] > 0) for side in sides)
+    if has_repeats:
+        from truegap.sections.noise import compare_noise
+        from truegap.sections.stability import compare_stability
+
+        sections["noise"] = compare_noise(study, deciding.pairs)
+        sections["stability"] = compare_stability(study, deciding.pairs)
+    return sections
+
+
+def _shared_fields(
+    decision: _Decision,
+    spec: CompareSpec,
+    deciding_sections: Mapping[str, Section | None],
+    deciding_notes: Iterable[Note],
+) -> dict[str, Any]:
+    """The fields that a `Comparison` and a `Scorecard` have in common."""
+    judgements, first = decision.judgements, decision.judgements[0]
+    study = first.study
+    sections = {
+        "confusion": _confusion(first),
+        "slices": decision.slices,
+        "suites": decision.suites,
+        "guards": decision.guards,
+        **deciding_sections,
+    }
+    notes = [
+        *study.notes,
+        *_metric_notes(judgements, spec),
+        *pair_notes(study, first.all_pairs),
+        *deciding_notes,
+        *([_GUARDS_WITHOUT_GATE] if spec.guards and not spec.gate else []),
+        *(note for section in sections.values() if section for note in section.notes),
     ]
+    return {
+        "confidence": study.method.confidence,
+        "design": "paired" if first.pairs.paired else "unpaired",
+        "metrics": tuple(map(MetricGap.of, judgements)),
+        "gate": decision.gate,
+        "objections": decision.objections,
+        "notes": tuple(dict.fromkeys(notes)),
+        "inputs": study.scores.inputs,
+        **sections,
+        **explain([(gap.study, gap.pairs) for gap in judgements], spec.show_cases),
+    }
+
+
+def _confusion(judgement: Judgement) -> "Confusion | None":
+    classifier = judgement.study.scores.classifier
+    if not (classifier and classifier.predicts_classes):
+        return None
+    from truegap.sections.confusion import compare_confusion
+
+    return compare_confusion(judgement.study, judgement.pairs)
+
+
+def _metric_notes(judgements: Sequence[Judgement], spec: CompareSpec) -> Iterator[Note]:
+    """The notes on each metric's cases. A note that holds for only some metrics names them."""
+    names_by_note: dict[Note, list[str]] = {}
+    for judgement in judgements:
+        study, all_pairs = judgement.study, judgement.all_pairs
+        decides = judgement is judgements[0] and not spec.is_scorecard
+        for note in (*case_notes(study, [all_pairs.old, all_pairs.new]), *judgement.notes):
+            # One error is unscored in every metric, and must not bring a line for each of them.
+            if decides or note.code != "unscored_as_failures":
+                names_by_note.setdefault(note, []).append(study.scores.metric.name)
+    for note, names in names_by_note.items():
+        if len(names) == len(judgements):
+            yield note
+        else:
+            yield replace(note, message=Message("{}: {}", ", ".join(names), note.message))
+
+
+def comparison(card: Any, given: Any) -> Comparison:  # TRANSITIONAL
+    judgements = _judge_metrics(card[0])
+    decision = _Decision(judgements, None, None, None, (), None)
+    spec = CompareSpec(gap=given.get("gap"))
+    return _comparison(replace(decision, guards=_guards(card[0][0], card[1], spec, 0.5)), spec)

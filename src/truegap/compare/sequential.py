@@ -1,4 +1,7 @@
-"""Looking at a comparison again and again as its cases come in."""
+"""Interim analyses of a comparison: whether to stop, and if not, how many more cases it needs.
+
+The confidence sequences that stay valid however often one looks are in `estimate.sequential`.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -20,13 +23,10 @@ from truegap.render.result import HIDDEN, Section
 from truegap.stats.estimate import Estimate, z_quantile
 from truegap.stats.sequential import cases_to_cross, cases_to_win
 
-# MERGED: The part of a sequential comparison that says whether to stop.
-
-
 Decision = Literal[
     "better", "worse", "higher", "lower", "no_gap_worth_having", "budget_spent", "continue"
 ]
-HEADLINES: dict[Decision, tuple[str, Tone]] = {
+_HEADLINES: dict[Decision, tuple[str, Tone]] = {
     "better": ("STOP: BETTER", "good"),
     "worse": ("STOP: WORSE", "bad"),
     "higher": ("STOP: HIGHER", "plain"),
@@ -35,6 +35,14 @@ HEADLINES: dict[Decision, tuple[str, Tone]] = {
     "budget_spent": ("STOP: NOT PROVEN", "unsure"),
     "continue": ("CONTINUE", "unsure"),
 }
+_LOOKS_IN_CHART = 20
+# This many unscored cases at the end of every version are taken as not yet graded.
+_FEWEST_UNGRADED = 20
+_BUDGET_PASSED = Note(
+    "budget_passed",
+    "Running on past a budget gives luck more chances, so the interval was widened. Do not raise "
+    "the budget to narrow it: that holds only if it was set before the first look.",
+)
 
 
 @dataclass(frozen=True)
@@ -47,9 +55,24 @@ class Look:
 
 @dataclass(frozen=True, kw_only=True)
 class Sequential(Section):
-    """`more_cases` would bring a decision if the true gap were `assumed_gap`.
+    """The outcome of an interim analysis.
 
-    It is never more than the budget has left; `budget_may_suffice` says whether that cut it short.
+    Attributes:
+        decision: Why the run can stop, or "continue".
+        stop: Whether it can stop.
+        cases: The number of cases run so far.
+        budget: The most cases that will be run, if the user said.
+        gap_worth_having: The smallest gain that the user cares about, if they said.
+        more_cases: The further cases that would bring a decision, but no more than the budget has
+            left. None if the run can stop.
+        assumed_gap: The true gap that this forecast assumes.
+        budget_may_suffice: Whether the forecast fits within the budget.
+        path: The gap at earlier looks.
+        gains: The least and the most improvement that the confidence interval leaves possible.
+        noun: What `cases` counts.
+        advice: What kind of cases to add.
+        unit: How to write a gap.
+        directed: Whether it is known which way is good.
     """
 
     decision: Decision
@@ -61,22 +84,15 @@ class Sequential(Section):
     assumed_gap: float | None = None
     budget_may_suffice: bool | None = None
     path: tuple[Look, ...] = ()
-    # The best and the worst that the interval leaves possible, with an improvement positive.
     gains: tuple[float, float] = field(metadata=HIDDEN)
-    # What `cases` counts, and what to add if it is too few.
     noun: str = field(metadata=HIDDEN)
     advice: str = field(metadata=HIDDEN)
     unit: Unit = field(metadata=HIDDEN)
     directed: bool = field(default=True, metadata=HIDDEN)
 
-    def awaiting_guards(self) -> "Sequential":
-        """The decision when a guard is not yet proven either way: a gain is no reason to stop."""
-        if self.decision != "better" or (self.budget is not None and self.cases >= self.budget):
-            return self
-        return replace(self, decision="continue", stop=False)
-
     def headline(self, reason: str) -> Headline:
-        decision, tone = HEADLINES[self.decision]
+        """The decision as the first line of a report, with the `reason` for it."""
+        decision, tone = _HEADLINES[self.decision]
         return Headline(decision, reason, tone)
 
     def blocks(self) -> Iterator[Block]:
@@ -85,7 +101,8 @@ class Sequential(Section):
         if self.budget is not None and self.cases > self.budget:
             budget = f", past the budget of {self.budget:,}"
         state = f"{self.noun.capitalize()} so far: {self.cases:,}{budget}."
-        yield Text(" ".join([state, *self._next_step()]))
+        next_step = self._meaning() if self.stop else self._how_many()
+        yield Text(" ".join([state, *next_step]))
         condition = "the cases come in random order"
         if self.budget is not None:
             condition += " and the budget was set before the first look"
@@ -104,12 +121,6 @@ class Sequential(Section):
             yield Lines(
                 "The gap as cases came in", "cases", "gap", (line,), y_unit=self.unit, rule=0
             )
-
-    def _next_step(self) -> Iterator[str]:
-        if self.decision == "continue":
-            yield from self._how_many()
-        else:
-            yield from self._meaning()
 
     def _meaning(self) -> Iterator[str]:
         """What a decision to stop does and does not show."""
@@ -138,7 +149,7 @@ class Sequential(Section):
         if self.more_cases is None or self.assumed_gap is None:
             yield "The gain is proven, but a guard is not yet, and more cases may settle it."
             return
-        gap = f"{self.unit.size(self.assumed_gap)}" if self.assumed_gap else "zero"
+        gap = self.unit.size(self.assumed_gap) if self.assumed_gap else "zero"
         if self.budget_may_suffice is False:
             yield (
                 f"Not proven yet. If the true gap is {gap}, the {self.more_cases:,} that are left "
@@ -153,93 +164,101 @@ class Sequential(Section):
             yield self.advice
 
 
-# MERGED: Looking at a comparison again and again as its cases come in.
+def interim_analysis(
+    judgement: Judgement, worth_having: float | None, guard_is_open: bool = False
+) -> Sequential:
+    """Whether to stop a sequential comparison, and if not, about how many more cases it needs.
 
-
-_LOOKS_DRAWN = 20
-_WAITING = 20
-
-
-def clear(study: Study, found: Judgement, worth: float | None) -> Decision | None:
-    """The reason to stop that the cases give, if they give one."""
-    if found.verdict != "not_proven":
-        return found.verdict
-    least, most = _gains(study, found)
-    if study.scores.scale.lower_is_better is None:
-        most = max(most, -least)
-    return "no_gap_worth_having" if worth is not None and most < worth else None
-
-
-def _gains(study: Study, found: Judgement) -> tuple[float, float]:
-    """The least and the most improvement that any reading of the unscored answers leaves open."""
-    gaps = [found.gap, *filter(None, [found.failing])]
-    ends = [end * study.scores.scale.direction for gap in gaps for end in (gap.low, gap.high)]
-    return min(ends), max(ends)
-
-
-def decide(study: Study, everything: Pairs, found: Judgement, worth: float | None) -> Sequential:
-    """Whether to stop, and if not, about how many more cases it will take."""
-    budget, cases = study.design.budget, progress(study)
-    # A case that gave an error has been paid for, though it carries no evidence.
-    labelled = cases < min(found.pairs.old.size, found.pairs.new.size)
-    run = cases if labelled else max(_run(everything) - _waiting(study), cases)
-    spent = budget is not None and run >= budget
-    decision = clear(study, found, worth) or ("budget_spent" if spent else "continue")
-    noun = "labelled cases" if labelled else "cases"
+    Args:
+        judgement: The gap so far, in a study with a sequential design.
+        worth_having: The smallest gain that matters, if the user named one.
+        guard_is_open: Whether a guard is not yet proven either way. A gain is then no reason to
+            stop.
+    """
+    study, pairs = judgement.study, judgement.pairs
+    budget, evidence = study.design.budget, progress(study)
+    counts_labels = evidence < min(pairs.old.size, pairs.new.size)
+    cases = evidence
+    if not counts_labels:
+        # A case that gave an error has been paid for, though it carries no evidence.
+        cases = max(_cases_run(judgement.all_pairs) - _not_yet_graded(study), evidence)
+    spent = budget is not None and cases >= budget
+    decision = stopping_reason(judgement, worth_having) or ("budget_spent" if spent else "continue")
+    noun = "labelled cases" if counts_labels else "cases"
     section = Sequential(
         decision=decision,
         stop=decision != "continue",
-        cases=run,
+        cases=cases,
         budget=budget,
-        gap_worth_having=worth,
-        path=tuple(_path(study, found)),
-        gains=_gains(study, found),
-        noun=noun if everything.paired else f"{noun} for each version",
+        gap_worth_having=worth_having,
+        path=tuple(_earlier_looks(judgement)),
+        gains=_possible_gains(judgement),
+        noun=noun if pairs.paired else f"{noun} for each version",
         advice=_advice(study),
         unit=study.scores.scale.unit,
         directed=study.scores.scale.lower_is_better is not None,
-        notes=tuple(_notes(cases, budget)),
+        notes=(_BUDGET_PASSED,) if budget is not None and evidence > budget else (),
     )
+    if decision == "better" and guard_is_open and not spent:
+        return replace(section, decision="continue", stop=False)
     if section.stop:
         return section
-    assumed, needed = _forecast(study, found, worth)
-    more = max(ceil((needed - cases) * run / cases), ceil(run / 20))
+    assumed_gap, needed = _forecast(judgement, worth_having)
+    more_cases = max(ceil((needed - evidence) * cases / evidence), ceil(cases / 20))
     if budget is not None:
         section = replace(section, budget_may_suffice=needed <= budget)
-        more = min(more, budget - run)
-    return replace(section, more_cases=more, assumed_gap=assumed)
+        more_cases = min(more_cases, budget - cases)
+    return replace(section, more_cases=more_cases, assumed_gap=assumed_gap)
 
 
-def _run(everything: Pairs) -> int:
-    old, new = everything.old, everything.new
-    if not everything.paired:
+def stopping_reason(judgement: Judgement, worth_having: float | None) -> Decision | None:
+    """Why a run can stop, if the `judgement` proves a gap or rules out a gain `worth_having`."""
+    if judgement.verdict != "not_proven":
+        return judgement.verdict
+    least, most = _possible_gains(judgement)
+    if judgement.study.scores.scale.lower_is_better is None:
+        most = max(most, -least)
+    return "no_gap_worth_having" if worth_having is not None and most < worth_having else None
+
+
+def _possible_gains(judgement: Judgement) -> tuple[float, float]:
+    """The least and the most improvement that is possible, however unscored answers count."""
+    direction = judgement.study.scores.scale.direction
+    gaps = filter(None, (judgement.gap, judgement.failing))
+    limits = [limit * direction for gap in gaps for limit in (gap.low, gap.high)]
+    return min(limits), max(limits)
+
+
+def _cases_run(all_pairs: Pairs) -> int:
+    old, new = all_pairs.old, all_pairs.new
+    if not all_pairs.paired:
         return min(old.size, new.size)
     return old.total((old.frame["answers"] > 0) & (new.frame["answers"] > 0))
 
 
-def _waiting(study: Study) -> int:
+def _not_yet_graded(study: Study) -> int:
     """Many cases at the end that no version has scored are a sheet still being filled in."""
     if study.scores.aggregated:
         return 0
-    score, case = pl.col("score"), pl.col("case")
-    left = score.is_not_null().cum_sum(reverse=True) == 0
-    tails = study.scores.frame.group_by("version").agg(case.filter(left).n_unique())["case"]
-    fewest = min(tails)
-    return int(fewest) if fewest >= _WAITING else 0
+    after_last_score = pl.col("score").is_not_null().cum_sum(reverse=True) == 0
+    tail = pl.col("case").filter(after_last_score).n_unique()
+    shortest = min(study.scores.frame.group_by("version").agg(tail)["case"])
+    return int(shortest) if shortest >= _FEWEST_UNGRADED else 0
 
 
-def _forecast(study: Study, found: Judgement, worth: float | None) -> tuple[float, float]:
-    """A likely true gap, and the cases in all that would then bring a decision."""
-    scale, pairs = study.scores.scale, found.pairs
-    assumed = found.gap.estimate
+def _forecast(judgement: Judgement, worth_having: float | None) -> tuple[float, float]:
+    """A likely true gap, and the total number of cases that would then bring a decision."""
+    study, pairs, scale = judgement.study, judgement.pairs, judgement.study.scores.scale
+    assumed = judgement.gap.estimate
     distance = abs(assumed)
-    if worth is not None:
-        distance = max(distance, worth - assumed * scale.direction)
-    elif distance < (usual := DEFAULT_GAP * scale.span):
+    if worth_having is not None:
+        distance = max(distance, worth_having - assumed * scale.direction)
+    elif distance < (default := DEFAULT_GAP * scale.span):
         # A gap near zero would take for ever, and the estimate is mostly noise.
-        assumed, distance = usual * (-1 if assumed < 0 else 1), usual
-    error = study.single_gap(pairs).at(study.method.alpha).margin / z_quantile(study.method.alpha)
-    variance, alpha = error**2 * progress(study), study.method.alpha / study.design.tried
+        assumed, distance = default * (-1 if assumed < 0 else 1), default
+    margin = study.single_gap(pairs).at(study.method.alpha).margin
+    standard_error = margin / z_quantile(study.method.alpha)
+    variance, alpha = standard_error**2 * progress(study), study.method.alpha / study.design.tried
     if uses_betting(study, pairs):
         return assumed, cases_to_win(distance / scale.span, variance / scale.span**2, alpha)
     return assumed, cases_to_cross(distance, variance, alpha, study.design.budget)
@@ -252,27 +271,20 @@ def _advice(study: Study) -> str:
     return " ".join(advice)
 
 
-def _notes(cases: int, budget: int | None) -> Iterator[Note]:
-    if budget is not None and cases > budget:
-        yield Note(
-            "budget_passed",
-            "Running on past a budget gives luck more chances, so the interval was widened. Do not "
-            "raise the budget to narrow it: that holds only if it was set before the first look.",
-        )
-
-
-def _path(study: Study, found: Judgement) -> Iterator[Look]:
-    """The interval after each twentieth of the cases, in the order of the results."""
+def _earlier_looks(judgement: Judgement) -> Iterator[Look]:
+    """The gap after each twentieth of the cases, in the order of the results."""
+    study, pairs = judgement.study, judgement.pairs
     if study.scores.aggregated or study.corrected:
         return
-    pairs, cases = found.pairs, progress(study)
+    cases = progress(study)
     rows = study.scores.frame.select("case", "version").with_row_index("arrival")
-    places = [_places(rows, side) for side in (pairs.old, pairs.new)]
+    arrivals = [_arrivals(rows, side) for side in (pairs.old, pairs.new)]
     if pairs.paired:
-        places = [np.maximum(*places)] * 2
-    shares = [(place.argsort().argsort() + 0.5) / len(place) for place in places]
-    for size in sorted({cases * look // _LOOKS_DRAWN for look in range(1, _LOOKS_DRAWN)} - {0, 1}):
-        old, new = (pl.Series(share < size / cases) for share in shares)
+        arrivals = [np.maximum(*arrivals)] * 2
+    quantiles = [(arrival.argsort().argsort() + 0.5) / len(arrival) for arrival in arrivals]
+    sizes = {cases * look // _LOOKS_IN_CHART for look in range(1, _LOOKS_IN_CHART)} - {0, 1}
+    for size in sorted(sizes):
+        old, new = (pl.Series(quantile < size / cases) for quantile in quantiles)
         early = replace(pairs, old=pairs.old.where(old), new=pairs.new.where(new))
         try:
             fit = after_cases(study, early, study.single_gap(early), size)
@@ -280,10 +292,14 @@ def _path(study: Study, found: Judgement) -> Iterator[Look]:
             # The first few cases may all lie in one cluster.
             continue
         yield Look(size, fit.at(study.method.alpha / study.design.tried))
-    yield Look(cases, found.gap)
+    yield Look(cases, judgement.gap)
 
 
-def _places(rows: pl.DataFrame, side: Cases) -> np.ndarray:
-    """Where each of a version's cases last appears in the results."""
-    own = rows.filter(pl.col("version") == side.version).group_by("case").agg(pl.max("arrival"))
-    return side.frame.select("case").join(own, "case", maintain_order="left")["arrival"].to_numpy()
+def _arrivals(rows: pl.DataFrame, side: Cases) -> np.ndarray:
+    """The row of the results in which each of a version's cases last appears."""
+    last = rows.filter(version=side.version).group_by("case").agg(pl.max("arrival"))
+    return side.frame.select("case").join(last, "case", maintain_order="left")["arrival"].to_numpy()
+
+
+def clear(study: Study, found: Judgement, worth: float | None) -> Decision | None:  # TRANSITIONAL
+    return stopping_reason(found, worth)

@@ -1,158 +1,95 @@
-"""Two folders as suites: files are matched by name, and each is a slice of the column `suite`."""
+"""Two folders of results as one table of scores, in which each suite is a slice.
+
+Files are matched by name, and each pair is a suite. Metrics are pooled across suites only if they
+have the same name, scale, direction and statistic. A harness's logs, or the shards of one run,
+already make one run for each folder; there, each task is a suite.
+"""
 
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import polars as pl
 
 from truegap.compare import CompareOptions
-from truegap.compare.scorecard import Card
 from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
 from truegap.core.names import key, match_name
 from truegap.core.options import several
-from truegap.core.scores import Scores
+from truegap.core.run import Run
+from truegap.core.scores import Origin, Scores
 from truegap.core.spec import Metric
-from truegap.estimate.assemble import open_studies, statistics_named
-from truegap.formats.read import read_tables
 from truegap.formats.table import Table
-from truegap.gate.completeness import Runs
 from truegap.infer.logs import task_of
+from truegap.pipeline.read import Inputs
+from truegap.pipeline.resolve import statistics_named
 
-# MERGED: Suites in one table, where metrics that are alike are pooled and no others.
-
-
-def bare_name(typed: str) -> str:
-    """What a column would be called, for a `--metric` that may give a direction."""
-    return key(re.sub(r"(?i):(lower|higher)$", "", typed))
+Resolver = Callable[[Inputs, CompareOptions], Scores]
 
 
-def pooled(suites: Mapping[str, Scores], versions: tuple[str, str], named: list[str]) -> Scores:
-    """One table, with a column for each kind of metric that is empty in suites that lack it."""
-    kinds = _kinds(suites, named)
-    cluster = next(filter(None, (scores.cluster for scores in suites.values())), None)
-    frames, origins, unfinished = [], list[Any](), set[str]()
-    for suite, scores in suites.items():
-        names = dict(zip(scores.versions, versions, strict=True))
-        frame = scores.frame.rename({"suite": "metadata.suite"}, strict=False)
-        values = [frame[own[suite].column].alias(one.column) for one, own in kinds if suite in own]
-        frame = frame.select(pl.exclude("^_metric .*$")).with_columns(
-            *values,
-            case=f"{suite}/" + pl.col("case"),
-            version=pl.col("version").replace_strict(names),
-            suite=pl.lit(suite),
-            _suite=pl.lit(suite),
-            _origin=pl.col("_origin") + len(origins),
-        )
-        if cluster and cluster not in frame:
-            frame = frame.with_columns(pl.col("case").alias(cluster))
-        frames.append(frame)
-        origins += scores.origins
-        unfinished |= {names[version] for version in scores.unfinished}
-    first, metrics = next(iter(suites.values())), [metric for metric, _ in kinds]
-    frame = pl.concat(frames, how="diagonal_relaxed")
-    everywhere = all(one.first_decides and suite in kinds[0][1] for suite, one in suites.items())
-    return replace(
-        first,
-        frame=frame.with_columns(score=pl.col(metrics[0].column)),
-        versions=versions,
-        metric=metrics[0],
-        others=tuple(metrics[1:]),
-        first_decides=bool(named) or everywhere,
-        origins=tuple(origins),
-        names={
-            own: column
-            for scores in suites.values()
-            for own, column in scores.names.items()
-            if own != "suite"
-        },
-        notes=tuple(dict.fromkeys(note for scores in suites.values() for note in scores.notes)),
-        ordered=True,
-        unpairable=next(filter(None, (scores.unpairable for scores in suites.values())), None),
-        unfinished=tuple(sorted(unfinished)),
-        cluster=cluster,
-        left_out={
-            f"{metric} of {suite}": tuple(versions[one.versions.index(name)] for name in lacking)
-            for suite, one in suites.items()
-            for metric, lacking in one.left_out.items()
-        },
-    )
+class _PooledMetric(NamedTuple):
+    metric: Metric
+    by_suite: Mapping[str, Metric]
 
 
-def _kinds(
-    suites: Mapping[str, Scores], named: list[str]
-) -> list[tuple[Metric, dict[str, Metric]]]:
-    """Each kind of metric, and its form in each suite. Alike are name, scale and direction."""
-    groups: dict[tuple[object, ...], dict[str, Metric]] = {}
-    for suite, scores in suites.items():
-        for one in scores.metrics:
-            kind = key(one.name), one.scale.bounds, one.scale.lower_is_better, one.statistic
-            groups.setdefault(kind, {})[suite] = one
-    found = [str(kind[0]) for kind in groups]
-    order = [key(typed) if key(typed) in found else bare_name(typed) for typed in named]
-    for typed, name in zip(named, order, strict=True):
-        if not any(one == name or one.endswith(name) for one in found):
-            raise InputError("{} names {}, which no suite has.", Option("metric"), UserText(typed))
-    kinds = sorted(groups, key=lambda kind: [*order, kind[0]].index(kind[0]))
-    return [(_joined(groups[kind], found.count(str(kind[0])) > 1), groups[kind]) for kind in kinds]
+def resolve_folders(
+    inputs: Inputs, options: CompareOptions, resolve: Resolver
+) -> tuple[Scores, list[str]]:
+    """Resolve two folders of results.
 
+    Args:
+        inputs: What was read from the old folder and the new.
+        options: The user's options. `where="suite=NAME"` picks suites.
+        resolve: The function that makes scores of some tables.
 
-def _joined(own: Mapping[str, Metric], name_is_shared: bool) -> Metric:
-    first = next(iter(own.values()))
-    name = f"{first.name} ({', '.join(own)})" if name_is_shared else first.name
-    scale = replace(first.scale, pass_fail=all(one.scale.pass_fail for one in own.values()))
-    return replace(first, name=name, scale=scale, column=f"_metric {name}")
-
-
-# MERGED: Two folders as suites: files are matched by name, and each is a slice of the column
-# `suite`.
-
-
-Load = Callable[[Sequence[object], CompareOptions], Scores]
-
-
-def read_folders(old: str, new: str, given: CompareOptions, load: Load) -> tuple[Scores, list[str]]:
-    """The scores of two folders, and the suites that the new one lacks.
-
-    A harness's logs or a run's shards already make one run to a folder, and are read as that.
+    Returns:
+        The scores, and the names of the suites that the new folder lacks.
     """
-    tables = read_tables([old, new], given)
-    before, after = (_by_name(tables, folder) for folder in (old, new))
-    given, picked = _picked_suites(given, tables)
+    old, new = inputs.folders
+    before, after = (_tables_by_name(inputs.tables, folder) for folder in (old, new))
+    options, picked = _split_off_picked_suites(options, inputs.tables)
     shared = [name for name in before if name in after]
-    refusal = None
+    one_file_each = len(before) == len(after) == 1
+
+    error_as_runs = None
     try:
-        whole = load([old, new], given)
-        if len(whole.versions) == 2:
-            return _only(picked, *_logs_as_suites(whole, before, after))
-        chosen = {given.get("old"), given.get("new")} - {None, *_version_names(old, new)}
-        if chosen or (len(before) == len(after) == 1):
-            return _only(picked, whole, [])
+        scores = resolve(inputs, options)
+        if len(scores.versions) == 2:
+            return _keep_picked(picked, *_tasks_as_suites(scores, before, after))
+        named = {options.get("old"), options.get("new")} - {None, *_version_names(old, new)}
+        if named or one_file_each:
+            return _keep_picked(picked, scores, [])
     except InputError as error:
-        if not shared or len(before) == len(after) == 1 or given.get("task"):
+        if not shared or one_file_each or options.get("task"):
             raise
-        # Where tasks cannot be read one by one either, the choice among them comes first.
-        refusal = error if any(map(task_of, tables)) else None
+        # If the tasks cannot be read one by one either, this error says to choose among them.
+        error_as_runs = error if any(map(task_of, inputs.tables)) else None
+
     if picked:
-        shared = _among(picked, shared)
-        before, after = ({name: files[name] for name in shared} for files in (before, after))
+        shared = _match_suites(picked, shared)
+        before, after = ({name: tables[name] for name in shared} for tables in (before, after))
     if not shared:
         raise InputError(
-            "Files are matched by name, and {old} ({before}) and {new} ({after}) share none. Name "
-            "each suite's file the same in both, or give two files.",
-            old=old,
-            before=listing(before, 3),
-            new=new,
-            after=listing(after, 3),
+            "Files are matched by name, and {} ({}) and {} ({}) share none. Name each suite's file "
+            "the same in both, or give two files.",
+            old,
+            listing(before, 3),
+            new,
+            listing(after, 3),
         )
+    suites = {}
     try:
-        suites = {name: _suite(name, [before[name], after[name]], given, load) for name in shared}
+        for name in shared:
+            tables = _on_its_own(before[name]), _on_its_own(after[name])
+            suite = replace(inputs, tables=tables, folders=())
+            suites[name] = _resolve_suite(name, suite, options, resolve)
     except InputError as error:
-        raise refusal or error from None
-    scores = pooled(suites, _version_names(old, new), several(given.get("metric")))
+        raise error_as_runs or error from None
+
+    scores = _pool(suites, _version_names(old, new), several(options.get("metric")))
     if added := [name for name in after if name not in before]:
         message = Message(
             "Left out {}, which {} lacks. Add it to the baseline.", listing(added), old
@@ -161,85 +98,32 @@ def read_folders(old: str, new: str, given: CompareOptions, load: Load) -> tuple
     return scores, [name for name in before if name not in after]
 
 
-def sliced_by_suite(card: Card, given: CompareOptions) -> Card:
-    """The same metrics by suite, for where `--by` has taken the slices."""
-    by_suite: CompareOptions = {**given, "by": "suite", "weights": None}
-    return Card.of(open_studies(card.scores, by_suite), card.scores)
+# Matching files
 
 
-def short_suites(card: Card) -> Iterator[str]:
-    """A suite whose baseline is broken, or whose run is cut short, must not hide among the rest."""
-    for row in card.rows:
-        for name in row.everything.new.frame["slice"].unique().sort():
-            runs = Runs(row.study, row.everything.where(pl.col("slice") == name), row.family)
-            if not runs.everything.old.frame["answers"].sum():
-                continue
-            if not (new := runs.everything.new).frame["score"].count():
-                metric = row.study.scores.metric.name
-                yield Message(
-                    "In the suite {}, no answer of {} has a {}.",
-                    UserText(name),
-                    new.version,
-                    metric,
-                )
-                continue
-            runs.refuse_thin_baseline(Message("{} in the suite {}", row.place, UserText(name)))
-            if advice := runs.cut_short():
-                yield Message("The suite {} is cut short. {}", UserText(name), advice)
-
-
-def _picked_suites(
-    given: CompareOptions, tables: Sequence[Table]
-) -> tuple[CompareOptions, list[str]]:
-    """The options less each `--where suite=NAME`, and those names. A file's own column wins."""
-    if any(match_name("suite", table.frame.columns) for table in tables):
-        return given, []
-    picked, rest = [], []
-    for condition in several(given.get("where")):
-        column, equals, value = condition.partition("=")
-        if equals and key(column) == "suite":
-            picked.append(value.strip())
-        else:
-            rest.append(condition)
-    return ({**given, "where": rest} if picked else given), picked
-
-
-def _among(picked: Sequence[str], suites: Sequence[str]) -> list[str]:
-    found = {name: match_name(name, suites) for name in picked}
-    if unknown := [name for name, suite in found.items() if suite is None]:
-        raise InputError(
-            "{} names the suite {}, but the suites that both folders have are: {}.",
-            Option("where"),
-            UserText(unknown[0]),
-            listing(suites, 20) or "none",
-        )
-    return [suite for suite in suites if suite in found.values()]
-
-
-def _only(picked: Sequence[str], scores: Scores, lacking: list[str]) -> tuple[Scores, list[str]]:
-    """Folders that were read as one run each, less the suites that were not picked."""
-    if not picked:
-        return scores, lacking
-    suites = set(scores.frame["_suite"].unique()) if "_suite" in scores.frame else set()
-    kept = pl.col("_suite").is_in(_among(picked, sorted(suites - set(lacking))))
-    return replace(scores, frame=scores.frame.filter(kept)), []
-
-
-def _by_name(tables: Sequence[Table], folder: str) -> dict[str, Path]:
-    """A folder's files by their place in it, with their ending only where that tells two apart.
+def _tables_by_name(tables: Sequence[Table], folder: str) -> dict[str, Table]:
+    """A folder's tables by their path in it, with the extension only if that tells two apart.
 
     A harness puts the time in a log's name, so its logs go by their tasks.
     """
-    tasks = {one.path: task_of(one) for one in tables if one.found_in == folder and one.path}
-    if len(named := {task: path for path, task in tasks.items() if task}) == len(tasks):
-        return named
-    paths = list(tasks)
-    whole = [Path(os.path.relpath(path, folder)).as_posix() for path in paths]
-    stems = [re.sub(r"\.\w+(\.gz)?$", "", name) for name in whole]
-    return dict(zip(stems if len(set(stems)) == len(stems) else whole, paths, strict=True))
+    by_path = {table.path: table for table in tables if table.found_in == folder and table.path}
+    by_task = {task: table for table in by_path.values() if (task := task_of(table))}
+    if len(by_task) == len(by_path):
+        return by_task
+    paths = [Path(os.path.relpath(path, folder)).as_posix() for path in by_path]
+    stems = [re.sub(r"\.\w+(\.gz)?$", "", path) for path in paths]
+    names = stems if len(set(stems)) == len(stems) else paths
+    return dict(zip(names, by_path.values(), strict=True))
+
+
+def _on_its_own(table: Table) -> Table:
+    """The table as if its file had been named directly, and not found in a folder."""
+    notes = tuple(note for note in table.notes if note.code != "other_files")
+    return replace(table, found_in=None, notes=notes)
 
 
 def _version_names(old: str, new: str) -> tuple[str, str]:
+    """The folders' names or, if those are the same, their paths."""
     first, second = (Path(folder).resolve().name for folder in (old, new))
     if first and second and first != second:
         return first, second
@@ -247,36 +131,81 @@ def _version_names(old: str, new: str) -> tuple[str, str]:
     return (first, second) if first != second else ("old", "new")
 
 
-def _logs_as_suites(
-    scores: Scores, before: Mapping[str, Path], after: Mapping[str, Path]
+def _tasks_as_suites(
+    scores: Scores, before: Mapping[str, Table], after: Mapping[str, Table]
 ) -> tuple[Scores, list[str]]:
-    """Each task of a harness is a suite, or else each log, if both folders name it alike."""
+    """Make a suite of each task of a harness, or else of each log that both folders name alike."""
     frame = scores.frame
     if len(scores.origins) < 3 or "suite" in frame or not scores.origins[0].is_log:
         return scores, []
     suite = pl.col("task").cast(pl.String)
     if "task" not in frame or frame["task"].n_unique() < 2:
-        names = {str(path): name for files in (before, after) for name, path in files.items()}
-        own = [names.get(os.path.normpath(one.name)) for one in scores.inputs]
-        if None in own or not before.keys() & after.keys():
+        names = {str(table.path): name for side in (before, after) for name, table in side.items()}
+        by_origin = [names.get(os.path.normpath(source.name)) for source in scores.inputs]
+        if None in by_origin or not before.keys() & after.keys():
             return scores, []
-        suite = pl.col("_origin").replace_strict(range(len(own)), own)
+        suite = pl.col("_origin").replace_strict(range(len(by_origin)), by_origin)
     frame = frame.with_columns(suite=suite, _suite=suite)
     if frame["suite"].null_count() or frame.n_unique(["case", "suite"]) > frame["case"].n_unique():
         return scores, []
     old, new = (set(frame.filter(version=name)["suite"].unique()) for name in scores.versions)
-    return replace(scores, frame=frame), sorted(old - new)
+    return replace(scores, frame=frame, has_suites=True), sorted(old - new)
 
 
-def _suite(name: str, files: list[Path], given: CompareOptions, load: Load) -> Scores:
-    """One suite's two versions."""
-    given = cast(CompareOptions, {k: v for k, v in given.items() if k not in ("old", "new")})
+# Picking suites with `--where suite=NAME`
+
+
+def _split_off_picked_suites(
+    options: CompareOptions, tables: Sequence[Table]
+) -> tuple[CompareOptions, list[str]]:
+    """The options without those conditions, and the names in them. A real column `suite` wins."""
+    if any(match_name("suite", table.frame.columns) for table in tables):
+        return options, []
+    picked, others = [], []
+    for condition in several(options.get("where")):
+        column, equals, value = condition.partition("=")
+        if equals and key(column) == "suite":
+            picked.append(value.strip())
+        else:
+            others.append(condition)
+    return ({**options, "where": others} if picked else options), picked
+
+
+def _match_suites(picked: Sequence[str], suites: Sequence[str]) -> list[str]:
+    matches = {name: match_name(name, suites) for name in picked}
+    if unknown := [name for name, suite in matches.items() if suite is None]:
+        raise InputError(
+            "{} names the suite {}, but the suites that both folders have are: {}.",
+            Option("where"),
+            UserText(unknown[0]),
+            listing(suites, 20) or "none",
+        )
+    return [suite for suite in suites if suite in matches.values()]
+
+
+def _keep_picked(
+    picked: Sequence[str], scores: Scores, missing_suites: list[str]
+) -> tuple[Scores, list[str]]:
+    if not picked:
+        return scores, missing_suites
+    suites = set(scores.frame["_suite"].unique()) if scores.has_suites else set()
+    kept = _match_suites(picked, sorted(suites - set(missing_suites)))
+    return replace(scores, frame=scores.frame.filter(pl.col("_suite").is_in(kept))), []
+
+
+# Resolving one suite
+
+
+def _resolve_suite(name: str, inputs: Inputs, options: CompareOptions, resolve: Resolver) -> Scores:
+    options = options.copy()
+    options.pop("old", None)
+    options.pop("new", None)
     try:
-        scores = load(files, given)
+        scores = resolve(inputs, options)
     except InputError:
-        if (own := _fitted(given, read_tables(files, given)[0])) == given:
+        if (applicable := _applicable_options(options, inputs.tables[0])) == options:
             raise
-        scores = load(files, own)
+        scores = resolve(inputs, applicable)
     if len(scores.versions) != 2:
         raise InputError(
             "The suite {} has the versions {}, but each folder must hold one. Choose its rows "
@@ -285,7 +214,7 @@ def _suite(name: str, files: list[Path], given: CompareOptions, load: Load) -> S
             listing(scores.versions),
             Option("where"),
         )
-    if scores.keyed != "id" and not given.get("unpaired"):
+    if scores.keyed != "id" and not options.get("unpaired"):
         raise InputError(
             "The cases of the suite {} have no ids to pair them by. Name the id column with {}, "
             "or add {}.",
@@ -298,16 +227,117 @@ def _suite(name: str, files: list[Path], given: CompareOptions, load: Load) -> S
     return scores
 
 
-def _fitted(given: CompareOptions, table: Table) -> CompareOptions:
+def _applicable_options(options: CompareOptions, table: Table) -> CompareOptions:
     """The options, less the metrics and the filter that only other suites have."""
-    own: dict[str, Any] = dict(given)
-    cells = table.frame
-    named, columns = several(given.get("metric")), set(map(key, cells.columns))
-    columns |= {bare_name(one) for one in statistics_named(named, [table])}
-    if (kept := [one for one in named if {key(one), bare_name(one)} & columns]) != named:
-        own["metric"] = kept or None
-        if named[0] not in kept:
-            own |= {"scale": None, "lower_is_better": None}
-    if "filter" in cells and cells["filter"].n_unique() == 1:
-        own.pop("filter", None)
-    return cast(CompareOptions, own)
+    applicable: dict[str, Any] = dict(options)
+    typed, columns = several(options.get("metric")), set(map(key, table.frame.columns))
+    columns |= set(map(_without_direction, statistics_named(typed, [table])))
+    present = [name for name in typed if {key(name), _without_direction(name)} & columns]
+    if present != typed:
+        applicable["metric"] = present or None
+        if typed[0] not in present:
+            applicable |= {"scale": None, "lower_is_better": None}
+    if "filter" in table.frame and table.frame["filter"].n_unique() == 1:
+        applicable.pop("filter", None)
+    return cast(CompareOptions, applicable)
+
+
+def _without_direction(metric: str) -> str:
+    return key(re.sub(r"(?i):(lower|higher)$", "", metric))
+
+
+# Pooling the suites
+
+
+def _pool(suites: Mapping[str, Scores], versions: tuple[str, str], typed: list[str]) -> Scores:
+    """One table, with a column for each pooled metric that is empty in the suites that lack it."""
+    pooled = _pool_metrics(suites, typed)
+    cluster = next(filter(None, (scores.cluster for scores in suites.values())), None)
+    frames, origins = [], list[Origin]()
+    for suite, scores in suites.items():
+        frame = scores.frame.rename({"suite": "metadata.suite"}, strict=False)
+        values = [
+            frame[by_suite[suite].column].alias(metric.column)
+            for metric, by_suite in pooled
+            if suite in by_suite
+        ]
+        frame = frame.select(pl.exclude("^_metric .*$")).with_columns(
+            *values,
+            case=f"{suite}/" + pl.col("case"),
+            version=pl.col("version").replace_strict(scores.versions, versions),
+            suite=pl.lit(suite),
+            _suite=pl.lit(suite),
+            _origin=pl.col("_origin") + len(origins),
+        )
+        if cluster and cluster not in frame:
+            frame = frame.with_columns(pl.col("case").alias(cluster))
+        frames.append(frame)
+        origins += scores.origins
+
+    parts, (first, *others) = list(suites.values()), [metric for metric, _ in pooled]
+    decides_everywhere = all(
+        scores.first_decides and suite in pooled[0].by_suite for suite, scores in suites.items()
+    )
+    return replace(
+        parts[0],
+        frame=pl.concat(frames, how="diagonal_relaxed").with_columns(score=pl.col(first.column)),
+        versions=versions,
+        metric=first,
+        others=tuple(others),
+        first_decides=bool(typed) or decides_everywhere,
+        origins=tuple(origins),
+        names={
+            name: column for part in parts for name, column in part.names.items() if name != "suite"
+        },
+        notes=tuple(dict.fromkeys(note for part in parts for note in part.notes)),
+        inferences=tuple(inference for part in parts for inference in part.inferences),
+        ordered=True,
+        unpairable=next(filter(None, (part.unpairable for part in parts)), None),
+        unfinished=(),  # TRANSITIONAL
+        runs=tuple(_pool_runs(parts, side, version) for side, version in enumerate(versions)),
+        cluster=cluster,
+        has_suites=True,
+        classifier=next(filter(None, (part.classifier for part in parts)), None),
+        left_out={
+            f"{metric} of {suite}": tuple(versions[scores.versions.index(name)] for name in lacking)
+            for suite, scores in suites.items()
+            for metric, lacking in scores.left_out.items()
+        },
+    )
+
+
+def _pool_runs(suites: Sequence[Scores], side: int, version: str) -> Run:
+    """The run of every suite's old version (`side` is 0) or new version (1)."""
+    runs = [run for suite in suites for run in suite.runs if run.version == suite.versions[side]]
+    return Run(
+        version,
+        inputs=tuple(source for run in runs for source in run.inputs),
+        started=min((run.started for run in runs if run.started), default=None),
+        finished=all(run.finished for run in runs),
+    )
+
+
+def _pool_metrics(suites: Mapping[str, Scores], typed: list[str]) -> list[_PooledMetric]:
+    """The metrics that the suites measure, starting with those `typed` in `--metric`."""
+    groups: dict[tuple[Any, ...], dict[str, Metric]] = {}
+    for suite, scores in suites.items():
+        for metric in scores.metrics:
+            scale = metric.scale
+            kind = key(metric.name), scale.bounds, scale.lower_is_better, metric.statistic
+            groups.setdefault(kind, {})[suite] = metric
+    uses = Counter(name for name, *_ in groups)
+    order = [key(text) if key(text) in uses else _without_direction(text) for text in typed]
+    for text, name in zip(typed, order, strict=True):
+        if name not in uses and not any(known.endswith(name) for known in uses):
+            raise InputError("{} names {}, which no suite has.", Option("metric"), UserText(text))
+    rank = {name: index for index, name in enumerate(dict.fromkeys(order))}
+    kinds = sorted(groups, key=lambda kind: rank.get(kind[0], len(rank)))
+    return [_pooled_metric(groups[kind], name_is_shared=uses[kind[0]] > 1) for kind in kinds]
+
+
+def _pooled_metric(by_suite: Mapping[str, Metric], name_is_shared: bool) -> _PooledMetric:
+    first = next(iter(by_suite.values()))
+    name = f"{first.name} ({', '.join(by_suite)})" if name_is_shared else first.name
+    pass_fail = all(metric.scale.pass_fail for metric in by_suite.values())
+    scale = replace(first.scale, pass_fail=pass_fail)
+    return _PooledMetric(replace(first, name=name, scale=scale, column=f"_metric {name}"), by_suite)

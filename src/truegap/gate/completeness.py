@@ -30,7 +30,7 @@ def unfinished_runs(study: Study, versions: Iterable[str]) -> Iterator[Check]:
     if study.design.sequential or study.method.missing == "drop":
         return
     for version in versions:
-        if version in study.scores.unfinished:
+        if not study.scores.finished(version):
             yield _objection(
                 "The run of {} is not whole, so it cannot pass a gate. Finish it, or add {} to "
                 "judge the cases that it has.",

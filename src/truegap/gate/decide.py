@@ -21,6 +21,7 @@ from truegap.gate.thresholds import require_directions, validate_rules
 from truegap.render.phrases import gap_text
 
 if TYPE_CHECKING:
+    from truegap.gate.guards import Guards
     from truegap.sections.slices import GapSlices
 
 
@@ -104,6 +105,16 @@ def slice_objections(slices: "GapSlices | None") -> tuple[Check, ...]:
     """An objection for each metric that dropped significantly in any of the `slices`."""
     tables = slices.tables if slices else ()
     return tuple(_slice_objection(table) for table in tables if table.dropped)
+
+
+def guard_objections(guards: "Guards | None") -> Iterator[Check]:
+    """An objection to each of the `guards` that is not held."""
+    for guard in guards.checks if guards else ():
+        if guard.status != "held":
+            change = guard.ratio or guard.gap
+            reason = f"The guard {guard.guard} is {guard.status.replace('_', ' ')}"
+            reason += f": {guard.change}." if change else ". " + guard.reason
+            yield Check(guard.guard, False, reason, estimate=change)
 
 
 def _slice_objection(table: "GapSlices") -> Check:

@@ -143,7 +143,6 @@ def check_guards(study: Study, limits: Sequence[Limit], alpha_share: float) -> G
             )
         return None
     limits = [parse_guards(t)[0] if isinstance(t, str) else t for t in limits]  # type: ignore[unreachable]  # TRANSITIONAL
-    limits = [limit.in_table(study.scores.find) for limit in limits]
     family_size = round(sum(not limit.amount for limit in limits) / alpha_share)
     checks = tuple(_GuardedMetric.of(study, limit).check(family_size) for limit in limits)
     expenses, notes = compare_expenses(study)
@@ -169,7 +168,7 @@ class _GuardedMetric:
 
     @classmethod
     def of(cls, main: Study, limit: Limit) -> "_GuardedMetric":
-        study = study_named(main, limit.name, Option("guard"))
+        study = study_named(main, limit.name)
         metric = study.scores.metric
         name = split_name(limit.name, main.scores.find)[0] or limit.name
         decides = main.scores.find(name) == "score"

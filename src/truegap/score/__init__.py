@@ -1,4 +1,8 @@
-"""`truegap.score`."""
+"""`truegap.score`: how good is each version?
+
+This module holds the public function and its options, and imports nothing heavy. `scoring` does
+the work.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated
@@ -12,6 +16,8 @@ if TYPE_CHECKING:
 
 
 class ScoreOptions(StudyOptions, total=False):
+    """The options of `score`, beside those of every study."""
+
     gate: Annotated[
         Names,
         Declaration("Exit 1 unless a score is at-least:80% or at-most:2%.", "RULE", repeats=True),
@@ -21,7 +27,7 @@ class ScoreOptions(StudyOptions, total=False):
     ]
 
 
-@public("score")
+@public("score", ScoreOptions)
 def score(
     *sources: object,
     gate: Names | None = None,
@@ -63,16 +69,29 @@ def score(
     sheet: str | None = None,
     separator: str | None = None,
 ) -> "Scoring":
-    """Each version's score, with its interval. `margin` is the half-width that you want.
+    """Estimate each version's score, with its confidence interval.
 
-    The cases are taken as a random sample of those that you care about.
+    The cases are taken as a random sample of those that you care about. To say which of two
+    versions is better, use `compare`.
 
-    >>> found = score([1] * 45 + [0] * 5).versions[0].score
-    >>> found.estimate, round(found.low, 3), round(found.high, 3)
+    Args:
+        *sources: The results of one or more versions. A source is a file, a folder, a data frame,
+            a sequence of scores or a mapping from case to score.
+
+    Returns:
+        A `Scoring`, with each version's score in each metric.
+
+    Raises:
+        InputError: If the sources or options cannot be used. A gate that fails raises nothing:
+            look at `passed`.
+
+    >>> rate = score([1] * 45 + [0] * 5).versions[0].score
+    >>> rate.estimate, round(rate.low, 3), round(rate.high, 3)
     (0.9, 0.786, 0.957)
     """
-    given = given_options(ScoreOptions, locals())
-    from truegap.pipeline import under_every_reading
-    from truegap.score.scoring import score
+    options = given_options(ScoreOptions, locals())
+    from truegap.pipeline.read import read
+    from truegap.pipeline.steps import run_steps
+    from truegap.score.scoring import analyse_scores, resolve_score
 
-    return under_every_reading(score, sources, given)
+    return run_steps(read(sources, options), options, resolve_score, analyse_scores)

@@ -1,23 +1,28 @@
-"""How good is each version?"""
+"""How good is each version? Its score in each metric, with a confidence interval.
+
+Each interval holds by itself, with no correction for multiple comparisons. The margin, the gate and
+the optional sections are about the first metric.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from truegap.core.cases import Cases
-from truegap.core.messages import InputError, Note, Option
-from truegap.core.options import Names
-from truegap.core.rules import parse_rules
+from truegap.core.messages import InputError, Message, Note, Option
+from truegap.core.spec import Spec
+from truegap.pipeline.read import Inputs
+from truegap.pipeline.resolve import refuse_single_metric_options, resolve_scores, resolve_spec
 from truegap.core.scores import EXPENSES
 from truegap.core.units import Amount, Unit, about, counted, level
-from truegap.estimate.assemble import load, open_studies
+from truegap.estimate.assemble import Dataset, open_studies
 from truegap.estimate.power import POWER, cases_for_margin
 from truegap.estimate.study import Study
 from truegap.gate.check import Gate
-from truegap.gate.rules import gate_on_scores
+from truegap.gate.decide import gate_scores
 from truegap.render.blocks import Block, Grid, Headline, Interval, Intervals, Text
 from truegap.render.phrases import interval_row, score_text, worth_text
-from truegap.render.result import HIDDEN, Result, Section
+from truegap.render.result import HIDDEN, Outcome, Result, Section
 from truegap.score import ScoreOptions
 from truegap.sections.summary import (
     Margin,
@@ -40,12 +45,28 @@ if TYPE_CHECKING:
     from truegap.sections.stability import Stability
 
 
-# MERGED: The result of `score`.
+@dataclass(frozen=True, kw_only=True)
+class ScoreSpec(Spec):
+    """What to score, and how.
+
+    Attributes:
+        margin: The half-width wanted for each confidence interval, as typed. Its size depends on
+            the scale of the statistic.
+    """
+
+    margin: Amount | None = None
 
 
 @dataclass(frozen=True)
 class MetricScores:
-    """Each version's score in one metric."""
+    """Each version's score in one metric.
+
+    Attributes:
+        name: The metric's name.
+        lower_is_better: Its direction; None if nothing says which way is good.
+        versions: The score of each version that has one.
+        unit: How to write the scores.
+    """
 
     name: str
     lower_is_better: bool | None
@@ -59,14 +80,29 @@ class MetricScores:
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Scoring(Result):
-    """Each version's score. `detectable` is the gap that separate sets of this size would show."""
+    """The result of `score`. An optional section is None if absent.
+
+    Attributes:
+        versions: Each version's score in the first metric.
+        confidence: The confidence level of each interval.
+        detectable: The minimum detectable effect between two separate sets of this many cases.
+        metric: The first metric.
+        metrics: The scores in every metric, starting with that one.
+        first_decides: Whether the first metric leads, or is only one of several.
+        gate: The outcome of the gate, if there was one.
+        correction: How the grader's mistakes were corrected.
+        confusion: A classifier's errors by class.
+        slices: The scores in each slice.
+        expenses: Cost and latency.
+        noise: Where the variance comes from, if cases were repeated.
+        stability: How consistently repeated cases pass.
+    """
 
     versions: tuple[VersionScore, ...]
     confidence: float
     detectable: float
     metric: MetricSummary
     metrics: tuple[MetricScores, ...] = ()
-    # Whether the first of several metrics was named, and so leads.
     first_decides: bool = field(default=True, metadata=HIDDEN)
     gate: Gate | None = None
     correction: "Correction | None" = None
@@ -80,13 +116,19 @@ class Scoring(Result):
     def passed(self) -> bool:
         return self.gate is None or self.gate.passed
 
+    def outcome(self) -> Outcome:
+        return Outcome(
+            passed=self.gate.passed if self.gate else None,
+            scores={row.version: row.score for row in self.versions},
+        )
+
     def frame_rows(self) -> Iterable[object]:
         if len(self.metrics) < 2:
             return self.versions
         return [
-            {"metric": metric.name, "version": one.version, "cases": one.cases, "score": one.score}
+            {"metric": metric.name, "version": row.version, "cases": row.cases, "score": row.score}
             for metric in self.metrics
-            for one in metric.versions
+            for row in metric.versions
         ]
 
     def body(self) -> Iterator[Block]:
@@ -94,12 +136,12 @@ class Scoring(Result):
         yield self._headline()
         if self.gate:
             yield self.gate.headline()
-        yield from self._scorecard() if len(self.metrics) > 1 else (self._picture(),)
+        yield from self._scorecard() if len(self.metrics) > 1 else (self._chart(),)
         if (first := self.versions[0]).effective_cases is not None:
             worth = worth_text(first.cases, first.clusters, first.effective_cases)
             yield Text(f"For {first.version}, {worth}" if several else worth)
-        parts = (self.confusion, self.slices, self.expenses, self.noise, self.stability)
-        for section in (self.correction, *parts):
+        details = (self.confusion, self.slices, self.expenses, self.noise, self.stability)
+        for section in (self.correction, *details):
             yield from section.blocks() if section else ()
         yield from self._margins()
         if not self.first_decides:
@@ -116,24 +158,24 @@ class Scoring(Result):
     def small_print(self) -> Iterable[str]:
         if len(self.metrics) < 2:
             return self.metric.small_print(self.versions[0].score.method)
-        methods = (one.score.method for metric in self.metrics for one in metric.versions)
+        methods = (row.score.method for metric in self.metrics for row in metric.versions)
         return [f"Method: {', '.join(dict.fromkeys(methods))}."]
 
-    def _picture(self) -> Intervals:
+    def _chart(self) -> Intervals:
         unit, rows = self.metric.unit, []
-        for one in self.versions:
-            text = f"{score_text(one.score, unit)}  {one.basis}" if self.versions[1:] else ""
-            rows.append(interval_row(one.version, one.score, text))
+        for row in self.versions:
+            text = f"{score_text(row.score, unit)}  {row.basis}" if self.versions[1:] else ""
+            rows.append(interval_row(row.version, row.score, text))
         return Intervals("Scores", tuple(rows), unit, gaps=False)
 
     def _scorecard(self) -> Iterator[Block]:
         """A plot for each unit, since a rating and a rate share no axis."""
         plots: dict[Unit, list[Interval]] = {}
         for metric in self.metrics:
-            for one in metric.versions:
-                label = f"{metric.label}, {one.version}" if self.versions[1:] else metric.label
-                text = score_text(one.score, metric.unit)
-                plots.setdefault(metric.unit, []).append(interval_row(label, one.score, text))
+            for row in metric.versions:
+                label = f"{metric.label}, {row.version}" if self.versions[1:] else metric.label
+                text = score_text(row.score, metric.unit)
+                plots.setdefault(metric.unit, []).append(interval_row(label, row.score, text))
         for unit, rows in plots.items():
             yield Intervals("Scores", tuple(rows), unit, gaps=False)
 
@@ -146,140 +188,142 @@ class Scoring(Result):
             return Headline("SCORES", reason)
         if len(self.versions) > 1:
             return Headline("SCORES", f"{len(self.versions)} versions, each with its {interval}")
-        [one] = self.versions
-        unit = self.metric.unit.showing(one.score.margin)
-        what = f"the score of {one.version}"
+        [row] = self.versions
+        unit = self.metric.unit.showing(row.score.margin)
+        what = f"the score of {row.version}"
         if self.metric.words:
-            what = f"{one.version}'s {self.metric.words.removeprefix('the ')}"
+            what = f"{row.version}'s {self.metric.words.removeprefix('the ')}"
         reason = (
             f"is {what} "
-            f"({interval} {unit.interval(one.score.low, one.score.high)}), from {one.basis}"
+            f"({interval} {unit.interval(row.score.low, row.score.high)}), from {row.basis}"
         )
-        if one.passed is not None:
+        if row.passed is not None:
             reason += " cases"
         if self.correction:
             reason += ", corrected for the grader's mistakes"
-        return Headline(unit.score(one.score.estimate), reason)
+        return Headline(unit.score(row.score.estimate), reason)
 
     def _margins(self) -> Iterator[Block]:
         unit, rows = self.metric.unit, []
-        for one in self.versions:
-            if (margin := one.margin) is None:
+        for row in self.versions:
+            if (margin := row.margin) is None:
                 return
             target, state = unit.size(margin.target), "reached"
             if not margin.reached and self.correction:
-                times = margin.cases_needed / one.cases
+                times = margin.cases_needed / row.cases
                 state = f"not reached: it takes about {times:.1f} times the labels and cases"
             elif not margin.reached:
                 state = f"not reached: it takes about {about(margin.more_cases)} more cases"
-            rows.append((one.version, f"±{unit.size(one.score.margin)}", state))
+            rows.append((row.version, f"±{unit.size(row.score.margin)}", state))
         if len(rows) == 1:
             yield Text(f"The score is known to {rows[0][1]}, so a margin of ±{target} is {state}.")
         else:
             yield Grid(("", "known to", f"a margin of ±{target} is"), tuple(rows))
 
 
-# MERGED: How good is each version?
+def resolve_score(inputs: Inputs, options: ScoreOptions) -> tuple[Dataset, ScoreSpec]:
+    """Give the columns of the `inputs` their roles, and parse the `options`."""
+    scores = resolve_scores(inputs, options, paired=False, several_metrics=True)
+    refuse_single_metric_options(scores, options)
+    margin = str(options["margin"]).lstrip("±") if "margin" in options else None
+    return resolve_spec(inputs, scores, options, ScoreSpec, expenses=True, margin=margin)
 
 
-def score(sources: Sequence[object], given: ScoreOptions) -> Scoring:
-    scores = load(sources, given, paired=False, several=True)
-    found = scoring(open_studies(scores, given), given.get("margin"), given.get("gate"))
-    return replace(found, first_decides=scores.first_decides)
+def analyse_scores(data: Dataset, spec: ScoreSpec) -> Scoring:
+    """Score every version in `data`, as `spec` says."""
+    return _analyse(open_studies(data, spec), spec)
 
 
-def scoring(
-    studies: Sequence[Study], margin: Amount | None = None, gate: Names | None = None
-) -> Scoring:
-    """Score every version in each metric. The margin, the gate and the parts are the first's."""
-    study = studies[0]
+def _analyse(studies: Sequence[Study], spec: ScoreSpec) -> Scoring:  # TRANSITIONAL: inline
+    study, *others = studies
     scale = study.scores.scale
-    target = None if margin is None else scale.gap(str(margin).lstrip("±"), Option("margin"))
-    rules = parse_rules(gate, study.scores.metric)
-    everything = list(study.cases.values())
-    names, left_out = scored_versions(study)
+    margin = None if spec.margin is None else scale.gap(spec.margin, Option("margin"))
+    names, unscored_versions = scored_versions(study)
     sides = [study.cases[name] for name in names]
     if not sides:
         raise InputError("Nothing to score: no answer has a score. Look for errors in the run.")
-    versions = tuple(_version(study, side, target) for side in sides)
+
+    versions = tuple(_version_score(study, side, margin) for side in sides)
     sections = _sections(study, sides)
-    widest = max(version.score.margin for version in versions)
+    on_cases = list(case_notes(study, list(study.cases.values())))
     notes = [
         *study.notes,
-        *case_notes(study, everything),
-        *left_out,
-        *(note for other in studies[1:] for note in _unscored_notes(other, study)),
-        *_other_readings(study, versions),
-        *(note for section in sections.values() for note in section.notes),
+        *on_cases,
+        *unscored_versions,
+        *(note for other in others for note in _other_metric_notes(other, on_cases)),
+        *_as_failures_notes(versions, scale.unit),
+        *(note for section in sections.values() if section for note in section.notes),
     ]
+    # The gap between two independent scores has √2 times the margin of either.
+    gap_margin = max(version.score.margin for version in versions) * 2**0.5
+    detectable = detectable_from(gap_margin, study.method.alpha, POWER)
     return Scoring(
         versions=versions,
         confidence=study.method.confidence,
-        detectable=min(
-            detectable_from(widest * 2**0.5, study.method.alpha, POWER), scale.high - scale.low
-        ),
+        detectable=min(detectable, scale.high - scale.low),
         metric=metric_of(study),
-        metrics=(_metric(study, versions), *map(_other_metric, studies[1:])),
-        gate=gate_on_scores(rules, study, everything) if rules else None,
+        metrics=(_metric_scores(study, versions), *map(_other_metric_scores, others)),
+        first_decides=spec.first_decides,
+        gate=gate_scores(spec.gate, study),
         notes=tuple(dict.fromkeys(notes)),
         inputs=study.scores.inputs,
         **sections,
     )
 
 
-def _metric(study: Study, versions: tuple[VersionScore, ...]) -> MetricScores:
+def _version_score(study: Study, all_cases: Cases, margin: float | None) -> VersionScore:
+    cases = study.unscored.counted(all_cases)
+    row = version_score(study, cases, all_cases)
+    if study.design.cluster or study.design.weights:
+        clusters, effective_cases = worth_in_cases(study.sample(cases))
+        row = replace(row, clusters=clusters, effective_cases=effective_cases)
+    if (as_failures := study.unscored.as_failures(all_cases)) is not None:
+        failing = study.score(as_failures).at(study.method.alpha)
+        row = replace(row, score_unscored_as_failures=failing)
+    if margin is not None:
+        needed = cases_for_margin(study, cases, row.score, margin)
+        reached = row.score.margin <= margin
+        row = replace(row, margin=Margin(margin, reached, needed, max(needed - cases.size, 0)))
+    return row
+
+
+def _metric_scores(study: Study, versions: tuple[VersionScore, ...]) -> MetricScores:
     metric = study.scores.metric
     return MetricScores(metric.name, metric.scale.lower_is_better, versions, metric.scale.unit)
 
 
-def _other_metric(study: Study) -> MetricScores:
-    names = scored_versions(study)[0]
-    return _metric(study, tuple(_version(study, study.cases[name], None) for name in names))
+def _other_metric_scores(study: Study) -> MetricScores:
+    names, _ = scored_versions(study)
+    versions = tuple(_version_score(study, study.cases[name], None) for name in names)
+    return _metric_scores(study, versions)
 
 
-def _unscored_notes(study: Study, first: Study) -> Iterator[Note]:
-    """The notes on another metric's cases, where they are not those of the first."""
-    said = set(case_notes(first, list(first.cases.values())))
+def _other_metric_notes(study: Study, on_first_metric: Sequence[Note]) -> Iterator[Note]:
     for note in case_notes(study, list(study.cases.values())):
-        if note not in said:
-            yield replace(note, message=f"{study.scores.metric.name}: {note.message}")
+        if note not in on_first_metric:
+            yield replace(note, message=Message("{}: {}", study.scores.metric.name, note.message))
 
 
-def _version(study: Study, everything: Cases, target: float | None) -> VersionScore:
-    cases = study.counted_cases(everything)
-    found = version_score(study, cases, everything)
-    if study.design.cluster or study.design.weights:
-        clusters, effective = worth_in_cases(study.sample(cases))
-        found = replace(found, clusters=clusters, effective_cases=effective)
-    if (harsh := study.unscored.as_failures(everything)) is not None:
-        failing = study.score(harsh).at(study.method.alpha)
-        found = replace(found, score_unscored_as_failures=failing)
-    if target is not None:
-        needed = cases_for_margin(study, cases, found.score, target)
-        reached = found.score.margin <= target
-        found = replace(found, margin=Margin(target, reached, needed, max(needed - cases.size, 0)))
-    return found
-
-
-def _other_readings(study: Study, versions: tuple[VersionScore, ...]) -> Iterator[Note]:
-    readings = [
-        f"{version.version} scores {score_text(failing, study.scores.scale.unit)}"
-        for version in versions
-        if (failing := version.score_unscored_as_failures)
+def _as_failures_notes(versions: Sequence[VersionScore], unit: Unit) -> Iterator[Note]:
+    scores = [
+        f"{row.version} scores {score_text(row.score_unscored_as_failures, unit)}"
+        for row in versions
+        if row.score_unscored_as_failures
     ]
-    if readings:
-        message = f"With unscored answers counted as failures, {'; '.join(readings)}."
+    if scores:
+        message = f"With unscored answers counted as failures, {'; '.join(scores)}."
         yield Note("unscored_as_failures", message)
 
 
 def _sections(study: Study, sides: list[Cases]) -> dict[str, Any]:
-    """The optional parts of a result. Each is loaded only where it applies."""
+    """The optional sections, by their fields' names. Each is imported only where it applies."""
+    scores = study.scores
     sections: dict[str, Section | None] = {}
     if study.corrected:
         from truegap.sections.correction import score_correction
 
         sections["correction"] = score_correction(study, sides)
-    if "_prediction" in study.scores.frame:
+    if scores.classifier and scores.classifier.predicts_classes:
         from truegap.sections.confusion import score_confusion
 
         sections["confusion"] = score_confusion(study, sides)
@@ -287,14 +331,19 @@ def _sections(study: Study, sides: list[Cases]) -> dict[str, Any]:
         from truegap.sections.slices import score_slices
 
         sections["slices"] = score_slices(study, sides)
-    if set(study.scores.frame.columns).intersection(EXPENSES):
+    if any(name in scores.frame for name in EXPENSES):
         from truegap.sections.expenses import score_expenses
 
         sections["expenses"] = score_expenses(study, sides)
-    if any(side.rows > side.size for side in sides):
+    has_repeats = any(side.rows > side.size for side in sides)
+    if has_repeats:
         from truegap.sections.noise import score_noise
         from truegap.sections.stability import score_stability
 
         sections["noise"] = score_noise(study, sides)
         sections["stability"] = score_stability(study, sides)
-    return {name: section for name, section in sections.items() if section is not None}
+    return sections
+
+
+def scoring(studies: Sequence[Study], margin: Amount | None = None) -> Scoring:  # TRANSITIONAL
+    return _analyse(studies, ScoreSpec(margin=margin))
