@@ -146,7 +146,7 @@ def test_a_slice_is_judged_by_how_far_the_whole_comparison_has_come():
     old, new = changed(0, 15, 1000)
     frame = table(np.array([old, new], float), topic=np.arange(1000) // 100)
     result = truegap.compare(frame, old="v0", by="topic", sequential=True, budget=1000)
-    assert list(result.slices.objections())
+    assert result.slices.dropped
 
 
 @pytest.mark.parametrize("options", [{"method": "bootstrap"}, {"statistic": "median"}])

@@ -142,7 +142,7 @@ def check_guards(study: Study, limits: Sequence[Limit], alpha_share: float) -> G
                 Option("guard"),
             )
         return None
-    limits = [parse_guards(t)[0] if isinstance(t, str) else t for t in limits]  # type: ignore[unreachable]  # TRANSITIONAL
+    limits = [parse_guards(t)[0] if isinstance(t, str) else t for t in limits]  # noqa: E501  # TRANSITIONAL
     family_size = round(sum(not limit.amount for limit in limits) / alpha_share)
     checks = tuple(_GuardedMetric.of(study, limit).check(family_size) for limit in limits)
     expenses, notes = compare_expenses(study)

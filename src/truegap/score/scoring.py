@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING, Any
 
 from truegap.core.cases import Cases
 from truegap.core.messages import InputError, Message, Note, Option
-from truegap.core.spec import Spec
-from truegap.pipeline.read import Inputs
-from truegap.pipeline.resolve import refuse_single_metric_options, resolve_scores, resolve_spec
 from truegap.core.scores import EXPENSES
+from truegap.core.spec import Spec
 from truegap.core.units import Amount, Unit, about, counted, level
 from truegap.estimate.assemble import Dataset, open_studies
 from truegap.estimate.power import POWER, cases_for_margin
 from truegap.estimate.study import Study
 from truegap.gate.check import Gate
 from truegap.gate.decide import gate_scores
+from truegap.pipeline.read import Inputs
+from truegap.pipeline.resolve import refuse_single_metric_options, resolve_scores, resolve_spec
 from truegap.render.blocks import Block, Grid, Headline, Interval, Intervals, Text
 from truegap.render.phrases import interval_row, score_text, worth_text
 from truegap.render.result import HIDDEN, Outcome, Result, Section
