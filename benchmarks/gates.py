@@ -14,9 +14,8 @@ import numpy as np
 import polars as pl
 
 import truegap
-from truegap.compare.comparison import shared_sections
-from truegap.compare.scorecard import Card
-from truegap.estimate.assemble import load, open_studies
+from truegap.compare.comparison import decide_comparison, resolve_compare
+from truegap.pipeline.read import read
 
 Floats = np.ndarray[Any, np.dtype[np.float64]]
 # The sizes of SWE-bench Verified's repositories.
@@ -35,8 +34,12 @@ def table(**columns: Any) -> pl.DataFrame:
     """A tuple gives a column's values for old and new; anything else is the same for both."""
     sides = []
     for place, version in enumerate(("old", "new")):
-        own = {name: one[place] if isinstance(one, tuple) else one for name, one in columns.items()}
-        sides.append(pl.DataFrame(own).with_row_index("case").with_columns(version=pl.lit(version)))
+        side = {
+            name: cells[place] if isinstance(cells, tuple) else cells
+            for name, cells in columns.items()
+        }
+        frame = pl.DataFrame(side).with_row_index("case")
+        sides.append(frame.with_columns(version=pl.lit(version)))
     return pl.concat(sides)
 
 
@@ -53,10 +56,10 @@ def clustered(
     """A fifth of the cases change, and within a cluster the changes have this correlation."""
     cluster = np.repeat(np.arange(len(sizes)), sizes)
     shares = np.array([0.1 + drop, 0.8 - drop, 0.1])
-    own = np.tile(shares, (len(sizes), 1))
+    chances = np.tile(shares, (len(sizes), 1))
     if correlation:
-        own = rng.dirichlet(shares * (1 / correlation - 1), len(sizes))
-    change = (rng.random((len(cluster), 1)) > own.cumsum(1)[cluster, :2]).sum(1) - 1
+        chances = rng.dirichlet(shares * (1 / correlation - 1), len(sizes))
+    change = (rng.random((len(cluster), 1)) > chances.cumsum(1)[cluster, :2]).sum(1) - 1
     return table(score=((change <= 0) * 1.0, (change >= 0) * 1.0), cluster=cluster)
 
 
@@ -97,18 +100,17 @@ def settings(drop: float) -> Iterator[tuple[str, Any, dict[str, Any]]]:
 def pass_rate(make: Any, options: Any, runs: int) -> float:
     """The table is read once, and each run's values are put in it: reading is most of the time."""
     rng, passed = np.random.default_rng(0), 0
-    scores = load([make(rng)], options, columns=options.get("guard", ()), several=True)
+    options = {**options, "gate": "not-worse"}
+    data, spec = resolve_compare(read([make(rng)], options), options)
+    scores = data.scores
     for _ in range(runs):
         fresh = make(rng)
-        values = [fresh[name] for name in fresh.columns[1:-1] if name in scores.frame]
-        values = [one for one in values if one.name != "score"]
-        values += [fresh[one.name].alias(one.column) for one in scores.metrics]
+        names = [name for name in fresh.columns[1:-1] if name in scores.frame and name != "score"]
+        values = [fresh[name] for name in names]
+        metrics = (*scores.metrics, *scores.auxiliary.values())
+        values += [fresh[metric.name].alias(metric.column) for metric in metrics]
         frame = scores.frame.with_columns(values).with_columns(score=scores.metric.column)
-        run = replace(scores, frame=frame)
-        card = Card.of(open_studies(run, options), run)
-        sections = shared_sections(card, options).values()
-        objections = [reason for section in sections if section for reason in section.objections()]
-        passed += card.gate("not-worse", objections).passed
+        passed += decide_comparison(replace(data, scores=replace(scores, frame=frame)), spec).passed
     return passed / runs
 
 
@@ -143,14 +145,14 @@ def main() -> None:
     parser.add_argument("study", choices=("unchanged", "regressions", "metrics", "swebench"))
     parser.add_argument("--runs", type=int, default=1000)
     parser.add_argument("--data", type=Path, default=Path("../shared/data"))
-    given = parser.parse_args()
-    if given.study == "swebench":
-        swebench(given.data)
-    elif given.study == "metrics":
-        metrics(given.runs)
+    arguments = parser.parse_args()
+    if arguments.study == "swebench":
+        swebench(arguments.data)
+    elif arguments.study == "metrics":
+        metrics(arguments.runs)
     else:
-        for name, make, options in settings(0.0 if given.study == "unchanged" else 0.15):
-            print(f"{name}: passes {pass_rate(make, options, given.runs):.1%}", flush=True)
+        for name, make, options in settings(0.0 if arguments.study == "unchanged" else 0.15):
+            print(f"{name}: passes {pass_rate(make, options, arguments.runs):.1%}", flush=True)
 
 
 if __name__ == "__main__":

@@ -158,7 +158,7 @@ def test_methods_with_poor_tails_are_refused(options):
 def test_the_path_shows_what_each_earlier_look_would_have_said():
     old, new = answers(np.random.default_rng(2), [0.7, 0.8], 200).tolist()
     result = truegap.compare(old, new, sequential=True, budget=400)
-    path = {one.cases: one.gap for one in result.sequential.path}
+    path = {point.cases: point.gap for point in result.sequential.path}
     assert path[100] == truegap.compare(old[:100], new[:100], sequential=True, budget=400).gap
     assert path[200] == result.gap
     assert any(isinstance(block, Lines) for block in result.blocks())

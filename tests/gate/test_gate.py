@@ -90,24 +90,24 @@ def test_two_clusters_cannot_excuse_most_cases_breaking(broken):
 @pytest.mark.parametrize("statistic", ["f1", "recall"])
 def test_two_clusters_cannot_excuse_a_classifier_that_is_always_wrong(statistic):
     truth = [1, 0] * 30
-    said = truth, [1 - one for one in truth]
+    said = truth, [1 - label for label in truth]
     frame = versions(truth, truth, cluster=["a"] * 30 + ["b"] * 30, truth=truth, said=said)
     call = {"prediction": "said", "truth": "truth", "statistic": statistic}
     assert not compare(frame.drop("score"), gate="not-worse", **call).passed
 
 
-def test_a_drop_in_one_of_two_clusters_may_be_that_clusters_luck():
+def test_a_drop_in_one_of_two_clusters_may_be_chance():
     old, new = [1] * 90 + [0] * 10, [0] * 20 + [1] * 80
     assert compare(versions(old, new, cluster=["a"] * 50 + ["b"] * 50), gate="not-worse").passed
 
 
 @pytest.mark.parametrize(
-    "allowance", [{"tried": 50}, {"sequential": True}, {"sequential": True, "budget": 5000}]
+    "adjustment", [{"tried": 50}, {"sequential": True}, {"sequential": True, "budget": 5000}]
 )
-def test_an_allowance_that_hides_a_drop_from_the_verdict_does_not_hide_it_from_the_gate(allowance):
-    result = compare(*WORSE, gate="not-worse", **allowance)
+def test_an_alpha_adjustment_may_hide_a_drop_from_the_verdict_but_not_from_the_gate(adjustment):
+    result = compare(*WORSE, gate="not-worse", **adjustment)
     assert (result.verdict, result.passed) == ("not_proven", False)
-    assert compare(*UNSURE, gate="not-worse", **allowance).passed
+    assert compare(*UNSURE, gate="not-worse", **adjustment).passed
 
 
 def test_a_conservative_interval_does_not_loosen_the_gate():
@@ -116,7 +116,7 @@ def test_a_conservative_interval_does_not_loosen_the_gate():
     assert (result.verdict, result.passed) == ("not_proven", False)
 
 
-def test_an_allowance_does_not_hide_a_broken_slice():
+def test_an_alpha_adjustment_does_not_hide_a_broken_slice():
     frame = changed(sql=(0, 8, 100), chat=(8, 0, 100))
     result = compare(frame, by="topic", tried=100, gate="not-worse")
     assert not result.passed
@@ -137,7 +137,7 @@ def test_similarities_that_all_fell_a_little_fail(options):
 def test_a_few_labels_do_not_excuse_a_drop_that_the_grader_proves():
     old, new = paired(300, 10, 50, 40)
     labels = tuple(
-        [one if case % 20 == 0 else None for case, one in enumerate(side)] for side in (old, new)
+        [mark if case % 20 == 0 else None for case, mark in enumerate(side)] for side in (old, new)
     )
     result = compare(versions(old, new, human=labels), labels="human", gate="not-worse")
     assert (result.verdict, result.passed) == ("not_proven", False)

@@ -28,8 +28,8 @@ def amounts(size, factor=1.0, seed=0):
 
 def test_cost_appears_unasked_with_the_jackknife_ratio():
     [cost] = run(cost=([1, 2, 3, 4, 10], [2, 2, 5, 5, 16])).guards.expenses
-    found = (cost.ratio.estimate, cost.ratio.low, cost.ratio.high)
-    assert found == pytest.approx((1.5, 1.1966, 1.8804), abs=1e-4)
+    ratio = (cost.ratio.estimate, cost.ratio.low, cost.ratio.high)
+    assert ratio == pytest.approx((1.5, 1.1966, 1.8804), abs=1e-4)
 
 
 @pytest.mark.parametrize(("size", "ranks"), [(72, (64, 72)), (100, (90, 100)), (200, (184, 197))])

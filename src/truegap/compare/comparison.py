@@ -48,15 +48,13 @@ from truegap.pipeline.resolve import refuse_single_metric_options, resolve_score
 from truegap.render.blocks import Block, Detail, Headline, Intervals, Text
 from truegap.render.phrases import TONES, Verdict, gap_text, interval_row, label, worth_text
 from truegap.render.result import HIDDEN, Outcome, Section
+from truegap.sections.notes import case_notes, pair_notes, verdict_notes
 from truegap.sections.summary import (
     MetricSummary,
     VersionScore,
-    case_notes,
     metric_of,
     overview,
-    pair_notes,
     score_table,
-    verdict_notes,
     version_score,
     worth_in_cases,
 )
@@ -236,7 +234,7 @@ class Comparison(Explained):
         if len(self.metrics) > 1:
             reason += f" in {label(self.metric.name, self.metric.statistic)}"
         elif self.metric.words:
-            reason += f" in {self.metric.words}"
+            reason += " in " + self.metric.words
         if self.metric.lower_is_better:
             reason += ", where lower is better"
         if self.correction:

@@ -15,13 +15,13 @@ from truegap.core.cases import Cases, Pairs
 from truegap.core.messages import InputError, Note
 from truegap.core.units import Unit, about
 from truegap.estimate.power import DEFAULT_GAP
-from truegap.estimate.sequential import after_cases, progress, uses_betting
+from truegap.estimate.sequential import adjust_for_looks, cases_so_far, uses_betting
 from truegap.estimate.study import Study
 from truegap.estimate.verdict import Judgement
 from truegap.render.blocks import Block, Headline, Lines, Series, Text, Tone
 from truegap.render.result import HIDDEN, Section
 from truegap.stats.estimate import Estimate, z_quantile
-from truegap.stats.sequential import cases_to_cross, cases_to_win
+from truegap.stats.sequential import cases_to_stop, cases_to_stop_betting
 
 Decision = Literal[
     "better", "worse", "higher", "lower", "no_gap_worth_having", "budget_spent", "continue"
@@ -176,7 +176,7 @@ def interim_analysis(
             stop.
     """
     study, pairs = judgement.study, judgement.pairs
-    budget, evidence = study.design.budget, progress(study)
+    budget, evidence = study.design.budget, cases_so_far(study)
     counts_labels = evidence < min(pairs.old.size, pairs.new.size)
     cases = evidence
     if not counts_labels:
@@ -258,10 +258,15 @@ def _forecast(judgement: Judgement, worth_having: float | None) -> tuple[float, 
         assumed, distance = default * (-1 if assumed < 0 else 1), default
     margin = study.single_gap(pairs).at(study.method.alpha).margin
     standard_error = margin / z_quantile(study.method.alpha)
-    variance, alpha = standard_error**2 * progress(study), study.method.alpha / study.design.tried
+    variance, alpha = (
+        standard_error**2 * cases_so_far(study),
+        study.method.alpha / study.design.tried,
+    )
     if uses_betting(study, pairs):
-        return assumed, cases_to_win(distance / scale.span, variance / scale.span**2, alpha)
-    return assumed, cases_to_cross(distance, variance, alpha, study.design.budget)
+        return assumed, cases_to_stop_betting(
+            distance / scale.span, variance / scale.span**2, alpha
+        )
+    return assumed, cases_to_stop(distance, variance, alpha, study.design.budget)
 
 
 def _advice(study: Study) -> str:
@@ -276,7 +281,7 @@ def _earlier_looks(judgement: Judgement) -> Iterator[Look]:
     study, pairs = judgement.study, judgement.pairs
     if study.scores.aggregated or study.corrected:
         return
-    cases = progress(study)
+    cases = cases_so_far(study)
     rows = study.scores.frame.select("case", "version").with_row_index("arrival")
     arrivals = [_arrivals(rows, side) for side in (pairs.old, pairs.new)]
     if pairs.paired:
@@ -287,7 +292,7 @@ def _earlier_looks(judgement: Judgement) -> Iterator[Look]:
         old, new = (pl.Series(quantile < size / cases) for quantile in quantiles)
         early = replace(pairs, old=pairs.old.where(old), new=pairs.new.where(new))
         try:
-            fit = after_cases(study, early, study.single_gap(early), size)
+            fit = adjust_for_looks(study, early, study.single_gap(early), size)
         except InputError:
             # The first few cases may all lie in one cluster.
             continue

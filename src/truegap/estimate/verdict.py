@@ -12,7 +12,7 @@ from truegap.core.messages import InputError, Message, Note, Option, UserText
 from truegap.estimate.study import Study
 from truegap.render.phrases import Verdict, gap_text, verdict_of
 from truegap.stats.estimate import Estimate, Fit
-from truegap.stats.multiple import holm
+from truegap.stats.multiple import holm_intervals
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,8 +70,8 @@ def judge_family(family: Sequence[tuple[Study, Pairs]], alpha: float) -> list[Ju
         fit.covering(failing) if failing else fit
         for fit, failing in zip(fits, failing_fits, strict=True)
     ]
-    gaps = holm(fits, alpha)
-    wide_gaps = holm(wide_fits, alpha) if any(failing_fits) else gaps
+    gaps = holm_intervals(fits, alpha)
+    wide_gaps = holm_intervals(wide_fits, alpha) if any(failing_fits) else gaps
 
     judgements = []
     for index, (study, all_pairs) in enumerate(family):

@@ -67,7 +67,7 @@ class Gate:
         ('better', False, 'It fell.')
         """
         objections = tuple(objections)
-        objections = tuple(Check("", False, o) if isinstance(o, str) else o for o in objections)  # noqa: E501  # TRANSITIONAL
+        objections = tuple(Check("", False, o) if isinstance(o, str) else o for o in objections)  # TRANSITIONAL
         failures = [check for check in (*checks, *objections) if not check.passed]
         reasons = [*(check.reason for check in failures or checks), *remarks]
         drops = [check.largest_drop for check in checks if check.largest_drop is not None]

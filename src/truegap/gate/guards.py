@@ -17,7 +17,7 @@ from truegap.core.metric_names import is_time
 from truegap.core.rules import Limit, parse_guards
 from truegap.core.units import Unit, counted
 from truegap.estimate.assemble import in_its_suites, split_name, study_named
-from truegap.estimate.sequential import spending
+from truegap.estimate.sequential import alpha_spending
 from truegap.estimate.study import Study
 from truegap.estimate.verdict import judge_family
 from truegap.gate.completeness import thin_baseline
@@ -142,7 +142,7 @@ def check_guards(study: Study, limits: Sequence[Limit], alpha_share: float) -> G
                 Option("guard"),
             )
         return None
-    limits = [parse_guards(t)[0] if isinstance(t, str) else t for t in limits]  # noqa: E501  # TRANSITIONAL
+    limits = [parse_guards(t)[0] if isinstance(t, str) else t for t in limits]  # TRANSITIONAL
     family_size = round(sum(not limit.amount for limit in limits) / alpha_share)
     checks = tuple(_GuardedMetric.of(study, limit).check(family_size) for limit in limits)
     expenses, notes = compare_expenses(study)
@@ -290,7 +290,7 @@ class _GuardedMetric:
             fit = study.gap(pairs, conservative)
         elif fit := study.ratio(pairs, self.spike if conservative else None):
             if study.design.sequential:
-                fit = fit.spending(spending(study))
+                fit = fit.spending(alpha_spending(study))
             fit = fit.spending(lambda alpha: alpha / study.design.tried)
         return fit.at(study.method.alpha) if fit else None
 

@@ -20,12 +20,12 @@ from truegap.core.messages import Message
 from truegap.core.rules import NOT_WORSE, Rule
 from truegap.core.spec import Metric
 from truegap.core.units import Unit
+from truegap.estimate.regression import dropped, grader_drop_stands, overall_level
 from truegap.estimate.study import Study
 from truegap.estimate.unscored import Scenario
 from truegap.estimate.verdict import Judgement
 from truegap.gate.check import Check
 from truegap.gate.completeness import cut_short, refuse_thin_baseline
-from truegap.gate.regression import dropped, grader_drop_stands, overall_level
 from truegap.gate.thresholds import threshold
 from truegap.render.phrases import gap_text, label, score_text, verdict_of
 from truegap.stats.estimate import Estimate
@@ -194,9 +194,9 @@ def _scores_at_floor(
     """Passing a floor is a claim, so it is adjusted for interim analyses and variants tried."""
     alpha = study.method.alpha / study.design.tried
     if study.design.sequential:
-        from truegap.estimate.sequential import spending
+        from truegap.estimate.sequential import alpha_spending
 
-        alpha = spending(study)(alpha)
+        alpha = alpha_spending(study)(alpha)
     yield Scenario.AS_COUNTED, study.score(all_cases.scored()).at(alpha)
     unscored, absent = bool(all_cases.unscored), bool(study.unscored.absent(all_cases))
     if absent or (unscored and study.method.missing != "drop"):

@@ -9,10 +9,10 @@ from dataclasses import replace
 
 from truegap.core.rules import NOT_WORSE, Rule
 from truegap.core.units import PERCENT
+from truegap.estimate.regression import dropped, fell_in_every_cluster, overall_level, paired_drop
 from truegap.estimate.verdict import Judgement
 from truegap.gate.check import Check, Gate
 from truegap.gate.decide import slice_objections
-from truegap.gate.regression import dropped, fell_in_every_cluster, overall_level, paired_drop
 from truegap.gate.rules import check_rule, compare_with_floor, gap_scenarios
 from truegap.gate.thresholds import threshold, validate_rules
 from truegap.sections.slices import GapSlices

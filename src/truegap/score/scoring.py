@@ -24,17 +24,16 @@ from truegap.render.blocks import Block, Grid, Headline, Interval, Intervals, Te
 from truegap.render.phrases import interval_row, score_text, worth_text
 from truegap.render.result import HIDDEN, Outcome, Result, Section
 from truegap.score import ScoreOptions
+from truegap.sections.notes import case_notes, scored_versions
 from truegap.sections.summary import (
     Margin,
     MetricSummary,
     VersionScore,
-    case_notes,
     metric_of,
-    scored_versions,
     version_score,
     worth_in_cases,
 )
-from truegap.stats.power import detectable_from
+from truegap.stats.power import detectable_effect
 
 if TYPE_CHECKING:
     from truegap.sections.confusion import Confusion
@@ -256,7 +255,7 @@ def _analyse(studies: Sequence[Study], spec: ScoreSpec) -> Scoring:  # TRANSITIO
     ]
     # The gap between two independent scores has √2 times the margin of either.
     gap_margin = max(version.score.margin for version in versions) * 2**0.5
-    detectable = detectable_from(gap_margin, study.method.alpha, POWER)
+    detectable = detectable_effect(gap_margin, study.method.alpha, POWER)
     return Scoring(
         versions=versions,
         confidence=study.method.confidence,

@@ -18,30 +18,30 @@ def only(*arguments, **options):
     [(45, 50, (78.6, 95.7)), (95, 100, (88.8, 97.8)), (90, 100, (82.6, 94.5)), (0, 20, (0, 16.1))],
 )
 def test_a_pass_rate_has_its_interval(passes, cases, expected):
-    found = only([1] * passes + [0] * (cases - passes))
-    assert ends(found.score, 100) == approx(expected, abs=0.051)
+    version = only([1] * passes + [0] * (cases - passes))
+    assert ends(version.score, 100) == approx(expected, abs=0.051)
 
 
 def test_the_conservative_interval_is_clopper_pearson():
-    found = only([1] * 45 + [0] * 5, method="conservative")
-    assert ends(found.score) == approx(proportion_confint(45, 50, method="beta"))
+    version = only([1] * 45 + [0] * 5, method="conservative")
+    assert ends(version.score) == approx(proportion_confint(45, 50, method="beta"))
 
 
 def test_an_unscored_answer_is_no_zero():
-    found = only([0.8, 0.9, NAN])
-    assert (found.score.estimate, found.cases, found.unscored) == (approx(0.85), 2, 1)
+    version = only([0.8, 0.9, NAN])
+    assert (version.score.estimate, version.cases, version.unscored) == (approx(0.85), 2, 1)
 
 
-def test_both_readings_of_unscored_answers_are_given():
-    found = only([1, 1, NAN, NAN])
-    assert (found.score.estimate, found.score_unscored_as_failures.estimate) == (1, 0.5)
+def test_both_scenarios_for_unscored_answers_are_shown():
+    version = only([1, 1, NAN, NAN])
+    assert (version.score.estimate, version.score_unscored_as_failures.estimate) == (1, 0.5)
     assert only([1, 1, NAN, NAN], missing="fail").score.estimate == 0.5
 
 
 def test_n_counts_cases_and_not_repeats():
-    found = only([[1, 1, 1], [1, 1, 1], [0, 0, 0], [0, 0, 0]])
-    assert (found.cases, found.answers) == (4, 12)
-    assert found.score.margin > only([1, 0] * 6).score.margin
+    version = only([[1, 1, 1], [1, 1, 1], [0, 0, 0], [0, 0, 0]])
+    assert (version.cases, version.answers) == (4, 12)
+    assert version.score.margin > only([1, 0] * 6).score.margin
 
 
 def test_a_case_given_twice_is_averaged_and_said_so(write):
