@@ -1,5 +1,6 @@
 import asyncio
 import json
+import pickle
 import signal
 import subprocess
 import sys
@@ -254,6 +255,13 @@ def test_clusters_are_respected():
 def test_bad_input_is_refused_with_the_reason(cases, options, message):
     with pytest.raises(truegap.InputError, match=message):
         truegap.run_until_clear(cases, **{"old": bool, "new": bool, **options})
+
+
+def test_the_result_is_known_as_a_run_and_pickles():
+    run = Paid().run()
+    assert isinstance(run, truegap.Run)
+    assert "Run result" not in run.to_html()
+    assert pickle.loads(pickle.dumps(run)).to_dict() == run.to_dict()
 
 
 def test_progress_goes_to_standard_error(capsys):

@@ -6,6 +6,9 @@ import sys
 
 import pytest
 
+from truegap.core.messages import InputError, Option, UserText
+from truegap.testing.outcome import for_pytest
+
 EVAL = """
 import os
 import pytest
@@ -182,9 +185,9 @@ def test_bad_flags_stop_the_run_before_any_test(run, flags, cause):
 
 
 def test_a_failed_gate_has_the_last_line(run):
-    code, said = run(*GATED, WRONG=15)
+    code, output = run(*GATED, WRONG=15)
     assert code == 1
-    assert said.rstrip(" =").endswith("truegap: GATE FAILED")
+    assert output.rstrip(" =").endswith("truegap: GATE FAILED")
 
 
 SEVERAL = """
@@ -211,9 +214,9 @@ def test_several_metrics_are_gated_together(run, write, record):
     write(SEVERAL.replace("RECORD", record), "test_eval.py")
     assert run("--truegap-save", "card.csv")[0] == 0
     assert run("--truegap-baseline", "card.csv")[0] == 0
-    code, said = run("--truegap-baseline", "card.csv", TOXIC=15)
+    code, output = run("--truegap-baseline", "card.csv", TOXIC=15)
     assert code == 1
-    assert "toxicity is proven worse" in said
+    assert "toxicity is proven worse" in output
 
 
 def test_a_floor_needs_no_baseline(run):
@@ -223,9 +226,9 @@ def test_a_floor_needs_no_baseline(run):
 
 def test_a_mostly_unscored_run_is_not_saved_as_a_baseline(run, write, tmp_path):
     write(SEVERAL.replace("RECORD", "record_score(1 if n < 2 else None)"), "test_eval.py")
-    code, said = run("--truegap-save", "first.csv")
+    code, output = run("--truegap-save", "first.csv")
     assert (code, (tmp_path / "first.csv").exists()) == (1, False)
-    assert "Only 2 of 30" in said
+    assert "Only 2 of 30" in output
     assert (tmp_path / "first.rejected.csv").exists()
 
 
@@ -233,9 +236,24 @@ def test_a_floor_with_no_deciding_metric_stops_before_the_eval_and_names_the_set
     write(SEVERAL.replace("RECORD", "record_score(accuracy=n > 2, toxicity=toxic)"), "test_eval.py")
     run("--truegap-save", "card.csv")
     flags = "--truegap-baseline", "card.csv", "--truegap-gate", "at-least:50%"
-    code, said = run(*flags)
-    assert (code, "passed" in said) == (4, False)
-    assert "--truegap-gate at-least:50% is about one metric" in said
-    assert 'metric = "accuracy"' in said
+    code, output = run(*flags)
+    assert (code, "passed" in output) == (4, False)
+    assert "--truegap-gate at-least:50% is about one metric" in output
+    assert 'metric = "accuracy"' in output
     write('[tool.truegap]\nmetric = "accuracy"', "pyproject.toml")
     assert run(*flags)[0] == 0
+
+
+def test_an_error_names_settings_but_leaves_a_quoted_flag_as_it_is():
+    error = InputError(
+        "{} is no rule for {}.\nAdd {} or {}.",
+        UserText("--by"),
+        Option("gate"),
+        Option("unpaired", True),
+        Option("scale"),
+    )
+    assert for_pytest(error) == (
+        '"--by" is no rule for --truegap-gate. Add unpaired = true or the setting scale. Settings '
+        "go under [tool.truegap] in pyproject.toml."
+    )
+    assert "Settings" not in for_pytest(InputError("Check {}.", Option("gate", "better")))

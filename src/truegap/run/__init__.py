@@ -1,1 +1,5 @@
-"""Running an eval only until its answer is clear."""
+"""`truegap.run_until_clear`: running an eval in batches, and stopping once its answer is clear.
+
+`runner` has the loop and its stopping rule. `cases` identifies and shuffles the user's cases,
+`calls` scores them with the user's functions, and `results_file` keeps the scores for resuming.
+"""

@@ -1,9 +1,12 @@
-"""Scoring cases through the user's functions, without paying for any answer twice."""
+"""Scoring cases with the user's functions, plain or async, a few at a time.
+
+Each call may cost money, so none is made for an answer that the results file already holds.
+"""
 
 import asyncio
 import inspect
 import sys
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextvars import copy_context
 from dataclasses import dataclass
@@ -18,79 +21,26 @@ import numpy as np
 import polars as pl
 
 from truegap.core.cells import to_numbers
-from truegap.core.messages import InputError, Message, Note, UserText, listing
+from truegap.core.messages import InputError, Message, UserText
 from truegap.core.units import counted
-from truegap.run.cases import Case, ResultsFile
+from truegap.run.cases import EvalCase
+from truegap.run.results_file import ResultsFile
 
-# MERGED: Calling the user's functions, plain or async, a few at a time.
-
-
-_STARTING = Lock()
-_BAR = 24
-
-
-def call(function: Callable[[Any], object], case: object) -> object:
-    value = function(case)
-    if not inspect.isawaitable(value):
-        return value
-    with _STARTING:
-        loop = _loop()
-    value, error = asyncio.run_coroutine_threadsafe(_outcome(value), loop).result()
-    if error is not None:
-        raise error
-    return value
-
-
-@cache
-def _loop() -> asyncio.AbstractEventLoop:
-    """A loop in its own thread, since a notebook's is busy running us.
-
-    It outlives a run because an async client's open connections belong to it.
-    """
-    loop = asyncio.new_event_loop()
-    Thread(target=loop.run_forever, name="truegap-async", daemon=True).start()
-    return loop
-
-
-async def _outcome(pending: Awaitable[object]) -> tuple[object, BaseException | None]:
-    try:
-        return await pending, None
-    except asyncio.CancelledError:
-        return None, RuntimeError("the call was cancelled")
-    except BaseException as error:
-        # Raised here, a KeyboardInterrupt would stop the loop under the other calls.
-        return None, error
-
-
-def run_all(jobs: Sequence[Callable[[], None]], concurrency: int, done: Callable[[], None]) -> None:
-    """After an error or Ctrl-C no job starts, and those under way, being paid for, may finish."""
-    if concurrency == 1:
-        for job in jobs:
-            job()
-            done()
-        return
-    stopping = Event()
-
-    def attempt(job: Callable[[], None]) -> None:
-        try:
-            if not stopping.is_set():
-                job()
-        except BaseException:
-            stopping.set()
-            raise
-
-    with ThreadPoolExecutor(concurrency, "truegap") as pool:
-        try:
-            futures = [pool.submit(copy_context().run, attempt, job) for job in jobs]
-            for future in as_completed(futures):
-                future.result()
-                done()
-        finally:
-            stopping.set()
+# A function from a case to its score. It may be async.
+Scorer = Callable[[Any], object]
+# This many failures in a row mean a broken function or an outage, and not just hard cases.
+_OUTAGE = 20
+_BAR_WIDTH = 24
+_LOOP_LOCK = Lock()
 
 
 class RunProgress:
-    """One line on standard error. By default it shows in a terminal or a notebook, not in a log."""
+    """A progress bar on standard error.
+
+    Args:
+        total: The most calls that the run can make.
+        shown: Whether to draw it. With None, it is drawn only in a terminal or a notebook.
+    """
 
     def __init__(self, total: int, shown: bool | None) -> None:
         self.shown = (sys.stderr.isatty() or "ipykernel" in sys.modules) if shown is None else shown
@@ -98,29 +48,32 @@ class RunProgress:
         self._width = 0
 
     def advance(self, calls: int = 1) -> None:
+        """Count so many more `calls` as done, and redraw the bar with its `status`."""
         self.done += calls
         if self.shown:
-            bar = ("#" * (_BAR * self.done // self.total)).ljust(_BAR, ".")
+            bar = ("#" * (_BAR_WIDTH * self.done // self.total)).ljust(_BAR_WIDTH, ".")
             line = f"[{bar}] {self.done:,}/{self.total:,} calls  {self.status}"[:79]
             print(f"\r{line.ljust(self._width)}", end="", file=sys.stderr, flush=True)
             self._width = len(line)
 
     def close(self) -> None:
+        """End the bar's line, if it was drawn."""
         if self._width:
             print(file=sys.stderr)
 
 
-# MERGED: Scoring cases through the user's functions, without paying for any answer twice.
-
-
-Scorer = Callable[[Any], object]
-# This many failures in a row mean a broken function or an outage, not hard cases.
-_OUTAGE = 20
-
-
 @dataclass
 class Runner:
-    """`seed` and `budget` go on every line, so that a resumed run keeps to them."""
+    """Calls the user's functions, and records their scores.
+
+    Attributes:
+        functions: The function for each version.
+        results_file: Where scores are looked up and recorded.
+        seed: The seed of the cases' order. It goes on every line, for a resumed run to keep to.
+        budget: The budget that sets the stopping boundary. It goes on every line too.
+        concurrency: The most calls to make at once.
+        calls: How many calls have been made.
+    """
 
     functions: Mapping[str, Scorer]
     results_file: ResultsFile
@@ -129,33 +82,20 @@ class Runner:
     concurrency: int
     calls: int = 0
 
-    def run(self, cases: Sequence[Case], progress: RunProgress) -> None:
-        """Score whichever answers the file lacks."""
-        wanted = [(case, version) for case in cases for version in self.functions]
+    def run(self, cases: Sequence[EvalCase], progress: RunProgress) -> None:
+        """Score each answer to these `cases` that the file lacks, and count it in `progress`."""
+        answers = [(case, version) for case in cases for version in self.functions]
         jobs = [
             partial(self._score, case, version)
-            for case, version in wanted
+            for case, version in answers
             if (case.id, version) not in self.results_file.rows
         ]
-        progress.advance(len(wanted) - len(jobs))
-        run_all(jobs, self.concurrency, progress.advance)
+        progress.advance(len(answers) - len(jobs))
+        _run_concurrently(jobs, self.concurrency, progress.advance)
         self.calls += len(jobs)
 
-    def _score(self, case: Case, version: str) -> None:
-        row: dict[str, object] = {"case": case.id, "version": version, "score": None}
-        try:
-            value = call(self.functions[version], case.value)
-        except Exception as error:
-            row["error"] = " ".join(f"{type(error).__name__}: {error}".split())[:200]
-        else:
-            row["score"] = _number(value, Message("{}, on case {}", version, UserText(case.id)))
-        if case.cluster is not None:
-            row["cluster"] = case.cluster
-        self.results_file.add(
-            {**row, "digest": case.digest, "seed": self.seed, "budget": self.budget}
-        )
-
-    def table(self, cases: Sequence[Case]) -> pl.DataFrame:
+    def table(self, cases: Sequence[EvalCase]) -> pl.DataFrame:
+        """The scores of these `cases`, with a row for each case and version."""
         rows = [
             (case.id, version, self.results_file.rows[case.id, version]["score"], case.cluster)
             for case in cases
@@ -170,8 +110,13 @@ class Runner:
         frame = pl.DataFrame(rows, schema=pl.Schema(schema), orient="row")
         return frame.drop("cluster") if cases[0].cluster is None else frame
 
-    def refuse_outage(self, cases: Sequence[Case], last: bool) -> None:
-        """Stop if a version's latest answers all failed, and let a rerun try those again."""
+    def refuse_outage(self, cases: Sequence[EvalCase], last: bool) -> None:
+        """Raise `InputError` if a version's latest answers all failed, and let a rerun retry them.
+
+        Args:
+            cases: The cases that have been run, in order.
+            last: Whether there are no more, so that even a few failures count if all cases failed.
+        """
         outages = {}
         for version in self.functions:
             failed = []
@@ -189,41 +134,92 @@ class Runner:
                 f"was stopped. Those will be tried again. The last one: {cause}"
             )
 
-    def check_file(self, cases: Sequence[Case]) -> Iterator[Note]:
-        """Refuse a file whose scores are for other cases or versions under the same names."""
-        known, rows = {case.id: case for case in cases}, self.results_file.rows
-        versions = {version: None for _, version in rows}
-        if versions.keys() - self.functions.keys() and self.functions.keys() - versions.keys():
-            raise InputError(
-                "{} holds the versions {}, but this run is of {}. Give the same names=, or a new "
-                "file in results=.",
-                self.results_file.path,
-                listing(versions),
-                listing(self.functions),
+    def _score(self, case: EvalCase, version: str) -> None:
+        row: dict[str, object] = {"case": case.id, "version": version, "score": None}
+        try:
+            value = _call(self.functions[version], case.value)
+        except Exception as error:
+            row["error"] = " ".join(f"{type(error).__name__}: {error}".split())[:200]
+        else:
+            row["score"] = _parse_score(
+                value, Message("{}, on case {}", version, UserText(case.id))
             )
-        for (name, _), row in rows.items():
-            digests = {known[name].digest, row.get("digest")} if name in known else {None}
-            if len(digests) > 1 and None not in digests:
-                raise InputError(
-                    "Case {} has changed since {} scored it. Give it a new id, or name a new file "
-                    "in results=.",
-                    UserText(name),
-                    self.results_file.path,
-                )
-        if strangers := len({name for name, _ in rows} - known.keys()):
-            yield Note(
-                "other_cases",
-                f"The results file also holds {counted(strangers, 'case')} that this run was not "
-                "given. They stay in the file, and were not used.",
-            )
+        if case.cluster is not None:
+            row["cluster"] = case.cluster
+        self.results_file.add(
+            {**row, "digest": case.digest, "seed": self.seed, "budget": self.budget}
+        )
 
 
-def _number(value: object, where: str) -> float | None:
+def _call(function: Callable[[Any], object], case: object) -> object:
+    value = function(case)
+    if not inspect.isawaitable(value):
+        return value
+    with _LOOP_LOCK:
+        loop = _event_loop()
+    value, error = asyncio.run_coroutine_threadsafe(_value_or_error(value), loop).result()
+    if error is not None:
+        raise error
+    return value
+
+
+@cache
+def _event_loop() -> asyncio.AbstractEventLoop:
+    """An event loop in a thread of its own, because in a notebook the caller's loop is blocked.
+
+    It is kept between runs, because an async client's open connections are tied to it.
+    """
+    loop = asyncio.new_event_loop()
+    Thread(target=loop.run_forever, name="truegap-async", daemon=True).start()
+    return loop
+
+
+async def _value_or_error(pending: Awaitable[object]) -> tuple[object, BaseException | None]:
+    try:
+        return await pending, None
+    except asyncio.CancelledError:
+        return None, RuntimeError("the call was cancelled")
+    except BaseException as error:
+        # If a KeyboardInterrupt were raised here, it would stop the loop that other calls need.
+        return None, error
+
+
+def _run_concurrently(
+    jobs: Sequence[Callable[[], None]], concurrency: int, done: Callable[[], None]
+) -> None:
+    """After an error or Ctrl-C, no new job starts. Those under way are paid for, so they finish."""
+    if concurrency == 1:
+        for job in jobs:
+            job()
+            done()
+        return
+    stopping = Event()
+
+    def attempt(job: Callable[[], None]) -> None:
+        try:
+            if not stopping.is_set():
+                job()
+        except BaseException:
+            stopping.set()
+            raise
+
+    with ThreadPoolExecutor(concurrency, "truegap") as pool:
+        try:
+            # The user's context variables, such as a tracing span, must reach their functions.
+            futures = [pool.submit(copy_context().run, attempt, job) for job in jobs]
+            for future in as_completed(futures):
+                future.result()
+                done()
+        finally:
+            stopping.set()
+
+
+def _parse_score(value: object, where: str) -> float | None:
     if value is None:
         return None
     if isinstance(value, str):
-        found: float | None = to_numbers(pl.Series([value]), lambda _: where)[0]
-        return found
+        score: float | None = to_numbers(pl.Series([value]), lambda _: where)[0]
+        return score
     if not isinstance(value, Real | Decimal | np.bool_):
         raise InputError(
             "{}: the function returned {}. It must return the score: a number, True or False, or "

@@ -1,88 +1,77 @@
-"""Run an eval only until its answer is clear."""
+"""Running an eval in batches, with an interim analysis after each that may stop it early.
 
-from collections.abc import Iterable, Iterator, Sequence
+Two versions are compared by the sequential test of `compare`, which allows for the repeated looks.
+One version is run until its confidence interval is narrow enough.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from math import ceil
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import polars as pl
 
-from truegap.compare import CompareOptions
-from truegap.compare.comparison import Comparison, comparison
-from truegap.compare.scorecard import Card
-from truegap.compare.sequential import Decision, clear
+from truegap.compare.comparison import CompareSpec, Comparison, analyse_comparison
+from truegap.compare.sequential import Decision, stopping_reason
 from truegap.core.calls import public
 from truegap.core.files import FileName
 from truegap.core.messages import InputError, Note
-from truegap.core.options import ScaleOption
+from truegap.core.options import ScaleOption, StudyOptions
 from truegap.core.spec import Method
 from truegap.core.units import Amount, counted, parse_amount, parse_count
-from truegap.estimate.assemble import load, open_study
-from truegap.estimate.study import Study
+from truegap.estimate.assemble import Dataset, open_study
 from truegap.estimate.verdict import judge
-from truegap.render.blocks import Block, Text
+from truegap.pipeline.read import read
+from truegap.pipeline.resolve import resolve_scores, resolve_spec
+from truegap.render.blocks import Block, Overview, Text
 from truegap.render.phrases import Verdict, gap_text, score_text
 from truegap.render.result import Result
 from truegap.run.calls import Runner, RunProgress, Scorer
-from truegap.run.cases import Key, ResultsFile, name_cases, shuffled
-from truegap.score.scoring import Scoring, scoring
+from truegap.run.cases import CaseKey, identify_cases, shuffled
+from truegap.run.results_file import ResultsFile
+from truegap.score.scoring import ScoreSpec, Scoring, analyse_scores
 from truegap.stats.estimate import Estimate
 
-# MERGED: The result of `run_until_clear`.
+# By default, batches are as small as these two limits allow.
+_SMALLEST_BATCH, _MOST_LOOKS = 20, 50
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class RunResult(Result):
-    """Two versions give `verdict`, `gap` and `comparison`; one gives `score` and `scoring`.
+    """The result of `run_until_clear`. The package exports it as `truegap.Run`.
 
-    The budget's calls are the sum of `calls`, made now; `calls_reused`, found in the results file;
-    and `calls_saved`, never needed.
+    Attributes:
+        decision: Why the run stopped: "better", "worse", "no_gap_worth_having", "margin_reached"
+            or "budget_spent".
+        verdict: For two versions, the verdict on the new one.
+        gap: For two versions, the new score minus the old, with its confidence interval.
+        score: For one version, its score, with its confidence interval.
+        cases: The cases that were used.
+        budget: The most cases that could have been.
+        calls: The calls to the user's functions that this run made.
+        calls_reused: The answers that were already in the results file.
+        calls_saved: The calls within the budget that stopping early made unnecessary.
+        results: The path of the results file.
+        comparison: For two versions, the whole result, as `compare` gives it.
+        scoring: For one version, the whole result, as `score` gives it.
     """
 
     decision: Decision | Literal["margin_reached"]
-    verdict: Verdict | None
-    gap: Estimate | None
-    score: Estimate | None
+    verdict: Verdict | None = None
+    gap: Estimate | None = None
+    score: Estimate | None = None
     cases: int
     budget: int
     calls: int
     calls_reused: int
     calls_saved: int
     results: str
-    comparison: Comparison | None
-    scoring: Scoring | None
-
-    @classmethod
-    def of(
-        cls, found: Comparison | Scoring, cases: int, budget: int, calls: int, path: str
-    ) -> "RunResult":
-        two = replace(found, inputs=()) if isinstance(found, Comparison) else None
-        one = replace(found, inputs=()) if isinstance(found, Scoring) else None
-        decision: Decision | Literal["margin_reached"] = "budget_spent"
-        if two is not None and two.sequential and two.sequential.stop:
-            decision = two.sequential.decision
-        elif one is not None and (margin := one.versions[0].margin) and margin.reached:
-            decision = "margin_reached"
-        versions = 1 if two is None else 2
-        return cls(
-            decision=decision,
-            verdict=None if two is None else two.verdict,
-            gap=None if two is None else two.gap,
-            score=None if one is None else one.versions[0].score,
-            cases=cases,
-            budget=budget,
-            calls=calls,
-            calls_reused=cases * versions - calls,
-            calls_saved=(budget - cases) * versions,
-            results=path,
-            comparison=two,
-            scoring=one,
-            notes=found.notes,
-        )
+    comparison: Comparison | None = None
+    scoring: Scoring | None = None
 
     def body(self) -> Iterator[Block]:
-        for found in self._found():
-            yield from found.body()
+        yield from self._analysis.body()
         total = self.calls + self.calls_reused + self.calls_saved
         saving = (
             f"Stopping early saved {self.calls_saved:,} of {counted(total, 'call')} "
@@ -99,82 +88,20 @@ class RunResult(Result):
         yield Text(f"{saving} {place}")
 
     def small_print(self) -> Iterable[str]:
-        return [line for found in self._found() for line in found.small_print()]
+        return self._analysis.small_print()
 
-    def _found(self) -> list[Result]:
-        return [found for found in (self.comparison, self.scoring) if found is not None]
+    def _default_overview(self) -> Overview:
+        return Overview("Run")
 
-
-# MERGED: What ends a run: a decision between two versions, or one version's margin.
-
-
-@dataclass(frozen=True)
-class Goal:
-    """`size` is the gap worth having for two versions, and the margin wanted for one."""
-
-    versions: tuple[str, ...]
-    given: CompareOptions
-    size: Amount | None
-
-    @classmethod
-    def of(
-        cls,
-        versions: tuple[str, ...],
-        given: CompareOptions,
-        gap: Amount | None,
-        margin: Amount | None,
-    ) -> "Goal":
-        if len(versions) == 2 and margin is not None:
-            raise InputError("margin= is for one version. For two, gap= is the gain worth having.")
-        if len(versions) == 1 and (margin is None or gap is not None):
-            raise InputError(
-                'One version runs until its score is known well enough: give margin=, as in "3%", '
-                "and no gap=. To compare two, give both old= and new=."
-            )
-        Method.parse(given)
-        size = gap if margin is None else str(margin).lstrip("±")
-        if size is not None:
-            parse_amount(size, "gap" if margin is None else "margin")
-        return cls(versions, given, size)
-
-    def within(self, budget: int) -> "Goal":
-        return replace(self, given={**self.given, "sequential": True, "budget": budget})
-
-    def _study(self, table: pl.DataFrame) -> Study:
-        return open_study(load([table], self.given).only(self.versions), self.given)
-
-    def look(self, table: pl.DataFrame) -> tuple[bool, str]:
-        """Whether the goal is reached, and how things stand."""
-        usable = table.filter(pl.col("score").is_not_null().all().over("case"))
-        if usable.is_empty() or ("cluster" in usable and usable["cluster"].n_unique() < 2):
-            return False, ""
-        study = self._study(table)
-        scale = study.scores.scale
-        if len(self.versions) == 1:
-            [one] = scoring([study], self.size).versions
-            return bool(one.margin and one.margin.reached), score_text(one.score, scale.unit)
-        found = judge(study, study.pair(*self.versions))
-        worth = None if self.size is None else scale.gap(self.size, "gap")
-        return clear(study, found, worth) is not None, gap_text(found.gap, scale.unit)
-
-    def result(self, table: pl.DataFrame, budget: int, calls: int, path: str) -> RunResult:
-        study, cases = self._study(table), table.height // len(self.versions)
-        if len(self.versions) == 1:
-            return RunResult.of(scoring([study], self.size), cases, budget, calls, path)
-        return RunResult.of(
-            comparison(Card.of([study], study.scores), {"gap": self.size}),
-            cases,
-            budget,
-            calls,
-            path,
-        )
+    @property
+    def _analysis(self) -> Result:
+        analysis = self.scoring if self.comparison is None else self.comparison
+        assert analysis is not None
+        return analysis
 
 
-# MERGED: Run an eval only until its answer is clear.
-
-
-_SMALLEST_BATCH = 20
-_MOST_LOOKS = 50
+# Users know the result by this name. Inside the package, a `Run` is one version's answers.
+Run = RunResult
 
 
 @public("run_until_clear")
@@ -189,8 +116,8 @@ def run_until_clear(
     results: FileName | None = None,
     retry_unscored: bool = False,
     names: Sequence[str] = ("old", "new"),
-    case_id: Key | None = None,
-    cluster: Key | None = None,
+    case_id: CaseKey | None = None,
+    cluster: CaseKey | None = None,
     batch: int | None = None,
     concurrency: int = 4,
     progress: bool | None = None,
@@ -200,14 +127,48 @@ def run_until_clear(
     scale: ScaleOption | None = None,
     lower_is_better: bool | None = None,
 ) -> RunResult:
-    """Score shuffled `cases` in batches, and stop as soon as the answer is clear.
+    """Score the cases in a random order, in batches, and stop as soon as the answer is clear.
 
-    `old` and `new` are plain or async functions from a case to its score. With both, the run stops
-    at better or worse, or once a gain of `gap` is ruled out. With one, it stops when the score is
-    known to within `margin`. `budget` is the most cases to run; by default, all.
+    With two functions, the run stops when the new version is proven better or worse, or when a gain
+    of `gap` is ruled out. With one, it stops when the score is known to within `margin`. Each score
+    is saved as it arrives, so an interrupted run can resume without paying for any answer twice.
 
-    Each score is appended to the file `results`, and a run that names the file again resumes it.
-    A function that raises gives an unscored answer, which only `retry_unscored` pays for again.
+    Args:
+        cases: A list of cases, a mapping from id to case, or a data frame with a row for each.
+        old: A plain or async function from a case to the old version's score: a number, True or
+            False, or None for "not graded". If it raises an error, the answer is unscored.
+        new: The same for the new version.
+        budget: The most cases to run; by default, all. It also sets the stopping boundary, and a
+            resumed run keeps the boundary of its first budget.
+        gap: For two versions, the smallest gain worth having, as in "3%".
+        margin: For one version, the half-width of the confidence interval at which to stop.
+        results: The .jsonl file for the scores. An existing one is resumed, so name a new file when
+            a function changes. By default, a new file is made in the current folder.
+        retry_unscored: Whether to call the functions again for the file's unscored answers.
+        names: The names of the old and the new version.
+        case_id: The field that identifies a case, or a function from a case to its id. By default,
+            the mapping's key, the case itself if it is text or an integer, a field called `case`,
+            `id` or `case_id`, or else a hash of the case.
+        cluster: The field or function that gives a case's cluster, or "none". By default, a field
+            called `cluster`, if there is one.
+        batch: The cases between interim analyses. By default, a fiftieth of the budget and at
+            least 20.
+        concurrency: The most calls to make at once. With 1, a plain function runs in the caller's
+            thread.
+        progress: Whether to draw a progress bar. By default, only in a terminal or a notebook.
+        seed: The seed for the order of the cases. A resumed run keeps its first seed.
+        confidence: The confidence level.
+        missing: "drop" to leave out unscored answers, or "fail" to count them as failures. By
+            default, both are checked.
+        scale: The range of the scores, as in "1-5". By default, it is inferred.
+        lower_is_better: Whether low scores are the good ones.
+
+    Returns:
+        Why the run stopped, the analysis of the cases that it ran, and the calls that it saved.
+
+    Raises:
+        InputError: If an argument is invalid, if the results file is of another run, if a function
+            returns something that is not a score, or if one gives no score 20 times in a row.
 
     >>> import tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
@@ -217,44 +178,50 @@ def run_until_clear(
     >>> run.verdict, run.calls_saved > 1500
     ('better', True)
     """
-    functions = _functions(old, new, names)
-    given: CompareOptions = {
+    functions = _functions_by_version(old, new, names)
+    versions = tuple(functions)
+    options: dict[str, Any] = {
         "confidence": confidence,
         "missing": missing,
         "scale": scale,
         "lower_is_better": lower_is_better,
     }
-    goal = Goal.of(tuple(functions), given, gap, margin)
-    named = name_cases(cases, case_id, cluster)
-    limit = len(named) if budget is None else min(parse_count(budget, "budget"), len(named))
-    size = None if batch is None else parse_count(batch, "batch")
+    # Everything is checked before any call is paid for.
+    target = _gap_or_margin(versions, gap, margin)
+    Method.parse(options)
+    identified = identify_cases(cases, case_id, cluster)
+    limit = len(identified)
+    limit = limit if budget is None else min(parse_count(budget, "budget"), limit)
+    batch = None if batch is None else parse_count(batch, "batch")
     seed, workers = parse_count(seed, "seed", least=0), parse_count(concurrency, "concurrency")
 
     results_file = ResultsFile(results)
-    # Another order would waste what is paid for, and another budget would move the boundary.
+    # A resumed run keeps its seed, since another order would waste answers that are paid for, and
+    # its budget, since another would move the stopping boundary.
     first = next(iter(results_file.rows.values()), {"seed": seed, "budget": limit})
     runner = Runner(functions, results_file, first["seed"], first["budget"], workers)
-    notes = [*runner.check_file(named)]
+    notes = [*results_file.check_matches(identified, versions)]
     if runner.seed != seed:
         message = f"The results file was begun with seed {runner.seed}, so that seed was kept."
         notes.append(Note("seed_kept", message))
     if retry_unscored:
         results_file.forget(key for key, row in results_file.rows.items() if row["score"] is None)
-    goal = goal.within(runner.budget)
-    order = shuffled(named, runner.seed)[:limit]
-    size = size or max(_SMALLEST_BATCH, ceil(runner.budget / _MOST_LOOKS))
+    options |= {"sequential": True, "budget": runner.budget}
+    order = shuffled(identified, runner.seed)[:limit]
+    batch = batch or max(_SMALLEST_BATCH, ceil(runner.budget / _MOST_LOOKS))
 
     bar = RunProgress(limit * len(functions), progress)
     try:
-        for start in range(0, limit, size):
-            done = order[: start + size]
+        for start in range(0, limit, batch):
+            done = order[: start + batch]
             runner.run(done[start:], bar)
             runner.refuse_outage(done, last=len(done) == limit)
             table = runner.table(done)
-            reached, bar.status = goal.look(table)
-            if reached:
-                break
-        result = goal.result(table, limit, runner.calls, str(results_file.path))
+            if _can_be_analysed(table):
+                stop, bar.status = _interim_analysis(*_resolve(table, versions, options, target))
+                if stop:
+                    break
+        result = _result(*_resolve(table, versions, options, target), runner, len(done), limit)
     except BaseException as error:
         error.add_note(
             f"The scores so far are kept: resume with results={str(results_file.path)!r}."
@@ -263,26 +230,109 @@ def run_until_clear(
     finally:
         bar.advance(0)
         bar.close()
-    rows = (results_file.rows[case.id, version] for case in done for version in functions)
+    rows = (results_file.rows[case.id, version] for case in done for version in versions)
     if errors := [row["error"] for row in rows if "error" in row]:
         message = f"{counted(len(errors), 'call')} raised an error. The first: {errors[0]}"
         notes.append(Note("calls_failed", message))
     return replace(result, notes=(*result.notes, *notes))
 
 
-def _functions(old: Scorer | None, new: Scorer | None, names: Sequence[str]) -> dict[str, Scorer]:
-    if old is None and new is None:
+def _functions_by_version(
+    old: Scorer | None, new: Scorer | None, names: Sequence[str]
+) -> dict[str, Scorer]:
+    functions = [function for function in (old, new) if function is not None]
+    if not functions:
         raise InputError("Give old= and new=: functions that take a case and return its score.")
-    present = [function for function in (old, new) if function is not None]
-    if not all(map(callable, present)):
+    if not all(map(callable, functions)):
         raise InputError("old and new must be functions that take a case and return its score.")
-    given = [str(name).strip() for name in ([names] if isinstance(names, str) else names)]
-    if len(given) == 2 and len(present) == 1:
-        given = [given[old is None]]
-    if len({name.casefold() for name in given if name}) != len(present) or len(given) > 2:
+    versions = [str(name).strip() for name in ([names] if isinstance(names, str) else names)]
+    if len(versions) == 2 and len(functions) == 1:
+        versions = versions[1:] if old is None else versions[:1]
+    if len({name.casefold() for name in versions if name}) != len(functions) or len(versions) > 2:
         raise InputError("names must hold a different name for each function, old then new.")
-    return dict(zip(given, present, strict=True))
+    return dict(zip(versions, functions, strict=True))
 
 
-# The name under which the package exports this result.
-Run = RunResult
+def _gap_or_margin(
+    versions: tuple[str, ...], gap: Amount | None, margin: Amount | None
+) -> Amount | None:
+    """The gap worth having for two versions, or the margin for one. Its size needs the scale."""
+    if len(versions) == 2 and margin is not None:
+        raise InputError("margin= is for one version. For two, gap= is the gain worth having.")
+    if len(versions) == 1 and (margin is None or gap is not None):
+        raise InputError(
+            'One version runs until its score is known well enough: give margin=, as in "3%", '
+            "and no gap=. To compare two, give both old= and new=."
+        )
+    target = gap if margin is None else str(margin).lstrip("±")
+    if target is not None:
+        parse_amount(target, "gap" if margin is None else "margin")
+    return target
+
+
+def _can_be_analysed(table: pl.DataFrame) -> bool:
+    """Whether any case has a score from every version; with clusters, whether two of them do."""
+    complete = table.filter(pl.col("score").is_not_null().all().over("case"))
+    return complete["cluster"].n_unique() >= 2 if "cluster" in table else not complete.is_empty()
+
+
+def _resolve(
+    table: pl.DataFrame,
+    versions: tuple[str, ...],
+    options: Mapping[str, Any],
+    target: Amount | None,
+) -> tuple[Dataset, CompareSpec | ScoreSpec]:
+    inputs = read([table], options)
+    scores = resolve_scores(inputs, cast(StudyOptions, options)).only(versions)
+    if len(versions) == 1:
+        return resolve_spec(inputs, scores, options, ScoreSpec, margin=target)
+    return resolve_spec(inputs, scores, options, CompareSpec, gap=target)
+
+
+def _interim_analysis(data: Dataset, spec: CompareSpec | ScoreSpec) -> tuple[bool, str]:
+    """Whether the run can stop, and the estimate so far for the progress bar."""
+    scale = data.scores.scale
+    if isinstance(spec, ScoreSpec):
+        [version] = analyse_scores(data, spec).versions
+        reached = bool(version.margin and version.margin.reached)
+        return reached, score_text(version.score, scale.unit)
+    # A whole comparison would also redo every earlier look, so only the verdict is computed here.
+    study = open_study(data, spec)
+    judgement = judge(study, study.pair(*spec.versions))
+    worth_having = None if spec.gap is None else scale.gap(spec.gap, "gap")
+    return stopping_reason(judgement, worth_having) is not None, gap_text(judgement.gap, scale.unit)
+
+
+def _result(
+    data: Dataset, spec: CompareSpec | ScoreSpec, runner: Runner, cases: int, budget: int
+) -> RunResult:
+    result = partial(
+        RunResult,
+        cases=cases,
+        budget=budget,
+        calls=runner.calls,
+        calls_reused=cases * len(spec.versions) - runner.calls,
+        calls_saved=(budget - cases) * len(spec.versions),
+        results=str(runner.results_file.path),
+    )
+    # The table was made here and not given by the user, so it is not listed among the inputs.
+    if isinstance(spec, ScoreSpec):
+        scoring = replace(analyse_scores(data, spec), inputs=())
+        [version] = scoring.versions
+        reached = version.margin and version.margin.reached
+        return result(
+            decision="margin_reached" if reached else "budget_spent",
+            score=version.score,
+            scoring=scoring,
+            notes=scoring.notes,
+        )
+    comparison = replace(analyse_comparison(data, spec), inputs=())
+    assert isinstance(comparison, Comparison)
+    test = comparison.sequential
+    return result(
+        decision=test.decision if test and test.stop else "budget_spent",
+        verdict=comparison.verdict,
+        gap=comparison.gap,
+        comparison=comparison,
+        notes=comparison.notes,
+    )

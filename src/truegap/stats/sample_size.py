@@ -19,7 +19,7 @@ from scipy.special import betainc, betaincinv, ndtr, ndtri
 from truegap.stats.estimate import Estimate, Limits, z_quantile
 from truegap.stats.means import fit_paired_gap, fit_score, fit_unpaired_gap
 from truegap.stats.planned_eval import PlannedEval
-from truegap.stats.power import cases_for
+from truegap.stats.power import cases_for_gap
 from truegap.stats.roots import solve
 from truegap.stats.sample import Floats, Sample
 
@@ -100,7 +100,7 @@ def normal_sample_size(design: PlannedEval) -> float:
     null_variance = variance
     if design.sd is None and not design.noninferiority_margin:
         null_variance += design.observed_gap**2 / (1 if design.paired else 2)
-    independent_cases = cases_for(
+    independent_cases = cases_for_gap(
         design.distance_from_null, null_variance, variance, design.alpha, design.power
     )
     return independent_cases * design.design_effect

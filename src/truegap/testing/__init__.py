@@ -1,4 +1,8 @@
-"""Gates as assertions. Each takes what `truegap.compare` takes, and returns its result."""
+"""Gates as assertions, for any test runner.
+
+The rest of this package is the pytest plugin: `plugin` has its flags and fixture, `rows` and
+`session` gather the scores, and `outcome` gates and saves them.
+"""
 
 from collections.abc import Callable
 from inspect import Parameter, signature
@@ -17,17 +21,28 @@ Assertion = TypeVar("Assertion", bound=Callable[..., object])
 
 
 def _with_keywords(assertion: Assertion) -> Assertion:
-    """An editor reads the keywords from `CompareOptions`. This shows them to `help` too."""
-    own = signature(assertion)
-    kept = [one for one in own.parameters.values() if one.kind != Parameter.VAR_KEYWORD]
+    """Show `help` the keywords of `compare`. An editor already finds them in `CompareOptions`."""
+    declared = signature(assertion)
+    kept = [part for part in declared.parameters.values() if part.kind != Parameter.VAR_KEYWORD]
     keywords = [*signature(compare).parameters.values()][1:]
-    vars(assertion)["__signature__"] = own.replace(parameters=[*kept, *keywords])
+    vars(assertion)["__signature__"] = declared.replace(parameters=[*kept, *keywords])
     return assertion
 
 
 @_with_keywords
 def assert_better(*sources: object, **options: Unpack[CompareOptions]) -> "Comparison | Scorecard":
-    """Fail unless the new version is proven better. `gate` adds rules, such as a floor.
+    """Fail unless the new version is proven better than the old.
+
+    Args:
+        *sources: The results, in any form that `truegap.compare` takes.
+        **options: Any keyword of `truegap.compare`. `gate` adds further rules, such as a floor.
+
+    Returns:
+        The comparison, if its gate passed.
+
+    Raises:
+        AssertionError: If the gate failed. The message holds the whole comparison.
+        InputError: If the results cannot be read or compared.
 
     >>> assert_better([0] * 30 + [1] * 70, [1] * 100).fixed
     30
@@ -40,7 +55,25 @@ def assert_better(*sources: object, **options: Unpack[CompareOptions]) -> "Compa
 def assert_not_worse(
     *sources: object, **options: Unpack[CompareOptions]
 ) -> "Comparison | Scorecard":
-    """Fail if the new version is proven worse. A small eval can miss a large drop."""
+    """Fail if the new version is proven worse than the old.
+
+    A small eval has little power, so it can pass this in spite of a large drop. `assert_within`
+    fails in that case.
+
+    Args:
+        *sources: The results, in any form that `truegap.compare` takes.
+        **options: Any keyword of `truegap.compare`. `gate` adds further rules, such as a floor.
+
+    Returns:
+        The comparison, if its gate passed.
+
+    Raises:
+        AssertionError: If the gate failed. The message holds the whole comparison.
+        InputError: If the results cannot be read or compared.
+
+    >>> assert_not_worse([1] * 80 + [0] * 20, [1] * 78 + [0] * 22).verdict
+    'not_proven'
+    """
     __tracebackhide__ = True
     return _assert("not-worse", sources, options)
 
@@ -49,7 +82,20 @@ def assert_not_worse(
 def assert_within(
     *sources: object, margin: float | str | None = None, **options: Unpack[CompareOptions]
 ) -> "Comparison | Scorecard":
-    """Fail unless a drop of more than `margin` is ruled out. It may follow the sources unnamed.
+    """Fail unless a drop of more than `margin` is ruled out: a test of non-inferiority.
+
+    Args:
+        *sources: The results, in any form that `truegap.compare` takes.
+        margin: The largest drop to accept, as in "2%". It may also follow the sources, unnamed.
+        **options: Any keyword of `truegap.compare`. `gate` adds further rules, such as a floor.
+
+    Returns:
+        The comparison, if its gate passed.
+
+    Raises:
+        AssertionError: If the gate failed. The message holds the whole comparison.
+        InputError: If the results cannot be read or compared.
+        TypeError: If there is no margin.
 
     >>> assert_within([1] * 500, [1] * 500, "2%").gate.reason
     'A drop of more than 2 points is ruled out.'
@@ -70,5 +116,5 @@ def _assert(
     result = compare(*sources, **options)
     if result.gate and not result.passed:
         # pytest's short summary shows only the first line.
-        raise AssertionError(f"{result.gate.reason}\n\n{result!r}")
+        raise AssertionError(f"{result.gate.reason!s}\n\n{result!r}")
     return result

@@ -1,6 +1,9 @@
-"""The end of a pytest run: gate its scores against the baseline, and save them."""
+"""The end of a pytest run: gating its scores against the baseline, and saving them.
 
-import json
+The plugin's flags and the team's settings are checked before any test runs, because an eval may be
+costly. At the end, `compare` or `score` judges the recorded rows as it would any other table.
+"""
+
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,237 +14,239 @@ import pytest
 
 import truegap
 from truegap.core.files import write_text
-from truegap.core.messages import InputError, Message, listing
+from truegap.core.messages import InputError, Message, Option, UserText, listing
+from truegap.core.metric_settings import without_directions
 from truegap.core.names import find_roles
-from truegap.core.options import ReadOptions, only, several
-from truegap.core.rules import is_floor, parse_rules, require_directions
+from truegap.core.options import ReadOptions, StudyOptions, only, several, toml_value
+from truegap.core.rules import is_floor, parse_gate
 from truegap.core.scores import Scores
-from truegap.core.spelling import respelt
 from truegap.core.units import counted
 from truegap.describe.export import written_name
-from truegap.estimate.assemble import refuse_options_of_one
 from truegap.formats.spreadsheets import inert
-from truegap.gate.completeness import mostly_unscored
-from truegap.infer.layout import Wanted
-from truegap.infer.metric_settings import without_directions
-from truegap.infer.resolve import read
+from truegap.gate.completeness import mostly_unscored, partial_run
+from truegap.gate.thresholds import require_directions, validate_rules
+from truegap.pipeline.read import read
+from truegap.pipeline.resolve import refuse_single_metric_options, resolve_scores
 from truegap.render.blocks import Block, Headline, Text
 from truegap.render.result import Result
 from truegap.settings import settings_for
-from truegap.testing.rows import Row
-
-# MERGED: Recorded rows as the tidy table.
-
-
-def tidy_table(recorded: list[Row], settings: Mapping[str, Any]) -> pl.DataFrame:
-    """One table, whose columns have the names that the team's settings will look for."""
-    columns = list(dict.fromkeys(["case", *(name for row in recorded for name in row)]))
-    # Where no test got as far as a score, nothing says which metrics there would have been.
-    if "score" in columns or not set(columns) - {"case", "error"}:
-        columns = list(dict.fromkeys(["case", "score", *columns]))
-    cells = {name: [row.get(name) or None for row in recorded] for name in columns}
-    table = pl.DataFrame(cells, schema=dict.fromkeys(columns, pl.String))
-    roles = find_roles(columns, ())
-    answer = [name for name in ("case", "metric") if name in columns]
-    if table.select(answer).is_duplicated().any() and not {"repeat", "judge_run"} & set(roles):
-        table = table.with_columns(repeat=pl.int_range(1, pl.len() + 1).over(answer))
-    if (version := settings.get("version_column")) and version not in columns:
-        table = table.with_columns(pl.lit("pytest").alias(version))
-    metrics = several(without_directions(only(ReadOptions, settings), columns).get("metric"))
-    names = {"case": settings.get("case_column")}
-    if "score" in columns and "metric" not in columns:
-        names["score"] = metrics[0] if metrics else None
-    for role, wanted in names.items():
-        if wanted is None:
-            # A column such as `id` or `correct` would leave a reader unsure which is meant.
-            table = table.rename({name: written_name(name) for name in roles[role] if name != role})
-        elif wanted not in columns:
-            table = table.rename({role: wanted})
-    return table
-
-
-def named(table: pl.DataFrame, settings: Mapping[str, Any]) -> pl.DataFrame:
-    """The table with a name for its version. In a file it goes by the file's name."""
-    if "version_column" in settings or "version" in find_roles(table.columns, ()):
-        return table
-    return table.with_columns(version=pl.lit("this run"))
-
-
-def to_csv(table: pl.DataFrame) -> str:
-    return inert(table).write_csv()
-
-
-# MERGED: The end of a pytest run: gate its scores against the baseline, and save them.
-
+from truegap.testing.rows import RecordedRow
 
 _OK, _FAILED = pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED
 
 
 @dataclass(frozen=True)
-class Orders:
-    """What the flags and the team's settings ask for."""
+class PluginSpec:
+    """What the plugin's flags and the team's settings ask for.
+
+    Attributes:
+        save: The CSV file to write the scores to.
+        baseline: The file of earlier scores to compare with.
+        html: The file to write a report to.
+        root: pytest's root folder, from which settings are looked up.
+        settings: The keywords for `compare`, including the gate.
+        floors: The rules in `--truegap-gate` that need no baseline.
+    """
 
     save: str | None
     baseline: str | None
     html: str | None
     root: Path
     settings: dict[str, Any]
-    floors: tuple[str, ...] = ()
+    floors: tuple[str, ...]
 
-    @classmethod
-    def checked(
-        cls,
-        save: str | None,
-        baseline: str | None,
-        gate: list[str] | None,
-        html: str | None,
-        root: Path,
-    ) -> "Orders":
-        """Refuses now what would otherwise fail after an eval has been paid for."""
-        settings = settings_for("compare", root)
-        settings["gate"] = settings.get("gate", "not-worse") if gate is None else gate
-        orders = cls(save, baseline, html, root, settings, tuple(filter(is_floor, gate or ())))
-        if baseline is not None:
-            scores = orders.read(baseline)
-            if scores.others:
-                require_directions(scores.metrics)
-                if not scores.first_decides:
-                    refuse_options_of_one(scores, settings)
-            parse_rules(settings["gate"], scores.metric)
-        elif gate is not None and not all(map(is_floor, gate)):
-            raise InputError("--truegap-gate needs scores to compare with: add --truegap-baseline.")
-        if save is not None and Path(save).suffix.lower() != ".csv":
-            raise InputError(f"--truegap-save writes CSV, so {save} must end in .csv.")
-        if html and Path(html).resolve() in {
-            Path(name).resolve() for name in (save, baseline) if name
-        }:
-            raise InputError(f"--truegap-html would overwrite the scores in {html}.")
-        for folder in (Path(name).parent for name in (save, html) if name):
-            try:
-                folder.mkdir(parents=True, exist_ok=True)
-            except OSError as error:
-                raise InputError(f"Cannot make the folder {folder}: {error.strerror}.") from None
-        return orders
 
-    def read(self, source: object) -> Scores:
-        return read([source], only(ReadOptions, self.settings), Wanted(several=True))
+def resolve_plugin(
+    save: str | None, baseline: str | None, gate: list[str] | None, html: str | None, root: Path
+) -> PluginSpec:
+    """Join the four `--truegap-` flags with the settings that apply in the folder `root`.
+
+    It also makes the folders for the output.
+
+    Raises:
+        InputError: For any fault that would otherwise show only after the eval has been paid for.
+    """
+    settings = settings_for("compare", root)
+    settings["gate"] = settings.get("gate", "not-worse") if gate is None else gate
+    if baseline is not None:
+        scores = _read_scores(baseline, settings)
+        if scores.others:
+            require_directions(scores.metrics)
+        refuse_single_metric_options(scores, settings)
+        validate_rules(parse_gate(settings["gate"]), scores.metric)
+    elif gate is not None and not all(map(is_floor, gate)):
+        raise InputError("--truegap-gate needs scores to compare with: add --truegap-baseline.")
+    if save is not None and Path(save).suffix.lower() != ".csv":
+        raise InputError(f"--truegap-save writes CSV, so {save} must end in .csv.")
+    if html and Path(html).resolve() in {Path(name).resolve() for name in (save, baseline) if name}:
+        raise InputError(f"--truegap-html would overwrite the scores in {html}.")
+    for folder in (Path(name).parent for name in (save, html) if name):
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"Cannot make the folder {folder}: {error.strerror}.") from None
+    return PluginSpec(save, baseline, html, root, settings, tuple(filter(is_floor, gate or ())))
 
 
 def conclude(
-    orders: Orders, recorded: list[Row], whole: bool, command: str
+    spec: PluginSpec, recorded: list[RecordedRow], finished: bool, command: str
 ) -> tuple[list[Block], pytest.ExitCode]:
-    """What to show, and how to exit. `whole` says that the run was not cut short."""
+    """Judge the run's scores, and write the files that were asked for.
+
+    Args:
+        spec: What was asked for.
+        recorded: The rows of every test.
+        finished: Whether the run reached every test.
+        command: The pytest command, for the report.
+
+    Returns:
+        What to show in pytest's summary, and the exit code.
+    """
     if not recorded:
         reason = "No test that ran uses the record_score fixture."
         return [Headline("NO SCORES", reason, "bad")], _FAILED
-    rows = tidy_table(recorded, orders.settings)
+    table = _table(recorded, spec.settings)
     blocks: list[Block] = []
     code = _OK
     try:
-        if problem := _partial(orders, rows, whole):
-            blocks, code = [Headline("PARTIAL RUN", problem, "bad")], _FAILED
+        missing_cases = _missing_cases(spec, table) if finished else []
+        if objection := partial_run(finished, spec.baseline, missing_cases):
+            blocks, code = [Headline("PARTIAL RUN", objection.reason, "bad")], _FAILED
         else:
-            result = _result(orders, named(rows, orders.settings))
+            result = _judge(spec, table)
             blocks, code = result.blocks(), _OK if result.passed else _FAILED
-            if orders.html is not None:
-                result.save_html(orders.html, command=command)
+            if spec.html is not None:
+                result.save_html(spec.html, command=command)
     except InputError as error:
-        blocks, code = [*blocks, _failure(error)], pytest.ExitCode.USAGE_ERROR
+        blocks = [*blocks, Headline("ERROR", for_pytest(error), "bad")]
+        code = pytest.ExitCode.USAGE_ERROR
     finally:
-        # Whatever went wrong, the scores were paid for.
-        if orders.save is not None:
-            saved = _save(orders, Path(orders.save), rows, whole, passed=not code)
+        # The scores were paid for, so they are written whatever went wrong.
+        if spec.save is not None:
+            saved = _save(spec, Path(spec.save), table, finished, passed=code == _OK)
             blocks.append(saved)
             code = code or (_FAILED if isinstance(saved, Headline) else _OK)
     return blocks, code
 
 
 def for_pytest(error: InputError) -> str:
-    """The message on one line. pytest has no flags but the plugin's, so others are settings."""
-    settings = []
+    """The error's message on one line, with each option as a pytest user would give it.
 
-    def spell(name: str, value: str | bool | None) -> str:
-        if name == "gate":
-            return f"--truegap-gate {value or ''}".strip()
-        settings.append(name)
-        key = name.replace("_", "-")
-        return f"the setting {key}" if value is None else f"{key} = {json.dumps(value)}"
+    The gate has a flag in pytest. Every other option can only be a setting.
 
-    message = respelt(error.message, spell).replace("\n", " ")
-    return f"{message} Settings go under [tool.truegap] in pyproject.toml." if settings else message
-
-
-def _failure(error: InputError) -> Headline:
-    return Headline("ERROR", for_pytest(error), "bad")
+    >>> print(for_pytest(InputError("Add {}.", Option("case_column", "id"))))
+    Add case-column = "id". Settings go under [tool.truegap] in pyproject.toml.
+    """
+    parts = error.message.parts
+    message = error.message.spelled(_as_flag_or_setting).replace("\n", " ")
+    if any(isinstance(part, Option) and part.name != "gate" for part in parts):
+        message += " Settings go under [tool.truegap] in pyproject.toml."
+    return message
 
 
-def _result(orders: Orders, rows: pl.DataFrame) -> Result:
-    if orders.baseline is None:
-        settings = settings_for("score", orders.root)
-        return truegap.score(rows, **{**settings, "gate": orders.floors or settings.get("gate")})
-    return truegap.compare(orders.baseline, rows, **orders.settings)
+def _as_flag_or_setting(option: Option) -> str:
+    key, value = option.name.replace("_", "-"), option.value
+    if isinstance(value, UserText):
+        value = value.shown
+    if option.name == "gate":
+        return f"--truegap-gate {value or ''}".strip()
+    if value is None:
+        return f"the setting {key}"
+    return f"{key} = {toml_value(value if isinstance(value, bool) else str(value))}"
 
 
-def _partial(orders: Orders, rows: pl.DataFrame, whole: bool) -> str | None:
-    """Why this run cannot be judged."""
-    if not whole:
-        return "The run did not reach every test, so it was not judged."
-    if orders.baseline is None:
-        return None
-    before, now = (set(orders.read(source).frame["case"]) for source in (orders.baseline, rows))
-    if lacking := sorted(before - now):
-        return Message(
-            "{} has {} that this run lacks ({}), so the gate fails. Run them all. If they were "
-            "removed or renamed on purpose, delete the baseline and save a new one.",
-            orders.baseline,
-            counted(len(lacking), "case"),
-            listing(lacking, 3),
-        )
-    return None
+def _table(recorded: list[RecordedRow], settings: Mapping[str, Any]) -> pl.DataFrame:
+    """The rows as one table, whose columns have the names that the team's settings look for.
+
+    This is the layout of a saved baseline, which users commit, so it must stay the same.
+    """
+    columns = list(dict.fromkeys(["case", *(name for row in recorded for name in row)]))
+    # If no test got as far as a score, nothing says which metrics there would have been.
+    if "score" in columns or not set(columns) - {"case", "error"}:
+        columns = list(dict.fromkeys(["case", "score", *columns]))
+    cells = {name: [row.get(name) or None for row in recorded] for name in columns}
+    table = pl.DataFrame(cells, schema=dict.fromkeys(columns, pl.String))
+    roles = find_roles(columns, ())
+    key = [name for name in ("case", "metric") if name in columns]
+    if table.select(key).is_duplicated().any() and not {"repeat", "judge_run"} & set(roles):
+        table = table.with_columns(repeat=pl.int_range(1, pl.len() + 1).over(key))
+    if (version := settings.get("version_column")) and version not in columns:
+        table = table.with_columns(pl.lit("pytest").alias(version))
+    metrics = several(without_directions(only(ReadOptions, settings), columns).get("metric"))
+    configured = {"case": settings.get("case_column")}
+    if "score" in columns and "metric" not in columns:
+        configured["score"] = metrics[0] if metrics else None
+    for role, column in configured.items():
+        if column is None:
+            # Beside `case` and `score`, a column such as `id` or `correct` would be ambiguous.
+            table = table.rename({name: written_name(name) for name in roles[role] if name != role})
+        elif column not in columns:
+            table = table.rename({role: column})
+    return table
 
 
-def _save(orders: Orders, path: Path, rows: pl.DataFrame, whole: bool, passed: bool) -> Block:
-    """Text if the rows went where they were asked to; otherwise a headline that says why not."""
-    reason = next(_reasons_to_keep(orders, path, rows, whole, passed), None)
+def _read_scores(source: object, settings: Mapping[str, Any]) -> Scores:
+    options = only(StudyOptions, only(ReadOptions, settings))
+    return resolve_scores(read([source], options), options, several_metrics=True)
+
+
+def _missing_cases(spec: PluginSpec, table: pl.DataFrame) -> list[str]:
+    """The baseline's cases that this run lacks."""
+    if spec.baseline is None:
+        return []
+    before, now = (_read_scores(source, spec.settings) for source in (spec.baseline, table))
+    return sorted(set(before.frame["case"]) - set(now.frame["case"]))
+
+
+def _judge(spec: PluginSpec, table: pl.DataFrame) -> Result:
+    # A saved table takes its version from its file's name, but this one has no file.
+    if "version_column" not in spec.settings and "version" not in find_roles(table.columns, ()):
+        table = table.with_columns(version=pl.lit("this run"))
+    if spec.baseline is not None:
+        return truegap.compare(spec.baseline, table, **spec.settings)
+    settings = settings_for("score", spec.root)
+    return truegap.score(table, **{**settings, "gate": spec.floors or settings.get("gate")})
+
+
+def _save(spec: PluginSpec, path: Path, table: pl.DataFrame, finished: bool, passed: bool) -> Block:
+    """A line of text if the table went to `path`, or else a headline that says why it did not."""
+    reason = next(_reasons_not_to_save(spec, path, table, finished, passed), None)
     target = path if reason is None else path.with_suffix(f".rejected{path.suffix}")
     try:
-        write_text(target, to_csv(rows))
+        write_text(target, inert(table).write_csv())
     except InputError as error:
-        return _failure(error)
+        return Headline("ERROR", for_pytest(error), "bad")
     if reason is None:
-        return Text(f"Saved {counted(len(rows), 'answer')} to {path}.")
-    advice = f"This run is in {target}: rename it to accept it."
-    return Headline("NOT SAVED", f"{reason} {advice}", "bad")
+        return Text(f"Saved {counted(len(table), 'answer')} to {path}.")
+    message = Message("{} This run is in {}: rename it to accept it.", reason, target)
+    return Headline("NOT SAVED", message, "bad")
 
 
-def _reasons_to_keep(
-    orders: Orders, path: Path, rows: pl.DataFrame, whole: bool, passed: bool
+def _reasons_not_to_save(
+    spec: PluginSpec, path: Path, table: pl.DataFrame, finished: bool, passed: bool
 ) -> Iterator[str]:
-    """Any file of scores may be someone's baseline, so only as good a one takes its place."""
-    if not whole:
+    """Any file of scores may serve as a baseline, so a less complete run must not replace it."""
+    if not finished:
         yield f"A run that was cut short is not written to {path}."
-    if not passed and orders.baseline and path.exists() and path.samefile(orders.baseline):
+    if not passed and spec.baseline and path.exists() and path.samefile(spec.baseline):
         yield f"{path} is the baseline, and the gate did not pass."
     try:
-        now = orders.read(rows)
-        before = _scored(orders.read(path)) if path.exists() else set()
+        scores = _read_scores(table, spec.settings)
+        before = _scored_cases(_read_scores(path, spec.settings)) if path.exists() else set()
     except InputError as error:
         if path.exists():
-            yield f"This run cannot be checked against {path}. {_failure(error).reason}"
+            yield f"This run cannot be checked against {path}. {for_pytest(error)}"
         return
-    if lost := sorted(before - _scored(now)):
-        yield Message(
-            "{} would lose the scores of {} ({}).",
-            path,
-            counted(len(lost), "case"),
-            listing(lost, 3),
-        )
-    scored, cases = len(_scored(now)), now.frame["case"].n_unique()
-    if mostly_unscored(scored, cases) and orders.settings.get("missing") != "drop":
-        yield f"Only {scored:,} of {counted(cases, 'case')} have a score: too few for a baseline."
+    scored, cases = _scored_cases(scores), scores.frame["case"].n_unique()
+    if lost := sorted(before - scored):
+        count = counted(len(lost), "case")
+        yield Message("{} would lose the scores of {} ({}).", path, count, listing(lost, 3))
+    if mostly_unscored(len(scored), cases) and spec.settings.get("missing") != "drop":
+        total = counted(cases, "case")
+        yield f"Only {len(scored):,} of {total} have a score: too few for a baseline."
 
 
-def _scored(scores: Scores) -> set[str]:
+def _scored_cases(scores: Scores) -> set[str]:
     """The cases that have a score in any metric."""
     scored = pl.any_horizontal(pl.col(metric.column).is_not_null() for metric in scores.metrics)
     return set(scores.frame.filter(scored)["case"])

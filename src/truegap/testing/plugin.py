@@ -1,4 +1,8 @@
-"""The pytest plugin's flags and fixture. pytest loads this on every run, so it does no more."""
+"""The pytest plugin's flags and fixture.
+
+pytest loads this module on every run, in any project where truegap is installed. So it imports
+nothing heavy, and the rest of the plugin is loaded only if one of the flags is used.
+"""
 
 from collections.abc import Callable, Mapping
 
@@ -10,6 +14,7 @@ _NO_SCORE = object()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
+    """Add the `--truegap-` flags."""
     add = parser.getgroup("truegap", "scores from the record_score fixture").addoption
     add("--truegap-save", metavar="FILE", help="Write the scores to this CSV file.")
     add("--truegap-baseline", metavar="FILE", help="Gate the run against these earlier scores.")
@@ -24,6 +29,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    """Register the marker, and start gathering scores if any flag asks for them."""
     config.addinivalue_line(
         "markers", "truegap(case=, **columns): what is known of a case before its test runs."
     )

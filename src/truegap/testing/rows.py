@@ -1,15 +1,18 @@
-"""What a test records: rows of text, which can travel from an xdist worker."""
+"""What a test records: a row for each answer. Cells are text, so that xdist can send them."""
 
 from collections.abc import Mapping
 
 import pytest
 
-Row = dict[str, str]
-ROWS = pytest.StashKey[list[Row]]()
+RecordedRow = dict[str, str]
+ROWS = pytest.StashKey[list[RecordedRow]]()
 
 
 def add_row(item: pytest.Item, scores: Mapping[str, object], columns: Mapping[str, object]) -> None:
-    """Record an answer. Other metrics of the case just recorded are of the same answer."""
+    """Record an answer's `scores`, by metric, and its other `columns`, for the test `item`.
+
+    If the test's last row is for the same case and has none of these metrics, they join that row.
+    """
     __tracebackhide__ = True
     rows, row = item.stash.setdefault(ROWS, []), new_row(item, scores, columns)
     if rows and scores and rows[-1]["case"] == row["case"] and not rows[-1].keys() & scores.keys():
@@ -18,22 +21,27 @@ def add_row(item: pytest.Item, scores: Mapping[str, object], columns: Mapping[st
         rows.append(row)
 
 
-def new_row(item: pytest.Item, scores: Mapping[str, object], columns: Mapping[str, object]) -> Row:
-    """With no `scores`, it is an answer that is unscored in every metric."""
+def new_row(
+    item: pytest.Item, scores: Mapping[str, object], columns: Mapping[str, object]
+) -> RecordedRow:
+    """The row for one answer of the test `item`: its markers, then `columns`, then `scores`.
+
+    With no `scores`, the answer is unscored in every metric.
+    """
     __tracebackhide__ = True
-    # Not `item.nodeid`, to which xdist adds the name of a group.
-    known: dict[str, object] = {"case": f"{item.parent and item.parent.nodeid}::{item.name}"}
+    # `item.nodeid` would not do, because xdist adds the name of a group to it.
+    cells: dict[str, object] = {"case": f"{item.parent and item.parent.nodeid}::{item.name}"}
     for marker in reversed(list(item.iter_markers("truegap"))):
-        known |= marker.kwargs
-    known |= {name: value for name, value in columns.items() if value is not None}
-    known |= {str(name): _score(score) for name, score in scores.items()}
-    # A model's answer can hold half of an emoji, which UTF-8 cannot.
+        cells |= marker.kwargs
+    cells |= {name: value for name, value in columns.items() if value is not None}
+    cells |= {str(name): _score_cell(score) for name, score in scores.items()}
+    # A model's answer can hold a lone surrogate, which UTF-8 cannot encode.
     return {
-        name: str(cell).encode(errors="backslashreplace").decode() for name, cell in known.items()
+        name: str(cell).encode(errors="backslashreplace").decode() for name, cell in cells.items()
     }
 
 
-def _score(score: object) -> str:
+def _score_cell(score: object) -> str:
     """A word such as "pass" is kept, and read later as it would be from any file."""
     __tracebackhide__ = True
     if score is None or isinstance(score, str):

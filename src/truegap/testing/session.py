@@ -11,10 +11,10 @@ from truegap.core.messages import InputError
 from truegap.render.blocks import Block, Headline
 from truegap.render.terminal import to_text
 from truegap.render.text import visible
-from truegap.testing.rows import ROWS, Row, new_row
+from truegap.testing.rows import ROWS, RecordedRow, new_row
 
 if TYPE_CHECKING:
-    from truegap.testing.outcome import Orders
+    from truegap.testing.outcome import PluginSpec
 
 
 def start(
@@ -24,22 +24,27 @@ def start(
     gate: list[str] | None,
     html: str | None,
 ) -> None:
+    """Register the hooks that gather scores. The other arguments are the `--truegap-` flags.
+
+    Raises:
+        pytest.UsageError: If a flag, a setting or the baseline is unusable.
+    """
     if any(config.getoption(name, False) for name in ("collectonly", "setuponly", "help")):
         return
     config.pluginmanager.register(_Sender())
     if hasattr(config, "workerinput"):
         return
-    from truegap.testing.outcome import Orders, for_pytest
+    from truegap.testing.outcome import for_pytest, resolve_plugin
 
     try:
-        orders = Orders.checked(save, baseline, gate, html, config.rootpath)
+        spec = resolve_plugin(save, baseline, gate, html, config.rootpath)
     except InputError as error:
         raise pytest.UsageError(visible(for_pytest(error))) from None
-    config.pluginmanager.register(_Receiver(orders))
+    config.pluginmanager.register(_Receiver(spec))
 
 
 class _Sender:
-    """Puts a test's rows on each of its reports, so that even a crash leaves an unscored one."""
+    """Attaches a test's rows to each of its reports, so that a crash leaves an unscored answer."""
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(
@@ -49,26 +54,28 @@ class _Sender:
         if ROWS in item.stash or "record_score" in getattr(item, "fixturenames", ()):
             rows = item.stash.setdefault(ROWS, [])
             if (raised := call.excinfo) and call.when != "teardown":
-                # A failed assertion after a score is about that score. Any other end may have
-                # cut off answers that were still to come.
-                judged = raised.errisinstance((AssertionError, pytest.fail.Exception))
-                if not (rows and judged):
-                    # Only the type: the message of a failed request can hold a key.
+                # An assertion that fails after a score was recorded is about that score. Any
+                # other exception may have prevented further answers, so it counts as unscored.
+                asserted = raised.errisinstance((AssertionError, pytest.fail.Exception))
+                if not (rows and asserted):
+                    # Only the type is kept, since a failed request's message can hold an API key.
                     rows.append(new_row(item, {}, {"error": raised.typename}))
             vars(report)["truegap_rows"] = list(rows) or [new_row(item, {}, {})]
         return report
 
 
 class _Receiver:
-    def __init__(self, orders: "Orders") -> None:
-        self.orders = orders
-        self.rows: dict[tuple[str, str], list[Row]] = {}
-        self.uncollected = False
+    """Collects the rows from the reports, in the main process, and concludes the run."""
+
+    def __init__(self, spec: "PluginSpec") -> None:
+        self.spec = spec
+        self.rows: dict[tuple[str, str], list[RecordedRow]] = {}
+        self.collection_failed = False
         self.blocks: list[Block] = []
         self.failed = False
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        self.uncollected |= report.failed
+        self.collection_failed |= report.failed
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if rows := getattr(report, "truegap_rows", None):
@@ -78,10 +85,12 @@ class _Receiver:
         from truegap.testing.outcome import conclude
 
         ended = exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
-        whole = ended and not (self.uncollected or session.shouldfail or session.shouldstop)
+        finished = ended and not (
+            self.collection_failed or session.shouldfail or session.shouldstop
+        )
         rows = [row for test in sorted(self.rows) for row in self.rows[test]]
         command = shlex.join(["pytest", *map(os.fspath, session.config.invocation_params.args)])
-        self.blocks, code = conclude(self.orders, rows, whole, command)
+        self.blocks, code = conclude(self.spec, rows, finished, command)
         self.failed = code != pytest.ExitCode.OK
         if exitstatus == pytest.ExitCode.OK:
             session.exitstatus = code
@@ -92,7 +101,8 @@ class _Receiver:
         terminalreporter.line(to_text(self.blocks, writer.fullwidth, writer.hasmarkup))
 
     def pytest_unconfigure(self, config: pytest.Config) -> None:
-        """pytest's own last line counts only tests, and could read "120 passed"."""
+        """End with a line about any failure, since pytest's own could read "120 passed" alone."""
         if self.failed and (reporter := config.pluginmanager.get_plugin("terminalreporter")):
-            bad = [one for one in self.blocks if isinstance(one, Headline) and one.tone == "bad"]
-            reporter.write_sep("=", f"truegap: {bad[0].decision}", red=True, bold=True)
+            headlines = (block for block in self.blocks if isinstance(block, Headline))
+            failure = next(headline for headline in headlines if headline.tone == "bad")
+            reporter.write_sep("=", f"truegap: {failure.decision}", red=True, bold=True)
