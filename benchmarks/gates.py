@@ -14,7 +14,8 @@ import numpy as np
 import polars as pl
 
 import truegap
-from truegap.compare.comparison import decide_comparison, resolve_compare
+from truegap.compare.comparison import decide_comparison
+from truegap.compare.resolve import resolve_compare
 from truegap.pipeline.read import read
 
 Floats = np.ndarray[Any, np.dtype[np.float64]]

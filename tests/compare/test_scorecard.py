@@ -8,11 +8,8 @@ from pytest import approx
 from results_made_up import paired
 
 from truegap import InputError, compare, score
-from truegap.compare.comparison import (
-    analyse_comparison,
-    decide_comparison,
-    resolve_compare,
-)
+from truegap.compare.comparison import analyse_comparison, decide_comparison
+from truegap.compare.resolve import resolve_compare
 from truegap.pipeline.read import read
 
 UP, DOWN, FLAT = paired(140, 40, 5, 15), paired(140, 5, 40, 15), paired(172, 15, 12, 1)

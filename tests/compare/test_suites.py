@@ -7,11 +7,8 @@ from pytest import approx
 from results_made_up import paired
 
 from truegap import InputError, compare
-from truegap.compare.comparison import (
-    CompareSpec,
-    analyse_comparison,
-    resolve_compare,
-)
+from truegap.compare.comparison import analyse_comparison
+from truegap.compare.resolve import CompareSpec, resolve_compare
 from truegap.pipeline.read import read
 
 UP, DOWN, FLAT = paired(140, 40, 5, 15), paired(140, 5, 40, 15), paired(172, 15, 12, 1)

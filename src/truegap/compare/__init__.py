@@ -1,7 +1,7 @@
 """`truegap.compare`: is the new version better?
 
-This module holds the public function and its options, and imports nothing heavy. `comparison` does
-the work, and is the place to start reading.
+This module holds the public function and its options, and imports nothing heavy. Start reading at
+`comparison`, which describes the steps.
 """
 
 from collections.abc import Mapping, Sequence
@@ -132,7 +132,8 @@ def compare(
     ('not_proven', 15, 12, -0.038)
     """
     options = given_options(CompareOptions, locals())
-    from truegap.compare.comparison import analyse_comparison, decide_comparison, resolve_compare
+    from truegap.compare.comparison import analyse_comparison, decide_comparison
+    from truegap.compare.resolve import resolve_compare
     from truegap.pipeline.read import read
     from truegap.pipeline.steps import run_steps
 

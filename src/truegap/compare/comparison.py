@@ -1,9 +1,9 @@
-"""Is the new version better? One comparison, from the user's tables to the result.
+"""Is the new version better? One comparison, from its scores to its result.
 
 `truegap.compare` takes the four steps that every command takes:
 
 1. `pipeline.read.read` turns the sources into tables of cells.
-2. `resolve_compare` makes every guess, and gives the scores and a `CompareSpec`.
+2. `compare.resolve.resolve_compare` makes every guess, and gives the scores and a `CompareSpec`.
 3. `analyse_comparison` estimates each metric's gap, tests the slices and guards, and has the `gate`
    package decide whether the change passes. It never sees the user's raw options.
 4. The `Comparison` that it returns renders itself: `body` says what to show, and its fields are
@@ -19,8 +19,9 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import polars as pl
 
-from truegap.compare import CompareOptions
 from truegap.compare.explanation import Explained, explain
+from truegap.compare.resolve import CompareSpec as CompareSpec  # TRANSITIONAL: drop the alias
+from truegap.compare.resolve import resolve_compare as resolve_compare  # TRANSITIONAL
 from truegap.compare.scorecard import (
     MetricGap,
     Scorecard,
@@ -30,11 +31,9 @@ from truegap.compare.scorecard import (
     scorecard_blocks,
 )
 from truegap.core.cases import grouped
-from truegap.core.messages import InputError, Message, Note, Option, joined
-from truegap.core.rules import parse_guards
+from truegap.core.messages import Message, Note, Option, joined
 from truegap.core.scores import EXPENSES, Scores
-from truegap.core.spec import Spec
-from truegap.core.units import Amount, about, counted, level
+from truegap.core.units import about, counted, level
 from truegap.estimate.assemble import Dataset, lined_up, open_studies, study_of
 from truegap.estimate.power import gap_worth_finding, minimum_detectable_effect
 from truegap.estimate.study import Study
@@ -42,9 +41,6 @@ from truegap.estimate.verdict import Judgement, judge_family, refuse_unscored
 from truegap.gate.check import Check, Gate, gate_headlines
 from truegap.gate.completeness import absences, short_suites
 from truegap.gate.decide import gate_comparison, guard_objections, slice_objections, worse_metrics
-from truegap.infer.versions import choose, explain_order, version_names
-from truegap.pipeline.read import Inputs
-from truegap.pipeline.resolve import refuse_single_metric_options, resolve_scores, resolve_spec
 from truegap.render.blocks import Block, Detail, Headline, Intervals, Text
 from truegap.render.phrases import TONES, Verdict, gap_text, interval_row, label, worth_text
 from truegap.render.result import HIDDEN, Outcome, Section
@@ -79,28 +75,6 @@ _GUARDS_WITHOUT_GATE = Note(
         Option("gate", "not-worse"),
     ),
 )
-
-
-@dataclass(frozen=True, kw_only=True)
-class CompareSpec(Spec):
-    """What to compare, and how. `versions` is the old version and then the new.
-
-    Attributes:
-        gap: The gap worth finding, as typed. Its size depends on the scale of the statistic.
-        show_cases: Whether to list the fixed and broken cases.
-        suites: The suites, if two folders of them are compared.
-        missing_suites: The suites that the old run has and the new run lacks.
-    """
-
-    gap: Amount | None = None
-    show_cases: bool = False
-    suites: tuple[str, ...] = ()
-    missing_suites: tuple[str, ...] = ()
-
-    @property
-    def is_scorecard(self) -> bool:
-        """Whether there are several metrics and none decides."""
-        return len(self.metrics) > 1 and not self.first_decides
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -305,7 +279,7 @@ class Comparison(Explained):
 
 @dataclass(frozen=True, eq=False)
 class _Decision:
-    """Everything on which the verdict and the gate depend. The first judgement may decide."""
+    """The verdicts and the gate, with all that they depend on. There is a judgement per metric."""
 
     judgements: Sequence[Judgement]
     slices: "GapSlices | None"
@@ -313,41 +287,6 @@ class _Decision:
     guards: "Guards | None"
     objections: tuple[Check, ...]
     gate: Gate | None
-
-
-def resolve_compare(inputs: Inputs, options: CompareOptions) -> tuple[Dataset, CompareSpec]:
-    """Give the columns of the `inputs` their roles, pick two versions, and parse the `options`."""
-    missing_suites: Sequence[str] = ()
-    if _are_two_folders(inputs):
-        from truegap.compare.suites import resolve_folders
-
-        scores, missing_suites = resolve_folders(inputs, options, _resolve_scores)
-    else:
-        scores = _resolve_scores(inputs, options)
-    scores = _old_and_new(scores, inputs, options)
-
-    refuse_single_metric_options(scores, options)
-    if options.get("show_cases") and (options.get("unpaired") or scores.aggregated):
-        raise InputError(
-            "{} lists cases that both versions ran, so it cannot be used with {} or with a frame "
-            "that stays in its engine.",
-            Option("show_cases", True),
-            Option("unpaired", True),
-        )
-    suites = scores.frame["_suite"].unique().sort() if scores.has_suites else ()
-    if scores.has_suites and options.get("by") is None:
-        options = {**options, "by": "suite"}
-    return resolve_spec(
-        inputs,
-        scores,
-        options,
-        CompareSpec,
-        expenses=True,
-        gap=options.get("gap"),
-        show_cases=bool(options.get("show_cases")),
-        suites=tuple(suites),
-        missing_suites=tuple(missing_suites),
-    )
 
 
 def analyse_comparison(data: Dataset, spec: CompareSpec) -> Comparison | Scorecard:
@@ -359,40 +298,10 @@ def analyse_comparison(data: Dataset, spec: CompareSpec) -> Comparison | Scoreca
 def decide_comparison(data: Dataset, spec: CompareSpec) -> Outcome:
     """Only the verdicts and the gate of `analyse_comparison`, which is much less work."""
     decision = _decide(data, spec)
-    verdicts = {gap.study.scores.metric.name: gap.verdict for gap in decision.judgements}
+    verdicts = {
+        judgement.study.scores.metric.name: judgement.verdict for judgement in decision.judgements
+    }
     return outcome_of(verdicts, decision.gate)
-
-
-# Resolving
-
-
-def _are_two_folders(inputs: Inputs) -> bool:
-    sources = {table.found_in or table.name for table in inputs.tables}
-    return len(inputs.folders) == 2 and len(sources) <= 2
-
-
-def _resolve_scores(inputs: Inputs, options: CompareOptions) -> Scores:
-    return resolve_scores(
-        inputs,
-        options,
-        versions=version_names(options.get("old"), options.get("new")),
-        columns=[limit.name for limit in parse_guards(options.get("guard"))],
-        paired=not options.get("unpaired"),
-        several_metrics=True,
-    )
-
-
-def _old_and_new(scores: Scores, inputs: Inputs, options: CompareOptions) -> Scores:
-    """The rows of the two versions to compare, with the old one first."""
-    old, new = version_names(options.get("old"), options.get("new"))
-    if inputs.labels is not None:
-        from truegap.labels.stored import audited_pair
-
-        old, new = audited_pair(inputs.labels, scores.versions, old, new)
-    versions = choose(scores, old, new)
-    if old is None and new is None and (order := explain_order(scores)):
-        scores = scores.with_inferences(order)
-    return scores.only(versions)
 
 
 # Deciding
@@ -407,20 +316,19 @@ def _decide(data: Dataset, spec: CompareSpec) -> _Decision:
     families = [spec.design.by, suites_apart, not all(limit.amount for limit in spec.guards)]
     alpha_share = 1 / max(sum(map(bool, families)), 1)
 
+    by_suite = _judge_by_suite(data, spec) if suites_apart else judgements
     slices = None if spec.design.by is None else _slices(judgements, alpha_share)
-    suites, by_suite = None, judgements if spec.suites else ()
-    objections = list(absences(data.scores, spec.missing_suites))
-    if suites_apart:
-        suite_spec = replace(spec, design=replace(spec.design, by="suite"))
-        by_suite = _judge_metrics(open_studies(replace(data, weights=None), suite_spec))
-        suites = _slices(by_suite, alpha_share)
-        objections += slice_objections(slices)
-    if spec.gate:
-        objections += short_suites(by_suite)
-    objections += slice_objections(suites or slices)
-
+    suites = _slices(by_suite, alpha_share) if suites_apart else None
     guards = _guards(judgements[0].study, data.scores, spec, min(alpha_share, 0.5))
-    objections += guard_objections(guards)
+
+    # A gate's reason lists the objections in this order.
+    objections = [
+        *absences(data.scores, spec.missing_suites),
+        *(slice_objections(slices) if suites_apart else ()),
+        *(short_suites(by_suite) if spec.suites and spec.gate else ()),
+        *slice_objections(suites or slices),
+        *guard_objections(guards),
+    ]
     gate = gate_comparison(spec.gate, judgements, not spec.is_scorecard, objections)
     if not spec.is_scorecard:
         objections = [*worse_metrics(judgements[1:]), *objections]
@@ -435,11 +343,19 @@ def _judge_metrics(studies: Sequence[Study]) -> Sequence[Judgement]:
     return judge_family(family, studies[0].method.alpha)
 
 
+def _judge_by_suite(data: Dataset, spec: CompareSpec) -> Sequence[Judgement]:
+    spec = replace(spec, design=replace(spec.design, by="suite"))
+    return _judge_metrics(open_studies(replace(data, weights=None), spec))
+
+
 def _slices(judgements: Sequence[Judgement], alpha_share: float) -> "GapSlices":
     from truegap.sections.slices import MetricSlices, compare_slices
 
     alpha_share /= len(judgements)
-    tables = [compare_slices(gap.study, gap.all_pairs, alpha_share) for gap in judgements]
+    tables = [
+        compare_slices(judgement.study, judgement.all_pairs, alpha_share)
+        for judgement in judgements
+    ]
     if len(tables) == 1:
         return tables[0]
     names = (judgement.study.scores.metric.name for judgement in judgements)
@@ -578,7 +494,9 @@ def _shared_fields(
         "notes": tuple(dict.fromkeys(notes)),
         "inputs": study.scores.inputs,
         **sections,
-        **explain([(gap.study, gap.pairs) for gap in judgements], spec.show_cases),
+        **explain(
+            [(judgement.study, judgement.pairs) for judgement in judgements], spec.show_cases
+        ),
     }
 
 
@@ -606,10 +524,3 @@ def _metric_notes(judgements: Sequence[Judgement], spec: CompareSpec) -> Iterato
             yield note
         else:
             yield replace(note, message=Message("{}: {}", ", ".join(names), note.message))
-
-
-def comparison(card: Any, given: Any) -> Comparison:  # TRANSITIONAL
-    judgements = _judge_metrics(card[0])
-    decision = _Decision(judgements, None, None, None, (), None)
-    spec = CompareSpec(gap=given.get("gap"))
-    return _comparison(replace(decision, guards=_guards(card[0][0], card[1], spec, 0.5)), spec)

@@ -195,9 +195,3 @@ def scorecard_blocks(
         f"The {len(metrics)} rows share one {level(1 - confidence)} chance of a false verdict.",
         quiet=True,
     )
-
-
-class Card:  # TRANSITIONAL: use resolve_compare and analyse_comparison
-    @classmethod
-    def of(cls, studies, scores):  # type: ignore[no-untyped-def]
-        return studies, scores

@@ -304,7 +304,3 @@ def _arrivals(rows: pl.DataFrame, side: Cases) -> np.ndarray:
     """The row of the results in which each of a version's cases last appears."""
     last = rows.filter(version=side.version).group_by("case").agg(pl.max("arrival"))
     return side.frame.select("case").join(last, "case", maintain_order="left")["arrival"].to_numpy()
-
-
-def clear(study: Study, found: Judgement, worth: float | None) -> Decision | None:  # TRANSITIONAL
-    return stopping_reason(found, worth)

@@ -230,11 +230,7 @@ def resolve_score(inputs: Inputs, options: ScoreOptions) -> tuple[Dataset, Score
 
 def analyse_scores(data: Dataset, spec: ScoreSpec) -> Scoring:
     """Score every version in `data`, as `spec` says."""
-    return _analyse(open_studies(data, spec), spec)
-
-
-def _analyse(studies: Sequence[Study], spec: ScoreSpec) -> Scoring:  # TRANSITIONAL: inline
-    study, *others = studies
+    study, *others = open_studies(data, spec)
     scale = study.scores.scale
     margin = None if spec.margin is None else scale.gap(spec.margin, Option("margin"))
     names, unscored_versions = scored_versions(study)
@@ -342,7 +338,3 @@ def _sections(study: Study, sides: list[Cases]) -> dict[str, Any]:
         sections["noise"] = score_noise(study, sides)
         sections["stability"] = score_stability(study, sides)
     return sections
-
-
-def scoring(studies: Sequence[Study], margin: Amount | None = None) -> Scoring:  # TRANSITIONAL
-    return _analyse(studies, ScoreSpec(margin=margin))
