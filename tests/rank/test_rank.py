@@ -9,7 +9,7 @@ from statsmodels.stats.multitest import multipletests
 
 import truegap
 from benchmarks.habits import answers, ranking, table
-from truegap.rank.leaderboard import sign_flip_p
+from truegap.rank.selection import sign_flip_p
 
 
 def field(rates, cases=300, seed=0, **per_case):

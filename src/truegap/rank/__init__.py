@@ -1,4 +1,8 @@
-"""`truegap.rank`."""
+"""`truegap.rank`: which of many versions is best?
+
+`resolve.py` decides whether the sources hold scores or verdicts on pairs. `ranking.py` ranks
+scores, and `arena.py` ranks verdicts.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated
@@ -23,10 +27,9 @@ if TYPE_CHECKING:
     from truegap.rank.ranking import Ranking
 
 
-# MERGED: The options of `rank` and `side-by-side`.
-
-
 class RankOptions(StudyOptions, total=False):
+    """The options of `rank`."""
+
     baseline: Annotated[
         str | None, Declaration("Also judge each version against this one.", "VERSION")
     ]
@@ -35,9 +38,6 @@ class RankOptions(StudyOptions, total=False):
     verdict_column: VerdictColumn
     order_column: OrderColumn
     letters: Letters
-
-
-# MERGED: `truegap.rank`.
 
 
 @public("rank")
@@ -86,18 +86,29 @@ def rank(
     sheet: str | None = None,
     separator: str | None = None,
 ) -> "Ranking | Arena":
-    """Versions from best to worst, which of them could still be the best, and the winner's luck.
+    """Rank versions from best to worst, and find which of them could still be the best.
 
-    With a `baseline`, each version's gap to it allows for the number tried. `gap` is the gap worth
-    finding, for the advice on fresh cases. The cases are taken as a random sample.
-    A table of verdicts on pairs of versions gives an `Arena`, with each version's `strength`.
+    The tests allow for multiple comparisons, and the top score is corrected for the winner's
+    curse. The cases are taken to be a random sample. Verdicts on pairs of versions are ranked by
+    the Bradley-Terry model.
+
+    Args:
+        *sources: The results of two or more versions: paths, data frames, or for each version a
+            sequence of scores or a mapping from case to score.
+
+    Returns:
+        A `Ranking` for scores, or an `Arena` for verdicts on pairs.
+
+    Raises:
+        InputError: If the sources cannot be read, an option does not fit them, or the versions
+            have too few cases or games in common to be put in one order.
 
     >>> result = rank([1] * 60 + [0] * 40, [1] * 90 + [0] * 10, [1] * 89 + [0] * 11)
-    >>> result.best, [one.version for one in result.versions if one.could_be_best]
+    >>> result.best, [row.version for row in result.versions if row.could_be_best]
     (None, ['version 2', 'version 3'])
     """
-    given = given_options(RankOptions, locals())
+    options = given_options(RankOptions, locals())
     from truegap.pipeline import under_every_reading
-    from truegap.rank.ranking import rank
+    from truegap.rank.resolve import rank
 
-    return under_every_reading(rank, sources, given)
+    return under_every_reading(rank, sources, options)

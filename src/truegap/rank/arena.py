@@ -1,22 +1,23 @@
-"""Which of many versions is best, by verdicts on pairs of them?"""
+"""Ranking versions by verdicts on pairs of them, with the Bradley-Terry model.
+
+Versions are ruled out by subset selection, and the gaps to a baseline have simultaneous confidence
+intervals. Where some verdicts are missing, a lead must also hold in the scenario in which the
+leader lost all of those games.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import pairwise
+from dataclasses import dataclass, replace
+from itertools import combinations, pairwise
 from math import erfc, exp, pi, sqrt
 
 import numpy as np
+from scipy.special import expit
 
-from truegap.core.messages import InputError, Message, Note, Option, UserText, flag, listing
-from truegap.core.names import match_name
-from truegap.core.options import several
-from truegap.core.spec import Method
+from truegap.core.messages import Message, Note, Option, UserText, joined, listing
 from truegap.core.units import PERCENT, Unit, counted, level
-from truegap.formats.table import Table
-from truegap.infer.versions import find_version
-from truegap.rank import RankOptions
-from truegap.rank.games import Matches, Rivals, read_matches
-from truegap.rank.standing import Standing, refuse_too_many
+from truegap.rank.leaderboard import Leaderboard
+from truegap.rank.matches import Matches
+from truegap.rank.resolve import ArenaSpec
 from truegap.render.blocks import (
     Block,
     Cell,
@@ -32,21 +33,31 @@ from truegap.render.blocks import (
 from truegap.render.phrases import Verdict, interval_row, rough, score_text
 from truegap.render.result import Result
 from truegap.render.text import told_apart
-from truegap.stats.bradley_terry import Games, Strengths, expit, fit_strengths, groups
+from truegap.stats.bradley_terry import Games, Mask, StrengthFit, fit_strengths
 from truegap.stats.estimate import Estimate, z_quantile
 
-# MERGED: The result of `rank`, on verdicts between pairs of versions.
-
-
+_METHOD = "bradley-terry-sandwich"
 _LOG_ODDS, _WHOLE_PERCENT = Unit(decimals=2), Unit(percent=True, decimals=0)
-_MOST_IN_TERMINAL = 6
+# How many of the strongest versions have every pair shown: in the result, and in the terminal.
+_MAX_HEAD_TO_HEAD, _MAX_IN_TERMINAL = 12, 6
+# How many leaders are refitted for missing verdicts. Leaving one out can only keep a version in.
+_MAX_REFITS = 10
 
 
 @dataclass(frozen=True, kw_only=True)
 class Contender:
-    """`strength` is in Bradley-Terry log-odds, which sum to 0 over the versions.
+    """A version's strength, and how it stands against the others.
 
-    `gap`, in the same unit, and `verdict` are against the baseline, and allow for the number tried.
+    Attributes:
+        version: Its name.
+        strength: In Bradley-Terry log-odds, which sum to 0 over the versions.
+        could_be_best: False once it is ruled out.
+        beaten_by: A version that is significantly stronger.
+        wins: The games that it won.
+        losses: The games that it lost.
+        ties: The games that it tied.
+        gap: Its strength minus the baseline's, with a simultaneous confidence interval.
+        verdict: The verdict on that gap.
     """
 
     version: str
@@ -59,10 +70,15 @@ class Contender:
     gap: Estimate | None
     verdict: Verdict | None
 
+    @property
+    def record(self) -> str:
+        """Its wins, losses and ties in words."""
+        return f"won {self.wins:,}, lost {self.losses:,}, tied {self.ties:,}"
+
 
 @dataclass(frozen=True)
 class HeadToHead:
-    """`win_rate` is what the strengths imply, and the counts are the two versions' own verdicts."""
+    """One version against another. The model gives `win_rate`; the counts are of their games."""
 
     version: str
     against: str
@@ -72,11 +88,13 @@ class HeadToHead:
     ties: int
 
     def turned(self) -> "HeadToHead":
-        own = self.win_rate
-        rate = Estimate(1 - own.estimate, 1 - own.high, 1 - own.low, own.method)
-        return HeadToHead(self.against, self.version, rate, self.losses, self.wins, self.ties)
+        """The same pair, from the other version's side."""
+        rate = self.win_rate
+        opposite = Estimate(1 - rate.estimate, 1 - rate.high, 1 - rate.low, rate.method)
+        return HeadToHead(self.against, self.version, opposite, self.losses, self.wins, self.ties)
 
     def cell(self) -> Cell:
+        """The pair's cell in the heatmap of who beats whom."""
         rate, unit = self.win_rate, _WHOLE_PERCENT
         spoken = (
             f"{self.version} beats {self.against} {rough(rate)} of the time. When they met, it won "
@@ -96,10 +114,19 @@ class NextPair:
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Arena(Result):
-    """`versions` run from strongest to weakest. `best` is given only if every other is ruled out.
+    """The result of `truegap.rank` on verdicts between pairs of versions.
 
-    `head_to_head` has each pair of the strongest 12. `first_wins` is the win rate, between equals,
-    of the answer shown first. Verdicts that share the column `grouped_by` are one of `questions`.
+    Attributes:
+        best: The strongest version, if every other is ruled out.
+        versions: The versions from strongest to weakest.
+        baseline: The version that every other is compared with, if one was named.
+        head_to_head: Each pair of the strongest 12.
+        next_pair: The pair on which more verdicts would help most; None if the order is settled.
+        first_wins: The position bias: the win rate, between equals, of the answer shown first.
+        judgements: The number of verdicts.
+        questions: The number of clusters that they come in.
+        grouped_by: The column that gave those clusters.
+        confidence: The confidence level of the intervals.
     """
 
     best: str | None
@@ -114,23 +141,13 @@ class Arena(Result):
     confidence: float
 
     def body(self) -> Iterator[Block]:
-        standing = Standing(self.versions, self.baseline, lower_is_better=False)
-        yield from standing.headlines()
-        yield self._summary(standing)
-        rows = [
-            (*score_text(one.strength, _LOG_ODDS).split(" ", 1), _record(one))
-            for one in self.versions
-        ]
-        marks = tuple(
-            interval_row(one.version, one.strength, standing.marked(one, text), standing.tone(one))
-            for one in self.versions
-            for text in [score_text(one.strength, _LOG_ODDS)]
-        )
-        chart = Intervals("Strengths", marks, _LOG_ODDS, gaps=False, mark=0)
-        yield Detail((chart,), instead=tuple(standing.tables(rows, "lrll")))
-        yield from standing.gaps(_LOG_ODDS)
-        yield Text(" ".join(self._evidence()))
-        yield from self._who_beats_whom()
+        board = Leaderboard(self.versions, self.baseline, lower_is_better=False)
+        yield from board.headlines()
+        yield self._overview(board)
+        yield self._strengths(board)
+        yield from board.gaps(_LOG_ODDS)
+        yield Text(joined(self._evidence()))
+        yield self._who_beats_whom()
         if plan := self.next_pair:
             why = "Their order is the least sure" if self.best else "Either could be the best"
             yield Text(
@@ -147,28 +164,36 @@ class Arena(Result):
             f"allowing for {len(self.versions):,} versions."
         )
 
-    def _summary(self, standing: Standing) -> Overview:
+    def _overview(self, board: Leaderboard) -> Overview:
         top = self.versions[0]
         facts = (
-            Fact("Strongest so far", top.version, _record(top), standing.tone(top)),
-            standing.fact(),
+            Fact("Strongest so far", top.version, top.record, board.tone(top)),
+            board.fact(),
             Fact("Verdicts", f"{self.judgements:,}", f"on {counted(self.questions, 'question')}"),
         )
         subject = "Metric: strength, from verdicts on pairs of answers (higher is better)"
         return Overview(
-            f"An arena of {len(self.versions):,} versions", standing.advice(), subject, facts
+            f"An arena of {len(self.versions):,} versions", board.advice(), subject, facts
         )
+
+    def _strengths(self, board: Leaderboard) -> Block:
+        rows, marks = [], []
+        for row in self.versions:
+            text = score_text(row.strength, _LOG_ODDS)
+            rows.append((*text.split(" ", 1), row.record))
+            text = board.marked(row, text)
+            marks.append(interval_row(row.version, row.strength, text, board.tone(row)))
+        chart = Intervals("Strengths", tuple(marks), _LOG_ODDS, gaps=False, mark=0)
+        return Detail((chart,), instead=tuple(board.tables(rows, "lrll")))
 
     def _evidence(self) -> Iterator[str]:
         yield "A lead of 0.4 in strength wins 60% of the time, and a tie counts as half a win."
         if self.questions < self.judgements:
-            yield (
-                Message(
-                    "The intervals allow for the {:,} verdicts coming in {:,} groups, by {}.",
-                    self.judgements,
-                    self.questions,
-                    UserText(self.grouped_by),
-                )
+            yield Message(
+                "The intervals allow for the {:,} verdicts coming in {:,} groups, by {}.",
+                self.judgements,
+                self.questions,
+                UserText(self.grouped_by),
             )
         if first := self.first_wins:
             place = {1: "first", -1: "second"}.get(first.side(0.5))
@@ -178,220 +203,200 @@ class Arena(Result):
                 "strengths are freed of that."
             )
 
-    def _who_beats_whom(self) -> Iterator[Block]:
-        pairs = [*self.head_to_head, *(one.turned() for one in self.head_to_head)]
-        cells = {(one.version, one.against): one.cell() for one in pairs}
-        shown = {one.version for one in pairs}
-        names = tuple(one.version for one in self.versions if one.version in shown)
+    def _who_beats_whom(self) -> Block:
+        pairs = [*self.head_to_head, *(pair.turned() for pair in self.head_to_head)]
+        cells = {(pair.version, pair.against): pair.cell() for pair in pairs}
+        names = tuple(row.version for row in self.versions[:_MAX_HEAD_TO_HEAD])
 
         def title(count: int) -> str:
             among = f", among the strongest {count}" if count < len(self.versions) else ""
             return f"Who beats whom{among}"
 
         key = "How often each row's version beats each column's, by their strengths."
-        rows = tuple(tuple(cells.get((one, other)) for other in names) for one in names)
+        rows = tuple(tuple(cells.get((name, rival)) for rival in names) for name in names)
         chart = Heatmap(title(len(names)), names, rows, f"{key} Its interval is under each.")
-        few = names[:_MOST_IN_TERMINAL]
+        few = names[:_MAX_IN_TERMINAL]
         table = tuple(
             (
                 f"{place}. {name}",
-                *(cell.detail.replace(" to ", "-") if cell else "" for cell in own[: len(few)]),
+                *(cell.detail.replace(" to ", "-") if cell else "" for cell in row[: len(few)]),
             )
-            for place, (name, own) in enumerate(zip(told_apart(few, 30), rows, strict=False), 1)
+            for place, (name, row) in enumerate(zip(told_apart(few, 30), rows, strict=False), 1)
         )
         columns = ("", *(f"v. {place}" for place in range(1, len(few) + 1)))
-        grid = Grid(columns, table, "l" + "r" * len(few))
-        yield Detail(
-            (chart,), instead=(Heading(f"{title(len(few))}: each row's win rate, in %"), grid)
-        )
+        heading = Heading(f"{title(len(few))}: each row's win rate, in %")
+        return Detail((chart,), instead=(heading, Grid(columns, table, "l" + "r" * len(few))))
 
 
-def _record(one: Contender) -> str:
-    return f"won {one.wins:,}, lost {one.losses:,}, tied {one.ties:,}"
-
-
-# MERGED: Which of many versions is best, by verdicts on pairs of them?
-
-
-METHOD = "bradley-terry-sandwich"
-# The strongest versions, whose every pair is shown.
-_MOST_HEAD_TO_HEAD = 12
-# These ask for an estimate that only scores have. Options on how to read scores may come from a
-# team's settings, and are passed over.
-_OF_SCORES = {"statistic", "per", "by", "weights", "unpaired", "method", "lower_is_better"}
-_OF_SCORES |= {"false_fail", "false_pass", "signal", "prediction", "truth", "gap"}
-
-
-def arena(tables: Sequence[Table], given: RankOptions) -> Arena:
-    method = Method.parse(given)
-    _refuse_options(given, method, tables[0])
-    matches = read_matches(tables, given)
-    names, alpha = matches.versions, method.alpha
-    refuse_too_many(len(names))
-    judged = ~np.isnan(matches.games.share)
-    games = matches.games.where(judged)
-    questions = int(np.count_nonzero(np.bincount(games.question)))
-    _refuse_unrankable(matches, games, questions)
-    if (baseline := given.get("baseline")) is not None:
-        baseline = find_version(str(baseline), names, Option("baseline"))
+def analyse_arena(matches: Matches, spec: ArenaSpec) -> Arena:
+    """Fit each version's strength to the `matches`, and test which could be the best."""
+    names, games, alpha = matches.versions, matches.judged, spec.method.alpha
     fit = fit_strengths(games)
-    rivals = Rivals(fit, None if method.missing or judged.all() else matches.games, alpha)
-    gaps = {} if baseline is None else rivals.against(names.index(baseline))
-    beaten = rivals.beaten_by()
+    in_doubt = matches.missing and spec.method.missing != "drop"
+    tests = _LeadTests(fit, matches.games if in_doubt else None, alpha)
+    gaps = {} if spec.baseline is None else tests.gaps_to(names.index(spec.baseline))
+    beaten_by = tests.ruled_out()
     order = np.argsort(-fit.model.strengths.round(9), kind="stable").tolist()
     margins = fit.margins(alpha)
 
-    def contender(place: int) -> Contender:
-        played, ties = games.played[place].sum(), games.ties[place].sum()
-        wins = games.points[place].sum() - ties / 2
-        gap: Estimate | None = None
-        verdict: Verdict | None = None
-        if place in gaps:
-            lead, margin, verdict = gaps[place]
-            gap = _estimate(lead, margin)
+    def contender(index: int) -> Contender:
+        gap, verdict = gaps.get(index, (None, None))
         return Contender(
-            version=names[place],
-            strength=_estimate(fit.model.strengths[place], margins[place]),
-            could_be_best=place not in beaten,
-            beaten_by=names[beaten[place]] if place in beaten else None,
-            wins=round(wins),
-            losses=round(played - wins - ties),
-            ties=round(ties),
+            version=names[index],
+            strength=_log_odds(fit.model.strengths[index], margins[index]),
+            could_be_best=index not in beaten_by,
+            beaten_by=names[beaten_by[index]] if index in beaten_by else None,
+            wins=round(games.wins[index].sum()),
+            losses=round(games.wins[:, index].sum()),
+            ties=round(games.ties[index].sum()),
             gap=gap,
             verdict=verdict,
         )
 
-    left = [place for place in order if place not in beaten]
+    remaining = [index for index in order if index not in beaten_by]
     position = fit.model.position
     return Arena(
-        best=names[left[0]] if len(left) == 1 else None,
+        best=names[remaining[0]] if len(remaining) == 1 else None,
         versions=tuple(map(contender, order)),
-        baseline=baseline,
-        head_to_head=tuple(_head_to_head(names, games, fit, order[:_MOST_HEAD_TO_HEAD], alpha)),
-        next_pair=_next_pair(names, games, fit, order, left, alpha),
-        first_wins=None if position is None else _chance(position, margins[-1]),
+        baseline=spec.baseline,
+        head_to_head=tuple(_head_to_head(matches, fit, order[:_MAX_HEAD_TO_HEAD], alpha)),
+        next_pair=_next_pair(matches, fit, order, remaining, alpha),
+        first_wins=None if position is None else _win_rate(position, margins[-1]),
         judgements=len(games.share),
-        questions=questions,
+        questions=matches.questions,
         grouped_by=matches.grouped_by,
-        confidence=method.confidence,
-        notes=(*matches.notes, *_notes(matches, games, fit, rivals)),
+        confidence=spec.method.confidence,
+        notes=(*matches.notes, *_notes(matches, fit, alpha, tests.withheld)),
         inputs=matches.inputs,
     )
 
 
-def _estimate(value: float, margin: float) -> Estimate:
-    return Estimate(float(value), float(value - margin), float(value + margin), METHOD)
+class _LeadTests:
+    """Tests of whether one version is stronger than another, allowing for all its rivals.
+
+    Attributes:
+        with_missing: All the games, if a lead must also hold with its missing verdicts as losses.
+        withheld: Whether any lead that has been tested failed for that reason alone.
+    """
+
+    def __init__(self, fit: StrengthFit, with_missing: Games | None, alpha: float) -> None:
+        self.fit, self.with_missing, self.alpha = fit, with_missing, alpha
+        self.rivals = len(fit.model.strengths) - 1
+        self.withheld = False
+
+    def gaps_to(self, baseline: int) -> dict[int, tuple[Estimate, Verdict]]:
+        """Each other version's gap and verdict, with Bonferroni's intervals (Dunn 1961)."""
+        level = self.alpha / self.rivals
+        leads = self.fit.model.leads()[:, baseline]
+        margins = self.fit.lead_margins(level)[:, baseline]
+        behind = -leads > margins
+        if behind.any():
+            behind &= self._holds_in_worst_case(baseline, level)
+        gaps: dict[int, tuple[Estimate, Verdict]] = {}
+        for index, (lead, margin) in enumerate(zip(leads, margins, strict=True)):
+            verdict: Verdict = "not_proven"
+            if lead > margin and self._holds_in_worst_case(index, level)[baseline]:
+                verdict = "better"
+            elif behind[index]:
+                verdict = "worse"
+            elif abs(lead) > margin:
+                # The interval must not seem to prove what the verdict does not.
+                margin, self.withheld = abs(lead), True
+            if index != baseline:
+                gaps[index] = _log_odds(lead, margin), verdict
+        return gaps
+
+    def ruled_out(self) -> dict[int, int]:
+        """For each version that cannot be the best, a rival that is significantly stronger.
+
+        This is the subset selection of `rank.selection.ruled_out`, after Gupta (1965).
+        """
+        level = min(self.alpha, 2 * self.alpha / self.rivals)
+        ahead = self.fit.model.leads() > self.fit.lead_margins(level)
+        beaten_by: dict[int, int] = {}
+        untested = ahead.copy()
+        for _ in range(len(ahead) if self.with_missing is None else _MAX_REFITS):
+            if not untested.any():
+                break
+            leader = int(untested.sum(axis=1).argmax())
+            losers = untested[leader] & self._holds_in_worst_case(leader, level)
+            beaten_by |= dict.fromkeys(np.flatnonzero(losers).tolist(), leader)
+            untested[leader] = untested[:, losers] = False
+        self.withheld |= len(beaten_by) < ahead.any(axis=0).sum()
+        return beaten_by
+
+    def _holds_in_worst_case(self, leader: int, level: float) -> Mask:
+        """For each rival, whether the lead would hold had the leader lost its unjudged games."""
+        if (games := self.with_missing) is not None:
+            lost = np.isnan(games.share) & ((games.first == leader) | (games.second == leader))
+            if lost.any():
+                share = np.where(lost, games.second == leader, games.share)
+                refit = fit_strengths(replace(games, share=share).where(~np.isnan(share)))
+                return np.asarray(refit.model.leads()[leader] > refit.lead_margins(level)[leader])
+        return np.ones(self.rivals + 1, bool)
 
 
-def _chance(log_odds: float, margin: float) -> Estimate:
-    middle, low, high = expit(np.array([log_odds, log_odds - margin, log_odds + margin])).tolist()
-    return Estimate(middle, low, high, METHOD)
+def _log_odds(value: float, margin: float) -> Estimate:
+    return Estimate(float(value), float(value - margin), float(value + margin), _METHOD)
 
 
-def _refuse_options(given: RankOptions, method: Method, table: Table) -> None:
-    for name in several(given.get("metric")):
-        if match_name(name, table.frame.columns):
-            raise InputError(
-                "{table} holds verdicts on pairs, and no scores. To rank by {name}, name it with "
-                "{verdict_column} in place of {metric}.",
-                table=table.name,
-                name=UserText(name),
-                verdict_column=Option("verdict_column"),
-                metric=Option("metric"),
-            )
-    if "labels" in given:
-        raise InputError(
-            "rank cannot correct verdicts on pairs with {}. Rank by people's own column with {}, "
-            "or correct one pair of versions with side-by-side.",
-            Option("labels"),
-            Option("verdict_column"),
-        )
-    if others := [flag(name) for name in given if name in _OF_SCORES]:
-        raise InputError(
-            f"{others[0]} is for scores, and these are verdicts on pairs. Leave it out."
-        )
-    if method.missing == "fail":
-        raise InputError(
-            "A missing verdict is no failure of one version, so {} cannot apply. Leave it out, "
-            "and each version's lead must hold with its own counted as losses.",
-            Option("missing", "fail"),
-        )
-
-
-def _refuse_unrankable(matches: Matches, games: Games, questions: int) -> None:
-    names, source = matches.versions, listing(one.name for one in matches.inputs)
-    if not questions:
-        raise InputError("{} has no verdict between two versions.", source)
-    group = groups(games.played > 0)
-    if group.any():
-        members = [[names[at] for at in np.flatnonzero(group == one)] for one in np.unique(group)]
-        lines = [Message("  {}", listing(own, 12)) for own in sorted(members, key=len)[:12]]
-        if members[12:]:
-            lines.append(f"  and {counted(len(members) - 12, 'more group')}")
-        raise InputError(
-            "These groups of versions never met in a verdict, so nothing says which is stronger:\n"
-            + "\n".join(lines)
-            + "\nJudge a version of each group against one of another, or rank each by itself."
-        )
-    if questions == 1 < len(games.share):
-        raise InputError(
-            "All verdicts have the same {}, so they cannot show how much questions differ. Add "
-            "verdicts on others.",
-            UserText(matches.grouped_by),
-        )
+def _win_rate(log_odds: float, margin: float) -> Estimate:
+    rate, low, high = expit(np.array([log_odds, log_odds - margin, log_odds + margin])).tolist()
+    return Estimate(rate, low, high, _METHOD)
 
 
 def _head_to_head(
-    names: Sequence[str], games: Games, fit: Strengths, shown: Sequence[int], alpha: float
+    matches: Matches, fit: StrengthFit, shown: Sequence[int], alpha: float
 ) -> Iterator[HeadToHead]:
-    leads, margins = fit.leads(), fit.lead_margins(alpha)
-    for at, one in enumerate(shown):
-        for other in shown[at + 1 :]:
-            ties = games.ties[one, other]
-            wins, losses = (games.points[pair] - ties / 2 for pair in ((one, other), (other, one)))
-            chance = _chance(leads[one, other], margins[one, other])
-            yield HeadToHead(names[one], names[other], chance, *map(round, (wins, losses, ties)))
+    games, leads, margins = matches.judged, fit.model.leads(), fit.lead_margins(alpha)
+    for stronger, weaker in combinations(shown, 2):
+        yield HeadToHead(
+            version=matches.versions[stronger],
+            against=matches.versions[weaker],
+            win_rate=_win_rate(leads[stronger, weaker], margins[stronger, weaker]),
+            wins=round(games.wins[stronger, weaker]),
+            losses=round(games.wins[weaker, stronger]),
+            ties=round(games.ties[stronger, weaker]),
+        )
 
 
 def _next_pair(
-    names: Sequence[str],
-    games: Games,
-    fit: Strengths,
-    order: Sequence[int],
-    left: Sequence[int],
-    alpha: float,
+    matches: Matches, fit: StrengthFit, order: Sequence[int], remaining: Sequence[int], alpha: float
 ) -> NextPair | None:
-    """The pair whose order, were it wrong, is expected to cost the most strength.
+    """The pair with the greatest expected loss of strength, were its order wrong.
 
-    It is the leader and one that could be the best or, once none could, two neighbours.
+    It is the leader and another version that could be the best or, if none could, two neighbours.
     """
-    leads, margins = fit.leads(), fit.lead_margins(alpha)
-    pairs = [(left[0], other) for other in left[1:]] or [
+    leads, margins = fit.model.leads(), fit.lead_margins(alpha)
+    pairs = [(remaining[0], rival) for rival in remaining[1:]] or [
         pair for pair in pairwise(order) if leads[pair] <= margins[pair]
     ]
 
     def expected_loss(pair: tuple[int, int]) -> float:
-        error = float(margins[pair]) / z_quantile(alpha)
-        z = float(leads[pair]) / error
-        return round(error * (exp(-z * z / 2) / sqrt(2 * pi) - z * erfc(z / sqrt(2)) / 2), 9)
+        standard_error = float(margins[pair]) / z_quantile(alpha)
+        z = float(leads[pair]) / standard_error
+        normal_loss = exp(-z * z / 2) / sqrt(2 * pi) - z * erfc(z / sqrt(2)) / 2
+        return round(standard_error * normal_loss, 9)
 
     if not pairs:
         return None
-    one, other = max(pairs, key=expected_loss)
-    return NextPair((names[one], names[other]), round(games.played[one, other]))
+    stronger, weaker = max(pairs, key=expected_loss)
+    names = matches.versions[stronger], matches.versions[weaker]
+    return NextPair(names, round(matches.judged.played[stronger, weaker]))
 
 
-def _upsets(games: Games, fit: Strengths, alpha: float) -> list[int]:
-    """The versions that beat the strongest in their own games, by a sign test."""
-    top = fit.model.strengths.argmax()
-    net, decisive = games.points[:, top] - games.points[top], (games.played - games.ties)[top]
-    return np.flatnonzero(net > z_quantile(alpha / games.versions) * np.sqrt(decisive)).tolist()
+def _upsets(games: Games, top: int, alpha: float) -> list[int]:
+    """The versions that beat `top` in their games against it, by a Bonferroni sign test."""
+    wins, losses = games.wins[:, top], games.wins[top]
+    critical = z_quantile(alpha / games.versions) * np.sqrt(wins + losses)
+    return np.flatnonzero(wins - losses > critical).tolist()
 
 
-def _notes(matches: Matches, games: Games, fit: Strengths, rivals: Rivals) -> Iterator[Note]:
-    if missing := len(matches.games.share) - len(games.share):
-        yield Note("unscored", f"Left out {counted(missing, 'row')} with no verdict.")
-    if rivals.withheld:
+def _notes(matches: Matches, fit: StrengthFit, alpha: float, withheld: bool) -> Iterator[Note]:
+    games = matches.judged
+    if matches.missing:
+        yield Note("unscored", f"Left out {counted(matches.missing, 'row')} with no verdict.")
+    if withheld:
         yield Note(
             "verdict_withheld",
             Message(
@@ -400,28 +405,31 @@ def _notes(matches: Matches, games: Games, fit: Strengths, rivals: Rivals) -> It
                 Option("missing", "drop"),
             ),
         )
-    if fit.model.padded:
+    if fit.model.separated:
         points, names = games.points, np.array(matches.versions)
-        perfect = (("won", points.sum(axis=0) == 0), ("lost", points.sum(axis=1) == 0))
-        who = [
-            Message("{} {} every game", listing(names[own].tolist()), how)
-            for how, own in perfect
-            if any(own)
+        perfect = {"won": names[points.sum(axis=0) == 0], "lost": names[points.sum(axis=1) == 0]}
+        records = [
+            Message("{} {} every game", listing(versions.tolist()), outcome)
+            for outcome, versions in perfect.items()
+            if len(versions)
         ]
         yield Note(
             "one_sided",
-            f"{'; '.join(who) or 'Some versions won every game against the rest'}. One tie was "
-            "added to keep such strengths finite, and the true gap may be any amount larger.",
+            Message(
+                "{}. One tie was added to keep such strengths finite, and the true gap may be any "
+                "amount larger.",
+                joined(records, "; ") or "Some versions won every game against the rest",
+            ),
         )
-    if upsets := _upsets(games, fit, rivals.alpha):
-        top = matches.versions[fit.model.strengths.argmax()]
+    top = int(fit.model.strengths.argmax())
+    if upsets := _upsets(games, top, alpha):
         yield Note(
             "not_transitive",
             Message(
                 "{} is the strongest overall, but lost clearly to {} where they met. One order "
                 "does not sum these verdicts up: check such a pair with side-by-side.",
-                UserText(top),
-                listing(matches.versions[place] for place in upsets),
+                UserText(matches.versions[top]),
+                listing(matches.versions[index] for index in upsets),
             ),
         )
     if fit.model.position is None and not matches.shuffled:

@@ -1,7 +1,8 @@
-"""Strengths from games between pairs of versions (Bradley and Terry 1952).
+"""The Bradley-Terry model: versions' strengths, from games between pairs of them.
 
-The log-odds that the answer shown first wins are its strength less the other's, plus a term for
-its position. A tie is half a win.
+The log-odds that the answer shown first wins are its version's strength minus the other's, plus a
+term for position bias. A tie counts as half a win. The confidence intervals allow for ties, and
+for games that share a question.
 """
 
 from dataclasses import dataclass
@@ -10,43 +11,48 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
-from scipy.special import stdtrit
+from scipy.special import expit, stdtrit
 
 from truegap.stats.estimate import z_quantile
 from truegap.stats.sample import Codes, Floats
 
-# MERGED: Strengths from games between pairs of versions (Bradley and Terry 1952).  The log-odds
-# that the answer shown first wins are its strength less the other's, plus a term for its
-# position. A tie is half a win.
+Mask = NDArray[np.bool_]
 
-
-Links = NDArray[np.bool_]
-_MOST_STEPS = 500
+_MAX_ITERATIONS = 500
+# Correlations within a question are assumed to lie between 0 and 0.5. This is the middle.
+_ASSUMED_CORRELATION = 0.25
+_ROWS_PER_BLOCK = 2048
 
 
 @dataclass(frozen=True, eq=False)
 class Games:
-    """`first` met `second`, and took this `share` of the win: 1, 0.5 or 0.
+    """Games between numbered versions. Each array has an entry for each game.
 
-    `ordered` marks the games in which `first` is known to have been shown first. Games of one
-    `question` need not be independent.
+    Attributes:
+        versions: The number of versions.
+        first: One of the game's versions.
+        second: The other.
+        share: The share of the win that went to `first`: 1, 0.5 or 0.
+        ordered: Whether `first` is known to have been shown first.
+        question: The game's cluster. Games on one question need not be independent.
     """
 
     versions: int
     first: Codes
     second: Codes
     share: Floats
-    ordered: Links
+    ordered: Mask
     question: Codes
 
-    def where(self, keep: Links) -> "Games":
+    def where(self, keep: Mask) -> "Games":
+        """The games for which `keep` is true."""
         if keep.all():
             return self
         sides, share = (self.first[keep], self.second[keep]), self.share[keep]
         return Games(self.versions, *sides, share, self.ordered[keep], self.question[keep])
 
-    def table(self, values: Floats | Links | None = None) -> Floats:
-        """The sum of `values`, or the count of games, by first version and second."""
+    def table(self, values: Floats | Mask | None = None) -> Floats:
+        """The sum of `values`, or the count of games, by first version (row) and second."""
         sums = np.bincount(self._cells, values, self.versions**2)
         return sums.reshape(self.versions, self.versions).astype(float)
 
@@ -62,240 +68,298 @@ class Games:
 
     @cached_property
     def points(self) -> Floats:
-        """What each row's version won from each column's."""
+        """How often each row's version beat each column's, with a tie as half a win."""
         return self.table(self.share) + self.table(1 - self.share).T
 
     @cached_property
     def ties(self) -> Floats:
+        """How often each row's version tied with each column's."""
         counts = self.table(self.share == 0.5)
         return counts + counts.T
 
+    @cached_property
+    def wins(self) -> Floats:
+        """How often each row's version beat each column's outright."""
+        return self.points - self.ties / 2
+
 
 @dataclass(frozen=True, eq=False)
-class Model:
-    """`strengths` sum to 0. `position` is None where the games cannot show it.
+class BradleyTerry:
+    """A fitted model.
 
-    `inverse` is that of the information, with a last row and column for the position. `padded`
-    says that some versions won, or lost, every game against the rest.
+    Attributes:
+        strengths: Each version's strength in log-odds. They sum to 0.
+        position: The log-odds that being shown first adds; None if the games cannot identify it.
+        inverse_information: Of the strengths, with a last row and column for the position.
+        separated: Whether some versions won, or lost, every game against the rest, so that ties
+            were added to keep their strengths finite.
     """
 
     strengths: Floats
     position: float | None
-    inverse: Floats
-    padded: bool
+    inverse_information: Floats
+    separated: bool
 
-    def chances(self, games: Games) -> Floats:
-        """That `first` wins each game."""
-        lead = self.strengths[games.first] - self.strengths[games.second]
-        return expit(lead + (self.position or 0) * games.ordered)
+    @property
+    def inverse(self) -> Floats:  # TRANSITIONAL
+        return self.inverse_information
 
-
-def expit(log_odds: Floats) -> Floats:
-    return np.asarray((1 + np.tanh(log_odds / 2)) / 2, float)
-
-
-def groups(links: Links) -> Codes:
-    """For each version, the first of those that it reaches by `links`, and that reach it.
-
-    >>> groups(np.array([[0, 1, 0], [1, 0, 1], [0, 0, 0]], bool)).tolist()
-    [0, 0, 2]
-    """
-    reached = links | np.eye(len(links), dtype=bool)
-    while ((further := (step := reached.astype(np.float32)) @ step > 0) != reached).any():
-        reached = further
-    return np.asarray((reached & reached.T).argmax(axis=1), np.intp)
-
-
-def fit_bradley_terry(games: Games) -> Model:
-    """By maximum likelihood. All versions must be linked by games.
-
-    >>> one, other = np.zeros(4, int), np.ones(4, int)
-    >>> games = Games(2, one, other, np.array([1, 1, 1, 0.0]), other < 0, np.arange(4))
-    >>> fit_bradley_terry(games).strengths.round(4).tolist()  # half of log(3)
-    [0.5493, -0.5493]
-    """
-    size, shown = games.versions, games.table(games.ordered)
-    # If versions are always shown in one order of precedence, position passes for strength.
-    positional = bool((groups(shown > 0) != np.arange(size)).any())
-    padding = _padding(games)
-    shown_won = games.table(games.share * games.ordered)
-    # Games in a known order, and then the rest.
-    counts = np.array([shown, games.table() - shown + padding])
-    wins = np.array([shown_won, games.table(games.share) - shown_won + padding / 2])
-    kind, first, second = cells = np.nonzero(counts)
-    counts, wins, placed = counts[cells], wins[cells], 1.0 * ((kind == 0) & positional)
-
-    def log_odds(terms: Floats) -> Floats:
-        return np.asarray(terms[first] - terms[second] + terms[size] * placed, float)
-
-    def by_term(values: Floats) -> Floats:
-        own = np.bincount(first, values, size) - np.bincount(second, values, size)
-        return np.append(own, values @ placed)
-
-    terms = np.zeros(size + 1)
-    # Only differences in strength can be known, so their sum is pinned.
-    level = np.append(np.full(size, size**-0.5), 0)
-    for _ in range(_MOST_STEPS):
-        chances, bias = expit(log_odds(terms)), expit(terms[size])
-        weights = counts * chances * (1 - chances)
-        met = np.bincount(first * size + second, weights, size**2).reshape(size, size)
-        information = np.outer(level, level)
-        information[:size, :size] += np.diag((met + met.T).sum(axis=1)) - met - met.T
-        information[size] = information[:, size] = by_term(weights * placed)
-        slope = by_term(wins - counts * chances)
-        # One tie between equals keeps the position finite, for a judge that always follows it.
-        information[size, size] += bias * (1 - bias)
-        slope[size] += 0.5 - bias
-        step = np.linalg.solve(information, slope)
-        # Newton's steps overshoot where the odds are long.
-        terms += step / max((longest := np.abs(log_odds(step)).max()) / 2, 1)
-        if longest < 1e-7:
-            break
-    inverse = np.linalg.inv(information) - np.outer(level, level)
-    position = float(terms[size]) if positional else None
-    return Model(terms[:size], position, inverse, bool(padding.any()))
-
-
-def _padding(games: Games) -> Floats:
-    """Ties to add, so that every strength is finite; none where they are already.
-
-    They are finite if every version reaches every other by a chain of wins (Ford 1957). Each group
-    that falls short gets one tie, spread over its games with the others.
-    """
-    group = groups(games.points > 0)
-    across = games.table() * (group[:, None] != group)
-    totals = np.bincount(group, (across + across.T).sum(axis=1))[group].clip(1)
-    return np.asarray(across / np.minimum(totals[:, None], totals), float)
-
-
-# MERGED: Intervals for Bradley-Terry strengths, which allow for ties and for games that share a
-# question.  Each is the wider of two: the model's own, and the sandwich by question (Liang and
-# Zeger 1986) with Student's t. A normal interval on log-odds would call 30 wins of 30 unproven,
-# so they are bent as Wilson's interval is on that scale. For two versions and no ties, the first
-# is Wilson's exactly.
-
-
-# Correlations within a question are taken to lie between 0 and 0.5. This is the middle.
-_UNSEEN_CORRELATION = 0.25
-_BLOCK = 2048
+    def leads(self) -> Floats:
+        """The strength of each row's version minus that of each column's."""
+        return self.strengths[:, None] - self.strengths
 
 
 @dataclass(frozen=True, eq=False)
-class Strengths:
-    """Each array has a place for each version, and a last one for the position.
+class StrengthFit:
+    """A fitted model with its uncertainty. Arrays cover each version and, last, the position.
 
-    `plain` and `sandwich` are covariances. `questions` is how many each term in effect rests on,
-    and `unseen` the share of its plain variance to add for a correlation that they cannot show.
+    Each confidence interval is the wider of two: the model-based one, and one from the sandwich
+    variance with Student's t. A Wald interval on log-odds would call 30 wins of 30 unproven, so
+    both are transformed to match Wilson's score interval on that scale. For two versions and no
+    ties, the model-based interval is then exactly Wilson's.
+
+    Attributes:
+        model: The point estimates.
+        model_based: The covariance if games are independent, reduced for ties.
+        sandwich: The cluster-robust covariance, with questions as clusters.
+        effective_questions: The effective number of clusters behind each term.
+        assumed_inflation: The share of each model-based variance to add to the sandwich variance,
+            for a correlation within questions that the games are too one-sided to show.
     """
 
-    model: Model
-    plain: Floats
+    model: BradleyTerry
+    model_based: Floats
     sandwich: Floats
-    questions: Floats
-    unseen: Floats
+    effective_questions: Floats
+    assumed_inflation: Floats
 
     def margins(self, alpha: float) -> Floats:
-        """Half the width of each strength's interval, and then of the position's."""
-        errors = self._errors(np.diag(self.plain), np.diag(self.sandwich), alpha, paired=False)
+        """The half-width of each strength's interval at level `alpha`, and then the position's."""
+        margins = self._wald_margins(np.diag(self.model_based), np.diag(self.sandwich), alpha)
         # A strength is this share of the version's lead over the mean of the others.
-        share = np.append(np.full(len(errors) - 1, 1 - 1 / (len(errors) - 1)), 1)
-        return np.asarray(share * _bent(errors / share), float)
-
-    def leads(self) -> Floats:
-        """How far each row's version is ahead of each column's."""
-        return self.model.strengths[:, None] - self.model.strengths
+        versions = len(margins) - 1
+        share = np.append(np.full(versions, 1 - 1 / versions), 1)
+        return np.asarray(share * _wilson_margins(margins / share), float)
 
     def lead_margins(self, alpha: float) -> Floats:
-        plain, sandwich = (
-            np.diag(one)[:, None] + np.diag(one) - 2 * one for one in (self.plain, self.sandwich)
-        )
-        return _bent(self._errors(plain, sandwich, alpha, paired=True))[:-1, :-1]
+        """The half-width of the interval at level `alpha` for each of the model's `leads`."""
+        model_based, sandwich = map(difference_variances, (self.model_based, self.sandwich))
+        return _wilson_margins(self._wald_margins(model_based, sandwich, alpha))[:-1, :-1]
 
-    def _errors(self, plain: Floats, sandwich: Floats, alpha: float, paired: bool) -> Floats:
-        df, unseen = np.maximum(self.questions - 1, 1), self.unseen
-        stretch = stdtrit(df, alpha / 2) ** 2
-        factors = stretch * (df + 1) / df, stretch * unseen
-        # A lead is as unsure as the less tried of its two versions.
-        seen, unseen = (np.maximum.outer(one, one) if paired else one for one in factors)
-        squares = np.maximum(z_quantile(alpha) ** 2 * plain, seen * sandwich + unseen * plain)
+    def _wald_margins(self, model_based: Floats, sandwich: Floats, alpha: float) -> Floats:
+        """From the variances of each term (vectors), or of each difference of two (matrices)."""
+        df = np.maximum(self.effective_questions - 1, 1)
+        t_squared = stdtrit(df, alpha / 2) ** 2
+        measured, assumed = t_squared * (df + 1) / df, t_squared * self.assumed_inflation
+        if sandwich.ndim == 2:
+            # A lead is as uncertain as whichever of its two versions has the least evidence.
+            measured = np.maximum.outer(measured, measured)
+            assumed = np.maximum.outer(assumed, assumed)
+        squares = np.maximum(
+            z_quantile(alpha) ** 2 * model_based, measured * sandwich + assumed * model_based
+        )
         return np.asarray(np.sqrt(squares.clip(0)), float)
 
 
-def _bent(margins: Floats) -> Floats:
-    return np.asarray(2 * np.arcsinh(margins / 2), float)
+def fit_strengths(games: Games) -> StrengthFit:
+    """The Bradley-Terry model, with its model-based and its sandwich covariance.
 
+    The allowances for ties and for an assumed correlation are our own. Without the second, a few
+    questions that one version swept would have a sandwich variance near zero.
 
-def fit_strengths(games: Games) -> Strengths:
+    Args:
+        games: Games that connect all the versions, each with a verdict.
+
+    Returns:
+        The fit, which gives the margins of confidence intervals.
+
+    References:
+        Liang and Zeger (1986), Biometrika 73:13, for the sandwich variance.
+
+    With 30 wins to 10, the lead's variance is 1/30 + 1/10, and a strength is half of the lead:
+
+    >>> first, second, won = np.zeros(40, int), np.ones(40, int), np.arange(40) < 30
+    >>> fit = fit_strengths(Games(2, first, second, 1.0 * won, first < 0, np.arange(40)))
+    >>> round(float(4 * fit.sandwich[0, 0]), 4)
+    0.1333
+    """
     model = fit_bradley_terry(games)
-    chances = model.chances(games)
-    residuals = games.share - chances
-    # A tie varies less than a toss of a coin. Four more games that are no ties keep a run of ties
-    # from seeming certain.
-    tossed = float(chances @ (1 - chances)) + 1
-    spread = max(tossed - games.ties.sum() / 8, float(residuals @ residuals) + 1)
-    plain = model.inverse * min(spread / tossed, 1)
+    inverse = model.inverse_information
+    leads = model.strengths[games.first] - model.strengths[games.second]
+    expected = expit(leads + (model.position or 0) * games.ordered)
+    residuals = games.share - expected
+    # A tie varies less than a coin toss. Adding 1, the variance of four tosses, keeps a run of
+    # ties from seeming certain.
+    binomial_variance = float(expected @ (1 - expected)) + 1
+    variance = max(binomial_variance - games.ties.sum() / 8, float(residuals @ residuals) + 1)
+    model_based = inverse * min(variance / binomial_variance, 1)
 
-    cells = _Cells(games)
-    slopes = cells.table(cells.sums(residuals, -residuals))
-    meat = np.zeros_like(plain)
-    meat[:-1, :-1] = _products(slopes)
+    cells = _QuestionCells(games)
+    gradients = cells.table(cells.sums(residuals, -residuals))
+    meat = np.zeros_like(inverse)
+    meat[:-1, :-1] = _gram_matrix(gradients)
     if model.position is not None:
-        shifts = np.bincount(games.question, residuals * games.ordered)
-        meat[-1] = meat[:, -1] = np.append(slopes.T @ shifts, shifts @ shifts)
+        of_position = np.bincount(games.question, residuals * games.ordered)
+        meat[-1] = meat[:, -1] = np.append(gradients.T @ of_position, of_position @ of_position)
 
-    counts, won = cells.counts, cells.sums(games.share, 1 - games.share)
-    played = cells.by_version(counts)
-    together = cells.by_version(counts**2) / played
-    # A correlation shows only in the rarer outcome. Each question that has it halves the doubt.
-    showing = np.minimum(cells.by_version(won > 0), cells.by_version(won < counts))
-    unseen = (together - 1) * _UNSEEN_CORRELATION * 0.5 ** showing.clip(max=100)
-    sizes = np.bincount(games.question, games.ordered)
-    questions = np.append(played / together, sizes.sum() ** 2 / max(sizes @ sizes, 1))
-    sandwich = model.inverse @ meat @ model.inverse
-    return Strengths(model, plain, sandwich, questions, np.append(unseen, 0))
+    played = cells.by_version(cells.games)
+    cluster_size = cells.by_version(cells.games**2) / played
+    ordered = np.bincount(games.question, games.ordered)
+    questions = np.append(played / cluster_size, ordered.sum() ** 2 / max(ordered @ ordered, 1))
+    # A correlation shows only in the rarer outcome. Each question with that outcome halves the
+    # correlation that is assumed.
+    won = cells.sums(games.share, 1 - games.share)
+    informative = np.minimum(cells.by_version(won > 0), cells.by_version(won < cells.games))
+    inflation = (cluster_size - 1) * _ASSUMED_CORRELATION * 0.5 ** informative.clip(max=100)
+    sandwich = inverse @ meat @ inverse
+    return StrengthFit(model, model_based, sandwich, questions, np.append(inflation, 0))
 
 
-class _Cells:
-    """Each question with each version that played on it, `counts` times."""
+def fit_bradley_terry(games: Games) -> BradleyTerry:
+    """Maximum likelihood estimates of the strengths and the position bias, by Newton's method.
+
+    Where an estimate would be infinite, one tie is added to keep it finite.
+
+    Args:
+        games: Games that connect all the versions, each with a verdict.
+
+    Returns:
+        The fitted model.
+
+    References:
+        Bradley and Terry (1952), Biometrika 39:324.
+        Ford (1957), Amer. Math. Monthly 64:28, for when the estimates are finite.
+
+    >>> first, second = np.zeros(4, int), np.ones(4, int)
+    >>> games = Games(2, first, second, np.array([1, 1, 1, 0.0]), first < 0, np.arange(4))
+    >>> fit_bradley_terry(games).strengths.round(4).tolist()  # half of log(3)
+    [0.5493, -0.5493]
+    """
+    size, ordered = games.versions, games.table(games.ordered)
+    # If versions are always shown in one order of precedence, position is confounded with strength.
+    has_position = bool((strong_components(ordered > 0) != np.arange(size)).any())
+    added_ties = _ties_against_separation(games)
+    ordered_wins = games.table(games.share * games.ordered)
+    # One binomial observation for each pair's games in a known order, and one for its other games.
+    counts = np.array([ordered, games.table() - ordered + added_ties])
+    wins = np.array([ordered_wins, games.table(games.share) - ordered_wins + added_ties / 2])
+    unordered, first, second = cells = np.nonzero(counts)
+    counts, wins, shown_first = counts[cells], wins[cells], 1.0 * ((unordered == 0) & has_position)
+
+    def log_odds(terms: Floats) -> Floats:
+        return np.asarray(terms[first] - terms[second] + terms[size] * shown_first, float)
+
+    def by_term(values: Floats) -> Floats:
+        by_version = np.bincount(first, values, size) - np.bincount(second, values, size)
+        return np.append(by_version, values @ shown_first)
+
+    terms = np.zeros(size + 1)
+    # Only differences in strength are identified, so their sum is constrained to 0.
+    constraint = np.append(np.full(size, size**-0.5), 0)
+    for _ in range(_MAX_ITERATIONS):
+        expected, between_equals = expit(log_odds(terms)), expit(terms[size])
+        weights = counts * expected * (1 - expected)
+        by_pair = np.bincount(first * size + second, weights, size**2).reshape(size, size)
+        information = np.outer(constraint, constraint)
+        information[:size, :size] += np.diag((by_pair + by_pair.T).sum(1)) - by_pair - by_pair.T
+        information[size] = information[:, size] = by_term(weights * shown_first)
+        gradient = by_term(wins - counts * expected)
+        # One tie between equals keeps the position finite, for a judge that always follows it.
+        information[size, size] += between_equals * (1 - between_equals)
+        gradient[size] += 0.5 - between_equals
+        step = np.linalg.solve(information, gradient)
+        # A full step overshoots where the odds are long, so no log-odds may move by more than 2.
+        largest_move = np.abs(log_odds(step)).max()
+        terms += step / max(largest_move / 2, 1)
+        if largest_move < 1e-7:
+            break
+    inverse = np.linalg.inv(information) - np.outer(constraint, constraint)
+    position = float(terms[size]) if has_position else None
+    return BradleyTerry(terms[:size], position, inverse, bool(added_ties.any()))
+
+
+def strong_components(edges: Mask) -> Codes:
+    """Each node's strongly connected component, named by its lowest node.
+
+    `edges` is the adjacency matrix. This spares the import of `scipy.sparse.csgraph`.
+
+    >>> strong_components(np.array([[0, 1, 0], [1, 0, 1], [0, 0, 0]], bool)).tolist()
+    [0, 0, 2]
+    """
+    paths = edges | np.eye(len(edges), dtype=bool)
+    while ((longer := (step := paths.astype(np.float32)) @ step > 0) != paths).any():
+        paths = longer
+    return np.asarray((paths & paths.T).argmax(axis=1), np.intp)
+
+
+def difference_variances(covariance: Floats) -> Floats:
+    """The variance of each row's variable minus each column's, from their `covariance`.
+
+    >>> difference_variances(np.array([[2.0, 1], [1, 3]])).tolist()
+    [[0.0, 3.0], [3.0, 0.0]]
+    """
+    variances = np.diag(covariance)
+    return np.asarray(variances[:, None] + variances - 2 * covariance, float)
+
+
+def _ties_against_separation(games: Games) -> Floats:
+    """The ties to add between each pair, so that every strength is finite.
+
+    Strengths are finite if a chain of wins leads from every version to every other. Where none
+    does, each component gets one tie, spread over its games with the others.
+    """
+    component = strong_components(games.points > 0)
+    across = games.table() * (component[:, None] != component)
+    totals = np.bincount(component, (across + across.T).sum(axis=1))[component].clip(1)
+    return np.asarray(across / np.minimum(totals[:, None], totals), float)
+
+
+def _wilson_margins(wald_margins: Floats) -> Floats:
+    """On the log-odds scale, Wilson's half-width is this function of Wald's."""
+    return np.asarray(2 * np.arcsinh(wald_margins / 2), float)
+
+
+class _QuestionCells:
+    """A cell for each question and each version that played on it, with its count of `games`."""
 
     def __init__(self, games: Games) -> None:
-        # Sorting question, version and place as one number is several times as quick as argsort.
-        places, versions = (2 * len(games.first)).bit_length(), games.versions.bit_length()
+        # Sorting question, version and index as one integer is several times as quick as argsort.
+        index_bits, version_bits = (2 * len(games.first)).bit_length(), games.versions.bit_length()
         keys = np.concatenate(
-            [games.question << versions | side for side in (games.first, games.second)]
+            [games.question << version_bits | side for side in (games.first, games.second)]
         )
-        keys <<= places
+        keys <<= index_bits
         keys |= np.arange(len(keys))
         keys.sort()
-        self._order = keys & (1 << places) - 1
-        keys >>= places
-        new = np.append(True, keys[1:] != keys[:-1])
-        self._cells, keys = new.cumsum() - 1, keys[new]
-        self._questions, self._versions = keys >> versions, keys & (1 << versions) - 1
-        self.counts = np.bincount(self._cells).astype(float)
+        self._order = keys & (1 << index_bits) - 1
+        keys >>= index_bits
+        starts_cell = np.append(True, keys[1:] != keys[:-1])
+        self._cells, keys = starts_cell.cumsum() - 1, keys[starts_cell]
+        self._questions, self._versions = keys >> version_bits, keys & (1 << version_bits) - 1
+        self.games = np.bincount(self._cells).astype(float)
 
     def sums(self, first: Floats, second: Floats) -> Floats:
-        """Of a value for each game's first version, and one for its second."""
+        """Each cell's sum, from a value for each game's first version and one for its second."""
         values = np.concatenate([first, second]).take(self._order)
         return np.asarray(np.bincount(self._cells, values), float)
 
-    def by_version(self, values: Floats | Links) -> Floats:
+    def by_version(self, values: Floats | Mask) -> Floats:
+        """The sum of the cells' `values` for each version."""
         return np.asarray(np.bincount(self._versions, values), float)
 
     def table(self, values: Floats) -> csr_array:
-        """With a row for each question, and a column for each version."""
+        """The cells' `values`, with a row for each question and a column for each version."""
         ends = np.append(0, np.bincount(self._questions).cumsum())
         return csr_array((values, self._versions, ends))
 
 
-def _products(table: csr_array) -> Floats:
-    """The table's transpose times itself. Unless it is nearly empty, dense blocks are quicker.
-
-    Six figures are plenty for a variance.
-    """
+def _gram_matrix(table: csr_array) -> Floats:
+    """`table.T @ table`. Unless the table is nearly empty, dense blocks are quicker."""
     rows, columns = table.shape
     if 30 * table.nnz < rows * columns:
         return np.asarray((table.T @ table).toarray(), float)
+    # Six significant figures are plenty for a variance.
     table = table.astype(np.float32)
-    blocks = (table[start : start + _BLOCK].toarray() for start in range(0, rows, _BLOCK))
+    starts = range(0, rows, _ROWS_PER_BLOCK)
+    blocks = (table[start : start + _ROWS_PER_BLOCK].toarray() for start in starts)
     return np.asarray(sum((block.T @ block).astype(float) for block in blocks), float)

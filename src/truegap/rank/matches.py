@@ -1,0 +1,175 @@
+"""From tables of verdicts on pairs of versions to the numbered games of an arena.
+
+Versions are matched across tables whatever their letter case. Each game is also given a cluster:
+the question that it shares with other games, as far as the columns show one.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from truegap.core.messages import InputError, Note, Option, UserText
+from truegap.core.names import find_roles, match_name, named_column
+from truegap.core.options import one_of
+from truegap.core.run import Input
+from truegap.core.units import counted
+from truegap.formats.table import Table
+from truegap.infer.clusters import names_a_group
+from truegap.infer.tidy import filtered
+from truegap.infer.verdicts import TIE, Verdicts, matching, read_verdicts, trimmed
+from truegap.rank import RankOptions
+from truegap.stats.bradley_terry import Games, Mask
+from truegap.stats.sample import Codes, Floats
+
+# With fewer values, a column that the user did not name is a kind of case, and not its question.
+_MIN_CLUSTERS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Matches:
+    """The verdicts of an arena.
+
+    Attributes:
+        versions: The name for each version's number in `games`.
+        games: A game for each row. Its share is NaN where the row has no verdict.
+        grouped_by: The column that gave each game's question, if any did.
+        shuffled: Whether a tool put each pair in a random order, and kept no record of it.
+        notes: Caveats from reading the tables.
+        inputs: The sources as they were understood.
+    """
+
+    versions: tuple[str, ...]
+    games: Games
+    grouped_by: str | None
+    shuffled: bool
+    notes: tuple[Note, ...]
+    inputs: tuple[Input, ...]
+
+    @cached_property
+    def judged(self) -> Games:
+        """The games that have a verdict."""
+        return self.games.where(~np.isnan(self.games.share))
+
+    @property
+    def missing(self) -> int:
+        """The number of games that have none."""
+        return len(self.games.share) - len(self.judged.share)
+
+    @cached_property
+    def questions(self) -> int:
+        """The number of clusters among the games that have a verdict."""
+        return int(np.count_nonzero(np.bincount(self.judged.question)))
+
+
+def resolve_matches(tables: Sequence[Table], options: RankOptions) -> Matches:
+    """The verdicts in all the `tables`, whose columns the `options` may name."""
+    if letters := options.get("letters"):
+        letters = one_of(letters, ("versions", "positions"), Option("letters"))
+    parts = [
+        read_verdicts(
+            filtered(table, options),
+            verdict_column=options.get("verdict_column"),
+            order_column=options.get("order_column"),
+            case_column=options.get("case_column"),
+            letters=letters,
+            needs_cases=False,
+        )
+        for table in tables
+    ]
+    for part in parts:
+        if len(part.versions) < 2:
+            raise InputError(
+                "{} names only {}.", part.origin.input.name, UserText(part.versions[0])
+            )
+    spellings = sorted({name for part in parts for name in part.versions})
+    versions = tuple({name.casefold(): name for name in reversed(spellings)}.values())[::-1]
+    numbers = {name.casefold(): number for number, name in enumerate(versions)}
+    columns = [_game_columns(part, numbers) for part in parts]
+    first, second, share, ordered = (
+        map(np.concatenate, zip(*columns, strict=True)) if parts[1:] else columns[0]
+    )
+    questions, grouped_by = _questions(parts, options.get("cluster"))
+    games = Games(len(versions), first, second, share, ordered, questions)
+    notes = [note for table in tables for note in table.notes]
+    if against_itself := int((first == second).sum()):
+        message = f"Left out {counted(against_itself, 'row')} in which a version met itself."
+        notes.append(Note("own_games", message))
+    return Matches(
+        versions=versions,
+        games=games.where(first != second),
+        grouped_by=grouped_by,
+        shuffled=all(part.shuffled for part in parts),
+        notes=tuple(notes),
+        inputs=tuple(part.origin.input for part in parts),
+    )
+
+
+def _game_columns(part: Verdicts, numbers: Mapping[str, int]) -> tuple[Codes, Codes, Floats, Mask]:
+    """The `first`, `second`, `share` and `ordered` of one table's games."""
+    a, b = (pl.col(side).cast(pl.Enum([*part.versions, TIE])) for side in ("_a", "_b"))
+    b_first, winner = (pl.col("_first") == pl.col("_b")).fill_null(False), pl.col("_winner")
+    games = part.frame.select(
+        first=pl.when(b_first).then(b).otherwise(a).to_physical(),
+        second=pl.when(b_first).then(a).otherwise(b).to_physical(),
+        share=pl.when(winner == TIE).then(0.5).otherwise((winner == pl.col("_a")) != b_first),
+        ordered=pl.col("_first").is_not_null(),
+    )
+    renumbered = np.array([numbers[name.casefold()] for name in part.versions])
+    first, second, share, ordered = (column.to_numpy() for column in games)
+    return renumbered[first], renumbered[second], share, ordered
+
+
+def _questions(parts: Sequence[Verdicts], cluster: str | None) -> tuple[Codes, str | None]:
+    """A number for each game's cluster, or else for its case, and the column that gave it."""
+    frame = _all_rows(parts)
+    columns = [name for name in frame.columns if not name.startswith("_")]
+    roles, source = find_roles(columns, ()), parts[0].origin.input.name
+    cases, column = _numbered(frame["_case"]), parts[0].roles.get("case")
+    if cluster is not None and cluster.lower() == "none" and not match_name(cluster, columns):
+        return cases, column
+    if named := cluster or next(iter(roles.get("cluster", ())), None):
+        column = named_column(named, columns, Option("cluster"), source)
+        if (cells := trimmed(frame[column])).null_count():
+            raise InputError(
+                "{}: the cluster column {} has an empty cell. Give a case that stands alone a "
+                "cluster of its own.",
+                source,
+                UserText(column),
+            )
+        return _numbered(cells), column
+    # An id may be that of the verdict, so the text of the question can show more that games share.
+    # The coarsest grouping that splits no case is taken.
+    texts = [*roles.get("question", ()), *matching(columns, "prompt|instruction")]
+    coarsest = cases
+    for name in (*texts, *filter(names_a_group, columns)):
+        if name == column or frame[name].dtype.is_nested():
+            continue
+        groups = _numbered(trimmed(frame[name]).fill_null(frame["_case"].cast(pl.String)))
+        if _MIN_CLUSTERS <= groups.max() + 1 <= coarsest.max() and _splits_no_case(groups, cases):
+            coarsest, column = groups, name
+    return coarsest, column
+
+
+def _all_rows(parts: Sequence[Verdicts]) -> pl.DataFrame:
+    """The user's columns of every table, and `_case`. A row with no id is a case of its own."""
+    frames, start = [], 0
+    for part in parts:
+        frame = part.frame
+        if "_case" not in frame:
+            frame = frame.with_columns(_case=-1 - start - pl.col("_row").cast(pl.Int64))
+        frames.append(frame.select("_case", pl.exclude("^_.*$")))
+        start += frame.height
+    return frames[0] if len(frames) == 1 else pl.concat(frames, how="diagonal_relaxed")
+
+
+def _splits_no_case(groups: Codes, cases: Codes) -> bool:
+    group_of_case = np.zeros(cases.max() + 1, np.intp)
+    group_of_case[cases] = groups
+    return bool((group_of_case[cases] == groups).all())
+
+
+def _numbered(cells: pl.Series) -> Codes:
+    return np.unique(cells.hash().to_numpy(), return_inverse=True)[1]
