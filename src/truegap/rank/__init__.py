@@ -1,7 +1,7 @@
 """`truegap.rank`: which of many versions is best?
 
-`resolve.py` decides whether the sources hold scores or verdicts on pairs. `ranking.py` ranks
-scores, and `arena.py` ranks verdicts.
+Scores are resolved in `resolve.py` and ranked in `ranking.py`. Verdicts on pairs of versions are
+resolved in `matches.py` and ranked in `arena.py`.
 """
 
 from collections.abc import Mapping, Sequence
@@ -40,7 +40,7 @@ class RankOptions(StudyOptions, total=False):
     letters: Letters
 
 
-@public("rank")
+@public("rank", RankOptions)
 def rank(
     *sources: object,
     baseline: str | None = None,
@@ -108,7 +108,16 @@ def rank(
     (None, ['version 2', 'version 3'])
     """
     options = given_options(RankOptions, locals())
-    from truegap.pipeline import under_every_reading
-    from truegap.rank.resolve import rank
+    from truegap.pipeline.read import read
+    from truegap.pipeline.steps import run_steps
+    from truegap.rank.ranking import analyse_ranking
+    from truegap.rank.resolve import is_arena, resolve_ranking
 
-    return under_every_reading(rank, sources, options)
+    # Ranking needs each case's own score, so no engine can reduce the answers first.
+    inputs = read(sources, options, collect=True)
+    if is_arena(inputs, options):
+        from truegap.rank.arena import analyse_arena
+        from truegap.rank.matches import resolve_arena
+
+        return run_steps(inputs, options, resolve_arena, analyse_arena)
+    return run_steps(inputs, options, resolve_ranking, analyse_ranking)

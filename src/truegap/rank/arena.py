@@ -17,7 +17,7 @@ from truegap.core.messages import Message, Note, Option, UserText, joined, listi
 from truegap.core.units import PERCENT, Unit, counted, level
 from truegap.rank.leaderboard import Leaderboard
 from truegap.rank.matches import Matches
-from truegap.rank.resolve import ArenaSpec
+from truegap.rank.resolve import RankSpec
 from truegap.render.blocks import (
     Block,
     Cell,
@@ -31,10 +31,11 @@ from truegap.render.blocks import (
     Text,
 )
 from truegap.render.phrases import Verdict, interval_row, rough, score_text
-from truegap.render.result import Result
+from truegap.render.result import Outcome, Result
 from truegap.render.text import told_apart
-from truegap.stats.bradley_terry import Games, Mask, StrengthFit, fit_strengths
+from truegap.stats.bradley_terry import Games, StrengthFit, fit_strengths
 from truegap.stats.estimate import Estimate, z_quantile
+from truegap.stats.sample import Flags
 
 _METHOD = "bradley-terry-sandwich"
 _LOG_ODDS, _WHOLE_PERCENT = Unit(decimals=2), Unit(percent=True, decimals=0)
@@ -155,6 +156,11 @@ class Arena(Result):
                 f"orders. {why}, and they have {counted(plan.verdicts, 'verdict')} so far."
             )
 
+    def outcome(self) -> Outcome:
+        return Outcome(
+            could_be_best=frozenset(row.version for row in self.versions if row.could_be_best)
+        )
+
     def frame_rows(self) -> Iterable[object]:
         return self.versions
 
@@ -228,7 +234,7 @@ class Arena(Result):
         return Detail((chart,), instead=(heading, Grid(columns, table, "l" + "r" * len(few))))
 
 
-def analyse_arena(matches: Matches, spec: ArenaSpec) -> Arena:
+def analyse_arena(matches: Matches, spec: RankSpec) -> Arena:
     """Fit each version's strength to the `matches`, and test which could be the best."""
     names, games, alpha = matches.versions, matches.judged, spec.method.alpha
     fit = fit_strengths(games)
@@ -325,7 +331,7 @@ class _LeadTests:
         self.withheld |= len(beaten_by) < ahead.any(axis=0).sum()
         return beaten_by
 
-    def _holds_in_worst_case(self, leader: int, level: float) -> Mask:
+    def _holds_in_worst_case(self, leader: int, level: float) -> Flags:
         """For each rival, whether the lead would hold had the leader lost its unjudged games."""
         if (games := self.with_missing) is not None:
             lost = np.isnan(games.share) & ((games.first == leader) | (games.second == leader))

@@ -1,4 +1,4 @@
-"""From tables of verdicts on pairs of versions to the numbered games of an arena.
+"""Resolving an arena: from tables of verdicts on pairs of versions to numbered games.
 
 Versions are matched across tables whatever their letter case. Each game is also given a cluster:
 the question that it shares with other games, as far as the columns show one.
@@ -11,21 +11,30 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from truegap.core.messages import InputError, Note, Option, UserText
+from truegap.core.messages import InputError, Note, Option, UserText, joined, listing
 from truegap.core.names import find_roles, match_name, named_column
-from truegap.core.options import one_of
+from truegap.core.options import one_of, several
 from truegap.core.run import Input
+from truegap.core.spec import Method
 from truegap.core.units import counted
 from truegap.formats.table import Table
 from truegap.infer.clusters import names_a_group
 from truegap.infer.tidy import filtered
 from truegap.infer.verdicts import TIE, Verdicts, matching, read_verdicts, trimmed
+from truegap.pipeline.read import Inputs
 from truegap.rank import RankOptions
-from truegap.stats.bradley_terry import Games, Mask
-from truegap.stats.sample import Codes, Floats
+from truegap.rank.resolve import RankSpec, find_baseline, refuse_too_many
+from truegap.stats.bradley_terry import Games, strong_components
+from truegap.stats.sample import Codes, Flags, Floats
 
 # With fewer values, a column that the user did not name is a kind of case, and not its question.
 _MIN_CLUSTERS = 10
+# An arena refuses these, which ask for an estimate that only scores have. It ignores the options
+# on how to read scores, since they may come from a team's settings.
+_SCORE_OPTIONS = {
+    *("statistic", "per", "by", "weights", "unpaired", "method", "lower_is_better"),
+    *("false_fail", "false_pass", "signal", "prediction", "truth", "gap"),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,8 +73,22 @@ class Matches:
         return int(np.count_nonzero(np.bincount(self.judged.question)))
 
 
-def resolve_matches(tables: Sequence[Table], options: RankOptions) -> Matches:
-    """The verdicts in all the `tables`, whose columns the `options` may name."""
+def resolve_arena(inputs: Inputs, options: RankOptions) -> tuple[Matches, RankSpec]:
+    """The verdicts in all the tables of the `inputs`, which must connect all their versions."""
+    method = Method.parse(options)
+    _refuse_score_options(options, method, inputs.tables[0])
+    matches = _matches(inputs.tables, options)
+    refuse_too_many(matches.versions)
+    _refuse_unrankable(matches)
+    return matches, RankSpec(
+        versions=matches.versions,
+        columns=tuple(source.columns for source in matches.inputs),
+        method=method,
+        baseline=find_baseline(options, matches.versions),
+    )
+
+
+def _matches(tables: Sequence[Table], options: RankOptions) -> Matches:
     if letters := options.get("letters"):
         letters = one_of(letters, ("versions", "positions"), Option("letters"))
     parts = [
@@ -107,7 +130,7 @@ def resolve_matches(tables: Sequence[Table], options: RankOptions) -> Matches:
     )
 
 
-def _game_columns(part: Verdicts, numbers: Mapping[str, int]) -> tuple[Codes, Codes, Floats, Mask]:
+def _game_columns(part: Verdicts, numbers: Mapping[str, int]) -> tuple[Codes, Codes, Floats, Flags]:
     """The `first`, `second`, `share` and `ordered` of one table's games."""
     a, b = (pl.col(side).cast(pl.Enum([*part.versions, TIE])) for side in ("_a", "_b"))
     b_first, winner = (pl.col("_first") == pl.col("_b")).fill_null(False), pl.col("_winner")
@@ -173,3 +196,58 @@ def _splits_no_case(groups: Codes, cases: Codes) -> bool:
 
 def _numbered(cells: pl.Series) -> Codes:
     return np.unique(cells.hash().to_numpy(), return_inverse=True)[1]
+
+
+def _refuse_score_options(options: RankOptions, method: Method, table: Table) -> None:
+    for name in several(options.get("metric")):
+        if match_name(name, table.frame.columns):
+            raise InputError(
+                "{table} holds verdicts on pairs, and no scores. To rank by {name}, name it with "
+                "{verdict_column} in place of {metric}.",
+                table=table.name,
+                name=UserText(name),
+                verdict_column=Option("verdict_column"),
+                metric=Option("metric"),
+            )
+    if "labels" in options:
+        raise InputError(
+            "rank cannot correct verdicts on pairs with {}. Rank by people's own column with {}, "
+            "or correct one pair of versions with side-by-side.",
+            Option("labels"),
+            Option("verdict_column"),
+        )
+    for name, value in options.items():
+        if name in _SCORE_OPTIONS:
+            option = Option(name, True if isinstance(value, bool) else None)
+            raise InputError(
+                "{} is for scores, and these are verdicts on pairs. Leave it out.", option
+            )
+    if method.missing == "fail":
+        raise InputError(
+            "A missing verdict is no failure of one version, so {} cannot apply. Leave it out, "
+            "and each version's lead must hold with its own counted as losses.",
+            Option("missing", "fail"),
+        )
+
+
+def _refuse_unrankable(matches: Matches) -> None:
+    if not matches.questions:
+        sources = listing(source.name for source in matches.inputs)
+        raise InputError("{} has no verdict between two versions.", sources)
+    components, names = strong_components(matches.judged.played > 0), np.array(matches.versions)
+    if components.any():
+        groups = [names[components == component].tolist() for component in np.unique(components)]
+        lines: list[str] = [listing(group, 12) for group in sorted(groups, key=len)[:12]]
+        if groups[12:]:
+            lines.append(f"and {counted(len(groups) - 12, 'more group')}")
+        raise InputError(
+            "These groups of versions never met in a verdict, so nothing says which is stronger:\n"
+            "  {}\nJudge a version of each group against one of another, or rank each by itself.",
+            joined(lines, "\n  "),
+        )
+    if matches.questions == 1 < len(matches.judged.share):
+        raise InputError(
+            "All verdicts have the same {}, so they cannot show how much questions differ. Add "
+            "verdicts on others.",
+            UserText(matches.grouped_by),
+        )

@@ -11,24 +11,26 @@ from itertools import pairwise
 from typing import Literal
 
 from truegap.core.messages import InputError, Message, Note, Option, UserText, joined, listing
-from truegap.core.units import Amount, about, counted, level
+from truegap.core.units import about, counted, level
+from truegap.estimate.assemble import Dataset, open_study
+from truegap.estimate.family import judge_together, line_up, notes_of
 from truegap.estimate.power import gap_worth_finding
 from truegap.estimate.study import Study
 from truegap.estimate.verdict import Judgement
 from truegap.rank.leaderboard import Leaderboard
+from truegap.rank.resolve import RankSpec
 from truegap.rank.selection import adjusted_means, ruled_out
 from truegap.rank.winner import Winner, corrected_winner
 from truegap.render.blocks import Block, Detail, Fact, Intervals, Overview, Text
 from truegap.render.phrases import Verdict, gap_text, interval_row, score_text, subject
-from truegap.render.result import Result
+from truegap.render.result import Outcome, Result
 from truegap.sections.correction import Correction
-from truegap.sections.many_gaps import correction_of, judge_together, line_up, notes_of
+from truegap.sections.notes import case_notes, scored_versions
 from truegap.sections.summary import (
     MetricSummary,
     VersionScore,
-    case_notes,
+    correction_of,
     metric_of,
-    scored_versions,
     version_score,
     worth_in_cases,
 )
@@ -100,6 +102,12 @@ class Ranking(Result):
         return self.metric.small_print(
             f"{self.versions[0].score.method} scores with {level(self.confidence)} intervals; "
             f"{self.design} gaps, allowing for {len(self.versions):,} versions"
+        )
+
+    def outcome(self) -> Outcome:
+        return Outcome(
+            could_be_best=frozenset(row.version for row in self.versions if row.could_be_best),
+            scores={row.version: row.score for row in self.versions},
         )
 
     def frame_rows(self) -> Iterable[object]:
@@ -178,9 +186,10 @@ class Ranking(Result):
             )
 
 
-def analyse_ranking(study: Study, baseline: str | None, gap: Amount | None) -> Ranking:
-    """Rank every version of a study."""
-    worth_finding = gap_worth_finding(study.scores.scale, gap)
+def analyse_ranking(data: Dataset, spec: RankSpec) -> Ranking:
+    """Rank every version of the `data` that has a score, by the `spec`'s metric."""
+    study, baseline = open_study(data, spec), spec.baseline
+    worth_finding = gap_worth_finding(study.scores.scale, spec.gap)
     names, left_out = scored_versions(study)
     _refuse_unrankable(study, names, baseline)
     names.sort()

@@ -12,8 +12,8 @@ import polars as pl
 
 from truegap.core.cases import Cases, Pairs
 from truegap.core.messages import InputError, Message, Option
+from truegap.estimate.family import judge_together, line_up
 from truegap.estimate.study import Study
-from truegap.sections.many_gaps import judge_together, line_up
 from truegap.stats.estimate import Estimate, z_quantile
 from truegap.stats.sample import Codes, Floats, totals
 
@@ -134,7 +134,7 @@ def fit_two_way(scores: Floats, clusters: Codes | None = None) -> AdjustedMeans 
         The least-squares means, or None if the versions fall into groups that share no case.
 
     References:
-        Liang and Zeger (1986), Biometrika 73:13, for the sandwich variance.
+        Liang and Zeger (1986), Biometrika 73:13, for the sandwich variance (CR0).
 
     The second version ran only the easy cases, and did no better on them than the first:
 

@@ -10,10 +10,10 @@ from math import inf
 
 import numpy as np
 
+from truegap.estimate.family import line_up
 from truegap.estimate.power import minimum_detectable_effect
 from truegap.estimate.study import Study
 from truegap.rank.selection import AdjustedMeans
-from truegap.sections.many_gaps import line_up
 from truegap.stats.estimate import Estimate, Limits
 from truegap.stats.sample import Floats
 

@@ -9,18 +9,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.special import expit, stdtrit
 
+from truegap.stats.clusters import ASSUMED_CORRELATION
 from truegap.stats.estimate import z_quantile
-from truegap.stats.sample import Codes, Floats
-
-Mask = NDArray[np.bool_]
+from truegap.stats.sample import Codes, Flags, Floats
 
 _MAX_ITERATIONS = 500
-# Correlations within a question are assumed to lie between 0 and 0.5. This is the middle.
-_ASSUMED_CORRELATION = 0.25
 _ROWS_PER_BLOCK = 2048
 
 
@@ -41,17 +37,17 @@ class Games:
     first: Codes
     second: Codes
     share: Floats
-    ordered: Mask
+    ordered: Flags
     question: Codes
 
-    def where(self, keep: Mask) -> "Games":
+    def where(self, keep: Flags) -> "Games":
         """The games for which `keep` is true."""
         if keep.all():
             return self
         sides, share = (self.first[keep], self.second[keep]), self.share[keep]
         return Games(self.versions, *sides, share, self.ordered[keep], self.question[keep])
 
-    def table(self, values: Floats | Mask | None = None) -> Floats:
+    def table(self, values: Floats | Flags | None = None) -> Floats:
         """The sum of `values`, or the count of games, by first version (row) and second."""
         sums = np.bincount(self._cells, values, self.versions**2)
         return sums.reshape(self.versions, self.versions).astype(float)
@@ -174,7 +170,8 @@ def fit_strengths(games: Games) -> StrengthFit:
         The fit, which gives the margins of confidence intervals.
 
     References:
-        Liang and Zeger (1986), Biometrika 73:13, for the sandwich variance.
+        Liang and Zeger (1986), Biometrika 73:13, for the sandwich variance. Its margins are
+        scaled by G / (G - 1) for G effective clusters (CR1).
 
     With 30 wins to 10, the lead's variance is 1/30 + 1/10, and a strength is half of the lead:
 
@@ -210,7 +207,7 @@ def fit_strengths(games: Games) -> StrengthFit:
     # correlation that is assumed.
     won = cells.sums(games.share, 1 - games.share)
     informative = np.minimum(cells.by_version(won > 0), cells.by_version(won < cells.games))
-    inflation = (cluster_size - 1) * _ASSUMED_CORRELATION * 0.5 ** informative.clip(max=100)
+    inflation = (cluster_size - 1) * ASSUMED_CORRELATION * 0.5 ** informative.clip(max=100)
     sandwich = inverse @ meat @ inverse
     return StrengthFit(model, model_based, sandwich, questions, np.append(inflation, 0))
 
@@ -278,7 +275,7 @@ def fit_bradley_terry(games: Games) -> BradleyTerry:
     return BradleyTerry(terms[:size], position, inverse, bool(added_ties.any()))
 
 
-def strong_components(edges: Mask) -> Codes:
+def strong_components(edges: Flags) -> Codes:
     """Each node's strongly connected component, named by its lowest node.
 
     `edges` is the adjacency matrix. This spares the import of `scipy.sparse.csgraph`.
@@ -343,7 +340,7 @@ class _QuestionCells:
         values = np.concatenate([first, second]).take(self._order)
         return np.asarray(np.bincount(self._cells, values), float)
 
-    def by_version(self, values: Floats | Mask) -> Floats:
+    def by_version(self, values: Floats | Flags) -> Floats:
         """The sum of the cells' `values` for each version."""
         return np.asarray(np.bincount(self._versions, values), float)
 
