@@ -1,4 +1,8 @@
-"""`truegap.history`."""
+"""`truegap.history`: has the score changed over time?
+
+`resolve.py` groups the answers into runs (`runs.py`) or periods (`periods.py`). `analysis.py` then
+tests them one by one (`steps.py`) and for a lasting change (`levels.py` and `mix.py`).
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated
@@ -11,10 +15,9 @@ if TYPE_CHECKING:
     from truegap.history.analysis import History
 
 
-# MERGED: The options of `history`.
-
-
 class HistoryOptions(StudyOptions, total=False):
+    """The options of `history`."""
+
     every: Annotated[
         str | None,
         Declaration("Group answers by their own times.", choices=("day", "week", "month")),
@@ -36,10 +39,7 @@ class HistoryOptions(StudyOptions, total=False):
     unpaired: Unpaired
 
 
-# MERGED: `truegap.history`.
-
-
-@public("history")
+@public("history", HistoryOptions)
 def history(
     *sources: object,
     every: str | None = None,
@@ -85,20 +85,34 @@ def history(
     sheet: str | None = None,
     separator: str | None = None,
 ) -> "History":
-    """The score over time, and whether its latest level is proven worse, and since when.
+    """Follow the score over time, and test whether its latest level is worse, and since when.
 
-    Each run, or with `every` each day, week or month, gets its score. Every recent stretch is set
-    against the periods before it, back to the `baseline`, with one chance of a false alarm however
-    often you read it. Dates come from a column, a harness's log or the files' names; Python
-    sources that have none are taken in the order given.
+    Each run gets a score or, with `every`, each day, week or month does. Change-point detection
+    then sets each recent stretch against those before it, back to the `baseline`. The false-alarm
+    rate allows for that search, and for your checking again as the history grows.
+
+    Args:
+        *sources: Two or more runs, or a table of dated answers: paths, data frames, or for each
+            run a sequence of scores or a mapping from case to score. Dates come from a column, a
+            harness's log or the files' names. Python objects with none are taken in order.
+
+    Returns:
+        A `History`.
+
+    Raises:
+        InputError: If the sources cannot be read, an option does not fit them, or they do not make
+            two or more runs in a known order.
 
     >>> runs = [[0] * fails + [1] * (200 - fails) for fails in (10, 14, 18, 22, 26)]
     >>> result = history(*runs)
     >>> result.verdict, result.slide
     ('worse', True)
     """
-    given = given_options(HistoryOptions, locals())
-    from truegap.history.analysis import history
-    from truegap.pipeline import under_every_reading
+    options = given_options(HistoryOptions, locals())
+    from truegap.history.analysis import analyse_history
+    from truegap.history.resolve import may_stay_in_engine, resolve_history
+    from truegap.pipeline.read import read
+    from truegap.pipeline.steps import run_steps
 
-    return under_every_reading(history, sources, given)
+    inputs = read(sources, options, collect=not may_stay_in_engine(sources, options))
+    return run_steps(inputs, options, resolve_history, analyse_history)

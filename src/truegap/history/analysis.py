@@ -1,69 +1,114 @@
-"""What changed over time?"""
+"""The analysis of a history, and its result: is the latest level worse, and since when?
 
-from collections.abc import Iterable, Iterator, Sequence
+Each metric is tested in two ways. `history/levels.py` looks for a lasting change of level, and
+`history/steps.py` compares the latest run by itself. Periods of traffic are judged by the first
+alone. Several metrics share the significance level equally.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, cast
+from typing import Literal
 
-from truegap.audit_file.store import is_audit
 from truegap.core.messages import Message, Note, Option
-from truegap.core.options import several
-from truegap.core.rules import is_floor, parse_rules
-from truegap.core.scores import Scores
-from truegap.core.spec import CORRECTIONS
-from truegap.core.units import counted, level
-from truegap.estimate.assemble import open_study
+from truegap.core.units import Unit, counted, level
+from truegap.estimate.assemble import Dataset, open_study
 from truegap.estimate.power import POWER
 from truegap.estimate.study import Study
-from truegap.gate.check import Gate
-from truegap.history import HistoryOptions
-from truegap.history.gate import check
-from truegap.history.levels import ScoreSeries, at_fixed_mix, series_of, traffic_mix
-from truegap.history.resolve import Timeline, load_timeline
+from truegap.estimate.unscored import Scenario
+from truegap.gate.check import Check, Gate
+from truegap.gate.decide import slice_objections
+from truegap.gate.history import HistoryEvidence, LatestRun, LevelChange, gate_history
+from truegap.gate.thresholds import validate_rules
+from truegap.history.levels import ScoreSeries, Stretch, span
+from truegap.history.mix import TrafficMix, at_fixed_mix, traffic_mix
+from truegap.history.resolve import HistorySpec, Timeline, each_metric
 from truegap.history.steps import (
-    REREADING,
-    MetricTrend,
     Point,
     Step,
     Steps,
-    Stretch,
-    TrafficMix,
     drift_chart,
+    from_baseline,
     judge_steps,
-    proven_steps,
     score_chart,
     score_table,
-    span,
 )
 from truegap.render.blocks import Block, Detail, Fact, Grid, Headline, Overview, Text
 from truegap.render.phrases import TONES, Verdict, gap_text, score_text, subject
-from truegap.render.result import HIDDEN, Result
+from truegap.render.result import HIDDEN, Outcome, Result
 from truegap.sections.correction import Correction
-from truegap.sections.many_gaps import correction_of
 from truegap.sections.slices import GapSlices, compare_slices
-from truegap.sections.summary import MetricSummary, metric_of
+from truegap.sections.summary import MetricSummary, correction_of, metric_of
 from truegap.stats.estimate import Estimate
-from truegap.stats.power import detectable_from
+from truegap.stats.power import detectable_effect
 
-# MERGED: The result of `history`.
+_WITHHELD = Note(
+    "verdict_withheld",
+    Message(
+        "The verdict depends on whether unscored answers count as failures. Rerun those answers, "
+        "or choose a reading with {} or {}.",
+        Option("missing", "drop"),
+        Option("missing", "fail"),
+    ),
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MetricTrend:
+    """One metric's row in a history: its latest level (`new`), against an earlier one (`old`)."""
+
+    name: str
+    lower_is_better: bool | None
+    old: Estimate | None
+    new: Estimate | None
+    gap: Estimate | None
+    verdict: Verdict
+    worse_since: str | None
+    unit: Unit = field(metadata=HIDDEN)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class History(Result):
-    """`verdict` is on the latest level: the recent `stretch`, or the latest run by itself.
+    """The result of `truegap.history`.
 
-    `slide` says that it is worse although no single step is. `dip` is an earlier stretch that was
-    worse; if the latest level is not, it has `recovered`.
+    With several metrics, all but `gate`, `metrics` and `notes` are about the one that decides, or
+    else the one that fares worst.
+
+    Attributes:
+        verdict: The verdict on the latest level: the recent `stretch`, or the latest run alone.
+        gap: The gap behind that verdict; None if there is too little to compare.
+        worse_since: The run or period in which the loss began, if the verdict is "worse".
+        recovered: Whether there was a `dip`, and the latest level is not worse.
+        slide: Whether the latest level is worse although no single step between runs is.
+        stretch: The recent stretch that is likeliest to have changed, against an earlier one.
+        dip: An earlier stretch that was significantly worse than the first level.
+        gate: The outcome of the gate, if there is one.
+        metrics: The verdict on each metric.
+        every: "day", "week" or "month" if the answers were grouped into periods; None for runs.
+        baseline: The run or period from which a lasting change is sought.
+        versions: Each run or period that has a score, oldest first.
+        comparisons: How many gaps between single runs or periods were tested together.
+        detectable: The minimum detectable effect, with a power of 80%.
+        latest_unscored: The latest run or period, if none of its answers has a score.
+        confidence: The confidence level of the intervals.
+        design: Whether runs or periods were compared on the same cases.
+        correction: How the scores were corrected for the grader's mistakes, if they were.
+        mix: How the mix of slices changed, where the verdict is at a fixed mix.
+        slices: The gap of `stretch` in each slice.
+        metric: What was measured, and on what scale.
+        dates_from: Where the dates were found, such as "file names".
+        step: The latest run's own gap, if the verdict rests on that and not on `stretch`.
+        objections: The slices that are worse, and so would fail any gate.
     """
 
     verdict: Verdict
-    gap: Estimate | None = None
+    gap: Estimate | None
     worse_since: str | None
     recovered: bool
     slide: bool
     stretch: Stretch | None
     dip: Stretch | None
     gate: Gate | None
-    metrics: tuple[MetricTrend, ...] = ()
+    metrics: tuple[MetricTrend, ...]
     every: str | None
     baseline: str
     versions: tuple[Point, ...]
@@ -76,32 +121,9 @@ class History(Result):
     mix: TrafficMix | None
     slices: GapSlices | None
     metric: MetricSummary
-    dates_from: tuple[str, ...] = ()
-    # The latest run's own gap, where runs are judged one by one.
+    dates_from: tuple[str, ...]
     step: Step | None = field(metadata=HIDDEN)
-
-    def dated(self, since: str | None) -> "History":
-        """The result with what follows from its verdict. A stretch has been worse `since`."""
-        leading, drops = self._leading, self._drops()
-        if self.verdict == "worse":
-            since = since or (drops or self.versions)[-1].version
-        found = replace(
-            self,
-            gap=leading.gap if leading else None,
-            worse_since=since if self.verdict == "worse" else None,
-            slide=self.verdict == "worse" and self.every is None and not drops,
-        )
-        trend = MetricTrend(
-            name=self.metric.name,
-            lower_is_better=self.metric.lower_is_better,
-            old=self.stretch.old if self.stretch else None,
-            new=self.stretch.new if self.stretch else None,
-            gap=self.stretch.gap if self.stretch else found.gap,
-            verdict=self.verdict,
-            worse_since=found.worse_since,
-            unit=self.metric.unit,
-        )
-        return replace(found, metrics=(trend,))
+    objections: tuple[Check, ...] = field(metadata=HIDDEN)
 
     @property
     def passed(self) -> bool:
@@ -114,7 +136,15 @@ class History(Result):
     @property
     def _leading(self) -> Step | Stretch | None:
         """The gap that the verdict rests on."""
-        return self.step if self.step and self.step.verdict == self.verdict else self.stretch
+        return self.step or self.stretch
+
+    def outcome(self) -> Outcome:
+        verdicts = {trend.name: trend.verdict for trend in self.metrics}
+        return Outcome(
+            verdicts=verdicts if self.metrics[1:] else {"": self.verdict},
+            worse_since=self.worse_since,
+            passed=self.gate.passed if self.gate else None,
+        )
 
     def frame_rows(self) -> Iterable[object]:
         return self.versions
@@ -123,14 +153,13 @@ class History(Result):
         yield self._headline()
         if self.gate:
             yield self.gate.headline()
-        yield from (Headline("BUT", reason, "bad") for reason in self._objections())
+        yield from (Headline("BUT", warning, "bad") for warning in self._warnings())
         if self.mix and self.mix.explains:
             yield Headline("MIX CHANGED", self.mix.sentence(), "unsure")
         yield self._overview()
         if self.metrics[1:]:
             yield self._scorecard()
-        proven = [one for one in (self.dip, self.stretch) if one and one.verdict != "not_proven"]
-        yield from score_chart(self.versions, self.metric, self._noun, proven)
+        yield from score_chart(self.versions, self.metric, self._noun, self._levels())
         yield score_table(self.versions, self.metric, self._noun, self.baseline)
         if self.every is None:
             yield from drift_chart(self.versions, self.metric, self.baseline)
@@ -178,14 +207,14 @@ class History(Result):
             return Headline("RECOVERED", reason, "unsure")
         return Headline(self.verdict.replace("_", " ").upper(), reason, TONES[self.verdict])
 
-    def _objections(self) -> Iterator[str]:
+    def _warnings(self) -> Iterator[str]:
         if self.latest_unscored is not None:
             yield f"no answer of the latest {self._noun}, {self.latest_unscored}, has a score"
         if self.gate is None:
-            for one in self.metrics:
-                if one.worse_since and one.name != self.metric.name:
-                    yield f"{one.name} has been worse since {one.worse_since}"
-            yield from self.slices.objections() if self.slices else ()
+            for trend in self.metrics:
+                if trend.worse_since and trend.name != self.metric.name:
+                    yield f"{trend.name} has been worse since {trend.worse_since}"
+            yield from (objection.reason for objection in self.objections)
 
     def _overview(self) -> Overview:
         first, last = self.versions[0], self.versions[-1]
@@ -214,16 +243,30 @@ class History(Result):
     def _scorecard(self) -> Grid:
         rows = tuple(
             (
-                one.name,
-                *(one.unit.score(side.estimate) if side else "-" for side in (one.old, one.new)),
-                gap_text(one.gap, one.unit) if one.gap else "-",
-                f"worse since {one.worse_since}"
-                if one.worse_since
-                else one.verdict.replace("_", " "),
+                trend.name,
+                *(
+                    trend.unit.score(side.estimate) if side else "-"
+                    for side in (trend.old, trend.new)
+                ),
+                gap_text(trend.gap, trend.unit) if trend.gap else "-",
+                f"worse since {trend.worse_since}"
+                if trend.worse_since
+                else trend.verdict.replace("_", " "),
             )
-            for one in self.metrics
+            for trend in self.metrics
         )
         return Grid(("metric", "before", "lately", "gap", ""), rows, "lrrrl")
+
+    def _levels(self) -> dict[str, float]:
+        """The score at each end of the stretches that are significantly different."""
+        levels: dict[str, float] = {}
+        for stretch in (self.dip, self.stretch):
+            if stretch and stretch.verdict != "not_proven":
+                levels |= dict.fromkeys(
+                    (stretch.old_since, stretch.old_until), stretch.old.estimate
+                )
+                levels |= dict.fromkeys((stretch.since, stretch.until), stretch.new.estimate)
+        return levels
 
     def _evidence(self) -> Iterator[str]:
         unit, stretch = self.metric.unit, self.stretch
@@ -244,30 +287,27 @@ class History(Result):
             )
 
     def _steps(self) -> Iterator[str]:
-        steps, proven = (
-            sum(one.step is not None for one in self.versions),
-            proven_steps(self.versions),
-        )
-        if proven:
-            verb = "is" if len(proven) == 1 else "are"
-            yield f"{len(proven):,} of {counted(steps, 'step')} {verb} too large to be chance."
+        steps = [point.step.proven for point in self.versions if point.step]
+        if proven := sum(steps):
+            verb = "is" if proven == 1 else "are"
+            yield f"{proven:,} of {counted(len(steps), 'step')} {verb} too large to be chance."
         elif steps:
-            yield f"{'The step' if steps == 1 else f'Each of the {steps:,} steps'} could be chance."
+            each = f"Each of the {len(steps):,} steps" if steps[1:] else "The step"
+            yield f"{each} could be chance."
         if (since := self.versions[-1].since_baseline) and since != self._leading:
-            gap, said = gap_text(since.gap, self.metric.unit), since.verdict.replace("_", " ")
-            yield f"Against {self.baseline}, the latest run is {gap}: {said}."
-
-    def _drops(self) -> tuple[Point, ...]:
-        """The runs after the baseline that are proven worse than the one before."""
-        after = self.versions[[one.version for one in self.versions].index(self.baseline) + 1 :]
-        return tuple(one for one in after if one.step and one.step.verdict == "worse")
+            gap, verdict = gap_text(since.gap, self.metric.unit), since.verdict.replace("_", " ")
+            yield f"Against {self.baseline}, the latest run is {gap}: {verdict}."
 
     def _next_step(self) -> str:
         if self.verdict == "worse" and self.every is None and self.design == "paired":
-            last = (self._drops() or self.versions)[-1]
+            last = _last_drop(self.versions, self.baseline) or self.versions[-1]
             old = last.step.old if last.step and not self.slide else self.baseline
-            how = Message("using truegap compare {}", Option("show_cases", True))
-            return Message("To see what broke, compare {} with {}, {}.", old, last.version, how)
+            return Message(
+                "To see what broke, compare {} with {}, using truegap compare {}.",
+                old,
+                last.version,
+                Option("show_cases", True),
+            )
         if self.verdict == "worse":
             if self.slices:
                 return f"Read the failing answers since {self.worse_since}."
@@ -285,178 +325,178 @@ class History(Result):
         return f"{sentence}."
 
 
-def deciding_step(latest: Point) -> Step | None:
-    """The latest run's gap that matters most: a loss, then any change, then the longer view."""
-    steps = [step for step in (latest.step, latest.since_baseline) if step]
-    order = ("worse", "better", "lower", "higher")
-    proven = [step for said in order for step in steps if step.verdict == said]
-    return next(iter(proven or steps[-1:]), None)
-
-
-# MERGED: What changed over time?
-
-
-_OF_THE_GRADER = ("labels", "false_fail", "false_pass", "signal", "random_labels")
-_WITHHELD = Note(
-    "verdict_withheld",
-    Message(
-        "The verdict depends on whether unscored answers count as failures. Rerun those answers, "
-        "or choose a reading with {} or {}.",
-        Option("missing", "drop"),
-        Option("missing", "fail"),
-    ),
-)
-
-
-def history(sources: Sequence[object], given: HistoryOptions) -> History:
-    timeline = load_timeline(sources, given)
-    given = {**given, "labels": timeline.labels}
-    if timeline.unpaired:
-        given = {**given, "unpaired": True}
-    first, *rest = (
-        _of_metric(table, timeline, _for_another(table, timeline, given) if place else given)
-        for place, table in enumerate(timeline.tables)
+def analyse_history(timeline: Timeline, spec: HistorySpec) -> History:
+    """Test each metric of the `timeline` for a change, and apply the `spec`'s gate."""
+    histories = [
+        _analyse_metric(data, metric_spec, len(spec.metrics))
+        for data, metric_spec in each_metric(timeline, spec)
+    ]
+    shown = histories[0]
+    if len(histories) == 1:
+        return shown
+    if not spec.first_decides:
+        shown = max(histories, key=lambda history: _severity(history.verdict))
+    gates = [history.gate for history in histories if history.gate]
+    return replace(
+        shown,
+        gate=Gate.combining(gates) if gates else None,
+        metrics=tuple(trend for history in histories for trend in history.metrics),
+        notes=tuple(dict.fromkeys(note for history in histories for note in history.notes)),
     )
-    return _together(first, rest, timeline.first_decides) if rest else first
 
 
-def _for_another(scores: Scores, timeline: Timeline, given: HistoryOptions) -> HistoryOptions:
-    """As in `compare`, a correction, a floor and a statistic are for the metric that decides."""
-    kept: dict[str, Any] = {name: one for name, one in given.items() if name not in _OF_THE_GRADER}
-    if given.get("method") in CORRECTIONS:
-        del kept["method"]
-    if timeline.first_decides or scores.metric.statistic != "mean":
-        kept.pop("statistic", None)
-    gates = several(given.get("gate"))
-    if gates and (timeline.first_decides or not any(map(is_floor, gates))):
-        kept["gate"] = ["not-worse"]
-    return cast(HistoryOptions, kept)
+def _analyse_metric(data: Dataset, spec: HistorySpec, metric_count: int) -> History:
+    study = open_study(data, spec)
+    validate_rules(spec.gate, study.scores.metric)
+    alpha = study.method.alpha / metric_count
+    steps = judge_steps(study, spec.baseline, alpha)
+    # Runs are also tested one by one, which takes the other half of the false-alarm rate.
+    observed = _series_by_scenario(data, spec, study, steps, alpha if spec.every else alpha / 2)
+    scenarios = observed
+    fixes_mix = bool(study.design.by and study.design.unpaired and not study.design.weights)
+    if fixes_mix:
+        scenarios = {scenario: at_fixed_mix(observed[scenario], study) for scenario in observed}
+    series = scenarios[Scenario.AS_COUNTED]
 
-
-def _of_metric(scores: Scores, timeline: Timeline, given: HistoryOptions) -> History:
-    study, family = open_study(scores, given), len(timeline.tables)
-    rules = parse_rules(given.get("gate"), study.scores.metric)
-    alpha = study.method.alpha / family
-    steps = judge_steps(study, timeline.moments, timeline.baseline, alpha)
-    # Runs are also judged one by one, which takes the other half of the chance of an alarm.
-    lasting = alpha if timeline.every else alpha / 2
-    raw = _readings(scores, study, given, steps, lasting)
-    readings = raw
-    if mixed := bool(study.design.by and not study.design.weights and timeline.unpaired):
-        readings = {words: at_fixed_mix(series, study) for words, series in raw.items()}
-    series, *harsh = readings.values()
     verdict, notes = series.verdict, [*study.notes, *steps.notes]
-    if verdict != "not_proven" and any(other.verdict != verdict for other in harsh):
+    if verdict != "not_proven" and any(other.verdict != verdict for other in scenarios.values()):
         verdict, notes = "not_proven", [*notes, _WITHHELD]
-    by_run = None if timeline.every or mixed else steps
-    step = deciding_step(steps.points[-1]) if by_run else None
-    # A run that stands out by itself says more than a stretch that only has it for a part.
-    if step and _weight(step.verdict) >= _weight(verdict):
+    tests_runs = not (spec.every or fixes_mix)
+    step = _most_severe_step(steps.points[-1]) if tests_runs else None
+    # A run that stands out by itself says more than a stretch of which it is only a part.
+    if step and _severity(step.verdict) >= _severity(verdict):
         verdict = step.verdict
-    deciding, scale = series.deciding, study.scores.scale
-    slices = None
+    else:
+        step = None
+    drop, worse_since = _last_drop(steps.points, steps.baseline), None
+    if verdict == "worse":
+        worse_since = series.worse_since or (drop or steps.points[-1]).version
+
+    deciding, slices = series.deciding, None
     if deciding and study.design.by:
-        share = deciding.level / deciding.study.method.alpha
-        slices = compare_slices(deciding.study, deciding.everything, share)
+        share = deciding.alpha / deciding.study.method.alpha
+        slices = compare_slices(deciding.study, deciding.all_pairs, share)
         notes += deciding.study.notes
-    gate = None
-    if rules:
-        checks = [check(rule, study, by_run, readings, family, timeline.every) for rule in rules]
-        gate = Gate.of(checks, slices.objections() if slices else ())
-    names = [one.version for one in steps.points]
-    correction = correction_of(study, names)
-    found = History(
+    objections, gate = slice_objections(slices), None
+    if spec.gate:
+        evidence = HistoryEvidence(
+            level_changes=_level_changes(scenarios),
+            level_is_tested=deciding is not None,
+            latest_run=_latest_run(steps) if tests_runs else None,
+            in_periods=spec.every is not None,
+        )
+        gate = gate_history(spec.gate, study, evidence, objections, metric_count)
+
+    stretch, metric = deciding.stretch() if deciding else None, metric_of(study)
+    gap = leading.gap if (leading := step or stretch) else None
+    trend = MetricTrend(
+        name=metric.name,
+        lower_is_better=metric.lower_is_better,
+        old=stretch.old if stretch else None,
+        new=stretch.new if stretch else None,
+        gap=stretch.gap if stretch else gap,
         verdict=verdict,
-        worse_since=None,
+        worse_since=worse_since,
+        unit=metric.unit,
+    )
+    detectable = _detectable_in_one_run(steps, alpha) if tests_runs else None
+    if detectable is None:
+        detectable = series.minimum_detectable_effect()
+    scored, latest = [point.version for point in steps.points], study.scores.versions[-1]
+    correction = correction_of(study, scored)
+    return History(
+        verdict=verdict,
+        gap=gap,
+        worse_since=worse_since,
         recovered=verdict != "worse" and series.dip is not None,
-        slide=False,
-        stretch=deciding.stretch() if deciding else None,
+        slide=verdict == "worse" and spec.every is None and drop is None,
+        stretch=stretch,
         dip=series.dip.stretch() if series.dip else None,
         gate=gate,
-        every=timeline.every,
+        metrics=(trend,),
+        every=spec.every,
         baseline=steps.baseline,
         versions=steps.points,
         comparisons=steps.comparisons,
-        detectable=min(_detectable(steps, series, by_run, alpha), scale.high - scale.low),
-        latest_unscored=None if (last := study.scores.versions[-1]) in names else last,
+        detectable=min(detectable, metric.high - metric.low),
+        latest_unscored=None if latest in scored else latest,
         confidence=study.method.confidence,
         design="unpaired" if study.design.unpaired else "paired",
         correction=correction,
-        mix=traffic_mix(next(iter(raw.values())), series) if mixed else None,
+        mix=traffic_mix(observed[Scenario.AS_COUNTED], series) if fixes_mix else None,
         slices=slices,
-        metric=metric_of(study),
-        dates_from=timeline.dates_from,
+        metric=metric,
+        dates_from=spec.dates_from,
         step=step,
+        objections=objections,
         notes=tuple(dict.fromkeys([*notes, *(correction.notes if correction else ())])),
         inputs=study.scores.inputs,
     )
-    return found.dated(series.worse_since)
 
 
-def _weight(verdict: Verdict) -> int:
-    """A loss matters most, and then any other proven change."""
-    return {"worse": 2, "not_proven": 0}.get(verdict, 1)
-
-
-def _readings(
-    scores: Scores, study: Study, given: HistoryOptions, steps: Steps, alpha: float
-) -> dict[str, ScoreSeries]:
-    """The series under each way of counting unscored answers, by its words."""
-    points = steps.since_baseline
-    if is_audit(given.get("labels")):
-        # Runs that share their cases were drawn in different strata, so no stretch can pool them.
+def _series_by_scenario(
+    data: Dataset, spec: HistorySpec, study: Study, steps: Steps, alpha: float
+) -> dict[Scenario, ScoreSeries]:
+    """The series as counted and, if that leaves out unscored answers, with those as failures."""
+    points = from_baseline(steps.points, steps.baseline)
+    if data.labels and data.labels.audit:
+        # Runs that share their cases were sampled in different strata, so they cannot be pooled.
         points = points[-1:]
-    if not any(study.unscored.in_doubt(study.cases[one.version]) for one in points):
-        return {"": series_of(scores, study, given, points, alpha)}
-    dropping: HistoryOptions = {**given, "missing": "drop"}
-    as_failures: HistoryOptions = {**given, "missing": "fail"}
-    harsh = open_study(scores, as_failures)
-    failing = [
-        replace(
-            one,
-            score=harsh.score(harsh.counted_cases(harsh.cases[one.version])).at(study.method.alpha),
-        )
-        if one.unscored and one.score.method != "none"
-        else one
-        for one in points
-    ]
+    if not any(study.unscored.in_doubt(study.cases[point.version]) for point in points):
+        return {Scenario.AS_COUNTED: ScoreSeries.of(data, spec, study, points, alpha)}
+    dropping, failing = (
+        replace(spec, method=replace(spec.method, missing=rule)) for rule in ("drop", "fail")
+    )
+    failing_study = open_study(data, failing)
+
+    def with_failures(point: Point) -> Point:
+        if not point.unscored or point.score.method == "none":
+            return point
+        cases = failing_study.counted_cases(failing_study.cases[point.version])
+        return replace(point, score=failing_study.score(cases).at(study.method.alpha))
+
+    failing_points = list(map(with_failures, points))
     return {
-        "": series_of(scores, study, dropping, points, alpha),
-        " with unscored answers counted as failures": series_of(
-            scores, harsh, as_failures, failing, alpha
-        ),
+        Scenario.AS_COUNTED: ScoreSeries.of(data, dropping, study, points, alpha),
+        Scenario.UNSCORED_FAIL: ScoreSeries.of(data, failing, failing_study, failing_points, alpha),
     }
 
 
-def _detectable(steps: Steps, series: ScoreSeries, by_run: Steps | None, alpha: float) -> float:
-    """The change that the latest run would reliably show or, for periods, the latest third."""
-    if by_run is None:
-        return series.detectable()
-    margins = [
-        one.gap.margin
-        for point in steps.points
-        for one in (point.since_baseline, point.step)
-        if one
-    ]
-    if not margins:
-        return series.detectable()
-    return detectable_from(margins[-1], alpha / REREADING / steps.comparisons, POWER)
+def _severity(verdict: Verdict) -> int:
+    """A loss matters most, and then any other significant change."""
+    return {"worse": 2, "not_proven": 0}.get(verdict, 1)
 
 
-def _together(first: History, rest: Sequence[History], first_decides: bool) -> History:
-    """Several metrics, in the history of the one that decides, or else that fares worst."""
-    every = [first, *rest]
-    shown = first if first_decides else max(every, key=lambda one: _weight(one.verdict))
-    gate = None
-    if gates := [one.gate for one in every if one.gate]:
-        checks = [check for one in gates for check in one.rules]
-        objections = [
-            one.reason for one in gates if not one.passed and all(c.passed for c in one.rules)
-        ]
-        gate = Gate.of(checks, objections)
-    return replace(
-        shown,
-        gate=gate,
-        metrics=tuple(trend for one in every for trend in one.metrics),
-        notes=tuple(dict.fromkeys(note for one in every for note in one.notes)),
-    )
+def _most_severe_step(latest: Point) -> Step | None:
+    """The run's significant gap, with a loss first; or else its gap to the baseline."""
+    steps = [step for step in (latest.step, latest.since_baseline) if step]
+    order = ("worse", "better", "lower", "higher")
+    proven = [step for verdict in order for step in steps if step.verdict == verdict]
+    return next(iter(proven or steps[-1:]), None)
+
+
+def _last_drop(points: Sequence[Point], baseline: str) -> Point | None:
+    """The last run after the baseline that is significantly worse than the run before it."""
+    latest_first = reversed(from_baseline(points, baseline)[1:])
+    return next((run for run in latest_first if run.step and run.step.verdict == "worse"), None)
+
+
+def _detectable_in_one_run(steps: Steps, alpha: float) -> float | None:
+    """The minimum detectable effect, from the margin of the latest gap between two runs."""
+    for point in reversed(steps.points):
+        if step := point.step or point.since_baseline:
+            return detectable_effect(step.gap.margin, alpha / steps.family_size, POWER)
+    return None
+
+
+def _level_changes(scenarios: Mapping[Scenario, ScoreSeries]) -> Iterator[LevelChange]:
+    for scenario, series in scenarios.items():
+        for contrast in reversed(series.contrasts):
+            since = series.worse_since or contrast.later[0]
+            yield LevelChange(contrast.judgement, contrast.alpha, scenario, since)
+
+
+def _latest_run(steps: Steps) -> LatestRun:
+    previous, latest = steps.points[-2:]
+    gaps = {step.old: step.gap for step in (latest.step, latest.since_baseline) if step}
+    return LatestRun(previous.version, gaps, steps.family_size)

@@ -1,108 +1,290 @@
-"""The level that a series has been at lately, against the levels before."""
+"""Change-point detection: the level that a score has been at lately, against the levels before.
 
-from collections.abc import Iterator, Mapping, Sequence
+Optimal partitioning cuts the series of scores into levels. A lasting change is then sought by
+setting each recent stretch of periods against those before it. Both use only each period's score
+and variance. The likeliest stretch is finally tested on its cases, with the estimator of `compare`,
+at a significance level that allows for the search and for repeated looks at the growing history.
+
+A "period" here is a day, a week or a month, or else one run.
+"""
+
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from math import isfinite
 
 import numpy as np
 import polars as pl
-from scipy.special import chdtrc, log_ndtr, ndtr
+from scipy.special import log_ndtr, ndtr
 
-from truegap.core.cases import Cases, Pairs
-from truegap.core.options import StudyOptions
-from truegap.core.scores import Scores
-from truegap.core.spec import Scale
-from truegap.estimate.assemble import open_study
+from truegap.core.cases import Pairs
+from truegap.core.spec import Scale, Spec
+from truegap.estimate.assemble import Dataset, open_study
+from truegap.estimate.family import line_up
 from truegap.estimate.power import POWER
 from truegap.estimate.repeats import estimable
 from truegap.estimate.study import Study
 from truegap.estimate.verdict import Judgement, judge_family
-from truegap.estimate.weights import slice_column
-from truegap.gate.regression import dropped, grader_drop_stands
-from truegap.history.steps import Point, Share, Stretch, TrafficMix
 from truegap.render.phrases import Verdict, verdict_of
-from truegap.sections.many_gaps import line_up
+from truegap.sections.summary import VersionScore
 from truegap.stats.estimate import Estimate, z_quantile
-from truegap.stats.power import detectable_from
-from truegap.stats.rates import wilson
+from truegap.stats.power import detectable_effect
 from truegap.stats.sample import Codes, Floats
 
-# MERGED: Where a series of scores changed its level, and how strict a test of that must be.  A
-# lasting change is looked for by setting each recent stretch of periods against those before it
-# (the change-point model of Hawkins, Qiu and Kang 2003).
+# The false-alarm rate holds over this many consecutive looks at a history.
+_LOOKS = 30
+# Longer series are simulated at this length. Their longest stretches hardly move between looks,
+# and so add almost nothing to the false-alarm rate.
+_MAX_SIMULATED_PERIODS = 128
+_SIMULATIONS = 20_000
+# A claim of "better" is tested at this share of the significance level of an alarm.
+_GAIN_SHARE = 0.5
+# How many steps between runs are sampled to estimate the variance of paired scores.
+_STEPS_SAMPLED = 9
 
 
-# The chance of a false alarm is held over this many readings in a row.
-READINGS = 30
-# Longer stretches hardly move between readings, so they add almost no chances of an alarm.
-_LONGEST = 128
-_HISTORIES = 20_000
+@dataclass(frozen=True, kw_only=True)
+class Stretch:
+    """A stretch of consecutive periods, compared with an earlier one.
 
-
-def stretch_lengths(periods: int) -> Codes:
-    """The recent stretches that are tried. Past a dozen periods, one more makes little difference.
-
-    >>> stretch_lengths(20).tolist()
-    [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 15, 16, 18, 19]
+    Attributes:
+        since: Its first period.
+        until: Its last period.
+        periods: The number of its periods.
+        cases: The number of its cases.
+        old_since: The first period of the earlier stretch.
+        old_until: The last period of the earlier stretch.
+        old: The score in the earlier stretch.
+        new: The score in this one.
+        gap: New minus old. Its confidence interval allows for the search and for repeated looks.
+        verdict: The verdict on that gap.
     """
-    lengths = {*range(1, 13), *(round(12 * 1.1**step) for step in range(80))}
-    return np.array(sorted(length for length in lengths if length < periods), np.intp)
+
+    since: str
+    until: str
+    periods: int
+    cases: int
+    old_since: str
+    old_until: str
+    old: Estimate
+    new: Estimate
+    gap: Estimate
+    verdict: Verdict
+
+    @property
+    def before(self) -> str:
+        """The earlier stretch in words."""
+        return span(self.old_since, self.old_until)
 
 
-def _weight(recent: Codes | int, earlier: Codes | int) -> Floats:
-    """A split's share of the chance of an alarm.
+@dataclass(frozen=True, eq=False)
+class Contrast:
+    """Two stretches of periods as the two versions of a study, to be tested at level `alpha`."""
 
-    A short stretch is new at every reading, and a long one is not, so this gives stretches of every
-    length about the same chance of ever raising one.
+    study: Study
+    all_pairs: Pairs
+    earlier: Sequence[str]
+    later: Sequence[str]
+    alpha: float
+
+    @cached_property
+    def judgement(self) -> Judgement:
+        """The gap and its verdict."""
+        family = [(self.study, self.all_pairs)]
+        [judgement] = judge_family(family, self.alpha)
+        if judgement.gap.side() == self.study.scores.scale.direction:
+            [judgement] = judge_family(family, self.alpha * _GAIN_SHARE)
+        return judgement
+
+    @property
+    def sign(self) -> int:
+        """1 for a significant gain, -1 for a significant loss, and otherwise 0."""
+        return self.judgement.gap.side() * self.study.scores.scale.direction
+
+    def stretch(self) -> Stretch:
+        """What a result shows of the contrast."""
+        study, pairs = self.study, self.judgement.pairs
+        return Stretch(
+            since=self.later[0],
+            until=self.later[-1],
+            periods=len(self.later),
+            cases=pairs.new.size,
+            old_since=self.earlier[0],
+            old_until=self.earlier[-1],
+            old=study.score(pairs.old).at(study.method.alpha),
+            new=study.score(pairs.new).at(study.method.alpha),
+            gap=self.judgement.gap,
+            verdict=self.judgement.verdict,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class ScoreSeries:
+    """One metric's scores from the baseline on, in one scenario for unscored answers.
+
+    Attributes:
+        data: The answers, whose versions are the periods.
+        spec: How to estimate a gap between two stretches of them.
+        scale: The scale of the scores.
+        periods: The periods' names, oldest first.
+        scores: Each period's score.
+        variances: The sampling variance of each score.
+        alpha: The probability that a flat series is called worse at any of 30 consecutive looks.
     """
-    return np.asarray(recent * earlier / (recent + earlier), dtype=float)
 
+    data: Dataset
+    spec: Spec
+    scale: Scale
+    periods: Sequence[str]
+    scores: Floats
+    variances: Floats
+    alpha: float
 
-@cache
-def _flat_histories(periods: int) -> Floats:
-    """In simulated flat series, the least weighted p-value at any of the last `READINGS`."""
-    steps = np.random.default_rng(0).standard_normal((periods, _HISTORIES), np.float32)
-    sums = np.vstack([np.zeros(_HISTORIES, np.float32), steps.cumsum(axis=0)])
-    least = np.full(_HISTORIES, np.inf)
-    for now in range(max(periods - READINGS + 1, 2), periods + 1):
-        recent = stretch_lengths(now)
-        weights, before = _weight(recent, now - recent)[:, None], sums[now - recent]
-        gaps = (sums[now] - before) / recent[:, None] - before / (now - recent)[:, None]
-        z = gaps * np.sqrt(weights)
-        # Only a large drop can be the least of a history that raises an alarm.
-        split, history = np.nonzero(z < -2)
-        np.minimum.at(least, history, ndtr(z[split, history]) / weights[split, 0])
-    return np.sort(least)
+    @classmethod
+    def of(
+        cls, data: Dataset, spec: Spec, study: Study, points: Sequence[VersionScore], alpha: float
+    ) -> "ScoreSeries":
+        """The series of the `study`'s scores at these `points`, with a pooled variance per case."""
+        periods = [point.version for point in points]
+        # Each spread is a squared margin, scaled to one case.
+        spreads = [point.score.margin**2 * point.cases for point in points]
+        if not study.design.unpaired and periods[1:]:
+            spreads = _paired_spread(study, periods) or spreads
+        spreads = [spread for spread in spreads if isfinite(spread) and spread] or [1.0]
+        variance = float(np.mean(spreads)) / z_quantile(study.method.alpha) ** 2
+        scores = np.array([point.score.estimate for point in points])
+        sizes = np.array([point.cases for point in points], dtype=float)
+        return cls(data, spec, study.scores.scale, periods, scores, variance / sizes, alpha)
 
+    @cached_property
+    def contrasts(self) -> list[Contrast]:
+        """The latest stretch against what came just before it, and against the first level."""
+        if len(self.periods) < 2:
+            return []
+        contrasts = (self.contrast(*stretches) for stretches in dict.fromkeys(self._candidates()))
+        return list(filter(None, contrasts))
 
-def split_level(alpha: float, periods: int, recent: int, earlier: int) -> float:
-    """The two-sided level for one split, such that a flat series of normal scores is ever called
-    worse with a chance of `alpha`, in `READINGS` readings up to or around this one."""
-    flat = _flat_histories(READINGS if periods <= READINGS else min(periods, _LONGEST))
-    # Far out in the tail, the chance of any alarm is in proportion to the level.
-    measured = min(max(alpha, 0.01), 0.3)
-    unit = float(flat[int(measured * _HISTORIES)]) * min(alpha / measured, 1)
-    return min(2 * unit * float(_weight(recent, earlier)), alpha)
+    @cached_property
+    def deciding(self) -> Contrast | None:
+        """The contrast behind the verdict; None if there is too little to compare.
 
+        A loss comes first, and that against the oldest level if there are several. Next comes a
+        gain, unless it only ends a dip, and last the likeliest change.
+        """
+        if losses := [contrast for contrast in self.contrasts if contrast.sign < 0]:
+            return losses[-1]
+        if self.dip:
+            return self.contrast(self._levels[0], self._levels[-1])
+        gains = [contrast for contrast in self.contrasts if contrast.sign > 0]
+        return next(iter(gains or self.contrasts), None)
 
-def likeliest_split(gains: Floats, variances: Floats, first: int = 1) -> tuple[int, float]:
-    """The period, from `first` on, since which the series has most surely risen, and its z."""
-    periods = len(gains)
-    recent = stretch_lengths(periods)
-    recent = np.append(recent[recent < periods - first], periods - first)
-    precision, sums = np.cumsum(1 / variances), np.cumsum(gains / variances)
-    before, total = precision[periods - recent - 1], sums[periods - recent - 1]
-    after = precision[-1] - before
-    z = ((sums[-1] - total) / after - total / before) / np.sqrt(1 / after + 1 / before)
-    best = int(np.argmin(log_ndtr(-z) - np.log(_weight(recent, periods - recent))))
-    return periods - int(recent[best]), float(z[best])
+    @cached_property
+    def dip(self) -> Contrast | None:
+        """The latest level below both the first and the last, if it is significantly worse."""
+        first, last = self._levels[0], self._levels[-1]
+        for level in reversed(self._levels[1:-1]):
+            if self._quality(level) < min(self._quality(first), self._quality(last)):
+                contrast = self.contrast(first, level)
+                return contrast if contrast and contrast.sign < 0 else None
+        return None
+
+    @property
+    def verdict(self) -> Verdict:
+        """The verdict on the latest level."""
+        if self.deciding is None:
+            return "not_proven"
+        return verdict_of(self.deciding.judgement.gap, self.scale)
+
+    @property
+    def worse_since(self) -> str | None:
+        """The period in which the loss began; None unless the latest level is worse.
+
+        A loss against the first level dates from the earliest of the consecutive levels below it.
+        """
+        if self.verdict != "worse" or self.deciding is None:
+            return None
+        since = self.periods.index(self.deciding.later[0])
+        if self.deciding.earlier[0] == self.periods[0]:
+            for level in reversed(self._levels[1:-1]):
+                if self._quality(level) >= self._quality(self._levels[0]):
+                    break
+                since = min(since, level.start)
+        return self.periods[since]
+
+    def minimum_detectable_effect(self) -> float:
+        """The change that is reliably detected once it has lasted for a third of the periods."""
+        periods, recent = len(self.periods), max(len(self.periods) // 3, 1)
+        parts = self.variances[:-recent], self.variances[-recent:]
+        standard_error = sum(1 / (1 / part).sum() for part in parts) ** 0.5
+        alpha = split_level(self.alpha, periods, recent, periods - recent)
+        return detectable_effect(z_quantile(alpha) * standard_error, alpha, POWER)
+
+    def contrast(self, earlier: range, later: range) -> Contrast | None:
+        """Two stretches, by their periods' indices; None if they have too little to compare."""
+        old, new = (self.periods[stretch.start : stretch.stop] for stretch in (earlier, later))
+        names = span(old[0], old[-1]), span(new[0], new[-1])
+        stretch_of = dict.fromkeys(old, names[0]) | dict.fromkeys(new, names[1])
+        frame = self.data.scores.frame.filter(pl.col("version").is_in(list(stretch_of)))
+        frame = frame.with_columns(pl.col("version").replace_strict(stretch_of))
+        pooled = replace(self.data.scores, frame=frame, versions=names)
+        study = open_study(replace(self.data, scores=pooled), self.spec)
+        if (all_pairs := line_up(study, *names)) is None:
+            return None
+        pairs = study.counted_pairs(all_pairs)
+        if not (estimable(study, pairs.old) and estimable(study, pairs.new)):
+            return None
+        alpha = split_level(self.alpha, len(self.periods), len(later), len(earlier))
+        return Contrast(study, all_pairs, old, new, alpha)
+
+    @cached_property
+    def _levels(self) -> list[range]:
+        starts = level_starts(self.scores, self.variances, self.alpha)
+        return list(map(range, starts, [*starts[1:], len(self.periods)]))
+
+    def _quality(self, level: range) -> float:
+        """The level's precision-weighted mean score, signed so that higher is better."""
+        part = slice(level.start, level.stop)
+        mean = np.average(self.scores[part], weights=1 / self.variances[part])
+        return float(mean) * self.scale.direction
+
+    def _candidates(self) -> Iterator[tuple[range, range]]:
+        """The likeliest change, any change the other way, and the first level against the last."""
+        likeliest, other = sorted(map(self._likeliest_change, (-1, 1)), key=lambda item: -item[1])
+        yield likeliest[0]
+        if other[1] > 0:
+            yield other[0]
+        if len(self._levels) > 2:
+            yield self._levels[0], self._levels[-1]
+
+    def _likeliest_change(self, sign: int) -> tuple[tuple[range, range], float]:
+        """The stretches around the likeliest gain (1) or loss (-1), and its z-score.
+
+        The change point is at the start of the last level, or inside it.
+        """
+        last, begin = self._levels[-1].start, self._levels[-2:][0].start
+        gains = self.scores[begin:] * sign * self.scale.direction
+        offset, z = likeliest_change_point(gains, self.variances[begin:], max(last - begin, 1))
+        change = begin + offset
+        earlier = range(last if change > last else begin, change)
+        return (earlier, range(change, len(self.periods))), z
 
 
 def level_starts(scores: Floats, variances: Floats, alpha: float) -> list[int]:
-    """The first period of each level, by optimal partitioning (Jackson and others 2005).
+    """Cut a series into levels of constant mean, by optimal partitioning.
 
-    A further level must pay for itself with a z that would be rare at any of the periods.
+    The penalty for each further level is the square of Bonferroni's critical z-score, for a change
+    at any one of the periods.
+
+    Args:
+        scores: Each period's score.
+        variances: The variance of each.
+        alpha: The significance level that sets the penalty.
+
+    Returns:
+        The index of the first period of each level.
+
+    References:
+        Jackson and others (2005), IEEE Signal Processing Letters 12:105.
 
     >>> level_starts(np.array([9.0, 9, 9, 1, 1, 9, 9]), np.ones(7), 0.05)
     [0, 3, 5]
@@ -111,297 +293,134 @@ def level_starts(scores: Floats, variances: Floats, alpha: float) -> list[int]:
     penalty = z_quantile(alpha / periods) ** 2
     precision = np.append(0, np.cumsum(1 / variances))
     sums = np.append(0, np.cumsum((scores - scores.mean()) / variances))
-    cost, start = np.zeros(periods + 1), np.zeros(periods + 1, np.intp)
+    # For the first `end` periods: the least cost of a partition, and where its last level starts.
+    cost, last_start = np.zeros(periods + 1), np.zeros(periods + 1, np.intp)
     for end in range(1, periods + 1):
-        fit = (sums[end] - sums[:end]) ** 2 / (precision[end] - precision[:end])
-        start[end] = np.argmin(options := cost[:end] - fit)
-        cost[end] = options[start[end]] + penalty
-    starts = [int(start[periods])]
+        explained = (sums[end] - sums[:end]) ** 2 / (precision[end] - precision[:end])
+        costs = cost[:end] - explained
+        last_start[end] = np.argmin(costs)
+        cost[end] = costs[last_start[end]] + penalty
+    starts = [int(last_start[periods])]
     while starts[0]:
-        starts.insert(0, int(start[starts[0]]))
+        starts.insert(0, int(last_start[starts[0]]))
     return starts
 
 
-# MERGED: The level that a series has been at lately, against the levels before.
+def likeliest_change_point(scores: Floats, variances: Floats, first: int = 1) -> tuple[int, float]:
+    """The period since which a series has most significantly risen, in the change-point model.
 
+    The published method takes the split with the largest two-sample statistic. We take the one
+    whose p-value is least in proportion to its own significance level: see `split_level`.
 
-# A claim of "better" is held to half the level of an alarm.
-_GAIN_SHARE = 0.5
-# How many steps are measured to learn what pairing saves.
-_STEPS_MEASURED = 9
+    Args:
+        scores: Each period's score.
+        variances: The variance of each.
+        first: The earliest index that the change point may have.
 
+    Returns:
+        The index of the first period after the change, and the z-score of the rise.
 
-@dataclass(frozen=True, eq=False)
-class Contrast:
-    """Two stretches of periods as the two versions of a study, tested at `level`."""
+    References:
+        Hawkins, Qiu and Kang (2003), J. Quality Technology 35:355.
 
-    study: Study
-    everything: Pairs
-    earlier: Sequence[str]
-    later: Sequence[str]
-    level: float
+    The rise is 3, and its variance is 1/2 + 1/2:
 
-    @cached_property
-    def found(self) -> Judgement:
-        [found] = judge_family([(self.study, self.everything)], self.level)
-        if found.gap.side() == self.study.scores.scale.direction:
-            [found] = judge_family([(self.study, self.everything)], self.level * _GAIN_SHARE)
-        return found
-
-    @property
-    def side(self) -> int:
-        """1 for a proven gain, -1 for a proven loss."""
-        return self.found.gap.side() * self.study.scores.scale.direction
-
-    def regressed(self) -> bool:
-        """As at any gate, what widens an interval cannot excuse a drop."""
-        pairs = self.found.pairs
-        return dropped(self.study, pairs, self.level) or grader_drop_stands(
-            self.study, pairs, self.level
-        )
-
-    def stretch(self) -> Stretch:
-        study, found = self.study, self.found
-        old, new = (study.score(side) for side in (found.pairs.old, found.pairs.new))
-        return Stretch(
-            since=self.later[0],
-            until=self.later[-1],
-            periods=len(self.later),
-            cases=found.pairs.new.size,
-            old_since=self.earlier[0],
-            old_until=self.earlier[-1],
-            old=old.at(study.method.alpha),
-            new=new.at(study.method.alpha),
-            gap=found.gap,
-            verdict=found.verdict,
-        )
-
-
-@dataclass(frozen=True, eq=False)
-class ScoreSeries:
-    """The periods from the baseline on. `alpha` is the chance that flat ones ever read as worse.
-
-    The levels are found from each period's `scores` and their `variances`. What is then claimed
-    of them comes from the cases themselves, by the same estimator as in `compare`.
+    >>> likeliest_change_point(np.array([0.0, 0, 3, 3]), np.ones(4))
+    (2, 3.0)
     """
-
-    table: Scores
-    scale: Scale
-    given: StudyOptions
-    names: Sequence[str]
-    scores: Floats
-    variances: Floats
-    alpha: float
-
-    @cached_property
-    def starts(self) -> list[int]:
-        return level_starts(self.scores, self.variances, self.alpha)
-
-    def contrast(self, earlier: range, later: range) -> Contrast | None:
-        """None if the two stretches have too little to compare."""
-        sides = [self.names[span.start : span.stop] for span in (earlier, later)]
-        labels = tuple(_span(side) for side in sides)
-        pooled = {name: label for side, label in zip(sides, labels, strict=True) for name in side}
-        frame = self.table.frame.filter(pl.col("version").is_in(list(pooled)))
-        frame = frame.with_columns(pl.col("version").replace_strict(pooled))
-        study = open_study(replace(self.table, frame=frame, versions=labels), self.given)
-        everything = line_up(study, *labels)
-        counted = everything and study.counted_pairs(everything)
-        if not (
-            everything and counted and all(estimable(study, s) for s in (counted.old, counted.new))
-        ):
-            return None
-        level = split_level(self.alpha, len(self.names), len(later), len(earlier))
-        return Contrast(study, everything, sides[0], sides[1], level)
-
-    def _level(self, place: int) -> range:
-        ends = [*self.starts, len(self.names)]
-        place %= len(self.starts)
-        return range(ends[place], ends[place + 1])
-
-    def _split(self, sign: int) -> tuple[range, range, float]:
-        """Where the last level most surely moved this way, from itself or from the one before."""
-        begin = self.starts[-2:][0]
-        gains = self.scores[begin:] * sign * self.scale.direction
-        place, z = likeliest_split(gains, self.variances[begin:], max(self.starts[-1] - begin, 1))
-        place += begin
-        if place > self.starts[-1]:
-            begin = self.starts[-1]
-        return range(begin, place), range(place, len(self.names)), z
-
-    def _spans(self) -> Iterator[tuple[range, range]]:
-        """What the latest stretch is set against: what came just before it, and the first level."""
-        splits = sorted((self._split(sign) for sign in (-1, 1)), key=lambda split: -split[2])
-        yield from (split[:2] for split in splits if split[2] > 0 or split is splits[0])
-        if len(self.starts) > 2:
-            yield self._level(0), self._level(-1)
-
-    def detectable(self) -> float:
-        """The change that is reliably shown once it has lasted for a third of the periods."""
-        periods, recent = len(self.names), max(len(self.names) // 3, 1)
-        parts = self.variances[:-recent], self.variances[-recent:]
-        error = sum(1 / (1 / part).sum() for part in parts) ** 0.5
-        level = split_level(self.alpha, periods, recent, periods - recent)
-        return detectable_from(z_quantile(level) * error, level, POWER)
-
-    @cached_property
-    def contrasts(self) -> list[Contrast]:
-        if len(self.names) < 2:
-            return []
-        return list(filter(None, (self.contrast(*spans) for spans in dict.fromkeys(self._spans()))))
-
-    @cached_property
-    def dip(self) -> Contrast | None:
-        """The latest earlier level that was proven worse than the first, and is over."""
-        gains = [self._mean(self._level(place)) for place in range(len(self.starts))]
-        for place in range(len(gains) - 2, 0, -1):
-            if gains[place] < min(gains[0], gains[-1]):
-                found = self.contrast(self._level(0), self._level(place))
-                return found if found and found.side < 0 else None
-        return None
-
-    def _mean(self, span: range) -> float:
-        part = slice(span.start, span.stop)
-        mean = np.average(self.scores[part], weights=1 / self.variances[part])
-        return float(mean) * self.scale.direction
-
-    @cached_property
-    def deciding(self) -> Contrast | None:
-        """A loss, the oldest first; then a gain, unless it only ends a dip; then the likeliest."""
-        if losses := [one for one in self.contrasts if one.side < 0]:
-            return losses[-1]
-        if self.dip:
-            return self.contrast(self._level(0), self._level(-1))
-        gains = [one for one in self.contrasts if one.side > 0]
-        return next(iter(gains or self.contrasts), None)
-
-    @property
-    def verdict(self) -> Verdict:
-        if self.deciding is None:
-            return "not_proven"
-        return verdict_of(self.deciding.found.gap, self.scale)
-
-    @property
-    def worse_since(self) -> str | None:
-        """Where the levels that are below the one before them all began."""
-        if self.verdict != "worse" or self.deciding is None:
-            return None
-        since = self.names.index(self.deciding.later[0])
-        if self.deciding.earlier[0] == self.names[0]:
-            first = self._mean(self._level(0))
-            for place in range(len(self.starts) - 2, 0, -1):
-                if self._mean(self._level(place)) >= first:
-                    break
-                since = min(since, self.starts[place])
-        return self.names[since]
+    periods = len(scores)
+    recent = stretch_lengths(periods)
+    recent = np.append(recent[recent < periods - first], periods - first)
+    precision, sums = np.cumsum(1 / variances), np.cumsum(scores / variances)
+    precision_before, sum_before = precision[periods - recent - 1], sums[periods - recent - 1]
+    precision_after = precision[-1] - precision_before
+    rises = (sums[-1] - sum_before) / precision_after - sum_before / precision_before
+    z = rises / np.sqrt(1 / precision_after + 1 / precision_before)
+    best = int(np.argmin(log_ndtr(-z) - np.log(_split_weight(recent, periods - recent))))
+    return periods - int(recent[best]), float(z[best])
 
 
-def _span(names: Sequence[str]) -> str:
-    return names[0] if len(names) == 1 else f"{names[0]} to {names[-1]}"
+def split_level(alpha: float, periods: int, recent: int, earlier: int) -> float:
+    """The significance level at which to test one split of a series.
+
+    Critical values are simulated under no change, as in the change-point chart of Hawkins, Qiu and
+    Kang. Theirs fix the false-alarm rate of each look. Ours fix that of 30 consecutive looks, and
+    share it between short and long stretches.
+
+    Args:
+        alpha: The probability that a flat series of normal scores is called worse at any look.
+        periods: The length of the series.
+        recent: The number of periods after the split.
+        earlier: The number of periods before it, with which those are compared.
+
+    Returns:
+        A two-sided significance level, which is at most `alpha`.
+
+    References:
+        Hawkins, Qiu and Kang (2003), J. Quality Technology 35:355.
+
+    >>> split_level(0.05, 18, 1, 17) < split_level(0.05, 18, 6, 12) < 0.05
+    True
+    """
+    null = _null_distribution(min(max(periods, _LOOKS), _MAX_SIMULATED_PERIODS))
+    # The simulation is too coarse far out in the tail, where the false-alarm rate is proportional
+    # to the critical value.
+    simulated_alpha = min(max(alpha, 0.01), 0.3)
+    critical = float(null[int(simulated_alpha * _SIMULATIONS)]) * min(alpha / simulated_alpha, 1)
+    return min(2 * critical * float(_split_weight(recent, earlier)), alpha)
 
 
-def series_of(
-    table: Scores, study: Study, given: StudyOptions, points: Sequence[Point], alpha: float
-) -> ScoreSeries:
-    """The series of a study's `points`, each of which is as sure as its cases make it."""
-    sizes = np.array([one.cases for one in points], dtype=float)
-    spreads = [one.score.margin**2 * one.cases for one in points]
-    if not study.design.unpaired and points[1:]:
-        spreads = list(_paired_spreads(study, [one.version for one in points])) or spreads
-    spreads = [spread for spread in spreads if isfinite(spread) and spread] or [1.0]
-    variance = float(np.mean(spreads)) / z_quantile(study.method.alpha) ** 2
-    scores = np.array([one.score.estimate for one in points])
-    names = [one.version for one in points]
-    return ScoreSeries(table, study.scores.scale, given, names, scores, variance / sizes, alpha)
+def stretch_lengths(periods: int) -> Codes:
+    """The lengths of the recent stretches that are tried, in a series of so many `periods`.
+
+    Past a dozen periods one more makes little difference, so they then grow by a tenth.
+
+    >>> stretch_lengths(20).tolist()
+    [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 15, 16, 18, 19]
+    """
+    lengths = {*range(1, 13), *(round(12 * 1.1**step) for step in range(80))}
+    return np.array(sorted(length for length in lengths if length < periods), np.intp)
 
 
-def _paired_spreads(study: Study, names: Sequence[str]) -> Iterator[float]:
-    """The same cases vary less from run to run than their own interval suggests."""
-    places = np.unique(np.linspace(1, len(names) - 1, _STEPS_MEASURED).astype(int))
+def span(first: str, last: str) -> str:
+    """The name of the stretch from the `first` period to the `last`."""
+    return first if first == last else f"{first} to {last}"
+
+
+def _split_weight(recent: Codes | int, earlier: Codes | int) -> Floats:
+    """A split's share of the false-alarm rate.
+
+    A short stretch holds new data at every look, and a long one hardly does. With this weight,
+    stretches of every length have about the same probability of ever raising a false alarm.
+    """
+    return np.asarray(recent * earlier / (recent + earlier), dtype=float)
+
+
+@cache
+def _null_distribution(periods: int) -> Floats:
+    """For each simulated flat series, the least weighted p-value of the last looks; sorted."""
+    noise = np.random.default_rng(0).standard_normal((periods, _SIMULATIONS), np.float32)
+    sums = np.vstack([np.zeros(_SIMULATIONS, np.float32), noise.cumsum(axis=0)])
+    least = np.full(_SIMULATIONS, np.inf)
+    for now in range(max(periods - _LOOKS + 1, 2), periods + 1):
+        recent = stretch_lengths(now)
+        weights, before = _split_weight(recent, now - recent)[:, None], sums[now - recent]
+        gaps = (sums[now] - before) / recent[:, None] - before / (now - recent)[:, None]
+        z = gaps * np.sqrt(weights)
+        # Only a large drop can raise an alarm, so the other p-values are not computed.
+        split, series = np.nonzero(z < -2)
+        np.minimum.at(least, series, ndtr(z[split, series]) / weights[split, 0])
+    return np.sort(least)
+
+
+def _paired_spread(study: Study, periods: Sequence[str]) -> list[float]:
+    """One spread, or none. The same cases vary less between runs than their margins suggest."""
+    sampled = np.unique(np.linspace(1, len(periods) - 1, _STEPS_SAMPLED).astype(int))
     spreads = [
         study.single_gap(pairs).at(study.method.alpha).margin ** 2 * pairs.size / 2
-        for place in places
-        if (everything := line_up(study, names[place - 1], names[place]))
-        and (pairs := study.counted_pairs(everything))
+        for index in sampled
+        if (all_pairs := line_up(study, periods[index - 1], periods[index]))
+        and (pairs := study.counted_pairs(all_pairs))
     ]
-    # A step that holds a real change is wider than the rest.
-    yield from [float(np.median(spreads))] if spreads else []
-
-
-def at_fixed_mix(series: ScoreSeries, study: Study) -> ScoreSeries:
-    """The series as it would be if each slice had kept the share that it has of all the cases."""
-    count = pl.col("count") if study.scores.aggregated else pl.lit(1.0)
-    cells = pl.concat(
-        study.counted_cases(study.cases[name])
-        .frame.select("slice", cases=count, total=pl.col("score") * count)
-        .group_by("slice")
-        .sum()
-        .with_columns(place=place)
-        for place, name in enumerate(series.names)
-    )
-    usual = pl.col("total").sum().over("slice") / pl.col("cases").sum().over("slice")
-    expected = cells.with_columns(total=usual * pl.col("cases")).group_by("place")
-    by_mix = expected.agg(pl.col("total").sum() / pl.col("cases").sum()).sort("place")["total"]
-    mix: Mapping[str, float] = dict(
-        cells.group_by("slice").agg(pl.sum("cases")).sort("slice").rows()
-    )
-    scores = series.scores - by_mix.to_numpy() if study.estimator.averages else series.scores
-    return replace(series, given={**series.given, "weights": mix}, scores=scores)
-
-
-# MERGED: Whether a score moved because quality did, or because the mix of traffic did.
-
-
-def traffic_mix(raw: ScoreSeries, fixed: ScoreSeries) -> TrafficMix | None:
-    """The change in quality, or else that in the total, with and without that in the mix."""
-    chosen = fixed.deciding if fixed.verdict != "not_proven" else raw.deciding
-    if chosen is None:
-        return None
-    spans = [
-        range(raw.names.index(side[0]), raw.names.index(side[-1]) + 1)
-        for side in (chosen.earlier, chosen.later)
-    ]
-    total, quality = raw.contrast(*spans), fixed.contrast(*spans)
-    if total is None or quality is None:
-        return None
-    counts = _counts(total.found.pairs.old, "old").join(
-        _counts(total.found.pairs.new, "new"), "slice", how="full", coalesce=True
-    )
-    counts = counts.fill_null(0).sort("slice")
-    return TrafficMix(
-        by=slice_column(total.study),
-        since=chosen.later[0],
-        changed=_p_value(counts) < total.level,
-        gap=total.found.gap,
-        gap_at_fixed_mix=quality.found.gap,
-        shares=_shares(counts, total),
-        unit=raw.scale.unit,
-    )
-
-
-def _counts(cases: Cases, name: str) -> pl.DataFrame:
-    count = pl.col("count").sum() if "count" in cases.frame else pl.len()
-    return cases.frame.group_by("slice").agg(count.cast(pl.Float64).alias(name))
-
-
-def _p_value(counts: pl.DataFrame) -> float:
-    """Pearson's test that the two stretches have one mix."""
-    table = counts.select("old", "new").to_numpy()
-    expected = table.sum(axis=1, keepdims=True) * table.sum(axis=0) / table.sum()
-    return float(chdtrc(max(len(table) - 1, 1), ((table - expected) ** 2 / expected).sum()))
-
-
-def _shares(counts: pl.DataFrame, total: Contrast) -> tuple[Share, ...]:
-    """The slices whose share moved most come first."""
-    before, after = (int(counts[side].sum()) for side in ("old", "new"))
-    moved = (pl.col("new") / after - pl.col("old") / before).abs()
-
-    def share(cases: float, of: int) -> Estimate:
-        return Estimate(cases / of, *wilson(cases, of, total.study.method.alpha), "wilson")
-
-    return tuple(
-        Share(name, share(old, before), share(new, after))
-        for name, old, new in counts.sort(moved, descending=True, maintain_order=True)
-        .head(50)
-        .rows()
-    )
+    # The median ignores a step that holds a real change, whose interval is wider than the rest.
+    return [float(np.median(spreads))] if spreads else []

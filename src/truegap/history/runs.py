@@ -1,75 +1,145 @@
-"""From dated answers to runs, oldest first."""
+"""Dating the answers of a history, and splitting them into runs, oldest first.
+
+A date comes from a column, a harness's log, or the name of a file or a version. It never comes from
+the time that a file was saved. A run is one version on one day, unless times of day or a run column
+show that there were several.
+"""
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import PurePath
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
 from truegap.core.names import key
+from truegap.core.run import Run
 from truegap.core.scores import Scores
 from truegap.infer.dates import ISO_DAY, Moment, dates_in, parse_dates
 from truegap.stats.sample import Codes
 
-# MERGED: When each answer was given: by a column, a harness's log, or a name. Never by a file's
-# age.
+MAX_RUNS = 5000
+_RUN_COLUMNS = ("run", "runid", "runname")
+_HOUR = 3600
 
 
 @dataclass(frozen=True, eq=False)
 class Dates:
-    """`cells` has a spelling for each row, or null; `moments` gives each spelling's meaning."""
+    """When each answer was made.
+
+    Attributes:
+        cells: For each row, its date as it is spelt, or null if it has none.
+        moments: The meaning of each spelling.
+        taken_from: Where the dates were found, such as "file names".
+    """
 
     cells: pl.Series
     moments: Mapping[str, Moment]
     taken_from: tuple[str, ...]
 
 
+class _RunRows(NamedTuple):
+    """A run, with its exact start and the indices of its rows."""
+
+    run: Run
+    start: Moment | None
+    rows: Codes
+
+    @property
+    def source(self) -> str:
+        return self.run.inputs[0].name
+
+
 def find_dates(
     scores: Scores, column: str | None, order: str | None, by_day: bool = False
 ) -> Dates:
-    """`by_day` says that the time of day does not matter, which spares reading a million times."""
+    """The date of each row of the `scores`.
+
+    Args:
+        scores: The answers.
+        column: The column of dates, if the user named one.
+        order: The order of day, month and year, if the user gave it.
+        by_day: Whether the time of day can be dropped, which leaves far fewer spellings to parse.
+    """
     frame = scores.frame
-    named = column is not None
+    is_named = column is not None
     column = scores.column(column, Option("date_column")) if column else "date"
     cells = pl.repeat(None, frame.height, dtype=pl.String, eager=True)
-    if column in frame and (named or not _dates_of_cases(scores, column)):
+    if column in frame and (is_named or not _belongs_to_cases(scores, column)):
         cells = _filled(scores, scores.text(column))
     if by_day:
         cells = cells.str.slice(0, 10).zip_with(cells.str.contains(ISO_DAY).fill_null(False), cells)
-    taken = ["the results"] if cells.count() else []
-    sources = dict(
-        frame.group_by("version", maintain_order=True).agg(pl.min("_origin")).iter_rows()
-    )
-    shared = {origin for origin, count in Counter(sources.values()).items() if count > 1}
-    inputs = {version: scores.inputs[origin] for version, origin in sources.items()}
+    taken_from = ["the results"] if cells.count() else []
+    origins = frame.group_by("version", maintain_order=True).agg(pl.min("_origin")).rows()
+    versions_in = Counter(origin for _, origin in origins)
+    files = {version: scores.origins[origin].input.name for version, origin in origins}
+    # Where a file holds several versions, its own date cannot tell them apart.
     for kind, names in (
-        ("version names", {name: name for name in sources if sources[name] in shared}),
-        ("file names", {version: source.name for version, source in inputs.items()}),
-        ("version names", {name: name for name in sources}),
+        ("version names", {name: name for name, origin in origins if versions_in[origin] > 1}),
+        ("file names", files),
+        ("version names", {name: name for name in files}),
     ):
         undated = set(frame["version"].filter(cells.is_null()).unique())
         names = {version: name for version, name in names.items() if version in undated}
-        if found := _named_dates(names):
-            spelt = frame["version"].replace_strict(found, default=None, return_dtype=pl.String)
+        if dates := _dates_in_names(names):
+            spelt = frame["version"].replace_strict(dates, default=None, return_dtype=pl.String)
             cells = cells.fill_null(spelt)
-            taken.append(kind)
+            taken_from.append(kind)
 
     def where(spelling: str) -> str:
         row = (cells == spelling).arg_true()[0]
         in_column = column in frame and (scores.text(column)[row] or "").startswith(spelling)
-        return scores.where(row) if in_column else inputs[frame["version"][row]].name
+        return scores.where(row) if in_column else files[frame["version"][row]]
 
     spellings = cells.drop_nulls().unique(maintain_order=True).to_list()
     moments = dict(zip(spellings, parse_dates(spellings, where, order), strict=True))
-    return Dates(cells, moments, tuple(dict.fromkeys(taken)))
+    return Dates(cells, moments, tuple(dict.fromkeys(taken_from)))
 
 
-def _dates_of_cases(scores: Scores, column: str) -> bool:
+def split_runs(scores: Scores, dates: Dates) -> Scores:
+    """The `scores` with a version and a `Run` for each run that the `dates` show, oldest first."""
+    parts = list(islice(_find_runs(scores, dates), MAX_RUNS + 1))
+    if len(parts) > MAX_RUNS:
+        raise InputError(
+            "There are over {:,} runs, which is more than history takes. If the wrong column was "
+            "taken for the date or the version, use {} or {}.",
+            MAX_RUNS,
+            Option("date_column"),
+            Option("version_column"),
+        )
+    if len(parts) < 2:
+        raise InputError(
+            "A history takes two runs or more, and there is one. Give a folder of runs, or a "
+            "table with a date column; {} names it.",
+            Option("date_column"),
+        )
+    parts, notes = _oldest_first(_without_file_suffixes(parts), scores)
+    _refuse_side_by_side(parts)
+    names = _distinct_names(parts)
+    run_of_row = np.zeros(scores.frame.height, np.intp)
+    for index, part in enumerate(parts):
+        run_of_row[part.rows] = index
+    return replace(
+        scores,
+        frame=scores.frame.with_columns(version=pl.Series(names).gather(run_of_row)),
+        versions=tuple(names),
+        runs=tuple(
+            replace(part.run, version=name, finished=scores.finished(part.run.version))
+            for name, part in zip(names, parts, strict=True)
+        ),
+        unfinished=tuple(
+            n for n, p in zip(names, parts, strict=True) if not scores.finished(p.run.version)
+        ),  # TRANSITIONAL
+        notes=(*scores.notes, *notes),
+    )
+
+
+def _belongs_to_cases(scores: Scores, column: str) -> bool:
     """Whether each case keeps one date in every version, like the day that it was written."""
     frame = scores.frame
     if len(scores.versions) < 2 or frame[column].n_unique() < 2:
@@ -84,266 +154,212 @@ def _filled(scores: Scores, cells: pl.Series) -> pl.Series:
         return cells
     rows = pl.DataFrame({"version": scores.frame["version"], "date": cells})
     known = pl.col("date").drop_nulls()
-    rows = rows.select(one=known.first().over("version"), count=known.n_unique().over("version"))
-    if (open_ := cells.is_null() & (rows["count"] > 1)).any():
+    rows = rows.select(usual=known.first().over("version"), count=known.n_unique().over("version"))
+    if (unclear := cells.is_null() & (rows["count"] > 1)).any():
         raise InputError(
-            f"{scores.where(open_.arg_true()[0])}: the date is empty, so the row belongs to no "
-            "run. Fill it in, or remove the row."
+            "{}: the date is empty, so the row belongs to no run. Fill it in, or remove the row.",
+            scores.where(unclear.arg_true()[0]),
         )
-    return cells.fill_null(rows["one"])
+    return cells.fill_null(rows["usual"])
 
 
-def _named_dates(names: Mapping[str, str]) -> dict[str, str]:
-    """The date in each name. One that all share, such as a model's release, is not the run's."""
-    found = {version: dates_in(name) for version, name in names.items()}
-    common = set.intersection(*map(set, found.values())) if found else set()
-    # Names that all start with a date are filed by it.
-    filed = all(re.match(r"\d{4}", PurePath(name).name) for name in names.values())
+def _dates_in_names(names: Mapping[str, str]) -> dict[str, str]:
+    """The date in each version's name. One that all share, like a model's release, is ignored."""
+    spellings = {version: dates_in(name) for version, name in names.items()}
+    common = set.intersection(*map(set, spellings.values())) if names else set()
+    filed_by_date = all(re.match(r"\d{4}", PurePath(name).name) for name in names.values())
     dates = {}
-    for version, spellings in found.items():
-        own = [spelling for spelling in spellings if spelling not in common] or spellings
-        # A folder for the day may hold a file for the hour.
-        own = [one for one in own if not any(other.startswith(f"{one} ") for other in own)]
-        if len(own) > 1 and filed and (leading := dates_in(PurePath(names[version]).name)):
-            own = [one for one in own if one == leading[0]] or own
-        if len(own) > 1:
+    for version, name in names.items():
+        candidates = [text for text in spellings[version] if text not in common]
+        candidates = candidates or spellings[version]
+        # A folder for the day may hold a file for the hour, which is then the more exact.
+        candidates = [
+            text
+            for text in candidates
+            if not any(longer.startswith(f"{text} ") for longer in candidates)
+        ]
+        if len(candidates) > 1 and filed_by_date and (leading := dates_in(PurePath(name).name)):
+            candidates = [text for text in candidates if text == leading[0]] or candidates
+        if len(candidates) > 1:
             raise InputError(
                 "The name {} holds more than one date: {}. Leave only that of the run, or add a "
                 "date column.",
-                UserText(names[version], 120),
-                listing(own),
+                UserText(name, 120),
+                listing(candidates),
             )
-        if own:
-            dates[version] = own[0]
+        if candidates:
+            dates[version] = candidates[0]
     return dates
 
 
-# MERGED: From dated answers to runs, oldest first.
-
-
-MOST_RUNS = 5000
-_RUN_COLUMNS = ("run", "runid", "runname")
-_HOUR = 3600
-
-
-@dataclass(frozen=True, eq=False)
-class _Run:
-    version: str
-    source: str
-    moment: Moment | None
-    rows: Codes
-
-
-def split_runs(scores: Scores, dates: Dates) -> tuple[Scores, dict[str, Moment | None]]:
-    """The table with a version for each run, oldest first, and when each began."""
-    runs = []
-    for run in _runs(scores, dates):
-        runs.append(run)
-        if len(runs) > MOST_RUNS:
-            raise InputError(
-                "There are over {:,} runs, which is more than history takes. If the wrong column "
-                "was taken for the date or the version, use {} or {}.",
-                MOST_RUNS,
-                Option("date_column"),
-                Option("version_column"),
-            )
-    if len(runs) < 2:
-        raise InputError(
-            "A history takes two runs or more, and there is one. Give a folder of runs, or a "
-            "table with a date column; {} names it.",
-            Option("date_column"),
-        )
-    runs, notes = _in_order(_plainly_named(runs), scores)
-    _refuse_side_by_side(runs)
-    names = _names(runs)
-    places = np.zeros(scores.frame.height, np.intp)
-    for place, run in enumerate(runs):
-        places[run.rows] = place
-    frame = scores.frame.with_columns(version=pl.Series(names).gather(places))
-    cut_short = (
-        name for name, run in zip(names, runs, strict=True) if run.version in scores.unfinished
-    )
-    table = replace(
-        scores,
-        frame=frame,
-        versions=tuple(names),
-        notes=(*scores.notes, *notes),
-        unfinished=tuple(cut_short),
-    )
-    return table, {name: run.moment for name, run in zip(names, runs, strict=True)}
-
-
-def _runs(scores: Scores, dates: Dates) -> Iterator[_Run]:
+def _find_runs(scores: Scores, dates: Dates) -> Iterator[_RunRows]:
     frame, moments = scores.frame, list(dates.moments.values())
-    places = {spelling: place for place, spelling in enumerate(dates.moments)}
-    answer = [name for name in ("case", "repeat", "judge_run") if name in frame]
-    named = [frame[name] for name in frame.columns if key(name) in _RUN_COLUMNS]
-    rows = pl.DataFrame([frame["version"], frame["_origin"], *named]).with_columns(
-        _moment=dates.cells.replace_strict(places, default=-1, return_dtype=pl.Int64),
-        _answer=frame.select(answer).hash_rows(),
+    moment_numbers = {spelling: number for number, spelling in enumerate(dates.moments)}
+    answer_key = [name for name in ("case", "repeat", "judge_run") if name in frame]
+    run_columns = [name for name in frame.columns if key(name) in _RUN_COLUMNS]
+    table = frame["version", "_origin", *run_columns].with_columns(
+        _moment=dates.cells.replace_strict(moment_numbers, default=-1, return_dtype=pl.Int64),
+        _answer=frame.select(answer_key).hash_rows(),
     )
     seconds = np.array([moment.seconds for moment in moments])
     days = np.array([moment.day.toordinal() for moment in moments])
-    groups = ["version", *(column.name for column in named)]
-    for part in rows.with_row_index("_place").partition_by(groups):
-        version, source = part["version"][0], scores.inputs[part["_origin"][0]].name
-        at, own = part["_moment"].to_numpy(), part["_place"].to_numpy().astype(np.intp)
-        if at[0] < 0:
-            yield _Run(version, source, None, own)
+    for group in table.with_row_index("_index").partition_by("version", *run_columns):
+        run = Run(group["version"][0], (scores.origins[group["_origin"][0]].input,))
+        when, rows = group["_moment"].to_numpy(), group["_index"].to_numpy().astype(np.intp)
+        if when[0] < 0:
+            yield _RunRows(run, None, rows)
             continue
-        answers = part["_answer"].to_numpy()
-        for sitting in _sittings(seconds[at], days[at]):
-            for piece in _passes(seconds[at[sitting]], answers[sitting]):
-                chosen = sitting[piece]
-                yield _Run(version, source, moments[at[chosen[0]]], own[chosen])
+        answers = group["_answer"].to_numpy()
+        for day in _split_days(seconds[when], days[when]):
+            for piece in _split_reruns(seconds[when[day]], answers[day]):
+                start = moments[when[day[piece[0]]]]
+                yield _RunRows(replace(run, started=str(start)), start, rows[day[piece]])
 
 
-def _sittings(seconds: np.ndarray, days: np.ndarray) -> list[Codes]:
+def _split_days(seconds: np.ndarray, days: np.ndarray) -> list[Codes]:
     """The rows of each day, in order of time. A run that works through midnight stays whole."""
     order = np.argsort(seconds, kind="stable")
-    begun = days[order]
-    for burst in np.split(
-        np.arange(len(order)), np.flatnonzero(np.diff(seconds[order]) > _HOUR) + 1
-    ):
-        # Traffic that never pauses is still told apart by its days.
+    start_days = days[order]
+    pauses = np.flatnonzero(np.diff(seconds[order]) > _HOUR) + 1
+    for burst in np.split(np.arange(len(order)), pauses):
+        # Traffic that never pauses is still split at midnight.
         if seconds[order[burst[-1]]] - seconds[order[burst[0]]] < 12 * _HOUR:
-            begun[burst] = begun[burst[0]]
-    return np.split(order, np.flatnonzero(np.diff(begun)) + 1)
+            start_days[burst] = start_days[burst[0]]
+    return np.split(order, np.flatnonzero(np.diff(start_days)) + 1)
 
 
-def _passes(seconds: np.ndarray, answers: np.ndarray) -> list[Codes]:
-    """One day's rows, cut at its longest pauses if it went through the cases several times."""
+def _split_reruns(seconds: np.ndarray, answers: np.ndarray) -> list[Codes]:
+    """One day's rows, cut at the longest pauses if the same cases were run several times."""
 
-    def most_times(rows: Codes) -> int:
+    def times_run(rows: Codes) -> int:
         stamps = pl.DataFrame({"answer": answers[rows], "seconds": seconds[rows]}).unique()
         return int(stamps["answer"].unique_counts().to_numpy().max())
 
-    everything = np.arange(len(seconds))
-    if seconds[0] == seconds[-1] or (times := most_times(everything)) == 1:
-        return [everything]
+    all_rows = np.arange(len(seconds))
+    if seconds[0] == seconds[-1] or (times := times_run(all_rows)) == 1:
+        return [all_rows]
     pauses = np.diff(seconds)
     cuts = np.sort(np.argsort(-pauses, kind="stable")[: times - 1])
-    pieces = np.split(everything, cuts + 1)
-    # A few cases tried again, or repeats one after another, are not a run of their own.
-    whole = 2 * min(map(len, pieces)) >= len(np.unique(answers))
-    stamped = np.count_nonzero(pauses) == times - 1
-    if stamped or (whole and all(most_times(piece) == 1 for piece in pieces)):
+    pieces = np.split(all_rows, cuts + 1)
+    one_time_each = np.count_nonzero(pauses) == times - 1
+    # A few cases that were retried, or repeats made one after another, are not a run of their own.
+    large_enough = 2 * min(map(len, pieces)) >= len(np.unique(answers))
+    if one_time_each or (large_enough and all(times_run(piece) == 1 for piece in pieces)):
         return pieces
-    return [everything]
+    return [all_rows]
 
 
-def _plainly_named(runs: list[_Run]) -> list[_Run]:
-    """Without the "(file)" that tells one version's files apart, since dates do that here."""
-    bases = [
-        PurePath(run.source).name
-        if PurePath(run.version) == PurePath(run.source)
-        else re.sub(r" \([^()]*\)$", "", run.version)
-        for run in runs
+def _without_file_suffixes(parts: list[_RunRows]) -> list[_RunRows]:
+    """Drop the "(file)" that tells one version's files apart, since dates do that here."""
+    names = [
+        PurePath(part.source).name
+        if PurePath(part.run.version) == PurePath(part.source)
+        else re.sub(r" \([^()]*\)$", "", part.run.version)
+        for part in parts
     ]
     sources = defaultdict(set)
-    for base, run in zip(bases, runs, strict=True):
-        sources[base].add(run.source)
+    for name, part in zip(names, parts, strict=True):
+        sources[name].add(part.source)
     return [
-        replace(run, version=base) if run.moment and len(sources[base]) > 1 else run
-        for base, run in zip(bases, runs, strict=True)
+        part._replace(run=replace(part.run, version=name))
+        if part.start and len(sources[name]) > 1
+        else part
+        for name, part in zip(names, parts, strict=True)
     ]
 
 
-def _natural(name: str) -> list[tuple[int, str]]:
-    parts = re.split(r"([0-9]{1,15})", name)
-    return [(int(part), "") if place % 2 else (0, part) for place, part in enumerate(parts)]
-
-
-def _in_order(runs: list[_Run], scores: Scores) -> tuple[list[_Run], list[Note]]:
-    runs = sorted(runs, key=lambda run: run.rows.min())
+def _oldest_first(parts: list[_RunRows], scores: Scores) -> tuple[list[_RunRows], list[Note]]:
+    parts = sorted(parts, key=lambda part: part.rows.min())
     sources = [source.name for source in scores.inputs]
-    # A folder or a shell lists run-10 before run-9; any other order was meant.
+    # A folder or a shell lists run-10 before run-9. Any other order was the user's choice.
     if sources == sorted(sources):
-        runs.sort(key=lambda run: _natural(run.source))
-    if undated := [run for run in runs if run.moment is None]:
-        if len(undated) == len(runs) and (found := _without_dates(runs, scores)):
-            return found
+        parts.sort(key=lambda part: _natural_key(part.source))
+    if undated := [part.run.version for part in parts if part.start is None]:
+        if len(undated) == len(parts) and (ordered := _order_without_dates(parts, scores)):
+            return ordered
         raise InputError(
             "There is no date for {}. Add a date column ({} names one), or put the date in each "
             "file's name, as in 2026-03-14.csv. The time a file was saved is not used, since "
             "copying changes it.",
-            listing({run.version: 0 for run in undated}, 3),
+            listing(dict.fromkeys(undated), 3),
             Option("date_column"),
         )
-    runs.sort(key=lambda run: run.moment.seconds if run.moment else 0)
-    tied = [
-        str(first.moment)
-        for first, second in pairwise(runs)
-        if first.moment and second.moment and first.moment.seconds == second.moment.seconds
-    ]
+    parts.sort(key=lambda part: part.start.seconds if part.start else 0)
+    starts = [part.start for part in parts if part.start]
+    tied = [str(first) for first, second in pairwise(starts) if first.seconds == second.seconds]
     message = Message(
         "Several runs have the date {}, and were taken in the order given. Add the time of day if "
         "that is wrong.",
         listing(dict.fromkeys(tied), 3),
     )
-    return runs, [Note("same_date", message)] if tied else []
+    return parts, [Note("same_date", message)] if tied else []
 
 
-def _without_dates(runs: list[_Run], scores: Scores) -> tuple[list[_Run], list[Note]] | None:
-    """Runs that are numbered, or that the user put in order. A shell sorts by name, not by age."""
+def _order_without_dates(
+    parts: list[_RunRows], scores: Scores
+) -> tuple[list[_RunRows], list[Note]] | None:
+    """The order of runs that are numbered, or that the user put in order; otherwise None."""
     sources = [source.name for source in scores.inputs]
-    apart = len(runs) == len(sources)
-    if apart and all(source.sha256 is None for source in scores.inputs):
-        return runs, []
-    names = [run.version for run in runs]
-    by_name = sources in (sorted(sources), sorted(sources, key=key))
-    if apart and scores.ordered and not by_name:
-        how = "the order given"
-    elif len(set(names)) == len(names) and len({re.sub(r"\d+", "0", n) for n in names}) == 1:
-        runs, how = (
-            sorted(runs, key=lambda run: _natural(run.version)),
-            "the order of their numbers",
-        )
+    one_per_source = len(parts) == len(sources)
+    if one_per_source and all(source.sha256 is None for source in scores.inputs):
+        return parts, []
+    names = [part.run.version for part in parts]
+    # Files in alphabetical order may have been sorted by the shell, which knows nothing of age.
+    alphabetical = sources in (sorted(sources), sorted(sources, key=key))
+    patterns = {re.sub(r"\d+", "0", name) for name in names}
+    if one_per_source and scores.ordered and not alphabetical:
+        order = "the order given"
+    elif len(set(names)) == len(names) and len(patterns) == 1:
+        order = "the order of their numbers"
+        parts = sorted(parts, key=lambda part: _natural_key(part.run.version))
     else:
         return None
-    return runs, [Note("no_dates", f"The runs have no dates, and were taken in {how}.")]
+    return parts, [Note("no_dates", f"The runs have no dates, and were taken in {order}.")]
 
 
-def _refuse_side_by_side(runs: Sequence[_Run]) -> None:
+def _natural_key(name: str) -> list[tuple[int, str]]:
+    pieces = re.split(r"([0-9]{1,15})", name)
+    return [(int(piece), "") if index % 2 else (0, piece) for index, piece in enumerate(pieces)]
+
+
+def _refuse_side_by_side(parts: Sequence[_RunRows]) -> None:
     """Two systems that run every night are two histories: a step between them means nothing."""
-    days = defaultdict(list)
-    for run in runs:
-        if run.moment is not None:
-            days[run.moment.day].append(run.version)
-    together = Counter(
-        pair for names in days.values() for pair in set(pairwise(sorted(set(names))))
-    )
-    for (one, other), count in together.most_common(1):
-        if count > 1 and 2 * count > len(days):
+    versions_on = defaultdict(set)
+    for part in parts:
+        if part.start is not None:
+            versions_on[part.start.day].add(part.run.version)
+    together = Counter(pair for names in versions_on.values() for pair in pairwise(sorted(names)))
+    for (first, second), days in together.most_common(1):
+        if days > 1 and 2 * days > len(versions_on):
             raise InputError(
-                "{one} and {other} ran side by side on {count:,} days, so these are several "
-                "histories. Give the runs of one, or choose it with {where}.",
-                one=UserText(one),
-                other=UserText(other),
-                count=count,
-                where=Option("where", "COLUMN=VALUE"),
+                "{} and {} ran side by side on {:,} days, so these are several histories. Give the "
+                "runs of one, or choose it with {}.",
+                UserText(first),
+                UserText(second),
+                days,
+                Option("where", "COLUMN=VALUE"),
             )
 
 
-def _names(runs: Sequence[_Run]) -> list[str]:
-    """Each run goes by its version; where several share that, by its date too."""
-    alone = len({run.version for run in runs}) == 1
+def _distinct_names(parts: Sequence[_RunRows]) -> list[str]:
+    """Each run's version, with its day, its time and a number as far as they are needed."""
+    names = [part.run.version for part in parts]
+    one_version = len(set(names)) == 1
 
-    def choices(run: _Run) -> list[str]:
-        if run.moment is None:
-            return [run.version] * 3
-        day = str(run.moment.day) if alone else f"{run.version} {run.moment.day}"
-        return [run.version, day, f"{day} {run.moment.clock[:5]}".strip()]
+    def dated_name(part: _RunRows, with_time: bool) -> str:
+        if part.start is None:
+            return part.run.version
+        name = str(part.start.day) if one_version else f"{part.run.version} {part.start.day}"
+        return f"{name} {part.start.clock[:5]}".strip() if with_time else name
 
-    names = [run.version for run in runs]
-    for depth in (1, 2):
-        used = Counter(names)
+    for with_time in (False, True):
+        uses = Counter(names)
         names = [
-            choices(run)[depth] if used[name] > 1 else name
-            for name, run in zip(names, runs, strict=True)
+            dated_name(part, with_time) if uses[name] > 1 else name
+            for name, part in zip(names, parts, strict=True)
         ]
-    used, seen = Counter(names), Counter[str]()
-    for place, name in enumerate(names):
+    uses, seen = Counter(names), Counter[str]()
+    for index, name in enumerate(names):
         seen[name] += 1
-        names[place] = f"{name} #{seen[name]}" if used[name] > 1 else name
+        names[index] = f"{name} #{seen[name]}" if uses[name] > 1 else name
     return names

@@ -1,52 +1,68 @@
-"""Each run's score, and its gap to the run before and to the baseline."""
+"""A history run by run: each score, and its gaps to the run before and to the baseline.
+
+All of these gaps are tested together by Holm's (1979) method, at a significance level that also
+allows for the history being looked at again after every run.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from truegap.core.cases import Cases
 from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
-from truegap.core.units import Unit
+from truegap.estimate.family import judge_together, line_up, notes_of
 from truegap.estimate.repeats import estimable
 from truegap.estimate.study import Study
-from truegap.infer.dates import Moment
-from truegap.render.blocks import Block, Detail, Grid, Heading, Lines, Mark, Series, Text
-from truegap.render.phrases import (
-    TONES,
-    Verdict,
-    gap_text,
-    rough,
-    score_text,
-    short_table,
-    verdict_of,
-)
-from truegap.render.result import HIDDEN, Section
-from truegap.sections.many_gaps import judge_together, line_up, notes_of
+from truegap.render.blocks import Block, Detail, Grid, Lines, Mark, Series, Text
+from truegap.render.phrases import TONES, Verdict, gap_text, score_text, verdict_of
+from truegap.sections.notes import case_notes, scored_versions
 from truegap.sections.summary import (
     MetricSummary,
     VersionScore,
-    case_notes,
-    scored_versions,
     version_score,
 )
 from truegap.stats.estimate import Estimate
 
-# MERGED: The parts of a history.
+# The significance level is divided by this for repeated looks. It keeps the false-alarm rate over
+# a month of daily looks within that of one comparison.
+_REPEATED_LOOKS = 4
+_MAX_ROWS = 15
+_MAX_MARKS = 12
 
 
 @dataclass(frozen=True)
 class Step:
-    """A run minus the earlier run `old`, on the cases of both, allowing for all the comparisons."""
+    """A run compared with an earlier one.
+
+    Attributes:
+        old: The earlier run.
+        cases: The number of cases behind the gap.
+        gap: This run minus the earlier one, with a simultaneous confidence interval.
+        verdict: The verdict on that gap.
+    """
 
     old: str
     cases: int
     gap: Estimate
     verdict: Verdict
 
+    @property
+    def proven(self) -> bool:
+        """Whether the gap is significant."""
+        return self.verdict != "not_proven"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Point(VersionScore):
-    """One run. `step` and the cases added and removed are against the run before."""
+    """The score of one run or period.
+
+    Attributes:
+        date: When it began, in ISO 8601, if that is known.
+        step: Its comparison with the run before, unless they share too few cases.
+        since_baseline: Likewise with the baseline, if it comes after that.
+        cases_added: How many of its cases the run before did not have, in a paired design.
+        cases_removed: How many cases of the run before it does not have, likewise.
+    """
 
     date: str | None
     step: Step | None
@@ -56,108 +72,23 @@ class Point(VersionScore):
 
     @property
     def remarks(self) -> list[str]:
+        """What stands out: a significant step, and any change in the set of cases."""
         changes = ((self.cases_added, "+"), (self.cases_removed, "-"))
         cases = " ".join(f"{sign}{number:,}" for number, sign in changes if number)
-        proven = [self.step.verdict] if self.step and self.step.verdict != "not_proven" else []
+        proven = [self.step.verdict] if self.step and self.step.proven else []
         return [*proven, f"{cases} cases"] if cases else [*proven]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Stretch:
-    """The periods from `since` to `until`, against those from `old_since` to `old_until`.
-
-    The interval of `gap` allows for the search, and for the history being read again and again.
-    """
-
-    since: str
-    until: str
-    periods: int
-    cases: int
-    old_since: str
-    old_until: str
-    old: Estimate
-    new: Estimate
-    gap: Estimate
-    verdict: Verdict
-
-    @property
-    def before(self) -> str:
-        return span(self.old_since, self.old_until)
-
-
-@dataclass(frozen=True, kw_only=True)
-class MetricTrend:
-    """One metric's latest level, against the one before."""
-
-    name: str
-    lower_is_better: bool | None
-    old: Estimate | None
-    new: Estimate | None
-    gap: Estimate | None
-    verdict: Verdict
-    worse_since: str | None
-    unit: Unit = field(metadata=HIDDEN)
-
-
-@dataclass(frozen=True)
-class Share:
-    """A slice's share of the cases, before and since."""
-
-    slice: str
-    old: Estimate
-    new: Estimate
-
-
-@dataclass(frozen=True, kw_only=True)
-class TrafficMix(Section):
-    """`gap` is that of all answers; `gap_at_fixed_mix` is what it would be had no share moved."""
-
-    by: str
-    since: str
-    changed: bool
-    gap: Estimate
-    gap_at_fixed_mix: Estimate
-    shares: tuple[Share, ...]
-    unit: Unit = field(metadata=HIDDEN)
-
-    @property
-    def explains(self) -> bool:
-        """Whether the total is proven to have moved, and only with the mix."""
-        return self.changed and bool(self.gap.side()) and not self.gap_at_fixed_mix.side()
-
-    def sentence(self) -> str:
-        return (
-            f"Since {self.since} the mix of {self.by} has changed. All answers together are "
-            f"{gap_text(self.gap, self.unit)}; at a fixed mix they are "
-            f"{gap_text(self.gap_at_fixed_mix, self.unit)}."
-        )
-
-    def blocks(self) -> Iterator[Block]:
-        if not self.changed:
-            yield Text(f"The verdict is at a fixed mix of {self.by}, which shows no change.", True)
-            return
-        yield Heading("The mix of traffic")
-        if not self.explains:
-            yield Text(self.sentence())
-        rows = [(one.slice, rough(one.old), rough(one.new)) for one in self.shares]
-        yield from short_table((self.by, "share before", "since"), rows, "slices", "lrr")
-
-
-def span(first: str, last: str) -> str:
-    return first if first == last else f"{first} to {last}"
-
-
-# MERGED: Each run's score, and its gap to the run before and to the baseline.
-
-
-# A history is read again after every run, and each reading is another chance of a false alarm.
-# This keeps the chance of any, over a month of daily readings, within that of one comparison.
-REREADING = 4
 
 
 @dataclass(frozen=True)
 class Steps:
-    """`comparisons` is how many gaps were judged together."""
+    """Every run or period that has a score, oldest first.
+
+    Attributes:
+        points: Their scores and gaps.
+        baseline: The run from which a slow decline is measured.
+        comparisons: How many gaps were tested together.
+        notes: Caveats on them.
+    """
 
     points: tuple[Point, ...]
     baseline: str
@@ -165,14 +96,19 @@ class Steps:
     notes: tuple[Note, ...]
 
     @property
-    def since_baseline(self) -> tuple[Point, ...]:
-        return self.points[[one.version for one in self.points].index(self.baseline) :]
+    def family_size(self) -> int:
+        """Bonferroni's divisor for any one gap, for multiple comparisons and repeated looks."""
+        return self.comparisons * _REPEATED_LOOKS
 
 
-def judge_steps(
-    study: Study, moments: Mapping[str, Moment | None], baseline: str | None, alpha: float
-) -> Steps:
-    """The steps of a study whose versions are runs or periods, oldest first."""
+def judge_steps(study: Study, baseline: str | None, alpha: float) -> Steps:
+    """Score each run, and test its gaps to the run before and to the baseline.
+
+    Args:
+        study: A study whose versions are runs or periods, oldest first.
+        baseline: One of them; the first that has a score if None.
+        alpha: The familywise error rate of all the gaps, over repeated looks.
+    """
     names, left_out = scored_versions(study)
     if len(names) < 2:
         raise InputError("Fewer than two runs have any score. Look for errors in the runs.")
@@ -185,14 +121,15 @@ def judge_steps(
             Option("baseline"),
             UserText(baseline),
         )
-    since = [(baseline, name) for name in names[names.index(baseline) + 1 :]]
-    wanted = dict.fromkeys([*pairwise(names), *since])
+    onwards = names[names.index(baseline) :]
     usable = {name for name in names if estimable(study, study.counted_cases(study.cases[name]))}
     family = {
-        ends: pairs for ends in wanted if set(ends) <= usable and (pairs := line_up(study, *ends))
+        ends: all_pairs
+        for ends in dict.fromkeys([*pairwise(names), *((baseline, name) for name in onwards[1:])])
+        if set(ends) <= usable and (all_pairs := line_up(study, *ends))
     }
     if not family and not study.design.unpaired:
-        # Raises the truer error if all the cases are in one cluster.
+        # If all the cases are in one cluster, this raises a more accurate error.
         study.sample(study.counted_cases(study.cases[baseline]))
         raise InputError(
             "No run shares its cases with the one before. If they are the same cases, give them "
@@ -200,38 +137,132 @@ def judge_steps(
             Option("unpaired", True),
             Option("every", "week"),
         )
-    judged = judge_together(study, list(family.values()), alpha / REREADING)
+    judgements = judge_together(study, list(family.values()), alpha / _REPEATED_LOOKS)
     steps = {
-        ends: Step(ends[0], found.pairs.size, found.gap, found.verdict)
-        for ends, found in zip(family, judged, strict=True)
+        ends: Step(ends[0], judgement.pairs.size, judgement.gap, judgement.verdict)
+        for ends, judgement in zip(family, judgements, strict=True)
     }
     if study.corrected and not study.design.unpaired:
-        _add_up_steps(study, steps, names[names.index(baseline) :])
-    points = tuple(
-        _point(study, before, name, moments[name], steps, baseline)
-        for before, name in zip([None, *names[:-1]], names, strict=True)
-    )
+        _add_up_steps(study, steps, onwards)
+    started = {run.version: run.started for run in study.scores.runs}
+    points = []
+    for previous, name in zip([None, *names[:-1]], names, strict=True):
+        added, removed = _changed_cases(study, previous, name)
+        point = Point(
+            **vars(_score(study, study.cases[name])),
+            date=started[name],
+            step=None if previous is None else steps.get((previous, name)),
+            since_baseline=steps.get((baseline, name)),
+            cases_added=added,
+            cases_removed=removed,
+        )
+        points.append(point)
     notes = [
         *left_out,
         *case_notes(study, [study.cases[name] for name in names]),
-        *notes_of(judged),
+        *notes_of(judgements),
     ]
     if not study.design.unpaired:
         notes += _case_set_notes(points, baseline)
-    return Steps(points, baseline, len(family), tuple(notes))
+    return Steps(tuple(points), baseline, len(family), tuple(notes))
+
+
+def from_baseline(points: Sequence[Point], baseline: str) -> Sequence[Point]:
+    """The `points` from the `baseline` on."""
+    return points[[point.version for point in points].index(baseline) :]
+
+
+def score_chart(
+    points: Sequence[Point], metric: MetricSummary, noun: str, levels: Mapping[str, float]
+) -> Iterator[Block]:
+    """A chart of each `noun`'s score, and a line through the `levels` at the points they name."""
+    places = {point.version: place for place, point in enumerate(points)}
+    marks = [
+        Mark(
+            place,
+            point.score.estimate,
+            ", ".join(point.remarks),
+            TONES[point.step.verdict] if point.step and point.step.proven else "plain",
+        )
+        for place, point in enumerate(points)
+        if point.remarks
+    ]
+    shown = sorted(marks, key=lambda mark: mark.tone != "plain")[-_MAX_MARKS:]
+    lines = [_band("score", {place: point.score for place, point in enumerate(points)})]
+    if levels:
+        ends = sorted((places[name], level) for name, level in levels.items())
+        lines.append(Series("level", *zip(*ends, strict=True)))
+    yield Lines(
+        "Score over time",
+        noun,
+        metric.name,
+        tuple(lines),
+        y_unit=metric.unit,
+        x_names=_axis_names(points),
+        marks=tuple(sorted(shown, key=lambda mark: mark.x)),
+    )
+    if hidden := len(marks) - len(shown):
+        yield Detail((Text(f"{hidden:,} more changes are marked only in the table.", True),))
+
+
+def drift_chart(points: Sequence[Point], metric: MetricSummary, baseline: str) -> Iterator[Block]:
+    """A chart of each run's gap to the `baseline`, if there are two or more."""
+    steps = (point.since_baseline for point in points)
+    gaps = {place: step.gap for place, step in enumerate(steps) if step}
+    if len(gaps) > 1:
+        title, band = f"Gap to {baseline}", (_band("gap", gaps),)
+        yield Lines(
+            title, "run", "gap", band, y_unit=metric.unit, x_names=_axis_names(points), rule=0
+        )
+
+
+def score_table(points: Sequence[Point], metric: MetricSummary, noun: str, baseline: str) -> Block:
+    """A row for each `noun`. In the terminal, a long table keeps only its notable rows."""
+    unit = metric.unit
+    dated = any(
+        point.date and point.date[:10].replace("-", "") not in point.version.replace("-", "")
+        for point in points
+    )
+
+    def cells(point: Point) -> tuple[str, ...]:
+        step = gap_text(point.step.gap, unit).replace(" points", "") if point.step else ""
+        name_and_score = (point.version, score_text(point.score, unit))
+        if noun != "run":
+            return *name_and_score, f"{point.cases:,}", ", ".join(point.remarks)
+        day = [(point.date or "")[:10]] if dated else []
+        return *day, *name_and_score, step, ", ".join(point.remarks)
+
+    columns: tuple[str, ...] = (noun, "score", "cases", "")
+    if noun == "run":
+        columns = (noun, "score", "step, in points" if unit.percent else "step", "")
+        columns = ("date", *columns) if dated else columns
+    shown = points
+    if len(points) > _MAX_ROWS:
+        proven = [point for point in points if point.step and point.step.proven]
+        remarked = [point for point in points if point.remarks]
+        kept = {
+            baseline,
+            *(point.version for point in (*proven[-9:], *remarked[-5:], *points[-5:])),
+        }
+        shown = [point for point in points if point.version in kept]
+    short: list[Block] = [Grid(columns, tuple(map(cells, shown)))]
+    if rest := len(points) - len(shown):
+        short.append(Text(f"{rest:,} more {noun}s are in the --html report and in --json.", True))
+    return Detail((Grid(columns, tuple(map(cells, points))),), instead=tuple(short))
 
 
 def _add_up_steps(study: Study, steps: dict[tuple[str, str], Step], names: Sequence[str]) -> None:
-    """Reach the baseline by way of the run before, where that is surer than the direct gap.
+    """Replace a gap to the baseline by a sum of steps, where that has the narrower interval.
 
-    Labels are mostly drawn for each run and the next, and say little of runs further apart. The
-    sum of two margins holds however their errors go together.
+    Labels are mostly drawn for a run and the next, so they say little about runs further apart.
+    The sum of two intervals is valid however their errors are correlated.
     """
-    for before, name in pairwise(names[1:]):
-        ends = ((names[0], before), (before, name), (names[0], name))
-        if not all(one in steps for one in ends):
+    baseline = names[0]
+    for previous, name in pairwise(names[1:]):
+        ends = ((baseline, previous), (previous, name), (baseline, name))
+        if not all(pair in steps for pair in ends):
             continue
-        first, second, direct = (steps[one] for one in ends)
+        first, second, direct = (steps[pair] for pair in ends)
         gap = Estimate(
             first.gap.estimate + second.gap.estimate,
             first.gap.low + second.gap.low,
@@ -242,40 +273,26 @@ def _add_up_steps(study: Study, steps: dict[tuple[str, str], Step], names: Seque
             steps[ends[2]] = replace(direct, gap=gap, verdict=verdict_of(gap, study.scores.scale))
 
 
-def _point(
-    study: Study,
-    before: str | None,
-    name: str,
-    moment: Moment | None,
-    steps: Mapping[tuple[str, str], Step],
-    baseline: str,
-) -> Point:
-    cases, added, removed = study.cases[name], 0, 0
-    if before is not None and not study.design.unpaired:
-        now, then = cases.frame["case"], study.cases[before].frame["case"]
-        kept = len(now) if now.equals(then) else int(now.is_in(then.implode()).sum())
-        added, removed = len(now) - kept, len(then) - kept
-    return Point(
-        **vars(_score(study, cases)),
-        date=None if moment is None else str(moment),
-        step=None if before is None else steps.get((before, name)),
-        since_baseline=steps.get((baseline, name)),
-        cases_added=added,
-        cases_removed=removed,
-    )
+def _changed_cases(study: Study, previous: str | None, name: str) -> tuple[int, int]:
+    """How many cases a run added to those of the previous one, and how many it removed."""
+    if previous is None or study.design.unpaired:
+        return 0, 0
+    now, before = study.cases[name].frame["case"], study.cases[previous].frame["case"]
+    kept = len(now) if now.equals(before) else int(now.is_in(before.implode()).sum())
+    return len(now) - kept, len(before) - kept
 
 
-def _score(study: Study, everything: Cases) -> VersionScore:
-    """A quiet day may hold one cluster, or no case of a class, and then shows nothing alone."""
-    cases, scale = study.counted_cases(everything), study.scores.scale
+def _score(study: Study, all_cases: Cases) -> VersionScore:
+    """A quiet day may have point cluster, or lack a class. Its interval is then the whole scale."""
+    cases, scale = study.counted_cases(all_cases), study.scores.scale
     if estimable(study, cases):
-        return version_score(study, cases, everything)
-    seen = Estimate(float(cases.frame["score"].to_numpy().mean()), scale.low, scale.high, "none")
-    return VersionScore(cases.version, cases.size, seen, unscored=everything.unscored)
+        return version_score(study, cases, all_cases)
+    mean = Estimate(float(cases.frame["score"].to_numpy().mean()), scale.low, scale.high, "none")
+    return VersionScore(cases.version, cases.size, mean, unscored=all_cases.unscored)
 
 
 def _case_set_notes(points: Sequence[Point], baseline: str) -> Iterator[Note]:
-    if changed := [one.version for one in points if one.cases_added or one.cases_removed]:
+    if changed := [point.version for point in points if point.cases_added or point.cases_removed]:
         yield Note(
             "cases_changed",
             Message(
@@ -284,12 +301,12 @@ def _case_set_notes(points: Sequence[Point], baseline: str) -> Iterator[Note]:
                 listing(changed, 3),
             ),
         )
-    if apart := [one.version for one in points[1:] if one.step is None]:
+    if unjudged := [point.version for point in points[1:] if point.step is None]:
         yield Note(
             "no_shared_cases",
             Message(
                 "The step to {} is not judged: it has too few cases in common with the run before.",
-                listing(apart, 3),
+                listing(unjudged, 3),
             ),
         )
     if points[-1].since_baseline is None:
@@ -304,107 +321,17 @@ def _case_set_notes(points: Sequence[Point], baseline: str) -> Iterator[Note]:
         )
 
 
-# MERGED: A history's runs, as a table and as lines over time.
-
-
-_MOST_ROWS = 15
-_MOST_MARKS = 12
-
-
-def proven_steps(points: Sequence[Point]) -> list[Point]:
-    return [one for one in points if one.step and one.step.verdict != "not_proven"]
-
-
-def _names(points: Sequence[Point]) -> tuple[str, ...]:
-    """Days, unless several runs share one."""
-    days = tuple(one.date[:10] if one.date else one.version for one in points)
-    return days if len(set(days)) == len(days) else tuple(one.version for one in points)
-
-
-def score_chart(
-    points: Sequence[Point], metric: MetricSummary, noun: str, stretches: Sequence[Stretch]
-) -> Iterator[Block]:
-    """Each score with its interval, and the level of each of the `stretches`."""
-    proven, places = proven_steps(points), {one.version: at for at, one in enumerate(points)}
-    marks = [
-        Mark(
-            place,
-            one.score.estimate,
-            ", ".join(one.remarks),
-            TONES[one.step.verdict] if one in proven and one.step else "plain",
-        )
-        for place, one in enumerate(points)
-        if one.remarks
-    ]
-    shown = sorted(marks, key=lambda mark: mark.tone != "plain")[-_MOST_MARKS:]
-    lines = [_band("score", {place: one.score for place, one in enumerate(points)})]
-    levels = {
-        places[end]: level.estimate
-        for one in stretches
-        for ends, level in (
-            ((one.old_since, one.old_until), one.old),
-            ((one.since, one.until), one.new),
-        )
-        for end in ends
-    }
-    if levels:
-        lines.append(Series("level", *zip(*sorted(levels.items()), strict=True)))
-    yield Lines(
-        "Score over time",
-        noun,
-        metric.name,
-        tuple(lines),
-        y_unit=metric.unit,
-        x_names=_names(points),
-        marks=tuple(sorted(shown, key=lambda mark: mark.x)),
-    )
-    if hidden := len(marks) - len(shown):
-        yield Detail((Text(f"{hidden:,} more changes are marked only in the table.", True),))
-
-
-def drift_chart(points: Sequence[Point], metric: MetricSummary, baseline: str) -> Iterator[Block]:
-    gaps = {at: one.since_baseline.gap for at, one in enumerate(points) if one.since_baseline}
-    if len(gaps) > 1:
-        title, band = f"Gap to {baseline}", (_band("gap", gaps),)
-        yield Lines(title, "run", "gap", band, y_unit=metric.unit, x_names=_names(points), rule=0)
-
-
-def score_table(points: Sequence[Point], metric: MetricSummary, noun: str, baseline: str) -> Block:
-    unit = metric.unit
-    dated = any(
-        one.date and one.date[:10].replace("-", "") not in one.version.replace("-", "")
-        for one in points
-    )
-
-    def cells(one: Point) -> tuple[str, ...]:
-        step = gap_text(one.step.gap, unit).replace(" points", "") if one.step else ""
-        own = (one.version, score_text(one.score, unit))
-        if noun != "run":
-            return *own, f"{one.cases:,}", ", ".join(one.remarks)
-        day = [(one.date or "")[:10]] if dated else []
-        return *day, *own, step, ", ".join(one.remarks)
-
-    columns: tuple[str, ...] = (noun, "score", "cases", "")
-    if noun == "run":
-        columns = (noun, "score", "step, in points" if unit.percent else "step", "")
-        columns = ("date", *columns) if dated else columns
-    shown = points
-    if len(points) > _MOST_ROWS:
-        kept = {baseline, *(one.version for one in (*proven_steps(points)[-9:], *points[-5:]))}
-        kept |= {*[one.version for one in points if one.remarks][-5:]}
-        shown = [one for one in points if one.version in kept]
-    short: list[Block] = [Grid(columns, tuple(map(cells, shown)))]
-    if rest := len(points) - len(shown):
-        short.append(Text(f"{rest:,} more {noun}s are in the --html report and in --json.", True))
-    return Detail((Grid(columns, tuple(map(cells, points))),), instead=tuple(short))
+def _axis_names(points: Sequence[Point]) -> tuple[str, ...]:
+    """Days, unless several runs share point."""
+    days = tuple(point.date[:10] if point.date else point.version for point in points)
+    return days if len(set(days)) == len(days) else tuple(point.version for point in points)
 
 
 def _band(name: str, estimates: Mapping[int, Estimate]) -> Series:
-    found = estimates.values()
     return Series(
         name,
         tuple(estimates),
-        tuple(one.estimate for one in found),
-        tuple(one.low for one in found),
-        tuple(one.high for one in found),
+        tuple(value.estimate for value in estimates.values()),
+        tuple(value.low for value in estimates.values()),
+        tuple(value.high for value in estimates.values()),
     )
