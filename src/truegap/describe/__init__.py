@@ -1,6 +1,11 @@
-"""`truegap.describe`."""
+"""`truegap.describe`: what was understood of these results?
+
+`resolve.py` makes the inferences, and `description.py` shows them. `commands.py` suggests what to
+run next, and `export.py` writes the tidy table.
+"""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 from truegap.core.calls import given_options, public
@@ -11,20 +16,16 @@ if TYPE_CHECKING:
     from truegap.describe.description import Description
 
 
-# MERGED: The options of `describe`.
-
-
 class DescribeOptions(ReadOptions, total=False):
+    """The options of `describe`."""
+
     out: Annotated[
         FileName | None,
         Declaration("Write the tidy table: .csv, .tsv, .jsonl or .parquet.", "FILE"),
     ]
 
 
-# MERGED: `truegap.describe`.
-
-
-@public("describe")
+@public("describe", DescribeOptions)
 def describe(
     *sources: object,
     out: FileName | None = None,
@@ -48,15 +49,29 @@ def describe(
     sheet: str | None = None,
     separator: str | None = None,
 ) -> "Description":
-    """The format, versions, cases, metrics and columns of results, and any problem with them.
+    """Show the format, versions, cases, metrics and columns of results, and any problem with them.
 
-    What `compare` would refuse is reported in `problems`. `out` writes the tidy table.
+    What `compare` would refuse is reported in `problems`, and is not raised.
 
-    >>> found = describe([{"id": "a", "bleu": 0.5, "rouge": 0.7, "model": "v1"}], metric="bleu")
-    >>> found.cases, [metric.name for metric in found.metrics]
+    Args:
+        *sources: Results: paths, data frames, records, or for each version a sequence of scores
+            or a mapping from case to score.
+
+    Returns:
+        A `Description`, with each inference that was made and the commands to run next.
+
+    Raises:
+        InputError: If a source cannot be read at all, or the tidy table cannot be written.
+
+    >>> result = describe([{"id": "a", "bleu": 0.5, "rouge": 0.7, "model": "v1"}], metric="bleu")
+    >>> result.cases, [metric.name for metric in result.metrics]
     (1, ['bleu', 'rouge'])
     """
-    given = given_options(DescribeOptions, locals())
-    from truegap.describe.description import describe
+    options = given_options(DescribeOptions, locals())
+    from truegap.describe.description import analyse_description
+    from truegap.describe.resolve import read_with_first_choices, resolve_description
+    from truegap.pipeline.steps import run_steps
 
-    return describe(sources, given)
+    inputs, ambiguities = read_with_first_choices(sources, options)
+    resolve = partial(resolve_description, sources=sources, ambiguities=ambiguities)
+    return run_steps(inputs, options, resolve, analyse_description, check_alternatives=False)

@@ -1,51 +1,37 @@
-"""What was understood of these results?"""
+"""The result of `describe`: the versions, metrics and columns that were found, and how."""
 
-import os
-import shlex
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from typing import Any, cast
+from dataclasses import dataclass
 
 import polars as pl
 
-from truegap.core.messages import Ambiguous, InputError, Message, Note, Option
+from truegap.core.messages import InputError, Message, Option, joined
 from truegap.core.names import ROLES, find_roles
-from truegap.core.options import ReadOptions, only
 from truegap.core.private import TEXT_ROLES
 from truegap.core.run import Input
-from truegap.core.scores import Scores
-from truegap.core.spec import Metric
+from truegap.core.spec import Scale
 from truegap.core.units import counted
-from truegap.describe import DescribeOptions
-from truegap.describe.commands import Suggestion, pinned, read_back, suggestions, words_for
+from truegap.describe.commands import Suggestion, commands_for_scores, commands_for_verdicts
 from truegap.describe.export import write_tidy
+from truegap.describe.resolve import DescribeSpec, ScoredTables, UnscoredTables
 from truegap.estimate.means import Mean
 from truegap.estimate.study import Study
-from truegap.formats.frames import is_path
-from truegap.formats.read import read_tables
 from truegap.formats.table import NO_METRIC, Table
-from truegap.infer.identity import counted_once
-from truegap.infer.inference import Record, recording
-from truegap.infer.layout import Wanted
 from truegap.infer.metrics import measure
-from truegap.infer.repeats import latest_runs
-from truegap.infer.resolve import scores_of
-from truegap.infer.tidy import Tidy
-from truegap.infer.verdicts import read_verdicts
-from truegap.infer.versions import choose
 from truegap.render.blocks import Block, Command, Grid, Heading, Headline, Text
 from truegap.render.result import Result
-from truegap.sections.summary import case_notes
+from truegap.sections.notes import case_notes
 
-# MERGED: The result of `describe`.
-
-
-_MOST_ROWS = 40
+_MAX_ROWS = 40
+# A column's values are listed if there are at most so many, each of at most so many characters.
+_MAX_VALUES, _MAX_VALUE_LENGTH = 6, 24
 
 
 @dataclass(frozen=True)
 class VersionSeen:
+    """A version's numbers of cases, answers and unscored answers, and its date if it has one."""
+
     version: str
     cases: int
     answers: int
@@ -55,7 +41,7 @@ class VersionSeen:
 
 @dataclass(frozen=True)
 class MetricSeen:
-    """A column that `--metric` could name."""
+    """A column that `--metric` could name, its scale in words, and whether it is `used` unasked."""
 
     name: str
     scale: str
@@ -64,7 +50,15 @@ class MetricSeen:
 
 @dataclass(frozen=True)
 class ColumnSeen:
-    """`values` lists those of a column that has only a few short ones."""
+    """A column of the sources.
+
+    Attributes:
+        name: Its name there.
+        role: What it was taken for. This ends in "?" if only the name suggests it.
+        filled: The number of its cells that are not empty.
+        distinct: The number of different values in them.
+        values: Those values, if they are few and short, and are not questions or answers.
+    """
 
     name: str
     role: str | None
@@ -74,12 +68,20 @@ class ColumnSeen:
 
     @property
     def content(self) -> str:
+        """The values in words, or else their number."""
         return ", ".join(self.values) or counted(self.distinct, "value")
 
 
 @dataclass(frozen=True)
-class ReadingSeen:
-    """`rivals` are the other plausible values, which a verdict would have to survive."""
+class InferenceSeen:
+    """A guess at what the sources mean.
+
+    Attributes:
+        what: What was inferred.
+        value: What it was taken to be.
+        because: Why.
+        rivals: The plausible alternatives, under which a verdict would also have to hold.
+    """
 
     what: str
     value: str
@@ -88,14 +90,28 @@ class ReadingSeen:
 
     @property
     def reason(self) -> str:
-        return f"{self.because}; or {' or '.join(self.rivals)}" if self.rivals else self.because
+        """Why, followed by any alternatives."""
+        if not self.rivals:
+            return self.because
+        return Message("{}; or {}", self.because, joined(self.rivals, " or "))
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Description(Result):
-    """What was understood. `assumed` are the flags that were taken to get past `problems`.
+    """The result of `truegap.describe`.
 
-    `settings` is the text for pyproject.toml that would say outright what `readings` inferred.
+    Attributes:
+        formats: The formats of the sources.
+        cases: The number of different cases; None if the sources cannot be used as they stand.
+        versions: Each version that was found.
+        metrics: The metrics in use, and then the other columns that could be one.
+        columns: Each column, with its role.
+        readings: Each inference that was made.
+        settings: The text for pyproject.toml that would state those inferences outright.
+        problems: What another command would refuse.
+        assumed: The flags that were taken to get past those problems, as shell text.
+        commands: Commands to run next.
+        written: The path of the tidy table, if one was written.
     """
 
     formats: tuple[str, ...]
@@ -103,7 +119,7 @@ class Description(Result):
     versions: tuple[VersionSeen, ...] = ()
     metrics: tuple[MetricSeen, ...] = ()
     columns: tuple[ColumnSeen, ...] = ()
-    readings: tuple[ReadingSeen, ...] = ()
+    readings: tuple[InferenceSeen, ...] = ()
     settings: str | None = None
     problems: tuple[str, ...] = ()
     assumed: str | None = None
@@ -115,33 +131,33 @@ class Description(Result):
         yield from (Text(line) for problem in self.problems for line in problem.split("\n"))
         if self.assumed:
             yield Text(f"What follows is for {self.assumed}, the first choice.")
-        width = 5 if any(one.date for one in self.versions) else 4
+        width = 5 if any(row.date for row in self.versions) else 4
         rows = [
-            (one.version, f"{one.cases:,}", f"{one.answers:,}", f"{one.unscored:,}", one.date or "")
-            for one in self.versions
+            (row.version, f"{row.cases:,}", f"{row.answers:,}", f"{row.unscored:,}", row.date or "")
+            for row in self.versions
         ]
         columns = ("version", "cases", "answers", "unscored", "date")
         yield from _table(
-            "Versions", columns[:width], [row[:width] for row in rows], "lrrrl"[:width]
+            "Versions", columns[:width], [cells[:width] for cells in rows], "lrrrl"[:width]
         )
         yield from _table(
             Message("Metrics (choose with {})", Option("metric"))
             if len(self.metrics) > 1
             else "Metric",
             (),
-            [(one.name, one.scale, "used" if one.used else "") for one in self.metrics],
+            [(row.name, row.scale, "used" if row.used else "") for row in self.metrics],
             "lll",
         )
         yield from _table(
             "Columns",
             ("column", "role", "filled", "holds"),
-            [(one.name, one.role or "", f"{one.filled:,}", one.content) for one in self.columns],
+            [(row.name, row.role or "", f"{row.filled:,}", row.content) for row in self.columns],
             "llrl",
         )
         yield from _table(
             "How it was read",
             ("what", "read as", "because"),
-            [(one.what, one.value, one.reason) for one in self.readings],
+            [(row.what, row.value, row.reason) for row in self.readings],
             "lll",
         )
         if self.settings:
@@ -157,14 +173,106 @@ class Description(Result):
         return self.versions
 
     def _headline(self) -> Headline:
-        form = " and ".join(self.formats)
+        formats = " and ".join(self.formats)
         if self.cases is None:
-            return Headline("NOT USABLE", f"as it stands ({form})", "bad")
+            return Headline("NOT USABLE", f"as it stands ({formats})", "bad")
         held = counted(len(self.versions), "version") if self.versions else "side-by-side verdicts"
-        found = f"{form}: {held}, {counted(self.cases, 'case')}"
+        summary = f"{formats}: {held}, {counted(self.cases, 'case')}"
         if self.problems:
-            return Headline("NEEDS A CHOICE" if self.assumed else "HAS A PROBLEM", found, "unsure")
-        return Headline("READY", found, "good")
+            return Headline(
+                "NEEDS A CHOICE" if self.assumed else "HAS A PROBLEM", summary, "unsure"
+            )
+        return Headline("READY", summary, "good")
+
+
+def analyse_description(data: ScoredTables | UnscoredTables, spec: DescribeSpec) -> Description:
+    """Count what the `data` holds, and write its tidy table if the `spec` asks for one."""
+    formats = tuple(dict.fromkeys(table.format for table in data.tables))
+    columns = tuple(_columns(data.tables, spec.roles))
+    if isinstance(data, UnscoredTables):
+        verdicts = data.verdicts
+        return Description(
+            formats=formats,
+            cases=verdicts.frame["_case"].n_unique() if verdicts else None,
+            columns=columns,
+            problems=spec.problems,
+            commands=tuple(commands_for_verdicts(verdicts, spec)) if verdicts else (),
+            inputs=tuple(
+                Input(table.name, table.format, len(table.frame), {}, table.sha256)
+                for table in data.tables
+            ),
+        )
+    scores, study = data.scores, Study(data.scores, Mean())
+    if spec.out is not None:
+        write_tidy(scores, spec.out, data.originals, spec.renames_metric)
+    in_sources = {name for table in data.originals for name in table.frame.columns}
+    return Description(
+        formats=formats,
+        cases=scores.frame["case"].n_unique(),
+        versions=tuple(_versions(study)),
+        metrics=tuple(_metrics(data)),
+        columns=tuple(row for row in columns if row.name in in_sources or scores.find(row.name)),
+        readings=tuple(
+            InferenceSeen(guess.subject, guess.value, guess.reason, tuple(guess.alternatives))
+            for guess in spec.inferences
+        ),
+        settings=spec.settings,
+        problems=spec.problems,
+        assumed=spec.assumed,
+        commands=tuple(commands_for_scores(study, spec)),
+        written=spec.out,
+        notes=tuple(dict.fromkeys([*data.notes, *case_notes(study, [*study.cases.values()])])),
+        inputs=scores.inputs,
+    )
+
+
+def _versions(study: Study) -> Iterator[VersionSeen]:
+    frame, dates = study.scores.frame, {}
+    if "date" in frame:
+        date = pl.col("date").cast(pl.String)
+        dated = frame.group_by("version").agg(date.min(), kinds=date.n_unique()).filter(kinds=1)
+        dates = dict(dated.select("version", "date").iter_rows())
+    for name, cases in study.cases.items():
+        answers = cases.total(cases.frame["answers"])
+        yield VersionSeen(name, cases.size, answers, cases.unscored, dates.get(name))
+
+
+def _metrics(data: ScoredTables) -> Iterator[MetricSeen]:
+    """The metrics in use, and then a log's other metrics or any other column that could be one."""
+    scores = data.scores
+    in_use = {metric.name: metric for metric in scores.metrics}
+    for name, metric in in_use.items():
+        used = metric is scores.metric or not scores.first_decides
+        yield MetricSeen(name, _scale_text(metric.scale), used)
+    candidates = [name for table in data.tables for name in table.metrics]
+    candidates = candidates or [name for name in scores.columns if scores.find(name) not in ROLES]
+    for name in dict.fromkeys(candidates):
+        if name not in in_use and (column := scores.find(name)) and scores.frame[column].count():
+            with suppress(InputError):
+                yield MetricSeen(name, _scale_text(measure(scores, name).scale), used=False)
+
+
+def _scale_text(scale: Scale) -> str:
+    return f"{scale}, lower is better" if scale.lower_is_better else str(scale)
+
+
+def _columns(tables: Sequence[Table], roles: Mapping[str, str]) -> Iterator[ColumnSeen]:
+    parts: dict[str, list[pl.Series]] = {}
+    for table in tables:
+        for column in table.frame:
+            if column.name != NO_METRIC and roles.get(column.name) != "content":
+                parts.setdefault(column.name, []).append(column.cast(pl.String))
+    for name in parts:
+        cells = pl.concat(parts[name]).replace("", None).drop_nulls()
+        distinct = cells.hash().n_unique()
+        # What a user or a model wrote stays out of a description.
+        possible_roles = {roles.get(name), *find_roles([name.rpartition(".")[2]], ())}
+        few = distinct <= min(_MAX_VALUES, len(cells) // 2)
+        values = cells.unique().sort() if few and possible_roles.isdisjoint(TEXT_ROLES) else ()
+        short = all(len(value) <= _MAX_VALUE_LENGTH for value in values)
+        yield ColumnSeen(
+            name, roles.get(name), len(cells), distinct, tuple(values) if short else ()
+        )
 
 
 def _table(
@@ -172,218 +280,6 @@ def _table(
 ) -> Iterator[Block]:
     if rows:
         yield Heading(title)
-        yield Grid(columns, tuple(rows[:_MOST_ROWS]), align)
-    if len(rows) > _MOST_ROWS:
-        yield Text(f"And {len(rows) - _MOST_ROWS:,} more, which --json lists.")
-
-
-# MERGED: What each column holds, and which could be the score.
-
-
-_FEW, _SHORT = 6, 24
-
-
-def columns_of(tables: list[Table], parts: list[Tidy]) -> tuple[ColumnSeen, ...]:
-    """Without `parts`, the tables could not be read, and a role is only what a name suggests."""
-    roles: dict[str, str] = {}
-    cells: dict[str, list[pl.Series]] = {}
-    for table in tables:
-        for column in table.frame:
-            cells.setdefault(column.name, []).append(column.cast(pl.String))
-        roles |= {column: role for role, column in table.roles.items() if role != "score"}
-        if not parts and not table.roles:
-            found = find_roles(table.frame.columns, ())
-            roles |= {name: role + "?" for role, names in found.items() for name in names}
-    for layout in (part.layout for part in parts):
-        roles |= {column: role for role, column in layout.roles.items()}
-        roles |= {} if layout.first_decides else dict.fromkeys(layout.others, "score")
-        roles |= dict.fromkeys(layout.case, "case") | dict.fromkeys(layout.wide, "a version")
-    return tuple(
-        _column(name, roles.get(name), pl.concat(found).replace("", None).drop_nulls())
-        for name, found in cells.items()
-        if roles.get(name) != "content" and name != NO_METRIC
-    )
-
-
-def _column(name: str, role: str | None, cells: pl.Series) -> ColumnSeen:
-    distinct = cells.hash().n_unique()
-    roles = {role, *find_roles([name.rpartition(".")[2]], ())}
-    # What a user or a model wrote stays out of a description.
-    few = distinct <= min(_FEW, len(cells) // 2) and roles.isdisjoint(TEXT_ROLES)
-    values = cells.unique().sort().to_list() if few else []
-    shown = values if all(len(value) <= _SHORT for value in values) else []
-    return ColumnSeen(name, role, len(cells), distinct, tuple(shown))
-
-
-def metrics_of(parts: list[Tidy], scores: Scores) -> tuple[MetricSeen, ...]:
-    """The metric in use, then a log's other metrics, or any other column of a table that fits."""
-    named = [metric for part in parts for metric in part.table.metrics]
-    others = named or [name for name in scores.columns if scores.find(name) not in ROLES]
-    read = {
-        one.name: MetricSeen(
-            one.name, _scale(one), one is scores.metric or not scores.first_decides
-        )
-        for one in scores.metrics
-    }
-    return (
-        *read.values(),
-        *_usable(scores, [one for one in dict.fromkeys(others) if one not in read]),
-    )
-
-
-def _usable(scores: Scores, names: list[str]) -> Iterator[MetricSeen]:
-    for name in names:
-        try:
-            if (column := scores.find(name)) and scores.frame[column].count():
-                yield MetricSeen(name, _scale(measure(scores, name).metric), used=False)
-        except InputError:
-            continue
-
-
-def _scale(metric: Metric) -> str:
-    scale = metric.scale
-    return f"{scale}, lower is better" if scale.lower_is_better else str(scale)
-
-
-# MERGED: What was understood of these results?
-
-
-_EVERY_ROW = Wanted(several=True, dated=True, by_answer=True)
-_UNPAIRABLE = "The versions use the same ids for different questions, so no case is paired."
-
-
-@dataclass
-class _Progress:
-    """How far reading got, taking the first choice wherever it was refused as ambiguous."""
-
-    tables: list[Table] = field(default_factory=list)
-    parts: list[Tidy] = field(default_factory=list)
-    scores: Scores | None = None
-    record: Record = field(default_factory=Record)
-    notes: tuple[Note, ...] = ()
-    problems: list[str] = field(default_factory=list)
-    assumed: dict[str, Any] = field(default_factory=dict)
-
-
-def describe(sources: Sequence[object], given: DescribeOptions) -> Description:
-    out, options = given.get("out"), only(ReadOptions, given)
-    progress = _read(sources, options)
-    tables = [part.table for part in progress.parts] or progress.tables
-    found = Description(
-        formats=tuple(dict.fromkeys(table.format for table in tables)),
-        columns=columns_of(tables, progress.parts),
-        problems=tuple(progress.problems),
-        inputs=tuple(Input(t.name, t.format, len(t.frame), {}, t.sha256) for t in tables),
-    )
-    if out is not None and (progress.scores is None or set(progress.assumed) - {"metric"}):
-        raise InputError("\n".join([*progress.problems, f"Nothing was written to {out}."]))
-    paths = [os.fspath(source) if is_path(source) else "FILE" for source in sources]
-    if (scores := progress.scores) is None:
-        return _as_verdicts(found, tables, paths)
-    study = Study(scores, Mean())
-    metrics = metrics_of(progress.parts, scores)
-    commands = suggestions(study, paths, {**options, **progress.assumed})
-    if out is not None:
-        # Under the name "score", a metric whose direction is unknown would seem to have one.
-        chosen = not (progress.assumed or scores.others or scores.scale.lower_is_better is None)
-        write_tidy(scores, out, progress.tables, chosen)
-        assumed = dict(progress.assumed)
-        if not chosen and scores.first_decides:
-            assumed["metric"] = [metric.name for metric in scores.metrics]
-        commands = suggestions(study, [os.fspath(out)], read_back(scores, assumed, chosen), True)
-    problems = list(found.problems)
-    if scores.unpairable:
-        problems.append(next(filter(None, (table.unpairable for table in tables)), _UNPAIRABLE))
-    readings = progress.record.readings
-    own = {column for table in progress.tables for column in table.frame.columns}
-    return replace(
-        found,
-        cases=scores.frame["case"].n_unique(),
-        columns=tuple(one for one in found.columns if one.name in own or scores.find(one.name)),
-        problems=tuple(problems),
-        readings=tuple(
-            ReadingSeen(one.what, one.value, one.because, tuple(one.rivals)) for one in readings
-        ),
-        settings=pinned(scores, readings, {**options, **progress.assumed}),
-        versions=tuple(_versions(study)),
-        metrics=metrics,
-        assumed=shlex.join(words_for(progress.assumed)) or None,
-        commands=tuple(commands),
-        written=None if out is None else os.fspath(out),
-        notes=tuple(dict.fromkeys([*progress.notes, *case_notes(study, [*study.cases.values()])])),
-        inputs=scores.inputs,
-    )
-
-
-def _as_verdicts(found: Description, tables: list[Table], paths: list[str]) -> Description:
-    """A table with no scores may hold a judge's side-by-side verdicts."""
-    if any(one.role == "score?" for one in found.columns):
-        return found
-    try:
-        verdicts = read_verdicts(tables[0])
-    except InputError:
-        return found
-    frame, versions = verdicts.frame, verdicts.versions
-    if len(tables) > 1 or len(versions) < 2:
-        return found
-    names = [] if verdicts.lettered else ["--old", versions[0], "--new", versions[1]]
-    command = shlex.join(["truegap", "side-by-side", *paths, *names])
-    commands = [Suggestion(f"Does {versions[1]} win against {versions[0]}?", command)]
-    if len(versions) > 2:
-        commands.append(
-            Suggestion("Which version is best?", shlex.join(["truegap", "rank", *paths]))
-        )
-    roles = {column: role for role, column in verdicts.origin.input.columns.items()}
-    return replace(
-        found,
-        cases=frame["_case"].n_unique(),
-        columns=tuple(replace(one, role=roles.get(one.name)) for one in found.columns),
-        problems=(),
-        commands=tuple(commands),
-    )
-
-
-def _read(sources: Sequence[object], given: ReadOptions) -> _Progress:
-    progress = _Progress()
-    while True:
-        options = cast(ReadOptions, {**given, **progress.assumed})
-        try:
-            progress.tables = progress.tables or read_tables(sources, options)
-            progress.record, progress.parts, progress.scores = Record(), [], None
-            with recording(progress.record):
-                progress.scores = scores_of(progress.tables, options, _EVERY_ROW, progress.parts)
-                progress.notes = progress.scores.notes
-                _as_compared(progress, progress.scores)
-        except InputError as error:
-            progress.problems.append(error.message)
-            # A pipe cannot be read again.
-            again = progress.tables or all(is_path(s) and os.path.exists(s) for s in sources)  # noqa: PTH110
-            if isinstance(error, Ambiguous) and not options.get(error.option) and again:
-                progress.assumed[error.option] = error.choices[0]
-                continue
-            if not progress.tables:
-                raise
-        return progress
-
-
-def _as_compared(progress: _Progress, scores: Scores) -> None:
-    """Add the readings that only a comparison makes, which the tidy table must not."""
-    if scores.options.get("pair_by") != "id":
-        scores = counted_once(scores)
-    if len(scores.versions) > 1:
-        scores = latest_runs(scores, scores.versions)
-    progress.notes = scores.notes
-    if len(scores.versions) == 2:
-        with suppress(InputError):
-            choose(scores, None, None)
-
-
-def _versions(study: Study) -> Iterator[VersionSeen]:
-    frame, dates = study.scores.frame, {}
-    if "date" in frame:
-        date = pl.col("date").cast(pl.String)
-        one = frame.group_by("version").agg(date.min(), kinds=date.n_unique()).filter(kinds=1)
-        dates = dict(one.select("version", "date").iter_rows())
-    for name, cases in study.cases.items():
-        answers = cases.total(cases.frame["answers"])
-        yield VersionSeen(name, cases.size, answers, cases.unscored, dates.get(name))
+        yield Grid(columns, tuple(rows[:_MAX_ROWS]), align)
+    if len(rows) > _MAX_ROWS:
+        yield Text(f"And {len(rows) - _MAX_ROWS:,} more, which --json lists.")

@@ -1,7 +1,8 @@
-"""Writing the tidy table, so that it reads back to the same result."""
+"""Writing the tidy table: a file with a row for each answer, which gives the same results."""
 
 import io
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 import polars as pl
@@ -18,28 +19,44 @@ from truegap.formats.table import Table
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 
 
-def write_tidy(scores: Scores, out: FileName, inputs: list[Table], chosen: bool) -> None:
-    """Unless the metric was `chosen`, it keeps its own name, and the choice stays open."""
+def write_tidy(
+    scores: Scores, out: FileName, inputs: Sequence[Table], renames_metric: bool
+) -> None:
+    """Write the `scores` to `out`, in the format that its suffix names.
+
+    Args:
+        scores: The answers.
+        out: A new file, or a tidy table that was written earlier.
+        inputs: The tables that were read, which must not be overwritten.
+        renames_metric: Whether to call the metric "score". Under its own name, it is still only
+            one of the columns that could be the metric.
+    """
     target = Path(out)
     if (suffix := target.suffix.lower()) not in (*_SEPARATORS, ".jsonl", ".parquet"):
         raise InputError("{} is {}. End it in .csv, .tsv, .jsonl or .parquet.", Option("out"), out)
-    frame, file = _tidy(scores, chosen), io.BytesIO()
+    frame, file = _tidy(scores, renames_metric), io.BytesIO()
     if suffix == ".jsonl":
         frame.write_ndjson(file)
     elif suffix == ".parquet":
         frame.write_parquet(file)
     else:
-        # A file with a NUL in it is not text. The mark tells Excel that this one is UTF-8.
+        # A file with a NUL in it is not text.
+        # A byte order mark tells Excel that it is UTF-8.
         text = frame.with_columns(pl.col(pl.String).str.replace_all("\0", "\ufffd"))
         inert(text).write_csv(file, separator=_SEPARATORS[suffix], include_bom=True)
     if os.path.isfile(out) and target.stat().st_size:  # noqa: PTH113 (Path raises on long names)
-        if any(one.path and target.samefile(one.path) for one in inputs):
+        if any(table.path and target.samefile(table.path) for table in inputs):
             raise InputError(f"{out} is one of the inputs, and would be lost. Choose another name.")
         if not _is_earlier_export(out, frame) and target.read_bytes() != file.getvalue():
             raise InputError(
                 f"{out} exists, and what it holds would be lost. Choose another name, or remove it."
             )
     write_bytes(out, file.getvalue())
+
+
+def written_name(name: str) -> str:
+    """The name under which to write a column that has no role, so that it is not read as one."""
+    return f"other.{name}" if find_roles([name], ()) else name
 
 
 def _is_earlier_export(out: FileName, frame: pl.DataFrame) -> bool:
@@ -51,17 +68,12 @@ def _is_earlier_export(out: FileName, frame: pl.DataFrame) -> bool:
     return table.frame.columns == frame.columns and not any(map(is_label, frame.columns))
 
 
-def written_name(name: str) -> str:
-    """A column that has no role must not be given one when the table is read again."""
-    return f"other.{name}" if find_roles([name], ()) else name
-
-
-def _tidy(scores: Scores, chosen: bool) -> pl.DataFrame:
+def _tidy(scores: Scores, renames_metric: bool) -> pl.DataFrame:
     frame = scores.frame
     columns = {role: frame[role] for role in ROLES if role in frame}
     if scores.keyed == "none":
         del columns["case"]
-    if not chosen:
+    if not renames_metric:
         columns = {
             scores.metric.name if role == "score" else role: columns[role] for role in columns
         }
@@ -69,20 +81,20 @@ def _tidy(scores: Scores, chosen: bool) -> pl.DataFrame:
         if role in columns and any(origin.decimal_comma for origin in scores.origins):
             columns[role] = scores.numbers(role)
     if "question" in columns:
-        # Cases are already paired. A prompt that was reworded must not part them again.
+        # Cases are already paired. A reworded question must not separate them when it is read.
         first = frame.select(pl.col("question").drop_nulls().first().over("case")).to_series()
         if (first != frame["question"]).any():
             columns |= {"question": first, "question_as_asked": frame["question"]}
-    own = {column: name for name, column in scores.names.items()}
+    source_names = {column: name for name, column in scores.names.items()}
     metrics = {scores.find(metric.name): metric for metric in scores.others}
     for column in frame.columns:
         if column not in ROLES and not column.startswith("_"):
-            name = own.get(column, column)
+            name = source_names.get(column, column)
             if metric := metrics.get(column):
                 columns[name] = frame[metric.column]
                 continue
-            rival = not chosen and "score" in find_roles([name], ())
-            name = name if rival else written_name(name)
+            could_be_metric = not renames_metric and "score" in find_roles([name], ())
+            name = name if could_be_metric else written_name(name)
             while name in columns:
                 name = f"other.{name}"
             columns[name] = frame[column]

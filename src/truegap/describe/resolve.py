@@ -1,0 +1,302 @@
+"""Reading and resolving for `describe`, which gets as far as it can and keeps every error.
+
+Where another command would refuse an ambiguous input, `describe` takes the first choice and tries
+again. The options that it ends with are also written out here, as flags and as settings.
+"""
+
+import os
+import shlex
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, cast
+
+from truegap.core.messages import Ambiguous, InputError, Note, joined
+from truegap.core.metric_settings import MetricOverrides
+from truegap.core.names import find_roles
+from truegap.core.options import ReadOptions, flag_words, only, toml_key, toml_value
+from truegap.core.scores import Scores
+from truegap.core.spec import Inference, Metric, Spec, scale_option
+from truegap.describe import DescribeOptions
+from truegap.estimate.assemble import Dataset
+from truegap.formats.frames import is_path
+from truegap.formats.table import Table
+from truegap.infer.identity import counted_once
+from truegap.infer.layout import Wanted
+from truegap.infer.metrics import find_metric
+from truegap.infer.repeats import latest_runs
+from truegap.infer.resolve import tidy_tables
+from truegap.infer.tidy import Tidy
+from truegap.infer.verdicts import Verdicts, read_verdicts
+from truegap.infer.versions import explain_order
+from truegap.pipeline.read import Inputs, read
+
+_EVERY_ROW = Wanted(several=True, dated=True, by_answer=True)
+_UNPAIRABLE = "The versions use the same ids for different questions, so no case is paired."
+# These options belong to a metric, and are written in the settings under its name.
+_METRIC_OPTIONS = ("metrics", "scale", "lower_is_better", "unscored", "map")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ScoredTables(Dataset):
+    """Tables that could be made into `scores`.
+
+    Attributes:
+        tables: The tables that were used, with any column that resolving added.
+        originals: The tables as they were read.
+        notes: Caveats on them, with those that a comparison would add.
+    """
+
+    tables: Sequence[Table]
+    originals: Sequence[Table]
+    notes: tuple[Note, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class UnscoredTables:
+    """`tables` that could not be made into scores, and the `verdicts` on pairs in them, if any."""
+
+    tables: Sequence[Table]
+    verdicts: Verdicts | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class DescribeSpec(Spec):
+    """What `describe` has understood.
+
+    Attributes:
+        roles: The role of each column. It ends in "?" if only the column's name suggests it.
+        problems: What another command would refuse.
+        assumed: The flags that were taken to get past those problems, as shell text.
+        settings: The text for pyproject.toml that would state the `inferences` outright.
+        arguments: The paths and flags with which a suggested command would read the results.
+        one_metric_arguments: The same, for a command that takes only one metric.
+        out: Where to write the tidy table, if anywhere.
+        renames_metric: Whether that table calls the metric "score", and so settles which it is.
+    """
+
+    roles: Mapping[str, str]
+    problems: tuple[str, ...] = ()
+    assumed: str | None = None
+    settings: str | None = None
+    arguments: tuple[str, ...] = ()
+    one_metric_arguments: tuple[str, ...] = ()
+    out: str | None = None
+    renames_metric: bool = False
+
+
+@dataclass
+class _Attempt:
+    """How far one attempt to resolve the tables got before any `error`."""
+
+    parts: Sequence[Tidy] = ()
+    scores: Scores | None = None
+    as_compared: Scores | None = None
+    error: InputError | None = None
+
+
+def read_with_first_choices(
+    sources: Sequence[object], options: DescribeOptions
+) -> tuple[Inputs, list[Ambiguous]]:
+    """The `sources` as read, and each error that was got past by taking its first choice."""
+    ambiguities: list[Ambiguous] = []
+    while True:
+        chosen = {**options, **_first_choices(ambiguities)}
+        try:
+            return read(sources, chosen, collect=True), ambiguities
+        except Ambiguous as error:
+            # A pipe cannot be read again.
+            files = all(is_path(path) and os.path.exists(path) for path in sources)  # noqa: PTH110
+            if chosen.get(error.option) or not files:
+                raise
+            ambiguities.append(error)
+
+
+def resolve_description(
+    inputs: Inputs,
+    options: DescribeOptions,
+    sources: Sequence[object] = (),
+    ambiguities: Sequence[Ambiguous] = (),
+) -> tuple[ScoredTables | UnscoredTables, DescribeSpec]:
+    """Resolve the `inputs` as far as possible.
+
+    Args:
+        inputs: What was read.
+        options: The user's options.
+        sources: What was read from, for the suggested commands to name.
+        ambiguities: The errors that reading got past.
+
+    Raises:
+        InputError: If a tidy table is asked for, and anything but the choice of metric is unclear.
+    """
+    ambiguities = list(ambiguities)
+    while True:
+        assumed = _first_choices(ambiguities)
+        chosen = cast(ReadOptions, {**only(ReadOptions, options), **assumed})
+        attempt = _attempt(inputs.tables, chosen)
+        if not isinstance(attempt.error, Ambiguous) or chosen.get(attempt.error.option):
+            break
+        ambiguities.append(attempt.error)
+    problems: list[str] = [error.message for error in (*ambiguities, attempt.error) if error]
+    scores, compared, out = attempt.scores, attempt.as_compared, options.get("out")
+    if out is not None and (scores is None or set(assumed) - {"metric"}):
+        raise InputError(joined([*problems, f"Nothing was written to {out}."], "\n"))
+    tables = [part.table for part in attempt.parts] or inputs.tables
+    roles = _roles(tables, attempt.parts)
+    paths = tuple(os.fspath(source) if is_path(source) else "FILE" for source in sources)
+    if scores is None or compared is None:
+        verdicts = None if "score?" in roles.values() else _verdicts(tables)
+        if verdicts:
+            problems, roles = [], {column: role for role, column in verdicts.roles.items()}
+        spec = DescribeSpec(roles=roles, problems=tuple(problems), arguments=paths)
+        return UnscoredTables(tables, verdicts), spec
+
+    if scores.unpairable:
+        problems.append(next(filter(None, (table.unpairable for table in tables)), _UNPAIRABLE))
+    inferences = tuple(dict.fromkeys(compared.inferences))
+    # Under the name "score", a metric whose direction is unknown would seem to have one.
+    renames_metric = not (assumed or scores.others or scores.scale.lower_is_better is None)
+    flags: Mapping[str, Any] = chosen
+    if out is not None:
+        paths, flags = (os.fspath(out),), _options_for_export(scores, assumed, renames_metric)
+    one_metric = {**flags, "metric": scores.metric.name} if scores.others else flags
+    spec = DescribeSpec(
+        versions=scores.versions,
+        metrics=scores.metrics,
+        first_decides=scores.first_decides,
+        inferences=inferences,
+        roles=roles,
+        problems=tuple(problems),
+        assumed=shlex.join(_flags(assumed)) or None,
+        settings=_settings(scores, inferences, chosen),
+        arguments=(*paths, *_flags(flags)),
+        one_metric_arguments=(*paths, *_flags(one_metric)),
+        out=None if out is None else os.fspath(out),
+        renames_metric=renames_metric,
+    )
+    return ScoredTables(scores, tables=tables, originals=inputs.tables, notes=compared.notes), spec
+
+
+def _first_choices(ambiguities: Iterable[Ambiguous]) -> dict[str, str]:
+    return {error.option: error.choices[0] for error in ambiguities}
+
+
+def _attempt(tables: Sequence[Table], options: ReadOptions) -> _Attempt:
+    attempt = _Attempt()
+    try:
+        tidied = tidy_tables(tables, options, _EVERY_ROW)
+        attempt.parts = tidied.parts
+        attempt.scores = attempt.as_compared = tidied.scores()
+        # A comparison infers more and drops rows, which the tidy table must keep.
+        if options.get("pair_by") != "id":
+            attempt.as_compared = counted_once(attempt.as_compared)
+        if len(versions := attempt.as_compared.versions) > 1:
+            attempt.as_compared = latest_runs(attempt.as_compared, versions)
+    except InputError as error:
+        attempt.error = error
+        return attempt
+    with suppress(InputError):
+        if len(versions) == 2 and (order := explain_order(attempt.as_compared)):
+            attempt.as_compared = attempt.as_compared.with_inferences(order)
+    return attempt
+
+
+def _roles(tables: Sequence[Table], parts: Sequence[Tidy]) -> dict[str, str]:
+    roles: dict[str, str] = {}
+    for table in tables:
+        roles |= {column: role for role, column in table.roles.items() if role != "score"}
+        if not parts and not table.roles:
+            by_name = find_roles(table.frame.columns, ())
+            roles |= {name: role + "?" for role, names in by_name.items() for name in names}
+    for layout in (part.layout for part in parts):
+        roles |= {column: role for role, column in layout.roles.items()}
+        roles |= {} if layout.first_decides else dict.fromkeys(layout.others, "score")
+        roles |= dict.fromkeys(layout.case, "case") | dict.fromkeys(layout.wide, "a version")
+    return roles
+
+
+def _verdicts(tables: Sequence[Table]) -> Verdicts | None:
+    """The verdicts on pairs that a single table with no scores may hold."""
+    with suppress(InputError):
+        if len(tables) == 1 and len((verdicts := read_verdicts(tables[0])).versions) > 1:
+            return verdicts
+    return None
+
+
+def _options_for_export(
+    scores: Scores, assumed: Mapping[str, str], renames_metric: bool
+) -> dict[str, Any]:
+    """The options that say what the tidy table cannot: its metrics, their scale and direction."""
+    options: dict[str, Any] = dict(assumed)
+    if not scores.first_decides:
+        return options
+    scale, name, inferred = scores.scale, "score" if renames_metric else scores.metric.name, None
+    if not renames_metric:
+        options["metric"] = [metric.name for metric in scores.metrics]
+    with suppress(InputError):
+        inferred = find_metric(scores.frame["score"], name, MetricOverrides(), scores.where)[
+            0
+        ].scale
+    if inferred is None or inferred.bounds != scale.bounds:
+        options["scale"] = scale_option(*scale.bounds)
+    if scale.lower_is_better not in (None, inferred and inferred.lower_is_better):
+        options["lower_is_better"] = scale.lower_is_better
+    return options
+
+
+def _flags(options: Mapping[str, Any]) -> list[str]:
+    """The options as the words of a shell command.
+
+    >>> _flags({"where": ["a=1", "b=2"], "lower_is_better": False, "scale": (1, 5)})
+    ['--where', 'a=1', '--where', 'b=2', '--higher-is-better', '--scale', '1 to 5']
+    """
+    words = []
+    for option, value in options.items():
+        if isinstance(value, bool):
+            words.append("--lower-is-better" if value else "--higher-is-better")
+        elif option == "scale" and isinstance(value, tuple):
+            words += ["--scale", " to ".join(map(str, value))]
+        elif option != "metrics":
+            words += flag_words(option, value)
+    return words
+
+
+def _settings(scores: Scores, inferences: Sequence[Inference], options: Mapping[str, Any]) -> str:
+    """A `[tool.truegap]` block. What the files differ in, such as a column's name, is left out."""
+    inferred = defaultdict(set)
+    for inference in inferences:
+        for option, value in inference.settled_by.items():
+            if option not in _METRIC_OPTIONS:
+                inferred[option].add(value)
+    settings = {option: values.pop() for option, values in inferred.items() if len(values) == 1}
+    settings |= {option: options[option] for option in options if option not in _METRIC_OPTIONS}
+    if "metric" in settings and scores.others:
+        settings["metric"] = [metric.name for metric in scores.metrics]
+    lines = ["[tool.truegap]", *_toml_lines(settings)]
+    for metric in scores.metrics:
+        lines += ["", *_metric_settings(metric, scores)]
+    return "\n".join(lines)
+
+
+def _metric_settings(metric: Metric, scores: Scores) -> Iterator[str]:
+    yield f"[tool.truegap.metrics.{toml_key(metric.name)}]"
+    lower = metric.scale.lower_is_better
+    if lower is None:
+        yield '# direction = "lower" or "higher"'
+    else:
+        yield from _toml_lines({"direction": "lower" if lower else "higher"})
+    words = scores.metric_settings.of(metric.name, main=False).words
+    yield from _toml_lines(
+        {
+            "scale": scale_option(*metric.scale.bounds),
+            "unscored": metric.unscored,
+            "map": ",".join(f"{word}={score:g}" for word, score in words.items()),
+        }
+    )
+
+
+def _toml_lines(settings: Mapping[str, object]) -> Iterator[str]:
+    for name, value in settings.items():
+        if value:
+            yield f"{name.replace('_', '-')} = {toml_value(value)}"
