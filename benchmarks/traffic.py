@@ -29,17 +29,17 @@ def traffic(scores, **columns):
     return pl.DataFrame(table | {name: np.ravel(values) for name, values in columns.items()})
 
 
-def read(scores):
+def look(scores):
     return truegap.history(traffic(scores), every="week", gate="not-worse")
 
 
 def largest_z(scores):
-    """Of any split into earlier and recent weeks. Far below the bar, a reading can be skipped."""
+    """Of any split into earlier and recent weeks. A look is skipped if this is far too small."""
     means, earlier = scores.mean(axis=1), np.arange(1, len(scores))
     before = means.cumsum()[:-1] / earlier
     after = (means.sum() - means.cumsum()[:-1]) / earlier[::-1]
-    error = np.sqrt(scores.var() / scores.shape[1] * (1 / earlier + 1 / earlier[::-1]))
-    return np.abs((after - before) / error).max()
+    standard_error = np.sqrt(scores.var() / scores.shape[1] * (1 / earlier + 1 / earlier[::-1]))
+    return np.abs((after - before) / standard_error).max()
 
 
 def flat(runs, weeks=30):
@@ -48,7 +48,7 @@ def flat(runs, weeks=30):
         scores, alarm, verdict = passes(random, [USUAL] * weeks), False, False
         for now in range(2, weeks + 1):
             if not alarm and largest_z(scores[:now]) > 2.5:
-                result = read(scores[:now])
+                result = look(scores[:now])
                 alarm, verdict = not result.passed, verdict or result.verdict != "not_proven"
         rows.append({"ever an alarm": alarm, "ever an alarm or a verdict": alarm or verdict})
     return pl.DataFrame(rows).mean().row(0, named=True)
@@ -57,7 +57,7 @@ def flat(runs, weeks=30):
 def dropped(runs, before, lasted=6, after=0, drop=0.07):
     random, rows = np.random.default_rng(1), []
     for _ in range(runs):
-        result = read(passes(random, [USUAL] * before + [USUAL - drop] * lasted + [USUAL] * after))
+        result = look(passes(random, [USUAL] * before + [USUAL - drop] * lasted + [USUAL] * after))
         since = result.worse_since and (date.fromisoformat(result.worse_since) - MONDAY).days / 7
         rows.append(
             {

@@ -226,7 +226,7 @@ class ScoreSeries:
         stretch_of = dict.fromkeys(old, names[0]) | dict.fromkeys(new, names[1])
         frame = self.data.scores.frame.filter(pl.col("version").is_in(list(stretch_of)))
         frame = frame.with_columns(pl.col("version").replace_strict(stretch_of))
-        pooled = replace(self.data.scores, frame=frame, versions=names)
+        pooled = replace(self.data.scores, frame=frame, versions=names, runs=())
         study = open_study(replace(self.data, scores=pooled), self.spec)
         if (all_pairs := line_up(study, *names)) is None:
             return None

@@ -1,7 +1,7 @@
 """Telling a change in quality from a change in the mix of traffic, by direct standardisation.
 
-A score can fall only because more of the cases come from a hard slice. With `--by`, each stretch
-is therefore reweighted to the mix of the whole history, and the change in the mix is shown beside.
+A score can fall merely because more of the cases come from a hard slice. With `--by`, each stretch
+is therefore reweighted to the mix of the whole history, and the change in the mix is shown too.
 """
 
 from collections.abc import Iterator

@@ -76,7 +76,8 @@ def period_runs(scores: Scores, periods: Iterable[str], every: str) -> tuple[Run
             every,
             Option("every"),
         )
-    return tuple(Run(name, scores.inputs, name, scores.finished(name)) for name in names)
+    unfinished = {run.version for run in scores.runs if not run.finished}
+    return tuple(Run(name, started=name, finished=name not in unfinished) for name in names)
 
 
 def cases_recur(scores: Scores) -> bool:

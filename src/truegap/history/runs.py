@@ -44,15 +44,12 @@ class Dates:
 
 
 class _RunRows(NamedTuple):
-    """A run, with its exact start and the indices of its rows."""
+    """A run, with its exact start, the indices of its rows, and its version's first source."""
 
     run: Run
     start: Moment | None
     rows: Codes
-
-    @property
-    def source(self) -> str:
-        return self.run.inputs[0].name
+    source: str
 
 
 def find_dates(
@@ -121,6 +118,7 @@ def split_runs(scores: Scores, dates: Dates) -> Scores:
     parts, notes = _oldest_first(_without_file_suffixes(parts), scores)
     _refuse_side_by_side(parts)
     names = _distinct_names(parts)
+    unfinished = {run.version for run in scores.runs if not run.finished}
     run_of_row = np.zeros(scores.frame.height, np.intp)
     for index, part in enumerate(parts):
         run_of_row[part.rows] = index
@@ -129,12 +127,9 @@ def split_runs(scores: Scores, dates: Dates) -> Scores:
         frame=scores.frame.with_columns(version=pl.Series(names).gather(run_of_row)),
         versions=tuple(names),
         runs=tuple(
-            replace(part.run, version=name, finished=scores.finished(part.run.version))
+            replace(part.run, version=name, finished=part.run.version not in unfinished)
             for name, part in zip(names, parts, strict=True)
         ),
-        unfinished=tuple(
-            n for n, p in zip(names, parts, strict=True) if not scores.finished(p.run.version)
-        ),  # TRANSITIONAL
         notes=(*scores.notes, *notes),
     )
 
@@ -197,23 +192,28 @@ def _find_runs(scores: Scores, dates: Dates) -> Iterator[_RunRows]:
     moment_numbers = {spelling: number for number, spelling in enumerate(dates.moments)}
     answer_key = [name for name in ("case", "repeat", "judge_run") if name in frame]
     run_columns = [name for name in frame.columns if key(name) in _RUN_COLUMNS]
-    table = frame["version", "_origin", *run_columns].with_columns(
+    table = frame.select("version", "_origin", *(frame[name] for name in run_columns)).with_columns(
         _moment=dates.cells.replace_strict(moment_numbers, default=-1, return_dtype=pl.Int64),
         _answer=frame.select(answer_key).hash_rows(),
     )
     seconds = np.array([moment.seconds for moment in moments])
     days = np.array([moment.day.toordinal() for moment in moments])
-    for group in table.with_row_index("_index").partition_by("version", *run_columns):
-        run = Run(group["version"][0], (scores.origins[group["_origin"][0]].input,))
+    inputs, origins = scores.inputs, frame["_origin"].to_numpy()
+
+    def run_rows(group: pl.DataFrame, rows: Codes, start: Moment | None) -> _RunRows:
+        sources = tuple(inputs[origin] for origin in np.unique(origins[rows]))
+        run = Run(group["version"][0], sources, None if start is None else str(start))
+        return _RunRows(run, start, rows, inputs[group["_origin"][0]].name)
+
+    for group in table.with_row_index("_index").partition_by(["version", *run_columns]):
         when, rows = group["_moment"].to_numpy(), group["_index"].to_numpy().astype(np.intp)
         if when[0] < 0:
-            yield _RunRows(run, None, rows)
+            yield run_rows(group, rows, None)
             continue
         answers = group["_answer"].to_numpy()
         for day in _split_days(seconds[when], days[when]):
             for piece in _split_reruns(seconds[when[day]], answers[day]):
-                start = moments[when[day[piece[0]]]]
-                yield _RunRows(replace(run, started=str(start)), start, rows[day[piece]])
+                yield run_rows(group, rows[day[piece]], moments[when[day[piece[0]]]])
 
 
 def _split_days(seconds: np.ndarray, days: np.ndarray) -> list[Codes]:

@@ -160,7 +160,7 @@ class StrengthFit:
 def fit_strengths(games: Games) -> StrengthFit:
     """The Bradley-Terry model, with its model-based and its sandwich covariance.
 
-    The allowances for ties and for an assumed correlation are our own. Without the second, a few
+    The adjustments for ties and for an assumed correlation are our own. Without the second, a few
     questions that one version swept would have a sandwich variance near zero.
 
     Args:
@@ -170,8 +170,8 @@ def fit_strengths(games: Games) -> StrengthFit:
         The fit, which gives the margins of confidence intervals.
 
     References:
-        Liang and Zeger (1986), Biometrika 73:13, for the sandwich variance. Its margins are
-        scaled by G / (G - 1) for G effective clusters (CR1).
+        Liang and Zeger (1986), Biometrika 73:13, for the sandwich variance. The margins use it
+        times G / (G - 1), for G effective clusters (CR1).
 
     With 30 wins to 10, the lead's variance is 1/30 + 1/10, and a strength is half of the lead:
 
