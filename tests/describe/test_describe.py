@@ -22,28 +22,28 @@ def run(cli, command, *more):
 
 
 def test_versions_cases_metrics_and_roles_are_shown(write):
-    found = truegap.describe(write("ID,model,passed,f1\na,v1,1,0.5\nb,v1,,0.1\na,v2,0,0.2\n"))
-    assert (found.formats, found.cases, found.problems) == (("CSV",), 2, ())
-    assert [(one.version, one.cases, one.unscored) for one in found.versions] == [
+    result = truegap.describe(write("ID,model,passed,f1\na,v1,1,0.5\nb,v1,,0.1\na,v2,0,0.2\n"))
+    assert (result.formats, result.cases, result.problems) == (("CSV",), 2, ())
+    assert [(row.version, row.cases, row.unscored) for row in result.versions] == [
         ("v1", 2, 1),
         ("v2", 1, 0),
     ]
-    assert [(one.name, one.used) for one in found.metrics] == [("passed", True), ("f1", False)]
-    assert [one.role for one in found.columns] == ["case", "version", "score", None]
+    assert [(row.name, row.used) for row in result.metrics] == [("passed", True), ("f1", False)]
+    assert [row.role for row in result.columns] == ["case", "version", "score", None]
 
 
 def test_an_ambiguous_file_is_described_with_commands_that_settle_it(write, cli):
-    found = truegap.describe(write(AMBIGUOUS.replace("rouge", "case")))
-    assert "more than one column could be the case" in found.problems[0]
-    assert (found.assumed, len(found.versions)) == ("--case-column id", 2)
-    assert "NOT PROVEN" in run(cli, found.commands[0].command)
+    result = truegap.describe(write(AMBIGUOUS.replace("rouge", "case")))
+    assert "more than one column could be the case" in result.problems[0]
+    assert (result.assumed, len(result.versions)) == ("--case-column id", 2)
+    assert "NOT PROVEN" in run(cli, result.commands[0].command)
 
 
 def test_a_bad_cell_is_a_problem_beside_the_columns(write, cli):
     done = cli("describe", write("id,score\na,1\nb,maybe\n"), "--json")
-    found = json.loads(done.stdout)
-    assert "line 3" in found["problems"][0]
-    assert ([column["name"] for column in found["columns"]], found["commands"]) == (
+    output = json.loads(done.stdout)
+    assert "line 3" in output["problems"][0]
+    assert ([column["name"] for column in output["columns"]], output["commands"]) == (
         ["id", "score"],
         [],
     )
@@ -131,27 +131,29 @@ def test_out_never_replaces_an_input(write, tmp_path):
 
 
 def test_several_scores_are_no_problem(write):
-    found = truegap.describe(write(AMBIGUOUS))
-    assert (found.problems, [one.used for one in found.metrics]) == ((), [True, True])
+    result = truegap.describe(write(AMBIGUOUS))
+    assert (result.problems, [row.used for row in result.metrics]) == ((), [True, True])
 
 
-def test_the_settings_that_are_printed_pin_each_reading(write, cli, tmp_path, monkeypatch):
+def test_the_settings_that_are_printed_pin_each_inference(write, cli, tmp_path, monkeypatch):
     rows = "".join(
         f"{n},{v},true,{n % 19 + (v == 'v2')}\n" for n in range(40) for v in ("v1", "v2")
     )
     path = write("qid,model,success,val loss\n" + rows)
-    found = truegap.describe(path)
-    assert ('The column "success"', "no score") in {(one.what, one.value) for one in found.readings}
-    assert tomllib.loads(found.settings)["tool"]["truegap"] == {
+    result = truegap.describe(path)
+    assert ('The column "success"', "no score") in {
+        (row.what, row.value) for row in result.readings
+    }
+    assert tomllib.loads(result.settings)["tool"]["truegap"] == {
         "case-column": "qid",
         "version-column": "model",
         "metric": "val loss",
         "metrics": {"val loss": {"direction": "lower", "scale": "0-100"}},
     }
     monkeypatch.chdir(tmp_path)
-    write(found.settings, "pyproject.toml")
+    write(result.settings, "pyproject.toml")
     again = json.loads(cli("describe", path, "--json").stdout)
-    assert {one["because"] for one in again["readings"][:-1]} == {"you said so"}
+    assert {row["because"] for row in again["readings"][:-1]} == {"you said so"}
 
 
 @pytest.mark.parametrize(
@@ -181,6 +183,20 @@ def test_a_full_disk_is_a_clear_error(write, tmp_path, suffix):
 
 def test_a_classifier_is_described_by_its_own_columns():
     rows = [{"id": n, "prediction": n % 2, "truth": n % 3 % 2} for n in range(30)]
-    found = truegap.describe(rows)
-    assert [one.name for one in found.columns] == ["id", "prediction", "truth"]
-    assert tomllib.loads(found.settings)["tool"]["truegap"]["truth"] == "truth"
+    result = truegap.describe(rows)
+    assert [row.name for row in result.columns] == ["id", "prediction", "truth"]
+    assert tomllib.loads(result.settings)["tool"]["truegap"]["truth"] == "truth"
+
+
+def test_a_problem_names_flags_as_the_suggested_commands_do(write):
+    [problem] = truegap.describe(write(AMBIGUOUS.replace("rouge", "case"))).problems
+    assert "--case-column" in problem
+
+
+def test_an_ambiguity_in_reading_a_file_is_got_past_by_its_first_choice(write):
+    rows = [{"id": n, "score": n % 2} for n in range(4)]
+    document = {"results": rows, "retried": {"first": {"rows": rows[:2]}}}
+    result = truegap.describe(write(json.dumps(document), "lists.json"))
+    assert "several lists of records" in result.problems[0]
+    assert (result.assumed, result.cases) == ("--records results", 4)
+    assert result.commands[0].command.endswith("--records results")

@@ -1,5 +1,6 @@
 import json
 import os
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -8,6 +9,9 @@ import pytest
 
 import truegap
 from benchmarks.habits import answers, dashboard, days, table
+from truegap.history.analysis import analyse_history
+from truegap.history.resolve import resolve_history
+from truegap.pipeline.read import read
 from truegap.render.blocks import Lines
 
 
@@ -25,11 +29,11 @@ def csv(fails, version=None):
 
 
 def passes(result):
-    return [one.passed for one in result.versions]
+    return [point.passed for point in result.versions]
 
 
 def names(result):
-    return [one.version for one in result.versions]
+    return [point.version for point in result.versions]
 
 
 def codes(result):
@@ -48,7 +52,7 @@ def test_a_dip_that_compare_would_flag_starts_no_panic():
 
 def test_a_real_drop_is_put_at_its_run():
     result = truegap.history(nightly(20, 20, 50, 50, 50))
-    assert [one.step.verdict for one in result.versions[1:]].index("worse") == 1
+    assert [point.step.verdict for point in result.versions[1:]].index("worse") == 1
     assert (result.verdict, result.slide) == ("worse", False)
     assert "compare 2026-01-02 with 2026-01-03" in repr(result)
 
@@ -56,7 +60,7 @@ def test_a_real_drop_is_put_at_its_run():
 def test_a_slow_slide_is_caught_against_the_baseline():
     frame = nightly(*range(10, 40))
     result = truegap.history(frame)
-    assert {one.step.verdict for one in result.versions[1:]} == {"not_proven"}
+    assert {point.step.verdict for point in result.versions[1:]} == {"not_proven"}
     assert (result.verdict, result.slide) == ("worse", True)
     assert truegap.history(frame, baseline="27 Jan 2026").verdict == "not_proven"
     assert truegap.history(frame, lower_is_better=True).verdict == "better"
@@ -65,7 +69,7 @@ def test_a_slow_slide_is_caught_against_the_baseline():
 def test_a_drop_that_was_mended_is_shown_but_is_not_the_verdict():
     result = truegap.history(nightly(20, 60, 20, 20))
     assert result.verdict == "not_proven"
-    assert [one.remarks for one in result.versions] == [[], ["worse"], ["better"], []]
+    assert [point.remarks for point in result.versions] == [[], ["worse"], ["better"], []]
 
 
 def test_adding_hard_cases_is_marked_and_is_no_regression():
@@ -75,7 +79,7 @@ def test_adding_hard_cases_is_marked_and_is_no_regression():
     assert (result.verdict, latest.cases_added, latest.step.cases) == ("not_proven", 50, 150)
     [chart, _] = [block for block in result.blocks() if isinstance(block, Lines)]
     assert [(mark.x, mark.label) for mark in chart.marks] == [(2, "+50 cases")]
-    assert chart.series[0].low == tuple(one.score.low for one in result.versions)
+    assert chart.series[0].low == tuple(point.score.low for point in result.versions)
 
 
 def test_a_wholly_new_set_of_cases_is_not_judged_against_the_old():
@@ -112,7 +116,7 @@ def test_the_order_of_the_rows_and_the_spelling_of_dates_do_not_matter():
     frame = table(answers(np.random.default_rng(0), [0.8] * 14, 50), "date", days(14))
     respelt = frame.reverse().with_columns(pl.col("date").str.to_date().dt.strftime("%d/%m/%Y"))
     typed = frame.with_columns(pl.col("date").str.to_date())
-    assert len({truegap.history(one).versions for one in (frame, respelt, typed)}) == 1
+    assert len({truegap.history(same).versions for same in (frame, respelt, typed)}) == 1
 
 
 def test_an_ambiguous_date_is_refused_with_its_line_until_the_order_is_given(write, cli):
@@ -120,9 +124,10 @@ def test_an_ambiguous_date_is_refused_with_its_line_until_the_order_is_given(wri
     refused = cli("history", path)
     assert refused.exit_code == 2
     assert "line 2" in refused.stderr
-    found = json.loads(cli("history", path, "--date-order", "dmy", "--json").stdout)
+    output = json.loads(cli("history", path, "--date-order", "dmy", "--json").stdout)
     assert [
-        (one["version"], one["cases"], one["score"]["estimate"]) for one in found["versions"]
+        (point["version"], point["cases"], point["score"]["estimate"])
+        for point in output["versions"]
     ] == [
         ("2026-01-02", 1, 0),
         ("2026-02-01", 1, 1),
@@ -139,7 +144,7 @@ def test_dates_come_from_file_names_and_never_from_file_times(write, tmp_path, p
     for age, path in enumerate(paths):
         os.utime(path, (age, age))
     result = truegap.history(tmp_path)
-    assert [one.date for one in result.versions] == ["2026-03-13", "2026-03-14", "2026-03-15"]
+    assert [point.date for point in result.versions] == ["2026-03-13", "2026-03-14", "2026-03-15"]
     assert passes(result) == [47, 46, 45]
 
 
@@ -209,3 +214,12 @@ def test_two_systems_that_run_every_night_are_two_histories():
 def test_bad_input_is_refused_with_the_reason(frame, options, message):
     with pytest.raises(truegap.InputError, match=message):
         truegap.history(frame, **options)
+
+
+def test_a_latest_run_that_its_log_calls_unfinished_fails_the_gate():
+    options = {"gate": "not-worse"}
+    timeline, spec = resolve_history(read([nightly(20, 20, 20)], options), options)
+    assert analyse_history(timeline, spec).passed
+    *earlier, latest = timeline.scores.runs
+    scores = replace(timeline.scores, runs=(*earlier, replace(latest, finished=False)))
+    assert "is not whole" in analyse_history(replace(timeline, scores=scores), spec).gate.reason

@@ -9,6 +9,7 @@ import pytest
 
 import truegap
 from benchmarks.traffic import traffic
+from truegap.estimate.unscored import Scenario
 from truegap.history.levels import split_level, stretch_lengths
 
 
@@ -29,11 +30,11 @@ def test_a_drop_that_no_single_week_shows_is_dated_and_sized(cli, write):
     done = cli(
         "history", write(LASTING.write_csv()), "--every", "week", "--gate", "not-worse", "--json"
     )
-    found = json.loads(done.stdout)
-    assert (done.exit_code, found["verdict"], found["worse_since"]) == (1, "worse", "2026-03-30")
-    assert found["gap"]["estimate"] == pytest.approx(-0.07)
-    assert (found["design"], found["gate"]["passed"]) == ("unpaired", False)
-    assert {one["step"]["verdict"] for one in found["versions"][1:]} == {"not_proven"}
+    output = json.loads(done.stdout)
+    assert (done.exit_code, output["verdict"], output["worse_since"]) == (1, "worse", "2026-03-30")
+    assert output["gap"]["estimate"] == pytest.approx(-0.07)
+    assert (output["design"], output["gate"]["passed"]) == ("unpaired", False)
+    assert {point["step"]["verdict"] for point in output["versions"][1:]} == {"not_proven"}
 
 
 @pytest.mark.parametrize(("every", "periods"), [("day", 126), ("week", 18), ("month", 5)])
@@ -102,7 +103,7 @@ def test_easier_traffic_hides_no_drop_in_quality():
 def test_any_metric_that_is_worse_fails_the_gate():
     frame = traffic(weeks(*[0.86] * 12), toxicity=weeks(*[0.02] * 8, *[0.12] * 4))
     result = weekly(frame.rename({"score": "accuracy"}))
-    assert [(one.name, one.verdict) for one in result.metrics] == [
+    assert [(trend.name, trend.verdict) for trend in result.metrics] == [
         ("accuracy", "not_proven"),
         ("toxicity", "worse"),
     ]
@@ -179,7 +180,7 @@ def test_a_floor_waits_for_a_period_that_has_only_begun_unless_that_is_plainly_u
 def test_a_lazy_frame_needs_no_ids_to_stay_in_its_engine(engine):
     lazy = weekly(engine(LASTING.drop("id")))
     assert lazy.inputs[0].format == "lazy frame"
-    assert [one.cases for one in lazy.versions] == [200] * 18
+    assert [point.cases for point in lazy.versions] == [200] * 18
     assert lazy.gap.low == pytest.approx(weekly(LASTING).gap.low)
 
 
@@ -193,7 +194,7 @@ def test_labels_and_a_statistic_are_for_the_first_metric_and_hide_no_drop_in_ano
         {"metric": "latency", "statistic": "p95"},
     ):
         result = weekly(frame, **first | {"metric": [first["metric"], "faithful"]})
-        assert ([one.verdict for one in result.metrics], result.passed) == (
+        assert ([trend.verdict for trend in result.metrics], result.passed) == (
             ["not_proven", "worse"],
             False,
         )
@@ -207,3 +208,10 @@ def test_a_gate_gives_a_ratio_in_the_units_of_the_headline():
     frame = LASTING.select("id", "timestamp", errors=1 - pl.col("score"), words=10)
     result = weekly(frame, metric="errors", per="words")
     assert "+0.7" in result.gate.reason
+
+
+def test_a_failed_check_names_the_scenario_and_the_gap_that_failed_it():
+    lost = (pl.col("timestamp") >= "2026-03-09") & (pl.col("id") % 3 == 0)
+    frame = traffic(weeks(*[0.86] * 12)).with_columns(score=pl.when(~lost).then("score"))
+    [check] = weekly(frame).gate.rules
+    assert (check.scenario, check.estimate.side()) == (Scenario.UNSCORED_FAIL, -1)

@@ -35,11 +35,11 @@ def simulated(strengths, games=1500, position=0.0, earlier_first=0.5, seed=0):
 
 
 def strengths(result):
-    return {one.version: one.strength.estimate for one in result.versions}
+    return {row.version: row.strength.estimate for row in result.versions}
 
 
 def by_name(result):
-    return {one.version: one for one in result.versions}
+    return {row.version: row for row in result.versions}
 
 
 def test_real_verdicts_give_the_published_strengths(shared):
@@ -55,12 +55,12 @@ def test_strengths_with_ties_are_those_of_choix(shared, column):
     import choix
 
     frame = pl.read_csv(shared / "data/pandalm_pairs.csv")
-    found = strengths(rank(frame, verdict_column=column))
-    names, pairs = list(found), []
+    estimates = strengths(rank(frame, verdict_column=column))
+    names, pairs = list(estimates), []
     for a, b, winner in frame["model_a", "model_b", column].rows():
         a, b = names.index(a), names.index(b)
         pairs += {"model_a": [(a, b)] * 2, "model_b": [(b, a)] * 2, "tie": [(a, b), (b, a)]}[winner]
-    assert list(found.values()) == pytest.approx(choix.ilsr_pairwise(5, pairs), abs=1e-6)
+    assert list(estimates.values()) == pytest.approx(choix.ilsr_pairwise(5, pairs), abs=1e-6)
 
 
 @pytest.mark.parametrize("versions", [4, 60])
@@ -74,21 +74,21 @@ def test_the_position_and_the_sandwich_are_those_of_a_clustered_logistic_regress
     theirs = sm.GLM(won, design, sm.families.Binomial()).fit(
         cov_type="cluster", cov_kwds={"groups": case, "use_correction": False}
     )
-    found = [*ours.model.strengths[:-1], ours.model.position]
-    assert found == pytest.approx(theirs.params, abs=1e-3)
+    terms = [*ours.model.strengths[:-1], ours.model.position]
+    assert terms == pytest.approx(theirs.params, abs=1e-3)
     assert np.delete(np.diag(ours.sandwich), -2) == pytest.approx(theirs.bse**2, rel=5e-3)
 
 
 def test_being_shown_first_more_often_makes_no_version_stronger():
     result = rank(simulated([0, 0, 0], position=1.0, earlier_first=0.9))
-    assert all(one.could_be_best and not one.strength.side() for one in result.versions)
+    assert all(row.could_be_best and not row.strength.side() for row in result.versions)
     assert result.first_wins.low < expit(1.0) < result.first_wins.high
     assert "favours the first answer" in words(result)
 
 
 def test_a_judge_that_always_picks_the_first_answer_proves_nothing():
     result = rank(table((90, "x", "y", "A"), (10, "y", "x", "A"), (50, "y", "z", "A")))
-    assert all(one.could_be_best for one in result.versions)
+    assert all(row.could_be_best for row in result.versions)
 
 
 def test_repeating_the_verdicts_on_a_question_adds_no_evidence():
@@ -110,8 +110,8 @@ def test_many_verdicts_on_three_questions_prove_nothing():
 
 
 def test_a_version_that_won_every_game_is_finite_and_plainly_the_best():
-    field = [(15, "x", "y", "A"), (15, "x", "y", "B"), (15, "y", "z", "A"), (15, "y", "z", "B")]
-    result = rank(table((15, "top", "x", "A"), (15, "top", "z", "A"), *field))
+    rest = [(15, "x", "y", "A"), (15, "x", "y", "B"), (15, "y", "z", "A"), (15, "y", "z", "B")]
+    result = rank(table((15, "top", "x", "A"), (15, "top", "z", "A"), *rest))
     top = result.versions[0].strength
     assert (result.best, 0 < top.low < top.estimate < top.high < 10) == ("top", True)
     assert '"top" won every game' in words(result)
@@ -151,8 +151,8 @@ def test_a_version_does_not_lead_on_the_games_that_happened_to_be_judged():
 
 
 def test_each_version_is_judged_against_a_baseline():
-    found = by_name(rank(simulated([1, 0, 0, -1]), baseline="v1"))
-    verdicts = [found[f"v{place}"].verdict for place in range(4)]
+    rows = by_name(rank(simulated([1, 0, 0, -1]), baseline="v1"))
+    verdicts = [rows[f"v{place}"].verdict for place in range(4)]
     assert verdicts == ["better", None, "not_proven", "worse"]
 
 
@@ -177,8 +177,8 @@ def test_every_layout_gives_the_same_strengths(write, layout):
         write("\n".join([header, *(line(won, *sorted((won, lost))) for won, lost in GAMES)]))
     )
     expected = choix.ilsr_pairwise(3, [tuple(map("xyz".index, game)) for game in GAMES])
-    found = {name.lower(): value for name, value in strengths(result).items()}
-    assert [found[name] for name in "xyz"] == pytest.approx(expected, abs=1e-6)
+    estimates = {name.lower(): value for name, value in strengths(result).items()}
+    assert [estimates[name] for name in "xyz"] == pytest.approx(expected, abs=1e-6)
     assert "no_case_ids" in codes(result)
 
 
@@ -215,8 +215,8 @@ def test_an_option_for_scores_is_refused(option):
 
 def test_the_result_is_json_a_frame_and_a_chart_of_who_beats_whom(cli, write):
     path = write(simulated([1, 0, -1]).write_csv().replace("v1", "<b>v1"))
-    found = json.loads(cli("rank", path, "--json").stdout)["versions"]
-    assert sum(one["strength"]["estimate"] for one in found) == pytest.approx(0, abs=1e-9)
+    output = json.loads(cli("rank", path, "--json").stdout)["versions"]
+    assert sum(row["strength"]["estimate"] for row in output) == pytest.approx(0, abs=1e-9)
     result = rank(path)
     assert result.to_frame()["could_be_best"].to_list() == [True, False, False]
     assert "v0 beats &lt;b&gt;v1" in result.charts()["who-beats-whom"]
@@ -240,7 +240,7 @@ def test_letters_are_sides_in_every_row_if_one_cannot_be_the_version_of_that_nam
         table = pl.DataFrame(
             [*map(list, rows)] * 10, ["model_a", "model_b", "winner"], orient="row"
         )
-        return {one.version: (one.wins, one.losses) for one in rank(table).versions}
+        return {row.version: (row.wins, row.losses) for row in rank(table).versions}
 
     first_always = records("ABA", "BAA", "BCA", "CBA")
     assert first_always == {"A": (10, 10), "B": (20, 20), "C": (10, 10)}

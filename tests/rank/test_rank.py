@@ -9,15 +9,18 @@ from statsmodels.stats.multitest import multipletests
 
 import truegap
 from benchmarks.habits import answers, ranking, table
+from truegap.pipeline.read import read
+from truegap.rank.ranking import analyse_ranking
+from truegap.rank.resolve import RankSpec, resolve_ranking
 from truegap.rank.selection import sign_flip_p
 
 
-def field(rates, cases=300, seed=0, **per_case):
+def contest(rates, cases=300, seed=0, **per_case):
     return table(answers(np.random.default_rng(seed), rates, cases), **per_case)
 
 
 def names(result, could_be_best=True):
-    return [one.version for one in result.versions if one.could_be_best == could_be_best]
+    return [row.version for row in result.versions if row.could_be_best == could_be_best]
 
 
 def codes(result):
@@ -40,10 +43,10 @@ def test_gaps_to_a_baseline_follow_holm():
     scores = answers(np.random.default_rng(3), [0.75, 0.75, 0.8, 0.83, 0.86, 0.65], 300)
     raw = [2 * stats.norm.sf(abs(mcnemar(scores[0], new))) for new in scores[1:]]
     rejected, adjusted, *_ = multipletests(raw, method="holm")
-    found = sorted(truegap.rank(table(scores), baseline="V0").versions, key=lambda one: one.version)
-    assert [one.p_value for one in found[1:]] == pytest.approx(adjusted, rel=1e-4)
-    assert [one.verdict != "not_proven" for one in found[1:]] == rejected.tolist()
-    assert found[0].gap is None
+    rows = sorted(truegap.rank(table(scores), baseline="V0").versions, key=lambda row: row.version)
+    assert [row.p_value for row in rows[1:]] == pytest.approx(adjusted, rel=1e-4)
+    assert [row.verdict != "not_proven" for row in rows[1:]] == rejected.tolist()
+    assert rows[0].gap is None
 
 
 def test_the_winners_gap_has_the_reference_interval():
@@ -54,14 +57,14 @@ def test_the_winners_gap_has_the_reference_interval():
     assert result.winner.corrected_gap.estimate < gap.estimate
 
 
-def test_twenty_equal_variants_rarely_give_a_verdict_and_lose_most_of_their_luck():
-    found = ranking(40, cases=100)
-    assert found["false verdict"] <= 0.05
-    assert abs(found["corrected bias"]) < found["lucky bias"] / 2
+def test_twenty_equal_variants_rarely_give_a_verdict_and_lose_most_of_their_bias():
+    rates = ranking(40, cases=100)
+    assert rates["false verdict"] <= 0.05
+    assert abs(rates["corrected bias"]) < rates["lucky bias"] / 2
 
 
 def test_a_true_leader_is_crowned_and_keeps_its_score():
-    result = truegap.rank(field([0.7] * 10 + [0.9]))
+    result = truegap.rank(contest([0.7] * 10 + [0.9]))
     assert result.best == "v10"
     assert result.winner.corrected_score.estimate == pytest.approx(
         result.winner.score.estimate, abs=0.001
@@ -85,7 +88,7 @@ def test_the_fresh_cases_would_confirm_the_lead_four_times_in_five():
 
 
 def test_the_order_of_the_rows_does_not_matter():
-    frame = field([0.7, 0.8, 0.8, 0.82], cluster=np.arange(300) // 6)
+    frame = contest([0.7, 0.8, 0.8, 0.82], cluster=np.arange(300) // 6)
     first, second = (
         truegap.rank(frame),
         truegap.rank(frame.sample(fraction=1, shuffle=True, seed=1)),
@@ -97,15 +100,15 @@ def test_the_order_of_the_rows_does_not_matter():
 
 
 def test_a_lazy_frame_is_ranked_like_any_other():
-    frame = field([0.7, 0.8, 0.9])
+    frame = contest([0.7, 0.8, 0.9])
     assert truegap.rank(frame.lazy()).versions == truegap.rank(frame).versions
 
 
-def test_lower_is_better_turns_the_ranking_and_the_luck_round():
-    frame = field([0.2, 0.2, 0.2, 0.5])
+def test_lower_is_better_turns_the_ranking_and_the_correction_round():
+    frame = contest([0.2, 0.2, 0.2, 0.5])
     result = truegap.rank(frame, lower_is_better=True, baseline="v3")
     assert names(result, False) == ["v3"]
-    assert {one.verdict for one in result.versions} == {"better", None}
+    assert {row.verdict for row in result.versions} == {"better", None}
     assert result.winner.corrected_score.estimate > result.winner.score.estimate
 
 
@@ -119,7 +122,7 @@ def test_running_only_the_easy_cases_does_not_win():
     scores = np.array([[1] * 100 + [0] * 100, [1] * 80 + [0] * 120, [1] * 100 + [1, 0] * 50], float)
     frame = table(scores).filter((pl.col("version") != "v1") | (pl.col("case") < 100))
     result = truegap.rank(frame)
-    assert [one.version for one in result.versions] == ["v2", "v0", "v1"]
+    assert [row.version for row in result.versions] == ["v2", "v0", "v1"]
     assert (result.best, result.versions[-1].score.estimate) == ("v2", 0.8)
     assert {"different_cases", "order_adjusted"} <= set(codes(result))
 
@@ -138,7 +141,7 @@ def test_a_version_with_no_score_is_named_and_left_out():
 
 
 def test_separate_sets_are_refused_unless_unpaired():
-    frame = field([0.5, 0.9, 0.9]).with_columns(case=pl.int_range(900))
+    frame = contest([0.5, 0.9, 0.9]).with_columns(case=pl.int_range(900))
     with pytest.raises(truegap.InputError, match="unpaired="):
         truegap.rank(frame)
     assert names(truegap.rank(frame, unpaired=True), False) == ["v0"]
@@ -171,13 +174,13 @@ def test_labels_overturn_a_biased_grader(shared):
 @pytest.mark.parametrize("flags", [[], ["--cluster", "none"]])
 def test_swebench_crowns_none_of_its_tied_leaders(shared, cli, flags):
     path = shared / "data" / "swebench_verified.csv"
-    found = json.loads(cli("rank", path, "--json", *flags).stdout)
-    kept = [one["could_be_best"] for one in found["versions"]]
-    assert (found["best"], len(kept), all(kept[:5]), any(kept[-9:])) == (None, 34, True, False)
-    assert [one["passed"] for one in found["versions"][:5]] == [396, 396, 394, 388, 387]
+    output = json.loads(cli("rank", path, "--json", *flags).stdout)
+    kept = [row["could_be_best"] for row in output["versions"]]
+    assert (output["best"], len(kept), all(kept[:5]), any(kept[-9:])) == (None, 34, True, False)
+    assert [row["passed"] for row in output["versions"][:5]] == [396, 396, 394, 388, 387]
     text = cli("rank", path, *flags).stdout
     assert text.startswith("NO CLEAR BEST")
-    assert all(one["version"] in text for one in found["versions"])
+    assert all(row["version"] in text for row in output["versions"])
 
 
 @pytest.mark.parametrize(
@@ -186,7 +189,7 @@ def test_swebench_crowns_none_of_its_tied_leaders(shared, cli, flags):
         ([[1, 0]], {}, "two versions or more"),
         ([[1, 0], [1, 1]], {"baseline": "v9"}, "not a version"),
         ([[1, 0], [1, 1], [1]], {}, "by position"),
-        ([field([0.5, 0.5], 9, topic=np.zeros(9))], {"by": "topic"}, "where="),
+        ([contest([0.5, 0.5], 9, topic=np.zeros(9))], {"by": "topic"}, "where="),
     ],
 )
 def test_bad_input_is_refused_with_the_reason(sources, options, message):
@@ -195,18 +198,18 @@ def test_bad_input_is_refused_with_the_reason(sources, options, message):
 
 
 def test_with_no_direction_the_top_is_only_the_highest():
-    frame = field([0.3, 0.5, 0.9]).rename({"score": "zorp"})
+    frame = contest([0.3, 0.5, 0.9]).rename({"score": "zorp"})
     top = frame.group_by("version").agg(pl.mean("zorp")).sort("zorp")["version"]
     result = truegap.rank(frame, baseline=top[1])
     assert (result.best, result.highest) == (None, top[2])
-    assert [one.could_be_best for one in result.versions] == [None] * 3
-    assert [one.verdict for one in result.versions] == ["higher", None, "lower"]
+    assert [row.could_be_best for row in result.versions] == [None] * 3
+    assert [row.verdict for row in result.versions] == ["higher", None, "lower"]
     assert "BEST" not in str(result)
     assert truegap.rank(frame, metric="zorp:lower").best == top[0]
 
 
 def test_of_several_metrics_the_first_named_decides_and_none_is_guessed():
-    frame = field([0.3, 0.9]).rename({"score": "faithfulness"})
+    frame = contest([0.3, 0.9]).rename({"score": "faithfulness"})
     frame = frame.with_columns(relevance=1 - pl.col("faithfulness"))
     with pytest.raises(truegap.InputError, match="metric="):
         truegap.rank(frame)
@@ -228,3 +231,11 @@ def test_a_percentile_ranks_by_the_tail_and_not_by_the_mean():
     assert truegap.rank(*seconds, lower_is_better=True).best == "new"
     result = truegap.rank(*seconds, lower_is_better=True, statistic="p95")
     assert result.to_frame().filter("could_be_best")["version"].to_list() == ["old"]
+
+
+def test_a_saved_spec_gives_the_same_ranking():
+    frame, options = contest([0.7, 0.8, 0.9]), {"baseline": "V0", "gap": "5%"}
+    data, spec = resolve_ranking(read([frame], options), options)
+    assert spec.baseline == "v0"
+    saved = RankSpec.from_dict(json.loads(json.dumps(spec.to_dict())))
+    assert analyse_ranking(data, saved).to_dict() == truegap.rank(frame, **options).to_dict()
