@@ -126,16 +126,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("formats", nargs="*", default=list(makers), help=", ".join(makers))
     parser.add_argument("--gigabytes", type=float, default=1.0, help="the size of each log")
-    given = parser.parse_args()
+    args = parser.parse_args()
     over = False
-    for name in given.formats:
+    for name in args.formats:
         with tempfile.TemporaryDirectory() as folder:
-            files = makers[name](Path(folder), given.gigabytes * GB)
+            files = makers[name](Path(folder), args.gigabytes * GB)
             sizes = " + ".join(f"{path.stat().st_size / GB:.2f}" for path in files)
             result, seconds, peak = measure(files)
         assert abs(result["gap"]["estimate"] - (1 / 4 - 1 / 5)) < 1e-3, result["gap"]
         print(f"{name}: {sizes} GB, {result['cases']:,} cases, {seconds:.0f} s, {peak / GB:.2f} GB")
-        over |= peak >= MOST_MEMORY * max(given.gigabytes, 1)
+        over |= peak >= MOST_MEMORY * max(args.gigabytes, 1)
     sys.exit("The peak was over its limit." if over else 0)
 
 

@@ -19,7 +19,7 @@ import polars as pl
 from large_log import prose
 
 MB = 10**6
-GROWTH, ALLOWANCE = 10, 1.5
+GROWTH, TOLERANCE = 10, 1.5
 # Differences smaller than these are the noise of starting Python and of its allocator.
 LEAST_SECONDS, LEAST_BYTES = 0.1, 10 * MB
 READ = """
@@ -193,12 +193,12 @@ def measure(make, cases: int) -> tuple[float, float, float]:
         # A child starts with its parent's peak, so the rows are made in another process.
         making = [sys.executable, __file__, make.__name__, f"--cases={cases}", f"--write={path}"]
         subprocess.run(making, check=True)
-        size = sum(one.stat().st_size for one in Path(folder).rglob("*.*"))
+        size = sum(file.stat().st_size for file in Path(folder).rglob("*.*"))
         command = [sys.executable, "-c", READ, path, metric]
         with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-            found, seconds = process.stdout.read().split()
+            cases_read, seconds = process.stdout.read().split()
             peak = os.wait4(process.pid, 0)[2].ru_maxrss
-    assert int(found) == cases, found
+    assert int(cases_read) == cases, cases_read
     return size, float(seconds), peak * (1 if sys.platform == "darwin" else 1024)
 
 
@@ -208,12 +208,12 @@ def main() -> None:
     parser.add_argument("formats", nargs="*", default=list(makers), help=", ".join(makers))
     parser.add_argument("--cases", type=int, default=1000, help="the usual size")
     parser.add_argument("--write", type=Path, help="only write one export, to this path")
-    given = parser.parse_args()
-    if given.write:
-        return write(makers[given.formats[0]], given.write, given.cases)
+    args = parser.parse_args()
+    if args.write:
+        return write(makers[args.formats[0]], args.write, args.cases)
     failed = []
-    for name in given.formats:
-        sizes = (20, given.cases, given.cases * GROWTH)
+    for name in args.formats:
+        sizes = (20, args.cases, args.cases * GROWTH)
         tiny, usual, large = (measure(makers[name], cases) for cases in sizes)
         file, time, memory = (
             (large[at] - tiny[at]) / max(usual[at] - tiny[at], least)
@@ -224,7 +224,7 @@ def main() -> None:
             f"file x{file:.1f}, time x{time:.1f}, memory x{memory:.1f}",
             flush=True,
         )
-        if max(time, memory) > ALLOWANCE * file:
+        if max(time, memory) > TOLERANCE * file:
             failed.append(name)
     return sys.exit(f"Grew faster than the file: {', '.join(failed)}" if failed else 0)
 

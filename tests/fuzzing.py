@@ -79,37 +79,37 @@ def zipped(members):
     return data.getvalue()
 
 
-def damaged(data, chance):
-    if chance.random() < 0.7:
+def damaged(data, rng):
+    if rng.random() < 0.7:
         if data.startswith(b"PK"):
             archive = Archive(Source("seed", io.BytesIO(data)))
             members = {name: archive.member(name).read() for name in archive.names}
-            name = chance.choice([*members, *[archive.names[-1]] * 5])
-            return zipped(members | {name: damaged(members[name], chance)})
+            name = rng.choice([*members, *[archive.names[-1]] * 5])
+            return zipped(members | {name: damaged(members[name], rng)})
         for texts in ([data], data.splitlines()):
             try:
                 values = [json.loads(text) for text in texts]
             except ValueError:
                 continue
-            for _ in range(chance.randint(1, 3)):
-                _alter(values, chance)
+            for _ in range(rng.randint(1, 3)):
+                _alter(values, rng)
             return lines(values).encode()
-    if chance.random() < 0.1:
+    if rng.random() < 0.1:
         data = gzip.compress(data, mtime=0)
-    start = chance.randrange(len(data) + 1)
-    end = chance.choice([start, start + 1, start + chance.randrange(50), len(data)])
-    junk = chance.choice([*JUNK, *[chance.randbytes(min(end - start, 4))] * 6])
+    start = rng.randrange(len(data) + 1)
+    end = rng.choice([start, start + 1, start + rng.randrange(50), len(data)])
+    junk = rng.choice([*JUNK, *[rng.randbytes(min(end - start, 4))] * 6])
     return data[:start] + junk + data[end:]
 
 
-def _alter(holder, chance):
+def _alter(holder, rng):
     """Replace, rename or remove one value somewhere inside."""
     while holder:
-        key = chance.choice(list(holder) if isinstance(holder, dict) else range(len(holder)))
-        if isinstance(holder[key], dict | list) and holder[key] and chance.random() < 0.85:
+        key = rng.choice(list(holder) if isinstance(holder, dict) else range(len(holder)))
+        if isinstance(holder[key], dict | list) and holder[key] and rng.random() < 0.85:
             holder = holder[key]
             continue
-        odd, kind = json.loads(json.dumps(chance.choice(ODD))), chance.random()
+        odd, kind = json.loads(json.dumps(rng.choice(ODD))), rng.random()
         if kind < 0.7:
             holder[key] = odd
         elif kind < 0.85 and isinstance(holder, dict):
@@ -121,16 +121,14 @@ def _alter(holder, chance):
 
 def crashes(samples, rounds, seed, folder):
     """Each damaged input that raised anything but an InputError, with its traceback."""
-    chance = random.Random(seed)
+    rng = random.Random(seed)
     old, new = folder / "old", folder / "new"
     for _ in range(rounds):
-        old.write_bytes(sample := chance.choice(samples))
-        new.write_bytes(data := damaged(sample, chance))
+        old.write_bytes(sample := rng.choice(samples))
+        new.write_bytes(data := damaged(sample, rng))
         try:
-            verb = chance.choice(
-                [truegap.describe, truegap.describe, truegap.score, truegap.compare]
-            )
-            result = verb(*chance.choice([[new], [old, new]]), **chance.choice(OPTIONS))
+            verb = rng.choice([truegap.describe, truegap.describe, truegap.score, truegap.compare])
+            result = verb(*rng.choice([[new], [old, new]]), **rng.choice(OPTIONS))
             json.dumps(result.to_dict(), allow_nan=False)
             repr(result)
         except truegap.InputError:
@@ -142,10 +140,10 @@ def crashes(samples, rounds, seed, folder):
 
 
 if __name__ == "__main__":
-    given = [Path(name).read_bytes() for name in sys.argv[3:]] or seeds()
+    samples = [Path(name).read_bytes() for name in sys.argv[3:]] or seeds()
     with tempfile.TemporaryDirectory() as scratch:
         failed = False
-        for data, trace in crashes(given, int(sys.argv[1]), int(sys.argv[2]), Path(scratch)):
+        for data, trace in crashes(samples, int(sys.argv[1]), int(sys.argv[2]), Path(scratch)):
             print(data[:600], trace, sep="\n", flush=True)
             failed = True
     print(f"Read {sys.argv[1]} damaged files.")

@@ -7,8 +7,8 @@ from logs_made_up import inspect_log, lines, lm_eval_row, promptfoo_row
 
 import truegap
 from truegap import InputError
-from truegap.formats.harnesses import log as shared_log
-from truegap.formats.read import read_tables
+from truegap.formats import log_builder
+from truegap.formats.registry import file_tables
 from truegap.infer.resolve import read
 
 FAILURE = "<failure message='wrong'/>"
@@ -38,7 +38,7 @@ def test_a_rerun_is_told_from_a_repeat(write, report, expected):
 
 
 def directions(path):
-    [table] = read_tables([path], {})
+    [table] = file_tables(str(path), {})
     stated = dict.fromkeys(table.lower_is_better, "lower")
     stated |= dict.fromkeys(table.higher_is_better, "higher")
     return [stated.get(metric) for metric in table.metrics]
@@ -100,10 +100,12 @@ def test_a_promptfoo_log_with_everything_stripped_is_not_one_case(write):
         "prompt": {"label": "p", "raw": "[prompt stripped]"},
         "response": {"output": "[output stripped]"},
     }
-    found = read([write(lines(promptfoo_row("", True, testIdx=n, **stripped) for n in (0, 1)))], {})
-    assert found.frame["case"].n_unique() == 2
-    assert "answer" not in found.frame
-    assert [note.code for note in found.notes] == ["positional_ids"]
+    scores = read(
+        [write(lines(promptfoo_row("", True, testIdx=n, **stripped) for n in (0, 1)))], {}
+    )
+    assert scores.frame["case"].n_unique() == 2
+    assert "answer" not in scores.frame
+    assert [note.code for note in scores.notes] == ["positional_ids"]
 
 
 def test_lm_eval_samples_cut_between_two_lines_are_refused(write):
@@ -220,9 +222,11 @@ def test_promptfoo_keeps_a_chat_prompt_and_the_rubrics_reason(write):
 
 def test_texts_held_in_a_file_are_the_same_texts(write, monkeypatch):
     answers = ["short", None, "", "é🙂" * 20_000, None, None, "", "", "the last, long enough"]
-    rows = [promptfoo_row(f"q{n}", True, response={"output": one}) for n, one in enumerate(answers)]
-    monkeypatch.setattr(shared_log, "_BATCH", 2)
-    monkeypatch.setattr(shared_log, "_TEXT_IN_MEMORY", 100)
+    rows = [
+        promptfoo_row(f"q{n}", True, response={"output": text}) for n, text in enumerate(answers)
+    ]
+    monkeypatch.setattr(log_builder, "_BATCH_ROWS", 2)
+    monkeypatch.setattr(log_builder, "_TEXT_IN_MEMORY", 100)
     frame = read([write(lines(rows))], {}).frame
     assert frame["answer"].to_list() == answers
     assert frame["question"].to_list() == [f"q{n}" for n in range(len(answers))]

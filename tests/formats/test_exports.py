@@ -9,15 +9,15 @@ from hypothesis import strategies as st
 
 import truegap
 from truegap import InputError
-from truegap.formats.records import Unreadable, literal
+from truegap.formats.records import UnreadableCell, parse_literal
 from truegap.formats.registry import file_tables
 
 
 @pytest.fixture
 def table(write):
     def table(rows, name="run.json"):
-        [found] = file_tables(str(write(json.dumps(rows), name)), {})
-        return found
+        [export] = file_tables(str(write(json.dumps(rows), name)), {})
+        return export
 
     return table
 
@@ -35,9 +35,9 @@ def test_a_zero_that_a_grader_gave_to_an_error_is_no_score(table):
 
 
 def test_a_grade_in_words_is_named_and_left_out(table):
-    found = table([langsmith("a", **{"feedback.ok": 1, "feedback.tone": "curt"})])
-    assert (found.metrics, found.roles["score"]) == (("feedback.ok",), "feedback.ok")
-    assert "feedback.tone" in found.notes[0].message
+    export = table([langsmith("a", **{"feedback.ok": 1, "feedback.tone": "curt"})])
+    assert (export.metrics, export.roles["score"]) == (("feedback.ok",), "feedback.ok")
+    assert "feedback.tone" in export.notes[0].message
 
 
 def test_a_column_of_versions_that_the_user_added_is_used(write):
@@ -71,25 +71,25 @@ def test_azure_gives_each_evaluator_one_score_and_its_direction(table):
     row = {"inputs.query": "q", "inputs.response": "a"} | {
         f"outputs.{k}": v for k, v in outputs.items()
     }
-    found = table({"rows": [row]})
-    assert found.higher_is_better == ("relevance.relevance", "f1.f1_score")
-    assert found.lower_is_better == ("safety.violence_score",)
-    assert len(found.metrics) == 3
-    assert found.frame["reason"][0] == "relevance.relevance: On topic."
+    export = table({"rows": [row]})
+    assert export.higher_is_better == ("relevance.relevance", "f1.f1_score")
+    assert export.lower_is_better == ("safety.violence_score",)
+    assert len(export.metrics) == 3
+    assert export.frame["reason"][0] == "relevance.relevance: On topic."
 
 
 def test_ragas_knows_its_own_metrics_and_their_directions(table):
     sample = {"user_input": "q", "response": "a", "retrieved_contexts": ["c"], "topic": "sums"}
-    found = table([sample | {"faithfulness": 1.0, "noise_sensitivity(mode=relevant)": 0.2}])
-    assert found.higher_is_better == ("faithfulness",)
-    assert found.lower_is_better == ("noise_sensitivity(mode=relevant)",)
-    assert (len(found.metrics), found.notes, found.frame["topic"][0]) == (2, (), "sums")
+    export = table([sample | {"faithfulness": 1.0, "noise_sensitivity(mode=relevant)": 0.2}])
+    assert export.higher_is_better == ("faithfulness",)
+    assert export.lower_is_better == ("noise_sensitivity(mode=relevant)",)
+    assert (len(export.metrics), export.notes, export.frame["topic"][0]) == (2, (), "sums")
 
 
 def test_one_question_with_two_references_is_two_cases(table):
     rows = [
-        {"user_input": "Sum this up.", "response": "a", "reference": one, "faithfulness": 1}
-        for one in "xyy"
+        {"user_input": "Sum this up.", "response": "a", "reference": text, "faithfulness": 1}
+        for text in "xyy"
     ]
     assert table(rows).frame["case"].n_unique() == 2
 
@@ -133,8 +133,8 @@ def test_mlflow_averages_marks_of_one_name_and_skips_overridden_ones(table):
 
 def test_runs_in_one_file_are_versions_and_not_repeats(table):
     rows = [trace(assessment("ok", True), trace_metadata={"mlflow.sourceRun": run}) for run in "ab"]
-    found = table(rows)
-    assert found.frame[found.roles["version"]].to_list() == ["a", "b"]
+    export = table(rows)
+    assert export.frame[export.roles["version"]].to_list() == ["a", "b"]
 
 
 def test_requests_that_were_cut_to_the_same_start_are_refused(table):
@@ -158,9 +158,9 @@ def call(digest, scores):
 
 def test_two_states_of_a_weave_model_are_two_versions(table):
     scores = {"judge": {"passed": True, "reasoning": "Fine.", "usage": {"total": 9}}}
-    found = table([call("aaa", scores), call("bbb", scores)])
-    assert found.frame["version"].to_list() == ["Model (aaa)", "Model (bbb)"]
-    assert (found.metrics, found.frame["reason"][0]) == (("judge.passed",), "Fine.")
+    export = table([call("aaa", scores), call("bbb", scores)])
+    assert export.frame["version"].to_list() == ["Model (aaa)", "Model (bbb)"]
+    assert (export.metrics, export.frame["reason"][0]) == (("judge.passed",), "Fine.")
 
 
 def test_lighteval_takes_its_model_and_directions_from_the_runs_summary(write, tmp_path):
@@ -178,17 +178,17 @@ def test_lighteval_takes_its_model_and_directions_from_the_runs_summary(write, t
     pl.DataFrame(
         [{"doc": doc, "metric": metric, "model_response": {"logprobs": [-1.0, -2.0]}}]
     ).write_parquet(path)
-    [found] = file_tables(str(path), {})
-    assert (found.version, found.metrics, found.lower_is_better) == ("org/m", ("ter",), ("ter",))
-    assert found.frame.select("answer", "reference").row(0) == ("x", "y")
+    [export] = file_tables(str(path), {})
+    assert (export.version, export.metrics, export.lower_is_better) == ("org/m", ("ter",), ("ter",))
+    assert export.frame.select("answer", "reference").row(0) == ("x", "y")
 
 
 def test_a_harbor_job_that_is_still_running_says_so(table):
     evals = {"agent__model__set": {"reward_stats": {"reward": {"1.0": ["a__x", "a__y"]}}}}
-    found = table({"n_total_trials": 9, "stats": {"n_completed_trials": 2, "evals": evals}})
-    assert found.frame["case"].to_list() == ["a", "a"]
-    assert [note.code for note in found.notes] == ["run_unfinished"]
-    assert not found.finished
+    export = table({"n_total_trials": 9, "stats": {"n_completed_trials": 2, "evals": evals}})
+    assert export.frame["case"].to_list() == ["a", "a"]
+    assert [note.code for note in export.notes] == ["run_unfinished"]
+    assert not export.finished
 
 
 def test_the_folder_of_a_terminal_bench_run_is_its_results_file(write, tmp_path):
@@ -202,7 +202,7 @@ def test_the_folder_of_a_terminal_bench_run_is_its_results_file(write, tmp_path)
     write(json.dumps(trial), "runs/run/a/a.1-of-1.run/results.json")
     write("{", "runs/run/a/a.1-of-1.run/agent-logs/debug.json")
     for folder in ("runs", "runs/run"):
-        assert [len(one.frame) for one in file_tables(str(tmp_path / folder), {})] == [1]
+        assert [len(run.frame) for run in file_tables(str(tmp_path / folder), {})] == [1]
 
 
 def test_a_terminal_bench_run_with_no_end_is_unfinished(write, table):
@@ -238,8 +238,8 @@ def test_evalplus_with_only_base_tests_is_scored_on_those(table):
         {"solution": "", "base_status": status, "plus_status": None}
         for status in ("pass", "timeout")
     ]
-    found = table({"date": "2026-03-02 09:00", "hash": "x", "eval": {"HumanEval/0": samples}})
-    assert found.frame[found.roles["score"]].to_list() == ["true", "false"]
+    export = table({"date": "2026-03-02 09:00", "hash": "x", "eval": {"HumanEval/0": samples}})
+    assert export.frame[export.roles["score"]].to_list() == ["true", "false"]
 
 
 def test_evalplus_runs_on_different_tests_are_not_paired(write):
@@ -253,14 +253,14 @@ def test_mt_bench_finds_the_question_and_answer_in_the_judges_prompt(table):
     prompt = "[Question]\nWhy?\n\n[The Start of Assistant's Answer]\nSo.\n"
     prompt += "[The End of Assistant's Answer]"
     row = {"question_id": 81, "model": "m", "judge": ["j", "v1"], "judgment": "", "score": 7}
-    found = table([row | {"turn": 1, "user_prompt": prompt}])
-    assert found.frame.select("question", "answer").row(0) == ("Why?", "So.")
+    export = table([row | {"turn": 1, "user_prompt": prompt}])
+    assert export.frame.select("question", "answer").row(0) == ("Why?", "So.")
 
 
 def test_alpaca_eval_reads_weighted_preferences_and_the_older_draw(table):
     row = {"instruction": "q", "generator_1": "a", "generator_2": "b"}
-    found = table([row | {"preference": given} for given in (1.75, 0, -1)])
-    assert found.frame["win_rate"].to_list() == ["0.75", "0.5", None]
+    export = table([row | {"preference": value} for value in (1.75, 0, -1)])
+    assert export.frame["win_rate"].to_list() == ["0.75", "0.5", None]
 
 
 PLAIN = st.recursive(
@@ -276,12 +276,12 @@ PLAIN = st.recursive(
 
 @given(PLAIN)
 def test_what_python_prints_is_read_back(value):
-    assert literal(repr({"cell": value})) == {"cell": value}
+    assert parse_literal(repr({"cell": value})) == {"cell": value}
 
 
 def test_code_in_a_cell_is_never_run(tmp_path):
     code = f"open({str(tmp_path / 'made')!r}, 'w')"
-    assert literal(f"[{code}]") == [code]
+    assert parse_literal(f"[{code}]") == [code]
     assert not (tmp_path / "made").exists()
 
 
@@ -297,8 +297,8 @@ def test_code_in_a_cell_is_never_run(tmp_path):
     ids=range(5),
 )
 def test_a_cell_past_the_limits_is_refused(cell, why):
-    with pytest.raises(Unreadable, match=why):
-        literal(cell)
+    with pytest.raises(UnreadableCell, match=why):
+        parse_literal(cell)
 
 
 def test_a_damaged_cell_is_refused_with_its_line(write):

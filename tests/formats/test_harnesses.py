@@ -2,17 +2,23 @@
 
 import json
 import struct
+import sys
 import zipfile
 import zlib
 
 import pytest
 from logs_made_up import inspect_log, junit, lines, lm_eval_row, promptfoo_row
-from truegap.formats.files.archive import zstd
 
 import truegap
 from truegap import InputError
-from truegap.formats.harnesses.log import case_from
+from truegap.formats.log_builder import case_id_from
+from truegap.formats.registry import file_tables
 from truegap.infer.resolve import read
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 
 def scores(path, **options):
@@ -21,8 +27,8 @@ def scores(path, **options):
 
 def test_inspect_values_are_read_as_inspect_reads_them(write):
     values = ["C", "P", "I", "N", "yes", "false", "0.25", True, float("nan")]
-    found = scores(write(inspect_log(dict(enumerate(values)))))
-    assert list(found.values()) == [1, 0.5, 0, 0, 1, 0, 0.25, 1, None]
+    by_case = scores(write(inspect_log(dict(enumerate(values)))))
+    assert list(by_case.values()) == [1, 0.5, 0, 0, 1, 0, 0.25, 1, None]
 
 
 def test_text_that_inspect_would_count_as_zero_is_refused(write):
@@ -82,10 +88,10 @@ def test_an_archive_still_being_written_gives_its_samples_whole_or_in_parts(tmp_
         ("samples/b_epoch_1/metadata.json", {"topic": "sums"}),
         ("samples/b_epoch_1/events/0.json", []),
     ]
-    found = read([archive(tmp_path / "run.eval", members)], {})
-    assert found.frame.select("score", "topic").rows() == [(1, None), (0, "sums")]
-    assert [note.code for note in found.notes] == ["run_unfinished"]
-    assert not found.finished
+    run = read([archive(tmp_path / "run.eval", members)], {})
+    assert run.frame.select("score", "topic").rows() == [(1, None), (0, "sums")]
+    assert [note.code for note in run.notes] == ["run_unfinished"]
+    assert not file_tables(str(tmp_path / "run.eval"), {})[0].finished
 
 
 def test_a_member_with_a_wrong_checksum_is_damaged(tmp_path):
@@ -107,9 +113,9 @@ def test_a_promptfoo_grader_error_is_no_failure(write):
         scores(write(lines(rows)))
         == scores(write(json.dumps(rows)))
         == {
-            case_from("a"): 0,
-            case_from("b"): None,
-            case_from("c"): None,
+            case_id_from("a"): 0,
+            case_id_from("b"): None,
+            case_id_from("c"): None,
         }
     )
 

@@ -102,8 +102,8 @@ def test_the_model_and_date_beside_the_records_are_theirs(write):
 
 def test_nested_fields_are_dotted_columns(write):
     records = [{"id": "a", "scores": {"accuracy": 1, "f1": 0}}, {"id": "b", "scores": None}]
-    found = rows(write(lines(records)), metric="scores.accuracy")
-    assert [score for *_, score in found] == [1, None]
+    answers = rows(write(lines(records)), metric="scores.accuracy")
+    assert [score for *_, score in answers] == [1, None]
 
 
 def test_an_object_keyed_by_data_stays_one_column(write):
@@ -113,7 +113,7 @@ def test_an_object_keyed_by_data_stays_one_column(write):
 
 def test_several_lists_are_chosen_among_with_records(write):
     path = write(json.dumps({"title": "x", "dev": ROWS[:1], "test": ROWS}))
-    with pytest.raises(InputError, match=r'"dev", "test".*--records dev'):
+    with pytest.raises(InputError, match=r'"dev", "test".*records="dev"'):
         rows(path)
     assert rows(path, records="test") == EXPECTED
 

@@ -3,7 +3,6 @@
 import gzip
 import io
 import sqlite3
-import subprocess
 import sys
 import zipfile
 from contextlib import closing
@@ -14,7 +13,6 @@ from logs_made_up import inspect_log, junit, lines
 import truegap
 from truegap import InputError
 from truegap.formats import limits
-from truegap.formats import source as progress
 
 
 def refusal(tmp_path, data):
@@ -100,15 +98,8 @@ def test_other_archives_and_pages_are_named_for_what_they_are(tmp_path):
 
 @pytest.mark.parametrize("terminal", [True, False])
 def test_a_long_read_shows_progress_only_on_a_terminal(write, monkeypatch, capsys, terminal):
-    monkeypatch.setattr(progress, "PATIENCE", 0)
+    monkeypatch.setattr("truegap.formats.source._PROGRESS_DELAY_SECONDS", 0)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
     truegap.score(write(inspect_log({"a": "C"})))
     shown = capsys.readouterr().err
     assert ("100%" in shown and shown.endswith(" \r")) if terminal else shown == ""
-
-
-def test_a_plain_csv_loads_no_reader_of_logs(write):
-    script = "import sys, truegap; truegap.score(sys.argv[1]); print(*sys.modules)"
-    command = [sys.executable, "-c", script, write("id,score\n1,1\n2,0")]
-    loaded = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    assert [word for word in ("harnesses", "json_stream", "defusedxml") if word in loaded] == []

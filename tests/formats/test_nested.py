@@ -31,7 +31,7 @@ def runs(write):
             text = json.dumps(rows) if kind == "json" else pd.DataFrame(rows).to_csv(index=False)
             yield write(text, f"{side}.{kind}")
 
-    return lambda *given: list(runs(*given))
+    return lambda *args: list(runs(*args))
 
 
 @pytest.mark.parametrize("kind", ["json", "csv"])

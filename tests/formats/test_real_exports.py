@@ -61,8 +61,8 @@ def exports(shared):
 def check(sources, metric, old, new, paired, fixed, broken, unscored):
     means = {v.version: v.score.estimate for v in truegap.score(*sources, metric=metric).versions}
     result = truegap.compare(*sources, metric=metric)
-    found = [means[result.old.version], means[result.new.version]]
-    assert found == pytest.approx([old, new], abs=1e-4)
+    both = [means[result.old.version], means[result.new.version]]
+    assert both == pytest.approx([old, new], abs=1e-4)
     assert (result.cases, result.fixed, result.broken) == (paired, fixed, broken)
     assert (result.old.unscored, result.new.unscored) == unscored
 
@@ -256,6 +256,6 @@ def test_a_frame_from_python_gives_the_same(exports, row):
 
 @pytest.mark.parametrize("files", [*TWO_SCORES, "langfuse/*.json"])
 def test_an_export_with_two_scores_needs_no_flag(exports, files):
-    found = truegap.compare(*exports(files)).to_dict()["metrics"]
-    gaps = sorted(metric["gap"]["estimate"] for metric in found)
+    metrics = truegap.compare(*exports(files)).to_dict()["metrics"]
+    gaps = sorted(metric["gap"]["estimate"] for metric in metrics)
     assert gaps == pytest.approx([0.9762 - 0.9188, 0.8261 - 0.4783], abs=2e-4)

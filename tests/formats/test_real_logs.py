@@ -104,8 +104,8 @@ def test_a_single_run_gives_its_known_score(logs, file, options, mean, cases, un
 )
 def test_a_comparison_shows_the_means_of_the_paired_cases(logs, metric, paired_means):
     result = truegap.compare(*logs("inspect/errors_*.eval"), metric=metric)
-    found = [result.old.score.estimate, result.new.score.estimate]
-    assert found == pytest.approx(paired_means, abs=1e-4)
+    estimates = [result.old.score.estimate, result.new.score.estimate]
+    assert estimates == pytest.approx(paired_means, abs=1e-4)
 
 
 def test_the_brier_score_is_worked_out_for_each_case_and_lower_is_better(logs):
@@ -204,5 +204,5 @@ def test_one_run_in_two_of_its_formats_pairs_case_for_case(logs):
     ],
 )
 def test_a_log_with_no_main_metric_shows_them_all(logs, files, options, metrics):
-    found = truegap.compare(*logs(files), **options).to_dict()
-    assert ([metric["name"] for metric in found["metrics"]], found["gap"]) == (metrics, None)
+    report = truegap.compare(*logs(files), **options).to_dict()
+    assert ([metric["name"] for metric in report["metrics"]], report["gap"]) == (metrics, None)

@@ -1,4 +1,4 @@
-"""Logs whose plain reading is wrong, against the readings in ../shared/formats/traps/README.md."""
+"""Logs that mislead a naive reader, against the values in ../shared/formats/traps/README.md."""
 
 import pytest
 

@@ -5,7 +5,7 @@ from truegap.infer.dates import dates_in, parse_dates
 
 
 def read(*spellings, order=None):
-    return [str(one) for one in parse_dates(spellings, lambda _: "here", order)]
+    return [str(moment) for moment in parse_dates(spellings, lambda _: "here", order)]
 
 
 @pytest.mark.parametrize(
@@ -59,7 +59,7 @@ def test_a_date_that_is_not_certain_is_refused(spellings, message):
 
 
 @pytest.mark.parametrize(
-    ("name", "found"),
+    ("name", "dates"),
     [
         ("eval_2026_03_14.csv", ["2026-03-14"]),
         ("runs/2026/03/14/results.csv", ["2026-03-14"]),
@@ -69,5 +69,30 @@ def test_a_date_that_is_not_certain_is_refused(spellings, message):
         ("build-20261399-v1.2.3.csv", []),
     ],
 )
-def test_dates_in_names(name, found):
-    assert read(*dates_in(name)) == found
+def test_dates_in_names(name, dates):
+    assert read(*dates_in(name)) == dates
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    ["March 2026", "Saturday", "Sat 14 2026", "14", "15:30", "32 March 26", "14 March 2026 EST"],
+)
+def test_no_part_of_a_date_is_filled_in_or_ignored(spelling):
+    with pytest.raises(InputError, match="is not a date"):
+        read(spelling)
+
+
+def test_a_stated_order_is_never_swapped_to_make_a_date_fit():
+    with pytest.raises(InputError, match="not a date in the order mdy"):
+        read("14/03/2026", order="mdy")
+
+
+def test_an_offset_after_gmt_is_east_of_greenwich():
+    javascript, iso = parse_dates(["Thurs Sept 3 2026 15:30 GMT+0200", "2026-09-03T13:30Z"], str)
+    assert javascript.seconds == iso.seconds
+
+
+def test_the_advice_on_order_names_the_option_in_each_spelling():
+    with pytest.raises(InputError, match='date_order="dmy" or mdy') as caught:
+        read("03/04/2026")
+    assert "--date-order dmy or mdy" in caught.value.message

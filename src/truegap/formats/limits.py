@@ -1,16 +1,20 @@
-"""The most that truegap reads. Each limit is far above what an eval writes."""
+"""Limits on the size of input, so that a damaged or hostile file cannot exhaust memory.
+
+Each limit is far above what an eval writes.
+"""
 
 from truegap.core.messages import InputError
 
 MB, GB = 2**20, 2**30
 
-# A table is held whole. A harness's log is read one record at a time.
+# A table is held in memory whole, but a harness's log is read one record at a time.
 TABLE = 4 * GB
 LOG = 64 * GB
 RECORD = 256 * MB
-# Results pack by 5 to 50 times, and one byte over and over by 1,000.
+# Results compress by 5 to 50 times, and a single repeated byte by 1,000. The ratio is checked only
+# above RATIO_FROM.
 RATIO, RATIO_FROM = 500, 64 * MB
-# An agent's log repeats its messages at every turn, which zstd packs far better.
+# An agent's log repeats its messages at every turn, which zstd compresses far better.
 ZSTD_RATIO = 5_000
 NESTING = 100
 COLUMNS = 2_000
@@ -23,7 +27,8 @@ FILES = 10_000
 
 
 def size(count: int) -> str:
-    """
+    """A `count` of bytes in whole megabytes or gigabytes.
+
     >>> size(RECORD), size(TABLE)
     ('256 MB', '4 GB')
     """
@@ -31,14 +36,16 @@ def size(count: int) -> str:
 
 
 def too_large(where: str, what: str, limit: int) -> InputError:
+    """The error for `what`, at the place `where`, being larger than `limit` bytes."""
     return InputError(
         f"{where}: {what} is past the limit of {size(limit)}. Export only the ids and the scores."
     )
 
 
-def check_unpacked(name: str, unpacked: int, packed: int, most: int, ratio: int) -> None:
-    if unpacked > most:
-        raise too_large(name, "the unpacked size", most)
+def check_unpacked(name: str, unpacked: int, packed: int, limit: int, ratio: int) -> None:
+    """Refuse the file `name` if its `unpacked` size passes `limit`, or `ratio` times `packed`."""
+    if unpacked > limit:
+        raise too_large(name, "the unpacked size", limit)
     if unpacked > max(RATIO_FROM, ratio * packed):
         raise InputError(
             f"{name} unpacks to over {ratio:,} times its size, which is the limit. If it really "
@@ -47,6 +54,7 @@ def check_unpacked(name: str, unpacked: int, packed: int, most: int, ratio: int)
 
 
 def too_deep(where: str) -> InputError:
+    """The error for a value, at the place `where`, that is nested too deeply."""
     return InputError(
         f"{where}: the nesting is past the limit of {NESTING} levels. Export a flat table."
     )

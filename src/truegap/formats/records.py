@@ -1,4 +1,9 @@
-"""Records to columns of text. Nested fields become dotted columns."""
+"""Flatten nested values into columns of text.
+
+`record_frame` turns records into a frame, in which a nested field becomes a dotted column such as
+`scores.tone`. `parse_literal` recovers a list or mapping that was saved in a cell as text.
+`with_nested_columns` uses both to find the scores in the table of a tool that we do not know.
+"""
 
 import ast
 import json
@@ -16,18 +21,46 @@ from truegap.core.names import find_roles, key
 from truegap.formats import limits
 from truegap.formats.table import Table
 
-# MERGED: Records to columns of text. Nested fields become dotted columns.
+# An object with more keys than this is keyed by data, such as ids of documents, and stays one cell.
+_MAX_FIELDS = 300
+_NO_FIELDS: Mapping[Any, Any] = {}
+
+# Python's parser needs some hundreds of bytes of memory for each value in the text.
+_LONGEST_LITERAL = 4 * limits.MB
+_STRING_OR_REPR = re.compile(r"""('(?:[^'\\]++|\\.)*+'?|"(?:[^"\\]++|\\.)*+"?)|<[^<>]*+>""")
+_ESCAPE = re.compile(r"""\\[\\'"nrtxuU]""")
+_NUMPY_SCALAR = re.compile(r"(np|numpy)\.(float|int|uint|bool|str)\w*")
+_CONSTANTS = {"nan": None, "np.True_": True, "np.False_": False}
+_TOO_DEEP = f"is nested past the limit of {limits.NESTING} levels"
+_DAMAGED = "is damaged or cut short"
+
+_SCORE_NAME = r"score|pass(ed)?|(is)?correct|accuracy|acc|rating|grade|resolved|reward"
+_SCORE_WORD = re.compile(rf"{_SCORE_NAME}|scores|grades|ratings|rewards|feedback|verdict")
+# These words sound good or bad, but in a nested table they usually say how an API call went.
+_CALL_STATUS_WORD = re.compile(
+    r"succe\w+|ok|status|results?|value|outcome|complete\w?|hits?|valid|errors?|fail\w*|timeouts?"
+)
+# A "score" beside one of these words is no grade of the answer: a retriever's score, for example.
+_NOT_A_GRADE_WORD = re.compile(r"retriev\w+|rerank\w*|search|cache\w*|settings|count|max")
+# The inputs, messages and metadata of a case may be nested in any file, and hold no score.
+_CASE_CONTENT = re.compile(
+    r"meta(data)?|tags|usage|config|params|inputs?|vars|messages|toolcalls|sources"
+    r"|(retrieved)?(contexts?|docs|documents|chunks)"
+)
+# The dot in "gpt-4.1" does not separate the parts of a path.
+_PATH_DOT = re.compile(r"(?<!\d)\.|\.(?!\d)")
+_NAME_FIELD = re.compile(r"(\w*_)?(name|key)|\w*Name|metric|scorer|evaluator|criterion|id|type")
+_MAX_ITEMS, _MAX_PATHS, _BATCH_ROWS = 30, 300, 2_000
 
 
-# An object with more keys than this is keyed by data, such as the ids of documents.
-_MOST_FIELDS = 300
-_NOTHING: Mapping[Any, Any] = {}
+class UnreadableCell(ValueError):
+    """A cell that `parse_literal` cannot read. Its text completes the sentence "The cell ..."."""
 
 
-def text(value: object) -> str | None:
-    """Any value as a cell.
+def cell_text(value: object) -> str | None:
+    """Any `value` as the text of a cell. Lists and mappings become JSON, and None stays None.
 
-    >>> text(True), text(["é", 1]), text(None)
+    >>> cell_text(True), cell_text(["é", 1]), cell_text(None)
     ('true', '["é", 1]', None)
     """
     if value is None or isinstance(value, str):
@@ -35,27 +68,25 @@ def text(value: object) -> str | None:
     if isinstance(value, bool):
         return "true" if value else "false"
     if isinstance(value, list | dict) or getattr(value, "ndim", False):
-        return json.dumps(value, ensure_ascii=False, default=_plain, skipkeys=True)
+        return json.dumps(value, ensure_ascii=False, default=_jsonable, skipkeys=True)
     return str(value)
 
 
-def _plain(value: Any) -> Any:
-    """pandas holds a list as an array, which prints with no commas."""
-    return value.tolist() if hasattr(value, "tolist") else str(value)
-
-
-def encodable(cell: str) -> str:
-    r"""JSON can spell half of an emoji, as `\ud83d`, and UTF-8 cannot."""
-    return cell.encode(errors="backslashreplace").decode()
+def encodable(text: str) -> str:
+    r"""`text` with lone surrogates escaped. JSON can hold one, as in `\ud83d`, but UTF-8 cannot."""
+    return text.encode(errors="backslashreplace").decode()
 
 
 def record_frame(records: Sequence[Any], name: str) -> pl.DataFrame:
-    """A row for each record. One that is a bare value is a score."""
+    """A frame of text with a row for each of the `records`, which come from the source `name`.
+
+    A record that is a bare value, and no mapping, is taken to be a score.
+    """
     if set(map(type, records)) != {dict}:
         records = [row if isinstance(row, Mapping) else {"score": row} for row in records]
     columns: dict[str, pl.Series] = {}
     try:
-        for column, cells in _columns(records, "", 1, name):
+        for column, cells in _flatten(records, "", 1, name):
             if column in columns:
                 if (cells != columns[column]).any():
                     raise InputError(
@@ -66,44 +97,116 @@ def record_frame(records: Sequence[Any], name: str) -> pl.DataFrame:
             _check_size(len(columns), len(records), columns.values(), name)
     except RecursionError:
         raise limits.too_deep(name) from None
-    return pl.DataFrame(columns or {"score": _series([None] * len(records))})
+    return pl.DataFrame(columns or {"score": _text_series([None] * len(records))})
 
 
-def stacked(frames: Sequence[pl.DataFrame], name: str) -> pl.DataFrame:
-    """Batches of records as one table."""
+def stack_frames(frames: Sequence[pl.DataFrame], name: str) -> pl.DataFrame:
+    """Join the `frames` of the source `name`, whose columns may differ, one below another."""
     width = len({column for frame in frames for column in frame.columns})
     _check_size(width, sum(map(len, frames)), chain.from_iterable(frames), name)
     # In one chunk, rows can be picked and reordered without copying their text.
     return pl.concat(frames, how="diagonal", rechunk=True) if frames else pl.DataFrame()
 
 
-def _columns(
+def parse_literal(cell: str) -> Any:
+    """The value in a `cell`, written as JSON or as Python prints it. Nothing is evaluated.
+
+    An object that is not plain data stays as its text.
+
+    Raises:
+        UnreadableCell: If the text is neither, or is too long or too deeply nested.
+
+    >>> parse_literal("{'n': np.float64(0.5), 'by': Model(name='a'), 'state': <State.OK: 1>}")
+    {'n': 0.5, 'by': "Model(name='a')", 'state': '<State.OK: 1>'}
+    """
+    try:
+        return json.loads(cell)
+    except RecursionError:
+        raise UnreadableCell(_TOO_DEEP) from None
+    except ValueError:
+        if len(cell) > _LONGEST_LITERAL:
+            limit = limits.size(_LONGEST_LITERAL)
+            why = f"is not JSON, and is past the limit of {limit} for Python text"
+            raise UnreadableCell(why) from None
+    # Python prints no other escape, and its parser would warn of one.
+    if "\\" in _ESCAPE.sub("", cell):
+        raise UnreadableCell(_DAMAGED)
+    if "<" in cell:
+        cell = _STRING_OR_REPR.sub(lambda match: match[1] or repr(match[0]), cell)
+    try:
+        return _node_value(ast.parse(cell.strip(), mode="eval").body, 1)
+    except UnreadableCell:
+        raise
+    except (RecursionError, MemoryError):
+        raise UnreadableCell(_TOO_DEEP) from None
+    except (SyntaxError, ValueError) as error:
+        too_deep = "too many nested" in str(error)
+        raise UnreadableCell(_TOO_DEEP if too_deep else _DAMAGED) from None
+
+
+def with_nested_columns(table: Table, named: Sequence[str]) -> Table:
+    """Add a column for each path into the lists and mappings that a plain table holds as text.
+
+    Args:
+        table: Any table. A log or an export is returned as it is.
+        named: The columns that the user named. If the table has an obvious score column, only the
+            paths that lead to these are added.
+
+    Returns:
+        The wider table. If it has no obvious score column, its `unsure` field lists the columns
+        that must not be inferred to be the score.
+    """
+    if table.roles or table.run:
+        return table
+    frame, roles = table.frame, find_roles(table.frame.columns, ())
+    has_score = any(re.fullmatch(_SCORE_NAME, key(column)) for column in frame.columns)
+    texts = [
+        column for role in ("question", "answer", "reference") for column in roles.get(role, ())
+    ]
+    added: list[str] = []
+    for column in frame.columns:
+        is_named = any(name.startswith(f"{column}.") for name in named)
+        if is_named or not (has_score or column in texts or _is_case_content(column)):
+            paths = _path_columns(frame[column], table.name)
+            new = pl.DataFrame([cells for cells in paths if cells.name not in frame])
+            if 0 < new.width <= min(_MAX_PATHS, limits.COLUMNS - frame.width):
+                frame, added = frame.hstack(new), [*added, *new.columns]
+    if has_score:
+        return replace(table, frame=frame)
+    unsure = (*table.unsure, *added, *_doubtful_scores(table.frame.columns, added))
+    return replace(table, frame=frame, unsure=unsure)
+
+
+def _jsonable(value: Any) -> Any:
+    # pandas holds a list as an array, which would print with no commas.
+    return value.tolist() if hasattr(value, "tolist") else str(value)
+
+
+def _flatten(
     records: Sequence[Mapping[Any, Any]], prefix: str, depth: int, name: str
 ) -> Iterator[tuple[str, pl.Series]]:
     if depth > limits.NESTING:
         raise limits.too_deep(name)
-    keys = dict.fromkeys(chain.from_iterable(records))
-    _check_size(len(keys), 0, (), name)
-    for field_name in keys:
-        column, cells = (
-            encodable(f"{prefix}{field_name}"),
-            [record.get(field_name) for record in records],
-        )
+    fields = dict.fromkeys(chain.from_iterable(records))
+    _check_size(len(fields), 0, (), name)
+    for field in fields:
+        column = encodable(f"{prefix}{field}")
+        cells = [record.get(field) for record in records]
         kinds = set(map(type, cells)) - {type(None)}
         if any(issubclass(kind, Mapping) for kind in kinds):
-            inner = [cell if isinstance(cell, Mapping) else _NOTHING for cell in cells]
-            if len(set(chain.from_iterable(inner))) <= _MOST_FIELDS:
-                yield from _columns(inner, f"{column}.", depth + 1, name)
+            inner = [cell if isinstance(cell, Mapping) else _NO_FIELDS for cell in cells]
+            if len(set(chain.from_iterable(inner))) <= _MAX_FIELDS:
+                yield from _flatten(inner, f"{column}.", depth + 1, name)
                 if all(issubclass(kind, Mapping) for kind in kinds):
                     continue
                 cells = [None if isinstance(cell, Mapping) else cell for cell in cells]
         if kinds == {bool}:
             yield column, pl.Series(cells, dtype=pl.Boolean).cast(pl.String)
         else:
-            yield column, _series(cells if kinds <= {str} else list(map(text, cells)))
+            yield column, _text_series(cells if kinds <= {str} else list(map(cell_text, cells)))
 
 
-def _series(cells: list[str | None]) -> pl.Series:
+def _text_series(cells: list[str | None]) -> pl.Series:
     try:
         return pl.Series(cells, dtype=pl.String)
     except UnicodeError:
@@ -122,185 +225,93 @@ def _check_size(width: int, height: int, columns: Iterable[pl.Series], name: str
         )
 
 
-# MERGED: A cell that holds a list or a mapping, as JSON or as Python prints it. Nothing is
-# evaluated.
-
-
-# Python's parser takes some hundreds of bytes for each value in the text.
-_LONGEST = 4 * limits.MB
-_STRING_OR_OBJECT = re.compile(r"""('(?:[^'\\]++|\\.)*+'?|"(?:[^"\\]++|\\.)*+"?)|<[^<>]*+>""")
-_ESCAPE = re.compile(r"""\\[\\'"nrtxuU]""")
-_NUMPY_SCALAR = re.compile(r"(np|numpy)\.(float|int|uint|bool|str)\w*")
-_NAMED = {"nan": None, "np.True_": True, "np.False_": False}
-_TOO_DEEP = f"is nested past the limit of {limits.NESTING} levels"
-_DAMAGED = "is damaged or cut short"
-
-
-class Unreadable(ValueError):
-    """Says what is wrong with the cell, as the end of a sentence."""
-
-
-def literal(cell: str) -> Any:
-    """The value that a cell spells. An object that is not plain data stays as its text.
-
-    >>> literal("{'ok': True, 'n': np.float64(0.5), 'by': Model(name='a'), 'state': <State.OK: 1>}")
-    {'ok': True, 'n': 0.5, 'by': "Model(name='a')", 'state': '<State.OK: 1>'}
-    """
-    try:
-        return json.loads(cell)
-    except RecursionError:
-        raise Unreadable(_TOO_DEEP) from None
-    except ValueError:
-        if len(cell) > _LONGEST:
-            why = f"is not JSON, and is past the limit of {limits.size(_LONGEST)} for Python text"
-            raise Unreadable(why) from None
-    # Python prints no other escape, and its parser would warn of one.
-    if "\\" in _ESCAPE.sub("", cell):
-        raise Unreadable(_DAMAGED)
-    if "<" in cell:
-        cell = _STRING_OR_OBJECT.sub(lambda found: found[1] or repr(found[0]), cell)
-    try:
-        return _value(ast.parse(cell.strip(), mode="eval").body, 1)
-    except Unreadable:
-        raise
-    except (RecursionError, MemoryError):
-        raise Unreadable(_TOO_DEEP) from None
-    except (SyntaxError, ValueError) as error:
-        deep = "too many nested" in str(error)
-        raise Unreadable(_TOO_DEEP if deep else _DAMAGED) from None
-
-
-def _value(node: ast.expr, depth: int) -> Any:
+def _node_value(node: ast.expr, depth: int) -> Any:
     if depth > limits.NESTING:
-        raise Unreadable(_TOO_DEEP)
+        raise UnreadableCell(_TOO_DEEP)
     match node:
         case ast.Constant(str() | int() | float() | None as value):
             return value
         case ast.UnaryOp(ast.USub(), ast.Constant(int() | float() as number)):
             return -number
         case ast.List(items) | ast.Tuple(items) | ast.Set(items):
-            return [_value(item, depth + 1) for item in items]
-        case ast.Dict(keys, values):
+            return [_node_value(item, depth + 1) for item in items]
+        case ast.Dict(fields, values):
             return {
-                str(key and _value(key, depth + 1)): _value(item, depth + 1)
-                for key, item in zip(keys, values, strict=True)
+                str(field and _node_value(field, depth + 1)): _node_value(item, depth + 1)
+                for field, item in zip(fields, values, strict=True)
             }
         case ast.Call(function, [number], []) if _NUMPY_SCALAR.fullmatch(ast.unparse(function)):
-            return _value(number, depth + 1)
+            return _node_value(number, depth + 1)
         case ast.Call(ast.Name(), [ast.List() | ast.Dict() as inner]):
             # Such as `array([1, 2], dtype=object)` or `OrderedDict({...})`.
-            return _value(inner, depth + 1)
-    spelt = ast.unparse(node)
-    return _NAMED.get(spelt, spelt)
+            return _node_value(inner, depth + 1)
+    text = ast.unparse(node)
+    return _CONSTANTS.get(text, text)
 
 
-# MERGED: A nested table from a tool that we do not know: its paths, and which are no sure score.
-
-
-_SCORE = r"score|pass(ed)?|(is)?correct|accuracy|acc|rating|grade|resolved|reward"
-_SCORE_WORD = re.compile(rf"{_SCORE}|scores|grades|ratings|rewards|feedback|verdict")
-# These say how a call went, or whose mark it is, however good they sound.
-_OF_A_CALL = re.compile(
-    r"succe\w+|ok|status|results?|value|outcome|complete\w?|hits?|valid|errors?|fail\w*|timeouts?"
-)
-_BESIDE_THE_POINT = re.compile(r"retriev\w+|rerank\w*|search|cache\w*|settings|count|max")
-# What was asked and said may be nested in any file, and holds no score.
-_CONTENTS = re.compile(
-    r"meta(data)?|tags|usage|config|params|inputs?|vars|messages|toolcalls|sources"
-    r"|(retrieved)?(contexts?|docs|documents|chunks)"
-)
-# The dot in "gpt-4.1" is no step down.
-_STEP = re.compile(r"(?<!\d)\.|\.(?!\d)")
-_NAMES = re.compile(r"(\w*_)?(name|key)|\w*Name|metric|scorer|evaluator|criterion|id|type")
-_MOST_ITEMS, _MOST_PATHS, _BATCH = 30, 300, 2_000
-
-
-def with_paths(table: Table, named: Sequence[str]) -> Table:
-    """The table with a column for each path into its lists, where the score may be among them.
-
-    `named` are the columns that the user gave.
-    """
-    if table.roles or table.run:
-        return table
-    frame, roles = table.frame, find_roles(table.frame.columns, ())
-    plain = any(re.fullmatch(_SCORE, key(column)) for column in frame.columns)
-    texts = [
-        column for role in ("question", "answer", "reference") for column in roles.get(role, ())
-    ]
-    listed: list[str] = []
-    for column in frame.columns:
-        asked = any(name.startswith(f"{column}.") for name in named)
-        if asked or not (plain or column in texts or _is_contents(column)):
-            paths = pl.DataFrame(
-                [one for one in _paths(frame[column], table.name) if one.name not in frame]
-            )
-            if 0 < paths.width <= min(_MOST_PATHS, limits.COLUMNS - frame.width):
-                frame, listed = frame.hstack(paths), [*listed, *paths.columns]
-    if plain:
-        return replace(table, frame=frame)
-    return replace(
-        table, frame=frame, unsure=(*table.unsure, *listed, *_unsure(table.frame.columns, listed))
-    )
-
-
-def _paths(cells: pl.Series, name: str) -> pl.DataFrame:
+def _path_columns(cells: pl.Series, name: str) -> pl.DataFrame:
+    """A column for each path into the cells; none if they hold no objects, or too many paths."""
     first = next(iter(cells.drop_nulls().head(1)), None)
     if not isinstance(first, str) or not first.startswith(("{", "[")):
         return pl.DataFrame()
     if not cells.str.contains(r"""^(\[\s*)?\{\s*["']""").any():
         return pl.DataFrame()
-    records, frames, seen = ({cells.name: _opened(cell)} for cell in cells), [], set[str]()
-    while len(seen) <= _MOST_PATHS and (batch := list(islice(records, _BATCH))):
+    records = ({cells.name: _cell_mapping(cell)} for cell in cells)
+    frames: list[pl.DataFrame] = []
+    paths: set[str] = set()
+    while len(paths) <= _MAX_PATHS and (batch := list(islice(records, _BATCH_ROWS))):
         frames.append(record_frame(batch, name))
-        seen.update(frames[-1].columns)
-    return stacked(frames, name) if len(seen) <= _MOST_PATHS else pl.DataFrame()
+        paths.update(frames[-1].columns)
+    return stack_frames(frames, name) if len(paths) <= _MAX_PATHS else pl.DataFrame()
 
 
-def _opened(cell: str | None) -> Any:
+def _cell_mapping(cell: str | None) -> Mapping[str, Any] | None:
     try:
-        value = _keyed(literal(cell)) if cell else None
-    except (Unreadable, RecursionError):
+        value = _lists_to_mappings(parse_literal(cell)) if cell else None
+    except (UnreadableCell, RecursionError):
         return None
     return value if isinstance(value, Mapping) else None
 
 
-def _keyed(value: Any) -> Any:
-    """Each object of a list under its own name, or else under its place.
+def _lists_to_mappings(value: Any) -> Any:
+    """Key each object in a list by its name, or else by its index.
 
-    >>> _keyed([{"name": "tone", "score": 1}]), _keyed([{"score": 1}])
+    >>> _lists_to_mappings([{"name": "tone", "score": 1}]), _lists_to_mappings([{"score": 1}])
     ({'tone': {'score': 1}}, {'0': {'score': 1}})
     """
     if isinstance(value, dict):
-        return {name: _keyed(part) for name, part in value.items()}
+        return {name: _lists_to_mappings(part) for name, part in value.items()}
     if not (isinstance(value, list) and all(isinstance(item, dict) for item in value)):
         return value
-    if not 0 < len(value) <= _MOST_ITEMS:
+    if not 0 < len(value) <= _MAX_ITEMS:
         return None
-    for field in sorted(
-        filter(_NAMES.fullmatch, value[0]), key=lambda name: name in ("id", "type")
-    ):
+    name_fields = filter(_NAME_FIELD.fullmatch, value[0])
+    for field in sorted(name_fields, key=lambda name: name in ("id", "type")):
         names = [item.get(field) for item in value]
         if all(isinstance(name, str) for name in names) and len(set(names)) == len(names):
-            rests = ({key: item[key] for key in item if key != field} for item in value)
-            return dict(zip(names, map(_keyed, rests), strict=True))
-    return {str(place): _keyed(item) for place, item in enumerate(value)}
+            rests = ({other: item[other] for other in item if other != field} for item in value)
+            return dict(zip(names, map(_lists_to_mappings, rests), strict=True))
+    return {str(index): _lists_to_mappings(item) for index, item in enumerate(value)}
 
 
-def _unsure(columns: list[str], listed: list[str]) -> list[str]:
-    """Only its name can tell a score from the counters and flags that a tool keeps round it."""
-    if any(map(_names_a_score, listed)):
+def _doubtful_scores(columns: list[str], added: list[str]) -> list[str]:
+    """Which of a nested table's original columns must not be inferred to be the score.
+
+    Only its name can tell a score from the counters and flags that a tool keeps around it.
+    """
+    if any(map(_names_a_score, added)):
         return columns
-    deep = [column for column in columns if _STEP.search(column)]
-    inner = [column for column in (*deep, *listed) if not _is_contents(column)]
-    if not inner:
-        return [column for column in deep if not _names_a_score(column)]
-    # With no score further down, a "success" or a "result" at the top is the outcome.
-    outcomes = [] if any(map(_names_a_score, inner)) else find_roles(columns, ()).get("score", [])
+    dotted = [column for column in columns if _PATH_DOT.search(column)]
+    nested = [column for column in (*dotted, *added) if not _is_case_content(column)]
+    if not nested:
+        return [column for column in dotted if not _names_a_score(column)]
+    # If no nested column is a score, a "success" or a "result" at the top level is the outcome.
+    outcomes = [] if any(map(_names_a_score, nested)) else find_roles(columns, ()).get("score", [])
     return [column for column in columns if not _names_a_score(column) and column not in outcomes]
 
 
-def _is_contents(column: str) -> bool:
-    return bool(_CONTENTS.fullmatch(key(_STEP.split(column)[0])))
+def _is_case_content(column: str) -> bool:
+    return bool(_CASE_CONTENT.fullmatch(key(_PATH_DOT.split(column)[0])))
 
 
 def _names_a_score(column: str) -> bool:
@@ -309,7 +320,7 @@ def _names_a_score(column: str) -> bool:
     (True, False, False)
     """
     words = words_of(column)
-    if is_bookkeeping(column) or is_expense(column) or any(map(_BESIDE_THE_POINT.fullmatch, words)):
+    if is_bookkeeping(column) or is_expense(column) or any(map(_NOT_A_GRADE_WORD.fullmatch, words)):
         return False
-    known = lower_by_name(column) is not None and not _OF_A_CALL.fullmatch(words[-1])
-    return known or any(map(_SCORE_WORD.fullmatch, words))
+    is_metric = lower_by_name(column) is not None and not _CALL_STATUS_WORD.fullmatch(words[-1])
+    return is_metric or any(map(_SCORE_WORD.fullmatch, words))

@@ -1,210 +1,598 @@
-"""From a path to its tables. A format is recognised by content, and loaded only when it is met."""
+"""The registry of formats, and the functions that recognise and read a source by it.
 
-import csv
-import io
-import json
+A source is recognised by its content, never by its extension. Looking at a source gives a sequence
+of clues, such as the keys at the start of its JSON or the columns of its table. For each clue in
+turn, the first matching entry of `FORMATS` wins. A file gives its clues in three stages:
+
+1. Logs, and exports in JSON. These are read a record at a time, so they need not fit in memory.
+2. Plain tables, recognised by their first bytes. Anything unknown is read as delimited text.
+3. The columns of that table, which may show it to be a tool's export. Data frames get this too.
+
+To add a format, write its reader (for an export, just an `Export`) and add an entry to `FORMATS`.
+Refer to the reader as `formats.module.name` inside a lambda, so that it is imported on first use.
+"""
+
 import os
 import re
-from collections import deque
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import replace
-from functools import partial
-from pathlib import Path
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
 
 import polars as pl
 
-from truegap.core.messages import InputError, Message, Note, Option, listing
-from truegap.core.options import ReadOptions
-from truegap.formats import tools
-from truegap.formats.records import with_paths
-from truegap.formats.source import Progress, Source, damaged, files_of, opened
+from truegap import formats
+from truegap.core.messages import InputError, Option
+from truegap.formats.records import with_nested_columns
+from truegap.formats.source import Archive, ReadProgress, Source, expand, opened
 from truegap.formats.table import Table
-from truegap.formats.tools.folders import run_file, without_trials
 
-_ZIP, _OLD_WORKBOOK = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
-_OTHER_PACKING = (b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"7z\xbc\xaf", b"BZh91AY")
-# A CSV can start with a bracket too: "[id],[score]", or a title such as "[draft] results".
+if TYPE_CHECKING:
+    from truegap.formats.export import Export
+
+_ZIP, _OLD_WORKBOOK, _PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1"
+_ZSTD_XZ_7Z_BZIP2 = (b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"7z\xbc\xaf", b"BZh91AY")
+# A CSV file can start with a bracket too: "[id],[score]", or a title such as "[draft] results".
 _JSON = re.compile(r'\s*(\{\s*(["\'}]|$)|\[\s*([][{"]|$|(-?[\d.]+|true|false|null|NaN)\s*[],]))')
-_PREFACED_JSON = re.compile(r'\s*((```|//|/\*|#).*\n\s*){1,20}(\[\s*)?\{\s*"')
-_ABOUT_A_RUN = re.compile(
-    r"(?i)(run[-_])?(config|settings|params|args|meta|metadata|manifest|info|summary)\.\w+"
-)
+_JSON_AFTER_COMMENT = re.compile(r'\s*((```|//|/\*|#).*\n\s*){1,20}(\[\s*)?\{\s*"')
 _XML = re.compile(r"\s*<([?!]|\w+[\s>])")
 
 
-def file_tables(name: str, options: ReadOptions, named: Collection[str] = ()) -> list[Table]:
-    """The tables of a file, folder or pattern. Files `named` in their own right are left out."""
-    files, found = files_of(run_file(name) or name)
-    with closing(Progress()) as progress:
+@dataclass(frozen=True)
+class ReaderOptions:
+    """The few of the user's options that affect how a source is read.
 
-        def table(file: str) -> Table:
-            with opened(file, progress) as source:
-                cells = _read(source, options)
-                return replace(cells, sha256=source.sha256(), path=source.path)
+    Attributes:
+        sheet: The sheet of a workbook.
+        separator: The CSV delimiter.
+        records: The dotted path of the list of records in a JSON file.
+        columns: The columns that options name, which may be paths into nested values.
+        metrics: The metrics that options name, which may be such paths too.
+    """
 
-        if not found:
-            return [table(files[0])]
-        files, jobs = without_trials([one for one in files if os.path.normpath(one) not in named])
-        files, notes = _logs_first(files)
-        tables = [
-            replace(one, found_in=name) for one in (*map(table, files), *_jobs(jobs, options))
-        ]
-    return [replace(one, notes=(*one.notes, *notes)) for one in tables[:1]] + tables[1:]
+    sheet: str | None = None
+    separator: str | None = None
+    records: str | None = None
+    columns: tuple[str, ...] = ()
+    metrics: tuple[str, ...] = ()
 
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> "ReaderOptions":
+        """Pick them out of all the `options` of a call."""
 
-def _jobs(jobs: dict[Path, list[Path]], options: ReadOptions) -> Iterator[Table]:
-    for folder, trials in jobs.items():
-        from truegap.formats.tools.harbor import read_trials
+        def names_in(suffix: str) -> tuple[str, ...]:
+            values = [value for key, value in options.items() if key.endswith(suffix) and value]
+            names = [
+                name for value in values for name in ([value] if isinstance(value, str) else value)
+            ]
+            return tuple(part for name in names for part in str(name).split(","))
 
-        if table := read_trials(folder, trials, tools.named_columns(options)):
-            yield replace(table, path=folder)
-
-
-def _read(source: Source, options: ReadOptions) -> Table:
-    """With `records`, the user says outright where the rows are, and they are a plain table."""
-    if options.get("records"):
-        return with_paths(_table(source, options), tools.named_columns(options, "metric"))
-    log = _log_reader(source, options)
-    if log and (table := log()):
-        return table
-    return recognised(replace(_table(source, options), path=source.path), options)
-
-
-def recognised(cells: Table, options: ReadOptions) -> Table:
-    """A table or frame as the tool that wrote it means it, or else with its nested paths."""
-    return with_paths(tools.as_export(cells, options), tools.named_columns(options, "metric"))
+        return cls(
+            options.get("sheet"),
+            options.get("separator"),
+            options.get("records"),
+            names_in("_column"),
+            names_in("metric"),
+        )
 
 
-def _logs_first(files: list[str]) -> tuple[list[str], list[Note]]:
-    """Beside its logs, a harness leaves other files of its own, and its user leaves data sets."""
-    logs: list[str] = []
-    others: list[str] = []
-    for file in files:
-        with opened(file) as source:
-            (logs if _log_reader(source, {}) or _is_export(source) else others).append(file)
-    if not logs:
-        return _without_settings(files)
-    if not others:
-        return files, []
-    kinds = {Path(file).suffix for file in logs}
-    for file in (file for file in others if Path(file).suffix in kinds):
-        _check_whole(file)
-    message = Message(
-        "Read only the logs of harnesses, and not {}.", listing(map(os.path.basename, others), 3)
+@dataclass(frozen=True)
+class Clue:
+    """Something seen in `source`, by which its format may be recognised."""
+
+    source: Source
+
+
+class FileStart(Clue):
+    """The first bytes of the source."""
+
+
+@dataclass(frozen=True)
+class ZipMembers(Clue):
+    """The members of a zip file."""
+
+    archive: Archive
+
+
+@dataclass(frozen=True)
+class JsonPaths(Clue):
+    """The dotted paths seen so far in a JSON file, such as `cases[].name`."""
+
+    paths: set[str]
+
+
+@dataclass(frozen=True)
+class FieldNames(Clue):
+    """The names of some fields, in their order.
+
+    Attributes:
+        names: The names.
+        list_key: For the records of a JSON file, the top-level key that holds them, if any.
+        cells: The rows, if they have been read as a plain table.
+    """
+
+    names: Sequence[str]
+    list_key: str | None = None
+    cells: Table | None = None
+
+    @cached_property
+    def with_prefixes(self) -> set[str]:
+        """The names, and for a dotted name such as `inputs.q`, also `inputs` and `inputs.`."""
+        parts = [name.partition(".") for name in self.names]
+        return {*self.names, *(prefix for head, dot, _ in parts for prefix in (head, head + dot))}
+
+
+class RowFields(FieldNames):
+    """The columns of a table, or the keys of the first record of a JSON file."""
+
+
+class TopLevelKeys(FieldNames):
+    """The keys seen so far in the top-level object of a JSON file."""
+
+
+class UnclaimedKeys(FieldNames):
+    """The keys of a JSON file that is no log or export, and the first word of the file's name."""
+
+
+@dataclass(frozen=True)
+class CsvHeader(Clue):
+    """The header of delimited text, which has been read into `cells`."""
+
+    cells: Table
+
+
+@dataclass(frozen=True)
+class PythonValue(Clue):
+    """A value that was passed in place of a path."""
+
+    value: Any
+
+
+ClueT = TypeVar("ClueT", bound=Clue)
+
+
+@dataclass(frozen=True)
+class Format(Generic[ClueT]):
+    """An entry of the registry.
+
+    Attributes:
+        name: The name of the format, or of the tool that writes it.
+        clue: The kind of clue by which it is recognised.
+        matches: Whether a clue of that kind shows this format.
+        read: Reads the source of a matching clue. The reader of an export returns None if the rows
+            turn out not to be the tool's, and they are then read as a plain table.
+    """
+
+    name: str
+    clue: type[ClueT]
+    matches: Callable[[ClueT], object]
+    read: Callable[[ClueT, ReaderOptions], Table | None]
+
+
+# In the next four functions, a signature is a list of names, separated by spaces, that must all be
+# present. A source needs to match only one of a format's signatures.
+
+
+def _matcher(*signatures: str) -> Callable[[set[str]], bool]:
+    required = [set(signature.split()) for signature in signatures]
+    return lambda names: any(map(names.issuperset, required))
+
+
+def _json_log(name: str, read: Callable[[Source], Table], *signatures: str) -> Format[JsonPaths]:
+    matches = _matcher(*signatures)
+    return Format(
+        name, JsonPaths, lambda clue: matches(clue.paths), lambda clue, _: read(clue.source)
     )
-    return logs, [Note("other_files", message)]
 
 
-def _without_settings(files: list[str]) -> tuple[list[str], list[Note]]:
-    """`{"temperature": 0.7}` would read as a version with one case."""
-    others = [file for file in files if _ABOUT_A_RUN.fullmatch(Path(file).name)]
-    if len(others) in (0, len(files)):
-        return files, []
-    message = Message("Left out {}, as files that describe a run.", listing(others, 3))
-    kept = [file for file in files if not _ABOUT_A_RUN.fullmatch(Path(file).name)]
-    return kept, [Note("other_files", message)]
+def _export(
+    name: str, export: Callable[[], "Export"], *signatures: str, by: type[FieldNames] = RowFields
+) -> Format[FieldNames]:
+    matches = _matcher(*signatures)
+
+    def read(clue: FieldNames, options: ReaderOptions) -> Table | None:
+        if clue.cells:
+            return formats.export.read_cells(export(), clue.cells, options.columns)
+        return formats.export.read_json(export(), clue.source, clue.list_key, options.columns)
+
+    return Format(
+        name, by, lambda clue: matches(clue.with_prefixes) and export().wrote(clue.names), read
+    )
 
 
-def _check_whole(file: str) -> None:
-    """A log that is cut short may not show what it is, and must not pass for another file."""
-    from truegap.formats.json_stream import JsonStream
+def _not_results(name: str, signature: str, what_it_is: str) -> Format[UnclaimedKeys]:
+    matches = _matcher(signature)
 
-    with opened(file) as source:
-        if _JSON.match(_start(source)):
-            stream = JsonStream(source)
-            while stream.peek():
-                stream.skip()
-        elif not source.head.strip() or file.endswith(".eval"):
-            raise damaged(file, "it holds no log")
+    def refuse(clue: UnclaimedKeys, _: ReaderOptions) -> NoReturn:
+        raise InputError(f"{clue.source.name} has no score for each case: it is {what_it_is}.")
+
+    return Format(name, UnclaimedKeys, lambda clue: matches(clue.with_prefixes), refuse)
 
 
-def _start(source: Source) -> str:
-    return source.head.decode(json.detect_encoding(source.head), errors="replace")
+def _refuse_database(clue: FileStart, _: ReaderOptions) -> NoReturn:
+    raise InputError(
+        "{name} is a SQLite database, not a file of results. If it is an audit file, give the "
+        "results and add {labels}, or run: truegap audit report {name}",
+        name=clue.source.name,
+        labels=Option("labels", clue.source.name),
+    )
 
 
-def _is_export(source: Source) -> bool:
-    """Whether it is a tool's Parquet file, as the details of lighteval are."""
-    if source.packed or not source.head.startswith(b"PAR1"):
+def _refuse_compressed(clue: FileStart, _: ReaderOptions) -> NoReturn:
+    raise InputError(
+        f"{clue.source.name} is packed with something other than gzip. Unpack it first."
+    )
+
+
+def _refuse_comment(clue: FileStart, _: ReaderOptions) -> NoReturn:
+    raise InputError(
+        f"{clue.source.name}, line 1: JSON cannot hold a comment or a code fence. Remove it."
+    )
+
+
+def _read_plain_json(clue: FileStart, options: ReaderOptions) -> Table:
+    source = clue.source
+    first_word = source.stem.partition("_")[0]
+    scan = formats.json_stream.scan_keys(source)
+    # Every entry that matches these clues refuses the file.
+    _read((UnclaimedKeys(source, [*scanned.keys, first_word]) for scanned in scan), options)
+    return formats.json_records.read_json(
+        source, options.records, is_export=lambda columns: _is_export(source, columns)
+    )
+
+
+def _read_delimited(clue: FileStart, options: ReaderOptions) -> Table:
+    source, spreadsheets = clue.source, formats.spreadsheets
+    data = source.read()
+    cells = spreadsheets.read_delimited(data, source.name, source.stem, options.separator)
+    if log := _read([CsvHeader(source, cells)], options):
+        return log
+    if not data.endswith(b"\n") and _is_export(source, cells.frame.columns):
+        spreadsheets.check_last_row(data, source.name, cells.frame.width)
+    return replace(cells, frame=spreadsheets.unescape_formulas(cells.frame, data))
+
+
+FORMATS: tuple[Format[Any], ...] = (
+    # The logs of harnesses.
+    Format(
+        "Inspect AI",
+        ZipMembers,
+        lambda clue: {"header.json", "_journal/start.json"}.intersection(clue.archive.names),
+        lambda clue, _: formats.inspect_ai.read_archive(clue.archive),
+    ),
+    _json_log(
+        "Inspect AI", lambda source: formats.inspect_ai.read_json(source), "eval.task eval.dataset"
+    ),
+    _json_log(
+        "promptfoo",
+        lambda source: formats.promptfoo.read_json(source),
+        "results.results[].promptIdx results.results[].success",
+        "evalId results.version",
+        "results.version results.results[].prompt results.results[].success",
+    ),
+    _json_log(
+        "promptfoo",
+        lambda source: formats.promptfoo.read_json_lines(source),
+        "promptIdx testIdx success",
+        "[].promptIdx [].testIdx [].success",
+    ),
+    Format(
+        "promptfoo",
+        CsvHeader,
+        lambda clue: {"Status", "Grader Reason"}.issubset(clue.cells.frame.columns),
+        lambda clue, _: formats.promptfoo.read_csv(clue.source, clue.cells),
+    ),
+    _json_log(
+        "lm-evaluation-harness",
+        lambda source: formats.benchmark_logs.read_lm_eval(source),
+        "doc_id doc filtered_resps",
+        "[].doc_id [].doc [].filtered_resps",
+    ),
+    _json_log(
+        "lm-evaluation-harness",
+        lambda source: formats.benchmark_logs.refuse_lm_eval_summary(source),
+        "results configs n-shot",
+    ),
+    _json_log(
+        "pydantic-evals",
+        lambda source: formats.framework_logs.read_pydantic_evals(source),
+        "cases[].assertions cases[].task_duration",
+        "name cases failures[].error_stacktrace",
+    ),
+    _json_log(
+        "DeepEval",
+        lambda source: formats.framework_logs.read_deepeval(source),
+        "testCases[].metricsData",
+        "conversationalTestCases",
+    ),
+    _json_log(
+        "DeepEval",
+        lambda source: formats.framework_logs.read_deepeval(source, prefix="testRunData."),
+        "testRunData.testCases",
+    ),
+    _json_log(
+        "OpenAI Evals",
+        lambda source: formats.framework_logs.read_openai_evals(source),
+        "spec.completion_fns spec.eval_name",
+        "run_id event_id sample_id type data",
+        "[].spec.completion_fns [].spec.eval_name",
+        "final_report run_id",
+    ),
+    _json_log(
+        "SWE-bench",
+        lambda source: formats.benchmark_logs.read_swe_bench(source),
+        "resolved_ids unresolved_ids submitted_ids",
+    ),
+    _json_log(
+        "HELM",
+        lambda source: formats.benchmark_logs.read_helm(source),
+        "[].instance_id [].train_trial_index [].stats",
+    ),
+    # The exports of tools. A name that ends in a dot stands for any column that starts with it.
+    _export(
+        "LangSmith",
+        lambda: formats.platform_exports.LANGSMITH,
+        "example_id execution_time feedback.",
+        "example_id execution_time inputs. error",
+    ),
+    _export("Braintrust", lambda: formats.platform_exports.BRAINTRUST, "input output exc_info"),
+    _export(
+        "Ragas",
+        lambda: formats.platform_exports.RAGAS,
+        "user_input response",
+        "user_input retrieved_contexts",
+        "user_input reference",
+        "question answer contexts",
+    ),
+    _export(
+        "MLflow", lambda: formats.platform_exports.MLFLOW, "trace_id request execution_duration"
+    ),
+    _export("Azure AI Evaluation", lambda: formats.platform_exports.AZURE, "inputs. outputs."),
+    _export(
+        "Phoenix",
+        lambda: formats.platform_exports.PHOENIX,
+        "example_id repetition_number reference_output",
+    ),
+    _export("Langfuse", lambda: formats.platform_exports.LANGFUSE, "item evaluations trace_id"),
+    _export(
+        "Langfuse", lambda: formats.platform_exports.LANGFUSE_SCORES, "traceId name dataType value"
+    ),
+    _export("Weave", lambda: formats.platform_exports.WEAVE, "op_name inputs trace_id"),
+    _export("lighteval", lambda: formats.benchmark_exports.LIGHTEVAL, "doc metric model_response"),
+    _export("Harbor", lambda: formats.agent_exports.HARBOR, "task_name trial_name verifier_result"),
+    _export(
+        "Harbor", lambda: formats.agent_exports.HARBOR_JOB, "n_total_trials stats", by=TopLevelKeys
+    ),
+    _export(
+        "terminal-bench",
+        lambda: formats.agent_exports.TERMINAL_BENCH,
+        "task_id trial_name is_resolved failure_mode",
+    ),
+    _export(
+        "EvalPlus", lambda: formats.benchmark_exports.EVALPLUS, "task_id base_status plus_status"
+    ),
+    _export(
+        "EvalPlus",
+        lambda: formats.benchmark_exports.EVALPLUS_BY_TASK,
+        "date hash eval",
+        by=TopLevelKeys,
+    ),
+    _export(
+        "BFCL",
+        lambda: formats.agent_exports.BFCL,
+        "accuracy correct_count total_count",
+        by=TopLevelKeys,
+    ),
+    _export(
+        "MT-Bench",
+        lambda: formats.benchmark_exports.MT_BENCH,
+        "question_id model judge judgment score",
+    ),
+    _export(
+        "MT-Bench",
+        lambda: formats.benchmark_exports.MT_BENCH_PAIRS,
+        "model_1 model_2 g1_winner g2_winner",
+    ),
+    _export(
+        "AlpacaEval",
+        lambda: formats.benchmark_exports.ALPACA_EVAL,
+        "instruction generator_1 generator_2 preference",
+    ),
+    # Files that are easily mistaken for a tool's results.
+    _not_results(
+        "lighteval",
+        "config_general results",
+        "a summary by lighteval. Run it with --save-details, and give the folder of details",
+    ),
+    _not_results(
+        "BFCL", "BFCL id result", "BFCL's replies. Give the matching file or folder under score"
+    ),
+    _not_results(
+        "Harbor", "task_name trial_name trial_uri", "one trial of Harbor. Give its job's folder"
+    ),
+    # Files that are recognised by how they start.
+    Format(
+        "SQLite",
+        FileStart,
+        lambda clue: clue.source.head.startswith(b"SQLite format 3"),
+        _refuse_database,
+    ),
+    Format(
+        "compressed file",
+        FileStart,
+        lambda clue: clue.source.head.startswith(_ZSTD_XZ_7Z_BZIP2),
+        _refuse_compressed,
+    ),
+    Format(
+        "Parquet",
+        FileStart,
+        lambda clue: clue.source.head.startswith(_PARQUET),
+        lambda clue, _: formats.frames.read_parquet(clue.source),
+    ),
+    Format(
+        "workbook",
+        FileStart,
+        lambda clue: clue.source.head.startswith((_ZIP, _OLD_WORKBOOK)),
+        lambda clue, options: formats.spreadsheets.read_workbook(clue.source, options.sheet),
+    ),
+    Format("JSON", FileStart, lambda clue: _JSON.match(clue.source.head_text), _read_plain_json),
+    Format(
+        "JSON with a comment",
+        FileStart,
+        lambda clue: _JSON_AFTER_COMMENT.match(clue.source.head_text),
+        _refuse_comment,
+    ),
+    Format(
+        "JUnit XML",
+        FileStart,
+        lambda clue: _XML.match(clue.source.head_text),
+        lambda clue, _: formats.junit.read_junit(clue.source),
+    ),
+    Format("CSV", FileStart, lambda clue: True, _read_delimited),
+    # Values in Python.
+    Format(
+        "data frame",
+        PythonValue,
+        lambda clue: _is_frame(clue.value),
+        lambda clue, _: formats.frames.read_frame(clue.value, clue.source.name),
+    ),
+    Format(
+        "Python",
+        PythonValue,
+        lambda clue: True,
+        lambda clue, _: formats.frames.read_collection(clue.value, clue.source.name),
+    ),
+)
+
+
+def file_tables(name: str, options: Mapping[str, Any], named: Collection[str] = ()) -> list[Table]:
+    """Read a file, or all the results in a folder or pattern.
+
+    Args:
+        name: A path, a glob pattern, or `-` for standard input.
+        options: The user's options, of which only the `ReaderOptions` are used.
+        named: Normalised paths that the user gave separately. A folder or pattern leaves them out.
+
+    Returns:
+        A table for each file that holds results.
+    """
+    reader_options = ReaderOptions.of(options)
+    if os.path.isdir(name):  # noqa: PTH112 (Path raises for a name that is too long)
+        name = formats.folders.run_file(name) or name
+    with closing(ReadProgress()) as progress:
+        if (files := expand(name)) is None:
+            return [_read_file(name, reader_options, progress)]
+        unnamed = [file for file in files if os.path.normpath(file) not in named]
+        selection = formats.folders.select_results(unnamed, _is_log, _is_json)
+        tables = [_read_file(file, reader_options, progress) for file in selection.files]
+    for folder, trials in selection.harbor_trials.items():
+        if job := formats.agent_exports.read_harbor_trials(folder, trials, reader_options.columns):
+            tables.append(replace(job, path=folder))
+    if tables:
+        tables[0] = tables[0].with_notes(*selection.notes)
+    return [replace(table, found_in=name) for table in tables]
+
+
+def object_table(value: object, name: str) -> Table:
+    """Read a data frame, mapping or sequence `value` as a plain table that messages call `name`."""
+    return _read_plain(PythonValue(Source(name), value), ReaderOptions())
+
+
+def recognised(cells: Table, options: Mapping[str, Any]) -> Table:
+    """Read the plain table `cells` as a tool's export if it is one, under the user's `options`.
+
+    Any other table gains a column for each path into its nested values.
+    """
+    return _as_export_or_nested(cells, ReaderOptions.of(options))
+
+
+def is_lazy(source: object) -> bool:
+    """Whether `source` is a query that an engine, such as DuckDB or Spark, has yet to run."""
+    if not _is_frame(source) or isinstance(source, pl.DataFrame):
         return False
-    source.file.seek(0)
-    try:
-        return tools.export_of(list(pl.read_parquet_schema(source.file))) is not None
-    except (pl.exceptions.PolarsError, OSError) as error:
-        raise damaged(source.name, error) from None
+    return formats.frames.is_query(source)
 
 
-def _log_reader(source: Source, options: ReadOptions) -> Callable[[], Table | None] | None:
-    """What reads the source, if it is the log of a harness or a tool's JSON."""
-    if source.head.startswith(_ZIP):
-        from truegap.formats.harnesses.inspect_ai import is_log, read_archive
-        from truegap.formats.source import Archive
+def collected(sources: Iterable[object]) -> list[object]:
+    """The `sources`, with each lazy frame run and brought into memory."""
+    return [
+        object_table(source, "the frame").frame if is_lazy(source) else source for source in sources
+    ]
 
-        archive = Archive(source)
-        if is_log(archive):
-            return partial(read_archive, source, archive)
-        archive.check_workbook()
-    elif _JSON.match(start := _start(source)):
-        from truegap.formats.harnesses import json_reader
 
-        return json_reader(source) or tools.json_reader(source, options)
-    elif _XML.match(start) and "testsuite" in start:
-        from truegap.formats.harnesses.junit import read
-
-        return partial(read, source)
+def _recognise(clues: Iterable[Clue]) -> tuple[Format[Any], Clue] | None:
+    for clue in clues:
+        for entry in FORMATS:
+            if type(clue) is entry.clue and entry.matches(clue):
+                return entry, clue
     return None
 
 
-def _table(source: Source, options: ReadOptions) -> Table:
-    head, name, stem = source.head, source.name, source.stem
-    if head.startswith(b"SQLite format 3"):
-        raise InputError(
-            "{} is a SQLite database, not a file of results. If it is an audit file, give the "
-            "results and add {}, or run: truegap audit report {}",
-            name,
-            Option("labels", name),
-            name,
-        )
-    if head.startswith(_OTHER_PACKING):
-        raise InputError(f"{name} is packed with something other than gzip. Unpack it first.")
-    if head.startswith(b"PAR1"):
-        from truegap.formats.frames import parquet_table
-
-        return parquet_table(source.read(), name, stem)
-    if head.startswith((_ZIP, _OLD_WORKBOOK)):
-        from truegap.formats.spreadsheets import workbook_table
-
-        return workbook_table(source.read(), name, stem, options.get("sheet"))
-    if _JSON.match(_start(source)):
-        from truegap.formats.json_records import json_table
-
-        tools.refuse_summary(source)
-        return json_table(source, options.get("records"), tools.export_of)
-    if _PREFACED_JSON.match(_start(source)):
-        raise InputError(f"{name}, line 1: JSON cannot hold a comment or a code fence. Remove it.")
-    if _XML.match(_start(source)):
-        from truegap.formats.harnesses.junit import read
-
-        return read(source)
-    return _delimited_table(source, options.get("separator"))
+def _read(clues: Iterable[Clue], options: ReaderOptions) -> Table | None:
+    if (match := _recognise(clues)) is None:
+        return None
+    entry, clue = match
+    return entry.read(clue, options)
 
 
-def _delimited_table(source: Source, separator: str | None) -> Table:
-    from truegap.formats.spreadsheets import as_written, delimited_table
-
-    data = source.read()
-    table = delimited_table(data, source.name, source.stem, separator)
-    if {"Status", "Grader Reason"} <= set(table.frame.columns):
-        from truegap.formats.harnesses.promptfoo_csv import read
-
-        return read(source, table)
-    if not data.endswith(b"\n") and tools.export_of(table.frame.columns):
-        _check_last_row(source.name, data, table.frame.width)
-    return replace(table, frame=as_written(table.frame, data))
+def _read_plain(clue: FileStart | PythonValue, options: ReaderOptions) -> Table:
+    table = _read([clue], options)
+    assert table, "the last entry for this kind of clue matches everything"
+    return table
 
 
-def _check_last_row(name: str, data: bytes, width: int) -> None:
-    """A program writes every cell of every row, so a short last row was cut."""
-    rows = csv.reader(io.TextIOWrapper(io.BytesIO(data), "utf-8", errors="replace", newline=""))
-    if len(next(rows)) == width and any(len(row) < width for row in deque(rows, maxlen=1)):
-        raise damaged(name, "its last row stops before its last column")
+def _read_file(name: str, options: ReaderOptions, progress: ReadProgress) -> Table:
+    with opened(name, progress) as source:
+        if options.records:
+            # The user has said where the rows are, so they are a plain table.
+            cells = _read_plain(FileStart(source), options)
+            table = with_nested_columns(cells, (*options.columns, *options.metrics))
+        elif log := _read(_log_clues(source), options):
+            table = log
+        else:
+            cells = replace(_read_plain(FileStart(source), options), path=source.path)
+            table = _as_export_or_nested(cells, options)
+        return replace(table, sha256=source.sha256(), path=source.path)
+
+
+def _log_clues(source: Source) -> Iterator[Clue]:
+    if source.head.startswith(_ZIP):
+        archive = Archive(source)
+        yield ZipMembers(source, archive)
+        # This line is reached only if the archive is no log.
+        archive.check_workbook()
+    elif _is_json(source):
+        for paths in formats.json_stream.scan_paths(source):
+            yield JsonPaths(source, paths)
+        for keys, of_record, list_key in formats.json_stream.scan_keys(source):
+            yield RowFields(source, keys, list_key) if of_record else TopLevelKeys(source, keys)
+
+
+def _as_export_or_nested(cells: Table, options: ReaderOptions) -> Table:
+    if not cells.roles and not cells.frame.is_empty():
+        clue = RowFields(Source(cells.name), cells.frame.columns, cells=cells)
+        cells = _read([clue], options) or cells
+    return with_nested_columns(cells, (*options.columns, *options.metrics))
+
+
+def _is_log(source: Source) -> bool:
+    """Whether a harness or a tool wrote the file, as far as its start or its schema shows."""
+    if _XML.match(source.head_text):
+        return "testsuite" in source.head_text
+    if source.head.startswith(_PARQUET) and not source.is_gzipped:
+        return _is_export(source, formats.frames.parquet_columns(source))
+    return _recognise(_log_clues(source)) is not None
+
+
+def _is_export(source: Source, columns: Sequence[str]) -> bool:
+    return _recognise([RowFields(source, columns)]) is not None
+
+
+def _is_json(source: Source) -> bool:
+    return bool(_JSON.match(source.head_text))
+
+
+def _is_frame(value: object) -> bool:
+    # Asking a lazy frame itself for its columns would start to run it.
+    return hasattr(type(value), "columns")

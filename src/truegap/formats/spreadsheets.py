@@ -1,62 +1,189 @@
-"""CSV and TSV."""
+"""Read CSV, TSV and workbooks as people make them, with titles, blank rows and closing remarks.
+
+Every cell is read as text, so that the id `007` stays as it is. This module also escapes the cells
+of a CSV file that a spreadsheet would run as formulas, and reverses that on reading.
+"""
 
 import csv
 import io
 import re
 import zipfile
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import timedelta
 from functools import reduce
 from itertools import islice
 from operator import or_
+from typing import NamedTuple
 
 import polars as pl
-from python_calamine import CalamineError, CalamineWorkbook
 
 from truegap.core.messages import Ambiguous, InputError, Note, Option, UserText, listing
 from truegap.core.names import UNSCORED, WORDS, main_roles_named, match_name
 from truegap.formats import limits
-from truegap.formats.source import FAULTS, to_utf8
+from truegap.formats.source import ZIP_ERRORS, Source, damaged, to_utf8
 from truegap.formats.table import Table
 
-# MERGED: Finding the table in a sheet: its header below any title, and its rows among the blanks.
-
-
-Row = Sequence[str]
-# A header is looked for among this many rows.
-TOP = 50
+# The header is looked for among this many rows and bytes at the start, and closing remarks among
+# this many rows at the end.
+_SEARCHED_ROWS, _SEARCHED_BYTES = 50, 2**17
+_DELIMITERS = (",", ";", "\t", "|")
+_DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";"}
 _NUMBER = re.compile(r"[-+]?[\d.,]+%?")
+_STRAY_QUOTE = re.compile(rb'(?m)(?:^|\t)"(?!(?:[^"\t\n]|"")*+"(?:\t|\r?$))')
+_CELL_REFERENCE = re.compile(rb'<c [^<>]{0,99}?r="([A-Z]{1,9})(\d{1,12})"')
+_FORMULA_START = r"'*\s*[=+\-@\t\r]"
+_SIGNED_NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
+
+# A row of delimited text, after the number of the line on which it starts.
+_NumberedRow = tuple[int, list[str]]
 
 
-def find_header(top: Sequence[Row]) -> tuple[tuple[int, bool, int], int]:
-    """How much the likeliest of the first rows looks like a header, and its place.
+class _HeaderLikeness(NamedTuple):
+    """How much a row looks like a header. The fields are compared in this order."""
+
+    roles_named: int
+    only_words: bool
+    width: int
+
+
+def read_delimited(data: bytes, name: str, stem: str, separator: str | None = None) -> Table:
+    """Read CSV or TSV.
+
+    Args:
+        data: The file's content.
+        name: The file's name in messages.
+        stem: The version of the rows, if no column holds one.
+        separator: The delimiter as the user typed it, or None to detect it.
+    """
+    data = to_utf8(data, name)
+    # A long answer is a legal cell; the size of the file is limited elsewhere.
+    csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
+    candidates = _DELIMITERS if separator is None else [_parse_separator(separator)]
+    rows_by_delimiter = {delimiter: _first_rows(data, delimiter) for delimiter in candidates}
+    delimiter = _best_delimiter(rows_by_delimiter)
+    first_rows = rows_by_delimiter[delimiter]
+    if delimiter == "\t" and _quotes_are_literal(data):
+        data = re.sub(rb"[^\t\r\n]++", _quote_cell, data)
+        first_rows = _first_rows(data, delimiter)
+    top = [row for _, row in first_rows]
+    _, header = _find_header(top)
+    schema = dict.fromkeys(_column_names(top, header, name), pl.String)
+
+    def locate(row: int) -> str:
+        line, _ = next(islice(_rows(data, delimiter), header + 1 + row, None))
+        return f"line {line}"
+
+    if len(top) == header + 1:
+        frame = pl.DataFrame(schema=schema)
+    elif (regular := _parse_fast(data, delimiter, first_rows[header + 1][0], schema)) is not None:
+        frame = regular
+    else:
+        frame = _parse_leniently(data, delimiter, header, schema, name)
+    format_name = "TSV" if delimiter == "\t" else "CSV"
+    table = Table(frame, name, format_name, locate, stem, decimal_comma=delimiter == ";")
+    return _without_filler(table)
+
+
+def read_workbook(source: Source, sheet: str | None = None) -> Table:
+    """Read the named `sheet` of the workbook `source`, or else its only sheet with a table."""
+    name, sheets = source.name, _load_sheets(source, sheet)
+    if not sheets:
+        raise InputError(f"{name} is empty.")
+    headers = {title: _find_header(rows[:_SEARCHED_ROWS]) for title, rows in sheets.items()}
+    # A sheet of remarks or charts names no role.
+    titles = [title for title, (likeness, _) in headers.items() if likeness.roles_named]
+    if len(titles := titles or list(sheets)) > 1:
+        raise Ambiguous.among(f"{name} has tables on several sheets", "sheet", titles)
+    [title] = titles
+    rows, (_, header) = sheets[title], headers[title]
+    schema = dict.fromkeys(_column_names(rows[:_SEARCHED_ROWS], header, name), pl.String)
+    cells = [[cell or None for cell in row] for row in rows[header + 1 :]]
+    table = Table(
+        pl.DataFrame(cells, schema, orient="row"),
+        name,
+        f"workbook, sheet {title}",
+        lambda row: f"sheet {title}, row {header + row + 2}",
+        source.stem,
+    )
+    return _without_filler(table)
+
+
+def check_last_row(data: bytes, name: str, width: int) -> None:
+    """Refuse the CSV file `name` if the last row of its `data` has fewer than `width` cells.
+
+    This is for a file that a program wrote, which would have written every cell.
+    """
+    rows = csv.reader(_text_stream(data))
+    if len(next(rows)) == width and any(len(row) < width for row in deque(rows, maxlen=1)):
+        raise damaged(name, "its last row stops before its last column")
+
+
+def escape_formulas(frame: pl.DataFrame) -> pl.DataFrame:
+    """`frame` with an apostrophe before each cell or heading that a spreadsheet might run.
+
+    >>> escape_formulas(pl.DataFrame({"@a": ["=1+1", "-2"]})).to_dict(as_series=False)
+    {"'@a": ["'=1+1", '-2']}
+    """
+
+    def escape(cells: pl.Series) -> pl.Series:
+        is_formula = cells.str.contains(f"^{_FORMULA_START}") & ~cells.str.contains(_SIGNED_NUMBER)
+        return ("'" + cells).zip_with(is_formula, cells)
+
+    names = escape(pl.Series(frame.columns, dtype=pl.String))
+    columns = (escape(column) if column.dtype == pl.String else column for column in frame)
+    return pl.DataFrame(dict(zip(names, columns, strict=True)))
+
+
+inert = escape_formulas  # TRANSITIONAL
+
+
+def unescape_formulas(frame: pl.DataFrame, data: bytes) -> pl.DataFrame:
+    """Reverse `escape_formulas` on `frame`. The file's `data` shows quickly if there is no need."""
+    if b"'" not in data or not re.search(f"'{_FORMULA_START}".encode(), data):
+        return frame
+
+    def unescape(cells: pl.Series) -> pl.Series:
+        return cells.str.replace(f"^'({_FORMULA_START})", "$1")
+
+    names = unescape(pl.Series(frame.columns))
+    distinct_names = names if names.is_unique().all() else frame.columns
+    return pl.DataFrame(dict(zip(distinct_names, map(unescape, frame), strict=True)))
+
+
+def _find_header(top: Sequence[Sequence[str]]) -> tuple[_HeaderLikeness, int]:
+    """The likeness and the index of the row, among the first, that is most like a header.
 
     A title has fewer cells than the header, and a row of results names no role.
 
-    >>> find_header([["Run of 3 May"], [], ["case", "v1", "v2"], ["q1", "1", "0"]])[1]
+    >>> _find_header([["Run of 3 May"], [], ["case", "v1", "v2"], ["q1", "1", "0"]])[1]
     2
     """
-    best, widest = ((-1, False, 0), 0), 0
-    for place, row in enumerate(top):
+    best, best_index, widest = _HeaderLikeness(-1, False, 0), 0, 0
+    for index, row in enumerate(top):
         filled = [cell.strip() for cell in row if cell.strip()]
+        roles_named = main_roles_named(filled)
         # Below a header, "Question id?" and "pass" are a question and its result.
-        roles = main_roles_named(filled)
         if max(len(filled), 3) <= widest and any(map(_is_result, filled)):
-            roles = 0
-        indexed = len(filled) == len(row) - 1
-        if len(filled) > widest or roles > 1:
-            worded = len(filled) > 1 and not any(map(_is_result, filled))
-            if (likeness := (roles, worded, len(filled))) > best[0]:
-                best = likeness, place
+            roles_named = 0
+        if len(filled) > widest or roles_named > 1:
+            only_words = len(filled) > 1 and not any(map(_is_result, filled))
+            if (likeness := _HeaderLikeness(roles_named, only_words, len(filled))) > best:
+                best, best_index = likeness, index
         # pandas leaves the header's first cell empty, above its index.
-        widest = max(widest, len(filled) + (len(filled) > 1 and not row[0].strip() and indexed))
-    return best
+        above_index = 1 < len(filled) == len(row) - 1 and not row[0].strip()
+        widest = max(widest, len(filled) + above_index)
+    return best, best_index
 
 
-def column_names(top: Sequence[Row], place: int, name: str) -> list[str]:
-    """The header's names, each distinct. A first row that holds results is refused, not lost."""
-    header = [" ".join(cell.split()) for cell in top[place]] if top else []
+def _is_result(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell)) or cell.lower() in WORDS or cell.lower() in UNSCORED
+
+
+def _column_names(top: Sequence[Sequence[str]], header_index: int, name: str) -> list[str]:
+    """Distinct names from the header. A first row of results is refused, since it would be lost."""
+    header = [" ".join(cell.split()) for cell in top[header_index]] if top else []
     if not any(header):
         raise InputError(f"{name} is empty.")
     if len(header) > limits.COLUMNS:
@@ -64,10 +191,11 @@ def column_names(top: Sequence[Row], place: int, name: str) -> list[str]:
             f"{name} has over {limits.COLUMNS:,} columns, which is the limit. Give each answer a "
             "row, with its case, version and score."
         )
-    below = {cell.strip().lower() for row in top[place + 1 :] for cell in row} & set(WORDS)
-    marks = {"pass", "fail", "true", "false"} if below else set()
+    below = {cell.strip().lower() for row in top[header_index + 1 :] for cell in row}
+    if score_words := below & set(WORDS):
+        score_words |= {"pass", "fail", "true", "false"}
     if not main_roles_named(header) and any(
-        _NUMBER.fullmatch(cell) or cell.lower() in below | marks for cell in header
+        _NUMBER.fullmatch(cell) or cell.lower() in score_words for cell in header
     ):
         raise InputError(
             "{} has no header: its first row is {}. Add a row that names the columns, such as "
@@ -77,8 +205,8 @@ def column_names(top: Sequence[Row], place: int, name: str) -> list[str]:
         )
     seen: Counter[str] = Counter()
     names = []
-    for at, cell in enumerate(header):
-        column = cell or f"column {at + 1}"
+    for index, cell in enumerate(header):
+        column = cell or f"column {index + 1}"
         while seen[column] or (column != cell and column in header):
             seen[cell] += 1
             column = f"{cell} ({seen[cell]})"
@@ -87,140 +215,114 @@ def column_names(top: Sequence[Row], place: int, name: str) -> list[str]:
     return names
 
 
-def body(
-    frame: pl.DataFrame, name: str, locate: Callable[[int], str]
-) -> tuple[pl.DataFrame, Callable[[int], str], tuple[Note, ...]]:
-    """The rows below a header, less blank ones, repeats of the header, and closing remarks."""
-    blank = [c for c in frame.columns if c.startswith("column ") and not _filled(frame[c]).any()]
-    frame = frame.drop(blank[: frame.width - 1])
+def _without_filler(table: Table) -> Table:
+    """Drop empty unnamed columns, blank rows, repeats of the header, and closing remarks."""
+    frame = table.frame
+    unnamed = [column for column in frame.columns if column.startswith("column ")]
+    unused = [column for column in unnamed if not _is_filled(frame[column]).any()]
+    frame = frame.drop(unused[: frame.width - 1])
     # Only a row whose first cell is blank, or is the header's, needs a closer look.
     first = frame.to_series()
-    suspects = (~_filled(first) | first.str.ends_with(first.name)).arg_true()
+    suspects = (~_is_filled(first) | first.str.ends_with(first.name)).arg_true()
     if suspects.is_empty():
-        return frame, locate, ()
+        return replace(table, frame=frame)
     rows = frame[suspects]
     # In a table of one column, a pair of quotes is an empty score, and not an empty row.
-    empty = ~reduce(or_, map(_filled if frame.width > 1 else pl.Series.is_not_null, rows))
-    echo = pl.repeat(frame.width > 1, rows.height, eager=True)
-    for column in (column for column in rows if not column.name.startswith("column ")):
-        echo &= column.str.strip_chars(" \ufeff").eq_missing(column.name)
-    keep = pl.repeat(True, frame.height, eager=True).scatter(suspects.filter(empty | echo), False)
-    notes: tuple[Note, ...] = ()
-    if remarks := _remarks(frame, suspects.filter(empty)):
+    is_blank = ~reduce(or_, map(_is_filled if frame.width > 1 else pl.Series.is_not_null, rows))
+    is_header = pl.repeat(frame.width > 1, rows.height, eager=True)
+    for column in (column for column in rows if column.name not in unnamed):
+        is_header &= column.str.strip_chars(" \ufeff").eq_missing(column.name)
+    keep = pl.repeat(True, frame.height, eager=True)
+    keep = keep.scatter(suspects.filter(is_blank | is_header), False)
+    locate = table.locate
+    if remarks := _closing_remarks(frame, suspects.filter(is_blank)):
         keep = keep.scatter(remarks, False)
-        message = f"Left out the remarks below the table in {name}, from {locate(remarks[0])}."
-        notes = (Note("summary_rows", message),)
+        message = (
+            f"Left out the remarks below the table in {table.name}, from {locate(remarks[0])}."
+        )
+        table = table.with_notes(Note("summary_rows", message))
     kept = keep.arg_true()
-    return frame.filter(keep), lambda row: locate(kept[row]), notes
+    return replace(table, frame=frame.filter(keep), locate=lambda row: locate(kept[row]))
 
 
-def _is_result(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(cell)) or cell.lower() in WORDS or cell.lower() in UNSCORED
-
-
-def _remarks(frame: pl.DataFrame, blanks: pl.Series) -> list[int]:
-    """The last few rows, if a blank row sets them off and each is a phrase on its own."""
-    found: list[int] = []
-    gaps = set(blanks.tail(TOP))
-    settled = 0
-    for row in range(frame.height - 1, max(frame.height - TOP, 0), -1):
+def _closing_remarks(frame: pl.DataFrame, blank_rows: pl.Series) -> list[int]:
+    """The last few rows, if each holds a single phrase and a blank row sets them apart."""
+    phrases: list[int] = []
+    blanks = set(blank_rows.tail(_SEARCHED_ROWS))
+    below_a_blank = 0
+    for row in range(frame.height - 1, max(frame.height - _SEARCHED_ROWS, 0), -1):
         cells = [cell.strip() for cell in frame.row(row) if cell and cell.strip()]
-        if row in gaps:
-            settled = len(found)
+        if row in blanks:
+            below_a_blank = len(phrases)
         elif len(cells) == 1 < frame.width and " " in cells[0]:
-            found.append(row)
+            phrases.append(row)
         else:
             break
-    return found[:settled][::-1]
+    return phrases[:below_a_blank][::-1]
 
 
-def _filled(cells: pl.Series) -> pl.Series:
+def _is_filled(cells: pl.Series) -> pl.Series:
     return (cells.str.strip_chars() != "").fill_null(False)
 
 
-# MERGED: CSV and TSV.
-
-
-_SEPARATORS = {",": "CSV", ";": "CSV", "\t": "TSV", "|": "CSV"}
-_HEAD = 2**17
-_STRAY_QUOTE = re.compile(rb'(?m)(?:^|\t)"(?!(?:[^"\t\n]|"")*+"(?:\t|\r?$))')
-Rows = list[tuple[int, list[str]]]
-
-
-def delimited_table(data: bytes, name: str, stem: str, separator: str | None = None) -> Table:
-    data = to_utf8(data, name)
-    # A long answer is a legal cell; the size of the file is limited elsewhere.
-    csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
-    marks = _SEPARATORS if separator is None else [_mark(separator)]
-    tops = {mark: list(islice(_rows(data[:_HEAD], mark), TOP)) for mark in marks}
-    separator = _separator(tops)
-    if separator == "\t" and _has_bare_quotes(data):
-        data = _quoted_throughout(data)
-        tops[separator] = list(islice(_rows(data[:_HEAD], separator), TOP))
-    top = [row for _, row in tops[separator]]
-    place = find_header(top)[1]
-    schema = dict.fromkeys(column_names(top, place, name), pl.String)
-
-    def locate(row: int) -> str:
-        return f"line {next(islice(_rows(data, separator), place + 1 + row, None))[0]}"
-
-    frame = pl.DataFrame(schema=schema)
-    if len(top) > place + 1:
-        start = tops[separator][place + 1][0]
-        regular = _regular(data, separator, start, schema)
-        frame = _typed_by_hand(data, separator, place, schema, name) if regular is None else regular
-    frame, locate_kept, notes = body(frame, name, locate)
-    form = _SEPARATORS.get(separator, "CSV")
-    return Table(frame, name, form, locate_kept, stem, decimal_comma=separator == ";", notes=notes)
-
-
-def _mark(typed: str) -> str:
-    mark = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";"}.get(typed.lower(), typed)
-    if len(mark.encode()) != 1 or mark in '" \r\n' or mark.isalnum():
+def _parse_separator(typed: str) -> str:
+    delimiter = _DELIMITER_NAMES.get(typed.lower(), typed)
+    if len(delimiter.encode()) != 1 or delimiter in '" \r\n' or delimiter.isalnum():
         raise InputError(
             "{} is {}. Give one mark, such as ; or the word tab.",
             Option("separator"),
             UserText(typed),
         )
-    return mark
+    return delimiter
 
 
-def _separator(tops: dict[str, Rows]) -> str:
-    """The mark under which the header looks most like one, unless that header is only part of a
-    row of another table, as that of a Markdown table in an answer is."""
-    headers = {mark: find_header([row for _, row in rows]) for mark, rows in tops.items()}
+def _best_delimiter(first_rows: dict[str, list[_NumberedRow]]) -> str:
+    """The delimiter that gives the most convincing header.
+
+    One is ruled out if its header lies inside a row of another delimiter's table. That happens when
+    an answer in a CSV file holds a Markdown table.
+    """
+    headers = {
+        delimiter: _find_header([row for _, row in rows]) for delimiter, rows in first_rows.items()
+    }
 
     def encloses(outer: str, inner: str) -> bool:
-        (roles, worded, width), place = headers[outer]
-        if not (worded and (roles or width > 2)):
+        likeness, index = headers[outer]
+        if not (likeness.only_words and (likeness.roles_named or likeness.width > 2)):
             return False
-        (start, header), line = tops[outer][place], tops[inner][headers[inner][1]][0]
-        row = [row for first, row in tops[outer] if first <= line][-1]
-        return start < line and row is not header and len(row) == len(header)
+        outer_line, outer_header = first_rows[outer][index]
+        inner_line, _ = first_rows[inner][headers[inner][1]]
+        row = [row for line, row in first_rows[outer] if line <= inner_line][-1]
+        return outer_line < inner_line and row is not outer_header and len(row) == len(outer_header)
 
-    marks = [mark for mark in tops if not any(encloses(other, mark) for other in tops)]
-    return max(marks, key=lambda mark: headers[mark][0])
+    possible = [inner for inner in headers if not any(encloses(outer, inner) for outer in headers)]
+    return max(possible, key=lambda delimiter: headers[delimiter][0])
 
 
-def _has_bare_quotes(data: bytes) -> bool:
-    """Most programs write a TSV with no quoting, so that each line is a whole row."""
+def _quotes_are_literal(data: bytes) -> bool:
+    """Most programs write TSV with no quoting: each line is a row, and a quote is just text."""
     if b'"' not in data or not _STRAY_QUOTE.search(data):
         return False
     return len({line.count(b"\t") for line in data.splitlines() if line.strip()}) == 1
 
 
-def _quoted_throughout(data: bytes) -> bytes:
-    return re.sub(rb"[^\t\r\n]++", _as_text, data)
-
-
-def _as_text(cell: re.Match[bytes]) -> bytes:
+def _quote_cell(cell: re.Match[bytes]) -> bytes:
     return b'"' + cell[0].replace(b'"', b'""') + b'"' if b'"' in cell[0] else cell[0]
 
 
-def _rows(data: bytes, separator: str, name: str | None = None) -> Iterator[tuple[int, list[str]]]:
-    """Each row and the line that it starts on. With the file's `name`, bad quoting is refused."""
-    text = io.TextIOWrapper(io.BytesIO(data), "utf-8", errors="replace", newline="")
-    reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=bool(name))
+def _text_stream(data: bytes) -> io.TextIOWrapper:
+    return io.TextIOWrapper(io.BytesIO(data), "utf-8", errors="replace", newline="")
+
+
+def _first_rows(data: bytes, delimiter: str) -> list[_NumberedRow]:
+    return list(islice(_rows(data[:_SEARCHED_BYTES], delimiter), _SEARCHED_ROWS))
+
+
+def _rows(data: bytes, delimiter: str, name: str | None = None) -> Iterator[_NumberedRow]:
+    """Parse with the `csv` module. Bad quoting is refused only if the file's `name` is passed."""
+    reader = csv.reader(
+        _text_stream(data), delimiter=delimiter, skipinitialspace=True, strict=bool(name)
+    )
     line = 1
     try:
         for row in reader:
@@ -233,89 +335,78 @@ def _rows(data: bytes, separator: str, name: str | None = None) -> Iterator[tupl
         ) from None
 
 
-def _regular(
-    data: bytes, separator: str, line: int, schema: dict[str, type[pl.String]]
+def _parse_fast(
+    data: bytes, delimiter: str, first_line: int, schema: dict[str, type[pl.String]]
 ) -> pl.DataFrame | None:
-    """The rows from `line` on, quickly; None unless they are as a program writes them."""
+    """Parse the rows with polars. Returns None unless they are as regular as a program writes."""
     if b"\r" in data and data.count(b"\r") != data.count(b"\r\n"):
         return None
     try:
         frame = pl.read_csv(
-            data, has_header=False, separator=separator, skip_lines=line - 1, schema=schema
+            data, has_header=False, separator=delimiter, skip_lines=first_line - 1, schema=schema
         )
     except pl.exceptions.PolarsError:
         return None
     # polars would take the quotes of a cell that follows a space as part of its text.
-    return None if b'"' in data and f'{separator} "'.encode() in data else frame
+    return None if b'"' in data and f'{delimiter} "'.encode() in data else frame
 
 
-def _typed_by_hand(
-    data: bytes, separator: str, place: int, schema: dict[str, type[pl.String]], name: str
+def _parse_leniently(
+    data: bytes, delimiter: str, header_index: int, schema: dict[str, type[pl.String]], name: str
 ) -> pl.DataFrame:
-    """The rows as a spreadsheet would read them, or the line that it could not."""
+    """Parse the rows as a spreadsheet would, or name the line that cannot be parsed."""
     width = len(schema)
     columns: list[list[str | None]] = [[] for _ in schema]
-    for line, row in islice(_rows(data, separator, name), place + 1, None):
+    for line, row in islice(_rows(data, delimiter, name), header_index + 1, None):
         if any(cell.strip() for cell in row[width:]):
             raise InputError(
                 f"{name}, line {line}: the row has {len(row)} cells, and the header has {width}. "
-                f"Put quotes around a cell that holds {separator!r}"
-                + (", or write decimals with a point." if separator == "," else ".")
+                f"Put quotes around a cell that holds {delimiter!r}"
+                + (", or write decimals with a point." if delimiter == "," else ".")
             )
-        for at, column in enumerate(columns):
-            column.append(row[at] or None if at < len(row) else None)
+        for index, column in enumerate(columns):
+            column.append(row[index] or None if index < len(row) else None)
     return pl.DataFrame(columns, schema, orient="col")
 
 
-# MERGED: Spreadsheet workbooks.
+def _load_sheets(source: Source, sheet: str | None) -> dict[str, list[list[str]]]:
+    """The rows of the named sheet, or of every sheet, by title. Empty sheets are left out."""
+    from python_calamine import CalamineError, CalamineWorkbook
 
-
-def workbook_table(data: bytes, name: str, stem: str, sheet: str | None = None) -> Table:
+    name, data = source.name, source.read()
     try:
-        _check_extent(data, name)
+        _check_sheet_sizes(data, name)
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         titles = book.sheet_names
         if sheet is not None:
-            if (found := match_name(sheet, titles)) is None:
+            if (title := match_name(sheet, titles)) is None:
                 raise InputError(
                     "{} has no sheet {}, only {}.", name, UserText(sheet), listing(titles)
                 )
-            titles = [found]
-        read = (book.get_sheet_by_name(title, load_merged_cells=False) for title in titles)
-        sheets = {
-            one.name: [list(map(_text, row)) for row in one.to_python(skip_empty_area=False)]
-            for one in read
-            if one.height
+            titles = [title]
+        worksheets = (book.get_sheet_by_name(title, load_merged_cells=False) for title in titles)
+        return {
+            worksheet.name: [
+                list(map(_workbook_cell_text, row))
+                for row in worksheet.to_python(skip_empty_area=False)
+            ]
+            for worksheet in worksheets
+            if worksheet.height
         }
     except InputError:
         raise
-    except (CalamineError, *FAULTS) as error:
+    except (CalamineError, *ZIP_ERRORS) as error:
         raise InputError(f"{name} is a damaged workbook ({error}). Save it again.") from None
-    if not sheets:
-        raise InputError(f"{name} is empty.")
-    headers = {title: find_header(rows[:TOP]) for title, rows in sheets.items()}
-    # A sheet of remarks or charts names no role.
-    tables = [title for title, ((roles, _, _), _) in headers.items() if roles] or list(sheets)
-    if len(tables) > 1:
-        raise Ambiguous.among(f"{name} has tables on several sheets", "sheet", tables)
-    [title] = tables
-    rows, place = sheets[title], headers[title][1]
-    schema = dict.fromkeys(column_names(rows[:TOP], place, name), pl.String)
-    frame = pl.DataFrame(
-        [[cell or None for cell in row] for row in rows[place + 1 :]], schema, orient="row"
-    )
-    frame, locate, notes = body(frame, name, lambda row: f"sheet {title}, row {place + row + 2}")
-    return Table(frame, name, f"workbook, sheet {title}", locate, stem, notes=notes)
 
 
-def _text(cell: object) -> str:
-    """A workbook holds every number as a float, and an id of 7 must not become 7.0."""
+def _workbook_cell_text(cell: object) -> str:
+    # A workbook holds every number as a float, and an id of 7 must not become 7.0.
     if isinstance(cell, timedelta):
         cell = cell.total_seconds()
     return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell)
 
 
-def _check_extent(data: bytes, name: str) -> None:
+def _check_sheet_sizes(data: bytes, name: str) -> None:
     if not data.startswith(b"PK"):
         return
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
@@ -323,11 +414,9 @@ def _check_extent(data: bytes, name: str) -> None:
             if not member.startswith("xl/worksheets/"):
                 continue
             columns, rows = {b"A"}, 0
-            for found in re.finditer(
-                rb'<c [^<>]{0,99}?r="([A-Z]{1,9})(\d{1,12})"', archive.read(member)
-            ):
-                columns.add(found[1])
-                rows = max(rows, int(found[2]))
+            for reference in _CELL_REFERENCE.finditer(archive.read(member)):
+                columns.add(reference[1])
+                rows = max(rows, int(reference[2]))
             last = max(columns, key=lambda letters: (len(letters), letters))
             width = sum((letter - 64) * 26**power for power, letter in enumerate(last[::-1]))
             if rows * width > limits.SHEET_CELLS:
@@ -335,40 +424,3 @@ def _check_extent(data: bytes, name: str) -> None:
                     f"{name} has a sheet that reaches to {last.decode()}{rows}, past the limit of "
                     f"{limits.SHEET_CELLS:,} cells. Delete any stray far cell, or save it as CSV."
                 )
-
-
-# MERGED: Text in a CSV file that a spreadsheet would run as a formula, and the quote that stops
-# it.
-
-
-_LIVE = r"'*\s*[=+\-@\t\r]"
-_NUMBER_FORMULAS = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
-
-
-def inert(frame: pl.DataFrame) -> pl.DataFrame:
-    """A quote before each cell or heading that could be a formula. `as_written` undoes it.
-
-    >>> inert(pl.DataFrame({"@a": ["=1+1", "-2"]})).to_dict(as_series=False)
-    {"'@a": ["'=1+1", '-2']}
-    """
-
-    def UserText(cells: pl.Series) -> pl.Series:
-        live = cells.str.contains(f"^{_LIVE}") & ~cells.str.contains(_NUMBER_FORMULAS)
-        return ("'" + cells).zip_with(live, cells)
-
-    names = UserText(pl.Series(frame.columns, dtype=pl.String))
-    cells = (UserText(column) if column.dtype == pl.String else column for column in frame)
-    return pl.DataFrame(dict(zip(names, cells, strict=True)))
-
-
-def as_written(frame: pl.DataFrame, data: bytes) -> pl.DataFrame:
-    """The cells without those quotes. `data` is the file, which seldom holds any."""
-    if b"'" not in data or not re.search(f"'{_LIVE}".encode(), data):
-        return frame
-
-    def bare(cells: pl.Series) -> pl.Series:
-        return cells.str.replace(f"^'({_LIVE})", "$1")
-
-    names = bare(pl.Series(frame.columns))
-    kept = names if names.is_unique().all() else frame.columns
-    return pl.DataFrame(dict(zip(kept, map(bare, frame), strict=True)))

@@ -1,7 +1,7 @@
-"""What each format's reader returns: cells as they stand, before any is given a meaning."""
+"""What every reader returns: the cells of one source, before any is given a meaning."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -9,19 +9,26 @@ import polars as pl
 
 from truegap.core.messages import Note
 
-# The one, empty, metric of a log in which no answer was scored.
+# The name of the single, empty metric of a log in which no answer was scored.
 NO_METRIC = "(no scores)"
 
 
 @dataclass(frozen=True)
 class LogHeader:
-    """What a harness's log says of the run that wrote it. `date` is in ISO 8601."""
+    """What a log or an export says about the run that wrote it.
+
+    Attributes:
+        model: The name of the version under test.
+        task: The name of the task or data set.
+        id: The harness's id for the run, which all of the run's files share.
+        date: When the run started, in ISO 8601.
+        retry_key: A value that a run shares with its retries. The latest replaces the others.
+    """
 
     model: str | None = None
     task: str | None = None
     id: str | None = None
     date: str | None = None
-    # What a run shares with its retries, the latest of which replaces the others.
     retry_key: str | None = None
 
 
@@ -29,8 +36,15 @@ RunInfo = LogHeader  # TRANSITIONAL
 
 
 @dataclass(frozen=True)
-class Reported:
-    """A mean that a harness prints for the rows that match `where`, and why ours may differ."""
+class ReportedMean:
+    """A mean that the harness itself prints, kept to explain any difference from ours.
+
+    Attributes:
+        metric: The column that the mean summarises.
+        mean: The harness's value.
+        why: A clause that says why our mean may differ.
+        where: The value of each column in the rows that the mean covers. Empty for all rows.
+    """
 
     metric: str
     mean: float
@@ -38,46 +52,84 @@ class Reported:
     where: Mapping[str, str] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class DirectionChange:
+    """Metrics that a harness scores as x before one of its releases, and as 1 - x from then on.
+
+    Attributes:
+        release: The first release in which higher is better.
+        metrics: The names of the metrics.
+    """
+
+    release: str
+    metrics: tuple[str, ...]
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
-    """`locate` names the place of a row of `frame` ("line 41"); it runs only for an error.
+    """The cells of one source, with whatever its format says about them.
 
-    A format that knows its own columns gives `roles`, which maps a role to a column. The role
-    `content` is what makes a case the same in two runs, where that is more than its question.
+    Attributes:
+        frame: The cells, as text or numbers.
+        name: The name of the source in messages.
+        format: The name of the format, such as "CSV" or "Inspect AI".
+        locate: Gives the place of a row of `frame`, such as "line 41". It may be slow, so call it
+            only to report an error.
+        version: The version of all rows, for when no column holds one.
+        roles: The column for each role, if the format knows its columns. The role `content`
+            identifies a case across runs, where its question alone does not.
+        metrics: The columns that hold scores, if the format knows them.
+        lower_is_better: The metrics for which the format says that lower is better.
+        higher_is_better: The metrics for which the format says that higher is better.
+        unsure: Columns of a nested table that count as a score only if the user names them.
+        ordered: Whether versions appear oldest first.
+        keyed: Whether cases have real ids, or only their positions.
+        decimal_comma: Whether the format implies that a comma is the decimal mark.
+        sha256: The hash of the file.
+        notes: Caveats from reading, for display only.
+        path: The file or folder. A pipe and a Python value have none.
+        found_in: The folder or pattern that led to the file, if the user did not name it.
+        run: The header of a log or an export. A plain table has none.
+        finished: False if the log holds only part of its run, which can then pass no gate.
+        unpairable: Why the cases cannot be paired with another run's, and what to do about it.
+        choices: Columns whose values must not be mixed, each with its default value or None.
+        aliases: The column for each other name that a user may know, such as a path in the log.
+        scales: The range of each metric whose scores may not show it.
+        reported: The means that the harness printed.
+        direction_change: The metrics whose direction depends on the harness's release.
     """
 
     frame: pl.DataFrame
     name: str
     format: str
     locate: Callable[[int], str] = lambda row: f"row {row + 1}"
-    # The version, where no column gives it.
     version: str | None = None
     roles: Mapping[str, str] = field(default_factory=dict)
-    # The columns that hold scores, and those of them whose direction the format states.
     metrics: tuple[str, ...] = ()
     lower_is_better: tuple[str, ...] = ()
     higher_is_better: tuple[str, ...] = ()
-    # In a nested table, the columns that are the score only if the user says so.
     unsure: tuple[str, ...] = ()
-    # Whether versions appear oldest first.
     ordered: bool = False
     keyed: Literal["id", "position"] = "id"
     decimal_comma: bool = False
     sha256: str | None = None
     notes: tuple[Note, ...] = ()
-    # The file, and the folder or pattern that led to it if it was not named itself.
     path: Path | None = None
     found_in: str | None = None
-    # The rest is set by the readers of harnesses' logs.
     run: LogHeader | None = None
-    # False if the log holds only part of its run, which can then pass no gate.
     finished: bool = True
-    # Why the cases cannot be paired with another run's, if they cannot, and the way out.
     unpairable: str | None = None
-    # Columns whose values must not be mixed, each with the value to take unless told, if any.
     choices: Mapping[str, str | None] = field(default_factory=dict)
-    # Other names by which a user may know a column, such as its path in the log.
     aliases: Mapping[str, str] = field(default_factory=dict)
-    # The range of a metric, where its scores may not show it.
     scales: Mapping[str, tuple[float, float]] = field(default_factory=dict)
-    reported: tuple[Reported, ...] = ()
+    reported: tuple[ReportedMean, ...] = ()
+    direction_change: DirectionChange | None = None
+
+    def with_notes(self, *notes: Note) -> "Table":
+        """A copy of the table with `notes` added."""
+        return replace(self, notes=(*self.notes, *notes))
+
+    def with_header(self, **fields: str | None) -> "Table":
+        """A copy with these `fields` of its `LogHeader` set. The model also names the version."""
+        header = replace(self.run or LogHeader(), **fields)
+        return replace(self, run=header, version=header.model or self.version)

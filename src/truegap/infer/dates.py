@@ -1,26 +1,39 @@
-"""Dates as people write them, in cells and in file names. None is guessed at."""
+"""Parse dates as people write them, in cells and in file names, without ever guessing.
+
+python-dateutil supplies the words: the names of months and weekdays, and fillers such as "of". Its
+`parse` is not used, because it fills in missing parts, swaps a day and month that do not fit, and
+reverses the sign of "GMT+0200". Here a date needs all three parts, and all the dates of a column
+must have them in the same order.
+"""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, timezone
+from functools import lru_cache
 
-from truegap.core.messages import InputError, Option, UserText
+from truegap.core.messages import InputError, Option, UserText, joined
 
+# The orders in which day, month and year can be written.
 ORDERS = ("dmy", "mdy", "ymd")
-_MONTHS = (
-    "january february march april may june july august september october november december".split()  # noqa: SIM905
+ISO_DAY = r"^\d{4}-\d\d-\d\d"
+
+_YEAR = r"(?:19|20)\d\d"
+_MONTH = (
+    "(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    "|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)"
 )
-_WEEKDAY = re.compile(r"\b(mon|tues?|wed(nes)?|thu(rs?)?|fri|sat(ur)?|sun)(day)?\b")
+_ISO = re.compile(rf"{_YEAR}-?\d\d-?\d\d($|[t ]\d\d)|20\d{{10}}(\d\d)?$")
+_UNIX_TIME = re.compile(r"1\d{9}(\d{3}){0,3}(\.\d*)?")
+_SERIAL_NUMBER = re.compile(r"[3-6]\d{4}(\.\d*)?")
+# A spreadsheet counts days from here.
+_SERIAL_ZERO = datetime(1899, 12, 30)
+_WEEKDAYS_UNKNOWN_TO_DATEUTIL = ("tues", "thur", "thurs")
 _CLOCK = re.compile(
     r"(?:(?<=\d)t|\b)(\d{1,2}):(\d\d)(?::(\d\d)(?:[.,](\d+))?)?\s*(?:([ap])\.?m\.?)?"
     r"\s*(?:z|utc|gmt)?\s*(?:([-+])(\d\d):?(\d\d)?)?"
 )
-_YEAR = r"(?:19|20)\d\d"
-_ISO = re.compile(rf"{_YEAR}-?\d\d-?\d\d($|[t ]\d\d)|20\d{{10}}(\d\d)?$")
-ISO_DAY = r"^\d{4}-\d\d-\d\d"
-_MONTH = "(?:" + "|".join(f"{name[:3]}(?:{name[3:]})?" for name in _MONTHS) + "|sept)"
-_IN_NAME = re.compile(
+_DATE_IN_NAME = re.compile(
     rf"(?<!\d)(?P<day>{_YEAR}([-_./]?)\d\d\2\d\d|{_YEAR}([-_.])\d\d?\3\d\d?"
     rf"|\d\d?([-_./])\d\d?\4{_YEAR}|\d\d?[-_ ]?{_MONTH}[-_ ]?{_YEAR}"
     rf"|{_MONTH}[-_ ]?\d\d?,?[-_ ]{_YEAR})"
@@ -29,13 +42,17 @@ _IN_NAME = re.compile(
     r"(?P<hour>[01]\d|2[0-3])[-_:.h]?(?P<minute>[0-5]\d)(?:[-_:.]?(?P<second>[0-5]\d))?)?"
     r"(?!\d)"
 )
-# A spreadsheet counts days from here.
-_SERIAL_ZERO = datetime(1899, 12, 30)
 
 
 @dataclass(frozen=True, order=True, slots=True)
 class Moment:
-    """`seconds` puts moments in order, with UTC where no zone is given. `day` is as written."""
+    """A date, with its time of day if it has one.
+
+    Attributes:
+        seconds: The Unix time, by which moments sort. A time with no zone is taken as UTC.
+        day: The day as written, in its own time zone.
+        clock: The time of day as HH:MM:SS, or "" if there is none.
+    """
 
     seconds: float
     day: date
@@ -48,138 +65,177 @@ class Moment:
 def parse_dates(
     spellings: Sequence[str], where: Callable[[str], str], order: str | None = None
 ) -> list[Moment]:
-    """Each spelling's moment. All must put day and month in one order, which any may settle.
+    """Parse the dates of one column. Any of them can settle the order of day and month for all.
 
-    `where` names the place of a spelling, for an error.
+    Args:
+        spellings: The dates as written. For speed, pass each distinct one once.
+        where: Gives the place of a spelling, for an error.
+        order: One of `ORDERS`, if the user has said which.
 
-    >>> [str(one) for one in parse_dates(["03/04/2026", "13/04/2026", "May 2nd, 2026"], str)]
+    Returns:
+        The moment of each spelling.
+
+    Raises:
+        InputError: If one is no complete date, or the order is inconsistent or stays ambiguous.
+
+    >>> [str(day) for day in parse_dates(["03/04/2026", "13/04/2026", "May 2nd, 2026"], str)]
     ['2026-04-03', '2026-04-13', '2026-05-02']
     """
-    sure = [_machine_made(spelling) for spelling in spellings]
-    typed = [spelling for spelling, moment in zip(spellings, sure, strict=True) if moment is None]
-    rest = iter(_settled(typed, where, order))
-    return [moment or next(rest) for moment in sure]
-
-
-def _settled(spellings: list[str], where: Callable[[str], str], order: str | None) -> list[Moment]:
-    readings = [_readings(spelling, order) for spelling in spellings]
-    left, settler = list(ORDERS), ""
-    for spelling, found in zip(spellings, readings, strict=True):
-        if not found:
-            fitting = f" in the order {order}" if order and _readings(spelling, None) else ""
-            raise InputError(
-                "{}: {} is not a date{}. Give the year, month and day, as in 2026-03-14.",
-                where(spelling),
-                UserText(spelling),
-                fitting,
-            )
-        if not (fits := [one for one in left if one in found]):
-            raise InputError(
-                "{}: the dates {} and {} put day and month in different orders. Write them all "
-                "one way, as in 2026-03-14.",
-                where(spelling),
-                UserText(settler),
-                UserText(spelling),
-            )
-        left, settler = fits, settler if fits == left else spelling
-    for spelling, found in zip(spellings, readings, strict=True):
-        if len({found[one] for one in left}) > 1:
-            days = {found[one].day: one for one in left}
-            could = " or ".join(f"{day.day} {day:%B %Y}" for day in days)
-            raise InputError(
-                "{place}: the date {spelling} could be {could}. Say which with {date_order}, or "
-                "write it as in 2026-03-14.",
-                place=where(spelling),
-                spelling=UserText(spelling),
-                could=could,
-                date_order=Option("date_order", " or ".join(days.values())),
-            )
-    return [found[left[0]] for found in readings]
+    moments = [_parse_machine_format(spelling) for spelling in spellings]
+    others = [spelling for spelling, moment in zip(spellings, moments, strict=True) if not moment]
+    other_moments = iter(_parse_in_one_order(others, where, order))
+    return [moment or next(other_moments) for moment in moments]
 
 
 def dates_in(name: str) -> list[str]:
-    """The spellings of dates in the name of a file or a version, ready for `parse_dates`.
+    """The spellings of the dates in the `name` of a file or a version, ready for `parse_dates`.
 
     >>> dates_in("runs/20260105_0930/gpt-4o-2024-08-06.csv")
     ['20260105 09:30:00', '2024-08-06']
     """
-    found = [
-        one["day"]
-        + (f" {one['hour']}:{one['minute']}:{one['second'] or '00'}" if one["hour"] else "")
-        for one in _IN_NAME.finditer(name.lower().replace("\\", "/"))
-    ]
-    return [spelling for spelling in dict.fromkeys(found) if _readings(spelling, None)]
+    spellings = []
+    for match in _DATE_IN_NAME.finditer(name.lower().replace("\\", "/")):
+        day, hour, minute, second = match.group("day", "hour", "minute", "second")
+        spellings.append(f"{day} {hour}:{minute}:{second or '00'}" if hour else day)
+    return [spelling for spelling in dict.fromkeys(spellings) if _moments_by_order(spelling, None)]
 
 
-def _readings(spelling: str, order: str | None) -> dict[str, Moment]:
-    """The moment that a spelling means in each order of day, month and year that it could be in."""
-    text = spelling.strip().lower()
-    try:
-        clock = _CLOCK.search(text)
-        rest = text.replace(clock[0], " ") if clock else text
-        days = _days(_WEEKDAY.sub(" ", rest), order)
-        return {one: _moment(day, clock and _time(clock)) for one, day in days.items()}
-    except (ValueError, OverflowError):
-        return {}
-
-
-def _machine_made(spelling: str) -> Moment | None:
-    """ISO 8601, Unix time in seconds or finer, or a spreadsheet's count of days."""
+def _parse_machine_format(spelling: str) -> Moment | None:
+    """Parse ISO 8601, a Unix time in seconds or finer units, or a spreadsheet's serial number."""
     text = spelling.strip().lower()
     if _ISO.match(text):
-        joined = len(text) > 8 and text.isdigit()
+        lacks_t = len(text) > 8 and text.isdigit()
         try:
-            instant = datetime.fromisoformat(f"{text[:8]}T{text[8:]}" if joined else text.upper())
+            instant = datetime.fromisoformat(f"{text[:8]}T{text[8:]}" if lacks_t else text.upper())
         except ValueError:
             return None
-    elif re.fullmatch(r"1\d{9}(\d{3}){0,3}(\.\d*)?", text):
+    elif _UNIX_TIME.fullmatch(text):
         instant = datetime.fromtimestamp(float(text) / 10 ** (len(text.split(".")[0]) - 10), UTC)
-    elif re.fullmatch(r"[3-6]\d{4}(\.\d*)?", text):
+    elif _SERIAL_NUMBER.fullmatch(text):
         instant = _SERIAL_ZERO + timedelta(seconds=round(float(text) * 86400))
     else:
         return None
     return _moment(instant.date(), instant.timetz())
 
 
-def _days(text: str, order: str | None) -> dict[str, date]:
-    if re.fullmatch(r"\s*\d{8}\s*", text):
-        return dict.fromkeys(ORDERS, date.fromisoformat(text.strip()))
-    parts = re.findall(r"\d+|[^\W\d_]+", re.sub(r"(?<=\d)(st|nd|rd|th)\b|\b(of|at)\b", " ", text))
+def _parse_in_one_order(
+    spellings: list[str], where: Callable[[str], str], order: str | None
+) -> list[Moment]:
+    candidates = [_moments_by_order(spelling, order) for spelling in spellings]
+    possible, deciding_spelling = list(ORDERS), ""
+    for spelling, by_order in zip(spellings, candidates, strict=True):
+        if not by_order:
+            fits_another_order = order and _moments_by_order(spelling, None)
+            raise InputError(
+                "{}: {} is not a date{}. Give the year, month and day, as in 2026-03-14.",
+                where(spelling),
+                UserText(spelling),
+                f" in the order {order}" if fits_another_order else "",
+            )
+        if not (remaining := [name for name in possible if name in by_order]):
+            raise InputError(
+                "{}: the dates {} and {} put day and month in different orders. Write them all "
+                "one way, as in 2026-03-14.",
+                where(spelling),
+                UserText(deciding_spelling),
+                UserText(spelling),
+            )
+        if remaining != possible:
+            possible, deciding_spelling = remaining, spelling
+    for spelling, by_order in zip(spellings, candidates, strict=True):
+        if len(orders := {by_order[name].day: name for name in possible}) > 1:
+            first, *others = orders.values()
+            raise InputError(
+                "{place}: the date {spelling} could be {days}. Say which with {option}, or write "
+                "it as in 2026-03-14.",
+                place=where(spelling),
+                spelling=UserText(spelling),
+                days=" or ".join(f"{day.day} {day:%B %Y}" for day in orders),
+                option=joined([Option("date_order", first), *others], " or "),
+            )
+    return [by_order[possible[0]] for by_order in candidates]
+
+
+def _moments_by_order(spelling: str, order: str | None) -> dict[str, Moment]:
+    """What the spelling means in each of the `ORDERS` in which it is valid."""
+    text = spelling.strip().lower()
+    try:
+        clock = _CLOCK.search(text)
+        days = _days_by_order(text.replace(clock[0], " ") if clock else text, order)
+        time_of_day = _parse_clock(clock) if clock else time()
+        return {name: _moment(day, time_of_day) for name, day in days.items()}
+    except (ValueError, OverflowError):
+        return {}
+
+
+@lru_cache(maxsize=4096)
+def _days_by_order(text: str, order: str | None) -> dict[str, date]:
+    """A day whose spelling shows its order is valid in all `ORDERS`, so that it rules none out."""
+    parts, month_index = _numeric_parts(text)
+    if len(parts) == 1 and len(digits := parts[0]) == 8:
+        parts = [digits[:4], digits[4:6], digits[6:]]
     if len(parts) != 3:
         return {}
-    named = [place for place, part in enumerate(parts) if re.fullmatch(_MONTH, part)]
-    for place in named:
-        parts[place] = str([name[:3] for name in _MONTHS].index(parts[place][:3]) + 1)
-    if len(parts[0]) == 4 or named:
-        sure = "ymd" if len(parts[0]) == 4 else "mdy" if named == [0] else "dmy"
-        day = dict(_valid(parts, [sure])).get(sure)
-        return {} if day is None or named not in ([], [0], [1]) else dict.fromkeys(ORDERS, day)
-    # Only dashes leave it open whether a short year comes first.
-    usual = ORDERS if "-" in text else ORDERS[:2]
-    return dict(_valid(parts, [order] if order else usual))
+    if len(parts[0]) == 4:
+        evident_order = "ymd"
+    elif month_index is not None:
+        evident_order = "mdy" if month_index == 0 else "dmy"
+    else:
+        # Only a date with dashes may start with a two-digit year.
+        orders = [order] if order else ORDERS if "-" in text else ["dmy", "mdy"]
+        return {name: day for name in orders if (day := _day_in_order(parts, name))}
+    day = _day_in_order(parts, evident_order)
+    is_valid = month_index in (None, evident_order.index("m"))
+    return dict.fromkeys(ORDERS, day) if day and is_valid else {}
 
 
-def _valid(parts: list[str], orders: Iterable[str]) -> Iterable[tuple[str, date]]:
-    for order in orders:
-        year, month, day = (parts[order.index(letter)] for letter in "ymd")
-        if re.fullmatch(rf"{_YEAR}|\d\d", year) and len(day) <= 2:
-            try:
-                yield order, date(int(year) + 2000 * (len(year) == 2), int(month), int(day))
-            except ValueError:
-                continue
+def _numeric_parts(text: str) -> tuple[list[str], int | None]:
+    """The numbers in `text`, with a month's name as its number; and the index of that month.
+
+    There are no parts if `text` holds a word that does not belong in a date.
+
+    >>> _numeric_parts("sat, 14th of march 2026")
+    (['14', '3', '2026'], 1)
+    """
+    tokens = re.findall(r"\d+|[^\W\d_]+", text)
+    if all(map(str.isdecimal, tokens)):
+        return tokens, None
+    from dateutil.parser import parserinfo
+
+    words, month_index = parserinfo(), None
+    parts: list[str] = []
+    for token in tokens:
+        is_weekday = words.weekday(token) is not None or token in _WEEKDAYS_UNKNOWN_TO_DATEUTIL
+        if token.isdecimal():
+            parts.append(token)
+        elif month_index is None and (month := words.month(token)):
+            month_index = len(parts)
+            parts.append(str(month))
+        elif not (is_weekday or words.jump(token)):
+            return [], None
+    return parts, month_index
 
 
-def _time(clock: re.Match[str]) -> time:
-    hour, minute, second, fraction, half, sign, zone_hours, zone_minutes = clock.groups("")
-    hours = int(hour) % 12 + (12 if half == "p" else 0) if half else int(hour)
+def _day_in_order(parts: list[str], order: str) -> date | None:
+    year, month, day = (parts[order.index(letter)] for letter in "ymd")
+    if not re.fullmatch(rf"{_YEAR}|\d\d", year) or len(day) > 2:
+        return None
+    try:
+        return date(int(year) + (2000 if len(year) == 2 else 0), int(month), int(day))
+    except ValueError:
+        return None
+
+
+def _parse_clock(clock: re.Match[str]) -> time:
+    hour, minute, second, fraction, am_pm, sign, zone_hours, zone_minutes = clock.groups("")
+    hours = int(hour) % 12 + (12 if am_pm == "p" else 0) if am_pm else int(hour)
     offset = timedelta(hours=int(zone_hours or 0), minutes=int(zone_minutes or 0))
     zone = timezone(-offset if sign == "-" else offset)
     return time(hours, int(minute), int(second or 0), int(fraction[:6].ljust(6, "0")), zone)
 
 
-def _moment(day: date, clock: time | None) -> Moment:
-    """Midnight counts as no time at all, since that is how programs store a bare date."""
-    clock = clock or time()
+def _moment(day: date, clock: time) -> Moment:
+    """Midnight counts as no time of day, since that is how programs store a bare date."""
     seconds = datetime.combine(day, clock, clock.tzinfo or UTC).timestamp()
-    shown = clock.isoformat()[:8]
-    return Moment(seconds, day, "" if shown == "00:00:00" else shown)
+    text = clock.isoformat()[:8]
+    return Moment(seconds, day, "" if text == "00:00:00" else text)

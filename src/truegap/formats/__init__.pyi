@@ -1,0 +1,14 @@
+from . import agent_exports as agent_exports
+from . import benchmark_exports as benchmark_exports
+from . import benchmark_logs as benchmark_logs
+from . import export as export
+from . import folders as folders
+from . import frames as frames
+from . import framework_logs as framework_logs
+from . import inspect_ai as inspect_ai
+from . import json_records as json_records
+from . import json_stream as json_stream
+from . import junit as junit
+from . import platform_exports as platform_exports
+from . import promptfoo as promptfoo
+from . import spreadsheets as spreadsheets
