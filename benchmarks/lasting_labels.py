@@ -17,14 +17,14 @@ import polars as pl
 
 import truegap
 from truegap.audit_file.label_log import LabelLog
-from truegap.audit_file.store import opened
+from truegap.audit_file.store import open_audit
 
 CHAIN = ("fid", "fid-kd", "gar-fid", "rocketv2-fid", "davinci003-zeroshot", "davinci003-fewshot")
 
 
 def label_missing(path: Path, truth: Callable[[str, str], float]) -> None:
     """Label what is asked for, by each answer's case and version."""
-    with opened(path, write=True) as audit:
+    with open_audit(path, write=True) as audit:
         log = LabelLog(audit)
         for item in audit.items(log.queue("label", "rater1")):
             log.record("label", item.id, "rater1", truth(item.case, item.version))
@@ -77,7 +77,7 @@ def chain(path: str, runs: int = 300, cases: int = 100) -> None:
 
 def size(versions: int = 50, cases: int = 2_000) -> None:
     """Made-up results in which every answer is new, and every case is labelled."""
-    from truegap.web.labelling.served import RaterView
+    from truegap.audit.labelling.served import RaterView
 
     random = np.random.default_rng(0)
     table = pl.DataFrame(
@@ -108,7 +108,7 @@ def size(versions: int = 50, cases: int = 2_000) -> None:
         for new in range(1, versions):
             truegap.audit.draw(pair(new), cases=cases, into=path)
             label_missing(path, lambda case, version: float(random.integers(2)))
-        with opened(path) as audit:
+        with open_audit(path) as audit:
             print(f"{len(audit.item_ids()):,} labels, {path.stat().st_size / 1e6:.0f} MB")
         timed("compare", lambda: truegap.compare(pair(versions - 1), labels=path))
         timed("draw", lambda: truegap.audit.draw(pair(versions), cases=200, into=path), 1)
@@ -119,7 +119,7 @@ def size(versions: int = 50, cases: int = 2_000) -> None:
 
         def save() -> None:
             label = {"item": state["item"]["id"], "rubric": state["rubric"]["version"], "value": 1}
-            state.update(view.give(state | label))
+            state.update(view.label(state | label))
 
         timed("open the page", open_page)
         timed("save a label and show the next", save, 21)

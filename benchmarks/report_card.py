@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 from scipy.special import ndtr, ndtri
 
+from truegap.audit import report
 from truegap.audit.report_card import report_on
-from truegap.audit.resolve import read_results
-from truegap.labels.read import read_labels
+from truegap.audit.resolve import read_results, resolve_answers
 from truegap.labels.values import Draw, Labels
 from truegap.stats.stratified import allocate
 
@@ -56,10 +56,10 @@ def audit_once(setting: Setting, rng: np.random.Generator):
     """The report on one eval, whose mistakes ignore the task type and the answer's length."""
     n = setting.cases
     right = np.array(VERDICTS, bool)[rng.choice(4, n, p=setting.truth)].T
-    luck = rng.random((2, n))
-    luck[1] = np.where(rng.random(n) < setting.shared, luck[0], luck[1])
+    noise = rng.random((2, n))
+    noise[1] = np.where(rng.random(n) < setting.shared, noise[0], noise[1])
     fails, passes = np.c_[list(setting.false_fail)], np.c_[list(setting.false_pass)]
-    passed = luck < np.where(right, 1 - fails, passes)
+    passed = noise < np.where(right, 1 - fails, passes)
     strata, picked = 2 * passed[0] + passed[1], np.zeros(n, bool)
     if setting.drawn:
         counts = allocate(np.bincount(strata, minlength=4).tolist(), setting.labels, VERDICTS)
@@ -76,7 +76,7 @@ def audit_once(setting: Setting, rng: np.random.Generator):
         "length": rng.integers(1, 100, 2 * n) + 30 * right.ravel(),
         "task": np.tile(rng.integers(0, 4, n) * (right[0] | (rng.random(n) < 0.5)), 2),
     }
-    scores = read_results([pl.DataFrame(table)], {}, (), "task", None, ())
+    scores, _ = resolve_answers(read_results([pl.DataFrame(table)], {}), {"by": "task"})
     values = pl.Series(np.where(picked, right, np.nan).ravel(), nan_to_null=True)
     layout = pl.DataFrame({"case": cases, "stratum": strata, "drawn": picked, "labelled": picked})
     draw = Draw(layout, cases.clear(), scores.frame["_row"], scores.versions, 1)
@@ -92,19 +92,19 @@ def replay(setting: Setting, runs: int) -> dict[str, float]:
     false_pass = np.average(setting.false_pass, weights=1 - rates)
     rows = []
     for _ in range(runs):
-        found = audit_once(setting, rng)
-        new = found.versions[1]
+        card = audit_once(setting, rng)
+        new = card.versions[1]
         truths = {
-            "false fail": (found.false_fail, false_fail),
-            "false pass": (found.false_pass, false_pass),
+            "false fail": (card.false_fail, false_fail),
+            "false pass": (card.false_pass, false_pass),
             "new's fail": (new.false_fail, setting.false_fail[1]),
             "new's pass": (new.false_pass, setting.false_pass[1]),
-            "J": (found.j, 1 - false_fail - false_pass),
-            "shared": (found.shared if setting.fair else None, setting.shared),
+            "J": (card.j, 1 - false_fail - false_pass),
+            "shared": (card.shared if setting.fair else None, setting.shared),
         }
-        held = {name: one and not one.side(true) for name, (one, true) in truths.items()}
-        false = [p.shown for p in found.patterns if setting.fair or p.kind != "version"]
-        rows.append({**held, "false alarm": any(false), "biased": found.biased})
+        held = {name: rate and not rate.side(true) for name, (rate, true) in truths.items()}
+        false = [p.shown for p in card.patterns if setting.fair or p.kind != "version"]
+        rows.append({**held, "false alarm": any(false), "biased": card.biased})
     return pl.DataFrame(rows, dict.fromkeys(rows[0], pl.Boolean)).mean().row(0, named=True)
 
 
@@ -119,19 +119,20 @@ def choosing(labels: int, apart: float, runs: int) -> dict[str, float]:
         table = table.with_columns(
             case=pl.int_range(pl.len()) // 2, version=pl.int_range(pl.len()) % 2, human=right
         )
-        scores = read_results([table], {"metric": "score"}, (), None, "none", ("human",))
-        found = report_on(scores, read_labels(scores, "human"), graders=["b", "c", "poor"])
-        cut = ndtri(found.threshold)
+        card = report(
+            table, metric="score", cluster="none", labels="human", grader=["b", "c", "poor"]
+        )
+        cut = ndtri(card.threshold)
         fails, passes = ndtr(cut - apart), ndtr(-cut)
         rows.append(
             {
-                "false fail": not found.false_fail.side(fails),
-                "false pass": not found.false_pass.side(passes),
-                "J": not found.j.side(1 - fails - passes),
-                "AUC": not found.auc.side(ndtr(apart / 2**0.5)),
-                "best kept": found.could_be_best,
-                "poor dropped": not found.graders[3].could_be_best,
-                "J too high by": found.j.estimate - (1 - fails - passes),
+                "false fail": not card.false_fail.side(fails),
+                "false pass": not card.false_pass.side(passes),
+                "J": not card.j.side(1 - fails - passes),
+                "AUC": not card.auc.side(ndtr(apart / 2**0.5)),
+                "best kept": card.could_be_best,
+                "poor dropped": not card.graders[3].could_be_best,
+                "J too high by": card.j.estimate - (1 - fails - passes),
             }
         )
     return pl.DataFrame(rows).mean().row(0, named=True)

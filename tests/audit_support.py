@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from truegap.audit_file.label_log import LabelLog
-from truegap.audit_file.store import opened
+from truegap.audit_file.store import open_audit
 
 
 def made_up(cases=200, false_fail=(0.1, 0.1), false_pass=(0.1, 0.1), seed=0):
@@ -42,19 +42,19 @@ def truth(item):
 
 
 def drawn(path):
-    with opened(path) as audit:
+    with open_audit(path) as audit:
         return audit.items()
 
 
 def label_all(path, rater="rater1", judge=truth, first=None, kind="label"):
-    with opened(path, write=True) as audit:
+    with open_audit(path, write=True) as audit:
         log = LabelLog(audit)
         for name in log.queue(kind, rater)[:first]:
             log.record(kind, name, rater, judge(audit.item(name)))
 
 
 def history(path):
-    with opened(path) as audit:
+    with open_audit(path) as audit:
         return LabelLog(audit).history()
 
 

@@ -15,7 +15,7 @@ import polars as pl
 
 import truegap
 from truegap.audit_file.label_log import LabelLog
-from truegap.audit_file.store import opened
+from truegap.audit_file.store import open_audit
 from truegap.stats.rates import tango
 
 LABELS, GROWN = 200, 3000
@@ -28,7 +28,7 @@ def worth(frame: pl.DataFrame, old: str, new: str, seed: int) -> float:
     with TemporaryDirectory() as folder:
         path = Path(folder) / "labels.db"
         truegap.audit.draw(results, **options, cases=LABELS, into=path, seed=seed)
-        with opened(path, write=True) as audit:
+        with open_audit(path, write=True) as audit:
             log = LabelLog(audit)
             for item in audit.items():
                 log.record("label", item.id, "published", people[item.case, item.version])

@@ -94,7 +94,7 @@ def test_a_file_of_format_2_opens_whole(tmp_path):
 KILLER = """
 import os, shutil, signal, sqlite3, sys
 from truegap.audit_file.label_log import LabelLog
-from truegap.audit_file.store import opened
+from truegap.audit_file.store import open_audit
 
 source, connect = sys.argv[1], sqlite3.connect
 
@@ -109,7 +109,7 @@ for moment in range(1, 1000, 3):
     path, steps = shutil.copy(source, f"{source}.{moment}"), iter(range(moment, -1, -1))
     if (child := os.fork()) == 0:
         for saved in (1, 2):
-            with opened(path, write=True) as audit:
+            with open_audit(path, write=True) as audit:
                 LabelLog(audit).record("label", audit.item_ids()[saved], "late", 1.0)
             open(f"{path}.saved{saved}", "w").close()
         os._exit(0)

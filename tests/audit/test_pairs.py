@@ -7,7 +7,7 @@ from audit_support import drawn, label_all, made_up, read_rows, write_rows
 import truegap
 from truegap import InputError
 from truegap.audit import draw, export, import_
-from truegap.audit_file.store import opened
+from truegap.audit_file.store import open_audit
 from truegap.labels.stored import labelled_scores
 
 
@@ -38,7 +38,7 @@ def test_pairs_are_blind_in_random_order_and_their_labels_find_their_version(tmp
     for row in rows:
         row["label"] = "first" if row["first answer"] < row["second answer"] else "2"
     assert import_(path, write_rows(sheet, rows), rater="rater1").added == 120
-    with opened(path) as audit:
+    with open_audit(path) as audit:
         assert labelled_scores(audit)[1].values.mean() == 0.25
     export(path, tmp_path / "history.csv", history=True)
     assert sum(row["label"] == "ash" for row in read_rows(tmp_path / "history.csv")) == 30

@@ -10,7 +10,7 @@ import truegap
 from truegap import InputError
 from truegap.audit import draw, export, report, rubric
 from truegap.audit_file.label_log import LabelLog
-from truegap.audit_file.store import FORMAT, opened
+from truegap.audit_file.store import FORMAT, open_audit
 
 HERE = Path(__file__).parent / "formats"
 
@@ -86,7 +86,7 @@ def test_labels_are_only_appended(audit, script):
 
 def test_a_write_that_is_cut_short_leaves_nothing(audit):
     def interrupted():
-        with opened(audit, write=True) as file:
+        with open_audit(audit, write=True) as file:
             LabelLog(file).record("label", file.item_ids()[0], "rater1", 1)
             raise KeyboardInterrupt
 

@@ -3,7 +3,7 @@ import pytest
 from scipy.stats import binom, binomtest, pearsonr
 from statsmodels.stats.inter_rater import cohens_kappa
 
-from truegap.stats.agreement import fit_correlation, fit_kappa, fit_shared
+from truegap.stats.agreement import fit_correlation, fit_kappa, fit_shared_errors
 from truegap.stats.weighted_rates import Rate, Weighting
 
 
@@ -13,12 +13,12 @@ def hits(count, size):
 
 @pytest.mark.parametrize(("count", "size"), [(0, 20), (1, 1), (1, 50), (16, 164), (30, 30)])
 def test_equal_weights_give_the_exact_interval(count, size):
-    found = Rate.of(Weighting.whole(np.arange(size)), hits(count, size)).fit().limits(0.05)
+    found = Rate.of(Weighting.census(np.arange(size)), hits(count, size)).fit().limits(0.05)
     assert found == pytest.approx(tuple(binomtest(count, size).proportion_ci()))
 
 
 def test_a_case_whose_answers_always_agree_counts_once():
-    twice = Rate.of(Weighting.whole(np.arange(100) // 2), hits(10, 100)).fit().limits(0.05)
+    twice = Rate.of(Weighting.census(np.arange(100) // 2), hits(10, 100)).fit().limits(0.05)
     assert twice == pytest.approx(tuple(binomtest(5, 50).proportion_ci()))
 
 
@@ -58,7 +58,7 @@ def test_raters_who_always_agree_still_get_an_interval():
 
 def test_correlation_agrees_with_scipy():
     x, noise = np.random.default_rng(0).normal(size=(2, 200))
-    found = fit_correlation(Weighting.whole(np.arange(200)), x, x + noise, np.ones(200, bool))
+    found = fit_correlation(Weighting.census(np.arange(200)), x, x + noise, np.ones(200, bool))
     theirs = pearsonr(x, x + noise)
     assert found.estimate == pytest.approx(theirs.statistic)
     assert found.limits(0.05) == pytest.approx(tuple(theirs.confidence_interval()), abs=0.01)
@@ -85,4 +85,4 @@ def test_sharing_is_on_the_scale_that_plan_uses(split, shared):
     counts = (np.array(list(kinds.values())) @ [1 - shared, shared]).astype(int)
     outcomes = np.repeat(list(kinds), counts, axis=0)
     assert (outcomes[:, 0] + outcomes[:, 2] == 1).mean() == pytest.approx(split)
-    assert fit_shared(outcomes, np.ones(10_000)).estimate == pytest.approx(shared, abs=1e-9)
+    assert fit_shared_errors(outcomes, np.ones(10_000)).estimate == pytest.approx(shared, abs=1e-9)

@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 
 from truegap import InputError
 from truegap.audit import draw, export, import_, rubric
-from truegap.audit_file.store import opened
+from truegap.audit_file.store import open_audit
 from truegap.labels.stored import labelled_scores
 
 
@@ -151,7 +151,7 @@ def test_pairs_stand_side_by_side_and_their_labels_find_their_version(page, tmp_
         press(page, keys[-1])
     assert set(keys) == {"1", "2"}
     import_(audit, saved(page), rater="rater1")
-    with opened(audit) as found:
+    with open_audit(audit) as found:
         assert labelled_scores(found)[1].values.to_list() == [1] * 8
 
 

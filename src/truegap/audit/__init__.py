@@ -1,10 +1,16 @@
-"""Can I trust the grader? Draw cases, have people label them, and report on its mistakes."""
+"""Check a grader against people: draw cases, have them labelled, and report on its mistakes.
+
+`draw` writes an audit file. People label its answers on a page (`label`) or in a sheet (`export`
+and `import_`), by its `rubric`. `report` then measures the grader, and `truegap.compare` takes the
+file as its `labels`, to correct a gap.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, TypedDict
 
 from truegap.core.calls import given_options, public
 from truegap.core.files import FileName
+from truegap.core.messages import InputError, Option
 from truegap.core.options import (
     Cluster,
     Confidence,
@@ -28,8 +34,7 @@ if TYPE_CHECKING:
     from truegap.audit.sheets import Exported, Imported
 
 
-# MERGED: The options of the steps of an audit.
-
+__all__ = ["draw", "export", "import_", "label", "report", "rubric"]
 
 _Version = Annotated[str | None, Declaration("Audit this version alone.", "VERSION")]
 _Rater = Annotated[str, Declaration("Whose labels these are.", "NAME", required=True)]
@@ -123,13 +128,7 @@ class ReportOptions(ReadOptions, total=False):
     confidence: Confidence
 
 
-# MERGED: Can I trust the grader? Draw cases, have people label them, and report on its mistakes.
-
-
-__all__ = ["draw", "export", "import_", "label", "report", "rubric"]
-
-
-@public("audit.draw")
+@public("audit.draw", DrawOptions)
 def draw(
     *sources: object,
     old: object = None,
@@ -172,78 +171,166 @@ def draw(
     sheet: str | None = None,
     separator: str | None = None,
 ) -> "Drawn":
-    """Draw `cases` cases, or enough for an interval of this `width`, `into` an audit file.
+    """Draw a sample of cases for people to label, into an audit file.
 
-    Cases are drawn at random within strata of the grader's verdicts, and weighted back when the
-    labels are used. An answer that the file has a label for is not asked again. `out` insists on a
-    new file, and `add` draws a further round of a comparison. From side-by-side verdicts, it draws
-    pairs of answers to choose between.
+    Cases are drawn at random within strata of the grader's verdicts, and are weighted back when the
+    labels are used. Say how many with `cases` or `width`. With `into`, raters are not asked again
+    about an answer that the file has a label for, and `add` draws a further round. From
+    side-by-side verdicts, it draws pairs of answers to choose between.
+
+    Args:
+        *sources: The graded results, as for `truegap.compare`. With `add`, the audit file will do.
+
+    Returns:
+        What was drawn from each stratum, and the width of confidence interval to expect.
+
+    Raises:
+        InputError: If the results cannot be read or audited, or the file would be overwritten.
+
+    >>> import tempfile
+    >>> folder = tempfile.TemporaryDirectory()
+    >>> path = f"{folder.name}/audit.db"
+    >>> results = [{"case": i, "answer": f"Answer {i}", "score": i % 2} for i in range(200)]
+    >>> drawn = draw(results, cases=40, out=path)
+    >>> [(stratum.grader, stratum.drawn) for stratum in drawn.strata]
+    [('passed', 20), ('failed', 20)]
+    >>> folder.cleanup()
     """
-    given = given_options(DrawOptions, locals())
-    from truegap.audit.drawing import draw
+    options = given_options(DrawOptions, locals())
+    from truegap.audit.drawing import run_draw
 
-    return draw(sources, given)
+    return run_draw(sources, options)
 
 
-@public("audit.label")
+@public("audit.label", LabelOptions)
 def label(
     audit: FileName, *, rater: str, settle: bool = False, port: int = 8766, browser: bool = False
 ) -> None:
     """Serve the labelling page for one rater, until Ctrl-C. Each label is saved as it is given.
 
-    `settle` opens the answers on which raters disagree, which shows their labels.
+    The page is blind: it shows neither the version, nor the grader's score, nor, except for
+    settling disputes, other raters' labels.
+
+    Args:
+        audit: The audit file.
+        port: The port to serve on, on this computer only. 0 picks a free one.
+        browser: Whether to open the page in a browser.
+
+    Raises:
+        InputError: If the file is not a writable audit file, or the port is in use.
+
+    >>> label("audit.db", rater="Ann", browser=True)  # doctest: +SKIP
     """
-    given = given_options(LabelOptions, locals())
-    from truegap.web.labelling.served import label
+    options = given_options(LabelOptions, locals())
+    from truegap.audit.labelling.served import serve_page
 
-    label(audit, port=port, browser=browser, **given)
+    serve_page(audit, port=port, browser=browser, **options)
 
 
-@public("audit.export")
+@public("audit.export", ExportOptions)
 def export(
     audit: FileName, sheet: FileName, *, rater: str | None = None, history: bool = False
 ) -> "Exported":
-    """Write a blind CSV or xlsx sheet of the drawn answers; with `rater`, of those left to them.
+    """Write the drawn answers to a blind sheet or an offline page, or write the labels' history.
 
-    A name that ends in .html gives the labelling page, as one file that works offline.
-    `history` writes every label ever given instead, with its case and version.
+    Args:
+        audit: The audit file.
+        sheet: The file to write. A name that ends in .csv or .xlsx gives a sheet, and one that ends
+            in .html gives the labelling page as one file that needs no server.
+
+    Returns:
+        What was written, and how to import it.
+
+    Raises:
+        InputError: If `sheet` exists, and holds anything that the audit file does not.
+
+    >>> import tempfile
+    >>> folder = tempfile.TemporaryDirectory()
+    >>> path = f"{folder.name}/audit.db"
+    >>> results = [{"case": i, "answer": f"Answer {i}", "score": i % 2} for i in range(200)]
+    >>> _ = draw(results, cases=40, out=path)
+    >>> export(path, f"{folder.name}/sheet.csv").rows
+    40
+    >>> folder.cleanup()
     """
-    given = given_options(ExportOptions, locals())
+    options = given_options(ExportOptions, locals())
+    from truegap.audit.sheets import export_sheet
     from truegap.audit_file.sheets import is_page
 
-    if is_page(sheet):
-        from truegap.web.labelling.page import export_page
+    if not is_page(sheet):
+        return export_sheet(audit, sheet, **options)
+    if "history" in options:
+        raise InputError(
+            "{} writes a sheet, not a page. End its name in .csv or .xlsx.", Option("history", True)
+        )
+    from truegap.audit.labelling.page import export_page
 
-        return export_page(audit, sheet, **given)
-    from truegap.audit.sheets import export
-
-    return export(audit, sheet, **given)
+    return export_page(audit, sheet, options.get("rater"))
 
 
-@public("audit.import_")
+@public("audit.import_", ImportOptions)
 def import_(audit: FileName, sheet: object, *, rater: str) -> "Imported":
-    """Add the labels in a sheet from `export`, however saved or sorted, or in its page's file.
+    """Add the labels in a filled-in sheet to an audit file. Importing it again changes nothing.
 
-    A bad row refuses the whole sheet. Importing the same sheet again changes nothing.
+    Args:
+        audit: The audit file.
+        sheet: A sheet from `export`, however it was sorted or saved, or the file that the offline
+            page saves. It may be a path or a data frame.
+
+    Returns:
+        How many labels were added or changed.
+
+    Raises:
+        InputError: If any row is invalid. No label is then imported.
+
+    >>> import polars as pl
+    >>> import tempfile
+    >>> folder = tempfile.TemporaryDirectory()
+    >>> path = f"{folder.name}/audit.db"
+    >>> results = [{"case": i, "answer": f"Answer {i}", "score": i % 2} for i in range(200)]
+    >>> _ = draw(results, cases=40, out=path)
+    >>> sheet = pl.read_csv(export(path, f"{folder.name}/sheet.csv").sheet)
+    >>> import_(path, sheet.with_columns(label=pl.lit("pass")), rater="Ann").added
+    40
+    >>> folder.cleanup()
     """
-    given = given_options(ImportOptions, locals())
-    from truegap.audit.sheets import import_
+    options = given_options(ImportOptions, locals())
+    from truegap.audit.sheets import import_sheet
 
-    return import_(audit, sheet, **given)
+    return import_sheet(audit, sheet, **options)
 
 
 @public("audit.rubric")
 def rubric(audit: FileName, text: FileName | None = None) -> "RubricInForce":
-    """The rubric in force, after changing it to `text`, which may be a file.
+    """Show the rubric that raters judge by, or change it.
 
-    Labels given under another text are kept, but count only if that text comes back.
+    Labels that were given under another text are kept, but count only if that text comes back.
+
+    Args:
+        audit: The audit file.
+        text: A new rubric, or the path of a file that holds one.
+
+    Returns:
+        The rubric that is then in force, and how many answers need labelling again.
+
+    Raises:
+        InputError: If the text is empty or too long, or its file cannot be read.
+
+    >>> import tempfile
+    >>> folder = tempfile.TemporaryDirectory()
+    >>> path = f"{folder.name}/audit.db"
+    >>> results = [{"case": i, "answer": f"Answer {i}", "score": i % 2} for i in range(200)]
+    >>> _ = draw(results, cases=40, out=path)
+    >>> rubric(path, "Pass an answer only if it cites a source.").version
+    2
+    >>> folder.cleanup()
     """
-    from truegap.audit.rubrics import rubric
+    from truegap.audit.rubrics import rubric_in_force
 
-    return rubric(audit, text)
+    return rubric_in_force(audit, text)
 
 
-@public("audit.report")
+@public("audit.report", ReportOptions)
 def report(
     *sources: object,
     labels: object = None,
@@ -276,16 +363,25 @@ def report(
     sheet: str | None = None,
     separator: str | None = None,
 ) -> "AuditReport":
-    """The grader's mistakes, from an audit file, or from results and their `labels`.
+    """Measure a grader's mistakes against people's labels, and test whether it favours a version.
 
-    Each `grader` is another one's scores of the same answers: a column, or a table of results.
-    The report says which could be the best, and how many cases each needs to show a true `gap`.
+    Each `grader` is another one's scores of the same answers, in a column or a table. The report
+    then says which could be the best, and how many cases each needs to show a true `gap`.
 
-    >>> found = report([1] * 148 + [0] * 48 + [1] * 4, labels=[1] * 164 + [0] * 36)
-    >>> round(found.false_pass.low, 3), round(found.false_pass.high, 3), round(found.j.estimate, 2)
+    Args:
+        *sources: An audit file; or the graded results, as for `truegap.compare`, with `labels`.
+
+    Returns:
+        The grader's error rates with confidence intervals, overall and for each version.
+
+    Raises:
+        InputError: If the results or the labels cannot be read, or no answer has both.
+
+    >>> card = report([1] * 148 + [0] * 48 + [1] * 4, labels=[1] * 164 + [0] * 36)
+    >>> round(card.false_pass.low, 3), round(card.false_pass.high, 3), round(card.j.estimate, 2)
     (0.031, 0.261, 0.79)
     """
-    given = given_options(ReportOptions, locals())
-    from truegap.audit.report_card import report
+    options = given_options(ReportOptions, locals())
+    from truegap.audit.reporting import run_report
 
-    return report(sources, given)
+    return run_report(sources, options)

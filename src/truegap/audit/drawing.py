@@ -1,92 +1,351 @@
-"""`audit draw`: pick the cases most worth a person's time."""
+"""`audit draw`: pick a stratified sample of cases for people to label.
+
+A call does one of three things. It starts an audit file, it draws new results into a file that
+exists, reusing its labels, or it adds a round to an earlier draw. `pool` builds the strata, and
+`rounds` takes the cases from them.
+"""
 
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from math import isfinite
 from typing import Any
 
 from truegap.audit import DrawOptions
-from truegap.audit.resolve import names_in, read_pairs, read_results, reading_flags
-from truegap.audit.rounds import Drawn, Round
-from truegap.audit_file.label_log import change_rubric, current_rubric, default_rubric, read_rubric
-from truegap.audit_file.pool import build_pool, save_pool, save_texts
-from truegap.audit_file.shown import evidence_in, shown_columns, shown_notes
+from truegap.audit.blinding import blinding_notes, evidence_columns, shown_columns
+from truegap.audit.pool import build_pool, save_items, save_pool
+from truegap.audit.resolve import read_results, reading_flags, resolve_answers, with_groups
+from truegap.audit.rounds import Drawn, NextRound, WidthAssumptions
+from truegap.audit.rubrics import default_rubric, read_rubric
+from truegap.audit_file.answers import answer_columns, pair_scores
+from truegap.audit_file.label_log import change_rubric, current_rubric
 from truegap.audit_file.store import (
     Audit,
+    DrawRecord,
     Preference,
-    Settings,
-    created,
+    create_audit,
     is_audit,
-    opened,
-    refuse_existing,
+    open_audit,
 )
-from truegap.core.messages import InputError, Message, Note, Option, UserText, flag, listing
-from truegap.core.options import ReadOptions, only
+from truegap.core.files import FileName
+from truegap.core.messages import InputError, Message, Note, Option, UserText, joined, listing
+from truegap.core.names import key
+from truegap.core.options import ReadOptions, only, several
 from truegap.core.scores import Scores
+from truegap.core.spec import Design, Metric, Scale, Spec
 from truegap.core.units import parse_alpha, parse_count, parse_rate
-from truegap.infer.versions import choose, find_version
+from truegap.estimate.assemble import Dataset
+from truegap.formats.frames import is_path
+from truegap.infer.verdicts import read_verdicts
+from truegap.infer.versions import choose, find_version, version_names
 from truegap.labels.stored import Matcher, check_kind, check_scale, draws_of, regrade
+from truegap.pipeline.read import Inputs
+from truegap.pipeline.steps import run_steps
 
-# MERGED: The results of the steps of an audit: drawing, exporting, importing and changing the
-# rubric.
-
-
-# MERGED: `audit draw`: pick the cases most worth a person's time.
-
-
-DEFAULT_CASES = 100
-# A slice gets strata of its own if there are so many cases for each.
+_DEFAULT_FILE = "audit.db"
+_DEFAULT_CASES = 100
+# Slices get their own strata only as far as the draw has this many cases for each.
 _CASES_PER_SLICE = 20
 
 
-def draw(sources: Sequence[object], given: DrawOptions) -> Drawn:
-    for names, what in ((("cases", "width", "add"), "how many cases"), (("out", "into"), "where")):
-        if len(named := [flag(name) for name in names if name in given]) > 1:
-            raise InputError(f"{' and '.join(named)} each say {what} to draw. Give one.")
-    if "version" in given and ("old" in given or "new" in given):
-        raise InputError(
-            "{} audits one version, and {} and {} two. Give either.",
-            Option("version"),
-            Option("old"),
-            Option("new"),
-        )
-    path = given.get("into") or given.get("out")
+@dataclass(frozen=True, eq=False, kw_only=True)
+class DrawInputs(Inputs):
+    """What `audit draw` has read.
+
+    Attributes:
+        may_be_verdicts: Whether the results could be one table of side-by-side verdicts.
+        previous: The draw that this one follows or adds to, if the audit file exists.
+        rubric: The text of the rubric that the user gave.
+    """
+
+    may_be_verdicts: bool = False
+    previous: DrawRecord | None = None
+    rubric: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class DrawSpec(Spec):
+    """What to draw. If neither `cases` nor `width` is set, a first round has the default size.
+
+    Attributes:
+        pairs: Whether the results are side-by-side verdicts, so that raters compare two answers.
+        shown: The columns that a rater reads.
+        by: The column of the slices, as the user named it.
+        cases: How many cases the draw should have in all.
+        width: The full width that the corrected confidence interval should have.
+        budget: The most cases that will be labelled over all rounds.
+        seed: The seed of the random order.
+        rubric: The rubric's text, if the user gave one.
+        reading: The flags that read the results, for the audit file to store.
+        assumptions: What the user said for predicting the interval's width.
+    """
+
+    pairs: bool
+    shown: tuple[str, ...]
+    by: str | None
+    cases: int | None
+    width: float | None
+    budget: int | None
+    seed: int
+    rubric: str | None
+    reading: tuple[str, ...]
+    assumptions: WidthAssumptions
+
+
+@dataclass(frozen=True, kw_only=True)
+class RoundSpec(Spec):
+    """How many `cases` to add to the draw with this `draw_number`, under what `assumptions`."""
+
+    draw_number: int
+    cases: int
+    assumptions: WidthAssumptions
+
+
+def run_draw(sources: Sequence[object], options: DrawOptions) -> Drawn:
+    """Draw from the `sources`, given the `options` of `truegap.audit.draw`."""
+    _refuse_conflicts(options)
+    path = options.get("into") or options.get("out")
     if len(sources) == 1 and is_audit(sources[0]) and path is None:
         path, sources = str(sources[0]), ()
-    path = path or "audit.db"
-    if (add := given.get("add")) is not None:
-        with opened(path, write=True) as audit:
-            return _add(audit, parse_count(add, Option("add")), sources, given)
-    if "into" in given and os.path.lexists(path):
-        with opened(path, write=True) as audit:
-            return _draw_into(audit, *_read(sources, given, audit.settings), given)
-    if not sources and is_audit(path):
+    path = path or _DEFAULT_FILE
+    if "add" in options:
+        with open_audit(path, write=True) as audit:
+            named = draws_of(audit, options.get("old"), options.get("new"), options.get("version"))
+            draw = (named or audit.draws)[-1]
+            _refuse_changes(audit, draw, options, has_results=bool(sources))
+            inputs = _read(sources, options, draw) if sources else DrawInputs(previous=draw)
+            add = partial(_add_round, audit)
+            return run_steps(inputs, options, resolve_round, add, check_alternatives=False)
+    if "into" in options and os.path.lexists(path):
+        with open_audit(path, write=True) as audit:
+            inputs, draw_into = _read(sources, options, audit.latest_draw), partial(_draw, audit)
+            return run_steps(inputs, options, resolve_draw, draw_into, check_alternatives=False)
+    _refuse_existing(path, has_results=bool(sources))
+    inputs, start = _read(sources, options, None), partial(_start_audit, path)
+    return run_steps(inputs, options, resolve_draw, start, check_alternatives=False)
+
+
+def resolve_draw(inputs: DrawInputs, options: DrawOptions) -> tuple[Dataset, DrawSpec]:
+    """Choose the answers in `inputs` to audit and what raters see, and parse the `options`."""
+    previous = inputs.previous
+    evidence = _column_names(options.get("show"))
+    if previous and "show" not in options:
+        # Raters must go on seeing the same columns, or none of their labels would carry over.
+        evidence = evidence_columns(previous.shown)
+    if pairs := _holds_verdicts(inputs, options):
+        scores, design, versions = _resolve_verdicts(inputs, options)
+    else:
+        scores, design = _resolve_scores(inputs, options, evidence)
+        versions = scores.versions
+    cases, width, budget = options.get("cases"), options.get("width"), options.get("budget")
+    seed = options.get("seed", previous.seed if previous else 0)
+    return Dataset(scores), DrawSpec(
+        versions=versions,
+        metrics=(scores.metric,),
+        design=design,
+        inferences=scores.inferences,
+        pairs=pairs,
+        shown=shown_columns(scores, evidence, pairs, previous),
+        by=options.get("by"),
+        budget=None if budget is None else parse_count(budget, Option("budget")),
+        seed=parse_count(seed, Option("seed"), least=0),
+        cases=None if cases is None else parse_count(cases, Option("cases")),
+        width=None if width is None else scores.scale.gap(width, Option("width")),
+        rubric=inputs.rubric,
+        reading=reading_flags(options),
+        assumptions=_parse_assumptions(options),
+    )
+
+
+def resolve_round(inputs: DrawInputs, options: DrawOptions) -> tuple[Dataset | None, RoundSpec]:
+    """Parse the `options` of a further round. Any results in `inputs` are only for checking."""
+    draw, data = inputs.previous, None
+    assert draw is not None
+    cases = parse_count(options.get("add") or 0, Option("add"))
+    if _holds_verdicts(inputs, options):
+        as_drawn: DrawOptions = {**options, "old": draw.versions[0], "new": draw.versions[-1]}
+        data = Dataset(_resolve_verdicts(inputs, as_drawn)[0])
+    elif inputs.tables:
+        reading = only(ReadOptions, options)
+        data = Dataset(resolve_answers(inputs, reading, draw.versions, draw.columns)[0])
+    return data, RoundSpec(
+        versions=draw.versions,
+        draw_number=draw.number,
+        cases=cases,
+        assumptions=_parse_assumptions(options),
+    )
+
+
+def _start_audit(path: FileName, data: Dataset, spec: DrawSpec) -> Drawn:
+    with create_audit(path, spec.pairs) as audit:
+        return _draw(audit, data, spec)
+
+
+def _draw(audit: Audit, data: Dataset, spec: DrawSpec) -> Drawn:
+    scores = data.scores
+    check_kind(scores, audit)
+    planned = DrawRecord(
+        graders=(scores.metric.name,),
+        scale=Preference(0, 1) if spec.pairs else scores.scale,
+        versions=spec.versions,
+        shown=spec.shown,
+        sources=scores.inputs,
+        by=spec.by,
+        budget=spec.budget,
+        seed=spec.seed,
+        reading=spec.reading,
+    )
+    notes = list(scores.notes)
+    if audit.draws:
+        notes += _check_same_task(audit, scores, spec.rubric)
+    else:
+        change_rubric(audit, default_rubric(planned) if spec.rubric is None else spec.rubric)
+    cases, pool = _rough_size(spec, scores.scale), None
+    if (draw := _reusable_draw(audit, scores, planned)) is None:
+        pool = build_pool(scores, planned, max_slices=max(cases // _CASES_PER_SLICE, 2))
+        draw = audit.save_draw(planned)
+        save_pool(audit, draw, pool)
+        notes += pool.notes
+    next_round = NextRound(audit, draw, spec.assumptions)
+    if spec.width is not None:
+        cases = next_round.cases_for(spec.width)
+    elif next_round.cases_drawn:
+        cases = max((spec.cases or 0) - next_round.cases_drawn, 0)
+    if pool is not None:
+        save_items(audit, draw, pool, scores, cases)
+    result = next_round.take(cases, cumulative=True)
+    notes += [*result.notes, *blinding_notes(scores, planned)]
+    if spec.design.cluster is not None:
+        message = "The cases come in clusters, so the interval may be wider than expected here."
+        notes.append(Note("clusters", message))
+    return replace(result, notes=tuple(notes), inputs=scores.inputs)
+
+
+def _add_round(audit: Audit, data: Dataset | None, spec: RoundSpec) -> Drawn:
+    draw = audit.draws[spec.draw_number - 1]
+    if data and draw not in [match.draw for match in Matcher(data.scores, audit).usable()]:
         raise InputError(
-            "To draw more cases into {}, say how many with {}.", os.fspath(path), Option("add", "N")
+            "The results have changed since {versions} were last drawn into {audit}. Leave out "
+            "{add}, and draw from them {into} it.",
+            versions=listing(draw.versions),
+            audit=audit.name,
+            add=Option("add"),
+            into=Option("into"),
         )
-    refuse_existing(path)
-    scores, versions = _read(sources, given, None)
-    with created(path, pairs=versions != scores.versions) as audit:
-        return _draw_into(audit, scores, versions, given)
+    next_round = NextRound(audit, draw, spec.assumptions)
+    if not next_round.cases_left:
+        raise InputError(f"Every case of {audit.name} is drawn already.")
+    return next_round.take(spec.cases, cumulative=False)
+
+
+def _rough_size(spec: DrawSpec, scale: Scale) -> int:
+    """The first round's size. For a width it is only near enough to decide on the strata."""
+    if spec.cases is not None:
+        return spec.cases
+    cases = _DEFAULT_CASES if spec.width is None else round((2 * scale.span / spec.width) ** 2)
+    return min(cases, spec.budget or cases)
+
+
+def _check_same_task(audit: Audit, scores: Scores, rubric: str | None) -> list[Note]:
+    """A later draw must ask raters for the same judgment as the earlier ones did."""
+    check_scale(scores, audit)
+    if rubric is not None and rubric.split() != current_rubric(audit).text.split():
+        raise InputError(
+            "{} differs from that of {}, and a change sets its labels aside. Leave it out, or "
+            "change it with truegap audit rubric.",
+            Option("rubric"),
+            audit.name,
+        )
+    graders = dict.fromkeys(name for draw in audit.draws for name in draw.graders)
+    if scores.metric.name in graders:
+        return []
+    message = Message(
+        "{} is taken as another grader of what {} graded, so the same labels and rubric hold. For "
+        "another thing, draw into another file.",
+        UserText(scores.metric.name),
+        listing(graders),
+    )
+    return [Note("another_grader", message)]
+
+
+def _reusable_draw(audit: Audit, scores: Scores, planned: DrawRecord) -> DrawRecord | None:
+    """An earlier draw of the same answers in the same design, updated to any new scores."""
+    matcher = Matcher(scores, audit)
+    for draw in reversed(audit.draws):
+        if set(draw.versions) != set(planned.versions):
+            continue
+        with suppress(InputError):
+            match = matcher.match(draw)
+            same_design = (draw.shown, draw.by, draw.seed) == (
+                planned.shown,
+                planned.by,
+                planned.seed,
+            )
+            if not same_design or planned.budget not in (None, draw.budget) or match.partial:
+                return None
+            if match.regraded or planned.metric != draw.metric:
+                return regrade(audit, match, scores, planned.reading)
+            return draw
+    return None
 
 
 def _read(
-    sources: Sequence[object], given: DrawOptions, last: Settings | None
-) -> tuple[Scores, tuple[str, ...]]:
-    """The scores to draw from, and the versions to audit."""
-    if pairs := read_pairs(sources, given):
-        return pairs
-    old, new, version = given.get("old"), given.get("new"), given.get("version")
-    by, cluster, reading = given.get("by"), given.get("cluster"), only(ReadOptions, given)
-    scores = read_results(
-        sources, reading, (old, new, version), by, cluster, _evidence(given, last)
+    sources: Sequence[object], options: DrawOptions, previous: DrawRecord | None
+) -> DrawInputs:
+    inputs = read_results(sources, options)
+    # Standard input is taken for side-by-side verdicts only if an option says so.
+    piped = is_path(sources[0]) and sources[0] == "-"
+    rubric = options.get("rubric")
+    return DrawInputs(
+        **vars(inputs),
+        may_be_verdicts=len(sources) == 1 and (not piped or _names_verdicts(options)),
+        previous=previous,
+        rubric=None if rubric is None else read_rubric(rubric),
     )
+
+
+def _names_verdicts(options: DrawOptions) -> bool:
+    return "verdict_column" in options or "order_column" in options
+
+
+def _holds_verdicts(inputs: DrawInputs, options: DrawOptions) -> bool:
+    if not inputs.may_be_verdicts:
+        return False
+    columns = inputs.tables[0].frame.columns
+    has_winner = len(inputs.tables) == 1 and "winner" in map(key, columns)
+    return _names_verdicts(options) or has_winner or bool(answer_columns(columns))
+
+
+def _resolve_verdicts(
+    inputs: Inputs, options: DrawOptions
+) -> tuple[Scores, Design, tuple[str, ...]]:
+    """The pairs of answers as scores, their design, and the old and the new version."""
+    names = version_names(options.get("old"), options.get("new"))
+    verdicts = read_verdicts(
+        inputs.tables[0],
+        names,
+        options.get("verdict_column"),
+        options.get("order_column"),
+        options.get("case_column"),
+        options.get("letters"),
+    )
+    metric = Metric("wins", Scale(0, 1))
+    sides = Scores(verdicts.frame, verdicts.versions, metric, (), ordered=verdicts.lettered)
+    old, new = choose(sides, *names)
+    return *with_groups(pair_scores(verdicts, old, new), options), (old, new)
+
+
+def _resolve_scores(
+    inputs: Inputs, options: DrawOptions, evidence: Sequence[str]
+) -> tuple[Scores, Design]:
+    """The scores of the one or two versions to audit, and their design."""
+    old, new, version = options.get("old"), options.get("new"), options.get("version")
+    scores, design = resolve_answers(inputs, options, (old, new, version), evidence)
     if version is not None or (len(scores.versions) == 1 and old is None and new is None):
-        scores = scores.only(
-            [find_version(version or scores.versions[0], scores.versions, Option("version"))]
-        )
+        version = find_version(version or scores.versions[0], scores.versions, Option("version"))
+        scores = scores.only([version])
     else:
         scores = scores.only(choose(scores, old, new))
     if not isfinite(scores.scale.high - scores.scale.low):
@@ -102,164 +361,81 @@ def _read(
         raise InputError(
             "The cases have no ids to pair them by. Name theirs with {}.", Option("case_column")
         )
-    return scores, scores.versions
+    return scores, design
 
 
-def _evidence(given: DrawOptions, last: Settings | None) -> list[str]:
-    """Raters go on seeing what they saw, or none of their labels would carry over."""
-    if "show" in given or last is None:
-        return names_in(given.get("show", ()))
-    return evidence_in(last.shown)
-
-
-def _draw_into(
-    audit: Audit, scores: Scores, versions: tuple[str, ...], given: DrawOptions
-) -> Drawn:
-    check_kind(scores, audit)
-    last = audit.settings if audit.draws else None
-    budget, width = given.get("budget"), given.get("width")
-    settings = Settings(
-        (scores.metric.name,),
-        Preference(0, 1) if audit.pairs else scores.scale,
-        versions,
-        shown_columns(scores, _evidence(given, last), last),
-        scores.inputs,
-        given.get("by"),
-        None if budget is None else parse_count(budget, Option("budget")),
-        parse_count(given.get("seed", last.seed if last else 0), Option("seed"), least=0),
-        reading_flags(given),
+def _parse_assumptions(options: Mapping[str, Any]) -> WidthAssumptions:
+    false_fail, false_pass = (
+        parse_rate(options[name], Option(name)) if name in options else None
+        for name in ("false_fail", "false_pass")
     )
-    notes = [*scores.notes, *_agree(audit, scores, settings, given)]
-    count = parse_count(given.get("cases", DEFAULT_CASES), Option("cases"))
-    target = None if width is None else scores.scale.gap(width, Option("width"))
-    if target is not None:
-        # Near enough to tell how many slices can have strata; the exact count follows from those.
-        count = round((2 * scores.scale.span / target) ** 2)
-    if "cases" not in given and settings.budget:
-        count = min(count, settings.budget)
-    pool = None
-    if (draw := _same_draw(audit, scores, settings)) is None:
-        pool = build_pool(scores, settings, max(count // _CASES_PER_SLICE, 2))
-        draw = audit.save_draw(settings)
-        save_pool(audit, draw, pool)
-        notes += pool.notes
-    step = _round(audit, draw, given)
-    before = step.so_far()
-    if target is not None:
-        count = step.cases_for(before, target)
-    elif any(before.drawn):
-        count = max(count - sum(before.drawn), 0) if "cases" in given else 0
-    if pool is not None:
-        save_texts(audit, draw, pool, scores, count)
-    found = step.take(before, count, whole=True)
-    notes += [*found.notes, *shown_notes(scores, settings)]
-    if "_cluster" in scores.frame:
-        message = "The cases come in clusters, so the interval may be wider than expected here."
-        notes.append(Note("clusters", message))
-    return replace(found, notes=tuple(notes), inputs=scores.inputs)
+    return WidthAssumptions(parse_alpha(options.get("confidence", 0.95)), false_fail, false_pass)
 
 
-def _agree(audit: Audit, scores: Scores, settings: Settings, given: DrawOptions) -> list[Note]:
-    """Give a new file its rubric. A later draw must ask raters what the earlier ones did."""
-    rubric = given.get("rubric")
-    if not audit.draws:
-        change_rubric(audit, default_rubric(settings) if rubric is None else read_rubric(rubric))
-        return []
-    check_scale(scores, audit)
-    if rubric is not None and read_rubric(rubric).split() != current_rubric(audit).text.split():
+def _column_names(option: str | Sequence[str] | None) -> list[str]:
+    """The names in an option that may be repeated, or have commas.
+
+    >>> _column_names(["sql, result", "plan"])
+    ['sql', 'result', 'plan']
+    """
+    return [name.strip() for value in several(option) for name in value.split(",") if name.strip()]
+
+
+def _refuse_conflicts(options: DrawOptions) -> None:
+    for names, what in ((("cases", "width", "add"), "how many cases"), (("out", "into"), "where")):
+        if len(used := [Option(name) for name in names if name in options]) > 1:
+            raise InputError("{} each say {} to draw. Give one.", joined(used, " and "), what)
+    if "version" in options and ("old" in options or "new" in options):
         raise InputError(
-            "{} differs from that of {}, and a change sets its labels aside. Leave it out, or "
-            "change it with truegap audit rubric.",
-            Option("rubric"),
-            audit.name,
+            "{} audits one version, and {} and {} two. Give either.",
+            Option("version"),
+            Option("old"),
+            Option("new"),
         )
-    graders = dict.fromkeys(name for draw in audit.draws for name in draw.graders)
-    if settings.metric in graders:
-        return []
-    message = Message(
-        "{} is taken as another grader of what {} graded, so the same labels and rubric hold. For "
-        "another thing, draw into another file.",
-        UserText(settings.metric),
-        listing(graders),
-    )
-    return [Note("another_grader", message)]
 
 
-def _same_draw(audit: Audit, scores: Scores, wanted: Settings) -> Settings | None:
-    """An earlier draw of these very answers, which then needs no new label for a new grader."""
-    matcher = Matcher(scores, audit)
-    for draw in reversed(audit.draws):
-        if set(draw.versions) != set(wanted.versions):
-            continue
-        with suppress(InputError):
-            match = matcher.match(draw)
-            design = [(one.shown, one.by, one.seed) for one in (draw, wanted)]
-            if design[0] != design[1] or wanted.budget not in (None, draw.budget) or match.partial:
-                return None
-            if match.regraded or wanted.metric != draw.metric:
-                return regrade(audit, match, scores, wanted.reading)
-            return draw
-    return None
-
-
-def _round(audit: Audit, draw: Settings, given: DrawOptions) -> Round:
-    typed = {"false_fail": given.get("false_fail"), "false_pass": given.get("false_pass")}
-    rates = {name: parse_rate(one, flag(name)) for name, one in typed.items() if one is not None}
-    return Round(audit, draw, parse_alpha(given.get("confidence", 0.95)), rates)
-
-
-def _add(audit: Audit, count: int, sources: Sequence[object], given: DrawOptions) -> Drawn:
-    named = draws_of(audit, given.get("old"), given.get("new"), given.get("version"))
-    draw, reading = (named or audit.draws)[-1], only(ReadOptions, given)
-    fixed = ("old", "new", "version", "budget", "by", "seed", "show", "cluster", "rubric")
-    asked: Mapping[str, Any] = given
-    _refuse_changes(
-        audit, draw, {name: asked.get(name) for name in (*fixed, *(() if sources else reading))}
-    )
-    if sources:
-        pairs = read_pairs(sources, {**given, "old": draw.versions[0], "new": draw.versions[-1]})
-        scores = (
-            pairs[0]
-            if pairs
-            else read_results(sources, reading, draw.versions, None, None, draw.columns)
+def _refuse_existing(path: FileName, has_results: bool) -> None:
+    if not has_results and is_audit(path):
+        raise InputError(
+            "To draw more cases into {}, say how many with {}.", os.fspath(path), Option("add", "N")
         )
-        if draw not in [match.draw for match in Matcher(scores, audit).usable()]:
-            raise InputError(
-                "The results have changed since {versions} were last drawn into {audit}. Leave "
-                "out {add}, and draw from them {into} it.",
-                versions=listing(draw.versions),
-                audit=audit.name,
-                add=Option("add"),
-                into=Option("into"),
-            )
-    step = _round(audit, draw, given)
-    before = step.so_far()
-    if before.drawn == before.sizes:
-        raise InputError(f"Every case of {audit.name} is drawn already.")
-    return step.take(before, count, whole=False)
+    if os.path.lexists(path):
+        raise InputError(
+            "{} exists, and is never overwritten. Choose another {}{}.",
+            os.fspath(path),
+            Option("out"),
+            ", or add to it with " + Option("into") if is_audit(path) else "",
+        )
 
 
-def _refuse_changes(audit: Audit, draw: Settings, given: Mapping[str, Any]) -> None:
-    """A draw's flags may be repeated beside --add, but not changed."""
-    kept: dict[str, Sequence[object]] = {
+def _refuse_changes(
+    audit: Audit, draw: DrawRecord, options: Mapping[str, Any], has_results: bool
+) -> None:
+    """A further round may repeat the options of its draw, but not change them."""
+    allowed: dict[str, Sequence[object]] = {
         "old": draw.versions[:-1],
         "new": draw.versions[1:],
         "version": () if draw.versions[1:] else draw.versions,
-        "by": [draw.by],
         "budget": [draw.budget],
+        "by": [draw.by],
         "seed": [draw.seed],
         "show": draw.shown,
+        "cluster": (),
+        "rubric": (),
     }
-    for name, value in given.items():
-        known = {str(one).casefold() for one in kept.get(name, ())}
-        words = names_in(value) if name == "show" and value is not None else [str(value)]
-        if value is not None and not {word.casefold() for word in words} <= known:
-            how = "Change it with truegap audit rubric" if name == "rubric" else "Leave it out"
+    if not has_results:
+        allowed |= dict.fromkeys(only(ReadOptions, options), ())
+    for name in (name for name in allowed if name in options):
+        values = _column_names(options[name]) if name == "show" else [str(options[name])]
+        stored = {str(value).casefold() for value in allowed[name]}
+        if any(value.casefold() not in stored for value in values):
             raise InputError(
                 "{name} was fixed when {audit} was first drawn, and cannot be set with {add}. "
-                "{how}.",
+                "{advice}.",
                 name=Option(name),
                 audit=audit.name,
                 add=Option("add"),
-                how=how,
+                advice="Change it with truegap audit rubric"
+                if name == "rubric"
+                else "Leave it out",
             )

@@ -1,4 +1,7 @@
-"""The parts of a grader's report card."""
+"""The parts of a grader's report card, and the sentences that state them.
+
+`mistakes` and `graders` compute these parts, and `report_card` puts them together.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,16 +12,27 @@ from truegap.render.phrases import gap_text, score_text
 from truegap.render.result import HIDDEN
 from truegap.stats.estimate import Estimate
 
-# MERGED: The parts of a grader's report card.
-
-
 PatternKind = Literal["version", "slice", "length"]
+
+PLAIN = Unit(decimals=2)
+WHOLE_PERCENT = Unit(percent=True, decimals=0)
+_SUBJECTS = {"version": "Version", "slice": "Task type", "length": "Length"}
+# Below this kappa, raters are commonly held to agree only moderately.
+_GOOD_KAPPA = 0.6
 
 
 @dataclass(frozen=True)
-class Counts:
-    """Labelled answers, before any weighting: the grader `failed` some of the `correct` ones,
-    and `passed` some of the `wrong` ones."""
+class LabelCounts:
+    """Counts of labelled answers, before any weighting. The last four are None for ratings.
+
+    Attributes:
+        labelled: All the answers with a label.
+        ambiguous: Those that people could not judge, or disagree on.
+        correct: Those that people passed.
+        failed: The correct ones that the grader failed.
+        wrong: Those that people failed.
+        passed: The wrong ones that the grader passed.
+    """
 
     labelled: int
     ambiguous: int
@@ -29,11 +43,20 @@ class Counts:
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Errors:
-    """Where people gave pass or fail: the two error rates, and Youden's `j`, 1 less both.
+class GraderErrors:
+    """How a grader's scores differ from people's labels, each with a confidence interval.
 
-    For ratings: the grader's mean `offset` from people, its mean `distance` from them, and the
-    `correlation` of the two.
+    A figure is None if it does not apply, or if no labelled answer can show it.
+
+    Attributes:
+        false_fail: For pass/fail labels, the share of correct answers that it fails.
+        false_pass: The share of wrong answers that it passes.
+        j: Youden's J, which is 1 less both: the share of a true gap that it reports.
+        ambiguous: The share of answers that people could not judge.
+        offset: For ratings, the mean of its score less people's.
+        distance: The mean absolute difference between the two.
+        correlation: Their Pearson correlation.
+        counts: The labels behind these figures.
     """
 
     false_fail: Estimate | None = None
@@ -43,21 +66,32 @@ class Errors:
     offset: Estimate | None = None
     distance: Estimate | None = None
     correlation: Estimate | None = None
-    counts: Counts
+    counts: LabelCounts
 
 
 @dataclass(frozen=True, kw_only=True)
-class VersionErrors(Errors):
+class VersionErrors(GraderErrors):
+    """The grader's errors on the answers of one `version`."""
+
     version: str
 
 
 @dataclass(frozen=True)
 class Pattern:
-    """The starkest contrast of one kind: the `measure` in `group`, and in `other` or all the rest.
+    """The most significant contrast in the grader's errors between groups of one kind.
 
-    `p_value` and the interval of the `difference` allow for all the checks that were made.
-    `favour` is the gap that the grader would report for a version that is no better than the
-    other. A pattern that is `shown` may be too `slight` to move a gap.
+    Attributes:
+        kind: Whether the answers are grouped by version, by slice or by length.
+        shown: Whether the contrast is significant.
+        slight: Whether it is significant, but too small to move a gap by a point.
+        p_value: Its p-value, corrected for multiple comparisons.
+        measure: What is contrasted: "false_fail", "false_pass" or "offset".
+        group: The group that stands out.
+        other: The only other group, or None for all the rest together.
+        in_group: The measure in `group`.
+        in_other: The measure in the other answers.
+        difference: The first less the second. Its interval has the same correction as `p_value`.
+        favour: For versions, the gap that the grader would report if they were equally good.
     """
 
     kind: PatternKind
@@ -74,13 +108,20 @@ class Pattern:
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class GraderCard(Errors):
-    """`biased` says that it is shown to favour a version. `shared` is 0 if its mistakes on two
-    answers to a case are independent, and 1 if they go together fully.
+class GraderCard(GraderErrors):
+    """One grader's errors over all the audited versions, and what follows from them.
 
-    It `could_be_best` unless another grader is shown to beat it. `cases_needed` show the report's
-    gap; None if it is not shown to follow people at all. A grader that gives a number passes those
-    at or beyond its `threshold`, and its error rates come from labels that did not choose that.
+    Attributes:
+        grader: The name of its metric, column or file.
+        biased: Whether it significantly favours a version.
+        shared: 0 if its mistakes on two answers to a case are independent, and 1 if they coincide.
+        patterns: The most significant contrast by version, by slice and by length.
+        could_be_best: False if another grader is significantly better.
+        cases_needed: How many paired cases it needs to show the gap worth finding. None if it does
+            not follow people significantly better than chance.
+        threshold: If it gives a number and people give pass or fail, the best place to cut. Its
+            error rates are then cross-validated.
+        auc: For such a grader, the area under its ROC curve.
     """
 
     grader: str
@@ -95,8 +136,15 @@ class GraderCard(Errors):
 
 
 @dataclass(frozen=True)
-class Agreement:
-    """Two raters, on the `answers` that both labelled."""
+class RaterAgreement:
+    """How well two raters agree, before any dispute was settled.
+
+    Attributes:
+        raters: Their names.
+        answers: How many answers both labelled.
+        agreement: The share of those that got the same label.
+        kappa: Cohen's kappa, with quadratic weights for ratings. None if neither rater varied.
+    """
 
     raters: tuple[str, str]
     answers: int
@@ -106,84 +154,90 @@ class Agreement:
 
 @dataclass(frozen=True)
 class Mistake:
-    """An answer that the grader got wrong. `marks` are its score and label in words."""
+    """An answer that the grader got wrong.
+
+    Attributes:
+        kind: "wrongly_failed" or "wrongly_passed"; for ratings, "underrated" or "overrated".
+        case: Its case.
+        version: Its version.
+        score: The grader's score.
+        label: People's label.
+    """
 
     kind: str
     case: str
     version: str
     score: float
     label: float
+    # The score and the label in words.
     marks: tuple[str, str] = field(metadata=HIDDEN)
     texts: Mapping[str, str] = field(metadata=HIDDEN)
 
 
-# MERGED: The sentences of a grader's report card: what was found, and what to fix first.
-
-
-PLAIN = Unit(decimals=2)
-WHOLE = Unit(percent=True, decimals=0)
-_SUBJECTS = {"version": "Version", "slice": "Task type", "length": "Length"}
-# Below this, raters are commonly held to agree only moderately.
-_FAIR_KAPPA = 0.6
-
-
-def favour(pattern: Pattern, direction: int) -> str:
-    """As in "favours v1 over v2"."""
-    kinder = {"false_fail": -1, "false_pass": 1}.get(pattern.measure, direction)
+def favour_text(pattern: Pattern, direction: int) -> str:
+    """Whom a `pattern` favours, as in "favours v1 over v2". `direction` is that of the scale."""
+    helpful_sign = {"false_fail": -1, "false_pass": 1}.get(pattern.measure, direction)
     sides = [pattern.group, pattern.other or "the other versions"]
     return "favours {} over {}".format(
-        *sides[:: 1 if kinder * pattern.difference.estimate > 0 else -1]
+        *sides[:: 1 if helpful_sign * pattern.difference.estimate > 0 else -1]
     )
 
 
-def contrast(pattern: Pattern, unit: Unit) -> str:
-    """As in "it fails 55.1% of the correct answers of v2, and 29.4% of those of v1"."""
-    group, other = (_group(pattern, name) for name in (pattern.group, pattern.other))
-    ours, theirs = pattern.in_group.estimate, pattern.in_other.estimate
+def contrast_text(pattern: Pattern, unit: Unit) -> str:
+    """Both sides of a `pattern`, with any offset in the scores' `unit`.
+
+    For example, "it fails 55.1% of the correct answers of v2, and 29.4% of those of v1".
+    """
+    group, other = (_group_text(pattern, name) for name in (pattern.group, pattern.other))
+    in_group, in_other = pattern.in_group.estimate, pattern.in_other.estimate
     if pattern.measure == "offset":
         return (
-            f"its scores are {unit.gap(ours)} against people's for answers {group}, and "
-            f"{unit.gap(theirs)} for those {other}"
+            f"its scores are {unit.gap(in_group)} against people's for answers {group}, and "
+            f"{unit.gap(in_other)} for those {other}"
         )
     verb, which = ("fails", "correct") if pattern.measure == "false_fail" else ("passes", "wrong")
     return (
-        f"it {verb} {PERCENT.score(ours)} of the {which} answers {group}, and "
-        f"{PERCENT.score(theirs)} of those {other}"
+        f"it {verb} {PERCENT.score(in_group)} of the {which} answers {group}, and "
+        f"{PERCENT.score(in_other)} of those {other}"
     )
 
 
-def finding(pattern: Pattern, unit: Unit) -> str:
+def pattern_text(pattern: Pattern, unit: Unit) -> str:
+    """A paragraph on a `pattern` and whether it matters, with any offset in the scores' `unit`."""
     state = "shown to matter:" if pattern.shown else "not shown to matter. The largest contrast:"
     state = "shown to matter, but by less than a point of the gap:" if pattern.slight else state
-    apart = gap_text(pattern.difference, unit if pattern.measure == "offset" else PERCENT)
-    found = (
-        f"{_SUBJECTS[pattern.kind]} is {state} {contrast(pattern, unit)}, a difference of {apart}."
+    difference = gap_text(pattern.difference, unit if pattern.measure == "offset" else PERCENT)
+    text = (
+        f"{_SUBJECTS[pattern.kind]} is {state} {contrast_text(pattern, unit)}, a difference of "
+        f"{difference}."
     )
     if not pattern.shown and pattern.difference.side():
-        return f"{found} A grader that only compresses the scale would show as much."
+        return f"{text} A grader that only compresses the scale would show as much."
     if pattern.favour is None:
-        return found
+        return text
     return (
-        f"{found} If they were equally good, it would put {pattern.group} at "
+        f"{text} If they were equally good, it would put {pattern.group} at "
         f"{gap_text(pattern.favour, PERCENT)} against {pattern.other or 'the rest'}."
     )
 
 
-def sharing(shared: Estimate, biased: bool) -> str:
+def shared_errors_text(shared: Estimate, biased: bool) -> str:
+    """A paragraph on how far mistakes are `shared`, for a grader that may be `biased`."""
     text = (
-        f"Mistakes on two answers to one case are {score_text(shared, WHOLE)} shared, where 0% is "
-        "independent. Shared mistakes cancel out of a gap; the others blur it."
+        f"Mistakes on two answers to one case are {score_text(shared, WHOLE_PERCENT)} shared, "
+        "where 0% is independent. Shared mistakes cancel out of a gap; the others blur it."
     )
     return f"{text} A bias makes fewer of them cancel." if biased else text
 
 
-def cell(found: Estimate | None, unit: Unit) -> str:
-    return "-" if found is None else score_text(found, unit)
+def cell_text(estimate: Estimate | None, unit: Unit) -> str:
+    """An `estimate` and its interval in a `unit`, for a table. A missing one is a dash."""
+    return "-" if estimate is None else score_text(estimate, unit)
 
 
-def fixes(grader: GraderCard, raters: Sequence[Agreement], unit: Unit) -> Iterator[str]:
-    """What to fix, the most pressing first."""
-    if raters and (kappa := raters[0].kappa) and kappa.high < _FAIR_KAPPA:
+def fixes(grader: GraderCard, raters: Sequence[RaterAgreement], unit: Unit) -> Iterator[str]:
+    """What to fix about a `grader` or its `raters`, most pressing first, in the scores' `unit`."""
+    if raters and (kappa := raters[0].kappa) and kappa.high < _GOOD_KAPPA:
         yield (
             f"the rubric. Raters agree poorly with each other (kappa {kappa.estimate:.2f}), so "
             "some of what counts here as the grader's mistakes is theirs."
@@ -207,7 +261,7 @@ def fixes(grader: GraderCard, raters: Sequence[Agreement], unit: Unit) -> Iterat
         yield _fix_commonest(grader)
 
 
-def _group(pattern: Pattern, name: str | None) -> str:
+def _group_text(pattern: Pattern, name: str | None) -> str:
     if pattern.kind == "length":
         return f"in the {name} half"
     if pattern.kind == "slice":
@@ -217,7 +271,7 @@ def _group(pattern: Pattern, name: str | None) -> str:
 
 def _fix_pattern(pattern: Pattern) -> str:
     worse = pattern.group if pattern.difference.estimate > 0 else pattern.other
-    where = _group(pattern, worse)
+    where = _group_text(pattern, worse)
     if pattern.measure == "false_fail":
         return (
             f"the correct answers {where} that it fails. Read them for wording or a format that "
@@ -225,14 +279,14 @@ def _fix_pattern(pattern: Pattern) -> str:
         )
     if pattern.measure == "false_pass":
         return f"the wrong answers {where} that it passes. Read them for what takes the grader in."
-    return f"its ratings of answers {_group(pattern, pattern.group)}, which are out of line."
+    return f"its ratings of answers {_group_text(pattern, pattern.group)}, which are out of line."
 
 
 def _fix_commonest(grader: GraderCard) -> str:
     counts = grader.counts
-    lost = (counts.correct or 0) * (grader.false_fail.estimate if grader.false_fail else 0)
-    let_in = (counts.wrong or 0) * (grader.false_pass.estimate if grader.false_pass else 0)
-    if lost >= let_in:
+    false_fails = (counts.correct or 0) * (grader.false_fail.estimate if grader.false_fail else 0)
+    false_passes = (counts.wrong or 0) * (grader.false_pass.estimate if grader.false_pass else 0)
+    if false_fails >= false_passes:
         return (
             "the correct answers that it fails, its commoner mistake. Look for wording that it "
             "does not accept, and for references that are too narrow."

@@ -1,46 +1,32 @@
-"""Reading the results that an audit is about."""
+"""What `audit draw` and `audit report` share: reading results, and the flags that read them again.
+
+An audit file stores those flags, so that a report can print a command that runs as it stands.
+"""
 
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from truegap.audit import DrawOptions
-from truegap.audit_file.pool import answer_columns, pair_scores
 from truegap.audit_file.store import is_audit
 from truegap.core.cases import group_columns, grouped
 from truegap.core.messages import InputError, Option, flag
-from truegap.core.names import key
 from truegap.core.options import ReadOptions, StudyOptions, declared, flag_words, only
 from truegap.core.scores import Scores
-from truegap.core.spec import Metric, Scale
-from truegap.formats.frames import is_path
-from truegap.formats.read import read_tables
+from truegap.core.spec import Design
 from truegap.infer.layout import Wanted
-from truegap.infer.resolve import read
-from truegap.infer.verdicts import read_verdicts
-from truegap.infer.versions import choose, version_names
+from truegap.infer.resolve import tidy_tables
+from truegap.pipeline.read import Inputs, read
 
-# MERGED: Reading the results that an audit is about.
-
-
-def names_in(given: str | Sequence[str]) -> list[str]:
-    """Column names from a flag that may be repeated, or have commas.
-
-    >>> names_in(["sql, result", "plan"])
-    ['sql', 'result', 'plan']
-    """
-    words = [given] if isinstance(given, str) else given
-    return [name.strip() for word in words for name in word.split(",") if name.strip()]
+# Each metric's own settings have no flag.
+_READING_OPTIONS = {
+    *declared(ReadOptions).keys() - {"metrics"},
+    *("cluster", "verdict_column", "order_column", "letters"),
+}
 
 
-def read_results(
-    sources: Sequence[object],
-    reading: ReadOptions,
-    versions: Iterable[str | None],
-    by: str | None,
-    cluster: str | None,
-    columns: Iterable[str],
-) -> Scores:
-    """The results, with `_slice` and `_cluster`. The user named `versions` and `columns`."""
+def read_results(sources: Sequence[object], options: Mapping[str, Any]) -> Inputs:
+    """Read the `sources`, none of which may be an audit file, and any labels in `options`."""
     if audits := [source for source in sources if is_audit(source)]:
         raise InputError(
             "{} is an audit file, not results. Name it with {} or {}.",
@@ -48,66 +34,60 @@ def read_results(
             Option("labels"),
             Option("out"),
         )
-    wanted = Wanted(
-        tuple(name for name in versions if name is not None),
-        tuple(name for name in (by, cluster, *columns) if name and name.casefold() != "score"),
+    return read(sources, options, collect=True)
+
+
+def resolve_answers(
+    inputs: Inputs,
+    options: Mapping[str, Any],
+    versions: Iterable[str | None] = (),
+    columns: Iterable[str] = (),
+) -> tuple[Scores, Design]:
+    """Give the columns their roles, keeping every answer and its id as they are.
+
+    Args:
+        inputs: What was read.
+        options: The user's options. Those for reading are used, and `by` and `cluster`.
+        versions: The versions that the user named.
+        columns: Further columns that the user named, and so are not the score.
+
+    Returns:
+        What `with_groups` returns.
+    """
+    named = (options.get("by"), options.get("cluster"), *columns)
+    needs = Wanted(
+        versions=tuple(name for name in versions if name is not None),
+        columns=tuple(name for name in named if name and name.casefold() != "score"),
         by_answer=True,
     )
-    told = only(StudyOptions, reading if cluster is None else {**reading, "cluster": cluster})
-    scores = read(sources, told, wanted)
-    return grouped(scores, *group_columns(scores, cluster, by))
-
-
-def read_pairs(
-    sources: Sequence[object], given: DrawOptions
-) -> tuple[Scores, tuple[str, str]] | None:
-    """The pairs of answers and their versions, if the source holds side-by-side verdicts."""
-    told = "verdict_column" in given or "order_column" in given
-    if (
-        len(sources) != 1
-        or is_audit(sources[0])
-        or (is_path(sources[0]) and sources[0] == "-" and not told)
-    ):
-        return None
-    table, *others = read_tables(sources, only(ReadOptions, given))
-    columns = table.frame.columns
-    if not told and (others or "winner" not in map(key, columns)) and not answer_columns(columns):
-        return None
-    names = version_names(given.get("old"), given.get("new"))
-    named = given.get("verdict_column"), given.get("order_column"), given.get("case_column")
-    verdicts = read_verdicts(table, names, *named, given.get("letters"))
-    metric = Metric("wins", Scale(0, 1))
-    sides = Scores(verdicts.frame, verdicts.versions, metric, (), ordered=verdicts.lettered)
-    old, new = choose(sides, *names)
-    scores = pair_scores(verdicts, old, new)
-    return grouped(scores, *group_columns(scores, given.get("cluster"), given.get("by"))), (
-        old,
-        new,
+    reading = {
+        name: options[name] for name in (*declared(ReadOptions), "cluster") if name in options
+    }
+    return with_groups(
+        tidy_tables(inputs.tables, only(StudyOptions, reading), needs).scores(), options
     )
 
 
-# MERGED: The command that corrects results with an audit's labels, whole, so that it runs as it
-# is.
+def with_groups(scores: Scores, options: Mapping[str, Any]) -> tuple[Scores, Design]:
+    """The `scores` with each row's slice and cluster, as `options` say, and those two columns."""
+    cluster, by = group_columns(scores, options.get("cluster"), options.get("by"))
+    return grouped(scores, cluster, by), Design(cluster=cluster, by=by)
 
 
-_READING = (*declared(ReadOptions), "cluster", "verdict_column", "order_column", "letters")
-
-
-def reading_flags(given: Mapping[str, object]) -> tuple[str, ...]:
-    """The options that say how to read the results, as a shell takes them.
+def reading_flags(options: Mapping[str, object]) -> tuple[str, ...]:
+    """Those of the `options` that say how to read the results, as words for a shell.
 
     >>> reading_flags({"version_column": "run", "where": ["a=1"], "map": {"ok": 1}, "seed": 3})
     ('--version-column', 'run', '--where', 'a=1', '--map', 'ok=1')
     """
-    words, options = [], declared(DrawOptions)
-    for name, value in given.items():
-        # Each metric's own settings have no flag.
-        if name not in _READING or name == "metrics":
+    words, declarations = [], declared(DrawOptions)
+    for name, value in options.items():
+        if name not in _READING_OPTIONS:
             continue
         if isinstance(value, bool):
-            words.append(flag(name) if value else options[name].opposite or "")
+            words.append(flag(name) if value else declarations[name].opposite or "")
         elif name == "scale" and isinstance(value, list | tuple):
-            words += ["--scale", "..".join(map(str, value))]
+            words += [flag(name), "..".join(map(str, value))]
         else:
             words += flag_words(name, value)
     return tuple(filter(None, words))
@@ -116,15 +96,25 @@ def reading_flags(given: Mapping[str, object]) -> tuple[str, ...]:
 def correcting_command(
     files: Sequence[str],
     flags: Sequence[str],
-    pair: Sequence[str],
+    versions: Sequence[str],
     labels: str,
     pairs: bool = False,
 ) -> str:
-    """`pair` is the old and the new version, if there are just those and their order is known."""
-    if len(pair) != 2:
-        return shlex.join(["truegap", "score", *files, *flags, "--labels", labels])
-    question, versions = (
-        "side-by-side" if pairs else "compare",
-        ["--old", pair[0], "--new", pair[1]],
-    )
-    return shlex.join(["truegap", question, *files, *flags, *versions, "--labels", labels])
+    """The shell command that corrects some results with people's labels.
+
+    Args:
+        files: The results.
+        flags: Their `reading_flags`.
+        versions: The old and the new version, to compare them. With any other number of versions,
+            the command scores each one.
+        labels: The audit file, table or column that holds the labels.
+        pairs: Whether the results are side-by-side verdicts.
+
+    >>> correcting_command(["results.csv"], [], ["v1", "v2"], "audit.db")
+    'truegap compare results.csv --old v1 --new v2 --labels audit.db'
+    """
+    command, chosen = "score", []
+    if len(versions) == 2:
+        command = "side-by-side" if pairs else "compare"
+        chosen = [flag("old"), versions[0], flag("new"), versions[1]]
+    return shlex.join(["truegap", command, *files, *flags, *chosen, flag("labels"), labels])

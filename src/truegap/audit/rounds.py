@@ -1,197 +1,55 @@
-"""One round of a draw: how many cases it takes, and what it asks of the raters."""
+"""One round of a draw: how many cases it takes from each stratum, which ones, and its result.
+
+A draw's first round is taken when the draw is made, and the user may add further rounds. Each round
+predicts the width of the confidence interval that its labels will give.
+"""
 
 import json
 import shlex
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from truegap.audit.report_card import report_on
+from truegap.audit.blinding import stored_code_names, what_raters_see
 from truegap.audit_file.label_log import LabelLog
-from truegap.audit_file.shown import code_names
-from truegap.audit_file.store import Audit, Settings
+from truegap.audit_file.store import Audit, DrawRecord
 from truegap.core.messages import InputError, Message, Note, Option
 from truegap.core.spec import Scale
 from truegap.core.units import Unit, counted, level
-from truegap.labels.stored import labelled_scores
 from truegap.render.blocks import Block, Command, Grid, Headline, Text
 from truegap.render.result import HIDDEN, Result
 from truegap.stats.sequential import level_after
 from truegap.stats.stratified import Stratum, allocate, expected_width, fit_strata
 
-# MERGED: One round of an audit: how many cases of each stratum, which ones, and what they should
-# buy.
-
-
-# How far people's ratings are taken to scatter about the grader's, as a share of the scale.
-SCATTER = 0.25
-# Answers are shuffled among so many cases, so that a rater who stops leaves few pairs half done.
-_BLOCK = 10
-
-
-@dataclass(frozen=True)
-class Allocation:
-    """The strata of an audit, each with its size, the cases `drawn` so far and the verdicts."""
-
-    scale: Scale
-    names: list[tuple[str | None, str]]
-    sizes: list[int]
-    drawn: list[int]
-    verdicts: list[list[float]]
-    identical: int
-    false_fail: float = 0.1
-    false_pass: float = 0.1
-
-    @classmethod
-    def of(cls, audit: Audit, draw: Settings) -> "Allocation":
-        def rows(query: str) -> list[Any]:
-            return audit.db.execute(query, [draw.number]).fetchall()
-
-        strata = rows("SELECT * FROM strata WHERE draw = ? ORDER BY stratum")
-        sizes = dict(rows("SELECT stratum, count(*) FROM cases WHERE draw = ? GROUP BY 1"))
-        drawn = rows(
-            "SELECT stratum, count(DISTINCT case_id) FROM picks JOIN cases USING (draw, case_id) "
-            "WHERE draw = ? AND round IS NOT NULL GROUP BY 1"
-        )
-        counts = dict(drawn)
-        return cls(
-            draw.scale,
-            [(row["slice"], row["name"]) for row in strata],
-            [sizes[row["stratum"]] for row in strata],
-            [counts.get(row["stratum"], 0) for row in strata],
-            [json.loads(row["verdicts"]) for row in strata],
-            sizes.get(None, 0),
-        )
-
-    def adding(self, cases: int) -> "Allocation":
-        """The allocation after `cases` more are drawn, or all that are left."""
-        good = [[1 - score for score in scores] for scores in self.verdicts]
-        verdicts = good if self.scale.lower_is_better else self.verdicts
-        total = sum(self.drawn) + cases
-        drawn = allocate(self.sizes, total, verdicts if self.scale.pass_fail else None, self.drawn)
-        return replace(self, drawn=drawn)
-
-    def width(self, alpha: float) -> float:
-        """The full width of the corrected interval that labelling the drawn cases should give."""
-        if self.scale.pass_fail:
-            rates = (self.false_fail, self.false_pass)[:: self.scale.direction]
-            return expected_width(
-                self.sizes,
-                self.drawn,
-                self.verdicts,
-                identical=self.identical,
-                false_fail=rates[0],
-                false_pass=rates[1],
-                alpha=alpha,
-            )
-        strata, paired = [Stratum(self.identical, {0: self.identical})], len(self.verdicts[0]) == 2
-        for size, count, scores in zip(self.sizes, self.drawn, self.verdicts, strict=True):
-            mean = scores[-1] - scores[0] * paired
-            strata.append(Stratum(size, {mean - SCATTER: count / 2, mean + SCATTER: count / 2}))
-        low, high = fit_strata(strata, (-1.0 * paired, 1.0)).limits(alpha)
-        return (high - low) * self.scale.span
-
-    def cases_for(self, width: float, level: Callable[["Allocation"], float]) -> int | None:
-        """The fewest cases that should give `width`, or None if all of them would not."""
-
-        def enough(cases: int) -> bool:
-            after = self.adding(cases)
-            return after.width(level(after)) <= width
-
-        most = 1
-        while not enough(most):
-            if most >= sum(self.sizes):
-                return None
-            most *= 2
-        return bisect_left(range(most), True, lo=max(most // 2, 1), key=enough)
-
-
-def next_round(audit: Audit, draw: Settings) -> int:
-    """Cases that are added before any label was given join the first round: nobody has looked."""
-    query = (
-        "SELECT 1 FROM picks JOIN labels USING (item) WHERE draw = ? AND round IS NOT NULL LIMIT 1"
-    )
-    return audit.rounds(draw) + 1 if audit.column(query, draw.number) else 1
-
-
-def drawn_items(audit: Audit, draw: Settings) -> list[str]:
-    """The item of each of a draw's answers, in turn."""
-    query = "SELECT item FROM picks WHERE draw = ? AND round IS NOT NULL ORDER BY turn"
-    return audit.column(query, draw.number)
-
-
-def draw_round(audit: Audit, draw: Settings, before: Allocation, after: Allocation) -> None:
-    """Take the next cases from the top of each stratum, and shuffle their answers."""
-    cases: dict[str, list[tuple[str, str, str]]] = {}
-    for case, version, item, stratum, place in audit.db.execute(
-        "SELECT case_id, version, item, stratum, place FROM picks CROSS JOIN cases "
-        "USING (draw, case_id) WHERE draw = ? AND round IS NULL AND place < ? "
-        "ORDER BY stratum, place, item",
-        [draw.number, max(after.drawn)],
-    ):
-        if place < after.drawn[stratum]:
-            cases.setdefault(case, []).append((case, version, item))
-    if len(cases) < sum(after.drawn) - sum(before.drawn):
-        raise InputError(
-            "{} keeps the text of too few further cases for that. Add fewer, or draw a new audit "
-            "with a larger {}.",
-            audit.name,
-            Option("cases"),
-        )
-    number, start = next_round(audit, draw), len(drawn_items(audit, draw))
-    rng = np.random.default_rng([draw.seed, draw.number, start])
-    shuffled, order = list(cases.values()), []
-    rng.shuffle(shuffled)
-    for at in range(0, len(shuffled), _BLOCK):
-        block = [pick for picks in shuffled[at : at + _BLOCK] for pick in picks]
-        rng.shuffle(block)
-        order += block
-    for turn, (case, version, item) in enumerate(order, start):
-        audit.db.execute(
-            "UPDATE picks SET round = ?, turn = ? WHERE (draw, case_id, version) = (?, ?, ?)",
-            [number, turn, draw.number, case, version],
-        )
-        audit.db.execute(
-            "INSERT INTO tallies (item, draw, turn) VALUES (?, ?, ?) ON CONFLICT DO UPDATE "
-            "SET draw = excluded.draw, turn = excluded.turn WHERE excluded.draw > draw",
-            [item, draw.number, turn],
-        )
-
-
-def audit_command(step: str, *words: str) -> Command:
-    return Command(shlex.join(["truegap", "audit", step, *words]))
-
-
-def _joined(words: Sequence[str], last: str) -> str:
-    return f" {last} ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
-
-
-def _what_raters_see(shown: Sequence[str], code_names: Mapping[str, str]) -> Iterator[Text]:
-    unseen = {"answer": "the answer's text", "version": "the version"}
-    if "first answer" in shown and "case" not in shown:
-        del unseen["answer"]
-    hidden = [*(words for name, words in unseen.items() if name not in shown), "the grader's score"]
-    yield Text(
-        f"Raters will see: {_joined(shown, 'and')}. They will not see {_joined(hidden, 'or')}."
-    )
-    if code_names:
-        key = " and ".join(f"{name} is {version}" for name, version in code_names.items())
-        yield Text(
-            Message(
-                "They look each answer up by its case and code name: {}. To keep them blind, give "
-                "them the answers under the code names. Or draw with {}.",
-                key,
-                Option("show", "version"),
-            )
-        )
+# What a predicted width assumes: each of the grader's two error rates, or else the standard
+# deviation of people's ratings about the grader's, as a share of the scale.
+_DEFAULT_ERROR_RATE = 0.1
+_RATING_SCATTER = 0.25
+# With this many labels, the measured error rates replace the default, but not below the floor: a
+# rate of 0 in a few labels would predict too narrow an interval.
+_MIN_LABELS_TO_MEASURE = 50
+_MIN_MEASURED_RATE = 0.02
+# Answers are shuffled within blocks of this many cases, so that a rater who stops early leaves few
+# cases with only one of their two answers labelled.
+_BLOCK_SIZE = 10
+# After this many draws of much the same cases, a team may have tuned its system on their labels.
+_MANY_DRAWS = 10
 
 
 @dataclass(frozen=True)
 class DrawnStratum:
-    """Of the `cases` of which the `grader` said this, `drawn` are to be labelled."""
+    """One stratum of a draw.
+
+    Attributes:
+        slice: Its slice, if the draw is stratified by a column too.
+        grader: What the grader said of its cases, such as "passed only v2".
+        cases: How many cases it has.
+        drawn: How many of them have been drawn, over all rounds.
+    """
 
     slice: str | None
     grader: str
@@ -201,9 +59,27 @@ class DrawnStratum:
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Drawn(Result):
-    """One round, with `answers` to label, and `answers_reused` that need no label of their own.
+    """The result of `truegap.audit.draw`: one round of cases to label.
 
-    `expected_width` assumes the error rates given or, for ratings, the `scatter`.
+    Attributes:
+        file: The audit file.
+        versions: The old and the new version, or the only one.
+        round: The round's number, from 1.
+        cases: How many cases it drew.
+        answers: How many of their answers, or pairs, need a label.
+        answers_reused: How many need none, because an identical answer's label serves.
+        total_cases: How many cases have been drawn over all rounds.
+        pairs: Whether raters choose between two answers, and do not mark one.
+        identical: How many cases were skipped because both versions gave the same answer.
+        shown: The columns that raters read.
+        code_names: The version behind each code name, if raters look the answers up.
+        strata: Each stratum's size, and how many cases were drawn from it.
+        expected_width: The predicted full width of the corrected confidence interval.
+        confidence: That interval's confidence level.
+        false_fail: For pass/fail, the share of correct answers that the prediction takes as failed.
+        false_pass: For pass/fail, the share of wrong answers that it takes as passed.
+        scatter: For ratings, how far it takes people's ratings to be from the grader's.
+        seed: The seed of the draw's random order.
     """
 
     file: str
@@ -227,14 +103,17 @@ class Drawn(Result):
     unit: Unit = field(metadata=HIDDEN)
 
     def body(self) -> Iterator[Block]:
-        size, later = self.unit.size, self.total_cases > self.cases
+        size, is_addition = self.unit.size, self.total_cases > self.cases
         yield Headline(
             "DRAWN",
-            f"{counted(self.cases, 'more case' if later else 'case')}, "
+            f"{counted(self.cases, 'more case' if is_addition else 'case')}, "
             f"{counted(self.answers, 'pair' if self.pairs else 'answer')} to label, in {self.file}",
         )
-        rows = [(o.slice or "", o.grader, f"{o.cases:,}", f"{o.drawn:,}") for o in self.strata]
-        first = 0 if any(one.slice for one in self.strata) else 1
+        rows = [
+            (stratum.slice or "", stratum.grader, f"{stratum.cases:,}", f"{stratum.drawn:,}")
+            for stratum in self.strata
+        ]
+        first = 0 if any(stratum.slice for stratum in self.strata) else 1
         header = ("slice", "the grader", "cases", "drawn")
         yield Grid(header[first:], tuple(row[first:] for row in rows), "llrr"[first:])
         if self.answers_reused:
@@ -242,6 +121,7 @@ class Drawn(Result):
             yield Text(f"Labels are reused for {reused}: the same answer is labelled only once.")
         if self.identical:
             yield Text(f"Skipped {counted(self.identical, 'case')} with two identical answers.")
+        labelled = f"all {self.total_cases:,} cases" if is_addition else "these"
         estimate = "gap" if len(self.versions) == 2 else "score"
         if self.scatter is None:
             assumed = (
@@ -251,16 +131,16 @@ class Drawn(Result):
         else:
             assumed = f"people differ from the grader by about {size(self.scatter)}"
         yield Text(
-            f"With {f'all {self.total_cases:,} cases' if later else 'these'} labelled, expect a "
+            f"With {labelled} labelled, expect a "
             f"{level(self.confidence)} interval for the "
             f"{'win rate' if self.pairs else estimate} about {size(self.expected_width)} "
             f"wide, if {assumed}."
         )
         if not self.answers:
             return
-        yield from _what_raters_see(self.shown, self.code_names)
+        yield from what_raters_see(self.shown, self.code_names)
         yield Text("Label them in a browser, or in a spreadsheet:")
-        yield audit_command("label", self.file, Option("rater"), "NAME")
+        yield audit_command("label", self.file, "--rater", "NAME")
         yield audit_command("export", self.file, "sheet.xlsx")
 
     def frame_rows(self) -> Iterable[object]:
@@ -270,133 +150,247 @@ class Drawn(Result):
         return [f"Drawn at random within each row, seed {self.seed}."]
 
 
-# MERGED: One round of a draw: how many cases it takes, and what it asks of the raters.
+@dataclass(frozen=True)
+class WidthAssumptions:
+    """What the user said for predicting an interval's width.
 
+    Attributes:
+        alpha: The significance level.
+        false_fail: The share of correct answers that the grader fails, if the user gave it.
+        false_pass: The share of wrong answers that the grader passes, if the user gave it.
+    """
 
-_ENOUGH_TO_MEASURE = 50
-# After so many draws of the same cases, a team may well have tuned on them.
-_WELL_WORN = 10
+    alpha: float
+    false_fail: float | None
+    false_pass: float | None
 
 
 @dataclass(frozen=True)
-class Round:
-    """The next round of a `draw`. `rates` are the grader's error rates, where the user gave any."""
+class _Allocation:
+    """How many cases are `drawn` from each of a draw's strata.
 
-    audit: Audit
-    draw: Settings
-    alpha: float
-    rates: Mapping[str, float]
+    `names` has each stratum's slice and verdict in words, and `verdicts` its mean score for each
+    version, from 0 to 1. `identical` counts the cases that are in no stratum.
+    """
 
-    def so_far(self) -> Allocation:
-        if self.rates and not self.draw.scale.pass_fail:
+    scale: Scale
+    names: list[tuple[str | None, str]]
+    sizes: list[int]
+    drawn: list[int]
+    verdicts: list[list[float]]
+    identical: int
+
+    @property
+    def total(self) -> int:
+        return sum(self.drawn)
+
+    def adding(self, cases: int) -> "_Allocation":
+        """The allocation after this many more cases are drawn, or all that are left."""
+        flipped = [[1 - score for score in scores] for scores in self.verdicts]
+        passes = flipped if self.scale.lower_is_better else self.verdicts
+        verdicts = passes if self.scale.pass_fail else None
+        return replace(self, drawn=allocate(self.sizes, self.total + cases, verdicts, self.drawn))
+
+
+class NextRound:
+    """The round that would be drawn next. Ask how many cases it needs, and then `take` them.
+
+    Args:
+        audit: The audit file, open for writing.
+        draw: The draw, whose pool is in the file.
+        assumptions: What the user said for predicting the interval's width.
+    """
+
+    def __init__(self, audit: Audit, draw: DrawRecord, assumptions: WidthAssumptions) -> None:
+        typed_rates = (assumptions.false_fail, assumptions.false_pass)
+        if typed_rates != (None, None) and not draw.scale.pass_fail:
             raise InputError(
                 "{} and {} are for pass/fail scores. Leave them out.",
                 Option("false_fail"),
                 Option("false_pass"),
             )
-        found = Allocation.of(self.audit, self.draw)
-        rates = {**(self._measured() if any(found.drawn) else {}), **self.rates}
-        return replace(
-            found,
-            false_fail=rates.get("false_fail", found.false_fail),
-            false_pass=rates.get("false_pass", found.false_pass),
+        self._audit, self._draw, self._alpha = audit, draw, assumptions.alpha
+        self._before = _stored_allocation(audit, draw)
+        measured = _measured_rates(audit, draw) if self._before.total else (None, None)
+        self._false_fail, self._false_pass = (
+            next(rate for rate in (*rates, _DEFAULT_ERROR_RATE) if rate is not None)
+            for rates in zip(typed_rates, measured, strict=True)
         )
 
-    def cases_for(self, before: Allocation, width: float) -> int:
-        """How many more cases should give an interval of this width."""
-        if any(before.drawn) and before.width(self._level(before, before)) <= width:
-            return 0
-        count = before.cases_for(width, lambda after: self._level(before, after))
-        if count is None:
-            everything, unit = replace(before, drawn=before.sizes), before.scale.unit
-            best = everything.width(self._level(before, everything))
-            raise InputError(
-                "Labelling all {sum:,} cases would give an interval about {size} wide, not "
-                "{other_size}. Ask for a larger {width}, or run more cases.",
-                sum=sum(before.sizes),
-                size=unit.size(best),
-                other_size=unit.size(width),
-                width=Option("width"),
-            )
-        return count
+    @property
+    def cases_drawn(self) -> int:
+        """How many cases the earlier rounds drew."""
+        return self._before.total
 
-    def take(self, before: Allocation, count: int, *, whole: bool) -> Drawn:
-        """Draw `count` more cases, and tell of those, or of the `whole` draw."""
-        audit, draw, after = self.audit, self.draw, before.adding(count)
-        total, earlier = sum(after.drawn), 0 if whole else sum(before.drawn)
-        if draw.budget is not None and total > draw.budget:
+    @property
+    def cases_left(self) -> int:
+        """How many more cases could be drawn."""
+        return sum(self._before.sizes) - self._before.total
+
+    def cases_for(self, width: float) -> int:
+        """The fewest further cases that should give a confidence interval of this full `width`."""
+        before = self._before
+
+        def is_enough(cases: int) -> bool:
+            after = before.adding(cases)
+            return self._width(after, self._adjusted_alpha(after)) <= width
+
+        if before.total and self._width(before, self._adjusted_alpha(before)) <= width:
+            return 0
+        upper = 1
+        while not is_enough(upper):
+            if upper >= sum(before.sizes):
+                census, unit = replace(before, drawn=before.sizes), before.scale.unit
+                raise InputError(
+                    "Labelling all {cases:,} cases would give an interval about {narrowest} wide, "
+                    "not {target}. Ask for a larger {width}, or run more cases.",
+                    cases=census.total,
+                    narrowest=unit.size(self._width(census, self._adjusted_alpha(census))),
+                    target=unit.size(width),
+                    width=Option("width"),
+                )
+            upper *= 2
+        return bisect_left(range(upper), True, lo=max(upper // 2, 1), key=is_enough)
+
+    def take(self, cases: int, *, cumulative: bool) -> Drawn:
+        """Draw this many more `cases` into the file, and describe them.
+
+        If `cumulative`, the result counts the cases of earlier rounds too.
+        """
+        audit, draw, after = self._audit, self._draw, self._before.adding(cases)
+        if draw.budget is not None and after.total > draw.budget:
             raise InputError(
                 "That makes {:,} cases, which is over the {} of {:,}.",
-                total,
+                after.total,
                 Option("budget"),
                 draw.budget,
             )
-        level = self._level(before, after)
-        draw_round(audit, draw, before, after)
-        items = drawn_items(audit, draw)
-        items = items[len(items) * earlier // total :]
-        missing = LabelLog(audit).unlabelled().intersection(items)
+        alpha = self._adjusted_alpha(after)
+        self._mark_drawn(after)
+        earlier = 0 if cumulative else self._before.total
+        items = _drawn_items(audit, draw)
+        items = items[len(items) * earlier // after.total :]
+        unlabelled = LabelLog(audit).unlabelled().intersection(items)
         pass_fail = draw.scale.pass_fail
         return Drawn(
             file=audit.name,
             versions=draw.versions,
             round=audit.rounds(draw),
-            cases=total - earlier,
-            answers=len(missing),
-            answers_reused=len(items) - len(missing),
-            total_cases=total,
+            cases=after.total - earlier,
+            answers=len(unlabelled),
+            answers_reused=len(items) - len(unlabelled),
+            total_cases=after.total,
             pairs=draw.pairs,
             identical=after.identical,
             shown=draw.shown,
-            code_names=code_names(audit),
+            code_names=stored_code_names(audit),
             strata=tuple(
                 DrawnStratum(*names, size, drawn)
                 for names, size, drawn in zip(after.names, after.sizes, after.drawn, strict=True)
             ),
-            expected_width=after.width(level),
-            confidence=round(1 - self.alpha, 12),
-            false_fail=after.false_fail if pass_fail else None,
-            false_pass=after.false_pass if pass_fail else None,
-            scatter=None if pass_fail else SCATTER * draw.scale.span,
+            expected_width=self._width(after, alpha),
+            confidence=round(1 - self._alpha, 12),
+            false_fail=self._false_fail if pass_fail else None,
+            false_pass=self._false_pass if pass_fail else None,
+            scatter=None if pass_fail else _RATING_SCATTER * draw.scale.span,
             seed=draw.seed,
             unit=draw.scale.unit,
-            notes=tuple(self._notes(before, after, count, level)),
+            notes=tuple(self._notes(after, cases, alpha)),
         )
 
-    def _level(self, before: Allocation, after: Allocation) -> float:
-        """The level that `compare` will use once the cases of `after` are labelled."""
-        audit, drawn = self.audit, sum(after.drawn)
-        number = audit.rounds(self.draw) if after == before else next_round(audit, self.draw)
-        return level_after(self.alpha, number, drawn, drawn, self.draw.budget)
+    @cached_property
+    def _number(self) -> int:
+        """Cases added before any label join the first round, since there was no interim look."""
+        query = """SELECT 1 FROM picks JOIN labels USING (item)
+            WHERE draw = ? AND round IS NOT NULL LIMIT 1"""
+        has_labels = self._audit.column(query, self._draw.number)
+        return self._audit.rounds(self._draw) + 1 if has_labels else 1
 
-    def _measured(self) -> dict[str, float]:
-        """The grader's error rates in the rounds so far, which predict better than a guess."""
-        try:
-            found = report_on(*labelled_scores(self.audit, self.draw))
-        except InputError:
-            return {}
-        if found.counts.labelled < _ENOUGH_TO_MEASURE:
-            return {}
-        rates = {"false_fail": found.false_fail, "false_pass": found.false_pass}
-        # A rate of 0 in a few labels would promise more than the next ones may keep.
-        return {name: max(round(rate.estimate, 2), 0.02) for name, rate in rates.items() if rate}
+    def _adjusted_alpha(self, after: _Allocation) -> float:
+        """The significance level that `compare` will use once these cases are labelled."""
+        rounds = self._audit.rounds(self._draw) if after == self._before else self._number
+        return level_after(self._alpha, rounds, after.total, after.total, self._draw.budget)
 
-    def _notes(
-        self, before: Allocation, after: Allocation, count: int, level: float
-    ) -> Iterator[Note]:
-        total = sum(after.drawn)
-        if (added := total - sum(before.drawn)) < count:
+    def _width(self, allocation: _Allocation, alpha: float) -> float:
+        """The predicted full width of the corrected interval, once the cases are labelled."""
+        scale, identical = allocation.scale, allocation.identical
+        if scale.pass_fail:
+            false_fail, false_pass = (self._false_fail, self._false_pass)[:: scale.direction]
+            return expected_width(
+                allocation.sizes,
+                allocation.drawn,
+                allocation.verdicts,
+                identical=identical,
+                false_fail=false_fail,
+                false_pass=false_pass,
+                alpha=alpha,
+            )
+        strata, paired = [Stratum(identical, {0: identical})], len(allocation.verdicts[0]) == 2
+        for size, drawn, scores in zip(
+            allocation.sizes, allocation.drawn, allocation.verdicts, strict=True
+        ):
+            mean = scores[-1] - scores[0] * paired
+            labels = {mean - _RATING_SCATTER: drawn / 2, mean + _RATING_SCATTER: drawn / 2}
+            strata.append(Stratum(size, labels))
+        low, high = fit_strata(strata, (-1.0 * paired, 1.0)).limits(alpha)
+        return (high - low) * scale.span
+
+    def _mark_drawn(self, after: _Allocation) -> None:
+        """Take the next cases from the top of each stratum, and shuffle their answers."""
+        audit, draw = self._audit, self._draw
+        cases: dict[str, list[tuple[str, str, str]]] = {}
+        for case, version, item, stratum, place in audit.db.execute(
+            "SELECT case_id, version, item, stratum, place FROM picks CROSS JOIN cases "
+            "USING (draw, case_id) WHERE draw = ? AND round IS NULL AND place < ? "
+            "ORDER BY stratum, place, item",
+            [draw.number, max(after.drawn)],
+        ):
+            if place < after.drawn[stratum]:
+                cases.setdefault(case, []).append((case, version, item))
+        if len(cases) < after.total - self._before.total:
+            raise InputError(
+                "{} keeps the text of too few further cases for that. Add fewer, or draw a new "
+                "audit with a larger {}.",
+                audit.name,
+                Option("cases"),
+            )
+        number, first_turn = self._number, len(_drawn_items(audit, draw))
+        rng = np.random.default_rng([draw.seed, draw.number, first_turn])
+        shuffled, order = list(cases.values()), []
+        rng.shuffle(shuffled)
+        for start in range(0, len(shuffled), _BLOCK_SIZE):
+            block = [pick for picks in shuffled[start : start + _BLOCK_SIZE] for pick in picks]
+            rng.shuffle(block)
+            order += block
+        for turn, (case, version, item) in enumerate(order, first_turn):
+            audit.db.execute(
+                "UPDATE picks SET round = ?, turn = ? WHERE (draw, case_id, version) = (?, ?, ?)",
+                [number, turn, draw.number, case, version],
+            )
+            audit.db.execute(
+                "INSERT INTO tallies (item, draw, turn) VALUES (?, ?, ?) ON CONFLICT DO UPDATE "
+                "SET draw = excluded.draw, turn = excluded.turn WHERE excluded.draw > draw",
+                [item, draw.number, turn],
+            )
+
+    def _notes(self, after: _Allocation, requested: int, alpha: float) -> Iterator[Note]:
+        before, draw = self._before, self._draw
+        if (added := after.total - before.total) < requested:
             yield Note("all_cases", f"There were only {counted(added, 'case')} to draw.")
-        if not all(after.drawn) or total < min(50, sum(after.sizes)):
+        if not all(after.drawn) or after.total < min(50, sum(after.sizes)):
             message = "So few labels can show only a large gap. 100 cases or more do much better."
             yield Note("small_audit", message)
-        if level < self.alpha:
+        if alpha < self._alpha:
             message = "The width allows for checking the verdict after every round."
-            if added and not self.draw.budget and after.width(level) > before.width(self.alpha):
+            if (
+                added
+                and not draw.budget
+                and self._width(after, alpha) > self._width(before, self._alpha)
+            ):
                 message += " So small a round does not make up for that: add more cases."
             yield Note("rounds", message)
-        uses = sum(other.seed == self.draw.seed for other in self.audit.draws)
-        if uses >= _WELL_WORN and total < sum(after.sizes):
+        uses = sum(other.seed == draw.seed for other in self._audit.draws)
+        if uses >= _MANY_DRAWS and after.total < sum(after.sizes):
             yield Note(
                 "well_worn_cases",
                 Message(
@@ -406,3 +400,54 @@ class Round:
                     Option("seed"),
                 ),
             )
+
+
+def audit_command(step: str, *arguments: str) -> Command:
+    """The shell command for a `step` of an audit, such as "label", with its `arguments`."""
+    return Command(shlex.join(["truegap", "audit", step, *arguments]))
+
+
+def _stored_allocation(audit: Audit, draw: DrawRecord) -> _Allocation:
+    def rows(query: str) -> list[Any]:
+        return audit.db.execute(query, [draw.number]).fetchall()
+
+    strata = rows("SELECT * FROM strata WHERE draw = ? ORDER BY stratum")
+    sizes = dict(rows("SELECT stratum, count(*) FROM cases WHERE draw = ? GROUP BY 1"))
+    # CROSS JOIN makes SQLite start from the few picks, and not from all the cases.
+    drawn = dict(
+        rows(
+            "SELECT stratum, count(DISTINCT case_id) FROM picks CROSS JOIN cases "
+            "USING (draw, case_id) WHERE draw = ? AND round IS NOT NULL GROUP BY 1"
+        )
+    )
+    return _Allocation(
+        scale=draw.scale,
+        names=[(row["slice"], row["name"]) for row in strata],
+        sizes=[sizes[row["stratum"]] for row in strata],
+        drawn=[drawn.get(row["stratum"], 0) for row in strata],
+        verdicts=[json.loads(row["verdicts"]) for row in strata],
+        identical=sizes.get(None, 0),
+    )
+
+
+def _drawn_items(audit: Audit, draw: DrawRecord) -> list[str]:
+    query = "SELECT item FROM picks WHERE draw = ? AND round IS NOT NULL ORDER BY turn"
+    return audit.column(query, draw.number)
+
+
+def _measured_rates(audit: Audit, draw: DrawRecord) -> tuple[float | None, ...]:
+    """The false-fail and false-pass rates in the rounds so far, where there are enough labels."""
+    # These load scipy, which a first round does not need.
+    from truegap.audit.report_card import report_on
+    from truegap.labels.stored import labelled_scores
+
+    try:
+        report = report_on(*labelled_scores(audit, draw))
+    except InputError:
+        return None, None
+    if report.counts.labelled < _MIN_LABELS_TO_MEASURE:
+        return None, None
+    return tuple(
+        max(round(rate.estimate, 2), _MIN_MEASURED_RATE) if rate else None
+        for rate in (report.false_fail, report.false_pass)
+    )

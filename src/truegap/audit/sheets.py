@@ -1,4 +1,8 @@
-"""`audit export`: a blind sheet to label, or every label with its history."""
+"""`audit export` and `audit import`: labelling in a spreadsheet, and the history of the labels.
+
+A sheet may come back sorted, re-encoded or rewritten by any spreadsheet program. Its rows are
+matched by their ids, and an import takes all of its labels or none.
+"""
 
 import json
 import os
@@ -10,12 +14,12 @@ from typing import NamedTuple
 
 import polars as pl
 
-from truegap.audit.rounds import _what_raters_see, audit_command
+from truegap.audit.blinding import stored_code_names, what_raters_see
+from truegap.audit.rounds import audit_command
 from truegap.audit_file.identity import CODE_NAME, FIRST, answer_id
 from truegap.audit_file.label_log import LabelLog, rubric_texts
 from truegap.audit_file.sheets import Row, is_page, is_too_long, sheet_id, split_id, write_sheet
-from truegap.audit_file.shown import code_names
-from truegap.audit_file.store import Audit, Item, is_audit, opened
+from truegap.audit_file.store import Audit, Item, is_audit, open_audit
 from truegap.core.files import FileName
 from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
 from truegap.core.names import match_name
@@ -24,13 +28,28 @@ from truegap.core.units import counted
 from truegap.formats.read import read_tables
 from truegap.formats.table import Table
 from truegap.labels.values import allowed_labels, choices, fits, label_name, off_scale, to_labels
+from truegap.pipeline.privacy import redact_error, text_tables
 from truegap.render.blocks import Block, Headline, Text
 from truegap.render.result import HIDDEN, Result
+
+_RATER_COLUMNS = ("label", "comment", "rubric")
+_HISTORY_COLUMNS = (
+    *("item", "case", "version", "round", "rater", "kind", "label", "comment", "counts"),
+    *("final_label", "time", "source", "rubric_version", "rubric", "answer_id", "shown"),
+)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Exported(Result):
-    """A blind sheet of `rows` answers, or the `history` of the labels."""
+    """The result of `truegap.audit.export`.
+
+    Attributes:
+        file: The audit file.
+        sheet: The sheet or page that was written.
+        rows: How many answers or pairs it has to label, or how many lines of history.
+        history: Whether it is the history of the labels, which is not blind.
+        code_names: The version behind each code name, if raters look the answers up.
+    """
 
     file: str
     sheet: str
@@ -40,7 +59,7 @@ class Exported(Result):
     code_names: Mapping[str, str]
     allowed: str = field(metadata=HIDDEN)
     rater: str | None = field(metadata=HIDDEN)
-    # The file that an offline page saves; None for a sheet.
+    # The name of the file that an offline page saves, or None for a sheet.
     labels_file: str | None = field(metadata=HIDDEN)
     pairs: bool = field(metadata=HIDDEN)
 
@@ -51,18 +70,27 @@ class Exported(Result):
             "EXPORTED", f"{counted(self.rows, what, what.replace(' ', 's ', 1))}, in {self.sheet}"
         )
         if self.rows and not self.history:
-            yield from _what_raters_see(self.shown, self.code_names)
+            yield from what_raters_see(self.shown, self.code_names)
             if self.labels_file:
                 yield Text("Send it to a rater. It opens in any browser, and saves a file. Then:")
             else:
                 yield Text(f'In the column "label", write {self.allowed}. Then:')
             filled = self.labels_file or self.sheet
-            yield audit_command("import", self.file, filled, Option("rater"), self.rater or "NAME")
+            yield audit_command("import", self.file, filled, "--rater", self.rater or "NAME")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Imported(Result):
-    """The rows of a sheet that `added` a label, `changed` one, were `unchanged`, or `blank`."""
+    """The result of `truegap.audit.import_`.
+
+    Attributes:
+        file: The audit file.
+        rater: Whose labels they are, as the file spells the name.
+        added: How many answers this rater labelled for the first time.
+        changed: How many of the rater's labels or comments were replaced.
+        unchanged: How many were already in the file.
+        blank: How many rows had no label.
+    """
 
     file: str
     rater: str
@@ -83,12 +111,9 @@ class Imported(Result):
         yield audit_command("report", self.file)
 
 
-# MERGED: `audit import`: the labels of a filled-in sheet, all of them or none.
-
-
 @dataclass(frozen=True)
-class Filled:
-    """A row of a sheet. Unless it is `labelled`, its `value` means nothing."""
+class _SheetRow:
+    """A row of a filled-in sheet. If it is `labelled`, a `value` of None means ambiguous."""
 
     item: str
     rubric: int
@@ -97,7 +122,42 @@ class Filled:
     comment: str
 
 
-def import_(audit: FileName, sheet: object, *, rater: str) -> Imported:
+class _ItemUse(NamedTuple):
+    """An answer that an item stands for. For a pair, `order` has its versions as they are shown."""
+
+    case: str
+    version: str
+    answer_id: str
+    shown: str
+    order: tuple[str, ...]
+
+
+def export_sheet(
+    path: FileName, sheet: FileName, rater: str | None = None, history: bool = False
+) -> Exported:
+    """Write a `sheet` from the audit file at `path`: a blind one to label, or the `history`.
+
+    If a `rater` is label_text, it has only the answers left to them, or only their history.
+    """
+    with open_audit(path) as audit:
+        log, scale = LabelLog(audit), audit.scale
+        rater = None if rater is None else log.rater(rater)
+        _refuse_overwriting(Path(sheet), log)
+        header, rows = _history_sheet(log, rater) if history else _blind_sheet(log, rater)
+        result = export_result(log, sheet, len(rows), rater)
+    write_sheet(sheet, header, rows, () if history else [choice.name for choice in choices(scale)])
+    notes = []
+    if too_long := sum(is_too_long(cell) for row in rows for cell in row):
+        message = (
+            f"Cut {counted(too_long, 'text')} short, to fit in a spreadsheet's cell. "
+            "truegap audit label shows them whole."
+        )
+        notes.append(Note("long_texts", message))
+    return replace(result, history=history, notes=tuple(notes))
+
+
+def import_sheet(path: FileName, sheet: object, rater: str) -> Imported:
+    """Add the labels in a `sheet` to the audit file at `path`, as those of a `rater`."""
     if is_audit(sheet):
         raise InputError(f"{sheet} is an audit file. Give the audit first, and then the sheet.")
     if is_page(sheet):
@@ -105,64 +165,179 @@ def import_(audit: FileName, sheet: object, *, rater: str) -> Imported:
             f'{sheet} is the page, which holds no label. Import the file that its "Save as a file" '
             "button gives."
         )
-    with opened(audit, write=True) as file:
-        log, table = LabelLog(file), read_sheet(sheet)
-        name, rows = log.rater(rater), filled_rows(table, file)
-        given = {(row.item, row.rubric): row for row in rows if row.labelled}
-        if rows and not given:
-            allowed = allowed_labels(file.scale)
+    with open_audit(path, write=True) as audit:
+        log, table = LabelLog(audit), _read_sheet(sheet)
+        rater = log.rater(rater)
+        try:
+            rows = _checked_rows(table, audit)
+        except InputError as error:
+            # The error may quote a cell that holds a question or an answer.
+            redact_error(error, text_tables([table], None, {}, ids_unknown=True))
+            raise
+        labelled = {(row.item, row.rubric): row for row in rows if row.labelled}
+        if rows and not labelled:
+            allowed = allowed_labels(audit.scale)
             raise InputError(f'{table.name} has no labels. In the column "label", write {allowed}.')
-        had = {
+        stored = {
             (entry.item, entry.rubric): (entry.value, entry.comment)
-            for entry in log.standing(name)
+            for entry in log.standing(rater)
             if entry.kind == "label"
         }
-        fresh = [row for key, row in given.items() if had.get(key) != (row.value, row.comment)]
-        source = (
-            PurePath(table.name).name + f" ({table.sha256[:8]})" if table.sha256 else table.name
-        )
-        for row in fresh:
+        new = [row for key, row in labelled.items() if stored.get(key) != (row.value, row.comment)]
+        source = f"{PurePath(table.name).name} ({table.sha256[:8]})" if table.sha256 else table.name
+        for row in new:
             log.record(
                 "label",
                 row.item,
-                name,
+                rater,
                 row.value,
                 comment=row.comment,
                 rubric=row.rubric,
                 source=source,
             )
-        added = len(given.keys() - had.keys())
+        added = len(labelled.keys() - stored.keys())
+        notes = _import_notes(log, rows, rater, source if table.sha256 else None)
         return Imported(
-            file=os.fspath(audit),
-            rater=name,
+            file=audit.name,
+            rater=rater,
             added=added,
-            changed=len(fresh) - added,
-            unchanged=len(given) - len(fresh),
+            changed=len(new) - added,
+            unchanged=len(labelled) - len(new),
             blank=sum(not row.labelled for row in rows),
-            notes=(
-                *table.notes,
-                *_notes(LabelLog(file), rows, name, source if table.sha256 else None),
-            ),
+            notes=(*table.notes, *notes),
         )
 
 
-def read_sheet(sheet: object) -> Table:
+def items_to_label(log: LabelLog, rater: str | None) -> list[Item]:
+    """The items of an audit's `log` that raters are asked for, or those left to one `rater`."""
+    return log.audit.items(log.asked() if rater is None else log.queue("label", rater))
+
+
+def export_result(log: LabelLog, target: FileName, rows: int, rater: str | None) -> Exported:
+    """The result of writing this many `rows` of a `log`'s audit to `target`, for any `rater`."""
+    return Exported(
+        file=log.audit.name,
+        sheet=os.fspath(target),
+        rows=rows,
+        history=False,
+        shown=log.audit.latest_draw.shown,
+        code_names=stored_code_names(log.audit),
+        allowed=allowed_labels(log.audit.scale),
+        rater=rater,
+        labels_file=None,
+        pairs=log.audit.pairs,
+    )
+
+
+def _blind_sheet(log: LabelLog, rater: str | None) -> tuple[Row, list[Row]]:
+    audit, rubric, items = log.audit, log.rubric, items_to_label(log, rater)
+    # Every sheet has the three texts, even if empty, so that a script can rely on its columns.
+    texts = (name for item in items for name in item.texts)
+    shown = list(dict.fromkeys((*(() if audit.pairs else TEXTS), *audit.latest_draw.shown, *texts)))
+    header = [
+        f"{name} (evidence)" if name.casefold() in ("item", *_RATER_COLUMNS) else name
+        for name in shown
+    ]
+    rows: list[Row] = [
+        (
+            sheet_id(item.id, rubric.version),
+            *(item.texts.get(name, "") for name in shown),
+            "",
+            "",
+            rubric.text,
+        )
+        for item in items
+    ]
+    return ("item", *header, *_RATER_COLUMNS), rows
+
+
+def _item_uses(audit: Audit) -> dict[str, dict[_ItemUse, int]]:
+    """The answers that each item stands for, and the round that first drew each."""
+    uses: dict[str, dict[_ItemUse, int]] = defaultdict(dict)
+    for row in audit.db.execute(
+        "SELECT * FROM answers JOIN picks USING (draw, case_id, version) "
+        "WHERE picked AND round IS NOT NULL ORDER BY draw"
+    ):
+        draw = audit.draws[row["draw"] - 1]
+        stable_id = answer_id(row["fingerprint"], row["score"], draw.looked_up)
+        order = draw.versions[:: -1 if row["swapped"] else 1] if draw.pairs else ()
+        use = _ItemUse(row["case_id"], row["version"], stable_id, json.dumps(draw.columns), order)
+        uses[row["item"]].setdefault(use, row["round"])
+    return uses
+
+
+def _history_sheet(log: LabelLog, rater: str | None) -> tuple[Row, list[Row]]:
+    """A row for each label and each answer that it stands for."""
+    uses, rubrics, final = _item_uses(log.audit), rubric_texts(log.audit), log.final()
+    settled = {entry.item: entry.id for entry in log.current("settle")}
+    current = {*(entry.id for entry in log.current("label")), *settled.values()}
+
+    def label_text(value: float | None, use: _ItemUse) -> str:
+        if use.order and value in (0, 1):
+            return use.order[int(value or 0)]
+        return label_name(value, log.audit.scale)
+
+    rows: list[Row] = [
+        (
+            *(entry.item, use.case, use.version, str(drawn_in), entry.rater, entry.kind),
+            "undone" if entry.status == "withdrawn" else label_text(entry.value, use),
+            entry.comment,
+            "yes" if entry.id in current else "no",
+            label_text(final[entry.item], use) if entry.item in final else "",
+            *(entry.created, entry.source, str(entry.rubric), rubrics[entry.rubric]),
+            *(use.answer_id, use.shown),
+        )
+        for entry in log.history()
+        if rater in (None, entry.rater)
+        for use, drawn_in in uses[entry.item].items()
+    ]
+    return _HISTORY_COLUMNS, rows
+
+
+def _refuse_overwriting(path: Path, log: LabelLog) -> None:
+    """Only an earlier export may be replaced, and only if it holds nothing that the audit lacks."""
+    if not os.path.isfile(path) or not path.stat().st_size:  # noqa: PTH113
+        return
+    try:
+        table = _read_sheet(path)
+        # The history of a file in format 1 lacks the last two columns.
+        history = tuple(table.frame.columns) in (_HISTORY_COLUMNS, _HISTORY_COLUMNS[:-2])
+        if history and set(table.frame["item"]) <= set(log.audit.item_ids()):
+            return
+        rows = _checked_rows(table, log.audit)
+    except InputError:
+        raise InputError(f"{path} exists, and would be lost. Choose another name.") from None
+    pasted = table.frame.get_column("answer", default=None)
+    if log.audit.latest_draw.looked_up and pasted is not None and (as_text(pasted) != "").any():
+        raise InputError(f"{path} holds answers that were pasted in. Choose another name.")
+    kept = {(entry.item, entry.rubric, entry.value, entry.comment) for entry in log.history()}
+    if any(
+        (row.labelled or row.comment) and (row.item, row.rubric, row.value, row.comment) not in kept
+        for row in rows
+    ):
+        raise InputError(
+            f"{path} holds labels or comments that are not in {log.audit.name} yet. Import it "
+            "first, or choose another name."
+        )
+
+
+def _read_sheet(sheet: object) -> Table:
     tables = read_tables([sheet], {})
     if len(tables) != 1:
         raise InputError(f"{sheet} holds {len(tables)} tables. Give one sheet.")
     return tables[0]
 
 
-def filled_rows(table: Table, audit: Audit) -> list[Filled]:
+def _checked_rows(table: Table, audit: Audit) -> list[_SheetRow]:
     """Every row of a sheet, checked against the audit."""
 
     def where(row: int) -> str:
         return f"{table.name}, {table.locate(row)}"
 
-    def column(name: str, needed: bool = False) -> pl.Series:
-        if found := match_name(name, table.frame.columns):
-            return as_text(table.frame[found])
-        if needed:
+    def column(name: str, required: bool = False) -> pl.Series:
+        if match := match_name(name, table.frame.columns):
+            return as_text(table.frame[match])
+        if required:
             raise InputError(
                 "{} has no column {}; its columns are {}. Use a sheet from truegap audit export.",
                 table.name,
@@ -172,7 +347,8 @@ def filled_rows(table: Table, audit: Audit) -> list[Filled]:
         return pl.repeat("", table.frame.height, eager=True)
 
     scale, rubrics = audit.scale, rubric_texts(audit)
-    ids, cells, comments = column("item", True), column("label", True), column("comment")
+    ids, cells = column("item", required=True), column("label", required=True)
+    comments = column("comment")
     if set(column("truegap_audit")) - {"", audit.id}:
         raise InputError(
             f"{table.name} was saved from the page of another audit than {audit.name}. Import it "
@@ -200,39 +376,50 @@ def filled_rows(table: Table, audit: Audit) -> list[Filled]:
                 f"{where(row)}: this item has another label on {table.locate(seen[key][0])}. "
                 "Keep one of them."
             )
-        rows.append(Filled(item, rubric, labelled, value, comments[row].strip()))
+        rows.append(_SheetRow(item, rubric, labelled, value, comments[row].strip()))
     for name in ("question", "answer", FIRST, "case", "version", CODE_NAME):
-        if (slip := _slipped(column(name), [items[row.item] for row in rows], name)) is not None:
+        exported = [items[row.item].texts.get(name, "") for row in rows]
+        if (
+            misaligned := _first_misaligned_row(column(name), exported, name == "case")
+        ) is not None:
             raise InputError(
-                f"{where(slip)}: the {name} is that of another item, so the columns were sorted "
-                "apart. Undo the sort and select every column, or export the sheet again."
+                f"{where(misaligned)}: the {name} is that of another item, so the columns were "
+                "sorted apart. Undo the sort and select every column, or export the sheet again."
             )
     return rows
 
 
-def _slipped(cells: pl.Series, items: list[Item], name: str) -> int | None:
-    """The first row whose text is another row's own. Saving alters texts, but swaps none."""
+def _first_misaligned_row(cells: pl.Series, exported: list[str], digits: bool) -> int | None:
+    """The first row that holds the text that another row was exported with.
 
-    def gist(text: str) -> str:
-        # A spreadsheet rewrites numbers, but ids often differ in nothing else.
-        return "".join(filter(str.isalnum if name == "case" else str.isalpha, text)).casefold()
+    A spreadsheet program rewrites texts and numbers, so only letters are compared; and `digits` in
+    ids, which often differ in nothing else.
+    """
 
-    own = [gist(item.texts.get(name, "")) for item in items]
-    found = [gist(cell) for cell in cells]
-    # A text that a spreadsheet rewrote may happen to equal another; that other is then in place.
-    lost = {mine for mine, text in zip(own, found, strict=True) if mine != text} - {""}
-    return next((row for row, text in enumerate(found) if text != own[row] and text in lost), None)
+    def normalised(text: str) -> str:
+        return "".join(filter(str.isalnum if digits else str.isalpha, text)).casefold()
+
+    rows = list(zip(map(normalised, exported), map(normalised, cells), strict=True))
+    # A rewritten text may equal another by chance. That other one is then still in its own row.
+    displaced = {expected for expected, actual in rows if expected != actual} - {""}
+    misaligned = (actual != expected and actual in displaced for expected, actual in rows)
+    return next((row for row, is_misaligned in enumerate(misaligned) if is_misaligned), None)
 
 
-def _notes(log: LabelLog, rows: list[Filled], rater: str, source: str | None) -> Iterator[Note]:
-    if old := sum(row.labelled and row.rubric != log.rubric.version for row in rows):
+def _import_notes(
+    log: LabelLog, rows: list[_SheetRow], rater: str, source: str | None
+) -> Iterator[Note]:
+    if stale := sum(row.labelled and row.rubric != log.rubric.version for row in rows):
         yield Note(
             "stale_labels",
-            f"The rubric has changed since this sheet was exported, so {counted(old, 'label')} "
+            f"The rubric has changed since this sheet was exported, so {counted(stale, 'label')} "
             "went into the history but will not count. Export again to regrade them.",
         )
-    if mute := sum(bool(row.comment) and not row.labelled for row in rows):
-        yield Note("comments_only", f"Left out {counted(mute, 'comment')} with no label beside it.")
+    if comments_only := sum(bool(row.comment) and not row.labelled for row in rows):
+        yield Note(
+            "comments_only",
+            f"Left out {counted(comments_only, 'comment')} with no label beside it.",
+        )
     if others := {entry.rater for entry in log.standing() if entry.source == source} - {rater}:
         yield Note(
             "same_sheet",
@@ -251,157 +438,4 @@ def _notes(log: LabelLog, rows: list[Filled], rater: str, source: str | None) ->
                 counted(disputes, "answer"),
                 Option("settle", True),
             ),
-        )
-
-
-# MERGED: `audit export`: a blind sheet to label, or every label with its history.
-
-
-_TO_FILL = ("label", "comment", "rubric")
-_HISTORY = (
-    *("item", "case", "version", "round", "rater", "kind", "label", "comment", "counts"),
-    *("final_label", "time", "source", "rubric_version", "rubric", "answer_id", "shown"),
-)
-
-
-def export(
-    audit: FileName, sheet: FileName, *, rater: str | None = None, history: bool = False
-) -> Exported:
-    with opened(audit) as file:
-        log, scale = LabelLog(file), file.scale
-        name = None if rater is None else log.rater(rater)
-        _refuse_losing(Path(sheet), log)
-        header, rows = _history(log, name) if history else _blind(log, name)
-        found = exported(log, sheet, len(rows), name)
-    offered = [choice.name for choice in choices(scale) if not history]
-    write_sheet(sheet, header, rows, offered)
-    notes = []
-    if long := sum(is_too_long(cell) for row in rows for cell in row):
-        message = (
-            f"Cut {counted(long, 'text')} short, to fit in a spreadsheet's cell. "
-            "truegap audit label shows them whole."
-        )
-        notes.append(Note("long_texts", message))
-    return replace(found, history=history, notes=tuple(notes))
-
-
-def exported(
-    log: LabelLog, target: FileName, rows: int, rater: str | None, labels_file: str | None = None
-) -> Exported:
-    return Exported(
-        file=log.audit.name,
-        sheet=os.fspath(target),
-        rows=rows,
-        history=False,
-        shown=log.audit.settings.shown,
-        code_names=code_names(log.audit),
-        allowed=allowed_labels(log.audit.scale),
-        rater=rater,
-        labels_file=labels_file,
-        pairs=log.audit.pairs,
-    )
-
-
-def items_for(log: LabelLog, rater: str | None) -> list[Item]:
-    """All that raters are asked for, or what is left to one of them."""
-    return log.audit.items(log.asked() if rater is None else log.queue("label", rater))
-
-
-def _blind(log: LabelLog, rater: str | None) -> tuple[Row, list[Row]]:
-    audit, rubric, items = log.audit, log.rubric, items_for(log, rater)
-    # Every sheet has the three texts, even if empty, so that a script can rely on its columns.
-    texts = (name for item in items for name in item.texts)
-    shown = list(dict.fromkeys((*(() if audit.pairs else TEXTS), *audit.settings.shown, *texts)))
-    header = [
-        f"{name} (evidence)" if name.casefold() in ("item", *_TO_FILL) else name for name in shown
-    ]
-    rows: list[Row] = [
-        (
-            sheet_id(item.id, rubric.version),
-            *(item.texts.get(name, "") for name in shown),
-            "",
-            "",
-            rubric.text,
-        )
-        for item in items
-    ]
-    return ("item", *header, *_TO_FILL), rows
-
-
-class _Use(NamedTuple):
-    """An answer that an item stands for. A pair also has its versions, in the `order` shown."""
-
-    case: str
-    version: str
-    answer_id: str
-    shown: str
-    order: tuple[str, ...]
-
-
-def _uses(audit: Audit) -> dict[str, dict[_Use, int]]:
-    """The answers that each item stands for, and the round that first drew each."""
-    found: dict[str, dict[_Use, int]] = defaultdict(dict)
-    for row in audit.db.execute(
-        "SELECT * FROM answers JOIN picks USING (draw, case_id, version) "
-        "WHERE picked AND round IS NOT NULL ORDER BY draw"
-    ):
-        draw = audit.draws[row["draw"] - 1]
-        tie = answer_id(row["fingerprint"], row["score"], draw.looked_up)
-        order = draw.versions[:: -1 if row["swapped"] else 1] if draw.pairs else ()
-        use = _Use(row["case_id"], row["version"], tie, json.dumps(draw.columns), order)
-        found[row["item"]].setdefault(use, row["round"])
-    return found
-
-
-def _history(log: LabelLog, rater: str | None) -> tuple[Row, list[Row]]:
-    """A row for each label and each answer that it stands for."""
-    uses, rubrics, final = _uses(log.audit), rubric_texts(log.audit), log.final()
-    settled = {entry.item: entry.id for entry in log.current("settle")}
-    current = {*(entry.id for entry in log.current("label")), *settled.values()}
-
-    def named(value: float | None, use: _Use) -> str:
-        if use.order and value in (0, 1):
-            return use.order[int(value or 0)]
-        return label_name(value, log.audit.scale)
-
-    rows: list[Row] = [
-        (
-            *(entry.item, use.case, use.version, str(drawn_in), entry.rater, entry.kind),
-            "undone" if entry.status == "withdrawn" else named(entry.value, use),
-            entry.comment,
-            "yes" if entry.id in current else "no",
-            named(final[entry.item], use) if entry.item in final else "",
-            *(entry.created, entry.source, str(entry.rubric), rubrics[entry.rubric]),
-            *(use.answer_id, use.shown),
-        )
-        for entry in log.history()
-        if rater in (None, entry.rater)
-        for use, drawn_in in uses[entry.item].items()
-    ]
-    return _HISTORY, rows
-
-
-def _refuse_losing(path: Path, log: LabelLog) -> None:
-    """Only an earlier export is replaced, and only if the audit holds all that it does."""
-    if not os.path.isfile(path) or not path.stat().st_size:  # noqa: PTH113
-        return
-    try:
-        table = read_sheet(path)
-        history = tuple(table.frame.columns) in (_HISTORY, _HISTORY[:-2])
-        if history and set(table.frame["item"]) <= set(log.audit.item_ids()):
-            return
-        rows = filled_rows(table, log.audit)
-    except InputError:
-        raise InputError(f"{path} exists, and would be lost. Choose another name.") from None
-    pasted = table.frame.get_column("answer", default=None)
-    if log.audit.settings.looked_up and pasted is not None and (as_text(pasted) != "").any():
-        raise InputError(f"{path} holds answers that were pasted in. Choose another name.")
-    kept = {(entry.item, entry.rubric, entry.value, entry.comment) for entry in log.history()}
-    if any(
-        (row.labelled or row.comment) and (row.item, row.rubric, row.value, row.comment) not in kept
-        for row in rows
-    ):
-        raise InputError(
-            f"{path} holds labels or comments that are not in {log.audit.name} yet. Import it "
-            "first, or choose another name."
         )

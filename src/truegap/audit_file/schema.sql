@@ -1,4 +1,4 @@
--- Format 2 of an audit file. A change here needs a new format, and a step in migrate.py.
+-- Format 2 of an audit file. A change here needs a new format, and a migration in store.py.
 CREATE TABLE audit (
     id TEXT NOT NULL,        -- tells this file from another
     pairs INTEGER NOT NULL,  -- whether an item is two answers, and its label a preference
@@ -95,8 +95,8 @@ CREATE TABLE drafts (
     comment TEXT NOT NULL,
     PRIMARY KEY (item, rater, kind)
 ) WITHOUT ROWID;
--- Each drawn item, and what its labels come to under the rubric in force. It all follows from
--- the other tables, and is kept so that saving a label need not read them.
+-- Each drawn item, and a summary of its labels under the rubric in force. This is a cache of
+-- the other tables, so that saving a label need not read them.
 CREATE TABLE tallies (
     item TEXT PRIMARY KEY REFERENCES items,
     draw INTEGER NOT NULL,   -- the last that drew it, and its turn there
@@ -106,7 +106,7 @@ CREATE TABLE tallies (
     disputed INTEGER NOT NULL DEFAULT 0,
     settlement INTEGER       -- the latest
 ) WITHOUT ROWID;
--- Each rater's last word on each item under each rubric.
+-- Each rater's latest label for each item under each rubric.
 CREATE VIEW standing AS SELECT * FROM labels AS this WHERE status != 'withdrawn' AND id = (
     SELECT max(id) FROM labels
     WHERE (item, rubric, kind, rater) = (this.item, this.rubric, this.kind, this.rater)

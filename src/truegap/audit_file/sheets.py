@@ -1,4 +1,4 @@
-"""A sheet on disk, CSV or xlsx, whose every cell stays text."""
+"""Writing a labelling sheet as CSV or xlsx, so that every cell stays text, and its items' ids."""
 
 import io
 import re
@@ -15,40 +15,44 @@ from truegap.formats.spreadsheets import inert
 
 Row = Sequence[str]
 # A cell holds 32,767 UTF-16 units, of which an emoji takes two. The rest is room for a remark.
-LONGEST_CELL = 32_000
-_MOST_ROWS = 1_048_576
-_WIDTHS = {"item": 17, "question": 42, "answer": 70, FIRST: 60, SECOND: 60, "label": 13}
+_MAX_CELL_LENGTH = 32_000
+_MAX_ROWS = 1_048_576
+_COLUMN_WIDTHS = {"item": 17, "question": 42, "answer": 70, FIRST: 60, SECOND: 60, "label": 13}
 
 
 def is_page(name: object) -> bool:
-    """Whether a file's name is that of an offline labelling page, and not of a sheet."""
+    """Whether a file `name` is that of an offline labelling page, and not of a sheet."""
     return is_path(name) and Path(name).suffix.lower() in (".html", ".htm")
 
 
 def sheet_id(item: str, rubric: int) -> str:
-    """An item's id on a sheet, which carries the version of the rubric through any sorting."""
+    """An `item`'s id on a sheet. It includes the `rubric`'s version, which sorting cannot lose."""
     return f"{item}-{rubric}"
 
 
 def split_id(cell: str) -> tuple[str, int]:
-    """
+    """The item and the rubric version in a sheet's id `cell`, or `("", 0)` if it is no such id.
+
     >>> split_id(" KFQVKFQVKFQV-2"), split_id("nonsense")
     (('kfqvkfqvkfqv', 2), ('', 0))
     """
-    found = re.fullmatch(r"([a-z]{12})-([0-9]{1,6})", cell.strip().lower())
-    return (found[1], int(found[2])) if found else ("", 0)
+    match = re.fullmatch(r"([a-z]{12})-([0-9]{1,6})", cell.strip().lower())
+    return (match[1], int(match[2])) if match else ("", 0)
 
 
 def write_sheet(path: FileName, header: Row, rows: Sequence[Row], choices: Row = ()) -> None:
-    """`choices` are offered in a workbook's column "label"."""
+    """Write a `header` and `rows` to a CSV or xlsx file, as the end of `path` says.
+
+    A workbook offers the `choices` in a drop-down list in its column "label".
+    """
     suffix = Path(path).suffix.lower()
     if suffix not in (".csv", ".xlsx"):
         raise InputError(
             f"Cannot tell which kind of sheet {path} is. End it in .csv, .xlsx or .html."
         )
-    if suffix == ".xlsx" and len(rows) >= _MOST_ROWS:
+    if suffix == ".xlsx" and len(rows) >= _MAX_ROWS:
         raise InputError(f"{len(rows):,} rows are more than a workbook holds. End {path} in .csv.")
-    cells = [[_fitted(cell) for cell in row] for row in (header, *rows)]
+    cells = [[_truncated(cell) for cell in row] for row in (header, *rows)]
     with replacing(path) as draft:
         if suffix == ".xlsx":
             draft.write_bytes(_workbook(cells, choices))
@@ -62,18 +66,19 @@ def write_sheet(path: FileName, header: Row, rows: Sequence[Row], choices: Row =
 
 
 def is_too_long(cell: str) -> bool:
-    """
+    """Whether the text of a `cell` has to be cut short to fit in a spreadsheet.
+
     >>> is_too_long("a" * 20_000), is_too_long("\N{ROCKET}" * 20_000)
     (False, True)
     """
-    return len(cell.encode("utf-16-le")) > 2 * LONGEST_CELL
+    return len(cell.encode("utf-16-le")) > 2 * _MAX_CELL_LENGTH
 
 
-def _fitted(cell: str) -> str:
+def _truncated(cell: str) -> str:
     cell = cell.replace("\0", "\N{REPLACEMENT CHARACTER}")
     if not is_too_long(cell):
         return cell
-    kept = cell.encode("utf-16-le")[: 2 * LONGEST_CELL].decode("utf-16-le", "ignore")
+    kept = cell.encode("utf-16-le")[: 2 * _MAX_CELL_LENGTH].decode("utf-16-le", "ignore")
     return f"{kept} [cut short]"
 
 
@@ -81,7 +86,7 @@ def _workbook(cells: Sequence[Row], choices: Row) -> bytes:
     import xlsxwriter
 
     header, last = cells[0], len(cells) - 1
-    # In memory, so that a full disk is met in one plain write.
+    # It is built in memory, so that a full disk raises an ordinary OSError when it is saved.
     with xlsxwriter.Workbook(file := io.BytesIO(), {"in_memory": True}) as book:
         sheet = book.add_worksheet("labels")
         plain = {"valign": "top", "num_format": "@"}
@@ -89,7 +94,7 @@ def _workbook(cells: Sequence[Row], choices: Row) -> bytes:
         blank = book.add_format({**plain, "bg_color": "#FFF8DC", "border": 1})
         bold = book.add_format({"bold": True, "bottom": 1})
         for column, name in enumerate(header):
-            sheet.set_column(column, column, _WIDTHS.get(name, 30))
+            sheet.set_column(column, column, _COLUMN_WIDTHS.get(name, 30))
             sheet.write_string(0, column, name, bold)
             style = blank if choices and name == "label" else flat if name == "rubric" else wrapped
             for place, row in enumerate(cells[1:], 1):

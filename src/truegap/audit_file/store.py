@@ -1,10 +1,14 @@
-"""The audit file: one SQLite database, in which labels are only ever appended."""
+"""Opening, creating and migrating an audit file, and reading and writing its draws.
+
+`schema.sql` describes the tables. Every use of a file is one SQLite transaction, so several raters
+can share it, and a failure leaves it as it was. `label_log` reads and writes the labels.
+"""
 
 import json
 import os
 import secrets
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -14,20 +18,25 @@ from typing import Any
 
 import polars as pl
 
-from truegap.audit_file.identity import CODE_NAME, content_of, digest, is_looked_up, run_of
+from truegap.audit_file.identity import CODE_NAME, content_hash, digest, is_looked_up, run_hash
 from truegap.core.files import FileName, replacing
-from truegap.core.messages import InputError, Message, Option
+from truegap.core.messages import InputError
 from truegap.core.run import Input
 from truegap.core.spec import Scale
 from truegap.formats.frames import is_path
 
-# MERGED: The tables of the current format, and the one among them that follows from the rest.
-
-
 FORMAT = 2
 
-# Ratings within half the scale of each other are no dispute: they are averaged.
-_TALLY = """
+_APPLICATION_ID = b"TGAP"
+_SOURCE_FIELDS = ("name", "format", "rows", "columns", "sha256")
+# How long to wait for another rater's write.
+_LOCK_TIMEOUT_SECONDS = 30
+# A statement for each row spends most of its time on overhead.
+_ROWS_PER_INSERT = 500
+_ROWS_PER_FETCH = 5_000
+
+# Ratings within half the scale of each other are not a dispute: they are averaged.
+_UPDATE_TALLIES = """
 WITH now AS (SELECT version FROM rubrics ORDER BY id DESC LIMIT 1)
 UPDATE tallies SET (since, mean, disputed) = (
     SELECT min(id), avg(value), count(value) > 0 AND (
@@ -41,35 +50,8 @@ UPDATE tallies SET (since, mean, disputed) = (
 )
 """
 
-
-def create_tables(db: sqlite3.Connection) -> None:
-    run_script(db, Path(__file__).with_name("schema.sql").read_text("utf-8"))
-    db.execute(f"PRAGMA user_version = {FORMAT}")
-
-
-def run_script(db: sqlite3.Connection, script: str) -> None:
-    """Run statements within the open transaction, which `executescript` would commit first."""
-    statement = ""
-    for line in script.splitlines(keepends=True):
-        if sqlite3.complete_statement(statement := statement + line):
-            db.execute(statement)
-            statement = ""
-
-
-def tally(db: sqlite3.Connection, item: str | None = None) -> None:
-    """Work out what the labels of an item come to, or those of every item."""
-    if item is None:
-        db.execute(_TALLY)
-    else:
-        db.execute(f"{_TALLY} WHERE item = ?", [item])
-
-
-# MERGED: From each earlier format of the audit file to the current one, within the open
-# transaction.
-
-
-_TABLES_OF_1 = ("labels", "rubrics", "items", "answers", "cases", "strata", "audit")
-_COPY_FROM_1 = """
+_TABLES_OF_FORMAT_1 = ("labels", "rubrics", "items", "answers", "cases", "strata", "audit")
+_COPY_FROM_FORMAT_1 = """
 INSERT INTO draws SELECT 1, json_array(metric), low, high, pass_fail, lower_is_better, versions,
     shown, sources, '[]', sliced_by, budget, seed, created FROM audit_1;
 INSERT INTO strata SELECT 1, * FROM strata_1;
@@ -82,48 +64,25 @@ INSERT INTO labels SELECT *, NULL FROM labels_1;
 """
 
 
-def migrate(db: sqlite3.Connection) -> None:
-    """Format 1 held one draw. Its items keep their ids, so that its sheets can be imported."""
-    run_script(db, "DROP TRIGGER labels_stay;\nDROP TRIGGER labels_stand;")
-    for table in _TABLES_OF_1:
-        db.execute(f"ALTER TABLE {table} RENAME TO {table}_1")
-    create_tables(db)
-    first = db.execute("SELECT * FROM audit_1").fetchone()
-    db.execute("INSERT INTO audit VALUES (?, 0, 0, ?)", [digest(*first), first["created"]])
-    scored = "SELECT case_id, score FROM answers_1 WHERE version = ?"
-    runs = {one: run_of(one, db.execute(scored, [one])) for one in json.loads(first["versions"])}
-    for row in db.execute("SELECT * FROM items_1").fetchall():
-        texts = dict(zip(json.loads(first["shown"]), json.loads(row["texts"]), strict=True))
-        content = content_of(row["case_id"], texts, runs[row["version"]])
-        db.execute(
-            "INSERT INTO items VALUES (?, ?, ?)",
-            [row["item"], content, json.dumps(texts, ensure_ascii=False)],
-        )
-    run_script(db, _COPY_FROM_1)
-    for table in _TABLES_OF_1:
-        db.execute(f"DROP TABLE {table}_1")
-    tally(db)
-
-
-# MERGED: The audit file: one SQLite database, in which labels are only ever appended.
-
-
-_APPLICATION = b"TGAP"
-_SOURCE = ("name", "format", "rows", "columns", "sha256")
-# Seconds to wait for another rater's write.
-_PATIENCE = 30
-
-
 class Preference(Scale):
     """The scale of a pair's label: 0 if the first answer is better, 1 if the second, 0.5 a tie."""
 
 
 @dataclass(frozen=True)
-class Settings:
-    """What was fixed for the draw of this `number`. `shown` are the columns that a rater reads.
+class DrawRecord:
+    """What an audit file stores about one draw: a stratified sample of one comparison's cases.
 
-    `graders` are the metrics that it was drawn for. The file has the scores of the last,
-    from `sources` that were read with the flags in `reading`.
+    Attributes:
+        graders: The metrics that it was drawn for. The file holds the scores of the last one.
+        scale: The scale of those scores, or `Preference` for side-by-side verdicts.
+        versions: The old and the new version, or the only one.
+        shown: The columns that a rater reads.
+        sources: The results that the scores came from.
+        by: The column whose slices have their own strata, if any.
+        budget: The most cases that will be labelled over all rounds, if the user said.
+        seed: The seed of the draw's random order.
+        reading: The command-line flags with which `sources` were read.
+        number: Its number in the file, from 1; or 0 if it has not been saved.
     """
 
     graders: tuple[str, ...]
@@ -139,30 +98,37 @@ class Settings:
 
     @property
     def metric(self) -> str:
+        """The metric whose scores the file holds."""
         return self.graders[-1]
 
     @property
     def pairs(self) -> bool:
+        """Whether raters choose between two answers, and do not mark one."""
         return isinstance(self.scale, Preference)
 
     @property
     def scored(self) -> tuple[str, ...]:
-        """The versions that have a row for each case. A pair has one, under its new version."""
+        """The versions that have a row for each case. A pair's row is under its new version."""
         return self.versions[-1:] if self.pairs else self.versions
 
     @property
     def columns(self) -> tuple[str, ...]:
-        """Those of `shown` that come from the results."""
+        """The shown columns that come from the results."""
         return tuple(name for name in self.shown if name != CODE_NAME)
 
     @property
     def looked_up(self) -> bool:
+        """Whether raters look each answer up elsewhere, because the results lack its text."""
         return is_looked_up(self.shown)
 
 
 @dataclass(frozen=True)
 class Item:
-    """A drawn answer, as the last draw of it knows it. Only `id` and `texts` may reach a rater."""
+    """What a rater labels: a drawn answer, or a pair of answers.
+
+    Identical answers share an item. Its `case`, `version` and `round` are from its latest draw.
+    Labelling is blind, so only `id` and `texts` may be sent to a rater.
+    """
 
     id: str
     case: str
@@ -174,7 +140,11 @@ class Item:
 class Audit:
     """An open audit file, within one transaction.
 
-    `id` tells it from other files. It holds `pairs` of answers to choose between, or single ones.
+    Attributes:
+        db: The connection.
+        name: The file's name, as the user gave it.
+        id: A random id that tells this audit from others.
+        pairs: Whether its items are pairs of answers to choose between.
     """
 
     def __init__(self, db: sqlite3.Connection, name: str) -> None:
@@ -183,191 +153,188 @@ class Audit:
         self.id, self.pairs = str(row["id"]), bool(row["pairs"])
 
     @cached_property
-    def draws(self) -> list[Settings]:
-        """Oldest first."""
+    def draws(self) -> list[DrawRecord]:
+        """Every draw, oldest first."""
         return [
-            _settings(row, Preference if self.pairs else Scale)
+            _draw_record(row, Preference if self.pairs else Scale)
             for row in self.db.execute("SELECT * FROM draws ORDER BY draw")
         ]
 
     @property
-    def settings(self) -> Settings:
-        """Those of the latest draw."""
+    def latest_draw(self) -> DrawRecord:
         return self.draws[-1]
+
+    settings = latest_draw  # TRANSITIONAL
 
     @property
     def scale(self) -> Scale:
-        """The scale of the labels."""
+        """The scale of the labels, which is that of the first draw."""
         return self.draws[0].scale
 
-    def save_draw(self, settings: Settings) -> Settings:
-        """Add a draw, or replace that of its number. The labels so far are carried over to it."""
-        scale, number = settings.scale, settings.number or len(self.draws) + 1
+    def save_draw(self, draw: DrawRecord) -> DrawRecord:
+        """Add a `draw`, or replace the one with its number, and return it with its number.
+
+        The labels given so far are carried over, so raters are not asked for them again.
+        """
+        scale, number = draw.scale, draw.number or len(self.draws) + 1
         self.db.execute("DELETE FROM draws WHERE draw = ?", [number])
         self.add(
             "draws",
             draw=number,
-            graders=json.dumps(settings.graders),
+            graders=json.dumps(draw.graders),
             low=scale.low,
             high=scale.high,
             pass_fail=scale.pass_fail,
             lower_is_better=bool(scale.lower_is_better),
-            versions=json.dumps(settings.versions),
-            shown=json.dumps(settings.shown),
+            versions=json.dumps(draw.versions),
+            shown=json.dumps(draw.shown),
             sources=json.dumps(
-                [{key: vars(one)[key] for key in _SOURCE} for one in settings.sources]
+                [{key: getattr(source, key) for key in _SOURCE_FIELDS} for source in draw.sources]
             ),
-            reading=json.dumps(settings.reading),
-            sliced_by=settings.by,
-            budget=settings.budget,
-            seed=settings.seed,
+            reading=json.dumps(draw.reading),
+            sliced_by=draw.by,
+            budget=draw.budget,
+            seed=draw.seed,
         )
         self.db.execute("UPDATE audit SET carried = (SELECT coalesce(max(id), 0) FROM labels)")
         del self.draws
-        return replace(settings, number=number)
+        return replace(draw, number=number)
 
-    def rounds(self, draw: Settings) -> int:
-        found = self.db.execute("SELECT max(round) FROM picks WHERE draw = ?", [draw.number])
-        return int(found.fetchone()[0] or 0)
+    def rounds(self, draw: DrawRecord) -> int:
+        """How many rounds of cases a `draw` has had."""
+        [last] = self.column("SELECT max(round) FROM picks WHERE draw = ?", draw.number)
+        return int(last or 0)
 
     def item_ids(self) -> list[str]:
-        """Every drawn answer, in the order that raters see them: the latest draw's first."""
+        """The id of every drawn item, in the order that raters see them: latest draw first."""
         return self.column("SELECT item FROM tallies ORDER BY draw DESC, turn")
 
-    def item(self, name: str) -> Item | None:
+    def item(self, item_id: str) -> Item | None:
+        """The item with this id, or None if no such item has been drawn."""
         query = (
             "SELECT * FROM picks JOIN items USING (item) WHERE item = ? AND round IS NOT NULL "
             "ORDER BY draw DESC, turn"
         )
-        if (row := self.db.execute(query, [name]).fetchone()) is None:
+        if (row := self.db.execute(query, [item_id]).fetchone()) is None:
             return None
-        return Item(name, row["case_id"], row["version"], json.loads(row["texts"]), row["round"])
+        return Item(item_id, row["case_id"], row["version"], json.loads(row["texts"]), row["round"])
 
-    def items(self, names: Sequence[str] | None = None) -> list[Item]:
-        """The items of these names, or all."""
-        wanted = self.item_ids() if names is None else names
-        return [item for name in wanted if (item := self.item(name))]
+    def items(self, item_ids: Sequence[str] | None = None) -> list[Item]:
+        """The drawn items among `item_ids`, or all drawn items."""
+        item_ids = self.item_ids() if item_ids is None else item_ids
+        return [item for item_id in item_ids if (item := self.item(item_id))]
 
     def column(self, query: str, *values: object) -> list[Any]:
+        """The first column of a `query`'s rows. `values` fill its placeholders."""
         return [row[0] for row in self.db.execute(query, values)]
 
     def frame(self, query: str, *values: object, **schema: Any) -> pl.DataFrame:
-        """The rows of a query, whose columns get the names and types of `schema`."""
+        """A `query`'s rows, whose columns get the names and types of `schema`."""
         cursor = self.db.cursor()
         cursor.row_factory = None
         cursor.execute(query, values)
-        batches = iter(lambda: cursor.fetchmany(100_000), [])
-        return pl.concat(pl.DataFrame(rows, schema, orient="row") for rows in ([], *batches))
+        batches = [pl.DataFrame(schema=schema)]
+        while rows := cursor.fetchmany(_ROWS_PER_FETCH):
+            batches.append(pl.DataFrame(rows, schema, orient="row"))
+        return pl.concat(batches, rechunk=True)
 
     def add(self, table: str, **row: object) -> None:
-        """Append a row, with the time."""
+        """Append a `row` to a `table`, with the time in its column `created`."""
         row["created"] = _now()
-        self.db.execute(_insert(table, row), list(row.values()))
+        self.db.execute(_insert_statement(table, row), list(row.values()))
 
-    def fill(self, table: str, draw: Settings, rows: pl.DataFrame) -> None:
+    def fill(self, table: str, draw: DrawRecord, rows: pl.DataFrame) -> None:
+        """Append `rows` to a `table`, as part of a `draw`."""
         rows = rows.rename({"case": "case_id"}, strict=False).with_columns(draw=draw.number)
-        self.db.executemany(_insert(table, rows.schema), rows.iter_rows())
-
-
-def _settings(row: sqlite3.Row, scale: type[Scale]) -> Settings:
-    return Settings(
-        tuple(json.loads(row["graders"])),
-        scale(row["low"], row["high"], bool(row["pass_fail"]), bool(row["lower_is_better"])),
-        tuple(json.loads(row["versions"])),
-        tuple(json.loads(row["shown"])),
-        tuple(Input(**source) for source in json.loads(row["sources"])),
-        row["sliced_by"],
-        row["budget"],
-        row["seed"],
-        tuple(json.loads(row["reading"])),
-        row["draw"],
-    )
-
-
-def _now() -> str:
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-
-
-def _insert(table: str, columns: Mapping[str, object]) -> str:
-    return f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
+        # Python binds None and booleans several times slower than numbers and strings.
+        rows = rows.drop(column.name for column in rows if not column.count())
+        rows = rows.cast({pl.Boolean: pl.Int8})
+        for batch in rows.iter_slices(_ROWS_PER_INSERT):
+            cells: list[object] = [None] * (batch.height * batch.width)
+            for place, column in enumerate(batch):
+                cells[place :: batch.width] = column.to_list()
+            self.db.execute(_insert_statement(table, batch.columns, batch.height), cells)
 
 
 def is_audit(source: object) -> bool:
-    """Whether a source is the path of an audit file, whatever its name."""
+    """Whether a `source` is the path of an audit file, whatever its name ends in."""
     if not (is_path(source) and os.path.isfile(source) and os.access(source, os.R_OK)):  # noqa: PTH113
         return False
     with Path(source).open("rb") as file:
-        head = file.read(72)
-    return head.startswith(b"SQLite format 3\0") and head[68:] == _APPLICATION
+        header = file.read(72)
+    return header.startswith(b"SQLite format 3\0") and header[68:] == _APPLICATION_ID
 
 
 @contextmanager
-def opened(path: FileName, write: bool = False) -> Iterator[Audit]:
-    """One transaction. All that is written in it is on disk when it ends, or none is.
+def open_audit(path: FileName, write: bool = False) -> Iterator[Audit]:
+    """Open the audit file at `path` for one transaction, which may `write`.
 
-    A file of an earlier format is migrated by the first write. Reading leaves it as it is.
+    When the block ends, either all of its writes are on disk or none is. A file of an earlier
+    format is migrated by its first write; a read migrates a copy in memory.
     """
     name = os.fspath(path)
     if not is_audit(name):
         problem = "is not an audit file" if os.path.lexists(name) else "does not exist"
         raise InputError(f"{name} {problem}. An audit file is made by truegap audit draw.")
-    with _connected(Path(name), name) as db:
+    with _connect(Path(name), name) as db:
         db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-        if (found := db.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
+        if (file_format := db.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
             raise InputError(
-                f"{name} was made by a newer truegap (format {found}; this one reads up to "
+                f"{name} was made by a newer truegap (format {file_format}; this one reads up to "
                 f"{FORMAT}). Upgrade truegap to open it."
             )
-        if found < FORMAT and not write:
+        if file_format < FORMAT and not write:
             with closing(sqlite3.connect(":memory:")) as copy:
                 db.backup(copy)
                 copy.row_factory = sqlite3.Row
-                migrate(copy)
+                _migrate_format_1(copy)
+                # A backup of this copy would wait for ever on an open write.
+                copy.commit()
                 yield Audit(copy, name)
             return
-        if found < FORMAT:
-            migrate(db)
+        if file_format < FORMAT:
+            _migrate_format_1(db)
         yield Audit(db, name)
         db.execute("COMMIT")
 
 
-def refuse_existing(path: FileName) -> None:
-    if os.path.lexists(path):
-        more = Message(", or add to it with {}", Option("into")) if is_audit(path) else ""
-        raise InputError(
-            "{} exists, and is never overwritten. Choose another {}{}.",
-            os.fspath(path),
-            Option("out"),
-            more,
-        )
-
-
 @contextmanager
-def created(path: FileName, pairs: bool = False) -> Iterator[Audit]:
-    """A new audit file, which appears whole or not at all, and never in the place of another."""
+def create_audit(path: FileName, pairs: bool = False) -> Iterator[Audit]:
+    """Create an audit file at `path`, of single answers or of `pairs`.
+
+    The file appears whole or not at all, and never replaces another.
+    """
     name = os.fspath(path)
     with replacing(name) as draft:
         draft.touch()
-        with _connected(draft, name) as db:
-            db.execute(f"PRAGMA application_id = {int.from_bytes(_APPLICATION)}")
+        with _connect(draft, name) as db:
+            db.execute(f"PRAGMA application_id = {int.from_bytes(_APPLICATION_ID)}")
             db.execute("BEGIN")
-            create_tables(db)
+            _create_tables(db)
             db.execute(
                 "INSERT INTO audit VALUES (?, ?, 0, ?)", [secrets.token_hex(16), pairs, _now()]
             )
             yield Audit(db, name)
             db.execute("COMMIT")
-        # Claims the name, and fails if another draw took it in the meantime.
+        # This claims the name, and fails if another draw took it in the meantime.
         Path(name).touch(exist_ok=False)
 
 
+def update_tallies(db: sqlite3.Connection, item: str | None = None) -> None:
+    """Recompute the cached summary of an `item`'s labels, or those of every item."""
+    if item is None:
+        db.execute(_UPDATE_TALLIES)
+    else:
+        db.execute(f"{_UPDATE_TALLIES} WHERE item = ?", [item])
+
+
 @contextmanager
-def _connected(path: Path, name: str) -> Iterator[sqlite3.Connection]:
-    # The default journal keeps an audit in one file, which can be copied between writes.
-    address = f"{path.resolve().as_uri()}?mode=rw"
+def _connect(path: Path, name: str) -> Iterator[sqlite3.Connection]:
+    # The default journal mode keeps an audit in one file, which can be copied between writes.
+    uri = f"{path.resolve().as_uri()}?mode=rw"
     try:
         with closing(
-            sqlite3.connect(address, timeout=_PATIENCE, isolation_level=None, uri=True)
+            sqlite3.connect(uri, timeout=_LOCK_TIMEOUT_SECONDS, isolation_level=None, uri=True)
         ) as db:
             db.row_factory = sqlite3.Row
             db.execute("PRAGMA synchronous = EXTRA")
@@ -375,3 +342,71 @@ def _connected(path: Path, name: str) -> Iterator[sqlite3.Connection]:
             yield db
     except sqlite3.DatabaseError as error:
         raise InputError(f"Cannot use the audit file {name}: {error}.") from error
+
+
+def _create_tables(db: sqlite3.Connection) -> None:
+    _run_script(db, Path(__file__).with_name("schema.sql").read_text("utf-8"))
+    db.execute(f"PRAGMA user_version = {FORMAT}")
+
+
+def _migrate_format_1(db: sqlite3.Connection) -> None:
+    """Format 1 holds one draw. Its items keep their ids, so that its sheets can be imported."""
+    _run_script(db, "DROP TRIGGER labels_stay;\nDROP TRIGGER labels_stand;")
+    for table in _TABLES_OF_FORMAT_1:
+        db.execute(f"ALTER TABLE {table} RENAME TO {table}_1")
+    _create_tables(db)
+    draw = db.execute("SELECT * FROM audit_1").fetchone()
+    db.execute("INSERT INTO audit VALUES (?, 0, 0, ?)", [digest(*draw), draw["created"]])
+    scores = "SELECT case_id, score FROM answers_1 WHERE version = ?"
+    runs = {
+        version: run_hash(version, db.execute(scores, [version]))
+        for version in json.loads(draw["versions"])
+    }
+    for row in db.execute("SELECT * FROM items_1").fetchall():
+        texts = dict(zip(json.loads(draw["shown"]), json.loads(row["texts"]), strict=True))
+        content = content_hash(row["case_id"], texts, runs[row["version"]])
+        db.execute(
+            "INSERT INTO items VALUES (?, ?, ?)",
+            [row["item"], content, json.dumps(texts, ensure_ascii=False)],
+        )
+    _run_script(db, _COPY_FROM_FORMAT_1)
+    for table in _TABLES_OF_FORMAT_1:
+        db.execute(f"DROP TABLE {table}_1")
+    update_tallies(db)
+
+
+def _run_script(db: sqlite3.Connection, script: str) -> None:
+    """Run statements within the open transaction, which `executescript` would commit first."""
+    statement = ""
+    for line in script.splitlines(keepends=True):
+        if sqlite3.complete_statement(statement := statement + line):
+            db.execute(statement)
+            statement = ""
+
+
+def _draw_record(row: sqlite3.Row, scale: type[Scale]) -> DrawRecord:
+    return DrawRecord(
+        graders=tuple(json.loads(row["graders"])),
+        scale=scale(row["low"], row["high"], bool(row["pass_fail"]), bool(row["lower_is_better"])),
+        versions=tuple(json.loads(row["versions"])),
+        shown=tuple(json.loads(row["shown"])),
+        sources=tuple(Input(**source) for source in json.loads(row["sources"])),
+        by=row["sliced_by"],
+        budget=row["budget"],
+        seed=row["seed"],
+        reading=tuple(json.loads(row["reading"])),
+        number=row["draw"],
+    )
+
+
+def _insert_statement(table: str, columns: Collection[str], rows: int = 1) -> str:
+    placeholders = f"({', '.join('?' * len(columns))})"
+    return f"INSERT INTO {table} ({', '.join(columns)}) VALUES {', '.join([placeholders] * rows)}"
+
+
+def _now() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+Settings = DrawRecord  # TRANSITIONAL
+opened = open_audit  # TRANSITIONAL

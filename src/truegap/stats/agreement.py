@@ -1,4 +1,9 @@
-"""How far two raters, a grader and people, or the mistakes on two answers go together."""
+"""How well a grader agrees with people, and raters with each other.
+
+Kappa and correlation measure agreement. A grader that gives a number also needs a threshold, and
+has an area under its ROC curve. `fit_shared_errors` measures how far a grader's mistakes on two
+answers to one case coincide, and `could_be_best` chooses among several graders.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,98 +16,165 @@ from truegap.stats.labelled_sample import Flags
 from truegap.stats.sample import Codes, Floats
 from truegap.stats.weighted_rates import Rate, Weighting, rescaled
 
-# MERGED: How far two raters, a grader and people, or the mistakes on two answers go together.
+_BOOTSTRAP_DRAWS = 2_000
+# With more distinct kinds of case than this, the bootstrap resamples them in batches.
+_MAX_DISTINCT_CASES = 2_000
+_FOLDS = 10
 
 
-_DRAWS = 2_000
-_MOST_KINDS = 2_000
+@dataclass(frozen=True, eq=False)
+class Merit:
+    """The statistic by which a grader is ranked: Youden's J, or its correlation with people.
+
+    Attributes:
+        value: The estimate.
+        influence: Each labelled answer's influence on it, before weighting.
+        unseen_variance: The variance that one more answer, of a kind not yet seen, could add.
+    """
+
+    value: float
+    influence: Floats
+    unseen_variance: float
 
 
-def fit_kappa(first: Floats, second: Floats, cases: Codes, graded: bool = False) -> Fit | None:
-    """Cohen's (1960) kappa; for `graded` values from 0 to 1, with quadratic weights (Cohen 1968).
+def fit_kappa(first: Floats, second: Floats, cases: Codes, quadratic: bool = False) -> Fit | None:
+    """Cohen's kappa: how much more two raters agree than they would by chance.
 
-    The interval is that of the raters' disagreement, over what chance would give. There is no
-    kappa if both raters gave one label throughout.
+    The confidence interval is that of their rate of disagreement, divided by the rate expected by
+    chance. Unlike the usual normal interval, it does not collapse when they always agree.
+
+    Args:
+        first: One rater's labels.
+        second: The other's labels for the same answers.
+        cases: Each answer's case, since answers to one case may be correlated.
+        quadratic: Whether to use quadratic weights, for ratings from 0 to 1.
+
+    Returns:
+        Kappa, or None if both raters gave one and the same label throughout.
+
+    References:
+        Cohen (1960), Educational and Psychological Measurement 20:37.
+        Cohen (1968), Psychological Bulletin 70:213, for the weights.
+
+    These raters agree on 70% of the answers, where chance would give 50%:
 
     >>> first = np.repeat([1.0, 1, 0, 0], [20, 5, 10, 15])
     >>> second = np.repeat([1.0, 0, 1, 0], [20, 5, 10, 15])
     >>> round(fit_kappa(first, second, np.arange(50)).estimate, 3)
     0.4
     """
-    if graded:
-        apart = (first - second) ** 2
+    if quadratic:
+        disagreement = (first - second) ** 2
         chance = first.var() + second.var() + (first.mean() - second.mean()) ** 2
     else:
-        apart = 1.0 * (first != second)
-        chance = 1 - sum((first == v).mean() * (second == v).mean() for v in np.unique(first))
+        disagreement = 1.0 * (first != second)
+        labels = np.unique(first)
+        chance = 1 - sum((first == label).mean() * (second == label).mean() for label in labels)
     if chance < 1e-12:
         return None
-    fit = rescaled(Rate.of(Weighting.whole(cases), apart).fit(), 1, -1 / float(chance))
-    return replace(fit.within((-1, 1)), method="quadratic-kappa" if graded else "cohen-kappa")
+    fit = rescaled(Rate.of(Weighting.census(cases), disagreement).fit(), 1, -1 / float(chance))
+    return replace(fit.within((-1, 1)), method="quadratic-kappa" if quadratic else "cohen-kappa")
 
 
-def correlation_parts(weights: Floats, x: Floats, y: Floats) -> tuple[float, Floats] | None:
-    """Pearson's r, and each answer's part in its error before weighting; None if either is flat."""
+def weighted_correlation(weights: Floats, x: Floats, y: Floats) -> tuple[float, Floats] | None:
+    """Pearson's correlation of `x` and `y` under sampling `weights`, with its influence function.
+
+    Returns:
+        The correlation, and each answer's influence on it before weighting; or None if `x` or `y`
+        is constant.
+
+    >>> round(weighted_correlation(np.ones(3), np.array([1.0, 2, 3]), np.array([1.0, 3, 2]))[0], 3)
+    0.5
+    """
     x, y = (values - np.average(values, weights=weights) for values in (x, y))
-    spreads = [sqrt(np.average(values**2, weights=weights)) for values in (x, y)]
-    if min(spreads) < 1e-9:
+    sd_x, sd_y = (sqrt(np.average(values**2, weights=weights)) for values in (x, y))
+    if min(sd_x, sd_y) < 1e-9:
         return None
-    x, y = x / spreads[0], y / spreads[1]
+    x, y = x / sd_x, y / sd_y
     r = min(max(float(np.average(x * y, weights=weights)), -1.0), 1.0)
     return r, (x * y - r * (x * x + y * y) / 2) / weights.sum()
 
 
 def fit_correlation(weighting: Weighting, x: Floats, y: Floats, inside: Flags) -> Fit | None:
-    """Pearson's r among the answers `inside`, with its linearised error on Fisher's scale."""
+    """Pearson's correlation in a weighted sample, with a confidence interval on Fisher's z scale.
+
+    The standard error is the linearised one. That runs low in small samples, so it is never taken
+    to be less than normal theory's 1 / sqrt(n - 3), where n is the effective sample size.
+
+    Args:
+        weighting: The sample.
+        x: One value for each labelled answer.
+        y: Another.
+        inside: Which of those answers to use.
+
+    Returns:
+        The correlation, or None if `x` or `y` is constant or n is under 5.
+
+    >>> x, y = np.arange(5.0), np.array([0.0, 2, 1, 4, 3])
+    >>> round(fit_correlation(Weighting.census(np.arange(5)), x, y, x >= 0).estimate, 3)
+    0.8
+    """
     weights = weighting.weights * inside
-    worth = weights.sum() ** 2 / (weights @ weights)
-    if worth < 5 or (found := correlation_parts(weights, x, y)) is None:
+    effective_size = weights.sum() ** 2 / (weights @ weights)
+    if effective_size < 5 or (correlation := weighted_correlation(weights, x, y)) is None:
         return None
-    r, moves = found[0], weighting.influence(found[1] * inside)
-    centre = atanh(r * (1 - 1e-9))
-    error = sqrt(max(weighting.covariance(moves, moves), 0)) / max(1 - r * r, 1e-9)
-    # In a small sample the linearised error runs low, and normal theory is the safer guide.
-    error = max(error, 1 / sqrt(worth - 3))
+    r, influence = correlation
+    fisher_z = atanh(r * (1 - 1e-9))
+    linearised = sqrt(weighting.variance(influence * inside)) / max(1 - r * r, 1e-9)
+    standard_error = max(linearised, 1 / sqrt(effective_size - 3))
 
     def limits(alpha: float) -> Limits:
-        reach = z_quantile(alpha) * error / sqrt(weighting.shrinking(alpha))
-        return min(tanh(centre - reach), r), max(tanh(centre + reach), r)
+        margin = z_quantile(alpha) * standard_error / sqrt(weighting.df_adjustment(alpha))
+        return min(tanh(fisher_z - margin), r), max(tanh(fisher_z + margin), r)
 
     return Fit(r, "fisher-z", limits)
 
 
-def fit_shared(outcomes: Floats, weights: Floats, identical: Limits = (0, 0)) -> Fit | None:
-    """How far mistakes on two answers to one case go together: 0 if independent, 1 if shared.
+def fit_shared_errors(outcomes: Floats, weights: Floats, identical: Limits = (0, 0)) -> Fit | None:
+    """How far a grader's mistakes on two answers to one case coincide.
 
-    It is the mix of those two that gives the grader's verdicts as many splits as they have. Each
-    row of `outcomes` counts a case's answers: rightly passed, wrongly failed, wrongly passed and
-    rightly failed. `identical` counts further pairs of one answer that passed, and that failed.
-    The interval is a Bayesian bootstrap of the cases (Rubin 1981).
+    The model is a mixture of independent mistakes and fully shared ones. The estimate is the share
+    of the latter at which the model gives as many split verdicts (one pass and one fail) as there
+    are. The confidence interval is a Bayesian bootstrap over the cases.
+
+    Args:
+        outcomes: A row for each case, which counts its answers that were rightly passed, wrongly
+            failed, wrongly passed and rightly failed.
+        weights: Each case's sampling weight.
+        identical: How many further cases had two identical answers that passed, and that failed.
+
+    Returns:
+        0 if mistakes are independent and 1 if they are fully shared; or None if there are fewer
+        than 5 mistakes in cases with several answers.
+
+    References:
+        Rubin (1981), Annals of Statistics 9:130, for the bootstrap.
+
+    With an error rate of 10%, independent mistakes fall on both answers in 1 case of 100:
 
     >>> both, one, neither = [0, 2, 0, 0], [1, 1, 0, 0], [2, 0, 0, 0]
-    >>> round(fit_shared(np.array([both] + [one] * 18 + [neither] * 81), np.ones(100)).estimate, 3)
+    >>> independent = np.array([both] + [one] * 18 + [neither] * 81)
+    >>> round(fit_shared_errors(independent, np.ones(100)).estimate, 3)
     0.0
-    >>> fit_shared(np.array([both] * 10 + [neither] * 90), np.ones(100)).estimate
+    >>> fit_shared_errors(np.array([both] * 10 + [neither] * 90), np.ones(100)).estimate
     1.0
     """
     paired = outcomes.sum(axis=1) > 1
     if outcomes[paired, 1:3].sum() < 5:
         return None
     rows = np.column_stack([outcomes, weights])[paired]
-    kinds, counts = np.unique(rows, axis=0, return_counts=True)
-    terms = _pair_counts(kinds[:, :4]) * kinds[:, 4:]
-    if len(counts) > _MOST_KINDS:
-        # So many kinds of case are as well resampled in batches.
+    distinct, counts = np.unique(rows, axis=0, return_counts=True)
+    terms = _pair_counts(distinct[:, :4]) * distinct[:, 4:]
+    if len(counts) > _MAX_DISTINCT_CASES:
         terms = np.add.reduceat(terms * counts[:, None], np.arange(0, len(counts), 8))
         counts = np.ones(len(terms), np.intp)
-    estimate = float(_shared(counts @ terms, identical))
-    # Half a case of each kind stands in for mistakes that the sample may have missed.
-    unseen = _pair_counts(np.array([[0, 2, 0, 0], [1, 1, 0, 0], [0, 0, 2, 0], [0, 0, 1, 1]]))
-    terms = np.vstack([terms, unseen * np.mean(rows[:, 4])])
-    shapes = np.append(counts, [0.5] * len(unseen))
-    draws = _shared(
-        np.random.default_rng(0).gamma(shapes, size=(_DRAWS, len(shapes))) @ terms, identical
-    )
+    estimate = float(_shared_fraction(counts @ terms, identical))
+    # A prior of half a case for each kind of mistake allows for kinds that the sample missed.
+    prior = _pair_counts(np.array([[0, 2, 0, 0], [1, 1, 0, 0], [0, 0, 2, 0], [0, 0, 1, 1]]))
+    terms = np.vstack([terms, prior * np.mean(rows[:, 4])])
+    shapes = np.append(counts, [0.5] * len(prior))
+    resampled = np.random.default_rng(0).gamma(shapes, size=(_BOOTSTRAP_DRAWS, len(shapes)))
+    draws = _shared_fraction(resampled @ terms, identical)
 
     def limits(alpha: float) -> Limits:
         low, high = np.quantile(draws, [alpha / 2, 1 - alpha / 2])
@@ -111,119 +183,159 @@ def fit_shared(outcomes: Floats, weights: Floats, identical: Limits = (0, 0)) ->
     return Fit(estimate, "bayesian-bootstrap", limits)
 
 
-def _pair_counts(outcomes: Floats) -> Floats:
-    kept, lost, let_in, kept_out = outcomes.T
-    right, wrong = kept + lost, let_in + kept_out
-    alike = (right * (right - 1) / 2, wrong * (wrong - 1) / 2)
-    split = (kept + let_in) * (lost + kept_out)
-    return np.column_stack([right, wrong, lost, let_in, *alike, right * wrong, split])
+def best_threshold(scores: Floats, correct: Flags, weights: Floats) -> float:
+    """The threshold that maximises Youden's J, if scores at or above it pass.
 
+    Args:
+        scores: The grader's number for each answer.
+        correct: Whether people found each answer correct.
+        weights: Each answer's sampling weight.
 
-def _shared(totals: Floats, identical: Limits) -> Floats:
-    right, wrong, lost, let_in, both_right, both_wrong, differing, split = totals.T
-    false_fail, false_pass = lost / np.maximum(right, 1e-12), let_in / np.maximum(wrong, 1e-12)
-    independent = (
-        (both_right + identical[0]) * 2 * false_fail * (1 - false_fail)
-        + (both_wrong + identical[1]) * 2 * false_pass * (1 - false_pass)
-        + differing * ((1 - false_fail) * (1 - false_pass) + false_fail * false_pass)
-    )
-    room = independent - differing * (1 - false_fail - false_pass)
-    return np.asarray(np.clip((independent - split) / np.maximum(room, 1e-12), 0, 1), float)
+    Returns:
+        The number with the fewest decimals that splits the scores in the best place.
 
-
-# MERGED: How well a grader's number tells right answers from wrong, and which grader does so
-# best.
-
-
-_FOLDS = 10
-
-
-def best_threshold(scores: Floats, right: Flags, weights: Floats) -> float:
-    """Passing the scores at or above this gives the highest J (Youden 1950).
-
-    It is the roundest number that splits the scores so.
+    References:
+        Youden (1950), Cancer 3:32.
 
     >>> best_threshold(np.array([0.1, 0.3, 0.55, 0.63, 0.9]), np.arange(5) > 2, np.ones(5))
     0.6
     """
-    values, passes, fails = _shares(scores, right, weights)
-    best = int(np.argmax(np.round(np.cumsum((passes - fails)[::-1])[::-1], 12)))
-    lowest, below = float(values[best]), float(values[best - 1]) if best else -np.inf
-    rounded = (floor(round(lowest * 10**digits, 9)) / 10**digits for digits in range(12))
-    return next((one for one in rounded if below < one <= lowest), lowest)
+    values, of_correct, of_wrong = _score_distributions(scores, correct, weights)
+    youden_j = np.cumsum((of_correct - of_wrong)[::-1])[::-1]
+    best = int(np.argmax(np.round(youden_j, 12)))
+    lowest_pass, highest_fail = float(values[best]), float(values[best - 1]) if best else -np.inf
+    rounded = (floor(round(lowest_pass * 10**digits, 9)) / 10**digits for digits in range(12))
+    return next((cut for cut in rounded if highest_fail < cut <= lowest_pass), lowest_pass)
 
 
-def held_out_passes(scores: Floats, right: Flags, weights: Floats, cases: Codes) -> Flags:
-    """Whether each answer passes a threshold that was chosen without its case's labels."""
+def cross_validated_passes(scores: Floats, correct: Flags, weights: Floats, cases: Codes) -> Flags:
+    """Whether each answer passes a `best_threshold` that was chosen without its own label.
+
+    This is 10-fold cross-validation, in which the answers that share one of the `cases` stay in one
+    fold. The other arguments are those of `best_threshold`.
+
+    >>> scores = np.array([0.0, 0, 0, 1, 1, 1])
+    >>> cross_validated_passes(scores, scores > 0, np.ones(6), np.arange(6)).tolist()
+    [False, False, False, True, True, True]
+    """
     folds = np.random.default_rng(0).permutation(cases.max() + 1)[cases] % _FOLDS
     passes = np.zeros(len(scores), bool)
-    for held in (folds == fold for fold in np.unique(folds)):
-        if (~held).any():
-            passes[held] = scores[held] >= best_threshold(
-                scores[~held], right[~held], weights[~held]
-            )
+    for fold in np.unique(folds):
+        held_out, training = folds == fold, folds != fold
+        if training.any():
+            threshold = best_threshold(scores[training], correct[training], weights[training])
+            passes[held_out] = scores[held_out] >= threshold
     return passes
 
 
-def fit_auc(weighting: Weighting, scores: Floats, right: Flags, inside: Flags) -> Fit:
-    """The chance that a right answer outscores a wrong one, among the labelled ones `inside`.
+def fit_auc(weighting: Weighting, scores: Floats, correct: Flags, inside: Flags) -> Fit:
+    """The area under the ROC curve: the chance that a correct answer outscores a wrong one.
 
-    The variance is from each answer's placement (DeLong, DeLong and Clarke-Pearson 1988). The
-    limits are Wilson's, for a sample of the size that has this variance.
+    The variance is DeLong's, from each answer's placement value. It is zero when the scores
+    separate the answers perfectly, so we add one pseudo-observation of the rarer class, and use
+    Wilson's limits for the sample size that has the resulting variance.
 
-    >>> scores, right = np.array([0.1, 0.4, 0.35, 0.8]), np.array([0, 0, 1, 1]) == 1
-    >>> fit_auc(Weighting.whole(np.arange(4)), scores, right, np.ones(4, bool)).estimate
+    Args:
+        weighting: The sample.
+        scores: The grader's number for each labelled answer.
+        correct: Whether people found each of them correct.
+        inside: Which of them to use.
+
+    Returns:
+        The area, in which a tie counts as half.
+
+    References:
+        DeLong, DeLong and Clarke-Pearson (1988), Biometrics 44:837.
+
+    The correct answer wins three of these four pairs:
+
+    >>> scores, correct = np.array([0.1, 0.4, 0.35, 0.8]), np.array([0, 0, 1, 1]) == 1
+    >>> fit_auc(Weighting.census(np.arange(4)), scores, correct, np.ones(4, bool)).estimate
     0.75
     """
     weights = weighting.weights * inside
-    values, passes, fails = _shares(scores, right, weights)
-    beats = np.cumsum(fails) - fails / 2
-    auc = min(float(passes @ beats), 1.0)
-    places = np.searchsorted(values, scores)
-    placed = np.where(right, beats[places], 1 - (np.cumsum(passes) - passes / 2)[places])
-    totals = np.where(right, weights @ right, weights @ ~right)
-    moves = weighting.influence((placed - auc) * inside / totals)
-    # Perfect separation shows no variance; it is then worth only as much as the rarer kind.
-    rarer = min(weights[kind].sum() ** 2 / (weights[kind] ** 2).sum() for kind in (right, ~right))
-    size = (auc * (1 - auc) + 1 / rarer) / (max(weighting.covariance(moves, moves), 0) + rarer**-2)
+    values, of_correct, of_wrong = _score_distributions(scores, correct, weights)
+    wrong_below = np.cumsum(of_wrong) - of_wrong / 2
+    correct_above = 1 - (np.cumsum(of_correct) - of_correct / 2)
+    auc = min(float(of_correct @ wrong_below), 1.0)
+    ranks = np.searchsorted(values, scores)
+    placements = np.where(correct, wrong_below[ranks], correct_above[ranks])
+    class_totals = np.where(correct, weights @ correct, weights @ ~correct)
+    variance = weighting.variance((placements - auc) * inside / class_totals)
+    rarer_size = min(
+        weights[members].sum() ** 2 / (weights[members] ** 2).sum()
+        for members in (correct, ~correct)
+    )
+    effective_size = (auc * (1 - auc) + 1 / rarer_size) / (variance + rarer_size**-2)
 
     def limits(alpha: float) -> Limits:
-        pull = z_quantile(alpha) ** 2 / (size * weighting.shrinking(alpha))
-        reach = sqrt(pull * auc * (1 - auc) + pull**2 / 4)
-        low, high = ((auc + pull / 2 + side * reach) / (1 + pull) for side in (-1, 1))
+        shrinkage = z_quantile(alpha) ** 2 / (effective_size * weighting.df_adjustment(alpha))
+        margin = sqrt(shrinkage * auc * (1 - auc) + shrinkage**2 / 4)
+        low, high = ((auc + shrinkage / 2 + side * margin) / (1 + shrinkage) for side in (-1, 1))
         return max(min(low, auc), 0.0), min(max(high, auc), 1.0)
 
     return Fit(auc, "delong-wilson", limits)
 
 
-@dataclass(frozen=True, eq=False)
-class Merit:
-    """A grader's `value`, and each labelled answer's part in its error, before weighting.
-
-    `unseen` is the variance that one more answer could add, of a kind not yet met.
-    """
-
-    value: float
-    parts: Floats
-    unseen: float
-
-
 def could_be_best(weighting: Weighting, merits: Sequence[Merit], alpha: float) -> list[bool]:
-    """A grader drops out only if another beats it on the same answers, at a one-sided level of
-    `alpha` over its rivals: Bonferroni's form of subset selection (Gupta 1965)."""
-    level = min(2 * alpha / max(len(merits) - 1, 1), 1.0)
-    z = z_quantile(level) / sqrt(weighting.shrinking(min(level, 0.5)))
+    """Subset selection: keep each grader unless another is significantly better.
 
-    def beats(one: Merit, other: Merit) -> bool:
-        moves = weighting.influence(one.parts - other.parts)
-        variance = max(weighting.covariance(moves, moves), 0) + max(one.unseen, other.unseen)
-        return one.value - other.value > z * sqrt(variance)
+    Each test is one-sided, and paired on the same answers. We use a Bonferroni correction for the
+    number of rivals in place of Gupta's tables, which assume equal variances.
 
-    return [not any(beats(rival, own) for rival in merits) for own in merits]
+    Args:
+        weighting: The sample.
+        merits: Each grader's statistic.
+        alpha: The most that the chance of ruling out the best grader may be.
+
+    Returns:
+        Whether each grader is kept.
+
+    References:
+        Gupta (1965), Technometrics 7:225.
+
+    >>> merits = [Merit(value, np.zeros(9), 0.05**2) for value in (0.9, 0.85, 0.5)]
+    >>> could_be_best(Weighting.census(np.arange(9)), merits, 0.05)
+    [True, True, False]
+    """
+    two_sided = min(2 * alpha / max(len(merits) - 1, 1), 1.0)
+    z = z_quantile(two_sided) / sqrt(weighting.df_adjustment(min(two_sided, 0.5)))
+
+    def beats(winner: Merit, loser: Merit) -> bool:
+        variance = weighting.variance(winner.influence - loser.influence)
+        variance += max(winner.unseen_variance, loser.unseen_variance)
+        return winner.value - loser.value > z * sqrt(variance)
+
+    return [not any(beats(rival, merit) for rival in merits) for merit in merits]
 
 
-def _shares(scores: Floats, right: Flags, weights: Floats) -> tuple[Floats, Floats, Floats]:
-    """Each distinct score, and the share of the right answers and of the wrong that have it."""
-    values, places = np.unique(scores, return_inverse=True)
-    passes, fails = (np.bincount(places, weights * kind) for kind in (right, ~right))
-    return values, passes / (passes.sum() or 1), fails / (fails.sum() or 1)
+def _pair_counts(outcomes: Floats) -> Floats:
+    """For each case, the counts of answers and of pairs of answers that `_shared_fraction` sums."""
+    true_passes, false_fails, false_passes, true_fails = outcomes.T
+    correct, wrong = true_passes + false_fails, false_passes + true_fails
+    pairs = (correct * (correct - 1) / 2, wrong * (wrong - 1) / 2, correct * wrong)
+    split = (true_passes + false_passes) * (false_fails + true_fails)
+    return np.column_stack([correct, wrong, false_fails, false_passes, *pairs, split])
+
+
+def _shared_fraction(totals: Floats, identical: Limits) -> Floats:
+    correct, wrong, false_fails, false_passes, both_correct, both_wrong, mixed, split = totals.T
+    false_fail = false_fails / np.maximum(correct, 1e-12)
+    false_pass = false_passes / np.maximum(wrong, 1e-12)
+    split_if_independent = (
+        (both_correct + identical[0]) * 2 * false_fail * (1 - false_fail)
+        + (both_wrong + identical[1]) * 2 * false_pass * (1 - false_pass)
+        + mixed * ((1 - false_fail) * (1 - false_pass) + false_fail * false_pass)
+    )
+    split_if_shared = mixed * (1 - false_fail - false_pass)
+    span = np.maximum(split_if_independent - split_if_shared, 1e-12)
+    return np.asarray(np.clip((split_if_independent - split) / span, 0, 1), float)
+
+
+def _score_distributions(
+    scores: Floats, correct: Flags, weights: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Each distinct score, and the shares of the correct and of the wrong answers that have it."""
+    values, ranks = np.unique(scores, return_inverse=True)
+    of_correct, of_wrong = (np.bincount(ranks, weights * mask) for mask in (correct, ~correct))
+    return values, of_correct / (of_correct.sum() or 1), of_wrong / (of_wrong.sum() or 1)

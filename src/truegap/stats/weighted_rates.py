@@ -1,9 +1,15 @@
-"""Rates among labelled answers, weighted back to all the answers that they were drawn from.
+"""Rates among labelled answers, weighted back to all the answers that they were sampled from.
 
-The variance is that of a two-phase ratio, by linearisation (Cochran 1977). Limits
-come from a beta distribution with that variance (Korn and Graubard 1998), after one more of the
-heaviest cases that could pull the rate that way, as Fay and Feuer (1997) do for weighted counts.
-For independent answers of equal weight, they are Clopper and Pearson's exact limits.
+A rate is a ratio estimator in a two-phase sample, and its variance comes from Taylor linearisation.
+Its confidence limits are quantiles of a beta distribution with that variance (Korn and Graubard).
+Before each limit, we add one more of the heaviest answers that could pull the rate that way, as Fay
+and Feuer do for weighted counts. For independent answers of equal weight, the result is the
+Clopper-Pearson exact interval.
+
+References:
+    Cochran (1977), Sampling Techniques.
+    Korn and Graubard (1998), Survey Methodology 24:193.
+    Fay and Feuer (1997), Statistics in Medicine 16:791.
 """
 
 from collections.abc import Callable
@@ -19,55 +25,91 @@ from truegap.stats.estimate import Fit, Limits, difference, t_quantile, z_quanti
 from truegap.stats.labelled_sample import Flags
 from truegap.stats.sample import Codes, Floats
 
-# What moves a weighted total: the mean of each cell, and the rest from each labelled unit.
-Influence = tuple[Floats, Floats]
+# The linearised terms of a weighted total: each cell's mean, and the sum of the weighted residuals
+# in each labelled sampling unit.
+_Linearised = tuple[Floats, Floats]
 
 
 class Weighting:
-    """Answers in `cells`, within each of which the `labelled` ones were picked at random.
+    """A stratified sample of labelled answers, and their inverse-probability weights.
 
-    Answers of one case, or of one cluster, need not be independent.
+    The sampling unit is the cluster, or else the case. Answers in one unit may be correlated.
+
+    Args:
+        cells: Each answer's cell (its stratum). Within a cell, labels went to random answers.
+        cases: Each answer's case.
+        labelled: The positions of the answers that have labels.
+        clusters: Each answer's cluster, if the cases come in clusters.
+
+    Attributes:
+        sizes: How many answers each cell has.
+        counts: How many of them are labelled.
+        cell_weights: How many answers a label stands for, in each cell.
+        weights: The same, for each labelled answer.
+        labelled_cases: Each labelled answer's case, renumbered from 0.
+        clusters: How many clusters have a label (at least 2), or None if there are no clusters.
+
+    >>> Weighting(np.repeat([0, 1], [8, 2]), np.arange(10), np.array([0, 1, 9])).weights
+    array([4., 4., 2.])
     """
 
     def __init__(
         self, cells: Codes, cases: Codes, labelled: Codes, clusters: Codes | None = None
     ) -> None:
         self.cells, self.labelled = cells, labelled
+        self._labelled_cells = cells[labelled]
         self.sizes = np.bincount(cells)
-        self.counts = np.bincount(cells[labelled], minlength=len(self.sizes))
+        self.counts = np.bincount(self._labelled_cells, minlength=len(self.sizes))
         self.cell_weights = self.sizes / self.counts.clip(1)
-        self.own_cells = cells[labelled]
-        self.weights = self.cell_weights[self.own_cells]
-        self.own_cases = np.unique(cases[labelled], return_inverse=True)[1]
+        self.weights = self.cell_weights[self._labelled_cells]
+        self.labelled_cases = np.unique(cases[labelled], return_inverse=True)[1]
         units = cases if clusters is None else clusters
-        members = csr_array((np.ones(len(cells)), (units, cells)))
-        own, self._own_units = np.unique(units[labelled], return_inverse=True)
-        self._members, self._together = members[own], members.T @ members
-        self.clusters = None if clusters is None else max(len(own), 2)
-        # Residuals about a cell's own mean are too small, unless the whole cell is labelled.
-        unseen = 1 - self.counts / self.sizes.clip(1)
-        self._stretch = (
-            self.weights * np.sqrt(1 + unseen / (self.counts - 1).clip(1))[self.own_cells]
-        )
+        unit_by_cell = csr_array((np.ones(len(cells)), (units, cells)))
+        distinct_units, self._labelled_units = np.unique(units[labelled], return_inverse=True)
+        self._labelled_unit_by_cell = unit_by_cell[distinct_units]
+        self._cell_overlap = unit_by_cell.T @ unit_by_cell
+        self.clusters = None if clusters is None else max(len(distinct_units), 2)
+        # Residuals about a cell's estimated mean are too small, unless the whole cell is labelled.
+        unlabelled_share = 1 - self.counts / self.sizes.clip(1)
+        inflation = np.sqrt(1 + unlabelled_share / (self.counts - 1).clip(1))
+        self._residual_weights = self.weights * inflation[self._labelled_cells]
 
     @classmethod
-    def whole(cls, cases: Codes) -> "Weighting":
-        """Answers that are all labelled."""
+    def census(cls, cases: Codes) -> "Weighting":
+        """The weighting of answers that are all labelled, given each one's case."""
         return cls(np.zeros(len(cases), np.intp), cases, np.arange(len(cases)))
 
-    def influence(self, values: Floats) -> Influence:
-        means = np.bincount(self.own_cells, values, len(self.sizes)) / self.counts.clip(1)
-        rest = np.bincount(self._own_units, self._stretch * (values - means[self.own_cells]))
-        return means, np.asarray(rest, float)
+    def linearise(self, values: Floats) -> _Linearised:
+        """Split the weighted total of the labelled answers' `values` into its variance terms."""
+        cells = self._labelled_cells
+        means = np.bincount(cells, values, len(self.sizes)) / self.counts.clip(1)
+        residuals = self._residual_weights * (values - means[cells])
+        return means, np.asarray(np.bincount(self._labelled_units, residuals), float)
 
-    def covariance(self, one: Influence, other: Influence) -> float:
-        """Of two weighted totals whose terms average zero."""
-        cross = one[1] @ (self._members @ other[0]) + other[1] @ (self._members @ one[0])
-        found = float(one[0] @ (self._together @ other[0]) + cross + one[1] @ other[1])
-        return found if self.clusters is None else found * self.clusters / (self.clusters - 1)
+    def covariance(self, first: _Linearised, second: _Linearised) -> float:
+        """The covariance of two linearised totals whose terms have mean zero.
 
-    def shrinking(self, alpha: float) -> float:
-        """The share of a sample's size that is left after allowing for its few clusters."""
+        This is the sandwich estimator over sampling units. With G clusters it has the usual
+        correction of G / (G - 1), known as CR1.
+        """
+        (first_means, first_residuals), (second_means, second_residuals) = first, second
+        members = self._labelled_unit_by_cell
+        between = first_means @ (self._cell_overlap @ second_means)
+        cross = first_residuals @ (members @ second_means)
+        cross += second_residuals @ (members @ first_means)
+        total = float(between + cross + first_residuals @ second_residuals)
+        return total if self.clusters is None else total * self.clusters / (self.clusters - 1)
+
+    def variance(self, values: Floats) -> float:
+        """The variance of the weighted total of the labelled answers' centred `values`."""
+        terms = self.linearise(values)
+        return max(self.covariance(terms, terms), 0.0)
+
+    def df_adjustment(self, alpha: float) -> float:
+        """The factor (z / t)^2 by which having few clusters shrinks the effective sample size.
+
+        Both quantiles are two-sided at the significance level `alpha` (Korn and Graubard 1998).
+        """
         if self.clusters is None:
             return 1.0
         return (z_quantile(alpha) / t_quantile(alpha, self.clusters - 1)) ** 2
@@ -75,118 +117,156 @@ class Weighting:
 
 @dataclass(frozen=True, eq=False)
 class Rate:
-    """The mean of `values`, from 0 to 1, over the labelled answers that are `inside` its domain.
+    """The weighted mean of values from 0 to 1, over a domain such as "the correct answers".
 
-    `room` answers of each cell could be inside, with values from `least` to `most`. A cell with no
-    label counts at its worst for each limit, and at the value `right` in the estimate.
+    Attributes:
+        weighting: The sample.
+        values: Each labelled answer's value.
+        inside: Whether each labelled answer is in the domain.
+        capacity: How many of each cell's answers could be in the domain.
+        lowest: The lowest value that an answer in each cell could have.
+        highest: The highest such value.
+        error_free: The value of an answer that the grader got right. The estimate assumes it for a
+            cell with no label, while each confidence limit assumes the worst for such a cell.
     """
 
     weighting: Weighting
     values: Floats
     inside: Flags
-    room: Floats
-    least: Floats
-    most: Floats
-    right: float = 0.0
+    capacity: Floats
+    lowest: Floats
+    highest: Floats
+    error_free: float = 0.0
 
     @classmethod
     def of(cls, weighting: Weighting, values: Floats) -> "Rate":
-        """Over all answers, any of which could have any value.
+        """The mean of the labelled `values` over all of a `weighting`'s answers.
 
-        >>> rate = Rate.of(Weighting.whole(np.arange(36)), 1.0 * (np.arange(36) < 4))
+        With 4 in 36, these are the Clopper-Pearson limits:
+
+        >>> rate = Rate.of(Weighting.census(np.arange(36)), 1.0 * (np.arange(36) < 4))
         >>> [round(limit, 3) for limit in rate.fit().limits(0.05)]
         [0.031, 0.261]
         """
         sizes = weighting.sizes.astype(float)
-        return cls(weighting, values, np.ones(len(values), bool), sizes, 0 * sizes, 0 * sizes + 1)
+        inside = np.ones(len(values), bool)
+        return cls(weighting, values, inside, sizes, np.zeros_like(sizes), np.ones_like(sizes))
 
     @cached_property
     def total(self) -> float:
-        """How many answers the labelled ones inside stand for."""
+        """The estimated number of answers in the domain."""
         return float(self.weighting.weights @ self.inside)
 
     @cached_property
     def mean(self) -> float:
+        """The weighted mean of the labelled answers in the domain."""
         return float(self.weighting.weights @ (self.values * self.inside)) / self.total
 
-    def influence(self, centre: float) -> Influence:
-        return self.weighting.influence((self.values - centre) * self.inside)
+    def linearise(self, centre: float) -> _Linearised:
+        """The variance terms of the domain's total deviation from `centre`."""
+        return self.weighting.linearise((self.values - centre) * self.inside)
 
     def fit(self, exact: bool = True) -> Fit:
-        """If not `exact`, half a case is added each way, as in Jeffreys's interval."""
-        blind = self.room * (self.weighting.counts == 0)
-        trusted = float(blind @ ((self.least <= self.right) & (self.right <= self.most)))
-        estimate = (self.mean * self.total + self.right * trusted) / (self.total + trusted)
-        lower, upper = (self._quantile(side, exact, blind) for side in (-1, 1))
+        """The estimate and its confidence limits, by the method in this module's docstring.
+
+        If not `exact`, half an answer is added on each side, as in the Jeffreys interval.
+        """
+        unchecked = self.capacity * (self.weighting.counts == 0)
+        may_be_right = (self.lowest <= self.error_free) & (self.error_free <= self.highest)
+        assumed = float(unchecked @ may_be_right)
+        estimate = (self.mean * self.total + self.error_free * assumed) / (self.total + assumed)
+        lower, upper = (self._limit(side, exact, unchecked) for side in (-1, 1))
 
         def limits(alpha: float) -> Limits:
             return min(lower(alpha), estimate), max(upper(alpha), estimate)
 
-        weighted = bool((self.weighting.weights > 1).any() or blind.any())
-        alone = self._together == 1 and self.weighting.clusters is None and not weighted
-        return Fit(estimate, "clopper-pearson" if alone else "weighted-beta", limits)
+        weighted = bool((self.weighting.weights > 1).any() or unchecked.any())
+        binomial = self._answers_per_case == 1 and self.weighting.clusters is None and not weighted
+        return Fit(estimate, "clopper-pearson" if binomial else "weighted-beta", limits)
 
     @cached_property
-    def _together(self) -> float:
-        """How many answers of one case are inside, as a rule."""
-        cases = np.bincount(self.weighting.own_cases, self.inside)
-        return float(cases.sum() / np.count_nonzero(cases))
+    def _answers_per_case(self) -> float:
+        counts = np.bincount(self.weighting.labelled_cases, self.inside)
+        return float(counts.sum() / np.count_nonzero(counts))
 
-    def _unseen(self, side: int) -> tuple[float, float]:
+    def _pseudo_observation(self, side: int) -> tuple[float, float]:
         """The weight and value of the one more case that would pull furthest to this side."""
-        weighting, ends = self.weighting, self.least if side < 0 else self.most
-        open_to = (weighting.counts > 0) & (self.room > 0)
-        weights = np.append(np.minimum(weighting.cell_weights, self.room)[open_to], 1)
-        values = np.append(ends[open_to], side > 0)
+        weighting, extremes = self.weighting, self.lowest if side < 0 else self.highest
+        eligible = (weighting.counts > 0) & (self.capacity > 0)
+        weights = np.append(np.minimum(weighting.cell_weights, self.capacity)[eligible], 1)
+        values = np.append(extremes[eligible], side > 0)
         heaviest = int(np.argmax(weights * side * (values - self.mean)))
-        return float(weights[heaviest]) * self._together, float(values[heaviest])
+        return float(weights[heaviest]) * self._answers_per_case, float(values[heaviest])
 
-    def _quantile(self, side: int, exact: bool, blind: Floats) -> Callable[[float], float]:
-        ends = self.least if side < 0 else self.most
-        pulling = (blind > 0) & (side * (ends - self.mean) > 0)
-        added = (
-            [(1.0, *self._unseen(side))] if exact else [(0.5, *self._unseen(s)) for s in (-1, 1)]
-        )
+    def _limit(self, side: int, exact: bool, unchecked: Floats) -> Callable[[float], float]:
+        """The lower (-1) or upper (1) confidence limit, as a function of the significance level."""
+        extremes = self.lowest if side < 0 else self.highest
+        # Each row that is added to the sample has a count, a weight and a value.
+        if exact:
+            added = [(1.0, *self._pseudo_observation(side))]
+        else:
+            added = [(0.5, *self._pseudo_observation(either)) for either in (-1, 1)]
+        pulling = (unchecked > 0) & (side * (extremes - self.mean) > 0)
         added += [
-            (count, 1.0, end) for count, end in zip(blind[pulling], ends[pulling], strict=True)
+            (count, 1.0, value)
+            for count, value in zip(unchecked[pulling], extremes[pulling], strict=True)
         ]
         counts, weights, values = np.array(added).T
         total = self.total + counts @ weights
         mean = float((self.mean * self.total + counts @ (weights * values)) / total)
-        moves = self.influence(mean)
-        spread = self.weighting.covariance(moves, moves) + counts @ (weights * (values - mean)) ** 2
-        if not 1e-12 < mean < 1 - 1e-12 or spread <= 0:
+        terms = self.linearise(mean)
+        variance = self.weighting.covariance(terms, terms)
+        variance += counts @ (weights * (values - mean)) ** 2
+        if not 1e-12 < mean < 1 - 1e-12 or variance <= 0:
             return lambda alpha: round(mean, 11)
-        size = mean * (1 - mean) * total**2 / spread
-        near = mean if side < 0 else 1 - mean
+        effective_size = mean * (1 - mean) * total**2 / variance
+        # An upper limit is 1 less the lower limit of the complement.
+        share = mean if side < 0 else 1 - mean
 
-        def quantile(alpha: float) -> float:
-            worth = size * self.weighting.shrinking(alpha)
-            limit = float(betaincinv(near * worth, (1 - near) * worth, alpha / 2))
-            return limit if side < 0 else 1 - limit
+        def limit(alpha: float) -> float:
+            size = effective_size * self.weighting.df_adjustment(alpha)
+            quantile = float(betaincinv(share * size, (1 - share) * size, alpha / 2))
+            return quantile if side < 0 else 1 - quantile
 
-        return quantile
+        return limit
 
 
-def combine(first: Rate, second: Rate, sign: int, exact: bool = False) -> Fit:
-    """`first + sign * second`, by MOVER with their correlation (Zou and Donner 2008)."""
-    weighting = first.weighting
-    one, other = first.influence(first.mean), second.influence(second.mean)
-    # The unseen cases are in each interval, and nothing says that they go together.
-    spreads = [
-        max(weighting.covariance(moves, moves), 0)
-        + float(weighting.weights[rate.inside].max()) ** 2
-        for rate, moves in ((first, one), (second, other))
+def combine_rates(first: Rate, second: Rate, sign: int, exact: bool = False) -> Fit:
+    """The sum or difference of two rates, by the method of variance estimates recovery (MOVER).
+
+    Args:
+        first: One rate.
+        second: Another from the same sample, which may be correlated with it.
+        sign: 1 for their sum, or -1 for `first` minus `second`.
+        exact: As in `Rate.fit`.
+
+    Returns:
+        The estimate, with confidence limits recovered from those of the two rates.
+
+    References:
+        Zou and Donner (2008), Statistics in Medicine 27:1693.
+
+    >>> sample = Weighting.census(np.arange(10))
+    >>> half, fifth = (Rate.of(sample, 1.0 * (np.arange(10) < count)) for count in (5, 2))
+    >>> round(combine_rates(half, fifth, -1).estimate, 3)
+    0.3
+    """
+    weighting, rates = first.weighting, (first, second)
+    terms = [rate.linearise(rate.mean) for rate in rates]
+    # Each interval includes a pseudo-observation, and the two are taken to be uncorrelated.
+    variances = [
+        max(weighting.covariance(term, term), 0) + float(weighting.weights[rate.inside].max()) ** 2
+        for rate, term in zip(rates, terms, strict=True)
     ]
-    tie = -sign * weighting.covariance(one, other) / sqrt(spreads[0] * spreads[1])
-    return difference(first.fit(exact), rescaled(second.fit(exact), 0, -sign), "mover", tie)
+    correlation = -sign * weighting.covariance(*terms) / sqrt(variances[0] * variances[1])
+    return difference(first.fit(exact), rescaled(second.fit(exact), 0, -sign), "mover", correlation)
 
 
-def rescaled(fit: Fit, start: float, step: float) -> Fit:
-    """`start + step * fit`."""
+def rescaled(fit: Fit, intercept: float, slope: float) -> Fit:
+    """The estimate and the confidence limits of `intercept + slope * fit`."""
 
     def limits(alpha: float) -> Limits:
-        low, high = sorted(start + step * end for end in fit.limits(alpha))
+        low, high = sorted(intercept + slope * limit for limit in fit.limits(alpha))
         return low, high
 
-    return Fit(start + step * fit.estimate, fit.method, limits)
+    return Fit(intercept + slope * fit.estimate, fit.method, limits)

@@ -1,0 +1,299 @@
+"""The pool that an audit draws from (its sampling frame), and storing it in the audit file.
+
+The pool has one answer for each case and version. Its cases are stratified by the grader's
+verdicts, and by slice if the user asks. Each stratum is put in a random order once, and rounds take
+cases from the top. That order comes from hashes, so the order of the results' rows has no effect.
+"""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from truegap.audit.blinding import assign_code_names, shown_texts, stored_code_names
+from truegap.audit_file.answers import snapshot
+from truegap.audit_file.identity import (
+    FIRST,
+    SECOND,
+    content_hash,
+    permanent_random_numbers,
+    run_hash,
+)
+from truegap.audit_file.store import Audit, DrawRecord
+from truegap.core.cases import GROUPS
+from truegap.core.messages import InputError, Message, Note, Option, listing
+from truegap.core.scores import Scores, answer_lengths, as_text, squeezed
+from truegap.core.units import counted
+
+# For later rounds, the file keeps the texts of this many more cases in each stratum than the first
+# round could take.
+_RESERVE = 2_000
+_OTHER_SLICES = "(others)"
+
+
+@dataclass(frozen=True, eq=False)
+class Pool:
+    """The audit file's tables of the same names, for one draw.
+
+    `answers` also has each answer's `row` in the scores.
+    """
+
+    answers: pl.DataFrame
+    cases: pl.DataFrame
+    strata: pl.DataFrame
+    notes: tuple[Note, ...]
+
+
+def build_pool(scores: Scores, draw: DrawRecord, max_slices: int) -> Pool:
+    """Pick one answer for each case and version, and stratify and order the cases.
+
+    Args:
+        scores: The answers of the audited versions only, with any slices and clusters.
+        draw: The draw that the pool is for.
+        max_slices: The most slices that get their own strata. The smallest are merged to fit.
+    """
+    answers = snapshot(scores, draw.columns)
+    answers = answers.with_columns(length=answer_lengths(scores).gather(answers["row"]))
+    answers = answers.sort("case", "version", "fingerprint", "score")
+    case, version = pl.col("case"), pl.col("version")
+    repeats = answers.select(((case == case.shift()) & (version == version.shift())).any()).item()
+    picked = answers.drop_nulls("score")
+    if repeats:
+        picked = _pick_one_repeat(picked, draw.seed)
+    cases = _scored_cases(scores, draw, picked)
+    _refuse_empty(cases, draw.scored)
+    picked_rows = pl.concat([cases["row"], cases["row_last"]]).implode()
+    answers = answers.with_columns(picked=pl.col("row").is_in(picked_rows))
+    notes = _unscored_notes(answers, cases, draw.scored)
+    if repeats:
+        message = "Where a version answered a case several times, one answer was picked at random."
+        notes.append(Note("repeats", message))
+    cases, merge_notes = _merge_small_slices(cases, max_slices)
+    strata, cases = _stratify(cases, draw)
+    cases = cases.with_columns(random=_case_random_numbers(cases, draw.seed))
+    place = pl.col("random").rank("ordinal").over("stratum") - 1
+    cases = cases.select("case", "stratum", place.alias("place"), "slice", "cluster")
+    return Pool(answers, cases, strata, (*notes, *merge_notes))
+
+
+def save_pool(audit: Audit, draw: DrawRecord, pool: Pool) -> None:
+    """Store a `draw`'s `pool` in the `audit`, without the answers' texts."""
+    audit.fill("strata", draw, pool.strata)
+    audit.fill("cases", draw, pool.cases)
+    audit.fill("answers", draw, pool.answers.drop("row"))
+
+
+def save_items(audit: Audit, draw: DrawRecord, pool: Pool, scores: Scores, cases: int) -> None:
+    """Store what raters will read of each answer that a round may draw.
+
+    Args:
+        audit: The audit file. An answer that it already has an item for shares that item's labels.
+        draw: The draw, as saved.
+        pool: The draw's pool.
+        scores: The scores that the pool was built from, which hold the texts.
+        cases: How many cases the first round takes.
+    """
+    near_top = pool.cases.drop_nulls("stratum").filter(pl.col("place") < cases + _RESERVE)
+    answers = pool.answers.filter("picked").join(near_top, "case", "semi", maintain_order="left")
+    code_names = assign_code_names(scores, draw.versions, stored_code_names(audit))
+    columns = shown_texts(scores, draw.shown, answers["row"], code_names)
+    texts = [dict(zip(draw.shown, cells, strict=True)) for cells in zip(*columns, strict=True)]
+    swapped = [False] * len(texts)
+    if draw.pairs:
+        names = code_names if draw.looked_up else {}
+        texts, swapped = _shuffle_sides(texts, answers["case"], names, audit.draws[0].seed)
+    runs = {}
+    for version in draw.scored if draw.looked_up else ():
+        run = pool.answers.filter(version=version)
+        runs[version] = run_hash(version, zip(run["case"], run["score"], strict=True))
+    contents = [
+        content_hash(case, shown, runs.get(version, ""))
+        for case, version, shown in zip(answers["case"], answers["version"], texts, strict=True)
+    ]
+    picks = answers.select("case", "version").with_columns(
+        item=pl.Series(_item_ids(audit, contents, texts)), swapped=pl.Series(swapped)
+    )
+    audit.fill("picks", draw, picks)
+
+
+def _pick_one_repeat(answers: pl.DataFrame, seed: int) -> pl.DataFrame:
+    """One answer for each case and version, at random, and the same one in every draw."""
+    copy = pl.int_range(pl.len()).over("case", "version", "fingerprint")
+    random = permanent_random_numbers(seed, answers.select("case", "fingerprint", copy=copy))
+    return answers.sort(random).unique(["case", "version"], keep="first")
+
+
+def _scored_cases(scores: Scores, draw: DrawRecord, picked: pl.DataFrame) -> pl.DataFrame:
+    """A row for each case that every version has a score for, in the order of their ids.
+
+    `first` and `last` are the scores of the first and the last version, which may be one version.
+    `row` and `row_last` are the rows of those answers.
+    """
+    frame = scores.frame
+    first, last = (picked.filter(version=draw.scored[end]) for end in (0, -1))
+    cases = first.join(last, "case", suffix="_last").sort("case")
+    rows, last_rows = cases["row"], cases["row_last"]
+    question, identical = pl.lit(""), pl.lit(False)
+    if "question" in frame:
+        sides = [frame["question"].gather(side) for side in (rows, last_rows)]
+        # Cleaning up text is slow, and both versions usually have the very same questions.
+        sides = sides[:1] if sides[0].equals(sides[1]) else sides
+        question = pl.max_horizontal(squeezed(side) for side in sides)
+    if "answer" in frame and len(draw.scored) == 2:
+        old, new = (as_text(frame["answer"].gather(side)) for side in (rows, last_rows))
+        same_texts = (old == new) & (old.str.strip_chars() != "")
+        identical = (pl.col("fingerprint") == pl.col("fingerprint_last")) & same_texts
+    groups = {
+        group: frame[f"_{group}"].gather(rows) if f"_{group}" in frame else pl.lit(None, pl.String)
+        for group in GROUPS
+    }
+    return cases.select(
+        "case",
+        "row",
+        "row_last",
+        **groups,
+        question=question,
+        first="score",
+        last="score_last",
+        identical=identical,
+    )
+
+
+def _refuse_empty(cases: pl.DataFrame, versions: Sequence[str]) -> None:
+    if cases.is_empty():
+        message = f"No case has a score from {' and '.join(versions)}."
+        if len(versions) > 1:
+            message += Message(
+                " If they ran on separate cases, audit each with {}.", Option("version")
+            )
+        raise InputError(message)
+    if cases["identical"].all():
+        raise InputError(
+            "{} gave identical answers to every case, so there is no gap to correct. To check the "
+            "grader all the same, audit one of them with {}.",
+            " and ".join(versions),
+            Option("version"),
+        )
+
+
+def _unscored_notes(
+    answers: pl.DataFrame, cases: pl.DataFrame, versions: Sequence[str]
+) -> list[Note]:
+    unpicked = answers.filter(~pl.col("picked"))
+    left_out = unpicked.join(cases.select("case"), "case", "anti")["case"].unique().sort()
+    if left_out.is_empty():
+        return []
+    why = "no score in one or both versions" if len(versions) > 1 else "no score"
+    message = Message(
+        "Left out {} with {}: {}.", counted(len(left_out), "case"), why, listing(left_out, 4)
+    )
+    return [Note("unscored_cases", message)]
+
+
+def _merge_small_slices(cases: pl.DataFrame, max_slices: int) -> tuple[pl.DataFrame, list[Note]]:
+    """Add each case's `group`: its slice, unless there are too many for each to get labels."""
+    sizes = cases["slice"].value_counts().sort("count", "slice", descending=[True, False])
+    if sizes.height <= max_slices:
+        return cases.with_columns(group="slice"), []
+    is_large = pl.col("slice").is_in(sizes["slice"].head(max_slices - 1).implode())
+    message = (
+        f"There are too few cases to draw from each of {sizes.height:,} slices, so the "
+        f"{sizes.height - max_slices + 1:,} smallest were drawn from as one."
+    )
+    group = pl.when(is_large).then("slice").otherwise(pl.lit(_OTHER_SLICES))
+    return cases.with_columns(group=group), [Note("merged_slices", message)]
+
+
+def _stratify(cases: pl.DataFrame, draw: DrawRecord) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The strata, and the cases with their `stratum`, which is null for identical answers."""
+    scale, sides = draw.scale, ["first", "last"][: len(draw.scored)]
+    code, names = _verdict_classes(cases, draw)
+    cases = cases.with_columns(code=pl.when(~pl.col("identical")).then(code.cast(pl.Int64)))
+    strata = (
+        cases.drop_nulls("code")
+        .group_by("group", "code")
+        .agg(((pl.col(sides).mean() - scale.low) / scale.span).round(9))
+        .sort("group", "code")
+        .with_row_index("stratum")
+    )
+    cases = cases.join(
+        strata.drop(sides), ["group", "code"], "left", nulls_equal=True, maintain_order="left"
+    )
+    strata = strata.select(
+        "stratum",
+        slice="group",
+        name=pl.col("code").replace_strict(dict(enumerate(names))),
+        verdicts=pl.Series([json.dumps(row) for row in strata.select(sides).iter_rows()]),
+    )
+    return strata, cases
+
+
+def _verdict_classes(cases: pl.DataFrame, draw: DrawRecord) -> tuple[pl.Expr, list[str]]:
+    """What the grader said of a case, as a number from 0, and the name of each number."""
+    first, last, scale = pl.col("first"), pl.col("last"), draw.scale
+    if draw.pairs:
+        old, new = draw.versions
+        return (first - 0.5).sign() + 1, [f"preferred {old}", "called a tie", f"preferred {new}"]
+    if scale.pass_fail:
+        # The score of an answer that was graded several times may lie between 0 and 1.
+        high, low = ("flagged", "cleared") if scale.lower_is_better else ("passed", "failed")
+        if len(draw.scored) == 1:
+            return first < 0.5, [high, low]
+        only_one = (f"{high} only {version}" for version in draw.scored)
+        return 2 * (first < 0.5) + (last < 0.5), [f"{high} both", *only_one, f"{low} both"]
+    if len(draw.scored) == 2:
+        old, new = draw.scored
+        names = [f"scored {old} higher", "scored both alike", f"scored {new} higher"]
+        return (last - first).sign() + 1, names
+    lower, upper = (cases["first"].quantile(share) for share in (1 / 3, 2 / 3))
+    names = [f"scored up to {lower:g}", f"scored above {lower:g}", f"scored above {upper:g}"]
+    return (first > lower).cast(pl.Int64) + (first > upper), names
+
+
+def _case_random_numbers(cases: pl.DataFrame, seed: int) -> pl.Series:
+    """A case's number depends on its question, so it survives a change of ids.
+
+    The id counts too where the question is missing, or is shared with another case.
+    """
+    needs_id = pl.col("question").is_duplicated() | (pl.col("question") == "")
+    return permanent_random_numbers(seed, cases.select("question", pl.when(needs_id).then("case")))
+
+
+def _shuffle_sides(
+    pairs: Sequence[dict[str, str]], cases: pl.Series, code_names: Mapping[str, str], seed: int
+) -> tuple[list[dict[str, str]], list[bool]]:
+    """Each pair's texts with its answers in a random order, and whether the new one is first.
+
+    The order depends on the two texts, and not on which of them is the new one.
+    """
+    questions = [pair.get("question") or case for pair, case in zip(pairs, cases, strict=True)]
+    olds, news = (
+        [code_names.get(pair[side], pair[side]) for pair in pairs] for side in (FIRST, SECOND)
+    )
+    new_first, old_first = (
+        permanent_random_numbers(seed, pl.DataFrame([questions, *order], orient="col"))
+        for order in ((news, olds), (olds, news))
+    )
+    swapped = (new_first < old_first).to_list()
+    shuffled = [
+        pair | {FIRST: new if swap else old, SECOND: old if swap else new}
+        for pair, old, new, swap in zip(pairs, olds, news, swapped, strict=True)
+    ]
+    return shuffled, swapped
+
+
+def _item_ids(audit: Audit, contents: list[str], texts: Sequence[Mapping[str, str]]) -> list[str]:
+    """The id of the item with each content hash. Those that the file lacks are added to it."""
+    # In format 1, identical answers have separate items. Prefer one that is labelled, then drawn.
+    query = """SELECT content, item FROM items LEFT JOIN tallies USING (item)
+        WHERE content IN (SELECT value FROM json_each(?))
+        ORDER BY since IS NULL, turn IS NULL, item"""
+    ids = dict(reversed(audit.db.execute(query, [json.dumps(contents)]).fetchall()))
+    new_items = []
+    for content, shown in zip(contents, texts, strict=True):
+        if content not in ids:
+            ids[content] = content[:12]
+            new_items.append((ids[content], content, json.dumps(shown, ensure_ascii=False)))
+    audit.db.executemany("INSERT INTO items VALUES (?, ?, ?)", new_items)
+    return [ids[content] for content in contents]

@@ -1,0 +1,332 @@
+"""`audit report`: reading and resolving what a grader's report card is made from.
+
+The scores and labels come either from an audit file alone, or from results and their `labels`.
+Further graders of the same answers come from columns or tables. `report_card` does the analysis.
+"""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import PurePath
+
+import polars as pl
+
+from truegap.audit import ReportOptions
+from truegap.audit.report_card import AuditReport, ReportData, ReportSpec, analyse_report
+from truegap.audit.resolve import correcting_command, read_results, reading_flags, resolve_answers
+from truegap.audit_file.store import Audit, DrawRecord, is_audit, open_audit
+from truegap.core.messages import InputError, Message, Note, Option, UserText, flag, listing
+from truegap.core.names import key, match_name
+from truegap.core.options import ReadOptions, one_of, only
+from truegap.core.scores import Scores, answer_numbers, answer_table
+from truegap.core.spec import Method, Metric, Scale
+from truegap.core.units import counted, parse_alpha
+from truegap.estimate.power import gap_worth_finding
+from truegap.formats.frames import is_path
+from truegap.formats.table import Table
+from truegap.infer.metrics import cell_values, measure
+from truegap.infer.versions import choose, find_version
+from truegap.labels.read import match_labels
+from truegap.labels.sample import LabelSample, gather
+from truegap.labels.source import LabelSource, read_table
+from truegap.labels.stored import audited_pair, draws_of, labelled_scores
+from truegap.labels.tables import match_table
+from truegap.labels.values import Labels, is_binary
+from truegap.pipeline.read import Inputs
+from truegap.pipeline.steps import run_steps
+
+
+@dataclass(frozen=True, eq=False)
+class _GraderSource:
+    """One value of `grader`. It may turn out to name a column, so any error in reading it waits.
+
+    `content` is None if there is no such file, and `path` is None for a table given in Python.
+    """
+
+    content: Table | InputError | None
+    path: str | None
+    may_be_column: bool
+
+
+@dataclass(frozen=True, eq=False)
+class _StoredDraw:
+    """The scores and labels of one `draw`, from an audit `file` that has `other_draws` too."""
+
+    file: str
+    draw: DrawRecord
+    other_draws: int
+    scores: Scores
+    labels: Labels
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ReportInputs(Inputs):
+    """What `audit report` has read.
+
+    Attributes:
+        graders: What each value of `grader` names.
+        stored: The draw to report on, if the source is an audit file.
+        files: The paths of the results, or nothing if any of them is not a file.
+    """
+
+    graders: tuple[_GraderSource, ...]
+    stored: _StoredDraw | None = None
+    files: tuple[str, ...] = ()
+
+    @property
+    def all_tables(self) -> tuple[Table, ...]:
+        """Every table whose text a message may quote."""
+        contents = (grader.content for grader in self.graders)
+        return (*super().all_tables, *(table for table in contents if isinstance(table, Table)))
+
+
+def run_report(sources: Sequence[object], options: ReportOptions) -> AuditReport:
+    """Report on the `sources`, given the `options` of `truegap.audit.report`."""
+    if "version" in options and ("old" in options or "new" in options):
+        raise InputError(
+            "{} reports on one version, and {} and {} on two. Give either.",
+            Option("version"),
+            Option("old"),
+            Option("new"),
+        )
+    inputs = _read(sources, options)
+    return run_steps(inputs, options, resolve_report, analyse_report, check_alternatives=False)
+
+
+def resolve_report(inputs: ReportInputs, options: ReportOptions) -> tuple[ReportData, ReportSpec]:
+    """Match the labels and the graders in `inputs` to the answers, and parse the `options`."""
+    if stored := inputs.stored:
+        scores, labels, by = stored.scores, stored.labels, stored.draw.by
+        versions = scores.versions if stored.draw.pairs else _chosen_versions(scores, options)
+    else:
+        assert inputs.labels is not None
+        results, by = _resolve_results(inputs, inputs.labels, options)
+        scores, labels = _with_labels(results, inputs.labels)
+        versions = scores.versions
+    method = Method(alpha=parse_alpha(options.get("confidence", 0.95)))
+    sample = gather(scores, labels, versions, "random_labels" in options)
+    gap = gap_worth_finding(scores.scale, options.get("gap"))
+    graders = []
+    notes: list[Note] = []
+    for source in inputs.graders:
+        metric, values, grader_notes = _resolve_grader(scores, sample, source, bool(stored))
+        graders.append((metric, values))
+        notes += grader_notes
+    command = None
+    if stored:
+        command = _command_for_draw(stored)
+        notes += _other_draws_notes(stored)
+    elif scores.scale.unit == results.scale.unit:
+        # Labels on another scale than the scores cannot correct them.
+        command = _command_for_results(inputs, results, sample.versions, options)
+    data = ReportData(
+        scores, people=labels, sample=sample, other_graders=tuple(graders), notes=tuple(notes)
+    )
+    spec = ReportSpec(
+        versions=sample.versions,
+        metrics=(scores.metric, *(metric for metric, _ in graders)),
+        method=method,
+        inferences=scores.inferences,
+        gap=gap,
+        by=by,
+        next_command=command,
+    )
+    return data, spec
+
+
+def _read(sources: Sequence[object], options: ReportOptions) -> ReportInputs:
+    named = options.get("grader", ())
+    graders = tuple(map(_read_grader, named if isinstance(named, list | tuple) else [named]))
+    if len(sources) == 1 and is_audit(sources[0]):
+        with open_audit(str(sources[0])) as audit:
+            draw = _named_draw(audit, options)
+            _refuse_options_for_results(audit, draw, options)
+            scores, labels = labelled_scores(audit, draw)
+            stored = _StoredDraw(audit.name, draw, len(audit.draws) - 1, scores, labels)
+        table = Table(scores.frame, stored.file, "audit file")
+        return ReportInputs((table,), graders=graders, stored=stored)
+    if "labels" not in options:
+        raise InputError(
+            "Give an audit file, or name people's labels with {}: a column, a table or an audit "
+            "file. To pick cases worth labelling, use truegap audit draw.",
+            Option("labels"),
+        )
+    inputs = read_results(sources, options)
+    files = tuple(os.fspath(source) for source in sources if is_path(source) and source != "-")
+    return ReportInputs(
+        **vars(inputs), graders=graders, files=files if len(files) == len(sources) else ()
+    )
+
+
+def _read_grader(source: object) -> _GraderSource:
+    path = os.fspath(source) if is_path(source) else None
+    content: Table | InputError | None = None
+    if path is None or os.path.exists(path):  # noqa: PTH110 (Path raises on long names)
+        try:
+            content = read_table(source, "score")
+        except InputError as error:
+            content = error
+    return _GraderSource(content, path, may_be_column=isinstance(source, str))
+
+
+def _named_draw(audit: Audit, options: ReportOptions) -> DrawRecord:
+    """The latest draw of the versions that the user named, in either order; or else the latest."""
+    old, new, version = options.get("old"), options.get("new"), options.get("version")
+    named = draws_of(audit, old, new, version) or draws_of(audit, new, old, version)
+    return (named or audit.draws)[-1]
+
+
+def _refuse_options_for_results(audit: Audit, draw: DrawRecord, options: ReportOptions) -> None:
+    used = [name for name in ("labels", "cluster", *only(ReadOptions, options)) if name in options]
+    if (by := options.get("by")) is not None and not match_name(by, [draw.by or ""]):
+        used.append("by")
+    if used:
+        raise InputError(
+            "{} needs the results, and {} is an audit file. Give the results, and name the audit "
+            "file with {}.",
+            Option(used[0]),
+            audit.name,
+            Option("labels"),
+        )
+
+
+def _resolve_results(
+    inputs: ReportInputs, labels: LabelSource, options: ReportOptions
+) -> tuple[Scores, str | None]:
+    """The chosen versions' scores, and the column of slices, which an audit file may supply."""
+    by = options.get("by")
+    if by is None and labels.audit:
+        with labels.audit.opened() as audit:
+            by = _named_draw(audit, options).by
+    columns = [labels.columns, *(each.path for each in inputs.graders if each.may_be_column)]
+    columns += (labels.columns or "").split(",")
+    versions = options.get("old"), options.get("new"), options.get("version")
+    scores, _ = resolve_answers(inputs, {**options, "by": by}, versions, filter(None, columns))
+    return scores.only(_chosen_versions(scores, options)), by
+
+
+def _chosen_versions(scores: Scores, options: ReportOptions) -> tuple[str, ...]:
+    if (version := options.get("version")) is not None:
+        return (find_version(version, scores.versions, Option("version")),)
+    old, new = options.get("old"), options.get("new")
+    return scores.versions if old is None and new is None else choose(scores, old, new)
+
+
+def _with_labels(scores: Scores, source: LabelSource) -> tuple[Scores, Labels]:
+    """The scores and their labels. If only the labels are pass/fail, the scale becomes theirs.
+
+    The grader's numbers are then cut at a threshold.
+    """
+    try:
+        return scores, match_labels(scores, source)
+    except InputError:
+        if scores.scale.bounds != (0, 1) and source.audit is None:
+            scale = Scale(0, 1, lower_is_better=scores.scale.lower_is_better)
+            rescaled = replace(scores, metric=replace(scores.metric, scale=scale))
+            with suppress(InputError):
+                if is_binary((labels := match_labels(rescaled, source)).values, scale):
+                    return rescaled, labels
+        raise
+
+
+def _resolve_grader(
+    scores: Scores, sample: LabelSample, source: _GraderSource, from_audit: bool
+) -> tuple[Metric, pl.Series, tuple[Note, ...]]:
+    """Another grader's metric, its score for each of the sample's answers, and any caveats."""
+    typed, notes = source.path or "", tuple[Note, ...]()
+    # A column's name may be followed by a direction, as in "toxicity:lower".
+    candidates = (typed, typed.rpartition(":")[0]) if source.may_be_column else ()
+    if name := next((name for name in candidates if scores.find(name)), None):
+        measured = _grader_from_column(scores, name, typed)
+    elif source.content is None:
+        if from_audit:
+            advice = Message(
+                "Give the results that have it, and name the audit file with {}.", Option("labels")
+            )
+        else:
+            advice = Message("The columns are {}.", listing(scores.columns, 20))
+        raise InputError(
+            "{} names {}, which is neither a file nor a column. {}",
+            Option("grader"),
+            UserText(typed),
+            advice,
+        )
+    elif isinstance(source.content, InputError):
+        raise source.content
+    else:
+        name = "another grader" if source.path is None else PurePath(source.path).stem
+        measured, notes = _grader_from_table(scores, source.content)
+    means = answer_table(measured).select("row", "score")
+    values = sample.answers.select("row").join(means, "row", "left", maintain_order="left")["score"]
+    labelled = values.filter(sample.answers["label"].is_not_null())
+    if not labelled.count():
+        raise InputError(
+            "{} has no score for any labelled answer.", Option("grader", UserText(name))
+        )
+    if unscored := labelled.null_count():
+        message = (
+            f"{name} has no score for {counted(unscored, 'labelled answer')}, left out of its row."
+        )
+        notes += (Note("grader_unscored", message),)
+    return replace(measured.metric, name=name), values, notes
+
+
+def _grader_from_column(scores: Scores, column: str, typed: str) -> Scores:
+    measured = measure(scores, column, Option("grader"))
+    if column == typed:
+        return measured
+    direction = one_of(typed.rpartition(":")[2].lower(), ("lower", "higher"), Option("grader"))
+    scale = replace(measured.scale, lower_is_better=direction == "lower")
+    return replace(measured, metric=replace(measured.metric, scale=scale))
+
+
+def _grader_from_table(scores: Scores, table: Table) -> tuple[Scores, tuple[Note, ...]]:
+    matched = match_table(scores, table, [key(scores.metric.name)], "score")
+    overrides = scores.metric_settings.of("grader", main=False)
+    values = cell_values(
+        matched.frame["cell"], overrides, matched.where, "score", matched.decimal_comma
+    )
+    means = matched.frame.select("answer", grader=values).group_by("answer").mean()
+    rows = answer_numbers(scores).to_frame().join(means, "answer", "left", maintain_order="left")
+    with_grader = replace(scores, frame=scores.frame.with_columns(rows["grader"]))
+    return measure(with_grader, "grader", Option("grader")), matched.notes
+
+
+def _other_draws_notes(stored: _StoredDraw) -> list[Note]:
+    if not stored.other_draws:
+        return []
+    message = Message(
+        "This is the draw of {versions}. {audit} holds {others:,} more: choose one with {old} and "
+        "{new}.",
+        versions=" and ".join(stored.draw.versions),
+        audit=stored.file,
+        others=stored.other_draws,
+        old=Option("old"),
+        new=Option("new"),
+    )
+    return [Note("other_draws", message)]
+
+
+def _command_for_draw(stored: _StoredDraw) -> str | None:
+    draw = stored.draw
+    # A source that has no hash was an object in Python, which no command can name.
+    if not all(source.sha256 for source in draw.sources):
+        return None
+    files = list(dict.fromkeys(source.name for source in draw.sources))
+    return correcting_command(files, draw.reading, draw.versions, stored.file, draw.pairs)
+
+
+def _command_for_results(
+    inputs: ReportInputs, scores: Scores, labelled: Sequence[str], options: ReportOptions
+) -> str | None:
+    if not inputs.files or inputs.labels is None or inputs.labels.path is None:
+        return None
+    versions = labelled
+    if "old" not in options and "new" not in options:
+        try:
+            versions = choose(scores, *audited_pair(inputs.labels, labelled, None, None))
+        except InputError:
+            versions = ()
+    flags = [*reading_flags(options), *([flag("random_labels")] * ("random_labels" in options))]
+    return correcting_command(inputs.files, flags, versions, inputs.labels.path)
