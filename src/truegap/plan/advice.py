@@ -123,7 +123,7 @@ def advice_blocks(
 
 
 def grader_notes(spec: PlanSpec, design: PlannedEval) -> Iterator[Note]:
-    """The caveat for a pass/fail plan that was told nothing about the grader, if this is one."""
+    """The caveat for a pass/fail plan in which neither error rate is known, if this is one."""
     if design.sd is not None or spec.grader_known:
         return
     message = "This is for a grader that never errs. "

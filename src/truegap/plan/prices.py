@@ -1,6 +1,6 @@
 """The cheapest way to reach the planned power, when cases and people's labels each have a price.
 
-There are three ways: trust the grader, label every answer, or label a stratified sample of the
+There are three ways: use the grader alone, label every answer, or label a stratified sample of the
 cases and correct the grader with it. The last is two-phase sampling (Cochran 1977).
 """
 

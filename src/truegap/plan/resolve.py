@@ -75,10 +75,10 @@ def resolve_plan(inputs: Inputs, options: PlanOptions) -> tuple[Dataset | None, 
     Raises:
         InputError: If an option is malformed, impossible, or at odds with another.
     """
-    reading = {name: value for name, value in options.items() if name in _PILOT_OPTIONS}
+    pilot_options = {name: value for name, value in options.items() if name in _PILOT_OPTIONS}
     scores = None
     if inputs.tables or inputs.lazy_frames:
-        data, pilot_spec, options = _resolve_pilot(inputs, options, reading)
+        data, pilot_spec, options = _resolve_pilot(inputs, options, pilot_options)
         pilot = open_study(data, pilot_spec)
         scores, spec = (
             pilot.scores,
@@ -91,7 +91,7 @@ def resolve_plan(inputs: Inputs, options: PlanOptions) -> tuple[Dataset | None, 
         from truegap.audit.resolve import reading_flags
         from truegap.plan.audited_grader import with_audit
 
-        scores, spec = with_audit(spec, inputs.labels, scores, reading_flags(reading))
+        scores, spec = with_audit(spec, inputs.labels, scores, reading_flags(pilot_options))
     spec = _with_sd(spec, options)
     _check_kind_of_scores(spec, options)
     spec = _with_goal(_with_grader(spec, options), options)
@@ -124,11 +124,11 @@ def parse_price(value: Amount | None, name: str) -> float:
 
 
 def _resolve_pilot(
-    inputs: Inputs, options: PlanOptions, reading: Mapping[str, object]
+    inputs: Inputs, options: PlanOptions, pilot_options: Mapping[str, object]
 ) -> tuple[Dataset, Spec, PlanOptions]:
     """The pilot's data and spec, and the options less any `old` or `new` that named a version."""
     unpaired = "unpaired" in options
-    study_options = cast(StudyOptions, {**reading, "unpaired": unpaired})
+    study_options = cast(StudyOptions, {**pilot_options, "unpaired": unpaired})
     typed = {name: str(value) for name, value in options.items() if name in ("old", "new")}
     versions = [text for text in typed.values() if not _is_number(text)]
     columns = inputs.labels.columns.split(",") if inputs.labels and inputs.labels.columns else []
