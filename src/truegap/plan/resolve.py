@@ -19,7 +19,7 @@ from truegap.core.units import PERCENT, Amount, parse_alpha, parse_amount, parse
 from truegap.estimate.assemble import Dataset, open_study
 from truegap.estimate.correction import parse_error_rate
 from truegap.estimate.power import DEFAULT_GAP, POWER
-from truegap.formats.frames import is_path
+from truegap.formats.source import is_path
 from truegap.gate.thresholds import threshold
 from truegap.infer.versions import choose, find_version
 from truegap.pipeline.read import Inputs, read

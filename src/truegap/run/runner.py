@@ -12,7 +12,8 @@ from typing import Any, Literal, cast
 
 import polars as pl
 
-from truegap.compare.comparison import CompareSpec, Comparison, analyse_comparison
+from truegap.compare.comparison import Comparison, analyse_comparison
+from truegap.compare.resolve import CompareSpec
 from truegap.compare.sequential import Decision, stopping_reason
 from truegap.core.calls import public
 from truegap.core.files import FileName

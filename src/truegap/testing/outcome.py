@@ -22,7 +22,7 @@ from truegap.core.rules import is_floor, parse_gate
 from truegap.core.scores import Scores
 from truegap.core.units import counted
 from truegap.describe.export import written_name
-from truegap.formats.spreadsheets import inert
+from truegap.formats.spreadsheets import escape_formulas
 from truegap.gate.completeness import mostly_unscored, partial_run
 from truegap.gate.thresholds import require_directions, validate_rules
 from truegap.pipeline.read import read
@@ -213,7 +213,7 @@ def _save(spec: PluginSpec, path: Path, table: pl.DataFrame, finished: bool, pas
     reason = next(_reasons_not_to_save(spec, path, table, finished, passed), None)
     target = path if reason is None else path.with_suffix(f".rejected{path.suffix}")
     try:
-        write_text(target, inert(table).write_csv())
+        write_text(target, escape_formulas(table).write_csv())
     except InputError as error:
         return Headline("ERROR", for_pytest(error), "bad")
     if reason is None:
