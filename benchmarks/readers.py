@@ -24,9 +24,11 @@ GROWTH, TOLERANCE = 10, 1.5
 LEAST_SECONDS, LEAST_BYTES = 0.1, 10 * MB
 READ = """
 import sys, time
-from truegap.infer.read import read
+from truegap.pipeline.read import read
+from truegap.pipeline.resolve import resolve_scores
 start = time.process_time()
-cases = read([sys.argv[1]], {"metric": sys.argv[2]}).frame["case"].n_unique()
+options = {"metric": sys.argv[2]}
+cases = resolve_scores(read([sys.argv[1]], options), options).frame["case"].n_unique()
 print(cases, time.process_time() - start)
 """
 
