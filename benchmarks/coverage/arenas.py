@@ -107,7 +107,7 @@ def textbook(table: pl.DataFrame) -> Answer:
     share = table["winner"].replace_strict(list(WORDS), [0.0, 0.5, 1.0], return_dtype=pl.Float64)
     size = max(a.max(), b.max()) + 1
     model = fit_bradley_terry(Games(size, a, b, share.to_numpy(), a < 0, np.arange(len(a))))
-    strength, margin = model.strengths[0], 1.96 * model.inverse[0, 0] ** 0.5
+    strength, margin = model.strengths[0], 1.96 * model.inverse_information[0, 0] ** 0.5
     return Answer(strength - margin, strength + margin, strength > margin)
 
 
