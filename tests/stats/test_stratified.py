@@ -9,7 +9,7 @@ from scipy.stats import binom
 
 from truegap.stats.estimate import Fit
 from truegap.stats.rates import tango, wilson
-from truegap.stats.stratified import Allowance, Stratum, fit_strata
+from truegap.stats.stratified import Stratum, VarianceAdjustment, fit_strata
 
 GAP = (-1.0, 1.0)
 NOISY = (700, 80, 120, 100), [(1, 58, 1), (6, 6, 0), (0, 7, 9), (1, 10, 1)]
@@ -19,8 +19,8 @@ CLEAN = (800, 40, 60, 100), [(0, 30, 0), (5, 0, 0), (0, 0, 5), (0, 10, 0)]
 def strata(sizes, counts):
     """Both pass, only old passes, only new passes, both fail; counts of -1, 0 and +1."""
     return [
-        Stratum(size, dict(zip((-1, 0, 1), seen, strict=True)), guess)
-        for size, seen, guess in zip(sizes, counts, (0, -1, 1, 0), strict=False)
+        Stratum(size, dict(zip((-1, 0, 1), seen, strict=True)), grader_mean)
+        for size, seen, grader_mean in zip(sizes, counts, (0, -1, 1, 0), strict=False)
     ]
 
 
@@ -67,16 +67,16 @@ def test_fully_labelled_strata_keep_the_uncertainty_of_the_cases():
 
 def test_a_conservative_interval_holds_the_default():
     plain = fit_strata(strata(*NOISY), GAP).limits(0.05)
-    wide = fit_strata(strata(*NOISY), GAP, Allowance(conservative=True)).limits(0.05)
+    wide = fit_strata(strata(*NOISY), GAP, VarianceAdjustment(conservative=True)).limits(0.05)
     assert wide[0] < plain[0] < plain[1] < wide[1]
 
 
 counts = st.lists(st.tuples(*[st.integers(0, 40)] * 3), min_size=4, max_size=4)
 
 
-@given(counts, st.sampled_from([Allowance(), Allowance(1e-4, 2.0, 9, True)]))
-def test_the_p_value_is_where_the_interval_meets_zero(seen, allowance):
-    fit = fit_strata(strata((700, 130, 120, 150), seen), GAP, allowance)
+@given(counts, st.sampled_from([VarianceAdjustment(), VarianceAdjustment(1e-4, 2.0, 9, True)]))
+def test_the_p_value_is_where_the_interval_meets_zero(seen, adjustment):
+    fit = fit_strata(strata((700, 130, 120, 150), seen), GAP, adjustment)
     by_search = Fit(fit.estimate, fit.method, fit.limits).p_value()
     assert fit.p_value() == pytest.approx(by_search, abs=1e-4)
 

@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 
 from truegap.stats.estimate import z_quantile
-from truegap.stats.labelled_sample import Audited, Signals
 from truegap.stats.means import fit_paired_gap
 from truegap.stats.sample import Sample
-from truegap.stats.sequential import level_after
-from truegap.stats.two_phase import fit_two_phase, predict
+from truegap.stats.sequential import audit_alpha
+from truegap.stats.two_phase import Signals, TwoPhaseSample, fit_two_phase, predict
 
 CASES = np.arange(2000)
 
@@ -19,7 +18,7 @@ def audit(seed, labels=150):
     truth, scores = (random.random((2, len(CASES))) < 0.6) * 1.0
     signal = truth + random.normal(0, 0.25, len(CASES))
     drawn = random.choice(CASES, labels, replace=False)
-    plain = Audited(scores.astype(np.intp), scores, drawn, truth[drawn])
+    plain = TwoPhaseSample(scores.astype(np.intp), scores, drawn, truth[drawn])
     return plain, Signals(CASES, signal[:, None]), random
 
 
@@ -38,13 +37,13 @@ def test_signals_that_are_noise_are_left_out():
 
 def test_a_prediction_is_that_of_a_fit_without_the_case_and_its_copies():
     plain, signals, _ = audit(1, labels=60)
-    twins = np.arange(60) // 2
+    duplicates = np.arange(60) // 2
     for values in plain.strata, signals.values:
         values[plain.labelled[1::2]] = values[plain.labelled[::2]]
     plain.labels[1::2] = plain.labels[::2]
-    signals = replace(signals, twins=twins)
+    signals = replace(signals, duplicates=duplicates)
     rest = replace(plain, labelled=plain.labelled[2:], labels=plain.labels[2:])
-    without = predict(rest, replace(signals, twins=twins[2:]))[1][plain.labelled[0]]
+    without = predict(rest, replace(signals, duplicates=duplicates[2:]))[1][plain.labelled[0]]
     assert predict(plain, signals)[0][0] == pytest.approx(without)
 
 
@@ -54,20 +53,20 @@ def test_a_grader_that_is_wrong_about_whole_clusters_is_covered():
     for _ in range(200):
         truth = (random.random(len(CASES)) < random.beta(1.4, 0.6, 20)[clusters]) * 1.0
         drawn = random.choice(CASES, 300, replace=False)
-        audited = Audited(0 * CASES, ones, drawn, truth[drawn], clusters=clusters)
-        covered += fit_two_phase(audited, (0, 1)).at(0.05).side(0.7) == 0
+        sample = TwoPhaseSample(0 * CASES, ones, drawn, truth[drawn], clusters=clusters)
+        covered += fit_two_phase(sample, (0, 1)).at(0.05).side(0.7) == 0
     assert covered >= 184
 
 
 def test_a_budget_gives_the_obrien_fleming_boundary():
-    assert z_quantile(level_after(0.05, 3, 200, 200, 400)) == pytest.approx(3.1698, abs=1e-3)
+    assert z_quantile(audit_alpha(0.05, 3, 200, 200, 400)) == pytest.approx(3.1698, abs=1e-3)
 
 
 @pytest.mark.parametrize("budget", [400, None])
 def test_ten_looks_at_a_random_walk_keep_the_error_rate(budget):
     looks = np.arange(1, 11)
     walks = np.random.default_rng(0).normal(size=(100_000, 10)).cumsum(axis=1) / looks**0.5
-    limits = [z_quantile(level_after(0.05, k, 40 * k, 40 * k, budget)) for k in looks]
+    limits = [z_quantile(audit_alpha(0.05, k, 40 * k, 40 * k, budget)) for k in looks]
     assert (np.abs(walks) > limits).any(axis=1).mean() < 0.05
 
 
@@ -78,22 +77,22 @@ def graded_metric(collapses):
     truth[len(CASES) - collapses :] = -0.8
     scores = truth + random.normal(0, 0.005, len(CASES))
     signals = Signals(CASES, scores[:, None])
-    audited = Audited(0 * CASES, scores, CASES[:50], truth[:50], signals=signals, paired=True)
-    return audited, truth.mean()
+    sample = TwoPhaseSample(0 * CASES, scores, CASES[:50], truth[:50], signals=signals, paired=True)
+    return sample, truth.mean()
 
 
 def test_labels_on_a_fine_grained_metric_beat_the_same_labels_alone():
-    audited, truth = graded_metric(collapses=0)
-    found = fit_two_phase(audited, (-1, 1)).at(0.05)
-    alone = fit_paired_gap(Sample.of(audited.labels), (0, 1), pass_fail=False).at(0.05)
+    sample, truth = graded_metric(collapses=0)
+    found = fit_two_phase(sample, (-1, 1)).at(0.05)
+    alone = fit_paired_gap(Sample.of(sample.labels), (0, 1), pass_fail=False).at(0.05)
     assert found.side(truth) == 0
-    assert found.margin < alone.margin < fit_two_phase(audited, (-1, 1), True).at(0.05).margin
+    assert found.margin < alone.margin < fit_two_phase(sample, (-1, 1), True).at(0.05).margin
 
 
 def test_collapses_that_only_the_grader_saw_are_allowed_for():
-    audited, truth = graded_metric(collapses=60)
+    sample, truth = graded_metric(collapses=60)
     assert truth < 0
-    assert fit_two_phase(audited, (-1, 1)).at(0.05).side(truth) == 0
+    assert fit_two_phase(sample, (-1, 1)).at(0.05).side(truth) == 0
 
 
 def test_the_conservative_correction_allows_for_clusters_that_fail_whole():

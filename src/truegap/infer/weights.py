@@ -9,12 +9,13 @@ import polars as pl
 
 from truegap.core.cases import NO_SLICE
 from truegap.core.cells import to_numbers
-from truegap.core.messages import InputError, Message, Option, UserText, listing
+from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
 from truegap.core.names import key
 from truegap.core.units import counted
 from truegap.formats.read import read_tables
 from truegap.formats.table import Table
 
+# Names of a column that holds each slice's amount.
 _AMOUNTS = re.compile(
     r"(prod|production|traffic)?(weights?|shares?|counts?|percent(age)?|pct|fraction|proportion"
     r"|traffic|volume|requests|frequency|freq|mix|n|len|cnt|countstar|)"
@@ -58,8 +59,8 @@ def read_weight_source(weights: object) -> WeightSource:
 
 def slice_amounts(
     source: WeightSource, by: str, slices: Collection[str]
-) -> tuple[Mapping[str, float], str]:
-    """Each slice's amount, on any scale, and a sentence if they were counted from a table's rows.
+) -> tuple[Mapping[str, float], Note | None]:
+    """Each slice's amount, on any scale, and a note if they were counted from a table's rows.
 
     `slices` are those of the eval, and `by` is the name of their column.
     """
@@ -68,7 +69,7 @@ def slice_amounts(
         raise content
     if isinstance(content, Table):
         return _from_table(content, by, {name.casefold() for name in slices})
-    return dict.fromkeys(slices, 1.0) if content is None else content, ""
+    return dict.fromkeys(slices, 1.0) if content is None else content, None
 
 
 def _read(weights: object) -> Mapping[str, float] | Table | None:
@@ -106,11 +107,11 @@ def _typed(entries: list[tuple[str, str]]) -> dict[str, float]:
     )
 
 
-def _from_table(table: Table, by: str, slices: set[str]) -> tuple[dict[str, float], str]:
+def _from_table(table: Table, by: str, slices: set[str]) -> tuple[dict[str, float], Note | None]:
     frame = table.frame.cast(pl.String)
 
     def where(row: int) -> str:
-        return f"{table.name}, {table.locate(row)}"
+        return Message("{}, {}", table.name, table.locate(row))
 
     def holds_slices(cells: pl.Series) -> bool:
         return bool(cells.str.strip_chars().str.to_lowercase().is_in(list(slices)).any())
@@ -118,7 +119,7 @@ def _from_table(table: Table, by: str, slices: set[str]) -> tuple[dict[str, floa
     header = pl.Series(frame.columns, dtype=pl.String)
     named = [column for column in frame.columns if key(column) == key(by)]
     if not named and frame.height == 1 and holds_slices(header):
-        return _amounts(header, pl.Series(frame.row(0)), table.name, lambda row: where(0)), ""
+        return _amounts(header, pl.Series(frame.row(0)), table.name, lambda row: where(0)), None
     named = named or [column for column in frame.columns if holds_slices(frame[column])]
     if len(named) != 1:
         raise InputError(
@@ -136,28 +137,33 @@ def _from_table(table: Table, by: str, slices: set[str]) -> tuple[dict[str, floa
         amounts = others
     if not amounts:
         counts = names.value_counts(name="_rows").iter_rows()
-        how = f"The weights are each {by}'s share of the {counted(frame.height, 'row')} of"
-        return dict(counts), f"{how} {table.name}."
+        message = Message(
+            "The weights are each {}'s share of the {} of {}.",
+            by,
+            counted(frame.height, "row"),
+            table.name,
+        )
+        return dict(counts), Note("weights_counted", message)
     rows = ~names.str.to_lowercase().is_in(list({"total", "sum", "grand total"} - slices))
-    found = [_amounts(names, frame[c], table.name, where, rows) for c in _numeric(frame, amounts)]
-    if not found or not all(_alike(found[0], other) for other in found[1:]):
+    mixes = [_amounts(names, frame[c], table.name, where, rows) for c in _numeric(frame, amounts)]
+    if not mixes or not all(_same_mix(mixes[0], other) for other in mixes[1:]):
         raise InputError(
             '{}: it is not clear which of {} holds the weights. Keep one, and name it "weight".',
             table.name,
             listing(amounts),
         )
-    return found[0], ""
+    return mixes[0], None
 
 
 def _numeric(frame: pl.DataFrame, columns: list[str]) -> list[str]:
-    """Of several columns, those that start with a number. One alone gets its own error."""
+    """Of several columns, those that start with a number. A single one is kept, for its error."""
     return [c for c in columns if len(columns) == 1 or _NUMBER.fullmatch(frame[c][0] or "")]
 
 
-def _alike(one: Mapping[str, float], other: Mapping[str, float]) -> bool:
-    """Whether two columns, such as counts and shares, tell the same mix."""
-    totals = sum(one.values()), sum(other.values())
-    return all(abs(one[name] / totals[0] - other[name] / totals[1]) < 0.01 for name in one)
+def _same_mix(first: Mapping[str, float], second: Mapping[str, float]) -> bool:
+    """Whether two columns, such as counts and shares, give the same mix."""
+    totals = sum(first.values()), sum(second.values())
+    return all(abs(first[name] / totals[0] - second[name] / totals[1]) < 0.01 for name in first)
 
 
 def _amounts(
@@ -167,21 +173,23 @@ def _amounts(
     where: Callable[[int], str],
     kept: pl.Series | None = None,
 ) -> dict[str, float]:
+    """Each name's amount, summed over the rows that are `kept`."""
     try:
         values = to_numbers(cells, where, "weight")
     except InputError as error:
         # The rest of the message is advice for scores.
-        raise InputError(str(error).splitlines()[0].replace(", pass or fail", "")) from None
+        message = error.message.splitlines()[0].replace(", pass or fail", "")
+        raise InputError(message) from None
     if (bad := ~(values >= 0).fill_null(False)).any():
-        raise InputError(f"{where(bad.arg_true()[0])}: the weight must be a number, 0 or more.")
+        raise InputError("{}: the weight must be a number, 0 or more.", where(bad.arg_true()[0]))
     rows = pl.DataFrame({"name": names.str.strip_chars(), "value": values})
     rows = rows if kept is None else rows.filter(kept)
     total = float(rows["value"].sum())
     if total <= 0:
-        raise InputError(f"{source}: no slice has a weight above 0.")
+        raise InputError("{}: no slice has a weight above 0.", source)
     if total < 1 - _ROUNDING or (cells.str.contains("%").any() and total > 1 + _ROUNDING):
+        advice = f' Name every slice, or give the rest as "other={1 - total:.0%}".'
         raise InputError(
-            f"{source}: the shares add up to {total:.0%}, not 100%."
-            + f' Name every slice, or give the rest as "other={1 - total:.0%}".' * (total < 1)
+            "{}: the shares add up to {:.0%}, not 100%.{}", source, total, advice * (total < 1)
         )
     return dict(rows.group_by("name", maintain_order=True).sum().iter_rows())

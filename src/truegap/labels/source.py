@@ -1,24 +1,24 @@
 """Reading what `labels` names, before the columns of the results are known.
 
 A name may turn out to be a column, so nothing is refused here. Any error is kept in the source, and
-raised if the labels are needed from the file after all. `labels.read` does the rest, with no I/O.
+raised if the labels are needed from the file after all. `labels.resolve` does the rest.
 """
 
 import os
 import sqlite3
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 import polars as pl
 
 from truegap.audit_file.store import Audit, is_audit, opened
-from truegap.core.messages import InputError
+from truegap.core.messages import InputError, Option, UserText, listing
 from truegap.formats.frames import cells, is_path, object_table
 from truegap.formats.read import read_tables
 from truegap.formats.table import Table
-from truegap.labels.values import FollowingLabels
+from truegap.labels.types import FollowingLabels
 
 
 class AuditCopy:
@@ -37,8 +37,8 @@ class AuditCopy:
         try:
             yield self._audit
         except sqlite3.DatabaseError as error:
-            message = f"Cannot use the audit file {self._audit.name}: {error}."
-            raise InputError(message) from error
+            name = self._audit.name
+            raise InputError("Cannot use the audit file {}: {}.", name, error) from error
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,10 +66,27 @@ class LabelSource:
         """The tables that were read, whose text a message may quote."""
         return (self.content,) if isinstance(self.content, Table) else ()
 
+    def file(self, columns: Iterable[str]) -> Table | AuditCopy:
+        """The table or audit, for a source that names none of the results' `columns`.
+
+        Raises:
+            InputError: If there is no such file, or it could not be read.
+        """
+        if isinstance(self.content, Table | AuditCopy):
+            return self.content
+        if isinstance(self.content, InputError):
+            raise self.content
+        raise InputError(
+            "{} names {}, which is neither a file nor a column. The columns are {}.",
+            Option("labels"),
+            UserText(self.path),
+            listing(columns, 20),
+        )
+
 
 def read_label_source(labels: object) -> LabelSource:
     """Read `labels`: columns with commas between, a table, or the path of one or of an audit."""
-    if isinstance(labels, LabelSource):
+    if isinstance(labels, LabelSource):  # TRANSITIONAL
         return labels
     if isinstance(labels, FollowingLabels):  # TRANSITIONAL
         return LabelSource(labels)
@@ -94,10 +111,12 @@ def read_table(source: object, noun: str = "label") -> Table:
     version to case to value, or from column name to cells.
     """
     name = f"the {noun}s"
+    if isinstance(source, Table):
+        return source
     if is_path(source):
         tables = read_tables([source], {})
         if len(tables) != 1:
-            raise InputError(f"{source} holds {len(tables)} tables. Put {name} in one.")
+            raise InputError("{} holds {} tables. Put {} in one.", source, len(tables), name)
         return tables[0]
     if isinstance(source, Mapping) and source:
         values = list(source.values())

@@ -1,4 +1,4 @@
-"""`truegap.side_by_side`."""
+"""`truegap.side_by_side`: does the new version win when a judge sees both answers?"""
 
 from typing import TYPE_CHECKING, Annotated, TypedDict
 
@@ -25,7 +25,7 @@ from truegap.core.options import (
 from truegap.core.units import Amount
 
 if TYPE_CHECKING:
-    from truegap.pairwise.side_by_side import SideBySide
+    from truegap.pairwise.analysis import SideBySide
 
 
 class SideBySideOptions(TypedDict, total=False):
@@ -61,7 +61,7 @@ class SideBySideOptions(TypedDict, total=False):
     separator: Separator
 
 
-@public("side_by_side")
+@public("side_by_side", SideBySideOptions)
 def side_by_side(
     source: object,
     *,
@@ -82,18 +82,31 @@ def side_by_side(
     sheet: str | None = None,
     separator: str | None = None,
 ) -> "SideBySide":
-    """The new version's win rate, from verdicts of A (old), B (new) or tie.
+    """Estimate the new version's win rate, from verdicts of A (old), B (new) or tie.
 
     A tie is half a win, and a case counts once however often it was judged. The cases are taken as
-    a random sample of those that you care about. `labels` are people's preferences on a random
-    few of the cases, which correct the judge.
+    a random sample of those that you care about. Where the order of the answers is known, the
+    judge's position bias is measured and taken out. `labels` are people's preferences on a random
+    sample of the cases, which correct the judge.
+
+    Args:
+        source: A file or data frame with a row for each verdict, or a sequence of verdicts.
+
+    Returns:
+        A `SideBySide`, with the win rate and its confidence interval.
+
+    Raises:
+        InputError: If the source or options cannot be used, or can be read in two ways that give
+            different verdicts. A gate that fails raises nothing: look at `passed`.
 
     >>> result = side_by_side(["B"] * 60 + ["A"] * 30 + ["tie"] * 10)
     >>> result.verdict, result.win_rate.estimate
     ('better', 0.65)
     """
-    given = given_options(SideBySideOptions, locals())
-    from truegap.pairwise.side_by_side import side_by_side
-    from truegap.pipeline import under_every_reading
+    options = given_options(SideBySideOptions, locals())
+    from truegap.pairwise.analysis import analyse_side_by_side
+    from truegap.pairwise.resolve import read_side_by_side, resolve_side_by_side
+    from truegap.pipeline.steps import run_steps
 
-    return under_every_reading(side_by_side, [source], given)
+    inputs = read_side_by_side(source, options)
+    return run_steps(inputs, options, resolve_side_by_side, analyse_side_by_side)

@@ -1,52 +1,42 @@
-"""The statistic of side-by-side verdicts: a win rate that is freed of position bias."""
+"""The estimator of a win rate, adjusted for the judge's position bias.
 
-from collections.abc import Sequence
+A case's net win is the share of its verdicts that the new version won, less the share that it lost.
+The win rate is 50% plus half the mean net win, so it has the confidence interval of a paired gap.
+"""
+
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import polars as pl
 
 from truegap.core.cases import Cases, Pairs
-from truegap.core.messages import InputError, Option, listing
-from truegap.core.names import find_roles
-from truegap.core.scores import Scores
-from truegap.core.spec import Metric, Scale
 from truegap.estimate.means import Mean
 from truegap.estimate.repeats import estimable, mean_of
 from truegap.estimate.study import Study
-from truegap.gate.rules import EVEN, rate_of
-from truegap.infer.clusters import with_cluster
-from truegap.infer.layout import settle
-from truegap.infer.verdicts import Verdicts
-from truegap.infer.versions import choose
-from truegap.pairwise import SideBySideOptions
-from truegap.stats.estimate import Estimate, Fit, difference
+from truegap.gate.win_rate import EVEN, rate_of
+from truegap.stats.estimate import Estimate, Fit, Limits, mover_difference
 from truegap.stats.means import fit_paired_gap
 from truegap.stats.sample import Sample
 
-
-def fields_of(instance: Any) -> dict[str, Any]:
-    """A dataclass's fields, to build a subclass from."""
-    return {one.name: getattr(instance, one.name) for one in fields(instance)}
+# A case's net win when the new version was shown first, and when the old one was.
+_NEW_FIRST, _OLD_FIRST = pl.col("new_first"), pl.col("old_first")
 
 
 @dataclass(frozen=True)
-class Position:
-    """`first_wins` is the win rate of whichever answer is shown first; a fair judge gives 50%.
+class PositionBias:
+    """How much the judge favours an answer for its position.
 
-    `changes` is how often a verdict changes with the order, among the cases judged in both.
+    Attributes:
+        first_wins: The win rate of whichever answer is shown first. A fair judge gives 50%.
+        biased: Whether its confidence interval excludes 50%.
+        both_orders: The number of cases that were judged in both orders.
+        changes: The share of those whose verdict changes with the order.
     """
 
     first_wins: Estimate
     biased: bool
     both_orders: int
     changes: Estimate | None
-
-
-# MERGED: The statistic of side-by-side verdicts: a win rate that is freed of position bias.
-
-
-_NEW_FIRST, _OLD_FIRST = pl.col("new_first"), pl.col("old_first")
 
 
 class _OutrightWins(Mean):
@@ -59,7 +49,7 @@ class _OutrightWins(Mean):
         return frame["score"] + frame["unscored"] / frame["answers"]
 
     def net_wins(self, study: Study, pairs: Pairs) -> pl.Series:
-        """For each case, the share of its verdicts that the new version won, less the old's."""
+        """The net win of each of `pairs`, with no adjustment for position."""
         old, new = (_OutrightWins.values(self, study, side) for side in (pairs.old, pairs.new))
         return (new - old).round(12)
 
@@ -68,7 +58,13 @@ class _OutrightWins(Mean):
 class WinRate(_OutrightWins):
     """A version scores 1 for an outright win, and the gap is the new one's win rate less 50%.
 
-    `bias` is the first position's win rate less 50%, where it can be measured.
+    Where one version was shown first more often, we subtract the bias times that imbalance, and
+    combine the two confidence intervals by MOVER (Zou and Donner 2008).
+
+    Attributes:
+        orders: Each case's net win in each order, and its `imbalance`: 1 if the new version was
+            only ever shown first, -1 if the old one was, and otherwise 0.
+        bias: The first position's win rate less 50%, where it can be measured.
     """
 
     orders: Cases
@@ -76,6 +72,7 @@ class WinRate(_OutrightWins):
 
     @classmethod
     def of(cls, study: Study) -> "WinRate":
+        """The estimator for a `study` of verdicts, with the bias measured on all of its cases."""
         orders = _orders(study, study.pair(*study.scores.versions).scored())
         return cls(orders, _bias(study, orders))
 
@@ -88,42 +85,49 @@ class WinRate(_OutrightWins):
         if self.bias is None:
             return lead
         # Cases judged in one order only need not be split evenly between the two.
-        lean = study.samples(pairs.new, self._leans(pairs.new))[0].mean
-        if abs(lean) < 1e-12:
+        imbalance = study.samples(pairs.new, self._imbalances(pairs.new))[0].mean
+        if abs(imbalance) < 1e-12:
             return lead
-        fit = difference(lead, rescaled(self.bias, lean), f"{lead.method}-order-adjusted")
+        fit = mover_difference(
+            lead, rescaled(self.bias, imbalance), f"{lead.method}-order-adjusted"
+        )
         return replace(fit, estimate=min(max(fit.estimate, -EVEN), EVEN)).within((-EVEN, EVEN))
 
     def values(self, study: Study, cases: Cases) -> pl.Series:
-        """A gate's own test reads these, and must not take position bias for a drop. So they are
-        freed of the bias, at the end of its interval that is kinder to the new version."""
+        """Each case's wins, less the position bias, which a gate's test must not take for a drop.
+
+        The bias is taken at the limit of its confidence interval that favours the new version.
+        """
         wins = super().values(study, cases)
         if self.bias is None or cases.version != study.scores.versions[1]:
             return wins
-        leans, (low, high) = self._leans(cases), self.bias.limits(study.method.alpha)
-        return wins - 2 * leans * (low if leans.sum() > 0 else high)
+        imbalances, (low, high) = self._imbalances(cases), self.bias.limits(study.method.alpha)
+        return wins - 2 * imbalances * (low if imbalances.sum() > 0 else high)
 
-    def position(self, study: Study) -> Position | None:
+    def position(self, study: Study) -> PositionBias | None:
+        """The position bias at the `study`'s confidence level; None if it cannot be measured."""
         if self.bias is None:
             return None
         changed = (_NEW_FIRST.sign() != _OLD_FIRST.sign()).cast(pl.Float64)
         frame = self.orders.frame.with_columns(score=changed)
         both = replace(self.orders, frame=frame, pass_fail=True).scored()
         lead = self.bias.at(study.method.alpha)
-        return Position(rate_of(lead), bool(lead.side()), both.size, mean_of(study, both))
+        return PositionBias(rate_of(lead), bool(lead.side()), both.size, mean_of(study, both))
 
-    def _leans(self, cases: Cases) -> pl.Series:
+    def _imbalances(self, cases: Cases) -> pl.Series:
         """How much of the first position's bias is in each case's score."""
-        known = self.orders.frame.select("case", "lean")
+        known = self.orders.frame.select("case", "imbalance")
         frame = cases.frame.join(known, on="case", how="left", maintain_order="left")
-        leans = frame["lean"].fill_null(0)
+        imbalances = frame["imbalance"].fill_null(0)
         if cases.failure is None:
-            return leans
-        return leans * (1 - frame["unscored"] / frame["answers"])
+            return imbalances
+        return imbalances * (1 - frame["unscored"] / frame["answers"])
 
 
 def rescaled(fit: Fit, factor: float = 1.0, shift: float = 0.0) -> Fit:
-    def limits(alpha: float) -> tuple[float, float]:
+    """The `fit` times `factor`, plus `shift`."""
+
+    def limits(alpha: float) -> Limits:
         low, high = sorted(limit * factor + shift for limit in fit.limits(alpha))
         return low, high
 
@@ -131,13 +135,23 @@ def rescaled(fit: Fit, factor: float = 1.0, shift: float = 0.0) -> Fit:
 
 
 def fit_net_wins(sample: Sample, conservative: bool = False) -> Fit:
-    """The mean of values from -1, for a loss, to 1, for a win."""
+    """The mean of a `sample` of net wins, from -1 for a loss to 1 for a win, as a paired gap.
+
+    Outright wins, ties and losses get Tango's (1998) score interval. `conservative` is as in
+    `fit_paired_gap`.
+
+    >>> fit_net_wins(Sample.of([1, 0, -1], [60, 10, 30])).estimate
+    0.3
+    """
     return fit_paired_gap(sample, (0.0, 1.0), sample.only(-1, 0, 1), conservative)
 
 
+def fields_of(instance: Any) -> dict[str, Any]:
+    """The fields of a dataclass `instance`, from which to build one of a subclass."""
+    return {part.name: getattr(instance, part.name) for part in fields(instance)}
+
+
 def _orders(study: Study, pairs: Pairs) -> Cases:
-    """Each case's net wins for the new version in each order. Its `lean` is 1 if the new version
-    was only ever shown first, and -1 if the old one was."""
     old, new = study.scores.versions
     winner, first = pl.col("_winner"), pl.col("_first")
     net = (winner == new).cast(pl.Float64) - (winner == old).cast(pl.Float64)
@@ -150,14 +164,14 @@ def _orders(study: Study, pairs: Pairs) -> Cases:
         )
         .group_by("case")
         .mean()
-        .with_columns(lean=_OLD_FIRST.is_null().cast(float) - _NEW_FIRST.is_null().cast(float))
+        .with_columns(imbalance=_OLD_FIRST.is_null().cast(float) - _NEW_FIRST.is_null().cast(float))
     )
     frame = pairs.new.frame.join(table, on="case").sort("case")
     return replace(pairs.new, frame=frame, pass_fail=False)
 
 
 def _bias(study: Study, orders: Cases) -> Fit | None:
-    """From cases judged in both orders, or else from those judged in one; whichever is sharper."""
+    """From cases judged in both orders, or from those judged in one, whichever is narrower."""
 
     def mean(keep: pl.Expr, value: pl.Expr) -> Fit | None:
         cases = orders.where(keep)
@@ -166,53 +180,12 @@ def _bias(study: Study, orders: Cases) -> Fit | None:
         return fit_net_wins(study.samples(cases, cases.frame.select(value).to_series())[0])
 
     fits = []
-    first, second = mean(pl.col("lean") == 1, _NEW_FIRST), mean(pl.col("lean") == -1, _OLD_FIRST)
+    first, second = (
+        mean(pl.col("imbalance") == 1, _NEW_FIRST),
+        mean(pl.col("imbalance") == -1, _OLD_FIRST),
+    )
     if first and second:
-        fits.append(rescaled(difference(first, second, f"mover-{first.method}"), EVEN / 2))
+        fits.append(rescaled(mover_difference(first, second, f"mover-{first.method}"), EVEN / 2))
     if both := mean((_NEW_FIRST + _OLD_FIRST).is_not_null(), (_NEW_FIRST - _OLD_FIRST) / 2):
         fits.append(rescaled(both, EVEN))
     return min(fits, key=lambda fit: fit.at(study.method.alpha).margin, default=None)
-
-
-# MERGED: Side-by-side verdicts as a table of scores.
-
-
-_RESERVED = ("case", "version", "score", "repeat", "judge_run", "turn")
-
-
-def verdict_scores(
-    verdicts: Verdicts, names: Sequence[str | None], given: SideBySideOptions
-) -> Scores:
-    """Each verdict as a score for both versions, with each order of a case as a repeat."""
-    frame, source = verdicts.frame, verdicts.origin.input
-    if len(verdicts.versions) < 2:
-        raise InputError(
-            "{source} names only {versions}. Name both versions, with {old} and {new}.",
-            source=source.name,
-            versions=listing(verdicts.versions),
-            old=Option("old"),
-            new=Option("new"),
-        )
-    columns = {name: f"({name})" for name in frame.columns if name in _RESERVED}
-    candidates = find_roles(frame.columns, ()).get("cluster")
-    if candidates and (cluster := settle("cluster", candidates, source.name)):
-        columns[cluster] = "cluster"
-    metric = Metric("wins", Scale(0.0, 1.0, pass_fail=True))
-    scores = Scores(frame, verdicts.versions, metric, (verdicts.origin,), columns)
-    versions = choose(replace(scores, ordered=verdicts.lettered), *names)
-    frame = verdicts.between(*versions).frame.rename(columns)
-    if not frame["_winner"].count():
-        raise InputError(f"{source.name} has no verdict between {' and '.join(versions)}.")
-    repeat = "_first" if frame["_first"].n_unique() > 1 else "_row"
-    frame = frame.with_columns(
-        case="_case", repeat=repeat, judge_run="_row", _origin=pl.lit(0, pl.UInt32)
-    )
-    sides = [
-        frame.with_columns(version=pl.lit(name), score=(pl.col("_winner") == name).cast(pl.Float64))
-        for name in versions
-    ]
-    scores = replace(scores, frame=pl.concat(sides), versions=versions)
-    if "cluster" in given:
-        return scores
-    taken = {scores.find(name) for name in (*source.columns.values(), given.get("by")) if name}
-    return with_cluster(scores, versions, taken, paired=True)

@@ -1,6 +1,5 @@
-"""What a corrected result says about its labels, and which to get next."""
+"""The section of a corrected result: the grader's own figures, the labels, and which to add."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from math import ceil
@@ -8,49 +7,73 @@ from math import ceil
 import numpy as np
 
 from truegap.core.cases import Cases, Pairs
-from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
+from truegap.core.messages import InputError, Message, Note, Option, UserText, joined, listing
 from truegap.core.spec import CORRECTIONS
 from truegap.core.units import PERCENT, Unit, counted
-from truegap.estimate.assemble import allowances_for
-from truegap.estimate.correction import Corrected, Evidence, LabelCorrection, RateCorrection, View
+from truegap.estimate.assemble import alpha_adjustments
+from truegap.estimate.correction import (
+    LabelCorrection,
+    LabelledCases,
+    RateCorrection,
+    alpha_for_rounds,
+)
 from truegap.estimate.study import Study
 from truegap.estimate.verdict import Judgement, judge
-from truegap.labels.sampling import USEFUL_LABELS, LabelStrata, not_random
-from truegap.labels.values import Draw
+from truegap.labels.sampling import USEFUL_LABELS, LabelStrata, not_random_note
+from truegap.labels.types import Draw
 from truegap.render.blocks import Block, Grid, Text
 from truegap.render.phrases import Verdict, gap_text, score_text
 from truegap.render.result import HIDDEN, Section
 from truegap.stats.estimate import Estimate, z_quantile
-from truegap.stats.labelled_sample import Audited
-from truegap.stats.two_phase import ASSISTED, error_if_all_labelled
+from truegap.stats.rogan_gladen import EXACT
+from truegap.stats.two_phase import ASSISTED, TwoPhaseSample, error_if_all_labelled
 
-# MERGED: The part of a result that sets the grader's own word beside the corrected one.
-
-
-IDENTICAL = "identical answers"
+# The most rows in the table of what to label next.
 _MOST_KINDS = 8
+# The fewest labels to ask for in a stratum.
+_FEWEST_LABELS = 5
 
 
 @dataclass(frozen=True)
 class GradedVersion:
+    """A `version` and its `grader_score`, which has no correction."""
+
     version: str
     grader_score: Estimate
 
 
 @dataclass(frozen=True)
 class LabelsWanted:
-    """`cases` cases of one kind have no label; `labels` of them should get one."""
+    """Cases of a kind that has no label yet.
+
+    Attributes:
+        kind: What the cases have in common, such as the grader's verdicts.
+        cases: How many there are.
+        labels: How many of them to label.
+        identical: Whether both versions gave them the same answer.
+    """
 
     kind: str
     cases: int
     labels: int
+    identical: bool = field(default=False, metadata=HIDDEN, repr=False)
 
 
 @dataclass(frozen=True)
 class Labelling:
-    """`cases` of `of` have labels. `confidence` is the level of this one look at them.
+    """The labels behind a correction.
 
-    `recorded` labels come from an audit file; other `random` ones are only not plainly otherwise.
+    Attributes:
+        source: Where they came from.
+        cases: How many cases have labels.
+        of: How many cases there are.
+        ambiguous: How many labels are ambiguous.
+        random: False if the labelled cases are plainly not a random sample.
+        recorded: Whether an audit file records how they were sampled.
+        confidence: The confidence level of this one analysis, once adjusted for the audit's rounds.
+        signals: The auxiliary variables that narrowed the confidence interval.
+        wanted: The kinds of case that have no label.
+        margin_if_all_labelled: The margin of error that would be left if every case had a label.
     """
 
     source: str
@@ -66,8 +89,13 @@ class Labelling:
 
 
 @dataclass(frozen=True)
-class Rates:
-    """The grader's error rates, as the user gave them."""
+class TypedErrorRates:
+    """The grader's error rates, as the user gave them.
+
+    Attributes:
+        false_fail: The share of correct answers that it fails.
+        false_pass: The share of wrong answers that it passes.
+    """
 
     false_fail: Estimate
     false_pass: Estimate
@@ -75,23 +103,33 @@ class Rates:
 
 @dataclass(frozen=True, kw_only=True)
 class Correction(Section):
-    """It has `labels` or `rates`, whichever the correction came from."""
+    """What a correction rests on, and what the grader alone would say.
+
+    Attributes:
+        grader_gap: The gap with no correction, if the result has a gap.
+        grader_verdict: The verdict on that gap.
+        versions: Each version's score with no correction.
+        labels: The labels, if the correction came from labels.
+        rates: The error rates, if it came from rates that the user typed.
+        verdict: The verdict on the corrected gap.
+        unit: How to show a score.
+    """
 
     grader_gap: Estimate | None
     grader_verdict: Verdict | None
     versions: tuple[GradedVersion, ...]
     labels: Labelling | None
-    rates: Rates | None
+    rates: TypedErrorRates | None
     verdict: Verdict | None = field(metadata=HIDDEN)
     unit: Unit = field(metadata=HIDDEN)
 
     def blocks(self) -> Iterator[Block]:
-        yield Text(" ".join([*self._basis(), *self._grader()]))
+        yield Text(joined([*self._basis(), *self._grader_alone()]))
         if len(self.versions) > 2:
-            rows = ((one.version, score_text(one.grader_score, self.unit)) for one in self.versions)
+            rows = ((v.version, score_text(v.grader_score, self.unit)) for v in self.versions)
             yield Grid(("Version", "Grader alone"), tuple(rows), "lr")
         if self.labels:
-            yield from self._next(self.labels)
+            yield from self._next_step(self.labels)
 
     def _basis(self) -> Iterator[str]:
         if rates := self.rates:
@@ -101,22 +139,21 @@ class Correction(Section):
                 "ones."
             )
         if labels := self.labels:
-            whole = labels.cases == labels.of
-            share = "all" if whole else f"{labels.cases:,} of"
-            assumed = labels.random and not (whole or labels.recorded or labels.wanted)
-            picked = ", taken to be picked at random" if assumed else ""
-            yield (
-                f"Corrected with the labels in {labels.source}, on {share} "
-                f"{counted(labels.of, 'case')}{picked}."
+            complete = labels.cases == labels.of
+            assumed = labels.random and not (complete or labels.recorded or labels.wanted)
+            yield Message(
+                "Corrected with the labels in {source}, on {share} {cases}{assumption}.",
+                source=labels.source,
+                share="all" if complete else f"{labels.cases:,} of",
+                cases=counted(labels.of, "case"),
+                assumption=", taken to be picked at random" if assumed else "",
             )
             if labels.signals and not labels.wanted:
                 yield f"Also used, to narrow the interval: {', '.join(labels.signals)}."
 
-    def _grader(self) -> Iterator[str]:
+    def _grader_alone(self) -> Iterator[str]:
         if len(self.versions) <= 2:
-            scores = (
-                f"{one.version} {score_text(one.grader_score, self.unit)}" for one in self.versions
-            )
+            scores = (f"{v.version} {score_text(v.grader_score, self.unit)}" for v in self.versions)
             yield f"The grader alone gives {' and '.join(scores)}."
         if self.grader_gap and self.grader_verdict and self.grader_verdict != self.verdict:
             yield (
@@ -124,22 +161,20 @@ class Correction(Section):
                 f"{gap_text(self.grader_gap, self.unit)}."
             )
 
-    def _next(self, labels: Labelling) -> Iterator[Block]:
+    def _next_step(self, labels: Labelling) -> Iterator[Block]:
         if labels.wanted:
-            alone = any(one.kind.endswith(IDENTICAL) for one in labels.wanted)
-            command = (
-                Message("truegap audit draw {}", Option("version", "NAME"))
-                if alone
-                else "truegap audit draw"
-            )
+            command = "truegap audit draw"
+            if any(group.identical for group in labels.wanted):
+                # A draw of the pair would skip them.
+                command += " " + Option("version", "NAME")
             both = ", on both versions" if self.grader_gap else ""
             yield Text(
                 Message("Next, label these{}. Pick them at random, as `{}` does.", both, command)
             )
-            rows = [(one.kind, f"{one.cases:,}", f"{one.labels:,}") for one in labels.wanted]
+            rows = [(g.kind, f"{g.cases:,}", f"{g.labels:,}") for g in labels.wanted[:_MOST_KINDS]]
             if rest := labels.wanted[_MOST_KINDS:]:
-                cases, more = sum(one.cases for one in rest), sum(one.labels for one in rest)
-                rows[_MOST_KINDS:] = [(f"{len(rest):,} more kinds", f"{cases:,}", f"{more:,}")]
+                cases, more = sum(g.cases for g in rest), sum(g.labels for g in rest)
+                rows.append((f"{len(rest):,} more kinds", f"{cases:,}", f"{more:,}"))
             yield Grid(("By the grader", "Unlabelled", "To label"), tuple(rows), "lrr")
         elif self.verdict == "not_proven" and labels.margin_if_all_labelled:
             yield Text(
@@ -148,251 +183,214 @@ class Correction(Section):
             )
 
 
-# MERGED: What a corrected result says about its labels, and which to get next.
-
-
-def gap_correction(study: Study, everything: Pairs, found: Judgement) -> Correction:
-    """The grader's own gap, beside the corrected one that was `found`."""
-    own, sides = judge(_grader(study), everything), (found.pairs.old, found.pairs.new)
-    labelled = study.estimator
-    views = labelled.views(found.pairs) if isinstance(labelled, LabelCorrection) else []
-    return _correction(study, sides, views, found, own)
+def gap_correction(study: Study, all_pairs: Pairs, judgement: Judgement) -> Correction:
+    """The section for a corrected `study`'s gap on `all_pairs`, whose verdict is `judgement`."""
+    by_grader = judge(_grader_study(study), all_pairs)
+    section = _section(study, (judgement.pairs.old, judgement.pairs.new), judgement)
+    return replace(section, grader_gap=by_grader.gap, grader_verdict=by_grader.verdict)
 
 
 def score_correction(study: Study, sides: Sequence[Cases]) -> Correction:
-    """The grader's own scores, beside the corrected ones."""
-    cases = [study.counted_cases(side) for side in sides]
-    return _correction(study, cases, [(side,) for side in cases], None, None)
+    """The section for a corrected `study`'s scores. `sides` has each version's cases."""
+    return _section(study, [study.counted_cases(side) for side in sides], None)
 
 
-def _evidence(study: Study) -> Evidence:
-    assert isinstance(study.estimator, LabelCorrection)
-    return study.estimator.labels
-
-
-def _grader(study: Study) -> Study:
-    """The grader alone, to whom a sequential budget of labels means nothing."""
-    assert isinstance(study.estimator, Corrected)
+def _grader_study(study: Study) -> Study:
+    """The study of the grader alone, to which a sequential budget of labels does not apply."""
     design = replace(study.design, sequential=False, budget=None)
-    return replace(study.estimator.grader(study), design=design, allowances=allowances_for(design))
+    uncorrected = study.estimator.uncorrected(study) or study
+    return replace(uncorrected, design=design, allowances=alpha_adjustments(design))
 
 
-def _correction(
-    study: Study,
-    sides: Sequence[Cases],
-    views: Sequence[View],
-    found: Judgement | None,
-    own: Judgement | None,
-) -> Correction:
-    alpha, grader, estimator = study.method.alpha, _grader(study), study.estimator
-    versions = tuple(GradedVersion(s.version, grader.score(s).at(alpha)) for s in sides)
+def _section(study: Study, sides: Sequence[Cases], judgement: Judgement | None) -> Correction:
+    alpha, grader, estimator = study.method.alpha, _grader_study(study), study.estimator
+    versions = tuple(GradedVersion(side.version, grader.score(side).at(alpha)) for side in sides)
     labelling = rates = None
     if isinstance(estimator, LabelCorrection):
-        labelling, notes = _labelling(study, views, found, estimator.looks(study, views)(alpha))
+        parts = estimator.parts_of_gap(judgement.pairs) if judgement else map(estimator.part, sides)
+        labelling = _labelling(study, parts := list(parts), judgement)
+        notes = tuple(_label_notes(study, labelling, parts, judgement))
     else:
         assert isinstance(estimator, RateCorrection)
-        rates = Rates(estimator.false_fail.at(alpha), estimator.false_pass.at(alpha))
-        notes = list(_rate_notes(rates, versions, gap=found is not None))
+        rates = TypedErrorRates(estimator.false_fail.at(alpha), estimator.false_pass.at(alpha))
+        notes = tuple(_rate_notes(rates, versions))
     return Correction(
-        grader_gap=own.gap if own else None,
-        grader_verdict=own.verdict if own else None,
-        verdict=found.verdict if found else None,
+        grader_gap=None,
+        grader_verdict=None,
+        verdict=judgement.verdict if judgement else None,
         versions=versions,
         labels=labelling,
         rates=rates,
         unit=study.scores.scale.unit,
-        notes=tuple(notes),
+        notes=notes,
     )
 
 
 def _labelling(
-    study: Study, views: Sequence[View], found: Judgement | None, level: float
-) -> tuple[Labelling, list[Note]]:
-    arrays, alpha = _evidence(study).arrays, study.method.alpha
-    audits = [_evidence(study).audited(view, study.design.weights) for view in views]
-    designs = [_evidence(study).design(view) for view in views]
-    counts = [_evidence(study).count(view) for view in views]
-    flaw = next((design.flaw for design in designs if design.flaw), None)
-    if not any(counts) or (found and not all(counts)):
-        raise _nothing_labelled(study, views[counts.index(0)])
-    sides = [arrays.sides[cases.version] for view in views for cases in view]
+    study: Study, parts: Sequence[LabelledCases], judgement: Judgement | None
+) -> Labelling:
+    sampling, alpha = parts[0].sampling, study.method.alpha
+    samples = [part.sample(study.design.weights) for part in parts]
+    counts = [part.labelled for part in parts]
+    random = not any(part.design.flaw for part in parts)
+    if not any(counts) or (judgement and not all(counts)):
+        raise _nothing_labelled(parts[counts.index(0)])
     wanted: dict[str, LabelsWanted] = {}
-    for view, audited in zip(views, audits, strict=True):
+    for part, sample in zip(parts, samples, strict=True):
         # Versions that were labelled together lack labels on the same kinds of case.
-        for kind, size in _unlabelled(study, view, audited, named=len(views) > 1).items():
-            share = ceil(USEFUL_LABELS * size / view[0].size)
-            wanted[kind] = LabelsWanted(kind, size, min(size, max(share, 5)))
-    least = None
-    if (
-        found
-        and len(views) == 1
-        and not (wanted or study.design.cluster)
-        and counts[0] < views[0][0].size
-    ):
-        least = z_quantile(alpha) * error_if_all_labelled(audits[0]) or None
-    assisted = found and ASSISTED in found.gap.method
-    labelled, size = min(
-        (n, view[0].size) for n, view in zip(counts, views, strict=True) if n or flaw
-    )
-    if study.design.unpaired and not found:
-        labelled, size = sum(counts), sum(view[0].size for view in views)
-    labelling = Labelling(
+        wanted |= _labels_wanted(study, part, sample, name_version=len(parts) > 1)
+    least_margin = None
+    if parts[0].paired and not (wanted or study.design.cluster) and counts[0] < parts[0].size:
+        least_margin = z_quantile(alpha) * error_if_all_labelled(samples[0]) or None
+    if study.design.unpaired and not judgement:
+        labelled, size = sum(counts), sum(part.size for part in parts)
+    else:
+        labelled, size = min(
+            (count, part.size)
+            for count, part in zip(counts, parts, strict=True)
+            if count or not random
+        )
+    arrays = sampling.arrays
+    sides = [arrays.sides[cases.version] for part in parts for cases in part.sides]
+    assisted = judgement and ASSISTED in judgement.gap.method
+    return Labelling(
         source=arrays.labels.source,
         cases=labelled,
         of=size,
-        ambiguous=sum(int(arrays.ambiguous[side.rows[side.marked]].sum()) for side in sides),
-        random=flaw is None,
+        ambiguous=sum(int(arrays.ambiguous[side.rows].sum()) for side in sides),
+        random=random,
         recorded=bool(arrays.labels.draws),
-        confidence=round(1 - level, 12),
-        signals=tuple(_evidence(study).signals.of(sides[-1])) if assisted else (),
-        wanted=tuple(sorted(wanted.values(), key=lambda one: (-one.cases, one.kind))),
-        margin_if_all_labelled=least,
+        confidence=round(1 - alpha_for_rounds(study, parts)(alpha), 12),
+        signals=tuple(sampling.signals.of(sides[-1])) if assisted else (),
+        wanted=tuple(sorted(wanted.values(), key=lambda group: (-group.cases, group.kind))),
+        margin_if_all_labelled=least_margin,
     )
-    notes = [*_design_notes(labelling, flaw), *_label_notes(study, labelling, views, found)]
-    return labelling, notes
 
 
-def _nothing_labelled(study: Study, view: View) -> InputError:
-    source, sides = _evidence(study).arrays.labels.source, _evidence(study).arrays.sides
-    if (draw := _evidence(study).design(view).draw) and draw.labelled < draw.drawn:
+def _nothing_labelled(part: LabelledCases) -> InputError:
+    arrays = part.sampling.arrays
+    if (draw := part.design.draw) and draw.labelled < draw.drawn:
         return InputError(
-            f"The draw of {' and '.join(draw.versions)} in {source} is not labelled yet. Label it "
-            "with truegap audit label, or with truegap audit export and import."
+            "The draw of {} in {} is not labelled yet. Label it with truegap audit label, or with "
+            "truegap audit export and import.",
+            " and ".join(draw.versions),
+            arrays.labels.source,
         )
-    if bare := [cases.version for cases in view if not sides[cases.version].labelled.any()]:
-        problem = Message("no answer of {} has a label", UserText(bare[0]))
-    else:
-        problem = "no scored case has a label" + (" in both versions" if len(view) == 2 else "")
+    problem = "no scored case has a label" + (" in both versions" if part.paired else "")
+    if bare := [side for side in part.sides if not arrays.sides[side.version].labelled.any()]:
+        problem = Message("no answer of {} has a label", UserText(bare[0].version))
     return InputError(
         "{}: {}. A grader can err differently on each version, so each needs labels, on the same "
         "cases. `truegap audit draw` picks them.",
-        source,
+        arrays.labels.source,
         problem,
     )
 
 
-def _unlabelled(study: Study, view: View, audited: Audited, named: bool) -> Counter[str]:
-    """The strata with no label: what their cases have in common, and how many they are."""
-    kinds: Counter[str] = Counter()
-    if not audited.unlabelled.any():
-        return kinds
-    examples = np.zeros(len(audited.sizes), np.intp)
-    examples[audited.strata] = np.arange(len(audited.strata))
-    design, version = _evidence(study).design(view), view[0].version
-    named = named and not any(
-        side in design.graded and side.cases.pass_fail for side in design.sides
-    )
-    for stratum in np.flatnonzero(audited.unlabelled):
-        row = view[0].frame.row(int(examples[stratum]), named=True)
-        parts = [f"answers of {version}"] if named else []
-        parts += _traits(study, design, row["code"])
-        parts += [Message("slice {}", UserText(row["slice"]))] if study.design.weights else []
-        kinds[", ".join(parts) or "any"] += int(audited.sizes[stratum])
-    return kinds
+def _labels_wanted(
+    study: Study, part: LabelledCases, sample: TwoPhaseSample, name_version: bool
+) -> dict[str, LabelsWanted]:
+    """The strata that have no label, by their description."""
+    wanted: dict[str, LabelsWanted] = {}
+    if not sample.lacks_labels.any():
+        return wanted
+    examples = np.zeros(len(sample.sizes), np.intp)
+    examples[sample.strata] = np.arange(len(sample.strata))
+    design, cases = part.design, part.sides[0]
+    # A stratum that goes by a version's pass or fail names that version anyway.
+    if any(side in design.stratified_by and side.cases.pass_fail for side in design.sides):
+        name_version = False
+    for stratum in np.flatnonzero(sample.lacks_labels):
+        row = cases.frame.row(int(examples[stratum]), named=True)
+        identical = design.identical is not None and bool(design.identical[row["code"]])
+        traits = [f"answers of {cases.version}"] if name_version else []
+        traits += ["identical answers"] if identical else _traits(study, design, row["code"])
+        traits += [Message("slice {}", UserText(row["slice"]))] if study.design.weights else []
+        kind = joined(traits, ", ") or "any"
+        size = int(sample.sizes[stratum]) + (wanted[kind].cases if kind in wanted else 0)
+        labels = min(size, max(ceil(USEFUL_LABELS * size / part.size), _FEWEST_LABELS))
+        wanted[kind] = LabelsWanted(kind, size, labels, identical and not study.design.weights)
+    return wanted
 
 
-def _traits(study: Study, design: LabelStrata, code: int) -> list[str]:
-    scores, parts = study.scores, []
-    if design.identical is not None and design.identical[code]:
-        return [IDENTICAL]
+def _traits(study: Study, design: LabelStrata, code: int) -> Iterator[str]:
+    """What puts the case numbered `code` in its stratum."""
+    scores = study.scores
     words = ("0", "1") if scores.scale.lower_is_better else ("failed", "passed")
-    for side in sorted(design.graded, key=lambda side: scores.versions.index(side.cases.version)):
+    for side in sorted(design.stratified_by, key=lambda s: scores.versions.index(s.cases.version)):
         if not side.scored[code]:
-            parts.append(f"{side.cases.version} unscored")
+            yield f"{side.cases.version} unscored"
         elif side.cases.pass_fail:
-            parts.append(f"{side.cases.version} {words[int(side.scores[code])]}")
+            yield f"{side.cases.version} {words[int(side.scores[code])]}"
     if design.topic:
+        column = study.design.by if design.topic == "_slice" else design.topic
         topic = scores.frame[design.topic][int(design.sides[0].row_of[code])]
-        parts.append(
-            Message(
-                "{} {}",
-                study.design.by if design.topic == "_slice" else design.topic,
-                UserText(topic),
-            )
-        )
-    return parts
-
-
-def _design_notes(labelling: Labelling, flaw: str | None) -> Iterator[Note]:
-    if flaw:
-        yield not_random(flaw)
-    elif labelling.wanted:
-        cases = counted(sum(one.cases for one in labelling.wanted), "case")
-        kinds = "; ".join(one.kind for one in labelling.wanted[:3])
-        if labelling.wanted[3:]:
-            kinds += "; and more"
-        yield Note(
-            "unlabelled_strata",
-            f"No label speaks for {cases} ({kinds}). "
-            "Nothing shows that the grader is right there, so the interval allows for anything, "
-            "and the estimate takes its word.",
-        )
+        yield Message("{} {}", column, UserText(topic))
 
 
 def _label_notes(
-    study: Study, labelling: Labelling, views: Sequence[View], found: Judgement | None
+    study: Study, labelling: Labelling, parts: Sequence[LabelledCases], judgement: Judgement | None
 ) -> Iterator[Note]:
-    design, method = _evidence(study).design(views[0]), study.method.name
+    design = parts[0].design
+    if flaw := next((part.design.flaw for part in parts if part.design.flaw), None):
+        yield not_random_note(flaw)
+    elif labelling.wanted:
+        yield _unlabelled_strata_note(labelling.wanted)
     if len(design.sides) == 2:
-        old, new = design.sides
-        halves = int(((old.labelled != new.labelled) & old.scored & new.scored).sum())
-        # An audit file says itself what is left to label.
-        if halves and design.draw is None:
-            yield Note(
-                "half_labelled",
-                f"Cases with a label for one version only count as unlabelled: {halves:,}. Label "
-                "their other answer.",
-            )
-        if design.identical is not None and not labelling.wanted:
-            yield from _identical_note(
-                _evidence(study).audited(views[0][:1], None), int(design.identical.sum())
-            )
+        yield from _pair_notes(parts[0], labelling)
     if labelling.ambiguous:
-        yield Note("ambiguous_labels", _ambiguity(study, labelling, found))
+        message = (
+            f"Ambiguous labels: {labelling.ambiguous:,}. The estimate counts each as halfway, and "
+            "the interval holds however they are read."
+        )
+        if judgement and judgement.verdict == "not_proven":
+            message += " Settling them would narrow it."
+        yield Note("ambiguous_labels", message)
     if design.draw and labelling.confidence > study.method.confidence:
         yield from _round_notes(design.draw)
-    if found and found.pairs.paired and len(views) == 2:
-        yield Note(
-            "drawn_apart",
-            Message(
-                "These versions were never drawn together, so each is corrected by its own "
-                "labels. Draw the pair {} the audit file for a narrower interval: most labels are "
-                "there.",
-                Option("into"),
-            ),
+    if judgement and judgement.pairs.paired and len(parts) == 2:
+        message = Message(
+            "These versions were never drawn together, so each is corrected by its own labels. "
+            "Draw the pair {} the audit file for a narrower interval: most labels are there.",
+            Option("into"),
         )
-    if method in CORRECTIONS and labelling.cases < labelling.of:
-        used = found.gap.method if found else study.score(views[0][0]).method
-        if method not in used:
-            message = Message(
-                "{} cannot handle these labels, so the default was used.", Option("method", method)
-            )
-            yield Note("method_replaced", message)
-        elif method != "rogan-gladen":
-            message = Message(
-                "{} runs too narrow with few labels or few grader mistakes. The default does not.",
-                Option("method", method),
-            )
-            yield Note("wald_interval", message)
+        yield Note("drawn_apart", message)
+    if study.method.name in CORRECTIONS and labelling.cases < labelling.of:
+        used = judgement.gap.method if judgement else study.score(parts[0].sides[0]).method
+        yield from _method_notes(study.method.name, used)
 
 
-def _identical_note(own: Audited, identical: int) -> Iterator[Note]:
-    if own.unlabelled.any():
+def _unlabelled_strata_note(wanted: Sequence[LabelsWanted]) -> Note:
+    kinds = [group.kind for group in wanted[:3]] + (["and more"] if wanted[3:] else [])
+    message = Message(
+        "No label speaks for {} ({}). Nothing shows that the grader is right there, so the "
+        "interval allows for anything, and the estimate takes its word.",
+        counted(sum(group.cases for group in wanted), "case"),
+        joined(kinds, "; "),
+    )
+    return Note("unlabelled_strata", message)
+
+
+def _pair_notes(part: LabelledCases, labelling: Labelling) -> Iterator[Note]:
+    design = part.design
+    old, new = design.sides
+    halves = int(((old.labelled != new.labelled) & old.scored & new.scored).sum())
+    # An audit file has its own note on what is left to label.
+    if halves and design.draw is None:
+        yield Note(
+            "half_labelled",
+            f"Cases with a label for one version only count as unlabelled: {halves:,}. Label "
+            "their other answer.",
+        )
+    if design.identical is None or labelling.wanted:
+        return
+    if replace(part, sides=part.sides[:1]).sample(None).lacks_labels.any():
+        cases = counted(int(design.identical.sum()), "case")
         yield Note(
             "identical_unlabelled",
-            f"Both versions gave the same answer to {counted(identical, 'case')}. The gap needs no "
-            "label there, but without any, each version's own score is less sure.",
+            f"Both versions gave the same answer to {cases}. The gap needs no label there, but "
+            "without any, each version's own score is less sure.",
         )
-
-
-def _ambiguity(study: Study, labelling: Labelling, found: Judgement | None) -> str:
-    message = (
-        f"Ambiguous labels: {labelling.ambiguous:,}. The estimate counts each as halfway, and the "
-        "interval holds however they are read."
-    )
-    if found and found.verdict == "not_proven":
-        message += " Settling them would narrow it."
-    return message
 
 
 def _round_notes(draw: Draw) -> Iterator[Note]:
@@ -407,34 +405,41 @@ def _round_notes(draw: Draw) -> Iterator[Note]:
         yield Note("label_rounds", message)
 
 
-def _rate_notes(rates: Rates, versions: Sequence[GradedVersion], gap: bool) -> Iterator[Note]:
-    if gap or len(versions) > 1:
-        yield Note(
-            "same_error_rates",
-            Message(
-                "The same error rates are assumed for every version, so a grader that favours one "
-                "goes unseen. Only {} can check that.",
-                Option("labels"),
-            ),
+def _method_notes(requested: str, used: str) -> Iterator[Note]:
+    option = Option("method", requested)
+    if requested not in used:
+        message = Message("{} cannot handle these labels, so the default was used.", option)
+        yield Note("method_replaced", message)
+    elif requested != "rogan-gladen":
+        message = Message(
+            "{} runs too narrow with few labels or few grader mistakes. The default does not.",
+            option,
         )
-    if "given" in (rates.false_fail.method, rates.false_pass.method):
-        yield Note(
-            "exact_error_rates",
-            Message(
-                "The error rates are taken as exact. If you measured them, give the counts, as in "
-                "{}, and the interval will allow for their uncertainty.",
-                Option("false_fail", "16/164"),
-            ),
+        yield Note("wald_interval", message)
+
+
+def _rate_notes(rates: TypedErrorRates, versions: Sequence[GradedVersion]) -> Iterator[Note]:
+    if len(versions) > 1:
+        message = Message(
+            "The same error rates are assumed for every version, so a grader that favours one "
+            "goes unseen. Only {} can check that.",
+            Option("labels"),
         )
+        yield Note("same_error_rates", message)
+    if EXACT in (rates.false_fail.method, rates.false_pass.method):
+        message = Message(
+            "The error rates are taken as exact. If you measured them, give the counts, as in {}, "
+            "and the interval will allow for their uncertainty.",
+            Option("false_fail", "16/164"),
+        )
+        yield Note("exact_error_rates", message)
     least, most = rates.false_pass.estimate, 1 - rates.false_fail.estimate
-    if odd := [one.version for one in versions if not least <= one.grader_score.estimate <= most]:
-        yield Note(
-            "error_rates_do_not_fit",
-            Message(
-                "A grader with these error rates would give from {:.0%} to {:.0%}, and the score "
-                "of {} is outside that. Check the rates.",
-                least,
-                most,
-                listing(odd),
-            ),
+    if outside := [v.version for v in versions if not least <= v.grader_score.estimate <= most]:
+        message = Message(
+            "A grader with these error rates would give from {:.0%} to {:.0%}, and the score of {} "
+            "is outside that. Check the rates.",
+            least,
+            most,
+            listing(outside),
         )
+        yield Note("error_rates_do_not_fit", message)

@@ -1,156 +1,78 @@
-"""Prediction-powered inference (Angelopoulos and others 2023), and its tuned form, PPI++."""
-
-from collections.abc import Callable
-from math import hypot
+"""Prediction-powered inference (PPI), and its tuned form, PPI++."""
 
 import numpy as np
 
 from truegap.stats.estimate import Fit, Limits, z_quantile
-from truegap.stats.labelled_sample import Audited
-from truegap.stats.rates import wilson
-from truegap.stats.roots import solve
-from truegap.stats.sample import Floats
-
-# MERGED: Prediction-powered inference (Angelopoulos and others 2023), and its tuned form, PPI++.
+from truegap.stats.two_phase import TwoPhaseSample
 
 
-def fit_ppi(audited: Audited, bounds: Limits, tuned: bool, weighted: bool) -> Fit | None:
-    """The grader's mean, plus its mean error on the labelled cases, with a Wald interval.
+def fit_ppi(sample: TwoPhaseSample, bounds: Limits, tuned: bool, weighted: bool) -> Fit | None:
+    """The grader's mean plus its mean error on the labelled cases, with a Wald interval.
 
-    `tuned` trusts the grader only as far as it helps (Angelopoulos, Duchi and Zrnic 2023). Unless
-    `weighted`, the labels must be a simple random sample; if so, every stratum must have one.
-    None where the labels show no spread, and the interval would have no width.
+    PPI is the difference estimator of survey sampling. PPI++ multiplies the grader's scores by
+    `lam`, from 0 to 1, which is chosen to minimise the variance. On a simple random sample, both
+    equal ppi-python's `ppi_mean_ci`. The `weighted` form is our extension to stratified samples.
+
+    Args:
+        sample: The cases and their labels.
+        bounds: The lowest and the highest value that a case can have.
+        tuned: True for PPI++, and False for PPI, whose `lam` is 1.
+        weighted: Whether to weight each label by the reciprocal of its inclusion probability, which
+            needs a label in every stratum. Otherwise the labels must be a simple random sample.
+
+    Returns:
+        The estimate and its confidence interval; None if the interval would have no width.
+
+    References:
+        Angelopoulos and others (2023), "Prediction-powered inference", Science 382:669.
+        Angelopoulos, Duchi and Zrnic (2023), "PPI++", arXiv:2311.01453.
+
+    The grader passes half of the unlabelled cases, and wrongly fails one of four labelled ones:
+
+    >>> scores, labels = np.tile([0.0, 1.0], 50), np.array([1.0, 1.0, 0.0, 1.0])
+    >>> sample = TwoPhaseSample(np.zeros(100, int), scores, np.arange(4), labels)
+    >>> fit_ppi(sample, (0, 1), tuned=False, weighted=False).estimate
+    0.75
     """
-    estimate, variance = (_weighted if weighted else _simple)(audited, tuned)
+    estimate, variance = (_weighted if weighted else _simple)(sample, tuned)
     if variance < (1e-9 * (bounds[1] - bounds[0])) ** 2:
         return None
     estimate = min(max(estimate, bounds[0]), bounds[1])
 
     def limits(alpha: float) -> Limits:
-        reach = z_quantile(alpha) * variance**0.5
-        return estimate - reach, estimate + reach
+        margin = z_quantile(alpha) * variance**0.5
+        return estimate - margin, estimate + margin
 
     return Fit(estimate, "ppi++" if tuned else "ppi", limits).within(bounds)
 
 
-def _simple(audited: Audited, tuned: bool) -> tuple[float, float]:
-    labels, scores = audited.labels, audited.scores[audited.labelled]
-    rest = np.delete(audited.scores, audited.labelled)
-    trust = 1.0
+def _simple(sample: TwoPhaseSample, tuned: bool) -> tuple[float, float]:
+    labels, scores = sample.labels, sample.scores[sample.labelled]
+    unlabelled = np.delete(sample.scores, sample.labelled)
+    lam = 1.0
     if tuned:
-        together = float(np.mean((labels - labels.mean()) * (scores - scores.mean())))
-        spread = (1 + len(labels) / len(rest)) * float(audited.scores.var(ddof=1))
-        trust = _share(together, spread)
-    errors = labels - trust * scores
-    variance = trust**2 * rest.var() / len(rest) + errors.var() / len(errors)
-    return float(trust * rest.mean() + errors.mean()), float(variance)
+        covariance = float(np.mean((labels - labels.mean()) * (scores - scores.mean())))
+        inflation = 1 + len(labels) / len(unlabelled)
+        lam = _best_lam(covariance, inflation * float(sample.scores.var(ddof=1)))
+    rectifiers = labels - lam * scores
+    variance = lam**2 * unlabelled.var() / len(unlabelled) + rectifiers.var() / len(rectifiers)
+    return float(lam * unlabelled.mean() + rectifiers.mean()), float(variance)
 
 
-def _weighted(audited: Audited, tuned: bool) -> tuple[float, float]:
-    """Each label stands for its stratum's cases, and a settled case for itself."""
-    cases, counted = len(audited.scores), audited.open[audited.homes]
-    settled = np.flatnonzero(~audited.open[audited.strata])
-    drawn = (audited.sizes / np.maximum(audited.counts, 1))[audited.homes[counted]]
-    weights = np.concatenate([drawn, np.ones(len(settled))]) / cases
-    labels = np.concatenate([audited.labels[counted], np.zeros(len(settled))])
-    scores = audited.scores[np.concatenate([audited.labelled[counted], settled])]
+def _weighted(sample: TwoPhaseSample, tuned: bool) -> tuple[float, float]:
+    """Each label stands for its stratum's cases, and a case that needs no label for itself."""
+    cases, used = len(sample.scores), sample.needs_labels[sample.labelled_strata]
+    settled = np.flatnonzero(~sample.needs_labels[sample.strata])
+    weights = np.concatenate([sample.sampling_weights[used], np.ones(len(settled))]) / cases
+    labels = np.concatenate([sample.labels[used], np.zeros(len(settled))])
+    scores = sample.scores[np.concatenate([sample.labelled[used], settled])]
     y, x = labels - weights @ labels, scores - weights @ scores
-    # What each label adds to the variance by standing for cases other than its own.
-    stakes = weights * (weights - 1 / cases)
-    trust = _share(float(stakes @ (x * y)), float(stakes @ x**2)) if tuned else 1.0
-    estimate = weights @ labels + trust * (audited.scores.mean() - weights @ scores)
-    return float(estimate), float(weights @ y**2 / cases + stakes @ (y - trust * x) ** 2)
+    # Each label's coefficient in the variance of the second phase.
+    factors = weights * (weights - 1 / cases)
+    lam = _best_lam(float(factors @ (x * y)), float(factors @ x**2)) if tuned else 1.0
+    estimate = weights @ labels + lam * (sample.scores.mean() - weights @ scores)
+    return float(estimate), float(weights @ y**2 / cases + factors @ (y - lam * x) ** 2)
 
 
-def _share(part: float, whole: float) -> float:
-    return min(max(part / whole, 0.0), 1.0) if whole > 0 else 0.0
-
-
-# MERGED: Rogan and Gladen's (1978) correction of a pass rate for known error rates.  A true rate
-# is kept if the rate that the grader would then report is within reach of the one seen. The reach
-# adds up the three rates' own intervals, as in MOVER (Zou and Donner 2008).
-
-
-METHOD = "rogan-gladen"
-
-
-def known_rate(rate: float) -> Fit:
-    """An error rate that is taken as exact."""
-    return Fit(rate, "given", lambda alpha: (rate, rate))
-
-
-def counted_rate(mistakes: float, answers: float) -> Fit:
-    """An error rate from counts. With no answers it could be anything."""
-    if not answers:
-        return Fit(0.0, "wilson", lambda alpha: (0.0, 1.0))
-    return Fit(mistakes / answers, "wilson", lambda alpha: wilson(mistakes, answers, alpha))
-
-
-def fit_labelled(reported: Fit, audited: Audited, weighted: bool) -> Fit | None:
-    """One version's true rate, from its labels; None for a grader no better than a coin."""
-    scores, labels = audited.scores[audited.labelled], audited.labels
-    weights = np.ones(len(labels))
-    if weighted:
-        weights = audited.sizes[audited.homes] / audited.counts[audited.homes]
-
-    def rate(answers: Floats, wrong: Floats) -> Fit:
-        if not (total := float(weights @ answers)):
-            return counted_rate(0, 0)
-        effective = total**2 / float(weights**2 @ answers)
-        return counted_rate(
-            min(float((weights * answers) @ wrong) / total, 1) * effective, effective
-        )
-
-    false_fail, false_pass = rate(labels, 1 - scores), rate(1 - labels, scores)
-    if false_fail.estimate + false_pass.estimate > 1 - 1e-9:
-        return None
-    return fit_rate(reported, false_fail, false_pass)
-
-
-def fit_rate(reported: Fit, false_fail: Fit, false_pass: Fit) -> Fit:
-    """The true pass rate. The two error rates must add up to less than 1.
-
-    >>> round(fit_rate(known_rate(0.756), known_rate(0.1), known_rate(0.1)).estimate, 4)
-    0.82
-    """
-    return _invert(reported, false_fail, false_pass, (0.0, 1.0), lambda rate: (-rate, 1 - rate))
-
-
-def fit_gap(reported: Fit, false_fail: Fit, false_pass: Fit) -> Fit:
-    """The true gap, if the grader errs at the same rates on both versions."""
-    return _invert(reported, false_fail, false_pass, (-1.0, 1.0), lambda gap: (-gap, -gap))
-
-
-def _invert(
-    reported: Fit,
-    false_fail: Fit,
-    false_pass: Fit,
-    bounds: Limits,
-    loadings: Callable[[float], tuple[float, float]],
-) -> Fit:
-    """The grader reports the truth, plus each error rate times its loading at that truth."""
-    rates = false_fail, false_pass
-
-    def expected(true: float) -> float:
-        return true + sum(k * rate.estimate for k, rate in zip(loadings(true), rates, strict=True))
-
-    # A report beyond what these rates allow is moved to the edge, so the interval keeps a width.
-    least, most = map(expected, bounds)
-    seen = min(max(reported.estimate, least), most)
-    estimate = bounds[0] + (bounds[1] - bounds[0]) * (seen - least) / (most - least)
-
-    def limits(alpha: float) -> Limits:
-        own, *others = (fit.limits(alpha) for fit in (reported, *rates))
-
-        def room(true: float, up: bool) -> float:
-            """Positive while `true` is kept, as the upper limit or the lower one."""
-            slack = (
-                k * (ends[(k > 0) != up] - rate.estimate)
-                for k, rate, ends in zip(loadings(true), rates, others, strict=True)
-            )
-            return hypot(own[up] - reported.estimate, *slack) - abs(expected(true) - seen)
-
-        low = solve(lambda true: room(true, False), bounds[0], estimate)
-        return low, -solve(lambda true: room(-true, True), -bounds[1], -estimate)
-
-    return Fit(estimate, METHOD, limits)
+def _best_lam(covariance: float, variance: float) -> float:
+    return min(max(covariance / variance, 0.0), 1.0) if variance > 0 else 0.0
