@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from truegap.core.cases import NO_SLICE
-from truegap.core.cells import to_numbers
+from truegap.core.cells import NotANumber, to_numbers
 from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
 from truegap.core.names import key
 from truegap.core.units import counted
@@ -176,10 +176,10 @@ def _amounts(
     """Each name's amount, summed over the rows that are `kept`."""
     try:
         values = to_numbers(cells, where, "weight")
-    except InputError as error:
-        # The rest of the message is advice for scores.
-        message = error.message.splitlines()[0].replace(", pass or fail", "")
-        raise InputError(message) from None
+    except NotANumber as error:
+        # Its own message has advice that is only for scores.
+        cell = UserText(cells[error.row])
+        raise InputError("{}: the weight {} is not a number.", where(error.row), cell) from None
     if (bad := ~(values >= 0).fill_null(False)).any():
         raise InputError("{}: the weight must be a number, 0 or more.", where(bad.arg_true()[0]))
     rows = pl.DataFrame({"name": names.str.strip_chars(), "value": values})

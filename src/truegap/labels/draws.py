@@ -4,17 +4,19 @@ A label holds only for the answer that it was given for. So each answer is compa
 fingerprint that the audit stored, and a draw is used only if none of its answers has changed.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import polars as pl
 
+from truegap.audit_file.answers import snapshot
 from truegap.audit_file.identity import FIRST
-from truegap.audit_file.pool import snapshot
-from truegap.audit_file.store import Audit, Settings
+from truegap.audit_file.store import Audit, DrawRecord
 from truegap.core.messages import InputError, Message, Option, UserText, listing
 from truegap.core.names import match_name
 from truegap.core.scores import Scores, answer_lengths
 from truegap.core.units import counted
+from truegap.labels.source import LabelSource
 
 _ANSWER = ["case", "version", "fingerprint"]
 
@@ -32,7 +34,7 @@ class DrawMatch:
         partial: Whether a filter left some of the draw's answers out of the results.
     """
 
-    draw: Settings
+    draw: DrawRecord
     answers: pl.DataFrame
     versions: tuple[str, ...]
     regraded: bool = False
@@ -81,7 +83,7 @@ class DrawMatcher:
             )
         return list(reversed(matches.values()))
 
-    def match(self, draw: Settings) -> DrawMatch:
+    def match(self, draw: DrawRecord) -> DrawMatch:
         """Find the answers of `draw` in the results, skipping any version that they lack.
 
         Raises:
@@ -117,7 +119,7 @@ class DrawMatcher:
         answers = both.select(*_ANSWER, "row", "score", "picked")
         return DrawMatch(draw, answers, versions, regraded, partial=bool(gone.height))
 
-    def _check_same_metric(self, draw: Settings) -> None:
+    def _check_same_metric(self, draw: DrawRecord) -> None:
         """Other scores under another name may measure something else than the labels do."""
         if (metric := self._scores.metric.name) not in draw.graders:
             raise InputError(
@@ -132,7 +134,7 @@ class DrawMatcher:
             )
         check_scale(self._scores, self._audit)
 
-    def _current_names(self, draw: Settings) -> tuple[str, ...]:
+    def _current_names(self, draw: DrawRecord) -> tuple[str, ...]:
         """The draw's versions. One that is named after its file changes name when that moves."""
         scores, names = self._scores, {}
         lost = [name for name in draw.versions if name not in scores.versions]
@@ -156,13 +158,13 @@ class DrawMatcher:
                     names[same[0]] = versions[0]
         return tuple(names.get(name, name) for name in draw.versions)
 
-    def _current_answers(self, draw: Settings) -> pl.DataFrame:
+    def _current_answers(self, draw: DrawRecord) -> pl.DataFrame:
         if draw.columns not in self._snapshots:
             answers = snapshot(self._scores, draw.columns)
             self._snapshots[draw.columns] = answers.with_columns(pl.col("score").round(9))
         return self._snapshots[draw.columns]
 
-    def _stored_answers(self, draw: Settings) -> pl.DataFrame:
+    def _stored_answers(self, draw: DrawRecord) -> pl.DataFrame:
         answers = self._audit.frame(
             "SELECT case_id, version, fingerprint, score, picked FROM answers WHERE draw = ?",
             draw.number,
@@ -172,7 +174,7 @@ class DrawMatcher:
         )
         return answers.with_columns(pl.col("score").round(9), pl.col("picked") == 1)
 
-    def _changed(self, draw: Settings, how: str) -> InputError:
+    def _changed(self, draw: DrawRecord, how: str) -> InputError:
         return InputError(
             "The results have changed since {audit} was drawn: {how}.\n"
             "Labels hold only for the answers that they were given for. Draw from these results "
@@ -187,14 +189,34 @@ class DrawMatcher:
 
 def draws_of(
     audit: Audit, old: str | None = None, new: str | None = None, version: str | None = None
-) -> list[Settings]:
+) -> list[DrawRecord]:
     """The draws of `audit`, oldest first, with this `old` and `new` version, and any `version`."""
 
-    def fits(draw: Settings) -> bool:
+    def fits(draw: DrawRecord) -> bool:
         places = ((old, draw.versions[:-1]), (new, draw.versions[1:]), (version, draw.versions))
         return all(name is None or match_name(str(name), among) for name, among in places)
 
     return [draw for draw in audit.draws if fits(draw)]
+
+
+def audited_pair(
+    labels: LabelSource | None, versions: Sequence[str], old: str | None, new: str | None
+) -> tuple[str | None, str | None]:
+    """The names `old` and `new`, filled in if `labels` is an audit of one pair of `versions`."""
+    if labels is None or labels.audit is None or (old is not None and new is not None):
+        return old, new
+    with labels.audit.opened() as audit:
+        pairs = {draw.versions for draw in draws_of(audit, old, new) if len(draw.versions) == 2}
+    fitting = [(first, second) for first, second in pairs if {first, second} <= set(versions)]
+    if len(fitting) > 1 and len(versions) > 2:
+        raise InputError(
+            "{audit} has draws of {drawn}. Choose one with {old} and {new}.",
+            audit=labels.path,
+            drawn=listing(f"{first} to {second}" for first, second in sorted(fitting)),
+            old=Option("old"),
+            new=Option("new"),
+        )
+    return fitting[0] if len(fitting) == 1 else (old, new)
 
 
 def check_kind(scores: Scores, audit: Audit) -> None:
@@ -227,7 +249,7 @@ def check_scale(scores: Scores, audit: Audit) -> None:
         )
 
 
-def regrade(audit: Audit, match: DrawMatch, scores: Scores, flags: tuple[str, ...]) -> Settings:
+def regrade(audit: Audit, match: DrawMatch, scores: Scores, flags: tuple[str, ...]) -> DrawRecord:
     """Store another grader's scores for a draw, which keeps its strata and its drawn cases.
 
     Args:
@@ -250,7 +272,7 @@ def regrade(audit: Audit, match: DrawMatch, scores: Scores, flags: tuple[str, ..
     return audit.save_draw(replace(draw, graders=graders, sources=scores.inputs, reading=flags))
 
 
-def _hashes(draw: Settings) -> set[str | None]:
+def _hashes(draw: DrawRecord) -> set[str | None]:
     return {source.sha256 for source in draw.sources} - {None}
 
 

@@ -4,9 +4,7 @@ from truegap.core.scores import Scores
 from truegap.labels.resolve import following as following  # TRANSITIONAL
 from truegap.labels.resolve import match_labels as match_labels  # TRANSITIONAL
 from truegap.labels.source import read_label_source
-from truegap.labels.types import FollowingLabels as FollowingLabels  # TRANSITIONAL
 from truegap.labels.types import Labels
-from truegap.labels.types import numbered as numbered  # TRANSITIONAL
 
 
 def read_labels(scores: Scores, labels: object) -> Labels:  # TRANSITIONAL

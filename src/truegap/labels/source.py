@@ -13,10 +13,12 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from truegap.audit_file.store import Audit, is_audit, opened
+from truegap.audit_file.store import Audit, is_audit, open_audit
 from truegap.core.messages import InputError, Option, UserText, listing
-from truegap.formats.frames import cells, is_path, object_table
+from truegap.formats.frames import to_series
 from truegap.formats.read import read_tables
+from truegap.formats.registry import object_table
+from truegap.formats.source import is_path
 from truegap.formats.table import Table
 from truegap.labels.types import FollowingLabels
 
@@ -86,17 +88,13 @@ class LabelSource:
 
 def read_label_source(labels: object) -> LabelSource:
     """Read `labels`: columns with commas between, a table, or the path of one or of an audit."""
-    if isinstance(labels, LabelSource):  # TRANSITIONAL
-        return labels
-    if isinstance(labels, FollowingLabels):  # TRANSITIONAL
-        return LabelSource(labels)
     path = os.fspath(labels) if is_path(labels) else None
     columns = labels if isinstance(labels, str) else None
     if path is not None and not os.path.exists(path):  # noqa: PTH110 (Path raises on long names)
         return LabelSource(None, path, columns)
     if path is not None and is_audit(path):
         # Any other file may only share its name with a column, but this one was surely meant.
-        with opened(path) as audit:
+        with open_audit(path) as audit:
             return LabelSource(AuditCopy(audit), path, columns)
     try:
         return LabelSource(read_table(labels), path, columns)
@@ -135,7 +133,7 @@ def read_table(source: object, noun: str = "label") -> Table:
             {
                 "case": [str(key[0]) for key in source],
                 "version": [str(key[1]) for key in source],
-                "score": cells(source.values()),
+                "score": to_series(source.values()),
             }
         )
         return Table(frame, name, "Python")

@@ -7,20 +7,19 @@ from dataclasses import replace
 
 import polars as pl
 
-from truegap.audit_file.label_log import FINAL, LabelLog
-from truegap.audit_file.store import Audit, Settings, is_audit
-from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
-from truegap.core.private import remember
+from truegap.audit_file.label_log import FINAL_LABELS, LabelLog
+from truegap.audit_file.store import Audit, DrawRecord
+from truegap.core.messages import InputError, Message, Note, Option, UserText
 from truegap.core.run import Input
 from truegap.core.scores import TEXTS, Origin, Scores
 from truegap.core.spec import Metric, Scale
 from truegap.core.units import counted
 from truegap.labels.draws import DrawMatch, DrawMatcher
+from truegap.labels.draws import audited_pair as audited_pair  # TRANSITIONAL
 from truegap.labels.draws import check_kind as check_kind  # TRANSITIONAL
 from truegap.labels.draws import check_scale as check_scale  # TRANSITIONAL
 from truegap.labels.draws import draws_of as draws_of  # TRANSITIONAL
 from truegap.labels.draws import regrade as regrade  # TRANSITIONAL
-from truegap.labels.source import LabelSource, read_label_source
 from truegap.labels.types import Draw, Labels
 
 Matcher = DrawMatcher  # TRANSITIONAL
@@ -31,14 +30,13 @@ def labels_for(scores: Scores, audit: Audit) -> Labels:
     return _labels(scores, audit, DrawMatcher(scores, audit).usable())
 
 
-def labelled_scores(audit: Audit, draw: Settings | None = None) -> tuple[Scores, Labels]:
+def labelled_scores(audit: Audit, draw: DrawRecord | None = None) -> tuple[Scores, Labels]:
     """The scores and labels of a `draw`, by default the latest, from the `audit` file alone.
 
     The scores have one answer for each case and version, with its texts if it was drawn.
     """
-    draw = draw or audit.settings
+    draw = draw or audit.latest_draw
     frame = _picked_answers(audit, draw).with_row_index("_row").with_columns(_origin=0)
-    remember(frame)  # TRANSITIONAL
     source, name = Input(audit.name, "audit file", frame.height, {}), audit.name
     origin = Origin(source, lambda row: Message("{}, case {}", name, UserText(frame["case"][row])))
     # The draw's scale is that of its first grader, and a later one may give other values.
@@ -50,31 +48,7 @@ def labelled_scores(audit: Audit, draw: Settings | None = None) -> tuple[Scores,
     return scores, _labels(scores, audit, [DrawMatch(draw, answers, draw.versions)])
 
 
-def audited_pair(
-    labels: LabelSource | None, versions: Sequence[str], old: str | None, new: str | None
-) -> tuple[str | None, str | None]:
-    """The names `old` and `new`, filled in if `labels` is an audit of one pair of `versions`."""
-    if old is not None and new is not None:
-        return old, new
-    if labels is not None and not isinstance(labels, LabelSource):  # TRANSITIONAL
-        labels = read_label_source(labels) if is_audit(labels) else None
-    if labels is None or labels.audit is None:
-        return old, new
-    with labels.audit.opened() as audit:
-        pairs = {draw.versions for draw in draws_of(audit, old, new) if len(draw.versions) == 2}
-    fitting = [(first, second) for first, second in pairs if {first, second} <= set(versions)]
-    if len(fitting) > 1 and len(versions) > 2:
-        raise InputError(
-            "{audit} has draws of {drawn}. Choose one with {old} and {new}.",
-            audit=labels.path,
-            drawn=listing(f"{first} to {second}" for first, second in sorted(fitting)),
-            old=Option("old"),
-            new=Option("new"),
-        )
-    return fitting[0] if len(fitting) == 1 else (old, new)
-
-
-def _picked_answers(audit: Audit, draw: Settings) -> pl.DataFrame:
+def _picked_answers(audit: Audit, draw: DrawRecord) -> pl.DataFrame:
     """Few of the answers were drawn, so three queries joined here are much faster than one."""
     answers = audit.frame(
         "SELECT case_id, version, score, length FROM answers WHERE draw = ? AND picked",
@@ -146,7 +120,7 @@ def _drawn_answers(audit: Audit, match: DrawMatch) -> pl.DataFrame:
     answers = audit.frame(
         f"""SELECT case_id, version, item, turn, value, swapped, final.item IS NOT NULL, EXISTS (
             SELECT 1 FROM picks WHERE item = pick.item AND round IS NOT NULL AND draw != pick.draw
-        ) FROM picks AS pick LEFT JOIN {FINAL} AS final USING (item)
+        ) FROM picks AS pick LEFT JOIN {FINAL_LABELS} AS final USING (item)
         WHERE draw = ? AND round IS NOT NULL""",
         match.draw.number,
         **dict.fromkeys(["case", "version", "item"], pl.String),

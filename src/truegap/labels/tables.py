@@ -10,15 +10,14 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from truegap.audit_file.answers import snapshot
 from truegap.audit_file.identity import answer_id, is_looked_up, item_of_format_1
-from truegap.audit_file.pool import snapshot
 from truegap.audit_file.sheets import split_id
 from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
 from truegap.core.names import find_roles, key, match_name, rater_column
 from truegap.core.scores import TEXTS, Scores, answer_numbers, squeezed
 from truegap.core.units import counted
 from truegap.formats.table import Table
-from truegap.labels.source import read_table
 
 # Names of the column of labels, in tiers from the most to the least certain.
 _LABEL_NAMES = (
@@ -61,7 +60,6 @@ def match_table(
     Returns:
         The values and their answers.
     """
-    table = read_table(table, noun)  # TRANSITIONAL
     frame = _long_form(table, scores, names, noun)
     frame = frame.filter(pl.col("cell").cast(pl.String).str.strip_chars() != "")
     if frame.is_empty():

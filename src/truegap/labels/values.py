@@ -11,7 +11,6 @@ from truegap.core.messages import InputError, UserText
 from truegap.core.names import UNSCORED, WORDS
 from truegap.core.spec import Scale
 from truegap.labels.types import Draw as Draw  # TRANSITIONAL
-from truegap.labels.types import FollowingLabels as FollowingLabels  # TRANSITIONAL
 from truegap.labels.types import Labels as Labels  # TRANSITIONAL
 from truegap.labels.types import numbered as numbered  # TRANSITIONAL
 from truegap.render.blocks import Tone

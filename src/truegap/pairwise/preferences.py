@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
+from truegap.audit_file.answers import answer_columns, pair_scores
 from truegap.audit_file.identity import FIRST, SECOND
-from truegap.audit_file.pool import answer_columns, pair_scores
 from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
 from truegap.core.names import match_name
 from truegap.core.scores import Scores, squeezed

@@ -12,12 +12,13 @@ from truegap.core.options import one_of
 from truegap.core.scores import Scores
 from truegap.core.spec import Metric, Scale, Spec
 from truegap.estimate.assemble import Dataset
-from truegap.formats.frames import is_path, object_table
+from truegap.formats.registry import object_table
+from truegap.formats.source import is_path
 from truegap.infer.clusters import with_cluster
 from truegap.infer.layout import settle
 from truegap.infer.verdicts import Verdicts, read_verdicts
 from truegap.infer.versions import choose, version_names
-from truegap.labels.stored import audited_pair
+from truegap.labels.draws import audited_pair
 from truegap.pairwise import SideBySideOptions
 from truegap.pairwise.preferences import LabelledPairs, label_columns, match_preferences
 from truegap.pipeline.read import Inputs, read
