@@ -7,7 +7,7 @@ turns them into sizes, once it knows the metric's scale.
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, cast
+from typing import Literal, cast
 
 from truegap.core.messages import InputError, Option, UserText
 from truegap.core.options import Names, several
@@ -41,14 +41,6 @@ class Rule:
     def is_floor(self) -> bool:
         """Whether the rule is about one version's score, and not about a gap."""
         return self.kind in _FLOORS
-
-    @classmethod
-    def parse(cls, text: str, scale: Any) -> "ScaledRule":  # TRANSITIONAL
-        from truegap.gate.thresholds import threshold
-
-        rule = _parse_rule(text)
-        size = threshold(rule, scale)
-        return ScaledRule(rule.kind, rule.amount, *((0, size) if rule.is_floor else (size, 0)))
 
 
 @dataclass(frozen=True)
@@ -150,22 +142,3 @@ def _parse_limit(text: str) -> Limit:
     if name and (match := _LIMIT.fullmatch(rest.lower().replace("−", "-"))):
         return Limit(text, name, match[1] or "", match[2], match[3])
     return Limit(text, name or text, well_formed=False)
-
-
-@dataclass(frozen=True)
-class ScaledRule(Rule):  # TRANSITIONAL
-    allowed: float = 0.0
-    level: float = 0.0
-
-
-def parse_rules(gate: Names | None, metric: Any) -> tuple[ScaledRule, ...]:  # TRANSITIONAL
-    rules = tuple(dict.fromkeys(Rule.parse(text, metric.scale) for text in several(gate)))
-    if not all(rule.is_floor for rule in rules):
-        require_directions([metric])
-    return rules
-
-
-def require_directions(metrics: Any) -> None:  # TRANSITIONAL
-    from truegap.gate import thresholds
-
-    thresholds.require_directions(metrics)

@@ -67,7 +67,6 @@ class Gate:
         ('better', False, 'It fell.')
         """
         objections = tuple(objections)
-        objections = tuple(Check("", False, o) if isinstance(o, str) else o for o in objections)  # TRANSITIONAL
         failures = [check for check in (*checks, *objections) if not check.passed]
         reasons = [*(check.reason for check in failures or checks), *remarks]
         drops = [check.largest_drop for check in checks if check.largest_drop is not None]
@@ -109,6 +108,3 @@ def gate_headlines(gate: Gate | None, objections: Iterable[Check]) -> Iterator[H
         yield gate.headline()
     else:
         yield from (Headline("BUT", objection.reason, "bad") for objection in objections)
-
-
-RuleCheck = Check  # TRANSITIONAL

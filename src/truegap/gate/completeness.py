@@ -238,7 +238,3 @@ def _far_apart(first: int, second: int) -> bool:
 def _answers(side: Cases) -> int:
     """The number of scored answers, counting every repeat."""
     return side.total(side.frame["answers"]) - side.unscored
-
-
-def unfinished(study: Study, versions: Iterable[str]) -> Iterator[str]:  # TRANSITIONAL
-    return (check.reason for check in unfinished_runs(study, versions))

@@ -14,7 +14,7 @@ from typing import Literal, NamedTuple
 from truegap.core.cases import Pairs
 from truegap.core.messages import InputError, Message, Option
 from truegap.core.metric_names import is_time
-from truegap.core.rules import Limit, parse_guards
+from truegap.core.rules import Limit
 from truegap.core.units import Unit, counted
 from truegap.estimate.assemble import in_its_suites, split_name, study_named
 from truegap.estimate.sequential import alpha_spending
@@ -142,7 +142,6 @@ def check_guards(study: Study, limits: Sequence[Limit], alpha_share: float) -> G
                 Option("guard"),
             )
         return None
-    limits = [parse_guards(t)[0] if isinstance(t, str) else t for t in limits]  # TRANSITIONAL
     family_size = round(sum(not limit.amount for limit in limits) / alpha_share)
     checks = tuple(_GuardedMetric.of(study, limit).check(family_size) for limit in limits)
     expenses, notes = compare_expenses(study)

@@ -294,31 +294,3 @@ def _loss_noun(study: Study) -> str:
 
 def _metric_name(study: Study) -> str:
     return label(study.scores.metric.name, study.scores.metric.statistic)
-
-
-# TRANSITIONAL: everything from here to the end.
-floor = check_floor  # TRANSITIONAL
-EVEN = 0.5  # TRANSITIONAL: from truegap.gate.win_rate
-
-
-def rate_of(lead: Estimate) -> Estimate:  # TRANSITIONAL: from truegap.gate.win_rate
-    return replace(lead, estimate=EVEN + lead.estimate, low=EVEN + lead.low, high=EVEN + lead.high)
-
-
-class Gated(NamedTuple):  # TRANSITIONAL
-    study: Study
-    everything: Pairs
-    found: Judgement
-    family: int = 1
-
-    def regressions(self) -> Iterator[str]:
-        if check := find_regression(self.found, "", self.family):
-            yield check.reason.removeprefix(" is ")
-
-
-def gate_of(rules, gated, objections):  # type: ignore[no-untyped-def]  # TRANSITIONAL
-    from truegap.gate.check import Gate
-    from truegap.gate.win_rate import gate_win_rate
-
-    gate = gate_win_rate(rules, gated.found, None, None)
-    return gate and Gate.of(gate.rules, objections)
