@@ -1,11 +1,14 @@
 """The changed cases on a page: every one is there, and can be found and read."""
 
+import pickle
 import re
 
+import polars as pl
 import pytest
 
 import truegap
-from truegap.compare.changed_cases import LISTED
+from truegap.compare import changed_cases
+from truegap.compare.changed_cases import MAX_ON_PAGE
 
 LONG = "The answer runs on for a good while. " * 900
 
@@ -89,28 +92,30 @@ def test_without_a_script_every_case_can_be_opened(result, browser):
 
 
 def test_the_main_paths_work_in_firefox(result, firefox, tmp_path):
-    def one(selector):
+    def element(selector):
         return firefox.find_element("css selector", selector)
 
     def shown():
-        return [found.text for found in firefox.find_elements("css selector", ".tg-shown .tg-id")]
+        return [cell.text for cell in firefox.find_elements("css selector", ".tg-shown .tg-id")]
 
     result.save_html(path := tmp_path / "report.html")
     firefox.get(path.as_uri())
     assert firefox.title.startswith("GATE FAILED")
-    assert one("h1 strong").value_of_css_property("color") == "rgb(185, 58, 18)"
+    assert element("h1 strong").value_of_css_property("color") == "rgb(185, 58, 18)"
     firefox.wait(lambda _: "Lyon" in [ins.text for ins in firefox.find_elements("tag name", "ins")])
-    one("button[value=fixed]").click()
+    element("button[value=fixed]").click()
     assert len(shown()) == 10
-    one("input").send_keys("geo09")
+    element("input").send_keys("geo09")
     assert shown() == ["geo09"]
-    link = firefox.wait(lambda _: one(".tg-shown .tg-link")).get_attribute("href")
+    link = firefox.wait(lambda _: element(".tg-shown .tg-link")).get_attribute("href")
     firefox.get("about:blank")
     firefox.get(link)
-    assert one(".tg-case[open] .tg-id").text == "geo09"
+    assert element(".tg-case[open] .tg-id").text == "geo09"
     assert (
         0
-        <= firefox.execute_script("return arguments[0].getBoundingClientRect().top", one("[open]"))
+        <= firefox.execute_script(
+            "return arguments[0].getBoundingClientRect().top", element("[open]")
+        )
         < 800
     )
 
@@ -151,12 +156,12 @@ def test_broken_means_broken_on_the_chosen_metric(visit):
 
 
 def test_a_page_lists_cases_up_to_its_limit_and_says_how_many_changed():
-    count = LISTED + 500
+    count = MAX_ON_PAGE + 500
     result = truegap.compare([1] * count + [0] * 10, [0] * count + [1] * 10)
     page = result.to_html()
-    assert page.count('class="tg-case"') == LISTED >= 5000
+    assert page.count('class="tg-case"') == MAX_ON_PAGE >= 5000
     assert page.count('data-is="fixed') == 10
-    assert f"{LISTED:,} of {count + 10:,} cases are listed" in page
+    assert f"{MAX_ON_PAGE:,} of {count + 10:,} cases are listed" in page
     assert result.to_frame().height == count + 10
 
 
@@ -175,3 +180,56 @@ def test_a_notebook_holds_a_few_cases_of_each_kind(result):
     fragment = result._repr_html_()
     assert (fragment.count('data-is="'), fragment.count("fixed m0")) == (10, 5)
     assert "10 of 52 cases are listed" in fragment
+
+
+def test_a_result_keeps_only_the_changed_cases_and_the_columns_that_it_shows():
+    rows = [
+        row
+        for n in range(2000)
+        for row in case(
+            f"c{n}",
+            1,
+            int(n >= 20),
+            (f"old answer {n} " * 100, f"new answer {n} " * 100),
+            trace=f"never shown {n} " * 100,
+        )
+    ]
+    result = truegap.compare(rows)
+    saved = pickle.dumps(result)
+    assert len(saved) < 150_000
+    assert b"new answer 19 " in saved
+    assert b"new answer 20 " not in saved
+    assert b"never shown" not in saved
+    assert pickle.loads(saved).to_html() == result.to_html()
+
+
+def test_a_result_keeps_answers_only_for_the_cases_that_a_page_can_list(monkeypatch):
+    monkeypatch.setattr(changed_cases, "MAX_ON_PAGE", 10)
+    texts = [(f"the old answer to {n:03}", f"the new answer to {n:03}") for n in range(100)]
+    result = truegap.compare([row for n in range(100) for row in case(f"c{n:03}", 1, 0, texts[n])])
+    assert pickle.dumps(result).count(b"the new answer to") == 10
+    assert "the new answer to 009" in result.to_html()
+    assert result.to_frame().height == 100
+
+
+def test_a_full_page_lists_cases_that_only_a_later_metric_broke(monkeypatch):
+    monkeypatch.setattr(changed_cases, "MAX_ON_PAGE", 10)
+    index = pl.int_range(40, eager=True)
+    old = pl.DataFrame({"case": index + 10, "accuracy": 0, "safety": 1})
+    new = old.with_columns(accuracy=(index < 30).cast(int), safety=0)
+    page = truegap.compare(old, new, metric=["accuracy", "safety"]).to_html()
+    listed = re.findall(r'class="tg-id">(\d+)', page)
+    assert listed == [str(n) for n in (*range(10, 15), *range(40, 45))]
+
+
+def test_without_text_a_page_names_no_slice_that_is_a_question():
+    rows = []
+    for n in range(300):
+        question = f"What is the secret of number {n}?"
+        rows += case(f"c{n}", 1, 0, question=question, topic=question)
+    assert "secret" not in truegap.compare(rows, by="topic").to_html(text=False)
+
+
+def test_without_text_a_page_does_not_call_the_answers_empty(result):
+    assert "(empty)" in result.to_html()
+    assert "(empty)" not in result.to_html(text=False)

@@ -1,9 +1,17 @@
-"""What is known of each case, as groups: a column's values, its tags, or bands of its numbers."""
+"""The features of the cases, as the groups among which to search for drivers.
+
+A column groups the cases by its values, by its tags, or by ranges of its numbers or text lengths.
+Only a column that describes the case counts. One that follows from an answer, such as another score
+or an error, explains nothing: it would only show that the cases that failed have failed.
+
+Each call to Polars has a fixed cost that outweighs the work on a small table. So a column's kind is
+inferred in Python from a sample, and Polars only makes the passes over whole columns.
+"""
 
 import json
 import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -14,26 +22,40 @@ from truegap.core.cases import Pairs, in_order_of
 from truegap.core.scores import EXPENSES, Scores
 from truegap.stats.sample import Codes
 
-# MERGED: What is known of each case, as groups: a column's values, its tags, or bands of its
-# numbers.
-
-
-# A column with more values than this names single cases, and no group.
-MOST_VALUES = 1000
-# Numbers with no more values than this are names, as levels of difficulty are.
-_FEW_NUMBERS = 10
-# In bytes: longer cells are prose, or nested, and never the name of a group.
-_LONGEST_NAME, _LONGEST_NESTED = 100, 2000
-_SAMPLE, _MOST_KEYS = 2000, 30
-_GOLDEN = (5**0.5 - 1) / 2
-_SEPARATOR = r"\s*[,;|]\s*"
+_ANSWER_COLUMNS = frozenset(
+    ["case", "version", "score", "repeat", "judge_run", "answer", "reason", "messages", "error"]
+).union(EXPENSES)
+# A column with more values than this names single cases, and not groups.
+_MAX_VALUES = 1000
+# A numeric column with no more values than this is categorical, as levels of difficulty are.
+_MAX_NUMERIC_CATEGORIES = 10
+# The most bytes in the name of a group, and in a reference answer that may be a class.
+_MAX_NAME_BYTES = 100
+_MAX_CLASS_BYTES = 30
+# Longer texts are never read, since they may be on disk. Only their lengths are used.
+_MAX_READ_BYTES = 2000
+_MAX_JSON_KEYS = 30
+_SAMPLE_SIZE = 2000
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
+_TAG_SEPARATOR = r"\s*[,;|]\s*"
+# An item in the text of a JSON or Python list: in double quotes, in single quotes, or bare.
+_LIST_ITEM = r""""(?:[^"\\]|\\.)*"|'[^']*'|[^\s,'"\[\]][^,'"\]]*"""
 
 
 @dataclass(frozen=True, eq=False)
-class Trait:
-    """Cases that are alike in a column share a cell, and each group is a set of cells.
+class Grouping:
+    """The groups into which one feature puts the cases. Groups may overlap, as tags and ranges do.
 
-    `cells` has each case's. The group `names[groups[i]]` holds the cell `members[i]`.
+    Cases that belong to the same groups share a cell, so each group is a set of cells.
+
+    Attributes:
+        column: The feature's name.
+        cells: Each case's cell.
+        names: Each group's name.
+        groups: With `members`, which group has which cell: group `groups[i]` has `members[i]`.
+        members: See `groups`.
+        cuts: If the groups are ranges of a number, how many cut points there are. The first `cuts`
+            groups lie below each cut point, and the next `cuts` groups at or above it.
     """
 
     column: str
@@ -41,274 +63,323 @@ class Trait:
     names: Sequence[str]
     groups: Codes
     members: Codes
-    # Whether the groups are overlapping ranges of a number, of which one is enough to tell.
-    banded: bool = False
+    cuts: int = 0
 
-    def inside(self, group: int) -> NDArray[np.bool_]:
-        """Which cases are in a group."""
-        held = np.zeros(self.cells.max() + 1, bool)
-        held[self.members[self.groups == group]] = True
-        return held[self.cells]
+    @property
+    def is_ranges(self) -> bool:
+        """Whether the groups are ranges of a number."""
+        return self.cuts > 0
 
-
-def traits(column: str, cells: pl.Series) -> Iterator[Trait]:
-    """The ways in which a column, with a cell for each case, groups the cases."""
-    if isinstance(cells.dtype, pl.Struct):
-        for part in cells.struct.unnest():
-            yield from traits(f"{column}.{part.name}", part)
-    elif isinstance(cells.dtype, pl.List):
-        if not cells.dtype.inner.is_nested():
-            yield _tags(column, np.arange(len(cells)), cells.cast(pl.List(pl.String)))
-    elif cells.dtype.is_numeric():
-        yield from _numbers(column, cells, cells.cast(pl.Float64))
-    elif not cells.dtype.is_nested() and cells.dtype not in (pl.Binary, pl.Object):
-        yield from _texts(column, cells.cast(pl.String))
+    def mask(self, group: int) -> NDArray[np.bool_]:
+        """For each case, whether it is in the group with this index."""
+        in_group = np.zeros(self.cells.max() + 1, bool)
+        in_group[self.members[self.groups == group]] = True
+        return in_group[self.cells]
 
 
-def lengths(column: str, cells: pl.Series) -> Iterator[Trait]:
-    """Bands of a text's length. Counting bytes does not read the text."""
-    yield from _bands(f"{column} length", cells.str.len_bytes().cast(pl.Float64))
+@dataclass(frozen=True, eq=False)
+class CaseFeatures:
+    """What a table says about some paired cases. Metrics with the same cases can share one.
+
+    Attributes:
+        scores: The table.
+        pairs: The cases. Only their ids and versions are used.
+        columns: The columns to examine, from `feature_columns`.
+    """
+
+    scores: Scores
+    pairs: Pairs
+    columns: Sequence[str]
+    _cache: dict[str, tuple[list[Grouping], bool]] = field(default_factory=dict, init=False)
+
+    def describes(self, pairs: Pairs) -> bool:
+        """Whether `pairs` has the same cases, in the same order."""
+        return pairs.old.frame["case"].equals(self.pairs.old.frame["case"])
+
+    def groupings(self, column: str, pairs: Pairs, sample: Codes | None = None) -> list[Grouping]:
+        """The ways in which a column groups the cases; none if it describes the answers.
+
+        Args:
+            column: One of `columns`.
+            pairs: The cases, with the scores of the metric that is to be explained.
+            sample: The positions of the cases to group, if not all of them.
+        """
+        if sample is not None:
+            groupings, may_be_outcome = self._read(column, sample)
+        elif column in self._cache:
+            groupings, may_be_outcome = self._cache[column]
+        else:
+            groupings, may_be_outcome = self._cache[column] = self._read(column, None)
+        if not may_be_outcome:
+            return groupings
+        return [grouping for grouping in groupings if not _is_outcome(grouping, pairs, sample)]
+
+    def _read(self, column: str, sample: Codes | None) -> tuple[list[Grouping], bool]:
+        """A column's groupings, and whether the column may have been written after grading."""
+        cells = self.scores.frame[column]
+        name = {ours: theirs for theirs, ours in self.scores.names.items()}.get(column, column)
+        if column in ("question", "reference"):
+            values, is_text = self._case_values(cells, sample), cells.dtype == pl.String
+            groupings = list(_length_ranges(column, values)) if is_text else []
+            if column == "reference" and (not is_text or _is_short(cells, _MAX_CLASS_BYTES)):
+                groupings += _groupings(name, values)
+            return groupings, False
+        old, new = (cells[sampled(rows)] for rows in self._first_rows)
+        # With one value for each case, the versions cannot be checked against each other.
+        unchecked = self._is_wide or bool(old.count()) != bool(new.count())
+        if _names_a_version(name, self.scores.versions) if unchecked else not _agree(old, new):
+            return [], False
+        return list(_groupings(name, self._case_values(cells, sample))), unchecked
+
+    def _case_values(self, cells: pl.Series, sample: Codes | None) -> pl.Series:
+        """Each case's cell in the old version's row, or in the new one's where that is empty."""
+        old, new = (rows if sample is None else rows[sample] for rows in self._first_rows)
+        values = cells[old]
+        return values.fill_null(cells[new]) if values.null_count() else values
+
+    @cached_property
+    def _first_rows(self) -> list[pl.Series]:
+        """For each version, the row of each case's first answer."""
+        frame, first_rows = self.scores.frame, []
+        for side in (self.pairs.old, self.pairs.new):
+            ids, of_version = side.frame["case"], frame["version"] == side.version
+            rows = {"case": frame["case"].filter(of_version), "row": of_version.arg_true()}
+            table = in_order_of(ids, pl.DataFrame(rows))
+            if not table["case"].equals(ids):
+                first = table.group_by("case").min()
+                table = ids.to_frame().join(first, "case", "left", maintain_order="left")
+            first_rows.append(table["row"])
+        return first_rows
+
+    @cached_property
+    def _is_wide(self) -> bool:
+        """Whether the source has one row for both versions of a case."""
+        (old, new), frame = map(sampled, self._first_rows), self.scores.frame
+        return all(frame[name][old].equals(frame[name][new]) for name in ("_origin", "_row"))
 
 
-def is_short(cells: pl.Series, most: int = _LONGEST_NAME) -> bool:
-    sizes = sampled(cells).str.len_bytes()
-    return int(sizes.sum()) <= most * sizes.count()
+def feature_columns(scores: Scores, metrics: Collection[str]) -> list[str]:
+    """The columns of `scores` that may describe a case: not an answer, nor any of the `metrics`."""
+    excluded = _ANSWER_COLUMNS | {scores.find(name) for name in metrics}
+    return [
+        name
+        for name, dtype in scores.frame.schema.items()
+        if not (name in excluded or name.startswith("_") or dtype == pl.Object)
+    ]
 
 
-def sampled(cells: pl.Series, most: int = _SAMPLE) -> pl.Series:
-    """A few cells, from the same places in any column of this length, and in step with no cycle."""
-    if len(cells) <= most:
+def sampled(cells: pl.Series, size: int = _SAMPLE_SIZE) -> pl.Series:
+    """At most `size` of the `cells`, from the same positions in any column of this length.
+
+    The positions step by the golden ratio, so they cannot fall in with a cycle in the rows.
+    """
+    if len(cells) <= size:
         return cells
-    return cells.gather((np.arange(most) * _GOLDEN % 1 * len(cells)).astype(np.int64))
+    return cells.gather((np.arange(size) * _GOLDEN_RATIO % 1 * len(cells)).astype(np.int64))
 
 
-def _texts(column: str, cells: pl.Series) -> Iterator[Trait]:
-    seen = sampled(cells.drop_nulls())
-    if not is_short(seen, _LONGEST_NESTED):
-        yield from lengths(column, cells)
+def _agree(old: pl.Series, new: pl.Series) -> bool:
+    """Whether both versions say the same about each case. A failed run may lack a few cells."""
+    if old.dtype == pl.String and not _is_short(old, _MAX_READ_BYTES):
+        old, new = old.str.len_bytes(), new.str.len_bytes()
+    if old.equals(new):
+        return True
+    if old.dtype == pl.String:
+        old, new = (
+            side.str.strip_chars().str.to_lowercase().replace("", None) for side in (old, new)
+        )
+    in_old, in_new = old.is_not_null(), new.is_not_null()
+    in_both = in_old & in_new
+    nearly_complete = int(in_both.sum()) >= 0.9 * int((in_old | in_new).sum())
+    return nearly_complete and old.filter(in_both).equals(new.filter(in_both))
+
+
+def _names_a_version(column: str, versions: tuple[str, ...]) -> bool:
+    """In a table with one row for each case, a column such as "v2_latency" describes an answer."""
+    words = "|".join(map(re.escape, (*versions, "old", "new")))
+    return bool(re.search(rf"(?i)(?<![^\W_])({words})(?![^\W_])", column))
+
+
+def _is_outcome(grouping: Grouping, pairs: Pairs, sample: Codes | None) -> bool:
+    """Whether a feature explains most of the variance in a score, or in the change of score."""
+    old, new = (side.frame["score"].to_numpy() for side in (pairs.old, pairs.new))
+    if sample is not None:
+        old, new = old[sample], new[sample]
+    outcomes = old, new, np.sign(new - old), new != old
+    return any(_adjusted_r_squared(grouping.cells, values) > 0.5 for values in outcomes)
+
+
+def _adjusted_r_squared(cells: Codes, values: np.ndarray) -> float:
+    """The share of the variance that lies between cells, less what chance would put there."""
+    centred, counts = values - values.mean(), np.bincount(cells)
+    total, residual_df = centred @ centred, len(centred) - np.count_nonzero(counts)
+    if not total or not residual_df:
+        return 0.0
+    between = (np.bincount(cells, centred) ** 2 / np.maximum(counts, 1)).sum()
+    return float(1 - (total - between) / residual_df / (total / (len(centred) - 1)))
+
+
+def _groupings(column: str, values: pl.Series) -> Iterator[Grouping]:
+    """The groupings of a column of any type, which has a value for each case."""
+    if isinstance(values.dtype, pl.Struct):
+        for part in values.struct.unnest():
+            yield from _groupings(f"{column}.{part.name}", part)
+    elif isinstance(values.dtype, pl.List):
+        if not values.dtype.inner.is_nested():
+            yield _tags(column, np.arange(len(values)), values.cast(pl.List(pl.String)))
+    elif values.dtype.is_numeric():
+        yield from _numeric_groupings(column, values, values.cast(pl.Float64))
+    elif not values.dtype.is_nested() and values.dtype not in (pl.Binary, pl.Object):
+        yield from _text_groupings(column, values.cast(pl.String))
+
+
+def _text_groupings(column: str, values: pl.Series) -> Iterator[Grouping]:
+    """Text may hold JSON objects, lists, numbers, prose, tags or categories."""
+    filled = sampled(values.drop_nulls() if values.null_count() else values)
+    if not _is_short(filled, _MAX_READ_BYTES):
+        yield from _length_ranges(column, values)
         return
-    seen = seen.str.strip_chars().replace("", None).drop_nulls()
-    if seen.is_empty():
+    if not (sample := list(filter(None, map(str.strip, filled.to_list())))):
         return
-    if seen.str.starts_with("{").all():
-        yield from _nested(column, cells, seen)
-    elif seen.str.contains(r"^\[[^{]*\]$").all():
-        codes, distinct = _coded(cells)
-        items = distinct.str.extract_all(r""""(?:[^"\\]|\\.)*"|'[^']*'|[^\s,'"\[\]][^,'"\]]*""")
-        yield _tags(column, codes, items.list.eval(pl.element().str.strip_chars("\"' ")))
-    elif seen.cast(pl.Float64, strict=False).null_count() <= len(seen) // 20:
-        yield from _numbers(column, cells, cells.cast(pl.Float64, strict=False))
-    elif not is_short(seen) or seen.str.starts_with("[{").any():
-        yield from lengths(column, cells)
-    elif _holds_tags(seen):
-        codes, distinct = _coded(cells)
-        yield _tags(column, codes, distinct.str.replace_all(_SEPARATOR, "|").str.split("|"))
-    elif seen.n_unique() <= min(MOST_VALUES, len(seen) / 2):
-        yield _values(column, cells)
+    distinct = set(sample)
+    if all(text.startswith("{") for text in distinct):
+        yield from _json_groupings(column, values, sample)
+    elif all(text[0] == "[" and text[-1] == "]" and "{" not in text for text in distinct):
+        cells, lists = _encode(values)
+        items = lists.str.extract_all(_LIST_ITEM)
+        yield _tags(column, cells, items.list.eval(pl.element().str.strip_chars("\"' ")))
+    elif pl.Series(sample).cast(pl.Float64, strict=False).null_count() <= len(sample) // 20:
+        yield from _numeric_groupings(column, values, values.cast(pl.Float64, strict=False))
+    elif len("".join(sample).encode()) > _MAX_NAME_BYTES * len(sample) or any(
+        text.startswith("[{") for text in distinct
+    ):
+        yield from _length_ranges(column, values)
+    elif _are_tag_lists(distinct):
+        cells, lists = _encode(values)
+        yield _tags(column, cells, lists.str.replace_all(_TAG_SEPARATOR, "|").str.split("|"))
+    elif len(distinct) <= min(_MAX_VALUES, len(sample) / 2):
+        yield _categories(column, values)
 
 
-def _holds_tags(seen: pl.Series) -> bool:
-    """Commas part tags if the parts are brief, and recur: "Paris, France" alone is one name."""
-    distinct = seen.unique()
-    parts = distinct.str.replace_all(_SEPARATOR, "|").str.split("|").list.unique().explode()
-    brief = not parts.str.contains(r"(\S+\s+){4}|[.?!]$").any()
-    return brief and parts.n_unique() < min(len(parts), MOST_VALUES)
+def _is_short(texts: pl.Series, mean_bytes: int) -> bool:
+    sizes = sampled(texts).str.len_bytes()
+    return int(sizes.sum()) <= mean_bytes * sizes.count()
 
 
-def _nested(column: str, cells: pl.Series, seen: pl.Series) -> Iterator[Trait]:
-    """Each key of a column of JSON objects."""
+def _are_tag_lists(texts: Collection[str]) -> bool:
+    """Commas separate tags if the parts are brief and recur. "Paris, France" alone is one name."""
+    if not re.search("[,;|]", "".join(texts)):
+        return False
+    lists = [{part.strip() for part in re.split("[,;|]", text)} for text in texts]
+    tags = set[str]().union(*lists)
+    recur = len(tags) < min(sum(map(len, lists)), _MAX_VALUES)
+    return recur and not any(len(tag.split()) > 4 or tag.endswith((".", "?", "!")) for tag in tags)
+
+
+def _json_groupings(column: str, values: pl.Series, sample: Sequence[str]) -> Iterator[Grouping]:
+    """The groupings of each key in a column of JSON objects."""
     keys: dict[str, None] = {}
-    for text in seen.head(200):
+    for text in sample[:200]:
         try:
             keys |= dict.fromkeys(json.loads(text))
         except (ValueError, RecursionError):
             return
-    codes, distinct = _coded(cells)
-    for key in [key for key in keys if key.replace("_", "").replace(" ", "").isalnum()][
-        :_MOST_KEYS
-    ]:
-        inner = distinct.str.json_path_match(f"$['{key}']")
-        yield from _texts(f"{column}.{key}", inner.gather(codes))
+    cells, objects = _encode(values)
+    plain_keys = [key for key in keys if key.replace("_", "").replace(" ", "").isalnum()]
+    for key in plain_keys[:_MAX_JSON_KEYS]:
+        inner = objects.str.json_path_match(f"$['{key}']")
+        yield from _text_groupings(f"{column}.{key}", inner.gather(cells))
 
 
-def _coded(cells: pl.Series) -> tuple[Codes, pl.Series]:
-    """Each cell's place among the distinct cells, the last of which is null."""
-    distinct = sampled(cells).drop_nulls().unique()
-    codes = cells.cast(pl.Enum(distinct), strict=False)
-    if codes.null_count() > cells.null_count():
-        distinct = distinct.append(cells.filter(codes.is_null()).drop_nulls().unique())
-        codes = cells.cast(pl.Enum(distinct))
-    places = codes.to_physical().cast(pl.Int64).fill_null(len(distinct))
-    return places.to_numpy(), distinct.extend_constant(None, 1)
-
-
-def _values(column: str, cells: pl.Series) -> Trait:
-    codes, distinct = _coded(cells)
-    return _named(column, codes, distinct.to_frame("name").with_row_index("cell"))
-
-
-def _tags(column: str, codes: Codes, lists: pl.Series) -> Trait:
-    return _named(column, codes, lists.to_frame("name").with_row_index("cell").explode("name"))
-
-
-def _named(column: str, codes: Codes, members: pl.DataFrame) -> Trait:
-    """`members` has a `cell` and a `name`. Names that differ only in letter case are one group."""
-    held = members.filter(pl.col("cell") <= codes.max())
-    places, distinct = _coded(held["name"])
-    name = pl.col("name").str.strip_chars().replace("", None)
-    name = pl.when(name.str.len_bytes() <= _LONGEST_NAME).then(name)
-    spelt = distinct.to_frame("name").select(name.min().over(name.str.to_lowercase()))["name"]
-    group = (spelt.rank("dense").cast(pl.Int64) - 1).gather(places)
-    pairs = held.select("cell", group=group).drop_nulls().unique()
-    names = spelt.drop_nulls().unique().sort().to_list()
-    return Trait(column, codes, names, pairs["group"].to_numpy(), pairs["cell"].to_numpy())
-
-
-def _numbers(column: str, cells: pl.Series, numbers: pl.Series) -> Iterator[Trait]:
-    """Few numbers are names, and several are bands. Whole ones that recur may be either."""
-    seen = sampled(numbers).drop_nulls()
-    distinct = seen.n_unique()
-    if distinct <= _FEW_NUMBERS or (distinct <= len(seen) / 20 and (seen % 1 == 0).all()):
-        yield _values(column, cells.cast(pl.String))
+def _numeric_groupings(column: str, values: pl.Series, numbers: pl.Series) -> Iterator[Grouping]:
+    """A few distinct numbers are categories, and more give ranges. Recurring integers give both."""
+    sample = sampled(numbers).drop_nulls()
+    distinct = sample.n_unique()
+    recurring_integers = distinct <= len(sample) / 20 and (sample % 1 == 0).all()
+    if distinct <= _MAX_NUMERIC_CATEGORIES or recurring_integers:
+        yield _categories(column, values.cast(pl.String))
     if distinct > 3:
-        yield from _bands(column, numbers)
+        yield from _ranges(column, numbers)
 
 
-def _bands(column: str, numbers: pl.Series) -> Iterator[Trait]:
-    """Cells are tenths of the cases. Groups are each end up to a cut, and each fifth between."""
-    numbers = numbers.fill_nan(None)
+def _categories(column: str, values: pl.Series) -> Grouping:
+    cells, spellings = _encode(values)
+    groups, names = _merge_spellings(spellings)
+    members = np.flatnonzero(groups >= 0)
+    return Grouping(column, cells, names, groups[members], members)
+
+
+def _tags(column: str, cells: Codes, lists: pl.Series) -> Grouping:
+    """`lists` has the tags of each cell."""
+    tags = lists.to_frame("tag").with_row_index("cell").explode("tag")
+    codes, spellings = _encode(tags["tag"])
+    groups, names = _merge_spellings(spellings)
+    members = pl.DataFrame({"cell": tags["cell"], "group": groups[codes]})
+    members = members.filter(members["group"] >= 0).unique()
+    return Grouping(column, cells, names, members["group"].to_numpy(), members["cell"].to_numpy())
+
+
+def _encode(texts: pl.Series) -> tuple[Codes, pl.Series]:
+    """Each text's index among the distinct texts, and those texts, followed by a null."""
+    if len(texts) <= _SAMPLE_SIZE:
+        cells = texts.to_list()
+        spellings = [*(text for text in dict.fromkeys(cells) if text is not None), None]
+        index = {text: code for code, text in enumerate(spellings)}
+        return np.fromiter(map(index.get, cells), np.intp), pl.Series(spellings, dtype=pl.String)
+    # A sample nearly always has every value, which saves hashing the whole column twice.
+    distinct = sampled(texts).unique().drop_nulls()
+    encoded = texts.cast(pl.Enum(distinct), strict=False)
+    if encoded.null_count() > texts.null_count():
+        distinct = distinct.append(texts.filter(encoded.is_null()).drop_nulls().unique())
+        encoded = texts.cast(pl.Enum(distinct))
+    codes = encoded.to_physical().cast(pl.Int64)
+    if codes.null_count():
+        codes = codes.fill_null(len(distinct))
+    return codes.to_numpy(), distinct.append(distinct.clear(1))
+
+
+def _merge_spellings(spellings: pl.Series) -> tuple[Codes, list[str]]:
+    """Each spelling's group, or -1 if it is blank or too long, and the groups' names, sorted.
+
+    Spellings that differ only in letter case or in outer spaces are one group.
+    """
+    texts = [(text or "").strip() for text in spellings.to_list()]
+    names: list[str] = []
+    by_lowercase: dict[str, int] = {}
+    by_text: dict[str, int] = {}
+    for text in sorted({text for text in texts if 0 < len(text.encode()) <= _MAX_NAME_BYTES}):
+        by_text[text] = by_lowercase.setdefault(text.lower(), len(names))
+        if by_text[text] == len(names):
+            names.append(text)
+    return np.array([by_text.get(text, -1) for text in texts], np.intp), names
+
+
+def _length_ranges(column: str, texts: pl.Series) -> Iterator[Grouping]:
+    """Ranges of a text's length in bytes, which are counted without reading the text."""
+    return _ranges(f"{column} length", texts.str.len_bytes().cast(pl.Float64))
+
+
+def _ranges(column: str, numbers: pl.Series) -> Iterator[Grouping]:
+    """Cut at the deciles. The groups are each side of each cut, and each inner pair of tenths."""
     values = numbers.to_numpy()
-    seen = np.sort(sampled(numbers, 20_000).to_numpy())
-    if not len(seen := seen[np.isfinite(seen)]):
+    sample = np.sort(sampled(numbers, 20_000).to_numpy())
+    if not len(sample := sample[np.isfinite(sample)]):
         return
-    cuts = np.unique(seen[np.arange(1, 10) * len(seen) // 10])
-    if not len(cuts := cuts[cuts > seen[0]]):
+    cuts = np.unique(sample[np.arange(1, 10) * len(sample) // 10])
+    if not len(cuts := cuts[cuts > sample[0]]):
         return
     cells = np.zeros(len(values), np.int8)
     for cut in cuts:
         cells += values >= cut
     cells[np.isnan(values)] = len(cuts) + 1
-    shown = [f"{cut:,.6g}" if abs(cut) < 1e6 else f"{cut:,.0f}" for cut in cuts]
-    bands = {f"under {text}": range(place + 1) for place, text in enumerate(shown)}
-    bands |= {
-        f"{text} or more": range(place + 1, len(cuts) + 1) for place, text in enumerate(shown)
+    labels = [f"{cut:,.6g}" if abs(cut) < 1e6 else f"{cut:,.0f}" for cut in cuts]
+    below = {f"under {label}": range(index + 1) for index, label in enumerate(labels)}
+    ranges = below | {
+        f"{label} or more": range(index + 1, len(cuts) + 1) for index, label in enumerate(labels)
     }
-    for place in range(len(cuts) - 2):
-        bands[f"{shown[place]} to under {shown[place + 2]}"] = range(place + 1, place + 3)
-    top = cells.max()
-    pairs = [(group, cell) for group, band in enumerate(bands.values()) for cell in band]
-    groups, members = np.array([pair for pair in pairs if pair[1] <= top]).T
-    yield Trait(column, cells.astype(np.intp), list(bands), groups, members, banded=True)
-
-
-# MERGED: The columns that describe a case, and not one version's answer to it.  What follows from
-# an answer, such as another score or an error, explains nothing: the cases that failed would be
-# found to have failed.
-
-
-_OF_THE_ANSWER = frozenset(
-    ["case", "version", "score", "repeat", "judge_run", "answer", "reason", "messages", "error"]
-).union(EXPENSES)
-# In bytes: a reference this short may be a class, and a cell this short is compared as text.
-_CLASS, _COMPARED = 30, 2000
-
-
-@dataclass(frozen=True, eq=False)
-class CaseColumns:
-    """What a table says of each of `pairs`. The columns of the `metrics` are left out."""
-
-    scores: Scores
-    pairs: Pairs
-    metrics: Collection[str | None] = ()
-
-    def names(self) -> list[str]:
-        return [
-            name
-            for name, kind in self.scores.frame.schema.items()
-            if not (name in _OF_THE_ANSWER or name in self.metrics or name.startswith("_"))
-            and kind != pl.Object
-        ]
-
-    def traits(self, column: str, among: Codes | slice = slice(None)) -> Iterator[Trait]:
-        """How a column groups the cases at these places; in no way, if it is an answer's."""
-        cells, (old, new) = self.scores.frame[column], self._rows
-        name = {known: own for own, known in self.scores.names.items()}.get(column, column)
-
-        def of_cases() -> pl.Series:
-            found = cells.gather(old[among])
-            return found.fill_null(cells.gather(new[among])) if found.null_count() else found
-
-        if column in ("question", "reference"):
-            if cells.dtype == pl.String:
-                yield from lengths(column, of_cases())
-            if column == "reference" and (cells.dtype != pl.String or is_short(cells, _CLASS)):
-                yield from traits(name, of_cases())
-            return
-        before, after = cells.gather(sampled(old)), cells.gather(sampled(new))
-        if self._one_row or bool(before.count()) != bool(after.count()):
-            if not _names_a_version(name, self.scores.versions):
-                found = traits(name, of_cases())
-                yield from (trait for trait in found if not self._tells_the_score(trait, among))
-        elif _agree(before, after):
-            yield from traits(name, of_cases())
-
-    @cached_property
-    def _rows(self) -> list[pl.Series]:
-        """For each version, the row of each case's first answer."""
-        frame, found = self.scores.frame, []
-        for side in (self.pairs.old, self.pairs.new):
-            own = frame["version"] == side.version
-            rows = frame.select("case").filter(own).with_columns(row=own.arg_true())
-            rows = in_order_of(side.frame["case"], rows)
-            if not rows["case"].equals(side.frame["case"]):
-                first = rows.group_by("case").min()
-                rows = side.frame.select("case").join(first, "case", "left", maintain_order="left")
-            found.append(rows["row"])
-        return found
-
-    @cached_property
-    def _one_row(self) -> bool:
-        """Whether the source has one row for both versions of a case."""
-        places = self.scores.frame.select("_origin", "_row")
-        old, new = (places[sampled(rows)] for rows in self._rows)
-        return old.equals(new)
-
-    def _tells_the_score(self, trait: Trait, among: Codes | slice) -> bool:
-        """For a column that only one row gives, and that may so have been written after grading.
-
-        It is taken for an outcome if it accounts for most of the spread in a score or a change.
-        """
-        old, new = (
-            side.frame["score"].to_numpy()[among] for side in (self.pairs.old, self.pairs.new)
-        )
-        outcomes = old, new, np.sign(new - old), new != old
-        return any(_spread_explained(trait.cells, values) > 0.5 for values in outcomes)
-
-
-def _agree(old: pl.Series, new: pl.Series) -> bool:
-    """Whether both versions say the same of each case. A run that failed may have lost a few."""
-    if old.dtype == pl.String and is_short(old, _COMPARED):
-        old, new = (
-            side.str.strip_chars().str.to_lowercase().replace("", None) for side in (old, new)
-        )
-    elif old.dtype == pl.String:
-        old, new = old.str.len_bytes(), new.str.len_bytes()
-    both = old.is_not_null() & new.is_not_null()
-    filled = int((old.is_not_null() | new.is_not_null()).sum())
-    return int(both.sum()) >= 0.9 * filled and old.filter(both).equals(new.filter(both))
-
-
-def _names_a_version(column: str, versions: tuple[str, ...]) -> bool:
-    """In a table with a row for each case, "v2_latency" belongs to an answer."""
-    words = "|".join(map(re.escape, (*versions, "old", "new")))
-    return bool(re.search(rf"(?i)(?<![^\W_])({words})(?![^\W_])", column))
-
-
-def _spread_explained(cells: Codes, values: np.ndarray) -> float:
-    """The share of the variance that lies between cells, less what chance would put there."""
-    centred, counts = values - values.mean(), np.bincount(cells)
-    total, spare = centred @ centred, len(centred) - np.count_nonzero(counts)
-    if not total or not spare:
-        return 0.0
-    between = (np.bincount(cells, centred) ** 2 / np.maximum(counts, 1)).sum()
-    return float(1 - (total - between) / spare / (total / (len(centred) - 1)))
+    for index in range(len(cuts) - 2):
+        ranges[f"{labels[index]} to under {labels[index + 2]}"] = range(index + 1, index + 3)
+    last = cells.max()
+    pairs = [(group, cell) for group, span in enumerate(ranges.values()) for cell in span]
+    groups, members = np.array([(group, cell) for group, cell in pairs if cell <= last]).T
+    yield Grouping(column, cells.astype(np.intp), list(ranges), groups, members, cuts=len(below))
