@@ -8,19 +8,21 @@ import truegap
 WIDE = {"scale": "30-70"}
 
 
-def shares(split):
-    return [part and part.estimate for part in (split.cases, split.model, split.judge)]
+def shares(components):
+    return [
+        part and part.estimate for part in (components.cases, components.model, components.judge)
+    ]
 
 
 def test_the_split_recovers_what_was_planted():
-    [split] = truegap.score(graded(1, 3000, 3, 2, 5, 3, 2), **WIDE).noise.versions
-    assert shares(split) == pytest.approx([0.5, 0.3, 0.2], abs=0.025)
+    [components] = truegap.score(graded(1, 3000, 3, 2, 5, 3, 2), **WIDE).noise.versions
+    assert shares(components) == pytest.approx([0.5, 0.3, 0.2], abs=0.025)
 
 
 def test_the_split_recovers_what_was_planted_with_unequal_repeats():
     frame = graded(2, 4000, 4, 3, 2, 3, 5).sample(fraction=0.45, seed=0)
-    [split] = truegap.score(frame, **WIDE).noise.versions
-    assert shares(split) == pytest.approx([0.2, 0.3, 0.5], abs=0.03)
+    [components] = truegap.score(frame, **WIDE).noise.versions
+    assert shares(components) == pytest.approx([0.2, 0.3, 0.5], abs=0.03)
 
 
 def test_with_equal_repeats_it_is_the_nested_analysis_of_variance():
@@ -30,8 +32,8 @@ def test_with_equal_repeats_it_is_the_nested_analysis_of_variance():
     answers = 2 * scores.mean(axis=2).var(axis=1, ddof=1).mean()
     cases = 6 * scores.mean(axis=(1, 2)).var(ddof=1)
     parts = np.array([(cases - answers) / 6, (answers - within) / 2, within])
-    [split] = truegap.score(frame, **WIDE).noise.versions
-    assert shares(split) == pytest.approx(parts / parts.sum())
+    [components] = truegap.score(frame, **WIDE).noise.versions
+    assert shares(components) == pytest.approx(parts / parts.sum())
 
 
 def test_the_same_answers_judged_twice_are_one_version_with_a_noisy_judge():
@@ -40,10 +42,10 @@ def test_the_same_answers_judged_twice_are_one_version_with_a_noisy_judge():
         {"case": [*range(200)] * 2, "judge_run": [1] * 200 + [2] * 200, "score": first + second}
     )
     result = truegap.score(frame)
-    [version], [split] = result.versions, result.noise.versions
+    [version], [components] = result.versions, result.noise.versions
     assert (version.cases, version.score.estimate) == (200, pytest.approx(0.7575))
-    assert split.judge_changes.estimate == pytest.approx(21 / 200)
-    assert split.model is None
+    assert components.judge_changes.estimate == pytest.approx(21 / 200)
+    assert components.model is None
     assert result.stability is None
     assert "changes the judge's verdict 10" in words(result)
 
@@ -67,7 +69,7 @@ def test_the_promised_narrowing_is_what_twice_as_many_give():
     whole = graded(5, 3000, 4, 4, 1, 2, 6)
     repeat, run = pl.col("repeat") < 2, pl.col("judge_run") < 2
     half = truegap.score(whole.filter(repeat, run), **WIDE)
-    promised = {one.more: one.doubled for one in half.noise.narrowing}
+    promised = {row.more: row.doubled for row in half.noise.narrowing}
     for lever, kept in (("answers", run), ("judge_runs", repeat)):
         more = truegap.score(whole.filter(kept), **WIDE)
         gained = 1 - more.versions[0].score.margin / half.versions[0].score.margin
@@ -98,8 +100,8 @@ def test_the_split_follows_the_weights():
 
 def test_where_the_same_text_gets_another_score_the_noise_is_the_judges():
     frame = repeated(["11", "10", "00", "11"] * 10).with_columns(answer="case")
-    [split] = truegap.score(frame).noise.versions
-    assert (split.model, split.judge_changes.estimate) == (None, 0.25)
+    [components] = truegap.score(frame).noise.versions
+    assert (components.model, components.judge_changes.estimate) == (None, 0.25)
 
 
 def test_copies_say_nothing_about_the_models_randomness():

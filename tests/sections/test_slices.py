@@ -11,14 +11,14 @@ FLAT = {"sql": (1, 19, 60), "chat": (14, 5, 200), "search": (14, 5, 200)}
 
 
 def by_name(result):
-    return {one.slice: one for one in result.slices.slices}
+    return {row.slice: row for row in result.slices.slices}
 
 
 def test_a_broken_slice_inside_a_flat_total_is_found_and_fails_the_gate():
     assert truegap.compare(changed(**FLAT), gate="not-worse").passed
     result = truegap.compare(changed(**FLAT), by="topic", gate="not-worse")
     assert (result.gap.estimate, result.passed) == (0, False)
-    assert [one.verdict for one in result.slices.slices] == ["worse", "not_proven", "not_proven"]
+    assert [row.verdict for row in result.slices.slices] == ["worse", "not_proven", "not_proven"]
     assert '"sql" is proven worse' in result.gate.reason
 
 
@@ -31,13 +31,13 @@ def test_one_slice_of_twenty_at_p_of_three_percent_is_noise():
 @pytest.mark.parametrize(("cases", "flips"), [(20, 0.25), (50, 0.1), (50, 0.25)])
 def test_with_no_real_change_twenty_slices_raise_an_alarm_at_most_five_percent(cases, flips):
     # Holm's first step decides whether there is any alarm, so the chance can be added up exactly.
-    one = sum(
+    per_slice = sum(
         multinomial.pmf([b, c, cases - b - c], cases, [flips, flips, 1 - 2 * flips])
         for b in range(cases + 1)
         for c in range(min(b, cases - b + 1))
         if filled_tango(b, c, cases, 0.05 / 20)[0] > 0
     )
-    assert 1 - (1 - 2 * one) ** 20 <= 0.05
+    assert 1 - (1 - 2 * per_slice) ** 20 <= 0.05
 
 
 def test_separate_sets_are_not_called_different_where_an_exact_test_would_not():
@@ -50,13 +50,13 @@ def test_separate_sets_are_not_called_different_where_an_exact_test_would_not():
 
 def test_in_seeded_runs_a_planted_slice_is_found_and_the_other_nineteen_stay_quiet():
     rng, topics = np.random.default_rng(0), np.repeat([f"t{n}" for n in range(20)], 60)
-    found = alarms = 0
+    detected = alarms = 0
     for _ in range(20):
         old, new = rng.random(1200) < 0.9, rng.random(1200) < np.where(topics == "t0", 0.45, 0.9)
         slices = by_name(truegap.compare(versions(old, new, topic=topics), by="topic"))
-        found += slices.pop("t0").verdict == "worse"
-        alarms += any(one.verdict != "not_proven" for one in slices.values())
-    assert found >= 19
+        detected += slices.pop("t0").verdict == "worse"
+        alarms += any(row.verdict != "not_proven" for row in slices.values())
+    assert detected >= 19
     assert alarms <= 3
 
 
@@ -94,7 +94,7 @@ def test_where_lower_is_better_a_rise_is_worse():
     result = truegap.compare(
         changed(a=(20, 0, 50), b=(0, 20, 50)), by="topic", lower_is_better=True
     )
-    assert [(one.slice, one.verdict) for one in result.slices.slices] == [
+    assert [(row.slice, row.verdict) for row in result.slices.slices] == [
         ("a", "worse"),
         ("b", "better"),
     ]
@@ -132,7 +132,7 @@ def test_among_thousands_of_slices_the_broken_one_is_shown_first():
     new = (rng.random(90_000) < 0.9) & (topics != 1234)
     result = truegap.compare(versions(old, new, topic=topics), by="topic")
     assert (result.slices.total, result.slices.tested) == (3000, 3000)
-    assert [one.slice for one in result.slices.slices if one.fails_gate] == ["1234"]
+    assert [row.slice for row in result.slices.slices if row.fails_gate] == ["1234"]
     assert len(repr(result).splitlines()) < 45
 
 

@@ -8,24 +8,24 @@ from made_up import codes, repeated, words
 import truegap
 
 
-def steadiness(frame, **options):
+def stability_of(frame, **options):
     return truegap.score(frame, **options).stability.versions[0]
 
 
 def test_tau_bench_gives_its_published_pass_all_k(shared):
-    tries = steadiness(shared / "data" / "taubench_airline.csv").tries
-    assert [round(one.pass_all_k.estimate, 3) for one in tries] == [0.420, 0.273, 0.220, 0.200]
-    assert all(one.pass_all_k.low < one.pass_all_k.estimate < one.pass_all_k.high for one in tries)
+    tries = stability_of(shared / "data" / "taubench_airline.csv").tries
+    assert [round(row.pass_all_k.estimate, 3) for row in tries] == [0.420, 0.273, 0.220, 0.200]
+    assert all(row.pass_all_k.low < row.pass_all_k.estimate < row.pass_all_k.high for row in tries)
 
 
 def test_pass_at_k_is_the_average_over_every_choice_of_k_answers():
     patterns = ["110", "0001", "11101", "000", "111111"]
-    tries = steadiness(repeated(patterns)).tries
-    assert [one.k for one in tries] == [1, 2, 3]
-    for one in tries:
-        for rule, found in ((any, one.pass_at_k), (all, one.pass_all_k)):
-            each = [[rule(c) for c in combinations(map(int, p), one.k)] for p in patterns]
-            assert found.estimate == pytest.approx(np.mean([np.mean(case) for case in each]))
+    tries = stability_of(repeated(patterns)).tries
+    assert [row.k for row in tries] == [1, 2, 3]
+    for row in tries:
+        for rule, rate in ((any, row.pass_at_k), (all, row.pass_all_k)):
+            each = [[rule(c) for c in combinations(map(int, p), row.k)] for p in patterns]
+            assert rate.estimate == pytest.approx(np.mean([np.mean(case) for case in each]))
 
 
 def test_a_few_cases_with_fewer_answers_are_named_and_do_not_cap_k():
@@ -36,31 +36,31 @@ def test_a_few_cases_with_fewer_answers_are_named_and_do_not_cap_k():
 
 
 def test_retrying_only_the_failures_gives_no_pass_at_k():
-    assert steadiness(repeated(["1"] * 30 + ["01"] * 10)).tries == ()
+    assert stability_of(repeated(["1"] * 30 + ["01"] * 10)).tries == ()
 
 
 def test_unscored_answers_can_count_as_failures():
-    tries = steadiness(repeated(["1?", "11", "10", "11"]), missing="fail").tries
+    tries = stability_of(repeated(["1?", "11", "10", "11"]), missing="fail").tries
     assert tries[1].pass_all_k.estimate == 0.5
 
 
 def test_where_lower_is_better_a_pass_is_a_zero():
-    tries = steadiness(repeated(["00", "00", "00", "10"]), lower_is_better=True).tries
+    tries = stability_of(repeated(["00", "00", "00", "10"]), lower_is_better=True).tries
     assert (tries[1].pass_all_k.estimate, tries[1].pass_at_k.estimate) == (0.75, 1)
 
 
 def test_the_flakiest_cases_come_first():
-    found = steadiness(repeated(["1111", "1110", "1100", "0000"]))
-    assert [one.case for one in found.flaky_cases] == ["c2", "c1"]
-    assert found.disagreement.estimate == pytest.approx((3 / 6 + 4 / 6) / 4)
+    stability = stability_of(repeated(["1111", "1110", "1100", "0000"]))
+    assert [row.case for row in stability.flaky_cases] == ["c2", "c1"]
+    assert stability.disagreement.estimate == pytest.approx((3 / 6 + 4 / 6) / 4)
 
 
 def test_ratings_are_flaky_when_they_move_far():
     patterns = ["554", "152", "33", "4145"]
-    found = steadiness(repeated(patterns))
+    stability = stability_of(repeated(patterns))
     apart = [np.mean([abs(a - b) for a, b in combinations(map(int, p), 2)]) for p in patterns]
-    assert found.disagreement.estimate == pytest.approx(np.mean(apart))
-    assert ([one.case for one in found.flaky_cases], found.tries) == (["c1", "c3"], ())
+    assert stability.disagreement.estimate == pytest.approx(np.mean(apart))
+    assert ([row.case for row in stability.flaky_cases], stability.tries) == (["c1", "c3"], ())
 
 
 @pytest.mark.parametrize("unpaired", [False, True])
@@ -75,9 +75,9 @@ def test_more_repeats_do_not_make_a_version_look_less_stable():
     old, new = (
         ["".join(rng.choice(["0", "1"], n, p=[0.2, 0.8])) for _ in range(400)] for n in (2, 8)
     )
-    found = truegap.compare(pl.concat([repeated(old), repeated(new, "v2")])).stability
-    assert found.versions[1].flaky > 2 * found.versions[0].flaky
-    assert found.verdict == "not_proven"
+    stability = truegap.compare(pl.concat([repeated(old), repeated(new, "v2")])).stability
+    assert stability.versions[1].flaky > 2 * stability.versions[0].flaky
+    assert stability.verdict == "not_proven"
 
 
 def test_cached_repeats_count_once_and_give_no_claim_of_stability():
@@ -97,7 +97,7 @@ def test_a_cached_version_is_not_called_more_stable():
 def test_the_answers_text_tells_a_steady_model_from_a_cache():
     frame = repeated(["11", "00"] * 20)
     fresh = frame.with_columns(answer=pl.format("{} {}", "case", "repeat"))
-    assert steadiness(fresh).disagreement.estimate == 0
+    assert stability_of(fresh).disagreement.estimate == 0
     copied = repeated(["11", "10"] * 20).with_columns(answer="case")
     assert truegap.score(copied).stability.versions == ()
 
@@ -106,7 +106,7 @@ def test_rows_for_several_raters_are_one_answer():
     frame = repeated(["10", "11", "00", "11"]).join(
         pl.DataFrame({"rater": ["rater1", "rater2"]}), how="cross"
     )
-    assert [(one.k, one.pass_all_k.estimate) for one in steadiness(frame).tries] == [
+    assert [(row.k, row.pass_all_k.estimate) for row in stability_of(frame).tries] == [
         (1, 0.625),
         (2, 0.5),
     ]
@@ -121,4 +121,4 @@ def test_a_wavering_judge_does_not_make_a_case_flaky():
         for run, mark in enumerate(answer)
     ]
     frame = pl.DataFrame(rows, schema=["case", "repeat", "judge_run", "score"], orient="row")
-    assert [one.case for one in steadiness(frame).flaky_cases] == ["b"]
+    assert [row.case for row in stability_of(frame).flaky_cases] == ["b"]

@@ -10,7 +10,6 @@ from functools import cached_property
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from truegap.compare.features import CaseFeatures, Grouping, sampled
 from truegap.core.cases import Pairs
@@ -25,9 +24,7 @@ from truegap.render.phrases import TONES, Verdict, gap_text, interval_row, verdi
 from truegap.render.result import HIDDEN
 from truegap.sections.subgroups import SubgroupFamily, forest_plot, subgroup_study
 from truegap.stats.estimate import Estimate, Fit, z_quantile
-from truegap.stats.sample import Codes, Floats
-
-Mask = NDArray[np.bool_]
+from truegap.stats.sample import Codes, Flags, Floats
 
 _MAX_DRIVERS = 5
 # The z score is less than the square root of the smaller side's size, so a group with fewer cases
@@ -97,7 +94,7 @@ class Driver:
 
 def find_drivers(
     study: Study, pairs: Pairs, features: CaseFeatures, alpha: float
-) -> Iterator[tuple[Driver, Mask]]:
+) -> Iterator[tuple[Driver, Flags]]:
     """Search for the drivers of one metric's gap, by forward selection.
 
     Of the significant groups, the one that explains most is reported. Its cases are then set aside
@@ -200,7 +197,7 @@ def contrasts(groups: Floats, whole: Floats) -> Floats:
     return np.where((groups[0] > 0) & (rest[0] > 0), z, 0.0)
 
 
-def clustered_contrast(values: Floats, inside: Mask, clusters: Codes) -> float:
+def clustered_contrast(values: Floats, inside: Flags, clusters: Codes) -> float:
     """The test of `contrasts` for one group, where the cases of a cluster may be correlated.
 
     The contrast has a part between clusters, in which each cluster counts once, and a part within
@@ -272,11 +269,11 @@ class _Tally:
         return np.array([np.bincount(groups, row[members], size) for row in self.by_cell])
 
     @cached_property
-    def testable(self) -> Mask:
+    def testable(self) -> Flags:
         sizes = self.by_group[0]
         return np.asarray(np.minimum(sizes, self.whole[0] - sizes) >= _MIN_CASES)
 
-    def exceeding(self, z: float) -> Mask:
+    def exceeding(self, z: float) -> Flags:
         return np.abs(contrasts(self.by_group, self.whole)) > z
 
     def tests(self) -> int:
@@ -320,7 +317,7 @@ def _screen(
 
 
 def _strongest(
-    tallies: Sequence[_Tally], gaps: Floats, remaining: Mask, clusters: Codes | None, z: float
+    tallies: Sequence[_Tally], gaps: Floats, remaining: Flags, clusters: Codes | None, z: float
 ) -> tuple[Grouping, int] | None:
     """Of the groups whose z score exceeds `z`, the one that explains most."""
     significant = [
@@ -339,7 +336,7 @@ def _strongest(
 
 
 def _driver(
-    study: Study, pairs: Pairs, grouping: Grouping, group: int, inside: Mask, alpha: float
+    study: Study, pairs: Pairs, grouping: Grouping, group: int, inside: Flags, alpha: float
 ) -> Driver:
     """The group was chosen as the most extreme of many, so `alpha` is adjusted for all of them."""
     scale, method = study.scores.scale, Method(alpha=study.method.alpha)

@@ -16,11 +16,10 @@ from functools import cached_property
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from truegap.core.cases import Pairs, in_order_of
 from truegap.core.scores import EXPENSES, Scores
-from truegap.stats.sample import Codes
+from truegap.stats.sample import Codes, Flags
 
 _ANSWER_COLUMNS = frozenset(
     ["case", "version", "score", "repeat", "judge_run", "answer", "reason", "messages", "error"]
@@ -70,7 +69,7 @@ class Grouping:
         """Whether the groups are ranges of a number."""
         return self.cuts > 0
 
-    def mask(self, group: int) -> NDArray[np.bool_]:
+    def mask(self, group: int) -> Flags:
         """For each case, whether it is in the group with this index."""
         in_group = np.zeros(self.cells.max() + 1, bool)
         in_group[self.members[self.groups == group]] = True

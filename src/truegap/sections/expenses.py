@@ -4,23 +4,20 @@ A fault in these columns becomes a note, and never stops the analysis.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from math import floor, inf, isfinite, log10
-from typing import Literal
+from dataclasses import dataclass
+from math import floor, isfinite, log10
 
 from truegap.core.cases import Cases
-from truegap.core.messages import InputError, Message, Note, Option, joined
-from truegap.core.metric_names import is_time
+from truegap.core.messages import InputError, Message, Note, joined
 from truegap.core.units import Unit, counted
 from truegap.estimate.assemble import study_named, study_of
 from truegap.estimate.repeats import estimable
 from truegap.estimate.study import Study
-from truegap.render.blocks import Block, Detail, Grid, Heading, Text
-from truegap.render.phrases import gap_text, label, score_text, short_table
-from truegap.render.result import HIDDEN, Section
+from truegap.render.blocks import Block, Detail, Grid, Heading
+from truegap.render.phrases import label, score_text, short_table
+from truegap.render.result import Section
 from truegap.render.text import short_names
 from truegap.stats.estimate import Estimate
-from truegap.stats.unseen import RETRY, TIMEOUT
 
 _STATISTICS = {"cost": ("mean",), "latency": ("mean", "p95")}
 _WHOLE_PERCENT = Unit(percent=True, decimals=0)
@@ -173,7 +170,7 @@ def _expense_studies(study: Study) -> tuple[list[tuple[str, Study]], list[Note]]
     studies, notes = [], []
     for name in (name for name in _STATISTICS if name in study.scores.frame):
         try:
-            mean = study_named(study, name, Option("guard"))
+            mean = study_named(study, name)
         except InputError as error:
             message = Message("The {} is not shown. {}", name, _first_line(error.message))
             notes.append(Note("expense_unreadable", message))
@@ -223,84 +220,3 @@ def _amount_text(amount: Estimate | None) -> str:
     if not isfinite(amount.high):
         return f"{unit.number(amount.estimate)} ({unit.number(amount.low)} or more)"
     return score_text(amount, unit) if amount.estimate else "0"
-
-
-Status = Literal["held", "broken", "not_proven"]  # TRANSITIONAL
-
-
-def is_amount(study: Study) -> bool:  # TRANSITIONAL
-    return study.scores.scale.bounds == (0, inf)
-
-
-def spike_of(study: Study) -> float:  # TRANSITIONAL
-    return TIMEOUT if is_time(study.scores.metric.name) else RETRY
-
-
-@dataclass(frozen=True)
-class Guard:  # TRANSITIONAL
-    """`limit` is the change allowed: a share of the old value where there is a `ratio` of new to
-    old, and otherwise a limit on the `gap`. With none, the metric must not be proven worse.
-    `reason` says what the interval alone does not."""
-
-    guard: str
-    metric: str
-    statistic: str
-    status: Status
-    lower_is_better: bool
-    limit: float | None
-    cases: int
-    missing: int
-    ratio: Estimate | None = None
-    gap: Estimate | None = None
-    reason: str = ""
-    # None where the limit is a share of the old value.
-    unit: Unit | None = field(default=None, metadata=HIDDEN)
-
-    @property
-    def change(self) -> str:
-        if self.gap and self.unit:
-            return gap_text(self.gap, self.unit)
-        return change_text(self.ratio) if self.ratio else "-"
-
-    @property
-    def rule(self) -> str:
-        """As in "may rise by 10%"."""
-        if self.limit is None:
-            return f"must not {'rise' if self.lower_is_better else 'drop'}"
-        size = self.unit.size(self.limit) if self.unit else f"{abs(self.limit) * 100:.6g}%"
-        allowed = self.limit == 0 or (self.limit > 0) == self.lower_is_better
-        rises = self.lower_is_better == allowed
-        return f"{'may' if allowed else 'must'} {'rise' if rises else 'drop'} by {size}"
-
-
-@dataclass(frozen=True, kw_only=True)
-class Guards(Section):  # TRANSITIONAL
-    expenses: tuple[Expense, ...]
-    checks: tuple[Guard, ...]
-    versions: tuple[str, str] = field(metadata=HIDDEN)
-
-    def blocks(self) -> Iterator[Block]:
-        yield from expense_blocks(self.expenses, self.versions)
-        if self.checks:
-            yield Heading("Guards")
-            yield Grid(
-                ("", "limit", "change"),
-                tuple(
-                    (
-                        one.status.replace("_", " ").upper(),
-                        f"{label(one.metric, one.statistic)} {one.rule}",
-                        one.change,
-                    )
-                    for one in self.checks
-                ),
-            )
-            yield from map(Text, dict.fromkeys(one.reason for one in self.checks if one.reason))
-
-    def objections(self) -> Iterator[str]:
-        for one in self.checks:
-            if one.status != "held":
-                status = f"The guard {one.guard} is {one.status.replace('_', ' ')}"
-                if one.ratio or one.gap:
-                    yield f"{status}: {one.change}."
-                else:
-                    yield f"{status}. {one.reason}"

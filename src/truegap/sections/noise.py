@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from truegap.core.cases import Cases, Pairs
-from truegap.estimate.repeats import Repeats, mean_of, regraded, repeats_of
+from truegap.estimate.repeats import Repeats, mean_of, repeats_of, summarise_gradings
 from truegap.estimate.study import Study
 from truegap.render.blocks import Bar, Bars, Block, Detail, Heading, Text
 from truegap.render.phrases import rough, short_table
@@ -20,9 +20,8 @@ from truegap.render.result import HIDDEN, Section
 from truegap.stats.clusters import design_effect
 from truegap.stats.estimate import Estimate
 from truegap.stats.means import fit_paired_gap, fit_score
-from truegap.stats.repeats import Nested, fit_shares, noise_in_mean
-from truegap.stats.sample import Floats, Sample
-from truegap.stats.strata import variance_of_mean
+from truegap.stats.repeats import NestedScores, fit_variance_shares, noise_in_mean
+from truegap.stats.sample import Floats, Sample, variance_of_mean
 
 # What a user can add more of, from the most expensive to the cheapest.
 Lever = Literal["cases", "answers", "judge_runs"]
@@ -205,10 +204,10 @@ def _variance_components(
 ) -> tuple[VarianceShares, tuple[float, float]]:
     """One version's shares, and what the model and the judge add to the variance of its mean."""
     unknown = VarianceShares(repeats.cases.version, None, None, None, None)
-    answers = _without_copies(repeats) if repeats.sameness else repeats.answers
+    answers = _without_copies(repeats) if repeats.duplication else repeats.answers
     if answers.is_empty() or repeats.rows.height == repeats.cases.frame.height:
         return unknown, (0.0, 0.0)
-    table = repeats.described(_by_case(answers))
+    table = repeats.with_case_columns(_by_case(answers))
     if study.design.weights:
         share = pl.col("slice").replace_strict(dict(study.design.weights), default=0.0)
         table = table.with_columns(weight=share / pl.len().over("slice"))
@@ -216,7 +215,7 @@ def _variance_components(
     nested = _nested(table)
     regraded_cases = table.filter(pl.col("regradings") > 0).with_columns(score="changes")
     changes = mean_of(study, replace(repeats.cases, frame=regraded_cases, pass_fail=False))
-    if (fits := fit_shares(nested)) is None:
+    if (fits := fit_variance_shares(nested)) is None:
         return replace(unknown, judge_changes=changes), (0.0, 0.0)
     cases, model, judge = (fit.at(study.method.alpha) for fit in fits)
     shares = VarianceShares(
@@ -234,14 +233,14 @@ def _without_copies(repeats: Repeats) -> pl.DataFrame:
 
     The table is empty if nothing shows that the copies were graded afresh.
     """
-    rows, same_text = repeats.rows, repeats.sameness == "text"
+    rows, same_text = repeats.rows, repeats.duplication == "text"
     keys = ["place", "answer"] if same_text else ["place"]
     if "judge_run" not in rows:
         rows = rows.with_columns(judge_run=0)
         # A cache may hold the grade too, so only a grade that changed shows that the judge ran.
         if not same_text or rows.n_unique([*keys, "score"]) == rows.n_unique(keys):
             return repeats.answers[:0]
-    return regraded(rows, keys).sort("gradings", *keys).unique("place", keep="last")
+    return summarise_gradings(rows, keys).sort("gradings", *keys).unique("place", keep="last")
 
 
 def _by_case(answers: pl.DataFrame) -> pl.DataFrame:
@@ -259,18 +258,18 @@ def _by_case(answers: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _nested(table: pl.DataFrame) -> Nested:
+def _nested(table: pl.DataFrame) -> NestedScores:
     def column(name: str) -> Floats:
         return table[name].to_numpy().astype(float)
 
     groups = table["cluster" if "cluster" in table else "case"].rank("dense") - 1
-    return Nested(
+    return NestedScores(
         means=column("score"),
         answers=column("answers"),
         answer_squares=column("spread") * column("answers"),
         judge_squares=column("squares"),
         regradings=column("regradings"),
-        thinness=column("inverse_gradings"),
+        inverse_gradings=column("inverse_gradings"),
         weights=column("weight") / column("weight").sum(),
         groups=groups.to_numpy().astype(np.intp) % _JACKKNIFE_GROUPS,
     )

@@ -102,7 +102,7 @@ def verdict_notes(study: Study, judgement: Judgement, changed: int | None) -> It
         )
         yield Note("rare_spikes", message)
     elif pairs.paired and judgement.verdict != "worse":
-        yield from _unseen_drop(study, judgement)
+        yield from _unseen_drop_note(study, judgement)
 
 
 def _unscored_answers(study: Study, sides: Sequence[Cases]) -> Iterator[Note]:
@@ -140,13 +140,13 @@ def _unannounced_repeats(study: Study, sides: Sequence[Cases]) -> Iterator[Note]
     yield Note("repeats_averaged", message)
 
 
-def _unseen_drop(study: Study, judgement: Judgement) -> Iterator[Note]:
+def _unseen_drop_note(study: Study, judgement: Judgement) -> Iterator[Note]:
     """A note if a few drops, larger than any that these cases show, could undo the gap."""
-    from truegap.stats.unseen import unmet_drop
+    from truegap.stats.unseen import unseen_drop
 
     scale, side = study.scores.scale, judgement.gap.side()
     changes = study.differences(judgement.pairs)
-    drop = unmet_drop(changes.with_values(changes.values * side), scale.span, study.method.alpha)
+    drop = unseen_drop(changes.with_values(changes.values * side), scale.span, study.method.alpha)
     if drop is None:
         return
     moved, size = "fell" if side > 0 else "rose", scale.unit.size
@@ -156,7 +156,7 @@ def _unseen_drop(study: Study, judgement: Judgement) -> Iterator[Note]:
         moved=moved,
         largest_seen=f" by more than {size(drop.seen)}" if drop.seen else "",
         share=drop.share * 100,
-        size=size(drop.undoing),
+        size=size(drop.size),
         cases=counted(changes.size, "case"),
         conservative=Option("method", "conservative"),
     )

@@ -11,10 +11,10 @@ import polars as pl
 from truegap.core.cases import Cases, Pairs
 from truegap.core.messages import Message, UserText, listing
 from truegap.core.units import Unit, counted
+from truegap.estimate.regression import dropped
 from truegap.estimate.repeats import estimable
 from truegap.estimate.study import Study
 from truegap.estimate.weights import slice_column, weight_text
-from truegap.gate.regression import dropped
 from truegap.render.blocks import Block, Detail, Heading, Text
 from truegap.render.phrases import TONES, Verdict, gap_text, interval_row, score_text, verdict_of
 from truegap.render.result import HIDDEN, Section
@@ -141,7 +141,6 @@ class GapSlices(Slices):
     slices: tuple[GapSlice, ...]
     versions: tuple[str, str] = field(metadata=HIDDEN)
     directed: bool = field(default=True, metadata=HIDDEN)
-    cut_short: tuple[str, ...] = field(default=(), metadata=HIDDEN)  # TRANSITIONAL
 
     @property
     def tables(self) -> tuple["GapSlices", ...]:
@@ -203,7 +202,6 @@ class GapSlices(Slices):
         yield from self._footnotes(len(self.slices), sum(small) if out_of_view else 0)
 
     def objections(self) -> Iterator[str]:  # TRANSITIONAL
-        yield from self.cut_short
         failing = [one for one in self.slices if one.fails_gate]
         for one in failing[:1]:
             gap = one.gap_unscored_as_failures if one.by_unscored else one.gap
@@ -270,7 +268,6 @@ class MetricSlices(GapSlices):
             shown |= {row.slice for row in part.slices}
 
     def objections(self) -> Iterator[str]:  # TRANSITIONAL
-        yield from self.cut_short
         yield from (reason for part in self.parts for reason in part.objections())
 
 

@@ -20,7 +20,7 @@ from truegap.render.blocks import Block, Detail, Grid, Heading, Text
 from truegap.render.phrases import gap_text, score_text, short_table
 from truegap.render.result import HIDDEN, Section
 from truegap.stats.estimate import Estimate
-from truegap.stats.repeats import all_of
+from truegap.stats.repeats import pass_all_k
 
 _K_VALUES = (1, 2, 3, 4, 5, 10, 20, 50, 100)
 # pass@k is reported only if this share of the cases has k answers. A smaller share, such as the
@@ -216,7 +216,7 @@ def _stability(study: Study, sides: Sequence[Cases]) -> tuple[Stability | None, 
     if not repeated:
         return None, []
     scale, versions, disagreements = study.scores.scale, [], []
-    for repeats in (repeats for repeats in repeated if not repeats.sameness):
+    for repeats in (repeats for repeats in repeated if not repeats.duplication):
         by_case = _by_case(repeats, scale)
         frame = by_case.filter(pl.col("answers") > 1).with_columns(score="disagreement")
         disagreements.append(Cases(repeats.cases.version, frame, pass_fail=False))
@@ -262,7 +262,9 @@ def _by_case(repeats: Repeats, scale: Scale) -> pl.DataFrame:
     )
     score_range = pl.col("highest") - pl.col("lowest")
     disagreement = (2 * distances / (size * (size - 1))).clip(0, score_range).round_sig_figs(12)
-    return repeats.described(table.with_columns(disagreement=disagreement, range=score_range))
+    return repeats.with_case_columns(
+        table.with_columns(disagreement=disagreement, range=score_range)
+    )
 
 
 def _version_stability(study: Study, by_case: pl.DataFrame, repeated: Cases) -> VersionStability:
@@ -291,22 +293,25 @@ def _pass_rates(study: Study, by_case: pl.DataFrame) -> Iterator[PassRates]:
         frame = patterns.filter(pl.col("answers") >= k)
         ones, answers = (frame[name].to_numpy().astype(float) for name in ("total", "answers"))
         passes = answers - ones if study.scores.scale.lower_is_better else ones
+        all_fail = pass_all_k(answers - passes, answers, k)
         any_passes, all_pass = (
             Cases("", frame.with_columns(score=probability), pass_fail=bool(answers.max() == k))
             for probability in (
-                1 - all_of(answers - passes, answers, k),
-                all_of(passes, answers, k),
+                1 - all_fail,
+                pass_all_k(passes, answers, k),
             )
         )
-        pass_at_k, pass_all_k = mean_of(study, any_passes), mean_of(study, all_pass)
-        if pass_at_k and pass_all_k:
-            yield PassRates(k, all_pass.size, pass_at_k, pass_all_k)
+        any_rate, all_rate = mean_of(study, any_passes), mean_of(study, all_pass)
+        if any_rate and all_rate:
+            yield PassRates(k, all_pass.size, any_rate, all_rate)
 
 
 def _cache_notes(repeated: Sequence[Repeats]) -> Iterator[Note]:
     signs = {"text": "are the same text", "scores": "never change a score"}
-    for sameness, sign in signs.items():
-        if names := [repeats.cases.version for repeats in repeated if repeats.sameness == sameness]:
+    for duplication, sign in signs.items():
+        if names := [
+            repeats.cases.version for repeats in repeated if repeats.duplication == duplication
+        ]:
             message = Message(
                 "The repeats of {} {}, as copies from a cache would, so they say nothing about "
                 "stability. To measure it, turn off any cache and rerun.",

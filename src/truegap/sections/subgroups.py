@@ -16,7 +16,7 @@ from truegap.render.blocks import Block, Interval, Intervals, Text
 from truegap.render.phrases import short_table
 from truegap.render.text import told_apart
 from truegap.stats.estimate import Estimate, Fit
-from truegap.stats.multiple import fewest_cases, holm
+from truegap.stats.multiple import holm_intervals, smallest_testable_size
 
 MAX_IN_TERMINAL = 10
 MAX_IN_CHART = 40
@@ -49,7 +49,7 @@ class SubgroupFamily:
         >>> SubgroupFamily.of_sizes([100, 100, 1, 1, 1], alpha=0.05).level
         0.025
         """
-        min_cases = fewest_cases(sizes, alpha)
+        min_cases = smallest_testable_size(sizes, alpha)
         return cls(alpha, max(sum(size >= min_cases for size in sizes), 1), min_cases)
 
     @property
@@ -72,7 +72,7 @@ class SubgroupFamily:
             Holm (1979), Scand. J. Statistics 6:65.
         """
         tested = {name: fit for name, fit in fits.items() if sizes[name] >= self.min_cases}
-        intervals = holm(list(tested.values()), self.alpha, family=self.size)
+        intervals = holm_intervals(list(tested.values()), self.alpha, family=self.size)
         gaps = dict(zip(tested, intervals, strict=True))
         for name in fits.keys() - tested.keys():
             gap = fits[name].at(self.level)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from truegap.core.cases import Cases
+from truegap.core.messages import Message
 from truegap.core.units import Unit, counted
 from truegap.estimate.study import Study
 from truegap.render.blocks import Fact, Grid, Overview
@@ -14,8 +15,8 @@ from truegap.sections.notes import case_notes as case_notes  # TRANSITIONAL
 from truegap.sections.notes import pair_notes as pair_notes  # TRANSITIONAL
 from truegap.sections.notes import scored_versions as scored_versions  # TRANSITIONAL
 from truegap.sections.notes import verdict_notes as verdict_notes  # TRANSITIONAL
+from truegap.stats.clusters import effective_cases
 from truegap.stats.estimate import Estimate
-from truegap.stats.means import effective_cases
 from truegap.stats.sample import Sample
 
 if TYPE_CHECKING:
@@ -51,7 +52,7 @@ class MetricSummary:
     def small_print(self, method: str, *details: str) -> Iterator[str]:
         """A footer's sentences on the statistic, the scale, and the `method` with its `details`."""
         if self.words:
-            yield f"Statistic: {self.words}."
+            yield Message("Statistic: {}.", self.words)
         if self.lower_is_better is None:
             yield f"Scale: {self.scale}. Nothing says which way is good."
         else:
