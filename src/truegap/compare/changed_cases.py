@@ -70,7 +70,7 @@ class MetricChanges:
         scores, old, new = study.scores, pairs.old.frame, pairs.new.frame
         gain = study.changes(pairs) * scores.scale.direction
         columns = {"case": old["case"], "old": old["score"], "new": new["score"], "gain": gain}
-        cases = pl.DataFrame(columns)[(gain != 0).arg_true()]
+        cases = pl.DataFrame(columns).filter(gain != 0)
         return cls(scores.metric.name, scores.scale, pairs.pass_fail, cases)
 
     def ordered(self) -> pl.DataFrame:
@@ -386,24 +386,19 @@ def _answer_tables(studies: Sequence[Study], ids: pl.Series) -> tuple[pl.DataFra
 
     Metrics share a table unless they cover different suites.
     """
-    tables: list[tuple[pl.Series, pl.Series, dict[str, pl.Series]]] = []
+    tables: dict[frozenset[str] | None, tuple[pl.Series, dict[str, pl.Series]]] = {}
     for index, study in enumerate(studies):
         frame = study.scores.frame
-        table = next((table for table in tables if table[0].equals(frame["case"])), None)
-        if table is None:
+        suites = frozenset(frame["_suite"].unique()) if study.scores.has_suites else None
+        if suites not in tables:
             rows = frame["case"].is_in(ids.implode()).arg_true()
             shown = ("case", "repeat", "_slice", *_ROW_KEY, *_TEXT_COLUMNS)
-            table = (
-                frame["case"],
-                rows,
-                {name: frame[name][rows] for name in shown if name in frame},
-            )
-            tables.append(table)
-        _, rows, columns = table
+            tables[suites] = rows, {name: frame[name][rows] for name in shown if name in frame}
+        rows, columns = tables[suites]
         columns[str(index)] = frame["score"][rows]
         if (labels := study.estimator.row_labels()) is not None:
             columns["label"] = labels[rows]
-    return tuple(pl.DataFrame(columns) for _, _, columns in tables)
+    return tuple(pl.DataFrame(columns) for _, columns in tables.values())
 
 
 def _questions(scores: Scores, ids: pl.Series) -> pl.DataFrame | None:
