@@ -391,13 +391,17 @@ def _answer_tables(studies: Sequence[Study], ids: pl.Series) -> tuple[pl.DataFra
         frame = study.scores.frame
         suites = frozenset(frame["_suite"].unique()) if study.scores.has_suites else None
         if suites not in tables:
-            rows = frame["case"].is_in(ids.implode()).arg_true()
+            # A filter leaves the texts of a large log on disk, where `gather` would copy them.
+            kept = frame["case"].is_in(ids.implode())
             shown = ("case", "repeat", "_slice", *_ROW_KEY, *_TEXT_COLUMNS)
-            tables[suites] = rows, {name: frame[name][rows] for name in shown if name in frame}
-        rows, columns = tables[suites]
-        columns[str(index)] = frame["score"][rows]
+            tables[suites] = (
+                kept,
+                {name: frame[name].filter(kept) for name in shown if name in frame},
+            )
+        kept, columns = tables[suites]
+        columns[str(index)] = frame["score"].filter(kept)
         if (labels := study.estimator.row_labels()) is not None:
-            columns["label"] = labels[rows]
+            columns["label"] = labels.filter(kept)
     return tuple(pl.DataFrame(columns) for _, columns in tables.values())
 
 

@@ -118,10 +118,13 @@ class CaseFeatures:
         cells = self.scores.frame[column]
         name = {ours: theirs for theirs, ours in self.scores.names.items()}.get(column, column)
         if column in ("question", "reference"):
-            values, is_text = self._case_values(cells, sample), cells.dtype == pl.String
-            groupings = list(_length_ranges(column, values)) if is_text else []
+            groupings, is_text = list[Grouping](), cells.dtype == pl.String
+            if is_text:
+                groupings += _length_ranges(
+                    column, self._case_values(cells.str.len_bytes(), sample)
+                )
             if column == "reference" and (not is_text or _is_short(cells, _MAX_CLASS_BYTES)):
-                groupings += _groupings(name, values)
+                groupings += _groupings(name, self._case_values(cells, sample))
             return groupings, False
         old, new = (cells[sampled(rows)] for rows in self._first_rows)
         # With one value for each case, the versions cannot be checked against each other.
@@ -236,7 +239,7 @@ def _text_groupings(column: str, values: pl.Series) -> Iterator[Grouping]:
     """Text may hold JSON objects, lists, numbers, prose, tags or categories."""
     filled = sampled(values.drop_nulls() if values.null_count() else values)
     if not _is_short(filled, _MAX_READ_BYTES):
-        yield from _length_ranges(column, values)
+        yield from _length_ranges(column, values.str.len_bytes())
         return
     if not (sample := list(filter(None, map(str.strip, filled.to_list())))):
         return
@@ -252,7 +255,7 @@ def _text_groupings(column: str, values: pl.Series) -> Iterator[Grouping]:
     elif len("".join(sample).encode()) > _MAX_NAME_BYTES * len(sample) or any(
         text.startswith("[{") for text in distinct
     ):
-        yield from _length_ranges(column, values)
+        yield from _length_ranges(column, values.str.len_bytes())
     elif _are_tag_lists(distinct):
         cells, lists = _encode(values)
         yield _tags(column, cells, lists.str.replace_all(_TAG_SEPARATOR, "|").str.split("|"))
@@ -353,9 +356,8 @@ def _merge_spellings(spellings: pl.Series) -> tuple[Codes, list[str]]:
     return np.array([by_text.get(text, -1) for text in texts], np.intp), names
 
 
-def _length_ranges(column: str, texts: pl.Series) -> Iterator[Grouping]:
-    """Ranges of a text's length in bytes, which are counted without reading the text."""
-    return _ranges(f"{column} length", texts.str.len_bytes().cast(pl.Float64))
+def _length_ranges(column: str, lengths: pl.Series) -> Iterator[Grouping]:
+    return _ranges(f"{column} length", lengths.cast(pl.Float64))
 
 
 def _ranges(column: str, numbers: pl.Series) -> Iterator[Grouping]:
