@@ -104,9 +104,9 @@ def compare_expenses(study: Study) -> tuple[list[Expense], list[Note]]:
     for name, expense in studies:
         all_pairs = expense.pair(*expense.scores.versions)
         pairs = all_pairs.scored()
-        comparable = enough(expense, pairs.old, pairs.new)
+        comparable = enough_cases(expense, pairs.old, pairs.new)
         shown = pairs if comparable else all_pairs
-        old, new = (level_of(expense, side.scored()) for side in (shown.old, shown.new))
+        old, new = (estimate_amount(expense, side.scored()) for side in (shown.old, shown.new))
         if old or new:
             fit = expense.ratio(pairs) if comparable else None
             ratio = fit.at(expense.method.alpha) if fit else None
@@ -126,20 +126,20 @@ def score_expenses(study: Study, sides: Sequence[Cases]) -> Expenses | None:
         all_cases = [expense.cases[side.version] for side in sides]
         notes += _missing_values(study, name, expense, all_cases)
         for cases in (side.scored() for side in all_cases):
-            if value := level_of(expense, cases):
+            if value := estimate_amount(expense, cases):
                 statistic = expense.scores.metric.statistic
                 levels.append(ExpenseLevel(cases.version, name, statistic, cases.size, value))
     return Expenses(levels=tuple(levels), notes=tuple(notes)) if levels or notes else None
 
 
-def enough(study: Study, *sides: Cases) -> bool:
+def enough_cases(study: Study, *sides: Cases) -> bool:
     """Whether each of `sides` has enough cases for a confidence interval of an amount."""
     return all(estimable(study, side, 2) for side in sides)
 
 
-def level_of(study: Study, cases: Cases) -> Estimate | None:
+def estimate_amount(study: Study, cases: Cases) -> Estimate | None:
     """The mean or percentile of `cases`, which must all have a value; None if they are too few."""
-    return study.score(cases).at(study.method.alpha) if enough(study, cases) else None
+    return study.score(cases).at(study.method.alpha) if enough_cases(study, cases) else None
 
 
 def expense_blocks(expenses: Sequence[Expense], versions: tuple[str, str]) -> Iterator[Block]:
@@ -220,3 +220,7 @@ def _amount_text(amount: Estimate | None) -> str:
     if not isfinite(amount.high):
         return f"{unit.number(amount.estimate)} ({unit.number(amount.low)} or more)"
     return score_text(amount, unit) if amount.estimate else "0"
+
+
+enough = enough_cases  # TRANSITIONAL
+level_of = estimate_amount  # TRANSITIONAL

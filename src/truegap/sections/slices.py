@@ -9,7 +9,6 @@ from dataclasses import dataclass, field, replace
 import polars as pl
 
 from truegap.core.cases import Cases, Pairs
-from truegap.core.messages import Message, UserText, listing
 from truegap.core.units import Unit, counted
 from truegap.estimate.regression import dropped
 from truegap.estimate.repeats import estimable
@@ -201,29 +200,6 @@ class GapSlices(Slices):
         out_of_view = any(small[MAX_IN_TERMINAL:]) and not all(small)
         yield from self._footnotes(len(self.slices), sum(small) if out_of_view else 0)
 
-    def objections(self) -> Iterator[str]:  # TRANSITIONAL
-        failing = [one for one in self.slices if one.fails_gate]
-        for one in failing[:1]:
-            gap = one.gap_unscored_as_failures if one.by_unscored else one.gap
-            finding = "proven worse"
-            if gap and not gap.side() and not one.by_unscored:
-                finding = "worse by more than luck explains, allowances aside"
-            if self.of:
-                finding += f" in {self.of}"
-            if one.by_unscored:
-                finding += ", with its unscored cases counted as failures"
-            evidence = f": {self.text(gap)}" if gap else ""
-            reason = Message(
-                "The {by} {slice} is {finding}{evidence}.",
-                by=self.by,
-                slice=UserText(one.slice),
-                finding=finding,
-                evidence=evidence,
-            )
-            if rest := [other.slice for other in failing[1:]]:
-                reason += Message(" So {} {}.", "are" if rest[1:] else "is", listing(rest, 3))
-            yield reason
-
 
 @dataclass(frozen=True, kw_only=True)
 class MetricSlices(GapSlices):
@@ -266,9 +242,6 @@ class MetricSlices(GapSlices):
             else:
                 yield Detail(tuple(part.blocks()))
             shown |= {row.slice for row in part.slices}
-
-    def objections(self) -> Iterator[str]:  # TRANSITIONAL
-        yield from (reason for part in self.parts for reason in part.objections())
 
 
 @dataclass(frozen=True)

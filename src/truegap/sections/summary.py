@@ -148,7 +148,7 @@ def version_score(study: Study, cases: Cases, all_cases: Cases | None = None) ->
     )
 
 
-def worth_in_cases(sample: Sample) -> tuple[int | None, float | None]:
+def effective_sample_size(sample: Sample) -> tuple[int | None, float | None]:
     """A `sample`'s number of clusters and its effective sample size.
 
     The first is None without clusters, and the second is None without clusters or weights.
@@ -237,3 +237,6 @@ def _advice(old: str, new: str, verdict: Verdict, passed: bool | None, objection
     if verdict == "not_proven":
         return f"Ship only if you can accept the worst of the likely range. {finding}"
     return f"Whether to ship depends on which way is good, and nothing here says. {finding}"
+
+
+worth_in_cases = effective_sample_size  # TRANSITIONAL
