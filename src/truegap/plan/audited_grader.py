@@ -10,11 +10,11 @@ from truegap.audit.resolve import correcting_command
 from truegap.core.messages import InputError, Option, UserText
 from truegap.core.scores import Scores
 from truegap.core.units import PERCENT, counted
-from truegap.labels.read import match_labels
-from truegap.labels.sample import LabelSample, gather
+from truegap.labels.resolve import match_labels
+from truegap.labels.sample import LabelSample, label_sample
 from truegap.labels.source import LabelSource
 from truegap.labels.stored import labelled_scores
-from truegap.labels.values import Labels
+from truegap.labels.types import Labels
 from truegap.plan.spec import PlanSpec
 from truegap.render.phrases import score_text
 from truegap.stats.planned_eval import ErrorRates
@@ -48,7 +48,8 @@ def with_audit(
     elif source.audit is not None:
         with source.audit.opened() as audit:
             scores, labels = labelled_scores(audit)
-            files, flags = [file.name for file in audit.settings.sources], audit.settings.reading
+            draw = audit.latest_draw
+        files, flags = [file.name for file in draw.sources], draw.reading
     else:
         raise InputError(
             "{} names {}, which is not an audit file. A column or a table of labels needs the "
@@ -68,7 +69,7 @@ def with_audit(
         inputs=spec.inputs or scores.inputs,
     )
     if len(versions) == 2:
-        spec = _with_labelled_pairs(spec, gather(scores, labels, versions))
+        spec = _with_labelled_pairs(spec, label_sample(scores, labels, versions))
     return scores, _with_bias(spec, report)
 
 

@@ -15,6 +15,7 @@ from truegap.core.messages import InputError, Option
 from truegap.core.units import counted
 from truegap.plan.spec import ERROR_RATES, PlanSpec, Prices
 from truegap.render.blocks import Block, Grid, Heading, Text
+from truegap.stats.allocation import allocate
 from truegap.stats.planned_eval import (
     OUTCOME_PAIRS,
     PERFECT_GRADER,
@@ -28,7 +29,7 @@ from truegap.stats.sample_size import (
     required_sample_size,
     smallest_count,
 )
-from truegap.stats.stratified import Allowance, Stratum, allocate, fit_strata
+from truegap.stats.stratified import Stratum, VarianceAdjustment, fit_strata
 
 # Beyond so many labelled cases, the allocation among strata is scaled up in proportion.
 _MAX_ALLOCATED = 1000
@@ -156,7 +157,7 @@ def corrected_power(
     interval = fit_strata(
         _expected_strata(borderline, confusion, cases, labelled),
         (-1, 1),
-        Allowance(conservative=design.uses_conservative_interval),
+        VarianceAdjustment(conservative=design.uses_conservative_interval),
     ).at(design.alpha)
     excess = gain + design.noninferiority_margin - (interval.estimate - interval.low)
     return float(ndtr(excess / standard_error)) if standard_error else float(excess > 0)
