@@ -34,7 +34,7 @@ def along_chain(
     table: pl.DataFrame, chain: Sequence[str], seed: int, cases: int = 100
 ) -> list[tuple[float, ...]]:
     """For each step: the new labels, those of an audit of its own, and the interval's limits."""
-    human = {(case, name): one for case, name, one in table["case", "version", "human"].rows()}
+    human = {(case, name): label for case, name, label in table["case", "version", "human"].rows()}
     table = table.select("case", "version", "score", "question", "reference", "answer")
     steps = []
     with tempfile.TemporaryDirectory() as folder:
@@ -61,18 +61,18 @@ def chain(path: str, runs: int = 300, cases: int = 100) -> None:
     table = pl.read_csv(path, infer_schema_length=None).filter(pl.col("version").is_in(CHAIN))
     rates = dict(table.group_by("version").agg(pl.col("human").mean()).rows())
     random = np.random.default_rng(0)
-    found = np.array(
+    steps = np.array(
         [along_chain(resampled(table, random), CHAIN, run, cases) for run in range(runs)]
     )
     print(f"{runs} runs of {cases} cases a step\nstep: new labels, times fewer, width, coverage")
     for step, (old, new) in enumerate(pairwise(CHAIN)):
-        labels, alone, low, high = found[:, step].T
+        labels, alone, low, high = steps[:, step].T
         true = rates[new] - rates[old]
         print(
             f"{old} to {new}: {labels.mean():.0f}, {alone.sum() / labels.sum():.2f}, "
             f"{100 * (high - low).mean():.1f}, {((low <= true) & (true <= high)).mean():.1%}"
         )
-    print(f"later steps: {found[:, 1:, 1].sum() / found[:, 1:, 0].sum():.2f} times fewer")
+    print(f"later steps: {steps[:, 1:, 1].sum() / steps[:, 1:, 0].sum():.2f} times fewer")
 
 
 def size(versions: int = 50, cases: int = 2_000) -> None:
@@ -100,7 +100,7 @@ def size(versions: int = 50, cases: int = 2_000) -> None:
             start = time.perf_counter(), time.process_time()
             step()
             times.append((time.perf_counter() - start[0], time.process_time() - start[1]))
-        wall, cpu = (1000 * median(one) for one in zip(*times, strict=True))
+        wall, cpu = (1000 * median(clock) for clock in zip(*times, strict=True))
         print(f"{name}: {wall:.0f} ms, of which {cpu:.0f} ms on the processor")
 
     with tempfile.TemporaryDirectory() as folder:

@@ -4,9 +4,26 @@ import csv
 
 import numpy as np
 import polars as pl
+import pytest
 
+from truegap.audit import draw
 from truegap.audit_file.label_log import LabelLog
 from truegap.audit_file.store import open_audit
+
+
+@pytest.fixture
+def results(tmp_path):
+    path = tmp_path / "results.csv"
+    made_up().write_csv(path)
+    return path
+
+
+@pytest.fixture
+def audit(results, tmp_path):
+    """An audit of 30 cases, with no labels yet."""
+    path = tmp_path / "audit.db"
+    draw(results, out=path, cases=30)
+    return path
 
 
 def made_up(cases=200, false_fail=(0.1, 0.1), false_pass=(0.1, 0.1), seed=0):

@@ -19,16 +19,18 @@ def table(settings, methods, runs):
     print(f"{'':42}", *(f"{name:>{14 * len(SIZES) - 1}}" for name in methods), sep=" | ")
     worst = dict.fromkeys(methods, 1.0)
     for world in settings:
-        found = {name: replay.measure(world, METHODS[name], runs) for name in methods}
+        measured = {name: replay.measure(world, METHODS[name], runs) for name in methods}
         cells = [
             " ".join(f"{100 * covered:5.1f} / {100 * width:5.1f}" for covered, width in results)
-            for results in found.values()
+            for results in measured.values()
         ]
-        if len(found) > 1:
-            narrowing = found["labels alone"][-1][1] / found["truegap"][-1][1]
+        if len(measured) > 1:
+            narrowing = measured["labels alone"][-1][1] / measured["truegap"][-1][1]
             cells.append(f"{SIZES[-1]} are worth {SIZES[-1] * narrowing**2:.0f}")
         print(f"{world.name:42}", *cells, sep=" | ", flush=True)
-        worst = {name: min(worst[name], *(one[0] for one in found[name])) for name in methods}
+        worst = {
+            name: min(worst[name], *(result[0] for result in measured[name])) for name in methods
+        }
     print("Worst coverage:", ", ".join(f"{name} {least:.1%}" for name, least in worst.items()))
 
 
@@ -47,16 +49,16 @@ def main():
     parser.add_argument("--data", type=Path, default=Path("../shared/data"))
     parser.add_argument("--only", default="", help="just the settings whose names hold this")
     parser.add_argument("--no-rivals", action="store_true")
-    given = parser.parse_args()
-    if unknown := set(given.parts) - set(PARTS):
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - set(PARTS):
         parser.error(f"no such part: {unknown.pop()}")
-    for part in given.parts or PARTS:
+    for part in arguments.parts or PARTS:
         if part == "rounds":
-            rounds(worlds.graded("10% flips", 0.1, 0.1, cases=3000), given.runs)
+            rounds(worlds.graded("10% flips", 0.1, 0.1, cases=3000), arguments.runs)
             continue
-        settings = worlds.real(given.data) if part == "real" else getattr(worlds, part)()
-        chosen = (world for world in settings if given.only in world.name)
-        table(chosen, list(METHODS)[: 1 if given.no_rivals else None], given.runs)
+        settings = worlds.real(arguments.data) if part == "real" else getattr(worlds, part)()
+        chosen = (world for world in settings if arguments.only in world.name)
+        table(chosen, list(METHODS)[: 1 if arguments.no_rivals else None], arguments.runs)
 
 
 main()

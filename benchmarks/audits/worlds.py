@@ -89,8 +89,8 @@ def truths(random, cases, broken=0.035, fixed=0.065, wrong=0.115):
 
 def grade(random, labels, false_fail, false_pass, shared=False):
     """`false_pass` may be a rate for each version. `shared` mistakes hit both answers of a case."""
-    luck = random.random(labels.shape[1] if shared else labels.shape)
-    return np.where(labels, luck >= false_fail, luck < np.reshape(false_pass, (-1, 1))) * 1.0
+    noise = random.random(labels.shape[1] if shared else labels.shape)
+    return np.where(labels, noise >= false_fail, noise < np.reshape(false_pass, (-1, 1))) * 1.0
 
 
 def graded(name, false_fail, false_pass, shared=False, cases=1000, broken=0.035, fixed=0.065):
@@ -121,19 +121,19 @@ def designs() -> Iterator[World]:
     def varied(name, vary):
         return World(name, flips.truth, lambda random: vary(random, flips.sample(random)))
 
-    def confidence(random, one):
-        sure = (one.scores == one.labels) * 1.5 + random.normal(size=one.scores.shape)
-        return replace(one, signals=[ndtr(sure)])
+    def confidence(random, trial):
+        sure = (trial.scores == trial.labels) * 1.5 + random.normal(size=trial.scores.shape)
+        return replace(trial, signals=[ndtr(sure)])
 
-    def noise(random, one):
-        return replace(one, signals=list(random.lognormal(size=(4, *one.scores.shape))))
+    def noise(random, trial):
+        return replace(trial, signals=list(random.lognormal(size=(4, *trial.scores.shape))))
 
-    def topics(random, one):
-        return replace(one, topics=random.integers(8, size=1000))
+    def topics(random, trial):
+        return replace(trial, topics=random.integers(8, size=1000))
 
-    def identical(random, one):
-        same = (one.labels[0] == one.labels[1]) & (random.random(1000) < 0.6)
-        return replace(one, scores=np.where(same, one.scores[0], one.scores), identical=same)
+    def identical(random, trial):
+        same = (trial.labels[0] == trial.labels[1]) & (random.random(1000) < 0.6)
+        return replace(trial, scores=np.where(same, trial.scores[0], trial.scores), identical=same)
 
     yield varied("Judge's confidence as signal", confidence)
     yield varied("Four signals of pure noise", noise)
@@ -175,11 +175,11 @@ def _clustered(name, count, hidden):
 
     def sample(random):
         clusters = np.r_[:count, random.integers(count, size=1000 - count)]
-        own = random.normal(size=(2, 1000))
-        latent = 0.3**0.5 * random.normal(size=(2, count))[:, clusters] + 0.7**0.5 * own
+        per_answer = random.normal(size=(2, 1000))
+        latent = 0.3**0.5 * random.normal(size=(2, count))[:, clusters] + 0.7**0.5 * per_answer
         cuts = ndtri([[0.8], [0.85]])
         labels = (latent < cuts) * 1.0
-        scores = grade(random, own < cuts if hidden else labels, 0.05, 0.1)
+        scores = grade(random, per_answer < cuts if hidden else labels, 0.05, 0.1)
         return Eval(scores, labels, clusters=clusters)
 
     return World(name, 0.05, sample)

@@ -58,8 +58,8 @@ def main(data: Path, draws: int) -> None:
         (f"NQ301 with its text, resampled to {GROWN:,}", grown(texts)),
     ):
         pairs = list(combinations(frame["version"].unique().sort(), 2))
-        found = [np.mean([worth(frame, *pair, seed) for seed in range(draws)]) for pair in pairs]
-        least, median, most = np.quantile(found, [0, 0.5, 1])
+        worths = [np.mean([worth(frame, *pair, seed) for seed in range(draws)]) for pair in pairs]
+        least, median, most = np.quantile(worths, [0, 0.5, 1])
         click.echo(f"{name}: {len(pairs)} pairs, {least:.0f} to {most:.0f}, median {median:.0f}")
 
 

@@ -28,12 +28,12 @@ def with_chats(table, system="You are {version}."):
 
 def roles(path):
     turns = (json.loads(item.texts["messages"]) for item in drawn(path))
-    return {" ".join(turn["role"] for turn in one) for one in turns}
+    return {" ".join(turn["role"] for turn in conversation) for conversation in turns}
 
 
 def test_conversations_are_shown_without_what_tells_the_version(tmp_path):
-    found = draw(with_chats(made_up(9)), out=tmp_path / "a.db")
-    assert found.shown == ("question", "reference", "answer", "messages")
+    sample = draw(with_chats(made_up(9)), out=tmp_path / "a.db")
+    assert sample.shown == ("question", "reference", "answer", "messages")
     assert roles(tmp_path / "a.db") == {"assistant tool user assistant"}
     read = " ".join(item.texts["messages"] for item in drawn(tmp_path / "a.db"))
     assert "search" in read
@@ -67,15 +67,15 @@ def test_an_audit_that_showed_no_conversations_keeps_its_labels(tmp_path):
 
 def test_conversations_that_only_one_version_has_are_shown_only_on_request(tmp_path):
     table = with_chats(made_up(9)).with_columns(pl.when(version="v2").then("messages"))
-    found = draw(table, out=tmp_path / "a.db")
-    assert ("messages" in found.shown, "no_conversations" in codes(found)) == (False, True)
-    found = draw(table, out=tmp_path / "b.db", show="messages")
-    assert ("messages" in found.shown, "not_blind" in codes(found)) == (True, True)
+    sample = draw(table, out=tmp_path / "a.db")
+    assert ("messages" in sample.shown, "no_conversations" in codes(sample)) == (False, True)
+    sample = draw(table, out=tmp_path / "b.db", show="messages")
+    assert ("messages" in sample.shown, "not_blind" in codes(sample)) == (True, True)
 
 
 def test_a_conversation_stands_in_for_a_missing_answer(tmp_path):
-    found = draw(with_chats(made_up(9)).drop("answer"), out=tmp_path / "a.db")
-    assert found.shown == ("question", "reference", "messages")
+    sample = draw(with_chats(made_up(9)).drop("answer"), out=tmp_path / "a.db")
+    assert sample.shown == ("question", "reference", "messages")
 
 
 def test_the_tool_calls_in_inspect_logs_reach_the_rater(shared, tmp_path):

@@ -29,8 +29,8 @@ def by_verdicts(sizes):
 
 
 def test_a_hundred_cases_are_spread_as_the_method_says(tmp_path):
-    found = draw(by_verdicts([700, 80, 120, 100]), out=tmp_path / "a.db", cases=100)
-    assert [(one.cases, one.drawn) for one in found.strata] == [
+    sample = draw(by_verdicts([700, 80, 120, 100]), out=tmp_path / "a.db", cases=100)
+    assert [(stratum.cases, stratum.drawn) for stratum in sample.strata] == [
         (700, 61),
         (80, 11),
         (120, 15),
@@ -69,11 +69,11 @@ def test_a_draw_never_overwrites_anything(cli, results, audit):
 
 def test_width_sizes_the_audit_to_the_fewest_cases_that_reach_it(tmp_path):
     table = by_verdicts([700, 80, 120, 100])
-    found = draw(table, out=tmp_path / "a.db", width="12pt")
+    sample = draw(table, out=tmp_path / "a.db", width="12pt")
     assert (
-        found.expected_width
+        sample.expected_width
         <= 0.12
-        < draw(table, out=tmp_path / "b.db", cases=found.cases - 1).expected_width
+        < draw(table, out=tmp_path / "b.db", cases=sample.cases - 1).expected_width
     )
 
 
@@ -93,8 +93,8 @@ def test_the_promised_width_is_what_compare_then_gives(tmp_path):
 def test_a_further_round_adds_new_cases_after_the_old(cli, results, audit):
     before = drawn(audit)
     label_all(audit)
-    found = json.loads(cli("audit", "draw", audit, "--add", 10, "--json").stdout)
-    assert (found["round"], found["cases"], found["total_cases"]) == (2, 10, 40)
+    output = json.loads(cli("audit", "draw", audit, "--add", 10, "--json").stdout)
+    assert (output["round"], output["cases"], output["total_cases"]) == (2, 10, 40)
     assert drawn(audit)[:60] == before
     assert draw(results, out=audit, old="v1", new="v2", add=5).total_cases == 45
     assert len({item.case for item in drawn(audit)}) == 45
@@ -124,15 +124,15 @@ def test_every_task_type_gets_cases_however_small(tmp_path):
     table = made_up().with_columns(
         task=pl.when(pl.col("case") < "q004").then(pl.lit("rare")).otherwise("task")
     )
-    found = draw(table, out=tmp_path / "a.db", cases=80, by="task")
-    assert {one.slice for one in found.strata} == {"rare", "sql", "chat", "maths"}
-    assert all(one.drawn for one in found.strata)
+    sample = draw(table, out=tmp_path / "a.db", cases=80, by="task")
+    assert {stratum.slice for stratum in sample.strata} == {"rare", "sql", "chat", "maths"}
+    assert all(stratum.drawn for stratum in sample.strata)
 
 
 def test_too_many_task_types_are_drawn_from_together(results, tmp_path):
-    found = draw(results, out=tmp_path / "a.db", cases=60, by="question")
-    assert "merged_slices" in codes(found)
-    assert all(one.drawn for one in found.strata)
+    sample = draw(results, out=tmp_path / "a.db", cases=60, by="question")
+    assert "merged_slices" in codes(sample)
+    assert all(stratum.drawn for stratum in sample.strata)
 
 
 def test_identical_answers_are_skipped_unless_their_evidence_differs(tmp_path):
@@ -149,11 +149,11 @@ def test_identical_answers_are_skipped_unless_their_evidence_differs(tmp_path):
 
 def test_unscored_cases_are_named_and_never_drawn(tmp_path):
     broken = (pl.col("case") == "q007") & (pl.col("version") == "v2")
-    found = draw(
+    sample = draw(
         made_up(20).with_columns(score=pl.when(~broken).then("score")), out=tmp_path / "a.db"
     )
-    assert '1 case with no score in one or both versions: "q007"' in found.notes[0].message
-    assert found.cases == 19
+    assert '1 case with no score in one or both versions: "q007"' in sample.notes[0].message
+    assert sample.cases == 19
 
 
 def test_one_of_a_cases_repeats_is_picked_at_random(tmp_path):
@@ -166,8 +166,8 @@ def test_one_of_a_cases_repeats_is_picked_at_random(tmp_path):
 
 
 def test_a_single_version_is_stratified_by_its_own_verdict(results, tmp_path):
-    found = draw(results, out=tmp_path / "a.db", version="V2", cases=40)
-    assert [one.grader for one in found.strata] == ["passed", "failed"]
+    sample = draw(results, out=tmp_path / "a.db", version="V2", cases=40)
+    assert [stratum.grader for stratum in sample.strata] == ["passed", "failed"]
     assert Counter(item.version for item in drawn(tmp_path / "a.db")) == {"v2": 40}
 
 

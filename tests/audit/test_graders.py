@@ -21,11 +21,11 @@ def numbers(table, apart=2.0, seed=0):
 def test_real_graders_have_their_known_j_threshold_and_auc(shared):
     path = shared / "data/nq301_text.csv"
     key, gpt4, bem = report(path, labels="human", grader=["gpt4", "bem"]).graders
-    assert [round(one.j.estimate, 3) for one in (key, gpt4)] == [0.541, 0.693]
-    assert [one.threshold for one in (key, gpt4, bem)] == [None, None, 0.63]
+    assert [round(grader.j.estimate, 3) for grader in (key, gpt4)] == [0.541, 0.693]
+    assert [grader.threshold for grader in (key, gpt4, bem)] == [None, None, 0.63]
     # On the labels that chose it, that threshold gives 0.684.
     assert 0.65 < bem.j.estimate < 0.684
-    assert [one.could_be_best for one in (key, gpt4, bem)] == [False, True, True]
+    assert [grader.could_be_best for grader in (key, gpt4, bem)] == [False, True, True]
     assert key.cases_needed > 1.5 * gpt4.cases_needed
     one = report(path, labels="human", metric="bem", version="davinci003-fewshot")
     assert round(one.auc.estimate, 4) == 0.8392
@@ -38,8 +38,8 @@ def test_auc_and_threshold_agree_with_scikit_learn_under_weights_and_ties():
     scores = np.round(right + random.normal(size=300), 1)
     weighting = Weighting(cells, np.arange(900), np.arange(300))
     weights = weighting.weights
-    found = fit_auc(weighting, scores, right, np.ones(300, bool)).estimate
-    assert found == pytest.approx(roc_auc_score(right, scores, sample_weight=weights))
+    auc = fit_auc(weighting, scores, right, np.ones(300, bool)).estimate
+    assert auc == pytest.approx(roc_auc_score(right, scores, sample_weight=weights))
     slips, hits, cuts = roc_curve(right, scores, sample_weight=weights)
     best = cuts[np.argmax(hits - slips)]
     assert list(scores >= best_threshold(scores, right, weights)) == list(scores >= best)
@@ -47,12 +47,12 @@ def test_auc_and_threshold_agree_with_scikit_learn_under_weights_and_ties():
 
 def test_a_threshold_fitted_to_noise_earns_nothing():
     tables = (made_up(30, seed=seed) for seed in range(20))
-    found = [
+    cards = [
         report(table.with_columns(score=numbers(table, 0, 100 + at)), labels="human")
         for at, table in enumerate(tables)
     ]
-    assert np.mean([one.j.estimate for one in found]) < 0.08
-    assert sum(one.cases_needed is None for one in found) >= 18
+    assert np.mean([card.j.estimate for card in cards]) < 0.08
+    assert sum(card.cases_needed is None for card in cards) >= 18
 
 
 @pytest.mark.parametrize("name", ["judge", "judge:lower", "risk of error"])
@@ -63,9 +63,9 @@ def test_a_number_may_be_on_any_scale_and_run_either_way(name):
     table = table.with_columns(
         (judge if name == "judge" else 100 - judge).alias(name.split(":")[0])
     )
-    found = report(table, labels="human", grader=name).graders[1]
-    assert (found.j, found.auc) == (plain.j, plain.auc)
-    assert 30 < found.threshold < 70
+    card = report(table, labels="human", grader=name).graders[1]
+    assert (card.j, card.auc) == (plain.j, plain.auc)
+    assert 30 < card.threshold < 70
 
 
 def test_ratings_can_be_checked_against_pass_and_fail():
@@ -73,9 +73,9 @@ def test_ratings_can_be_checked_against_pass_and_fail():
         score=2 + 2 * pl.col("human") + pl.int_range(pl.len()) % 2,
         human=pl.col("human").replace_strict({1: "pass", 0: "fail"}),
     )
-    found = report(table, labels="human")
-    assert (found.threshold, found.j.estimate, found.auc.estimate) == (4, 1, 1)
-    assert found.auc.low < 1
+    card = report(table, labels="human")
+    assert (card.threshold, card.j.estimate, card.auc.estimate) == (4, 1, 1)
+    assert card.auc.low < 1
 
 
 def test_only_a_grader_that_is_beaten_on_the_same_answers_drops_out(tmp_path):
@@ -87,9 +87,9 @@ def test_only_a_grader_that_is_beaten_on_the_same_answers_drops_out(tmp_path):
     table = table.with_columns(score=erring(4), good=erring(21), twin=erring(21, 5))
     draw(table, into=tmp_path / "a.db", cases=200)
     label_all(tmp_path / "a.db")
-    found = report(table, labels=tmp_path / "a.db", grader=["good", "twin"])
-    assert [one.could_be_best for one in found.graders] == [False, True, True]
-    assert found.to_frame()["grader"].to_list() == ["score", "good", "twin"]
+    card = report(table, labels=tmp_path / "a.db", grader=["good", "twin"])
+    assert [grader.could_be_best for grader in card.graders] == [False, True, True]
+    assert card.to_frame()["grader"].to_list() == ["score", "good", "twin"]
 
 
 def test_raters_of_a_scale_are_ranked_by_how_well_they_follow_people():
@@ -97,8 +97,8 @@ def test_raters_of_a_scale_are_ranked_by_how_well_they_follow_people():
     human = random.integers(1, 6, 400)
     noisy, close = (np.clip(human + random.normal(0, sd, 400), 1, 5) for sd in (1.5, 0.5))
     table = made_up().with_columns(score=noisy, close=close, human=human)
-    found = report(table, labels="human", grader="close").graders
-    assert [one.could_be_best for one in found] == [False, True]
+    cards = report(table, labels="human", grader="close").graders
+    assert [card.could_be_best for card in cards] == [False, True]
 
 
 def test_the_cases_that_a_grader_needs_are_what_plan_gives_for_it():
@@ -114,6 +114,6 @@ def test_the_cases_that_a_grader_needs_are_what_plan_gives_for_it():
 
 def test_a_weighted_rate_is_not_set_beside_counts_that_deny_it(audit):
     label_all(audit)
-    found = report(audit)
-    assert f"{found.counts.failed} of {found.counts.correct}" not in repr(found)
-    assert "weighted back to all 400 answers" in " ".join(repr(found).split())
+    card = report(audit)
+    assert f"{card.counts.failed} of {card.counts.correct}" not in repr(card)
+    assert "weighted back to all 400 answers" in " ".join(repr(card).split())

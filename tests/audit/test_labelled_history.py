@@ -23,10 +23,10 @@ def unseen_drop():
 
 
 def audited(table, path, **options):
-    found = draw(table.drop("human"), into=path, **options)
+    sample = draw(table.drop("human"), into=path, **options)
     human = dict(table.select(pl.col("id").cast(pl.String), "human").rows())
     label_missing(path, lambda case, version: human[case])
-    return found
+    return sample
 
 
 def weekly(table, labels, **options):
@@ -105,7 +105,7 @@ def test_a_drop_that_labels_proved_still_fails_the_gate_a_run_later(chain):
 
 def test_a_ranking_rules_out_a_version_that_its_own_draw_shows_beaten(chain):
     table, path = chain
-    ranked = {one.version: one for one in truegap.rank(table.drop("date"), labels=path).versions}
+    ranked = {row.version: row for row in truegap.rank(table.drop("date"), labels=path).versions}
     assert ranked["v2"].beaten_by == "v1"
 
 

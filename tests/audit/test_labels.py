@@ -6,7 +6,8 @@ import truegap
 from truegap import InputError
 from truegap.audit import draw, rubric
 from truegap.infer.resolve import read
-from truegap.labels.read import read_labels
+from truegap.labels.read import match_labels
+from truegap.labels.source import read_label_source
 
 THREE = pl.DataFrame(
     {"case": ["007", "7", "c"] * 2, "version": ["v1"] * 3 + ["v2"] * 3, "score": [1, 0] * 3}
@@ -14,11 +15,15 @@ THREE = pl.DataFrame(
 CLEAN = "case,version,label\n007,v1,pass\n7,v2,fail\nc,v2,ambiguous\n"
 
 
+def read_labels(scores, labels):
+    return match_labels(scores, read_label_source(labels))
+
+
 def labels_of(table, labels, **options):
-    found = read_labels(read([table], options), labels)
+    matched = read_labels(read([table], options), labels)
     return [
         "?" if unsure else value
-        for value, unsure in zip(found.values, found.ambiguous, strict=True)
+        for value, unsure in zip(matched.values, matched.ambiguous, strict=True)
     ]
 
 
@@ -88,8 +93,8 @@ def test_the_majority_of_raters_decides_and_a_tie_is_ambiguous():
 
 def test_three_raters_give_the_published_labels(shared):
     scores = read([shared / "data/nq301_exact_match.csv"], {})
-    found = read_labels(scores, shared / "data/nq301_raters.csv")
-    assert found.values.to_list() == scores.numbers("human").to_list()
+    matched = read_labels(scores, shared / "data/nq301_raters.csv")
+    assert matched.values.to_list() == scores.numbers("human").to_list()
 
 
 @pytest.mark.parametrize("human", [["pass", "fail"] * 6, [1, 0] * 6])
@@ -147,9 +152,9 @@ def test_a_dispute_is_ambiguous_until_it_is_settled(results, audit):
     label_all(audit, "rater2", lambda item: 1 - truth(item), first=3)
     assert labels_of(results, audit).count("?") == 3
     label_all(audit, "rater2", kind="settle", first=2)
-    found = read_labels(read([results], {}), audit)
-    assert (found.ambiguous.sum(), codes(found)) == (1, {"unsettled_disputes"})
-    assert (found.values == made_up()["human"]).sum() == 59
+    matched = read_labels(read([results], {}), audit)
+    assert (matched.ambiguous.sum(), codes(matched)) == (1, {"unsettled_disputes"})
+    assert (matched.values == made_up()["human"]).sum() == 59
 
 
 def test_labels_under_another_rubric_count_only_if_it_comes_back(results, audit):
@@ -157,8 +162,8 @@ def test_labels_under_another_rubric_count_only_if_it_comes_back(results, audit)
     first = rubric(audit).text
     assert (rubric(audit, "Be strict.").version, rubric(audit).to_regrade) == (2, 60)
     label_all(audit, judge=lambda item: 0.0, first=10)
-    found = read_labels(read([results], {}), audit)
-    assert (found.values.drop_nulls().to_list(), codes(found)) == ([0] * 10, {"stale_labels"})
+    matched = read_labels(read([results], {}), audit)
+    assert (matched.values.drop_nulls().to_list(), codes(matched)) == ([0] * 10, {"stale_labels"})
     assert rubric(audit, first).version == 1
     assert read_labels(read([results], {}), audit).values.count() == 60
 
@@ -178,7 +183,7 @@ def test_labels_follow_result_files_that_have_moved(tmp_path):
     before = truegap.compare(old, new, labels=audit).gap
     moved = old.rename(tmp_path / "zebra.csv"), new.rename(tmp_path / "ant.csv")
     assert truegap.compare(*moved, labels=audit).gap == before
-    assert [one.version for one in truegap.audit.report(*moved, labels=audit).versions] == [
+    assert [row.version for row in truegap.audit.report(*moved, labels=audit).versions] == [
         "zebra",
         "ant",
     ]

@@ -36,13 +36,13 @@ def kept(tmp_path):
 
 def test_a_later_comparison_asks_only_for_what_is_missing(kept, tmp_path):
     before = {item.texts["answer"] for item in drawn(kept)}
-    found = draw(three_versions(), old="v2", new="v3", cases=80, into=kept)
-    assert found.answers + found.answers_reused == 160
-    assert found.answers_reused > 60
+    sample = draw(three_versions(), old="v2", new="v3", cases=80, into=kept)
+    assert sample.answers + sample.answers_reused == 160
+    assert sample.answers_reused > 60
     for rater in ("rater1", "newcomer"):
         export(kept, tmp_path / "sheet.csv", rater=rater)
         asked = [row["answer"] for row in read_rows(tmp_path / "sheet.csv")]
-        assert (len(asked), before.intersection(asked)) == (found.answers, set())
+        assert (len(asked), before.intersection(asked)) == (sample.answers, set())
     label_all(kept)
     assert export(kept, tmp_path / "sheet.xlsx", rater="rater1").rows == 0
 
@@ -67,14 +67,14 @@ def test_every_question_finds_its_draws(kept):
     people = dict(table.group_by("version").agg(pl.col("human").mean()).rows())
     table = table.drop("human")
     for ask in (truegap.score, truegap.rank):
-        for one in ask(table, labels=kept).versions:
-            assert one.score.low < people[one.version] < one.score.high < one.score.low + 0.25
+        for row in ask(table, labels=kept).versions:
+            assert row.score.low < people[row.version] < row.score.high < row.score.low + 0.25
     apart = truegap.compare(table, old="v1", new="v3", labels=kept)
     assert apart.gap.low < people["v3"] - people["v1"] < apart.gap.high < 0.25
     assert "drawn_apart" in codes(apart)
     assert truegap.history(table, labels=kept).to_dict() != truegap.history(table).to_dict()
-    assert [one.version for one in report(kept).versions] == ["v2", "v3"]
-    assert [one.version for one in report(kept, old="v1", new="v2").versions] == ["v1", "v2"]
+    assert [row.version for row in report(kept).versions] == ["v2", "v3"]
+    assert [row.version for row in report(kept, old="v1", new="v2").versions] == ["v1", "v2"]
     assert len(report(table, labels=kept).versions) == 3
 
 
@@ -82,8 +82,8 @@ def test_the_versions_come_from_the_file_where_it_has_one_pair(tmp_path):
     table = three_versions().with_columns(pl.col("version").replace({"v1": "yew", "v2": "ash"}))
     draw(table, old="yew", new="ash", into=tmp_path / "a.db")
     label_all(tmp_path / "a.db")
-    found = truegap.compare(table, labels=tmp_path / "a.db")
-    assert (found.old.version, found.new.version) == ("yew", "ash")
+    comparison = truegap.compare(table, labels=tmp_path / "a.db")
+    assert (comparison.old.version, comparison.new.version) == ("yew", "ash")
 
 
 def test_five_changed_answers_cost_at_most_five_labels(kept):
@@ -160,8 +160,8 @@ def test_another_column_takes_the_labels_only_once_it_is_drawn_for(kept):
     table = made_up().with_columns(judge=made_up(seed=1)["score"])
     with pytest.raises(InputError, match="is an audit of"):
         truegap.compare(table, metric="judge", labels=kept)
-    found = draw(table, metric="judge", into=kept)
-    assert (found.answers, "another_grader" in codes(found)) == (0, True)
+    sample = draw(table, metric="judge", into=kept)
+    assert (sample.answers, "another_grader" in codes(sample)) == (0, True)
     for metric in ("judge", "score"):
         assert truegap.compare(table, metric=metric, labels=kept).correction.labels.cases == 80
 
@@ -175,8 +175,8 @@ def test_scores_on_another_scale_are_refused_and_change_nothing(kept):
 
 def test_the_same_draw_again_adds_only_what_it_lacks(kept):
     assert draw(made_up(), cases=80, into=kept).answers == 0
-    found = draw(made_up(), cases=100, into=kept)
-    assert (found.round, found.answers, found.answers_reused) == (2, 40, 160)
+    sample = draw(made_up(), cases=100, into=kept)
+    assert (sample.round, sample.answers, sample.answers_reused) == (2, 40, 160)
 
 
 def test_another_seed_gives_fresh_cases(kept):
@@ -221,8 +221,8 @@ def test_the_command_that_a_report_offers_runs(cli, tmp_path, monkeypatch):
     table.rename({"version": "arm x", "score": "mark", "case": "ticket"}).write_csv("r.csv")
     flags = ["--version-column", "arm x", "--metric", "mark", "--case-column", "ticket"]
     flags += ["--old", "take 2", "--new", "take 1"]
-    found = json.loads(cli("audit", "draw", "r.csv", *flags, "--into", "a.db", "--json").stdout)
-    assert (found["answers"], found["answers_reused"]) == (200, 0)
+    output = json.loads(cli("audit", "draw", "r.csv", *flags, "--into", "a.db", "--json").stdout)
+    assert (output["answers"], output["answers_reused"]) == (200, 0)
     label_all("a.db", judge=truth)
     options = {"version_column": "arm x", "metric": "mark", "case_column": "ticket"}
     for card in (report("a.db"), report("r.csv", labels="a.db", **options)):

@@ -25,8 +25,8 @@ def verdicts(cases=120):
 
 def test_pairs_are_blind_in_random_order_and_their_labels_find_their_version(tmp_path):
     path, sheet = tmp_path / "a.db", tmp_path / "sheet.csv"
-    found = draw(verdicts(), old="yew", new="ash", cases=120, into=path)
-    assert [one.grader for one in found.strata] == [
+    sample = draw(verdicts(), old="yew", new="ash", cases=120, into=path)
+    assert [stratum.grader for stratum in sample.strata] == [
         "preferred yew",
         "called a tie",
         "preferred ash",
@@ -53,9 +53,9 @@ def test_a_pair_keeps_its_label_whichever_version_is_the_new_one(tmp_path):
 
 def test_pairs_with_no_text_go_by_code_names(shared, tmp_path):
     table, path = shared / "data/pandalm_pairs.csv", tmp_path / "a.db"
-    found = draw(table, old="llama-7b", new="pythia-6.9b", verdict_column="pandalm", into=path)
-    assert sorted(found.code_names.values()) == ["llama-7b", "pythia-6.9b"]
-    assert {item.texts["first answer"] for item in drawn(path)} == set(found.code_names)
+    sample = draw(table, old="llama-7b", new="pythia-6.9b", verdict_column="pandalm", into=path)
+    assert sorted(sample.code_names.values()) == ["llama-7b", "pythia-6.9b"]
+    assert {item.texts["first answer"] for item in drawn(path)} == set(sample.code_names)
 
 
 def test_preferences_and_labels_of_single_answers_never_mix(audit, tmp_path):

@@ -20,7 +20,7 @@ from truegap.labels.sample import LabelSample
 from truegap.render.blocks import Block, Grid, Heading, Text
 from truegap.stats.agreement import best_threshold, could_be_best, cross_validated_passes, fit_auc
 from truegap.stats.estimate import Estimate, Fit, z_quantile
-from truegap.stats.labelled_sample import Flags
+from truegap.stats.sample import Flags
 
 # The share of cases on which two versions are assumed to differ, if only one was audited.
 _ASSUMED_DISAGREEMENT = 0.1

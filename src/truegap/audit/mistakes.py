@@ -15,10 +15,9 @@ import polars as pl
 from truegap.audit.findings import GraderErrors, LabelCounts, Pattern, PatternKind
 from truegap.labels.sample import LabelSample
 from truegap.stats.agreement import Merit, fit_correlation, fit_shared_errors, weighted_correlation
-from truegap.stats.estimate import Estimate, Fit, difference
-from truegap.stats.labelled_sample import Flags
+from truegap.stats.estimate import Estimate, Fit, mover_difference
 from truegap.stats.multiple import holm_p_values
-from truegap.stats.sample import Floats
+from truegap.stats.sample import Flags, Floats
 from truegap.stats.weighted_rates import Rate, combine_rates, rescaled
 
 # The "residual" is the offset that is left after allowing for a grader that compresses the scale.
@@ -320,7 +319,9 @@ def _pattern(
     if kind == "version" and is_error_rate:
         effects = _effects_on_gap(mistakes, _group_and_rest(groups, group))
         if len(effects) == 2:
-            favour = difference(effects["false_pass"], effects["false_fail"], "mover").at(alpha)
+            favour = mover_difference(effects["false_pass"], effects["false_fail"], "mover").at(
+                alpha
+            )
         matters = abs(effects[measure].estimate) >= _SLIGHT_GAP or bool(favour and favour.side())
     significant = contrast.p_value < alpha
     return Pattern(

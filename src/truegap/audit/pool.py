@@ -106,7 +106,9 @@ def save_items(audit: Audit, draw: DrawRecord, pool: Pool, scores: Scores, cases
     runs = {}
     for version in draw.scored if draw.looked_up else ():
         run = pool.answers.filter(version=version)
-        runs[version] = run_hash(version, zip(run["case"], run["score"], strict=True))
+        runs[version] = run_hash(
+            version, zip(run["case"].to_list(), run["score"].to_list(), strict=True)
+        )
     contents = [
         content_hash(case, shown, runs.get(version, ""))
         for case, version, shown in zip(answers["case"], answers["version"], texts, strict=True)

@@ -60,12 +60,10 @@ def resolve_answers(
         columns=tuple(name for name in named if name and name.casefold() != "score"),
         by_answer=True,
     )
-    reading = {
-        name: options[name] for name in (*declared(ReadOptions), "cluster") if name in options
-    }
-    return with_groups(
-        tidy_tables(inputs.tables, only(StudyOptions, reading), needs).scores(), options
-    )
+    reading = only(StudyOptions, only(ReadOptions, options))
+    if "cluster" in options:
+        reading["cluster"] = options["cluster"]
+    return with_groups(tidy_tables(inputs.tables, reading, needs).scores(), options)
 
 
 def with_groups(scores: Scores, options: Mapping[str, Any]) -> tuple[Scores, Design]:

@@ -22,7 +22,7 @@ from truegap.core.spec import Scale
 from truegap.core.units import Unit, counted, level
 from truegap.render.blocks import Block, Command, Grid, Headline, Text
 from truegap.render.result import HIDDEN, Result
-from truegap.stats.sequential import level_after
+from truegap.stats.sequential import audit_alpha
 from truegap.stats.stratified import Stratum, allocate, expected_width, fit_strata
 
 # What a predicted width assumes: each of the grader's two error rates, or else the standard
@@ -309,7 +309,7 @@ class NextRound:
     def _adjusted_alpha(self, after: _Allocation) -> float:
         """The significance level that `compare` will use once these cases are labelled."""
         rounds = self._audit.rounds(self._draw) if after == self._before else self._number
-        return level_after(self._alpha, rounds, after.total, after.total, self._draw.budget)
+        return audit_alpha(self._alpha, rounds, after.total, after.total, self._draw.budget)
 
     def _width(self, allocation: _Allocation, alpha: float) -> float:
         """The predicted full width of the corrected interval, once the cases are labelled."""

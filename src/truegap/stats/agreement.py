@@ -12,8 +12,7 @@ from math import atanh, floor, sqrt, tanh
 import numpy as np
 
 from truegap.stats.estimate import Fit, Limits, z_quantile
-from truegap.stats.labelled_sample import Flags
-from truegap.stats.sample import Codes, Floats
+from truegap.stats.sample import Codes, Flags, Floats
 from truegap.stats.weighted_rates import Rate, Weighting, rescaled
 
 _BOOTSTRAP_DRAWS = 2_000

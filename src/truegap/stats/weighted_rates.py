@@ -21,9 +21,8 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import betaincinv
 
-from truegap.stats.estimate import Fit, Limits, difference, t_quantile, z_quantile
-from truegap.stats.labelled_sample import Flags
-from truegap.stats.sample import Codes, Floats
+from truegap.stats.estimate import Fit, Limits, mover_difference, t_quantile, z_quantile
+from truegap.stats.sample import Codes, Flags, Floats
 
 # The linearised terms of a weighted total: each cell's mean, and the sum of the weighted residuals
 # in each labelled sampling unit.
@@ -259,7 +258,9 @@ def combine_rates(first: Rate, second: Rate, sign: int, exact: bool = False) -> 
         for rate, term in zip(rates, terms, strict=True)
     ]
     correlation = -sign * weighting.covariance(*terms) / sqrt(variances[0] * variances[1])
-    return difference(first.fit(exact), rescaled(second.fit(exact), 0, -sign), "mover", correlation)
+    return mover_difference(
+        first.fit(exact), rescaled(second.fit(exact), 0, -sign), "mover", correlation
+    )
 
 
 def rescaled(fit: Fit, intercept: float, slope: float) -> Fit:

@@ -48,8 +48,8 @@ class Client:
 def send(page, action, state, **fields):
     about = {name: state[name] for name in ("audit", "view", "rater")}
     about |= {"item": state["item"]["id"]} if state["item"] else {}
-    given = {"rubric": state["rubric"]["version"], "value": 1}
-    return page.post(f"/api/{action}", json=about | given | fields)
+    defaults = {"rubric": state["rubric"]["version"], "value": 1}
+    return page.post(f"/api/{action}", json=about | defaults | fields)
 
 
 def undo(page, state):
@@ -126,10 +126,10 @@ def test_the_second_to_settle_is_told_and_only_one_settlement_counts(disputed, t
     first, second = (Client(disputed, name, settle=True) for name in ("rater3", "rater4"))
     seen = second.open()
     send(first, "label", first.open())
-    told = send(second, "label", seen, value=0).json()
-    assert told["notice"] == "rater3 had already settled that answer as pass, which stands."
+    reply = send(second, "label", seen, value=0).json()
+    assert reply["notice"] == "rater3 had already settled that answer as pass, which stands."
     assert history(disputed)[-1].rater == "rater3"
-    send(second, "label", seen, value=0, replaces=told["rival"]["entry"])
+    send(second, "label", seen, value=0, replaces=reply["rival"]["entry"])
     export(disputed, tmp_path / "all.csv", history=True)
     rows = [row for row in read_rows(tmp_path / "all.csv") if row["kind"] == "settle"]
     assert [(row["label"], row["counts"]) for row in rows] == [("pass", "no"), ("fail", "yes")]
@@ -140,7 +140,7 @@ def test_after_a_reload_undo_takes_back_the_settlement(disputed):
     send(page, "label", send(page, "state", page.open(), view="settle").json())
     back = undo(page, Client(disputed).open())
     assert (back["view"], back["done"]) == ("settle", 0)
-    assert [(one.kind, one.status) for one in history(disputed)[-2:]] == [
+    assert [(entry.kind, entry.status) for entry in history(disputed)[-2:]] == [
         ("settle", "given"),
         ("settle", "withdrawn"),
     ]
@@ -159,8 +159,8 @@ def test_a_stale_tab_changes_no_label_and_blanks_no_comment(audit):
     stale = page.open()
     send(page, "comment", stale, comment="Which year?")
     send(page, "label", stale)
-    told = send(page, "label", stale, value=0).json()
-    assert (told["notice"], told["done"]) == (
+    reply = send(page, "label", stale, value=0).json()
+    assert (reply["notice"], reply["done"]) == (
         "You had already labelled that answer pass, which stands.",
         1,
     )
@@ -179,7 +179,7 @@ def test_the_queue_is_read_again_only_when_something_else_has_changed_it(audit, 
     page, reads, queue = Client(audit), [], LabelLog.queue
     state = page.open()
     with monkeypatch.context() as patch:
-        patch.setattr(LabelLog, "queue", lambda *given: reads.append(1) or queue(*given))
+        patch.setattr(LabelLog, "queue", lambda *defaults: reads.append(1) or queue(*defaults))
         for _ in range(3):
             state = send(page, "label", state).json()
     assert (state["done"], reads) == (3, [])

@@ -23,38 +23,38 @@ def counted(version, kept, lost, let_in, kept_out):
     ).with_row_index("case")
 
 
-def percent(found):
-    return [round(100 * value, 1) for value in (found.estimate, found.low, found.high)]
+def percent(estimate):
+    return [round(100 * value, 1) for value in (estimate.estimate, estimate.low, estimate.high)]
 
 
-def shown(found):
-    return {pattern.kind: pattern.group for pattern in found.patterns if pattern.shown}
+def shown(card):
+    return {pattern.kind: pattern.group for pattern in card.patterns if pattern.shown}
 
 
 def test_four_of_36_and_sixteen_of_164_have_their_exact_intervals(cli, tmp_path):
     counted("v1", 148, 16, 4, 32).write_csv(tmp_path / "r.csv")
-    found = json.loads(
+    output = json.loads(
         cli("audit", "report", tmp_path / "r.csv", "--labels", "human", "--json").stdout
     )
-    [one] = found["versions"]
+    [one] = output["versions"]
     limits = [
         round(100 * one[rate][end], 1)
         for rate in ("false_pass", "false_fail")
         for end in ("low", "high")
     ]
     assert (one["version"], limits) == ("v1", [3.1, 26.1, 5.7, 15.4])
-    assert found["j"]["low"] < found["j"]["estimate"] == pytest.approx(1 - 4 / 36 - 16 / 164)
-    assert found["biased"] is False
+    assert output["j"]["low"] < output["j"]["estimate"] == pytest.approx(1 - 4 / 36 - 16 / 164)
+    assert output["biased"] is False
 
 
 def test_a_grader_that_passes_more_of_news_wrong_answers_is_found_out():
     table = pl.concat([counted("old", 738, 82, 18, 162), counted("new", 738, 82, 36, 144)])
     plain = truegap.compare(table)
     assert (plain.old.score.estimate, plain.new.score.estimate) == pytest.approx((0.756, 0.774))
-    found = report(table, labels="human")
-    assert found.biased
-    assert found.patterns[0].favour.estimate == pytest.approx(0.018)
-    assert "favours new over old" in found.blocks()[0].reason
+    card = report(table, labels="human")
+    assert card.biased
+    assert card.patterns[0].favour.estimate == pytest.approx(0.018)
+    assert "favours new over old" in card.blocks()[0].reason
     assert truegap.compare(table, labels="human").gap.side() == 0
 
 
@@ -65,11 +65,11 @@ def test_equal_error_rates_are_no_bias_though_they_shrink_the_gap():
 
 def test_labels_only_where_the_verdicts_differ_vouch_for_nothing_else():
     split = pl.col("score").n_unique().over("case") > 1
-    found = report(made_up(600).with_columns(human=pl.when(split).then("score")), labels="human")
-    assert found.false_fail.high > 0.2
-    assert found.false_pass.high > 0.5
-    assert found.blocks()[0].decision == "TOO FEW LABELS"
-    assert "Label a random few of those next" in found.notes[-1].message
+    card = report(made_up(600).with_columns(human=pl.when(split).then("score")), labels="human")
+    assert card.false_fail.high > 0.2
+    assert card.false_pass.high > 0.5
+    assert card.blocks()[0].decision == "TOO FEW LABELS"
+    assert "Label a random few of those next" in card.notes[-1].message
 
 
 @pytest.mark.parametrize(
@@ -88,10 +88,10 @@ def test_labels_only_where_the_verdicts_differ_vouch_for_nothing_else():
 def test_real_graders_have_their_known_error_rates(
     shared, name, old, new, false_pass, false_fail, biased
 ):
-    found = report(shared / f"data/{name}.csv", labels="human", old=old, new=new)
-    assert [percent(one.false_pass)[0] for one in found.versions] == false_pass
-    assert [percent(one.false_fail)[0] for one in found.versions] == false_fail
-    assert found.biased == biased
+    card = report(shared / f"data/{name}.csv", labels="human", old=old, new=new)
+    assert [percent(row.false_pass)[0] for row in card.versions] == false_pass
+    assert [percent(row.false_fail)[0] for row in card.versions] == false_fail
+    assert card.biased == biased
 
 
 def test_two_real_raters_agree_as_is_known(shared):
@@ -102,11 +102,11 @@ def test_two_real_raters_agree_as_is_known(shared):
 
 def test_a_real_judge_rates_stories_far_below_people_who_hardly_agree(shared):
     path = shared / "data/hanna_coherence_raters.csv"
-    found = report(path, labels="human")
-    assert found.offset.estimate == pytest.approx(1.47 - 3.15, abs=0.01)
-    assert (round(found.correlation.estimate, 2), found.j) == (0.56, None)
-    assert round(np.mean([pair.agreement.estimate for pair in found.raters]), 3) == 0.176
-    assert "Fix first: the rubric" in repr(found)
+    card = report(path, labels="human")
+    assert card.offset.estimate == pytest.approx(1.47 - 3.15, abs=0.01)
+    assert (round(card.correlation.estimate, 2), card.j) == (0.56, None)
+    assert round(np.mean([pair.agreement.estimate for pair in card.raters]), 3) == 0.176
+    assert "Fix first: the rubric" in repr(card)
     machines = pl.read_csv(path).filter(pl.col("version") != "human-written")
     assert round(report(machines, labels="human").correlation.estimate, 2) == 0.23
 
@@ -136,9 +136,9 @@ def failing(table, where):
 
 def test_mistakes_that_gather_in_a_task_type_are_traced_to_it():
     table = failing(made_up(600), (pl.col("task") == "sql") & (pl.int_range(pl.len()) % 5 < 2))
-    found = report(table, labels="human", by="task")
-    assert (shown(found), found.biased) == ({"slice": "sql"}, False)
-    assert "Fix first: the correct answers in sql" in repr(found)
+    card = report(table, labels="human", by="task")
+    assert (shown(card), card.biased) == ({"slice": "sql"}, False)
+    assert "Fix first: the correct answers in sql" in repr(card)
 
 
 def test_mistakes_that_follow_length_are_traced_to_it():
@@ -162,13 +162,13 @@ def test_a_rater_who_only_compresses_the_scale_favours_nobody():
 
 def test_ambiguous_answers_are_counted_apart():
     table = counted("v1", 60, 10, 5, 25).with_columns(pl.col("human").cast(pl.String))
-    found = report(
+    card = report(
         table.with_columns(
             human=pl.when(pl.col("case") >= 20).then("human").otherwise(pl.lit("?"))
         ),
         labels="human",
     )
-    assert (found.ambiguous.estimate, found.false_fail.estimate) == pytest.approx((0.2, 10 / 50))
+    assert (card.ambiguous.estimate, card.false_fail.estimate) == pytest.approx((0.2, 10 / 50))
 
 
 def test_labels_that_favour_failed_answers_are_weighted_back():
@@ -176,9 +176,9 @@ def test_labels_that_favour_failed_answers_are_weighted_back():
     table = table.with_columns(
         human=pl.when((pl.col("score") == 0) | (pl.col("case") % 10 == 0)).then("human")
     )
-    found = report(table, labels="human")
-    assert (found.counts.failed, found.counts.correct) == (50, 131)
-    assert (found.false_fail.estimate, found.false_pass.estimate) == pytest.approx(
+    card = report(table, labels="human")
+    assert (card.counts.failed, card.counts.correct) == (50, 131)
+    assert (card.false_fail.estimate, card.false_pass.estimate) == pytest.approx(
         (50 / 860, 90 / 140)
     )
 
@@ -187,8 +187,8 @@ def test_the_first_rows_give_error_rates_only_if_they_are_vouched_for():
     table = made_up(600).with_columns(human=pl.when(pl.col("case") < "q060").then("human"))
     with pytest.raises(InputError, match="sit together"):
         report(table, labels="human")
-    found = report(table, labels="human", random_labels=True).false_fail
-    assert found.low < 0.1 < found.high < 0.3
+    rate = report(table, labels="human", random_labels=True).false_fail
+    assert rate.low < 0.1 < rate.high < 0.3
 
 
 def test_an_audit_file_alone_gives_the_report_that_its_results_do(tmp_path):
@@ -208,10 +208,8 @@ def test_an_audit_file_alone_gives_the_report_that_its_results_do(tmp_path):
 
 def test_where_a_low_score_is_good_a_flagged_good_answer_is_a_false_fail():
     table = counted("v1", 148, 16, 4, 32).with_columns(-pl.col("score", "human") + 1)
-    found = report(table, labels="human", lower_is_better=True)
-    assert (found.false_fail.estimate, found.false_pass.estimate) == pytest.approx(
-        (16 / 164, 4 / 36)
-    )
+    card = report(table, labels="human", lower_is_better=True)
+    assert (card.false_fail.estimate, card.false_pass.estimate) == pytest.approx((16 / 164, 4 / 36))
 
 
 def test_clusters_that_go_wrong_together_widen_the_interval():
@@ -224,15 +222,15 @@ def test_clusters_that_go_wrong_together_widen_the_interval():
 
 def test_examples_show_their_text_unless_asked_not_to(audit):
     label_all(audit, judge=lambda item: float(item.case < "q100"))
-    found = report(audit)
-    assert {(one.kind, one.score, one.label) for one in found.examples} == {
+    card = report(audit)
+    assert {(example.kind, example.score, example.label) for example in card.examples} == {
         ("wrongly_failed", 0, 1),
         ("wrongly_passed", 1, 0),
     }
-    answer = found.examples[0].texts["answer"]
-    assert answer in found.to_html()
-    assert answer not in found.to_html(text=False) + json.dumps(found.to_dict())
-    assert "not toward perfect truth" in repr(found)
+    answer = card.examples[0].texts["answer"]
+    assert answer in card.to_html()
+    assert answer not in card.to_html(text=False) + json.dumps(card.to_dict())
+    assert "not toward perfect truth" in repr(card)
 
 
 @pytest.mark.parametrize("options", [{"by": "task"}, {"metric": "human"}, {"grader": "human"}])
@@ -262,8 +260,8 @@ def test_labels_that_favour_a_task_type_are_weighted_back_without_being_told():
     correct = table.filter(human=1)
     lots = pl.Series(np.random.default_rng(1).random(900).repeat(2))
     picked = pl.lit(lots) < pl.when(hard).then(0.8).otherwise(0.15)
-    found = report(table.with_columns(human=pl.when(picked).then("human")), labels="human")
-    assert found.false_fail.low < 1 - correct["score"].mean() < found.false_fail.high < 0.25
+    card = report(table.with_columns(human=pl.when(picked).then("human")), labels="human")
+    assert card.false_fail.low < 1 - correct["score"].mean() < card.false_fail.high < 0.25
 
 
 def test_the_first_rows_do_not_size_an_eval():

@@ -143,7 +143,7 @@ def test_pairs_stand_side_by_side_and_their_labels_find_their_version(page, tmp_
     table = pl.DataFrame(rows, names, orient="row")
     audit, file = exported(table, tmp_path, old="yew", new="ash")
     visit(page, file)
-    left, right = (one.bounding_box() for one in page.locator(".paired").all())
+    left, right = (side.bounding_box() for side in page.locator(".paired").all())
     assert (left["y"], left["x"] < right["x"]) == (right["y"], True)
     keys = ""
     for _ in rows:
@@ -151,8 +151,8 @@ def test_pairs_stand_side_by_side_and_their_labels_find_their_version(page, tmp_
         press(page, keys[-1])
     assert set(keys) == {"1", "2"}
     import_(audit, saved(page), rater="rater1")
-    with open_audit(audit) as found:
-        assert labelled_scores(found)[1].values.to_list() == [1] * 8
+    with open_audit(audit) as actual:
+        assert labelled_scores(actual)[1].values.to_list() == [1] * 8
 
 
 def test_the_main_paths_work_in_firefox(firefox, tmp_path):

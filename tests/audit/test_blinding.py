@@ -25,15 +25,15 @@ def test_results_with_no_text_go_from_a_blind_sheet_to_the_peoples_verdict(cli, 
     write_rows(sheet, [{**r, "label": human[r["case"], versions[r["code name"]]]} for r in rows])
     assert cli("audit", "import", audit, sheet, "--rater", "rater1").exit_code == 0
     assert json.loads(cli("audit", "report", audit, "--json").stdout)["biased"]
-    found = json.loads(cli("compare", results, *pair, "--labels", audit, "--json").stdout)
-    assert found["verdict"] == "better"
-    assert found["gap"]["low"] < 0.111 < found["gap"]["high"]
+    output = json.loads(cli("compare", results, *pair, "--labels", audit, "--json").stdout)
+    assert output["verdict"] == "better"
+    assert output["gap"]["low"] < 0.111 < output["gap"]["high"]
 
 
 def test_a_code_name_does_not_always_go_to_the_same_side(tmp_path):
     tables = (made_up(20, seed=seed).drop("answer") for seed in range(8))
-    found = (draw(table, out=tmp_path / f"{at}.db") for at, table in enumerate(tables))
-    assert {one.code_names["amber"] for one in found} == {"v1", "v2"}
+    samples = (draw(table, out=tmp_path / f"{at}.db") for at, table in enumerate(tables))
+    assert {sample.code_names["amber"] for sample in samples} == {"v1", "v2"}
 
 
 @pytest.mark.parametrize(
@@ -46,9 +46,9 @@ def test_a_code_name_does_not_always_go_to_the_same_side(tmp_path):
 )
 def test_a_rater_is_told_just_which_answer_to_look_up(tmp_path, options, pointers, blind):
     table = pl.concat(made_up(9).drop("answer").with_columns(repeat=run) for run in range(2))
-    found = draw(table, out=tmp_path / "a.db", **options)
+    sample = draw(table, out=tmp_path / "a.db", **options)
     assert list(drawn(tmp_path / "a.db")[0].texts) == ["question", "reference", *pointers]
-    assert ("not_blind" not in codes(found)) == blind
+    assert ("not_blind" not in codes(sample)) == blind
 
 
 def test_text_that_only_one_version_has_does_not_give_it_away(tmp_path):
@@ -57,8 +57,8 @@ def test_text_that_only_one_version_has_does_not_give_it_away(tmp_path):
 
     draw(only_v2("question", "reference"), out=tmp_path / "a.db")
     assert all(all(item.texts.values()) for item in drawn(tmp_path / "a.db"))
-    found = draw(only_v2("answer"), out=tmp_path / "b.db")
-    assert found.shown == ("question", "reference", "case", "code name")
+    sample = draw(only_v2("answer"), out=tmp_path / "b.db")
+    assert sample.shown == ("question", "reference", "case", "code name")
 
 
 @pytest.mark.parametrize("column", ["case", "code name"])

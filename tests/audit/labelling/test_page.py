@@ -129,10 +129,10 @@ def test_the_whole_path_from_results_to_a_verdict(shared, cli, page, tmp_path):
     assert card["counts"]["failed"] == theirs.filter(score="0", human="1").height
     assert card["counts"]["ambiguous"] == 0
     assert card["raters"][0]["agreement"]["estimate"] == pytest.approx(45 / 48)
-    found = run("compare", source, *pair, "--labels", audit)
-    assert found["gap"] == one_rater["gap"]
-    assert found["grader_gap"]["estimate"] == pytest.approx((56 - 47) / 400)
-    assert found["gap"]["low"] < (49 - 64) / 400 < found["gap"]["high"]
+    output = run("compare", source, *pair, "--labels", audit)
+    assert output["gap"] == one_rater["gap"]
+    assert output["grader_gap"]["estimate"] == pytest.approx((56 - 47) / 400)
+    assert output["gap"]["low"] < (49 - 64) / 400 < output["gap"]["high"]
 
 
 def test_markup_stays_text_and_every_key_does_its_job(page, served, tmp_path):

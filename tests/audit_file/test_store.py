@@ -40,8 +40,8 @@ def test_a_file_of_format_1_opens_whole(tmp_path):
         ("label", "undone", "no", ""),
     ]
 
-    found = report(path)
-    assert vars(found.counts) == {
+    card = report(path)
+    assert vars(card.counts) == {
         "labelled": 6,
         "ambiguous": 0,
         "correct": 4,

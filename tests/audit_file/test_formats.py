@@ -58,8 +58,8 @@ def test_the_first_write_migrates_it_whole_and_its_sheets_still_import(old, tmp_
 
 def test_its_labels_carry_over_to_later_versions(old):
     table = pl.read_csv(SUMS).with_columns(pl.col("version").replace({"v1": "v3", "v2": "v4"}))
-    found = draw(table, into=old)
-    assert (found.cases, found.answers, found.answers_reused) == (10, 8, 12)
+    sample = draw(table, into=old)
+    assert (sample.cases, sample.answers, sample.answers_reused) == (10, 8, 12)
 
 
 def test_a_write_that_fails_does_not_migrate_it(old):
@@ -83,8 +83,11 @@ def test_a_file_of_format_2_opens_whole(tmp_path):
     assert truegap.compare(table, labels=path).gap.estimate == pytest.approx(1 / 9)
     later = table.with_columns(pl.col("version").replace({"v1": "v3", "v2": "v4"}))
     # Every case that differs has its labels, and people pass 9 of 12 answers, then 10.
-    found = truegap.compare(later, labels=path)
-    assert (found.correction.labels.cases, found.gap.estimate) == (10, pytest.approx(1 / 12))
+    comparison = truegap.compare(later, labels=path)
+    assert (comparison.correction.labels.cases, comparison.gap.estimate) == (
+        10,
+        pytest.approx(1 / 12),
+    )
     renamed = table.with_columns(pl.col("version").replace({"v1": "v5", "v2": "v6"}))
     assert draw(renamed, into=path).answers == 0
 

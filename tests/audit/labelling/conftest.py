@@ -1,0 +1,1 @@
+from web.conftest import served as served  # TRANSITIONAL
