@@ -14,9 +14,9 @@ def world():
         difficulty = random.random(cases)
         frames = []
         for version, rate, lenience in zip(("old", "new"), rates, false_pass, strict=True):
-            own = np.where(random.random(cases) < 0.2, random.random(cases), difficulty)
-            truth, luck = own < rate, random.random(cases)
-            score = np.where(truth, luck >= false_fail, luck < lenience)
+            demand = np.where(random.random(cases) < 0.2, random.random(cases), difficulty)
+            truth, noise = demand < rate, random.random(cases)
+            score = np.where(truth, noise >= false_fail, noise < lenience)
             columns = {"n": np.arange(cases), "score": score * 1, "truth": truth * 1}
             frames.append(pl.DataFrame(columns).with_columns(version=pl.lit(version)))
         return pl.concat(frames).with_columns(case=pl.format("q{}", "n"))

@@ -14,10 +14,12 @@ def frame(world, label):
 
 
 def test_a_second_grader_narrows_the_interval(frame, compare):
-    found = compare(frame.with_columns(llm_judge=HINT))
-    assert found.gap.margin < 0.7 * compare(frame).gap.margin
-    assert found.correction.labels.signals == ("llm_judge",)
-    assert found.new.score.estimate - found.old.score.estimate == pytest.approx(found.gap.estimate)
+    result = compare(frame.with_columns(llm_judge=HINT))
+    assert result.gap.margin < 0.7 * compare(frame).gap.margin
+    assert result.correction.labels.signals == ("llm_judge",)
+    assert result.new.score.estimate - result.old.score.estimate == pytest.approx(
+        result.gap.estimate
+    )
 
 
 @pytest.mark.parametrize("name", ["human_judge", "gold_label", "rater2", "other"])
@@ -36,9 +38,9 @@ def test_a_judges_prose_and_a_mostly_empty_column_are_passed_over(frame, compare
 
 def test_a_large_table_is_sampled_for_its_signals(world, label, compare):
     frame = label(world(30_000, false_fail=0.25, false_pass=(0.25, 0.25)), 200)
-    found = compare(frame.with_columns(llm_judge=HINT)).gap
-    assert found.margin < 0.7 * compare(frame).gap.margin
-    assert found.low < 0 < found.high
+    result = compare(frame.with_columns(llm_judge=HINT)).gap
+    assert result.margin < 0.7 * compare(frame).gap.margin
+    assert result.low < 0 < result.high
 
 
 def test_overlap_is_that_of_the_best_alternative():
@@ -53,7 +55,9 @@ def test_word_overlap_narrows_an_audit_of_real_answers(shared, label):
 
     def margin(frame):
         audits = (label(frame, 120, seed) for seed in range(8))
-        found = (truegap.compare(one, old="fid", new="chatgpt", labels="human") for one in audits)
-        return np.mean([one.gap.margin for one in found])
+        results = (
+            truegap.compare(audit, old="fid", new="chatgpt", labels="human") for audit in audits
+        )
+        return np.mean([result.gap.margin for result in results])
 
     assert margin(frame) < 0.96 * margin(frame.drop("reference"))

@@ -1,5 +1,7 @@
 """A judge's win rate, corrected with people's preferences."""
 
+import pickle
+
 import numpy as np
 import polars as pl
 import pytest
@@ -35,8 +37,10 @@ def test_people_overrule_the_pandalm_judge(shared):
     assert (result.verdict, result.correction.grader_verdict) == ("worse", "not_proven")
     assert result.win_rate == side_by_side(path, verdict_column="human", **pair).win_rate
     rows = pl.read_csv(path).filter(model_a="llama-7b", model_b="pythia-6.9b")
-    same, found = (rows["pandalm"] == rows["human"]).sum(), result.correction.agreement.same
-    assert (found.low, found.high) == pytest.approx(proportion_confint(same, 94, method="beta"))
+    same, agreement = (rows["pandalm"] == rows["human"]).sum(), result.correction.agreement.same
+    assert (agreement.low, agreement.high) == pytest.approx(
+        proportion_confint(same, 94, method="beta")
+    )
 
 
 def test_a_few_labels_undo_a_judge_that_flatters_the_new_version():
@@ -141,3 +145,8 @@ def test_few_clusters_do_not_excuse_a_drop_that_only_people_see():
 def test_the_judge_is_not_checked_against_itself():
     with pytest.raises(InputError, match="the judge's own verdicts"):
         side_by_side(verdicts(), labels="winner", **PAIR)
+
+
+def test_a_corrected_win_rate_pickles():
+    result = side_by_side(verdicts(), labels="human", gate="not-worse", **PAIR)
+    assert pickle.loads(pickle.dumps(result)).to_dict() == result.to_dict()

@@ -25,9 +25,9 @@ def audit(seed, labels=150):
 def test_a_good_signal_narrows_the_interval_and_keeps_its_coverage():
     audits = [audit(seed) for seed in range(300)]
     plain = fit_two_phase(audits[0][0], (0, 1)).at(0.05)
-    found = [fit_two_phase(replace(a, signals=s), (0, 1)).at(0.05) for a, s, _ in audits]
-    assert np.mean([one.margin for one in found]) < 0.6 * plain.margin
-    assert np.mean([one.side(0.6) == 0 for one in found]) > 0.92
+    fits = [fit_two_phase(replace(a, signals=s), (0, 1)).at(0.05) for a, s, _ in audits]
+    assert np.mean([fit.margin for fit in fits]) < 0.6 * plain.margin
+    assert np.mean([fit.side(0.6) == 0 for fit in fits]) > 0.92
 
 
 def test_signals_that_are_noise_are_left_out():
@@ -83,10 +83,10 @@ def graded_metric(collapses):
 
 def test_labels_on_a_fine_grained_metric_beat_the_same_labels_alone():
     sample, truth = graded_metric(collapses=0)
-    found = fit_two_phase(sample, (-1, 1)).at(0.05)
+    result = fit_two_phase(sample, (-1, 1)).at(0.05)
     alone = fit_paired_gap(Sample.of(sample.labels), (0, 1), pass_fail=False).at(0.05)
-    assert found.side(truth) == 0
-    assert found.margin < alone.margin < fit_two_phase(sample, (-1, 1), True).at(0.05).margin
+    assert result.side(truth) == 0
+    assert result.margin < alone.margin < fit_two_phase(sample, (-1, 1), True).at(0.05).margin
 
 
 def test_collapses_that_only_the_grader_saw_are_allowed_for():

@@ -36,9 +36,9 @@ def test_a_finished_audit_gives_what_its_labels_give_as_a_column(frame, audit, l
     draw(frame, audit, cases=200)
     # The first round leaves a fifth of the 5% for any later ones.
     column = compare(label(frame, pl.col("answer").is_in(fill(audit))), confidence=0.96)
-    found = compare(frame, labels=audit)
-    assert (found.verdict, found.correction.grader_verdict) == ("better", "worse")
-    assert (found.gap.low, found.gap.high) == pytest.approx((column.gap.low, column.gap.high))
+    result = compare(frame, labels=audit)
+    assert (result.verdict, result.correction.grader_verdict) == ("better", "worse")
+    assert (result.gap.low, result.gap.high) == pytest.approx((column.gap.low, column.gap.high))
 
 
 def test_a_second_round_is_judged_more_strictly(frame, audit, label, compare, codes):
@@ -46,9 +46,9 @@ def test_a_second_round_is_judged_more_strictly(frame, audit, label, compare, co
     texts = fill(audit)
     truegap.audit.draw(out=audit, add=100)
     column = label(frame, pl.col("answer").is_in(texts + fill(audit)))
-    found = compare(frame, labels=audit)
-    assert found.gap.margin == pytest.approx(compare(column, confidence=0.99).gap.margin)
-    assert "label_rounds" in codes(found)
+    result = compare(frame, labels=audit)
+    assert result.gap.margin == pytest.approx(compare(column, confidence=0.99).gap.margin)
+    assert "label_rounds" in codes(result)
 
 
 def test_a_look_before_the_round_is_finished_is_judged_more_strictly(frame, audit, compare):
@@ -63,17 +63,17 @@ def test_an_audit_by_task_type_corrects_the_whole_and_each_slice(frame, audit, c
     frame = frame.with_columns(topic=pl.col("n") % 4)
     draw(frame, audit, cases=300, by="topic")
     fill(audit)
-    found = compare(frame, labels=audit, by="topic")
-    gaps = [one.gap for one in found.slices.slices]
-    assert found.gap.low < 0.15 < found.gap.high
-    assert found.gap.estimate == pytest.approx(sum(gap.estimate for gap in gaps) / 4)
+    result = compare(frame, labels=audit, by="topic")
+    gaps = [row.gap for row in result.slices.slices]
+    assert result.gap.low < 0.15 < result.gap.high
+    assert result.gap.estimate == pytest.approx(sum(gap.estimate for gap in gaps) / 4)
 
 
 def test_a_version_outside_the_audit_gets_no_borrowed_correction(frame, audit):
     draw(frame, audit, cases=100)
     fill(audit)
     third = frame.filter(version="old").with_columns(version=pl.lit("third"))
-    found = truegap.score(pl.concat([frame, third]).drop("truth"), labels=audit)
-    scores = {one.version: one.score for one in found.versions}
+    result = truegap.score(pl.concat([frame, third]).drop("truth"), labels=audit)
+    scores = {row.version: row.score for row in result.versions}
     assert (scores["third"].low, scores["third"].high) == (0, 1)
     assert scores["old"].low < 0.6 < scores["old"].high < scores["old"].low + 0.2

@@ -9,11 +9,11 @@ RATES = {"labels": None, "false_fail": "10%", "false_pass": 0.1}
 def test_rogan_gladen_from_typed_rates_gives_82(codes):
     scores = [1] * 756 + [0] * 244
     plain = truegap.score(scores).versions[0].score
-    found = truegap.score(scores, method="rogan-gladen", **RATES)
-    assert found.versions[0].score.estimate == pytest.approx(0.82)
-    assert found.versions[0].score.margin == pytest.approx(plain.margin / 0.8)
-    assert found.correction.versions[0].grader_score == plain
-    assert "exact_error_rates" in codes(found)
+    result = truegap.score(scores, method="rogan-gladen", **RATES)
+    assert result.versions[0].score.estimate == pytest.approx(0.82)
+    assert result.versions[0].score.margin == pytest.approx(plain.margin / 0.8)
+    assert result.correction.versions[0].grader_score == plain
+    assert "exact_error_rates" in codes(result)
 
 
 def test_typed_counts_bring_their_uncertainty():
@@ -25,9 +25,9 @@ def test_typed_counts_bring_their_uncertainty():
 
 
 def test_typed_rates_scale_the_gap_and_say_what_they_assume(world, compare, codes):
-    found = compare(world(rates=(0.6, 0.7)), **RATES)
-    assert found.gap.low == pytest.approx(found.grader_gap.low / 0.8)
-    assert "same_error_rates" in codes(found)
+    result = compare(world(rates=(0.6, 0.7)), **RATES)
+    assert result.gap.low == pytest.approx(result.grader_gap.low / 0.8)
+    assert "same_error_rates" in codes(result)
 
 
 @pytest.mark.parametrize(

@@ -1,22 +1,13 @@
-"""PPI, PPI++ and Rogan-Gladen."""
-
 import numpy as np
 import pytest
 
-from truegap.stats import rogan_gladen
-from truegap.stats.estimate import Fit
 from truegap.stats.ppi import fit_ppi
-from truegap.stats.rates import wilson
 from truegap.stats.two_phase import TwoPhaseSample
 
 
 def graded(random, cases, flips=0.15):
     truth = (random.random(cases) < 0.7) * 1.0
     return truth, np.abs(truth - (random.random(cases) < flips))
-
-
-def reported(passes, cases):
-    return Fit(passes / cases, "wilson", lambda alpha: wilson(passes, cases, alpha))
 
 
 @pytest.mark.parametrize("tuned", [True, False])
@@ -45,27 +36,3 @@ def test_ppi_gives_no_interval_of_zero_width():
         fit_ppi(TwoPhaseSample(np.zeros(100, int), ones, np.arange(9), ones[:9]), (0, 1), 1, 0)
         is None
     )
-
-
-def test_rogan_gladen_gives_82_and_an_error_one_over_j_times_as_large():
-    seen = reported(756, 1000)
-    found = rogan_gladen.fit_rate(
-        seen, rogan_gladen.known_rate(0.1), rogan_gladen.known_rate(0.1)
-    ).at(0.05)
-    assert found.estimate == pytest.approx(0.82)
-    assert found.margin == pytest.approx(seen.at(0.05).margin / 0.8)
-
-
-def test_counted_error_rates_add_the_variance_of_rogan_and_gladens_formula():
-    rates = rogan_gladen.counted_rate(1600, 16400), rogan_gladen.counted_rate(400, 3600)
-    found = rogan_gladen.fit_rate(reported(75600, 100000), *rates).at(0.05)
-    p, f, s = found.estimate, 1600 / 16400, 400 / 3600
-    variance = 0.756 * 0.244 / 1e5 + p**2 * f * (1 - f) / 16400 + (1 - p) ** 2 * s * (1 - s) / 3600
-    assert found.margin == pytest.approx(1.96 * variance**0.5 / (1 - f - s), rel=0.002)
-
-
-def test_a_score_that_the_error_rates_cannot_give_keeps_an_interval():
-    found = rogan_gladen.fit_rate(
-        reported(990, 1000), rogan_gladen.known_rate(0.1), rogan_gladen.known_rate(0.1)
-    ).at(0.05)
-    assert found.low < found.estimate == found.high == 1

@@ -10,12 +10,12 @@ NEW = pl.col("version") == "new"
 VERDICTS = [(1, 1), (1, 0), (0, 1), (0, 0)]
 
 
-def figures(found):
-    return [found.estimate, found.low, found.high]
+def figures(result):
+    return [result.estimate, result.low, result.high]
 
 
-def holds(found, truth):
-    return found.low <= truth <= found.high
+def holds(result, truth):
+    return result.low <= truth <= result.high
 
 
 def audit(sizes, counts):
@@ -45,10 +45,10 @@ def test_the_default_gives_the_reference_values(compare, sizes, counts, expected
 def test_people_reverse_exact_matchs_verdict(shared, cli):
     words = ["--old", "fid", "--new", "davinci003-fewshot", "--labels", "human"]
     words = ["compare", shared / "data/nq301_exact_match.csv", *words]
-    found = json.loads(cli(*words, "--json").stdout)
-    assert found["verdict"] == "better"
-    assert found["gap"]["estimate"] == pytest.approx((64 - 31) / 297)
-    assert found["grader_gap"]["estimate"] == pytest.approx((33 - 75) / 297)
+    result = json.loads(cli(*words, "--json").stdout)
+    assert result["verdict"] == "better"
+    assert result["gap"]["estimate"] == pytest.approx((64 - 31) / 297)
+    assert result["grader_gap"]["estimate"] == pytest.approx((33 - 75) / 297)
     text = cli(*words).stdout
     assert text.startswith("BETTER")
     assert "+11.1" in text
@@ -57,27 +57,27 @@ def test_people_reverse_exact_matchs_verdict(shared, cli):
 
 def test_a_grader_that_favours_the_new_version_is_corrected(world, label, compare):
     frame = label(world(20_000, (0.82, 0.82), false_pass=(0.1, 0.2)), 1500)
-    found = compare(frame)
-    assert found.grader_gap.low > 0
-    assert holds(found.grader_gap, 0.774 - 0.756)
-    assert found.verdict == "not_proven"
-    assert holds(found.old.score, 0.82)
-    assert holds(found.new.score, 0.82)
+    result = compare(frame)
+    assert result.grader_gap.low > 0
+    assert holds(result.grader_gap, 0.774 - 0.756)
+    assert result.verdict == "not_proven"
+    assert holds(result.old.score, 0.82)
+    assert holds(result.new.score, 0.82)
 
 
 def test_with_everything_labelled_the_grader_plays_no_part(world, compare):
     frame = world(200)
     people = compare(frame.with_columns(score="truth"), labels=None)
-    found = compare(frame, labels="truth")
-    assert (found.gap, found.new.score) == (people.gap, people.new.score)
+    result = compare(frame, labels="truth")
+    assert (result.gap, result.new.score) == (people.gap, people.new.score)
 
 
 def test_a_case_labelled_on_one_version_only_is_unlabelled(world, label, compare, codes):
     frame = label(world(), 100)
     extra = pl.when(NEW & (pl.col("n") < 300)).then("truth")
-    found = compare(frame.with_columns(human=pl.coalesce("human", extra)))
-    assert (found.gap, found.new.score) == (compare(frame).gap, compare(frame).new.score)
-    assert "half_labelled" in codes(found)
+    result = compare(frame.with_columns(human=pl.coalesce("human", extra)))
+    assert (result.gap, result.new.score) == (compare(frame).gap, compare(frame).new.score)
+    assert "half_labelled" in codes(result)
 
 
 def test_the_order_of_rows_and_of_versions_changes_nothing(world, label, compare):
@@ -95,11 +95,11 @@ def test_a_verdict_must_survive_either_reading_of_ambiguous_labels(world, label,
     fixed = pl.col("human").diff().over("case") == 1
     unsure = pl.when(fixed & (pl.col("n") % 4 > 0))
     as_fail = compare(frame.with_columns(human=unsure.then(0).otherwise("human")))
-    found = compare(frame.with_columns(human=unsure.then(pl.lit("?")).otherwise("human")))
-    assert (compare(frame).verdict, found.verdict) == ("better", "not_proven")
-    assert (found.gap.low, found.gap.high) == (as_fail.gap.low, compare(frame).gap.high)
-    assert found.p_value > 0.05
-    assert "ambiguous_labels" in codes(found)
+    result = compare(frame.with_columns(human=unsure.then(pl.lit("?")).otherwise("human")))
+    assert (compare(frame).verdict, result.verdict) == ("better", "not_proven")
+    assert (result.gap.low, result.gap.high) == (as_fail.gap.low, compare(frame).gap.high)
+    assert result.p_value > 0.05
+    assert "ambiguous_labels" in codes(result)
 
 
 def test_identical_answers_need_no_label(world, label, compare, codes):
@@ -109,38 +109,40 @@ def test_identical_answers_need_no_label(world, label, compare, codes):
         answer=pl.when(same).then(pl.lit("abc")).otherwise("version"),
     )
     frame = label(frame, ~same & (pl.col("n") % 4 == 0))
-    found, changed = compare(frame), compare(frame.filter(~same))
-    assert found.gap.estimate == pytest.approx(0.4 * changed.gap.estimate)
-    assert found.gap.margin < 0.5 * changed.gap.margin
+    result, changed = compare(frame), compare(frame.filter(~same))
+    assert result.gap.estimate == pytest.approx(0.4 * changed.gap.estimate)
+    assert result.gap.margin < 0.5 * changed.gap.margin
     # The grader may be wrong about all of them, which only the scores feel.
-    assert found.new.score.margin > 0.3
-    assert "identical_unlabelled" in codes(found)
+    assert result.new.score.margin > 0.3
+    assert "identical_unlabelled" in codes(result)
 
 
 def test_weights_apply_to_the_corrected_slices(world, label, compare):
     small = world(200, (0.2, 0.9), seed=1).with_columns(pl.col("n") + 1800, topic=pl.lit("b"))
     frame = pl.concat([world(1800).with_columns(topic=pl.lit("a")), small])
     frame = label(frame.with_columns(case=pl.col("n")), 800)
-    found = compare(frame, by="topic", weights={"a": 0.5, "b": 0.5})
+    result = compare(frame, by="topic", weights={"a": 0.5, "b": 0.5})
     parts = [compare(frame.filter(topic=name)).gap.estimate for name in "ab"]
-    assert found.gap.estimate == pytest.approx(np.mean(parts))
-    assert holds(found.gap, 0.35)
+    assert result.gap.estimate == pytest.approx(np.mean(parts))
+    assert holds(result.gap, 0.35)
 
 
 def test_a_slice_with_no_label_is_not_judged_by_the_grader(world, label, compare):
     frame = world(rates=(0.9, 0.5)).with_columns(topic=pl.col("n") % 2)
     frame = label(frame, pl.col("n") % 6 == 0)
     slices = compare(frame, by="topic").to_dict()["slices"]["slices"]
-    assert sorted(one["verdict"] for one in slices) == ["not_proven", "worse"]
+    assert sorted(row["verdict"] for row in slices) == ["not_proven", "worse"]
 
 
 def test_separate_sets_are_corrected_one_by_one(world, label, compare):
     frame = label(world(rates=(0.7, 0.7), false_pass=(0, 0.8)), 300)
     frame = frame.with_columns(case=pl.col("case") + pl.col("version"))
-    found = compare(frame, unpaired=True)
-    assert found.gap.estimate == pytest.approx(found.new.score.estimate - found.old.score.estimate)
-    assert found.grader_gap.low > 0.15
-    assert holds(found.gap, 0)
+    result = compare(frame, unpaired=True)
+    assert result.gap.estimate == pytest.approx(
+        result.new.score.estimate - result.old.score.estimate
+    )
+    assert result.grader_gap.low > 0.15
+    assert holds(result.gap, 0)
 
 
 def test_clusters_widen_a_corrected_gap(world, label, compare):
@@ -153,19 +155,19 @@ def test_clusters_widen_a_corrected_gap(world, label, compare):
 def test_repeats_may_be_labelled_once_for_each_case(world, label, compare):
     runs = [world(400, (0.5, 0.7), false_pass=(0.6, 0), seed=seed) for seed in range(3)]
     frame = pl.concat(run.with_columns(repeat=k) for k, run in enumerate(runs))
-    found = compare(label(frame, (pl.col("n") % 2 == 0) & (pl.col("repeat") == 1)))
-    assert (found.cases, found.correction.labels.cases, found.verdict) == (400, 200, "better")
-    assert holds(found.gap, 0.2)
+    result = compare(label(frame, (pl.col("n") % 2 == 0) & (pl.col("repeat") == 1)))
+    assert (result.cases, result.correction.labels.cases, result.verdict) == (400, 200, "better")
+    assert holds(result.gap, 0.2)
 
 
 def test_ratings_are_corrected_on_their_own_scale(shared, label):
     frame = pl.read_csv(shared / "data/hanna_coherence.csv").rename({"human": "truth"})
     frame = frame.with_columns(n=pl.col("case").rank("dense") - 1)
-    [found] = truegap.score(
+    [result] = truegap.score(
         label(frame, 40).filter(version="human-written"), labels="human"
     ).versions
-    assert holds(found.score, frame.filter(version="human-written")["truth"].mean())
-    assert found.score.margin < 0.3
+    assert holds(result.score, frame.filter(version="human-written")["truth"].mean())
+    assert result.score.margin < 0.3
 
 
 def test_a_gate_and_a_sequential_look_use_the_corrected_gap(world, label, compare):
@@ -181,9 +183,9 @@ def test_unscored_answers_count_as_failures_for_people_too(world, label, compare
     frame = world(rates=(0.7, 0.8))
     lost = pl.when(~(NEW & (pl.col("n") % 4 == 0)))
     frame = label(frame.with_columns(score=lost.then("score"), truth=lost.then("truth")), 400)
-    found = compare(frame)
-    assert holds(found.gap_unscored_as_failures, 0.8 * 0.75 - 0.7)
-    assert (compare(frame, missing="drop").verdict, found.verdict) == ("better", "not_proven")
+    result = compare(frame)
+    assert holds(result.gap_unscored_as_failures, 0.8 * 0.75 - 0.7)
+    assert (compare(frame, missing="drop").verdict, result.verdict) == ("better", "not_proven")
 
 
 @pytest.mark.parametrize("method", ["ppi++", "ppi"])
@@ -200,8 +202,8 @@ def test_ppi_on_a_gap_agrees_with_ppi_python(world, label, compare, method, ppi_
 def test_every_method_weights_back_a_draw_that_favours_changes(world, label, compare, method):
     frame = world(4000, (0.6, 0.7), false_fail=0.2, false_pass=(0.6, 0))
     frame = label(frame, (pl.col("score").n_unique().over("case") > 1) | (pl.col("n") % 8 == 0))
-    found = compare(frame, method=method)
-    assert holds(found.gap, 0.1)
-    assert holds(found.old.score, 0.6)
-    assert method.replace("default", "two-phase") in found.gap.method
-    assert not holds(found.gap, found.grader_gap.estimate)
+    result = compare(frame, method=method)
+    assert holds(result.gap, 0.1)
+    assert holds(result.old.score, 0.6)
+    assert method.replace("default", "two-phase") in result.gap.method
+    assert not holds(result.gap, result.grader_gap.estimate)

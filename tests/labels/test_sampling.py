@@ -30,7 +30,7 @@ def test_hand_picked_labels_are_treated_alike_by_every_question(
     frame, label, compare, codes, choice
 ):
     frame = label(frame, CHOICES[choice])
-    for ask in (compare, *(partial(one, labels="human") for one in (truegap.score, report))):
+    for ask in (compare, *(partial(call, labels="human") for call in (truegap.score, report))):
         if choice == "passes":
             assert "labels_not_random" in codes(ask(frame))
             continue
@@ -41,11 +41,11 @@ def test_hand_picked_labels_are_treated_alike_by_every_question(
 
 
 def test_picked_labels_on_most_cases_speak_for_those_alone(frame, label, compare, codes):
-    found = compare(frame := label(frame, N < 960))
-    assert "labels_not_random" in codes(found)
-    assert found.gap.margin > 0.04
-    assert found.verdict == "better"
-    assert sum(one.cases for one in found.correction.labels.wanted) == 40
+    result = compare(frame := label(frame, N < 960))
+    assert "labels_not_random" in codes(result)
+    assert result.gap.margin > 0.04
+    assert result.verdict == "better"
+    assert sum(group.cases for group in result.correction.labels.wanted) == 40
     assert repr(report(frame, labels="human")).startswith("NO RANDOM DRAW")
 
 
@@ -63,10 +63,10 @@ def test_labels_mostly_where_a_second_grader_objects_give_no_error_rate(world, l
 def test_no_method_claims_that_the_other_cases_were_graded_rightly(
     frame, label, compare, method, which
 ):
-    found = compare(label(frame, which), method=method, gate="better")
-    assert found.gap.margin > 0.4
-    assert not found.passed
-    assert "old passed, new passed" in [one.kind for one in found.correction.labels.wanted]
+    result = compare(label(frame, which), method=method, gate="better")
+    assert result.gap.margin > 0.4
+    assert not result.passed
+    assert "old passed, new passed" in [group.kind for group in result.correction.labels.wanted]
 
 
 def test_one_versions_score_is_not_misled_by_labels_on_changed_cases(frame, label):
@@ -75,9 +75,9 @@ def test_one_versions_score_is_not_misled_by_labels_on_changed_cases(frame, labe
 
 
 def test_labels_on_one_topic_say_nothing_of_the_others(frame, label, compare):
-    found = compare(label(frame, pl.col("topic") == 2).drop("length", "judge_confidence"))
-    assert found.gap.margin > 0.8
-    assert 'topic "0"' in repr(found)
+    result = compare(label(frame, pl.col("topic") == 2).drop("length", "judge_confidence"))
+    assert result.gap.margin > 0.8
+    assert 'topic "0"' in repr(result)
 
 
 def test_labels_on_the_failed_repeats_are_noticed(world, label, compare, codes):
