@@ -7,6 +7,7 @@ fingerprint that the audit stored, and a draw is used only if none of its answer
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import polars as pl
 
 from truegap.audit_file.answers import snapshot
@@ -101,15 +102,7 @@ class DrawMatcher:
         )
         # Of an answer that is kept elsewhere, only the score could show that it has changed.
         keys = [*_ANSWER, "score"] if draw.looked_up and not same_files else _ANSWER
-        copy = pl.int_range(pl.len()).over(keys).alias("copy")
-        current, stored = (side.sort("score", maintain_order=True) for side in (current, stored))
-        both = current.with_columns(copy).join(
-            stored.with_columns(copy, stored_score="score"),
-            [*keys, "copy"],
-            "full",
-            nulls_equal=True,
-            coalesce=True,
-        )
+        both = _joined(current, stored.with_columns(stored_score="score"), keys)
         added, gone = both.filter(pl.col("picked").is_null()), both.filter(pl.col("row").is_null())
         # From the very same files, only a filter can have taken rows away.
         if added.height or (gone.height and not same_files):
@@ -274,6 +267,25 @@ def regrade(audit: Audit, match: DrawMatch, scores: Scores, flags: tuple[str, ..
 
 def _hashes(draw: DrawRecord) -> set[str | None]:
     return {source.sha256 for source in draw.sources} - {None}
+
+
+def _joined(current: pl.DataFrame, stored: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
+    """A full join, in which repeats with the same `keys` are paired in order of their scores."""
+    current, stored = (side.sort("score", maintain_order=True) for side in (current, stored))
+    if current.height == stored.height:
+        # Usually nothing has changed, and sorting hashes is several times faster than the join.
+        ours, theirs = (
+            np.argsort(side[keys].hash_rows().to_numpy(), kind="stable")
+            for side in (current, stored)
+        )
+        partners = np.empty_like(theirs)
+        partners[ours] = theirs
+        if (aligned := stored[partners])[keys].equals(current[keys]):
+            return current.with_columns(aligned["stored_score"], aligned["picked"])
+    copy = pl.int_range(pl.len()).over(keys).alias("copy")
+    return current.with_columns(copy).join(
+        stored.with_columns(copy), [*keys, "copy"], "full", nulls_equal=True, coalesce=True
+    )
 
 
 def _difference(added: pl.DataFrame, gone: pl.DataFrame) -> str:
