@@ -193,8 +193,6 @@ class LabelCorrection(Corrected):
     sampling: Sampling
     _fits: dict[tuple[object, ...], Fit] = field(default_factory=dict)
 
-    labels = property(lambda self: self.sampling)  # TRANSITIONAL
-
     def row_labels(self) -> pl.Series:
         return self.sampling.arrays.labels.values
 
