@@ -59,7 +59,7 @@ def table(features: pl.DataFrame, old: np.ndarray, new: np.ndarray) -> pl.DataFr
 
 
 def passes(rng: Generator, old: np.ndarray, new: np.ndarray, coupled: float) -> list[np.ndarray]:
-    """Pass or fail at these rates. A share `coupled` of the cases use drivers draw for both."""
+    """Pass or fail at these rates. A share `coupled` of the cases use one draw for both."""
     first, second = rng.random((2, len(old)))
     return [first < old, np.where(rng.random(len(old)) < coupled, first, second) < new]
 
@@ -122,9 +122,17 @@ print(truegap.compare(sys.argv[1]))
 """
 
 
+def drivers_of(rows: pl.DataFrame) -> tuple:
+    try:
+        return truegap.compare(rows).drivers
+    except truegap.InputError:
+        # By chance a column looks like a cluster that changes the verdict, and the user is asked.
+        return truegap.compare(rows, cluster="none").drivers
+
+
 def share(build: Callable[[Generator], pl.DataFrame], runs: int, first: str | None = None) -> float:
     """How often there is any driver; or how often the `first` has this value."""
-    results = [truegap.compare(build(np.random.default_rng(run))).drivers for run in range(runs)]
+    results = [drivers_of(build(np.random.default_rng(run))) for run in range(runs)]
     return sum(bool(drivers) and first in (None, drivers[0].value) for drivers in results) / runs
 
 
@@ -155,7 +163,7 @@ def main() -> None:
     parser.add_argument("--cases", type=int, default=1_000_000)
     arguments = parser.parse_args()
     if arguments.runs:
-        print("With no true difference between groups, a driver is results in")
+        print("With no true difference between groups, a driver is found in")
         for name, build in NO_DIFFERENCE.items():
             print(f"  {share(build, arguments.runs):6.1%}  {name}", flush=True)
         print("A tag on 15% of 600 cases that loses 40 points comes first in")
