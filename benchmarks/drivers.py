@@ -107,7 +107,7 @@ NO_DIFFERENCE = {
     "600 cases, 3% break and none is fixed": flat(600, 0.9, 0.87, 1),
     "80 cases, all lose 30 points": flat(80, 0.9, 0.6, 0.6),
     "5,000 cases, all lose 5 points": flat(5000, 0.8, 0.75, 0.6),
-    "drivers topic is far noisier": hard_topic,
+    "one topic is far noisier": hard_topic,
     "ratings with rare collapses": ratings,
     "40 clusters with gaps of their own": clustered,
 }
