@@ -4,12 +4,11 @@ import numpy as np
 
 from benchmarks.audits.worlds import Eval, World, change
 from truegap.labels.sampling import cross
-from truegap.stats.labelled_sample import Audited, Signals
+from truegap.stats.allocation import allocate
 from truegap.stats.means import fit_paired_gap, fit_score
 from truegap.stats.sample import Sample
 from truegap.stats.sequential import audit_alpha
-from truegap.stats.stratified import allocate
-from truegap.stats.two_phase import by_verdict, fit_two_phase
+from truegap.stats.two_phase import Signals, TwoPhaseSample, by_verdict, fit_two_phase
 
 ALPHA = 0.05
 SIZES = 40, 100, 200
@@ -43,7 +42,7 @@ def auditor(trial: Eval, random):
         drawn = np.concatenate([m[:count] for m, count in zip(members, counts, strict=True)])
         twins = None if trial.twins is None else trial.twins[drawn]
         signals = Signals(np.arange(cases), change(features), twins)
-        audited = Audited(
+        audited = TwoPhaseSample(
             strata,
             change(trial.scores),
             drawn,

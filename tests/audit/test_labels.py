@@ -6,7 +6,7 @@ import truegap
 from truegap import InputError
 from truegap.audit import draw, rubric
 from truegap.infer.resolve import read
-from truegap.labels.read import match_labels
+from truegap.labels.resolve import match_labels
 from truegap.labels.source import read_label_source
 
 THREE = pl.DataFrame(

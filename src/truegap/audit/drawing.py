@@ -37,10 +37,10 @@ from truegap.core.scores import Scores
 from truegap.core.spec import Design, Metric, Scale, Spec
 from truegap.core.units import parse_alpha, parse_count, parse_rate
 from truegap.estimate.assemble import Dataset
-from truegap.formats.frames import is_path
+from truegap.formats.source import is_path
 from truegap.infer.verdicts import read_verdicts
 from truegap.infer.versions import choose, find_version, version_names
-from truegap.labels.stored import Matcher, check_kind, check_scale, draws_of, regrade
+from truegap.labels.draws import DrawMatcher, check_kind, check_scale, draws_of, regrade
 from truegap.pipeline.read import Inputs
 from truegap.pipeline.steps import run_steps
 
@@ -225,7 +225,7 @@ def _draw(audit: Audit, data: Dataset, spec: DrawSpec) -> Drawn:
 
 def _add_round(audit: Audit, data: Dataset | None, spec: RoundSpec) -> Drawn:
     draw = audit.draws[spec.draw_number - 1]
-    if data and draw not in [match.draw for match in Matcher(data.scores, audit).usable()]:
+    if data and draw not in [match.draw for match in DrawMatcher(data.scores, audit).usable()]:
         raise InputError(
             "The results have changed since {versions} were last drawn into {audit}. Leave out "
             "{add}, and draw from them {into} it.",
@@ -272,7 +272,7 @@ def _check_same_task(audit: Audit, scores: Scores, rubric: str | None) -> list[N
 
 def _reusable_draw(audit: Audit, scores: Scores, planned: DrawRecord) -> DrawRecord | None:
     """An earlier draw of the same answers in the same design, updated to any new scores."""
-    matcher = Matcher(scores, audit)
+    matcher = DrawMatcher(scores, audit)
     for draw in reversed(audit.draws):
         if set(draw.versions) != set(planned.versions):
             continue

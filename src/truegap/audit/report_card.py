@@ -31,8 +31,9 @@ from truegap.core.spec import Method, Metric, Spec
 from truegap.core.units import PERCENT, Unit, counted, level
 from truegap.estimate.assemble import Dataset
 from truegap.estimate.power import gap_worth_finding
-from truegap.labels.sample import LabelSample, gather
-from truegap.labels.values import Labels, label_name
+from truegap.labels.sample import LabelSample, label_sample
+from truegap.labels.types import Labels
+from truegap.labels.values import label_name
 from truegap.render.blocks import (
     Block,
     Command,
@@ -350,7 +351,7 @@ def analyse_report(data: ReportData, spec: ReportSpec) -> AuditReport:
 
 def report_on(scores: Scores, labels: Labels, alpha: float = 0.05) -> AuditReport:
     """The report on all versions in `scores` that have `labels`, at significance level `alpha`."""
-    data = ReportData(scores, people=labels, sample=gather(scores, labels, scores.versions))
+    data = ReportData(scores, people=labels, sample=label_sample(scores, labels, scores.versions))
     spec = ReportSpec(method=Method(alpha=alpha), gap=gap_worth_finding(scores.scale, None))
     return analyse_report(data, spec)
 

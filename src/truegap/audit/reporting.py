@@ -23,16 +23,18 @@ from truegap.core.scores import Scores, answer_numbers, answer_table
 from truegap.core.spec import Method, Metric, Scale
 from truegap.core.units import counted, parse_alpha
 from truegap.estimate.power import gap_worth_finding
-from truegap.formats.frames import is_path
+from truegap.formats.source import is_path
 from truegap.formats.table import Table
 from truegap.infer.metrics import cell_values, measure
 from truegap.infer.versions import choose, find_version
-from truegap.labels.read import match_labels
-from truegap.labels.sample import LabelSample, gather
+from truegap.labels.draws import audited_pair, draws_of
+from truegap.labels.resolve import match_labels
+from truegap.labels.sample import LabelSample, label_sample
 from truegap.labels.source import LabelSource, read_table
-from truegap.labels.stored import audited_pair, draws_of, labelled_scores
+from truegap.labels.stored import labelled_scores
 from truegap.labels.tables import match_table
-from truegap.labels.values import Labels, is_binary
+from truegap.labels.types import Labels
+from truegap.labels.values import is_binary
 from truegap.pipeline.read import Inputs
 from truegap.pipeline.steps import run_steps
 
@@ -105,7 +107,7 @@ def resolve_report(inputs: ReportInputs, options: ReportOptions) -> tuple[Report
         scores, labels = _with_labels(results, inputs.labels)
         versions = scores.versions
     method = Method(alpha=parse_alpha(options.get("confidence", 0.95)))
-    sample = gather(scores, labels, versions, "random_labels" in options)
+    sample = label_sample(scores, labels, versions, "random_labels" in options)
     gap = gap_worth_finding(scores.scale, options.get("gap"))
     graders = []
     notes: list[Note] = []

@@ -261,6 +261,3 @@ def labels_by_rubric(audit: Audit) -> dict[int, int]:
     """How many of an `audit`'s items have a standing label under each version of the rubric."""
     query = "SELECT rubric, count(DISTINCT item) FROM standing WHERE kind = 'label' GROUP BY 1"
     return dict.fromkeys(rubric_texts(audit), 0) | dict(audit.db.execute(query).fetchall())
-
-
-FINAL = FINAL_LABELS  # TRANSITIONAL

@@ -10,8 +10,8 @@ import polars as pl
 from truegap.audit_file.identity import FIRST, SECOND
 from truegap.core.files import FileName, replacing
 from truegap.core.messages import InputError
-from truegap.formats.frames import is_path
-from truegap.formats.spreadsheets import inert
+from truegap.formats.source import is_path
+from truegap.formats.spreadsheets import escape_formulas
 
 Row = Sequence[str]
 # A cell holds 32,767 UTF-16 units, of which an emoji takes two. The rest is room for a remark.
@@ -62,7 +62,9 @@ def write_sheet(path: FileName, header: Row, rows: Sequence[Row], choices: Row =
             [[cell or None for cell in row] for row in cells[1:]], columns, orient="row"
         )
         # Without the byte-order mark, Excel would not read it as UTF-8.
-        draft.write_bytes(inert(frame).write_csv(line_terminator="\r\n").encode("utf-8-sig"))
+        draft.write_bytes(
+            escape_formulas(frame).write_csv(line_terminator="\r\n").encode("utf-8-sig")
+        )
 
 
 def is_too_long(cell: str) -> bool:

@@ -23,7 +23,7 @@ from truegap.core.files import FileName, replacing
 from truegap.core.messages import InputError
 from truegap.core.run import Input
 from truegap.core.spec import Scale
-from truegap.formats.frames import is_path
+from truegap.formats.source import is_path
 
 FORMAT = 2
 
@@ -163,8 +163,6 @@ class Audit:
     @property
     def latest_draw(self) -> DrawRecord:
         return self.draws[-1]
-
-    settings = latest_draw  # TRANSITIONAL
 
     @property
     def scale(self) -> Scale:
@@ -406,7 +404,3 @@ def _insert_statement(table: str, columns: Collection[str], rows: int = 1) -> st
 
 def _now() -> str:
     return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-
-
-Settings = DrawRecord  # TRANSITIONAL
-opened = open_audit  # TRANSITIONAL
