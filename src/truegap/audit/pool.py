@@ -103,12 +103,10 @@ def save_items(audit: Audit, draw: DrawRecord, pool: Pool, scores: Scores, cases
     if draw.pairs:
         names = code_names if draw.looked_up else {}
         texts, swapped = _shuffle_sides(texts, answers["case"], names, audit.draws[0].seed)
-    runs = {}
-    for version in draw.scored if draw.looked_up else ():
-        run = pool.answers.filter(version=version)
-        runs[version] = run_hash(
-            version, zip(run["case"].to_list(), run["score"].to_list(), strict=True)
-        )
+    runs = {
+        version: run_hash(version, pool.answers.filter(version=version))
+        for version in (draw.scored if draw.looked_up else ())
+    }
     contents = [
         content_hash(case, shown, runs.get(version, ""))
         for case, version, shown in zip(answers["case"], answers["version"], texts, strict=True)

@@ -7,6 +7,7 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from hashlib import sha256
 
+import numpy as np
 import polars as pl
 
 from truegap.core.scores import squeezed
@@ -17,11 +18,13 @@ CODE_NAME = "code name"
 FIRST, SECOND = "first answer", "second answer"
 # Without vowels or digits, no spreadsheet takes an id for a number, a date or a word.
 _LETTERS = str.maketrans("0123456789abcdef", "bcdfghjkmnpqrstv")
+# What `json.dumps` escapes: quotes, backslashes, and all but printable ASCII.
+_NEEDS_ESCAPING = r'["\\]|[^ -~]'
 
 
 def digest(*parts: object) -> str:
     """A 128-bit hash of the JSON values `parts`, written as 32 consonants."""
-    return sha256(json.dumps(parts).encode()).hexdigest()[:32].translate(_LETTERS)
+    return _in_consonants(json.dumps(parts))
 
 
 def is_looked_up(shown: Iterable[str]) -> bool:
@@ -35,9 +38,13 @@ def fingerprints(frame: pl.DataFrame, columns: Sequence[str]) -> pl.Series:
     >>> fingerprints(pl.DataFrame({"answer": ["a b", " a\\r\\n b"]}), ["answer"]).to_list()
     ['c8687a08aa5d6ed2', 'c8687a08aa5d6ed2']
     """
-    texts = pl.select(pl.concat_str([squeezed(frame[name]) for name in columns], separator="\n"))
-    hashes = [sha256(text).digest() for text in texts.to_series().cast(pl.Binary).to_list()]
-    return pl.Series("fingerprint", hashes, pl.Binary).bin.encode("hex").str.head(16)
+    cleaned = [squeezed(frame[name]) for name in columns]
+    texts = pl.select(pl.concat_str(cleaned, separator="\n").alias("fingerprint")).to_series()
+    if "answer" in columns:
+        return _hex_hashes(texts, 16)
+    # Without the answer, the versions share their texts, so each is worth hashing only once.
+    distinct = texts.unique()
+    return texts.replace_strict(distinct, _hex_hashes(distinct, 16), return_dtype=pl.String)
 
 
 def content_hash(case: str, texts: Mapping[str, str], run: str) -> str:
@@ -61,13 +68,21 @@ def content_hash(case: str, texts: Mapping[str, str], run: str) -> str:
     )
 
 
-def run_hash(version: str, scores: Iterable[tuple[str, float | None]]) -> str:
-    """A hash of a `version`'s name and its `scores`, given as pairs of case and score.
+def run_hash(version: str, answers: pl.DataFrame) -> str:
+    """A hash of a `version`'s name, and of the `case` and `score` of each of its `answers`.
 
     It stands in for answers whose text we never see: if any score differs, any answer may.
+
+    >>> answers = pl.DataFrame({"case": ["b", "a"], "score": [None, 1.0]})
+    >>> run_hash("v1", answers) == digest("v1", [["a", "1.000000000"], ["b", ""]])
+    True
     """
-    cells = [(case, "" if score is None else f"{score:.9f}") for case, score in scores]
-    return digest(version, sorted(cells))
+    # Each distinct score is formatted once. Comparing bits keeps -0.0 apart from 0.0.
+    bits, places = np.unique(answers["score"].to_numpy().view(np.int64), return_inverse=True)
+    distinct = ["" if np.isnan(score) else f"{score:.9f}" for score in bits.view(float)]
+    scores = pl.Series(distinct, dtype=pl.String).gather(places)
+    rows = _json_arrays(answers.select("case", score=scores).sort("case", "score"))
+    return _in_consonants(f"[{json.dumps(version)}, [{rows.str.join(', ').item()}]]")
 
 
 def answer_id(fingerprint: str, score: float | None, looked_up: bool) -> str:
@@ -97,11 +112,29 @@ def permanent_random_numbers(seed: int, keys: pl.DataFrame) -> pl.Series:
     >>> permanent_random_numbers(0, pl.DataFrame({"a": ["Why?"], "b": [None]}))[0] == expected
     True
     """
-    rows = zip(*(_json_cells(column) for column in keys), strict=True)
-    hashes = [sha256(f"[{seed}, {', '.join(row)}]".encode()).digest() for row in rows]
-    return pl.Series(hashes, dtype=pl.Binary).bin.encode("hex").str.head(14).str.to_integer(base=16)
+    rows = f"[{seed}, " + _json_arrays(keys).str.slice(1)
+    return _hex_hashes(rows, 14).str.to_integer(base=16)
 
 
-def _json_cells(column: pl.Series) -> list[str]:
-    # One call is many times faster than one per cell. JSON escapes the line breaks within a cell.
-    return json.dumps(column.to_list(), separators=("\n", ":"))[1:-1].splitlines()
+def _in_consonants(text: str) -> str:
+    return sha256(text.encode()).hexdigest()[:32].translate(_LETTERS)
+
+
+def _hex_hashes(texts: pl.Series, digits: int) -> pl.Series:
+    hashes = [sha256(text).digest() for text in texts.cast(pl.Binary).to_list()]
+    return pl.Series(texts.name, hashes, pl.Binary).bin.encode("hex").str.head(digits)
+
+
+def _json_arrays(frame: pl.DataFrame) -> pl.Series:
+    """What `json.dumps` gives for each row of texts and integers, but many times faster."""
+    cells = pl.concat_str(map(_json_cells, frame), separator=", ")
+    return pl.select("[" + cells + "]").to_series()
+
+
+def _json_cells(column: pl.Series) -> pl.Series:
+    if column.dtype != pl.String:
+        return column.cast(pl.String).fill_null("null")
+    if not column.str.contains(_NEEDS_ESCAPING).any():
+        return ('"' + column + '"').fill_null("null")
+    # JSON escapes the line breaks within a cell, so those between cells are the only ones left.
+    return pl.Series(json.dumps(column.to_list(), separators=("\n", ":"))[1:-1].splitlines())

@@ -8,7 +8,7 @@ import json
 import os
 import secrets
 import sqlite3
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -239,19 +239,22 @@ class Audit:
     def add(self, table: str, **row: object) -> None:
         """Append a `row` to a `table`, with the time in its column `created`."""
         row["created"] = _now()
-        self.db.execute(_insert_statement(table, row), list(row.values()))
+        columns, values = ", ".join(row), ", ".join("?" * len(row))
+        self.db.execute(f"INSERT INTO {table} ({columns}) VALUES ({values})", list(row.values()))
 
     def fill(self, table: str, draw: DrawRecord, rows: pl.DataFrame) -> None:
         """Append `rows` to a `table`, as part of a `draw`."""
-        rows = rows.rename({"case": "case_id"}, strict=False).with_columns(draw=draw.number)
+        rows = rows.rename({"case": "case_id"}, strict=False)
         # Python binds None and booleans several times slower than numbers and strings.
         rows = rows.drop(column.name for column in rows if not column.count())
         rows = rows.cast({pl.Boolean: pl.Int8})
+        columns = ", ".join(rows.columns)
         for batch in rows.iter_slices(_ROWS_PER_INSERT):
             cells: list[object] = [None] * (batch.height * batch.width)
             for place, column in enumerate(batch):
                 cells[place :: batch.width] = column.to_list()
-            self.db.execute(_insert_statement(table, batch.columns, batch.height), cells)
+            values = ", ".join([f"({draw.number}{', ?' * batch.width})"] * batch.height)
+            self.db.execute(f"INSERT INTO {table} (draw, {columns}) VALUES {values}", cells)
 
 
 def is_audit(source: object) -> bool:
@@ -355,11 +358,12 @@ def _migrate_format_1(db: sqlite3.Connection) -> None:
     _create_tables(db)
     draw = db.execute("SELECT * FROM audit_1").fetchone()
     db.execute("INSERT INTO audit VALUES (?, 0, 0, ?)", [digest(*draw), draw["created"]])
-    scores = "SELECT case_id, score FROM answers_1 WHERE version = ?"
-    runs = {
-        version: run_hash(version, db.execute(scores, [version]))
-        for version in json.loads(draw["versions"])
-    }
+    audit, runs = Audit(db, ""), {}
+    for version in json.loads(draw["versions"]):
+        query = "SELECT case_id, score FROM answers_1 WHERE version = ?"
+        runs[version] = run_hash(
+            version, audit.frame(query, version, case=pl.String, score=pl.Float64)
+        )
     for row in db.execute("SELECT * FROM items_1").fetchall():
         texts = dict(zip(json.loads(draw["shown"]), json.loads(row["texts"]), strict=True))
         content = content_hash(row["case_id"], texts, runs[row["version"]])
@@ -395,11 +399,6 @@ def _draw_record(row: sqlite3.Row, scale: type[Scale]) -> DrawRecord:
         reading=tuple(json.loads(row["reading"])),
         number=row["draw"],
     )
-
-
-def _insert_statement(table: str, columns: Collection[str], rows: int = 1) -> str:
-    placeholders = f"({', '.join('?' * len(columns))})"
-    return f"INSERT INTO {table} ({', '.join(columns)}) VALUES {', '.join([placeholders] * rows)}"
 
 
 def _now() -> str:
