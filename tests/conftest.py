@@ -1,13 +1,19 @@
-"""Fixtures for what lives outside the project: the shared data, a browser, ppi-python."""
+"""Fixtures for all tests: the command, the shared data, a browser and ppi-python."""
 
 import os
 import shutil
+import subprocess
+import sys
+from contextlib import ExitStack
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 from firefox import firefox as firefox
 from hypothesis import settings
+
+import truegap
+from truegap.core.messages import Message
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -74,3 +80,36 @@ def write(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture(scope="module")
+def served():
+    """Run `truegap WORDS --port 0` until the module's tests end, and return its address."""
+    with ExitStack() as running:
+
+        def serve(*words):
+            command = [sys.executable, "-m", "truegap", *map(str, words), "--port", "0"]
+            process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+            running.enter_context(process)
+            running.callback(process.terminate)
+            return next(line for line in process.stdout if "http://" in line).split()[-1]
+
+        yield serve
+
+
+@pytest.fixture(autouse=True)
+def messages_keep_their_arguments(monkeypatch):
+    """Fail any test in which the source flattens a message in an f-string.
+
+    That would lose the Python spelling of its options, and leak its quotations under --no-text.
+    """
+    source = str(Path(truegap.__file__).parent)
+
+    def checked(message, format_spec):
+        caller = sys._getframe(1)
+        if caller.f_code.co_filename.startswith(source):
+            typed = [part for part in message.parts if isinstance(part, Message)]
+            assert not typed, f"{caller.f_code.co_filename}:{caller.f_lineno} flattens a Message"
+        return str.__format__(message, format_spec)
+
+    monkeypatch.setattr(Message, "__format__", checked)

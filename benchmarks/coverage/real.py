@@ -17,10 +17,9 @@ from scipy.special import stdtrit
 
 from benchmarks.audits.worlds import change
 from benchmarks.coverage.report import figure, header, line
-from truegap.stats.labelled_sample import Audited, Signals
 from truegap.stats.means import fit_paired_gap, fit_score, fit_unpaired_gap
 from truegap.stats.sample import Sample
-from truegap.stats.two_phase import by_verdict, fit_two_phase
+from truegap.stats.two_phase import Signals, TwoPhaseSample, by_verdict, fit_two_phase
 
 ALPHA, MOST_POPULATIONS, GRADED_CASES = 0.05, 45, 500
 SHARE, RATING = (0.0, 1.0), (1.0, 5.0)
@@ -102,7 +101,7 @@ def corrected(population: Population, size: int, rng):
     else:
         features = [by_verdict((side - low) / (high - low), []) for side in scores]
         signals = Signals(np.arange(GRADED_CASES), change(features))
-    audited = Audited(
+    audited = TwoPhaseSample(
         strata, change(scores), np.arange(size), labels, signals=signals, paired=paired
     )
     fit = fit_two_phase(audited, (low - high, high - low) if paired else (low, high))

@@ -16,7 +16,7 @@ from .gate.check import Gate as Gate
 from .history import history as history
 from .history.analysis import History as History
 from .pairwise import side_by_side as side_by_side
-from .pairwise.side_by_side import SideBySide as SideBySide
+from .pairwise.analysis import SideBySide as SideBySide
 from .plan import plan as plan
 from .plan.planning import Plan as Plan
 from .rank import rank as rank

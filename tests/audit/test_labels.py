@@ -1,11 +1,11 @@
 import polars as pl
 import pytest
 from audit_support import codes, drawn, label_all, made_up, truth
+from reading import read
 
 import truegap
 from truegap import InputError
 from truegap.audit import draw, rubric
-from truegap.infer.resolve import read
 from truegap.labels.resolve import match_labels
 from truegap.labels.source import read_label_source
 

@@ -4,12 +4,12 @@ import json
 
 import pytest
 from logs_made_up import inspect_log, lines, lm_eval_row, promptfoo_row
+from reading import read
 
 import truegap
 from truegap import InputError
 from truegap.formats import log_builder
 from truegap.formats.registry import file_tables
-from truegap.infer.resolve import read
 
 FAILURE = "<failure message='wrong'/>"
 TEARDOWN = "<error message='failed on teardown'/>"

@@ -8,12 +8,12 @@ import zlib
 
 import pytest
 from logs_made_up import inspect_log, junit, lines, lm_eval_row, promptfoo_row
+from reading import read
 
 import truegap
 from truegap import InputError
 from truegap.formats.log_builder import case_id_from
 from truegap.formats.registry import file_tables
-from truegap.infer.resolve import read
 
 if sys.version_info >= (3, 14):
     from compression import zstd

@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from logs_made_up import lines
+from reading import read
 
 import truegap
 from truegap import InputError
 from truegap.formats.json_stream import JsonStream
 from truegap.formats.source import Source, opened
-from truegap.infer.resolve import read
 
 SCORES = {"v1": {"a": 1, "b": 0, "c": 0}, "v2": {"a": 1, "b": 1, "c": 0}}
 ROWS = [

@@ -6,10 +6,10 @@ import shutil
 
 import pandas as pd
 import pytest
+from reading import read
 
 import truegap
 from truegap import InputError
-from truegap.infer.resolve import read
 
 # The two means, paired, fixed, broken, unscored.
 CORRECT = (0.5, 0.8261, 23, 10, 2, (0, 1))

@@ -3,10 +3,10 @@
 import gzip
 
 import pytest
+from reading import read
 
 import truegap
 from truegap import InputError
-from truegap.infer.resolve import read
 
 STRICT = {"task": "quiz_gen", "filter": "strict-match"}
 FLEXIBLE = {"task": "quiz_gen", "filter": "flexible-extract"}

@@ -1,9 +1,9 @@
 """Logs that mislead a naive reader, against the values in ../shared/formats/traps/README.md."""
 
 import pytest
+from reading import read
 
 import truegap
-from truegap.infer.resolve import read
 
 TOXICITY = {"metric": "Toxicity"}
 

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 import numpy as np
 import polars as pl
 import pytest
+from logs_made_up import inspect_log
 
 import truegap
 from benchmarks.habits import answers, dashboard, days, table
@@ -223,3 +224,16 @@ def test_a_latest_run_that_its_log_calls_unfinished_fails_the_gate():
     *earlier, latest = timeline.scores.runs
     scores = replace(timeline.scores, runs=(*earlier, replace(latest, finished=False)))
     assert "is not whole" in analyse_history(replace(timeline, scores=scores), spec).gate.reason
+
+
+@pytest.mark.parametrize("every", [None, "day"])
+def test_a_latest_run_that_did_not_finish_fails_the_gate(write, every):
+    def night(day, status):
+        log = json.loads(inspect_log([1, 0, 1, 1] * 10, created=f"2026-03-0{day}T09:00:00+00:00"))
+        return write(json.dumps(log | {"status": status}), f"logs/night{day}.json").parent
+
+    night(1, "success"), night(2, "success")
+    assert truegap.history(night(3, "success"), gate="not-worse", every=every).passed
+    result = truegap.history(night(3, "cancelled"), gate="not-worse", every=every)
+    assert not result.passed
+    assert "is not whole" in result.gate.reason

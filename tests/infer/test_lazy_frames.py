@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from reading import read
 
 import truegap
 from truegap.infer.lazy_scores import EXACT_KINDS
-from truegap.infer.resolve import read
 
 FIGURES = ("verdict", "gap", "p_value", "cases", "old", "new", "fixed", "broken", "detectable")
 

@@ -3,9 +3,9 @@
 from unicodedata import normalize
 
 import pytest
+from reading import read
 
 from truegap import InputError, compare, score
-from truegap.infer.resolve import read
 from truegap.infer.versions import older
 
 

@@ -5,10 +5,10 @@ import json
 
 import pytest
 from logs_made_up import inspect_log, junit
+from reading import read
 
 import truegap
 from truegap import InputError
-from truegap.infer.resolve import read
 
 WRONG, RIGHT = dict.fromkeys("abcdefgh", "I"), dict.fromkeys("abcdefgh", "C")
 

@@ -1,11 +1,11 @@
 """A status, a counter or a confidence is never the score, and scores may be several."""
 
 import pytest
+from reading import read
 
 from truegap import InputError, compare, describe, rank, score
 from truegap.infer.layout import Wanted
 from truegap.infer.metrics import measure
-from truegap.infer.resolve import read
 
 
 def metrics(*sources, **options):

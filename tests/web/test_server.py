@@ -8,7 +8,7 @@ import httpx
 import pytest
 from starlette.responses import PlainTextResponse
 
-from truegap.web.server import guarded
+from truegap.render.server import guarded
 
 
 def ask(method="GET", **headers):

@@ -31,7 +31,9 @@ def main() -> int:
         outputs |= {"passed": json.dumps(passed), "verdict": result["verdict"], "report": report}
         code = 0 if passed else GATE_FAILED
     except (InputError, json.JSONDecodeError) as error:
-        reason = str(error) if isinstance(error, InputError) else "The options ask for no result."
+        reason = (
+            error.message if isinstance(error, InputError) else "The options ask for no result."
+        )
         text = to_markdown([Headline("NO VERDICT", " ".join(reason.split()), "bad")]) + "\n"
         code = BAD_INPUT
     summary.write_text(text, encoding="utf-8")

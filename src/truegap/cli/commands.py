@@ -114,8 +114,8 @@ def _unused_by_audit(arguments: list[Any], keywords: Mapping[str, Any]) -> Colle
 
 
 def _calculator(**flags: Any) -> None:
+    from truegap.render.server import serve
     from truegap.web.calculator import create_app
-    from truegap.web.server import serve
 
     keywords = _serving(calculator.typed(flags))
     serve(create_app(), keywords.get("port", 8765), "Calculator", browser=keywords["browser"])

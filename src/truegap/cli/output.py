@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING
 import click
 
 from truegap.core.messages import InputError
-from truegap.core.private import watching
 
 if TYPE_CHECKING:
     from truegap.render.blocks import Block
@@ -50,13 +49,10 @@ def show_result(
 @contextmanager
 def errors_without_text() -> Iterator[None]:
     """An error goes to the same log as the result, so it must not quote a question either."""
-    with watching() as texts:
-        try:
-            yield
-        except InputError as error:
-            from truegap.render.legacy_privacy import Hider
-
-            raise InputError(Hider(texts).result(error.message_without_text)) from None
+    try:
+        yield
+    except InputError as error:
+        raise InputError(error.message_without_text) from None
 
 
 def discard_output() -> None:

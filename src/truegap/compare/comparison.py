@@ -20,8 +20,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import polars as pl
 
 from truegap.compare.explanation import Explained, explain
-from truegap.compare.resolve import CompareSpec as CompareSpec  # TRANSITIONAL: drop the alias
-from truegap.compare.resolve import resolve_compare as resolve_compare  # TRANSITIONAL
+from truegap.compare.resolve import CompareSpec
 from truegap.compare.scorecard import (
     MetricGap,
     Scorecard,
@@ -48,11 +47,11 @@ from truegap.sections.notes import case_notes, pair_notes, verdict_notes
 from truegap.sections.summary import (
     MetricSummary,
     VersionScore,
+    effective_sample_size,
     metric_of,
     overview,
     score_table,
     version_score,
-    worth_in_cases,
 )
 from truegap.stats.estimate import Estimate
 from truegap.stats.multiple import holm_p_values
@@ -390,7 +389,7 @@ def _comparison(decision: _Decision, spec: CompareSpec) -> Comparison:
         fixed, broken = pairs.old.total(gains > 0), pairs.old.total(gains < 0)
         changed = fixed + broken
         if study.design.cluster or study.design.weights:
-            clusters, effective_cases = worth_in_cases(study.differences(pairs))
+            clusters, effective_cases = effective_sample_size(study.differences(pairs))
 
     # Each further metric makes the test stricter, just as a further variant does.
     design = replace(study.design, tried=study.design.tried * len(decision.judgements))

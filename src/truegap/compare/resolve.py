@@ -96,7 +96,7 @@ def _old_and_new(scores: Scores, inputs: Inputs, options: CompareOptions) -> Sco
     """The rows of the two versions to compare, with the old one first."""
     old, new = version_names(options.get("old"), options.get("new"))
     if inputs.labels is not None:
-        from truegap.labels.stored import audited_pair
+        from truegap.labels.draws import audited_pair
 
         old, new = audited_pair(inputs.labels, scores.versions, old, new)
     versions = choose(scores, old, new)

@@ -293,7 +293,6 @@ def _pool(suites: Mapping[str, Scores], versions: tuple[str, str], typed: list[s
         inferences=tuple(inference for part in parts for inference in part.inferences),
         ordered=True,
         unpairable=next(filter(None, (part.unpairable for part in parts)), None),
-        unfinished=(),  # TRANSITIONAL
         runs=tuple(_pool_runs(parts, side, version) for side, version in enumerate(versions)),
         cluster=cluster,
         has_suites=True,

@@ -10,8 +10,6 @@ from typing import Any, ParamSpec, TypeVar, cast
 
 from truegap.core.messages import InputError
 from truegap.core.options import Declaration, declared
-from truegap.core.private import watching
-from truegap.core.spelling import for_python
 
 Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
@@ -32,22 +30,12 @@ def public(
     def decorate(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
         @wraps(function)
         def run(*sources: Arguments.args, **keywords: Arguments.kwargs) -> Returned:
-            try:
-                with watching() as texts:  # TRANSITIONAL
-                    result: Any = function(*sources, **keywords)
-            except InputError as error:
-                error.legacy = for_python(str(error))  # type: ignore[attr-defined]
-                raise
+            result: Any = function(*sources, **keywords)
             if result is not None:
                 call, redacted = (
                     _call(name, sources, keywords, text) for text in (str, result.redactor.argument)
                 )
-                result = replace(
-                    result,
-                    call=call,
-                    call_without_text=redacted,
-                    texts=tuple(texts) if result.redactor is type(result).redactor else (),
-                )
+                result = replace(result, call=call, call_without_text=redacted)
             return cast(Returned, result)
 
         if options is not None and run.__doc__:

@@ -155,7 +155,7 @@ class InputError(ValueError):
         super().__init__(self.message)
 
     def __str__(self) -> str:
-        return getattr(self, "legacy", "") or str(self.message.spelled(Option.as_keyword))
+        return str(self.message.spelled(Option.as_keyword))
 
 
 class Ambiguous(InputError):

@@ -62,10 +62,11 @@ _NAMES = {
 }
 _RATER = re.compile(r"(?i)(rater|annotator|reviewer|labell?er)[ _-]?(id|name)?")
 ROLES = tuple(_NAMES)
+# The roles of what a user, a model or a judge wrote.
+TEXT_ROLES = ("question", "reference", "answer", "messages", "reason", "error", "content")
 # The option that names the column for each of the three main roles.
 ROLE_OPTIONS = {"case": "case_column", "version": "version_column", "score": "metric"}
 _KEYS = {role: [set(tier.split()) for tier in tiers] for role, tiers in _NAMES.items()}
-FLAGS = ROLE_OPTIONS  # TRANSITIONAL
 
 
 @lru_cache(maxsize=10_000)

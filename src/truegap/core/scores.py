@@ -19,7 +19,6 @@ from truegap.core.metric_settings import (
     MetricSettings,
 )
 from truegap.core.names import key, match_name, rater_column
-from truegap.core.options import ReadOptions
 from truegap.core.run import Input, Run
 from truegap.core.spec import Inference, Metric, Scale
 from truegap.stats.sample import Codes
@@ -84,7 +83,6 @@ class Scores:
     ordered: bool = False
     # Why no case can be paired, if the sources have shown that none can.
     unpairable: str | None = None
-    unfinished: tuple[str, ...] = ()  # TRANSITIONAL
     # The run of each version, where the sources say anything about it.
     runs: tuple[Run, ...] = ()
     # The metrics after the first, and whether the first decides or is only one of them.
@@ -106,7 +104,6 @@ class Scores:
     has_suites: bool = False
     # What a classifier's answers hold, if they are a classifier's.
     classifier: ClassifierColumns | None = None
-    options: ReadOptions = field(default_factory=ReadOptions)  # TRANSITIONAL
 
     @property
     def metrics(self) -> tuple[Metric, ...]:
@@ -137,8 +134,6 @@ class Scores:
 
     def finished(self, version: str) -> bool:
         """False if the log of the version's run says that it stopped early."""
-        if version in self.unfinished:  # TRANSITIONAL
-            return False
         return all(run.finished for run in self.runs if run.version == version)
 
     def with_inferences(self, *inferences: Inference) -> "Scores":

@@ -55,11 +55,6 @@ class Inference:
     limits_only: bool = False
     column: str | None = None
 
-    what = property(lambda self: self.subject)  # TRANSITIONAL
-    because = property(lambda self: self.reason)  # TRANSITIONAL
-    pin = property(lambda self: self.settled_by)  # TRANSITIONAL
-    rivals = property(lambda self: self.alternatives)  # TRANSITIONAL
-
 
 @dataclass(frozen=True)
 class Scale:
@@ -329,6 +324,10 @@ class Spec:
     guards: tuple[Limit, ...] = ()
     inferences: tuple[Inference, ...] = field(default=(), compare=False)
     basis: Mapping[str, Basis] = field(default_factory=dict, compare=False)
+
+    def statistic_for(self, metric: Metric) -> str | None:
+        """`statistic`, if it applies to a metric after the first; None to use the metric's own."""
+        return None if self.first_decides or metric.statistic != "mean" else self.statistic
 
     def to_dict(self) -> dict[str, Any]:
         """The spec as strict JSON values, to save."""

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from truegap.core.messages import InputError, Message, Option, joined
-from truegap.core.names import ROLES, find_roles
-from truegap.core.private import TEXT_ROLES
+from truegap.core.names import ROLES, TEXT_ROLES, find_roles
 from truegap.core.run import Input
 from truegap.core.spec import Scale
 from truegap.core.units import counted

@@ -13,7 +13,7 @@ from truegap.core.metric_names import is_label
 from truegap.core.names import ROLES, find_roles
 from truegap.core.scores import EXPENSES, Scores
 from truegap.formats.read import read_tables
-from truegap.formats.spreadsheets import inert
+from truegap.formats.spreadsheets import escape_formulas
 from truegap.formats.table import Table
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
@@ -43,7 +43,7 @@ def write_tidy(
         # A file with a NUL in it is not text.
         # A byte order mark tells Excel that it is UTF-8.
         text = frame.with_columns(pl.col(pl.String).str.replace_all("\0", "\ufffd"))
-        inert(text).write_csv(file, separator=_SEPARATORS[suffix], include_bom=True)
+        escape_formulas(text).write_csv(file, separator=_SEPARATORS[suffix], include_bom=True)
     if os.path.isfile(out) and target.stat().st_size:  # noqa: PTH113 (Path raises on long names)
         if any(table.path and target.samefile(table.path) for table in inputs):
             raise InputError(f"{out} is one of the inputs, and would be lost. Choose another name.")

@@ -20,7 +20,7 @@ from truegap.core.scores import Scores
 from truegap.core.spec import Inference, Metric, Spec, scale_option
 from truegap.describe import DescribeOptions
 from truegap.estimate.assemble import Dataset
-from truegap.formats.frames import is_path
+from truegap.formats.source import is_path
 from truegap.formats.table import Table
 from truegap.infer.identity import counted_once
 from truegap.infer.layout import Wanted

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import polars as pl
 
 from truegap.core.cases import Cases, Pairs, grouped
-from truegap.core.messages import InputError, Message, Option
+from truegap.core.messages import InputError, Message
 from truegap.core.names import ROLES
 from truegap.core.scores import ClassifierColumns, Scores
 from truegap.core.spec import CORRECTIONS, Design, Spec
@@ -20,8 +20,6 @@ from truegap.estimate.statistics import (
     with_statistic,
 )
 from truegap.estimate.study import AlphaAdjustment, Study
-from truegap.formats.frames import is_lazy
-from truegap.infer.metrics import measure
 from truegap.stats.estimate import Fit
 
 if TYPE_CHECKING:
@@ -44,14 +42,8 @@ class Dataset:
     weights: "WeightSource | None" = None
 
 
-def open_study(data: Any, spec: Any) -> Study:
+def open_study(data: Dataset, spec: Spec) -> Study:
     """The study of the data's first metric, in the spec's design and with any correction."""
-    if isinstance(data, Scores):  # TRANSITIONAL
-        data, spec = _legacy(data, spec)
-    return _open_study(data, spec)
-
-
-def _open_study(data: Dataset, spec: Spec) -> Study:
     method, design = spec.method, spec.design
     scores, estimator = with_statistic(data.scores, spec.statistic)
     corrects = data.labels is not None or spec.correction.requested or method.name in CORRECTIONS
@@ -69,11 +61,8 @@ def _open_study(data: Dataset, spec: Spec) -> Study:
     return study
 
 
-def open_studies(data: Any, spec: Any) -> list[Study]:
+def open_studies(data: Dataset, spec: Spec) -> list[Study]:
     """A study of each of the spec's metrics. Only the first is corrected for the grader."""
-    if isinstance(data, Scores):  # TRANSITIONAL
-        refuse_options_of_one(data, spec)
-        data, spec = _legacy(data, spec)
     scores, (metric, *others) = data.scores, spec.metrics
     if not others:
         return [open_study(data, spec)]
@@ -90,71 +79,14 @@ def open_studies(data: Any, spec: Any) -> list[Study]:
     studies = [first]
     for metric in others:
         frame = shared.with_columns(whole.frame[metric.column])
-        statistic = None if spec.first_decides or metric.statistic != "mean" else spec.statistic
+        statistic = spec.statistic_for(metric)
         study = study_of(
             first, in_its_suites(replace(whole, frame=frame).measuring(metric)), statistic
         )
-        if data.weights and _has_suites(scores):
+        if data.weights and scores.has_suites:
             study = replace(study, design=_weighted(study, data.weights).design)
         studies.append(study)
     return studies
-
-
-def _has_suites(scores: Scores) -> bool:  # TRANSITIONAL
-    return scores.has_suites or "_suite" in scores.frame
-
-
-def _legacy(scores: Scores, given: Any) -> tuple[Dataset, Spec]:  # TRANSITIONAL
-    from truegap.infer.weights import read_weight_source
-    from truegap.labels.source import read_label_source
-    from truegap.pipeline.read import Inputs
-    from truegap.pipeline.resolve import resolve_spec
-
-    labels, weights = given.get("labels"), given.get("weights")
-    inputs = Inputs(
-        labels=None if labels is None else read_label_source(labels),
-        weights=None if weights is None else read_weight_source(weights),
-    )
-    return resolve_spec(inputs, scores, {**given, "gate": None, "guard": None}, Spec)
-
-
-def load(
-    sources: Any,
-    given: Any,
-    versions: Any = (),
-    columns: Any = (),
-    paired: bool = True,
-    several: bool = False,
-    dated: bool = False,
-) -> Scores:  # TRANSITIONAL
-    from truegap.infer.inference import note
-    from truegap.pipeline.read import read
-    from truegap.pipeline.resolve import resolve_scores
-
-    labels = given.get("labels")
-    inputs = read(
-        sources,
-        {
-            **given,
-            "weights": None,
-            "labels": labels if isinstance(labels, str) or any(map(is_lazy, sources)) else None,
-        },
-    )
-    scores = resolve_scores(inputs, given, versions, columns, paired, several, dated)
-    note(scores.inferences)
-    return scores
-
-
-def refuse_options_of_one(scores: Scores, given: Any) -> None:  # TRANSITIONAL
-    from truegap.pipeline.resolve import refuse_single_metric_options
-
-    refuse_single_metric_options(scores, given)
-
-
-def statistics_named(typed: Any, tables: Any) -> dict[str, tuple[str, str]]:  # TRANSITIONAL
-    from truegap.pipeline.resolve import statistics_named
-
-    return statistics_named(typed, tables)
 
 
 def study_of(study: Study, scores: Scores, statistic: str | None = None) -> Study:
@@ -166,18 +98,15 @@ def study_of(study: Study, scores: Scores, statistic: str | None = None) -> Stud
     return Study(scores, estimator, study.design, method, study.allowances)
 
 
-def study_named(study: Study, name: str, flag: str = "") -> Study:
+def study_named(study: Study, name: str) -> Study:
     """The study of a guard or an expense, by a name such as `cost`, `latency.p95` or `recall`."""
     scores = study.scores
     column, statistic = split_name(name, scores.find)
     if column:
-        metric = scores.known_metric(*column_of(scores, name)) or scores.auxiliary.get(name)
+        metric = scores.known_metric(*column_of(scores, name)) or scores.auxiliary[name]
         if isinstance(metric, Message):
             raise InputError(metric)
-        if metric is None:  # TRANSITIONAL
-            scores = measure(scores, column, Option("guard"), column_of(scores, name)[1])
-        else:
-            scores = scores.measuring(metric)
+        scores = scores.measuring(metric)
     if column and scores.classifier:
         # In `confidence.auc`, the column takes the place of the predictions.
         frame = scores.frame.drop("_prediction", strict=False).with_columns(_confidence="score")
@@ -218,7 +147,7 @@ def lined_up(studies: Sequence[Study]) -> Iterator[Pairs]:
     plain_means = [
         type(study.estimator) is Mean and study.scores.frame.height == height for study in studies
     ]
-    if sum(plain_means) > 1 and not _has_suites(first.scores):
+    if sum(plain_means) > 1 and not first.scores.has_suites:
         rows = first.scores.frame.with_columns(score=pl.int_range(height).cast(pl.Float64))
         numbered = Study(replace(first.scores, frame=rows), Mean(), first.design)
         if sum(side.size for side in numbered.cases.values()) == height:
@@ -241,7 +170,7 @@ def _scored_from(places: Cases, scores: Scores) -> Cases:
 
 def in_its_suites(scores: Scores) -> Scores:
     """The scores less the suites that lack their metric, whose answers are not unscored ones."""
-    if not _has_suites(scores):
+    if not scores.has_suites:
         return scores
     kept = scores.frame.filter(pl.col("score").is_not_null().any().over("_suite"))
     return replace(scores, frame=kept) if kept.height else scores
@@ -260,9 +189,9 @@ def alpha_adjustments(design: Design) -> tuple[AlphaAdjustment, ...]:
     """The adjustments that a design needs, for interim analyses and multiple comparisons."""
     adjustments: list[AlphaAdjustment] = []
     if design.sequential:
-        from truegap.estimate.sequential import allow_for_looks
+        from truegap.estimate.sequential import adjust_for_looks
 
-        adjustments.append(allow_for_looks)
+        adjustments.append(adjust_for_looks)
     if design.tried > 1:
         adjustments.append(_adjust_for_variants)
     return tuple(adjustments)
@@ -271,6 +200,3 @@ def alpha_adjustments(design: Design) -> tuple[AlphaAdjustment, ...]:
 def _adjust_for_variants(study: Study, pairs: Pairs, fit: Fit) -> Fit:
     """The Bonferroni correction for having picked the best of the variants tried (Dunn 1961)."""
     return fit.spending(lambda alpha: alpha / study.design.tried)
-
-
-allowances_for = alpha_adjustments  # TRANSITIONAL

@@ -43,8 +43,6 @@ class Corrected(Estimator):
         name = "default" if study.method.name in CORRECTIONS else study.method.name
         return replace(study, estimator=self.statistic, method=replace(study.method, name=name))
 
-    grader = uncorrected  # TRANSITIONAL
-
 
 @dataclass(frozen=True, eq=False)
 class RateCorrection(Corrected):

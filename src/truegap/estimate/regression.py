@@ -67,8 +67,6 @@ def grader_drop_stands(study: Study, pairs: Pairs, alpha: float) -> bool:
     grader's estimate. The arguments are those of `dropped`. With no correction, it is False.
     """
     grader = study.estimator.uncorrected(study)
-    if grader is None and study.corrected:  # TRANSITIONAL
-        grader = study.estimator.grader(study)  # type: ignore[attr-defined]
     if grader is None:
         return False
     grader = replace(grader, allowances=())

@@ -77,12 +77,6 @@ class Repeats:
             .filter(pl.col("len") > 1)
         )
 
-    described = with_case_columns  # TRANSITIONAL
-
-    @property
-    def sameness(self) -> Literal["text", "scores"] | None:  # TRANSITIONAL
-        return self.duplication
-
 
 def repeats_of(study: Study, cases: Cases) -> Repeats:
     """The gradings behind one version's counted `cases`, under the `study`'s rule for unscored."""
@@ -168,6 +162,3 @@ def _gradings(scores: Scores, version: str) -> pl.LazyFrame:
 
 def _answer_keys(frame: pl.DataFrame, case: str = "case") -> list[str]:
     return [case, "repeat"] if "repeat" in frame else [case]
-
-
-regraded = summarise_gradings  # TRANSITIONAL

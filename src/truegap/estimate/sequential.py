@@ -70,9 +70,3 @@ def _differences_to_bet_on(study: Study, pairs: Pairs) -> Sample | None:
     if study.design.budget is not None or not study.scores.scale.pass_fail:
         return None
     return study.estimator.independent_differences(study, pairs)
-
-
-allow_for_looks = adjust_for_looks  # TRANSITIONAL
-after_cases = adjust_for_looks  # TRANSITIONAL
-spending = alpha_spending  # TRANSITIONAL
-progress = cases_so_far  # TRANSITIONAL

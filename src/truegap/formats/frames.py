@@ -13,11 +13,7 @@ import polars as pl
 from truegap.core.messages import InputError
 from truegap.formats import limits
 from truegap.formats.records import cell_text, record_frame
-from truegap.formats.registry import collected as collected  # TRANSITIONAL
-from truegap.formats.registry import is_lazy as is_lazy  # TRANSITIONAL
-from truegap.formats.registry import object_table as object_table  # TRANSITIONAL
 from truegap.formats.source import Source, damaged
-from truegap.formats.source import is_path as is_path  # TRANSITIONAL
 from truegap.formats.table import Table
 
 if TYPE_CHECKING:
@@ -107,9 +103,6 @@ def collect_query(query: "nw.LazyFrame[Any]") -> pl.DataFrame:
     return query.collect(backend="polars").to_polars()
 
 
-collected_data_frames = collect_query  # TRANSITIONAL
-
-
 def to_records(native: Any, name: str) -> list[dict[str, Any]]:
     """The rows of the data frame `native`, called `name`, with each value's type unchanged."""
     return _in_memory(native, name).rows(named=True)
@@ -124,9 +117,6 @@ def to_series(values: Iterable[Any]) -> pl.Series:
     if kinds == {int} and None not in column and max(map(abs, column)) < 2**63:
         return pl.Series(column, dtype=pl.Int64)
     return pl.Series(column if kinds == {str} else list(map(_as_text, column)), dtype=pl.String)
-
-
-cells = to_series  # TRANSITIONAL
 
 
 def _to_table_column(values: Iterable[Any]) -> pl.Series:

@@ -136,9 +136,6 @@ def escape_formulas(frame: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame(dict(zip(names, columns, strict=True)))
 
 
-inert = escape_formulas  # TRANSITIONAL
-
-
 def unescape_formulas(frame: pl.DataFrame, data: bytes) -> pl.DataFrame:
     """Reverse `escape_formulas` on `frame`. The file's `data` shows quickly if there is no need."""
     if b"'" not in data or not re.search(f"'{_FORMULA_START}".encode(), data):

@@ -32,9 +32,6 @@ class LogHeader:
     retry_key: str | None = None
 
 
-RunInfo = LogHeader  # TRANSITIONAL
-
-
 @dataclass(frozen=True)
 class ReportedMean:
     """A mean that the harness itself prints, kept to explain any difference from ours.

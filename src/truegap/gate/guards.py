@@ -30,9 +30,9 @@ from truegap.sections.expenses import (
     Expense,
     change_text,
     compare_expenses,
-    enough,
+    enough_cases,
+    estimate_amount,
     expense_blocks,
-    level_of,
 )
 from truegap.stats.estimate import Estimate, Fit
 from truegap.stats.unseen import RETRY, TIMEOUT
@@ -216,7 +216,7 @@ class _GuardedMetric:
 
     def check(self, family_size: int) -> Guard:
         allowed = self.allowed if self.limit.amount else None
-        if not enough(self.study, self.pairs.old, self.pairs.new):
+        if not enough_cases(self.study, self.pairs.old, self.pairs.new):
             finding = self._too_few()
         elif allowed is None:
             finding = self._not_worse(family_size)
@@ -334,7 +334,7 @@ class _GuardedMetric:
     def _no_ratio(self) -> _Finding:
         """The finding where one version's mean or percentile is 0."""
         name, old, new = self.name, self.pairs.old.version, self.pairs.new.version
-        value = level_of(self.study, self.pairs.new)
+        value = estimate_amount(self.study, self.pairs.new)
         if value and value.estimate > 0:
             reason = f"The {name} of {old} is 0, so no share of it can be allowed."
             proven_rise = value.low > 0 and self.ceiling

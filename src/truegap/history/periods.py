@@ -4,7 +4,7 @@ A table in memory is regrouped here. A lazy frame is given a column of periods i
 so that only each period's counts come back.
 """
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import replace
 from datetime import date, timedelta
 from typing import Any
@@ -45,10 +45,12 @@ def split_periods(scores: Scores, dates: Dates, every: str) -> Scores:
             Option("date_column"),
         )
     periods = {text: period_of(moment.day, every) for text, moment in dates.moments.items()}
-    runs = period_runs(scores, periods.values(), every)
     frame = scores.frame.with_columns(
         pl.col("version").alias("(version)"), version=dates.cells.replace_strict(periods)
     )
+    stopped = [run.version for run in scores.runs if not run.finished]
+    unfinished = set(frame["version"].filter(frame["(version)"].is_in(stopped)).unique())
+    runs = period_runs(periods.values(), every, unfinished)
     return replace(
         scores,
         frame=frame,
@@ -63,8 +65,10 @@ def split_periods(scores: Scores, dates: Dates, every: str) -> Scores:
     )
 
 
-def period_runs(scores: Scores, periods: Iterable[str], every: str) -> tuple[Run, ...]:
-    """A `Run` for each of the distinct `periods` of the `scores`, oldest first."""
+def period_runs(
+    periods: Iterable[str], every: str, unfinished: Container[str] = ()
+) -> tuple[Run, ...]:
+    """A `Run` for each of the distinct `periods`, oldest first. Some may be `unfinished`."""
     names = sorted(set(periods))
     if len(names) < 2:
         raise InputError(f"Every answer is from one {every}, and a history takes two or more.")
@@ -76,7 +80,6 @@ def period_runs(scores: Scores, periods: Iterable[str], every: str) -> tuple[Run
             every,
             Option("every"),
         )
-    unfinished = {run.version for run in scores.runs if not run.finished}
     return tuple(Run(name, started=name, finished=name not in unfinished) for name in names)
 
 

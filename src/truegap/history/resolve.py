@@ -23,9 +23,9 @@ from truegap.history.periods import (
 )
 from truegap.history.runs import find_dates, split_runs
 from truegap.infer.dates import ORDERS, parse_dates
-from truegap.labels.read import following
+from truegap.labels.resolve import following
 from truegap.labels.source import LabelSource
-from truegap.labels.values import numbered
+from truegap.labels.types import numbered
 from truegap.pipeline.read import Inputs
 from truegap.pipeline.resolve import resolve_scores, resolve_spec
 
@@ -119,9 +119,7 @@ def each_metric(timeline: Timeline, spec: HistorySpec) -> Iterator[tuple[Dataset
     for table, cluster in zip(timeline.later_metrics, spec.later_clusters, strict=True):
         metric_spec = replace(
             spec,
-            statistic=None
-            if spec.first_decides or table.metric.statistic != "mean"
-            else spec.statistic,
+            statistic=spec.statistic_for(table.metric),
             design=replace(spec.design, cluster=cluster),
             method=method,
             correction=CorrectionSpec(),
@@ -145,7 +143,7 @@ def _in_engine(
         {**options, "metric": name} for name in several(options.get("metric"))
     ]
     tables = [resolve_scores(inputs, of_metric, paired=False) for of_metric in each or [options]]
-    runs = period_runs(tables[0], tables[0].versions, every)
+    runs = period_runs(tables[0].versions, every)
     return [replace(table.only(run.version for run in runs), runs=runs) for table in tables]
 
 

@@ -118,7 +118,6 @@ def split_runs(scores: Scores, dates: Dates) -> Scores:
     parts, notes = _oldest_first(_without_file_suffixes(parts), scores)
     _refuse_side_by_side(parts)
     names = _distinct_names(parts)
-    unfinished = {run.version for run in scores.runs if not run.finished}
     run_of_row = np.zeros(scores.frame.height, np.intp)
     for index, part in enumerate(parts):
         run_of_row[part.rows] = index
@@ -127,8 +126,7 @@ def split_runs(scores: Scores, dates: Dates) -> Scores:
         frame=scores.frame.with_columns(version=pl.Series(names).gather(run_of_row)),
         versions=tuple(names),
         runs=tuple(
-            replace(part.run, version=name, finished=part.run.version not in unfinished)
-            for name, part in zip(names, parts, strict=True)
+            replace(part.run, version=name) for name, part in zip(names, parts, strict=True)
         ),
         notes=(*scores.notes, *notes),
     )
@@ -202,7 +200,8 @@ def _find_runs(scores: Scores, dates: Dates) -> Iterator[_RunRows]:
 
     def run_rows(group: pl.DataFrame, rows: Codes, start: Moment | None) -> _RunRows:
         sources = tuple(inputs[origin] for origin in np.unique(origins[rows]))
-        run = Run(group["version"][0], sources, None if start is None else str(start))
+        version, started = group["version"][0], None if start is None else str(start)
+        run = Run(version, sources, started, scores.finished(version))
         return _RunRows(run, start, rows, inputs[group["_origin"][0]].name)
 
     for group in table.with_row_index("_index").partition_by(["version", *run_columns]):

@@ -12,7 +12,6 @@ from truegap.core.names import ROLES
 from truegap.core.scores import Scores
 from truegap.core.spec import Inference
 from truegap.core.units import counted
-from truegap.infer import inference as legacy
 from truegap.infer.clusters import names_a_group
 
 # A few questions, each under very many ids, are instructions: "Describe this image."
@@ -46,7 +45,6 @@ def counted_once(scores: Scores) -> Scores:
     reason = "its question stands under several ids"
     subject = Message("Each of {}", listing(firsts, 3))
     scores = scores.with_inferences(Inference(subject, "one case", reason, {"pair_by": "id"}))
-    legacy.note(scores.inferences[-1:])  # TRANSITIONAL
     message = Message(
         "{} under several ids ({}). Each counts once, with its answers averaged. If they are "
         "different cases, add {}.",

@@ -16,7 +16,7 @@ from truegap.core.metric_settings import (
 )
 from truegap.core.names import key, match_name, named_column
 from truegap.core.options import ReadOptions, several
-from truegap.formats.frames import collected_data_frames as collected
+from truegap.formats.frames import collect_query as collected
 from truegap.formats.table import Table
 from truegap.infer.clusters import names_a_group
 from truegap.infer.layout import Layout, Wanted, find_layout

@@ -18,7 +18,7 @@ from truegap.core.options import ReadOptions
 from truegap.core.run import Input, Run
 from truegap.core.scores import EXPENSES, Origin, Scores
 from truegap.core.spec import Metric
-from truegap.formats.frames import is_lazy
+from truegap.formats.registry import is_lazy
 from truegap.infer.clusters import NAMED_GROUPS, NAMED_LEVEL, SumsOfSquares, explain_cluster
 from truegap.infer.comparable import refuse_other_scales
 from truegap.infer.layout import Wanted
@@ -107,7 +107,6 @@ def read_in_engine(
         notes=tuple(notes),
         cluster=cluster,
         ordered=len(parts) == len(versions) > 1,
-        options=options,  # TRANSITIONAL
         runs=tuple(map(Run, versions)),
         inferences=inferences,
         aggregated=True,

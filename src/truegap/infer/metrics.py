@@ -23,7 +23,6 @@ from truegap.core.options import ScaleOption
 from truegap.core.scores import EXPENSES, Origin, Scores
 from truegap.core.spec import Inference, Metric, Scale, Source, parse_scale, scale_option
 from truegap.core.units import counted
-from truegap.infer import inference as legacy
 
 Bounds = tuple[float, float]
 Floats = NDArray[np.float64]
@@ -56,7 +55,6 @@ def measure(
         return scores.measuring(known)
     metric, values = read_column(scores, name, flag, amount=amount)
     scores = replace(scores, frame=scores.frame.with_columns(values))
-    legacy.note(metric.inferences)  # TRANSITIONAL
     return scores.with_inferences(*metric.inferences).measuring(metric)
 
 

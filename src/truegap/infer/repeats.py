@@ -15,7 +15,6 @@ from truegap.core.names import ROLES, rater_column
 from truegap.core.scores import Scores
 from truegap.core.spec import Inference
 from truegap.core.units import counted
-from truegap.infer import inference as legacy
 from truegap.infer.dates import ISO_DAY, parse_dates
 
 _KINDS_OF_ROW = re.compile(
@@ -155,7 +154,6 @@ def latest_runs(
         if (version_rows := rows.filter(version=version))["_redone"].any():
             earlier, message, inferences = _earlier(version, version_rows)
             scores = scores.with_inferences(*inferences)
-            legacy.note(inferences)  # TRANSITIONAL
             kept = kept.scatter(earlier["_place"].sort(), False)
             notes.append(Note("latest_run", message))
     return replace(scores, frame=frame.filter(kept), notes=(*scores.notes, *notes))

@@ -15,13 +15,10 @@ from truegap.core.metric_settings import (
 )
 from truegap.core.names import match_name
 from truegap.core.options import ReadOptions
-from truegap.core.private import remember
 from truegap.core.scores import Scores
 from truegap.core.spec import Metric, Scale
 from truegap.core.units import counted
-from truegap.formats.read import read_tables
 from truegap.formats.table import NO_METRIC, Table
-from truegap.infer import inference as legacy
 from truegap.infer.classifier import Classifier, find_classifier
 from truegap.infer.clusters import with_cluster
 from truegap.infer.comparable import check_comparable
@@ -59,22 +56,6 @@ class TidyTables:
         return self.classifier.scored(scores) if self.classifier else scores
 
 
-def read(sources: Sequence[object], options: ReadOptions, needs: Wanted | None = None) -> Scores:
-    """Read paths, data frames, mappings and sequences."""
-    return scores_of(read_tables(sources, options), options, needs or Wanted())
-
-
-def scores_of(
-    tables: list[Table], options: ReadOptions, needs: Wanted, parts: list[Tidy] | None = None
-) -> Scores:  # TRANSITIONAL
-    tidied = tidy_tables(tables, options, needs)
-    if parts is not None:
-        parts += tidied.parts
-    scores = tidied.scores()
-    legacy.note(scores.inferences)
-    return scores
-
-
 def tidy_tables(tables: Sequence[Table], options: ReadOptions, needs: Wanted) -> TidyTables:
     """Give each table's columns their roles, by the user's `options` or else by inference."""
     tables = list(tables)
@@ -109,8 +90,15 @@ def differences(part: Tidy, names: dict[str | None, str]) -> Iterator[Note]:
             if theirs_text != ours_text:
                 yield Note(
                     "harness_differs",
-                    f"{part.table.format} reports {theirs_text} for {version}, whose scored cases "
-                    f"average {ours_text}: {reported.why}.",
+                    Message(
+                        "{harness} reports {theirs} for {version}, whose scored cases average "
+                        "{ours}: {why}.",
+                        harness=part.table.format,
+                        theirs=theirs_text,
+                        version=version,
+                        ours=ours_text,
+                        why=reported.why,
+                    ),
                 )
 
 
@@ -141,7 +129,6 @@ def _combined(parts: list[Tidy], options: ReadOptions, needs: Wanted) -> Scores:
             # An id that stands for several questions may be that of their document.
             frame = frame.with_columns(ids.alias(f"({first.layout.case[0]})"))
         notes += clashes
-    remember(frame, (column for part in parts for column in part.layout.case))
     unpairable = next(filter(None, (part.table.unpairable for part in parts)), unpairable)
     origins = tuple(part.origin for part in parts)
     keys: set[Literal["id", "position", "none"]] = {
@@ -157,17 +144,13 @@ def _combined(parts: list[Tidy], options: ReadOptions, needs: Wanted) -> Scores:
         keyed="id" if first.layout.wide else keys.pop() if len(keys) == 1 else "none",
         ordered=in_order(runs),
         unpairable=unpairable,
-        runs=(
-            made := tuple(
-                files.run_of(name)
-                for files, run_names in zip(runs, names, strict=True)
-                for name in run_names.values()
-            )
+        runs=tuple(
+            files.run_of(name)
+            for files, run_names in zip(runs, names, strict=True)
+            for name in run_names.values()
         ),
-        unfinished=tuple(run.version for run in made if not run.finished),  # TRANSITIONAL
         metric_settings=MetricSettings.parse(options),
         inferences=inferences,
-        options=options,  # TRANSITIONAL
     )
     return _specified(
         scores, [part for part in parts if part.metric != NO_METRIC] or parts, options, needs

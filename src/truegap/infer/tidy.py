@@ -96,7 +96,7 @@ def tidy(table: Table, options: ReadOptions, needs: Wanted, alone: bool) -> Tidy
     rows = frame["_row"]
 
     def locate(row: int) -> str:
-        return f"{table.name}, {table.locate(row)}"
+        return Message("{}, {}", table.name, table.locate(row))
 
     def where(row: int) -> str:
         return locate(rows[row])
@@ -296,7 +296,9 @@ def _without_summaries(
     if not count or count == frame.height:
         return frame, []
     place = table.locate(frame.height - count)
-    message = f"Left out {counted(count, 'row')} of totals at the end of {table.name} ({place})."
+    message = Message(
+        "Left out {} of totals at the end of {} ({}).", counted(count, "row"), table.name, place
+    )
     return frame.head(-count), [Note("summary_rows", message)]
 
 
@@ -333,7 +335,7 @@ def _guesses(layout: Layout) -> list[Note]:
 def _filled(cells: pl.Series, what: str, where: Callable[[int], str]) -> pl.Series:
     if cells.null_count() or (cells == "").any():
         row = (cells.fill_null("") == "").arg_true()[0]
-        raise InputError(f"{where(row)}: the {what} is empty. Fill it in, or remove the row.")
+        raise InputError("{}: the {} is empty. Fill it in, or remove the row.", where(row), what)
     return cells
 
 
@@ -353,7 +355,9 @@ def _widened(table: Table, kind: str, value: str, answer: Sequence[str]) -> Tabl
             return table
     if not all(kinds):
         row = (frame[kind].fill_null("") == "").arg_true()[0]
-        raise InputError(f"{table.name}, {table.locate(row)}: the {kind} is empty. Fill it in.")
+        raise InputError(
+            "{}, {}: the {} is empty. Fill it in.", table.name, table.locate(row), kind
+        )
     if len(kinds) > MOST_METRICS:
         raise InputError(
             "{table}: an id has rows for several values of {kind}, and there are over "

@@ -8,7 +8,6 @@ from truegap.core.messages import InputError, Option, UserText, joined, listing
 from truegap.core.names import match_name
 from truegap.core.scores import Scores
 from truegap.core.spec import Inference
-from truegap.infer import inference as legacy
 
 _OLD = {"old", "before", "baseline", "base", "control", "previous", "prev", "champion"}
 _OLD |= {"main", "master", "original"}
@@ -58,9 +57,6 @@ def choose(scores: Scores, old: str | None, new: str | None) -> tuple[str, str]:
     if len(versions) == 2:
         if first is None and second is None:
             first = _first(scores)
-            inference = explain_order(scores)
-            if inference:  # TRANSITIONAL
-                legacy.understood(inference)
         other = dict(zip(versions, reversed(versions), strict=True))
         first, second = first or other.get(second or ""), second or other.get(first or "")
     if first is None or second is None:

@@ -118,9 +118,6 @@ def label_sample(
     return LabelSample(answers, weighting, scores.scale, versions, identical, binary, tuple(notes))
 
 
-gather = label_sample  # TRANSITIONAL
-
-
 def _inferred_strata(
     answers: pl.DataFrame, sampling: Sampling, versions: Sequence[str]
 ) -> tuple[Codes, str | None]:

@@ -14,15 +14,11 @@ from truegap.core.run import Input
 from truegap.core.scores import TEXTS, Origin, Scores
 from truegap.core.spec import Metric, Scale
 from truegap.core.units import counted
-from truegap.labels.draws import DrawMatch, DrawMatcher
-from truegap.labels.draws import audited_pair as audited_pair  # TRANSITIONAL
-from truegap.labels.draws import check_kind as check_kind  # TRANSITIONAL
-from truegap.labels.draws import check_scale as check_scale  # TRANSITIONAL
-from truegap.labels.draws import draws_of as draws_of  # TRANSITIONAL
-from truegap.labels.draws import regrade as regrade  # TRANSITIONAL
+from truegap.labels.draws import (
+    DrawMatch,
+    DrawMatcher,
+)
 from truegap.labels.types import Draw, Labels
-
-Matcher = DrawMatcher  # TRANSITIONAL
 
 
 def labels_for(scores: Scores, audit: Audit) -> Labels:

@@ -10,9 +10,6 @@ from truegap.core.cells import to_numbers
 from truegap.core.messages import InputError, UserText
 from truegap.core.names import UNSCORED, WORDS
 from truegap.core.spec import Scale
-from truegap.labels.types import Draw as Draw  # TRANSITIONAL
-from truegap.labels.types import Labels as Labels  # TRANSITIONAL
-from truegap.labels.types import numbered as numbered  # TRANSITIONAL
 from truegap.render.blocks import Tone
 
 # The ways to write that a preference is ambiguous. For a single answer, "a" says so too.

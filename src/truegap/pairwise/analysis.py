@@ -21,7 +21,7 @@ from truegap.render.blocks import Block, Fact, Heading, Headline, Intervals, Ove
 from truegap.render.phrases import TONES, Verdict, interval_row, score_text, worth_text
 from truegap.render.result import HIDDEN, Outcome, Result
 from truegap.sections.slices import GapSlice, GapSlices, compare_slices
-from truegap.sections.summary import overview, worth_in_cases
+from truegap.sections.summary import effective_sample_size, overview
 from truegap.stats.estimate import Estimate
 from truegap.stats.power import detectable_effect
 
@@ -229,7 +229,7 @@ def analyse_side_by_side(data: VerdictData, spec: SideBySideSpec) -> SideBySide:
         notes.append(_one_order_note(study))
     pairs, net = judgement.pairs, by_judge.net_wins(plain, judgement.pairs)
     wins, losses = pairs.old.total(net > 0), pairs.old.total(net < 0)
-    clusters, effective_cases = worth_in_cases(plain.samples(pairs.new, net)[0])
+    clusters, effective_cases = effective_sample_size(plain.samples(pairs.new, net)[0])
     return SideBySide(
         verdict=judgement.verdict,
         win_rate=rate_of(judgement.gap),

@@ -1,12 +1,9 @@
-"""The four steps that every command takes: read, resolve, analyse and render."""
+"""The four steps that every command takes.
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+1. `read.read` turns the user's sources into tables of cells. It knows no statistics.
+2. `resolve` turns those and the user's options into scores and a `Spec`. Every guess is made there.
+3. A feature's `analyse` function turns the scores and the spec into a result.
+4. The result renders itself, as blocks for a terminal or a page, or as JSON.
 
-R = TypeVar("R")
-
-
-def under_every_reading(question: Callable[..., R], sources: Any, given: Any) -> R:  # TRANSITIONAL
-    from truegap.pipeline.legacy import under_every_reading
-
-    return under_every_reading(question, sources, given)  # type: ignore[type-var]
+`steps.run_steps` joins them, and `privacy` finds what `--no-text` must leave out.
+"""

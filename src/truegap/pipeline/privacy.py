@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 import polars as pl
 
 from truegap.core.messages import InputError, Message, UserText
-from truegap.core.names import find_roles, key, match_name
+from truegap.core.names import TEXT_ROLES, find_roles, key, match_name
 from truegap.core.options import several
 from truegap.core.scores import Scores
 from truegap.formats.table import Table
@@ -23,8 +23,6 @@ from truegap.render.result import Result
 
 FeatureResult = TypeVar("FeatureResult", bound=Result)
 
-# The roles of what a user, a model or a judge wrote.
-_TEXT_ROLES = ("question", "reference", "answer", "messages", "reason", "error", "content")
 # A column of one of these names may tell versions apart, but as an id it is the question.
 _QUESTION_NAMES = ("prompt", "text", "instruction", "problem", "message", "utterance")
 # A text is known by its first characters, which are fewer than a `UserText` shows.
@@ -61,7 +59,7 @@ def text_tables(
         ids = (
             name for source in scores.inputs for name in source.columns.get("case", "").split(", ")
         )
-        roles = {role: role for role in _TEXT_ROLES}
+        roles = {role: role for role in TEXT_ROLES}
         if any(_role_of(name) or key(name) in _QUESTION_NAMES for name in ids):
             roles["case"] = "question"
         candidates.append((scores.frame, roles))
@@ -71,7 +69,7 @@ def text_tables(
             name: "question" for name in columns if ids_unknown and key(name) in _QUESTION_NAMES
         }
         roles |= {name: role for name in columns if (role := _role_of(name))}
-        for role in _TEXT_ROLES:
+        for role in TEXT_ROLES:
             typed = options.get(f"{role}_column")
             named = (table.roles.get(role), typed and match_name(str(typed), columns))
             roles |= dict.fromkeys(filter(None, named), role)
@@ -88,7 +86,7 @@ def with_redactor(
 ) -> FeatureResult:
     """The result with a redactor for its own values, and for those of `--where`."""
     if not tables:
-        return replace(result, redactor=Redactor())
+        return result
     values = {condition.partition("=")[2] for condition in several(options.get("where"))}
     ids: list[pl.Series] = []
     _gather(result, values, ids)
@@ -211,7 +209,7 @@ def _is_copy(table: TextTable, column: str, rows: pl.Series | int) -> pl.Series:
 @lru_cache(maxsize=10_000)
 def _role_of(column: str) -> str | None:
     roles = find_roles([column.rpartition(".")[2]], ())
-    return next((role for role in _TEXT_ROLES if role in roles), None)
+    return next((role for role in TEXT_ROLES if role in roles), None)
 
 
 def _as_text(cells: pl.Series) -> pl.Series:

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, cast
 
 from truegap.core.options import ReadOptions
-from truegap.formats.frames import collected, is_lazy, is_path
 from truegap.formats.read import read_tables
+from truegap.formats.registry import collected, is_lazy
+from truegap.formats.source import is_path
 from truegap.formats.table import Table
 
 if TYPE_CHECKING:

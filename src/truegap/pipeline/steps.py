@@ -14,15 +14,16 @@ from truegap.pipeline.read import Inputs
 from truegap.render.result import Outcome, Result
 
 Options = TypeVar("Options", bound=Mapping[str, Any])
+FeatureInputs = TypeVar("FeatureInputs", bound=Inputs)
 Data = TypeVar("Data")
 FeatureSpec = TypeVar("FeatureSpec", bound=Spec)
 FeatureResult = TypeVar("FeatureResult", bound=Result)
 
 
 def run_steps(
-    inputs: Inputs,
+    inputs: FeatureInputs,
     options: Options,
-    resolve: Callable[[Inputs, Options], tuple[Data, FeatureSpec]],
+    resolve: Callable[[FeatureInputs, Options], tuple[Data, FeatureSpec]],
     analyse: Callable[[Data, FeatureSpec], FeatureResult],
     decide: Callable[[Data, FeatureSpec], Outcome] | None = None,
     check_alternatives: bool = True,

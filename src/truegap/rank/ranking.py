@@ -30,9 +30,9 @@ from truegap.sections.summary import (
     MetricSummary,
     VersionScore,
     correction_of,
+    effective_sample_size,
     metric_of,
     version_score,
-    worth_in_cases,
 )
 from truegap.stats.estimate import Estimate
 from truegap.stats.multiple import holm_p_values
@@ -249,7 +249,9 @@ def analyse_ranking(data: Dataset, spec: RankSpec) -> Ranking:
         confidence=study.method.confidence,
         design="unpaired" if study.design.unpaired else "paired",
         correction=correction,
-        clusters=worth_in_cases(study.sample(cases[top]))[0] if study.design.cluster else None,
+        clusters=effective_sample_size(study.sample(cases[top]))[0]
+        if study.design.cluster
+        else None,
         seed=study.method.seed,
         metric=metric_of(study),
         notes=tuple(dict.fromkeys(notes)),

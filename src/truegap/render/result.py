@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from truegap.core.messages import InputError, Note
-from truegap.core.private import Texts
 from truegap.core.run import Input
 from truegap.render.blocks import Block, Headline, Overview, Text, without_text
 from truegap.render.phrases import DO_NOT_SHIP, SHIP, Measured, subject
@@ -23,7 +22,6 @@ if TYPE_CHECKING:
     import polars as pl
 
     from truegap.core.files import FileName
-    from truegap.render.legacy_privacy import Hider
 
 # Field metadata for what only the display needs: `field(metadata=HIDDEN)` stays out of the JSON.
 HIDDEN = {"hidden": True}
@@ -79,10 +77,6 @@ class Section:
     def blocks(self) -> Iterable[Block]:
         raise NotImplementedError
 
-    def objections(self) -> Iterable[str]:
-        """Sentences that say why this part fails any gate; none if it does not."""
-        return ()
-
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Result:
@@ -93,7 +87,6 @@ class Result:
     call: str | None = field(default=None, metadata=HIDDEN, compare=False)
     call_without_text: str | None = field(default=None, metadata=HIDDEN, compare=False)
     redactor: Redactor = field(default=Redactor(), metadata=HIDDEN, compare=False)
-    texts: tuple[Texts, ...] = field(default=(), metadata=HIDDEN, compare=False)  # TRANSITIONAL
 
     def body(self) -> Iterable[Block]:
         """The decision, then the evidence, then the next step."""
@@ -114,43 +107,17 @@ class Result:
 
     def outcome(self) -> Outcome:
         """What the result decides, which must not depend on a guess at the file's meaning."""
-        # TRANSITIONAL: this default becomes `Outcome()`.
-        metrics = [one for one in getattr(self, "metrics", None) or () if hasattr(one, "verdict")]
-        versions = [one for one in getattr(self, "versions", ()) if getattr(one, "score", None)]
-        verdict = getattr(self, "verdict", None)
-        return Outcome(
-            verdicts={one.name: one.verdict for one in metrics}
-            if len(metrics) > 1
-            else {"": verdict}
-            if verdict
-            else {},
-            could_be_best=frozenset(
-                one.version for one in versions if getattr(one, "could_be_best", False)
-            ),
-            worse_since=getattr(self, "worse_since", None),
-            passed=self.passed if getattr(self, "gate", None) else None,
-            scores={one.version: one.score for one in versions},
-        )
+        return Outcome()
 
     def blocks(self, text: bool = True) -> list[Block]:
         """Everything to show. `text=False` leaves out questions, answers and reasons."""
         if not text:
-            return list(without_text(self._redacted().blocks()))
+            return list(without_text(self.redactor.redact(self).blocks()))
         footer = " ".join([*_readings(self.inputs), *self.small_print()])
         blocks = [*sorted(self.body(), key=_follows_the_gate), *self.notes]
         if footer:
             blocks.append(Text(footer, quiet=True))
         return blocks
-
-    def _redacted(self) -> "Result":
-        if self.texts and self.redactor is Result.redactor:  # TRANSITIONAL
-            return self._hider().result(self)
-        return self.redactor.redact(self)
-
-    def _hider(self) -> "Hider":
-        from truegap.render.legacy_privacy import Hider
-
-        return Hider(self.texts)
 
     def _default_overview(self) -> Overview:
         """What a page says first of a result that has no overview of its own."""
@@ -162,7 +129,7 @@ class Result:
 
     def to_dict(self, text: bool = True) -> dict[str, Any]:
         """What `--json` prints."""
-        values: dict[str, Any] = plain(self if text else self._redacted())
+        values: dict[str, Any] = plain(self if text else self.redactor.redact(self))
         # A result's own fields come before those that it inherits.
         order = (key for kind in type(self).__mro__ for key in get_annotations(kind))
         return {key: values[key] for key in order if key in values}
@@ -186,9 +153,7 @@ class Result:
 
         inputs = [(source.name, source.format, source.sha256) for source in self.inputs]
         blocks = self.blocks(text)
-        if self.texts and self.redactor is Result.redactor and not text:  # TRANSITIONAL
-            command = self._hider().command(command or self.call or "")
-        elif not text:
+        if not text:
             command = self.redactor.command(command) if command else self.call_without_text
         else:
             command = command or self.call

@@ -29,9 +29,9 @@ from truegap.sections.summary import (
     Margin,
     MetricSummary,
     VersionScore,
+    effective_sample_size,
     metric_of,
     version_score,
-    worth_in_cases,
 )
 from truegap.stats.power import detectable_effect
 
@@ -270,7 +270,7 @@ def _version_score(study: Study, all_cases: Cases, margin: float | None) -> Vers
     cases = study.unscored.counted(all_cases)
     row = version_score(study, cases, all_cases)
     if study.design.cluster or study.design.weights:
-        clusters, effective_cases = worth_in_cases(study.sample(cases))
+        clusters, effective_cases = effective_sample_size(study.sample(cases))
         row = replace(row, clusters=clusters, effective_cases=effective_cases)
     if (as_failures := study.unscored.as_failures(all_cases)) is not None:
         failing = study.score(as_failures).at(study.method.alpha)

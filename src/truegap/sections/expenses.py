@@ -220,7 +220,3 @@ def _amount_text(amount: Estimate | None) -> str:
     if not isfinite(amount.high):
         return f"{unit.number(amount.estimate)} ({unit.number(amount.low)} or more)"
     return score_text(amount, unit) if amount.estimate else "0"
-
-
-enough = enough_cases  # TRANSITIONAL
-level_of = estimate_amount  # TRANSITIONAL

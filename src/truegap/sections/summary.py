@@ -11,10 +11,6 @@ from truegap.estimate.study import Study
 from truegap.render.blocks import Fact, Grid, Overview
 from truegap.render.phrases import DO_NOT_SHIP, SHIP, TONES, Verdict, score_text, subject
 from truegap.render.result import HIDDEN
-from truegap.sections.notes import case_notes as case_notes  # TRANSITIONAL
-from truegap.sections.notes import pair_notes as pair_notes  # TRANSITIONAL
-from truegap.sections.notes import scored_versions as scored_versions  # TRANSITIONAL
-from truegap.sections.notes import verdict_notes as verdict_notes  # TRANSITIONAL
 from truegap.stats.clusters import effective_cases
 from truegap.stats.estimate import Estimate
 from truegap.stats.sample import Sample
@@ -237,6 +233,3 @@ def _advice(old: str, new: str, verdict: Verdict, passed: bool | None, objection
     if verdict == "not_proven":
         return f"Ship only if you can accept the worst of the likely range. {finding}"
     return f"Whether to ship depends on which way is good, and nothing here says. {finding}"
-
-
-worth_in_cases = effective_sample_size  # TRANSITIONAL

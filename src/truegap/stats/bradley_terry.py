@@ -96,10 +96,6 @@ class BradleyTerry:
     inverse_information: Floats
     separated: bool
 
-    @property
-    def inverse(self) -> Floats:  # TRANSITIONAL
-        return self.inverse_information
-
     def leads(self) -> Floats:
         """The strength of each row's version minus that of each column's."""
         return self.strengths[:, None] - self.strengths

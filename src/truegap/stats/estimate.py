@@ -198,6 +198,3 @@ def alpha_of(z: float) -> float:
     0.01
     """
     return max(erfc(z / sqrt(2)), SMALLEST_ALPHA)
-
-
-difference = mover_difference  # TRANSITIONAL

@@ -14,7 +14,6 @@ from math import exp, isinf, log, sqrt
 import numpy as np
 
 from truegap.stats.clusters import design_effect, effective_terms
-from truegap.stats.clusters import effective_cases as effective_cases  # TRANSITIONAL
 from truegap.stats.estimate import (
     Fit,
     Limits,

@@ -87,7 +87,3 @@ def smallest_testable_size(sizes: Sequence[int], alpha: float) -> int:
     while 2.0 ** (1 - size) * max(len(ordered) - bisect_left(ordered, size), 1) > alpha:
         size += 1
     return size
-
-
-holm = holm_intervals  # TRANSITIONAL
-fewest_cases = smallest_testable_size  # TRANSITIONAL

@@ -65,7 +65,3 @@ def rule_of_thumb(rate: float, gap: float, alpha: float, power: float) -> float:
     """
     multiplier = round(z_quantile(alpha) + NormalDist().inv_cdf(power), 1)
     return 2 * multiplier**2 * rate * (1 - rate) / gap**2
-
-
-cases_for = cases_for_gap  # TRANSITIONAL
-detectable_from = detectable_effect  # TRANSITIONAL

@@ -5,7 +5,7 @@ level. The "filled" intervals widen them just where it would dip too far.
 """
 
 from bisect import bisect_left
-from math import ceil, exp, lgamma, log, log1p, sqrt
+from math import ceil, exp, factorial, lgamma, log, log1p, sqrt
 
 from truegap.stats.estimate import Limits, z_quantile
 from truegap.stats.roots import solve
@@ -62,9 +62,9 @@ def modified_wilson(passes: int, cases: int, alpha: float) -> Limits:
     low, high = _filled_wilson(passes, cases, alpha)
     few = 2 if cases <= 50 else 3
     if 1 <= passes <= few:
-        low = min(low, poisson_lower_limit(passes, alpha) / cases)
+        low = min(low, poisson_lower_limit(int(passes), alpha) / cases)
     if 1 <= cases - passes <= few:
-        high = max(high, 1 - poisson_lower_limit(cases - passes, alpha) / cases)
+        high = max(high, 1 - poisson_lower_limit(int(cases - passes), alpha) / cases)
     return low, high
 
 
@@ -152,11 +152,13 @@ def filled_tango(fixed: int, broken: int, cases: int, alpha: float) -> Limits:
     return low, high
 
 
-def poisson_lower_limit(count: float, alpha: float) -> float:
-    """The exact lower confidence limit for the mean of a Poisson count.
+def poisson_lower_limit(count: int, alpha: float) -> float:
+    """The exact lower confidence limit for the mean of a small Poisson count.
+
+    This is `scipy.special.gammaincinv(count, alpha)`, without the time that importing scipy takes.
 
     Args:
-        count: The observed count, above 0. It may be fractional.
+        count: The observed count, from 1 to 3.
         alpha: The significance level, which here is one-sided.
 
     Returns:
@@ -168,9 +170,15 @@ def poisson_lower_limit(count: float, alpha: float) -> float:
     >>> round(poisson_lower_limit(1, 0.05), 4), round(poisson_lower_limit(2, 0.05), 4)
     (0.0513, 0.3554)
     """
-    from scipy.special import gammaincinv
 
-    return min(float(gammaincinv(count, alpha)), count)
+    def log_excess(log_mean: float) -> float:
+        mean, term, series = exp(log_mean), 1.0, 1.0
+        for step in range(count + 1, count + 30):
+            term *= mean / step
+            series += term
+        return count * log_mean - mean + log(series / factorial(count) / alpha)
+
+    return exp(solve(log_excess, log(alpha) / count, log(count)))
 
 
 def binomial_at_least(count: int, cases: int, rate: float) -> float:

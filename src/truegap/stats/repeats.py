@@ -5,7 +5,6 @@ components are the differences between cases, the model's randomness and the jud
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -163,12 +162,3 @@ def _safe_ratio(numerator: Floats, denominator: Floats) -> Floats:
     """The ratio, or 0 where the denominator is no more than rounding error."""
     usable = np.abs(denominator) > 1e-12 * np.abs(denominator).max()
     return np.where(usable, numerator, 0) / np.where(usable, denominator, 1)
-
-
-class Nested(NestedScores):  # TRANSITIONAL
-    def __init__(self, *, thinness: Floats, **fields: Any) -> None:
-        super().__init__(inverse_gradings=thinness, **fields)
-
-
-all_of = pass_all_k  # TRANSITIONAL
-fit_shares = fit_variance_shares  # TRANSITIONAL

@@ -211,9 +211,3 @@ def _betting_lower_limit(values: Floats, counts: Floats, alpha: float) -> float:
 def _wealth_shortfall(log_wealths: Floats, alpha: float) -> float:
     """How far the log of the bets' mean wealth is below `log(2 / alpha)`, where a test rejects."""
     return log(2 * len(_BETS) / alpha) - float(np.logaddexp.reduce(log_wealths))
-
-
-boundary = stopping_boundary  # TRANSITIONAL
-cases_to_cross = cases_to_stop  # TRANSITIONAL
-cases_to_win = cases_to_stop_betting  # TRANSITIONAL
-level_after = audit_alpha  # TRANSITIONAL

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from math import inf, log, sqrt
 from operator import sub
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from truegap.stats.estimate import LARGEST_Z, Fit, Limits, alpha_of, t_quantile, z_quantile
 from truegap.stats.roots import solve
@@ -84,15 +84,6 @@ class VarianceAdjustment:
         from scipy.special import stdtr
 
         return 2 * float(stdtr(self.df, -statistic))
-
-
-Allowance = VarianceAdjustment  # TRANSITIONAL
-
-
-def __getattr__(name: str) -> Any:  # TRANSITIONAL: allocate and expected_width are in allocation.py
-    if name not in ("allocate", "expected_width"):
-        raise AttributeError(name)
-    return getattr(__import__("truegap.stats.allocation", fromlist=[name]), name)
 
 
 def fit_strata(

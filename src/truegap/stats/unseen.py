@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 
 from truegap.stats.estimate import Fit, Limits
-from truegap.stats.rates import poisson_lower_limit
 from truegap.stats.sample import Floats, Sample
 
 # Unseen costs that a guard allows for, as multiples of the mean: one retry, and a timeout.
@@ -39,10 +38,6 @@ class UnseenDrop(NamedTuple):
     seen: float
     share: float
     size: float
-
-    @property
-    def undoing(self) -> float:  # TRANSITIONAL
-        return self.size
 
 
 def plausible_change(differences: Sample, span: float, conservative: bool = False) -> float:
@@ -140,7 +135,9 @@ def widen_near_bounds(fit: Fit, variance: float, cases: float, bounds: Limits) -
         count = distance**2 / (variance + distance**2 / cases) if distance**2 else 0.0
         if not 0 < count <= _MAX_POISSON_COUNT:
             return fit.estimate
-        return bound + distance * (poisson_lower_limit(count, alpha) / count)
+        from scipy.special import gammaincinv
+
+        return bound + distance * min(float(gammaincinv(count, alpha)) / count, 1)
 
     def limits(alpha: float) -> Limits:
         return limit_towards(bounds[0], alpha), limit_towards(bounds[1], alpha)
@@ -175,8 +172,3 @@ def _count_levels(values: Floats, span: float) -> int:
     """The number of distinct values, ignoring differences that rounding could explain."""
     resolution = max(float(np.ptp(values)) / 500, span * 1e-9)
     return len(set(np.rint((values - values.min()) / resolution).tolist()))
-
-
-largest_change = plausible_change  # TRANSITIONAL
-score_bounds = plausible_bounds  # TRANSITIONAL
-unmet_drop = unseen_drop  # TRANSITIONAL

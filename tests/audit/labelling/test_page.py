@@ -19,7 +19,7 @@ from selenium.webdriver import Keys
 
 from truegap.audit import draw, rubric
 from truegap.audit.labelling.served import RaterView, application
-from truegap.web.server import guarded
+from truegap.render.server import guarded
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from audit_support import drawn, history, label_all, made_up, read_rows, truth
 from truegap.audit import draw, export, rubric
 from truegap.audit.labelling.served import RaterView, application
 from truegap.audit_file.label_log import LabelLog
-from truegap.web.server import guarded
+from truegap.render.server import guarded
 
 
 @pytest.fixture

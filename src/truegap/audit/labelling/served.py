@@ -33,7 +33,7 @@ from truegap.audit_file.store import is_audit, open_audit
 from truegap.core.files import FileName
 from truegap.core.messages import InputError
 from truegap.labels.values import allowed_labels, choices, fits, label_name
-from truegap.web.server import serve
+from truegap.render.server import serve
 
 _Body = Mapping[str, object]
 _Value = TypeVar("_Value")

@@ -1,3 +1,0 @@
-"""TRANSITIONAL."""
-
-from truegap.core.spec import CorrectionSpec as CorrectionSpec  # TRANSITIONAL

@@ -1,1 +1,0 @@
-from web.conftest import served as served  # TRANSITIONAL
