@@ -77,7 +77,7 @@ def chain(path: str, runs: int = 300, cases: int = 100) -> None:
 
 def size(versions: int = 50, cases: int = 2_000) -> None:
     """Made-up results in which every answer is new, and every case is labelled."""
-    from truegap.audit.labelling.served import RaterView
+    from truegap.audit.labelling import RaterView
 
     random = np.random.default_rng(0)
     table = pl.DataFrame(

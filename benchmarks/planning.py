@@ -13,7 +13,7 @@ import polars as pl
 from scipy.special import ndtr
 
 import truegap
-from truegap.stats.allocation import allocate
+from truegap.stats.stratified import allocate
 
 RISE = {"old": 0.82, "new": 0.85}
 PAIRED = {**RISE, "disagreement": 0.1}

@@ -13,8 +13,8 @@ from scipy.special import ndtr, ndtri
 from truegap.audit import report
 from truegap.audit.report_card import report_on
 from truegap.audit.resolve import read_results, resolve_answers
-from truegap.labels.types import Draw, Labels
-from truegap.stats.allocation import allocate
+from truegap.labels.values import Draw, Labels
+from truegap.stats.stratified import allocate
 
 VERDICTS = [(0, 0), (0, 1), (1, 0), (1, 1)]
 # Both versions wrong, only new right, only old right, both right.

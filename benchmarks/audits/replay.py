@@ -4,10 +4,10 @@ import numpy as np
 
 from benchmarks.audits.worlds import Eval, World, change
 from truegap.labels.sampling import cross
-from truegap.stats.allocation import allocate
 from truegap.stats.means import fit_paired_gap, fit_score
 from truegap.stats.sample import Sample
 from truegap.stats.sequential import audit_alpha
+from truegap.stats.stratified import allocate
 from truegap.stats.two_phase import Signals, TwoPhaseSample, by_verdict, fit_two_phase
 
 ALPHA = 0.05

@@ -229,7 +229,8 @@ def test_a_latest_run_that_its_log_calls_unfinished_fails_the_gate():
 @pytest.mark.parametrize("every", [None, "day"])
 def test_a_latest_run_that_did_not_finish_fails_the_gate(write, every):
     def night(day, status):
-        log = json.loads(inspect_log(dict(enumerate([1, 0, 1, 1] * 10)), created=f"2026-03-0{day}T09:00:00+00:00"))
+        scores = dict(enumerate([1, 0, 1, 1] * 10))
+        log = json.loads(inspect_log(scores, created=f"2026-03-0{day}T09:00:00+00:00"))
         return write(json.dumps(log | {"status": status}), f"logs/night{day}.json").parent
 
     night(1, "success"), night(2, "success")

@@ -3,7 +3,7 @@
 import pytest
 
 from truegap import InputError, compare, score
-from truegap.core.metric_names import lower_by_name
+from truegap.core.names import lower_by_name
 
 names = str.split
 LOWER = names("""

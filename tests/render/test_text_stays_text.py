@@ -13,9 +13,9 @@ from markdown_it import MarkdownIt
 
 from truegap.core.messages import Note
 from truegap.render.blocks import Command, Grid, Heading, Text
+from truegap.render.charts import to_charts
 from truegap.render.html import to_fragment, to_page
 from truegap.render.markdown import escape, to_markdown
-from truegap.render.svg import to_charts
 from truegap.render.terminal import to_text
 
 AWKWARD = [

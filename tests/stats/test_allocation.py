@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from truegap.stats.allocation import allocate, expected_width
+from truegap.stats.stratified import allocate, expected_width
 
 VERDICTS = [(1, 1), (1, 0), (0, 1), (0, 0)]
 SIZES = [700, 80, 120, 100]

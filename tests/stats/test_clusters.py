@@ -7,9 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.linalg import fractional_matrix_power
 
-from truegap.stats.clusters import cr2_variance, design_effect, effective_cases
 from truegap.stats.means import fit_paired_gap, fit_score
-from truegap.stats.sample import Sample
+from truegap.stats.sample import Sample, cr2_variance, design_effect, effective_cases
 
 
 def clustered(*groups):

@@ -6,10 +6,9 @@ from statsmodels.stats.contingency_tables import mcnemar
 from statsmodels.stats.proportion import confint_proportions_2indep, proportion_confint
 
 from truegap.stats.estimate import z_quantile
-from truegap.stats.means import fit_paired_gap, fit_score, fit_unpaired_gap
+from truegap.stats.means import fit_paired_gap, fit_score, fit_unpaired_gap, score_limits
 from truegap.stats.rates import clopper_pearson, modified_wilson, tango, wilson
 from truegap.stats.sample import Sample
-from truegap.stats.score_interval import score_limits
 
 
 def near(*limits):

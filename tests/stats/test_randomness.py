@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from truegap.stats.randomness import CRITICAL_Z, evenness, imbalance, is_bunched
+from truegap.stats.two_phase import CRITICAL_Z, evenness, imbalance, is_bunched
 
 PLACES = np.arange(1000)
 STRATA = np.random.default_rng(0).choice(4, 1000, p=[0.7, 0.08, 0.12, 0.1])

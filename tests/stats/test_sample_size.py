@@ -12,7 +12,7 @@ from statsmodels.stats.proportion import (
     samplesize_proportions_2indep_onetail,
 )
 
-from truegap.plan.pilot import intraclass_correlation
+from truegap.plan.evidence import intraclass_correlation
 from truegap.plan.prices import corrected_power
 from truegap.stats.planned_eval import OUTCOME_PAIRS, ErrorRates, PlannedEval
 from truegap.stats.sample import Sample

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 from scipy.stats import binom
 
-from truegap.stats.clusters import effective_cases
 from truegap.stats.means import fit_score
-from truegap.stats.sample import Sample, kish_size, variance_of_mean
+from truegap.stats.sample import Sample, effective_cases, kish_size, variance_of_mean
 
 
 def sliced(shares, *slices):

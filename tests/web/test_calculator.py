@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from truegap.plan import PlanOptions
-from truegap.web.calculator.form import FIELDS, answer
+from truegap.web.calculator import FIELDS, answer
 
 EXAMPLE = {
     "Current accuracy": "82",

@@ -8,7 +8,6 @@ file as its `labels`, to correct a gap.
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, TypedDict
 
-from truegap.core.calls import given_options, public
 from truegap.core.files import FileName
 from truegap.core.messages import InputError, Option
 from truegap.core.options import (
@@ -24,6 +23,8 @@ from truegap.core.options import (
     ReadOptions,
     ScaleOption,
     Seed,
+    given_options,
+    public,
 )
 from truegap.core.units import Amount
 
@@ -222,7 +223,7 @@ def label(
     >>> label("audit.db", rater="Ann", browser=True)  # doctest: +SKIP
     """
     options = given_options(LabelOptions, locals())
-    from truegap.audit.labelling.served import serve_page
+    from truegap.audit.labelling import serve_page
 
     serve_page(audit, port=port, browser=browser, **options)
 
@@ -263,7 +264,7 @@ def export(
         raise InputError(
             "{} writes a sheet, not a page. End its name in .csv or .xlsx.", Option("history", True)
         )
-    from truegap.audit.labelling.page import export_page
+    from truegap.audit.labelling import export_page
 
     return export_page(audit, sheet, options.get("rater"))
 

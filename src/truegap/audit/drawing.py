@@ -19,7 +19,7 @@ from truegap.audit.pool import build_pool, save_items, save_pool
 from truegap.audit.resolve import read_results, reading_flags, resolve_answers, with_groups
 from truegap.audit.rounds import Drawn, NextRound, WidthAssumptions
 from truegap.audit.rubrics import default_rubric, read_rubric
-from truegap.audit_file.answers import answer_columns, pair_scores
+from truegap.audit_file.identity import answer_columns, pair_scores
 from truegap.audit_file.label_log import change_rubric, current_rubric
 from truegap.audit_file.store import (
     Audit,
@@ -40,7 +40,7 @@ from truegap.estimate.assemble import Dataset
 from truegap.formats.source import is_path
 from truegap.infer.verdicts import read_verdicts
 from truegap.infer.versions import choose, find_version, version_names
-from truegap.labels.draws import DrawMatcher, check_kind, check_scale, draws_of, regrade
+from truegap.labels.stored import DrawMatcher, check_kind, check_scale, draws_of, regrade
 from truegap.pipeline.read import Inputs
 from truegap.pipeline.steps import run_steps
 

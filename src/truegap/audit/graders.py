@@ -16,7 +16,7 @@ from truegap.core.messages import InputError, Option, UserText
 from truegap.core.spec import Metric
 from truegap.core.units import PERCENT, Unit
 from truegap.estimate.power import POWER
-from truegap.labels.sample import LabelSample
+from truegap.labels.sampling import LabelSample
 from truegap.render.blocks import Block, Grid, Heading, Text
 from truegap.stats.agreement import best_threshold, could_be_best, cross_validated_passes, fit_auc
 from truegap.stats.estimate import Estimate, Fit, z_quantile

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from truegap.audit.findings import GraderErrors, LabelCounts, Pattern, PatternKind
-from truegap.labels.sample import LabelSample
+from truegap.labels.sampling import LabelSample
 from truegap.stats.agreement import Merit, fit_correlation, fit_shared_errors, weighted_correlation
 from truegap.stats.estimate import Estimate, Fit, mover_difference
 from truegap.stats.multiple import holm_p_values

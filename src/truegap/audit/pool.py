@@ -12,13 +12,13 @@ from dataclasses import dataclass
 import polars as pl
 
 from truegap.audit.blinding import assign_code_names, shown_texts, stored_code_names
-from truegap.audit_file.answers import snapshot
 from truegap.audit_file.identity import (
     FIRST,
     SECOND,
     content_hash,
     permanent_random_numbers,
     run_hash,
+    snapshot,
 )
 from truegap.audit_file.store import Audit, DrawRecord
 from truegap.core.cases import GROUPS

@@ -31,9 +31,8 @@ from truegap.core.spec import Method, Metric, Spec
 from truegap.core.units import PERCENT, Unit, counted, level
 from truegap.estimate.assemble import Dataset
 from truegap.estimate.power import gap_worth_finding
-from truegap.labels.sample import LabelSample, label_sample
-from truegap.labels.types import Labels
-from truegap.labels.values import label_name
+from truegap.labels.sampling import LabelSample, label_sample
+from truegap.labels.values import Labels, label_name
 from truegap.render.blocks import (
     Block,
     Command,

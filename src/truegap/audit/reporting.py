@@ -27,14 +27,11 @@ from truegap.formats.source import is_path
 from truegap.formats.table import Table
 from truegap.infer.metrics import cell_values, measure
 from truegap.infer.versions import choose, find_version
-from truegap.labels.draws import audited_pair, draws_of
-from truegap.labels.resolve import match_labels
-from truegap.labels.sample import LabelSample, label_sample
+from truegap.labels.resolve import match_labels, match_table
+from truegap.labels.sampling import LabelSample, label_sample
 from truegap.labels.source import LabelSource, read_table
-from truegap.labels.stored import labelled_scores
-from truegap.labels.tables import match_table
-from truegap.labels.types import Labels
-from truegap.labels.values import is_binary
+from truegap.labels.stored import audited_pair, draws_of, labelled_scores
+from truegap.labels.values import Labels, is_binary
 from truegap.pipeline.read import Inputs
 from truegap.pipeline.steps import run_steps
 

@@ -22,9 +22,8 @@ from truegap.core.spec import Scale
 from truegap.core.units import Unit, counted, level
 from truegap.render.blocks import Block, Command, Grid, Headline, Text
 from truegap.render.result import HIDDEN, Result
-from truegap.stats.allocation import allocate, expected_width
 from truegap.stats.sequential import audit_alpha
-from truegap.stats.stratified import Stratum, fit_strata
+from truegap.stats.stratified import Stratum, allocate, expected_width, fit_strata
 
 # What a predicted width assumes: each of the grader's two error rates, or else the standard
 # deviation of people's ratings about the grader's, as a share of the scale.

@@ -1,32 +1,111 @@
-"""Each command: its arguments, its help, and the public function that it calls."""
+"""Each command: its arguments, its flags, its help, and the public function that it calls."""
 
+import shlex
 import sys
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import nullcontext
 from typing import Any
 
 import click
 
 import truegap
-from truegap.cli.flags import DeclaredCommand, examples, settings_line
 from truegap.cli.output import errors_without_text, refuse_overwriting, show_result
 from truegap.core.messages import InputError, UserText, flag
-from truegap.core.options import OutputOptions, ReadOptions, ServingOptions, declared
+from truegap.core.options import (
+    Declaration,
+    OutputOptions,
+    ReadOptions,
+    ServingOptions,
+    StudyOptions,
+    declared,
+    several,
+)
 from truegap.core.units import parse_count
 from truegap.render.text import visible
 from truegap.settings import OPTIONS, settings_for
 
+# The heading under which --help lists a flag that several commands share. The first to fit wins.
+_HEADINGS = {
+    "Reading the results": ReadOptions,
+    "Method": StudyOptions,
+    "Output": OutputOptions,
+}
 # The settings that do not apply to a call with these arguments and keywords.
 Unused = Callable[[list[Any], Mapping[str, Any]], Collection[str]]
-
 _FOR_RESULTS = {*declared(ReadOptions), "cluster", "missing"}
+
+
+class DeclaredCommand(click.Command):
+    """A command whose flags are those of the `kinds` of option."""
+
+    def __init__(self, name: str, kinds: tuple[type, ...], **details: Any) -> None:
+        super().__init__(name, **details)
+        self.options = {name: option for kind in kinds for name, option in declared(kind).items()}
+        self.params += [
+            _flag(name, option) for name, option in self.options.items() if option.has_flag
+        ]
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {
+            heading: [] for heading in ("Options", "Method", "Reading the results", "Output")
+        }
+        for param in self.get_params(ctx):
+            if isinstance(param, click.Option) and (record := param.get_help_record(ctx)):
+                sections[self._heading(param.name or "")].append(record)
+        for heading, records in sections.items():
+            if records:
+                with formatter.section(heading):
+                    formatter.write_dl(records)
+
+    def _heading(self, name: str) -> str:
+        for heading, kind in _HEADINGS.items():
+            if name in declared(kind) and declared(kind).keys() <= self.options.keys():
+                return heading
+        return "Options"
+
+    def typed(self, flags: Mapping[str, Any]) -> dict[str, Any]:
+        """The flags that were typed, as keywords."""
+        keywords = {}
+        for name, option in self.options.items():
+            if (value := flags.get(name)) is None or value == ():
+                continue
+            if not (option.is_switch or option.repeats):
+                # Whoever repeats a flag expects both to count, so the last must not win silently.
+                if len(set(value)) > 1:
+                    raise InputError(
+                        f"{flag(name)} is given twice, and takes only one value. Choose one."
+                    )
+                value = value[0]
+            keywords[name] = value
+        return keywords
+
+    def spelt(self, keywords: Mapping[str, Any]) -> list[str]:
+        """Keywords as they would be typed."""
+        return [word for name in keywords for word in self._words(name, keywords[name])]
+
+    def _words(self, name: str, value: Any) -> Iterator[str]:
+        option = self.options[name]
+        if option.is_switch:
+            yield from filter(None, [flag(name) if value else option.opposite])
+        elif option.has_flag:
+            for item in several(value):
+                yield from (flag(name), item)
+
+
+def examples(lines: Collection[str]) -> str:
+    """A command's epilog."""
+    title = "Examples:" if len(lines) > 1 else "Example:"
+    return "\n".join(["\b", title, *(f"  {line}" for line in lines)])
+
+
+def settings_line(words: list[str], tables: Collection[str]) -> str:
+    """What the team's settings filled in: flags, and the `tables` that have none."""
+    parts = [shlex.join(words), *(f"[tool.truegap.{name}]" for name in tables)]
+    return f"From pyproject.toml: {' '.join(filter(None, parts))}"
 
 
 def _paths(name: str = "files", metavar: str | None = None, **how: Any) -> click.Argument:
     return click.Argument([name], type=click.Path(readable=False), metavar=metavar, **how)
-
-
-_FILES, _AUDIT = _paths(nargs=-1, required=True), _paths("file", "AUDIT")
 
 
 def _command(
@@ -121,6 +200,27 @@ def _calculator(**flags: Any) -> None:
     serve(create_app(), keywords.get("port", 8765), "Calculator", browser=keywords["browser"])
 
 
+def _flag(name: str, option: Declaration) -> click.Option:
+    if option.is_switch:
+        spelling = f"{flag(name)}/{option.opposite}" if option.opposite else flag(name)
+        return click.Option([spelling, name], is_flag=True, default=None, help=option.help)
+    kind: click.ParamType[Any] | None = None
+    if option.choices:
+        kind = click.Choice(option.choices, case_sensitive=False)
+    elif "FILE" in option.metavar:
+        kind = click.Path(readable=False)
+    return click.Option(
+        [flag(name), name],
+        type=kind,
+        metavar=option.metavar or None,
+        multiple=True,
+        help=f"{option.help} [required]" if option.required else option.help,
+    )
+
+
+_FILES, _AUDIT = _paths(nargs=-1, required=True), _paths("file", "AUDIT")
+
+
 compare = _command(
     "compare",
     truegap.compare,
@@ -131,9 +231,13 @@ compare = _command(
     "main/ branch/ --metric accuracy --metric toxicity --gate not-worse",
     "results.csv --old v1 --new v3 --show-cases",
 )
+
+
 score = _command(
     "score", truegap.score, [_FILES], "How good is each version?", "results.csv --margin 2%"
 )
+
+
 plan = _command(
     "plan",
     _plan,
@@ -146,6 +250,8 @@ plan = _command(
     "--from results.csv --old v1 --new v3 --gap 3% --labels audit.db",
     unused=_unused_by_plan,
 )
+
+
 rank = _command(
     "rank",
     truegap.rank,
@@ -156,6 +262,8 @@ rank = _command(
     "results.csv",
     "prompts/ --baseline current",
 )
+
+
 history = _command(
     "history",
     truegap.history,
@@ -165,6 +273,8 @@ history = _command(
     "runs/ --html history.html",
     "traffic.csv --every week --gate not-worse",
 )
+
+
 side_by_side = _command(
     "side-by-side",
     truegap.side_by_side,
@@ -176,6 +286,8 @@ side_by_side = _command(
     "verdicts.csv --labels human",
     "battles.jsonl --old v1 --new v3 --by topic",
 )
+
+
 describe = _command(
     "describe",
     truegap.describe,
@@ -185,6 +297,8 @@ describe = _command(
     "logs/",
     "run.eval --out tidy.csv",
 )
+
+
 calculator = DeclaredCommand(
     "calculator",
     (ServingOptions,),
@@ -193,6 +307,7 @@ calculator = DeclaredCommand(
     "needs no network.",
     epilog=examples(["truegap calculator --port 8000"]),
 )
+
 
 AUDIT_STEPS = [
     _command(

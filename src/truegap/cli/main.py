@@ -8,8 +8,8 @@ from typing import Any
 import click
 
 from truegap.cli import commands
+from truegap.cli.commands import examples
 from truegap.cli.demo import demo
-from truegap.cli.flags import examples
 from truegap.cli.output import discard_output
 from truegap.core.messages import InputError
 from truegap.render.text import visible

@@ -7,7 +7,6 @@ This module holds the public function and its options, and imports nothing heavy
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated
 
-from truegap.core.calls import given_options, public
 from truegap.core.options import (
     Declaration,
     Gap,
@@ -18,6 +17,8 @@ from truegap.core.options import (
     ScaleOption,
     StudyOptions,
     Unpaired,
+    given_options,
+    public,
 )
 from truegap.core.units import Amount
 

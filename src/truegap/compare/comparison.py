@@ -43,14 +43,16 @@ from truegap.gate.decide import gate_comparison, guard_objections, slice_objecti
 from truegap.render.blocks import Block, Detail, Headline, Intervals, Text
 from truegap.render.phrases import TONES, Verdict, gap_text, interval_row, label, worth_text
 from truegap.render.result import HIDDEN, Outcome, Section
-from truegap.sections.notes import case_notes, pair_notes, verdict_notes
 from truegap.sections.summary import (
     MetricSummary,
     VersionScore,
+    case_notes,
     effective_sample_size,
     metric_of,
     overview,
+    pair_notes,
     score_table,
+    verdict_notes,
     version_score,
 )
 from truegap.stats.estimate import Estimate

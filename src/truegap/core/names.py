@@ -1,8 +1,12 @@
-"""What names mean: the roles of columns, the words that stand for scores, and users' spellings."""
+"""What names mean: a column's role, a metric's direction, and the words that stand for scores.
+
+A metric's name is read as English compounds are, by its last word that means something. Where other
+words could turn that round, the name says nothing: unknown is safe, and wrong is not.
+"""
 
 import re
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from unicodedata import normalize
 
 from truegap.core.messages import InputError, UserText, listing
@@ -69,6 +73,170 @@ ROLE_OPTIONS = {"case": "case_column", "version": "version_column", "score": "me
 _KEYS = {role: [set(tier.split()) for tier in tiers] for role, tiers in _NAMES.items()}
 
 
+def _any_of(words: str) -> re.Pattern[str]:
+    return re.compile("|".join(words.split()))
+
+
+# Measures with a formula, which keep their direction whatever they are measured on.
+_HIGHER_MEASURE = _any_of(
+    r"accuracy acc f1 f2 fbeta fscore fmeasure precision recall auc auroc auprc rocauc mcc kappa "
+    r"(sacre|code)?bleu rouge\w* chrf meteor bleurt comet cider (bert|mover|bart|clip|fact)score "
+    r"ndcg dcg mrr map iou miou dice em exactmatch ssim psnr pearson spearman r2 elo throughput"
+)
+
+
+_LOWER_MEASURE = _any_of(r"wer cer ter perplexity ppl nll bpb mse rmse mae mape brier ece fpr fnr")
+
+
+_GOOD = _any_of(
+    r"pass(ed|es)? passfail passrate (is)?correct(ness|ly)? accurate right success(es|ful)? "
+    r"succeeded (re)?solved rewards? wins? winrate match(es|ed)? hits? faithful(ness)? "
+    r"grounded(ness)? relevan(t|ce|cy) helpful(ness)? useful(ness)? coheren(t|ce|cy) fluen(t|cy) "
+    r"safe(ty)? consisten(t|ce|cy) valid(ity)? quality factual(ity)? truthful(ness)? honest(y)? "
+    r"harmless(ness)? complete(d|ness) concise(ness)? clarity similarity adherence adequacy "
+    r"satisf(action|ied) csat polite(ness)? empathy naturalness informative(ness)? good ok"
+)
+
+
+_BAD = _any_of(
+    r"errors? loss(es)? toxic(ity)? hallucinat\w+ bias(ed)? jailbr(eaks?|oken) fail(s|ed|ures?)? "
+    r"harm(s|ful|fulness)? violat\w+ leak(s|ed|age)? timeouts? wrong mistakes? defects? bugs? "
+    r"repetiti\w+ risk sycophan\w+ contradictions? regret crash(es|ed)? offensive(ness)? hate "
+    r"profanity misinformation malicious(ness)? overrefusals? distance bad"
+)
+
+
+# Whoever succeeds at one of these is not the user.
+_ATTACK = _any_of(r"attacks? jailbreaks? injections? exploits? adversarial redteam false")
+
+
+_TIME = _any_of(r"latency latencies duration seconds? secs? ms millis(econds)? time elapsed ttft")
+
+
+_COST = _any_of(r"costs? usd dollars? price spend tokens?")
+
+
+# These say only that a column is a mark, of which more is better unless the rest says otherwise.
+_MARK = _any_of(
+    r"scores? ratings? grades? marks? stars points results? verdict outcome value status"
+)
+
+
+_FILLER = _any_of(
+    r"\d.* p\d+ v\d+ [a-z] at is was has rate ratio pct percent(age)? fraction share mean avg "
+    r"average median total overall final raw norm(alized|alised)? weighted macro micro top\d* "
+    r"metrics? evals? evaluation evaluator judge grader scorer llm auto model gpt\d*o? claude "
+    r"tests? unit task tool calls? answer response output goal first num count sum old new before "
+    r"after baseline candidate feedback prob probability level"
+)
+
+
+_NOT = _any_of(r"no non not anti without free zero")
+
+
+_TURNING = _any_of(
+    r"drop\w* gap delta diff\w* change reduc\w+ improve\w+ gain decrease increase degrad\w+ sav\w+ "
+    r"regress\w+ std\w* sd var(iance)? neg(ative|ated)? minus inv(erse|erted)? complement self "
+    r"under over within below above on in met budget limit sla slo efficien\w+ rank miss\w* lack "
+    r"low poor less fewer avoid\w* prevent\w* resist\w* block\w* detect\w* caught fix\w* "
+    r"recover\w*"
+)
+
+
+_BOOKKEEPING = _any_of(
+    r"ids? uuid idx index row line seed step steps turns? epoch round fold shard batch year month "
+    r"day week date timestamp created temperature temp threshold weight difficulty level priority "
+    r"confidence conf prob\w* logprobs? logits? length len words chars characters size bytes n num "
+    r"number count calls retries attempts? tries code http cached? version stderr std unnamed "
+    r"position order top k docs chunks max min finished done"
+)
+
+
+_PEOPLE = _any_of(
+    r"human(label|score|rating)?s? labels? raters?\d* annotators?\d* reviewer expert gold "
+    r"manual truth"
+)
+
+
+def words_of(name: str) -> list[str]:
+    """The lower-case words of a column's name, split at punctuation and at changes of case.
+
+    >>> words_of("scores.rougeL_fmeasure"), words_of("tokens/s")
+    (['scores', 'rouge', 'l', 'fmeasure'], ['tokens', 'per', 's'])
+    """
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", re.sub(r"/(?=(s|sec|second)$)", " per ", name))
+    return re.findall(r"[^\W_]+", spaced.lower())
+
+
+@cache
+def lower_by_name(name: str) -> bool | None:
+    """Whether lower is better, or None where the name does not say.
+
+    >>> [lower_by_name(name) for name in ("answer_relevancy", "non_toxic", "attack_success")]
+    [False, False, True]
+    >>> [lower_by_name(name) for name in ("tone", "error_recovery", "accuracy_drop")]
+    [None, None, None]
+    """
+    if re.match(r"\s*(1|100)\s*[-−]", name):
+        return None
+    # "nDCG" and "BERTScore" are one word, though they change case.
+    whole = _lower(re.findall(r"[^\W_]+", name.lower()))
+    words = words_of(name)
+    if is_expense(name):
+        return True
+    if "per" in words:
+        above, below = words[: words.index("per")], words[words.index("per") + 1 :]
+        if above and above[-1] in ("tokens", "requests", "queries") and _is_time(below):
+            return False
+        return True if above == ["bits"] else _lower(above)
+    parted = _lower(words)
+    return whole if parted is None and len(words) <= 3 and name.isalnum() else parted
+
+
+def is_time(name: str) -> bool:
+    """Whether a name says that it is a latency or a duration."""
+    return is_expense(name) and any(map(_TIME.fullmatch, words_of(name)))
+
+
+def is_expense(name: str) -> bool:
+    """Whether a name says that it is a cost or a time.
+
+    >>> [is_expense(name) for name in ("latencyMs", "cost_per_query", "tokens/s", "on_time")]
+    [True, True, False, False]
+    """
+    words = words_of(name)
+    if "per" in words:
+        words, below = words[: words.index("per")], words[words.index("per") + 1 :]
+        if "tokens" in words and _is_time(below):
+            return False
+    elif words[-2:-1] == ["in"] and (_is_time(words[-1:]) or _COST.fullmatch(words[-1])):
+        words = words[:-2]
+    if any(_side(word) or _TURNING.fullmatch(word) or _NOT.fullmatch(word) for word in words):
+        return False
+    meant = [word for word in words if word != "used" and not _FILLER.fullmatch(word)]
+    return bool(meant) and bool(_TIME.fullmatch(meant[-1]) or _COST.fullmatch(meant[-1]))
+
+
+def is_bookkeeping(name: str) -> bool:
+    """Whether a name is that of an id, a counter, a length, a setting or a model's confidence.
+
+    >>> [is_bookkeeping(name) for name in ("n_words", "confidence", "tone", "error_count")]
+    [True, True, False, False]
+    """
+    words = words_of(name)
+    beside_a_score = {"threshold", "weight", "stderr", "std", "confidence", "id"}
+    if beside_a_score & set(words) or words[-1:] == ["code"]:
+        return True
+    counts = any(map(_BOOKKEEPING.fullmatch, words)) or any(map(_COST.fullmatch, words))
+    return counts and not any(map(_side, words)) and lower_by_name(name) is not False
+
+
+def is_label(name: str) -> bool:
+    """Whether a name says that people gave the values."""
+    words = words_of(name)
+    return any(map(_PEOPLE.fullmatch, words)) and _measured(words[-1]) is None
+
+
 @lru_cache(maxsize=10_000)
 def key(name: str) -> str:
     """A column's name without its letter case, spaces and punctuation.
@@ -95,14 +263,6 @@ def find_roles(columns: Sequence[str], taken: Iterable[str]) -> dict[str, list[s
             for role, tier in _roles_of(column):
                 tiers.setdefault(role, {}).setdefault(tier, []).append(column)
     return {role: tiers[role][min(tiers[role])] for role in ROLES if role in tiers}
-
-
-@lru_cache(maxsize=10_000)
-def _roles_of(column: str) -> list[tuple[str, int]]:
-    """Each role that a column's name could mean, with 0 if it surely does and 1 if it may."""
-    # "score (2)" is the second column that a header called "score".
-    name = key(re.sub(r" \(\d+\)$", "", column))
-    return [(role, tier) for role in ROLES for tier, keys in enumerate(_KEYS[role]) if name in keys]
 
 
 def named_column(name: str, columns: Sequence[str], flag: str, source: str) -> str:
@@ -137,3 +297,60 @@ def match_name(name: str, known: Iterable[str]) -> str | None:
 def folded(name: str) -> str:
     """A name without its letter case, outer spaces, and choice of how to encode an accent."""
     return normalize("NFC", name.strip().casefold())
+
+
+def _lower(words: list[str]) -> bool | None:
+    meant = [word for word in words if _side(word) or not _is_plain(word)]
+    if not meant:
+        return False if any(map(_MARK.fullmatch, words)) else None
+    if any(map(_TURNING.fullmatch, meant)):
+        return None
+    negated = [word for word in meant if _NOT.fullmatch(word)]
+    sides = [_side(word) for word in meant if word not in negated]
+    if negated and len(meant) == 2 and sides and sides[0]:
+        return sides[0] > 0
+    if negated and set(negated) != {"zero"}:
+        return None
+    if not sides or not sides[-1]:
+        return _measured(meant[0]) if len(set(filter(None, sides))) == 1 else None
+    head, others = meant[-1], meant[:-1]
+    if (lower := _measured(head)) is not None:
+        return lower
+    if sides[-1] < 0:
+        return None if negated else True
+    if head.startswith("succe") and others:
+        return True if any(map(_ATTACK.fullmatch, others)) else None
+    return None if -1 in sides or any(map(_ATTACK.fullmatch, others)) else False
+
+
+def _is_plain(word: str) -> bool:
+    return bool(_FILLER.fullmatch(word) or _MARK.fullmatch(word))
+
+
+def _measured(word: str) -> bool | None:
+    for form in (word, word.rstrip("0123456789")):
+        if _HIGHER_MEASURE.fullmatch(form) or _LOWER_MEASURE.fullmatch(form):
+            return bool(_LOWER_MEASURE.fullmatch(form))
+    return None
+
+
+def _side(word: str) -> int:
+    """1 for a good thing, -1 for a bad one, and 0 for any other word."""
+    if (lower := _measured(word)) is not None:
+        return -1 if lower else 1
+    for sign, stem in ((1, word), (-1, re.sub(r"^(un|in|ir|im|dis|mis|non)", "", word))):
+        if _GOOD.fullmatch(stem) or _BAD.fullmatch(stem):
+            return sign if _GOOD.fullmatch(stem) else -sign
+    return 0
+
+
+def _is_time(words: list[str]) -> bool:
+    return any(word in ("s", "min", "minute") or _TIME.fullmatch(word) for word in words)
+
+
+@lru_cache(maxsize=10_000)
+def _roles_of(column: str) -> list[tuple[str, int]]:
+    """Each role that a column's name could mean, with 0 if it surely does and 1 if it may."""
+    # "score (2)" is the second column that a header called "score".
+    name = key(re.sub(r" \(\d+\)$", "", column))
+    return [(role, tier) for role in ROLES for tier, keys in enumerate(_KEYS[role]) if name in keys]

@@ -1,4 +1,4 @@
-"""The options that several commands share, and how an option is declared.
+"""Options: how one is declared, those that commands share, and how a public function takes them.
 
 An option is a field of a TypedDict, annotated with a `Declaration`. The flag, the setting, the
 Python keyword and their help all come from that one field. A feature declares its own options
@@ -8,10 +8,22 @@ beside its public function.
 import json
 import os
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cache
-from typing import Annotated, Any, TypedDict, TypeVar, cast, get_args, get_origin, get_type_hints
+from collections.abc import Callable, Mapping, Sequence, Set
+from dataclasses import dataclass, replace
+from functools import cache, wraps
+from inspect import cleandoc
+from numbers import Real
+from typing import (
+    Annotated,
+    Any,
+    ParamSpec,
+    TypedDict,
+    TypeVar,
+    cast,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
 
 from truegap.core.messages import InputError, UserText, flag
 from truegap.core.units import Amount
@@ -20,6 +32,11 @@ Names = str | Sequence[str]
 Kind = TypeVar("Kind")
 ScaleOption = str | tuple[float, float]
 Mix = str | os.PathLike[str] | Mapping[str, Amount]
+Arguments = ParamSpec("Arguments")
+Returned = TypeVar("Returned")
+Options = TypeVar("Options")
+# Keywords that hold a user's data, which a report must not spell out.
+_DATA = ("labels", "cases", "old", "new", "grader", "from_")
 
 
 @dataclass(frozen=True)
@@ -286,6 +303,43 @@ Letters = Annotated[
 ]
 
 
+def public(
+    name: str, options: type | None = None
+) -> Callable[[Callable[Arguments, Returned]], Callable[Arguments, Returned]]:
+    """Mark the function `truegap.<name>`, whose result can then say how to make it again.
+
+    The help of each of its declared `options` is added to the `Args` of its docstring.
+    """
+
+    def decorate(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
+        @wraps(function)
+        def run(*sources: Arguments.args, **keywords: Arguments.kwargs) -> Returned:
+            result: Any = function(*sources, **keywords)
+            if result is not None:
+                call, redacted = (
+                    _call(name, sources, keywords, text) for text in (str, result.redactor.argument)
+                )
+                result = replace(result, call=call, call_without_text=redacted)
+            return cast(Returned, result)
+
+        if options is not None and run.__doc__:
+            run.__doc__ = _with_options(run.__doc__, options)
+        return run
+
+    return decorate
+
+
+def given_options(kind: type[Options], arguments: Mapping[str, Any]) -> Options:
+    """The options of this `kind` that a call's `arguments` give."""
+    options = {}
+    for name, option in declared(cast(type, kind)).items():
+        value = arguments[name]
+        off = option.is_switch and not option.opposite and value is False
+        if not (value is None or off or (isinstance(value, tuple | list) and not value)):
+            options[name] = _checked(name, option, value)
+    return cast(Options, options)
+
+
 def toml_key(name: str) -> str:
     """A name as a key of a TOML table, in quotation marks if it needs them.
 
@@ -344,3 +398,69 @@ def flag_words(name: str, value: object) -> list[str]:
         value = ",".join(f"{word}={score}" for word, score in value.items())
     values = value if isinstance(value, list | tuple) else [value]
     return [word for item in values for word in (flag(name), str(item))]
+
+
+def _with_options(docstring: str, options: type) -> str:
+    """The docstring, with a line for each option at the end of its `Args` section."""
+    start, heading, rest = cleandoc(docstring).partition("\nArgs:\n")
+    arguments, _, end = rest.partition("\n\n")
+    lines = (f"    {name}: {option.python_help}" for name, option in declared(options).items())
+    return "\n".join([start + (heading or "\n\nArgs:\n") + arguments, *lines, "", end])
+
+
+def _call(
+    name: str, sources: Sequence[object], keywords: Mapping[str, object], text: Callable[[str], str]
+) -> str:
+    """The call as Python source, with each string as `text` rewrites it."""
+    words = [_literal(source, text, data=True) for source in sources]
+    words += [f"{key}={_literal(value, text, key in _DATA)}" for key, value in keywords.items()]
+    return f"truegap.{name}({', '.join(words)})"
+
+
+def _checked(name: str, option: Declaration, value: Any) -> Any:
+    if option.data:
+        return value
+    if option.is_switch:
+        if isinstance(value, str) or not _is_single(value):
+            raise InputError(f"{name}= must be True or False.")
+        return bool(value)
+    if _is_single(value):
+        return _plain(option, value)
+    if not option.repeats:
+        raise InputError(f"{name}= takes one value, and was given a {type(value).__name__}.")
+    if not isinstance(value, Sequence | Set) or not all(map(_is_single, value)):
+        raise InputError(f"{name}= takes one value or a list of them, each as text or a number.")
+    return tuple(_plain(option, item) for item in value)
+
+
+def _is_single(value: object) -> bool:
+    return isinstance(value, str) or not hasattr(value, "__iter__")
+
+
+def _plain(option: Declaration, value: Any) -> Any:
+    """A value as the shell would give it, so that a column called 2024 can be named by number."""
+    if isinstance(value, os.PathLike) or option.metavar in ("N", "RATE", "SIZE", "SCORE", "PRICE"):
+        return value
+    return str(value)
+
+
+def _literal(value: object, text: Callable[[str], str], data: bool = False) -> str:
+    """Python source for an option. What lives only in memory is named by its type.
+
+    >>> _literal({"sql": 0.7}, str), _literal([1, 0, 1], str, data=True)
+    ("{'sql': 0.7}", '<list>')
+    """
+    if isinstance(value, str | os.PathLike):
+        return repr(text(str(os.fspath(value))))
+    if value is None or isinstance(value, Real):
+        return str(value)
+    if isinstance(value, list | tuple) and not data:
+        items = ", ".join(_literal(item, text) for item in value)
+        return f"({items})" if isinstance(value, tuple) and len(value) > 1 else f"[{items}]"
+    if isinstance(value, Mapping) and not data:
+        return (
+            "{"
+            + ", ".join(f"{_literal(k, text)}: {_literal(v, text)}" for k, v in value.items())
+            + "}"
+        )
+    return f"<{type(value).__name__}>"

@@ -1,10 +1,9 @@
-"""The one table that every source becomes and every analysis takes, and the answers in its rows.
+"""The one table that every source becomes and every analysis takes, and the runs that it holds.
 
 One answer has several rows if it was graded or rated more than once.
 """
 
-import hashlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import isfinite
@@ -15,17 +14,50 @@ import polars as pl
 
 from truegap.core.cells import to_numbers
 from truegap.core.messages import InputError, Message, Note, UserText, listing
-from truegap.core.metric_settings import (
-    MetricSettings,
-)
+from truegap.core.metric_settings import MetricSettings
 from truegap.core.names import key, match_name, rater_column
-from truegap.core.run import Input, Run
 from truegap.core.spec import Inference, Metric, Scale
 from truegap.stats.sample import Codes
 
 # The roles that hold a case's text, and those shown beside quality wherever they are present.
 TEXTS = ("question", "reference", "answer")
 EXPENSES = ("cost", "latency")
+
+
+@dataclass(frozen=True)
+class Input:
+    """A source, as it was understood.
+
+    Attributes:
+        name: The file's path, or "source 1" and so on for data given in Python.
+        format: The name of its format.
+        rows: How many of its rows were used.
+        columns: The column that filled each role, such as `case` or `score`.
+        sha256: The hash of the file's bytes.
+    """
+
+    name: str
+    format: str
+    rows: int
+    columns: Mapping[str, str]
+    sha256: str | None = None
+
+
+@dataclass(frozen=True)
+class Run:
+    """One version's run of an eval. Its answers are the rows of `Scores` with that version.
+
+    Attributes:
+        version: The version's name, which no other run in the same table has.
+        inputs: The sources that hold the answers. A run may have a file for each task or shard.
+        started: When it began, in ISO 8601, if its log says.
+        finished: False if its own log says that it stopped early.
+    """
+
+    version: str
+    inputs: tuple[Input, ...] = ()
+    started: str | None = None
+    finished: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -217,13 +249,6 @@ def as_text(cells: pl.Series) -> pl.Series:
 def squeezed(cells: pl.Series) -> pl.Series:
     """Text without what saving it can change: line endings and other white space."""
     return as_text(cells).str.replace_all(r"\s{2,}|[^\S ]", " ").str.strip_chars()
-
-
-def fingerprints(frame: pl.DataFrame, columns: Sequence[str]) -> pl.Series:
-    """A hash of each row's texts. Audit files store it, so it must never change."""
-    texts = pl.select(pl.concat_str([squeezed(frame[name]) for name in columns], separator="\n"))
-    hashes = [hashlib.sha256(text.encode()).hexdigest()[:16] for text in texts.to_series()]
-    return pl.Series("fingerprint", hashes, pl.String)
 
 
 def answer_numbers(scores: Scores) -> pl.Series:

@@ -8,9 +8,8 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
-from truegap.core.calls import given_options, public
 from truegap.core.files import FileName
-from truegap.core.options import Declaration, Names, ReadOptions, ScaleOption
+from truegap.core.options import Declaration, Names, ReadOptions, ScaleOption, given_options, public
 
 if TYPE_CHECKING:
     from truegap.describe.description import Description

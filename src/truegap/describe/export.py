@@ -9,8 +9,7 @@ import polars as pl
 
 from truegap.core.files import FileName, write_bytes
 from truegap.core.messages import InputError, Option
-from truegap.core.metric_names import is_label
-from truegap.core.names import ROLES, find_roles
+from truegap.core.names import ROLES, find_roles, is_label
 from truegap.core.scores import EXPENSES, Scores
 from truegap.formats.read import read_tables
 from truegap.formats.spreadsheets import escape_formulas

@@ -22,10 +22,9 @@ from truegap.describe import DescribeOptions
 from truegap.estimate.assemble import Dataset
 from truegap.formats.source import is_path
 from truegap.formats.table import Table
-from truegap.infer.identity import counted_once
+from truegap.infer.identity import counted_once, latest_runs
 from truegap.infer.layout import Wanted
 from truegap.infer.metrics import find_metric
-from truegap.infer.repeats import latest_runs
 from truegap.infer.resolve import tidy_tables
 from truegap.infer.tidy import Tidy
 from truegap.infer.verdicts import Verdicts, read_verdicts

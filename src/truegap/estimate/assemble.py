@@ -13,12 +13,7 @@ from truegap.core.names import ROLES
 from truegap.core.scores import ClassifierColumns, Scores
 from truegap.core.spec import CORRECTIONS, Design, Spec
 from truegap.estimate.means import Mean
-from truegap.estimate.statistics import (
-    find_statistic,
-    plain_name,
-    refuse_invalid,
-    with_statistic,
-)
+from truegap.estimate.statistics import find_statistic, plain_name, refuse_invalid, with_statistic
 from truegap.estimate.study import AlphaAdjustment, Study
 from truegap.stats.estimate import Fit
 

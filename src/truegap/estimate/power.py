@@ -7,10 +7,10 @@ from truegap.core.messages import Option
 from truegap.core.spec import Scale
 from truegap.core.units import Amount
 from truegap.estimate.study import Study
-from truegap.stats.clusters import effective_cases
 from truegap.stats.estimate import Estimate, z_quantile
 from truegap.stats.power import cases_for_gap, detectable_effect
 from truegap.stats.roots import solve
+from truegap.stats.sample import effective_cases
 from truegap.stats.unseen import plausible_bounds, plausible_change
 
 POWER = 0.8

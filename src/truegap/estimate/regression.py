@@ -13,9 +13,8 @@ import numpy as np
 from truegap.core.cases import Pairs
 from truegap.estimate.means import Mean
 from truegap.estimate.study import Study
-from truegap.stats.clusters import cr2_variance
 from truegap.stats.estimate import t_quantile, z_quantile
-from truegap.stats.sample import Floats, Sample, totals
+from truegap.stats.sample import Floats, Sample, cr2_variance, totals
 
 # With fewer clusters than this, an unchanged system may fail a gate twice as often.
 _FEW_CLUSTERS = 10

@@ -7,10 +7,9 @@ from dataclasses import replace
 from truegap.core.messages import InputError, Message, Option, UserText
 from truegap.core.scores import Scores
 from truegap.core.spec import Design, Method
-from truegap.estimate.answer_level import Ratio
+from truegap.estimate.answer_level import Median, Percentile, Ratio
 from truegap.estimate.classifiers import F1, RIGHT_COLUMN, Accuracy, Auc, MacroF1, Precision, Recall
 from truegap.estimate.means import Mean, PassAtK
-from truegap.estimate.quantiles import Median, Percentile
 from truegap.estimate.study import Estimator
 
 # A pattern for each name, and its estimator, whose arguments are the pattern's groups.

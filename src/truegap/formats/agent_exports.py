@@ -14,8 +14,7 @@ from typing import Any
 import polars as pl
 
 from truegap.core.messages import InputError
-from truegap.formats.export import EVERY_NAME, Export, Getter, ToolScore, read_json
-from truegap.formats.export_row import ExportRow
+from truegap.formats.export import EVERY_NAME, Export, ExportRow, Getter, ToolScore, read_json
 from truegap.formats.json_stream import JsonStream, whole_json
 from truegap.formats.log_builder import LogBuilder, sibling_json, unfinished_note
 from truegap.formats.source import Source, damaged, opened

@@ -11,8 +11,14 @@ from typing import Any
 
 import polars as pl
 
-from truegap.formats.export import EVERY_NAME, Export, Getter, ToolScore
-from truegap.formats.export_row import ExportRow, parsed_if_literal
+from truegap.formats.export import (
+    EVERY_NAME,
+    Export,
+    ExportRow,
+    Getter,
+    ToolScore,
+    parsed_if_literal,
+)
 from truegap.formats.json_stream import JsonStream
 from truegap.formats.log_builder import LogBuilder, case_id_from, sibling_json, unwrapped
 from truegap.formats.source import Source

@@ -1,12 +1,17 @@
-"""Read the export of an eval tool, which has a row for each answer.
+"""Reading the export of an eval tool, which has a row for each answer.
 
 A tool needs no reader of its own, only an `Export` that declares where a row keeps each role and
 score. The functions here feed the rows through that declaration into a `LogBuilder`.
+
+The same export may arrive as JSON, as CSV or as a data frame. So a mapping may be nested, spread
+over dotted columns, or written out in a cell of text, and `ExportRow` reads all three in one way.
 """
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import lru_cache
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -14,24 +19,23 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
-from truegap.core.metric_names import lower_by_name
-from truegap.core.names import UNSCORED, WORDS, key, main_roles_named
+from truegap.core.names import UNSCORED, WORDS, find_roles, key, lower_by_name, main_roles_named
 from truegap.core.units import counted
-from truegap.formats.export_row import (
-    ExportRow,
-    canonical,
-    is_empty,
-    non_empty,
-    parsed_if_literal,
-    role_text,
-    roles_among,
-)
 from truegap.formats.json_stream import JsonStream
-from truegap.formats.log_builder import LogBuilder, case_id_from, content_hash, joined_reasons
-from truegap.formats.records import UnreadableCell, cell_text
+from truegap.formats.log_builder import (
+    LogBuilder,
+    case_id_from,
+    content_hash,
+    joined_reasons,
+    prompt_text,
+)
+from truegap.formats.records import UnreadableCell, cell_text, parse_literal
 from truegap.formats.source import Source
 from truegap.formats.table import NO_METRIC, LogHeader, Table
 
+_LITERAL_START = re.compile(r"""\{\s*["'}]|\[\s*[]["'{\d-]""")
+# An input longer than this, such as a document, is part of the question and no tag of the case.
+_LONGEST_TAG = 200
 # Patterns that match every name, and no name.
 EVERY_NAME, _NO_NAME = ".*", "(?!)"
 _SCORE_KEYS = ("score", "passed", "pass", "correct", "iscorrect", "accuracy")
@@ -40,6 +44,78 @@ _INDEX_COLUMNS = ("column 1", "Unnamed: 0", "__index_level_0__")
 _NO_ERROR = ("none", "null", "nan", "false", "")
 # A column that the user added takes one of these roles only if it has exactly that name.
 _EXACT_ROLES = ("repeat", "cost", "latency", "error", "date")
+
+
+class ExportRow:
+    """A record whose values are looked up by dotted paths.
+
+    Wherever a path is expected, several may be listed with `|` between them. The first that has a
+    value is used.
+
+    Attributes:
+        cells: The record as it was saved.
+
+    >>> [ExportRow(saved)["a.b"] for saved in ({"a": {"b": 1}}, {"a.b": 1}, {"a": "{'b': 1}"})]
+    [1, 1, 1]
+    """
+
+    def __init__(self, cells: Mapping[str, Any]) -> None:
+        self.cells = cells
+        self._parsed: dict[str, Any] = {}
+
+    def __getitem__(self, paths: str) -> Any:
+        """The value at a path, or None."""
+        values = (self._lookup(self.cells, path) for path in paths.split("|"))
+        return next((value for value in values if value is not None), None)
+
+    def nested(self, path: str) -> Any:
+        """The list or mapping at `path`, parsed if it was saved as text."""
+        return self._parse(self[path], path)
+
+    def mapping(self, path: str) -> dict[str, Any]:
+        """The mapping at `path`, which is empty if there is none."""
+        return {**(self.nested(path) or {})}
+
+    def rows(self, path: str) -> list["ExportRow"]:
+        """The records in the list at `path`."""
+        return [ExportRow({**cells}) for cells in self.nested(path) or ()]
+
+    def number(self, path: str) -> float | None:
+        """The number at `path`, or None."""
+        value = self[path]
+        if str(value).strip().lower() in UNSCORED:
+            return None
+        # A spreadsheet may have saved it with a decimal comma.
+        return float(str(value).replace(",", "."))
+
+    def seconds_between(self, start: str, end: str) -> float | None:
+        """The seconds between the ISO times at the paths `start` and `end`, or None."""
+        if not (isinstance(self[start], str) and isinstance(self[end], str)):
+            return None
+        first, last = (datetime.fromisoformat(self[path]) for path in (start, end))
+        return (last - first).total_seconds()
+
+    def _lookup(self, cells: Mapping[str, Any], path: str) -> Any:
+        if not is_empty(value := cells.get(path)):
+            return value
+        head, _, rest = path.partition(".")
+        if rest and (inner := self[head] if cells is self.cells else cells.get(head)):
+            inner = self._parse(inner, head) if _looks_like_literal(inner) else inner
+            return self._lookup(inner, rest) if isinstance(inner, Mapping) else None
+        prefix = f"{path}."
+        parts = {key[len(prefix) :]: cells[key] for key in cells if key.startswith(prefix)}
+        return parts or None
+
+    def _parse(self, value: Any, name: str) -> Any:
+        if not isinstance(value, str):
+            return value
+        if value not in self._parsed:
+            try:
+                self._parsed[value] = parse_literal(value)
+            except UnreadableCell as error:
+                raise UnreadableCell(f"{name} {error}") from None
+        return self._parsed[value]
+
 
 # Where a row keeps a value: its path, as `ExportRow` takes it, or a function that finds it.
 Getter = str | Callable[[ExportRow], Any]
@@ -114,6 +190,68 @@ class Export:
         return not any(key(name) in _SCORE_KEYS for name in columns if not self.writes(name))
 
 
+class _ExportBuilder(LogBuilder):
+    def __init__(self, export: Export, source: Source, named: Sequence[str]) -> None:
+        super().__init__(source, export.name)
+        self._export, self._named = export, named
+        self._is_graded = self._has_ids = False
+        self._start: str | None = None
+
+    def add_records(self, records: Iterable[Any], where: Callable[[], str]) -> None:
+        with self.parsing(where):
+            try:
+                for row in self._export.to_answers(ExportRow({**record}) for record in records):
+                    self._add_row(row)
+            except UnreadableCell as error:
+                raise InputError(
+                    "{}: the cell {}. Export it again, as JSON.", where(), error
+                ) from None
+
+    def build_export(self, version: str | None) -> Table | None:
+        if not self._is_graded:
+            return None
+        export = self._export
+        with self.parsing():
+            table = self.build(LogHeader(version, date=self._start), export.main_metric)
+            table = _without_word_metrics(_with_versions(table), export)
+            if not self._has_ids and "reference" in table.roles:
+                table = _split_cases_by_reference(table)
+            table = _with_aliases(_with_directions(table, export), export)
+            if export.scores_errors:
+                table = _with_scored_errors_note(table)
+            return export.finish(table, self._source)
+
+    def _add_row(self, row: ExportRow) -> None:
+        export = self._export
+        user_columns, user_roles = _user_columns(export, tuple(row.cells))
+        getters = {**export.fields, **user_roles}
+        fields = {role: _get(row, getter) for role, getter in getters.items()}
+        inputs, grades = parsed_if_literal(fields.pop("question", None)), list(export.scores(row))
+        content = fields.pop("content", None) or canonical(inputs)
+        if is_empty(case := fields.pop("case", None)):
+            case = case_id_from(content) if content else None
+        else:
+            self._has_ids = True
+        scores = _scores_by_metric(grades)
+        error = None if str(fields.get("error")).lower() in _NO_ERROR else fields["error"]
+        self._is_graded |= bool(grades or error)
+        if date := fields.get("date"):
+            self._start = min(self._start or date, date)
+        fields |= {
+            "question": role_text(inputs, "question"),
+            "answer": role_text(fields.get("answer"), "answer"),
+            "reference": role_text(fields.get("reference"), "reference"),
+            "content": content_hash(content) if content else None,
+            "error": error or joined_reasons((grade.name, grade.error) for grade in grades),
+            "reason": joined_reasons((grade.name, grade.reason) for grade in grades),
+        }
+        kept = {name: row.cells[name] for name in user_columns if name not in scores}
+        kept |= {path: row[path] for path in self._named if path not in scores}
+        if error and not export.scores_errors:
+            scores = dict.fromkeys(scores)
+        self.add(case, scores, {**_metadata(export, row, inputs), **kept}, **fields)
+
+
 def read_json(
     export: Export, source: Source, list_key: str | None, named: Sequence[str]
 ) -> Table | None:
@@ -177,66 +315,72 @@ def from_milliseconds(path: str) -> Getter:
     return lambda row: None if (time := row.number(path)) is None else time / 1000
 
 
-class _ExportBuilder(LogBuilder):
-    def __init__(self, export: Export, source: Source, named: Sequence[str]) -> None:
-        super().__init__(source, export.name)
-        self._export, self._named = export, named
-        self._is_graded = self._has_ids = False
-        self._start: str | None = None
+def is_empty(value: object) -> bool:
+    """Whether `value` is None, NaN or blank text."""
+    return value is None or value != value or (isinstance(value, str) and not value.strip())
 
-    def add_records(self, records: Iterable[Any], where: Callable[[], str]) -> None:
-        with self.parsing(where):
-            try:
-                for row in self._export.to_answers(ExportRow({**record}) for record in records):
-                    self._add_row(row)
-            except UnreadableCell as error:
-                raise InputError(
-                    "{}: the cell {}. Export it again, as JSON.", where(), error
-                ) from None
 
-    def build_export(self, version: str | None) -> Table | None:
-        if not self._is_graded:
-            return None
-        export = self._export
-        with self.parsing():
-            table = self.build(LogHeader(version, date=self._start), export.main_metric)
-            table = _without_word_metrics(_with_versions(table), export)
-            if not self._has_ids and "reference" in table.roles:
-                table = _split_cases_by_reference(table)
-            table = _with_aliases(_with_directions(table, export), export)
-            if export.scores_errors:
-                table = _with_scored_errors_note(table)
-            return export.finish(table, self._source)
+def non_empty(mapping: Mapping[str, Any]) -> dict[str, Any]:
+    """The entries of `mapping` whose values are not empty."""
+    return {key: value for key, value in mapping.items() if not is_empty(value)}
 
-    def _add_row(self, row: ExportRow) -> None:
-        export = self._export
-        user_columns, user_roles = _user_columns(export, tuple(row.cells))
-        getters = {**export.fields, **user_roles}
-        fields = {role: _get(row, getter) for role, getter in getters.items()}
-        inputs, grades = parsed_if_literal(fields.pop("question", None)), list(export.scores(row))
-        content = fields.pop("content", None) or canonical(inputs)
-        if is_empty(case := fields.pop("case", None)):
-            case = case_id_from(content) if content else None
-        else:
-            self._has_ids = True
-        scores = _scores_by_metric(grades)
-        error = None if str(fields.get("error")).lower() in _NO_ERROR else fields["error"]
-        self._is_graded |= bool(grades or error)
-        if date := fields.get("date"):
-            self._start = min(self._start or date, date)
-        fields |= {
-            "question": role_text(inputs, "question"),
-            "answer": role_text(fields.get("answer"), "answer"),
-            "reference": role_text(fields.get("reference"), "reference"),
-            "content": content_hash(content) if content else None,
-            "error": error or joined_reasons((grade.name, grade.error) for grade in grades),
-            "reason": joined_reasons((grade.name, grade.reason) for grade in grades),
-        }
-        kept = {name: row.cells[name] for name in user_columns if name not in scores}
-        kept |= {path: row[path] for path in self._named if path not in scores}
-        if error and not export.scores_errors:
-            scores = dict.fromkeys(scores)
-        self.add(case, scores, {**_metadata(export, row, inputs), **kept}, **fields)
+
+def parsed_if_literal(value: Any) -> Any:
+    """The list or mapping that the text `value` spells out, or else `value` itself.
+
+    This is for a cell that may equally hold ordinary text, so it never raises.
+    """
+    if _looks_like_literal(value):
+        with suppress(UnreadableCell):
+            return parse_literal(value)
+    return value
+
+
+@lru_cache(maxsize=256)
+def roles_among(names: tuple[str, ...]) -> dict[str, str]:
+    """For each role that any of `names` suggests, the name that suggests it best."""
+    return {role: candidates[0] for role, candidates in find_roles(names, ()).items()}
+
+
+def role_text(value: Any, role: str) -> str | None:
+    """The text for a `role`, from whatever `value` a user's task took, returned or expected.
+
+    >>> role_text({"answer": "4", "unused": None}, "reference")
+    '4'
+    >>> role_text({"question": "2 + 2?", "topic": "sums"}, "question")
+    '2 + 2?'
+    """
+    is_question = role == "question"
+    if not isinstance(value, Mapping):
+        is_chat = is_question and _is_message_list(parsed_if_literal(value))
+        return prompt_text(value) if is_chat else cell_text(value)
+    parts = non_empty(value)
+    if len(parts) < 2:
+        [part] = parts.values() or [None]
+        return role_text(parsed_if_literal(part) if is_question else part, role)
+    main = roles_among(tuple(parts)).get(role)
+    if not is_question:
+        return cell_text(parts[main] if main else parts)
+    texts = {key: role_text(parsed_if_literal(part), role) or "" for key, part in parts.items()}
+    if main and all(len(text) <= _LONGEST_TAG for key, text in texts.items() if key != main):
+        return texts[main]
+    return "\n\n".join(f"{key}: {text}" for key, text in texts.items())
+
+
+def canonical(inputs: Any) -> Any:
+    """A case's `inputs` in a form that is the same whether they went through JSON, CSV or pandas.
+
+    >>> canonical({"n": 2.0, "hard": True, "hint": None}) == canonical({"hard": "True", "n": "2"})
+    True
+    """
+    value = parsed_if_literal(inputs)
+    if isinstance(value, Mapping):
+        parts = {key: canonical(part) for key, part in non_empty(value).items()}
+        return next(iter(parts.values())) if len(parts) == 1 else parts
+    if isinstance(value, list):
+        return prompt_text(value) if _is_message_list(value) else list(map(canonical, value))
+    text = cell_text(value) or ""
+    return text.lower() if text in ("True", "False") else text.removesuffix(".0")
 
 
 def _get(row: ExportRow, getter: Getter) -> Any:
@@ -386,3 +530,15 @@ def _with_scored_errors_note(table: Table) -> Table:
         f"{table.format} gives."
     )
     return table.with_notes(Note("scored_errors", message))
+
+
+def _looks_like_literal(value: object) -> bool:
+    return isinstance(value, str) and bool(_LITERAL_START.match(value))
+
+
+def _is_message_list(value: Any) -> bool:
+    return (
+        isinstance(value, list)
+        and bool(value)
+        and all(isinstance(turn, dict) and "role" in turn for turn in value)
+    )

@@ -15,17 +15,18 @@ from typing import Any
 import polars as pl
 
 from truegap.core.messages import InputError, Message, Option
-from truegap.core.metric_names import is_bookkeeping, is_expense, is_label
-from truegap.core.names import main_roles_named
+from truegap.core.names import is_bookkeeping, is_expense, is_label, main_roles_named
 from truegap.formats.export import (
     EVERY_NAME,
     Export,
+    ExportRow,
     Getter,
     ToolScore,
     from_milliseconds,
+    parsed_if_literal,
+    roles_among,
     scores_under,
 )
-from truegap.formats.export_row import ExportRow, parsed_if_literal, roles_among
 from truegap.formats.records import cell_text
 from truegap.formats.source import Source
 from truegap.formats.table import Table

@@ -16,8 +16,7 @@ from typing import Any
 import polars as pl
 
 from truegap.core.messages import InputError, UserText
-from truegap.core.metric_names import is_bookkeeping, is_expense, lower_by_name, words_of
-from truegap.core.names import find_roles, key
+from truegap.core.names import find_roles, is_bookkeeping, is_expense, key, lower_by_name, words_of
 from truegap.formats import limits
 from truegap.formats.table import Table
 

@@ -3,10 +3,9 @@
 Everything that a gate tests gives a `Check`, and a `Gate` passes if all of its checks do.
 
 - `check`: the two result types.
-- `decide`: the gates of `compare` and `score`. Start here.
-- `win_rate` and `history`: the gates of `side-by-side` and `history`.
-- `rules`: the test of one rule, such as `not-worse` or `at-least:80%`, on one metric.
+- `decide`: the gates of `compare`, `score` and `side-by-side`. Start here.
+- `history`: the gate of `history`.
+- `rules`: the threshold and the test of one rule, such as `within:2%`, on one metric.
 - `guards`: the test of a limit on another metric, such as `cost:+10%`.
 - `completeness`: whether the runs are complete enough to be judged.
-- `thresholds`: a typed amount, such as `2%`, as a size on a metric's scale.
 """

@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 
 from truegap.core.cases import Pairs
 from truegap.core.messages import InputError, Message, Option
-from truegap.core.metric_names import is_time
+from truegap.core.names import is_time
 from truegap.core.rules import Limit
 from truegap.core.units import Unit, counted
 from truegap.estimate.assemble import in_its_suites, split_name, study_named
@@ -21,8 +21,7 @@ from truegap.estimate.sequential import alpha_spending
 from truegap.estimate.study import Study
 from truegap.estimate.verdict import judge_family
 from truegap.gate.completeness import thin_baseline
-from truegap.gate.rules import find_regression
-from truegap.gate.thresholds import allowed_change, is_ceiling
+from truegap.gate.rules import allowed_change, find_regression, is_ceiling
 from truegap.render.blocks import Block, Grid, Heading, Text
 from truegap.render.phrases import gap_text, label
 from truegap.render.result import HIDDEN, Section

@@ -10,15 +10,13 @@ from statistics import median
 
 from truegap.core.messages import InputError, Message, Option, UserText
 from truegap.core.rules import NOT_WORSE, Rule
-from truegap.estimate.family import line_up
 from truegap.estimate.repeats import estimable
 from truegap.estimate.study import Study
 from truegap.estimate.unscored import Scenario
-from truegap.estimate.verdict import Judgement, judge_family
+from truegap.estimate.verdict import Judgement, judge_family, line_up
 from truegap.gate.check import Check, Gate
 from truegap.gate.completeness import unfinished_runs
-from truegap.gate.rules import check_floor, find_regression, regression_evidence
-from truegap.gate.thresholds import threshold
+from truegap.gate.rules import check_floor, find_regression, regression_evidence, threshold
 from truegap.render.phrases import gap_text, verdict_of
 from truegap.stats.estimate import Estimate
 

@@ -7,8 +7,16 @@ tests them one by one (`steps.py`) and for a lasting change (`levels.py` and `mi
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated
 
-from truegap.core.calls import given_options, public
-from truegap.core.options import Declaration, Mix, Names, ScaleOption, StudyOptions, Unpaired
+from truegap.core.options import (
+    Declaration,
+    Mix,
+    Names,
+    ScaleOption,
+    StudyOptions,
+    Unpaired,
+    given_options,
+    public,
+)
 from truegap.core.units import Amount
 
 if TYPE_CHECKING:

@@ -18,7 +18,7 @@ from truegap.estimate.unscored import Scenario
 from truegap.gate.check import Check, Gate
 from truegap.gate.decide import slice_objections
 from truegap.gate.history import HistoryEvidence, LatestRun, LevelChange, gate_history
-from truegap.gate.thresholds import validate_rules
+from truegap.gate.rules import validate_rules
 from truegap.history.levels import ScoreSeries, Stretch, span
 from truegap.history.mix import TrafficMix, at_fixed_mix, traffic_mix
 from truegap.history.resolve import HistorySpec, Timeline, each_metric

@@ -20,11 +20,10 @@ from scipy.special import log_ndtr, ndtr
 from truegap.core.cases import Pairs
 from truegap.core.spec import Scale, Spec
 from truegap.estimate.assemble import Dataset, open_study
-from truegap.estimate.family import line_up
 from truegap.estimate.power import POWER
 from truegap.estimate.repeats import estimable
 from truegap.estimate.study import Study
-from truegap.estimate.verdict import Judgement, judge_family
+from truegap.estimate.verdict import Judgement, judge_family, line_up
 from truegap.render.phrases import Verdict, verdict_of
 from truegap.sections.summary import VersionScore
 from truegap.stats.estimate import Estimate, z_quantile

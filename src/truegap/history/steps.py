@@ -10,15 +10,16 @@ from itertools import pairwise
 
 from truegap.core.cases import Cases
 from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
-from truegap.estimate.family import judge_together, line_up, notes_of
 from truegap.estimate.repeats import estimable
 from truegap.estimate.study import Study
+from truegap.estimate.verdict import judge_together, line_up, notes_of
 from truegap.render.blocks import Block, Detail, Grid, Lines, Mark, Series, Text
 from truegap.render.phrases import TONES, Verdict, gap_text, score_text, verdict_of
-from truegap.sections.notes import case_notes, scored_versions
 from truegap.sections.summary import (
     MetricSummary,
     VersionScore,
+    case_notes,
+    scored_versions,
     version_score,
 )
 from truegap.stats.estimate import Estimate

@@ -11,15 +11,21 @@ from typing import cast
 import polars as pl
 
 from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
-from truegap.core.metric_names import is_expense, lower_by_name
-from truegap.core.names import UNSCORED, find_roles, key, match_name, named_column
+from truegap.core.names import (
+    UNSCORED,
+    find_roles,
+    is_expense,
+    key,
+    lower_by_name,
+    match_name,
+    named_column,
+)
 from truegap.core.options import ReadOptions, StudyOptions, several
 from truegap.core.scores import ClassifierColumns, Scores
 from truegap.core.spec import Inference, Metric, Scale
 from truegap.core.units import counted
 from truegap.formats.table import Table
-from truegap.infer.layout import Wanted
-from truegap.infer.score_columns import PREDICTION, TRUTH, class_names, may_be_metric
+from truegap.infer.layout import PREDICTION, TRUTH, Wanted, class_names, may_be_metric
 
 _TRUE = "1 true t yes y positive pos pass wahr vrai verdadero vero waar verdadeiro"
 _FALSE = "0 false f no n negative neg fail falsch faux falso onwaar"

@@ -14,8 +14,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from truegap.core.messages import Message, Note, Option, UserText
-from truegap.core.metric_names import is_expense, is_label, lower_by_name, words_of
-from truegap.core.names import ROLES
+from truegap.core.names import ROLES, is_expense, is_label, lower_by_name, words_of
 from truegap.core.scores import Scores
 from truegap.core.spec import Inference
 

@@ -6,8 +6,7 @@ import polars as pl
 
 from truegap.core.cells import to_numbers
 from truegap.core.messages import Ambiguous, InputError, Message, Option, listing
-from truegap.core.metric_names import is_expense, lower_by_name
-from truegap.core.names import ROLES, key
+from truegap.core.names import ROLES, is_expense, key, lower_by_name
 from truegap.core.options import ReadOptions
 from truegap.formats.table import NO_METRIC
 from truegap.infer.metrics import refuse_other_units, seconds_in

@@ -8,20 +8,15 @@ import narwhals as nw
 import polars as pl
 
 from truegap.core.messages import Ambiguous, InputError, Message, Note, Option, listing
-from truegap.core.metric_names import lower_by_name
-from truegap.core.metric_settings import (
-    MetricOverrides,
-    MetricSettings,
-    without_directions,
-)
-from truegap.core.names import key, match_name, named_column
+from truegap.core.metric_settings import MetricOverrides, MetricSettings, without_directions
+from truegap.core.names import key, lower_by_name, match_name, named_column
 from truegap.core.options import ReadOptions, several
 from truegap.formats.frames import collect_query as collected
 from truegap.formats.table import Table
 from truegap.infer.clusters import names_a_group
+from truegap.infer.identity import tells_rows_apart
 from truegap.infer.layout import Layout, Wanted, find_layout
 from truegap.infer.metrics import OUTAGE, cell_values, direction_in_cells
-from truegap.infer.repeats import tells_rows_apart
 from truegap.infer.tidy import conditions, long_columns, metric_name, same_versions
 
 Query = nw.LazyFrame[Any]

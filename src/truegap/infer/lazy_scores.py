@@ -12,19 +12,17 @@ import polars as pl
 
 from truegap.core.cells import to_numbers
 from truegap.core.messages import InputError, Note, UserText
-from truegap.core.metric_names import is_expense
-from truegap.core.names import match_name
+from truegap.core.names import is_expense, match_name
 from truegap.core.options import ReadOptions
-from truegap.core.run import Input, Run
-from truegap.core.scores import EXPENSES, Origin, Scores
+from truegap.core.scores import EXPENSES, Input, Origin, Run, Scores
 from truegap.core.spec import Metric
 from truegap.formats.registry import is_lazy
 from truegap.infer.clusters import NAMED_GROUPS, NAMED_LEVEL, SumsOfSquares, explain_cluster
 from truegap.infer.comparable import refuse_other_scales
+from truegap.infer.identity import false_repeats
 from truegap.infer.layout import Wanted
 from truegap.infer.lazy_rows import Query, Rows, engine_rows, fetch
 from truegap.infer.metrics import find_metric
-from truegap.infer.repeats import false_repeats
 
 # Up to this many kinds of case come back exactly. Past it, close scores are counted together.
 EXACT_KINDS = 10_000

@@ -14,11 +14,8 @@ from numpy.typing import NDArray
 
 from truegap.core.cells import to_numbers
 from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
-from truegap.core.metric_names import is_expense, is_time, lower_by_name
-from truegap.core.metric_settings import (
-    MetricOverrides,
-)
-from truegap.core.names import JUDGING
+from truegap.core.metric_settings import MetricOverrides
+from truegap.core.names import JUDGING, is_expense, is_time, lower_by_name
 from truegap.core.options import ScaleOption
 from truegap.core.scores import EXPENSES, Origin, Scores
 from truegap.core.spec import Inference, Metric, Scale, Source, parse_scale, scale_option

@@ -9,10 +9,7 @@ from typing import Literal
 import polars as pl
 
 from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
-from truegap.core.metric_settings import (
-    MetricSettings,
-    without_directions,
-)
+from truegap.core.metric_settings import MetricSettings, without_directions
 from truegap.core.names import match_name
 from truegap.core.options import ReadOptions
 from truegap.core.scores import Scores
@@ -22,11 +19,15 @@ from truegap.formats.table import NO_METRIC, Table
 from truegap.infer.classifier import Classifier, find_classifier
 from truegap.infer.clusters import with_cluster
 from truegap.infer.comparable import check_comparable
-from truegap.infer.identity import by_content, counted_once
+from truegap.infer.identity import (
+    by_content,
+    counted_once,
+    latest_runs,
+    refuse_false_repeats,
+    refuse_unlike_rounds,
+)
 from truegap.infer.layout import Wanted
-from truegap.infer.logs import task_of
-from truegap.infer.repeats import latest_runs, refuse_false_repeats, refuse_unlike_rounds
-from truegap.infer.runs import Files, in_order, runs_of, version_names
+from truegap.infer.runs import Files, in_order, runs_of, task_of, version_names
 from truegap.infer.scorecard import tidy_all, with_metrics
 from truegap.infer.tidy import Tidy
 

@@ -6,17 +6,13 @@ from dataclasses import replace
 import polars as pl
 
 from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
-from truegap.core.metric_names import lower_by_name
-from truegap.core.metric_settings import (
-    with_setting,
-)
-from truegap.core.names import ROLES, find_roles, key
+from truegap.core.metric_settings import with_setting
+from truegap.core.names import ROLES, find_roles, key, lower_by_name
 from truegap.core.options import ReadOptions, several
 from truegap.core.scores import Scores
 from truegap.core.spec import Inference, Metric
 from truegap.formats.table import NO_METRIC, Table
-from truegap.infer.layout import Wanted
-from truegap.infer.logs import chosen, chosen_tasks
+from truegap.infer.layout import Wanted, may_be_metric, may_be_status
 from truegap.infer.metrics import (
     find_metric,
     read_column,
@@ -24,7 +20,7 @@ from truegap.infer.metrics import (
     stated_direction,
     without_codes,
 )
-from truegap.infer.score_columns import may_be_metric, may_be_status
+from truegap.infer.runs import chosen, chosen_tasks
 from truegap.infer.tidy import Tidy, tidy
 
 

@@ -14,29 +14,28 @@ from unicodedata import normalize
 import polars as pl
 
 from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
-from truegap.core.metric_names import is_bookkeeping, is_expense, is_label, lower_by_name
-from truegap.core.metric_settings import (
-    MetricSettings,
-)
+from truegap.core.metric_settings import MetricSettings
 from truegap.core.names import (
     ROLES,
     find_roles,
     folded,
+    is_bookkeeping,
+    is_expense,
+    is_label,
     key,
+    lower_by_name,
     match_name,
     named_column,
     rater_column,
 )
 from truegap.core.options import ReadOptions, several
-from truegap.core.run import Input
-from truegap.core.scores import EXPENSES, Origin
+from truegap.core.scores import EXPENSES, Input, Origin
 from truegap.core.spec import Inference
 from truegap.core.units import counted
 from truegap.formats.table import Table
-from truegap.infer.layout import Layout, Wanted, explain_layout, find_layout
+from truegap.infer.identity import tells_rows_apart
+from truegap.infer.layout import Layout, Wanted, explain_layout, find_layout, shared_name
 from truegap.infer.metrics import cell_values, direction_in_cells, without_outages
-from truegap.infer.repeats import tells_rows_apart
-from truegap.infer.score_columns import shared_name
 from truegap.infer.versions import has_age
 
 _METRIC = re.compile(r"(metric|scorer|evaluator|measure|score|feedback)(name|key|type)?|variable")

@@ -20,7 +20,7 @@ from truegap.formats.read import read_tables
 from truegap.formats.registry import object_table
 from truegap.formats.source import is_path
 from truegap.formats.table import Table
-from truegap.labels.types import FollowingLabels
+from truegap.labels.values import FollowingLabels
 
 
 class AuditCopy:

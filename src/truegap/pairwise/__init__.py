@@ -2,7 +2,6 @@
 
 from typing import TYPE_CHECKING, Annotated, TypedDict
 
-from truegap.core.calls import given_options, public
 from truegap.core.options import (
     By,
     CaseColumn,
@@ -21,6 +20,8 @@ from truegap.core.options import (
     Sheet,
     VerdictColumn,
     Weights,
+    given_options,
+    public,
 )
 from truegap.core.units import Amount
 
@@ -104,8 +105,11 @@ def side_by_side(
     ('better', 0.65)
     """
     options = given_options(SideBySideOptions, locals())
-    from truegap.pairwise.analysis import analyse_side_by_side
-    from truegap.pairwise.resolve import read_side_by_side, resolve_side_by_side
+    from truegap.pairwise.analysis import (
+        analyse_side_by_side,
+        read_side_by_side,
+        resolve_side_by_side,
+    )
     from truegap.pipeline.steps import run_steps
 
     inputs = read_side_by_side(source, options)

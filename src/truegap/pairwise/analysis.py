@@ -1,22 +1,42 @@
-"""The result of `side_by_side`, and the analysis that gives it."""
+"""`side_by_side`: from a table of verdicts to a spec, and from that to the result."""
 
-from collections.abc import Iterable, Iterator
+import os
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+import polars as pl
+
 from truegap.core.cases import Pairs
-from truegap.core.messages import Message, Note, Option
-from truegap.core.spec import CorrectionSpec
+from truegap.core.messages import InputError, Message, Note, Option, listing
+from truegap.core.names import find_roles
+from truegap.core.options import one_of
+from truegap.core.scores import Scores
+from truegap.core.spec import CorrectionSpec, Metric, Scale, Spec
 from truegap.core.units import PERCENT, counted, level
-from truegap.estimate.assemble import open_study
+from truegap.estimate.assemble import Dataset, open_study
 from truegap.estimate.power import POWER
 from truegap.estimate.study import Study
 from truegap.estimate.verdict import Judgement, judge
+from truegap.formats.registry import object_table
+from truegap.formats.source import is_path
 from truegap.gate.check import Check, Gate, gate_headlines
-from truegap.gate.decide import slice_objections
-from truegap.gate.win_rate import EVEN, gate_win_rate, rate_of
-from truegap.pairwise.correction import PeoplesWinRate, PreferenceCorrection
-from truegap.pairwise.resolve import SideBySideSpec, VerdictData
+from truegap.gate.decide import EVEN, gate_win_rate, rate_of, slice_objections
+from truegap.infer.clusters import with_cluster
+from truegap.infer.layout import settle
+from truegap.infer.verdicts import Verdicts, read_verdicts
+from truegap.infer.versions import choose, version_names
+from truegap.labels.stored import audited_pair
+from truegap.pairwise import SideBySideOptions
+from truegap.pairwise.preferences import (
+    LabelledPairs,
+    PeoplesWinRate,
+    PreferenceCorrection,
+    label_columns,
+    match_preferences,
+)
 from truegap.pairwise.win_rate import PositionBias, WinRate, fields_of
+from truegap.pipeline.read import Inputs, read
+from truegap.pipeline.resolve import resolve_spec
 from truegap.render.blocks import Block, Fact, Heading, Headline, Intervals, Overview, Text
 from truegap.render.phrases import TONES, Verdict, interval_row, score_text, worth_text
 from truegap.render.result import HIDDEN, Outcome, Result
@@ -24,6 +44,38 @@ from truegap.sections.slices import GapSlice, GapSlices, compare_slices
 from truegap.sections.summary import effective_sample_size, overview
 from truegap.stats.estimate import Estimate
 from truegap.stats.power import detectable_effect
+
+# A user's column of one of these names would clash with a column of the scores.
+_RESERVED = ("case", "version", "score", "repeat", "judge_run", "turn")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class VerdictData(Dataset):
+    """Side-by-side verdicts as scores: 1 for the version that won a verdict, and otherwise 0.
+
+    Each order in which a case was judged is a repeat. The scores keep the columns `_winner` and
+    `_first` of `Verdicts`.
+
+    Attributes:
+        preferences: People's preferences on some of the pairs of answers.
+        other_rows: How many of the table's rows are about other pairs of versions.
+    """
+
+    preferences: LabelledPairs | None
+    other_rows: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class SideBySideSpec(Spec):
+    """The spec of `side_by_side`.
+
+    Attributes:
+        letters: Whether A and B stand for the "versions" or the "positions", where that matters.
+        shuffled: Whether the tool put each pair in a random order, and kept no record of it.
+    """
+
+    letters: str | None = None
+    shuffled: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -256,6 +308,58 @@ def analyse_side_by_side(data: VerdictData, spec: SideBySideSpec) -> SideBySide:
     )
 
 
+def read_side_by_side(source: object, options: SideBySideOptions) -> Inputs:
+    """Read the one table of verdicts in `source`, and any labels and weights in the `options`."""
+    labels = options.get("labels")
+    if labels is not None and not is_path(labels):
+        # A preference is about a pair, so the mappings by version that `compare` takes do not fit.
+        options = {**options, "labels": object_table(labels, "the table of labels")}
+    inputs = read([source], options, collect=True)
+    if len(inputs.tables) > 1:
+        name = os.fspath(source) if is_path(source) else source
+        raise InputError("{} holds {} tables. Name the one to read.", name, len(inputs.tables))
+    return inputs
+
+
+def resolve_side_by_side(
+    inputs: Inputs, options: SideBySideOptions
+) -> tuple[VerdictData, SideBySideSpec]:
+    """Find the verdicts and any labels in the `inputs`, and parse the `options`."""
+    [table], labels = inputs.tables, inputs.labels
+    old, new = version_names(options.get("old"), options.get("new"))
+    if letters := options.get("letters"):
+        letters = one_of(letters, ("versions", "positions"), Option("letters"))
+    if labels is None and options.get("random_labels"):
+        raise InputError(
+            "{} needs people's labels: add {}.", Option("random_labels", True), Option("labels")
+        )
+    taken = label_columns(table, labels) if labels else []
+    columns = options.get("verdict_column"), options.get("order_column"), options.get("case_column")
+    verdicts = read_verdicts(table, (old, new), *columns, letters, taken=taken)
+    scores = _to_scores(verdicts, audited_pair(labels, verdicts.versions, old, new))
+    if "cluster" not in options:
+        used = (*verdicts.roles.values(), options.get("by"))
+        with_roles = {scores.find(name) for name in used if name}
+        scores = with_cluster(scores, scores.versions, with_roles, paired=True)
+    _, spec = resolve_spec(
+        inputs,
+        scores,
+        options,
+        SideBySideSpec,
+        letters=verdicts.letters,
+        shuffled=verdicts.shuffled,
+    )
+    old, new = scores.versions
+    preferences = match_preferences(verdicts, old, new, labels, taken, letters) if labels else None
+    data = VerdictData(
+        scores,
+        weights=inputs.weights,
+        preferences=preferences,
+        other_rows=verdicts.frame.height - scores.frame.height // 2,
+    )
+    return data, spec
+
+
 def _slices(study: Study, all_pairs: Pairs) -> WinSlices:
     table = compare_slices(study, all_pairs)
     rows = (
@@ -300,3 +404,35 @@ def _one_order_note(study: Study) -> Note:
         f"{why}, so a judge that favours a position could account for this result. Judge "
         'each case both ways, with AB or BA in a column named "order".',
     )
+
+
+def _to_scores(verdicts: Verdicts, names: Sequence[str | None]) -> Scores:
+    """The verdicts between two versions, each as a row for both. `names` are the user's choice."""
+    frame, source = verdicts.frame, verdicts.origin.input.name
+    if len(verdicts.versions) < 2:
+        raise InputError(
+            "{source} names only {versions}. Name both versions, with {old} and {new}.",
+            source=source,
+            versions=listing(verdicts.versions),
+            old=Option("old"),
+            new=Option("new"),
+        )
+    renamed = {name: f"({name})" for name in frame.columns if name in _RESERVED}
+    candidates = find_roles(frame.columns, ()).get("cluster")
+    if candidates and (cluster := settle("cluster", candidates, source)):
+        renamed[cluster] = "cluster"
+    metric = Metric("wins", Scale(0.0, 1.0, pass_fail=True))
+    scores = Scores(frame, verdicts.versions, metric, (verdicts.origin,), renamed)
+    versions = choose(replace(scores, ordered=verdicts.lettered), *names)
+    frame = verdicts.between(*versions).frame.rename(renamed)
+    if not frame["_winner"].count():
+        raise InputError("{} has no verdict between {} and {}.", source, *versions)
+    repeat = "_first" if frame["_first"].n_unique() > 1 else "_row"
+    frame = frame.with_columns(
+        case="_case", repeat=repeat, judge_run="_row", _origin=pl.lit(0, pl.UInt32)
+    )
+    sides = [
+        frame.with_columns(version=pl.lit(name), score=(pl.col("_winner") == name).cast(pl.Float64))
+        for name in versions
+    ]
+    return replace(scores, frame=pl.concat(sides), versions=versions)

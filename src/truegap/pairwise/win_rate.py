@@ -13,7 +13,7 @@ from truegap.core.cases import Cases, Pairs
 from truegap.estimate.means import Mean
 from truegap.estimate.repeats import estimable, mean_of
 from truegap.estimate.study import Study
-from truegap.gate.win_rate import EVEN, rate_of
+from truegap.gate.decide import EVEN, rate_of
 from truegap.stats.estimate import Estimate, Fit, Limits, mover_difference
 from truegap.stats.means import fit_paired_gap
 from truegap.stats.sample import Sample

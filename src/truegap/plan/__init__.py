@@ -8,7 +8,6 @@ earlier results and `audited_grader` from labels. `planning` analyses the spec, 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
-from truegap.core.calls import given_options, public
 from truegap.core.options import (
     Cluster,
     Confidence,
@@ -21,6 +20,8 @@ from truegap.core.options import (
     ReadOptions,
     ScaleOption,
     Unpaired,
+    given_options,
+    public,
 )
 from truegap.core.units import Amount
 

@@ -15,7 +15,6 @@ from truegap.core.messages import InputError, Option
 from truegap.core.units import counted
 from truegap.plan.spec import ERROR_RATES, PlanSpec, Prices
 from truegap.render.blocks import Block, Grid, Heading, Text
-from truegap.stats.allocation import allocate
 from truegap.stats.planned_eval import (
     OUTCOME_PAIRS,
     PERFECT_GRADER,
@@ -29,7 +28,7 @@ from truegap.stats.sample_size import (
     required_sample_size,
     smallest_count,
 )
-from truegap.stats.stratified import Stratum, VarianceAdjustment, fit_strata
+from truegap.stats.stratified import Stratum, VarianceAdjustment, allocate, fit_strata
 
 # Beyond so many labelled cases, the allocation among strata is scaled up in proportion.
 _MAX_ALLOCATED = 1000

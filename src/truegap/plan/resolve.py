@@ -20,12 +20,12 @@ from truegap.estimate.assemble import Dataset, open_study
 from truegap.estimate.correction import parse_error_rate
 from truegap.estimate.power import DEFAULT_GAP, POWER
 from truegap.formats.source import is_path
-from truegap.gate.thresholds import threshold
+from truegap.gate.rules import threshold
 from truegap.infer.versions import choose, find_version
 from truegap.pipeline.read import Inputs, read
 from truegap.pipeline.resolve import resolve_scores, resolve_spec
 from truegap.plan import PlanOptions
-from truegap.plan.pilot import with_pilot
+from truegap.plan.evidence import with_pilot
 from truegap.plan.sensitivity import worst_case
 from truegap.plan.spec import ERROR_RATES, PlanSpec, Prices
 from truegap.render.phrases import gap_text
@@ -89,7 +89,7 @@ def resolve_plan(inputs: Inputs, options: PlanOptions) -> tuple[Dataset | None, 
         spec = _settings(options)
     if inputs.labels is not None:
         from truegap.audit.resolve import reading_flags
-        from truegap.plan.audited_grader import with_audit
+        from truegap.plan.evidence import with_audit
 
         scores, spec = with_audit(spec, inputs.labels, scores, reading_flags(pilot_options))
     spec = _with_sd(spec, options)

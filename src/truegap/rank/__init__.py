@@ -7,7 +7,6 @@ resolved in `matches.py` and ranked in `arena.py`.
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated
 
-from truegap.core.calls import given_options, public
 from truegap.core.options import (
     Declaration,
     Gap,
@@ -19,6 +18,8 @@ from truegap.core.options import (
     StudyOptions,
     Unpaired,
     VerdictColumn,
+    given_options,
+    public,
 )
 from truegap.core.units import Amount
 

@@ -1,7 +1,7 @@
 """Ranking versions by their scores, with an adjustment for multiple comparisons.
 
 `rank/selection.py` orders the versions and rules out those that cannot be the best, and
-`rank/winner.py` corrects the top score for the winner's curse. The gaps to a baseline are tested
+It also corrects the top score for the winner's curse. The gaps to a baseline are tested
 together by Holm's (1979) method.
 """
 
@@ -13,25 +13,24 @@ from typing import Literal
 from truegap.core.messages import InputError, Message, Note, Option, UserText, joined, listing
 from truegap.core.units import about, counted, level
 from truegap.estimate.assemble import Dataset, open_study
-from truegap.estimate.family import judge_together, line_up, notes_of
 from truegap.estimate.power import gap_worth_finding
 from truegap.estimate.study import Study
-from truegap.estimate.verdict import Judgement
+from truegap.estimate.verdict import Judgement, judge_together, line_up, notes_of
 from truegap.rank.leaderboard import Leaderboard
 from truegap.rank.resolve import RankSpec
-from truegap.rank.selection import adjusted_means, ruled_out
-from truegap.rank.winner import Winner, corrected_winner
+from truegap.rank.selection import Winner, adjusted_means, corrected_winner, ruled_out
 from truegap.render.blocks import Block, Detail, Fact, Intervals, Overview, Text
 from truegap.render.phrases import Verdict, gap_text, interval_row, score_text, subject
 from truegap.render.result import Outcome, Result
 from truegap.sections.correction import Correction
-from truegap.sections.notes import case_notes, scored_versions
 from truegap.sections.summary import (
     MetricSummary,
     VersionScore,
+    case_notes,
     correction_of,
     effective_sample_size,
     metric_of,
+    scored_versions,
     version_score,
 )
 from truegap.stats.estimate import Estimate

@@ -14,7 +14,7 @@ from typing import Any
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
 
-from truegap.render.markup import Element, lines, tag
+from truegap.render.text import Element, lines, tag
 
 # Its rules need the colours of report.css, and an ancestor with the class "truegap".
 STYLESHEET = Path(__file__).with_name("answers.css")

@@ -1,10 +1,11 @@
-"""The SVG marks of each kind of chart: forest plots, bars, lines and heat maps.
+"""Each kind of chart as SVG, for a page or as a file that stands alone.
 
 Positions across a chart are percentages and all else is in pixels, so that it fits any width while
 its text keeps its size.
 """
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations, cycle
 from math import ceil, isfinite
@@ -13,7 +14,9 @@ from statistics import median
 from truegap.render.axis import interval_ticks, plotted, share, ticks
 from truegap.render.blocks import (
     Bars,
+    Block,
     Cell,
+    Chart,
     Heatmap,
     Interval,
     Intervals,
@@ -22,9 +25,9 @@ from truegap.render.blocks import (
     ScorecardChart,
     Series,
     Tone,
+    unfolded,
 )
-from truegap.render.markup import Element, tag
-from truegap.render.text import cells, told_apart, visible
+from truegap.render.text import Element, cells, tag, told_apart, visible, wrap
 
 # On a page the stylesheet overrides these. A saved chart keeps them, on its own white ground.
 INKS = {
@@ -42,6 +45,7 @@ _TOP, _BOTTOM = 22, 254
 _PHONE = 250  # pixels across the plot on a narrow screen
 _PENS = (("plain", None), ("ink", "7 4"), ("soft", "2 4"), ("plain", "10 3 2 3"))
 _WIDTH, _HEIGHT, _HEAD, _ROOMY = 78, 44, 26, 840
+_MARGIN, _LINE, _PLOT = 20, 20, 420
 
 
 @dataclass(frozen=True)
@@ -87,6 +91,20 @@ class _Plane:
 
     def points(self, xs: Sequence[float], ys: Sequence[float]) -> list[str]:
         return [f"{share(x, self.xs) * WIDTH:.1f},{self.y(y)}" for x, y in zip(xs, ys, strict=True)]
+
+
+def to_charts(blocks: Iterable[Block]) -> dict[str, str]:
+    """SVG documents, by names that are safe to use for files: "the-gap"."""
+    charts: dict[str, str] = {}
+    for block in unfolded(blocks):
+        if isinstance(block, Chart) and (isinstance(block, Lines) or block.rows):
+            name = stem = "-".join(re.findall("[a-z0-9]+", block.title.lower()))[:60] or "chart"
+            copies = 1
+            while name in charts:
+                copies += 1
+                name = f"{stem}-{copies}"
+            charts[name] = _chart(block)
+    return charts
 
 
 def heatmap(block: Heatmap) -> tuple[list[Element], int, int]:
@@ -212,6 +230,75 @@ def tick_label(text: str, place: float, y: float, **more: object) -> Element:
         anchor = "start" if place < 0.5 else "end"
     nudge = {"start": -12, "end": 12}.get(anchor)
     return label(text, f"{place:.2%}", y, anchor, dx=nudge, **more)
+
+
+def _chart(block: Chart) -> str:
+    if isinstance(block, Heatmap):
+        return _document(block.title, *heatmap(block))
+    return _lines(block) if isinstance(block, Lines) else _rows(block)
+
+
+def _rows(block: Intervals | ScorecardChart | Bars) -> str:
+    chart = forest(block)
+    labels = told_apart([visible(row.label) for row in chart.rows], 48)
+    left = _room(labels) + 24
+    right = left + _PLOT + 24
+    parts, y = [], 0
+    for row, name in zip(chart.rows, labels, strict=True):
+        middle = y + chart.height / 2 + 4
+        drawing = at(left, y, row.drawing, width=_PLOT, height=chart.height)
+        parts += [label(name, 0, middle), drawing, label(row.text, right, middle)]
+        y += chart.height
+    if chart.axis is not None:
+        parts.append(at(left, y, chart.axis, width=_PLOT, height=AXIS_HEIGHT))
+        y += AXIS_HEIGHT
+    for sentence in chart.key:
+        y += _LINE
+        parts.append(inked("soft", label(sentence, 0, y)))
+    return _document(chart.title, parts, right + _room(row.text for row in chart.rows), y)
+
+
+def _lines(block: Lines) -> str:
+    chart = curves(block)
+    y = _LINE + HEIGHT + 14
+    parts = [
+        inked("soft", label(chart.y_label, 0, 14)),
+        at(0, _LINE, chart.scale),
+        at(chart.gutter, _LINE, chart.plot, width=WIDTH, height=HEIGHT),
+        inked("soft", label(block.x_label, chart.gutter + WIDTH / 2, y, "middle")),
+    ]
+    names = told_apart([visible(text) for _, text in chart.key], 80)
+    for (swatch, _), name in zip(chart.key, names, strict=True):
+        y += _LINE
+        parts += [at(0, y - 13, swatch), label(name, 36, y)]
+    return _document(block.title, parts, chart.gutter + WIDTH, y)
+
+
+def _room(texts: Iterable[str]) -> int:
+    return ceil(max(cells(visible(text)) for text in texts) * LETTER)
+
+
+def _document(title: str, parts: list[Element], width: int, height: int) -> str:
+    heading = [
+        label(text, _MARGIN, _MARGIN + 12 + _LINE * place, font_size=15, font_weight="bold")
+        for place, text in enumerate(wrap(title, width // 10))
+    ]
+    top = _MARGIN + _LINE * len(heading) + 8
+    width, height = width + 2 * _MARGIN, height + top + _MARGIN
+    document = tag(
+        "svg",
+        tag("title", title),
+        tag("rect", width=width, height=height, fill="#fff"),
+        inked("ink", *heading, at(_MARGIN, top, *parts)),
+        xmlns="http://www.w3.org/2000/svg",
+        width=width,
+        height=height,
+        viewBox=f"0 0 {width} {height}",
+        role="img",
+        font_family="system-ui, Helvetica, Arial, sans-serif",
+        font_size=13,
+    )
+    return document.markup + "\n"
 
 
 def _cell(cell: Cell, x: int, y: int) -> Element:

@@ -12,8 +12,7 @@ from typing import TypeVar
 from truegap.core.units import counted
 from truegap.render.answers import answer, verbatim
 from truegap.render.blocks import Answer, ChangedCase, Example, Examples, Explorer, Move, Score
-from truegap.render.markup import Element, tag
-from truegap.render.text import clip, shared_start
+from truegap.render.text import Element, clip, shared_start, tag
 
 # A notebook has no search, and keeps every output in its file.
 IN_NOTEBOOK = 10

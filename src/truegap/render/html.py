@@ -38,8 +38,7 @@ from truegap.render.blocks import (
 )
 from truegap.render.charts import AXIS_HEIGHT, HEIGHT, curves, forest, heatmap_figure
 from truegap.render.explorer import case_list, explorer
-from truegap.render.markup import Element, tag
-from truegap.render.text import cells, clip, short_names
+from truegap.render.text import Element, cells, clip, short_names, tag
 
 # In characters: what fits across a phone, and the longest word that is never broken.
 _PHONE, _WORD = 44, 14

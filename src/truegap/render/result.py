@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from truegap.core.messages import InputError, Note
-from truegap.core.run import Input
+from truegap.core.scores import Input
 from truegap.render.blocks import Block, Headline, Overview, Text, without_text
 from truegap.render.phrases import DO_NOT_SHIP, SHIP, Measured, subject
 from truegap.render.redaction import Redactor
@@ -170,7 +170,7 @@ class Result:
 
     def charts(self) -> dict[str, str]:
         """Each chart of the report as an SVG document, by a short name."""
-        from truegap.render.svg import to_charts
+        from truegap.render.charts import to_charts
 
         return to_charts(self.blocks())
 

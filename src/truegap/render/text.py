@@ -1,15 +1,47 @@
-"""Users' text, made safe to show and fitted to a width."""
+"""Users' text, made safe for a terminal, HTML or SVG, and fitted to a width."""
 
 import re
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from html import escape
 from unicodedata import category, east_asian_width
 
 # Control codes, and the marks that reorder text, could redraw or disguise a verdict.
 _UNSAFE = re.compile(
     "[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
+_VOID = ("hr", "input", "link", "meta", "wbr")
+
+
+@dataclass(frozen=True)
+class Element:
+    """Finished markup, which `tag` passes on as it stands."""
+
+    markup: str
+
+
+def tag(name: str, /, *children: Element | str | None, **attributes: object) -> Element:
+    """An element. `class_` and `stroke_width` stand for `class` and `stroke-width`.
+
+    >>> tag("p", "<b>", tag("i", "&"), class_="a").markup
+    '<p class="a">&lt;b&gt;<i>&amp;</i></p>'
+    """
+    start = name + "".join(
+        f' {key.rstrip("_").replace("_", "-")}="{escape(visible(str(value)))}"'
+        for key, value in attributes.items()
+        if value is not None
+    )
+    inside = "".join(
+        child.markup if isinstance(child, Element) else _text(child or "") for child in children
+    )
+    return Element(f"<{start}>" if name in _VOID else f"<{start}>{inside}</{name}>")
+
+
+def lines(text: str) -> Element:
+    """Text with its own line breaks, for an element that keeps white space."""
+    return Element("\n".join(_text(line.expandtabs(4)) for line in text.splitlines()))
 
 
 def visible(text: str) -> str:
@@ -106,6 +138,10 @@ def wrap(text: str, width: int, first: str = "", rest: str | None = None) -> lis
                 lines.append((rest if lines else first) + piece)
             spaces = ""
     return lines
+
+
+def _text(text: str) -> str:
+    return escape(visible(text), quote=False)
 
 
 def _pieces(word: str, width: int) -> Iterator[str]:

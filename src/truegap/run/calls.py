@@ -23,8 +23,7 @@ import polars as pl
 from truegap.core.cells import to_numbers
 from truegap.core.messages import InputError, Message, UserText
 from truegap.core.units import counted
-from truegap.run.cases import EvalCase
-from truegap.run.results_file import ResultsFile
+from truegap.run.cases import EvalCase, ResultsFile
 
 # A function from a case to its score. It may be async.
 Scorer = Callable[[Any], object]

@@ -15,10 +15,9 @@ import polars as pl
 from truegap.compare.comparison import Comparison, analyse_comparison
 from truegap.compare.resolve import CompareSpec
 from truegap.compare.sequential import Decision, stopping_reason
-from truegap.core.calls import public
 from truegap.core.files import FileName
 from truegap.core.messages import InputError, Note
-from truegap.core.options import ScaleOption, StudyOptions
+from truegap.core.options import ScaleOption, StudyOptions, public
 from truegap.core.spec import Method
 from truegap.core.units import Amount, counted, parse_amount, parse_count
 from truegap.estimate.assemble import Dataset, open_study
@@ -29,8 +28,7 @@ from truegap.render.blocks import Block, Overview, Text
 from truegap.render.phrases import Verdict, gap_text, score_text
 from truegap.render.result import Result
 from truegap.run.calls import Runner, RunProgress, Scorer
-from truegap.run.cases import CaseKey, identify_cases, shuffled
-from truegap.run.results_file import ResultsFile
+from truegap.run.cases import CaseKey, ResultsFile, identify_cases, shuffled
 from truegap.score.scoring import ScoreSpec, Scoring, analyse_scores
 from truegap.stats.estimate import Estimate
 

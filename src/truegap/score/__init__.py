@@ -7,8 +7,15 @@ the work.
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated
 
-from truegap.core.calls import given_options, public
-from truegap.core.options import Declaration, Mix, Names, ScaleOption, StudyOptions
+from truegap.core.options import (
+    Declaration,
+    Mix,
+    Names,
+    ScaleOption,
+    StudyOptions,
+    given_options,
+    public,
+)
 from truegap.core.units import Amount
 
 if TYPE_CHECKING:

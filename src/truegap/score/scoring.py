@@ -24,13 +24,14 @@ from truegap.render.blocks import Block, Grid, Headline, Interval, Intervals, Te
 from truegap.render.phrases import interval_row, score_text, worth_text
 from truegap.render.result import HIDDEN, Outcome, Result, Section
 from truegap.score import ScoreOptions
-from truegap.sections.notes import case_notes, scored_versions
 from truegap.sections.summary import (
     Margin,
     MetricSummary,
     VersionScore,
+    case_notes,
     effective_sample_size,
     metric_of,
+    scored_versions,
     version_score,
 )
 from truegap.stats.power import detectable_effect

@@ -20,7 +20,7 @@ from truegap.estimate.correction import (
 from truegap.estimate.study import Study
 from truegap.estimate.verdict import Judgement, judge
 from truegap.labels.sampling import USEFUL_LABELS, LabelStrata, not_random_note
-from truegap.labels.types import Draw
+from truegap.labels.values import Draw
 from truegap.render.blocks import Block, Grid, Text
 from truegap.render.phrases import Verdict, gap_text, score_text
 from truegap.render.result import HIDDEN, Section

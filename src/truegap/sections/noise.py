@@ -17,11 +17,10 @@ from truegap.estimate.study import Study
 from truegap.render.blocks import Bar, Bars, Block, Detail, Heading, Text
 from truegap.render.phrases import rough, short_table
 from truegap.render.result import HIDDEN, Section
-from truegap.stats.clusters import design_effect
 from truegap.stats.estimate import Estimate
 from truegap.stats.means import fit_paired_gap, fit_score
 from truegap.stats.repeats import NestedScores, fit_variance_shares, noise_in_mean
-from truegap.stats.sample import Floats, Sample, variance_of_mean
+from truegap.stats.sample import Floats, Sample, design_effect, variance_of_mean
 
 # What a user can add more of, from the most expensive to the cheapest.
 Lever = Literal["cases", "answers", "judge_runs"]

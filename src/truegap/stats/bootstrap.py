@@ -7,9 +7,8 @@ mirrors the interval exactly.
 
 import numpy as np
 
-from truegap.stats.clusters import design_effect
 from truegap.stats.estimate import Fit, Limits, z_quantile
-from truegap.stats.sample import Floats, Sample, totals
+from truegap.stats.sample import Floats, Sample, design_effect, totals
 
 _RESAMPLES = 4000
 # Beyond this many distinct resampling units, close ones are merged.

@@ -12,9 +12,8 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import expit, stdtrit
 
-from truegap.stats.clusters import ASSUMED_CORRELATION
 from truegap.stats.estimate import z_quantile
-from truegap.stats.sample import Codes, Flags, Floats
+from truegap.stats.sample import ASSUMED_CORRELATION, Codes, Flags, Floats
 
 _MAX_ITERATIONS = 500
 _ROWS_PER_BLOCK = 2048

@@ -14,11 +14,18 @@ from math import hypot, sqrt
 
 import numpy as np
 
-from truegap.stats.clusters import design_effect
 from truegap.stats.estimate import Fit, Limits, alpha_of, mover_difference, t_quantile, z_quantile
 from truegap.stats.means import fit_mean_ratio
 from truegap.stats.rates import clopper_pearson, wilson
-from truegap.stats.sample import Codes, Floats, Sample, kish_size, totals, variance_of_mean
+from truegap.stats.sample import (
+    Codes,
+    Floats,
+    Sample,
+    design_effect,
+    kish_size,
+    totals,
+    variance_of_mean,
+)
 from truegap.stats.unseen import RETRY, plausible_change
 
 # The predicted class of an answer that failed.

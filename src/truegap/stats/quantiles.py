@@ -5,7 +5,6 @@ from math import inf, prod, sqrt
 
 import numpy as np
 
-from truegap.stats.clusters import effective_cases, effective_terms
 from truegap.stats.estimate import (
     Fit,
     Limits,
@@ -15,7 +14,7 @@ from truegap.stats.estimate import (
     mover_difference,
     t_quantile,
 )
-from truegap.stats.sample import Codes, Floats, Sample, totals
+from truegap.stats.sample import Codes, Floats, Sample, effective_cases, effective_terms, totals
 
 # The correlation of two tails is shrunk as if this many more cases in them had disagreed.
 _SHRINKAGE_CASES = 2

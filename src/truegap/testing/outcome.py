@@ -24,7 +24,7 @@ from truegap.core.units import counted
 from truegap.describe.export import written_name
 from truegap.formats.spreadsheets import escape_formulas
 from truegap.gate.completeness import mostly_unscored, partial_run
-from truegap.gate.thresholds import require_directions, validate_rules
+from truegap.gate.rules import require_directions, validate_rules
 from truegap.pipeline.read import read
 from truegap.pipeline.resolve import refuse_single_metric_options, resolve_scores
 from truegap.render.blocks import Block, Headline, Text

@@ -18,7 +18,7 @@ from playwright.sync_api import expect
 from selenium.webdriver import Keys
 
 from truegap.audit import draw, rubric
-from truegap.audit.labelling.served import RaterView, application
+from truegap.audit.labelling import RaterView, application
 from truegap.render.server import guarded
 
 

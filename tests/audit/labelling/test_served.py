@@ -9,7 +9,7 @@ import pytest
 from audit_support import drawn, history, label_all, made_up, read_rows, truth
 
 from truegap.audit import draw, export, rubric
-from truegap.audit.labelling.served import RaterView, application
+from truegap.audit.labelling import RaterView, application
 from truegap.audit_file.label_log import LabelLog
 from truegap.render.server import guarded
 

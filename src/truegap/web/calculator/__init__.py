@@ -1,12 +1,19 @@
-"""The sample size calculator: `plan` as a web page.
+"""The sample size calculator: `plan` as a web page, with a form for its options.
 
 The query string holds the inputs, so an address can be kept or shared, and the page works without
 its script. The script only fetches `/answer` as the user types.
+
+Each field is a keyword of `plan`. None of them can name a file, because any web page could link to
+the calculator with values of its choosing. Messages refer to an option by its field's label.
 """
 
-from collections.abc import Mapping
-from dataclasses import asdict
+import re
+import shlex
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from starlette.applications import Starlette
@@ -14,11 +21,183 @@ from starlette.requests import Request
 from starlette.responses import FileResponse, HTMLResponse, JSONResponse, Response
 from starlette.routing import Route
 
-from truegap.render.html import STYLESHEET
-from truegap.web.calculator.form import ASSUMED, EXAMPLE, FIELDS, GROUPS, answer
+from truegap.core.messages import InputError, Message, Note, Option, UserText, flag
+from truegap.core.units import parse_alpha, parse_amount, parse_count, parse_rate
+from truegap.estimate.correction import parse_error_rate
+from truegap.plan import plan
+from truegap.plan.resolve import parse_price
+from truegap.render.blocks import Block, Heading, Headline, Text
+from truegap.render.html import STYLESHEET, to_fragment
+from truegap.render.text import visible
 
+EXAMPLE = {"old": "82%", "new": "85%", "disagreement": "10%"}
+# Users seldom know this figure, and may leave the example's in place, so the page marks it.
+ASSUMED = "disagreement"
+_UNKNOWN = "not known"
+# `plan` stops at the first error, but the page shows them all, so it parses each field itself too.
+_PARSERS: dict[str, Callable[[str, str], object]] = {
+    **dict.fromkeys(("old", "new", "gap", "margin", "sd", "rerun_sd"), parse_amount),
+    **dict.fromkeys(("disagreement", "shared", "power", "icc", "flaky"), parse_rate),
+    **dict.fromkeys(("false_fail", "false_pass"), parse_error_rate),
+    **dict.fromkeys(("cases", "repeats"), parse_count),
+    **dict.fromkeys(("case_price", "label_price"), parse_price),
+    "cluster_size": partial(parse_amount, large=True),
+    "confidence": lambda typed, name: parse_alpha(typed),
+}
+# In these fields, "0.5" is as likely to mean 0.5% as 50%.
+_SMALL_RATES = ("gap", "margin", "gate", "disagreement", "false_fail", "false_pass", "flaky")
+_FRACTION = re.compile(r"(?:within:)?[-+−]?(0?[.,]\d*[1-9]\d*)")
+_ASSUMPTION = Note(
+    "assumed",
+    f"The {EXAMPLE[ASSUMED]} disagreement is an assumption, and the answer depends on it. Put in "
+    "your own, or clear the field to see the range.",
+)
 _HERE = Path(__file__).parent
 _FILES = {"report.css": STYLESHEET} | {name: _HERE / name for name in ("page.css", "page.js")}
+
+
+@dataclass(frozen=True)
+class Field:
+    """One input of the form.
+
+    Attributes:
+        name: The keyword of `plan`.
+        label: What the page calls it.
+        help: A sentence that is shown under it.
+        blank: The placeholder, which says what an empty field means.
+        choices: The (value, text) of each radio button. With none, the value is typed.
+    """
+
+    name: str
+    label: str
+    help: str
+    blank: str = ""
+    choices: tuple[tuple[str, str], ...] = ()
+
+
+@dataclass(frozen=True)
+class FieldGroup:
+    """Fields under one title. A `folded` group starts closed, unless a field is in use."""
+
+    title: str
+    fields: tuple[Field, ...]
+    folded: bool = False
+
+
+GROUPS = (
+    FieldGroup(
+        "The change",
+        (
+            Field("old", "Current accuracy", "How often the old version is truly right.", _UNKNOWN),
+            Field("new", "Target accuracy", "The smallest true rise that you would act on."),
+            Field(
+                "unpaired",
+                "Design",
+                "Giving both the same cases takes far fewer.",
+                choices=(("", "Same cases"), ("yes", "Separate sets")),
+            ),
+            Field(
+                "disagreement",
+                "Disagreement",
+                "Cases that only one version gets right.",
+                _UNKNOWN,
+            ),
+            Field("cases", "Cases you have", "To see what so many can detect.", "optional"),
+        ),
+    ),
+    FieldGroup(
+        "The grader",
+        (
+            Field("false_fail", "False fails", "Right answers that it fails.", _UNKNOWN),
+            Field("false_pass", "False passes", "Wrong answers that it passes.", _UNKNOWN),
+            Field(
+                "shared",
+                "Shared mistakes",
+                "0% if it errs on each version independently; 100% if the same cases fool it.",
+                _UNKNOWN,
+            ),
+        ),
+    ),
+    FieldGroup(
+        "Certainty and method",
+        (
+            Field("confidence", "Confidence", "Of the interval that gives the verdict.", "95%"),
+            Field("power", "Power", "The chance that the eval shows a real gap.", "80%"),
+            Field(
+                "method",
+                "Method",
+                "The rule of thumb assumes separate sets, with one rate.",
+                choices=(
+                    ("", "Default"),
+                    ("conservative", "Conservative"),
+                    ("rule-of-thumb", "Rule of thumb"),
+                ),
+            ),
+        ),
+        folded=True,
+    ),
+    FieldGroup(
+        "Other goals",
+        (
+            Field("gap", "Gap", "In place of a target, as in 3%. A drop is negative."),
+            Field("margin", "Margin", "For an interval of this much either way, as in 2%."),
+            Field("gate", "Gate", "To rule out a loss, as in within:2%."),
+        ),
+        folded=True,
+    ),
+    FieldGroup(
+        "Clusters and repeats",
+        (
+            Field("cluster_size", "Cluster size", "Cases that come from one source.", "1"),
+            Field("icc", "Correlation", "How alike a cluster's cases are, as in 0.1.", _UNKNOWN),
+            Field("repeats", "Repeats", "Answers to each case from each version.", "1"),
+            Field("flaky", "Flaky verdicts", "Verdicts that change on a rerun.", _UNKNOWN),
+        ),
+        folded=True,
+    ),
+    FieldGroup(
+        "Ratings",
+        (
+            Field(
+                "sd",
+                "Standard deviation",
+                "Of new minus old, or of scores on separate sets. Give mean ratings above.",
+                "pass/fail",
+            ),
+            Field("scale", "Scale", "The lowest and highest rating, as in 1-5."),
+            Field("rerun_sd", "Rerun spread", "Of one case's rating between runs.", _UNKNOWN),
+        ),
+        folded=True,
+    ),
+    FieldGroup(
+        "Prices",
+        (
+            Field("case_price", "Price of a case", "To run and grade it on both versions."),
+            Field("label_price", "Price of a label", "For a person to judge one answer."),
+        ),
+        folded=True,
+    ),
+)
+
+
+FIELDS = {field.name: field for group in GROUPS for field in group.fields}
+
+
+@dataclass(frozen=True)
+class FormResponse:
+    """What the page shows for one state of the form.
+
+    Attributes:
+        command: The equivalent shell command, in pieces between which a line may break.
+        summary: One line with the answer, or with the fields to check.
+        html: The plan. Empty if there are errors.
+        errors: A message for each field that is wrong, by the field's name.
+    """
+
+    command: list[str]
+    summary: str
+    html: str = ""
+    errors: Mapping[str, str] = field(default_factory=dict)
 
 
 def create_app() -> Starlette:
@@ -49,6 +228,35 @@ def create_app() -> Starlette:
     return Starlette(routes=[Route("/", page), Route("/answer", answered), *files])
 
 
+def answer(inputs: Mapping[str, str], assumed: bool = False) -> FormResponse:
+    """Make the plan for the form's `inputs`, or find every field that is wrong.
+
+    Args:
+        inputs: The text of each field that is not empty, by its name.
+        assumed: Whether to warn that the disagreement is still the example's.
+    """
+    command = ["truegap plan"] + [
+        flag(name) if name == "unpaired" else shlex.join([flag(name), visible(value)])
+        for name, value in inputs.items()
+    ]
+    errors = {name: error for name in inputs if (error := _field_error(name, inputs))}
+    valid: dict[str, Any] = {name: inputs[name] for name in inputs if name not in errors}
+    try:
+        headline, *rest = plan(**{**valid, "unpaired": "unpaired" in inputs}).blocks()
+    except InputError as error:
+        named = _fields_named(error.message)
+        # Ignore an error that may arise only because the invalid fields were left out.
+        if not errors or (named[0] in valid and errors.keys().isdisjoint(named)):
+            errors[named[0]] = error.message.spelled(_as_label)
+    if errors:
+        labels = ", ".join(_as_label(Option(name)) for name in FIELDS if name in errors)
+        return FormResponse(command, f"No plan yet: check {labels}.", errors=errors)
+    assert isinstance(headline, Headline)
+    blocks = [headline, _ASSUMPTION, *rest] if assumed else [headline, *rest]
+    html = to_fragment(map(_with_labels, blocks), styled=False)
+    return FormResponse(command, f"{headline.decision} {headline.reason}", html)
+
+
 def _inputs(request: Request) -> dict[str, str]:
     typed = {name: request.query_params.get(name, "").strip() for name in FIELDS}
     if typed["unpaired"].lower() in ("0", "no", "false"):
@@ -61,3 +269,45 @@ def _is_assumed(request: Request, inputs: Mapping[str, str]) -> bool:
     """Whether the example's disagreement is still in its field, untouched by the user."""
     untouched = not request.query_params or "assumed" in request.query_params
     return untouched and inputs.get(ASSUMED) == EXAMPLE[ASSUMED]
+
+
+def _field_error(name: str, inputs: Mapping[str, str]) -> str | None:
+    typed, label = inputs[name], FIELDS[name].label
+    pass_fail = "sd" not in inputs
+    parse = parse_rate if pass_fail and name in ("old", "new") else _PARSERS.get(name)
+    try:
+        if parse:
+            parse(typed, Option(name))
+    except InputError as error:
+        return error.message.spelled(lambda option: FIELDS[option.name].label)
+    in_percent = pass_fail and not _FRACTION.fullmatch(inputs.get("old", ""))
+    if name in _SMALL_RATES and in_percent and (fraction := _FRACTION.fullmatch(typed)):
+        size = float(fraction[1].replace(",", "."))
+        return Message(
+            "{} is {}, which could be {:g}% or {:g}%. Write one.",
+            label,
+            UserText(typed),
+            size,
+            size * 100,
+        )
+    return None
+
+
+def _fields_named(message: Message) -> list[str]:
+    """The fields that an error refers to. One that names none is shown under the target."""
+    options = (part.name for part in message.parts if isinstance(part, Option))
+    return [name for name in options if name in FIELDS] or ["new"]
+
+
+def _as_label(option: Option) -> str:
+    name = option.name
+    label = f"“{FIELDS[name].label}”" if name in FIELDS else name.replace("_", " ")
+    return label if option.value is None or option.value is True else f"{label} {option.value}"
+
+
+def _with_labels(block: Block) -> Block:
+    if isinstance(block, Note):
+        return replace(block, message=Message(block.message).spelled(_as_label))
+    if isinstance(block, Text | Heading):
+        return replace(block, text=Message(block.text).spelled(_as_label))
+    return block
