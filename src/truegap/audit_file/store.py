@@ -21,7 +21,7 @@ import polars as pl
 from truegap.audit_file.identity import CODE_NAME, content_hash, digest, is_looked_up, run_hash
 from truegap.core.files import FileName, replacing
 from truegap.core.messages import InputError
-from truegap.core.scores import Input
+from truegap.core.run import Input
 from truegap.core.spec import Scale
 from truegap.formats.source import is_path
 

@@ -23,7 +23,8 @@ from truegap.core.messages import InputError, Message, Note, Option, UserText, l
 from truegap.core.names import key, match_name
 from truegap.core.options import several
 from truegap.core.rules import parse_guards
-from truegap.core.scores import Origin, Run, Scores
+from truegap.core.run import Run
+from truegap.core.scores import Origin, Scores
 from truegap.core.spec import Metric, Spec
 from truegap.core.units import Amount
 from truegap.estimate.assemble import Dataset

@@ -1,4 +1,4 @@
-"""The one table that every source becomes and every analysis takes, and the runs that it holds.
+"""The one table that every source becomes and every analysis takes.
 
 One answer has several rows if it was graded or rated more than once.
 """
@@ -16,48 +16,13 @@ from truegap.core.cells import to_numbers
 from truegap.core.messages import InputError, Message, Note, UserText, listing
 from truegap.core.metric_settings import MetricSettings
 from truegap.core.names import key, match_name, rater_column
+from truegap.core.run import Input, Run
 from truegap.core.spec import Inference, Metric, Scale
 from truegap.stats.sample import Codes
 
 # The roles that hold a case's text, and those shown beside quality wherever they are present.
 TEXTS = ("question", "reference", "answer")
 EXPENSES = ("cost", "latency")
-
-
-@dataclass(frozen=True)
-class Input:
-    """A source, as it was understood.
-
-    Attributes:
-        name: The file's path, or "source 1" and so on for data given in Python.
-        format: The name of its format.
-        rows: How many of its rows were used.
-        columns: The column that filled each role, such as `case` or `score`.
-        sha256: The hash of the file's bytes.
-    """
-
-    name: str
-    format: str
-    rows: int
-    columns: Mapping[str, str]
-    sha256: str | None = None
-
-
-@dataclass(frozen=True)
-class Run:
-    """One version's run of an eval. Its answers are the rows of `Scores` with that version.
-
-    Attributes:
-        version: The version's name, which no other run in the same table has.
-        inputs: The sources that hold the answers. A run may have a file for each task or shard.
-        started: When it began, in ISO 8601, if its log says.
-        finished: False if its own log says that it stopped early.
-    """
-
-    version: str
-    inputs: tuple[Input, ...] = ()
-    started: str | None = None
-    finished: bool = True
 
 
 @dataclass(frozen=True, eq=False)

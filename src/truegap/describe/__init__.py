@@ -1,7 +1,7 @@
 """`truegap.describe`: what was understood of these results?
 
-`resolve.py` makes the inferences, and `description.py` shows them. `commands.py` suggests what to
-run next, and `export.py` writes the tidy table.
+`resolve.py` makes the inferences, and `description.py` shows them and suggests what to run next.
+`export.py` writes the tidy table.
 """
 
 from collections.abc import Mapping, Sequence

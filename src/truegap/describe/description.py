@@ -9,7 +9,8 @@ import polars as pl
 
 from truegap.core.messages import InputError, Message, Option, joined
 from truegap.core.names import ROLES, TEXT_ROLES, find_roles, key
-from truegap.core.scores import Input, Scores
+from truegap.core.run import Input
+from truegap.core.scores import Scores
 from truegap.core.spec import Scale
 from truegap.core.units import counted
 from truegap.describe.export import write_tidy, written_name

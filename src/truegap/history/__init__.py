@@ -1,6 +1,6 @@
 """`truegap.history`: has the score changed over time?
 
-`resolve.py` groups the answers into runs (`runs.py`) or periods (`periods.py`). `analysis.py` then
+`resolve.py` groups the answers into runs (`runs.py`) or periods. `analysis.py` then
 tests them one by one (`steps.py`) and for a lasting change (`levels.py` and `mix.py`).
 """
 

@@ -16,7 +16,8 @@ from truegap.core.cases import group_columns
 from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
 from truegap.core.names import find_roles, match_name, named_column
 from truegap.core.options import one_of, several
-from truegap.core.scores import Run, Scores
+from truegap.core.run import Run
+from truegap.core.scores import Scores
 from truegap.core.spec import CORRECTIONS, CorrectionSpec, Spec
 from truegap.estimate.assemble import Dataset
 from truegap.gate.history import rules_for_later_metric

@@ -18,7 +18,8 @@ import polars as pl
 
 from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
 from truegap.core.names import key
-from truegap.core.scores import Run, Scores
+from truegap.core.run import Run
+from truegap.core.scores import Scores
 from truegap.infer.dates import ISO_DAY, Moment, dates_in, parse_dates
 from truegap.stats.sample import Codes
 

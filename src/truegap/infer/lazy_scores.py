@@ -14,7 +14,8 @@ from truegap.core.cells import to_numbers
 from truegap.core.messages import InputError, Note, UserText
 from truegap.core.names import is_expense, match_name
 from truegap.core.options import ReadOptions
-from truegap.core.scores import EXPENSES, Input, Origin, Run, Scores
+from truegap.core.run import Input, Run
+from truegap.core.scores import EXPENSES, Origin, Scores
 from truegap.core.spec import Metric
 from truegap.formats.registry import is_lazy
 from truegap.infer.clusters import NAMED_GROUPS, NAMED_LEVEL, SumsOfSquares, explain_cluster

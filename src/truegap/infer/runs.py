@@ -20,7 +20,7 @@ import polars as pl
 from truegap.core.messages import Ambiguous, InputError, Message, Note, Option, UserText, listing
 from truegap.core.names import match_name
 from truegap.core.options import ReadOptions, several
-from truegap.core.scores import Run
+from truegap.core.run import Run
 from truegap.formats.source import stem_of
 from truegap.formats.table import NO_METRIC, LogHeader, Table
 from truegap.infer.tidy import Tidy

@@ -29,7 +29,8 @@ from truegap.core.names import (
     rater_column,
 )
 from truegap.core.options import ReadOptions, several
-from truegap.core.scores import EXPENSES, Input, Origin
+from truegap.core.run import Input
+from truegap.core.scores import EXPENSES, Origin
 from truegap.core.spec import Inference
 from truegap.core.units import counted
 from truegap.formats.table import Table

@@ -12,7 +12,8 @@ import polars as pl
 
 from truegap.core.messages import InputError, Message, Option, UserText, listing
 from truegap.core.names import UNSCORED, WORDS, find_roles, key, named_column
-from truegap.core.scores import Input, Origin
+from truegap.core.run import Input
+from truegap.core.scores import Origin
 from truegap.formats.table import Table
 from truegap.infer.layout import settle
 

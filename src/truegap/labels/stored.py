@@ -17,7 +17,8 @@ from truegap.audit_file.label_log import FINAL_LABELS, LabelLog
 from truegap.audit_file.store import Audit, DrawRecord
 from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
 from truegap.core.names import match_name
-from truegap.core.scores import TEXTS, Input, Origin, Scores, answer_lengths
+from truegap.core.run import Input
+from truegap.core.scores import TEXTS, Origin, Scores, answer_lengths
 from truegap.core.spec import Metric, Scale
 from truegap.core.units import counted
 from truegap.labels.source import LabelSource

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from truegap.core.messages import Note
-from truegap.core.scores import Input
+from truegap.core.run import Input
 from truegap.core.spec import Scale, Spec
 from truegap.stats.estimate import Estimate, Limits
 from truegap.stats.planned_eval import OutcomePair, PlannedEval

@@ -14,7 +14,7 @@ import polars as pl
 from truegap.core.messages import InputError, Note, Option, UserText, joined, listing
 from truegap.core.names import find_roles, match_name, named_column
 from truegap.core.options import one_of, several
-from truegap.core.scores import Input
+from truegap.core.run import Input
 from truegap.core.spec import Method
 from truegap.core.units import counted
 from truegap.formats.table import Table

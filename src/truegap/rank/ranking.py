@@ -1,7 +1,7 @@
 """Ranking versions by their scores, with an adjustment for multiple comparisons.
 
 `rank/selection.py` orders the versions and rules out those that cannot be the best, and
-It also corrects the top score for the winner's curse. The gaps to a baseline are tested
+corrects the top score for the winner's curse. The gaps to a baseline are tested
 together by Holm's (1979) method.
 """
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from truegap.core.messages import InputError, Note
-from truegap.core.scores import Input
+from truegap.core.run import Input
 from truegap.render.blocks import Block, Headline, Overview, Text, without_text
 from truegap.render.phrases import DO_NOT_SHIP, SHIP, Measured, subject
 from truegap.render.redaction import Redactor
