@@ -132,7 +132,7 @@ def ranking(runs, lead=0.0, variants=20, cases=200, shared=0.7, seed=0):
             {
                 "false verdict": wrong or result.best not in (None, "v1" if lead else None),
                 "best kept": by_name["v1"].could_be_best,
-                "lucky bias": winner.score.estimate - truth,
+                "uncorrected bias": winner.score.estimate - truth,
                 "corrected bias": winner.corrected_score.estimate - truth,
                 "corrected covers": not winner.corrected_score.side(truth),
             }

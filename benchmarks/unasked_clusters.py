@@ -20,7 +20,7 @@ def results(rng: np.random.Generator, name: str, groups: int, size: int, spread:
     ease = rng.normal(0.3, 0.7, len(group))
     rates = (ndtr(ease + rng.normal(0, spread, groups)[group]) for _ in range(2))
     scores = ((rng.random(len(group)) < rate).astype(int) for rate in rates)
-    return [pl.DataFrame({"id": range(len(group)), name: group, "score": one}) for one in scores]
+    return [pl.DataFrame({"id": range(len(group)), name: group, "score": side}) for side in scores]
 
 
 def verdict(pair, cluster):
@@ -39,7 +39,10 @@ def main(runs: int) -> None:
             rng = np.random.default_rng(0)
             pairs = (results(rng, name, *setting) for _ in range(runs))
             verdicts = [verdict(pair, cluster) for pair in pairs]
-            false, stops = sum(one in ("better", "worse") for one in verdicts), verdicts.count(None)
+            false, stops = (
+                sum(verdict in ("better", "worse") for verdict in verdicts),
+                verdicts.count(None),
+            )
             shares.append(f"{false / runs:6.1%} ({stops / runs:4.1%})")
         print("{:6} {:4} {:6}".format(*setting), *shares, flush=True)
 

@@ -27,9 +27,9 @@ def test_real_graders_have_their_known_j_threshold_and_auc(shared):
     assert 0.65 < bem.j.estimate < 0.684
     assert [grader.could_be_best for grader in (key, gpt4, bem)] == [False, True, True]
     assert key.cases_needed > 1.5 * gpt4.cases_needed
-    one = report(path, labels="human", metric="bem", version="davinci003-fewshot")
-    assert round(one.auc.estimate, 4) == 0.8392
-    assert one.false_fail.estimate == pytest.approx(one.counts.failed / one.counts.correct)
+    card = report(path, labels="human", metric="bem", version="davinci003-fewshot")
+    assert round(card.auc.estimate, 4) == 0.8392
+    assert card.false_fail.estimate == pytest.approx(card.counts.failed / card.counts.correct)
 
 
 def test_auc_and_threshold_agree_with_scikit_learn_under_weights_and_ties():

@@ -36,13 +36,13 @@ def test_four_of_36_and_sixteen_of_164_have_their_exact_intervals(cli, tmp_path)
     output = json.loads(
         cli("audit", "report", tmp_path / "r.csv", "--labels", "human", "--json").stdout
     )
-    [one] = output["versions"]
+    [version] = output["versions"]
     limits = [
-        round(100 * one[rate][end], 1)
+        round(100 * version[rate][end], 1)
         for rate in ("false_pass", "false_fail")
         for end in ("low", "high")
     ]
-    assert (one["version"], limits) == ("v1", [3.1, 26.1, 5.7, 15.4])
+    assert (version["version"], limits) == ("v1", [3.1, 26.1, 5.7, 15.4])
     assert output["j"]["low"] < output["j"]["estimate"] == pytest.approx(1 - 4 / 36 - 16 / 164)
     assert output["biased"] is False
 

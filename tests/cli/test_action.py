@@ -24,8 +24,10 @@ def action(tmp_path, needs):
     work.mkdir()
     shutil.copy(ROOT / "examples" / "results.csv", work)
 
-    def run(**given):
-        inputs = {name: one.get("default") for name, one in ACTION["inputs"].items()} | given
+    def run(**overrides):
+        inputs = {
+            name: declared.get("default") for name, declared in ACTION["inputs"].items()
+        } | overrides
         known = {f"inputs.{name}": value for name, value in inputs.items()}
         known["steps.python.outputs.python-path"] = sys.executable
         variables = {name: known[text.strip("${ }")] for name, text in STEPS[-1]["env"].items()}
@@ -53,7 +55,7 @@ def test_actionlint_accepts_the_documented_workflow_and_the_actions_steps(tmp_pa
     documented = re.search(r"```yaml\n(.*?)```", (ROOT / "docs/ci.md").read_text(), re.DOTALL)[1]
     (workflows / "documented.yml").write_text(documented.replace("OWNER/truegap@REF", "./"))
     # actionlint reads an action's inputs and outputs, but steps only in a workflow.
-    outputs = {name: one["value"] for name, one in ACTION["outputs"].items()}
+    outputs = {name: declared["value"] for name, declared in ACTION["outputs"].items()}
     unrolled = {
         "on": {
             "workflow_call": {"inputs": {name: {"type": "string"} for name in ACTION["inputs"]}}
@@ -70,10 +72,10 @@ def test_no_expression_is_pasted_into_a_script():
 
 
 def test_a_proven_drop_fails_the_job_and_leaves_the_summary_and_the_report(action):
-    found = action(files="results.csv", old="v1", new="v2")
-    assert (found.code, found.passed, found.verdict) == (1, "false", "worse")
-    assert "GATE FAILED" in Path(found.summary).read_text("utf-8")
-    assert "GATE FAILED" in Path(found.report).read_text("utf-8")
+    job = action(files="results.csv", old="v1", new="v2")
+    assert (job.code, job.passed, job.verdict) == (1, "false", "worse")
+    assert "GATE FAILED" in Path(job.summary).read_text("utf-8")
+    assert "GATE FAILED" in Path(job.report).read_text("utf-8")
 
 
 def test_the_teams_gate_applies_unless_the_input_names_one(action, write):
@@ -87,10 +89,10 @@ def test_shell_syntax_in_inputs_stays_text(action, write, tmp_path):
     name = "-a b*; touch ran.csv"
     write(f"case,version,score,$(touch ran)\n1,{old},1,a\n1,{new},1,a\n", f"work/{name}")
     write("open('ran', 'w')", "work/json.py")
-    found = action(files=f"\n{name}\n", old=old, new=new, options="--where '$(touch ran)=a'")
-    assert (found.code, found.passed, found.verdict) == (0, "true", "not_proven")
+    job = action(files=f"\n{name}\n", old=old, new=new, options="--where '$(touch ran)=a'")
+    assert (job.code, job.passed, job.verdict) == (0, "true", "not_proven")
     assert not list((tmp_path / "work").glob("ran*"))
-    first, *_, last = found.log.splitlines()
+    first, *_, last = job.log.splitlines()
     assert last == f"::{first.removeprefix('::stop-commands::')}::"
 
 
@@ -104,8 +106,8 @@ def test_shell_syntax_in_inputs_stays_text(action, write, tmp_path):
     ],
 )
 def test_bad_input_fails_the_job_and_the_summary_says_why(action, inputs, cause, tmp_path):
-    found = action(**{"files": "results.csv", "old": "v1", "new": "v3", **inputs})
-    assert (found.code, found.passed) == (2, "false")
+    job = action(**{"files": "results.csv", "old": "v1", "new": "v3", **inputs})
+    assert (job.code, job.passed) == (2, "false")
     assert cause in (tmp_path / "summary").read_text("utf-8")
 
 

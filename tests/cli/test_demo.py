@@ -27,8 +27,10 @@ def test_each_story_fits_a_screen_and_ends_not_proven(cli):
 
 def test_the_printed_commands_work_and_the_report_is_written(cli, tmp_path):
     commands = [line for line in cli("demo").stdout.splitlines() if "compare truegap-demo" in line]
-    lucky, padded = (json.loads(cli(*shlex.split(one)[1:], "--json").stdout) for one in commands)
-    assert lucky["gap"]["low"] < 0 < lucky["gap"]["estimate"]
+    noisy, padded = (
+        json.loads(cli(*shlex.split(command)[1:], "--json").stdout) for command in commands
+    )
+    assert noisy["gap"]["low"] < 0 < noisy["gap"]["estimate"]
     assert padded["gap"]["low"] < 0 < padded["gap"]["high"] < padded["grader_gap"]["low"]
     assert "grader alone" in (tmp_path / "truegap-demo/report.html").read_text("utf-8")
 

@@ -110,10 +110,10 @@ def test_the_shell_completes_commands_and_flags(cli):
 
 
 def test_a_closed_pipe_leaves_no_traceback(results):
-    reading, writing = os.pipe()
-    os.close(reading)
-    done = run("compare", results, stdout=writing)
-    os.close(writing)
+    read_end, write_end = os.pipe()
+    os.close(read_end)
+    done = run("compare", results, stdout=write_end)
+    os.close(write_end)
     assert (done.returncode, done.stderr) == (141, "")
 
 

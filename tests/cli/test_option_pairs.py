@@ -87,7 +87,7 @@ def flags(option):
 
 
 def options_of(name):
-    known = {flag for one in main.get_command(None, name).params for flag in one.opts}
+    known = {flag for parameter in main.get_command(None, name).params for flag in parameter.opts}
     return [option for option in OPTIONS if flags(option) <= known]
 
 

@@ -168,12 +168,14 @@ def test_row_order_changes_nothing(rows, options):
         for version, score in zip(("v1", "v2"), scores, strict=True)
     ]
     schema = {"case": pl.String, "version": pl.String, "score": pl.Float64, "cluster": pl.String}
-    one, other = (
+    first, second = (
         compare(pl.DataFrame(order, schema, orient="row"), **options)
         for order in (table, random.Random(0).sample(table, len(table)))
     )
-    assert (one.gap.estimate, *ends(one.gap)) == approx((other.gap.estimate, *ends(other.gap)))
-    assert (one.verdict, one.fixed, one.notes) == (other.verdict, other.fixed, other.notes)
+    assert (first.gap.estimate, *ends(first.gap)) == approx(
+        (second.gap.estimate, *ends(second.gap))
+    )
+    assert (first.verdict, first.fixed, first.notes) == (second.verdict, second.fixed, second.notes)
 
 
 @given(results, ways)

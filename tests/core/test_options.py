@@ -21,15 +21,17 @@ def function_of(command):
 @pytest.mark.parametrize("command", OPTIONS)
 def test_a_function_has_a_keyword_for_each_option_and_no_other(command):
     parameters = inspect.signature(function_of(command)).parameters.values()
-    keywords = {one.name for one in parameters if one.kind is one.KEYWORD_ONLY}
+    keywords = {
+        parameter.name for parameter in parameters if parameter.kind is parameter.KEYWORD_ONLY
+    }
     assert keywords - {"port", "browser"} == declared(OPTIONS[command]).keys()
-    assert all(one.kind is not one.VAR_KEYWORD for one in parameters)
+    assert all(parameter.kind is not parameter.VAR_KEYWORD for parameter in parameters)
 
 
 @pytest.mark.parametrize("command", OPTIONS)
 def test_help_lists_each_flag(cli, command):
     words = cli(*command.split(), "--help").stdout.split()
-    flags = {flag(name) for name, one in declared(OPTIONS[command]).items() if one.has_flag}
+    flags = {flag(name) for name, option in declared(OPTIONS[command]).items() if option.has_flag}
     assert flags <= set(words)
 
 

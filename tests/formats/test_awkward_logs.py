@@ -4,7 +4,7 @@ import json
 
 import pytest
 from logs_made_up import inspect_log, lines, lm_eval_row, promptfoo_row
-from reading import read
+from scores_support import read
 
 import truegap
 from truegap import InputError
@@ -33,7 +33,7 @@ def suite(declared, *tests, name="pytest"):
     ],
     ids=["renamed", "interleaved", "teardown", "subtests", "repeats", "miscounted", "merged"],
 )
-def test_a_rerun_is_told_from_a_repeat(write, report, expected):
+def test_a_rerun_is_distinguished_from_a_repeat(write, report, expected):
     assert read([write(report)], {}).frame["score"].to_list() == expected
 
 

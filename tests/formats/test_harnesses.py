@@ -8,7 +8,7 @@ import zlib
 
 import pytest
 from logs_made_up import inspect_log, junit, lines, lm_eval_row, promptfoo_row
-from reading import read
+from scores_support import read
 
 import truegap
 from truegap import InputError

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from logs_made_up import lines
-from reading import read
+from scores_support import read
 
 import truegap
 from truegap import InputError

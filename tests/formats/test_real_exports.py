@@ -6,7 +6,7 @@ import shutil
 
 import pandas as pd
 import pytest
-from reading import read
+from scores_support import read
 
 import truegap
 from truegap import InputError

@@ -3,7 +3,7 @@
 import gzip
 
 import pytest
-from reading import read
+from scores_support import read
 
 import truegap
 from truegap import InputError

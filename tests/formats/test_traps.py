@@ -1,7 +1,7 @@
 """Logs that mislead a naive reader, against the values in ../shared/formats/traps/README.md."""
 
 import pytest
-from reading import read
+from scores_support import read
 
 import truegap
 
@@ -53,7 +53,7 @@ def notes(result):
 
 
 @pytest.mark.parametrize("row", COMPARISONS, ids=lambda row: row[0])
-def test_a_trap_gives_its_right_reading(traps, row):
+def test_a_trap_is_read_correctly(traps, row):
     files, options, old, new, *counts, verdict = row
     result = truegap.compare(*traps(files), **options)
     assert means(result) == pytest.approx([old, new])

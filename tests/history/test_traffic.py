@@ -85,7 +85,7 @@ def mixed(hard_shares, easy=0.95, hard=0.5):
     return traffic(np.array(scores), topic=topics)
 
 
-def test_harder_traffic_is_told_from_worse_answers():
+def test_harder_traffic_is_distinguished_from_worse_answers():
     frame = mixed([0.2] * 8 + [0.6] * 4)
     result = weekly(frame, by="topic")
     assert not weekly(frame).passed

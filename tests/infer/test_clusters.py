@@ -103,7 +103,7 @@ def test_history_still_reads_every_night(table):
 def test_repeats_that_cross_midnight_are_repeats(table):
     def rows(n):
         times = ("2026-03-01T23:50", "2026-03-02T00:10")
-        return [(n, one, time, at) for one in ("v1", "v2") for at, time in enumerate(times)]
+        return [(n, version, time, at) for version in ("v1", "v2") for at, time in enumerate(times)]
 
     assert compare(table("log.csv", "id,version,timestamp,score", rows)).new.score.estimate == 0.5
 
@@ -123,7 +123,7 @@ def test_a_retry_on_a_later_day_replaces_the_answer_that_failed(table):
 
 def test_a_row_for_each_of_some_words_is_no_repeat(table):
     def rows(n):
-        return [(n, one, test, n % 2) for one in ("v1", "v2") for test in ("tone", "style")]
+        return [(n, version, test, n % 2) for version in ("v1", "v2") for test in ("tone", "style")]
 
     with pytest.raises(InputError, match='where="test=NAME"'):
         compare(table("long.csv", "id,version,test,score", rows))

@@ -129,8 +129,8 @@ def test_a_folder_of_numbered_runs_is_a_history_without_its_settings(table, writ
 
 def test_rows_still_to_be_filled_in_do_not_spend_the_budget(table):
     path = table("run.csv", "id,old,new", lambda n: (n, 1, 1) if n < 40 else (n, "", ""))
-    found = compare(path, sequential=True, budget=100).sequential
-    assert (found.decision, found.cases) == ("continue", 40)
+    result = compare(path, sequential=True, budget=100).sequential
+    assert (result.decision, result.cases) == ("continue", 40)
 
 
 def test_the_cells_of_a_frame_reach_a_scoring_function_as_they_are(tmp_path):
@@ -146,9 +146,9 @@ def test_the_cells_of_a_frame_reach_a_scoring_function_as_they_are(tmp_path):
 
 def test_verdicts_are_described_and_a_bare_win_is_refused(table):
     path = table("verdicts.csv", "id,winner", lambda n: (n, "AB"[n % 2]))
-    found = describe(path)
-    assert (found.problems, found.cases) == ((), 100)
-    assert found.commands[0].command.startswith("truegap side-by-side")
+    result = describe(path)
+    assert (result.problems, result.cases) == ((), 100)
+    assert result.commands[0].command.startswith("truegap side-by-side")
     with pytest.raises(InputError, match="for which version"):
         side_by_side(["win", "loss"] * 10)
 

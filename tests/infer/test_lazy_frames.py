@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from reading import read
+from scores_support import read
 
 import truegap
 from truegap.infer.lazy_scores import EXACT_KINDS
@@ -99,13 +99,13 @@ def convert(request, tmp_path):
 def test_a_frame_compares_as_its_file_does(convert, tmp_path, shape, options):
     table = made_up(**shape)
     table.write_csv(tmp_path / "results.csv")
-    expected, found = (
+    expected, actual = (
         figures(
             truegap.compare(source, old="v1", new="v2", **options), (*FIGURES, "gate", "slices")
         )
         for source in (tmp_path / "results.csv", convert(table))
     )
-    assert found == pytest.approx(expected, abs=1e-6)
+    assert actual == pytest.approx(expected, abs=1e-6)
 
 
 def test_two_frames_of_words_are_old_then_new(convert):
@@ -136,7 +136,7 @@ def test_a_column_can_have_a_dot_in_its_name_or_hold_true_and_false(convert):
 
 def test_a_frame_scores_ratings_in_a_struct(convert):
     ratings = [5] * 40 + [4] * 8 + [2] * 2
-    frame = pl.DataFrame({"case": range(50), "scores": [{"style": one} for one in ratings]})
+    frame = pl.DataFrame({"case": range(50), "scores": [{"style": rating} for rating in ratings]})
     [version] = truegap.score(convert(frame), metric="scores.style").versions
     assert (version.score.low, version.score.high) == pytest.approx((4.4340, 4.8514), abs=1e-4)
 
@@ -165,15 +165,15 @@ def test_spark_hands_back_only_aggregates(spark, monkeypatch):
 def test_many_distinct_scores_come_back_in_groups_with_the_same_interval(lazy):
     table = made_up(3 * EXACT_KINDS, continuous=True)
     source = lazy(table if lazy is pl.DataFrame.lazy else table.to_arrow())
-    expected, found = (truegap.compare(one, old="v1", new="v3") for one in (table, source))
-    assert (found.cases, found.fixed, found.broken) == (
+    expected, actual = (truegap.compare(kind, old="v1", new="v3") for kind in (table, source))
+    assert (actual.cases, actual.fixed, actual.broken) == (
         expected.cases,
         expected.fixed,
         expected.broken,
     )
-    assert found.gap.estimate == pytest.approx(expected.gap.estimate, abs=1e-10)
-    assert found.gap.margin == pytest.approx(expected.gap.margin, rel=1e-3)
-    assert found.new.score.margin == pytest.approx(expected.new.score.margin, rel=1e-3)
+    assert actual.gap.estimate == pytest.approx(expected.gap.estimate, abs=1e-10)
+    assert actual.gap.margin == pytest.approx(expected.gap.margin, rel=1e-3)
+    assert actual.new.score.margin == pytest.approx(expected.new.score.margin, rel=1e-3)
 
 
 def test_a_wide_lazy_frame_has_a_column_per_version():
@@ -233,8 +233,8 @@ def test_an_audit_collects_a_lazy_frame_for_its_rows():
 def test_pandas_cells_that_are_arrays_or_of_mixed_kinds_are_kept_whole():
     frame = pd.DataFrame({"case": [1, 2], "score": [1, 0], "reply": [{"a": 1}, "text"]})
     frame["tags"] = [np.array(["é", "b"]), np.array(["c"])]
-    found = read([frame], {}).frame
-    assert found.select("reply", "tags").rows() == [('{"a": 1}', '["é", "b"]'), ("text", '["c"]')]
+    actual = read([frame], {}).frame
+    assert actual.select("reply", "tags").rows() == [('{"a": 1}', '["é", "b"]'), ("text", '["c"]')]
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 from unicodedata import normalize
 
 import pytest
-from reading import read
+from scores_support import read
 
 from truegap import InputError, compare, score
 from truegap.infer.versions import older

@@ -5,7 +5,7 @@ import json
 
 import pytest
 from logs_made_up import inspect_log, junit
-from reading import read
+from scores_support import read
 
 import truegap
 from truegap import InputError
@@ -18,7 +18,9 @@ def on(day):
 
 
 def sizes(*sources, **options):
-    return {one.version: one.cases for one in truegap.score(*sources, **options).versions}
+    return {
+        version.version: version.cases for version in truegap.score(*sources, **options).versions
+    }
 
 
 def test_two_logs_of_one_model_are_old_then_new_as_given(write):

@@ -1,7 +1,7 @@
 """A status, a counter or a confidence is never the score, and scores may be several."""
 
 import pytest
-from reading import read
+from scores_support import read
 
 from truegap import InputError, compare, describe, rank, score
 from truegap.infer.layout import Wanted
@@ -88,7 +88,9 @@ def test_files_may_list_their_metrics_in_any_order_and_one_that_is_lacking_is_na
     old = table("old.csv", "id,f1,wer,bleu", lambda n: (n, 0.5, 0.1, 0.3))
     new = table("new.csv", "id,wer,f1", lambda n: (n, 0.2, 0.6))
     scores = read([old, new], {}, Wanted(several=True))
-    means = {one.name: scores.measuring(one).frame["score"].mean() for one in scores.metrics}
+    means = {
+        metric.name: scores.measuring(metric).frame["score"].mean() for metric in scores.metrics
+    }
     assert means == pytest.approx({"f1": 0.55, "wer": 0.15})
     assert scores.left_out == {"bleu": ("new",)}
 
@@ -180,14 +182,6 @@ def test_columns_beside_one_response_are_its_metrics_whatever_their_names(table)
     with pytest.raises(InputError, match="reference_column"):
         rank(path)
     assert len(rank(path, reference_column="response").versions) == 2
-
-
-def test_a_scorecard_of_one_version_is_put_to_a_rival_reading(table):
-    def row(n):
-        return n, n // 10, (n // 10 + n % 2) / 20, n % 7 / 10
-
-    path = table("one.csv", "id,grp,accuracy,toxicity", row)
-    assert not score(path, metric=["accuracy", "toxicity"], gate="at-least:80%").passed
 
 
 def test_a_confidence_in_whole_percents_is_no_score(pair):

@@ -57,8 +57,8 @@ def test_a_table_as_people_save_it_gives_the_clean_result(write, text):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_two_files_in_different_encodings_pair_up(write, encoding):
     old, new = (
-        "case,score\n" + "".join(f"{case},{mark}\n" for case, name, mark in ROWS if name == wanted)
-        for wanted in ("v1", "v2")
+        "case,score\n" + "".join(f"{case},{mark}\n" for case, name, mark in ROWS if name == version)
+        for version in ("v1", "v2")
     )
     assert figures(write(old, "a.csv"), write(new, "b.csv", encoding)) == FIGURES
 

@@ -62,7 +62,7 @@ def visit(browser):
         page = context.new_page()
         page.trouble = []
         for event in ("console", "pageerror", "dialog", "request"):
-            page.on(event, lambda found: page.trouble.append(str(found)))
+            page.on(event, lambda problem: page.trouble.append(str(problem)))
         page.set_viewport_size({"width": width, "height": 640})
         page.emulate_media(**media)
         page.set_content(html)

@@ -60,7 +60,7 @@ def test_the_winners_gap_has_the_reference_interval():
 def test_twenty_equal_variants_rarely_give_a_verdict_and_lose_most_of_their_bias():
     rates = ranking(40, cases=100)
     assert rates["false verdict"] <= 0.05
-    assert abs(rates["corrected bias"]) < rates["lucky bias"] / 2
+    assert abs(rates["corrected bias"]) < rates["uncorrected bias"] / 2
 
 
 def test_a_true_leader_is_crowned_and_keeps_its_score():

@@ -1,14 +1,19 @@
-"""Whatever is done to a file that leaves its meaning alone, the verdict stays, or there is none."""
+"""A verdict never hangs on a guess at a file's meaning: each alternative agrees, or there is none.
+
+So a change to a file that leaves its meaning alone either keeps the verdict or stops the command.
+"""
 
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from results_made_up import codes
 
-from truegap import InputError, compare
+from truegap import InputError, compare, score
 
 CASES = 120
 names = str.split
@@ -62,10 +67,10 @@ def test_adding_an_unrelated_column_keeps_the_verdict_or_stops(seed, name, extra
         return pl.Series(extra if extra != name else "other", kinds[kind])
 
     sources = [run.with_columns(cells()) for run in runs(seed, name)]
-    found = outcome(*sources)
+    actual = outcome(*sources)
     # Beside a second score, the first may decide while the second fails the gate.
-    assert found == "stops" or found[1] is False
-    assert found in ("stops", ("worse", False)) or extra in ("value", "success", "status")
+    assert actual == "stops" or actual[1] is False
+    assert actual in ("stops", ("worse", False)) or extra in ("value", "success", "status")
 
 
 @given(seeds, st.permutations([0, 1]), st.sampled_from(["old new", "before after", "v1 v2"]))
@@ -81,3 +86,42 @@ def test_reordering_the_files_keeps_the_verdict_or_stops(seed, order, names):
 def test_rescaling_the_scores_never_lets_a_drop_pass_a_limit(seed, factor, shift):
     sources = runs(seed, factor=factor, shift=shift)
     assert outcome(*sources, gate="within:10%") in ("stops", ("worse", False))
+
+
+def test_a_guessed_scale_never_loosens_a_limit(pair):
+    path = pair("score", lambda n: 2 + n % 19, lambda n: n % 19, range(2000))
+    with pytest.raises(InputError, match=r"(?s)gate passes.*gate fails.*scale=\"0-20\""):
+        compare(path, gate="within:5%")
+    assert not compare(path, gate="within:5%", scale="0-20").passed
+    assert compare(path).verdict == "worse"
+
+
+def test_a_code_among_passes_and_fails_stops_where_it_decides(pair):
+    path = pair("score", lambda n: n % 2 if n % 5 else -1, lambda n: n % 2 if n % 7 else 0)
+    with pytest.raises(InputError, match='unscored="-1"'):
+        compare(path)
+    with pytest.raises(InputError, match='unscored="-1"'):
+        score(path)
+
+
+def test_a_zero_among_ratings_stops_only_where_the_verdict_depends_on_it(pair):
+    def old(n):
+        return 3 + n % 3
+
+    with pytest.raises(InputError, match="unscored=0"):
+        compare(pair("score", lambda n: old(n) if n % 8 else 0, old))
+    result = compare(pair("score", lambda n: old(n) if n else 0, lambda n: old(n) - 2))
+    assert (result.verdict, "readings_agree" in codes(result)) == ("worse", True)
+
+
+def test_a_pipe_is_read_once_for_all_alternatives(cli, pair):
+    text = pair("score", lambda n: 3 + n % 3 if n else 0, lambda n: 1 + n % 3).read_text()
+    assert "the outcome is the same" in " ".join(cli("compare", "-", input=text).stdout.split())
+
+
+def test_a_scorecard_of_one_version_is_checked_under_each_alternative(table):
+    def row(n):
+        return n, n // 10, (n // 10 + n % 2) / 20, n % 7 / 10
+
+    path = table("one.csv", "id,grp,accuracy,toxicity", row)
+    assert not score(path, metric=["accuracy", "toxicity"], gate="at-least:80%").passed

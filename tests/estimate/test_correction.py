@@ -1,3 +1,5 @@
+"""Scores and gaps corrected with labels, or with a grader's known error rates."""
+
 import json
 
 import numpy as np
@@ -90,7 +92,7 @@ def test_the_order_of_rows_and_of_versions_changes_nothing(world, label, compare
     assert figures(back) == pytest.approx([-gap.estimate, -gap.high, -gap.low], abs=1e-6)
 
 
-def test_a_verdict_must_survive_either_reading_of_ambiguous_labels(world, label, compare, codes):
+def test_a_verdict_must_survive_both_scenarios_for_ambiguous_labels(world, label, compare, codes):
     frame = label(world(rates=(0.6, 0.72)), 400)
     fixed = pl.col("human").diff().over("case") == 1
     unsure = pl.when(fixed & (pl.col("n") % 4 > 0))
@@ -207,3 +209,58 @@ def test_every_method_weights_back_a_draw_that_favours_changes(world, label, com
     assert holds(result.old.score, 0.6)
     assert method.replace("default", "two-phase") in result.gap.method
     assert not holds(result.gap, result.grader_gap.estimate)
+
+
+RATES = {"labels": None, "false_fail": "10%", "false_pass": 0.1}
+
+
+def test_rogan_gladen_from_typed_rates_gives_82(codes):
+    scores = [1] * 756 + [0] * 244
+    plain = truegap.score(scores).versions[0].score
+    result = truegap.score(scores, method="rogan-gladen", **RATES)
+    assert result.versions[0].score.estimate == pytest.approx(0.82)
+    assert result.versions[0].score.margin == pytest.approx(plain.margin / 0.8)
+    assert result.correction.versions[0].grader_score == plain
+    assert "exact_error_rates" in codes(result)
+
+
+def test_typed_counts_bring_their_uncertainty():
+    scores = [1] * 756 + [0] * 244
+    exact = truegap.score(scores, false_fail=16 / 164, false_pass=4 / 36).versions[0].score
+    counted = truegap.score(scores, false_fail="16/164", false_pass="4 of 36").versions[0].score
+    assert counted.estimate == pytest.approx(exact.estimate)
+    assert counted.margin > 1.5 * exact.margin
+
+
+def test_typed_rates_scale_the_gap_and_say_what_they_assume(world, compare, codes):
+    result = compare(world(rates=(0.6, 0.7)), **RATES)
+    assert result.gap.low == pytest.approx(result.grader_gap.low / 0.8)
+    assert "same_error_rates" in codes(result)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"method": "bootstrap"}, 'method="bootstrap"'),
+        ({"method": "ppi", "cluster": "doc"}, "cannot allow for clusters"),
+        ({"method": "ppi++", "signal": "doc"}, "cannot allow for signal="),
+        ({"signal": "human"}, "the labels themselves"),
+        ({"signal": "nothing"}, "not a column"),
+        ({"false_fail": "5%"}, "one or the other"),
+        ({"labels": None, "method": "ppi"}, "add labels="),
+        ({"labels": None, "random_labels": True}, "add labels="),
+        ({"labels": None, "false_fail": "5%"}, "Give both"),
+        (RATES | {"false_fail": "90%"}, "no better than a coin"),
+        (RATES | {"false_fail": "164/16"}, "more mistakes than answers"),
+        (RATES | {"scale": "0-5"}, "need pass/fail"),
+    ],
+)
+def test_what_cannot_work_is_refused_with_the_reason(world, label, compare, options, message):
+    frame = label(world(100), 30).with_columns(doc=pl.col("n") % 10)
+    with pytest.raises(truegap.InputError, match=message):
+        compare(frame, **options)
+
+
+def test_a_gap_is_not_corrected_on_one_version_only(world, label, compare):
+    with pytest.raises(truegap.InputError, match='no answer of "old" has a label'):
+        compare(label(world(100), pl.col("version") == "new"))

@@ -53,13 +53,13 @@ def run(cli, tmp_path, monkeypatch):
         monkeypatch.setattr(sys, "argv", ["truegap", *words])
         done = cli(*words)
         assert done.exit_code in (0, 1), f"{line}\n{done.stderr}"
-        found = re.findall(r"^ +(truegap .*)", done.stdout, re.M)
+        suggested = re.findall(r"^ +(truegap .*)", done.stdout, re.M)
         if "--html" in words:
             for shown in re.findall(
                 "<pre><code>(truegap .*?)</code>", (tmp_path / "a.html").read_text()
             ):
-                found.append(html.unescape(re.sub("<[^>]*>", "", shown)))
-        return [command for command in dict.fromkeys(found) if not NOT_RUN.search(command)]
+                suggested.append(html.unescape(re.sub("<[^>]*>", "", shown)))
+        return [command for command in dict.fromkeys(suggested) if not NOT_RUN.search(command)]
 
     return run
 

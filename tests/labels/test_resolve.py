@@ -1,7 +1,7 @@
 import polars as pl
 import pytest
 from audit_support import codes, drawn, label_all, made_up, truth
-from reading import read
+from scores_support import read
 
 import truegap
 from truegap import InputError

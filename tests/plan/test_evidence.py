@@ -118,9 +118,9 @@ def test_clusters_in_the_results_are_planned_for():
 
 def test_old_and_new_name_versions_in_the_shell(cli, write):
     frame = labelled(1000).with_columns(score="human").drop("human")
-    one = write(frame.write_csv().replace("old", "1").replace("new", "2"))
+    path = write(frame.write_csv().replace("old", "1").replace("new", "2"))
     two = [write(frame.filter(version=v).write_csv(), f"{v}.csv") for v in ("old", "new")]
-    for words in ([one, "--old", "1", "--new", "2", "--gap", "3%"], two):
+    for words in ([path, "--old", "1", "--new", "2", "--gap", "3%"], two):
         assert json.loads(cli("plan", "--from", *words, "--json").stdout)["cases_needed"] == 870
 
 
