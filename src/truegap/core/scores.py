@@ -197,11 +197,13 @@ class Scores:
         return replace(self, frame=frame, metric=metric, others=(), first_decides=True)
 
     def only(self, versions: Iterable[str]) -> "Scores":
-        """The rows of some versions."""
-        kept = tuple(versions)
-        if set(kept) == set(self.versions):
-            return replace(self, versions=kept)
-        return replace(self, frame=self.frame.filter(pl.col("version").is_in(kept)), versions=kept)
+        """The rows and the runs of these versions, which take the order given."""
+        kept, frame = tuple(versions), self.frame
+        if set(kept) != set(self.versions):
+            frame = frame.filter(pl.col("version").is_in(kept))
+        by_version = {run.version: run for run in self.runs}
+        runs = tuple(by_version[version] for version in kept if version in by_version)
+        return replace(self, frame=frame, versions=kept, runs=runs)
 
 
 def as_text(cells: pl.Series) -> pl.Series:
