@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.special import gammaincinv
 from scipy.stats import binom, poisson
 
 from truegap.stats.rates import (
@@ -73,6 +74,7 @@ def test_binomial_tails_are_scipys(cases, rate):
 @pytest.mark.parametrize("count", [1, 2, 3])
 def test_a_poisson_limit_leaves_alpha_in_the_tail(count, alpha):
     assert poisson.sf(count - 1, poisson_lower_limit(count, alpha)) / alpha == pytest.approx(1)
+    assert poisson_lower_limit(count, alpha) / gammaincinv(count, alpha) == pytest.approx(1)
 
 
 def test_a_poisson_limit_never_exceeds_the_count():

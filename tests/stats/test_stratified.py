@@ -156,3 +156,14 @@ def test_identical_answers_narrow_the_interval_for_free():
     counts = allocate(SIZES, 100, VERDICTS)
     alone = expected_width(SIZES, counts, VERDICTS)
     assert expected_width(SIZES, counts, VERDICTS, identical=1000) == pytest.approx(alone / 2, 0.02)
+
+
+def test_two_strata_give_their_weighted_gap_and_prove_it():
+    agreed, fixed = Stratum(800, {0: 59, 1: 1}), Stratum(200, {0: 10, 1: 30})
+    gap = fit_strata([agreed, fixed], bounds=(-1, 1)).at(0.05)
+    assert (round(gap.estimate, 3), gap.side()) == (0.163, 1)
+
+
+def test_a_hundred_labels_give_a_gap_14_points_wide_under_the_default_error_rates():
+    verdicts = [(1, 1), (1, 0), (0, 1), (0, 0)]
+    assert round(expected_width([700, 80, 120, 100], [61, 11, 15, 13], verdicts), 2) == 0.14

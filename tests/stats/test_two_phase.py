@@ -82,7 +82,7 @@ def test_ten_looks_at_a_random_walk_keep_the_error_rate(budget):
 
 
 def graded_metric(collapses):
-    """Small changes that a grader follows closely. It sees `collapses` that no label met."""
+    """Small changes that a grader follows closely. It sees `collapses` that are unlabelled."""
     random = np.random.default_rng(0)
     truth = random.normal(0.01, 0.02, len(CASES))
     truth[len(CASES) - collapses :] = -0.8
