@@ -39,10 +39,8 @@ def main(runs: int) -> None:
             rng = np.random.default_rng(0)
             pairs = (results(rng, name, *setting) for _ in range(runs))
             verdicts = [verdict(pair, cluster) for pair in pairs]
-            false, stops = (
-                sum(verdict in ("better", "worse") for verdict in verdicts),
-                verdicts.count(None),
-            )
+            false = verdicts.count("better") + verdicts.count("worse")
+            stops = verdicts.count(None)
             shares.append(f"{false / runs:6.1%} ({stops / runs:4.1%})")
         print("{:6} {:4} {:6}".format(*setting), *shares, flush=True)
 

@@ -60,7 +60,7 @@ def test_each_comparison_gets_what_an_audit_of_its_own_would(kept, tmp_path):
     assert truegap.compare(table, old="v1", new="v2", labels=kept).gap == first
 
 
-def test_every_question_finds_its_draws(kept):
+def test_every_command_finds_its_draws(kept):
     table = three_versions()
     draw(table, old="v2", new="v3", cases=80, into=kept)
     label_all(kept)

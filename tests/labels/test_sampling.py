@@ -26,7 +26,7 @@ def frame(world):
 
 
 @pytest.mark.parametrize("choice", CHOICES)
-def test_hand_picked_labels_are_treated_alike_by_every_question(
+def test_hand_picked_labels_are_treated_alike_by_every_command(
     frame, label, compare, codes, choice
 ):
     frame = label(frame, CHOICES[choice])

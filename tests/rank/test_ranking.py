@@ -63,7 +63,7 @@ def test_twenty_equal_variants_rarely_give_a_verdict_and_lose_most_of_their_bias
     assert abs(rates["corrected bias"]) < rates["uncorrected bias"] / 2
 
 
-def test_a_true_leader_is_crowned_and_keeps_its_score():
+def test_a_true_leader_is_named_best_and_keeps_its_score():
     result = truegap.rank(contest([0.7] * 10 + [0.9]))
     assert result.best == "v10"
     assert result.winner.corrected_score.estimate == pytest.approx(
@@ -127,7 +127,7 @@ def test_running_only_the_easy_cases_does_not_win():
     assert {"different_cases", "order_adjusted"} <= set(codes(result))
 
 
-def test_unscored_answers_crown_nobody():
+def test_unscored_answers_make_no_version_best():
     steady, erratic = [1] * 150 + [0] * 50, [None] * 60 + [1] * 140
     result = truegap.rank(steady, steady, erratic, baseline="version 1")
     assert (result.best, result.versions[0].verdict) == (None, "not_proven")
@@ -172,7 +172,7 @@ def test_labels_overturn_a_biased_grader(shared):
 
 
 @pytest.mark.parametrize("flags", [[], ["--cluster", "none"]])
-def test_swebench_crowns_none_of_its_tied_leaders(shared, cli, flags):
+def test_swebench_names_none_of_its_tied_leaders_best(shared, cli, flags):
     path = shared / "data" / "swebench_verified.csv"
     output = json.loads(cli("rank", path, "--json", *flags).stdout)
     kept = [row["could_be_best"] for row in output["versions"]]
