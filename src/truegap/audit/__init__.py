@@ -255,8 +255,7 @@ def export(
     >>> folder.cleanup()
     """
     options = given_options(ExportOptions, locals())
-    from truegap.audit.sheets import export_sheet
-    from truegap.audit_file.sheets import is_page
+    from truegap.audit.sheets import export_sheet, is_page
 
     if not is_page(sheet):
         return export_sheet(audit, sheet, **options)

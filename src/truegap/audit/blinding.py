@@ -39,18 +39,12 @@ _ID_KEYS = ("id", "tool_use_id", "call_id")
 def shown_columns(
     scores: Scores, evidence: Sequence[str], pairs: bool, previous: DrawRecord | None
 ) -> tuple[str, ...]:
-    """Choose the columns that a rater reads, in order.
+    """Choose the columns that a rater reads, in order: the usual ones, and any `evidence`.
 
-    Args:
-        scores: The answers of the audited versions.
-        evidence: The further columns that the user asked to show.
-        pairs: Whether each row of `scores` is a pair of answers.
-        previous: The audit file's latest draw, if it has one. Conversations are not added unasked
-            to what that draw showed, because none of its labels would carry over.
-
-    Raises:
-        InputError: If a column would reveal the grader's score or the version, or if raters could
-            neither read the answers nor look them up.
+    With `pairs`, each row of `scores` is a pair of answers. Conversations are not added unasked to
+    what the `previous` draw showed, because none of its labels would carry over. It is an error if
+    a column would reveal the grader's score or the version, or if raters could neither read the
+    answers nor look them up.
     """
     columns = {scores.column(name, Option("show")): name for name in evidence}
     if MESSAGES in columns or (
@@ -96,6 +90,32 @@ def evidence_columns(shown: Sequence[str]) -> list[str]:
     return [name for name in shown if name not in (*usual, FIRST, SECOND)]
 
 
+def _versions_without(scores: Scores, column: str) -> list[str]:
+    """The versions that have no text at all in a column."""
+    if column not in scores.frame:
+        return list(scores.versions)
+    filled = as_text(scores.frame[column]).str.contains(r"\S")
+    versions = scores.frame["version"]
+    return [name for name in scores.versions if not (filled & (versions == name)).any()]
+
+
+def _lookup_columns(scores: Scores, name_versions: bool) -> list[str]:
+    """The columns by which a rater finds an answer whose text the results lack."""
+    repeat = ["repeat"] if "repeat" in scores.frame else []
+    answers = scores.frame.select("case", "version", *repeat)[answer_table(scores)["row"]]
+    textless = "The results hold no text for their answers, and"
+    if scores.keyed == "none":
+        raise InputError(f'{textless} no ids to look them up by. Add a column "answer" or "case".')
+    if answers.n_unique() < answers.height:
+        raise InputError(
+            f"{textless} a rater could not tell which of a case's answers to look up. Add a column "
+            '"answer" or "repeat".'
+        )
+    if name_versions:
+        return ["case", "version", *repeat]
+    return ["case", CODE_NAME, *repeat] if len(scores.versions) > 1 else ["case", *repeat]
+
+
 def shown_texts(
     scores: Scores, shown: Sequence[str], rows: pl.Series, code_names: Mapping[str, str]
 ) -> Iterator[pl.Series]:
@@ -115,6 +135,15 @@ def shown_texts(
             yield pl.Series(conversations, dtype=pl.String)
         else:
             yield as_text(frame[scores.column(name, Option("show"))].gather(rows))
+
+
+def _case_texts(frame: pl.DataFrame, column: str, rows: pl.Series) -> pl.Series:
+    """A blank is filled from another row of its case, because it would give its version away."""
+    cells = frame.select("case").with_columns(text=as_text(frame[column]).replace("", None))
+    text = pl.col("text")
+    if cells["text"][rows].has_nulls():
+        cells = cells.select(text.fill_null(text.max().over("case")))
+    return as_text(cells["text"][rows])
 
 
 def assign_code_names(
@@ -176,14 +205,9 @@ def blinding_notes(scores: Scores, draw: DrawRecord) -> Iterator[Note]:
     if draw.looked_up:
         lacking = _versions_without(scores, "answer")
         whose = " of " + listing(lacking) if len(lacking) < len(scores.versions) else ""
-        yield Note(
-            "no_answer_text",
-            Message(
-                "The results hold no text for the answers{}. To have raters read them in the "
-                'sheet or on the page, add a column "answer" and draw again.',
-                whose,
-            ),
-        )
+        message = "The results hold no text for the answers" + whose + ". To have raters read them "
+        message += 'in the sheet or on the page, add a column "answer" and draw again.'
+        yield Note("no_answer_text", message)
 
 
 def what_raters_see(shown: Sequence[str], code_names: Mapping[str, str]) -> Iterator[Text]:
@@ -195,53 +219,15 @@ def what_raters_see(shown: Sequence[str], code_names: Mapping[str, str]) -> Iter
     visible, unseen = _in_prose(shown, "and"), _in_prose([*hidden, "the grader's score"], "or")
     yield Text(f"Raters will see: {visible}. They will not see {unseen}.")
     if code_names:
+        key = " and ".join(f"{name} is {version}" for name, version in code_names.items())
         yield Text(
-            Message(
-                "They look each answer up by its case and code name: {}. To keep them blind, give "
-                "them the answers under the code names. Or draw with {}.",
-                " and ".join(f"{name} is {version}" for name, version in code_names.items()),
-                Option("show", "version"),
-            )
+            f"They look each answer up by its case and code name: {key}. To keep them blind, give "
+            "them the answers under the code names. Or draw with " + Option("show", "version") + "."
         )
 
 
 def _in_prose(words: Sequence[str], conjunction: str) -> str:
     return f" {conjunction} ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
-
-
-def _versions_without(scores: Scores, column: str) -> list[str]:
-    """The versions that have no text at all in a column."""
-    if column not in scores.frame:
-        return list(scores.versions)
-    filled = as_text(scores.frame[column]).str.contains(r"\S")
-    versions = scores.frame["version"]
-    return [name for name in scores.versions if not (filled & (versions == name)).any()]
-
-
-def _lookup_columns(scores: Scores, name_versions: bool) -> list[str]:
-    """The columns by which a rater finds an answer whose text the results lack."""
-    repeat = ["repeat"] if "repeat" in scores.frame else []
-    answers = scores.frame.select("case", "version", *repeat)[answer_table(scores)["row"]]
-    textless = "The results hold no text for their answers, and"
-    if scores.keyed == "none":
-        raise InputError(f'{textless} no ids to look them up by. Add a column "answer" or "case".')
-    if answers.n_unique() < answers.height:
-        raise InputError(
-            f"{textless} a rater could not tell which of a case's answers to look up. Add a column "
-            '"answer" or "repeat".'
-        )
-    if name_versions:
-        return ["case", "version", *repeat]
-    return ["case", CODE_NAME, *repeat] if len(scores.versions) > 1 else ["case", *repeat]
-
-
-def _case_texts(frame: pl.DataFrame, column: str, rows: pl.Series) -> pl.Series:
-    """A blank is filled from another row of its case, because it would give its version away."""
-    cells = frame.select("case").with_columns(text=as_text(frame[column]).replace("", None))
-    text = pl.col("text")
-    if cells["text"][rows].has_nulls():
-        cells = cells.select(text.fill_null(text.max().over("case")))
-    return as_text(cells["text"][rows])
 
 
 def _has_conversations(scores: Scores) -> bool:

@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from math import isfinite
+from operator import attrgetter
 from typing import Any
 
 from truegap.audit import DrawOptions
@@ -52,12 +53,10 @@ _CASES_PER_SLICE = 20
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class DrawInputs(Inputs):
-    """What `audit draw` has read.
+    """What `audit draw` has read, with the text of any `rubric` that the user gave.
 
-    Attributes:
-        may_be_verdicts: Whether the results could be one table of side-by-side verdicts.
-        previous: The draw that this one follows or adds to, if the audit file exists.
-        rubric: The text of the rubric that the user gave.
+    `previous` is the draw that this one follows or adds to, if the audit file exists.
+    `may_be_verdicts` says whether the results could be one table of side-by-side verdicts.
     """
 
     may_be_verdicts: bool = False
@@ -67,19 +66,11 @@ class DrawInputs(Inputs):
 
 @dataclass(frozen=True, kw_only=True)
 class DrawSpec(Spec):
-    """What to draw. If neither `cases` nor `width` is set, a first round has the default size.
+    """What to draw: this many `cases` in all, or enough for a confidence interval of this `width`.
 
-    Attributes:
-        pairs: Whether the results are side-by-side verdicts, so that raters compare two answers.
-        shown: The columns that a rater reads.
-        by: The column of the slices, as the user named it.
-        cases: How many cases the draw should have in all.
-        width: The full width that the corrected confidence interval should have.
-        budget: The most cases that will be labelled over all rounds.
-        seed: The seed of the random order.
-        rubric: The rubric's text, if the user gave one.
-        reading: The flags that read the results, for the audit file to store.
-        assumptions: What the user said for predicting the interval's width.
+    With neither, a first round has the default size. `pairs` says that the results are side-by-side
+    verdicts, and `shown` lists the columns that raters read. The audit file stores `reading`, the
+    flags that read the results.
     """
 
     pairs: bool
@@ -125,6 +116,76 @@ def run_draw(sources: Sequence[object], options: DrawOptions) -> Drawn:
     _refuse_existing(path, has_results=bool(sources))
     inputs, start = _read(sources, options, None), partial(_start_audit, path)
     return run_steps(inputs, options, resolve_draw, start, check_alternatives=False)
+
+
+def _refuse_conflicts(options: DrawOptions) -> None:
+    for names, what in ((("cases", "width", "add"), "how many cases"), (("out", "into"), "where")):
+        if len(used := [Option(name) for name in names if name in options]) > 1:
+            raise InputError("{} each say {} to draw. Give one.", joined(used, " and "), what)
+    if "version" in options and ("old" in options or "new" in options):
+        raise InputError(
+            "{} audits one version, and {} and {} two. Give either.",
+            Option("version"),
+            Option("old"),
+            Option("new"),
+        )
+
+
+def _refuse_existing(path: FileName, has_results: bool) -> None:
+    if not has_results and is_audit(path):
+        raise InputError(
+            "To draw more cases into {}, say how many with {}.", os.fspath(path), Option("add", "N")
+        )
+    if os.path.lexists(path):
+        raise InputError(
+            "{} exists, and is never overwritten. Choose another {}{}.",
+            os.fspath(path),
+            Option("out"),
+            ", or add to it with " + Option("into") if is_audit(path) else "",
+        )
+
+
+def _refuse_changes(
+    audit: Audit, draw: DrawRecord, options: Mapping[str, Any], has_results: bool
+) -> None:
+    """A further round may repeat the options of its draw, but not change them."""
+    allowed: dict[str, Sequence[object]] = {
+        "old": draw.versions[:-1],
+        "new": draw.versions[1:],
+        "version": () if draw.versions[1:] else draw.versions,
+        "budget": [draw.budget],
+        "by": [draw.by],
+        "seed": [draw.seed],
+        "show": draw.shown,
+        "cluster": (),
+        "rubric": (),
+    }
+    if not has_results:
+        allowed |= dict.fromkeys(only(ReadOptions, options), ())
+    for name in (name for name in allowed if name in options):
+        values = _column_names(options[name]) if name == "show" else [str(options[name])]
+        stored = {str(value).casefold() for value in allowed[name]}
+        if any(value.casefold() not in stored for value in values):
+            advice = "Change it with truegap audit rubric" if name == "rubric" else "Leave it out"
+            raise InputError(
+                Message("{} was fixed when {} was first drawn, ", Option(name), audit.name)
+                + Message("and cannot be set with {}. {}.", Option("add"), advice)
+            )
+
+
+def _read(
+    sources: Sequence[object], options: DrawOptions, previous: DrawRecord | None
+) -> DrawInputs:
+    inputs = read_results(sources, options)
+    # Standard input is taken for side-by-side verdicts only if an option says so.
+    piped = is_path(sources[0]) and sources[0] == "-"
+    rubric = options.get("rubric")
+    return DrawInputs(
+        **vars(inputs),
+        may_be_verdicts=len(sources) == 1 and (not piped or _names_verdicts(options)),
+        previous=previous,
+        rubric=None if rubric is None else read_rubric(rubric),
+    )
 
 
 def resolve_draw(inputs: DrawInputs, options: DrawOptions) -> tuple[Dataset, DrawSpec]:
@@ -175,134 +236,6 @@ def resolve_round(inputs: DrawInputs, options: DrawOptions) -> tuple[Dataset | N
         draw_number=draw.number,
         cases=cases,
         assumptions=_parse_assumptions(options),
-    )
-
-
-def _start_audit(path: FileName, data: Dataset, spec: DrawSpec) -> Drawn:
-    with create_audit(path, spec.pairs) as audit:
-        return _draw(audit, data, spec)
-
-
-def _draw(audit: Audit, data: Dataset, spec: DrawSpec) -> Drawn:
-    scores = data.scores
-    check_kind(scores, audit)
-    planned = DrawRecord(
-        graders=(scores.metric.name,),
-        scale=Preference(0, 1) if spec.pairs else scores.scale,
-        versions=spec.versions,
-        shown=spec.shown,
-        sources=scores.inputs,
-        by=spec.by,
-        budget=spec.budget,
-        seed=spec.seed,
-        reading=spec.reading,
-    )
-    notes = list(scores.notes)
-    if audit.draws:
-        notes += _check_same_task(audit, scores, spec.rubric)
-    else:
-        change_rubric(audit, default_rubric(planned) if spec.rubric is None else spec.rubric)
-    cases, pool = _rough_size(spec, scores.scale), None
-    if (draw := _reusable_draw(audit, scores, planned)) is None:
-        pool = build_pool(scores, planned, max_slices=max(cases // _CASES_PER_SLICE, 2))
-        draw = audit.save_draw(planned)
-        save_pool(audit, draw, pool)
-        notes += pool.notes
-    next_round = NextRound(audit, draw, spec.assumptions)
-    if spec.width is not None:
-        cases = next_round.cases_for(spec.width)
-    elif next_round.cases_drawn:
-        cases = max((spec.cases or 0) - next_round.cases_drawn, 0)
-    if pool is not None:
-        save_items(audit, draw, pool, scores, cases)
-    result = next_round.take(cases, cumulative=True)
-    notes += [*result.notes, *blinding_notes(scores, planned)]
-    if spec.design.cluster is not None:
-        message = "The cases come in clusters, so the interval may be wider than expected here."
-        notes.append(Note("clusters", message))
-    return replace(result, notes=tuple(notes), inputs=scores.inputs)
-
-
-def _add_round(audit: Audit, data: Dataset | None, spec: RoundSpec) -> Drawn:
-    draw = audit.draws[spec.draw_number - 1]
-    if data and draw not in [match.draw for match in DrawMatcher(data.scores, audit).usable()]:
-        raise InputError(
-            "The results have changed since {versions} were last drawn into {audit}. Leave out "
-            "{add}, and draw from them {into} it.",
-            versions=listing(draw.versions),
-            audit=audit.name,
-            add=Option("add"),
-            into=Option("into"),
-        )
-    next_round = NextRound(audit, draw, spec.assumptions)
-    if not next_round.cases_left:
-        raise InputError(f"Every case of {audit.name} is drawn already.")
-    return next_round.take(spec.cases, cumulative=False)
-
-
-def _rough_size(spec: DrawSpec, scale: Scale) -> int:
-    """The first round's size. For a width it is only near enough to decide on the strata."""
-    if spec.cases is not None:
-        return spec.cases
-    cases = _DEFAULT_CASES if spec.width is None else round((2 * scale.span / spec.width) ** 2)
-    return min(cases, spec.budget or cases)
-
-
-def _check_same_task(audit: Audit, scores: Scores, rubric: str | None) -> list[Note]:
-    """A later draw must ask raters for the same judgment as the earlier ones did."""
-    check_scale(scores, audit)
-    if rubric is not None and rubric.split() != current_rubric(audit).text.split():
-        raise InputError(
-            "{} differs from that of {}, and a change sets its labels aside. Leave it out, or "
-            "change it with truegap audit rubric.",
-            Option("rubric"),
-            audit.name,
-        )
-    graders = dict.fromkeys(name for draw in audit.draws for name in draw.graders)
-    if scores.metric.name in graders:
-        return []
-    message = Message(
-        "{} is taken as another grader of what {} graded, so the same labels and rubric hold. For "
-        "another thing, draw into another file.",
-        UserText(scores.metric.name),
-        listing(graders),
-    )
-    return [Note("another_grader", message)]
-
-
-def _reusable_draw(audit: Audit, scores: Scores, planned: DrawRecord) -> DrawRecord | None:
-    """An earlier draw of the same answers in the same design, updated to any new scores."""
-    matcher = DrawMatcher(scores, audit)
-    for draw in reversed(audit.draws):
-        if set(draw.versions) != set(planned.versions):
-            continue
-        with suppress(InputError):
-            match = matcher.match(draw)
-            same_design = (draw.shown, draw.by, draw.seed) == (
-                planned.shown,
-                planned.by,
-                planned.seed,
-            )
-            if not same_design or planned.budget not in (None, draw.budget) or match.partial:
-                return None
-            if match.regraded or planned.metric != draw.metric:
-                return regrade(audit, match, scores, planned.reading)
-            return draw
-    return None
-
-
-def _read(
-    sources: Sequence[object], options: DrawOptions, previous: DrawRecord | None
-) -> DrawInputs:
-    inputs = read_results(sources, options)
-    # Standard input is taken for side-by-side verdicts only if an option says so.
-    piped = is_path(sources[0]) and sources[0] == "-"
-    rubric = options.get("rubric")
-    return DrawInputs(
-        **vars(inputs),
-        may_be_verdicts=len(sources) == 1 and (not piped or _names_verdicts(options)),
-        previous=previous,
-        rubric=None if rubric is None else read_rubric(rubric),
     )
 
 
@@ -381,61 +314,107 @@ def _column_names(option: str | Sequence[str] | None) -> list[str]:
     return [name.strip() for value in several(option) for name in value.split(",") if name.strip()]
 
 
-def _refuse_conflicts(options: DrawOptions) -> None:
-    for names, what in ((("cases", "width", "add"), "how many cases"), (("out", "into"), "where")):
-        if len(used := [Option(name) for name in names if name in options]) > 1:
-            raise InputError("{} each say {} to draw. Give one.", joined(used, " and "), what)
-    if "version" in options and ("old" in options or "new" in options):
+def _start_audit(path: FileName, data: Dataset, spec: DrawSpec) -> Drawn:
+    with create_audit(path, spec.pairs) as audit:
+        return _draw(audit, data, spec)
+
+
+def _draw(audit: Audit, data: Dataset, spec: DrawSpec) -> Drawn:
+    scores = data.scores
+    check_kind(scores, audit)
+    planned = DrawRecord(
+        graders=(scores.metric.name,),
+        scale=Preference(0, 1) if spec.pairs else scores.scale,
+        versions=spec.versions,
+        shown=spec.shown,
+        sources=scores.inputs,
+        by=spec.by,
+        budget=spec.budget,
+        seed=spec.seed,
+        reading=spec.reading,
+    )
+    notes = list(scores.notes)
+    if audit.draws:
+        notes += _check_same_task(audit, scores, spec.rubric)
+    else:
+        change_rubric(audit, default_rubric(planned) if spec.rubric is None else spec.rubric)
+    cases, pool = _rough_size(spec, scores.scale), None
+    if (draw := _reusable_draw(audit, scores, planned)) is None:
+        pool = build_pool(scores, planned, max_slices=max(cases // _CASES_PER_SLICE, 2))
+        draw = audit.save_draw(planned)
+        save_pool(audit, draw, pool)
+        notes += pool.notes
+    next_round = NextRound(audit, draw, spec.assumptions)
+    if spec.width is not None:
+        cases = next_round.cases_for(spec.width)
+    elif next_round.cases_drawn:
+        cases = max((spec.cases or 0) - next_round.cases_drawn, 0)
+    if pool is not None:
+        save_items(audit, draw, pool, scores, cases)
+    result = next_round.take(cases, cumulative=True)
+    notes += [*result.notes, *blinding_notes(scores, planned)]
+    if spec.design.cluster is not None:
+        message = "The cases come in clusters, so the interval may be wider than expected here."
+        notes.append(Note("clusters", message))
+    return replace(result, notes=tuple(notes), inputs=scores.inputs)
+
+
+def _rough_size(spec: DrawSpec, scale: Scale) -> int:
+    """The first round's size. From a width it is approximate, and only limits the strata."""
+    if spec.cases is not None:
+        return spec.cases
+    cases = _DEFAULT_CASES if spec.width is None else round((2 * scale.span / spec.width) ** 2)
+    return min(cases, spec.budget or cases)
+
+
+def _check_same_task(audit: Audit, scores: Scores, rubric: str | None) -> list[Note]:
+    """A later draw must ask raters for the same judgment as the earlier ones did."""
+    check_scale(scores, audit)
+    if rubric is not None and rubric.split() != current_rubric(audit).text.split():
         raise InputError(
-            "{} audits one version, and {} and {} two. Give either.",
-            Option("version"),
-            Option("old"),
-            Option("new"),
+            "{} differs from that of {}, and a change sets its labels aside. Leave it out, or "
+            "change it with truegap audit rubric.",
+            Option("rubric"),
+            audit.name,
         )
+    graders = dict.fromkeys(name for draw in audit.draws for name in draw.graders)
+    if scores.metric.name in graders:
+        return []
+    message = Message(
+        "{} is taken as another grader of what {} graded, so the same labels and rubric hold. For "
+        "another thing, draw into another file.",
+        UserText(scores.metric.name),
+        listing(graders),
+    )
+    return [Note("another_grader", message)]
 
 
-def _refuse_existing(path: FileName, has_results: bool) -> None:
-    if not has_results and is_audit(path):
+def _reusable_draw(audit: Audit, scores: Scores, planned: DrawRecord) -> DrawRecord | None:
+    """An earlier draw of the same answers in the same design, updated to any new scores."""
+    matcher, design = DrawMatcher(scores, audit), attrgetter("shown", "by", "seed")
+    for draw in reversed(audit.draws):
+        if set(draw.versions) != set(planned.versions):
+            continue
+        with suppress(InputError):
+            match = matcher.match(draw)
+            same_budget = planned.budget in (None, draw.budget)
+            if design(draw) != design(planned) or not same_budget or match.partial:
+                return None
+            if match.regraded or planned.metric != draw.metric:
+                return regrade(audit, match, scores, planned.reading)
+            return draw
+    return None
+
+
+def _add_round(audit: Audit, data: Dataset | None, spec: RoundSpec) -> Drawn:
+    draw = audit.draws[spec.draw_number - 1]
+    if data and draw not in [match.draw for match in DrawMatcher(data.scores, audit).usable()]:
         raise InputError(
-            "To draw more cases into {}, say how many with {}.", os.fspath(path), Option("add", "N")
+            Message("The results have changed since {} were last drawn ", listing(draw.versions))
+            + f"into {audit.name}. "
+            + Message("Leave out {}, and draw from them {} it.", Option("add"), Option("into"))
         )
-    if os.path.lexists(path):
-        raise InputError(
-            "{} exists, and is never overwritten. Choose another {}{}.",
-            os.fspath(path),
-            Option("out"),
-            ", or add to it with " + Option("into") if is_audit(path) else "",
-        )
-
-
-def _refuse_changes(
-    audit: Audit, draw: DrawRecord, options: Mapping[str, Any], has_results: bool
-) -> None:
-    """A further round may repeat the options of its draw, but not change them."""
-    allowed: dict[str, Sequence[object]] = {
-        "old": draw.versions[:-1],
-        "new": draw.versions[1:],
-        "version": () if draw.versions[1:] else draw.versions,
-        "budget": [draw.budget],
-        "by": [draw.by],
-        "seed": [draw.seed],
-        "show": draw.shown,
-        "cluster": (),
-        "rubric": (),
-    }
-    if not has_results:
-        allowed |= dict.fromkeys(only(ReadOptions, options), ())
-    for name in (name for name in allowed if name in options):
-        values = _column_names(options[name]) if name == "show" else [str(options[name])]
-        stored = {str(value).casefold() for value in allowed[name]}
-        if any(value.casefold() not in stored for value in values):
-            raise InputError(
-                "{name} was fixed when {audit} was first drawn, and cannot be set with {add}. "
-                "{advice}.",
-                name=Option(name),
-                audit=audit.name,
-                add=Option("add"),
-                advice="Change it with truegap audit rubric"
-                if name == "rubric"
-                else "Leave it out",
-            )
+    next_round = NextRound(audit, draw, spec.assumptions)
+    if not next_round.cases_left:
+        raise InputError(f"Every case of {audit.name} is drawn already.")
+    return next_round.take(spec.cases, cumulative=False)

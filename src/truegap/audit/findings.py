@@ -1,6 +1,6 @@
 """The parts of a grader's report card, and the sentences that state them.
 
-`mistakes` and `graders` compute these parts, and `report_card` puts them together.
+`graders` computes these parts, and `report_card` puts them together.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from truegap.core.units import PERCENT, Unit
+from truegap.render.blocks import Block, Grid, Heading, Text
 from truegap.render.phrases import gap_text, score_text
 from truegap.render.result import HIDDEN
 from truegap.stats.estimate import Estimate
@@ -221,6 +222,14 @@ def pattern_text(pattern: Pattern, unit: Unit) -> str:
     )
 
 
+def _group_text(pattern: Pattern, name: str | None) -> str:
+    if pattern.kind == "length":
+        return f"in the {name} half"
+    if pattern.kind == "slice":
+        return f"in {name}" if name else "elsewhere"
+    return f"of {name or 'the other versions'}"
+
+
 def shared_errors_text(shared: Estimate, biased: bool) -> str:
     """A paragraph on how far mistakes are `shared`, for a grader that may be `biased`."""
     text = (
@@ -233,6 +242,64 @@ def shared_errors_text(shared: Estimate, biased: bool) -> str:
 def cell_text(estimate: Estimate | None, unit: Unit) -> str:
     """An `estimate` and its interval in a `unit`, for a table. A missing one is a dash."""
     return "-" if estimate is None else score_text(estimate, unit)
+
+
+def threshold_text(card: GraderCard) -> str:
+    """A paragraph on the threshold and the AUC in the `card` of a grader that gives a number."""
+    side = "below" if card.lower_passes else "above"
+    return (
+        f"{card.grader} gives a number. It does best by passing answers at {card.threshold:g} or "
+        f"{side}; its error rates are from labels that did not choose the threshold. It ranks a "
+        f"right answer over a wrong one {cell_text(card.auc, PERCENT)} of the time (AUC)."
+    )
+
+
+def grader_blocks(
+    graders: Sequence[GraderCard], unit: Unit, gap: float, versions: int, binary: bool
+) -> Iterator[Block]:
+    """The part of a report card that sets several `graders` side by side.
+
+    `gap` is the true gap that their `cases_needed` are for, `versions` how many were audited, and
+    `binary` whether people gave only pass or fail.
+    """
+    yield Heading("Graders side by side")
+    merit = "how much of a true gap it reports" if binary else "how well it follows people"
+    best = [card.grader for card in graders if card.could_be_best]
+    if len(best) == 1:
+        yield Text(f"{best[0]} is the best: on the same answers, it beats the rest in {merit}.")
+    else:
+        yield Text(f"Any of {', '.join(best)} could be the best, in {merit}.")
+    columns = (
+        [
+            ("correct failed", "false_fail", PERCENT),
+            ("wrong passed", "false_pass", PERCENT),
+            ("gap reported", "j", WHOLE_PERCENT),
+        ]
+        if binary
+        else [
+            ("offset", "offset", unit),
+            ("distance", "distance", unit),
+            ("correlation", "correlation", PLAIN),
+        ]
+    )
+    rows = tuple(
+        (card.grader, *(cell_text(getattr(card, name), its_unit) for _, name, its_unit in columns))
+        for card in graders
+    )
+    yield Grid(("grader", *(title for title, _, _ in columns)), rows)
+    yield from (Text(threshold_text(card)) for card in graders if card.threshold is not None)
+    needs = (
+        f"{card.grader} " + (f"{card.cases_needed:,}" if card.cases_needed else "perhaps never")
+        for card in graders
+    )
+    like = "between versions like these" if versions > 1 else "if a tenth of the cases differ"
+    yield Text(f"Cases needed to show a true gap of {unit.size(gap)}, {like}: {'; '.join(needs)}.")
+    if biased := [card.grader for card in graders if card.biased]:
+        yield Text(
+            f"Shown to favour a version, which no number of cases cures: {', '.join(biased)}."
+        )
+    elif versions > 1:
+        yield Text("None is shown to favour a version.")
 
 
 def fixes(grader: GraderCard, raters: Sequence[RaterAgreement], unit: Unit) -> Iterator[str]:
@@ -259,14 +326,6 @@ def fixes(grader: GraderCard, raters: Sequence[RaterAgreement], unit: Unit) -> I
         )
     if counts.failed or counts.passed:
         yield _fix_commonest(grader)
-
-
-def _group_text(pattern: Pattern, name: str | None) -> str:
-    if pattern.kind == "length":
-        return f"in the {name} half"
-    if pattern.kind == "slice":
-        return f"in {name}" if name else "elsewhere"
-    return f"of {name or 'the other versions'}"
 
 
 def _fix_pattern(pattern: Pattern) -> str:

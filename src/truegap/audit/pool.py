@@ -34,7 +34,7 @@ _OTHER_SLICES = "(others)"
 
 @dataclass(frozen=True, eq=False)
 class Pool:
-    """The audit file's tables of the same names, for one draw.
+    """One draw's rows of the audit file's tables `answers`, `cases` and `strata`.
 
     `answers` also has each answer's `row` in the scores.
     """
@@ -48,10 +48,8 @@ class Pool:
 def build_pool(scores: Scores, draw: DrawRecord, max_slices: int) -> Pool:
     """Pick one answer for each case and version, and stratify and order the cases.
 
-    Args:
-        scores: The answers of the audited versions only, with any slices and clusters.
-        draw: The draw that the pool is for.
-        max_slices: The most slices that get their own strata. The smallest are merged to fit.
+    `scores` has only the audited versions. The smallest slices are merged, so that at most
+    `max_slices` have their own strata.
     """
     answers = snapshot(scores, draw.columns)
     answers = answers.with_columns(length=answer_lengths(scores).gather(answers["row"]))
@@ -75,46 +73,6 @@ def build_pool(scores: Scores, draw: DrawRecord, max_slices: int) -> Pool:
     place = pl.col("random").rank("ordinal").over("stratum") - 1
     cases = cases.select("case", "stratum", place.alias("place"), "slice", "cluster")
     return Pool(answers, cases, strata, (*notes, *merge_notes))
-
-
-def save_pool(audit: Audit, draw: DrawRecord, pool: Pool) -> None:
-    """Store a `draw`'s `pool` in the `audit`, without the answers' texts."""
-    audit.fill("strata", draw, pool.strata)
-    audit.fill("cases", draw, pool.cases)
-    audit.fill("answers", draw, pool.answers.drop("row"))
-
-
-def save_items(audit: Audit, draw: DrawRecord, pool: Pool, scores: Scores, cases: int) -> None:
-    """Store what raters will read of each answer that a round may draw.
-
-    Args:
-        audit: The audit file. An answer that it already has an item for shares that item's labels.
-        draw: The draw, as saved.
-        pool: The draw's pool.
-        scores: The scores that the pool was built from, which hold the texts.
-        cases: How many cases the first round takes.
-    """
-    near_top = pool.cases.drop_nulls("stratum").filter(pl.col("place") < cases + _RESERVE)
-    answers = pool.answers.filter("picked").join(near_top, "case", "semi", maintain_order="left")
-    code_names = assign_code_names(scores, draw.versions, stored_code_names(audit))
-    columns = shown_texts(scores, draw.shown, answers["row"], code_names)
-    texts = [dict(zip(draw.shown, cells, strict=True)) for cells in zip(*columns, strict=True)]
-    swapped = [False] * len(texts)
-    if draw.pairs:
-        names = code_names if draw.looked_up else {}
-        texts, swapped = _shuffle_sides(texts, answers["case"], names, audit.draws[0].seed)
-    runs = {
-        version: run_hash(version, pool.answers.filter(version=version))
-        for version in (draw.scored if draw.looked_up else ())
-    }
-    contents = [
-        content_hash(case, shown, runs.get(version, ""))
-        for case, version, shown in zip(answers["case"], answers["version"], texts, strict=True)
-    ]
-    picks = answers.select("case", "version").with_columns(
-        item=pl.Series(_item_ids(audit, contents, texts)), swapped=pl.Series(swapped)
-    )
-    audit.fill("picks", draw, picks)
 
 
 def _pick_one_repeat(answers: pl.DataFrame, seed: int) -> pl.DataFrame:
@@ -258,6 +216,42 @@ def _case_random_numbers(cases: pl.DataFrame, seed: int) -> pl.Series:
     """
     needs_id = pl.col("question").is_duplicated() | (pl.col("question") == "")
     return permanent_random_numbers(seed, cases.select("question", pl.when(needs_id).then("case")))
+
+
+def save_pool(audit: Audit, draw: DrawRecord, pool: Pool) -> None:
+    """Store a `draw`'s `pool` in the `audit`, without the answers' texts."""
+    audit.fill("strata", draw, pool.strata)
+    audit.fill("cases", draw, pool.cases)
+    audit.fill("answers", draw, pool.answers.drop("row"))
+
+
+def save_items(audit: Audit, draw: DrawRecord, pool: Pool, scores: Scores, cases: int) -> None:
+    """Store what raters will read of the first round's `cases`, and of a reserve for later rounds.
+
+    The texts come from `scores`. An answer that the file already has an item for shares that item,
+    and so its labels.
+    """
+    near_top = pool.cases.drop_nulls("stratum").filter(pl.col("place") < cases + _RESERVE)
+    answers = pool.answers.filter("picked").join(near_top, "case", "semi", maintain_order="left")
+    code_names = assign_code_names(scores, draw.versions, stored_code_names(audit))
+    columns = shown_texts(scores, draw.shown, answers["row"], code_names)
+    texts = [dict(zip(draw.shown, cells, strict=True)) for cells in zip(*columns, strict=True)]
+    swapped = [False] * len(texts)
+    if draw.pairs:
+        names = code_names if draw.looked_up else {}
+        texts, swapped = _shuffle_sides(texts, answers["case"], names, audit.draws[0].seed)
+    runs = {
+        version: run_hash(version, pool.answers.filter(version=version))
+        for version in (draw.scored if draw.looked_up else ())
+    }
+    contents = [
+        content_hash(case, shown, runs.get(version, ""))
+        for case, version, shown in zip(answers["case"], answers["version"], texts, strict=True)
+    ]
+    picks = answers.select("case", "version").with_columns(
+        item=pl.Series(_item_ids(audit, contents, texts)), swapped=pl.Series(swapped)
+    )
+    audit.fill("picks", draw, picks)
 
 
 def _shuffle_sides(

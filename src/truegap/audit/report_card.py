@@ -21,10 +21,12 @@ from truegap.audit.findings import (
     contrast_text,
     favour_text,
     fixes,
+    grader_blocks,
     pattern_text,
     shared_errors_text,
+    threshold_text,
 )
-from truegap.audit.graders import Grader, grader_blocks, grader_cards, grader_of, threshold_text
+from truegap.audit.graders import Grader, grader_cards, grader_of
 from truegap.core.messages import Message, Note
 from truegap.core.scores import TEXTS, Scores, as_text, codes
 from truegap.core.spec import Method, Metric, Spec
@@ -71,10 +73,8 @@ _PAIR_OUTCOMES = {0.0: "lost", 0.5: "tied", 1.0: "won"}
 class ReportSpec(Spec):
     """What to report on.
 
-    Attributes:
-        gap: The true gap for which to count the cases that each grader needs.
-        by: The column of the slices, as the user named it.
-        next_command: The command that corrects the results with these labels, if there is one.
+    `gap` is the true gap for which to count the cases that each grader needs, and `by` the column
+    of the slices. `next_command` corrects the results with these labels, if any command can.
     """
 
     gap: float
@@ -172,12 +172,8 @@ class AuditReport(GraderCard, Result):
 
     def small_print(self) -> Iterable[str]:
         source = "" if self.source == self.inputs[0].name else ", from " + self.source
-        yield Message(
-            "{:,} of {} have labels{}.",
-            self.counts.labelled,
-            counted(self.answers, "answer"),
-            source,
-        )
+        answers = counted(self.answers, "answer")
+        yield Message("{:,} of {} have labels{}.", self.counts.labelled, answers, source)
         if self.j:
             yield f"Youden's J, the share of a gap reported, is {score_text(self.j, PLAIN)}."
         if self.weighted and not self._binary:
@@ -246,19 +242,16 @@ class AuditReport(GraderCard, Result):
                 continue
             rows = tuple(
                 interval_row(
-                    name,
-                    rate,
-                    f"{score_text(rate, PERCENT)}  {self._basis(errors, part, whole)}",
+                    name, rate, f"{score_text(rate, PERCENT)}  {self._basis(errors, part, whole)}"
                 )
                 for name, errors in groups
                 if (rate := getattr(errors, measure))
             )
             yield Heading(title)
-            yield (
-                Intervals(title, rows, gaps=False)
-                if rows
-                else Text(f"People found no {whole} answer.")
-            )
+            if rows:
+                yield Intervals(title, rows, gaps=False)
+            else:
+                yield Text(f"People found no {whole} answer.")
         if self.j and self.j.low > 0:
             aside = "Bias aside, the" if self.biased else "The"
             yield Text(

@@ -29,23 +29,11 @@ from truegap.infer.metrics import cell_values, measure
 from truegap.infer.versions import choose, find_version
 from truegap.labels.resolve import match_labels, match_table
 from truegap.labels.sampling import LabelSample, label_sample
-from truegap.labels.source import LabelSource, read_table
+from truegap.labels.source import LabelSource, read_table_source
 from truegap.labels.stored import audited_pair, draws_of, labelled_scores
 from truegap.labels.values import Labels, is_binary
 from truegap.pipeline.read import Inputs
 from truegap.pipeline.steps import run_steps
-
-
-@dataclass(frozen=True, eq=False)
-class _GraderSource:
-    """One value of `grader`. It may turn out to name a column, so any error in reading it waits.
-
-    `content` is None if there is no such file, and `path` is None for a table given in Python.
-    """
-
-    content: Table | InputError | None
-    path: str | None
-    may_be_column: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,23 +49,20 @@ class _StoredDraw:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ReportInputs(Inputs):
-    """What `audit report` has read.
+    """What `audit report` has read, with a source for each of the further `graders`.
 
-    Attributes:
-        graders: What each value of `grader` names.
-        stored: The draw to report on, if the source is an audit file.
-        files: The paths of the results, or nothing if any of them is not a file.
+    `stored` is the draw to report on, if the source is an audit file. `files` are the paths of the
+    results, or nothing if any of them is not a file.
     """
 
-    graders: tuple[_GraderSource, ...]
+    graders: tuple[LabelSource, ...]
     stored: _StoredDraw | None = None
     files: tuple[str, ...] = ()
 
     @property
     def all_tables(self) -> tuple[Table, ...]:
         """Every table whose text a message may quote."""
-        contents = (grader.content for grader in self.graders)
-        return (*super().all_tables, *(table for table in contents if isinstance(table, Table)))
+        return (*super().all_tables, *(table for grader in self.graders for table in grader.tables))
 
 
 def run_report(sources: Sequence[object], options: ReportOptions) -> AuditReport:
@@ -91,6 +76,52 @@ def run_report(sources: Sequence[object], options: ReportOptions) -> AuditReport
         )
     inputs = _read(sources, options)
     return run_steps(inputs, options, resolve_report, analyse_report, check_alternatives=False)
+
+
+def _read(sources: Sequence[object], options: ReportOptions) -> ReportInputs:
+    named = options.get("grader", ())
+    named = named if isinstance(named, list | tuple) else [named]
+    graders = tuple(read_table_source(grader, "score") for grader in named)
+    if len(sources) == 1 and is_audit(sources[0]):
+        with open_audit(str(sources[0])) as audit:
+            draw = _named_draw(audit, options)
+            _refuse_options_for_results(audit, draw, options)
+            scores, labels = labelled_scores(audit, draw)
+            stored = _StoredDraw(audit.name, draw, len(audit.draws) - 1, scores, labels)
+        table = Table(scores.frame, stored.file, "audit file")
+        return ReportInputs((table,), graders=graders, stored=stored)
+    if "labels" not in options:
+        raise InputError(
+            "Give an audit file, or name people's labels with {}: a column, a table or an audit "
+            "file. To pick cases worth labelling, use truegap audit draw.",
+            Option("labels"),
+        )
+    inputs = read_results(sources, options)
+    files = tuple(os.fspath(source) for source in sources if is_path(source) and source != "-")
+    return ReportInputs(
+        **vars(inputs), graders=graders, files=files if len(files) == len(sources) else ()
+    )
+
+
+def _named_draw(audit: Audit, options: ReportOptions) -> DrawRecord:
+    """The latest draw of the versions that the user named, in either order; or else the latest."""
+    old, new, version = options.get("old"), options.get("new"), options.get("version")
+    named = draws_of(audit, old, new, version) or draws_of(audit, new, old, version)
+    return (named or audit.draws)[-1]
+
+
+def _refuse_options_for_results(audit: Audit, draw: DrawRecord, options: ReportOptions) -> None:
+    used = [name for name in ("labels", "cluster", *only(ReadOptions, options)) if name in options]
+    if (by := options.get("by")) is not None and not match_name(by, [draw.by or ""]):
+        used.append("by")
+    if used:
+        raise InputError(
+            "{} needs the results, and {} is an audit file. Give the results, and name the audit "
+            "file with {}.",
+            Option(used[0]),
+            audit.name,
+            Option("labels"),
+        )
 
 
 def resolve_report(inputs: ReportInputs, options: ReportOptions) -> tuple[ReportData, ReportSpec]:
@@ -115,7 +146,7 @@ def resolve_report(inputs: ReportInputs, options: ReportOptions) -> tuple[Report
     command = None
     if stored:
         command = _command_for_draw(stored)
-        notes += _other_draws_notes(stored)
+        notes += [_other_draws_note(stored)] if stored.other_draws else []
     elif scores.scale.unit == results.scale.unit:
         # Labels on another scale than the scores cannot correct them.
         command = _command_for_results(inputs, results, sample.versions, options)
@@ -134,62 +165,6 @@ def resolve_report(inputs: ReportInputs, options: ReportOptions) -> tuple[Report
     return data, spec
 
 
-def _read(sources: Sequence[object], options: ReportOptions) -> ReportInputs:
-    named = options.get("grader", ())
-    graders = tuple(map(_read_grader, named if isinstance(named, list | tuple) else [named]))
-    if len(sources) == 1 and is_audit(sources[0]):
-        with open_audit(str(sources[0])) as audit:
-            draw = _named_draw(audit, options)
-            _refuse_options_for_results(audit, draw, options)
-            scores, labels = labelled_scores(audit, draw)
-            stored = _StoredDraw(audit.name, draw, len(audit.draws) - 1, scores, labels)
-        table = Table(scores.frame, stored.file, "audit file")
-        return ReportInputs((table,), graders=graders, stored=stored)
-    if "labels" not in options:
-        raise InputError(
-            "Give an audit file, or name people's labels with {}: a column, a table or an audit "
-            "file. To pick cases worth labelling, use truegap audit draw.",
-            Option("labels"),
-        )
-    inputs = read_results(sources, options)
-    files = tuple(os.fspath(source) for source in sources if is_path(source) and source != "-")
-    return ReportInputs(
-        **vars(inputs), graders=graders, files=files if len(files) == len(sources) else ()
-    )
-
-
-def _read_grader(source: object) -> _GraderSource:
-    path = os.fspath(source) if is_path(source) else None
-    content: Table | InputError | None = None
-    if path is None or os.path.exists(path):  # noqa: PTH110 (Path raises on long names)
-        try:
-            content = read_table(source, "score")
-        except InputError as error:
-            content = error
-    return _GraderSource(content, path, may_be_column=isinstance(source, str))
-
-
-def _named_draw(audit: Audit, options: ReportOptions) -> DrawRecord:
-    """The latest draw of the versions that the user named, in either order; or else the latest."""
-    old, new, version = options.get("old"), options.get("new"), options.get("version")
-    named = draws_of(audit, old, new, version) or draws_of(audit, new, old, version)
-    return (named or audit.draws)[-1]
-
-
-def _refuse_options_for_results(audit: Audit, draw: DrawRecord, options: ReportOptions) -> None:
-    used = [name for name in ("labels", "cluster", *only(ReadOptions, options)) if name in options]
-    if (by := options.get("by")) is not None and not match_name(by, [draw.by or ""]):
-        used.append("by")
-    if used:
-        raise InputError(
-            "{} needs the results, and {} is an audit file. Give the results, and name the audit "
-            "file with {}.",
-            Option(used[0]),
-            audit.name,
-            Option("labels"),
-        )
-
-
 def _resolve_results(
     inputs: ReportInputs, labels: LabelSource, options: ReportOptions
 ) -> tuple[Scores, str | None]:
@@ -198,7 +173,7 @@ def _resolve_results(
     if by is None and labels.audit:
         with labels.audit.opened() as audit:
             by = _named_draw(audit, options).by
-    columns = [labels.columns, *(each.path for each in inputs.graders if each.may_be_column)]
+    columns = [labels.columns, *(grader.columns for grader in inputs.graders)]
     columns += (labels.columns or "").split(",")
     versions = options.get("old"), options.get("new"), options.get("version")
     scores, _ = resolve_answers(inputs, {**options, "by": by}, versions, filter(None, columns))
@@ -230,32 +205,27 @@ def _with_labels(scores: Scores, source: LabelSource) -> tuple[Scores, Labels]:
 
 
 def _resolve_grader(
-    scores: Scores, sample: LabelSample, source: _GraderSource, from_audit: bool
+    scores: Scores, sample: LabelSample, source: LabelSource, from_audit: bool
 ) -> tuple[Metric, pl.Series, tuple[Note, ...]]:
     """Another grader's metric, its score for each of the sample's answers, and any caveats."""
     typed, notes = source.path or "", tuple[Note, ...]()
     # A column's name may be followed by a direction, as in "toxicity:lower".
-    candidates = (typed, typed.rpartition(":")[0]) if source.may_be_column else ()
+    candidates = (typed, typed.rpartition(":")[0]) if source.columns is not None else ()
     if name := next((name for name in candidates if scores.find(name)), None):
         measured = _grader_from_column(scores, name, typed)
-    elif source.content is None:
-        if from_audit:
-            advice = Message(
-                "Give the results that have it, and name the audit file with {}.", Option("labels")
-            )
-        else:
-            advice = Message("The columns are {}.", listing(scores.columns, 20))
-        raise InputError(
-            "{} names {}, which is neither a file nor a column. {}",
-            Option("grader"),
-            UserText(typed),
-            advice,
-        )
+    elif isinstance(source.content, Table):
+        name = "another grader" if source.path is None else PurePath(source.path).stem
+        measured, notes = _grader_from_table(scores, source.content)
     elif isinstance(source.content, InputError):
         raise source.content
     else:
-        name = "another grader" if source.path is None else PurePath(source.path).stem
-        measured, notes = _grader_from_table(scores, source.content)
+        advice = "The columns are " + listing(scores.columns, 20)
+        if from_audit:
+            advice = Message(
+                "Give the results that have it, and name the audit file with {}", Option("labels")
+            )
+        problem = Message("{} names {}", Option("grader"), UserText(typed))
+        raise InputError("{}, which is neither a file nor a column. {}.", problem, advice)
     means = answer_table(measured).select("row", "score")
     values = sample.answers.select("row").join(means, "row", "left", maintain_order="left")["score"]
     labelled = values.filter(sample.answers["label"].is_not_null())
@@ -284,7 +254,7 @@ def _grader_from_table(scores: Scores, table: Table) -> tuple[Scores, tuple[Note
     matched = match_table(scores, table, [key(scores.metric.name)], "score")
     overrides = scores.metric_settings.of("grader", main=False)
     values = cell_values(
-        matched.frame["cell"], overrides, matched.where, "score", matched.decimal_comma
+        matched.frame["cell"], overrides, matched.where, "score", table.decimal_comma
     )
     means = matched.frame.select("answer", grader=values).group_by("answer").mean()
     rows = answer_numbers(scores).to_frame().join(means, "answer", "left", maintain_order="left")
@@ -292,19 +262,11 @@ def _grader_from_table(scores: Scores, table: Table) -> tuple[Scores, tuple[Note
     return measure(with_grader, "grader", Option("grader")), matched.notes
 
 
-def _other_draws_notes(stored: _StoredDraw) -> list[Note]:
-    if not stored.other_draws:
-        return []
-    message = Message(
-        "This is the draw of {versions}. {audit} holds {others:,} more: choose one with {old} and "
-        "{new}.",
-        versions=" and ".join(stored.draw.versions),
-        audit=stored.file,
-        others=stored.other_draws,
-        old=Option("old"),
-        new=Option("new"),
-    )
-    return [Note("other_draws", message)]
+def _other_draws_note(stored: _StoredDraw) -> Note:
+    versions = " and ".join(stored.draw.versions)
+    message = f"This is the draw of {versions}. {stored.file} holds {stored.other_draws:,} more: "
+    advice = Message("choose one with {} and {}.", Option("old"), Option("new"))
+    return Note("other_draws", message + advice)
 
 
 def _command_for_draw(stored: _StoredDraw) -> str | None:

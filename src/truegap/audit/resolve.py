@@ -18,7 +18,7 @@ from truegap.infer.layout import Wanted
 from truegap.infer.resolve import tidy_tables
 from truegap.pipeline.read import Inputs, read
 
-# Each metric's own settings have no flag.
+# "metrics" is left out because it has no flag.
 _READING_OPTIONS = {
     *declared(ReadOptions).keys() - {"metrics"},
     *("cluster", "verdict_column", "order_column", "letters"),
@@ -45,14 +45,8 @@ def resolve_answers(
 ) -> tuple[Scores, Design]:
     """Give the columns their roles, keeping every answer and its id as they are.
 
-    Args:
-        inputs: What was read.
-        options: The user's options. Those for reading are used, and `by` and `cluster`.
-        versions: The versions that the user named.
-        columns: Further columns that the user named, and so are not the score.
-
-    Returns:
-        What `with_groups` returns.
+    `versions` and `columns` are those that the user named; such a column is not the score. Of the
+    `options`, those for reading are used, and `by` and `cluster`.
     """
     named = (options.get("by"), options.get("cluster"), *columns)
     needs = Wanted(
@@ -98,15 +92,10 @@ def correcting_command(
     labels: str,
     pairs: bool = False,
 ) -> str:
-    """The shell command that corrects some results with people's labels.
+    """The shell command that corrects the results in `files`, read with `flags`, by `labels`.
 
-    Args:
-        files: The results.
-        flags: Their `reading_flags`.
-        versions: The old and the new version, to compare them. With any other number of versions,
-            the command scores each one.
-        labels: The audit file, table or column that holds the labels.
-        pairs: Whether the results are side-by-side verdicts.
+    It compares two `versions`, side by side if the results are of `pairs`. With any other number of
+    versions, it scores each one.
 
     >>> correcting_command(["results.csv"], [], ["v1", "v2"], "audit.db")
     'truegap compare results.csv --old v1 --new v2 --labels audit.db'

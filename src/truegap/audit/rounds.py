@@ -152,13 +152,7 @@ class Drawn(Result):
 
 @dataclass(frozen=True)
 class WidthAssumptions:
-    """What the user said for predicting an interval's width.
-
-    Attributes:
-        alpha: The significance level.
-        false_fail: The share of correct answers that the grader fails, if the user gave it.
-        false_pass: The share of wrong answers that the grader passes, if the user gave it.
-    """
+    """The significance level, and any error rates that the user gave, for predicting a width."""
 
     alpha: float
     false_fail: float | None
@@ -195,14 +189,11 @@ class _Allocation:
 class NextRound:
     """The round that would be drawn next. Ask how many cases it needs, and then `take` them.
 
-    Args:
-        audit: The audit file, open for writing.
-        draw: The draw, whose pool is in the file.
-        assumptions: What the user said for predicting the interval's width.
+    The `audit` must be open for writing, and hold the pool of the `draw`.
     """
 
     def __init__(self, audit: Audit, draw: DrawRecord, assumptions: WidthAssumptions) -> None:
-        typed_rates = (assumptions.false_fail, assumptions.false_pass)
+        typed_rates = assumptions.false_fail, assumptions.false_pass
         if typed_rates != (None, None) and not draw.scale.pass_fail:
             raise InputError(
                 "{} and {} are for pass/fail scores. Leave them out.",
@@ -241,13 +232,11 @@ class NextRound:
         while not is_enough(upper):
             if upper >= sum(before.sizes):
                 census, unit = replace(before, drawn=before.sizes), before.scale.unit
+                narrowest = self._width(census, self._adjusted_alpha(census))
                 raise InputError(
-                    "Labelling all {cases:,} cases would give an interval about {narrowest} wide, "
-                    "not {target}. Ask for a larger {width}, or run more cases.",
-                    cases=census.total,
-                    narrowest=unit.size(self._width(census, self._adjusted_alpha(census))),
-                    target=unit.size(width),
-                    width=Option("width"),
+                    f"Labelling all {census.total:,} cases would give an interval about "
+                    f"{unit.size(narrowest)} wide, not {unit.size(width)}. "
+                    + Message("Ask for a larger {}, or run more cases.", Option("width"))
                 )
             upper *= 2
         return bisect_left(range(upper), True, lo=max(upper // 2, 1), key=is_enough)
@@ -259,12 +248,8 @@ class NextRound:
         """
         audit, draw, after = self._audit, self._draw, self._before.adding(cases)
         if draw.budget is not None and after.total > draw.budget:
-            raise InputError(
-                "That makes {:,} cases, which is over the {} of {:,}.",
-                after.total,
-                Option("budget"),
-                draw.budget,
-            )
+            budget = Message("the {} of {:,}", Option("budget"), draw.budget)
+            raise InputError("That makes {:,} cases, which is over {}.", after.total, budget)
         alpha = self._adjusted_alpha(after)
         self._mark_drawn(after)
         earlier = 0 if cumulative else self._before.total
@@ -300,7 +285,7 @@ class NextRound:
 
     @cached_property
     def _number(self) -> int:
-        """Cases added before any label join the first round, since there was no interim look."""
+        """This round's number. It stays 1 until there are labels, as nobody can have looked."""
         query = """SELECT 1 FROM picks JOIN labels USING (item)
             WHERE draw = ? AND round IS NOT NULL LIMIT 1"""
         has_labels = self._audit.column(query, self._draw.number)
@@ -325,6 +310,7 @@ class NextRound:
                 false_pass=false_pass,
                 alpha=alpha,
             )
+        # For ratings, take half of each stratum's labels to lie above its mean, and half below.
         strata, paired = [Stratum(identical, {0: identical})], len(allocation.verdicts[0]) == 2
         for size, drawn, scores in zip(
             allocation.sizes, allocation.drawn, allocation.verdicts, strict=True
@@ -382,24 +368,17 @@ class NextRound:
             yield Note("small_audit", message)
         if alpha < self._alpha:
             message = "The width allows for checking the verdict after every round."
-            if (
-                added
-                and not draw.budget
-                and self._width(after, alpha) > self._width(before, self._alpha)
-            ):
+            may_widen = added and not draw.budget
+            if may_widen and self._width(after, alpha) > self._width(before, self._alpha):
                 message += " So small a round does not make up for that: add more cases."
             yield Note("rounds", message)
         uses = sum(other.seed == draw.seed for other in self._audit.draws)
         if uses >= _MANY_DRAWS and after.total < sum(after.sizes):
-            yield Note(
-                "well_worn_cases",
-                Message(
-                    "Much the same cases have now been drawn {} times. If you have tuned on their "
-                    "labels, they flatter you: draw with another {}, for fresh ones.",
-                    uses,
-                    Option("seed"),
-                ),
+            message = (
+                f"Much the same cases have now been drawn {uses} times. If you have tuned on their "
+                "labels, they flatter you: draw with another "
             )
+            yield Note("well_worn_cases", message + Option("seed") + ", for fresh ones.")
 
 
 def audit_command(step: str, *arguments: str) -> Command:

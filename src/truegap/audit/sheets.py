@@ -4,10 +4,11 @@ A sheet may come back sorted, re-encoded or rewritten by any spreadsheet program
 matched by their ids, and an import takes all of its labels or none.
 """
 
+import io
 import json
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePath
 from typing import NamedTuple
@@ -16,22 +17,35 @@ import polars as pl
 
 from truegap.audit.blinding import stored_code_names, what_raters_see
 from truegap.audit.rounds import audit_command
-from truegap.audit_file.identity import CODE_NAME, FIRST, answer_id
+from truegap.audit_file.identity import CODE_NAME, FIRST, SECOND, answer_id, sheet_id, split_id
 from truegap.audit_file.label_log import LabelLog, rubric_texts
-from truegap.audit_file.sheets import Row, is_page, is_too_long, sheet_id, split_id, write_sheet
 from truegap.audit_file.store import Audit, Item, is_audit, open_audit
-from truegap.core.files import FileName
+from truegap.core.files import FileName, replacing
 from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
 from truegap.core.names import match_name
 from truegap.core.scores import TEXTS, as_text
 from truegap.core.units import counted
 from truegap.formats.read import read_tables
+from truegap.formats.source import is_path
+from truegap.formats.spreadsheets import escape_formulas
 from truegap.formats.table import Table
-from truegap.labels.values import allowed_labels, choices, fits, label_name, off_scale, to_labels
+from truegap.labels.values import (
+    allowed_labels,
+    choices,
+    is_valid_label,
+    label_name,
+    off_scale_error,
+    to_labels,
+)
 from truegap.pipeline.privacy import redact_error, text_tables
 from truegap.render.blocks import Block, Headline, Text
 from truegap.render.result import HIDDEN, Result
 
+_Row = Sequence[str]
+# A cell holds 32,767 UTF-16 units, of which an emoji takes two. The rest is room for a remark.
+_MAX_CELL_LENGTH = 32_000
+_MAX_ROWS = 1_048_576
+_COLUMN_WIDTHS = {"item": 17, "question": 42, "answer": 70, FIRST: 60, SECOND: 60, "label": 13}
 _RATER_COLUMNS = ("label", "comment", "rubric")
 _HISTORY_COLUMNS = (
     *("item", "case", "version", "round", "rater", "kind", "label", "comment", "counts"),
@@ -132,12 +146,17 @@ class _ItemUse(NamedTuple):
     order: tuple[str, ...]
 
 
+def is_page(name: object) -> bool:
+    """Whether a file `name` is that of an offline labelling page, and not of a sheet."""
+    return is_path(name) and Path(name).suffix.lower() in (".html", ".htm")
+
+
 def export_sheet(
     path: FileName, sheet: FileName, rater: str | None = None, history: bool = False
 ) -> Exported:
     """Write a `sheet` from the audit file at `path`: a blind one to label, or the `history`.
 
-    If a `rater` is label_text, it has only the answers left to them, or only their history.
+    If a `rater` is named, it has only the answers left to them, or only their history.
     """
     with open_audit(path) as audit:
         log, scale = LabelLog(audit), audit.scale
@@ -145,15 +164,203 @@ def export_sheet(
         _refuse_overwriting(Path(sheet), log)
         header, rows = _history_sheet(log, rater) if history else _blind_sheet(log, rater)
         result = export_result(log, sheet, len(rows), rater)
-    write_sheet(sheet, header, rows, () if history else [choice.name for choice in choices(scale)])
+    _write_sheet(sheet, header, rows, () if history else [choice.name for choice in choices(scale)])
     notes = []
-    if too_long := sum(is_too_long(cell) for row in rows for cell in row):
+    if too_long := sum(_is_too_long(cell) for row in rows for cell in row):
         message = (
             f"Cut {counted(too_long, 'text')} short, to fit in a spreadsheet's cell. "
             "truegap audit label shows them whole."
         )
         notes.append(Note("long_texts", message))
     return replace(result, history=history, notes=tuple(notes))
+
+
+def items_to_label(log: LabelLog, rater: str | None) -> list[Item]:
+    """The items of an audit's `log` that raters are asked for, or those left to one `rater`."""
+    return log.audit.items(log.asked() if rater is None else log.queue("label", rater))
+
+
+def export_result(log: LabelLog, target: FileName, rows: int, rater: str | None) -> Exported:
+    """The result of writing this many `rows` of a `log`'s audit to `target`, for any `rater`."""
+    return Exported(
+        file=log.audit.name,
+        sheet=os.fspath(target),
+        rows=rows,
+        history=False,
+        shown=log.audit.latest_draw.shown,
+        code_names=stored_code_names(log.audit),
+        allowed=allowed_labels(log.audit.scale),
+        rater=rater,
+        labels_file=None,
+        pairs=log.audit.pairs,
+    )
+
+
+def _blind_sheet(log: LabelLog, rater: str | None) -> tuple[_Row, list[_Row]]:
+    audit, rubric, items = log.audit, log.rubric, items_to_label(log, rater)
+    # Every sheet has the three texts, even if empty, so that a script can rely on its columns.
+    texts = (name for item in items for name in item.texts)
+    shown = list(dict.fromkeys((*(() if audit.pairs else TEXTS), *audit.latest_draw.shown, *texts)))
+    header = [
+        f"{name} (evidence)" if name.casefold() in ("item", *_RATER_COLUMNS) else name
+        for name in shown
+    ]
+    rows: list[_Row] = [
+        (
+            sheet_id(item.id, rubric.version),
+            *(item.texts.get(name, "") for name in shown),
+            "",
+            "",
+            rubric.text,
+        )
+        for item in items
+    ]
+    return ("item", *header, *_RATER_COLUMNS), rows
+
+
+def _history_sheet(log: LabelLog, rater: str | None) -> tuple[_Row, list[_Row]]:
+    """A row for each label and each answer that it stands for."""
+    uses, rubrics, final = _item_uses(log.audit), rubric_texts(log.audit), log.final()
+    settled = {entry.item: entry.id for entry in log.current("settle")}
+    current = {*(entry.id for entry in log.current("label")), *settled.values()}
+
+    def label_text(value: float | None, use: _ItemUse) -> str:
+        if use.order and value in (0, 1):
+            return use.order[int(value or 0)]
+        return label_name(value, log.audit.scale)
+
+    rows: list[_Row] = [
+        (
+            *(entry.item, use.case, use.version, str(drawn_in), entry.rater, entry.kind),
+            "undone" if entry.status == "withdrawn" else label_text(entry.value, use),
+            entry.comment,
+            "yes" if entry.id in current else "no",
+            label_text(final[entry.item], use) if entry.item in final else "",
+            *(entry.created, entry.source, str(entry.rubric), rubrics[entry.rubric]),
+            *(use.answer_id, use.shown),
+        )
+        for entry in log.history()
+        if rater in (None, entry.rater)
+        for use, drawn_in in uses[entry.item].items()
+    ]
+    return _HISTORY_COLUMNS, rows
+
+
+def _item_uses(audit: Audit) -> dict[str, dict[_ItemUse, int]]:
+    """The answers that each item stands for, and the round that first drew each."""
+    uses: dict[str, dict[_ItemUse, int]] = defaultdict(dict)
+    for row in audit.db.execute(
+        "SELECT * FROM answers JOIN picks USING (draw, case_id, version) "
+        "WHERE picked AND round IS NOT NULL ORDER BY draw"
+    ):
+        draw = audit.draws[row["draw"] - 1]
+        stable_id = answer_id(row["fingerprint"], row["score"], draw.looked_up)
+        order = draw.versions[:: -1 if row["swapped"] else 1] if draw.pairs else ()
+        use = _ItemUse(row["case_id"], row["version"], stable_id, json.dumps(draw.columns), order)
+        uses[row["item"]].setdefault(use, row["round"])
+    return uses
+
+
+def _refuse_overwriting(path: Path, log: LabelLog) -> None:
+    """Only an earlier export may be replaced, and only if it holds nothing that the audit lacks."""
+    if not os.path.isfile(path) or not path.stat().st_size:  # noqa: PTH113
+        return
+    try:
+        table = _read_sheet(path)
+        # The history of a file in format 1 lacks the last two columns.
+        history = tuple(table.frame.columns) in (_HISTORY_COLUMNS, _HISTORY_COLUMNS[:-2])
+        if history and set(table.frame["item"]) <= set(log.audit.item_ids()):
+            return
+        rows = _checked_rows(table, log.audit)
+    except InputError:
+        raise InputError(f"{path} exists, and would be lost. Choose another name.") from None
+    pasted = table.frame.get_column("answer", default=None)
+    if log.audit.latest_draw.looked_up and pasted is not None and (as_text(pasted) != "").any():
+        raise InputError(f"{path} holds answers that were pasted in. Choose another name.")
+    kept = {(entry.item, entry.rubric, entry.value, entry.comment) for entry in log.history()}
+    if any(
+        (row.labelled or row.comment) and (row.item, row.rubric, row.value, row.comment) not in kept
+        for row in rows
+    ):
+        raise InputError(
+            f"{path} holds labels or comments that are not in {log.audit.name} yet. Import it "
+            "first, or choose another name."
+        )
+
+
+def _write_sheet(path: FileName, header: _Row, rows: Sequence[_Row], offered: _Row) -> None:
+    """Write a `header` and `rows` to a CSV or xlsx file, so that every cell stays text.
+
+    A workbook has the `offered` labels in a drop-down list in its column "label".
+    """
+    suffix = Path(path).suffix.lower()
+    if suffix not in (".csv", ".xlsx"):
+        raise InputError(
+            f"Cannot tell which kind of sheet {path} is. End it in .csv, .xlsx or .html."
+        )
+    if suffix == ".xlsx" and len(rows) >= _MAX_ROWS:
+        raise InputError(f"{len(rows):,} rows are more than a workbook holds. End {path} in .csv.")
+    cells = [[_truncated(cell) for cell in row] for row in (header, *rows)]
+    with replacing(path) as draft:
+        if suffix == ".xlsx":
+            draft.write_bytes(_workbook(cells, offered))
+            return
+        columns = dict.fromkeys(cells[0], pl.String)
+        frame = pl.DataFrame(
+            [[cell or None for cell in row] for row in cells[1:]], columns, orient="row"
+        )
+        # Without the byte-order mark, Excel would not read it as UTF-8.
+        draft.write_bytes(
+            escape_formulas(frame).write_csv(line_terminator="\r\n").encode("utf-8-sig")
+        )
+
+
+def _is_too_long(cell: str) -> bool:
+    """Whether the text of a `cell` has to be cut short to fit in a spreadsheet.
+
+    >>> _is_too_long("a" * 20_000), _is_too_long("\N{ROCKET}" * 20_000)
+    (False, True)
+    """
+    return len(cell.encode("utf-16-le")) > 2 * _MAX_CELL_LENGTH
+
+
+def _truncated(cell: str) -> str:
+    cell = cell.replace("\0", "\N{REPLACEMENT CHARACTER}")
+    if not _is_too_long(cell):
+        return cell
+    kept = cell.encode("utf-16-le")[: 2 * _MAX_CELL_LENGTH].decode("utf-16-le", "ignore")
+    return f"{kept} [cut short]"
+
+
+def _workbook(cells: Sequence[_Row], offered: _Row) -> bytes:
+    import xlsxwriter
+
+    header, last = cells[0], len(cells) - 1
+    # It is built in memory, so that a full disk raises an ordinary OSError when it is saved.
+    with xlsxwriter.Workbook(file := io.BytesIO(), {"in_memory": True}) as book:
+        sheet = book.add_worksheet("labels")
+        plain = {"valign": "top", "num_format": "@"}
+        wrapped, flat = book.add_format({**plain, "text_wrap": True}), book.add_format(plain)
+        blank = book.add_format({**plain, "bg_color": "#FFF8DC", "border": 1})
+        bold = book.add_format({"bold": True, "bottom": 1})
+        for column, name in enumerate(header):
+            sheet.set_column(column, column, _COLUMN_WIDTHS.get(name, 30))
+            sheet.write_string(0, column, name, bold)
+            style = blank if offered and name == "label" else flat if name == "rubric" else wrapped
+            for place, row in enumerate(cells[1:], 1):
+                if row[column]:
+                    # XlsxWriter takes a text within <r> and </r> for markup of its own.
+                    text = f"{row[column]} " if row[column].endswith("</r>") else row[column]
+                    sheet.write_string(place, column, text, style)
+                else:
+                    sheet.write_blank(place, column, None, style)
+        sheet.freeze_panes(1, 0)
+        sheet.autofilter(0, 0, last, len(header) - 1)
+        if offered and last:
+            at = header.index("label")
+            rule = {"validate": "list", "source": list(offered), "show_error": False}
+            sheet.data_validation(1, at, last, at, rule)
+    return file.getvalue()
 
 
 def import_sheet(path: FileName, sheet: object, rater: str) -> Imported:
@@ -208,119 +415,6 @@ def import_sheet(path: FileName, sheet: object, rater: str) -> Imported:
         )
 
 
-def items_to_label(log: LabelLog, rater: str | None) -> list[Item]:
-    """The items of an audit's `log` that raters are asked for, or those left to one `rater`."""
-    return log.audit.items(log.asked() if rater is None else log.queue("label", rater))
-
-
-def export_result(log: LabelLog, target: FileName, rows: int, rater: str | None) -> Exported:
-    """The result of writing this many `rows` of a `log`'s audit to `target`, for any `rater`."""
-    return Exported(
-        file=log.audit.name,
-        sheet=os.fspath(target),
-        rows=rows,
-        history=False,
-        shown=log.audit.latest_draw.shown,
-        code_names=stored_code_names(log.audit),
-        allowed=allowed_labels(log.audit.scale),
-        rater=rater,
-        labels_file=None,
-        pairs=log.audit.pairs,
-    )
-
-
-def _blind_sheet(log: LabelLog, rater: str | None) -> tuple[Row, list[Row]]:
-    audit, rubric, items = log.audit, log.rubric, items_to_label(log, rater)
-    # Every sheet has the three texts, even if empty, so that a script can rely on its columns.
-    texts = (name for item in items for name in item.texts)
-    shown = list(dict.fromkeys((*(() if audit.pairs else TEXTS), *audit.latest_draw.shown, *texts)))
-    header = [
-        f"{name} (evidence)" if name.casefold() in ("item", *_RATER_COLUMNS) else name
-        for name in shown
-    ]
-    rows: list[Row] = [
-        (
-            sheet_id(item.id, rubric.version),
-            *(item.texts.get(name, "") for name in shown),
-            "",
-            "",
-            rubric.text,
-        )
-        for item in items
-    ]
-    return ("item", *header, *_RATER_COLUMNS), rows
-
-
-def _item_uses(audit: Audit) -> dict[str, dict[_ItemUse, int]]:
-    """The answers that each item stands for, and the round that first drew each."""
-    uses: dict[str, dict[_ItemUse, int]] = defaultdict(dict)
-    for row in audit.db.execute(
-        "SELECT * FROM answers JOIN picks USING (draw, case_id, version) "
-        "WHERE picked AND round IS NOT NULL ORDER BY draw"
-    ):
-        draw = audit.draws[row["draw"] - 1]
-        stable_id = answer_id(row["fingerprint"], row["score"], draw.looked_up)
-        order = draw.versions[:: -1 if row["swapped"] else 1] if draw.pairs else ()
-        use = _ItemUse(row["case_id"], row["version"], stable_id, json.dumps(draw.columns), order)
-        uses[row["item"]].setdefault(use, row["round"])
-    return uses
-
-
-def _history_sheet(log: LabelLog, rater: str | None) -> tuple[Row, list[Row]]:
-    """A row for each label and each answer that it stands for."""
-    uses, rubrics, final = _item_uses(log.audit), rubric_texts(log.audit), log.final()
-    settled = {entry.item: entry.id for entry in log.current("settle")}
-    current = {*(entry.id for entry in log.current("label")), *settled.values()}
-
-    def label_text(value: float | None, use: _ItemUse) -> str:
-        if use.order and value in (0, 1):
-            return use.order[int(value or 0)]
-        return label_name(value, log.audit.scale)
-
-    rows: list[Row] = [
-        (
-            *(entry.item, use.case, use.version, str(drawn_in), entry.rater, entry.kind),
-            "undone" if entry.status == "withdrawn" else label_text(entry.value, use),
-            entry.comment,
-            "yes" if entry.id in current else "no",
-            label_text(final[entry.item], use) if entry.item in final else "",
-            *(entry.created, entry.source, str(entry.rubric), rubrics[entry.rubric]),
-            *(use.answer_id, use.shown),
-        )
-        for entry in log.history()
-        if rater in (None, entry.rater)
-        for use, drawn_in in uses[entry.item].items()
-    ]
-    return _HISTORY_COLUMNS, rows
-
-
-def _refuse_overwriting(path: Path, log: LabelLog) -> None:
-    """Only an earlier export may be replaced, and only if it holds nothing that the audit lacks."""
-    if not os.path.isfile(path) or not path.stat().st_size:  # noqa: PTH113
-        return
-    try:
-        table = _read_sheet(path)
-        # The history of a file in format 1 lacks the last two columns.
-        history = tuple(table.frame.columns) in (_HISTORY_COLUMNS, _HISTORY_COLUMNS[:-2])
-        if history and set(table.frame["item"]) <= set(log.audit.item_ids()):
-            return
-        rows = _checked_rows(table, log.audit)
-    except InputError:
-        raise InputError(f"{path} exists, and would be lost. Choose another name.") from None
-    pasted = table.frame.get_column("answer", default=None)
-    if log.audit.latest_draw.looked_up and pasted is not None and (as_text(pasted) != "").any():
-        raise InputError(f"{path} holds answers that were pasted in. Choose another name.")
-    kept = {(entry.item, entry.rubric, entry.value, entry.comment) for entry in log.history()}
-    if any(
-        (row.labelled or row.comment) and (row.item, row.rubric, row.value, row.comment) not in kept
-        for row in rows
-    ):
-        raise InputError(
-            f"{path} holds labels or comments that are not in {log.audit.name} yet. Import it "
-            "first, or choose another name."
-        )
-
-
 def _read_sheet(sheet: object) -> Table:
     tables = read_tables([sheet], {})
     if len(tables) != 1:
@@ -369,8 +463,8 @@ def _checked_rows(table: Table, audit: Audit) -> list[_SheetRow]:
                 audit.name,
             )
         labelled = ambiguous or value is not None
-        if not fits(value, scale) or (not labelled and cells[row].strip()):
-            raise off_scale(where(row), cells[row], scale)
+        if not is_valid_label(value, scale) or (not labelled and cells[row].strip()):
+            raise off_scale_error(where(row), cells[row], scale)
         if labelled and seen.setdefault(key, (row, value))[1] != value:
             raise InputError(
                 f"{where(row)}: this item has another label on {table.locate(seen[key][0])}. "
@@ -379,9 +473,8 @@ def _checked_rows(table: Table, audit: Audit) -> list[_SheetRow]:
         rows.append(_SheetRow(item, rubric, labelled, value, comments[row].strip()))
     for name in ("question", "answer", FIRST, "case", "version", CODE_NAME):
         exported = [items[row.item].texts.get(name, "") for row in rows]
-        if (
-            misaligned := _first_misaligned_row(column(name), exported, name == "case")
-        ) is not None:
+        misaligned = _first_misaligned_row(column(name), exported, digits=name == "case")
+        if misaligned is not None:
             raise InputError(
                 f"{where(misaligned)}: the {name} is that of another item, so the columns were "
                 "sorted apart. Undo the sort and select every column, or export the sheet again."
@@ -416,26 +509,12 @@ def _import_notes(
             "went into the history but will not count. Export again to regrade them.",
         )
     if comments_only := sum(bool(row.comment) and not row.labelled for row in rows):
-        yield Note(
-            "comments_only",
-            f"Left out {counted(comments_only, 'comment')} with no label beside it.",
-        )
+        message = f"Left out {counted(comments_only, 'comment')} with no label beside it."
+        yield Note("comments_only", message)
     if others := {entry.rater for entry in log.standing() if entry.source == source} - {rater}:
-        yield Note(
-            "same_sheet",
-            Message(
-                "This very sheet was also imported as {}, so the agreement between these raters "
-                "means nothing.",
-                listing(sorted(others)),
-            ),
-        )
+        message = "This very sheet was also imported as " + listing(sorted(others))
+        yield Note("same_sheet", message + ", so the agreement between these raters means nothing.")
     if disputes := len(log.unsettled()):
-        yield Note(
-            "unsettled_disputes",
-            Message(
-                "Raters disagree on {}, counted as ambiguous until you settle with truegap audit "
-                "label {}.",
-                counted(disputes, "answer"),
-                Option("settle", True),
-            ),
-        )
+        message = f"Raters disagree on {counted(disputes, 'answer')}, counted as ambiguous until "
+        message += Message("you settle with truegap audit label {}.", Option("settle", True))
+        yield Note("unsettled_disputes", message)

@@ -1,9 +1,9 @@
-"""What ties a label to its answer: fingerprints, and the form in which a draw records answers.
+"""What ties a label to its answer: fingerprints, content hashes, and the ids on sheets.
 
 Audit files and exported sheets store these values, so no function here may change its output.
 
-A draw stores this form, and later results are put in it too, to check that the labels still apply.
-Side-by-side verdicts are first turned into scores, with each pair of answers as one answer.
+A draw stores a `snapshot` of the answers, and compares it with one of later results to check that
+the labels still apply. Side-by-side verdicts are first turned into scores, one for each pair.
 """
 
 import json
@@ -42,6 +42,26 @@ def snapshot(scores: Scores, shown: Sequence[str]) -> pl.DataFrame:
     return answers.with_columns(fingerprints(scores.frame[columns][answers["row"]], columns))
 
 
+def fingerprints(frame: pl.DataFrame, columns: Sequence[str]) -> pl.Series:
+    """A hash of each row's texts in `columns`, which ignores differences in white space.
+
+    >>> fingerprints(pl.DataFrame({"answer": ["a b", " a\\r\\n b"]}), ["answer"]).to_list()
+    ['c8687a08aa5d6ed2', 'c8687a08aa5d6ed2']
+    """
+    cleaned = [squeezed(frame[name]) for name in columns]
+    texts = pl.select(pl.concat_str(cleaned, separator="\n").alias("fingerprint")).to_series()
+    if "answer" in columns:
+        return _hex_hashes(texts, 16)
+    # Without the answer, the versions share their texts, so each is worth hashing only once.
+    distinct = texts.unique()
+    return texts.replace_strict(distinct, _hex_hashes(distinct, 16), return_dtype=pl.String)
+
+
+def is_looked_up(shown: Iterable[str]) -> bool:
+    """Whether the `shown` columns give raters a case id to look up, and not the answer's text."""
+    return {"answer", "case"}.intersection(shown) == {"case"}
+
+
 def answer_columns(columns: list[str]) -> list[str]:
     """The two of a table's `columns` that hold a pair's answers, or none if that is unclear.
 
@@ -53,18 +73,11 @@ def answer_columns(columns: list[str]) -> list[str]:
 
 
 def pair_scores(verdicts: Verdicts, old: str, new: str, unjudged: bool = False) -> Scores:
-    """Turn side-by-side verdicts into scores, with one row for each pair of answers.
+    """Turn the side-by-side `verdicts` between `old` and `new` into scores, a row for each pair.
 
-    Args:
-        verdicts: The judge's verdicts. Only those between `old` and `new` are used.
-        old: The old version.
-        new: The new version.
-        unjudged: Whether to accept a table in which no pair has a verdict.
-
-    Returns:
-        The pairs as answers of `new`, each scored by the share of its verdicts that `new` won. The
-        column `FIRST` holds the old answer and `SECOND` the new one, or the versions' names if
-        the table has no text.
+    A pair counts as an answer of `new`, scored by the share of its verdicts that `new` won. The
+    column `FIRST` holds the old answer and `SECOND` the new one, or the versions' names if the
+    table has no text. A table with no verdict at all is refused, unless `unjudged`.
     """
     a, b, winner = pl.col("_a"), pl.col("_b"), pl.col("_winner")
     frame = verdicts.between(old, new).frame
@@ -96,38 +109,11 @@ def pair_scores(verdicts: Verdicts, old: str, new: str, unjudged: bool = False) 
     return Scores(frame, (new,), metric, (verdicts.origin,), names)
 
 
-def digest(*parts: object) -> str:
-    """A 128-bit hash of the JSON values `parts`, written as 32 consonants."""
-    return _in_consonants(json.dumps(parts))
-
-
-def is_looked_up(shown: Iterable[str]) -> bool:
-    """Whether the `shown` columns give raters a case id to look up, and not the answer's text."""
-    return {"answer", "case"}.intersection(shown) == {"case"}
-
-
-def fingerprints(frame: pl.DataFrame, columns: Sequence[str]) -> pl.Series:
-    """A hash of each row's texts in `columns`, which ignores differences in white space.
-
-    >>> fingerprints(pl.DataFrame({"answer": ["a b", " a\\r\\n b"]}), ["answer"]).to_list()
-    ['c8687a08aa5d6ed2', 'c8687a08aa5d6ed2']
-    """
-    cleaned = [squeezed(frame[name]) for name in columns]
-    texts = pl.select(pl.concat_str(cleaned, separator="\n").alias("fingerprint")).to_series()
-    if "answer" in columns:
-        return _hex_hashes(texts, 16)
-    # Without the answer, the versions share their texts, so each is worth hashing only once.
-    distinct = texts.unique()
-    return texts.replace_strict(distinct, _hex_hashes(distinct, 16), return_dtype=pl.String)
-
-
 def content_hash(case: str, texts: Mapping[str, str], run: str) -> str:
     """A hash of everything that a label depends on. Answers with one hash share their labels.
 
-    Args:
-        case: The case's id, which counts only if no question is shown.
-        texts: What the rater reads, by column.
-        run: The version's `run_hash`, which counts only if raters look the answer up.
+    It covers the `texts` that the rater reads. The `case` id counts only if no question is shown,
+    and the version's `run` hash only if raters look the answer up.
 
     >>> paris = {"question": "Capital of France?", "answer": "Paris"}
     >>> content_hash("1", paris, "a") == content_hash("2", paris, "b")
@@ -172,6 +158,21 @@ def item_of_format_1(case: str, version: str, fingerprint: str) -> str:
     return digest(case, version, fingerprint)[:12]
 
 
+def sheet_id(item: str, rubric: int) -> str:
+    """An `item`'s id on a sheet. It includes the `rubric`'s version, which sorting cannot lose."""
+    return f"{item}-{rubric}"
+
+
+def split_id(cell: str) -> tuple[str, int]:
+    """The item and the rubric version in a sheet's id `cell`, or `("", 0)` if it is no such id.
+
+    >>> split_id(" KFQVKFQVKFQV-2"), split_id("nonsense")
+    (('kfqvkfqvkfqv', 2), ('', 0))
+    """
+    match = re.fullmatch(r"([a-z]{12})-([0-9]{1,6})", cell.strip().lower())
+    return (match[1], int(match[2])) if match else ("", 0)
+
+
 def permanent_random_numbers(seed: int, keys: pl.DataFrame) -> pl.Series:
     """A random 56-bit integer for each row of `keys`, which depends only on that row and `seed`.
 
@@ -188,6 +189,11 @@ def permanent_random_numbers(seed: int, keys: pl.DataFrame) -> pl.Series:
     """
     rows = f"[{seed}, " + _json_arrays(keys).str.slice(1)
     return _hex_hashes(rows, 14).str.to_integer(base=16)
+
+
+def digest(*parts: object) -> str:
+    """A 128-bit hash of the JSON values `parts`, written as 32 consonants."""
+    return _in_consonants(json.dumps(parts))
 
 
 def _in_consonants(text: str) -> str:

@@ -21,6 +21,7 @@ _ASKED = """(
     SELECT * FROM tallies WHERE since IS NULL
     UNION ALL SELECT * FROM tallies WHERE since > (SELECT carried FROM audit)
 ) AS asked"""
+# The order in which raters see the items: the latest draw first, each in its shuffled order.
 _IN_TURN = "ORDER BY draw DESC, turn"
 # Each labelled item and its final label, which is null if it is ambiguous or an unsettled dispute.
 FINAL_LABELS = """(
@@ -55,11 +56,7 @@ class LabelEntry:
 
 
 class LabelLog:
-    """Reads and writes the labels of an open `audit`.
-
-    Attributes:
-        rubric: The rubric in force. Only labels given under it count.
-    """
+    """Reads and writes the labels of an open `audit`. Only those under its `rubric` count."""
 
     def __init__(self, audit: Audit) -> None:
         self.audit = audit
@@ -144,11 +141,9 @@ class LabelLog:
         """The file's spelling of a `typed` rater's name, which matches in any letter case."""
         name = " ".join(str(typed).split())
         if not (0 < len(name) <= _MAX_RATER_LENGTH and name.isprintable()):
+            allowed = f"1 to {_MAX_RATER_LENGTH} characters"
             raise InputError(
-                "{} is {}, but must have 1 to {} characters.",
-                Option("rater"),
-                UserText(typed),
-                _MAX_RATER_LENGTH,
+                "{} is {}, but must have {}.", Option("rater"), UserText(typed), allowed
             )
         known = self.audit.column("SELECT DISTINCT rater FROM labels")
         return next((rater for rater in known if rater.casefold() == name.casefold()), name)
@@ -165,17 +160,11 @@ class LabelLog:
         source: str = "page",
         request: str | None = None,
     ) -> None:
-        """Append a label or a settlement to the history.
+        """Append a label or a settlement to the history. A `value` of None is ambiguous.
 
-        Args:
-            kind: Which of the two it is.
-            item: The id of the item that it is for.
-            rater: Who gave it.
-            value: The label on the audit's scale, or None for ambiguous.
-            comment: The rater's comment.
-            rubric: The version of the rubric that the rater saw. The default is the one in force.
-            source: "page", or the name of the sheet that it was imported from.
-            request: An id for this save, by which its sender can ask whether it `is_stored`.
+        `rubric` is the version that the rater saw, by default the one in force. `source` is "page"
+        or the name of an imported sheet. By the id `request`, its sender can ask whether it
+        `is_stored`.
         """
         if rubric is not None and rubric not in rubric_texts(self.audit):
             raise InputError(f"{self.audit.name} has no rubric {rubric}.")

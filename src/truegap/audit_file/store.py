@@ -31,10 +31,11 @@ _APPLICATION_ID = b"TGAP"
 _SOURCE_FIELDS = ("name", "format", "rows", "columns", "sha256")
 # How long to wait for another rater's write.
 _LOCK_TIMEOUT_SECONDS = 30
-# A statement for each row spends most of its time on overhead.
+# Rows are moved in batches, because a call for each would spend most of its time on overhead.
 _ROWS_PER_INSERT = 500
 _ROWS_PER_FETCH = 5_000
 
+# The table `tallies` caches a summary of each drawn item's labels under the rubric in force.
 # Ratings within half the scale of each other are not a dispute: they are averaged.
 _UPDATE_TALLIES = """
 WITH now AS (SELECT version FROM rubrics ORDER BY id DESC LIMIT 1)
@@ -126,7 +127,7 @@ class DrawRecord:
 class Item:
     """What a rater labels: a drawn answer, or a pair of answers.
 
-    Identical answers share an item. Its `case`, `version` and `round` are from its latest draw.
+    Identical answers share an item. Its `case` and `version` are from its latest draw.
     Labelling is blind, so only `id` and `texts` may be sent to a rater.
     """
 
@@ -134,17 +135,13 @@ class Item:
     case: str
     version: str
     texts: dict[str, str]
-    round: int
 
 
 class Audit:
     """An open audit file, within one transaction.
 
-    Attributes:
-        db: The connection.
-        name: The file's name, as the user gave it.
-        id: A random id that tells this audit from others.
-        pairs: Whether its items are pairs of answers to choose between.
+    `name` is its path as the user gave it, and `id` a random value that tells it from other audits.
+    `pairs` says whether its items are pairs of answers to choose between.
     """
 
     def __init__(self, db: sqlite3.Connection, name: str) -> None:
@@ -215,7 +212,7 @@ class Audit:
         )
         if (row := self.db.execute(query, [item_id]).fetchone()) is None:
             return None
-        return Item(item_id, row["case_id"], row["version"], json.loads(row["texts"]), row["round"])
+        return Item(item_id, row["case_id"], row["version"], json.loads(row["texts"]))
 
     def items(self, item_ids: Sequence[str] | None = None) -> list[Item]:
         """The drawn items among `item_ids`, or all drawn items."""
@@ -300,7 +297,7 @@ def open_audit(path: FileName, write: bool = False) -> Iterator[Audit]:
 
 
 @contextmanager
-def create_audit(path: FileName, pairs: bool = False) -> Iterator[Audit]:
+def create_audit(path: FileName, pairs: bool) -> Iterator[Audit]:
     """Create an audit file at `path`, of single answers or of `pairs`.
 
     The file appears whole or not at all, and never replaces another.

@@ -10,8 +10,13 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from truegap.audit_file.identity import answer_id, is_looked_up, item_of_format_1, snapshot
-from truegap.audit_file.sheets import split_id
+from truegap.audit_file.identity import (
+    answer_id,
+    is_looked_up,
+    item_of_format_1,
+    snapshot,
+    split_id,
+)
 from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
 from truegap.core.names import find_roles, key, match_name, rater_column
 from truegap.core.scores import TEXTS, Scores, answer_numbers, squeezed
@@ -21,7 +26,7 @@ from truegap.labels.source import AuditCopy, LabelSource
 from truegap.labels.stored import labels_for
 from truegap.labels.values import FollowingLabels, Labels, is_binary, to_labels, vote
 
-# Names of the column of labels, in tiers from the most to the least certain.
+# Names of the column of labels. Each string is a tier, from the most to the least certain.
 _LABEL_NAMES = (
     "finallabel",
     "label labels human humanlabel humanscore humanrating humanverdict humangrade",
@@ -34,17 +39,12 @@ _ADVICE = "Use the results that it was given for, or draw from these with truega
 class MatchedTable:
     """A table whose values have been matched to answers.
 
-    Attributes:
-        frame: A row for each value: its `cell`, any `rater`, and the number of its `answer`, which
-            is null if the results have none.
-        where: Names the place of a row of `frame`, for an error.
-        decimal_comma: Whether the file's format makes "1,234" a decimal.
-        notes: Caveats from reading and matching it.
+    `frame` has a row for each value: its `cell`, any `rater`, and the number of its `answer`, which
+    is null if the results have none. `where` names the place of such a row, for an error.
     """
 
     frame: pl.DataFrame
     where: Callable[[int], str]
-    decimal_comma: bool
     notes: tuple[Note, ...]
 
 
@@ -69,39 +69,6 @@ def match_labels(scores: Scores, source: LabelSource) -> Labels:
 def following(scores: Scores, source: LabelSource) -> LabelSource:
     """The labels of `source`, matched to `scores`, for any regrouping of its `numbered` rows."""
     return LabelSource(FollowingLabels.of(scores, match_labels(scores, source)))
-
-
-def match_table(
-    scores: Scores, table: Table, names: Sequence[str] = _LABEL_NAMES, noun: str = "label"
-) -> MatchedTable:
-    """Find the answer that each value of a table is for.
-
-    Args:
-        scores: The results.
-        table: The values, with a row for each or a column for each version.
-        names: Likely names for the column of values: tiers of names with spaces between.
-        noun: What a message calls a value.
-
-    Returns:
-        The values and their answers.
-    """
-    frame = _long_form(table, scores, names, noun)
-    frame = frame.filter(pl.col("cell").cast(pl.String).str.strip_chars() != "")
-    if frame.is_empty():
-        raise InputError("{} holds no {}.", table.name, noun)
-
-    def where(row: int) -> str:
-        return Message("{}, {}", table.name, table.locate(frame["_row"][row]))
-
-    for role in ("case", "version"):
-        if (empty := frame[role].fill_null("") == "").any():
-            raise InputError("{}: the {} is empty. Fill it in.", where(empty.arg_true()[0]), role)
-    spellings = frame["version"].unique(maintain_order=True)
-    versions = {name: match_name(name, scores.versions) or name for name in spellings}
-    frame = frame.with_columns(pl.col("version").replace_strict(versions))
-    frame = frame.with_columns(_answers_of(frame, scores, where, noun))
-    notes = (*table.notes, *_unmatched_notes(frame, scores, table.name, noun))
-    return MatchedTable(frame, where, table.decimal_comma, notes)
 
 
 def _named_columns(scores: Scores, text: str) -> list[str]:
@@ -202,6 +169,33 @@ def _check_usable(scores: Scores, labels: Labels) -> None:
             )
 
 
+def match_table(
+    scores: Scores, table: Table, names: Sequence[str] = _LABEL_NAMES, noun: str = "label"
+) -> MatchedTable:
+    """Find the answer in `scores` that each value of a `table` is for. Messages call it a `noun`.
+
+    The table has a row for each value, or a column for each version. `names` are likely names for
+    the column of values, in tiers like `_LABEL_NAMES`.
+    """
+    frame = _long_form(table, scores, names, noun)
+    frame = frame.filter(pl.col("cell").cast(pl.String).str.strip_chars() != "")
+    if frame.is_empty():
+        raise InputError("{} holds no {}.", table.name, noun)
+
+    def where(row: int) -> str:
+        return Message("{}, {}", table.name, table.locate(frame["_row"][row]))
+
+    for role in ("case", "version"):
+        if (empty := frame[role].fill_null("") == "").any():
+            raise InputError("{}: the {} is empty. Fill it in.", where(empty.arg_true()[0]), role)
+    spellings = frame["version"].unique(maintain_order=True)
+    versions = {name: match_name(name, scores.versions) or name for name in spellings}
+    frame = frame.with_columns(pl.col("version").replace_strict(versions))
+    frame = frame.with_columns(_answers_of(frame, scores, where, noun))
+    notes = (*table.notes, *_unmatched_notes(frame, scores, table.name, noun))
+    return MatchedTable(frame, where, notes)
+
+
 def _long_form(table: Table, scores: Scores, names: Sequence[str], noun: str) -> pl.DataFrame:
     """A row for each value, under the column names that the table of scores uses."""
     columns, roles = table.frame.columns, _roles(table, scores)
@@ -237,11 +231,9 @@ def _roles(table: Table, scores: Scores) -> dict[str, list[str]]:
             roles[role] = same_names
         elif len(roles.get(role, ())) > 1:
             raise InputError(
-                "{table}: more than one column could be the {role}: {candidates}. Rename the one "
-                'that is to "{role}".',
-                table=table.name,
-                role=role,
-                candidates=listing(roles[role]),
+                Message("{}: more than one column could be the {}: ", table.name, role)
+                + listing(roles[role])
+                + f'. Rename the one that is to "{role}".'
             )
     if (item := match_name("item", columns)) and split_id(str(table.frame[item].first()))[0]:
         raise InputError(
@@ -293,12 +285,9 @@ def _value_column(
         scored += [name for name in free if not key(name).startswith(("comment", "note"))]
     candidates = list(dict.fromkeys(next((tier for tier in (*tiers, scored, free) if tier), [])))
     if len(candidates) != 1:
-        raise InputError(
-            '{table}: cannot tell which column holds the {noun}s, among {names}. Name it "{noun}".',
-            table=table.name,
-            noun=noun,
-            names=listing(candidates or columns, 20),
-        )
+        problem = Message("{}: cannot tell which column holds the {}s", table.name, noun)
+        among = listing(candidates or columns, 20)
+        raise InputError('{}, among {}. Name it "{}".', problem, among, noun)
     return str(candidates[0])
 
 
@@ -324,13 +313,11 @@ def _answers_of(
             candidates = candidates.filter(pl.struct("at", identity).is_first_distinct())
     if (twice := candidates["at"].is_duplicated()).any():
         row = candidates.filter(twice).row(0, named=True)
+        place, case = where(row["at"]), UserText(row["case"])
         raise InputError(
-            "{place}: {version} has several answers to case {case}. Say which this {noun} is for, "
-            'in a column "repeat" or "answer" that the results have too.',
-            place=where(row["at"]),
-            version=row["version"],
-            case=UserText(row["case"]),
-            noun=noun,
+            Message("{}: {} has several answers to case {}. ", place, row["version"], case)
+            + f'Say which this {noun} is for, in a column "repeat" or "answer" that the results '
+            "have too."
         )
     numbers = pl.repeat(None, frame.height, dtype=pl.UInt32, eager=True)
     return numbers.scatter(candidates["at"], candidates["number"]).alias("answer")
@@ -378,29 +365,17 @@ def _identifiers(frame: pl.DataFrame, scores: Scores) -> Iterator[tuple[str, pl.
 def _mismatch(
     changed: pl.DataFrame, name: str, where: Callable[[int], str], noun: str
 ) -> InputError:
-    row = changed.row(0, named=True)
+    row, others = changed.row(0, named=True), changed["at"].n_unique() - 1
+    subject = Message("{}: this {}", where(row["at"]), noun)
     if name in TEXTS:
-        return InputError(
-            "{place}: this {noun} is for the {name} {in_table}, but the results have {in_results}. "
-            "{advice}",
-            place=where(row["at"]),
-            noun=noun,
-            name=name,
-            in_table=UserText(row["in_table"]),
-            in_results=UserText(row["in_results"]),
-            advice=_ADVICE,
-        )
+        in_table, in_results = UserText(row["in_table"]), UserText(row["in_results"])
+        problem = Message("is for the {} {}, but the results have {}", name, in_table, in_results)
+        return InputError("{} {}. {}", subject, problem, _ADVICE)
     return InputError(
-        "{place}: this {noun} was given for another answer than {version} now has to case {case}, "
-        "and so were {others:,} more. {advice} If nothing has changed, name the audit file itself "
-        "with {labels}.",
-        place=where(row["at"]),
-        noun=noun,
-        version=row["version"],
-        case=UserText(row["case"]),
-        others=changed["at"].n_unique() - 1,
-        advice=_ADVICE,
-        labels=Option("labels"),
+        subject
+        + f" was given for another answer than {row['version']} now has to case "
+        + Message("{}, and so were {:,} more. {} ", UserText(row["case"]), others, _ADVICE)
+        + Message("If nothing has changed, name the audit file itself with {}.", Option("labels"))
     )
 
 

@@ -3,8 +3,8 @@
 An audit file records its design. For labels from anywhere else, we assume a random sample within
 strata of the grader's verdicts, and test that assumption for obvious selection bias.
 
-A correction works with the sample by cases. A grader's error rates are measured on the same sample
-by single answers.
+`Sampling` gives the design by case, for correcting a score or a gap. `label_sample` gives it by
+single answer, for measuring a grader's error rates.
 """
 
 from collections.abc import Iterator, Sequence
@@ -33,11 +33,11 @@ USEFUL_LABELS = 100
 _UNSCORED = 2
 # Names of the columns by which people often choose what to label.
 _TOPICS = {"topic", "category", "task", "tasktype", "type", "subject", "domain", "language"}
-_MOST_TOPICS = 50
+_MAX_TOPICS = 50
 # At this significance level, labels that fall unevenly on topics were stratified by topic.
 _TOPIC_ALPHA = 1e-4
 # With fewer labels than this, it can be chance that all of them say the same.
-_FEWEST_TO_TEST = 10
+_MIN_LABELS_TO_TEST = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,15 +66,10 @@ class LabelStrata:
 
 
 class Sampling:
-    """The labels of a table of scores, with their sampling design and their signals.
+    """The `labels` of a table of `scores`, with their sampling design and their signals.
 
-    Args:
-        scores: The table of scores.
-        cases: Each version's cases in that table.
-        labels: The label of each row.
-        signals: The columns that the user named as signals.
-        seed: For sampling the cases whose signals are computed.
-        assume_random: Whether to skip the tests for selection bias.
+    `signals` and `seed` are for the `SignalTable`. `assume_random` skips the tests for selection
+    bias.
     """
 
     def __init__(
@@ -104,131 +99,24 @@ class Sampling:
         if versions not in self._designs:
             sides = tuple(arrays.sides[name] for name in versions)
             if draw := arrays.labels.draw_of(*versions):
-                design = _recorded(arrays, sides, draw)
+                design = _recorded_design(arrays, sides, draw)
             elif self.assume_random:
-                design = _inferred(arrays, sides)
+                design = _inferred_design(arrays, sides)
             else:
-                design = _checked(arrays, _inferred(arrays, sides), self.signals)
+                design = _checked_design(arrays, _inferred_design(arrays, sides), self.signals)
                 _refuse_if_useless(arrays, design)
             self._designs[versions] = design
         return self._designs[versions]
 
 
-@dataclass(frozen=True, eq=False)
-class LabelSample:
-    """The scored answers, and the stratified sample of them that people labelled.
-
-    Attributes:
-        answers: Each scored answer's `row` in the table, `case`, `version`, `score`, `label` and
-            `length`, whether it is `ambiguous`, and whether people have `seen` it, which is true of
-            the labelled and the ambiguous ones. It may have `slice` and `cluster`.
-        weighting: The strata of `answers`, and the sampling weight of each that was seen.
-        scale: The scale of the scores and labels.
-        versions: The versions that have labels.
-        identical: How many pairs of identical answers an audit skipped, among those that the grader
-            passed and those that it failed.
-        binary: Whether people said only pass or fail, so that a mistake is of one of two kinds.
-        notes: Caveats about the sample.
-    """
-
-    answers: pl.DataFrame
-    weighting: Weighting
-    scale: Scale
-    versions: tuple[str, ...]
-    identical: tuple[float, float]
-    binary: bool
-    notes: tuple[Note, ...]
-
-    @cached_property
-    def seen(self) -> pl.DataFrame:
-        """Those of `answers` that are labelled or ambiguous."""
-        return self.answers.filter("seen")
-
-
-def label_sample(
-    scores: Scores, labels: Labels, versions: Sequence[str], assume_random: bool = False
-) -> LabelSample:
-    """Weight each labelled answer by the reciprocal of its inclusion probability.
-
-    Args:
-        scores: The table of scores.
-        labels: The label of each of its rows.
-        versions: The versions to include. Any that has no label is left out, with a note.
-        assume_random: Whether to skip the tests for selection bias.
-
-    Returns:
-        The answers of those versions, with their labels and weights.
-    """
-    answers = answer_table(scores).filter(pl.col("version").is_in(versions))
-    frame, rows = scores.frame, answers["row"]
-    answers = answers.with_columns(
-        label=labels.values.gather(rows),
-        ambiguous=labels.ambiguous.gather(rows),
-        length=answer_lengths(scores).gather(rows),
-        **{
-            name: frame[f"_{name}"].gather(rows)
-            for name in ("slice", "cluster")
-            if f"_{name}" in frame
-        },
-    ).with_columns(seen=pl.col("label").is_not_null() | pl.col("ambiguous"))
-    scored = answers.drop_nulls("score")
-    if not scored["label"].count():
-        raise InputError(
-            "No answer has both a score and a label other than ambiguous in {}.", labels.source
-        )
-    with_labels = set(scored.filter("seen")["version"])
-    notes = list(_left_out_notes(answers, [name for name in versions if name not in with_labels]))
-    versions = tuple(name for name in versions if name in with_labels)
-    answers, identical = scored.filter(pl.col("version").is_in(versions)), (0.0, 0.0)
-    if labels.draws:
-        answers, skipped = _as_drawn(answers, labels, versions)
-        passes = float(((skipped["score"] - scores.scale.low) / scores.scale.span).sum())
-        identical = passes / 2, (skipped.height - passes) / 2
-        strata = codes(answers["version"], answers["stratum"])
-        if skipped.height:
-            pairs = counted(skipped["case"].n_unique(), "case")
-            message = f"The error rates leave out {pairs} with two identical answers."
-            notes.append(Note("identical_skipped", message))
-    else:
-        sampling = Sampling(scores, reduce(scores), labels, assume_random=assume_random)
-        strata, flaw = _inferred_strata(answers, sampling, versions)
-        if flaw:
-            notes.append(not_random_note(flaw))
-    clusters = codes(answers["cluster"]) if "cluster" in answers else None
-    labelled = np.flatnonzero(answers["seen"].to_numpy())
-    if clusters is not None and len(set(clusters[labelled])) < 2:
-        raise InputError(
-            "All labelled cases are in one cluster, which cannot show how much clusters differ. "
-            "Label others, or use {} to speak of this one alone.",
-            Option("cluster", "none"),
-        )
-    weighting = Weighting(strata, codes(answers["case"]), labelled, clusters)
-    if (unchecked := answers.filter(weighting.counts[strata] == 0)).height:
-        notes.append(_unlabelled_strata_note(unchecked, scores.scale, bool(labels.draws)))
-    binary = is_binary(answers["label"], scores.scale) and not labels.preferences
-    return LabelSample(answers, weighting, scores.scale, versions, identical, binary, tuple(notes))
-
-
-def not_random_note(flaw: str) -> Note:
-    """The caveat for labels that have this `flaw`, and so speak only for their own cases."""
-    message = Message(
-        "The labelled cases are not a random draw: {}. They say nothing about the other cases, so "
-        "the interval allows for anything there, and the estimate takes the grader's word. If they "
-        "really were picked at random, add {}.",
-        flaw,
-        Option("random_labels", True),
-    )
-    return Note("labels_not_random", message)
-
-
 def cross(first: Codes, *others: Codes | Flags) -> Codes:
     """Cross-classify cases: a small number for each combination of `first` and `others`."""
-    codes = first
+    cells = first
     for other in others:
-        codes = codes * (int(other.max(initial=0)) + 1) + other
-        if codes.max(initial=0) > 32:
-            codes = np.unique(codes, return_inverse=True)[1]
-    return codes
+        cells = cells * (int(other.max(initial=0)) + 1) + other
+        if cells.max(initial=0) > 32:
+            cells = np.unique(cells, return_inverse=True)[1]
+    return cells
 
 
 def name_codes(names: pl.Series) -> Codes:
@@ -236,81 +124,16 @@ def name_codes(names: pl.Series) -> Codes:
     return names.fill_null("").rank("dense").to_numpy().astype(np.intp) - 1
 
 
-def _inferred_strata(
-    answers: pl.DataFrame, sampling: Sampling, versions: Sequence[str]
-) -> tuple[Codes, str | None]:
-    """The groups of answers within which the labels are random, and any flaw in the sample."""
-    by_version, scores = codes(answers["version"]), sampling.arrays.scores
-    if answers["seen"].all():
-        return by_version, None
-    case_strata, flaw = np.zeros(scores.frame.height, np.intp), None
-    for version in versions:
-        design, side = sampling.design(version), sampling.arrays.sides[version]
-        case_strata[side.rows], flaw = design.strata[side.codes], flaw or design.flaw
-    # A case's repeats share its stratum, but not its verdict.
-    passed = (answers["score"] >= 0.5) & scores.scale.pass_fail
-    strata = codes(pl.Series(by_version), pl.Series(case_strata).gather(answers["row"]), passed)
-    labelled = np.flatnonzero(answers["seen"].to_numpy())
-    # If only chance left a stratum with no label, the labels count as a simple random sample.
-    some_empty = len(set(strata[labelled])) <= strata.max()
-    if some_empty and evenness(strata, by_version, labelled) > SIMPLE_SAMPLE_ALPHA:
-        return by_version, flaw
-    return strata, flaw
-
-
-def _as_drawn(
-    answers: pl.DataFrame, labels: Labels, versions: Sequence[str]
-) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The answers that each version's draw picked, with their strata; and those that it skipped."""
-    together, drawn, skipped = labels.draw_of(*versions), [], []
-    for version in versions:
-        draw = together or labels.draw_of(version)
-        assert draw is not None
-        picked = answers.filter(pl.col("row").is_in(draw.rows.implode()), version=version)
-        drawn.append(picked.join(draw.strata, "case", maintain_order="left"))
-        skipped.append(picked.filter(pl.col("case").is_in(draw.identical.implode())))
-    in_sample = pl.col("labelled")
-    sample = pl.concat(drawn).with_columns(
-        pl.when(in_sample).then("label"), pl.col("ambiguous", "seen") & in_sample
-    )
-    if not sample["label"].count():
-        raise InputError("Too few of the answers drawn in {} have labels yet.", labels.source)
-    return sample.sort("row"), pl.concat(skipped)
-
-
-def _left_out_notes(answers: pl.DataFrame, unlabelled_versions: list[str]) -> Iterator[Note]:
-    if unscored := answers.filter("seen")["score"].null_count():
-        message = f"Left out {counted(unscored, 'labelled answer')} with no score from the grader."
-        yield Note("unscored_answers", message)
-    if unlabelled_versions:
-        message = Message("Left out {}, with no labels.", listing(unlabelled_versions, 4))
-        yield Note("unlabelled_versions", message)
-
-
-def _unlabelled_strata_note(answers: pl.DataFrame, scale: Scale, from_audit: bool) -> Note:
-    kinds = ""
-    if scale.pass_fail:
-        passed = int(((answers["score"] >= 0.5) != scale.lower_is_better).sum())
-        kinds = f" ({passed:,} that the grader passed, {answers.height - passed:,} that it failed)"
-    message = Message(
-        "No label speaks for {answers}{kinds}, such as those of case {examples}. The estimates "
-        "take the grader's word for them, and the intervals allow for all being wrong. {advice}.",
-        answers=counted(answers.height, "answer"),
-        kinds=kinds,
-        examples=listing(answers["case"].unique().sort()[:3]),
-        advice="Label more of the audit" if from_audit else "Label a random few of those next",
-    )
-    return Note("unlabelled_strata", message)
-
-
-def _recorded(arrays: LabelArrays, sides: tuple[VersionArrays, ...], draw: Draw) -> LabelStrata:
+def _recorded_design(
+    arrays: LabelArrays, sides: tuple[VersionArrays, ...], draw: Draw
+) -> LabelStrata:
     """The design of an audit file. Cases that it could not have drawn form a stratum apart."""
-    codes, skipped = arrays.codes_of(draw.strata["case"]), arrays.codes_of(draw.identical)
+    pool, skipped = arrays.codes_of(draw.strata["case"]), arrays.codes_of(draw.identical)
     strata, identical = np.zeros(arrays.size, np.intp), np.zeros(arrays.size, bool)
-    strata[codes[codes >= 0]] = draw.strata["stratum"].rank("dense").to_numpy()[codes >= 0]
+    strata[pool[pool >= 0]] = draw.strata["stratum"].rank("dense").to_numpy()[pool >= 0]
     identical[skipped[skipped >= 0]] = True
     in_sample = np.logical_and.reduce([~side.scored for side in sides])
-    in_sample[codes[(codes >= 0) & draw.strata["labelled"].to_numpy()]] = True
+    in_sample[pool[(pool >= 0) & draw.strata["labelled"].to_numpy()]] = True
     return LabelStrata(
         sides=sides,
         stratified_by=tuple(arrays.sides[name] for name in draw.versions if name in arrays.sides),
@@ -321,7 +144,7 @@ def _recorded(arrays: LabelArrays, sides: tuple[VersionArrays, ...], draw: Draw)
     )
 
 
-def _inferred(arrays: LabelArrays, sides: tuple[VersionArrays, ...]) -> LabelStrata:
+def _inferred_design(arrays: LabelArrays, sides: tuple[VersionArrays, ...]) -> LabelStrata:
     """Post-stratify by the grader's verdicts, and by anything else that guided the sample."""
     labelled = _labelled(sides)
     chosen = np.flatnonzero(labelled)
@@ -339,7 +162,7 @@ def _inferred(arrays: LabelArrays, sides: tuple[VersionArrays, ...]) -> LabelStr
         if column != "_slice" and key(column) not in _TOPICS:
             continue
         topics = name_codes(arrays.scores.text(column).gather(sides[0].row_of))
-        if topics.max() < _MOST_TOPICS and evenness(topics, strata, chosen) < _TOPIC_ALPHA:
+        if topics.max() < _MAX_TOPICS and evenness(topics, strata, chosen) < _TOPIC_ALPHA:
             return LabelStrata(sides, graded, labelled, cross(strata, topics), identical, column)
     return LabelStrata(sides, graded, labelled, strata, identical)
 
@@ -391,7 +214,7 @@ def _labels_differ(cases: Flags, old: VersionArrays, new: VersionArrays) -> bool
     return bool(((old.low[both] > new.high[both]) | (new.low[both] > old.high[both])).any())
 
 
-def _checked(arrays: LabelArrays, design: LabelStrata, signals: SignalTable) -> LabelStrata:
+def _checked_design(arrays: LabelArrays, design: LabelStrata, signals: SignalTable) -> LabelStrata:
     """The design, or if it has a flaw, one in which the labels speak for their own cases alone."""
     flaw: str | None
     labelled = design.labelled
@@ -465,7 +288,7 @@ def _selected_by_label(scores: Floats, labels: Floats, chosen: Codes) -> Iterato
 
     `scores` has a row for each version and a column for each case, and `labels` for each `chosen`.
     """
-    if len(chosen) < _FEWEST_TO_TEST:
+    if len(chosen) < _MIN_LABELS_TO_TEST:
         return
     overruled = scores[:, chosen] != labels
     if overruled.any(axis=0).all() and (np.ptp(scores[:, chosen]) or not np.ptp(labels)):
@@ -481,9 +304,9 @@ def _repeats_selected_by_score(arrays: LabelArrays, side: VersionArrays) -> bool
     if side.cases.rows <= side.cases.size:
         return False
     scores = arrays.scores.frame["score"].gather(side.rows[side.labelled_answers]).to_numpy()
-    codes = side.codes[side.labelled_answers]
-    offsets: Floats = np.asarray(np.bincount(codes, np.nan_to_num(scores - side.scores[codes])))
-    # Only four standard errors are asked for, since n cases can show at most the root of n.
+    cases = side.codes[side.labelled_answers]
+    offsets: Floats = np.asarray(np.bincount(cases, np.nan_to_num(scores - side.scores[cases])))
+    # The critical value is only 4, because this z statistic cannot exceed sqrt(cases).
     return bool(abs(offsets.sum()) > 4 * np.linalg.norm(offsets) + 1e-9)
 
 
@@ -500,16 +323,179 @@ def _refuse_if_useless(arrays: LabelArrays, design: LabelStrata) -> None:
     labelled, cases = int((design.labelled & scored).sum()), int(scored.sum())
     if 2 * labelled >= cases:
         return
+    each = ", on each version" if len(arrays.sides) > 1 else ""
     raise InputError(
-        "The labels in {source} are no random draw: {flaw}. They say nothing about the other "
-        "{unlabelled:,} of {cases:,} cases, so they can neither check the grader nor correct it.\n"
-        "Label {enough:,} cases picked at random{each}: truegap audit draw picks them. If these "
-        "really were picked at random, add {random_labels}.",
-        source=arrays.labels.source,
-        flaw=design.flaw,
-        unlabelled=cases - labelled,
-        cases=cases,
-        enough=min(USEFUL_LABELS, cases),
-        each=", on each version" if len(arrays.sides) > 1 else "",
-        random_labels=Option("random_labels", True),
+        Message("The labels in {} are no random draw: {}. ", arrays.labels.source, design.flaw)
+        + f"They say nothing about the other {cases - labelled:,} of {cases:,} cases, so they can "
+        "neither check the grader nor correct it.\n"
+        f"Label {min(USEFUL_LABELS, cases):,} cases picked at random{each}: truegap audit draw "
+        "picks them. "
+        + Message("If these really were picked at random, add {}.", Option("random_labels", True))
     )
+
+
+def not_random_note(flaw: str) -> Note:
+    """The caveat for labels that have this `flaw`, and so speak only for their own cases."""
+    message = Message(
+        "The labelled cases are not a random draw: {}. They say nothing about the other cases, so "
+        "the interval allows for anything there, and the estimate takes the grader's word. If they "
+        "really were picked at random, add {}.",
+        flaw,
+        Option("random_labels", True),
+    )
+    return Note("labels_not_random", message)
+
+
+@dataclass(frozen=True, eq=False)
+class LabelSample:
+    """The scored answers, and the stratified sample of them that people labelled.
+
+    Attributes:
+        answers: Each scored answer's `row` in the table, `case`, `version`, `score`, `label` and
+            `length`, whether it is `ambiguous`, and whether people have `seen` it, which is true of
+            the labelled and the ambiguous ones. It may have `slice` and `cluster`.
+        weighting: The strata of `answers`, and the sampling weight of each that was seen.
+        scale: The scale of the scores and labels.
+        versions: The versions that have labels.
+        identical: How many pairs of identical answers an audit skipped, among those that the grader
+            passed and those that it failed.
+        binary: Whether people said only pass or fail, so that a mistake is of one of two kinds.
+        notes: Caveats about the sample.
+    """
+
+    answers: pl.DataFrame
+    weighting: Weighting
+    scale: Scale
+    versions: tuple[str, ...]
+    identical: tuple[float, float]
+    binary: bool
+    notes: tuple[Note, ...]
+
+    @cached_property
+    def seen(self) -> pl.DataFrame:
+        """Those of `answers` that are labelled or ambiguous."""
+        return self.answers.filter("seen")
+
+
+def label_sample(
+    scores: Scores, labels: Labels, versions: Sequence[str], assume_random: bool = False
+) -> LabelSample:
+    """Weight each labelled answer of the `versions` by its inverse inclusion probability.
+
+    A version that has no label is left out, with a note. `assume_random` skips the tests for
+    selection bias.
+    """
+    answers = answer_table(scores).filter(pl.col("version").is_in(versions))
+    frame, rows = scores.frame, answers["row"]
+    answers = answers.with_columns(
+        label=labels.values.gather(rows),
+        ambiguous=labels.ambiguous.gather(rows),
+        length=answer_lengths(scores).gather(rows),
+        **{
+            name: frame[f"_{name}"].gather(rows)
+            for name in ("slice", "cluster")
+            if f"_{name}" in frame
+        },
+    ).with_columns(seen=pl.col("label").is_not_null() | pl.col("ambiguous"))
+    scored = answers.drop_nulls("score")
+    if not scored["label"].count():
+        raise InputError(
+            "No answer has both a score and a label other than ambiguous in {}.", labels.source
+        )
+    with_labels = set(scored.filter("seen")["version"])
+    notes = list(_left_out_notes(answers, [name for name in versions if name not in with_labels]))
+    versions = tuple(name for name in versions if name in with_labels)
+    answers, identical = scored.filter(pl.col("version").is_in(versions)), (0.0, 0.0)
+    if labels.draws:
+        answers, skipped = _as_drawn(answers, labels, versions)
+        passes = float(((skipped["score"] - scores.scale.low) / scores.scale.span).sum())
+        identical = passes / 2, (skipped.height - passes) / 2
+        strata = codes(answers["version"], answers["stratum"])
+        if skipped.height:
+            pairs = counted(skipped["case"].n_unique(), "case")
+            message = f"The error rates leave out {pairs} with two identical answers."
+            notes.append(Note("identical_skipped", message))
+    else:
+        sampling = Sampling(scores, reduce(scores), labels, assume_random=assume_random)
+        strata, flaw = _inferred_strata(answers, sampling, versions)
+        if flaw:
+            notes.append(not_random_note(flaw))
+    clusters = codes(answers["cluster"]) if "cluster" in answers else None
+    labelled = np.flatnonzero(answers["seen"].to_numpy())
+    if clusters is not None and len(set(clusters[labelled])) < 2:
+        raise InputError(
+            "All labelled cases are in one cluster, which cannot show how much clusters differ. "
+            "Label others, or use {} to speak of this one alone.",
+            Option("cluster", "none"),
+        )
+    weighting = Weighting(strata, codes(answers["case"]), labelled, clusters)
+    if (unchecked := answers.filter(weighting.counts[strata] == 0)).height:
+        notes.append(_unlabelled_strata_note(unchecked, scores.scale, bool(labels.draws)))
+    binary = is_binary(answers["label"], scores.scale) and not labels.preferences
+    return LabelSample(answers, weighting, scores.scale, versions, identical, binary, tuple(notes))
+
+
+def _as_drawn(
+    answers: pl.DataFrame, labels: Labels, versions: Sequence[str]
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The answers that each version's draw picked, with their strata; and those that it skipped."""
+    together, drawn, skipped = labels.draw_of(*versions), [], []
+    for version in versions:
+        draw = together or labels.draw_of(version)
+        assert draw is not None
+        picked = answers.filter(pl.col("row").is_in(draw.rows.implode()), version=version)
+        drawn.append(picked.join(draw.strata, "case", maintain_order="left"))
+        skipped.append(picked.filter(pl.col("case").is_in(draw.identical.implode())))
+    in_sample = pl.col("labelled")
+    sample = pl.concat(drawn).with_columns(
+        pl.when(in_sample).then("label"), pl.col("ambiguous", "seen") & in_sample
+    )
+    if not sample["label"].count():
+        raise InputError("Too few of the answers drawn in {} have labels yet.", labels.source)
+    return sample.sort("row"), pl.concat(skipped)
+
+
+def _inferred_strata(
+    answers: pl.DataFrame, sampling: Sampling, versions: Sequence[str]
+) -> tuple[Codes, str | None]:
+    """The groups of answers within which the labels are random, and any flaw in the sample."""
+    by_version, scores = codes(answers["version"]), sampling.arrays.scores
+    if answers["seen"].all():
+        return by_version, None
+    case_strata, flaw = np.zeros(scores.frame.height, np.intp), None
+    for version in versions:
+        design, side = sampling.design(version), sampling.arrays.sides[version]
+        case_strata[side.rows], flaw = design.strata[side.codes], flaw or design.flaw
+    # A case's repeats share its stratum, but not its verdict.
+    passed = (answers["score"] >= 0.5) & scores.scale.pass_fail
+    strata = codes(pl.Series(by_version), pl.Series(case_strata).gather(answers["row"]), passed)
+    labelled = np.flatnonzero(answers["seen"].to_numpy())
+    # If only chance left a stratum with no label, the labels count as a simple random sample.
+    some_empty = len(set(strata[labelled])) <= strata.max()
+    if some_empty and evenness(strata, by_version, labelled) > SIMPLE_SAMPLE_ALPHA:
+        return by_version, flaw
+    return strata, flaw
+
+
+def _left_out_notes(answers: pl.DataFrame, unlabelled_versions: list[str]) -> Iterator[Note]:
+    if unscored := answers.filter("seen")["score"].null_count():
+        message = f"Left out {counted(unscored, 'labelled answer')} with no score from the grader."
+        yield Note("unscored_answers", message)
+    if unlabelled_versions:
+        message = Message("Left out {}, with no labels.", listing(unlabelled_versions, 4))
+        yield Note("unlabelled_versions", message)
+
+
+def _unlabelled_strata_note(answers: pl.DataFrame, scale: Scale, from_audit: bool) -> Note:
+    kinds = ""
+    if scale.pass_fail:
+        passed = int(((answers["score"] >= 0.5) != scale.lower_is_better).sum())
+        kinds = f" ({passed:,} that the grader passed, {answers.height - passed:,} that it failed)"
+    advice = "Label more of the audit" if from_audit else "Label a random few of those next"
+    message = (
+        f"No label speaks for {counted(answers.height, 'answer')}{kinds}, such as those of case "
+        + listing(answers["case"].unique().sort()[:3])
+        + ". The estimates take the grader's word for them, and the intervals allow for all being "
+        f"wrong. {advice}."
+    )
+    return Note("unlabelled_strata", message)

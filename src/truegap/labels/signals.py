@@ -1,4 +1,8 @@
-"""Scores, labels and signals, as arrays that are indexed by one numbering of the cases."""
+"""Scores, labels and signals, as arrays that are indexed by one numbering of the cases.
+
+A signal is a covariate that is known for unlabelled answers too, such as an answer's length or a
+second judge's confidence. It helps to predict the labels, and to detect selection bias in them.
+"""
 
 import re
 from collections.abc import Sequence
@@ -24,13 +28,13 @@ _MACHINE = re.compile(
 )
 _PEOPLE = re.compile(r"human|people|label|rater|annot|expert|manual|review|gold|tru(e|th)|audit")
 # A signal must be known for this share of the answers.
-_LEAST_FILLED = 0.8
+_MIN_FILLED = 0.8
 # A column with more than this correlation with the grader's scores is taken for another grader's.
 _GRADER_CORRELATION = 0.3
 # Signals are computed for the labelled cases and for a sample of the rest, of this size or more.
-_FEWEST_CASES, _CASES_PER_LABEL = 5_000, 25
+_MIN_CASES, _CASES_PER_LABEL = 5_000, 25
 # Word overlap is too slow to compute for more answers than this.
-_MOST_TEXTS = 50_000
+_MAX_TEXTS = 50_000
 _STOP_WORDS = ["the", "a", "an", "of", "in", "and"]
 
 
@@ -78,13 +82,7 @@ class VersionArrays:
 
 
 class LabelArrays:
-    """The arrays of every version, in `sides`. The `size` cases are numbered as they first appear.
-
-    Args:
-        scores: The table of scores.
-        cases: Each version's cases in that table.
-        labels: The label of each row.
-    """
+    """Each version's arrays, in `sides`. The `size` cases are numbered as they first appear."""
 
     def __init__(self, scores: Scores, cases: dict[str, Cases], labels: Labels) -> None:
         self.scores, self.labels = scores, labels
@@ -137,6 +135,13 @@ class LabelArrays:
         return VersionArrays(numbered, rows, codes, answers, scores, labelled, low, high)
 
 
+def _aligned(cases: dict[str, Cases]) -> bool:
+    """Whether each version has one row for each of the same cases, in the same order."""
+    first, *others = (side.frame["case"] for side in cases.values())
+    single = all(side.rows == side.size for side in cases.values())
+    return single and all(first.equals(other) for other in others)
+
+
 class _Numbering:
     """Numbers for cases, in the order in which they first appear in `ids`.
 
@@ -165,10 +170,8 @@ class _Numbering:
 class SignalTable:
     """Each version's signals, computed when first needed.
 
-    Args:
-        arrays: The scores and labels.
-        named: The columns that the user named as signals. Others are found by their names.
-        seed: For sampling the cases of a large table.
+    They come from the answers' text, the columns that the user `named`, and those whose names say
+    that a machine filled them. The `seed` samples the cases of a large table.
     """
 
     def __init__(self, arrays: LabelArrays, named: Sequence[str], seed: int) -> None:
@@ -180,7 +183,7 @@ class SignalTable:
     def known(self) -> Flags:
         """The cases that have signals: every labelled one, and a random sample of the rest."""
         known: Flags = np.logical_or.reduce([side.labelled for side in self._arrays.sides.values()])
-        others = max(_FEWEST_CASES, _CASES_PER_LABEL * int(known.sum()))
+        others = max(_MIN_CASES, _CASES_PER_LABEL * int(known.sum()))
         if others >= len(known):
             return np.ones(len(known), bool)
         known[np.random.default_rng(self._seed).integers(len(known), size=others)] = True
@@ -225,7 +228,7 @@ class SignalTable:
                 continue
             numbers = numbers.cast(pl.Float64, strict=False)
             numbers = numbers.set(~numbers.is_finite().fill_null(False), None)
-            if numbers.count() < max(_LEAST_FILLED * len(cases), 2):
+            if numbers.count() < max(_MIN_FILLED * len(cases), 2):
                 continue
             values, scores = numbers.fill_null(strategy="mean").to_numpy(), side.scores[cases]
             both_vary = np.ptp(values) and np.ptp(scores)
@@ -257,6 +260,47 @@ class SignalTable:
         return signals
 
 
+def _signal_columns(arrays: LabelArrays, named: Sequence[str]) -> dict[str, bool]:
+    """The columns to use as signals, and whether the user named each."""
+    scores, labels = arrays.scores, arrays.labels
+    columns = {
+        column: False
+        for column in scores.frame.columns
+        if _MACHINE.search(key(column)) and not _PEOPLE.search(key(column))
+        if column not in (*labels.columns, "judge_run", scores.metric.name)
+        and not column.startswith("_")
+    }
+    for name in named:
+        if (column := scores.column(name, Option("signal"))) in labels.columns:
+            raise InputError(
+                "{} names {}, which holds the labels themselves.", Option("signal"), UserText(name)
+            )
+        columns[column] = True
+    return columns
+
+
+def _numbers(scores: Scores, column: str) -> pl.Series:
+    values = scores.numbers(column)
+    if values.count() < _MIN_FILLED * len(values):
+        raise InputError(
+            "{} names {}, which is empty for too many answers. A signal helps only if it is known "
+            "for the unlabelled answers too.",
+            Option("signal"),
+            UserText(column),
+        )
+    return values
+
+
+def _from_text(scores: Scores) -> dict[str, pl.Series]:
+    if "answer" not in scores.frame:
+        return {}
+    answers = scores.text("answer").fill_null("")
+    signals = {_LENGTH: answers.str.len_chars().cast(pl.Float64)}
+    if "reference" in scores.frame and len(answers) <= _MAX_TEXTS:
+        signals[_OVERLAP] = word_overlap(answers, scores.text("reference"))
+    return signals
+
+
 def word_overlap(answers: pl.Series, references: pl.Series) -> pl.Series:
     """For each of `answers`, the share of its reference's words that it holds.
 
@@ -283,51 +327,3 @@ def word_overlap(answers: pl.Series, references: pl.Series) -> pl.Series:
     best = np.zeros(len(answers))
     np.maximum.at(best, rows, shares[groups])
     return pl.Series(best)
-
-
-def _signal_columns(arrays: LabelArrays, named: Sequence[str]) -> dict[str, bool]:
-    """The columns to use as signals, and whether the user named each."""
-    scores, labels = arrays.scores, arrays.labels
-    columns = {
-        column: False
-        for column in scores.frame.columns
-        if _MACHINE.search(key(column)) and not _PEOPLE.search(key(column))
-        if column not in (*labels.columns, "judge_run", scores.metric.name)
-        and not column.startswith("_")
-    }
-    for name in named:
-        if (column := scores.column(name, Option("signal"))) in labels.columns:
-            raise InputError(
-                "{} names {}, which holds the labels themselves.", Option("signal"), UserText(name)
-            )
-        columns[column] = True
-    return columns
-
-
-def _numbers(scores: Scores, column: str) -> pl.Series:
-    values = scores.numbers(column)
-    if values.count() < _LEAST_FILLED * len(values):
-        raise InputError(
-            "{} names {}, which is empty for too many answers. A signal helps only if it is known "
-            "for the unlabelled answers too.",
-            Option("signal"),
-            UserText(column),
-        )
-    return values
-
-
-def _from_text(scores: Scores) -> dict[str, pl.Series]:
-    if "answer" not in scores.frame:
-        return {}
-    answers = scores.text("answer").fill_null("")
-    signals = {_LENGTH: answers.str.len_chars().cast(pl.Float64)}
-    if "reference" in scores.frame and len(answers) <= _MOST_TEXTS:
-        signals[_OVERLAP] = word_overlap(answers, scores.text("reference"))
-    return signals
-
-
-def _aligned(cases: dict[str, Cases]) -> bool:
-    """Whether each version has one row for each of the same cases, in the same order."""
-    first, *others = (side.frame["case"] for side in cases.values())
-    single = all(side.rows == side.size for side in cases.values())
-    return single and all(first.equals(other) for other in others)

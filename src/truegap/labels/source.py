@@ -39,13 +39,12 @@ class AuditCopy:
         try:
             yield self._audit
         except sqlite3.DatabaseError as error:
-            name = self._audit.name
-            raise InputError("Cannot use the audit file {}: {}.", name, error) from error
+            raise InputError(f"Cannot use the audit file {self._audit.name}: {error}.") from error
 
 
 @dataclass(frozen=True, eq=False)
 class LabelSource:
-    """Where people's labels come from, with any file already read.
+    """Where people's labels, or another grader's scores, come from, with any file already read.
 
     Attributes:
         content: What the file or object holds, or the error in reading it. None if there is no
@@ -69,11 +68,7 @@ class LabelSource:
         return (self.content,) if isinstance(self.content, Table) else ()
 
     def file(self, columns: Iterable[str]) -> Table | AuditCopy:
-        """The table or audit, for a source that names none of the results' `columns`.
-
-        Raises:
-            InputError: If there is no such file, or it could not be read.
-        """
+        """The table or audit, for a source that names none of the results' `columns`."""
         if isinstance(self.content, Table | AuditCopy):
             return self.content
         if isinstance(self.content, InputError):
@@ -88,22 +83,27 @@ class LabelSource:
 
 def read_label_source(labels: object) -> LabelSource:
     """Read `labels`: columns with commas between, a table, or the path of one or of an audit."""
-    path = os.fspath(labels) if is_path(labels) else None
-    columns = labels if isinstance(labels, str) else None
+    if not (is_path(labels) and is_audit(labels)):
+        return read_table_source(labels, "label")
+    # Any other file may only share its name with a column, but this one was surely meant.
+    with open_audit(path := os.fspath(labels)) as audit:
+        return LabelSource(AuditCopy(audit), path, labels if isinstance(labels, str) else None)
+
+
+def read_table_source(source: object, noun: str) -> LabelSource:
+    """Read a `source` that is a table, its path or a column's name. Each value is a `noun`."""
+    path = os.fspath(source) if is_path(source) else None
+    columns = source if isinstance(source, str) else None
     if path is not None and not os.path.exists(path):  # noqa: PTH110 (Path raises on long names)
         return LabelSource(None, path, columns)
-    if path is not None and is_audit(path):
-        # Any other file may only share its name with a column, but this one was surely meant.
-        with open_audit(path) as audit:
-            return LabelSource(AuditCopy(audit), path, columns)
     try:
-        return LabelSource(read_table(labels), path, columns)
+        return LabelSource(_read_table(source, noun), path, columns)
     except InputError as error:
         return LabelSource(error, path, columns)
 
 
-def read_table(source: object, noun: str = "label") -> Table:
-    """The one table in a file or a Python object, whose values are each called a `noun`.
+def _read_table(source: object, noun: str) -> Table:
+    """The one table in a file or a Python object.
 
     Beside a data frame or records, the object may be a mapping from (case, version) to value, from
     version to case to value, or from column name to cells.

@@ -97,7 +97,7 @@ class DrawMatcher:
         """
         if lacking := [name for name in draw.columns if self._scores.find(name) is None]:
             raise self._changed(draw, Message("they have no column {}", listing(lacking)))
-        versions, hashes = self._current_names(draw), _hashes(draw)
+        versions, hashes = self._current_names(draw), _source_hashes(draw)
         same_files = all(source.sha256 in hashes for source in self._scores.inputs)
         current = self._current_answers(draw).filter(pl.col("version").is_in(versions))
         stored = (
@@ -144,7 +144,7 @@ class DrawMatcher:
             return rows.select("case", "fingerprint", "score").sort(pl.all())
 
         for place, source in enumerate(scores.inputs):
-            if source.sha256 not in _hashes(draw):
+            if source.sha256 not in _source_hashes(draw):
                 continue
             versions = scores.frame.filter(_origin=place)["version"]
             one_version = len(versions) == source.rows and versions.n_unique() == 1
@@ -185,27 +185,87 @@ class DrawMatcher:
         )
 
 
-def labels_for(scores: Scores, audit: Audit) -> Labels:
-    """The label that `audit` has for each row of `scores`, from every draw that fits them."""
-    return _labels(scores, audit, DrawMatcher(scores, audit).usable())
+def _source_hashes(draw: DrawRecord) -> set[str | None]:
+    return {source.sha256 for source in draw.sources} - {None}
 
 
-def labelled_scores(audit: Audit, draw: DrawRecord | None = None) -> tuple[Scores, Labels]:
-    """The scores and labels of a `draw`, by default the latest, from the `audit` file alone.
+def _joined(current: pl.DataFrame, stored: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
+    """A full join, in which repeats with the same `keys` are paired in order of their scores."""
+    current, stored = (side.sort("score", maintain_order=True) for side in (current, stored))
+    if current.height == stored.height:
+        # Usually nothing has changed, and sorting hashes is several times faster than the join.
+        ours, theirs = (
+            np.argsort(side[keys].hash_rows().to_numpy(), kind="stable")
+            for side in (current, stored)
+        )
+        partners = np.empty_like(theirs)
+        partners[ours] = theirs
+        if (aligned := stored[partners])[keys].equals(current[keys]):
+            return current.with_columns(aligned["stored_score"], aligned["picked"])
+    copy = pl.int_range(pl.len()).over(keys).alias("copy")
+    return current.with_columns(copy).join(
+        stored.with_columns(copy), [*keys, "copy"], "full", nulls_equal=True, coalesce=True
+    )
 
-    The scores have one answer for each case and version, with its texts if it was drawn.
+
+def _difference(added: pl.DataFrame, gone: pl.DataFrame) -> str:
+    """How the results differ from a draw, by the answers that are only in the one or the other."""
+    reworded = added.join(gone, _ANSWER[:2], "semi").join(gone, _ANSWER, "anti")
+    what, rows = next(
+        (what, rows)
+        for what, rows in (
+            ("the text differs", reworded),
+            ("the score differs", added.join(gone, _ANSWER, "semi")),
+            ("there is a new answer", added),
+            ("an answer is missing", gone),
+        )
+        if rows.height
+    )
+    cases = rows["case"].unique().sort()
+    return Message("{} in {} ({})", what, counted(len(cases), "case"), listing(cases, 3))
+
+
+def check_kind(scores: Scores, audit: Audit) -> None:
+    """Refuse an `audit` of pairs for `scores` of single answers, and the reverse."""
+    if audit.pairs != (FIRST in scores.frame):
+        raise InputError(
+            "{} holds preferences between two answers, which side-by-side takes."
+            if audit.pairs
+            else "{} holds labels of single answers. Draw pairs into another file.",
+            audit.name,
+        )
+
+
+def check_scale(scores: Scores, audit: Audit) -> None:
+    """Refuse `scores` whose range or direction is not that of the labels in `audit`."""
+    scales = audit.scale, scores.scale
+    if len({(scale.bounds, scale.direction) for scale in scales}) > 1:
+        of_labels, of_scores = (
+            f"{scale}, {'lower' if scale.lower_is_better else 'higher'} is better"
+            for scale in scales
+        )
+        metric = UserText(scores.metric.name)
+        raise InputError(
+            f"The labels in {audit.name} are {of_labels}, "
+            + Message("but {} is {}. If they are on one scale, ", metric, of_scores)
+            + Message("give it with {}; if not, draw into another file.", Option("scale"))
+        )
+
+
+def regrade(audit: Audit, match: DrawMatch, scores: Scores, flags: tuple[str, ...]) -> DrawRecord:
+    """Store another grader's `scores` for a matched draw, and return the draw's new record.
+
+    The draw keeps its strata and its drawn cases. `flags` are those that read the scores.
     """
-    draw = draw or audit.latest_draw
-    frame = _picked_answers(audit, draw).with_row_index("_row").with_columns(_origin=0)
-    source, name = Input(audit.name, "audit file", frame.height, {}), audit.name
-    origin = Origin(source, lambda row: Message("{}, case {}", name, UserText(frame["case"][row])))
-    # The draw's scale is that of its first grader, and a later one may give other values.
-    zero_or_one = frame["score"].drop_nulls().is_in([0.0, 1.0]).all()
-    pass_fail = draw.scale.pass_fail and (zero_or_one or not draw.graders[1:])
-    scale = Scale(*draw.scale.bounds, pass_fail, draw.scale.lower_is_better)
-    scores = Scores(frame, draw.scored, Metric(draw.metric, scale), (origin,))
-    answers = frame.select("case", "version", row="_row", picked=True)
-    return scores, _labels(scores, audit, [DrawMatch(draw, answers, draw.versions)])
+    draw, metric = match.draw, scores.metric.name
+    answers = match.answers.with_columns(
+        pl.col("version").replace(match.versions, draw.versions),
+        length=answer_lengths(scores).gather(match.answers["row"]),
+    )
+    audit.db.execute("DELETE FROM answers WHERE draw = ?", [draw.number])
+    audit.fill("answers", draw, answers.drop("row"))
+    graders = (*(name for name in draw.graders if name != metric), metric)
+    return audit.save_draw(replace(draw, graders=graders, sources=scores.inputs, reading=flags))
 
 
 def draws_of(
@@ -230,67 +290,33 @@ def audited_pair(
         pairs = {draw.versions for draw in draws_of(audit, old, new) if len(draw.versions) == 2}
     fitting = [(first, second) for first, second in pairs if {first, second} <= set(versions)]
     if len(fitting) > 1 and len(versions) > 2:
-        raise InputError(
-            "{audit} has draws of {drawn}. Choose one with {old} and {new}.",
-            audit=labels.path,
-            drawn=listing(f"{first} to {second}" for first, second in sorted(fitting)),
-            old=Option("old"),
-            new=Option("new"),
-        )
+        drawn = listing(f"{first} to {second}" for first, second in sorted(fitting))
+        advice = Message("Choose one with {} and {}.", Option("old"), Option("new"))
+        raise InputError("{} has draws of {}. {}", labels.path, drawn, advice)
     return fitting[0] if len(fitting) == 1 else (old, new)
 
 
-def check_kind(scores: Scores, audit: Audit) -> None:
-    """Refuse an `audit` of pairs for `scores` of single answers, and the reverse."""
-    if audit.pairs != (FIRST in scores.frame):
-        raise InputError(
-            "{} holds preferences between two answers, which side-by-side takes."
-            if audit.pairs
-            else "{} holds labels of single answers. Draw pairs into another file.",
-            audit.name,
-        )
+def labels_for(scores: Scores, audit: Audit) -> Labels:
+    """The label that `audit` has for each row of `scores`, from every draw that fits them."""
+    return _labels(scores, audit, DrawMatcher(scores, audit).usable())
 
 
-def check_scale(scores: Scores, audit: Audit) -> None:
-    """Refuse `scores` whose range or direction is not that of the labels in `audit`."""
-    scales = audit.scale, scores.scale
-    if len({(scale.bounds, scale.direction) for scale in scales}) > 1:
-        of_labels, of_scores = (
-            f"{scale}, {'lower' if scale.lower_is_better else 'higher'} is better"
-            for scale in scales
-        )
-        raise InputError(
-            "The labels in {audit} are {of_labels}, but {metric} is {of_scores}. If they are on "
-            "one scale, give it with {scale}; if not, draw into another file.",
-            audit=audit.name,
-            of_labels=of_labels,
-            metric=UserText(scores.metric.name),
-            of_scores=of_scores,
-            scale=Option("scale"),
-        )
+def labelled_scores(audit: Audit, draw: DrawRecord | None = None) -> tuple[Scores, Labels]:
+    """The scores and labels of a `draw`, by default the latest, from the `audit` file alone.
 
-
-def regrade(audit: Audit, match: DrawMatch, scores: Scores, flags: tuple[str, ...]) -> DrawRecord:
-    """Store another grader's scores for a draw, which keeps its strata and its drawn cases.
-
-    Args:
-        audit: The audit file, open for writing.
-        match: The draw, matched to `scores`.
-        scores: The other grader's results.
-        flags: The command-line flags with which those were read.
-
-    Returns:
-        The draw's new record.
+    The scores have one answer for each case and version, with its texts if it was drawn.
     """
-    draw, metric = match.draw, scores.metric.name
-    answers = match.answers.with_columns(
-        pl.col("version").replace(match.versions, draw.versions),
-        length=answer_lengths(scores).gather(match.answers["row"]),
-    )
-    audit.db.execute("DELETE FROM answers WHERE draw = ?", [draw.number])
-    audit.fill("answers", draw, answers.drop("row"))
-    graders = (*(name for name in draw.graders if name != metric), metric)
-    return audit.save_draw(replace(draw, graders=graders, sources=scores.inputs, reading=flags))
+    draw = draw or audit.latest_draw
+    frame = _picked_answers(audit, draw).with_row_index("_row").with_columns(_origin=0)
+    source, name = Input(audit.name, "audit file", frame.height, {}), audit.name
+    origin = Origin(source, lambda row: Message("{}, case {}", name, UserText(frame["case"][row])))
+    # The draw's scale is that of its first grader, and a later one may give other values.
+    zero_or_one = frame["score"].drop_nulls().is_in([0.0, 1.0]).all()
+    pass_fail = draw.scale.pass_fail and (zero_or_one or not draw.graders[1:])
+    scale = Scale(*draw.scale.bounds, pass_fail, draw.scale.lower_is_better)
+    scores = Scores(frame, draw.scored, Metric(draw.metric, scale), (origin,))
+    answers = frame.select("case", "version", row="_row", picked=True)
+    return scores, _labels(scores, audit, [DrawMatch(draw, answers, draw.versions)])
 
 
 def _picked_answers(audit: Audit, draw: DrawRecord) -> pl.DataFrame:
@@ -331,11 +357,10 @@ def _labels(scores: Scores, audit: Audit, matches: Sequence[DrawMatch]) -> Label
         of_each_draw.append(drawn.join(rows, ["case", "version"]))
     drawn = pl.concat(of_each_draw).unique("answer", keep="last", maintain_order=True)
     if not drawn["labelled"].any():
+        rubric = " under its current rubric" if log.stale() else ""
         raise InputError(
-            "{} has no labels yet{} for these answers. Add some with truegap audit label, or with "
-            "truegap audit export and import.",
-            audit.name,
-            " under its current rubric" if log.stale() else "",
+            f"{audit.name} has no labels yet{rubric} for these answers. Add some with truegap "
+            "audit label, or with truegap audit export and import."
         )
     # A preference is stored by the order in which the rater saw the two answers.
     value = pl.when("swapped").then(1 - pl.col("value")).otherwise("value").alias("value")
@@ -381,8 +406,8 @@ def _design(audit: Audit, match: DrawMatch, answers: pl.DataFrame, rows: pl.Seri
     drawn = answers.group_by("case").agg(pl.col("labelled", "shared").all(), pl.col("turn").min())
     # The cases that another draw already labelled are those that did not change, and are not a
     # random sample. They count only once raters have come to them in this draw's random order.
-    passed = pl.col("turn") < pl.col("turn").filter(~pl.col("labelled")).min()
-    in_sample = drawn.filter(pl.col("labelled") & (~pl.col("shared") | passed.fill_null(True)))
+    reached = pl.col("turn") < pl.col("turn").filter(~pl.col("labelled")).min()
+    in_sample = drawn.filter(pl.col("labelled") & (~pl.col("shared") | reached.fill_null(True)))
     query = "SELECT case_id, stratum FROM cases WHERE draw = ?"
     cases = audit.frame(query, match.draw.number, case=pl.String, stratum=pl.Int64)
     return Draw(
@@ -400,72 +425,16 @@ def _design(audit: Audit, match: DrawMatch, answers: pl.DataFrame, rows: pl.Seri
 
 def _progress_notes(log: LabelLog, drawn: pl.DataFrame) -> Iterator[Note]:
     """What raters have yet to do for the `drawn` answers."""
-    command = Message(
-        "truegap audit label {} {}", shlex.quote(log.audit.name), Option("rater", "NAME")
-    )
+    command = f"truegap audit label {shlex.quote(log.audit.name)} " + Option("rater", "NAME")
     items, unlabelled = set(drawn["item"]), set(drawn.filter(~pl.col("labelled"))["item"])
     stale = unlabelled.intersection(log.stale()) if unlabelled else set()
     if waiting := len(unlabelled - stale):
-        message = Message(
-            "No label yet for {:,} of the {:,} drawn answers. Go on with: {}",
-            waiting,
-            len(items),
-            command,
-        )
-        yield Note("audit_unfinished", message)
+        message = f"No label yet for {waiting:,} of the {len(items):,} drawn answers. Go on with: "
+        yield Note("audit_unfinished", message + command)
     if stale:
-        message = Message(
-            "Left out the labels of {}, given under another rubric. They are queued for "
-            "regrading: {}",
-            counted(len(stale), "answer"),
-            command,
-        )
-        yield Note("stale_labels", message)
+        message = f"Left out the labels of {counted(len(stale), 'answer')}, given under another "
+        yield Note("stale_labels", message + "rubric. They are queued for regrading: " + command)
     if unsettled := items.intersection(log.unsettled()):
-        message = Message(
-            "Raters disagree on {}, counted as ambiguous until settled: {} {}",
-            counted(len(unsettled), "answer"),
-            command,
-            Option("settle", True),
-        )
-        yield Note("unsettled_disputes", message)
-
-
-def _hashes(draw: DrawRecord) -> set[str | None]:
-    return {source.sha256 for source in draw.sources} - {None}
-
-
-def _joined(current: pl.DataFrame, stored: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
-    """A full join, in which repeats with the same `keys` are paired in order of their scores."""
-    current, stored = (side.sort("score", maintain_order=True) for side in (current, stored))
-    if current.height == stored.height:
-        # Usually nothing has changed, and sorting hashes is several times faster than the join.
-        ours, theirs = (
-            np.argsort(side[keys].hash_rows().to_numpy(), kind="stable")
-            for side in (current, stored)
-        )
-        partners = np.empty_like(theirs)
-        partners[ours] = theirs
-        if (aligned := stored[partners])[keys].equals(current[keys]):
-            return current.with_columns(aligned["stored_score"], aligned["picked"])
-    copy = pl.int_range(pl.len()).over(keys).alias("copy")
-    return current.with_columns(copy).join(
-        stored.with_columns(copy), [*keys, "copy"], "full", nulls_equal=True, coalesce=True
-    )
-
-
-def _difference(added: pl.DataFrame, gone: pl.DataFrame) -> str:
-    """How the results differ from a draw, by the answers that are only in the one or the other."""
-    reworded = added.join(gone, _ANSWER[:2], "semi").join(gone, _ANSWER, "anti")
-    what, rows = next(
-        (what, rows)
-        for what, rows in (
-            ("the text differs", reworded),
-            ("the score differs", added.join(gone, _ANSWER, "semi")),
-            ("there is a new answer", added),
-            ("an answer is missing", gone),
-        )
-        if rows.height
-    )
-    cases = rows["case"].unique().sort()
-    return Message("{} in {} ({})", what, counted(len(cases), "case"), listing(cases, 3))
+        answers, settle = counted(len(unsettled), "answer"), command + " " + Option("settle", True)
+        message = f"Raters disagree on {answers}, counted as ambiguous until settled: "
+        yield Note("unsettled_disputes", message + settle)

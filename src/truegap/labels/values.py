@@ -8,7 +8,7 @@ import polars as pl
 
 from truegap.audit_file.store import Preference
 from truegap.core.cells import to_numbers
-from truegap.core.messages import InputError, Note, UserText
+from truegap.core.messages import InputError, Message, Note, UserText
 from truegap.core.names import UNSCORED, WORDS
 from truegap.core.scores import Scores, answer_numbers
 from truegap.core.spec import Scale
@@ -172,6 +172,11 @@ class FollowingLabels:
             )
 
 
+def numbered(scores: Scores) -> Scores:
+    """The same table with each row's number, by which `FollowingLabels` finds its label."""
+    return replace(scores, frame=scores.frame.with_row_index(_ORIGINAL_ROW))
+
+
 @dataclass(frozen=True)
 class Choice:
     """A label that a rater can pick with a `key`. A `value` of None is ambiguous."""
@@ -180,77 +185,6 @@ class Choice:
     value: float | None
     key: str
     tone: Tone = "plain"
-
-
-def to_labels(
-    cells: pl.Series, scale: Scale, where: Callable[[int], str], decimal_comma: bool = False
-) -> pl.DataFrame:
-    """Parse what people wrote.
-
-    Args:
-        cells: The labels as they were read.
-        scale: The scale that they must be on.
-        where: Names the place of a row, for an error.
-        decimal_comma: Whether the file's format makes "1,234" a decimal.
-
-    Returns:
-        For each cell its `value`, null if there is none, and whether it says `ambiguous`.
-
-    >>> to_labels(pl.Series(["Pass", "?", None, "0"]), Scale(0, 1, True), str).rows()
-    [(1.0, False), (None, True), (None, False), (0.0, False)]
-    """
-    if isinstance(scale, Preference):
-        words = cells.cast(pl.String).str.strip_chars().str.to_lowercase()
-        values = words.replace_strict(_PREFERENCES, default=None, return_dtype=pl.Float64)
-        unsure = words.is_in(AMBIGUOUS_PREFERENCE).fill_null(False)
-        return pl.DataFrame({"value": values, "ambiguous": unsure})
-    ambiguous = pl.repeat(False, len(cells), eager=True)
-    if not (cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null)):
-        cells = cells.cast(pl.String)
-        spellings = cells.drop_nulls().unique()
-        words = spellings.str.strip_chars().str.to_lowercase().str.replace("’", "'")
-        if (unsure := words.is_in(_AMBIGUOUS)).any():
-            ambiguous = cells.is_in(spellings.filter(unsure).implode()).fill_null(False)
-            cells = cells.set(ambiguous, None)
-        number = words.cast(pl.Float64, strict=False).fill_nan(None)
-        known = words.is_in([*_words_on(scale), *UNSCORED]) | words.str.contains(r"\d|^error")
-        invalid = ~(known | unsure) | (number < scale.low) | (number > scale.high)
-        if invalid.any():
-            row = cells.is_in(spellings.filter(invalid).implode()).arg_true()[0]
-            raise off_scale(where(row), cells[row], scale)
-        # Beside C and I, for correct and incorrect, P would be "partial".
-        if scale.pass_fail and not words.is_in(["c", "i"]).any() and (words == "p").any():
-            cells = cells.replace(spellings.filter(words == "p"), "pass")
-    values = to_numbers(cells, where, "label", decimal_comma)
-    if (outside := (values < scale.low) | (values > scale.high)).any():
-        row = outside.arg_true()[0]
-        raise off_scale(where(row), cells[row], scale)
-    return pl.DataFrame({"value": values, "ambiguous": ambiguous})
-
-
-def off_scale(place: str, cell: object, scale: Scale) -> InputError:
-    """The error for a `cell` at `place` that is not a label on `scale`."""
-    is_preference = isinstance(scale, Preference)
-    return InputError(
-        "{place}: the label {cell} is not {expected}. Write {allowed}.",
-        place=place,
-        cell=UserText(cell),
-        expected="a preference" if is_preference else f"on the scale of the scores ({scale})",
-        allowed=allowed_labels(scale),
-    )
-
-
-def allowed_labels(scale: Scale) -> str:
-    """What may be written as a label on `scale`, in words.
-
-    >>> allowed_labels(Scale(1, 5))
-    'a number from 1 to 5, or ambiguous'
-    """
-    if isinstance(scale, Preference):
-        return "first, second, tie or ambiguous"
-    if not scale.pass_fail:
-        return f"a number from {scale.low:g} to {scale.high:g}, or ambiguous"
-    return "yes, no or ambiguous" if scale.lower_is_better else "pass, fail or ambiguous"
 
 
 def choices(scale: Scale) -> list[Choice]:
@@ -279,7 +213,20 @@ def label_name(value: float | None, scale: Scale) -> str:
     return names.get(value) or f"{value:.3g}"
 
 
-def fits(value: float | None, scale: Scale) -> bool:
+def allowed_labels(scale: Scale) -> str:
+    """What may be written as a label on `scale`, in words.
+
+    >>> allowed_labels(Scale(1, 5))
+    'a number from 1 to 5, or ambiguous'
+    """
+    if isinstance(scale, Preference):
+        return "first, second, tie or ambiguous"
+    if not scale.pass_fail:
+        return f"a number from {scale.low:g} to {scale.high:g}, or ambiguous"
+    return "yes, no or ambiguous" if scale.lower_is_better else "pass, fail or ambiguous"
+
+
+def is_valid_label(value: float | None, scale: Scale) -> bool:
     """Whether a single rater can give the label `value` on `scale`. None is ambiguous."""
     if value is None:
         return True
@@ -288,21 +235,71 @@ def fits(value: float | None, scale: Scale) -> bool:
     return value in (0, 1) if scale.pass_fail else scale.low <= value <= scale.high
 
 
+def to_labels(
+    cells: pl.Series, scale: Scale, where: Callable[[int], str], decimal_comma: bool = False
+) -> pl.DataFrame:
+    """Parse what people wrote: each cell's `value`, or null, and whether it says `ambiguous`.
+
+    A label that is not on the `scale` is an error, at the place that `where` gives for its row.
+    `decimal_comma` says whether the file's format makes "1,234" a decimal.
+
+    >>> to_labels(pl.Series(["Pass", "?", None, "0"]), Scale(0, 1, True), str).rows()
+    [(1.0, False), (None, True), (None, False), (0.0, False)]
+    """
+    if isinstance(scale, Preference):
+        words = cells.cast(pl.String).str.strip_chars().str.to_lowercase()
+        values = words.replace_strict(_PREFERENCES, default=None, return_dtype=pl.Float64)
+        unsure = words.is_in(AMBIGUOUS_PREFERENCE).fill_null(False)
+        return pl.DataFrame({"value": values, "ambiguous": unsure})
+    ambiguous = pl.repeat(False, len(cells), eager=True)
+    if not (cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null)):
+        cells = cells.cast(pl.String)
+        spellings = cells.drop_nulls().unique()
+        words = spellings.str.strip_chars().str.to_lowercase().str.replace("’", "'")
+        if (unsure := words.is_in(_AMBIGUOUS)).any():
+            ambiguous = cells.is_in(spellings.filter(unsure).implode()).fill_null(False)
+            cells = cells.set(ambiguous, None)
+        number = words.cast(pl.Float64, strict=False).fill_nan(None)
+        known = words.is_in([*_words_on(scale), *UNSCORED]) | words.str.contains(r"\d|^error")
+        invalid = ~(known | unsure) | (number < scale.low) | (number > scale.high)
+        if invalid.any():
+            row = cells.is_in(spellings.filter(invalid).implode()).arg_true()[0]
+            raise off_scale_error(where(row), cells[row], scale)
+        # Beside C and I, for correct and incorrect, P would be "partial".
+        if scale.pass_fail and not words.is_in(["c", "i"]).any() and (words == "p").any():
+            cells = cells.replace(spellings.filter(words == "p"), "pass")
+    values = to_numbers(cells, where, "label", decimal_comma)
+    if (outside := (values < scale.low) | (values > scale.high)).any():
+        row = outside.arg_true()[0]
+        raise off_scale_error(where(row), cells[row], scale)
+    return pl.DataFrame({"value": values, "ambiguous": ambiguous})
+
+
+def _words_on(scale: Scale) -> tuple[str, ...]:
+    if scale.bounds != (0, 1):
+        return ()
+    return _NEUTRAL if scale.lower_is_better else (*WORDS, "p")
+
+
+def off_scale_error(place: str, cell: object, scale: Scale) -> InputError:
+    """The error for a `cell` at `place` that is not a label on `scale`."""
+    is_preference = isinstance(scale, Preference)
+    expected = "a preference" if is_preference else f"on the scale of the scores ({scale})"
+    problem = Message("{}: the label {} is not {}", place, UserText(cell), expected)
+    return InputError("{}. Write {}.", problem, allowed_labels(scale))
+
+
 def is_binary(values: pl.Series, scale: Scale) -> bool:
     """Whether the labels in `values`, on `scale`, say only pass or fail."""
     return scale.bounds == (0, 1) and bool(values.drop_nulls().is_in([0.0, 1.0]).all())
 
 
 def vote(ratings: pl.DataFrame, binary: bool) -> pl.DataFrame:
-    """Combine the raters' labels for each answer.
+    """Combine `ratings`, each an `answer` and a `value` (null if ambiguous), into one per answer.
 
-    Args:
-        ratings: An `answer` and a `value` for each label. A null value is ambiguous.
-        binary: Whether the labels are pass or fail, on which a majority must agree. Other labels
-            are averaged, if a majority of the raters gave one.
-
-    Returns:
-        Each `answer` with its `value`, whether it is `ambiguous`, and whether raters `split` on it.
+    A majority must agree on `binary` labels. Others are averaged, if a majority of the raters gave
+    one. Each `answer` gets its `value`, whether it is `ambiguous`, and whether raters `split` on
+    it.
     """
     value, raters = pl.col("value"), pl.len()
     final: pl.Expr
@@ -313,14 +310,3 @@ def vote(ratings: pl.DataFrame, binary: bool) -> pl.DataFrame:
         final = pl.when(2 * value.count() > raters).then(value.mean().round_sig_figs(13))
     votes = ratings.group_by("answer").agg(final.alias("value"), split=value.n_unique() > 1)
     return votes.with_columns(ambiguous=value.is_null())
-
-
-def numbered(scores: Scores) -> Scores:
-    """The same table with each row's number, by which `FollowingLabels` finds its label."""
-    return replace(scores, frame=scores.frame.with_row_index(_ORIGINAL_ROW))
-
-
-def _words_on(scale: Scale) -> tuple[str, ...]:
-    if scale.bounds != (0, 1):
-        return ()
-    return _NEUTRAL if scale.lower_is_better else (*WORDS, "p")

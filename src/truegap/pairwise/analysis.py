@@ -34,7 +34,7 @@ from truegap.pairwise.preferences import (
     label_columns,
     match_preferences,
 )
-from truegap.pairwise.win_rate import PositionBias, WinRate, fields_of
+from truegap.pairwise.win_rate import PositionBias, WinRate
 from truegap.pipeline.read import Inputs, read
 from truegap.pipeline.resolve import resolve_spec
 from truegap.render.blocks import Block, Fact, Heading, Headline, Intervals, Overview, Text
@@ -69,9 +69,8 @@ class VerdictData(Dataset):
 class SideBySideSpec(Spec):
     """The spec of `side_by_side`.
 
-    Attributes:
-        letters: Whether A and B stand for the "versions" or the "positions", where that matters.
-        shuffled: Whether the tool put each pair in a random order, and kept no record of it.
+    `letters` says whether A and B stand for the "versions" or the "positions", where that matters.
+    `shuffled` says that the tool put each pair in a random order, and kept no record of it.
     """
 
     letters: str | None = None
@@ -259,55 +258,6 @@ class SideBySide(Result):
             )
 
 
-def analyse_side_by_side(data: VerdictData, spec: SideBySideSpec) -> SideBySide:
-    """Estimate the win rate from the verdicts in `data`, as `spec` says."""
-    # Preferences correct the win rate, and not each version's score, so that is done below.
-    plain = open_study(data, replace(spec, correction=CorrectionSpec()))
-    by_judge = WinRate.of(plain)
-    study = replace(plain, estimator=by_judge)
-    all_pairs = study.pair(*spec.versions)
-    people = None
-    if data.preferences:
-        people = PeoplesWinRate.of(study, data.preferences, spec.correction.random_labels)
-        study = replace(study, estimator=people, notes=(*study.notes, *people.labels.notes))
-    judgement = judge(study, all_pairs)
-    correction = people.section(judgement) if people else None
-    slices = None if spec.design.by is None else _slices(study, all_pairs)
-
-    notes = [*study.notes, *_left_out_notes(judgement, data.other_rows)]
-    if correction:
-        notes += correction.notes
-    elif by_judge.bias is None and not spec.shuffled:
-        notes.append(_one_order_note(study))
-    pairs, net = judgement.pairs, by_judge.net_wins(plain, judgement.pairs)
-    wins, losses = pairs.old.total(net > 0), pairs.old.total(net < 0)
-    clusters, effective_cases = effective_sample_size(plain.samples(pairs.new, net)[0])
-    return SideBySide(
-        verdict=judgement.verdict,
-        win_rate=rate_of(judgement.gap),
-        p_value=judgement.fit.p_value(),
-        confidence=spec.method.confidence,
-        old=pairs.old.version,
-        new=pairs.new.version,
-        cases=pairs.size,
-        judgements=data.scores.frame["_winner"].count() // 2,
-        wins=wins,
-        losses=losses,
-        ties=pairs.size - wins - losses,
-        detectable=min(detectable_effect(judgement.gap.margin, spec.method.alpha, POWER), EVEN),
-        clusters=clusters,
-        effective_cases=effective_cases,
-        position=by_judge.position(plain),
-        correction=correction,
-        gate=gate_win_rate(spec.gate, judgement, slices, people.label_gains() if people else None),
-        slices=slices,
-        letters=spec.letters,
-        objections=slice_objections(slices),
-        notes=tuple(notes),
-        inputs=data.scores.inputs,
-    )
-
-
 def read_side_by_side(source: object, options: SideBySideOptions) -> Inputs:
     """Read the one table of verdicts in `source`, and any labels and weights in the `options`."""
     labels = options.get("labels")
@@ -360,12 +310,86 @@ def resolve_side_by_side(
     return data, spec
 
 
+def _to_scores(verdicts: Verdicts, names: Sequence[str | None]) -> Scores:
+    """The verdicts between two versions, each as a row for both. `names` are the user's choice."""
+    frame, source = verdicts.frame, verdicts.origin.input.name
+    if len(verdicts.versions) < 2:
+        advice = Message("Name both versions, with {} and {}.", Option("old"), Option("new"))
+        raise InputError("{} names only {}. {}", source, listing(verdicts.versions), advice)
+    renamed = {name: f"({name})" for name in frame.columns if name in _RESERVED}
+    candidates = find_roles(frame.columns, ()).get("cluster")
+    if candidates and (cluster := settle("cluster", candidates, source)):
+        renamed[cluster] = "cluster"
+    metric = Metric("wins", Scale(0.0, 1.0, pass_fail=True))
+    scores = Scores(frame, verdicts.versions, metric, (verdicts.origin,), renamed)
+    versions = choose(replace(scores, ordered=verdicts.lettered), *names)
+    frame = verdicts.between(*versions).frame.rename(renamed)
+    if not frame["_winner"].count():
+        raise InputError("{} has no verdict between {} and {}.", source, *versions)
+    repeat = "_first" if frame["_first"].n_unique() > 1 else "_row"
+    frame = frame.with_columns(
+        case="_case", repeat=repeat, judge_run="_row", _origin=pl.lit(0, pl.UInt32)
+    )
+    sides = [
+        frame.with_columns(version=pl.lit(name), score=(pl.col("_winner") == name).cast(pl.Float64))
+        for name in versions
+    ]
+    return replace(scores, frame=pl.concat(sides), versions=versions)
+
+
+def analyse_side_by_side(data: VerdictData, spec: SideBySideSpec) -> SideBySide:
+    """Estimate the win rate from the verdicts in `data`, as `spec` says."""
+    # Preferences correct the win rate, and not each version's score, so that is done below.
+    plain = open_study(data, replace(spec, correction=CorrectionSpec()))
+    by_judge = WinRate.of(plain)
+    study = replace(plain, estimator=by_judge)
+    all_pairs = study.pair(*spec.versions)
+    people = None
+    if data.preferences:
+        people = PeoplesWinRate.of(study, data.preferences, spec.correction.random_labels)
+        study = replace(study, estimator=people, notes=(*study.notes, *people.labels.notes))
+    judgement = judge(study, all_pairs)
+    correction = people.section(judgement) if people else None
+    slices = None if spec.design.by is None else _slices(study, all_pairs)
+
+    notes = [*study.notes, *_left_out_notes(judgement, data.other_rows)]
+    if correction:
+        notes += correction.notes
+    elif by_judge.bias is None and not spec.shuffled:
+        notes.append(_one_order_note(study))
+    pairs, net = judgement.pairs, by_judge.net_wins(plain, judgement.pairs)
+    wins, losses = pairs.old.total(net > 0), pairs.old.total(net < 0)
+    clusters, effective_cases = effective_sample_size(plain.samples(pairs.new, net)[0])
+    return SideBySide(
+        verdict=judgement.verdict,
+        win_rate=rate_of(judgement.gap),
+        p_value=judgement.fit.p_value(),
+        confidence=spec.method.confidence,
+        old=pairs.old.version,
+        new=pairs.new.version,
+        cases=pairs.size,
+        judgements=data.scores.frame["_winner"].count() // 2,
+        wins=wins,
+        losses=losses,
+        ties=pairs.size - wins - losses,
+        detectable=min(detectable_effect(judgement.gap.margin, spec.method.alpha, POWER), EVEN),
+        clusters=clusters,
+        effective_cases=effective_cases,
+        position=by_judge.position(plain),
+        correction=correction,
+        gate=gate_win_rate(spec.gate, judgement, slices, people.label_gains() if people else None),
+        slices=slices,
+        letters=spec.letters,
+        objections=slice_objections(slices),
+        notes=tuple(notes),
+        inputs=data.scores.inputs,
+    )
+
+
 def _slices(study: Study, all_pairs: Pairs) -> WinSlices:
     table = compare_slices(study, all_pairs)
-    rows = (
-        WinSlice(**fields_of(row), win_rate=row.gap and rate_of(row.gap)) for row in table.slices
-    )
-    return WinSlices(**{**fields_of(table), "slices": tuple(rows)})
+    rows = (WinSlice(**vars(row), win_rate=row.gap and rate_of(row.gap)) for row in table.slices)
+    return WinSlices(**{**vars(table), "slices": tuple(rows)})
 
 
 def _left_out_notes(judgement: Judgement, other_rows: int) -> Iterator[Note]:
@@ -375,12 +399,10 @@ def _left_out_notes(judgement: Judgement, other_rows: int) -> Iterator[Note]:
         yield Note("other_pairs", f"Left out {rows} on other pairs of versions.")
     scores = study.scores.frame["score"]
     if unscored := scores.null_count() // 2:
-        message = Message(
-            "{rows} no verdict ({place}). Such rows were {fate}.",
-            rows=counted(unscored, "row has", "rows have"),
-            place=study.scores.where(scores.is_null().arg_true()[0]),
-            fate="counted as losses" if study.method.missing == "fail" else "left out",
-        )
+        rows = counted(unscored, "row has", "rows have")
+        place = study.scores.where(scores.is_null().arg_true()[0])
+        fate = "counted as losses" if study.method.missing == "fail" else "left out"
+        message = Message("{} no verdict ({}). Such rows were {}.", rows, place, fate)
         yield Note("unscored", message)
     if judgement.failing:
         message = Message(
@@ -404,35 +426,3 @@ def _one_order_note(study: Study) -> Note:
         f"{why}, so a judge that favours a position could account for this result. Judge "
         'each case both ways, with AB or BA in a column named "order".',
     )
-
-
-def _to_scores(verdicts: Verdicts, names: Sequence[str | None]) -> Scores:
-    """The verdicts between two versions, each as a row for both. `names` are the user's choice."""
-    frame, source = verdicts.frame, verdicts.origin.input.name
-    if len(verdicts.versions) < 2:
-        raise InputError(
-            "{source} names only {versions}. Name both versions, with {old} and {new}.",
-            source=source,
-            versions=listing(verdicts.versions),
-            old=Option("old"),
-            new=Option("new"),
-        )
-    renamed = {name: f"({name})" for name in frame.columns if name in _RESERVED}
-    candidates = find_roles(frame.columns, ()).get("cluster")
-    if candidates and (cluster := settle("cluster", candidates, source)):
-        renamed[cluster] = "cluster"
-    metric = Metric("wins", Scale(0.0, 1.0, pass_fail=True))
-    scores = Scores(frame, verdicts.versions, metric, (verdicts.origin,), renamed)
-    versions = choose(replace(scores, ordered=verdicts.lettered), *names)
-    frame = verdicts.between(*versions).frame.rename(renamed)
-    if not frame["_winner"].count():
-        raise InputError("{} has no verdict between {} and {}.", source, *versions)
-    repeat = "_first" if frame["_first"].n_unique() > 1 else "_row"
-    frame = frame.with_columns(
-        case="_case", repeat=repeat, judge_run="_row", _origin=pl.lit(0, pl.UInt32)
-    )
-    sides = [
-        frame.with_columns(version=pl.lit(name), score=(pl.col("_winner") == name).cast(pl.Float64))
-        for name in versions
-    ]
-    return replace(scores, frame=pl.concat(sides), versions=versions)

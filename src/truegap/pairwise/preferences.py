@@ -41,13 +41,13 @@ from truegap.labels.sampling import LabelSample, Sampling, label_sample
 from truegap.labels.source import AuditCopy, LabelSource
 from truegap.labels.stored import draws_of
 from truegap.labels.values import AMBIGUOUS_PREFERENCE, Labels
-from truegap.pairwise.win_rate import fields_of, fit_net_wins, rescaled
+from truegap.pairwise.win_rate import fit_net_wins
 from truegap.render.blocks import Block, Text
 from truegap.render.phrases import score_text
 from truegap.sections.correction import Correction, GradedVersion, score_correction
 from truegap.stats.estimate import Estimate, Fit
 from truegap.stats.sample import Flags, Sample
-from truegap.stats.weighted_rates import Rate
+from truegap.stats.weighted_rates import Rate, rescaled
 
 _LABEL_NAMES = "human(label|verdict|preference|winner|choice|vote)?|people|labels?"
 _PAIR = ["case", FIRST, SECOND]
@@ -56,12 +56,7 @@ _SHARE, _UNSURE = pl.col("score"), pl.col("_unsure")
 
 @dataclass(frozen=True, eq=False)
 class LabelledPairs:
-    """Each pair of answers, with the judge's preference and people's.
-
-    Attributes:
-        scores: A row for each pair, whose score is the new version's share of the judge's verdicts.
-        labels: People's preference for each row.
-    """
+    """A row for each pair of answers: the judge's preference as its score, and people's label."""
 
     scores: Scores
     labels: Labels
@@ -152,7 +147,7 @@ class PeoplesWinRate(Corrected):
             cases = replace(cases, frame=cases.frame.drop("cluster", strict=False))
         method = replace(study.method, name="conservative") if conservative else study.method
         people = replace(self.people, design=study.design, method=method)
-        return rescaled(people.score(cases), shift=-EVEN)
+        return rescaled(people.score(cases), -EVEN, 1)
 
     def section(self, judgement: Judgement) -> PreferenceCorrection:
         """The judge's own win rate and its agreement with people, for a corrected `judgement`."""
@@ -165,7 +160,7 @@ class PeoplesWinRate(Corrected):
             verdict=judgement.verdict,
             versions=(GradedVersion(new, rate_of(by_judge.gap)),),
         )
-        return PreferenceCorrection(**fields_of(section), agreement=self._agreement())
+        return PreferenceCorrection(**vars(section), agreement=self._agreement())
 
     def label_gains(self) -> Sample | None:
         """Each labelled pair's net win times its sampling weight, if the cases have clusters.
@@ -228,18 +223,10 @@ def match_preferences(
     columns: Sequence[str],
     letters: str | None,
 ) -> LabelledPairs:
-    """Find people's preference for each pair of answers that the judge saw.
+    """Find people's preference for each pair of answers of `old` and `new` that the judge saw.
 
-    Args:
-        verdicts: The judge's verdicts.
-        old: The old version.
-        new: The new version.
-        source: The labels.
-        columns: The columns of the judge's table that `source` names, if any.
-        letters: What the user said that A and B stand for.
-
-    Returns:
-        The pairs and their labels.
+    `columns` are the `label_columns` of the `source`, and `letters` is what the user said that A
+    and B stand for.
     """
     pairs = pair_scores(verdicts, old, new)
     notes: tuple[Note, ...] = ()

@@ -4,8 +4,7 @@ A case's net win is the share of its verdicts that the new version won, less the
 The win rate is 50% plus half the mean net win, so it has the confidence interval of a paired gap.
 """
 
-from dataclasses import dataclass, fields, replace
-from typing import Any
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -14,9 +13,10 @@ from truegap.estimate.means import Mean
 from truegap.estimate.repeats import estimable, mean_of
 from truegap.estimate.study import Study
 from truegap.gate.decide import EVEN, rate_of
-from truegap.stats.estimate import Estimate, Fit, Limits, mover_difference
+from truegap.stats.estimate import Estimate, Fit, mover_difference
 from truegap.stats.means import fit_paired_gap
 from truegap.stats.sample import Sample
+from truegap.stats.weighted_rates import rescaled
 
 # A case's net win when the new version was shown first, and when the old one was.
 _NEW_FIRST, _OLD_FIRST = pl.col("new_first"), pl.col("old_first")
@@ -81,7 +81,7 @@ class WinRate(_OutrightWins):
 
     def gap(self, study: Study, pairs: Pairs, conservative: bool) -> Fit:
         net = replace(study, estimator=_OutrightWins()).single_gap(pairs, conservative)
-        lead = rescaled(net, EVEN)
+        lead = rescaled(net, 0, EVEN)
         if self.bias is None:
             return lead
         # Cases judged in one order only need not be split evenly between the two.
@@ -89,7 +89,7 @@ class WinRate(_OutrightWins):
         if abs(imbalance) < 1e-12:
             return lead
         fit = mover_difference(
-            lead, rescaled(self.bias, imbalance), f"{lead.method}-order-adjusted"
+            lead, rescaled(self.bias, 0, imbalance), f"{lead.method}-order-adjusted"
         )
         return replace(fit, estimate=min(max(fit.estimate, -EVEN), EVEN)).within((-EVEN, EVEN))
 
@@ -124,16 +124,6 @@ class WinRate(_OutrightWins):
         return imbalances * (1 - frame["unscored"] / frame["answers"])
 
 
-def rescaled(fit: Fit, factor: float = 1.0, shift: float = 0.0) -> Fit:
-    """The `fit` times `factor`, plus `shift`."""
-
-    def limits(alpha: float) -> Limits:
-        low, high = sorted(limit * factor + shift for limit in fit.limits(alpha))
-        return low, high
-
-    return Fit(fit.estimate * factor + shift, fit.method, limits)
-
-
 def fit_net_wins(sample: Sample, conservative: bool = False) -> Fit:
     """The mean of a `sample` of net wins, from -1 for a loss to 1 for a win, as a paired gap.
 
@@ -144,11 +134,6 @@ def fit_net_wins(sample: Sample, conservative: bool = False) -> Fit:
     0.3
     """
     return fit_paired_gap(sample, (0.0, 1.0), sample.only(-1, 0, 1), conservative)
-
-
-def fields_of(instance: Any) -> dict[str, Any]:
-    """The fields of a dataclass `instance`, from which to build one of a subclass."""
-    return {part.name: getattr(instance, part.name) for part in fields(instance)}
 
 
 def _orders(study: Study, pairs: Pairs) -> Cases:
@@ -180,12 +165,11 @@ def _bias(study: Study, orders: Cases) -> Fit | None:
         return fit_net_wins(study.samples(cases, cases.frame.select(value).to_series())[0])
 
     fits = []
-    first, second = (
-        mean(pl.col("imbalance") == 1, _NEW_FIRST),
-        mean(pl.col("imbalance") == -1, _OLD_FIRST),
-    )
+    first = mean(pl.col("imbalance") == 1, _NEW_FIRST)
+    second = mean(pl.col("imbalance") == -1, _OLD_FIRST)
     if first and second:
-        fits.append(rescaled(mover_difference(first, second, f"mover-{first.method}"), EVEN / 2))
+        difference = mover_difference(first, second, f"mover-{first.method}")
+        fits.append(rescaled(difference, 0, EVEN / 2))
     if both := mean((_NEW_FIRST + _OLD_FIRST).is_not_null(), (_NEW_FIRST - _OLD_FIRST) / 2):
-        fits.append(rescaled(both, EVEN))
+        fits.append(rescaled(both, 0, EVEN))
     return min(fits, key=lambda fit: fit.at(study.method.alpha).margin, default=None)

@@ -26,7 +26,7 @@ from starlette.routing import Route
 
 from truegap.audit.blinding import MESSAGES
 from truegap.audit.sheets import Exported, export_result, items_to_label
-from truegap.audit_file.identity import FIRST, SECOND, digest
+from truegap.audit_file.identity import FIRST, SECOND, digest, sheet_id
 from truegap.audit_file.label_log import (
     LabelEntry,
     LabelKind,
@@ -35,18 +35,18 @@ from truegap.audit_file.label_log import (
     labels_by_rubric,
     rubric_texts,
 )
-from truegap.audit_file.sheets import sheet_id
 from truegap.audit_file.store import is_audit, open_audit
 from truegap.core.files import FileName, write_text
 from truegap.core.messages import InputError
 from truegap.core.scores import TEXTS
-from truegap.labels.values import allowed_labels, choices, fits, label_name
+from truegap.labels.values import allowed_labels, choices, is_valid_label, label_name
 from truegap.render import answers
 from truegap.render.html import STYLESHEET
 from truegap.render.server import serve
 
-Json = dict[str, Any]
+_Json = dict[str, Any]
 _HERE = Path(__file__).parent
+_STYLESHEETS = (STYLESHEET, answers.STYLESHEET, _HERE / "page.css")
 _SECTION_KINDS = {name: name for name in TEXTS} | dict.fromkeys((FIRST, SECOND), "answer paired")
 _GENERATOR = b'<meta name="generator" content="truegap labelling page">'
 # The name that the offline page suggests for the file of labels that it saves.
@@ -73,12 +73,8 @@ class _Progress:
 class RaterView:
     """One rater's view of an audit file, with a method for each of the page's requests.
 
-    Each method takes the request's JSON `body`, and returns the JSON of the response.
-
-    Args:
-        path: The audit file.
-        rater: The rater's name.
-        settling: Whether to show the disputes before the rater has finished their own labels.
+    Each method takes the request's JSON `body`, and returns the JSON of the response. With
+    `settling`, the disputes are shown even before the rater has finished their own labels.
     """
 
     def __init__(self, path: FileName, rater: str, settling: bool = False) -> None:
@@ -90,7 +86,7 @@ class RaterView:
         self.path, self.settling = path, settling
         self._cached_progress: _Progress | None = None
 
-    def open(self) -> Json:
+    def open(self) -> _Json:
         """The state of a newly loaded page. A rater who was settling carries on with that."""
         with open_audit(self.path) as audit:
             log = LabelLog(audit)
@@ -99,19 +95,19 @@ class RaterView:
             resumed = settled is not None and (label is None or label.id < settled.id)
             return self._state(log, "settle" if self.settling or resumed else "label")
 
-    def state(self, body: _Body) -> Json:
+    def state(self, body: _Body) -> _Json:
         """The current state, and whether a save whose reply was lost has been "stored"."""
         with self._transaction(body) as log:
             stored = log.is_stored(_optional(body, "request", str))
             item = _optional(body, "item", str)
             return self._state(log, _kind(body), item) | {"stored": stored}
 
-    def label(self, body: _Body) -> Json:
+    def label(self, body: _Body) -> _Json:
         """Save a label. The state with the next answer is returned only once it is on disk."""
         with self._transaction(body, write=True) as log:
             (kind, item), scale = self._kind_and_item(log, body), log.audit.scale
             value, rater = body.get("value", ""), log.rater(self.rater)
-            if not (isinstance(value, int | float | None) and fits(value, scale)):
+            if not (isinstance(value, int | float | None) and is_valid_label(value, scale)):
                 raise InputError(f"A label must be {allowed_labels(scale)}.")
             rubric, request = _required(body, "rubric", int), _optional(body, "request", str)
             if (comment := _optional(body, "comment", str)) is None:
@@ -134,7 +130,7 @@ class RaterView:
                 self._cached_progress = _Progress(before.total, queue, stale, stamp)
             return self._state(log, kind)
 
-    def undo(self, body: _Body) -> Json:
+    def undo(self, body: _Body) -> _Json:
         """Withdraw the entry that the page names, if it stands, and show its answer again."""
         with self._transaction(body, write=True) as log:
             kind, item = self._kind_and_item(log, body)
@@ -145,14 +141,14 @@ class RaterView:
                 log.withdraw(entry, _optional(body, "request", str))
             return self._state(log, kind, item)
 
-    def comment(self, body: _Body) -> Json:
+    def comment(self, body: _Body) -> _Json:
         """Save a comment as a draft, until a label follows it."""
         with self._transaction(body, write=True) as log:
             kind, item = self._kind_and_item(log, body)
             log.save_draft(kind, item, log.rater(self.rater), _required(body, "comment", str))
             return {}
 
-    def rubrics(self, body: _Body) -> Json:
+    def rubrics(self, body: _Body) -> _Json:
         """Every version of the rubric, newest first, with how many answers it has labels for."""
         with self._transaction(body) as log:
             labelled = labels_by_rubric(log.audit)
@@ -167,7 +163,7 @@ class RaterView:
             ]
             return {"rubrics": versions}
 
-    def change_rubric(self, body: _Body) -> Json:
+    def change_rubric(self, body: _Body) -> _Json:
         """Put a new text in force, unless someone else changed the rubric in the meantime."""
         with self._transaction(body, write=True) as log:
             text = _required(body, "text", str)
@@ -215,7 +211,7 @@ class RaterView:
         """Others' labels are shown only on request, or to a rater who has finished their own."""
         return self.settling or not self._progress(log).queue
 
-    def _state(self, log: LabelLog, kind: LabelKind, first: str | None = None) -> Json:
+    def _state(self, log: LabelLog, kind: LabelKind, first: str | None = None) -> _Json:
         rater = log.rater(self.rater)
         if kind == "settle" and self._may_settle(log):
             queue, total = log.unsettled(), len(log.disputed())
@@ -225,7 +221,7 @@ class RaterView:
             queue, total, regrade = progress.queue, progress.total, len(progress.stale)
         item = first if first in queue else next(iter(queue), None)
         return {
-            **task(log),
+            **_task(log),
             "audit": self._audit_id(log),
             "view": kind,
             "rater": rater,
@@ -238,6 +234,101 @@ class RaterView:
             "last": _undoable(log, log.last(kind, rater)),
             "item": item and _item_json(log, kind, item, rater),
         }
+
+
+def _stamp(log: LabelLog, rater: str) -> tuple[object, ...]:
+    """A value that changes with the rubric, a draw or round, and this rater's labels and undos."""
+    query = """SELECT (SELECT carried FROM audit), (SELECT max(draw) FROM draws), max(id)
+        FROM labels WHERE (rater, kind, rubric) = (?, 'label', ?)"""
+    latest = log.audit.db.execute(query, [rater, log.rubric.version]).fetchone()
+    return (rater, log.rubric.version, log.count_asked(), *latest)
+
+
+def _conflict(
+    log: LabelLog, kind: LabelKind, item: str, rater: str, value: float | None, replaces: object
+) -> _Json | None:
+    """The notice for a label that is refused, because its item changed after it was shown."""
+    if kind == "settle" and item not in log.disputed():
+        return {"notice": "Not saved. The raters have come to agree on that answer."}
+    mine = next(iter(log.current(kind, rater, item)), None)
+    rival = log.settlement(item) if kind == "settle" else mine
+    if rival is None or rival.id == replaces:
+        return None
+    theirs, instead = (label_name(label, log.audit.scale) for label in (rival.value, value))
+    who = "You" if rival.rater == rater else rival.rater
+    did = "settled that answer as" if kind == "settle" else "labelled that answer"
+    return {
+        "notice": f"{who} had already {did} {theirs}, which stands.",
+        "rival": None if rival.value == value else {"entry": rival.id, "instead": instead},
+    }
+
+
+def _undoable(log: LabelLog, entry: LabelEntry | None) -> _Json | None:
+    """What Undo would withdraw. A label carried over from an earlier draw cannot be undone."""
+    if entry is None or (entry.kind == "label" and not log.is_asked(entry.item)):
+        return None
+    label = label_name(entry.value, log.audit.scale)
+    return {"item": entry.item, "entry": entry.id, "label": label}
+
+
+def _item_json(log: LabelLog, kind: LabelKind, name: str, rater: str) -> _Json:
+    item, scale = log.audit.item(name), log.audit.scale
+    assert item is not None
+    tones = {choice.value: choice.tone for choice in choices(scale)}
+    return {
+        "id": name,
+        "texts": _sections(item.texts),
+        "comment": log.comment(kind, name, rater),
+        "opinions": [
+            {
+                "rater": entry.rater,
+                "label": label_name(entry.value, scale),
+                "tone": tones.get(entry.value, "plain"),
+                "comment": entry.comment,
+            }
+            for entry in (log.current("label", item=name) if kind == "settle" else ())
+        ],
+    }
+
+
+def _task(log: LabelLog) -> _Json:
+    """The rubric in force in a `log`, and the labels that a rater may give, for the page."""
+    scale = log.audit.scale
+    return {
+        "rubric": vars(log.rubric),
+        "choices": [vars(choice) for choice in choices(scale)],
+        "scale": scale.bounds,
+    }
+
+
+def _sections(texts: Mapping[str, str]) -> list[_Json]:
+    """An item's `texts` as sections of the page, each also as "raw" text if that differs."""
+    rendered = []
+    for name, text in texts.items():
+        if name == MESSAGES and not text and "answer" in texts:
+            continue
+        markup, raw = answers.answer(text).markup, answers.verbatim(text).markup
+        title, kind = name, _SECTION_KINDS.get(name, "evidence")
+        if name == MESSAGES:
+            title = kind = "conversation"
+        rendered.append(
+            {"title": title, "kind": kind, "markup": markup, "raw": None if raw == markup else raw}
+        )
+    return rendered
+
+
+def _kind(body: _Body) -> LabelKind:
+    return "settle" if body.get("view") == "settle" else "label"
+
+
+def _required(body: _Body, name: str, kind: type[_Value]) -> _Value:
+    if not isinstance(value := body.get(name), kind):
+        raise InputError(f'The request needs "{name}". Reload the page.')
+    return value
+
+
+def _optional(body: _Body, name: str, kind: type[_Value]) -> _Value | None:
+    return _required(body, name, kind) if name in body else None
 
 
 def serve_page(
@@ -269,158 +360,13 @@ def application(view: RaterView) -> Starlette:
         return JSONResponse(await run_in_threadpool(action, await _read_body(request)))
 
     routes = [
-        _static_route("/", html(), "text/html"),
-        _static_route("/page.css", styles(), "text/css"),
-        _static_route("/page.js", script("served.js", "rubric.js"), "text/javascript"),
+        _static_route("/", _html(), "text/html"),
+        _static_route("/page.css", _concatenated(*_STYLESHEETS), "text/css"),
+        _static_route("/page.js", _script("served.js", "rubric.js"), "text/javascript"),
         Route("/api/state", first_state),
         Route("/api/{action}", act, methods=["POST"]),
     ]
     return Starlette(routes=routes, exception_handlers={InputError: _error_response})
-
-
-def export_page(path: FileName, target: FileName, rater: str | None) -> Exported:
-    """Write the page for the audit file at `path` to `target`, with the answers embedded in it.
-
-    If a `rater` is named, it has only the answers left to them.
-    """
-    _refuse_overwriting(Path(target))
-    with open_audit(path) as audit:
-        log = LabelLog(audit)
-        rater = None if rater is None else log.rater(rater)
-        items = [
-            {"id": sheet_id(item.id, log.rubric.version), "texts": sections(item.texts)}
-            for item in items_to_label(log, rater)
-        ]
-        result = export_result(log, target, len(items), rater)
-        data = {
-            "audit": audit.id,
-            "rater": rater,
-            "saveAs": _LABELS_FILE,
-            **task(log),
-            "items": items,
-        }
-    css, code = styles(), script("offline.js")
-    policy = (
-        f"default-src 'none'; img-src data:; style-src {_csp_hash(css)}; "
-        f"script-src {_csp_hash(code)}"
-    )
-    write_text(target, html(offline=data, styles=css, script=code, policy=policy))
-    return replace(result, labels_file=_LABELS_FILE)
-
-
-def html(**variables: object) -> str:
-    """The page's HTML. The offline page passes its template `variables`; the served one, none."""
-    template = Environment(autoescape=True).from_string(_concatenated(_HERE / "page.html"))
-    return template.render(variables)
-
-
-def styles() -> str:
-    """The page's CSS."""
-    return _concatenated(STYLESHEET, answers.STYLESHEET, _HERE / "page.css")
-
-
-def script(*names: str) -> str:
-    """The page's JavaScript: the shared scripts, followed by the files with these `names`."""
-    return _concatenated(*(_HERE / name for name in ("view.js", "page.js", *names)))
-
-
-def task(log: LabelLog) -> Json:
-    """The rubric in force in a `log`, and the labels that a rater may give, for the page."""
-    scale = log.audit.scale
-    return {
-        "rubric": vars(log.rubric),
-        "choices": [vars(choice) for choice in choices(scale)],
-        "scale": scale.bounds,
-    }
-
-
-def sections(texts: Mapping[str, str]) -> list[Json]:
-    """An item's `texts` as sections of the page, each also as "raw" text if that differs."""
-    rendered = []
-    for name, text in texts.items():
-        if name == MESSAGES and not text and "answer" in texts:
-            continue
-        markup, raw = answers.answer(text).markup, answers.verbatim(text).markup
-        rendered.append(
-            {
-                "title": "conversation" if name == MESSAGES else name,
-                "kind": "conversation"
-                if name == MESSAGES
-                else _SECTION_KINDS.get(name, "evidence"),
-                "markup": markup,
-                "raw": None if raw == markup else raw,
-            }
-        )
-    return rendered
-
-
-def _stamp(log: LabelLog, rater: str) -> tuple[object, ...]:
-    """A value that changes with the rubric, a draw or round, and this rater's labels and undos."""
-    query = """SELECT (SELECT carried FROM audit), (SELECT max(draw) FROM draws), max(id)
-        FROM labels WHERE (rater, kind, rubric) = (?, 'label', ?)"""
-    latest = log.audit.db.execute(query, [rater, log.rubric.version]).fetchone()
-    return (rater, log.rubric.version, log.count_asked(), *latest)
-
-
-def _conflict(
-    log: LabelLog, kind: LabelKind, item: str, rater: str, value: float | None, replaces: object
-) -> Json | None:
-    """The notice for a label that is refused, because its item changed after it was shown."""
-    if kind == "settle" and item not in log.disputed():
-        return {"notice": "Not saved. The raters have come to agree on that answer."}
-    mine = next(iter(log.current(kind, rater, item)), None)
-    rival = log.settlement(item) if kind == "settle" else mine
-    if rival is None or rival.id == replaces:
-        return None
-    theirs, instead = (label_name(label, log.audit.scale) for label in (rival.value, value))
-    who = "You" if rival.rater == rater else rival.rater
-    did = "settled that answer as" if kind == "settle" else "labelled that answer"
-    return {
-        "notice": f"{who} had already {did} {theirs}, which stands.",
-        "rival": None if rival.value == value else {"entry": rival.id, "instead": instead},
-    }
-
-
-def _undoable(log: LabelLog, entry: LabelEntry | None) -> Json | None:
-    """What Undo would withdraw. A label carried over from an earlier draw cannot be undone."""
-    if entry is None or (entry.kind == "label" and not log.is_asked(entry.item)):
-        return None
-    label = label_name(entry.value, log.audit.scale)
-    return {"item": entry.item, "entry": entry.id, "label": label}
-
-
-def _item_json(log: LabelLog, kind: LabelKind, name: str, rater: str) -> Json:
-    item, scale = log.audit.item(name), log.audit.scale
-    assert item is not None
-    tones = {choice.value: choice.tone for choice in choices(scale)}
-    return {
-        "id": name,
-        "texts": sections(item.texts),
-        "comment": log.comment(kind, name, rater),
-        "opinions": [
-            {
-                "rater": entry.rater,
-                "label": label_name(entry.value, scale),
-                "tone": tones.get(entry.value, "plain"),
-                "comment": entry.comment,
-            }
-            for entry in (log.current("label", item=name) if kind == "settle" else ())
-        ],
-    }
-
-
-def _kind(body: _Body) -> LabelKind:
-    return "settle" if body.get("view") == "settle" else "label"
-
-
-def _required(body: _Body, name: str, kind: type[_Value]) -> _Value:
-    if not isinstance(value := body.get(name), kind):
-        raise InputError(f'The request needs "{name}". Reload the page.')
-    return value
-
-
-def _optional(body: _Body, name: str, kind: type[_Value]) -> _Value | None:
-    return _required(body, name, kind) if name in body else None
 
 
 def _static_route(address: str, text: str, media_type: str) -> Route:
@@ -448,8 +394,34 @@ def _error_response(request: Request, error: Exception) -> Response:
     return JSONResponse({"error": error.message}, 400)
 
 
-def _concatenated(*paths: Path) -> str:
-    return "\n".join(path.read_text("utf-8") for path in paths)
+def export_page(path: FileName, target: FileName, rater: str | None) -> Exported:
+    """Write the page for the audit file at `path` to `target`, with the answers embedded in it.
+
+    If a `rater` is named, it has only the answers left to them.
+    """
+    _refuse_overwriting(Path(target))
+    with open_audit(path) as audit:
+        log = LabelLog(audit)
+        rater = None if rater is None else log.rater(rater)
+        items = [
+            {"id": sheet_id(item.id, log.rubric.version), "texts": _sections(item.texts)}
+            for item in items_to_label(log, rater)
+        ]
+        result = export_result(log, target, len(items), rater)
+        data = {
+            "audit": audit.id,
+            "rater": rater,
+            "saveAs": _LABELS_FILE,
+            **_task(log),
+            "items": items,
+        }
+    css, code = _concatenated(*_STYLESHEETS), _script("offline.js")
+    policy = (
+        f"default-src 'none'; img-src data:; style-src {_csp_hash(css)}; "
+        f"script-src {_csp_hash(code)}"
+    )
+    write_text(target, _html(offline=data, styles=css, script=code, policy=policy))
+    return replace(result, labels_file=_LABELS_FILE)
 
 
 def _csp_hash(source: str) -> str:
@@ -462,3 +434,18 @@ def _refuse_overwriting(path: Path) -> None:
         return
     if not os.access(path, os.R_OK) or _GENERATOR not in path.read_bytes()[:200]:
         raise InputError(f"{path} exists, and would be lost. Choose another name.")
+
+
+def _html(**variables: object) -> str:
+    """The page's HTML. The offline page passes its template `variables`; the served one, none."""
+    template = Environment(autoescape=True).from_string(_concatenated(_HERE / "page.html"))
+    return template.render(variables)
+
+
+def _script(*names: str) -> str:
+    """The page's JavaScript: the shared scripts, followed by the files with these `names`."""
+    return _concatenated(*(_HERE / name for name in ("view.js", "page.js", *names)))
+
+
+def _concatenated(*paths: Path) -> str:
+    return "\n".join(path.read_text("utf-8") for path in paths)
