@@ -169,6 +169,7 @@ class Comparison(Explained):
             passed=self.gate.passed if self.gate else None,
             objections=bool(self.objections),
             measured=(self.metric, self.old, self.new, self.gap),
+            run_dates=self.run_dates,
         )
         if len(self.metrics) > 1:
             versions = self.old.version, self.new.version

@@ -25,7 +25,7 @@ from truegap.core.cases import Pairs
 from truegap.core.scores import Scores
 from truegap.core.units import counted
 from truegap.estimate.study import Study
-from truegap.render.blocks import Block, Detail, Heading, Overview, Quotes, Text
+from truegap.render.blocks import Block, Detail, Heading, Quotes, Text
 from truegap.render.result import HIDDEN, Result
 
 # What can have happened to the new answer of a broken case, and the words for it.
@@ -138,14 +138,6 @@ class Explained(Result):
     run_dates: tuple[str, ...] = field(default=(), metadata=HIDDEN)
     several_metrics: bool = field(default=False, metadata=HIDDEN)
 
-    def blocks(self, text: bool = True) -> list[Block]:
-        """Everything to show, with the dates of the runs in the overview."""
-        blocks = super().blocks(text)
-        # Without text, the blocks come from this method on a redacted copy, and so have the dates.
-        if not text:
-            return blocks
-        return [self._dated(block) if isinstance(block, Overview) else block for block in blocks]
-
     def why(self) -> Iterator[Block]:
         """The sections on the drivers and on the broken answers."""
         if drivers := [driver for driver in self.drivers if not driver.is_slice]:
@@ -170,10 +162,6 @@ class Explained(Result):
         if self.several_metrics or self.changes is None:
             return super().to_frame()
         return self.changes.frame()
-
-    def _dated(self, overview: Overview) -> Overview:
-        lines = filter(None, (overview.subject, *self.run_dates))
-        return replace(overview, subject="\n".join(lines))
 
 
 def explain(metrics: Sequence[tuple[Study, Pairs]], show_cases: bool) -> dict[str, Any]:

@@ -140,9 +140,14 @@ class Scorecard(Explained):
         decision = self.verdict.replace("_", " ").upper()
         yield Headline(decision, self._summary(), TONES[self.verdict])
         yield from gate_headlines(self.gate, self.objections)
-        passed = self.gate.passed if self.gate else None
-        objections = bool(self.objections)
-        yield overview(versions, self.verdict, passed=passed, objections=objections, measured=None)
+        yield overview(
+            versions,
+            self.verdict,
+            passed=self.gate.passed if self.gate else None,
+            objections=bool(self.objections),
+            measured=None,
+            run_dates=self.run_dates,
+        )
         yield from scorecard_blocks(self.metrics, versions, self.confidence)
         yield from self.why()
         for section in (self.confusion, self.suites, self.slices, self.guards):

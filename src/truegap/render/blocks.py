@@ -108,13 +108,38 @@ class Fact:
 
 
 @dataclass(frozen=True)
+class Recommendation:
+    """What to do, which is shown in bold, and why. Each is whole sentences."""
+
+    action: str
+    reason: str = ""
+
+    @property
+    def lead(self) -> str:
+        """The action, with the space that parts it from any reason."""
+        return f"{self.action} " if self.reason else self.action
+
+
+@dataclass(frozen=True)
 class Overview:
-    """What a page or a comment tells a reader who did not run it. A terminal leaves it out."""
+    """What a page or a comment tells a reader who did not run it. A terminal leaves it out.
+
+    `subject` says what was measured, and `run_dates` when each version ran.
+    """
 
     title: str
-    advice: str = ""
+    advice: Recommendation | str = ""
     subject: str = ""
     facts: tuple[Fact, ...] = ()
+    run_dates: tuple[str, ...] = ()
+
+    @property
+    def recommendation(self) -> Recommendation:
+        """The advice. If that is plain text, its first sentence is the action."""
+        if isinstance(self.advice, Recommendation):
+            return self.advice
+        action, stop, reason = self.advice.partition(". ")
+        return Recommendation(action + stop.strip(), reason)
 
 
 @dataclass(frozen=True)

@@ -159,8 +159,8 @@ def headline(block: Headline, name: str, first: bool) -> Element:
 def overview(block: Overview) -> Iterator[Element]:
     """The advice and the key figures at the top of a page."""
     if block.advice:
-        verdict, stop, reason = block.advice.partition(". ")
-        yield tag("p", tag("strong", verdict + stop), reason, class_="tg-advice")
+        advice = block.recommendation
+        yield tag("p", tag("strong", advice.lead), advice.reason, class_="tg-advice")
     if block.facts:
         yield tag("dl", *map(_fact, block.facts), class_="tg-facts")
 
@@ -304,7 +304,7 @@ def _title(about: Overview, inputs: Sequence[Source]) -> Iterator[Element]:
     yield tag("h2", about.title, class_="tg-subject")
     yield tag(
         "p",
-        *(tag("span", line) for line in about.subject.splitlines()),
+        *(tag("span", line) for line in (about.subject, *about.run_dates) if line),
         tag("span", f"From {read}") if read else None,
         tag("span", "Reported ", made),
         class_="tg-about",

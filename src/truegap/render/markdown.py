@@ -150,11 +150,11 @@ def _draw(block: Block, first: bool) -> Iterator[str]:
 
 def _overview(block: Overview) -> Iterator[str]:
     if block.advice:
-        verdict, stop, reason = block.advice.partition(". ")
-        yield f"**{escape(verdict + stop)}** {escape(reason)}".rstrip()
+        advice = block.recommendation
+        yield f"**{escape(advice.lead)}** {escape(advice.reason)}".rstrip()
     if block.facts:
         rows = tuple((fact.label, fact.value, fact.detail) for fact in block.facts)
-        yield from _table(Grid((block.subject.partition("\n")[0], "", ""), rows, "lrl"))
+        yield from _table(Grid((block.subject, "", ""), rows, "lrl"))
 
 
 def _scorecard(card: ScorecardChart) -> Iterator[str]:

@@ -12,7 +12,7 @@ from truegap.core.messages import Message, Note, Option, joined, listing
 from truegap.core.units import Unit, counted
 from truegap.estimate.study import Study
 from truegap.estimate.verdict import Judgement
-from truegap.render.blocks import Fact, Grid, Overview
+from truegap.render.blocks import Fact, Grid, Overview, Recommendation
 from truegap.render.phrases import DO_NOT_SHIP, SHIP, TONES, Verdict, score_text, subject
 from truegap.render.result import HIDDEN
 from truegap.stats.estimate import Estimate
@@ -273,20 +273,18 @@ def overview(
     passed: bool | None,
     objections: bool,
     measured: tuple[MetricSummary, VersionScore, VersionScore, Estimate] | None,
+    run_dates: tuple[str, ...] = (),
 ) -> Overview:
     """What a comparison means for shipping, for a reader who did not run it.
 
-    Args:
-        versions: The names of the old and the new version.
-        verdict: The overall verdict.
-        passed: Whether the gate passed, or None if there is no gate.
-        objections: Whether a slice, a guard or another metric shows a problem.
-        measured: The deciding metric, its old and new score, and its gap; None if none decides.
+    `passed` is None if there is no gate. `objections` says whether a slice, a guard or another
+    metric shows a problem. `measured` is the deciding metric, its old and new score and its gap,
+    or None if no metric decides.
     """
     old, new = versions
     title, advice = f"{new} against {old}", _advice(old, new, verdict, passed, objections)
     if measured is None:
-        return Overview(title, advice)
+        return Overview(title, advice, run_dates=run_dates)
     metric, old_score, new_score, gap = measured
     unit = metric.unit.showing(gap.margin)
     interval = unit.interval(gap.low, gap.high, signed=True)
@@ -295,7 +293,7 @@ def overview(
         _score_fact(f"New: {new}", new_score, metric),
         Fact("Gap", unit.gap(gap.estimate), f"likely {interval}", TONES[verdict]),
     )
-    return Overview(title, advice, subject(metric), facts)
+    return Overview(title, advice, subject(metric), facts, run_dates)
 
 
 def _unscored_answers(study: Study, sides: Sequence[Cases]) -> Iterator[Note]:
@@ -371,27 +369,29 @@ def _score_fact(label: str, version: VersionScore, metric: MetricSummary) -> Fac
     return Fact(label, unit.score(score.estimate), f"{version.basis}; {likely}")
 
 
-def _advice(old: str, new: str, verdict: Verdict, passed: bool | None, objections: bool) -> str:
+def _advice(
+    old: str, new: str, verdict: Verdict, passed: bool | None, objections: bool
+) -> Recommendation:
     finding = {
         "better": f"{new} beats {old} by more than luck would explain.",
         "worse": f"{new} falls behind {old} by more than luck would explain.",
         "not_proven": f"These results do not show which of {old} and {new} is better, nor that "
         "they are as good as each other.",
     }.get(verdict, f"{new} scores {verdict} than {old} by more than luck would explain.")
+    if passed is False and verdict == "better":
+        finding = f"{new} beats {old} overall, but the rule asks for more than that."
+    elif passed is False and objections and verdict != "worse":
+        finding = "Whatever the overall score, the problem above breaks the rule that was set."
     if passed:
-        return f"{SHIP} {finding}"
-    if passed is not None:
-        if verdict == "better":
-            finding = f"{new} beats {old} overall, but the rule asks for more than that."
-        elif objections and verdict != "worse":
-            finding = "Whatever the overall score, the problem above breaks the rule that was set."
-        return f"{DO_NOT_SHIP} {finding}"
-    if verdict == "worse":
-        return f"{DO_NOT_SHIP} {finding}"
-    if objections:
-        return f"Look into the problem above before you ship. {finding}"
-    if verdict == "better":
-        return f"These results support shipping. {finding}"
-    if verdict == "not_proven":
-        return f"Ship only if you can accept the worst of the likely range. {finding}"
-    return f"Whether to ship depends on which way is good, and nothing here says. {finding}"
+        action = SHIP
+    elif passed is False or verdict == "worse":
+        action = DO_NOT_SHIP
+    elif objections:
+        action = "Look into the problem above before you ship."
+    elif verdict == "better":
+        action = "These results support shipping."
+    elif verdict == "not_proven":
+        action = "Ship only if you can accept the worst of the likely range."
+    else:
+        action = "Whether to ship depends on which way is good, and nothing here says."
+    return Recommendation(action, finding)
