@@ -1,7 +1,7 @@
 """Narrowing the table of scores to some of its versions."""
 
 import pytest
-from reading import read
+from scores_support import read
 
 
 @pytest.mark.parametrize("versions", [("c", "a"), ("c", "b", "a")])

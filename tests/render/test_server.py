@@ -52,7 +52,7 @@ def test_a_port_in_use_is_a_clear_error(cli):
 IN_A_NOTEBOOK = """
 import asyncio
 from starlette.responses import PlainTextResponse
-from truegap.web.server import serve
+from truegap.render.server import serve
 
 async def cell():
     serve(PlainTextResponse("page"), 0, "Page")
