@@ -33,9 +33,9 @@ OPTIONS: dict[str, type] = {
     "audit rubric": audit.RubricOptions,
     "audit report": audit.ReportOptions,
 }
-# Here these words mean something other than they do for `compare`, or are about another file.
-# So the command takes them only from a table of its own, such as [tool.truegap.plan].
-OWN_MEANING = {
+# For these commands, these settings mean something other than they do for `compare`, or are about
+# another file. So they are taken only from the command's own table, such as [tool.truegap.plan].
+_NOT_SHARED = {
     "score": {"gate"},
     "plan": {"old", "new", "gap", "gate", "method", "margin", "cases", "labels"},
     "rank": {"by", "weights", "gap"},
@@ -53,43 +53,46 @@ def settings_for(command: str, start: Path | None = None, *more: type) -> dict[s
 
     `more` are further kinds of option to take, such as those of the output.
     """
-    path, table = _nearest((start or Path.cwd()).resolve())
+    path, table = _nearest_settings((start or Path.cwd()).resolve())
     groups = {name.split()[0] for name in OPTIONS}
     by_command = {name: table.pop(name) for name in groups if isinstance(table.get(name), dict)}
-    shared = _checked(table, _known(""), path, "[tool.truegap]")
+    shared = _parse_table(table, _declarations(""), path, "[tool.truegap]")
     by_command = {
-        name: _checked(values, _known(name), path, f"[tool.truegap.{name}]")
+        name: _parse_table(values, _declarations(name), path, f"[tool.truegap.{name}]")
         for name, values in by_command.items()
     }
-    passed_by = OWN_MEANING.get(command, set())
-    settings = {name: value for name, value in shared.items() if name not in passed_by}
+    not_shared = _NOT_SHARED.get(command, set())
+    settings = {name: value for name, value in shared.items() if name not in not_shared}
     if command == "score" and (floors := tuple(filter(is_floor, several(shared.get("gate"))))):
         settings["gate"] = floors
     settings |= by_command.get(command.split()[0], {})
-    taken = {
+    accepted = {
         name: option
         for kind in (OPTIONS[command], *more)
         for name, option in declared(kind).items()
     }
-    return {name: value for name, value in settings.items() if name in taken}
+    return {name: value for name, value in settings.items() if name in accepted}
 
 
-def _known(group: str) -> dict[str, Declaration]:
-    """The options of the commands whose names start so. The first to declare a word defines it."""
+def _declarations(group: str) -> dict[str, Declaration]:
+    """The options of the commands whose names start with `group`. The first declaration wins."""
     kinds = [kind for name, kind in OPTIONS.items() if name.startswith(group)]
     kinds += [OutputOptions, ServingOptions]
     return {name: option for kind in reversed(kinds) for name, option in declared(kind).items()}
 
 
-def _nearest(folder: Path) -> tuple[Path, dict[str, Any]]:
-    """A package in a monorepo has a pyproject.toml of its own, which must not hide the gate."""
+def _nearest_settings(folder: Path) -> tuple[Path, dict[str, Any]]:
+    """The nearest `[tool.truegap]` table at or above `folder`, and its path.
+
+    A pyproject.toml without one is skipped, so that a package in a monorepo does not hide the gate.
+    """
     for path in (place / "pyproject.toml" for place in (folder, *folder.parents)):
-        if path.is_file() and (table := _table(path)) is not None:
+        if path.is_file() and (table := _read_table(path)) is not None:
             return path, table
     return folder, {}
 
 
-def _table(path: Path) -> dict[str, Any] | None:
+def _read_table(path: Path) -> dict[str, Any] | None:
     try:
         text = path.read_text(encoding="utf-8-sig")
         if "truegap" not in text:
@@ -105,7 +108,7 @@ def _table(path: Path) -> dict[str, Any] | None:
     return table
 
 
-def _checked(
+def _parse_table(
     table: Mapping[str, object], known: Mapping[str, Declaration], path: Path, title: str
 ) -> dict[str, Any]:
     settings: dict[str, Any] = {}
@@ -113,40 +116,37 @@ def _checked(
         name = _KEYWORDS.get(typed, typed.replace("-", "_"))
         where = Message("{}: {} in {}", path, UserText(typed), title)
         if name not in known:
-            close = get_close_matches(name, known, 1)
-            hint = (
-                Message("Did you mean {}?", UserText(close[0].replace("_", "-"))) if close else ""
-            )
-            raise InputError(
-                "{} is not a setting. {}", where, hint or "Each is named as its flag is."
-            )
+            hint = "Each is named as its flag is."
+            if close := get_close_matches(name, known, 1):
+                hint = Message("Did you mean {}?", UserText(close[0].replace("_", "-")))
+            raise InputError("{} is not a setting. {}", where, hint)
         if name in settings:
             raise InputError("{} is given twice, in two spellings.", where)
-        settings[name] = _value(known[name], value, where, path.parent)
+        settings[name] = _parse_value(known[name], value, where, path.parent)
     return settings
 
 
-def _value(option: Declaration, value: object, where: str, folder: Path) -> object:
+def _parse_value(option: Declaration, value: object, where: str, folder: Path) -> object:
     if option.is_switch:
         if not isinstance(value, bool):
-            raise InputError(f"{where} must be true or false.")
+            raise InputError("{} must be true or false.", where)
         return value
     if not option.has_flag:
         if not (isinstance(value, dict) and all(isinstance(item, dict) for item in value.values())):
-            raise InputError(f"{where} must hold a table for each name.")
+            raise InputError("{} must hold a table for each name.", where)
         return value
     if option.repeats and isinstance(value, list):
-        return tuple(_text(option, item, where, folder) for item in value)
+        return tuple(_parse_scalar(option, item, where, folder) for item in value)
     if option.data and isinstance(value, dict):
         return ",".join(f"{name}={number}" for name, number in value.items())
-    return _text(option, value, where, folder)
+    return _parse_scalar(option, value, where, folder)
 
 
-def _text(option: Declaration, value: object, where: str, folder: Path) -> str:
+def _parse_scalar(option: Declaration, value: object, where: str, folder: Path) -> str:
     numeric = isinstance(value, int | float) and not isinstance(value, bool)
     if not (isinstance(value, str) or (numeric and "LIMIT" not in option.metavar)):
         kind = "a list of values" if option.repeats else "text or a number"
-        raise InputError(f"{where} must be {kind}, as its flag would take.")
+        raise InputError("{} must be {}, as its flag would take.", where, kind)
     if option.file and os.path.exists(folder / str(value)):  # noqa: PTH110 (Path raises on long names)
         return os.path.relpath(folder / str(value))
     return str(value)

@@ -39,27 +39,27 @@ def main() -> int:
     summary.write_text(text, encoding="utf-8")
     _append("GITHUB_STEP_SUMMARY", text)
     _append("GITHUB_OUTPUT", "".join(f"{name}={value}\n" for name, value in outputs.items()))
-    # The runner obeys lines of the log such as "::error::", which a version's name could spell.
+    # The runner takes log lines such as "::error::" for commands, and a name could spell one.
     token = secrets.token_hex()
     sys.stdout.buffer.write(f"::stop-commands::{token}\n{text}::{token}::\n".encode())
     return code
 
 
 def _arguments() -> list[str]:
-    def given(name: str) -> str:
+    def action_input(name: str) -> str:
         return os.environ.get(f"TRUEGAP_{name.upper()}", "").strip()
 
     try:
-        options = shlex.split(given("options"))
+        options = shlex.split(action_input("options"))
     except ValueError as error:
         raise InputError(f"The action's options cannot be split into words: {error}.") from None
-    gates = [line.strip() for line in given("gate").splitlines() if line.strip()]
+    gates = [line.strip() for line in action_input("gate").splitlines() if line.strip()]
     if any(word.partition("=")[0] == "--gate" for word in options):
         gates = []
     elif not gates:
         gates = several(settings_for("compare").get("gate", "not-worse"))
-    versions = [f"--{name}={given(name)}" for name in ("old", "new") if given(name)]
-    files = [line.strip() for line in given("files").splitlines() if line.strip()]
+    versions = [f"--{name}={action_input(name)}" for name in ("old", "new") if action_input(name)]
+    files = [line.strip() for line in action_input("files").splitlines() if line.strip()]
     return [*(f"--gate={gate}" for gate in gates), *versions, *options, "--", *files]
 
 

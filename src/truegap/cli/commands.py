@@ -2,7 +2,7 @@
 
 import shlex
 import sys
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import nullcontext
 from typing import Any
 
@@ -10,7 +10,7 @@ import click
 
 import truegap
 from truegap.cli.output import errors_without_text, refuse_overwriting, show_result
-from truegap.core.messages import InputError, UserText, flag
+from truegap.core.messages import InputError, Option, UserText, flag
 from truegap.core.options import (
     Declaration,
     OutputOptions,
@@ -18,6 +18,7 @@ from truegap.core.options import (
     ServingOptions,
     StudyOptions,
     declared,
+    flag_words,
     several,
 )
 from truegap.core.units import parse_count
@@ -31,8 +32,8 @@ _HEADINGS = {
     "Output": OutputOptions,
 }
 # The settings that do not apply to a call with these arguments and keywords.
-Unused = Callable[[list[Any], Mapping[str, Any]], Collection[str]]
-_FOR_RESULTS = {*declared(ReadOptions), "cluster", "missing"}
+UnusedSettings = Callable[[list[Any], Mapping[str, Any]], Collection[str]]
+_READING_OPTIONS = {*declared(ReadOptions), "cluster", "missing"}
 
 
 class DeclaredCommand(click.Command):
@@ -63,33 +64,32 @@ class DeclaredCommand(click.Command):
                 return heading
         return "Options"
 
-    def typed(self, flags: Mapping[str, Any]) -> dict[str, Any]:
-        """The flags that were typed, as keywords."""
+    def keywords_of(self, flags: Mapping[str, Any]) -> dict[str, Any]:
+        """The Python keywords for those of click's parsed `flags` that were typed."""
         keywords = {}
         for name, option in self.options.items():
             if (value := flags.get(name)) is None or value == ():
                 continue
             if not (option.is_switch or option.repeats):
-                # Whoever repeats a flag expects both to count, so the last must not win silently.
+                # A user who repeats a flag expects both values to count, so neither is dropped.
                 if len(set(value)) > 1:
                     raise InputError(
-                        f"{flag(name)} is given twice, and takes only one value. Choose one."
+                        "{} is given twice, and takes only one value. Choose one.", Option(name)
                     )
                 value = value[0]
             keywords[name] = value
         return keywords
 
-    def spelt(self, keywords: Mapping[str, Any]) -> list[str]:
-        """Keywords as they would be typed."""
-        return [word for name in keywords for word in self._words(name, keywords[name])]
-
-    def _words(self, name: str, value: Any) -> Iterator[str]:
-        option = self.options[name]
-        if option.is_switch:
-            yield from filter(None, [flag(name) if value else option.opposite])
-        elif option.has_flag:
-            for item in several(value):
-                yield from (flag(name), item)
+    def words_of(self, keywords: Mapping[str, Any]) -> list[str]:
+        """The command-line words for Python keywords."""
+        words: list[str] = []
+        for name, value in keywords.items():
+            option = self.options[name]
+            if option.is_switch:
+                words += filter(None, [flag(name) if value else option.opposite])
+            elif option.has_flag:
+                words += flag_words(name, several(value))
+        return words
 
 
 def examples(lines: Collection[str]) -> str:
@@ -98,14 +98,14 @@ def examples(lines: Collection[str]) -> str:
     return "\n".join(["\b", title, *(f"  {line}" for line in lines)])
 
 
-def settings_line(words: list[str], tables: Collection[str]) -> str:
-    """What the team's settings filled in: flags, and the `tables` that have none."""
+def _settings_line(words: list[str], tables: Collection[str]) -> str:
+    """The line that reports the settings used: as flags, and by name for `tables` with no flag."""
     parts = [shlex.join(words), *(f"[tool.truegap.{name}]" for name in tables)]
     return f"From pyproject.toml: {' '.join(filter(None, parts))}"
 
 
-def _paths(name: str = "files", metavar: str | None = None, **how: Any) -> click.Argument:
-    return click.Argument([name], type=click.Path(readable=False), metavar=metavar, **how)
+def _paths(name: str = "files", metavar: str | None = None, **details: Any) -> click.Argument:
+    return click.Argument([name], type=click.Path(readable=False), metavar=metavar, **details)
 
 
 def _command(
@@ -113,14 +113,20 @@ def _command(
     function: Callable[..., Any],
     arguments: list[click.Parameter],
     summary: str,
-    *shown: str,
-    unused: Unused = lambda arguments, keywords: (),
+    *example_arguments: str,
+    unused: UnusedSettings = lambda arguments, keywords: (),
     output: type = OutputOptions,
 ) -> DeclaredCommand:
+    """A command that calls `function` with its `arguments`, its flags and the team's settings.
+
+    `unused` gives the settings to ignore in a call. `output` declares the flags that say how to
+    show the result, or how to serve the page.
+    """
+
     def run(**flags: Any) -> None:
         values = [flags.pop(str(argument.name)) for argument in arguments]
         sources = [source for value in values for source in _flat(value)]
-        typed = command.typed(flags)
+        typed = command.keywords_of(flags)
         ignoring = click.get_current_context().find_root().params["no_settings"]
         settings = {} if ignoring else settings_for(name, None, output)
         skipped = {*typed, *unused(sources, settings | typed)}
@@ -129,24 +135,28 @@ def _command(
         settings = {key: value for key, value in settings.items() if key not in skipped}
         if settings:
             tables = [key for key in settings if not command.options[key].has_flag]
-            click.echo(visible(settings_line(command.spelt(settings), tables)), err=True)
+            click.echo(visible(_settings_line(command.words_of(settings), tables)), err=True)
         keywords = settings | typed
         for key, option in command.options.items():
             if option.required and key not in keywords:
                 raise click.UsageError(f"Missing option '{flag(key)}'.")
         if output is ServingOptions:
-            function(*sources, **_serving(keywords))
+            function(*sources, **_serving_keywords(keywords))
             return
-        shows = {key: keywords.pop(key) for key in declared(output) if key in keywords}
-        if shows.get("json") and shows.get("markdown"):
-            raise InputError("--json and --markdown both print to standard output. Choose one.")
-        if "html" in shows:
-            refuse_overwriting(shows["html"], [*sources, *keywords.values()])
-        words = ["truegap", *sys.argv[1:], *command.spelt(settings)]
-        with errors_without_text() if shows.get("no_text") else nullcontext():
-            show_result(function(*sources, **keywords), words, **shows)
+        output_flags = {key: keywords.pop(key) for key in declared(output) if key in keywords}
+        if output_flags.get("json") and output_flags.get("markdown"):
+            raise InputError(
+                "{} and {} both print to standard output. Choose one.",
+                Option("json"),
+                Option("markdown"),
+            )
+        if "html" in output_flags:
+            refuse_overwriting(output_flags["html"], [*sources, *keywords.values()])
+        words = ["truegap", *sys.argv[1:], *command.words_of(settings)]
+        with errors_without_text() if output_flags.get("no_text") else nullcontext():
+            show_result(function(*sources, **keywords), words, **output_flags)
 
-    epilog = examples([f"truegap {name} {line}" for line in shown])
+    epilog = examples([f"truegap {name} {line}" for line in example_arguments])
     details = {"callback": run, "params": list(arguments), "help": summary, "epilog": epilog}
     command = DeclaredCommand(name.split()[-1], (OPTIONS[name], output), **details)
     return command
@@ -156,29 +166,31 @@ def _flat(value: object) -> tuple[object, ...]:
     return value if isinstance(value, tuple) else (value,)
 
 
-def _serving(keywords: dict[str, Any]) -> dict[str, Any]:
+def _serving_keywords(keywords: dict[str, Any]) -> dict[str, Any]:
     """The keywords of a function that serves a page."""
     if "port" in keywords:
-        keywords["port"] = parse_count(keywords["port"], "--port", least=0)
+        keywords["port"] = parse_count(keywords["port"], Option("port"), least=0)
         if keywords["port"] > 65535:
-            raise InputError("--port must be 65535 or less.")
+            raise InputError("{} must be 65535 or less.", Option("port"))
     return {"browser": keywords.pop("open", sys.stdout.isatty()), **keywords}
 
 
 def _plan(*more: str, **keywords: Any) -> object:
     if more and "from_" not in keywords:
-        raise InputError(f"{UserText(more[0])} follows no flag. Give earlier results with --from.")
+        raise InputError(
+            "{} follows no flag. Give earlier results with {}.", UserText(more[0]), Option("from_")
+        )
     return truegap.plan(*more, **keywords)
 
 
 def _unused_by_plan(arguments: list[Any], keywords: Mapping[str, Any]) -> Collection[str]:
     if "from_" in keywords:
         return ()
-    return _FOR_RESULTS - {"scale"} if "sd" in keywords else _FOR_RESULTS
+    return _READING_OPTIONS - {"scale"} if "sd" in keywords else _READING_OPTIONS
 
 
 def _unused_by_audit(arguments: list[Any], keywords: Mapping[str, Any]) -> Collection[str]:
-    """An audit file remembers its versions, and how their results were read."""
+    """The settings to ignore, mostly since an audit file records how its results were read."""
     from truegap.audit_file.store import is_audit
 
     unused = set()
@@ -188,7 +200,7 @@ def _unused_by_audit(arguments: list[Any], keywords: Mapping[str, Any]) -> Colle
     if "add" in keywords:
         unused |= {"cluster", "old", "new", "seed", "show", "rubric", "cases", "width", "budget"}
     if all(map(is_audit, arguments)):
-        unused |= {*_FOR_RESULTS, "labels", "old", "new"}
+        unused |= {*_READING_OPTIONS, "labels", "old", "new"}
     return unused
 
 
@@ -196,7 +208,7 @@ def _calculator(**flags: Any) -> None:
     from truegap.render.server import serve
     from truegap.web.calculator import create_app
 
-    keywords = _serving(calculator.typed(flags))
+    keywords = _serving_keywords(calculator.keywords_of(flags))
     serve(create_app(), keywords.get("port", 8765), "Calculator", browser=keywords["browser"])
 
 

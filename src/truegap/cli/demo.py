@@ -15,7 +15,7 @@ import truegap
 from truegap.cli.commands import examples
 from truegap.cli.output import show
 from truegap.core.files import write_text
-from truegap.core.messages import InputError
+from truegap.core.messages import InputError, Option
 from truegap.render.blocks import Block, Command, Heading, Headline, Intervals, Text
 
 RIGHT = 0.75
@@ -26,7 +26,8 @@ _FALSE_PASS, _FALSE_FAIL = {"short": 0.04, "long": 0.6}, 0.02
 _SHARED = 0.6
 _PADDING = (
     "Good question! Let us work through it step by step. We multiply {a} by {b}, taking care "
-    "with each digit, and then check the result. So we can be confident that the answer is {said}."
+    "with each digit, and then check the result. So we can be confident that the answer is "
+    "{product}."
 )
 
 
@@ -65,8 +66,12 @@ def padded_answers(seed: int = 0) -> str:
     for place, (case, both) in enumerate(_cases(random, PADDED_CASES)):
         a, b = 12 + place % 77, 13 + place // 7
         for version, right in zip(("short", "long"), both, strict=True):
-            said = a * b + (0 if right else 10)
-            answer = _PADDING.format(a=a, b=b, said=said) if version == "long" else f"It is {said}."
+            product = a * b + (0 if right else 10)
+            answer = (
+                _PADDING.format(a=a, b=b, product=product)
+                if version == "long"
+                else f"It is {product}."
+            )
             passed = random.random() < (1 - _FALSE_FAIL if right else _FALSE_PASS[version])
             label = int(right) if place in labelled else ""
             rows.append((case, version, int(passed), label, f"What is {a} x {b}?", a * b, answer))
@@ -80,7 +85,10 @@ def _new_folder(requested: Path) -> Path:
         folder.mkdir(parents=True)
     except OSError as error:
         raise InputError(
-            f"Cannot make the folder {folder}: {error.strerror}. Name another with --out."
+            "Cannot make the folder {}: {}. Name another with {}.",
+            folder,
+            error.strerror,
+            Option("out"),
         ) from None
     return folder
 

@@ -17,12 +17,16 @@ from truegap.render.text import visible
 BAD_INPUT, CRASHED, INTERRUPTED, PIPE_CLOSED = 2, 3, 130, 141
 
 
-class _InOrder(click.Group):
+class _OrderedGroup(click.Group):
+    """A group whose help lists its commands as declared, and not alphabetically."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 
 
-class _Commands(_InOrder):
+class _MainGroup(_OrderedGroup):
+    """The top-level group, which turns each kind of exception into its exit code."""
+
     def invoke(self, ctx: click.Context) -> Any:
         # click would exit 1 for most of these, which means that a gate failed.
         try:
@@ -49,7 +53,7 @@ def _stop(message: str, code: int) -> None:
     sys.exit(code)
 
 
-_audit = _InOrder(
+_audit = _OrderedGroup(
     "audit",
     commands.AUDIT_STEPS,
     help="Can I trust the grader? Check it against a few labels from people.",
@@ -65,7 +69,7 @@ _audit = _InOrder(
 
 
 @click.group(
-    cls=_Commands,
+    cls=_MainGroup,
     commands=[
         commands.compare,
         commands.score,
@@ -86,5 +90,5 @@ _audit = _InOrder(
 @click.option("--no-settings", is_flag=True, help="Ignore [tool.truegap] in pyproject.toml.")
 def main(no_settings: bool) -> None:
     """Is the change to your LLM system really better? Better, worse or not proven."""
-    # Loading numpy and polars makes many objects and no garbage, so searching them wastes time.
+    # Loading numpy and polars makes many objects and no garbage, so collect less often.
     gc.set_threshold(200_000)

@@ -37,9 +37,9 @@ def show_result(
         result.save_html(html, not no_text, shlex.join(words))
         click.echo(f"Wrote {click.format_filename(html)}", err=True)
     if json:
-        say(dumps(result.to_dict(not no_text), indent=2, allow_nan=False))
+        _print(dumps(result.to_dict(not no_text), indent=2, allow_nan=False))
     elif markdown:
-        say(result.to_markdown(not no_text))
+        _print(result.to_markdown(not no_text))
     else:
         show(result.blocks(not no_text))
     if not result.passed:
@@ -48,7 +48,7 @@ def show_result(
 
 @contextmanager
 def errors_without_text() -> Iterator[None]:
-    """An error goes to the same log as the result, so it must not quote a question either."""
+    """Remove the user's text from any error, which goes to the same log as the result."""
     try:
         yield
     except InputError as error:
@@ -56,12 +56,12 @@ def errors_without_text() -> Iterator[None]:
 
 
 def discard_output() -> None:
-    """Python flushes standard output again as it exits, and would fail a second time."""
+    """Send standard output to the null device, so that Python's flush at exit cannot fail again."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def refuse_overwriting(target: str, values: Iterable[object]) -> None:
-    """An output must not take the place of a file that another flag names."""
+    """Raise if the file `target` is one that the command's other `values` name."""
     names = [name for value in values for name in (value if isinstance(value, tuple) else [value])]
     if os.path.isfile(target) and any(  # noqa: PTH113 (Path raises on a name that is too long)
         isinstance(name, str) and os.path.isfile(name) and Path(name).samefile(target)  # noqa: PTH113
@@ -76,11 +76,11 @@ def show(blocks: Iterable["Block"]) -> None:
 
     colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
     colour = colour and os.environ.get("TERM") != "dumb"
-    say(to_text(blocks, shutil.get_terminal_size().columns, colour))
+    _print(to_text(blocks, shutil.get_terminal_size().columns, colour))
 
 
-def say(text: str) -> None:
-    """Print to standard output, in whatever it can encode."""
+def _print(text: str) -> None:
+    """Print to standard output, replacing any character that its encoding lacks."""
     encoding = sys.stdout.encoding or "utf-8"
     if not encoding.lower().startswith("utf"):
         text = text.translate(_ASCII)

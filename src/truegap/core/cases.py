@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from truegap.core.messages import InputError, Message, Option, UserText, joined, listing
+from truegap.core.messages import InputError, Option, UserText, joined, listing
 from truegap.core.names import rater_column
 from truegap.core.scores import Scores
 
@@ -26,7 +26,7 @@ class Cases:
 
     `frame` has `case`; `score`, the mean of the scored answers, null if there are none; `answers`,
     which is 0 for a case that the version lacks; and `unscored`. It may have `cluster`, `slice`,
-    and `count`, the number of like cases that a row stands for. `rows` is the number of gradings.
+    and `count`, the number of equal cases that a row stands for. `rows` is the number of gradings.
     """
 
     version: str
@@ -129,9 +129,9 @@ def pair(old: Cases, new: Cases) -> Pairs:
     left, right = old.frame, in_order_of(old.frame["case"], new.frame)
     if not left["case"].equals(right["case"]):
         both = left.join(right, on="case", how="full", coalesce=True, suffix="_new")
-        left, right = _side(both, old, "", "_new"), _side(both, new, "_new", "")
+        left, right = _one_version(both, old, "", "_new"), _one_version(both, new, "_new", "")
         if not ((left["answers"] > 0) & (right["answers"] > 0)).any():
-            raise _strangers(old, new)
+            raise _no_shared_case_error(old, new)
     for group in groups:
         if (moved := left[group] != right[group]).any():
             rows = [side.filter(moved).sort("case").head(1) for side in (left, right)]
@@ -143,7 +143,7 @@ def in_order_of(ids: pl.Series, frame: pl.DataFrame) -> pl.DataFrame:
     """The frame in the order of `ids`, if it has those ids. Sorting hashes beats a join."""
     if len(ids) != frame.height or ids.equals(frame["case"]):
         return frame
-    both = pl.DataFrame({"wanted": ids, "own": frame["case"]})
+    both = pl.DataFrame({"target": ids, "current": frame["case"]})
     target_order, current_order = both.select(pl.all().hash().arg_sort())
     places = np.empty(len(ids), np.uint32)
     places[target_order.to_numpy()] = current_order.to_numpy()
@@ -153,7 +153,7 @@ def in_order_of(ids: pl.Series, frame: pl.DataFrame) -> pl.DataFrame:
 def group_columns(
     scores: Scores, cluster: str | None, by: str | None
 ) -> tuple[str | None, str | None]:
-    """The frame's columns for `--cluster` and `--by`. Unasked, the cluster is as it was read."""
+    """The frame's columns for `--cluster` and `--by`. The cluster defaults to the inferred one."""
     column = scores.cluster or ("cluster" if "cluster" in scores.frame else None)
     if cluster is not None:
         off = cluster.lower() == "none" and scores.find(cluster) is None
@@ -222,7 +222,7 @@ def two_groups(rows: pl.DataFrame, groups: list[str]) -> InputError:
     )
 
 
-def _side(both: pl.DataFrame, cases: Cases, suffix: str, other_suffix: str) -> pl.DataFrame:
+def _one_version(both: pl.DataFrame, cases: Cases, suffix: str, other_suffix: str) -> pl.DataFrame:
     shared = [
         name for name in cases.frame.columns if name not in ("case", "score", "answers", "unscored")
     ]
@@ -235,28 +235,23 @@ def _side(both: pl.DataFrame, cases: Cases, suffix: str, other_suffix: str) -> p
     )
 
 
-def _strangers(old: Cases, new: Cases) -> InputError:
+def _no_shared_case_error(old: Cases, new: Cases) -> InputError:
     lines = [
-        Message(
-            "  {}: {}",
-            side.version,
-            listing(side.frame["case"].bottom_k(3).sort(), total=side.size),
-        )
+        f"  {side.version}: " + listing(side.frame["case"].bottom_k(3).sort(), total=side.size)
         for side in (old, new)
     ]
     return InputError(
-        "{old} and {new} share no case. Their ids:\n{ids}\nIf they are the same cases, give them "
-        "the same ids. If they really are separate sets, add {unpaired}.",
-        old=old.version,
-        new=new.version,
-        ids=joined(lines, "\n"),
-        unpaired=Option("unpaired", True),
+        "{} and {} share no case. Their ids:\n{}\nIf they are the same cases, give them the same "
+        "ids. If they really are separate sets, add {}.",
+        old.version,
+        new.version,
+        joined(lines, "\n"),
+        Option("unpaired", True),
     )
 
 
 def _one_spelling(names: pl.Series) -> pl.Series:
-    """Names that differ only in letter case, as "SQL" and "sql" do, or in how an accent is
-    encoded, are one name."""
+    """Merge names that differ only in letter case ("SQL", "sql") or in Unicode normal form."""
     spellings = names.unique().to_frame("name")
     name = pl.col("name").str.normalize("NFC")
     first = spellings.select(name.min().over(name.str.to_lowercase()))["name"]
@@ -272,7 +267,7 @@ def _reduce(version: str, frame: pl.DataFrame, scores: Scores) -> Cases:
         return Cases(version, frame, pass_fail and single, rows)
     groups = [group for group in GROUPS if group in frame]
     score = pl.col("score")
-    # Equal hashes only send unique ids down the slower road.
+    # A hash collision only sends unique ids down the slower path.
     if frame["case"].hash().n_unique() == rows:
         counts = {"answers": pl.lit(1, pl.UInt32), "unscored": score.is_null().cast(pl.UInt32)}
         if rater_column(scores.frame.columns):

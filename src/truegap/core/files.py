@@ -33,8 +33,11 @@ def replacing(name: FileName) -> Iterator[Path]:
 
 
 def write_bytes(name: FileName, data: bytes) -> None:
-    """Build a workbook or Parquet file in memory and write it here: their libraries each report a
-    full disk in a way of their own."""
+    """Write the bytes to the named file, whole or not at all.
+
+    Workbooks and Parquet files are built in memory and written here, because their libraries each
+    report a full disk differently.
+    """
     with replacing(name) as draft:
         draft.write_bytes(data)
 

@@ -1,4 +1,4 @@
-"""What the user said about each metric, by options or under `[tool.truegap.metrics.NAME]`."""
+"""The user's settings for each metric, from options or `[tool.truegap.metrics.NAME]`."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ _FIELDS = ("direction", "scale", "unscored", "map", "statistic", "per")
 
 @dataclass(frozen=True)
 class MetricOverrides:
-    """What the user said about one metric. It outranks anything that is inferred.
+    """The user's settings for one metric, which outrank anything that is inferred.
 
     Attributes:
         lower_is_better: The metric's direction.
@@ -22,8 +22,8 @@ class MetricOverrides:
         unscored: The values that mean "not graded".
         shared_unscored: Values given as unscored for all metrics, which may be real scores here.
         words: The score for each word that a cell may hold.
-        statistic: What sums up the cases.
-        per: The column by whose sum the metric's is divided.
+        statistic: The summary over cases, such as "mean" or "p95".
+        per: The column of denominators, if the metric is a ratio of sums.
     """
 
     lower_is_better: bool | None = None
@@ -37,14 +37,10 @@ class MetricOverrides:
 
 @dataclass(frozen=True)
 class MetricSettings:
-    """What the user said about all the metrics.
+    """The user's settings for all metrics.
 
-    Attributes:
-        by_name: The settings of each metric that has any.
-        lower_is_better: The direction of the main metric.
-        scale: The range of the main metric.
-        unscored: The values that mean "not graded" in any metric.
-        words: The score for each word, in any metric.
+    `by_name` holds each metric's own. `lower_is_better` and `scale` apply to the main metric only,
+    and `unscored` and `words` to every metric.
     """
 
     by_name: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
@@ -70,7 +66,7 @@ class MetricSettings:
         `--scale` and `--lower-is-better` apply only if it is the `main` metric, and then outrank
         its own settings.
         """
-        settings = self.by_name.get(_entry(self.by_name, name) or name, {})
+        settings = self.by_name.get(_settings_key(self.by_name, name) or name, {})
         if unknown := [word for word in settings if word not in _FIELDS]:
             raise InputError(
                 "The settings of the metric {} have {}, but can have only {}.",
@@ -94,8 +90,11 @@ class MetricSettings:
         )
 
     def configured(self, columns: Iterable[str]) -> dict[str, bool]:
-        """The columns that have settings, and whether those select it as a metric."""
-        entries = {column: _entry(self.by_name, column) for column in columns}
+        """The columns that have settings, each with whether its settings make it a metric.
+
+        A scale or unscored values alone do not.
+        """
+        entries = {column: _settings_key(self.by_name, column) for column in columns}
         return {
             column: not settings or bool(set(settings) - {"scale", "unscored"})
             for name, settings in self.by_name.items()
@@ -105,7 +104,7 @@ class MetricSettings:
 
 
 def without_directions(options: ReadOptions, columns: Iterable[str]) -> ReadOptions:
-    """The options with each `NAME:lower` of `--metric` moved to where a setting would have it.
+    """The options with each `NAME:lower` of `--metric` split into a name and a metric setting.
 
     A value that is the name of one of the `columns` is left whole.
 
@@ -136,7 +135,7 @@ def with_setting(
     by_name: Mapping[str, Mapping[str, Any]], name: str, values: Mapping[str, object]
 ) -> dict[str, Mapping[str, Any]]:
     """The settings of every metric, with these `values` added to those of the one named."""
-    entry = _entry(by_name, name) or name
+    entry = _settings_key(by_name, name) or name
     return {**by_name, entry: {**by_name.get(entry, {}), **values}}
 
 
@@ -149,7 +148,7 @@ def _by_name(options: ReadOptions) -> Mapping[str, Mapping[str, object]]:
     return settings
 
 
-def _entry(by_name: Mapping[str, object], name: str) -> str | None:
+def _settings_key(by_name: Mapping[str, object], name: str) -> str | None:
     """The settings' name for a metric: the same in any spelling, or the last part of its path."""
     if name in by_name:
         return name

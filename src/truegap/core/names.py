@@ -1,7 +1,8 @@
 """What names mean: a column's role, a metric's direction, and the words that stand for scores.
 
-A metric's name is read as English compounds are, by its last word that means something. Where other
-words could turn that round, the name says nothing: unknown is safe, and wrong is not.
+A metric's direction comes from the last meaningful word of its name, as the meaning of an English
+compound does. If another word could reverse it, the direction is left unknown, since a wrong
+direction would reverse the verdict.
 """
 
 import re
@@ -106,7 +107,7 @@ _BAD = _any_of(
 )
 
 
-# Whoever succeeds at one of these is not the user.
+# Success at one of these is bad for the user.
 _ATTACK = _any_of(r"attacks? jailbreaks? injections? exploits? adversarial redteam false")
 
 
@@ -116,8 +117,8 @@ _TIME = _any_of(r"latency latencies duration seconds? secs? ms millis(econds)? t
 _COST = _any_of(r"costs? usd dollars? price spend tokens?")
 
 
-# These say only that a column is a mark, of which more is better unless the rest says otherwise.
-_MARK = _any_of(
+# These say only that a column is a score, so higher is better unless another word says otherwise.
+_SCORE_WORD = _any_of(
     r"scores? ratings? grades? marks? stars points results? verdict outcome value status"
 )
 
@@ -134,7 +135,8 @@ _FILLER = _any_of(
 _NOT = _any_of(r"no non not anti without free zero")
 
 
-_TURNING = _any_of(
+# These may reverse the direction of the word beside them, as in "accuracy_drop".
+_MAY_REVERSE = _any_of(
     r"drop\w* gap delta diff\w* change reduc\w+ improve\w+ gain decrease increase degrad\w+ sav\w+ "
     r"regress\w+ std\w* sd var(iance)? neg(ative|ated)? minus inv(erse|erted)? complement self "
     r"under over within below above on in met budget limit sla slo efficien\w+ rank miss\w* lack "
@@ -180,17 +182,21 @@ def lower_by_name(name: str) -> bool | None:
     if re.match(r"\s*(1|100)\s*[-−]", name):
         return None
     # "nDCG" and "BERTScore" are one word, though they change case.
-    whole = _lower(re.findall(r"[^\W_]+", name.lower()))
+    whole = _lower_by_words(re.findall(r"[^\W_]+", name.lower()))
     words = words_of(name)
     if is_expense(name):
         return True
     if "per" in words:
-        above, below = words[: words.index("per")], words[words.index("per") + 1 :]
-        if above and above[-1] in ("tokens", "requests", "queries") and _is_time(below):
+        numerator, denominator = words[: words.index("per")], words[words.index("per") + 1 :]
+        if (
+            numerator
+            and numerator[-1] in ("tokens", "requests", "queries")
+            and _has_time_unit(denominator)
+        ):
             return False
-        return True if above == ["bits"] else _lower(above)
-    parted = _lower(words)
-    return whole if parted is None and len(words) <= 3 and name.isalnum() else parted
+        return True if numerator == ["bits"] else _lower_by_words(numerator)
+    by_words = _lower_by_words(words)
+    return whole if by_words is None and len(words) <= 3 and name.isalnum() else by_words
 
 
 def is_time(name: str) -> bool:
@@ -206,15 +212,19 @@ def is_expense(name: str) -> bool:
     """
     words = words_of(name)
     if "per" in words:
-        words, below = words[: words.index("per")], words[words.index("per") + 1 :]
-        if "tokens" in words and _is_time(below):
+        words, denominator = words[: words.index("per")], words[words.index("per") + 1 :]
+        if "tokens" in words and _has_time_unit(denominator):
             return False
-    elif words[-2:-1] == ["in"] and (_is_time(words[-1:]) or _COST.fullmatch(words[-1])):
+    elif words[-2:-1] == ["in"] and (_has_time_unit(words[-1:]) or _COST.fullmatch(words[-1])):
         words = words[:-2]
-    if any(_side(word) or _TURNING.fullmatch(word) or _NOT.fullmatch(word) for word in words):
+    if any(
+        _polarity(word) or _MAY_REVERSE.fullmatch(word) or _NOT.fullmatch(word) for word in words
+    ):
         return False
-    meant = [word for word in words if word != "used" and not _FILLER.fullmatch(word)]
-    return bool(meant) and bool(_TIME.fullmatch(meant[-1]) or _COST.fullmatch(meant[-1]))
+    meaningful = [word for word in words if word != "used" and not _FILLER.fullmatch(word)]
+    return bool(meaningful) and bool(
+        _TIME.fullmatch(meaningful[-1]) or _COST.fullmatch(meaningful[-1])
+    )
 
 
 def is_bookkeeping(name: str) -> bool:
@@ -228,13 +238,13 @@ def is_bookkeeping(name: str) -> bool:
     if beside_a_score & set(words) or words[-1:] == ["code"]:
         return True
     counts = any(map(_BOOKKEEPING.fullmatch, words)) or any(map(_COST.fullmatch, words))
-    return counts and not any(map(_side, words)) and lower_by_name(name) is not False
+    return counts and not any(map(_polarity, words)) and lower_by_name(name) is not False
 
 
 def is_label(name: str) -> bool:
     """Whether a name says that people gave the values."""
     words = words_of(name)
-    return any(map(_PEOPLE.fullmatch, words)) and _measured(words[-1]) is None
+    return any(map(_PEOPLE.fullmatch, words)) and _lower_by_formula(words[-1]) is None
 
 
 @lru_cache(maxsize=10_000)
@@ -248,7 +258,10 @@ def key(name: str) -> str:
 
 
 def main_roles_named(cells: Iterable[str]) -> int:
-    """How many of case, version and score a row surely names. "Pass" could be a result."""
+    """How many of case, version and score a row of cells names, to tell whether it is a header.
+
+    Without a name for the case, a cell such as "Pass" is taken for a result and does not count.
+    """
     keys = {key(cell) for cell in cells}
     keys = keys if keys & _KEYS["case"][0] else keys.difference(WORDS)
     return sum(bool(keys & _KEYS[role][0]) for role in ROLE_OPTIONS)
@@ -266,22 +279,25 @@ def find_roles(columns: Sequence[str], taken: Iterable[str]) -> dict[str, list[s
 
 
 def named_column(name: str, columns: Sequence[str], flag: str, source: str) -> str:
-    """The column of that name; or the only one for the role of that name, as `latency_ms` is."""
+    """The column called `name`, or else the only one for that role, as `latency_ms` for latency.
+
+    The error for no such column names the option `flag` and the `source`.
+    """
     if (column := match_name(name, columns)) is None:
-        if len(fitting := find_roles(columns, ()).get(name.lower(), [])) == 1:
-            return fitting[0]
+        if len(candidates := find_roles(columns, ()).get(name.lower(), [])) == 1:
+            return candidates[0]
         raise InputError(
-            "{source}: {flag} names {name}, which is not a column. The columns are {columns}.",
-            source=source,
-            flag=flag,
-            name=UserText(name),
-            columns=listing(columns, 20),
+            "{}: {} names {}, which is not a column. The columns are {}.",
+            source,
+            flag,
+            UserText(name),
+            listing(columns, 20),
         )
     return column
 
 
 def rater_column(columns: Iterable[str]) -> str | None:
-    """The column of a table that gives each answer once for every person who labelled it."""
+    """The column that names the rater, in a table with a row for each person's label."""
     return next(filter(_RATER.fullmatch, columns), None)
 
 
@@ -299,44 +315,45 @@ def folded(name: str) -> str:
     return normalize("NFC", name.strip().casefold())
 
 
-def _lower(words: list[str]) -> bool | None:
-    meant = [word for word in words if _side(word) or not _is_plain(word)]
-    if not meant:
-        return False if any(map(_MARK.fullmatch, words)) else None
-    if any(map(_TURNING.fullmatch, meant)):
+def _lower_by_words(words: list[str]) -> bool | None:
+    meaningful = [word for word in words if _polarity(word) or not _is_neutral(word)]
+    if not meaningful:
+        return False if any(map(_SCORE_WORD.fullmatch, words)) else None
+    if any(map(_MAY_REVERSE.fullmatch, meaningful)):
         return None
-    negated = [word for word in meant if _NOT.fullmatch(word)]
-    sides = [_side(word) for word in meant if word not in negated]
-    if negated and len(meant) == 2 and sides and sides[0]:
-        return sides[0] > 0
+    negated = [word for word in meaningful if _NOT.fullmatch(word)]
+    polarities = [_polarity(word) for word in meaningful if word not in negated]
+    if negated and len(meaningful) == 2 and polarities and polarities[0]:
+        return polarities[0] > 0
     if negated and set(negated) != {"zero"}:
         return None
-    if not sides or not sides[-1]:
-        return _measured(meant[0]) if len(set(filter(None, sides))) == 1 else None
-    head, others = meant[-1], meant[:-1]
-    if (lower := _measured(head)) is not None:
+    if not polarities or not polarities[-1]:
+        return _lower_by_formula(meaningful[0]) if len(set(filter(None, polarities))) == 1 else None
+    head, others = meaningful[-1], meaningful[:-1]
+    if (lower := _lower_by_formula(head)) is not None:
         return lower
-    if sides[-1] < 0:
+    if polarities[-1] < 0:
         return None if negated else True
     if head.startswith("succe") and others:
         return True if any(map(_ATTACK.fullmatch, others)) else None
-    return None if -1 in sides or any(map(_ATTACK.fullmatch, others)) else False
+    return None if -1 in polarities or any(map(_ATTACK.fullmatch, others)) else False
 
 
-def _is_plain(word: str) -> bool:
-    return bool(_FILLER.fullmatch(word) or _MARK.fullmatch(word))
+def _is_neutral(word: str) -> bool:
+    return bool(_FILLER.fullmatch(word) or _SCORE_WORD.fullmatch(word))
 
 
-def _measured(word: str) -> bool | None:
+def _lower_by_formula(word: str) -> bool | None:
+    """Whether lower is better for a standard measure such as "f1" or "wer"; else None."""
     for form in (word, word.rstrip("0123456789")):
         if _HIGHER_MEASURE.fullmatch(form) or _LOWER_MEASURE.fullmatch(form):
             return bool(_LOWER_MEASURE.fullmatch(form))
     return None
 
 
-def _side(word: str) -> int:
+def _polarity(word: str) -> int:
     """1 for a good thing, -1 for a bad one, and 0 for any other word."""
-    if (lower := _measured(word)) is not None:
+    if (lower := _lower_by_formula(word)) is not None:
         return -1 if lower else 1
     for sign, stem in ((1, word), (-1, re.sub(r"^(un|in|ir|im|dis|mis|non)", "", word))):
         if _GOOD.fullmatch(stem) or _BAD.fullmatch(stem):
@@ -344,7 +361,7 @@ def _side(word: str) -> int:
     return 0
 
 
-def _is_time(words: list[str]) -> bool:
+def _has_time_unit(words: list[str]) -> bool:
     return any(word in ("s", "min", "minute") or _TIME.fullmatch(word) for word in words)
 
 

@@ -330,7 +330,7 @@ def public(
 
 
 def given_options(kind: type[Options], arguments: Mapping[str, Any]) -> Options:
-    """The options of this `kind` that a call's `arguments` give."""
+    """The options of this `kind` that a call's `arguments` set, with their types checked."""
     options = {}
     for name, option in declared(cast(type, kind)).items():
         value = arguments[name]
@@ -364,7 +364,7 @@ def declared(options: type) -> dict[str, Declaration]:
 
 
 def only(kind: type[Kind], options: Mapping[str, object]) -> Kind:
-    """Those of the `options` options that are of this `kind`."""
+    """The `options` that the TypedDict `kind` declares."""
     return cast(
         Kind, {name: options[name] for name in declared(cast(type, kind)) if name in options}
     )
@@ -389,7 +389,7 @@ def one_of(value: str, choices: tuple[str, ...], what: str) -> str:
 
 
 def flag_words(name: str, value: object) -> list[str]:
-    """An option that is no switch, as it is typed.
+    """The command-line words for an option that takes a value.
 
     >>> flag_words("where", ["a=1", "b=2"]), flag_words("map", {"ok": 1, "bad": 0})
     (['--where', 'a=1', '--where', 'b=2'], ['--map', 'ok=1,bad=0'])
@@ -425,19 +425,19 @@ def _checked(name: str, option: Declaration, value: Any) -> Any:
             raise InputError(f"{name}= must be True or False.")
         return bool(value)
     if _is_single(value):
-        return _plain(option, value)
+        return _as_shell_value(option, value)
     if not option.repeats:
         raise InputError(f"{name}= takes one value, and was given a {type(value).__name__}.")
     if not isinstance(value, Sequence | Set) or not all(map(_is_single, value)):
         raise InputError(f"{name}= takes one value or a list of them, each as text or a number.")
-    return tuple(_plain(option, item) for item in value)
+    return tuple(_as_shell_value(option, item) for item in value)
 
 
 def _is_single(value: object) -> bool:
     return isinstance(value, str) or not hasattr(value, "__iter__")
 
 
-def _plain(option: Declaration, value: Any) -> Any:
+def _as_shell_value(option: Declaration, value: Any) -> Any:
     """A value as the shell would give it, so that a column called 2024 can be named by number."""
     if isinstance(value, os.PathLike) or option.metavar in ("N", "RATE", "SIZE", "SCORE", "PRICE"):
         return value
@@ -458,9 +458,6 @@ def _literal(value: object, text: Callable[[str], str], data: bool = False) -> s
         items = ", ".join(_literal(item, text) for item in value)
         return f"({items})" if isinstance(value, tuple) and len(value) > 1 else f"[{items}]"
     if isinstance(value, Mapping) and not data:
-        return (
-            "{"
-            + ", ".join(f"{_literal(k, text)}: {_literal(v, text)}" for k, v in value.items())
-            + "}"
-        )
+        items = ", ".join(f"{_literal(k, text)}: {_literal(v, text)}" for k, v in value.items())
+        return f"{{{items}}}"
     return f"<{type(value).__name__}>"

@@ -35,7 +35,7 @@ class Origin:
     # What the format says of its metrics: whether lower is better, and their ranges.
     lower_is_better: Mapping[str, bool] = field(default_factory=dict)
     scales: Mapping[str, tuple[float, float]] = field(default_factory=dict)
-    # Whether a harness wrote it, and so has already told errors from failures.
+    # Whether a harness wrote it, and so has already separated errors from failed answers.
     is_log: bool = False
 
 
@@ -64,7 +64,7 @@ class Scores:
     `latency`, `date`, `error`); the rest keep theirs. All of these stay as read, mostly text, until
     `text` or `numbers` converts them. `names` maps the source's own names to the frame's.
 
-    An engine returns one row per version for each group of like cases: `_count` cases, each the
+    An engine returns one row per version for each group of equal cases: `_count` cases, each the
     mean of `_answers` answers, of which `_unscored` had no score.
     """
 
@@ -89,13 +89,13 @@ class Scores:
     left_out: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     # The column of the frame that groups related cases, unless the user names another.
     cluster: str | None = None
-    # What the user said about the metrics, which holds for any other column read as one.
+    # The user's metric settings, which also apply to columns that are read as metrics later.
     metric_settings: MetricSettings = field(default_factory=MetricSettings)
     # Columns read as metrics for guards and expenses, by the name typed; or why one cannot be.
     auxiliary: Mapping[str, Metric | Message] = field(default_factory=dict)
     # What was inferred in making this table.
     inferences: tuple[Inference, ...] = ()
-    # Whether an engine has reduced the answers to counts of like cases.
+    # Whether an engine has reduced the answers to counts of equal cases.
     aggregated: bool = False
     # Whether the cases come from several suites. The column `_suite` then names each row's.
     has_suites: bool = False
@@ -134,7 +134,7 @@ class Scores:
         return all(run.finished for run in self.runs if run.version == version)
 
     def with_inferences(self, *inferences: Inference) -> "Scores":
-        """The same table, with more that was inferred in making it."""
+        """The same table, with these inferences added."""
         return replace(self, inferences=(*self.inferences, *inferences))
 
     def where(self, row: int) -> str:
@@ -207,23 +207,25 @@ class Scores:
 
 
 def as_text(cells: pl.Series) -> pl.Series:
-    """Any column as a rater would read it."""
+    """Any column as text, with an empty string for null."""
     if cells.dtype.is_nested():
         cells = pl.Series([None if cell is None else str(cell) for cell in cells.to_list()])
     return cells.cast(pl.String).fill_null("")
 
 
 def squeezed(cells: pl.Series) -> pl.Series:
-    """Text without what saving it can change: line endings and other white space."""
+    """The cells with white space normalised, since saving a file can change it."""
     return as_text(cells).str.replace_all(r"\s{2,}|[^\S ]", " ").str.strip_chars()
 
 
 def answer_numbers(scores: Scores) -> pl.Series:
     """For each row, the first row that holds the same answer."""
     frame = scores.frame
-    again = [name for name in ("judge_run", rater_column(frame.columns)) if name in frame.columns]
+    grading_columns = [
+        name for name in ("judge_run", rater_column(frame.columns)) if name in frame.columns
+    ]
     rows = pl.int_range(pl.len(), dtype=pl.UInt32)
-    if not again:
+    if not grading_columns:
         return frame.select(rows.alias("answer")).to_series()
     same = ["version", "case", *(name for name in ("repeat", "answer") if name in frame)]
     keyed = frame.select(*same, _at=rows)

@@ -1,4 +1,4 @@
-"""The spec: everything that an analysis is told, with no raw option left in it."""
+"""The spec: every choice that an analysis depends on, parsed, typed and frozen."""
 
 import re
 from collections.abc import Mapping
@@ -24,10 +24,11 @@ METHODS = ("default", "conservative", "bootstrap")
 CORRECTIONS = ("ppi++", "ppi", "rogan-gladen")
 # The conservative intervals, by the names that people know them by.
 _ALIASES = {"exact": "conservative", "clopper-pearson": "conservative"}
+_MISSING = ("drop", "fail")
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+|inf)"
 _RANGE = re.compile(rf"({_NUMBER})\s*(?:-|–|\.\.|to|:)\s*({_NUMBER})")
 
-# Who said which way a metric is good.
+# Where a metric's direction comes from.
 Source = Literal["user", "file", "name"]
 # How a field of a spec is known.
 Basis = Literal["user", "inferred", "default"]
@@ -41,7 +42,7 @@ class Inference:
         subject: What was inferred, such as "The cluster".
         value: What it was taken to be.
         reason: Why.
-        settled_by: The options that would say so outright.
+        settled_by: The options that would state this value explicitly.
         alternatives: For each other plausible value, the options that would choose it.
         limits_only: Whether the alternatives matter only to a limit that is a share of the scale.
         column: The user's column that it is about, if it is about one.
@@ -84,7 +85,7 @@ class Scale:
 
     @property
     def direction(self) -> int:
-        """The sign of a gap that is an improvement; of a rise, where that is unknown."""
+        """The sign of a gap that is an improvement; 1 if the direction is unknown."""
         return -1 if self.lower_is_better else 1
 
     @property
@@ -159,9 +160,9 @@ class Metric:
         name: The user's name for it.
         scale: Its range and direction.
         unscored: The values that mean "not graded", beside an empty cell.
-        statistic: What sums up the cases.
-        per: The column by whose sum the metric's is divided, for a ratio.
-        direction_from: Who said which way is good; None if nobody did.
+        statistic: The summary over cases, such as "mean" or "p95".
+        per: The column of denominators, if the metric is a ratio of sums.
+        direction_from: Where its direction comes from; None if it is unknown.
         column: The column of `Scores.frame` that holds its values, as numbers.
         words: The score that the user gave each word.
         inferences: How its direction and scale were inferred.
@@ -202,7 +203,7 @@ class Design:
 
     @classmethod
     def parse(cls, options: Mapping[str, Any]) -> "Design":
-        """The design in a call's options, less the fields that need the table."""
+        """The design in a call's options, without the fields that need the table."""
         budget, sequential = options.get("budget"), bool(options.get("sequential"))
         if budget is not None and not sequential:
             raise InputError(
@@ -246,9 +247,7 @@ class Method:
             name=one_of(_ALIASES.get(name, name), (*METHODS, *CORRECTIONS), Option("method")),
             alpha=parse_alpha(options.get("confidence", 0.95)),
             seed=parse_count(options.get("seed", 0), Option("seed"), least=0),
-            missing=None
-            if missing is None
-            else one_of(missing, ("drop", "fail"), Option("missing")),
+            missing=None if missing is None else one_of(missing, _MISSING, Option("missing")),
         )
 
 
@@ -298,7 +297,7 @@ class Spec:
         columns: For each source, the user's column that fills each role.
         metrics: What is measured.
         first_decides: Whether the first metric gives the verdict, or is only one of them.
-        statistic: What sums up the cases, where it is not each metric's own statistic.
+        statistic: The summary over cases, if it overrides the metrics' own.
         design: How the cases were gathered.
         method: How confidence intervals are computed, and the rule for unscored answers.
         correction: How to correct for the grader's mistakes.
@@ -331,37 +330,37 @@ class Spec:
 
     def to_dict(self) -> dict[str, Any]:
         """The spec as strict JSON values, to save."""
-        saved: dict[str, Any] = _saved(self)
+        saved: dict[str, Any] = _to_json(self)
         return saved
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> Self:
         """The spec that `to_dict` saved."""
-        spec: Self = _loaded(saved, cls)
+        spec: Self = _from_json(saved, cls)
         return spec
 
 
-def _saved(value: Any) -> Any:
+def _to_json(value: Any) -> Any:
     if is_dataclass(value):
-        return {part.name: _saved(getattr(value, part.name)) for part in fields(value)}
+        return {part.name: _to_json(getattr(value, part.name)) for part in fields(value)}
     if isinstance(value, Mapping):
-        return {str(name): _saved(item) for name, item in value.items()}
+        return {str(name): _to_json(item) for name, item in value.items()}
     if isinstance(value, tuple | list):
-        return list(map(_saved, value))
+        return list(map(_to_json, value))
     is_text = isinstance(value, str) or (isinstance(value, float) and not isfinite(value))
     return str(value) if is_text else value
 
 
-def _loaded(value: Any, kind: Any) -> Any:
+def _from_json(value: Any, kind: Any) -> Any:
     """A saved value, as the annotation `kind` describes it."""
     if get_origin(kind) in (Union, UnionType):
         kinds = [each for each in get_args(kind) if each is not type(None)]
         kind = kinds[0] if len(kinds) == 1 and value is not None else Any
     if isinstance(kind, type) and is_dataclass(kind):
         hints = get_type_hints(kind)
-        return kind(**{name: _loaded(item, hints[name]) for name, item in value.items()})
+        return kind(**{name: _from_json(item, hints[name]) for name, item in value.items()})
     if isinstance(value, list):
         items = get_args(kind) or (Any, ...)
         items = items[:1] * len(value) if items[-1] is ... else items
-        return tuple(map(_loaded, value, items))
+        return tuple(map(_from_json, value, items))
     return float(value) if kind is float else value

@@ -14,9 +14,9 @@ _THOUSANDS = re.compile(r"[1-9]\d{0,2}([,._' ])\d{3}(\1\d{3})*")
 
 
 def parse_amount(value: Amount, flag: str, large: bool = False) -> tuple[float, str]:
-    """A typed number, and its suffix: "%", "pt" or none.
+    """Parse a number and its suffix, which is "%", "pt" or empty. Errors name the option `flag`.
 
-    Where it may be `large`, as a price may, "2.000" is as unclear as "1,500" is anywhere.
+    "1,500" is always ambiguous. So is "2.000" for an amount that may be `large`, such as a price.
 
     >>> parse_amount("2,5 points", "--gap"), parse_amount("1,500,000", "--gap")
     ((2.5, 'pt'), (1500000.0, ''))
@@ -30,11 +30,11 @@ def parse_amount(value: Amount, flag: str, large: bool = False) -> tuple[float, 
             decimal = f"{float(text.replace(',', '.')):g}"
             decimal += "0" if decimal == text.replace(",", ".") else ""
             raise InputError(
-                "{flag} is {value}, which reads two ways. Write {whole} or {decimal}.",
-                flag=flag,
-                value=UserText(value),
-                whole=whole,
-                decimal=decimal,
+                "{} is {}, which reads two ways. Write {} or {}.",
+                flag,
+                UserText(value),
+                whole,
+                decimal,
             )
     match = _AMOUNT.fullmatch(text)
     if not match or not isfinite(number := float(match[1].replace(",", "."))):
@@ -53,7 +53,7 @@ def parse_fraction(value: Amount, flag: str) -> float:
     number, suffix = parse_amount(value, flag)
     if not suffix and abs(number) == 1:
         raise InputError('{} is 1, which could mean 1% or 100%. Write "1%" or "100%".', flag)
-    # Rounded, since 99.9 / 100 is a hair above 0.999.
+    # Rounded, since 99.9 / 100 is slightly above 0.999.
     return round(number / 100, 15) if suffix or abs(number) > 1 else number
 
 
@@ -78,7 +78,7 @@ def parse_alpha(confidence: Amount) -> float:
 
 
 def parse_count(value: object, flag: str, least: int = 1) -> int:
-    """A whole number, such as a number of cases. It has no decimals, so marks set off thousands.
+    """Parse a whole number, such as a number of cases. A point or comma separates thousands.
 
     >>> [parse_count(typed, "--cases") for typed in ("1,500", "2.000", 200.0)]
     [1500, 2000, 200]

@@ -13,6 +13,7 @@ from truegap.core.options import Declaration, Names, ReadOptions, ScaleOption, g
 
 if TYPE_CHECKING:
     from truegap.describe.description import Description
+    from truegap.describe.resolve import DescribeSpec, ScoredTables, UnscoredTables
 
 
 class DescribeOptions(ReadOptions, total=False):
@@ -68,9 +69,17 @@ def describe(
     """
     options = given_options(DescribeOptions, locals())
     from truegap.describe.description import analyse_description
+    from truegap.describe.export import write_tidy
     from truegap.describe.resolve import read_with_first_choices, resolve_description
     from truegap.pipeline.steps import run_steps
 
+    def analyse_then_export(
+        data: "ScoredTables | UnscoredTables", spec: "DescribeSpec"
+    ) -> "Description":
+        description = analyse_description(data, spec)
+        write_tidy(data, spec)
+        return description
+
     inputs, ambiguities = read_with_first_choices(sources, options)
     resolve = partial(resolve_description, sources=sources, ambiguities=ambiguities)
-    return run_steps(inputs, options, resolve, analyse_description, check_alternatives=False)
+    return run_steps(inputs, options, resolve, analyse_then_export, check_alternatives=False)

@@ -13,7 +13,7 @@ from truegap.core.run import Input
 from truegap.core.scores import Scores
 from truegap.core.spec import Scale
 from truegap.core.units import counted
-from truegap.describe.export import write_tidy, written_name
+from truegap.describe.export import written_name
 from truegap.describe.resolve import DescribeSpec, ScoredTables, UnscoredTables
 from truegap.estimate.means import Mean
 from truegap.estimate.study import Study
@@ -52,7 +52,7 @@ class VersionSeen:
 
 @dataclass(frozen=True)
 class MetricSeen:
-    """A column that `--metric` could name, its scale in words, and whether it is `used` unasked."""
+    """A column that `--metric` could name, its scale in words, and whether it is in use."""
 
     name: str
     scale: str
@@ -197,7 +197,7 @@ class Description(Result):
 
 
 def analyse_description(data: ScoredTables | UnscoredTables, spec: DescribeSpec) -> Description:
-    """Count what the `data` holds, and write its tidy table if the `spec` asks for one."""
+    """Count what the `data` holds, and suggest the commands that it supports."""
     formats = tuple(dict.fromkeys(table.format for table in data.tables))
     columns = tuple(_columns(data.tables, spec.roles))
     if isinstance(data, UnscoredTables):
@@ -207,15 +207,13 @@ def analyse_description(data: ScoredTables | UnscoredTables, spec: DescribeSpec)
             cases=verdicts.frame["_case"].n_unique() if verdicts else None,
             columns=columns,
             problems=spec.problems,
-            commands=tuple(commands_for_verdicts(verdicts, spec)) if verdicts else (),
+            commands=tuple(_commands_for_verdicts(verdicts, spec)) if verdicts else (),
             inputs=tuple(
                 Input(table.name, table.format, len(table.frame), {}, table.sha256)
                 for table in data.tables
             ),
         )
     scores, study = data.scores, Study(data.scores, Mean())
-    if spec.out is not None:
-        write_tidy(scores, spec.out, data.originals, spec.renames_metric)
     in_sources = {name for table in data.originals for name in table.frame.columns}
     return Description(
         formats=formats,
@@ -230,14 +228,14 @@ def analyse_description(data: ScoredTables | UnscoredTables, spec: DescribeSpec)
         settings=spec.settings,
         problems=spec.problems,
         assumed=spec.assumed,
-        commands=tuple(commands_for_scores(study, spec)),
+        commands=tuple(_commands_for_scores(study, spec)),
         written=spec.out,
         notes=tuple(dict.fromkeys([*data.notes, *case_notes(study, [*study.cases.values()])])),
         inputs=scores.inputs,
     )
 
 
-def commands_for_scores(study: Study, spec: DescribeSpec) -> Iterator[Suggestion]:
+def _commands_for_scores(study: Study, spec: DescribeSpec) -> Iterator[Suggestion]:
     """The commands that can be run on the `study`'s scores, with the `spec`'s paths and flags."""
     scores, exported = study.scores, spec.out is not None
 
@@ -272,7 +270,7 @@ def commands_for_scores(study: Study, spec: DescribeSpec) -> Iterator[Suggestion
         yield suggestion("Can the grader be trusted?", "audit draw", *pair)
 
 
-def commands_for_verdicts(verdicts: Verdicts, spec: DescribeSpec) -> Iterator[Suggestion]:
+def _commands_for_verdicts(verdicts: Verdicts, spec: DescribeSpec) -> Iterator[Suggestion]:
     """The commands that can be run on `verdicts` between pairs, with the `spec`'s paths."""
     old, new, *others = verdicts.versions
     pair = [] if verdicts.lettered else ["--old", old, "--new", new]
@@ -338,7 +336,7 @@ def _table(
         yield Heading(title)
         yield Grid(columns, tuple(rows[:_MAX_ROWS]), align)
     if len(rows) > _MAX_ROWS:
-        yield Text(f"And {len(rows) - _MAX_ROWS:,} more, which --json lists.")
+        yield Text(Message("And {:,} more, which {} lists.", len(rows) - _MAX_ROWS, Option("json")))
 
 
 def _old_and_new(scores: Scores, scored: list[str], exported: bool) -> tuple[str, str, list[str]]:

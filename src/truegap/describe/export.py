@@ -2,7 +2,6 @@
 
 import io
 import os
-from collections.abc import Sequence
 from pathlib import Path
 
 import polars as pl
@@ -11,29 +10,24 @@ from truegap.core.files import FileName, write_bytes
 from truegap.core.messages import InputError, Option
 from truegap.core.names import ROLES, find_roles, is_label
 from truegap.core.scores import EXPENSES, Scores
+from truegap.describe.resolve import DescribeSpec, ScoredTables, UnscoredTables
 from truegap.formats.read import read_tables
 from truegap.formats.spreadsheets import escape_formulas
-from truegap.formats.table import Table
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 
 
-def write_tidy(
-    scores: Scores, out: FileName, inputs: Sequence[Table], renames_metric: bool
-) -> None:
-    """Write the `scores` to `out`, in the format that its suffix names.
+def write_tidy(data: ScoredTables | UnscoredTables, spec: DescribeSpec) -> None:
+    """Write the scores to `spec.out`, if it is set, in the format that its suffix names.
 
-    Args:
-        scores: The answers.
-        out: A new file, or a tidy table that was written earlier.
-        inputs: The tables that were read, which must not be overwritten.
-        renames_metric: Whether to call the metric "score". Under its own name, it is still only
-            one of the columns that could be the metric.
+    The file may replace an earlier tidy table, but no input and nothing else.
     """
+    if (out := spec.out) is None or isinstance(data, UnscoredTables):
+        return
     target = Path(out)
     if (suffix := target.suffix.lower()) not in (*_SEPARATORS, ".jsonl", ".parquet"):
         raise InputError("{} is {}. End it in .csv, .tsv, .jsonl or .parquet.", Option("out"), out)
-    frame, file = _tidy(scores, renames_metric), io.BytesIO()
+    frame, file = _tidy(data.scores, spec.renames_metric), io.BytesIO()
     if suffix == ".jsonl":
         frame.write_ndjson(file)
     elif suffix == ".parquet":
@@ -44,7 +38,7 @@ def write_tidy(
         text = frame.with_columns(pl.col(pl.String).str.replace_all("\0", "\ufffd"))
         escape_formulas(text).write_csv(file, separator=_SEPARATORS[suffix], include_bom=True)
     if os.path.isfile(out) and target.stat().st_size:  # noqa: PTH113 (Path raises on long names)
-        if any(table.path and target.samefile(table.path) for table in inputs):
+        if any(table.path and target.samefile(table.path) for table in data.originals):
             raise InputError(f"{out} is one of the inputs, and would be lost. Choose another name.")
         if not _is_earlier_export(out, frame) and target.read_bytes() != file.getvalue():
             raise InputError(

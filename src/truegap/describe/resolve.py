@@ -22,11 +22,11 @@ from truegap.describe import DescribeOptions
 from truegap.estimate.assemble import Dataset
 from truegap.formats.source import is_path
 from truegap.formats.table import Table
-from truegap.infer.identity import counted_once, latest_runs
+from truegap.infer.identity import latest_runs, merge_duplicate_cases
 from truegap.infer.layout import Wanted
 from truegap.infer.metrics import find_metric
 from truegap.infer.resolve import tidy_tables
-from truegap.infer.tidy import Tidy
+from truegap.infer.tidy import TidyTable
 from truegap.infer.verdicts import Verdicts, read_verdicts
 from truegap.infer.versions import explain_order
 from truegap.pipeline.read import Inputs, read
@@ -89,7 +89,7 @@ class DescribeSpec(Spec):
 class _Attempt:
     """How far one attempt to resolve the tables got before any `error`."""
 
-    parts: Sequence[Tidy] = ()
+    parts: Sequence[TidyTable] = ()
     scores: Scores | None = None
     as_compared: Scores | None = None
     error: InputError | None = None
@@ -118,16 +118,10 @@ def resolve_description(
     sources: Sequence[object] = (),
     ambiguities: Sequence[Ambiguous] = (),
 ) -> tuple[ScoredTables | UnscoredTables, DescribeSpec]:
-    """Resolve the `inputs` as far as possible.
+    """Resolve the `inputs` as far as possible, keeping errors as the spec's `problems`.
 
-    Args:
-        inputs: What was read.
-        options: The user's options.
-        sources: What was read from, for the suggested commands to name.
-        ambiguities: The errors that reading got past.
-
-    Raises:
-        InputError: If a tidy table is asked for, and anything but the choice of metric is unclear.
+    `sources` are for the suggested commands to name, and `ambiguities` are the errors that reading
+    got past. It raises only if a tidy table is asked for and more than the metric is unclear.
     """
     ambiguities = list(ambiguities)
     while True:
@@ -189,7 +183,7 @@ def _attempt(tables: Sequence[Table], options: ReadOptions) -> _Attempt:
         attempt.scores = attempt.as_compared = tidied.scores()
         # A comparison infers more and drops rows, which the tidy table must keep.
         if options.get("pair_by") != "id":
-            attempt.as_compared = counted_once(attempt.as_compared)
+            attempt.as_compared = merge_duplicate_cases(attempt.as_compared)
         if len(versions := attempt.as_compared.versions) > 1:
             attempt.as_compared = latest_runs(attempt.as_compared, versions)
     except InputError as error:
@@ -201,7 +195,7 @@ def _attempt(tables: Sequence[Table], options: ReadOptions) -> _Attempt:
     return attempt
 
 
-def _roles(tables: Sequence[Table], parts: Sequence[Tidy]) -> dict[str, str]:
+def _roles(tables: Sequence[Table], parts: Sequence[TidyTable]) -> dict[str, str]:
     roles: dict[str, str] = {}
     for table in tables:
         roles |= {column: role for role, column in table.roles.items() if role != "score"}
@@ -234,9 +228,8 @@ def _options_for_export(
     if not renames_metric:
         options["metric"] = [metric.name for metric in scores.metrics]
     with suppress(InputError):
-        inferred = find_metric(scores.frame["score"], name, MetricOverrides(), scores.where)[
-            0
-        ].scale
+        metric, _ = find_metric(scores.frame["score"], name, MetricOverrides(), scores.where)
+        inferred = metric.scale
     if inferred is None or inferred.bounds != scale.bounds:
         options["scale"] = scale_option(*scale.bounds)
     if scale.lower_is_better not in (None, inferred and inferred.lower_is_better):

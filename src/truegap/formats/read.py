@@ -1,4 +1,4 @@
-"""From a user's sources to the one table of scores."""
+"""Reading the user's sources, files or Python values, as tables of cells."""
 
 import os
 from collections.abc import Sequence

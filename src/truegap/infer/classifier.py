@@ -35,9 +35,9 @@ _EMPTY = ["", "nan", "null", "<na>", "#n/a"]
 STATISTICS = ("accuracy", "precision", "recall", "f1", "macro-f1", "auc")
 _PASS_FAIL = Scale(0.0, 1.0, pass_fail=True)
 _SURELY_TRUTH = re.compile(r"truth|ytrue|true(label|class)")
-# The columns that each table is lent, so that its cells reach the table of scores whatever role
-# their own columns are given.
-_SAID, _MEANT, _RIGHT = "(predicted class)", "(true class)", "prediction = truth"
+# Temporary columns, which carry the cells into the table of scores whatever roles the original
+# columns are given.
+_PREDICTED, _ACTUAL, _RIGHT = "(predicted class)", "(true class)", "prediction = truth"
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,11 +49,11 @@ class Classes:
 
     @classmethod
     def of(cls, truth: pl.Series, predictions: pl.Series) -> "Classes":
-        """From the distinct spellings in each column."""
-        said = set(_keys(predictions).filter(_keys(predictions).is_in(list(UNSCORED))))
+        """Find the classes from the distinct spellings in the two columns."""
+        predicted_blanks = set(_keys(predictions).filter(_keys(predictions).is_in(list(UNSCORED))))
         seen = pl.DataFrame({"key": _keys(truth), "name": truth.str.strip_chars()}).drop_nulls()
         # "N/A" among the truths is a class only if it can also be predicted.
-        unknown = {"n/a", "na", "-", "–", "—"} - said
+        unknown = {"n/a", "na", "-", "–", "—"} - predicted_blanks
         seen = seen.filter(~pl.col("key").is_in(list(unknown)))
         boolean = bool(seen["key"].is_in(list(_BOOLEANS)).all())
         if boolean:
@@ -71,7 +71,11 @@ class Classes:
 
 @dataclass(frozen=True, eq=False)
 class Classifier:
-    """The `tables` and `options` to read, and what the user gave. `columns` are the two's names."""
+    """A classifier's tables, and the options by which to read them as scores.
+
+    `study_options` are the user's original options. `columns` are the names of the prediction and
+    the truth.
+    """
 
     tables: list[Table]
     options: ReadOptions
@@ -80,12 +84,14 @@ class Classifier:
 
     def scored(self, scores: Scores) -> Scores:
         """The scores that were read, with the classes and the metrics that were asked for."""
-        said, meant = (scores.frame[name] for name in (_SAID, _MEANT))
-        scores = with_classes(scores, said, meant, self.study_options.get("positive"), self.columns)
+        predicted, actual = (scores.frame[name] for name in (_PREDICTED, _ACTUAL))
+        scores = _with_classes(
+            scores, predicted, actual, self.study_options.get("positive"), self.columns
+        )
         # A column that was read as the score keeps its values if a statistic takes its place.
         first = f"_metric {scores.metric.name}"
         frame = scores.frame.with_columns(pl.col("score").alias(first))
-        frame = frame.drop(_SAID, _MEANT, _RIGHT, strict=False)
+        frame = frame.drop(_PREDICTED, _ACTUAL, _RIGHT, strict=False)
         read = [replace(scores.metric, column=first), *scores.others]
         metrics = [
             Metric(statistic, _PASS_FAIL, statistic=statistic, column="_right")
@@ -96,7 +102,7 @@ class Classifier:
         names = {
             source_name: first if name == "score" else name
             for source_name, name in scores.names.items()
-            if source_name not in (_SAID, _MEANT, _RIGHT)
+            if source_name not in (_PREDICTED, _ACTUAL, _RIGHT)
         }
         inferences = (each for each in scores.inferences if each.column != _RIGHT)
         return replace(
@@ -118,96 +124,108 @@ def find_classifier(tables: list[Table], options: ReadOptions, needs: Wanted) ->
     """The classifier that the user named, or that tables with no score plainly hold."""
     study_options = cast(StudyOptions, options)
     named = several(study_options.get("metric"))
-    asked = any(study_options.get(name) is not None for name in ("prediction", "truth", "positive"))
+    requested = any(
+        study_options.get(name) is not None for name in ("prediction", "truth", "positive")
+    )
     measured = [name for name in named if not _statistic(name, tables)]
     if statistic := _statistic(str(study_options.get("statistic")), []):
-        asked = True
+        requested = True
         if measured:
             raise InputError(
-                "{statistic} is of the columns in {prediction} and {truth}, and not of {metric}. "
-                "To see both, give {metric_option} in its place.",
-                statistic=Option("statistic", statistic),
-                prediction=Option("prediction"),
-                truth=Option("truth"),
-                metric=Option("metric", measured[0]),
-                metric_option=Option("metric", statistic),
+                "{} is of the columns in {} and {}, and not of {}. To see both, give {} in its "
+                "place.",
+                Option("statistic", statistic),
+                Option("prediction"),
+                Option("truth"),
+                Option("metric", measured[0]),
+                Option("metric", statistic),
             )
-    if not asked and (measured or not all(map(_plainly_classes, tables))):
+    if not requested and (measured or not all(map(_is_classifier_table, tables))):
         return None
     if len(tables) == 1 and study_options.get("prediction") is None:
         tables = [_row_per_answer(tables[0], study_options, needs)]
     # One file may carry the truth for all.
-    truths = [_found(table, study_options, "truth") for table in tables]
-    truth = next(filter(None, truths), None) or _column(tables[0], study_options, "truth")
-    lent = []
-    for table, meant in zip(tables, truths, strict=True):
-        if (said := _column(table, study_options, "prediction")) == meant:
+    truths = [_find_column(table, study_options, "truth") for table in tables]
+    truth = next(filter(None, truths), None) or _require_column(tables[0], study_options, "truth")
+    extended = []
+    for table, actual in zip(tables, truths, strict=True):
+        if (predicted := _require_column(table, study_options, "prediction")) == actual:
             raise InputError(
-                "{} and {} both name {}.", Option("prediction"), Option("truth"), UserText(said)
+                "{} and {} both name {}.",
+                Option("prediction"),
+                Option("truth"),
+                UserText(predicted),
             )
-        known = pl.col(meant) if meant else pl.lit(None)
+        known = pl.col(actual) if actual else pl.lit(None)
         frame = table.frame.with_columns(
-            **{_SAID: pl.col(said), _MEANT: known, _RIGHT: pl.lit(1.0)}
+            **{_PREDICTED: pl.col(predicted), _ACTUAL: known, _RIGHT: pl.lit(1.0)}
         )
         metrics = (*table.metrics, _RIGHT) if table.metrics else ()
         higher = (*table.higher_is_better, _RIGHT)
-        lent.append(replace(table, frame=frame, metrics=metrics, higher_is_better=higher))
-    return Classifier(lent, {**options, "metric": measured or _RIGHT}, study_options, (said, truth))
+        extended.append(replace(table, frame=frame, metrics=metrics, higher_is_better=higher))
+    return Classifier(
+        extended, {**options, "metric": measured or _RIGHT}, study_options, (predicted, truth)
+    )
 
 
-def with_classes(
-    scores: Scores, said: pl.Series, meant: pl.Series, positive: object, columns: tuple[str, str]
+def _with_classes(
+    scores: Scores,
+    predicted: pl.Series,
+    actual: pl.Series,
+    positive: object,
+    columns: tuple[str, str],
 ) -> Scores:
-    """The table with the classes of the cells `said` and `meant`, from these two `columns`.
+    """Add the classes in the `predicted` and `actual` cells, which come from these `columns`.
 
-    It gains `_truth`; `_prediction`, in the same set of classes, or else `_confidence`; `_right`,
-    where the prediction is the truth; and `_positive`, the class to find, if that is known.
+    The table gains `_truth`; `_prediction`, in the same set of classes, or else `_confidence`;
+    `_right`, where the prediction is the truth; and `_positive`, the class to find, if that is
+    known.
     """
-    meant = meant.cast(pl.String)
+    actual = actual.cast(pl.String)
     # Turning a million confidences into text would take longer than all the rest.
-    fractions = said.dtype.is_float() and said.head(1000).n_unique() > 100
-    said = said.fill_nan(None) if fractions else said.cast(pl.String)
-    spelled = pl.Series([], dtype=pl.String) if fractions else said.unique().drop_nulls()
-    truths = meant.unique().drop_nulls()
-    classes = Classes.of(truths, spelled)
-    guesses = pl.DataFrame({"cell": spelled, "key": classes.keys(spelled)}).drop_nulls()
-    guesses = guesses.with_columns(number=_numbers(guesses["cell"]))
-    strays = guesses.filter(~pl.col("key").is_in(list(classes.names)))
-    numeric = guesses["number"].null_count() == 0
-    # Three numbers that are no class are too many to be slips.
-    confidences = fractions or (len(classes.names) == 2 and strays["number"].count() >= 3)
-    confidences = confidences or (numeric and bool((strays["number"] % 1 != 0).any()))
+    fractions = predicted.dtype.is_float() and predicted.head(1000).n_unique() > 100
+    predicted = predicted.fill_nan(None) if fractions else predicted.cast(pl.String)
+    distinct = pl.Series([], dtype=pl.String) if fractions else predicted.unique().drop_nulls()
+    truths = actual.unique().drop_nulls()
+    classes = Classes.of(truths, distinct)
+    parsed = pl.DataFrame({"cell": distinct, "key": classes.keys(distinct)}).drop_nulls()
+    parsed = parsed.with_columns(number=_numbers(parsed["cell"]))
+    unknown_classes = parsed.filter(~pl.col("key").is_in(list(classes.names)))
+    numeric = parsed["number"].null_count() == 0
+    # Three different numbers that are not classes are confidences, not typing errors.
+    confidences = fractions or (len(classes.names) == 2 and unknown_classes["number"].count() >= 3)
+    confidences = confidences or (numeric and bool((unknown_classes["number"] % 1 != 0).any()))
     names = classes.names
     if not confidences:
-        names = names | {key: key for key in strays["key"].sort()}
+        names = names | {key: key for key in unknown_classes["key"].sort()}
     kinds = pl.Enum(list(dict.fromkeys(names.values())))
 
     def of_class(cells: pl.Series, spellings: pl.Series, among: dict[str, str]) -> pl.Series:
         members = classes.keys(spellings).replace_strict(among, default=None, return_dtype=kinds)
         return cells.replace_strict(spellings, members, default=None, return_dtype=kinds)
 
-    frame = scores.frame.with_columns(_truth=of_class(meant, truths, classes.names))
+    frame = scores.frame.with_columns(_truth=of_class(actual, truths, classes.names))
     if confidences and not numeric:
-        word = guesses.filter(pl.col("number").is_null())["cell"].min()
+        word = parsed.filter(pl.col("number").is_null())["cell"].min()
         raise InputError(
             "{}: the prediction {} is not a number, as the others are. If there is no prediction, "
             "leave the cell empty.",
-            scores.where((said == word).arg_true()[0]),
+            scores.where((predicted == word).arg_true()[0]),
             UserText(word),
         )
     if confidences:
         frame = frame.with_columns(
-            _confidence=said.cast(pl.Float64) if fractions else _numbers(said)
+            _confidence=predicted.cast(pl.Float64) if fractions else _numbers(predicted)
         )
     else:
-        frame = frame.with_columns(_prediction=of_class(said, spelled, names))
+        frame = frame.with_columns(_prediction=of_class(predicted, distinct, names))
     if (name := _positive(classes, positive, columns[1])) is not None:
         frame = frame.with_columns(_positive=pl.lit(name, kinds))
     frame, notes = _with_truths(frame, columns[1])
     right = pl.lit(None) if confidences else pl.col("_prediction") == pl.col("_truth")
     frame = frame.with_columns(_right=right.cast(pl.Float64))
-    if not confidences and strays.height:
-        notes += _strays(frame, classes, columns)
+    if not confidences and unknown_classes.height:
+        notes += _unknown_class_notes(frame, classes, columns)
     classifier = ClassifierColumns(not confidences, confidences, name)
     return replace(scores, frame=frame, classifier=classifier, notes=(*scores.notes, *notes))
 
@@ -219,36 +237,45 @@ def _statistic(name: str, tables: list[Table]) -> str | None:
     return match_name(name.replace("_", "-").replace(" ", "-"), STATISTICS)
 
 
-def _usual(table: Table, options: StudyOptions, role: str) -> str | None:
-    def named(usual: re.Pattern[str]) -> list[str]:
-        return [name for name in table.frame.columns if usual.fullmatch(key(name))]
+def _column_by_name(table: Table, options: StudyOptions, role: str) -> str | None:
+    def named(pattern: re.Pattern[str]) -> list[str]:
+        return [name for name in table.frame.columns if pattern.fullmatch(key(name))]
 
     fitting = named(PREDICTION if role == "prediction" else _SURELY_TRUTH)
-    if role == "truth" and not fitting and (said := _found(table, options, "prediction")):
+    if (
+        role == "truth"
+        and not fitting
+        and (predicted := _find_column(table, options, "prediction"))
+    ):
         # A "label" may as well be a person's mark, and a "category" a slice.
-        fitting = [name for name in named(TRUTH) if _same_classes(table.frame, said, name)]
-        fitting = [name for name in fitting if name != said]
+        fitting = [name for name in named(TRUTH) if _same_classes(table.frame, predicted, name)]
+        fitting = [name for name in fitting if name != predicted]
     return fitting[0] if len(fitting) == 1 else None
 
 
-def _same_classes(frame: pl.DataFrame, said: str, meant: str) -> bool:
+def _same_classes(frame: pl.DataFrame, predicted: str, actual: str) -> bool:
     """Whether most predictions are among the truths."""
-    predictions = class_names(frame[said]).drop_nulls()
-    known = predictions.is_in(class_names(frame[meant]).drop_nulls().unique().to_list())
+    predictions = class_names(frame[predicted]).drop_nulls()
+    known = predictions.is_in(class_names(frame[actual]).drop_nulls().unique().to_list())
     return 2 * int(known.sum()) > len(predictions)
 
 
-def _plainly_classes(table: Table) -> bool:
+def _is_classifier_table(table: Table) -> bool:
     """Whether a table has the two columns, truths that recur as classes do, and no score."""
-    said, meant = (_usual(table, {}, role) for role in ("prediction", "truth"))
-    if not said or not meant or table.metrics or "score" in find_roles(table.frame.columns, ()):
+    predicted, actual = (_column_by_name(table, {}, role) for role in ("prediction", "truth"))
+    if (
+        not predicted
+        or not actual
+        or table.metrics
+        or "score" in find_roles(table.frame.columns, ())
+    ):
         return False
-    rest = table.frame.drop(said, meant).columns
+    rest = table.frame.drop(predicted, actual).columns
     if any(lower_by_name(name) is not None and not is_expense(name) for name in rest):
         return False
-    if not _SURELY_TRUTH.fullmatch(key(meant)) and any(_may_score(table, name) for name in rest):
+    if not _SURELY_TRUTH.fullmatch(key(actual)) and any(_may_score(table, name) for name in rest):
         return False
-    return 3 * table.frame[meant].n_unique() <= table.frame.height
+    return 3 * table.frame[actual].n_unique() <= table.frame.height
 
 
 def _may_score(table: Table, column: str) -> bool:
@@ -256,26 +283,26 @@ def _may_score(table: Table, column: str) -> bool:
     return may_be_metric(column) and cells.cast(pl.Float64, strict=False).n_unique() > 1
 
 
-def _found(table: Table, options: StudyOptions, role: str) -> str | None:
+def _find_column(table: Table, options: StudyOptions, role: str) -> str | None:
     if (typed := options.get(role)) is None:
-        return _usual(table, options, role)
+        return _column_by_name(table, options, role)
     return match_name(table.aliases.get(str(typed), str(typed)), table.frame.columns)
 
 
-def _column(table: Table, options: StudyOptions, role: str) -> str:
-    if (column := _found(table, options, role)) is not None:
+def _require_column(table: Table, options: StudyOptions, role: str) -> str:
+    if (column := _find_column(table, options, role)) is not None:
         return column
     if (typed := options.get(role)) is not None:
         return named_column(str(typed), table.frame.columns, Option(role), table.name)
     raise InputError(
-        "{table}: a classifier is judged by {prediction} and {truth}, so name the column of the "
-        "{role} with {option}. The columns are {columns}.",
-        table=table.name,
-        prediction=Option("prediction"),
-        truth=Option("truth"),
-        role=role,
-        option=Option(role),
-        columns=listing(table.frame.columns, 20),
+        "{}: a classifier is judged by {} and {}, so name the column of the {} with {}. The "
+        "columns are {}.",
+        table.name,
+        Option("prediction"),
+        Option("truth"),
+        role,
+        Option(role),
+        listing(table.frame.columns, 20),
     )
 
 
@@ -283,7 +310,7 @@ def _row_per_answer(table: Table, options: StudyOptions, needs: Wanted) -> Table
     """A table with a column of predictions for each version, turned into a row per answer."""
     frame = table.frame
     wide = [column for name in needs.versions if (column := match_name(name, frame.columns))]
-    if len(wide) < 2 or _usual(table, options, "prediction"):
+    if len(wide) < 2 or _column_by_name(table, options, "prediction"):
         return table
     rest = frame.drop(wide)
     if not options.get("case_column") and "case" not in find_roles(rest.columns, ()):
@@ -300,11 +327,11 @@ def _positive(classes: Classes, typed: object, column: str) -> str | None:
         return classes.names.get("1") if len(classes.names) <= 2 else None
     if (name := classes.names.get(classes.keys(pl.Series([str(typed)]))[0])) is None:
         raise InputError(
-            "{positive} is {typed}, which is no class in {column}. The classes are {values}.",
-            positive=Option("positive"),
-            typed=UserText(typed),
-            column=UserText(column),
-            values=listing(classes.names.values(), 20),
+            "{} is {}, which is no class in {}. The classes are {}.",
+            Option("positive"),
+            UserText(typed),
+            UserText(column),
+            listing(classes.names.values(), 20),
         )
     return name
 
@@ -336,32 +363,31 @@ def _with_truths(frame: pl.DataFrame, column: str) -> tuple[pl.DataFrame, list[N
     return frame, notes
 
 
-def _strays(frame: pl.DataFrame, classes: Classes, columns: tuple[str, str]) -> Iterator[Note]:
-    """Predictions that are never the truth. If a version has no other kind, it is a misspelling."""
-    said = frame.select("version", "_prediction").drop_nulls()
-    said = said.with_columns(stray=~pl.col("_prediction").is_in(list(classes.names.values())))
-    for version, wholly in (
-        said.group_by("version").agg(pl.col("stray").all()).sort("version").rows()
-    ):
-        if wholly:
-            predictions = said.filter(version=version)["_prediction"].unique().sort()
+def _unknown_class_notes(
+    frame: pl.DataFrame, classes: Classes, columns: tuple[str, str]
+) -> Iterator[Note]:
+    """A note on predictions that are no true class. A version with only those is an error."""
+    rows = frame.select("version", "_prediction").drop_nulls()
+    rows = rows.with_columns(bad=~pl.col("_prediction").is_in(list(classes.names.values())))
+    for version, all_unknown in rows.group_by("version").agg(pl.all("bad")).sort("version").rows():
+        if all_unknown:
+            unknown = rows.filter(version=version)["_prediction"].unique().sort()
             raise InputError(
-                "No {columns} of {version} ({own}) is a class in {other_columns} ({values}). "
-                "Write the classes the same way in both.",
-                columns=UserText(columns[0]),
-                version=version,
-                own=listing(predictions, 4),
-                other_columns=UserText(columns[1]),
-                values=listing(classes.names.values(), 4),
+                "No {} of {} ({}) is a class in {} ({}). Write the classes the same way in both.",
+                UserText(columns[0]),
+                version,
+                listing(unknown, 4),
+                UserText(columns[1]),
+                listing(classes.names.values(), 4),
             )
-    if (strays := said.filter("stray")).height:
-        versions = strays["version"].unique().sort()
+    if (unknown_classes := rows.filter("bad")).height:
+        versions = unknown_classes["version"].unique().sort()
         yield Note(
             "unknown_classes",
             Message(
                 "{} of {} named no class in {}. Such a prediction is never right, and adds no "
                 "class to a macro-F1.",
-                counted(strays.height, "prediction"),
+                counted(unknown_classes.height, "prediction"),
                 listing(versions, 3),
                 UserText(columns[1]),
             ),

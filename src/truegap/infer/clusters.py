@@ -24,7 +24,7 @@ _GROUP = re.compile(
     r"|customer|patient|speaker|author|ticket|template|scenario|group|parent|source|url)s?"
 )
 _ID = re.compile(r"id|uuid|key|hash|name|title|no|num|number|index|idx|path|text")
-# The kinds of case that an eval is made of are all there are, and were not drawn from more.
+# Such columns are fixed categories and not a sample of groups, so they are slices, not clusters.
 _SLICE = re.compile(
     r"topic|category|subject|domain|language|lang|locale|task|suite|dataset|subset|split|type"
     r"|difficulty|level|tags?|intent|class|length|words|chars|date|time"
@@ -34,13 +34,13 @@ _SLICE = re.compile(
 # column must show its effect plainly, and have too many values to be a slice.
 NAMED_LEVEL, NAMED_GROUPS = 0.25, 5
 _OTHER_LEVEL, _OTHER_GROUPS = 0.01, 15
-# Short of that, it is an alternative, which stops a verdict only if it would change it.
-_DOUBT_LEVEL, _DOUBT_GROUPS = 0.1, 8
+# With weaker evidence a column is only an alternative, which blocks a verdict that it would change.
+_ALTERNATIVE_LEVEL, _ALTERNATIVE_GROUPS = 0.1, 8
 _SAMPLE = 20_000
 
 Codes = NDArray[np.intp]
 # Some cases, and a value for each.
-Side = tuple[Codes, NDArray[np.float64]]
+_CaseValues = tuple[Codes, NDArray[np.float64]]
 
 
 class FTest(NamedTuple):
@@ -97,7 +97,7 @@ def names_a_group(column: str) -> bool:
     return bool(words and _GROUP.fullmatch(words[-1]))
 
 
-def _is_named(column: str) -> bool:
+def _has_group_name(column: str) -> bool:
     """Whether a column is named like a group, or like the id of something that cases share."""
     words = words_of(column)
     return names_a_group(column) or (words[-1:] == ["id"] and not any(map(_SLICE.fullmatch, words)))
@@ -131,18 +131,18 @@ def with_cluster(
         _case_values(rows[metric.column].to_numpy(), cases, by_version, paired)
         for metric in scores.metrics
     ]
-    unnamed = sum(not _is_named(column) for column in groups_by_column)
+    unnamed = sum(not _has_group_name(column) for column in groups_by_column)
     significant = {}
     alternatives: dict[str, dict[str, str]] = {}
     for column, groups in groups_by_column.items():
         tests = list(filter(None, (_f_test(sides, share, groups) for sides, share in metrics)))
         # Bonferroni's correction for the metrics, and for the columns not named as groups.
         p_value = min((test.p_value * len(tests) for test in tests), default=1.0)
-        count, named = int(groups.max()) + 1, _is_named(column)
-        plain = p_value * unnamed < _OTHER_LEVEL and count >= _OTHER_GROUPS
-        if p_value < NAMED_LEVEL if named else plain:
+        count, named = int(groups.max()) + 1, _has_group_name(column)
+        clearly_significant = p_value * unnamed < _OTHER_LEVEL and count >= _OTHER_GROUPS
+        if p_value < NAMED_LEVEL if named else clearly_significant:
             significant[column] = max(tests).ratio, count
-        elif p_value * unnamed < _DOUBT_LEVEL and not named and not rows[column].has_nulls():
+        elif p_value * unnamed < _ALTERNATIVE_LEVEL and not named and not rows[column].has_nulls():
             alternatives[UserText(column)] = {"cluster": column}
     if not significant:
         if alternatives:
@@ -151,10 +151,7 @@ def with_cluster(
             return scores.with_inferences(doubt)
         return scores
     column = max(significant, key=significant.__getitem__)
-    name = next(
-        (source_name for source_name, known in scores.names.items() if known == column),
-        column.strip("()"),
-    )
+    name = next((name for name in scores.names if scores.names[name] == column), column.strip("()"))
     what = "changes" if paired and len(versions) > 1 else "scores"
     evidence = f"{what} go together within each of its {significant[column][1]:,} groups"
     inference, note = explain_cluster(name, evidence)
@@ -184,7 +181,7 @@ def _candidates(scores: Scores) -> Iterator[str]:
     for column in scores.frame.columns:
         if column in ROLES or column in measured or column.startswith("_"):
             continue
-        cells, named = scores.frame[column], _is_named(column)
+        cells, named = scores.frame[column], _has_group_name(column)
         if cells.dtype != pl.String and not cells.dtype.is_integer():
             continue
         if not named:
@@ -194,7 +191,7 @@ def _candidates(scores: Scores) -> Iterator[str]:
             first = cells.head(200).cast(pl.String)
             if first.str.contains(r"^-?\d*[.,]\d+$").any() or (first.str.len_bytes() > 200).any():
                 continue
-        fewest = NAMED_GROUPS if named else _DOUBT_GROUPS
+        fewest = NAMED_GROUPS if named else _ALTERNATIVE_GROUPS
         if cells.head(_SAMPLE).n_unique() >= fewest or cells.hash().n_unique() >= fewest:
             yield column
 
@@ -224,7 +221,7 @@ def _groups(cells: pl.Series, cases: Codes) -> Codes | None:
 
 def _case_values(
     values: NDArray[np.float64], cases: Codes, by_version: list[Codes], paired: bool
-) -> tuple[list[Side], float]:
+) -> tuple[list[_CaseValues], float]:
     """Each version's cases with their changes or scores, and the share of them that is independent.
 
     A case's changes from its mean over the versions sum to 0, so one version adds nothing.
@@ -245,7 +242,7 @@ def _case_values(
     return [(shared, changes) for changes in means - means.mean(axis=0)], 1 - 1 / len(sides)
 
 
-def _f_test(sides: list[Side], independent_share: float, groups: Codes) -> FTest | None:
+def _f_test(sides: list[_CaseValues], independent_share: float, groups: Codes) -> FTest | None:
     """The F test of the groups, from sums of squares over all the versions."""
     squares = np.zeros(4)
     for cases, values in sides:

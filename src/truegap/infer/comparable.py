@@ -10,16 +10,16 @@ from truegap.core.names import ROLES, is_expense, key, lower_by_name
 from truegap.core.options import ReadOptions
 from truegap.formats.table import NO_METRIC
 from truegap.infer.metrics import refuse_other_units, seconds_in
-from truegap.infer.tidy import Tidy
+from truegap.infer.tidy import TidyTable
 
 # Fewer scores than this say little about their scale.
-_ENOUGH = 5
+_MIN_SCORES = 5
 _LEAST, _MIDDLE, _MOST = pl.col("least"), pl.col("middle"), pl.col("most")
-# What marks one version as on a short scale, and another as on a longer one.
-_APART_IN_FILES = [(_MOST.le(top), _MIDDLE.gt(top)) for top in (1, 5, 10)]
-# One table is seldom on two scales. There it takes a wider gulf, no overlap at all, or many scores
-# that crowd up to the end of a scale and stop, while another version's reach the end of the next.
-_APART_IN_A_TABLE = [
+# Pairs of conditions: one marks a version as on a short scale, the other as on a longer one.
+_SCALE_CLASH_ACROSS_FILES = [(_MOST.le(top), _MIDDLE.gt(top)) for top in (1, 5, 10)]
+# A single table seldom mixes scales, so it needs stronger evidence: a wider gap, no overlap, or
+# many scores piled up at the top of one scale while another version's reach the top of the next.
+_SCALE_CLASH_IN_A_TABLE = [
     (_MOST.le(1), _MIDDLE.gt(10) | (_LEAST.ge(1) & _MIDDLE.gt(1))),
     *(
         (
@@ -31,11 +31,11 @@ _APART_IN_A_TABLE = [
 ]
 
 
-def check_comparable(parts: list[Tidy], options: ReadOptions) -> list[Tidy]:
-    """The parts, ready to be stacked; or the reason that their scores cannot be compared."""
+def check_comparable(parts: list[TidyTable], options: ReadOptions) -> list[TidyTable]:
+    """Align the parts' column names, case ids and time units. Raises if their scores clash."""
     if len(parts) > 1:
         _refuse_other_metrics([part for part in parts if part.metric != NO_METRIC])
-        parts = _in_one_unit(_by_question(_one_spelling(parts)), "latency")
+        parts = _in_one_unit(_key_by_question(_unify_column_names(parts)), "latency")
     if all(is_expense(part.metric) for part in parts):
         parts = _in_one_unit(parts, "score")
         refuse_other_units({part.metric for part in parts})
@@ -44,16 +44,16 @@ def check_comparable(parts: list[Tidy], options: ReadOptions) -> list[Tidy]:
     return parts
 
 
-def _in_one_unit(parts: list[Tidy], role: str) -> list[Tidy]:
+def _in_one_unit(parts: list[TidyTable], role: str) -> list[TidyTable]:
     """Times in the unit of the first part that states one."""
     units = [seconds_in(part.layout.roles.get(role, "")) for part in parts]
     first = next(filter(None, units), 1.0)
 
-    def converted(part: Tidy, factor: float) -> Tidy:
+    def converted(part: TidyTable, factor: float) -> TidyTable:
         try:
             times = to_numbers(part.frame[role], str, decimal_comma=part.table.decimal_comma)
         except InputError:
-            # It is met again, and reported with its line, by whatever uses the column.
+            # Whatever uses the column will raise this again, with its line number.
             return part
         return replace(part, frame=part.frame.with_columns(times * factor))
 
@@ -63,68 +63,65 @@ def _in_one_unit(parts: list[Tidy], role: str) -> list[Tidy]:
     ]
 
 
-def _one_spelling(parts: list[Tidy]) -> list[Tidy]:
+def _unify_column_names(parts: list[TidyTable]) -> list[TidyTable]:
     """`Tool Calls` in one file and `tool_calls` in another are one column."""
     first: dict[str, str] = {}
     renamed = []
     for part in parts:
         columns = [name for name in part.names.values() if name not in ROLES and name[:1] != "_"]
         keys = [key(column) for column in columns]
-        meant = {
+        renames = {
             column: first.setdefault(name, column)
             for column, name in zip(columns, keys, strict=True)
             if name and keys.count(name) == 1
         }
         names = {
-            source_name: meant.get(column, column) for source_name, column in part.names.items()
+            source_name: renames.get(column, column) for source_name, column in part.names.items()
         }
-        renamed.append(replace(part, frame=part.frame.rename(meant), names=names))
+        renamed.append(replace(part, frame=part.frame.rename(renames), names=names))
     return renamed
 
 
-def _by_question(parts: list[Tidy]) -> list[Tidy]:
-    """Where a file knows its cases only by their question, the ids of the others are no use."""
-    bare = [part.layout.case == (part.layout.roles.get("question"),) for part in parts]
-    if all(bare) or not any(bare):
+def _key_by_question(parts: list[TidyTable]) -> list[TidyTable]:
+    """If some file has no case ids, identify the cases of all files by their question."""
+    has_no_ids = [part.layout.case == (part.layout.roles.get("question"),) for part in parts]
+    if all(has_no_ids) or not any(has_no_ids):
         return parts
     if any("question" not in part.frame or part.frame["question"].null_count() for part in parts):
         return parts
     question = pl.col("question").cast(pl.String).str.strip_chars()
-    return [
-        replace(
-            part,
-            frame=part.frame.with_columns(case=question),
-            origin=replace(
-                part.origin,
-                input=replace(
-                    part.origin.input,
-                    columns={**part.origin.input.columns, "case": part.layout.roles["question"]},
-                ),
-            ),
-        )
-        for part in parts
-    ]
+    keyed = []
+    for part in parts:
+        columns = {**part.origin.input.columns, "case": part.layout.roles["question"]}
+        origin = replace(part.origin, input=replace(part.origin.input, columns=columns))
+        keyed.append(replace(part, frame=part.frame.with_columns(case=question), origin=origin))
+    return keyed
 
 
-def _refuse_other_metrics(parts: list[Tidy]) -> None:
-    """Logs of one harness must agree on the metric. Tables may call it what they like, unless one
-    holds the other's beside its own."""
-    for form in {part.table.format if part.table.run else None for part in parts}:
-        same = [part for part in parts if form == (part.table.format if part.table.run else None)]
+def _refuse_other_metrics(parts: list[TidyTable]) -> None:
+    """Refuse files that are scored by different metrics.
+
+    Logs of one harness must agree on the metric's name. Plain tables may name it differently,
+    unless one of those names is a column in all of them, or the names imply opposite directions.
+    """
+    for harness in {part.table.format if part.table.run else None for part in parts}:
+        same = [
+            part for part in parts if harness == (part.table.format if part.table.run else None)
+        ]
         metrics = list(dict.fromkeys(part.metric for part in same))
         if len(set(map(key, metrics))) == 1:
             continue
-        held = [part.table.metrics if form else part.table.frame.columns for part in same]
-        offered = held[0] if form else metrics
-        shared = [metric for metric in offered if all(metric in columns for columns in held)]
+        available = [part.table.metrics if harness else part.table.frame.columns for part in same]
+        offered = available[0] if harness else metrics
+        shared = [metric for metric in offered if all(metric in columns for columns in available)]
         what = Message("The files are scored by different metrics, {}", listing(metrics))
         if shared:
             raise Ambiguous.among(Message("{}. They share", what), "metric", shared)
-        if form or {lower_by_name(name) for name in metrics} >= {True, False}:
+        if harness or {lower_by_name(name) for name in metrics} >= {True, False}:
             raise InputError("{}, and share none. Score them the same way.", what)
 
 
-def _check_scales(parts: list[Tidy]) -> None:
+def _check_scales(parts: list[TidyTable]) -> None:
     if not any((part.frame["score"] > 1).any() for part in parts):
         return
     score = pl.col("score")
@@ -139,14 +136,14 @@ def _check_scales(parts: list[Tidy]) -> None:
 
 
 def refuse_other_scales(ranges: pl.DataFrame, sources: int) -> None:
-    """0.85 for one version and 85 for another would read as a huge gap.
+    """Refuse versions on different scales, such as 0.85 and 85, which would look like a huge gap.
 
     `ranges` has each version's `name`, its `least`, `middle` and `most` score, and their `count`.
     """
-    ranges = ranges.filter(pl.col("count") >= _ENOUGH)
+    ranges = ranges.filter(pl.col("count") >= _MIN_SCORES)
     # A run that failed throughout is at the bottom of any scale.
     varied = ranges.filter(pl.col("least") < pl.col("most"))
-    for on_short, on_long in _APART_IN_FILES if sources > 1 else _APART_IN_A_TABLE:
+    for on_short, on_long in _SCALE_CLASH_ACROSS_FILES if sources > 1 else _SCALE_CLASH_IN_A_TABLE:
         low, high = varied.filter(on_short), ranges.filter(on_long)
         if low.height and high.height:
             shorter, longer = (

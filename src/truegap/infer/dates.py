@@ -146,12 +146,11 @@ def _parse_in_one_order(
         if len(orders := {by_order[name].day: name for name in possible}) > 1:
             first, *others = orders.values()
             raise InputError(
-                "{place}: the date {spelling} could be {days}. Say which with {option}, or write "
-                "it as in 2026-03-14.",
-                place=where(spelling),
-                spelling=UserText(spelling),
-                days=" or ".join(f"{day.day} {day:%B %Y}" for day in orders),
-                option=joined([Option("date_order", first), *others], " or "),
+                "{}: the date {} could be {}. Say which with {}, or write it as in 2026-03-14.",
+                where(spelling),
+                UserText(spelling),
+                " or ".join(f"{day.day} {day:%B %Y}" for day in orders),
+                joined([Option("date_order", first), *others], " or "),
             )
     return [by_order[possible[0]] for by_order in candidates]
 

@@ -19,8 +19,8 @@ from truegap.core.units import counted
 from truegap.infer.clusters import names_a_group
 from truegap.infer.dates import ISO_DAY, parse_dates
 
-# A few questions, each under very many ids, are instructions: "Describe this image."
-_FEWEST, _MOST_COPIES = 10, 25
+# A few texts that each have very many ids are instructions, not duplicates: "Describe this."
+_MIN_QUESTIONS, _MAX_IDS_PER_QUESTION = 10, 25
 _KINDS_OF_ROW = re.compile(
     r"(?i)(metric|scorer|evaluator|criterion|task|dataset|benchmark|subset|split|suite|step)"
     r"([ _-]?name)?"
@@ -29,61 +29,64 @@ _SETTINGS = re.compile(
     r"(?i)[(]?(model|prompt|variant|version|provider|config|temperature|checkpoint|commit|branch)"
     r"([ _-]?(name|id|version|sha))?[)]?"
 )
-# Rows that differ in one of these are the same answer or question over again.
-_AGAIN = re.compile(
+# Rows that differ in one of these columns are repeats of the same answer or question.
+_REPEAT_COLUMN = re.compile(
     r"(?i)judge|grader|rater|annotator|review|labell?er|order|position|run|seed|sample"
 )
-# A run may go on past midnight, but does not pause for this many seconds.
+# A run may go on past midnight, but a pause of this many seconds starts a new run.
 _PAUSE = 8 * 3600
 # Rounds that follow each other sooner than this are one script's repeats.
 _SHORTEST_PAUSE = 30 * 60
-_CHOOSE = Message(
+_CHOOSE_A_RUN = Message(
     'Choose each version\'s run with {}, which repeats, or number the runs in a column "repeat" to '
     "average them. truegap history shows them all.",
     Option("where", "date=DAY"),
 )
-# In standard errors: true repeats are this far apart in about one file in a thousand, or fewer.
-_UNLIKE = 3.5
-_FEWEST_CASES = 10
+# True repeats differ by this many standard errors in at most about one file in a thousand.
+_CRITICAL_Z = 3.5
+_MIN_CASES = 10
 _MANY_ROWS = 500_000
-# Rounds that are named so are views of one version, which are averaged because they differ.
+# Rounds told apart by such a column are expected to differ, and are meant to be averaged.
 _MEANT_TO_DIFFER = re.compile(r"(?i)judge|grader|order|position|seed|sample|fold")
 
 
-def refuse_unlike_rounds(
+def refuse_appended_runs(
     scores: Scores, versions: tuple[str, ...], taken: Container[str | None]
 ) -> None:
-    """Rounds are the passes through the cases, one after another, that no column numbers."""
+    """Refuse unnumbered repeats that look like separate runs appended to one file.
+
+    A round is one pass through the cases. Rounds are refused if the last differs significantly from
+    the earlier ones. The columns that are `taken` have other roles.
+    """
     frame = scores.frame
     numbered = any(name in frame for name in ("repeat", "judge_run", "turn"))
     if numbered or rater_column(frame.columns) or any(origin.is_log for origin in scores.origins):
         return
-    some = frame.select("version", "case")
+    sample = frame.select("version", "case")
     if frame.height > _MANY_ROWS:
         # A round holds nearly every case, so one case in a hundred shows whether there is any.
-        some = some.filter(frame["case"].hash() % 100 == 0)
-    if not some.is_duplicated().any():
+        sample = sample.filter(frame["case"].hash() % 100 == 0)
+    if not sample.is_duplicated().any():
         return
     for version in versions:
         rows = frame.filter(version=version)
         rounds = rows.select(pl.int_range(pl.len()).over("case")).to_series()
-        if not rounds.is_sorted() or not (means := _unlike_last(rows, rounds == rounds.max())):
+        if not rounds.is_sorted() or not (means := _last_round_shift(rows, rounds == rounds.max())):
             continue
         remedy = "Keep only the run that you mean"
-        if column := _naming(rows, rounds):
+        if column := _column_naming_rounds(rows, rounds):
             if column in taken or _MEANT_TO_DIFFER.search(column):
                 continue
             remedy += Message(", or compare runs with {}", Option("version_column", column))
         raise InputError(
-            "The cases of {version} come {n_unique} times over, and the last round is unlike the "
-            "rest: it averages {means:.3g}, against {other_means:.3g}. These seem to be separate "
-            "runs.\n"
-            '{remedy}. To average them, number the rounds in a column "repeat".',
-            version=UserText(version),
-            n_unique=rounds.n_unique(),
-            means=means[1],
-            other_means=means[0],
-            remedy=remedy,
+            "The cases of {} come {} times over, and the last round is unlike the rest: it "
+            "averages {:.3g}, against {:.3g}. These seem to be separate runs.\n{}. To average "
+            'them, number the rounds in a column "repeat".',
+            UserText(version),
+            rounds.n_unique(),
+            means[1],
+            means[0],
+            remedy,
         )
 
 
@@ -93,24 +96,29 @@ def tells_rows_apart(column: str) -> bool:
 
 
 def refuse_false_repeats(scores: Scores, versions: tuple[str, ...], dated: bool) -> None:
-    """`dated` says that rows of different dates will be told apart later."""
+    """Refuse rows that would be averaged as repeats, but differ in metric, task or setting.
+
+    `dated` means that rows of different dates will be separated later.
+    """
     frame = scores.frame
-    answer = [*_answer(frame), *(["date"] if dated and "date" in frame else [])]
+    answer = [*_answer_key(frame), *(["date"] if dated and "date" in frame else [])]
     columns = [name for name in frame.columns if tells_rows_apart(name) and name not in answer]
-    columns += _other_words(scores)
-    if not columns or _distinct(frame := scores.only(versions).frame, answer) == frame.height:
+    columns += _category_columns(scores)
+    if not columns or _count_distinct(frame := scores.only(versions).frame, answer) == frame.height:
         return
     for column in columns:
-        if not tells_rows_apart(column) and not _numbers_rows(frame, answer, column):
+        if not tells_rows_apart(column) and not _crosses_answers(frame, answer, column):
             continue
         rows = frame.select(*answer, column).drop_nulls(column).unique(maintain_order=True)
         if (clash := rows.filter(rows.select(answer).is_duplicated())).height:
             case, ids = clash["case"][0], scores.inputs[0].columns.get("case")
             kinds = clash.filter(case=case)[column].unique(maintain_order=True)
-            raise false_repeats(case, column.strip("()"), kinds, ids)
+            raise false_repeats_error(case, column.strip("()"), kinds, ids)
 
 
-def false_repeats(case: str, column: str, kinds: Iterable[object], ids: str | None) -> InputError:
+def false_repeats_error(
+    case: str, column: str, kinds: Iterable[object], ids: str | None
+) -> InputError:
     """The error for a `case` that has rows for several `kinds` in a `column`."""
     remedy = Message(
         "If ids start again in each, use {}.", Option("case_column", f"{column},{ids}")
@@ -121,28 +129,27 @@ def false_repeats(case: str, column: str, kinds: Iterable[object], ids: str | No
             Option("version_column", column),
         )
     return InputError(
-        "Case {case} has rows for more than one {column}: {kinds}. Choose one with {where}. "
-        "{remedy}",
-        case=UserText(case),
-        column=column,
-        kinds=listing(kinds, 4),
-        where=Option("where", f"{column}=NAME"),
-        remedy=remedy,
+        "Case {} has rows for more than one {}: {}. Choose one with {}. {}",
+        UserText(case),
+        column,
+        listing(kinds, 4),
+        Option("where", f"{column}=NAME"),
+        remedy,
     )
 
 
 def latest_runs(
     scores: Scores, versions: tuple[str, ...], taken: Container[str | None] = ()
 ) -> Scores:
-    """Only the latest run of each of `versions`, in a file to which each night's was added."""
+    """Keep only the latest run of each of `versions`, in a file that accumulates dated runs."""
     frame = scores.frame
     if (date := _date_column(frame)) is None or date in taken or scores.keyed == "none":
         return scores
     rater = rater_column(frame.columns)
-    answer = [*_answer(frame), *([rater] if rater else [])]
-    if (answers := _distinct(frame, answer)) == frame.height:
+    answer = [*_answer_key(frame), *([rater] if rater else [])]
+    if (answers := _count_distinct(frame, answer)) == frame.height:
         return scores
-    if answers == _distinct(frame, [*answer, date]):
+    if answers == _count_distinct(frame, [*answer, date]):
         return scores
     rows = (
         frame.select(*answer, _score="score").hstack(_times(scores, date)).with_row_index("_place")
@@ -156,23 +163,23 @@ def latest_runs(
     kept, notes = pl.repeat(True, frame.height, eager=True), []
     for version in versions:
         if (version_rows := rows.filter(version=version))["_redone"].any():
-            earlier, message, inferences = _earlier(version, version_rows)
+            earlier, message, inferences = _superseded_rows(version, version_rows)
             scores = scores.with_inferences(*inferences)
             kept = kept.scatter(earlier["_place"].sort(), False)
             notes.append(Note("latest_run", message))
     return replace(scores, frame=frame.filter(kept), notes=(*scores.notes, *notes))
 
 
-def counted_once(scores: Scores) -> Scores:
-    """Ids whose cases are alike in question, reference and all else become the first of them."""
+def merge_duplicate_cases(scores: Scores) -> Scores:
+    """Merge ids that have the same question, reference and other case data into the first."""
     frame = scores.frame
     if "question" not in frame or "_content" in frame or "turn" in frame or scores.keyed != "id":
         return scores
     asked = frame.select(pl.col("case", "question").hash()).filter(frame["question"].is_not_null())
     ids, questions = asked["case"].n_unique(), asked["question"].n_unique()
-    if questions >= ids or questions < max(_FEWEST, ids / _MOST_COPIES):
+    if questions >= ids or questions < max(_MIN_QUESTIONS, ids / _MAX_IDS_PER_QUESTION):
         return scores
-    others = [name for name in frame.columns if _may_describe(scores, name)]
+    others = [name for name in frame.columns if _may_describe_case(scores, name)]
     cells = pl.col("question", *others).cast(pl.String).str.strip_chars().replace("", None)
     rows = frame.select("case", cells)
     cases = rows.group_by("case", maintain_order=True).agg(
@@ -201,16 +208,16 @@ def counted_once(scores: Scores) -> Scores:
     return replace(scores, frame=frame, notes=(*scores.notes, Note("same_question", message)))
 
 
-def by_content(frame: pl.DataFrame) -> tuple[pl.DataFrame, list[Note], str | None]:
+def pair_by_content(frame: pl.DataFrame) -> tuple[pl.DataFrame, list[Note], str | None]:
     """Where one id stands for different questions, tell those cases apart by their question.
 
     A harness's ids may be mere positions, so in its logs one question under two ids is paired too.
-    The last item says why no case can be paired, if the versions have no question in common.
+    Returns the frame, any notes, and the reason if the versions have no question in common.
     """
-    logs = "_content" in frame and _everywhere(frame, "_content")
+    logs = "_content" in frame and _in_every_source(frame, "_content")
     source = "_content" if logs else "question"
     # Each turn of a conversation has a question of its own.
-    if source not in frame or "turn" in frame or not _doubtful(frame, source, logs):
+    if source not in frame or "turn" in frame or not _may_have_id_clash(frame, source, logs):
         return frame, [], None
     text = pl.col(source).cast(pl.String).str.replace_all(r"\s+", " ").str.strip_chars()
     content = text.str.to_lowercase().replace("", None)
@@ -224,41 +231,41 @@ def by_content(frame: pl.DataFrame) -> tuple[pl.DataFrame, list[Note], str | Non
         clash=pl.col("content").n_unique().over("case") > 1,
         versions=pl.len().over("case", "content"),
     )
-    loose = pl.col("clash")
+    needs_new_id = pl.col("clash")
     if logs:
         everywhere = pl.col("version").n_unique().over("content")
-        loose |= pl.col("versions").max().over("content") < everywhere
-    moved = known.with_columns(loose=loose).filter(pl.col("loose").any().over("content"))
+        needs_new_id |= pl.col("versions").max().over("content") < everywhere
+    moved = known.with_columns(move=needs_new_id).filter(pl.col("move").any().over("content"))
     if moved.is_empty():
         return frame, [], None
     within = known.select("version", "case").is_duplicated().any()
     shared = known.select("version", "content").unique()["content"].is_duplicated().any()
-    named = _named(moved)
+    named = _canonical_ids(moved)
     keys = ["version", "case", "content"]
     renamed = rows.join(named.select(*keys, "name"), keys, how="left", maintain_order="left")
     apart = frame.with_columns(case=renamed["name"].fill_null(rows["case"]))
     if not shared and not within:
-        return apart, [], _all_different(frame, known.filter("clash"))
-    return apart, _notes(named, within), None
+        return apart, [], _unpairable_reason(frame, known.filter("clash"))
+    return apart, _pairing_notes(named, within), None
 
 
-def _unlike_last(rows: pl.DataFrame, last: pl.Series) -> tuple[float, float] | None:
-    """The mean before the last round and in it, if they differ by more than chance."""
+def _last_round_shift(rows: pl.DataFrame, last: pl.Series) -> tuple[float, float] | None:
+    """The mean before the last round and in it, if they differ significantly."""
     score, is_last = pl.col("score"), pl.col("_last")
     cases = rows.select("case", "score", _last=last).group_by("case")
     both = cases.agg(before=score.filter(~is_last).mean(), last=score.filter(is_last).mean())
     both = both.drop_nulls()
     # A few cases that were tried again, perhaps because they failed, are no round.
-    if both.height < max(_FEWEST_CASES, 0.9 * rows["case"].n_unique()):
+    if both.height < max(_MIN_CASES, 0.9 * rows["case"].n_unique()):
         return None
     before, after = both["before"].to_numpy(), both["last"].to_numpy()
     change = after - before
-    if change.sum() ** 2 <= _UNLIKE**2 * (change**2).sum():
+    if change.sum() ** 2 <= _CRITICAL_Z**2 * (change**2).sum():
         return None
     return float(before.mean()), float(after.mean())
 
 
-def _naming(rows: pl.DataFrame, rounds: pl.Series) -> str | None:
+def _column_naming_rounds(rows: pl.DataFrame, rounds: pl.Series) -> str | None:
     """A column that has a value for each round, as a build's number would."""
     for cells in rows.drop(ROLES, strict=False):
         if not cells.name.startswith("_") and cells.rle_id().equals(rounds):
@@ -266,32 +273,37 @@ def _naming(rows: pl.DataFrame, rounds: pl.Series) -> str | None:
     return None
 
 
-def _other_words(scores: Scores) -> list[str]:
-    """In a plain table that numbers no repeats, the columns of short words that have no job."""
+def _category_columns(scores: Scores) -> list[str]:
+    """The columns of short words that have no role, in a plain table with no repeat column."""
     if "repeat" in scores.frame or any(origin.is_log for origin in scores.origins):
         return []
     return [
         cells.name
         for cells in scores.frame.head(200)
         if cells.dtype == pl.String
-        and not (cells.name in ROLES or cells.name.startswith("_") or _AGAIN.search(cells.name))
+        and not (
+            cells.name in ROLES or cells.name.startswith("_") or _REPEAT_COLUMN.search(cells.name)
+        )
         and cells.str.contains(r"^[\p{L} _-]{2,30}$").all(ignore_nulls=False)
     ]
 
 
-def _numbers_rows(frame: pl.DataFrame, answer: list[str], column: str) -> bool:
+def _crosses_answers(frame: pl.DataFrame, answer: list[str], column: str) -> bool:
     """Whether answers have a row for each of a column's values, as they would for each metric."""
-    rows = _distinct(frame, [*answer, column])
-    every = _distinct(frame, answer) * frame[column].n_unique()
+    rows = _count_distinct(frame, [*answer, column])
+    every = _count_distinct(frame, answer) * frame[column].n_unique()
     return rows == frame.height and 10 * rows >= 9 * every
 
 
 def _longest_pause() -> pl.Expr:
-    """The longest that one run may rest. That is less than usual where the cases were gone through
-    in rounds, with far more time between the rounds than between any two answers of one."""
-    rest, step = pl.col("_at").diff(), pl.col("_round").diff()
-    within = (10 * rest.filter(step == 0).max()).clip(_SHORTEST_PAUSE, _PAUSE)
-    in_rounds = (step.min() >= 0) & (rest.filter(step > 0).min() > within)
+    """The longest pause that can fall within one run.
+
+    It is shorter than usual if the cases were run in rounds, with far more time between the rounds
+    than between any two answers of one.
+    """
+    wait, step = pl.col("_at").diff(), pl.col("_round").diff()
+    within = (10 * wait.filter(step == 0).max()).clip(_SHORTEST_PAUSE, _PAUSE)
+    in_rounds = (step.min() >= 0) & (wait.filter(step > 0).min() > within)
     return pl.when(in_rounds).then(within).otherwise(_PAUSE)
 
 
@@ -304,8 +316,8 @@ def _date_column(frame: pl.DataFrame) -> str | None:
     return next(dated, None)
 
 
-def _earlier(version: str, rows: pl.DataFrame) -> tuple[pl.DataFrame, str, list[Inference]]:
-    """Those of a version's rows that later ones replace, and a sentence that says so."""
+def _superseded_rows(version: str, rows: pl.DataFrame) -> tuple[pl.DataFrame, str, list[Inference]]:
+    """The rows of a version that later ones replace, with a note's text and any inference."""
     last, redone = rows.filter(pl.col("_run") == rows["_run"].max()), rows.filter("_redone")
     day, runs, cases = last["_day"][0], rows["_run"].n_unique(), last["case"].n_unique()
     if runs > 1 and 10 * cases >= 9 * rows["case"].n_unique():
@@ -324,7 +336,7 @@ def _earlier(version: str, rows: pl.DataFrame) -> tuple[pl.DataFrame, str, list[
         "{} ran some cases on several dates, and its latest run, of {}, is not one whole run. {}",
         UserText(version),
         day,
-        _CHOOSE,
+        _CHOOSE_A_RUN,
     )
 
 
@@ -339,29 +351,24 @@ def _times(scores: Scores, column: str) -> pl.DataFrame:
             "Some cases have rows for several dates, such as {}, and which is the latest is not "
             "clear. {}",
             listing(spellings, 3),
-            _CHOOSE,
+            _CHOOSE_A_RUN,
         ) from None
-    columns: dict[str, list[float] | list[str]] = {
-        "_at": [moment.seconds for moment in moments],
-        "_day": [str(moment.day) for moment in moments],
-    }
-    return pl.DataFrame(
-        {
-            name: dates.replace_strict(spellings, values, default=None)
-            for name, values in columns.items()
-        }
+    seconds, days = [moment.seconds for moment in moments], [str(moment.day) for moment in moments]
+    return pl.select(
+        _at=dates.replace_strict(spellings, seconds, default=None),
+        _day=dates.replace_strict(spellings, days, default=None),
     )
 
 
-def _answer(frame: pl.DataFrame) -> list[str]:
+def _answer_key(frame: pl.DataFrame) -> list[str]:
     return [name for name in ("version", "case", "repeat", "judge_run", "turn") if name in frame]
 
 
-def _distinct(frame: pl.DataFrame, columns: list[str]) -> int:
+def _count_distinct(frame: pl.DataFrame, columns: list[str]) -> int:
     return frame.select(columns).hash_rows().n_unique()
 
 
-def _may_describe(scores: Scores, column: str) -> bool:
+def _may_describe_case(scores: Scores, column: str) -> bool:
     """Whether a column may be part of the case, as a context is, and not of its outcome."""
     if column in ROLES or column.startswith("_"):
         return column in ("reference", "cluster")
@@ -375,18 +382,18 @@ def _may_describe(scores: Scores, column: str) -> bool:
     return words and not (of_a_run or is_label(column))
 
 
-def _everywhere(frame: pl.DataFrame, column: str) -> bool:
-    """A table beside a log knows the question only as text."""
+def _in_every_source(frame: pl.DataFrame, column: str) -> bool:
+    """Whether every source fills the column. A plain table has no `_content`, as a log has."""
     return frame.select(pl.col(column).count().over("_origin").min() > 0).item() is True
 
 
-def _doubtful(frame: pl.DataFrame, source: str, logs: bool) -> bool:
-    """A quick look, which settles nearly every input."""
+def _may_have_id_clash(frame: pl.DataFrame, source: str, logs: bool) -> bool:
+    """A cheap test of whether ids and questions fail to match one to one, which is rare."""
     pairs = frame.select("case", pl.col(source).hash()).filter(frame[source].is_not_null()).unique()
     return pairs["case"].n_unique() < len(pairs) or (logs and pairs[source].n_unique() < len(pairs))
 
 
-def _named(moved: pl.DataFrame) -> pl.DataFrame:
+def _canonical_ids(moved: pl.DataFrame) -> pl.DataFrame:
     """One id for each question: the first that it had. A question asked twice stays two cases."""
     moved = moved.sort("versions", "case", descending=[True, False]).with_columns(
         copy=pl.int_range(pl.len()).over("version", "content")
@@ -406,7 +413,7 @@ def _named(moved: pl.DataFrame) -> pl.DataFrame:
     return moved.join(names, ["content", "copy"])
 
 
-def _notes(named: pl.DataFrame, within: bool) -> list[Note]:
+def _pairing_notes(named: pl.DataFrame, within: bool) -> list[Note]:
     clashing = named.filter("clash")["case"].unique().sort()
     if clashing.is_empty():
         others = named.filter(pl.col("case") != pl.col("name"))["name"].unique().sort()
@@ -431,7 +438,7 @@ def _notes(named: pl.DataFrame, within: bool) -> list[Note]:
     return [Note("id_clash", message)]
 
 
-def _all_different(frame: pl.DataFrame, clashes: pl.DataFrame) -> str:
+def _unpairable_reason(frame: pl.DataFrame, clashes: pl.DataFrame) -> str:
     case = clashes["case"].min()
     rows = clashes.filter(case=case).sort("row").unique("content", maintain_order=True)["row"]
     first, second = frame["question"].gather(rows[:2]) if "question" in frame else ("", "")

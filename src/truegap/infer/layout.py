@@ -27,29 +27,33 @@ from truegap.core.names import (
 from truegap.core.options import ReadOptions, several
 from truegap.core.spec import Inference
 from truegap.formats.table import Table
-from truegap.infer.metrics import cell_values, usual_bounds
-from truegap.infer.versions import AGES, PLAIN, has_age
+from truegap.infer.metrics import cell_values, common_bounds
+from truegap.infer.versions import NEUTRAL_WORDS, OLD_OR_NEW, is_version_name
 
 PREDICTION = re.compile(r"y?(pred|predicted|predictions?)(label|class|intent|category)?|yhat")
-# These are a classifier's only where they hold a few classes.
+# A column with such a name holds predictions only if it has few distinct values.
 _OUTPUT = re.compile(r"(model)?(output|answer|response|label|class)")
 TRUTH = re.compile(
     r"(true|gold|actual|expected)?(labels?|class|intent|category)|y(true)?|(ground)?truth|gold"
     r"|actual|expected|target|reference"
 )
-# Each of these is one measure among others, where "passed" or "rating" sums an answer up.
+# Each of these may be one metric among several, whereas "passed" or "rating" is an overall score.
 _MEASURES = {"accuracy", "acc", "em", "exactmatch", "match", "success"}
 # These may say only whether a call ran.
-_CALL = {"status", "success", "result", "outcome", "ok", "completed", "failed", "timeout"}
-_CALL |= {"timedout", "haserror", "iserror"}
-# The kind of a column's values shows in its first rows.
-_SAMPLE = 500
+_CALL_STATUSES = {"status", "success", "result", "outcome", "ok", "completed", "failed", "timeout"}
+_CALL_STATUSES |= {"timedout", "haserror", "iserror"}
+# The number of rows from which a column's type is judged.
+_SAMPLE_ROWS = 500
 _CONVERSATION = re.compile(r"(conversation|conv|dialog(ue)?|chat|session|thread)(id)?")
 
 
 @dataclass(frozen=True)
-class ScoreColumns:
-    """With `wide`, each of `columns` is a version. `guessed` says that no name gives its role."""
+class _ScoreColumns:
+    """The columns that hold scores.
+
+    If `wide`, each column is a version. `guessed` means that they were picked by their values,
+    because no name identifies them.
+    """
 
     columns: tuple[str, ...]
     first_decides: bool = True
@@ -60,19 +64,19 @@ class ScoreColumns:
 
 @dataclass(frozen=True)
 class Wanted:
-    """What an analysis needs of the tables, which guides how their columns are read.
+    """What an analysis needs from the tables, which guides how their columns are read.
 
-    `versions` may be the columns of a wide table. `columns` have another role, so they are not
-    taken for the score.
+    `versions` are those that the user named, which may be the columns of a wide table. `columns`
+    were named for another purpose, such as slicing, so they are not taken for the score.
     """
 
     versions: tuple[str, ...] = ()
     columns: tuple[str, ...] = ()
-    # Whether it can take several metrics. If not, a file that has them is refused.
+    # Whether the analysis accepts several metrics. If not, a file that has them is refused.
     several: bool = False
-    # Whether it is about changes from version to version, and not about each one's own score.
+    # Whether it estimates paired differences, rather than each version's own score.
     paired: bool = True
-    # Whether it is about how scores move over time, and so wants every night's rows.
+    # Whether it follows scores over time, and so needs every run and not only the latest.
     dated: bool = False
     # Whether labels will be matched to answers, whose ids must then stay as they are.
     by_answer: bool = False
@@ -80,14 +84,18 @@ class Wanted:
 
 @dataclass(frozen=True)
 class Layout:
-    """`case` may take several columns. A wide table has `wide` and no score role."""
+    """The column that fills each role in one table.
+
+    The case id may span several columns. A wide table lists its versions' columns in `wide`, and
+    has no score role.
+    """
 
     case: tuple[str, ...]
     roles: dict[str, str]
     wide: tuple[str, ...] = ()
     # Whether the score's column was chosen by its values, as no name says what it is.
     guessed: bool = False
-    # The scores beside the one that has the role, and whether that one decides.
+    # Further score columns, and whether the one in `roles` alone decides the verdict.
     others: tuple[str, ...] = ()
     first_decides: bool = True
     # Why any columns that look like scores were left out.
@@ -103,24 +111,27 @@ class Layout:
 
 
 def find_layout(table: Table, options: ReadOptions, needs: Wanted, alone: bool) -> Layout:
-    """`alone` says that the table is the only source, and so may hold a column per version."""
+    """Assign each role to a column: by the user's options, the format, names, and then values.
+
+    `alone` means that the table is the only source, and so may hold a column per version.
+    """
     columns = table.frame.columns
-    case, roles = _named(table, options)
-    versions, others = (
+    case, roles = _stated_roles(table, options)
+    versions, reserved = (
         list(dict.fromkeys(filter(None, (match_name(name, columns) for name in names))))
         for names in (needs.versions, needs.columns)
     )
-    metrics = [*table.metrics, *several(options.get("metric")), *_fractions(table)]
-    fitting = {} if table.roles else find_roles(columns, [*case, *roles.values(), *metrics])
-    long = {"version", "score"} & set(roles) or set(fitting.get("version", ())) - set(versions)
-    wide = tuple(versions) if alone and not long and len(versions) > 1 else ()
-    for role, candidates in fitting.items():
+    metrics = [*table.metrics, *several(options.get("metric")), *_metrics_named_like_repeats(table)]
+    by_name = {} if table.roles else find_roles(columns, [*case, *roles.values(), *metrics])
+    is_long = {"version", "score"} & set(roles) or set(by_name.get("version", ())) - set(versions)
+    wide = tuple(versions) if alone and not is_long and len(versions) > 1 else ()
+    for role, candidates in by_name.items():
         candidates = [column for column in candidates if column not in wide]
         if role in ROLE_OPTIONS:
             # `--by model` makes that column a slice, unless it is the only one that fits.
-            candidates = [column for column in candidates if column not in others] or candidates
+            candidates = [column for column in candidates if column not in reserved] or candidates
         if role == "case":
-            candidates = _without_documents(table, candidates)
+            candidates = _without_document_id(table, candidates)
         filled = role in roles or role == "score" or (role == "case" and case)
         if candidates and not filled and (column := settle(role, candidates, table.name)):
             roles[role] = column
@@ -130,30 +141,42 @@ def find_layout(table: Table, options: ReadOptions, needs: Wanted, alone: bool) 
         case = tuple(column for column in columns if _CONVERSATION.fullmatch(key(column)))[:1]
     if not case and "question" in roles:
         case = (roles["question"],)
-    used = {*case, *roles.values(), *others}
+    used = {*case, *roles.values(), *reserved}
     if "turn" in roles and (not case or not _has_turns(table, case, roles["turn"])):
         used.discard(roles.pop("turn"))
-    if roles.get("turn") in others:
+    if roles.get("turn") in reserved:
         # To look at turns one by one, each is a case, and its conversation is the cluster.
         roles.setdefault("cluster", case[0])
         case = (*case, roles.pop("turn"))
     if alone and not wide and "version" not in roles:
-        roles |= _holding_versions(table, needs.versions, used)
-    if not case and (prompt := _prompts(table, roles)):
+        roles |= _column_of_named_versions(table, needs.versions, used)
+    if not case and (prompt := _prompt_as_question(table, roles)):
         case, roles["question"] = (prompt,), prompt
     if wide or "score" in roles:
         return Layout(case, roles, wide)
     used |= set(roles.values())
-    if len(named := fitting.get("score", [])) == 1:
+    if len(named := by_name.get("score", [])) == 1:
         used -= set(named)
     may_be_wide = alone and "version" not in roles
-    scored = score_columns(table, options, used, needs.several, may_be_wide)
-    if scored.wide:
-        return Layout(case, roles, scored.columns, scored.guessed, inferences=scored.inferences)
-    first, *rest = scored.columns
+    score_columns = _score_columns(table, options, used, needs.several, may_be_wide)
+    if score_columns.wide:
+        return Layout(
+            case,
+            roles,
+            score_columns.columns,
+            score_columns.guessed,
+            inferences=score_columns.inferences,
+        )
+    first, *rest = score_columns.columns
     roles = {role: column for role, column in roles.items() if column != first} | {"score": first}
     return Layout(
-        case, roles, (), scored.guessed, tuple(rest), scored.first_decides, scored.inferences
+        case,
+        roles,
+        (),
+        score_columns.guessed,
+        tuple(rest),
+        score_columns.first_decides,
+        score_columns.inferences,
     )
 
 
@@ -176,7 +199,11 @@ def explain_layout(layout: Layout, table: Table, options: ReadOptions) -> Iterat
 
 
 def settle(role: str, candidates: list[str], source: str) -> str | None:
-    """The one column for a role. Two that could decide the result are an error."""
+    """Pick one of the candidate columns for a role.
+
+    Several candidates are an error if the choice could change the result. Otherwise the one with
+    the role's exact name is used, or none.
+    """
     if len(candidates) == 1:
         return candidates[0]
     what = Message(
@@ -191,84 +218,84 @@ def settle(role: str, candidates: list[str], source: str) -> str | None:
     return exact[0] if exact else None
 
 
-def score_columns(
-    table: Table, options: ReadOptions, used: set[str], several: bool, may_be_wide: bool
-) -> ScoreColumns:
-    """The scores among the columns not yet `used`. Unless `several` are accepted, just one."""
-    free = [column for column in table.metrics or table.frame.columns if column not in used]
-    named = [] if table.metrics else find_roles(free, table.unsure).get("score", [])
+def _score_columns(
+    table: Table, options: ReadOptions, used: set[str], allow_several: bool, may_be_wide: bool
+) -> _ScoreColumns:
+    """Find the score columns among those not yet `used`. With `allow_several` off, just one."""
+    unused = [column for column in table.metrics or table.frame.columns if column not in used]
+    named = [] if table.metrics else find_roles(unused, table.unsure).get("score", [])
     if len({key(column.partition(" (")[0]) for column in named}) < len(named):
-        raise _several(table, named)
+        raise _ambiguous_score_error(table, named)
     if [key(column) for column in named] == ["score"]:
-        refuse_confidence(table, named[0])
-        return ScoreColumns(tuple(named))
-    settings = MetricSettings.parse(options).configured(free)
+        _refuse_confidence(table, named[0])
+        return _ScoreColumns(tuple(named))
+    settings = MetricSettings.parse(options).configured(unused)
     numeric = [
         column
-        for column in free
+        for column in unused
         if not is_expense(column) and _holds_scores(table, column, options)
     ]
-    sure = [column for column in numeric if column not in table.unsure or column in settings]
-    if numeric and not (sure or named):
+    plausible = [column for column in numeric if column not in table.unsure or column in settings]
+    if numeric and not (plausible or named):
         what = f"{table.name} is nested, and no field is surely its score"
         likeliest = sorted(numeric, key=lambda column: not _ends_like_a_score(column))
         raise Ambiguous.among(what, "metric", likeliest)
-    chosen = [column for column, chooses in settings.items() if chooses and column in sure]
-    if may_be_wide and not (named or chosen) and (wide := _versions(table, sure, options)):
-        return ScoreColumns(wide, wide=True, guessed=True)
+    configured = [column for column, chooses in settings.items() if chooses and column in plausible]
+    if (
+        may_be_wide
+        and not (named or configured)
+        and (wide := _wide_version_columns(table, plausible, options))
+    ):
+        return _ScoreColumns(wide, wide=True, guessed=True)
     declared = {*named, *settings, *table.metrics}
-    candidates = [column for column in sure if column in declared or may_be_metric(column)]
+    candidates = [column for column in plausible if column in declared or may_be_metric(column)]
     named, candidates, statuses = _without_statuses(table, named, candidates, options)
     known = [
-        column for column in candidates if lower_by_name(column) is not None or column in chosen
+        column for column in candidates if lower_by_name(column) is not None or column in configured
     ]
-    if chosen:
-        candidates = list(
-            dict.fromkeys(
-                [
-                    *chosen,
-                    *(column for column in candidates if column in known or column in declared),
-                ]
-            )
-        )
-    if len(named) == 1 and not (several and key(named[0]) in _MEASURES and len(known) > 1):
-        beside = [
+    if configured:
+        rest = [column for column in candidates if column in known or column in declared]
+        candidates = list(dict.fromkeys([*configured, *rest]))
+    if len(named) == 1 and not (allow_several and key(named[0]) in _MEASURES and len(known) > 1):
+        others = [
             column
             for column in known
-            if several and column != named[0] and key(column) not in _CALL
+            if allow_several and column != named[0] and key(column) not in _CALL_STATUSES
         ]
-        return ScoreColumns((named[0], *beside), inferences=statuses)
+        return _ScoreColumns((named[0], *others), inferences=statuses)
     candidates = list(dict.fromkeys([*candidates, *named]))
-    if len(candidates) == 1 or (len(chosen) == 1 and not several):
-        return ScoreColumns(
+    if len(candidates) == 1 or (len(configured) == 1 and not allow_several):
+        return _ScoreColumns(
             (candidates[0],), guessed=not (table.metrics or known), inferences=statuses
         )
     if not candidates and (expense := _lone_expense(table)):
-        return ScoreColumns((expense,), guessed=True)
+        return _ScoreColumns((expense,), guessed=True)
     if not candidates:
-        raise _none(table)
-    if not several:
+        raise _no_score_error(table)
+    if not allow_several:
         if named or table.metrics or not may_be_wide:
-            raise _several(table, named or candidates)
-        way = Message("name two with {} and {}", Option("old"), Option("new"))
-        if answer := _one_answer(table, options):
-            way = Message(
+            raise _ambiguous_score_error(table, named or candidates)
+        advice = Message("name two with {} and {}", Option("old"), Option("new"))
+        if answer := _single_answer_column(table, options):
+            advice = Message(
                 "and {} is the right answer, add {}",
                 UserText(answer),
                 Option("reference_column", answer),
             )
-        raise _several(table, candidates, Message(" If each is a version, {}.", way))
-    return ScoreColumns(tuple(candidates), first_decides=False, inferences=statuses)
+        raise _ambiguous_score_error(
+            table, candidates, Message(" If each is a version, {}.", advice)
+        )
+    return _ScoreColumns(tuple(candidates), first_decides=False, inferences=statuses)
 
 
 def may_be_metric(column: str) -> bool:
-    """Whether a column's name leaves open that it holds a grader's marks."""
-    return _has_no_job(column) and not (is_bookkeeping(column) or is_expense(column))
+    """Whether a column's name allows that it holds scores."""
+    return _has_no_other_role(column) and not (is_bookkeeping(column) or is_expense(column))
 
 
 def may_be_status(column: str) -> bool:
     """Whether a column's name could mean only that a call ran."""
-    return key(column) in _CALL
+    return key(column) in _CALL_STATUSES
 
 
 def shared_name(columns: tuple[str, ...]) -> str:
@@ -278,11 +305,14 @@ def shared_name(columns: tuple[str, ...]) -> str:
     if (lower := lower_by_name(name)) is not None or not shared:
         return name if lower else "score"
     distinct = {word for column in columns for word in words_of(column)} - set(shared)
-    return name if distinct <= AGES and not set(shared) <= PLAIN else "score"
+    return name if distinct <= OLD_OR_NEW and not set(shared) <= NEUTRAL_WORDS else "score"
 
 
-def refuse_confidence(table: Table, score: str) -> None:
-    """A grader gives all right predictions one mark. A confidence varies among them."""
+def _refuse_confidence(table: Table, score: str) -> None:
+    """Refuse a score column that looks like a classifier's confidence.
+
+    A grader gives all correct predictions the same score, whereas a confidence varies among them.
+    """
     frame = table.frame
     if not (truths := [column for column in frame.columns if TRUTH.fullmatch(key(column))]):
         return
@@ -295,23 +325,22 @@ def refuse_confidence(table: Table, score: str) -> None:
     for prediction, truth in product(predictions, truths):
         if prediction == truth:
             continue
-        said, meant = class_names(frame[prediction]), class_names(frame[truth])
-        right = frame[score].filter(said == meant).cast(pl.String).str.replace(",", ".")
-        marks = right.cast(pl.Float64, strict=False).drop_nulls().round(5)
+        predicted, actual = class_names(frame[prediction]), class_names(frame[truth])
+        right = frame[score].filter(predicted == actual).cast(pl.String).str.replace(",", ".")
+        scores = right.cast(pl.Float64, strict=False).drop_nulls().round(5)
         # Whole numbers may be ratings, unless they are large enough to be percentages.
-        varies = marks.n_unique() > 1 and ((marks % 1 != 0) | (marks > 10)).any()
-        if 10 * len(marks) >= frame.height and varies:
+        varies = scores.n_unique() > 1 and ((scores % 1 != 0) | (scores > 10)).any()
+        if 10 * len(scores) >= frame.height and varies:
             raise Ambiguous(
                 Message(
-                    "{table}: {score} varies among right predictions, so it may be the "
-                    "classifier's confidence, and a rise in it no gain.\n"
-                    "To judge the predictions, add {prediction} {truth}. If it is a grader's "
-                    "mark, add {metric}.",
-                    table=table.name,
-                    score=UserText(score),
-                    prediction=Option("prediction", UserText(prediction)),
-                    truth=Option("truth", UserText(truth)),
-                    metric=Option("metric", score),
+                    "{}: {} varies among right predictions, so it may be the classifier's "
+                    "confidence, and a rise in it no gain.\nTo judge the predictions, add {} {}. "
+                    "If it is a grader's mark, add {}.",
+                    table.name,
+                    UserText(score),
+                    Option("prediction", UserText(prediction)),
+                    Option("truth", UserText(truth)),
+                    Option("metric", score),
                 ),
                 "prediction",
                 [prediction],
@@ -327,24 +356,26 @@ def _has_turns(table: Table, case: tuple[str, ...], turn: str) -> bool:
     return table.frame.n_unique([*{*case, turn}]) > table.frame.n_unique(case)
 
 
-def _without_documents(table: Table, candidates: list[str]) -> list[str]:
-    """Beside a finer id, `doc_id` is that of the document which several cases are about."""
+def _without_document_id(table: Table, candidates: list[str]) -> list[str]:
+    """Drop `doc_id` as a candidate case id if a finer id exists: it then names a document."""
     rest = [column for column in candidates if key(column) != "docid"]
     if len(rest) != 1 or len(candidates) != 2:
         return candidates
-    kinds = {column: table.frame[column].n_unique() for column in candidates}
-    return rest if kinds[rest[0]] > min(kinds.values()) else candidates
+    distinct = {column: table.frame[column].n_unique() for column in candidates}
+    return rest if distinct[rest[0]] > min(distinct.values()) else candidates
 
 
-def _fractions(table: Table) -> list[str]:
-    """A "repetition" of 0.04 is a metric, and not the number of a repeat."""
+def _metrics_named_like_repeats(table: Table) -> list[str]:
+    """Columns such as "repetition" that hold fractions, and so are metrics, not repeat numbers."""
     named = find_roles(table.frame.columns, ()).get("repeat", [])
     values = table.frame.select(named).head(500).cast(pl.String)
     return [cells.name for cells in values if cells.str.contains(r"^\s*\d*[.,]\d*[1-9]").any()]
 
 
-def _holding_versions(table: Table, versions: tuple[str, ...], used: set[str]) -> dict[str, str]:
-    """The version's role, if just one column holds both the versions that the user named."""
+def _column_of_named_versions(
+    table: Table, versions: tuple[str, ...], used: set[str]
+) -> dict[str, str]:
+    """The version role, if exactly one column holds all the versions that the user named."""
     if len(versions) < 2:
         return {}
     holding = [
@@ -357,8 +388,8 @@ def _holding_versions(table: Table, versions: tuple[str, ...], used: set[str]) -
     return {"version": holding[0]} if len(holding) == 1 else {}
 
 
-def _prompts(table: Table, roles: dict[str, str]) -> str | None:
-    """A "prompt" is the question if each answer has its own, and may otherwise be the version."""
+def _prompt_as_question(table: Table, roles: dict[str, str]) -> str | None:
+    """The column "prompt", if it is unique to each case. Otherwise it may name the version."""
     column = match_name("prompt", table.frame.columns)
     if column is None or column in roles.values() or table.frame.is_empty():
         return None
@@ -367,8 +398,8 @@ def _prompts(table: Table, roles: dict[str, str]) -> str | None:
     return None if rows[column].null_count() or rows.is_duplicated().any() else column
 
 
-def _named(table: Table, options: ReadOptions) -> tuple[tuple[str, ...], dict[str, str]]:
-    """The case's columns and the other roles, as far as the format or the user has named them."""
+def _stated_roles(table: Table, options: ReadOptions) -> tuple[tuple[str, ...], dict[str, str]]:
+    """The case columns and other roles that the format or the user has stated."""
     columns, source, roles = table.frame.columns, table.name, dict(table.roles)
     case: tuple[str, ...] = (roles.pop("case"),) if "case" in roles else ()
     if (typed := options.get("case_column")) is not None:
@@ -410,8 +441,8 @@ def _lone_expense(table: Table) -> str | None:
     return rest[0] if len(rest) == 1 and is_expense(rest[0]) else None
 
 
-def _has_no_job(column: str) -> bool:
-    # A first column with no name numbers the rows.
+def _has_no_other_role(column: str) -> bool:
+    # An unnamed first column is a row index.
     if column == "column 1" or is_label(column) or PREDICTION.fullmatch(key(column)):
         return False
     return set(find_roles([column], ())) <= {"score", "repeat"}
@@ -420,13 +451,15 @@ def _has_no_job(column: str) -> bool:
 def _without_statuses(
     table: Table, named: list[str], candidates: list[str], options: ReadOptions
 ) -> tuple[list[str], list[str], tuple[Inference, ...]]:
-    """The columns `named` like a score and the `candidates`, less any status of a call."""
+    """Remove from both lists any column that only says whether a call ran, and explain each."""
     metrics = [
-        name for name in candidates if lower_by_name(name) is not None and key(name) not in _CALL
+        name
+        for name in candidates
+        if lower_by_name(name) is not None and key(name) not in _CALL_STATUSES
     ]
     if not metrics:
         if len(named) == 1:
-            _refuse_status(table, named[0], candidates, options)
+            _refuse_possible_status(table, named[0], candidates, options)
         return named, candidates, ()
     kept = [column for column in candidates if not _is_status(table, column, metrics[0])]
     reason = Message("beside {}, it says only whether a call ran", UserText(metrics[0]))
@@ -443,7 +476,7 @@ def _shared_words(columns: tuple[str, ...] | list[str]) -> list[str]:
     return [word for word in words[0] if all(word in column_words for column_words in words)]
 
 
-def _none(table: Table) -> InputError:
+def _no_score_error(table: Table) -> InputError:
     message = Message(
         "{}: no column holds scores. The columns are {}. Name the one that does with {}.",
         table.name,
@@ -461,88 +494,93 @@ def _none(table: Table) -> InputError:
     return InputError(message)
 
 
-def _several(table: Table, columns: list[str], otherwise: str = "") -> Ambiguous:
+def _ambiguous_score_error(table: Table, columns: list[str], advice: str = "") -> Ambiguous:
     message = Message(
         "{}: more than one column could be the score: {}. Name one with {}, or another.",
         table.name,
         listing(columns, 20),
         Option("metric", UserText(columns[0])),
     )
-    return Ambiguous(message + otherwise, "metric", columns)
+    return Ambiguous(message + advice, "metric", columns)
 
 
-def _values(table: Table, cells: pl.Series, options: ReadOptions) -> pl.Series:
+def _parsed_scores(table: Table, cells: pl.Series, options: ReadOptions) -> pl.Series:
     overrides = MetricSettings.parse(options).of(cells.name, main=True)
     return cell_values(cells, overrides, str, "score", table.decimal_comma)
 
 
 def _holds_scores(table: Table, column: str, options: ReadOptions) -> bool:
-    """A slip in a column of numbers does not hide it: that is refused once the column is read."""
+    """Whether a column mostly holds scores. A stray bad cell is reported later, when it is read."""
     if table.frame.is_empty():
         return lower_by_name(column) is not None
     cells = table.frame[column].drop_nulls()
     if cells.dtype.is_temporal() or cells.dtype.is_nested():
         return False
-    sample = cells.head(_SAMPLE)
+    sample = cells.head(_SAMPLE_ROWS)
     try:
         return bool(
-            _values(table, sample, options).count() or _values(table, cells, options).count()
+            _parsed_scores(table, sample, options).count()
+            or _parsed_scores(table, cells, options).count()
         )
     except InputError:
         text = sample.cast(pl.String).str.strip_chars().str.to_lowercase()
-        marks = (text.str.contains(r"^[-+]?[\d.,]+%?$") | text.is_in(list(WORDS))).sum()
+        readable = (text.str.contains(r"^[-+]?[\d.,]+%?$") | text.is_in(list(WORDS))).sum()
         expected = column in table.metrics or lower_by_name(column) is not None
-        return marks > 0 if expected else 4 * marks > 3 * len(sample)
+        return readable > 0 if expected else 4 * readable > 3 * len(sample)
 
 
-def _is_status(table: Table, column: str, rival: str) -> bool:
-    """Whether a column says only that a call ran: it never fails, but where nothing was scored."""
-    if key(column) not in _CALL:
+def _is_status(table: Table, column: str, metric: str) -> bool:
+    """Whether a column says only that a call ran: it fails only where `metric` has no score."""
+    if key(column) not in _CALL_STATUSES:
         return False
     cells = table.frame[column]
     words = set(cells.drop_nulls().unique().cast(pl.String).str.strip_chars().str.to_lowercase())
     if words & JUDGING or (key(column) in ("result", "outcome") and not words & {"ok", "success"}):
         return False
     if key(column) in ("success", "result", "outcome"):
-        marks = table.frame[rival].cast(pl.String).str.strip_chars().str.to_lowercase()
-        ran = cells.filter(~marks.is_in(list(UNSCORED))).drop_nulls().unique().cast(pl.String)
+        scores = table.frame[metric].cast(pl.String).str.strip_chars().str.to_lowercase()
+        ran = cells.filter(~scores.is_in(list(UNSCORED))).drop_nulls().unique().cast(pl.String)
         if any(WORDS.get(word, word) not in (1, "1", "1.0") for word in ran.str.to_lowercase()):
             return False
     return True
 
 
-def _refuse_status(table: Table, column: str, fitting: list[str], options: ReadOptions) -> None:
-    """Beside a column that may be a metric, "status" or an unvarying "success" is in doubt."""
+def _refuse_possible_status(
+    table: Table, column: str, candidates: list[str], options: ReadOptions
+) -> None:
+    """Refuse to take "status", or a constant "success", as the score beside a likelier metric."""
     if key(column) not in ("status", "success"):
         return
     words = table.frame[column].drop_nulls().unique().cast(pl.String).str.to_lowercase()
     if words.str.starts_with("pass").any() or (key(column) == "success" and len(words) > 1):
         return
-    kinds = 2 if key(column) == "status" else 3
+    min_distinct = 2 if key(column) == "status" else 3
     metrics = [
         name
-        for name in fitting
+        for name in candidates
         if name != column
         and _bounds(table, name, options)[1] <= 100
-        and table.frame[name].drop_nulls().n_unique() >= kinds
+        and table.frame[name].drop_nulls().n_unique() >= min_distinct
     ]
     if metrics:
-        raise _several(table, [column, *metrics])
+        raise _ambiguous_score_error(table, [column, *metrics])
 
 
 def _bounds(table: Table, column: str, options: ReadOptions) -> tuple[float, float]:
     try:
-        values = _values(table, table.frame[column], options).drop_nulls()
+        values = _parsed_scores(table, table.frame[column], options).drop_nulls()
     except InputError:
         return 0, 1
-    return usual_bounds(*(float(str(end or 0)) for end in (values.min(), values.max())))
+    return common_bounds(*(float(str(end or 0)) for end in (values.min(), values.max())))
 
 
-def _versions(table: Table, numeric: list[str], options: ReadOptions) -> tuple[str, ...]:
-    """The columns of a table that has one for each version, whatever they are called."""
+def _wide_version_columns(
+    table: Table, numeric: list[str], options: ReadOptions
+) -> tuple[str, ...]:
+    """The version columns of a wide table, or none if the table does not look wide."""
     # "temp_0" and "step_500" may be versions, where "temperature" and "step" are not.
-    free = [name for name in numeric if _has_no_job(name)]
-    if _one_answer(table, options) and not any(map(has_age, free)):
+    free = [name for name in numeric if _has_no_other_role(name)]
+    if _single_answer_column(table, options) and not any(map(is_version_name, free)):
         return ()
     widest = [name for name in free if len(words_of(name)) > 1 or not is_bookkeeping(name)]
     for columns in (widest, list(filter(may_be_metric, free))):
@@ -552,8 +590,8 @@ def _versions(table: Table, numeric: list[str], options: ReadOptions) -> tuple[s
     return ()
 
 
-def _one_answer(table: Table, options: ReadOptions) -> str | None:
-    """The column that holds one version's answers. Alone, an "answer" may be the right one."""
+def _single_answer_column(table: Table, options: ReadOptions) -> str | None:
+    """The only column of answers, if any. With no reference, "answer" may be the reference."""
     roles = find_roles(table.frame.columns, [options.get("reference_column") or ""])
     answers = [
         name for name in roles.get("answer", []) if key(name) != "answer" or "reference" in roles
@@ -562,8 +600,8 @@ def _one_answer(table: Table, options: ReadOptions) -> str | None:
 
 
 def _are_versions(columns: list[str]) -> bool:
-    """Columns on one scale are versions, unless what tells their names apart is a metric's."""
-    if any(map(has_age, columns)):
+    """Whether columns on one scale are versions. They are not if their names differ by metric."""
+    if any(map(is_version_name, columns)):
         return True
     shared = _shared_words(columns)
     distinct = [

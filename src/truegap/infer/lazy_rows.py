@@ -11,35 +11,38 @@ from truegap.core.messages import Ambiguous, InputError, Message, Note, Option, 
 from truegap.core.metric_settings import MetricOverrides, MetricSettings, without_directions
 from truegap.core.names import key, lower_by_name, match_name, named_column
 from truegap.core.options import ReadOptions, several
-from truegap.formats.frames import collect_query as collected
+from truegap.formats.frames import collect_query
 from truegap.formats.table import Table
 from truegap.infer.clusters import names_a_group
 from truegap.infer.identity import tells_rows_apart
 from truegap.infer.layout import Layout, Wanted, find_layout
 from truegap.infer.metrics import OUTAGE, cell_values, direction_in_cells
-from truegap.infer.tidy import conditions, long_columns, metric_name, same_versions
+from truegap.infer.tidy import long_columns, metric_name, unify_version_names, where_conditions
 
 Query = nw.LazyFrame[Any]
 # A column, and its type.
 Field = tuple[nw.Expr, Any]
 # The most distinct versions, or spellings of a score, that are fetched to be read here.
 MOST_NAMES = 10_000
-# What a column is for shows in this many rows, and characters of each.
+# A column's role is inferred from this many rows, and this many characters of each.
 _SAMPLE, _TEXT = 10_000, 200
 _KEPT = ("repeat", "judge_run", "turn", "cluster", "question")
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
-    """`query` has text columns but for `score`. `names` maps the user's names to its columns."""
+class LazyRows:
+    """One lazy frame as a query for its scores, with what was inferred about it.
+
+    Every column of `query` but `score` is text. `names` maps the user's column names to those.
+    """
 
     query: Query
     name: str
     layout: Layout
     versions: tuple[str, ...]
     names: dict[str, str]
-    # The same for columns, such as "dataset", within which a case must not recur.
-    kinds: dict[str, str]
+    # The same for columns, such as "dataset", in which the rows of one answer must not differ.
+    split_by: dict[str, str]
     metric: str
     overrides: MetricOverrides
     # Whether lower is better, if the words in the cells say.
@@ -47,7 +50,9 @@ class Rows:
     notes: tuple[Note, ...] = ()
 
 
-def engine_rows(source: Any, name: str, options: ReadOptions, needs: Wanted, alone: bool) -> Rows:
+def engine_rows(
+    source: Any, name: str, options: ReadOptions, needs: Wanted, alone: bool
+) -> LazyRows:
     """The query for one lazy frame's scores. `alone` says that it is the only source."""
     query, fields = opened(source)
     options = without_directions(options, fields)
@@ -58,16 +63,16 @@ def engine_rows(source: Any, name: str, options: ReadOptions, needs: Wanted, alo
             listing(named),
         )
     query = _filtered(query, fields, options, name)
-    sample = Table(extremes(query, fields), name, "lazy frame")
+    sample = Table(_extremes(query, fields), name, "lazy frame")
     if sample.frame.is_empty():
         raise InputError(f"{name} has no rows of results.")
     long, metric = long_columns(sample, ()), None
-    if long and (metric := _one_of_long(query, fields, long[0], options)):
+    if long and (metric := _metric_of_long_table(query, fields, long[0], options)):
         query = query.filter(as_text(fields[long[0]]) == metric)
     layout = find_layout(
         sample, {**options, "metric": long[1]} if long and metric else options, needs, alone
     )
-    notes = _checked(layout, options, name)
+    notes = _check_layout(layout, options, name)
     roles, metric = layout.roles, metric or metric_name(layout)
     overrides = MetricSettings.parse(options).of(metric, main=True)
     names = {roles[role]: role for role in _KEPT if role in roles}
@@ -76,12 +81,12 @@ def engine_rows(source: Any, name: str, options: ReadOptions, needs: Wanted, alo
             names.setdefault(named_column(typed, list(fields), "an option", name), f"extra{place}")
     free = [column for column in fields if column not in (*layout.case, *roles.values())]
     apart = [column for column in free if tells_rows_apart(column) or column in (long or ())]
-    kinds = {column: f"kind{at}" for at, column in enumerate(apart)}
+    split_by = {column: f"kind{at}" for at, column in enumerate(apart)}
     shared = {
         "case": nw.concat_str([as_text(fields[column]) for column in layout.case], separator="/"),
         **{
             internal: as_text(fields[column])
-            for column, internal in (*names.items(), *kinds.items())
+            for column, internal in (*names.items(), *split_by.items())
         },
     }
     for column in filter(names_a_group, free):
@@ -94,7 +99,7 @@ def engine_rows(source: Any, name: str, options: ReadOptions, needs: Wanted, alo
             )
     if (date := roles.get("date")) and not (needs.dated or fields[date][1].is_numeric()):
         # Rows of one case on different days are different runs.
-        kinds[date], shared["day"] = "day", as_text(fields[date]).str.slice(0, 10)
+        split_by[date], shared["day"] = "day", as_text(fields[date]).str.slice(0, 10)
     if layout.wide:
         versions, columns = layout.wide, {column: nw.lit(column) for column in layout.wide}
     elif "version" in roles:
@@ -104,19 +109,21 @@ def engine_rows(source: Any, name: str, options: ReadOptions, needs: Wanted, alo
         versions, columns = ("",), {roles["score"]: nw.lit("")}
     parts = []
     for column, version in columns.items():
-        score, lower = scores_in(query, fields[column], overrides, name)
+        score, lower = _score_expression(query, fields[column], overrides, name)
         if "error" in roles and not layout.wide:
             errors = as_text(fields[roles["error"]]).str.to_lowercase()
             outage = errors.str.contains(OUTAGE) & (score == 0)
             score = nw.when(~outage.fill_null(False)).then(score)
         parts.append(query.select(**shared, version=version, score=score))
     query = nw.concat(parts)
-    return Rows(query, name, layout, versions, names, kinds, metric, overrides, lower, tuple(notes))
+    return LazyRows(
+        query, name, layout, versions, names, split_by, metric, overrides, lower, tuple(notes)
+    )
 
 
 def fetch(query: Query, most: int | None = None) -> pl.DataFrame:
     """Run a query of aggregates. One row past `most` is fetched, to show that there are more."""
-    return collected(query if most is None else query.head(most + 1))
+    return collect_query(query if most is None else query.head(most + 1))
 
 
 def distinct(query: Query, column: nw.Expr) -> pl.Series:
@@ -142,10 +149,10 @@ def opened(source: Any) -> tuple[Query, dict[str, Field]]:
     return query, fields
 
 
-def extremes(query: Query, fields: dict[str, Field]) -> pl.DataFrame:
+def _extremes(query: Query, fields: dict[str, Field]) -> pl.DataFrame:
     """Each column's least and greatest value in the first rows, as text: no row leaves the engine.
 
-    Each stands twice, so that no column seems to hold ids. A list or the like is left empty.
+    Each value appears twice, so that no column seems to hold ids. A nested column is left empty.
     """
     plain = {
         f"field{at}": column if kind.is_numeric() else as_text((column, kind)).str.slice(0, _TEXT)
@@ -167,7 +174,7 @@ def extremes(query: Query, fields: dict[str, Field]) -> pl.DataFrame:
     return frame if extreme_values["rows"][0] else frame.clear()
 
 
-def scores_in(
+def _score_expression(
     query: Query, field: Field, overrides: MetricOverrides, name: str
 ) -> tuple[nw.Expr, bool | None]:
     """The scores, and whether their words say that lower is better.
@@ -205,14 +212,14 @@ def scores_in(
 def _filtered(query: Query, fields: dict[str, Field], options: ReadOptions, name: str) -> Query:
     """A row must meet one condition on each column named."""
     accepted: dict[str, list[str]] = {}
-    for column, value in conditions(options, list(fields), name):
+    for column, value in where_conditions(options, list(fields), name):
         accepted.setdefault(column, []).append(value.lower())
     for column, values in accepted.items():
         query = query.filter(as_text(fields[column]).str.to_lowercase().is_in(values))
     return query
 
 
-def _one_of_long(
+def _metric_of_long_table(
     query: Query, fields: dict[str, Field], kind: str, options: ReadOptions
 ) -> str | None:
     """In a table with a row for each metric: the one that was named, or else the only one."""
@@ -225,11 +232,15 @@ def _one_of_long(
     return kinds[0] if len(kinds) == 1 and lower_by_name(kinds[0]) is not None else None
 
 
-def _checked(layout: Layout, options: ReadOptions, name: str) -> list[Note]:
+def _check_layout(layout: Layout, options: ReadOptions, name: str) -> list[Note]:
     if not layout.case:
-        raise InputError(f"{name} has no column of case ids. Name it with case_column=.")
+        raise InputError(
+            "{} has no column of case ids. Name it with {}.", name, Option("case_column")
+        )
     if key(layout.roles.get("score", "")) == "status" and not options.get("metric"):
-        raise InputError(f'{name}: "status" may only say that a case ran. Name the score: metric=.')
+        raise InputError(
+            '{}: "status" may only say that a case ran. Name the score: {}.', name, Option("metric")
+        )
     if not layout.others:
         return []
     if not layout.first_decides:
@@ -254,10 +265,10 @@ def _versions(
         raise InputError(
             "{} has over {:,} versions, such as {}.", name, MOST_NAMES, listing(spellings, 3)
         )
-    meant, versions, notes = same_versions(spellings, lambda _: name)
+    canonical, versions, notes = unify_version_names(spellings, lambda _: name)
     if len(versions) < len(spellings):
         version = version.replace_strict(
-            spellings.to_list(), meant.to_list(), default=None, return_dtype=nw.String
+            spellings.to_list(), canonical.to_list(), default=None, return_dtype=nw.String
         )
     return version, versions, notes
 

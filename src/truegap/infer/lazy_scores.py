@@ -1,4 +1,4 @@
-"""Scores from lazy frames. The engine pairs and reduces, and only counts of like cases come back.
+"""Scores from lazy frames. The engine pairs and reduces, so only counts of equal cases come back.
 
 What would be refused in a file is refused here too, from aggregates alone.
 """
@@ -11,7 +11,7 @@ import narwhals as nw
 import polars as pl
 
 from truegap.core.cells import to_numbers
-from truegap.core.messages import InputError, Note, UserText
+from truegap.core.messages import InputError, Message, Note, Option, UserText
 from truegap.core.names import is_expense, match_name
 from truegap.core.options import ReadOptions
 from truegap.core.run import Input, Run
@@ -20,16 +20,17 @@ from truegap.core.spec import Metric
 from truegap.formats.registry import is_lazy
 from truegap.infer.clusters import NAMED_GROUPS, NAMED_LEVEL, SumsOfSquares, explain_cluster
 from truegap.infer.comparable import refuse_other_scales
-from truegap.infer.identity import false_repeats
+from truegap.infer.identity import false_repeats_error
 from truegap.infer.layout import Wanted
-from truegap.infer.lazy_rows import Query, Rows, engine_rows, fetch
+from truegap.infer.lazy_rows import LazyRows, Query, engine_rows, fetch
 from truegap.infer.metrics import find_metric
 
-# Up to this many kinds of case come back exactly. Past it, close scores are counted together.
+# Cases are of one kind if their scores and groups are equal. Up to this many kinds are counted
+# exactly. Past it, scores are binned.
 EXACT_KINDS = 10_000
-MOST_KINDS = 2_000_000
-# Scores within this share of a standard deviation are close: it costs 0.03% of the variance.
-_CLOSE = 1 / 16
+_MAX_KINDS = 2_000_000
+# In standard deviations. Bins of this width lose 0.03% of the variance.
+_BIN_WIDTH = 1 / 16
 _PARTS = ("score", "answers", "unscored")
 
 
@@ -43,19 +44,20 @@ def read_in_engine(
         engine_rows(source, f"source {place + 1}", options, needs, len(sources) == 1)
         for place, source in enumerate(sources)
     ]
-    query, versions = _together(parts, needs)
+    query, versions = _stack(parts, needs)
     first = parts[0]
     groups = [
         internal for internal in first.names.values() if internal.startswith(("cluster", "extra"))
     ]
     for part in parts:
-        refuse_false_repeats(part)
+        _refuse_false_repeats(part)
     case = ["case"] if paired else ["case", "version"]
     if options.get("pair_by") != "id" and "question" in query.columns:
         asked = [*case, "turn"] if "turn" in query.columns else case
-        refuse_split_cases(query, asked, "question", 'If that is one case, add pair_by="id".')
+        remedy = Message("If that is one case, add {}.", Option("pair_by", "id"))
+        _refuse_split_cases(query, asked, "question", remedy)
     for group in groups:
-        refuse_split_cases(query, case, group, "A cluster or slice must belong to the whole case.")
+        _refuse_split_cases(query, case, group, "A cluster or slice must belong to the whole case.")
     metric, rows = _metric(query, first)
     if not isinf(metric.scale.high - metric.scale.low):
         # Rounding noise, such as a similarity of 1.0000001, is no part of a score.
@@ -64,22 +66,25 @@ def read_in_engine(
             nw.when(~score.is_null()).then(score.clip(low, high)).alias("score")
         )
     if metric.scale.high > 1 and first.overrides.scale is None and not is_expense(metric.name):
-        refuse_mixed_scales(query, versions, len(parts))
-    notes = [*(note for part in parts for note in part.notes), *_left_behind(first)]
+        _refuse_mixed_scales(query, versions, len(parts))
+    notes = [*(note for part in parts for note in part.notes), *_lost_detail_notes(first)]
     inferences = (*first.layout.inferences, *metric.inferences)
     cluster = "cluster" if "cluster" in groups else None
     named = {
-        name: internal for name, internal in first.names.items() if internal.startswith("group")
+        name: internal
+        for name, internal in first.names.items()
+        if internal.startswith("group") and internal in query.columns
     }
-    named = {name: internal for name, internal in named.items() if internal in query.columns}
     if not (cluster or options.get("cluster")) and (
-        clustering := find_cluster(query, named, len(versions), paired)
+        clustering := _find_cluster(query, named, len(versions), paired)
     ):
         groups.append(cluster := named[clustering[0]])
         inference, note = explain_cluster(clustering[0], clustering[1])
         inferences, notes = (*inferences, inference), [*notes, note]
     cases = _cases(query, groups)
-    frame = _kinds(cases, len(versions), groups) if paired else _apart(cases, groups)
+    frame = (
+        _paired_counts(cases, len(versions), groups) if paired else _unpaired_counts(cases, groups)
+    )
     return Scores(
         frame=frame.with_columns(
             pl.col("version").replace_strict(
@@ -112,28 +117,28 @@ def read_in_engine(
     )
 
 
-def refuse_split_cases(query: Query, keys: Sequence[str], column: str, remedy: str) -> None:
+def _refuse_split_cases(query: Query, keys: Sequence[str], column: str, remedy: str) -> None:
     """Rows that share `keys` must agree on `column`."""
-    for case, first, last in _split(query, keys, column):
+    for case, first, last in _first_conflict(query, keys, column):
         raise InputError(
-            "Case {case} has both {first} and {last}. {remedy}",
-            case=UserText(case),
-            first=UserText(first),
-            last=UserText(last),
-            remedy=remedy,
+            "Case {} has both {} and {}. {}",
+            UserText(case),
+            UserText(first),
+            UserText(last),
+            remedy,
         )
 
 
-def refuse_false_repeats(part: Rows) -> None:
+def _refuse_false_repeats(part: LazyRows) -> None:
     """Refuse a frame in which a case has rows for several datasets, settings or days."""
     keys = ("case", "version", "repeat", "judge_run", "turn")
     answer = [key for key in keys if key in part.query.columns]
-    for name, internal in part.kinds.items():
-        for case, *kinds in _split(part.query, answer, internal):
-            raise false_repeats(case, name, kinds, ",".join(part.layout.case))
+    for name, internal in part.split_by.items():
+        for case, *kinds in _first_conflict(part.query, answer, internal):
+            raise false_repeats_error(case, name, kinds, ",".join(part.layout.case))
 
 
-def refuse_mixed_scales(query: Query, versions: Sequence[str], sources: int) -> None:
+def _refuse_mixed_scales(query: Query, versions: Sequence[str], sources: int) -> None:
     """Refuse versions whose scores seem to be on different scales."""
     score = nw.col("score")
     # Engines agree on a mean, and not on a median.
@@ -144,7 +149,7 @@ def refuse_mixed_scales(query: Query, versions: Sequence[str], sources: int) -> 
     refuse_other_scales(fetch(ranges).sort("version").with_columns(name=name), sources)
 
 
-def find_cluster(
+def _find_cluster(
     query: Query, columns: Mapping[str, str], versions: int, paired: bool
 ) -> tuple[str, str] | None:
     """The user's name for the one of `columns`, if any, that marks clusters, and the evidence.
@@ -164,7 +169,7 @@ def find_cluster(
     return max(ratios, key=ratios.__getitem__), evidence
 
 
-def _together(parts: list[Rows], needs: Wanted) -> tuple[Query, tuple[str, ...]]:
+def _stack(parts: list[LazyRows], needs: Wanted) -> tuple[Query, tuple[str, ...]]:
     """One query for the versions that are needed, in which `version` is a number from 0."""
     sources_and_names = [
         (place, name) for place, part in enumerate(parts) for name in part.versions
@@ -197,7 +202,7 @@ def _together(parts: list[Rows], needs: Wanted) -> tuple[Query, tuple[str, ...]]
     return nw.concat(queries), tuple(names)
 
 
-def _metric(query: Query, part: Rows) -> tuple[Metric, int]:
+def _metric(query: Query, part: LazyRows) -> tuple[Metric, int]:
     """The metric, with its scale from how often each score occurs, and the number of rows."""
     score = nw.col("score")
     blank = (nw.col("case").fill_null("") == "").cast(nw.Int64)
@@ -241,13 +246,13 @@ def _cases(query: Query, groups: list[str]) -> Query:
     )
 
 
-def _apart(cases: Query, groups: list[str]) -> pl.DataFrame:
+def _unpaired_counts(cases: Query, groups: list[str]) -> pl.DataFrame:
     """Each version's kinds of case, with no pairing."""
-    kinds = _counted(cases, ["score"], ["version", "answers", "unscored", *groups])
-    return _tidy(kinds, "", groups, pl.col("version"))
+    kinds = _count_kinds(cases, ["score"], ["version", "answers", "unscored", *groups])
+    return _version_rows(kinds, "", groups, pl.col("version"))
 
 
-def _kinds(cases: Query, versions: int, groups: list[str]) -> pl.DataFrame:
+def _paired_counts(cases: Query, versions: int, groups: list[str]) -> pl.DataFrame:
     """Kinds of case, by how every version did on them."""
     spread = {
         f"{part}{at}": nw.when(nw.col("version") == at).then(nw.col(part))
@@ -257,42 +262,43 @@ def _kinds(cases: Query, versions: int, groups: list[str]) -> pl.DataFrame:
     wide = cases.with_columns(**spread).group_by("case")
     scores = [name for name in spread if name.startswith("score")]
     others = [name for name in (*spread, *groups) if name not in scores]
-    kinds = _counted(wide.agg(nw.col(name).max() for name in (*scores, *others)), scores, others)
-    return pl.concat(_tidy(kinds, str(at), groups, pl.lit(at)) for at in range(versions))
+    kinds = _count_kinds(
+        wide.agg(nw.col(name).max() for name in (*scores, *others)), scores, others
+    )
+    return pl.concat(_version_rows(kinds, str(at), groups, pl.lit(at)) for at in range(versions))
 
 
-def _counted(cases: Query, scores: list[str], others: list[str]) -> pl.DataFrame:
+def _count_kinds(cases: Query, scores: list[str], others: list[str]) -> pl.DataFrame:
     kinds = fetch(cases.group_by(*scores, *others).agg(n=nw.len()), EXACT_KINDS)
     if kinds.height > EXACT_KINDS:
         measures = {f"step{at}": nw.col(name) for at, name in enumerate(scores)}
         if len(scores) == 2:
             # The second version is told apart by its difference, which sets the interval.
             measures["step1"] = nw.col(scores[1]) - nw.col(scores[0])
-        spreads = fetch(cases.select(**{k: measure.std() for k, measure in measures.items()})).row(
-            0
-        )
+        deviations = cases.select(**{name: measure.std() for name, measure in measures.items()})
+        spreads = fetch(deviations).row(0)
         keys = {
-            key: (measure / (spread * _CLOSE or 1.0)).floor()
-            for (key, measure), spread in zip(
-                measures.items(), (s or 0 for s in spreads), strict=True
-            )
+            name: (measures[name] / ((spread or 0) * _BIN_WIDTH or 1.0)).floor()
+            for name, spread in zip(measures, spreads, strict=True)
         }
         if len(scores) == 2:
             keys["changed"] = measures["step1"].abs() > nw.col(scores[0]).abs() * 1e-12
-            keys["lone"] = (nw.col(scores[1]) / ((spreads[0] or 1.0) * _CLOSE)).floor() * (
+            keys["lone"] = (nw.col(scores[1]) / ((spreads[0] or 1.0) * _BIN_WIDTH)).floor() * (
                 nw.col(scores[0]).is_null().cast(nw.Int64)
             )
         close = cases.with_columns(**keys).group_by(*keys, *others)
-        kinds = fetch(close.agg(nw.col(scores).mean(), n=nw.len()), MOST_KINDS)
-    if kinds.height > MOST_KINDS:
+        kinds = fetch(close.agg(nw.col(scores).mean(), n=nw.len()), _MAX_KINDS)
+    if kinds.height > _MAX_KINDS:
         raise InputError(
-            f"The frame holds more than the limit of {MOST_KINDS:,} kinds of case. Use fewer "
+            f"The frame holds more than the limit of {_MAX_KINDS:,} kinds of case. Use fewer "
             "versions, or coarser clusters or slices."
         )
     return kinds.sort(*others, *scores).with_row_index("kind")
 
 
-def _tidy(kinds: pl.DataFrame, suffix: str, groups: list[str], version: pl.Expr) -> pl.DataFrame:
+def _version_rows(
+    kinds: pl.DataFrame, suffix: str, groups: list[str], version: pl.Expr
+) -> pl.DataFrame:
     score, answers, unscored = (pl.col(part + suffix) for part in _PARTS)
     return kinds.filter(answers.is_not_null()).select(
         pl.col(groups).cast(pl.String),
@@ -306,7 +312,7 @@ def _tidy(kinds: pl.DataFrame, suffix: str, groups: list[str], version: pl.Expr)
     )
 
 
-def _left_behind(part: Rows) -> list[Note]:
+def _lost_detail_notes(part: LazyRows) -> list[Note]:
     roles = [role for role in ("repeat", "judge_run", *EXPENSES) if role in part.layout.roles]
     message = (
         "The frame was reduced in its engine, so there is no separate look at "
@@ -315,8 +321,8 @@ def _left_behind(part: Rows) -> list[Note]:
     return [Note("reduced_in_engine", message)] if roles else []
 
 
-def _split(query: Query, keys: Sequence[str], column: str) -> list[tuple[str, ...]]:
-    """One case, if there is any, and two of its values."""
+def _first_conflict(query: Query, keys: Sequence[str], column: str) -> list[tuple[str, ...]]:
+    """At most one case whose rows disagree on `column`, with two of its values."""
     value = nw.col(column)
     ends = query.group_by(*keys).agg(first=value.min(), last=value.max())
     differing = ends.filter(nw.col("first") != nw.col("last")).select("case", "first", "last")
@@ -326,7 +332,7 @@ def _split(query: Query, keys: Sequence[str], column: str) -> list[tuple[str, ..
 def _sums_of_squares(
     query: Query, column: str, versions: int, changes: bool
 ) -> SumsOfSquares | None:
-    """Those between and within the column's groups; None if they cannot be clusters."""
+    """The sums of squares between and within a column's groups; None if they cannot be clusters."""
     score, group, size, total = map(nw.col, ("score", column, "size", "total"))
     ends = query.group_by("case").agg(first=group.min(), last=group.max())
     if fetch(ends.filter(nw.col("first") != nw.col("last")).select(nw.len())).item():
@@ -343,10 +349,8 @@ def _sums_of_squares(
     totals = totals.cast(pl.Float64)
     between = float((totals["explained"] - totals["total"] ** 2 / totals["size"]).sum())
     within = float((totals["square"] - totals["explained"]).sum())
-    between_df, within_df = (
-        float((totals["count"] - 1).sum()),
-        float((totals["size"] - totals["count"]).sum()),
-    )
+    between_df = float((totals["count"] - 1).sum())
+    within_df = float((totals["size"] - totals["count"]).sum())
     flat = between <= 1e-12 * float(totals["square"].sum())
     if flat or (totals["count"] < NAMED_GROUPS).all():
         return None

@@ -23,18 +23,19 @@ from truegap.core.units import counted
 
 Bounds = tuple[float, float]
 Floats = NDArray[np.float64]
-_USUAL = ((0, 1), (1, 5), (0, 5), (1, 10), (0, 10), (0, 100), (-1, 1))
+_COMMON_SCALES = ((0, 1), (1, 5), (0, 5), (1, 10), (0, 10), (0, 100), (-1, 1))
 # Single precision, in which similarities are often computed, errs by a few parts in ten million.
-_NOISE = 1e-5
-# Lower-case text of an error that says nothing of the answer's quality, or a flag for one.
+_ROUNDING_NOISE = 1e-5
+# Matches, in lower case, an infrastructure error (which says nothing about the answer's quality) or
+# a bare flag that there was an error.
 OUTAGE = (
     r"^(true|yes|error)$|time.?out|timed out|deadline|rate.?limit|too many requests|quota"
     r"|overloaded|unavailable|connection|server.?error|api.?error|bad gateway"
     r"|(^|http.?|status.?|code:? ?)(429|50[0234]|529)\b"
 )
 _NO_ERROR = ["", "0", "false", "no", "none", "null", "nan", "-"]
-# A change of this many times is nearer to a change of unit than to any gain.
-_THOUSANDFOLD = 300
+# Times that differ by this factor are more likely in different units than really so different.
+_UNIT_CHANGE_RATIO = 300
 _MILLISECONDS = re.compile(r"(?i)ms\W*$")
 _SECONDS = re.compile(r"(?i)(seconds|[\W_]s)\W*$")
 _COUNT = re.compile(r"(?i)length|count|calls|steps|turns|words|chars|retries|tokens|^(n|num)[_ ]")
@@ -58,15 +59,16 @@ def measure(
 def read_column(
     scores: Scores, name: str, flag: str, amount: bool = False
 ) -> tuple[Metric, pl.Series]:
-    """A column's metric, and its values under the name that the metric has for them."""
+    """Read a column as a metric. Returns the metric and its values, named `metric.column`.
+
+    `flag` is the option that named the column, for errors. `amount` is as for `measure`.
+    """
     if (column := scores.find(name)) is None:
-        ends = [
-            spellings
-            for spellings in scores.columns
-            if spellings.casefold().endswith(f".{name.casefold()}")
+        by_suffix = [
+            path for path in scores.columns if path.casefold().endswith(f".{name.casefold()}")
         ]
-        column = scores.column(ends[0] if len(ends) == 1 else name, flag)
-    _refuse_shared(scores, name)
+        column = scores.column(by_suffix[0] if len(by_suffix) == 1 else name, flag)
+    _refuse_wide_table(scores, name)
     spellings = [spelling for spelling, known in scores.names.items() if known == column]
     refuse_other_units(set(spellings))
     overrides, cells = scores.metric_settings.of(name, main=False), scores.frame[column]
@@ -77,14 +79,14 @@ def read_column(
     expense = column in EXPENSES or is_expense(name)
     counts = bool(_COUNT.search(name) and lower_by_name(name) is not False and (values >= 1).any())
     amount = expense or counts or (amount and not values.is_in([0.0, 1.0]).all())
-    values, overrides = without_codes(values, overrides, amount)
-    values = real_times(values, scores, name, overrides)
+    values, overrides = apply_shared_unscored(values, overrides, amount)
+    values = checked_times(values, scores, name, overrides)
     if (
         "error" in scores.frame
         and not amount
         and not any(origin.is_log for origin in scores.origins)
     ):
-        values = values.set(is_outage(scores.frame["error"], values), None)
+        values = values.set(_is_outage(scores.frame["error"], values), None)
     stated = stated_direction(scores.origins, [name, *spellings])
     if stated is None:
         stated = direction_in_cells(cells, overrides.words)
@@ -100,15 +102,15 @@ def read_column(
     return replace(metric, column=f"_metric {name}"), values.alias(f"_metric {name}")
 
 
-def real_times(
+def checked_times(
     values: pl.Series, scores: Scores, name: str, overrides: MetricOverrides
 ) -> pl.Series:
-    """Times in one unit, and without those of a cache. Any other metric's values as they are."""
+    """If the metric is a time, check its units and drop cache hits. Otherwise change nothing."""
     if not is_time(name):
         return values
     if overrides.scale is None:
-        refuse_thousandfold(values, scores.frame["version"], name)
-    # Unless times are rounded to whole units, only a cache answers in no time at all.
+        _refuse_mixed_time_units(values, scores.frame["version"], name)
+    # A time of 0 is a cache hit, unless times are rounded to whole units.
     return values if (values == 1).any() else values.replace(0.0, None)
 
 
@@ -139,9 +141,10 @@ def find_metric(
     amount: bool = False,
     main: bool = True,
 ) -> tuple[Metric, pl.Series]:
-    """The metric for these values, and the values without rounding noise.
+    """Infer a metric's scale and direction, and return it with its values clipped to the scale.
 
-    The user's `overrides` outrank what the file has stated, and that outranks the name.
+    The user's `overrides` outrank what the file has stated, and that outranks the name. `amount`
+    means a quantity with no upper limit, such as a cost. `main` means that `--scale` applies to it.
     """
 
     def options(**values: object) -> Mapping[str, object]:
@@ -149,7 +152,7 @@ def find_metric(
 
     stated = overrides.scale or stated_scale
     amount = amount or (is_expense(name) and stated_lower is not False)
-    scale, values = find_scale(values, name, where, stated, amount, main)
+    scale, values = _find_scale(values, name, where, stated, amount, main)
     sources: dict[Source, bool | None] = {
         "user": overrides.lower_is_better,
         "file": stated_lower,
@@ -164,14 +167,12 @@ def find_metric(
         setting = {"metrics": {name: {"direction": way}}}
         direction = Inference(subject, way, _REASONS[source], setting, column=name)
     subject = Message("The scale of {}", UserText(name))
-    settled_by, reason = (
-        options(scale=scale_option(*scale.bounds)),
-        "it is the usual one for such values",
-    )
+    settled_by = options(scale=scale_option(*scale.bounds))
+    reason = "it is the usual one for such values"
     alternatives = {}
     if stated is not None:
         reason = _REASONS["user" if overrides.scale else "file"]
-    elif ends := tighter_bounds(scale, values):
+    elif ends := _tighter_bounds(scale, values):
         alternatives["{:g} to {:g}".format(*ends)] = options(scale=scale_option(*ends))
     inferences = [
         direction,
@@ -179,12 +180,10 @@ def find_metric(
             subject, str(scale), reason, settled_by, alternatives, limits_only=True, column=name
         ),
     ]
-    if stated is None and (code := doubtful_code(scale, values)) is not None:
+    if stated is None and (code := _possible_sentinel(scale, values)) is not None:
         alternatives = {"not graded": options(unscored=(*overrides.unscored, f"{code:g}"))}
-        subject, reason = (
-            Message("A {:g} in {}", code, UserText(name)),
-            f"it fits the scale {scale}",
-        )
+        subject = Message("A {:g} in {}", code, UserText(name))
+        reason = f"it fits the scale {scale}"
         inferences.append(
             Inference(subject, "a score", reason, settled_by, alternatives, column=name)
         )
@@ -202,26 +201,26 @@ def find_metric(
 
 
 def stated_direction(origins: Sequence[Origin], names: Sequence[str]) -> bool | None:
-    """Whether lower is better, by the formats that define the metric."""
-    said = {
+    """Whether lower is better, according to the sources' formats. They must agree."""
+    source_by_direction = {
         origin.lower_is_better[name]: origin.input.name
         for origin in origins
         for name in names
         if name in origin.lower_is_better
     }
-    if len(said) > 1:
+    if len(source_by_direction) > 1:
         raise InputError(
             "A lower {} is better in {}, and a higher one in {}, so they cannot be compared. "
             "Score both the same way.",
             UserText(names[0]),
-            said[True],
-            said[False],
+            source_by_direction[True],
+            source_by_direction[False],
         )
-    return next(iter(said), None)
+    return next(iter(source_by_direction), None)
 
 
 def direction_in_cells(cells: pl.Series, words: Mapping[str, float]) -> bool | None:
-    """Whether lower is better, by cells that say pass and fail, or good and bad."""
+    """Whether lower is better, if the cells hold words such as "pass" and "fail" that show it."""
     if cells.dtype.is_numeric():
         return None
     seen = {cell.strip().lower() for cell in cells.drop_nulls().head(1000).cast(pl.String).unique()}
@@ -234,24 +233,27 @@ def direction_in_cells(cells: pl.Series, words: Mapping[str, float]) -> bool | N
     return top if top is not None or bottom is None else not bottom
 
 
-def without_codes(
+def apply_shared_unscored(
     values: pl.Series, overrides: MetricOverrides, amount: bool
 ) -> tuple[pl.Series, MetricOverrides]:
-    """`--unscored 0`, meant for ratings, must not hide the failures of a pass/fail guard."""
+    """Null the values that `--unscored` names, but only those outside this metric's usual range.
+
+    Otherwise `--unscored 0`, meant for ratings, would hide the failures of a pass/fail guard.
+    """
     codes = {
         number: code for code in overrides.shared_unscored if (number := _number(code)) is not None
     }
     if not codes:
         return values, overrides
     rest = values.filter(~values.is_in(list(codes)))
-    low, high = usual_bounds(float(str(rest.min() or 0)), float(str(rest.max() or 0)))
+    low, high = common_bounds(float(str(rest.min() or 0)), float(str(rest.max() or 0)))
     outside = [number for number in codes if (number < 0 if amount else not low <= number <= high)]
     unscored = (*overrides.unscored, *(codes[number] for number in outside))
     return values.set(values.is_in(outside), None), replace(overrides, unscored=unscored)
 
 
 def refuse_other_units(names: set[str]) -> None:
-    """Times that one column calls milliseconds cannot be set beside times with no stated unit."""
+    """Refuse to compare a column in milliseconds with one whose name states no unit."""
     if any(map(_MILLISECONDS.search, names)) and not all(map(seconds_in, names)):
         raise InputError(
             "The columns {} may be in different units. Give them one unit and one name.",
@@ -268,14 +270,14 @@ def seconds_in(column: str) -> float | None:
     return 0.001 if _MILLISECONDS.search(column) else 1.0 if _SECONDS.search(column) else None
 
 
-def refuse_thousandfold(times: pl.Series, versions: pl.Series, name: str) -> None:
-    """Seconds beside milliseconds, or "1.500" for 1,500, would read as a speed-up of 99.9%."""
+def _refuse_mixed_time_units(times: pl.Series, versions: pl.Series, name: str) -> None:
+    """Refuse seconds beside milliseconds, or "1.500" for 1,500: either looks 99.9% faster."""
     rows = pl.DataFrame({"time": times, "version": versions}).filter(times > 0)
-    if rows.is_empty() or not (rows["time"] * _THOUSANDFOLD < rows["time"].max()).any():
+    if rows.is_empty() or not (rows["time"] * _UNIT_CHANGE_RATIO < rows["time"].max()).any():
         return
-    middles = rows.group_by("version").agg(pl.median("time")).sort("time").rows()
-    (fast, least), (slow, most) = middles[0], middles[-1]
-    if _THOUSANDFOLD * least < most:
+    medians = rows.group_by("version").agg(pl.median("time")).sort("time").rows()
+    (fast, least), (slow, most) = medians[0], medians[-1]
+    if _UNIT_CHANGE_RATIO * least < most:
         raise InputError(
             f"The times seem to be in different units: a typical {name} is {least:g} in {fast}, "
             f"and {most:g} in {slow}.\nPut them in one unit, with no mark for thousands. If they "
@@ -283,21 +285,21 @@ def refuse_thousandfold(times: pl.Series, versions: pl.Series, name: str) -> Non
         )
 
 
-def is_outage(errors: pl.Series, scores: pl.Series) -> pl.Series:
+def _is_outage(errors: pl.Series, scores: pl.Series) -> pl.Series:
     """For each row, whether its score is a 0 beside an error such as a timeout."""
     text = errors.cast(pl.String).str.strip_chars().str.to_lowercase()
     return (text.str.contains(OUTAGE) & (scores == 0)).fill_null(False)
 
 
 def without_outages(frame: pl.DataFrame, source: str) -> tuple[pl.DataFrame, list[Note]]:
-    """Scripts often write 0 when a call fails. That is unscored, as in a harness's log."""
+    """Treat a 0 beside a failed call as unscored, as harnesses do. Scripts often write one."""
     text = frame["error"].cast(pl.String).str.strip_chars().str.to_lowercase()
     scores = frame["score"]
-    outage = is_outage(frame["error"], scores)
+    outage = _is_outage(frame["error"], scores)
     other = (~text.is_in(_NO_ERROR) & scores.is_not_null() & ~outage).fill_null(False)
     notes = []
     if outage.any():
-        message = Message(
+        message: str = Message(
             "In {}, a 0 beside a failed call, such as a timeout, was read as unscored ({}). {} "
             "counts them as failures.",
             source,
@@ -306,7 +308,7 @@ def without_outages(frame: pl.DataFrame, source: str) -> tuple[pl.DataFrame, lis
         )
         notes.append(Note("outages", message))
     if other.any():
-        message = Message(
+        message = (
             f"In {source}, a score beside an error was used ({counted(int(other.sum()), 'row')}). "
             "If those answers were never graded, leave their scores empty."
         )
@@ -314,7 +316,7 @@ def without_outages(frame: pl.DataFrame, source: str) -> tuple[pl.DataFrame, lis
     return frame.with_columns(score=pl.when(~outage).then("score")), notes
 
 
-def find_scale(
+def _find_scale(
     values: pl.Series,
     name: str,
     where: Callable[[int], str],
@@ -331,27 +333,29 @@ def find_scale(
     least, most = (float(scored.min()), float(scored.max())) if len(scored) else (0.0, 1.0)
     if stated is not None or amount:
         low, high = (0.0, inf) if stated is None else parse_scale(stated)
-        if not _holds((low, high), least, most):
-            row = ((values < low - _NOISE) | (values > high + _NOISE)).arg_true()[0]
+        if not _contains((low, high), least, most):
+            row = ((values < low - _ROUNDING_NOISE) | (values > high + _ROUNDING_NOISE)).arg_true()[
+                0
+            ]
             ends = f"{low:g}-{high:g}"
             scale = Option("scale", ends) if main else f"{name}'s scale, {ends}"
             fault: str = Message("the score {:g} is outside {}", values[row], scale)
             if stated is None:
                 fault = f"the {name} is {values[row]:g}, below 0"
-            raise InputError("{}: {}.\n{}", where(row), fault, _way_out(values[row]))
+            raise InputError("{}: {}.\n{}", where(row), fault, _unscored_advice(values[row]))
     else:
-        low, high = usual_bounds(least, most)
-        if (low, high) != (0, 1) and (stray := _code(scored) or _stray(scored)):
-            value, (start, end) = stray
+        low, high = common_bounds(least, most)
+        if (low, high) != (0, 1) and (outlier := _sentinel(scored) or _outlier(scored)):
+            value, (start, end) = outlier
             rest = f"from {start:g} to {end:g}" if isfinite(end) else "at 0 and above"
             raise InputError(
                 "{place}: the score {value:g} is far from the rest of {name}, which lie {rest}.\n"
-                "{way_out} If it is a real score, give the whole range with {scale}.",
+                "{advice} If it is a real score, give the whole range with {scale}.",
                 place=where((values == value).arg_true()[0]),
                 value=value,
                 name=UserText(name),
                 rest=rest,
-                way_out=_way_out(value),
+                advice=_unscored_advice(value),
                 scale=Option("scale", "LOW-HIGH")
                 if main
                 else f"the setting scale under [tool.truegap.metrics.{name}]",
@@ -366,17 +370,17 @@ def find_scale(
     return Scale(float(low), float(high), binary, None, typical), values
 
 
-def usual_bounds(least: float, most: float) -> Bounds:
+def common_bounds(least: float, most: float) -> Bounds:
     """The first of the usual scales that holds scores from `least` to `most`.
 
-    >>> usual_bounds(0, 1.0000000000000002), usual_bounds(2, 7), usual_bounds(3, 250)
+    >>> common_bounds(0, 1.0000000000000002), usual_bounds(2, 7), usual_bounds(3, 250)
     ((0, 1), (1, 10), (0, inf))
     """
-    fitting = (ends for ends in (*_USUAL, (0, inf)) if _holds(ends, least, most))
+    fitting = (ends for ends in (*_COMMON_SCALES, (0, inf)) if _contains(ends, least, most))
     return next(fitting, (-inf, inf))
 
 
-def tighter_bounds(scale: Scale, values: pl.Series) -> Bounds | None:
+def _tighter_bounds(scale: Scale, values: pl.Series) -> Bounds | None:
     """The shortest scale that the scores could be on, if the usual one is much longer."""
     if scale.bounds == (0, 1) or not isfinite(scale.high - scale.low) or not values.count():
         return None
@@ -385,11 +389,11 @@ def tighter_bounds(scale: Scale, values: pl.Series) -> Bounds | None:
     return (scale.low, high) if 0 < high - scale.low < 0.85 * scale.span else None
 
 
-def doubtful_code(scale: Scale, values: pl.Series) -> float | None:
-    """A score that may as well stand for a grading that failed.
+def _possible_sentinel(scale: Scale, values: pl.Series) -> float | None:
+    """A value on the scale that could also be a code for "grading failed".
 
-    That is -1 below 0 and 1, a 9 above ratings to 5, or a 0 below ratings that is rare or that
-    stands apart from them.
+    That is -1 beside 0 and 1, a 9 above ratings up to 5, or a 0 below ratings if it is rare or far
+    from them.
     """
     if scale.bounds not in ((-1, 1), (0, 5), (0, 10), (1, 10)):
         return None
@@ -412,7 +416,7 @@ def _number(text: str) -> float | None:
     return float(text) if re.fullmatch(r"[-+]?\d+\.?\d*", text) else None
 
 
-def _refuse_shared(scores: Scores, name: str) -> None:
+def _refuse_wide_table(scores: Scores, name: str) -> None:
     if "versions" in scores.origins[0].input.columns and not scores.aggregated:
         raise InputError(
             "In a table with a column per version, {} is the same for all of them. Use a row per "
@@ -421,42 +425,42 @@ def _refuse_shared(scores: Scores, name: str) -> None:
         )
 
 
-def _holds(bounds: Bounds, least: float, most: float) -> bool:
-    return bounds[0] - _NOISE <= least and most <= bounds[1] + _NOISE
+def _contains(bounds: Bounds, least: float, most: float) -> bool:
+    return bounds[0] - _ROUNDING_NOISE <= least and most <= bounds[1] + _ROUNDING_NOISE
 
 
-def _way_out(value: float) -> str:
+def _unscored_advice(value: float) -> str:
     return Message(
         'If it means "not graded", leave the cell empty or add {}.',
         Option("unscored", f"{value:.15g}"),
     )
 
 
-def _code(scored: Floats) -> tuple[float, Bounds] | None:
-    """A value that programs write for a failure, however often, and the scale of the rest."""
-    negative = np.unique(scored[scored < -_NOISE])
+def _sentinel(scored: Floats) -> tuple[float, Bounds] | None:
+    """A code that programs write for a failure, such as -1 or 999, and the other scores' scale."""
+    negative = np.unique(scored[scored < -_ROUNDING_NOISE])
     top = float(scored.max())
-    rest = scored[(scored >= -_NOISE) & (scored < top) & (scored != 999)]
+    rest = scored[(scored >= -_ROUNDING_NOISE) & (scored < top) & (scored != 999)]
     if len(rest) and top > 1:
-        bounds = usual_bounds(float(rest.min()), float(rest.max()))
+        bounds = common_bounds(float(rest.min()), float(rest.max()))
         nines = re.fullmatch(r"99+", f"{top:.15g}") and top > bounds[1]
         if nines or (top >= 10 * bounds[1] and top % 1 == 0 and rest.min() < rest.max()):
             return top, bounds
-    rest = scored[scored >= -_NOISE]
+    rest = scored[scored >= -_ROUNDING_NOISE]
     if not len(rest) or not 0 < len(negative) <= 2 or (negative % 1).any():
         return None
     # -1, 0, 1 and -2 to 2 are scales of their own.
     if negative[0] == -top and np.isin(rest, [0, *-negative]).all():
         return None
-    return float(negative[0]), usual_bounds(float(rest.min()), top)
+    return float(negative[0]), common_bounds(float(rest.min()), top)
 
 
-def _stray(scored: Floats) -> tuple[float, Bounds] | None:
-    """A few values far off everyone else's scale are likelier slips than scores."""
+def _outlier(scored: Floats) -> tuple[float, Bounds] | None:
+    """The worst of a few values far outside the scale of all the others, and that scale."""
     for low, high in ((0, 1), (1, 5), (0, 10), (0, 100)):
-        if len(scored) < 10 or not (scored.min() < -_NOISE or scored.max() >= 2 * high):
+        if len(scored) < 10 or not (scored.min() < -_ROUNDING_NOISE or scored.max() >= 2 * high):
             continue
-        strays = scored[(scored < low - _NOISE) | (scored > high + _NOISE)]
-        if 0 < len(strays) <= max(1, len(scored) // 50):
-            return float(strays[abs(strays).argmax()]), (low, high)
+        outliers = scored[(scored < low - _ROUNDING_NOISE) | (scored > high + _ROUNDING_NOISE)]
+        if 0 < len(outliers) <= max(1, len(scored) // 50):
+            return float(outliers[abs(outliers).argmax()]), (low, high)
     return None

@@ -20,40 +20,39 @@ from truegap.infer.classifier import Classifier, find_classifier
 from truegap.infer.clusters import with_cluster
 from truegap.infer.comparable import check_comparable
 from truegap.infer.identity import (
-    by_content,
-    counted_once,
     latest_runs,
+    merge_duplicate_cases,
+    pair_by_content,
+    refuse_appended_runs,
     refuse_false_repeats,
-    refuse_unlike_rounds,
 )
 from truegap.infer.layout import Wanted
-from truegap.infer.runs import Files, in_order, runs_of, task_of, version_names
+from truegap.infer.runs import (
+    RunFiles,
+    group_into_runs,
+    is_chronological,
+    task_of,
+    unique_version_names,
+)
 from truegap.infer.scorecard import tidy_all, with_metrics
-from truegap.infer.tidy import Tidy
+from truegap.infer.tidy import TidyTable
 
-# A folder of a hundred runs must not bring a hundred notes of one kind.
-_NOTES_OF_A_KIND = 4
+# A folder of a hundred runs must not produce a hundred notes with one code.
+_MAX_NOTES_PER_CODE = 4
 
 
 @dataclass(frozen=True, eq=False)
 class TidyTables:
-    """Tables whose columns have their roles, and which have yet to be stacked.
+    """Tables whose columns have been given their roles, but which are not yet stacked."""
 
-    Attributes:
-        parts: What was made of each table.
-        options: The options by which they were read.
-        needs: What the analysis needs of them.
-        classifier: The classifier whose predictions they hold, if any.
-    """
-
-    parts: list[Tidy]
+    parts: list[TidyTable]
     options: ReadOptions
     needs: Wanted
     classifier: Classifier | None
 
     def scores(self) -> Scores:
         """The one table of scores, with everything that was inferred in making it."""
-        scores = _combined(self.parts, self.options, self.needs)
+        scores = _stack(self.parts, self.options, self.needs)
         return self.classifier.scored(scores) if self.classifier else scores
 
 
@@ -68,16 +67,16 @@ def tidy_tables(tables: Sequence[Table], options: ReadOptions, needs: Wanted) ->
     return TidyTables(tidy_all(tables, options, needs), options, needs, classifier)
 
 
-def differences(part: Tidy, names: dict[str | None, str]) -> Iterator[Note]:
+def _harness_differences(part: TidyTable, names: dict[str | None, str]) -> Iterator[Note]:
     """A note wherever our mean differs from the one that the harness printed.
 
     `names` gives the name by which each of the log's versions goes.
     """
-    said: set[str] = set()
+    seen: set[str] = set()
     for reported in part.table.reported:
-        if reported.metric != part.metric or (where := repr(reported.where)) in said:
+        if reported.metric != part.metric or (where := repr(reported.where)) in seen:
             continue
-        said.add(where)
+        seen.add(where)
         rows = part.frame
         for column, value in reported.where.items():
             rows = rows.filter(rows[part.names[column]] == value)
@@ -89,35 +88,28 @@ def differences(part: Tidy, names: dict[str | None, str]) -> Iterator[Note]:
                 f"{x:.1%}" if share else f"{x:.4g}" for x in (reported.mean, ours)
             )
             if theirs_text != ours_text:
-                yield Note(
-                    "harness_differs",
-                    Message(
-                        "{harness} reports {theirs} for {version}, whose scored cases average "
-                        "{ours}: {why}.",
-                        harness=part.table.format,
-                        theirs=theirs_text,
-                        version=version,
-                        ours=ours_text,
-                        why=reported.why,
-                    ),
+                message = (
+                    f"{part.table.format} reports {theirs_text} for {version}, whose scored cases "
+                    f"average {ours_text}: "
                 )
+                yield Note("harness_differs", message + reported.why + ".")
 
 
-def _combined(parts: list[Tidy], options: ReadOptions, needs: Wanted) -> Scores:
-    """One table from several. Versions of different runs stay apart, whatever their names."""
+def _stack(parts: list[TidyTable], options: ReadOptions, needs: Wanted) -> Scores:
+    """Stack the tables into one. Versions of different runs stay apart, whatever their names."""
     inferences = tuple(inference for part in parts for inference in part.inferences)
     parts = check_comparable(parts, options)
     first = next((part for part in parts if part.metric != NO_METRIC), parts[0])
-    runs = runs_of(parts)
-    names = version_names(runs, needs.versions)
+    runs = group_into_runs(parts)
+    names = unique_version_names(runs, needs.versions)
     parts = [part for files in runs for part in files.parts]
     frames = [
         frame.with_columns(_origin=pl.lit(place, pl.UInt32))
-        for place, frame in enumerate(_frames(runs, names))
+        for place, frame in enumerate(_named_frames(runs, names))
     ]
     frame = frames[0] if len(frames) == 1 else pl.concat(frames, how="diagonal_relaxed")
     versions = tuple(name for run_names in names for name in run_names.values())
-    notes = list(_notes(runs, names, whole=not options.get("where")))
+    notes = list(_notes(runs, names, unfiltered=not options.get("where")))
     if (pair_by := str(options.get("pair_by") or "content").lower()) not in ("content", "id"):
         raise InputError(
             "{} is {}, but must be content or id.", Option("pair_by"), UserText(pair_by)
@@ -125,9 +117,9 @@ def _combined(parts: list[Tidy], options: ReadOptions, needs: Wanted) -> Scores:
     unpairable = None
     if pair_by == "content":
         ids = frame["case"]
-        frame, clashes, unpairable = by_content(frame)
+        frame, clashes, unpairable = pair_by_content(frame)
         if clashes and "_content" not in frame and len(first.layout.case) == 1:
-            # An id that stands for several questions may be that of their document.
+            # An id shared by several questions may be a document's, so keep it as a column.
             frame = frame.with_columns(ids.alias(f"({first.layout.case[0]})"))
         notes += clashes
     unpairable = next(filter(None, (part.table.unpairable for part in parts)), unpairable)
@@ -141,9 +133,9 @@ def _combined(parts: list[Tidy], options: ReadOptions, needs: Wanted) -> Scores:
         metric=Metric(first.metric, Scale(-inf, inf)),
         origins=origins,
         names=_column_names(parts, frame),
-        notes=tuple(_few(notes)),
+        notes=tuple(_limit_notes(notes)),
         keyed="id" if first.layout.wide else keys.pop() if len(keys) == 1 else "none",
-        ordered=in_order(runs),
+        ordered=is_chronological(runs),
         unpairable=unpairable,
         runs=tuple(
             files.run_of(name)
@@ -153,13 +145,14 @@ def _combined(parts: list[Tidy], options: ReadOptions, needs: Wanted) -> Scores:
         metric_settings=MetricSettings.parse(options),
         inferences=inferences,
     )
-    return _specified(
-        scores, [part for part in parts if part.metric != NO_METRIC] or parts, options, needs
-    )
+    scored_parts = [part for part in parts if part.metric != NO_METRIC] or parts
+    return _infer_across_sources(scores, scored_parts, options, needs)
 
 
-def _specified(scores: Scores, parts: list[Tidy], options: ReadOptions, needs: Wanted) -> Scores:
-    """The scores with what only the whole table shows: its runs, metrics, cases and clusters."""
+def _infer_across_sources(
+    scores: Scores, parts: list[TidyTable], options: ReadOptions, needs: Wanted
+) -> Scores:
+    """Make the inferences that need the whole table: runs, metrics, duplicate cases, clusters."""
     # The options are those of the whole call, which may go beyond reading.
     all_options: Mapping[str, object] = options
     named = tuple(filter(None, (match_name(name, scores.versions) for name in needs.versions)))
@@ -170,18 +163,21 @@ def _specified(scores: Scores, parts: list[Tidy], options: ReadOptions, needs: W
     refuse_false_repeats(scores, versions, needs.dated)
     scores = with_metrics(scores, parts, options, needs)
     if not needs.dated:
-        refuse_unlike_rounds(scores, versions, taken)
+        refuse_appended_runs(scores, versions, taken)
     if not (needs.by_answer or "labels" in all_options or all_options.get("pair_by") == "id"):
-        scores = counted_once(scores)
+        scores = merge_duplicate_cases(scores)
     if "cluster" in all_options:
         return scores
     return with_cluster(scores, versions, taken, needs.paired and "unpaired" not in all_options)
 
 
-def _frames(runs: list[Files], names: list[dict[str | None, str]]) -> Iterator[pl.DataFrame]:
+def _named_frames(
+    runs: list[RunFiles], names: list[dict[str | None, str]]
+) -> Iterator[pl.DataFrame]:
     """Each file's rows, with their version, their run's date, and any task."""
     parts = [part for files in runs for part in files.parts]
-    # Ids start again in each task. With one task a run, the questions show whether they match.
+    # Ids restart in each task, so they get the task as a prefix. If each run has just one task, the
+    # questions themselves show whether the cases match.
     by_task = len({task_of(part.table) for part in parts} - {None}) > 1 and (
         any(len(files.tasks) > 1 for files in runs)
         or not all("_content" in part.frame for part in parts)
@@ -192,11 +188,7 @@ def _frames(runs: list[Files], names: list[dict[str | None, str]]) -> Iterator[p
             if None in part.versions:
                 columns["version"] = pl.lit(versions[None])
             elif any(source_name != name for source_name, name in versions.items()):
-                named = {
-                    source_name: name
-                    for source_name, name in versions.items()
-                    if source_name is not None
-                }
+                named = {old: new for old, new in versions.items() if old is not None}
                 columns["version"] = pl.col("version").replace_strict(named)
             if files.date:
                 columns["date"] = pl.lit(files.date)
@@ -211,8 +203,8 @@ def _frames(runs: list[Files], names: list[dict[str | None, str]]) -> Iterator[p
             yield part.frame.with_columns(**columns)
 
 
-def _column_names(parts: list[Tidy], frame: pl.DataFrame) -> dict[str, str]:
-    """The frame's column for each name in the sources. A column is shown by its last name here."""
+def _column_names(parts: list[TidyTable], frame: pl.DataFrame) -> dict[str, str]:
+    """The frame's column for each name in the sources. The last name for a column is shown."""
     aliases = {
         alias: part.names[column]
         for part in parts
@@ -224,43 +216,37 @@ def _column_names(parts: list[Tidy], frame: pl.DataFrame) -> dict[str, str]:
     }
 
 
-def _notes(runs: list[Files], names: list[dict[str | None, str]], whole: bool) -> Iterator[Note]:
-    """`whole` says that no rows were filtered out, so that a harness's own mean should match."""
+def _notes(
+    runs: list[RunFiles], names: list[dict[str | None, str]], unfiltered: bool
+) -> Iterator[Note]:
+    """The notes on all files. A harness's own mean is checked only if the rows are `unfiltered`."""
     for files, versions in zip(runs, names, strict=True):
         for part in files.parts:
             yield from part.notes
-            yield from differences(part, versions) if whole else ()
+            yield from _harness_differences(part, versions) if unfiltered else ()
         if len(files.parts) > 1:
             tasks = sorted(filter(None, files.tasks))
-            yield Note(
-                "files_joined",
-                Message(
-                    "Read {:,} files as one run of {}.",
-                    len(files.parts),
-                    listing(versions.values(), 3),
-                )
-                + (
-                    Message(
-                        " Every case of its tasks ({}) counts the same: see each with {}, or "
-                        "choose "
-                        "with {}.",
-                        listing(tasks, 3),
-                        Option("by", "task"),
-                        Option("task"),
-                    )
-                    if len(tasks) > 1
-                    else ""
-                ),
+            message = Message(
+                "Read {:,} files as one run of {}.", len(files.parts), listing(versions.values(), 3)
             )
+            if len(tasks) > 1:
+                message += Message(
+                    " Every case of its tasks ({}) counts the same: see each with {}, or choose "
+                    "with {}.",
+                    listing(tasks, 3),
+                    Option("by", "task"),
+                    Option("task"),
+                )
+            yield Note("files_joined", message)
 
 
-def _few(notes: Iterable[Note]) -> Iterator[Note]:
+def _limit_notes(notes: Iterable[Note]) -> Iterator[Note]:
     distinct = list(dict.fromkeys(notes))
     totals, shown = Counter(note.code for note in distinct), Counter[str]()
     for note in distinct:
         shown[note.code] += 1
-        if shown[note.code] < _NOTES_OF_A_KIND or totals[note.code] == _NOTES_OF_A_KIND:
+        if shown[note.code] < _MAX_NOTES_PER_CODE or totals[note.code] == _MAX_NOTES_PER_CODE:
             yield note
-        elif shown[note.code] == _NOTES_OF_A_KIND:
-            more = totals[note.code] - _NOTES_OF_A_KIND
-            yield Note(note.code, f"{note.message} The like holds {counted(more, 'more time')}.")
+        elif shown[note.code] == _MAX_NOTES_PER_CODE:
+            more = totals[note.code] - _MAX_NOTES_PER_CODE
+            yield Note(note.code, note.message + f" The like holds {counted(more, 'more time')}.")

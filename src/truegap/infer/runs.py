@@ -23,26 +23,26 @@ from truegap.core.options import ReadOptions, several
 from truegap.core.run import Run
 from truegap.formats.source import stem_of
 from truegap.formats.table import NO_METRIC, LogHeader, Table
-from truegap.infer.tidy import Tidy
+from truegap.infer.tidy import TidyTable
 
 _SHARD = re.compile(r"(?i)(?<![a-z])(part|shard|chunk|worker)[-_]?\d+|\d+[-_]of[-_]\d+")
 _TIME_STAMP = re.compile(r"\d{4}-?\d\d-?\d\d[T_]\d\d")
-# Shards start together. Fresh cases on another day are another run.
+# The shards of one run start together. Different cases on another day are a separate run.
 _SHARDS_WITHIN = timedelta(hours=12)
 
 
 @dataclass(frozen=True, eq=False)
-class Files:
+class RunFiles:
     """The files of one run: its tasks, or its shards. Most often there is just one."""
 
-    parts: tuple[Tidy, ...]
+    parts: tuple[TidyTable, ...]
 
     @property
     def table(self) -> Table:
         return self.parts[0].table
 
     @property
-    def run(self) -> LogHeader:
+    def header(self) -> LogHeader:
         return self.table.run or LogHeader()
 
     @cached_property
@@ -68,28 +68,28 @@ class Files:
         return time_of(self.date) if self.date else None
 
     @cached_property
-    def place(self) -> Path:
+    def path(self) -> Path:
         """The file, or the folder that holds all of them."""
         paths = [part.table.path or Path(part.table.name) for part in self.parts]
         mixed = len({path.is_absolute() for path in paths}) > 1
         return Path(os.path.commonpath([path.absolute() if mixed else path for path in paths]))
 
 
-def runs_of(parts: Sequence[Tidy]) -> list[Files]:
-    """Runs in the order given; those of one folder or pattern oldest first, if they have dates."""
-    runs: list[Files] = []
+def group_into_runs(parts: Sequence[TidyTable]) -> list[RunFiles]:
+    """Group files into runs, in the order given, or oldest first within a folder or pattern."""
+    runs: list[RunFiles] = []
     for folder, block in groupby(parts, lambda part: part.table.found_in):
-        in_folder = [Files((part,)) for part in block]
+        in_folder = [RunFiles((part,)) for part in block]
         if folder is not None and all(files.start for files in in_folder):
             in_folder.sort(key=lambda files: files.start or 0)
         runs += in_folder
     if len(runs) > 1:
         for key in (_by_run_id, _by_model, _by_shard_name):
-            runs = _joined(runs, key)
+            runs = _merge_runs(runs, key)
     return runs
 
 
-def in_order(runs: list[Files]) -> bool:
+def is_chronological(runs: list[RunFiles]) -> bool:
     """Whether the order of the versions says which came first."""
     if len(runs) == 1:
         return runs[0].table.ordered
@@ -97,34 +97,41 @@ def in_order(runs: list[Files]) -> bool:
         return False
     for folder, block in groupby(runs, lambda files: files.table.found_in):
         in_folder = list(block)
-        # In a folder, only a later run of the same model is surely the new one.
+        # In a folder, the order is known only for runs of one model with distinct start times.
         if folder is not None and len(in_folder) > 1:
             starts = {files.start for files in in_folder} - {None}
-            if len(starts) < len(in_folder) or len({files.run.model for files in in_folder}) > 1:
+            if len(starts) < len(in_folder) or len({files.header.model for files in in_folder}) > 1:
                 return False
     return True
 
 
-def version_names(runs: list[Files], typed: tuple[str, ...]) -> list[dict[str | None, str]]:
-    """For each run, the name by which each of its versions will go, which no other has."""
+def unique_version_names(
+    runs: list[RunFiles], typed: tuple[str, ...]
+) -> list[dict[str | None, str]]:
+    """For each run, a map from its versions' names in the source to names unique over all runs.
+
+    `typed` are the names that the user gave, which two unnamed runs take.
+    """
     unnamed = [f"version {place + 1}" for place in range(len(runs))]
     if len(runs) == 2:
         unnamed = list(typed) if len(set(typed)) == 2 else ["old", "new"]
-    ladders = {
-        (place, source_name): _names(source_name or _name(files) or unnamed[place], files, place)
+    candidates = {
+        (place, source_name): _candidate_names(
+            source_name or _default_version_name(files) or unnamed[place], files, place
+        )
         for place, files in enumerate(runs)
         for source_name in files.versions
     }
     same_name: dict[str, list[tuple[int, str | None]]] = {}
-    for key, ladder in ladders.items():
-        same_name.setdefault(ladder[0], []).append(key)
+    for key, choices in candidates.items():
+        same_name.setdefault(choices[0], []).append(key)
     names: list[dict[str | None, str]] = [dict.fromkeys(files.versions, "") for files in runs]
     for keys in same_name.values():
-        steps = zip(*(ladders[key] for key in keys), strict=True)
-        step = next(step for step in steps if "" not in step and len(set(step)) == len(keys))
-        for (place, source_name), name in zip(keys, step, strict=True):
+        options = zip(*(candidates[key] for key in keys), strict=True)
+        distinct = next(row for row in options if "" not in row and len(set(row)) == len(keys))
+        for (place, source_name), name in zip(keys, distinct, strict=True):
             names[place][source_name] = name
-    used = Counter(name for source_name in names for name in source_name.values())
+    used = Counter(name for run_names in names for name in run_names.values())
     return [
         {
             source_name: f"{name} ({place + 1})" if used[name] > 1 else name
@@ -134,7 +141,7 @@ def version_names(runs: list[Files], typed: tuple[str, ...]) -> list[dict[str | 
     ]
 
 
-def chosen_tasks(tables: list[Table], options: ReadOptions) -> list[Table]:
+def select_tasks(tables: list[Table], options: ReadOptions) -> list[Table]:
     """The `tables` of the tasks that `options` select, which must have a metric in common.
 
     A log that was retried is left out, and metrics that changed direction are aligned.
@@ -166,12 +173,11 @@ def chosen_tasks(tables: list[Table], options: ReadOptions) -> list[Table]:
     return tables
 
 
-def chosen(table: Table, options: ReadOptions) -> tuple[Table, ReadOptions]:
-    """Settle which rows and which metric of `table` to read.
+def select_rows_and_metric(table: Table, options: ReadOptions) -> tuple[Table, ReadOptions]:
+    """Select the rows and the metric of `table` to read.
 
-    Returns:
-        The table, with a note on any rows that are left out by default; and `options`, in which
-        `metric` is an exact column and `where` includes the task, filter and split.
+    Returns the table, with a note on any rows left out by default, and `options` in which `metric`
+    is an exact column and `where` includes the task, filter and split.
     """
     metric = _named_metric(options)
     selected = {"filter": options.get("filter"), "split": options.get("split")}
@@ -231,16 +237,16 @@ def time_of(date: str) -> datetime:
     return time.replace(tzinfo=time.tzinfo or UTC)
 
 
-def _by_run_id(files: Files) -> Hashable:
-    return files.run.id and (files.run.id, files.run.model, files.table.format)
+def _by_run_id(files: RunFiles) -> Hashable:
+    return files.header.id and (files.header.id, files.header.model, files.table.format)
 
 
-def _by_model(files: Files) -> Hashable:
+def _by_model(files: RunFiles) -> Hashable:
     table = files.table
     return table.run and table.found_in and (table.found_in, table.run.model, table.format)
 
 
-def _by_shard_name(files: Files) -> Hashable:
+def _by_shard_name(files: RunFiles) -> Hashable:
     path = files.table.path
     if files.table.run or path is None or not _SHARD.search(path.name):
         return None
@@ -248,21 +254,21 @@ def _by_shard_name(files: Files) -> Hashable:
     return files.table.found_in and (path.parent, _SHARD.sub("", path.name))
 
 
-def _joined(runs: list[Files], key: Callable[[Files], Hashable]) -> list[Files]:
-    """Each run joins the latest one with its key, unless it runs the same cases again."""
-    joined: list[Files] = []
+def _merge_runs(runs: list[RunFiles], key: Callable[[RunFiles], Hashable]) -> list[RunFiles]:
+    """Merge each run into the latest one with the same `key`, unless it repeats its cases."""
+    joined: list[RunFiles] = []
     latest: dict[Hashable, int] = {}
     for files in runs:
         at = latest.get(name := key(files))
-        if name and at is not None and _continues(joined[at], files):
-            joined[at] = Files((*joined[at].parts, *files.parts))
+        if name and at is not None and _is_same_run(joined[at], files):
+            joined[at] = RunFiles((*joined[at].parts, *files.parts))
         else:
             latest[name] = len(joined)
             joined.append(files)
     return joined
 
 
-def _continues(first: Files, second: Files) -> bool:
+def _is_same_run(first: RunFiles, second: RunFiles) -> bool:
     if first.table.run is None:
         return True
     if first.versions != second.versions:
@@ -286,17 +292,17 @@ def _continues(first: Files, second: Files) -> bool:
     return True
 
 
-def _name(files: Files) -> str | None:
-    if len(files.parts) == 1 or files.run.model:
+def _default_version_name(files: RunFiles) -> str | None:
+    if len(files.parts) == 1 or files.header.model:
         return files.table.version
-    stem = stem_of(files.table.path or files.place)
+    stem = stem_of(files.table.path or files.path)
     shard = _SHARD.search(stem)
-    return (stem[: shard.start()].strip("-_. ") if shard else "") or files.place.absolute().name
+    return (stem[: shard.start()].strip("-_. ") if shard else "") or files.path.absolute().name
 
 
-def _names(version: str, files: Files, place: int) -> list[str]:
-    """Names for a version, for when another run uses an earlier one; "" where there is none."""
-    path, single = files.place, len(files.parts) == 1
+def _candidate_names(version: str, files: RunFiles, place: int) -> list[str]:
+    """Ever more specific names for a version, to use if it clashes; "" where one is unavailable."""
+    path, single = files.path, len(files.parts) == 1
     stem = stem_of(path) if single else path.name
     if version == stem:
         return [version, "", "", "", "", "", str(path), f"{path} ({place + 1})"]
@@ -345,12 +351,12 @@ def _with_reversed_metrics(table: Table, higher_elsewhere: set[str]) -> Table:
         return table
     complements = (1 - pl.col(names).cast(pl.Float64, strict=False)).round(15).name.keep()
     message = Message(
-        "{name} is from {harness} before {release}, where lower is better for {metrics}. Those "
-        "scores were taken from 1, to match the later log.",
-        name=table.name,
-        harness=table.format,
-        release=change.release,
-        metrics=listing(names),
+        "{} is from {} before {}, where lower is better for {}. Those scores were taken from 1, to "
+        "match the later log.",
+        table.name,
+        table.format,
+        change.release,
+        listing(names),
     )
     return replace(
         table.with_notes(Note("scores_turned", message)),
@@ -390,11 +396,11 @@ def _choose_default(table: Table, column: str, default: str | None, where: list[
         raise Ambiguous.among(f"{table.name} has several {column}s", option, choices)
     where.append(f"{column}={default}")
     message = Message(
-        "Used the {column} {default}, and left out {others}. Choose with {option}.",
-        column=column,
-        default=UserText(default),
-        others=listing(value for value in values if value != default),
-        option=Option(column) if has_option else Option("where", f"{column}=NAME"),
+        "Used the {} {}, and left out {}. Choose with {}.",
+        column,
+        UserText(default),
+        listing(value for value in values if value != default),
+        Option(column) if has_option else Option("where", f"{column}=NAME"),
     )
     return table.with_notes(Note(f"other_{column}s", message))
 

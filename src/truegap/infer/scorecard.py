@@ -14,32 +14,34 @@ from truegap.core.spec import Inference, Metric
 from truegap.formats.table import NO_METRIC, Table
 from truegap.infer.layout import Wanted, may_be_metric, may_be_status
 from truegap.infer.metrics import (
+    apply_shared_unscored,
+    checked_times,
     find_metric,
     read_column,
-    real_times,
     stated_direction,
-    without_codes,
 )
-from truegap.infer.runs import chosen, chosen_tasks
-from truegap.infer.tidy import Tidy, tidy
+from truegap.infer.runs import select_rows_and_metric, select_tasks
+from truegap.infer.tidy import TidyTable, tidy
 
 
-def tidy_all(tables: list[Table], options: ReadOptions, needs: Wanted) -> list[Tidy]:
+def tidy_all(tables: list[Table], options: ReadOptions, needs: Wanted) -> list[TidyTable]:
     """Each table tidied, so that all have the same metrics in the same order."""
     named = several(options.get("metric"))
     if len(named) > 1 and not needs.several:
         raise InputError(
             "{} names {}, and this command takes one.", Option("metric"), listing(named)
         )
-    tables = chosen_tasks(tables, options)
+    tables = select_tasks(tables, options)
 
-    def tidied(table: Table, metrics: list[str]) -> Tidy:
+    def tidied(table: Table, metrics: list[str]) -> TidyTable:
         scorers = [name for name in table.metrics if table.frame[name].count()]
         if not metrics and needs.several and len(scorers) > 1 and "score" not in table.roles:
-            # Which of a log's scorers to take is the layout's to say, as for any table.
-            table, selected = chosen(table, {**options, "metric": scorers[0]})
+            # Let the layout choose among a log's scorers, as it does for any table.
+            table, selected = select_rows_and_metric(table, {**options, "metric": scorers[0]})
             return tidy(table, {**selected, "metric": None}, needs, len(tables) == 1)
-        table, selected = chosen(table, {**options, "metric": metrics[0] if metrics else None})
+        table, selected = select_rows_and_metric(
+            table, {**options, "metric": metrics[0] if metrics else None}
+        )
         selected["metric"] = (*several(selected.get("metric")), *metrics[1:])
         return tidy(table, selected, needs, len(tables) == 1)
 
@@ -47,22 +49,22 @@ def tidy_all(tables: list[Table], options: ReadOptions, needs: Wanted) -> list[T
     scored = [part for part in parts if part.metric != NO_METRIC]
     if named or not needs.several or len({tuple(map(key, part.metrics)) for part in scored}) < 2:
         return parts
-    # What one file takes for a metric, any other that has the column must too.
-    every = list(dict.fromkeys(key(name) for part in scored for name in part.metrics))
-    held = {part: _held(part, every) for part in scored}
-    shared = [name for name in every if all(name in selected for selected in held.values())]
+    # A column that is a metric in one file must be a metric in every file that has it.
+    all_keys = list(dict.fromkeys(key(name) for part in scored for name in part.metrics))
+    available = {part: _columns_by_key(part, all_keys) for part in scored}
+    shared = [name for name in all_keys if all(name in selected for selected in available.values())]
     synonyms = all(
-        _is_plain(part) and part.layout.first_decides and key(part.metric) not in shared
+        _has_generic_name(part) and part.layout.first_decides and key(part.metric) not in shared
         for part in scored
     )
-    lacking = any(_is_plain(part) and key(part.metric) not in shared for part in scored)
+    lacking = any(_has_generic_name(part) and key(part.metric) not in shared for part in scored)
     if not shared or (lacking and not synonyms and len(shared) == 1):
         return parts
     decides = synonyms or all(
         part.layout.first_decides and key(part.metric) == shared[0] for part in scored
     )
     for place, (table, part) in enumerate(zip(tables, parts, strict=True)):
-        if selected := held.get(part):
+        if selected := available.get(part):
             first = part.metric if synonyms else selected[shared[0]]
             others = tuple(name for name in selected.values() if name != first)
             read = part if first == part.metric else tidied(table, [first, *others])
@@ -71,11 +73,13 @@ def tidy_all(tables: list[Table], options: ReadOptions, needs: Wanted) -> list[T
     return parts
 
 
-def with_metrics(scores: Scores, parts: list[Tidy], options: ReadOptions, needs: Wanted) -> Scores:
-    """The scores with each metric read, once. `parts` are those of the sources that have any."""
+def with_metrics(
+    scores: Scores, parts: list[TidyTable], options: ReadOptions, needs: Wanted
+) -> Scores:
+    """Read each metric's column, scale and direction. `parts` are the sources that have scores."""
     first = parts[0]
     named = several(options.get("metric"))
-    scores, others = (scores, named[1:]) if named else _in_every_file(scores, parts)
+    scores, others = (scores, named[1:]) if named else _common_metrics(scores, parts)
     if needs.several and not named:
         others += _configured_metrics(
             scores, [first.metric, *others, *scores.left_out, *needs.columns]
@@ -84,8 +88,8 @@ def with_metrics(scores: Scores, parts: list[Tidy], options: ReadOptions, needs:
     if not decides:
         scores = _with_shared_settings(scores, [first.metric, *others])
     overrides, values = scores.metric_settings.of(first.metric, main=decides), scores.frame["score"]
-    values, overrides = without_codes(values, overrides, amount=False)
-    values = real_times(values, scores, first.metric, overrides)
+    values, overrides = apply_shared_unscored(values, overrides, amount=False)
+    values = checked_times(values, scores, first.metric, overrides)
     stated = stated_direction(scores.origins, list(dict.fromkeys(part.metric for part in parts)))
     scale = first.table.scales.get(first.metric)
     metric, values = find_metric(
@@ -95,24 +99,24 @@ def with_metrics(scores: Scores, parts: list[Tidy], options: ReadOptions, needs:
     scores = scores.with_inferences(*metric.inferences)
     if not (named or first.table.metrics or key(metric.name) == "score"):
         scores = scores.with_inferences(
-            *_doubt_unchanging(scores, [first.metric, *others, *needs.columns])
+            *_alternatives_to_constant_score(scores, [first.metric, *others, *needs.columns])
         )
     if needs.several and not named and "gate" in options:
-        scores = _with_unchecked(scores, [first.metric, *others, *needs.columns])
+        scores = _note_unchecked_metrics(scores, [first.metric, *others, *needs.columns])
     if not others:
         return scores
     metric = replace(metric, column=f"_metric {metric.name}")
     columns = {metric: values.alias(metric.column)}
     columns |= dict(read_column(scores, name, Option("metric")) for name in others)
     frame = scores.frame.with_columns(columns.values())
-    idle = [] if named else _no_scores(frame, list(columns))
-    metrics = [candidate for candidate in columns if candidate not in idle]
+    descriptive = [] if named else _descriptive_columns(frame, list(columns))
+    metrics = [candidate for candidate in columns if candidate not in descriptive]
     notes = list(scores.notes)
-    if idle:
+    if descriptive:
         message = Message(
             "Left out {}: what never varies within a case, or within a version, was not taken for "
             "a score. See {}.",
-            listing(candidate.name for candidate in idle),
+            listing(candidate.name for candidate in descriptive),
             Option("metric"),
         )
         notes.append(Note("not_scores", message))
@@ -126,13 +130,13 @@ def with_metrics(scores: Scores, parts: list[Tidy], options: ReadOptions, needs:
     )
 
 
-def _held(part: Tidy, metrics: list[str]) -> dict[str, str]:
+def _columns_by_key(part: TidyTable, metrics: list[str]) -> dict[str, str]:
     """A table's own name for each of those metrics that it has."""
     columns = {key(column): column for column in part.table.frame.columns}
     return {name: columns[name] for name in metrics if name in columns}
 
 
-def _is_plain(part: Tidy) -> bool:
+def _has_generic_name(part: TidyTable) -> bool:
     """Whether a table's score has a plain name, such as "correct" or "passed"."""
     return "score" in find_roles([part.metric], ())
 
@@ -146,22 +150,25 @@ def _configured_metrics(scores: Scores, taken: list[str]) -> list[str]:
     ]
 
 
-def _free(scores: Scores, taken: list[str]) -> list[str]:
-    """The columns with no job whose names leave open that they hold scores."""
+def _unused_metric_columns(scores: Scores, taken: list[str]) -> list[str]:
+    """The columns that have no role, and whose names allow that they hold scores."""
     used = {*map(scores.find, taken), *ROLES}
     return [
         name for name in scores.columns if scores.find(name) not in used and may_be_metric(name)
     ]
 
 
-def _with_unchecked(scores: Scores, taken: list[str]) -> Scores:
-    """A gate that passes must not seem to speak for a metric that it never looked at."""
-    numbers = {
-        name: scores.frame[scores.column(name, "")].cast(pl.Float64, strict=False)
-        for name in _free(scores, taken)
+def _as_numbers(scores: Scores, names: list[str]) -> dict[str, pl.Series]:
+    return {
+        name: scores.frame[scores.column(name, "")].cast(pl.Float64, strict=False) for name in names
     }
+
+
+def _note_unchecked_metrics(scores: Scores, taken: list[str]) -> Scores:
+    """Add a note on possible metrics that the gate ignores, so a pass does not vouch for them."""
+    numbers = _as_numbers(scores, _unused_metric_columns(scores, taken))
     numbers = {name: values for name, values in numbers.items() if values.count()}
-    if not numbers or not (rest := _changing(scores.frame.select("case", **numbers), [*numbers])):
+    if not numbers or not (rest := _varying(scores.frame.select("case", **numbers), [*numbers])):
         return scores
     message = Message(
         "The gate did not look at {}. To hold a metric too, add {}.",
@@ -171,22 +178,21 @@ def _with_unchecked(scores: Scores, taken: list[str]) -> Scores:
     return replace(scores, notes=(*scores.notes, Note("metrics_unchecked", message)))
 
 
-def _doubt_unchanging(scores: Scores, taken: list[str]) -> Iterator[Inference]:
-    """A "rating" or "correct" that no version changes may be the truth, and not its grade."""
+def _alternatives_to_constant_score(scores: Scores, taken: list[str]) -> Iterator[Inference]:
+    """Offer other score columns if the chosen one is the same in every version.
+
+    Such a "rating" or "correct" may be the ground truth, and not a grade.
+    """
     frame, name = scores.frame, scores.metric.name
-    free = _free(scores, taken)
+    free = _unused_metric_columns(scores, taken)
     if not free or len(scores.versions) == 1:
         return
     if frame["score"].n_unique() == 1 and not may_be_status(name):
         # Two perfect runs.
         return
-    if _changing(frame, ["score"]):
+    if _varying(frame, ["score"]):
         return
-    numbers = {
-        column: scores.frame[scores.column(column, "")].cast(pl.Float64, strict=False)
-        for column in free
-    }
-    if changing := _changing(frame.select("case", **numbers), free):
+    if changing := _varying(frame.select("case", **_as_numbers(scores, free)), free):
         choices: dict[str, dict[str, str]] = {
             UserText(column): {"metric": column} for column in changing
         }
@@ -194,28 +200,30 @@ def _doubt_unchanging(scores: Scores, taken: list[str]) -> Iterator[Inference]:
         yield Inference("The score", UserText(name), reason, {"metric": name}, choices)
 
 
-def _changing(frame: pl.DataFrame, columns: list[str], within: str = "case") -> list[str]:
+def _varying(frame: pl.DataFrame, columns: list[str], within: str = "case") -> list[str]:
     """Those of the columns that differ between the rows of some case, or version."""
     values = pl.col(columns)
     differs = frame.group_by(within).agg(values.max() != values.min())
     return [column for column in columns if differs[column].any()]
 
 
-def _in_every_file(scores: Scores, parts: list[Tidy]) -> tuple[Scores, list[str]]:
-    """The scores with word of any metric that some file lacks, and the others after the first."""
+def _common_metrics(scores: Scores, parts: list[TidyTable]) -> tuple[Scores, list[str]]:
+    """The scores with a note on each metric that some file lacks, and the metrics that all have.
+
+    The first metric is not among them.
+    """
     held = [{key(name): name for name in part.layout.others} for part in parts]
+    first_spellings = {name_key: names[name_key] for names in reversed(held) for name_key in names}
     left_out = {}
-    for name_key, name in {
-        k: name for part_metrics in reversed(held) for k, name in part_metrics.items()
-    }.items():
+    for name_key, name in first_spellings.items():
         lacking = [
-            part.origin
-            for part, part_metrics in zip(parts, held, strict=True)
-            if name_key not in part_metrics
+            scores.origins.index(part.origin)
+            for part, names in zip(parts, held, strict=True)
+            if name_key not in names
         ]
         if lacking:
-            rows = pl.col("_origin").is_in([scores.origins.index(origin) for origin in lacking])
-            left_out[name] = tuple(scores.frame.filter(rows)["version"].unique(maintain_order=True))
+            rows = scores.frame.filter(pl.col("_origin").is_in(lacking))
+            left_out[name] = tuple(rows["version"].unique(maintain_order=True))
     notes = [
         Note(
             "metrics_left_out",
@@ -223,17 +231,16 @@ def _in_every_file(scores: Scores, parts: list[Tidy]) -> tuple[Scores, list[str]
         )
         for name, versions in left_out.items()
     ]
-    shared = [
-        name
-        for name_key, name in held[0].items()
-        if all(name_key in part_metrics for part_metrics in held)
-    ]
+    shared = [name for name in held[0].values() if name not in left_out]
     return replace(scores, left_out=left_out, notes=(*scores.notes, *notes)), shared
 
 
 def _with_shared_settings(scores: Scores, names: list[str]) -> Scores:
-    """With no first among them, `--scale` is every metric's, and `--lower-is-better` is theirs
-    whose direction nothing else gives."""
+    """Spread the main metric's options over all the metrics, when none of them is the main one.
+
+    `--scale` applies to each that has no scale setting, and `--lower-is-better` to each whose
+    direction is otherwise unknown.
+    """
     settings = scores.metric_settings
     by_name, lower = settings.by_name, settings.lower_is_better
     for name in names:
@@ -248,13 +255,13 @@ def _with_shared_settings(scores: Scores, names: list[str]) -> Scores:
     return replace(scores, metric_settings=replace(settings, by_name=by_name))
 
 
-def _no_scores(frame: pl.DataFrame, metrics: list[Metric]) -> list[Metric]:
+def _descriptive_columns(frame: pl.DataFrame, metrics: list[Metric]) -> list[Metric]:
     """The columns of unknown meaning that describe a case (`is_hard`) or a version (`use_rag`)."""
-    doubtful = [metric for metric in metrics if metric.direction_from is None]
-    if not (columns := [metric.column for metric in doubtful]):
+    unknown = [metric for metric in metrics if metric.direction_from is None]
+    if not (columns := [metric.column for metric in unknown]):
         return []
-    columns = _changing(frame, columns, "version")
+    columns = _varying(frame, columns, "version")
     if columns and frame["version"].n_unique() > 1:
-        columns = _changing(frame, columns)
-    idle = [metric for metric in doubtful if metric.column not in columns]
-    return idle if len(idle) < len(metrics) else []
+        columns = _varying(frame, columns)
+    descriptive = [metric for metric in unknown if metric.column not in columns]
+    return descriptive if len(descriptive) < len(metrics) else []

@@ -37,18 +37,25 @@ from truegap.formats.table import Table
 from truegap.infer.identity import tells_rows_apart
 from truegap.infer.layout import Layout, Wanted, explain_layout, find_layout, shared_name
 from truegap.infer.metrics import cell_values, direction_in_cells, without_outages
-from truegap.infer.versions import has_age
+from truegap.infer.versions import is_version_name
 
-_METRIC = re.compile(r"(metric|scorer|evaluator|measure|score|feedback)(name|key|type)?|variable")
-_MAYBE = re.compile(r"name|key|criteri(on|a)|dimension|aspect|check|rubric|eval(name)?")
-_VALUE = re.compile(r"metric(value|score)|val")
-MOST_METRICS = 200
+_METRIC_COLUMN = re.compile(
+    r"(metric|scorer|evaluator|measure|score|feedback)(name|key|type)?|variable"
+)
+_POSSIBLE_METRIC_COLUMN = re.compile(
+    r"name|key|criteri(on|a)|dimension|aspect|check|rubric|eval(name)?"
+)
+_VALUE_COLUMN = re.compile(r"metric(value|score)|val")
+_MAX_METRICS = 200
 _SUMMARY = r"(?i)^\s*(grand )?(total|totals|sum|mean|average|avg|overall|pass rate|accuracy):?\s*$"
 
 
 @dataclass(frozen=True, eq=False)
-class Tidy:
-    """One source's part of the table of scores."""
+class TidyTable:
+    """One source as rows of case, version and score.
+
+    `frame` names each column for its role, and `names` maps the source's column names to those.
+    """
 
     frame: pl.DataFrame
     table: Table
@@ -74,12 +81,12 @@ def metric_name(layout: Layout) -> str:
     return shared_name(layout.wide) if layout.wide else layout.roles["score"]
 
 
-def tidy(table: Table, options: ReadOptions, needs: Wanted, alone: bool) -> Tidy:
+def tidy(table: Table, options: ReadOptions, needs: Wanted, alone: bool) -> TidyTable:
     """One table's rows of case, version and score. `alone` says that it is the only source."""
-    table = filtered(_without_patterns(table), options)
+    table = filtered(_escape_column_names(table), options)
     if table.frame.is_empty():
         raise InputError(f"{table.name} has no rows of results.")
-    table, inferences = wide_if_long(table, options, needs, alone)
+    table, inferences = _wide_if_long(table, options, needs, alone)
     layout = find_layout(table, options, needs, alone)
     inferences += tuple(explain_layout(layout, table, options))
     name = metric_name(layout)
@@ -90,9 +97,9 @@ def tidy(table: Table, options: ReadOptions, needs: Wanted, alone: bool) -> Tidy
     cells = table.frame[layout.wide[0] if layout.wide else name]
     if name not in stated and (lower := direction_in_cells(cells, overrides.words)) is not None:
         stated[name] = lower
-    frame, names = _renamed(table.frame, layout)
+    frame, names = _rename_to_roles(table.frame, layout)
     frame, notes = _without_summaries(frame, table, layout)
-    notes += _guesses(layout)
+    notes += _guessed_score_notes(layout)
     rows = frame["_row"]
 
     def locate(row: int) -> str:
@@ -107,7 +114,7 @@ def tidy(table: Table, options: ReadOptions, needs: Wanted, alone: bool) -> Tidy
         )
 
     if layout.case:
-        frame = frame.with_columns(_filled(frame["case"], "case id", where))
+        frame = frame.with_columns(_refuse_empty(frame["case"], "case id", where))
     versions: tuple[str | None, ...] = layout.wide or (None,)
     if layout.wide:
         rest = frame.drop(names[column] for column in layout.wide)
@@ -121,17 +128,21 @@ def tidy(table: Table, options: ReadOptions, needs: Wanted, alone: bool) -> Tidy
             frame, errors = without_outages(frame, table.name)
             notes += errors
     if "version" in layout.roles:
-        column, versions, merged = same_versions(frame["version"], where)
+        column, versions, merged = unify_version_names(frame["version"], where)
         frame, notes = frame.with_columns(column), [*notes, *merged]
-    notes += _numbered_twice(frame, table)
+    notes += _duplicate_repeat_notes(frame, table)
     source = Input(table.name, table.format, len(rows), layout.described(), table.sha256)
     origin = Origin(
         source, locate, table.decimal_comma, stated, table.scales, table.run is not None
     )
-    return Tidy(frame, table, layout, origin, versions, names, (*table.notes, *notes), inferences)
+    return TidyTable(
+        frame, table, layout, origin, versions, names, (*table.notes, *notes), inferences
+    )
 
 
-def conditions(options: ReadOptions, columns: list[str], source: str) -> Iterator[tuple[str, str]]:
+def where_conditions(
+    options: ReadOptions, columns: list[str], source: str
+) -> Iterator[tuple[str, str]]:
     """The column and value of each `--where COLUMN=VALUE`."""
     for condition in several(options.get("where")):
         name, equals, value = condition.partition("=")
@@ -143,9 +154,12 @@ def conditions(options: ReadOptions, columns: list[str], source: str) -> Iterato
 
 
 def filtered(table: Table, options: ReadOptions) -> Table:
-    """A row must meet one condition on each column named. A list meets it by holding the value."""
+    """Keep the rows that match `--where`: at least one of the values for each column named.
+
+    A cell that holds a list matches if it contains the value.
+    """
     accepted: dict[str, list[str]] = {}
-    for column, value in conditions(options, table.frame.columns, table.name):
+    for column, value in where_conditions(options, table.frame.columns, table.name):
         accepted.setdefault(column, []).append(value)
     for column, values in accepted.items():
         cells = table.frame[column].cast(pl.String).str.strip_chars()
@@ -156,41 +170,44 @@ def filtered(table: Table, options: ReadOptions) -> Table:
             matches.append((text == typed) | listed)
             if not matches[-1].any():
                 raise InputError(
-                    "{table}: no row has {column} {value}. The values are {unique}.",
-                    table=table.name,
-                    column=column,
-                    value=UserText(value),
-                    unique=listing(cells.drop_nulls().unique(maintain_order=True)),
+                    "{}: no row has {} {}. The values are {}.",
+                    table.name,
+                    column,
+                    UserText(value),
+                    listing(cells.drop_nulls().unique(maintain_order=True)),
                 )
         kept = reduce(or_, matches).arg_true()
         table = replace(table, frame=table.frame[kept], locate=_through(table.locate, kept))
     return table
 
 
-def same_versions(
+def unify_version_names(
     cells: pl.Series, where: Callable[[int], str]
 ) -> tuple[pl.Series, tuple[str, ...], list[Note]]:
-    """Versions in their order; names that differ only in letter case or spaces are one."""
+    """Merge version names that differ only in letter case or outer spaces.
+
+    Returns the cells with one spelling each, the versions in order of appearance, and notes.
+    """
     cells = cells.cast(pl.String)
     spellings = cells.unique(maintain_order=True).to_list()
     if any(not (name and name.strip()) for name in spellings):
-        _filled(cells.str.strip_chars(), "version", where)
+        _refuse_empty(cells.str.strip_chars(), "version", where)
     first: dict[str, str] = {}
-    meant = [first.setdefault(folded(name), name.strip()) for name in spellings]
-    if meant != spellings:
-        cells = cells.replace_strict(spellings, meant)
+    canonical = [first.setdefault(folded(name), name.strip()) for name in spellings]
+    if canonical != spellings:
+        cells = cells.replace_strict(spellings, canonical)
     notes = [
         Note(
             "version_spelling",
             Message("Read the version {} as {}.", UserText(name), UserText(kept)),
         )
-        for name, kept in zip(spellings, meant, strict=True)
+        for name, kept in zip(spellings, canonical, strict=True)
         if name.strip() != kept
     ]
     return cells, tuple(first.values()), notes[:3]
 
 
-def wide_if_long(
+def _wide_if_long(
     table: Table, options: ReadOptions, needs: Wanted, alone: bool
 ) -> tuple[Table, tuple[Inference, ...]]:
     """The table with a column for each metric if it has a row for each, and the inference made."""
@@ -198,10 +215,10 @@ def wide_if_long(
     taken = [match_name(name, table.frame.columns) or "" for name in named]
     if (columns := long_columns(table, taken)) is None:
         return table, ()
-    kind, value = columns
+    name_column, value = columns
     if any(match_name(name, table.frame.columns) for name in several(options.get("metric"))[:1]):
         return table, ()
-    rest = replace(table, frame=table.frame.drop(kind))
+    rest = replace(table, frame=table.frame.drop(name_column))
     layout = find_layout(rest, {**options, "metric": value}, needs, alone)
     if not layout.case:
         return table, ()
@@ -210,10 +227,12 @@ def wide_if_long(
     answer += [
         name for name in rest.frame.columns if tells_rows_apart(name) or rater_column([name])
     ]
-    if (wide := _widened(table, kind, value, list(dict.fromkeys(answer)))) is table:
+    if (wide := _pivot_metrics(table, name_column, value, list(dict.fromkeys(answer)))) is table:
         return table, ()
-    reason = Message("each row's {} says what its {} measures", UserText(kind), UserText(value))
-    subject = Message("The column {}", UserText(kind))
+    reason = Message(
+        "each row's {} says what its {} measures", UserText(name_column), UserText(value)
+    )
+    subject = Message("The column {}", UserText(name_column))
     return wide, (Inference(subject, "the names of metrics", reason),)
 
 
@@ -224,16 +243,16 @@ def long_columns(table: Table, taken: Sequence[str]) -> tuple[str, str] | None:
         return None
     values = find_roles(frame.columns, ()).get("score", [])
     values = [
-        name for name in frame.columns if key(name) == "value" or _VALUE.fullmatch(key(name))
+        name for name in frame.columns if key(name) == "value" or _VALUE_COLUMN.fullmatch(key(name))
     ] or values
     if len(values) != 1:
         return None
     free = [
         cells
-        for cells in frame.head(MOST_METRICS)
+        for cells in frame.head(_MAX_METRICS)
         if cells.name not in (*taken, *values) and cells.dtype == pl.String
     ]
-    for names in (_METRIC, _MAYBE):
+    for names in (_METRIC_COLUMN, _POSSIBLE_METRIC_COLUMN):
         for cells in free:
             if names.fullmatch(key(cells.name)):
                 return cells.name, values[0]
@@ -246,8 +265,8 @@ def long_columns(table: Table, taken: Sequence[str]) -> tuple[str, str] | None:
     return None
 
 
-def _without_patterns(table: Table) -> Table:
-    """polars takes a column called "*" or "^a.*$" for a pattern, so it goes in brackets."""
+def _escape_column_names(table: Table) -> Table:
+    """Put brackets round column names such as "*" or "^a.*$", which polars takes for patterns."""
     columns = table.frame.columns
     names = {name: f"({name})" for name in columns if name == "*" or name.startswith("^")}
     if not names or table.roles or table.metrics or set(names.values()) & set(columns):
@@ -260,8 +279,8 @@ def _through(locate: Callable[[int], str], kept: pl.Series) -> Callable[[int], s
     return lambda row: locate(kept[row])
 
 
-def _renamed(frame: pl.DataFrame, layout: Layout) -> tuple[pl.DataFrame, dict[str, str]]:
-    """Each role under its own name, and no other column under a role's name."""
+def _rename_to_roles(frame: pl.DataFrame, layout: Layout) -> tuple[pl.DataFrame, dict[str, str]]:
+    """Name each column for its role, and put brackets round any other that has a reserved name."""
     role_columns = {role: "_content" if role == "content" else role for role in layout.roles}
     names = {column: role_columns[role] for role, column in layout.roles.items()}
     if len(layout.case) == 1:
@@ -302,8 +321,8 @@ def _without_summaries(
     return frame.head(-count), [Note("summary_rows", message)]
 
 
-def _numbered_twice(frame: pl.DataFrame, table: Table) -> list[Note]:
-    """Rows that bear the same number of a repeat may be a file that was appended to itself."""
+def _duplicate_repeat_notes(frame: pl.DataFrame, table: Table) -> list[Note]:
+    """A note if rows share a repeat number, as when a file was appended to itself."""
     if table.run or not {"repeat", "judge_run"} & set(frame.columns):
         return []
     names = [name for name in frame.columns if name not in ("_row", "score", *EXPENSES)]
@@ -316,81 +335,82 @@ def _numbered_twice(frame: pl.DataFrame, table: Table) -> list[Note]:
     return [Note("numbered_twice", message)]
 
 
-def _guesses(layout: Layout) -> list[Note]:
-    if not layout.guessed or all(map(has_age, layout.wide or [""])):
+def _guessed_score_notes(layout: Layout) -> list[Note]:
+    if not layout.guessed or all(map(is_version_name, layout.wide or [""])):
         return []
     taken = (
         Message("each of {} was taken for a version", listing(layout.wide))
         if layout.wide
         else Message("{} was taken for it", UserText(layout.roles["score"]))
     )
-    return [
-        Note(
-            "score_guessed",
-            Message("No column is named as the score, so {}. See {}.", taken, Option("metric")),
-        )
-    ]
+    message = Message("No column is named as the score, so {}. See {}.", taken, Option("metric"))
+    return [Note("score_guessed", message)]
 
 
-def _filled(cells: pl.Series, what: str, where: Callable[[int], str]) -> pl.Series:
+def _refuse_empty(cells: pl.Series, what: str, where: Callable[[int], str]) -> pl.Series:
     if cells.null_count() or (cells == "").any():
         row = (cells.fill_null("") == "").arg_true()[0]
         raise InputError("{}: the {} is empty. Fill it in, or remove the row.", where(row), what)
     return cells
 
 
-def _widened(table: Table, kind: str, value: str, answer: Sequence[str]) -> Table:
-    """`answer` are the columns that tell one answer from another. A table in which no answer has
-    two metrics is left as it is: its `kind` is a slice."""
-    frame = table.frame.with_columns(pl.col(kind).str.strip_chars())
-    kinds = frame[kind].unique(maintain_order=True).to_list()
-    sure = bool(_METRIC.fullmatch(key(kind)))
-    if len(kinds) == 1:
-        named = sure or _MAYBE.fullmatch(key(kind))
-        if not named or not kinds[0] or (key(value) == "score" and not lower_by_name(kinds[0])):
+def _pivot_metrics(table: Table, name_column: str, value: str, answer: Sequence[str]) -> Table:
+    """Turn a row per metric into a column per metric. The `answer` columns identify an answer.
+
+    If no answer has two metrics, `name_column` is really a slice, and the table is returned as it
+    is.
+    """
+    frame = table.frame.with_columns(pl.col(name_column).str.strip_chars())
+    names = frame[name_column].unique(maintain_order=True).to_list()
+    surely_metrics = bool(_METRIC_COLUMN.fullmatch(key(name_column)))
+    if len(names) == 1:
+        named = surely_metrics or _POSSIBLE_METRIC_COLUMN.fullmatch(key(name_column))
+        if not named or not names[0] or (key(value) == "score" and not lower_by_name(names[0])):
             return table
-    elif frame.n_unique([*answer, kind]) == frame.n_unique(answer):
-        opposed = {lower_by_name(name or "") for name in kinds} >= {True, False}
-        if not (sure and opposed):
+    elif frame.n_unique([*answer, name_column]) == frame.n_unique(answer):
+        opposed = {lower_by_name(name or "") for name in names} >= {True, False}
+        if not (surely_metrics and opposed):
             return table
-    if not all(kinds):
-        row = (frame[kind].fill_null("") == "").arg_true()[0]
+    if not all(names):
+        row = (frame[name_column].fill_null("") == "").arg_true()[0]
         raise InputError(
-            "{}, {}: the {} is empty. Fill it in.", table.name, table.locate(row), kind
+            "{}, {}: the {} is empty. Fill it in.", table.name, table.locate(row), name_column
         )
-    if len(kinds) > MOST_METRICS:
+    if len(names) > _MAX_METRICS:
         raise InputError(
-            "{table}: an id has rows for several values of {kind}, and there are over "
-            "{most_metrics}, such as {kinds}. If they are cases, add {other_kind} to "
-            "{case_column}.",
-            table=table.name,
-            kind=UserText(kind),
-            most_metrics=MOST_METRICS,
-            kinds=listing(kinds, 3),
-            other_kind=kind,
-            case_column=Option("case_column"),
+            "{}: an id has rows for several values of {}, and there are over {}, such as {}. If "
+            "they are cases, add {} to {}.",
+            table.name,
+            UserText(name_column),
+            _MAX_METRICS,
+            listing(names, 3),
+            name_column,
+            Option("case_column"),
         )
     keys = [*answer, "_copy"]
     frame = frame.with_row_index("_place").with_columns(
-        _copy=pl.int_range(pl.len()).over(*answer, kind)
+        _copy=pl.int_range(pl.len()).over(*answer, name_column)
     )
     frame = frame.with_columns(_first=pl.col("_place").min().over(keys))
     firsts = frame.filter(pl.col("_place") == pl.col("_first"))
-    places, parts = firsts["_place"], frame.select(kind, value, "_first").partition_by(kind)
+    places, parts = (
+        firsts["_place"],
+        frame.select(name_column, value, "_first").partition_by(name_column),
+    )
     columns = [
         places.to_frame("_first")
         .join(part, on="_first", how="left", maintain_order="left")[value]
-        .alias(part[kind][0])
+        .alias(part[name_column][0])
         for part in parts
     ]
-    rest = firsts.drop(kind, value, "_place", "_copy", "_first")
-    rest = rest.rename({name: f"other.{name}" for name in kinds if name in rest})
+    rest = firsts.drop(name_column, value, "_place", "_copy", "_first")
+    rest = rest.rename({name: f"other.{name}" for name in names if name in rest})
     metrics = [
-        name for name in kinds if not (is_expense(name) or is_bookkeeping(name) or is_label(name))
+        name for name in names if not (is_expense(name) or is_bookkeeping(name) or is_label(name))
     ]
     return replace(
         table,
         frame=rest.hstack(columns),
         locate=lambda row: table.locate(places[row]),
-        metrics=tuple(metrics or kinds),
+        metrics=tuple(metrics or names),
     )

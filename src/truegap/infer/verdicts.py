@@ -28,7 +28,7 @@ _ORDERS = (
 _VERSION = "(model|version|system|variant|player)"
 _SIDES = (f"{_VERSION}(a|1|left)|left{_VERSION}", f"{_VERSION}(b|2|right)|right{_VERSION}")
 # Chatbot Arena's public files have a column of 0 and 1 for each outcome.
-_TICKS = {"A": "winnermodela", "B": "winnermodelb", "tie": "winnertie"}
+_ONE_HOT = {"A": "winnermodela", "B": "winnermodelb", "tie": "winnertie"}
 _SAMPLE = 500
 
 
@@ -204,7 +204,7 @@ def trimmed(cells: pl.Series) -> pl.Series:
 
 def names_a_side(cells: pl.Series) -> bool:
     """Whether any of `cells` goes by a letter or a position, and not by a version's name."""
-    meanings = _plain(cells.unique()).replace_strict(_VERDICT_WORDS, default="tie")
+    meanings = _normalised(cells.unique()).replace_strict(_VERDICT_WORDS, default="tie")
     return bool((meanings != "tie").any())
 
 
@@ -213,11 +213,11 @@ def _by_role(
 ) -> tuple[pl.DataFrame, dict[str, str]]:
     """The table with a row per verdict and a column for each role, and where each came from.
 
-    The columns that are `taken` have another job, unless nothing else could be the verdict.
+    The columns that are `taken` have another role, unless nothing else could be the verdict.
     """
     columns, source = table.frame.columns, table.name
     free = [column for column in columns if column not in taken]
-    if not matching(free, *VERDICT_NAMES, _TICKS["A"]):
+    if not matching(free, *VERDICT_NAMES, _ONE_HOT["A"]):
         free = columns
 
     def column_for(role: str, named: str | None, *patterns: str) -> str | None:
@@ -249,7 +249,7 @@ def _by_role(
     named = {role: column for role, column in roles.items() if column is not None}
     cells = {f"_{role}": trimmed(table.frame[column]) for role, column in named.items()}
     if "verdict" not in named:
-        cells["_verdict"], named["verdict"] = _ticked(table)
+        cells["_verdict"], named["verdict"] = _one_hot_verdicts(table)
     frame = table.frame.select(pl.exclude("^_.*$"), _order=pl.lit(None, pl.String))
     frame = frame.with_columns(**cells).with_row_index("_row")
     if twice:
@@ -259,10 +259,10 @@ def _by_role(
     return frame, named
 
 
-def _ticked(table: Table) -> tuple[pl.Series, str]:
+def _one_hot_verdicts(table: Table) -> tuple[pl.Series, str]:
     """The verdicts of a table that has a column for each outcome, and the names of those."""
     columns = table.frame.columns
-    ticks = {word: names[0] for word in _TICKS if (names := matching(columns, _TICKS[word]))}
+    ticks = {word: names[0] for word in _ONE_HOT if (names := matching(columns, _ONE_HOT[word]))}
     if not {"A", "B"} <= set(ticks):
         raise InputError(
             "{}: no column holds the verdict (A, B or tie). Name it with {}. The columns are {}.",
@@ -274,7 +274,7 @@ def _ticked(table: Table) -> tuple[pl.Series, str]:
         word: trimmed(table.frame[name]).str.to_lowercase().is_in(["1", "1.0", "true"])
         for word, name in ticks.items()
     }
-    # Two ticks in a row make a verdict that is refused, with its place.
+    # A row with two outcomes set gets a verdict that is refused later, with its place.
     words = [pl.when(on[word]).then(pl.lit(word)) for word in ticks]
     joined = pl.select(pl.concat_str(words, separator=" and ", ignore_nulls=True)).to_series()
     return trimmed(joined), ", ".join(ticks.values())
@@ -297,12 +297,12 @@ def _with_sides(verdicts: Verdicts) -> Verdicts:
 def _with_versions(verdicts: Verdicts, names: Sequence[str | None]) -> Verdicts:
     """For a table of two versions, which go by the user's `names`, the cells', or A and B."""
     frame = verdicts.frame
-    spelt = _other_words(frame["_order"], _ORDER_WORDS)
-    spelt += _other_words(frame["_verdict"], _VERDICT_WORDS)
+    in_cells = _possible_version_names(frame["_order"], _ORDER_WORDS)
+    in_cells += _possible_version_names(frame["_verdict"], _VERDICT_WORDS)
     typed = [name for name in names if name is not None and name.casefold() not in ("a", "b")]
-    distinct = {name.casefold(): name for name in reversed([*typed, *spelt])}
-    versions = [distinct[n] for n in dict.fromkeys(n.casefold() for n in [*typed, *spelt])][:2]
-    lettered = len(versions) < 2 and not spelt
+    distinct = {name.casefold(): name for name in reversed([*typed, *in_cells])}
+    versions = [distinct[n] for n in dict.fromkeys(n.casefold() for n in [*typed, *in_cells])][:2]
+    lettered = len(versions) < 2 and not in_cells
     if lettered:
         versions = [
             n if n and n in typed else letter for n, letter in zip(names, "AB", strict=True)
@@ -379,7 +379,7 @@ def _letters(order: pl.Series, sided: bool, source: str) -> str:
     )
 
 
-def _plain(cells: pl.Series) -> pl.Series:
+def _normalised(cells: pl.Series) -> pl.Series:
     """Cells without their decoration: "[[A]]" and "Response A" are both "a"."""
     text = cells.str.to_lowercase().str.replace_all(r"[^\w<>=]|_", "")
     return text.str.replace(r"^(model|response|answer|assistant|version|option)([ab])$", "$2")
@@ -389,14 +389,14 @@ def _unscored(cells: pl.Series) -> pl.Series:
     return cells.str.to_lowercase().is_in(list(UNSCORED))
 
 
-def _other_words(cells: pl.Series, words: dict[str, str]) -> list[str]:
+def _possible_version_names(cells: pl.Series, words: dict[str, str]) -> list[str]:
     """The commonest cells that could be names of versions. A number could mean too many things."""
     counts = cells.drop_nulls().alias("cell").value_counts()
     common = counts.sort("count", "cell", descending=[True, False])["cell"]
-    # Beside letters, any other word is a slip, not the name of a version.
-    if _plain(common).is_in(["a", "b", "ab", "ba"]).any():
+    # Beside letters, any other word is a mistake, not the name of a version.
+    if _normalised(common).is_in(["a", "b", "ab", "ba"]).any():
         return []
-    usual = _plain(common).is_in(list(words)) | common.str.contains(r"^[-+]?[\d.,]+$")
+    usual = _normalised(common).is_in(list(words)) | common.str.contains(r"^[-+]?[\d.,]+$")
     return common.filter(~usual & ~_unscored(common)).head(10).to_list()
 
 
@@ -406,7 +406,7 @@ def _meanings(
     """The `_MEANING` of each row's verdict, label or order."""
     cells, words = frame[f"_{role}"], _ORDER_WORDS if role == "order" else _VERDICT_WORDS
     spellings = cells.drop_nulls().unique()
-    usual = _plain(spellings).replace_strict(words, default=None, return_dtype=pl.String)
+    usual = _normalised(spellings).replace_strict(words, default=None, return_dtype=pl.String)
     meaning = usual.cast(_MEANING).gather(cells.cast(pl.Enum(spellings)).to_physical())
     known = [name.lower() for name in versions]
     if spellings.str.to_lowercase().is_in(known).any():
@@ -424,11 +424,11 @@ def _meanings(
         row = rest[unknown.arg_true()[0]]
         expected = "AB, BA" if role == "order" else "A, B, tie, first, second"
         raise InputError(
-            "{place}: the {role} {cell} is not {expected} or one of the two versions.\n"
-            "If it means that there is none, leave the cell empty.",
-            place=where(row),
-            role=role,
-            cell=UserText(cells[row]),
-            expected=expected,
+            "{}: the {} {} is not {} or one of the two versions.\nIf it means that there is none, "
+            "leave the cell empty.",
+            where(row),
+            role,
+            UserText(cells[row]),
+            expected,
         )
     return meaning

@@ -13,10 +13,20 @@ _OLD = {"old", "before", "baseline", "base", "control", "previous", "prev", "cha
 _OLD |= {"main", "master", "original"}
 _NEW = {"new", "after", "candidate", "treatment", "challenger", "proposed", "branch", "pr"}
 _NEW |= {"latest", "updated"}
-AGES = _OLD | _NEW
-# Words that may stand round those in the name of a version or of its file.
-PLAIN = {"model", "prompt", "agent", "system", "version", "run", "eval", "result", "results"}
-PLAIN |= {"scores", "the"}
+OLD_OR_NEW = _OLD | _NEW
+# Neutral words that may accompany those in the name of a version or of its file.
+NEUTRAL_WORDS = {
+    "model",
+    "prompt",
+    "agent",
+    "system",
+    "version",
+    "run",
+    "eval",
+    "result",
+    "results",
+}
+NEUTRAL_WORDS |= {"scores", "the"}
 _NUMBERED = re.compile(r"(.*(?:\bv|_v|version|run|rev)[-_ ]?)(\d{1,9})")
 
 
@@ -43,7 +53,7 @@ def find_version(name: str, versions: Sequence[str], flag: str) -> str:
 
 
 def choose(scores: Scores, old: str | None, new: str | None) -> tuple[str, str]:
-    """The two versions to compare. A wrong guess would turn the verdict round, so none is made."""
+    """The old and the new version. A wrong guess would reverse the verdict, so none is made."""
     versions = scores.versions
     if len(versions) == 1:
         raise InputError(
@@ -56,7 +66,7 @@ def choose(scores: Scores, old: str | None, new: str | None) -> tuple[str, str]:
     second = None if new is None else find_version(new, versions, Option("new"))
     if len(versions) == 2:
         if first is None and second is None:
-            first = _first(scores)
+            first = _old_version(scores)
         other = dict(zip(versions, reversed(versions), strict=True))
         first, second = first or other.get(second or ""), second or other.get(first or "")
     if first is None or second is None:
@@ -77,14 +87,14 @@ def choose(scores: Scores, old: str | None, new: str | None) -> tuple[str, str]:
 
 
 def explain_order(scores: Scores) -> Inference | None:
-    """Which of a table's two versions is taken for the old one unasked, and why."""
-    if (first := _first(scores)) is None:
+    """Which of two versions is inferred to be the old one, and why."""
+    if (first := _old_version(scores)) is None:
         return None
     reason = "it comes first" if scores.ordered else "the names say so"
     return Inference("The old version", UserText(first), reason)
 
 
-def _first(scores: Scores) -> str | None:
+def _old_version(scores: Scores) -> str | None:
     """The old one of two versions, by their order and their names, which must not disagree."""
     earlier, later = scores.versions
     if not scores.ordered:
@@ -115,10 +125,13 @@ def older(left: str, right: str) -> str | None:
     (None, None)
     """
     words = [set(re.findall(r"[a-z]+", name.lower())) for name in (left, right)]
-    ages = [_age(name_words) for name_words in words]
+    ages = [_age_sign(name_words) for name_words in words]
     if ages[0] * ages[1] == 0:
-        # With no opposite in the other name, the word must be all that tells the two apart.
-        ages = [_whole_age(name_words, rival) for name_words, rival in (words, words[::-1])]
+        # Unless one name says "old" and the other "new", that word must be their only difference.
+        ages = [
+            _unopposed_age_sign(name_words, other_words)
+            for name_words, other_words in (words, words[::-1])
+        ]
     if ages[0] != ages[1]:
         return left if ages[0] < ages[1] else right
     first, second = (_NUMBERED.fullmatch(name.lower()) for name in (left, right))
@@ -127,19 +140,22 @@ def older(left: str, right: str) -> str | None:
     return None
 
 
-def has_age(name: str) -> bool:
-    """Whether a name is plainly that of a version, as "baseline" and "v2" are."""
+def is_version_name(name: str) -> bool:
+    """Whether a name clearly denotes a version, as "baseline" and "v2" do."""
     words = set(re.findall(r"[a-z]+", name.lower()))
-    return bool(_age(words) or _NUMBERED.fullmatch(name.lower()))
+    return bool(_age_sign(words) or _NUMBERED.fullmatch(name.lower()))
 
 
-def _age(words: set[str]) -> int:
+def _age_sign(words: set[str]) -> int:
+    """-1 if the words say "old", 1 if they say "new", and 0 for both or neither."""
     return bool(words & _NEW) - bool(words & _OLD)
 
 
-def _whole_age(words: set[str], rival: set[str]) -> int:
-    if words - rival - PLAIN - AGES:
+def _unopposed_age_sign(words: set[str], other_words: set[str]) -> int:
+    if words - other_words - NEUTRAL_WORDS - OLD_OR_NEW:
         return 0
-    # A model's size, and no age.
-    sized = "base" in words and (words - PLAIN != {"base"} or rival & {"small", "large", "tiny"})
-    return 0 if sized else _age(words - rival)
+    # In "bert-base", "base" is the size of a model and does not mean the baseline.
+    sized = "base" in words and (
+        words - NEUTRAL_WORDS != {"base"} or other_words & {"small", "large", "tiny"}
+    )
+    return 0 if sized else _age_sign(words - other_words)

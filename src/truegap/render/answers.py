@@ -29,7 +29,7 @@ _CODE_LINE = re.compile(
     r"|from \S+ import .+|#include.+|[\w.\[\]]+ [-+*]?= \S.*|.*[{}]|.*[)\]=].*;|</?\w+.*>"
     r"|(?:SELECT|FROM|WHERE|JOIN|GROUP BY|ORDER BY|INSERT INTO|UPDATE)\b.*|@@ .+|diff --git.+)\s*$"
 )
-_DEEPEST = 20
+_MAX_INDENT = 20
 # Left off, and so shown as typed: HTML, links, images, entities, and the backslashes of formulas.
 _RULES = [
     "table",
@@ -46,7 +46,7 @@ _PARSER = MarkdownIt("zero").enable(_RULES)
 
 
 def markdown(text: str) -> Element | None:
-    """None if laying it out would lose a word, as a table does with a row that is too long."""
+    """Markdown as HTML; None if that would lose a word, as an overlong table row does."""
     tokens = _PARSER.parse(text)
     kept = "".join(token.content + token.info for token in tokens)
     if sum(map(str.isalnum, kept)) < sum(map(str.isalnum, text)):
@@ -64,8 +64,8 @@ def answer(text: str) -> Element:
     >>> answer("Use `a < b`").markup
     '<div class="tg-answer" dir="auto"><p>Use <code>a &lt; b</code></p></div>'
     """
-    spoken = turns(text)
-    inside = [_laid_out(text)] if spoken is None else map(_turn, spoken)
+    conversation = turns(text)
+    inside = [_laid_out(text)] if conversation is None else map(_turn, conversation)
     return tag("div", *inside, class_="tg-answer", dir="auto")
 
 
@@ -84,11 +84,11 @@ def turns(text: str) -> list[dict[str, Any]] | None:
             return None
     if isinstance(parsed, dict):
         parsed = parsed["messages"] if list(parsed) == ["messages"] else [parsed]
-    spoken = isinstance(parsed, list) and all(
+    is_conversation = isinstance(parsed, list) and all(
         isinstance(turn, dict) and "role" in turn and {"content", "tool_calls"} & turn.keys()
         for turn in parsed
     )
-    return parsed if spoken and parsed else None
+    return parsed if is_conversation and parsed else None
 
 
 def _children(nodes: Sequence[SyntaxTreeNode]) -> Iterator[Element]:
@@ -153,7 +153,7 @@ def _code(text: str) -> Element:
 
 
 def _is_code(text: str) -> bool:
-    """Code with no fence round it, whose `*` and `#` Markdown would take for its own."""
+    """Whether the text is unfenced code, whose `*` and `#` must not be read as Markdown."""
     written = [line[:300] for line in text.splitlines()[:200] if line.strip()]
     return len(written) > 1 and 2 * sum(bool(_CODE_LINE.match(x)) for x in written) >= len(written)
 
@@ -185,11 +185,11 @@ def _indented(text: str) -> str | None:
     parts, depth = [], 0
     for token in _JSON_TOKEN.findall(text):
         depth += (token in "{[") - (token in "}]")
-        fresh = "\n" + "  " * min(depth, _DEEPEST)
+        new_line = "\n" + "  " * min(depth, _MAX_INDENT)
         if token in "{[,":
-            parts.append(token + fresh)
+            parts.append(token + new_line)
         elif token in "}]":
-            parts.append(fresh + token)
+            parts.append(new_line + token)
         elif token.startswith('"'):
             parts.append(json.dumps(json.loads(token), ensure_ascii=False))
         else:

@@ -9,7 +9,7 @@ from truegap.render.blocks import Intervals, ScorecardChart
 
 
 def plotted(card: ScorecardChart, most_ticks: int) -> tuple[Intervals, list[float], bool]:
-    """The gaps, their axis, and whether its numbers hold for every row.
+    """A scorecard's gaps as a chart, with its ticks and whether they apply to every row.
 
     With several units, each is stretched to fill the axis, and only the line at 0 is shared.
     """

@@ -29,7 +29,7 @@ from truegap.render.blocks import (
 )
 from truegap.render.text import Element, cells, tag, told_apart, visible, wrap
 
-# On a page the stylesheet overrides these. A saved chart keeps them, on its own white ground.
+# On a page the stylesheet overrides these. A saved chart keeps them, on its own white background.
 INKS = {
     "ink": "#1b2129",
     "soft": "#59636e",
@@ -38,19 +38,21 @@ INKS = {
     "bad": "#b93a12",
     "unsure": "#8a6100",
 }
-LETTER = 7.4  # pixels: a generous mean width at the charts' text size
+_CHARACTER_WIDTH = 7.4  # pixels: a generous mean width at the charts' text size
 AXIS_HEIGHT = 22
 WIDTH, HEIGHT = 600, 280
 _TOP, _BOTTOM = 22, 254
-_PHONE = 250  # pixels across the plot on a narrow screen
+_PHONE_WIDTH = 250  # pixels across the plot on a narrow screen
+# The colour and the dash pattern of each line.
 _PENS = (("plain", None), ("ink", "7 4"), ("soft", "2 4"), ("plain", "10 3 2 3"))
-_WIDTH, _HEIGHT, _HEAD, _ROOMY = 78, 44, 26, 840
-_MARGIN, _LINE, _PLOT = 20, 20, 420
+# Of a heat map.
+_CELL_WIDTH, _CELL_HEIGHT, _HEADER_HEIGHT, _MAX_UNSCALED_WIDTH = 78, 44, 26, 840
+_MARGIN, _LINE_HEIGHT, _FOREST_WIDTH = 20, 20, 420
 
 
 @dataclass(frozen=True)
 class ChartRow:
-    """One row of a forest plot or a bar chart."""
+    """One row of a forest plot or a bar chart. `spoken` is its text for a screen reader."""
 
     label: str
     drawing: Element
@@ -107,28 +109,30 @@ def to_charts(blocks: Iterable[Block]) -> dict[str, str]:
     return charts
 
 
-def heatmap(block: Heatmap) -> tuple[list[Element], int, int]:
+def _heatmap(block: Heatmap) -> tuple[list[Element], int, int]:
     """The marks, with their width and height."""
     names = [visible(name) for name in block.names]
     sides = [f"{place}. {name}" for place, name in enumerate(told_apart(names, 28), 1)]
-    left = ceil(max(map(cells, sides)) * LETTER) + 8
+    left = ceil(max(map(cells, sides)) * _CHARACTER_WIDTH) + 8
     marks = [
-        inked("soft", label(name, left + (column + 0.5) * _WIDTH, 16, "middle", font_size=11))
+        _coloured(
+            "soft", label(name, left + (column + 0.5) * _CELL_WIDTH, 16, "middle", font_size=11)
+        )
         for column, name in enumerate(told_apart(names, 11))
     ]
     for place, (side, row) in enumerate(zip(sides, block.rows, strict=True)):
-        top = _HEAD + place * _HEIGHT
-        marks.append(inked("ink", label(side, 0, top + 26, font_size=13)))
-        marks += [_cell(cell, left + at * _WIDTH, top) for at, cell in enumerate(row) if cell]
-    return marks, left + len(names) * _WIDTH, _HEAD + len(names) * _HEIGHT
+        top = _HEADER_HEIGHT + place * _CELL_HEIGHT
+        marks.append(_coloured("ink", label(side, 0, top + 26, font_size=13)))
+        marks += [_cell(cell, left + at * _CELL_WIDTH, top) for at, cell in enumerate(row) if cell]
+    return marks, left + len(names) * _CELL_WIDTH, _HEADER_HEIGHT + len(names) * _CELL_HEIGHT
 
 
 def heatmap_figure(block: Heatmap, titled: bool) -> Element:
     """A heat map as a figure for a page, with its caption if it is `titled`."""
-    marks, width, height = heatmap(block)
+    marks, width, height = _heatmap(block)
     size = {"width": width, "height": height, "viewBox": f"0 0 {width} {height}"}
     # A wide one shrinks a little to fit, and past that scrolls.
-    fitted = "tg-fitted" if width > _ROOMY else None
+    fitted = "tg-fitted" if width > _MAX_UNSCALED_WIDTH else None
     drawing = tag("svg", *marks, class_=fitted, aria_label=block.title, **size)
     return tag(
         "figure",
@@ -142,21 +146,21 @@ def curves(chart: Lines) -> Curves:
     """The plot, the scale and the key of a line chart."""
     places = [x for series in chart.series for x in series.x] + [mark.x for mark in chart.marks]
     named = [0, max(len(chart.x_names) - 1, 1)]
-    plane = _Plane(named if chart.x_names else ticks(places, 6), ticks(_heights(chart), 7))
+    plane = _Plane(named if chart.x_names else ticks(places, 6), ticks(_y_values(chart), 7))
     gaps = chart.rule == 0
     suffix = "%" if chart.y_unit.percent and not gaps else ""
     names = {y: chart.y_unit.tick(y, gaps) + suffix for y in plane.ys}
-    gutter = ceil(max(map(len, names.values())) * LETTER) + 14
+    gutter = ceil(max(map(len, names.values())) * _CHARACTER_WIDTH) + 14
     scale = [label(name, gutter - 10, plane.y(y) + 4, "end") for y, name in names.items()]
     grid = [line(0, plane.y(y), "100%", plane.y(y), opacity=0.18) for y in plane.ys]
     if chart.rule is not None:
         grid.append(line(0, plane.y(chart.rule), "100%", plane.y(chart.rule), 1.5))
     pens = list(zip(chart.series, cycle(_PENS)))
-    numbered = _crowded(chart.marks, plane)
+    numbered = _labels_collide(chart.marks, plane)
     plot = tag(
         "g",
-        inked("soft", *grid, *_x_labels(chart, plane)),
-        *(inked(ink, *_series(series, plane, dashes)) for series, (ink, dashes) in pens),
+        _coloured("soft", *grid, *_x_labels(chart, plane)),
+        *(_coloured(ink, *_series(series, plane, dashes)) for series, (ink, dashes) in pens),
         *(
             _mark(mark, plane, str(place) if numbered else mark.label, chart.series)
             for place, mark in enumerate(chart.marks, 1)
@@ -168,7 +172,7 @@ def curves(chart: Lines) -> Curves:
         if len(pens) > 1 or series.low
     ]
     key += [
-        (inked(mark.tone, at(14, 9, marker(mark.tone))), f"{place}: {mark.label}")
+        (_coloured(mark.tone, at(14, 9, _marker(mark.tone))), f"{place}: {mark.label}")
         for place, mark in enumerate(chart.marks, 1)
         if numbered
     ]
@@ -176,7 +180,7 @@ def curves(chart: Lines) -> Curves:
     y_label = chart.y_label
     if gaps and chart.y_unit.percent and "points" not in y_label:
         y_label += ", in points"
-    return Curves(y_label, gutter, inked("soft", *scale), plot, key, spoken.strip())
+    return Curves(y_label, gutter, _coloured("soft", *scale), plot, key, spoken.strip())
 
 
 def forest(chart: Intervals | ScorecardChart | Bars) -> Forest:
@@ -186,12 +190,12 @@ def forest(chart: Intervals | ScorecardChart | Bars) -> Forest:
     return _bars(chart) if isinstance(chart, Bars) else _intervals(chart, interval_ticks(chart, 6))
 
 
-def across(value: float, axis: Sequence[float]) -> str:
+def _percent_along(value: float, axis: Sequence[float]) -> str:
     """A value's position along the axis, as a percentage."""
     return f"{share(value, axis):.2%}"
 
 
-def inked(ink: str, *children: Element | None) -> Element:
+def _coloured(ink: str, *children: Element | None) -> Element:
     """A group of marks in the colour of that name."""
     return tag("g", *children, class_=f"tg-{ink}", color=INKS[ink], fill="currentColor")
 
@@ -213,8 +217,8 @@ def at(x: object, y: float, *children: Element, **size: object) -> Element:
     return tag("svg", *children, x=x, y=y, overflow="visible", **size)
 
 
-def marker(tone: Tone) -> Element:
-    """Shape says what colour says: a diamond is bad, and a hollow ring is not proven."""
+def _marker(tone: Tone) -> Element:
+    """A marker whose shape repeats its colour: a diamond is bad, and a ring is not proven."""
     if tone == "bad":
         return tag("path", d="M0-8 8 0 0 8-8 0z")
     if tone == "unsure":
@@ -223,8 +227,8 @@ def marker(tone: Tone) -> Element:
     return tag("circle", r=6.5 if tone == "good" else 4.5)
 
 
-def tick_label(text: str, place: float, y: float, **more: object) -> Element:
-    """Centred on its place, a share of the axis, unless it would then hang over an end."""
+def _tick_label(text: str, place: float, y: float, **more: object) -> Element:
+    """A label centred on `place`, a fraction of the axis, unless it would overhang an end."""
     anchor = "middle"
     if len(text) > 4 and not 0.12 < place < 0.88:
         anchor = "start" if place < 0.5 else "end"
@@ -234,62 +238,62 @@ def tick_label(text: str, place: float, y: float, **more: object) -> Element:
 
 def _chart(block: Chart) -> str:
     if isinstance(block, Heatmap):
-        return _document(block.title, *heatmap(block))
+        return _document(block.title, *_heatmap(block))
     return _lines(block) if isinstance(block, Lines) else _rows(block)
 
 
 def _rows(block: Intervals | ScorecardChart | Bars) -> str:
     chart = forest(block)
     labels = told_apart([visible(row.label) for row in chart.rows], 48)
-    left = _room(labels) + 24
-    right = left + _PLOT + 24
+    left = _text_width(labels) + 24
+    right = left + _FOREST_WIDTH + 24
     parts, y = [], 0
     for row, name in zip(chart.rows, labels, strict=True):
         middle = y + chart.height / 2 + 4
-        drawing = at(left, y, row.drawing, width=_PLOT, height=chart.height)
+        drawing = at(left, y, row.drawing, width=_FOREST_WIDTH, height=chart.height)
         parts += [label(name, 0, middle), drawing, label(row.text, right, middle)]
         y += chart.height
     if chart.axis is not None:
-        parts.append(at(left, y, chart.axis, width=_PLOT, height=AXIS_HEIGHT))
+        parts.append(at(left, y, chart.axis, width=_FOREST_WIDTH, height=AXIS_HEIGHT))
         y += AXIS_HEIGHT
     for sentence in chart.key:
-        y += _LINE
-        parts.append(inked("soft", label(sentence, 0, y)))
-    return _document(chart.title, parts, right + _room(row.text for row in chart.rows), y)
+        y += _LINE_HEIGHT
+        parts.append(_coloured("soft", label(sentence, 0, y)))
+    return _document(chart.title, parts, right + _text_width(row.text for row in chart.rows), y)
 
 
 def _lines(block: Lines) -> str:
     chart = curves(block)
-    y = _LINE + HEIGHT + 14
+    y = _LINE_HEIGHT + HEIGHT + 14
     parts = [
-        inked("soft", label(chart.y_label, 0, 14)),
-        at(0, _LINE, chart.scale),
-        at(chart.gutter, _LINE, chart.plot, width=WIDTH, height=HEIGHT),
-        inked("soft", label(block.x_label, chart.gutter + WIDTH / 2, y, "middle")),
+        _coloured("soft", label(chart.y_label, 0, 14)),
+        at(0, _LINE_HEIGHT, chart.scale),
+        at(chart.gutter, _LINE_HEIGHT, chart.plot, width=WIDTH, height=HEIGHT),
+        _coloured("soft", label(block.x_label, chart.gutter + WIDTH / 2, y, "middle")),
     ]
     names = told_apart([visible(text) for _, text in chart.key], 80)
     for (swatch, _), name in zip(chart.key, names, strict=True):
-        y += _LINE
+        y += _LINE_HEIGHT
         parts += [at(0, y - 13, swatch), label(name, 36, y)]
     return _document(block.title, parts, chart.gutter + WIDTH, y)
 
 
-def _room(texts: Iterable[str]) -> int:
-    return ceil(max(cells(visible(text)) for text in texts) * LETTER)
+def _text_width(texts: Iterable[str]) -> int:
+    return ceil(max(cells(visible(text)) for text in texts) * _CHARACTER_WIDTH)
 
 
 def _document(title: str, parts: list[Element], width: int, height: int) -> str:
     heading = [
-        label(text, _MARGIN, _MARGIN + 12 + _LINE * place, font_size=15, font_weight="bold")
+        label(text, _MARGIN, _MARGIN + 12 + _LINE_HEIGHT * place, font_size=15, font_weight="bold")
         for place, text in enumerate(wrap(title, width // 10))
     ]
-    top = _MARGIN + _LINE * len(heading) + 8
+    top = _MARGIN + _LINE_HEIGHT * len(heading) + 8
     width, height = width + 2 * _MARGIN, height + top + _MARGIN
     document = tag(
         "svg",
         tag("title", title),
         tag("rect", width=width, height=height, fill="#fff"),
-        inked("ink", *heading, at(_MARGIN, top, *parts)),
+        _coloured("ink", *heading, at(_MARGIN, top, *parts)),
         xmlns="http://www.w3.org/2000/svg",
         width=width,
         height=height,
@@ -302,18 +306,26 @@ def _document(title: str, parts: list[Element], width: int, height: int) -> str:
 
 
 def _cell(cell: Cell, x: int, y: int) -> Element:
-    depth, middle = round(0.04 + 0.8 * abs(cell.rate - 0.5), 3), x + _WIDTH / 2
-    box = tag("rect", x=x + 1, y=y + 1, width=_WIDTH - 2, height=_HEIGHT - 2, rx=3, opacity=depth)
+    depth, middle = round(0.04 + 0.8 * abs(cell.rate - 0.5), 3), x + _CELL_WIDTH / 2
+    box = tag(
+        "rect",
+        x=x + 1,
+        y=y + 1,
+        width=_CELL_WIDTH - 2,
+        height=_CELL_HEIGHT - 2,
+        rx=3,
+        opacity=depth,
+    )
     texts = (
         label(cell.text, middle, y + 19, "middle", font_size=13, font_weight="bold"),
         label(cell.detail, middle, y + 34, "middle", font_size=11),
     )
-    shade = inked("good" if cell.rate > 0.5 else "bad", box)
-    return tag("g", tag("title", cell.spoken), shade, inked("ink", *texts))
+    shade = _coloured("good" if cell.rate > 0.5 else "bad", box)
+    return tag("g", tag("title", cell.spoken), shade, _coloured("ink", *texts))
 
 
-def _heights(chart: Lines) -> list[float]:
-    """What the upright axis must span."""
+def _y_values(chart: Lines) -> list[float]:
+    """The values that the y axis must span."""
     heights = [
         y for series in chart.series for y in (*series.y, *_usual_limits(series)) if isfinite(y)
     ]
@@ -328,7 +340,7 @@ def _heights(chart: Lines) -> list[float]:
 
 
 def _usual_limits(series: Series) -> list[float]:
-    """The band where it is of its usual width. A path's first, vast intervals run off the chart."""
+    """The band's limits, except where it is unusually wide, as a path's first intervals are."""
     pairs = list(zip(series.low, series.high, strict=True))
     widest = 2.5 * median(high - low for low, high in pairs) if pairs else 0
     return [end for low, high in pairs if high - low <= widest for end in (low, high)]
@@ -340,16 +352,16 @@ def _x_labels(chart: Lines, plane: _Plane) -> Iterator[Element]:
     if not chart.x_names:
         for x in plane.xs:
             name = chart.x_unit.tick(x) + ("%" if chart.x_unit.percent else "")
-            yield tick_label(name, share(x, plane.xs), y)
+            yield _tick_label(name, share(x, plane.xs), y)
         return
     names = told_apart(chart.x_names, 16)
-    last, room = len(names) - 1, max(map(cells, names)) * LETTER * 1.5 + 4
+    last, room = len(names) - 1, max(map(cells, names)) * _CHARACTER_WIDTH * 1.5 + 4
     step = max(ceil(last * room / WIDTH), 1)
     for place in sorted({*range(0, last - step + 1, step), last}):
-        fits = place in (0, last) or last * room <= _PHONE * step
-        spot, shown = across(place, plane.xs), None if fits else "tg-roomy"
+        fits = place in (0, last) or last * room <= _PHONE_WIDTH * step
+        spot, shown = _percent_along(place, plane.xs), None if fits else "tg-roomy"
         yield line(spot, _BOTTOM, spot, _BOTTOM + 5, class_=shown)
-        yield tick_label(names[place], share(place, plane.xs), y, class_=shown)
+        yield _tick_label(names[place], share(place, plane.xs), y, class_=shown)
 
 
 def _series(series: Series, plane: _Plane, dashes: str | None) -> Iterator[Element]:
@@ -371,31 +383,33 @@ def _series(series: Series, plane: _Plane, dashes: str | None) -> Iterator[Eleme
     stretch = {"viewBox": f"0 0 {WIDTH} {HEIGHT}", "preserveAspectRatio": "none"}
     yield at(0, 0, *parts, path, **stretch)
     if len(known) == 1 or (series.low and len(known) <= 30):
-        yield from (tag("circle", cx=across(x, plane.xs), cy=plane.y(y), r=3) for x, y in known)
+        yield from (
+            tag("circle", cx=_percent_along(x, plane.xs), cy=plane.y(y), r=3) for x, y in known
+        )
 
 
 def _swatch(series: Series, ink: str, dashes: str | None) -> Element:
     band = tag("rect", y=2, width=28, height=14, opacity=0.16) if series.low else None
-    return inked(ink, band, line(0, 9, 28, 9, 2, stroke_dasharray=dashes))
+    return _coloured(ink, band, line(0, 9, 28, 9, 2, stroke_dasharray=dashes))
 
 
-def _span(mark: Mark, plane: _Plane) -> tuple[float, float]:
+def _label_span(mark: Mark, plane: _Plane) -> tuple[float, float]:
     """Where a mark's label lies on a narrow screen: on whichever side has more room."""
-    x, size = share(mark.x, plane.xs) * _PHONE, cells(mark.label) * LETTER + 8
-    return (x, x + size) if x < _PHONE / 2 else (x - size, x)
+    x, size = share(mark.x, plane.xs) * _PHONE_WIDTH, cells(mark.label) * _CHARACTER_WIDTH + 8
+    return (x, x + size) if x < _PHONE_WIDTH / 2 else (x - size, x)
 
 
-def _crowded(marks: Sequence[Mark], plane: _Plane) -> bool:
+def _labels_collide(marks: Sequence[Mark], plane: _Plane) -> bool:
     """Whether labels would overlap or be cut off, so that they must go in the key."""
-    boxes = [(*_span(mark, plane), plane.y(mark.y)) for mark in marks]
-    return any(left < 0 or right > _PHONE + 12 for left, right, _ in boxes) or any(
+    boxes = [(*_label_span(mark, plane), plane.y(mark.y)) for mark in marks]
+    return any(left < 0 or right > _PHONE_WIDTH + 12 for left, right, _ in boxes) or any(
         a[0] < b[1] and b[0] < a[1] and abs(a[2] - b[2]) < 18 for a, b in combinations(boxes, 2)
     )
 
 
 def _mark(mark: Mark, plane: _Plane, text: str, series: Sequence[Series]) -> Element:
     """The label lies towards the middle, and below the mark if the line on that side is above."""
-    x, y = across(mark.x, plane.xs), plane.y(mark.y)
+    x, y = _percent_along(mark.x, plane.xs), plane.y(mark.y)
     side = 1 if share(mark.x, plane.xs) < 0.5 else -1
     beyond = [
         (abs(near - mark.x), plane.y(height))
@@ -406,7 +420,7 @@ def _mark(mark: Mark, plane: _Plane, text: str, series: Sequence[Series]) -> Ele
     below = bool(beyond) and min(beyond)[1] < y < _BOTTOM - 22
     anchor = "start" if side > 0 else "end"
     name = label(text, x, y + (19 if below else -10), anchor, dx=6 * side, class_="tg-halo")
-    return inked(mark.tone, at(x, y, marker(mark.tone)), inked("ink", name))
+    return _coloured(mark.tone, at(x, y, _marker(mark.tone)), _coloured("ink", name))
 
 
 def _scorecard(card: ScorecardChart) -> Forest:
@@ -423,8 +437,10 @@ def _bars(chart: Bars) -> Forest:
     axis = 0, max((row.value for row in chart.rows), default=0) or 1
     rows = []
     for row in chart.rows:
-        bar = tag("rect", y=7, width=across(row.value, axis), height=16, rx=2)
-        rows.append(ChartRow(row.label, inked("plain", bar, line(0, 4, 0, 26)), row.text, row.text))
+        bar = tag("rect", y=7, width=_percent_along(row.value, axis), height=16, rx=2)
+        rows.append(
+            ChartRow(row.label, _coloured("plain", bar, line(0, 4, 0, 26)), row.text, row.text)
+        )
     return Forest(chart.title, rows, 30)
 
 
@@ -435,15 +451,15 @@ def _intervals(chart: Intervals, axis: list[float]) -> Forest:
     rows = [
         ChartRow(
             row.label,
-            tag("g", _ground(chart, axis, height), _interval(row, axis, height / 2)),
+            tag("g", _background(chart, axis, height), _interval(row, axis, height / 2)),
             row.text,
             f"{name(row.estimate)}, from {unit.interval(row.low, row.high, chart.gaps)}",
         )
         for row in chart.rows
     ]
     suffix = "%" if unit.percent and not chart.gaps else ""
-    names = (tick_label(unit.tick(x, chart.gaps) + suffix, share(x, axis), 16) for x in axis)
-    scale = inked("soft", line(0, 0.5, "100%", 0.5, opacity=0.5), *names)
+    names = (_tick_label(unit.tick(x, chart.gaps) + suffix, share(x, axis), 16) for x in axis)
+    scale = _coloured("soft", line(0, 0.5, "100%", 0.5, opacity=0.5), *names)
     key = []
     if chart.gaps:
         points = "; gaps are in points" if unit.percent else ""
@@ -455,32 +471,34 @@ def _intervals(chart: Intervals, axis: list[float]) -> Forest:
     return Forest(chart.title, rows, height, scale, tuple(key))
 
 
-def _ground(chart: Intervals, axis: list[float], height: int) -> Element:
-    def upright(value: float, width: float, **more: object) -> Element:
-        return line(across(value, axis), 0, across(value, axis), height, width, **more)
+def _background(chart: Intervals, axis: list[float], height: int) -> Element:
+    def vertical(value: float, width: float, **more: object) -> Element:
+        return line(
+            _percent_along(value, axis), 0, _percent_along(value, axis), height, width, **more
+        )
 
-    parts = [upright(tick, 1, opacity=0.14) for tick in axis]
+    parts = [vertical(tick, 1, opacity=0.14) for tick in axis]
     if chart.detectable is not None:
         left, right = share(-chart.detectable, axis), share(chart.detectable, axis)
         span = f"{right - left:.2%}"
         parts.append(tag("rect", x=f"{left:.2%}", width=span, height=height, opacity=0.13))
     if chart.gaps:
-        parts.append(upright(0, 1.5))
+        parts.append(vertical(0, 1.5))
     if chart.mark is not None:
-        parts.append(upright(chart.mark, 1.5, stroke_dasharray="4 3"))
-    return inked("soft", *parts)
+        parts.append(vertical(chart.mark, 1.5, stroke_dasharray="4 3"))
+    return _coloured("soft", *parts)
 
 
 def _interval(row: Interval, axis: list[float], y: float) -> Element:
     def end(value: float, arrow: str) -> Element:
         # An arrow in place of the cap: there is no limit on this side.
         shape = tag("path", d="M-1-6h2V6h-2z" if isfinite(value) else arrow)
-        return at(across(value, axis), y, shape)
+        return at(_percent_along(value, axis), y, shape)
 
-    return inked(
+    return _coloured(
         row.tone,
-        line(across(row.low, axis), y, across(row.high, axis), y, 2.5),
+        line(_percent_along(row.low, axis), y, _percent_along(row.high, axis), y, 2.5),
         end(row.low, "M-6 0 4-5V5z"),
         end(row.high, "M6 0-4-5V5z"),
-        at(across(row.estimate, axis), y, marker(row.tone)),
+        at(_percent_along(row.estimate, axis), y, _marker(row.tone)),
     )

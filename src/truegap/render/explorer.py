@@ -15,13 +15,13 @@ from truegap.render.blocks import Answer, ChangedCase, Example, Examples, Explor
 from truegap.render.text import Element, clip, shared_start, tag
 
 # A notebook has no search, and keeps every output in its file.
-IN_NOTEBOOK = 10
-_LONGEST, _GIST = 4000, 160
+_CASES_IN_NOTEBOOK = 10
+_EXAMPLE_LENGTH, _PREVIEW_LENGTH = 4000, 160
 Row = TypeVar("Row")
 # In characters. A page must stay small enough to send: the longest texts are cut until all fit.
-ALL_TEXT, LONGEST, _SHORTEST = 12_000_000, 20_000, 200
+_TEXT_BUDGET, _MAX_LENGTH, _MIN_LENGTH = 12_000_000, 20_000, 200
 # Laying out Markdown is slow, so past this much the answers are shown as they were typed.
-_LAID_OUT = 1_500_000
+_MARKDOWN_BUDGET = 1_500_000
 _MOST_ANSWERS = 20
 
 
@@ -50,7 +50,7 @@ class _Page:
             class_="tg-marks",
         )
         kept = " ".join(dict.fromkeys(tokens))
-        return case_row(
+        return _case_row(
             case.case, case.question, tag("span", *kinds), moves, *self._body(case), tokens=kept
         )
 
@@ -61,19 +61,21 @@ class _Page:
     def _body(self, case: ChangedCase) -> Iterator[Element]:
         for heading, text in (("Question", case.question), ("Reference", case.reference)):
             if text:
-                yield panel(heading, self._text(text), shared=True)
+                yield _panel(heading, self._text(text), shared=True)
         sides = case.old, case.new
         for name, answers, other in zip(self.versions, sides, sides[::-1], strict=True):
             tries = sum(len(reply.tries) for reply in answers)
-            rival = (other[0].text or "") if other else ""
-            shown = [self._answer(reply, rival, tries > 1) for reply in answers[:_MOST_ANSWERS]]
+            other_text = (other[0].text or "") if other else ""
+            shown = [
+                self._answer(reply, other_text, tries > 1) for reply in answers[:_MOST_ANSWERS]
+            ]
             if rest := answers[_MOST_ANSWERS:]:
                 heads = (self._head(reply, numbered=True) for reply in rest)
                 shown += [
                     tag("p", "The other tries, without their text:", class_="tg-quiet"),
                     *heads,
                 ]
-            yield panel(name, *shown)
+            yield _panel(name, *shown)
         if case.groups:
             chips = (tag("span", f"{name} ", tag("b", choice)) for name, choice in case.groups)
             yield tag("p", *chips, class_="tg-groups")
@@ -83,61 +85,63 @@ class _Page:
         tries = tag("span", f"{word} {', '.join(map(str, reply.tries))}") if numbered else None
         return tag("p", *map(_score, reply.scores), tries, class_="tg-scores")
 
-    def _answer(self, reply: Answer, rival: str, numbered: bool) -> Element:
+    def _answer(self, reply: Answer, other_text: str, numbered: bool) -> Element:
         parts = [self._head(reply, numbered)]
         if reply.text is not None:
-            parts.append(tag("div", self._text(reply.text, rival), class_="tg-said"))
+            parts.append(tag("div", self._text(reply.text, other_text), class_="tg-said"))
         for heading, text in (("Error", reply.error), ("The judge's reason", reply.reason)):
             if text:
                 shown = verbatim(clip(text, self.longest))
                 parts.append(tag("div", tag("h4", heading), shown, class_="tg-aside"))
         if reply.messages:
-            whole = answer(_shorter(reply.messages, self.longest))
+            whole = answer(_clip_conversation(reply.messages, self.longest))
             parts.append(tag("details", tag("summary", "Conversation"), whole, class_="tg-aside"))
         return tag("div", *parts, class_="tg-try")
 
-    def _text(self, text: str, rival: str = "") -> Element:
-        """Where it must be cut, the place where it parts from its `rival` is kept."""
+    def _text(self, text: str, other_text: str = "") -> Element:
+        """The text as HTML. If it must be cut, the place where it leaves `other_text` is kept."""
         if len(text) > self.longest:
-            text = clip(text, self.longest, shared_start(text, rival))
+            text = clip(text, self.longest, shared_start(text, other_text))
         self.laid_out += len(text)
-        return answer(text) if self.laid_out <= _LAID_OUT else verbatim(text)
+        return answer(text) if self.laid_out <= _MARKDOWN_BUDGET else verbatim(text)
 
 
 def explorer(block: Explorer, whole: bool) -> Element | None:
-    """`whole` is for a page of its own, where every case is listed."""
+    """The changed cases as HTML: all of them for a `whole` page, and a few for a notebook."""
     cases, total = block.load()
     if not cases:
         return None
     if not whole:
-        cases = sample(cases, [case.moves[0].broken for case in cases])
+        cases = _sample(cases, [case.moves[0].broken for case in cases])
     metrics = list(dict.fromkeys(move.metric for case in cases for move in case.moves))
     choices = Counter(group for case in cases for group in dict.fromkeys(case.groups))
     tokens = {group: f"g{place}" for place, group in enumerate(choices)}
-    page = _Page(block.versions, metrics, tokens, _longest(cases))
-    filters = [_kinds(cases), *_selects(cases, metrics, choices, tokens)] if whole else []
-    return case_section([page.case(case) for case in cases], total, filters)
+    page = _Page(block.versions, metrics, tokens, _length_limit(cases))
+    filters = (
+        [_change_buttons(cases), *_filter_menus(cases, metrics, choices, tokens)] if whole else []
+    )
+    return _case_section([page.case(case) for case in cases], total, filters)
 
 
 def case_list(block: Examples, whole: bool) -> Element:
-    """`whole` is for a page of its own, where every case is listed."""
-    rows = block.rows if whole else sample(block.rows, [row.kind for row in block.rows])
+    """The examples as HTML: all of them for a `whole` page, and a few for a notebook."""
+    rows = block.rows if whole else _sample(block.rows, [row.kind for row in block.rows])
     listed = [_example(row, block.columns) for row in rows]
-    return case_section(listed, block.total, ())
+    return _case_section(listed, block.total, ())
 
 
-def sample(rows: Sequence[Row], kinds: Sequence[object]) -> list[Row]:
+def _sample(rows: Sequence[Row], kinds: Sequence[object]) -> list[Row]:
     """A few of each kind: a list of broken cases alone would mislead."""
     seen: Counter[object] = Counter()
     chosen = []
     for row, kind in zip(rows, kinds, strict=True):
         seen[kind] += 1
-        if seen[kind] <= IN_NOTEBOOK // 2:
+        if seen[kind] <= _CASES_IN_NOTEBOOK // 2:
             chosen.append(row)
     return chosen
 
 
-def case_section(cases: Sequence[Element], total: int, filters: Iterable[Element]) -> Element:
+def _case_section(cases: Sequence[Element], total: int, filters: Iterable[Element]) -> Element:
     """The list of `cases`, out of `total`, with its search box and `filters`."""
     count = counted(total, "case")
     if total > len(cases):
@@ -154,17 +158,17 @@ def case_section(cases: Sequence[Element], total: int, filters: Iterable[Element
     )
 
 
-def case_row(
+def _case_row(
     case: str, question: str, before: Element, after: Element, *body: Element, tokens: str = ""
 ) -> Element:
-    """`before` and `after` flank the id. `tokens` are the choices of the filters that show it."""
-    gist = "" if question.strip() == case else " ".join(question[:_GIST].split())
+    """One collapsible case. `before` and `after` flank its id, and filters match its `tokens`."""
+    gist = "" if question.strip() == case else " ".join(question[:_PREVIEW_LENGTH].split())
     name = tag("span", tag("b", case, class_="tg-id"), " ", tag("bdi", gist), class_="tg-gist")
     head = tag("summary", before, name, after)
     return tag("details", head, tag("div", *body), class_="tg-case", data_is=tokens or None)
 
 
-def panel(heading: str, *content: Element, shared: bool = False) -> Element:
+def _panel(heading: str, *content: Element, shared: bool = False) -> Element:
     """A headed box within a case, which spans both versions if it is `shared`."""
     return tag("div", tag("h3", heading), *content, class_="tg-shared" if shared else "tg-side")
 
@@ -173,7 +177,7 @@ def _kind(move: Move) -> str:
     return "broken" if move.broken else "fixed"
 
 
-def _kinds(cases: Sequence[ChangedCase]) -> Element:
+def _change_buttons(cases: Sequence[ChangedCase]) -> Element:
     counts = Counter(kind for case in cases for kind in {"", *map(_kind, case.moves)})
     buttons = (
         tag(
@@ -188,7 +192,7 @@ def _kinds(cases: Sequence[ChangedCase]) -> Element:
     return tag("div", *buttons, class_="tg-kinds", role="group", aria_label="Change")
 
 
-def _selects(
+def _filter_menus(
     cases: Sequence[ChangedCase],
     metrics: list[str],
     choices: Counter[tuple[str, str]],
@@ -210,17 +214,17 @@ def _selects(
         )
 
 
-def _longest(cases: Sequence[ChangedCase]) -> int:
+def _length_limit(cases: Sequence[ChangedCase]) -> int:
     """The length to which texts must be cut for all of them to fit."""
     sizes = [len(text) for case in cases for text in (case.question, case.reference)]
     for reply in (reply for case in cases for side in (case.old, case.new) for reply in side):
         sizes += map(len, (reply.text or "", reply.messages, reply.reason, reply.error))
-    room = ALL_TEXT
+    room = _TEXT_BUDGET
     for place, size in enumerate(sorted(sizes)):
-        if (share := room // (len(sizes) - place)) < min(size, LONGEST):
-            return max(share, _SHORTEST)
-        room -= min(size, LONGEST)
-    return LONGEST
+        if (share := room // (len(sizes) - place)) < min(size, _MAX_LENGTH):
+            return max(share, _MIN_LENGTH)
+        room -= min(size, _MAX_LENGTH)
+    return _MAX_LENGTH
 
 
 def _score(score: Score) -> Element:
@@ -229,7 +233,7 @@ def _score(score: Score) -> Element:
     return tag("span", text, class_=f"tg-pill tg-{tone}")
 
 
-def _shorter(messages: str, most: int) -> str:
+def _clip_conversation(messages: str, most: int) -> str:
     """A long conversation keeps its first and last turns, and the ends of each."""
     if len(messages) <= most:
         return messages
@@ -237,10 +241,10 @@ def _shorter(messages: str, most: int) -> str:
         turns = [dict(turn) for turn in json.loads(messages)]
     except (ValueError, TypeError, RecursionError):
         return clip(messages, most)
-    if len(turns) > 2 * (ends := max(most // (2 * _SHORTEST), 1)):
+    if len(turns) > 2 * (ends := max(most // (2 * _MIN_LENGTH), 1)):
         gap = {"role": "…", "content": f"[… {len(turns) - 2 * ends:,} turns left out …]"}
         turns[ends:-ends] = [gap]
-    each = max(most // max(len(turns), 1), _SHORTEST)
+    each = max(most // max(len(turns), 1), _MIN_LENGTH)
     for turn in turns:
         for key, value in turn.items():
             text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
@@ -254,6 +258,8 @@ def _example(row: Example, columns: tuple[str, ...]) -> Element:
         for column, mark in zip(columns, row.marks, strict=True)
     )
     texts = [("Question", row.question), *row.texts] if row.question else row.texts
-    panels = (panel(name, answer(clip(text, _LONGEST)), shared=True) for name, text in texts)
+    panels = (
+        _panel(name, answer(clip(text, _EXAMPLE_LENGTH)), shared=True) for name, text in texts
+    )
     kind = tag("span", row.kind, class_=f"tg-pill tg-{row.tone}")
-    return case_row(row.case, row.question, kind, tag("span", *marks, class_="tg-marks"), *panels)
+    return _case_row(row.case, row.question, kind, tag("span", *marks, class_="tg-marks"), *panels)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Literal, Protocol, runtime_checkable
 
+from truegap.core.messages import Message, Option
 from truegap.core.spec import Scale
 from truegap.core.units import Unit
 from truegap.render.blocks import Block, Detail, Grid, Interval, Text, Tone
@@ -41,8 +42,8 @@ def label(metric: str, statistic: str) -> str:
     >>> label("latency", "p95"), label("latency.p95", "p95"), label("cost", "mean")
     ('latency p95', 'latency.p95', 'cost')
     """
-    said = statistic in ("mean", "ratio") or metric.lower().endswith(statistic)
-    return metric if said else f"{metric} {statistic}"
+    is_evident = statistic in ("mean", "ratio") or metric.lower().endswith(statistic)
+    return metric if is_evident else f"{metric} {statistic}"
 
 
 def rough(rate: Estimate | None) -> str:
@@ -63,9 +64,14 @@ def short_table(
     if len(rows) <= most:
         yield whole
         return
-    rest = Text(
-        f"{len(rows) - most:,} more {noun} are in the --html report and --json.", quiet=True
+    message = Message(
+        "{:,} more {} are in the {} report and {}.",
+        len(rows) - most,
+        noun,
+        Option("html"),
+        Option("json"),
     )
+    rest = Text(message, quiet=True)
     yield Detail((whole,), instead=(Grid(columns, tuple(rows[:most]), align), rest))
 
 
@@ -102,6 +108,6 @@ def interval_row(label: str, estimate: Estimate, text: str = "", tone: Tone = "p
 
 
 def worth_text(cases: int, clusters: int | None, effective: float) -> str:
-    """What clusters or weights leave of the number of cases."""
+    """A sentence on the effective sample size that clusters or weights leave."""
     design = f"in {clusters:,} clusters" if clusters else "with these weights"
     return f"{cases:,} cases {design} count as about {effective:,.0f} independent ones."

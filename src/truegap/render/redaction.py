@@ -21,11 +21,7 @@ CELL_FIELDS = ("case", "slice", "cluster", "value", "values")
 
 @dataclass(frozen=True)
 class Redactor:
-    """Replaces the user's text.
-
-    Attributes:
-        private: Those of the values that a result can show which are questions, answers or reasons.
-    """
+    """Replaces the `private` values: the questions, answers and reasons in a result."""
 
     private: frozenset[str] = frozenset()
 
@@ -71,10 +67,9 @@ class Redactor:
         changed = {}
         for name in field_names(value):
             old = getattr(value, name)
-            if (
-                not isinstance(old, float | int)
-                and (new := self._redact(old, name in CELL_FIELDS)) is not old
-            ):
+            if isinstance(old, float | int):
+                continue
+            if (new := self._redact(old, name in CELL_FIELDS)) is not old:
                 changed[name] = new
         return replace(value, **changed) if changed else value
 

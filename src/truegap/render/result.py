@@ -10,6 +10,7 @@ from math import isfinite
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from truegap.core.files import FileName, write_text
 from truegap.core.messages import InputError, Note
 from truegap.core.run import Input
 from truegap.render.blocks import Block, Headline, Overview, Text, without_text
@@ -20,8 +21,6 @@ from truegap.stats.estimate import Estimate
 
 if TYPE_CHECKING:
     import polars as pl
-
-    from truegap.core.files import FileName
 
 # Field metadata for what only the display needs: `field(metadata=HIDDEN)` stays out of the JSON.
 HIDDEN = {"hidden": True}
@@ -46,7 +45,7 @@ class Outcome:
     scores: "Mapping[str, Estimate]" = field(default_factory=dict, compare=False)
 
     def agrees_with(self, other: "Outcome") -> bool:
-        """Whether both decide the same or, with no decision, each score is in our interval."""
+        """Whether both decide the same or, with no decision, `other`'s scores fit our intervals."""
         if self != other or self != Outcome():
             return self == other
         return all(
@@ -80,7 +79,10 @@ class Section:
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Result:
-    """Subclasses are dataclasses with `repr=False`, and their fields are their JSON."""
+    """The base of every result.
+
+    A subclass is a dataclass with `repr=False`. Its fields are its JSON, and it implements `body`.
+    """
 
     notes: tuple[Note, ...] = ()
     inputs: tuple[Input, ...] = ()
@@ -113,7 +115,7 @@ class Result:
         """Everything to show. `text=False` leaves out questions, answers and reasons."""
         if not text:
             return list(without_text(self.redactor.redact(self).blocks()))
-        footer = " ".join([*_readings(self.inputs), *self.small_print()])
+        footer = " ".join([*_input_summaries(self.inputs), *self.small_print()])
         blocks = [*sorted(self.body(), key=_follows_the_gate), *self.notes]
         if footer:
             blocks.append(Text(footer, quiet=True))
@@ -138,7 +140,7 @@ class Result:
         """The result's table, as a Polars frame. `gap` comes with `gap_low` and `gap_high`."""
         import polars as pl
 
-        rows = [dict(_cells(plain(row))) for row in self.frame_rows()]
+        rows = [dict(_flattened(plain(row))) for row in self.frame_rows()]
         return pl.DataFrame(rows, infer_schema_length=None)
 
     def to_markdown(self, text: bool = True) -> str:
@@ -159,10 +161,8 @@ class Result:
             command = command or self.call
         return to_page(blocks, inputs, command, self._default_overview())
 
-    def save_html(self, path: "FileName", text: bool = True, command: str | None = None) -> None:
+    def save_html(self, path: FileName, text: bool = True, command: str | None = None) -> None:
         """Write the report. It may replace a page, but no other file: that could hold labels."""
-        from truegap.core.files import write_text
-
         kept = os.path.isfile(path) and Path(path).stat().st_size  # noqa: PTH113 (Path raises on long names)
         if kept and Path(path).suffix.lower() not in (".html", ".htm"):
             raise InputError(f"{path} exists, and would be lost. End the report's name in .html.")
@@ -174,10 +174,8 @@ class Result:
 
         return to_charts(self.blocks())
 
-    def save_charts(self, folder: "FileName") -> list[Path]:
+    def save_charts(self, folder: FileName) -> list[Path]:
         """Write each chart to the folder as an SVG file, and return their paths."""
-        from truegap.core.files import write_text
-
         charts = {Path(folder, f"{name}.svg"): svg for name, svg in self.charts().items()}
         Path(folder).mkdir(parents=True, exist_ok=True)
         for path, svg in charts.items():
@@ -222,7 +220,7 @@ def _follows_the_gate(block: Block) -> bool:
     return not (isinstance(block, Headline) and block.gate)
 
 
-def _cells(row: Mapping[str, Any], name: str = "") -> Iterator[tuple[str, Any]]:
+def _flattened(row: Mapping[str, Any], name: str = "") -> Iterator[tuple[str, Any]]:
     """A row of JSON with nothing nested. An estimate takes the name of what it estimates.
 
     >>> dict(_cells({"gap": {"estimate": 2, "low": 1, "high": 3, "method": "t"}, "cases": 9}))
@@ -231,15 +229,15 @@ def _cells(row: Mapping[str, Any], name: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in row.items():
         column = f"{name}_{key}" if name else key
         if isinstance(value, Mapping):
-            yield from _cells(value, column)
+            yield from _flattened(value, column)
         elif key == "estimate":
             yield name or key, value
         elif key != "method" or "estimate" not in row:
             yield column, value
 
 
-def _readings(inputs: tuple[Input, ...]) -> Iterable[str]:
-    """Which columns were taken for what, said once for sources that were read alike."""
+def _input_summaries(inputs: tuple[Input, ...]) -> Iterable[str]:
+    """A sentence on the format and columns of the sources, once for all with the same layout."""
     by_layout: dict[str, list[str]] = {}
     for source in inputs:
         taken = [

@@ -13,10 +13,10 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from truegap.core.messages import InputError
+from truegap.core.messages import InputError, Option
 
 LOOPBACK = "127.0.0.1"
-_OWN_NAMES = (LOOPBACK, "localhost")
+_LOOPBACK_NAMES = (LOOPBACK, "localhost")
 _HEADERS = {
     # Inline styles let a page embed a report's blocks; with nothing to load, they can leak nothing.
     "Content-Security-Policy": (
@@ -49,10 +49,10 @@ def guarded(app: ASGIApp) -> ASGIApp:
 
 
 def _is_foreign(headers: Headers) -> bool:
-    """Another `Host` is a name that was pointed at loopback; another `Origin` is another site."""
+    """Whether a request comes by DNS rebinding (another `Host`) or from another site (`Origin`)."""
     host = headers.get("host", "").lower()
     name, _, port = host.partition(":")
-    is_loopback = name in _OWN_NAMES and (not port or port.isdecimal())
+    is_loopback = name in _LOOPBACK_NAMES and (not port or port.isdecimal())
     return not is_loopback or headers.get("origin", f"http://{host}").lower() != f"http://{host}"
 
 
@@ -78,7 +78,7 @@ def serve(app: ASGIApp, port: int, title: str, path: str = "/", browser: bool = 
 
 
 def _run(server: uvicorn.Server, listener: socket.socket) -> None:
-    """On a thread, because a notebook's own thread already runs an event loop."""
+    """Run the server on a thread, because a notebook's own thread already has an event loop."""
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(server.run, [listener])
         try:
@@ -96,5 +96,9 @@ def _listen(port: int) -> socket.socket:
     except OSError as error:
         reason = "is in use" if error.errno == errno.EADDRINUSE else "cannot be opened"
         raise InputError(
-            f"Port {port} {reason}. Choose another with --port, or any free one with --port 0."
+            "Port {} {}. Choose another with {}, or any free one with {}.",
+            port,
+            reason,
+            Option("port"),
+            Option("port", 0),
         ) from error

@@ -23,8 +23,8 @@ from truegap.render.blocks import (
 from truegap.render.text import cells, pad, short_names, visible, wrap
 
 _STYLES = {"good": "1;32", "bad": "1;31", "unsure": "1;33", "bold": "1", "quiet": "2"}
-_PROSE = 100
-_PLOT = 41
+_PROSE_WIDTH = 100
+_PLOT_WIDTH = 41
 _NARROWEST_PLOT = 21
 _NARROWEST_STRIP = 11
 _NARROWEST_COLUMN = 16
@@ -32,7 +32,7 @@ _NARROWEST_COLUMN = 16
 
 @dataclass(frozen=True)
 class Strip:
-    """A chart that is `width` characters across."""
+    """Draws the rows of an interval chart as text, `width` characters across."""
 
     chart: Intervals
     width: int
@@ -84,7 +84,7 @@ class _Screen:
         return f"\x1b[{_STYLES[style]}m{text}\x1b[0m" if self.colour and style in _STYLES else text
 
     def draw(self, block: Block) -> Iterable[str]:
-        prose = min(self.width, _PROSE)
+        prose = min(self.width, _PROSE_WIDTH)
         match block:
             case Headline():
                 return self.headline(block)
@@ -112,7 +112,7 @@ class _Screen:
         return ()
 
     def headline(self, block: Headline) -> list[str]:
-        decision, prose = visible(block.decision), min(self.width, _PROSE)
+        decision, prose = visible(block.decision), min(self.width, _PROSE_WIDTH)
         style = "bold" if block.tone == "plain" else block.tone
         indent = " " * (cells(decision) + 3)
         if prose - len(indent) < 40:
@@ -122,7 +122,7 @@ class _Screen:
         return [self.paint(decision, style) + first[cells(decision) :], *rest]
 
     def table(self, block: Grid) -> Iterator[str]:
-        """Where it is too wide, its widest column wraps; failing that, each row is a paragraph."""
+        """If it is too wide, its widest column wraps; failing that, each row is a paragraph."""
         rows = [[visible(cell) for cell in row] for row in (block.columns, *block.rows) if row]
         widths = [max(map(cells, column)) for column in zip(*rows, strict=True)]
         excess = max(sum(widths) + 2 * len(widths) - self.width, 0)
@@ -159,7 +159,7 @@ class _Screen:
         beside = room >= _NARROWEST_PLOT
         fitting = [size for size in map(cells, labels) if size <= room - _NARROWEST_PLOT]
         label_width = max(fitting) if 2 * len(fitting) > len(labels) else 0
-        strip = Strip.of(block, min(room - label_width if beside else self.width - 6, _PLOT))
+        strip = Strip.of(block, min(room - label_width if beside else self.width - 6, _PLOT_WIDTH))
         scale = self.paint(strip.scale(label_width + 4, self.width), "quiet")
         if len(labels) > 1:
             yield scale
@@ -209,7 +209,9 @@ class _Screen:
     def quotes(self, block: Quotes) -> Iterator[str]:
         yield from self.draw(Text(f"{block.title}:"))
         for remark, text in block.rows:
-            yield from wrap(f"{remark}: {start(text, 200)}", min(self.width, _PROSE), "  ", "    ")
+            yield from wrap(
+                f"{remark}: {start(text, 200)}", min(self.width, _PROSE_WIDTH), "  ", "    "
+            )
 
     def bars(self, block: Bars) -> Iterator[str]:
         top = max(row.value for row in block.rows) or 1.0
@@ -226,11 +228,11 @@ class _Screen:
         if table.columns[marks:] in ((), ("question",)):
             yield from self.draw(table)
         else:
-            # Beside the marks there is no room to read an answer.
+            # Beside the scores there is no room to read an answer.
             for row in table.rows:
                 yield from self.stacked(Grid(table.columns[:marks], (row[:marks],)))
                 for name, text in zip(table.columns[marks:], row[marks:], strict=True):
-                    yield from wrap(text, min(self.width, _PROSE), f"    {name:<11}")
+                    yield from wrap(text, min(self.width, _PROSE_WIDTH), f"    {name:<11}")
         if block.total > len(block.rows):
             yield f"  and {block.total - len(block.rows):,} more"
 
@@ -250,7 +252,7 @@ def to_text(blocks: Iterable[Block], width: int = 80, colour: bool = False) -> s
 
 
 def examples_table(block: Examples) -> Grid:
-    """A case with one answer shows it beside its reference; any other shows its question."""
+    """The examples as a table of references and answers or, without answers, of questions."""
     texts = [{"Question": row.question, **dict(row.texts)} for row in block.rows]
     answered = "Answer" not in block.columns and any("Answer" in text for text in texts)
     widths = {"Reference": 60, "Answer": 130} if answered else {"Question": 100}

@@ -83,7 +83,7 @@ def short_names(versions: tuple[str, str]) -> tuple[str, str]:
 
 
 def told_apart(names: Sequence[str], width: int) -> list[str]:
-    """Names shortened so that no two become alike: those that would keep the part that differs.
+    """Shorten names to `width`, keeping the part that differs wherever two would become equal.
 
     >>> told_apart(["2026-03-01 tools sonnet final", "2026-03-01 tools opus final"], 14)
     ['…s sonn… final', '…s opus final']
@@ -108,7 +108,10 @@ def shared_start(text: str, other: str) -> int:
 
 
 def clip(text: str, most: int, around: int = 0) -> str:
-    """Cut a long answer, and say so. Its start and end stay, and the part `around` a place."""
+    """Cut a long text to about `most` characters, and say so.
+
+    Its start and end are kept, and so is the part at the index `around`.
+    """
     if len(text) <= most:
         return text
     quarter = most // 4
