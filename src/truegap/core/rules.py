@@ -67,11 +67,7 @@ class Limit:
     def in_table(self, is_column: Callable[[str], object]) -> "Limit":
         """The guard for a table, in which a column's own name may hold a colon.
 
-        Args:
-            is_column: Whether the table has a column of a given name.
-
-        Raises:
-            InputError: If the guard is neither well formed nor a column's name.
+        Raises `InputError` if the guard is neither well formed nor a column's name.
         """
         if ":" in self.text and is_column(self.text):
             return Limit(self.text, self.text)

@@ -52,9 +52,6 @@ class ExportRow:
     Wherever a path is expected, several may be listed with `|` between them. The first that has a
     value is used.
 
-    Attributes:
-        cells: The record as it was saved.
-
     >>> [ExportRow(saved)["a.b"] for saved in ({"a": {"b": 1}}, {"a.b": 1}, {"a": "{'b': 1}"})]
     [1, 1, 1]
     """

@@ -39,13 +39,7 @@ class FileSelection:
 def select_results(
     files: list[str], is_log: Callable[[Source], bool], is_json: Callable[[Source], bool]
 ) -> FileSelection:
-    """Choose the files to read. If any is a log or an export, only such files are read.
-
-    Args:
-        files: The files in the folder or pattern.
-        is_log: Tells whether a file is a harness's log or a tool's export.
-        is_json: Tells whether a file starts as JSON does.
-    """
+    """Choose the files to read. If any is a log or an export (`is_log`), only those are read."""
     files, trials = _split_off_trials(files)
     logs: list[str] = []
     others: list[str] = []

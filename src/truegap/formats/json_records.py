@@ -175,11 +175,11 @@ def _find_records(document: Any, name: str, records_path: str | None = None) -> 
     if not (others := [key for key, path in dotted.items() if path != best[0]]):
         return records
     message = Message(
-        "Read the records at {best} in {name}, and not those at {others}. Choose with {option}.",
-        best=UserText(".".join(map(str, best[0]))),
-        name=name,
-        others=listing(others),
-        option=Option("records"),
+        "Read the records at {} in {}, and not those at {}. Choose with {}.",
+        UserText(".".join(map(str, best[0]))),
+        name,
+        listing(others),
+        Option("records"),
     )
     return replace(records, notes=(Note("other_records", message),))
 

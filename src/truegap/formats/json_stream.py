@@ -24,12 +24,7 @@ _MAX_PATHS, _MAX_KEYS, _MAX_SCANNED = 5_000, 200, 2**22
 
 
 class JsonStream:
-    """A cursor in JSON text. After each step of `members` or `items`, read or skip the value.
-
-    Args:
-        source: The file.
-        decoder: Decodes each value. The default is the standard one.
-    """
+    """A cursor in JSON text. After each step of `members` or `items`, read or skip the value."""
 
     def __init__(self, source: Source, decoder: json.JSONDecoder | None = None) -> None:
         self.name = source.name

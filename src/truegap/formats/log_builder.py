@@ -43,12 +43,7 @@ _SYSTEM_ROLES = ("system", "developer")
 
 
 class LogBuilder:
-    """Collects the answers of one log. It keeps only what the table needs, to save memory.
-
-    Args:
-        source: The log.
-        harness: The name of the harness or tool that wrote it.
-    """
+    """Collects the answers of one log of a `harness`, keeping only what the table needs."""
 
     def __init__(self, source: Source, harness: str) -> None:
         self._source, self._harness = source, harness

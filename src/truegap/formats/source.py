@@ -141,10 +141,6 @@ class Archive:
     """The members of a zip file.
 
     If a name appears twice, the later member counts, because that is how a zip file is updated.
-
-    Attributes:
-        source: The zip file.
-        names: The names of its members.
     """
 
     def __init__(self, source: Source) -> None:

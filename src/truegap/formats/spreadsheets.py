@@ -49,13 +49,9 @@ class _HeaderLikeness(NamedTuple):
 
 
 def read_delimited(data: bytes, name: str, stem: str, separator: str | None = None) -> Table:
-    """Read CSV or TSV.
+    """Read CSV or TSV, whose delimiter is detected unless the user gave a `separator`.
 
-    Args:
-        data: The file's content.
-        name: The file's name in messages.
-        stem: The version of the rows, if no column holds one.
-        separator: The delimiter as the user typed it, or None to detect it.
+    `name` is the file's name in messages, and `stem` is the rows' version if no column holds one.
     """
     data = to_utf8(data, name)
     # A long answer is a legal cell; the size of the file is limited elsewhere.

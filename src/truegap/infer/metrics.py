@@ -42,16 +42,11 @@ _COUNT = re.compile(r"(?i)length|count|calls|steps|turns|words|chars|retries|tok
 _REASONS = {"user": "you said so", "file": "the file says so", "name": "its name says so"}
 
 
-def measure(
-    scores: Scores, name: str, flag: str = Option("metric"), amount: bool = False
-) -> Scores:
-    """The same answers, with the column that the user calls `name` as their only score.
-
-    `amount` says that it is like a cost whatever its name, unless it is pass/fail.
-    """
-    if known := scores.known_metric(name, amount):
+def measure(scores: Scores, name: str, flag: str = Option("metric")) -> Scores:
+    """The same answers, with the column that the user calls `name` as their only score."""
+    if known := scores.known_metric(name):
         return scores.measuring(known)
-    metric, values = read_column(scores, name, flag, amount=amount)
+    metric, values = read_column(scores, name, flag)
     scores = replace(scores, frame=scores.frame.with_columns(values))
     return scores.with_inferences(*metric.inferences).measuring(metric)
 
@@ -61,7 +56,8 @@ def read_column(
 ) -> tuple[Metric, pl.Series]:
     """Read a column as a metric. Returns the metric and its values, named `metric.column`.
 
-    `flag` is the option that named the column, for errors. `amount` is as for `measure`.
+    `flag` is the option that named the column, for errors. `amount` means that it is like a cost
+    whatever its name, unless it is pass/fail.
     """
     if (column := scores.find(name)) is None:
         by_suffix = [
@@ -373,7 +369,7 @@ def _find_scale(
 def common_bounds(least: float, most: float) -> Bounds:
     """The first of the usual scales that holds scores from `least` to `most`.
 
-    >>> common_bounds(0, 1.0000000000000002), usual_bounds(2, 7), usual_bounds(3, 250)
+    >>> common_bounds(0, 1.0000000000000002), common_bounds(2, 7), common_bounds(3, 250)
     ((0, 1), (1, 10), (0, inf))
     """
     fitting = (ends for ends in (*_COMMON_SCALES, (0, inf)) if _contains(ends, least, most))

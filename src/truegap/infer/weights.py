@@ -33,9 +33,8 @@ _ROUNDING = 0.025
 class WeightSource:
     """Where the weights come from, with any file already read.
 
-    Attributes:
-        content: Each slice's amount as it was typed, a table, or the error in reading either. None
-            if every slice has the same weight.
+    `content` is each slice's amount as typed, a table, or the error in reading either. It is None
+    if every slice has the same weight.
     """
 
     content: Mapping[str, float] | Table | InputError | None

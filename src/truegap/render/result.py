@@ -223,7 +223,7 @@ def _follows_the_gate(block: Block) -> bool:
 def _flattened(row: Mapping[str, Any], name: str = "") -> Iterator[tuple[str, Any]]:
     """A row of JSON with nothing nested. An estimate takes the name of what it estimates.
 
-    >>> dict(_cells({"gap": {"estimate": 2, "low": 1, "high": 3, "method": "t"}, "cases": 9}))
+    >>> dict(_flattened({"gap": {"estimate": 2, "low": 1, "high": 3, "method": "t"}, "cases": 9}))
     {'gap': 2, 'gap_low': 1, 'gap_high': 3, 'cases': 9}
     """
     for key, value in row.items():
