@@ -98,13 +98,9 @@ class MetricChanges:
 
 @dataclass(frozen=True, eq=False)
 class CaseFilter:
-    """One choice in a menu that filters the page's cases.
+    """One choice, `value`, in a `menu` that filters the page's cases down to the ids `cases`.
 
-    Attributes:
-        menu: The menu's title.
-        value: The choice.
-        cases: The ids of the changed cases that it shows.
-        column: The user's column that `value` comes from; empty if the words are ours.
+    `column` is the user's column that the value comes from; it is empty if the words are ours.
     """
 
     menu: str
@@ -115,11 +111,9 @@ class CaseFilter:
 
 @dataclass(frozen=True)
 class SliceMenu:
-    """The menu that filters the page's cases by slice.
+    """The menu that filters the page's cases by slice. Its title is the `--by` column.
 
-    Attributes:
-        column: The `--by` column, which is the menu's title.
-        values: The slices that the page can name, from which `--no-text` finds those to redact.
+    `values` are the slices that the page can name, among which `--no-text` finds those to redact.
     """
 
     column: str
@@ -317,11 +311,8 @@ def collect_changes(
 ) -> ChangedCases:
     """Take from the tables of scores what the lists of changed cases show, and nothing more.
 
-    Args:
-        studies: Each metric's study, the deciding metric first.
-        metrics: Each metric's changes, in the same order.
-        filters: The filters for the page.
-        with_questions: Whether a terminal is to list the cases with their questions.
+    There is a study for each of `metrics`, the deciding one first. `with_questions` is for a
+    terminal that is to list the cases.
     """
     scores, by = studies[0].scores, studies[0].design.by
     answers = _answer_tables(studies, pl.concat([*_listable(metrics), *_reserved(filters)]))

@@ -31,7 +31,7 @@ from truegap.compare.scorecard import (
 )
 from truegap.core.cases import grouped
 from truegap.core.messages import Message, Note, Option, joined
-from truegap.core.scores import EXPENSES, Scores
+from truegap.core.scores import Scores
 from truegap.core.units import about, counted, level
 from truegap.estimate.assemble import Dataset, lined_up, open_studies, study_of
 from truegap.estimate.power import gap_worth_finding, minimum_detectable_effect
@@ -324,15 +324,21 @@ def _decide(data: Dataset, spec: CompareSpec) -> _Decision:
     guards = _guards(judgements[0].study, data.scores, spec, min(alpha_share, 0.5))
 
     # A gate's reason lists the objections in this order.
-    objections = [
-        *absences(data.scores, spec.missing_suites),
-        *(slice_objections(slices) if suites_apart else ()),
-        *(short_suites(by_suite) if spec.suites and spec.gate else ()),
-        *slice_objections(suites or slices),
-        *guard_objections(guards),
-    ]
-    gate = gate_comparison(spec.gate, judgements, not spec.is_scorecard, objections)
-    if not spec.is_scorecard:
+    objections: list[Check] = []
+    if spec.missing_suites or data.scores.left_out:
+        objections += absences(data.scores, spec.missing_suites)
+    if suites:
+        objections += slice_objections(slices)
+    if spec.suites and spec.gate:
+        objections += short_suites(by_suite)
+    if table := suites or slices:
+        objections += slice_objections(table)
+    if guards:
+        objections += guard_objections(guards)
+    gate = None
+    if spec.gate:
+        gate = gate_comparison(spec.gate, judgements, not spec.is_scorecard, objections)
+    if spec.first_decides and len(judgements) > 1:
         objections = [*worse_metrics(judgements[1:]), *objections]
     return _Decision(judgements, slices, suites, guards, tuple(objections), gate)
 
@@ -365,7 +371,7 @@ def _slices(judgements: Sequence[Judgement], alpha_share: float) -> "GapSlices":
 
 
 def _guards(study: Study, scores: Scores, spec: CompareSpec, alpha_share: float) -> "Guards | None":
-    if not spec.guards and not any(name in scores.frame for name in EXPENSES):
+    if not spec.guards and not study.expenses:
         return None
     from truegap.gate.guards import check_guards
 
@@ -386,6 +392,7 @@ def _comparison(decision: _Decision, spec: CompareSpec) -> Comparison:
     worth_finding = gap_worth_finding(study.scores.scale, spec.gap)
     sections = _deciding_sections(decision, None if spec.gap is None else worth_finding)
 
+    correction = sections.get("correction")
     fixed = broken = changed = clusters = effective_cases = None
     if pairs.paired:
         gains = study.changes(pairs) * study.scores.scale.direction
@@ -399,6 +406,7 @@ def _comparison(decision: _Decision, spec: CompareSpec) -> Comparison:
     strict = study if design == study.design else replace(study, design=design)
     detectable, cases_needed = minimum_detectable_effect(strict, pairs, deciding.gap, worth_finding)
 
+    notes = () if correction else verdict_notes(deciding, changed)
     return Comparison(
         verdict=deciding.verdict,
         gap=deciding.gap,
@@ -410,15 +418,15 @@ def _comparison(decision: _Decision, spec: CompareSpec) -> Comparison:
         broken=broken,
         detectable=detectable,
         gap_worth_finding=worth_finding,
-        cases_needed=None if study.corrected else cases_needed,
+        cases_needed=None if correction else cases_needed,
         gap_unscored_as_failures=deciding.failing,
-        grader_gap=sections["correction"].grader_gap if "correction" in sections else None,
+        grader_gap=correction.grader_gap if correction else None,
         clusters=clusters,
         effective_cases=effective_cases,
         tried=study.design.tried,
         metric=metric_of(study),
         pass_fail=pairs.pass_fail,
-        **_shared_fields(decision, spec, sections, verdict_notes(study, deciding, changed)),
+        **_shared_fields(decision, spec, sections, notes),
     )
 
 
@@ -440,26 +448,24 @@ def _scorecard(decision: _Decision, spec: CompareSpec) -> Scorecard:
 def _deciding_sections(decision: _Decision, worth_having: float | None) -> dict[str, Any]:
     """The optional sections that are about the deciding metric alone, by their fields' names."""
     deciding = decision.judgements[0]
-    study, all_pairs = deciding.study, deciding.all_pairs
+    study, pairs = deciding.study, deciding.pairs
     sections: dict[str, Section | None] = {}
     if study.corrected:
         from truegap.sections.correction import gap_correction
 
-        sections["correction"] = gap_correction(study, all_pairs, deciding)
+        sections["correction"] = gap_correction(deciding)
     if study.design.sequential:
         from truegap.compare.sequential import interim_analysis
 
         guards = decision.guards.checks if decision.guards else ()
         guard_is_open = any(guard.status == "not_proven" for guard in guards)
         sections["sequential"] = interim_analysis(deciding, worth_having, guard_is_open)
-    sides = all_pairs.old, all_pairs.new
-    has_repeats = any(side.rows > side.total(side.frame["answers"] > 0) for side in sides)
-    if has_repeats:
-        from truegap.sections.noise import compare_noise
+    if study.has_repeats:
+        from truegap.sections.noise import noise_of
         from truegap.sections.stability import compare_stability
 
-        sections["noise"] = compare_noise(study, deciding.pairs)
-        sections["stability"] = compare_stability(study, deciding.pairs)
+        sections["noise"] = noise_of(study, [pairs.old, pairs.new], pairs.paired)
+        sections["stability"] = compare_stability(study, pairs)
     return sections
 
 
@@ -471,9 +477,13 @@ def _shared_fields(
 ) -> dict[str, Any]:
     """The fields that a `Comparison` and a `Scorecard` have in common."""
     judgements, first = decision.judgements, decision.judgements[0]
-    study = first.study
+    study, confusion = first.study, None
+    if study.scores.classifier:
+        from truegap.sections.confusion import confusion_of
+
+        confusion = confusion_of(study, [first.pairs.old, first.pairs.new], compared=True)
     sections = {
-        "confusion": _confusion(first),
+        "confusion": confusion,
         "slices": decision.slices,
         "suites": decision.suites,
         "guards": decision.guards,
@@ -496,19 +506,8 @@ def _shared_fields(
         "notes": tuple(dict.fromkeys(notes)),
         "inputs": study.scores.inputs,
         **sections,
-        **explain(
-            [(judgement.study, judgement.pairs) for judgement in judgements], spec.show_cases
-        ),
+        **explain(judgements, spec.show_cases),
     }
-
-
-def _confusion(judgement: Judgement) -> "Confusion | None":
-    classifier = judgement.study.scores.classifier
-    if not (classifier and classifier.predicts_classes):
-        return None
-    from truegap.sections.confusion import compare_confusion
-
-    return compare_confusion(judgement.study, judgement.pairs)
 
 
 def _metric_notes(judgements: Sequence[Judgement], spec: CompareSpec) -> Iterator[Note]:

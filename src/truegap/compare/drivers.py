@@ -13,7 +13,7 @@ import polars as pl
 
 from truegap.compare.features import CaseFeatures, Grouping, sampled
 from truegap.core.cases import Pairs
-from truegap.core.messages import Message, UserText
+from truegap.core.messages import UserText
 from truegap.core.scores import codes
 from truegap.core.spec import Design, Method
 from truegap.core.units import Unit, counted
@@ -74,22 +74,17 @@ class Driver:
         """The group's name in a chart, such as "topic: sql"."""
         return f"{self.column}: {self.value}"
 
-    def sentence(self, name_metric: bool) -> Message:
+    def sentence(self, name_metric: bool) -> str:
         """The group and both gaps. `name_metric` is for a comparison of several metrics."""
         share = ""
         if self.share is not None and self.share >= 0.005:
             part = "all" if self.share >= 0.995 else f"{self.share:.0%}"
             share = f" That is {part} of the gap."
-        return Message(
-            "The {cases} with {column} {value}{metric}: {gap}, against {rest} in the rest.{share}",
-            cases=counted(self.cases, "case"),
-            column=self.column,
-            value=self.value if self.is_range else UserText(self.value),
-            metric=f", on {self.metric}" if name_metric else "",
-            gap=gap_text(self.gap, self.unit),
-            rest=gap_text(self.rest, self.unit),
-            share=share,
-        )
+        value = self.value if self.is_range else UserText(self.value)
+        metric = f", on {self.metric}" if name_metric else ""
+        gap, rest = gap_text(self.gap, self.unit), gap_text(self.rest, self.unit)
+        group = f"The {counted(self.cases, 'case')} with {self.column} " + value
+        return group + f"{metric}: {gap}, against {rest} in the rest.{share}"
 
 
 def find_drivers(
@@ -261,11 +256,8 @@ class _Tally:
 
     @cached_property
     def by_group(self) -> Floats:
-        groups, members, size = (
-            self.grouping.groups,
-            self.grouping.members,
-            len(self.grouping.names),
-        )
+        groups, members = self.grouping.groups, self.grouping.members
+        size = len(self.grouping.names)
         return np.array([np.bincount(groups, row[members], size) for row in self.by_cell])
 
     @cached_property

@@ -20,11 +20,12 @@ from truegap.compare.changed_cases import (
     has_answers,
 )
 from truegap.compare.drivers import Driver, driver_blocks, driver_caveat, find_drivers
-from truegap.compare.features import CaseFeatures, feature_columns
+from truegap.compare.features import CaseFeatures
 from truegap.core.cases import Pairs
-from truegap.core.scores import Scores
+from truegap.core.scores import EXPENSES, Scores
 from truegap.core.units import counted
 from truegap.estimate.study import Study
+from truegap.estimate.verdict import Judgement
 from truegap.render.blocks import Block, Detail, Heading, Quotes, Text
 from truegap.render.result import HIDDEN, Result
 
@@ -36,6 +37,9 @@ _SYMPTOMS = {
     "far_longer": "at least twice as long",
     "far_shorter": "at most half as long",
 }
+_ANSWER_COLUMNS = frozenset(
+    ["case", "version", "score", "repeat", "judge_run", "answer", "reason", "messages", "error"]
+).union(EXPENSES)
 _MAX_TEXTS_READ = 300
 _MAX_REASONS = 3
 _STOP_REASON = re.compile(r"(?i)(^|\W)(finish|stop)[ _]?reason$")
@@ -164,22 +168,14 @@ class Explained(Result):
         return self.changes.frame()
 
 
-def explain(metrics: Sequence[tuple[Study, Pairs]], show_cases: bool) -> dict[str, Any]:
-    """Work out the fields of `Explained`.
-
-    Args:
-        metrics: Each metric's study and counted cases, the deciding metric first.
-        show_cases: Whether to list the changed cases in the JSON and the terminal.
-
-    Returns:
-        Keyword arguments for a subclass of `Explained`.
-    """
-    first, pairs = metrics[0]
+def explain(metrics: Sequence[Judgement], show_cases: bool) -> dict[str, Any]:
+    """The fields of `Explained`, as keyword arguments. The deciding metric comes first."""
+    first, pairs = metrics[0].study, metrics[0].pairs
     fields = {"several_metrics": len(metrics) > 1, "run_dates": tuple(_run_dates(first.scores))}
     if first.scores.aggregated or not pairs.paired:
         return fields
-    studies = [study for study, _ in metrics]
-    by_metric = [MetricChanges.of(study, pairs) for study, pairs in metrics]
+    studies = [metric.study for metric in metrics]
+    by_metric = [MetricChanges.of(metric.study, metric.pairs) for metric in metrics]
     drivers = list(_drivers(metrics))
     filters = [
         CaseFilter("Driver", driver.value, cases, driver.column)
@@ -188,14 +184,14 @@ def explain(metrics: Sequence[tuple[Study, Pairs]], show_cases: bool) -> dict[st
     ]
     # The broken answers are those of the first metric that broke more cases than it fixed.
     worst = next((index for index, metric in enumerate(by_metric) if _mostly_broke(metric)), 0)
-    breakage, symptom_filters = examine_broken(
+    breakage, symptom_filters = _examine_broken(
         by_metric[worst], studies[worst].scores, studies[worst].estimator.row_labels()
     )
     changes = collect_changes(studies, by_metric, filters + symptom_filters, show_cases)
     listed = tuple(Change(*row) for row in changes.frame().iter_rows()) if show_cases else None
     return fields | {
         "drivers": tuple(driver for driver, _ in drivers),
-        "driver_caveat": driver_caveat(first),
+        "driver_caveat": driver_caveat(first) if drivers else "",
         "broken_answers": breakage.symptoms if breakage else (),
         "breakage": breakage,
         "changed_cases": listed,
@@ -203,19 +199,62 @@ def explain(metrics: Sequence[tuple[Study, Pairs]], show_cases: bool) -> dict[st
     }
 
 
-def examine_broken(
+def _drivers(metrics: Sequence[Judgement]) -> Iterator[tuple[Driver, pl.Series]]:
+    """Each metric's drivers, with the ids of their cases that changed."""
+    scores, features = metrics[0].study.scores, None
+    names = (metric.study.scores.metric.name for metric in metrics)
+    excluded = _ANSWER_COLUMNS | {scores.find(name) for name in names}
+    columns = [
+        name
+        for name, dtype in scores.frame.schema.items()
+        if not (name in excluded or name.startswith("_") or dtype == pl.Object)
+    ]
+    for metric in metrics:
+        study = metric.study
+        # Only a mean is a sum of its groups' contributions.
+        if not (columns and study.estimator.averages):
+            continue
+        pairs = _in_fixed_order(study, metric.pairs)
+        if features is None or not features.describes(pairs):
+            features = CaseFeatures(study.scores, pairs, columns)
+        alpha = min(study.method.alpha, _MAX_DRIVER_ALPHA) / len(metrics)
+        for driver, inside in find_drivers(study, pairs, features, alpha):
+            changed = (pairs.differences != 0) & pl.Series(inside)
+            yield driver, pairs.old.frame["case"].filter(changed)
+
+
+def _in_fixed_order(study: Study, pairs: Pairs) -> Pairs:
+    """Averaging a case's rows shuffles the cases, and their order can break a tie of drivers."""
+    if study.scores.frame.height == sum(side.size for side in study.cases.values()):
+        return pairs
+    order = pairs.old.frame["case"].arg_sort()
+    old, new = (replace(side, frame=side.frame[order]) for side in (pairs.old, pairs.new))
+    return Pairs(old, new)
+
+
+def _mostly_broke(metric: MetricChanges) -> bool:
+    return 2 * int((metric.cases["gain"] < 0).sum()) > metric.cases.height
+
+
+def _run_dates(scores: Scores) -> Iterator[str]:
+    """When each version ran, if the input gives its date in the unambiguous ISO form."""
+    if "date" in scores.frame:
+        for version in scores.versions:
+            first = (scores.frame["version"] == version).arg_max()
+            if day := re.match(r"\d{4}-\d\d-\d\d", str(scores.frame["date"][first or 0])):
+                yield f"{version} ran on {day[0]}"
+
+
+# The broken answers
+
+
+def _examine_broken(
     changes: MetricChanges, scores: Scores, labels: pl.Series | None
 ) -> tuple[Breakage | None, list[CaseFilter]]:
-    """Compare the old and the new answer of each broken case.
+    """Compare the old and the new answer of each broken case, given any `labels` for the rows.
 
-    Args:
-        changes: One metric's changed cases.
-        scores: That metric's table.
-        labels: People's label for each row of the table, if there are labels.
-
-    Returns:
-        The findings, and a filter for the page for each of them. There are none if no case broke,
-        or if the table says nothing about an answer but its score.
+    Returns the findings, and a filter for the page for each of them. There are none if no case
+    broke, or if the table says nothing about an answer but its score.
     """
     columns = [name for name in scores.frame.columns if _describes_answer(name)]
     if labels is None and not columns:
@@ -244,8 +283,7 @@ def examine_broken(
         )
         for symptom in symptoms
     ]
-    outnumber_fixed = 2 * len(broken) > changes.cases.height
-    breakage = Breakage(changes.name, len(broken), outnumber_fixed, symptoms, _reasons(new))
+    breakage = Breakage(changes.name, len(broken), _mostly_broke(changes), symptoms, _reasons(new))
     if labels is None:
         return breakage, filters
     # With pass/fail, all that matters is whether people passed the new answer.
@@ -260,35 +298,6 @@ def examine_broken(
         length_ratio=_median_length_ratio(old.filter(accepted), new.filter(accepted)),
     )
     return breakage, filters
-
-
-def _drivers(metrics: Sequence[tuple[Study, Pairs]]) -> Iterator[tuple[Driver, pl.Series]]:
-    """Each metric's drivers, with the ids of their cases that changed."""
-    names = [study.scores.metric.name for study, _ in metrics]
-    if not (columns := feature_columns(metrics[0][0].scores, names)):
-        return
-    features = None
-    # Only a mean is a sum of its groups' contributions.
-    for study, pairs in (metric for metric in metrics if metric[0].estimator.averages):
-        if features is None or not features.describes(pairs):
-            features = CaseFeatures(study.scores, pairs, columns)
-        alpha = min(study.method.alpha, _MAX_DRIVER_ALPHA) / len(metrics)
-        for driver, inside in find_drivers(study, pairs, features, alpha):
-            changed = (pairs.differences != 0) & pl.Series(inside)
-            yield driver, pairs.old.frame["case"].filter(changed)
-
-
-def _mostly_broke(metric: MetricChanges) -> bool:
-    return 2 * int((metric.cases["gain"] < 0).sum()) > metric.cases.height
-
-
-def _run_dates(scores: Scores) -> Iterator[str]:
-    """When each version ran, if the input gives its date in the unambiguous ISO form."""
-    if "date" in scores.frame:
-        for version in scores.versions:
-            first = (scores.frame["version"] == version).arg_max()
-            if day := re.match(r"\d{4}-\d\d-\d\d", str(scores.frame["date"][first or 0])):
-                yield f"{version} ran on {day[0]}"
 
 
 def _describes_answer(column: str) -> bool:

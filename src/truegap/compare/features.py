@@ -18,12 +18,9 @@ import numpy as np
 import polars as pl
 
 from truegap.core.cases import Pairs, in_order_of
-from truegap.core.scores import EXPENSES, Scores
+from truegap.core.scores import Scores
 from truegap.stats.sample import Codes, Flags
 
-_ANSWER_COLUMNS = frozenset(
-    ["case", "version", "score", "repeat", "judge_run", "answer", "reason", "messages", "error"]
-).union(EXPENSES)
 # A column with more values than this names single cases, and not groups.
 _MAX_VALUES = 1000
 # A numeric column with no more values than this is categorical, as levels of difficulty are.
@@ -78,12 +75,9 @@ class Grouping:
 
 @dataclass(frozen=True, eq=False)
 class CaseFeatures:
-    """What a table says about some paired cases. Metrics with the same cases can share one.
+    """What a table of `scores` says about some paired cases, in these `columns`.
 
-    Attributes:
-        scores: The table.
-        pairs: The cases. Only their ids and versions are used.
-        columns: The columns to examine, from `feature_columns`.
+    Only the ids and versions of `pairs` are used, so metrics with the same cases can share one.
     """
 
     scores: Scores
@@ -98,10 +92,8 @@ class CaseFeatures:
     def groupings(self, column: str, pairs: Pairs, sample: Codes | None = None) -> list[Grouping]:
         """The ways in which a column groups the cases; none if it describes the answers.
 
-        Args:
-            column: One of `columns`.
-            pairs: The cases, with the scores of the metric that is to be explained.
-            sample: The positions of the cases to group, if not all of them.
+        `pairs` has the scores of the metric to be explained. `sample` has the positions of the
+        cases to group, if not all of them.
         """
         if sample is not None:
             groupings, may_be_outcome = self._read(column, sample)
@@ -158,16 +150,6 @@ class CaseFeatures:
         """Whether the source has one row for both versions of a case."""
         (old, new), frame = map(sampled, self._first_rows), self.scores.frame
         return all(frame[name][old].equals(frame[name][new]) for name in ("_origin", "_row"))
-
-
-def feature_columns(scores: Scores, metrics: Collection[str]) -> list[str]:
-    """The columns of `scores` that may describe a case: not an answer, nor any of the `metrics`."""
-    excluded = _ANSWER_COLUMNS | {scores.find(name) for name in metrics}
-    return [
-        name
-        for name, dtype in scores.frame.schema.items()
-        if not (name in excluded or name.startswith("_") or dtype == pl.Object)
-    ]
 
 
 def sampled(cells: pl.Series, size: int = _SAMPLE_SIZE) -> pl.Series:

@@ -11,7 +11,7 @@ shards of one run, already make one run for each folder; there, each task is a s
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, cast
@@ -39,8 +39,6 @@ from truegap.pipeline.resolve import (
     statistics_named,
 )
 
-Resolver = Callable[[Inputs, CompareOptions], Scores]
-
 
 @dataclass(frozen=True, kw_only=True)
 class CompareSpec(Spec):
@@ -64,24 +62,79 @@ class CompareSpec(Spec):
         return len(self.metrics) > 1 and not self.first_decides
 
 
-class _PooledMetric(NamedTuple):
-    metric: Metric
-    by_suite: Mapping[str, Metric]
+def resolve_compare(inputs: Inputs, options: CompareOptions) -> tuple[Dataset, CompareSpec]:
+    """Give the columns of the `inputs` their roles, pick two versions, and parse the `options`."""
+    missing_suites: Sequence[str] = ()
+    if _are_two_folders(inputs):
+        scores, missing_suites = _resolve_folders(inputs, options)
+    else:
+        scores = _resolve_scores(inputs, options)
+    scores = _old_and_new(scores, inputs, options)
+
+    refuse_single_metric_options(scores, options)
+    if options.get("show_cases") and (options.get("unpaired") or scores.aggregated):
+        raise InputError(
+            "{} lists cases that both versions ran, so it cannot be used with {} or with a frame "
+            "that stays in its engine.",
+            Option("show_cases", True),
+            Option("unpaired", True),
+        )
+    if options.get("guard") and scores.aggregated:
+        raise InputError(
+            "{} needs each answer's value, so it cannot be used with a frame that stays in its "
+            "engine. Collect the frame first.",
+            Option("guard"),
+        )
+    suites = scores.frame["_suite"].unique().sort() if scores.has_suites else ()
+    if scores.has_suites and options.get("by") is None:
+        options = {**options, "by": "suite"}
+    return resolve_spec(
+        inputs,
+        scores,
+        options,
+        CompareSpec,
+        expenses=True,
+        gap=options.get("gap"),
+        show_cases=bool(options.get("show_cases")),
+        suites=tuple(suites),
+        missing_suites=tuple(missing_suites),
+    )
 
 
-def resolve_folders(
-    inputs: Inputs, options: CompareOptions, resolve: Resolver
-) -> tuple[Scores, list[str]]:
-    """Resolve two folders of results.
+def _resolve_scores(inputs: Inputs, options: CompareOptions) -> Scores:
+    return resolve_scores(
+        inputs,
+        options,
+        versions=version_names(options.get("old"), options.get("new")),
+        columns=[limit.name for limit in parse_guards(options.get("guard"))],
+        paired=not options.get("unpaired"),
+        several_metrics=True,
+    )
 
-    Args:
-        inputs: What was read from the old folder and the new.
-        options: The user's options. `where="suite=NAME"` picks suites.
-        resolve: The function that makes scores of some tables.
 
-    Returns:
-        The scores, and the names of the suites that the new folder lacks.
-    """
+def _old_and_new(scores: Scores, inputs: Inputs, options: CompareOptions) -> Scores:
+    """The rows of the two versions to compare, with the old one first."""
+    old, new = version_names(options.get("old"), options.get("new"))
+    if inputs.labels is not None:
+        from truegap.labels.stored import audited_pair
+
+        old, new = audited_pair(inputs.labels, scores.versions, old, new)
+    versions = choose(scores, old, new)
+    if old is None and new is None and (order := explain_order(scores)):
+        scores = scores.with_inferences(order)
+    return scores.only(versions)
+
+
+# Two folders
+
+
+def _are_two_folders(inputs: Inputs) -> bool:
+    sources = {table.found_in or table.name for table in inputs.tables}
+    return len(inputs.folders) == 2 and len(sources) <= 2
+
+
+def _resolve_folders(inputs: Inputs, options: CompareOptions) -> tuple[Scores, list[str]]:
+    """The scores of two folders, and the names of the suites that the new one lacks."""
     old, new = inputs.folders
     before, after = (_tables_by_name(inputs.tables, folder) for folder in (old, new))
     options, picked = _split_off_picked_suites(options, inputs.tables)
@@ -90,7 +143,7 @@ def resolve_folders(
 
     error_as_runs = None
     try:
-        scores = resolve(inputs, options)
+        scores = _resolve_scores(inputs, options)
         if len(scores.versions) == 2:
             return _keep_picked(picked, *_tasks_as_suites(scores, before, after))
         named = {options.get("old"), options.get("new")} - {None, *_version_names(old, new)}
@@ -119,7 +172,7 @@ def resolve_folders(
         for name in shared:
             tables = _on_its_own(before[name]), _on_its_own(after[name])
             suite = replace(inputs, tables=tables, folders=())
-            suites[name] = _resolve_suite(name, suite, options, resolve)
+            suites[name] = _resolve_suite(name, suite, options)
     except InputError as error:
         raise error_as_runs or error from None
 
@@ -130,39 +183,6 @@ def resolve_folders(
         )
         scores = replace(scores, notes=(*scores.notes, Note("suite_unmatched", message)))
     return scores, [name for name in before if name not in after]
-
-
-def resolve_compare(inputs: Inputs, options: CompareOptions) -> tuple[Dataset, CompareSpec]:
-    """Give the columns of the `inputs` their roles, pick two versions, and parse the `options`."""
-    missing_suites: Sequence[str] = ()
-    if _are_two_folders(inputs):
-        scores, missing_suites = resolve_folders(inputs, options, _resolve_scores)
-    else:
-        scores = _resolve_scores(inputs, options)
-    scores = _old_and_new(scores, inputs, options)
-
-    refuse_single_metric_options(scores, options)
-    if options.get("show_cases") and (options.get("unpaired") or scores.aggregated):
-        raise InputError(
-            "{} lists cases that both versions ran, so it cannot be used with {} or with a frame "
-            "that stays in its engine.",
-            Option("show_cases", True),
-            Option("unpaired", True),
-        )
-    suites = scores.frame["_suite"].unique().sort() if scores.has_suites else ()
-    if scores.has_suites and options.get("by") is None:
-        options = {**options, "by": "suite"}
-    return resolve_spec(
-        inputs,
-        scores,
-        options,
-        CompareSpec,
-        expenses=True,
-        gap=options.get("gap"),
-        show_cases=bool(options.get("show_cases")),
-        suites=tuple(suites),
-        missing_suites=tuple(missing_suites),
-    )
 
 
 # Matching files
@@ -263,16 +283,16 @@ def _keep_picked(
 # Resolving one suite
 
 
-def _resolve_suite(name: str, inputs: Inputs, options: CompareOptions, resolve: Resolver) -> Scores:
+def _resolve_suite(name: str, inputs: Inputs, options: CompareOptions) -> Scores:
     options = options.copy()
     options.pop("old", None)
     options.pop("new", None)
     try:
-        scores = resolve(inputs, options)
+        scores = _resolve_scores(inputs, options)
     except InputError:
         if (applicable := _applicable_options(options, inputs.tables[0])) == options:
             raise
-        scores = resolve(inputs, applicable)
+        scores = _resolve_scores(inputs, applicable)
     if len(scores.versions) != 2:
         raise InputError(
             "The suite {} has the versions {}, but each folder must hold one. Choose its rows "
@@ -314,6 +334,11 @@ def _without_direction(metric: str) -> str:
 
 
 # Pooling the suites
+
+
+class _PooledMetric(NamedTuple):
+    metric: Metric
+    by_suite: Mapping[str, Metric]
 
 
 def _pool(suites: Mapping[str, Scores], versions: tuple[str, str], typed: list[str]) -> Scores:
@@ -407,32 +432,3 @@ def _pooled_metric(by_suite: Mapping[str, Metric], name_is_shared: bool) -> _Poo
     pass_fail = all(metric.scale.pass_fail for metric in by_suite.values())
     scale = replace(first.scale, pass_fail=pass_fail)
     return _PooledMetric(replace(first, name=name, scale=scale, column=f"_metric {name}"), by_suite)
-
-
-def _are_two_folders(inputs: Inputs) -> bool:
-    sources = {table.found_in or table.name for table in inputs.tables}
-    return len(inputs.folders) == 2 and len(sources) <= 2
-
-
-def _resolve_scores(inputs: Inputs, options: CompareOptions) -> Scores:
-    return resolve_scores(
-        inputs,
-        options,
-        versions=version_names(options.get("old"), options.get("new")),
-        columns=[limit.name for limit in parse_guards(options.get("guard"))],
-        paired=not options.get("unpaired"),
-        several_metrics=True,
-    )
-
-
-def _old_and_new(scores: Scores, inputs: Inputs, options: CompareOptions) -> Scores:
-    """The rows of the two versions to compare, with the old one first."""
-    old, new = version_names(options.get("old"), options.get("new"))
-    if inputs.labels is not None:
-        from truegap.labels.stored import audited_pair
-
-        old, new = audited_pair(inputs.labels, scores.versions, old, new)
-    versions = choose(scores, old, new)
-    if old is None and new is None and (order := explain_order(scores)):
-        scores = scores.with_inferences(order)
-    return scores.only(versions)

@@ -169,11 +169,8 @@ def interim_analysis(
 ) -> Sequential:
     """Whether to stop a sequential comparison, and if not, about how many more cases it needs.
 
-    Args:
-        judgement: The gap so far, in a study with a sequential design.
-        worth_having: The smallest gain that matters, if the user named one.
-        guard_is_open: Whether a guard is not yet proven either way. A gain is then no reason to
-            stop.
+    `worth_having` is the smallest gain that matters, if the user named one. While a guard is open,
+    that is, not yet proven either way, a gain is no reason to stop.
     """
     study, pairs = judgement.study, judgement.pairs
     budget, evidence = study.design.budget, cases_so_far(study)
@@ -238,11 +235,9 @@ def _cases_run(all_pairs: Pairs) -> int:
 
 def _not_yet_graded(study: Study) -> int:
     """Many cases at the end that no version has scored are a sheet still being filled in."""
-    if study.scores.aggregated:
-        return 0
     after_last_score = pl.col("score").is_not_null().cum_sum(reverse=True) == 0
     tail = pl.col("case").filter(after_last_score).n_unique()
-    shortest = min(study.scores.frame.group_by("version").agg(tail)["case"])
+    shortest = min(study.answers.group_by("version").agg(tail)["case"], default=0)
     return int(shortest) if shortest >= _FEWEST_UNGRADED else 0
 
 
@@ -258,10 +253,8 @@ def _forecast(judgement: Judgement, worth_having: float | None) -> tuple[float, 
         assumed, distance = default * (-1 if assumed < 0 else 1), default
     margin = study.single_gap(pairs).at(study.method.alpha).margin
     standard_error = margin / z_quantile(study.method.alpha)
-    variance, alpha = (
-        standard_error**2 * cases_so_far(study),
-        study.method.alpha / study.design.tried,
-    )
+    variance = standard_error**2 * cases_so_far(study)
+    alpha = study.method.alpha / study.design.tried
     if uses_betting(study, pairs):
         return assumed, cases_to_stop_betting(
             distance / scale.span, variance / scale.span**2, alpha
@@ -271,7 +264,7 @@ def _forecast(judgement: Judgement, worth_having: float | None) -> tuple[float, 
 
 def _advice(study: Study) -> str:
     advice = ["They must come from new clusters."] if study.design.cluster else []
-    if any(side.rows > side.size for side in study.cases.values()):
+    if study.has_repeats:
         advice.append("Add new cases with all their repeats, not more repeats of these.")
     return " ".join(advice)
 
@@ -279,10 +272,10 @@ def _advice(study: Study) -> str:
 def _earlier_looks(judgement: Judgement) -> Iterator[Look]:
     """The gap after each twentieth of the cases, in the order of the results."""
     study, pairs = judgement.study, judgement.pairs
-    if study.scores.aggregated or study.corrected:
+    if study.answers.is_empty() or study.corrected:
         return
     cases = cases_so_far(study)
-    rows = study.scores.frame.select("case", "version").with_row_index("arrival")
+    rows = study.answers.select("case", "version").with_row_index("arrival")
     arrivals = [_arrivals(rows, side) for side in (pairs.old, pairs.new)]
     if pairs.paired:
         arrivals = [np.maximum(*arrivals)] * 2

@@ -178,9 +178,6 @@ class Percentile(Estimator):
     """A percentile such as p95, with a confidence interval between order statistics.
 
     It is taken over single answers, because averaging a case's repeats would hide the slow ones.
-
-    Args:
-        percent: The percentile, as the user typed it.
     """
 
     averages = False
@@ -277,13 +274,8 @@ def cases_with_answers(
 ) -> dict[str, Cases]:
     """Each version's cases, with their single answers kept in the column `values`.
 
-    Args:
-        scores: The table.
-        *columns: The columns to keep for each answer, beside `score`.
-        rows: A row for each answer, if those are not the rows of the table.
-
-    Returns:
-        The cases by version. `values` is a struct, or a list of them if any case has repeats.
+    `values` is a struct of the `score` and these `columns`, or a list of such structs if any case
+    has repeats. Give `rows`, one for each answer, if those are not the rows of the table.
     """
     rows = scores.frame if rows is None else rows
     rows = rows.select("version", "case", values=pl.struct("score", *columns))

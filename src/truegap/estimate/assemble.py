@@ -90,7 +90,7 @@ def study_of(study: Study, scores: Scores, statistic: str | None = None) -> Stud
     name = "conservative" if study.method.name == "conservative" else "default"
     method = replace(study.method, name=name)
     refuse_invalid(estimator, scores, study.design, method, corrects=False)
-    return Study(scores, estimator, study.design, method, study.allowances)
+    return Study(scores, estimator, study.design, method, study.adjustments)
 
 
 def study_named(study: Study, name: str) -> Study:
@@ -136,7 +136,10 @@ def split_name(name: str, is_column: Callable[[str], object]) -> tuple[str, str]
 
 
 def lined_up(studies: Sequence[Study]) -> Iterator[Pairs]:
-    """Each study's two versions as pairs. Matching ids is slow, so plain means do it once."""
+    """Each study's two versions as pairs.
+
+    Matching ids is slow, so plain means share one match, in which row numbers stand in for scores.
+    """
     first = studies[0]
     height, places = first.scores.frame.height, None
     plain_means = [
@@ -156,7 +159,7 @@ def lined_up(studies: Sequence[Study]) -> Iterator[Pairs]:
 
 
 def _scored_from(places: Cases, scores: Scores) -> Cases:
-    """`places` has each case's row of the table where its score would be."""
+    """The cases with their `scores`. In `places`, the score column holds their row numbers."""
     values = scores.frame["score"].gather(places.frame["score"].cast(pl.UInt32))
     unscored = (values.is_null() & (places.frame["answers"] > 0)).cast(pl.UInt32)
     frame = places.frame.with_columns(score=values, unscored=unscored)
@@ -164,7 +167,7 @@ def _scored_from(places: Cases, scores: Scores) -> Cases:
 
 
 def in_its_suites(scores: Scores) -> Scores:
-    """The scores less the suites that lack their metric, whose answers are not unscored ones."""
+    """The scores without the suites that lack their metric, which must not count as unscored."""
     if not scores.has_suites:
         return scores
     kept = scores.frame.filter(pl.col("score").is_not_null().any().over("_suite"))

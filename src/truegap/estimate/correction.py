@@ -333,16 +333,7 @@ class LabelCorrection(Corrected):
 def correct(study: Study, labels: LabelSource | None, spec: CorrectionSpec) -> Study:
     """The same study, with every score and gap corrected for the grader's mistakes.
 
-    Args:
-        study: The study of the grader's scores.
-        labels: People's labels, if there are any.
-        spec: The rest of what the user asked of the correction.
-
-    Returns:
-        The study with its estimator wrapped, and with any notes on the labels.
-
-    Raises:
-        InputError: If there is nothing to correct with, or the study's design rules it out.
+    Raises `InputError` if there is nothing to correct with, or the study's design rules it out.
     """
     method = study.method.name
     if method == "bootstrap":
@@ -434,7 +425,7 @@ def _with_labels(study: Study, source: LabelSource, spec: CorrectionSpec) -> Stu
     return replace(
         study,
         estimator=LabelCorrection(study.estimator, sampling),
-        allowances=(_adjust_for_rounds, *study.allowances) if labels.draws else study.allowances,
+        adjustments=(_adjust_for_rounds, *study.adjustments) if labels.draws else study.adjustments,
         notes=(*study.notes, *labels.notes),
     )
 

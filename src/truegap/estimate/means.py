@@ -47,21 +47,20 @@ class Mean(Estimator):
     def case_scores(self, study: Study, cases: Cases) -> Sample | None:
         return study.sample(cases)
 
-    def independent_differences(self, study: Study, pairs: Pairs) -> Sample | None:
-        if not pairs.paired or study.design.cluster or study.design.weights:
-            return None
+    def case_differences(self, study: Study, pairs: Pairs) -> Sample | None:
         return study.differences(pairs)
+
+    def passes(self, study: Study, cases: Cases) -> int | None:
+        if study.design.weights or not cases.pass_fail:
+            return None
+        return cases.total(study.values(cases) == 1)
 
 
 class PassAtK(Mean):
     """pass@K, the chance that any of K tries at a case passes, or pass^K, the chance that all do.
 
     Each case's score is the unbiased estimate of `pass_all_k`, so the rest is as for any mean. The
-    cases keep their number of passes in the column `values`.
-
-    Args:
-        symbol: "@" or "^".
-        k: The number of tries, as the user typed it.
+    cases keep their number of passes in the column `values`. `symbol` is "@" or "^".
     """
 
     allows = frozenset({"sequential", "bootstrap"})

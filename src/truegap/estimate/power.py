@@ -44,7 +44,7 @@ def minimum_detectable_effect(
         Connor (1987), Biometrics 43:207.
     """
     scale, alpha = study.scores.scale, study.method.alpha / study.design.tried
-    differences = study.estimator.independent_differences(study, pairs)
+    differences = study.independent_differences(pairs)
     if differences is None or study.design.sequential:
         detectable = min(detectable_effect(gap.margin, alpha, POWER), scale.high - scale.low)
         return detectable, _cases_by_scaling(study, pairs, gap.margin, target, alpha)
@@ -67,16 +67,9 @@ def minimum_detectable_effect(
 
 
 def cases_for_margin(study: Study, cases: Cases, score: Estimate, margin: float) -> int:
-    """The sample size at which one version's confidence interval has a given margin of error.
+    """The sample size at which the confidence interval of `score` has this `margin` of error.
 
-    Args:
-        study: The study of that version.
-        cases: Its scored cases.
-        score: Their score and its confidence interval.
-        margin: The margin of error to reach.
-
-    Returns:
-        The number of cases, which is at most the present number if the margin is already met.
+    It is at most the present number of `cases` if the margin is already met.
     """
     present, alpha = _finite_margin(study, score), study.method.alpha
     needed = max(cases.size * (present / margin) ** 2, study.estimator.fewest_cases(alpha))

@@ -25,11 +25,8 @@ _USUAL_CORRELATION = 0.05
 def dropped(study: Study, pairs: Pairs, alpha: float, conservative: bool = False) -> bool:
     """Whether the new version is significantly worse, by its interval or by a test of the drop.
 
-    Args:
-        study: The comparison.
-        pairs: Its scored cases, or a slice of them.
-        alpha: The two-sided significance level.
-        conservative: Use the conservative interval, whatever the study's method.
+    `pairs` are the scored cases or a slice of them. The interval is the conservative one only if
+    `conservative` says so, whatever the study's method.
     """
     direction = study.scores.scale.direction
     if study.method.name == "conservative":
@@ -68,7 +65,7 @@ def grader_drop_stands(study: Study, pairs: Pairs, alpha: float) -> bool:
     grader = study.estimator.uncorrected(study)
     if grader is None:
         return False
-    grader = replace(grader, allowances=())
+    grader = replace(grader, adjustments=())
     if not dropped(grader, pairs, alpha):
         return False
     corrected = study.single_gap(pairs).at(study.method.alpha)

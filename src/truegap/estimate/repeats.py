@@ -98,15 +98,10 @@ def repeats_of(study: Study, cases: Cases) -> Repeats:
 
 
 def summarise_gradings(rows: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
-    """Summarise the gradings of each answer.
+    """A row for each answer, from `rows` of gradings in which the columns `keys` identify it.
 
-    Args:
-        rows: A row for each grading, with its `score` and `judge_run`.
-        keys: The columns that identify an answer.
-
-    Returns:
-        A row for each answer: its mean `score`, its `first` grading, the number of `gradings`,
-        their sum of `squares` about the mean, and `changes`, the chance that two of them differ.
+    It has the mean `score`, the `first` grading, the number of `gradings`, their sum of `squares`
+    about the mean, and `changes`, the chance that two of them differ.
     """
     gradings, count = pl.col("gradings"), pl.len().cast(pl.Float64)
     answers = rows.group_by(keys).agg(

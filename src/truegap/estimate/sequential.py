@@ -54,7 +54,7 @@ def cases_so_far(study: Study) -> int:
     """How many cases carry the `study`'s evidence: those scored in both versions, or labelled."""
     if study not in _CASES_SO_FAR:
         pairs = study.counted_pairs(study.pair(*study.scores.versions))
-        _CASES_SO_FAR[study] = max(study.labelled(pairs), 1)
+        _CASES_SO_FAR[study] = max(study.estimator.evidence(pairs), 1)
     return _CASES_SO_FAR[study]
 
 
@@ -69,4 +69,4 @@ def uses_betting(study: Study, pairs: Pairs) -> bool:
 def _differences_to_bet_on(study: Study, pairs: Pairs) -> Sample | None:
     if study.design.budget is not None or not study.scores.scale.pass_fail:
         return None
-    return study.estimator.independent_differences(study, pairs)
+    return study.independent_differences(pairs)

@@ -50,17 +50,10 @@ def find_statistic(name: str) -> Estimator | None:
 
 
 def with_statistic(scores: Scores, name: str | None = None) -> tuple[Scores, Estimator]:
-    """Choose the estimator, and prepare the table for it.
+    """The table with the scores and the scale that a statistic takes, and its estimator.
 
-    Args:
-        scores: The table.
-        name: The statistic. By default it is the one that the table's metric names.
-
-    Returns:
-        The table with the scores and the scale that the statistic takes, and its estimator.
-
-    Raises:
-        InputError: If there is no such statistic, or these scores do not have it.
+    `name` defaults to the statistic of the table's metric. Raises `InputError` if there is no such
+    statistic, or these scores do not have it.
     """
     metric, statistic = scores.metric, plain_name(name or scores.metric.statistic)
     if statistic == "mean" and metric.column == RIGHT_COLUMN:

@@ -11,13 +11,14 @@ import polars as pl
 
 from truegap.core.cases import GROUPS, Cases, Pairs, pair, reduce
 from truegap.core.messages import InputError, Note, Option, UserText
-from truegap.core.scores import Scores
+from truegap.core.scores import EXPENSES, Scores
 from truegap.core.spec import Design, Method
 from truegap.estimate.unscored import Unscored
 from truegap.stats.estimate import Fit
+from truegap.stats.means import fit_mean_ratio
 from truegap.stats.sample import Codes, Sample
 
-# Above this many cases, counting like ones together saves more time than it takes.
+# Above this many cases, counting equal values together saves more time than it takes.
 _MANY = 20_000
 # Lowers the significance level of a gap, for interim analyses or for multiple comparisons.
 AlphaAdjustment = Callable[["Study", Pairs, Fit], Fit]
@@ -54,8 +55,6 @@ class Estimator(ABC):
 
         `spike` is a rare value to allow for, as a multiple of the mean.
         """
-        from truegap.stats.means import fit_mean_ratio
-
         old, new = study.both(pairs)
         return fit_mean_ratio(old, new, pairs.paired, spike)
 
@@ -71,8 +70,12 @@ class Estimator(ABC):
         """The cases' scores, if the estimate is simply their mean."""
         return None
 
-    def independent_differences(self, study: "Study", pairs: Pairs) -> Sample | None:
-        """The paired differences, if the gap is simply their mean, with no clusters or weights."""
+    def case_differences(self, study: "Study", pairs: Pairs) -> Sample | None:
+        """The differences of paired cases, if the gap is simply their mean."""
+        return None
+
+    def passes(self, study: "Study", cases: Cases) -> int | None:
+        """How many of the cases passed, if the estimate is simply their pass rate."""
         return None
 
     def prepared(self, scores: Scores) -> Scores:
@@ -96,7 +99,7 @@ class Estimator(ABC):
         return 0
 
     def moved(self, study: "Study", pairs: Pairs, sign: int, alpha: float) -> bool:
-        """Whether a test of its own finds a gap of this sign, where the interval does not."""
+        """Whether a test made for this statistic, not its interval, finds a gap of this sign."""
         return False
 
     def cases(self, study: "Study") -> dict[str, Cases]:
@@ -108,7 +111,7 @@ class Estimator(ABC):
         return pair(old, new)
 
     def evidence(self, pairs: Pairs) -> int:
-        """How many cases carry the evidence for their gap."""
+        """How many cases carry the evidence for their gap: all of them, or those with labels."""
         return min(pairs.old.size, pairs.new.size)
 
 
@@ -121,7 +124,7 @@ class Study:
         estimator: The statistic, or a correction that wraps it.
         design: How the cases were gathered.
         method: How confidence intervals are computed.
-        allowances: The adjustments of the significance level that each gap gets.
+        adjustments: The adjustments of the significance level that each gap gets.
         notes: The caveats met in reading the scores and in setting up the study.
     """
 
@@ -129,7 +132,7 @@ class Study:
     estimator: Estimator
     design: Design = field(default_factory=Design)
     method: Method = field(default_factory=Method)
-    allowances: tuple[AlphaAdjustment, ...] = ()
+    adjustments: tuple[AlphaAdjustment, ...] = ()
     notes: tuple[Note, ...] = ()
 
     @property
@@ -140,6 +143,31 @@ class Study:
     def cases(self) -> dict[str, Cases]:
         """Each version's cases, scored or not."""
         return self.estimator.cases(self)
+
+    @property
+    def has_repeats(self) -> bool:
+        """Whether the table has several answers to some case, or several gradings of an answer."""
+        return any(side.rows > side.size for side in self.cases.values())
+
+    @property
+    def answers(self) -> pl.DataFrame:
+        """The single answers, in the order of the input. An engine hands over none of them."""
+        return self.scores.frame.clear() if self.scores.aggregated else self.scores.frame
+
+    @property
+    def expenses(self) -> list[str]:
+        """Which of cost and latency the answers record."""
+        return [name for name in EXPENSES if name in self.answers and self.answers.height]
+
+    def ids(self, cases: Cases) -> pl.Series:
+        """The ids of `cases`; empty if they stayed in an engine, with the answers."""
+        return cases.frame["case"].clear() if self.scores.aggregated else cases.frame["case"]
+
+    def shared_ids(self, pairs: Pairs) -> int:
+        """How many ids the two sides of unpaired `pairs` share. Row numbers are not ids."""
+        if self.scores.keyed != "id":
+            return 0
+        return int(self.ids(pairs.old).is_in(self.ids(pairs.new).implode()).sum())
 
     def pair(self, old: str, new: str) -> Pairs:
         """Two versions' cases, scored or not."""
@@ -167,9 +195,11 @@ class Study:
         return Unscored(self.scores, self.method, self.design)
 
     def counted_cases(self, cases: Cases) -> Cases:
+        """The cases behind a score, with unscored answers left out or counted as failures."""
         return self.unscored.counted(cases)
 
     def counted_pairs(self, pairs: Pairs) -> Pairs:
+        """The cases behind a gap, with unscored answers left out or counted as failures."""
         return self.unscored.counted(pairs)
 
     def weighed(self, cases: Cases) -> Cases:
@@ -180,7 +210,7 @@ class Study:
 
     def samples(self, cases: Cases, *values: pl.Series) -> list[Sample]:
         """Values for each of `cases`, with this study's clusters and weights."""
-        samples = to_samples(cases, *values, weights=self.design.weights)
+        samples = _to_samples(cases, *values, weights=self.design.weights)
         if not samples[0].size:
             raise InputError(
                 "No case in a slice that {} names has a score to use.", Option("weights")
@@ -215,6 +245,12 @@ class Study:
         )
         return self.samples(pairs.old, Pairs(old, new).differences)[0]
 
+    def independent_differences(self, pairs: Pairs) -> Sample | None:
+        """The paired differences, if the gap is simply their mean, with no clusters or weights."""
+        if not pairs.paired or self.design.cluster or self.design.weights:
+            return None
+        return self.estimator.case_differences(self, pairs)
+
     def changes(self, pairs: Pairs) -> pl.Series:
         """Positive for each paired case that raises the gap, and negative if it lowers it."""
         return self.estimator.changes(self, pairs)
@@ -222,9 +258,6 @@ class Study:
     def ratio(self, pairs: Pairs, spike: float | None = None) -> Fit | None:
         """New over old, with no alpha adjustment. Every one of `pairs` must have its scores."""
         return self.estimator.ratio(self, pairs, spike)
-
-    def labelled(self, pairs: Pairs) -> int:
-        return self.estimator.evidence(pairs)
 
     def score(self, cases: Cases) -> Fit:
         """One version's score. Every one of `cases` must have a score."""
@@ -237,12 +270,12 @@ class Study:
     def gap(self, pairs: Pairs, conservative: bool = False) -> Fit:
         """As `single_gap`, adjusted for interim analyses and for the number of variants tried."""
         fit = self.single_gap(pairs, conservative)
-        for adjust in self.allowances:
+        for adjust in self.adjustments:
             fit = adjust(self, pairs, fit)
         return fit
 
 
-def to_samples(
+def _to_samples(
     cases: Cases, *values: pl.Series, weights: Mapping[str, float] | None = None
 ) -> list[Sample]:
     """A sample for each series of `values`, which have an entry for each row of `cases`.

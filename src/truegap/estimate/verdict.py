@@ -112,7 +112,7 @@ def judge_family(family: Sequence[tuple[Study, Pairs]], alpha: float) -> list[Ju
         Holm (1979), "A simple sequentially rejective multiple test procedure", Scandinavian
         Journal of Statistics 6:65.
     """
-    counted = [study.unscored.counted(all_pairs) for study, all_pairs in family]
+    counted = [study.counted_pairs(all_pairs) for study, all_pairs in family]
     fits = [study.gap(pairs) for (study, _), pairs in zip(family, counted, strict=True)]
     failing_fits = [_fit_as_failures(study, all_pairs) for study, all_pairs in family]
     wide_fits = [
@@ -152,7 +152,7 @@ def refuse_unscored(study: Study, all_pairs: Pairs, named: bool = False) -> None
                 UserText(side.version),
                 score,
             )
-    if not study.unscored.counted(all_pairs).size:
+    if not study.counted_pairs(all_pairs).size:
         raise InputError("Nothing to compare: no case has {} in both versions.", score)
 
 
@@ -170,12 +170,11 @@ def _note(judgement: Judgement, failing: Estimate) -> Note:
     if judgement.unwidened is None:
         return Note("unscored_as_failures", finding)
     message = Message(
-        "{finding} The scored cases alone would read {verdict}, so the interval is widened to "
-        "cover both readings. Rerun the unscored answers, or choose a reading with {drop} or "
-        "{fail}.",
-        finding=finding,
-        verdict=verdict_of(judgement.unwidened, scale),
-        drop=Option("missing", "drop"),
-        fail=Option("missing", "fail"),
+        "{} The scored cases alone would read {}, so the interval is widened to cover both "
+        "readings. Rerun the unscored answers, or choose a reading with {} or {}.",
+        finding,
+        verdict_of(judgement.unwidened, scale),
+        Option("missing", "drop"),
+        Option("missing", "fail"),
     )
     return Note("verdict_withheld", message)

@@ -13,15 +13,7 @@ from truegap.infer.weights import WeightSource, slice_amounts
 
 
 def weigh(study: Study, source: WeightSource) -> tuple[dict[str, float], tuple[Note, ...]]:
-    """Match the production mix to the slices of a study.
-
-    Args:
-        study: A study whose design has slices.
-        source: The mix.
-
-    Returns:
-        Each slice's share of the mean, and notes on the slices that only one of the two has.
-    """
+    """Each slice's share of the mean, and notes on slices that the mix or the `study` lacks."""
     if study.design.by is None:
         raise InputError(
             "{} gives the mix of slices: name their column with {}.",

@@ -42,10 +42,8 @@ def unfinished_runs(study: Study, versions: Iterable[str]) -> Iterator[Check]:
 def partial_run(finished: bool, baseline: str | None, missing_cases: Sequence[str]) -> Check | None:
     """The objection, if any, to judging a run of a test suite.
 
-    Args:
-        finished: Whether the run reached every test.
-        baseline: The name of the baseline's file, if there is one.
-        missing_cases: The baseline's cases that the run lacks.
+    `finished` says whether the run reached every test. `missing_cases` are those that it lacks and
+    that the file `baseline` has.
     """
     if not finished:
         return _objection("The run did not reach every test, so it was not judged.")
@@ -79,11 +77,8 @@ def truncated_unpaired_run(study: Study, all_pairs: Pairs) -> Iterator[Check]:
     """
     if all_pairs.paired or study.method.missing == "drop":
         return
-    if study.scores.keyed != "id" or study.scores.aggregated:
-        return
     short, long = sorted((all_pairs.old, all_pairs.new), key=lambda side: side.size)
-    is_subset = short.frame["case"].is_in(long.frame["case"].implode()).all()
-    if is_subset and short.size < _NEARLY_COMPLETE * long.size:
+    if short.size < _NEARLY_COMPLETE * long.size and study.shared_ids(all_pairs) == short.size:
         yield _objection(
             "{} looks cut short: its ids are {:,} of the {:,} of {}. Finish it or, if they are "
             "separate cases, add {}.",
@@ -98,11 +93,8 @@ def truncated_unpaired_run(study: Study, all_pairs: Pairs) -> Iterator[Check]:
 def short_suites(judgements: Sequence[Judgement]) -> Iterator[Check]:
     """An objection to each suite whose new run is incomplete, which the total would hide.
 
-    Args:
-        judgements: One for each metric, from studies whose slices are the suites.
-
-    Raises:
-        InputError: If the baseline of a suite is too thin.
+    The `judgements`, one for each metric, come from studies whose slices are the suites. Raises
+    `InputError` if the baseline of a suite is too thin.
     """
     for judgement in judgements:
         study = judgement.study

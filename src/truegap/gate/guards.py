@@ -12,7 +12,7 @@ from math import inf, isinf
 from typing import Literal, NamedTuple
 
 from truegap.core.cases import Pairs
-from truegap.core.messages import InputError, Message, Option
+from truegap.core.messages import Message, Option
 from truegap.core.names import is_time
 from truegap.core.rules import Limit
 from truegap.core.units import Unit, counted
@@ -122,25 +122,11 @@ class Guards(Section):
 
 
 def check_guards(study: Study, limits: Sequence[Limit], alpha_share: float) -> Guards | None:
-    """Test each guard, and compare cost and latency.
+    """Test each guard, and compare cost and latency. None if there is nothing to show.
 
-    Args:
-        study: The deciding metric's study of two versions, with the answers of every suite.
-        limits: The guards.
-        alpha_share: The share of the significance level that the guards with no amount divide
-            between them.
-
-    Returns:
-        The section, or None if it would be empty.
+    `study` is the deciding metric's, with the answers of every suite. The guards with no amount
+    divide `alpha_share` of the significance level between them.
     """
-    if study.scores.aggregated:
-        if limits:
-            raise InputError(
-                "{} needs each answer's value, so it cannot be used with a frame that stays in "
-                "its engine. Collect the frame first.",
-                Option("guard"),
-            )
-        return None
     family_size = round(sum(not limit.amount for limit in limits) / alpha_share)
     checks = tuple(_GuardedMetric.of(study, limit).check(family_size) for limit in limits)
     expenses, notes = compare_expenses(study)
@@ -239,9 +225,8 @@ class _GuardedMetric:
     def _too_few(self) -> _Finding:
         for side in (self.all_pairs.new, self.all_pairs.old):
             if not side.frame["score"].count():
-                return _Finding(
-                    "not_proven", None, f"No answer of {side.version} has a {self.name}."
-                )
+                reason = f"No answer of {side.version} has a {self.name}."
+                return _Finding("not_proven", None, reason)
         return _Finding("not_proven", None, f"Too few cases have a {self.name} in both versions.")
 
     def _not_worse(self, family_size: int) -> _Finding:

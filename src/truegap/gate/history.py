@@ -80,15 +80,9 @@ def gate_history(
 ) -> Gate:
     """The gate on one metric's history.
 
-    Args:
-        rules: Floors, and `not-worse`.
-        study: The metric's study, whose versions are the runs or periods, oldest first.
-        evidence: The gaps to test.
-        objections: Failed checks that fail any gate, such as those of slices.
-        metric_count: The number of metrics that share the significance level.
-
-    Raises:
-        InputError: If a rule is of another kind.
+    The `study`'s versions are the runs or periods, oldest first. `objections`, such as those of
+    slices, fail any gate, and `metric_count` metrics share the significance level. Raises
+    `InputError` for a rule that is neither a floor nor `not-worse`.
     """
     checks = []
     for rule in rules:

@@ -54,53 +54,6 @@ class _ScenarioGap(NamedTuple):
     gap: Estimate
 
 
-def check_floor(rule: Rule, study: Study, all_cases: Cases) -> Check:
-    """Test `at-least` or `at-most` on one version's cases, scored or not."""
-    if not all_cases.frame["score"].count():
-        return Check(rule.text, False, f"No answer of {all_cases.version} has a score.")
-    scale = study.scores.scale
-    scores = dict(_scores_at_floor(rule, study, all_cases))
-    subject = f"The {_metric_name(study)} of {all_cases.version}"
-    return compare_with_floor(rule, threshold(rule, scale), scores, subject, scale.unit)
-
-
-def compare_with_floor(
-    rule: Rule,
-    floor: float,
-    estimates: Mapping[Scenario, Estimate],
-    subject: str,
-    unit: Unit,
-    *,
-    brief: bool = False,
-) -> Check:
-    """Test whether every confidence interval lies past a floor.
-
-    Args:
-        rule: `at-least` or `at-most`.
-        floor: The score that the rule names.
-        estimates: The score in each scenario, starting with the one that the result shows.
-        subject: What the score is, as the start of a sentence.
-        unit: How to write the scores.
-        brief: Whether to leave the score out of the reason, if the check passes.
-    """
-    direction = _good_direction(rule)
-    claim = f"{'above' if direction > 0 else 'below'} {unit.score(floor)}"
-    for scenario, score in estimates.items():
-        if score.side(floor) != direction:
-            reason = Message(
-                "{} is not proven {}{}: {}.",
-                subject,
-                claim,
-                scenario.phrase,
-                score_text(score, unit),
-            )
-            return Check(rule.text, False, reason, scenario=scenario, estimate=score)
-    scenario, score = next(iter(estimates.items()))
-    evidence = "" if brief else f": {score_text(score, unit)}"
-    reason = Message("{} is proven {}{}.", subject, claim, evidence)
-    return Check(rule.text, True, reason, scenario=scenario, estimate=score)
-
-
 def check_rule(rule: Rule, judgement: Judgement, family_size: int = 1) -> Check:
     """Test any rule on one metric of a comparison. A floor applies to the new version.
 
@@ -132,17 +85,82 @@ def check_rule(rule: Rule, judgement: Judgement, family_size: int = 1) -> Check:
     return Check(rule.text, True, reason, max(largest_drop, 0.0), gaps[0].scenario, gaps[0].gap)
 
 
+# Floors
+
+
+def check_floor(rule: Rule, study: Study, all_cases: Cases) -> Check:
+    """Test `at-least` or `at-most` on one version's cases, scored or not."""
+    if not all_cases.frame["score"].count():
+        return Check(rule.text, False, f"No answer of {all_cases.version} has a score.")
+    scale = study.scores.scale
+    scores = dict(_scores_at_floor(rule, study, all_cases))
+    subject = f"The {_metric_name(study)} of {all_cases.version}"
+    return compare_with_floor(rule, threshold(rule, scale), scores, subject, scale.unit)
+
+
+def compare_with_floor(
+    rule: Rule,
+    floor: float,
+    estimates: Mapping[Scenario, Estimate],
+    subject: str,
+    unit: Unit,
+    *,
+    brief: bool = False,
+) -> Check:
+    """Test whether every confidence interval lies past the `floor` that a `rule` names.
+
+    `estimates` has the score in each scenario, starting with the one that the result shows.
+    `subject` starts the reason's sentence. If `brief`, a check that passes leaves the score out.
+    """
+    direction = _good_direction(rule)
+    claim = f"{'above' if direction > 0 else 'below'} {unit.score(floor)}"
+    for scenario, score in estimates.items():
+        if score.side(floor) != direction:
+            evidence = f": {score_text(score, unit)}."
+            reason = f"{subject} is not proven {claim}" + scenario.phrase + evidence
+            return Check(rule.text, False, reason, scenario=scenario, estimate=score)
+    scenario, score = next(iter(estimates.items()))
+    evidence = "" if brief else f": {score_text(score, unit)}"
+    reason = f"{subject} is proven {claim}{evidence}."
+    return Check(rule.text, True, reason, scenario=scenario, estimate=score)
+
+
+def _scores_at_floor(
+    rule: Rule, study: Study, all_cases: Cases
+) -> Iterator[tuple[Scenario, Estimate]]:
+    """Passing a floor is a claim, so it is adjusted for interim analyses and variants tried."""
+    alpha = study.method.alpha / study.design.tried
+    if study.design.sequential:
+        from truegap.estimate.sequential import alpha_spending
+
+        alpha = alpha_spending(study)(alpha)
+    yield Scenario.AS_COUNTED, study.score(all_cases.scored()).at(alpha)
+    unscored, absent = bool(all_cases.unscored), bool(study.unscored.absent(all_cases))
+    if absent or (unscored and study.method.missing != "drop"):
+        cases = all_cases.failing(study.unscored.worst(_good_direction(rule)), absent).scored()
+        yield Scenario.failing(unscored, absent), study.score(cases).at(alpha)
+
+
+def _good_direction(floor: Rule) -> int:
+    return 1 if floor.kind == "at-least" else -1
+
+
+# Rules about a gap
+
+
+def gap_scenarios(judgement: Judgement) -> dict[Scenario, Pairs]:
+    """The cases in each scenario in which a rule about this gap must hold, as counted first."""
+    unscored, all_pairs = judgement.study.unscored, judgement.all_pairs
+    return unscored.at_gate(all_pairs) | unscored.without_errors(all_pairs)
+
+
 def find_regression(
     judgement: Judgement, subject: str, family_size: int = 1, *, overall: bool = True
 ) -> Check | None:
     """The failed check of `not-worse`, or None if the new version has not regressed.
 
-    Args:
-        judgement: The gap to test.
-        subject: What may have regressed, as the start of a sentence.
-        family_size: The number of gaps that share the significance level.
-        overall: False for a guard's gap. Only an overall gap is tested at a looser level when
-            there are few clusters.
+    `subject` starts the reason's sentence. `overall` is False for a guard's gap: only an overall
+    gap is tested at a looser level when there are few clusters.
     """
     gaps = _gaps(judgement, family_size)
     return _first_regression(judgement, gaps, subject, family_size, overall)
@@ -172,23 +190,87 @@ def regression_evidence(study: Study, pairs: Pairs, gap: Estimate, alpha: float)
     return "grader" if grader_drop_stands(study, pairs, alpha) else None
 
 
-def gap_scenarios(judgement: Judgement) -> dict[Scenario, Pairs]:
-    """The cases in each scenario in which a rule about this gap must hold, as counted first."""
-    unscored, all_pairs = judgement.study.unscored, judgement.all_pairs
-    return unscored.at_gate(all_pairs) | unscored.without_errors(all_pairs)
+def _gaps(judgement: Judgement, family_size: int) -> list[_ScenarioGap]:
+    """The gap in each scenario. The first is the one that the result shows, before any widening."""
+    study = judgement.study
+    (scenario, pairs), *others = gap_scenarios(judgement).items()
+    gaps = [_ScenarioGap(scenario, pairs, judgement.unwidened or judgement.gap)]
+    for scenario, pairs in others:
+        gap = study.gap(pairs).at(study.method.alpha / family_size)
+        gaps.append(_ScenarioGap(scenario, pairs, gap))
+    return gaps
 
 
-def metric_for_limits(judgement: Judgement) -> Metric:
-    """The metric, with the scale of which a limit such as `within:2%` is a share.
+def _check_within(rule: Rule, judgement: Judgement, family_size: int) -> Check:
+    study, unit = judgement.study, judgement.study.scores.scale.unit
+    allowed = threshold(rule, metric_for_limits(judgement).scale)
+    gaps = {
+        scenario: study.gap(pairs, conservative=True).at(study.method.alpha)
+        for scenario, pairs in gap_scenarios(judgement).items()
+    }
+    largest_drop = max(*(_largest_drop(study, gap) for gap in gaps.values()), 0.0)
+    loss = f"A {_loss_noun(study)} of more than {unit.size(allowed)}"
+    if family_size > 1:
+        loss += f" in {_metric_name(study)}"
+    for scenario, gap in gaps.items():
+        if (drop := _largest_drop(study, gap)) >= allowed:
+            evidence = f": by the conservative interval it could be {unit.size(drop)}."
+            reason = f"{loss} is not ruled out" + scenario.phrase + evidence
+            return Check(rule.text, False, reason, largest_drop, scenario, gap)
+    scenario, gap = next(iter(gaps.items()))
+    return Check(rule.text, True, f"{loss} is ruled out.", largest_drop, scenario, gap)
 
-    On an unbounded scale, that is the old version's score. A share of both versions' scores would
-    grow with the very regression that the limit is meant to stop.
-    """
-    study, metric = judgement.study, judgement.study.scores.metric
-    if isfinite(metric.scale.high - metric.scale.low):
-        return metric
-    typical = abs(float(study.score(judgement.pairs.old).estimate)) or metric.scale.typical
-    return replace(metric, scale=replace(metric.scale, typical=typical))
+
+def _first_not_better(
+    rule: Rule, study: Study, gaps: Sequence[_ScenarioGap], subject: str
+) -> Check | None:
+    for scenario, _, gap in gaps:
+        if _largest_drop(study, gap) >= 0:
+            evidence = gap_text(gap, study.scores.scale.unit)
+            reason = Message("{} is not proven better{}: {}.", subject, scenario.phrase, evidence)
+            return Check(rule.text, False, reason, scenario=scenario, estimate=gap)
+    return None
+
+
+def _first_regression(
+    judgement: Judgement,
+    gaps: Sequence[_ScenarioGap],
+    subject: str,
+    family_size: int,
+    overall: bool,
+) -> Check | None:
+    study, unit = judgement.study, judgement.study.scores.scale.unit
+    for scenario, pairs, gap in gaps:
+        alpha = overall_level(pairs, study.method.alpha) if overall else study.method.alpha
+        if evidence := regression_evidence(study, pairs, gap, alpha / family_size):
+            reason: str = Message(
+                _REGRESSIONS[evidence],
+                subject=subject,
+                scenario=scenario.phrase,
+                gap=gap_text(gap, unit),
+                size=unit.size(gap.estimate),
+            )
+            return Check(NOT_WORSE.text, False, reason, scenario=scenario, estimate=gap)
+    if judgement.verdict != "better" and (advice := cut_short(study, judgement.all_pairs)):
+        reason = f"{subject} is judged on a run that is cut short, in which a drop could hide. "
+        return Check(NOT_WORSE.text, False, reason + advice)
+    return None
+
+
+def _largest_drop(study: Study, gap: Estimate) -> float:
+    """The largest loss in the gap's confidence interval. It is negative if a gain is proven."""
+    return gap.high if study.scores.scale.lower_is_better else -gap.low
+
+
+def _loss_noun(study: Study) -> str:
+    return "rise" if study.scores.scale.lower_is_better else "drop"
+
+
+def _metric_name(study: Study) -> str:
+    return label(study.scores.metric.name, study.scores.metric.statistic)
+
+
+# Amounts and directions
 
 
 def validate_rules(rules: Sequence[Rule], metric: Metric) -> None:
@@ -242,16 +324,24 @@ def threshold(rule: Rule, scale: Scale) -> float:
     return scale.gap(rule.amount, option) if rule.kind == "within" else 0.0
 
 
+def metric_for_limits(judgement: Judgement) -> Metric:
+    """The metric, with the scale of which a limit such as `within:2%` is a share.
+
+    On an unbounded scale, that is the old version's score. A share of both versions' scores would
+    grow with the very regression that the limit is meant to stop.
+    """
+    study, metric = judgement.study, judgement.study.scores.metric
+    if isfinite(metric.scale.high - metric.scale.low):
+        return metric
+    typical = abs(float(study.score(judgement.pairs.old).estimate)) or metric.scale.typical
+    return replace(metric, scale=replace(metric.scale, typical=typical))
+
+
 def is_ceiling(limit: Limit, metric: str, lower_is_better: bool | None) -> bool:
     """Whether a guard limits a rise, and not a drop.
 
-    Args:
-        limit: The guard.
-        metric: The name of the guarded metric, without any statistic.
-        lower_is_better: The metric's direction, or None if that is not known for sure.
-
-    Raises:
-        InputError: If nothing gives the direction, or if the guard's sign contradicts the name.
+    `metric` is its name without any statistic, and `lower_is_better` is None unless known for sure.
+    Raises `InputError` if nothing gives the direction, or the sign contradicts the name.
     """
     if limit.bound:
         return limit.bound == "max"
@@ -265,42 +355,28 @@ def is_ceiling(limit: Limit, metric: str, lower_is_better: bool | None) -> bool:
             Option("guard", f"{limit.name}:lower"),
             Option("guard", f"{limit.name}:higher"),
         )
+    quoted = Message("{} is {}", Option("guard"), UserText(limit.text))
+    name, amount = limit.name, limit.amount
     if not limit.sign:
         raise InputError(
-            "{guard} is {text}, which does not say which way is bad. Write {name}:-{amount} "
-            "to limit a drop, or {name}:+{amount} to limit a rise.",
-            guard=Option("guard"),
-            text=UserText(limit.text),
-            name=limit.name,
-            amount=limit.amount,
+            quoted + f", which does not say which way is bad. Write {name}:-{amount} to limit a "
+            f"drop, or {name}:+{amount} to limit a rise."
         )
     ceiling = limit.sign == "+"
     if lower_by_name(metric) not in (None, ceiling):
         move, opposite, bound = ("rise", "-", "max") if ceiling else ("drop", "+", "min")
         raise InputError(
-            "{guard} is {text}, which limits a {move}, but a {move} in {metric} sounds like "
-            "good news. Write {name}:{opposite}{amount}, or {name}:{bound}{sign}{amount} if you "
-            "mean it.",
-            guard=Option("guard"),
-            text=UserText(limit.text),
-            move=move,
-            metric=metric,
-            name=limit.name,
-            opposite=opposite,
-            amount=limit.amount,
-            bound=bound,
-            sign=limit.sign,
+            quoted + f", which limits a {move}, but a {move} in {metric} sounds like good news. "
+            f"Write {name}:{opposite}{amount}, or {name}:{bound}{limit.sign}{amount} if you mean "
+            "it."
         )
     return ceiling
 
 
 def allowed_change(limit: Limit, ceiling: bool, scale: Scale | None) -> float:
-    """The signed change that a guard accepts.
+    """The signed change that a guard with an amount accepts. A `ceiling` limits a rise.
 
-    Args:
-        limit: A guard that has an amount.
-        ceiling: Whether it limits a rise.
-        scale: The scale on which the change is a gap, or None for a share of the old value.
+    It is a gap on the `scale` or, if that is None, a share of the old value.
     """
     option = Option("guard", limit.name)
     if scale is not None:
@@ -323,114 +399,6 @@ def allowed_change(limit: Limit, ceiling: bool, scale: Scale | None) -> float:
             "{} is {}, but nothing can drop by 100% or more.", Option("guard"), UserText(limit.text)
         )
     return change
-
-
-def _scores_at_floor(
-    rule: Rule, study: Study, all_cases: Cases
-) -> Iterator[tuple[Scenario, Estimate]]:
-    """Passing a floor is a claim, so it is adjusted for interim analyses and variants tried."""
-    alpha = study.method.alpha / study.design.tried
-    if study.design.sequential:
-        from truegap.estimate.sequential import alpha_spending
-
-        alpha = alpha_spending(study)(alpha)
-    yield Scenario.AS_COUNTED, study.score(all_cases.scored()).at(alpha)
-    unscored, absent = bool(all_cases.unscored), bool(study.unscored.absent(all_cases))
-    if absent or (unscored and study.method.missing != "drop"):
-        cases = all_cases.failing(study.unscored.worst(_good_direction(rule)), absent).scored()
-        yield Scenario.failing(unscored, absent), study.score(cases).at(alpha)
-
-
-def _gaps(judgement: Judgement, family_size: int) -> list[_ScenarioGap]:
-    """The gap in each scenario. The first is the one that the result shows, before any widening."""
-    study = judgement.study
-    (scenario, pairs), *others = gap_scenarios(judgement).items()
-    gaps = [_ScenarioGap(scenario, pairs, judgement.unwidened or judgement.gap)]
-    for scenario, pairs in others:
-        gap = study.gap(pairs).at(study.method.alpha / family_size)
-        gaps.append(_ScenarioGap(scenario, pairs, gap))
-    return gaps
-
-
-def _check_within(rule: Rule, judgement: Judgement, family_size: int) -> Check:
-    study, unit = judgement.study, judgement.study.scores.scale.unit
-    allowed = threshold(rule, metric_for_limits(judgement).scale)
-    gaps = {
-        scenario: study.gap(pairs, conservative=True).at(study.method.alpha)
-        for scenario, pairs in gap_scenarios(judgement).items()
-    }
-    largest_drop = max(*(_largest_drop(study, gap) for gap in gaps.values()), 0.0)
-    loss = f"A {_loss_noun(study)} of more than {unit.size(allowed)}"
-    if family_size > 1:
-        loss += f" in {_metric_name(study)}"
-    for scenario, gap in gaps.items():
-        if (drop := _largest_drop(study, gap)) >= allowed:
-            reason = Message(
-                "{} is not ruled out{}: by the conservative interval it could be {}.",
-                loss,
-                scenario.phrase,
-                unit.size(drop),
-            )
-            return Check(rule.text, False, reason, largest_drop, scenario, gap)
-    scenario, gap = next(iter(gaps.items()))
-    return Check(rule.text, True, f"{loss} is ruled out.", largest_drop, scenario, gap)
-
-
-def _first_not_better(
-    rule: Rule, study: Study, gaps: Sequence[_ScenarioGap], subject: str
-) -> Check | None:
-    for scenario, _, gap in gaps:
-        if _largest_drop(study, gap) >= 0:
-            evidence = gap_text(gap, study.scores.scale.unit)
-            reason = Message("{} is not proven better{}: {}.", subject, scenario.phrase, evidence)
-            return Check(rule.text, False, reason, scenario=scenario, estimate=gap)
-    return None
-
-
-def _first_regression(
-    judgement: Judgement,
-    gaps: Sequence[_ScenarioGap],
-    subject: str,
-    family_size: int,
-    overall: bool,
-) -> Check | None:
-    study, unit = judgement.study, judgement.study.scores.scale.unit
-    for scenario, pairs, gap in gaps:
-        alpha = overall_level(pairs, study.method.alpha) if overall else study.method.alpha
-        if evidence := regression_evidence(study, pairs, gap, alpha / family_size):
-            reason = Message(
-                _REGRESSIONS[evidence],
-                subject=subject,
-                scenario=scenario.phrase,
-                gap=gap_text(gap, unit),
-                size=unit.size(gap.estimate),
-            )
-            return Check(NOT_WORSE.text, False, reason, scenario=scenario, estimate=gap)
-    if judgement.verdict != "better" and (advice := cut_short(study, judgement.all_pairs)):
-        reason = Message(
-            "{} is judged on a run that is cut short, in which a drop could hide. {}",
-            subject,
-            advice,
-        )
-        return Check(NOT_WORSE.text, False, reason)
-    return None
-
-
-def _largest_drop(study: Study, gap: Estimate) -> float:
-    """The largest loss in the gap's confidence interval. It is negative if a gain is proven."""
-    return gap.high if study.scores.scale.lower_is_better else -gap.low
-
-
-def _good_direction(floor: Rule) -> int:
-    return 1 if floor.kind == "at-least" else -1
-
-
-def _loss_noun(study: Study) -> str:
-    return "rise" if study.scores.scale.lower_is_better else "drop"
-
-
-def _metric_name(study: Study) -> str:
-    return label(study.scores.metric.name, study.scores.metric.statistic)
 
 
 def _with_direction(metric: Metric) -> str:

@@ -114,11 +114,6 @@ class Recommendation:
     action: str
     reason: str = ""
 
-    @property
-    def lead(self) -> str:
-        """The action, with the space that parts it from any reason."""
-        return f"{self.action} " if self.reason else self.action
-
 
 @dataclass(frozen=True)
 class Overview:

@@ -160,7 +160,8 @@ def overview(block: Overview) -> Iterator[Element]:
     """The advice and the key figures at the top of a page."""
     if block.advice:
         advice = block.recommendation
-        yield tag("p", tag("strong", advice.lead), advice.reason, class_="tg-advice")
+        action = f"{advice.action} " if advice.reason else advice.action
+        yield tag("p", tag("strong", action), advice.reason, class_="tg-advice")
     if block.facts:
         yield tag("dl", *map(_fact, block.facts), class_="tg-facts")
 

@@ -151,7 +151,7 @@ def _draw(block: Block, first: bool) -> Iterator[str]:
 def _overview(block: Overview) -> Iterator[str]:
     if block.advice:
         advice = block.recommendation
-        yield f"**{escape(advice.lead)}** {escape(advice.reason)}".rstrip()
+        yield f"**{escape(advice.action)}** {escape(advice.reason)}".rstrip()
     if block.facts:
         rows = tuple((fact.label, fact.value, fact.detail) for fact in block.facts)
         yield from _table(Grid((block.subject, "", ""), rows, "lrl"))

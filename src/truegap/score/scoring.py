@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 from truegap.core.cases import Cases
 from truegap.core.messages import InputError, Message, Note, Option
-from truegap.core.scores import EXPENSES
 from truegap.core.spec import Spec
 from truegap.core.units import Amount, Unit, about, counted, level
 from truegap.estimate.assemble import Dataset, open_studies
@@ -29,6 +28,7 @@ from truegap.sections.summary import (
     MetricSummary,
     VersionScore,
     case_notes,
+    correction_of,
     effective_sample_size,
     metric_of,
     scored_versions,
@@ -49,9 +49,8 @@ if TYPE_CHECKING:
 class ScoreSpec(Spec):
     """What to score, and how.
 
-    Attributes:
-        margin: The half-width wanted for each confidence interval, as typed. Its size depends on
-            the scale of the statistic.
+    `margin` is the half-width wanted for each confidence interval. It is kept as typed, since its
+    size depends on the scale of the statistic.
     """
 
     margin: Amount | None = None
@@ -268,7 +267,7 @@ def analyse_scores(data: Dataset, spec: ScoreSpec) -> Scoring:
 
 
 def _version_score(study: Study, all_cases: Cases, margin: float | None) -> VersionScore:
-    cases = study.unscored.counted(all_cases)
+    cases = study.counted_cases(all_cases)
     row = version_score(study, cases, all_cases)
     if study.design.cluster or study.design.weights:
         clusters, effective_cases = effective_sample_size(study.sample(cases))
@@ -313,29 +312,26 @@ def _as_failures_notes(versions: Sequence[VersionScore], unit: Unit) -> Iterator
 
 def _sections(study: Study, sides: list[Cases]) -> dict[str, Any]:
     """The optional sections, by their fields' names. Each is imported only where it applies."""
-    scores = study.scores
-    sections: dict[str, Section | None] = {}
-    if study.corrected:
-        from truegap.sections.correction import score_correction
+    sections: dict[str, Section | None] = {
+        "correction": correction_of(study, [side.version for side in sides])
+    }
+    counted_sides = [study.counted_cases(side) for side in sides]
+    if study.scores.classifier:
+        from truegap.sections.confusion import confusion_of
 
-        sections["correction"] = score_correction(study, sides)
-    if scores.classifier and scores.classifier.predicts_classes:
-        from truegap.sections.confusion import score_confusion
-
-        sections["confusion"] = score_confusion(study, sides)
+        sections["confusion"] = confusion_of(study, counted_sides, compared=False)
     if study.design.by is not None:
         from truegap.sections.slices import score_slices
 
         sections["slices"] = score_slices(study, sides)
-    if any(name in scores.frame for name in EXPENSES):
+    if study.expenses:
         from truegap.sections.expenses import score_expenses
 
         sections["expenses"] = score_expenses(study, sides)
-    has_repeats = any(side.rows > side.size for side in sides)
-    if has_repeats:
-        from truegap.sections.noise import score_noise
+    if study.has_repeats:
+        from truegap.sections.noise import noise_of
         from truegap.sections.stability import score_stability
 
-        sections["noise"] = score_noise(study, sides)
-        sections["stability"] = score_stability(study, sides)
+        sections["noise"] = noise_of(study, counted_sides)
+        sections["stability"] = score_stability(study, counted_sides)
     return sections

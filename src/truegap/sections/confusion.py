@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from truegap.core.cases import Cases, Pairs
+from truegap.core.cases import Cases
 from truegap.estimate.study import Study
 from truegap.render.blocks import Block, Text
 from truegap.render.phrases import short_table
@@ -73,19 +73,14 @@ class Confusion(Section):
         return cell.truth, predicted, *counts
 
 
-def compare_confusion(study: Study, pairs: Pairs) -> Confusion:
-    """Both versions' confusion matrices on the counted `pairs` of a classifier's `study`."""
-    return _confusion(study, [pairs.old, pairs.new], compared=True)
+def confusion_of(study: Study, sides: Sequence[Cases], compared: bool) -> Confusion | None:
+    """The confusion matrix of each version's counted cases, if one table can show them all.
 
-
-def score_confusion(study: Study, sides: Sequence[Cases]) -> Confusion | None:
-    """The confusion matrix of each of `sides`, or None if there are too many for one table."""
-    if len(sides) > _MAX_VERSIONS:
+    There is none unless the `study` is of a classifier that predicts classes.
+    """
+    classifier = study.scores.classifier
+    if not (classifier and classifier.predicts_classes) or len(sides) > _MAX_VERSIONS:
         return None
-    return _confusion(study, [study.counted_cases(side) for side in sides], compared=False)
-
-
-def _confusion(study: Study, sides: Sequence[Cases], compared: bool) -> Confusion:
     # Where the truth is always yes, or always no, the other is still a class.
     classes = study.scores.frame["_truth"].unique().cast(pl.String).append(pl.Series(["0", "1"]))
     counts = pl.concat(_counts(study, side, classes, index) for index, side in enumerate(sides))

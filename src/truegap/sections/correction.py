@@ -6,7 +6,7 @@ from math import ceil
 
 import numpy as np
 
-from truegap.core.cases import Cases, Pairs
+from truegap.core.cases import Cases
 from truegap.core.messages import InputError, Message, Note, Option, UserText, joined, listing
 from truegap.core.spec import CORRECTIONS
 from truegap.core.units import PERCENT, Unit, counted
@@ -183,10 +183,11 @@ class Correction(Section):
             )
 
 
-def gap_correction(study: Study, all_pairs: Pairs, judgement: Judgement) -> Correction:
-    """The section for a corrected `study`'s gap on `all_pairs`, whose verdict is `judgement`."""
-    by_grader = judge(_grader_study(study), all_pairs)
-    section = _section(study, (judgement.pairs.old, judgement.pairs.new), judgement)
+def gap_correction(judgement: Judgement) -> Correction:
+    """The section for the gap of a corrected study."""
+    study, pairs = judgement.study, judgement.pairs
+    by_grader = judge(_grader_study(study), judgement.all_pairs)
+    section = _section(study, (pairs.old, pairs.new), judgement)
     return replace(section, grader_gap=by_grader.gap, grader_verdict=by_grader.verdict)
 
 
@@ -199,7 +200,7 @@ def _grader_study(study: Study) -> Study:
     """The study of the grader alone, to which a sequential budget of labels does not apply."""
     design = replace(study.design, sequential=False, budget=None)
     uncorrected = study.estimator.uncorrected(study) or study
-    return replace(uncorrected, design=design, allowances=alpha_adjustments(design))
+    return replace(uncorrected, design=design, adjustments=alpha_adjustments(design))
 
 
 def _section(study: Study, sides: Sequence[Cases], judgement: Judgement | None) -> Correction:

@@ -118,8 +118,6 @@ def compare_expenses(study: Study) -> tuple[list[Expense], list[Note]]:
 
 def score_expenses(study: Study, sides: Sequence[Cases]) -> Expenses | None:
     """The mean cost, and mean and p95 latency, of each of `sides`; None if the input has none."""
-    if study.scores.aggregated:
-        return None
     studies, notes = _expense_studies(study)
     levels = []
     for name, expense in studies:
@@ -168,7 +166,7 @@ def change_text(ratio: Estimate) -> str:
 def _expense_studies(study: Study) -> tuple[list[tuple[str, Study]], list[Note]]:
     """A study of each statistic of each column that can be read, and notes on other columns."""
     studies, notes = [], []
-    for name in (name for name in _STATISTICS if name in study.scores.frame):
+    for name in study.expenses:
         try:
             mean = study_named(study, name)
         except InputError as error:

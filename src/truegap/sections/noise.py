@@ -156,36 +156,20 @@ class Noise(Section):
             yield f"More {_LEVER_NAMES[self.best]} gain much of that, and need no new cases."
 
 
-def compare_noise(study: Study, pairs: Pairs) -> Noise | None:
-    """The noise in the counted `pairs`, and what would narrow the gap's confidence interval.
+def noise_of(study: Study, sides: Sequence[Cases], paired: bool = False) -> Noise | None:
+    """The noise in each version's counted cases; None if no answer or grading was repeated.
 
-    Returns None if neither answers nor gradings were repeated.
+    The interval to be narrowed is that of the gap if the two `sides` are `paired`.
     """
-    return _noise(study, [pairs.old, pairs.new], pairs if pairs.paired else None)
-
-
-def score_noise(study: Study, sides: Sequence[Cases]) -> Noise | None:
-    """The noise in each of `sides`, and what would narrow their scores' confidence intervals.
-
-    Returns None if neither answers nor gradings were repeated.
-    """
-    return _noise(study, [study.counted_cases(side) for side in sides], None)
-
-
-def _noise(study: Study, sides: Sequence[Cases], pairs: Pairs | None) -> Noise | None:
-    if study.scores.aggregated:
-        return None
     components = [_variance_components(study, repeats_of(study, side)) for side in sides]
     versions = tuple(shares for shares, _ in components)
     if not any(shares.model or shares.judge_changes for shares in versions):
         return None
     narrowing: tuple[Narrowing, ...] = ()
-    # The interval of a corrected score, or of another statistic, does not follow this variance.
-    if not study.corrected and study.estimator.averages:
+    # Only the interval of a plain mean follows this variance.
+    if samples := _averaged_values(study, sides, paired):
         model, judge = map(float, np.sum([variances for _, variances in components], axis=0))
-        samples = [study.differences(pairs)] if pairs else list(map(study.sample, sides))
-        interval = _IntervalWidth(study, samples, paired=pairs is not None)
-        narrowing = _narrowing(versions, interval, model, judge)
+        narrowing = _narrowing(versions, _IntervalWidth(study, samples, paired), model, judge)
     worthwhile = [
         row.more for row in narrowing if row.doubled >= narrowing[0].doubled * _MIN_RELATIVE_GAIN
     ]
@@ -196,6 +180,15 @@ def _noise(study: Study, sides: Sequence[Cases], pairs: Pairs | None) -> Noise |
         pass_fail=study.scores.scale.pass_fail,
         uncorrected=study.corrected,
     )
+
+
+def _averaged_values(study: Study, sides: Sequence[Cases], paired: bool) -> list[Sample]:
+    """The differences or each version's scores, if the estimate is simply their mean."""
+    if paired:
+        samples = [study.estimator.case_differences(study, Pairs(sides[0], sides[1]))]
+    else:
+        samples = [study.estimator.case_scores(study, side) for side in sides]
+    return [sample for sample in samples if sample is not None]
 
 
 def _variance_components(

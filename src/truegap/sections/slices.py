@@ -310,16 +310,10 @@ class ScoreSlices(Slices):
 
 
 def compare_slices(study: Study, all_pairs: Pairs, share: float = 1.0) -> GapSlices:
-    """Estimate the gap in each slice.
+    """Estimate the gap in each slice of `all_pairs`, scored or not, with Holm's correction.
 
-    Args:
-        study: A study whose design names the column of the slices.
-        all_pairs: Both versions' cases, scored or not.
-        share: The share of the significance level that the slices have between them.
-
-    Returns:
-        The slices, tested by Holm's method. As for the overall gap, a verdict must also hold with
-        unscored answers counted as failures.
+    The slices divide this `share` of the significance level between them. As for the overall gap, a
+    verdict must also hold with unscored answers counted as failures.
     """
     within_clusters = _lie_within_clusters(study, [all_pairs.old, all_pairs.new])
     sliced = subgroup_study(study, within_clusters)
@@ -349,14 +343,9 @@ def compare_slices(study: Study, all_pairs: Pairs, share: float = 1.0) -> GapSli
 
 
 def score_slices(study: Study, sides: Sequence[Cases]) -> ScoreSlices:
-    """Estimate each version's score in each slice.
+    """Estimate each version's score in each slice, with Bonferroni's simultaneous intervals.
 
-    Args:
-        study: A study whose design names the column of the slices.
-        sides: Each version's cases, scored or not.
-
-    Returns:
-        The slices, with Bonferroni's simultaneous confidence intervals.
+    `sides` has each version's cases, scored or not.
     """
     within_clusters = _lie_within_clusters(study, sides)
     sliced = subgroup_study(study, within_clusters)

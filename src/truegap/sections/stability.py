@@ -200,14 +200,12 @@ def compare_stability(study: Study, pairs: Pairs) -> Stability | None:
 
 
 def score_stability(study: Study, sides: Sequence[Cases]) -> Stability | None:
-    """The stability of each version in `sides`; None without repeats."""
-    return _stability(study, [study.counted_cases(side) for side in sides])[0]
+    """The stability of each version's counted cases; None without repeats."""
+    return _stability(study, sides)[0]
 
 
 def _stability(study: Study, sides: Sequence[Cases]) -> tuple[Stability | None, list[Cases]]:
     """The section, and each version's repeated cases with their disagreement as the score."""
-    if study.scores.aggregated:
-        return None, []
     repeated = [
         repeats
         for repeats in (repeats_of(study, side) for side in sides)
@@ -296,10 +294,7 @@ def _pass_rates(study: Study, by_case: pl.DataFrame) -> Iterator[PassRates]:
         all_fail = pass_all_k(answers - passes, answers, k)
         any_passes, all_pass = (
             Cases("", frame.with_columns(score=probability), pass_fail=bool(answers.max() == k))
-            for probability in (
-                1 - all_fail,
-                pass_all_k(passes, answers, k),
-            )
+            for probability in (1 - all_fail, pass_all_k(passes, answers, k))
         )
         any_rate, all_rate = mean_of(study, any_passes), mean_of(study, all_pass)
         if any_rate and all_rate:

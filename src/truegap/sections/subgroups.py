@@ -84,13 +84,8 @@ class SubgroupFamily:
 class SubgroupRow:
     """One row of `subgroup_table`.
 
-    Attributes:
-        name: The subgroup.
-        cases: How many cases it has.
-        cells: Its estimates, as text.
-        finding: A word or two for the end of the row, such as "WORSE" or "too small".
-        weight: Its share of the overall score as text, if the subgroups are weighted.
-        version: The version, if each has its own row.
+    `cells` are its estimates, and `finding` a word or two such as "WORSE" or "too small". It has a
+    `weight` if the subgroups are weighted, and a `version` if each version has its own row.
     """
 
     name: str
@@ -125,16 +120,10 @@ def split_by_slice(cases: Cases, names: Sequence[str]) -> dict[str, Cases]:
 
 
 def select_subgroups(names: pl.Series, summaries: Sequence[pl.DataFrame], limit: int) -> list[str]:
-    """Choose the subgroups to list: all if they fit, or else the worst, the best and the largest.
+    """Up to `limit` of the `names`, sorted: all if they fit, or the worst, best and largest.
 
-    Args:
-        names: Every subgroup.
-        summaries: Tables of `slice`, `cases` and a rough `z` score, which is negative for a bad
-            result. The worst subgroups are taken from every table, and the rest from the last.
-        limit: The most to list.
-
-    Returns:
-        The chosen names, sorted.
+    `summaries` are tables of `slice`, `cases` and a rough `z` score, which is negative for a bad
+    result. The worst subgroups are taken from every table, and the rest from the last.
     """
     if len(names) <= limit:
         return names.sort().to_list()
@@ -150,10 +139,8 @@ def select_subgroups(names: pl.Series, summaries: Sequence[pl.DataFrame], limit:
 def subgroup_table(rows: Sequence[SubgroupRow], headings: Sequence[str], plain: int = 0) -> Block:
     """A table of subgroups, of which a terminal shows the first few.
 
-    Args:
-        rows: The rows, the most important first.
-        headings: A heading for each of a row's `cells`.
-        plain: How many of the first `cells` are plain numbers, which are aligned on the right.
+    `headings` are those of each row's `cells`. The first `plain` cells are plain numbers, which are
+    aligned on the right.
     """
     by_version = any(row.version is not None for row in rows)
     weighted = any(row.weight is not None for row in rows)
@@ -182,12 +169,8 @@ def forest_plot(
 ) -> Iterator[Block]:
     """A chart of the subgroups' confidence intervals, or nothing if there are none.
 
-    Args:
-        title: The chart's title.
-        intervals: A row for each subgroup to draw.
-        unit: The unit of the axis.
-        in_table: How many subgroups the accompanying table has. A remark says if that is more.
-        gaps: Whether the estimates are gaps, which are drawn against zero.
+    A remark says so if the accompanying table has more subgroups (`in_table`). `gaps` are drawn
+    against zero.
     """
     if rows := tuple(intervals):
         yield Intervals(title, rows, unit, gaps=gaps)
