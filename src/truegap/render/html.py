@@ -87,7 +87,7 @@ def to_page(
     )
     first = decisions[0] if decisions and isinstance(decisions[0], Headline) else None
     header = _header(first, decisions[1:]) if first else None
-    title = f"{first.decision}: {first.reason}" if first else about.title
+    title = f"{first.decision}: " + first.reason if first else about.title
     page = tag("html", _head(title), tag("body", header, main, class_=ROOT_CLASS), lang="en")
     return f"<!doctype html>\n{page.markup}\n"
 
