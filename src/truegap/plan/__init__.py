@@ -1,8 +1,8 @@
 """`truegap.plan`: power analysis for an eval whose grader makes mistakes.
 
-`resolve` turns the options into a `PlanSpec` (`spec`), with any inputs that `pilot` measures from
-earlier results and `audited_grader` from labels. `planning` analyses the spec, with the help of
-`sensitivity`, `advice` and `prices`. The formulas are in `truegap.stats.sample_size`.
+`resolve` turns the options into a `PlanSpec` (`spec`), with any inputs that `evidence` measures
+from earlier results and `audited_grader` from labels. `planning` analyses the spec, with the help
+of `sensitivity`, `advice` and `prices`. The formulas are in `truegap.stats.sample_size`.
 """
 
 from collections.abc import Mapping, Sequence

@@ -1,16 +1,15 @@
 """What a plan adds to its sample size: where the cases go, what would save some, and charts."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from math import ceil
 
 from truegap.core.messages import Message, Note, Option
-from truegap.core.units import COUNT, PERCENT, Unit, counted, level
-from truegap.plan.sensitivity import size_text
+from truegap.core.units import COUNT, PERCENT, Unit, level
 from truegap.plan.spec import PlanSpec
 from truegap.render.axis import ticks
-from truegap.render.blocks import Bar, Bars, Block, Grid, Heading, Lines, Mark, Series, Text
+from truegap.render.blocks import Bar, Bars, Block, Heading, Lines, Mark, Series
 from truegap.stats.planned_eval import PERFECT_GRADER, ErrorRates, PlannedEval
 from truegap.stats.sample_size import (
     margin_at,
@@ -90,6 +89,34 @@ def advise(spec: PlanSpec, design: PlannedEval, needed: int) -> tuple[Advice, ..
     return tuple(sorted(helpful, key=lambda advice: advice.cases_needed))
 
 
+def _possible_changes(
+    spec: PlanSpec, design: PlannedEval
+) -> Iterator[tuple[str, str, PlannedEval]]:
+    """Each change's code, its description, and the design that it leads to."""
+    if design.pairing == "unpaired":
+        change, paired = "Give both versions the same cases", replace(design, pairing="paired")
+        if design.sd is not None:
+            # At that correlation, the differences have the same variance as one version's scores.
+            change += ", if their scores correlate at 0.5"
+        elif {"discordance", "measured_discordance"}.isdisjoint(spec.known):
+            paired = replace(paired, discordance=_USUAL_DISCORDANCE)
+            change += f", if they disagree on {PERCENT.tick(round(paired.true_discordance, 3))}%"
+        yield "pairing", change, paired
+    if (grader := design.grader).errs:
+        better = ErrorRates(grader.false_fail / 2, grader.false_pass / 2, grader.shared)
+        yield "better_grader", "A grader that errs half as often", design.graded_by(better)
+    if design.clustered:
+        independent = replace(design, cluster_size=1.0)
+        yield "more_clusters", "Take each case from a cluster of its own", independent
+    repeated = replace(design, repeats=design.repeats * _REPEATS_FACTOR)
+    change = f"Answer each case {repeated.repeats:,} times"
+    if "rerun_variance" in spec.known:
+        yield "repeats", change, repeated
+    elif design.repeats == 1:
+        repeated = replace(repeated, rerun_variance=design.max_rerun_variance / 2)
+        yield "repeats", f"{change}, if half the noise is luck of the run", repeated
+
+
 def regression_check(spec: PlanSpec, design: PlannedEval, needed: int) -> RegressionCheck | None:
     """What a smaller eval would still catch, if the user has fewer cases than are `needed`."""
     cases = spec.cases or _USUAL_CASES
@@ -98,28 +125,6 @@ def regression_check(spec: PlanSpec, design: PlannedEval, needed: int) -> Regres
     for_loss = replace(design, gap=0.0, noninferiority_margin=0.0, direction=-spec.scale.direction)
     loss = minimum_detectable_effect(for_loss, cases)
     return None if loss is None else RegressionCheck(cases, loss)
-
-
-def advice_blocks(
-    advice: Sequence[Advice], check: RegressionCheck | None, unit: Unit
-) -> Iterator[Block]:
-    """The section that lists the `advice` and offers the `check`, with its loss in this `unit`."""
-    if advice or check:
-        yield Heading("What would help most")
-    if advice:
-        rows = tuple((row.change, f"{row.cases_needed:,}") for row in advice)
-        yield Grid(("change", "cases needed"), rows, "lr")
-    if check:
-        yield Text(
-            Message(
-                "{use} the eval as a regression check only: with {cases}, {gate} reliably "
-                "catches a loss of {loss} or more.",
-                use="Or use" if advice else "Use",
-                cases=counted(check.cases, "case"),
-                gate=Option("gate", "not-worse"),
-                loss=size_text(check.detectable, unit),
-            )
-        )
 
 
 def grader_notes(spec: PlanSpec, design: PlannedEval) -> Iterator[Note]:
@@ -155,16 +160,13 @@ def gate_notes(design: PlannedEval) -> Iterator[Note]:
     if not (allowed and design.grader.errs):
         return
     loosened = allowed / design.grader.j
-    message = Message(
-        "This grader shows a true loss of {true_loss} as {observed_loss}, so the plan is for "
-        "{gate}. Left at {typed}%, the gate would take {cases:,} cases, and rule out only a true "
-        "loss of {loosened}.",
-        true_loss=PERCENT.size(allowed),
-        observed_loss=PERCENT.size(design.null_gain),
-        gate=Option("gate", f"within:{PERCENT.tick(round(-design.null_gain, 5))}%"),
-        typed=PERCENT.tick(allowed),
-        cases=required_sample_size(replace(design, noninferiority_margin=loosened)),
-        loosened=PERCENT.size(loosened),
+    cases = required_sample_size(replace(design, noninferiority_margin=loosened))
+    message = (
+        f"This grader shows a true loss of {PERCENT.size(allowed)} as "
+        f"{PERCENT.size(design.null_gain)}, so the plan is for "
+        + Option("gate", f"within:{PERCENT.tick(round(-design.null_gain, 5))}%")
+        + f". Left at {PERCENT.tick(allowed)}%, the gate would take {cases:,} cases, and rule out "
+        f"only a true loss of {PERCENT.size(loosened)}."
     )
     yield Note("gate_shrinks", message)
 
@@ -174,34 +176,6 @@ def power_curves(spec: PlanSpec, design: PlannedEval, needed: int) -> Iterator[L
     if design.sd is None:
         yield _sample_size_by_error_rate(design, needed)
     yield _power_by_sample_size(design, needed, spec.cases, spec.scale.unit)
-
-
-def _possible_changes(
-    spec: PlanSpec, design: PlannedEval
-) -> Iterator[tuple[str, str, PlannedEval]]:
-    """Each change's code, its description, and the design that it leads to."""
-    if design.pairing == "unpaired":
-        change, paired = "Give both versions the same cases", replace(design, pairing="paired")
-        if design.sd is not None:
-            # At that correlation, the differences have the same variance as one version's scores.
-            change += ", if their scores correlate at 0.5"
-        elif {"discordance", "measured_discordance"}.isdisjoint(spec.known):
-            paired = replace(paired, discordance=_USUAL_DISCORDANCE)
-            change += f", if they disagree on {PERCENT.tick(round(paired.true_discordance, 3))}%"
-        yield "pairing", change, paired
-    if (grader := design.grader).errs:
-        better = ErrorRates(grader.false_fail / 2, grader.false_pass / 2, grader.shared)
-        yield "better_grader", "A grader that errs half as often", design.graded_by(better)
-    if design.clustered:
-        independent = replace(design, cluster_size=1.0)
-        yield "more_clusters", "Take each case from a cluster of its own", independent
-    repeated = replace(design, repeats=design.repeats * _REPEATS_FACTOR)
-    change = f"Answer each case {repeated.repeats:,} times"
-    if "rerun_variance" in spec.known:
-        yield "repeats", change, repeated
-    elif design.repeats == 1:
-        repeated = replace(repeated, rerun_variance=design.max_rerun_variance / 2)
-        yield "repeats", f"{change}, if half the noise is luck of the run", repeated
 
 
 def _sample_size_by_error_rate(design: PlannedEval, needed: int) -> Lines:

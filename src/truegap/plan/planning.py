@@ -1,7 +1,7 @@
 """The power analysis behind `truegap.plan`, and its result."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from math import ceil, sqrt
 
 from truegap.core.messages import InputError, Message, Note, Option, joined
@@ -10,7 +10,6 @@ from truegap.plan.advice import (
     Advice,
     ExtraCases,
     RegressionCheck,
-    advice_blocks,
     advise,
     extra_cases,
     gate_notes,
@@ -34,7 +33,7 @@ from truegap.plan.sensitivity import (
     worst_case,
 )
 from truegap.plan.spec import PlanSpec
-from truegap.render.blocks import Block, Command, Detail, Grid, Headline, Lines, Text
+from truegap.render.blocks import Block, Command, Detail, Grid, Heading, Headline, Lines, Text
 from truegap.render.result import HIDDEN, Result
 from truegap.stats.planned_eval import PERFECT_GRADER, Pairing, PlannedEval
 from truegap.stats.power import rule_of_thumb
@@ -136,19 +135,12 @@ class Plan(Result):
         yield Detail(self.curves)
         if self.extra_cases and self.cases_needed_perfect_grader:
             yield from self.extra_cases.blocks(self.cases_needed_perfect_grader, self.basis.paired)
-        yield from advice_blocks(self.advice, self.regression_check, self.unit)
+        yield from self._advice_blocks()
 
     def frame_rows(self) -> Iterable[object]:
         """The plan itself, and then its figures for each value of an input that was not given."""
-        figures = PowerFigures(
-            None,
-            self.cases_needed,
-            self.cases_needed_perfect_grader,
-            self.detectable,
-            self.power,
-            self.margin,
-        )
-        yield {"input": None, **vars(figures)}
+        names = [figure.name for figure in fields(PowerFigures)]
+        yield {"input": None, **{name: getattr(self, name, None) for name in names}}
         for unknown in self.unknowns:
             yield from ({"input": unknown.input, **vars(trial)} for trial in unknown.trials)
 
@@ -299,6 +291,20 @@ class Plan(Result):
         rows = tuple(zip(*columns.values(), strict=True))
         return Grid(tuple(columns), rows, "lrrrr"[: len(columns)])
 
+    def _advice_blocks(self) -> Iterator[Block]:
+        if self.advice or self.regression_check:
+            yield Heading("What would help most")
+        if self.advice:
+            rows = tuple((row.change, f"{row.cases_needed:,}") for row in self.advice)
+            yield Grid(("change", "cases needed"), rows, "lr")
+        if check := self.regression_check:
+            yield Text(
+                f"{'Or use' if self.advice else 'Use'} the eval as a regression check only: with "
+                f"{counted(check.cases, 'case')}, "
+                + Option("gate", "not-worse")
+                + f" reliably catches a loss of {size_text(check.detectable, self.unit)} or more."
+            )
+
     def _biased_grader_blocks(self, command: str) -> Iterator[Block]:
         reason = (
             "No number of cases fixes this: the audit shows that the grader favours one version, "
@@ -308,8 +314,7 @@ class Plan(Result):
         yield Text(joined(self.evidence))
         yield Text("Decide on the comparison that people's labels correct:")
         yield Command(command)
-        if self.mix:
-            yield from self.mix.blocks()
+        yield from self.mix.blocks() if self.mix else ()
         if perfect := self.cases_needed_perfect_grader:
             text = (
                 f"With every answer labelled, it takes {counted(perfect, 'case')}"
@@ -324,11 +329,7 @@ class Plan(Result):
 
 
 def analyse_plan(spec: PlanSpec) -> Plan:
-    """Run the power analysis that `spec` describes.
-
-    Raises:
-        InputError: If the target is out of reach, or the method or prices do not fit the design.
-    """
+    """Run the power analysis that `spec` describes. A target out of reach is an `InputError`."""
     if spec.rule_of_thumb:
         return _by_rule_of_thumb(spec)
     if spec.cases is None or spec.has_target:

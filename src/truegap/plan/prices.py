@@ -32,9 +32,9 @@ from truegap.stats.stratified import Stratum, VarianceAdjustment, allocate, fit_
 
 # Beyond so many labelled cases, the allocation among strata is scaled up in proportion.
 _MAX_ALLOCATED = 1000
-# The shares of the cases to label that are tried are the powers of this ratio, up to this one.
+# The share of cases to label is sought among _SHARE_RATIO ** step, for steps from 1 to _MAX_STEP.
 _SHARE_RATIO, _MAX_STEP = 0.8, 40
-# The grader's three rates count as so many cases of each true outcome, beside an audit's counts.
+# The weight, in cases of each true outcome, of the prior that the grader's three rates imply.
 _PRIOR_CASES = 4
 _WAY_NAMES = {
     "grader_alone": "the grader alone",

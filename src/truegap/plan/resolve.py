@@ -1,6 +1,6 @@
 """From the options of `plan` to a `PlanSpec`. No other module of the feature reads the options.
 
-The spec is built up in order: the settings, then what a pilot and an audit measure, and then the
+The spec is built up in order: the method, then what a pilot and an audit measure, and then the
 inputs that the user typed, which override measurements. Impossible inputs are refused here.
 """
 
@@ -17,7 +17,6 @@ from truegap.core.scores import Scores
 from truegap.core.spec import Scale, Spec, parse_scale
 from truegap.core.units import PERCENT, Amount, parse_alpha, parse_amount, parse_count, parse_rate
 from truegap.estimate.assemble import Dataset, open_study
-from truegap.estimate.correction import parse_error_rate
 from truegap.estimate.power import DEFAULT_GAP, POWER
 from truegap.formats.source import is_path
 from truegap.gate.rules import threshold
@@ -67,31 +66,21 @@ def read_for_plan(sources: Sequence[object], options: PlanOptions) -> Inputs:
 
 
 def resolve_plan(inputs: Inputs, options: PlanOptions) -> tuple[Dataset | None, PlanSpec]:
-    """Turn what was read, and the user's options, into the inputs of a power analysis.
-
-    Returns:
-        The scores that any inputs were measured from, and the spec.
-
-    Raises:
-        InputError: If an option is malformed, impossible, or at odds with another.
-    """
+    """The scores that any inputs were measured from, and the spec of the power analysis."""
     pilot_options = {name: value for name, value in options.items() if name in _PILOT_OPTIONS}
     scores = None
     if inputs.tables or inputs.lazy_frames:
         data, pilot_spec, options = _resolve_pilot(inputs, options, pilot_options)
         pilot = open_study(data, pilot_spec)
-        scores, spec = (
-            pilot.scores,
-            with_pilot(replace(_settings(options), **vars(pilot_spec)), pilot),
-        )
+        scores = pilot.scores
+        spec = with_pilot(replace(_initial_spec(options), **vars(pilot_spec)), pilot)
     else:
         _refuse_pilot_options(options)
-        spec = _settings(options)
+        spec = _initial_spec(options)
     if inputs.labels is not None:
-        from truegap.audit.resolve import reading_flags
-        from truegap.plan.evidence import with_audit
+        from truegap.plan.audited_grader import with_audit
 
-        scores, spec = with_audit(spec, inputs.labels, scores, reading_flags(pilot_options))
+        scores, spec = with_audit(spec, inputs.labels, scores, pilot_options)
     spec = _with_sd(spec, options)
     _check_kind_of_scores(spec, options)
     spec = _with_goal(_with_grader(spec, options), options)
@@ -106,21 +95,39 @@ def resolve_plan(inputs: Inputs, options: PlanOptions) -> tuple[Dataset | None, 
     return None if scores is None else Dataset(scores), spec
 
 
-def parse_price(value: Amount | None, name: str) -> float:
-    """A price above zero, with or without a currency sign. `name` is its option, for errors.
-
-    >>> parse_price("$0.05", Option("case_price"))
-    0.05
-    """
-    if value is None:
-        raise InputError("{} is missing: the cheapest mix needs both prices.", name)
-    number = value.strip().strip("$€£") if isinstance(value, str) else value
-    price, suffix = parse_amount(number, name, large=True)
-    if suffix or not 1e-9 <= price <= 1e9:
+def _initial_spec(options: PlanOptions) -> PlanSpec:
+    """A spec with the method, the pairing, the significance level and the power, and no inputs."""
+    for first, second, reason in _CONFLICTS:
+        if first in options and second in options:
+            raise InputError(
+                "{} cannot be used with {}: {}.", Option(second), Option(first), reason
+            )
+    method = (options.get("method") or "default").replace("_", "-")
+    method = one_of(method, _METHODS, Option("method"))
+    rule_of_thumb = method == "rule-of-thumb"
+    if rule_of_thumb and (extra := [name for name in _NOT_IN_RULE_OF_THUMB if name in options]):
         raise InputError(
-            "{} is {}, but must be a price above 0, as in 0.05.", name, UserText(value)
+            "{} has no place in the rule of thumb, which is for one pass rate on two separate "
+            "sets. Leave out one of the two.",
+            Option(extra[0]),
         )
-    return price
+    power = parse_rate(options.get("power", POWER), Option("power"))
+    if not 0.5 <= power <= 0.999:
+        raise InputError(
+            "{} is {}, but must lie from 50% to 99.9%. The usual choice is 80%.",
+            Option("power"),
+            UserText(options["power"]),
+        )
+    one_version = "margin" in options and options.keys().isdisjoint({"new", "gap", "disagreement"})
+    unpaired = options.get("unpaired") or rule_of_thumb
+    design = PlannedEval(
+        old=0.5,
+        pairing="unpaired" if unpaired else "single" if one_version else "paired",
+        alpha=parse_alpha(options.get("confidence", 0.95)),
+        power=power,
+        conservative=method == "conservative",
+    )
+    return PlanSpec(planned=design, rule_of_thumb=rule_of_thumb)
 
 
 def _resolve_pilot(
@@ -145,16 +152,6 @@ def _resolve_pilot(
     return *resolve_spec(inputs, scores, study_options, Spec), cast(PlanOptions, rest)
 
 
-def _refuse_pilot_options(options: PlanOptions) -> None:
-    if unused := [name for name in _PILOT_OPTIONS if name in options and name != "scale"]:
-        message = Message(
-            "{} says how to read results: add {}.", Option(unused[0]), Option("from_")
-        )
-        if unused[0] == "cluster":
-            message += Message(" For clusters, give {}.", Option("cluster_size"))
-        raise InputError(message)
-
-
 def _is_number(text: str) -> bool:
     try:
         parse_amount(text, "")
@@ -173,39 +170,14 @@ def _pilot_versions(scores: Scores, named: dict[str, str], for_margin: bool) -> 
     return choose(scores, named.get("old"), named.get("new"))
 
 
-def _settings(options: PlanOptions) -> PlanSpec:
-    """A spec with the method, the pairing, the significance level and the power, and no inputs."""
-    for first, second, reason in _CONFLICTS:
-        if first in options and second in options:
-            raise InputError(
-                "{} cannot be used with {}: {}.", Option(second), Option(first), reason
-            )
-    method = (options.get("method") or "default").replace("_", "-")
-    method = one_of(method, _METHODS, Option("method"))
-    by_thumb = method == "rule-of-thumb"
-    if by_thumb and (extra := [name for name in _NOT_IN_RULE_OF_THUMB if name in options]):
-        raise InputError(
-            "{} has no place in the rule of thumb, which is for one pass rate on two separate "
-            "sets. Leave out one of the two.",
-            Option(extra[0]),
+def _refuse_pilot_options(options: PlanOptions) -> None:
+    if unused := [name for name in _PILOT_OPTIONS if name in options and name != "scale"]:
+        message = Message(
+            "{} says how to read results: add {}.", Option(unused[0]), Option("from_")
         )
-    power = parse_rate(options.get("power", POWER), Option("power"))
-    if not 0.5 <= power <= 0.999:
-        raise InputError(
-            "{} is {}, but must lie from 50% to 99.9%. The usual choice is 80%.",
-            Option("power"),
-            UserText(options["power"]),
-        )
-    single = "margin" in options and options.keys().isdisjoint({"new", "gap", "disagreement"})
-    unpaired = options.get("unpaired") or by_thumb
-    design = PlannedEval(
-        old=0.5,
-        pairing="unpaired" if unpaired else "single" if single else "paired",
-        alpha=parse_alpha(options.get("confidence", 0.95)),
-        power=power,
-        conservative=method == "conservative",
-    )
-    return PlanSpec(planned=design, rule_of_thumb=by_thumb)
+        if unused[0] == "cluster":
+            message += Message(" For clusters, give {}.", Option("cluster_size"))
+        raise InputError(message)
 
 
 def _with_sd(spec: PlanSpec, options: PlanOptions) -> PlanSpec:
@@ -247,23 +219,6 @@ def _parse_number(value: Amount, name: str) -> float:
     return number / 100 if suffix else number
 
 
-def _check_kind_of_scores(spec: PlanSpec, options: PlanOptions) -> None:
-    """Refuse an option for ratings in a pass/fail plan, and the reverse."""
-    if spec.planned.sd is None:
-        for name in ("rerun_sd",) if spec.has_pilot else ("rerun_sd", "scale"):
-            if name in options:
-                raise InputError(
-                    "{} is for ratings: also give their spread with {}.", Option(name), Option("sd")
-                )
-    elif extra := [name for name in _PASS_FAIL_ONLY if name in options]:
-        raise InputError(
-            "{} is for pass/fail scores. For ratings, the spread of the grader's own scores ({}) "
-            "already holds its noise.",
-            Option(extra[0]),
-            Option("sd"),
-        )
-
-
 def _check_sd(spec: PlanSpec) -> None:
     design, scale = spec.planned, spec.scale
     if design.paired:
@@ -283,9 +238,28 @@ def _check_sd(spec: PlanSpec) -> None:
         )
 
 
+def _check_kind_of_scores(spec: PlanSpec, options: PlanOptions) -> None:
+    """Refuse an option for ratings in a pass/fail plan, and the reverse."""
+    if spec.planned.sd is None:
+        for name in ("rerun_sd",) if spec.has_pilot else ("rerun_sd", "scale"):
+            if name in options:
+                raise InputError(
+                    "{} is for ratings: also give their spread with {}.", Option(name), Option("sd")
+                )
+    elif extra := [name for name in _PASS_FAIL_ONLY if name in options]:
+        raise InputError(
+            "{} is for pass/fail scores. For ratings, the spread of the grader's own scores ({}) "
+            "already holds its noise.",
+            Option(extra[0]),
+            Option("sd"),
+        )
+
+
 def _with_grader(spec: PlanSpec, options: Mapping[str, Any]) -> PlanSpec:
     typed = [name for name in ERROR_RATES if name in options]
     for name in typed:
+        from truegap.estimate.correction import parse_error_rate
+
         rate = parse_error_rate(options[name], Option(name)).at(spec.planned.alpha)
         spec = spec.with_input(name, rate.estimate, (rate.low, rate.high) if rate.margin else None)
     if "shared" in options:
@@ -477,10 +451,8 @@ def _check_target_on_scale(spec: PlanSpec) -> None:
 
 def _with_discordance(spec: PlanSpec, typed: Amount) -> PlanSpec:
     option = Option("disagreement")
-    discordance, rates = (
-        parse_rate(typed, option),
-        (spec.planned.old, spec.planned.old + spec.planned.gap),
-    )
+    discordance = parse_rate(typed, option)
+    rates = spec.planned.old, spec.planned.old + spec.planned.gap
     least, most = discordance_bounds(*rates)
     if discordance < least - 1e-9:
         raise InputError(
@@ -582,3 +554,20 @@ def _parse_prices(options: Mapping[str, Any]) -> Prices | None:
     if options.keys().isdisjoint(_PRICES):
         return None
     return Prices(*(parse_price(options.get(name), Option(name)) for name in _PRICES))
+
+
+def parse_price(value: Amount | None, name: str) -> float:
+    """A price above zero, with or without a currency sign. `name` is its option, for errors.
+
+    >>> parse_price("$0.05", Option("case_price"))
+    0.05
+    """
+    if value is None:
+        raise InputError("{} is missing: the cheapest mix needs both prices.", name)
+    number = value.strip().strip("$€£") if isinstance(value, str) else value
+    price, suffix = parse_amount(number, name, large=True)
+    if suffix or not 1e-9 <= price <= 1e9:
+        raise InputError(
+            "{} is {}, but must be a price above 0, as in 0.05.", name, UserText(value)
+        )
+    return price

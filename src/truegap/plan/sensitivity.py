@@ -121,11 +121,7 @@ class Sensitivity:
 
 
 def sweep_unknowns(spec: PlanSpec) -> tuple[tuple[Sensitivity, ...], PlannedEval, PlannedEval]:
-    """Try each of the spec's unknown inputs over its range.
-
-    Returns:
-        A table for each input that changes a figure, and the best and the worst design tried.
-    """
+    """A table for each unknown input that matters, and the best and the worst design tried."""
     tables, tried = [], [worst_case(spec), _fill_unknowns(spec, _BEST)]
     for name in unknown_inputs(spec):
         values = _VALUES_TO_TRY[name](spec, _fill_unknowns(spec, _WORST, before=name))
@@ -174,19 +170,11 @@ def worst_case(spec: PlanSpec) -> PlannedEval:
 
 
 def sample_size_limit(spec: PlanSpec, design: PlannedEval, upper: bool) -> int | None:
-    """A confidence limit for the sample size, from the intervals of the measured inputs.
+    """A confidence limit for the sample size, from the inputs' intervals; None if unbounded.
 
     The inputs' errors are independent, so their effects add as squares, as in the method of
     variance estimates recovery (MOVER). They are added on the scale of the standardised effect,
     which is proportional to one over the root of the sample size.
-
-    Args:
-        spec: Holds the intervals.
-        design: The design whose inputs are varied.
-        upper: True for the upper limit, and False for the lower.
-
-    Returns:
-        A number of cases, or None if there is no limit.
 
     References:
         Zou and Donner (2008), Statistics in Medicine 27:1693.
@@ -260,7 +248,7 @@ def _count_text(cases: int | None) -> str:
 def _fill_unknowns(
     spec: PlanSpec, end: int, fixed: Mapping[str, float] = {}, before: str | None = None
 ) -> PlannedEval:
-    """Set each unknown input, or each one `before` this, to an `end` of its range or as `fixed`."""
+    """Set each unknown input to its `fixed` value or an `end` of its range; stop at `before`."""
     design = spec.planned
     for name in unknown_inputs(spec):
         if name == before:

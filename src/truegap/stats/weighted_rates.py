@@ -18,7 +18,6 @@ from functools import cached_property
 from math import sqrt
 
 import numpy as np
-from scipy.sparse import csr_array
 from scipy.special import betaincinv
 
 from truegap.stats.estimate import Fit, Limits, mover_difference, t_quantile, z_quantile
@@ -55,6 +54,9 @@ class Weighting:
     def __init__(
         self, cells: Codes, cases: Codes, labelled: Codes, clusters: Codes | None = None
     ) -> None:
+        # It is slow to import, and a correction with typed error rates never gets here.
+        from scipy.sparse import csr_array
+
         self.cells, self.labelled = cells, labelled
         self._labelled_cells = cells[labelled]
         self.sizes = np.bincount(cells)
