@@ -129,59 +129,6 @@ def fit_correlation(weighting: Weighting, x: Floats, y: Floats, inside: Flags) -
     return Fit(r, "fisher-z", limits)
 
 
-def fit_shared_errors(outcomes: Floats, weights: Floats, identical: Limits = (0, 0)) -> Fit | None:
-    """How far a grader's mistakes on two answers to one case coincide.
-
-    The model is a mixture of independent mistakes and fully shared ones. The estimate is the share
-    of the latter at which the model gives as many split verdicts (one pass and one fail) as there
-    are. The confidence interval is a Bayesian bootstrap over the cases.
-
-    Args:
-        outcomes: A row for each case, which counts its answers that were rightly passed, wrongly
-            failed, wrongly passed and rightly failed.
-        weights: Each case's sampling weight.
-        identical: How many further cases had two identical answers that passed, and that failed.
-
-    Returns:
-        0 if mistakes are independent and 1 if they are fully shared; or None if there are fewer
-        than 5 mistakes in cases with several answers.
-
-    References:
-        Rubin (1981), Annals of Statistics 9:130, for the bootstrap.
-
-    With an error rate of 10%, independent mistakes fall on both answers in 1 case of 100:
-
-    >>> both, one, neither = [0, 2, 0, 0], [1, 1, 0, 0], [2, 0, 0, 0]
-    >>> independent = np.array([both] + [one] * 18 + [neither] * 81)
-    >>> round(fit_shared_errors(independent, np.ones(100)).estimate, 3)
-    0.0
-    >>> fit_shared_errors(np.array([both] * 10 + [neither] * 90), np.ones(100)).estimate
-    1.0
-    """
-    paired = outcomes.sum(axis=1) > 1
-    if outcomes[paired, 1:3].sum() < 5:
-        return None
-    rows = np.column_stack([outcomes, weights])[paired]
-    distinct, counts = np.unique(rows, axis=0, return_counts=True)
-    terms = _pair_counts(distinct[:, :4]) * distinct[:, 4:]
-    if len(counts) > _MAX_DISTINCT_CASES:
-        terms = np.add.reduceat(terms * counts[:, None], np.arange(0, len(counts), 8))
-        counts = np.ones(len(terms), np.intp)
-    estimate = float(_shared_fraction(counts @ terms, identical))
-    # A prior of half a case for each kind of mistake allows for kinds that the sample missed.
-    prior = _pair_counts(np.array([[0, 2, 0, 0], [1, 1, 0, 0], [0, 0, 2, 0], [0, 0, 1, 1]]))
-    terms = np.vstack([terms, prior * np.mean(rows[:, 4])])
-    shapes = np.append(counts, [0.5] * len(prior))
-    resampled = np.random.default_rng(0).gamma(shapes, size=(_BOOTSTRAP_DRAWS, len(shapes)))
-    draws = _shared_fraction(resampled @ terms, identical)
-
-    def limits(alpha: float) -> Limits:
-        low, high = np.quantile(draws, [alpha / 2, 1 - alpha / 2])
-        return min(float(low), estimate), max(float(high), estimate)
-
-    return Fit(estimate, "bayesian-bootstrap", limits)
-
-
 def best_threshold(scores: Floats, correct: Flags, weights: Floats) -> float:
     """The threshold that maximises Youden's J, if scores at or above it pass.
 
@@ -276,6 +223,91 @@ def fit_auc(weighting: Weighting, scores: Floats, correct: Flags, inside: Flags)
     return Fit(auc, "delong-wilson", limits)
 
 
+def _score_distributions(
+    scores: Floats, correct: Flags, weights: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Each distinct score, and the shares of the correct and of the wrong answers that have it."""
+    values, ranks = np.unique(scores, return_inverse=True)
+    of_correct, of_wrong = (np.bincount(ranks, weights * mask) for mask in (correct, ~correct))
+    return values, of_correct / (of_correct.sum() or 1), of_wrong / (of_wrong.sum() or 1)
+
+
+def fit_shared_errors(outcomes: Floats, weights: Floats, identical: Limits = (0, 0)) -> Fit | None:
+    """How far a grader's mistakes on two answers to one case coincide.
+
+    The model is a mixture of independent mistakes and fully shared ones. The estimate is the share
+    of the latter at which the model gives as many split verdicts (one pass and one fail) as there
+    are. The confidence interval is a Bayesian bootstrap over the cases.
+
+    Args:
+        outcomes: A row for each case, which counts its answers that were rightly passed, wrongly
+            failed, wrongly passed and rightly failed.
+        weights: Each case's sampling weight.
+        identical: How many further cases had two identical answers that passed, and that failed.
+
+    Returns:
+        0 if mistakes are independent and 1 if they are fully shared; or None if there are fewer
+        than 5 mistakes in cases with several answers.
+
+    References:
+        Rubin (1981), Annals of Statistics 9:130, for the bootstrap.
+
+    With an error rate of 10%, independent mistakes fall on both answers in 1 case of 100:
+
+    >>> both, one, neither = [0, 2, 0, 0], [1, 1, 0, 0], [2, 0, 0, 0]
+    >>> independent = np.array([both] + [one] * 18 + [neither] * 81)
+    >>> round(fit_shared_errors(independent, np.ones(100)).estimate, 3)
+    0.0
+    >>> fit_shared_errors(np.array([both] * 10 + [neither] * 90), np.ones(100)).estimate
+    1.0
+    """
+    paired = outcomes.sum(axis=1) > 1
+    if outcomes[paired, 1:3].sum() < 5:
+        return None
+    rows = np.column_stack([outcomes, weights])[paired]
+    distinct, counts = np.unique(rows, axis=0, return_counts=True)
+    terms = _pair_counts(distinct[:, :4]) * distinct[:, 4:]
+    if len(counts) > _MAX_DISTINCT_CASES:
+        terms = np.add.reduceat(terms * counts[:, None], np.arange(0, len(counts), 8))
+        counts = np.ones(len(terms), np.intp)
+    estimate = float(_shared_fraction(counts @ terms, identical))
+    # A prior of half a case for each kind of mistake allows for kinds that the sample missed.
+    prior = _pair_counts(np.array([[0, 2, 0, 0], [1, 1, 0, 0], [0, 0, 2, 0], [0, 0, 1, 1]]))
+    terms = np.vstack([terms, prior * np.mean(rows[:, 4])])
+    shapes = np.append(counts, [0.5] * len(prior))
+    resampled = np.random.default_rng(0).gamma(shapes, size=(_BOOTSTRAP_DRAWS, len(shapes)))
+    draws = _shared_fraction(resampled @ terms, identical)
+
+    def limits(alpha: float) -> Limits:
+        low, high = np.quantile(draws, [alpha / 2, 1 - alpha / 2])
+        return min(float(low), estimate), max(float(high), estimate)
+
+    return Fit(estimate, "bayesian-bootstrap", limits)
+
+
+def _pair_counts(outcomes: Floats) -> Floats:
+    """For each case, the counts of answers and of pairs of answers that `_shared_fraction` sums."""
+    true_passes, false_fails, false_passes, true_fails = outcomes.T
+    correct, wrong = true_passes + false_fails, false_passes + true_fails
+    pairs = (correct * (correct - 1) / 2, wrong * (wrong - 1) / 2, correct * wrong)
+    split = (true_passes + false_passes) * (false_fails + true_fails)
+    return np.column_stack([correct, wrong, false_fails, false_passes, *pairs, split])
+
+
+def _shared_fraction(totals: Floats, identical: Limits) -> Floats:
+    correct, wrong, false_fails, false_passes, both_correct, both_wrong, mixed, split = totals.T
+    false_fail = false_fails / np.maximum(correct, 1e-12)
+    false_pass = false_passes / np.maximum(wrong, 1e-12)
+    split_if_independent = (
+        (both_correct + identical[0]) * 2 * false_fail * (1 - false_fail)
+        + (both_wrong + identical[1]) * 2 * false_pass * (1 - false_pass)
+        + mixed * ((1 - false_fail) * (1 - false_pass) + false_fail * false_pass)
+    )
+    split_if_shared = mixed * (1 - false_fail - false_pass)
+    span = np.maximum(split_if_independent - split_if_shared, 1e-12)
+    return np.asarray(np.clip((split_if_independent - split) / span, 0, 1), float)
+
+
 def could_be_best(weighting: Weighting, merits: Sequence[Merit], alpha: float) -> list[bool]:
     """Subset selection: keep each grader unless another is significantly better.
 
@@ -306,35 +338,3 @@ def could_be_best(weighting: Weighting, merits: Sequence[Merit], alpha: float) -
         return winner.value - loser.value > z * sqrt(variance)
 
     return [not any(beats(rival, merit) for rival in merits) for merit in merits]
-
-
-def _pair_counts(outcomes: Floats) -> Floats:
-    """For each case, the counts of answers and of pairs of answers that `_shared_fraction` sums."""
-    true_passes, false_fails, false_passes, true_fails = outcomes.T
-    correct, wrong = true_passes + false_fails, false_passes + true_fails
-    pairs = (correct * (correct - 1) / 2, wrong * (wrong - 1) / 2, correct * wrong)
-    split = (true_passes + false_passes) * (false_fails + true_fails)
-    return np.column_stack([correct, wrong, false_fails, false_passes, *pairs, split])
-
-
-def _shared_fraction(totals: Floats, identical: Limits) -> Floats:
-    correct, wrong, false_fails, false_passes, both_correct, both_wrong, mixed, split = totals.T
-    false_fail = false_fails / np.maximum(correct, 1e-12)
-    false_pass = false_passes / np.maximum(wrong, 1e-12)
-    split_if_independent = (
-        (both_correct + identical[0]) * 2 * false_fail * (1 - false_fail)
-        + (both_wrong + identical[1]) * 2 * false_pass * (1 - false_pass)
-        + mixed * ((1 - false_fail) * (1 - false_pass) + false_fail * false_pass)
-    )
-    split_if_shared = mixed * (1 - false_fail - false_pass)
-    span = np.maximum(split_if_independent - split_if_shared, 1e-12)
-    return np.asarray(np.clip((split_if_independent - split) / span, 0, 1), float)
-
-
-def _score_distributions(
-    scores: Floats, correct: Flags, weights: Floats
-) -> tuple[Floats, Floats, Floats]:
-    """Each distinct score, and the shares of the correct and of the wrong answers that have it."""
-    values, ranks = np.unique(scores, return_inverse=True)
-    of_correct, of_wrong = (np.bincount(ranks, weights * mask) for mask in (correct, ~correct))
-    return values, of_correct / (of_correct.sum() or 1), of_wrong / (of_wrong.sum() or 1)

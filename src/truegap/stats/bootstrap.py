@@ -39,58 +39,6 @@ def bootstrap_mean(sample: Sample, seed: int) -> Fit:
     return _percentile_fit(sample.mean, np.r_[_resampled_means(sample, seed), -mirrored])
 
 
-def bootstrap_median(sample: Sample, seed: int, minus: Sample | None = None) -> Fit:
-    """The percentile bootstrap interval for a median, or for a paired difference of medians.
-
-    Args:
-        sample: Each case's score. Clusters are resampled whole.
-        seed: The seed of the random number generator.
-        minus: Other scores of the same cases, whose median is subtracted.
-
-    Returns:
-        The fit of the median, or of the difference.
-
-    References:
-        Efron (1979), Annals of Statistics 7:1.
-
-    >>> bootstrap_median(Sample.of([2, 3, 5]), seed=0, minus=Sample.of([1, 2, 4])).limits(0.05)
-    (1.0, 1.0)
-    """
-    if minus is None:
-        return _percentile_fit(median(sample), _resampled_medians([sample], seed, _RESAMPLES)[0])
-    new, old = _resampled_medians([sample, minus], seed, _RESAMPLES // 2)
-    old_again, new_again = _resampled_medians([minus, sample], seed, _RESAMPLES // 2)
-    return _percentile_fit(median(sample) - median(minus), np.r_[new - old, new_again - old_again])
-
-
-def median(sample: Sample) -> float:
-    """The exact weighted median of `sample`: its middle value, or the mean of the middle two.
-
-    >>> median(Sample.of([1, 2, 4, 9]))
-    3.0
-    """
-    order = np.argsort(sample.values)
-    return float(_weighted_medians(sample.values[order], sample.weights[order][None, :])[0])
-
-
-def _percentile_fit(estimate: float, resampled: Floats) -> Fit:
-    # Rounding error must not move a limit of exactly zero away from it.
-    negligible = np.abs(resampled) < 1e-12 * np.abs(resampled).max()
-    ordered = np.sort(np.where(negligible, 0.0, resampled))
-    smallest_alpha = 20 / _RESAMPLES
-
-    def limits(alpha: float) -> Limits:
-        rank = int(max(alpha, smallest_alpha) / 2 * _RESAMPLES)
-        low, high = min(ordered[rank], estimate), max(ordered[-rank - 1], estimate)
-        if alpha >= smallest_alpha:
-            return float(low), float(high)
-        # The resamples cannot resolve so thin a tail, so it is extrapolated as a normal one.
-        stretch = z_quantile(alpha) / z_quantile(smallest_alpha)
-        return estimate - (estimate - low) * stretch, estimate + (high - estimate) * stretch
-
-    return Fit(estimate, "bootstrap", limits)
-
-
 def _resampled_means(sample: Sample, seed: int) -> Floats:
     rng, resamples = np.random.default_rng(seed), _RESAMPLES // 2
     centres: Floats | float = sample.mean
@@ -123,6 +71,58 @@ def _resampling_units(sample: Sample, terms: Floats) -> tuple[Floats, Floats]:
     rounded = np.round(terms / (np.abs(terms).max(axis=0) + 1e-300), 10)
     _, first, kinds = np.unique(rounded @ [1, 1j], return_index=True, return_inverse=True)
     return terms[first], totals(kinds, counts)
+
+
+def _percentile_fit(estimate: float, resampled: Floats) -> Fit:
+    # Rounding error must not move a limit of exactly zero away from it.
+    negligible = np.abs(resampled) < 1e-12 * np.abs(resampled).max()
+    ordered = np.sort(np.where(negligible, 0.0, resampled))
+    smallest_alpha = 20 / _RESAMPLES
+
+    def limits(alpha: float) -> Limits:
+        rank = int(max(alpha, smallest_alpha) / 2 * _RESAMPLES)
+        low, high = min(ordered[rank], estimate), max(ordered[-rank - 1], estimate)
+        if alpha >= smallest_alpha:
+            return float(low), float(high)
+        # The resamples cannot resolve so thin a tail, so it is extrapolated as a normal one.
+        stretch = z_quantile(alpha) / z_quantile(smallest_alpha)
+        return estimate - (estimate - low) * stretch, estimate + (high - estimate) * stretch
+
+    return Fit(estimate, "bootstrap", limits)
+
+
+def bootstrap_median(sample: Sample, seed: int, minus: Sample | None = None) -> Fit:
+    """The percentile bootstrap interval for a median, or for a paired difference of medians.
+
+    Args:
+        sample: Each case's score. Clusters are resampled whole.
+        seed: The seed of the random number generator.
+        minus: Other scores of the same cases, whose median is subtracted.
+
+    Returns:
+        The fit of the median, or of the difference.
+
+    References:
+        Efron (1979), Annals of Statistics 7:1.
+
+    >>> bootstrap_median(Sample.of([2, 3, 5]), seed=0, minus=Sample.of([1, 2, 4])).limits(0.05)
+    (1.0, 1.0)
+    """
+    if minus is None:
+        return _percentile_fit(median(sample), _resampled_medians([sample], seed, _RESAMPLES)[0])
+    new, old = _resampled_medians([sample, minus], seed, _RESAMPLES // 2)
+    old_again, new_again = _resampled_medians([minus, sample], seed, _RESAMPLES // 2)
+    return _percentile_fit(median(sample) - median(minus), np.r_[new - old, new_again - old_again])
+
+
+def median(sample: Sample) -> float:
+    """The exact weighted median of `sample`: its middle value, or the mean of the middle two.
+
+    >>> median(Sample.of([1, 2, 4, 9]))
+    3.0
+    """
+    order = np.argsort(sample.values)
+    return float(_weighted_medians(sample.values[order], sample.weights[order][None, :])[0])
 
 
 def _resampled_medians(samples: list[Sample], seed: int, resamples: int) -> list[Floats]:

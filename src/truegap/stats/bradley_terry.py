@@ -152,61 +152,6 @@ class StrengthFit:
         return np.asarray(np.sqrt(squares.clip(0)), float)
 
 
-def fit_strengths(games: Games) -> StrengthFit:
-    """The Bradley-Terry model, with its model-based and its sandwich covariance.
-
-    The adjustments for ties and for an assumed correlation are our own. Without the second, a few
-    questions that one version swept would have a sandwich variance near zero.
-
-    Args:
-        games: Games that connect all the versions, each with a verdict.
-
-    Returns:
-        The fit, which gives the margins of confidence intervals.
-
-    References:
-        Liang and Zeger (1986), Biometrika 73:13, for the sandwich variance. The margins use it
-        times G / (G - 1), for G effective clusters (CR1).
-
-    With 30 wins to 10, the lead's variance is 1/30 + 1/10, and a strength is half of the lead:
-
-    >>> first, second, won = np.zeros(40, int), np.ones(40, int), np.arange(40) < 30
-    >>> fit = fit_strengths(Games(2, first, second, 1.0 * won, first < 0, np.arange(40)))
-    >>> round(float(4 * fit.sandwich[0, 0]), 4)
-    0.1333
-    """
-    model = fit_bradley_terry(games)
-    inverse = model.inverse_information
-    leads = model.strengths[games.first] - model.strengths[games.second]
-    expected = expit(leads + (model.position or 0) * games.ordered)
-    residuals = games.share - expected
-    # A tie varies less than a coin toss. Adding 1, the variance of four tosses, keeps a run of
-    # ties from seeming certain.
-    binomial_variance = float(expected @ (1 - expected)) + 1
-    variance = max(binomial_variance - games.ties.sum() / 8, float(residuals @ residuals) + 1)
-    model_based = inverse * min(variance / binomial_variance, 1)
-
-    cells = _QuestionCells(games)
-    gradients = cells.table(cells.sums(residuals, -residuals))
-    meat = np.zeros_like(inverse)
-    meat[:-1, :-1] = _gram_matrix(gradients)
-    if model.position is not None:
-        of_position = np.bincount(games.question, residuals * games.ordered)
-        meat[-1] = meat[:, -1] = np.append(gradients.T @ of_position, of_position @ of_position)
-
-    played = cells.by_version(cells.games)
-    cluster_size = cells.by_version(cells.games**2) / played
-    ordered = np.bincount(games.question, games.ordered)
-    questions = np.append(played / cluster_size, ordered.sum() ** 2 / max(ordered @ ordered, 1))
-    # A correlation shows only in the rarer outcome. Each question with that outcome halves the
-    # correlation that is assumed.
-    won = cells.sums(games.share, 1 - games.share)
-    informative = np.minimum(cells.by_version(won > 0), cells.by_version(won < cells.games))
-    inflation = (cluster_size - 1) * ASSUMED_CORRELATION * 0.5 ** informative.clip(max=100)
-    sandwich = inverse @ meat @ inverse
-    return StrengthFit(model, model_based, sandwich, questions, np.append(inflation, 0))
-
-
 def fit_bradley_terry(games: Games) -> BradleyTerry:
     """Maximum likelihood estimates of the strengths and the position bias, by Newton's method.
 
@@ -270,6 +215,18 @@ def fit_bradley_terry(games: Games) -> BradleyTerry:
     return BradleyTerry(terms[:size], position, inverse, bool(added_ties.any()))
 
 
+def _ties_against_separation(games: Games) -> Floats:
+    """The ties to add between each pair, so that every strength is finite.
+
+    Strengths are finite if a chain of wins leads from every version to every other. Where none
+    does, each component gets one tie, spread over its games with the others.
+    """
+    component = strong_components(games.points > 0)
+    across = games.table() * (component[:, None] != component)
+    totals = np.bincount(component, (across + across.T).sum(axis=1))[component].clip(1)
+    return np.asarray(across / np.minimum(totals[:, None], totals), float)
+
+
 def strong_components(edges: Flags) -> Codes:
     """Each node's strongly connected component, named by its lowest node.
 
@@ -284,31 +241,59 @@ def strong_components(edges: Flags) -> Codes:
     return np.asarray((paths & paths.T).argmax(axis=1), np.intp)
 
 
-def difference_variances(covariance: Floats) -> Floats:
-    """The variance of each row's variable minus each column's, from their `covariance`.
+def fit_strengths(games: Games) -> StrengthFit:
+    """The Bradley-Terry model, with its model-based and its sandwich covariance.
 
-    >>> difference_variances(np.array([[2.0, 1], [1, 3]])).tolist()
-    [[0.0, 3.0], [3.0, 0.0]]
+    The adjustments for ties and for an assumed correlation are our own. Without the second, a few
+    questions that one version swept would have a sandwich variance near zero.
+
+    Args:
+        games: Games that connect all the versions, each with a verdict.
+
+    Returns:
+        The fit, which gives the margins of confidence intervals.
+
+    References:
+        Liang and Zeger (1986), Biometrika 73:13, for the sandwich variance. The margins use it
+        times G / (G - 1), for G effective clusters (CR1).
+
+    With 30 wins to 10, the lead's variance is 1/30 + 1/10, and a strength is half of the lead:
+
+    >>> first, second, won = np.zeros(40, int), np.ones(40, int), np.arange(40) < 30
+    >>> fit = fit_strengths(Games(2, first, second, 1.0 * won, first < 0, np.arange(40)))
+    >>> round(float(4 * fit.sandwich[0, 0]), 4)
+    0.1333
     """
-    variances = np.diag(covariance)
-    return np.asarray(variances[:, None] + variances - 2 * covariance, float)
+    model = fit_bradley_terry(games)
+    inverse = model.inverse_information
+    leads = model.strengths[games.first] - model.strengths[games.second]
+    expected = expit(leads + (model.position or 0) * games.ordered)
+    residuals = games.share - expected
+    # A tie varies less than a coin toss. Adding 1, the variance of four tosses, keeps a run of
+    # ties from seeming certain.
+    binomial_variance = float(expected @ (1 - expected)) + 1
+    variance = max(binomial_variance - games.ties.sum() / 8, float(residuals @ residuals) + 1)
+    model_based = inverse * min(variance / binomial_variance, 1)
 
+    cells = _QuestionCells(games)
+    gradients = cells.table(cells.sums(residuals, -residuals))
+    meat = np.zeros_like(inverse)
+    meat[:-1, :-1] = _gram_matrix(gradients)
+    if model.position is not None:
+        of_position = np.bincount(games.question, residuals * games.ordered)
+        meat[-1] = meat[:, -1] = np.append(gradients.T @ of_position, of_position @ of_position)
 
-def _ties_against_separation(games: Games) -> Floats:
-    """The ties to add between each pair, so that every strength is finite.
-
-    Strengths are finite if a chain of wins leads from every version to every other. Where none
-    does, each component gets one tie, spread over its games with the others.
-    """
-    component = strong_components(games.points > 0)
-    across = games.table() * (component[:, None] != component)
-    totals = np.bincount(component, (across + across.T).sum(axis=1))[component].clip(1)
-    return np.asarray(across / np.minimum(totals[:, None], totals), float)
-
-
-def _wilson_margins(wald_margins: Floats) -> Floats:
-    """On the log-odds scale, Wilson's half-width is this function of Wald's."""
-    return np.asarray(2 * np.arcsinh(wald_margins / 2), float)
+    played = cells.by_version(cells.games)
+    cluster_size = cells.by_version(cells.games**2) / played
+    ordered = np.bincount(games.question, games.ordered)
+    questions = np.append(played / cluster_size, ordered.sum() ** 2 / max(ordered @ ordered, 1))
+    # A correlation shows only in the rarer outcome. Each question with that outcome halves the
+    # correlation that is assumed.
+    won = cells.sums(games.share, 1 - games.share)
+    informative = np.minimum(cells.by_version(won > 0), cells.by_version(won < cells.games))
+    inflation = (cluster_size - 1) * ASSUMED_CORRELATION * 0.5 ** informative.clip(max=100)
+    sandwich = inverse @ meat @ inverse
+    return StrengthFit(model, model_based, sandwich, questions, np.append(inflation, 0))
 
 
 class _QuestionCells:
@@ -355,3 +340,18 @@ def _gram_matrix(table: csr_array) -> Floats:
     starts = range(0, rows, _ROWS_PER_BLOCK)
     blocks = (table[start : start + _ROWS_PER_BLOCK].toarray() for start in starts)
     return np.asarray(sum((block.T @ block).astype(float) for block in blocks), float)
+
+
+def difference_variances(covariance: Floats) -> Floats:
+    """The variance of each row's variable minus each column's, from their `covariance`.
+
+    >>> difference_variances(np.array([[2.0, 1], [1, 3]])).tolist()
+    [[0.0, 3.0], [3.0, 0.0]]
+    """
+    variances = np.diag(covariance)
+    return np.asarray(variances[:, None] + variances - 2 * covariance, float)
+
+
+def _wilson_margins(wald_margins: Floats) -> Floats:
+    """On the log-odds scale, Wilson's half-width is this function of Wald's."""
+    return np.asarray(2 * np.arcsinh(wald_margins / 2), float)

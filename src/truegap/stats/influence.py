@@ -53,6 +53,14 @@ class Linearised:
     continuous_cases: float = 0.0
 
 
+class _MeanVariance:
+    """The variance of a sample's mean under its design."""
+
+    def __init__(self, sample: Sample, conservative: bool) -> None:
+        self.design_effect, self.df = design_effect(sample, conservative)
+        self.variance = variance_of_mean(sample) * self.design_effect
+
+
 def fit_proportion(
     statistic: Linearised, influence: Sample, method: str, conservative: bool = False
 ) -> Fit:
@@ -352,6 +360,23 @@ def macro_f1(
     )
 
 
+def _class_nearest_in_size(truth: Codes) -> Codes:
+    order = np.argsort(-np.bincount(truth), kind="stable")
+    nearest = np.empty_like(order)
+    nearest[order] = np.r_[order[1], order[:-1]]
+    return np.asarray(nearest[truth])
+
+
+def _unseen_class_share(sizes: Codes) -> float:
+    """The share of all classes that the sample lacks, beyond those that the jackknife allows for.
+
+    The jackknife allows for one per singleton class. Chao's estimator expects more if those abound.
+    """
+    singletons, doubletons = int((sizes == 1).sum()), int((sizes == 2).sum())
+    unseen = singletons**2 / (2 * max(doubletons, 1))
+    return max(unseen - singletons, 0.0) / (int((sizes > 0).sum()) + unseen)
+
+
 def auc(
     positive: Floats, confidence: Floats, cases: Codes, shares: Floats, weights: Floats
 ) -> Linearised:
@@ -411,28 +436,3 @@ def placements(positive: Floats, confidence: Floats, weights: Floats) -> Floats:
         return np.asarray(((np.cumsum(tied) - tied / 2) / (tied.sum() or 1.0))[ranks])
 
     return np.where(positive > 0, share_below(1 - positive), 1 - share_below(positive)).clip(0, 1)
-
-
-class _MeanVariance:
-    """The variance of a sample's mean under its design."""
-
-    def __init__(self, sample: Sample, conservative: bool) -> None:
-        self.design_effect, self.df = design_effect(sample, conservative)
-        self.variance = variance_of_mean(sample) * self.design_effect
-
-
-def _class_nearest_in_size(truth: Codes) -> Codes:
-    order = np.argsort(-np.bincount(truth), kind="stable")
-    nearest = np.empty_like(order)
-    nearest[order] = np.r_[order[1], order[:-1]]
-    return np.asarray(nearest[truth])
-
-
-def _unseen_class_share(sizes: Codes) -> float:
-    """The share of all classes that the sample lacks, beyond those that the jackknife allows for.
-
-    The jackknife allows for one per singleton class. Chao's estimator expects more if those abound.
-    """
-    singletons, doubletons = int((sizes == 1).sum()), int((sizes == 2).sum())
-    unseen = singletons**2 / (2 * max(doubletons, 1))
-    return max(unseen - singletons, 0.0) / (int((sizes > 0).sum()) + unseen)

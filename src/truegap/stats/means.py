@@ -5,13 +5,13 @@
 | Independent pass/fail cases    | Wilson (Clopper-Pearson) | Tango      | Newcombe     |
 | Other scores, clusters, strata | Lang                     | Lang       | MOVER        |
 
+Lang's score interval treats the values as multinomial, with categories anywhere within the bounds,
+including ones that the sample does not contain. It holds each mean that Pearson's chi-squared test
+does not reject, so its width is never zero, even if all cases agree. With the normal critical value
+it is Wilson's interval on 0/1 values, and Tango's on -1/0/+1 values.
+
 Amounts such as latency and cost have no upper bound. No interval for their mean can allow for
 every rare spike, since the sample may contain none, so each function says which it allows for.
-
-The values are treated as multinomial, with categories anywhere within the bounds, including ones
-that the sample does not contain. The interval holds each mean that Pearson's chi-squared test does
-not reject, so its width is never zero, even if all cases agree. With the normal critical value it
-is Wilson's interval on 0/1 values, and Tango's on -1/0/+1 values.
 """
 
 from dataclasses import dataclass
@@ -35,88 +35,6 @@ from truegap.stats.sample import (
     variance_of_mean,
 )
 from truegap.stats.unseen import RETRY, plausible_bounds, plausible_change, widen_near_bounds
-
-
-@dataclass(frozen=True, eq=False)
-class _StratumHistograms:
-    """A histogram for each stratum, for Lang's interval on a weighted sum of their means.
-
-    Any stratum may have unseen values within the bounds, so a small stratum with a large weight
-    widens the interval even if all its cases agree.
-
-    Attributes:
-        values: Each bin's value.
-        weights: Each bin's weight, adding up to 1 within a stratum.
-        strata: Each bin's stratum.
-        shares: Each stratum's weight in the mean.
-        sizes: Each stratum's effective number of cases.
-    """
-
-    values: Floats
-    weights: Floats
-    strata: Codes
-    shares: Floats
-    sizes: Floats
-
-    @classmethod
-    def of(cls, sample: Sample, strata: Codes) -> "_StratumHistograms":
-        # A stratum of one case has no variance, so all such are collapsed (Cochran 1977).
-        singleton = totals(strata, sample.counts) < 2
-        groups = np.where(singleton, np.argmax(singleton), np.arange(len(singleton)))[strata]
-        values, weights, bin_groups = sample.histograms(groups)
-        used, bin_strata = np.unique(bin_groups, return_inverse=True)
-        shares = totals(bin_strata, weights)
-        squares = totals(groups, sample.weights**2 / np.maximum(sample.counts, 1))[used]
-        # A stratum of n cases counts as n - 1, as in Bessel's correction. Without this departure
-        # from Lang, many small strata give too narrow an interval.
-        sizes = np.maximum(shares**2 / squares - 1, 1.0)
-        return cls(values, weights / shares[bin_strata], bin_strata, shares, sizes)
-
-    def limits(self, mean: float, bounds: Limits, critical: float) -> Limits:
-        below = self._lower_margin(self.values - bounds[0], critical)
-        above = self._lower_margin(bounds[1] - self.values, critical)
-        return max(mean - below, bounds[0]), min(mean + above, bounds[1])
-
-    def _lower_margin(self, heights: Floats, critical: float) -> float:
-        """The distance from the mean of non-negative `heights` down to its lower limit."""
-        means = self._sum(self.weights * heights)
-        overall = float(self.shares @ means)
-        if overall <= 0 or critical == 0:
-            return 0.0
-
-        thresholds = critical * critical / self.sizes
-        weighted = thresholds * self.shares
-
-        @cache
-        def implied(margin: float) -> float:
-            fitted = self._constrained_means(heights, means, weighted / margin)
-            return max(float(self.shares @ (means - fitted)), overall * 1e-12)
-
-        # Wald's margin, or the margin from unseen values in one stratum, is a close first guess.
-        variances = self._sum(self.weights * (heights - means[self.strata]) ** 2)
-        wald = sqrt(float((weighted * self.shares) @ variances))
-        guess = min(max(wald, float((weighted * means / (1 + thresholds)).max())), overall)
-        # The margin is the fixed point of `implied`, which decreases, so these two bracket it.
-        low, high = sorted((guess, implied(guess)))
-        tolerance = 1e-8 * guess / max(high - low, 1e-8 * guess)
-        return solve(lambda margin: margin - implied(margin), low, high, tolerance)
-
-    def _constrained_means(self, heights: Floats, means: Floats, multipliers: Floats) -> Floats:
-        """Each stratum's maximum-likelihood mean under its Lagrange multiplier, by Newton."""
-        fitted = np.minimum(means, (1 - 1e-12) / multipliers)
-        bin_multipliers, tolerance = multipliers[self.strata], 1e-7 * float(means.max())
-        for _ in range(50):
-            residuals = heights - fitted[self.strata]
-            tilts = 1 / (1 + bin_multipliers * residuals)
-            tilted = self.weights * tilts
-            step = self._sum(tilted * residuals) * self._sum(tilted) / self._sum(tilted * tilts)
-            fitted = fitted + np.minimum(step, 0)
-            if step.min() >= -tolerance:
-                break
-        return fitted
-
-    def _sum(self, terms: Floats) -> Floats:
-        return totals(self.strata, terms)
 
 
 def fit_score(sample: Sample, bounds: Limits, pass_fail: bool, conservative: bool = False) -> Fit:
@@ -227,74 +145,6 @@ def fit_unpaired_gap(
     return mover_difference(new_fit, old_fit, f"mover-{new_fit.method}")
 
 
-def fit_mean_ratio(
-    old: Sample, new: Sample, paired: bool, spike: float | None = None
-) -> Fit | None:
-    """The confidence interval for a ratio of means, by the jackknife on the log scale.
-
-    We depart from the usual jackknife in lowering the degrees of freedom where a few large cases
-    dominate the variance. Where the jackknife is undefined, Lang's score interval is used.
-
-    Args:
-        old: The amounts for the denominator.
-        new: The amounts for the numerator.
-        paired: Whether the samples hold the same cases in the same order.
-        spike: Also allow for rare unseen cases as large as any seen, or as this multiple of the
-            mean. A claim that a cost did not rise needs that.
-
-    Returns:
-        The fit of the new mean over the old, or None if a value is negative or a mean is 0.
-
-    References:
-        Miller (1974), Biometrika 61:1.
-
-    >>> fit = fit_mean_ratio(Sample.of([1, 2, 3, 4, 10]), Sample.of([2, 2, 5, 5, 16]), True)
-    >>> [round(x, 4) for x in (fit.estimate, *fit.limits(0.05))]
-    [1.5, 1.1966, 1.8804]
-    """
-    if min(old.extremes[0], new.extremes[0]) < 0 or min(old.mean, new.mean) <= 0:
-        return None
-    jackknife = _log_ratio_by_jackknife(old, new, paired)
-    if jackknife and spike is None:
-        return exponential(jackknife)
-    with_spikes = _log_ratio_with_spikes(old, new, paired, spike)
-    return exponential(with_spikes.covering(jackknife) if jackknife else with_spikes)
-
-
-def log_jackknife_lower_bound(fit: Fit, sample: Sample, floor: float) -> Fit:
-    """Extend an interval down to the jackknife's lower limit for `log(mean - floor)`.
-
-    This stops a single huge value from raising the lower limit of a mean with no upper bound.
-
-    Args:
-        fit: The fit of the mean of `sample`.
-        sample: The cases.
-        floor: The lowest possible value.
-
-    Returns:
-        The same estimate, with a lower limit that may be lower.
-
-    References:
-        Miller (1974), Biometrika 61:1.
-
-    If one case makes up the whole mean, the limit is the floor:
-
-    >>> fit = Fit(1.0, "score", lambda _: (0.2, 5.0))
-    >>> log_jackknife_lower_bound(fit, Sample.of([0, 100], [99, 1]), floor=0).limits(0.05)
-    (0.0, 5.0)
-    """
-    height = sample.mean - floor
-    if height <= 0:
-        return fit
-    relative_heights = np.maximum(1 - deletion_effects(sample) / height, 1e-300)
-    variance, df = _jackknife_variance(sample, np.log(relative_heights))
-
-    def limits(alpha: float) -> Limits:
-        return floor + height * exp(-t_quantile(alpha, df) * sqrt(variance)), sample.mean
-
-    return Fit(fit.estimate, f"{fit.method}-log-jackknife", limits).covering(fit)
-
-
 def fit_bounded_mean(sample: Sample, bounds: Limits, conservative: bool = False) -> Fit:
     """Lang's score interval for a mean, adjusted for the sample's clusters and strata.
 
@@ -357,6 +207,140 @@ def score_limits(sample: Sample, bounds: Limits, critical: float) -> Limits:
     )
 
 
+def _lower_limit(
+    values: Floats, weights: Floats, mean: float, floor: float, threshold: float
+) -> float:
+    """The mean at which Pearson's statistic, per case, reaches `threshold`."""
+    if mean <= floor:
+        return floor
+    # The limit if the constrained maximum-likelihood distribution puts weight on an unseen floor.
+    with_unseen_floor = floor + (mean - floor) / (1 + threshold)
+
+    def constraint(candidate: float) -> float:
+        residuals = values - candidate
+        multiplier = threshold / (mean - candidate)
+        return -float((weights * residuals / (1 + multiplier * residuals)).sum())
+
+    highest = with_unseen_floor - (with_unseen_floor - floor) * 1e-12
+    return solve(constraint, floor, highest) if floor < highest < mean else highest
+
+
+@dataclass(frozen=True, eq=False)
+class _StratumHistograms:
+    """A histogram for each stratum, for Lang's interval on a weighted sum of their means.
+
+    Any stratum may have unseen values within the bounds, so a small stratum with a large weight
+    widens the interval even if all its cases agree.
+
+    Attributes:
+        values: Each bin's value.
+        weights: Each bin's weight, adding up to 1 within a stratum.
+        strata: Each bin's stratum.
+        shares: Each stratum's weight in the mean.
+        sizes: Each stratum's effective number of cases.
+    """
+
+    values: Floats
+    weights: Floats
+    strata: Codes
+    shares: Floats
+    sizes: Floats
+
+    @classmethod
+    def of(cls, sample: Sample, strata: Codes) -> "_StratumHistograms":
+        # A stratum of one case has no variance, so all such are collapsed (Cochran 1977).
+        singleton = totals(strata, sample.counts) < 2
+        groups = np.where(singleton, np.argmax(singleton), np.arange(len(singleton)))[strata]
+        values, weights, bin_groups = sample.histograms(groups)
+        used, bin_strata = np.unique(bin_groups, return_inverse=True)
+        shares = totals(bin_strata, weights)
+        squares = totals(groups, sample.weights**2 / np.maximum(sample.counts, 1))[used]
+        # A stratum of n cases counts as n - 1, as in Bessel's correction. Without this departure
+        # from Lang, many small strata give too narrow an interval.
+        sizes = np.maximum(shares**2 / squares - 1, 1.0)
+        return cls(values, weights / shares[bin_strata], bin_strata, shares, sizes)
+
+    def limits(self, mean: float, bounds: Limits, critical: float) -> Limits:
+        below = self._lower_margin(self.values - bounds[0], critical)
+        above = self._lower_margin(bounds[1] - self.values, critical)
+        return max(mean - below, bounds[0]), min(mean + above, bounds[1])
+
+    def _lower_margin(self, heights: Floats, critical: float) -> float:
+        """The distance from the mean of non-negative `heights` down to its lower limit."""
+        means = self._sum(self.weights * heights)
+        overall = float(self.shares @ means)
+        if overall <= 0 or critical == 0:
+            return 0.0
+
+        thresholds = critical * critical / self.sizes
+        weighted = thresholds * self.shares
+
+        @cache
+        def implied(margin: float) -> float:
+            fitted = self._constrained_means(heights, means, weighted / margin)
+            return max(float(self.shares @ (means - fitted)), overall * 1e-12)
+
+        # Wald's margin, or the margin from unseen values in one stratum, is a close first guess.
+        variances = self._sum(self.weights * (heights - means[self.strata]) ** 2)
+        wald = sqrt(float((weighted * self.shares) @ variances))
+        guess = min(max(wald, float((weighted * means / (1 + thresholds)).max())), overall)
+        # The margin is the fixed point of `implied`, which decreases, so these two bracket it.
+        low, high = sorted((guess, implied(guess)))
+        tolerance = 1e-8 * guess / max(high - low, 1e-8 * guess)
+        return solve(lambda margin: margin - implied(margin), low, high, tolerance)
+
+    def _constrained_means(self, heights: Floats, means: Floats, multipliers: Floats) -> Floats:
+        """Each stratum's maximum-likelihood mean under its Lagrange multiplier, by Newton."""
+        fitted = np.minimum(means, (1 - 1e-12) / multipliers)
+        bin_multipliers, tolerance = multipliers[self.strata], 1e-7 * float(means.max())
+        for _ in range(50):
+            residuals = heights - fitted[self.strata]
+            tilts = 1 / (1 + bin_multipliers * residuals)
+            tilted = self.weights * tilts
+            step = self._sum(tilted * residuals) * self._sum(tilted) / self._sum(tilted * tilts)
+            fitted = fitted + np.minimum(step, 0)
+            if step.min() >= -tolerance:
+                break
+        return fitted
+
+    def _sum(self, terms: Floats) -> Floats:
+        return totals(self.strata, terms)
+
+
+def fit_mean_ratio(
+    old: Sample, new: Sample, paired: bool, spike: float | None = None
+) -> Fit | None:
+    """The confidence interval for a ratio of means, by the jackknife on the log scale.
+
+    We depart from the usual jackknife in lowering the degrees of freedom where a few large cases
+    dominate the variance. Where the jackknife is undefined, Lang's score interval is used.
+
+    Args:
+        old: The amounts for the denominator.
+        new: The amounts for the numerator.
+        paired: Whether the samples hold the same cases in the same order.
+        spike: Also allow for rare unseen cases as large as any seen, or as this multiple of the
+            mean. A claim that a cost did not rise needs that.
+
+    Returns:
+        The fit of the new mean over the old, or None if a value is negative or a mean is 0.
+
+    References:
+        Miller (1974), Biometrika 61:1.
+
+    >>> fit = fit_mean_ratio(Sample.of([1, 2, 3, 4, 10]), Sample.of([2, 2, 5, 5, 16]), True)
+    >>> [round(x, 4) for x in (fit.estimate, *fit.limits(0.05))]
+    [1.5, 1.1966, 1.8804]
+    """
+    if min(old.extremes[0], new.extremes[0]) < 0 or min(old.mean, new.mean) <= 0:
+        return None
+    jackknife = _log_ratio_by_jackknife(old, new, paired)
+    if jackknife and spike is None:
+        return exponential(jackknife)
+    with_spikes = _log_ratio_with_spikes(old, new, paired, spike)
+    return exponential(with_spikes.covering(jackknife) if jackknife else with_spikes)
+
+
 def _log_ratio_by_jackknife(old: Sample, new: Sample, paired: bool) -> Fit | None:
     """None if nothing varies, or if one case makes up a whole mean."""
     # Each leave-one-out mean, as a share of the full mean.
@@ -383,23 +367,6 @@ def _log_ratio_by_jackknife(old: Sample, new: Sample, paired: bool) -> Fit | Non
     return Fit(log_ratio, "log-jackknife", limits)
 
 
-def _jackknife_variance(sample: Sample, leave_one_out: Floats) -> tuple[float, float]:
-    """The variance and its degrees of freedom, from the statistic with each case left out."""
-    deviations = leave_one_out - float(leave_one_out @ sample.counts) / sample.size
-    if np.abs(deviations).max() < 1e-14:
-        return 0.0, 1.0
-    effect, df = design_effect(sample)
-    variance = (1 - 1 / sample.size) * float(deviations**2 @ sample.counts)
-    # Satterthwaite's rule: a variance that rests on a few large cases is itself uncertain.
-    terms = effective_terms(deviations, sample.counts)
-    return variance * effect, min(df, 2 * terms / max(1 - terms / sample.size, 1e-9))
-
-
-def _ratio_residuals(old: Sample, new: Sample) -> Sample:
-    """Each paired case's influence on the log of the ratio."""
-    return new.with_values(new.values / new.mean - old.values / old.mean)
-
-
 def _log_ratio_with_spikes(old: Sample, new: Sample, paired: bool, spike: float | None) -> Fit:
     """By score intervals that allow for unseen spikes in either version."""
     method, conservative = "score-with-spikes", spike is not None
@@ -422,19 +389,52 @@ def _log_ratio_with_spikes(old: Sample, new: Sample, paired: bool, spike: float 
     return Fit(log_ratio, method, limits)
 
 
-def _lower_limit(
-    values: Floats, weights: Floats, mean: float, floor: float, threshold: float
-) -> float:
-    """The mean at which Pearson's statistic, per case, reaches `threshold`."""
-    if mean <= floor:
-        return floor
-    # The limit if the constrained maximum-likelihood distribution puts weight on an unseen floor.
-    with_unseen_floor = floor + (mean - floor) / (1 + threshold)
+def _ratio_residuals(old: Sample, new: Sample) -> Sample:
+    """Each paired case's influence on the log of the ratio."""
+    return new.with_values(new.values / new.mean - old.values / old.mean)
 
-    def constraint(candidate: float) -> float:
-        residuals = values - candidate
-        multiplier = threshold / (mean - candidate)
-        return -float((weights * residuals / (1 + multiplier * residuals)).sum())
 
-    highest = with_unseen_floor - (with_unseen_floor - floor) * 1e-12
-    return solve(constraint, floor, highest) if floor < highest < mean else highest
+def log_jackknife_lower_bound(fit: Fit, sample: Sample, floor: float) -> Fit:
+    """Extend an interval down to the jackknife's lower limit for `log(mean - floor)`.
+
+    This stops a single huge value from raising the lower limit of a mean with no upper bound.
+
+    Args:
+        fit: The fit of the mean of `sample`.
+        sample: The cases.
+        floor: The lowest possible value.
+
+    Returns:
+        The same estimate, with a lower limit that may be lower.
+
+    References:
+        Miller (1974), Biometrika 61:1.
+
+    If one case makes up the whole mean, the limit is the floor:
+
+    >>> fit = Fit(1.0, "score", lambda _: (0.2, 5.0))
+    >>> log_jackknife_lower_bound(fit, Sample.of([0, 100], [99, 1]), floor=0).limits(0.05)
+    (0.0, 5.0)
+    """
+    height = sample.mean - floor
+    if height <= 0:
+        return fit
+    relative_heights = np.maximum(1 - deletion_effects(sample) / height, 1e-300)
+    variance, df = _jackknife_variance(sample, np.log(relative_heights))
+
+    def limits(alpha: float) -> Limits:
+        return floor + height * exp(-t_quantile(alpha, df) * sqrt(variance)), sample.mean
+
+    return Fit(fit.estimate, f"{fit.method}-log-jackknife", limits).covering(fit)
+
+
+def _jackknife_variance(sample: Sample, leave_one_out: Floats) -> tuple[float, float]:
+    """The variance and its degrees of freedom, from the statistic with each case left out."""
+    deviations = leave_one_out - float(leave_one_out @ sample.counts) / sample.size
+    if np.abs(deviations).max() < 1e-14:
+        return 0.0, 1.0
+    effect, df = design_effect(sample)
+    variance = (1 - 1 / sample.size) * float(deviations**2 @ sample.counts)
+    # Satterthwaite's rule: a variance that rests on a few large cases is itself uncertain.
+    terms = effective_terms(deviations, sample.counts)
+    return variance * effect, min(df, 2 * terms / max(1 - terms / sample.size, 1e-9))

@@ -85,6 +85,34 @@ def fit_quantile(
     return Fit(estimate, "order-statistics", limits)
 
 
+def _lower_rank(n: int, q: float, alpha: float) -> int:
+    """The highest rank that misses with a probability of at most `alpha / 2`, or 0 if none."""
+    ranks = range(1, n + 1)
+    return bisect_left(ranks, True, key=lambda rank: _miss_probability(n, q, rank) > alpha / 2)
+
+
+def _nyblom_weight(n: int, q: float, rank: int, alpha: float) -> float:
+    """How far from `rank` to the next a lower limit lies that misses `alpha / 2` of the time."""
+    if rank == n:
+        return 0.0
+    near = (n - rank) * q * (alpha / 2 - _miss_probability(n, q, rank))
+    far = rank * (1 - q) * (_miss_probability(n, q, rank + 1) - alpha / 2)
+    return near / (near + far)
+
+
+def _miss_probability(n: int, q: float, rank: int) -> float:
+    """The probability that this order statistic of `n` lies above the true quantile."""
+    from scipy.special import betainc
+
+    return float(betainc(n - rank + 1, rank, 1 - q))
+
+
+def _tail_indicator(sample: Sample, cut: float) -> Sample:
+    """1 for each case beyond `cut`. The variance of this mean determines that of the quantile."""
+    beyond = sample.values > cut if cut < sample.extremes[1] else sample.values >= cut
+    return sample.with_values(beyond.astype(float))
+
+
 def fit_quantile_gap(
     old: Sample, new: Sample, q: float, paired: bool, bounds: Limits, conservative: bool = False
 ) -> Fit:
@@ -145,6 +173,27 @@ def fit_quantile_ratio(
     correlation = _tail_correlation(old, new, old_fit, new_fit) if paired else 0.0
     logs = logarithm(new_fit), logarithm(old_fit)
     return exponential(mover_difference(*logs, "mover-order-statistics", correlation))
+
+
+def _tail_correlation(old: Sample, new: Sample, old_fit: Fit, new_fit: Fit) -> float:
+    """The correlation of the two tail indicators, shrunk towards 0 if few cases show it."""
+    old_residuals, counts = _weighted_residuals(_tail_indicator(old, old_fit.estimate))
+    new_residuals, _ = _weighted_residuals(_tail_indicator(new, new_fit.estimate))
+    covariance = float((counts * old_residuals) @ new_residuals)
+    if covariance <= 0:
+        return 0.0
+    both = old_residuals, new_residuals
+    variances = (float((counts * residuals) @ residuals) for residuals in both)
+    terms = min(effective_terms(residuals, counts) for residuals in both)
+    return covariance / sqrt(prod(variances)) * terms / (terms + _SHRINKAGE_CASES)
+
+
+def _weighted_residuals(sample: Sample) -> tuple[Floats, Floats | float]:
+    """The weighted residual of each case, or of each cluster, and how often it occurs."""
+    residuals = (sample.values - sample.mean) * sample.weights
+    if sample.clusters is None:
+        return residuals / np.maximum(sample.counts, 1), sample.counts
+    return totals(sample.clusters, residuals), 1.0
 
 
 def quantile_permutation_test(
@@ -212,52 +261,3 @@ def _permutation_units(sample: Sample) -> tuple[Floats, Floats, Codes]:
         weights[entries] / sample.counts[entries],
         np.arange(len(entries)),
     )
-
-
-def _tail_indicator(sample: Sample, cut: float) -> Sample:
-    """1 for each case beyond `cut`. The variance of this mean determines that of the quantile."""
-    beyond = sample.values > cut if cut < sample.extremes[1] else sample.values >= cut
-    return sample.with_values(beyond.astype(float))
-
-
-def _tail_correlation(old: Sample, new: Sample, old_fit: Fit, new_fit: Fit) -> float:
-    """The correlation of the two tail indicators, shrunk towards 0 if few cases show it."""
-    old_residuals, counts = _weighted_residuals(_tail_indicator(old, old_fit.estimate))
-    new_residuals, _ = _weighted_residuals(_tail_indicator(new, new_fit.estimate))
-    covariance = float((counts * old_residuals) @ new_residuals)
-    if covariance <= 0:
-        return 0.0
-    both = old_residuals, new_residuals
-    variances = (float((counts * residuals) @ residuals) for residuals in both)
-    terms = min(effective_terms(residuals, counts) for residuals in both)
-    return covariance / sqrt(prod(variances)) * terms / (terms + _SHRINKAGE_CASES)
-
-
-def _weighted_residuals(sample: Sample) -> tuple[Floats, Floats | float]:
-    """The weighted residual of each case, or of each cluster, and how often it occurs."""
-    residuals = (sample.values - sample.mean) * sample.weights
-    if sample.clusters is None:
-        return residuals / np.maximum(sample.counts, 1), sample.counts
-    return totals(sample.clusters, residuals), 1.0
-
-
-def _miss_probability(n: int, q: float, rank: int) -> float:
-    """The probability that this order statistic of `n` lies above the true quantile."""
-    from scipy.special import betainc
-
-    return float(betainc(n - rank + 1, rank, 1 - q))
-
-
-def _lower_rank(n: int, q: float, alpha: float) -> int:
-    """The highest rank that misses with a probability of at most `alpha / 2`, or 0 if none."""
-    ranks = range(1, n + 1)
-    return bisect_left(ranks, True, key=lambda rank: _miss_probability(n, q, rank) > alpha / 2)
-
-
-def _nyblom_weight(n: int, q: float, rank: int, alpha: float) -> float:
-    """How far from `rank` to the next a lower limit lies that misses `alpha / 2` of the time."""
-    if rank == n:
-        return 0.0
-    near = (n - rank) * q * (alpha / 2 - _miss_probability(n, q, rank))
-    far = rank * (1 - q) * (_miss_probability(n, q, rank + 1) - alpha / 2)
-    return near / (near + far)

@@ -68,6 +68,40 @@ def modified_wilson(passes: int, cases: int, alpha: float) -> Limits:
     return low, high
 
 
+def _filled_wilson(passes: int, cases: int, alpha: float) -> Limits:
+    """Wilson's interval, and any rate that the exact score test accepts at a looser level."""
+    low, high = wilson(passes, cases, alpha)
+    level = _MAX_ERROR_RATIO * alpha
+    if level >= 1:
+        return low, high
+    return (
+        1 - _extend_upper_limit(cases - passes, cases, 1 - low, level),
+        _extend_upper_limit(passes, cases, high, level),
+    )
+
+
+def _extend_upper_limit(passes: int, cases: int, high: float, level: float) -> float:
+    """The highest rate whose exact p-value exceeds `level`, or `high` if that is higher."""
+    if passes == cases:
+        return high
+
+    def p_value(rate: float, mirror: int) -> float:
+        lower_tail = binomial_at_least(cases - passes, cases, 1 - rate)
+        return lower_tail + binomial_at_least(mirror, cases, rate)
+
+    def midway(mirror: int) -> float:
+        return (passes + mirror) / (2 * cases)
+
+    # The p-value peaks wherever a `mirror` count lies as far above the mean as `passes` is below.
+    first = max(ceil(2 * cases * high - passes), passes + 1)
+    mirror = first
+    if p_value(midway(first), first) > level:
+        mirrors = range(2 * cases - passes + 1)
+        mirror = bisect_left(mirrors, True, first, key=lambda k: p_value(midway(k), k) <= level)
+    start = max(high, midway(mirror - 1))
+    return solve(lambda rate: level - p_value(rate, mirror), start, midway(mirror))
+
+
 def clopper_pearson(passes: float, cases: float, alpha: float) -> Limits:
     """The Clopper-Pearson exact interval for a rate, whose coverage is never below its level.
 
@@ -215,37 +249,3 @@ def _incomplete_beta(a: int, b: int, x: float) -> float:
         if abs(above * below - 1) < 1e-14:
             break
     return fraction / a * exp(lgamma(a + b) - lgamma(a) - lgamma(b) + a * log(x) + b * log1p(-x))
-
-
-def _filled_wilson(passes: int, cases: int, alpha: float) -> Limits:
-    """Wilson's interval, and any rate that the exact score test accepts at a looser level."""
-    low, high = wilson(passes, cases, alpha)
-    level = _MAX_ERROR_RATIO * alpha
-    if level >= 1:
-        return low, high
-    return (
-        1 - _extend_upper_limit(cases - passes, cases, 1 - low, level),
-        _extend_upper_limit(passes, cases, high, level),
-    )
-
-
-def _extend_upper_limit(passes: int, cases: int, high: float, level: float) -> float:
-    """The highest rate whose exact p-value exceeds `level`, or `high` if that is higher."""
-    if passes == cases:
-        return high
-
-    def p_value(rate: float, mirror: int) -> float:
-        lower_tail = binomial_at_least(cases - passes, cases, 1 - rate)
-        return lower_tail + binomial_at_least(mirror, cases, rate)
-
-    def midway(mirror: int) -> float:
-        return (passes + mirror) / (2 * cases)
-
-    # The p-value peaks wherever a `mirror` count lies as far above the mean as `passes` is below.
-    first = max(ceil(2 * cases * high - passes), passes + 1)
-    mirror = first
-    if p_value(midway(first), first) > level:
-        mirrors = range(2 * cases - passes + 1)
-        mirror = bisect_left(mirrors, True, first, key=lambda k: p_value(midway(k), k) <= level)
-    start = max(high, midway(mirror - 1))
-    return solve(lambda rate: level - p_value(rate, mirror), start, midway(mirror))

@@ -133,29 +133,111 @@ class Sample:
         return sum(self.count(value) for value in values) == self.size
 
 
-def cr2_variance(effects: Floats, shares: Floats) -> tuple[float, float]:
-    """Bell and McCaffrey's bias-reduced cluster-robust variance (CR2) of a weighted mean.
+def totals(groups: Codes, terms: Floats, size: int = 0) -> Floats:
+    """The sum of `terms` in each of `groups`, padded with zeros to at least `size` groups."""
+    return np.asarray(np.bincount(groups, terms, size), dtype=float)
 
-    For a mean it is the sum of `(1 - share) · effect²` over the clusters. The degrees of freedom
-    are Satterthwaite's: one fewer than the clusters if their shares are equal, and fewer if not.
 
-    Args:
-        effects: How far the mean falls when each cluster is left out. Without strata, that is
-            `share · (cluster mean - mean) / (1 - share)`. There must be two clusters or more.
-        shares: Each cluster's weight in the mean. They add up to 1.
+def variance_of_mean(sample: Sample) -> float:
+    """The squared standard error of the mean of `sample`, if its cases are independent.
 
-    Returns:
-        The variance of the mean, and its degrees of freedom.
+    With strata it is the sum of `share² · variance / cases` over them. A stratum of one case is
+    measured against the overall mean.
 
     References:
-        Bell and McCaffrey (2002), Survey Methodology 28:169.
+        Cochran (1977), Sampling Techniques, chapter 5.
 
-    Equal clusters with means of 1, 2 and 6 give the t test of those means, with variance 7 / 3:
-
-    >>> [round(x, 4) for x in cr2_variance(np.array([-1, -0.5, 1.5]), np.full(3, 1 / 3))]
-    [2.3333, 2.0]
+    >>> variance_of_mean(Sample.of([1, 3, 5, 7, 9]))  # 10 / 5
+    2.0
     """
-    return float((1 - shares) @ effects**2), _satterthwaite_df(shares, 1 - shares)
+    if sample.strata is None:
+        return sample.variance / sample.size
+    sizes = totals(sample.strata, sample.counts)
+    squares = totals(sample.strata, sample.counts * deletion_effects(sample) ** 2)
+    return float((squares * np.maximum(sizes - 1, 1) / sizes).sum())
+
+
+def deletion_effects(sample: Sample, deleted: Floats | float = 1.0) -> Floats:
+    """How far the mean falls when a case is left out, as in the jackknife.
+
+    Args:
+        sample: The cases.
+        deleted: For each entry, how many cases of its stratum are left out together. The effects
+            of those cases then add up to the effect of leaving them all out.
+
+    Returns:
+        The effect of one case of each entry. A stratum that would be left empty is measured
+        against the overall mean.
+
+    >>> deletion_effects(Sample.of([1, 2, 6])).tolist()  # 3 minus the means 4, 3.5 and 1.5
+    [-1.0, -0.5, 1.5]
+    """
+    if sample.strata is None or sample.shares is None:
+        return (sample.values - sample.mean) / np.maximum(sample.size - deleted, 1)
+    sizes = totals(sample.strata, sample.counts)
+    means = totals(sample.strata, sample.counts * sample.values) / sizes
+    size = sizes[sample.strata]
+    emptied = size - deleted < 0.5
+    residuals = sample.values - np.where(emptied, sample.mean, means[sample.strata])
+    remaining = np.where(emptied, size, size - deleted)
+    return np.asarray(sample.shares[sample.strata] * residuals / remaining, dtype=float)
+
+
+def kish_size(sample: Sample) -> float:
+    """Kish's effective size of `sample`: one over the sum of the cases' squared weights.
+
+    References:
+        Kish (1965), Survey Sampling.
+
+    >>> counts, strata = np.array([10.0, 40.0]), np.arange(2)
+    >>> round(kish_size(Sample(np.zeros(2), counts, None, strata, np.array([0.5, 0.5]))))
+    32
+    """
+    if sample.strata is None or sample.shares is None:
+        return sample.size
+    return 1 / float((sample.shares**2 / totals(sample.strata, sample.counts)).sum())
+
+
+def effective_cases(sample: Sample, conservative: bool = False) -> tuple[float, float]:
+    """The effective sample size: how many independent, unweighted cases are as precise.
+
+    Args:
+        sample: The cases, with any clusters and strata.
+        conservative: As in `design_effect`.
+
+    Returns:
+        The effective sample size, and the degrees of freedom of the variance.
+
+    References:
+        Korn and Graubard (1998), Survey Methodology 24:193.
+
+    >>> sample = Sample(np.ones(10), np.full(10, 10.0), clusters=np.arange(10))
+    >>> round(effective_cases(sample)[0], 1)  # 100 / 3.25
+    30.8
+    """
+    effect, df = design_effect(sample, conservative)
+    cases = kish_size(sample)
+    if sample.strata is not None and sample.variance > 0 and (variance := variance_of_mean(sample)):
+        # Kish's size is too large if small, heavily weighted strata vary the most.
+        cases = min(cases, sample.variance / variance)
+    return cases / effect, df
+
+
+def effective_terms(terms: Floats, counts: Floats | float = 1.0) -> float:
+    """Satterthwaite's effective number of terms in a sum of squares: `(Σx²)² / Σx⁴`.
+
+    Args:
+        terms: The values that are squared. They must not all be 0.
+        counts: How often each occurs.
+
+    Returns:
+        From 1, if one term dominates, to the number of terms, if all are of equal size.
+
+    >>> effective_terms(np.array([2.0, -2.0, 2.0, 0.0]))
+    3.0
+    """
+    squares = (terms / np.abs(terms).max()) ** 2
+    return float((counts * squares).sum() ** 2 / (counts * squares**2).sum())
 
 
 def design_effect(sample: Sample, conservative: bool = False) -> tuple[float, float]:
@@ -201,113 +283,6 @@ def design_effect(sample: Sample, conservative: bool = False) -> tuple[float, fl
     return measured + max(cluster_size - 1, 0) * correlation, df
 
 
-def effective_cases(sample: Sample, conservative: bool = False) -> tuple[float, float]:
-    """The effective sample size: how many independent, unweighted cases are as precise.
-
-    Args:
-        sample: The cases, with any clusters and strata.
-        conservative: As in `design_effect`.
-
-    Returns:
-        The effective sample size, and the degrees of freedom of the variance.
-
-    References:
-        Korn and Graubard (1998), Survey Methodology 24:193.
-
-    >>> sample = Sample(np.ones(10), np.full(10, 10.0), clusters=np.arange(10))
-    >>> round(effective_cases(sample)[0], 1)  # 100 / 3.25
-    30.8
-    """
-    effect, df = design_effect(sample, conservative)
-    cases = kish_size(sample)
-    if sample.strata is not None and sample.variance > 0 and (variance := variance_of_mean(sample)):
-        # Kish's size is too large if small, heavily weighted strata vary the most.
-        cases = min(cases, sample.variance / variance)
-    return cases / effect, df
-
-
-def effective_terms(terms: Floats, counts: Floats | float = 1.0) -> float:
-    """Satterthwaite's effective number of terms in a sum of squares: `(Σx²)² / Σx⁴`.
-
-    Args:
-        terms: The values that are squared. They must not all be 0.
-        counts: How often each occurs.
-
-    Returns:
-        From 1, if one term dominates, to the number of terms, if all are of equal size.
-
-    >>> effective_terms(np.array([2.0, -2.0, 2.0, 0.0]))
-    3.0
-    """
-    squares = (terms / np.abs(terms).max()) ** 2
-    return float((counts * squares).sum() ** 2 / (counts * squares**2).sum())
-
-
-def variance_of_mean(sample: Sample) -> float:
-    """The squared standard error of the mean of `sample`, if its cases are independent.
-
-    With strata it is the sum of `share² · variance / cases` over them. A stratum of one case is
-    measured against the overall mean.
-
-    References:
-        Cochran (1977), Sampling Techniques, chapter 5.
-
-    >>> variance_of_mean(Sample.of([1, 3, 5, 7, 9]))  # 10 / 5
-    2.0
-    """
-    if sample.strata is None:
-        return sample.variance / sample.size
-    sizes = totals(sample.strata, sample.counts)
-    squares = totals(sample.strata, sample.counts * deletion_effects(sample) ** 2)
-    return float((squares * np.maximum(sizes - 1, 1) / sizes).sum())
-
-
-def kish_size(sample: Sample) -> float:
-    """Kish's effective size of `sample`: one over the sum of the cases' squared weights.
-
-    References:
-        Kish (1965), Survey Sampling.
-
-    >>> counts, strata = np.array([10.0, 40.0]), np.arange(2)
-    >>> round(kish_size(Sample(np.zeros(2), counts, None, strata, np.array([0.5, 0.5]))))
-    32
-    """
-    if sample.strata is None or sample.shares is None:
-        return sample.size
-    return 1 / float((sample.shares**2 / totals(sample.strata, sample.counts)).sum())
-
-
-def deletion_effects(sample: Sample, deleted: Floats | float = 1.0) -> Floats:
-    """How far the mean falls when a case is left out, as in the jackknife.
-
-    Args:
-        sample: The cases.
-        deleted: For each entry, how many cases of its stratum are left out together. The effects
-            of those cases then add up to the effect of leaving them all out.
-
-    Returns:
-        The effect of one case of each entry. A stratum that would be left empty is measured
-        against the overall mean.
-
-    >>> deletion_effects(Sample.of([1, 2, 6])).tolist()  # 3 minus the means 4, 3.5 and 1.5
-    [-1.0, -0.5, 1.5]
-    """
-    if sample.strata is None or sample.shares is None:
-        return (sample.values - sample.mean) / np.maximum(sample.size - deleted, 1)
-    sizes = totals(sample.strata, sample.counts)
-    means = totals(sample.strata, sample.counts * sample.values) / sizes
-    size = sizes[sample.strata]
-    emptied = size - deleted < 0.5
-    residuals = sample.values - np.where(emptied, sample.mean, means[sample.strata])
-    remaining = np.where(emptied, size, size - deleted)
-    return np.asarray(sample.shares[sample.strata] * residuals / remaining, dtype=float)
-
-
-def totals(groups: Codes, terms: Floats, size: int = 0) -> Floats:
-    """The sum of `terms` in each of `groups`, padded with zeros to at least `size` groups."""
-    return np.asarray(np.bincount(groups, terms, size), dtype=float)
-
-
 def _cluster_deletion_effects(sample: Sample, clusters: Codes) -> Floats:
     cells = clusters
     if sample.strata is not None:
@@ -328,6 +303,31 @@ def _assumed_correlation(sample: Sample, clusters: Codes) -> float:
     unusual = np.abs(sample.values - sample.median) > (high - low) / 1000
     affected = np.minimum(totals(clusters, sample.counts * unusual), 1)
     return min(ASSUMED_CORRELATION, 0.5 ** float(affected.sum()) * (1 - float(affected.mean())))
+
+
+def cr2_variance(effects: Floats, shares: Floats) -> tuple[float, float]:
+    """Bell and McCaffrey's bias-reduced cluster-robust variance (CR2) of a weighted mean.
+
+    For a mean it is the sum of `(1 - share) · effect²` over the clusters. The degrees of freedom
+    are Satterthwaite's: one fewer than the clusters if their shares are equal, and fewer if not.
+
+    Args:
+        effects: How far the mean falls when each cluster is left out. Without strata, that is
+            `share · (cluster mean - mean) / (1 - share)`. There must be two clusters or more.
+        shares: Each cluster's weight in the mean. They add up to 1.
+
+    Returns:
+        The variance of the mean, and its degrees of freedom.
+
+    References:
+        Bell and McCaffrey (2002), Survey Methodology 28:169.
+
+    Equal clusters with means of 1, 2 and 6 give the t test of those means, with variance 7 / 3:
+
+    >>> [round(x, 4) for x in cr2_variance(np.array([-1, -0.5, 1.5]), np.full(3, 1 / 3))]
+    [2.3333, 2.0]
+    """
+    return float((1 - shares) @ effects**2), _satterthwaite_df(shares, 1 - shares)
 
 
 def _satterthwaite_df(shares: Floats, factors: Floats) -> float:

@@ -5,6 +5,8 @@ repeats and clusters are wider, because they allow for values that a sample may 
 power is computed from the confidence interval that will analyse the eval: by summing over the
 possible counts where they are small, and otherwise from one representative sample. A formula's
 answer is kept wherever it agrees with that power, so that users can check it by hand.
+
+An interval's lower and upper "arms" are the distances from its estimate to its two limits.
 """
 
 from bisect import bisect_left
@@ -73,6 +75,15 @@ def required_sample_size(design: PlannedEval) -> int | None:
     return None if clusters is None else ceil(clusters * cluster_size)
 
 
+def _meets_goal(design: PlannedEval, cases: int) -> bool:
+    """Whether so many cases give the planned margin or power, neither much less nor much more."""
+    if design.margin is not None:
+        return abs(margin_at(design, cases) / design.margin - 1) <= _MARGIN_TOLERANCE
+    # A point of power matters more where few runs are meant to fail.
+    scale = min((1 - design.power) / 0.2, 1)
+    return -_POWER_SHORTFALL <= (power_at(design, cases) - design.power) / scale <= _POWER_EXCESS
+
+
 def normal_sample_size(design: PlannedEval) -> float:
     """The sample size by the normal approximation, multiplied by the design effect.
 
@@ -109,6 +120,42 @@ def normal_sample_size(design: PlannedEval) -> float:
 def has_normal_formula(design: PlannedEval) -> bool:
     """Whether `normal_sample_size` describes the interval that will analyse this design."""
     return design.pass_fail and not design.clustered and not design.uses_conservative_interval
+
+
+def smallest_count(
+    surplus: Callable[[int], float], guess: float, least: int, most: int
+) -> int | None:
+    """The smallest count whose `surplus` is zero or more, to one part in a thousand.
+
+    It brackets the count and then narrows the bracket by false position.
+
+    Args:
+        surplus: A rising function. The search is quick if it grows like a square root.
+        guess: Where to start.
+        least: The smallest count to consider.
+        most: The largest count to consider.
+
+    Returns:
+        The count, or None if `most` is not enough.
+
+    >>> smallest_count(lambda count: count**0.5 - 10, guess=30, least=1, most=1000)
+    100
+    """
+    low = high = min(max(ceil(guess), least), most)
+    while surplus(high) < 0:
+        if high >= most:
+            return None
+        low, high = high, min(ceil(high * (1.25 if high < 2 * guess else 3)), most)
+    while low > least and surplus(low) >= 0:
+        low, high = max(int(low / 1.25), least), low
+    if low == high or surplus(low) >= 0:
+        return low
+    while high - low > max(1, high // 1000):
+        shortfall, excess = -surplus(low), surplus(high)
+        share = min(max(shortfall / (shortfall + excess), 0.1), 0.9)
+        middle = min(max(round(low + (high - low) * share), low + 1), high - 1)
+        low, high = (middle, high) if surplus(middle) < 0 else (low, middle)
+    return high
 
 
 @lru_cache(maxsize=4096)
@@ -188,6 +235,10 @@ def minimum_detectable_effect(design: PlannedEval, cases: int) -> float | None:
     return solve(surplus, effect / 4, effect, 1e-3)
 
 
+def _probit(probability: float) -> float:
+    return float(ndtri(min(max(probability, 1e-9), 1 - 1e-9)))
+
+
 def exact_power(design: PlannedEval, cases: int) -> float:
     """The power of a pass/fail eval, by enumerating the two binomial counts that decide it.
 
@@ -229,55 +280,6 @@ def exact_power(design: PlannedEval, cases: int) -> float:
         power += probability * _binomial_tail(critical, trials, rate_for)
         lead = critical - against
     return min(power, 1.0)
-
-
-def smallest_count(
-    surplus: Callable[[int], float], guess: float, least: int, most: int
-) -> int | None:
-    """The smallest count whose `surplus` is zero or more, to one part in a thousand.
-
-    It brackets the count and then narrows the bracket by false position.
-
-    Args:
-        surplus: A rising function. The search is quick if it grows like a square root.
-        guess: Where to start.
-        least: The smallest count to consider.
-        most: The largest count to consider.
-
-    Returns:
-        The count, or None if `most` is not enough.
-
-    >>> smallest_count(lambda count: count**0.5 - 10, guess=30, least=1, most=1000)
-    100
-    """
-    low = high = min(max(ceil(guess), least), most)
-    while surplus(high) < 0:
-        if high >= most:
-            return None
-        low, high = high, min(ceil(high * (1.25 if high < 2 * guess else 3)), most)
-    while low > least and surplus(low) >= 0:
-        low, high = max(int(low / 1.25), least), low
-    if low == high or surplus(low) >= 0:
-        return low
-    while high - low > max(1, high // 1000):
-        shortfall, excess = -surplus(low), surplus(high)
-        share = min(max(shortfall / (shortfall + excess), 0.1), 0.9)
-        middle = min(max(round(low + (high - low) * share), low + 1), high - 1)
-        low, high = (middle, high) if surplus(middle) < 0 else (low, middle)
-    return high
-
-
-def _meets_goal(design: PlannedEval, cases: int) -> bool:
-    """Whether so many cases give the planned margin or power, neither much less nor much more."""
-    if design.margin is not None:
-        return abs(margin_at(design, cases) / design.margin - 1) <= _MARGIN_TOLERANCE
-    # A point of power matters more where few runs are meant to fail.
-    scale = min((1 - design.power) / 0.2, 1)
-    return -_POWER_SHORTFALL <= (power_at(design, cases) - design.power) / scale <= _POWER_EXCESS
-
-
-def _probit(probability: float) -> float:
-    return float(ndtri(min(max(probability, 1e-9), 1 - 1e-9)))
 
 
 def _binomial_rates(design: PlannedEval) -> tuple[float, float]:

@@ -81,6 +81,74 @@ def mixture_boundary(alpha: float, cases: float, prior_cases: float = _PRIOR_CAS
     return sqrt(growth / (growth - 1) * (log(growth) - 2 * log(alpha)))
 
 
+def _boundary_cap(alpha: float, cases: float, budget: int) -> float:
+    """A mixture boundary at the level that O'Brien and Fleming's leaves unspent.
+
+    Analyses come after whole cases, so a crossing overshoots the continuous boundary by 0.583 of
+    one case's standard deviation (Siegmund 1985). At 5% that leaves `1.5 · alpha / √budget`
+    unspent. The mixture is tuned to a gap as large as that standard deviation.
+    """
+    return mixture_boundary(alpha / sqrt(budget), cases, prior_cases=1)
+
+
+def cases_to_stop(gap: float, variance: float, alpha: float, budget: int | None = None) -> float:
+    """The sample size at which an estimate that stays at `gap` crosses `stopping_boundary`.
+
+    Args:
+        gap: The size of the gap, above 0.
+        variance: The variance of one case.
+        alpha: The two-sided significance level over all analyses.
+        budget: The planned number of cases, if any.
+
+    Returns:
+        The number of cases. A number above the budget means only that the budget is too small.
+
+    >>> round(cases_to_stop(0.1, 0.16, alpha=0.05, budget=400))  # 2.2414 * sqrt(400 * 0.16) / 0.1
+    179
+    """
+
+    def crossing(boundary: Callable[[float], float]) -> float:
+        cases = 100.0
+        for _ in range(30):
+            cases = sqrt(max(boundary(cases) ** 2 * variance / gap**2, 1.0) * cases)
+        return cases
+
+    if budget is None:
+        return crossing(lambda cases: mixture_boundary(alpha, cases))
+    uncapped = z_quantile(alpha / 2) * sqrt(budget * variance) / gap
+    return min(uncapped, crossing(lambda cases: _boundary_cap(alpha, cases, budget)))
+
+
+def audit_alpha(
+    alpha: float, rounds: int, labelled: int, drawn: int, budget: int | None = None
+) -> float:
+    """The significance level for an interim analysis of an audit, as its labels come in.
+
+    With a budget, it is the level of `stopping_boundary`. Without one, our own rule spends 80% of
+    `alpha` on the first round and `2 / k³` as much on round `k`. An unfinished round is analysed as
+    if its drawn cases were the budget.
+
+    Args:
+        alpha: The two-sided significance level over all analyses.
+        rounds: The number of the current round, from 1.
+        labelled: The cases labelled so far.
+        drawn: The cases drawn so far.
+        budget: The planned number of labelled cases, if it was fixed in advance.
+
+    Returns:
+        The two-sided level for this analysis.
+
+    >>> [round(audit_alpha(0.05, k, 100 * k, 100 * k), 4) for k in (1, 2)]
+    [0.04, 0.01]
+    """
+    if budget is not None:
+        return alpha_of(stopping_boundary(alpha, max(labelled, 1), budget))
+    round_alpha = _FIRST_ROUND_SHARE * alpha * (1 if rounds <= 1 else 2 / rounds**3)
+    if labelled >= drawn:
+        return round_alpha
+    return alpha_of(stopping_boundary(round_alpha, max(labelled, 1), drawn))
+
+
 def fit_betting(sample: Sample, bounds: Limits) -> Fit:
     """The betting confidence sequence for a bounded mean, which assumes only independent cases.
 
@@ -115,34 +183,6 @@ def fit_betting(sample: Sample, bounds: Limits) -> Fit:
     return Fit(sample.mean, "betting", limits)
 
 
-def cases_to_stop(gap: float, variance: float, alpha: float, budget: int | None = None) -> float:
-    """The sample size at which an estimate that stays at `gap` crosses `stopping_boundary`.
-
-    Args:
-        gap: The size of the gap, above 0.
-        variance: The variance of one case.
-        alpha: The two-sided significance level over all analyses.
-        budget: The planned number of cases, if any.
-
-    Returns:
-        The number of cases. A number above the budget means only that the budget is too small.
-
-    >>> round(cases_to_stop(0.1, 0.16, alpha=0.05, budget=400))  # 2.2414 * sqrt(400 * 0.16) / 0.1
-    179
-    """
-
-    def crossing(boundary: Callable[[float], float]) -> float:
-        cases = 100.0
-        for _ in range(30):
-            cases = sqrt(max(boundary(cases) ** 2 * variance / gap**2, 1.0) * cases)
-        return cases
-
-    if budget is None:
-        return crossing(lambda cases: mixture_boundary(alpha, cases))
-    uncapped = z_quantile(alpha / 2) * sqrt(budget * variance) / gap
-    return min(uncapped, crossing(lambda cases: _boundary_cap(alpha, cases, budget)))
-
-
 def cases_to_stop_betting(gap: float, variance: float, alpha: float) -> float:
     """As `cases_to_stop`, for `fit_betting` on differences that lie between -1 and +1.
 
@@ -154,46 +194,6 @@ def cases_to_stop_betting(gap: float, variance: float, alpha: float) -> float:
         return cases_to_stop(gap, variance, alpha)
     most = log(2 * len(_BETS) / alpha) / float(growth.max())
     return solve(lambda cases: -_wealth_shortfall(cases * growth, alpha), most / 100, most)
-
-
-def audit_alpha(
-    alpha: float, rounds: int, labelled: int, drawn: int, budget: int | None = None
-) -> float:
-    """The significance level for an interim analysis of an audit, as its labels come in.
-
-    With a budget, it is the level of `stopping_boundary`. Without one, our own rule spends 80% of
-    `alpha` on the first round and `2 / k³` as much on round `k`. An unfinished round is analysed as
-    if its drawn cases were the budget.
-
-    Args:
-        alpha: The two-sided significance level over all analyses.
-        rounds: The number of the current round, from 1.
-        labelled: The cases labelled so far.
-        drawn: The cases drawn so far.
-        budget: The planned number of labelled cases, if it was fixed in advance.
-
-    Returns:
-        The two-sided level for this analysis.
-
-    >>> [round(audit_alpha(0.05, k, 100 * k, 100 * k), 4) for k in (1, 2)]
-    [0.04, 0.01]
-    """
-    if budget is not None:
-        return alpha_of(stopping_boundary(alpha, max(labelled, 1), budget))
-    round_alpha = _FIRST_ROUND_SHARE * alpha * (1 if rounds <= 1 else 2 / rounds**3)
-    if labelled >= drawn:
-        return round_alpha
-    return alpha_of(stopping_boundary(round_alpha, max(labelled, 1), drawn))
-
-
-def _boundary_cap(alpha: float, cases: float, budget: int) -> float:
-    """A mixture boundary at the level that O'Brien and Fleming's leaves unspent.
-
-    Analyses come after whole cases, so a crossing overshoots the continuous boundary by 0.583 of
-    one case's standard deviation (Siegmund 1985). At 5% that leaves `1.5 · alpha / √budget`
-    unspent. The mixture is tuned to a gap as large as that standard deviation.
-    """
-    return mixture_boundary(alpha / sqrt(budget), cases, prior_cases=1)
 
 
 def _betting_lower_limit(values: Floats, counts: Floats, alpha: float) -> float:

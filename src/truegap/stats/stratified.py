@@ -94,6 +94,69 @@ class VarianceAdjustment:
         return 2 * float(stdtr(self.df, -statistic))
 
 
+def fit_strata(
+    strata: Sequence[Stratum],
+    bounds: Limits,
+    adjustment: VarianceAdjustment | None = None,
+    method: str = "two-phase-score",
+) -> Fit:
+    """The stratified mean, with a score interval on Cochran's two-phase variance.
+
+    A stratum with no label counts at its worst in each limit. For a gap, we ease the limit of a
+    stratum whose labels all agree towards Lancaster's mid-p limit, as `_mid_p_factor` explains.
+
+    Args:
+        strata: The strata and their labels.
+        bounds: The lowest and the highest value that a case can have.
+        adjustment: Any further variance, design effect or degrees of freedom.
+        method: The name to give the fit.
+
+    Returns:
+        The estimate and its confidence interval.
+
+    References:
+        Cochran (1977), Sampling Techniques, chapter 12.
+        Lang (2008), Statistics in Medicine 27:5975.
+        Lancaster (1961), JASA 56:223.
+
+    With one stratum of passes and fails it is Wilson's interval, here for 45 of 50:
+
+    >>> fit = fit_strata([Stratum(900, {1: 45, 0: 5})], bounds=(0, 1))
+    >>> [round(limit, 4) for limit in fit.limits(0.05)]
+    [0.7864, 0.9565]
+    """
+    adjust = adjustment or VarianceAdjustment()
+    cases = sum(stratum.size for stratum in strata)
+    terms = [_Term.of(stratum, cases, adjust.design_effect) for stratum in strata if stratum.size]
+    estimate = sum(term.weight * term.stratum.mean for term in terms)
+    error = sqrt(max(adjust.added_variance + sum(term.variance(estimate) for term in terms), 0))
+    estimate = min(max(estimate, bounds[0]), bounds[1])
+    continuity = 0.0
+    if adjust.conservative:
+        continuity = max(term.per_label for term in terms) * (bounds[1] - bounds[0]) / 4
+    # The mid-p limit is only for gaps, where a stratum with no errors is covered generously on both
+    # sides. A score's interval has no coverage to spare.
+    if adjust.conservative or bounds[0] != -bounds[1]:
+        error = 0.0
+    lower = _OneSidedTest(terms, 1, bounds[0], adjust.added_variance, error)
+    upper = _OneSidedTest(terms, -1, -bounds[1], adjust.added_variance, error)
+
+    def limits(alpha: float) -> Limits:
+        z = adjust.critical_value(alpha)
+        low = min(lower.limit(z) - continuity, estimate)
+        high = max(continuity - upper.limit(z), estimate)
+        return max(low, bounds[0]), min(high, bounds[1])
+
+    def test(null: float) -> float:
+        if null < estimate:
+            z = lower.statistic(null + continuity)
+        else:
+            z = upper.statistic(continuity - null)
+        return adjust.p_value(min(z, LARGEST_Z))
+
+    return _TestedFit(estimate, method, limits, test)
+
+
 @dataclass(frozen=True)
 class _TestedFit(Fit):
     """A fit whose p-value takes one root search, where inverting `limits` would take twenty."""
@@ -227,6 +290,18 @@ class _TiltedStratum:
         return self.base + min(mean, scaled_slack * self.mid_p_factor - self.depth)
 
 
+def _mid_p_factor(error: float, step: float) -> float:
+    """What to divide the upper limit on unseen errors by, in a stratum whose labels all agree.
+
+    Each such error would move the estimate by `step`. A limit on a count is wide because counts are
+    discrete. The estimate's standard `error` from other strata smooths that discreteness, and the
+    right limit is then the mid-p one (Lancaster 1961). We start to move to it when the standard
+    error is half a step, and reach it at a whole step. This use of the mid-p limit is our own.
+    """
+    smoothed = min(max(2 * error / step - 1, 0.0), 1.0) if step else 0.0
+    return 1 + (_SCORE_OVER_MID_P - 1) * smoothed
+
+
 def allocate(
     sizes: Sequence[int],
     labels: int,
@@ -267,6 +342,37 @@ def allocate(
     if verdicts is not None and any(sizes):
         _add_greedily(counts, sizes, _planned_variances(sizes, verdicts), labels)
     return counts
+
+
+def _add_greedily(
+    counts: list[int], sizes: Sequence[int], variances: list[float], labels: int
+) -> None:
+    def change_in_variance(h: int) -> tuple[float, int]:
+        before, after = (variances[h] / n + 3.84 / n**2 for n in (counts[h], counts[h] + 1))
+        return float(sizes[h]) ** 2 * (after - before), h
+
+    queue = sorted(change_in_variance(h) for h, size in enumerate(sizes) if 0 < counts[h] < size)
+    for _ in range(min(labels, sum(sizes)) - sum(counts)):
+        _, h = heappop(queue)
+        counts[h] += 1
+        if counts[h] < sizes[h]:
+            heappush(queue, change_in_variance(h))
+
+
+def _planned_variances(sizes: Sequence[int], verdicts: _GraderScores) -> list[float]:
+    """The labels' variance to plan for in each stratum.
+
+    Graders seldom pass a wrong answer. One whose two verdicts seldom differ is also taken to be
+    mostly right where it fails both. A wrong guess here costs some width, never coverage.
+    """
+    differing = sum(n for n, scores in zip(sizes, verdicts, strict=True) if len(set(scores)) > 1)
+    both_failed = min(max(6 * (differing / sum(sizes)) ** 2, 1.5 * _LOW_VARIANCE), _HIGH_VARIANCE)
+    planned: dict[tuple[float, ...], float] = {
+        (1,): _LOW_VARIANCE,
+        (1, 1): _LOW_VARIANCE,
+        (0, 0): both_failed,
+    }
+    return [planned.get(tuple(scores), _HIGH_VARIANCE) for scores in verdicts]
 
 
 def expected_width(
@@ -319,100 +425,6 @@ def expected_width(
     return high - low
 
 
-def fit_strata(
-    strata: Sequence[Stratum],
-    bounds: Limits,
-    adjustment: VarianceAdjustment | None = None,
-    method: str = "two-phase-score",
-) -> Fit:
-    """The stratified mean, with a score interval on Cochran's two-phase variance.
-
-    A stratum with no label counts at its worst in each limit. For a gap, we ease the limit of a
-    stratum whose labels all agree towards Lancaster's mid-p limit, as `_mid_p_factor` explains.
-
-    Args:
-        strata: The strata and their labels.
-        bounds: The lowest and the highest value that a case can have.
-        adjustment: Any further variance, design effect or degrees of freedom.
-        method: The name to give the fit.
-
-    Returns:
-        The estimate and its confidence interval.
-
-    References:
-        Cochran (1977), Sampling Techniques, chapter 12.
-        Lang (2008), Statistics in Medicine 27:5975.
-        Lancaster (1961), JASA 56:223.
-
-    With one stratum of passes and fails it is Wilson's interval, here for 45 of 50:
-
-    >>> fit = fit_strata([Stratum(900, {1: 45, 0: 5})], bounds=(0, 1))
-    >>> [round(limit, 4) for limit in fit.limits(0.05)]
-    [0.7864, 0.9565]
-    """
-    adjust = adjustment or VarianceAdjustment()
-    cases = sum(stratum.size for stratum in strata)
-    terms = [_Term.of(stratum, cases, adjust.design_effect) for stratum in strata if stratum.size]
-    estimate = sum(term.weight * term.stratum.mean for term in terms)
-    error = sqrt(max(adjust.added_variance + sum(term.variance(estimate) for term in terms), 0))
-    estimate = min(max(estimate, bounds[0]), bounds[1])
-    continuity = 0.0
-    if adjust.conservative:
-        continuity = max(term.per_label for term in terms) * (bounds[1] - bounds[0]) / 4
-    # The mid-p limit is only for gaps, where a stratum with no errors is covered generously on both
-    # sides. A score's interval has no coverage to spare.
-    if adjust.conservative or bounds[0] != -bounds[1]:
-        error = 0.0
-    lower = _OneSidedTest(terms, 1, bounds[0], adjust.added_variance, error)
-    upper = _OneSidedTest(terms, -1, -bounds[1], adjust.added_variance, error)
-
-    def limits(alpha: float) -> Limits:
-        z = adjust.critical_value(alpha)
-        low = min(lower.limit(z) - continuity, estimate)
-        high = max(continuity - upper.limit(z), estimate)
-        return max(low, bounds[0]), min(high, bounds[1])
-
-    def test(null: float) -> float:
-        if null < estimate:
-            z = lower.statistic(null + continuity)
-        else:
-            z = upper.statistic(continuity - null)
-        return adjust.p_value(min(z, LARGEST_Z))
-
-    return _TestedFit(estimate, method, limits, test)
-
-
-def _add_greedily(
-    counts: list[int], sizes: Sequence[int], variances: list[float], labels: int
-) -> None:
-    def change_in_variance(h: int) -> tuple[float, int]:
-        before, after = (variances[h] / n + 3.84 / n**2 for n in (counts[h], counts[h] + 1))
-        return float(sizes[h]) ** 2 * (after - before), h
-
-    queue = sorted(change_in_variance(h) for h, size in enumerate(sizes) if 0 < counts[h] < size)
-    for _ in range(min(labels, sum(sizes)) - sum(counts)):
-        _, h = heappop(queue)
-        counts[h] += 1
-        if counts[h] < sizes[h]:
-            heappush(queue, change_in_variance(h))
-
-
-def _planned_variances(sizes: Sequence[int], verdicts: _GraderScores) -> list[float]:
-    """The labels' variance to plan for in each stratum.
-
-    Graders seldom pass a wrong answer. One whose two verdicts seldom differ is also taken to be
-    mostly right where it fails both. A wrong guess here costs some width, never coverage.
-    """
-    differing = sum(n for n, scores in zip(sizes, verdicts, strict=True) if len(set(scores)) > 1)
-    both_failed = min(max(6 * (differing / sum(sizes)) ** 2, 1.5 * _LOW_VARIANCE), _HIGH_VARIANCE)
-    planned: dict[tuple[float, ...], float] = {
-        (1,): _LOW_VARIANCE,
-        (1, 1): _LOW_VARIANCE,
-        (0, 0): both_failed,
-    }
-    return [planned.get(tuple(scores), _HIGH_VARIANCE) for scores in verdicts]
-
-
 def _chance_correct(score: float, reported: float, false_fail: float, false_pass: float) -> float:
     """The chance that people pass an answer with this score, where the grader passes `reported`."""
     youden_j = max(1 - false_fail - false_pass, 1e-9)
@@ -435,15 +447,3 @@ def _expected_labels(chances: list[float], count: int) -> dict[float, float]:
 
 def _score_or_gap(scores: Sequence[float]) -> float:
     return scores[1] - scores[0] if len(scores) == 2 else scores[0]
-
-
-def _mid_p_factor(error: float, step: float) -> float:
-    """What to divide the upper limit on unseen errors by, in a stratum whose labels all agree.
-
-    Each such error would move the estimate by `step`. A limit on a count is wide because counts are
-    discrete. The estimate's standard `error` from other strata smooths that discreteness, and the
-    right limit is then the mid-p one (Lancaster 1961). We start to move to it when the standard
-    error is half a step, and reach it at a whole step. This use of the mid-p limit is our own.
-    """
-    smoothed = min(max(2 * error / step - 1, 0.0), 1.0) if step else 0.0
-    return 1 + (_SCORE_OVER_MID_P - 1) * smoothed

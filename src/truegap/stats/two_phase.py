@@ -4,10 +4,9 @@ The first phase is the eval, in which the grader scores every case. The cases ar
 by those scores, and the second phase labels a random sample of each stratum. This module adds a
 regression estimator, clusters and weights to the confidence interval of `stats.stratified`.
 
-It also tests whether the labelled cases could be a stratified random sample. In those tests, case
-`i` is in stratum `strata[i]`, and `labelled` holds the numbers of the cases that have labels. They
-notice only obvious departures, such as labelling the first hundred rows, because a false alarm
-stops the user's analysis.
+`is_bunched`, `imbalance` and `evenness` test whether the labelled cases could be a stratified
+random sample. They notice only obvious departures, such as labelling the first hundred rows,
+because a false alarm stops the user's analysis.
 """
 
 from collections.abc import Sequence
@@ -39,7 +38,7 @@ _OUTLIER_Z = 4.0
 # One time in twenty, a useless slope cuts the variance of n labels by more than 3.84/n.
 # Leave-one-out prediction has already cost it 2/n.
 _CHANCE_GAIN = 3.84 - 2
-# A sample is rejected at a significance level of one in a million. This is its critical value.
+# The significance level at which a sample is rejected as not random, and its critical value.
 _ALPHA = 1e-6
 CRITICAL_Z = 4.9
 # Labels whose spread over the strata has a p-value above this count as a simple random sample.
@@ -138,6 +137,262 @@ class TwoPhaseSample:
     def variances(self, values: Floats) -> Floats:
         """Each stratum's variance of `values`, with no Bessel's correction."""
         return self.means((values - self.means(values)[self.labelled_strata]) ** 2)
+
+
+def fit_two_phase(sample: TwoPhaseSample, bounds: Limits, conservative: bool = False) -> Fit:
+    """The stratified two-phase estimate of the mean that people would give to all cases.
+
+    Where signals help, it is the regression estimator: the labels are replaced by their residuals
+    from `predict`. The confidence interval is the score interval of `fit_strata`, with Student's t
+    unless the labels are all pass or fail.
+
+    Args:
+        sample: The cases and their labels.
+        bounds: The lowest and the highest value that a case can have.
+        conservative: Whether to allow for unseen values across all of `bounds`, and to add a
+            continuity correction.
+
+    Returns:
+        The estimate and its confidence interval.
+
+    References:
+        Cochran (1977), Sampling Techniques, chapters 7 and 12.
+
+    The grader passes 80 of 100 cases. People pass 3 of 4 of those, and 1 of 2 of the rest:
+
+    >>> scores = np.repeat([1.0, 0.0], [80, 20])
+    >>> labelled, labels = np.array([0, 1, 2, 3, 80, 81]), np.array([1.0, 1, 1, 0, 1, 0])
+    >>> sample = TwoPhaseSample(scores.astype(int), scores, labelled, labels)
+    >>> round(fit_two_phase(sample, (0, 1)).estimate, 6)
+    0.7
+    """
+    prediction = predict(sample, sample.signals) if sample.signals else None
+    values = sample.labels - prediction[0] if prediction else sample.labels
+    strata = _strata(sample, values)
+    counts, variances = np.maximum(sample.label_counts, 1), sample.variances(values)
+    factors = sample.variance_factors
+    # Give back the variance that merging the labels into bins took away.
+    added = float(factors @ (variances - [stratum.variance for stratum in strata]))
+    if prediction:
+        added += _explained_variance(sample, variances)
+    strata_used = int((sample.needs_labels & (sample.label_counts > 0)).sum())
+    discrete = prediction is None and np.isin(values, (*bounds, sum(bounds) / 2)).all()
+    # Bessel's correction. The score interval covers without it in a single stratum, and for
+    # pass/fail labels in the strata of the grader's verdicts.
+    if strata_used > (_VERDICT_STRATA if discrete else 1):
+        added += float(factors @ (variances / np.maximum(counts - 1, 1)))
+    if strata_used > _VERDICT_STRATA:
+        # A single label shows no variance, so its squared distance from the grader's stands in.
+        errors = sample.labels - sample.scores[sample.labelled]
+        added += float(factors @ ((counts == 1) * sample.means(errors**2)))
+    effect, df = 1.0, inf if discrete else max(len(values) - strata_used, 1)
+    if sample.clusters is not None:
+        fitted = prediction[1] if prediction else None
+        effect, cluster_df = _design_effect(sample, values, fitted, strata, conservative)
+        df = min(df, cluster_df)
+    method = ASSISTED if prediction else "two-phase-score"
+    if conservative:
+        method += "-conservative"
+    else:
+        bounds = _bounds_on_unlabelled(sample, values, bounds, prediction is not None)
+    return fit_strata(strata, bounds, VarianceAdjustment(added, effect, df, conservative), method)
+
+
+def _strata(sample: TwoPhaseSample, values: Floats) -> list[Stratum]:
+    """Each stratum with a histogram of its `values`, which has an entry for each labelled case."""
+    histograms: list[dict[float, float]] = [{} for _ in sample.sizes]
+    if len(values):
+        bins = np.rint((values - values.min()) * _BINS / (np.ptp(values) or 1)).astype(np.intp)
+        width = int(bins.max()) + 1
+        cells = sample.labelled_strata * width + bins
+        counts, sums = np.bincount(cells), np.bincount(cells, values)
+        for cell in np.flatnonzero(counts).tolist():
+            histograms[cell // width][float(sums[cell] / counts[cell])] = float(counts[cell])
+    grader_means = np.zeros(len(histograms))
+    if sample.lacks_labels.any():
+        grader_sums = np.bincount(sample.strata, sample.scores, len(histograms))
+        grader_means = grader_sums / np.maximum(sample.sizes, 1)
+    columns = (sample.sizes, sample.needs_labels, grader_means, sample.shares)
+    return [
+        Stratum(size, histogram if needs_labels else {0.0: size}, grader_mean, share)
+        for histogram, size, needs_labels, grader_mean, share in zip(
+            histograms, *(column.tolist() for column in columns), strict=True
+        )
+    ]
+
+
+def _design_effect(
+    sample: TwoPhaseSample,
+    values: Floats,
+    fitted: Floats | None,
+    strata: list[Stratum],
+    conservative: bool,
+) -> tuple[float, float]:
+    """The design effect of the cases' clusters, and its degrees of freedom.
+
+    It is that of the grader's scores, or more if the labels show it: the grader may be wrong about
+    whole clusters, and labels may have been given a cluster at a time.
+    """
+    clusters, labelled_strata = sample.clusters, sample.labelled_strata
+    assert clusters is not None
+    cases = len(clusters)
+    weights = (sample.shares / np.maximum(sample.sizes, 1))[sample.strata]
+    scaled = sample.scores * weights * cases
+    effect, df = design_effect(Sample(scaled, np.ones(cases), clusters), conservative=conservative)
+
+    # Each case's influence on the estimate. The squares add up to its variance.
+    means = np.array([stratum.mean for stratum in strata])
+    influence = (means - sample.shares @ means)[sample.strata]
+    if fitted is not None and sample.signals is not None:
+        influence[sample.signals.cases] += fitted
+    expansion = sample.sampling_weights * sample.needs_labels[labelled_strata]
+    influence[sample.labelled] += expansion * (values - means[labelled_strata])
+    influence *= weights
+    shares = totals(clusters, weights)
+    clustered, _ = cr2_variance(totals(clusters, influence) / np.maximum(1 - shares, 1e-9), shares)
+    if first_phase := error_if_all_labelled(sample) ** 2:
+        effect = max(effect, 1 + (clustered - float(influence @ influence)) / first_phase)
+    return effect, min(df, max(len(np.unique(clusters[sample.labelled])) - 1, 1))
+
+
+def _bounds_on_unlabelled(
+    sample: TwoPhaseSample, values: Floats, bounds: Limits, informative: bool
+) -> Limits:
+    """How extreme an unlabelled case may be: as extreme as an interval from the labels would allow.
+
+    That needs labels in every stratum. If an `informative` grader scored some cases far beyond all
+    the labelled ones, they are of a kind that the labels missed, so the bounds include them too.
+    """
+    if sample.lacks_labels.any() or not len(sample.labels):
+        return bounds
+    labels = Sample.of(sample.labels)
+    if sample.paired:
+        high = plausible_change(labels, bounds[1])
+        low = -high
+    elif plausible_bounds(labels, bounds) == bounds:
+        return bounds
+    else:
+        # For fine-grained labels, the tail to allow for is that of the residuals.
+        low, high = plausible_bounds(Sample.of(values), bounds)
+    if informative:
+        scores = sample.scores - sample.scores[sample.labelled].mean()
+        covered = HEAVY_TAIL * np.abs(scores[sample.labelled]).max()
+        missed = labels.mean + scores[np.abs(scores) > covered]
+        low, high = float(missed.min(initial=low)), float(missed.max(initial=high))
+    return max(low, bounds[0]), min(high, bounds[1])
+
+
+def error_if_all_labelled(sample: TwoPhaseSample) -> float:
+    """The first phase's standard error, which is what would be left if every case had a label.
+
+    Args:
+        sample: The cases, taken as independent, and their labels.
+
+    Returns:
+        The standard error from the variance within and between the strata.
+
+    References:
+        Cochran (1977), Sampling Techniques, chapter 12.
+
+    People pass half of their sample of 100 cases, so it is sqrt(0.25 / 100):
+
+    >>> zeros = np.zeros(100, int)
+    >>> error_if_all_labelled(TwoPhaseSample(zeros, zeros, np.arange(2), np.array([0.0, 1.0])))
+    0.05
+    """
+    means = sample.means(sample.labels)
+    variances = sample.variances(sample.labels) + (means - sample.shares @ means) ** 2
+    return sqrt((sample.shares**2 / np.maximum(sample.sizes, 1)) @ variances)
+
+
+def predict(sample: TwoPhaseSample, signals: Signals) -> tuple[Floats, Floats] | None:
+    """A ridge regression of the labels on the signals, within strata.
+
+    We predict each label with its own case, and that case's duplicates, left out. So a useless
+    signal cannot make the labels look better explained than they are, and the confidence interval
+    holds even if a signal is inaccurate or biased.
+
+    Args:
+        sample: The cases and their labels.
+        signals: The auxiliary variables.
+
+    Returns:
+        The leave-one-out prediction for each labelled case, and the fitted value for each of
+        `signals.cases`, both relative to the stratum's mean. None if there are too few labels, or
+        if the prediction cuts their variance no more than chance would.
+
+    References:
+        Cochran (1977), Sampling Techniques, chapter 7, for the regression estimator.
+
+    A signal that equals each of 36 labels is shrunk by the penalty to 36 / (36 + 4) of its effect:
+
+    >>> cases, labels = np.arange(36), np.tile([-1.0, 1.0], 18)
+    >>> sample = TwoPhaseSample(0 * cases, 0 * labels, cases, labels)
+    >>> predict(sample, Signals(cases, labels[:, None]))[1][:2].round(6).tolist()
+    [-0.9, 0.9]
+    """
+    if len(sample.labels) < _FEWEST_LABELS:
+        return None
+    features = _standardised(sample, signals)
+    if not features.shape[1]:
+        return None
+    training = features[np.searchsorted(signals.cases, sample.labelled)]
+    strata, labels = sample.labelled_strata, sample.labels
+    x = training - np.column_stack([sample.means(column) for column in training.T])[strata]
+    y = labels - sample.means(labels)[strata]
+    # Row i is the change in the slopes for a unit change in label i.
+    influence = np.linalg.solve(x.T @ x + _RIDGE_PENALTY * np.eye(x.shape[1]), x.T).T
+    slopes = influence.T @ y
+
+    # Leaving a case out, with its duplicates, moves the slopes by its residual over 1 - leverage.
+    residuals, copies = y - x @ slopes, np.ones(len(y))
+    if signals.duplicates is not None:
+        keys = np.column_stack([signals.duplicates, strata, training])
+        groups = np.unique(keys, axis=0, return_inverse=True)[1].ravel()
+        residuals, copies = totals(groups, residuals)[groups], totals(groups, copies)[groups]
+    leverage = copies * ((influence * x).sum(axis=1) + 1 / sample.label_counts[strata])
+    deleted_residuals = residuals / np.maximum(1 - leverage, 1e-9) * (leverage < 1 - 1e-9)
+    predicted = training @ slopes - (training * influence).sum(axis=1) * deleted_residuals
+
+    before = sample.variance_factors @ sample.variances(labels)
+    after = sample.variance_factors @ sample.variances(labels - predicted)
+    return (predicted, features @ slopes) if after < before * (1 - _CHANCE_GAIN / len(y)) else None
+
+
+def by_verdict(scores: Floats, signals: Sequence[Floats]) -> Floats:
+    """The design matrix for `predict`: the `scores`, from 0 to 1, and their interactions.
+
+    Each of `signals` gets one column for passes and one for fails, because a signal such as the
+    judge's confidence means opposite things in the two.
+    """
+    columns = (signal * part for signal in signals for part in (scores, 1 - scores))
+    return np.column_stack([scores, *columns])
+
+
+def _standardised(sample: TwoPhaseSample, signals: Signals) -> Floats:
+    """The signals that vary within strata, centred in each stratum and scaled to unit variance."""
+    strata = sample.strata[signals.cases]
+    sizes = np.maximum(np.bincount(strata), 1)
+
+    def centred(column: Floats) -> Floats:
+        return np.asarray(column - (np.bincount(strata, column) / sizes)[strata], dtype=float)
+
+    columns = []
+    for raw in signals.values.T:
+        column = centred(raw)
+        if (deviation := column.std()) > 1e-9 * np.abs(raw).max():
+            # A few outliers, unlikely to be among the labelled cases, must not drive the estimate.
+            columns.append(centred(np.clip(column / deviation, -_OUTLIER_Z, _OUTLIER_Z)))
+    return np.column_stack(columns) if columns else np.empty((len(strata), 0))
+
+
+def _explained_variance(sample: TwoPhaseSample, residual_variances: Floats) -> float:
+    """The sampling variance of the predictions' own mean, over the cases that have signals."""
+    assert sample.signals is not None
+    known = np.bincount(sample.strata[sample.signals.cases], minlength=len(residual_variances))
+    explained = sample.variances(sample.labels) - residual_variances
+    factors = sample.shares**2 / np.maximum(known, 1) * sample.needs_labels
+    return max(float(factors @ explained), 0.0)
 
 
 def is_bunched(positions: Codes, strata: Codes, labelled: Codes) -> bool:
@@ -243,259 +498,3 @@ def evenness(groups: Codes, strata: Codes, labelled: Codes) -> float:
     used = variances > 0
     statistic = float((excess[used] ** 2 / np.maximum(variances[used], 1)).sum())
     return float(chdtrc(used.sum() - 1, statistic)) if used.sum() > 1 else 1.0
-
-
-def fit_two_phase(sample: TwoPhaseSample, bounds: Limits, conservative: bool = False) -> Fit:
-    """The stratified two-phase estimate of the mean that people would give to all cases.
-
-    Where signals help, it is the regression estimator: the labels are replaced by their residuals
-    from `predict`. The confidence interval is the score interval of `fit_strata`, with Student's t
-    unless the labels are all pass or fail.
-
-    Args:
-        sample: The cases and their labels.
-        bounds: The lowest and the highest value that a case can have.
-        conservative: Whether to allow for unseen values across all of `bounds`, and to add a
-            continuity correction.
-
-    Returns:
-        The estimate and its confidence interval.
-
-    References:
-        Cochran (1977), Sampling Techniques, chapters 7 and 12.
-
-    The grader passes 80 of 100 cases. People pass 3 of 4 of those, and 1 of 2 of the rest:
-
-    >>> scores = np.repeat([1.0, 0.0], [80, 20])
-    >>> labelled, labels = np.array([0, 1, 2, 3, 80, 81]), np.array([1.0, 1, 1, 0, 1, 0])
-    >>> sample = TwoPhaseSample(scores.astype(int), scores, labelled, labels)
-    >>> round(fit_two_phase(sample, (0, 1)).estimate, 6)
-    0.7
-    """
-    prediction = predict(sample, sample.signals) if sample.signals else None
-    values = sample.labels - prediction[0] if prediction else sample.labels
-    strata = _strata(sample, values)
-    counts, variances = np.maximum(sample.label_counts, 1), sample.variances(values)
-    factors = sample.variance_factors
-    # Give back the variance that merging the labels into bins took away.
-    added = float(factors @ (variances - [stratum.variance for stratum in strata]))
-    if prediction:
-        added += _explained_variance(sample, variances)
-    strata_used = int((sample.needs_labels & (sample.label_counts > 0)).sum())
-    discrete = prediction is None and np.isin(values, (*bounds, sum(bounds) / 2)).all()
-    # Bessel's correction. The score interval covers without it in a single stratum, and for
-    # pass/fail labels in the strata of the grader's verdicts.
-    if strata_used > (_VERDICT_STRATA if discrete else 1):
-        added += float(factors @ (variances / np.maximum(counts - 1, 1)))
-    if strata_used > _VERDICT_STRATA:
-        # A single label shows no variance, so its squared distance from the grader's stands in.
-        errors = sample.labels - sample.scores[sample.labelled]
-        added += float(factors @ ((counts == 1) * sample.means(errors**2)))
-    effect, df = 1.0, inf if discrete else max(len(values) - strata_used, 1)
-    if sample.clusters is not None:
-        fitted = prediction[1] if prediction else None
-        effect, cluster_df = _design_effect(sample, values, fitted, strata, conservative)
-        df = min(df, cluster_df)
-    method = ASSISTED if prediction else "two-phase-score"
-    if conservative:
-        method += "-conservative"
-    else:
-        bounds = _bounds_on_unlabelled(sample, values, bounds, prediction is not None)
-    return fit_strata(strata, bounds, VarianceAdjustment(added, effect, df, conservative), method)
-
-
-def error_if_all_labelled(sample: TwoPhaseSample) -> float:
-    """The first phase's standard error, which is what would be left if every case had a label.
-
-    Args:
-        sample: The cases, taken as independent, and their labels.
-
-    Returns:
-        The standard error from the variance within and between the strata.
-
-    References:
-        Cochran (1977), Sampling Techniques, chapter 12.
-
-    People pass half of their sample of 100 cases, so it is sqrt(0.25 / 100):
-
-    >>> zeros = np.zeros(100, int)
-    >>> error_if_all_labelled(TwoPhaseSample(zeros, zeros, np.arange(2), np.array([0.0, 1.0])))
-    0.05
-    """
-    means = sample.means(sample.labels)
-    variances = sample.variances(sample.labels) + (means - sample.shares @ means) ** 2
-    return sqrt((sample.shares**2 / np.maximum(sample.sizes, 1)) @ variances)
-
-
-def by_verdict(scores: Floats, signals: Sequence[Floats]) -> Floats:
-    """The design matrix for `predict`: the `scores`, from 0 to 1, and their interactions.
-
-    Each of `signals` gets one column for passes and one for fails, because a signal such as the
-    judge's confidence means opposite things in the two.
-    """
-    columns = (signal * part for signal in signals for part in (scores, 1 - scores))
-    return np.column_stack([scores, *columns])
-
-
-def predict(sample: TwoPhaseSample, signals: Signals) -> tuple[Floats, Floats] | None:
-    """A ridge regression of the labels on the signals, within strata.
-
-    We predict each label with its own case, and that case's duplicates, left out. So a useless
-    signal cannot make the labels look better explained than they are, and the confidence interval
-    holds even if a signal is inaccurate or biased.
-
-    Args:
-        sample: The cases and their labels.
-        signals: The auxiliary variables.
-
-    Returns:
-        The leave-one-out prediction for each labelled case, and the fitted value for each of
-        `signals.cases`, both relative to the stratum's mean. None if there are too few labels, or
-        if the prediction cuts their variance no more than chance would.
-
-    References:
-        Cochran (1977), Sampling Techniques, chapter 7, for the regression estimator.
-
-    A signal that equals each of 36 labels is shrunk by the penalty to 36 / (36 + 4) of its effect:
-
-    >>> cases, labels = np.arange(36), np.tile([-1.0, 1.0], 18)
-    >>> sample = TwoPhaseSample(0 * cases, 0 * labels, cases, labels)
-    >>> predict(sample, Signals(cases, labels[:, None]))[1][:2].round(6).tolist()
-    [-0.9, 0.9]
-    """
-    if len(sample.labels) < _FEWEST_LABELS:
-        return None
-    features = _standardised(sample, signals)
-    if not features.shape[1]:
-        return None
-    training = features[np.searchsorted(signals.cases, sample.labelled)]
-    strata, labels = sample.labelled_strata, sample.labels
-    x = training - np.column_stack([sample.means(column) for column in training.T])[strata]
-    y = labels - sample.means(labels)[strata]
-    # Row i is the change in the slopes for a unit change in label i.
-    influence = np.linalg.solve(x.T @ x + _RIDGE_PENALTY * np.eye(x.shape[1]), x.T).T
-    slopes = influence.T @ y
-
-    # Leaving a case out, with its duplicates, moves the slopes by its residual over 1 - leverage.
-    residuals, copies = y - x @ slopes, np.ones(len(y))
-    if signals.duplicates is not None:
-        keys = np.column_stack([signals.duplicates, strata, training])
-        groups = np.unique(keys, axis=0, return_inverse=True)[1].ravel()
-        residuals, copies = totals(groups, residuals)[groups], totals(groups, copies)[groups]
-    leverage = copies * ((influence * x).sum(axis=1) + 1 / sample.label_counts[strata])
-    deleted_residuals = residuals / np.maximum(1 - leverage, 1e-9) * (leverage < 1 - 1e-9)
-    predicted = training @ slopes - (training * influence).sum(axis=1) * deleted_residuals
-
-    before = sample.variance_factors @ sample.variances(labels)
-    after = sample.variance_factors @ sample.variances(labels - predicted)
-    return (predicted, features @ slopes) if after < before * (1 - _CHANCE_GAIN / len(y)) else None
-
-
-def _standardised(sample: TwoPhaseSample, signals: Signals) -> Floats:
-    """The signals that vary within strata, centred in each stratum and scaled to unit variance."""
-    strata = sample.strata[signals.cases]
-    sizes = np.maximum(np.bincount(strata), 1)
-
-    def centred(column: Floats) -> Floats:
-        return np.asarray(column - (np.bincount(strata, column) / sizes)[strata], dtype=float)
-
-    columns = []
-    for raw in signals.values.T:
-        column = centred(raw)
-        if (deviation := column.std()) > 1e-9 * np.abs(raw).max():
-            # A few outliers, unlikely to be among the labelled cases, must not drive the estimate.
-            columns.append(centred(np.clip(column / deviation, -_OUTLIER_Z, _OUTLIER_Z)))
-    return np.column_stack(columns) if columns else np.empty((len(strata), 0))
-
-
-def _strata(sample: TwoPhaseSample, values: Floats) -> list[Stratum]:
-    """Each stratum with a histogram of its `values`, which has an entry for each labelled case."""
-    histograms: list[dict[float, float]] = [{} for _ in sample.sizes]
-    if len(values):
-        bins = np.rint((values - values.min()) * _BINS / (np.ptp(values) or 1)).astype(np.intp)
-        width = int(bins.max()) + 1
-        cells = sample.labelled_strata * width + bins
-        counts, sums = np.bincount(cells), np.bincount(cells, values)
-        for cell in np.flatnonzero(counts).tolist():
-            histograms[cell // width][float(sums[cell] / counts[cell])] = float(counts[cell])
-    grader_means = np.zeros(len(histograms))
-    if sample.lacks_labels.any():
-        grader_sums = np.bincount(sample.strata, sample.scores, len(histograms))
-        grader_means = grader_sums / np.maximum(sample.sizes, 1)
-    columns = (sample.sizes, sample.needs_labels, grader_means, sample.shares)
-    return [
-        Stratum(size, histogram if needs_labels else {0.0: size}, grader_mean, share)
-        for histogram, size, needs_labels, grader_mean, share in zip(
-            histograms, *(column.tolist() for column in columns), strict=True
-        )
-    ]
-
-
-def _explained_variance(sample: TwoPhaseSample, residual_variances: Floats) -> float:
-    """The sampling variance of the predictions' own mean, over the cases that have signals."""
-    assert sample.signals is not None
-    known = np.bincount(sample.strata[sample.signals.cases], minlength=len(residual_variances))
-    explained = sample.variances(sample.labels) - residual_variances
-    factors = sample.shares**2 / np.maximum(known, 1) * sample.needs_labels
-    return max(float(factors @ explained), 0.0)
-
-
-def _design_effect(
-    sample: TwoPhaseSample,
-    values: Floats,
-    fitted: Floats | None,
-    strata: list[Stratum],
-    conservative: bool,
-) -> tuple[float, float]:
-    """The design effect of the cases' clusters, and its degrees of freedom.
-
-    It is that of the grader's scores, or more if the labels show it: the grader may be wrong about
-    whole clusters, and labels may have been given a cluster at a time.
-    """
-    clusters, labelled_strata = sample.clusters, sample.labelled_strata
-    assert clusters is not None
-    cases = len(clusters)
-    weights = (sample.shares / np.maximum(sample.sizes, 1))[sample.strata]
-    scaled = sample.scores * weights * cases
-    effect, df = design_effect(Sample(scaled, np.ones(cases), clusters), conservative=conservative)
-
-    # Each case's influence on the estimate. The squares add up to its variance.
-    means = np.array([stratum.mean for stratum in strata])
-    influence = (means - sample.shares @ means)[sample.strata]
-    if fitted is not None and sample.signals is not None:
-        influence[sample.signals.cases] += fitted
-    expansion = sample.sampling_weights * sample.needs_labels[labelled_strata]
-    influence[sample.labelled] += expansion * (values - means[labelled_strata])
-    influence *= weights
-    shares = totals(clusters, weights)
-    clustered, _ = cr2_variance(totals(clusters, influence) / np.maximum(1 - shares, 1e-9), shares)
-    if first_phase := error_if_all_labelled(sample) ** 2:
-        effect = max(effect, 1 + (clustered - float(influence @ influence)) / first_phase)
-    return effect, min(df, max(len(np.unique(clusters[sample.labelled])) - 1, 1))
-
-
-def _bounds_on_unlabelled(
-    sample: TwoPhaseSample, values: Floats, bounds: Limits, informative: bool
-) -> Limits:
-    """How extreme an unlabelled case may be: as extreme as an interval from the labels would allow.
-
-    That needs labels in every stratum. If an `informative` grader scored some cases far beyond all
-    the labelled ones, they are of a kind that the labels missed, so the bounds include them too.
-    """
-    if sample.lacks_labels.any() or not len(sample.labels):
-        return bounds
-    labels = Sample.of(sample.labels)
-    if sample.paired:
-        high = plausible_change(labels, bounds[1])
-        low = -high
-    elif plausible_bounds(labels, bounds) == bounds:
-        return bounds
-    else:
-        # For fine-grained labels, the tail to allow for is that of the residuals.
-        low, high = plausible_bounds(Sample.of(values), bounds)
-    if informative:
-        scores = sample.scores - sample.scores[sample.labelled].mean()
-        covered = HEAVY_TAIL * np.abs(scores[sample.labelled]).max()
-        missed = labels.mean + scores[np.abs(scores) > covered]
-        low, high = float(missed.min(initial=low)), float(missed.max(initial=high))
-    return max(low, bounds[0]), min(high, bounds[1])
