@@ -271,7 +271,7 @@ class History(Result):
     def _evidence(self) -> Iterator[str]:
         unit, stretch = self.metric.unit, self.stretch
         if self.every is None:
-            yield from self._steps()
+            yield from self._step_sentences()
         if stretch and (self.every or stretch.verdict != "not_proven"):
             yield (
                 f"Over the last {counted(stretch.periods, self._noun)} it is "
@@ -286,7 +286,7 @@ class History(Result):
                 "has recovered."
             )
 
-    def _steps(self) -> Iterator[str]:
+    def _step_sentences(self) -> Iterator[str]:
         steps = [point.step.proven for point in self.versions if point.step]
         if proven := sum(steps):
             verb = "is" if proven == 1 else "are"

@@ -121,14 +121,9 @@ class Contrast:
 class ScoreSeries:
     """One metric's scores from the baseline on, in one scenario for unscored answers.
 
-    Attributes:
-        data: The answers, whose versions are the periods.
-        spec: How to estimate a gap between two stretches of them.
-        scale: The scale of the scores.
-        periods: The periods' names, oldest first.
-        scores: Each period's score.
-        variances: The sampling variance of each score.
-        alpha: The probability that a flat series is called worse at any of 30 consecutive looks.
+    The versions of `data` are the `periods`, oldest first, and each has a score and a sampling
+    variance. `alpha` is the probability that a flat series is called worse at any of 30 consecutive
+    looks.
     """
 
     data: Dataset
@@ -167,8 +162,9 @@ class ScoreSeries:
     def deciding(self) -> Contrast | None:
         """The contrast behind the verdict; None if there is too little to compare.
 
-        A loss comes first, and that against the oldest level if there are several. Next comes a
-        gain, unless it only ends a dip, and last the likeliest change.
+        A significant loss decides first; of several, the one against the oldest level. After a dip,
+        the last level is set against the first, so that a recovery is not called a gain. Otherwise
+        a significant gain decides, or else the likeliest change.
         """
         if losses := [contrast for contrast in self.contrasts if contrast.sign < 0]:
             return losses[-1]
@@ -266,6 +262,27 @@ class ScoreSeries:
         change = begin + offset
         earlier = range(last if change > last else begin, change)
         return (earlier, range(change, len(self.periods))), z
+
+
+def span(first: str, last: str) -> str:
+    """The name of the stretch from the `first` period to the `last`."""
+    return first if first == last else f"{first} to {last}"
+
+
+def _paired_spread(study: Study, periods: Sequence[str]) -> list[float]:
+    """The squared margin for one case, from the gaps between runs; empty if none can be paired.
+
+    The same cases vary less from run to run than each run's own margin suggests.
+    """
+    sampled = np.unique(np.linspace(1, len(periods) - 1, _STEPS_SAMPLED).astype(int))
+    spreads = [
+        study.single_gap(pairs).at(study.method.alpha).margin ** 2 * pairs.size / 2
+        for index in sampled
+        if (all_pairs := line_up(study, periods[index - 1], periods[index]))
+        and (pairs := study.counted_pairs(all_pairs))
+    ]
+    # The median ignores a step that holds a real change, whose interval is wider than the rest.
+    return [float(np.median(spreads))] if spreads else []
 
 
 def level_starts(scores: Floats, variances: Floats, alpha: float) -> list[int]:
@@ -381,11 +398,6 @@ def stretch_lengths(periods: int) -> Codes:
     return np.array(sorted(length for length in lengths if length < periods), np.intp)
 
 
-def span(first: str, last: str) -> str:
-    """The name of the stretch from the `first` period to the `last`."""
-    return first if first == last else f"{first} to {last}"
-
-
 def _split_weight(recent: Codes | int, earlier: Codes | int) -> Floats:
     """A split's share of the false-alarm rate.
 
@@ -410,16 +422,3 @@ def _null_distribution(periods: int) -> Floats:
         split, series = np.nonzero(z < -2)
         np.minimum.at(least, series, ndtr(z[split, series]) / weights[split, 0])
     return np.sort(least)
-
-
-def _paired_spread(study: Study, periods: Sequence[str]) -> list[float]:
-    """One spread, or none. The same cases vary less between runs than their margins suggest."""
-    sampled = np.unique(np.linspace(1, len(periods) - 1, _STEPS_SAMPLED).astype(int))
-    spreads = [
-        study.single_gap(pairs).at(study.method.alpha).margin ** 2 * pairs.size / 2
-        for index in sampled
-        if (all_pairs := line_up(study, periods[index - 1], periods[index]))
-        and (pairs := study.counted_pairs(all_pairs))
-    ]
-    # The median ignores a step that holds a real change, whose interval is wider than the rest.
-    return [float(np.median(spreads))] if spreads else []

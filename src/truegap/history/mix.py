@@ -81,13 +81,8 @@ class TrafficMix(Section):
 
 def at_fixed_mix(series: ScoreSeries, study: Study) -> ScoreSeries:
     """The `series` as if each of the `study`'s slices had always had its overall share."""
-    count = pl.col("count") if study.scores.aggregated else pl.lit(1.0)
     cells = pl.concat(
-        study.counted_cases(study.cases[name])
-        .frame.select("slice", cases=count, total=pl.col("score") * count)
-        .group_by("slice")
-        .sum()
-        .with_columns(period=index)
+        _by_slice(study.counted_cases(study.cases[name])).with_columns(period=index)
         for index, name in enumerate(series.periods)
     )
     mix = dict(cells.group_by("slice").agg(pl.sum("cases")).sort("slice").rows())
@@ -117,8 +112,9 @@ def traffic_mix(observed: ScoreSeries, fixed: ScoreSeries) -> TrafficMix | None:
     total, quality = observed.contrast(*stretches), fixed.contrast(*stretches)
     if total is None or quality is None:
         return None
-    pairs, aggregated = total.judgement.pairs, total.study.scores.aggregated
-    old, new = _counts(pairs.old, "old", aggregated), _counts(pairs.new, "new", aggregated)
+    pairs = total.judgement.pairs
+    old = _by_slice(pairs.old).select("slice", old=pl.col("cases").cast(pl.Float64))
+    new = _by_slice(pairs.new).select("slice", new=pl.col("cases").cast(pl.Float64))
     counts = old.join(new, "slice", how="full", coalesce=True).fill_null(0).sort("slice")
     return TrafficMix(
         by=slice_column(total.study),
@@ -131,9 +127,11 @@ def traffic_mix(observed: ScoreSeries, fixed: ScoreSeries) -> TrafficMix | None:
     )
 
 
-def _counts(cases: Cases, name: str, aggregated: bool) -> pl.DataFrame:
-    count = pl.col("count").sum() if aggregated else pl.len()
-    return cases.frame.group_by("slice").agg(count.cast(pl.Float64).alias(name))
+def _by_slice(cases: Cases) -> pl.DataFrame:
+    """Each slice's number of `cases`, and the `total` of their scores."""
+    count = pl.col("count") if "count" in cases.frame else pl.lit(1.0)
+    rows = cases.frame.select("slice", cases=count, total=pl.col("score") * count)
+    return rows.group_by("slice").sum()
 
 
 def _chi_squared_p(counts: pl.DataFrame) -> float:

@@ -31,7 +31,7 @@ from truegap.labels.values import numbered
 from truegap.pipeline.read import Inputs
 from truegap.pipeline.resolve import resolve_scores, resolve_spec
 
-PERIOD_COLUMN = "(period)"
+_PERIOD_COLUMN = "(period)"
 _SECONDS_A_DAY = 86_400
 # These options need each answer's own row, which an engine does not return.
 _ROW_OPTIONS = {"labels", "prediction", "truth", "per", "statistic"}
@@ -39,11 +39,7 @@ _ROW_OPTIONS = {"labels", "prediction", "truth", "per", "statistic"}
 
 @dataclass(frozen=True, eq=False)
 class Timeline(Dataset):
-    """The data of a history. Its versions are runs or periods, oldest first.
-
-    Attributes:
-        later_metrics: A table like `scores` for each metric after the first.
-    """
+    """Runs or periods as versions, oldest first, with a table for each metric after the first."""
 
     later_metrics: tuple[Scores, ...] = ()
 
@@ -66,11 +62,6 @@ class HistorySpec(Spec):
     later_clusters: tuple[str | None, ...] = ()
 
 
-def may_stay_in_engine(sources: Sequence[object], options: HistoryOptions) -> bool:
-    """Whether a lazy frame among the `sources` could be reduced to periods inside its engine."""
-    return len(sources) == 1 and "every" in options and not options.keys() & _ROW_OPTIONS
-
-
 def resolve_history(inputs: Inputs, options: HistoryOptions) -> tuple[Timeline, HistorySpec]:
     """Date the answers in the `inputs`, group them into runs or periods, and parse the options."""
     order, every = options.get("date_order"), options.get("every")
@@ -79,7 +70,11 @@ def resolve_history(inputs: Inputs, options: HistoryOptions) -> tuple[Timeline, 
     if every is not None:
         every = one_of(every, ("day", "week", "month"), Option("every"))
 
-    if inputs.lazy_frames and every and (tables := _in_engine(inputs, options, every, order)):
+    if (
+        inputs.lazy_frames
+        and every
+        and (tables := _counts_from_engine(inputs, options, every, order))
+    ):
         first_decides, unpaired, labels, dates_from = True, True, None, tuple[str, ...]()
     else:
         inputs, column = inputs.collected(), options.get("date_column")
@@ -90,10 +85,10 @@ def resolve_history(inputs: Inputs, options: HistoryOptions) -> tuple[Timeline, 
         _refuse_correcting_several(answers, options)
         if inputs.labels:
             answers = numbered(answers)
-        scores = split_periods(answers, dates, every) if every else split_runs(answers, dates)
-        unpaired = "unpaired" in options or (every is not None and not cases_recur(scores))
+        scores = _split_periods(answers, dates, every) if every else split_runs(answers, dates)
+        unpaired = "unpaired" in options or (every is not None and not _cases_recur(scores))
         # Labels name the versions that gave the answers, and know nothing of periods.
-        labels = _labels(inputs.labels, answers if every else scores, unpaired, every)
+        labels = _labels_for_history(inputs.labels, answers if every else scores, unpaired, every)
         tables = list(map(scores.measuring, scores.metrics)) if scores.others else [scores]
         first_decides, dates_from = scores.first_decides, dates.taken_from
 
@@ -132,143 +127,10 @@ def each_metric(timeline: Timeline, spec: HistorySpec) -> Iterator[tuple[Dataset
         yield Dataset(table, weights=timeline.weights), metric_spec
 
 
-def period_of(day: date, every: str) -> str:
-    """The name of the "day", "week" or "month" of a `day`: its first day. Weeks begin on Monday.
-
-    >>> period_of(date(2026, 3, 14), "week"), period_of(date(2026, 3, 14), "month")
-    ('2026-03-09', '2026-03-01')
-    """
-    back = {"day": 0, "week": day.weekday(), "month": day.day - 1}[every]
-    return str(day - timedelta(days=back))
-
-
-def split_periods(scores: Scores, dates: Dates, every: str) -> Scores:
-    """The `scores` with a version for `every` day, week or month of their `dates`, oldest first."""
-    if dates.cells.null_count():
-        raise InputError(
-            "{}: this answer has no date, and {} groups answers by theirs. Name their column with "
-            "{}.",
-            scores.where(dates.cells.is_null().arg_true()[0]),
-            Option("every"),
-            Option("date_column"),
-        )
-    periods = {text: period_of(moment.day, every) for text, moment in dates.moments.items()}
-    frame = scores.frame.with_columns(
-        pl.col("version").alias("(version)"), version=dates.cells.replace_strict(periods)
-    )
-    stopped = [run.version for run in scores.runs if not run.finished]
-    unfinished = set(frame["version"].filter(frame["(version)"].is_in(stopped)).unique())
-    runs = period_runs(periods.values(), every, unfinished)
-    return replace(
-        scores,
-        frame=frame,
-        versions=tuple(run.version for run in runs),
-        runs=runs,
-        # The user can still name the original column of versions, as a slice for example.
-        names={
-            name: "(version)" if column == "version" else column
-            for name, column in scores.names.items()
-        },
-        notes=(*scores.notes, *_check_pooled_versions(scores, frame)),
-    )
-
-
-def period_runs(
-    periods: Iterable[str], every: str, unfinished: Container[str] = ()
-) -> tuple[Run, ...]:
-    """A `Run` for each of the distinct `periods`, oldest first. Some may be `unfinished`."""
-    names = sorted(set(periods))
-    if len(names) < 2:
-        raise InputError(f"Every answer is from one {every}, and a history takes two or more.")
-    if len(names) > MAX_RUNS:
-        raise InputError(
-            "There are over {:,} {}s, which is more than history takes. Check the dates, or give "
-            "{} a longer period.",
-            MAX_RUNS,
-            every,
-            Option("every"),
-        )
-    return tuple(Run(name, started=name, finished=name not in unfinished) for name in names)
-
-
-def cases_recur(scores: Scores) -> bool:
-    """Whether most cases were also in the period before, so that the periods can be paired."""
-    if scores.keyed == "none" or scores.unpairable or scores.aggregated:
-        return False
-    index = pl.col("version").replace_strict(scores.versions, range(len(scores.versions)))
-    seen = scores.frame.select("version", "case").unique().select("case", period=index)
-    again = seen.join(seen.with_columns(pl.col("period") + 1), ["case", "period"], how="semi")
-    return 2 * again.height > (seen["period"] > 0).sum()
-
-
-def with_period_column(
-    source: Any, every: str, date_column: str | None, order: str | None, case_column: str | None
-) -> Any | None:
-    """A lazy frame with `PERIOD_COLUMN` in place of its dates.
-
-    Args:
-        source: The lazy frame.
-        every: "day", "week" or "month".
-        date_column: Its column of dates, if the user named one.
-        order: The order of day, month and year, if the user gave it.
-        case_column: Its column of ids, if the user named one.
-
-    Returns:
-        The new lazy frame, or None if its cases recur and it must be collected to pair them.
-    """
-    query, fields = opened(source)
-    roles = find_roles(list(fields), ())
-    if date_column is not None:
-        column = named_column(date_column, list(fields), Option("date_column"), "The frame")
-    elif len(roles.get("date", ())) == 1:
-        column = roles["date"][0]
-    else:
-        raise InputError("Name the frame's column of times with {}.", Option("date_column"))
-    days = _day_texts(query, fields[column])
-    spellings = distinct(query, days)
-    if spellings.null_count():
-        raise InputError(f"The frame has rows with no {column}. Fill them in, or filter them out.")
-    if len(spellings) > MOST_NAMES:
-        raise InputError(f"The frame's {column} has too many spellings. Cast it to a date.")
-    moments = parse_dates(spellings.to_list(), lambda _: "The frame", order)
-    periods = days.replace_strict(
-        spellings.to_list(),
-        [period_of(moment.day, every) for moment in moments],
-        default=None,
-        return_dtype=nw.String,
-    )
-    ids = case_column or next(iter(roles.get("case", roles.get("question", []))), "")
-    if ids and (ids not in fields or _recur_in_engine(query, as_text(fields[ids]), periods)):
-        return None
-    kept = {name.replace(".", " "): cells for name, (cells, _) in fields.items() if name != column}
-    query = query.select(**kept, **{PERIOD_COLUMN: periods})
-    # With no ids, each row is a case of its own, and any order will do to number them.
-    return (query if ids else query.with_row_index("case", order_by=PERIOD_COLUMN)).to_native()
-
-
-def _in_engine(
-    inputs: Inputs, options: HistoryOptions, every: str, order: str | None
-) -> list[Scores] | None:
-    """Each metric's counts by period, from a lazy frame; None if the frame must be collected."""
-    frame = with_period_column(
-        inputs.lazy_frames[0], every, options.get("date_column"), order, options.get("case_column")
-    )
-    if frame is None:
-        return None
-    inputs = replace(inputs, lazy_frames=(frame,))
-    options = {**options, "version_column": PERIOD_COLUMN}
-    each: list[HistoryOptions] = [
-        {**options, "metric": name} for name in several(options.get("metric"))
-    ]
-    tables = [resolve_scores(inputs, of_metric, paired=False) for of_metric in each or [options]]
-    runs = period_runs(tables[0].versions, every)
-    return [replace(table.only(run.version for run in runs), runs=runs) for table in tables]
-
-
-def _labels(
+def _labels_for_history(
     source: LabelSource | None, scores: Scores, unpaired: bool, every: str | None
 ) -> LabelSource | None:
-    """Labels that follow their rows into any stretch, unless they are an audit of paired runs."""
+    """Tie each label to its row, so that runs can be pooled. An audit of paired runs cannot be."""
     if source is None:
         return None
     if unpaired or not source.audit:
@@ -320,6 +182,75 @@ def _find_baseline(name: str, runs: Sequence[Run], order: str | None, every: str
     return matches[0]
 
 
+def _split_periods(scores: Scores, dates: Dates, every: str) -> Scores:
+    """The `scores` with a version for `every` day, week or month of their `dates`, oldest first."""
+    if dates.cells.null_count():
+        raise InputError(
+            "{}: this answer has no date, and {} groups answers by theirs. Name their column with "
+            "{}.",
+            scores.where(dates.cells.is_null().arg_true()[0]),
+            Option("every"),
+            Option("date_column"),
+        )
+    periods = {text: period_of(moment.day, every) for text, moment in dates.moments.items()}
+    frame = scores.frame.with_columns(
+        pl.col("version").alias("(version)"), version=dates.cells.replace_strict(periods)
+    )
+    stopped = [run.version for run in scores.runs if not run.finished]
+    unfinished = set(frame["version"].filter(frame["(version)"].is_in(stopped)).unique())
+    runs = _period_runs(periods.values(), every, unfinished)
+    return replace(
+        scores,
+        frame=frame,
+        versions=tuple(run.version for run in runs),
+        runs=runs,
+        # The user can still name the original column of versions, as a slice for example.
+        names={
+            name: "(version)" if column == "version" else column
+            for name, column in scores.names.items()
+        },
+        notes=(*scores.notes, *_check_pooled_versions(scores, frame)),
+    )
+
+
+def period_of(day: date, every: str) -> str:
+    """The name of the "day", "week" or "month" of a `day`: its first day. Weeks begin on Monday.
+
+    >>> period_of(date(2026, 3, 14), "week"), period_of(date(2026, 3, 14), "month")
+    ('2026-03-09', '2026-03-01')
+    """
+    back = {"day": 0, "week": day.weekday(), "month": day.day - 1}[every]
+    return str(day - timedelta(days=back))
+
+
+def _period_runs(
+    periods: Iterable[str], every: str, unfinished: Container[str] = ()
+) -> tuple[Run, ...]:
+    """A `Run` for each of the distinct `periods`, oldest first. Some may be `unfinished`."""
+    names = sorted(set(periods))
+    if len(names) < 2:
+        raise InputError(f"Every answer is from one {every}, and a history takes two or more.")
+    if len(names) > MAX_RUNS:
+        raise InputError(
+            "There are over {:,} {}s, which is more than history takes. Check the dates, or give "
+            "{} a longer period.",
+            MAX_RUNS,
+            every,
+            Option("every"),
+        )
+    return tuple(Run(name, started=name, finished=name not in unfinished) for name in names)
+
+
+def _cases_recur(scores: Scores) -> bool:
+    """Whether most cases were also in the period before, so that the periods can be paired."""
+    if scores.keyed == "none" or scores.unpairable:
+        return False
+    index = pl.col("version").replace_strict(scores.versions, range(len(scores.versions)))
+    seen = scores.frame.select("version", "case").unique().select("case", period=index)
+    again = seen.join(seen.with_columns(pl.col("period") + 1), ["case", "period"], how="semi")
+    return 2 * again.height > (seen["period"] > 0).sum()
+
+
 def _check_pooled_versions(scores: Scores, frame: pl.DataFrame) -> list[Note]:
     """Versions that took turns are one history, but those that answered the same cases are not."""
     if not any("version" in source.columns for source in scores.inputs) or not scores.versions[1:]:
@@ -336,6 +267,64 @@ def _check_pooled_versions(scores: Scores, frame: pl.DataFrame) -> list[Note]:
         "Each period holds all its answers, whichever of {} gave them.", listing(scores.versions, 3)
     )
     return [Note("versions_pooled", message)]
+
+
+def may_stay_in_engine(sources: Sequence[object], options: HistoryOptions) -> bool:
+    """Whether a lazy frame among the `sources` could be reduced to periods inside its engine."""
+    return len(sources) == 1 and "every" in options and not options.keys() & _ROW_OPTIONS
+
+
+def _counts_from_engine(
+    inputs: Inputs, options: HistoryOptions, every: str, order: str | None
+) -> list[Scores] | None:
+    """Each metric's counts by period, from a lazy frame; None if the frame must be collected."""
+    if (frame := _with_period_column(inputs.lazy_frames[0], options, every, order)) is None:
+        return None
+    inputs = replace(inputs, lazy_frames=(frame,))
+    options = {**options, "version_column": _PERIOD_COLUMN}
+    each: list[HistoryOptions] = [
+        {**options, "metric": name} for name in several(options.get("metric"))
+    ]
+    tables = [resolve_scores(inputs, of_metric, paired=False) for of_metric in each or [options]]
+    runs = _period_runs(tables[0].versions, every)
+    return [replace(table.only(run.version for run in runs), runs=runs) for table in tables]
+
+
+def _with_period_column(
+    source: Any, options: HistoryOptions, every: str, order: str | None
+) -> Any | None:
+    """The lazy frame with `_PERIOD_COLUMN` in place of its dates.
+
+    It is None if the cases recur, because the frame must then be collected to pair them.
+    """
+    query, fields = opened(source)
+    roles = find_roles(list(fields), ())
+    if (date_column := options.get("date_column")) is not None:
+        column = named_column(date_column, list(fields), Option("date_column"), "The frame")
+    elif len(roles.get("date", ())) == 1:
+        column = roles["date"][0]
+    else:
+        raise InputError("Name the frame's column of times with {}.", Option("date_column"))
+    days = _day_texts(query, fields[column])
+    spellings = distinct(query, days)
+    if spellings.null_count():
+        raise InputError(f"The frame has rows with no {column}. Fill them in, or filter them out.")
+    if len(spellings) > MOST_NAMES:
+        raise InputError(f"The frame's {column} has too many spellings. Cast it to a date.")
+    moments = parse_dates(spellings.to_list(), lambda _: "The frame", order)
+    periods = days.replace_strict(
+        spellings.to_list(),
+        [period_of(moment.day, every) for moment in moments],
+        default=None,
+        return_dtype=nw.String,
+    )
+    ids = options.get("case_column") or next(iter(roles.get("case", roles.get("question", []))), "")
+    if ids and (ids not in fields or _recur_in_engine(query, as_text(fields[ids]), periods)):
+        return None
+    kept = {name.replace(".", " "): cells for name, (cells, _) in fields.items() if name != column}
+    query = query.select(**kept, **{_PERIOD_COLUMN: periods})
+    # With no ids, each row is a case of its own, and any order will do to number them.
+    return (query if ids else query.with_row_index("case", order_by=_PERIOD_COLUMN)).to_native()
 
 
 def _day_texts(query: Query, field: Field) -> nw.Expr:

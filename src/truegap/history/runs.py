@@ -52,23 +52,17 @@ class _RunRows(NamedTuple):
     source: str
 
 
-def find_dates(
-    scores: Scores, column: str | None, order: str | None, by_day: bool = False
-) -> Dates:
-    """The date of each row of the `scores`.
+def find_dates(scores: Scores, column: str | None, order: str | None, by_day: bool) -> Dates:
+    """The date of each row, given any date `column` and day-month `order` that the user named.
 
-    Args:
-        scores: The answers.
-        column: The column of dates, if the user named one.
-        order: The order of day, month and year, if the user gave it.
-        by_day: Whether the time of day can be dropped, which leaves far fewer spellings to parse.
+    `by_day` drops the time of day, which leaves far fewer spellings to parse.
     """
     frame = scores.frame
     is_named = column is not None
     column = scores.column(column, Option("date_column")) if column else "date"
     cells = pl.repeat(None, frame.height, dtype=pl.String, eager=True)
     if column in frame and (is_named or not _belongs_to_cases(scores, column)):
-        cells = _filled(scores, scores.text(column))
+        cells = _fill_empty_dates(scores, scores.text(column))
     if by_day:
         cells = cells.str.slice(0, 10).zip_with(cells.str.contains(ISO_DAY).fill_null(False), cells)
     taken_from = ["the results"] if cells.count() else []
@@ -98,40 +92,6 @@ def find_dates(
     return Dates(cells, moments, tuple(dict.fromkeys(taken_from)))
 
 
-def split_runs(scores: Scores, dates: Dates) -> Scores:
-    """The `scores` with a version and a `Run` for each run that the `dates` show, oldest first."""
-    parts = list(islice(_find_runs(scores, dates), MAX_RUNS + 1))
-    if len(parts) > MAX_RUNS:
-        raise InputError(
-            "There are over {:,} runs, which is more than history takes. If the wrong column was "
-            "taken for the date or the version, use {} or {}.",
-            MAX_RUNS,
-            Option("date_column"),
-            Option("version_column"),
-        )
-    if len(parts) < 2:
-        raise InputError(
-            "A history takes two runs or more, and there is one. Give a folder of runs, or a "
-            "table with a date column; {} names it.",
-            Option("date_column"),
-        )
-    parts, notes = _oldest_first(_without_file_suffixes(parts), scores)
-    _refuse_side_by_side(parts)
-    names = _distinct_names(parts)
-    run_of_row = np.zeros(scores.frame.height, np.intp)
-    for index, part in enumerate(parts):
-        run_of_row[part.rows] = index
-    return replace(
-        scores,
-        frame=scores.frame.with_columns(version=pl.Series(names).gather(run_of_row)),
-        versions=tuple(names),
-        runs=tuple(
-            replace(part.run, version=name) for name, part in zip(names, parts, strict=True)
-        ),
-        notes=(*scores.notes, *notes),
-    )
-
-
 def _belongs_to_cases(scores: Scores, column: str) -> bool:
     """Whether each case keeps one date in every version, like the day that it was written."""
     frame = scores.frame
@@ -141,7 +101,7 @@ def _belongs_to_cases(scores: Scores, column: str) -> bool:
     return cases[column].max() == 1 and bool((cases["version"] == len(scores.versions)).any())
 
 
-def _filled(scores: Scores, cells: pl.Series) -> pl.Series:
+def _fill_empty_dates(scores: Scores, cells: pl.Series) -> pl.Series:
     """An empty date is that of the version's other rows, if they all have the same."""
     if not cells.null_count():
         return cells
@@ -183,6 +143,40 @@ def _dates_in_names(names: Mapping[str, str]) -> dict[str, str]:
         if candidates:
             dates[version] = candidates[0]
     return dates
+
+
+def split_runs(scores: Scores, dates: Dates) -> Scores:
+    """The `scores` with a version and a `Run` for each run that the `dates` show, oldest first."""
+    parts = list(islice(_find_runs(scores, dates), MAX_RUNS + 1))
+    if len(parts) > MAX_RUNS:
+        raise InputError(
+            "There are over {:,} runs, which is more than history takes. If the wrong column was "
+            "taken for the date or the version, use {} or {}.",
+            MAX_RUNS,
+            Option("date_column"),
+            Option("version_column"),
+        )
+    if len(parts) < 2:
+        raise InputError(
+            "A history takes two runs or more, and there is one. Give a folder of runs, or a "
+            "table with a date column; {} names it.",
+            Option("date_column"),
+        )
+    parts, notes = _oldest_first(_without_file_suffixes(parts), scores)
+    _refuse_side_by_side(parts)
+    names = _distinct_names(parts)
+    run_of_row = np.zeros(scores.frame.height, np.intp)
+    for index, part in enumerate(parts):
+        run_of_row[part.rows] = index
+    return replace(
+        scores,
+        frame=scores.frame.with_columns(version=pl.Series(names).gather(run_of_row)),
+        versions=tuple(names),
+        runs=tuple(
+            replace(part.run, version=name) for name, part in zip(names, parts, strict=True)
+        ),
+        notes=(*scores.notes, *notes),
+    )
 
 
 def _find_runs(scores: Scores, dates: Dates) -> Iterator[_RunRows]:

@@ -76,20 +76,13 @@ class Point(VersionScore):
         """What stands out: a significant step, and any change in the set of cases."""
         changes = ((self.cases_added, "+"), (self.cases_removed, "-"))
         cases = " ".join(f"{sign}{number:,}" for number, sign in changes if number)
-        proven = [self.step.verdict] if self.step and self.step.proven else []
-        return [*proven, f"{cases} cases"] if cases else [*proven]
+        remarks: list[str] = [self.step.verdict] if self.step and self.step.proven else []
+        return [*remarks, f"{cases} cases"] if cases else remarks
 
 
 @dataclass(frozen=True)
 class Steps:
-    """Every run or period that has a score, oldest first.
-
-    Attributes:
-        points: Their scores and gaps.
-        baseline: The run from which a slow decline is measured.
-        comparisons: How many gaps were tested together.
-        notes: Caveats on them.
-    """
+    """Every run or period that has a score, oldest first, and how many gaps were tested."""
 
     points: tuple[Point, ...]
     baseline: str
@@ -105,10 +98,8 @@ class Steps:
 def judge_steps(study: Study, baseline: str | None, alpha: float) -> Steps:
     """Score each run, and test its gaps to the run before and to the baseline.
 
-    Args:
-        study: A study whose versions are runs or periods, oldest first.
-        baseline: One of them; the first that has a score if None.
-        alpha: The familywise error rate of all the gaps, over repeated looks.
+    The baseline defaults to the first run that has a score. `alpha` is the familywise error rate of
+    all the gaps, over repeated looks.
     """
     names, left_out = scored_versions(study)
     if len(names) < 2:
@@ -173,6 +164,105 @@ def from_baseline(points: Sequence[Point], baseline: str) -> Sequence[Point]:
     return points[[point.version for point in points].index(baseline) :]
 
 
+def _add_up_steps(study: Study, steps: dict[tuple[str, str], Step], names: Sequence[str]) -> None:
+    """Replace a gap to the baseline by a sum of steps, where that has the narrower interval.
+
+    Labels are mostly drawn for a run and the next, so they say little about runs further apart.
+    The sum of two intervals is valid however their errors are correlated.
+    """
+    baseline = names[0]
+    for previous, name in pairwise(names[1:]):
+        ends = ((baseline, previous), (previous, name), (baseline, name))
+        if not all(pair in steps for pair in ends):
+            continue
+        first, second, direct = (steps[pair] for pair in ends)
+        gap = Estimate(
+            first.gap.estimate + second.gap.estimate,
+            first.gap.low + second.gap.low,
+            first.gap.high + second.gap.high,
+            "sum-of-steps",
+        )
+        if first.cases == second.cases == direct.cases and gap.margin < direct.gap.margin:
+            steps[ends[2]] = replace(direct, gap=gap, verdict=verdict_of(gap, study.scores.scale))
+
+
+def _changed_cases(study: Study, previous: str | None, name: str) -> tuple[int, int]:
+    """How many cases a run added to those of the previous one, and how many it removed."""
+    if previous is None or study.design.unpaired:
+        return 0, 0
+    now, before = study.cases[name].frame["case"], study.cases[previous].frame["case"]
+    kept = len(now) if now.equals(before) else int(now.is_in(before.implode()).sum())
+    return len(now) - kept, len(before) - kept
+
+
+def _score(study: Study, all_cases: Cases) -> VersionScore:
+    """A quiet day may have only one cluster, or lack a class. Its interval is then the scale."""
+    cases, scale = study.counted_cases(all_cases), study.scores.scale
+    if estimable(study, cases):
+        return version_score(study, cases, all_cases)
+    mean = Estimate(float(cases.frame["score"].to_numpy().mean()), scale.low, scale.high, "none")
+    return VersionScore(cases.version, cases.size, mean, unscored=all_cases.unscored)
+
+
+def _case_set_notes(points: Sequence[Point], baseline: str) -> Iterator[Note]:
+    if changed := [point.version for point in points if point.cases_added or point.cases_removed]:
+        message = Message(
+            "The set of cases changed at {}. That alone can move a score, so each gap uses only "
+            "the cases that its two runs share.",
+            listing(changed, 3),
+        )
+        yield Note("cases_changed", message)
+    if unjudged := [point.version for point in points[1:] if point.step is None]:
+        message = Message(
+            "The step to {} is not judged: it has too few cases in common with the run before.",
+            listing(unjudged, 3),
+        )
+        yield Note("no_shared_cases", message)
+    if points[-1].since_baseline is None:
+        message = Message(
+            "The latest run has too few cases in common with {} to show a slow slide. Name a later "
+            "run with {}.",
+            UserText(baseline),
+            Option("baseline"),
+        )
+        yield Note("baseline_out_of_reach", message)
+
+
+def score_table(points: Sequence[Point], metric: MetricSummary, noun: str, baseline: str) -> Block:
+    """A row for each `noun`. In the terminal, a long table keeps only its notable rows."""
+    unit = metric.unit
+    dated = any(
+        point.date and point.date[:10].replace("-", "") not in point.version.replace("-", "")
+        for point in points
+    )
+
+    def cells(point: Point) -> tuple[str, ...]:
+        step = gap_text(point.step.gap, unit).replace(" points", "") if point.step else ""
+        name_and_score = (point.version, score_text(point.score, unit))
+        if noun != "run":
+            return *name_and_score, f"{point.cases:,}", ", ".join(point.remarks)
+        day = [(point.date or "")[:10]] if dated else []
+        return *day, *name_and_score, step, ", ".join(point.remarks)
+
+    columns: tuple[str, ...] = (noun, "score", "cases", "")
+    if noun == "run":
+        columns = (noun, "score", "step, in points" if unit.percent else "step", "")
+        columns = ("date", *columns) if dated else columns
+    shown = points
+    if len(points) > _MAX_ROWS:
+        proven = [point for point in points if point.step and point.step.proven]
+        remarked = [point for point in points if point.remarks]
+        kept = {
+            baseline,
+            *(point.version for point in (*proven[-9:], *remarked[-5:], *points[-5:])),
+        }
+        shown = [point for point in points if point.version in kept]
+    short: list[Block] = [Grid(columns, tuple(map(cells, shown)))]
+    if rest := len(points) - len(shown):
+        short.append(Text(f"{rest:,} more {noun}s are in the --html report and in --json.", True))
+    return Detail((Grid(columns, tuple(map(cells, points))),), instead=tuple(short))
+
+
 def score_chart(
     points: Sequence[Point], metric: MetricSummary, noun: str, levels: Mapping[str, float]
 ) -> Iterator[Block]:
@@ -217,113 +307,8 @@ def drift_chart(points: Sequence[Point], metric: MetricSummary, baseline: str) -
         )
 
 
-def score_table(points: Sequence[Point], metric: MetricSummary, noun: str, baseline: str) -> Block:
-    """A row for each `noun`. In the terminal, a long table keeps only its notable rows."""
-    unit = metric.unit
-    dated = any(
-        point.date and point.date[:10].replace("-", "") not in point.version.replace("-", "")
-        for point in points
-    )
-
-    def cells(point: Point) -> tuple[str, ...]:
-        step = gap_text(point.step.gap, unit).replace(" points", "") if point.step else ""
-        name_and_score = (point.version, score_text(point.score, unit))
-        if noun != "run":
-            return *name_and_score, f"{point.cases:,}", ", ".join(point.remarks)
-        day = [(point.date or "")[:10]] if dated else []
-        return *day, *name_and_score, step, ", ".join(point.remarks)
-
-    columns: tuple[str, ...] = (noun, "score", "cases", "")
-    if noun == "run":
-        columns = (noun, "score", "step, in points" if unit.percent else "step", "")
-        columns = ("date", *columns) if dated else columns
-    shown = points
-    if len(points) > _MAX_ROWS:
-        proven = [point for point in points if point.step and point.step.proven]
-        remarked = [point for point in points if point.remarks]
-        kept = {
-            baseline,
-            *(point.version for point in (*proven[-9:], *remarked[-5:], *points[-5:])),
-        }
-        shown = [point for point in points if point.version in kept]
-    short: list[Block] = [Grid(columns, tuple(map(cells, shown)))]
-    if rest := len(points) - len(shown):
-        short.append(Text(f"{rest:,} more {noun}s are in the --html report and in --json.", True))
-    return Detail((Grid(columns, tuple(map(cells, points))),), instead=tuple(short))
-
-
-def _add_up_steps(study: Study, steps: dict[tuple[str, str], Step], names: Sequence[str]) -> None:
-    """Replace a gap to the baseline by a sum of steps, where that has the narrower interval.
-
-    Labels are mostly drawn for a run and the next, so they say little about runs further apart.
-    The sum of two intervals is valid however their errors are correlated.
-    """
-    baseline = names[0]
-    for previous, name in pairwise(names[1:]):
-        ends = ((baseline, previous), (previous, name), (baseline, name))
-        if not all(pair in steps for pair in ends):
-            continue
-        first, second, direct = (steps[pair] for pair in ends)
-        gap = Estimate(
-            first.gap.estimate + second.gap.estimate,
-            first.gap.low + second.gap.low,
-            first.gap.high + second.gap.high,
-            "sum-of-steps",
-        )
-        if first.cases == second.cases == direct.cases and gap.margin < direct.gap.margin:
-            steps[ends[2]] = replace(direct, gap=gap, verdict=verdict_of(gap, study.scores.scale))
-
-
-def _changed_cases(study: Study, previous: str | None, name: str) -> tuple[int, int]:
-    """How many cases a run added to those of the previous one, and how many it removed."""
-    if previous is None or study.design.unpaired:
-        return 0, 0
-    now, before = study.cases[name].frame["case"], study.cases[previous].frame["case"]
-    kept = len(now) if now.equals(before) else int(now.is_in(before.implode()).sum())
-    return len(now) - kept, len(before) - kept
-
-
-def _score(study: Study, all_cases: Cases) -> VersionScore:
-    """A quiet day may have point cluster, or lack a class. Its interval is then the whole scale."""
-    cases, scale = study.counted_cases(all_cases), study.scores.scale
-    if estimable(study, cases):
-        return version_score(study, cases, all_cases)
-    mean = Estimate(float(cases.frame["score"].to_numpy().mean()), scale.low, scale.high, "none")
-    return VersionScore(cases.version, cases.size, mean, unscored=all_cases.unscored)
-
-
-def _case_set_notes(points: Sequence[Point], baseline: str) -> Iterator[Note]:
-    if changed := [point.version for point in points if point.cases_added or point.cases_removed]:
-        yield Note(
-            "cases_changed",
-            Message(
-                "The set of cases changed at {}. That alone can move a score, so each gap uses "
-                "only the cases that its two runs share.",
-                listing(changed, 3),
-            ),
-        )
-    if unjudged := [point.version for point in points[1:] if point.step is None]:
-        yield Note(
-            "no_shared_cases",
-            Message(
-                "The step to {} is not judged: it has too few cases in common with the run before.",
-                listing(unjudged, 3),
-            ),
-        )
-    if points[-1].since_baseline is None:
-        yield Note(
-            "baseline_out_of_reach",
-            Message(
-                "The latest run has too few cases in common with {} to show a slow slide. Name a "
-                "later run with {}.",
-                UserText(baseline),
-                Option("baseline"),
-            ),
-        )
-
-
 def _axis_names(points: Sequence[Point]) -> tuple[str, ...]:
-    """Days, unless several runs share point."""
+    """Each run's day, or its name if several runs share a day."""
     days = tuple(point.date[:10] if point.date else point.version for point in points)
     return days if len(set(days)) == len(days) else tuple(point.version for point in points)
 

@@ -403,14 +403,12 @@ def _notes(matches: Matches, fit: StrengthFit, alpha: float, withheld: bool) -> 
     if matches.missing:
         yield Note("unscored", f"Left out {counted(matches.missing, 'row')} with no verdict.")
     if withheld:
-        yield Note(
-            "verdict_withheld",
-            Message(
-                "A lead was not called proven, because it would not hold if the leader had lost "
-                "where verdicts are missing. Judge those again, or add {}.",
-                Option("missing", "drop"),
-            ),
+        message = Message(
+            "A lead was not called proven, because it would not hold if the leader had lost where "
+            "verdicts are missing. Judge those again, or add {}.",
+            Option("missing", "drop"),
         )
+        yield Note("verdict_withheld", message)
     if fit.model.separated:
         points, names = games.points, np.array(matches.versions)
         perfect = {"won": names[points.sum(axis=0) == 0], "lost": names[points.sum(axis=1) == 0]}
@@ -419,25 +417,21 @@ def _notes(matches: Matches, fit: StrengthFit, alpha: float, withheld: bool) -> 
             for outcome, versions in perfect.items()
             if len(versions)
         ]
-        yield Note(
-            "one_sided",
-            Message(
-                "{}. One tie was added to keep such strengths finite, and the true gap may be any "
-                "amount larger.",
-                joined(records, "; ") or "Some versions won every game against the rest",
-            ),
+        message = Message(
+            "{}. One tie was added to keep such strengths finite, and the true gap may be any "
+            "amount larger.",
+            joined(records, "; ") or "Some versions won every game against the rest",
         )
+        yield Note("one_sided", message)
     top = int(fit.model.strengths.argmax())
     if upsets := _upsets(games, top, alpha):
-        yield Note(
-            "not_transitive",
-            Message(
-                "{} is the strongest overall, but lost clearly to {} where they met. One order "
-                "does not sum these verdicts up: check such a pair with side-by-side.",
-                UserText(matches.versions[top]),
-                listing(matches.versions[index] for index in upsets),
-            ),
+        message = Message(
+            "{} is the strongest overall, but lost clearly to {} where they met. One order does "
+            "not sum these verdicts up: check such a pair with side-by-side.",
+            UserText(matches.versions[top]),
+            listing(matches.versions[index] for index in upsets),
         )
+        yield Note("not_transitive", message)
     if fit.model.position is None and not matches.shuffled:
         why = "Each pair was judged in one order" if games.ordered.any() else "No order is given"
         yield Note(
@@ -446,11 +440,9 @@ def _notes(matches: Matches, fit: StrengthFit, alpha: float, withheld: bool) -> 
             "pairs both ways round, with the version shown first as model_a.",
         )
     if matches.grouped_by is None:
-        yield Note(
-            "no_case_ids",
-            Message(
-                "No column names the question, so each verdict was taken to have its own. If some "
-                "share one, the intervals are too narrow: name it with {}.",
-                Option("case_column"),
-            ),
+        message = Message(
+            "No column names the question, so each verdict was taken to have its own. If some "
+            "share one, the intervals are too narrow: name it with {}.",
+            Option("case_column"),
         )
+        yield Note("no_case_ids", message)

@@ -46,8 +46,6 @@ class Matches:
         games: A game for each row. Its share is NaN where the row has no verdict.
         grouped_by: The column that gave each game's question, if any did.
         shuffled: Whether a tool put each pair in a random order, and kept no record of it.
-        notes: Caveats from reading the tables.
-        inputs: The sources as they were understood.
     """
 
     versions: tuple[str, ...]
@@ -202,12 +200,12 @@ def _refuse_score_options(options: RankOptions, method: Method, table: Table) ->
     for name in several(options.get("metric")):
         if match_name(name, table.frame.columns):
             raise InputError(
-                "{table} holds verdicts on pairs, and no scores. To rank by {name}, name it with "
-                "{verdict_column} in place of {metric}.",
-                table=table.name,
-                name=UserText(name),
-                verdict_column=Option("verdict_column"),
-                metric=Option("metric"),
+                "{} holds verdicts on pairs, and no scores. To rank by {}, name it with {} in "
+                "place of {}.",
+                table.name,
+                UserText(name),
+                Option("verdict_column"),
+                Option("metric"),
             )
     if "labels" in options:
         raise InputError(

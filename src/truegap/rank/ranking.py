@@ -1,8 +1,7 @@
 """Ranking versions by their scores, with an adjustment for multiple comparisons.
 
-`rank/selection.py` orders the versions and rules out those that cannot be the best, and
-corrects the top score for the winner's curse. The gaps to a baseline are tested
-together by Holm's (1979) method.
+`rank/selection.py` orders the versions, rules out those that cannot be the best, and corrects the
+top score for the winner's curse. The gaps to a baseline are tested by Holm's (1979) method.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -239,6 +238,7 @@ def analyse_ranking(data: Dataset, spec: RankSpec) -> Ranking:
     ]
     top = from_top[0]
     sole_leader = top if len(beaten_by) == len(names) - 1 else None
+    clusters = effective_sample_size(study.sample(cases[top]))[0] if study.design.cluster else None
     return Ranking(
         best=sole_leader if has_direction else None,
         highest=None if has_direction else sole_leader,
@@ -248,9 +248,7 @@ def analyse_ranking(data: Dataset, spec: RankSpec) -> Ranking:
         confidence=study.method.confidence,
         design="unpaired" if study.design.unpaired else "paired",
         correction=correction,
-        clusters=effective_sample_size(study.sample(cases[top]))[0]
-        if study.design.cluster
-        else None,
+        clusters=clusters,
         seed=study.method.seed,
         metric=metric_of(study),
         notes=tuple(dict.fromkeys(notes)),
@@ -303,16 +301,13 @@ def _consistent_with_gaps(
 def _notes(study: Study, ranked: Sequence[Ranked], baseline: str | None) -> Iterator[Note]:
     metric = study.scores.metric
     if metric.scale.lower_is_better is None:
-        yield Note(
-            "unknown_direction",
-            Message(
-                "Nothing says which way is good for {}, so no version is called the best. Add {} "
-                "or {}.",
-                UserText(metric.name),
-                Option("metric", f"{metric.name}:higher"),
-                Option("metric", f"{metric.name}:lower"),
-            ),
+        message = Message(
+            "Nothing says which way is good for {}, so no version is called the best. Add {} or "
+            "{}.",
+            UserText(metric.name),
+            *(Option("metric", f"{metric.name}:{way}") for way in ("higher", "lower")),
         )
+        yield Note("unknown_direction", message)
     if not (study.design.unpaired or _same_cases(study, ranked)):
         yield Note(
             "different_cases",
@@ -328,13 +323,8 @@ def _notes(study: Study, ranked: Sequence[Ranked], baseline: str | None) -> Iter
         )
     without_gap = [row.version for row in ranked if row.gap is None and row.version != baseline]
     if baseline is not None and without_gap:
-        yield Note(
-            "no_shared_cases",
-            Message(
-                "There is no gap for {}, with too few cases shared with the baseline.",
-                listing(without_gap),
-            ),
-        )
+        template = "There is no gap for {}, with too few cases shared with the baseline."
+        yield Note("no_shared_cases", Message(template, listing(without_gap)))
 
 
 def _same_cases(study: Study, ranked: Sequence[Ranked]) -> bool:

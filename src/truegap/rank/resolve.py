@@ -23,12 +23,7 @@ _VERDICT_OPTIONS = {"verdict_column", "order_column", "letters"}
 
 @dataclass(frozen=True, kw_only=True)
 class RankSpec(Spec):
-    """What to rank.
-
-    Attributes:
-        baseline: The version to compare every other with, if any.
-        gap: The gap worth finding, as it was typed, for planning a study to confirm the winner.
-    """
+    """What to rank. `gap` is the gap worth finding, as typed, for a study to confirm the winner."""
 
     baseline: str | None = None
     gap: Amount | None = None

@@ -4,12 +4,13 @@ A two-way fit of version and case orders the versions as if all had run equally 
 z-scores then suggest which pairs to test, and the same test as in `compare` rules a version out.
 
 The highest of many noisy scores tends to be too high, since sampling noise helped it to win. This
-module estimates that bias, and the number of fresh cases that would confirm the remaining lead.
+module also estimates that bias, and how many fresh cases would confirm the remaining lead.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import inf
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -26,9 +27,13 @@ from truegap.stats.sample import Codes, Floats, totals
 _MAX_CELLS = 50_000_000
 # About how many pairs a ranking may test in full.
 _TEST_BUDGET = 600
-# The permutation test is used with up to this many clusters, and is exact with up to that many.
-_FEW_CLUSTERS = 60
-_EXACT_CLUSTERS = 14
+# The most clusters for which the permutation test is used, and for which it is exact.
+_FEW_CLUSTERS, _EXACT_CLUSTERS = 60, 14
+_EstimateKind = Literal["plain mean", "corrected", "other"]
+# A rival is tested only if its z-score in the two-way fit passes this share of the critical value.
+# The fit describes a plain mean best. Labels can settle a gap and yet leave both scores uncertain,
+# as when most answers agree, so with a correction every rival that is ahead is tested.
+_SCREENING: dict[_EstimateKind, float] = {"plain mean": 0.7, "other": 0.4, "corrected": 0.0}
 _ADD_UNPAIRED = Message(
     "so they cannot be ranked on the same cases. If those are the same cases, give them the same "
     "ids. If they really are separate sets, add {}.",
@@ -102,6 +107,188 @@ class Winner:
     confirmation: Confirmation | None
 
 
+def adjusted_means(
+    study: Study, versions: Sequence[Cases], scores: Sequence[Estimate]
+) -> AdjustedMeans:
+    """The `scores` of the `versions`, adjusted for their cases and signed so higher is better."""
+    means = np.array([score.estimate for score in scores])
+    errors = np.array([score.margin for score in scores]) / z_quantile(study.method.alpha)
+    variances = np.minimum(errors**2, 1e100)
+    direction = study.scores.scale.direction
+    if study.design.unpaired:
+        return AdjustedMeans(means * direction, np.diag(variances))
+    table, clusters = _versions_by_cases(study, versions)
+    if (fitted := fit_two_way(table, clusters)) is None:
+        raise InputError("Some versions share no scored case with the rest, {}", _ADD_UNPAIRED)
+    if np.isnan(table).any():
+        means = means + fitted.means - np.nanmean(table, axis=1)
+    covariance = fitted.covariance
+    if _estimate_kind(study) != "plain mean":
+        # What a correction, weights or another statistic adds to a variance is taken as unshared.
+        of_plain_mean = np.nanvar(table, axis=1) / [cases.size for cases in versions]
+        covariance = covariance + np.diag(np.maximum(variances - of_plain_mean, 0))
+    return AdjustedMeans(means * direction, covariance)
+
+
+def _estimate_kind(study: Study) -> _EstimateKind:
+    """A "plain mean" is the unweighted mean of paired cases, as the two-way fit assumes."""
+    if study.corrected:
+        return "corrected"
+    plain = study.estimator.averages and not (study.design.weights or study.design.unpaired)
+    return "plain mean" if plain else "other"
+
+
+def _versions_by_cases(study: Study, versions: Sequence[Cases]) -> tuple[Floats, Codes | None]:
+    """A row of scores for each version, and each column's cluster."""
+    frames = [cases.frame.with_columns(score=study.values(cases)) for cases in versions]
+    if all(frame["case"].equals(frames[0]["case"]) for frame in frames[1:]):
+        rows = frames[0]
+        table = np.array([frame["score"].to_numpy() for frame in frames])
+        columns = np.arange(rows.height)
+    else:
+        rows = pl.concat(frames)
+        distinct, columns = np.unique(rows["case"].hash().to_numpy(), return_inverse=True)
+        if len(frames) * len(distinct) > max(_MAX_CELLS, 4 * rows.height):
+            raise InputError("The versions share few of their cases, {}", _ADD_UNPAIRED)
+        table = np.full((len(frames), len(distinct)), np.nan)
+        version_of_row = np.repeat(np.arange(len(frames)), [frame.height for frame in frames])
+        table[version_of_row, columns] = rows["score"].to_numpy()
+    if "cluster" not in rows:
+        return table, None
+    clusters = np.zeros(table.shape[1], np.intp)
+    clusters[columns] = np.unique(rows["cluster"].hash().to_numpy(), return_inverse=True)[1]
+    return table, clusters
+
+
+def fit_two_way(scores: Floats, clusters: Codes | None = None) -> AdjustedMeans | None:
+    """A least-squares fit of the model score = version + case, with the sandwich covariance.
+
+    Args:
+        scores: A row for each version and a column for each case, with NaN for no score.
+        clusters: Each case's cluster, if the cases are clustered.
+
+    Returns:
+        The least-squares means, or None if the versions fall into groups that share no case.
+
+    References:
+        Liang and Zeger (1986), Biometrika 73:13, for the sandwich variance (CR0).
+
+    The second version ran only the easy cases, and did no better on them than the first:
+
+    >>> fit_two_way(np.array([[1, 1, 0, 0], [1, 1, np.nan, np.nan]])).means.round(9).tolist()
+    [0.5, 0.5]
+    """
+    present = ~np.isnan(scores)
+    ran, filled = present.astype(float), np.where(present, scores, 0.0)
+    versions_per_case = np.maximum(ran.sum(axis=0), 1)
+    case_means = filled.sum(axis=0) / versions_per_case
+    information = np.diag(ran.sum(axis=1)) - (ran / versions_per_case) @ ran.T
+    eigenvalues, eigenvectors = np.linalg.eigh(information)
+    # The overall level gives one eigenvalue of 0, and each disconnected group gives another.
+    if eigenvalues[1] < 1e-7:
+        return None
+    inverse = (eigenvectors[:, 1:] / eigenvalues[1:]) @ eigenvectors[:, 1:].T
+    version_effects = inverse @ (filled.sum(axis=1) - ran @ case_means)
+    case_effects = case_means - version_effects @ ran / versions_per_case
+    residuals = (filled - case_effects - version_effects[:, None]) * ran
+    meat = residuals @ residuals.T
+    if clusters is not None:
+        sums = np.array([totals(clusters, row) for row in residuals])
+        # As in every confidence interval here, clusters may raise the variance but never lower it.
+        meat = max(meat, sums @ sums.T, key=np.trace)
+    overall = case_effects[present.any(axis=0)].mean()
+    return AdjustedMeans(version_effects + overall, inverse @ meat @ inverse)
+
+
+def ruled_out(study: Study, names: Sequence[str], adjusted: AdjustedMeans) -> dict[str, str]:
+    """The versions that cannot be the best, by subset selection.
+
+    Each version is tested against each rival at a one-sided significance level of alpha over the
+    number of rivals, so the true best is ruled out with a probability of at most alpha. Gupta's
+    rule uses one critical value for normal means. We use Bonferroni's bound and the test of
+    `compare`, so that any statistic and design can be ranked. Only promising rivals are tested,
+    and one that is missed can only keep a version in.
+
+    Args:
+        study: The study of the versions.
+        names: The versions, from the top down.
+        adjusted: Their adjusted means, in the same order.
+
+    Returns:
+        For each version that is ruled out, a rival that is significantly ahead of it.
+
+    References:
+        Gupta (1965), Technometrics 7:225.
+    """
+    alpha = study.method.alpha
+    # For two versions this is the level of `compare`, so that the two cannot disagree.
+    level = min(alpha, 2 * alpha / (len(names) - 1))
+    promising_z = z_quantile(level) * _SCREENING[_estimate_kind(study)]
+    z_scores, tests_each = adjusted.z_scores(), max(_TEST_BUDGET // len(names), 3)
+    beaten_by = {}
+    for loser, name in enumerate(names):
+        # Only higher-ranked rivals count: on different cases, wins could otherwise go in a circle.
+        rivals = [rival for rival in range(loser) if z_scores[rival, loser] > promising_z]
+        rivals.sort(key=lambda rival: -round(z_scores[rival, loser], 6))
+        for rival in rivals[:tests_each]:
+            all_pairs = line_up(study, name, names[rival])
+            if all_pairs and _new_is_ahead(study, all_pairs, level):
+                beaten_by[name] = names[rival]
+                break
+    return beaten_by
+
+
+def _new_is_ahead(study: Study, all_pairs: Pairs, level: float) -> bool:
+    def significant(alpha: float) -> bool:
+        return judge_together(study, [all_pairs], alpha)[0].verdict in ("better", "higher")
+
+    if significant(level):
+        return True
+    if not study.design.cluster or _estimate_kind(study) != "plain mean":
+        return False
+    # With a few uneven clusters, Student's t has such long tails that no gap passes a strict
+    # level. There the gap need only be significant as in `compare`, if the permutation test
+    # passes the strict level.
+    scenarios = [study.counted_pairs(all_pairs)]
+    if as_failures := study.unscored.as_failures(all_pairs):
+        scenarios.append(as_failures)
+    for differences in map(study.differences, scenarios):
+        assert differences.clusters is not None
+        sums = totals(differences.clusters, differences.values * differences.counts)
+        if len(sums) > _FEW_CLUSTERS or sign_flip_p(sums) > level:
+            return False
+    return significant(study.method.alpha)
+
+
+def sign_flip_p(sums: Floats) -> float:
+    """The two-sided p-value of the sign-flip permutation test, on whole clusters.
+
+    If the versions were interchangeable, each cluster's sum would be as likely to have the other
+    sign. The test is exact for up to 14 sums that are not 0, and uses a fixed random sample of
+    signs for more.
+
+    Args:
+        sums: Each cluster's sum of the differences between two versions.
+
+    References:
+        Fisher (1935), The Design of Experiments, section 21.
+
+    Four sums have a sign, and 2 of their 16 arrangements are as extreme as this one:
+
+    >>> sign_flip_p(np.array([3.0, 1, 2, 0, 5]))
+    0.125
+    """
+    sums = np.sort(sums[sums != 0])
+    flipped = np.zeros(1)
+    if len(sums) <= _EXACT_CLUSTERS:
+        for cluster_sum in sums:
+            flipped = np.concatenate([flipped + cluster_sum, flipped - cluster_sum])
+    else:
+        signs = np.random.default_rng(0).integers(0, 2, (2**_EXACT_CLUSTERS, len(sums)), np.int8)
+        flipped = np.append((2 * signs - 1) @ sums, sums.sum())
+    return float((np.abs(flipped) >= abs(sums.sum()) * (1 - 1e-9)).mean())
+
+
 def corrected_winner(
     study: Study,
     candidates: Sequence[str],
@@ -111,16 +298,10 @@ def corrected_winner(
     baseline: str | None,
     gap_worth_finding: float,
 ) -> Winner:
-    """The first of the `candidates`, corrected for having been picked from them.
+    """The first of the `candidates`, with its `score` and `gap` corrected for having been picked.
 
-    Args:
-        study: The study of the versions.
-        candidates: The versions other than the baseline, from the top down.
-        adjusted: Their adjusted means, in the same order.
-        score: The top candidate's score.
-        gap: Its gap to the baseline, if there is one.
-        baseline: The version to confirm its lead against; the runner-up if None.
-        gap_worth_finding: The gap to plan for, if the corrected lead is negligible.
+    The candidates are the versions other than the baseline, from the top down, and `adjusted` is in
+    the same order. The lead is to be confirmed against the baseline, or else the runner-up.
     """
     scale, winner = study.scores.scale, candidates[0]
     bias = winners_curse(adjusted.means, adjusted.covariance, study.method.seed)
@@ -172,148 +353,10 @@ def winners_curse(means: Floats, covariance: Floats, seed: int) -> float:
     return max(float(noise[np.arange(len(noise)), winners].mean()), 0.0)
 
 
-def adjusted_means(
-    study: Study, versions: Sequence[Cases], scores: Sequence[Estimate]
-) -> AdjustedMeans:
-    """The `scores` of the `versions`, adjusted for their cases and signed so that higher is better.
-
-    Raises:
-        InputError: If a paired study's versions share too few cases to be put in one order.
-    """
-    means = np.array([score.estimate for score in scores])
-    errors = np.array([score.margin for score in scores]) / z_quantile(study.method.alpha)
-    variances = np.minimum(errors**2, 1e100)
-    direction = study.scores.scale.direction
-    if study.design.unpaired:
-        return AdjustedMeans(means * direction, np.diag(variances))
-    table, clusters = _versions_by_cases(study, versions)
-    if (fitted := fit_two_way(table, clusters)) is None:
-        raise InputError("Some versions share no scored case with the rest, {}", _ADD_UNPAIRED)
-    if np.isnan(table).any():
-        means = means + fitted.means - np.nanmean(table, axis=1)
-    covariance = fitted.covariance
-    if not _is_plain_mean(study):
-        # What a correction, weights or another statistic adds to a variance is taken as unshared.
-        of_plain_mean = np.nanvar(table, axis=1) / [cases.size for cases in versions]
-        covariance = covariance + np.diag(np.maximum(variances - of_plain_mean, 0))
-    return AdjustedMeans(means * direction, covariance)
-
-
-def ruled_out(study: Study, names: Sequence[str], adjusted: AdjustedMeans) -> dict[str, str]:
-    """The versions that cannot be the best, by subset selection.
-
-    Each version is tested against each rival at a one-sided significance level of alpha over the
-    number of rivals, so the true best is ruled out with a probability of at most alpha. Gupta's
-    rule uses one critical value for normal means. We use Bonferroni's bound and the test of
-    `compare`, so that any statistic and design can be ranked. Only promising rivals are tested,
-    and one that is missed can only keep a version in.
-
-    Args:
-        study: The study of the versions.
-        names: The versions, from the top down.
-        adjusted: Their adjusted means, in the same order.
-
-    Returns:
-        For each version that is ruled out, a rival that is significantly ahead of it.
-
-    References:
-        Gupta (1965), Technometrics 7:225.
-    """
-    alpha = study.method.alpha
-    # For two versions this is the level of `compare`, so that the two cannot disagree.
-    level = min(alpha, 2 * alpha / (len(names) - 1))
-    if study.corrected:
-        # Labels can settle a gap and yet leave both scores uncertain, as when most answers agree.
-        promising_z = 0.0
-    else:
-        promising_z = z_quantile(level) * (0.7 if _is_plain_mean(study) else 0.4)
-    z_scores, tests_each = adjusted.z_scores(), max(_TEST_BUDGET // len(names), 3)
-    beaten_by = {}
-    for loser, name in enumerate(names):
-        # Only higher-ranked rivals count: on different cases, wins could otherwise go in a circle.
-        rivals = [rival for rival in range(loser) if z_scores[rival, loser] > promising_z]
-        rivals.sort(key=lambda rival: -round(z_scores[rival, loser], 6))
-        for rival in rivals[:tests_each]:
-            all_pairs = line_up(study, name, names[rival])
-            if all_pairs and _new_is_ahead(study, all_pairs, level):
-                beaten_by[name] = names[rival]
-                break
-    return beaten_by
-
-
-def fit_two_way(scores: Floats, clusters: Codes | None = None) -> AdjustedMeans | None:
-    """A least-squares fit of the model score = version + case, with the sandwich covariance.
-
-    Args:
-        scores: A row for each version and a column for each case, with NaN for no score.
-        clusters: Each case's cluster, if the cases are clustered.
-
-    Returns:
-        The least-squares means, or None if the versions fall into groups that share no case.
-
-    References:
-        Liang and Zeger (1986), Biometrika 73:13, for the sandwich variance (CR0).
-
-    The second version ran only the easy cases, and did no better on them than the first:
-
-    >>> fit_two_way(np.array([[1, 1, 0, 0], [1, 1, np.nan, np.nan]])).means.round(9).tolist()
-    [0.5, 0.5]
-    """
-    present = ~np.isnan(scores)
-    ran, filled = present.astype(float), np.where(present, scores, 0.0)
-    versions_per_case = np.maximum(ran.sum(axis=0), 1)
-    case_means = filled.sum(axis=0) / versions_per_case
-    information = np.diag(ran.sum(axis=1)) - (ran / versions_per_case) @ ran.T
-    eigenvalues, eigenvectors = np.linalg.eigh(information)
-    # The overall level gives one eigenvalue of 0, and each disconnected group gives another.
-    if eigenvalues[1] < 1e-7:
-        return None
-    inverse = (eigenvectors[:, 1:] / eigenvalues[1:]) @ eigenvectors[:, 1:].T
-    version_effects = inverse @ (filled.sum(axis=1) - ran @ case_means)
-    case_effects = case_means - version_effects @ ran / versions_per_case
-    residuals = (filled - case_effects - version_effects[:, None]) * ran
-    meat = residuals @ residuals.T
-    if clusters is not None:
-        sums = np.array([totals(clusters, row) for row in residuals])
-        # As in every confidence interval here, clusters may raise the variance but never lower it.
-        meat = max(meat, sums @ sums.T, key=np.trace)
-    overall = case_effects[present.any(axis=0)].mean()
-    return AdjustedMeans(version_effects + overall, inverse @ meat @ inverse)
-
-
-def sign_flip_p(sums: Floats) -> float:
-    """The two-sided p-value of the sign-flip permutation test, on whole clusters.
-
-    If the versions were interchangeable, each cluster's sum would be as likely to have the other
-    sign. The test is exact for up to 14 sums that are not 0, and uses a fixed random sample of
-    signs for more.
-
-    Args:
-        sums: Each cluster's sum of the differences between two versions.
-
-    References:
-        Fisher (1935), The Design of Experiments, section 21.
-
-    Four sums have a sign, and 2 of their 16 arrangements are as extreme as this one:
-
-    >>> sign_flip_p(np.array([3.0, 1, 2, 0, 5]))
-    0.125
-    """
-    sums = np.sort(sums[sums != 0])
-    flipped = np.zeros(1)
-    if len(sums) <= _EXACT_CLUSTERS:
-        for cluster_sum in sums:
-            flipped = np.concatenate([flipped + cluster_sum, flipped - cluster_sum])
-    else:
-        signs = np.random.default_rng(0).integers(0, 2, (2**_EXACT_CLUSTERS, len(sums)), np.int8)
-        flipped = np.append((2 * signs - 1) @ sums, sums.sum())
-    return float((np.abs(flipped) >= abs(sums.sum()) * (1 - 1e-9)).mean())
-
-
 def _shifted(
     observed: Estimate, shift: float, bounds: Limits, covering: tuple[float, ...] = ()
 ) -> Estimate:
-    """The estimate minus `shift`, in its own interval widened to hold that and `covering`."""
+    """The estimate minus `shift`. Its interval is widened to contain that, and `covering`."""
     values = [observed.estimate - shift, observed.low, observed.high, *covering]
     values = np.clip(values, *bounds).tolist()
     return Estimate(values[0], min(values), max(values), f"{observed.method}-less-luck")
@@ -331,52 +374,3 @@ def _confirmation(
     target = lead if leads else gap_worth_finding
     _, cases = minimum_detectable_effect(study, pairs, gap, target)
     return Confirmation(rival, target, cases, leads)
-
-
-def _is_plain_mean(study: Study) -> bool:
-    design = study.design
-    return study.estimator.averages and not (study.corrected or design.weights or design.unpaired)
-
-
-def _versions_by_cases(study: Study, versions: Sequence[Cases]) -> tuple[Floats, Codes | None]:
-    """A row of scores for each version, and each column's cluster."""
-    frames = [cases.frame.with_columns(score=study.values(cases)) for cases in versions]
-    if all(frame["case"].equals(frames[0]["case"]) for frame in frames[1:]):
-        rows = frames[0]
-        table = np.array([frame["score"].to_numpy() for frame in frames])
-        columns = np.arange(rows.height)
-    else:
-        rows = pl.concat(frames)
-        distinct, columns = np.unique(rows["case"].hash().to_numpy(), return_inverse=True)
-        if len(frames) * len(distinct) > max(_MAX_CELLS, 4 * rows.height):
-            raise InputError("The versions share few of their cases, {}", _ADD_UNPAIRED)
-        table = np.full((len(frames), len(distinct)), np.nan)
-        version_of_row = np.repeat(np.arange(len(frames)), [frame.height for frame in frames])
-        table[version_of_row, columns] = rows["score"].to_numpy()
-    if "cluster" not in rows:
-        return table, None
-    clusters = np.zeros(table.shape[1], np.intp)
-    clusters[columns] = np.unique(rows["cluster"].hash().to_numpy(), return_inverse=True)[1]
-    return table, clusters
-
-
-def _new_is_ahead(study: Study, all_pairs: Pairs, level: float) -> bool:
-    def significant(alpha: float) -> bool:
-        return judge_together(study, [all_pairs], alpha)[0].verdict in ("better", "higher")
-
-    if significant(level):
-        return True
-    if not (study.design.cluster and _is_plain_mean(study)):
-        return False
-    # With a few uneven clusters, Student's t has such long tails that no gap passes a strict
-    # level. There the gap need only be significant as in `compare`, if the permutation test
-    # passes the strict level.
-    scenarios = [study.counted_pairs(all_pairs)]
-    if as_failures := study.unscored.as_failures(all_pairs):
-        scenarios.append(as_failures)
-    for differences in map(study.differences, scenarios):
-        assert differences.clusters is not None
-        sums = totals(differences.clusters, differences.values * differences.counts)
-        if len(sums) > _FEW_CLUSTERS or sign_flip_p(sums) > level:
-            return False
-    return significant(study.method.alpha)

@@ -21,7 +21,7 @@ import numpy as np
 import polars as pl
 
 from truegap.core.cells import to_numbers
-from truegap.core.messages import InputError, Message, UserText
+from truegap.core.messages import InputError, UserText
 from truegap.core.units import counted
 from truegap.run.cases import EvalCase, ResultsFile
 
@@ -34,12 +34,7 @@ _LOOP_LOCK = Lock()
 
 
 class RunProgress:
-    """A progress bar on standard error.
-
-    Args:
-        total: The most calls that the run can make.
-        shown: Whether to draw it. With None, it is drawn only in a terminal or a notebook.
-    """
+    """A progress bar on standard error. If `shown` is None, only in a terminal or a notebook."""
 
     def __init__(self, total: int, shown: bool | None) -> None:
         self.shown = (sys.stderr.isatty() or "ipykernel" in sys.modules) if shown is None else shown
@@ -63,15 +58,10 @@ class RunProgress:
 
 @dataclass
 class Runner:
-    """Calls the user's functions, and records their scores.
+    """Calls each version's function, and records its scores in the results file.
 
-    Attributes:
-        functions: The function for each version.
-        results_file: Where scores are looked up and recorded.
-        seed: The seed of the cases' order. It goes on every line, for a resumed run to keep to.
-        budget: The budget that sets the stopping boundary. It goes on every line too.
-        concurrency: The most calls to make at once.
-        calls: How many calls have been made.
+    The `seed` of the cases' order and the `budget` that sets the stopping boundary go on every
+    line, so that a resumed run can keep to them.
     """
 
     functions: Mapping[str, Scorer]
@@ -112,9 +102,8 @@ class Runner:
     def refuse_outage(self, cases: Sequence[EvalCase], last: bool) -> None:
         """Raise `InputError` if a version's latest answers all failed, and let a rerun retry them.
 
-        Args:
-            cases: The cases that have been run, in order.
-            last: Whether there are no more, so that even a few failures count if all cases failed.
+        The `cases` are those run so far, in order. If they are the `last`, then even a few failures
+        count, provided that every case failed.
         """
         outages = {}
         for version in self.functions:
@@ -125,7 +114,8 @@ class Runner:
                 failed.append((case.id, version))
             if len(failed) >= _OUTAGE or (last and len(failed) == len(cases)):
                 outages[version] = failed
-        for version, failed in outages.items():
+        if outages:
+            version, failed = next(iter(outages.items()))
             cause = self.results_file.rows[failed[0]].get("error", "it returned None")
             self.results_file.forget(key for keys in outages.values() for key in keys)
             raise InputError(
@@ -140,9 +130,7 @@ class Runner:
         except Exception as error:
             row["error"] = " ".join(f"{type(error).__name__}: {error}".split())[:200]
         else:
-            row["score"] = _parse_score(
-                value, Message("{}, on case {}", version, UserText(case.id))
-            )
+            row["score"] = _parse_score(value, f"{version}, on case " + UserText(case.id))
         if case.cluster is not None:
             row["cluster"] = case.cluster
         self.results_file.add(
@@ -150,7 +138,7 @@ class Runner:
         )
 
 
-def _call(function: Callable[[Any], object], case: object) -> object:
+def _call(function: Scorer, case: object) -> object:
     value = function(case)
     if not inspect.isawaitable(value):
         return value

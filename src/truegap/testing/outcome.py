@@ -39,13 +39,8 @@ _OK, _FAILED = pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED
 class PluginSpec:
     """What the plugin's flags and the team's settings ask for.
 
-    Attributes:
-        save: The CSV file to write the scores to.
-        baseline: The file of earlier scores to compare with.
-        html: The file to write a report to.
-        root: pytest's root folder, from which settings are looked up.
-        settings: The keywords for `compare`, including the gate.
-        floors: The rules in `--truegap-gate` that need no baseline.
+    `settings` are the keywords for `compare`, including the gate, as looked up from pytest's `root`
+    folder. `floors` are the rules in `--truegap-gate` that need no baseline.
     """
 
     save: str | None
@@ -61,10 +56,7 @@ def resolve_plugin(
 ) -> PluginSpec:
     """Join the four `--truegap-` flags with the settings that apply in the folder `root`.
 
-    It also makes the folders for the output.
-
-    Raises:
-        InputError: For any fault that would otherwise show only after the eval has been paid for.
+    It makes the output folders too, so that no fault first shows after the eval has been paid for.
     """
     settings = settings_for("compare", root)
     settings["gate"] = settings.get("gate", "not-worse") if gate is None else gate
@@ -91,16 +83,9 @@ def resolve_plugin(
 def conclude(
     spec: PluginSpec, recorded: list[RecordedRow], finished: bool, command: str
 ) -> tuple[list[Block], pytest.ExitCode]:
-    """Judge the run's scores, and write the files that were asked for.
+    """Judge the scores and write the files. Returns pytest's summary and the exit code.
 
-    Args:
-        spec: What was asked for.
-        recorded: The rows of every test.
-        finished: Whether the run reached every test.
-        command: The pytest command, for the report.
-
-    Returns:
-        What to show in pytest's summary, and the exit code.
+    `finished` says whether the run reached every test, and the pytest `command` is for the report.
     """
     if not recorded:
         reason = "No test that ran uses the record_score fixture."

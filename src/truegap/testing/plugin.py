@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 
 import pytest
 
-from truegap.testing.rows import ROWS, add_row
+from truegap.testing.rows import ROWS, new_row
 
 _NO_SCORE = object()
 
@@ -33,11 +33,12 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers", "truegap(case=, **columns): what is known of a case before its test runs."
     )
-    flags = [config.getoption(f"truegap_{name}") for name in ("save", "baseline", "gate", "html")]
-    if any(flag is not None for flag in flags):
+    names = ("save", "baseline", "gate", "html")
+    flags = {name: config.getoption(f"truegap_{name}") for name in names}
+    if any(flag is not None for flag in flags.values()):
         from truegap.testing.session import start
 
-        start(config, *flags)
+        start(config, flags)
 
 
 @pytest.fixture
@@ -48,7 +49,7 @@ def record_score(request: pytest.FixtureRequest) -> Callable[..., None]:
     keywords. The case is the test, unless `case=` names it. Other columns might be `question`,
     `answer`, `cost` or `topic`. Several scores of one metric for one case are its repeats.
     """
-    request.node.stash.setdefault(ROWS, [])
+    rows = request.node.stash.setdefault(ROWS, [])
 
     def record(score: object = _NO_SCORE, **columns: object) -> None:
         __tracebackhide__ = True
@@ -56,6 +57,11 @@ def record_score(request: pytest.FixtureRequest) -> Callable[..., None]:
         if score is _NO_SCORE:
             numbers = (name for name in columns if hasattr(columns[name], "__float__"))
             scores = {name: columns[name] for name in numbers if name != "case"}
-        add_row(request.node, scores, columns)
+        row = new_row(request.node, scores, columns)
+        # Further metrics for the case of the last row join that row.
+        if rows and scores and rows[-1]["case"] == row["case"] and not rows[-1].keys() & scores:
+            rows[-1] = rows[-1] | row
+        else:
+            rows.append(row)
 
     return record

@@ -8,19 +8,6 @@ RecordedRow = dict[str, str]
 ROWS = pytest.StashKey[list[RecordedRow]]()
 
 
-def add_row(item: pytest.Item, scores: Mapping[str, object], columns: Mapping[str, object]) -> None:
-    """Record an answer's `scores`, by metric, and its other `columns`, for the test `item`.
-
-    If the test's last row is for the same case and has none of these metrics, they join that row.
-    """
-    __tracebackhide__ = True
-    rows, row = item.stash.setdefault(ROWS, []), new_row(item, scores, columns)
-    if rows and scores and rows[-1]["case"] == row["case"] and not rows[-1].keys() & scores.keys():
-        rows[-1] = rows[-1] | row
-    else:
-        rows.append(row)
-
-
 def new_row(
     item: pytest.Item, scores: Mapping[str, object], columns: Mapping[str, object]
 ) -> RecordedRow:

@@ -3,7 +3,7 @@
 import os
 import shlex
 from collections.abc import Generator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
@@ -17,18 +17,8 @@ if TYPE_CHECKING:
     from truegap.testing.outcome import PluginSpec
 
 
-def start(
-    config: pytest.Config,
-    save: str | None,
-    baseline: str | None,
-    gate: list[str] | None,
-    html: str | None,
-) -> None:
-    """Register the hooks that gather scores. The other arguments are the `--truegap-` flags.
-
-    Raises:
-        pytest.UsageError: If a flag, a setting or the baseline is unusable.
-    """
+def start(config: pytest.Config, flags: dict[str, Any]) -> None:
+    """Check the `--truegap-` flags, and register the hooks that gather scores."""
     if any(config.getoption(name, False) for name in ("collectonly", "setuponly", "help")):
         return
     config.pluginmanager.register(_Sender())
@@ -37,7 +27,7 @@ def start(
     from truegap.testing.outcome import for_pytest, resolve_plugin
 
     try:
-        spec = resolve_plugin(save, baseline, gate, html, config.rootpath)
+        spec = resolve_plugin(**flags, root=config.rootpath)
     except InputError as error:
         raise pytest.UsageError(visible(for_pytest(error))) from None
     config.pluginmanager.register(_Receiver(spec))

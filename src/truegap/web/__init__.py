@@ -1,1 +1,1 @@
-"""The pages that run on loopback."""
+"""Web pages that truegap serves on the user's own machine."""

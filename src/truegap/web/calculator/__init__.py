@@ -97,10 +97,7 @@ GROUPS = (
                 choices=(("", "Same cases"), ("yes", "Separate sets")),
             ),
             Field(
-                "disagreement",
-                "Disagreement",
-                "Cases that only one version gets right.",
-                _UNKNOWN,
+                "disagreement", "Disagreement", "Cases that only one version gets right.", _UNKNOWN
             ),
             Field("cases", "Cases you have", "To see what so many can detect.", "optional"),
         ),
@@ -217,7 +214,7 @@ def create_app() -> Starlette:
             )
         )
 
-    def answered(request: Request) -> Response:
+    def plan_as_json(request: Request) -> Response:
         inputs = _inputs(request)
         return JSONResponse(asdict(answer(inputs, _is_assumed(request, inputs))))
 
@@ -225,15 +222,13 @@ def create_app() -> Starlette:
         return FileResponse(_FILES[request.url.path[1:]])
 
     files = (Route(f"/{name}", file) for name in _FILES)
-    return Starlette(routes=[Route("/", page), Route("/answer", answered), *files])
+    return Starlette(routes=[Route("/", page), Route("/answer", plan_as_json), *files])
 
 
 def answer(inputs: Mapping[str, str], assumed: bool = False) -> FormResponse:
-    """Make the plan for the form's `inputs`, or find every field that is wrong.
+    """Make the plan for the form's non-empty `inputs`, or find every field that is wrong.
 
-    Args:
-        inputs: The text of each field that is not empty, by its name.
-        assumed: Whether to warn that the disagreement is still the example's.
+    With `assumed`, it warns that the disagreement is still the example's.
     """
     command = ["truegap plan"] + [
         flag(name) if name == "unpaired" else shlex.join([flag(name), visible(value)])
