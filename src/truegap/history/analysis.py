@@ -32,7 +32,16 @@ from truegap.history.steps import (
     score_chart,
     score_table,
 )
-from truegap.render.blocks import Block, Detail, Fact, Grid, Headline, Overview, Text
+from truegap.render.blocks import (
+    Block,
+    Detail,
+    Fact,
+    Grid,
+    Headline,
+    Overview,
+    Recommendation,
+    Text,
+)
 from truegap.render.phrases import TONES, Verdict, gap_text, score_text, subject
 from truegap.render.result import HIDDEN, Outcome, Result
 from truegap.sections.correction import Correction
@@ -219,12 +228,16 @@ class History(Result):
     def _overview(self) -> Overview:
         first, last = self.versions[0], self.versions[-1]
         title = f"{self.metric.name} from {span(first.version, last.version)}"
+        advice: Recommendation | str
         if self.verdict == "worse":
-            advice = f"Look at what changed around {self.worse_since}. It has been worse since."
+            action = f"Look at what changed around {self.worse_since}."
+            advice = Recommendation(action, "It has been worse since.")
         elif self.recovered:
             advice = "It was worse for a while, and has risen since."
         elif self.verdict == "not_proven":
-            advice = "No lasting change is shown. The ups and downs could be luck."
+            advice = Recommendation(
+                "No lasting change is shown.", "The ups and downs could be luck."
+            )
         else:
             advice = f"It is {self.verdict} than before, by more than luck would explain."
         facts: tuple[Fact, ...] = ()

@@ -7,7 +7,17 @@ from typing import Protocol
 
 from truegap.core.messages import Message, listing
 from truegap.core.units import Unit, counted
-from truegap.render.blocks import Block, Detail, Fact, Heading, Headline, Intervals, Text, Tone
+from truegap.render.blocks import (
+    Block,
+    Detail,
+    Fact,
+    Heading,
+    Headline,
+    Intervals,
+    Recommendation,
+    Text,
+    Tone,
+)
 from truegap.render.phrases import TONES, Verdict, gap_text, interval_row, short_table
 from truegap.stats.estimate import Estimate
 
@@ -68,20 +78,20 @@ class Leaderboard:
             reason = f"{some} {count:,} versions could be the {best}{lower}"
             yield Headline(f"NO CLEAR {best.upper()}", reason, "unsure")
 
-    def advice(self) -> str:
+    def advice(self) -> Recommendation | str:
         """Which version to choose, for the overview of a report."""
         remaining = self._remaining
         if self.lower_is_better is None:
             return "Which to choose depends on which way is good, and nothing here says."
         if len(remaining) == 1:
-            return (
-                f"Choose {remaining[0]}. It is ahead of the rest by more than luck would explain."
-            )
-        return Message(
-            "These results do not single out one version. Any of {} could be the best, so gather "
-            "more results or choose among them on other grounds.",
+            reason = "It is ahead of the rest by more than luck would explain."
+            return Recommendation(f"Choose {remaining[0]}.", reason)
+        reason = Message(
+            "Any of {} could be the best, so gather more results or choose among them on other "
+            "grounds.",
             listing(remaining, 5),
         )
+        return Recommendation("These results do not single out one version.", reason)
 
     def fact(self) -> Fact:
         """How many versions could be the best, for the overview of a report."""
