@@ -30,6 +30,7 @@ _PREFIX = 40
 # A shorter text may stand inside an id by chance.
 _DISTINCTIVE = 12
 _SAMPLE = 200
+_LONGEST_ID = 2_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -187,20 +188,20 @@ def _is_copy(table: TextTable, column: str, rows: pl.Series | int) -> pl.Series:
 
     def cells(name: str) -> pl.Series:
         whole = table.frame[name]
-        return _normalised(
-            _as_text(whole.head(rows) if isinstance(rows, int) else whole.gather(rows))
-        )
+        return _as_text(whole.head(rows) if isinstance(rows, int) else whole.gather(rows))
 
+    values = _normalised(cells(column))
+    # Only a cell with spaces can be an excerpt. For any other, the start of a long text will do.
+    enough = None if values.str.contains(" ").any() else _LONGEST_ID
     cell, text = pl.col("cell"), pl.col("text")
     holds_text = cell.str.contains(text.str.slice(0, _PREFIX), literal=True)
     is_prose = (cell.str.len_chars() >= 2 * _DISTINCTIVE) & cell.str.contains(r"\s")
     is_excerpt = is_prose & text.str.contains(cell.str.slice(0, _PREFIX), literal=True)
     is_copy = (cell == text) | (holds_text & (text.str.len_chars() >= _DISTINCTIVE)) | is_excerpt
     is_joined = cell.str.ends_with("/" + text) | cell.str.starts_with(text + "/")
-    values = cells(column)
     copied = pl.repeat(False, len(values), eager=True)
     for name, role in table.roles.items():
-        both = pl.DataFrame({"cell": values, "text": cells(name)})
+        both = pl.DataFrame({"cell": values, "text": _normalised(cells(name).str.slice(0, enough))})
         test = is_copy | is_joined if role == "question" else is_copy
         copied |= both.select(test).to_series().fill_null(False)
     return copied
