@@ -4,12 +4,12 @@ import pytest
 from scores_support import read
 
 from truegap import InputError, compare, describe, rank, score
-from truegap.infer.layout import Wanted
+from truegap.infer.layout import AnalysisNeeds
 from truegap.infer.metrics import measure
 
 
 def metrics(*sources, **options):
-    scores = read(sources, options, Wanted(several=True))
+    scores = read(sources, options, AnalysisNeeds(several=True))
     return [metric.name for metric in scores.metrics], scores.first_decides
 
 
@@ -87,7 +87,7 @@ def test_the_one_metric_of_a_long_table_gives_the_direction(pair):
 def test_files_may_list_their_metrics_in_any_order_and_one_that_is_lacking_is_named(table):
     old = table("old.csv", "id,f1,wer,bleu", lambda n: (n, 0.5, 0.1, 0.3))
     new = table("new.csv", "id,wer,f1", lambda n: (n, 0.2, 0.6))
-    scores = read([old, new], {}, Wanted(several=True))
+    scores = read([old, new], {}, AnalysisNeeds(several=True))
     means = {
         metric.name: scores.measuring(metric).frame["score"].mean() for metric in scores.metrics
     }

@@ -7,7 +7,7 @@ import pytest
 
 import truegap
 from truegap.render.html import STYLESHEETS
-from truegap.render.text import told_apart
+from truegap.render.text import shorten_distinctly
 
 ROWS = [
     {"case": n, "version": name, "accuracy": int(n < passed), "cost": cost + n % 3, "date": day}
@@ -82,7 +82,7 @@ def test_the_styles_need_nothing_that_an_older_browser_lacks():
 @pytest.mark.parametrize("width", [8, 16, 48])
 def test_long_names_that_differ_in_the_middle_are_told_apart(width):
     names = [f"{'run_' * 9}{a}{'_x' * 20}{b}{'_end' * 9}" for a in "AB" for b in "12"]
-    assert len(set(told_apart(names, width))) == 4
+    assert len(set(shorten_distinctly(names, width))) == 4
 
 
 def test_a_long_ranking_prints_whole_with_no_blank_page(shared, visit):

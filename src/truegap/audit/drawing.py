@@ -40,7 +40,7 @@ from truegap.core.units import parse_alpha, parse_count, parse_rate
 from truegap.estimate.assemble import Dataset
 from truegap.formats.source import is_path
 from truegap.infer.verdicts import read_verdicts
-from truegap.infer.versions import choose, find_version, version_names
+from truegap.infer.versions import choose_old_and_new, find_version, typed_version_names
 from truegap.labels.stored import DrawMatcher, check_kind, check_scale, draws_of, regrade
 from truegap.pipeline.read import Inputs
 from truegap.pipeline.steps import run_steps
@@ -255,7 +255,7 @@ def _resolve_verdicts(
     inputs: Inputs, options: DrawOptions
 ) -> tuple[Scores, Design, tuple[str, ...]]:
     """The pairs of answers as scores, their design, and the old and the new version."""
-    names = version_names(options.get("old"), options.get("new"))
+    names = typed_version_names(options.get("old"), options.get("new"))
     verdicts = read_verdicts(
         inputs.tables[0],
         names,
@@ -266,7 +266,7 @@ def _resolve_verdicts(
     )
     metric = Metric("wins", Scale(0, 1))
     sides = Scores(verdicts.frame, verdicts.versions, metric, (), ordered=verdicts.lettered)
-    old, new = choose(sides, *names)
+    old, new = choose_old_and_new(sides, *names)
     return *with_groups(pair_scores(verdicts, old, new), options), (old, new)
 
 
@@ -280,7 +280,7 @@ def _resolve_scores(
         version = find_version(version or scores.versions[0], scores.versions, Option("version"))
         scores = scores.only([version])
     else:
-        scores = scores.only(choose(scores, old, new))
+        scores = scores.only(choose_old_and_new(scores, old, new))
     if not isfinite(scores.scale.high - scores.scale.low):
         raise InputError(
             "{name} has {scale}, so a person cannot mark answers on its scale. Name the grader's "

@@ -46,6 +46,7 @@ from truegap.render.blocks import (
     Headline,
     Intervals,
     Overview,
+    Recommendation,
     Text,
 )
 from truegap.render.phrases import gap_text, interval_row, score_text
@@ -185,10 +186,14 @@ class AuditReport(GraderCard, Result):
     def _binary(self) -> bool:
         return self.counts.correct is not None
 
-    def _advice(self) -> str:
+    def _advice(self) -> Recommendation:
         if self.biased:
-            return "Do not compare versions by this grader alone. It treats them differently."
-        return "Correct this grader's results with people's labels. Its mistakes blur every gap."
+            return Recommendation(
+                "Do not compare versions by this grader alone.", "It treats them differently."
+            )
+        return Recommendation(
+            "Correct this grader's results with people's labels.", "Its mistakes blur every gap."
+        )
 
     def _headline(self) -> Headline:
         if shown := [pattern for pattern in self.patterns if pattern.shown and not pattern.slight]:

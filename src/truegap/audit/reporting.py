@@ -26,7 +26,7 @@ from truegap.estimate.power import gap_worth_finding
 from truegap.formats.source import is_path
 from truegap.formats.table import Table
 from truegap.infer.metrics import cell_values, measure
-from truegap.infer.versions import choose, find_version
+from truegap.infer.versions import choose_old_and_new, find_version
 from truegap.labels.resolve import match_labels, match_table
 from truegap.labels.sampling import LabelSample, label_sample
 from truegap.labels.source import LabelSource, read_table_source
@@ -184,7 +184,7 @@ def _chosen_versions(scores: Scores, options: ReportOptions) -> tuple[str, ...]:
     if (version := options.get("version")) is not None:
         return (find_version(version, scores.versions, Option("version")),)
     old, new = options.get("old"), options.get("new")
-    return scores.versions if old is None and new is None else choose(scores, old, new)
+    return scores.versions if old is None and new is None else choose_old_and_new(scores, old, new)
 
 
 def _with_labels(scores: Scores, source: LabelSource) -> tuple[Scores, Labels]:
@@ -286,7 +286,9 @@ def _command_for_results(
     versions = labelled
     if "old" not in options and "new" not in options:
         try:
-            versions = choose(scores, *audited_pair(inputs.labels, labelled, None, None))
+            versions = choose_old_and_new(
+                scores, *audited_pair(inputs.labels, labelled, None, None)
+            )
         except InputError:
             versions = ()
     flags = [*reading_flags(options), *([flag("random_labels")] * ("random_labels" in options))]

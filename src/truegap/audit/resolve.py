@@ -14,7 +14,7 @@ from truegap.core.messages import InputError, Option, flag
 from truegap.core.options import ReadOptions, StudyOptions, declared, flag_words, only
 from truegap.core.scores import Scores
 from truegap.core.spec import Design
-from truegap.infer.layout import Wanted
+from truegap.infer.layout import AnalysisNeeds
 from truegap.infer.resolve import tidy_tables
 from truegap.pipeline.read import Inputs, read
 
@@ -49,7 +49,7 @@ def resolve_answers(
     `options`, those for reading are used, and `by` and `cluster`.
     """
     named = (options.get("by"), options.get("cluster"), *columns)
-    needs = Wanted(
+    needs = AnalysisNeeds(
         versions=tuple(name for name in versions if name is not None),
         columns=tuple(name for name in named if name and name.casefold() != "score"),
         by_answer=True,

@@ -41,7 +41,14 @@ from truegap.gate.check import Check, Gate, gate_headlines
 from truegap.gate.completeness import absences, short_suites
 from truegap.gate.decide import gate_comparison, guard_objections, slice_objections, worse_metrics
 from truegap.render.blocks import Block, Detail, Headline, Intervals, Text
-from truegap.render.phrases import TONES, Verdict, gap_text, interval_row, label, worth_text
+from truegap.render.phrases import (
+    TONES,
+    Verdict,
+    effective_size_text,
+    gap_text,
+    interval_row,
+    label,
+)
 from truegap.render.result import HIDDEN, Outcome, Section
 from truegap.sections.summary import (
     MetricSummary,
@@ -242,7 +249,7 @@ class Comparison(Explained):
                 f"{verbs[1]} {self.broken:,}."
             )
         if self.effective_cases is not None:
-            yield worth_text(self.cases, self.clusters, self.effective_cases)
+            yield effective_size_text(self.cases, self.clusters, self.effective_cases)
         if self.tried > 1:
             yield (
                 f"The interval allows for {self.tried:,} variants tried. The estimate does not: "

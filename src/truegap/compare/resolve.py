@@ -30,7 +30,7 @@ from truegap.core.units import Amount
 from truegap.estimate.assemble import Dataset
 from truegap.formats.table import Table
 from truegap.infer.runs import task_of
-from truegap.infer.versions import choose, explain_order, version_names
+from truegap.infer.versions import choose_old_and_new, explain_order, typed_version_names
 from truegap.pipeline.read import Inputs
 from truegap.pipeline.resolve import (
     refuse_single_metric_options,
@@ -105,7 +105,7 @@ def _resolve_scores(inputs: Inputs, options: CompareOptions) -> Scores:
     return resolve_scores(
         inputs,
         options,
-        versions=version_names(options.get("old"), options.get("new")),
+        versions=typed_version_names(options.get("old"), options.get("new")),
         columns=[limit.name for limit in parse_guards(options.get("guard"))],
         paired=not options.get("unpaired"),
         several_metrics=True,
@@ -114,12 +114,12 @@ def _resolve_scores(inputs: Inputs, options: CompareOptions) -> Scores:
 
 def _old_and_new(scores: Scores, inputs: Inputs, options: CompareOptions) -> Scores:
     """The rows of the two versions to compare, with the old one first."""
-    old, new = version_names(options.get("old"), options.get("new"))
+    old, new = typed_version_names(options.get("old"), options.get("new"))
     if inputs.labels is not None:
         from truegap.labels.stored import audited_pair
 
         old, new = audited_pair(inputs.labels, scores.versions, old, new)
-    versions = choose(scores, old, new)
+    versions = choose_old_and_new(scores, old, new)
     if old is None and new is None and (order := explain_order(scores)):
         scores = scores.with_inferences(order)
     return scores.only(versions)

@@ -135,7 +135,7 @@ def pair(old: Cases, new: Cases) -> Pairs:
     for group in groups:
         if (moved := left[group] != right[group]).any():
             rows = [side.filter(moved).sort("case").head(1) for side in (left, right)]
-            raise two_groups(pl.concat(side.select("case", group) for side in rows), [group])
+            raise two_groups_error(pl.concat(side.select("case", group) for side in rows), [group])
     return Pairs(replace(old, frame=left), replace(new, frame=right))
 
 
@@ -185,7 +185,7 @@ def grouped(scores: Scores, cluster: str | None, by: str | None) -> Scores:
     return replace(scores, frame=scores.frame.with_columns(added)) if added else scores
 
 
-def reduce(scores: Scores) -> dict[str, Cases]:
+def cases_by_version(scores: Scores) -> dict[str, Cases]:
     """Each version's cases. Gradings are averaged within an answer, then answers within a case."""
     frame = scores.frame
     groups = [pl.col(f"_{group}").alias(group) for group in GROUPS if f"_{group}" in frame]
@@ -206,7 +206,7 @@ def reduce(scores: Scores) -> dict[str, Cases]:
     return {name: _reduce(name, parts[name,], scores) for name in scores.versions}
 
 
-def two_groups(rows: pl.DataFrame, groups: list[str]) -> InputError:
+def two_groups_error(rows: pl.DataFrame, groups: list[str]) -> InputError:
     """The refusal for a case whose two `rows` put it in different clusters or slices."""
     group = next(group for group in groups if rows[group][0] != rows[group][1])
     first, second = map(UserText, rows[group])
@@ -288,5 +288,5 @@ def _reduce(version: str, frame: pl.DataFrame, scores: Scores) -> Cases:
         unscored=score.null_count().cast(pl.UInt32),
     )
     if groups and (split := frame["case"].is_duplicated()).any():
-        raise two_groups(frame.filter(split).sort("case", *groups).head(2), groups)
+        raise two_groups_error(frame.filter(split).sort("case", *groups).head(2), groups)
     return Cases(version, frame, pass_fail and frame.height == rows, rows)

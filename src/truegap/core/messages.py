@@ -62,7 +62,8 @@ class Option(Message):
 
     Args:
         name: The Python keyword.
-        value: A value to show with it. A switch takes True.
+        value: A value to show with it. A switch takes True. The shell quotes any value that needs
+            it, except a `Message`, which is shown as it is.
 
     >>> print(Option("case_column", "id"), Option("case_column", "id").as_keyword())
     --case-column id case_column="id"
@@ -74,7 +75,7 @@ class Option(Message):
     def __new__(cls, name: str, value: object = None) -> Self:
         words = [flag(name)]
         if value is not None and value is not True:
-            words.append(value if isinstance(value, UserText) else shlex.quote(str(value)))
+            words.append(value if isinstance(value, Message) else shlex.quote(str(value)))
         self = str.__new__(cls, " ".join(words))
         self.name, self.value = name, value
         return self

@@ -20,7 +20,7 @@ from truegap.estimate.study import Study
 from truegap.formats.table import NO_METRIC, Table
 from truegap.infer.metrics import measure
 from truegap.infer.verdicts import Verdicts
-from truegap.infer.versions import choose
+from truegap.infer.versions import choose_old_and_new
 from truegap.render.blocks import Block, Command, Grid, Heading, Headline, Text
 from truegap.render.result import Result
 from truegap.sections.summary import case_notes
@@ -343,9 +343,12 @@ def _old_and_new(scores: Scores, scored: list[str], exported: bool) -> tuple[str
     """The versions to compare, and the flags that name them unless `compare` would infer them."""
     old, new = scored[0], scored[-1]
     with suppress(InputError):
-        old, new = choose(scores, None, None)
+        old, new = choose_old_and_new(scores, None, None)
         # The tidy table does not record which version came first.
-        if not exported or choose(replace(scores, ordered=False), None, None) == (old, new):
+        if not exported or choose_old_and_new(replace(scores, ordered=False), None, None) == (
+            old,
+            new,
+        ):
             return old, new, []
     return old, new, ["--old", old, "--new", new]
 

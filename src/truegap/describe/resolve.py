@@ -23,7 +23,7 @@ from truegap.estimate.assemble import Dataset
 from truegap.formats.source import is_path
 from truegap.formats.table import Table
 from truegap.infer.identity import latest_runs, merge_duplicate_cases
-from truegap.infer.layout import Wanted
+from truegap.infer.layout import AnalysisNeeds
 from truegap.infer.metrics import find_metric
 from truegap.infer.resolve import tidy_tables
 from truegap.infer.tidy import TidyTable
@@ -31,7 +31,7 @@ from truegap.infer.verdicts import Verdicts, read_verdicts
 from truegap.infer.versions import explain_order
 from truegap.pipeline.read import Inputs, read
 
-_EVERY_ROW = Wanted(several=True, dated=True, by_answer=True)
+_EVERY_ROW = AnalysisNeeds(several=True, dated=True, by_answer=True)
 _UNPAIRABLE = "The versions use the same ids for different questions, so no case is paired."
 # These options belong to a metric, and are written in the settings under its name.
 _METRIC_OPTIONS = ("metrics", "scale", "lower_is_better", "unscored", "map")

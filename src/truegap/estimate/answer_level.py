@@ -14,7 +14,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import polars as pl
 
-from truegap.core.cases import GROUPS, Cases, Pairs, reduce
+from truegap.core.cases import GROUPS, Cases, Pairs, cases_by_version
 from truegap.core.messages import InputError, Option, UserText
 from truegap.core.scores import Scores
 from truegap.core.spec import Scale
@@ -279,7 +279,7 @@ def cases_with_answers(
     """
     rows = scores.frame if rows is None else rows
     rows = rows.select("version", "case", values=pl.struct("score", *columns))
-    cases, by_version = reduce(scores), rows.partition_by("version", as_dict=True)
+    cases, by_version = cases_by_version(scores), rows.partition_by("version", as_dict=True)
     repeated = rows.height > sum(side.frame.height for side in cases.values())
 
     def attached(side: Cases) -> Cases:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from truegap.core.cases import Cases, Pairs, reduce
+from truegap.core.cases import Cases, Pairs, cases_by_version
 from truegap.core.messages import InputError
 from truegap.core.scores import Scores
 from truegap.core.units import counted
@@ -91,7 +91,7 @@ class PassAtK(Mean):
             first, mean = _SCORE.sort_by("judge_run").drop_nulls().first(), _SCORE.mean()
             majority = pl.when(mean == 0.5).then(first).otherwise(mean.round())
             scores = replace(scores, frame=frame.with_columns(score=majority.over(answer)))
-        return {version: self._rescored(side) for version, side in reduce(scores).items()}
+        return {version: self._rescored(side) for version, side in cases_by_version(scores).items()}
 
     def values(self, study: Study, cases: Cases) -> pl.Series:
         """An unscored answer that counts as a failure is one failed try, and not a failed case."""

@@ -9,7 +9,7 @@ from typing import Literal, get_args
 import numpy as np
 import polars as pl
 
-from truegap.core.cases import GROUPS, Cases, Pairs, pair, reduce
+from truegap.core.cases import GROUPS, Cases, Pairs, cases_by_version, pair
 from truegap.core.messages import InputError, Note, Option, UserText
 from truegap.core.scores import EXPENSES, Scores
 from truegap.core.spec import Design, Method
@@ -104,7 +104,7 @@ class Estimator(ABC):
 
     def cases(self, study: "Study") -> dict[str, Cases]:
         """Each version's cases, with any column that this estimator needs."""
-        return reduce(study.scores)
+        return cases_by_version(study.scores)
 
     def pair(self, study: "Study", old: Cases, new: Cases) -> Pairs:
         """Two versions' cases, lined up by id."""

@@ -17,7 +17,7 @@ from truegap.estimate.weights import slice_column
 from truegap.history.levels import ScoreSeries
 from truegap.infer.weights import WeightSource
 from truegap.render.blocks import Block, Heading, Text
-from truegap.render.phrases import gap_text, rough, short_table
+from truegap.render.phrases import gap_text, short_table, whole_percent_text
 from truegap.render.result import HIDDEN, Section
 from truegap.stats.estimate import Estimate
 from truegap.stats.rates import wilson
@@ -75,7 +75,10 @@ class TrafficMix(Section):
         yield Heading("The mix of traffic")
         if not self.explains:
             yield Text(self.sentence())
-        rows = [(share.slice, rough(share.old), rough(share.new)) for share in self.shares]
+        rows = [
+            (share.slice, whole_percent_text(share.old), whole_percent_text(share.new))
+            for share in self.shares
+        ]
         yield from short_table((self.by, "share before", "since"), rows, "slices", "lrr")
 
 

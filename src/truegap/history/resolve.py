@@ -24,10 +24,10 @@ from truegap.gate.history import rules_for_later_metric
 from truegap.history import HistoryOptions
 from truegap.history.runs import MAX_RUNS, Dates, find_dates, split_runs
 from truegap.infer.dates import ISO_DAY, ORDERS, parse_dates
-from truegap.infer.lazy_rows import MOST_NAMES, Field, Query, as_text, distinct, fetch, opened
-from truegap.labels.resolve import following
+from truegap.infer.lazy_rows import MOST_NAMES, Field, Query, as_text, distinct, fetch, open_query
+from truegap.labels.resolve import regroupable_labels
 from truegap.labels.source import LabelSource
-from truegap.labels.values import numbered
+from truegap.labels.values import with_row_numbers
 from truegap.pipeline.read import Inputs
 from truegap.pipeline.resolve import resolve_scores, resolve_spec
 
@@ -84,7 +84,7 @@ def resolve_history(inputs: Inputs, options: HistoryOptions) -> tuple[Timeline, 
         dates = find_dates(answers, column, order, by_day=every is not None)
         _refuse_correcting_several(answers, options)
         if inputs.labels:
-            answers = numbered(answers)
+            answers = with_row_numbers(answers)
         scores = _split_periods(answers, dates, every) if every else split_runs(answers, dates)
         unpaired = "unpaired" in options or (every is not None and not _cases_recur(scores))
         # Labels name the versions that gave the answers, and know nothing of periods.
@@ -134,7 +134,7 @@ def _labels_for_history(
     if source is None:
         return None
     if unpaired or not source.audit:
-        return following(scores, source)
+        return regroupable_labels(scores, source)
     if every:
         raise InputError(
             "The cases recur, and the draws in {} are of single runs, which cannot be pooled by "
@@ -297,7 +297,7 @@ def _with_period_column(
 
     It is None if the cases recur, because the frame must then be collected to pair them.
     """
-    query, fields = opened(source)
+    query, fields = open_query(source)
     roles = find_roles(list(fields), ())
     if (date_column := options.get("date_column")) is not None:
         column = named_column(date_column, list(fields), Option("date_column"), "The frame")

@@ -25,7 +25,7 @@ from truegap.core.scores import ClassifierColumns, Scores
 from truegap.core.spec import Inference, Metric, Scale
 from truegap.core.units import counted
 from truegap.formats.table import Table
-from truegap.infer.layout import PREDICTION, TRUTH, Wanted, class_names, may_be_metric
+from truegap.infer.layout import PREDICTION, TRUTH, AnalysisNeeds, class_names, may_be_metric
 
 _TRUE = "1 true t yes y positive pos pass wahr vrai verdadero vero waar verdadeiro"
 _FALSE = "0 false f no n negative neg fail falsch faux falso onwaar"
@@ -120,7 +120,9 @@ class Classifier:
             yield Inference(f"The {role}", UserText(column), reason, {role: column})
 
 
-def find_classifier(tables: list[Table], options: ReadOptions, needs: Wanted) -> Classifier | None:
+def find_classifier(
+    tables: list[Table], options: ReadOptions, needs: AnalysisNeeds
+) -> Classifier | None:
     """The classifier that the user named, or that tables with no score plainly hold."""
     study_options = cast(StudyOptions, options)
     named = several(study_options.get("metric"))
@@ -306,7 +308,7 @@ def _require_column(table: Table, options: StudyOptions, role: str) -> str:
     )
 
 
-def _row_per_answer(table: Table, options: StudyOptions, needs: Wanted) -> Table:
+def _row_per_answer(table: Table, options: StudyOptions, needs: AnalysisNeeds) -> Table:
     """A table with a column of predictions for each version, turned into a row per answer."""
     frame = table.frame
     wide = [column for name in needs.versions if (column := match_name(name, frame.columns))]

@@ -121,7 +121,7 @@ def false_repeats_error(
 ) -> InputError:
     """The error for a `case` that has rows for several `kinds` in a `column`."""
     remedy = Message(
-        "If ids start again in each, use {}.", Option("case_column", f"{column},{ids}")
+        "If ids start again in each, use {}.", Option("case_column", Message("{},{}", column, ids))
     )
     if _SETTINGS.fullmatch(column):
         remedy = Message(

@@ -63,7 +63,7 @@ class _ScoreColumns:
 
 
 @dataclass(frozen=True)
-class Wanted:
+class AnalysisNeeds:
     """What an analysis needs from the tables, which guides how their columns are read.
 
     `versions` are those that the user named, which may be the columns of a wide table. `columns`
@@ -110,7 +110,7 @@ class Layout:
         return {role: taken[role] for role in shown if taken.get(role)}
 
 
-def find_layout(table: Table, options: ReadOptions, needs: Wanted, alone: bool) -> Layout:
+def find_layout(table: Table, options: ReadOptions, needs: AnalysisNeeds, alone: bool) -> Layout:
     """Assign each role to a column: by the user's options, the format, names, and then values.
 
     `alone` means that the table is the only source, and so may hold a column per version.
@@ -133,7 +133,7 @@ def find_layout(table: Table, options: ReadOptions, needs: Wanted, alone: bool) 
         if role == "case":
             candidates = _without_document_id(table, candidates)
         filled = role in roles or role == "score" or (role == "case" and case)
-        if candidates and not filled and (column := settle(role, candidates, table.name)):
+        if candidates and not filled and (column := pick_column(role, candidates, table.name)):
             roles[role] = column
     if "case" in roles:
         case = (roles.pop("case"),)
@@ -198,7 +198,7 @@ def explain_layout(layout: Layout, table: Table, options: ReadOptions) -> Iterat
         yield Inference(subject, UserText(columns), reason, settled_by, column=columns)
 
 
-def settle(role: str, candidates: list[str], source: str) -> str | None:
+def pick_column(role: str, candidates: list[str], source: str) -> str | None:
     """Pick one of the candidate columns for a role.
 
     Several candidates are an error if the choice could change the result. Otherwise the one with

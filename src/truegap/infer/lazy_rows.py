@@ -15,7 +15,7 @@ from truegap.formats.frames import collect_query
 from truegap.formats.table import Table
 from truegap.infer.clusters import names_a_group
 from truegap.infer.identity import tells_rows_apart
-from truegap.infer.layout import Layout, Wanted, find_layout
+from truegap.infer.layout import AnalysisNeeds, Layout, find_layout
 from truegap.infer.metrics import OUTAGE, cell_values, direction_in_cells
 from truegap.infer.tidy import long_columns, metric_name, unify_version_names, where_conditions
 
@@ -51,10 +51,10 @@ class LazyRows:
 
 
 def engine_rows(
-    source: Any, name: str, options: ReadOptions, needs: Wanted, alone: bool
+    source: Any, name: str, options: ReadOptions, needs: AnalysisNeeds, alone: bool
 ) -> LazyRows:
     """The query for one lazy frame's scores. `alone` says that it is the only source."""
-    query, fields = opened(source)
+    query, fields = open_query(source)
     options = without_directions(options, fields)
     if len(named := several(options.get("metric"))) > 1:
         raise InputError(
@@ -136,7 +136,7 @@ def as_text(field: Field) -> nw.Expr:
     return field[0].cast(nw.String).str.strip_chars()
 
 
-def opened(source: Any) -> tuple[Query, dict[str, Field]]:
+def open_query(source: Any) -> tuple[Query, dict[str, Field]]:
     """The query, and its columns by the user's names."""
     query: Query = nw.from_native(source).lazy()
     schema = query.collect_schema()

@@ -21,7 +21,7 @@ from truegap.formats.registry import is_lazy
 from truegap.infer.clusters import NAMED_GROUPS, NAMED_LEVEL, SumsOfSquares, explain_cluster
 from truegap.infer.comparable import refuse_other_scales
 from truegap.infer.identity import false_repeats_error
-from truegap.infer.layout import Wanted
+from truegap.infer.layout import AnalysisNeeds
 from truegap.infer.lazy_rows import LazyRows, Query, engine_rows, fetch
 from truegap.infer.metrics import find_metric
 
@@ -35,7 +35,7 @@ _PARTS = ("score", "answers", "unscored")
 
 
 def read_in_engine(
-    sources: Sequence[object], options: ReadOptions, needs: Wanted, paired: bool
+    sources: Sequence[object], options: ReadOptions, needs: AnalysisNeeds, paired: bool
 ) -> Scores:
     """The aggregated scores of lazy frames, which their engine pairs if they are `paired`."""
     if len({type(source) for source in sources}) > 1 or not is_lazy(sources[0]):
@@ -169,7 +169,7 @@ def _find_cluster(
     return max(ratios, key=ratios.__getitem__), evidence
 
 
-def _stack(parts: list[LazyRows], needs: Wanted) -> tuple[Query, tuple[str, ...]]:
+def _stack(parts: list[LazyRows], needs: AnalysisNeeds) -> tuple[Query, tuple[str, ...]]:
     """One query for the versions that are needed, in which `version` is a number from 0."""
     sources_and_names = [
         (place, name) for place, part in enumerate(parts) for name in part.versions

@@ -26,7 +26,7 @@ from truegap.infer.identity import (
     refuse_appended_runs,
     refuse_false_repeats,
 )
-from truegap.infer.layout import Wanted
+from truegap.infer.layout import AnalysisNeeds
 from truegap.infer.runs import (
     RunFiles,
     group_into_runs,
@@ -47,7 +47,7 @@ class TidyTables:
 
     parts: list[TidyTable]
     options: ReadOptions
-    needs: Wanted
+    needs: AnalysisNeeds
     classifier: Classifier | None
 
     def scores(self) -> Scores:
@@ -56,7 +56,7 @@ class TidyTables:
         return self.classifier.scored(scores) if self.classifier else scores
 
 
-def tidy_tables(tables: Sequence[Table], options: ReadOptions, needs: Wanted) -> TidyTables:
+def tidy_tables(tables: Sequence[Table], options: ReadOptions, needs: AnalysisNeeds) -> TidyTables:
     """Give each table's columns their roles, by the user's `options` or else by inference."""
     tables = list(tables)
     options = without_directions(
@@ -95,7 +95,7 @@ def _harness_differences(part: TidyTable, names: dict[str | None, str]) -> Itera
                 yield Note("harness_differs", message + reported.why + ".")
 
 
-def _stack(parts: list[TidyTable], options: ReadOptions, needs: Wanted) -> Scores:
+def _stack(parts: list[TidyTable], options: ReadOptions, needs: AnalysisNeeds) -> Scores:
     """Stack the tables into one. Versions of different runs stay apart, whatever their names."""
     inferences = tuple(inference for part in parts for inference in part.inferences)
     parts = check_comparable(parts, options)
@@ -150,7 +150,7 @@ def _stack(parts: list[TidyTable], options: ReadOptions, needs: Wanted) -> Score
 
 
 def _infer_across_sources(
-    scores: Scores, parts: list[TidyTable], options: ReadOptions, needs: Wanted
+    scores: Scores, parts: list[TidyTable], options: ReadOptions, needs: AnalysisNeeds
 ) -> Scores:
     """Make the inferences that need the whole table: runs, metrics, duplicate cases, clusters."""
     # The options are those of the whole call, which may go beyond reading.

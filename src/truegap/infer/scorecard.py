@@ -12,7 +12,7 @@ from truegap.core.options import ReadOptions, several
 from truegap.core.scores import Scores
 from truegap.core.spec import Inference, Metric
 from truegap.formats.table import NO_METRIC, Table
-from truegap.infer.layout import Wanted, may_be_metric, may_be_status
+from truegap.infer.layout import AnalysisNeeds, may_be_metric, may_be_status
 from truegap.infer.metrics import (
     apply_shared_unscored,
     checked_times,
@@ -24,7 +24,7 @@ from truegap.infer.runs import select_rows_and_metric, select_tasks
 from truegap.infer.tidy import TidyTable, tidy
 
 
-def tidy_all(tables: list[Table], options: ReadOptions, needs: Wanted) -> list[TidyTable]:
+def tidy_all(tables: list[Table], options: ReadOptions, needs: AnalysisNeeds) -> list[TidyTable]:
     """Each table tidied, so that all have the same metrics in the same order."""
     named = several(options.get("metric"))
     if len(named) > 1 and not needs.several:
@@ -74,7 +74,7 @@ def tidy_all(tables: list[Table], options: ReadOptions, needs: Wanted) -> list[T
 
 
 def with_metrics(
-    scores: Scores, parts: list[TidyTable], options: ReadOptions, needs: Wanted
+    scores: Scores, parts: list[TidyTable], options: ReadOptions, needs: AnalysisNeeds
 ) -> Scores:
     """Read each metric's column, scale and direction. `parts` are the sources that have scores."""
     first = parts[0]

@@ -35,7 +35,7 @@ from truegap.core.spec import Inference
 from truegap.core.units import counted
 from truegap.formats.table import Table
 from truegap.infer.identity import tells_rows_apart
-from truegap.infer.layout import Layout, Wanted, explain_layout, find_layout, shared_name
+from truegap.infer.layout import AnalysisNeeds, Layout, explain_layout, find_layout, shared_name
 from truegap.infer.metrics import cell_values, direction_in_cells, without_outages
 from truegap.infer.versions import is_version_name
 
@@ -81,9 +81,9 @@ def metric_name(layout: Layout) -> str:
     return shared_name(layout.wide) if layout.wide else layout.roles["score"]
 
 
-def tidy(table: Table, options: ReadOptions, needs: Wanted, alone: bool) -> TidyTable:
+def tidy(table: Table, options: ReadOptions, needs: AnalysisNeeds, alone: bool) -> TidyTable:
     """One table's rows of case, version and score. `alone` says that it is the only source."""
-    table = filtered(_escape_column_names(table), options)
+    table = filter_rows(_escape_column_names(table), options)
     if table.frame.is_empty():
         raise InputError(f"{table.name} has no rows of results.")
     table, inferences = _wide_if_long(table, options, needs, alone)
@@ -153,7 +153,7 @@ def where_conditions(
         yield named_column(name, columns, Option("where"), source), value.strip()
 
 
-def filtered(table: Table, options: ReadOptions) -> Table:
+def filter_rows(table: Table, options: ReadOptions) -> Table:
     """Keep the rows that match `--where`: at least one of the values for each column named.
 
     A cell that holds a list matches if it contains the value.
@@ -208,7 +208,7 @@ def unify_version_names(
 
 
 def _wide_if_long(
-    table: Table, options: ReadOptions, needs: Wanted, alone: bool
+    table: Table, options: ReadOptions, needs: AnalysisNeeds, alone: bool
 ) -> tuple[Table, tuple[Inference, ...]]:
     """The table with a column for each metric if it has a row for each, and the inference made."""
     named = [options.get("version_column") or "", *(options.get("case_column") or "").split(",")]

@@ -15,7 +15,7 @@ from truegap.core.names import UNSCORED, WORDS, find_roles, key, named_column
 from truegap.core.run import Input
 from truegap.core.scores import Origin
 from truegap.formats.table import Table
-from truegap.infer.layout import settle
+from truegap.infer.layout import pick_column
 
 # Patterns for the name of the column of verdicts, in tiers from the most to the least certain.
 VERDICT_NAMES = (
@@ -239,7 +239,7 @@ def _by_role(
     twice = verdict is None and order is None and all(len(names) == 1 for names in both)
     usual = find_roles(columns, ())
     if case is None and (candidates := usual.get("case") or usual.get("question")):
-        case = settle("case", candidates, source)
+        case = pick_column("case", candidates, source)
     roles = {
         "case": column_for("case", case),
         "verdict": both[0][0] if twice else column_for("verdict", verdict, *VERDICT_NAMES),

@@ -30,7 +30,7 @@ NEUTRAL_WORDS |= {"scores", "the"}
 _NUMBERED = re.compile(r"(.*(?:\bv|_v|version|run|rev)[-_ ]?)(\d{1,9})")
 
 
-def version_names(old: object, new: object) -> list[str | None]:
+def typed_version_names(old: object, new: object) -> list[str | None]:
     """The names given as `old` and `new`, which from Python may be numbers or dates."""
     for name, value in ((Option("old"), old), (Option("new"), new)):
         if not isinstance(value, str) and hasattr(value, "__iter__"):
@@ -52,7 +52,7 @@ def find_version(name: str, versions: Sequence[str], flag: str) -> str:
     return version
 
 
-def choose(scores: Scores, old: str | None, new: str | None) -> tuple[str, str]:
+def choose_old_and_new(scores: Scores, old: str | None, new: str | None) -> tuple[str, str]:
     """The old and the new version. A wrong guess would reverse the verdict, so none is made."""
     versions = scores.versions
     if len(versions) == 1:

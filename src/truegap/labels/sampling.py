@@ -14,7 +14,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from truegap.core.cases import Cases, reduce
+from truegap.core.cases import Cases, cases_by_version
 from truegap.core.messages import InputError, Message, Note, Option, listing
 from truegap.core.names import key
 from truegap.core.scores import Scores, answer_lengths, answer_table, codes
@@ -416,7 +416,7 @@ def label_sample(
             message = f"The error rates leave out {pairs} with two identical answers."
             notes.append(Note("identical_skipped", message))
     else:
-        sampling = Sampling(scores, reduce(scores), labels, assume_random=assume_random)
+        sampling = Sampling(scores, cases_by_version(scores), labels, assume_random=assume_random)
         strata, flaw = _inferred_strata(answers, sampling, versions)
         if flaw:
             notes.append(not_random_note(flaw))

@@ -140,7 +140,7 @@ class FollowingLabels:
         return cls(labels, scores.frame[keys].join(strata, keys, "left", maintain_order="left"))
 
     def on(self, scores: Scores) -> Labels:
-        """The labels of `scores`, a table that is made of some of the `numbered` rows."""
+        """The labels of `scores`, a table that is made of some of the `with_row_numbers` rows."""
         rows, labels = scores.frame[_ORIGINAL_ROW], self.labels
         return replace(
             labels,
@@ -172,7 +172,7 @@ class FollowingLabels:
             )
 
 
-def numbered(scores: Scores) -> Scores:
+def with_row_numbers(scores: Scores) -> Scores:
     """The same table with each row's number, by which `FollowingLabels` finds its label."""
     return replace(scores, frame=scores.frame.with_row_index(_ORIGINAL_ROW))
 

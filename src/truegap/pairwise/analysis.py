@@ -22,9 +22,9 @@ from truegap.formats.source import is_path
 from truegap.gate.check import Check, Gate, gate_headlines
 from truegap.gate.decide import EVEN, gate_win_rate, rate_of, slice_objections
 from truegap.infer.clusters import with_cluster
-from truegap.infer.layout import settle
+from truegap.infer.layout import pick_column
 from truegap.infer.verdicts import Verdicts, read_verdicts
-from truegap.infer.versions import choose, version_names
+from truegap.infer.versions import choose_old_and_new, typed_version_names
 from truegap.labels.stored import audited_pair
 from truegap.pairwise import SideBySideOptions
 from truegap.pairwise.preferences import (
@@ -38,7 +38,7 @@ from truegap.pairwise.win_rate import PositionBias, WinRate
 from truegap.pipeline.read import Inputs, read
 from truegap.pipeline.resolve import resolve_spec
 from truegap.render.blocks import Block, Fact, Heading, Headline, Intervals, Overview, Text
-from truegap.render.phrases import TONES, Verdict, interval_row, score_text, worth_text
+from truegap.render.phrases import TONES, Verdict, effective_size_text, interval_row, score_text
 from truegap.render.result import HIDDEN, Outcome, Result
 from truegap.sections.slices import GapSlice, GapSlices, compare_slices
 from truegap.sections.summary import effective_sample_size, overview
@@ -235,7 +235,7 @@ class SideBySide(Result):
             record += f", on the balance of {self.judgements:,} verdicts"
         yield f"{record}. A tie counts as half a win."
         if self.effective_cases is not None:
-            yield worth_text(self.cases, self.clusters, self.effective_cases)
+            yield effective_size_text(self.cases, self.clusters, self.effective_cases)
         if self.verdict == "not_proven" and self.detectable < EVEN:
             yield (
                 f"These cases reliably show only a win rate about {PERCENT.size(self.detectable)} "
@@ -276,7 +276,7 @@ def resolve_side_by_side(
 ) -> tuple[VerdictData, SideBySideSpec]:
     """Find the verdicts and any labels in the `inputs`, and parse the `options`."""
     [table], labels = inputs.tables, inputs.labels
-    old, new = version_names(options.get("old"), options.get("new"))
+    old, new = typed_version_names(options.get("old"), options.get("new"))
     if letters := options.get("letters"):
         letters = one_of(letters, ("versions", "positions"), Option("letters"))
     if labels is None and options.get("random_labels"):
@@ -318,11 +318,11 @@ def _to_scores(verdicts: Verdicts, names: Sequence[str | None]) -> Scores:
         raise InputError("{} names only {}. {}", source, listing(verdicts.versions), advice)
     renamed = {name: f"({name})" for name in frame.columns if name in _RESERVED}
     candidates = find_roles(frame.columns, ()).get("cluster")
-    if candidates and (cluster := settle("cluster", candidates, source)):
+    if candidates and (cluster := pick_column("cluster", candidates, source)):
         renamed[cluster] = "cluster"
     metric = Metric("wins", Scale(0.0, 1.0, pass_fail=True))
     scores = Scores(frame, verdicts.versions, metric, (verdicts.origin,), renamed)
-    versions = choose(replace(scores, ordered=verdicts.lettered), *names)
+    versions = choose_old_and_new(replace(scores, ordered=verdicts.lettered), *names)
     frame = verdicts.between(*versions).frame.rename(renamed)
     if not frame["_winner"].count():
         raise InputError("{} has no verdict between {} and {}.", source, *versions)

@@ -20,7 +20,7 @@ from truegap.core.spec import Basis, CorrectionSpec, Design, Method, Metric, Spe
 from truegap.estimate.assemble import Dataset, column_of, split_name
 from truegap.estimate.statistics import engine_refusal
 from truegap.formats.table import Table
-from truegap.infer.layout import Wanted
+from truegap.infer.layout import AnalysisNeeds
 from truegap.infer.metrics import read_column
 from truegap.infer.resolve import tidy_tables
 from truegap.infer.tidy import long_columns
@@ -84,7 +84,7 @@ def resolve_scores(
         inputs.labels.columns if inputs.labels else None,
     ]
     named += [*columns, *(split_name(name, lambda _: False)[0] for name in columns)]
-    needs = Wanted(
+    needs = AnalysisNeeds(
         versions=tuple(name for name in versions if name is not None),
         columns=tuple(filter(None, named)),
         several=several_metrics,
@@ -200,7 +200,7 @@ def statistics_named(typed: Sequence[str], tables: Sequence[Table]) -> dict[str,
     return statistics
 
 
-def _scores_in(tables: Sequence[Table], options: StudyOptions, needs: Wanted) -> Scores:
+def _scores_in(tables: Sequence[Table], options: StudyOptions, needs: AnalysisNeeds) -> Scores:
     """The scores, with a metric for each `--metric`. One may be a statistic, as `wait.p95` is."""
     typed = several(options.get("metric"))
     if not (statistics := statistics_named(typed, tables)):

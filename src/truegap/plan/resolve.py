@@ -20,7 +20,7 @@ from truegap.estimate.assemble import Dataset, open_study
 from truegap.estimate.power import DEFAULT_GAP, POWER
 from truegap.formats.source import is_path
 from truegap.gate.rules import threshold
-from truegap.infer.versions import choose, find_version
+from truegap.infer.versions import choose_old_and_new, find_version
 from truegap.pipeline.read import Inputs, read
 from truegap.pipeline.resolve import resolve_scores, resolve_spec
 from truegap.plan import PlanOptions
@@ -167,7 +167,7 @@ def _pilot_versions(scores: Scores, named: dict[str, str], for_margin: bool) -> 
         return (find_version(text, scores.versions, Option(name)),)
     if not named and len(scores.versions) == 1:
         return scores.versions
-    return choose(scores, named.get("old"), named.get("new"))
+    return choose_old_and_new(scores, named.get("old"), named.get("new"))
 
 
 def _refuse_pilot_options(options: PlanOptions) -> None:

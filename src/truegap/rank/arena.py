@@ -30,9 +30,9 @@ from truegap.render.blocks import (
     Overview,
     Text,
 )
-from truegap.render.phrases import Verdict, interval_row, rough, score_text
+from truegap.render.phrases import Verdict, interval_row, score_text, whole_percent_text
 from truegap.render.result import Outcome, Result
-from truegap.render.text import told_apart
+from truegap.render.text import shorten_distinctly
 from truegap.stats.bradley_terry import Games, StrengthFit, fit_strengths
 from truegap.stats.estimate import Estimate, z_quantile
 from truegap.stats.sample import Flags
@@ -98,8 +98,8 @@ class HeadToHead:
         """The pair's cell in the heatmap of who beats whom."""
         rate, unit = self.win_rate, _WHOLE_PERCENT
         spoken = (
-            f"{self.version} beats {self.against} {rough(rate)} of the time. When they met, it won "
-            f"{self.wins:,}, lost {self.losses:,} and tied {self.ties:,}."
+            f"{self.version} beats {self.against} {whole_percent_text(rate)} of the time. When "
+            f"they met, it won {self.wins:,}, lost {self.losses:,} and tied {self.ties:,}."
         )
         likely = unit.interval(rate.low, rate.high)
         return Cell(rate.estimate, unit.score(rate.estimate), likely, spoken)
@@ -227,7 +227,9 @@ class Arena(Result):
                 f"{place}. {name}",
                 *(cell.detail.replace(" to ", "-") if cell else "" for cell in row[: len(few)]),
             )
-            for place, (name, row) in enumerate(zip(told_apart(few, 30), rows, strict=False), 1)
+            for place, (name, row) in enumerate(
+                zip(shorten_distinctly(few, 30), rows, strict=False), 1
+            )
         )
         columns = ("", *(f"v. {place}" for place in range(1, len(few) + 1)))
         heading = Heading(f"{title(len(few))}: each row's win rate, in %")

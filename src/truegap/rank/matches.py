@@ -19,7 +19,7 @@ from truegap.core.spec import Method
 from truegap.core.units import counted
 from truegap.formats.table import Table
 from truegap.infer.clusters import names_a_group
-from truegap.infer.tidy import filtered
+from truegap.infer.tidy import filter_rows
 from truegap.infer.verdicts import TIE, Verdicts, matching, read_verdicts, trimmed
 from truegap.pipeline.read import Inputs
 from truegap.rank import RankOptions
@@ -91,7 +91,7 @@ def _matches(tables: Sequence[Table], options: RankOptions) -> Matches:
         letters = one_of(letters, ("versions", "positions"), Option("letters"))
     parts = [
         read_verdicts(
-            filtered(table, options),
+            filter_rows(table, options),
             verdict_column=options.get("verdict_column"),
             order_column=options.get("order_column"),
             case_column=options.get("case_column"),

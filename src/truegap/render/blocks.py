@@ -130,11 +130,8 @@ class Overview:
 
     @property
     def recommendation(self) -> Recommendation:
-        """The advice. If that is plain text, its first sentence is the action."""
-        if isinstance(self.advice, Recommendation):
-            return self.advice
-        action, stop, reason = self.advice.partition(". ")
-        return Recommendation(action + stop.strip(), reason)
+        """The advice. A plain sentence is an action with no reason."""
+        return Recommendation(self.advice) if isinstance(self.advice, str) else self.advice
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ from truegap.render.blocks import (
     Tone,
     unfolded,
 )
-from truegap.render.text import Element, cells, tag, told_apart, visible, wrap
+from truegap.render.text import Element, display_width, shorten_distinctly, tag, visible, wrap
 
 # On a page the stylesheet overrides these. A saved chart keeps them, on its own white background.
 INKS = {
@@ -112,13 +112,13 @@ def to_charts(blocks: Iterable[Block]) -> dict[str, str]:
 def _heatmap(block: Heatmap) -> tuple[list[Element], int, int]:
     """The marks, with their width and height."""
     names = [visible(name) for name in block.names]
-    sides = [f"{place}. {name}" for place, name in enumerate(told_apart(names, 28), 1)]
-    left = ceil(max(map(cells, sides)) * _CHARACTER_WIDTH) + 8
+    sides = [f"{place}. {name}" for place, name in enumerate(shorten_distinctly(names, 28), 1)]
+    left = ceil(max(map(display_width, sides)) * _CHARACTER_WIDTH) + 8
     marks = [
         _coloured(
             "soft", label(name, left + (column + 0.5) * _CELL_WIDTH, 16, "middle", font_size=11)
         )
-        for column, name in enumerate(told_apart(names, 11))
+        for column, name in enumerate(shorten_distinctly(names, 11))
     ]
     for place, (side, row) in enumerate(zip(sides, block.rows, strict=True)):
         top = _HEADER_HEIGHT + place * _CELL_HEIGHT
@@ -244,7 +244,7 @@ def _chart(block: Chart) -> str:
 
 def _rows(block: Intervals | ScorecardChart | Bars) -> str:
     chart = forest(block)
-    labels = told_apart([visible(row.label) for row in chart.rows], 48)
+    labels = shorten_distinctly([visible(row.label) for row in chart.rows], 48)
     left = _text_width(labels) + 24
     right = left + _FOREST_WIDTH + 24
     parts, y = [], 0
@@ -271,7 +271,7 @@ def _lines(block: Lines) -> str:
         at(chart.gutter, _LINE_HEIGHT, chart.plot, width=WIDTH, height=HEIGHT),
         _coloured("soft", label(block.x_label, chart.gutter + WIDTH / 2, y, "middle")),
     ]
-    names = told_apart([visible(text) for _, text in chart.key], 80)
+    names = shorten_distinctly([visible(text) for _, text in chart.key], 80)
     for (swatch, _), name in zip(chart.key, names, strict=True):
         y += _LINE_HEIGHT
         parts += [at(0, y - 13, swatch), label(name, 36, y)]
@@ -279,7 +279,7 @@ def _lines(block: Lines) -> str:
 
 
 def _text_width(texts: Iterable[str]) -> int:
-    return ceil(max(cells(visible(text)) for text in texts) * _CHARACTER_WIDTH)
+    return ceil(max(display_width(visible(text)) for text in texts) * _CHARACTER_WIDTH)
 
 
 def _document(title: str, parts: list[Element], width: int, height: int) -> str:
@@ -354,8 +354,8 @@ def _x_labels(chart: Lines, plane: _Plane) -> Iterator[Element]:
             name = chart.x_unit.tick(x) + ("%" if chart.x_unit.percent else "")
             yield _tick_label(name, share(x, plane.xs), y)
         return
-    names = told_apart(chart.x_names, 16)
-    last, room = len(names) - 1, max(map(cells, names)) * _CHARACTER_WIDTH * 1.5 + 4
+    names = shorten_distinctly(chart.x_names, 16)
+    last, room = len(names) - 1, max(map(display_width, names)) * _CHARACTER_WIDTH * 1.5 + 4
     step = max(ceil(last * room / WIDTH), 1)
     for place in sorted({*range(0, last - step + 1, step), last}):
         fits = place in (0, last) or last * room <= _PHONE_WIDTH * step
@@ -395,7 +395,10 @@ def _swatch(series: Series, ink: str, dashes: str | None) -> Element:
 
 def _label_span(mark: Mark, plane: _Plane) -> tuple[float, float]:
     """Where a mark's label lies on a narrow screen: on whichever side has more room."""
-    x, size = share(mark.x, plane.xs) * _PHONE_WIDTH, cells(mark.label) * _CHARACTER_WIDTH + 8
+    x, size = (
+        share(mark.x, plane.xs) * _PHONE_WIDTH,
+        display_width(mark.label) * _CHARACTER_WIDTH + 8,
+    )
     return (x, x + size) if x < _PHONE_WIDTH / 2 else (x - size, x)
 
 

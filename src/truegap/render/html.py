@@ -38,7 +38,7 @@ from truegap.render.blocks import (
 )
 from truegap.render.charts import AXIS_HEIGHT, HEIGHT, curves, forest, heatmap_figure
 from truegap.render.explorer import case_list, explorer
-from truegap.render.text import Element, cells, clip, short_names, tag
+from truegap.render.text import Element, clip, display_width, short_names, tag
 
 # In characters: what fits across a phone, and the longest word that is never broken.
 _PHONE, _WORD = 44, 14
@@ -216,7 +216,7 @@ def lines_figure(block: Lines, titled: bool) -> Element:
 def page_table(block: Grid) -> Element:
     """On a phone, a wide table becomes a short list for each row, named from `data-name`."""
     sides = block.align.ljust(len(block.rows[0]))
-    widths = [max(map(cells, column)) for column in zip(*block.rows, strict=True)]
+    widths = [max(map(display_width, column)) for column in zip(*block.rows, strict=True)]
     wide = len(widths) > 2 and sum(max(width, 5) + 2 for width in widths) > _PHONE
 
     def cell(name: str, place: int, text: str) -> Element:

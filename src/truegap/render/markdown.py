@@ -23,8 +23,8 @@ from truegap.render.blocks import (
     Text,
     folded,
 )
-from truegap.render.terminal import Strip, examples_table, start
-from truegap.render.text import told_apart, visible
+from truegap.render.terminal import Strip, examples_table, one_line
+from truegap.render.text import shorten_distinctly, visible
 
 # GitHub refuses a comment of more than 65,536 characters.
 MOST_ROWS, _LONGEST_CELL, _LONGEST_FOLD = 50, 120, 40_000
@@ -127,7 +127,9 @@ def _draw(block: Block, first: bool) -> Iterator[str]:
         case ScorecardChart() if block.rows:
             yield from _scorecard(block)
         case Quotes():
-            quotes = (f"- {escape(f'{remark}: {start(text, 200)}')}" for remark, text in block.rows)
+            quotes = (
+                f"- {escape(f'{remark}: {one_line(text, 200)}')}" for remark, text in block.rows
+            )
             yield from (escape(f"{block.title}:"), "\n".join(quotes))
         case Heading():
             yield f"#### {escape(block.text)}"
@@ -174,9 +176,9 @@ def _table(block: Grid, total: int = 0, drawn: Sequence[str] = ()) -> Iterator[s
     if not block.rows:
         return
     size, rows = len(block.rows[0]), block.rows[:MOST_ROWS]
-    header = told_apart(block.columns or [""] * size, _LONGEST_CELL)
+    header = shorten_distinctly(block.columns or [""] * size, _LONGEST_CELL)
     columns = [
-        [escape(cell, cell=True) for cell in (name, *told_apart(cells, _LONGEST_CELL))]
+        [escape(cell, cell=True) for cell in (name, *shorten_distinctly(cells, _LONGEST_CELL))]
         for name, cells in zip(header, zip(*rows, strict=True), strict=True)
     ]
     sides = block.align.ljust(size)

@@ -46,7 +46,7 @@ def label(metric: str, statistic: str) -> str:
     return metric if is_evident else f"{metric} {statistic}"
 
 
-def rough(rate: Estimate | None) -> str:
+def whole_percent_text(rate: Estimate | None) -> str:
     """As in "12% (8 to 17)"; a dash for what was not measured."""
     return "-" if rate is None else score_text(rate, _WHOLE_PERCENT)
 
@@ -107,7 +107,7 @@ def interval_row(label: str, estimate: Estimate, text: str = "", tone: Tone = "p
     return Interval(label, estimate.estimate, estimate.low, estimate.high, text, tone)
 
 
-def worth_text(cases: int, clusters: int | None, effective: float) -> str:
+def effective_size_text(cases: int, clusters: int | None, effective: float) -> str:
     """A sentence on the effective sample size that clusters or weights leave."""
     design = f"in {clusters:,} clusters" if clusters else "with these weights"
     return f"{cases:,} cases {design} count as about {effective:,.0f} independent ones."

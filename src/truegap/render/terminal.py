@@ -20,7 +20,7 @@ from truegap.render.blocks import (
     Text,
     folded,
 )
-from truegap.render.text import cells, pad, short_names, visible, wrap
+from truegap.render.text import display_width, pad, short_names, visible, wrap
 
 _STYLES = {"good": "1;32", "bad": "1;31", "unsure": "1;33", "bold": "1", "quiet": "2"}
 _PROSE_WIDTH = 100
@@ -114,17 +114,17 @@ class _Screen:
     def headline(self, block: Headline) -> list[str]:
         decision, prose = visible(block.decision), min(self.width, _PROSE_WIDTH)
         style = "bold" if block.tone == "plain" else block.tone
-        indent = " " * (cells(decision) + 3)
+        indent = " " * (display_width(decision) + 3)
         if prose - len(indent) < 40:
             above = [self.paint(line, style) for line in wrap(decision, prose)]
             return [*above, *wrap(block.reason, prose)]
         first, *rest = wrap(block.reason, prose, indent) or [""]
-        return [self.paint(decision, style) + first[cells(decision) :], *rest]
+        return [self.paint(decision, style) + first[display_width(decision) :], *rest]
 
     def table(self, block: Grid) -> Iterator[str]:
         """If it is too wide, its widest column wraps; failing that, each row is a paragraph."""
         rows = [[visible(cell) for cell in row] for row in (block.columns, *block.rows) if row]
-        widths = [max(map(cells, column)) for column in zip(*rows, strict=True)]
+        widths = [max(map(display_width, column)) for column in zip(*rows, strict=True)]
         excess = max(sum(widths) + 2 * len(widths) - self.width, 0)
         widest = widths.index(max(widths))
         widths[widest] -= excess
@@ -154,17 +154,17 @@ class _Screen:
     def intervals(self, block: Intervals) -> Iterator[str]:
         """A name is never cut, since runs' names differ by little: a long one gets its own line."""
         labels = [visible(row.label) for row in block.rows]
-        text_width = max(cells(visible(row.text)) for row in block.rows)
+        text_width = max(display_width(visible(row.text)) for row in block.rows)
         room = self.width - 6 - text_width
         beside = room >= _NARROWEST_PLOT
-        fitting = [size for size in map(cells, labels) if size <= room - _NARROWEST_PLOT]
+        fitting = [size for size in map(display_width, labels) if size <= room - _NARROWEST_PLOT]
         label_width = max(fitting) if 2 * len(fitting) > len(labels) else 0
         strip = Strip.of(block, min(room - label_width if beside else self.width - 6, _PLOT_WIDTH))
         scale = self.paint(strip.scale(label_width + 4, self.width), "quiet")
         if len(labels) > 1:
             yield scale
         for row, label in zip(block.rows, labels, strict=True):
-            above = cells(label) > label_width or not beside
+            above = display_width(label) > label_width or not beside
             if above:
                 yield from wrap(label if beside else f"{label}  {row.text}", self.width, "  ")
             if len(labels) == 1:
@@ -181,7 +181,7 @@ class _Screen:
         if all(row.unit.percent for row in block.rows):
             for line in texts:
                 line[3] = line[3].replace(" points", "").replace("gap", "gap in points")
-        widths = [max(map(cells, column)) for column in zip(*texts, strict=True)]
+        widths = [max(map(display_width, column)) for column in zip(*texts, strict=True)]
         indent = sum(widths[:3]) + 8
         beside = self.width - indent - widths[3] - widths[4] - 4
         below = self.width - indent - widths[4] - 2 if indent + widths[3] <= self.width else 0
@@ -210,12 +210,14 @@ class _Screen:
         yield from self.draw(Text(f"{block.title}:"))
         for remark, text in block.rows:
             yield from wrap(
-                f"{remark}: {start(text, 200)}", min(self.width, _PROSE_WIDTH), "  ", "    "
+                f"{remark}: {one_line(text, 200)}", min(self.width, _PROSE_WIDTH), "  ", "    "
             )
 
     def bars(self, block: Bars) -> Iterator[str]:
         top = max(row.value for row in block.rows) or 1.0
-        taken = max(cells(row.label) for row in block.rows) + max(cells(r.text) for r in block.rows)
+        taken = max(display_width(row.label) for row in block.rows) + max(
+            display_width(r.text) for r in block.rows
+        )
         longest = min(self.width - 6 - taken, 16)
         if longest < 6:
             return self.table(Grid((), tuple((row.label, row.text) for row in block.rows)))
@@ -262,7 +264,7 @@ def examples_table(block: Examples) -> Grid:
             row.kind,
             row.case,
             *row.marks,
-            *(start(text.get(name, ""), most) for name, most in longest.items()),
+            *(one_line(text.get(name, ""), most) for name, most in longest.items()),
         )
         for row, text in zip(block.rows, texts, strict=True)
     )
@@ -270,7 +272,7 @@ def examples_table(block: Examples) -> Grid:
     return Grid(header, rows, "ll" + "r" * len(block.columns))
 
 
-def start(text: str, most: int) -> str:
+def one_line(text: str, most: int) -> str:
     """The start of a text, on one line."""
     line = " ".join(text.split())
     return line if len(line) <= most else line[: most - 1] + "…"

@@ -53,7 +53,7 @@ def visible(text: str) -> str:
     return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
-def cells(text: str) -> int:
+def display_width(text: str) -> int:
     """How many terminal columns the text takes."""
     if text.isascii():
         return len(text)
@@ -63,7 +63,7 @@ def cells(text: str) -> int:
 
 def pad(text: str, width: int, right: bool = False) -> str:
     """The text filled with spaces to `width` terminal columns, and aligned `right` if asked."""
-    space = " " * (width - cells(text))
+    space = " " * (width - display_width(text))
     return space + text if right else text + space
 
 
@@ -71,7 +71,7 @@ def shorten(text: str, width: int) -> str:
     """Cut out the middle, since names of runs and models tend to differ at their ends."""
     keep = min(len(text), width)
     short = text
-    while cells(short) > width and keep > 1:
+    while display_width(short) > width and keep > 1:
         keep -= 1
         short = text[: keep - keep // 2] + "…" + text[len(text) - keep // 2 :]
     return short
@@ -82,10 +82,10 @@ def short_names(versions: tuple[str, str]) -> tuple[str, str]:
     return versions if max(map(len, versions)) <= 10 else ("old", "new")
 
 
-def told_apart(names: Sequence[str], width: int) -> list[str]:
+def shorten_distinctly(names: Sequence[str], width: int) -> list[str]:
     """Shorten names to `width`, keeping the part that differs wherever two would become equal.
 
-    >>> told_apart(["2026-03-01 tools sonnet final", "2026-03-01 tools opus final"], 14)
+    >>> shorten_distinctly(["2026-03-01 tools sonnet final", "2026-03-01 tools opus final"], 14)
     ['…s sonn… final', '…s opus final']
     """
     short = {name: shorten(name, width) for name in names}
@@ -94,7 +94,7 @@ def told_apart(names: Sequence[str], width: int) -> list[str]:
         collisions.setdefault(shown, []).append(name)
     for group in collisions.values():
         if len(group) > 1 and (start := shared_start(min(group), max(group)) - width // 6) > 1:
-            ends = told_apart([f"…{name[start:]}" for name in group], width)
+            ends = shorten_distinctly([f"…{name[start:]}" for name in group], width)
             short |= zip(group, ends, strict=True)
     copies = Counter(short.values())
     return [short[name] if copies[short[name]] == 1 else name for name in names]
@@ -130,12 +130,12 @@ def wrap(text: str, width: int, first: str = "", rest: str | None = None) -> lis
     >>> wrap("日本語の名前 is long", 10, "! ")
     ['! 日本語の', '  名前 is', '  long']
     """
-    rest = " " * cells(first) if rest is None else rest
-    room = max(width - max(cells(first), cells(rest)), 2)
+    rest = " " * display_width(first) if rest is None else rest
+    room = max(width - max(display_width(first), display_width(rest)), 2)
     lines: list[str] = []
     for spaces, word in re.findall("( *)([^ ]+)", visible(text).strip(" ")):
         for piece in _pieces(word, room):
-            if lines and cells(lines[-1] + spaces + piece) <= width:
+            if lines and display_width(lines[-1] + spaces + piece) <= width:
                 lines[-1] += spaces + piece
             else:
                 lines.append((rest if lines else first) + piece)
@@ -149,7 +149,7 @@ def _text(text: str) -> str:
 
 def _pieces(word: str, width: int) -> Iterator[str]:
     start = used = 0
-    for place, size in enumerate(map(cells, word)):
+    for place, size in enumerate(map(display_width, word)):
         if used + size > width:
             yield word[start:place]
             start, used = place, 0

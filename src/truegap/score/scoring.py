@@ -20,7 +20,7 @@ from truegap.gate.decide import gate_scores
 from truegap.pipeline.read import Inputs
 from truegap.pipeline.resolve import refuse_single_metric_options, resolve_scores, resolve_spec
 from truegap.render.blocks import Block, Grid, Headline, Interval, Intervals, Text
-from truegap.render.phrases import interval_row, score_text, worth_text
+from truegap.render.phrases import effective_size_text, interval_row, score_text
 from truegap.render.result import HIDDEN, Outcome, Result, Section
 from truegap.score import ScoreOptions
 from truegap.sections.summary import (
@@ -137,7 +137,7 @@ class Scoring(Result):
             yield self.gate.headline()
         yield from self._scorecard() if len(self.metrics) > 1 else (self._chart(),)
         if (first := self.versions[0]).effective_cases is not None:
-            worth = worth_text(first.cases, first.clusters, first.effective_cases)
+            worth = effective_size_text(first.cases, first.clusters, first.effective_cases)
             yield Text(f"For {first.version}, {worth}" if several else worth)
         details = (self.confusion, self.slices, self.expenses, self.noise, self.stability)
         for section in (self.correction, *details):

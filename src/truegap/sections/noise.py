@@ -15,7 +15,7 @@ from truegap.core.cases import Cases, Pairs
 from truegap.estimate.repeats import Repeats, mean_of, repeats_of, summarise_gradings
 from truegap.estimate.study import Study
 from truegap.render.blocks import Bar, Bars, Block, Detail, Heading, Text
-from truegap.render.phrases import rough, short_table
+from truegap.render.phrases import short_table, whole_percent_text
 from truegap.render.result import HIDDEN, Section
 from truegap.stats.estimate import Estimate
 from truegap.stats.means import fit_paired_gap, fit_score
@@ -107,7 +107,7 @@ class Noise(Section):
         if has_judge:
             headings["judge"] = "judge's randomness"
         rows = [
-            (row.version, *(rough(getattr(row, source)) for source in headings))
+            (row.version, *(whole_percent_text(getattr(row, source)) for source in headings))
             for row in self.versions
             if row.cases
         ]
@@ -116,7 +116,11 @@ class Noise(Section):
             yield from table
         elif rows:
             bars = tuple(
-                Bar(f"{row.version}: {name}" if rows[1:] else name, share.estimate, rough(share))
+                Bar(
+                    f"{row.version}: {name}" if rows[1:] else name,
+                    share.estimate,
+                    whole_percent_text(share),
+                )
                 for row in self.versions
                 for source, name in headings.items()
                 if (share := getattr(row, source))
@@ -129,11 +133,13 @@ class Noise(Section):
             return
         highest = max(rates, key=lambda version: rates[version].estimate)
         if len(self.versions) == 1:
-            often = rough(rates[highest])
+            often = whole_percent_text(rates[highest])
         elif len(rates) <= 2:
-            often = " and ".join(f"{rough(rate)} for {version}" for version, rate in rates.items())
+            often = " and ".join(
+                f"{whole_percent_text(rate)} for {version}" for version, rate in rates.items()
+            )
         else:
-            often = f"up to {rough(rates[highest])} for {highest}"
+            often = f"up to {whole_percent_text(rates[highest])} for {highest}"
         often = often.replace("% ", "% of the time ", 1)
         what = "verdict" if self.pass_fail else "score"
         yield f"Grading the same answer again changes the judge's {what} {often}."

@@ -14,7 +14,7 @@ from truegap.core.units import Unit
 from truegap.estimate.study import Study
 from truegap.render.blocks import Block, Interval, Intervals, Text
 from truegap.render.phrases import short_table
-from truegap.render.text import told_apart
+from truegap.render.text import shorten_distinctly
 from truegap.stats.estimate import Estimate, Fit
 from truegap.stats.multiple import holm_intervals, smallest_testable_size
 
@@ -145,7 +145,7 @@ def subgroup_table(rows: Sequence[SubgroupRow], headings: Sequence[str], plain: 
     by_version = any(row.version is not None for row in rows)
     weighted = any(row.weight is not None for row in rows)
     names = list(dict.fromkeys(row.name for row in rows))
-    short_names = dict(zip(names, told_apart(names, _NAME_WIDTH), strict=True))
+    short_names = dict(zip(names, shorten_distinctly(names, _NAME_WIDTH), strict=True))
     labels = ["", "version"] if by_version else [""]
     counts = ["weight", "cases"] if weighted else ["cases"]
     cells = [
