@@ -23,6 +23,7 @@ def test_an_option_is_a_flag_in_the_shell_and_a_keyword_in_python():
     )
     assert error.message == "Add --unpaired, --case-column, --metric 'word count' or --tried 5."
     assert str(error) == 'Add unpaired=True, case_column=, metric="word count" or tried=5.'
+    assert error.args == (str(error),)
 
 
 def test_a_users_own_text_and_another_tools_flags_are_not_respelt():

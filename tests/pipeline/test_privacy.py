@@ -185,3 +185,19 @@ def test_ids_versions_and_verdicts_stay_though_an_answer_reads_the_same():
     ]
     result = truegap.compare(table, old="A", new="B", show_cases=True)
     assert result.to_dict(text=False) == result.to_dict()
+
+
+@pytest.mark.parametrize(
+    "command", [f"compare FILE {PAIR} --show-cases", "score FILE", "rank FILE"]
+)
+def test_a_prompt_that_serves_as_the_id_is_text(outputs, tmp_path, command):
+    renamed = (
+        {"prompt" if name == "question" else name: cell for name, cell in row.items()}
+        for row in rows(ids=False)
+    )
+    path = save(tmp_path / "a.csv", renamed)
+    words = [path if word == "FILE" else word for word in command.split()]
+    assert MARKER in outputs(*words, formats=["--json"])[1]
+    code, written = outputs(*words, "--no-text")
+    assert code == 0, written
+    assert MARKER not in written

@@ -379,7 +379,7 @@ def import_sheet(path: FileName, sheet: object, rater: str) -> Imported:
             rows = _checked_rows(table, audit)
         except InputError as error:
             # The error may quote a cell that holds a question or an answer.
-            redact_error(error, text_tables([table], None, {}, ids_unknown=True))
+            redact_error(error, text_tables([table], None, {}))
             raise
         labelled = {(row.item, row.rubric): row for row in rows if row.labelled}
         if rows and not labelled:

@@ -153,10 +153,7 @@ class InputError(ValueError):
     def __init__(self, template: str, /, *args: object, **named: object) -> None:
         self.message = Message(template, *args, **named)
         self.message_without_text = self.message
-        super().__init__(self.message)
-
-    def __str__(self) -> str:
-        return str(self.message.spelled(Option.as_keyword))
+        super().__init__(str(self.message.spelled(Option.as_keyword)))
 
 
 class Ambiguous(InputError):

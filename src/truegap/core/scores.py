@@ -253,8 +253,13 @@ def answer_lengths(scores: Scores) -> pl.Series:
 
 def codes(*columns: pl.Series) -> Codes:
     """A number from 0 for each combination of values, whatever the order of the rows."""
-    combined = np.zeros(len(columns[0]), np.intp)
-    for column in columns:
-        ranks = column.rank("dense").fill_null(0).to_numpy().astype(np.intp)
+    combined, *others = (_ranks(column) for column in columns)
+    for ranks in others:
         combined = np.unique(combined * (ranks.max() + 1) + ranks, return_inverse=True)[1]
     return combined
+
+
+def _ranks(column: pl.Series) -> Codes:
+    """Each value's place among the distinct ones, from 0. An empty cell comes first."""
+    ranks = column.rank("dense").fill_null(0).to_numpy().astype(np.intp)
+    return ranks if column.has_nulls() else ranks - 1

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, get_args
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import polars as pl
@@ -261,7 +262,14 @@ class Study:
 
     def score(self, cases: Cases) -> Fit:
         """One version's score. Every one of `cases` must have a score."""
-        return self.estimator.score(self, cases)
+        if cases not in self._fits:
+            self._fits[cases] = self.estimator.score(self, cases)
+        return self._fits[cases]
+
+    @cached_property
+    def _fits(self) -> WeakKeyDictionary[Cases, Fit]:
+        """Several parts of a result ask for the score of the same cases."""
+        return WeakKeyDictionary()
 
     def single_gap(self, pairs: Pairs, conservative: bool = False) -> Fit:
         """New minus old, with no alpha adjustment. Every one of `pairs` must have its scores."""
@@ -306,5 +314,4 @@ def _to_samples(
 def _codes(names: pl.Series) -> tuple[Codes, pl.Series]:
     """Each name's place among the sorted names, so that the order of the rows cannot matter."""
     distinct = names.unique().sort()
-    places = names.replace_strict(distinct, pl.int_range(len(distinct), eager=True))
-    return places.to_numpy().astype(np.intp), distinct
+    return names.cast(pl.Enum(distinct)).to_physical().to_numpy().astype(np.intp), distinct

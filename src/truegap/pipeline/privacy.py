@@ -45,30 +45,28 @@ def text_tables(
     tables: Sequence[Table],
     scores: Scores | None,
     options: Mapping[str, Any],
-    ids_unknown: bool = False,
 ) -> list[TextTable]:
     """The tables that hold any text.
 
     Args:
         tables: The cells, as they were read.
-        scores: The table that was made of them, if it came to that.
+        scores: The table that was made of them, if it came to that. Without it, any column that
+            is named like a question may have served as the id.
         options: The user's options, which may name a column of text.
-        ids_unknown: Whether any column that is named like a question may have served as the id.
     """
-    candidates = []
+    candidates, ids = [], set[str]()
     if scores is not None:
-        ids = (
+        ids = {
             name for source in scores.inputs for name in source.columns.get("case", "").split(", ")
-        )
+        }
         roles = {role: role for role in TEXT_ROLES}
         if any(_role_of(name) or key(name) in _QUESTION_NAMES for name in ids):
             roles["case"] = "question"
         candidates.append((scores.frame, roles))
     for table in tables:
         columns = table.frame.columns
-        roles = {
-            name: "question" for name in columns if ids_unknown and key(name) in _QUESTION_NAMES
-        }
+        may_be_ids = (name for name in columns if scores is None or name in ids)
+        roles = {name: "question" for name in may_be_ids if key(name) in _QUESTION_NAMES}
         roles |= {name: role for name in columns if (role := _role_of(name))}
         for role in TEXT_ROLES:
             typed = options.get(f"{role}_column")

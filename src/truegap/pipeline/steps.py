@@ -58,7 +58,7 @@ def run_steps(
         if check_alternatives and (notes := tuple(_check_alternatives(spec, result, outcome_with))):
             result = replace(result, notes=(*result.notes, *notes))
     except InputError as error:
-        redact_error(error, text_tables(tables, scores, options, ids_unknown=True))
+        redact_error(error, text_tables(tables, scores, options))
         raise
     return with_redactor(result, text_tables(tables, scores, options), options)
 

@@ -170,6 +170,7 @@ def fit_bounded_mean(sample: Sample, bounds: Limits, conservative: bool = False)
     effect, df = design_effect(sample, conservative)
     strata = None if sample.strata is None else _StratumHistograms.of(sample, sample.strata)
 
+    @cache
     def limits(alpha: float) -> Limits:
         critical = t_quantile(alpha, df) * effect**0.5
         if strata is None:
@@ -216,9 +217,19 @@ def _lower_limit(
     # The limit if the constrained maximum-likelihood distribution puts weight on an unseen floor.
     with_unseen_floor = floor + (mean - floor) / (1 + threshold)
 
+    # On the few distinct values of pass/fail scores or ratings, a plain loop beats numpy.
+    few = list(zip(values.tolist(), weights.tolist(), strict=True)) if len(values) < 8 else None
+
     def constraint(candidate: float) -> float:
-        residuals = values - candidate
         multiplier = threshold / (mean - candidate)
+        if few is not None:
+            total = 0.0
+            for value, weight in few:
+                residual = value - candidate
+                # Rounding can put the end of the bracket exactly on the pole.
+                total -= weight * residual / (1 + multiplier * residual or 1e-300)
+            return total
+        residuals = values - candidate
         return -float((weights * residuals / (1 + multiplier * residuals)).sum())
 
     highest = with_unseen_floor - (with_unseen_floor - floor) * 1e-12
