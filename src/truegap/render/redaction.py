@@ -1,8 +1,8 @@
 """Leaving questions, answers and reasons out of a result, for `--no-text`.
 
 The user's text reaches an output in three ways: in the blocks made for reading it, as the name of a
-case or a slice, and as a `UserText` in a message. The blocks are dropped. In the other two, a value
-that is such a text is replaced by a short id, which is the same in every run.
+case, a slice or a class, and as a `UserText` in a message. The blocks are dropped. In the other
+two, a value that is such a text is replaced by a short id, which is the same in every run.
 """
 
 import shlex
@@ -15,8 +15,18 @@ from truegap.core.messages import Message
 
 Value = TypeVar("Value")
 
-# The fields of a result that hold cells of the user's table, and no words of ours.
-CELL_FIELDS = ("case", "slice", "cluster", "value", "values")
+# The fields of a result that may hold cells of the user's table, and never a sentence of ours.
+CELL_FIELDS = (
+    "case",
+    "slice",
+    "cluster",
+    "value",
+    "values",
+    "group",
+    "other",
+    "truth",
+    "prediction",
+)
 
 
 @dataclass(frozen=True)
