@@ -133,6 +133,9 @@ class AuditReport(GraderCard, Result):
     source: str = field(metadata=HIDDEN)
     unit: Unit = field(metadata=HIDDEN)
     direction: int = field(metadata=HIDDEN)
+    # False if the labelled answers are shown not to be a random sample.
+    labels_are_random: bool = field(metadata=HIDDEN)
+    every_stratum_labelled: bool = field(metadata=HIDDEN)
     next_command: str | None = field(default=None, metadata=HIDDEN)
 
     def body(self) -> Iterator[Block]:
@@ -204,11 +207,10 @@ class AuditReport(GraderCard, Result):
                 )
             what = "task type" if shown[0].kind == "slice" else "answer length"
             return Headline("UNEVEN", f"The grader's mistakes depend on {what}: {how}", "unsure")
-        caveats = {note.code for note in self.notes}
-        if "labels_not_random" in caveats:
+        if not self.labels_are_random:
             reason = "These labels were not picked at random, so they cannot clear the grader"
             return Headline("NO RANDOM DRAW", reason, "unsure")
-        if "unlabelled_strata" in caveats:
+        if not self.every_stratum_labelled:
             reason = "No label checks some of the grader's verdicts, so it could be far off there"
             return Headline("TOO FEW LABELS", reason, "unsure")
         parts = [
@@ -340,6 +342,8 @@ def analyse_report(data: ReportData, spec: ReportSpec) -> AuditReport:
         source=data.people.source,
         unit=scores.scale.unit,
         direction=scores.scale.direction,
+        labels_are_random=all(note.code != "labels_not_random" for note in sample.notes),
+        every_stratum_labelled=bool(sample.weighting.counts[sample.weighting.sizes > 0].all()),
         next_command=spec.next_command,
         notes=(*scores.notes, *data.people.notes, *sample.notes, *data.notes),
         inputs=scores.inputs,

@@ -82,7 +82,7 @@ def _with_error_rates(
             Option("from_"),
             Option("sd"),
         )
-    if any(note.code == "labels_not_random" for note in report.notes):
+    if not report.labels_are_random:
         raise InputError(
             "The labels in {} are no random draw, so their error rates may not be the grader's. "
             "Pick cases with truegap audit draw, or give rates that you trust with {} and {}.",
