@@ -11,8 +11,9 @@ import re
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cache, wraps
-from inspect import cleandoc
+from inspect import cleandoc, signature
 from numbers import Real
+from textwrap import fill
 from typing import (
     Annotated,
     Any,
@@ -37,6 +38,8 @@ Returned = TypeVar("Returned")
 Options = TypeVar("Options")
 # Keywords that hold a user's data, which a report must not spell out.
 _DATA = ("labels", "cases", "old", "new", "grader", "from_")
+# `help()` indents a docstring by 4, which makes 100 columns.
+_DOCSTRING_WIDTH = 96
 
 
 @dataclass(frozen=True)
@@ -74,9 +77,7 @@ CaseColumn = Annotated[str | None, Declaration("The column that holds the case's
 Sheet = Annotated[str | None, Declaration("The sheet of a workbook.", "NAME")]
 
 
-Separator = Annotated[
-    str | None, Declaration("What parts the cells of a CSV file, or tab.", "MARK")
-]
+Separator = Annotated[str | None, Declaration("The CSV delimiter, such as ; or tab.", "MARK")]
 
 
 class ReadOptions(TypedDict, total=False):
@@ -165,10 +166,12 @@ Gap = Annotated[
 ]
 
 
-Confidence = Annotated[Amount, Declaration("Of the intervals. [default: 95%]", "RATE")]
+Confidence = Annotated[
+    Amount, Declaration("The confidence level of the intervals. [default: 95%]", "RATE")
+]
 
 
-Seed = Annotated[int, Declaration("For anything drawn at random. [default: 0]", "N")]
+Seed = Annotated[int, Declaration("The seed for anything drawn at random. [default: 0]", "N")]
 
 
 Cluster = Annotated[
@@ -280,7 +283,7 @@ class OutputOptions(TypedDict, total=False):
 class ServingOptions(TypedDict, total=False):
     """The options of a command that serves a page."""
 
-    port: Annotated[int, Declaration("On this machine only; 0 is any free port.", "N")]
+    port: Annotated[int, Declaration("The port, on this machine only; 0 is any free port.", "N")]
     open: Annotated[
         bool,
         Declaration(
@@ -323,7 +326,7 @@ def public(
             return cast(Returned, result)
 
         if options is not None and run.__doc__:
-            run.__doc__ = _with_options(run.__doc__, options)
+            run.__doc__ = _with_options(run.__doc__, options, list(signature(function).parameters))
         return run
 
     return decorate
@@ -400,11 +403,21 @@ def flag_words(name: str, value: object) -> list[str]:
     return [word for item in values for word in (flag(name), str(item))]
 
 
-def _with_options(docstring: str, options: type) -> str:
-    """The docstring, with a line for each option at the end of its `Args` section."""
+def _with_options(docstring: str, options: type, parameters: Sequence[str]) -> str:
+    """The docstring, with the `options` at the end of its `Args`, in the order of `parameters`."""
     start, heading, rest = cleandoc(docstring).partition("\nArgs:\n")
     arguments, _, end = rest.partition("\n\n")
-    lines = (f"    {name}: {option.python_help}" for name, option in declared(options).items())
+    by_name = declared(options)
+    lines = (
+        fill(
+            f"    {name}: {by_name[name].python_help}",
+            _DOCSTRING_WIDTH,
+            subsequent_indent=" " * 8,
+            break_on_hyphens=False,
+        )
+        for name in dict.fromkeys([*parameters, *by_name])
+        if name in by_name
+    )
     return "\n".join([start + (heading or "\n\nArgs:\n") + arguments, *lines, "", end])
 
 
