@@ -13,7 +13,7 @@ import polars as pl
 
 from truegap.core.cases import Cases, Pairs
 from truegap.core.messages import InputError, Note
-from truegap.core.units import Unit, about
+from truegap.core.units import Unit, about, to_two_figures
 from truegap.estimate.power import DEFAULT_GAP
 from truegap.estimate.sequential import adjust_for_looks, cases_so_far, uses_betting
 from truegap.estimate.study import Study
@@ -157,7 +157,10 @@ class Sequential(Section):
             )
         else:
             more = about(self.more_cases)
-            if self.budget is not None and int(more.replace(",", "")) > self.budget - self.cases:
+            if (
+                self.budget is not None
+                and to_two_figures(self.more_cases) > self.budget - self.cases
+            ):
                 more = f"{self.more_cases:,}"
             yield f"Not proven yet. If the true gap is {gap}, it takes about {more} more."
         if self.advice:

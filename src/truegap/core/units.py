@@ -102,13 +102,22 @@ def counted(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
+def to_two_figures(number: float) -> float:
+    """The number, rounded to two significant figures.
+
+    >>> to_two_figures(1175)
+    1200.0
+    """
+    return float(f"{number:.2g}")
+
+
 def about(number: float) -> str:
     """A planned number of cases, to two figures.
 
     >>> about(1175), about(87)
     ('1,200', '87')
     """
-    return f"{float(f'{number:.2g}'):,.0f}"
+    return f"{to_two_figures(number):,.0f}"
 
 
 def level(confidence: float) -> str:
@@ -159,12 +168,12 @@ class Unit:
         text = self.number(value, signed=True)
         return f"{text} points" if self.percent else text
 
-    def interval(self, low: float, high: float, signed: bool = False) -> str:
-        return f"{self.number(low, signed)} to {self.number(high, signed)}"
+    def interval(self, low: float, high: float, signed: bool = False, between: str = " to ") -> str:
+        return f"{self.number(low, signed)}{between}{self.number(high, signed)}"
 
     def size(self, value: float) -> str:
         """The size of a gap, to two figures: "7.2 points"."""
-        text = f"{float(f'{abs(value) * self.factor:.2g}'):,.12g}"
+        text = f"{to_two_figures(abs(value) * self.factor):,.12g}"
         if not self.percent:
             return text
         return "1 point" if text == "1" else f"{text} points"

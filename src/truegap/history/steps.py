@@ -14,7 +14,7 @@ from truegap.estimate.repeats import estimable
 from truegap.estimate.study import Study
 from truegap.estimate.verdict import judge_together, line_up, notes_of
 from truegap.render.blocks import Block, Detail, Grid, Lines, Mark, Series, Text
-from truegap.render.phrases import TONES, Verdict, gap_text, score_text, verdict_of
+from truegap.render.phrases import TONES, Verdict, gap_cells, score_text, verdict_of
 from truegap.sections.summary import (
     MetricSummary,
     VersionScore,
@@ -237,7 +237,7 @@ def score_table(points: Sequence[Point], metric: MetricSummary, noun: str, basel
     )
 
     def cells(point: Point) -> tuple[str, ...]:
-        step = gap_text(point.step.gap, unit).replace(" points", "") if point.step else ""
+        step = " ".join(gap_cells(point.step.gap, unit)) if point.step else ""
         name_and_score = (point.version, score_text(point.score, unit))
         if noun != "run":
             return *name_and_score, f"{point.cases:,}", ", ".join(point.remarks)

@@ -94,6 +94,10 @@ class HeadToHead:
         opposite = Estimate(1 - rate.estimate, 1 - rate.high, 1 - rate.low, rate.method)
         return HeadToHead(self.against, self.version, opposite, self.losses, self.wins, self.ties)
 
+    def range_text(self) -> str:
+        """The confidence interval of the win rate for a narrow table, as in "48-61"."""
+        return _WHOLE_PERCENT.interval(self.win_rate.low, self.win_rate.high, between="-")
+
     def cell(self) -> Cell:
         """The pair's cell in the heatmap of who beats whom."""
         rate, unit = self.win_rate, _WHOLE_PERCENT
@@ -222,13 +226,11 @@ class Arena(Result):
         rows = tuple(tuple(cells.get((name, rival)) for rival in names) for name in names)
         chart = Heatmap(title(len(names)), names, rows, f"{key} Its interval is under each.")
         few = names[:_MAX_IN_TERMINAL]
+        ranges = {(pair.version, pair.against): pair.range_text() for pair in pairs}
         table = tuple(
-            (
-                f"{place}. {name}",
-                *(cell.detail.replace(" to ", "-") if cell else "" for cell in row[: len(few)]),
-            )
-            for place, (name, row) in enumerate(
-                zip(shorten_distinctly(few, 30), rows, strict=False), 1
+            (f"{place}. {short}", *(ranges.get((name, rival), "") for rival in few))
+            for place, (name, short) in enumerate(
+                zip(few, shorten_distinctly(few, 30), strict=True), 1
             )
         )
         columns = ("", *(f"v. {place}" for place in range(1, len(few) + 1)))

@@ -18,7 +18,7 @@ from truegap.render.blocks import (
     Text,
     Tone,
 )
-from truegap.render.phrases import TONES, Verdict, gap_text, interval_row, short_table
+from truegap.render.phrases import TONES, Verdict, gap_cells, gap_text, interval_row, short_table
 from truegap.stats.estimate import Estimate
 
 _MAX_ROWS = 40
@@ -129,9 +129,7 @@ class Leaderboard:
         tables: list[Block] = [Text(f"Gaps to {self.baseline}{points}{allowing}:")]
         for heading in (self._ahead, "not_proven", self._behind):
             rows = [
-                (name, *gap_text(gap, unit).replace(" points", "").split(" ", 1))
-                for name, gap, verdict in gaps
-                if verdict == heading
+                (name, *gap_cells(gap, unit)) for name, gap, verdict in gaps if verdict == heading
             ]
             tables += _titled_table(heading.replace("_", " ").capitalize(), rows, "lrl")
         marks = (
@@ -161,5 +159,5 @@ class Leaderboard:
         return Headline("NOT PROVEN", reason, "unsure")
 
 
-def _titled_table(title: str, rows: list[tuple[str, ...]], align: str) -> list[Block]:
+def _titled_table(title: str, rows: Sequence[tuple[str, ...]], align: str) -> list[Block]:
     return [Heading(title), *short_table((), rows, "versions", align, _MAX_ROWS)] if rows else []

@@ -51,6 +51,12 @@ def whole_percent_text(rate: Estimate | None) -> str:
     return "-" if rate is None else score_text(rate, _WHOLE_PERCENT)
 
 
+def how_often_text(rate: Estimate) -> str:
+    """As in "12% of the time (8 to 17)"."""
+    unit = _WHOLE_PERCENT.showing(rate.margin)
+    return f"{unit.score(rate.estimate)} of the time ({unit.interval(rate.low, rate.high)})"
+
+
 def short_table(
     columns: tuple[str, ...],
     rows: Sequence[tuple[str, ...]],
@@ -100,6 +106,13 @@ def gap_text(gap: Estimate, unit: Unit) -> str:
     """As in "+1.5 points (-3.8 to +6.9)"."""
     unit = unit.showing(gap.margin)
     return f"{unit.gap(gap.estimate)} ({unit.interval(gap.low, gap.high, signed=True)})"
+
+
+def gap_cells(gap: Estimate, unit: Unit) -> tuple[str, str]:
+    """As in "+1.5" and "(-3.8 to +6.9)", for a table, which names no unit in its cells."""
+    unit = unit.showing(gap.margin)
+    limits = unit.interval(gap.low, gap.high, signed=True)
+    return unit.number(gap.estimate, signed=True), f"({limits})"
 
 
 def interval_row(label: str, estimate: Estimate, text: str = "", tone: Tone = "plain") -> Interval:

@@ -15,7 +15,7 @@ from truegap.core.cases import Cases, Pairs
 from truegap.estimate.repeats import Repeats, mean_of, repeats_of, summarise_gradings
 from truegap.estimate.study import Study
 from truegap.render.blocks import Bar, Bars, Block, Detail, Heading, Text
-from truegap.render.phrases import short_table, whole_percent_text
+from truegap.render.phrases import how_often_text, short_table, whole_percent_text
 from truegap.render.result import HIDDEN, Section
 from truegap.stats.estimate import Estimate
 from truegap.stats.means import fit_paired_gap, fit_score
@@ -133,14 +133,14 @@ class Noise(Section):
             return
         highest = max(rates, key=lambda version: rates[version].estimate)
         if len(self.versions) == 1:
-            often = whole_percent_text(rates[highest])
+            often = how_often_text(rates[highest])
         elif len(rates) <= 2:
-            often = " and ".join(
-                f"{whole_percent_text(rate)} for {version}" for version, rate in rates.items()
-            )
+            first, *others = rates
+            often = f"{how_often_text(rates[first])} for {first}"
+            for version in others:
+                often += f" and {whole_percent_text(rates[version])} for {version}"
         else:
-            often = f"up to {whole_percent_text(rates[highest])} for {highest}"
-        often = often.replace("% ", "% of the time ", 1)
+            often = f"up to {how_often_text(rates[highest])} for {highest}"
         what = "verdict" if self.pass_fail else "score"
         yield f"Grading the same answer again changes the judge's {what} {often}."
 

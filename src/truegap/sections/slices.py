@@ -15,7 +15,15 @@ from truegap.estimate.repeats import estimable
 from truegap.estimate.study import Study
 from truegap.estimate.weights import slice_column, weight_text
 from truegap.render.blocks import Block, Detail, Heading, Text
-from truegap.render.phrases import TONES, Verdict, gap_text, interval_row, score_text, verdict_of
+from truegap.render.phrases import (
+    TONES,
+    Verdict,
+    gap_cells,
+    gap_text,
+    interval_row,
+    score_text,
+    verdict_of,
+)
 from truegap.render.result import HIDDEN, Section
 from truegap.render.text import short_names
 from truegap.sections.subgroups import (
@@ -174,7 +182,7 @@ class GapSlices(Slices):
     def cells(self, row: GapSlice) -> tuple[str, ...]:
         """The estimates of one slice, as text."""
         scores = (self.unit.score(side.estimate) if side else "-" for side in (row.old, row.new))
-        return (*scores, self.text(row.gap).replace(" points", "") if row.gap else "-")
+        return (*scores, " ".join(gap_cells(row.gap, self.unit)) if row.gap else "-")
 
     def text(self, gap: Estimate) -> str:
         """A gap and its confidence interval, for a sentence."""
