@@ -342,7 +342,7 @@ def analyse_report(data: ReportData, spec: ReportSpec) -> AuditReport:
         source=data.people.source,
         unit=scores.scale.unit,
         direction=scores.scale.direction,
-        labels_are_random=all(note.code != "labels_not_random" for note in sample.notes),
+        labels_are_random=sample.is_random,
         every_stratum_labelled=bool(sample.weighting.counts[sample.weighting.sizes > 0].all()),
         next_command=spec.next_command,
         notes=(*scores.notes, *data.people.notes, *sample.notes, *data.notes),

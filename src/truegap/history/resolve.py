@@ -1,20 +1,19 @@
 """From the inputs and options of `history` to its spec, and a table of runs or periods.
 
-A table in memory is regrouped here. A lazy frame is given a column of periods inside its engine,
-so that only each period's counts come back.
+A table in memory is regrouped here. A lazy frame is given a column of periods inside its engine, by
+`lazy_periods`, so that only each period's counts come back.
 """
 
 from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
-from typing import Any
+from functools import partial
 
-import narwhals as nw
 import polars as pl
 
 from truegap.core.cases import group_columns
 from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
-from truegap.core.names import find_roles, match_name, named_column
+from truegap.core.names import match_name
 from truegap.core.options import one_of, several
 from truegap.core.run import Run
 from truegap.core.scores import Scores
@@ -23,16 +22,13 @@ from truegap.estimate.assemble import Dataset
 from truegap.gate.history import rules_for_later_metric
 from truegap.history import HistoryOptions
 from truegap.history.runs import MAX_RUNS, Dates, find_dates, split_runs
-from truegap.infer.dates import ISO_DAY, ORDERS, parse_dates
-from truegap.infer.lazy_rows import MOST_NAMES, Field, Query, as_text, distinct, fetch, open_query
+from truegap.infer.dates import ORDERS, parse_dates
 from truegap.labels.resolve import regroupable_labels
 from truegap.labels.source import LabelSource
 from truegap.labels.values import with_row_numbers
 from truegap.pipeline.read import Inputs
 from truegap.pipeline.resolve import resolve_scores, resolve_spec
 
-_PERIOD_COLUMN = "(period)"
-_SECONDS_A_DAY = 86_400
 # These options need each answer's own row, which an engine does not return.
 _ROW_OPTIONS = {"labels", "prediction", "truth", "per", "statistic"}
 
@@ -278,71 +274,19 @@ def _counts_from_engine(
     inputs: Inputs, options: HistoryOptions, every: str, order: str | None
 ) -> list[Scores] | None:
     """Each metric's counts by period, from a lazy frame; None if the frame must be collected."""
-    if (frame := _with_period_column(inputs.lazy_frames[0], options, every, order)) is None:
+    from truegap.history.lazy_periods import PERIOD_COLUMN, with_period_column
+
+    if (
+        frame := with_period_column(
+            inputs.lazy_frames[0], options, partial(period_of, every=every), order
+        )
+    ) is None:
         return None
     inputs = replace(inputs, lazy_frames=(frame,))
-    options = {**options, "version_column": _PERIOD_COLUMN}
+    options = {**options, "version_column": PERIOD_COLUMN}
     each: list[HistoryOptions] = [
         {**options, "metric": name} for name in several(options.get("metric"))
     ]
     tables = [resolve_scores(inputs, of_metric, paired=False) for of_metric in each or [options]]
     runs = _period_runs(tables[0].versions, every)
     return [replace(table.only(run.version for run in runs), runs=runs) for table in tables]
-
-
-def _with_period_column(
-    source: Any, options: HistoryOptions, every: str, order: str | None
-) -> Any | None:
-    """The lazy frame with `_PERIOD_COLUMN` in place of its dates.
-
-    It is None if the cases recur, because the frame must then be collected to pair them.
-    """
-    query, fields = open_query(source)
-    roles = find_roles(list(fields), ())
-    if (date_column := options.get("date_column")) is not None:
-        column = named_column(date_column, list(fields), Option("date_column"), "The frame")
-    elif len(roles.get("date", ())) == 1:
-        column = roles["date"][0]
-    else:
-        raise InputError("Name the frame's column of times with {}.", Option("date_column"))
-    days = _day_texts(query, fields[column])
-    spellings = distinct(query, days)
-    if spellings.null_count():
-        raise InputError(f"The frame has rows with no {column}. Fill them in, or filter them out.")
-    if len(spellings) > MOST_NAMES:
-        raise InputError(f"The frame's {column} has too many spellings. Cast it to a date.")
-    moments = parse_dates(spellings.to_list(), lambda _: "The frame", order)
-    periods = days.replace_strict(
-        spellings.to_list(),
-        [period_of(moment.day, every) for moment in moments],
-        default=None,
-        return_dtype=nw.String,
-    )
-    ids = options.get("case_column") or next(iter(roles.get("case", roles.get("question", []))), "")
-    if ids and (ids not in fields or _recur_in_engine(query, as_text(fields[ids]), periods)):
-        return None
-    kept = {name.replace(".", " "): cells for name, (cells, _) in fields.items() if name != column}
-    query = query.select(**kept, **{_PERIOD_COLUMN: periods})
-    # With no ids, each row is a case of its own, and any order will do to number them.
-    return (query if ids else query.with_row_index("case", order_by=_PERIOD_COLUMN)).to_native()
-
-
-def _day_texts(query: Query, field: Field) -> nw.Expr:
-    """Each time as text, cut down to its day so that few spellings come back."""
-    column, kind = field
-    if kind.is_numeric():
-        largest = fetch(query.select(largest=column.max())).item() or 0
-        if largest < 10**9:
-            return column.floor().cast(nw.Int64).cast(nw.String)
-        # A Unix time in seconds has ten digits, and any more are fractions of a second.
-        per_second: int = 10 ** (len(str(int(largest))) - 10)
-        days = (column / per_second / _SECONDS_A_DAY).floor().cast(nw.Int64)
-        return (days * _SECONDS_A_DAY).cast(nw.String)
-    text = as_text(field)
-    return nw.when(text.str.contains(ISO_DAY)).then(text.str.slice(0, 10)).otherwise(text)
-
-
-def _recur_in_engine(query: Query, ids: nw.Expr, periods: nw.Expr) -> bool:
-    seen = query.select(case=ids, period=periods).unique()
-    rows, cases = fetch(seen.select(rows=nw.len(), cases=nw.col("case").n_unique())).row(0)
-    return bool(rows > 1.2 * cases)

@@ -7,6 +7,8 @@ intervals that are too narrow.
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from math import sqrt
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -61,6 +63,9 @@ class SumsOfSquares(NamedTuple):
     def f_test(self, independent_share: float) -> FTest | None:
         """The F test of whether cases in one group are more alike than cases in different ones.
 
+        The p-value is Paulson's normal approximation. Any table with a column of groups is tested,
+        and importing scipy for the exact tail would add a fifth to a small comparison's time.
+
         Args:
             independent_share: The share of the degrees of freedom to count. A case's changes from
                 its own mean sum to 0 over the versions, so one version adds no information.
@@ -70,21 +75,22 @@ class SumsOfSquares(NamedTuple):
 
         References:
             Fisher (1925), "Statistical Methods for Research Workers", chapter 7.
+            Paulson (1942), Annals of Mathematical Statistics 13.
 
         The 5% point of F with 10 and 20 degrees of freedom is 2.348:
 
-        >>> round(SumsOfSquares(23.48, 20, 10, 20).f_test(1).p_value, 4)
+        >>> round(SumsOfSquares(23.48, 20, 10, 20).f_test(1).p_value, 2)
         0.05
         """
-        from scipy.special import fdtrc
-
         between, within, between_df, within_df = self
         # Changes that are all the same differ by rounding error alone.
         if not (between_df and within_df and between > 1e-20 * within_df):
             return None
         ratio = between / between_df / max(within / within_df, 1e-12 * between)
-        df = between_df * independent_share, within_df * independent_share
-        return FTest(ratio, float(fdtrc(*df, ratio)))
+        top, bottom = (2 / (9 * df * independent_share) for df in (between_df, within_df))
+        root = ratio ** (1 / 3)
+        z = ((1 - bottom) * root - (1 - top)) / sqrt(top + bottom * root**2)
+        return FTest(ratio, NormalDist().cdf(-z))
 
 
 def names_a_group(column: str) -> bool:

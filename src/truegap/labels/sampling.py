@@ -360,6 +360,7 @@ class LabelSample:
         identical: How many pairs of identical answers an audit skipped, among those that the grader
             passed and those that it failed.
         binary: Whether people said only pass or fail, so that a mistake is of one of two kinds.
+        is_random: False if the labelled answers do not look like a random sample.
         notes: Caveats about the sample.
     """
 
@@ -369,6 +370,7 @@ class LabelSample:
     versions: tuple[str, ...]
     identical: tuple[float, float]
     binary: bool
+    is_random: bool
     notes: tuple[Note, ...]
 
     @cached_property
@@ -406,6 +408,7 @@ def label_sample(
     notes = list(_left_out_notes(answers, [name for name in versions if name not in with_labels]))
     versions = tuple(name for name in versions if name in with_labels)
     answers, identical = scored.filter(pl.col("version").is_in(versions)), (0.0, 0.0)
+    flaw = None
     if labels.draws:
         answers, skipped = _as_drawn(answers, labels, versions)
         passes = float(((skipped["score"] - scores.scale.low) / scores.scale.span).sum())
@@ -432,7 +435,9 @@ def label_sample(
     if (unchecked := answers.filter(weighting.counts[strata] == 0)).height:
         notes.append(_unlabelled_strata_note(unchecked, scores.scale, bool(labels.draws)))
     binary = is_binary(answers["label"], scores.scale) and not labels.preferences
-    return LabelSample(answers, weighting, scores.scale, versions, identical, binary, tuple(notes))
+    return LabelSample(
+        answers, weighting, scores.scale, versions, identical, binary, not flaw, tuple(notes)
+    )
 
 
 def _as_drawn(

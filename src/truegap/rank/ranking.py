@@ -7,7 +7,7 @@ top score for the winner's curse. The gaps to a baseline are tested by Holm's (1
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from truegap.core.messages import InputError, Message, Note, Option, UserText, joined, listing
 from truegap.core.units import about, counted, level
@@ -21,7 +21,6 @@ from truegap.rank.selection import Winner, adjusted_means, corrected_winner, rul
 from truegap.render.blocks import Block, Detail, Fact, Intervals, Overview, Text
 from truegap.render.phrases import Verdict, gap_text, interval_row, score_text, subject
 from truegap.render.result import Outcome, Result
-from truegap.sections.correction import Correction
 from truegap.sections.summary import (
     MetricSummary,
     VersionScore,
@@ -34,6 +33,9 @@ from truegap.sections.summary import (
 )
 from truegap.stats.estimate import Estimate
 from truegap.stats.multiple import holm_p_values
+
+if TYPE_CHECKING:
+    from truegap.sections.correction import Correction
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,7 +82,7 @@ class Ranking(Result):
     winner: Winner
     confidence: float
     design: Literal["paired", "unpaired"]
-    correction: Correction | None
+    correction: "Correction | None"
     clusters: int | None
     seed: int
     metric: MetricSummary

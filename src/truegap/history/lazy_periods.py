@@ -1,0 +1,74 @@
+"""Giving each answer of a lazy frame its day, week or month, inside the frame's engine."""
+
+from collections.abc import Callable
+from datetime import date
+from typing import Any
+
+import narwhals as nw
+
+from truegap.core.messages import InputError, Option
+from truegap.core.names import find_roles, named_column
+from truegap.history import HistoryOptions
+from truegap.infer.dates import ISO_DAY, parse_dates
+from truegap.infer.lazy_rows import MOST_NAMES, Field, Query, as_text, distinct, fetch, open_query
+
+PERIOD_COLUMN = "(period)"
+_SECONDS_A_DAY = 86_400
+
+
+def with_period_column(
+    source: Any, options: HistoryOptions, period_of: Callable[[date], str], order: str | None
+) -> Any | None:
+    """The lazy frame with `PERIOD_COLUMN` in place of its dates.
+
+    It is None if the cases recur, because the frame must then be collected to pair them.
+    """
+    query, fields = open_query(source)
+    roles = find_roles(list(fields), ())
+    if (date_column := options.get("date_column")) is not None:
+        column = named_column(date_column, list(fields), Option("date_column"), "The frame")
+    elif len(roles.get("date", ())) == 1:
+        column = roles["date"][0]
+    else:
+        raise InputError("Name the frame's column of times with {}.", Option("date_column"))
+    days = _day_texts(query, fields[column])
+    spellings = distinct(query, days)
+    if spellings.null_count():
+        raise InputError(f"The frame has rows with no {column}. Fill them in, or filter them out.")
+    if len(spellings) > MOST_NAMES:
+        raise InputError(f"The frame's {column} has too many spellings. Cast it to a date.")
+    moments = parse_dates(spellings.to_list(), lambda _: "The frame", order)
+    periods = days.replace_strict(
+        spellings.to_list(),
+        [period_of(moment.day) for moment in moments],
+        default=None,
+        return_dtype=nw.String,
+    )
+    ids = options.get("case_column") or next(iter(roles.get("case", roles.get("question", []))), "")
+    if ids and (ids not in fields or _recur_in_engine(query, as_text(fields[ids]), periods)):
+        return None
+    kept = {name.replace(".", " "): cells for name, (cells, _) in fields.items() if name != column}
+    query = query.select(**kept, **{PERIOD_COLUMN: periods})
+    # With no ids, each row is a case of its own, and any order will do to number them.
+    return (query if ids else query.with_row_index("case", order_by=PERIOD_COLUMN)).to_native()
+
+
+def _day_texts(query: Query, field: Field) -> nw.Expr:
+    """Each time as text, cut down to its day so that few spellings come back."""
+    column, kind = field
+    if kind.is_numeric():
+        largest = fetch(query.select(largest=column.max())).item() or 0
+        if largest < 10**9:
+            return column.floor().cast(nw.Int64).cast(nw.String)
+        # A Unix time in seconds has ten digits, and any more are fractions of a second.
+        per_second: int = 10 ** (len(str(int(largest))) - 10)
+        days = (column / per_second / _SECONDS_A_DAY).floor().cast(nw.Int64)
+        return (days * _SECONDS_A_DAY).cast(nw.String)
+    text = as_text(field)
+    return nw.when(text.str.contains(ISO_DAY)).then(text.str.slice(0, 10)).otherwise(text)
+
+
+def _recur_in_engine(query: Query, ids: nw.Expr, periods: nw.Expr) -> bool:
+    seen = query.select(case=ids, period=periods).unique()
+    rows, cases = fetch(seen.select(rows=nw.len(), cases=nw.col("case").n_unique())).row(0)
+    return bool(rows > 1.2 * cases)
