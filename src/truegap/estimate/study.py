@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Literal, get_args
 from weakref import WeakKeyDictionary
 
@@ -263,7 +263,8 @@ class Study:
     def score(self, cases: Cases) -> Fit:
         """One version's score. Every one of `cases` must have a score."""
         if cases not in self._fits:
-            self._fits[cases] = self.estimator.score(self, cases)
+            fit = self.estimator.score(self, cases)
+            self._fits[cases] = replace(fit, limits=cache(fit.limits))
         return self._fits[cases]
 
     @cached_property
