@@ -315,4 +315,5 @@ def _to_samples(
 def _codes(names: pl.Series) -> tuple[Codes, pl.Series]:
     """Each name's place among the sorted names, so that the order of the rows cannot matter."""
     distinct = names.unique().sort()
-    return names.cast(pl.Enum(distinct)).to_physical().to_numpy().astype(np.intp), distinct
+    places = names.replace_strict(distinct, pl.int_range(len(distinct), eager=True))
+    return places.to_numpy().astype(np.intp), distinct
