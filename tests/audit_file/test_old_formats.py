@@ -92,6 +92,12 @@ def test_a_file_of_format_2_opens_whole(tmp_path):
     assert draw(renamed, into=path).answers == 0
 
 
+def test_labels_that_a_release_saved_from_its_offline_page_import(tmp_path):
+    path = shutil.copy(HERE / "format_2.db", tmp_path)
+    assert import_(path, HERE / "format_2_offline_labels.json", rater="rater9").added == 3
+    assert [entry.value for entry in history(path) if entry.rater == "rater9"] == [1, 0, 1]
+
+
 # Copies of the file, each written by a child that is killed just before another SQL statement. A
 # cache of one page makes the writes reach the file before they are committed.
 KILLER = """

@@ -1,11 +1,13 @@
 import asyncio
 import json
 import pickle
+import shutil
 import signal
 import subprocess
 import sys
 import threading
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -52,6 +54,17 @@ def test_it_stops_at_a_verdict_that_compare_repeats_from_the_file(tmp_path):
     assert f"saved {run.calls_saved:,} of 1,200 calls" in repr(run)
     assert truegap.compare("run.jsonl", sequential=True, budget=600).gap == run.gap
     assert json.loads(json.dumps(run.to_dict()))["verdict"] == "better"
+
+
+def test_results_that_a_release_wrote_resume_without_another_call(tmp_path):
+    """The file holds made-up scores of 20 cases, which were enough for a verdict. Never edit it."""
+    kept = Path(__file__).parent / "formats" / "results.jsonl"
+    shutil.copy(kept, "run.jsonl")
+    paid = Paid()
+    run = paid.run(range(40))
+    assert (run.decision, paid.calls) == ("better", [])
+    assert run.gap.estimate == pytest.approx(19 / 20 - 3 / 20)
+    assert (tmp_path / "run.jsonl").read_bytes() == kept.read_bytes()
 
 
 def test_the_result_depends_on_neither_the_order_of_the_cases_nor_the_concurrency():

@@ -3,6 +3,7 @@
 import csv
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -73,6 +74,16 @@ def test_a_proven_drop_fails_a_run_whose_tests_all_pass(run, tmp_path):
     report = (tmp_path / "r.html").read_text()
     assert "pytest -q" in report
     assert str(tmp_path) not in report
+
+
+@pytest.mark.parametrize(("wrong", "verdict"), [(0, "GATE PASSED"), (12, "GATE FAILED")])
+def test_a_baseline_that_a_release_wrote_still_gates(run, wrong, verdict):
+    """The file holds 30 made-up passes of `EVAL`. Never edit it."""
+    kept = Path(__file__).parent / "formats" / "baseline.csv"
+    code, output = run(f"--truegap-baseline={kept}", WRONG=wrong)
+    assert code == bool(wrong)
+    assert verdict in output
+    assert "30 of 30" in output
 
 
 def test_xdist_writes_the_same_table_as_one_process(run, tmp_path):
