@@ -220,7 +220,10 @@ def label(
     Raises:
         InputError: If the file is not a writable audit file, or the port is in use.
 
-    >>> label("audit.db", rater="Ann", browser=True)  # doctest: +SKIP
+    >>> label("audit.db", rater="rater1", browser=True)  # doctest: +SKIP
+    >>> label("missing.db", rater="rater1")  # doctest: +ELLIPSIS
+    Traceback (most recent call last):
+    truegap.core.messages.InputError: missing.db does not exist...
     """
     options = given_options(LabelOptions, locals())
     from truegap.audit.labelling import serve_page
@@ -290,7 +293,7 @@ def import_(audit: FileName, sheet: object, *, rater: str) -> "Imported":
     >>> results = [{"case": i, "answer": f"Answer {i}", "score": i % 2} for i in range(200)]
     >>> _ = draw(results, cases=40, out=path)
     >>> sheet = pl.read_csv(export(path, f"{folder.name}/sheet.csv").sheet)
-    >>> import_(path, sheet.with_columns(label=pl.lit("pass")), rater="Ann").added
+    >>> import_(path, sheet.with_columns(label=pl.lit("pass")), rater="rater1").added
     40
     >>> folder.cleanup()
     """
