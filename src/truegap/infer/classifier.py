@@ -25,7 +25,8 @@ from truegap.core.scores import ClassifierColumns, Scores
 from truegap.core.spec import Inference, Metric, Scale
 from truegap.core.units import counted
 from truegap.formats.table import Table
-from truegap.infer.layout import PREDICTION, TRUTH, AnalysisNeeds, class_names, may_be_metric
+from truegap.infer.layout import AnalysisNeeds
+from truegap.infer.score_columns import PREDICTION, TRUTH, class_names, may_be_metric
 
 _TRUE = "1 true t yes y positive pos pass wahr vrai verdadero vero waar verdadeiro"
 _FALSE = "0 false f no n negative neg fail falsch faux falso onwaar"

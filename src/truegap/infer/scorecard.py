@@ -12,7 +12,7 @@ from truegap.core.options import ReadOptions, several
 from truegap.core.scores import Scores
 from truegap.core.spec import Inference, Metric
 from truegap.formats.table import NO_METRIC, Table
-from truegap.infer.layout import AnalysisNeeds, may_be_metric, may_be_status
+from truegap.infer.layout import AnalysisNeeds
 from truegap.infer.metrics import (
     apply_shared_unscored,
     checked_times,
@@ -21,6 +21,7 @@ from truegap.infer.metrics import (
     stated_direction,
 )
 from truegap.infer.runs import select_rows_and_metric, select_tasks
+from truegap.infer.score_columns import may_be_metric, may_be_status
 from truegap.infer.tidy import TidyTable, tidy
 
 

@@ -35,8 +35,9 @@ from truegap.core.spec import Inference
 from truegap.core.units import counted
 from truegap.formats.table import Table
 from truegap.infer.identity import tells_rows_apart
-from truegap.infer.layout import AnalysisNeeds, Layout, explain_layout, find_layout, shared_name
+from truegap.infer.layout import AnalysisNeeds, Layout, explain_layout, find_layout
 from truegap.infer.metrics import cell_values, direction_in_cells, without_outages
+from truegap.infer.score_columns import shared_name
 from truegap.infer.versions import is_version_name
 
 _METRIC_COLUMN = re.compile(
