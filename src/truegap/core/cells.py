@@ -109,12 +109,17 @@ def to_numbers(
     return numbers
 
 
+def normalized_text(cells: pl.Series) -> pl.Series:
+    """The cells as trimmed, lower-case text."""
+    return cells.cast(pl.String).str.strip_chars().str.to_lowercase()
+
+
 def _apply_user_values(
     cells: pl.Series, unscored: Sequence[str], words: Mapping[str, float]
 ) -> pl.Series:
     """The value that the user gave each cell: NaN for "not graded", and null if they gave none."""
     values = {**words, **dict.fromkeys(unscored, float("nan"))}
-    text = cells.cast(pl.String).str.strip_chars().str.to_lowercase()
+    text = normalized_text(cells)
     mapped = text.replace_strict(values, default=None, return_dtype=pl.Float64)
     # A value for -1 also applies to -1.0 and -1,00.
     numeric_keys = pl.Series(list(values)).cast(pl.Float64, strict=False)

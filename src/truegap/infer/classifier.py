@@ -10,6 +10,7 @@ from typing import cast
 
 import polars as pl
 
+from truegap.core.cells import normalized_text
 from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
 from truegap.core.names import (
     UNSCORED,
@@ -26,7 +27,7 @@ from truegap.core.spec import Inference, Metric, Scale
 from truegap.core.units import counted
 from truegap.formats.table import Table
 from truegap.infer.layout import AnalysisNeeds
-from truegap.infer.score_columns import PREDICTION, TRUTH, class_names, may_be_metric
+from truegap.infer.score_columns import PREDICTION, TRUTH, may_be_metric
 
 _TRUE = "1 true t yes y positive pos pass wahr vrai verdadero vero waar verdadeiro"
 _FALSE = "0 false f no n negative neg fail falsch faux falso onwaar"
@@ -258,8 +259,8 @@ def _column_by_name(table: Table, options: StudyOptions, role: str) -> str | Non
 
 def _same_classes(frame: pl.DataFrame, predicted: str, actual: str) -> bool:
     """Whether most predictions are among the truths."""
-    predictions = class_names(frame[predicted]).drop_nulls()
-    known = predictions.is_in(class_names(frame[actual]).drop_nulls().unique().to_list())
+    predictions = normalized_text(frame[predicted]).drop_nulls()
+    known = predictions.is_in(normalized_text(frame[actual]).drop_nulls().unique().to_list())
     return 2 * int(known.sum()) > len(predictions)
 
 

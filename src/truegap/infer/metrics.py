@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from truegap.core.cells import to_numbers
+from truegap.core.cells import normalized_text, to_numbers
 from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
 from truegap.core.metric_settings import MetricOverrides
 from truegap.core.names import JUDGING, is_expense, is_time, lower_by_name
@@ -283,13 +283,13 @@ def _refuse_mixed_time_units(times: pl.Series, versions: pl.Series, name: str) -
 
 def _is_outage(errors: pl.Series, scores: pl.Series) -> pl.Series:
     """For each row, whether its score is a 0 beside an error such as a timeout."""
-    text = errors.cast(pl.String).str.strip_chars().str.to_lowercase()
+    text = normalized_text(errors)
     return (text.str.contains(OUTAGE) & (scores == 0)).fill_null(False)
 
 
 def without_outages(frame: pl.DataFrame, source: str) -> tuple[pl.DataFrame, list[Note]]:
     """Treat a 0 beside a failed call as unscored, as harnesses do. Scripts often write one."""
-    text = frame["error"].cast(pl.String).str.strip_chars().str.to_lowercase()
+    text = normalized_text(frame["error"])
     scores = frame["score"]
     outage = _is_outage(frame["error"], scores)
     other = (~text.is_in(_NO_ERROR) & scores.is_not_null() & ~outage).fill_null(False)

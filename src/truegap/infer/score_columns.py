@@ -6,6 +6,7 @@ from itertools import product
 
 import polars as pl
 
+from truegap.core.cells import normalized_text
 from truegap.core.messages import Ambiguous, InputError, Message, Option, UserText, listing
 from truegap.core.metric_settings import MetricSettings
 from truegap.core.names import (
@@ -164,7 +165,7 @@ def _refuse_confidence(table: Table, score: str) -> None:
     for prediction, truth in product(predictions, truths):
         if prediction == truth:
             continue
-        predicted, actual = class_names(frame[prediction]), class_names(frame[truth])
+        predicted, actual = normalized_text(frame[prediction]), normalized_text(frame[truth])
         right = frame[score].filter(predicted == actual).cast(pl.String).str.replace(",", ".")
         scores = right.cast(pl.Float64, strict=False).drop_nulls().round(5)
         # Whole numbers may be ratings, unless they are large enough to be percentages.
@@ -184,11 +185,6 @@ def _refuse_confidence(table: Table, score: str) -> None:
                 "prediction",
                 [prediction],
             )
-
-
-def class_names(cells: pl.Series) -> pl.Series:
-    """The cells as trimmed, lower-case text."""
-    return cells.cast(pl.String).str.strip_chars().str.to_lowercase()
 
 
 def _ends_like_a_score(path: str) -> bool:
@@ -287,7 +283,7 @@ def _holds_scores(table: Table, column: str, options: ReadOptions) -> bool:
             or _parsed_scores(table, cells, options).count()
         )
     except InputError:
-        text = sample.cast(pl.String).str.strip_chars().str.to_lowercase()
+        text = normalized_text(sample)
         readable = (text.str.contains(r"^[-+]?[\d.,]+%?$") | text.is_in(list(WORDS))).sum()
         expected = column in table.metrics or lower_by_name(column) is not None
         return readable > 0 if expected else 4 * readable > 3 * len(sample)
@@ -298,11 +294,11 @@ def _is_status(table: Table, column: str, metric: str) -> bool:
     if key(column) not in _CALL_STATUSES:
         return False
     cells = table.frame[column]
-    words = set(cells.drop_nulls().unique().cast(pl.String).str.strip_chars().str.to_lowercase())
+    words = set(normalized_text(cells.drop_nulls().unique()))
     if words & JUDGING or (key(column) in ("result", "outcome") and not words & {"ok", "success"}):
         return False
     if key(column) in ("success", "result", "outcome"):
-        scores = table.frame[metric].cast(pl.String).str.strip_chars().str.to_lowercase()
+        scores = normalized_text(table.frame[metric])
         ran = cells.filter(~scores.is_in(list(UNSCORED))).drop_nulls().unique().cast(pl.String)
         if any(WORDS.get(word, word) not in (1, "1", "1.0") for word in ran.str.to_lowercase()):
             return False

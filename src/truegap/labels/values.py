@@ -7,7 +7,7 @@ from math import ceil, sqrt
 import polars as pl
 
 from truegap.audit_file.store import Preference
-from truegap.core.cells import to_numbers
+from truegap.core.cells import normalized_text, to_numbers
 from truegap.core.messages import InputError, Message, Note, UserText
 from truegap.core.names import UNSCORED, WORDS
 from truegap.core.scores import Scores, answer_numbers
@@ -247,7 +247,7 @@ def to_labels(
     [(1.0, False), (None, True), (None, False), (0.0, False)]
     """
     if isinstance(scale, Preference):
-        words = cells.cast(pl.String).str.strip_chars().str.to_lowercase()
+        words = normalized_text(cells)
         values = words.replace_strict(_PREFERENCES, default=None, return_dtype=pl.Float64)
         unsure = words.is_in(AMBIGUOUS_PREFERENCE).fill_null(False)
         return pl.DataFrame({"value": values, "ambiguous": unsure})
