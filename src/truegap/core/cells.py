@@ -112,6 +112,34 @@ def to_numbers(
     return numbers
 
 
+def lenient_numbers(
+    cells: pl.Series, decimal_comma: bool = False, words: Mapping[str, float] | None = None
+) -> pl.Series:
+    """As `to_numbers`, but a cell that cannot be read is null, like an empty or unscored one.
+
+    >>> lenient_numbers(pl.Series(["PASS", "0,5", "error", "It was raining."])).to_list()
+    [1.0, 0.5, None, None]
+    """
+    if not (cells.dtype.is_nested() or cells.dtype.is_temporal()):
+        try:
+            return to_numbers(cells, str, decimal_comma=decimal_comma, words=words)
+        except InputError:
+            text = normalized_text(cells)
+            digits = text.str.strip_chars(" %").str.replace(",", ".", literal=True)
+            known = {**WORDS, **(words or {})}
+            numbers = text.replace_strict(known, default=None, return_dtype=pl.Float64)
+            return numbers.fill_null(digits.cast(pl.Float64, strict=False)).fill_nan(None)
+    return pl.Series(cells.name, dtype=pl.Float64).extend_constant(None, len(cells))
+
+
+def is_unscored(cells: pl.Series) -> pl.Series:
+    """For each cell, whether it is empty or says "not graded"."""
+    if cells.dtype.is_nested():
+        return cells.is_null()
+    text = normalized_text(cells)
+    return (text.is_in(list(UNSCORED)) | text.str.contains(r"^error\s*:")).fill_null(True)
+
+
 def sampled(cells: pl.Series, size: int = SAMPLE_SIZE) -> pl.Series:
     """At most `size` of the `cells`, from the same positions in any column of this length.
 
@@ -186,8 +214,7 @@ def _parse_text(cells: pl.Series, refusals: _Refusals, decimal_comma: bool) -> p
     is_spaced = digits.str.contains(_SPACED_THOUSANDS)
     digits = digits.str.replace_all(r"[\s']", "").zip_with(is_spaced, digits)
     numbers = _parse_digits(digits, cells, refusals, decimal_comma)
-    is_unscored = text.is_in(list(UNSCORED)) | text.str.contains(r"^error\s*:")
-    if (is_unknown := words.is_null() & numbers.is_null() & ~is_unscored).any():
+    if (is_unknown := words.is_null() & numbers.is_null() & ~is_unscored(text)).any():
         if (cell := cells.filter(is_unknown)[0]).strip().lower() != "p":
             raise refusals.not_a_number(cell)
         advice = Option("map", "P=1")
