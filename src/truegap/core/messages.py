@@ -6,8 +6,8 @@ plain text, so combine messages with a template, `+` or `joined`.
 """
 
 import shlex
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import count, islice
 from string import Formatter
@@ -90,6 +90,11 @@ class Option(Message):
     def __reduce__(self) -> tuple[Any, ...]:
         return Option, (self.name, self.value)
 
+    def words(self) -> list[str]:
+        """The option as the words of a command."""
+        switch = self.value is None or isinstance(self.value, bool)
+        return [self.partition(" ")[0], *([] if switch else [str(self.value)])]
+
     def as_keyword(self) -> str:
         """The option as a Python caller types it."""
         if self.value is None:
@@ -140,43 +145,186 @@ class Note:
     message: str
 
 
+@dataclass(frozen=True)
+class Alternative:
+    """One way to settle a choice.
+
+    Attributes:
+        label: What it means, in a few words.
+        options: The keywords to add to the call. The values of an option that repeats, and the
+            settings in `metrics`, are added to those that the call has.
+    """
+
+    label: str
+    options: Mapping[str, Any]
+
+    @property
+    def args(self) -> list[str]:
+        """The flags to add to the command."""
+        return [word for option in as_options(self.options) for word in option.words()]
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Something that only the user can decide.
+
+    Attributes:
+        code: A stable name for what is to be chosen, such as "metric", "old" or "direction".
+        question: Why it is open, in a sentence or two that give no advice.
+        alternatives: The ways to settle it.
+    """
+
+    code: str
+    question: str
+    alternatives: tuple[Alternative, ...]
+
+
 class InputError(ValueError):
     """Bad input or usage. The message says where, what, and what to do.
 
     It takes the arguments of `Message`. `str(error)` names options as Python keywords.
 
+    Args:
+        code: A stable name for the kind of error.
+        fix: The keywords that remedy it, if there is one remedy and it weakens no gate.
+
     Attributes:
         message: The message as the shell prints it.
         message_without_text: The same with no question, answer or reason, for `--no-text`.
+        code: The kind of error, for scripts to test.
+        choices: What the user must choose, if anything.
 
     >>> print(InputError("Name the id column with {}.", Option("case_column")))
     Name the id column with case_column=.
     """
 
-    def __init__(self, template: str, /, *args: object, **named: object) -> None:
+    choices: tuple[Choice, ...] = ()
+
+    def __init__(
+        self,
+        template: str,
+        /,
+        *args: object,
+        code: str = "bad_input",
+        fix: Mapping[str, Any] | None = None,
+        **named: object,
+    ) -> None:
         self.message = Message(template, *args, **named)
         self.message_without_text = self.message
+        self.code, self.fix = code, fix
         super().__init__(str(self.message.spelled(Option.as_keyword)))
+
+    @property
+    def suggested_args(self) -> list[str] | None:
+        """The flags to add to the same command, or None if there is no one safe remedy."""
+        return Alternative("", self.fix).args if self.fix else None
 
 
 class Ambiguous(InputError):
-    """Input that can be read in several ways: with any of `choices` as the keyword `option`."""
+    """Input that can be read in several ways, of which only the user can pick one.
 
-    def __init__(self, message: str, option: str = "", choices: Sequence[str] = ()) -> None:
-        super().__init__(message)
-        self.option, self.choices = option, tuple(choices)
+    `pipeline.questions` gathers these into one message, and writes the advice.
+
+    Args:
+        question: Why the choice is open. It needs no advice and no example.
+        option: The keyword that settles it, which is also the choice's code.
+        choices: That keyword's possible values; or, for each label, the keywords that choose it.
+
+    >>> print(Ambiguous("What is p?", "metric", {"a mark": {"metric": "p"}}).message)
+    What is p?
+      --metric p   a mark
+    """
+
+    def __init__(
+        self,
+        question: str,
+        option: str = "",
+        choices: Sequence[str] | Mapping[Any, Mapping[str, Any]] = (),
+    ) -> None:
+        if isinstance(choices, Mapping):
+            alternatives = tuple(Alternative(*pair) for pair in choices.items())
+        else:
+            alternatives = tuple(Alternative(UserText(each), {option: each}) for each in choices)
+        self._ask([Choice(option or "reading", question, alternatives)])
+
+    def _ask(self, choices: Sequence[Choice]) -> Self:
+        self.choices = tuple(choices)
+        lines = (line for choice in choices for line in (choice.question, *_flag_lines(choice)))
+        super().__init__(joined(lines, "\n"), code="choice_needed")
+        return self
+
+    @classmethod
+    def of(cls, *choices: Choice) -> "Ambiguous":
+        """The error for several choices that are open at once."""
+        return cls("")._ask(choices)
 
     @classmethod
     def among(cls, what: str, option: str, choices: Sequence[str]) -> "Ambiguous":
-        """The error that lists the choices, and shows how to give the first.
+        """The error for a keyword that could have any of these values.
 
         >>> print(Ambiguous.among("a.json has several metrics", "metric", ["f1", "em"]).message)
-        a.json has several metrics: "f1", "em". Choose one, as in --metric f1
+        a.json has several metrics: "f1", "em".
+          --metric f1
+          --metric em
         """
-        message = Message(
-            "{}: {}. Choose one, as in {}", what, listing(choices, 30), Option(option, choices[0])
+        return cls(Message("{}: {}.", what, listing(choices, 30)), option, choices)
+
+    @classmethod
+    def order(
+        cls, question: str, versions: Sequence[str], old: str | None = None, new: str | None = None
+    ) -> "Ambiguous":
+        """The error for which of the `versions` is old and which is new, as far as not yet said."""
+        if len(versions) == 2:
+            orders = {
+                Message("{} is old", UserText(first, len(first))): {"old": first, "new": second}
+                for first, second in (versions, versions[::-1])
+            }
+            return cls(question, "old", orders)
+        rest = [version for version in versions if version not in (old, new)]
+        first, *more = (
+            cls(f"Which version is {age}?", age, rest).choices[0]
+            for age, given in (("old", old), ("new", new))
+            if given is None
         )
-        return cls(message, option, choices)
+        return cls.of(replace(first, question=joined([question, first.question])), *more)
+
+    @classmethod
+    def direction(cls, unknown: Sequence[str], gated: Sequence[str]) -> "Ambiguous":
+        """The error for which way is good in each `unknown` metric.
+
+        Naming a metric chooses what is gated, so each alternative names all that are `gated`.
+        """
+
+        def choice(metric: str) -> Choice:
+            question = Message(
+                "A gate must know which way is good, and nothing says so for {}.", UserText(metric)
+            )
+            alternatives = (
+                Alternative(
+                    f"{way} is better",
+                    {"metric": [f"{name}:{way}" if name == metric else name for name in gated]},
+                )
+                for way in ("higher", "lower")
+            )
+            return Choice("direction", question, tuple(alternatives))
+
+        return cls.of(*map(choice, unknown))
+
+
+def _flag_lines(choice: Choice) -> Iterable[str]:
+    for alternative in choice.alternatives[:30]:
+        label = "" if isinstance(alternative.label, UserText) else "   " + alternative.label
+        yield "  " + joined(as_options(alternative.options)) + label
+
+
+def as_options(options: Mapping[str, Any]) -> list[Option]:
+    """An `Option` for each value of these keywords. The settings in `metrics` have no flag."""
+    return [
+        Option(name, value)
+        for name, given in options.items()
+        if name != "metrics"
+        for value in (given if isinstance(given, list | tuple) else [given])
+    ]
 
 
 def flag(keyword: str) -> str:

@@ -108,7 +108,7 @@ def read_with_first_choices(
         except Ambiguous as error:
             # A pipe cannot be read again.
             files = all(is_path(path) and os.path.exists(path) for path in sources)  # noqa: PTH110
-            if chosen.get(error.option) or not files:
+            if chosen.get(error.choices[0].code) or not files:
                 raise
             ambiguities.append(error)
 
@@ -129,7 +129,9 @@ def resolve_description(
         assumed = _first_choices(ambiguities)
         chosen = cast(ReadOptions, {**only(ReadOptions, options), **assumed})
         attempt = _attempt(inputs.tables, chosen)
-        if not isinstance(attempt.error, Ambiguous) or chosen.get(attempt.error.option):
+        if not isinstance(attempt.error, Ambiguous) or (
+            attempt.error.choices[0].alternatives[0].options.keys() <= chosen.keys()
+        ):
             break
         ambiguities.append(attempt.error)
     problems: list[str] = [error.message for error in (*ambiguities, attempt.error) if error]
@@ -173,7 +175,11 @@ def resolve_description(
 
 
 def _first_choices(ambiguities: Iterable[Ambiguous]) -> dict[str, str]:
-    return {error.option: error.choices[0] for error in ambiguities}
+    return {
+        name: value
+        for error in ambiguities
+        for name, value in error.choices[0].alternatives[0].options.items()
+    }
 
 
 def _attempt(tables: Sequence[Table], options: ReadOptions) -> _Attempt:
