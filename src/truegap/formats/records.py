@@ -33,8 +33,8 @@ _CONSTANTS = {"nan": None, "np.True_": True, "np.False_": False}
 _TOO_DEEP = f"is nested past the limit of {limits.NESTING} levels"
 _DAMAGED = "is damaged or cut short"
 
-_SCORE_NAME = r"score|pass(ed)?|(is)?correct|accuracy|acc|rating|grade|resolved|reward"
-_SCORE_WORD = re.compile(rf"{_SCORE_NAME}|scores|grades|ratings|rewards|feedback|verdict")
+_SCORE_NAME = re.compile(r"score|pass(ed)?|(is)?correct|accuracy|acc|rating|grade|resolved|reward")
+_SCORE_WORD = re.compile(rf"{_SCORE_NAME.pattern}|scores|grades|ratings|rewards|feedback|verdict")
 # These words sound good or bad, but in a nested table they usually say how an API call went.
 _CALL_STATUS_WORD = re.compile(
     r"succe\w+|ok|status|results?|value|outcome|complete\w?|hits?|valid|errors?|fail\w*|timeouts?"
@@ -43,7 +43,7 @@ _CALL_STATUS_WORD = re.compile(
 _NOT_A_GRADE_WORD = re.compile(r"retriev\w+|rerank\w*|search|cache\w*|settings|count|max")
 # The inputs, messages and metadata of a case may be nested in any file, and hold no score.
 _CASE_CONTENT = re.compile(
-    r"meta(data)?|tags|usage|config|params|inputs?|vars|messages|toolcalls|sources"
+    r"meta|\w*metadata|tags|usage|config|params|inputs?|vars|messages|toolcalls|sources|hits|http"
     r"|(retrieved)?(contexts?|docs|documents|chunks)"
 )
 # The dot in "gpt-4.1" does not separate the parts of a path.
@@ -153,19 +153,19 @@ def with_nested_columns(table: Table, named: Sequence[str]) -> Table:
 
     Returns:
         The wider table. If it has no obvious score column, its `unsure` field lists the columns
-        that must not be inferred to be the score.
+        whose place shows that they are not the score.
     """
     if table.roles or table.run:
         return table
     frame, roles = table.frame, find_roles(table.frame.columns, ())
-    has_score = any(re.fullmatch(_SCORE_NAME, key(column)) for column in frame.columns)
+    has_score = any(_SCORE_NAME.fullmatch(key(column)) for column in frame.columns)
     texts = [
         column for role in ("question", "answer", "reference") for column in roles.get(role, ())
     ]
     added: list[str] = []
     for column in frame.columns:
         is_named = any(name.startswith(f"{column}.") for name in named)
-        if is_named or not (column in texts or _is_case_content(column)):
+        if is_named or not (column in texts or describes_case(f"{column}.")):
             paths = _path_columns(frame[column], table.name)
             if has_score and not is_named:
                 paths = pl.DataFrame([cells for cells in paths if _names_a_grade(cells.name)])
@@ -174,8 +174,34 @@ def with_nested_columns(table: Table, named: Sequence[str]) -> Table:
                 frame, added = frame.hstack(new), [*added, *new.columns]
     if has_score:
         return replace(table, frame=frame)
-    unsure = (*table.unsure, *added, *_doubtful_scores(table.frame.columns, added))
-    return replace(table, frame=frame, unsure=unsure)
+    return replace(table, frame=frame, unsure=(*table.unsure, *_no_grades(frame.columns)))
+
+
+def describes_case(path: str) -> bool:
+    """Whether a dotted `path` leads into a case's inputs, messages or metadata."""
+    return any(_CASE_CONTENT.fullmatch(key(part)) for part in _PATH_DOT.split(path)[:-1])
+
+
+def names_a_score(column: str) -> bool:
+    """Whether a column's name, or its dotted path, says that it holds scores.
+
+    >>> names_a_score("scores.tone"), names_a_score("scores.count"), names_a_score("run.shard")
+    (True, False, False)
+    """
+    words = words_of(column)
+    if is_bookkeeping(column) or is_expense(column) or any(map(_NOT_A_GRADE_WORD.fullmatch, words)):
+        return False
+    is_metric = lower_by_name(column) is not None and not _CALL_STATUS_WORD.fullmatch(words[-1])
+    return is_metric or any(map(_SCORE_WORD.fullmatch, words))
+
+
+def naming_field(items: Sequence[Mapping[str, Any]]) -> str | None:
+    """The field by which each of a few objects has a name, as metrics and checks do."""
+    for field in sorted(filter(_NAME_FIELD.fullmatch, items[0]), key=("id", "type").__contains__):
+        names = [item.get(field) for item in items]
+        if all(isinstance(name, str) for name in names) and len(set(names)) == len(names):
+            return field
+    return None
 
 
 def _jsonable(value: Any) -> Any:
@@ -287,47 +313,31 @@ def _lists_to_mappings(value: Any) -> Any:
         return value
     if not 0 < len(value) <= _MAX_ITEMS:
         return None
-    name_fields = filter(_NAME_FIELD.fullmatch, value[0])
-    for field in sorted(name_fields, key=lambda name: name in ("id", "type")):
-        names = [item.get(field) for item in value]
-        if all(isinstance(name, str) for name in names) and len(set(names)) == len(names):
-            rests = ({other: item[other] for other in item if other != field} for item in value)
-            return dict(zip(names, map(_lists_to_mappings, rests), strict=True))
+    if field := naming_field(value):
+        rests = ({other: item[other] for other in item if other != field} for item in value)
+        return {item[field]: _lists_to_mappings(rest) for item, rest in zip(value, rests, strict=True)}
     return {str(index): _lists_to_mappings(item) for index, item in enumerate(value)}
 
 
-def _doubtful_scores(columns: list[str], added: list[str]) -> list[str]:
-    """Which of a nested table's original columns must not be inferred to be the score.
-
-    Only its name can tell a score from the counters and flags that a tool keeps around it.
-    """
-    if any(map(_names_a_score, added)):
-        return columns
-    dotted = [column for column in columns if _PATH_DOT.search(column)]
-    nested = [column for column in (*dotted, *added) if not _is_case_content(column)]
-    if not nested:
-        return [column for column in dotted if not _names_a_score(column)]
-    # If no nested column is a score, a "success" or a "result" at the top level is the outcome.
-    outcomes = [] if any(map(_names_a_score, nested)) else find_roles(columns, ()).get("score", [])
-    return [column for column in columns if not _names_a_score(column) and column not in outcomes]
-
-
-def _is_case_content(column: str) -> bool:
-    return bool(_CASE_CONTENT.fullmatch(key(_PATH_DOT.split(column)[0])))
+def _no_grades(columns: list[str]) -> Iterator[str]:
+    """The columns of a nested table whose place shows that they are not the score."""
+    paths = {column: _PATH_DOT.split(column) for column in columns}
+    nested = [column for column in columns if len(paths[column]) > 1]
+    grades = [column for column in nested if _names_a_grade(column) and not describes_case(column)]
+    # What lies deeper in the object that holds a plain score is that score's breakdown.
+    holders = [paths[name][:-1] for name in grades if _SCORE_NAME.fullmatch(key(paths[name][-1]))]
+    for column, parts in paths.items() if nested else ():
+        words = words_of(column)
+        is_status = bool(words and _CALL_STATUS_WORD.fullmatch(words[-1])) and column not in grades
+        is_detail = len(parts) > 1 and (
+            any(map(str.isdigit, parts))
+            or (column not in grades and any(map(_NOT_A_GRADE_WORD.fullmatch, words)))
+            or any(parts[: len(holder)] == holder != parts[:-1] for holder in holders)
+        )
+        if describes_case(column) or is_detail or (is_status and grades):
+            yield column
 
 
 def _names_a_grade(path: str) -> bool:
     """Whether a path leads to a score that has a name of its own, and not a place in a list."""
-    return _names_a_score(path) and not any(map(str.isdigit, _PATH_DOT.split(path)))
-
-
-def _names_a_score(column: str) -> bool:
-    """
-    >>> _names_a_score("scores.tone"), _names_a_score("scores.count"), _names_a_score("run.shard")
-    (True, False, False)
-    """
-    words = words_of(column)
-    if is_bookkeeping(column) or is_expense(column) or any(map(_NOT_A_GRADE_WORD.fullmatch, words)):
-        return False
-    is_metric = lower_by_name(column) is not None and not _CALL_STATUS_WORD.fullmatch(words[-1])
-    return is_metric or any(map(_SCORE_WORD.fullmatch, words))
+    return names_a_score(path) and not any(map(str.isdigit, _PATH_DOT.split(path)))

@@ -79,7 +79,7 @@ class Table:
         metrics: The columns that hold scores, if the format knows them.
         lower_is_better: The metrics for which the format says that lower is better.
         higher_is_better: The metrics for which the format says that higher is better.
-        unsure: Columns of a nested table that count as a score only if the user names them.
+        unsure: Columns whose place shows that they are no score, unless the user names them.
         ordered: Whether versions appear oldest first.
         keyed: Whether cases have real ids, or only their positions.
         decimal_comma: Whether the format implies that a comma is the decimal mark.

@@ -24,6 +24,7 @@ from truegap.core.run import Run
 from truegap.formats.source import stem_of
 from truegap.formats.table import NO_METRIC, LogHeader, Table
 from truegap.infer.tidy import TidyTable
+from truegap.infer.totals import refuse_only_totals
 
 _SHARD = re.compile(r"(?i)(?<![a-z])(part|shard|chunk|worker)[-_]?\d+|\d+[-_]of[-_]\d+")
 _TIME_STAMP = re.compile(r"\d{4}-?\d\d-?\d\d[T_]\d\d")
@@ -179,6 +180,8 @@ def select_rows_and_metric(table: Table, options: ReadOptions) -> tuple[Table, R
     Returns the table, with a note on any rows left out by default, and `options` in which `metric`
     is an exact column and `where` includes the task, filter and split.
     """
+    if not options.get("case_column"):
+        refuse_only_totals(table)
     metric = _named_metric(options)
     selected = {"filter": options.get("filter"), "split": options.get("split")}
     if metric and _may_name_filter(table, metric) and not _metric_column(table, metric, False):

@@ -1,0 +1,206 @@
+"""What fields, ids and whole tables look like, which tells results from what stands beside them.
+
+A JSON document, a folder and a workbook all hold results among settings, totals and data sets. The
+readers of all three put the same few questions to a sample of each part, and they are answered here.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from enum import IntEnum
+from itertools import chain, islice
+from typing import Any
+
+import polars as pl
+
+from truegap.core.messages import Message, Note, listing
+from truegap.core.names import (
+    UNSCORED,
+    WORDS,
+    find_roles,
+    is_bookkeeping,
+    is_expense,
+    key,
+    lower_by_name,
+    main_roles_named,
+    words_of,
+)
+from truegap.formats.records import describes_case, names_a_score
+from truegap.formats.table import Table
+
+# A shape is judged from this many records, and a summary has no more rows or fields than this.
+SAMPLE = 50
+_NUMBER = re.compile(r"[-+]?[\d.,]*\d(e[-+]?\d+)?( ?%| ?/ ?\d+)?")
+_COUNT = re.compile(r"n|count|(n|num|numberof|total)(case|sample|example|question|item)s")
+
+Record = Mapping[str, Any]
+
+
+class Evidence(IntEnum):
+    """How surely some records hold scores."""
+
+    NONE = 0
+    BY_VALUE = 1
+    BY_NAME = 2
+
+
+def score_evidence(records: Iterable[Record]) -> Evidence:
+    """Whether a field of the `records` is called a score, or else holds numbers or verdicts.
+
+    >>> [score_evidence([{"id": "1", name: "4"}]).name for name in ("rating", "Note", "seed")]
+    ['BY_NAME', 'BY_VALUE', 'NONE']
+    """
+    best = Evidence.NONE
+    for name, cells in _columns(records).items():
+        roles = find_roles([name], ()).keys()
+        if describes_case(name) or roles - {"score"}:
+            continue
+        readable = 2 * sum(map(is_result, cells)) > len(cells)
+        if (roles or names_a_score(name)) and (readable or main_roles_named([name, "id"]) > 1):
+            return Evidence.BY_NAME
+        if readable and not (is_bookkeeping(name) or is_expense(name)):
+            best = Evidence.BY_VALUE
+    return best
+
+
+def is_result(cell: object) -> bool:
+    """Whether a cell is a number, a verdict, or a word for "not graded"."""
+    text = str(cell).strip().lower()
+    return text in WORDS or text.partition(":")[0] in UNSCORED or bool(_NUMBER.fullmatch(text))
+
+
+def is_pass_or_fail(cell: object) -> bool:
+    """Whether a cell is a verdict, 0, 1 or ungraded, which a total seldom is."""
+    return is_result(cell) and not _NUMBER.fullmatch(re.sub(r"^[01](\.0+)?$", "", str(cell)))
+
+
+def names_role(names: Iterable[str], *roles: str) -> bool:
+    """Whether any of the `names` is one for any of the `roles`."""
+    return not find_roles(list(islice(names, 200)), ()).keys().isdisjoint(roles)
+
+
+def names_case(names: Iterable[str]) -> bool:
+    """Whether any of the `names` can only be that of a case's id or of its question."""
+    cases = find_roles(fields := list(islice(names, 200)), ()).get("case", [])
+    return bool(main_roles_named(cases)) or names_role(fields, "question")
+
+
+def pattern_of(label: object) -> str:
+    """A label with each number made 0, which the ids of a series share.
+
+    >>> pattern_of("q17") == pattern_of("q3") != pattern_of("total")
+    True
+    """
+    return re.sub(r"\d+", "0", str(label).strip())
+
+
+def are_numbered(labels: Collection[str]) -> bool:
+    """Whether most of the `labels` differ from another only in their numbers, as ids do."""
+    patterns = Counter(map(pattern_of, islice(labels, SAMPLE)))
+    return 2 * sum(count for count in patterns.values() if count > 1) > patterns.total()
+
+
+def are_measures(labels: Collection[str]) -> bool:
+    """Whether the `labels` are the names of metrics, counts and settings, and not of cases."""
+    if len(labels) > SAMPLE:
+        return False
+    short = [label for label in labels if len(words_of(label)) <= 3]
+    known = [label for label in short if lower_by_name(label) is not None]
+    others = [label for label in short if is_bookkeeping(label) or key(label) == "total"]
+    return 2 * len({*known, *(() if are_numbered(labels) else others)}) > len(labels)
+
+
+def are_alike(first: Iterable[str], second: Iterable[str]) -> bool:
+    """Whether two records or tables share most of the fields of the one that has fewer."""
+    ours, theirs = set(first), set(second)
+    return 2 * len(ours & theirs) > min(len(ours), len(theirs))
+
+
+def share_cases(first: Sequence[Record], second: Sequence[Record]) -> bool | None:
+    """Whether two sets of records are of the same cases, or None if nothing identifies a case."""
+    fields = list(_columns(first))
+    roles = find_roles(fields, ())
+    shared = None
+    for name in roles.get("question") or roles.get("case") or fields:
+        ours, theirs = (
+            {str(row[name]) for row in side if row.get(name) is not None}
+            for side in (first, second)
+        )
+        is_id = all(cell.isdigit() or not is_result(cell) for cell in islice(ours, SAMPLE))
+        if roles.keys() & {"question", "case"} or (is_id and 2 * len(ours) > len(first)):
+            shared = shared or 2 * len(ours & theirs) > min(len(ours), len(theirs))
+    return shared
+
+
+def counts_cases(record: Record) -> bool:
+    """Whether a record says of how many cases it is the total."""
+    sizes = (str(cell) for name, cell in record.items() if _COUNT.fullmatch(key(name)))
+    return any(size.isdigit() and int(size) > 1 for size in sizes) and not names_case(record)
+
+
+def holds_only_totals(frame: pl.DataFrame) -> bool:
+    """Whether a table has one row in all, one for each version or one for each metric."""
+    if not 0 < frame.height <= SAMPLE or names_case(frame.columns):
+        return False
+    versions = find_roles(frame.columns, ()).get("version", [])
+    if frame.height == 1 or any(frame[name].is_unique().all() for name in versions):
+        cells = (cell for row in frame.rows() for cell in row if is_result(cell))
+        return not (names_role(frame.columns, "case") and all(map(is_pass_or_fail, cells)))
+    labels = [cells for cells in frame if not all(map(is_result, cells))]
+    keys = [cells for cells in labels if cells.name not in versions][:1]
+    scores = (cell for cells in frame for cell in cells if is_result(cell))
+    return (
+        any(are_measures({str(cell) for cell in cells}) for cells in keys)
+        and frame.n_unique([keys[0].name, *versions]) == frame.height
+        and not all(map(is_pass_or_fail, scores))
+    )
+
+
+def results_among(tables: Sequence[Table]) -> list[Table]:
+    """The `tables` without the settings, totals and data sets that stand beside results.
+
+    A table with the columns of the results always stays, since it may be a run that stopped early.
+    """
+    if len(tables) < 2:
+        return list(tables)
+    rows = {table: table.frame.head(SAMPLE).to_dicts() for table in tables}
+    totals = {
+        table
+        for table in tables
+        if holds_only_totals(table.frame)
+        or (0 < table.frame.height < SAMPLE and all(map(counts_cases, rows[table])))
+    }
+    scored = [table for table in tables if table not in totals and score_evidence(rows[table])]
+
+    def stands_beside(table: Table) -> bool:
+        columns = set(table.frame.columns)
+        if table in scored or any(columns == set(other.frame.columns) for other in scored):
+            return False
+        # Answers beside their references may be a classifier's, which need no score.
+        if table in totals or (names_role(columns, "answer") and names_role(columns, "reference")):
+            return table in totals
+        is_small = 0 < table.frame.height < 10 and not names_case(columns)
+        return is_small or any(share_cases(rows[table], rows[other]) for other in scored)
+
+    return [table for table in tables if not (scored and stands_beside(table))]
+
+
+def left_aside(code: str, names: Iterable[str], source: str) -> Note:
+    """The note that these parts of the `source` were not read as results."""
+    message = Message("Left out what holds no results of cases in {}: {}.", source, listing(names))
+    return Note(code, message)
+
+
+def _columns(records: Iterable[Record]) -> dict[str, list[Any]]:
+    columns: dict[str, list[Any]] = {}
+    for name, cell in chain.from_iterable(map(_leaves, islice(records, SAMPLE))):
+        columns.setdefault(name, []).append(cell)
+    return columns
+
+
+def _leaves(record: Record, prefix: str = "", depth: int = 4) -> Iterator[tuple[str, Any]]:
+    for name, cell in islice(record.items(), 200):
+        if isinstance(cell, dict):
+            yield from _leaves(cell, f"{prefix}{name}.", depth - 1) if depth else ()
+        elif cell is not None and not isinstance(cell, list):
+            yield prefix + name, cell
