@@ -9,6 +9,7 @@ from . import inspect_ai as inspect_ai
 from . import json_records as json_records
 from . import json_stream as json_stream
 from . import junit as junit
+from . import mlflow_export as mlflow_export
 from . import platform_exports as platform_exports
 from . import promptfoo as promptfoo
 from . import spreadsheets as spreadsheets

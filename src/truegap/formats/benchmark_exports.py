@@ -122,6 +122,8 @@ LIGHTEVAL = Export(
 
 # EvalPlus: `*_eval_results.json`, which lists each task's samples; or those samples as rows.
 
+_EVALPLUS_PASSES = ("pass", "success")
+
 
 def _evalplus_samples(source: Source, log: LogBuilder) -> Iterator[dict[str, Any]]:
     stream = JsonStream(source)
@@ -129,7 +131,7 @@ def _evalplus_samples(source: Source, log: LogBuilder) -> Iterator[dict[str, Any
     for key in stream.members():
         if key == "eval":
             for task in stream.members():
-                for repeat, sample in enumerate(stream.value(), 1):
+                for repeat, sample in enumerate(_evalplus_task(stream.value()), 1):
                     yield {**sample, "task_id": task, "repeat": repeat, **header}
         elif key in ("date", "hash"):
             header[key] = stream.value()
@@ -138,11 +140,22 @@ def _evalplus_samples(source: Source, log: LogBuilder) -> Iterator[dict[str, Any
     stream.finish()
 
 
+def _evalplus_task(task: Any) -> Any:
+    """A task's samples. Older releases list each kind of test's results, as [status, details]."""
+    if isinstance(task, list):
+        return task
+    plus = task.get("plus") or [[None]] * len(task["base"])
+    return [
+        {"base_status": base[0], "plus_status": extra[0]}
+        for base, extra in zip(task["base"], plus, strict=True)
+    ]
+
+
 def _evalplus_scores(row: ExportRow) -> Iterator[ToolScore]:
     """A pass of "plus" needs both the base tests and the extra ones, which may not have run."""
-    base = row.cells["base_status"] == "pass"
+    base = row.cells["base_status"] in _EVALPLUS_PASSES
     if row["plus_status"] is not None:
-        yield ToolScore("plus", base and row["plus_status"] == "pass")
+        yield ToolScore("plus", base and row["plus_status"] in _EVALPLUS_PASSES)
     yield ToolScore("base", base)
 
 

@@ -38,6 +38,8 @@ _LITERAL_START = re.compile(r"""\{\s*["'}]|\[\s*[]["'{\d-]""")
 _LONGEST_TAG = 200
 # Patterns that match every name, and no name.
 EVERY_NAME, _NO_NAME = ".*", "(?!)"
+# The name of the version whose answers belong to no run.
+NO_RUN = "no run"
 _SCORE_KEYS = ("score", "passed", "pass", "correct", "iscorrect", "accuracy")
 # The names under which the row numbers that pandas writes may arrive.
 _INDEX_COLUMNS = ("column 1", "Unnamed: 0", "__index_level_0__")
@@ -119,12 +121,16 @@ Getter = str | Callable[[ExportRow], Any]
 
 
 class ToolScore(NamedTuple):
-    """One grader's result for one answer. With an `error`, only this metric is unscored."""
+    """One grader's result for one answer. With an `error`, only this metric is unscored.
+
+    `higher_is_better` is the metric's direction, if this result itself shows it.
+    """
 
     name: str
     value: Any
     reason: Any = None
     error: Any = None
+    higher_is_better: bool | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,14 +141,16 @@ class Export:
         name: The tool's name.
         scores: Gives the scores in a row.
         fields: Where a row keeps each role or other column. Without `case`, a case is known by its
-            question. `run` tells apart versions that have the same name.
+            question. `run` tells apart versions that have the same name. `answer_id` is for an
+            export that may list one answer several times.
         metadata: The path of the case's metadata.
         select_metadata: Gives the metadata to keep, if that is not all of it.
         tool_columns: A pattern for the columns that the tool writes. Any other column was added by
             the user, and is kept.
         metric_path: A template for what the tool calls a metric's column. It becomes an alias.
         main_metric: The metric that decides, if the tool has one.
-        higher_is_better: A pattern for the metrics for which the tool says so.
+        higher_is_better: A pattern for the metrics for which the tool says so. It gives way to a
+            direction on which a metric's scores agree.
         lower_is_better: Likewise.
         scores_errors: Whether an answer that ended in an error keeps the tool's score for it.
         grades_in_words: Whether the tool's graders can give words. If not, a column of words is
@@ -193,6 +201,9 @@ class _ExportBuilder(LogBuilder):
         self._export, self._named = export, named
         self._is_graded = self._has_ids = False
         self._start: str | None = None
+        self._directions: dict[str, set[bool]] = {}
+        self._answers: set[str] = set()
+        self._copies = 0
 
     def add_records(self, records: Iterable[Any], where: Callable[[], str]) -> None:
         with self.parsing(where):
@@ -208,12 +219,16 @@ class _ExportBuilder(LogBuilder):
         if not self._is_graded:
             return None
         export = self._export
+        if self._copies:
+            copies = counted(self._copies, "row")
+            message = f"Left out {copies} of {self._source.name} that listed an answer again."
+            self.note("copied_rows", message)
         with self.parsing():
             table = self.build(LogHeader(version, date=self._start), export.main_metric)
             table = _without_word_metrics(_with_versions(table), export)
             if not self._has_ids and "reference" in table.roles:
                 table = _split_cases_by_reference(table)
-            table = _with_aliases(_with_directions(table, export), export)
+            table = _with_aliases(_with_directions(table, export, self._directions), export)
             if export.scores_errors:
                 table = _with_scored_errors_note(table)
             return export.finish(table, self._source)
@@ -230,6 +245,14 @@ class _ExportBuilder(LogBuilder):
         else:
             self._has_ids = True
         scores = _scores_by_metric(grades)
+        if answer_id := fields.pop("answer_id", None):
+            if (answer := repr((answer_id, fields.get("version"), scores))) in self._answers:
+                self._copies += 1
+                return
+            self._answers.add(answer)
+        for grade in grades:
+            if grade.higher_is_better is not None:
+                self._directions.setdefault(grade.name, set()).add(grade.higher_is_better)
         error = None if str(fields.get("error")).lower() in _NO_ERROR else fields["error"]
         self._is_graded |= bool(grades or error)
         if date := fields.get("date"):
@@ -430,12 +453,14 @@ def _with_versions(table: Table) -> Table:
     """Make each run in the file a separate version. Runs that share a name are not repeats."""
     frame, roles = table.frame, dict(table.roles)
     if "run" in frame and "run" not in table.aliases.values():
-        run = pl.col("run").fill_null("no run")
+        # A row that lost its run belongs to the file's only one.
+        runs = frame["run"].drop_nulls().unique()
+        run = pl.col("run").fill_null(runs[0] if len(runs) == 1 else NO_RUN)
         if "version" in roles:
             name = pl.col(roles["version"])
             with_run = pl.when(run.n_unique().over(name) > 1).then(pl.format("{} ({})", name, run))
             frame = frame.with_columns(with_run.otherwise(name).alias(roles["version"]))
-        elif frame["run"].n_unique() > 1:
+        elif len(runs) > 1:
             roles["version"] = "run"
             frame = frame.with_columns(run)
         frame = frame if roles.get("version") == "run" else frame.drop("run")
@@ -488,17 +513,23 @@ def _split_cases_by_reference(table: Table) -> Table:
     return replace(table, frame=table.frame.with_columns(ids.alias(table.roles["case"])))
 
 
-def _with_directions(table: Table, export: Export) -> Table:
-    lower = tuple(name for name in table.metrics if re.fullmatch(export.lower_is_better, name))
-    higher = tuple(
-        name
-        for name in table.metrics
-        if name not in lower
-        and re.fullmatch(export.higher_is_better, name)
+def _with_directions(table: Table, export: Export, shown: Mapping[str, set[bool]]) -> Table:
+    """`shown` has, for each metric, whether higher is better by those of its scores that say."""
+
+    def is_higher(name: str) -> bool | None:
+        if len(directions := shown.get(name, set())) == 1:
+            return True in directions
+        if re.fullmatch(export.lower_is_better, name):
+            return False
         # A user may log a count of faults where the tool expects a reward.
-        and not (export.higher_is_better == EVERY_NAME and lower_by_name(name))
+        is_fault = export.higher_is_better == EVERY_NAME and lower_by_name(name)
+        return True if re.fullmatch(export.higher_is_better, name) and not is_fault else None
+
+    return replace(
+        table,
+        lower_is_better=tuple(name for name in table.metrics if is_higher(name) is False),
+        higher_is_better=tuple(filter(is_higher, table.metrics)),
     )
-    return replace(table, lower_is_better=lower, higher_is_better=higher)
 
 
 def _with_aliases(table: Table, export: Export) -> Table:

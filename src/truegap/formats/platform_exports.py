@@ -1,32 +1,31 @@
 """The exports of platforms and libraries that evaluate a user's own application.
 
-These are LangSmith, Braintrust, Langfuse, Phoenix, Weave, MLflow, Azure AI Evaluation and Ragas.
+These are LangSmith, Braintrust, Langfuse, Phoenix, Weave, Azure AI Evaluation and Ragas.
 Each section ends with the tool's `Export`, after the functions that it needs.
 """
 
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
-import polars as pl
-
-from truegap.core.messages import InputError, Message, Option
+from truegap.core.messages import Message, Option
 from truegap.core.names import is_bookkeeping, is_expense, is_label, main_roles_named
 from truegap.formats.export import (
     EVERY_NAME,
     Export,
     ExportRow,
-    Getter,
     ToolScore,
+    canonical,
     from_milliseconds,
     parsed_if_literal,
     roles_among,
     scores_under,
 )
+from truegap.formats.mlflow_export import MLFLOW as MLFLOW
 from truegap.formats.records import cell_text
 from truegap.formats.source import Source
 from truegap.formats.table import Table
@@ -37,7 +36,9 @@ LANGSMITH = Export(
     "LangSmith",
     scores_under("feedback", "feedback.{}"),
     {
+        # `get_test_results` drops the example's id, and its join repeats the rows of repetitions.
         "case": "example_id",
+        "answer_id": "id",
         "question": "inputs|input",
         "answer": "outputs",
         "reference": "reference",
@@ -110,7 +111,7 @@ LANGFUSE = Export(
         "case": "item.id",
         "question": "item.input",
         "answer": "output",
-        "reference": "item.expected_output",
+        "reference": "item.expected_output|item.expectedOutput",
     },
     metadata="item.metadata",
     tool_columns="item|output|evaluations|trace_id|experiment_id|dataset_run_id",
@@ -128,6 +129,8 @@ LANGFUSE_SCORES = Export(
 # Arize Phoenix: the download of an experiment, as JSON or CSV.
 
 _ANNOTATION_PARTS = ("score", "label", "explanation", "error")
+# Releases disagree on which of these labels of the hallucination evaluator scores 1.
+_IS_GROUNDED = {"factual": True, "grounded": True, "hallucinated": False}
 
 
 def _phoenix_scores(row: ExportRow) -> Iterator[ToolScore]:
@@ -141,8 +144,11 @@ def _phoenix_scores(row: ExportRow) -> Iterator[ToolScore]:
             parts = [row[f"annotation_{match[1]}_{part}"] for part in _ANNOTATION_PARTS]
             annotations.append((match[1], parts))
     for name, (score, label, explanation, error) in sorted(annotations, key=lambda pair: pair[0]):
+        higher = None
+        if str(label) in _IS_GROUNDED and canonical(score) in ("0", "1"):
+            higher = _IS_GROUNDED[label] == (canonical(score) == "1")
         # An evaluator may give a label and no number.
-        yield ToolScore(name, label if score is None else score, explanation, error)
+        yield ToolScore(name, label if score is None else score, explanation, error, higher)
 
 
 PHOENIX = Export(
@@ -166,6 +172,11 @@ PHOENIX = Export(
         "|(start|end)_time|(prompt|completion)_token_count|annotations|annotation_.*"
     ),
     metric_path="annotation_{}_score",
+    higher_is_better=(
+        "completeness|conciseness|correctness|faithfulness|(document|retrieval)_relevance"
+        "|tool_(invocation|response_handling|selection)|exact_match|matches_regex"
+    ),
+    lower_is_better="pii_detection|toxicity|user_friction",
 )
 
 
@@ -175,7 +186,11 @@ PHOENIX = Export(
 _WEAVE_ROW_REF = re.compile(r"""rows(?:/|', ')id(?:/|', ')(\w+)""")
 _WEAVE_MODEL_REF = re.compile(r"""/(?:object|op)/([^:/]+):(\w+)|name='([^']+)', _digest='(\w+)""")
 _WEAVE_REASON = re.compile(r"(.*\.)?(reason|reasoning|explanation|rationale|comment)")
-_WEAVE_NOT_SCORE = re.compile(r".*\.(metadata|extras|usage|threshold|\w*tokens|_\w+)(\..*)?")
+_WEAVE_NOT_SCORE = re.compile(
+    r".*\.(metadata|extras|usage|threshold|\w*tokens|_\w+)(\..*)?"
+    # This lists a category only for the answers that it flags.
+    r"|OpenAIModerationScorer\.categories\..*"
+)
 
 
 def _weave_scoring_calls(rows: Iterator[ExportRow]) -> Iterator[ExportRow]:
@@ -253,124 +268,13 @@ WEAVE = Export(
         r"|\w*storage_size_bytes"
     ),
     metric_path="output.scores.{}",
-    to_answers=_weave_scoring_calls,
-)
-
-
-# MLflow: the `result_df` of `mlflow.genai.evaluate`, or the frame from `search_traces`.
-
-_MLFLOW_EXPECTATION = re.compile(r"expect(ed_\w+|ations)/value")
-
-
-def _mlflow_assessments(row: ExportRow, kind: str) -> list[ExportRow]:
-    """The feedback or the expectations, without any that has been overridden."""
-    return [
-        assessment
-        for assessment in row.rows("assessments")
-        if assessment.cells.get(kind) and assessment.cells.get("valid") is not False
-    ]
-
-
-def _mlflow_scores(row: ExportRow) -> Iterator[ToolScore]:
-    """A person's feedback counts only for a metric that has no automatic grader."""
-    if "assessments" not in row.cells:
-        for column in row.cells:
-            if column.endswith("/value") and not _MLFLOW_EXPECTATION.fullmatch(column):
-                yield ToolScore(column.removesuffix("/value"), row[column])
-    feedback = _mlflow_assessments(row, "feedback")
-    graded = {item["assessment_name"] for item in feedback if item["source.source_type"] != "HUMAN"}
-    for item in feedback:
-        name, value = item["assessment_name"], item["feedback.value"]
-        if name not in graded or item["source.source_type"] != "HUMAN":
-            error = item["feedback.error.error_message|feedback.error.error_code"]
-            yield ToolScore(name, None if value == "unknown" else value, item["rationale"], error)
-
-
-def _mlflow_reference(row: ExportRow) -> Any:
-    expected = {
-        item["assessment_name"]: item["expectation.value|expectation.serialized_value.value"]
-        for item in _mlflow_assessments(row, "expectation")
-    }
-    return expected.get("expected_response") or expected or row["expected_response/value"]
-
-
-def _mlflow_error(row: ExportRow) -> str | None:
-    state = str(row["state"]).rpartition(".")[2]
-    if state == "IN_PROGRESS":
-        return "the trace is still in progress"
-    if state != "ERROR":
-        return None
-    if not isinstance(spans := parsed_if_literal(row["spans"]), list):
-        spans = []
-    messages = (ExportRow(span)["status.message"] for span in spans)
-    return next(filter(None, messages), "the trace ended in an error")
-
-
-def _mlflow_answer(row: ExportRow) -> Any:
-    if (answer := row["response"]) is not None:
-        return answer
-    # The copy in the metadata is JSON, in which text has quotes around it.
-    copy = row["trace_metadata.mlflow.traceOutputs"]
-    if copy and isinstance(as_list := parsed_if_literal(f"[{copy}]"), list):
-        return as_list[0]
-    return copy
-
-
-def _mlflow_user_tags(row: ExportRow) -> dict[str, Any]:
-    return {key: tag for key, tag in row.mapping("tags").items() if not key.startswith("mlflow.")}
-
-
-def _mlflow_usage(key: str, part: str) -> Getter:
-    return lambda row: row.mapping(f"trace_metadata.mlflow.trace.{key}").get(part)
-
-
-def _mlflow_date(row: ExportRow) -> str | None:
-    if not str(time := row["request_time"]).isdigit():
-        return None
-    return datetime.fromtimestamp(int(time) / 1000, UTC).isoformat()
-
-
-def _refuse_truncated_questions(table: Table, source: Source) -> Table:
-    """Without its spans, a trace holds only the start of a long request, which others may share."""
-    if "question" in table.roles:
-        question = pl.col(table.roles["question"])
-        is_truncated = question.str.starts_with('{"') & question.str.ends_with("...")
-        keys = [table.roles[role] for role in ("version", "question") if role in table.roles]
-        if table.frame.filter(is_truncated).select(keys).is_duplicated().any():
-            raise InputError(
-                f"{table.name} holds only the start of each long request, so its cases cannot be "
-                "told apart. Export it again with search_traces(include_spans=True)."
-            )
-    return table
-
-
-MLFLOW = Export(
-    "MLflow",
-    _mlflow_scores,
-    {
-        "question": "request|trace_metadata.mlflow.traceInputs",
-        "answer": _mlflow_answer,
-        "reference": _mlflow_reference,
-        "error": _mlflow_error,
-        "latency": from_milliseconds("execution_duration"),
-        "cost": _mlflow_usage("cost", "total_cost"),
-        "input_tokens": _mlflow_usage("tokenUsage", "input_tokens"),
-        "output_tokens": _mlflow_usage("tokenUsage", "output_tokens"),
-        "run": lambda row: (row["trace_metadata.mlflow.sourceRun"] or "")[:8] or None,
-        "date": _mlflow_date,
-    },
-    metadata="tags",
-    select_metadata=_mlflow_user_tags,
-    tool_columns=(
-        "trace|trace_id|client_request_id|state|request_time|execution_duration|request|response"
-        "|trace_metadata|tags|spans|assessments|.*/(value|rationale|error_message|error_code)"
-    ),
-    metric_path="{}/value",
     higher_is_better=(
-        r"correctness|equivalence|fluency|summarization|knowledge_retention|relevance_to_query"
-        r"|(\w+_)?(safety|guidelines|completeness|role_adherence)|(retrieval|\w*tool_call)_[\w/]+"
+        r"(Weave\w+ScorerV\d+|OpenAIModerationScorer)\.passed|.*\.((json|xml)_valid|valid_pydantic"
+        r"|is_similar|similarity_score|string_in_input|relevancy_score|summarization_eval_score"
+        r"|is_entity_dense|entity_density)"
     ),
-    finish=_refuse_truncated_questions,
+    lower_is_better=r".*\.(has_hallucination|levenshtein_distance)",
+    to_answers=_weave_scoring_calls,
 )
 
 
@@ -381,9 +285,22 @@ _AZURE_ANSWER = "outputs.response|outputs.answer|outputs.output|inputs.response|
 _AZURE_REFERENCE = "inputs.ground_truth|inputs.reference|inputs.expected"
 _AZURE_NOT_SCORE = re.compile(
     r".*[._](threshold|reason|reasoning|explanation|tokens|status|model|sample_input|sample_output"
-    r"|error|error_message)|.*(properties|details|evaluation_per_turn)(\..*)?|(usage|meta(data)?)\..*"
+    r"|error|error_message|higher_is_better|total_(retrieved|ground_truth)_documents)"
+    r"|.*(properties|details|evaluation_per_turn)(\..*)?|(usage|meta(data)?)\..*"
 )
 _AZURE_HARMS = "violence|sexual|self_harm|hate_(un)?fairness"
+_AZURE_HIGHER = (
+    r".*\.(gpt_)?(groundedness(_pro)?|relevance|coherence|fluency|similarity|(document_)?retrieval"
+    r"|f1|bleu|gleu|meteor|rouge\w*|intent_resolution|response_completeness"
+    r"|task_(adherence|completion|navigation_efficiency)"
+    r"|tool_(call_accuracy|call_success|input_accuracy|output_utilization|selection)"
+    r"|[nx]dcg@3|fidelity|top(1|3_max)_relevance)(_score|_label)?"
+)
+_AZURE_LOWER = (
+    rf".*\.(({_AZURE_HARMS})_score|xpia\w*|holes(_ratio)?|(protected_material|artwork"
+    r"|fictional_characters|logos_and_brands|eci|election_critical_information|indirect_attack"
+    r"|code_vulnerability|ungrounded_attributes)_label)"
+)
 _AZURE_UNSCORED = ("(Failed)", "not applicable", "not_applicable")
 
 
@@ -400,7 +317,27 @@ def _azure_scores(row: ExportRow) -> Iterator[ToolScore]:
         if is_preferred and not (_AZURE_NOT_SCORE.fullmatch(key) or isinstance(value, dict | list)):
             metric = f"{evaluator}.{base.removesuffix('_label')}"
             reason = outputs.get(f"{metric}_reason") or outputs.get(f"{evaluator}.reason")
-            yield ToolScore(key, None if value in _AZURE_UNSCORED else value, reason)
+            score = None if value in _AZURE_UNSCORED else value
+            yield ToolScore(key, score, reason, None, _azure_direction(outputs, key, metric))
+
+
+def _azure_direction(outputs: Mapping[str, Any], key: str, metric: str) -> bool | None:
+    """Whether higher is better for an evaluator whose name is not known, if its outputs show it.
+
+    They may say so outright, or pass or fail a score that lies on one side of its threshold.
+    """
+    if re.fullmatch(f"{_AZURE_HIGHER}|{_AZURE_LOWER}", key):
+        return None
+    stated, result, threshold = (
+        canonical(outputs.get(f"{key}_{part}", outputs.get(f"{metric}_{part}")))
+        for part in ("higher_is_better", "result", "threshold")
+    )
+    if stated in ("true", "false"):
+        return bool(stated == "true")
+    with suppress(TypeError, ValueError):
+        if result in ("pass", "fail") and abs(excess := float(outputs[key]) - float(threshold)) > 0:
+            return (excess > 0) == bool(result == "pass")
+    return None
 
 
 def _azure_metadata(row: ExportRow) -> dict[str, Any]:
@@ -447,15 +384,8 @@ AZURE = Export(
     select_metadata=_azure_metadata,
     tool_columns="inputs|outputs|line_number",
     metric_path="outputs.{}",
-    higher_is_better=(
-        r".*\.(gpt_)?(groundedness(_pro_label)?|relevance|coherence|fluency|similarity|retrieval"
-        r"|(f1|bleu|gleu|meteor)_score|rouge\w*|intent_resolution|task_(adherence|completion)"
-        r"|tool_call_accuracy|response_completeness)"
-    ),
-    lower_is_better=(
-        rf".*\.(({_AZURE_HARMS})_score|xpia\w*|(protected_material|artwork|fictional_characters"
-        r"|logos_and_brands|eci|code_vulnerability|ungrounded_attributes)_label)"
-    ),
+    higher_is_better=_AZURE_HIGHER,
+    lower_is_better=_AZURE_LOWER,
     confirms=_is_azure,
 )
 
@@ -472,6 +402,8 @@ _RAGAS_HIGHER = (
     r"|answer_(accuracy|correctness|relevancy|similarity)|factual_correctness|semantic_similarity"
     r"|(bleu|chrf|rouge|summary|data_compare)_score|exact_match|string_present|topic_adherence"
     r"|non_llm_string_similarity|(agent_goal|tool_call|nv)_accuracy|tool_call_f1|relevance_rate"
+    r"|(domain_specific|instance(_specific)?)_rubrics|rubrics_score_with(out)?_reference"
+    r"|multi_modal_relevance|quoted_spans_alignment"
     r"|(nv_)?response_groundedness|\w*sql\w*_equivalence\w*)(\(mode=\w+\))?"
 )
 _RAGAS_LOWER = r"noise_sensitivity.*"
