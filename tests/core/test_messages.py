@@ -75,4 +75,5 @@ def test_every_template_has_an_argument_for_each_field():
                 name for _, name, _, _ in Formatter().parse(template.value) if name is not None
             ]
             assert fields.count("") == len(arguments), place
-            assert set(fields) - {""} == {keyword.arg for keyword in call.keywords}, place
+            named = {keyword.arg for keyword in call.keywords} - {"code", "fix"}
+            assert set(fields) - {""} == named, place

@@ -6,7 +6,7 @@ exists, reusing its labels, or it adds a round to an earlier draw. `pool` builds
 """
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -106,16 +106,23 @@ def run_draw(sources: Sequence[object], options: DrawOptions) -> Drawn:
             named = draws_of(audit, options.get("old"), options.get("new"), options.get("version"))
             draw = (named or audit.draws)[-1]
             _refuse_changes(audit, draw, options, has_results=bool(sources))
-            inputs = _read(sources, options, draw) if sources else DrawInputs(previous=draw)
-            add = partial(_add_round, audit)
-            return run_steps(inputs, options, resolve_round, add, check_alternatives=False)
+            return _run(sources, options, draw, resolve_round, partial(_add_round, audit))
     if "into" in options and os.path.lexists(path):
         with open_audit(path, write=True) as audit:
-            inputs, draw_into = _read(sources, options, audit.latest_draw), partial(_draw, audit)
-            return run_steps(inputs, options, resolve_draw, draw_into, check_alternatives=False)
+            return _run(sources, options, audit.latest_draw, resolve_draw, partial(_draw, audit))
     _refuse_existing(path, has_results=bool(sources))
-    inputs, start = _read(sources, options, None), partial(_start_audit, path)
-    return run_steps(inputs, options, resolve_draw, start, check_alternatives=False)
+    return _run(sources, options, None, resolve_draw, partial(_start_audit, path))
+
+
+def _run(
+    sources: Sequence[object],
+    options: DrawOptions,
+    previous: DrawRecord | None,
+    resolve: Callable[[DrawInputs, DrawOptions], tuple[Any, Any]],
+    draw: Callable[[Any, Any], Drawn],
+) -> Drawn:
+    read = partial(_read, previous=previous)
+    return run_steps(sources, options, read, resolve, draw, check_alternatives=False)
 
 
 def _refuse_conflicts(options: DrawOptions) -> None:
@@ -176,6 +183,8 @@ def _refuse_changes(
 def _read(
     sources: Sequence[object], options: DrawOptions, previous: DrawRecord | None
 ) -> DrawInputs:
+    if "add" in options and not sources:
+        return DrawInputs(previous=previous)
     inputs = read_results(sources, options)
     # Standard input is taken for side-by-side verdicts only if an option says so.
     piped = is_path(sources[0]) and sources[0] == "-"

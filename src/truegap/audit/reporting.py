@@ -74,8 +74,9 @@ def run_report(sources: Sequence[object], options: ReportOptions) -> AuditReport
             Option("old"),
             Option("new"),
         )
-    inputs = _read(sources, options)
-    return run_steps(inputs, options, resolve_report, analyse_report, check_alternatives=False)
+    return run_steps(
+        sources, options, _read, resolve_report, analyse_report, check_alternatives=False
+    )
 
 
 def _read(sources: Sequence[object], options: ReportOptions) -> ReportInputs:

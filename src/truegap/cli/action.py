@@ -9,13 +9,14 @@ import sys
 import tempfile
 from pathlib import Path
 
-from truegap.cli.main import BAD_INPUT
-from truegap.cli.output import GATE_FAILED
+from truegap.cli.output import BAD_INPUT, GATE_FAILED
 from truegap.core.messages import InputError
 from truegap.core.options import several
-from truegap.render.blocks import Headline
+from truegap.render.blocks import Block, Command, Headline, Text
 from truegap.render.markdown import to_markdown
 from truegap.settings import settings_for
+
+_COMMAND = "truegap compare "
 
 
 def main() -> int:
@@ -34,7 +35,7 @@ def main() -> int:
         reason = (
             error.message if isinstance(error, InputError) else "The options ask for no result."
         )
-        text = to_markdown([Headline("NO VERDICT", " ".join(reason.split()), "bad")]) + "\n"
+        text = to_markdown(_no_verdict(reason)) + "\n"
         code = BAD_INPUT
     summary.write_text(text, encoding="utf-8")
     _append("GITHUB_STEP_SUMMARY", text)
@@ -43,6 +44,15 @@ def main() -> int:
     token = secrets.token_hex()
     sys.stdout.buffer.write(f"::stop-commands::{token}\n{text}::{token}::\n".encode())
     return code
+
+
+def _no_verdict(reason: str) -> list[Block]:
+    """The error as a headline. One that has commands to copy keeps its lines."""
+    lines = [line.strip() for line in reason.splitlines() if line.strip()]
+    if not any(line.startswith(_COMMAND) for line in lines):
+        return [Headline("NO VERDICT", " ".join(reason.split()), "bad")]
+    rest = (Command(line) if line.startswith(_COMMAND) else Text(line) for line in lines[1:])
+    return [Headline("NO VERDICT", lines[0], "bad"), *rest]
 
 
 def _arguments() -> list[str]:

@@ -3,14 +3,23 @@
 import shlex
 import sys
 from collections.abc import Callable, Collection, Mapping
-from contextlib import nullcontext
+from dataclasses import dataclass, replace
 from typing import Any
 
 import click
 
 import truegap
-from truegap.cli.output import errors_without_text, refuse_overwriting, show_result
-from truegap.core.messages import InputError, Option, UserText, flag
+from truegap.cli.output import BAD_INPUT, ErrorStyle, print_error, refuse_overwriting, show_result
+from truegap.core.messages import (
+    Ambiguous,
+    InputError,
+    Message,
+    Option,
+    UserText,
+    as_options,
+    flag,
+    joined,
+)
 from truegap.core.options import (
     Declaration,
     OutputOptions,
@@ -74,7 +83,9 @@ class DeclaredCommand(click.Command):
                 # A user who repeats a flag expects both values to count, so neither is dropped.
                 if len(set(value)) > 1:
                     raise InputError(
-                        "{} is given twice, and takes only one value. Choose one.", Option(name)
+                        "{} is given twice, and takes only one value. Choose one.",
+                        Option(name),
+                        code="usage",
                     )
                 value = value[0]
             keywords[name] = value
@@ -127,7 +138,8 @@ def _command(
         values = [flags.pop(str(argument.name)) for argument in arguments]
         sources = [source for value in values for source in _flat(value)]
         typed = command.keywords_of(flags)
-        ignoring = click.get_current_context().find_root().params["no_settings"]
+        root = click.get_current_context().find_root()
+        ignoring = root.params["no_settings"]
         settings = {} if ignoring else settings_for(name, None, output)
         skipped = {*typed, *unused(sources, settings | typed)}
         if typed.keys() & {"json", "markdown"}:
@@ -137,6 +149,8 @@ def _command(
             tables = [key for key in settings if not command.options[key].has_flag]
             click.echo(visible(_settings_line(command.words_of(settings), tables)), err=True)
         keywords = settings | typed
+        style = root.ensure_object(ErrorStyle)
+        style.json, style.no_text = bool(keywords.get("json")), bool(keywords.get("no_text"))
         for key, option in command.options.items():
             if option.required and key not in keywords:
                 raise click.UsageError(f"Missing option '{flag(key)}'.")
@@ -149,17 +163,85 @@ def _command(
                 "{} and {} both print to standard output. Choose one.",
                 Option("json"),
                 Option("markdown"),
+                code="usage",
             )
         if "html" in output_flags:
             refuse_overwriting(output_flags["html"], [*sources, *keywords.values()])
+        start = ["truegap", *(["--no-settings"] if ignoring else []), *name.split()]
+        call = _Call(start, [str(each) for each in sources if each is not None], typed, keywords)
+        result, chosen = _with_choices(lambda keywords: function(*sources, **keywords), call, style)
         words = ["truegap", *sys.argv[1:], *command.words_of(settings)]
-        with errors_without_text() if output_flags.get("no_text") else nullcontext():
-            show_result(function(*sources, **keywords), words, **output_flags)
+        if chosen is not call:
+            words = [*start, *call.sources, *command.words_of(chosen.keywords | output_flags)]
+        show_result(result, words, **output_flags)
 
     epilog = examples([f"truegap {name} {line}" for line in example_arguments])
     details = {"callback": run, "params": list(arguments), "help": summary, "epilog": epilog}
     command = DeclaredCommand(name.split()[-1], (OPTIONS[name], output), **details)
     return command
+
+
+@dataclass(frozen=True)
+class _Call:
+    """A command: its first words, its arguments, its typed flags, and those with the settings."""
+
+    start: list[str]
+    sources: list[str]
+    typed: dict[str, Any]
+    keywords: dict[str, Any]
+
+    def adding(self, added: Mapping[str, Any]) -> "_Call":
+        """The call with these keywords added, as if they had been typed."""
+        from truegap.core.choices import with_added
+
+        keywords = with_added(self.keywords, added)
+        typed = self.typed | {name: keywords[name] for name in added}
+        return replace(self, typed=typed, keywords=keywords)
+
+    def line(self, added: Mapping[str, Any]) -> Message:
+        """The command as a shell takes it, with these keywords added."""
+        # `plan` takes its arguments after --from, and no argument may look like a flag.
+        sources = [f"./{name}" if name[:1] == "-" != name else name for name in self.sources]
+        flags, typed = list[str](), self.adding(added).typed
+        for option in as_options(typed):
+            flags += [option, shlex.join(sources)] if option.name == "from_" else [option]
+        words = shlex.join([*self.start, *([] if "from_" in typed else sources)])
+        return joined(filter(None, [words, *flags]))
+
+
+def _with_choices(
+    function: Callable[[Mapping[str, Any]], Any], call: _Call, style: ErrorStyle
+) -> tuple[Any, _Call]:
+    """The result of the `call`, and the call that gave it once the user had made any choices."""
+    original = call
+    while True:
+        try:
+            result = function(call.keywords)
+            break
+        except Ambiguous as error:
+            from truegap.cli.asking import agrees_to_answer, ask, may_ask
+            from truegap.core.choices import ChoiceNeeded, as_flags, as_settings
+
+            needed = error if isinstance(error, ChoiceNeeded) else ChoiceNeeded(error.choices)
+            needed.message = needed.worded(as_flags, call.line)
+            values = [*call.sources, *call.keywords.values()]
+            if style.json or needed.problem or not may_ask(values):
+                raise needed from None
+            if call is original:
+                style.show(needed)
+            added = (
+                ask(needed, style.no_text) if call is not original or agrees_to_answer() else None
+            )
+            if not added:
+                sys.exit(BAD_INPUT)
+            call, redact = call.adding(added), needed.redact
+            if settings := as_settings(added):
+                print_error(f"For next time, set {settings}.")
+    if call is not original:
+        line = call.line({})
+        line = line.redacted(redact) if style.no_text else line
+        print_error(Message("\nNext time, run:\n  {}\n", line))
+    return result, call
 
 
 def _flat(value: object) -> tuple[object, ...]:

@@ -3,6 +3,9 @@
 import gc
 import sys
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import takewhile
 from typing import Any
 
 import click
@@ -10,11 +13,10 @@ import click
 from truegap.cli import commands
 from truegap.cli.commands import examples
 from truegap.cli.demo import demo
-from truegap.cli.output import discard_output
+from truegap.cli.output import BAD_INPUT, ErrorStyle, discard_output, print_error
 from truegap.core.messages import InputError
-from truegap.render.text import visible
 
-BAD_INPUT, CRASHED, INTERRUPTED, PIPE_CLOSED = 2, 3, 130, 141
+CRASHED, INTERRUPTED, PIPE_CLOSED = 3, 130, 141
 
 
 class _OrderedGroup(click.Group):
@@ -27,30 +29,49 @@ class _OrderedGroup(click.Group):
 class _MainGroup(_OrderedGroup):
     """The top-level group, which turns each kind of exception into its exit code."""
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        # A command that cannot be parsed must still report that as it was asked to.
+        flags = set(takewhile("--".__ne__, args))
+        ctx.obj = ErrorStyle("--json" in flags, "--no-text" in flags)
+        with _errors_shown(ctx.obj):
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
-        # click would exit 1 for most of these, which means that a gate failed.
-        try:
+        with _errors_shown(ctx.obj):
             return super().invoke(ctx)
-        except (click.UsageError, click.exceptions.Exit, SystemExit):
-            raise
-        except (InputError, click.ClickException) as error:
-            _stop(error.message, BAD_INPUT)
-        except (KeyboardInterrupt, click.Abort):
-            _stop("Interrupted.", INTERRUPTED)
-        except BrokenPipeError:
-            discard_output()
-            sys.exit(PIPE_CLOSED)
-        except MemoryError:
-            _stop("There is not enough memory for this input.", BAD_INPUT)
-        except BaseException:
-            _stop(
-                f"{traceback.format_exc()}This is a fault in truegap, not in your input.", CRASHED
-            )
 
 
-def _stop(message: str, code: int) -> None:
-    click.echo("\n".join(map(visible, message.split("\n"))), err=True)
-    sys.exit(code)
+@contextmanager
+def _errors_shown(style: ErrorStyle) -> Iterator[None]:
+    """click would exit 1 for most exceptions, which means that a gate failed."""
+
+    def stop(error: InputError, exit_code: int) -> None:
+        style.show(error)
+        sys.exit(exit_code)
+
+    try:
+        yield
+    except (click.exceptions.Exit, SystemExit):
+        raise
+    except click.UsageError as error:
+        style.show_as_json(InputError(error.format_message(), code="usage"))
+        raise
+    except InputError as error:
+        stop(error, BAD_INPUT)
+    except click.ClickException as error:
+        stop(InputError(error.message), BAD_INPUT)
+    except (KeyboardInterrupt, click.Abort):
+        stop(InputError("Interrupted.", code="interrupted"), INTERRUPTED)
+    except BrokenPipeError:
+        discard_output()
+        sys.exit(PIPE_CLOSED)
+    except MemoryError:
+        message = "There is not enough memory for this input."
+        stop(InputError(message, code="out_of_memory"), BAD_INPUT)
+    except BaseException:
+        print_error(traceback.format_exc().rstrip("\n"))
+        message = "This is a fault in truegap, not in your input."
+        stop(InputError(message, code="internal_error"), CRASHED)
 
 
 _audit = _OrderedGroup(

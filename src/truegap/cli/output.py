@@ -4,15 +4,16 @@ import os
 import shlex
 import shutil
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from json import dumps
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from truegap.core.messages import InputError
+from truegap.core.messages import Choice, InputError, Message, Option, as_options, joined
+from truegap.render.text import visible
 
 if TYPE_CHECKING:
     from truegap.render.blocks import Block
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 _ASCII = str.maketrans(
     {**dict(zip("─├┤┼│●█−×…", "-[]+|o#-x~", strict=True)), "±": "+/-", "→": "->"}
 )
-GATE_FAILED = 1
+GATE_FAILED, BAD_INPUT = 1, 2
 
 
 def show_result(
@@ -46,13 +47,64 @@ def show_result(
         sys.exit(GATE_FAILED)
 
 
-@contextmanager
-def errors_without_text() -> Iterator[None]:
-    """Remove the user's text from any error, which goes to the same log as the result."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(error.message_without_text) from None
+@dataclass
+class ErrorStyle:
+    """How errors are shown. They go to the same log as a result would, so its flags apply."""
+
+    json: bool = False
+    no_text: bool = False
+
+    def show(self, error: InputError) -> None:
+        """Print an error in prose on standard error and, with `--json`, on standard output."""
+        print_error(self._text(error, error.message))
+        self.show_as_json(error)
+
+    def show_as_json(self, error: InputError) -> None:
+        """With `--json`, print an error on standard output."""
+        if not self.json:
+            return
+        fields = {
+            "code": error.code,
+            "message": self._text(error, error.message),
+            "suggested_args": self._args(error, error.fix) if error.fix else None,
+            "choices": [self._choice(error, choice) for choice in error.choices],
+        }
+        # The exit code must be the error's own, even if nothing can be written.
+        try:
+            click.echo(dumps({"error": fields}, indent=2))
+        except OSError:
+            discard_output()
+
+    def _choice(self, error: InputError, choice: Choice) -> dict[str, object]:
+        from truegap.core.choices import as_settings
+
+        alternatives = [
+            {
+                "label": self._text(error, each.label),
+                "args": self._args(error, each.options),
+                "settings": as_settings(each.options) or None,
+                "problem": each.problem and self._text(error, each.problem),
+            }
+            for each in choice.alternatives
+        ]
+        return {
+            "code": choice.code,
+            "question": self._text(error, choice.question),
+            "alternatives": alternatives,
+            "when": [self._args(error, options) for options in choice.when] or None,
+        }
+
+    def _args(self, error: InputError, options: Mapping[str, Any]) -> list[str]:
+        flags = self._text(error, joined(as_options(options), "")).parts
+        return [word for flag in flags if isinstance(flag, Option) for word in flag.words()]
+
+    def _text(self, error: InputError, text: str) -> Message:
+        return Message(text).redacted(error.redact) if self.no_text else Message(text)
+
+
+def print_error(message: str) -> None:
+    """Print to standard error, with any control character made visible."""
+    click.echo("\n".join(map(visible, message.split("\n"))), err=True)
 
 
 def discard_output() -> None:

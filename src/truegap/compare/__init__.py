@@ -147,7 +147,6 @@ def compare(
 
     if not sources and old is not None and new is not None:
         sources = options.pop("old"), options.pop("new")
-    inputs = read(sources, options)
     return run_steps(
-        inputs, options, resolve_compare, analyse_comparison, decide_comparison, runs=as_runs
+        sources, options, read, resolve_compare, analyse_comparison, decide_comparison, runs=as_runs
     )

@@ -14,6 +14,7 @@ from truegap.core.names import rater_column
 from truegap.core.scores import Scores
 
 # Columns that describe a case, which `grouped` adds to the table.
+NO_SHARED_CASES = "no_shared_cases"
 GROUPS = ("cluster", "slice")
 NO_SLICE = "(none)"
 # What tells apart the rows of one case and version.
@@ -259,12 +260,11 @@ def _no_shared_case_error(old: Cases, new: Cases) -> InputError:
         for side in (old, new)
     ]
     return InputError(
-        "{} and {} share no case. Their ids:\n{}\nIf they are the same cases, give them the same "
-        "ids. If they really are separate sets, add {}.",
+        "{} and {} share no case. Their ids:\n{}",
         old.version,
         new.version,
         joined(lines, "\n"),
-        Option("unpaired", True),
+        code=NO_SHARED_CASES,
     )
 
 

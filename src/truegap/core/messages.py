@@ -5,6 +5,8 @@ A message keeps its arguments, so that each interface can spell an option in its
 plain text, so combine messages with a template, `+` or `joined`.
 """
 
+import json
+import re
 import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -51,12 +53,17 @@ class Message(str):
 
     def redacted(self, redact: Callable[[str], str]) -> "Message":
         """The message with each of the user's texts as `redact` rewrites it."""
-        return _concatenated(
-            UserText(redact(part.shown)) if isinstance(part, UserText) else part
-            for part in self.parts
-        )
+
+        def hidden(part: str) -> str:
+            if isinstance(part, Option) and part.quoted:
+                return Option(part.name, redact(part.quoted))
+            return UserText(redact(part.shown)) if isinstance(part, UserText) else part
+
+        return _concatenated(map(hidden, self.parts))
 
 
+# The options whose values are cells or keys of the user's files.
+_QUOTING = ("where", "map", "records", "positive", "old", "new")
 _OPPOSITES = {"lower_is_better": "higher_is_better"}
 
 
@@ -66,7 +73,7 @@ class Option(Message):
     Args:
         name: The Python keyword.
         value: A value to show with it. A switch takes True, or False for its opposite. The shell
-            quotes any value that needs it, except a `Message`, which is shown as it is.
+            quotes any value that needs it.
 
     >>> print(Option("case_column", "id"), Option("case_column", "id").as_keyword())
     --case-column id case_column="id"
@@ -76,9 +83,11 @@ class Option(Message):
     value: object
 
     def __new__(cls, name: str, value: object = None) -> Self:
+        if isinstance(value, Message):
+            value = value.whole if isinstance(value, UserText) else str(value)
         words = [flag(_OPPOSITES.get(name, f"no_{name}") if value is False else name)]
         if value is not None and not isinstance(value, bool):
-            words.append(value if isinstance(value, Message) else shlex.quote(str(value)))
+            words.append(shlex.quote(str(value)))
         self = str.__new__(cls, " ".join(words))
         self.name, self.value = name, value
         return self
@@ -90,6 +99,11 @@ class Option(Message):
     def __reduce__(self) -> tuple[Any, ...]:
         return Option, (self.name, self.value)
 
+    @property
+    def quoted(self) -> str | None:
+        """The value, if it may be quoted from a file."""
+        return self.value if self.name in _QUOTING and isinstance(self.value, str) else None
+
     def words(self) -> list[str]:
         """The option as the words of a command."""
         switch = self.value is None or isinstance(self.value, bool)
@@ -99,9 +113,9 @@ class Option(Message):
         """The option as a Python caller types it."""
         if self.value is None:
             return f"{self.name}="
-        if isinstance(self.value, bool | UserText) or str(self.value).isdigit():
-            return self.name + "=" + str(self.value)
-        return f'{self.name}="{self.value}"'
+        if isinstance(self.value, bool) or re.fullmatch("0|[1-9][0-9]*", str(self.value)):
+            return f"{self.name}={self.value}"
+        return f"{self.name}={json.dumps(str(self.value), ensure_ascii=False)}"
 
 
 class UserText(Message):
@@ -116,12 +130,13 @@ class UserText(Message):
     """
 
     shown: str
+    whole: str
 
     def __new__(cls, text: object, width: int = 60) -> Self:
         whole = str(text)
         shown = whole if len(whole) <= width else f"{whole[: width - 1]}…"
         self = str.__new__(cls, f'"{shown}"')
-        self.shown = shown
+        self.shown, self.whole = shown, whole
         return self
 
     @property
@@ -153,10 +168,14 @@ class Alternative:
         label: What it means, in a few words.
         options: The keywords to add to the call. The values of an option that repeats, and the
             settings in `metrics`, are added to those that the call has.
+        outcome: The verdict that it leads to, where that is why the user is asked.
+        problem: The error that it leads to, if it is known not to work.
     """
 
     label: str
     options: Mapping[str, Any]
+    outcome: str | None = None
+    problem: str | None = None
 
     @property
     def args(self) -> list[str]:
@@ -172,11 +191,13 @@ class Choice:
         code: A stable name for what is to be chosen, such as "metric", "old" or "direction".
         question: Why it is open, in a sentence or two that give no advice.
         alternatives: The ways to settle it.
+        when: If only some alternatives of an earlier choice lead to this one, their keywords.
     """
 
     code: str
     question: str
     alternatives: tuple[Alternative, ...]
+    when: tuple[Mapping[str, Any], ...] = ()
 
 
 class InputError(ValueError):
@@ -190,7 +211,7 @@ class InputError(ValueError):
 
     Attributes:
         message: The message as the shell prints it.
-        message_without_text: The same with no question, answer or reason, for `--no-text`.
+        redact: Replaces a value that is a question, an answer or a reason, for `--no-text`.
         code: The kind of error, for scripts to test.
         choices: What the user must choose, if anything.
 
@@ -210,9 +231,14 @@ class InputError(ValueError):
         **named: object,
     ) -> None:
         self.message = Message(template, *args, **named)
-        self.message_without_text = self.message
+        self.redact: Callable[[str], str] = str
         self.code, self.fix = code, fix
         super().__init__(str(self.message.spelled(Option.as_keyword)))
+
+    @property
+    def message_without_text(self) -> Message:
+        """The message with no question, answer or reason."""
+        return self.message.redacted(self.redact)
 
     @property
     def suggested_args(self) -> list[str] | None:
@@ -289,6 +315,17 @@ class Ambiguous(InputError):
         return cls.of(replace(first, question=joined([question, first.question])), *more)
 
     @classmethod
+    def deciding(cls, question: str, metrics: Sequence[str]) -> "Ambiguous":
+        """The error for which of the `metrics` decides. The others stay in the gate."""
+        orders = {
+            Message("{} decides", UserText(first, len(first))): {
+                "metric": [first, *(name for name in metrics if name != first)]
+            }
+            for first in metrics
+        }
+        return cls(question, "metric", orders)
+
+    @classmethod
     def direction(cls, unknown: Sequence[str], gated: Sequence[str]) -> "Ambiguous":
         """The error for which way is good in each `unknown` metric.
 
@@ -301,7 +338,7 @@ class Ambiguous(InputError):
             )
             alternatives = (
                 Alternative(
-                    f"{way} is better",
+                    Message("{} {} is better", way, UserText(metric)),
                     {"metric": [f"{name}:{way}" if name == metric else name for name in gated]},
                 )
                 for way in ("higher", "lower")

@@ -20,8 +20,10 @@ from truegap.core.options import (
 )
 
 if TYPE_CHECKING:
+    from truegap.core.choices import ChoiceNeeded
     from truegap.describe.description import Description
     from truegap.describe.resolve import DescribeSpec, ScoredTables, UnscoredTables
+    from truegap.pipeline.questions import Trial
 
 
 class DescribeOptions(ReadOptions, total=False):
@@ -79,7 +81,8 @@ def describe(
     options = given_options(DescribeOptions, locals())
     from truegap.describe.description import analyse_description
     from truegap.describe.export import write_tidy
-    from truegap.describe.resolve import read_with_first_choices, resolve_description
+    from truegap.describe.resolve import resolve_description
+    from truegap.pipeline.read import read
     from truegap.pipeline.steps import run_steps
 
     def analyse_then_export(
@@ -89,8 +92,13 @@ def describe(
         write_tidy(data, spec)
         return description
 
-    inputs, ambiguities = read_with_first_choices(sources, options)
-    resolve = partial(resolve_description, sources=sources, ambiguities=ambiguities)
-    return run_steps(
-        inputs, options, resolve, analyse_then_export, check_alternatives=False, runs=lambda *_: ()
+    run = partial(
+        run_steps, analyse=analyse_then_export, check_alternatives=False, runs=lambda *_: ()
     )
+    resolve = partial(resolve_description, sources=sources)
+
+    def go_on(needed: "ChoiceNeeded", trial: "Trial") -> "Description":
+        assuming = partial(resolve, needed=needed, assumed=trial.picked)
+        return run(sources, options, lambda *_: trial.inputs, assuming)
+
+    return run(sources, options, partial(read, collect=True), resolve, go_on=go_on)

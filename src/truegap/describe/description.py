@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
+from truegap.core.cases import NO_SHARED_CASES
 from truegap.core.messages import InputError, Message, Option, joined
 from truegap.core.names import ROLES, TEXT_ROLES, find_roles, key
 from truegap.core.run import Input
@@ -20,7 +21,7 @@ from truegap.estimate.study import Study
 from truegap.formats.table import NO_METRIC, Table
 from truegap.infer.metrics import measure
 from truegap.infer.verdicts import Verdicts
-from truegap.infer.versions import choose_old_and_new
+from truegap.infer.versions import choose_old_and_new, older
 from truegap.render.blocks import Block, Command, Grid, Heading, Headline, Text
 from truegap.render.result import Result
 from truegap.sections.summary import case_notes
@@ -228,7 +229,7 @@ def analyse_description(data: ScoredTables | UnscoredTables, spec: DescribeSpec)
         settings=spec.settings,
         problems=spec.problems,
         assumed=spec.assumed,
-        commands=tuple(_commands_for_scores(study, spec)),
+        commands=tuple(_commands_for_scores(study, spec)) if spec.suggests_commands else (),
         written=spec.out,
         notes=tuple(dict.fromkeys([*data.notes, *case_notes(study, [*study.cases.values()])])),
         inputs=scores.inputs,
@@ -249,33 +250,38 @@ def _commands_for_scores(study: Study, spec: DescribeSpec) -> Iterator[Suggestio
         return
     main, pair, unpaired = "score", list[str](), list[str]()
     if len(scored) > 1:
-        main = "compare"
-        old, new, pair = _old_and_new(scores, scored, exported)
-        unpaired = [] if _share_cases(study, old, new) else ["--unpaired"]
-        yield suggestion(f"Is {new} better than {old}?", main, *pair, *unpaired)
-        if scores.unpairable:
-            question = "Or are they the same cases, reworded?"
-            yield suggestion(question, main, *pair, "--pair-by", "id")
+        orders = _orders(scores, scored, exported)
+        pairing = _pairing_flags(study, *orders[0][:2])
+        unpaired = pairing or []
+        for old, new, flags in orders if pairing is not None else ():
+            start = "If they ran on separate cases, is" if "--unpaired" in unpaired else "Is"
+            yield suggestion(f"{start} {new} better than {old}?", "compare", *flags, *unpaired)
+            if scores.unpairable:
+                question = "Or are they the same cases, reworded?"
+                yield suggestion(question, "compare", *flags, "--pair-by", "id")
+        if len(orders) == 1 and pairing is not None:
+            main, pair = "compare", [*orders[0][2], *unpaired]
     yield suggestion("How good is each version?" if len(scored) > 1 else "How good is it?", "score")
     if column := _slice_column(scores, exported):
-        yield suggestion(f"And in each {column}?", main, *pair, *unpaired, "--by", column)
+        yield suggestion(f"And in each {column}?", main, *pair, "--by", column)
     if len(scored) > 2:
         yield suggestion("Which version is best?", "rank", *unpaired)
     if "date" in scores.frame and scores.text("date").n_unique() > 2:
         yield suggestion("What changed over time?", "history", *unpaired)
     if labels := next((name for name in scores.columns if "human" in key(name)), None):
         question = f"What if the grader is corrected by the labels in {labels}?"
-        yield suggestion(question, main, *pair, *unpaired, "--labels", labels)
-    elif "answer" in scores.frame and not unpaired:
+        yield suggestion(question, main, *pair, "--labels", labels)
+    elif "answer" in scores.frame and not unpaired and (main == "compare" or len(scored) == 1):
         yield suggestion("Can the grader be trusted?", "audit draw", *pair)
 
 
 def _commands_for_verdicts(verdicts: Verdicts, spec: DescribeSpec) -> Iterator[Suggestion]:
     """The commands that can be run on `verdicts` between pairs, with the `spec`'s paths."""
-    old, new, *others = verdicts.versions
-    pair = [] if verdicts.lettered else ["--old", old, "--new", new]
-    command = shlex.join(["truegap", "side-by-side", *spec.arguments, *pair])
-    yield Suggestion(f"Does {new} win against {old}?", command)
+    first, second, *others = verdicts.versions
+    for old, new in [(first, second), (second, first)][: 1 if verdicts.lettered else 2]:
+        pair = [] if verdicts.lettered else ["--old", old, "--new", new]
+        command = shlex.join(["truegap", "side-by-side", *spec.arguments, *pair])
+        yield Suggestion(f"Does {new} win against {old}?", command)
     if others:
         yield Suggestion("Which version is best?", shlex.join(["truegap", "rank", *spec.arguments]))
 
@@ -339,25 +345,29 @@ def _table(
         yield Text(Message("And {:,} more, which {} lists.", len(rows) - _MAX_ROWS, Option("json")))
 
 
-def _old_and_new(scores: Scores, scored: list[str], exported: bool) -> tuple[str, str, list[str]]:
-    """The versions to compare, and the flags that name them unless `compare` would infer them."""
-    old, new = scored[0], scored[-1]
-    with suppress(InputError):
-        old, new = choose_old_and_new(scores, None, None)
-        # The tidy table does not record which version came first.
-        if not exported or choose_old_and_new(replace(scores, ordered=False), None, None) == (
-            old,
-            new,
-        ):
-            return old, new, []
-    return old, new, ["--old", old, "--new", new]
-
-
-def _share_cases(study: Study, old: str, new: str) -> bool:
+def _orders(scores: Scores, scored: list[str], exported: bool) -> list[tuple[str, str, list[str]]]:
+    """Old, new, and any flags that must name them. If nothing says which is old, both orders."""
+    ends = scored[0], scored[-1]
     try:
-        return study.pair(old, new).scored().size > 0
+        pairs = [choose_old_and_new(scores, None, None)]
     except InputError:
-        return False
+        in_order = scores.ordered and len(scored) > 2
+        pairs = [ends] if in_order or older(*ends) == ends[0] else [ends, ends[::-1]]
+    else:
+        with suppress(InputError):
+            # The tidy table does not record which version came first.
+            unordered = replace(scores, ordered=False)
+            if not exported or [choose_old_and_new(unordered, None, None)] == pairs:
+                return [(*pairs[0], [])]
+    return [(old, new, ["--old", old, "--new", new]) for old, new in pairs]
+
+
+def _pairing_flags(study: Study, old: str, new: str) -> list[str] | None:
+    """The flags with which two versions can be compared, or None if none is safe to suggest."""
+    try:
+        return [] if study.pair(old, new).scored().size else ["--unpaired"]
+    except InputError as error:
+        return error.suggested_args or (["--unpaired"] if error.code == NO_SHARED_CASES else None)
 
 
 def _slice_column(scores: Scores, exported: bool) -> str | None:

@@ -1,18 +1,19 @@
 """Reading and resolving for `describe`, which gets as far as it can and keeps every error.
 
-Where another command would refuse an ambiguous input, `describe` takes the first choice and tries
-again. The options that it ends with are also written out here, as flags and as settings.
+Where another command would ask for a choice, `describe` goes on with the first alternative that
+works. The options that it ends with are also written out here, as flags and as settings.
 """
 
 import os
 import shlex
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, cast
 
-from truegap.core.messages import Ambiguous, InputError, Note, joined
+from truegap.core.choices import ChoiceNeeded, options_of, with_added
+from truegap.core.messages import Alternative, Ambiguous, InputError, Note, joined
 from truegap.core.metric_settings import MetricOverrides
 from truegap.core.names import find_roles
 from truegap.core.options import ReadOptions, flag_words, only, toml_key, toml_value
@@ -30,7 +31,7 @@ from truegap.infer.secondary import with_secondary_metrics
 from truegap.infer.tidy import TidyTable
 from truegap.infer.verdicts import Verdicts, read_verdicts
 from truegap.infer.versions import explain_order
-from truegap.pipeline.read import Inputs, read
+from truegap.pipeline.read import Inputs
 
 _EVERY_ROW = AnalysisNeeds(several=True, dated=True, by_answer=True)
 _UNPAIRABLE = "The versions use the same ids for different questions, so no case is paired."
@@ -70,6 +71,7 @@ class DescribeSpec(Spec):
         problems: What another command would refuse.
         assumed: The flags that were taken to get past those problems, as shell text.
         settings: The text for pyproject.toml that would state the `inferences` outright.
+        suggests_commands: Whether it is safe to suggest commands.
         arguments: The paths and flags with which a suggested command would read the results.
         one_metric_arguments: The same, for a command that takes only one metric.
         out: Where to write the tidy table, if anywhere.
@@ -80,6 +82,7 @@ class DescribeSpec(Spec):
     problems: tuple[str, ...] = ()
     assumed: str | None = None
     settings: str | None = None
+    suggests_commands: bool = True
     arguments: tuple[str, ...] = ()
     one_metric_arguments: tuple[str, ...] = ()
     out: str | None = None
@@ -96,47 +99,31 @@ class _Attempt:
     error: InputError | None = None
 
 
-def read_with_first_choices(
-    sources: Sequence[object], options: DescribeOptions
-) -> tuple[Inputs, list[Ambiguous]]:
-    """The `sources` as read, and each error that was got past by taking its first choice."""
-    ambiguities: list[Ambiguous] = []
-    while True:
-        chosen = {**options, **_first_choices(ambiguities)}
-        try:
-            return read(sources, chosen, collect=True), ambiguities
-        except Ambiguous as error:
-            # A pipe cannot be read again.
-            files = all(is_path(path) and os.path.exists(path) for path in sources)  # noqa: PTH110
-            if chosen.get(error.choices[0].code) or not files:
-                raise
-            ambiguities.append(error)
-
-
 def resolve_description(
     inputs: Inputs,
     options: DescribeOptions,
     sources: Sequence[object] = (),
-    ambiguities: Sequence[Ambiguous] = (),
+    needed: ChoiceNeeded | None = None,
+    assumed: Sequence[Alternative] = (),
 ) -> tuple[ScoredTables | UnscoredTables, DescribeSpec]:
     """Resolve the `inputs` as far as possible, keeping errors as the spec's `problems`.
 
-    `sources` are for the suggested commands to name, and `ambiguities` are the errors that reading
-    got past. It raises only if a tidy table is asked for and more than the metric is unclear.
+    `sources` are for the suggested commands to name. It raises for an open choice until it is given
+    those that are `needed`, with the alternatives `assumed` for them. After that, it raises only if
+    a tidy table is asked for and more than the metric is unclear.
     """
-    ambiguities = list(ambiguities)
-    while True:
-        assumed = _first_choices(ambiguities)
-        chosen = cast(ReadOptions, {**only(ReadOptions, options), **assumed})
-        attempt = _attempt(inputs.tables, chosen)
-        if not isinstance(attempt.error, Ambiguous) or (
-            attempt.error.choices[0].alternatives[0].options.keys() <= chosen.keys()
-        ):
-            break
-        ambiguities.append(attempt.error)
-    problems: list[str] = [error.message for error in (*ambiguities, attempt.error) if error]
+    added = options_of(assumed)
+    chosen = cast(ReadOptions, with_added(only(ReadOptions, options), added))
+    attempt = _attempt(inputs.tables, chosen)
+    if isinstance(attempt.error, Ambiguous) and not needed:
+        raise attempt.error
+    problems: list[str] = (
+        [Ambiguous.of(choice).message for choice in needed.choices] if needed else []
+    )
+    if attempt.error and attempt.error.message not in problems:
+        problems.append(attempt.error.message)
     scores, compared, out = attempt.scores, attempt.as_compared, options.get("out")
-    if out is not None and (scores is None or set(assumed) - {"metric"}):
+    if out is not None and (scores is None or set(added) - {"metric"}):
         raise InputError(joined([*problems, f"Nothing was written to {out}."], "\n"))
     tables = [part.table for part in attempt.parts] or inputs.tables
     roles = _roles(tables, attempt.parts)
@@ -152,11 +139,13 @@ def resolve_description(
         problems.append(next(filter(None, (table.unpairable for table in tables)), _UNPAIRABLE))
     inferences = tuple(dict.fromkeys(compared.inferences))
     # Under the name "score", a metric whose direction is unknown would seem to have one.
-    renames_metric = not (assumed or scores.others or scores.scale.lower_is_better is None)
+    renames_metric = not (added or scores.others or scores.scale.lower_is_better is None)
     flags: Mapping[str, Any] = chosen
     if out is not None:
-        paths, flags = (os.fspath(out),), _options_for_export(scores, assumed, renames_metric)
+        paths, flags = (os.fspath(out),), _options_for_export(scores, added, renames_metric)
     one_metric = {**flags, "metric": scores.metric.name} if scores.others else flags
+    # Which word is good must not be settled by something that is ready to be copied.
+    guesses_direction = "map" in added
     spec = DescribeSpec(
         versions=scores.versions,
         metrics=scores.metrics,
@@ -164,22 +153,15 @@ def resolve_description(
         inferences=inferences,
         roles=roles,
         problems=tuple(problems),
-        assumed=shlex.join(_flags(assumed)) or None,
-        settings=_settings(scores, inferences, chosen),
+        assumed=shlex.join(_flags(added)) or None,
+        settings=None if guesses_direction else _settings(scores, inferences, chosen),
+        suggests_commands=not guesses_direction,
         arguments=(*paths, *_flags(flags)),
         one_metric_arguments=(*paths, *_flags(one_metric)),
         out=None if out is None else os.fspath(out),
         renames_metric=renames_metric,
     )
     return ScoredTables(scores, tables=tables, originals=inputs.tables, notes=compared.notes), spec
-
-
-def _first_choices(ambiguities: Iterable[Ambiguous]) -> dict[str, str]:
-    return {
-        name: value
-        for error in ambiguities
-        for name, value in error.choices[0].alternatives[0].options.items()
-    }
 
 
 def _attempt(tables: Sequence[Table], options: ReadOptions) -> _Attempt:

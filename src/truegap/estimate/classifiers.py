@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from truegap.core.cases import Cases, Pairs
-from truegap.core.messages import InputError, Message, Option, UserText, listing
+from truegap.core.messages import Ambiguous, InputError, Message, Option, UserText, listing
 from truegap.core.scores import ClassifierColumns, Scores
 from truegap.core.spec import Metric, Scale
 from truegap.estimate.answer_level import (
@@ -262,12 +262,11 @@ def _require_confidences(scores: Scores, statistic: str) -> None:
 
 def _require_positive_class(scores: Scores, statistic: str) -> str:
     if (positive := _classifier(scores, statistic).positive) is None:
-        raise InputError(
-            "Name the class for {statistic} with {positive}. The classes are {classes}. {macro_f1} "
-            "weighs them all alike.",
-            statistic=statistic,
-            positive=Option("positive"),
-            classes=listing(scores.frame["_truth"].unique().sort(), 10),
-            macro_f1=Option("statistic", "macro-f1"),
+        classes = scores.frame["_truth"].drop_nulls().unique().sort()
+        question = Message(
+            "Name the class for {}. The classes are {}. To weigh them all alike, use macro-f1.",
+            statistic,
+            listing(classes, 10),
         )
+        raise Ambiguous(question, "positive", list(map(str, classes)))
     return positive

@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import polars as pl
 
-from truegap.core.cases import GROUPS, Cases, Pairs, cases_by_version, pair
+from truegap.core.cases import GROUPS, NO_SHARED_CASES, Cases, Pairs, cases_by_version, pair
 from truegap.core.messages import InputError, Note, Option, UserText
 from truegap.core.scores import EXPENSES, Scores
 from truegap.core.spec import Design, Method
@@ -179,20 +179,25 @@ class Study:
         if self.design.unpaired:
             return Pairs(*sides, paired=False)
         if self.scores.unpairable:
-            raise InputError(self.scores.unpairable)
+            raise InputError(self.scores.unpairable, code=NO_SHARED_CASES)
         if self.scores.keyed == "none":
-            raise InputError(
-                "The cases have no ids to pair them by. Name the id column with {}, or add {} if "
-                "the versions ran on separate cases.",
-                Option("case_column"),
-                Option("unpaired", True),
-            )
+            raise self._pairing_error(old, new, "The cases have no ids to pair them by.")
         if self.scores.keyed == "position" and sides[0].size != sides[1].size:
             raise InputError(
                 f"{old} has {sides[0].size:,} scores and {new} has {sides[1].size:,}, so they "
                 "cannot be paired by position. Use a mapping from case to score, or unpaired=True."
             )
-        return self.estimator.pair(self, *sides)
+        try:
+            return self.estimator.pair(self, *sides)
+        except InputError as error:
+            if error.code != NO_SHARED_CASES:
+                raise
+            raise self._pairing_error(old, new, error.message) from None
+
+    def _pairing_error(self, old: str, new: str, finding: str) -> InputError:
+        from truegap.estimate.pairing import pairing_error
+
+        return pairing_error(self.scores, old, new, finding)
 
     @property
     def unscored(self) -> Unscored:

@@ -5,6 +5,7 @@ tests them one by one (`steps.py`) and for a lasting change (`levels.py` and `mi
 """
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 from truegap.core.options import (
@@ -128,5 +129,5 @@ def history(
     from truegap.pipeline.read import read
     from truegap.pipeline.steps import run_steps
 
-    inputs = read(sources, options, collect=not may_stay_in_engine(sources, options))
-    return run_steps(inputs, options, resolve_history, analyse_history, runs=runs_to_check)
+    reader = partial(read, collect=not may_stay_in_engine(sources, options))
+    return run_steps(sources, options, reader, resolve_history, analyse_history, runs=runs_to_check)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from truegap.core.exclusion import Exclusion
-from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
+from truegap.core.messages import Ambiguous, InputError, Message, Note, Option, UserText, listing
 from truegap.core.names import UNSCORED, WORDS, find_roles, key, named_column
 from truegap.core.run import Input
 from truegap.core.scores import Origin
@@ -385,13 +385,12 @@ def _letters(order: pl.Series, sided: bool, source: str) -> str:
         return "versions"
     if order.is_in(["is_a", "is_b"]).any() and not sided:
         return "positions"
-    raise InputError(
-        "{}: in a swapped row, A could be the same version as ever, or the answer shown first. "
-        "Say which, with {} or {}.",
+    question = Message(
+        "{}: in a swapped row, A could be the same version as ever, or the answer shown first.",
         source,
-        Option("letters", "versions"),
-        Option("letters", "positions"),
     )
+    meanings = {"A is one version": "versions", "A was shown first": "positions"}
+    raise Ambiguous(question, "letters", {text: {"letters": way} for text, way in meanings.items()})
 
 
 def _normalised(cells: pl.Series) -> pl.Series:

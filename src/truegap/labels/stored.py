@@ -15,7 +15,7 @@ import polars as pl
 from truegap.audit_file.identity import FIRST, snapshot
 from truegap.audit_file.label_log import FINAL_LABELS, LabelLog
 from truegap.audit_file.store import Audit, DrawRecord
-from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
+from truegap.core.messages import Ambiguous, InputError, Message, Note, Option, UserText, listing
 from truegap.core.names import match_name
 from truegap.core.run import Input
 from truegap.core.scores import TEXTS, Origin, Scores, answer_lengths
@@ -290,9 +290,10 @@ def audited_pair(
         pairs = {draw.versions for draw in draws_of(audit, old, new) if len(draw.versions) == 2}
     fitting = [(first, second) for first, second in pairs if {first, second} <= set(versions)]
     if len(fitting) > 1 and len(versions) > 2:
-        drawn = listing(f"{first} to {second}" for first, second in sorted(fitting))
-        advice = Message("Choose one with {} and {}.", Option("old"), Option("new"))
-        raise InputError("{} has draws of {}. {}", labels.path, drawn, advice)
+        draws = {
+            f"{pair[0]} to {pair[1]}": {"old": pair[0], "new": pair[1]} for pair in sorted(fitting)
+        }
+        raise Ambiguous(Message("{} has draws of {}.", labels.path, listing(draws)), "old", draws)
     return fitting[0] if len(fitting) == 1 else (old, new)
 
 

@@ -116,5 +116,6 @@ def side_by_side(
     )
     from truegap.pipeline.steps import run_steps
 
-    inputs = read_side_by_side(source, options)
-    return run_steps(inputs, options, resolve_side_by_side, analyse_side_by_side)
+    return run_steps(
+        [source], options, read_side_by_side, resolve_side_by_side, analyse_side_by_side
+    )

@@ -257,9 +257,9 @@ class SideBySide(Result):
             )
 
 
-def read_side_by_side(source: object, options: SideBySideOptions) -> Inputs:
-    """Read the one table of verdicts in `source`, and any labels and weights in the `options`."""
-    labels = options.get("labels")
+def read_side_by_side(sources: Sequence[object], options: SideBySideOptions) -> Inputs:
+    """Read the one table of verdicts in `sources`, and any labels and weights in the `options`."""
+    [source], labels = sources, options.get("labels")
     if labels is not None and not is_path(labels):
         # A preference is about a pair, so the mappings by version that `compare` takes do not fit.
         options = {**options, "labels": object_table(labels, "the table of labels")}

@@ -169,7 +169,7 @@ def _stop(mismatch: Mismatch, runs: Runs[Any], *evidence: str) -> InputError:
     remedy = mismatch.remedy
     if runs.in_history:
         remedy += Message(" To start from a later run, name it with {}.", Option("baseline"))
-    return InputError(joined([mismatch.finding, *evidence, remedy], "\n"))
+    return InputError(joined([mismatch.finding, *evidence, remedy], "\n"), code="not_comparable")
 
 
 def _stated(runs: Runs[Any], options: Mapping[str, Any]) -> set[str]:

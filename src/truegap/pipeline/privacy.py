@@ -6,6 +6,7 @@ It stays public if it is also a name in its own right: a case "7" stays, though 
 answer is 7.
 """
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -13,7 +14,7 @@ from typing import Any, TypeVar
 
 import polars as pl
 
-from truegap.core.messages import InputError, Message, UserText
+from truegap.core.messages import InputError, Message, Option, UserText, as_options
 from truegap.core.names import TEXT_ROLES, find_roles, key, match_name
 from truegap.core.options import several
 from truegap.core.scores import Scores
@@ -111,15 +112,33 @@ def with_redactor(
     return replace(result, redactor=Redactor(_private(values, tables)))
 
 
-def redact_error(error: InputError, tables: Sequence[TextTable]) -> None:
-    """Give the error a message without text. It goes to the same log as a result would."""
+def redact_error(
+    error: InputError, tables: Sequence[TextTable], options: Mapping[str, Any] | None = None
+) -> None:
+    """Tell the error which of its values are text. It goes to the same log as a result would."""
     values: set[str] = set()
-    _gather(error.message, values, [])
+    _gather((error.message, error.choices), values, [])
+    offered = [each.options for choice in error.choices for each in choice.alternatives]
+    # A command that is shown repeats the user's own options.
+    typed = {
+        name: options[name]
+        for name in ("where", "map", "old", "new")
+        if options and name in options
+    }
+    quoting = [part for part in error.message.parts if isinstance(part, Option)]
+    quoting += [option for each in (*offered, typed) for option in as_options(each)]
+    values.update(option.quoted for option in quoting if option.quoted)
     # An id may be several cells joined by slashes, of which one is the question.
-    pieces = {value: {value, *value.split("/"), value.partition("/")[2]} for value in values}
+    pieces = {
+        value: {value, *re.split("[/=,]", value), *(value.partition(mark)[2] for mark in "/=")}
+        for value in values
+    }
     private = _private({piece for each in pieces.values() for piece in each}, tables)
-    redactor = Redactor(frozenset(value for value in values if pieces[value] & private))
-    error.message_without_text = redactor.redact(error.message)
+    hidden = {value for value in values if pieces[value] & private}
+    # The keys of a JSON file are in no table, and may be questions.
+    keys = (str(each["records"]) for each in offered if "records" in each)
+    hidden.update(form for key in keys if " " in key for form in (key, UserText(key).shown))
+    error.redact = Redactor(frozenset(hidden)).text
 
 
 def _gather(value: Any, values: set[str], ids: list[pl.Series], is_cell: bool = False) -> None:

@@ -193,7 +193,11 @@ def plan(
     from truegap.plan.planning import analyse_plan
     from truegap.plan.resolve import read_for_plan, resolve_plan
 
-    inputs = read_for_plan(sources, options)
     return run_steps(
-        inputs, options, resolve_plan, lambda _, spec: analyse_plan(spec), check_alternatives=False
+        sources,
+        options,
+        read_for_plan,
+        resolve_plan,
+        lambda _, spec: analyse_plan(spec),
+        check_alternatives=False,
     )

@@ -5,7 +5,8 @@ resolved in `matches.py` and ranked in `arena.py`.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Annotated
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any
 
 from truegap.core.options import (
     Declaration,
@@ -25,8 +26,10 @@ from truegap.core.options import (
 from truegap.core.units import Amount
 
 if TYPE_CHECKING:
+    from truegap.pipeline.read import Inputs
     from truegap.rank.arena import Arena
     from truegap.rank.ranking import Ranking
+    from truegap.rank.resolve import RankSpec
 
 
 class RankOptions(StudyOptions, total=False):
@@ -111,16 +114,25 @@ def rank(
     (None, ['version 2', 'version 3'])
     """
     options = given_options(RankOptions, locals())
+    from truegap.estimate.assemble import Dataset
     from truegap.pipeline.read import read
     from truegap.pipeline.steps import run_steps
     from truegap.rank.ranking import analyse_ranking
     from truegap.rank.resolve import is_arena, resolve_ranking
 
-    # Ranking needs each case's own score, so no engine can reduce the answers first.
-    inputs = read(sources, options, collect=True)
-    if is_arena(inputs, options):
-        from truegap.rank.arena import analyse_arena
+    def resolve(inputs: "Inputs", options: RankOptions) -> tuple[Any, "RankSpec"]:
+        if not is_arena(inputs, options):
+            return resolve_ranking(inputs, options)
         from truegap.rank.matches import resolve_arena
 
-        return run_steps(inputs, options, resolve_arena, analyse_arena)
-    return run_steps(inputs, options, resolve_ranking, analyse_ranking)
+        return resolve_arena(inputs, options)
+
+    def analyse(data: Any, spec: "RankSpec") -> "Ranking | Arena":
+        if isinstance(data, Dataset):
+            return analyse_ranking(data, spec)
+        from truegap.rank.arena import analyse_arena
+
+        return analyse_arena(data, spec)
+
+    # Ranking needs each case's own score, so no engine can reduce the answers first.
+    return run_steps(sources, options, partial(read, collect=True), resolve, analyse)

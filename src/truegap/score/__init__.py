@@ -103,4 +103,4 @@ def score(
     from truegap.pipeline.steps import run_steps
     from truegap.score.scoring import analyse_scores, resolve_score
 
-    return run_steps(read(sources, options), options, resolve_score, analyse_scores)
+    return run_steps(sources, options, read, resolve_score, analyse_scores)

@@ -13,8 +13,9 @@ import polars as pl
 import pytest
 
 import truegap
+from truegap.core.choices import ChoiceNeeded, as_settings
 from truegap.core.files import write_text
-from truegap.core.messages import InputError, Message, Option, UserText, listing
+from truegap.core.messages import InputError, Message, Option, listing
 from truegap.core.metric_settings import without_directions
 from truegap.core.names import find_roles
 from truegap.core.options import ReadOptions, StudyOptions, only, several, toml_value
@@ -122,17 +123,29 @@ def for_pytest(error: InputError) -> str:
     >>> print(for_pytest(InputError("Add {}.", Option("case_column", "id"))))
     Add case-column = "id". Settings go under [tool.truegap] in pyproject.toml.
     """
-    parts = error.message.parts
-    message = error.message.spelled(_as_flag_or_setting).replace("\n", " ")
-    if any(isinstance(part, Option) and part.name != "gate" for part in parts):
+    text = error.message
+    if isinstance(error, ChoiceNeeded):
+        text = error.worded(_as_settings, noun="settings")
+    message = " ".join(text.spelled(_as_flag_or_setting).split())
+    if error.choices or any(
+        isinstance(part, Option) and part.name != "gate" for part in text.parts
+    ):
         message += " Settings go under [tool.truegap] in pyproject.toml."
     return message
 
 
+def _as_settings(options: Mapping[str, Any]) -> str:
+    """The settings that make a choice, in brackets, since the message has no lines to part them."""
+    settings = [
+        f"{name.replace('_', '-')} = {toml_value(value)}"
+        for name, value in options.items()
+        if name != "metrics"
+    ]
+    return "(" + " and ".join(filter(None, [*settings, as_settings(options)])) + ")"
+
+
 def _as_flag_or_setting(option: Option) -> str:
     key, value = option.name.replace("_", "-"), option.value
-    if isinstance(value, UserText):
-        value = value.shown
     if option.name == "gate":
         return f"--truegap-gate {value or ''}".strip()
     if value is None:
