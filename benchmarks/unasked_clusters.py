@@ -32,10 +32,10 @@ def verdict(pair, cluster):
 
 def main(runs: int) -> None:
     print("False verdicts (and stops)")
-    print("groups size spread       ignored   document_id      any name")
+    print("groups size spread       ignored   document_id      nonsense")
     for setting in SETTINGS:
         shares = []
-        for name, cluster in (("g", "none"), ("document_id", None), ("g", None)):
+        for name, cluster in (("zqx", "none"), ("document_id", None), ("zqx", None)):
             rng = np.random.default_rng(0)
             pairs = (results(rng, name, *setting) for _ in range(runs))
             verdicts = [verdict(pair, cluster) for pair in pairs]

@@ -7,7 +7,7 @@ from results_made_up import codes
 from scipy import stats
 
 from truegap import InputError, compare, history
-from truegap.infer.clusters import SumsOfSquares
+from truegap.infer.clusters import f_test
 
 
 def documents(rng, name, groups=30, size=10, together=0.55):
@@ -47,8 +47,8 @@ def test_a_topic_is_no_cluster_and_the_user_can_say_that_nothing_is():
 @pytest.mark.parametrize("chance", [0.25, 0.01])
 def test_the_tail_of_f_is_that_of_scipy(above, below, chance):
     ratio = stats.f.isf(chance, above, below)
-    test = SumsOfSquares(ratio * above, below, above, below).f_test(1)
-    assert test.p_value == pytest.approx(chance, rel=0.05)
+    totals = [above + below + 1, above + 1, 0, ratio * above + below, below]
+    assert f_test(1, np.array([totals]))[1] == pytest.approx(chance, rel=0.05)
 
 
 def test_one_question_under_several_ids_counts_once(pair):

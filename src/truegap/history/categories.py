@@ -20,7 +20,7 @@ from truegap.estimate.study import Study
 from truegap.estimate.weights import slice_column
 from truegap.history.levels import ScoreSeries
 from truegap.infer.categories import describes_the_case
-from truegap.sections.features import row_categories
+from truegap.sections.features import keeps_category, row_categories
 from truegap.sections.groupings import Grouping
 from truegap.stats.sample import Codes, Floats
 
@@ -43,25 +43,19 @@ def history_categories(study: Study) -> list[Grouping]:
         for grouping, holds_outcomes in row_categories(scores, column):
             is_category = describes_the_case(grouping.column) or not holds_outcomes
             if not study.design.unpaired:
-                kept = _share_kept(scores.frame["case"], grouping)
-                is_category = kept == 1 or (is_category and kept > 0.5)
+                is_category = _is_kept(scores.frame["case"], grouping, 1.49 if is_category else 1)
             if is_category:
                 found.append(grouping)
     return found
 
 
-def _share_kept(cases: pl.Series, grouping: Grouping) -> float:
-    """The share of cases that always keep their category. A failed run may lack a few cells."""
+def _is_kept(cases: pl.Series, grouping: Grouping, most: float) -> bool:
+    """Whether a case has, on average, no more than `most` categories over its runs."""
     # Spellings of one category have cells of their own, so a cell is known by its categories.
     kinds = np.bincount(grouping.members, np.sqrt(grouping.groups + 2), grouping.cells.max() + 1)
     rows = pl.DataFrame({"case": cases.hash(), "kind": kinds[grouping.cells].round(9)})
     rows = rows.filter(pl.col("case") % (rows.height // _SAMPLE + 1) == 0)
-    kind = pl.col("kind").filter(pl.col("kind") > 0)
-    by_case = rows.group_by("case").agg(pl.len(), filled=kind.len(), same=kind.min() == kind.max())
-    known = by_case.filter(pl.col("filled") > 0)
-    if known.is_empty() or 10 * known["filled"].sum() < 9 * known["len"].sum():
-        return 0.0
-    return int(known["same"].sum()) / known.height
+    return keeps_category(rows["case"], rows["kind"].replace(0, None), most)
 
 
 def partition(column: str, values: pl.Series) -> Grouping:

@@ -1,30 +1,61 @@
-"""What a column's name says about the groups that it makes: kinds of case, or kinds of outcome.
+"""Whether a column is about the case or about the answer.
 
-Two runs of the same cases show which a column is, since a case's topic stays the same and its
-outcome need not. Names decide only where nothing can be checked, as in sampled traffic.
+Two runs of the same cases show which, since a case's topic stays the same and its outcome need not.
+Names decide only where that cannot be checked, as in one run or in sampled traffic.
 """
 
-import re
+from collections.abc import Callable, Iterable
 
-from truegap.core.names import words_of
+import polars as pl
 
+from truegap.core.names import has_word, words_of
+
+GRADER = r"(?:judge|judging|grader|grading|scorer|scoring|evaluator|verifier)"
+# What the system was given, and what was expected of it.
+GIVEN = r"inputs?|questions?|prompts?|instruction|doc(ument)?|source|task|ticket|issue|vars"
+EXPECTED = r"gold(en)?|expect(s|ed)?|ref(erence)?s?|truths?|gt|ideal|target|canonical|true"
+_CATEGORY = (
+    r"(sub)?(topic|category|subject|domain|intent|task)s?|categories|difficulty|dataset|suite"
+    r"|subset|split|language|lang|locale"
+)
+_KIND = r"type|class|level|tags?"
 # What was asked, by whom and from where.
-_OF_THE_CASE = re.compile(
-    r"(sub)?(topic|category|subject|domain|theme|area|intent|task|skill|scenario|genre|usecase)s?"
-    r"|categories|case|difficulty|complexity|question|query|request|input|ticket|issue|inquiry"
-    r"|dataset|suite|subset|split|language|lang|locale|country|region|market|user|customer|client"
-    r"|tenant|account|segment|cohort|audience|persona|plan|tier|industry|vertical|department"
-    r"|product|brand|feature|channel|platform|device|surface|site|source"
+_OF_THE_CASE = (
+    rf"{_CATEGORY}|(sub)?(theme|area|skill|scenario|genre|usecase)s?|case|complexity|question|query"
+    r"|request|input|ticket|issue|inquiry|country|region|market|user|customer|client|tenant|account"
+    r"|segment|cohort|audience|persona|plan|tier|industry|vertical|department|product|brand|feature"
+    r"|channel|platform|device|surface|site|source"
 )
-_NEUTRAL = re.compile(
-    r"type|kind|class|group|level|line|name|id|code|main|primary|sub|use|is|new|traffic|support"
-    r"|meta|metadata|tags?|attributes|properties|vars|\d+"
+_NEUTRAL = (
+    rf"{_KIND}|kind|group|line|name|id|code|main|primary|sub|use|is|new|traffic|support|meta"
+    r"|metadata|attributes|properties|vars|\d+"
 )
-_OF_THE_ANSWER = re.compile(
+_OF_THE_ANSWER = (
     r"answer(ed)?|response|output|finish|stop|exit|status|outcome|result|resolution|verdict|reason"
     r"|feedback|thumbs|rating|grade|judge|human|sentiment|escalat\w*|hand(off|over)|fallback"
     r"|refus\w*|error|fail\w*|timeout|truncated|retry|retries|flagged|blocked"
 )
+
+
+def count_distinct(rows: pl.DataFrame, *columns: str) -> int:
+    """The number of combinations of values in the `columns`. An empty cell is a value."""
+    return rows.select(columns).hash_rows().n_unique()
+
+
+def case_properties(
+    count: Callable[..., int], columns: Iterable[str], most: float = 1
+) -> list[str]:
+    """The `columns` that have one value for each case, or on average no more than `most`.
+
+    `count` gives the number of distinct combinations of columns, in a table or in an engine.
+    """
+    cases = count("case")
+    return [column for column in columns if count("case", column) <= most * cases]
+
+
+def names_a_category(column: str) -> bool:
+    """Whether a column is named like a fixed set of kinds, such as topics or languages."""
+    return has_word(f"{_CATEGORY}|{_KIND}", words_of(column))
 
 
 def describes_the_case(column: str) -> bool:
@@ -34,7 +65,7 @@ def describes_the_case(column: str) -> bool:
     [True, True, False, False]
     """
     words = _telling_words(column)
-    return bool(words) and all(map(_OF_THE_CASE.fullmatch, words))
+    return bool(words) and all(has_word(_OF_THE_CASE, [word]) for word in words)
 
 
 def describes_the_answer(column: str) -> bool:
@@ -43,8 +74,8 @@ def describes_the_answer(column: str) -> bool:
     >>> [describes_the_answer(name) for name in ("error_type", "finish_reason", "output_format")]
     [True, True, False]
     """
-    return any(map(_OF_THE_ANSWER.fullmatch, _telling_words(column)[-1:]))
+    return has_word(_OF_THE_ANSWER, _telling_words(column)[-1:])
 
 
 def _telling_words(column: str) -> list[str]:
-    return [word for word in words_of(column) if not _NEUTRAL.fullmatch(word)]
+    return [word for word in words_of(column) if not has_word(_NEUTRAL, [word])]

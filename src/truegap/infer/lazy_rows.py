@@ -1,8 +1,8 @@
 """A lazy frame's rows of case, version and score, as a query that has not run."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 import narwhals as nw
 import polars as pl
@@ -13,7 +13,8 @@ from truegap.core.names import find_roles, is_expense, key, lower_by_name, match
 from truegap.core.options import ReadOptions, several
 from truegap.formats.frames import MOST_COLLECTED_ROWS, collect_query
 from truegap.formats.table import Table
-from truegap.infer.clusters import names_a_category, names_a_group
+from truegap.infer.categories import names_a_category
+from truegap.infer.clusters import may_be_cluster
 from truegap.infer.failures import OUTAGE, reports_failures
 from truegap.infer.identity import tells_rows_apart
 from truegap.infer.layout import AnalysisNeeds, Layout, find_layout
@@ -38,16 +39,19 @@ _SAME_IN_AN_ENGINE = ("version", "score", "repeat", "judge_run", "cluster", "dat
 class LazyRows:
     """One lazy frame as a query for its scores, with what was inferred about it.
 
-    Every column of `query` but `score` is text. `names` maps the user's column names to those.
+    Every column of `query` but `score` is text. The mappings give the user's name for some of them.
     """
 
     query: Query
     name: str
     layout: Layout
     versions: tuple[str, ...]
-    names: dict[str, str]
-    # The same for columns, such as "dataset", in which the rows of one answer must not differ.
+    # The columns that the result needs: a cluster, and any that the options name.
+    groups: dict[str, str]
+    # The columns, such as "dataset", in which the rows of one answer must not differ.
     split_by: dict[str, str]
+    # The columns that may turn out to mark clusters.
+    candidates: dict[str, str]
     metric: str
     overrides: MetricOverrides
     # Whether lower is better, if the words in the cells say.
@@ -82,31 +86,27 @@ def engine_rows(
     notes = _check_unused_columns(fields, layout, used, options, name)
     roles, metric = layout.roles, metric or metric_name(layout)
     overrides = MetricSettings.parse(options).of(metric, main=True)
-    names = {roles[role]: role for role in _KEPT if role in roles}
-    for place, typed in enumerate(needs.columns):
-        if typed.lower() != "none":
-            names.setdefault(named_column(typed, list(fields), "an option", name), f"extra{place}")
-    free = [column for column in fields if column not in (*layout.case, *roles.values())]
+    # Any other column is known by its key, which two frames share however they spell its name.
+    internal = {column: f"column_{key(column)}" for column in fields}
+    internal |= {roles[role]: role for role in _KEPT if role in roles}
+    typed = (column for column in needs.columns if column.lower() != "none")
+    groups = [named_column(column, list(fields), "an option", name) for column in typed]
+    groups += [roles["cluster"]] if "cluster" in roles else []
+    taken = (*layout.wide, *roles.values())
+    free = [column for column in fields if column not in (*layout.case, *taken)]
     apart = [column for column in free if tells_rows_apart(column) or column in (long or ())]
-    split_by = {column: f"kind{at}" for at, column in enumerate(apart)}
-    shared = {
-        "case": nw.concat_str([as_text(fields[column]) for column in layout.case], separator="/"),
-        **{
-            internal: as_text(fields[column])
-            for column, internal in (*names.items(), *split_by.items())
-        },
-    }
-    for column in filter(names_a_group, free):
-        if column not in names and fields[column][1] not in (nw.List, nw.Array, nw.Binary):
-            # A case with no group stands alone.
-            names[column], group = f"group_{key(column)}", as_text(fields[column])
-            internal = nw.concat_str([nw.lit("case "), shared["case"]])
-            shared[names[column]] = (
-                nw.when(group.fill_null("") != "").then(group).otherwise(internal)
-            )
+    candidates = [
+        cells.name
+        for cells in sample.frame.select(*free, *(layout.case if layout.case[1:] else ()))
+        if _is_plain(fields[cells.name]) and cells.name not in groups and may_be_cluster(cells)
+    ]
+    kept = (*groups, *apart, *candidates, *(roles[role] for role in _KEPT if role in roles))
+    shared = {internal[column]: as_text(fields[column]) for column in kept}
+    shared["case"] = nw.concat_str([as_text(fields[part]) for part in layout.case], separator="/")
     if (date := roles.get("date")) and not (needs.dated or fields[date][1].is_numeric()):
         # Rows of one case on different days are different runs.
-        split_by[date], shared["day"] = "day", as_text(fields[date]).str.slice(0, 10)
+        apart.append(date)
+        shared.setdefault(internal[date], as_text(fields[date]).str.slice(0, 10))
     if layout.wide:
         versions, columns = layout.wide, {column: nw.lit(column) for column in layout.wide}
     elif "version" in roles:
@@ -122,9 +122,19 @@ def engine_rows(
             outage = errors.str.contains(OUTAGE) & (score == 0)
             score = nw.when(~outage.fill_null(False)).then(score)
         parts.append(query.select(**shared, version=version, score=score))
-    query = nw.concat(parts)
+    names = [{internal[column]: column for column in each} for each in (groups, apart, candidates)]
     return LazyRows(
-        query, name, layout, versions, names, split_by, metric, overrides, lower, tuple(notes)
+        nw.concat(parts),
+        name,
+        layout,
+        versions,
+        names[0],
+        names[1],
+        names[2],
+        metric,
+        overrides,
+        lower,
+        tuple(notes),
     )
 
 
@@ -138,6 +148,11 @@ def distinct(query: Query, column: nw.Expr) -> pl.Series:
     return fetch(query.select(value=column).unique(), MOST_NAMES).to_series().cast(pl.String)
 
 
+def count_distinct(query: Query, *columns: str) -> int:
+    """The number of combinations of values in the `columns`. An empty cell is a value."""
+    return int(fetch(query.select(columns).unique().select(nw.len())).item())
+
+
 def as_text(field: Field) -> nw.Expr:
     """The field as trimmed text."""
     return field[0].cast(nw.String).str.strip_chars()
@@ -146,13 +161,13 @@ def as_text(field: Field) -> nw.Expr:
 def qualifies_scores(source: Any) -> bool:
     """Whether a lazy frame has a column that changes what a score means: a failure or a maximum."""
     fields = open_query(source)[1]
+    return any(_qualifies(column, fields) for column in fields)
+
+
+def _qualifies(column: str, fields: dict[str, Field]) -> bool:
     # The engine reads a column called "error" by itself, and a number of "errors" is a count.
-    flags = (
-        name for name in fields if key(name) != "errors" and "error" not in find_roles([name], ())
-    )
-    return any(map(reports_failures, flags)) or any(
-        is_maximum(name, list(fields)) for name in fields
-    )
+    is_flag = key(column) != "errors" and "error" not in find_roles([column], ())
+    return (is_flag and reports_failures(column)) or is_maximum(column, list(fields))
 
 
 def open_query(source: Any) -> tuple[Query, dict[str, Field]]:
@@ -168,6 +183,10 @@ def open_query(source: Any) -> tuple[Query, dict[str, Field]]:
     return query, fields
 
 
+def _is_plain(field: Field) -> bool:
+    return not (field[1].is_nested() or field[1] in (nw.Binary, nw.Object, nw.Duration, nw.Unknown))
+
+
 def _extremes(query: Query, fields: dict[str, Field]) -> pl.DataFrame:
     """Each column's least and greatest value in the first rows, as text: no row leaves the engine.
 
@@ -176,7 +195,7 @@ def _extremes(query: Query, fields: dict[str, Field]) -> pl.DataFrame:
     plain = {
         f"field{at}": column if kind.is_numeric() else as_text((column, kind)).str.slice(0, _TEXT)
         for at, (column, kind) in enumerate(fields.values())
-        if not (kind.is_nested() or kind in (nw.Binary, nw.Object, nw.Duration, nw.Unknown))
+        if _is_plain((column, kind))
     }
     ends = {
         f"{internal}_{end}": getattr(nw.col(internal), end)()
@@ -268,35 +287,32 @@ def _check_layout(layout: Layout, options: ReadOptions, name: str) -> None:
 
 
 def _check_unused_columns(
-    fields: dict[str, Field],
-    layout: Layout,
-    named: list[str],
-    options: Mapping[str, Any],
-    name: str,
+    fields: dict[str, Field], layout: Layout, named: list[str], options: ReadOptions, name: str
 ) -> list[Note]:
     """Stop a gate that would not see all that it sees in a file. With no gate, give a note.
 
     Any column may hold a metric, a category or a sign that two runs cannot be compared, so only
     those that surely do not may be left in the engine.
     """
-    used = {*layout.case, *layout.wide, *(match_name(column, fields) for column in named)}
-    used |= {column for role, column in layout.roles.items() if role in _SAME_IN_AN_ENGINE}
-    filtered = [
-        column for column, _ in where_conditions(cast(ReadOptions, options), [*fields], name)
-    ]
-    used |= {column for column in filtered if filtered.count(column) == 1}
+    filtered = [column for column, _ in where_conditions(options, [*fields], name)]
+    used = {
+        *layout.case,
+        *layout.wide,
+        *(match_name(column, fields) for column in named),
+        *(layout.roles.get(role) for role in _SAME_IN_AN_ENGINE),
+        *(column for column in filtered if filtered.count(column) == 1),
+    }
     unused = [column for column in fields if column not in used and not is_expense(column)]
     # These would give a file another metric, or change its scores.
     telling = [
         column
         for column in unused
-        if (
+        if _qualifies(column, fields)
+        or (
             not options.get("metric")
             and may_be_metric(column)
             and lower_by_name(column) is not None
         )
-        or (reports_failures(column) and column != layout.roles.get("error"))
-        or is_maximum(column, list(fields))
         or column in (layout.roles.get("answer"), layout.roles.get("reason"))
     ]
     if "gate" not in options:

@@ -3,8 +3,9 @@
 What would be refused in a file is refused here too, from aggregates alone.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache, partial
 from math import isinf
 
 import narwhals as nw
@@ -19,11 +20,12 @@ from truegap.core.run import Input, Run
 from truegap.core.scores import EXPENSES, Origin, Scores
 from truegap.core.spec import Metric
 from truegap.formats.registry import is_lazy
-from truegap.infer.clusters import NAMED_GROUPS, NAMED_LEVEL, SumsOfSquares, explain_cluster
+from truegap.infer.clusters import Aggregates, find_cluster
 from truegap.infer.identity import false_repeats_error
 from truegap.infer.layout import AnalysisNeeds
-from truegap.infer.lazy_rows import LazyRows, Query, engine_rows, fetch
+from truegap.infer.lazy_rows import LazyRows, Query, count_distinct, engine_rows, fetch
 from truegap.infer.metrics import find_metric
+from truegap.stats.sample import Floats
 
 # Cases are of one kind if their scores and groups are equal. Up to this many kinds are counted
 # exactly. Past it, scores are binned.
@@ -33,6 +35,7 @@ _MAX_KINDS = 2_000_000
 _BIN_WIDTH = 1 / 16
 # The number of bins in a histogram of the scores.
 _BINS = 1_000
+_ANSWER = ("repeat", "judge_run", "turn")
 _PARTS = ("score", "answers", "unscored")
 
 
@@ -47,49 +50,56 @@ def read_in_engine(
         for place, source in enumerate(sources)
     ]
     query, versions = _stack(parts, needs)
-    query, excluded = _without_excluded(query, options.get("exclude"))
-    first = parts[0]
-    groups = [
-        internal for internal in first.names.values() if internal.startswith(("cluster", "extra"))
-    ]
+    first, notes = parts[0], [note for part in parts for note in part.notes]
+    if isinstance(exclusion := options.get("exclude"), Exclusion):
+        listed = nw.col("case").is_in(list(exclusion.ids)).fill_null(False)
+        found = fetch(query.filter(listed).select("case").unique())["case"]
+        query = query.filter(~listed)
+        notes.append(exclusion.note(found, found))
     for part in parts:
-        _refuse_false_repeats(part)
-    case = ["case"] if paired else ["case", "version"]
+        keys = [name for name in ("version", *_ANSWER) if name in part.query.columns]
+        for column, name in part.split_by.items():
+            for case, *kinds in _first_conflict(part.query, keys, column):
+                raise false_repeats_error(case, name, kinds, ",".join(part.layout.case))
+    groups, keys = dict(first.groups), [] if paired else ["version"]
     if options.get("pair_by") != "id" and "question" in query.columns:
-        asked = [*case, "turn"] if "turn" in query.columns else case
         remedy = Message("If that is one case, add {}.", Option("pair_by", "id"))
-        _refuse_split_cases(query, asked, "question", remedy)
+        _refuse_split_cases(query, [*keys, *{"turn"} & {*query.columns}], "question", remedy)
     for group in groups:
-        _refuse_split_cases(query, case, group, "A cluster or slice must belong to the whole case.")
-    metric, rows = _metric(query, first, gated="gate" in options)
+        _refuse_split_cases(query, keys, group, "A cluster or slice must belong to the whole case.")
+    metric, rows = _metric(query, first)
     if not isinf(metric.scale.high - metric.scale.low):
         # Rounding noise, such as a similarity of 1.0000001, is no part of a score.
         score, (low, high) = nw.col("score"), metric.scale.bounds
         query = query.with_columns(
             nw.when(~score.is_null()).then(score.clip(low, high)).alias("score")
         )
-    notes = [
-        *(note for part in parts for note in part.notes),
-        *excluded,
-        *_lost_detail_notes(first),
-    ]
-    inferences = (*first.layout.inferences, *metric.inferences)
+    if lost := [role for role in ("repeat", "judge_run", *EXPENSES) if role in first.layout.roles]:
+        message = (
+            "The frame was reduced in its engine, so there is no separate look at "
+            f"{' or '.join(lost)}. Collect the frame to get one."
+        )
+        notes.append(Note("reduced_in_engine", message))
+    inferences = [*first.layout.inferences, *metric.inferences]
     cluster = "cluster" if "cluster" in groups else None
-    named = {
-        name: internal
-        for name, internal in first.names.items()
-        if internal.startswith("group") and internal in query.columns
-    }
-    if not (cluster or options.get("cluster")) and (
-        clustering := _find_cluster(query, named, len(versions), paired)
-    ):
-        groups.append(cluster := named[clustering[0]])
-        inference, note = explain_cluster(clustering[0], clustering[1])
-        inferences, notes = (*inferences, inference), [*notes, note]
-    cases = _cases(query, groups)
-    frame = (
-        _paired_counts(cases, len(versions), groups) if paired else _unpaired_counts(cases, groups)
-    )
+    if not (cluster or options.get("cluster")):
+        names = {name: first.candidates[name] for name in first.candidates if name in query.columns}
+        query = query.with_columns(nw.when(nw.col(name) != "").then(nw.col(name)) for name in names)
+        scored = query.drop_nulls("score")
+        table = Aggregates(
+            cache(partial(count_distinct, scored)),
+            cache(lambda column: bool(fetch(scored.select(nw.col(column).null_count())).item())),
+            lambda _, column: _totals(scored, column, paired),
+        )
+        cluster, inferred, said = find_cluster(table, names, ["score"])
+        inferences, notes = inferences + inferred, notes + said
+        groups |= {cluster: names[cluster]} if cluster else {}
+    cases = _cases(query, [*groups])
+    if cluster and cluster not in first.groups:
+        # A case with no group stands alone.
+        alone = nw.concat_str([nw.lit("case "), nw.col("case")])
+        cases = cases.with_columns(nw.col(cluster).fill_null(alone))
+    frame = _counts(cases, len(versions), [*groups], paired)
     return Scores(
         frame=frame.with_columns(
             pl.col("version").replace_strict(
@@ -112,27 +122,18 @@ def read_in_engine(
             )
             for part in parts
         ),
-        names={name: internal for name, internal in first.names.items() if internal in groups},
+        names={name: column for column, name in groups.items()},
         notes=tuple(notes),
         cluster=cluster,
         ordered=len(parts) == len(versions) > 1,
         runs=tuple(map(Run, versions)),
-        inferences=inferences,
+        inferences=tuple(inferences),
         aggregated=True,
     )
 
 
-def _without_excluded(query: Query, exclusion: object) -> tuple[Query, list[Note]]:
-    """The query without the cases that `--exclude` lists, and the note on them."""
-    if not isinstance(exclusion, Exclusion):
-        return query, []
-    listed = nw.col("case").is_in(list(exclusion.ids)).fill_null(False)
-    found = fetch(query.filter(listed).select("case").unique())["case"]
-    return query.filter(~listed), [exclusion.note(found, found)]
-
-
 def _refuse_split_cases(query: Query, keys: Sequence[str], column: str, remedy: str) -> None:
-    """Rows that share `keys` must agree on `column`."""
+    """The rows of a case that share `keys` must agree on `column`."""
     for case, first, last in _first_conflict(query, keys, column):
         raise InputError(
             "Case {} has both {} and {}. {}",
@@ -141,35 +142,6 @@ def _refuse_split_cases(query: Query, keys: Sequence[str], column: str, remedy: 
             UserText(last),
             remedy,
         )
-
-
-def _refuse_false_repeats(part: LazyRows) -> None:
-    """Refuse a frame in which a case has rows for several datasets, settings or days."""
-    keys = ("case", "version", "repeat", "judge_run", "turn")
-    answer = [key for key in keys if key in part.query.columns]
-    for name, internal in part.split_by.items():
-        for case, *kinds in _first_conflict(part.query, answer, internal):
-            raise false_repeats_error(case, name, kinds, ",".join(part.layout.case))
-
-
-def _find_cluster(
-    query: Query, columns: Mapping[str, str], versions: int, paired: bool
-) -> tuple[str, str] | None:
-    """The user's name for the one of `columns`, if any, that marks clusters, and the evidence.
-
-    The engine sums the squares, and the test is that of a file.
-    """
-    changes = paired and versions > 1
-    ratios = {}
-    for name, column in columns.items():
-        squares = _sums_of_squares(query, column, versions, changes)
-        test = squares and squares.f_test(1 - 1 / versions if changes else 1)
-        if test and test.p_value < NAMED_LEVEL:
-            ratios[name] = test.ratio
-    if not ratios:
-        return None
-    evidence = f"{'changes' if changes else 'scores'} go together within each of its groups"
-    return max(ratios, key=ratios.__getitem__), evidence
 
 
 def _stack(parts: list[LazyRows], needs: AnalysisNeeds) -> tuple[Query, tuple[str, ...]]:
@@ -205,54 +177,33 @@ def _stack(parts: list[LazyRows], needs: AnalysisNeeds) -> tuple[Query, tuple[st
     return nw.concat(queries), tuple(names)
 
 
-def _metric(query: Query, part: LazyRows, gated: bool) -> tuple[Metric, int]:
+def _metric(query: Query, part: LazyRows) -> tuple[Metric, int]:
     """The metric, with its scale from how often each score occurs, and the number of rows."""
     score = nw.col("score")
     blank = (nw.col("case").fill_null("") == "").cast(nw.Int64)
-    inner = ((score > 0) & (score < 1)).cast(nw.Int64)
-    [(rows, blanks, least, most, between, typical)] = fetch(
-        query.select(
-            rows=nw.len(),
-            blanks=blank.sum(),
-            least=score.min(),
-            most=score.max(),
-            between=inner.sum(),
-            typical=score.abs().mean(),
-        )
-    ).rows()
+    totals = query.select(
+        rows=nw.len(), blanks=blank.sum(), spread=score.max() - score.min(), size=score.abs().mean()
+    )
+    [(rows, blanks, spread, typical)] = fetch(totals).rows()
     if not rows or blanks:
         raise InputError(f"{blanks:,} rows have no case id." if rows else "There are no results.")
-    values = pl.Series([least, most, 0.5 if between else least], dtype=pl.Float64)
-    sample = None
-    if most is not None and (not 0 <= least <= most <= 1 or (gated and between)):
-        sample = _like_the_scores(query, rows, most - least if gated else None)
-    values = to_numbers(values if sample is None else sample["score"], lambda _: "The frame")
+    # Made-up rows with the distribution of each version's scores, binned if there are too many.
+    scored = query.drop_nulls("score")
+    seen = fetch(scored.group_by("version", "score").agg(n=nw.len()), EXACT_KINDS)
+    if seen.height > EXACT_KINDS:
+        bins = scored.with_columns(bin=(score / (spread / _BINS)).ceil()).group_by("version", "bin")
+        ends = fetch(bins.agg(least=score.min(), most=score.max(), n=nw.len() / 2))
+        seen = ends.unpivot(["least", "most"], index=["version", "n"], value_name="score")
+    times = (pl.col("n") * min(1, 100_000 / rows)).ceil().cast(pl.UInt32)
+    repeated = seen.select("version", pl.col("score").repeat_by(times)).explode("score")
+    sample = repeated.with_row_index("case")
+    values = to_numbers(sample["score"], lambda _: "The frame")
     metric, _ = find_metric(
         values, part.metric, part.overrides, lambda _: "The frame", part.stated_lower, rows=sample
     )
     if isinf(metric.scale.high - metric.scale.low):
         metric = replace(metric, scale=replace(metric.scale, typical=typical or 1.0))
     return metric, rows
-
-
-def _like_the_scores(query: Query, rows: int, spread: float | None) -> pl.DataFrame | None:
-    """Made-up rows with the distribution of each version's scores, in which to seek failure codes.
-
-    If there are too many distinct scores, they are binned over their `spread`. With no spread
-    given, the result is then None.
-    """
-    score, scored = nw.col("score"), query.drop_nulls("score")
-    seen = fetch(scored.group_by("version", "score").agg(n=nw.len()), EXACT_KINDS)
-    if seen.height > EXACT_KINDS:
-        if not spread:
-            return None
-        bins = scored.with_columns(bin=(score / (spread / _BINS)).ceil()).group_by("version", "bin")
-        ends = fetch(bins.agg(least=score.min(), most=score.max(), n=nw.len()))
-        ends = ends.with_columns(pl.col("n") / 2)
-        seen = ends.unpivot(["least", "most"], index=["version", "n"], value_name="score")
-    times = (pl.col("n") * min(1, 100_000 / rows)).ceil().cast(pl.UInt32)
-    repeated = seen.select("version", pl.col("score").repeat_by(times)).explode("score")
-    return repeated.with_row_index("case")
 
 
 def _cases(query: Query, groups: list[str]) -> Query:
@@ -267,14 +218,11 @@ def _cases(query: Query, groups: list[str]) -> Query:
     )
 
 
-def _unpaired_counts(cases: Query, groups: list[str]) -> pl.DataFrame:
-    """Each version's kinds of case, with no pairing."""
-    kinds = _count_kinds(cases, ["score"], ["version", "answers", "unscored", *groups])
-    return _version_rows(kinds, "", groups, pl.col("version"))
-
-
-def _paired_counts(cases: Query, versions: int, groups: list[str]) -> pl.DataFrame:
-    """Kinds of case, by how every version did on them."""
+def _counts(cases: Query, versions: int, groups: list[str], paired: bool) -> pl.DataFrame:
+    """Kinds of case: by how every version did on them if they are `paired`, or else each alone."""
+    if not paired:
+        kinds = _count_kinds(cases, ["score"], ["version", "answers", "unscored", *groups])
+        return _version_rows(kinds, "", groups, pl.col("version"))
     spread = {
         f"{part}{at}": nw.when(nw.col("version") == at).then(nw.col(part))
         for at in range(versions)
@@ -333,46 +281,28 @@ def _version_rows(
     )
 
 
-def _lost_detail_notes(part: LazyRows) -> list[Note]:
-    roles = [role for role in ("repeat", "judge_run", *EXPENSES) if role in part.layout.roles]
-    message = (
-        "The frame was reduced in its engine, so there is no separate look at "
-        f"{' or '.join(roles)}. Collect the frame to get one."
+def _totals(scored: Query, column: str, paired: bool) -> tuple[int, Floats]:
+    """The `Aggregates.totals` of a column's groups."""
+    score, group, size, total, square = map(nw.col, ("score", column, "size", "total", "square"))
+    cases = scored.group_by("case", "version").agg(score.mean(), group.max())
+    versions = count_distinct(scored, "version") if paired else 1
+    whole = cases.group_by("case").agg(middle=score.mean(), size=nw.len()).filter(size == versions)
+    if versions > 1 and count_distinct(whole, "size"):
+        cases = cases.join(whole, on="case").with_columns(score - nw.col("middle"))
+    else:
+        versions = 1
+    groups = cases.with_columns(square=score * score).group_by("version", column)
+    sums = groups.agg(square.sum(), total=score.sum(), size=nw.len()).with_columns(
+        count=nw.when(group.is_null()).then(size).otherwise(1),
+        within=nw.when(~group.is_null()).then(square - total * total / size).otherwise(0),
     )
-    return [Note("reduced_in_engine", message)] if roles else []
+    sides = sums.group_by("version").agg(nw.col("size", "count", "total", "square", "within").sum())
+    return versions, fetch(sides).drop("version").cast(pl.Float64).to_numpy()
 
 
 def _first_conflict(query: Query, keys: Sequence[str], column: str) -> list[tuple[str, ...]]:
     """At most one case whose rows disagree on `column`, with two of its values."""
     value = nw.col(column)
-    ends = query.group_by(*keys).agg(first=value.min(), last=value.max())
+    ends = query.group_by("case", *keys).agg(first=value.min(), last=value.max())
     differing = ends.filter(nw.col("first") != nw.col("last")).select("case", "first", "last")
     return fetch(differing.head(1)).rows()
-
-
-def _sums_of_squares(
-    query: Query, column: str, versions: int, changes: bool
-) -> SumsOfSquares | None:
-    """The sums of squares between and within a column's groups; None if they cannot be clusters."""
-    score, group, size, total = map(nw.col, ("score", column, "size", "total"))
-    ends = query.group_by("case").agg(first=group.min(), last=group.max())
-    if fetch(ends.filter(nw.col("first") != nw.col("last")).select(nw.len())).item():
-        return None
-    cases = query.drop_nulls("score").group_by("case", "version").agg(score.mean(), group.max())
-    if changes:
-        whole = cases.group_by("case").agg(middle=score.mean(), size=nw.len())
-        cases = cases.join(whole.filter(size == versions), on="case")
-        cases = cases.with_columns(score=score - nw.col("middle"))
-    groups = cases.with_columns(square=score * score).group_by("version", column)
-    sums = groups.agg(nw.col("square").sum(), total=score.sum(), size=nw.len())
-    sides = sums.with_columns(explained=total * total / size).group_by("version")
-    totals = fetch(sides.agg(nw.col("square", "total", "size", "explained").sum(), count=nw.len()))
-    totals = totals.cast(pl.Float64)
-    between = float((totals["explained"] - totals["total"] ** 2 / totals["size"]).sum())
-    within = float((totals["square"] - totals["explained"]).sum())
-    between_df = float((totals["count"] - 1).sum())
-    within_df = float((totals["size"] - totals["count"]).sum())
-    flat = between <= 1e-12 * float(totals["square"].sum())
-    if flat or (totals["count"] < NAMED_GROUPS).all():
-        return None
-    return SumsOfSquares(between, within, between_df, within_df)

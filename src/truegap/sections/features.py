@@ -7,7 +7,7 @@ or an error, explains nothing: it would only show that the cases that failed hav
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal
 
 import numpy as np
@@ -17,8 +17,14 @@ from truegap.core.cases import Pairs, in_order_of
 from truegap.core.cells import normalized_text, sampled
 from truegap.core.names import ROLES, WORDS
 from truegap.core.scores import EXPENSES, Scores
-from truegap.infer.categories import describes_the_answer, describes_the_case
-from truegap.infer.clusters import has_group_name, names_a_category
+from truegap.infer.categories import (
+    case_properties,
+    count_distinct,
+    describes_the_answer,
+    describes_the_case,
+    names_a_category,
+)
+from truegap.infer.clusters import has_group_name
 from truegap.sections.groupings import (
     MAX_READ_BYTES,
     Grouping,
@@ -207,6 +213,17 @@ def row_categories(scores: Scores, column: str) -> Iterator[tuple[Grouping, bool
         yield grouping, _holds_outcomes(grouping, scores.versions)
 
 
+def keeps_category(cases: pl.Series, cells: pl.Series, most: float = 1) -> bool:
+    """Whether a case has no more than `most` cells over its runs. A failed run may lack a few."""
+    filled = pl.DataFrame({"case": cases, "cell": cells}).drop_nulls("cell")
+    known = filled["case"].unique()
+    wanted = int(cases.is_in(known.implode()).sum())
+    nearly_complete = filled.height - len(known) >= 0.9 * (wanted - len(known))
+    return nearly_complete and bool(
+        case_properties(partial(count_distinct, filled), ["cell"], most)
+    )
+
+
 def _source_name(scores: Scores, column: str) -> str:
     return {ours: theirs for theirs, ours in scores.names.items()}.get(column, column)
 
@@ -248,17 +265,14 @@ def _holds_outcomes(grouping: Grouping, versions: Sequence[str]) -> bool:
 
 
 def _agree(old: pl.Series, new: pl.Series) -> bool:
-    """Whether both versions say the same about each case. A failed run may lack a few cells."""
+    """Whether both versions say the same about each case."""
     if old.dtype == pl.String and not is_short(old, MAX_READ_BYTES):
         old, new = old.str.len_bytes(), new.str.len_bytes()
     if old.equals(new):
         return True
     if old.dtype == pl.String:
         old, new = (normalized_text(side).replace("", None) for side in (old, new))
-    in_old, in_new = old.is_not_null(), new.is_not_null()
-    in_both = in_old & in_new
-    nearly_complete = int(in_both.sum()) >= 0.9 * int((in_old | in_new).sum())
-    return nearly_complete and old.filter(in_both).equals(new.filter(in_both))
+    return keeps_category(pl.Series(np.tile(np.arange(len(old)), 2)), pl.concat([old, new]))
 
 
 def _shared_kinds(column: str, old: pl.Series, new: pl.Series) -> Iterator[Grouping]:
