@@ -578,3 +578,17 @@ def test_the_reason_for_every_wrong_answer_is_no_failed_grading(reason):
 
     result = compare(explained(usual), explained(raised(40), answer=anew()))
     assert (result.verdict, result.cases) == ("better", 200)
+
+
+@pytest.mark.parametrize("key", [lambda n: 3 * n, "city{}".format])
+def test_keys_called_answer_with_no_output_beside_them_are_no_changed_grader(key):
+    columns = {"reference": None, "answer": key}
+    assert compare(run(**columns), run(**columns, score=raised(20)), gate="better").passed
+    assert not compare(run(**columns, score=raised(20)), run(**columns), gate="not-worse").passed
+
+
+def test_short_answers_that_differ_between_runs_are_the_systems():
+    old = run(reference=None, answer=str)
+    new = run(reference=None, answer=lambda n: str(n if n < 190 else -n), score=raised(20))
+    with pytest.raises(InputError, match="The grader changed"):
+        compare(old, new, gate="better")

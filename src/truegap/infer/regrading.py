@@ -5,9 +5,9 @@ Changes that go both ways are its noise. If they go one way beyond chance, it is
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from math import inf, isfinite
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -26,10 +26,7 @@ from truegap.infer.mismatch import (
     is_one_sided,
     rescored,
 )
-from truegap.infer.texts import (
-    is_stock_or_link,
-    names_more_than_text,
-)
+from truegap.infer.texts import is_stock_or_link, names_more_than_text
 from truegap.stats.rates import wilson
 
 # Measures of a ranking, of speed or of the model's probabilities, which no text determines.
@@ -37,6 +34,18 @@ _NOT_OF_TEXT = re.compile(
     r"n?dcg|mrr|map|hits?|k|latency|time|speed|sla|cost|budget|tokens?"
     r"|ppl|perplexity|nll|loss|brier|ece|probs?|probabilit\w+|confidence|entropy"
 )
+_SURE, _SUSPECTED, _NOISE = range(3)
+_CONDITIONS = ("With the grader's shift taken out", "With those answers counted as unchanged", "")
+
+
+class _Regrading(NamedTuple):
+    """What became of one metric's scores. `answers` has each `change`, in the runs that differ."""
+
+    metric: Metric
+    strength: int
+    answers: pl.DataFrame
+    finding: str
+    note: Note
 
 
 def depends_on_text(metric: Metric) -> bool:
@@ -76,23 +85,20 @@ def grader_mismatches(
         keys = keys.set(among(frame, edited), None)
     rows = runs.rows(*columns, case=pl.col("case").hash(), key=keys)
     identical = _identical_answers(runs, rows, columns)
-    found = []
-    for metric in metrics:
-        before, after = pl.col(metric.column), pl.col(f"{metric.column}_new")
-        regraded = identical.select("version", "case", "key", after=after, change=after - before)
-        regraded = regraded.drop_nulls("change")
-        if mismatch := _grader_mismatch(runs, rows, regraded, metric, alpha, family_size):
-            found.append((metric, mismatch))
-    for speculative in (False, True):
-        shifted = [
-            (metric, mismatch)
-            for metric, mismatch in found
-            if any(each.speculative == speculative for each in mismatch.counterfactuals)
-        ]
-        if shifted:
-            yield _in_all_metrics(runs, shifted)
-        yield from (replace(mismatch, counterfactuals=()) for _, mismatch in shifted[1:])
-    yield from (mismatch for _, mismatch in found if not mismatch.counterfactuals)
+    found = [_regrading(runs, identical, metric, alpha, family_size) for metric in metrics]
+    remedy = _grader_remedy(runs)
+    # Metrics with the same strength of evidence share a counterfactual, which saves reruns.
+    for strength, condition in enumerate(_CONDITIONS):
+        alike = [each for each in found if each and each.strength == strength]
+        for each in alike:
+            finding, counterfactuals = each.finding, tuple[Counterfactual, ...]()
+            if condition and each is alike[0]:
+                finding = joined(each.finding for each in alike[:3])
+                scores = partial(_on_latest_grader, runs, rows, alike)
+                counterfactuals = (
+                    Counterfactual(condition, scores, speculative=strength != _SURE),
+                )
+            yield Mismatch("grader", each.note, finding, remedy, counterfactuals)
 
 
 def _may_be_regraded(runs: PairedRuns, columns: Sequence[str]) -> bool:
@@ -108,25 +114,6 @@ def _may_be_regraded(runs: PairedRuns, columns: Sequence[str]) -> bool:
     texts = frame.select(*runs.parts, runs.texts.answer, *runs.texts.beside).filter(wanted)
     keys[wanted] = answer_keys(runs, texts).fill_null(0).to_numpy()
     return bool((keys[old] == keys[new]).any())
-
-
-def _in_all_metrics(runs: PairedRuns, shifted: Sequence[tuple[Metric, Mismatch]]) -> Mismatch:
-    """One mismatch for the graders of several metrics, so that the analysis is rerun only once."""
-
-    def scores() -> Scores:
-        table = runs.scores
-        for metric, mismatch in shifted:
-            table = rescored(
-                table, metric, mismatch.counterfactuals[0].scores().frame[metric.column]
-            )
-        return table
-
-    first = shifted[0][1]
-    return replace(
-        first,
-        finding=joined(mismatch.finding for _, mismatch in shifted[:3]),
-        counterfactuals=(replace(first.counterfactuals[0], scores=scores),),
-    )
 
 
 def _identical_answers(
@@ -146,15 +133,13 @@ def _identical_answers(
     return runs.beside_latest(answers.agg(pl.first("case"), pl.mean(*columns)), ["key"])
 
 
-def _grader_mismatch(
-    runs: PairedRuns,
-    rows: pl.DataFrame,
-    regraded: pl.DataFrame,
-    metric: Metric,
-    alpha: float,
-    family_size: int,
-) -> Mismatch | None:
-    """`regraded` has the `change` in the score of each answer that the latest run gave again."""
+def _regrading(
+    runs: PairedRuns, identical: pl.DataFrame, metric: Metric, alpha: float, family_size: int
+) -> _Regrading | None:
+    """The changes in the scores of the `identical` answers, if there are any."""
+    before, after = pl.col(metric.column), pl.col(f"{metric.column}_new")
+    regraded = identical.select("version", "case", "key", after=after, change=after - before)
+    regraded = regraded.drop_nulls("change")
     # A score that was only rounded differently has not changed.
     moved = regraded.filter(pl.col("change").abs() > 1e-6 * metric.scale.span)
     changes = {
@@ -191,16 +176,11 @@ def _grader_mismatch(
         low,
         high,
     )
-    counterfactuals = []
-    if sure or suspected:
-        differing = regraded.filter(pl.col("version").is_in(sure or suspected))
-        condition = "With the grader's shift taken out"
-        if not sure:
-            condition = "With those answers counted as unchanged"
-        scores = partial(_on_latest_grader, runs, rows, differing, metric, everywhere=bool(sure))
-        counterfactuals.append(Counterfactual(condition, scores, speculative=not sure))
     note = Note("grader_changed", finding) if sure else Note("grader_noise", noise)
-    return Mismatch("grader", note, finding, _grader_remedy(runs), tuple(counterfactuals))
+    differing = regraded.filter(pl.col("version").is_in(sure or suspected))
+    return _Regrading(
+        metric, _SURE if sure else _SUSPECTED if suspected else _NOISE, differing, finding, note
+    )
 
 
 def _grader_remedy(runs: PairedRuns) -> str:
@@ -220,34 +200,32 @@ def _grader_remedy(runs: PairedRuns) -> str:
     return remedy
 
 
-def _on_latest_grader(
-    runs: PairedRuns, rows: pl.DataFrame, regraded: pl.DataFrame, metric: Metric, everywhere: bool
-) -> Scores:
+def _on_latest_grader(runs: PairedRuns, rows: pl.DataFrame, found: Sequence[_Regrading]) -> Scores:
     """The scores as the latest run's grader might have given them.
 
-    Each `regraded` answer takes its latest score. With `everywhere`, the other answers of its run
-    move by the same mean amount, since the grader's shift applies to them too. A suite that has no
-    answers shows nothing of its grader, and stays as it is.
+    Each identical answer takes its latest score. If the grader surely changed, the other answers of
+    its run move by the same mean amount. A suite with no answers shows nothing of its grader.
     """
-    frame = runs.scores.frame
-    values = frame[metric.column].clone()
-    if runs.scores.has_suites:
-        answered = as_text(frame[str(runs.texts.answer)]) != ""
-        shown = frame["_suite"].is_in(frame["_suite"].filter(answered).unique().implode())
-        rows = rows.filter(shown.gather(rows["_place"]))
-    scored = rows.drop_nulls(metric.column).select(
-        "version", "case", "key", "_place", value=metric.column
-    )
-    for (version,), answers in regraded.group_by("version"):
-        own = scored.filter(version=version).join(answers.select("key", "after"), "key", "left")
-        same, others = own.drop_nulls("after"), own.filter(pl.col("after").is_null())
-        values.scatter(same["_place"], same["after"])
-        if everywhere and others.height:
-            # In order of case, so that the order of the file's rows does not matter.
-            others = others.sort("case", "value")
-            shift = float(answers["change"].sum()) / answers.height
-            values.scatter(others["_place"], _shifted(others["value"], shift, metric))
-    return rescored(runs.scores, metric, values)
+    scores, frame = runs.scores, runs.scores.frame
+    if scores.has_suites:
+        answered = (as_text(frame[str(runs.texts.answer)]) != "").alias("answered")
+        shown = frame.select("_suite", answered).select(pl.col("answered").any().over("_suite"))
+        rows = rows.filter(shown.to_series().gather(rows["_place"]))
+    for metric, strength, regraded, *_ in found:
+        values = frame[metric.column].clone()
+        scored = rows.select("version", "case", "key", "_place", value=metric.column)
+        for (version,), answers in regraded.group_by("version"):
+            own = scored.drop_nulls("value").filter(version=version)
+            own = own.join(answers.select("key", "after"), "key", "left")
+            same, others = own.drop_nulls("after"), own.filter(pl.col("after").is_null())
+            values.scatter(same["_place"], same["after"])
+            if strength == _SURE and others.height:
+                # In order of case, so that the order of the file's rows does not matter.
+                others = others.sort("case", "value")
+                shift = float(answers["change"].sum()) / answers.height
+                values.scatter(others["_place"], _shifted(others["value"], shift, metric))
+        scores = rescored(scores, metric, values)
+    return scores
 
 
 def _shifted(values: pl.Series, shift: float, metric: Metric) -> pl.Series:

@@ -7,20 +7,14 @@ has a prediction beside it, or that one called `solution` follows the system's o
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import polars as pl
 
-from truegap.core.names import (
-    ROLES,
-    find_roles,
-    has_word,
-    is_bookkeeping,
-    is_expense,
-    key,
-    words_of,
-)
+from truegap.core.names import ROLES, find_roles, has_word, is_bookkeeping, is_expense, words_of
 from truegap.core.scores import Scores, as_text
+from truegap.infer.categories import EXPECTED, GIVEN, GRADER, case_properties, count_distinct
 
 # An answer that this share of the cases have in common is a stock reply, such as "Done."
 _STOCK = 0.1
@@ -28,29 +22,26 @@ _SAMPLE = 2_000
 # An answer that only says where the real one is: a link, or the name of a file.
 _POINTER = r"^(\w+://\S+|\S+\.[a-z][a-z0-9]{1,4})$"
 # What a system produces beside the text of its answer, and a grader may see too.
-_BESIDE_TEXT = re.compile(
+_BESIDE_TEXT = (
     r"contexts?|retriev\w+|passages?|chunks?|docs|documents|sources|citations?|tools?|calls"
     r"|actions?|steps|trajectory|messages|transcript|patch|diff|logprobs?|likelihoods?"
 )
-_OF_THE_GRADER = re.compile(r"judge|grader|grading|scorer|evaluator")
-# What a grader writes about an answer, under a name that does not mention the grader.
-_REMARK = re.compile(
-    r"reason\w*|explanations?|rationale|justification|feedback|critique|comments?|notes?|remarks?"
-    r"|review|verdict|judge?ment|assessment|analysis|eval\w*|grade|rubric|details?|errors?|logs?"
+# What a grader writes about an answer.
+_REMARK = (
+    rf"{GRADER}|reason\w*|explanations?|rationale|justification|feedback|critique|comments?|notes?"
+    r"|remarks?|review|verdict|judge?ment|assessment|analysis|eval\w*|grade|rubric|details?"
+    r"|errors?|logs?"
 )
-_OUTPUT = re.compile(
-    r"answer|outputs?|responses?|reply|completions?|generations?|pred(ictions?)?|hypothesis"
-    r"|summary|translation"
+_OUTPUT = (
+    r"(answer|outputs?|responses?|reply|completions?|generations?|pred(ictions?)?|hypothesis"
+    r"|summary|translation)"
 )
-_PRODUCED = re.compile(r"generated|predicted|pred")
-# In `output.text` and `response.choices`, the last word only says where the output is kept.
-_WRAPPER = re.compile(r"text|content|message|body|raw|\d+")
-_EXPECTED = re.compile(r"gold(en)?|expected|ref(erence)?s?|truths?|gt|ideal|target|canonical|true")
-_GIVEN = re.compile(
-    r"inputs?|source|prompt|question|doc(ument)?|case|test|task|issue|ticket|human|meta(data)?|vars"
+# In `output.text` and `response.choices`, the last words only say where the output is kept.
+_NAMED_OUTPUT = (
+    rf"^(generated|predicted|pred) |\b(?!answer choices){_OUTPUT}"
+    r"( (choices|text|content|message|body|raw|\d+))*$"
 )
-_MAY_BE_REFERENCE = re.compile(r"answers|solutions?|labels?")
-_ID = re.compile(r"ids?|uuid|hash|sha\d*|fingerprint|url|link|path|file|run|trace|at")
+_ID = r"ids?|uuid|hash|sha\d*|fingerprint|url|link|path|file|run|trace|at"
 # A number, a date or a time, or a long hexadecimal id.
 _NOT_WORDS = r"^(?:[\d\W_TZ]*|[\da-f-]{16,})$"
 _ENDS_WITH_ASSISTANT = (
@@ -58,15 +49,8 @@ _ENDS_WITH_ASSISTANT = (
 )
 
 
-@dataclass(frozen=True)
-class Texts:
-    """The columns of a frame that the checks compare.
-
-    Attributes:
-        answer: The system's answers, if the frame has them.
-        beside: Whatever else must be identical for an answer to be, such as tool calls.
-        reference: What the answers were graded against, if the frame has that.
-    """
+class Texts(NamedTuple):
+    """The columns of the answers, of what else the system produced, and of the references."""
 
     answer: str | None
     beside: tuple[str, ...]
@@ -85,13 +69,14 @@ def find_texts(scores: Scores, versions: Sequence[str]) -> Texts:
         # In a table with a column for each version, the versions share every other column.
         own = scores.origins[0].stacked
         answer, free = answer if answer in own else None, [name for name in free if name in own]
-    may_be_text = (
-        not frame[name].dtype.is_numeric()
-        or has_word(_EXPECTED, words_of(name))
-        or has_word(_MAY_BE_REFERENCE, words_of(name))
-        for name in free
+    # Many data sets call their expected answers "answer".
+    may_be_expected = any(
+        words_of(name) == ["answer"] for name in scores.names if scores.names[name] == answer
     )
-    if not (free and (answer or any(may_be_text))):
+    has_text = any(
+        answer or _is_expected(name) or not frame[name].dtype.is_numeric() for name in free
+    )
+    if not has_text and (reference or not may_be_expected):
         return Texts(answer, (), reference)
     sample = frame.filter(pl.col("case").hash() % (frame.height // (2 * _SAMPLE) + 1) == 0)
     old, new = (
@@ -102,21 +87,23 @@ def find_texts(scores: Scores, versions: Sequence[str]) -> Texts:
     free = [name for name in free if min(old[name].n_unique(), new[name].n_unique()) > 1]
     outputs = [name for name in free if _holds_outputs(new[name])]
     answer = answer or next((name for name in outputs if _is_varied_text(new[name])), None)
-    if not reference:
-        reference = next((name for name in free if _is_reference(name, answer, old, new)), None)
+    reference = reference or next((n for n in free if _is_reference(n, answer, old, new)), None)
     if not answer:
         return Texts(None, (), reference)
-    # Many data sets call their expected answers "answer", so any other text may be the system's.
-    source_names = [key(name) for name, column in scores.names.items() if column == answer]
-    in_doubt = not reference and (answer != "answer" or "answer" in source_names)
-    beside = (
+    # If these may be the expected answers, any other text may be the system's.
+    in_doubt = not reference and (answer != "answer" or may_be_expected)
+    beside = tuple(
         name
         for name in free
-        if name in outputs
-        or _is_beside_text(name)
-        or (in_doubt and _may_be_output(new[name], new[answer]))
+        if name not in (answer, reference)
+        and (name in outputs or _is_beside(new[name], new[answer] if in_doubt else None))
     )
-    return Texts(answer, tuple(n for n in beside if n not in (answer, reference)), reference)
+    if may_be_expected and not (reference or beside):
+        # A word or a number that belongs to the case is its key. A sentence may be a reply.
+        is_key = 2 * new[answer].str.contains(r"^\s*[^\s。，]{1,20}\s*$").sum() > new.height
+        if is_key and case_properties(partial(count_distinct, pl.concat([old, new])), [answer]):
+            return Texts(None, (), answer)
+    return Texts(answer, beside, reference)
 
 
 def names_more_than_text(name: str) -> bool:
@@ -173,64 +160,53 @@ def _often_equal(cells: pl.Series, answers: pl.Series) -> bool:
 def _holds_outputs(cells: pl.Series) -> bool:
     """Whether a column is named for the system's output, or holds chats that end with its reply."""
     words = words_of(cells.name)
-    if not words or any(
-        has_word(each, words) for each in (_OF_THE_GRADER, _EXPECTED, _GIVEN, _REMARK)
+    if has_word(f"{_REMARK}|{EXPECTED}|{GIVEN}|case|test|human|meta(data)?", words):
+        return False
+    is_named = re.search(_NAMED_OUTPUT, " ".join(words)) and not has_word(_ID, words[-1:])
+    return bool(is_named) or 2 * cells.str.contains(_ENDS_WITH_ASSISTANT).sum() > len(cells)
+
+
+def _is_beside(cells: pl.Series, expected: pl.Series | None) -> bool:
+    """Whether a column is part of an answer: by name or, beside `expected` ones, by its cells."""
+    name, words = cells.name, words_of(cells.name)
+    if words[-1:] == ["id"] or has_word(GRADER, words):
+        return False
+    if (
+        has_word(f"sql|{_BESIDE_TEXT}", words)
+        or words[:1] == ["code"]
+        or "answer" in find_roles([name], ())
     ):
-        return False
-    if _PRODUCED.fullmatch(words[0]) and not _ID.fullmatch(words[-1]):
         return True
-    if words[1:2] == ["choices"] and words[0] != "answer":
-        del words[1]
-    head = [word for word in words if not _WRAPPER.fullmatch(word)][-1:]
-    return has_word(_OUTPUT, head) or 2 * cells.str.contains(_ENDS_WITH_ASSISTANT).sum() > len(
-        cells
-    )
-
-
-def _is_beside_text(column: str) -> bool:
-    """Whether a column is named like part of an answer, and not of its grading or its id."""
-    words = words_of(column)
-    if words[-1:] == ["id"] or has_word(_OF_THE_GRADER, words):
+    if expected is None or has_word(_REMARK, words) or has_word(_ID, words[-1:]):
         return False
-    is_program = "sql" in words or words[:1] == ["code"]
-    return is_program or names_more_than_text(column) or "answer" in find_roles([column], ())
+    is_measure = is_expense(name) or is_bookkeeping(name)
+    return _is_varied_text(cells) or (not is_measure and _often_equal(cells, expected))
 
 
-def _may_be_output(cells: pl.Series, answers: pl.Series) -> bool:
-    """Whether a column of any name may be what was graded, if `answers` are the expected ones."""
-    words = words_of(cells.name)
-    if has_word(_OF_THE_GRADER, words) or has_word(_REMARK, words) or has_word(_ID, words[-1:]):
-        return False
-    is_measure = is_expense(cells.name) or is_bookkeeping(cells.name)
-    return _is_varied_text(cells) or (not is_measure and _often_equal(cells, answers))
+def _is_expected(column: str) -> bool:
+    *qualifiers, head = words_of(column) or [""]
+    is_text = has_word(f"{_OUTPUT}|sql|text", [head])
+    return is_text and has_word(EXPECTED, qualifiers) and not has_word(GRADER, qualifiers)
 
 
 def _is_reference(column: str, answer: str | None, old: pl.DataFrame, new: pl.DataFrame) -> bool:
     """Whether a column holds references, given a sample of the rows of the `old` and `new` runs."""
-    *qualifiers, head = words_of(column) or [""]
-    if has_word(_OF_THE_GRADER, qualifiers):
-        return False
-    is_named = _MAY_BE_REFERENCE.fullmatch(head)
-    if has_word(_EXPECTED, qualifiers) and (_OUTPUT.fullmatch(head) or head in ("sql", "text")):
-        return True
-    if not (is_named and answer) or (qualifiers and not has_word(_EXPECTED, qualifiers)):
-        return False
+    name = " ".join(words_of(column))
+    if not (answer and re.fullmatch(rf"(.*\b({EXPECTED}) )?(answers|solutions?|labels?)", name)):
+        return _is_expected(column)
     # A `solution` or a `label` may instead be the system's, or the grader's verdict.
     if not (_is_varied_text(new[column]) or _often_equal(new[column], new[answer])):
         return False
-    before, after = (
-        side.select("case", text=column, answer=answer).unique("case", maintain_order=True)
-        for side in (old, new)
+    pairs = (
+        old.unique("case", maintain_order=True)
+        .join(new, "case")
+        .select(pl.col(column, f"{column}_right", answer, f"{answer}_right").str.to_lowercase())
     )
-    pairs = before.join(after, "case", suffix="_new").with_columns(pl.all().str.to_lowercase())
-    edited = pl.col("text") != pl.col("text_new")
-    quoted = pl.all_horizontal(
-        pl.col(f"answer{side}").str.contains(pl.col(f"text{side}"), literal=True)
-        for side in ("", "_new")
-    )
-    shares = pairs.select(
-        of_all=edited.mean(),
-        of_new_answers=edited.filter(pl.col("answer") != pl.col("answer_new")).mean(),
-        taken_from_answers=quoted.filter(edited).mean(),
-    )
-    return all((share or 0) < 0.5 for share in shares.row(0))
+    text, new_text, reply, new_reply = pairs
+    edited = text != new_text
+    quoted = pairs.select(
+        pl.nth(2).str.contains(pl.nth(0), literal=True)
+        & pl.nth(3).str.contains(pl.nth(1), literal=True)
+    ).to_series()
+    follow = edited, edited.filter(reply != new_reply), quoted.filter(edited)
+    return all(2 * rows.sum() < max(len(rows), 1) for rows in follow)
