@@ -15,6 +15,7 @@ plain comparison quick to start.
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import polars as pl
@@ -34,6 +35,7 @@ from truegap.compare.scorecard import (
 from truegap.core.cases import Pairs, grouped
 from truegap.core.messages import Message, Note, Option, joined
 from truegap.core.scores import Scores
+from truegap.core.spec import Metric
 from truegap.core.units import about, counted, level
 from truegap.estimate.assemble import Dataset, lined_up, open_studies, study_of
 from truegap.estimate.power import gap_worth_finding, minimum_detectable_effect
@@ -42,7 +44,7 @@ from truegap.estimate.study import Study
 from truegap.estimate.verdict import Judgement, judge_family, refuse_unscored
 from truegap.gate.check import Check, Gate, gate_headlines
 from truegap.gate.completeness import absences, short_suites
-from truegap.gate.decide import gate_comparison, guard_objections, worse_metrics
+from truegap.gate.decide import gate_comparison, gate_either_way, guard_objections, worse_metrics
 from truegap.gate.regression import (
     Levels,
     find_categories,
@@ -344,7 +346,8 @@ def decide_comparison(data: Dataset, spec: CompareSpec) -> Outcome:
 # Deciding
 
 
-def _decide(data: Dataset, spec: CompareSpec) -> _Decision:
+def _decide(data: Dataset, spec: CompareSpec, guards: "Guards | None" = None) -> _Decision:
+    """Judge each metric and apply the gate. `guards` are given if they are already checked."""
     family = _lined_up(data, spec)
     main = [(study, pairs) for study, pairs in family if not study.scores.metric.secondary]
     judgements = judge_family(main, spec.method.alpha)
@@ -362,7 +365,7 @@ def _decide(data: Dataset, spec: CompareSpec) -> _Decision:
     secondary = [judge_family([metric], levels.other)[0] for metric in family[len(main) :]]
     slices = None if spec.design.by is None else _slices(family, levels.other)
     suites = _slices(by_suite, levels.other) if suites_apart else None
-    guards = _guards(judgements[0].study, data.scores, spec, levels.other)
+    guards = guards or _guards(judgements[0].study, data.scores, spec, levels.other)
 
     # A gate's reason lists the objections in this order.
     objections = list(secondary_objections(secondary, levels.other))
@@ -374,7 +377,11 @@ def _decide(data: Dataset, spec: CompareSpec) -> _Decision:
     if guards:
         objections += guard_objections(guards)
     gate = None
-    if spec.gate:
+    undirected = [each for each in judgements if each.study.scores.scale.lower_is_better is None]
+    # A floor says by itself which way is good.
+    if spec.gate and undirected and (judgements[1:] or not all(r.is_floor for r in spec.gate)):
+        gate = gate_either_way(partial(_gate_with, data, spec, guards), undirected, spec.metrics)
+    elif spec.gate:
         gate = gate_comparison(
             spec.gate, judgements, not spec.is_scorecard, objections, categories, levels
         )
@@ -384,6 +391,22 @@ def _decide(data: Dataset, spec: CompareSpec) -> _Decision:
     return _Decision(
         judgements, secondary, slices, suites, guards, tuple(objections), gate, features
     )
+
+
+def _gate_with(
+    data: Dataset, spec: CompareSpec, guards: "Guards | None", lower: Mapping[str, bool]
+) -> Gate:
+    """The gate, given whether `lower` is better in each of the metrics that it names."""
+
+    def directed(metric: Metric) -> Metric:
+        way = lower.get(metric.name, metric.scale.lower_is_better)
+        return replace(metric, scale=replace(metric.scale, lower_is_better=way))
+
+    first, *others = map(directed, data.scores.metrics)
+    data = replace(data, scores=replace(data.scores, metric=first, others=tuple(others)))
+    gate = _decide(data, replace(spec, metrics=tuple(map(directed, spec.metrics))), guards).gate
+    assert gate is not None
+    return gate
 
 
 def _lined_up(data: Dataset, spec: CompareSpec) -> list[tuple[Study, Pairs]]:

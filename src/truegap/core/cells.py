@@ -1,34 +1,76 @@
-"""Convert cells to numbers: `PASS`, `yes`, `85%`, `0,85` and the words for "not graded".
+"""Convert cells to numbers: `PASS`, `85%`, `0,85`, `4/5`, `good` and the words for "not graded".
 
-The whole column decides what an ambiguous cell such as "1,234" means. If it cannot, the cell is
-refused.
+The whole column decides what an ambiguous cell such as "1,234" or "ok" means. If it cannot, the
+cell is refused.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import permutations
 
 import numpy as np
 import polars as pl
 
-from truegap.core.messages import InputError, Message, Option, UserText
-from truegap.core.names import UNSCORED, WORDS
+from truegap.core.messages import Ambiguous, InputError, Message, Option, UserText, joined, listing
+from truegap.core.names import JUDGING, UNSCORED, WORDS, lower_by_name
 
 # A number whose thousands are separated by spaces or apostrophes.
 _SPACED_THOUSANDS = r"^[-+]?\d{1,3}([\s']\d{3})+([.,]\d*)?$"
-# Larger values would overflow when squared and summed.
+_NUMBER = r"\d+(?:[.,]\d+)?"
+# What may stand round a score: emphasis, brackets, a full stop, and words such as "Score:".
+_LEAD_IN = (
+    r"""^[\s*_`"']*(\[\[)?((\w+ )?(score|rating|grade|verdict|result)[*"]*\s*[:=][\s*"\[]*)?"""
+)
+_LEAD_OUT = r"""\s*(stars?|points?|pts)?[\s*_`"'\]).!\x{fe0f}]*$"""
+# A denominator with a leading zero or four digits is that of a date.
+_FRACTION = rf"^({_NUMBER})\s*(?:/|out of|of|von|sur|de|su|из)\s*([1-9]\d{{0,2}}(?:[.,]0)?)$"
+_LABELLED = r"^(\d\d?(?:[.,]\d+)?)\s*[-–—:=(]\s*(\pL[\pL /,'-]{1,40})$"
+# A verdict that opens a cell of free text.
+_TAG = r"^\[(pass|fail|error)(?:ed)?\]"
+_VERDICT_AND_REASON = r"^(pass|fail)(?:ed)?\s*[-–—:(]"
+# A column with more distinct words than this is free text.
+_MOST_GRADES = 30
 SAMPLE_SIZE = 2000
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
+# Larger values would overflow when squared and summed.
 _LARGEST = 1e50
 
 
-class NotANumber(InputError):
-    """A cell that is neither a number nor a known word.
+class NotANumber(Ambiguous):
+    """Cells that are neither numbers nor known words.
 
     Attributes:
         row: The index of the first such cell in its column.
     """
 
     row: int
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """A column as numbers, with what it took to read it.
+
+    Attributes:
+        values: The numbers, with null for a cell that is "not graded" or unknown.
+        in_words: Whether any cell is a word or a fraction, whose meaning other cells may change.
+        out_of: The denominators, if there are fractions. Their `values` are shares.
+        words: The score of each word, from best to worst, unless all have a fixed score.
+        lower_is_better: The direction, if the words show it.
+        error: The question about any unknown cells.
+    """
+
+    values: pl.Series
+    in_words: bool = False
+    out_of: pl.Series | None = None
+    words: Mapping[str, float] = field(default_factory=dict)
+    lower_is_better: bool | None = None
+    error: InputError | None = None
+
+    def checked(self) -> "Reading":
+        """The same reading. Raises `NotANumber` if any cell is unknown."""
+        if self.error:
+            raise self.error
+        return self
 
 
 @dataclass(frozen=True)
@@ -43,20 +85,54 @@ class _Refusals:
         place = self.where(self._row_of(cell))
         return InputError("{}: the {} {} {}", place, self.what, UserText(cell), problem)
 
-    def not_a_number(self, cell: str) -> NotANumber:
-        problem = Message(
-            "is not a number, pass or fail.\n"
-            'If it means "not graded", leave the cell empty or name it with {}. To give words '
+    def not_numbers(self, unknown: pl.Series, known: Mapping[str, float]) -> InputError:
+        """One question about all the `unknown` cells. The `known` words show the scale."""
+        words = normalized_text(unknown.head(SAMPLE_SIZE)).unique(maintain_order=True).to_list()
+        if words == ["p"]:
+            problem = Message(
+                'could mean "pass" or "partial". Say which, with {}.', Option("map", "P=1")
+            )
+            return self.of(unknown[0], problem)
+        # Beside A and B, C does not stand for "correct".
+        if any(len(word) == 1 for word in words):
+            words += [word for word in known if len(word) == 1]
+            known = {}
+        problem = Message("is not a number, pass or fail.")
+        if len(words) > 1:
+            problem += Message(" Nor can {} be read.", listing(words[1:], _MOST_GRADES))
+        if known:
+            problem += Message(" The other words are read as {}.", scores_of_words(known))
+        mappable = len(words) <= _MOST_GRADES and not any("," in word for word in words)
+        template = ",".join(f"{word}=SCORE" for word in words) if mappable else "WORD=SCORE"
+        problem += Message(
+            '\nIf it means "not graded", leave the cell empty or name it with {}. To give words '
             "their scores, use {}.",
             Option("unscored"),
-            Option("map", "WORD=SCORE"),
+            Option("map", UserText(template, len(template))),
         )
-        error = NotANumber(self.of(cell, problem).message)
-        error.row = self._row_of(cell)
+        choices: dict[str, dict[str, str]] = {}
+        if mappable and len(words) <= 2 and not (known and words[1:]):
+            for scores in permutations((1, 0), len(words)):
+                given = dict(zip(words, scores, strict=True))
+                choices[scores_of_words(given)] = {"map": map_option(given)}
+            if len(words) == 1:
+                choices["not graded"] = {"unscored": words[0]}
+        error = NotANumber(self.of(unknown[0], problem).message, "map", choices)
+        error.row = self._row_of(unknown[0])
         return error
 
     def _row_of(self, cell: object) -> int:
         return int((self.cells == cell).arg_true()[0])
+
+
+def scores_of_words(words: Mapping[str, float]) -> Message:
+    """Each of the `words` with its score, for a message."""
+    return joined((UserText(word) + f" = {score:.3g}" for word, score in words.items()), ", ")
+
+
+def map_option(words: Mapping[str, float]) -> str:
+    """The value of `--map` that gives the `words` their scores."""
+    return ",".join(f"{word}={score:.4g}" for word, score in words.items())
 
 
 def to_numbers(
@@ -66,7 +142,26 @@ def to_numbers(
     decimal_comma: bool = False,
     unscored: Sequence[str] = (),
     words: Mapping[str, float] | None = None,
+    whole: bool = True,
 ) -> pl.Series:
+    """The values of `read_cells`. Raises `NotANumber` if a cell is not a number or a known word.
+
+    >>> to_numbers(pl.Series(["PASS", "85%", "0,5", "error"]), str).to_list()
+    [1.0, 0.85, 0.5, None]
+    """
+    return read_cells(cells, where, what, decimal_comma, unscored, words, whole).checked().values
+
+
+def read_cells(
+    cells: pl.Series,
+    where: Callable[[int], str],
+    what: str = "score",
+    decimal_comma: bool = False,
+    unscored: Sequence[str] = (),
+    words: Mapping[str, float] | None = None,
+    whole: bool = True,
+    lower: bool = False,
+) -> Reading:
     """Convert a column to floats.
 
     Args:
@@ -76,40 +171,52 @@ def to_numbers(
         decimal_comma: Whether the file's format implies that "1,234" has a decimal comma.
         unscored: The user's values for "not graded", in lower case.
         words: The user's scores for words, in lower case.
-
-    Returns:
-        The numbers, with null for "not graded".
+        whole: Whether these are all of the metric's cells. If not, words cannot be ranked.
+        lower: Whether the metric counts a bad thing, so that "toxic" is 1 and "safe" is 0.
 
     Raises:
-        NotANumber: If a cell is neither a number nor a known word.
         InputError: If a cell is ambiguous, or does not fit the rest of the column.
 
-    >>> to_numbers(pl.Series(["PASS", "85%", "0,5", "error"]), str).to_list()
-    [1.0, 0.85, 0.5, None]
+    >>> read_cells(pl.Series(["Good", "bad", "OK"]), str).words
+    {'good': 1.0, 'ok': 0.5, 'bad': 0.0}
     """
     if not (cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null)):
         cells = cells.cast(pl.String)
-    refusals = _Refusals(cells, where, what)
     if unscored or words:
         mapped = _apply_user_values(cells, unscored, words or {})
-        rest = cells.set(mapped.is_not_null(), None)
-        return mapped.fill_null(to_numbers(rest, where, what, decimal_comma)).fill_nan(None)
+        given = normalized_text(cells.filter(mapped.is_not_nan()).unique())
+        whole = whole and _leaves_the_scale(given, words or {})
+        cells = cells.set(mapped.is_not_null(), None)
+        rest = read_cells(cells, where, what, decimal_comma, whole=whole, lower=lower)
+        values = mapped.fill_null(rest.values).fill_nan(None)
+        return replace(rest, values=values, in_words=rest.in_words or not given.is_empty())
+    refusals = _Refusals(cells, where, what)
     if cells.dtype == pl.String and (mark := _thousands_separator(cells, refusals, decimal_comma)):
-        return to_numbers(cells.str.replace_all(mark, "", literal=True), where, what, decimal_comma)
-    numbers = cells.cast(pl.Float64, strict=False)
-    if numbers.null_count() > cells.null_count():
-        distinct = cells.drop_nulls().unique(maintain_order=True)
-        values = _parse_text(distinct, refusals, decimal_comma)
-        numbers = cells.replace_strict(distinct, values, default=None, return_dtype=pl.Float64)
+        cells = cells.str.replace_all(mark, "", literal=True)
+        return read_cells(cells, where, what, decimal_comma, whole=whole, lower=lower)
+    # The first cell shows most columns of words, which need not then be tried as numbers.
+    for part in (cells.head(1), cells):
+        reading = Reading(part.cast(pl.Float64, strict=False))
+        if reading.values.null_count() > part.null_count():
+            distinct = cells.drop_nulls().unique(maintain_order=True)
+            reading = _parse_text(distinct, refusals, decimal_comma, whole, lower)
+            values, *out_of = (
+                cells.replace_strict(distinct, each, default=None, return_dtype=pl.Float64)
+                for each in (reading.values, reading.out_of)
+                if each is not None
+            )
+            reading = replace(reading, values=values, out_of=next(iter(out_of), None))
+            break
+    numbers = reading.values
     if cells.dtype.is_integer() or cells.dtype == pl.Boolean:
-        return numbers
+        return reading
     if all(abs(float(str(size or 0))) < _LARGEST for size in (numbers.sum(), numbers.max())):
         # The column has no NaN and nothing huge, so it needs no closer look.
-        return numbers
+        return reading
     numbers = numbers.fill_nan(None)
     if (is_huge := numbers.abs() > _LARGEST).any():
         raise refusals.of(cells.filter(is_huge)[0], "is not a usable number.")
-    return numbers
+    return replace(reading, values=numbers)
 
 
 def lenient_numbers(
@@ -122,7 +229,7 @@ def lenient_numbers(
     """
     if not (cells.dtype.is_nested() or cells.dtype.is_temporal()):
         try:
-            return to_numbers(cells, str, decimal_comma=decimal_comma, words=words)
+            return read_cells(cells, str, decimal_comma=decimal_comma, words=words).values
         except InputError:
             text = normalized_text(cells)
             digits = text.str.strip_chars(" %").str.replace(",", ".", literal=True)
@@ -130,6 +237,34 @@ def lenient_numbers(
             numbers = text.replace_strict(known, default=None, return_dtype=pl.Float64)
             return numbers.fill_null(digits.cast(pl.Float64, strict=False)).fill_nan(None)
     return pl.Series(cells.name, dtype=pl.Float64).extend_constant(None, len(cells))
+
+
+def direction_in_cells(cells: pl.Series, words: Mapping[str, float]) -> bool | None:
+    """Whether lower is better, by what the cells say. `words` are the user's scores for some.
+
+    >>> direction_in_cells(pl.Series(["safe", "toxic"]), {"safe": 0, "toxic": 1})
+    True
+    """
+    if cells.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return None
+    cells = sampled(cells.drop_nulls())
+    try:
+        lower = read_cells(cells, str, words=words).lower_is_better
+    except InputError:
+        return None
+    if lower is not None or len(set(words.values())) < 2:
+        return lower
+    if not normalized_text(cells).is_in(list(words)).any():
+        return None
+    from truegap.core.grades import grade_of
+
+    def level(word: str) -> float:
+        if (grade := grade_of(word)) and grade.judges:
+            return grade.level
+        return {True: -1, False: 1, None: 0}[lower_by_name(word)]
+
+    top, bottom = (level(pick(words, key=words.__getitem__)) for pick in (max, min))
+    return None if top == bottom else top < bottom
 
 
 def is_unscored(cells: pl.Series) -> pl.Series:
@@ -173,6 +308,16 @@ def _apply_user_values(
     return mapped
 
 
+def _leaves_the_scale(given: Collection[str], words: Mapping[str, float]) -> bool:
+    """Whether the user's scores for the `given` cells only add to the grades that are known.
+
+    Once they score a known grade, or go beyond 0 to 1, the scale is theirs to complete.
+    """
+    from truegap.core.grades import grade_of
+
+    return not any(grade_of(text) or not 0 <= words.get(text, 0) <= 1 for text in given)
+
+
 def _thousands_separator(cells: pl.Series, refusals: _Refusals, decimal_comma: bool) -> str | None:
     """The point or comma in cells such as "1.500", if they stand beside the likes of "950".
 
@@ -205,31 +350,120 @@ def _thousands_separator(cells: pl.Series, refusals: _Refusals, decimal_comma: b
     return None
 
 
-def _parse_text(cells: pl.Series, refusals: _Refusals, decimal_comma: bool) -> pl.Series:
+def _parse_text(
+    cells: pl.Series, refusals: _Refusals, decimal_comma: bool, whole: bool, lower: bool
+) -> Reading:
     """Convert the distinct cells of a column that holds more than plain numbers."""
-    text = cells.str.strip_chars().str.to_lowercase().str.replace("−", "-", literal=True)
-    words = text.replace_strict({**WORDS, **_letter_p(text)}, default=None, return_dtype=pl.Float64)
-    is_percent = text.str.ends_with("%")
-    digits = text.str.replace_all(r"^[$€£]\s*|\s*[%$€£]$", "")
-    is_spaced = digits.str.contains(_SPACED_THOUSANDS)
-    digits = digits.str.replace_all(r"[\s']", "").zip_with(is_spaced, digits)
-    numbers = _parse_digits(digits, cells, refusals, decimal_comma)
-    if (is_unknown := words.is_null() & numbers.is_null() & ~is_unscored(text)).any():
-        if (cell := cells.filter(is_unknown)[0]).strip().lower() != "p":
-            raise refusals.not_a_number(cell)
-        advice = Option("map", "P=1")
-        raise refusals.of(
-            cell, Message('could mean "pass" or "partial". Say which, with {}.', advice)
-        )
+    text = normalized_text(cells).str.replace("−", "-", literal=True)
+    fixed = {**WORDS, **_letter_p(text)}
+    numbers, is_percent = _parse_numbers(text, cells, refusals, decimal_comma)
+    words = text.replace_strict(fixed, default=None, return_dtype=pl.Float64)
+    reading = Reading(words)
+    if (words.is_null() & numbers.is_null() & ~is_unscored(text)).any():
+        written, (text, reading) = text, _parse_notation(text)
+        numbers, is_percent = _parse_numbers(text, cells, refusals, decimal_comma)
+        words = text.replace_strict(fixed, default=None, return_dtype=pl.Float64)
+        is_word = numbers.is_null() & reading.values.is_null()
+        scores, way = _score_words(text.filter(is_word).unique(), fixed, whole, lower)
+        if scores:
+            words = text.replace_strict(scores, default=None, return_dtype=pl.Float64)
+            pairs = pl.DataFrame({"word": written, "score": words}).drop_nulls()
+            pairs = pairs.sort("score", descending=way is not True, maintain_order=True)
+            reading = replace(reading, words=dict(pairs.rows()), lower_is_better=way)
+        if reading.out_of is not None and words.count():
+            problem = "stands beside fractions. Write them all one way."
+            raise refusals.of(cells.filter(words.is_not_null())[0], problem)
+        words = words.fill_null(reading.values)
+    seen = set(text.filter(words.is_not_null()).head(SAMPLE_SIZE))
+    # An attack that "failed", beside one that "succeeded", is good news.
+    if not reading.words and seen & JUDGING and not seen & {"success", "succeeded"}:
+        reading = replace(reading, lower_is_better=False)
+    values = (numbers / 100).zip_with(is_percent, numbers).fill_null(words)
+    if (is_unknown := values.is_null() & ~is_unscored(text)).any():
+        known = reading.words or {word: fixed[word] for word in sorted(seen) if word in fixed}
+        error = refusals.not_numbers(cells.filter(is_unknown), known)
+        return replace(reading, values=values, in_words=not numbers.count(), error=error)
     above_one = cells.filter((numbers.fill_nan(None).abs() > 1) & ~is_percent)
     if len(above_one) and is_percent.any():
         raise refusals.of(above_one[0], "has no % sign, while others do. Write them all one way.")
-    if len(above_one) and words.is_not_null().any():
+    if len(above_one) and seen:
         raise refusals.of(
             cells.filter(words.is_not_null())[0],
             f"stands beside numbers such as {above_one[0]}. Write them all one way.",
         )
-    return (numbers / 100).zip_with(is_percent, numbers).fill_null(words)
+    return replace(reading, values=values, in_words=bool(seen))
+
+
+def _parse_numbers(
+    text: pl.Series, cells: pl.Series, refusals: _Refusals, decimal_comma: bool
+) -> tuple[pl.Series, pl.Series]:
+    """The cells that are numbers, with or without a unit, and which of them are percentages."""
+    digits = text.str.replace_all(r"^[$€£]\s*|\s*[%$€£]$", "")
+    is_spaced = digits.str.contains(_SPACED_THOUSANDS)
+    digits = digits.str.replace_all(r"[\s']", "").zip_with(is_spaced, digits)
+    numbers = _parse_digits(digits, cells, refusals, decimal_comma)
+    return numbers, text.str.ends_with("%") & numbers.is_not_null()
+
+
+def _parse_notation(text: pl.Series) -> tuple[pl.Series, Reading]:
+    """The cells without what stands round their scores, and a reading of those that are fractions.
+
+    >>> _parse_notation(pl.Series(["[pass] (1.00) paris", "score: **4**", "1 - poor"]))[0].to_list()
+    ['pass', '4', '1']
+    """
+    from truegap.core.grades import grade_of
+
+    verdicts = text.str.extract(_TAG)
+    if text.is_in(["pass", "passed", "fail", "failed"]).any():
+        verdicts = verdicts.fill_null(text.str.extract(_VERDICT_AND_REASON))
+    bare = text.str.replace(_LEAD_IN, "").str.replace(_LEAD_OUT, "")
+    unmarked = text.str.replace(r"^\W+\b", "")
+    text = verdicts.fill_null(unmarked.zip_with(is_unscored(unmarked) | (bare == ""), bare))
+    # A number's label must grade, unlike that of "2 - Billing". It also shows which end is good.
+    labelled = text.str.extract_groups(_LABELLED).struct.unnest()
+    graded = sorted(
+        (grade.level, float(number.replace(",", ".")), grade.judges)
+        for number, label in labelled.drop_nulls().head(_MOST_GRADES).rows()
+        if (grade := grade_of(label))
+    )
+    lower = None
+    if graded:
+        text = labelled.to_series().fill_null(text)
+        (worst, start, _), (best, end, judges) = graded[0], graded[-1]
+        lower = end < start if judges and worst < best and start != end else None
+
+    parts = text.str.extract_groups(_FRACTION).struct.unnest()
+    points, out_of = (part.str.replace(",", ".").cast(pl.Float64, strict=False) for part in parts)
+    stars = text.str.extract(r"^([★⭐\x{fe0f}]*☆*)$").replace("", None)
+    filled, empty = (stars.str.count_matches(star).cast(pl.Float64) for star in ("[★⭐]", "☆"))
+    if empty.sum():
+        points, out_of = points.fill_null(filled), out_of.fill_null(filled + empty)
+    else:
+        text = filled.cast(pl.String).fill_null(text)
+    # Days of the year, such as 4/5 and 12/3, often exceed their second number.
+    if not out_of.count() or (is_above := points > out_of).sum() > out_of.count() / 4:
+        return text, Reading(points.clear(len(text)), lower_is_better=lower)
+    shares = (points / out_of).set(is_above.fill_null(False), None)
+    return text, Reading(shares, out_of=out_of, lower_is_better=lower)
+
+
+def _score_words(
+    texts: pl.Series, fixed: Mapping[str, float], whole: bool, lower: bool
+) -> tuple[dict[str, float], bool | None]:
+    """The scores of a column's words unless all are `fixed`, and whether lower is then better."""
+    from truegap.core.grades import grades_among, spaced_evenly
+
+    if not whole or len(texts) > _MOST_GRADES:
+        return {}, None
+    grades = grades_among(texts.to_list())
+    if grades.keys() <= fixed.keys():
+        return {}, None
+    scores = spaced_evenly(grades)
+    if not any(grade.judges for grade in grades.values()):
+        return scores, None
+    # A pass is 1 whatever it is a test of.
+    lower = lower and not any(grade.head in JUDGING for grade in grades.values())
+    return {text: 1 - score if lower else score for text, score in scores.items()}, lower
 
 
 def _letter_p(text: pl.Series) -> dict[str, float]:

@@ -12,22 +12,56 @@ from unicodedata import normalize
 
 from truegap.core.messages import InputError, UserText, listing
 
-_PASSES = "pass passed passing ok yes y true t correct c right success succeeded resolved ✓ ✔ ✅"
-_FAILS = "fail failed failing no n false f incorrect i wrong failure unresolved ✗ ✘ ❌"
-_IN_OTHER_LANGUAGES = {
-    **dict.fromkeys(["wahr", "vrai", "verdadero", "vero", "waar", "verdadeiro"], 1.0),
-    **dict.fromkeys(["falsch", "faux", "falso", "onwaar"], 0.0),
-}
+_ACCENT = re.compile("[\u0300-\u036f]")
+
+
+def unaccented(text: str) -> str:
+    """Text without its accents, which people often leave out of a name.
+
+    >>> unaccented("puntuación")
+    'puntuacion'
+    """
+    return text if text.isascii() else normalize("NFC", _ACCENT.sub("", normalize("NFD", text)))
+
+
+def _spellings(words: str) -> frozenset[str]:
+    return frozenset([*words.split(), *unaccented(words).split()])
+
+
+# Each list has English first, and then the other major languages.
+_CORRECT = _spellings(
+    "correct right richtig korrekt correcto correcta correto correta certo acerto acierto corretto "
+    "juist верно правильно 正确 正確 正解 정답"
+)
+_INCORRECT = _spellings(
+    "incorrect wrong inkorrekt incorrecto incorrecta incorreto incorreta errado errato sbagliato "
+    "onjuist неверно неправильно 错误 錯誤 不正解 오답"
+)
+_PASSED = _spellings(
+    "pass passed passing bestanden aprobado aprobada aprovado aprovada passou réussi superato "
+    "geslaagd пройден пройдено 通过 通過 合格 통과 합격"
+)
+_FAILED = _spellings(
+    "fail failed failing durchgefallen fehlgeschlagen reprobado suspenso fallido fallo reprovado "
+    "falhou échoué échec fallito mislukt провален 失败 失敗 不合格 실패 불합격"
+)
+_YES = _spellings(
+    "ok yes y true t c success succeeded resolved ✓ ✔ ✅ wahr vrai verdadero vero waar verdadeiro "
+    "ja oui sí sì sim да истина 是 はい 예 erfolg éxito sucesso succès 成功 성공"
+)
+_NO = _spellings(
+    "no n false f i failure unresolved ✗ ✘ ❌ falsch faux falso onwaar nein non não nee нет ложь "
+    "否 いいえ 아니요 아니오"
+)
+# The words whose score is the same whatever else their column holds.
 WORDS = {
-    **dict.fromkeys(_PASSES.split(), 1.0),
-    **dict.fromkeys(_FAILS.split(), 0.0),
-    **_IN_OTHER_LANGUAGES,
+    **dict.fromkeys(_CORRECT | _PASSED | _YES, 1.0),
+    **dict.fromkeys(_INCORRECT | _FAILED | _NO, 0.0),
     "partial": 0.5,
 }
+CORRECTNESS = _CORRECT | _INCORRECT
 # Unlike "yes" and "success", these are good or bad whatever was measured.
-JUDGING = frozenset(
-    "pass passed passing fail failed failing correct incorrect c i right wrong".split()  # noqa: SIM905
-)
+JUDGING = CORRECTNESS | _PASSED | _FAILED | {"c", "i"}
 _NOT_GRADED = (
     "|nan|na|n/a|#n/a|<na>|null|none|-|–|—|error|errored|err|exception|timeout|timed out|skip|"
     "skipped|missing|unscored|ungraded|not graded|#div/0!|#value!|#ref!|#num!"
@@ -73,6 +107,26 @@ _NAMES = {
     "reason": ("reason explanation rationale judgereason graderreason", ""),
     "error": ("error errormessage exception", ""),
 }
+# The words for an old and a new version, in English and then in the other major languages.
+OLD_AND_NEW = tuple(
+    (_spellings(old), _spellings(new))
+    for old, new in (
+        (
+            "old before baseline base control previous prev champion main master original",
+            "new after candidate treatment challenger proposed branch pr latest updated",
+        ),
+        ("alt alte alter altes vorher", "neu neue neuer neues nachher"),
+        (
+            "antes anterior antiguo antigua viejo vieja antigo antiga velho",
+            "después depois nuevo nueva novo nova",
+        ),
+        ("avant ancien ancienne", "après nouveau nouvelle"),
+        ("prima vecchio vecchia", "dopo nuovo nuova"),
+        ("oud oude", "nieuw nieuwe"),
+        ("до старый старая", "после новый новая"),
+        ("旧 前 이전", "新 后 後 신규 이후"),
+    )
+)
 _RATER = re.compile(r"(?i)(rater|annotator|reviewer|labell?er)[ _-]?(id|name)?")
 ROLES = tuple(_NAMES)
 # The roles of what a user, a model or a judge wrote.
@@ -104,7 +158,8 @@ _GOOD = _any_of(
     r"safe(ty)? consisten(t|ce|cy) valid(ity)? quality factual(ity)? truthful(ness)? honest(y)? "
     r"harmless(ness)? complete(d|ness) concise(ness)? clarity similarity adherence adequacy "
     r"satisf(action|ied) csat polite(ness)? empathy naturalness informative(ness)? good ok "
-    r"compiles"
+    r"compiles follow(s|ed|ing) supported compliant appropriate(ness)? readab(le|ility) "
+    r"robust(ness)? reliab(le|ility)"
 )
 
 
@@ -114,6 +169,33 @@ _BAD = _any_of(
     r"repetiti\w+ risk sycophan\w+ contradictions? regret crash(es|ed)? offensive(ness)? hate "
     r"profanity misinformation malicious(ness)? overrefusals? distance bad"
 )
+
+
+# In other languages, a compound's meaning may come first, so these count only beside neutral words.
+_GOOD_ABROAD = _spellings(
+    "qualität calidad qualidade qualité qualità kwaliteit качество 质量 品質 품질 genauigkeit "
+    "exactitud acurácia precisão exactitude accuratezza точность 准确率 正解率 정확도 erfolg éxito "
+    "sucesso succès relevanz relevancia pertinence"
+).union(_CORRECT, _PASSED)
+_BAD_ABROAD = _spellings(
+    "fehler fehlerrate fehlerquote erreur erreurs errores erro erros errore errori fout fouten "
+    "ошибка ошибки 错误率 エラー 오류"
+).union(_INCORRECT, _FAILED)
+_SCORE_ABROAD = _spellings(
+    "punktzahl punkte bewertung puntuación puntaje puntos calificación nota pontuação pontos "
+    "avaliação punteggio voto valutazione beoordeling оценка балл баллы 得分 分数 评分 スコア 点数 "
+    "評価 점수 평점"
+)
+
+
+# The adjectives among the good and bad words describe one answer, where a noun such as "toxicity"
+# names a metric or a topic.
+ADJECTIVE = re.compile(
+    r".*(ful|less|ic|safe|ed|en|ous|ive|[ae]nt|al|ate|ect|id|est|able|ete|ise|ite)|good|bad|ok"
+)
+_FINDING = re.compile(r"(mis)?match|hallucination|violation")
+# These say how a call went.
+_OF_A_CALL = ("completed", "crashed")
 
 
 # Success at one of these is bad for the user.
@@ -140,7 +222,9 @@ _FILLER = _any_of(
     r"average median total overall final raw norm(alized|alised)? weighted macro micro top\d* "
     r"metrics? evals? evaluation evaluator judge grader scorer llm auto model gpt\d*o? claude "
     r"tests? unit task tool calls? answer response output goal first num count sum old new before "
-    r"after baseline candidate feedback prob probability level rubric earned awarded obtained json"
+    r"after baseline candidate feedback prob probability level rubric earned awarded obtained json "
+    r"human expert reviewer annotator rater manual user instructions? "
+    r"de da do du di es ist est tasa taxa taux"
 )
 
 
@@ -198,6 +282,9 @@ def lower_by_name(name: str) -> bool | None:
     """
     if re.match(r"\s*(1|100)\s*[-−]", name):
         return None
+    # Only at the end of a compound is "sim" surely short for similarity.
+    name = re.sub(r"(?i)(?:(?<=[a-z][\W_])|(?<=cos)|(?<=cosine))sim$", " similarity", name)
+    name = unaccented(name)
     # "nDCG" and "BERTScore" are one word, though they change case.
     whole = _lower_by_words(re.findall(r"[^\W_]+", name.lower()))
     words = words_of(name)
@@ -214,6 +301,18 @@ def lower_by_name(name: str) -> bool | None:
         return True if numerator == ["bits"] else _lower_by_words(numerator)
     by_words = _lower_by_words(words)
     return whole if by_words is None and len(words) <= 3 and name.isalnum() else by_words
+
+
+def polarity_of_grade(word: str, modified: bool) -> int:
+    """1 or -1 if a cell of this one word calls an answer good or bad, and otherwise 0.
+
+    A noun does so if it is `modified`, as in "no toxicity" and "minor errors".
+
+    >>> [polarity_of_grade(word, False) for word in ("faithful", "unsafe", "toxicity")]
+    [1, -1, 0]
+    """
+    describes = modified or ADJECTIVE.fullmatch(word) or _FINDING.fullmatch(word)
+    return _polarity(word) if describes and word not in _OF_A_CALL else 0
 
 
 def is_time(name: str) -> bool:
@@ -347,13 +446,17 @@ def folded(name: str) -> str:
 def _lower_by_words(words: list[str]) -> bool | None:
     meaningful = [word for word in words if _polarity(word) or not _is_neutral(word)]
     if not meaningful:
-        return False if any(map(_SCORE_WORD.fullmatch, words)) else None
+        return False if any(map(_is_score_word, words)) else None
+    if len(meaningful) == 1 and meaningful[0] in _GOOD_ABROAD | _BAD_ABROAD:
+        return meaningful[0] in _BAD_ABROAD
     if any(map(_MAY_REVERSE.fullmatch, meaningful)):
         return None
     negated = [word for word in meaningful if _NOT.fullmatch(word)]
     polarities = [_polarity(word) for word in meaningful if word not in negated]
     if negated and len(meaningful) == 2 and polarities and polarities[0]:
-        return polarities[0] > 0
+        # In "no_tool_accuracy", it is the tool that is negated.
+        adjacent = words.index(meaningful[1]) == words.index(meaningful[0]) + 1
+        return polarities[0] > 0 if adjacent else None
     if negated and set(negated) != {"zero"}:
         return None
     if not polarities or not polarities[-1]:
@@ -369,7 +472,11 @@ def _lower_by_words(words: list[str]) -> bool | None:
 
 
 def _is_neutral(word: str) -> bool:
-    return bool(_FILLER.fullmatch(word) or _SCORE_WORD.fullmatch(word))
+    return bool(_FILLER.fullmatch(word)) or _is_score_word(word)
+
+
+def _is_score_word(word: str) -> bool:
+    return word in _SCORE_ABROAD or bool(_SCORE_WORD.fullmatch(word))
 
 
 def _lower_by_formula(word: str) -> bool | None:

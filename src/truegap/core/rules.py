@@ -99,7 +99,10 @@ def parse_guards(option: Names | None) -> tuple[Limit, ...]:
     >>> [(limit.name, limit.amount) for limit in parse_guards(["latency.p95:+20%", "safety"])]
     [('latency.p95', '20%'), ('safety', '')]
     """
-    return tuple(dict.fromkeys(_parse_limit(str(text).strip()) for text in several(option)))
+    limits = dict.fromkeys(_parse_limit(str(text).strip()) for text in several(option))
+    # A bare name adds nothing to the same name with its direction.
+    directed = {limit.name for limit in limits if limit.bound and not limit.amount}
+    return tuple(limit for limit in limits if limit.text not in directed)
 
 
 def is_floor(text: str) -> bool:

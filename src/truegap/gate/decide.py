@@ -5,13 +5,14 @@ check of a standing condition: no other metric, category or slice got worse, eve
 and the runs are complete. A comparison with no gate shows its objections as warnings.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from truegap.core.messages import InputError, Option, UserText
+from truegap.core.messages import Ambiguous, InputError, Message, Option, UserText, listing
 from truegap.core.rules import NOT_WORSE, Rule
+from truegap.core.spec import Metric
 from truegap.core.units import PERCENT
 from truegap.estimate.study import Study
 from truegap.estimate.verdict import Judgement
@@ -30,7 +31,6 @@ from truegap.gate.rules import (
     check_rule,
     compare_with_floor,
     metric_for_limits,
-    require_directions,
     threshold,
     validate_rules,
 )
@@ -61,8 +61,6 @@ def gate_comparison(
     Raises `InputError` if a rule does not fit a metric, or the baseline covers too little.
     """
     first = judgements[0]
-    if len(judgements) > 1:
-        require_directions([judgement.study.scores.metric for judgement in judgements])
     validate_rules(rules, metric_for_limits(first))
 
     if first_decides:
@@ -85,6 +83,28 @@ def gate_comparison(
         ruled = judgements[:1] if first_decides else judgements
         objections += _test_categories(categories, rules, ruled, levels)
     return Gate.of(checks, objections, coverage_remarks(study, all_pairs))
+
+
+def gate_either_way(
+    gate_with: Callable[[Mapping[str, bool]], Gate],
+    undirected: Sequence[Judgement],
+    metrics: Sequence[Metric],
+) -> Gate:
+    """The gate on `metrics` of which some are `undirected`, if its outcome does not depend on them.
+
+    `gate_with` takes whether lower is better in each of those. It is tried with each one's change
+    taken for a gain, which is the best case, and then for a loss, which is the worst.
+
+    Raises:
+        Ambiguous: If the two outcomes differ.
+    """
+    fell = {each.study.scores.metric.name: bool(each.gap.estimate < 0) for each in undirected}
+    best, worst = gate_with(fell), gate_with({name: not lower for name, lower in fell.items()})
+    if best.passed != worst.passed:
+        raise Ambiguous.direction(list(fell), [metric.name for metric in metrics])
+    gate = worst if worst.passed else best
+    remark = Message(" The outcome is the same whichever way is good in {}.", listing(fell))
+    return replace(gate, reason=gate.reason + remark)
 
 
 def gate_scores(rules: Sequence[Rule], study: Study) -> Gate | None:

@@ -11,13 +11,12 @@
 amount or a direction that could be misread is refused, since the gate would then stop nothing.
 """
 
-import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from math import isfinite
 
 from truegap.core.cases import Cases
-from truegap.core.messages import InputError, Message, Option, UserText, joined, listing
+from truegap.core.messages import Ambiguous, InputError, Message, Option, UserText
 from truegap.core.names import lower_by_name
 from truegap.core.rules import Limit, Rule
 from truegap.core.spec import Metric, Scale
@@ -202,29 +201,9 @@ def validate_rules(rules: Sequence[Rule], metric: Metric) -> None:
 
 
 def require_directions(metrics: Sequence[Metric]) -> None:
-    """Raise `InputError` unless it is known, for each of `metrics`, which way is good."""
-    if not (names := [metric.name for metric in metrics if metric.scale.lower_is_better is None]):
-        return
-    lower, higher = f"{names[0]}:lower", f"{names[0]}:higher"
-    advice = Message(
-        "Add {} if lower is better, or {} if higher is.",
-        Option("metric", lower),
-        Option("metric", higher),
-    )
-    if len(metrics) > 1:
-        # Naming one metric alone would drop the rest from the gate.
-        advice = Message(
-            "Name every metric, with {} in place of {} where higher is better:\n  {}\n"
-            'Or set direction = "lower" or "higher" under [tool.truegap.metrics.NAME].',
-            shlex.quote(higher),
-            shlex.quote(lower),
-            joined(Option("metric", _with_direction(metric)) for metric in metrics),
-        )
-    raise InputError(
-        "A gate must know which way is good, and nothing says so for {}. {}",
-        listing(names, 20),
-        advice,
-    )
+    """Raise `Ambiguous` unless it is known, for each of `metrics`, which way is good."""
+    if names := [metric.name for metric in metrics if metric.scale.lower_is_better is None]:
+        raise Ambiguous.direction(names, [metric.name for metric in metrics])
 
 
 def threshold(rule: Rule, scale: Scale) -> float:
@@ -267,12 +246,13 @@ def is_ceiling(limit: Limit, metric: str, lower_is_better: bool | None) -> bool:
     if lower_is_better is not None:
         return lower_is_better
     if not limit.amount:
-        raise InputError(
-            "A guard must know which way is good, and nothing says so for {}. Write {} if "
-            "lower is better, or {} if higher is.",
-            UserText(limit.name),
-            Option("guard", f"{limit.name}:lower"),
-            Option("guard", f"{limit.name}:higher"),
+        raise Ambiguous(
+            Message(
+                "A guard must know which way is good, and nothing says so for {}.",
+                UserText(limit.name),
+            ),
+            "direction",
+            {f"{way} is better": {"guard": f"{limit.name}:{way}"} for way in ("higher", "lower")},
         )
     quoted = Message("{} is {}", Option("guard"), UserText(limit.text))
     name, amount = limit.name, limit.amount
@@ -318,10 +298,6 @@ def allowed_change(limit: Limit, ceiling: bool, scale: Scale | None) -> float:
             "{} is {}, but nothing can drop by 100% or more.", Option("guard"), UserText(limit.text)
         )
     return change
-
-
-def _with_direction(metric: Metric) -> str:
-    return f"{metric.name}:{'higher' if metric.scale.lower_is_better is False else 'lower'}"
 
 
 def _refuse_ambiguous_fraction(amount: str, scale: Scale, option: Option) -> None:

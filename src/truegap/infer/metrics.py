@@ -6,22 +6,24 @@ A deciding score, a guard, a cost and a second grader are all read in this one w
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from itertools import combinations
 from math import ceil, inf, isfinite
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from truegap.core.cells import to_numbers
-from truegap.core.messages import InputError, Message, Option, UserText, listing
+from truegap.core.cells import Reading, map_option, read_cells, scores_of_words
+from truegap.core.cells import direction_in_cells as direction_in_cells
+from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
 from truegap.core.metric_settings import MetricOverrides
-from truegap.core.names import JUDGING, is_expense, is_time, lower_by_name
+from truegap.core.names import is_expense, is_time, lower_by_name
 from truegap.core.options import ScaleOption
 from truegap.core.scores import EXPENSES, Origin, Scores
 from truegap.core.spec import Inference, Metric, Scale, Source, parse_scale, scale_option
 from truegap.infer.failure_codes import possible_codes
 from truegap.infer.failures import find_placeholders, scored_error_notes
-from truegap.infer.maximums import as_shares, find_maximum
+from truegap.infer.maximums import Maximum, as_shares, find_maximum
 
 Bounds = tuple[float, float]
 Floats = NDArray[np.float64]
@@ -33,6 +35,8 @@ _UNIT_CHANGE_RATIO = 300
 _MILLISECONDS = re.compile(r"(?i)ms\W*$")
 _SECONDS = re.compile(r"(?i)(seconds|[\W_]s)\W*$")
 _COUNT = re.compile(r"(?i)length|count|calls|steps|turns|words|chars|retries|tokens|^(n|num)[_ ]")
+# The column that keeps the first metric's cells as they were written, if they are words.
+_WRITTEN = "_written"
 _REASONS = {"user": "you said so", "file": "the file says so", "name": "its name says so"}
 
 
@@ -61,25 +65,18 @@ def read_column(
     _refuse_shared_column(scores, name, column)
     spellings = [spelling for spelling, known in scores.names.items() if known == column]
     refuse_other_units(set(spellings))
-    overrides, cells = scores.metric_settings.of(name, main=False), scores.frame[column]
-    commas = all(origin.decimal_comma for origin in scores.origins)
-    values = cell_values(
-        cells, overrides, scores.where, Message("{} value", UserText(name)), commas
-    )
+    overrides = scores.metric_settings.of(name, main=False)
+    stated = stated_direction(scores.origins, [name, *spellings])
+    what = Message("{} value", UserText(name))
+    reading = _read_whole(scores, scores.frame[column], name, overrides, stated, what)
+    values = reading.values
     expense = column in EXPENSES or is_expense(name)
     counts = bool(_COUNT.search(name) and lower_by_name(name) is not False and (values >= 1).any())
     amount = expense or counts or (amount and not values.is_in([0.0, 1.0]).all())
-    stated = stated_direction(scores.origins, [name, *spellings])
-    if stated is None:
-        stated = direction_in_cells(cells, overrides.words)
-    scales = [
-        origin.scales[word]
-        for origin in scores.origins
-        for word in spellings
-        if word in origin.scales
-    ]
+    scales = (origin.scales.get(word) for origin in scores.origins for word in spellings)
+    scale = next(filter(None, scales), None)
     metric, values = read_metric(
-        scores, values, name, overrides, stated, next(iter(scales), None), amount, main=False
+        scores, values, name, overrides, stated, scale, amount, False, reading
     )
     return replace(metric, column=f"_metric {name}"), values.alias(f"_metric {name}")
 
@@ -93,11 +90,22 @@ def read_metric(
     stated_scale: Bounds | None = None,
     amount: bool = False,
     main: bool = True,
+    reading: Reading | None = None,
 ) -> tuple[Metric, pl.Series]:
     """As `find_metric`, for `values` that are a column of `scores`, whose rows may say more.
 
-    A placeholder becomes unscored, and a score whose maximum varies becomes a share of it.
+    A placeholder becomes unscored, and a score whose maximum varies becomes a share of it. With no
+    `reading` of their cells, the `values` are the first metric's, from `score_columns`.
     """
+    if reading is None and _WRITTEN in scores.frame:
+        cells = scores.frame[_WRITTEN]
+        reading = _read_whole(scores, cells, name, overrides, stated_lower, "score")
+        values = reading.values.zip_with(cells.is_not_null(), values).alias(values.name)
+    reading = reading or Reading(values)
+    if reading.lower_is_better is not None and (stated_lower is None or reading.words):
+        stated_lower = reading.lower_is_better
+    if reading.out_of is not None:
+        values = (values * reading.out_of.fill_null(1)).round_sig_figs(12)
     values, overrides = apply_shared_unscored(values, overrides, amount)
     values = checked_times(values, scores, name, overrides)
     _, lower = _direction(name, overrides, stated_lower)
@@ -113,6 +121,8 @@ def read_metric(
     # A ratio of sums, and a scale with no upper end, both ask for the counts as they are.
     as_counts = overrides.per or scores.metric_settings.per or not isfinite(bounds[1] - bounds[0])
     maximum = None if as_counts else find_maximum(scores, values, column, main)
+    if reading.out_of is not None and not as_counts:
+        maximum = Maximum("denominator", reading.out_of)
     out_of = None
     if maximum and (most := maximum.constant) is None:
         values, note = as_shares(scores, values, maximum, bounds)
@@ -141,7 +151,39 @@ def read_metric(
     ):
         # Counting it as a failure is then the same as leaving it as it was recorded.
         doubtful = None
-    return replace(metric, out_of=out_of, placeholder=doubtful, notes=notes), values
+    inferences = metric.inferences
+    if reading.words:
+        subject = Message("The words in {}", UserText(name))
+        message = Message("{} were read as {}.", subject, scores_of_words(reading.words))
+        notes += (Note("words_scored", message),)
+        inferences += (_spacing(scores, values, name, {**overrides.words, **reading.words}, main),)
+    changes = replace(metric, out_of=out_of, placeholder=doubtful, notes=notes)
+    return replace(changes, inferences=inferences), values
+
+
+def _spacing(
+    scores: Scores, values: pl.Series, name: str, words: Mapping[str, float], main: bool
+) -> Inference:
+    """The inference that grades are evenly spaced, and others if spacing could reverse a gap.
+
+    It cannot where one version has at least the other's share of answers at or above every grade.
+    """
+    steps = sorted(set(words.values()))[1:]
+    reached = [(pl.col("value") >= step).mean().alias(str(step)) for step in steps]
+    rows = scores.frame.select("version", value=values)
+    shares = rows.group_by("version").agg(reached).drop("version").to_numpy()
+    cross = any((a > b).any() and (a < b).any() for a, b in combinations(shares, 2))
+
+    def spaced(power: float) -> tuple[str, Mapping[str, object]]:
+        scored = {word: score**power for word, score in words.items()}
+        options = {"map": map_option(scored)} if main else {"metrics": {name: {"map": scored}}}
+        return scores_of_words(scored), options
+
+    subject = Message("The wording of {}", UserText(name))
+    (value, settled_by), others = spaced(1), dict(map(spaced, (2, 0.5) if cross else ()))
+    return Inference(
+        subject, value, "its grades are evenly spaced", settled_by, others, column=name
+    )
 
 
 def checked_times(
@@ -162,15 +204,54 @@ def cell_values(
     where: Callable[[int], str],
     what: str,
     decimal_comma: bool,
+    whole: bool = True,
 ) -> pl.Series:
-    """The cells as numbers, with null for an unscored answer.
+    """As `to_numbers`, with the user's settings for the metric."""
+    return _read(cells, overrides, where, what, decimal_comma, whole).checked().values
 
-    For an error, `where` names a row's place and `what` names the kind of value.
+
+def score_columns(
+    cells: pl.Series, overrides: MetricOverrides, where: Callable[[int], str], decimal_comma: bool
+) -> list[pl.Series]:
+    """One source's `score`, and its cells if they are words, for `read_metric` to read again.
+
+    What "good" is worth, and which words are unknown, depends on the cells of every version.
     """
+    reading = _read(cells, overrides, where, "score", decimal_comma)
+    if reading.in_words:
+        return [reading.values.alias("score"), cells.cast(pl.String).alias(_WRITTEN)]
+    return [reading.checked().values.alias("score")]
+
+
+def _read(
+    cells: pl.Series,
+    overrides: MetricOverrides,
+    where: Callable[[int], str],
+    what: str,
+    decimal_comma: bool,
+    whole: bool = True,
+    lower: bool = False,
+) -> Reading:
     words = [code for code in overrides.shared_unscored if _number(code) is None]
-    return to_numbers(
-        cells, where, what, decimal_comma, (*overrides.unscored, *words), overrides.words
-    )
+    unscored = (*overrides.unscored, *words)
+    return read_cells(cells, where, what, decimal_comma, unscored, overrides.words, whole, lower)
+
+
+def _read_whole(
+    scores: Scores,
+    cells: pl.Series,
+    name: str,
+    overrides: MetricOverrides,
+    stated_lower: bool | None,
+    what: str,
+) -> Reading:
+    """Read all versions' cells. Words count a bad thing if anything says that the metric does."""
+    commas = all(origin.decimal_comma for origin in scores.origins)
+    lower = bool(_direction(name, overrides, stated_lower or None)[1])
+    reading = _read(cells, overrides, scores.where, what, commas, lower=lower).checked()
+    if overrides.words and not reading.words:
+        return replace(reading, lower_is_better=direction_in_cells(cells, overrides.words))
+    return reading
 
 
 def find_metric(
@@ -269,20 +350,6 @@ def stated_direction(origins: Sequence[Origin], names: Sequence[str]) -> bool | 
             source_by_direction[False],
         )
     return next(iter(source_by_direction), None)
-
-
-def direction_in_cells(cells: pl.Series, words: Mapping[str, float]) -> bool | None:
-    """Whether lower is better, if the cells hold words such as "pass" and "fail" that show it."""
-    if cells.dtype.is_numeric():
-        return None
-    seen = {cell.strip().lower() for cell in cells.drop_nulls().head(1000).cast(pl.String).unique()}
-    # An attack that "failed", beside one that "succeeded", is good news.
-    if seen & (JUDGING - set(words)) and not seen & {"success", "succeeded"}:
-        return False
-    if len(set(words.values())) < 2 or not seen & set(words):
-        return None
-    top, bottom = (lower_by_name(pick(words, key=words.__getitem__)) for pick in (max, min))
-    return top if top is not None or bottom is None else not bottom
 
 
 def apply_shared_unscored(

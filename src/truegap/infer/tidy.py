@@ -38,7 +38,7 @@ from truegap.infer.failures import has_failure_reports, with_failure_marks
 from truegap.infer.identity import tells_rows_apart
 from truegap.infer.layout import AnalysisNeeds, Layout, explain_layout, find_layout
 from truegap.infer.maximums import is_maximum
-from truegap.infer.metrics import cell_values, direction_in_cells
+from truegap.infer.metrics import direction_in_cells, score_columns
 from truegap.infer.score_columns import shared_name
 from truegap.infer.versions import is_version_name
 from truegap.infer.wide import find_stacking
@@ -113,8 +113,8 @@ def tidy(table: Table, options: ReadOptions, needs: AnalysisNeeds, alone: bool) 
     def where(row: int) -> str:
         return locate(rows[row])
 
-    def scores(cells: pl.Series) -> pl.Series:
-        return cell_values(cells, overrides, where, "score", table.decimal_comma).alias("score")
+    def scores(cells: pl.Series) -> list[pl.Series]:
+        return score_columns(cells, overrides, where, table.decimal_comma)
 
     if layout.case:
         frame = frame.with_columns(_refuse_empty(frame["case"], "case id", where))
@@ -124,7 +124,7 @@ def tidy(table: Table, options: ReadOptions, needs: AnalysisNeeds, alone: bool) 
         source = table.frame.head(frame.height)
         answers = [
             frame.with_columns(
-                scores(source[column]),
+                *scores(source[column]),
                 *(
                     source[columns[version]].alias(names[shared])
                     for shared, columns in stacking.siblings.items()
@@ -136,7 +136,7 @@ def tidy(table: Table, options: ReadOptions, needs: AnalysisNeeds, alone: bool) 
         ]
         # A failure that is not one version's own cannot say whose score is a placeholder.
         own = {shared: names[shared] for shared in stacking.siblings}
-        frame = with_failure_marks(pl.concat(answers, how="vertical_relaxed"), own, is_log=False)
+        frame = with_failure_marks(pl.concat(answers, how="diagonal_relaxed"), own, is_log=False)
     else:
         frame = frame.with_columns(scores(frame["score"]))
         frame = with_failure_marks(frame, names, is_log=table.run is not None)

@@ -2,34 +2,32 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from truegap.core.messages import InputError, Option, UserText, joined, listing
-from truegap.core.names import match_name
+from truegap.core.messages import Ambiguous, InputError, Message, Option, UserText, listing
+from truegap.core.names import OLD_AND_NEW, match_name, unaccented
 from truegap.core.scores import Scores
 from truegap.core.spec import Inference
+from truegap.formats.source import stem_of
+from truegap.infer.dates import dates_in, parse_dates
 
-_OLD = {"old", "before", "baseline", "base", "control", "previous", "prev", "champion"}
-_OLD |= {"main", "master", "original"}
-_NEW = {"new", "after", "candidate", "treatment", "challenger", "proposed", "branch", "pr"}
-_NEW |= {"latest", "updated"}
-OLD_OR_NEW = _OLD | _NEW
+OLD_OR_NEW = frozenset().union(*(old | new for old, new in OLD_AND_NEW)) - {"alt", "nova", "prima"}
 # Neutral words that may accompany those in the name of a version or of its file.
-NEUTRAL_WORDS = {
-    "model",
-    "prompt",
-    "agent",
-    "system",
-    "version",
-    "run",
-    "eval",
-    "result",
-    "results",
-}
-NEUTRAL_WORDS |= {"scores", "the"}
+NEUTRAL_WORDS = {"model", "prompt", "agent", "system", "version", "run", "eval", "the"}
+NEUTRAL_WORDS |= {"result", "results", "scores"}
 # Where one word ends and the next begins in camel case.
 _HUMP = r"(?<=[a-z0-9])(?=[A-Z])"
-_NUMBERED = re.compile(r"(.*(?:\bv|_v|version|run|rev)[-_ ]?)(\d{1,9})")
+_NUMBERED = re.compile(r"(.*(?:\bv|_v|version|run|rev)[-_ ]?)\d{1,9}")
+_NUMBER = re.compile(r"(\d+(?:[._]\d+)*)(?:[-._]?(dev|alpha|beta|rc|[ab](?=\d))\.?(\d*))?")
+# A number counts versions after one of these words, and is a setting after one of the next.
+_COUNTS = re.compile(
+    r"v|ver|vers\w+|rev(ision)?|run|release|build|checkpoint|ckpt|step|epoch|iter(ation)?|prompt"
+)
+_SETTING = re.compile(
+    r"[a-z]|temp\w*|top\w*|lr|rate|size|len(gth)?|seed|shots?|beams?|chunks?|tokens|rank|alpha|"
+    r"threshold|depth|layers?|level|penalty|weight|scale|int|fp"
+)
 
 
 def typed_version_names(old: object, new: object) -> list[str | None]:
@@ -56,8 +54,7 @@ def find_version(name: str, versions: Sequence[str], flag: str) -> str:
 
 def choose_old_and_new(scores: Scores, old: str | None, new: str | None) -> tuple[str, str]:
     """The old and the new version. A wrong guess would reverse the verdict, so none is made."""
-    versions = scores.versions
-    if len(versions) == 1:
+    if len(versions := scores.versions) == 1:
         raise InputError(
             "There is only one version, {}. Give a second file, or name the column that tells the "
             "versions apart with {}.",
@@ -68,84 +65,144 @@ def choose_old_and_new(scores: Scores, old: str | None, new: str | None) -> tupl
     second = None if new is None else find_version(new, versions, Option("new"))
     if len(versions) == 2:
         if first is None and second is None:
-            first = _old_version(scores)
+            first = _old_version(scores)[0]
         other = dict(zip(versions, reversed(versions), strict=True))
         first, second = first or other.get(second or ""), second or other.get(first or "")
     if first is None or second is None:
-        raise InputError(
-            "Say which version is old and which is new, with {} and {}. The versions are {}.",
-            Option("old"),
-            Option("new"),
+        question = Message(
+            "Nothing says which version is old and which is new. The versions are {}.",
             listing(versions, 20),
         )
+        raise Ambiguous.order(question, versions, first, second)
     if first == second:
-        raise InputError(
-            "{} and {} both name {}. Name two versions.",
-            Option("old"),
-            Option("new"),
-            UserText(first),
-        )
+        both = Option("old"), Option("new")
+        raise InputError("{} and {} both name {}. Name two versions.", *both, UserText(first))
     return first, second
 
 
 def explain_order(scores: Scores) -> Inference | None:
     """Which of two versions is inferred to be the old one, and why."""
-    if (first := _old_version(scores)) is None:
-        return None
-    reason = "it comes first" if scores.ordered else "the names say so"
-    return Inference("The old version", UserText(first), reason)
+    first, reason = _old_version(scores)
+    return None if first is None else Inference("The old version", UserText(first), reason)
 
 
-def _old_version(scores: Scores) -> str | None:
-    """The old one of two versions, by their order and their names, which must not disagree."""
+def _old_version(scores: Scores) -> tuple[str | None, str]:
+    """The old one of two versions, if their order, their names or their dates say, and why."""
     earlier, later = scores.versions
     if not scores.ordered:
-        return older(earlier, later)
-    files = [Path(source.name).name.partition(".")[0] for source in scores.inputs]
-    places = [str(Path(source.name).parent) for source in scores.inputs]
-    for names in ([earlier, later], files, places):
-        if len(names) == 2 and (first := older(*names)):
-            if first == names[0]:
+        column = str(scores.inputs[0].columns.get("version", ""))
+        # As a float, 1.10 is written 1.1, and would seem older than the 1.9 above it.
+        in_full = re.sub(r"^\d+\.\d$", r"\g<0>0", later)
+        first = older(earlier, later, column)
+        if first and (first == earlier or older(earlier, in_full, column) != earlier):
+            return first, "the names say so"
+        return _run_earlier(scores), "all its dates are earlier"
+    paths = [Path(source.name) for source in scores.inputs]
+    for names in ([earlier, later], list(map(stem_of, paths)), [str(p.parent) for p in paths]):
+        if len(names) == 2 and (first := older(names[0], names[1])):
+            # A shell puts new.csv before old.csv, and 1.10 before 1.9. Any other order was typed.
+            plain = all(_NUMBERED.fullmatch(name.lower()) for name in names) or _by_words(*names)
+            if first == names[0] or not (plain or names == sorted(names)):
                 break
-            # A shell expands `*.csv` to new.csv and then old.csv.
-            raise InputError(
+            question = Message(
                 "The order and the names disagree on which version is old: {} comes first, but {} "
-                "sounds older. Swap them, or say which is which, as in {}",
-                UserText(names[0]),
-                UserText(first),
-                joined([Option("old", later), Option("new", earlier)]),
+                "sounds older.",
+                *map(UserText, names),
             )
-    return earlier
+            raise Ambiguous.order(question, scores.versions)
+    return earlier, "it comes first"
 
 
-def older(left: str, right: str) -> str | None:
-    """The older of two versions, where their names leave no doubt.
+def _run_earlier(scores: Scores) -> str | None:
+    """The one of two versions whose rows are all from days before any of the other's."""
+    if "date" not in scores.frame or (dates := scores.text("date")).has_nulls():
+        return None
+    rows = scores.frame.select("version", dates).unique()
+    return _dated_first(rows["version"].to_list(), rows["date"].to_list())
 
-    >>> older("v10", "v9"), older("candidate", "Baseline"), older("gpt-4", "claude-3")
-    ('v9', 'Baseline', None)
-    >>> older("bert-base", "distilbert"), older("bert-base", "bert-large")
-    (None, None)
-    """
-    words = [set(re.findall(r"[a-z]+", name.lower())) for name in (left, right)]
-    ages = [_age_sign(name_words) for name_words in words]
-    if ages[0] * ages[1] == 0:
-        # Unless one name says "old" and the other "new", that word must be their only difference.
-        ages = [
-            _unopposed_age_sign(name_words, other_words)
-            for name_words, other_words in (words, words[::-1])
-        ]
-    if ages[0] != ages[1]:
-        return left if ages[0] < ages[1] else right
-    first, second = (_NUMBERED.fullmatch(name.lower()) for name in (left, right))
-    if first and second and first[1] == second[1] and int(first[2]) != int(second[2]):
-        return left if int(first[2]) < int(second[2]) else right
+
+def _dated_first(names: Sequence[str], dates: Sequence[str]) -> str | None:
+    """The one of two `names` whose `dates` are all on earlier days than the other's."""
+    with suppress(InputError):
+        days = sorted(
+            {(date.day, name) for date, name in zip(parse_dates(dates, str), names, strict=True)}
+        )
+        first = days[0][1]
+        others = [day for day, name in days if name != first]
+        return (
+            first
+            if others and all(day < others[0] for day, name in days if name == first)
+            else None
+        )
     return None
 
 
+def older(left: str, right: str, column: str = "") -> str | None:
+    """The older of two versions, where their names leave no doubt. `column` holds the names.
+
+    >>> older("v1.10", "v1.9"), older("candidate", "Baseline"), older("gpt-4", "claude-3")
+    ('v1.9', 'Baseline', None)
+    >>> older("bert-base", "bert-large"), older("llama-7b", "llama-70b"), older("0.2", "0.7")
+    (None, None, None)
+    """
+    if first := _by_words(left, right):
+        return first
+    if all(dates := [dates_in(left), dates_in(right)]) and dates[0] != dates[1]:
+        dated = _words(left) ^ _words(right) <= _words(" ".join(dates[0] + dates[1]))
+        return _dated_first([left, right], [each[-1] for each in dates]) if dated else None
+    a, b = (_NUMBER.split(unaccented(f"{column} {name}").lower()) for name in (left, right))
+    if a[::4] != b[::4]:
+        return None
+    firsts = set()
+    for at in range(1, len(a), 4):
+        x, y = _natural(*a[at : at + 3]), _natural(*b[at : at + 3])
+        if x != y:
+            is_age = _is_age(a[at - 1], min(x, y)[0], max(x, y)[0], a[at + 3])
+            firsts.add((left if x < y else right) if is_age else None)
+    return firsts.pop() if len(firsts) == 1 else None
+
+
+def _natural(digits: str, stage: str | None, count: str | None) -> tuple[list[int], str, int]:
+    """What sorts a number such as 1.10 or 2.0-rc1. A release comes after all of its stages."""
+    parts = [int(part) for part in re.split("[._]", digits)]
+    return parts, {"dev": "", None: "z"}.get(stage, stage or ""), int(count or 0)
+
+
+def _is_age(before: str, low: list[int], high: list[int], after: str) -> bool:
+    """Whether two numbers, between this text, count versions and are no size or setting.
+
+    After any other word, they must look like releases, or follow one another.
+    """
+    word = "".join(re.findall(r"[^\W_]+", before)[-1:])
+    if re.match(r"[a-z%]|[-_ ](shot|bit)", after):
+        return False
+    if _COUNTS.fullmatch(word) or _SETTING.fullmatch(word):
+        return bool(_COUNTS.fullmatch(word))
+    return len(low) > 2 or (low[0] > 0 and high[0] - low[0] <= 1)
+
+
+def _words(name: str) -> set[str]:
+    return set(re.findall(r"[旧新前后後]|[^\W\d_旧新前后後]+", unaccented(name).lower()))
+
+
+def _by_words(left: str, right: str) -> str | None:
+    """The older of two names by words such as "old" and "new"."""
+    a, b = _words(left), _words(right)
+    for old, new in OLD_AND_NEW:
+        ages = [bool(words & new) - bool(words & old) for words in (a, b)]
+        if ages[0] * ages[1]:
+            return None if ages[0] == ages[1] else left if ages[0] < 0 else right
+    # Unless one name says "old" and the other "new", that word must be their only difference.
+    ages = [_unopposed_age(a, b), _unopposed_age(b, a)]
+    return None if ages[0] == ages[1] else left if ages[0] < ages[1] else right
+
+
 def is_version_name(name: str) -> bool:
-    """Whether a name clearly denotes a version, as "baseline" and "v2" do."""
-    words = set(re.findall(r"[a-z]+", name.lower()))
-    return bool(_age_sign(words) or _NUMBERED.fullmatch(name.lower()))
+    """Whether a name clearly denotes a version, as "baseline", "v2" and "1.4.0" do."""
+    numbered = _NUMBERED.fullmatch(re.sub(r"(\.\d+)+$", "", name.lower()))
+    return bool(
+        _age(_words(name) & OLD_OR_NEW) or numbered or re.fullmatch(r"(\d\d?\.){2}\d\d?", name)
+    )
 
 
 def without_marker(column: str, marker: Sequence[str]) -> str | None:
@@ -163,16 +220,16 @@ def without_marker(column: str, marker: Sequence[str]) -> str | None:
     return "_".join(filter(None, (before, after)))
 
 
-def _age_sign(words: set[str]) -> int:
+def _age(words: set[str]) -> int:
     """-1 if the words say "old", 1 if they say "new", and 0 for both or neither."""
-    return bool(words & _NEW) - bool(words & _OLD)
+    old, new = (any(words & pair[side] for pair in OLD_AND_NEW) for side in (0, 1))
+    return new - old
 
 
-def _unopposed_age_sign(words: set[str], other_words: set[str]) -> int:
-    if words - other_words - NEUTRAL_WORDS - OLD_OR_NEW:
-        return 0
+def _unopposed_age(words: set[str], other_words: set[str]) -> int:
     # In "bert-base", "base" is the size of a model and does not mean the baseline.
     sized = "base" in words and (
         words - NEUTRAL_WORDS != {"base"} or other_words & {"small", "large", "tiny"}
     )
-    return 0 if sized else _age_sign(words - other_words)
+    own = words - other_words
+    return 0 if sized or own - NEUTRAL_WORDS - OLD_OR_NEW else _age(own)

@@ -205,7 +205,7 @@ def _parse_score(value: object, where: str) -> float | None:
     if value is None:
         return None
     if isinstance(value, str):
-        score: float | None = to_numbers(pl.Series([value]), lambda _: where)[0]
+        score: float | None = to_numbers(pl.Series([value]), lambda _: where, whole=False)[0]
         return score
     if not isinstance(value, Real | Decimal | np.bool_):
         raise InputError(
