@@ -45,9 +45,9 @@ def test_a_list_where_one_value_is_expected_is_an_input_error(keyword):
 
 def test_an_error_names_a_keyword_in_python_and_a_flag_in_the_shell(cli, write):
     path = write("case,version,score\n1,a,1\n1,b,0\n")
-    with pytest.raises(truegap.InputError, match="with old= and new="):
+    with pytest.raises(truegap.InputError, match='old="a"'):
         truegap.compare(path)
-    assert "with --old and --new" in cli("compare", path).stderr
+    assert "--old a --new b" in cli("compare", path).stderr
 
 
 def test_results_are_of_the_exported_types():

@@ -189,7 +189,7 @@ def test_one_repeat_of_five_is_a_run_cut_short_unless_it_is_meant():
 def test_a_gate_asks_once_which_way_is_good():
     frame = versions(*WORSE).rename({"score": "zing"})
     assert compare(frame, metric="zing").verdict == "lower"
-    with pytest.raises(InputError, match=r'"zing:lower".*"zing:higher"'):
+    with pytest.raises(InputError, match=r'(?s)"zing:higher".*"zing:lower"'):
         compare(frame, metric="zing", gate="not-worse")
     assert compare(frame, metric="zing:lower", gate="better").passed
 

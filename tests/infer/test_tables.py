@@ -112,8 +112,8 @@ def test_ids_stay_text(write):
 def test_letters_are_read_and_an_unknown_word_is_named_with_its_line(write):
     text = "case,score\na,C\nb,I\nc,P\n"
     assert score(write(text)).versions[0].score.estimate == 0.5
-    with pytest.raises(InputError, match=r'results.csv, line 5: the score "good" is not a number'):
-        score(write(text + "d,good\n"))
+    with pytest.raises(InputError, match=r'results.csv, line 5: the score "meh" is not a number'):
+        score(write(text + "d,meh\n"))
 
 
 def test_p_beside_f_is_a_pass(write):
@@ -190,7 +190,7 @@ def test_the_old_version_is_inferred_only_where_names_leave_no_doubt(write, name
     path = write("case,version,score\n" + "".join(f"q,{name},1\n" for name in names))
     assert compare(path, new=names[1]).old.version == names[0]
     if old is None:
-        with pytest.raises(InputError, match="old= and new="):
+        with pytest.raises(InputError, match="which version is old"):
             compare(path)
     else:
         assert compare(path).old.version == old

@@ -108,15 +108,16 @@ class _Refusals:
             '\nIf it means "not graded", leave the cell empty or name it with {}. To give words '
             "their scores, use {}.",
             Option("unscored"),
-            Option("map", UserText(template, len(template))),
+            Option("map", template),
         )
         choices: dict[str, dict[str, str]] = {}
-        if mappable and len(words) <= 2 and not (known and words[1:]):
-            for scores in permutations((1, 0), len(words)):
+        if mappable and len(words) == 1 and known:
+            choices["not graded"] = {"unscored": words[0]}
+        # A word among known ones may lie anywhere on their scale, and two others are opposites.
+        if mappable and len(words) == (1 if known else 2):
+            for scores in permutations((1, 0.5, 0) if known else (1, 0), len(words)):
                 given = dict(zip(words, scores, strict=True))
                 choices[scores_of_words(given)] = {"map": map_option(given)}
-            if len(words) == 1:
-                choices["not graded"] = {"unscored": words[0]}
         error = NotANumber(self.of(unknown[0], problem).message, "map", choices)
         error.row = self._row_of(unknown[0])
         return error
@@ -354,17 +355,17 @@ def _parse_text(
     cells: pl.Series, refusals: _Refusals, decimal_comma: bool, whole: bool, lower: bool
 ) -> Reading:
     """Convert the distinct cells of a column that holds more than plain numbers."""
-    text = normalized_text(cells).str.replace("−", "-", literal=True)
-    fixed = {**WORDS, **_letter_p(text)}
+    written = normalized_text(cells)
+    text = written.str.replace("−", "-", literal=True).replace(_letter_p(written))
     numbers, is_percent = _parse_numbers(text, cells, refusals, decimal_comma)
-    words = text.replace_strict(fixed, default=None, return_dtype=pl.Float64)
+    words = text.replace_strict(WORDS, default=None, return_dtype=pl.Float64)
     reading = Reading(words)
     if (words.is_null() & numbers.is_null() & ~is_unscored(text)).any():
-        written, (text, reading) = text, _parse_notation(text)
+        text, reading = _parse_notation(text)
         numbers, is_percent = _parse_numbers(text, cells, refusals, decimal_comma)
-        words = text.replace_strict(fixed, default=None, return_dtype=pl.Float64)
+        words = text.replace_strict(WORDS, default=None, return_dtype=pl.Float64)
         is_word = numbers.is_null() & reading.values.is_null()
-        scores, way = _score_words(text.filter(is_word).unique(), fixed, whole, lower)
+        scores, way = _score_words(text.filter(is_word).unique(), whole, lower)
         if scores:
             words = text.replace_strict(scores, default=None, return_dtype=pl.Float64)
             pairs = pl.DataFrame({"word": written, "score": words}).drop_nulls()
@@ -380,7 +381,7 @@ def _parse_text(
         reading = replace(reading, lower_is_better=False)
     values = (numbers / 100).zip_with(is_percent, numbers).fill_null(words)
     if (is_unknown := values.is_null() & ~is_unscored(text)).any():
-        known = reading.words or {word: fixed[word] for word in sorted(seen) if word in fixed}
+        known = reading.words or {word: WORDS[word] for word in sorted(seen) if word in WORDS}
         error = refusals.not_numbers(cells.filter(is_unknown), known)
         return replace(reading, values=values, in_words=not numbers.count(), error=error)
     above_one = cells.filter((numbers.fill_nan(None).abs() > 1) & ~is_percent)
@@ -448,15 +449,15 @@ def _parse_notation(text: pl.Series) -> tuple[pl.Series, Reading]:
 
 
 def _score_words(
-    texts: pl.Series, fixed: Mapping[str, float], whole: bool, lower: bool
+    texts: pl.Series, whole: bool, lower: bool
 ) -> tuple[dict[str, float], bool | None]:
-    """The scores of a column's words unless all are `fixed`, and whether lower is then better."""
+    """The scores of a column's words, unless all are fixed, and whether lower is better."""
     from truegap.core.grades import grades_among, spaced_evenly
 
     if not whole or len(texts) > _MOST_GRADES:
         return {}, None
     grades = grades_among(texts.to_list())
-    if grades.keys() <= fixed.keys():
+    if grades.keys() <= WORDS.keys():
         return {}, None
     scores = spaced_evenly(grades)
     if not any(grade.judges for grade in grades.values()):
@@ -466,10 +467,10 @@ def _score_words(
     return {text: 1 - score if lower else score for text, score in scores.items()}, lower
 
 
-def _letter_p(text: pl.Series) -> dict[str, float]:
+def _letter_p(text: pl.Series) -> dict[str, str]:
     """P means "partial" beside C and I, and "pass" beside F. Otherwise it has no value."""
     beside_c_or_i, beside_f = text.is_in(["c", "i"]).any(), (text == "f").any()
-    return {} if beside_c_or_i == beside_f else {"p": 0.5 if beside_c_or_i else 1.0}
+    return {} if beside_c_or_i == beside_f else {"p": "partial" if beside_c_or_i else "pass"}
 
 
 def _parse_digits(

@@ -22,6 +22,8 @@ AMBIGUOUS_PREFERENCE = (
     *("cannot verify", "can't verify", "cannot tell", "can't tell", "ambiguous or cannot verify"),
 )
 _AMBIGUOUS = (*AMBIGUOUS_PREFERENCE, "a")
+# A fraction is not taken, since its denominator need not be the top of the grader's scale.
+_NUMBER_OR_ERROR = r"^[^\pL/]*\d(e[-+]?\d+)?[^\pL/]*$|^error"
 # Where a low score is good, "pass" could mean either end of the scale; these cannot.
 _NEUTRAL = ("yes", "no", "y", "n", "true", "false")
 _PREFERENCES = {"first": 0.0, "1": 0.0, "tie": 0.5, "t": 0.5, "second": 1.0, "2": 1.0}
@@ -260,7 +262,7 @@ def to_labels(
             ambiguous = cells.is_in(spellings.filter(unsure).implode()).fill_null(False)
             cells = cells.set(ambiguous, None)
         number = words.cast(pl.Float64, strict=False).fill_nan(None)
-        known = words.is_in([*_words_on(scale), *UNSCORED]) | words.str.contains(r"\d|^error")
+        known = words.is_in([*_words_on(scale), *UNSCORED]) | words.str.contains(_NUMBER_OR_ERROR)
         invalid = ~(known | unsure) | (number < scale.low) | (number > scale.high)
         if invalid.any():
             row = cells.is_in(spellings.filter(invalid).implode()).arg_true()[0]
