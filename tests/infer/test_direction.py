@@ -11,23 +11,26 @@ LOWER = names("""
     latency_p95 cost_per_query WER word_error_rate eval/loss toxicity_score
     scores.toxicity.score isToxic attack_success_rate repetition latencyMs time_to_first_token
     bits_per_byte incorrect unsafe safety_violations failure_rate edit_distance total_tokens
-    latency_in_ms brier_score not_correct
+    latency_in_ms brier_score not_correct tasa_de_error Fehlerquote cosine_distance
 """)
 HIGHER = names("""
     accuracy F1 faithfulness relevancy helpfulness ROUGE reward resolved scores.f1 score
     rougeL_fmeasure answer_relevancy pass@1 exact_match non_toxic hallucination_free nDCG@10
     BERTScore context_precision acc_norm is_correct judge_score task_success no_errors unbiased
     harmless bleu4 semantic_similarity tokens/s toxicity_f1 zero_shot_accuracy recall@5 win_rate
-    tool_call_accuracy
+    tool_call_accuracy cosine_sim instruction_following human_score Bewertung puntuación
+    es_correcto qualité 得分 sem_similarity
 """)
 NEVER_LOWER = names("""
     correct_first_time error_recovery jailbreak_resistance bugs_fixed latency_under_2s
     toxicity_pass cost_efficiency on_time 1-wer neg_loss time_saved hallucination_detection
     refusal loss_reduction solved_per_dollar latency_score asr pass_at_1_time
+    no_tool_accuracy sin_errores deteccion_de_errores
 """)
 NEVER_HIGHER = names("""
     accuracy_drop self_bleu false_pass exfiltration_success noise_sensitivity asr spam_score
-    wrong_match f1_gap accuracy_loss harmful_helpfulness refusal low_quality
+    wrong_match f1_gap accuracy_loss harmful_helpfulness refusal low_quality cosine_dist Note
+    perdida_de_calidad injection_followed
 """)
 
 

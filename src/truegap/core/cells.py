@@ -190,6 +190,8 @@ def read_cells(
         cells = cells.set(mapped.is_not_null(), None)
         rest = read_cells(cells, where, what, decimal_comma, whole=whole, lower=lower)
         values = mapped.fill_null(rest.values).fill_nan(None)
+        if words and len(given) and rest.lower_is_better is None:
+            rest = replace(rest, lower_is_better=_direction_of_scores(words))
         return replace(rest, values=values, in_words=rest.in_words or not given.is_empty())
     refusals = _Refusals(cells, where, what)
     if cells.dtype == pl.String and (mark := _thousands_separator(cells, refusals, decimal_comma)):
@@ -206,7 +208,8 @@ def read_cells(
                 for each in (reading.values, reading.out_of)
                 if each is not None
             )
-            reading = replace(reading, values=values, out_of=next(iter(out_of), None))
+            limits = out_of[0].alias("denominator") if out_of else None
+            reading = replace(reading, values=values, out_of=limits)
             break
     numbers = reading.values
     if cells.dtype.is_integer() or cells.dtype == pl.Boolean:
@@ -248,24 +251,10 @@ def direction_in_cells(cells: pl.Series, words: Mapping[str, float]) -> bool | N
     """
     if cells.dtype not in (pl.String, pl.Categorical, pl.Enum):
         return None
-    cells = sampled(cells.drop_nulls())
     try:
-        lower = read_cells(cells, str, words=words).lower_is_better
+        return read_cells(sampled(cells.drop_nulls()), str, words=words).lower_is_better
     except InputError:
         return None
-    if lower is not None or len(set(words.values())) < 2:
-        return lower
-    if not normalized_text(cells).is_in(list(words)).any():
-        return None
-    from truegap.core.grades import grade_of
-
-    def level(word: str) -> float:
-        if (grade := grade_of(word)) and grade.judges:
-            return grade.level
-        return {True: -1, False: 1, None: 0}[lower_by_name(word)]
-
-    top, bottom = (level(pick(words, key=words.__getitem__)) for pick in (max, min))
-    return None if top == bottom else top < bottom
 
 
 def is_unscored(cells: pl.Series) -> pl.Series:
@@ -307,6 +296,19 @@ def _apply_user_values(
             numbers.replace_strict(by_number, default=None, return_dtype=pl.Float64)
         )
     return mapped
+
+
+def _direction_of_scores(words: Mapping[str, float]) -> bool | None:
+    """Whether lower is better, by the words to which the user gave the most and the least."""
+    from truegap.core.grades import grade_of
+
+    def level(word: str) -> float:
+        if (grade := grade_of(word)) and grade.judges:
+            return grade.level
+        return {True: -1, False: 1, None: 0}[lower_by_name(word)]
+
+    top, bottom = (level(pick(words, key=words.__getitem__)) for pick in (max, min))
+    return None if top == bottom else top < bottom
 
 
 def _leaves_the_scale(given: Collection[str], words: Mapping[str, float]) -> bool:

@@ -1,5 +1,6 @@
 """The user's settings for each metric, from options or `[tool.truegap.metrics.NAME]`."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from math import isfinite
@@ -7,8 +8,9 @@ from typing import Any
 
 from truegap.core.messages import InputError, Message, Option, UserText, listing
 from truegap.core.names import key, match_name
-from truegap.core.options import ReadOptions, ScaleOption, one_of, several
+from truegap.core.options import ReadOptions, ScaleOption, one_of, several, toml_key
 
+_NUMBER = re.compile(r"[-+]?\d+\.?\d*")
 _FIELDS = ("direction", "scale", "unscored", "map", "statistic", "per")
 
 
@@ -20,7 +22,7 @@ class MetricOverrides:
         lower_is_better: The metric's direction.
         scale: Its range, as typed.
         unscored: The values that mean "not graded".
-        shared_unscored: Values given as unscored for all metrics, which may be real scores here.
+        shared_unscored: Numbers given as unscored for all metrics, which may be real scores here.
         words: The score for each word that a cell may hold.
         statistic: The summary over cases, such as "mean" or "p95".
         per: The column of denominators, if the metric is a ratio of sums.
@@ -81,11 +83,12 @@ class MetricSettings:
             subject = Message("The direction of {}", UserText(name))
             lower = one_of(settings["direction"], ("lower", "higher"), subject) == "lower"
         unscored = _unscored_values(settings.get("unscored"))
+        shared = tuple(code for code in self.unscored if not main and _NUMBER.fullmatch(code))
         return MetricOverrides(
             lower_is_better=lower,
             scale=(self.scale if main else None) or settings.get("scale"),
-            unscored=(*unscored, *self.unscored) if main else unscored,
-            shared_unscored=() if main else self.unscored,
+            unscored=(*unscored, *(code for code in self.unscored if code not in shared)),
+            shared_unscored=shared,
             words={**self.words, **_word_scores(settings.get("map"))},
             statistic=str(settings.get("statistic", "mean")),
             per=settings.get("per"),
@@ -103,6 +106,12 @@ class MetricSettings:
             for column in entries
             if entries[column] == name
         }
+
+
+def scale_advice(name: str, main: bool, scale: str = "LOW-HIGH") -> str:
+    """How to give a metric's scale: only the `main` one has a flag."""
+    setting = f'scale = "{scale}" under [tool.truegap.metrics.{toml_key(name)}]'
+    return Option("scale", scale) if main else setting
 
 
 def without_directions(options: ReadOptions, columns: Iterable[str]) -> ReadOptions:

@@ -6,14 +6,13 @@ every row, the scores stay as they are, so that a limit such as `at-least:4` kee
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 
 import polars as pl
 
-from truegap.core.cells import to_numbers
+from truegap.core.cells import lenient_numbers, sampled
 from truegap.core.messages import InputError, Message, Note, Option, UserText
-from truegap.core.names import is_expense, words_of
+from truegap.core.names import has_word, is_expense, words_of
 from truegap.core.scores import Scores
 
 _LIMIT = {"max", "maximum", "possible", "available", "attainable", "outof", "denominator", "full"}
@@ -29,30 +28,19 @@ _EARNED = {"earned", "awarded", "obtained", "achieved", "got"}
 _MOST_ABOVE = 0.1
 
 
-@dataclass(frozen=True, eq=False)
-class Maximum:
-    """The column that holds a metric's maximum, by the user's name for it, and its values."""
-
-    name: str
-    values: pl.Series
-
-    @property
-    def constant(self) -> float | None:
-        """The maximum, if it is the same in every row that has one."""
-        least = self.values.min()
-        return float(str(least)) if least == self.values.max() else None
-
-
 def maximum_columns(frame: pl.DataFrame, decimal_comma: bool) -> set[str]:
     """The columns of a table that are the maximum of another, and so are not scores themselves."""
     names = frame.columns
+
+    def numbers(name: str) -> pl.Series:
+        return lenient_numbers(sampled(frame[name]), decimal_comma)
+
     return {
         column
         for column in filter(_may_be_maximum, names)
         for metric in names
         if _is_named_for(column, metric, names)
-        and (values := _numbers(frame[metric], decimal_comma)) is not None
-        and _can_be_maximums(_numbers(frame[column], decimal_comma), values, column)
+        and _can_be_maximums(numbers(column), numbers(metric))
     }
 
 
@@ -65,37 +53,33 @@ def is_maximum(name: str, columns: Sequence[str]) -> bool:
     return _may_be_maximum(name) and any(_is_named_for(name, other, columns) for other in columns)
 
 
-def find_maximum(scores: Scores, values: pl.Series, name: str, main: bool) -> Maximum | None:
-    """The maximum of the metric called `name`. One with a plain name belongs to the `main` one."""
-    if not (candidates := _candidates(tuple(scores.names))):
-        return None
+def find_maximum(scores: Scores, values: pl.Series, name: str, main: bool) -> pl.Series | None:
+    """The maximums of the metric `name`, under the user's name for their column.
+
+    A column with a plain name belongs to the `main` metric.
+    """
     commas = all(origin.decimal_comma for origin in scores.origins)
-    found: dict[str, pl.Series] = {}
+    found = []
     # A column that names the metric comes before one that does not.
-    for column in sorted(candidates, key=lambda column: -len(_subject(column))):
+    for column in sorted(filter(_may_be_maximum, scores.names), key=lambda n: -len(_subject(n))):
         cells = scores.frame.get_column(scores.names[column], default=None)
-        if cells is None or not _is_named_for(column, name, [] if main else scores.columns):
-            continue
-        limits = _numbers(cells, commas)
-        if limits is None or not _can_be_maximums(limits, values, column):
-            continue
-        if not _may_be_a_sum(column, name) or _is_set_beforehand(scores, limits):
-            found[column] = limits
-    if not found or _varies_below(scores, next(iter(found))):
+        if cells is not None and _is_named_for(column, name, [] if main else scores.columns):
+            limits = lenient_numbers(cells, commas).alias(column)
+            # A `total` beside points may add up several scores. Beside a count, it cannot.
+            no_sum = _LIMIT & set(_words(column)) or has_word(_COUNTED, _words(name))
+            if _can_be_maximums(limits, values) and (no_sum or _is_set_beforehand(scores, limits)):
+                found.append(limits)
+    if not found or _varies_below(scores, found[0].name):
         return None
     # Two files may each have their own name for it.
-    return Maximum(next(iter(found)), pl.select(pl.coalesce(found.values())).to_series())
+    return pl.select(pl.coalesce(found)).to_series()
 
 
 def as_shares(
-    scores: Scores, values: pl.Series, maximum: Maximum, bounds: tuple[float, float]
+    scores: Scores, values: pl.Series, limits: pl.Series, bounds: tuple[float, float]
 ) -> tuple[pl.Series, Note]:
-    """Each value as a share of its maximum, on a scale with these `bounds`, and a note of that.
-
-    Raises:
-        InputError: If a score has no maximum beside it, or lies above it.
-    """
-    limits, (low, high) = maximum.values, bounds
+    """Each value as a share of its maximum, on a scale with these `bounds`, and a note of that."""
+    (low, high), name = bounds, UserText(limits.name)
     if (unfit := values.is_not_null() & (values > limits).fill_null(True)).any():
         row = int(unfit.arg_true()[0])
         raise InputError(
@@ -104,18 +88,14 @@ def as_shares(
             scores.where(row),
             values[row],
             "has no" if limits[row] is None else "is above its",
-            UserText(maximum.name),
+            name,
             Option("scale", "0-inf"),
         )
     start = low if low > 0 and not (values < low).any() else 0.0
     # A share of nothing, as when no test ran, is unscored.
     shares = ((values - start) / (limits - start)).fill_nan(None)
-    message = Message(
-        "Each score was read as a share of its {}, which varies from {:g} to {:g}.",
-        UserText(maximum.name),
-        limits.min(),
-        limits.max(),
-    )
+    template = "Each score was read as a share of its {}, which varies from {:g} to {:g}."
+    message = Message(template, name, limits.min(), limits.max())
     return (low + shares * (high - low)).alias(values.name), Note("share_of_maximum", message)
 
 
@@ -129,24 +109,18 @@ def _subject(name: str) -> set[str]:
     return {word for word in _words(name) if word not in plain and not _ITEMS.fullmatch(word)}
 
 
-@lru_cache(maxsize=8)
-def _candidates(names: tuple[str, ...]) -> list[str]:
-    """The names that may be a maximum's, which each of a hundred metrics may ask for."""
-    return list(filter(_may_be_maximum, names))
-
-
+@lru_cache(maxsize=10_000)
 def _may_be_maximum(name: str) -> bool:
     words = set(_words(name))
-    if is_expense(name) or any(map(_COUNTED.fullmatch, words)) or words & _EARNED:
+    if is_expense(name) or has_word(_COUNTED, words) or words & _EARNED:
         return False
-    counts_items = bool(words & _TOTAL) and any(map(_ITEMS.fullmatch, words))
+    counts_items = bool(words & _TOTAL) and has_word(_ITEMS, words)
     return bool(words & _LIMIT) or "total" in words or counts_items or words == {"tests"}
 
 
 def _is_a_tally(name: str) -> bool:
     """Whether a name is that of points awarded, or of items that passed."""
-    words = _words(name)
-    return bool(set(words) & (_POINTS | _EARNED)) or any(map(_COUNTED.fullmatch, words))
+    return bool(set(_words(name)) & (_POINTS | _EARNED)) or has_word(_COUNTED, _words(name))
 
 
 def _is_named_for(column: str, metric: str, columns: Sequence[str]) -> bool:
@@ -159,18 +133,11 @@ def _is_named_for(column: str, metric: str, columns: Sequence[str]) -> bool:
     if items & {word.rstrip("s") for word in _words(metric)}:
         return not _may_be_maximum(metric)
     if items:
-        return any(map(_COUNTED.fullmatch, _words(metric))) and not any(
-            map(_ITEMS.fullmatch, _words(metric))
-        )
+        return has_word(_COUNTED, _words(metric)) and not has_word(_ITEMS, _words(metric))
     if not _LIMIT & set(_words(column)):
         return _is_a_tally(metric)
     rivals = (name for name in columns if name != metric and not _may_be_maximum(name))
     return (_is_a_tally(metric) and not _subject(metric)) or not any(map(_is_a_tally, rivals))
-
-
-def _may_be_a_sum(column: str, metric: str) -> bool:
-    """A `total` beside points may add up several scores. Beside a count of passes, it cannot."""
-    return not _LIMIT & set(_words(column)) and not any(map(_COUNTED.fullmatch, _words(metric)))
 
 
 def _is_set_beforehand(scores: Scores, limits: pl.Series) -> bool:
@@ -184,30 +151,15 @@ def _is_set_beforehand(scores: Scores, limits: pl.Series) -> bool:
 def _varies_below(scores: Scores, column: str) -> bool:
     """Whether a `max_score` has a `min_score` that varies: both then summarise several scores."""
     twin = scores.find(re.sub("(?i)max", "min", column))
-    if twin is None or twin == scores.find(column):
-        return False
-    return scores.frame[twin].drop_nulls().n_unique() > 2
+    is_another = twin not in (None, scores.find(column))
+    return is_another and scores.frame[str(twin)].drop_nulls().n_unique() > 2
 
 
-def _numbers(cells: pl.Series, decimal_comma: bool) -> pl.Series | None:
-    if cells.dtype.is_nested() or cells.dtype.is_temporal():
-        return None
-    try:
-        return to_numbers(cells, str, decimal_comma=decimal_comma)
-    except InputError:
-        return None
-
-
-def _can_be_maximums(limits: pl.Series | None, values: pl.Series, column: str) -> bool:
-    """Whether the `limits` can be the maximums of the `values`."""
-    if limits is None:
-        return False
-    rows = pl.DataFrame({"limit": limits, "value": values}).drop_nulls()
-    limits, values = rows["limit"], rows["value"]
-    if rows.is_empty() or (values < 0).any() or (limits * 4 % 1 != 0).any():
-        return False
-    if not _LIMIT & set(_words(column)) and (values * 2 % 1 != 0).any():
+def _can_be_maximums(limits: pl.Series, values: pl.Series) -> bool:
+    """Whether the `limits`, by their name and their numbers, can be the maximums of `values`."""
+    is_total = not _LIMIT & set(_words(limits.name))
+    limits, values = pl.DataFrame({"limit": limits, "value": values}).drop_nulls()
+    if (values < 0).any() or (limits * 4 % 1 != 0).any() or (is_total and (values * 2 % 1).sum()):
         return False
     # Scores that never pass 1 are shares already, or say only whether every test passed.
-    is_share = not (values > 1).any()
-    return not is_share and (values > limits).sum() <= _MOST_ABOVE * rows.height
+    return (values > 1).any() and (values > limits).sum() <= _MOST_ABOVE * len(values)

@@ -6,6 +6,7 @@ A deciding score, a guard, a cost and a second grader are all read in this one w
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import combinations
 from math import ceil, inf, isfinite
 
@@ -13,17 +14,17 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from truegap.core.cells import Reading, map_option, read_cells, scores_of_words
+from truegap.core.cells import Reading, map_option, read_cells, scores_of_words, to_numbers
 from truegap.core.cells import direction_in_cells as direction_in_cells
 from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
-from truegap.core.metric_settings import MetricOverrides
+from truegap.core.metric_settings import MetricOverrides, scale_advice
 from truegap.core.names import is_expense, is_time, lower_by_name
 from truegap.core.options import ScaleOption
 from truegap.core.scores import EXPENSES, Origin, Scores
 from truegap.core.spec import Inference, Metric, Scale, Source, parse_scale, scale_option
 from truegap.infer.failure_codes import possible_codes
 from truegap.infer.failures import find_placeholders, scored_error_notes
-from truegap.infer.maximums import Maximum, as_shares, find_maximum
+from truegap.infer.maximums import as_shares, find_maximum
 
 Bounds = tuple[float, float]
 Floats = NDArray[np.float64]
@@ -58,11 +59,15 @@ def read_column(
     whatever its name, unless it is pass/fail.
     """
     if (column := scores.find(name)) is None:
-        by_suffix = [
-            path for path in scores.columns if path.casefold().endswith(f".{name.casefold()}")
-        ]
-        column = scores.column(by_suffix[0] if len(by_suffix) == 1 else name, flag)
-    _refuse_shared_column(scores, name, column)
+        paths = [path for path in scores.columns if path.casefold().endswith(f".{name.casefold()}")]
+        column = scores.column(paths[0] if len(paths) == 1 else name, flag)
+    origin = scores.origins[0]
+    if "versions" in origin.input.columns and not (scores.aggregated or column in origin.stacked):
+        raise InputError(
+            "In a table with a column per version, {} is the same for all of them. To compare it, "
+            "give each version its own column, or use a row per answer.",
+            UserText(name),
+        )
     spellings = [spelling for spelling, known in scores.names.items() if known == column]
     refuse_other_units(set(spellings))
     overrides = scores.metric_settings.of(name, main=False)
@@ -106,8 +111,12 @@ def read_metric(
         stated_lower = reading.lower_is_better
     if reading.out_of is not None:
         values = (values * reading.out_of.fill_null(1)).round_sig_figs(12)
-    values, overrides = apply_shared_unscored(values, overrides, amount)
-    values = checked_times(values, scores, name, overrides)
+    values, overrides = _without_shared_codes(values, overrides, amount)
+    if is_time(name):
+        if overrides.scale is None:
+            _refuse_mixed_time_units(values, scores.frame["version"], name)
+        # A time of 0 is a cache hit, unless times are rounded to whole units.
+        values = values if (values == 1).any() else values.replace(0.0, None)
     _, lower = _direction(name, overrides, stated_lower)
     # The first metric may have taken its name from its file.
     column = name if scores.find(name) else scores.metric.name
@@ -120,45 +129,30 @@ def read_metric(
     bounds = (0.0, 1.0) if stated is None else parse_scale(stated)
     # A ratio of sums, and a scale with no upper end, both ask for the counts as they are.
     as_counts = overrides.per or scores.metric_settings.per or not isfinite(bounds[1] - bounds[0])
-    maximum = None if as_counts else find_maximum(scores, values, column, main)
-    if reading.out_of is not None and not as_counts:
-        maximum = Maximum("denominator", reading.out_of)
-    out_of = None
-    if maximum and (most := maximum.constant) is None:
-        values, note = as_shares(scores, values, maximum, bounds)
-        stated_scale, out_of, notes = bounds, maximum.name, (*notes, note)
+    limits, out_of = reading.out_of, None
+    if as_counts or limits is None:
+        limits = None if as_counts else find_maximum(scores, values, column, main)
+    if limits is not None and limits.min() != limits.max():
+        values, note = as_shares(scores, values, limits, bounds)
+        stated_scale, out_of, notes = bounds, limits.name, (*notes, note)
         if doubtful is not None:
-            share = min(doubtful / (float(str(maximum.values.median())) or 1.0), 1.0)
+            share = min(doubtful / (float(str(limits.median())) or 1.0), 1.0)
             doubtful = bounds[0] + share * (bounds[1] - bounds[0])
-    elif maximum and most and stated is None and not (amount or (values > most).any()):
-        usual = common_bounds(float(str(values.min())), float(str(values.max())))
-        stated_scale = None if usual[1] == most else (0.0, most)
+    elif limits is not None and stated is None and not amount:
+        least, most, top = (float(str(end)) for end in (values.min(), values.max(), limits.max()))
+        stated_scale = (0.0, top) if most <= top != common_bounds(least, most)[1] else None
 
-    metric, values = find_metric(
-        values,
-        name,
-        overrides,
-        scores.where,
-        stated_lower,
-        stated_scale,
-        amount,
-        main,
-        scores.frame,
-    )
+    known = stated_lower, stated_scale, amount, main
+    metric, values = find_metric(values, name, overrides, scores.where, *known, scores.frame)
     low, high = metric.scale.bounds
-    if doubtful is not None and (
-        not low <= doubtful <= high or doubtful == (high if lower else low)
-    ):
-        # Counting it as a failure is then the same as leaving it as it was recorded.
+    # At the worst end, counting it as a failure is the same as leaving it as it was recorded.
+    if doubtful is None or not low <= doubtful <= high or doubtful == (high if lower else low):
         doubtful = None
-    inferences = metric.inferences
     if reading.words:
-        subject = Message("The words in {}", UserText(name))
-        message = Message("{} were read as {}.", subject, scores_of_words(reading.words))
-        notes += (Note("words_scored", message),)
-        inferences += (_spacing(scores, values, name, {**overrides.words, **reading.words}, main),)
-    changes = replace(metric, out_of=out_of, placeholder=doubtful, notes=notes)
-    return replace(changes, inferences=inferences), values
+        spacing = _spacing(scores, values, name, {**overrides.words, **reading.words}, main)
+        notes += (Note("words_scored", Message("{} is {}.", spacing.subject, spacing.value)),)
+        metric = replace(metric, inferences=(*metric.inferences, spacing))
+    return replace(metric, out_of=out_of, placeholder=doubtful, notes=notes), values
 
 
 def _spacing(
@@ -174,28 +168,18 @@ def _spacing(
     shares = rows.group_by("version").agg(reached).drop("version").to_numpy()
     cross = any((a > b).any() and (a < b).any() for a, b in combinations(shares, 2))
 
-    def spaced(power: float) -> tuple[str, Mapping[str, object]]:
-        scored = {word: score**power for word, score in words.items()}
-        options = {"map": map_option(scored)} if main else {"metrics": {name: {"map": scored}}}
-        return scores_of_words(scored), options
+    def spaced(bend: int) -> tuple[str, Mapping[str, object]]:
+        scored = {word: score + bend * score * (1 - score) for word, score in words.items()}
+        return scores_of_words(scored), _options(name, main, map=map_option(scored))
 
-    subject = Message("The wording of {}", UserText(name))
-    (value, settled_by), others = spaced(1), dict(map(spaced, (2, 0.5) if cross else ()))
-    return Inference(
-        subject, value, "its grades are evenly spaced", settled_by, others, column=name
-    )
+    subject, reason = Message("The scoring of {}", UserText(name)), "the steps are taken as equal"
+    (value, settled_by), others = spaced(0), dict(map(spaced, (-1, 1) if cross else ()))
+    return Inference(subject, value, reason, settled_by, others, column=name)
 
 
-def checked_times(
-    values: pl.Series, scores: Scores, name: str, overrides: MetricOverrides
-) -> pl.Series:
-    """If the metric is a time, check its units and drop cache hits. Otherwise change nothing."""
-    if not is_time(name):
-        return values
-    if overrides.scale is None:
-        _refuse_mixed_time_units(values, scores.frame["version"], name)
-    # A time of 0 is a cache hit, unless times are rounded to whole units.
-    return values if (values == 1).any() else values.replace(0.0, None)
+def _options(name: str, main: bool, **values: object) -> Mapping[str, object]:
+    """These settings of a metric as options. Only the `main` one has flags."""
+    return values if main else {"metrics": {name: values}}
 
 
 def cell_values(
@@ -207,7 +191,7 @@ def cell_values(
     whole: bool = True,
 ) -> pl.Series:
     """As `to_numbers`, with the user's settings for the metric."""
-    return _read(cells, overrides, where, what, decimal_comma, whole).checked().values
+    return to_numbers(cells, where, what, decimal_comma, overrides.unscored, overrides.words, whole)
 
 
 def score_columns(
@@ -217,24 +201,10 @@ def score_columns(
 
     What "good" is worth, and which words are unknown, depends on the cells of every version.
     """
-    reading = _read(cells, overrides, where, "score", decimal_comma)
+    reading = read_cells(cells, where, "score", decimal_comma, overrides.unscored, overrides.words)
     if reading.in_words:
         return [reading.values.alias("score"), cells.cast(pl.String).alias(_WRITTEN)]
     return [reading.checked().values.alias("score")]
-
-
-def _read(
-    cells: pl.Series,
-    overrides: MetricOverrides,
-    where: Callable[[int], str],
-    what: str,
-    decimal_comma: bool,
-    whole: bool = True,
-    lower: bool = False,
-) -> Reading:
-    words = [code for code in overrides.shared_unscored if _number(code) is None]
-    unscored = (*overrides.unscored, *words)
-    return read_cells(cells, where, what, decimal_comma, unscored, overrides.words, whole, lower)
 
 
 def _read_whole(
@@ -248,10 +218,8 @@ def _read_whole(
     """Read all versions' cells. Words count a bad thing if anything says that the metric does."""
     commas = all(origin.decimal_comma for origin in scores.origins)
     lower = bool(_direction(name, overrides, stated_lower or None)[1])
-    reading = _read(cells, overrides, scores.where, what, commas, lower=lower).checked()
-    if overrides.words and not reading.words:
-        return replace(reading, lower_is_better=direction_in_cells(cells, overrides.words))
-    return reading
+    given = overrides.unscored, overrides.words
+    return read_cells(cells, scores.where, what, commas, *given, lower=lower).checked()
 
 
 def find_metric(
@@ -271,10 +239,7 @@ def find_metric(
     means a quantity with no upper limit, such as a cost. `main` means that `--scale` applies to it.
     `rows` has each value's case and version, where those are at hand.
     """
-
-    def options(**values: object) -> Mapping[str, object]:
-        return values if main else {"metrics": {name: values}}
-
+    options = partial(_options, name, main)
     stated = overrides.scale or stated_scale
     amount = amount or (is_expense(name) and stated_lower is not False)
     scale, values = _find_scale(values, name, where, stated, amount, main)
@@ -283,8 +248,8 @@ def find_metric(
     subject = Message("The good end of {}", UserText(name))
     direction = Inference(subject, "unknown", "neither the file nor the name says", column=name)
     if source:
-        way = "lower" if scale.lower_is_better else "higher"
-        setting = {"metrics": {name: {"direction": way}}}
+        way = "lower" if lower else "higher"
+        setting = _options(name, False, direction=way)
         direction = Inference(subject, way, _REASONS[source], setting, column=name)
     subject = Message("The scale of {}", UserText(name))
     settled_by = options(scale=scale_option(*scale.bounds))
@@ -294,20 +259,14 @@ def find_metric(
         reason = _REASONS["user" if overrides.scale else "file"]
     elif ends := _tighter_bounds(scale, values):
         alternatives["{:g} to {:g}".format(*ends)] = options(scale=scale_option(*ends))
-    inferences = [
-        direction,
-        Inference(
-            subject, str(scale), reason, settled_by, alternatives, limits_only=True, column=name
-        ),
-    ]
+    of_scale = Inference(subject, str(scale), reason, settled_by, alternatives, True, name)
+    inferences = [direction, of_scale]
     if stated is None and not amount and (codes := possible_codes(values, name, scale, rows)):
         typed = [f"{code:g}" for code in codes]
         alternatives = {"not graded": options(unscored=(*overrides.unscored, *typed))}
         subject = Message("A {} in {}", " or ".join(typed), UserText(name))
         reason = f"it fits the scale {scale}"
-        inferences.append(
-            Inference(subject, "a score", reason, settled_by, alternatives, column=name)
-        )
+        inferences += [Inference(subject, "a score", reason, settled_by, alternatives, column=name)]
     metric = Metric(
         name,
         scale,
@@ -352,17 +311,14 @@ def stated_direction(origins: Sequence[Origin], names: Sequence[str]) -> bool | 
     return next(iter(source_by_direction), None)
 
 
-def apply_shared_unscored(
+def _without_shared_codes(
     values: pl.Series, overrides: MetricOverrides, amount: bool
 ) -> tuple[pl.Series, MetricOverrides]:
     """Null the values that `--unscored` names, but only those outside this metric's usual range.
 
     Otherwise `--unscored 0`, meant for ratings, would hide the failures of a pass/fail guard.
     """
-    codes = {
-        number: code for code in overrides.shared_unscored if (number := _number(code)) is not None
-    }
-    if not codes:
+    if not (codes := {float(code): code for code in overrides.shared_unscored}):
         return values, overrides
     rest = values.filter(~values.is_in(list(codes)))
     low, high = common_bounds(float(str(rest.min() or 0)), float(str(rest.max() or 0)))
@@ -422,9 +378,7 @@ def _find_scale(
     if stated is not None or amount:
         low, high = (0.0, inf) if stated is None else parse_scale(stated)
         if not _contains((low, high), least, most):
-            row = ((values < low - _ROUNDING_NOISE) | (values > high + _ROUNDING_NOISE)).arg_true()[
-                0
-            ]
+            row = (~values.is_between(low - _ROUNDING_NOISE, high + _ROUNDING_NOISE)).arg_true()[0]
             ends = f"{low:g}-{high:g}"
             scale = Option("scale", ends) if main else f"{name}'s scale, {ends}"
             fault: str = Message("the score {:g} is outside {}", values[row], scale)
@@ -437,16 +391,10 @@ def _find_scale(
             value, (start, end) = outlier
             rest = f"from {start:g} to {end:g}" if isfinite(end) else "at 0 and above"
             raise InputError(
-                "{place}: the score {value:g} is far from the rest of {name}, which lie {rest}.\n"
-                "{advice} If it is a real score, give the whole range with {scale}.",
-                place=where((values == value).arg_true()[0]),
-                value=value,
-                name=UserText(name),
-                rest=rest,
-                advice=_unscored_advice(value),
-                scale=Option("scale", "LOW-HIGH")
-                if main
-                else f"the setting scale under [tool.truegap.metrics.{name}]",
+                "{}: the score {:g} is far from the rest of {}, which lie {}.\n"
+                "{} If it is a real score, give the whole range with {}.",
+                *(where((values == value).arg_true()[0]), value, UserText(name), rest),
+                *(_unscored_advice(value), scale_advice(name, main)),
             )
     if least < low or most > high:
         values = values.clip(low, high)
@@ -477,29 +425,13 @@ def _tighter_bounds(scale: Scale, values: pl.Series) -> Bounds | None:
     return (scale.low, high) if 0 < high - scale.low < 0.85 * scale.span else None
 
 
-def _number(text: str) -> float | None:
-    return float(text) if re.fullmatch(r"[-+]?\d+\.?\d*", text) else None
-
-
-def _refuse_shared_column(scores: Scores, name: str, column: str) -> None:
-    origin = scores.origins[0]
-    if "versions" in origin.input.columns and not (scores.aggregated or column in origin.stacked):
-        raise InputError(
-            "In a table with a column per version, {} is the same for all of them. To compare it, "
-            "give each version its own column, or use a row per answer.",
-            UserText(name),
-        )
-
-
 def _contains(bounds: Bounds, least: float, most: float) -> bool:
     return bounds[0] - _ROUNDING_NOISE <= least and most <= bounds[1] + _ROUNDING_NOISE
 
 
 def _unscored_advice(value: float) -> str:
-    return Message(
-        'If it means "not graded", leave the cell empty or add {}.',
-        Option("unscored", f"{value:.15g}"),
-    )
+    option = Option("unscored", f"{value:.15g}")
+    return Message('If it means "not graded", leave the cell empty or add {}.', option)
 
 
 def _sentinel(scored: Floats) -> tuple[float, Bounds] | None:

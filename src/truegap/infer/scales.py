@@ -13,8 +13,8 @@ from math import isfinite
 import numpy as np
 import polars as pl
 
-from truegap.core.messages import Message, Note, Option, UserText, listing
-from truegap.core.options import toml_key
+from truegap.core.messages import Message, Note, UserText, listing
+from truegap.core.metric_settings import scale_advice
 from truegap.core.scores import Scores
 from truegap.core.spec import Metric
 from truegap.infer.metrics import Bounds, Floats, common_bounds
@@ -134,11 +134,12 @@ def _mismatch(scores: Scores, metric: Metric, rows: pl.DataFrame) -> Mismatch | 
             f"With scores up to {top:g} stretched to a scale up to {long.bounds[1]:g}",
             partial(_stretched, scores, metric, on_short, short.bounds, long.bounds),
         )
+        advice = scale_advice(metric.name, metric is scores.metric and scores.first_decides)
         return Mismatch(
             "scale",
             Note("scales_differ", finding),
             finding,
-            Message("Put them on one scale. If they are on one, {}.", _advice(scores, metric)),
+            Message("Put them on one scale. If they are on one, give it with {}.", advice),
             (counterfactual,),
             fatal=far >= 0.5 and (apart or top == 1) and not metric.secondary,
         )
@@ -167,9 +168,3 @@ def _stretched(scores: Scores, metric: Metric, rows: pl.Expr, old: Bounds, new: 
     value = pl.col(metric.column)
     moved = new[0] + (value - old[0]) * (new[1] - new[0]) / (old[1] - old[0])
     return rescored(scores, metric, pl.when(rows).then(moved).otherwise(value))
-
-
-def _advice(scores: Scores, metric: Metric) -> str:
-    if metric is scores.metric and scores.first_decides:
-        return Message("give it with {}", Option("scale", "LOW-HIGH"))
-    return f'set scale = "LOW-HIGH" under [tool.truegap.metrics.{toml_key(metric.name)}]'

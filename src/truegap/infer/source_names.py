@@ -15,7 +15,7 @@ import polars as pl
 from truegap.core.cells import sampled
 from truegap.core.messages import Ambiguous, Message, UserText
 from truegap.core.metric_settings import MetricSettings
-from truegap.core.names import ROLES, is_expense, key, lower_by_name, words_of
+from truegap.core.names import ADJECTIVE, ROLES, is_expense, key, lower_by_name, words_of
 from truegap.core.spec import Inference
 from truegap.formats.source import stem_of
 from truegap.infer.categories import describes_the_case
@@ -43,12 +43,10 @@ _EITHER_WAY = re.compile(
 _SHARE = {"rate", "ratio", "count", "pct", "percent", "percentage", "fraction"}
 # A rate or a count of one of these is a setting of the run.
 _SETTING = {"learning", "sample", "sampling", "compression", "case", "question", "shot"}
-# "Harmless" and "toxic" describe a case, where "harmlessness" and "toxicity" name a metric.
-_ADJECTIVE = re.compile(r".*(ful|less|ic|safe|ed|en|ous|ive|[ae]nt|al|ate|ect|id|est)|good|bad|ok")
 _KIND_OF_SCORE = re.compile(
     r"metric|measure|criterion|dimension|aspect|check|rubric|type|kind|group"
 )
-_QUANTITY = {"rate", "ratio", "count", "pct", "percent", "ms", "s", "seconds", "usd"}
+_QUANTITY = _SHARE | {"ms", "s", "seconds", "usd"}
 # More of these is better, whatever they are awarded for.
 _AWARDS = {"grade", "grades", "mark", "marks", "stars", "points"}
 _SUITE_COLUMN = re.compile(r"(test|eval)?(suite|task|eval|benchmark|dataset)(name)?")
@@ -120,7 +118,7 @@ def _suites(part: TidyTable) -> dict[str, tuple[str, pl.Expr]]:
                 return {suite: (f"{name}={suite}", pl.col(column) == suite) for suite in suites}
     for name, kinds in _categories(part):
         # A column of any such name holds suites if it mostly names metrics, both good and bad.
-        ways = [lower_by_name(kind) for kind in kinds if not _ADJECTIVE.fullmatch(kind.lower())]
+        ways = [lower_by_name(kind) for kind in kinds if not ADJECTIVE.fullmatch(kind.lower())]
         ways = [way for way in ways if way is not None]
         if len(set(ways)) == 2 and 2 * len(ways) > len(kinds):
             return {kind: (f"{name}={kind}", pl.col(part.names[name]) == kind) for kind in kinds}
@@ -130,16 +128,12 @@ def _suites(part: TidyTable) -> dict[str, tuple[str, pl.Expr]]:
 def _categories(part: TidyTable) -> Iterator[tuple[str, list[str]]]:
     """The columns that may say what kind of case each row is, with their values."""
     for name, column in part.names.items():
-        if column in ROLES or not (describes_the_case(name) or _KIND_OF_SCORE.fullmatch(key(name))):
-            continue
-        cells = part.frame[column]
-        if cells.dtype != pl.String:
-            continue
-        # Only a column that names metrics matters, and a sample shows that most do not.
-        sample = sampled(cells).unique().drop_nulls()
-        if len(sample) <= _MOST_SUITES:
-            may_matter = len(sample) < 2 or any(lower_by_name(kind) is not None for kind in sample)
-            kinds = cells.unique().drop_nulls() if may_matter else sample
+        is_kind = describes_the_case(name) or _KIND_OF_SCORE.fullmatch(key(name))
+        if is_kind and column not in ROLES and (cells := part.frame[column]).dtype == pl.String:
+            # Only a column that names metrics matters, and a sample shows that most do not.
+            kinds = sampled(cells).unique().drop_nulls()
+            if len(kinds) < 2 or any(lower_by_name(k) is not None for k in kinds[:_MOST_SUITES]):
+                kinds = cells.unique().drop_nulls()
             if 0 < len(kinds) <= _MOST_SUITES:
                 yield name, sorted(kinds)
 
@@ -152,11 +146,8 @@ def _refuse_unlike_suites(parts: Sequence[TidyTable]) -> None:
             continue
         own = _metric_named(words, part, part.frame.filter(rows)["score"])
         if own and (own.sure or _is_a_rate(words)):
-            what = Message(
-                "Lower {} better in {}, so these suites cannot be pooled",
-                "is" if own.sure else "may be",
-                UserText(name),
-            )
+            template = "Lower {} better in {}, so these suites cannot be pooled"
+            what = Message(template, "is" if own.sure else "may be", UserText(name))
             choices = [choice for _, choice, _ in suites.values()]
             raise Ambiguous.among(what, "task" if task_of(part.table) else "where", choices)
 
@@ -170,7 +161,7 @@ def _names(part: TidyTable) -> Iterator[str]:
     yield stem_of(table.path) if table.path else ""
     yield table.path.parent.name if table.path else ""
     only = next((kinds[0] for _, kinds in _categories(part) if len(kinds) == 1), "")
-    is_metric = only and not _ADJECTIVE.fullmatch(only.lower())
+    is_metric = only and not ADJECTIVE.fullmatch(only.lower())
     yield only if is_metric and _is_graded(part.frame["score"]) else ""
 
 
@@ -183,21 +174,17 @@ def _telling_words(name: str, part: TidyTable) -> list[str]:
         word
         for word, following in pairwise([*words_of(name), ""])
         if word not in OLD_OR_NEW | NEUTRAL_WORDS
-        and (
-            not _ABOUT_THE_FILE.fullmatch(word)
-            or (following in _SHARE and lower_by_name(word) is not None)
-        )
+        and (not _ABOUT_THE_FILE.fullmatch(word) or (following in _SHARE and _measures(word)))
     ]
-    if not words:
+    columns = (word.rstrip("s") for column in part.names for word in words_of(column))
+    if not words or {word.rstrip("s") for word in filter(_measures, words)}.intersection(columns):
         return []
     versions = {word for version in part.versions for word in words_of(version or "")}
-    columns = {word.rstrip("s") for column in part.names for word in words_of(column)}
-    measures = (
-        word for word in words if lower_by_name(word) is not None or _EITHER_WAY.fullmatch(word)
-    )
-    if any(word.rstrip("s") in columns for word in measures):
-        return []
     return [word for word in words if word not in versions]
+
+
+def _measures(word: str) -> bool:
+    return lower_by_name(word) is not None or bool(_EITHER_WAY.fullmatch(word))
 
 
 def _is_a_rate(words: list[str]) -> bool:

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+import polars as pl
+
 from truegap.core.messages import Ambiguous, InputError, Message, Option, UserText, listing
 from truegap.core.names import OLD_AND_NEW, match_name, unaccented
 from truegap.core.scores import Scores
@@ -19,6 +21,7 @@ NEUTRAL_WORDS |= {"result", "results", "scores"}
 # Where one word ends and the next begins in camel case.
 _HUMP = r"(?<=[a-z0-9])(?=[A-Z])"
 _NUMBERED = re.compile(r"(.*(?:\bv|_v|version|run|rev)[-_ ]?)\d{1,9}")
+_RELEASE = re.compile(r"\d\d?\.\d\d?\.\d\d?")
 _NUMBER = re.compile(r"(\d+(?:[._]\d+)*)(?:[-._]?(dev|alpha|beta|rc|[ab](?=\d))\.?(\d*))?")
 # A number counts versions after one of these words, and is a setting after one of the next.
 _COUNTS = re.compile(
@@ -43,12 +46,8 @@ def typed_version_names(old: object, new: object) -> list[str | None]:
 def find_version(name: str, versions: Sequence[str], flag: str) -> str:
     """The one of `versions` that the user means by `name`, in the option `flag`."""
     if (version := match_name(name, versions)) is None:
-        raise InputError(
-            "{} names {}, which is not a version. The versions are {}.",
-            flag,
-            UserText(name),
-            listing(versions, 20),
-        )
+        template = "{} names {}, which is not a version. The versions are {}."
+        raise InputError(template, flag, UserText(name), listing(versions, 20))
     return version
 
 
@@ -69,11 +68,8 @@ def choose_old_and_new(scores: Scores, old: str | None, new: str | None) -> tupl
         other = dict(zip(versions, reversed(versions), strict=True))
         first, second = first or other.get(second or ""), second or other.get(first or "")
     if first is None or second is None:
-        question = Message(
-            "Nothing says which version is old and which is new. The versions are {}.",
-            listing(versions, 20),
-        )
-        raise Ambiguous.order(question, versions, first, second)
+        question = "Nothing says which version is old and which is new. The versions are {}."
+        raise Ambiguous.order(Message(question, listing(versions, 20)), versions, first, second)
     if first == second:
         both = Option("old"), Option("new")
         raise InputError("{} and {} both name {}. Name two versions.", *both, UserText(first))
@@ -92,7 +88,7 @@ def _old_version(scores: Scores) -> tuple[str | None, str]:
     if not scores.ordered:
         column = str(scores.inputs[0].columns.get("version", ""))
         # As a float, 1.10 is written 1.1, and would seem older than the 1.9 above it.
-        in_full = re.sub(r"^\d+\.\d$", r"\g<0>0", later)
+        in_full = later if earlier.endswith("0") else re.sub(r"^\d+\.\d$", r"\g<0>0", later)
         first = older(earlier, later, column)
         if first and (first == earlier or older(earlier, in_full, column) != earlier):
             return first, "the names say so"
@@ -117,23 +113,12 @@ def _run_earlier(scores: Scores) -> str | None:
     """The one of two versions whose rows are all from days before any of the other's."""
     if "date" not in scores.frame or (dates := scores.text("date")).has_nulls():
         return None
-    rows = scores.frame.select("version", dates).unique()
-    return _dated_first(rows["version"].to_list(), rows["date"].to_list())
-
-
-def _dated_first(names: Sequence[str], dates: Sequence[str]) -> str | None:
-    """The one of two `names` whose `dates` are all on earlier days than the other's."""
     with suppress(InputError):
-        days = sorted(
-            {(date.day, name) for date, name in zip(parse_dates(dates, str), names, strict=True)}
-        )
-        first = days[0][1]
-        others = [day for day, name in days if name != first]
-        return (
-            first
-            if others and all(day < others[0] for day, name in days if name == first)
-            else None
-        )
+        spellings = dates.unique().to_list()
+        days = dates.replace_strict(spellings, [date.day for date in parse_dates(spellings, str)])
+        spans = scores.frame.select("version", start=days, end=days).group_by("version")
+        a, b = spans.agg(pl.min("start"), pl.max("end")).sort("start").rows()
+        return a[0] if a[2] < b[1] else None
     return None
 
 
@@ -147,10 +132,7 @@ def older(left: str, right: str, column: str = "") -> str | None:
     """
     if first := _by_words(left, right):
         return first
-    if all(dates := [dates_in(left), dates_in(right)]) and dates[0] != dates[1]:
-        dated = _words(left) ^ _words(right) <= _words(" ".join(dates[0] + dates[1]))
-        return _dated_first([left, right], [each[-1] for each in dates]) if dated else None
-    a, b = (_NUMBER.split(unaccented(f"{column} {name}").lower()) for name in (left, right))
+    a, b = (_NUMBER.split(f"{column} {name}".lower()) for name in _dates_numbered(left, right))
     if a[::4] != b[::4]:
         return None
     firsts = set()
@@ -160,6 +142,19 @@ def older(left: str, right: str, column: str = "") -> str | None:
             is_age = _is_age(a[at - 1], min(x, y)[0], max(x, y)[0], a[at + 3])
             firsts.add((left if x < y else right) if is_age else None)
     return firsts.pop() if len(firsts) == 1 else None
+
+
+def _dates_numbered(*names: str) -> Sequence[str]:
+    """The names with the date in each, however it is written, as the number of a revision."""
+    with suppress(InputError, IndexError):
+        dates = [dates_in(name)[-1] for name in names]
+        days = (re.escape(re.sub(r" \d\d:.*", "", date)) for date in dates)
+        return [
+            re.sub(rf"(?i){day}([-_t ]?\d\d([-_:.h]?\d\d)+)?", f" rev{moment.seconds:.0f} ", name)
+            for name, day, moment in zip(names, days, parse_dates(dates, str), strict=True)
+        ]
+    # A date whose day and month cannot be told apart must not pass for a release.
+    return [re.sub(r"\d\d\.\d\d\.\d\d|\.20\d\d\b", r"\g<0>x", name) for name in names]
 
 
 def _natural(digits: str, stage: str | None, count: str | None) -> tuple[list[int], str, int]:
@@ -173,7 +168,7 @@ def _is_age(before: str, low: list[int], high: list[int], after: str) -> bool:
 
     After any other word, they must look like releases, or follow one another.
     """
-    word = "".join(re.findall(r"[^\W_]+", before)[-1:])
+    word = "".join(re.findall(r"[^\W_]+", unaccented(before))[-1:])
     if re.match(r"[a-z%]|[-_ ](shot|bit)", after):
         return False
     if _COUNTS.fullmatch(word) or _SETTING.fullmatch(word):
@@ -182,27 +177,22 @@ def _is_age(before: str, low: list[int], high: list[int], after: str) -> bool:
 
 
 def _words(name: str) -> set[str]:
-    return set(re.findall(r"[旧新前后後]|[^\W\d_旧新前后後]+", unaccented(name).lower()))
+    return set(re.findall(r"[旧新]|[前后後]$|[^\W\d_旧新前后後]+", unaccented(name).lower()))
 
 
 def _by_words(left: str, right: str) -> str | None:
     """The older of two names by words such as "old" and "new"."""
     a, b = _words(left), _words(right)
-    for old, new in OLD_AND_NEW:
-        ages = [bool(words & new) - bool(words & old) for words in (a, b)]
-        if ages[0] * ages[1]:
-            return None if ages[0] == ages[1] else left if ages[0] < 0 else right
     # Unless one name says "old" and the other "new", that word must be their only difference.
-    ages = [_unopposed_age(a, b), _unopposed_age(b, a)]
-    return None if ages[0] == ages[1] else left if ages[0] < ages[1] else right
+    opposed = (ages for pair in OLD_AND_NEW if all(ages := (_age(a, [pair]), _age(b, [pair]))))
+    first, second = next(opposed, (_unopposed_age(a, b), _unopposed_age(b, a)))
+    return None if first == second else left if first < second else right
 
 
 def is_version_name(name: str) -> bool:
     """Whether a name clearly denotes a version, as "baseline", "v2" and "1.4.0" do."""
     numbered = _NUMBERED.fullmatch(re.sub(r"(\.\d+)+$", "", name.lower()))
-    return bool(
-        _age(_words(name) & OLD_OR_NEW) or numbered or re.fullmatch(r"(\d\d?\.){2}\d\d?", name)
-    )
+    return bool(_age(_words(name) & OLD_OR_NEW) or numbered or _RELEASE.fullmatch(name))
 
 
 def without_marker(column: str, marker: Sequence[str]) -> str | None:
@@ -220,10 +210,9 @@ def without_marker(column: str, marker: Sequence[str]) -> str | None:
     return "_".join(filter(None, (before, after)))
 
 
-def _age(words: set[str]) -> int:
+def _age(words: set[str], pairs: Sequence[Sequence[frozenset[str]]] = OLD_AND_NEW) -> int:
     """-1 if the words say "old", 1 if they say "new", and 0 for both or neither."""
-    old, new = (any(words & pair[side] for pair in OLD_AND_NEW) for side in (0, 1))
-    return new - old
+    return any(words & new for _, new in pairs) - any(words & old for old, _ in pairs)
 
 
 def _unopposed_age(words: set[str], other_words: set[str]) -> int:
