@@ -93,6 +93,6 @@ def test_an_offset_after_gmt_is_east_of_greenwich():
 
 
 def test_the_advice_on_order_names_the_option_in_each_spelling():
-    with pytest.raises(InputError, match='date_order="dmy" or mdy') as caught:
+    with pytest.raises(InputError, match='date_order="dmy"') as caught:
         read("03/04/2026")
-    assert "--date-order dmy or mdy" in caught.value.message
+    assert "--date-order mdy" in caught.value.message

@@ -12,7 +12,7 @@ from functools import partial
 import polars as pl
 
 from truegap.core.cases import group_columns
-from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
+from truegap.core.messages import Ambiguous, InputError, Message, Note, Option, UserText, listing
 from truegap.core.names import match_name
 from truegap.core.options import one_of, several
 from truegap.core.run import Run
@@ -199,13 +199,8 @@ def _refuse_correcting_several(scores: Scores, options: HistoryOptions) -> None:
     used = [name for name in ("labels", "false_fail", "false_pass") if name in options]
     if used and scores.others and not scores.first_decides:
         names = [metric.name for metric in scores.metrics]
-        raise InputError(
-            "{} corrects one metric, and there are several: {}. Name that one first, as in {}, "
-            "and then any others.",
-            Option(used[0]),
-            listing(names, 20),
-            Option("metric", names[0]),
-        )
+        question = "{} corrects one metric, and there are several: {}."
+        raise Ambiguous.deciding(Message(question, Option(used[0]), listing(names, 20)), names)
 
 
 def _find_baseline(name: str, runs: Sequence[Run], order: str | None, every: str | None) -> str:
@@ -311,12 +306,14 @@ def _check_pooled_versions(scores: Scores, frame: pl.DataFrame) -> list[Note]:
         return []
     cases = frame.n_unique(["version", "case"])
     if scores.keyed == "id" and frame.n_unique(["version", "case", "(version)"]) > 1.5 * cases:
-        raise InputError(
-            "{} answered the same cases side by side, so these are several histories. Choose one "
-            "with {}.",
+        question = Message(
+            "{} answered the same cases side by side, so these are several histories.",
             listing(scores.versions, 3),
-            Option("where", "COLUMN=VALUE"),
         )
+        column = next(
+            each.columns["version"] for each in scores.inputs if "version" in each.columns
+        )
+        raise Ambiguous(question, "where", [f"{column}={name}" for name in scores.versions])
     message = Message(
         "Each period holds all its answers, whichever of {} gave them.", listing(scores.versions, 3)
     )

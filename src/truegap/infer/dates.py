@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from functools import lru_cache
 
-from truegap.core.messages import InputError, Option, UserText, joined
+from truegap.core.messages import Ambiguous, InputError, Message, UserText
 
 # The orders in which day, month and year can be written.
 ORDERS = ("dmy", "mdy", "ymd")
@@ -144,14 +144,14 @@ def _parse_in_one_order(
             possible, deciding_spelling = remaining, spelling
     for spelling, by_order in zip(spellings, candidates, strict=True):
         if len(orders := {by_order[name].day: name for name in possible}) > 1:
-            first, *others = orders.values()
-            raise InputError(
-                "{}: the date {} could be {}. Say which with {}, or write it as in 2026-03-14.",
+            choices = {f"{day.day} {day:%B %Y}": {"date_order": orders[day]} for day in orders}
+            question = Message(
+                "{}: the date {} could be {}.",
                 where(spelling),
                 UserText(spelling),
-                " or ".join(f"{day.day} {day:%B %Y}" for day in orders),
-                joined([Option("date_order", first), *others], " or "),
+                " or ".join(choices),
             )
+            raise Ambiguous(question, "date_order", choices)
     return [by_order[possible[0]] for by_order in candidates]
 
 

@@ -69,6 +69,7 @@ _BREAKDOWN = _one_of(
 )
 _FAILURE = _one_of(r"fail(?:ed|ures?)? invalid missing")
 _SUCCESS = _one_of(r"ok success(?:ful)? succeeded completed? finished valid graded scored parsed")
+_SIGNAL = f"({_BREAKDOWN})|({_FAILURE})|{_SUCCESS}"
 _STATUS = _one_of(r"status state outcome result reason cause code type kind mode")
 _NEUTRAL = _one_of(r"is was did had flag run job model message msg text details? info occurred")
 # A fault of the infrastructure, which says nothing about the answer's quality.
@@ -145,32 +146,22 @@ def with_failure_marks(frame: pl.DataFrame, names: dict[str, str], is_log: bool)
         for name, at in read.items()
         if at == "answer" or (not is_log and "answer" in find_roles([name], ()))
     ]
-    added = {}
     for name, at in read.items():
         if is_log and at != "reason":
             continue
         marks = _marks(frame[at].alias(at if at == "error" else name), tuple(names), at in answers)
         if marks is not None and is_log:
             marks = marks.set(~frame[at].cast(pl.String).str.contains(f"(?i){GRADER}"), None)
-        if marks is not None:
-            added[name] = marks
-    if added:
-        # A row that explains a wrong answer is no failed call, unless it names the cause.
-        rows = pl.select(pl.any_horizontal(each.is_not_null() for each in added.values()))[
-            :, 0
-        ].arg_true()
-        wrong = pl.repeat(False, frame.height, eager=True)
-        for name, at in read.items():
-            is_given = has_word(f"{_ABOUT_THE_CASE}|code|tests?|rubric", words_of(name)[-1:])
-            if frame.schema[at] == pl.String and not (is_given or at in answers):
-                text = frame[at].gather(rows)
-                explains = text.str.contains(_WRONG_VALUE) & ~text.str.contains(f"(?i){GRADER}")
-                wrong.scatter(rows.filter(explains), True)
-        for name, marks in added.items():
-            if not has_word(GRADER, words_of(name)):
-                marks = marks.set(wrong & (marks < Certainty.CERTAIN), None)
-            if marks.count():
-                frame = frame.with_columns(marks.alias(_MARKS + name))
+        if marks is not None and not has_word(GRADER, words_of(name)):
+            # A row that explains a wrong answer is no failed call, unless it names the cause.
+            rows = (marks < Certainty.CERTAIN).arg_true()
+            for other, column in read.items():
+                is_given = has_word(f"{_ABOUT_THE_CASE}|code|tests?|rubric", words_of(other)[-1:])
+                if frame.schema[column] == pl.String and not (is_given or column in answers):
+                    has = frame[column].gather(rows).str.contains
+                    marks.scatter(rows.filter(has(_WRONG_VALUE) & ~has(f"(?i){GRADER}")), None)
+        if marks is not None and marks.count():
+            frame = frame.with_columns(marks.alias(_MARKS + name))
     if not answers:
         return frame
     empty = pl.select(pl.any_horizontal(_is_empty(frame[name]) for name in answers)).to_series()
@@ -191,17 +182,15 @@ def find_placeholders(
 
     def unscored(code: str, rows: pl.Series, what: str) -> pl.Series:
         count, option = counted(int(rows.sum()), "row"), Option("missing", "fail")
-        notes.append(
-            Note(code, Message("{} ({}). {} counts them as failures.", what, count, option))
-        )
+        message = Message("{} ({}). {} counts them as failures.", what, count, option)
+        notes.append(Note(code, message))
         return values.set(rows, None)
 
     for source, marks in _marks_about(scores, name):
         value, stands_in = _shared_score(scores, values, marks, lower_is_better)
         if value is not None and not (amount and value > 0):
-            doubtful = (
-                value if (marks.filter(stands_in) < Certainty.UNEXPLAINED).all() else doubtful
-            )
+            if (marks.filter(stands_in) < Certainty.UNEXPLAINED).all():
+                doubtful = value
             what = "A {:g} was read as unscored where {} reports a failed call or grading"
             values = unscored("outages", stands_in, Message(what, value, UserText(source)))
     if not amount and lower_is_better is not None and _EMPTY in scores.frame:
@@ -288,9 +277,7 @@ def _is_empty(cells: pl.Series) -> pl.Series:
 def _metric_words(columns: tuple[str, ...]) -> set[str]:
     """The words that tell a table's metrics apart, such as "faithfulness"."""
     metrics = (words_of(name) for name in columns if lower_by_name(name) is not None)
-    plain = (
-        words for words in metrics if not has_word(f"{_BREAKDOWN}|{_FAILURE}|{_SUCCESS}", words)
-    )
+    plain = (words for words in metrics if not has_word(_SIGNAL, words))
     common = f"{_MACHINERY}|{_STATUS}|{_NEUTRAL}|output|response|verdict|rating|grade|scores|raw"
     return {word for words in plain for word in words if not re.fullmatch(common, word)}
 
@@ -298,13 +285,11 @@ def _metric_words(columns: tuple[str, ...]) -> set[str]:
 def _flag(name: str, columns: tuple[str, ...] = ()) -> tuple[list[str], Certainty] | None:
     """The cells that mean a failure, if a name is that of a flag, and how surely they do."""
     leaf = " ".join(words_of(name.rpartition(".")[2]))
-    if not (signal := re.search(rf"\b(?:({_BREAKDOWN})|({_FAILURE})|{_SUCCESS})\b", leaf)):
+    if not (signal := re.search(rf"\b(?:{_SIGNAL})\b", leaf)):
         return None
-    known = rf"\b(?:{_BREAKDOWN}|{_FAILURE}|{_SUCCESS}|{_MACHINERY}|{_NEUTRAL})\b"
-    others, of_machinery = (
-        set(re.sub(known, "", leaf).split()),
-        has_word(_MACHINERY, words_of(name)),
-    )
+    known = rf"\b(?:{_SIGNAL}|{_MACHINERY}|{_NEUTRAL})\b"
+    others = set(re.sub(known, "", leaf).split())
+    of_machinery = has_word(_MACHINERY, words_of(name))
     foreign = others - _metric_words(columns) - {"has" if of_machinery else ""}
     if foreign and not has_word(GRADER, leaf.split()[-2:-1]):
         return None

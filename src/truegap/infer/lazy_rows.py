@@ -1,12 +1,12 @@
 """A lazy frame's rows of case, version and score, as a query that has not run."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import narwhals as nw
 import polars as pl
 
+from truegap.core.cells import direction_in_cells
 from truegap.core.messages import Ambiguous, InputError, Message, Note, Option, listing
 from truegap.core.metric_settings import MetricOverrides, MetricSettings, without_directions
 from truegap.core.names import find_roles, is_expense, key, lower_by_name, match_name, named_column
@@ -16,10 +16,10 @@ from truegap.formats.table import Table
 from truegap.infer.categories import names_a_category
 from truegap.infer.clusters import may_be_cluster
 from truegap.infer.failures import OUTAGE, reports_failures
-from truegap.infer.identity import tells_rows_apart
+from truegap.infer.identity import false_repeats_error, tells_rows_apart
 from truegap.infer.layout import AnalysisNeeds, Layout, find_layout
 from truegap.infer.maximums import is_maximum
-from truegap.infer.metrics import cell_values, direction_in_cells
+from truegap.infer.metrics import cell_values
 from truegap.infer.score_columns import may_be_metric
 from truegap.infer.tidy import long_columns, metric_name, unify_version_names, where_conditions
 
@@ -35,8 +35,7 @@ _KEPT = ("repeat", "judge_run", "turn", "cluster", "question")
 _SAME_IN_AN_ENGINE = ("version", "score", "repeat", "judge_run", "cluster", "date")
 
 
-@dataclass(frozen=True, eq=False)
-class LazyRows:
+class LazyRows(NamedTuple):
     """One lazy frame as a query for its scores, with what was inferred about it.
 
     Every column of `query` but `score` is text. The mappings give the user's name for some of them.
@@ -48,15 +47,13 @@ class LazyRows:
     versions: tuple[str, ...]
     # The columns that the result needs: a cluster, and any that the options name.
     groups: dict[str, str]
-    # The columns, such as "dataset", in which the rows of one answer must not differ.
-    split_by: dict[str, str]
     # The columns that may turn out to mark clusters.
     candidates: dict[str, str]
     metric: str
     overrides: MetricOverrides
     # Whether lower is better, if the words in the cells say.
     stated_lower: bool | None
-    notes: tuple[Note, ...] = ()
+    notes: list[Note]
 
 
 def engine_rows(
@@ -71,7 +68,10 @@ def engine_rows(
             Option("metric"),
             listing(named),
         )
-    query = _filtered(query, fields, options, name)
+    conditions = list(where_conditions(options, list(fields), name))
+    for column in {column for column, _ in conditions}:
+        accepted = [value.lower() for each, value in conditions if each == column]
+        query = query.filter(as_text(fields[column]).str.to_lowercase().is_in(accepted))
     sample = Table(_extremes(query, fields), name, "lazy frame")
     if sample.frame.is_empty():
         raise InputError(f"{name} has no rows of results.")
@@ -83,11 +83,16 @@ def engine_rows(
     )
     _check_layout(layout, options, name)
     used = [*needs.columns, *(long[:1] if long and metric else ())]
+    filtered = [column for column, _ in conditions]
+    used += [column for column in filtered if filtered.count(column) == 1]
     notes = _check_unused_columns(fields, layout, used, options, name)
     roles, metric = layout.roles, metric or metric_name(layout)
     overrides = MetricSettings.parse(options).of(metric, main=True)
     # Any other column is known by its key, which two frames share however they spell its name.
-    internal = {column: f"column_{key(column)}" for column in fields}
+    keys = [key(column) for column in fields]
+    internal = {
+        column: f"column{keys[:at].count(keys[at])}_{keys[at]}" for at, column in enumerate(fields)
+    }
     internal |= {roles[role]: role for role in _KEPT if role in roles}
     typed = (column for column in needs.columns if column.lower() != "none")
     groups = [named_column(column, list(fields), "an option", name) for column in typed]
@@ -122,19 +127,14 @@ def engine_rows(
             outage = errors.str.contains(OUTAGE) & (score == 0)
             score = nw.when(~outage.fill_null(False)).then(score)
         parts.append(query.select(**shared, version=version, score=score))
-    names = [{internal[column]: column for column in each} for each in (groups, apart, candidates)]
+    query = nw.concat(parts)
+    answer = ["version", *(role for role in ("repeat", "judge_run", "turn") if role in roles)]
+    for column in apart:
+        for case, *kinds in first_conflict(query, answer, internal[column]):
+            raise false_repeats_error(case, column, kinds, ",".join(layout.case))
+    needed, possible = ({internal[at]: at for at in each} for each in (groups, candidates))
     return LazyRows(
-        nw.concat(parts),
-        name,
-        layout,
-        versions,
-        names[0],
-        names[1],
-        names[2],
-        metric,
-        overrides,
-        lower,
-        tuple(notes),
+        query, name, layout, versions, needed, possible, metric, overrides, lower, notes
     )
 
 
@@ -151,6 +151,13 @@ def distinct(query: Query, column: nw.Expr) -> pl.Series:
 def count_distinct(query: Query, *columns: str) -> int:
     """The number of combinations of values in the `columns`. An empty cell is a value."""
     return int(fetch(query.select(columns).unique().select(nw.len())).item())
+
+
+def first_conflict(query: Query, keys: list[str], column: str) -> list[tuple[str, ...]]:
+    """At most one case whose rows with the same `keys` disagree on `column`, and two values."""
+    ends = query.group_by("case", *keys).agg(first=nw.min(column), last=nw.max(column))
+    differing = ends.filter(nw.col("first") != nw.col("last")).select("case", "first", "last")
+    return fetch(differing.head(1)).rows()
 
 
 def as_text(field: Field) -> nw.Expr:
@@ -232,7 +239,7 @@ def _score_expression(
         return graded(column), None
     text = column.cast(nw.String)
     spellings = distinct(query, text).drop_nulls()
-    numbers = cell_values(spellings, overrides, lambda _: name, "score", False)
+    numbers = cell_values(spellings, overrides, lambda _: name, "score", False, whole=False)
     if not overrides.words and not spellings.cast(pl.Float64, strict=False).null_count():
         return graded(text), None
     if len(spellings) >= MOST_NAMES:
@@ -245,16 +252,6 @@ def _score_expression(
     known = spellings.filter(scored).to_list(), numbers.filter(scored).to_list()
     scores = text.replace_strict(*known, default=None, return_dtype=nw.Float64)
     return scores, direction_in_cells(spellings, overrides.words)
-
-
-def _filtered(query: Query, fields: dict[str, Field], options: ReadOptions, name: str) -> Query:
-    """A row must meet one condition on each column named."""
-    accepted: dict[str, list[str]] = {}
-    for column, value in where_conditions(options, list(fields), name):
-        accepted.setdefault(column, []).append(value.lower())
-    for column, values in accepted.items():
-        query = query.filter(as_text(fields[column]).str.to_lowercase().is_in(values))
-    return query
 
 
 def _metric_of_long_table(
@@ -294,14 +291,8 @@ def _check_unused_columns(
     Any column may hold a metric, a category or a sign that two runs cannot be compared, so only
     those that surely do not may be left in the engine.
     """
-    filtered = [column for column, _ in where_conditions(options, [*fields], name)]
-    used = {
-        *layout.case,
-        *layout.wide,
-        *(match_name(column, fields) for column in named),
-        *(layout.roles.get(role) for role in _SAME_IN_AN_ENGINE),
-        *(column for column in filtered if filtered.count(column) == 1),
-    }
+    used = {*layout.case, *layout.wide, *map(layout.roles.get, _SAME_IN_AN_ENGINE)}
+    used |= {match_name(column, fields) for column in named}
     unused = [column for column in fields if column not in used and not is_expense(column)]
     # These would give a file another metric, or change its scores.
     telling = [

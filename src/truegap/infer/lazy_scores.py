@@ -21,9 +21,15 @@ from truegap.core.scores import EXPENSES, Origin, Scores
 from truegap.core.spec import Metric
 from truegap.formats.registry import is_lazy
 from truegap.infer.clusters import Aggregates, find_cluster
-from truegap.infer.identity import false_repeats_error
 from truegap.infer.layout import AnalysisNeeds
-from truegap.infer.lazy_rows import LazyRows, Query, count_distinct, engine_rows, fetch
+from truegap.infer.lazy_rows import (
+    LazyRows,
+    Query,
+    count_distinct,
+    engine_rows,
+    fetch,
+    first_conflict,
+)
 from truegap.infer.metrics import find_metric
 from truegap.stats.sample import Floats
 
@@ -35,7 +41,6 @@ _MAX_KINDS = 2_000_000
 _BIN_WIDTH = 1 / 16
 # The number of bins in a histogram of the scores.
 _BINS = 1_000
-_ANSWER = ("repeat", "judge_run", "turn")
 _PARTS = ("score", "answers", "unscored")
 
 
@@ -56,24 +61,21 @@ def read_in_engine(
         found = fetch(query.filter(listed).select("case").unique())["case"]
         query = query.filter(~listed)
         notes.append(exclusion.note(found, found))
-    for part in parts:
-        keys = [name for name in ("version", *_ANSWER) if name in part.query.columns]
-        for column, name in part.split_by.items():
-            for case, *kinds in _first_conflict(part.query, keys, column):
-                raise false_repeats_error(case, name, kinds, ",".join(part.layout.case))
     groups, keys = dict(first.groups), [] if paired else ["version"]
+    checks = [
+        (keys, group, "A cluster or slice must belong to the whole case.") for group in groups
+    ]
     if options.get("pair_by") != "id" and "question" in query.columns:
         remedy = Message("If that is one case, add {}.", Option("pair_by", "id"))
-        _refuse_split_cases(query, [*keys, *{"turn"} & {*query.columns}], "question", remedy)
-    for group in groups:
-        _refuse_split_cases(query, keys, group, "A cluster or slice must belong to the whole case.")
+        checks.insert(0, ([*keys, *{"turn"} & {*query.columns}], "question", remedy))
+    for within, column, advice in checks:
+        for conflict in first_conflict(query, within, column):
+            raise InputError("Case {} has both {} and {}. {}", *map(UserText, conflict), advice)
     metric, rows = _metric(query, first)
     if not isinf(metric.scale.high - metric.scale.low):
         # Rounding noise, such as a similarity of 1.0000001, is no part of a score.
         score, (low, high) = nw.col("score"), metric.scale.bounds
-        query = query.with_columns(
-            nw.when(~score.is_null()).then(score.clip(low, high)).alias("score")
-        )
+        query = query.with_columns(score=nw.when(~score.is_null()).then(score.clip(low, high)))
     if lost := [role for role in ("repeat", "judge_run", *EXPENSES) if role in first.layout.roles]:
         message = (
             "The frame was reduced in its engine, so there is no separate look at "
@@ -100,28 +102,15 @@ def read_in_engine(
         alone = nw.concat_str([nw.lit("case "), nw.col("case")])
         cases = cases.with_columns(nw.col(cluster).fill_null(alone))
     frame = _counts(cases, len(versions), [*groups], paired)
+    version = pl.col("version").replace_strict(dict(enumerate(versions)), return_dtype=pl.String)
+    # Answers that are announced as repeats need no note that says they were averaged.
+    announced = dict.fromkeys({"repeat", "judge_run"} & set(query.columns))
+    inputs = (Input(part.name, "lazy frame", rows, part.layout.described()) for part in parts)
     return Scores(
-        frame=frame.with_columns(
-            pl.col("version").replace_strict(
-                range(len(versions)), versions, return_dtype=pl.String
-            ),
-            # Answers that are announced as repeats need no note that says they were averaged.
-            *(
-                pl.lit(None).alias(internal)
-                for internal in ("repeat", "judge_run")
-                if internal in query.columns
-            ),
-            _origin=pl.lit(0),
-            _row=pl.lit(0),
-        ),
+        frame=frame.with_columns(version, **announced, _origin=0, _row=0),
         versions=versions,
         metric=metric,
-        origins=tuple(
-            Origin(
-                Input(part.name, "lazy frame", rows, part.layout.described()), lambda _: "A frame"
-            )
-            for part in parts
-        ),
+        origins=tuple(Origin(each, lambda _: "A frame") for each in inputs),
         names={name: column for column, name in groups.items()},
         notes=tuple(notes),
         cluster=cluster,
@@ -132,31 +121,15 @@ def read_in_engine(
     )
 
 
-def _refuse_split_cases(query: Query, keys: Sequence[str], column: str, remedy: str) -> None:
-    """The rows of a case that share `keys` must agree on `column`."""
-    for case, first, last in _first_conflict(query, keys, column):
-        raise InputError(
-            "Case {} has both {} and {}. {}",
-            UserText(case),
-            UserText(first),
-            UserText(last),
-            remedy,
-        )
-
-
 def _stack(parts: list[LazyRows], needs: AnalysisNeeds) -> tuple[Query, tuple[str, ...]]:
     """One query for the versions that are needed, in which `version` is a number from 0."""
-    sources_and_names = [
-        (place, name) for place, part in enumerate(parts) for name in part.versions
-    ]
     spare = ["old", "new"] if len(parts) == 2 else [f"version {n + 1}" for n in range(len(parts))]
     spare = list(needs.versions) if len(needs.versions) == len(parts) == 2 else spare
-    taken = [name for _, name in sources_and_names]
-    shown = [
-        f"{name} ({spare[place]})" if name and taken.count(name) > 1 else name or spare[place]
-        for place, name in sources_and_names
-    ]
-    names = dict(zip(shown, sources_and_names, strict=True))
+    taken, names = [name for part in parts for name in part.versions], {}
+    for place, part in enumerate(parts):
+        for name in part.versions:
+            is_shared = name and taken.count(name) > 1
+            names[f"{name} ({spare[place]})" if is_shared else name or spare[place]] = place, name
     chosen = {match for name in needs.versions if (match := match_name(name, names))}
     names = {name: at for name, at in names.items() if name in chosen or len(chosen) != 2}
     held = [set(part.query.columns) for part in parts]
@@ -166,14 +139,9 @@ def _stack(parts: list[LazyRows], needs: AnalysisNeeds) -> tuple[Query, tuple[st
     queries = []
     for place, part in enumerate(parts):
         numbers = {name: at for at, (source, name) in enumerate(names.values()) if source == place}
-        version = nw.col("version")
         if numbers:
-            kept = part.query.select(columns).filter(version.is_in(list(numbers)))
-            queries.append(
-                kept.with_columns(
-                    version.replace_strict(numbers, default=None, return_dtype=nw.Int64)
-                )
-            )
+            version = nw.col("version").replace_strict(numbers, default=None, return_dtype=nw.Int64)
+            queries.append(part.query.select(columns).with_columns(version).drop_nulls("version"))
     return nw.concat(queries), tuple(names)
 
 
@@ -298,11 +266,3 @@ def _totals(scored: Query, column: str, paired: bool) -> tuple[int, Floats]:
     )
     sides = sums.group_by("version").agg(nw.col("size", "count", "total", "square", "within").sum())
     return versions, fetch(sides).drop("version").cast(pl.Float64).to_numpy()
-
-
-def _first_conflict(query: Query, keys: Sequence[str], column: str) -> list[tuple[str, ...]]:
-    """At most one case whose rows disagree on `column`, with two of its values."""
-    value = nw.col(column)
-    ends = query.group_by("case", *keys).agg(first=value.min(), last=value.max())
-    differing = ends.filter(nw.col("first") != nw.col("last")).select("case", "first", "last")
-    return fetch(differing.head(1)).rows()

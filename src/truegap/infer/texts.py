@@ -70,13 +70,9 @@ def find_texts(scores: Scores, versions: Sequence[str]) -> Texts:
         own = scores.origins[0].stacked
         answer, free = answer if answer in own else None, [name for name in free if name in own]
     # Many data sets call their expected answers "answer".
-    may_be_expected = any(
-        words_of(name) == ["answer"] for name in scores.names if scores.names[name] == answer
-    )
-    has_text = any(
-        answer or _is_expected(name) or not frame[name].dtype.is_numeric() for name in free
-    )
-    if not has_text and (reference or not may_be_expected):
+    may_be_expected = answer and any(words_of(name) == ["answer"] for name in scores.columns)
+    texts = (name for name in free if _is_expected(name) or not frame[name].dtype.is_numeric())
+    if not ((free and answer) or any(texts) or (may_be_expected and not reference)):
         return Texts(answer, (), reference)
     sample = frame.filter(pl.col("case").hash() % (frame.height // (2 * _SAMPLE) + 1) == 0)
     old, new = (
