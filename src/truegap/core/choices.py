@@ -90,11 +90,13 @@ class ChoiceNeeded(Ambiguous):
 
     def _question(self, number: str, choice: Choice, spell: Spelling) -> Iterator[str]:
         condition = joined(map(spell, choice.when), " or ")
-        yield number + (Message("With {}: ", condition) if condition else "") + choice.question
+        indent = " " * len(number)
+        start = number + (Message("With {}: ", condition) if condition else "")
+        yield start + _indented(choice.question, indent)
         for each in choice.alternatives[:_MAX_ALTERNATIVES]:
             if each.problem:
-                indent = " " * len(number)
-                yield Message("{}{} does not work: {}", indent, spell(each.options), each.problem)
+                problem = _indented(each.problem, indent + "  ")
+                yield Message("{}{} does not work: {}", indent, spell(each.options), problem)
 
     def _complete(self, spell: Spelling, is_command: bool) -> Iterator[str]:
         for picked in self.combinations:
@@ -200,6 +202,12 @@ def options_of(picked: Iterable[Alternative]) -> dict[str, Any]:
     for each in picked:
         added = with_added(added, each.options)
     return added
+
+
+def _indented(text: str, indent: str) -> Message:
+    """The text with each line after the first indented."""
+    parts = Message(text).parts
+    return joined((p if isinstance(p, Message) else p.replace("\n", "\n" + indent) for p in parts), "")
 
 
 def caption(alternative: Alternative, outcome: bool = True) -> str:

@@ -31,8 +31,8 @@ def unfinished_runs(study: Study, versions: Iterable[str]) -> Iterator[Check]:
     for version in versions:
         if not study.scores.finished(version):
             yield _objection(
-                "The run of {} is not whole, so it cannot pass a gate. Finish it, or add {} to "
-                "judge the cases that it has.",
+                "The run of {} is not whole, so it cannot pass a gate. Finish it. Only if it was "
+                "stopped on purpose, add {}, and the gate will not see the other cases.",
                 version,
                 _DROP_MISSING,
             )
@@ -87,7 +87,7 @@ def truncated_unpaired_run(study: Study, all_pairs: Pairs) -> Iterator[Check]:
     short, long = sorted((all_pairs.old, all_pairs.new), key=lambda side: side.size)
     if _far_short(short.size, long.size) and study.shared_ids(all_pairs) == short.size:
         yield _objection(
-            "{} looks cut short: its ids are {:,} of the {:,} of {}. Finish it or, if they are "
+            "{} looks cut short: its ids are {:,} of the {:,} of {}. Finish it. Only if they are "
             "separate cases, add {}.",
             short.version,
             short.size,
@@ -130,15 +130,16 @@ def cut_short(study: Study, all_pairs: Pairs) -> Message | None:
         return None
     if not all_pairs.paired:
         if _at_most_half(scored.new.size, baseline) and not dropping:
-            return Message("Finish the run or, if these sizes are meant, add {}.", _DROP_MISSING)
+            return Message("Finish the run. Only if these sizes are meant, add {}.", _DROP_MISSING)
     elif _far_short(scored.new.size, baseline):
         return Message(
-            "Finish the run, choose the cases to gate with {}, or retire the missing ones with {}.",
-            Option("where"),
+            "Finish the run. Only if cases were left out on purpose, list them with {} or choose "
+            "the rest with {}.",
             Option("exclude", "FILE"),
+            Option("where"),
         )
     elif _far_short(_repeats(study, scored.new), _repeats(study, scored.old)) and not dropping:
-        return Message("Run the other repeats or, if fewer are meant, add {}.", _DROP_MISSING)
+        return Message("Run the other repeats. Only if fewer are meant, add {}.", _DROP_MISSING)
     return None
 
 
@@ -151,7 +152,7 @@ def thin_baseline(study: Study, all_pairs: Pairs, family_size: int) -> Message |
     if all_pairs.paired and _at_most_half(covered, cases):
         return Message(
             "the baseline, {}, has a score for only {:,} of the {} scored in {}. Rerun the "
-            "baseline on all of them, or choose the cases to gate with {}.",
+            "baseline on all of them. Only if the rest are not to be gated, choose with {}.",
             old.version,
             covered,
             counted(cases, "case"),
@@ -163,7 +164,7 @@ def thin_baseline(study: Study, all_pairs: Pairs, family_size: int) -> Message |
     if _at_most_half(covered, cases):
         return Message(
             "the baseline, {}, has {} and {} has {:,}. If the baseline was cut short, rerun it. "
-            "If these sizes are meant, add {}.",
+            "Only if these sizes are meant, add {}.",
             old.version,
             counted(covered, "scored case"),
             new.version,
@@ -173,7 +174,7 @@ def thin_baseline(study: Study, all_pairs: Pairs, family_size: int) -> Message |
     scored, ran = old.scored().size, old.total(old.frame["answers"] > 0)
     if family_size == 1 and mostly_unscored(scored, ran):
         return Message(
-            "the baseline, {}, has a score for only {:,} of its {:,} cases. Rerun it or, if the "
+            "the baseline, {}, has a score for only {:,} of its {:,} cases. Rerun it. Only if the "
             "rest are not meant to have one, add {}.",
             old.version,
             scored,
