@@ -131,7 +131,7 @@ def _parse_value(option: Declaration, value: object, where: str, folder: Path) -
         if not isinstance(value, bool):
             raise InputError("{} must be true or false.", where)
         return value
-    if not option.has_flag:
+    if option.table:
         if not (isinstance(value, dict) and all(isinstance(item, dict) for item in value.values())):
             raise InputError("{} must hold a table for each name.", where)
         return value

@@ -31,7 +31,7 @@ def test_a_function_has_a_keyword_for_each_option_and_no_other(command):
 @pytest.mark.parametrize("command", OPTIONS)
 def test_help_lists_each_flag(cli, command):
     words = cli(*command.split(), "--help").stdout.split()
-    flags = {flag(name) for name, option in declared(OPTIONS[command]).items() if option.has_flag}
+    flags = {flag(name) for name in declared(OPTIONS[command])}
     assert flags <= set(words)
 
 

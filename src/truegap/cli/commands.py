@@ -20,6 +20,7 @@ from truegap.core.messages import (
     flag,
     joined,
 )
+from truegap.core.metric_settings import merged
 from truegap.core.options import (
     Declaration,
     OutputOptions,
@@ -28,6 +29,7 @@ from truegap.core.options import (
     StudyOptions,
     declared,
     flag_words,
+    parse_tables,
     several,
 )
 from truegap.core.units import parse_count
@@ -51,9 +53,7 @@ class DeclaredCommand(click.Command):
     def __init__(self, name: str, kinds: tuple[type, ...], **details: Any) -> None:
         super().__init__(name, **details)
         self.options = {name: option for kind in kinds for name, option in declared(kind).items()}
-        self.params += [
-            _flag(name, option) for name, option in self.options.items() if option.has_flag
-        ]
+        self.params += [_flag(name, option) for name, option in self.options.items()]
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         sections: dict[str, list[tuple[str, str]]] = {
@@ -79,7 +79,9 @@ class DeclaredCommand(click.Command):
         for name, option in self.options.items():
             if (value := flags.get(name)) is None or value == ():
                 continue
-            if not (option.is_switch or option.repeats):
+            if option.table:
+                value = parse_tables(name, value)
+            elif not (option.is_switch or option.repeats):
                 # A user who repeats a flag expects both values to count, so neither is dropped.
                 if len(set(value)) > 1:
                     raise InputError(
@@ -98,7 +100,7 @@ class DeclaredCommand(click.Command):
             option = self.options[name]
             if option.is_switch:
                 words += filter(None, [flag(name) if value else option.opposite])
-            elif option.has_flag:
+            elif not option.table:
                 words += flag_words(name, several(value))
         return words
 
@@ -110,7 +112,7 @@ def examples(lines: Collection[str]) -> str:
 
 
 def _settings_line(words: list[str], tables: Collection[str]) -> str:
-    """The line that reports the settings used: as flags, and by name for `tables` with no flag."""
+    """The line that reports the settings used: as flags, and by name for `tables`."""
     parts = [shlex.join(words), *(f"[tool.truegap.{name}]" for name in tables)]
     return f"From pyproject.toml: {' '.join(filter(None, parts))}"
 
@@ -141,14 +143,14 @@ def _command(
         root = click.get_current_context().find_root()
         ignoring = root.params["no_settings"]
         settings = {} if ignoring else settings_for(name, None, output)
-        skipped = {*typed, *unused(sources, settings | typed)}
+        skipped = {*(typed.keys() - {"metrics"}), *unused(sources, settings | typed)}
         if typed.keys() & {"json", "markdown"}:
             skipped |= {"json", "markdown"}
         settings = {key: value for key, value in settings.items() if key not in skipped}
         if settings:
-            tables = [key for key in settings if not command.options[key].has_flag]
+            tables = [key for key in settings if command.options[key].table]
             click.echo(visible(_settings_line(command.words_of(settings), tables)), err=True)
-        keywords = settings | typed
+        keywords = merged(settings, typed)
         style = root.ensure_object(ErrorStyle)
         style.json, style.no_text = bool(keywords.get("json")), bool(keywords.get("no_text"))
         for key, option in command.options.items():
@@ -172,7 +174,7 @@ def _command(
         result, chosen = _with_choices(lambda keywords: function(*sources, **keywords), call, style)
         words = ["truegap", *sys.argv[1:], *command.words_of(settings)]
         if chosen is not call:
-            words = [*start, *call.sources, *command.words_of(chosen.keywords | output_flags)]
+            words = shlex.split(replace(chosen, typed=chosen.keywords | output_flags).line({}))
         show_result(result, words, **output_flags)
 
     epilog = examples([f"truegap {name} {line}" for line in example_arguments])
@@ -195,7 +197,8 @@ class _Call:
         from truegap.core.choices import with_added
 
         keywords = with_added(self.keywords, added)
-        typed = self.typed | {name: keywords[name] for name in added}
+        whole = {name: added[name] if name == "metrics" else keywords[name] for name in added}
+        typed = merged(self.typed, whole)
         return replace(self, typed=typed, keywords=keywords)
 
     def line(self, added: Mapping[str, Any]) -> Message:
@@ -220,12 +223,13 @@ def _with_choices(
             break
         except Ambiguous as error:
             from truegap.cli.asking import agrees_to_answer, ask, may_ask
-            from truegap.core.choices import ChoiceNeeded, as_flags, as_settings
+            from truegap.core.choices import ChoiceNeeded, as_flags
 
-            needed = error if isinstance(error, ChoiceNeeded) else ChoiceNeeded(error.choices)
+            needed = ChoiceNeeded.of_error(error)
             needed.message = needed.worded(as_flags, call.line)
             values = [*call.sources, *call.keywords.values()]
-            if style.json or needed.problem or not may_ask(values):
+            askable = all(choice.alternatives for choice in needed.choices) and not needed.problem
+            if style.json or not (askable and may_ask(values)):
                 raise needed from None
             if call is original:
                 style.show(needed)
@@ -235,8 +239,6 @@ def _with_choices(
             if not added:
                 sys.exit(BAD_INPUT)
             call, redact = call.adding(added), needed.redact
-            if settings := as_settings(added):
-                print_error(f"For next time, set {settings}.")
     if call is not original:
         line = call.line({})
         line = line.redacted(redact) if style.no_text else line

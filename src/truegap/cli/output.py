@@ -76,13 +76,10 @@ class ErrorStyle:
             discard_output()
 
     def _choice(self, error: InputError, choice: Choice) -> dict[str, object]:
-        from truegap.core.choices import as_settings
-
         alternatives = [
             {
                 "label": self._text(error, each.label),
                 "args": self._args(error, each.options),
-                "settings": as_settings(each.options) or None,
                 "problem": each.problem and self._text(error, each.problem),
             }
             for each in choice.alternatives

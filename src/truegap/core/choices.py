@@ -13,14 +13,15 @@ from truegap.core.messages import (
     Alternative,
     Ambiguous,
     Choice,
+    InputError,
     Message,
     Option,
     UserText,
     as_options,
     joined,
 )
-from truegap.core.metric_settings import with_setting
-from truegap.core.options import several, toml_key, toml_value
+from truegap.core.metric_settings import merged
+from truegap.core.options import several, toml_value
 
 # Writes some keywords as an interface takes them.
 Spelling = Callable[[Mapping[str, Any]], str]
@@ -52,8 +53,11 @@ class ChoiceNeeded(Ambiguous):
         self.understood, self.combinations, self.problem = understood or {}, combinations, problem
         self.message = self.worded(as_flags)
         self.args = (str(self.worded(as_keywords, noun="keywords").spelled(Option.as_keyword)),)
-        if all(len(choice.alternatives) == 1 for choice in choices) and len(combinations) == 1:
-            self.fix = options_of(combinations[0])
+
+    @classmethod
+    def of_error(cls, error: InputError) -> "ChoiceNeeded":
+        """The choices of an error, whether or not any later ones were looked for."""
+        return error if isinstance(error, ChoiceNeeded) else cls(error.choices)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ChoiceNeeded, (self.choices, self.understood, self.combinations, self.problem)
@@ -68,11 +72,13 @@ class ChoiceNeeded(Ambiguous):
             command: Writes the user's whole command with keywords added, if there is a command.
             noun: What the interface calls its keywords.
         """
-        if self.combinations:
+        if not any(choice.alternatives for choice in self.choices):
+            paragraphs = [[choice.question for choice in self.choices]]
+        elif self.combinations:
             title = "Run the command that fits:" if command else f"Add the {noun} that fit:"
             paragraphs = [
                 [line for choice in self._numbered() for line in self._question(*choice, spell)],
-                [title, *self._complete(command or spell, bool(command))],
+                [title, *self._complete(command or spell)],
             ]
         else:
             paragraphs = list(self._separate(spell, command, noun))
@@ -98,30 +104,19 @@ class ChoiceNeeded(Ambiguous):
                 problem = _indented(each.problem, indent + "  ")
                 yield Message("{}{} does not work: {}", indent, spell(each.options), problem)
 
-    def _complete(self, spell: Spelling, is_command: bool) -> Iterator[str]:
+    def _complete(self, spell: Spelling) -> Iterator[str]:
         for picked in self.combinations:
-            added = options_of(picked)
-            labels = list(filter(None, map(caption, picked)))
-            if labels:
+            if labels := list(filter(None, map(caption, picked))):
                 yield Message("  {}:", joined(labels, "; "))
-            yield ("    " if labels else "  ") + spell(added)
-            if is_command and "metrics" in added:
-                yield "    with " + as_settings(added)
+            yield ("    " if labels else "  ") + spell(options_of(picked))
 
     def _separate(
         self, spell: Spelling, command: Spelling | None, noun: str
     ) -> Iterator[list[str]]:
-        shared: dict[str, Any] = {}
         for number, choice in self._numbered():
             lines = list(self._question(number, choice, spell))
             usable = [each for each in choice.alternatives if not each.problem]
-            # Each direction names every metric. They are named once, in the command.
-            names = [] if choice.when else _metrics_named_by_all(usable)
-            shared = with_added(shared, {"metric": names} if names else {})
-            shown = [
-                (spell(_only_directed(each.options, usable) if names else each.options), each)
-                for each in usable[:_MAX_ALTERNATIVES]
-            ]
+            shown = [(spell(each.options), each) for each in usable[:_MAX_ALTERNATIVES]]
             width = max((len(flags) for flags, _ in shown), default=0)
             for flags, each in shown:
                 text = caption(each, outcome=choice is self.choices[0])
@@ -130,14 +125,12 @@ class ChoiceNeeded(Ambiguous):
             if len(usable) > len(shown):
                 lines.append(f"  {' ' * len(number)}and {len(usable) - len(shown):,} more")
             yield lines
-        what = "one of those lines" if len(self.choices) == 1 else "one line from each of those"
+        what = "your choice" if len(self.choices) == 1 else "your choice for each"
         if command:
-            yield [f"Add {what} to this command:", "  " + command(shared)]
-        elif shared:
-            advice = "Add {}, and join their values to {}."
-            yield [Message(advice, what, spell(shared))]
+            yield [f"Add the {noun} of {what} to this command:", "  " + command({})]
         else:
-            yield [f"Add the {noun} in {what}."]
+            merge = " Merge the values of any that recurs." if self.choices[1:] else ""
+            yield [f"Add the {noun} of {what}.{merge}"]
 
 
 def with_added(options: Mapping[str, Any], added: Mapping[str, Any]) -> dict[str, Any]:
@@ -146,7 +139,7 @@ def with_added(options: Mapping[str, Any], added: Mapping[str, Any]) -> dict[str
     >>> with_added({"metric": ["a", "b:lower"]}, {"metric": ["a:higher", "b"], "old": "v1"})
     {'metric': ['a:higher', 'b:lower'], 'old': 'v1'}
     """
-    both = {**options, **added}
+    both = merged(options, added)
     for name in added.keys() & _ADDITIVE:
         values: dict[str, str] = {}
         for value in (*several(options.get(name)), *several(added[name])):
@@ -154,16 +147,12 @@ def with_added(options: Mapping[str, Any], added: Mapping[str, Any]) -> dict[str
             if bare != value or bare not in values:
                 values[bare] = value
         both[name] = list(values.values())
-    if "metrics" in added:
-        both["metrics"] = options.get("metrics") or {}
-        for metric, settings in added["metrics"].items():
-            both["metrics"] = with_setting(both["metrics"], metric, settings)
     return both
 
 
 def as_flags(options: Mapping[str, Any]) -> Message:
-    """Keywords as flags, and as settings where they have no flag."""
-    return joined(filter(None, [*as_options(options), as_settings(options)]))
+    """Keywords as flags."""
+    return joined(as_options(options))
 
 
 def as_keywords(options: Mapping[str, Any]) -> Message:
@@ -183,19 +172,6 @@ def as_keywords(options: Mapping[str, Any]) -> Message:
     return joined((keyword(name, value) for name, value in options.items()), ", ")
 
 
-def as_settings(options: Mapping[str, Any]) -> str:
-    """The keyword `metrics`, which has no flag, as settings. Empty if there is none.
-
-    >>> print(as_settings({"metrics": {"wer": {"scale": "0-1"}}}))
-    scale = "0-1" under [tool.truegap.metrics.wer]
-    """
-    return " and ".join(
-        ", ".join(f"{word} = {toml_value(value)}" for word, value in values.items())
-        + f" under [tool.truegap.metrics.{toml_key(name)}]"
-        for name, values in options.get("metrics", {}).items()
-    )
-
-
 def options_of(picked: Iterable[Alternative]) -> dict[str, Any]:
     """The keywords of several alternatives together."""
     added: dict[str, Any] = {}
@@ -207,7 +183,9 @@ def options_of(picked: Iterable[Alternative]) -> dict[str, Any]:
 def _indented(text: str, indent: str) -> Message:
     """The text with each line after the first indented."""
     parts = Message(text).parts
-    return joined((p if isinstance(p, Message) else p.replace("\n", "\n" + indent) for p in parts), "")
+    return joined(
+        (p if isinstance(p, Message) else p.replace("\n", "\n" + indent) for p in parts), ""
+    )
 
 
 def caption(alternative: Alternative, outcome: bool = True) -> str:
@@ -216,19 +194,3 @@ def caption(alternative: Alternative, outcome: bool = True) -> str:
     if outcome and alternative.outcome:
         return Message("{} ({})", alternative.label, alternative.outcome)
     return label
-
-
-def _metrics_named_by_all(alternatives: Sequence[Alternative]) -> list[str]:
-    """The metrics that the alternatives all name, if they differ in nothing but directions."""
-    named = {
-        tuple(_DIRECTION.sub("", name) for name in several(each.options.get("metric")))
-        for each in alternatives
-    }
-    names = list(named.pop()) if len(named) == 1 else []
-    return names if len(names) > 1 and len(alternatives) > 1 else []
-
-
-def _only_directed(options: Mapping[str, Any], among: Sequence[Alternative]) -> dict[str, Any]:
-    """The options, without the metrics that all the alternatives name in the same way."""
-    same = set.intersection(*(set(each.options["metric"]) for each in among))
-    return {**options, "metric": [name for name in options["metric"] if name not in same]}

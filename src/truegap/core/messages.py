@@ -192,12 +192,15 @@ class Choice:
         question: Why it is open, in a sentence or two that give no advice.
         alternatives: The ways to settle it.
         when: If only some alternatives of an earlier choice lead to this one, their keywords.
+        stand_in: If the alternatives are too many to list, keywords that get past the question.
+            They serve only to find later choices, and are never shown.
     """
 
     code: str
     question: str
     alternatives: tuple[Alternative, ...]
     when: tuple[Mapping[str, Any], ...] = ()
+    stand_in: Mapping[str, Any] | None = None
 
 
 class InputError(ValueError):
@@ -255,6 +258,7 @@ class Ambiguous(InputError):
         question: Why the choice is open. It needs no advice and no example.
         option: The keyword that settles it, which is also the choice's code.
         choices: That keyword's possible values; or, for each label, the keywords that choose it.
+        stand_in: As in `Choice`.
 
     >>> print(Ambiguous("What is p?", "metric", {"a mark": {"metric": "p"}}).message)
     What is p?
@@ -266,12 +270,13 @@ class Ambiguous(InputError):
         question: str,
         option: str = "",
         choices: Sequence[str] | Mapping[Any, Mapping[str, Any]] = (),
+        stand_in: Mapping[str, Any] | None = None,
     ) -> None:
         if isinstance(choices, Mapping):
             alternatives = tuple(Alternative(*pair) for pair in choices.items())
         else:
             alternatives = tuple(Alternative(UserText(each), {option: each}) for each in choices)
-        self._ask([Choice(option or "reading", question, alternatives)])
+        self._ask([Choice(option or "reading", question, alternatives, stand_in=stand_in)])
 
     def _ask(self, choices: Sequence[Choice]) -> Self:
         self.choices = tuple(choices)
@@ -329,7 +334,8 @@ class Ambiguous(InputError):
     def direction(cls, unknown: Sequence[str], gated: Sequence[str]) -> "Ambiguous":
         """The error for which way is good in each `unknown` metric.
 
-        Naming a metric chooses what is gated, so each alternative names all that are `gated`.
+        To name metrics with `metric` would choose which are gated and which decides. So where
+        several are `gated`, an alternative sets the direction and nothing else.
         """
 
         def choice(metric: str) -> Choice:
@@ -339,7 +345,9 @@ class Ambiguous(InputError):
             alternatives = (
                 Alternative(
                     Message("{} {} is better", way, UserText(metric)),
-                    {"metric": [f"{name}:{way}" if name == metric else name for name in gated]},
+                    {"metrics": {metric: {"direction": way}}}
+                    if len(gated) > 1
+                    else {"metric": f"{metric}:{way}"},
                 )
                 for way in ("higher", "lower")
             )
@@ -355,13 +363,29 @@ def _flag_lines(choice: Choice) -> Iterable[str]:
 
 
 def as_options(options: Mapping[str, Any]) -> list[Option]:
-    """An `Option` for each value of these keywords. The settings in `metrics` have no flag."""
-    return [
-        Option(name, value)
-        for name, given in options.items()
-        if name != "metrics"
-        for value in (given if isinstance(given, list | tuple) else [given])
+    """An `Option` for each value of these keywords.
+
+    >>> print(*as_options({"old": "v1", "metrics": {"f1": {"unscored": [-1, 9]}}}))
+    --old v1 --metrics f1.unscored=-1 --metrics f1.unscored=9
+    """
+
+    entries = [
+        f"{metric}.{key}={value}"
+        for metric, settings in (options.get("metrics") or {}).items()
+        for key, given in settings.items()
+        for value in _flag_values(key, given)
     ]
+    flat = {**options, "metrics": entries}
+    return [Option(name, each) for name in flat for each in _flag_values(name, flat[name])]
+
+
+def _flag_values(name: str, value: Any) -> Sequence[Any]:
+    """A keyword's value as that of each flag. Python may give words' scores or a scale as data."""
+    if isinstance(value, Mapping):
+        return [",".join(f"{word}={score}" for word, score in value.items())]
+    if isinstance(value, list | tuple):
+        return [" to ".join(map(str, value))] if name == "scale" else value
+    return [value]
 
 
 def flag(keyword: str) -> str:

@@ -26,7 +26,7 @@ from typing import (
     get_type_hints,
 )
 
-from truegap.core.messages import InputError, UserText, flag
+from truegap.core.messages import InputError, Option, UserText, flag
 from truegap.core.units import Amount
 
 Names = str | Sequence[str]
@@ -58,8 +58,8 @@ class Declaration:
     data: bool = False
     # Whether it may name a file, which a setting does from the folder of its pyproject.toml.
     file: bool = False
-    # False for a table that only a setting or Python can give.
-    has_flag: bool = True
+    # Whether it holds a table for each name, to which its flag adds one entry at a time.
+    table: bool = False
 
     @property
     def python_help(self) -> str:
@@ -69,7 +69,7 @@ class Declaration:
 
     @property
     def is_switch(self) -> bool:
-        return self.has_flag and not (self.metavar or self.choices)
+        return not (self.metavar or self.choices)
 
 
 CaseColumn = Annotated[str | None, Declaration("The column that holds the case's id.", "COLUMN")]
@@ -107,7 +107,11 @@ class ReadOptions(TypedDict, total=False):
     metrics: Annotated[
         Mapping[str, Mapping[str, object]] | None,
         Declaration(
-            "Each metric's direction, scale and unscored values.", data=True, has_flag=False
+            "A metric's direction, scale or unscored values, as in tone.direction=higher; in "
+            "Python, a dict for each metric.",
+            "NAME.KEY=VALUE",
+            data=True,
+            table=True,
         ),
     ]
     scale: Annotated[
@@ -432,6 +436,26 @@ def flag_words(name: str, value: object) -> list[str]:
         value = ",".join(f"{word}={score}" for word, score in value.items())
     values = value if isinstance(value, list | tuple) else [value]
     return [word for item in values for word in (flag(name), str(item))]
+
+
+def parse_tables(name: str, entries: Iterable[str]) -> dict[str, dict[str, Any]]:
+    """The value of an option that holds tables, from that of each of its flags.
+
+    >>> parse_tables("metrics", ["judge.tone.direction=higher", "f1.unscored=-1", "f1.unscored=9"])
+    {'judge.tone': {'direction': 'higher'}, 'f1': {'unscored': ['-1', '9']}}
+    """
+    tables: dict[str, dict[str, Any]] = {}
+    for entry in dict.fromkeys(entries):
+        if not (match := re.fullmatch(r"(?s)(.+?)\.([a-z]+)=(.*)", entry)):
+            raise InputError(
+                "{} is {}. Give it as in tone.direction=higher, or choose a metric with {}.",
+                Option(name),
+                UserText(entry),
+                Option("metric"),
+            )
+        table, key, value = tables.setdefault(match[1], {}), match[2], match[3]
+        table[key] = [*several(table[key]), value] if key in table else value
+    return tables
 
 
 def _with_options(docstring: str, options: type, parameters: Sequence[str]) -> str:

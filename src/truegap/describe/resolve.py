@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 from truegap.core.choices import ChoiceNeeded, options_of, with_added
-from truegap.core.messages import Alternative, Ambiguous, InputError, Note, joined
+from truegap.core.messages import Alternative, Ambiguous, InputError, Note, as_options, joined
 from truegap.core.metric_settings import MetricOverrides
 from truegap.core.names import find_roles
 from truegap.core.options import ReadOptions, flag_words, only, toml_key, toml_value
@@ -232,15 +232,8 @@ def _flags(options: Mapping[str, Any]) -> list[str]:
     >>> _flags({"where": ["a=1", "b=2"], "lower_is_better": False, "scale": (1, 5)})
     ['--where', 'a=1', '--where', 'b=2', '--higher-is-better', '--scale', '1 to 5']
     """
-    words = []
-    for option, value in options.items():
-        if isinstance(value, bool):
-            words.append("--lower-is-better" if value else "--higher-is-better")
-        elif option == "scale" and isinstance(value, tuple):
-            words += ["--scale", " to ".join(map(str, value))]
-        elif option != "metrics" and (option != "exclude" or is_path(value)):
-            words += flag_words(option, value)
-    return words
+    flags = {name: value for name, value in options.items() if name != "exclude" or is_path(value)}
+    return Alternative("", flags).args
 
 
 def _settings(scores: Scores, inferences: Sequence[Inference], options: Mapping[str, Any]) -> str:

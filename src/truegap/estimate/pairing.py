@@ -20,7 +20,9 @@ def pairing_error(scores: Scores, old: str, new: str, finding: str) -> InputErro
     sides = [scores.frame.filter(version=version) for version in (old, new)]
     if columns := [] if scores.aggregated else list(_recurring_columns(scores, *sides)):
         question = Message("The cases could be paired by {}.", listing(columns))
-        return Ambiguous(joined([finding, question], "\n"), "case_column", columns)
+        error = Ambiguous(joined([finding, question], "\n"), "case_column", columns)
+        error.fix = None if columns[1:] else {"case_column": columns[0]}
+        return error
     advice = Message("If they are the same cases, give them the same ids.")
     if scores.keyed == "none":
         advice = Message("Add a column of ids, or name it with {}.", Option("case_column"))

@@ -71,8 +71,8 @@ def gather(
     first.pending, first.understood = _in_full(first.error.choices, first.options), _facts(first)
     # A pipe cannot be read again, and each trial of a lazy frame would be a query.
     can_try = not first.inputs.lazy_frames if first.inputs else can_be_read_again(sources)
-    if not can_try:
-        return ChoiceNeeded(first.pending, first.understood), first
+    if not (can_try and first.pending[0].alternatives):
+        return ChoiceNeeded([_qualified(each, (), ()) for each in first.pending], first.understood), first
     finished, unfinished = _search(first, _size(sources), attempt)
     working = sorted((trial for trial in finished if not trial.error), key=lambda t: t.places)
     problems = {trial.error.message for trial in finished if trial.error}
@@ -81,7 +81,8 @@ def gather(
     choices = [
         _qualified(choice, viable, finished) for choice in _distinct([first, *viable, *unfinished])
     ]
-    few = not unfinished and len(viable) <= MAX_COMMANDS
+    listed = all(choice.alternatives for choice in choices)
+    few = listed and not unfinished and len(viable) <= MAX_COMMANDS
     witnesses = [trial for trial in (first, *viable) if trial.understood]
     # One trial cannot show which facts depend on its alternatives.
     if unfinished and len(viable) < 2:
@@ -89,7 +90,9 @@ def gather(
     error = ChoiceNeeded(
         choices, _common_facts(witnesses), [trial.picked for trial in viable] if few else (), common
     )
-    return error, next(iter([*working, *finished, first]))
+    if working and len(choices) == 1:
+        error.fix = first.error.fix
+    return error, next(iter([*working, *finished, first])) if listed else first
 
 
 def can_be_read_again(sources: Iterable[object]) -> bool:
@@ -140,9 +143,9 @@ def _try(trial: Trial, attempt: Callable[[Trial], None]) -> None:
     except InputError as error:
         trial.error = error.with_traceback(None)
         choices = _in_full(error.choices, trial.options)
-        # A question that comes back was not settled by its alternative.
+        # A question that comes back was not settled, and one with no alternative cannot be.
         asked = {choice.question for choice, _ in trial.picks}
-        if not any(choice.question in asked for choice in choices):
+        if all(choice.alternatives and choice.question not in asked for choice in choices):
             trial.pending = choices
     trial.understood, trial.scores = _facts(trial), None
 
@@ -161,9 +164,10 @@ def _in_full(choices: Iterable[Choice], options: Mapping[str, Any]) -> tuple[Cho
             alternative, options={**alternative.options, **{name: whole[name] for name in repeated}}
         )
 
-    return tuple(
-        replace(choice, alternatives=tuple(map(in_full, choice.alternatives))) for choice in choices
-    )
+    def to_try(choice: Choice) -> Iterable[Alternative]:
+        return [Alternative("", choice.stand_in)] if choice.stand_in else choice.alternatives
+
+    return tuple(replace(each, alternatives=tuple(map(in_full, to_try(each)))) for each in choices)
 
 
 def _key(choice: Choice) -> tuple[object, ...]:
@@ -203,7 +207,7 @@ def _qualified(choice: Choice, viable: Sequence[Trial], finished: Sequence[Trial
         leading = sorted({place for place, trial in made if trial in reached})
         if any(place not in leading for place, _ in made):
             when = [earlier.alternatives[place].options for place in leading]
-    return replace(choice, alternatives=tuple(alternatives), when=tuple(when))
+    return replace(choice, alternatives=() if choice.stand_in else tuple(alternatives), when=tuple(when))
 
 
 def _size(sources: Iterable[object]) -> int:
@@ -234,7 +238,7 @@ def _facts(trial: Trial) -> dict[str, str]:
         "case column": columns("case"),
         "versions": listing(sorted(scores.versions)),
         "version column": columns("version"),
-        "scores": listing(metric.name for metric in scores.metrics),
+        "scores": listing(sorted(metric.name for metric in scores.metrics)),
     }
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from truegap.core.exclusion import with_one_note
 from truegap.core.messages import Alternative, Ambiguous, Choice, InputError, Message, Note
-from truegap.core.metric_settings import with_setting
+from truegap.core.metric_settings import merged
 from truegap.core.scores import Scores
 from truegap.core.spec import Inference, Spec
 from truegap.estimate.assemble import Dataset
@@ -120,14 +120,6 @@ def run_steps(
 
 def _scores_of(data: object) -> Scores | None:
     return data.scores if isinstance(data, Dataset) else None
-
-
-def merged(options: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """The `options` with the `overrides`, which add to each metric's settings."""
-    both = {**options, **{name: value for name, value in overrides.items() if name != "metrics"}}
-    for name, values in overrides.get("metrics", {}).items():
-        both["metrics"] = with_setting(both.get("metrics") or {}, name, values)
-    return both
 
 
 def _with_notes(result: FeatureResult, notes: Iterable[Note]) -> FeatureResult:

@@ -13,12 +13,12 @@ import polars as pl
 import pytest
 
 import truegap
-from truegap.core.choices import ChoiceNeeded, as_settings
+from truegap.core.choices import ChoiceNeeded
 from truegap.core.files import write_text
 from truegap.core.messages import InputError, Message, Option, listing
 from truegap.core.metric_settings import without_directions
 from truegap.core.names import find_roles
-from truegap.core.options import ReadOptions, StudyOptions, only, several, toml_value
+from truegap.core.options import ReadOptions, StudyOptions, only, several, toml_key, toml_value
 from truegap.core.rules import is_floor, parse_gate
 from truegap.core.scores import Scores
 from truegap.core.units import counted
@@ -124,8 +124,8 @@ def for_pytest(error: InputError) -> str:
     Add case-column = "id". Settings go under [tool.truegap] in pyproject.toml.
     """
     text = error.message
-    if isinstance(error, ChoiceNeeded):
-        text = error.worded(_as_settings, noun="settings")
+    if error.choices:
+        text = ChoiceNeeded.of_error(error).worded(_as_settings, noun="settings")
     message = " ".join(text.spelled(_as_flag_or_setting).split())
     if error.choices or any(
         isinstance(part, Option) and part.name != "gate" for part in text.parts
@@ -141,7 +141,12 @@ def _as_settings(options: Mapping[str, Any]) -> str:
         for name, value in options.items()
         if name != "metrics"
     ]
-    return "(" + " and ".join(filter(None, [*settings, as_settings(options)])) + ")"
+    settings += (
+        f"metrics.{toml_key(metric)}.{key} = {toml_value(value)}"
+        for metric, values in options.get("metrics", {}).items()
+        for key, value in values.items()
+    )
+    return "(" + " and ".join(settings) + ")"
 
 
 def _as_flag_or_setting(option: Option) -> str:
