@@ -19,10 +19,10 @@ OLD, NEW = "blue one", "it's red"
 
 
 def rows(metrics=("tone",), versions=(OLD, NEW), cases=40):
-    """Every metric is 2 points lower after the first version."""
+    """Every metric is 2 points lower on average after the first version."""
     return [
         {"id": n, "model": version}
-        | {name: 1 + (n + shift) % 3 + (0 if place else 2) for shift, name in enumerate(metrics)}
+        | {name: 1 + (n + k + place) % 3 + (0 if place else 2) for k, name in enumerate(metrics)}
         for place, version in enumerate(versions)
         for n in range(cases)
     ]
@@ -63,7 +63,13 @@ def test_two_choices_give_four_commands_that_run_and_only_two_pass(cli):
 
 def test_the_message_shows_what_was_understood(cli):
     text = " ".join(cli("compare", "my runs.csv").stderr.split())
-    for fact in ("files my runs.csv", "format CSV", "cases 40", 'case column "id"', 'scores "tone"'):
+    for fact in (
+        "files my runs.csv",
+        "format CSV",
+        "cases 40",
+        'case column "id"',
+        'scores "tone"',
+    ):
         assert fact in text
 
 
@@ -148,7 +154,7 @@ def test_a_pipe_gets_all_the_choices_that_follow_reading(cli, tmp_path):
 
 @pytest.mark.parametrize("command", ["compare", "history"])
 def test_settling_one_direction_leaves_the_other_metrics_in_the_gate(cli, command):
-    # Tone rises, and the accuracy of one case in ten falls.
+    # Tone rises, and the accuracy of one case in four falls.
     for run, (tone, wrong) in enumerate([(1, 0), (1, 0), (3, 1)], 1):
         table = [
             {"id": n, "accuracy": int(not (wrong and n % 4 == 0)), "tone": tone + n % 3}
@@ -162,15 +168,16 @@ def test_settling_one_direction_leaves_the_other_metrics_in_the_gate(cli, comman
 
 
 def test_settling_a_direction_leaves_a_margin_on_every_metric(cli):
-    # Tone moves by 0.1 of a point on average, with so much noise that no margin of 1% can hold.
+    # Tone drops by 2.8% of its scale. With this noise that is no proven drop, but may exceed 3%.
     table = [
-        {"id": n, "model": model, "accuracy": 1, "tone": 1 + (n + shift) % 5 if n % 9 else 3 - shift}
+        {"id": n, "model": model, "coherence": 1 + n % 5}
+        | {"tone": 1 + (n + shift) % 5 if n % 9 else 3 - shift}
         for shift, model in enumerate(["v1", "v2"])
         for n in range(900)
     ]
     pl.DataFrame(table).write_csv("noisy.csv")
     line = ["compare", "noisy.csv", "--gate", "within:3%"]
-    assert cli(*line, "--metric", "accuracy", "--metric", "tone:higher").exit_code == 0
+    assert cli(*line, "--metric", "coherence", "--metric", "tone:higher").exit_code == 0
     assert sorted(cli(*words).exit_code for words in commands(cli(*line).stderr)) == [0, 1]
 
 

@@ -13,10 +13,10 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 from truegap.core.choices import ChoiceNeeded, options_of, with_added
-from truegap.core.messages import Alternative, Ambiguous, InputError, Note, as_options, joined
+from truegap.core.messages import Alternative, Ambiguous, InputError, Note, joined
 from truegap.core.metric_settings import MetricOverrides
 from truegap.core.names import find_roles
-from truegap.core.options import ReadOptions, flag_words, only, toml_key, toml_value
+from truegap.core.options import ReadOptions, only, toml_key, toml_value
 from truegap.core.scores import Scores
 from truegap.core.spec import Inference, Metric, Spec, scale_option
 from truegap.describe import DescribeOptions

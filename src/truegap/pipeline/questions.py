@@ -72,7 +72,9 @@ def gather(
     # A pipe cannot be read again, and each trial of a lazy frame would be a query.
     can_try = not first.inputs.lazy_frames if first.inputs else can_be_read_again(sources)
     if not (can_try and first.pending[0].alternatives):
-        return ChoiceNeeded([_qualified(each, (), ()) for each in first.pending], first.understood), first
+        return ChoiceNeeded(
+            [_qualified(each, (), ()) for each in first.pending], first.understood
+        ), first
     finished, unfinished = _search(first, _size(sources), attempt)
     working = sorted((trial for trial in finished if not trial.error), key=lambda t: t.places)
     problems = {trial.error.message for trial in finished if trial.error}
@@ -207,7 +209,9 @@ def _qualified(choice: Choice, viable: Sequence[Trial], finished: Sequence[Trial
         leading = sorted({place for place, trial in made if trial in reached})
         if any(place not in leading for place, _ in made):
             when = [earlier.alternatives[place].options for place in leading]
-    return replace(choice, alternatives=() if choice.stand_in else tuple(alternatives), when=tuple(when))
+    return replace(
+        choice, alternatives=() if choice.stand_in else tuple(alternatives), when=tuple(when)
+    )
 
 
 def _size(sources: Iterable[object]) -> int:
