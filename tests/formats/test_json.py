@@ -112,8 +112,8 @@ def test_an_object_keyed_by_data_stays_one_column(write):
 
 
 def test_several_lists_are_chosen_among_with_records(write):
-    path = write(json.dumps({"title": "x", "dev": ROWS[:1], "test": ROWS}))
-    with pytest.raises(InputError, match=r'"dev", "test".*records="dev"'):
+    path = write(json.dumps({"title": "x", "dev": [{"qid": 1, "rating": 2}] * 6, "test": ROWS}))
+    with pytest.raises(InputError, match=r'(?s)"dev", "test".*records="dev"'):
         rows(path)
     assert rows(path, records="test") == EXPECTED
 

@@ -52,13 +52,11 @@ def test_the_case_may_be_a_path_into_a_list(runs):
 @pytest.mark.parametrize(
     "layout",
     [
-        lambda ok, n: {"shard": n, "grading": {"word": "good" if ok else "poor"}},
-        lambda ok, n: {"trace": {"cached": bool(n)}, "grading": {"word": "poor"}},
-        lambda ok, n: {"success": bool(n), "checks": [{"name": "tone", "score": ok}]},
+        lambda ok, n: {"shard": n, "grading": {"by": "Ann"}},
+        lambda ok, n: {"trace": {"cached": bool(n)}, "grading": {"by": "Ann"}},
         lambda ok, n: {"hits": [{"title": "a", "score": n}]},
         lambda ok, n: {"scores": {"count": n}},
-        lambda ok, n: {"http": {"ok": bool(n)}, "cache": {"hit": n}, "grading": {"word": "poor"}},
-        lambda ok, n: {"job": {"pass_rate": n}, "checks": [{"name": "tone", "score": ok}]},
+        lambda ok, n: {"http": {"ok": bool(n)}, "cache": {"hit": n}, "grading": {"by": "Ann"}},
     ],
 )
 def test_bookkeeping_gets_no_verdict(runs, layout, kind):
@@ -66,10 +64,18 @@ def test_bookkeeping_gets_no_verdict(runs, layout, kind):
         truegap.compare(*runs(layout, kind))
 
 
+@pytest.mark.parametrize("rose", [lambda n: {"success": bool(n)}, lambda n: {"job": {"pass_rate": n}}])
+def test_a_nested_score_that_fell_fails_the_gate_whatever_rose_beside_it(runs, rose):
+    files = runs(lambda ok, n: {**rose(n), "checks": [{"name": "accuracy", "score": ok}]})
+    assert not truegap.compare(*files, gate="not-worse").gate.passed
+
+
 @pytest.mark.parametrize(
     "layout",
     [
         lambda ok, n: {"scores": {"accuracy": ok}},
+        lambda ok, n: {"shard": n, "judge": {"score": ok, "why": "Fine"}},
+        lambda ok, n: {"marks": {"reward": ok, "parts": {"reward": n}}},
         lambda ok, n: {"passed": bool(ok), "steps": [{"n": n}]},
         lambda ok, n: {"success": bool(ok), "steps": [{"tool": "search"}]},
         lambda ok, n: {"bleu": ok, "metadata": {"topic": "sums"}, "contexts": [{"rank": n}]},

@@ -87,9 +87,9 @@ def test_a_workbook_is_read_below_its_title_and_beside_its_remarks(tmp_path):
 
 
 def test_a_workbook_with_two_tables_asks_which(tmp_path):
-    sheets = {name: [["case", "score"], ["a", mark]] for name, mark in (("May", 0), ("June", "?"))}
+    sheets = {name: [["case", "score"], [name, mark]] for name, mark in (("May", 0), ("June", "?"))}
     path = workbook(tmp_path / "results.xlsx", **sheets)
-    with pytest.raises(InputError, match=r'"May", "June".*sheet='):
+    with pytest.raises(InputError, match=r'(?s)"May", "June".*sheet='):
         score(path)
     with pytest.raises(InputError, match="sheet June, row 3"):
         score(path, sheet="june")

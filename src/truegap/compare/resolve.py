@@ -67,6 +67,11 @@ class CompareSpec(Spec):
 def resolve_compare(inputs: Inputs, options: CompareOptions) -> tuple[Dataset, CompareSpec]:
     """Give the columns of the `inputs` their roles, pick two versions, and parse the `options`."""
     missing_suites: Sequence[str] = ()
+    if any(table.run and table.found_in for table in inputs.tables):
+        from truegap.compare.newest import newest_runs
+
+        typed = typed_version_names(options.get("old"), options.get("new"))
+        inputs = replace(inputs, tables=newest_runs(inputs.tables, typed))
     if _are_two_folders(inputs):
         scores, missing_suites = _resolve_folders(inputs, options)
     else:
@@ -305,8 +310,8 @@ def _resolve_suite(name: str, inputs: Inputs, options: CompareOptions) -> Scores
         )
     if scores.keyed != "id" and not options.get("unpaired"):
         raise InputError(
-            "The cases of the suite {} have no ids to pair them by. Name the id column with {}, "
-            "or add {}.",
+            "The cases of the suite {} have no ids to pair them by. Name the id column with {}. "
+            "Only if the versions ran on separate cases, add {}.",
             UserText(name),
             Option("case_column"),
             Option("unpaired", True),

@@ -1,105 +1,170 @@
 """Read JSON and JSON Lines from any tool, whatever shape holds the records.
 
-They may be lines, a list, a list inside an object, columns as pandas writes them, or a mapping from
-case or version. Each record keeps its path in the document, so that an error can name its line.
+`nesting` finds the records. Each keeps its path, so that an error can name its line.
 """
 
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from io import BytesIO
 from itertools import chain, islice
 from typing import Any
 
-import polars as pl
-
-from truegap.core.messages import Ambiguous, InputError, Message, Note, Option, UserText, listing
-from truegap.core.names import UNSCORED, WORDS, find_roles, main_roles_named, words_of
+from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
+from truegap.core.names import find_roles, words_of
 from truegap.formats.json_stream import JsonStream
+from truegap.formats.nesting import (
+    CASES,
+    JsonPath,
+    Records,
+    dotted,
+    find_records,
+    nests_records,
+    records_at,
+)
 from truegap.formats.records import encodable, record_frame, stack_frames
+from truegap.formats.shapes import SAMPLE, left_aside, names_role
 from truegap.formats.source import Source, to_utf8
 from truegap.formats.table import Table
 
-# How many levels down the records are looked for.
-_MAX_DEPTH = 4
 _BATCH_ROWS = 20_000
-_WRAPPER_KEYS = ("results", "scores", "cases", "data")
 # The words of a key under which a document says how many cases its run has.
-_CASES = r"(test )?(case|sample|example|question|item|test|task|problem|instance|record|result)s?"
-_SIZE = re.compile(rf"(n|num|number of|total) {_CASES}|{_CASES} (count|total)")
-_LIMIT = re.compile(rf"limit|max {_CASES}")
+_SIZE = re.compile(rf"(n|num|number of|total) {CASES}|{CASES} (count|total)")
+_LIMIT = re.compile(rf"limit|max {CASES}")
 _HEADERS = ("summary", "meta", "metadata", "stats", "config", "run", "info")
-
-# The keys and indices that lead from the top of the document to a value.
-_JsonPath = tuple[str | int, ...]
-
-
-@dataclass(frozen=True)
-class _Records:
-    """The records of a document. `path_of` gives the path of the record at an index."""
-
-    rows: list[Any]
-    path_of: Callable[[int], _JsonPath]
-    version: str | None = None
-    notes: tuple[Note, ...] = ()
-    # How many records the document says that there should be.
-    declared: int | None = None
 
 
 def read_json(
-    source: Source, records_path: str | None, is_export: Callable[[list[str]], bool]
+    source: Source,
+    records_path: str | None,
+    named: Sequence[str],
+    is_export: Callable[[list[str]], bool],
 ) -> Table:
     """Read JSON or JSON Lines as a plain table.
 
     Args:
         source: The file.
-        records_path: The dotted path of the list of records, or None to find the records.
+        records_path: The dotted path of the records, or None to find them.
+        named: The columns that the user named, which may be paths into the records.
         is_export: Tells whether some names are the columns of a known tool's export.
     """
     name = source.name
     # The table keeps this copy, because the line of a row is looked up only when an error needs it.
     source = replace(source, file=BytesIO(to_utf8(source.read(), name)))
     stream = _stream(source)
-    if stream.peek() == "[" and records_path is None:
-        frames = _frames((stream.value() for _ in stream.items()), name)
-        if stream.peek():
-            raise InputError(
-                f"{stream.where}: more follows the end of the list. Write one list of records, or "
-                "one record a line."
-            )
-        frame = stack_frames(frames, name)
-        return Table(frame, name, "JSON", lambda row: _line_of_path(source, (row,)), source.stem)
-    first = stream.value()
-    if stream.peek():
+    if is_list := stream.peek() == "[" and records_path is None:
+        batches = _batches(stream.value() for _ in stream.items())
+    else:
+        document = stream.value()
+        if not stream.peek():
+            return _document_table(source, document, records_path, named, is_export)
         if records_path is not None:
             raise InputError(
                 "{} has one record a line, so {} has nothing to choose.", name, Option("records")
             )
         batches = stream.batches()
-        frames = [record_frame(batch, name) for batch in chain([[first, *next(batches)]], batches)]
-        frame = stack_frames(frames, name)
-        return Table(frame, name, "JSON Lines", lambda row: _line_of_row(source, row), source.stem)
-    if isinstance(first, dict) and _all_are(dict, first.values()) and is_export(list(first)):
-        records = _exported_frame(first)
+        batches = chain([[document, *next(batches)]], batches)
+    # A batch of lines is a megabyte, which may be a single group of cases.
+    first = next(batches, [])
+    while len(first) < 20 * SAMPLE and (more := next(batches, [])):
+        first += more
+    records = None
+    if nests_records(first, named) and not is_export(list(first[0])):
+        records = find_records([*first, *chain.from_iterable(batches)], name, named)
+    batches = _batches(iter(records.rows)) if records else chain([first] if first else [], batches)
+    frame = stack_frames([record_frame(batch, name) for batch in batches], name)
+    if stream.peek():
+        raise InputError(
+            f"{stream.where}: more follows the end of the list. Write one list of records, or one "
+            "record a line."
+        )
+
+    def locate(row: int) -> str:
+        path = records.path_of(row) if records else (row,)
+        return _line_of_path(source, path) if is_list else _line_of_path(source, (), int(path[0]))
+
+    return Table(frame, name, "JSON" if is_list else "JSON Lines", locate, source.stem)
+
+
+def lone_object(source: Source) -> dict[str, Any] | None:
+    """The object that is all of `source`, or None if it holds a list or several lines."""
+    stream = _stream(replace(source, file=BytesIO(to_utf8(source.read(), source.name))))
+    document = stream.value() if stream.peek() == "{" else None
+    return None if stream.peek() else document
+
+
+def _document_table(
+    source: Source,
+    document: Any,
+    records_path: str | None,
+    named: Sequence[str],
+    is_export: Callable[[list[str]], bool],
+) -> Table:
+    name = source.name
+    if records_path is not None:
+        found: Records | None = records_at(document, records_path, name)
+    elif all(isinstance(item, dict) for item in document.values()) and is_export(list(document)):
+        found = _exported_frame(document)
     else:
-        records = _find_records(first, name, records_path)
+        found = find_records(document, name, named)
+    records = found or Records([document], (), lambda row: (), taken=frozenset(document))
+    rows, version, declared, aside = records.rows, None, None, list[str]()
+    for path, holder, beside in _holders(document, records):
+        texts = {
+            key: item for key, item in beside.items() if isinstance(item, str) and item.strip()
+        }
+        # A "version" that is only a number is the version of the file's schema.
+        not_numbers = [key for key in texts if not texts[key].replace(".", "").isdigit()]
+        if len(versions := find_roles(not_numbers, ()).get("version", [])) == 1:
+            version = encodable(texts[versions[0]].strip())
+        elif len(holder) == 1 and records.path == (*path, *holder) and records.kind == "keyed":
+            version = next((key for key in holder if re.search(r"\d", key)), version)
+        dates = find_roles(list(texts), ()).get("date", [])
+        if len(dates) == 1 and rows and not names_role(rows[0], "date"):
+            rows = [{"date": texts[dates[0]], **row} for row in rows]
+        declared = _declared_cases(beside) or declared
+        nested = [key for key, item in beside.items() if item and isinstance(item, list | dict)]
+        aside += (dotted((*path, key)) for key in nested)
+        if records_path and any(isinstance(beside[key], list) for key in nested):
+            # The declared number may include the other lists.
+            declared = None
     table = Table(
-        stack_frames(_frames(iter(records.rows), name), name),
+        stack_frames([record_frame(batch, name) for batch in _batches(iter(rows))], name),
         name,
         "JSON",
         lambda row: _line_of_path(source, records.path_of(row)),
-        records.version or source.stem,
-        notes=records.notes,
+        version or source.stem,
     )
-    if records.declared is None:
+    if aside and records_path is None:
+        table = table.with_notes(left_aside("other_records", aside, name))
+    if records.parts and "group" in records.rows[0]:
+        paths = listing(dotted(part.path) for part in records.parts)
+        template = "Read {} in {} as groups of one run. To read one alone, use {}."
+        table = table.with_notes(
+            Note("other_records", Message(template, paths, name, Option("records")))
+        )
+    if declared is None:
         return table
     from truegap.formats.log_builder import shortfall, unfinished_note
 
-    if why := shortfall(table.frame.height, records.declared):
+    if why := shortfall(table.frame.height, declared):
         return replace(table, finished=False).with_notes(unfinished_note(name, why))
     return table
+
+
+def _holders(
+    document: Any, records: Records
+) -> Iterator[tuple[JsonPath, dict[str, Any], dict[str, Any]]]:
+    """Each object on the way to the records, with its path and its members that are beside them."""
+    holder = document
+    for depth in range(len(records.path) + 1):
+        if isinstance(holder, dict):
+            taken = records.path[depth : depth + 1] or records.taken or holder
+            beside = {key: item for key, item in holder.items() if key not in taken}
+            yield records.path[:depth], holder, beside
+        holder = holder[records.path[depth]] if depth < len(records.path) else None
 
 
 def _stream(source: Source) -> JsonStream:
@@ -122,23 +187,15 @@ def _refuse_duplicate_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return mapping
 
 
-def _frames(records: Iterator[Any], name: str) -> list[pl.DataFrame]:
-    frames = []
+def _batches(records: Iterator[Any]) -> Iterator[list[Any]]:
     while batch := list(islice(records, _BATCH_ROWS)):
-        frames.append(record_frame(batch, name))
-    return frames
+        yield batch
 
 
-def _line_of_row(source: Source, row: int) -> str:
+def _line_of_path(source: Source, path: JsonPath, values_before: int = 0) -> str:
     stream = _stream(source)
-    for _ in range(row):
+    for _ in range(values_before):
         stream.value()
-    stream.peek()
-    return f"line {stream.line}"
-
-
-def _line_of_path(source: Source, path: _JsonPath) -> str:
-    stream = _stream(source)
     for step in path:
         steps = stream.members() if stream.peek() == "{" else enumerate(stream.items())
         for here in steps:
@@ -149,111 +206,12 @@ def _line_of_path(source: Source, path: _JsonPath) -> str:
     return f"line {stream.line}"
 
 
-def _exported_frame(columns: dict[str, dict[str, Any]]) -> _Records:
+def _exported_frame(columns: dict[str, dict[str, Any]]) -> Records:
     """The rows of an export that pandas wrote, with each column as a mapping from the index."""
     first_column = next(iter(columns))
     index = list(columns[first_column])
     rows = [{column: cells.get(label) for column, cells in columns.items()} for label in index]
-    return _Records(rows, lambda row: (first_column, index[row]))
-
-
-def _find_records(document: Any, name: str, records_path: str | None = None) -> _Records:
-    """
-    >>> _find_records({"v1": {"a": 1}}, "file").rows
-    [{'version': 'v1', 'case': 'a', 'score': 1}]
-    """
-    lists = dict(_record_lists(document, ())) if isinstance(document, dict) else {}
-    dotted = {".".join(map(str, path)): path for path in lists}
-
-    def records_at(path: _JsonPath) -> _Records:
-        return _with_header(_Records(lists[path], lambda row: (*path, row)), document)
-
-    if records_path is not None:
-        if records_path not in dotted:
-            offer = Message(" It has {}.", listing(dotted)) if dotted else ""
-            raise InputError(
-                "{} has no list of records at {}.{}", name, UserText(records_path), offer
-            )
-        records = records_at(dotted[records_path])
-        # The declared number may include the other lists.
-        return records if len(lists) == 1 else replace(records, declared=None)
-    likely = [path for path, records in lists.items() if _names_role(records[0], "case", "score")]
-    scored = [path for path in likely if _names_role(lists[path][0], "score")]
-    if not scored and _is_single_record(document):
-        return _Records([document], lambda row: ())
-    if len(lists) > 1 and _has_list_under_every_key(document, lists):
-        return _from_mapping(document, ())
-    if len(best := scored or likely or list(lists)) > 1:
-        choices = [key for key, path in dotted.items() if path in best]
-        raise Ambiguous.among(f"{name} holds several lists of records", "records", choices)
-    if not best:
-        return _from_object(document, (), name)
-    records = records_at(best[0])
-    if not (others := [key for key, path in dotted.items() if path != best[0]]):
-        return records
-    message = Message(
-        "Read the records at {} in {}, and not those at {}. Choose with {}.",
-        UserText(".".join(map(str, best[0]))),
-        name,
-        listing(others),
-        Option("records"),
-    )
-    return replace(records, notes=(Note("other_records", message),))
-
-
-def _record_lists(value: dict[str, Any], path: _JsonPath) -> Iterator[tuple[_JsonPath, list[Any]]]:
-    """Each list of objects within `value`, other than chat messages and details of one record."""
-    # This many objects must be a mapping from case to record.
-    if len(value) > 20 and _all_are(dict, value.values()):
-        return
-    for key, item in value.items():
-        if isinstance(item, list) and item and isinstance(item[0], dict):
-            if not {"role", "content"} <= set(item[0]):
-                yield (*path, key), item
-        elif isinstance(item, dict) and len(path) < _MAX_DEPTH - 1:
-            is_record = _names_role(item, "score") and _all_are(dict, islice(value.values(), 9))
-            if not is_record:
-                yield from _record_lists(item, (*path, key))
-
-
-def _names_role(keys: Iterable[str], *roles: str) -> bool:
-    return not find_roles(list(islice(keys, 200)), ()).keys().isdisjoint(roles)
-
-
-def _all_are(kind: type, values: Iterable[Any]) -> bool:
-    return all(isinstance(value, kind) for value in values)
-
-
-def _is_single_record(value: dict[str, Any]) -> bool:
-    """Whether a lone object is one row, as in a JSON Lines file of one line."""
-    scalars = [key for key, item in value.items() if not isinstance(item, list | dict)]
-    has_long_list = any(isinstance(item, list) and len(item) > 9 for item in value.values())
-    if len(value) > 200 or (has_long_list and not _names_role(scalars, "score")):
-        return False
-    roles = [key for key in scalars if main_roles_named([key, "id"]) > 1 or main_roles_named([key])]
-    return _names_role(roles, "case") or (
-        _names_role(roles, "score") and len(scalars) == len(value)
-    )
-
-
-def _has_list_under_every_key(document: dict[str, Any], lists: dict[_JsonPath, list[Any]]) -> bool:
-    """Whether all keys hold records with the same fields, as versions or cases would."""
-    fields = {frozenset(records[0]) for records in lists.values()}
-    return set(lists) == {(key,) for key in document} and len(fields) == 1
-
-
-def _with_header(records: _Records, parent: dict[str, Any]) -> _Records:
-    """Apply a version, a date and a number of cases that stand beside the records, in `parent`."""
-    records = replace(records, declared=records.declared or _declared_cases(parent))
-    texts = {key: item for key, item in parent.items() if isinstance(item, str) and item.strip()}
-    # A "version" that is only a number is the version of the file's schema.
-    not_numbers = [key for key in texts if not texts[key].replace(".", "").isdigit()]
-    if len(versions := find_roles(not_numbers, ()).get("version", [])) == 1:
-        records = replace(records, version=encodable(texts[versions[0]].strip()))
-    dates, rows = find_roles(list(texts), ()).get("date", []), records.rows
-    if len(dates) == 1 and rows and _all_are(dict, rows) and not _names_role(rows[0], "date"):
-        records = replace(records, rows=[{"date": texts[dates[0]], **row} for row in rows])
-    return records
+    return Records(rows, (), lambda row: (first_column, index[row]))
 
 
 def _declared_cases(parent: dict[str, Any]) -> int | None:
@@ -275,107 +233,3 @@ def _declared_cases(parent: dict[str, Any]) -> int | None:
                 elif _LIMIT.fullmatch(name):
                     limits.append(int(item))
     return min(sizes + limits) if sizes else None
-
-
-def _from_object(value: dict[str, Any], path: _JsonPath, name: str) -> _Records:
-    """The records of an object that holds no list of them."""
-    if {"columns", "data"} <= set(value) and _all_are(list, [value["columns"], value["data"]]):
-        return _from_columns_and_data(value, path, name)
-    nested = {key: item for key, item in value.items() if isinstance(item, list | dict)}
-    if len(nested) > 1 and (records := _from_columns(nested, path, name)):
-        return _with_header(records, value)
-    if len(nested) == 1 and len(path) < _MAX_DEPTH:
-        [(key, inner)] = nested.items()
-        is_wrapper = key.lower() in _WRAPPER_KEYS or any(map(_cannot_be_score, value.values()))
-        if is_wrapper and isinstance(inner, dict):
-            return _with_header(_from_object(inner, (*path, key), name), value)
-        if is_wrapper and isinstance(inner, list):
-            return _with_header(_Records(inner, lambda row: (*path, key, row)), value)
-    return _from_mapping(value, path)
-
-
-def _cannot_be_score(item: object) -> bool:
-    """Whether `item` is text such as a model's name, and not a word such as "pass" or "error"."""
-    word = item.strip().lower() if isinstance(item, str) else ""
-    return word[:1].isalpha() and word not in WORDS and word.partition(":")[0] not in UNSCORED
-
-
-def _from_columns_and_data(value: dict[str, Any], path: _JsonPath, name: str) -> _Records:
-    """pandas' "split" layout: the names of the columns, and then a list for each row."""
-    names, rows = list(map(str, value["columns"])), value["data"]
-    if len(set(names)) < len(names) or not _all_are(list, rows) or {*map(len, rows)} - {len(names)}:
-        raise InputError(f'{name}: each row of "data" needs a cell for each name in "columns".')
-    records = [dict(zip(names, row, strict=True)) for row in rows]
-    return _Records(records, lambda row: (*path, "data", row))
-
-
-def _from_columns(columns: dict[str, Any], path: _JsonPath, name: str) -> _Records | None:
-    """Columns as lists, or as mappings from each row's index, which is how pandas writes them."""
-    if not main_roles_named(islice(columns, 200)):
-        return None
-    if _all_are(list, columns.values()):
-        if len({len(cells) for cells in columns.values()}) > 1:
-            sizes = ", ".join(f"{key} has {len(columns[key]):,}" for key in islice(columns, 8))
-            raise InputError(f"The columns of {name} differ in length: {sizes}.")
-        rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-        index: list[Any] = list(range(len(rows)))
-    elif _all_are(dict, columns.values()):
-        index = list(next(iter(columns.values())))
-        if any(cells.keys() != set(index) for cells in columns.values()):
-            return None
-        ids = {} if _names_role(columns, "case") else {"case": {label: label for label in index}}
-        rows = [{key: cells[label] for key, cells in (ids | columns).items()} for label in index]
-    else:
-        return None
-    # A row has no single place, so an error points to its score.
-    score_column = find_roles(list(columns), ()).get("score", list(columns))[0]
-    return _Records(rows, lambda row: (*path, score_column, index[row]))
-
-
-def _from_mapping(value: dict[str, Any], path: _JsonPath) -> _Records:
-    """A mapping from case to its scores or records, or from version to its cases."""
-    if _keys_are_versions(value):
-        located = [
-            (record_path, _with_key("version", version, record))
-            for version, cases in value.items()
-            for record_path, record in (
-                _case_records(cases, (*path, version))
-                if isinstance(cases, dict)
-                else (((*path, version, index), record) for index, record in enumerate(cases))
-            )
-        ]
-    else:
-        located = list(_case_records(value, path))
-    paths = [record_path for record_path, _ in located]
-    return _Records([record for _, record in located], paths.__getitem__)
-
-
-def _keys_are_versions(value: dict[str, Any]) -> bool:
-    if not value or not (_all_are(dict, value.values()) or _all_are(list, value.values())):
-        return False
-    first = next(iter(value.values()))
-    if isinstance(first, list):
-        return bool(first) and isinstance(first[0], dict) and _names_role(first[0], "case")
-    if len(first) < 50 and _names_role(first, "score"):
-        return False
-    # An eval has more cases than versions.
-    return len(value) <= len(set(chain.from_iterable(value.values())))
-
-
-def _case_records(cases: dict[str, Any], path: _JsonPath) -> Iterator[tuple[_JsonPath, Any]]:
-    for case, item in cases.items():
-        if isinstance(item, list) and item:
-            for index, answer in enumerate(item):
-                record = answer if isinstance(answer, dict) else {"score": answer, "repeat": index}
-                yield (*path, case, index), _with_key("case", case, record)
-        else:
-            yield (*path, case), _with_key("case", case, None if item == [] else item)
-
-
-def _with_key(role: str, key: str, record: Any) -> dict[str, Any]:
-    """Add the `key` that a record stood under as its field `role`, without overwriting a field."""
-    if not isinstance(record, dict):
-        return {role: key, "score": record}
-    if record.get(role, key) != key:
-        return {f"{role} (2)": key, **record}
-    return {role: key, **record}

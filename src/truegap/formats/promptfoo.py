@@ -38,6 +38,10 @@ _REFERENCE_ASSERTIONS = ("equals", "contains", "icontains", "similar", "factuali
 _STOCK_REASONS = ("Assertion passed", "All assertions passed", "No assertions")
 _CSV_STATUSES = {"PASS": True, "FAIL": False}
 _CSV_VERSION_HEADING = re.compile(r"(?s)\[(.*?)\] ?(.*)")
+_OLDER_CSV_CELL = re.compile(
+    r"(?s)\[(PASS|FAIL|ERROR)\]\s*(?:\((-?[\d.]+)(?:, ([^\n]*?))?\))?\s*(.*)"
+)
+_OLDER_CSV_REASON = re.compile(r"\s*^(?:Pass|Fail) Reason: ", re.MULTILINE)
 _TEMPLATE_VARIABLE = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 
 
@@ -108,6 +112,51 @@ def read_csv(source: Source, cells: Table) -> Table:
                     error,
                     metadata={},
                     answer=None if error else row[start],
+                    reason=None if error or reason in _STOCK_REASONS else reason,
+                )
+        return log.build_versions()
+
+
+def read_older_csv(source: Source, cells: Table) -> Table | None:
+    """Read the CSV file in which a version has one column, with cells such as `[PASS] (1.00)`.
+
+    Returns None if the plain table `cells` has no such column.
+    """
+    columns = []
+    for index, column in enumerate(cells.frame):
+        heading = re.sub(r" \(\d+\)$", "", column.name)
+        if not _OLDER_CSV_CELL.match(next(filter(None, column), "")):
+            continue
+        if match := _CSV_VERSION_HEADING.fullmatch(heading):
+            columns.append(_ResultColumn(index, match[1], match[2]))
+        with suppress(ValueError, AttributeError):
+            prompt = json.loads(heading)
+            label = _prompt_label(prompt) or prompt.get("raw") or ""
+            columns.append(_ResultColumn(index, str(prompt.get("provider") or ""), str(label)))
+    if not columns:
+        return None
+    log = _PromptfooBuilder(source)
+    with log.parsing():
+        for row in cells.frame.iter_rows():
+            variables = dict(zip(cells.frame.columns[: columns[0].position], row, strict=False))
+            description = variables.pop("Description", None)
+            for version in columns:
+                cell = row[version.position] or ""
+                match = _OLDER_CSV_CELL.match(cell)
+                status, score, named, text = match.groups() if match else ("ERROR", None, "", cell)
+                pairs = (pair.rpartition(": ") for pair in (named or "").split(", ") if pair)
+                scores = {name: value for name, _, value in pairs}
+                scores |= {"success": status == "PASS", "score": score}
+                answer, reason, *_ = [*_OLDER_CSV_REASON.split(text), None]
+                error = (text or "error") if status == "ERROR" else None
+                log.add_result(
+                    version,
+                    description,
+                    variables,
+                    scores,
+                    error,
+                    metadata={},
+                    answer=None if error else answer,
                     reason=None if error or reason in _STOCK_REASONS else reason,
                 )
         return log.build_versions()

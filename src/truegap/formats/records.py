@@ -315,7 +315,9 @@ def _lists_to_mappings(value: Any) -> Any:
         return None
     if field := naming_field(value):
         rests = ({other: item[other] for other in item if other != field} for item in value)
-        return {item[field]: _lists_to_mappings(rest) for item, rest in zip(value, rests, strict=True)}
+        return {
+            item[field]: _lists_to_mappings(rest) for item, rest in zip(value, rests, strict=True)
+        }
     return {str(index): _lists_to_mappings(item) for index, item in enumerate(value)}
 
 
@@ -326,15 +328,13 @@ def _no_grades(columns: list[str]) -> Iterator[str]:
     grades = [column for column in nested if _names_a_grade(column) and not describes_case(column)]
     # What lies deeper in the object that holds a plain score is that score's breakdown.
     holders = [paths[name][:-1] for name in grades if _SCORE_NAME.fullmatch(key(paths[name][-1]))]
-    for column, parts in paths.items() if nested else ():
-        words = words_of(column)
-        is_status = bool(words and _CALL_STATUS_WORD.fullmatch(words[-1])) and column not in grades
-        is_detail = len(parts) > 1 and (
-            any(map(str.isdigit, parts))
-            or (column not in grades and any(map(_NOT_A_GRADE_WORD.fullmatch, words)))
-            or any(parts[: len(holder)] == holder != parts[:-1] for holder in holders)
-        )
-        if describes_case(column) or is_detail or (is_status and grades):
+    for column in nested:
+        parts, words = paths[column], words_of(column)
+        is_status = grades and any(map(_CALL_STATUS_WORD.fullmatch, words[-1:]))
+        is_other = is_status or any(map(_NOT_A_GRADE_WORD.fullmatch, words))
+        is_breakdown = any(parts[: len(holder)] == holder != parts[:-1] for holder in holders)
+        is_placed = describes_case(column) or any(map(str.isdigit, parts)) or is_breakdown
+        if is_placed or (is_other and column not in grades):
             yield column
 
 

@@ -49,6 +49,8 @@ class ReaderOptions:
         records: The dotted path of the list of records in a JSON file.
         columns: The columns that options name, which may be paths into nested values.
         metrics: The metrics that options name, which may be such paths too.
+        versions: The versions that options name, which may be sheets.
+        alone: Whether the source is the only one, and so may hold several versions.
     """
 
     sheet: str | None = None
@@ -56,6 +58,8 @@ class ReaderOptions:
     records: str | None = None
     columns: tuple[str, ...] = ()
     metrics: tuple[str, ...] = ()
+    versions: tuple[str, ...] = ()
+    alone: bool = True
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> "ReaderOptions":
@@ -74,6 +78,7 @@ class ReaderOptions:
             options.get("records"),
             names_in("_column"),
             names_in("metric"),
+            tuple(str(options[side]) for side in ("old", "new") if options.get(side)),
         )
 
 
@@ -238,7 +243,10 @@ def _read_plain_json(clue: FileStart, options: ReaderOptions) -> Table:
     # Every entry that matches these clues refuses the file.
     _read((UnclaimedKeys(source, [*scanned.keys, first_word]) for scanned in scan), options)
     return formats.json_records.read_json(
-        source, options.records, is_export=lambda columns: _is_export(source, columns)
+        source,
+        options.records,
+        (*options.columns, *options.metrics),
+        is_export=lambda columns: _is_export(source, columns),
     )
 
 
@@ -282,6 +290,12 @@ FORMATS: tuple[Format[Any], ...] = (
         CsvHeader,
         lambda clue: {"Status", "Grader Reason"}.issubset(clue.cells.frame.columns),
         lambda clue, _: formats.promptfoo.read_csv(clue.source, clue.cells),
+    ),
+    Format(
+        "promptfoo",
+        CsvHeader,
+        lambda clue: clue.cells.frame.columns[-1].startswith(("[", '{"')),
+        lambda clue, _: formats.promptfoo.read_older_csv(clue.source, clue.cells),
     ),
     _json_log(
         "lm-evaluation-harness",
@@ -335,6 +349,8 @@ FORMATS: tuple[Format[Any], ...] = (
         lambda: formats.platform_exports.LANGSMITH,
         "example_id execution_time feedback.",
         "example_id execution_time inputs. error",
+        "id execution_time input. error feedback.",
+        "id execution_time input. error reference.",
     ),
     _export("Braintrust", lambda: formats.platform_exports.BRAINTRUST, "input output exc_info"),
     _export(
@@ -345,9 +361,7 @@ FORMATS: tuple[Format[Any], ...] = (
         "user_input reference",
         "question answer contexts",
     ),
-    _export(
-        "MLflow", lambda: formats.platform_exports.MLFLOW, "trace_id request execution_duration"
-    ),
+    _export("MLflow", lambda: formats.mlflow_export.MLFLOW, "trace_id request execution_duration"),
     _export("Azure AI Evaluation", lambda: formats.platform_exports.AZURE, "inputs. outputs."),
     _export(
         "Phoenix",
@@ -434,7 +448,9 @@ FORMATS: tuple[Format[Any], ...] = (
         "workbook",
         FileStart,
         lambda clue: clue.source.head.startswith((_ZIP, _OLD_WORKBOOK)),
-        lambda clue, options: formats.spreadsheets.read_workbook(clue.source, options.sheet),
+        lambda clue, options: formats.spreadsheets.read_workbook(
+            clue.source, options.sheet, options.versions, options.alone
+        ),
     ),
     Format("JSON", FileStart, lambda clue: _JSON.match(clue.source.head_text), _read_plain_json),
     Format(
@@ -477,15 +493,22 @@ def file_tables(name: str, options: Mapping[str, Any], named: Collection[str] = 
     Returns:
         A table for each file that holds results.
     """
-    reader_options = ReaderOptions.of(options)
+    reader_options = replace(ReaderOptions.of(options), alone=not named)
     if os.path.isdir(name):  # noqa: PTH112 (Path raises for a name that is too long)
         name = formats.folders.run_file(name) or name
     with closing(ReadProgress()) as progress:
         if (files := expand(name)) is None:
             return [_read_file(name, reader_options, progress)]
         unnamed = [file for file in files if os.path.normpath(file) not in named]
+        reader_options = replace(reader_options, alone=not named and len(files) == 1)
         selection = formats.folders.select_results(unnamed, _is_log, _is_json)
-        tables = [_read_file(file, reader_options, progress) for file in selection.files]
+        tables = formats.folders.read_results(
+            name,
+            selection,
+            lambda file: _read_file(file, reader_options, progress),
+            reader_options.records is None,
+            (*reader_options.columns, *reader_options.metrics),
+        )
     for folder, trials in selection.harbor_trials.items():
         if job := formats.agent_exports.read_harbor_trials(folder, trials, reader_options.columns):
             tables.append(replace(job, path=folder))

@@ -1,7 +1,7 @@
 """What fields, ids and whole tables look like, which tells results from what stands beside them.
 
 A JSON document, a folder and a workbook all hold results among settings, totals and data sets. The
-readers of all three put the same few questions to a sample of each part, and they are answered here.
+readers of all three put the same few questions to a sample of each part.
 """
 
 import re
@@ -31,7 +31,8 @@ from truegap.formats.table import Table
 # A shape is judged from this many records, and a summary has no more rows or fields than this.
 SAMPLE = 50
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d(e[-+]?\d+)?( ?%| ?/ ?\d+)?")
-_COUNT = re.compile(r"n|count|(n|num|numberof|total)(case|sample|example|question|item)s")
+_COUNT = re.compile(r"n|count|support|(n|num|numberof|total)(case|sample|example|question|item)s")
+_STATISTIC = re.compile(r"total|mean|median|avg|average|sum")
 
 Record = Mapping[str, Any]
 
@@ -51,7 +52,11 @@ def score_evidence(records: Iterable[Record]) -> Evidence:
     ['BY_NAME', 'BY_VALUE', 'NONE']
     """
     best = Evidence.NONE
-    for name, cells in _columns(records).items():
+    columns = _columns(records)
+    # A classifier's predictions beside the truth need no score.
+    if names_role(columns, "answer") and names_role(columns, "reference"):
+        best = Evidence.BY_VALUE
+    for name, cells in columns.items():
         roles = find_roles([name], ()).keys()
         if describes_case(name) or roles - {"score"}:
             continue
@@ -106,7 +111,7 @@ def are_measures(labels: Collection[str]) -> bool:
         return False
     short = [label for label in labels if len(words_of(label)) <= 3]
     known = [label for label in short if lower_by_name(label) is not None]
-    others = [label for label in short if is_bookkeeping(label) or key(label) == "total"]
+    others = [label for label in short if is_bookkeeping(label) or _STATISTIC.fullmatch(key(label))]
     return 2 * len({*known, *(() if are_numbered(labels) else others)}) > len(labels)
 
 
@@ -176,11 +181,12 @@ def results_among(tables: Sequence[Table]) -> list[Table]:
         columns = set(table.frame.columns)
         if table in scored or any(columns == set(other.frame.columns) for other in scored):
             return False
-        # Answers beside their references may be a classifier's, which need no score.
-        if table in totals or (names_role(columns, "answer") and names_role(columns, "reference")):
-            return table in totals
         is_small = 0 < table.frame.height < 10 and not names_case(columns)
-        return is_small or any(share_cases(rows[table], rows[other]) for other in scored)
+        return (
+            table in totals
+            or is_small
+            or any(share_cases(rows[table], rows[other]) for other in scored)
+        )
 
     return [table for table in tables if not (scored and stands_beside(table))]
 

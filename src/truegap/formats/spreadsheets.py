@@ -8,12 +8,13 @@ import csv
 import io
 import re
 import zipfile
+from bisect import bisect_right
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from functools import reduce
-from itertools import islice
+from itertools import accumulate, islice
 from operator import or_
 from typing import NamedTuple
 
@@ -22,6 +23,15 @@ import polars as pl
 from truegap.core.messages import Ambiguous, InputError, Note, Option, UserText, listing
 from truegap.core.names import UNSCORED, WORDS, main_roles_named, match_name
 from truegap.formats import limits
+from truegap.formats.shapes import (
+    are_alike,
+    are_measures,
+    left_aside,
+    names_role,
+    pattern_of,
+    results_among,
+    share_cases,
+)
 from truegap.formats.source import ZIP_ERRORS, Source, damaged, to_utf8
 from truegap.formats.table import Table
 
@@ -31,6 +41,7 @@ _SEARCHED_ROWS, _SEARCHED_BYTES = 50, 2**17
 _DELIMITERS = (",", ";", "\t", "|")
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";"}
 _NUMBER = re.compile(r"[-+]?[\d.,]+%?")
+_PADDING = re.compile(rb"(?<=\S) +(?=\S)")
 _STRAY_QUOTE = re.compile(rb'(?m)(?:^|\t)"(?!(?:[^"\t\n]|"")*+"(?:\t|\r?$))')
 _CELL_REFERENCE = re.compile(rb'<c [^<>]{0,99}?r="([A-Z]{1,9})(\d{1,12})"')
 _FORMULA_START = r"'*\s*[=+\-@\t\r]"
@@ -60,12 +71,13 @@ def read_delimited(data: bytes, name: str, stem: str, separator: str | None = No
     rows_by_delimiter = {delimiter: _first_rows(data, delimiter) for delimiter in candidates}
     delimiter = _best_delimiter(rows_by_delimiter)
     first_rows = rows_by_delimiter[delimiter]
+    if separator is None and _is_padded(first_rows, data):
+        return read_delimited(_PADDING.sub(b"\t", data), name, stem, "tab")
     if delimiter == "\t" and _quotes_are_literal(data):
         data = re.sub(rb"[^\t\r\n]++", _quote_cell, data)
         first_rows = _first_rows(data, delimiter)
     top = [row for _, row in first_rows]
-    _, header = _find_header(top)
-    schema = dict.fromkeys(_column_names(top, header, name), pl.String)
+    header, schema = _header_and_schema(top, name)
 
     def locate(row: int) -> str:
         line, _ = next(islice(_rows(data, delimiter), header + 1 + row, None))
@@ -82,28 +94,41 @@ def read_delimited(data: bytes, name: str, stem: str, separator: str | None = No
     return _without_filler(table)
 
 
-def read_workbook(source: Source, sheet: str | None = None) -> Table:
-    """Read the named `sheet` of the workbook `source`, or else its only sheet with a table."""
+def read_workbook(
+    source: Source, sheet: str | None = None, versions: Sequence[str] = (), alone: bool = True
+) -> Table:
+    """Read the named `sheet` of the workbook `source`, or else its sheets of results.
+
+    If the workbook is the only source (`alone`), sheets of the same cases are each a version, and
+    so are the sheets that the user named as `versions`.
+    """
     name, sheets = source.name, _load_sheets(source, sheet)
-    if not sheets:
-        raise InputError(f"{name} is empty.")
-    headers = {title: _find_header(rows[:_SEARCHED_ROWS]) for title, rows in sheets.items()}
-    # A sheet of remarks or charts names no role.
-    titles = [title for title, (likeness, _) in headers.items() if likeness.roles_named]
-    if len(titles := titles or list(sheets)) > 1:
-        raise Ambiguous.among(f"{name} has tables on several sheets", "sheet", titles)
-    [title] = titles
-    rows, (_, header) = sheets[title], headers[title]
-    schema = dict.fromkeys(_column_names(rows[:_SEARCHED_ROWS], header, name), pl.String)
-    cells = [[cell or None for cell in row] for row in rows[header + 1 :]]
-    table = Table(
-        pl.DataFrame(cells, schema, orient="row"),
-        name,
-        f"workbook, sheet {title}",
-        lambda row: f"sheet {title}, row {header + row + 2}",
-        source.stem,
+    tables: dict[Table, str] = {}
+    errors = []
+    for title, rows in sheets.items():
+        try:
+            tables[_sheet_table(source, title, rows)] = title
+        except InputError as error:
+            errors.append(error)
+    if not tables:
+        raise errors[0] if errors else InputError(f"{name} is empty.")
+    chosen = [table for table in tables if any(match_name(v, [tables[table]]) for v in versions)]
+    if len(chosen) < 2 or not alone:
+        chosen = results_among([table for table in tables if table.frame.height] or list(tables))
+        # A sheet of remarks or charts names no role.
+        chosen = [table for table in chosen if main_roles_named(table.frame.columns)] or chosen
+        if len(chosen) > 1 and not (alone and _are_versions(chosen)):
+            titles = [tables[table] for table in chosen]
+            raise Ambiguous.among(f"{name} has tables on several sheets", "sheet", titles)
+    titles = [tables[table] for table in chosen]
+    table = _stacked(chosen, titles) if len(chosen) > 1 else chosen[0]
+    aside = [title for title in sheets if title not in titles]
+    is_named = len(chosen) > 1 and versions
+    return (
+        table.with_notes(left_aside("other_sheets", aside, name))
+        if aside and not is_named
+        else table
     )
-    return _without_filler(table)
 
 
 def check_last_row(data: bytes, name: str, width: int) -> None:
@@ -143,6 +168,104 @@ def unescape_formulas(frame: pl.DataFrame, data: bytes) -> pl.DataFrame:
     names = unescape(pl.Series(frame.columns))
     distinct_names = names if names.is_unique().all() else frame.columns
     return pl.DataFrame(dict(zip(distinct_names, map(unescape, frame), strict=True)))
+
+
+def _sheet_table(source: Source, title: str, rows: list[list[str]]) -> Table:
+    header, schema = _header_and_schema(rows[:_SEARCHED_ROWS], source.name)
+    cells = [[cell or None for cell in row] for row in rows[header + 1 :]]
+    table = Table(
+        pl.DataFrame(cells, schema, orient="row"),
+        source.name,
+        f"workbook, sheet {title}",
+        lambda row: f"sheet {title}, row {header + row + 2}",
+        source.stem,
+    )
+    return _without_filler(table)
+
+
+def _are_versions(sheets: Sequence[Table]) -> bool:
+    """Whether the `sheets` have like columns, and the cases of the first recur in the others."""
+    first, *others = (sheet.frame.head(2_000).to_dicts() for sheet in sheets)
+    return all(
+        rows and are_alike(first[0], rows[0]) and share_cases(first, rows) is not False
+        for rows in others
+    )
+
+
+def _stacked(sheets: Sequence[Table], titles: Sequence[str]) -> Table:
+    """The `sheets` as one table, in which their `titles` are the versions."""
+    frames, spelling = [], dict[str, str]()
+    for sheet, title in zip(sheets, titles, strict=True):
+        names = {name: match_name(name, spelling) or name for name in sheet.frame.columns}
+        spelling |= dict.fromkeys(names.values(), "")
+        frame = sheet.frame.rename(names) if len(set(names.values())) == len(names) else sheet.frame
+        # A column that names the version is then one of its settings, and may be the same in all.
+        own = [name for name in frame.columns if names_role([name], "version")]
+        frame = frame.rename({name: f"{name} in the sheet" for name in own})
+        frames.append(frame.select(pl.lit(title).alias("version"), pl.all()))
+    starts = list(accumulate((sheet.frame.height for sheet in sheets), initial=0))
+
+    def locate(row: int) -> str:
+        place = bisect_right(starts, row) - 1
+        return sheets[place].locate(row - starts[place])
+
+    return replace(
+        sheets[0],
+        frame=pl.concat(frames, how="diagonal"),
+        format="workbook, a sheet for each version",
+        locate=locate,
+        notes=tuple(note for sheet in sheets for note in sheet.notes),
+    )
+
+
+def _is_padded(rows: Sequence[_NumberedRow], data: bytes) -> bool:
+    """Whether a table has no delimiter but the spaces that line up its columns."""
+    if any(len(row) > 1 for _, row in rows[:1]):
+        return False
+    lines = [line for line in data[:_SEARCHED_BYTES].splitlines()[: len(rows)] if line.strip()]
+    cells = [_PADDING.split(line) for line in lines]
+    return (
+        len(cells) > 2
+        and len(set(map(len, cells))) == 1
+        and len(cells[0]) > 1
+        and any(_is_result(cell.decode(errors="replace").strip()) for cell in cells[1][1:])
+    )
+
+
+def _header_and_schema(
+    top: Sequence[Sequence[str]], name: str
+) -> tuple[int, dict[str, type[pl.String]]]:
+    """The index of the header among the first rows, or -1 if there is none, and the columns."""
+    _, header = _find_header(top)
+    if header or not _has_no_header(top):
+        return header, dict.fromkeys(_column_names(top, header, name), pl.String)
+    names = [f"column {index + 1}" for index in range(len(top[0]))]
+    # As trec_eval writes it.
+    if len(names) == 3 and any(are_measures([row[0]]) for row in top if row):
+        names = ["metric", "case", "value"]
+    return -1, dict.fromkeys(names, pl.String)
+
+
+def _has_no_header(top: Sequence[Sequence[str]]) -> bool:
+    """Whether each cell of the first row is like those below it, and one of them is a score."""
+    rows = [[cell.strip() for cell in row] for row in top if len(row) == len(top[0])]
+    if len(rows) < 5 or main_roles_named(rows[0]) or not any(map(_is_result, rows[0])):
+        return False
+    labels = [cells for cells in zip(*rows, strict=True) if not _is_result(cells[0])]
+    return len(labels) < len(rows[0]) > 1 and all(map(_continues, zip(*rows, strict=True)))
+
+
+def _continues(cells: Sequence[str]) -> bool:
+    """Whether the first of a column's `cells` is like the rest, and so is not its heading."""
+    first, *rest = cells
+    if _is_result(first) and first.lower() not in WORDS:
+        return any(
+            pattern_of(cell).strip("-").isdigit() == first.isdigit() and _is_result(cell)
+            for cell in rest
+        )
+    return pattern_of(first) in map(pattern_of, rest) or (
+        _is_result(first) and any(map(_is_result, rest))
+    )
 
 
 def _find_header(top: Sequence[Sequence[str]]) -> tuple[_HeaderLikeness, int]:
@@ -187,7 +310,10 @@ def _column_names(top: Sequence[Sequence[str]], header_index: int, name: str) ->
     below = {cell.strip().lower() for row in top[header_index + 1 :] for cell in row}
     if score_words := below & set(WORDS):
         score_words |= {"pass", "fail", "true", "false"}
-    if not main_roles_named(header) and any(
+    # Versions may be numbers, which head their columns as words do.
+    labels = [pattern_of(row[0]) for row in top[header_index:] if row]
+    heads_ids = len(labels) > 3 and labels[0] not in labels[1:] and len(set(labels[1:4])) == 1
+    if not (main_roles_named(header) or heads_ids) and any(
         _NUMBER.fullmatch(cell) or cell.lower() in score_words for cell in header
     ):
         raise InputError(
@@ -308,7 +434,9 @@ def _text_stream(data: bytes) -> io.TextIOWrapper:
 
 
 def _first_rows(data: bytes, delimiter: str) -> list[_NumberedRow]:
-    return list(islice(_rows(data[:_SEARCHED_BYTES], delimiter), _SEARCHED_ROWS))
+    # A heading may hold a whole prompt, so the search goes on past a long first line.
+    end = _SEARCHED_BYTES + max(data.find(b"\n", 0, 64 * limits.MB), 0)
+    return list(islice(_rows(data[:end], delimiter), _SEARCHED_ROWS))
 
 
 def _rows(data: bytes, delimiter: str, name: str | None = None) -> Iterator[_NumberedRow]:

@@ -1,0 +1,563 @@
+"""Find the records of cases in a decoded JSON document, by its structure.
+
+The records are the largest collection of like-shaped siblings that hold scores. A collection is a
+list, an object keyed by id, or a set of equally long columns. Collections nest in two ways: a few
+groups or versions may each hold many cases, and each of many cases may hold a few answers. Either
+way there is a row for each innermost record, which also gets the fields of what holds it. Names
+only break ties.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain, islice
+from typing import Any, Literal
+
+from truegap.core.messages import Ambiguous, InputError, UserText, listing
+from truegap.core.names import find_roles, main_roles_named, words_of
+from truegap.formats.records import describes_case, names_a_score, naming_field
+from truegap.formats.shapes import (
+    SAMPLE,
+    Evidence,
+    are_alike,
+    are_measures,
+    are_numbered,
+    counts_cases,
+    is_pass_or_fail,
+    is_result,
+    names_case,
+    names_role,
+    pattern_of,
+    score_evidence,
+    share_cases,
+)
+
+# The words for what an eval has many of.
+CASES = r"(test )?(case|sample|example|question|item|test|task|problem|instance|record|result)s?"
+_MAX_DEPTH = 12
+# A case seldom has more metrics, checks or answers than this.
+_FEW = 10
+
+# The keys and indices that lead from the top of the document to a value.
+JsonPath = tuple[str | int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Records:
+    """A collection of records in a document.
+
+    Attributes:
+        rows: The records, each a mapping.
+        path: The path of the collection.
+        path_of: Gives the path of the record at an index.
+        kind: Whether the records stood in a list, under keys, or were bare scores in a list.
+        parts: The collections that were joined to make this one, if any.
+        taken: The keys at `path` that it covers, if it does not cover them all.
+    """
+
+    rows: list[Any]
+    path: JsonPath
+    path_of: Callable[[int], JsonPath]
+    kind: Literal["list", "keyed", "scores"] = "list"
+    parts: tuple["Records", ...] = ()
+    taken: frozenset[str] | None = None
+
+    @cached_property
+    def fields(self) -> set[str]:
+        """The fields that the document itself gives the records."""
+        fields = set(chain.from_iterable(self.rows[:SAMPLE]))
+        return fields - {"case"} if self.kind == "keyed" else fields
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        if self.kind == "list" or self.fields - {"score", "repeat"}:
+            return score_evidence(self.rows)
+        # Bare values were given the name "score" here, so only what holds them can say so.
+        named = any(names_a_score(str(step)) for step in self.path[-1:])
+        return score_evidence({"score" if named else "x": row.get("score")} for row in self.rows)
+
+    @cached_property
+    def are_totals(self) -> bool:
+        """Whether each record sums up a category or a metric."""
+        if len(self.rows) > SAMPLE or names_case(self.fields):
+            return False
+        keys = [row["case"] for row in self.rows] if self.kind == "keyed" else []
+        own = ({name: row[name] for name in self.fields & row.keys()} for row in self.rows)
+        return not are_numbered(keys) and all(map(counts_cases, own))
+
+    @property
+    def rank(self) -> tuple[bool, Evidence, bool]:
+        is_named = names_case(self.fields) or (self.kind == "keyed" and len(self.rows) > _FEW)
+        return not self.are_totals, self.evidence, is_named
+
+
+def find_records(document: Any, name: str, named: Sequence[str] = ()) -> Records | None:
+    """The records of the cases in a `document`, or None if it is itself one record.
+
+    `name` is the file's, and `named` are the columns that the user named, which are kept whole.
+
+    >>> find_records({"n": 2, "v1": {"a": 1, "b": 0}, "v2": {"a": 1, "b": 1}}, "file").rows[0]
+    {'version': 'v1', 'case': 'a', 'score': 1}
+    """
+    if isinstance(document, list):
+        return _unnested(_listed(document, ()), named)
+    if not (found := _collections(document, (), named)):
+        return None
+    best, *others = found
+    if (best.path and _is_one_case(document, best)) or (best.are_totals and best.kind == "keyed"):
+        return None
+    if rivals := [other for other in others if _is_rival(other, best)]:
+        choices = [dotted(each.path) for each in (best, *rivals)]
+        if all(choices):
+            raise Ambiguous.among(f"{name} holds several lists of records", "records", choices)
+    return best
+
+
+def records_at(document: Any, path: str, name: str) -> Records:
+    """The collection at the dotted `path` in the `document` of the file `name`."""
+    value, steps, rest = document, list[str](), f"{path}."
+    while rest and isinstance(value, dict):
+        if not (keys := [key for key in value if rest.startswith(f"{key}.")]):
+            break
+        steps.append(max(keys, key=len))
+        value, rest = value[steps[-1]], rest[len(steps[-1]) + 1 :]
+    if not rest and isinstance(value, list):
+        return _listed(value, tuple(steps))
+    if not rest and (found := _collections(value, tuple(steps), ())):
+        return found[0]
+    found = _collections(document, (), ()) if isinstance(document, dict) else []
+    paths = [dotted(part.path) for each in found for part in each.parts or [each] if part.path]
+    template = "{} has no list of records at {}." + (" It has {}." if paths else "")
+    raise InputError(template, name, UserText(path), *([listing(paths)] if paths else []))
+
+
+def are_single_cases(documents: Sequence[dict[str, Any]], count: int) -> bool:
+    """Whether `documents`, the first of `count` files, are each of one case and not of a run."""
+    if count <= SAMPLE and all(map(counts_cases, documents)):
+        return False
+    for document in documents[:3]:
+        for inner in _collections(document, (), ())[:1]:
+            if not inner.path and not inner.parts:
+                keys = inner.taken or document
+                if are_numbered(keys) or len(keys) >= min(count, SAMPLE):
+                    return False
+            elif _relation(documents, count, inner) == "cases":
+                return False
+    return True
+
+
+def nests_records(rows: Sequence[Any], named: Sequence[str]) -> bool:
+    """Whether the first `rows` of a list each hold records that need rows of their own."""
+    return _nested_in(rows, len(rows), named) is not None
+
+
+def dotted(path: JsonPath) -> str:
+    """A `path` as the user types it."""
+    return ".".join(map(str, path))
+
+
+def _collections(value: Any, path: JsonPath, named: Sequence[str]) -> list[Records]:
+    """The collections within `value`, the likeliest to be the cases first."""
+    if isinstance(value, list):
+        first: Any = next((item for item in value if item is not None), [])
+        if isinstance(first, dict):
+            is_chat = {"role", "content"} <= first.keys()
+            return [] if is_chat else [_unnested(_listed(value, path), named)]
+        return [_listed(value, path)] if _are_results(value) else []
+    if not isinstance(value, dict) or len(path) > _MAX_DEPTH:
+        return []
+    own = _as_columns(value, path) or _keyed_by_case(value, path, named)
+    found = _within(value, path, named, own.taken or () if own else ())
+    return _likeliest_first([own, *found] if own else found)
+
+
+def _within(
+    value: dict[str, Any], path: JsonPath, named: Sequence[str], skipped: Any = ()
+) -> list[Records]:
+    """The collections under the keys of `value`. Those that are alike are joined into one."""
+    by_key = {
+        key: found
+        for key, item in value.items()
+        if key not in skipped and isinstance(item, list | dict)
+        if (found := _collections(item, (*path, key), named))
+    }
+    everything = list(chain.from_iterable(by_key.values()))
+    if any(is_result(item) for item in value.values() if not isinstance(item, list | dict)):
+        # Beside other numbers, a few bare ones are settings or parts of a score.
+        everything = [each for each in everything if not _is_handful(each)]
+    if not (ranked := _likeliest_first(everything)):
+        return []
+    best = ranked[0]
+    siblings = {key: found[0] for key, found in by_key.items() if _is_sibling(found[0], best)}
+    if len(siblings) < 2:
+        return ranked
+    rest = [each for each in ranked if each not in siblings.values()]
+    return [_joined(siblings, value, path), *rest]
+
+
+def _likeliest_first(found: list[Records]) -> list[Records]:
+    return sorted(found, key=lambda each: (each.rank, len(each.rows)), reverse=True)
+
+
+def _is_handful(records: Records) -> bool:
+    keys = [row.get("case", "") for row in records.rows[:SAMPLE]]
+    is_plain = are_numbered(keys) if records.kind == "keyed" else records.evidence > 1
+    return records.kind != "list" and records.fields == {"score"} and len(keys) < 5 and not is_plain
+
+
+def _is_rival(other: Records, best: Records) -> bool:
+    """Whether only the user can say which of two collections holds the cases."""
+    if other.are_totals or _is_excerpt(other, best) or (not best.evidence and len(best.rows) < _FEW):
+        return False
+    if other.rank == best.rank:
+        return 2 * len(other.rows) > len(best.rows)
+    is_larger = other.kind != "scores" and len(other.rows) > 2 * len(best.rows)
+    return is_larger and bool(other.evidence) and not best.rank[2]
+
+
+def _is_sibling(other: Records, best: Records) -> bool:
+    """Whether two collections hold the same kind of record, as versions or suites do."""
+    if other is best:
+        return True
+    same_kind = (other.kind, len(other.path)) == (best.kind, len(best.path))
+    ours, theirs = (each.fields for each in (other, best))
+    has_scores = other.evidence == best.evidence or not theirs - ours
+    is_like = are_alike(ours, theirs) and has_scores and other.are_totals == best.are_totals
+    return same_kind and is_like and not _is_excerpt(other, best)
+
+
+def _is_excerpt(other: Records, best: Records) -> bool:
+    """Whether a collection only repeats some of another's records, as a list of failures does."""
+    common = sorted(other.rows[0].keys() & best.rows[0].keys())
+    if len(other.rows) >= len(best.rows) or len(common) < 2:
+        return False
+    ours, theirs = (
+        {str([row.get(name) for name in common]) for row in each.rows} for each in (other, best)
+    )
+    return ours <= theirs and 2 * len(theirs) > len(best.rows)
+
+
+def _joined(siblings: dict[str, Records], holder: dict[str, Any], path: JsonPath) -> Records:
+    """Sibling collections as one. Their keys are versions if the cases recur under each."""
+    first, second, *_ = parts = tuple(siblings.values())
+    recur = share_cases(first.rows, second.rows) is not False
+    role = "version" if recur and not names_role(first.fields, "version") else "group"
+    located = []
+    for key, part in siblings.items():
+        # An unfinished or differently configured version shows in the fields beside its cases.
+        beside = holder[key] if len(part.path) > len(path) + 1 else {}
+        dates = find_roles([name for name in beside if isinstance(beside[name], str)], ())
+        shared = {name: beside[name] for name in dates.get("date", ())}
+        for index, row in enumerate(part.rows):
+            located.append((part.path_of(index), _with_key(role, key, shared | row)))
+    return replace(_located(located, path, first.kind), parts=parts, taken=frozenset(siblings))
+
+
+def _listed(items: list[Any], path: JsonPath) -> Records:
+    rows = [item if isinstance(item, dict) else {"score": item} for item in items]
+    is_bare = not any(isinstance(item, dict) for item in items[:SAMPLE])
+    return Records(rows, path, lambda row: (*path, row), "scores" if is_bare else "list")
+
+
+def _located(located: list[tuple[JsonPath, Any]], path: JsonPath, kind: Any) -> Records:
+    paths = [place for place, _ in located]
+    return Records([row for _, row in located], path, paths.__getitem__, kind)
+
+
+def _as_columns(value: dict[str, Any], path: JsonPath) -> Records | None:
+    """Columns as lists, or as mappings from each row's index, or in pandas' "split" layout."""
+    if all(isinstance(value.get(key), list) for key in ("columns", "data")):
+        names, cells = list(map(str, value["columns"])), value["data"]
+        widths = {len(row) if isinstance(row, list) else -1 for row in cells}
+        if len(set(names)) < len(names) or widths - {len(names)}:
+            raise InputError('Each row of "data" needs a cell for each name in "columns".')
+        rows = [dict(zip(names, row, strict=True)) for row in cells]
+        return Records(rows, path, lambda row: (*path, "data", row), taken=frozenset(value))
+    nested = {key: item for key, item in islice(value.items(), 200) if _cells(item)}
+    longest: Any = max(nested.values(), key=len, default=[])
+    index: list[Any] = list(longest) if isinstance(longest, dict) else list(range(len(longest)))
+    columns = {
+        key: cells
+        for key, cells in nested.items()
+        if type(cells) is type(longest) and len(cells) == len(index)
+        if isinstance(cells, list) or cells.keys() == longest.keys()
+    }
+    plain = [key for key in nested if not isinstance(_cells(nested[key])[0], list | dict)]
+    lengths = {key: len(nested[key]) for key in plain if isinstance(nested[key], list)}
+    if main_roles_named(lengths) > 1 and not path and len(set(lengths.values())) > 1:
+        sizes = ", ".join(f"{key} has {length:,}" for key, length in islice(lengths.items(), 8))
+        raise InputError(f"The columns differ in length: {sizes}.")
+    plain = [key for key in plain if key in columns]
+    if len(columns) < 2 or not plain or len(value) > 200:
+        return None
+    has_text = {_are_results(_cells(columns[key])) for key in plain} == {True, False}
+    is_named = main_roles_named(plain) or are_measures(plain)
+    if isinstance(longest, list):
+        are_columns = is_named or has_text or _is_long(len(index), columns)
+    else:
+        are_columns = (is_named or (has_text and are_numbered(index))) and not are_measures(index)
+    if not are_columns:
+        return None
+    has_ids = isinstance(longest, dict) and not names_role(columns, "case")
+    every = ({"case": dict(zip(index, index, strict=True))} if has_ids else {}) | columns
+    rows = [{key: cells[label] for key, cells in every.items()} for label in index]
+    # A row has no single place, so an error points to its score.
+    score = find_roles(list(columns), ()).get("score", list(columns))[0]
+    return Records(rows, path, lambda row: (*path, score, index[row]), taken=frozenset(columns))
+
+
+def _cells(item: Any) -> list[Any]:
+    cells = item.values() if isinstance(item, dict) else item if isinstance(item, list) else ()
+    return list(islice(cells, SAMPLE))
+
+
+def _are_results(cells: Sequence[Any]) -> bool:
+    sample = cells[:SAMPLE]
+    readable = sum(not isinstance(cell, list | dict) and is_result(cell) for cell in sample)
+    return 3 * readable >= 2 * len(sample) > 0
+
+
+def _is_long(length: int, keys: Any) -> bool:
+    """Whether lists of this `length` under these `keys` are too long to be the repeats of cases."""
+    return length > max(len(keys), 2 * _FEW if are_numbered(keys) else _FEW - 1)
+
+
+def _keyed_by_case(value: dict[str, Any], path: JsonPath, named: Sequence[str]) -> Records | None:
+    """The members of an object as records, if their keys are the ids of cases."""
+    if not (members := _like_members(value)):
+        return None
+    first = next((item for item in members.values() if item), None)
+    if isinstance(first, list | dict) and _holds_cases(members, first, path):
+        return None
+    located: list[tuple[JsonPath, Any]] = []
+    for case, item in members.items():
+        if isinstance(item, list) and item:
+            for index, answer in enumerate(item):
+                record = answer if isinstance(answer, dict) else {"score": answer, "repeat": index}
+                located.append(((*path, case, index), _with_key("case", case, record)))
+        else:
+            located.append(((*path, case), _with_key("case", case, None if item == [] else item)))
+    return replace(_unnested(_located(located, path, "keyed"), named), taken=frozenset(members))
+
+
+def _like_members(value: dict[str, Any]) -> dict[str, Any]:
+    """The members of an object that are shaped alike, or none if it is a record with fields."""
+    sample = [item for item in islice(value.values(), SAMPLE) if item is not None]
+    kinds = Counter(type(item) if isinstance(item, list | dict) else str for item in sample)
+    # A few settings may stand beside a few cases.
+    kind = next((kind for kind in (dict, list) if kinds[kind] > max(1, kinds[str] / 3)), str)
+    if kinds[list] > kinds[dict] and kind is dict:
+        kind = list
+    fields = Counter(chain.from_iterable(item for item in sample if isinstance(item, dict)))
+    common = {name for name, count in fields.items() if 2 * count > kinds[dict]}
+
+    def is_like(item: Any) -> bool:
+        if kind is str and isinstance(item, list):
+            return len(item) <= _FEW and _are_results(item)
+        if kind is str:
+            return not isinstance(item, dict) or item.keys() == {"score"}
+        if kind is list or not isinstance(item, dict):
+            return isinstance(item, kind)
+        shared = len(common & item.keys())
+        return shared == len(common) > 0 or 2 * shared > len(item) or are_alike(common, item)
+
+    like = {key for key, item in value.items() if is_like(item)}
+    is_series = are_numbered([key for key in islice(value, SAMPLE) if key in like])
+    if len(like) < len(value) or (kind is str and is_series):
+        patterns = Counter(map(pattern_of, islice(value, 20 * SAMPLE)))
+        for key, item in value.items():
+            if key not in like and like:
+                has_failed = isinstance(item, dict) and (not item or names_role(item, "error"))
+                is_word = isinstance(item, str) and is_pass_or_fail(item) and not item.isdigit()
+                if (is_series and patterns[pattern_of(key)] > 1) or has_failed or is_word:
+                    like.add(key)
+            elif kind is str and is_series and not is_result(item) and not isinstance(item, dict):
+                like -= {key} if patterns[pattern_of(key)] == 1 else set()
+    members = {key: item for key, item in value.items() if key in like or item is None}
+    if kind is not str:
+        return members if len(like) > 1 and not are_measures(like) else {}
+    cells = [(_cells(item) or [item])[0] for item in _cells(members)]
+    if len(members) > SAMPLE or (is_series and not are_measures(like)):
+        return members
+    return {} if _are_fields(members, cells) or 2 * len(like) <= len(value) else members
+
+
+def _are_fields(keys: Any, cells: list[Any]) -> bool:
+    """Whether a few bare values are the fields of one record, and not the scores of cases."""
+    if main_roles_named(keys) or not _are_results(cells):
+        return True
+    if all(map(is_pass_or_fail, cells)):
+        return len(keys) == 1 and names_role(keys, "score")
+    # Rates beside a count.
+    counts = [cell for cell in cells if re.fullmatch(r"[2-9]\d|\d{3,}", str(cell))]
+    rates = [cell for cell in cells if re.fullmatch(r"0\.\d+", str(cell))]
+    is_mixed = counts and rates and len(counts) + len(rates) == len(cells) <= _FEW
+    return bool(is_mixed) or are_measures(keys) or names_role(keys, "score", "version", "case")
+
+
+def _holds_cases(members: dict[str, Any], first: Any, path: JsonPath) -> bool:
+    """Whether the `members` of an object, such as its `first`, are groups or versions."""
+    count, is_series = len(members), len(members) >= 5 and are_numbered(members)
+    if not (found := _collections(first, (*path, ""), ())):
+        return False
+    inner = found[0]
+    if inner.kind == "scores" and isinstance(first, list):
+        return _is_long(
+            max(len(item or ()) for item in members.values() if not isinstance(item, str)), members
+        )
+    if inner.kind == "keyed" and len(inner.path) == len(path) + 1:
+        if (
+            len(inner.taken or ()) < len(first)
+            and names_role(first, "score")
+            and len(first) < SAMPLE
+        ):
+            return False
+        # An eval has more cases than versions.
+        keys = set(chain.from_iterable(item for item in _cells(members) if isinstance(item, dict)))
+        return count <= len(keys) and (not is_series or are_numbered(keys) or len(keys) > 2 * _FEW)
+    outer = [item for item in _cells(members) if isinstance(item, dict)]
+    is_listed = isinstance(first, list) and names_role(inner.fields, "case") and not is_series
+    return is_listed or _relation(outer, count, inner, is_series) == "cases"
+
+
+def _is_one_case(document: dict[str, Any], inner: Records) -> bool:
+    own = score_evidence([document])
+    if names_case(document) and own == Evidence.BY_NAME:
+        return not (inner.evidence and (names_case(inner.fields) or len(inner.rows) > _FEW))
+    return (
+        not inner.evidence
+        and len(inner.rows) < _FEW
+        and own > Evidence.NONE
+        and not names_case(inner.fields)
+    )
+
+
+def _relation(
+    outer: Sequence[dict[str, Any]], count: int, inner: Records, has_ids: bool = False
+) -> Literal["cases", "answers", "details"]:
+    """What the records in one of `count` siblings are to it. `outer` are the first siblings."""
+    holder = str(inner.path[-1]) if inner.path else ""
+    label = naming_field(inner.rows[:SAMPLE]) if inner.kind == "list" else None
+    is_metrics = label and are_measures([row[label] for row in inner.rows[:SAMPLE]])
+    if not inner.evidence or inner.are_totals or is_metrics or describes_case(f"{holder}."):
+        return "details"
+    fields, size = set(chain.from_iterable(outer)), len(inner.rows)
+    scalars = [{k: v for k, v in row.items() if not isinstance(v, list | dict)} for row in outer]
+    own = score_evidence(outer if inner.kind == "list" else scalars)
+    outer_ids, inner_ids = has_ids or names_case(fields), names_case(inner.fields)
+    has_verdict = score_evidence(
+        {name: cell for name, cell in row.items() if isinstance(cell, bool)} for row in scalars
+    )
+    if inner.kind == "scores":
+        is_many = size > max(count, _FEW) and not outer_ids and inner.evidence > Evidence.BY_VALUE
+        return "cases" if is_many else "answers" if inner.evidence > max(own, 1) else "details"
+    is_more = size > count and (size > _FEW or inner_ids or own < Evidence.BY_NAME)
+    if inner.kind == "keyed":
+        keys = [row["case"] for row in inner.rows[:SAMPLE]]
+        is_many = size > _FEW or (are_numbered(keys) and own < Evidence.BY_NAME)
+        return "cases" if is_more and is_many and not outer_ids else "details"
+    are_tries = names_role(inner.fields, "version", "repeat") and not inner_ids and size <= SAMPLE
+    is_said = re.fullmatch(CASES, " ".join(words_of(holder))) and not has_verdict
+    outranks = inner_ids and (is_said or (size > _FEW and not has_verdict))
+    if is_more and not are_tries and (not outer_ids or outranks):
+        return "cases"
+    if inner_ids and not outer_ids and (is_said or not own):
+        return "cases"
+    is_plain = all(map(is_result, inner.rows[0].values()))
+    return "answers" if inner.evidence > own and (are_tries or is_plain or not own) else "details"
+
+
+def _nested_in(
+    rows: Sequence[Any], count: int, named: Sequence[str], has_ids: bool = False
+) -> tuple[JsonPath, bool] | None:
+    """Where each of `count` `rows` holds further records, and whether those are the cases."""
+    outer = [row for row in rows[:SAMPLE] if isinstance(row, dict)]
+    found = [each for row in outer[:5] for each in _within(row, (), ())[:1]]
+    if not found:
+        return None
+    inner, *others = _likeliest_first(found)
+    if any(name.startswith(f"{dotted(inner.path)}.") for name in named):
+        return None
+    if (relation := _relation(outer, count, inner, has_ids)) != "answers":
+        return (inner.path, True) if relation == "cases" else None
+    label = naming_field(inner.rows[:SAMPLE])
+    if label and not names_role([label], "version", "repeat"):
+        # Names that recur in every case are those of its metrics, and become columns.
+        names = {row.get(label) for row in inner.rows[:SAMPLE]}
+        if any(row.get(label) in tuple(names) for other in others for row in other.rows):
+            return None
+        if not (has_ids or names_case(outer[0])):
+            return inner.path, True
+    return (inner.path, False) if len(inner.rows) > 1 and not inner.parts else None
+
+
+def _unnested(records: Records, named: Sequence[str]) -> Records:
+    """The `records`, or those that they hold if they are groups of cases or cases with answers."""
+    has_ids = records.kind == "keyed"
+    if not (nested := _nested_in(records.rows, len(records.rows), named, has_ids)):
+        return records
+    steps, are_groups = nested
+    prefix = str(records.path[-1]) if records.path else "group"
+    located: list[tuple[JsonPath, Any]] = []
+    for index, row in enumerate(records.rows):
+        place, held = records.path_of(index), row
+        for step in steps:
+            held = held.get(step) if isinstance(held, dict) else None
+        found = _collections(held, (*place, *steps), named)[:1]
+        fields = _without(row, steps) if steps else {k: v for k, v in row.items() if not _cells(v)}
+        if are_groups:
+            fields = dict(_group_fields(fields, prefix, index))
+        elif not found:
+            located.append((place, fields))
+        for inner in found:
+            for position, record in enumerate(inner.rows):
+                if not are_groups:
+                    record = dict(_answer_fields(record, fields, str(steps[-1])))
+                hidden = {
+                    f"{prefix}.{name}": fields[name] for name in fields.keys() & record.keys()
+                }
+                located.append((inner.path_of(position), fields | hidden | record))
+    return _located(located, records.path, "list" if are_groups else records.kind)
+
+
+def _without(row: dict[str, Any], steps: JsonPath) -> dict[str, Any]:
+    rest = dict(row)
+    held = rest.pop(str(steps[0]), None)
+    return (
+        rest | {str(steps[0]): _without(held, steps[1:])}
+        if steps[1:] and isinstance(held, dict)
+        else rest
+    )
+
+
+def _group_fields(fields: dict[str, Any], prefix: str, index: int) -> Iterator[tuple[str, Any]]:
+    """What a group passes on to its cases: not its totals, and its id under another name."""
+    kept = {
+        name: item
+        for name, item in fields.items()
+        if not isinstance(item, list) and score_evidence([{name: item}]) < Evidence.BY_NAME
+        if not counts_cases({name: item}) and name != "total"
+    }
+    for name, item in kept.items():
+        yield f"{prefix}.{name}" if names_role([name], "case", "question") else name, item
+    if not kept:
+        yield prefix, str(index + 1)
+
+
+def _answer_fields(
+    answer: dict[str, Any], case: dict[str, Any], prefix: str
+) -> Iterator[tuple[str, Any]]:
+    """An answer's fields, with its own id, and any that its case has too, under another name."""
+    for name, item in answer.items():
+        yield f"{prefix}.{name}" if name in case or names_role([name], "case") else name, item
+
+
+def _with_key(role: str, key: str, record: Any) -> dict[str, Any]:
+    """Add the `key` that a record stood under as its field `role`, without overwriting a field."""
+    if not isinstance(record, dict):
+        return {role: key, "score": record}
+    if record.get(role, key) != key:
+        return {f"{role} (2)": key, **record}
+    return {role: key, **record}

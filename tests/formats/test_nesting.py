@@ -1,0 +1,159 @@
+"""The records of cases are found wherever they stand in a JSON document. All data are made up."""
+
+import json
+
+import pytest
+
+import truegap
+from truegap import InputError
+
+RATES = {"old": 0.8, "new": 0.4}
+
+
+def marks(side, size):
+    return {f"q{case}": int(case < RATES[side] * size) for case in range(size)}
+
+
+def listed(scores):
+    return [{"id": case, "passed": bool(score)} for case, score in scores.items()]
+
+
+def keyed(scores):
+    return {case: {"passed": bool(score), "answer": "x"} for case, score in scores.items()}
+
+
+def summary(scores):
+    return {"total": len(scores), "passed": sum(scores.values())}
+
+
+def halves(scores):
+    cases = list(scores.items())
+    return {"sums": dict(cases[::2]), "maps": dict(cases[1::2])}
+
+
+def by_topic(scores):
+    return {topic: {"accuracy": 0.5, "n": 10} for topic in "abcdefg"}
+
+
+CONFIG = {"temperature": 0.7, "seeds": [1, 2, 3], "limits": {"a": 0.5, "b": 0.7}}
+ONE_VERSION = {
+    "keyed beside a summary": lambda s: {"summary": summary(s), "cases": keyed(s)},
+    "keyed deep beside settings": lambda s: {"config": CONFIG, "a": {"b": {"c": {"d": keyed(s)}}}},
+    "keyed with the summary among them": lambda s: {"summary": summary(s), **keyed(s)},
+    "keyed with settings among them": lambda s: {"_meta": CONFIG, "seed": 7, **keyed(s)},
+    "bare scores beside their mean": lambda s: {"accuracy": 0.5, "werte": s},
+    "bare scores by metric": lambda s: {"n": len(s), "accuracy": s, "latency": s},
+    "a list beside its data set": lambda s: {
+        "tasks": [{"id": case, "text": "Add"} for case in [*s, "unused"]],
+        "runs": listed(s),
+    },
+    "a list beside its failures": lambda s: {
+        "failures": [row for row in listed(s) if not row["passed"]],
+        "all": listed(s),
+    },
+    "a list beside totals by topic": lambda s: {"topics": by_topic(s), "details": listed(s)},
+    "lists of passes and failures": lambda s: {
+        "good": [row for row in listed(s) if row["passed"]],
+        "bad": [row for row in listed(s) if not row["passed"]],
+    },
+    "a list of suites": lambda s: {
+        "suites": [
+            {"name": name, **summary(part), "pass_rate": 0.5, "cases": listed(part)}
+            for name, part in halves(s).items()
+        ]
+    },
+    "keyed suites": lambda s: {
+        name: {"summary": summary(part), "cases": listed(part)} for name, part in halves(s).items()
+    },
+    "suites of keyed cases": lambda s: {name: keyed(part) for name, part in halves(s).items()},
+    "cases with trials": lambda s: [
+        {"id": case, "trials": [{"trial": n, "passed": bool(score)} for n in (1, 2, 3)]}
+        for case, score in s.items()
+    ],
+    "keyed cases with trials": lambda s: {
+        case: {"topic": "sums", "tries": [{"id": f"{case}-{n}", "score": score} for n in range(7)]}
+        for case, score in s.items()
+    },
+    "cases with a list of scores": lambda s: [
+        {"id": case, "scores": [score] * 3} for case, score in s.items()
+    ],
+    "cases with named metrics": lambda s: [
+        {"id": case, "metrics": [{"name": "accuracy", "score": score}]} for case, score in s.items()
+    ],
+    "cases with scored steps": lambda s: [
+        {"id": case, "score": score, "steps": [{"id": n, "reward": 1} for n in range(4)]}
+        for case, score in s.items()
+    ],
+    "cases with many tests": lambda s: [
+        {**row, "tests": [{"id": f"t{n}", "passed": True} for n in range(60)]} for row in listed(s)
+    ],
+}
+TWO_VERSIONS = {
+    "a list for each": lambda v: {"config": CONFIG, **{k: listed(s) for k, s in v.items()}},
+    "a mapping for each": lambda v: {"title": "run", "runs": {k: keyed(s) for k, s in v.items()}},
+    "a summary and cases for each": lambda v: {
+        k: {"summary": summary(s), "results": keyed(s)} for k, s in v.items()
+    },
+    "a list of runs": lambda v: {
+        "runs": [{"model": k, "accuracy": 0.5, "results": listed(s)} for k, s in v.items()]
+    },
+    "a list of runs with keyed cases": lambda v: [{"model": k, "scores": s} for k, s in v.items()],
+    "cases with a result for each": lambda v: [
+        {"id": case, "results": [{"model": k, "score": v[k][case]} for k in v]} for case in v["old"]
+    ],
+}
+
+
+def check(result, size):
+    assert result.cases == size
+    assert (result.old.score.estimate, result.new.score.estimate) == pytest.approx((0.8, 0.4))
+
+
+@pytest.mark.parametrize("size", [5, 40])
+@pytest.mark.parametrize("shape", ONE_VERSION)
+def test_the_cases_of_a_file_are_found(write, shape, size):
+    files = [write(json.dumps(ONE_VERSION[shape](marks(s, size))), f"{s}.json") for s in RATES]
+    check(truegap.compare(*files), size)
+
+
+@pytest.mark.parametrize("size", [5, 40])
+@pytest.mark.parametrize("shape", TWO_VERSIONS)
+def test_the_versions_of_a_file_are_found(write, shape, size):
+    document = TWO_VERSIONS[shape]({side: marks(side, size) for side in RATES})
+    check(truegap.compare(write(json.dumps(document))), size)
+
+
+def test_lines_that_hold_trials_name_their_line_in_an_error(write):
+    rows = [{"id": n, "trials": [{"score": 1}, {"score": "?" if n == 2 else 0}]} for n in range(9)]
+    with pytest.raises(InputError, match="line 3"):
+        truegap.score(write("\n".join(map(json.dumps, rows))))
+
+
+def test_what_stands_beside_the_records_is_named_in_a_note(write):
+    result = truegap.score(write(json.dumps({"config": CONFIG, "rows": keyed(marks("old", 10))})))
+    assert any('"config"' in note.message for note in result.notes if note.code == "other_records")
+
+
+@pytest.mark.parametrize("failed", [{"error": "timeout"}, {"why": "crashed"}, None, {}])
+def test_a_keyed_case_that_failed_is_unscored_and_not_lost(write, failed):
+    document = {**keyed(marks("old", 10)), "q10": failed}
+    assert truegap.describe(write(json.dumps(document))).cases == 11
+
+
+@pytest.mark.parametrize(
+    "totals",
+    [
+        lambda x: {"accuracy": x, "n": 1000},
+        lambda x: {"Genauigkeit": x, "Anzahl": 1000},
+        lambda x: {"name": "nightly", "metrics": {"accuracy": x, "f1": x, "recall": x}},
+        lambda x: {"model": f"m{x}", "total": 1000, "passed": int(1000 * x), "pass_rate": x},
+        lambda x: {"accuracy": {"mean": x, "std": 0.1}, "f1": {"mean": x, "std": 0.2}},
+        lambda x: {"accuracy": x, "by_topic": by_topic(x)},
+        lambda x: [{"metric": "accuracy", "value": x}, {"metric": "f1", "value": x}],
+    ],
+)
+def test_two_summaries_are_refused_as_totals(write, totals):
+    files = [write(json.dumps(totals(x)), f"{s}.json") for s, x in (("old", 0.92), ("new", 0.61))]
+    with pytest.raises(InputError, match="only totals") as error:
+        truegap.compare(*files, gate="not-worse")
+    assert "unpaired" not in str(error.value)
