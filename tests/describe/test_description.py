@@ -195,7 +195,10 @@ def test_a_problem_names_flags_as_the_suggested_commands_do(write):
 
 def test_an_ambiguity_in_reading_a_file_is_got_past_by_its_first_choice(write):
     rows = [{"id": n, "score": n % 2} for n in range(4)]
-    document = {"results": rows, "retried": {"first": {"rows": [{**row, "score": 1} for row in rows]}}}
+    document = {
+        "results": rows,
+        "retried": {"first": {"rows": [{**row, "score": 1} for row in rows]}},
+    }
     result = truegap.describe(write(json.dumps(document), "lists.json"))
     assert "several lists of records" in result.problems[0]
     assert (result.assumed, result.cases) == ("--records results", 4)

@@ -64,7 +64,9 @@ def test_bookkeeping_gets_no_verdict(runs, layout, kind):
         truegap.compare(*runs(layout, kind))
 
 
-@pytest.mark.parametrize("rose", [lambda n: {"success": bool(n)}, lambda n: {"job": {"pass_rate": n}}])
+@pytest.mark.parametrize(
+    "rose", [lambda n: {"success": bool(n)}, lambda n: {"job": {"pass_rate": n}}]
+)
 def test_a_nested_score_that_fell_fails_the_gate_whatever_rose_beside_it(runs, rose):
     files = runs(lambda ok, n: {**rose(n), "checks": [{"name": "accuracy", "score": ok}]})
     assert not truegap.compare(*files, gate="not-worse").gate.passed

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple, cast
 import polars as pl
 
 from truegap.compare import CompareOptions
-from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
+from truegap.core.messages import Ambiguous, InputError, Message, Note, Option, UserText, listing
 from truegap.core.names import key, match_name
 from truegap.core.options import several
 from truegap.core.rules import parse_guards
@@ -181,7 +181,9 @@ def _resolve_folders(inputs: Inputs, options: CompareOptions) -> tuple[Scores, l
             suite = replace(inputs, tables=tables, folders=())
             suites[name] = _resolve_suite(name, suite, options)
     except InputError as error:
-        raise error_as_runs or error from None
+        # A choice that the user can make comes before an error that offers none.
+        is_choice = isinstance(error, Ambiguous) and not isinstance(error_as_runs, Ambiguous)
+        raise (error if is_choice else error_as_runs or error) from None
 
     scores = _pool(suites, _version_names(old, new), several(options.get("metric")))
     if added := [name for name in after if name not in before]:

@@ -11,6 +11,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -28,6 +29,7 @@ from truegap.formats.shapes import (
     are_alike,
     counts_cases,
     left_aside,
+    names_role,
     pattern_of,
     results_among,
     score_evidence,
@@ -39,7 +41,14 @@ from truegap.formats.table import Table
 _HARBOR_FILE, _TERMINAL_BENCH_FILE = _RUN_FILES = ("result.json", "results.json")
 # Fewer files than this are not taken for a file for each case.
 _FEWEST_CASES = 3
+# A name decides only where the content leaves a doubt, as for settings with a list of numbers.
+_SETTINGS_FILE = re.compile(
+    r"(?i)(run[-_])?(config|settings|params|args|meta|metadata|manifest|info|summary)\.\w+"
+)
 _KEY = re.compile(r'"(\w+)"\s*:')
+
+# The record in each of some like files.
+_Family = dict[str, dict[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -110,19 +119,19 @@ def read_results(
     cases, lesser = _single_cases(files) if may_be_cases else ({}, set[str]())
     if cases:
         tables[with_nested_columns(_cases_table(name, cases, named), named)] = name
-    errors = {}
+    doubtful = {file for file in files if _SETTINGS_FILE.fullmatch(Path(file).name)}
     for file in files:
         if file not in cases and file not in lesser:
             try:
                 tables[read(file)] = file
-            except InputError as error:
-                errors[file] = error
+            except InputError:
+                if file not in doubtful or len(doubtful) == len(files):
+                    raise
     kept = results_among(list(tables))
-    for file, failure in errors.items():
-        if not kept or not _is_small_object(file):
-            raise failure
+    if sure := [table.frame.columns for table in kept if tables[table] not in doubtful]:
+        kept = [table for table in kept if table.frame.columns in sure]
     read_files = {*cases, *(tables[table] for table in kept)}
-    if aside := [Path(file).name for file in files if file not in read_files]:
+    if kept and (aside := [Path(file).name for file in files if file not in read_files]):
         kept[0] = kept[0].with_notes(left_aside("other_files", dict.fromkeys(aside), name))
     return kept
 
@@ -133,69 +142,67 @@ def run_file(folder: str) -> str | None:
     return next((str(path) for path in paths if _is_run_file(path)), None)
 
 
-def _single_cases(files: list[str]) -> tuple[dict[str, dict[str, Any]], set[str]]:
+def _single_cases(files: list[str]) -> tuple[_Family, set[str]]:
     """The record in each file that is one case's, and the other files that each case has too."""
     candidates = [file for file in files if ".json" in Path(file).name.lower()]
-    if len(candidates) < _FEWEST_CASES:
-        return {}, set()
-    families: list[dict[str, dict[str, Any]]] = []
-    shapes: list[Counter[str]] = []
-    are_runs: set[int] = set()
-    for file in candidates:
-        with opened(file) as source:
-            is_small = source.size <= 16 * limits.MB
-            record = lone_object(source) if is_small and "{" in source.head_text[:99] else None
-        if not record:
-            continue
-        # The keys of a mapping from case to score differ from file to file.
-        place = next((at for at, shape in enumerate(shapes) if _fits(record, shape)), len(shapes))
-        if place == len(shapes):
-            families.append({})
-            shapes.append(Counter(record.keys()))
-            if not are_single_cases([record], len(candidates)):
-                are_runs.add(place)
-        if place not in are_runs:
-            families[place][file] = record
-    every_family = families
-    families = [
-        family
-        for family in families
-        if len(family) >= _FEWEST_CASES
-        and are_single_cases(list(family.values())[:SAMPLE], len(family))
-    ]
-    evidence = [
-        score_evidence(
-            found.rows if (found := find_records(list(family.values())[:SAMPLE], "")) else ()
-        )
-        for family in families
-    ]
+    families = _families(candidates) if len(candidates) >= _FEWEST_CASES else []
+    samples = (find_records(list(family.values())[:SAMPLE], "") for family in families)
+    evidence = [score_evidence(sample.rows if sample else ()) for sample in samples]
     if not families or (len(families[0]) < len(files) and not any(evidence)):
         return {}, set()
-    best = max(zip(evidence, map(len, families), range(len(families)), strict=True))[2]
-    cases = families[best]
+    cases: _Family = {}
+    folders: set[Path] = set()
+    for sure, family in sorted(zip(evidence, families, strict=True), key=lambda pair: -len(pair[1])):
+        own = {Path(file).parent for file in family}
+        # If each case has a folder, a second file in it is of the same case.
+        if sure == max(evidence) and (len(own) < len(family) or own.isdisjoint(folders)):
+            cases, folders = cases | family, folders | own
+    lesser = set(chain.from_iterable(families)) - set(cases)
     # A case that failed may have another shape, and must not be lost.
-    folders = {Path(file).parent for file in cases}
-    series = {(Path(file).parent.parent, pattern_of(Path(file).name)) for file in cases}
-    for file, record in chain.from_iterable(family.items() for family in every_family):
-        is_in_series = (Path(file).parent.parent, pattern_of(Path(file).name)) in series
-        if is_in_series or (
-            Path(file).parent in folders and set(find_roles(list(record), ())) & {"error"}
-        ):
-            cases = cases if file in cases else cases | {file: record}
-    lesser = {
-        file
-        for family, sure in zip(families, evidence, strict=True)
-        if sure < evidence[best]
-        for file in family
-    }
+    series = set(map(_series_of, cases)) if len(cases) < len(candidates) else set()
+    for file in candidates:
+        if file not in cases and (_series_of(file) in series or Path(file).parent in folders):
+            record = _record_in(file, limits.RECORD)
+            has_failed = record and names_role(record, "error") and len(folders) < len(cases)
+            if record is not None and (has_failed or _series_of(file) in series):
+                cases[file] = record
     return cases, lesser - set(cases)
 
 
-def _fits(record: dict[str, Any], shape: Counter[str]) -> bool:
-    return are_alike(record, shape) and not counts_cases(record)
+def _families(files: list[str]) -> list[_Family]:
+    """The files that each hold the record of one case, grouped by the shape of that record."""
+    groups: list[tuple[dict[str, Any], _Family | None]] = []
+    for file in files:
+        if record := _record_in(file, 16 * limits.MB):
+            like = (group for group in groups if _are_of_a_kind(record, group[0]))
+            if (group := next(like, None)) is None:
+                group = record, ({} if are_single_cases([record], len(files)) else None)
+                groups.append(group)
+            if group[1] is not None:
+                group[1][file] = record
+    families = [family for _, family in groups if family and len(family) >= _FEWEST_CASES]
+    return [each for each in families if are_single_cases(list(each.values())[:SAMPLE], len(each))]
 
 
-def _cases_table(name: str, cases: dict[str, dict[str, Any]], named: Sequence[str]) -> Table:
+def _record_in(file: str, largest: int) -> dict[str, Any] | None:
+    """The object that is all of a file. An error waits until the file is read as a table."""
+    with suppress(InputError), opened(file) as source:
+        if source.size <= largest and source.head_text.lstrip().startswith("{"):
+            return lone_object(source)
+    return None
+
+
+def _are_of_a_kind(first: dict[str, Any], second: dict[str, Any]) -> bool:
+    if first.keys() == second.keys():
+        return True
+    return are_alike(first, second) and bool(counts_cases(first)) == bool(counts_cases(second))
+
+
+def _series_of(file: str) -> tuple[Path, str]:
+    return Path(file).parent.parent, pattern_of(Path(file).name)
+
+
+def _cases_table(name: str, cases: _Family, named: Sequence[str]) -> Table:
     """One table of the files that each hold a case. Its path is a case's id, if it has no other."""
     files, records = list(cases), list(cases.values())
     root = Path(os.path.commonpath([Path(file).absolute() for file in files]))
@@ -233,17 +240,6 @@ def _cases_table(name: str, cases: dict[str, dict[str, Any]], named: Sequence[st
     return Table(
         frame, name, "JSON, a file for each case", locate, root.name, sha256=digest, path=root
     )
-
-
-def _is_small_object(file: str) -> bool:
-    """Whether a file that gave no table is whole, and too small to be anything but settings."""
-    with opened(file) as source:
-        is_small = source.size < 4096 and source.head_text.lstrip().startswith("{")
-        return (
-            is_small
-            and (record := lone_object(source)) is not None
-            and not any(isinstance(item, list) and len(item) > 9 for item in record.values())
-        )
 
 
 def _split_off_trials(files: list[str]) -> tuple[list[str], dict[Path, list[Path]]]:

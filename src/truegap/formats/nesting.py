@@ -209,7 +209,11 @@ def _is_handful(records: Records) -> bool:
 
 def _is_rival(other: Records, best: Records) -> bool:
     """Whether only the user can say which of two collections holds the cases."""
-    if other.are_totals or _is_excerpt(other, best) or (not best.evidence and len(best.rows) < _FEW):
+    if (
+        other.are_totals
+        or _is_excerpt(other, best)
+        or (not best.evidence and len(best.rows) < _FEW)
+    ):
         return False
     if other.rank == best.rank:
         return 2 * len(other.rows) > len(best.rows)

@@ -137,10 +137,11 @@ def share_cases(first: Sequence[Record], second: Sequence[Record]) -> bool | Non
     return shared
 
 
-def counts_cases(record: Record) -> bool:
-    """Whether a record says of how many cases it is the total."""
+def counts_cases(record: Record) -> int:
+    """The number of cases of which a record says that it is the total, or else 0."""
     sizes = (str(cell) for name, cell in record.items() if _COUNT.fullmatch(key(name)))
-    return any(size.isdigit() and int(size) > 1 for size in sizes) and not names_case(record)
+    size = next((int(size) for size in sizes if re.fullmatch(r"\d{1,12}", size)), 0)
+    return size if size > 1 and not names_case(record) else 0
 
 
 def holds_only_totals(frame: pl.DataFrame) -> bool:
@@ -169,24 +170,24 @@ def results_among(tables: Sequence[Table]) -> list[Table]:
     if len(tables) < 2:
         return list(tables)
     rows = {table: table.frame.head(SAMPLE).to_dicts() for table in tables}
-    totals = {
-        table
-        for table in tables
-        if holds_only_totals(table.frame)
-        or (0 < table.frame.height < SAMPLE and all(map(counts_cases, rows[table])))
-    }
+    heights = {table.frame.height for table in tables}
+    heights |= {sum(other.frame.height for other in tables) - height for height in heights}
+
+    def sums_up_others(table: Table) -> bool:
+        sizes = list(map(counts_cases, rows[table]))
+        return all(sizes) and bool({sum(sizes), sum(sizes) / 2} & heights - {0})
+
+    totals = {table for table in tables if holds_only_totals(table.frame) or sums_up_others(table)}
     scored = [table for table in tables if table not in totals and score_evidence(rows[table])]
 
     def stands_beside(table: Table) -> bool:
         columns = set(table.frame.columns)
         if table in scored or any(columns == set(other.frame.columns) for other in scored):
             return False
+        if table in totals or names_role(columns, "score", "error") or _has_numbers(rows[table]):
+            return table in totals
         is_small = 0 < table.frame.height < 10 and not names_case(columns)
-        return (
-            table in totals
-            or is_small
-            or any(share_cases(rows[table], rows[other]) for other in scored)
-        )
+        return is_small or any(share_cases(rows[table], rows[other]) for other in scored)
 
     return [table for table in tables if not (scored and stands_beside(table))]
 
@@ -195,6 +196,13 @@ def left_aside(code: str, names: Iterable[str], source: str) -> Note:
     """The note that these parts of the `source` were not read as results."""
     message = Message("Left out what holds no results of cases in {}: {}.", source, listing(names))
     return Note(code, message)
+
+
+def _has_numbers(records: Iterable[Record]) -> bool:
+    """Whether a field that has no part in a data set, such as a latency, could be measured."""
+    columns = _columns(records)
+    others = (name for name in columns if not names_role([name], "case", "answer", "reference"))
+    return any(all(map(is_result, columns[name])) for name in others)
 
 
 def _columns(records: Iterable[Record]) -> dict[str, list[Any]]:

@@ -180,7 +180,7 @@ def select_rows_and_metric(table: Table, options: ReadOptions) -> tuple[Table, R
     Returns the table, with a note on any rows left out by default, and `options` in which `metric`
     is an exact column and `where` includes the task, filter and split.
     """
-    if not options.get("case_column"):
+    if not (options.get("case_column") or (table.found_in and _SHARD.search(table.name))):
         refuse_only_totals(table)
     metric = _named_metric(options)
     selected = {"filter": options.get("filter"), "split": options.get("split")}

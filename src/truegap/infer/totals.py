@@ -11,8 +11,8 @@ from itertools import pairwise
 
 import polars as pl
 
-from truegap.core.messages import InputError, Message, Note
 from truegap.core.cells import lenient_numbers
+from truegap.core.messages import InputError, Message, Note
 from truegap.core.units import counted
 from truegap.formats.shapes import holds_only_totals
 from truegap.formats.table import Table
@@ -116,7 +116,7 @@ def _total_rows(
 
 
 def _suspects(labels: pl.Series, cells: pl.Series) -> tuple[set[str], set[str]]:
-    """The labels that break the others' numbering; failing those, the ones likeliest to be totals."""
+    """The labels that break the others' numbering; failing those, any other likely totals."""
     if is_long := len(labels) > _SEARCHED_ROWS:
         labels, cells = (pl.concat([each.head(100), each.tail(100)]) for each in (labels, cells))
     labels = labels.fill_null("")
