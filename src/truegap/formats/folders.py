@@ -34,7 +34,7 @@ from truegap.formats.shapes import (
     results_among,
     score_evidence,
 )
-from truegap.formats.source import Source, damaged, opened, stem_of
+from truegap.formats.source import ReaderOptions, Source, damaged, opened, stem_of
 from truegap.formats.table import Table
 
 # The file that stands for the whole folder of a run, in Harbor and in terminal-bench.
@@ -100,8 +100,7 @@ def read_results(
     name: str,
     selection: FileSelection,
     read: Callable[[str], Table],
-    may_be_cases: bool,
-    named: Sequence[str],
+    options: ReaderOptions,
 ) -> list[Table]:
     """The tables of the selected files of a folder or pattern, less any that hold no results.
 
@@ -109,14 +108,13 @@ def read_results(
         name: The folder or pattern.
         selection: Its files.
         read: Reads one file as a table.
-        may_be_cases: Whether a file may be the record of one case.
-        named: The columns that the user named.
+        options: The user's options.
     """
-    files = selection.files
+    files, named = selection.files, (*options.columns, *options.metrics)
     if selection.are_logs:
         return list(map(read, files))
     tables: dict[Table, str] = {}
-    cases, lesser = _single_cases(files) if may_be_cases else ({}, set[str]())
+    cases, lesser = _single_cases(files) if options.records is None else ({}, set[str]())
     if cases:
         tables[with_nested_columns(_cases_table(name, cases, named), named)] = name
     doubtful = {file for file in files if _SETTINGS_FILE.fullmatch(Path(file).name)}
@@ -152,7 +150,9 @@ def _single_cases(files: list[str]) -> tuple[_Family, set[str]]:
         return {}, set()
     cases: _Family = {}
     folders: set[Path] = set()
-    for sure, family in sorted(zip(evidence, families, strict=True), key=lambda pair: -len(pair[1])):
+    for sure, family in sorted(
+        zip(evidence, families, strict=True), key=lambda pair: -len(pair[1])
+    ):
         own = {Path(file).parent for file in family}
         # If each case has a folder, a second file in it is of the same case.
         if sure == max(evidence) and (len(own) < len(family) or own.isdisjoint(folders)):

@@ -17,7 +17,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
 
 import polars as pl
@@ -25,7 +25,7 @@ import polars as pl
 from truegap import formats
 from truegap.core.messages import InputError, Option
 from truegap.formats.records import with_nested_columns
-from truegap.formats.source import Archive, ReadProgress, Source, expand, opened
+from truegap.formats.source import Archive, ReaderOptions, ReadProgress, Source, expand, opened
 from truegap.formats.table import Table
 
 if TYPE_CHECKING:
@@ -37,49 +37,6 @@ _ZSTD_XZ_7Z_BZIP2 = (b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"7z\xbc\xaf", b"BZh91AY"
 _JSON = re.compile(r'\s*(\{\s*(["\'}]|$)|\[\s*([][{"]|$|(-?[\d.]+|true|false|null|NaN)\s*[],]))')
 _JSON_AFTER_COMMENT = re.compile(r'\s*((```|//|/\*|#).*\n\s*){1,20}(\[\s*)?\{\s*"')
 _XML = re.compile(r"\s*<([?!]|\w+[\s>])")
-
-
-@dataclass(frozen=True)
-class ReaderOptions:
-    """The few of the user's options that affect how a source is read.
-
-    Attributes:
-        sheet: The sheet of a workbook.
-        separator: The CSV delimiter.
-        records: The dotted path of the list of records in a JSON file.
-        columns: The columns that options name, which may be paths into nested values.
-        metrics: The metrics that options name, which may be such paths too.
-        versions: The versions that options name, which may be sheets.
-        alone: Whether the source is the only one, and so may hold several versions.
-    """
-
-    sheet: str | None = None
-    separator: str | None = None
-    records: str | None = None
-    columns: tuple[str, ...] = ()
-    metrics: tuple[str, ...] = ()
-    versions: tuple[str, ...] = ()
-    alone: bool = True
-
-    @classmethod
-    def of(cls, options: Mapping[str, Any]) -> "ReaderOptions":
-        """Pick them out of all the `options` of a call."""
-
-        def names_in(suffix: str) -> tuple[str, ...]:
-            values = [value for key, value in options.items() if key.endswith(suffix) and value]
-            names = [
-                name for value in values for name in ([value] if isinstance(value, str) else value)
-            ]
-            return tuple(part for name in names for part in str(name).split(","))
-
-        return cls(
-            options.get("sheet"),
-            options.get("separator"),
-            options.get("records"),
-            names_in("_column"),
-            names_in("metric"),
-            tuple(str(options[side]) for side in ("old", "new") if options.get(side)),
-        )
 
 
 @dataclass(frozen=True)
@@ -502,13 +459,8 @@ def file_tables(name: str, options: Mapping[str, Any], named: Collection[str] = 
         unnamed = [file for file in files if os.path.normpath(file) not in named]
         reader_options = replace(reader_options, alone=not named and len(files) == 1)
         selection = formats.folders.select_results(unnamed, _is_log, _is_json)
-        tables = formats.folders.read_results(
-            name,
-            selection,
-            lambda file: _read_file(file, reader_options, progress),
-            reader_options.records is None,
-            (*reader_options.columns, *reader_options.metrics),
-        )
+        read = partial(_read_file, options=reader_options, progress=progress)
+        tables = formats.folders.read_results(name, selection, read, reader_options)
     for folder, trials in selection.harbor_trials.items():
         if job := formats.agent_exports.read_harbor_trials(folder, trials, reader_options.columns):
             tables.append(replace(job, path=folder))

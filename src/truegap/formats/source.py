@@ -14,7 +14,7 @@ import shutil
 import sys
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from copy import copy
 from dataclasses import dataclass, field
@@ -23,7 +23,7 @@ from itertools import islice
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from time import monotonic
-from typing import IO, TypeGuard
+from typing import IO, Any, TypeGuard
 
 from truegap.core.messages import InputError, UserText, listing
 from truegap.formats import limits
@@ -40,6 +40,49 @@ _LM_EVAL_SUMMARY = re.compile(r"(?!samples_).+_(\d{4}-[-T.\d]+)\.json(\.gz)?")
 _HELM_SUMMARY = re.compile(r"(run_spec|stats)\.json(\.gz)?")
 _WORKBOOK_MEMBERS = {"[Content_Types].xml", "xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 _ZIP_ZSTANDARD = 93
+
+
+@dataclass(frozen=True)
+class ReaderOptions:
+    """The few of the user's options that affect how a source is read.
+
+    Attributes:
+        sheet: The sheet of a workbook.
+        separator: The CSV delimiter.
+        records: The dotted path of the list of records in a JSON file.
+        columns: The columns that options name, which may be paths into nested values.
+        metrics: The metrics that options name, which may be such paths too.
+        versions: The versions that options name, which may be sheets.
+        alone: Whether the source is the only one, and so may hold several versions.
+    """
+
+    sheet: str | None = None
+    separator: str | None = None
+    records: str | None = None
+    columns: tuple[str, ...] = ()
+    metrics: tuple[str, ...] = ()
+    versions: tuple[str, ...] = ()
+    alone: bool = True
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> "ReaderOptions":
+        """Pick them out of all the `options` of a call."""
+
+        def names_in(suffix: str) -> tuple[str, ...]:
+            values = [value for key, value in options.items() if key.endswith(suffix) and value]
+            names = [
+                name for value in values for name in ([value] if isinstance(value, str) else value)
+            ]
+            return tuple(part for name in names for part in str(name).split(","))
+
+        return cls(
+            options.get("sheet"),
+            options.get("separator"),
+            options.get("records"),
+            names_in("_column"),
+            names_in("metric"),
+            tuple(str(options[side]) for side in ("old", "new") if options.get(side)),
+        )
 
 
 class ReadProgress:
