@@ -23,7 +23,7 @@ from truegap.gate.history import (
     history_levels,
 )
 from truegap.gate.regression import Levels, slice_objections
-from truegap.gate.rules import validate_rules
+from truegap.gate.rules import require_directions, validate_rules
 from truegap.history.categories import SeriesRows, history_categories
 from truegap.history.evidence import category_drops_in_run, lasting_category_drops, overall_changes
 from truegap.history.levels import ScoreSeries, Stretch, span
@@ -372,6 +372,8 @@ class _MetricInput:
 
 def analyse_history(timeline: Timeline, spec: HistorySpec) -> History:
     """Test each metric of the `timeline` for a change, and apply the `spec`'s gate."""
+    if not all(rule.is_floor for rule in spec.gate):
+        require_directions(spec.metrics)
     metrics: list[_MetricInput] = []
     for data, metric_spec in each_metric(timeline, spec):
         study = open_study(data, metric_spec)
