@@ -56,6 +56,16 @@ ONE_VERSION = {
         "good": [row for row in listed(s) if row["passed"]],
         "bad": [row for row in listed(s) if not row["passed"]],
     },
+    "ids under their verdicts": lambda s: {
+        "passed": [case for case in s if s[case]],
+        "failed": [case for case in s if not s[case]],
+    },
+    "a header and rows": lambda s: {"head": ["id", "score"], "body": list(s.items())},
+    "bare scores among their totals": lambda s: {"model": "m", **s, "n": len(s), "mean": 0.5},
+    "a list beside a training log": lambda s: {
+        "history": [{"step": step, "loss": 0.5} for step in range(200)],
+        "checks": [{"name": case, "passed": bool(score)} for case, score in s.items()],
+    },
     "a list of suites": lambda s: {
         "suites": [
             {"name": name, **summary(part), "pass_rate": 0.5, "cases": listed(part)}
@@ -149,6 +159,7 @@ def test_a_keyed_case_that_failed_is_unscored_and_not_lost(write, failed):
         lambda x: {"model": f"m{x}", "total": 1000, "passed": int(1000 * x), "pass_rate": x},
         lambda x: {"accuracy": {"mean": x, "std": 0.1}, "f1": {"mean": x, "std": 0.2}},
         lambda x: {"accuracy": x, "by_topic": by_topic(x)},
+        lambda x: {"accuracy": x, "per_topic": dict.fromkeys("abcdefg", x)},
         lambda x: [{"metric": "accuracy", "value": x}, {"metric": "f1", "value": x}],
     ],
 )

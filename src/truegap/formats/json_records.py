@@ -126,7 +126,8 @@ def _document_table(
             rows = [{"date": texts[dates[0]], **row} for row in rows]
         declared = _declared_cases(beside) or declared
         nested = [key for key, item in beside.items() if item and isinstance(item, list | dict)]
-        aside += (dotted((*path, key)) for key in nested)
+        are_among = path == records.path and records.kind == "keyed" and not records.parts
+        aside += (dotted((*path, key)) for key in (beside if are_among else nested))
         if records_path and any(isinstance(beside[key], list) for key in nested):
             # The declared number may include the other lists.
             declared = None

@@ -8,28 +8,30 @@ only break ties.
 """
 
 import re
-from collections import Counter
+from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain, islice
+from itertools import accumulate, chain, islice, permutations
 from typing import Any, Literal
 
 from truegap.core.messages import Ambiguous, InputError, UserText, listing
-from truegap.core.names import find_roles, main_roles_named, words_of
+from truegap.core.names import UNSCORED, WORDS, find_roles, main_roles_named, words_of
 from truegap.formats.records import describes_case, names_a_score, naming_field
 from truegap.formats.shapes import (
+    FEW,
     SAMPLE,
     Evidence,
     are_alike,
     are_measures,
     are_numbered,
+    are_results,
     counts_cases,
-    is_pass_or_fail,
+    first_cells,
     is_result,
+    like_members,
     names_case,
     names_role,
-    pattern_of,
     score_evidence,
     share_cases,
 )
@@ -37,8 +39,6 @@ from truegap.formats.shapes import (
 # The words for what an eval has many of.
 CASES = r"(test )?(case|sample|example|question|item|test|task|problem|instance|record|result)s?"
 _MAX_DEPTH = 12
-# A case seldom has more metrics, checks or answers than this.
-_FEW = 10
 
 # The keys and indices that lead from the top of the document to a value.
 JsonPath = tuple[str | int, ...]
@@ -89,7 +89,9 @@ class Records:
 
     @property
     def rank(self) -> tuple[bool, Evidence, bool]:
-        is_named = names_case(self.fields) or (self.kind == "keyed" and len(self.rows) > _FEW)
+        is_named = names_role(self.fields, "case", "question") or (
+            self.kind == "keyed" and len(self.rows) > FEW
+        )
         return not self.are_totals, self.evidence, is_named
 
 
@@ -98,15 +100,16 @@ def find_records(document: Any, name: str, named: Sequence[str] = ()) -> Records
 
     `name` is the file's, and `named` are the columns that the user named, which are kept whole.
 
-    >>> find_records({"n": 2, "v1": {"a": 1, "b": 0}, "v2": {"a": 1, "b": 1}}, "file").rows[0]
+    >>> find_records({"by": "A", "v1": {"a": 1, "b": 0}, "v2": {"a": 1, "b": 1}}, "file").rows[0]
     {'version': 'v1', 'case': 'a', 'score': 1}
     """
     if isinstance(document, list):
         return _unnested(_listed(document, ()), named)
     if not (found := _collections(document, (), named)):
-        return None
+        emptied = (key for key in document if document[key] == [] and re.fullmatch(CASES, key))
+        return next((_listed([], (key,)) for key in emptied if not names_case(document)), None)
     best, *others = found
-    if (best.path and _is_one_case(document, best)) or (best.are_totals and best.kind == "keyed"):
+    if (best.path and _is_one_record(document, best)) or (best.are_totals and best.kind == "keyed"):
         return None
     if rivals := [other for other in others if _is_rival(other, best)]:
         choices = [dotted(each.path) for each in (best, *rivals)]
@@ -165,12 +168,12 @@ def _collections(value: Any, path: JsonPath, named: Sequence[str]) -> list[Recor
         if isinstance(first, dict):
             is_chat = {"role", "content"} <= first.keys()
             return [] if is_chat else [_unnested(_listed(value, path), named)]
-        return [_listed(value, path)] if _are_results(value) else []
+        return [_listed(value, path)] if are_results(value) else []
     if not isinstance(value, dict) or len(path) > _MAX_DEPTH:
         return []
-    own = _as_columns(value, path) or _keyed_by_case(value, path, named)
+    own = _as_rows(value, path) or _as_columns(value, path) or _keyed_by_case(value, path, named)
     found = _within(value, path, named, own.taken or () if own else ())
-    return _likeliest_first([own, *found] if own else found)
+    return _likeliest_first([*found, own] if own else found)
 
 
 def _within(
@@ -209,14 +212,11 @@ def _is_handful(records: Records) -> bool:
 
 def _is_rival(other: Records, best: Records) -> bool:
     """Whether only the user can say which of two collections holds the cases."""
-    if (
-        other.are_totals
-        or _is_excerpt(other, best)
-        or (not best.evidence and len(best.rows) < _FEW)
-    ):
+    if other.are_totals or _is_excerpt(other, best) or (not best.evidence and len(best.rows) < FEW):
         return False
     if other.rank == best.rank:
-        return 2 * len(other.rows) > len(best.rows)
+        has_verdicts = any(isinstance(cell, bool) for cell in other.rows[0].values())
+        return 2 * len(other.rows) > len(best.rows) or (has_verdicts and len(other.rows) > FEW)
     is_larger = other.kind != "scores" and len(other.rows) > 2 * len(best.rows)
     return is_larger and bool(other.evidence) and not best.rank[2]
 
@@ -244,19 +244,28 @@ def _is_excerpt(other: Records, best: Records) -> bool:
 
 
 def _joined(siblings: dict[str, Records], holder: dict[str, Any], path: JsonPath) -> Records:
-    """Sibling collections as one. Their keys are versions if the cases recur under each."""
+    """Sibling collections as one. Their keys are versions or metrics if the cases recur."""
     first, second, *_ = parts = tuple(siblings.values())
     recur = share_cases(first.rows, second.rows) is not False
     role = "version" if recur and not names_role(first.fields, "version") else "group"
-    located = []
+    role = "metric" if recur and are_measures(siblings) else role
+    rows: list[Any] = []
     for key, part in siblings.items():
-        # An unfinished or differently configured version shows in the fields beside its cases.
         beside = holder[key] if len(part.path) > len(path) + 1 else {}
         dates = find_roles([name for name in beside if isinstance(beside[name], str)], ())
-        shared = {name: beside[name] for name in dates.get("date", ())}
-        for index, row in enumerate(part.rows):
-            located.append((part.path_of(index), _with_key(role, key, shared | row)))
-    return replace(_located(located, path, first.kind), parts=parts, taken=frozenset(siblings))
+        own = part.rows
+        if shared := {name: beside[name] for name in dates.get("date", ())}:
+            own = [shared | row for row in own]
+        if role == "metric" and part.kind == "scores":
+            own = [{"case": str(index + 1), **row} for index, row in enumerate(own)]
+        rows += (_with_key(role, key, row) for row in own)
+    starts = list(accumulate((len(part.rows) for part in parts), initial=0))
+
+    def path_of(row: int) -> JsonPath:
+        place = bisect_right(starts, row) - 1
+        return parts[place].path_of(row - starts[place])
+
+    return Records(rows, path, path_of, first.kind, parts, frozenset(siblings))
 
 
 def _listed(items: list[Any], path: JsonPath) -> Records:
@@ -270,16 +279,37 @@ def _located(located: list[tuple[JsonPath, Any]], path: JsonPath, kind: Any) -> 
     return Records([row for _, row in located], path, paths.__getitem__, kind)
 
 
+def _as_rows(value: dict[str, Any], path: JsonPath) -> Records | None:
+    """A list of names beside a list of rows, or lists of ids under the verdict that they got."""
+    lists = {key: item for key, item in islice(value.items(), SAMPLE) if isinstance(item, list)}
+    for (heading, names), (key, cells) in permutations(lists.items(), 2):
+        is_header = heading != "index" and names and all(isinstance(name, str) for name in names)
+        if is_header and cells and isinstance(cells[0], list) and len(cells[0]) == len(names):
+            widths = {len(row) if isinstance(row, list) else -1 for row in cells}
+            if len(set(names)) < len(names) or len(widths) > 1:
+                template = "Each row of {} needs a cell for each name in {}."
+                raise InputError(template, UserText(key), UserText(heading))
+            rows = [dict(zip(names, row, strict=True)) for row in cells]
+            located = [((*path, key, index), row) for index, row in enumerate(rows)]
+            return replace(_located(located, path, "list"), taken=frozenset(lists))
+    lists = {key: item for key, item in lists.items() if key.lower() in (*WORDS, *UNSCORED)}
+    ids = list(chain.from_iterable(lists.values()))
+    is_split = {WORDS.get(key.lower()) for key in lists if len(key) > 1} >= {0, 1}
+    if not (
+        is_split and all(isinstance(case, str) for case in ids) and len(set(ids)) == len(ids) > 2
+    ):
+        return None
+    located = [
+        ((*path, key, index), {"case": case, "score": key})
+        for key, cases in lists.items()
+        for index, case in enumerate(cases)
+    ]
+    return replace(_located(located, path, "list"), taken=frozenset(lists))
+
+
 def _as_columns(value: dict[str, Any], path: JsonPath) -> Records | None:
-    """Columns as lists, or as mappings from each row's index, or in pandas' "split" layout."""
-    if all(isinstance(value.get(key), list) for key in ("columns", "data")):
-        names, cells = list(map(str, value["columns"])), value["data"]
-        widths = {len(row) if isinstance(row, list) else -1 for row in cells}
-        if len(set(names)) < len(names) or widths - {len(names)}:
-            raise InputError('Each row of "data" needs a cell for each name in "columns".')
-        rows = [dict(zip(names, row, strict=True)) for row in cells]
-        return Records(rows, path, lambda row: (*path, "data", row), taken=frozenset(value))
-    nested = {key: item for key, item in islice(value.items(), 200) if _cells(item)}
+    """Columns as lists, or as mappings from each row's index, which is how pandas writes them."""
+    nested = {key: item for key, item in islice(value.items(), 200) if first_cells(item)}
     longest: Any = max(nested.values(), key=len, default=[])
     index: list[Any] = list(longest) if isinstance(longest, dict) else list(range(len(longest)))
     columns = {
@@ -288,7 +318,7 @@ def _as_columns(value: dict[str, Any], path: JsonPath) -> Records | None:
         if type(cells) is type(longest) and len(cells) == len(index)
         if isinstance(cells, list) or cells.keys() == longest.keys()
     }
-    plain = [key for key in nested if not isinstance(_cells(nested[key])[0], list | dict)]
+    plain = [key for key in nested if not any(map(first_cells, first_cells(nested[key])))]
     lengths = {key: len(nested[key]) for key in plain if isinstance(nested[key], list)}
     if main_roles_named(lengths) > 1 and not path and len(set(lengths.values())) > 1:
         sizes = ", ".join(f"{key} has {length:,}" for key, length in islice(lengths.items(), 8))
@@ -296,7 +326,7 @@ def _as_columns(value: dict[str, Any], path: JsonPath) -> Records | None:
     plain = [key for key in plain if key in columns]
     if len(columns) < 2 or not plain or len(value) > 200:
         return None
-    has_text = {_are_results(_cells(columns[key])) for key in plain} == {True, False}
+    has_text = {are_results(first_cells(columns[key])) for key in plain} == {True, False}
     is_named = main_roles_named(plain) or are_measures(plain)
     if isinstance(longest, list):
         are_columns = is_named or has_text or _is_long(len(index), columns)
@@ -312,29 +342,22 @@ def _as_columns(value: dict[str, Any], path: JsonPath) -> Records | None:
     return Records(rows, path, lambda row: (*path, score, index[row]), taken=frozenset(columns))
 
 
-def _cells(item: Any) -> list[Any]:
-    cells = item.values() if isinstance(item, dict) else item if isinstance(item, list) else ()
-    return list(islice(cells, SAMPLE))
-
-
-def _are_results(cells: Sequence[Any]) -> bool:
-    sample = cells[:SAMPLE]
-    readable = sum(not isinstance(cell, list | dict) and is_result(cell) for cell in sample)
-    return 3 * readable >= 2 * len(sample) > 0
-
-
 def _is_long(length: int, keys: Any) -> bool:
     """Whether lists of this `length` under these `keys` are too long to be the repeats of cases."""
-    return length > max(len(keys), 2 * _FEW if are_numbered(keys) else _FEW - 1)
+    return length > max(len(keys), 2 * FEW if are_numbered(keys) else FEW - 1)
 
 
 def _keyed_by_case(value: dict[str, Any], path: JsonPath, named: Sequence[str]) -> Records | None:
     """The members of an object as records, if their keys are the ids of cases."""
-    if not (members := _like_members(value)):
+    if not (members := like_members(value)):
         return None
     first = next((item for item in members.values() if item), None)
     if isinstance(first, list | dict) and _holds_cases(members, first, path):
         return None
+    if not any(isinstance(item, list) for item in members.values()):
+        cases, rows = list(members), [_with_key("case", *member) for member in members.items()]
+        records = Records(rows, path, lambda row: (*path, cases[row]), "keyed")
+        return replace(_unnested(records, named), taken=frozenset(members))
     located: list[tuple[JsonPath, Any]] = []
     for case, item in members.items():
         if isinstance(item, list) and item:
@@ -346,64 +369,11 @@ def _keyed_by_case(value: dict[str, Any], path: JsonPath, named: Sequence[str]) 
     return replace(_unnested(_located(located, path, "keyed"), named), taken=frozenset(members))
 
 
-def _like_members(value: dict[str, Any]) -> dict[str, Any]:
-    """The members of an object that are shaped alike, or none if it is a record with fields."""
-    sample = [item for item in islice(value.values(), SAMPLE) if item is not None]
-    kinds = Counter(type(item) if isinstance(item, list | dict) else str for item in sample)
-    # A few settings may stand beside a few cases.
-    kind = next((kind for kind in (dict, list) if kinds[kind] > max(1, kinds[str] / 3)), str)
-    if kinds[list] > kinds[dict] and kind is dict:
-        kind = list
-    fields = Counter(chain.from_iterable(item for item in sample if isinstance(item, dict)))
-    common = {name for name, count in fields.items() if 2 * count > kinds[dict]}
-
-    def is_like(item: Any) -> bool:
-        if kind is str and isinstance(item, list):
-            return len(item) <= _FEW and _are_results(item)
-        if kind is str:
-            return not isinstance(item, dict) or item.keys() == {"score"}
-        if kind is list or not isinstance(item, dict):
-            return isinstance(item, kind)
-        shared = len(common & item.keys())
-        return shared == len(common) > 0 or 2 * shared > len(item) or are_alike(common, item)
-
-    like = {key for key, item in value.items() if is_like(item)}
-    is_series = are_numbered([key for key in islice(value, SAMPLE) if key in like])
-    if len(like) < len(value) or (kind is str and is_series):
-        patterns = Counter(map(pattern_of, islice(value, 20 * SAMPLE)))
-        for key, item in value.items():
-            if key not in like and like:
-                has_failed = isinstance(item, dict) and (not item or names_role(item, "error"))
-                is_word = isinstance(item, str) and is_pass_or_fail(item) and not item.isdigit()
-                if (is_series and patterns[pattern_of(key)] > 1) or has_failed or is_word:
-                    like.add(key)
-            elif kind is str and is_series and not is_result(item) and not isinstance(item, dict):
-                like -= {key} if patterns[pattern_of(key)] == 1 else set()
-    members = {key: item for key, item in value.items() if key in like or item is None}
-    if kind is not str:
-        return members if len(like) > 1 and not are_measures(like) else {}
-    cells = [(_cells(item) or [item])[0] for item in _cells(members)]
-    if len(members) > SAMPLE or (is_series and not are_measures(like)):
-        return members
-    return {} if _are_fields(members, cells) or 2 * len(like) <= len(value) else members
-
-
-def _are_fields(keys: Any, cells: list[Any]) -> bool:
-    """Whether a few bare values are the fields of one record, and not the scores of cases."""
-    if main_roles_named(keys) or not _are_results(cells):
-        return True
-    if all(map(is_pass_or_fail, cells)):
-        return len(keys) == 1 and names_role(keys, "score")
-    # Rates beside a count.
-    counts = [cell for cell in cells if re.fullmatch(r"[2-9]\d|\d{3,}", str(cell))]
-    rates = [cell for cell in cells if re.fullmatch(r"0\.\d+", str(cell))]
-    is_mixed = counts and rates and len(counts) + len(rates) == len(cells) <= _FEW
-    return bool(is_mixed) or are_measures(keys) or names_role(keys, "score", "version", "case")
-
-
 def _holds_cases(members: dict[str, Any], first: Any, path: JsonPath) -> bool:
     """Whether the `members` of an object, such as its `first`, are groups or versions."""
     count, is_series = len(members), len(members) >= 5 and are_numbered(members)
+    if isinstance(first, dict):
+        first = dict(islice(first.items(), 4 * max(count, SAMPLE)))
     if not (found := _collections(first, (*path, ""), ())):
         return False
     inner = found[0]
@@ -419,23 +389,31 @@ def _holds_cases(members: dict[str, Any], first: Any, path: JsonPath) -> bool:
         ):
             return False
         # An eval has more cases than versions.
-        keys = set(chain.from_iterable(item for item in _cells(members) if isinstance(item, dict)))
-        return count <= len(keys) and (not is_series or are_numbered(keys) or len(keys) > 2 * _FEW)
-    outer = [item for item in _cells(members) if isinstance(item, dict)]
+        mappings = (item for item in first_cells(members) if isinstance(item, dict))
+        keys = {key for item in mappings for key in islice(item, 4 * max(count, SAMPLE))}
+        return count <= len(keys) and (not is_series or are_numbered(keys) or len(keys) > 2 * FEW)
+    outer = [item for item in first_cells(members) if isinstance(item, dict)]
     is_listed = isinstance(first, list) and names_role(inner.fields, "case") and not is_series
     return is_listed or _relation(outer, count, inner, is_series) == "cases"
 
 
-def _is_one_case(document: dict[str, Any], inner: Records) -> bool:
-    own = score_evidence([document])
+def _is_one_record(document: dict[str, Any], inner: Records) -> bool:
+    """Whether a `document` is one case or one summary, of which the `inner` records are details."""
+    scalars = {key: item for key, item in document.items() if not first_cells(item)}
+    own, size = score_evidence([document]), len(inner.rows)
+    if names_case(inner.fields):
+        return names_case(document) and own == Evidence.BY_NAME and not inner.evidence
     if names_case(document) and own == Evidence.BY_NAME:
-        return not (inner.evidence and (names_case(inner.fields) or len(inner.rows) > _FEW))
-    return (
-        not inner.evidence
-        and len(inner.rows) < _FEW
-        and own > Evidence.NONE
-        and not names_case(inner.fields)
-    )
+        return not inner.evidence or size <= FEW
+    if inner.kind == "keyed" and size <= SAMPLE and score_evidence([scalars]) == Evidence.BY_NAME:
+        # Rates under a few words, beside the overall rate, are those of categories.
+        keys = [row["case"] for row in inner.rows]
+        cells = (cell for row in inner.rows for name, cell in row.items() if name != "case")
+        is_said = re.search(rf"({CASES}|scores)$", " ".join(words_of(str(inner.path[-1]))))
+        are_words = not are_numbered(keys) and all(len(words_of(key)) <= 3 for key in keys)
+        if are_words and not is_said and any(re.match(r"0\.\d*[1-9]", str(cell)) for cell in cells):
+            return True
+    return not inner.evidence and size < FEW and own > Evidence.NONE
 
 
 def _relation(
@@ -455,16 +433,16 @@ def _relation(
         {name: cell for name, cell in row.items() if isinstance(cell, bool)} for row in scalars
     )
     if inner.kind == "scores":
-        is_many = size > max(count, _FEW) and not outer_ids and inner.evidence > Evidence.BY_VALUE
+        is_many = size > max(count, FEW) and not outer_ids and inner.evidence > Evidence.BY_VALUE
         return "cases" if is_many else "answers" if inner.evidence > max(own, 1) else "details"
-    is_more = size > count and (size > _FEW or inner_ids or own < Evidence.BY_NAME)
+    is_more = size > count and (size > FEW or inner_ids or own < Evidence.BY_NAME)
     if inner.kind == "keyed":
         keys = [row["case"] for row in inner.rows[:SAMPLE]]
-        is_many = size > _FEW or (are_numbered(keys) and own < Evidence.BY_NAME)
+        is_many = size > FEW or (are_numbered(keys) and own < Evidence.BY_NAME)
         return "cases" if is_more and is_many and not outer_ids else "details"
     are_tries = names_role(inner.fields, "version", "repeat") and not inner_ids and size <= SAMPLE
     is_said = re.fullmatch(CASES, " ".join(words_of(holder))) and not has_verdict
-    outranks = inner_ids and (is_said or (size > _FEW and not has_verdict))
+    outranks = inner_ids and (is_said or (size > FEW and not has_verdict))
     if is_more and not are_tries and (not outer_ids or outranks):
         return "cases"
     if inner_ids and not outer_ids and (is_said or not own):
@@ -510,7 +488,9 @@ def _unnested(records: Records, named: Sequence[str]) -> Records:
         for step in steps:
             held = held.get(step) if isinstance(held, dict) else None
         found = _collections(held, (*place, *steps), named)[:1]
-        fields = _without(row, steps) if steps else {k: v for k, v in row.items() if not _cells(v)}
+        fields = (
+            _without(row, steps) if steps else {k: v for k, v in row.items() if not first_cells(v)}
+        )
         if are_groups:
             fields = dict(_group_fields(fields, prefix, index))
         elif not found:

@@ -13,6 +13,7 @@ from typing import Any
 
 import polars as pl
 
+from truegap.core.grades import grade_of
 from truegap.core.messages import Message, Note, listing
 from truegap.core.names import (
     UNSCORED,
@@ -30,6 +31,8 @@ from truegap.formats.table import Table
 
 # A shape is judged from this many records, and a summary has no more rows or fields than this.
 SAMPLE = 50
+# A case seldom has more metrics, checks or answers than this.
+FEW = 10
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d(e[-+]?\d+)?( ?%| ?/ ?\d+)?")
 _COUNT = re.compile(r"n|count|support|(n|num|numberof|total)(case|sample|example|question|item)s")
 _STATISTIC = re.compile(r"total|mean|median|avg|average|sum")
@@ -71,7 +74,22 @@ def score_evidence(records: Iterable[Record]) -> Evidence:
 def is_result(cell: object) -> bool:
     """Whether a cell is a number, a verdict, or a word for "not graded"."""
     text = str(cell).strip().lower()
-    return text in WORDS or text.partition(":")[0] in UNSCORED or bool(_NUMBER.fullmatch(text))
+    if text in WORDS or text.partition(":")[0] in UNSCORED or _NUMBER.fullmatch(text):
+        return True
+    return len(text) < 30 and grade_of(text) is not None
+
+
+def are_results(cells: Sequence[Any]) -> bool:
+    """Whether two thirds or more of the first `cells` are results."""
+    sample = cells[:SAMPLE]
+    readable = sum(not isinstance(cell, list | dict) and is_result(cell) for cell in sample)
+    return 3 * readable >= 2 * len(sample) > 0
+
+
+def first_cells(item: object) -> list[Any]:
+    """The first values in a list or a mapping. Anything else has none."""
+    cells = item.values() if isinstance(item, dict) else item if isinstance(item, list) else ()
+    return list(islice(cells, SAMPLE))
 
 
 def is_pass_or_fail(cell: object) -> bool:
@@ -119,6 +137,51 @@ def are_alike(first: Iterable[str], second: Iterable[str]) -> bool:
     """Whether two records or tables share most of the fields of the one that has fewer."""
     ours, theirs = set(first), set(second)
     return 2 * len(ours & theirs) > min(len(ours), len(theirs))
+
+
+def like_members(value: dict[str, Any]) -> dict[str, Any]:
+    """The members of an object that are shaped alike, or none if it is a record with fields.
+
+    >>> list(like_members({"a": {"ok": 1}, "b": {"ok": 0}, "about": {"n": 2}}))
+    ['a', 'b']
+    >>> like_members({"accuracy": 0.5, "n": 2})
+    {}
+    """
+    sample = [item for item in first_cells(value) if item is not None]
+    kinds = Counter[type](type(item) if isinstance(item, list | dict) else str for item in sample)
+    kind: type = list if kinds[list] > kinds[dict] else dict
+    # A few settings may stand beside a few cases.
+    kind = kind if kinds[kind] > max(1, kinds[str] / 3) else str
+    fields = Counter(chain.from_iterable(item for item in sample if isinstance(item, dict)))
+    common = {name for name, count in fields.items() if 2 * count > kinds[dict]}
+
+    def is_like(item: Any) -> bool:
+        if kind is dict:
+            return isinstance(item, dict) and (item.keys() == common or are_alike(common, item))
+        if kind is list or not isinstance(item, list | dict):
+            return isinstance(item, list) == (kind is list)
+        if isinstance(item, dict):
+            return item.keys() == {"score"}
+        return len(item) <= FEW and are_results(item)
+
+    unlike = {key for key, item in value.items() if item is not None and not is_like(item)}
+    like = [key for key in islice(value, SAMPLE) if key not in unlike]
+    is_series = are_numbered(like)
+    series = Counter(map(pattern_of, islice(value, SAMPLE))) if is_series else Counter()
+    # A case that failed may have another shape, and must not be lost.
+    unlike -= {key for key in unlike if series[pattern_of(key)] > 1 or _has_failed(value[key])}
+    if kind is str and is_series:
+        ends = {*islice(value, FEW), *islice(reversed(value), FEW)}
+        strays = (key for key in ends if series[pattern_of(key)] < 2)
+        unlike |= {key for key in strays if _is_setting(key, value[key], are_results(sample))}
+    members = {key: item for key, item in value.items() if key not in unlike} if unlike else value
+    if kind is not str:
+        is_collection = sum(value[key] is not None for key in like) > 1
+        return members if is_collection and not are_measures(members) else {}
+    if len(members) > SAMPLE or (is_series and not are_measures(members)):
+        return members
+    cells = [(first_cells(item) or [item])[0] for item in members.values()]
+    return {} if _are_fields(members, cells) or 2 * len(like) <= len(value) else members
 
 
 def share_cases(first: Sequence[Record], second: Sequence[Record]) -> bool | None:
@@ -196,6 +259,32 @@ def left_aside(code: str, names: Iterable[str], source: str) -> Note:
     """The note that these parts of the `source` were not read as results."""
     message = Message("Left out what holds no results of cases in {}: {}.", source, listing(names))
     return Note(code, message)
+
+
+def _has_failed(item: object) -> bool:
+    if isinstance(item, dict):
+        return not item or names_role(item, "error")
+    return isinstance(item, str) and is_pass_or_fail(item) and not item.isdigit()
+
+
+def _is_setting(name: str, item: object, among_results: bool) -> bool:
+    """Whether a member that breaks the numbering of some cases is a setting or a total."""
+    return not is_pass_or_fail(item) and (
+        are_measures([name]) or (among_results and not is_result(item))
+    )
+
+
+def _are_fields(keys: Collection[str], cells: list[Any]) -> bool:
+    """Whether a few bare values are the fields of one record, and not the scores of cases."""
+    if main_roles_named(keys) or not are_results(cells):
+        return True
+    if all(map(is_pass_or_fail, cells)):
+        return len(keys) == 1 and names_role(keys, "score")
+    # Rates beside a count.
+    counts = [cell for cell in cells if re.fullmatch(r"[2-9]\d|\d{3,}", str(cell))]
+    rates = [cell for cell in cells if re.fullmatch(r"0\.\d+", str(cell))]
+    is_mixed = counts and rates and len(counts) + len(rates) == len(cells) <= FEW
+    return bool(is_mixed) or are_measures(keys) or names_role(keys, "score", "version", "case")
 
 
 def _has_numbers(records: Iterable[Record]) -> bool:
