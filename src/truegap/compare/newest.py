@@ -11,7 +11,7 @@ from truegap.core.units import counted
 from truegap.formats.table import Table
 from truegap.infer.runs import time_of
 
-_DATED = re.compile(r"\d{4}-?\d\d-?\d\d[T_]\d\d")
+_DATED = re.compile(r"\d{4}-?\d\d-?\d\d[T_]\d\d[-:.\d]*")
 
 
 def newest_runs(tables: Sequence[Table], typed: Collection[str | None]) -> tuple[Table, ...]:
@@ -20,15 +20,16 @@ def newest_runs(tables: Sequence[Table], typed: Collection[str | None]) -> tuple
     All are kept if there is only one model in one folder, since its runs are then the versions, or
     if the versions that the user `typed` are neither models nor folders, and so may be runs.
     """
-    sides = {(table.found_in or table.name, table.version) for table in tables}
+    sides = {(table.found_in or table.name, table.run and table.run.model) for table in tables}
     names = {name for source, model in sides for name in (model, Path(source).name)}
     if len(sides) < 2 or not names.issuperset(filter(None, typed)):
         return tuple(tables)
+    # The time in a file's name may be finer than the log's date.
     logs = {
-        table: (table.found_in, run.model, run.task, time_of(run.date))
+        table: (table.found_in, run.model, run.task, (time_of(run.date), stamp[0]))
         for table in tables
         if (run := table.run) and run.date and table.found_in and table.path
-        if _DATED.search(table.path.name)
+        if (stamp := _DATED.search(table.path.name))
     }
     newest: dict[object, list[Table]] = {}
     left_out: dict[tuple[str | None, str | None], list[Table]] = {}
@@ -60,7 +61,7 @@ def _noting(log: Table, earlier: list[Table]) -> Table:
         "{} holds several runs of {}. Used the newest log of each task, and left out {}. To "
         "compare another run, give its own folder or file.",
         log.found_in,
-        UserText(log.version),
+        UserText(log.run.model) if log.run and log.run.model else "a task",
         counted(len(earlier), "earlier log"),
     )
     # The first table of a folder carries the note on its other files.

@@ -33,7 +33,8 @@ from truegap.formats.table import Table
 
 # lighteval: the details of a task, which `--save-details` writes as Parquet.
 
-_LIGHTEVAL_PATH = re.compile(r"(.*)/details/(.+)/(\d{4}-\d\d-\d\dT[-.\d]+)/details_[^/]+")
+# A model's folder may have been copied out of `details`.
+_LIGHTEVAL_PATH = re.compile(r"(?:(.*)/details/(.+)|.*)/(\d{4}-\d\d-\d\dT[-.\d]+)/details_[^/]+")
 
 
 def _lighteval_scores(row: ExportRow) -> Iterator[ToolScore]:
@@ -64,7 +65,9 @@ def _with_lighteval_run(table: Table, source: Source) -> Table:
     summary = sibling_json(source, f"results_{source.stem}.json")
     if source.path and (parts := _LIGHTEVAL_PATH.fullmatch(source.path.absolute().as_posix())):
         folder, model, time = parts.groups()
-        summary = sibling_json(source, str(Path(folder, "results", model, f"results_{time}.json")))
+        if model:
+            path = Path(folder, "results", model, f"results_{time}.json")
+            summary = sibling_json(source, str(path))
         date = time[:11] + time[11:19].replace("-", ":")
         table = table.with_header(model=model, id=time, date=date)
     higher: dict[str, bool] = {}

@@ -113,7 +113,9 @@ def _run(row: ExportRow) -> str | None:
     if run := row["trace_metadata.mlflow.sourceRun"]:
         return str(run)[:8]
     feedback = sorted(_assessments(row, "feedback"), key=lambda item: str(item["create_time"]))
-    if non_empty(row.mapping("trace_metadata")):
+    if isinstance(metadata := parsed_if_literal(row["trace_metadata"]), dict) and non_empty(
+        metadata
+    ):
         return NO_RUN if feedback else None
     return next((str(item[_EVALUATION])[:8] for item in feedback if item[_EVALUATION]), None)
 
