@@ -25,7 +25,6 @@ from truegap.formats.export import (
     roles_among,
     scores_under,
 )
-from truegap.formats.mlflow_export import MLFLOW as MLFLOW
 from truegap.formats.records import cell_text
 from truegap.formats.source import Source
 from truegap.formats.table import Table
