@@ -31,9 +31,9 @@ def test_inspect_values_are_read_as_inspect_reads_them(write):
     assert list(by_case.values()) == [1, 0.5, 0, 0, 1, 0, 0.25, 1, None]
 
 
-def test_text_that_inspect_would_count_as_zero_is_refused(write):
-    with pytest.raises(InputError, match=r'case "b".*"good"'):
-        scores(write(inspect_log({"a": "C", "b": "good"})))
+def test_an_unknown_word_that_inspect_would_count_as_zero_is_refused(write):
+    with pytest.raises(InputError, match=r'(?s)case "b".*"wordy"'):
+        scores(write(inspect_log({"a": "C", "b": "wordy"})))
 
 
 def test_an_inspect_score_beside_an_error_is_unscored(write):

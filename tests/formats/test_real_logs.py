@@ -161,7 +161,7 @@ def test_a_question_that_changed_under_its_id_is_named(logs):
     ],
 )
 def test_a_choice_is_listed_and_never_guessed(logs, files, options, message):
-    with pytest.raises(InputError, match=message):
+    with pytest.raises(InputError, match=f"(?s){message}"):
         truegap.compare(*logs(files), **options)
 
 

@@ -190,7 +190,7 @@ def _error(sample: dict[str, Any]) -> Any:
 
 
 def _score(value: Any) -> Any:
-    """Convert letter grades. Other text is kept, to be refused later; Inspect counts it as 0."""
+    """Convert letter grades. Other text, which Inspect counts as 0, is read like any cell."""
     if isinstance(value, dict):
         return {key: _score(part) for key, part in value.items()}
     return _LETTER_GRADES.get(value, value) if isinstance(value, str) else value
