@@ -284,7 +284,8 @@ def _are_fields(keys: Collection[str], cells: list[Any]) -> bool:
     counts = [cell for cell in cells if re.fullmatch(r"[2-9]\d|\d{3,}", str(cell))]
     rates = [cell for cell in cells if re.fullmatch(r"0\.\d+", str(cell))]
     is_mixed = counts and rates and len(counts) + len(rates) == len(cells) <= FEW
-    return bool(is_mixed) or are_measures(keys) or names_role(keys, "score", "version", "case")
+    with_roles = [name for name in keys if find_roles([name], ())]
+    return bool(is_mixed) or are_measures(keys) or 2 * len(with_roles) >= len(keys)
 
 
 def _has_numbers(records: Iterable[Record]) -> bool:
