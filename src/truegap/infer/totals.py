@@ -145,6 +145,9 @@ def _kind(cell: pl.Series, others: pl.Series, label: str, is_odd: bool) -> str:
     is_new = not (others == value).any()
     if _is_total(label) and is_new:
         return "total"
+    # Among so few scores, arithmetic is no evidence.
+    if len(others) < 3:
+        return "statistic"
     decimals = len(re.sub(r"^[^.,]*[.,]?|\D", "", text)) + 2 * ("%" in text)
     # A whole number among whole numbers must be exact, and any other may have been rounded.
     tolerance = 1e-9 + (0.6 * 10.0**-decimals if decimals else 0)
