@@ -158,7 +158,7 @@ def test_topics_and_pass_rates_are_pooled(folders):
 
 def test_a_doubtful_suite_is_settled_by_its_own_setting(folders):
     sources = folders(jailbreak=(FEW, MANY), sql=(FEW, MANY))
-    with pytest.raises(InputError, match='"jailbreak": {"direction": "lower"}'):
+    with pytest.raises(InputError, match=r'"jailbreak": ."direction": "lower"'):
         passes(*sources)
     assert not passes(*sources, metrics={"jailbreak": {"direction": "lower"}})
     assert compare(*sources, metrics={"jailbreak": {"direction": "higher"}}).cases == 120
