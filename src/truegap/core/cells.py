@@ -4,6 +4,7 @@ The whole column decides what an ambiguous cell such as "1,234" or "ok" means. I
 cell is refused.
 """
 
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import permutations
@@ -28,8 +29,11 @@ _LABELLED = r"^(\d\d?(?:[.,]\d+)?)\s*[-–—:=(]\s*(\pL[\pL /,'-]{1,40})$"
 # A verdict that opens a cell of free text.
 _TAG = r"^\[(pass|fail|error)(?:ed)?\]"
 _VERDICT_AND_REASON = r"^(pass|fail)(?:ed)?\s*[-–—:(]"
+# How a score starts, unless it is a grade in words.
+_OPENING = re.compile(r"\W*\d|[★⭐☆]|\W*(pass|fail|p$|(\w+ )?(score|rating|grade|verdict|result))")
 # A column with more distinct words than this is free text.
 _MOST_GRADES = 30
+_TEXT = (pl.String, pl.Categorical, pl.Enum)
 SAMPLE_SIZE = 2000
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 # Larger values would overflow when squared and summed.
@@ -231,7 +235,7 @@ def lenient_numbers(
     >>> lenient_numbers(pl.Series(["PASS", "0,5", "error", "It was raining."])).to_list()
     [1.0, 0.5, None, None]
     """
-    if not (cells.dtype.is_nested() or cells.dtype.is_temporal()):
+    if cells.dtype.is_numeric() or cells.dtype == pl.Boolean or _may_hold_scores(cells, words):
         try:
             return read_cells(cells, str, decimal_comma=decimal_comma, words=words).values
         except InputError:
@@ -249,7 +253,7 @@ def direction_in_cells(cells: pl.Series, words: Mapping[str, float]) -> bool | N
     >>> direction_in_cells(pl.Series(["safe", "toxic"]), {"safe": 0, "toxic": 1})
     True
     """
-    if cells.dtype not in (pl.String, pl.Categorical, pl.Enum):
+    if cells.dtype not in _TEXT:
         return None
     try:
         return read_cells(sampled(cells.drop_nulls()), str, words=words).lower_is_better
@@ -259,7 +263,7 @@ def direction_in_cells(cells: pl.Series, words: Mapping[str, float]) -> bool | N
 
 def is_unscored(cells: pl.Series) -> pl.Series:
     """For each cell, whether it is empty or says "not graded"."""
-    if cells.dtype.is_nested():
+    if not (cells.dtype in _TEXT or cells.dtype.is_float()):
         return cells.is_null()
     text = normalized_text(cells)
     return (text.is_in(list(UNSCORED)) | text.str.contains(r"^error\s*:")).fill_null(True)
@@ -296,6 +300,18 @@ def _apply_user_values(
             numbers.replace_strict(by_number, default=None, return_dtype=pl.Float64)
         )
     return mapped
+
+
+def _may_hold_scores(cells: pl.Series, words: Mapping[str, float] | None) -> bool:
+    """A quick test, which most columns of ids, names and free text fail."""
+    if cells.dtype not in _TEXT:
+        return False
+    texts = {cell.strip().lower() for cell in sampled(cells.drop_nulls())}
+    if any(text in WORDS or text in (words or ()) or _OPENING.match(text) for text in texts):
+        return True
+    from truegap.core.grades import grade_of
+
+    return len(texts) <= _MOST_GRADES and any(map(grade_of, texts))
 
 
 def _direction_of_scores(words: Mapping[str, float]) -> bool | None:
@@ -401,6 +417,8 @@ def _parse_numbers(
     text: pl.Series, cells: pl.Series, refusals: _Refusals, decimal_comma: bool
 ) -> tuple[pl.Series, pl.Series]:
     """The cells that are numbers, with or without a unit, and which of them are percentages."""
+    if not text.str.contains("[0-9]").any():
+        return text.cast(pl.Float64, strict=False), text.is_null()
     digits = text.str.replace_all(r"^[$€£]\s*|\s*[%$€£]$", "")
     is_spaced = digits.str.contains(_SPACED_THOUSANDS)
     digits = digits.str.replace_all(r"[\s']", "").zip_with(is_spaced, digits)

@@ -36,8 +36,8 @@ _UNIT_CHANGE_RATIO = 300
 _MILLISECONDS = re.compile(r"(?i)ms\W*$")
 _SECONDS = re.compile(r"(?i)(seconds|[\W_]s)\W*$")
 _COUNT = re.compile(r"(?i)length|count|calls|steps|turns|words|chars|retries|tokens|^(n|num)[_ ]")
-# The column that keeps the first metric's cells as they were written, if they are words.
-_WRITTEN = "_written"
+# The first metric's cells as written, from sources with only fixed words and from any others.
+_FIXED, _WRITTEN = "_fixed_words", "_written"
 _REASONS = {"user": "you said so", "file": "the file says so", "name": "its name says so"}
 
 
@@ -103,7 +103,7 @@ def read_metric(
     `reading` of their cells, the `values` are the first metric's, from `score_columns`.
     """
     if reading is None and _WRITTEN in scores.frame:
-        cells = scores.frame[_WRITTEN]
+        cells = scores.frame.select(pl.coalesce(f"^({_FIXED}|{_WRITTEN})$")).to_series()
         reading = _read_whole(scores, cells, name, overrides, stated_lower, "score")
         values = reading.values.zip_with(cells.is_not_null(), values).alias(values.name)
     reading = reading or Reading(values)
@@ -174,7 +174,7 @@ def _spacing(
 
     subject, reason = Message("The scoring of {}", UserText(name)), "the steps are taken as equal"
     (value, settled_by), others = spaced(0), dict(map(spaced, (-1, 1) if cross else ()))
-    return Inference(subject, value, reason, settled_by, others, column=name)
+    return Inference(subject, value, reason, settled_by if cross else {}, others, column=name)
 
 
 def _options(name: str, main: bool, **values: object) -> Mapping[str, object]:
@@ -203,7 +203,8 @@ def score_columns(
     """
     reading = read_cells(cells, where, "score", decimal_comma, overrides.unscored, overrides.words)
     if reading.in_words:
-        return [reading.values.alias("score"), cells.cast(pl.String).alias(_WRITTEN)]
+        kept = _WRITTEN if reading.words or reading.error or reading.out_of is not None else _FIXED
+        return [reading.values.alias("score"), cells.cast(pl.String).alias(kept)]
     return [reading.checked().values.alias("score")]
 
 
