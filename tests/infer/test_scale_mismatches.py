@@ -85,7 +85,7 @@ def test_a_plain_change_on_one_scale_is_a_verdict(pair, name, old, new, verdict)
 def test_a_second_metric_is_checked_and_its_setting_settles_it(table):
     old = table("old.csv", "id,accuracy,helpfulness", lambda n: (n, n % 2, 3 + n % 3))
     new = table("new.csv", "id,accuracy,helpfulness", lambda n: (n, n % 2, 3 + n % 6))
-    with pytest.raises(InputError, match=r"(?s)helpfulness.*tool.truegap.metrics.helpfulness"):
+    with pytest.raises(InputError, match=r"(?s)helpfulness.*helpfulness\.scale=LOW-HIGH"):
         compare(old, new, gate="not-worse")
     assert compare(old, new, gate="not-worse", metrics={"helpfulness": {"scale": "1-10"}}).passed
 

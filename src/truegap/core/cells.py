@@ -7,7 +7,7 @@ cell is refused.
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import permutations
+from itertools import cycle, permutations
 
 import numpy as np
 import polars as pl
@@ -122,7 +122,9 @@ class _Refusals:
             for scores in permutations((1, 0.5, 0) if known else (1, 0), len(words)):
                 given = dict(zip(words, scores, strict=True))
                 choices[scores_of_words(given)] = {"map": map_option(given)}
-        error = NotANumber(self.of(unknown[0], problem).message, "map", choices)
+        stand_in = {"map": map_option(dict(zip(words, cycle((0, 1)))))}
+        question = self.of(unknown[0], problem).message
+        error = NotANumber(question, "map", choices, stand_in if mappable and not choices else None)
         error.row = self._row_of(unknown[0])
         return error
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from truegap.core.messages import InputError, Message, Option, UserText, listing
 from truegap.core.names import key, match_name
-from truegap.core.options import ReadOptions, ScaleOption, one_of, several, toml_key
+from truegap.core.options import ReadOptions, ScaleOption, one_of, several
 
 _NUMBER = re.compile(r"[-+]?\d+\.?\d*")
 _FIELDS = ("direction", "scale", "unscored", "map", "statistic", "per")
@@ -109,9 +109,8 @@ class MetricSettings:
 
 
 def scale_advice(name: str, main: bool, scale: str = "LOW-HIGH") -> str:
-    """How to give a metric's scale: only the `main` one has a flag."""
-    setting = f'scale = "{scale}" under [tool.truegap.metrics.{toml_key(name)}]'
-    return Option("scale", scale) if main else setting
+    """The option that gives a metric's scale. `--scale` is only for the `main` one."""
+    return Option("scale", scale) if main else Option("metrics", f"{name}.scale={scale}")
 
 
 def without_directions(options: ReadOptions, columns: Iterable[str]) -> ReadOptions:

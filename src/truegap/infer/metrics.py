@@ -355,9 +355,9 @@ def _refuse_mixed_time_units(times: pl.Series, versions: pl.Series, name: str) -
     (fast, least), (slow, most) = medians[0], medians[-1]
     if _UNIT_CHANGE_RATIO * least < most:
         raise InputError(
-            f"The times seem to be in different units: a typical {name} is {least:g} in {fast}, "
-            f"and {most:g} in {slow}.\nPut them in one unit, with no mark for thousands. If they "
-            f'are, set scale = "0-inf" under [tool.truegap.metrics.{name}].'
+            "The times seem to be in different units: a typical {} is {:g} in {}, and {:g} in {}.\n"
+            "Put them in one unit, with no mark for thousands. If they are, add {}.",
+            *(name, least, fast, most, slow, scale_advice(name, False, "0-inf")),
         )
 
 
