@@ -111,7 +111,9 @@ def _old_version(scores: Scores) -> tuple[str | None, str]:
 
 def _run_earlier(scores: Scores) -> str | None:
     """The one of two versions whose rows are all from days before any of the other's."""
-    if "date" not in scores.frame or (dates := scores.text("date")).has_nulls():
+    # In a folder, the day on which each model's log was written says nothing of its age.
+    has_dates = len(scores.origins) == 1 and "date" in scores.frame
+    if not has_dates or (dates := scores.text("date")).has_nulls():
         return None
     with suppress(InputError):
         spellings = dates.unique().to_list()
