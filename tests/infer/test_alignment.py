@@ -61,11 +61,9 @@ def test_a_zero_beside_a_failed_call_is_unscored(error, cases, lazy):
 
 @pytest.mark.parametrize("column", ["status", "success"])
 def test_that_a_call_succeeded_is_not_taken_for_the_score(table, column):
-    assert (
-        score(table("a.csv", f"id,{column},f1", lambda n: (n, "ok", n / 100))).metric.name == "f1"
-    )
-    with pytest.raises(InputError, match="could be the score"):
-        score(table("b.csv", f"id,{column},tone", lambda n: (n, "ok", n / 100)))
+    for metric in ("f1", "tone"):
+        path = table("run.csv", f"id,{column},{metric}", lambda n: (n, "ok", n / 100))
+        assert score(path).metric.name == metric
 
 
 def test_a_perfect_run_is_read_beside_columns_that_describe_its_cases(table):
@@ -81,8 +79,7 @@ def test_tokens_are_never_guessed_to_be_the_score(table):
 def test_two_prompts_are_versions_and_not_repeats(table):
     path = table("run.csv", "id,prompt,score", lambda n: (n // 2, "ab"[n % 2], n % 2))
     assert compare(path, old="a", new="b").fixed == 50
-    with pytest.raises(InputError, match='version_column="prompt"'):
-        score(path)
+    assert [version.version for version in score(path).versions] == ["a", "b"]
 
 
 def test_rows_with_one_number_of_a_repeat_are_not_averaged_silently(table):

@@ -124,8 +124,8 @@ def test_a_row_for_each_of_some_words_is_no_repeat(table):
     def rows(n):
         return [(n, version, test, n % 2) for version in ("v1", "v2") for test in ("tone", "style")]
 
-    with pytest.raises(InputError, match='where="test=NAME"'):
-        compare(table("long.csv", "id,version,test,score", rows))
+    result = compare(table("long.csv", "id,version,test,score", rows))
+    assert [metric.name for metric in result.metrics] == ["tone", "style"]
 
 
 def test_a_column_that_may_be_a_cluster_stops_a_verdict_that_it_would_change(pair):

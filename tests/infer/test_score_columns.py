@@ -31,7 +31,7 @@ def test_a_classifiers_confidence_is_no_score(pair):
     def row(sure):
         return lambda n: ("ab"[n % 2], "ab"[n % 3 % 2], sure + n % 10 / 100)
 
-    with pytest.raises(InputError, match='prediction="prediction" truth="label"'):
+    with pytest.raises(InputError, match='prediction="prediction", truth="label"'):
         compare(pair("label,prediction,score", row(0.6), row(0.9)))
 
 
@@ -145,7 +145,7 @@ def test_a_setting_of_a_version_is_no_metric(pair):
 
 def test_a_success_that_is_always_true_gives_no_verdict_beside_a_column_that_fell(pair):
     path = pair("success,judge", lambda n: (True, 1), lambda n: (True, n % 2))
-    with pytest.raises(InputError, match='metric="judge"'):
+    with pytest.raises(InputError, match='metric="judge:higher"'):
         compare(path, gate="not-worse")
 
 
@@ -205,7 +205,6 @@ def test_two_ragas_frames_in_one_table_are_paired_by_their_input(table):
     assert compare(path).gap.estimate == -0.5
 
 
-def test_the_field_offered_as_the_score_of_a_nested_file_is_no_counter():
+def test_the_score_of_a_nested_file_is_no_counter():
     rows = [{"uid": n, "usage": {"tokens": n}, "eval": {"tone": n % 2}} for n in range(20)]
-    with pytest.raises(InputError, match=r'as in metric="eval\.tone"'):
-        score(rows)
+    assert score(rows).metric.name == "eval.tone"

@@ -156,6 +156,7 @@ def test_each_suite_has_its_own_secondary_metrics(tmp_path):
         ("compiles", "True", "False"),
         ("safety", "Safe", "unsafe"),
         ("toxicity", "not toxic", "toxic"),
+        ("moderation", "safe", "unsafe"),
     ],
 )
 def test_flags_and_opposite_words_are_gated(name, good, bad):
@@ -169,7 +170,6 @@ def test_flags_and_opposite_words_are_gated(name, good, bad):
     [
         ("refused", "False", "True"),
         ("contains_pii", "no", "yes"),
-        ("moderation", "safe", "unsafe"),
         ("risk", "low", "high"),
         ("tone", "85%", "40%"),
     ],

@@ -150,7 +150,6 @@ def test_labels_are_never_taken_for_the_score(write):
         ("q1,1\nq2,0\n", "no header"),
         ("q1,pass\nq2,fail\n", "no header"),
         ("case,score,score\na,1,1\n", "more than one column could be the score"),
-        ("id,case,score\n1,a,1\n", "Name one with case_column="),
         ("case,score\na,1\nb,0,5\n", "line 3: the row has 3 cells"),
         ('case,note,score\na,"x,1\nb,y,0\n', "line 2: a quote"),
         ('case,note,score\n\na,"two\nlines",1\nb,y,maybe\n', 'line 5: the score "maybe"'),
@@ -161,8 +160,7 @@ def test_labels_are_never_taken_for_the_score(write):
         ("case,score\na,pass\nb,4\n", "line 2.*beside numbers"),
         ("case,score\na,P\n", '"pass" or "partial"'),
         ("case,score\na,inf\n", "line 2.*not a usable number"),
-        ("case,dataset,score\na,style,1\na,facts,0\n", "where="),
-        ("case,dataset,score\n1,math,1\n1,law,0\n", "case_column="),
+        ("case,version,prompt,score\na,v1,x,1\na,v1,y,0\na,v2,x,1\n", "where="),
     ],
 )
 def test_what_is_ambiguous_or_wrong_is_refused_with_its_cause(write, text, cause):

@@ -29,6 +29,7 @@ from truegap.core.spec import Metric, Spec
 from truegap.core.units import Amount
 from truegap.estimate.assemble import Dataset
 from truegap.formats.table import Table
+from truegap.infer.metrics import read_column
 from truegap.infer.runs import task_of
 from truegap.infer.scorecard import not_scores_notes
 from truegap.infer.secondary import with_secondary_metrics
@@ -431,12 +432,14 @@ def _with_constant_metrics(suites: Mapping[str, Scores]) -> dict[str, Scores]:
     measured = {key(metric.name) for scores in suites.values() for metric in scores.metrics}
     restored = dict(suites)
     for suite, scores in suites.items():
-        if kept := [metric for metric in scores.constant if key(metric.name) in measured]:
-            rest = [metric for metric in scores.constant if metric not in kept]
+        if kept := [name for name in scores.aside if key(name) in measured]:
+            rest = [name for name in scores.aside if name not in kept]
             notes = [note for note in scores.notes if note.code != "not_scores"]
+            read = dict(read_column(scores, name, Option("metric")) for name in kept)
             restored[suite] = replace(
                 scores,
-                others=(*scores.others, *kept),
+                frame=scores.frame.with_columns(read.values()),
+                others=(*scores.others, *read),
                 notes=(*notes, *not_scores_notes(rest)),
             )
     return restored

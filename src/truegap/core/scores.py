@@ -91,8 +91,8 @@ class Scores:
     left_out: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     # What the first metric measures by the name of its file or sheet, if its own name is plain.
     source_metric: str | None = None
-    # The columns that were read as metrics, but set aside because they do not vary as scores do.
-    constant: tuple[Metric, ...] = ()
+    # The columns of numbers that were not taken for scores, as they do not vary as scores do.
+    aside: tuple[str, ...] = ()
     # The columns that may hold further scores, and that have not been read as metrics. None if
     # none is to be looked for: the user named the metrics, or they have all been found.
     unread: tuple[str, ...] | None = None

@@ -4,30 +4,40 @@ A class is the same however it is spelled: `Spam` and `spam`, or `1`, `1.0` and 
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
+from itertools import islice
 from typing import cast
 
 import polars as pl
 
-from truegap.core.cells import normalized_text
+from truegap.core.cells import lenient_numbers
 from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
 from truegap.core.names import (
     UNSCORED,
     find_roles,
-    is_expense,
+    has_word,
     key,
     lower_by_name,
     match_name,
     named_column,
+    words_of,
 )
-from truegap.core.options import ReadOptions, StudyOptions, several
+from truegap.core.options import ReadOptions, StudyOptions, only, several
 from truegap.core.scores import ClassifierColumns, Scores
 from truegap.core.spec import Inference, Metric, Scale
 from truegap.core.units import counted
 from truegap.formats.table import Table
-from truegap.infer.layout import AnalysisNeeds
-from truegap.infer.score_columns import PREDICTION, TRUTH, may_be_metric
+from truegap.infer.categories import EXPECTED
+from truegap.infer.layout import AnalysisNeeds, find_structures
+from truegap.infer.score_columns import (
+    PREDICTION,
+    TRUTH,
+    graded_columns,
+    is_on_a_scale,
+    may_be_metric,
+)
 
 _TRUE = "1 true t yes y positive pos pass wahr vrai verdadero vero waar verdadeiro"
 _FALSE = "0 false f no n negative neg fail falsch faux falso onwaar"
@@ -37,6 +47,9 @@ _EMPTY = ["", "nan", "null", "<na>", "#n/a"]
 STATISTICS = ("accuracy", "precision", "recall", "f1", "macro-f1", "auc")
 _PASS_FAIL = Scale(0.0, 1.0, pass_fail=True)
 _SURELY_TRUTH = re.compile(r"truth|ytrue|true(label|class)")
+_PREDICTED_NAME = re.compile(r"(?i)pred|y_?hat|actual|output|model|llm|got")
+_OF_PEOPLE = rf"{EXPECTED}|human|annotator|rater|reviewer|expert|manual"
+_SAMPLE, _MOST_COLUMNS = 1000, 40
 # Temporary columns, which carry the cells into the table of scores whatever roles the original
 # columns are given.
 _PREDICTED, _ACTUAL, _RIGHT = "(predicted class)", "(true class)", "prediction = truth"
@@ -144,16 +157,27 @@ def find_classifier(
                 Option("metric", measured[0]),
                 Option("metric", statistic),
             )
-    if not requested and (measured or not all(map(_is_classifier_table, tables))):
+    if measured and not requested:
         return None
-    if len(tables) == 1 and study_options.get("prediction") is None:
-        tables = [_row_per_answer(tables[0], study_options, needs)]
+    if not requested and any(map(_has_named_score, tables)):
+        return None
+    predictions, named_truth = _find_columns(tables, study_options, needs)
+    if not requested and (
+        not (predictions and named_truth)
+        or any(_has_scores(table, [*predictions, named_truth]) for table in tables)
+    ):
+        return None
+    stated: StudyOptions = {"truth": named_truth, **study_options}
+    if len(predictions) > 1:
+        tables = [_row_per_answer(tables[0], predictions, options)]
+    elif predictions and all(predictions[0] in table.frame for table in tables):
+        stated["prediction"] = predictions[0]
     # One file may carry the truth for all.
-    truths = [_find_column(table, study_options, "truth") for table in tables]
-    truth = next(filter(None, truths), None) or _require_column(tables[0], study_options, "truth")
+    truths = [_find_column(table, stated, "truth") for table in tables]
+    truth = next(filter(None, truths), None) or _require_column(tables[0], stated, "truth")
     extended = []
     for table, actual in zip(tables, truths, strict=True):
-        if (predicted := _require_column(table, study_options, "prediction")) == actual:
+        if (predicted := _require_column(table, stated, "prediction")) == actual:
             raise InputError(
                 "{} and {} both name {}.",
                 Option("prediction"),
@@ -241,56 +265,104 @@ def _statistic(name: str, tables: list[Table]) -> str | None:
     return match_name(name.replace("_", "-").replace(" ", "-"), STATISTICS)
 
 
-def _column_by_name(table: Table, options: StudyOptions, role: str) -> str | None:
-    def named(pattern: re.Pattern[str]) -> list[str]:
-        return [name for name in table.frame.columns if pattern.fullmatch(key(name))]
+def _find_columns(
+    tables: Sequence[Table], options: StudyOptions, needs: AnalysisNeeds
+) -> tuple[list[str], str | None]:
+    """The column of predictions, or one for each version, and that of the truth.
 
-    fitting = named(PREDICTION if role == "prediction" else _SURELY_TRUTH)
-    if (
-        role == "truth"
-        and not fitting
-        and (predicted := _find_column(table, options, "prediction"))
-    ):
-        # A "label" may as well be a person's mark, and a "category" a slice.
-        fitting = [name for name in named(TRUTH) if _same_classes(table.frame, predicted, name)]
-        fitting = [name for name in fitting if name != predicted]
-    return fitting[0] if len(fitting) == 1 else None
+    Where names leave a doubt, they are the columns that share their classes, of which only the
+    truth belongs to the case.
+    """
+    table = tables[-1]
+    predicted, actual = (_find_column(table, options, role) for role in ("prediction", "truth"))
+    classes = _classes_of(table)
+    typed = [column for name in needs.versions if (column := match_name(name, table.frame.columns))]
+    known = [predicted] if predicted else typed if len(typed) > 1 and len(tables) == 1 else []
+    if known and actual:
+        return known, actual if actual in classes or "truth" in options else None
+    owner = cache(
+        lambda: (
+            find_structures(tables, {**only(ReadOptions, options), "metric": None}, needs)[-1].owner
+        )
+    )
+    found = []
+    for truth in [actual] if actual in classes else classes:
+        alike = [
+            name
+            for name in known or classes
+            if name != truth and name in classes and _same_classes(classes[name], classes[truth])
+        ]
+        is_named = truth == actual or _names_truth(truth)
+        # What people gave, or expected, is no prediction.
+        alike = [
+            name for name in alike if name in known or not has_word(_OF_PEOPLE, words_of(name))
+        ]
+        named = [name for name in alike if is_named and _PREDICTED_NAME.search(name)]
+        # Verdicts such as 0 and 1 are alike in any two columns, so only other words are evidence.
+        if (
+            not named
+            and alike
+            and truth != actual
+            and lenient_numbers(classes[truth].unique()).count()
+        ):
+            continue
+        if not (named or is_named):
+            alike = [
+                name for name in alike if (owner()(name), owner()(truth)) == ("answer", "case")
+            ]
+        if alike and (len(tables) == 1 or len(named or alike) == 1):
+            found.append((named or alike, truth))
+    return found[0] if len(found) == 1 else (known, actual)
 
 
-def _same_classes(frame: pl.DataFrame, predicted: str, actual: str) -> bool:
+def _classes_of(table: Table) -> dict[str, pl.Series]:
+    """The first cells of each column whose values recur as classes do."""
+    first = table.frame.head(_SAMPLE)
+    few = (
+        cells
+        for cells in first
+        if not cells.dtype.is_nested() and 3 * cells.n_unique() <= max(first.height, 6)
+    )
+    return {
+        cells.name: _keys(cells.cast(pl.String)).drop_nulls()
+        for cells in islice(few, _MOST_COLUMNS)
+    }
+
+
+def _same_classes(predictions: pl.Series, truths: pl.Series) -> bool:
     """Whether most predictions are among the truths."""
-    predictions = normalized_text(frame[predicted]).drop_nulls()
-    known = predictions.is_in(normalized_text(frame[actual]).drop_nulls().unique().to_list())
-    return 2 * int(known.sum()) > len(predictions)
+    return 2 * int(predictions.is_in(truths.unique().implode()).sum()) > len(predictions)
 
 
-def _is_classifier_table(table: Table) -> bool:
-    """Whether a table has the two columns, truths that recur as classes do, and no score."""
-    predicted, actual = (_column_by_name(table, {}, role) for role in ("prediction", "truth"))
-    if (
-        not predicted
-        or not actual
-        or table.metrics
-        or "score" in find_roles(table.frame.columns, ())
-    ):
-        return False
-    rest = table.frame.drop(predicted, actual).columns
-    if any(lower_by_name(name) is not None and not is_expense(name) for name in rest):
-        return False
-    if not _SURELY_TRUTH.fullmatch(key(actual)) and any(_may_score(table, name) for name in rest):
-        return False
-    return 3 * table.frame[actual].n_unique() <= table.frame.height
+def _names_truth(column: str) -> bool:
+    return bool(TRUTH.fullmatch(key(column))) or has_word(EXPECTED, words_of(column))
 
 
-def _may_score(table: Table, column: str) -> bool:
-    cells = table.frame[column].head(500).cast(pl.String)
-    return may_be_metric(column) and cells.cast(pl.Float64, strict=False).n_unique() > 1
+def _has_named_score(table: Table) -> bool:
+    return bool(table.metrics) or "score" in find_roles(table.frame.columns, ())
+
+
+def _has_scores(table: Table, columns: Sequence[str]) -> bool:
+    """Whether a table has scores beside these `columns`, of which the last holds the truth."""
+    rest = [name for name in table.frame.columns if name not in columns and may_be_metric(name)]
+    # A number for each class, as in `prob_cat` and `prob_dog`, is the classifier's confidence.
+    classes = set(_classes_of(table).get(columns[-1], ()))
+    if len(of_a_class := [name for name in rest if classes & set(words_of(name))]) > 1:
+        rest = [name for name in rest if name not in of_a_class]
+    is_sure = _SURELY_TRUTH.fullmatch(key(columns[-1]))
+    return any(
+        lower_by_name(name) is not None or (not is_sure and is_on_a_scale(scores))
+        for name, scores in graded_columns(table, rest, {}).items()
+    )
 
 
 def _find_column(table: Table, options: StudyOptions, role: str) -> str | None:
-    if (typed := options.get(role)) is None:
-        return _column_by_name(table, options, role)
-    return match_name(table.aliases.get(str(typed), str(typed)), table.frame.columns)
+    """The column that the user named for a role, or else the only one surely named for it."""
+    if (typed := options.get(role)) is not None:
+        return match_name(table.aliases.get(str(typed), str(typed)), table.frame.columns)
+    pattern = PREDICTION if role == "prediction" else _SURELY_TRUTH
+    fitting = [name for name in table.frame.columns if pattern.fullmatch(key(name))]
+    return fitting[0] if len(fitting) == 1 else None
 
 
 def _require_column(table: Table, options: StudyOptions, role: str) -> str:
@@ -310,12 +382,9 @@ def _require_column(table: Table, options: StudyOptions, role: str) -> str:
     )
 
 
-def _row_per_answer(table: Table, options: StudyOptions, needs: AnalysisNeeds) -> Table:
+def _row_per_answer(table: Table, wide: list[str], options: ReadOptions) -> Table:
     """A table with a column of predictions for each version, turned into a row per answer."""
     frame = table.frame
-    wide = [column for name in needs.versions if (column := match_name(name, frame.columns))]
-    if len(wide) < 2 or _column_by_name(table, options, "prediction"):
-        return table
     rest = frame.drop(wide)
     if not options.get("case_column") and "case" not in find_roles(rest.columns, ()):
         rest = rest.with_row_index("case", 1)

@@ -11,27 +11,20 @@ from dataclasses import replace
 
 import polars as pl
 
-from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
+from truegap.core.messages import Ambiguous, InputError, Message, Note, Option, UserText, listing
 from truegap.core.names import ROLES, is_label, rater_column, words_of
 from truegap.core.scores import Scores
 from truegap.core.spec import Inference
 from truegap.core.units import counted
-from truegap.infer.clusters import names_a_group
+from truegap.infer.categories import describes_the_case
 from truegap.infer.dates import ISO_DAY, parse_dates
+from truegap.infer.keys import ROUNDS, SETTING
 
 # A few texts that each have very many ids are instructions, not duplicates: "Describe this."
 _MIN_QUESTIONS, _MAX_IDS_PER_QUESTION = 10, 25
 _KINDS_OF_ROW = re.compile(
-    r"(?i)(metric|scorer|evaluator|criterion|task|dataset|benchmark|subset|split|suite|step)"
+    r"(?i)(metric|scorer|evaluator|criterion|task|dataset|benchmark|subset|split|suite)"
     r"([ _-]?name)?"
-)
-_SETTINGS = re.compile(
-    r"(?i)[(]?(model|prompt|variant|version|provider|config|temperature|checkpoint|commit|branch)"
-    r"([ _-]?(name|id|version|sha))?[)]?"
-)
-# Rows that differ in one of these columns are repeats of the same answer or question.
-_REPEAT_COLUMN = re.compile(
-    r"(?i)judge|grader|rater|annotator|review|labell?er|order|position|run|seed|sample"
 )
 # A run may go on past midnight, but a pause of this many seconds starts a new run.
 _PAUSE = 8 * 3600
@@ -45,9 +38,8 @@ _CHOOSE_A_RUN = Message(
 # True repeats differ by this many standard errors in at most about one file in a thousand.
 _CRITICAL_Z = 3.5
 _MIN_CASES = 10
+_OF_A_RUN = {"row", "run", "trace", "request", "uuid", "uid", "time", "at"}
 _MANY_ROWS = 500_000
-# Rounds told apart by such a column are expected to differ, and are meant to be averaged.
-_MEANT_TO_DIFFER = re.compile(r"(?i)judge|grader|order|position|seed|sample|fold")
 
 
 def refuse_appended_runs(
@@ -75,7 +67,7 @@ def refuse_appended_runs(
             continue
         remedy = "Keep only the run that you mean"
         if column := _column_naming_rounds(rows, rounds):
-            if column in taken or _MEANT_TO_DIFFER.search(column):
+            if column in taken or ROUNDS.search(column):
                 continue
             remedy += Message(", or compare runs with {}", Option("version_column", column))
         raise InputError(
@@ -92,23 +84,23 @@ def refuse_appended_runs(
 
 def tells_rows_apart(column: str) -> bool:
     """Whether a column's name says that rows which differ in it are not repeats."""
-    return bool(_SETTINGS.fullmatch(column) or _KINDS_OF_ROW.fullmatch(column))
+    return bool(SETTING.fullmatch(column) or _KINDS_OF_ROW.fullmatch(column))
 
 
-def refuse_false_repeats(scores: Scores, versions: tuple[str, ...], dated: bool) -> None:
+def refuse_false_repeats(
+    scores: Scores, versions: tuple[str, ...], settings: Iterable[str], dated: bool
+) -> None:
     """Refuse rows that would be averaged as repeats, but differ in metric, task or setting.
 
-    `dated` means that rows of different dates will be separated later.
+    `settings` are the columns that the structure shows to be such. `dated` means that rows of
+    different dates will be separated later.
     """
     frame = scores.frame
     answer = [*_answer_key(frame), *(["date"] if dated and "date" in frame else [])]
-    columns = [name for name in frame.columns if tells_rows_apart(name) and name not in answer]
-    columns += _category_columns(scores)
+    columns = {*filter(tells_rows_apart, frame.columns), *settings}.difference(answer)
     if not columns or _count_distinct(frame := scores.only(versions).frame, answer) == frame.height:
         return
-    for column in columns:
-        if not tells_rows_apart(column) and not _crosses_answers(frame, answer, column):
-            continue
+    for column in filter(columns.__contains__, frame.columns):
         rows = frame.select(*answer, column).drop_nulls(column).unique(maintain_order=True)
         if (clash := rows.filter(rows.select(answer).is_duplicated())).height:
             case, ids = clash["case"][0], scores.inputs[0].columns.get("case")
@@ -120,22 +112,22 @@ def false_repeats_error(
     case: str, column: str, kinds: Iterable[object], ids: str | None
 ) -> InputError:
     """The error for a `case` that has rows for several `kinds` in a `column`."""
-    remedy = Message(
-        "If ids start again in each, use {}.", Option("case_column", Message("{},{}", column, ids))
-    )
-    if _SETTINGS.fullmatch(column):
-        remedy = Message(
-            'To compare them, use {}; to average them, rename the column to "repeat".',
-            Option("version_column", column),
-        )
-    return InputError(
-        "Case {} has rows for more than one {}: {}. Choose one with {}. {}",
+    kinds = list(kinds)
+    question = Message(
+        "Case {} has rows for more than one {}: {}. They are averaged only under the name "
+        '"repeat".',
         UserText(case),
         column,
         listing(kinds, 4),
-        Option("where", f"{column}=NAME"),
-        remedy,
     )
+    readings: dict[str, dict[str, str]] = {
+        UserText(kind): {"where": f"{column}={kind}"} for kind in kinds
+    }
+    if SETTING.fullmatch(column):
+        readings["they are the versions"] = {"version_column": column}
+    elif ids:
+        readings["they are different cases"] = {"case_column": f"{column},{ids.replace(', ', ',')}"}
+    return Ambiguous(question, "rows", readings)
 
 
 def latest_runs(
@@ -273,28 +265,6 @@ def _column_naming_rounds(rows: pl.DataFrame, rounds: pl.Series) -> str | None:
     return None
 
 
-def _category_columns(scores: Scores) -> list[str]:
-    """The columns of short words that have no role, in a plain table with no repeat column."""
-    if "repeat" in scores.frame or any(origin.is_log for origin in scores.origins):
-        return []
-    return [
-        cells.name
-        for cells in scores.frame.head(200)
-        if cells.dtype == pl.String
-        and not (
-            cells.name in ROLES or cells.name.startswith("_") or _REPEAT_COLUMN.search(cells.name)
-        )
-        and cells.str.contains(r"^[\p{L} _-]{2,30}$").all(ignore_nulls=False)
-    ]
-
-
-def _crosses_answers(frame: pl.DataFrame, answer: list[str], column: str) -> bool:
-    """Whether answers have a row for each of a column's values, as they would for each metric."""
-    rows = _count_distinct(frame, [*answer, column])
-    every = _count_distinct(frame, answer) * frame[column].n_unique()
-    return rows == frame.height and 10 * rows >= 9 * every
-
-
 def _longest_pause() -> pl.Expr:
     """The longest pause that can fall within one run.
 
@@ -372,14 +342,11 @@ def _may_describe_case(scores: Scores, column: str) -> bool:
     """Whether a column may be part of the case, as a context is, and not of its outcome."""
     if column in ROLES or column.startswith("_"):
         return column in ("reference", "cluster")
-    if names_a_group(column):
-        return True
+    if _OF_A_RUN & set(words_of(column)) or is_label(column):
+        return False
     cells = scores.frame[column].drop_nulls().head(200)
-    words = cells.dtype == pl.String and cells.cast(pl.Float64, strict=False).null_count() > 0
-    of_a_run = {"row", "run", "trace", "request", "uuid", "uid", "time", "at"} & set(
-        words_of(column)
-    )
-    return words and not (of_a_run or is_label(column))
+    is_text = cells.dtype == pl.String and cells.cast(pl.Float64, strict=False).has_nulls()
+    return is_text or describes_the_case(column) or "id" in words_of(column)
 
 
 def _in_every_source(frame: pl.DataFrame, column: str) -> bool:

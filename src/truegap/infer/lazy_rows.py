@@ -1,6 +1,8 @@
 """A lazy frame's rows of case, version and score, as a query that has not run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import narwhals as nw
@@ -17,11 +19,13 @@ from truegap.infer.categories import names_a_category
 from truegap.infer.clusters import may_be_cluster
 from truegap.infer.failures import OUTAGE, reports_failures
 from truegap.infer.identity import false_repeats_error, tells_rows_apart
-from truegap.infer.layout import AnalysisNeeds, Layout, find_layout
+from truegap.infer.layout import AnalysisNeeds, Layout, find_layout, find_structures
+from truegap.infer.long import long_columns
 from truegap.infer.maximums import is_maximum
 from truegap.infer.metrics import cell_values
 from truegap.infer.score_columns import may_be_metric
-from truegap.infer.tidy import long_columns, metric_name, unify_version_names, where_conditions
+from truegap.infer.structure import MOST_CELLS, Counts, Structure, matched_columns
+from truegap.infer.tidy import unify_version_names, where_conditions
 
 Query = nw.LazyFrame[Any]
 # A column, and its type.
@@ -56,37 +60,102 @@ class LazyRows(NamedTuple):
     notes: list[Note]
 
 
+class _Source(NamedTuple):
+    """A lazy frame's selected rows. If it has a row for each metric, they are those of one."""
+
+    query: Query
+    fields: dict[str, Field]
+    sample: Table
+    # The columns that now have a single value.
+    filtered: list[str]
+    # The columns of a metric's name and of its value, and the metric that was selected.
+    long: tuple[str, str] | None
+    metric: str | None
+
+
+@dataclass(frozen=True, eq=False)
+class _EngineCounts(Counts):
+    """The counts of lazy frames."""
+
+    sources: Sequence[_Source]
+
+    @cached_property
+    def rows(self) -> int:
+        return sum(fetch(source.query.select(nw.len())).item() for source in self.sources)
+
+    def count(self, columns: Sequence[str]) -> int:
+        query = self._selected(columns)
+        return count_distinct(query, *query.columns)
+
+    def cells(self, column: str) -> pl.Series:
+        return fetch(self._selected([column]).head(MOST_CELLS)).to_series().drop_nulls()
+
+    def values(self, column: str) -> pl.Series:
+        values = distinct(self._selected([column]), nw.col("column0"))
+        return values.drop_nulls().sort().head(MOST_CELLS)
+
+    def _selected(self, columns: Sequence[str]) -> Query:
+        def cells(place: int, column: str) -> nw.Expr:
+            field = self.sources[place].fields.get(self.names[place].get(column, ""))
+            return as_text(field) if field and _is_plain(field) else nw.lit(str(place))
+
+        # A literal alone would give a single row.
+        return nw.concat(
+            source.query.with_columns(**named).select(*named)
+            for place, source in enumerate(self.sources)
+            for named in [{f"column{at}": cells(place, name) for at, name in enumerate(columns)}]
+        )
+
+
 def engine_rows(
-    source: Any, name: str, options: ReadOptions, needs: AnalysisNeeds, alone: bool
-) -> LazyRows:
-    """The query for one lazy frame's scores. `alone` says that it is the only source."""
-    query, fields = open_query(source)
-    options = without_directions(options, fields)
+    sources: Sequence[Any], options: ReadOptions, needs: AnalysisNeeds
+) -> list[LazyRows]:
+    """The query for each lazy frame's scores."""
+    queries = list(map(open_query, sources))
+    options = without_directions(options, (name for _, fields in queries for name in fields))
     if len(named := several(options.get("metric"))) > 1:
         raise InputError(
             "{} names {}, and an engine reduces one. Name one, or collect the frame.",
             Option("metric"),
             listing(named),
         )
+    opened = [_selected(*each, f"source {at + 1}", options) for at, each in enumerate(queries)]
+    samples = [source.sample for source in opened]
+    names = [matched_columns(samples[0].frame, sample.frame) for sample in samples]
+    structures = find_structures(samples, options, needs, _EngineCounts(names, opened))
+    return [_rows(*each, options, needs) for each in zip(opened, structures, strict=True)]
+
+
+def _selected(query: Query, fields: dict[str, Field], name: str, options: ReadOptions) -> _Source:
     conditions = list(where_conditions(options, list(fields), name))
+    filtered = []
     for column in {column for column, _ in conditions}:
         accepted = [value.lower() for each, value in conditions if each == column]
         query = query.filter(as_text(fields[column]).str.to_lowercase().is_in(accepted))
+        filtered += [column] if len(accepted) == 1 else []
     sample = Table(_extremes(query, fields), name, "lazy frame")
     if sample.frame.is_empty():
         raise InputError(f"{name} has no rows of results.")
-    long, metric = long_columns(sample, ()), None
+    long, metric = long_columns(sample), None
     if long and (metric := _metric_of_long_table(query, fields, long[0], options)):
         query = query.filter(as_text(fields[long[0]]) == metric)
+        filtered.append(long[0])
+    return _Source(query, fields, sample, filtered, long, metric)
+
+
+def _rows(
+    source: _Source, structure: Structure, options: ReadOptions, needs: AnalysisNeeds
+) -> LazyRows:
+    query, fields, sample, filtered, long, metric = source
+    name = sample.name
     layout = find_layout(
-        sample, {**options, "metric": long[1]} if long and metric else options, needs, alone
+        sample, {**options, "metric": long[1]} if long and metric else options, needs, structure
     )
     _check_layout(layout, options, name)
-    used = [*needs.columns, *(long[:1] if long and metric else ())]
-    filtered = [column for column, _ in conditions]
-    used += [column for column in filtered if filtered.count(column) == 1]
+    used = [*needs.columns, *filtered]
     notes = _check_unused_columns(fields, layout, used, options, name)
-    roles, metric = layout.roles, metric or metric_name(layout)
+    roles = {role: column for role, column in layout.roles.items() if column in fields}
+    metric = metric or layout.metric
     overrides = MetricSettings.parse(options).of(metric, main=True)
     # Any other column is known by its key, which two frames share however they spell its name.
     keys = [key(column) for column in fields]
@@ -99,7 +168,11 @@ def engine_rows(
     groups += [roles["cluster"]] if "cluster" in roles else []
     taken = (*layout.wide, *roles.values())
     free = [column for column in fields if column not in (*layout.case, *taken)]
-    apart = [column for column in free if tells_rows_apart(column) or column in (long or ())]
+    apart = [
+        column
+        for column in free
+        if tells_rows_apart(column) or column in (*(long or ()), *structure.settings)
+    ]
     candidates = [
         cells.name
         for cells in sample.frame.select(*free, *(layout.case if layout.case[1:] else ()))
@@ -112,8 +185,9 @@ def engine_rows(
         # Rows of one case on different days are different runs.
         apart.append(date)
         shared.setdefault(internal[date], as_text(fields[date]).str.slice(0, 10))
-    if layout.wide:
-        versions, columns = layout.wide, {column: nw.lit(column) for column in layout.wide}
+    if layout.stacking:
+        versions = layout.wide
+        columns = {column: nw.lit(version) for version, column in layout.stacking.scores.items()}
     elif "version" in roles:
         version, versions, merged = _versions(query, as_text(fields[roles["version"]]), name)
         columns, notes = {roles["score"]: version}, [*notes, *merged]

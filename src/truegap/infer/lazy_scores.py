@@ -50,10 +50,7 @@ def read_in_engine(
     """The aggregated scores of lazy frames, which their engine pairs if they are `paired`."""
     if len({type(source) for source in sources}) > 1 or not is_lazy(sources[0]):
         raise InputError("A lazy frame is paired in its engine, so every source must be there too.")
-    parts = [
-        engine_rows(source, f"source {place + 1}", options, needs, len(sources) == 1)
-        for place, source in enumerate(sources)
-    ]
+    parts = engine_rows(sources, options, needs)
     query, versions = _stack(parts, needs)
     first, notes = parts[0], [note for part in parts for note in part.notes]
     if isinstance(exclusion := options.get("exclude"), Exclusion):
@@ -82,7 +79,7 @@ def read_in_engine(
             f"{' or '.join(lost)}. Collect the frame to get one."
         )
         notes.append(Note("reduced_in_engine", message))
-    inferences = [*first.layout.inferences, *metric.inferences]
+    inferences = [*first.layout.scores.inferences, *metric.inferences]
     cluster = "cluster" if "cluster" in groups else None
     if not (cluster or options.get("cluster")):
         names = {name: first.candidates[name] for name in first.candidates if name in query.columns}

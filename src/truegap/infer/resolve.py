@@ -190,7 +190,10 @@ def _infer_across_sources(
     taken = {scores.find(name) for name in needs.columns}
     if not needs.dated:
         scores = latest_runs(scores, versions, taken)
-    refuse_false_repeats(scores, versions, needs.dated)
+    settings = (
+        part.names.get(name, "") for part in parts for name in part.layout.structure.settings
+    )
+    refuse_false_repeats(scores, versions, settings, needs.dated)
     scores = with_metrics(scores, parts, options, needs)
     if not needs.dated:
         refuse_appended_runs(scores, versions, taken)

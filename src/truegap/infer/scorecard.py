@@ -1,19 +1,19 @@
 """Which metrics the tables hold: the first, and any that stand beside it in every table."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import polars as pl
 
-from truegap.core.cells import normalized_text, sampled, to_numbers
-from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
+from truegap.core.cells import lenient_numbers, sampled, to_numbers
+from truegap.core.messages import InputError, Message, Note, Option, UserText, joined, listing
 from truegap.core.metric_settings import with_setting
-from truegap.core.names import ROLES, UNSCORED, WORDS, find_roles, is_speed, key, lower_by_name
+from truegap.core.names import ROLES, find_roles, is_speed, key, lower_by_name
 from truegap.core.options import ReadOptions, several
 from truegap.core.scores import Scores
-from truegap.core.spec import Inference, Metric
 from truegap.formats.table import NO_METRIC, Table
-from truegap.infer.layout import AnalysisNeeds
+from truegap.infer.layout import AnalysisNeeds, Layout, find_layout, find_structures
+from truegap.infer.long import with_metric_columns
 from truegap.infer.maximums import is_maximum
 from truegap.infer.metrics import (
     read_column,
@@ -21,9 +21,10 @@ from truegap.infer.metrics import (
     stated_direction,
 )
 from truegap.infer.runs import select_rows_and_metric, select_tasks
-from truegap.infer.score_columns import may_be_metric, may_be_status
+from truegap.infer.score_columns import may_be_metric
 from truegap.infer.source_names import find_source_metric
-from truegap.infer.tidy import TidyTable, tidy
+from truegap.infer.tidy import TidyTable, selected_rows, tidy
+from truegap.infer.totals import without_totals
 
 # A column of text with more distinct cells than this holds no grades.
 _MOST_GRADES = 10
@@ -36,46 +37,75 @@ def tidy_all(tables: list[Table], options: ReadOptions, needs: AnalysisNeeds) ->
         raise InputError(
             "{} names {}, and this command takes one.", Option("metric"), listing(named)
         )
-    tables = select_tasks(tables, options)
-
-    def tidied(table: Table, metrics: list[str]) -> TidyTable:
-        scorers = [name for name in table.metrics if table.frame[name].count()]
-        if not metrics and needs.several and len(scorers) > 1 and "score" not in table.roles:
-            # Let the layout choose among a log's scorers, as it does for any table.
-            table, selected = select_rows_and_metric(table, {**options, "metric": scorers[0]})
-            return tidy(table, {**selected, "metric": None}, needs, len(tables) == 1)
-        table, selected = select_rows_and_metric(
-            table, {**options, "metric": metrics[0] if metrics else None}
+    selections = [_selection(table, options, needs) for table in select_tasks(tables, options)]
+    tables, chosen = [table for table, _ in selections], [each for _, each in selections]
+    structures = find_structures(tables, options, needs)
+    reshaped = list(map(with_metric_columns, tables, chosen, structures))
+    if any(inferences for _, inferences in reshaped):
+        tables = [table for table, _ in reshaped]
+        structures = find_structures(tables, options, needs)
+    layouts = [
+        find_layout(table, own, needs, structure)
+        for table, own, structure in zip(tables, chosen, structures, strict=True)
+    ]
+    if needs.several and not named:
+        layouts = _with_same_metrics(tables, layouts)
+    return [
+        tidy(_without_totals(table, layout), layout, own, inferences)
+        for table, layout, own, (_, inferences) in zip(
+            tables, layouts, chosen, reshaped, strict=True
         )
-        selected["metric"] = (*several(selected.get("metric")), *metrics[1:])
-        return tidy(table, selected, needs, len(tables) == 1)
+    ]
 
-    parts = [tidied(table, named) for table in tables]
-    scored = [part for part in parts if part.metric != NO_METRIC]
-    if named or not needs.several or len({tuple(map(key, part.metrics)) for part in scored}) < 2:
-        return parts
-    # A column that is a metric in one file must be a metric in every file that has it.
-    all_keys = list(dict.fromkeys(key(name) for part in scored for name in part.metrics))
-    available = {part: _columns_by_key(part, all_keys) for part in scored}
-    shared = [name for name in all_keys if all(name in selected for selected in available.values())]
-    synonyms = all(
-        _has_generic_name(part) and part.layout.first_decides and key(part.metric) not in shared
-        for part in scored
-    )
-    lacking = any(_has_generic_name(part) and key(part.metric) not in shared for part in scored)
-    if not shared or (lacking and not synonyms and len(shared) == 1):
-        return parts
+
+def _selection(
+    table: Table, options: ReadOptions, needs: AnalysisNeeds
+) -> tuple[Table, ReadOptions]:
+    """A table's rows to read, and the options with the metrics by its own names."""
+    named = several(options.get("metric"))
+    scorers = [name for name in table.metrics if table.frame[name].count()]
+    # The layout chooses among a log's scorers, as it does for any table.
+    is_open = not named and needs.several and len(scorers) > 1 and "score" not in table.roles
+    first = scorers[0] if is_open else next(iter(named), None)
+    table, selected = select_rows_and_metric(table, {**options, "metric": first})
+    selected["metric"] = () if is_open else (*several(selected.get("metric")), *named[1:])
+    return selected_rows(table, selected), selected
+
+
+def _without_totals(table: Table, layout: Layout) -> Table:
+    scores = layout.stacking.scores.values() if layout.stacking else layout.scores.columns
+    return without_totals(table, layout.case, layout.roles.get("version"), list(scores))
+
+
+def _with_same_metrics(tables: Sequence[Table], layouts: list[Layout]) -> list[Layout]:
+    """The layouts, in which a column that is a metric in one table is one in all that have it."""
+    scored = [layout for layout in layouts if layout.metric != NO_METRIC]
+    if len({tuple(map(key, layout.scores.columns)) for layout in scored}) < 2:
+        return layouts
+    metrics = list(dict.fromkeys(key(name) for layout in scored for name in layout.scores.columns))
+    held = [
+        {} if layout.metric == NO_METRIC else {key(name): name for name in table.frame.columns}
+        for table, layout in zip(tables, layouts, strict=True)
+    ]
+    shared = [name for name in metrics if all(name in columns for columns in held if columns)]
+    # Two files may have their own words for one plain score, such as "correct" and "passed".
+    plain = [
+        "score" in find_roles([each.metric], ()) and key(each.metric) not in shared
+        for each in scored
+    ]
+    synonyms = all(plain) and all(layout.first_decides for layout in scored)
+    if not shared or (any(plain) and not synonyms and len(shared) == 1):
+        return layouts
     decides = synonyms or all(
-        part.layout.first_decides and key(part.metric) == shared[0] for part in scored
+        each.first_decides and key(each.metric) == shared[0] for each in scored
     )
-    for place, (table, part) in enumerate(zip(tables, parts, strict=True)):
-        if selected := available.get(part):
-            first = part.metric if synonyms else selected[shared[0]]
-            others = tuple(name for name in selected.values() if name != first)
-            read = part if first == part.metric else tidied(table, [first, *others])
-            layout = replace(read.layout, others=others, first_decides=decides)
-            parts[place] = replace(read, layout=layout)
-    return parts
+
+    def aligned(layout: Layout, columns: dict[str, str]) -> Layout:
+        first = layout.metric if synonyms else columns[shared[0]]
+        names = tuple(dict.fromkeys([first, *filter(None, map(columns.get, metrics))]))
+        return layout.with_scores(replace(layout.scores, columns=names, first_decides=decides))
+
+    return [aligned(each, own) if own else each for each, own in zip(layouts, held, strict=True)]
 
 
 def with_metrics(
@@ -96,41 +126,35 @@ def with_metrics(
     if needs.by_answer or "labels" in options:
         # An audit records the grader's column, whatever its file is called later.
         scores = replace(scores, metric=replace(scores.metric, name=first.metric))
-    if not (named or first.table.metrics or key(first.metric) == "score"):
-        scores = scores.with_inferences(
-            *_alternatives_to_constant_score(scores, [first.metric, *others, *needs.columns])
-        )
+    if aside := tuple(dict.fromkeys(name for part in parts for name in part.layout.scores.aside)):
+        aside = tuple(name for name in aside if name not in (first.metric, *others))
+        scores = replace(scores, aside=aside, notes=(*scores.notes, *not_scores_notes(aside)))
     if needs.several and not named:
-        unread = _unused_metric_columns(scores, [first.metric, *others, *needs.columns])
+        unread = _unused_metric_columns(scores, [first.metric, *others, *aside, *needs.columns])
         scores = replace(scores, unread=_among_declared(unread, scores, parts))
     if not others:
         return scores
     metric = replace(scores.metric, column=f"_metric {scores.metric.name}")
     columns = {metric: scores.frame["score"].alias(metric.column)}
     columns |= dict(read_column(scores, name, Option("metric")) for name in others)
-    frame = scores.frame.with_columns(columns.values())
-    descriptive = [] if named else _descriptive_columns(frame, list(columns), decides)
-    metrics = [candidate for candidate in columns if candidate not in descriptive]
     return replace(
         scores.with_inferences(*(each for read in columns for each in read.inferences)),
-        frame=frame.with_columns(score=pl.col(metrics[0].column)),
-        metric=metrics[0],
-        others=tuple(metrics[1:]),
-        first_decides=decides or len(metrics) == 1,
-        constant=tuple(descriptive),
-        notes=(*scores.notes, *not_scores_notes(descriptive)),
+        frame=scores.frame.with_columns(columns.values()),
+        metric=metric,
+        others=tuple(columns)[1:],
+        first_decides=decides,
     )
 
 
-def not_scores_notes(descriptive: Sequence[Metric]) -> list[Note]:
-    """The note, if any is needed, on the columns that were set aside as `descriptive`."""
+def not_scores_notes(aside: Sequence[str]) -> list[Note]:
+    """The note, if any is needed, on the columns of numbers that were set `aside`."""
     message = Message(
-        "Left out {}: what never varies within a case, or within a version, was not taken for a "
-        "score. See {}.",
-        listing(metric.name for metric in descriptive),
+        "Left out {}: what never varies within a case or a version, or lies on no usual scale, was "
+        "not taken for a score. See {}.",
+        listing(aside),
         Option("metric"),
     )
-    return [Note("not_scores", message)] if descriptive else []
+    return [Note("not_scores", message)] if aside else []
 
 
 def _with_first_metric(scores: Scores, parts: list[TidyTable], decides: bool) -> Scores:
@@ -158,17 +182,6 @@ def _with_first_metric(scores: Scores, parts: list[TidyTable], decides: bool) ->
     return scores.with_inferences(*metric.inferences, *doubts)
 
 
-def _columns_by_key(part: TidyTable, metrics: list[str]) -> dict[str, str]:
-    """A table's own name for each of those metrics that it has."""
-    columns = {key(column): column for column in part.table.frame.columns}
-    return {name: columns[name] for name in metrics if name in columns}
-
-
-def _has_generic_name(part: TidyTable) -> bool:
-    """Whether a table's score has a plain name, such as "correct" or "passed"."""
-    return "score" in find_roles([part.metric], ())
-
-
 def _configured_metrics(scores: Scores, taken: list[str]) -> list[str]:
     """The columns that the settings name as metrics, beside those that are `taken`."""
     columns = {scores.find(name) for name in taken}
@@ -190,37 +203,15 @@ def _unused_metric_columns(scores: Scores, taken: list[str]) -> list[str]:
     ]
 
 
-def _as_numbers(scores: Scores, names: list[str]) -> dict[str, pl.Series]:
-    return {
-        name: scores.frame[scores.column(name, "")].cast(pl.Float64, strict=False) for name in names
-    }
-
-
 def _as_codes(scores: Scores, name: str) -> pl.Series:
-    """A column as numbers that change where it does, if it holds numbers or words that grade."""
+    """A column as numbers that change where it does, if it holds numbers or grades."""
     cells = scores.frame[scores.column(name, "")]
     # Most columns of text hold neither, which a sample shows in far less time.
-    sample = _codes_of(sampled(cells), name)
-    if not sample.count() and 100 * cells.count() > len(cells):
-        return sample.clear()
-    return _codes_of(cells, name)
-
-
-def _codes_of(cells: pl.Series, name: str) -> pl.Series:
-    numbers = cells.cast(pl.Float64, strict=False)
-    if cells.dtype != pl.String or numbers.null_count() == cells.null_count():
-        return numbers
-    if cells.drop_nulls().head(1000).n_unique() > _MOST_GRADES:
-        return cells.str.strip_chars(" %").str.replace(",", ".").cast(pl.Float64, strict=False)
-    text = normalized_text(cells)
-    words = text.unique().drop_nulls().sort()
-    grades = [word for word in words.head(1000) if word not in UNSCORED]
-    if lower_by_name(name) is not None or all(
-        word in WORDS or lower_by_name(word) is not None or word[0].isdigit() for word in grades
-    ):
-        codes = {word: WORDS.get(word, place + 2.0) for place, word in enumerate(grades)}
-        return text.replace_strict(codes, default=None, return_dtype=pl.Float64).fill_null(numbers)
-    return numbers
+    sample = sampled(cells.drop_nulls())
+    if 2 * lenient_numbers(sample).count() > len(sample):
+        return lenient_numbers(cells)
+    is_graded = lower_by_name(name) is not None and sample.n_unique() <= _MOST_GRADES
+    return cells.rank("dense") if is_graded else pl.Series(dtype=pl.Float64)
 
 
 def is_setting(frame: pl.DataFrame, column: str) -> bool:
@@ -258,11 +249,10 @@ def note_ungated(scores: Scores, options: Mapping[str, object]) -> Scores:
     if not changing:
         return scores
     message = Message(
-        "The gate did not look at {}. To gate a metric too, name it after the first, with the way "
-        "that is good, as in {} {}.",
+        "The gate did not look at {}. To gate a metric too, add {} and then {} or {}.",
         listing(changing),
-        Option("metric", UserText(scores.metric.name)),
-        Option("metric", "NAME:higher"),
+        joined(Option("metric", metric.name) for metric in scores.metrics),
+        *(Option("metric", f"NAME:{way}") for way in ("higher", "lower")),
     )
     return replace(scores, notes=(*scores.notes, Note("metrics_unchecked", message)))
 
@@ -271,28 +261,6 @@ def left_out_note(metric: str, lacking: Sequence[str]) -> Note:
     """The note on a metric that is left out, because these versions are `lacking` it."""
     message = Message("Left out {}, which {} lacks.", UserText(metric), listing(lacking, 3))
     return Note("metrics_left_out", message)
-
-
-def _alternatives_to_constant_score(scores: Scores, taken: list[str]) -> Iterator[Inference]:
-    """Offer other score columns if the chosen one is the same in every version.
-
-    Such a "rating" or "correct" may be the ground truth, and not a grade.
-    """
-    frame, name = scores.frame, scores.metric.name
-    free = _unused_metric_columns(scores, taken)
-    if not free or len(scores.versions) == 1:
-        return
-    if frame["score"].n_unique() == 1 and not may_be_status(name):
-        # Two perfect runs.
-        return
-    if varying(frame, ["score"]):
-        return
-    if changing := varying(frame.select("case", **_as_numbers(scores, free)), free):
-        choices: dict[str, dict[str, str]] = {
-            UserText(column): {"metric": column} for column in changing
-        }
-        reason = "its name says so, though no version changes it"
-        yield Inference("The score", UserText(name), reason, {"metric": name}, choices)
 
 
 def varying(frame: pl.DataFrame, columns: list[str], within: str = "case") -> list[str]:
@@ -346,18 +314,3 @@ def _with_shared_settings(scores: Scores, names: list[str]) -> Scores:
         if values:
             by_name = with_setting(by_name, name, values)
     return replace(scores, metric_settings=replace(settings, by_name=by_name))
-
-
-def _descriptive_columns(frame: pl.DataFrame, metrics: list[Metric], decides: bool) -> list[Metric]:
-    """The columns that describe a case (`is_hard`) or a version (`use_rag`, `precision` 16)."""
-    unknown = [metric for metric in metrics if metric.direction_from is None]
-    columns = varying(frame, [metric.column for metric in unknown], "version") if unknown else []
-    if columns and frame["version"].n_unique() > 1:
-        columns = varying(frame, columns)
-    descriptive = [metric for metric in unknown if metric.column not in columns]
-    descriptive += [
-        metric
-        for metric in metrics[decides:]
-        if metric.direction_from == "name" and is_setting(frame, metric.column)
-    ]
-    return descriptive if len(descriptive) < len(metrics) else []

@@ -10,14 +10,14 @@ from typing import Any
 
 import polars as pl
 
-from truegap.core.cells import normalized_text
+from truegap.core.cells import direction_in_cells, lenient_numbers
 from truegap.core.messages import InputError, Message, Note, Option, UserText
-from truegap.core.names import UNSCORED, WORDS, is_speed, lower_by_name, words_of
+from truegap.core.names import is_speed, lower_by_name, words_of
 from truegap.core.options import several
 from truegap.core.scores import Scores
 from truegap.core.spec import Metric
 from truegap.infer.failures import explains_unscored
-from truegap.infer.metrics import common_bounds, direction_in_cells, read_column
+from truegap.infer.metrics import common_bounds, read_column
 from truegap.infer.score_columns import is_plain_name, may_be_status
 from truegap.infer.scorecard import is_setting, left_out_note, note_ungated, varying
 
@@ -28,8 +28,6 @@ _SUMMARY_WORDS = {"mean", "avg", "average", "overall", "total", "run", "suite"}
 _NO_GRADE = re.compile(r"(?i)cache|\.\d+\.[a-z]")
 # Up to this share of a column may be stray cells, which are then unscored.
 _STRAY_SHARE = 0.1
-# Two words, in any letter case and beside the words for "not graded", have no more spellings.
-_MOST_SPELLINGS = 10
 
 
 def with_secondary_metrics(
@@ -60,12 +58,11 @@ def with_secondary_metrics(
     for name in {scores.find(name): name for name in names}.values():
         if scores.find(name) in (None, *named) or is_speed(name) or explains_unscored(scores, name):
             continue
-        source = _with_opposites_scored(scores, name)
-        if not _has_direction(source, name):
+        if not _has_direction(scores, name):
             unknown.append(name)
             continue
         try:
-            metric, values, stray_notes = _read(source, name)
+            metric, values, stray_notes = _read(scores, name)
         except InputError:
             notes.append(_unreadable_note(name))
             continue
@@ -118,22 +115,6 @@ def _cells(scores: Scores, name: str) -> pl.Series:
     return scores.frame[scores.column(name, Option("metric"))]
 
 
-def _with_opposites_scored(scores: Scores, name: str) -> Scores:
-    """Score a good word and a bad one by the column's name: in `safety`, "safe" is 1."""
-    cells, lower = _cells(scores, name), lower_by_name(_without_vague_words(name))
-    if lower is None or cells.dtype != pl.String or cells.head(1000).n_unique() > _MOST_SPELLINGS:
-        return scores
-    text = normalized_text(cells)
-    words = set(text.unique().drop_nulls()) - UNSCORED
-    if len(words) != 2 or words & {*WORDS, *scores.metric_settings.words}:
-        return scores
-    if {lower_by_name(word) for word in words} != {True, False}:
-        return scores
-    numbers = {word: float(lower_by_name(word) == lower) for word in words}
-    values = text.replace_strict(numbers, default=None).alias(cells.name)
-    return replace(scores, frame=scores.frame.with_columns(values))
-
-
 def _has_direction(scores: Scores, name: str) -> bool:
     """Whether the format, the cells or the name says which way is good."""
     if any(name in origin.lower_is_better for origin in scores.origins):
@@ -145,12 +126,8 @@ def _has_direction(scores: Scores, name: str) -> bool:
     if not in_words and lower_by_name(_without_vague_words(name)) is None:
         return False
     # A column of text, such as a level of "risk", is no score.
-    known = {*WORDS, *scores.metric_settings.words}
-    text = normalized_text(cells)
-    readable = text.str.contains(r"^[-+]?[\d.,]+(e[-+]?\d+)?\s*%?$") | text.is_in(list(known))
-    return bool(readable.any()) and (
-        lower_by_name(name) is not None or readable.sum() > len(text) / 2
-    )
+    readable = lenient_numbers(cells, words=scores.metric_settings.words).count()
+    return readable > (0 if lower_by_name(name) is not None else len(cells) / 2)
 
 
 def _without_vague_words(name: str) -> str:
@@ -185,19 +162,13 @@ def _read(scores: Scores, name: str) -> tuple[Metric, pl.Series, list[Note]]:
 
 def _stray_cells(cells: pl.Series) -> pl.Series:
     """For each cell, whether it is no number on the usual scale of the bulk of the column."""
-    text = normalized_text(cells)
-    words = text.replace_strict(WORDS, default=None, return_dtype=pl.Float64)
-    numbers = text.cast(pl.Float64, strict=False).fill_nan(None).fill_null(words)
+    numbers = lenient_numbers(cells)
     bulk = (numbers.quantile(share) or 0.0 for share in (_STRAY_SHARE, 1 - _STRAY_SHARE))
     return cells.is_not_null() & ~numbers.is_between(*common_bounds(*bulk)).fill_null(False)
 
 
 def _unreadable_note(name: str) -> Note:
-    message = Message(
-        "Left out {}, whose cells cannot be read as scores. To see why, add {}.",
-        UserText(name),
-        Option("metric", UserText(name)),
-    )
+    message = Message("Left out {}, whose cells cannot be read as scores.", UserText(name))
     return Note("metrics_left_out", message)
 
 

@@ -5,19 +5,35 @@ differ only in their markers, such as `old_status` and `new_status`, are stacked
 under the name that they share. Any other column describes the case, and belongs to no version.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import polars as pl
 
-from truegap.core.messages import InputError
-from truegap.core.names import find_roles, key, lower_by_name, match_name, words_of
+from truegap.core.metric_settings import MetricSettings
+from truegap.core.names import (
+    find_roles,
+    is_bookkeeping,
+    is_expense,
+    key,
+    lower_by_name,
+    match_name,
+    words_of,
+)
 from truegap.core.options import ReadOptions, several
 from truegap.formats.table import Table
 from truegap.infer.failures import has_failure_reports
-from truegap.infer.layout import AnalysisNeeds, Layout, find_layout, pick_column
-from truegap.infer.score_columns import shared_name
-from truegap.infer.versions import without_marker
+from truegap.infer.maximums import maximum_columns
+from truegap.infer.metrics import common_bounds
+from truegap.infer.score_columns import (
+    ScoreColumns,
+    graded_columns,
+    has_no_other_role,
+    may_be_metric,
+    may_be_status,
+)
+from truegap.infer.versions import NEUTRAL_WORDS, OLD_OR_NEW, is_version_name, without_marker
 
 # The roles that each version's answer fills for itself.
 _OF_THE_ANSWER = ("answer", "reference", "reason", "error", "length", "cost", "latency")
@@ -27,90 +43,187 @@ Siblings = Mapping[str, str]
 
 @dataclass(frozen=True, eq=False)
 class Stacking:
-    """How a table is to be stacked. For one with a row for each answer, there is nothing to do.
+    """How a wide table is stacked.
 
     Attributes:
-        layout: The roles, in which siblings go by their shared name.
         frame: The table, with one empty column in place of each set of siblings.
         scores: Each version's column of scores.
+        measures: The name that those columns share, and then those of any other metrics.
         siblings: The other columns that are stacked, by their shared name.
     """
 
-    layout: Layout
     frame: pl.DataFrame
     scores: Siblings
+    measures: ScoreColumns
     siblings: Mapping[str, Siblings]
+
+    def roles(self, unstacked: Mapping[str, str]) -> dict[str, str]:
+        """The roles once the table is stacked, in which siblings go by their shared name."""
+        shared = {column: name for name in self.siblings for column in self.siblings[name].values()}
+        own = {role: names[0] for role, names in find_roles([*self.siblings], ()).items()}
+        own |= {role: shared[column] for role, column in unstacked.items() if column in shared}
+        kept = {
+            role: f"other.{column}" if f"other.{column}" in self.frame else column
+            for role, column in unstacked.items()
+            if role != "answer" and column not in (*shared, *self.scores.values())
+        }
+        return kept | {role: name for role, name in own.items() if role in _OF_THE_ANSWER}
 
 
 def find_stacking(
-    table: Table, options: ReadOptions, needs: AnalysisNeeds, alone: bool
-) -> Stacking:
-    """The layout of a table and, if it is wide, which of its columns are stacked together."""
-    typed = next(iter(several(options.get("metric"))), None)
-    try:
-        layout = find_layout(table, options, needs, alone)
-    except InputError:
-        # The metric may go by the name that its columns share.
-        if typed is None or not (stacking := _by_shared_name(table, options, needs, alone, typed)):
-            raise
-        return stacking
-    return _stacking(table, layout, needs) if layout.wide else Stacking(layout, table.frame, {}, {})
-
-
-def _by_shared_name(
-    table: Table, options: ReadOptions, needs: AnalysisNeeds, alone: bool, metric: str
+    table: Table, options: ReadOptions, typed: Sequence[str], used: set[str], reserved: set[str]
 ) -> Stacking | None:
-    try:
-        layout = find_layout(table, {**options, "metric": None}, needs, alone)
-    except InputError:
+    """How to stack a table, if the versions that were `typed`, or any others, are its columns."""
+    columns, metric = table.frame.columns, next(iter(several(options.get("metric"))), None)
+    if metric and match_name(metric, columns):
         return None
-    stacking = _stacking(table, layout, needs, metric) if layout.wide else None
-    return stacking if stacking and key(stacking.layout.measure) == key(metric) else None
-
-
-def _stacking(
-    table: Table, layout: Layout, needs: AnalysisNeeds, metric: str | None = None
-) -> Stacking:
-    frame = table.frame
-    named = {*layout.case, *(match_name(name, frame.columns) or "" for name in needs.columns)}
-    siblings = _siblings(frame, layout.wide, named)
-    measure = shared_name(layout.wide)
-    scores: Siblings = {column: column for column in layout.wide}
+    versions = list(dict.fromkeys(filter(None, (match_name(name, columns) for name in typed))))
+    if guessed := len(versions) < 2:
+        versions = _version_columns(table, options, used | reserved)
+    if not versions:
+        return None
+    measure, scores = _shared_name(versions), {column: column for column in versions}
+    siblings = _siblings(table.frame, versions, reserved | (used - _any_role(columns)))
     chosen = match_name(metric, siblings) if metric else None
     if chosen and len(siblings[chosen]) == len(scores):
         others = {name: columns for name, columns in siblings.items() if name != chosen}
-        measure, scores, siblings = chosen, siblings[chosen], {measure: scores, **others}
+        measure, scores, siblings = chosen, dict(siblings[chosen]), {measure: scores, **others}
+    if metric and key(metric) != key(measure):
+        return None
 
-    taken = set(map(key, (*named, *layout.wide, measure)))
+    taken = set(map(key, (*reserved, *used, *versions, measure))) - set(
+        map(key, _any_role(columns))
+    )
     siblings = {
-        f"other.{name}" if key(name) in taken else name: columns
-        for name, columns in siblings.items()
+        f"other.{n}" if key(n) in taken | {key(measure)} else n: siblings[n] for n in siblings
     }
-    shared = {column: name for name, columns in siblings.items() for column in columns.values()}
-    frame = frame.drop(*shared, *scores.values())
+    frame = table.frame.drop(*(c for own in (scores, *siblings.values()) for c in own.values()))
     # Beside `old_answer` and `new_answer`, a plain `answer` gives up its name.
-    displaced = {
-        column: f"other.{column}" for column in frame.columns if key(column) in map(key, siblings)
-    }
+    names = set(map(key, siblings))
     frame = pl.DataFrame(
         [
-            *(cells.alias(displaced.get(cells.name, cells.name)) for cells in frame),
+            *(
+                cells.alias(f"other.{cells.name}") if key(cells.name) in names else cells
+                for cells in frame
+            ),
             *(pl.Series(name, [], pl.Null).clear(table.frame.height) for name in siblings),
         ]
     )
-    kept = {
-        role: displaced.get(column, column)
-        for role, column in layout.roles.items()
-        if role != "answer" and column not in shared
+    return Stacking(frame, scores, ScoreColumns((measure,), guessed=guessed), siblings)
+
+
+def _any_role(columns: Sequence[str]) -> set[str]:
+    roles = find_roles(columns, ())
+    return {name for role in _OF_THE_ANSWER for name in roles.get(role, ())}
+
+
+def _version_columns(table: Table, options: ReadOptions, used: set[str]) -> list[str]:
+    """The columns that hold one kind of score for different versions; none if there are none."""
+    free = [column for column in table.frame.columns if column not in used]
+    settings = MetricSettings.parse(options).configured(free)
+    if table.metrics or "score" in find_roles(free, table.unsure) or any(settings.values()):
+        return []
+    maximums = maximum_columns(table.frame, table.decimal_comma)
+    free = [
+        c
+        for c in free
+        if has_no_other_role(c) and not (is_expense(c) or c in maximums or c in table.unsure)
+    ]
+    graded = graded_columns(table, free, options)
+    families = _families(list(graded))
+    # Versions may be named like settings, as "temp_0" and "step_500" are, but not as "step" is.
+    families[""] = {c: c for c in graded if len(words_of(c)) > 1 or not is_bookkeeping(c)}
+    answers = find_roles(table.frame.columns, [options.get("reference_column") or ""])
+    # With no reference, "answer" may be the reference.
+    has_one_answer = any(
+        key(name) != "answer" or "reference" in answers for name in answers.get("answer", ())
+    )
+
+    def rank(measure: str) -> tuple[bool, bool, bool, int] | None:
+        markers = list(families[measure].values())
+        is_marked = any(map(is_version_name, markers))
+        is_score = "score" in find_roles([measure], ()) and not may_be_status(measure)
+        is_metric = lower_by_name(measure) is not None and may_be_metric(measure)
+        if len(markers) < 2 or (measure and not may_be_metric(measure)):
+            return None
+        if not is_marked and (has_one_answer or _name_metrics(markers, measure)):
+            return None
+        is_marked = (
+            all(map(is_version_name, markers))
+            if measure
+            else is_marked
+            and not any(
+                is_version_name(m) and len(words_of(m)) > 1 and lower_by_name(m) is not None
+                for m in markers
+            )
+        )
+        return (
+            (is_score, is_metric and not may_be_status(measure), is_marked, len(markers))
+            if is_score or is_metric or is_marked or not measure
+            else None
+        )
+
+    ranks = {measure: found for measure in families if (found := rank(measure))}
+    if not ranks:
+        return []
+    columns = list(families[max(ranks, key=ranks.__getitem__)])
+    # Beside its versions' scores, a table may hold counts that describe the case.
+    tops = {
+        column: common_bounds(0, max(graded[column].to_numpy().max(), 0))[1] for column in columns
     }
-    own = {
-        role: name
-        for role, names in find_roles([*siblings], ()).items()
-        if role in _OF_THE_ANSWER and (name := pick_column(role, names, table.name))
-    }
-    own |= {role: shared[column] for role, column in layout.roles.items() if column in shared}
-    roles = kept | {role: name for role, name in own.items() if role in _OF_THE_ANSWER}
-    return Stacking(replace(layout, roles=roles, measure=measure), frame, scores, siblings)
+    if len(set(tops.values())) > 1 and not all(map(is_version_name, columns)):
+        columns = list(filter(may_be_metric, columns))
+        [(top, count)] = Counter(tops[column] for column in columns).most_common(1) or [(0, 0)]
+        columns = (
+            [column for column in columns if tops[column] == top]
+            if count > 1 and 2 * count > len(columns)
+            else []
+        )
+    return columns if len(columns) > 1 else []
+
+
+def _families(columns: Sequence[str]) -> dict[str, dict[str, str]]:
+    """For each run of words that begins or ends several columns' names, the rest of each name.
+
+    >>> _families(["old_f1", "F1 (new)", "topic"])["f1"]
+    {'old_f1': 'old', 'F1 (new)': 'new'}
+    """
+    families: dict[str, dict[str, str]] = {}
+    for column in columns:
+        words = words_of(column)[:20]
+        for cut in range(1, len(words)):
+            start, end = "_".join(words[:cut]), "_".join(words[cut:])
+            families.setdefault(start, {})[column] = end
+            families.setdefault(end, {})[column] = start
+    return families
+
+
+def _name_metrics(markers: Sequence[str], measure: str) -> bool:
+    """Whether the words that tell columns apart name metrics, or their variants as in `rouge_1`."""
+    shared = _shared_words(markers)
+    rests = ["_".join(word for word in words_of(name) if word not in shared) for name in markers]
+    if 10 * sum(lower_by_name(rest) is not None for rest in rests) >= len(rests):
+        return True
+    is_measure = (
+        lower_by_name("_".join(w for w in (*words_of(measure), *shared) if w != "score"))
+        is not None
+    )
+    return is_measure and all(len(rest) < 2 or rest.isdigit() or "at_" in rest for rest in rests)
+
+
+def _shared_name(columns: Sequence[str]) -> str:
+    """The metric of a wide table: "wer" where its columns are `wer_old` and `wer_new`."""
+    shared = _shared_words(columns)
+    name = "_".join(shared)
+    if (lower := lower_by_name(name)) is not None or not shared:
+        return name if lower else "score"
+    distinct = {word for column in columns for word in words_of(column)} - set(shared)
+    return name if distinct <= OLD_OR_NEW and not set(shared) <= NEUTRAL_WORDS else "score"
+
+
+def _shared_words(columns: Sequence[str]) -> list[str]:
+    words = [words_of(column) for column in columns]
+    return [word for word in words[0] if all(word in column_words for column_words in words)]
 
 
 def _siblings(frame: pl.DataFrame, wide: Sequence[str], named: set[str]) -> dict[str, Siblings]:
@@ -133,12 +246,11 @@ def _siblings(frame: pl.DataFrame, wide: Sequence[str], named: set[str]) -> dict
 
 def _markers(wide: Sequence[str]) -> Iterable[tuple[str, list[str]]]:
     """Each version with the words that may mark it: `gpt`, `4o` or just `4o` in `gpt-4o_score`."""
-    words = {version: words_of(version) for version in wide}
-    shared = set.intersection(*map(set, words.values()))
+    shared = set(_shared_words(wide))
     of_the_metric = {word for word in shared if lower_by_name(word) is not None}
-    for version, own in words.items():
+    for version in wide:
         for left_out in (of_the_metric, shared):
-            if marker := [word for word in own if word not in left_out]:
+            if marker := [word for word in words_of(version) if word not in left_out]:
                 yield version, marker
 
 

@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from truegap.core.cases import group_columns, turned_off
-from truegap.core.messages import InputError, Message, Option, listing
+from truegap.core.messages import Ambiguous, InputError, Message, Option, listing
 from truegap.core.names import find_roles, folded, key, match_name
 from truegap.core.options import StudyOptions, several
 from truegap.core.rules import is_floor, parse_gate, parse_guards
@@ -22,9 +22,9 @@ from truegap.estimate.statistics import engine_refusal
 from truegap.formats.table import Table
 from truegap.infer.clusters import conversation_columns, find_conversations
 from truegap.infer.layout import AnalysisNeeds
+from truegap.infer.long import long_columns
 from truegap.infer.metrics import read_column
 from truegap.infer.resolve import tidy_tables
-from truegap.infer.tidy import long_columns
 from truegap.pipeline.read import Inputs
 from truegap.sections.features import category_candidates
 
@@ -183,13 +183,10 @@ def refuse_single_metric_options(scores: Scores, options: Mapping[str, Any]) -> 
     used += [Option("gate", rule) for rule in several(options.get("gate")) if is_floor(rule)]
     if used:
         names = [metric.name for metric in scores.metrics]
-        raise InputError(
-            "{} is about one metric, and there are several: {}. Name the one that decides first, "
-            "as in {}, and then any others.",
-            used[0],
-            listing(names, 20),
-            Option("metric", names[0]),
+        question = Message(
+            "{} is about one metric, and there are several: {}.", used[0], listing(names, 20)
         )
+        raise Ambiguous.deciding(question, names)
 
 
 def statistics_named(typed: Sequence[str], tables: Sequence[Table]) -> dict[str, tuple[str, str]]:

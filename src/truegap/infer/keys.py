@@ -1,0 +1,478 @@
+"""The search for the columns that hold the case and the version.
+
+A case's id tells rows apart within a version, and recurs across versions. A version is a source, or
+a column with few values under each of which the cases recur. Neither depends on what a column is
+called. Names break ties, and decide alone where the structure shows nothing, as when the versions
+ran on separate cases.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain, combinations
+
+import polars as pl
+
+from truegap.core.cells import lenient_numbers
+from truegap.core.messages import Ambiguous, Message, listing
+from truegap.core.names import find_roles, folded, key, lower_by_name, rater_column
+from truegap.infer.categories import describes_the_case
+from truegap.infer.dates import ISO_DAY
+from truegap.infer.structure import NEARLY_ALL, SOURCE, Counts, FrameCounts, Structure
+from truegap.infer.versions import is_version_name, older
+
+# Rows of one case that differ in such a column are meant to differ, and to be averaged.
+ROUNDS = re.compile(
+    r"(?i)judge|grader|rater|annotator|review|labell?er|order|position|seed|sample|fold"
+)
+# Rows that differ in such a column come from different systems.
+SETTING = re.compile(
+    r"(?i)[(]?(model|prompt|variant|version|provider|config|temperature|checkpoint|commit|branch"
+    r"|step)([ _-]?(name|id|version|sha))?[)]?"
+)
+METRIC = re.compile(
+    r"(metric|scorer|evaluator|measure|score|feedback|criteri(on|a)|dimension|aspect|rubric)"
+    r"(name|key|type)?|variable|name|key|check|eval(name)?"
+)
+# The most columns that are tried for one role, and the most that are added to the case's.
+_MOST_TRIED, _MOST_COMBINED = 8, 3
+# How surely a column is the version, from the surest.
+_TYPED, _NAMED, _ORDERED, _SETTING, _WORDS, _NUMBERS = range(6)
+
+
+@dataclass(frozen=True, eq=False)
+class KeySearch:
+    """The search in one or more sources.
+
+    Attributes:
+        counts: The rows of all the sources.
+        columns: The columns that they share, and that have no other use.
+        case: The case's columns, if the user or the format has said.
+        version: The version's column, likewise.
+        question: The question's column, likewise.
+        typed: The versions that the user named.
+        compares: Whether the analysis needs two versions.
+    """
+
+    counts: Counts
+    columns: Sequence[str]
+    case: tuple[str, ...] = ()
+    version: str | None = None
+    question: str | None = None
+    typed: Sequence[str] = ()
+    compares: bool = False
+
+    def structure(self) -> Structure:
+        """The best structure that the columns allow.
+
+        Raises:
+            Ambiguous: If several columns could be the version, and divide the rows differently.
+        """
+        if found := self._by_names_alone():
+            return found
+        for cases in self._candidates():
+            if found := self._best(filter(self._recurs, map(self._read, cases))):
+                return self._with_question(found)
+        # No case recurs, so there is one version, or each ran on its own cases.
+        version = self._version_by_name()
+        for cases in self._candidates():
+            readings = (self._read(case, version) for case in cases)
+            if found := self._best(
+                e for e in readings if self._is_named(e) or _identifies_alone(e)
+            ):
+                return self._with_question(found)
+        return Structure(self.counts, version=version)
+
+    @property
+    def sources(self) -> int:
+        return len(self.counts.names)
+
+    def _by_names_alone(self) -> Structure | None:
+        """The named id and version, if no other column could be either, or counting is costly."""
+        ids, versions = [*self.case] or self._named("case"), self._named("version")
+        versions = [self.version] if self.version else versions
+        if len(ids) != 1 or len(versions) + (self.sources > 1) != 1:
+            return None
+        others = {self._roles.get(name) for name in self.columns if name not in (*ids, *versions)}
+        if isinstance(self.counts, FrameCounts) and others & {None, "case", "question", "version"}:
+            return None
+        rounds = tuple(self._named("repeat", "judge_run", "turn"))
+        return Structure(self.counts, (ids[0],), next(iter(versions), None), rounds=rounds)
+
+    @cached_property
+    def _roles(self) -> dict[str, str]:
+        """Each column's role by its name. One called "repetition" that holds fractions has none."""
+        roles = {name: role for name in self.columns for role in find_roles([name], ())}
+        if self.question:
+            roles = {name: roles[name] for name in roles if roles[name] != "question"}
+            roles[self.question] = "question"
+        if rater := rater_column(self.columns):
+            roles[rater] = "repeat"
+        return {
+            name: role
+            for name, role in roles.items()
+            if role != "repeat" or not has_fractions(self.counts.cells(name))
+        }
+
+    def _named(self, *roles: str) -> list[str]:
+        return [name for name, role in self._roles.items() if role in roles]
+
+    def _is_named(self, found: Structure) -> bool:
+        return bool(self.case) or found.case[-1] in self._roles
+
+    def _read(self, case: tuple[str, ...], version: str | None = None) -> Structure:
+        """The structure that the table has if these columns identify its cases."""
+        rounds = tuple(self._named("repeat", "judge_run", "turn"))
+        found = Structure(self.counts, case, rounds=rounds)
+        version = version or self.version or self._find_version(found)
+        return self._with_further_columns(replace(found, version=version))
+
+    # The case
+
+    def _candidates(self) -> Iterator[Iterable[tuple[str, ...]]]:
+        """The columns to try as the case, in groups: named ids, questions, and then any others."""
+        if self.case:
+            yield [self.case]
+            return
+        ids, questions = ([(name,) for name in self._named(role)] for role in ("case", "question"))
+        yield ids
+        # Each turn of a conversation has a question of its own.
+        if not self._named("turn"):
+            yield questions
+        yield chain(self._unnamed_ids(), questions)
+
+    def _unnamed_ids(self) -> Iterable[tuple[str, ...]]:
+        """The columns with no role that could be ids: those with the most values."""
+        sizes, repeating = {}, []
+        for name in self.columns:
+            if name in self._roles or name == self.version:
+                continue
+            cells = self.counts.cells(name)
+            # An index with no header gives only the order of the rows.
+            is_index = name == "column 1" and is_row_number(cells)
+            if not (is_index or has_fractions(cells) or _is_verdict(cells)):
+                sizes[name] = cells.n_unique()
+                repeating += [name] * (sizes[name] < NEARLY_ALL * len(cells))
+        # Ids repeat in one table of several versions, where many other columns never do.
+        for names in (sizes.keys() - repeating, repeating):
+            ranked = sorted(names, key=lambda name: (-sizes[name], self.columns.index(name)))
+            yield from ((name,) for name in ranked[: 2 * _MOST_TRIED])
+
+    def _recurs(self, found: Structure) -> bool:
+        """Whether the case recurs across versions, and tells the rows of each apart."""
+        counts, answers = found.counts, found.per_version(*found.case)
+        repeats, cases = counts.rows / answers, counts.step * counts.distinct(*found.case)
+        if self._is_named(found):
+            is_id = bool(self.case) or found.told_apart >= NEARLY_ALL or repeats <= cases
+            return is_id and found.recurring() > 0
+        # Two versions must share a third of their cases.
+        if 4 * found.recurring() < answers or cases < 3:
+            return False
+        # Repeats need no number, but a topic with many rows must not pass for a case.
+        cells = counts.cells(found.case[-1])
+        is_even = repeats.is_integer() and _is_numbered(cells)
+        is_id = 4 * repeats <= cases and (is_even or _is_text(cells))
+        return is_id or found.told_apart >= NEARLY_ALL
+
+    def _best(self, readings: Iterable[Structure]) -> Structure | None:
+        """The reading that pairs the most rows. A number yields to a text that contradicts it."""
+        if len(readings := list(readings)) < 2:
+            return next(iter(readings), None)
+        texts = [each for each in readings if _is_text(self.counts.cells(each.case[-1]))]
+        ranks = {
+            each: _rank(each)
+            for each in readings
+            if each in texts
+            or not any(
+                text.told_apart >= NEARLY_ALL and text.pairs_otherwise(each.case) for text in texts
+            )
+        }
+        best, *rest = sorted(ranks, key=ranks.__getitem__)
+        tied = [each for each in rest if ranks[each][:3] == ranks[best][:3]]
+        rivals = (",".join(each.case) for each in tied if each.pairs_otherwise(best.case))
+        return replace(best, rivals=tuple(rivals))
+
+    def _with_question(self, found: Structure) -> Structure:
+        """With the text that is the case's id, or that shows its numbers to be mere positions."""
+        cells = self.counts.cells(found.case[-1])
+        if found.question or self._named("question") or len(found.case) > 1:
+            return found
+        if _is_prose(cells) or SETTING.fullmatch(found.case[0]):
+            return replace(found, question=found.case[0])
+        for name in self.columns if _is_numbered(cells) else ():
+            if name in self._roles or name == found.version:
+                continue
+            texts = self.counts.cells(name)
+            if (
+                4 * texts.n_unique() >= len(texts)
+                and _is_text(texts)
+                and found.pairs_otherwise([name])
+            ):
+                other = replace(found, case=(name,))
+                if other.told_apart >= NEARLY_ALL and self._recurs(other):
+                    return (
+                        replace(found, question=name)
+                        if other.pairs_otherwise(found.case)
+                        else found
+                    )
+        return found
+
+    # The version
+
+    def _version_by_name(self) -> str | None:
+        """The version's column, where no cases recur to show which it is."""
+        if self.version:
+            return self.version
+        counts = self.counts.sample(None)
+        named = find_roles(self.columns, ()).get("version", [])
+        named = [name for name in self.columns if self._holds_typed(name, counts)] or named
+        return _finest(named, counts) if named else None
+
+    def _find_version(self, found: Structure) -> str | None:
+        """The column under each of whose values the cases recur, or one that labels a source."""
+        counts, cases = found.counts, found.per_version(*found.case)
+        named, ranks = self._named("version"), {}
+        for name in (self.columns if self.sources == 1 else named) if cases < counts.rows else ():
+            times = found.per_version(*found.case, name) / cases
+            if times > 1 and (rank := self._version_rank(name, counts)) is not None:
+                values = found.per_version(name) / self.sources
+                is_few = values <= min(counts.step * cases, 2 * times) and times >= 1.5
+                if rank <= _NAMED or (is_few and (rank == _ORDERED or self._divides(found, name))):
+                    ranks[name] = rank
+        if ranks:
+            return _finest([name for name in ranks if ranks[name] == min(ranks.values())], counts)
+        labels = [name for name in named if found.per_version(name) == self.sources]
+        return min(
+            labels, key=lambda name: (-counts.distinct(name), not _is_sure(name)), default=None
+        )
+
+    def _version_rank(self, name: str, counts: Counts) -> int | None:
+        """How surely a column's name and values make it the version; None if they rule it out."""
+        if (role := self._roles.get(name)) not in (None, "version", "date", "case"):
+            return None
+        if self._holds_typed(name, counts):
+            return _TYPED
+        if role == "version" and _is_sure(name):
+            return _NAMED
+        values = counts.values(name)
+        if _is_numeric(values) or _are_dates(values):
+            # These number the rounds of one version, unless there must be two.
+            is_needed = role == "version" or (self.compares and not ROUNDS.search(name))
+            return _NUMBERS if is_needed and self.sources == 1 else None
+        if role == "version" or (_are_ordered(values) and not ROUNDS.search(name)):
+            return _ORDERED
+        if ROUNDS.search(name) or describes_the_case(name) or names_metrics(name, values):
+            return None
+        return _SETTING if SETTING.fullmatch(name) else _WORDS
+
+    def _holds_typed(self, name: str, counts: Counts) -> bool:
+        if len(self.typed) < 2 or self.sources > 1 or self._roles.get(name) == "score":
+            return False
+        return set(map(folded, self.typed)) <= set(map(folded, counts.values(name)))
+
+    def _divides(self, found: Structure, name: str) -> bool:
+        """Whether a column divides each case's rows by design, as an outcome of them does not."""
+        counts = found.counts
+        # Documents that each have the same kinds of question look like cases under versions.
+        has_ids = any(
+            counts.distinct(each) == counts.rows for each in self._named("case", "question")
+        )
+        if has_ids and not (self._is_named(found) or self.compares):
+            return False
+        if self._with_further_columns(replace(found, version=name)).told_apart == 1:
+            return True
+        every = counts.distinct(*found.case) * counts.distinct(name)
+        return counts.distinct(*found.case, name) == every and _is_text(counts.values(name))
+
+    # Further columns in which one case's rows differ
+
+    def _with_further_columns(self, found: Structure) -> Structure:
+        """With a role for the fewest further columns that tell all the rows apart, if any do."""
+        known = (*found.case, *found.rounds)
+        if (answers := found.per_version(*known)) == found.counts.rows or self._named("turn"):
+            return found
+        free = [
+            name
+            for name in self.columns
+            if self._roles.get(name) in (None, "case", "version", "date")
+            and found.per_version(*known, name) > answers
+            and _is_planned(found, name)
+        ]
+        # A finer column comes first, since it shows the rows to be of different cases.
+        free.sort(key=lambda name: not _is_finer(found, name))
+        for size in range(1, _MOST_COMBINED + 1):
+            for names in combinations(free[:_MOST_TRIED], size):
+                if found.per_version(*known, *names) == found.counts.rows:
+                    for name in names:
+                        found = self._with_role(found, name)
+                    return found
+        return found
+
+    def _with_role(self, found: Structure, name: str) -> Structure:
+        """With a column as a repeat's number, a setting, the metric, or part of the case."""
+        values, ids = found.counts.values(name), found.counts.cells(found.case[-1])
+        as_round = replace(found, rounds=(*found.rounds, name))
+        as_setting = replace(found, settings=(*found.settings, name))
+        questions = self._named("question")
+        is_run = self._roles.get(name) in ("date", "version") and not SETTING.fullmatch(name)
+        if is_run or ROUNDS.search(name) or _are_dates(values):
+            return as_round
+        if _is_finer(found, name):
+            if questions or (self.case and not _is_prose(values)):
+                return as_round
+            return (
+                replace(found, question=name) if _is_prose(values) else replace(found, case=(name,))
+            )
+        if SETTING.fullmatch(name) or values.str.contains(r"(?i)(^|[\W_])v\d").all():
+            return as_setting
+        if names_metrics(name, values):
+            return replace(as_setting, measure=name)
+        if not describes_the_case(name):
+            is_grid = found.fills_grid(name)
+            is_counter = is_grid or (self._is_named(found) and _is_numeric(values))
+            if (is_counter and _is_numbered(values)) or not found.keeps(name):
+                return as_round
+            if _are_ordered(values) and not _is_numbered(values):
+                return as_setting
+            # Numbers start again in each block of rows, whereas an answer's metrics stand together.
+            if is_grid and (not _is_numbered(ids) or _alternates(found.counts.cells(name), ids)):
+                return replace(as_setting, measure=name)
+        cases = found.per_version(*found.case)
+        if any(found.per_version(*found.case, each) > cases for each in questions):
+            # The questions will tell these cases apart.
+            return as_round
+        return as_setting if questions else replace(found, case=(name, *found.case))
+
+
+def names_metrics(column: str, values: pl.Series) -> bool:
+    """Whether a column's name, or most of its distinct `values`, name metrics."""
+    if METRIC.fullmatch(key(column)):
+        return True
+    short = 1 < len(values) <= 30 and not (values.str.len_chars() > 40).any()
+    return short and 2 * sum(lower_by_name(value) is not None for value in values) > len(values)
+
+
+def is_row_number(cells: pl.Series) -> bool:
+    """Whether the cells count up by one, from 0 or 1."""
+    numbers = cells.cast(pl.String).cast(pl.Int64, strict=False)
+    counts_up = len(cells) > 5 and not numbers.has_nulls() and (numbers.diff() == 1).all()
+    return bool(counts_up) and numbers[0] in (0, 1)
+
+
+def _rank(found: Structure) -> tuple[float, ...]:
+    """A key that sorts the better of two readings first."""
+    counts, cells = found.counts, found.counts.cells(found.case[-1])
+    paired = found.recurring(*found.rounds, *found.settings) / counts.rows
+    may_be_score = _is_numeric(cells) and not _is_numbered(cells) and len(cells[0]) < 4
+    return (
+        -round(paired or found.told_apart, 9 if counts.step == 1 else 1),
+        not _is_sure(found.case[-1]),
+        2 * may_be_score + is_row_number(cells),
+        len(found.case),
+        # With numbered repeats, an id that is new in each of them is the answer's.
+        counts.distinct(*found.case) / counts.rows,
+        _is_prose(cells),
+    )
+
+
+def _finest(columns: Sequence[str], counts: Counts) -> str:
+    """The one of these possible versions that determines the others, as a run does its model."""
+    if len(columns) == 1:
+        return columns[0]
+    every = counts.distinct(SOURCE, *columns)
+    if not (finest := [name for name in columns if counts.distinct(SOURCE, name) == every]):
+        question = Message("More than one column could be the version: {}.", listing(columns))
+        raise Ambiguous(question, "version_column", columns)
+    return min(finest, key=lambda name: not _are_ordered(counts.values(name)))
+
+
+def _identifies_alone(found: Structure) -> bool:
+    """Whether a column with no telling name is an id, although no other version shows it."""
+    cells = found.counts.cells(found.case[-1])
+    if found.told_apart < 1 or len(found.case) > 1:
+        return False
+    if found.per_version(*found.case) < found.counts.rows:
+        return _is_text(cells) or _is_numbered(cells)
+    # A text that never comes again may as well be the answer.
+    is_id = _is_numbered(cells) and len(cells) > 5 and not _is_prose(cells)
+    return found.per_version() == 1 and (is_id or key(found.case[0]) == "prompt")
+
+
+def _is_planned(found: Structure, name: str) -> bool:
+    """Whether a column's values were set before the answers were, to fill a grid or to recur."""
+    cells = found.counts.cells(name)
+    if _is_finer(found, name):
+        # A number that never comes again in a version may only count the rows.
+        return _is_text(cells) and found.recurring() > 0 and found.keeps(name)
+    if found.fills_grid(name):
+        return True
+    if not (_is_text(cells) or (_is_numbered(cells) and not _is_verdict(cells))):
+        return False
+    return found.keeps(name) if found.recurring() else describes_the_case(name)
+
+
+def _is_finer(found: Structure, name: str) -> bool:
+    """Whether each of a column's values stands under only one of several cases."""
+    distinct = found.counts.distinct
+    return distinct(name) == distinct(name, *found.case) and distinct(*found.case) > 1
+
+
+def _is_sure(name: str) -> bool:
+    """Whether a name is one of the surest for the case or the version, as "index" is not."""
+    roles = find_roles([name, "case", "version"], ())
+    return name in (*roles["case"], *roles["version"])
+
+
+def _alternates(cells: pl.Series, cases: pl.Series) -> bool:
+    """Whether a column often changes from one row to the next, while the case stays the same."""
+    cells, cases = cells.head(len(cases)), cases.head(len(cells))
+    return 5 * int(((cells != cells.shift()) & (cases == cases.shift())).sum()) > len(cells)
+
+
+def _are_ordered(values: pl.Series) -> bool:
+    """Whether the values are named as versions are, such as `before` or `1.4.0`."""
+    return len(values) > 1 and (
+        any(map(is_version_name, values[:20])) or older(values[0], values[1]) is not None
+    )
+
+
+def _are_dates(values: pl.Series) -> bool:
+    return values.str.contains(ISO_DAY).all()
+
+
+def _is_numbered(cells: pl.Series) -> bool:
+    """Whether the cells differ only in a whole number that leaves few gaps, as `q1` and `q2` do."""
+    parts = cells.unique().str.extract_groups(r"^(\D*)([0-9]{1,9})(\D*)$").struct.unnest()
+    if parts.is_empty() or parts["2"].has_nulls() or parts.n_unique(["1", "3"]) > 1:
+        return False
+    numbers = parts["2"].cast(pl.Int64).to_numpy()
+    return bool(numbers.max() - numbers.min() < 2 * len(numbers))
+
+
+def _is_numeric(cells: pl.Series) -> bool:
+    return not cells.cast(pl.Float64, strict=False).has_nulls()
+
+
+def has_fractions(cells: pl.Series) -> bool:
+    """Whether many cells are numbers that are not whole."""
+    return 4 * int(cells.cast(pl.String).str.contains(r"^-?\d*[.,]\d*[1-9]\d*%?$").sum()) > len(
+        cells
+    )
+
+
+def _is_verdict(cells: pl.Series) -> bool:
+    """Whether the cells are words that grade, or zeros and ones."""
+    values = cells.unique()
+    if len(values) > 12 or _is_numeric(values):
+        return set(values) <= {"0", "1"}
+    return 2 * lenient_numbers(values).count() > len(values)
+
+
+def _is_text(cells: pl.Series) -> bool:
+    return not (_is_numeric(cells) or has_fractions(cells) or _is_verdict(cells))
+
+
+def _is_prose(cells: pl.Series) -> bool:
+    """Whether most cells have several words, or are long in a script that needs no spaces."""
+    return 2 * int(cells.str.contains(r"\s.*\s|[^\x00-\x{2dff}]{6}").sum()) > len(cells)
