@@ -56,7 +56,7 @@ def test_in_a_folder_neither_dates_nor_the_alphabet_say_which_model_is_old(write
     write("id,score\n1,1", "tables/a.csv")
     write("id,score\n1,0", "tables/b.csv")
     for folder in ("logs", "tables"):
-        with pytest.raises(InputError, match="Say which version is old"):
+        with pytest.raises(InputError, match="which version is old"):
             truegap.compare(tmp_path / folder)
 
 
