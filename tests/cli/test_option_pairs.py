@@ -44,6 +44,7 @@ OPTIONS = [
     "--by topic --weights sql=80%,chat=20%",
     "--metric stars --scale 1-5",
     "--metric latency",
+    "--metrics stars.direction=lower",
     "--lower-is-better",
     "--where topic=sql --pair-by id",
     "--where repeat=0",

@@ -15,7 +15,17 @@ import polars as pl
 from truegap.audit_file.identity import FIRST, snapshot
 from truegap.audit_file.label_log import FINAL_LABELS, LabelLog
 from truegap.audit_file.store import Audit, DrawRecord
-from truegap.core.messages import Ambiguous, InputError, Message, Note, Option, UserText, listing
+from truegap.core.messages import (
+    Ambiguous,
+    InputError,
+    Message,
+    Note,
+    Option,
+    UserText,
+    as_options,
+    joined,
+    listing,
+)
 from truegap.core.names import match_name
 from truegap.core.run import Input
 from truegap.core.scores import TEXTS, Origin, Scores, answer_lengths
@@ -120,6 +130,8 @@ class DrawMatcher:
     def _check_same_metric(self, draw: DrawRecord) -> None:
         """Other scores under another name may measure something else than the labels do."""
         if (metric := self._scores.metric.name) not in draw.graders:
+            # To name only the audited metric would leave the others out of a gate.
+            gated = [draw.metric, *(each.name for each in self._scores.others)]
             raise InputError(
                 "{audit} is an audit of {audited}, not of {metric}. Add {use_audited}. Or, if "
                 "{metric} is another grader of the same thing, draw for it {into} that file, which "
@@ -127,7 +139,7 @@ class DrawMatcher:
                 audit=self._audit.name,
                 audited=UserText(draw.metric),
                 metric=UserText(metric),
-                use_audited=Option("metric", UserText(draw.metric)),
+                use_audited=joined(as_options({"metric": list(dict.fromkeys(gated))})),
                 into=Option("into"),
             )
         check_scale(self._scores, self._audit)

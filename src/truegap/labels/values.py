@@ -180,7 +180,7 @@ def with_row_numbers(scores: Scores) -> Scores:
 
 
 @dataclass(frozen=True)
-class Choice:
+class LabelChoice:
     """A label that a rater can pick with a `key`. A `value` of None is ambiguous."""
 
     name: str
@@ -189,20 +189,28 @@ class Choice:
     tone: Tone = "plain"
 
 
-def choices(scale: Scale) -> list[Choice]:
+def choices(scale: Scale) -> list[LabelChoice]:
     """The labels to offer. On a `scale` too long for a key each, the rater types a number."""
     offered = []
     if isinstance(scale, Preference):
-        offered = [Choice("first", 0.0, "1"), Choice("tie", 0.5, "t"), Choice("second", 1.0, "2")]
+        offered = [
+            LabelChoice("first", 0.0, "1"),
+            LabelChoice("tie", 0.5, "t"),
+            LabelChoice("second", 1.0, "2"),
+        ]
     elif scale.pass_fail and scale.lower_is_better:
-        offered = [Choice("yes", 1.0, "y", "bad"), Choice("no", 0.0, "n", "good")]
+        offered = [LabelChoice("yes", 1.0, "y", "bad"), LabelChoice("no", 0.0, "n", "good")]
     elif scale.bounds == (0, 1) and not scale.lower_is_better:
-        between = [] if scale.pass_fail else [Choice("partial", 0.5, "h")]
-        offered = [Choice("pass", 1.0, "p", "good"), *between, Choice("fail", 0.0, "f", "bad")]
+        between = [] if scale.pass_fail else [LabelChoice("partial", 0.5, "h")]
+        offered = [
+            LabelChoice("pass", 1.0, "p", "good"),
+            *between,
+            LabelChoice("fail", 0.0, "f", "bad"),
+        ]
     elif 0 <= scale.low < scale.high - 1 <= 9 and not (scale.low % 1 or scale.high % 1):
         steps = range(int(scale.low), int(scale.high) + 1)
-        offered = [Choice(str(n), float(n), "t" if n == 10 else str(n)) for n in steps]
-    return [*offered, Choice("ambiguous", None, "a", "unsure")]
+        offered = [LabelChoice(str(n), float(n), "t" if n == 10 else str(n)) for n in steps]
+    return [*offered, LabelChoice("ambiguous", None, "a", "unsure")]
 
 
 def label_name(value: float | None, scale: Scale) -> str:

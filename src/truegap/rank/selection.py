@@ -37,7 +37,7 @@ _EstimateKind = Literal["plain mean", "corrected", "other"]
 _SCREENING: dict[_EstimateKind, float] = {"plain mean": 0.7, "other": 0.4, "corrected": 0.0}
 _ADD_UNPAIRED = Message(
     "so they cannot be ranked on the same cases. If those are the same cases, give them the same "
-    "ids. If they really are separate sets, add {}.",
+    "ids. Only if they are separate sets, add {}.",
     Option("unpaired", True),
 )
 # A lead below this share of the gap worth finding is too near zero to plan around.
