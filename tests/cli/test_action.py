@@ -129,3 +129,10 @@ def test_a_changed_grader_gives_no_verdict_unless_its_cases_are_excluded(action,
     assert "The grader changed" in stopped.log
     write("".join(f"q{n}\n" for n in range(20)), "work/retired.txt")
     assert action(files="old.csv\nnew.csv", options="--exclude retired.txt").code == 0
+
+
+def test_an_open_choice_gives_no_verdict_and_a_summary_with_every_alternative(action):
+    done = action(files="results.csv")
+    assert (done.code, done.passed) == (2, "false")
+    assert "NO VERDICT" in done.log
+    assert len(re.findall(r"^truegap compare .* --old v. --new v.$", done.log, re.M)) == 6

@@ -125,7 +125,10 @@ def for_pytest(error: InputError) -> str:
     """
     text = error.message
     if error.choices:
-        text = ChoiceNeeded.of_error(error).worded(_as_settings, noun="settings")
+        needed = ChoiceNeeded.of_error(error)
+        # What was understood is a table, which makes no sense on one line.
+        brief = ChoiceNeeded(needed.choices, {}, needed.combinations, needed.problem)
+        text = brief.worded(_as_settings, noun="settings")
     message = " ".join(text.spelled(_as_flag_or_setting).split())
     if error.choices or any(
         isinstance(part, Option) and part.name != "gate" for part in text.parts
