@@ -28,12 +28,18 @@ def rows(metrics=("tone",), versions=(OLD, NEW), cases=40):
     ]
 
 
+def unlike(table):
+    """The rows under other names, so that they are not taken for more of the first list."""
+    names = {"id": "case_id", "model": "system"}
+    return [{names.get(name, name): cell for name, cell in row.items()} for row in table]
+
+
 @pytest.fixture(autouse=True)
 def files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     pl.DataFrame(rows()).write_csv("my runs.csv")
     pl.DataFrame(rows(("tone", "zing"), "wxyz")).write_csv("four.csv")
-    lists = {"first try": rows(["tone"]), "second try": rows(["zing"])}
+    lists = {"first try": rows(["tone"]), "second try": unlike(rows(["zing"]))}
     (tmp_path / "lists.json").write_text(json.dumps(lists))
 
 
@@ -117,8 +123,8 @@ def test_a_choice_that_follows_only_one_alternative_says_so(cli):
 
 
 def test_an_alternative_that_cannot_work_is_shown_with_its_reason(cli, write):
-    broken = [row | {"tone": None} if n == 3 else row for n, row in enumerate(rows(versions="a"))]
-    path = write(json.dumps({"one": broken * 2, "two": rows(["zing"], ["v1", "v2"])}), "a.json")
+    lists = {"one": rows(versions=["v1"], cases=80), "two": unlike(rows(["zing"], ["v1", "v2"]))}
+    path = write(json.dumps(lists), "a.json")
     done = cli("compare", path, "--json")
     one, two = error_of(done)["choices"][0]["alternatives"]
     assert (bool(one["problem"]), two["problem"]) == (True, None)
@@ -257,7 +263,9 @@ def test_no_text_reaches_the_choices_and_the_commands(cli, write):
     question = "What is the SECRET of case 1?"
     table = [row | {"question": question if row["id"] < 30 else "Why?"} for row in rows()]
     pl.DataFrame(table).write_csv("private.csv")
-    keyed = write(json.dumps({question: rows(), question + "!": rows(["zing"])}), "keyed.json")
+    keyed = write(
+        json.dumps({question: rows(), question + "!": unlike(rows(["zing"]))}), "keyed.json"
+    )
     for words in (["private.csv", "--where", f"question={question}"], [keyed]):
         assert "SECRET" in cli("compare", *words, "--json").stdout
         done = cli("compare", *words, "--json", "--no-text")
