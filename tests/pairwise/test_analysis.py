@@ -98,7 +98,7 @@ def test_old_and_new_name_the_letters_or_turn_them_round():
 
 def test_two_of_many_versions_are_chosen_by_name(write):
     path = write("model_a,model_b,winner\nx,y,A\nx,z,B\nx,y,A\n")
-    with pytest.raises(InputError, match="old= and new="):
+    with pytest.raises(InputError, match="which version is old"):
         side_by_side(path)
     result = side_by_side(path, old="y", new="x")
     assert (result.wins, result.cases) == (2, 2)
