@@ -96,3 +96,9 @@ def test_a_large_table_finds_its_clusters_too():
 def test_the_shared_images_of_one_version_are_no_cluster(shared):
     folder = shared / "inputs" / "reading" / "cluster-guess"
     assert compare(folder / "old.csv", folder / "new.csv").clusters is None
+
+
+def test_one_part_of_an_id_in_two_columns_may_be_the_cluster():
+    frame = grouped(0, "contrato", together=1).with_columns(numero=pl.col("id") % 10).drop("id")
+    for source in (frame, frame.lazy()):
+        assert compare(source, case_column="contrato,numero").clusters == 30
