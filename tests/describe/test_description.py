@@ -12,6 +12,15 @@ from truegap import InputError
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 AMBIGUOUS = "id,model,bleu,rouge\na,v1,0.1,0.2\nb,v1,0.3,0.4\na,v2,0.2,0.2\nb,v2,0.5,0.1\n"
+TWO_LISTS = json.dumps(
+    {
+        name: [{case: n, version: v, score: n % 2} for v in ("v1", "v2") for n in range(20)]
+        for name, case, version, score in (
+            ("dev", "id", "model", "score"),
+            ("held", "case_id", "system", "correct"),
+        )
+    }
+)
 RESULT = ("verdict", "gap", "p_value", "cases", "fixed", "broken", "old", "new", "guards")
 
 
@@ -33,9 +42,9 @@ def test_versions_cases_metrics_and_roles_are_shown(write):
 
 
 def test_an_ambiguous_file_is_described_with_commands_that_settle_it(write, cli):
-    result = truegap.describe(write(AMBIGUOUS.replace("rouge", "case")))
-    assert "more than one column could be the case" in result.problems[0]
-    assert (result.assumed, len(result.versions)) == ("--case-column id", 2)
+    result = truegap.describe(write(TWO_LISTS, "a.json"))
+    assert "several lists of records" in result.problems[0]
+    assert (result.assumed, len(result.versions)) == ("--records dev", 2)
     assert "NOT PROVEN" in run(cli, result.commands[0].command)
 
 
@@ -189,8 +198,8 @@ def test_a_classifier_is_described_by_its_own_columns():
 
 
 def test_a_problem_names_flags_as_the_suggested_commands_do(write):
-    [problem] = truegap.describe(write(AMBIGUOUS.replace("rouge", "case"))).problems
-    assert "--case-column" in problem
+    [problem] = truegap.describe(write(TWO_LISTS, "a.json")).problems
+    assert "--records" in problem
 
 
 def test_an_ambiguity_in_reading_a_file_is_got_past_by_its_first_choice(write):
