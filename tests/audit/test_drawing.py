@@ -186,7 +186,7 @@ def test_a_single_version_is_stratified_by_its_own_verdict(results, tmp_path):
         (made_up(9), {"cases": 5, "width": "10pt"}, "Give one"),
         (made_up(9), {"rubric": "rubirc.md"}, "Cannot read the rubric"),
         (made_up(9).with_columns(answer=pl.lit("42")), {}, "identical answers to every case"),
-        (made_up(9).with_columns(case="answer"), {}, "audit each with version="),
+        (made_up(9).with_columns(case="answer", question="answer"), {}, "audit each with version="),
         (made_up(9).with_columns(latency=9.5), {"metric": "latency"}, "no upper limit"),
     ],
 )

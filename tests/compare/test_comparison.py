@@ -83,7 +83,7 @@ def test_cases_are_paired_by_id_and_the_rest_are_named():
 
 def test_two_sources_with_no_shared_case_are_refused():
     with pytest.raises(InputError, match=r'(?s)"a1", "a2".*"b1".*unpaired='):
-        compare({"a1": 1, "a2": 0}, {"b1": 1})
+        compare({"a1": 1, "a2": 0}, {"b1": 1, "b2": 0})
 
 
 def test_sequences_of_different_lengths_are_not_paired():

@@ -5,7 +5,6 @@ import pytest
 import truegap
 from truegap import InputError
 
-PROVIDERS = {"old": "small", "new": "large"}
 
 
 @pytest.fixture
@@ -23,8 +22,8 @@ def reading(shared):
         ("text-column/old.jsonl text-column/new.jsonl", {}, (0.6, 0.8, 10)),
         ("sheets/results.xlsx", {"old": "baseline", "new": "candidate"}, (0.5, 0.8, 40)),
         ("sheets/results.xlsx", {}, (0.5, 0.8, 40)),
-        ("promptfoo-old-csv/results.csv", PROVIDERS, (0.5, 0.9, 30)),
-        ("promptfoo-old-csv/long_header.csv", PROVIDERS, (0.5, 0.9, 30)),
+        ("promptfoo-old-csv/results.csv", {}, (0.5, 0.9, 30)),
+        ("promptfoo-old-csv/long_header.csv", {}, (0.5, 0.9, 30)),
         ("tau2/old.json tau2/new.json", {}, (0.4, 0.8, 20)),
     ],
 )

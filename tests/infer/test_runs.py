@@ -107,9 +107,9 @@ def test_junit_reports_of_different_tests_are_one_version(write, tmp_path):
 @pytest.mark.parametrize("header", ["id,score", "note,score"])
 def test_the_parts_of_a_table_are_one_version(write, tmp_path, header):
     for part in range(3):
-        write(f"{header}\nq{part},1", f"export/part-0000{part}.csv")
+        write(f"{header}\nq{part},1\nr{part},0", f"export/part-0000{part}.csv")
     write("", "export/_SUCCESS")
-    assert sizes(tmp_path / "export") == {"export": 3}
+    assert sizes(tmp_path / "export") == {"export": 6}
 
 
 def test_files_beside_the_logs_are_left_out_and_named(write, tmp_path):

@@ -159,7 +159,7 @@ def read_older_csv(source: Source, cells: Table) -> Table | None:
                     answer=None if error else answer,
                     reason=None if error or reason in _STOCK_REASONS else reason,
                 )
-        return log.build_versions()
+        return replace(log.build_versions(), ordered=True)
 
 
 class _PromptfooBuilder(LogBuilder):

@@ -233,8 +233,13 @@ class KeySearch:
         """The column under each of whose values the cases recur, or one that labels a source."""
         counts, cases = found.counts, found.per_version(*found.case)
         named, ranks = self._named("version"), {}
+        labels = [name for name in named if found.per_version(name) == self.sources]
+        # Beside the name of their one version, runs are repeats unless there must be two.
+        runs = [] if self.compares or not any(map(_is_sure, labels)) else named
         for name in (self.columns if self.sources == 1 else named) if cases < counts.rows else ():
             times = found.per_version(*found.case, name) / cases
+            if name in runs and not _is_sure(name):
+                continue
             if times > 1 and (rank := self._version_rank(name, counts)) is not None:
                 values = found.per_version(name) / self.sources
                 is_few = values <= min(counts.step * cases, 2 * times) and times >= 1.5
@@ -242,7 +247,6 @@ class KeySearch:
                     ranks[name] = rank
         if ranks:
             return _finest([name for name in ranks if ranks[name] == min(ranks.values())], counts)
-        labels = [name for name in named if found.per_version(name) == self.sources]
         return min(
             labels, key=lambda name: (-counts.distinct(name), not _is_sure(name)), default=None
         )
@@ -256,7 +260,7 @@ class KeySearch:
         if role == "version" and _is_sure(name):
             return _NAMED
         values = counts.values(name)
-        if _is_numeric(values) or _are_dates(values):
+        if role == "date" or _is_numeric(values) or _are_dates(values):
             # These number the rounds of one version, unless there must be two.
             is_needed = role == "version" or (self.compares and not ROUNDS.search(name))
             return _NUMBERS if is_needed and self.sources == 1 else None
@@ -393,7 +397,8 @@ def _identifies_alone(found: Structure) -> bool:
     if found.told_apart < 1 or len(found.case) > 1:
         return False
     if found.per_version(*found.case) < found.counts.rows:
-        return _is_text(cells) or _is_numbered(cells)
+        # Numbered questions on each of some documents would look just like numbered repeats.
+        return _is_prose(cells) or any(find_roles([name], ()) for name in found.rounds)
     # A text that never comes again may as well be the answer.
     is_id = _is_numbered(cells) and len(cells) > 5 and not _is_prose(cells)
     return found.per_version() == 1 and (is_id or key(found.case[0]) == "prompt")
@@ -403,8 +408,9 @@ def _is_planned(found: Structure, name: str) -> bool:
     """Whether a column's values were set before the answers were, to fill a grid or to recur."""
     cells = found.counts.cells(name)
     if _is_finer(found, name):
-        # A number that never comes again in a version may only count the rows.
-        return _is_text(cells) and found.recurring() > 0 and found.keeps(name)
+        # Under a sure id, any other code that never comes again is that of a repeat.
+        is_case = _is_prose(cells) or (_is_text(cells) and not _is_sure(found.case[-1]))
+        return is_case and found.recurring() > 0 and found.keeps(name)
     if found.fills_grid(name):
         return True
     if not (_is_text(cells) or (_is_numbered(cells) and not _is_verdict(cells))):
