@@ -581,10 +581,16 @@ def test_the_reason_for_every_wrong_answer_is_no_failed_grading(reason):
 
 
 @pytest.mark.parametrize("key", [lambda n: 3 * n, "city{}".format])
-def test_keys_called_answer_with_no_output_beside_them_are_no_changed_grader(key):
+def test_single_words_called_answer_may_be_regraded_outputs_so_the_gate_asks(key):
     columns = {"reference": None, "answer": key}
-    assert compare(run(**columns), run(**columns, score=raised(20)), gate="better").passed
-    assert not compare(run(**columns, score=raised(20)), run(**columns), gate="not-worse").passed
+    runs = run(**columns), run(**columns, score=raised(20))
+    with pytest.raises(InputError, match="The grader changed") as stop:
+        compare(*runs, gate="better")
+    readings = [each.options for each in stop.value.choices[0].alternatives]
+    assert readings == [{"reference_column": "answer"}, {"changed": "grader"}]
+    for options in readings:
+        assert compare(*runs, gate="better", **options).passed
+        assert not compare(*runs[::-1], gate="not-worse", **options).passed
 
 
 def test_short_answers_that_differ_between_runs_are_the_systems():

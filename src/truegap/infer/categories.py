@@ -6,9 +6,11 @@ Names decide only where that cannot be checked, as in one run or in sampled traf
 
 from collections.abc import Callable, Iterable
 
+import numpy as np
 import polars as pl
 
 from truegap.core.names import has_word, words_of
+from truegap.stats.sample import Codes, Floats
 
 GRADER = r"(?:judge|judging|grader|grading|scorer|scoring|evaluator|verifier)"
 # What the system was given, and what was expected of it.
@@ -40,6 +42,31 @@ _OF_THE_ANSWER = (
 def count_distinct(rows: pl.DataFrame, *columns: str) -> int:
     """The number of combinations of values in the `columns`. An empty cell is a value."""
     return rows.select(columns).hash_rows().n_unique()
+
+
+def first_places(hashes: pl.Series) -> Codes:
+    """For each row, the place of the first row with its hash. This is far quicker than a join.
+
+    >>> first_places(pl.Series([9, 2**60, 8, 9], dtype=pl.UInt64)).tolist()
+    [0, 1, 2, 0]
+    """
+    # Each hash's place stands in for its last bits, so one plain sort puts nearly all in order.
+    keys, bits = hashes.to_numpy(), len(hashes).bit_length()
+    packed = np.sort(keys >> bits << bits | np.arange(len(keys), dtype=np.uint64))
+    order = packed.view(np.int64) & (2**bits - 1)
+    mended = np.argsort(keys := keys[order], kind="stable")
+    order, keys = order[mended], keys[mended]
+    starts, places = keys != np.r_[~keys[:1], keys[:-1]], np.empty(len(keys), np.intp)
+    places[order] = order[starts][starts.cumsum() - 1]
+    return places
+
+
+def group_means(groups: Codes, values: Floats) -> Floats:
+    """For each row, the mean of its group's values that are not NaN."""
+    known = ~np.isnan(values)
+    with np.errstate(invalid="ignore"):
+        means = np.bincount(groups, np.where(known, values, 0)) / np.bincount(groups, known)
+    return means[groups]
 
 
 def case_properties(

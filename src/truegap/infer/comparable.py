@@ -12,7 +12,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
 import polars as pl
 
 from truegap.core.messages import Message, Note, Option, joined, listing
@@ -49,8 +48,7 @@ def case_mismatches(
         return
     runs = PairedRuns(scores, versions)
     metrics = [metric for metric in scores.metrics[labelled:] if not is_expense(metric.name)]
-    edited = _changed_references(runs)
-    if edited.height:
+    if (edited := _changed_references(runs)) is not None:
         yield _reference_mismatch(runs, edited, metrics)
     if "turn" in scores.frame and (mismatch := _turn_mismatch(runs)):
         yield mismatch
@@ -62,31 +60,23 @@ def case_mismatches(
 # References
 
 
-def _changed_references(runs: PairedRuns) -> pl.DataFrame:
+def _changed_references(runs: PairedRuns) -> pl.DataFrame | None:
     """The `version` and `case` wherever an earlier run has another reference than the latest."""
-    frame = runs.scores.frame
-    none = pl.DataFrame(schema={name: frame.schema[name] for name in ("version", "case")})
-    if (column := runs.texts.reference) is None:
-        return none
-    cells = frame[column] if frame[column].dtype == pl.String else as_text(frame[column])
-    if places := runs.row_for_row:
-        hashes = cells.hash().to_numpy()
-        if np.array_equal(hashes.take(places[0]), hashes.take(places[1])):
-            return none
-    rows = runs.rows("case", key=frame.select(runs.parts).hash_rows(), text=cells)
-    rows = rows.drop_nulls("text")
-    variants = rows.select("key", variant=pl.col("key") ^ pl.col("text").hash(1))
-    if variants["key"].n_unique() == variants["variant"].n_unique():
-        return none
+    if runs.texts.reference is None:
+        return None
+    cells = as_text(runs.scores.frame[runs.texts.reference])
+    if not (varying := runs.varies(cells)).any():
+        return None
+    rows = runs.rows("case", key=pl.Series(runs.asked), text=cells, varying=varying)
+    rows = rows.filter(pl.col("text") != "")
     if rows["text"].n_unique() == rows.n_unique(["version", "text"]) == rows["version"].n_unique():
         # A "target" with one value for each version is what was tested, and no reference.
-        return none
-    keys = variants.unique("variant")["key"]
-    rows = rows.filter(pl.col("key").is_in(keys.filter(keys.is_duplicated()).implode()))
+        return None
+    rows = rows.filter("varying")
     rows = rows.with_columns(text=canonical_references(rows["text"])).drop_nulls("text")
     sets = rows.group_by("version", "case", "key").agg(pl.col("text").hash().unique().sum())
     differing = runs.beside_latest(sets, ["key"]).filter(pl.col("text") != pl.col("text_new"))
-    return differing.select("version", "case").unique()
+    return differing.select("version", "case").unique() if differing.height else None
 
 
 def _reference_mismatch(
@@ -107,11 +97,8 @@ def _reference_mismatch(
         Option("exclude", "FILE"),
         Option("changed", "references"),
     )
-    counterfactuals = [
-        Counterfactual(
-            "With those cases counted as unchanged", partial(_as_unchanged, runs, edited)
-        )
-    ]
+    unchanged = partial(_as_unchanged, runs, edited)
+    counterfactuals = [Counterfactual("With those cases counted as unchanged", unchanged)]
     if old == runs.versions[-2]:
         # A reference that was edited to fit a new answer hides a loss, and changes no score.
         condition = "If the new answers to those cases are wrong"
@@ -131,18 +118,15 @@ def _as_unchanged(runs: PairedRuns, cases: pl.DataFrame) -> Scores:
 
 def _as_unscored(runs: PairedRuns, cases: pl.Series, metrics: Sequence[Metric]) -> Scores:
     """The scores, with the latest run's unscored in those of the `cases` that it answered anew."""
-    listed = pl.col("case").is_in(cases.implode())
-    if runs.texts.answer:
-        rows = runs.rows("case", key=answer_keys(runs, runs.scores.frame)).filter(listed)
-        before = rows.filter(version=runs.versions[-2])["key"].drop_nulls().implode()
-        anew = rows.filter(
-            pl.col("version") == runs.latest, ~pl.col("key").is_in(before).fill_null(False)
-        )
-        listed = pl.col("case").is_in(anew["case"].implode())
     scores = runs.scores
+    unknown = (pl.col("version") == runs.latest) & pl.col("case").is_in(cases.implode())
+    if runs.texts.answer:
+        rows = runs.rows("case", key=answer_keys(runs))
+        before = rows.filter(version=runs.versions[-2])["key"].drop_nulls().implode()
+        anew = rows.filter(unknown, ~pl.col("key").is_in(before).fill_null(False))
+        unknown &= pl.col("case").is_in(anew["case"].implode())
     for metric in metrics:
-        kept = pl.when(~(listed & (pl.col("version") == runs.latest))).then(metric.column)
-        scores = rescored(scores, metric, kept)
+        scores = rescored(scores, metric, pl.when(~unknown).then(metric.column))
     return scores
 
 

@@ -1,18 +1,19 @@
 """What the checks that two runs measure the same thing take, and what they give."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from truegap.core.messages import Note
 from truegap.core.scores import Scores
 from truegap.core.spec import Metric
+from truegap.infer.categories import first_places
 from truegap.infer.texts import Texts, find_texts
 from truegap.stats.permutation import sign_flip_p_value
+from truegap.stats.sample import Codes
 
 # The two-sided significance level at which a difference is surely no noise. Noise then stops one
 # comparison in a thousand that would have passed.
@@ -46,6 +47,7 @@ class Mismatch:
         remedy: How to go on from there.
         counterfactuals: The scores on which the outcome must be the same.
         fatal: Whether the gap means nothing, whatever the outcome.
+        readings: If the user can tell what it means, the options that choose each meaning.
     """
 
     kind: str
@@ -54,6 +56,7 @@ class Mismatch:
     remedy: str
     counterfactuals: tuple[Counterfactual, ...] = ()
     fatal: bool = False
+    readings: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
 
 
 def rescored(scores: Scores, metric: Metric, values: pl.Expr | pl.Series) -> Scores:
@@ -74,14 +77,23 @@ class PairedRuns:
         """The run that the others must match."""
         return self.versions[-1]
 
-    @property
-    def parts(self) -> list[str]:
-        """The columns that name what was asked."""
-        return [name for name in ("case", "turn") if name in self.scores.frame]
+    @cached_property
+    def asked(self) -> Codes:
+        """For each row, a number for what was asked: its case, and any turn."""
+        return first_places(self.scores.frame.select(pl.col("^(case|turn)$")).hash_rows())
 
-    def rows(
-        self, *columns: str | pl.Expr | pl.Series, **named: pl.Expr | pl.Series
-    ) -> pl.DataFrame:
+    @cached_property
+    def texts(self) -> Texts:
+        """The columns that hold the runs' answers and references."""
+        return find_texts(self.scores, self.versions)
+
+    def varies(self, cells: pl.Series) -> pl.Series:
+        """For each row, whether its case or turn has more than one value in the `cells`."""
+        values, varying = cells.hash().to_numpy(), np.zeros(len(cells), bool)
+        varying[self.asked[values != values[self.asked]]] = True
+        return pl.Series(varying[self.asked])
+
+    def rows(self, *columns: str, **named: pl.Expr | pl.Series) -> pl.DataFrame:
         """These columns of the runs' rows, with each row's `version` and its `_place`."""
         rows = self.scores.frame.select("version", *columns, **named).with_row_index("_place")
         whole = len(self.versions) == len(self.scores.versions)
@@ -89,67 +101,12 @@ class PairedRuns:
 
     def beside_latest(self, rows: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
         """The earlier runs' `rows`, joined on `keys` to the latest's, whose columns end in _new."""
-        earlier, latest = (
-            rows.filter(pl.col("version") != self.latest),
-            rows.filter(version=self.latest),
-        )
-        return earlier.join(latest, on=keys, suffix="_new")
-
-    @cached_property
-    def texts(self) -> Texts:
-        """The columns that hold the runs' answers and references."""
-        return find_texts(self.scores, self.versions)
-
-    @cached_property
-    def row_for_row(self) -> tuple[NDArray[np.intp], NDArray[np.intp]] | None:
-        """The places of the old and the new run's rows for each case or turn that both have.
-
-        None unless there are two runs with no repeats. That is the usual table, and needs no join.
-        """
-        frame = self.scores.frame
-        if len(self.scores.versions) != 2 or {"repeat", "judge_run"} & set(frame.columns):
-            return None
-        is_new = (frame["version"] == self.latest).to_numpy()
-        ids = frame.select(self.parts).hash_rows().to_numpy()
-        old, new = np.flatnonzero(~is_new), np.flatnonzero(is_new)
-        if np.array_equal(old_ids := ids[old], ids[new]):
-            return (old, new) if np.diff(np.sort(old_ids)).all() else None
-        order, in_order = _sorted_hashes(ids)
-        twice = in_order[1:] == in_order[:-1]
-        first, second = order[:-1][twice], order[1:][twice]
-        swapped = is_new[first]
-        if (twice[1:] & twice[:-1]).any() or (swapped == is_new[second]).any():
-            return None
-        # In the order of the old run's rows, which is the quickest in which to read them.
-        partners = np.full(len(ids), -1)
-        partners[np.where(swapped, second, first)] = np.where(swapped, first, second)
-        old = np.flatnonzero(partners >= 0)
-        return old, partners[old]
+        is_latest = pl.col("version") == self.latest
+        return rows.filter(~is_latest).join(rows.filter(is_latest), on=keys, suffix="_new")
 
     def last_of(self, versions: pl.Series) -> str:
         """The most recent of some earlier runs, which is the one that a message describes."""
         return str(max(versions.unique(), key=self.versions.index))
-
-
-def _sorted_hashes(hashes: NDArray[np.uint64]) -> tuple[NDArray[np.intp], NDArray[np.uint64]]:
-    """The order that sorts some hashes, and the hashes in it, in half the time of `np.argsort`.
-
-    Each hash's place stands in for its last bits, so one plain sort puts nearly all in order.
-
-    >>> [part.tolist() for part in _sorted_hashes(np.array([9, 2**60, 8], np.uint64))]
-    [[2, 0, 1], [8, 9, 1152921504606846976]]
-    """
-    last_bits = np.uint64(2 ** len(hashes).bit_length() - 1)
-    packed = hashes & ~last_bits
-    packed |= np.arange(len(hashes), dtype=np.uint64)
-    packed.sort()
-    packed &= last_bits
-    order = packed.view(np.int64)
-    in_order = hashes.take(order)
-    if (in_order[1:] < in_order[:-1]).any():
-        mended = np.argsort(in_order, kind="stable")
-        return order[mended], in_order[mended]
-    return order, in_order
 
 
 def is_one_sided(changes: pl.Series, alpha: float) -> bool:

@@ -17,6 +17,7 @@ from truegap.core.names import words_of
 from truegap.core.scores import Scores, as_text
 from truegap.core.spec import Metric
 from truegap.core.units import counted, level
+from truegap.infer.categories import first_places, group_means
 from truegap.infer.mismatch import (
     MISMATCH_ALPHA,
     Counterfactual,
@@ -34,16 +35,16 @@ _NOT_OF_TEXT = re.compile(
     r"n?dcg|mrr|map|hits?|k|latency|time|speed|sla|cost|budget|tokens?"
     r"|ppl|perplexity|nll|loss|brier|ece|probs?|probabilit\w+|confidence|entropy"
 )
-_SURE, _SUSPECTED, _NOISE = range(3)
-_CONDITIONS = ("With the grader's shift taken out", "With those answers counted as unchanged", "")
+_SURE, _SUSPECTED = "With the grader's shift taken out", "With those answers counted as unchanged"
 
 
 class _Regrading(NamedTuple):
-    """What became of one metric's scores. `answers` has each `change`, in the runs that differ."""
+    """What became of one metric's scores. `rows` are those of the runs that differ."""
 
     metric: Metric
-    strength: int
-    answers: pl.DataFrame
+    # How to undo the change. Mere noise needs no undoing.
+    condition: str | None
+    rows: pl.DataFrame
     finding: str
     note: Note
 
@@ -56,90 +57,60 @@ def depends_on_text(metric: Metric) -> bool:
     return metric.scale.bounds != (0, inf) and not about_more
 
 
-def answer_keys(runs: PairedRuns, frame: pl.DataFrame) -> pl.Series:
-    """For each row, a hash of its case and of all that the system produced; null with no answer."""
-    answers, *produced = (
-        as_text(frame[str(name)]).str.strip_chars()
-        for name in (runs.texts.answer, *runs.texts.beside)
-    )
-    keys = frame.select(*runs.parts, answers, *produced).hash_rows()
-    return keys.set(empty, None) if (empty := answers == "").any() else keys
+def answer_keys(runs: PairedRuns, wanted: pl.Series | bool = True) -> pl.Series:
+    """For each `wanted` row, a hash of its case and of all its outputs; null with no answer."""
+    texts = runs.scores.frame.select(runs.texts.answer, *runs.texts.beside)
+    *outputs, asked = texts.with_columns(_asked=runs.asked).filter(wanted)
+    outputs = [as_text(cells).str.strip_chars() for cells in outputs]
+    return pl.DataFrame([asked, *outputs]).hash_rows().set(outputs[0] == "", None)
 
 
 def grader_mismatches(
     runs: PairedRuns,
-    edited: pl.DataFrame,
+    edited: pl.DataFrame | None,
     metrics: Sequence[Metric],
     alpha: float,
     family_size: int,
 ) -> Iterator[Mismatch]:
     """For each metric, what became of the scores of answers that did not change."""
-    columns = [metric.column for metric in metrics]
-    if not _may_be_regraded(runs, columns):
+    frame, columns = runs.scores.frame, [metric.column for metric in metrics]
+    # Answers are long, so those of the cases whose scores changed are read first.
+    moved = answer_keys(runs, runs.varies(frame.select(columns).hash_rows())).drop_nulls()
+    if moved.n_unique() == len(moved):
         return
-    frame = runs.scores.frame
-    keys = answer_keys(runs, frame)
-    if (stand_ins := is_stock_or_link(frame, runs.texts)).any():
-        keys = keys.set(stand_ins, None)
-    if edited.height:
+    keys = answer_keys(runs).set(is_stock_or_link(frame, runs.texts), None)
+    if edited is not None:
         keys = keys.set(among(frame, edited), None)
-    rows = runs.rows(*columns, case=pl.col("case").hash(), key=keys)
-    identical = _identical_answers(runs, rows, columns)
-    found = [_regrading(runs, identical, metric, alpha, family_size) for metric in metrics]
-    remedy = _grader_remedy(runs)
-    # Metrics with the same strength of evidence share a counterfactual, which saves reruns.
-    for strength, condition in enumerate(_CONDITIONS):
-        alike = [each for each in found if each and each.strength == strength]
-        for each in alike:
-            finding, counterfactuals = each.finding, tuple[Counterfactual, ...]()
-            if condition and each is alike[0]:
-                finding = joined(each.finding for each in alike[:3])
-                scores = partial(_on_latest_grader, runs, rows, alike)
-                counterfactuals = (
-                    Counterfactual(condition, scores, speculative=strength != _SURE),
-                )
-            yield Mismatch("grader", each.note, finding, remedy, counterfactuals)
-
-
-def _may_be_regraded(runs: PairedRuns, columns: Sequence[str]) -> bool:
-    """False if every score that changed is that of another answer. Only those answers are read."""
-    if (places := runs.row_for_row) is None:
-        return True
-    frame, (old, new) = runs.scores.frame, places
-    scores = (frame[column].to_numpy() for column in columns)
-    moved = np.flatnonzero(np.any([each.take(old) != each.take(new) for each in scores], axis=0))
-    old, new = old[moved], new[moved]
-    wanted, keys = np.zeros(frame.height, bool), np.zeros(frame.height, np.uint64)
-    wanted[old] = wanted[new] = True
-    texts = frame.select(*runs.parts, runs.texts.answer, *runs.texts.beside).filter(wanted)
-    keys[wanted] = answer_keys(runs, texts).fill_null(0).to_numpy()
-    return bool((keys[old] == keys[new]).any())
-
-
-def _identical_answers(
-    runs: PairedRuns, rows: pl.DataFrame, columns: Sequence[str]
-) -> pl.DataFrame:
-    """Each earlier answer that the latest run gave again, with both runs' mean scores for it."""
-    if places := runs.row_for_row:
-        keys = rows["key"].fill_null(0).to_numpy()
-        old_keys = keys[places[0]]
-        same = (old_keys == keys[places[1]]) & (old_keys != 0)
-        old, new = (side[same] for side in places)
-        earlier = {name: rows[name].to_numpy()[old] for name in ("case", *columns)}
-        latest = {f"{name}_new": rows[name].to_numpy()[new] for name in columns}
-        pairs = pl.DataFrame({"key": old_keys[same], **earlier, **latest}, nan_to_null=True)
-        return pairs.with_columns(version=pl.lit(runs.versions[0]))
-    answers = rows.drop_nulls("key").group_by("version", "key")
-    return runs.beside_latest(answers.agg(pl.first("case"), pl.mean(*columns)), ["key"])
+    rows = runs.rows(*columns, case=pl.col("case").hash(), key=keys.fill_null(0))
+    # An answer has one number in all the runs, and another for each run's own copy of it.
+    own = rows["key"] ^ rows["version"].hash()
+    rows = rows.with_columns(_answer=first_places(rows["key"]), _own=first_places(own))
+    found = [_regrading(runs, rows, metric, alpha, family_size) for metric in metrics]
+    remedy, readings = _grader_remedy(runs)
+    for condition in (_SURE, _SUSPECTED, None):
+        # Metrics with the same strength of evidence share a counterfactual, which saves reruns.
+        alike = [each for each in found if each and each.condition == condition]
+        if condition and alike:
+            scores = partial(_on_latest_grader, runs, alike)
+            undone = Counterfactual(condition, scores, speculative=condition != _SURE)
+            finding = joined(each.finding for each in alike[:3])
+            yield Mismatch("grader", alike[0].note, finding, remedy, (undone,), readings=readings)
+        for each in alike[1 if condition else 0 :]:
+            yield Mismatch("grader", each.note, each.finding, remedy)
 
 
 def _regrading(
-    runs: PairedRuns, identical: pl.DataFrame, metric: Metric, alpha: float, family_size: int
+    runs: PairedRuns, rows: pl.DataFrame, metric: Metric, alpha: float, family_size: int
 ) -> _Regrading | None:
-    """The changes in the scores of the `identical` answers, if there are any."""
-    before, after = pl.col(metric.column), pl.col(f"{metric.column}_new")
-    regraded = identical.select("version", "case", "key", after=after, change=after - before)
-    regraded = regraded.drop_nulls("change")
+    """The changes in the scores of the answers that the latest run gave again, if there are any."""
+    values, own = rows[metric.column].to_numpy(), rows["_own"].to_numpy()
+    is_latest = (rows["version"] == runs.latest) & (rows["key"] != 0)
+    after = group_means(rows["_answer"].to_numpy(), np.where(is_latest, values, np.nan))
+    # An answer that was graded several times counts once, by its mean.
+    change = np.where(own == np.arange(len(own)), after - group_means(own, values), np.nan)
+    rows = rows.select("version", "case", "_place", value=values, after=after, change=change)
+    rows = rows.fill_nan(None)
+    regraded = rows.filter(~is_latest).drop_nulls("change")
     # A score that was only rounded differently has not changed.
     moved = regraded.filter(pl.col("change").abs() > 1e-6 * metric.scale.span)
     changes = {
@@ -154,8 +125,8 @@ def _regrading(
     old = (sure or suspected or runs.versions[:-1])[-1]
     if old not in changes:
         return None
-    change, total = moved.filter(version=old)["change"], int((regraded["version"] == old).sum())
-    rose, fell = int((change > 0).sum()), int((change < 0).sum())
+    steps, total = moved.filter(version=old)["change"], int((regraded["version"] == old).sum())
+    rose, fell = int((steps > 0).sum()), int((steps < 0).sum())
     evidence = Message(
         "{} and {} gave {}, whose {} rose for {:,} and fell for {:,}.",
         old,
@@ -177,13 +148,13 @@ def _regrading(
         high,
     )
     note = Note("grader_changed", finding) if sure else Note("grader_noise", noise)
-    differing = regraded.filter(pl.col("version").is_in(sure or suspected))
-    return _Regrading(
-        metric, _SURE if sure else _SUSPECTED if suspected else _NOISE, differing, finding, note
-    )
+    differing = rows.filter(pl.col("version").is_in(sure or suspected))
+    condition = _SURE if sure else _SUSPECTED if suspected else None
+    return _Regrading(metric, condition, differing, finding, note)
 
 
-def _grader_remedy(runs: PairedRuns) -> str:
+def _grader_remedy(runs: PairedRuns) -> tuple[str, dict[str, dict[str, str]]]:
+    """How to go on, and the two readings of a column whose name suits references as well."""
     remedy = Message(
         "Grade both runs with the same grader. If you mean to compare graders, or the score "
         "depends on more than the answer, add {}.",
@@ -191,38 +162,39 @@ def _grader_remedy(runs: PairedRuns) -> str:
     )
     scores = runs.scores
     names = [name for name, column in scores.names.items() if column == runs.texts.answer]
-    if not runs.texts.reference and names and not scores.origins[0].is_log:
-        remedy += Message(
-            " If the column {} holds the expected answers, add {}.",
-            UserText(names[-1]),
-            Option("reference_column", names[-1]),
-        )
-    return remedy
+    if runs.texts.reference or not names or scores.origins[0].is_log:
+        return remedy, {}
+    name = names[-1]
+    if words_of(name) != ["answer"]:
+        advice = " If the column {} holds the expected answers, add {}."
+        return remedy + Message(advice, UserText(name), Option("reference_column", name)), {}
+    return remedy, {
+        Message("{} holds the expected answers", UserText(name)): {"reference_column": name},
+        "you mean to compare the graders": {"changed": "grader"},
+    }
 
 
-def _on_latest_grader(runs: PairedRuns, rows: pl.DataFrame, found: Sequence[_Regrading]) -> Scores:
+def _on_latest_grader(runs: PairedRuns, found: Sequence[_Regrading]) -> Scores:
     """The scores as the latest run's grader might have given them.
 
     Each identical answer takes its latest score. If the grader surely changed, the other answers of
     its run move by the same mean amount. A suite with no answers shows nothing of its grader.
     """
     scores, frame = runs.scores, runs.scores.frame
+    shown = pl.lit(True)
     if scores.has_suites:
-        answered = (as_text(frame[str(runs.texts.answer)]) != "").alias("answered")
-        shown = frame.select("_suite", answered).select(pl.col("answered").any().over("_suite"))
-        rows = rows.filter(shown.to_series().gather(rows["_place"]))
-    for metric, strength, regraded, *_ in found:
+        suites = frame["_suite"].filter(as_text(frame[str(runs.texts.answer)]) != "").unique()
+        shown = pl.lit(frame["_suite"].is_in(suites.implode())).gather(pl.col("_place"))
+    for metric, condition, rows, *_ in found:
         values = frame[metric.column].clone()
-        scored = rows.select("version", "case", "key", "_place", value=metric.column)
-        for (version,), answers in regraded.group_by("version"):
-            own = scored.drop_nulls("value").filter(version=version)
-            own = own.join(answers.select("key", "after"), "key", "left")
-            same, others = own.drop_nulls("after"), own.filter(pl.col("after").is_null())
+        for run in rows.partition_by("version"):
+            same = run.drop_nulls(["value", "after"])
             values.scatter(same["_place"], same["after"])
-            if strength == _SURE and others.height:
+            others = run.drop_nulls("value").filter(shown, pl.col("after").is_null())
+            if condition == _SURE and others.height:
                 # In order of case, so that the order of the file's rows does not matter.
                 others = others.sort("case", "value")
-                shift = float(answers["change"].sum()) / answers.height
+                shift = float(run["change"].sum()) / run["change"].count()
                 values.scatter(others["_place"], _shifted(others["value"], shift, metric))
         scores = rescored(scores, metric, values)
     return scores

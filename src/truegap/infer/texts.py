@@ -7,14 +7,13 @@ has a prediction beside it, or that one called `solution` follows the system's o
 
 import re
 from collections.abc import Sequence
-from functools import partial
 from typing import NamedTuple
 
 import polars as pl
 
 from truegap.core.names import ROLES, find_roles, has_word, is_bookkeeping, is_expense, words_of
 from truegap.core.scores import Scores, as_text
-from truegap.infer.categories import EXPECTED, GIVEN, GRADER, case_properties, count_distinct
+from truegap.infer.categories import EXPECTED, GIVEN, GRADER
 
 # An answer that this share of the cases have in common is a stock reply, such as "Done."
 _STOCK = 0.1
@@ -69,10 +68,8 @@ def find_texts(scores: Scores, versions: Sequence[str]) -> Texts:
         # In a table with a column for each version, the versions share every other column.
         own = scores.origins[0].stacked
         answer, free = answer if answer in own else None, [name for name in free if name in own]
-    # Many data sets call their expected answers "answer".
-    may_be_expected = answer and any(words_of(name) == ["answer"] for name in scores.columns)
     texts = (name for name in free if _is_expected(name) or not frame[name].dtype.is_numeric())
-    if not ((free and answer) or any(texts) or (may_be_expected and not reference)):
+    if not ((free and answer) or any(texts)):
         return Texts(answer, (), reference)
     sample = frame.filter(pl.col("case").hash() % (frame.height // (2 * _SAMPLE) + 1) == 0)
     old, new = (
@@ -86,20 +83,11 @@ def find_texts(scores: Scores, versions: Sequence[str]) -> Texts:
     reference = reference or next((n for n in free if _is_reference(n, answer, old, new)), None)
     if not answer:
         return Texts(None, (), reference)
-    # If these may be the expected answers, any other text may be the system's.
-    in_doubt = not reference and (answer != "answer" or may_be_expected)
-    beside = tuple(
-        name
-        for name in free
-        if name not in (answer, reference)
-        and (name in outputs or _is_beside(new[name], new[answer] if in_doubt else None))
-    )
-    if may_be_expected and not (reference or beside):
-        # A word or a number that belongs to the case is its key. A sentence may be a reply.
-        is_key = 2 * new[answer].str.contains(r"^\s*[^\s。，]{1,20}\s*$").sum() > new.height
-        if is_key and case_properties(partial(count_distinct, pl.concat([old, new])), [answer]):
-            return Texts(None, (), answer)
-    return Texts(answer, beside, reference)
+    # Many data sets call their expected answers "answer", so any other text may be the system's.
+    is_plain = answer != "answer" or ["answer"] in map(words_of, scores.columns)
+    expected = new[answer] if is_plain and not reference else None
+    beside = (name for name in free if name in outputs or _is_beside(new[name], expected))
+    return Texts(answer, tuple(n for n in beside if n not in (answer, reference)), reference)
 
 
 def names_more_than_text(name: str) -> bool:
@@ -167,11 +155,8 @@ def _is_beside(cells: pl.Series, expected: pl.Series | None) -> bool:
     name, words = cells.name, words_of(cells.name)
     if words[-1:] == ["id"] or has_word(GRADER, words):
         return False
-    if (
-        has_word(f"sql|{_BESIDE_TEXT}", words)
-        or words[:1] == ["code"]
-        or "answer" in find_roles([name], ())
-    ):
+    is_program = "sql" in words or words[:1] == ["code"]
+    if is_program or names_more_than_text(name) or "answer" in find_roles([name], ()):
         return True
     if expected is None or has_word(_REMARK, words) or has_word(_ID, words[-1:]):
         return False
@@ -193,16 +178,12 @@ def _is_reference(column: str, answer: str | None, old: pl.DataFrame, new: pl.Da
     # A `solution` or a `label` may instead be the system's, or the grader's verdict.
     if not (_is_varied_text(new[column]) or _often_equal(new[column], new[answer])):
         return False
-    pairs = (
-        old.unique("case", maintain_order=True)
-        .join(new, "case")
-        .select(pl.col(column, f"{column}_right", answer, f"{answer}_right").str.to_lowercase())
+    pairs = old.unique("case", maintain_order=True).join(new, "case")
+    text, new_text, reply, new_reply = (
+        pl.col(name + end).str.to_lowercase() for name in (column, answer) for end in ("", "_right")
     )
-    text, new_text, reply, new_reply = pairs
     edited = text != new_text
-    quoted = pairs.select(
-        pl.nth(2).str.contains(pl.nth(0), literal=True)
-        & pl.nth(3).str.contains(pl.nth(1), literal=True)
-    ).to_series()
-    follow = edited, edited.filter(reply != new_reply), quoted.filter(edited)
-    return all(2 * rows.sum() < max(len(rows), 1) for rows in follow)
+    quoted = reply.str.contains(text, literal=True) & new_reply.str.contains(new_text, literal=True)
+    # A reference is seldom edited, even where the answer changed, and not to quote the answer.
+    signs = edited, edited.filter(reply != new_reply), quoted.filter(edited)
+    return all((pairs.select(sign.mean()).item() or 0) < 0.5 for sign in signs)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
-from truegap.core.messages import InputError, Message, Note, Option, joined
+from truegap.core.messages import Ambiguous, InputError, Message, Note, Option, joined
 from truegap.core.metric_settings import MetricSettings
 from truegap.core.options import CHANGES, ReadOptions, one_of, only, several
 from truegap.core.scores import Scores
@@ -169,7 +169,10 @@ def _stop(mismatch: Mismatch, runs: Runs[Any], *evidence: str) -> InputError:
     remedy = mismatch.remedy
     if runs.in_history:
         remedy += Message(" To start from a later run, name it with {}.", Option("baseline"))
-    return InputError(joined([mismatch.finding, *evidence, remedy], "\n"), code="not_comparable")
+    message = joined([mismatch.finding, *evidence, remedy], "\n")
+    if mismatch.readings:
+        return Ambiguous(message, "reading", mismatch.readings)
+    return InputError(message, code="not_comparable")
 
 
 def _stated(runs: Runs[Any], options: Mapping[str, Any]) -> set[str]:
