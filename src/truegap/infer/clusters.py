@@ -34,6 +34,8 @@ from truegap.infer.categories import (
     case_properties,
     count_distinct,
     describes_the_answer,
+    first_places,
+    group_means,
     names_a_category,
 )
 from truegap.stats.sample import Codes, Floats
@@ -123,12 +125,10 @@ def with_cluster(
         sample = frame.filter(pl.col("case").hash() % (frame.height // _SAMPLE + 1) == 0)
         if not (columns := _shared(_in_memory(sample, columns, metrics, paired), columns)):
             return scores
-    names = {ours: theirs for theirs, ours in reversed([*scores.names.items()])}
-    found, inferences, notes = find_cluster(
-        _in_memory(frame, columns, metrics, paired),
-        {at: names.get(at, at) for at in columns},
-        metrics,
-    )
+    theirs = {ours: name for name, ours in reversed([*scores.names.items()])}
+    names = {column: theirs.get(column, column) for column in columns}
+    table = _in_memory(frame, columns, metrics, paired)
+    found, inferences, notes = find_cluster(table, names, metrics)
     scores = replace(scores.with_inferences(*inferences), notes=(*scores.notes, *notes))
     if found and ((group := scores.text(found)).has_nulls() or frame["score"].has_nulls()):
         filled = pl.max(found).over("case").fill_null("case " + pl.col("case"))
@@ -149,10 +149,8 @@ def find_cluster(
     ratios, doubts, what = {}, dict[str, dict[str, str]](), "scores"
     for column in columns:
         totals = [table.totals(metric, column) for metric in metrics]
-        tests, what = (
-            [*filter(None, starmap(f_test, totals))],
-            "changes" if totals[0][0] > 1 else "scores",
-        )
+        tests = list(filter(None, starmap(f_test, totals)))
+        what = "changes" if totals[0][0] > 1 else "scores"
         # Bonferroni's correction for the metrics, and for the columns not named as groups.
         family = len(tests) * (len(unnamed) if column in unnamed else 1)
         p_value = min((p_value * family for _, p_value in tests), default=1.0)
@@ -238,55 +236,30 @@ def _shared(table: Aggregates, columns: Sequence[str]) -> list[str]:
 def _in_memory(
     frame: pl.DataFrame, columns: list[str], metrics: list[str], paired: bool
 ) -> Aggregates:
-    """The aggregates of a table, by way of hashes, in which 0 stands for an empty cell."""
-    texts = [
-        pl.col(at).str.strip_chars().replace("", None)
-        if frame.schema[at] == pl.String
-        else pl.col(at)
-        for at in columns
-    ]
-    hashes = (pl.when(cells.is_not_null()).then(cells.hash(1)).otherwise(0) for cells in texts)
-    rows = frame.select(pl.col("case").hash(), "version", *metrics, *hashes)
+    """The aggregates of a table, by way of hashes."""
+    texts = frame[columns].with_columns(pl.col(pl.String).str.strip_chars().replace("", None))
+    hashes = texts.select(pl.when(pl.all().is_not_null()).then(pl.all().hash(1)))
+    rows = frame.select(pl.col("case", "version").hash(), *metrics).hstack(hashes)
     rows = rows.filter(pl.coalesce(metrics).is_not_null())
 
     @cache
-    def numbered() -> tuple[Codes, list[Codes]]:
-        parts = rows[["version"]].with_row_index().partition_by("version")
-        cases = np.unique(rows["case"].to_numpy(), return_inverse=True)[1]
-        return cases, [part["index"].to_numpy() for part in parts]
+    def numbered(*columns: str) -> Codes:
+        return first_places(rows.select(pl.col(columns).fill_null(pl.col("case"))).hash_rows())
 
     def totals(metric: str, column: str) -> tuple[int, Floats]:
-        (cases, by_version), table = numbered(), []
-        cells = np.zeros(cases.max() + 1, np.uint64)
-        cells[cases] = rows[column].to_numpy()
-        cells[cells == 0] = np.flatnonzero(cells == 0)
-        groups = np.unique(cells, return_inverse=True)[1]
-        versions, sides = _case_values(rows[metric].to_numpy(), cases, by_version, paired)
-        for present, values in sides:
-            sizes, sums = np.bincount(groups[present]), np.bincount(groups[present], values)
-            within = values @ values - (sums**2 / sizes.clip(1)).sum()
-            table.append((len(values), (sizes > 0).sum(), values.sum(), values @ values, within))
-        return versions, np.array(table, float).reshape(-1, 5)
+        answers, cases, runs = numbered("case", "version"), numbered("case"), numbered("version")
+        values = group_means(answers, rows[metric].to_numpy())
+        kept = (answers == np.arange(len(answers))) & ~np.isnan(values)
+        versions = int(np.count_nonzero(np.bincount(runs, kept))) if paired else 1
+        if versions > 1 and (whole := kept & (np.bincount(cases, kept)[cases] == versions)).any():
+            kept, values = whole, values - group_means(cases, np.where(whole, values, np.nan))
+        else:
+            versions = 1
+        values, groups = values[kept], numbered(column, "version")[kept]
+        within = (values - group_means(groups, values)) ** 2
+        terms = None, 1 / np.bincount(groups)[groups], values, values**2, within
+        sums = np.array([np.bincount(runs[kept], term) for term in terms])
+        sums[1] = sums[1].round()
+        return versions, sums.T[sums[0] > 0]
 
-    return Aggregates(cache(partial(count_distinct, rows)), lambda at: rows[at].min() == 0, totals)
-
-
-def _case_values(
-    values: Floats, cases: Codes, by_version: list[Codes], paired: bool
-) -> tuple[int, list[tuple[Codes, Floats]]]:
-    """The number of versions that share cases, and each one's cases and changes, or scores."""
-    size, sides, scored = cases.max() + 1, [], ~np.isnan(values)
-    times, total = np.zeros(size, np.intp), np.zeros(size)
-    for in_version in by_version:
-        if len(rows := in_version[scored[in_version]]):
-            answers = np.bincount(cases[rows])
-            present = np.flatnonzero(answers)
-            sides.append(
-                (present, np.bincount(cases[rows], values[rows])[present] / answers[present])
-            )
-            times[present] += 1
-            total[present] += sides[-1][1]
-    if not (paired and len(sides) > 1 and (shared := times == len(sides)).any()):
-        return 1, sides
-    middle, kept = total[shared] / len(sides), np.flatnonzero(shared)
-    return len(sides), [(kept, means[shared[present]] - middle) for present, means in sides]
+    return Aggregates(cache(partial(count_distinct, rows)), lambda at: rows[at].has_nulls(), totals)
