@@ -6,7 +6,6 @@ import truegap
 from truegap import InputError
 
 
-
 @pytest.fixture
 def reading(shared):
     return shared / "inputs/reading"

@@ -250,8 +250,8 @@ def test_a_floor_with_no_deciding_metric_stops_before_the_eval_and_names_the_set
     code, output = run(*flags)
     assert (code, "passed" in output) == (4, False)
     assert "--truegap-gate at-least:50% is about one metric" in output
-    assert 'metric = "accuracy"' in output
-    write('[tool.truegap]\nmetric = "accuracy"', "pyproject.toml")
+    assert 'metric = ["accuracy", "toxicity"]' in output
+    write('[tool.truegap]\nmetric = ["accuracy", "toxicity"]', "pyproject.toml")
     assert run(*flags)[0] == 0
 
 

@@ -16,7 +16,7 @@ from truegap.core.choices import ChoiceNeeded, options_of, with_added
 from truegap.core.messages import Alternative, Ambiguous, InputError, Note, joined
 from truegap.core.metric_settings import MetricOverrides
 from truegap.core.names import find_roles
-from truegap.core.options import ReadOptions, only, toml_key, toml_value
+from truegap.core.options import ReadOptions, toml_key, toml_value
 from truegap.core.scores import Scores
 from truegap.core.spec import Inference, Metric, Spec, scale_option
 from truegap.describe import DescribeOptions
@@ -113,7 +113,8 @@ def resolve_description(
     a tidy table is asked for and more than the metric is unclear.
     """
     added = options_of(assumed)
-    chosen = cast(ReadOptions, with_added(only(ReadOptions, options), added))
+    reading = {name: value for name, value in options.items() if name != "out"}
+    chosen = cast(ReadOptions, with_added(reading, added))
     attempt = _attempt(inputs.tables, chosen)
     if isinstance(attempt.error, Ambiguous) and not needed:
         raise attempt.error

@@ -10,7 +10,9 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from heapq import nlargest
 from itertools import chain, combinations
+from typing import Any
 
 import polars as pl
 
@@ -69,20 +71,32 @@ class KeySearch:
         Raises:
             Ambiguous: If several columns could be the version, and divide the rows differently.
         """
-        if found := self._by_names_alone():
-            return found
+        found = self._by_names_alone() or self._across_versions() or self._within_versions()
+        if len(found.rival_versions) > 1:
+            versions = found.rival_versions
+            question = Message("More than one column could be the version: {}.", listing(versions))
+            raise Ambiguous(question, "version_column", versions)
+        return found
+
+    def _across_versions(self) -> Structure | None:
+        """The structure in which cases recur across versions, if there is one."""
         for cases in self._candidates():
-            if found := self._best(filter(self._recurs, map(self._read, cases))):
+            readings = (self._with_further_columns(self._with_version(each)) for each in cases)
+            if found := _best(list(filter(self._recurs, readings))):
                 return self._with_question(found)
-        # No case recurs, so there is one version, or each ran on its own cases.
-        version = self._version_by_name()
+        return None
+
+    def _within_versions(self) -> Structure:
+        """The structure where there is one version, or where each ran on its own cases."""
+        counts = self.counts.sample(None)
+        typed = [name for name in self.columns if self._holds_typed(name, counts)]
+        named = typed or find_roles(self.columns, ()).get("version", [])
+        version = _version_among([self.version] if self.version else named, counts)
         for cases in self._candidates():
-            readings = (self._read(case, version) for case in cases)
-            if found := self._best(
-                e for e in readings if self._is_named(e) or _identifies_alone(e)
-            ):
+            readings = (self._with_further_columns(replace(each, **version)) for each in cases)
+            if found := _best([each for each in readings if self._identifies_alone(each)]):
                 return self._with_question(found)
-        return Structure(self.counts, version=version)
+        return Structure(self.counts, **version)
 
     @property
     def sources(self) -> int:
@@ -97,8 +111,7 @@ class KeySearch:
         others = {self._roles.get(name) for name in self.columns if name not in (*ids, *versions)}
         if isinstance(self.counts, FrameCounts) and others & {None, "case", "question", "version"}:
             return None
-        rounds = tuple(self._named("repeat", "judge_run", "turn"))
-        return Structure(self.counts, (ids[0],), next(iter(versions), None), rounds=rounds)
+        return replace(self._with_case(ids[0]), version=next(iter(versions), None))
 
     @cached_property
     def _roles(self) -> dict[str, str]:
@@ -121,43 +134,39 @@ class KeySearch:
     def _is_named(self, found: Structure) -> bool:
         return bool(self.case) or found.case[-1] in self._roles
 
-    def _read(self, case: tuple[str, ...], version: str | None = None) -> Structure:
-        """The structure that the table has if these columns identify its cases."""
+    def _with_case(self, *case: str) -> Structure:
         rounds = tuple(self._named("repeat", "judge_run", "turn"))
-        found = Structure(self.counts, case, rounds=rounds)
-        version = version or self.version or self._find_version(found)
-        return self._with_further_columns(replace(found, version=version))
+        return Structure(self.counts, case, self.version, rounds=rounds)
 
     # The case
 
-    def _candidates(self) -> Iterator[Iterable[tuple[str, ...]]]:
+    def _candidates(self) -> Iterator[Iterable[Structure]]:
         """The columns to try as the case, in groups: named ids, questions, and then any others."""
         if self.case:
-            yield [self.case]
+            yield [self._with_case(*self.case)]
             return
-        ids, questions = ([(name,) for name in self._named(role)] for role in ("case", "question"))
-        yield ids
+        yield map(self._with_case, self._named("case"))
         # Each turn of a conversation has a question of its own.
         if not self._named("turn"):
-            yield questions
-        yield chain(self._unnamed_ids(), questions)
+            yield map(self._with_case, self._named("question"))
+        yield map(self._with_case, [*self._unnamed_ids, *self._named("question")])
 
-    def _unnamed_ids(self) -> Iterable[tuple[str, ...]]:
+    @cached_property
+    def _unnamed_ids(self) -> list[str]:
         """The columns with no role that could be ids: those with the most values."""
-        sizes, repeating = {}, []
-        for name in self.columns:
-            if name in self._roles or name == self.version:
-                continue
+        unique, repeating = dict[str, int](), dict[str, int]()
+        for name in (name for name in self.columns if name not in self._roles):
             cells = self.counts.cells(name)
             # An index with no header gives only the order of the rows.
             is_index = name == "column 1" and is_row_number(cells)
             if not (is_index or has_fractions(cells) or _is_verdict(cells)):
-                sizes[name] = cells.n_unique()
-                repeating += [name] * (sizes[name] < NEARLY_ALL * len(cells))
+                size = cells.n_unique()
+                (repeating if size < NEARLY_ALL * len(cells) else unique)[name] = size
         # Ids repeat in one table of several versions, where many other columns never do.
-        for names in (sizes.keys() - repeating, repeating):
-            ranked = sorted(names, key=lambda name: (-sizes[name], self.columns.index(name)))
-            yield from ((name,) for name in ranked[: 2 * _MOST_TRIED])
+        ranked = (
+            nlargest(2 * _MOST_TRIED, sizes, sizes.__getitem__) for sizes in (unique, repeating)
+        )
+        return list(chain(*ranked))
 
     def _recurs(self, found: Structure) -> bool:
         """Whether the case recurs across versions, and tells the rows of each apart."""
@@ -175,23 +184,17 @@ class KeySearch:
         is_id = 4 * repeats <= cases and (is_even or _is_text(cells))
         return is_id or found.told_apart >= NEARLY_ALL
 
-    def _best(self, readings: Iterable[Structure]) -> Structure | None:
-        """The reading that pairs the most rows. A number yields to a text that contradicts it."""
-        if len(readings := list(readings)) < 2:
-            return next(iter(readings), None)
-        texts = [each for each in readings if _is_text(self.counts.cells(each.case[-1]))]
-        ranks = {
-            each: _rank(each)
-            for each in readings
-            if each in texts
-            or not any(
-                text.told_apart >= NEARLY_ALL and text.pairs_otherwise(each.case) for text in texts
-            )
-        }
-        best, *rest = sorted(ranks, key=ranks.__getitem__)
-        tied = [each for each in rest if ranks[each][:3] == ranks[best][:3]]
-        rivals = (",".join(each.case) for each in tied if each.pairs_otherwise(best.case))
-        return replace(best, rivals=tuple(rivals))
+    def _identifies_alone(self, found: Structure) -> bool:
+        """Whether a column is an id, although no other version shows it."""
+        cells = self.counts.cells(found.case[-1])
+        if self._is_named(found) or found.told_apart < 1 or len(found.case) > 1:
+            return self._is_named(found)
+        if found.per_version(*found.case) < found.counts.rows:
+            # Numbered questions on each of some documents would look just like numbered repeats.
+            return _is_prose(cells) or any(name in self._roles for name in found.rounds)
+        # A text that never comes again may as well be the answer.
+        is_id = _is_numbered(cells) and len(cells) > 5 and not _is_prose(cells)
+        return found.per_version() == 1 and (is_id or key(found.case[0]) == "prompt")
 
     def _with_question(self, found: Structure) -> Structure:
         """With the text that is the case's id, or that shows its numbers to be mere positions."""
@@ -200,56 +203,37 @@ class KeySearch:
             return found
         if _is_prose(cells) or SETTING.fullmatch(found.case[0]):
             return replace(found, question=found.case[0])
-        for name in self.columns if _is_numbered(cells) else ():
-            if name in self._roles or name == found.version:
-                continue
-            texts = self.counts.cells(name)
-            if (
-                4 * texts.n_unique() >= len(texts)
-                and _is_text(texts)
-                and found.pairs_otherwise([name])
-            ):
-                other = replace(found, case=(name,))
-                if other.told_apart >= NEARLY_ALL and self._recurs(other):
-                    return (
-                        replace(found, question=name)
-                        if other.pairs_otherwise(found.case)
-                        else found
-                    )
+        for name in self._unnamed_ids if _is_numbered(cells) and found.recurring() else ():
+            texts, other = self.counts.cells(name), replace(found, case=(name,))
+            # The sample at hand rules out most columns, before one is drawn for this one.
+            is_varied = 4 * texts.n_unique() >= len(texts) and _is_text(texts)
+            if is_varied and found.pairs_otherwise([name]) and _contradicts(other, found):
+                return replace(found, question=name)
         return found
 
     # The version
 
-    def _version_by_name(self) -> str | None:
-        """The version's column, where no cases recur to show which it is."""
-        if self.version:
-            return self.version
-        counts = self.counts.sample(None)
-        named = find_roles(self.columns, ()).get("version", [])
-        named = [name for name in self.columns if self._holds_typed(name, counts)] or named
-        return _finest(named, counts) if named else None
-
-    def _find_version(self, found: Structure) -> str | None:
-        """The column under each of whose values the cases recur, or one that labels a source."""
-        counts, cases = found.counts, found.per_version(*found.case)
-        named, ranks = self._named("version"), {}
+    def _with_version(self, found: Structure) -> Structure:
+        """With the column under whose values the cases recur, or one that labels a source."""
+        if found.version:
+            return found
+        counts, cases, named = found.counts, found.per_version(*found.case), self._named("version")
         labels = [name for name in named if found.per_version(name) == self.sources]
-        # Beside the name of their one version, runs are repeats unless there must be two.
-        runs = [] if self.compares or not any(map(_is_sure, labels)) else named
-        for name in (self.columns if self.sources == 1 else named) if cases < counts.rows else ():
+        columns = [] if cases == counts.rows else self.columns if self.sources == 1 else named
+        if any(map(_is_sure, labels)) and not self.compares:
+            # Beside the name of their one version, runs are repeats unless there must be two.
+            columns = [name for name in columns if _is_sure(name) or name not in named]
+        ranks = {}
+        for name in columns:
             times = found.per_version(*found.case, name) / cases
-            if name in runs and not _is_sure(name):
-                continue
             if times > 1 and (rank := self._version_rank(name, counts)) is not None:
                 values = found.per_version(name) / self.sources
-                is_few = values <= min(counts.step * cases, 2 * times) and times >= 1.5
+                is_few = times >= 1.5 and values <= min(counts.step * cases, 2 * times)
                 if rank <= _NAMED or (is_few and (rank == _ORDERED or self._divides(found, name))):
                     ranks[name] = rank
-        if ranks:
-            return _finest([name for name in ranks if ranks[name] == min(ranks.values())], counts)
-        return min(
-            labels, key=lambda name: (-counts.distinct(name), not _is_sure(name)), default=None
-        )
+        labels.sort(key=lambda name: (-counts.distinct(name), not _is_sure(name)))
+        surest = [name for name in ranks if ranks[name] == min(ranks.values())]
+        return replace(found, **_version_among(surest or labels[:1], counts))
 
     def _version_rank(self, name: str, counts: Counts) -> int | None:
         """How surely a column's name and values make it the version; None if they rule it out."""
@@ -277,17 +261,19 @@ class KeySearch:
 
     def _divides(self, found: Structure, name: str) -> bool:
         """Whether a column divides each case's rows by design, as an outcome of them does not."""
-        counts = found.counts
-        # Documents that each have the same kinds of question look like cases under versions.
-        has_ids = any(
-            counts.distinct(each) == counts.rows for each in self._named("case", "question")
+        counts, ids = found.counts, self._named("case", "question")
+        is_text = _is_text(counts.values(name))
+        filled = (
+            counts.distinct(*found.case, name)
+            / counts.distinct(*found.case)
+            / counts.distinct(name)
         )
-        if has_ids and not (self._is_named(found) or self.compares):
-            return False
+        # Documents that each have the same kinds of question look like cases under versions.
+        if not self._is_named(found) and any(counts.distinct(each) == counts.rows for each in ids):
+            return self.compares and replace(found, version=name).told_apart == filled == 1
         if self._with_further_columns(replace(found, version=name)).told_apart == 1:
-            return True
-        every = counts.distinct(*found.case) * counts.distinct(name)
-        return counts.distinct(*found.case, name) == every and _is_text(counts.values(name))
+            return is_text or filled >= NEARLY_ALL
+        return is_text and filled == 1
 
     # Further columns in which one case's rows differ
 
@@ -301,6 +287,11 @@ class KeySearch:
             for name in self.columns
             if self._roles.get(name) in (None, "case", "version", "date")
             and found.per_version(*known, name) > answers
+            and (
+                self._is_named(found)
+                or _is_finer(found, name)
+                or not _outnumbers_cases(found, name)
+            )
             and _is_planned(found, name)
         ]
         # A finer column comes first, since it shows the rows to be of different cases.
@@ -323,16 +314,14 @@ class KeySearch:
         if is_run or ROUNDS.search(name) or _are_dates(values):
             return as_round
         if _is_finer(found, name):
-            if questions or (self.case and not _is_prose(values)):
-                return as_round
-            return (
-                replace(found, question=name) if _is_prose(values) else replace(found, case=(name,))
-            )
+            if _is_prose(values) and not questions:
+                return replace(found, question=name)
+            return as_round if questions or self.case else replace(found, case=(name,))
         if SETTING.fullmatch(name) or values.str.contains(r"(?i)(^|[\W_])v\d").all():
             return as_setting
         if names_metrics(name, values):
             return replace(as_setting, measure=name)
-        if not describes_the_case(name):
+        if not (describes_the_case(name) or (_outnumbers_cases(found, name) and _is_text(values))):
             is_grid = found.fills_grid(name)
             is_counter = is_grid or (self._is_named(found) and _is_numeric(values))
             if (is_counter and _is_numbered(values)) or not found.keeps(name):
@@ -364,44 +353,56 @@ def is_row_number(cells: pl.Series) -> bool:
     return bool(counts_up) and numbers[0] in (0, 1)
 
 
+def _best(readings: Sequence[Structure]) -> Structure | None:
+    """The reading that pairs the most rows, with any rivals that are as good."""
+    if len(readings) < 2:
+        return next(iter(readings), None)
+    ranks = {
+        each: _rank(each)
+        for each in readings
+        if not any(_contradicts(other, each) for other in readings)
+    }
+    best, *rest = sorted(ranks, key=ranks.__getitem__)
+    tied = [each for each in rest if ranks[each][:4] == ranks[best][:4]]
+    rivals = (",".join(each.case) for each in tied if each.pairs_otherwise(best.case))
+    return replace(best, rival_cases=tuple(rivals))
+
+
+def _contradicts(text: Structure, number: Structure) -> bool:
+    """Whether a text tells the rows apart, and recurs under other numbers."""
+    first, second = (each.whole.cells(each.case[-1]) for each in (text, number))
+    is_number = _is_numeric(second) or _is_numbered(second)
+    # Of two numberings, only one such as `q17` outweighs a bare one.
+    if not (is_number and _is_text(first)) or (_is_numbered(first) and not _is_numeric(second)):
+        return False
+    recurs = 4 * text.recurring() >= text.per_version(*text.case)
+    return recurs and text.told_apart >= NEARLY_ALL and text.pairs_otherwise(number.case)
+
+
 def _rank(found: Structure) -> tuple[float, ...]:
     """A key that sorts the better of two readings first."""
     counts, cells = found.counts, found.counts.cells(found.case[-1])
     paired = found.recurring(*found.rounds, *found.settings) / counts.rows
     may_be_score = _is_numeric(cells) and not _is_numbered(cells) and len(cells[0]) < 4
     return (
-        -round(paired or found.told_apart, 9 if counts.step == 1 else 1),
+        *(-round(share, 9 if counts.step == 1 else 1) for share in (paired, found.told_apart)),
         not _is_sure(found.case[-1]),
         2 * may_be_score + is_row_number(cells),
-        len(found.case),
+        len(found.case) + bool(found.question),
         # With numbered repeats, an id that is new in each of them is the answer's.
         counts.distinct(*found.case) / counts.rows,
         _is_prose(cells),
     )
 
 
-def _finest(columns: Sequence[str], counts: Counts) -> str:
-    """The one of these possible versions that determines the others, as a run does its model."""
-    if len(columns) == 1:
-        return columns[0]
+def _version_among(columns: Sequence[str], counts: Counts) -> dict[str, Any]:
+    """The one of these columns that determines the others, as a run does its model; or all."""
+    if len(columns) < 2:
+        return {"version": next(iter(columns), None)}
     every = counts.distinct(SOURCE, *columns)
-    if not (finest := [name for name in columns if counts.distinct(SOURCE, name) == every]):
-        question = Message("More than one column could be the version: {}.", listing(columns))
-        raise Ambiguous(question, "version_column", columns)
-    return min(finest, key=lambda name: not _are_ordered(counts.values(name)))
-
-
-def _identifies_alone(found: Structure) -> bool:
-    """Whether a column with no telling name is an id, although no other version shows it."""
-    cells = found.counts.cells(found.case[-1])
-    if found.told_apart < 1 or len(found.case) > 1:
-        return False
-    if found.per_version(*found.case) < found.counts.rows:
-        # Numbered questions on each of some documents would look just like numbered repeats.
-        return _is_prose(cells) or any(find_roles([name], ()) for name in found.rounds)
-    # A text that never comes again may as well be the answer.
-    is_id = _is_numbered(cells) and len(cells) > 5 and not _is_prose(cells)
-    return found.per_version() == 1 and (is_id or key(found.case[0]) == "prompt")
+    if finest := [name for name in columns if counts.distinct(SOURCE, name) == every]:
+        return {"version": min(finest, key=lambda name: not _are_ordered(counts.values(name)))}
+    return {"version": columns[0], "rival_versions": tuple(columns)}
 
 
 def _is_planned(found: Structure, name: str) -> bool:
@@ -416,6 +417,10 @@ def _is_planned(found: Structure, name: str) -> bool:
     if not (_is_text(cells) or (_is_numbered(cells) and not _is_verdict(cells))):
         return False
     return found.keeps(name) if found.recurring() else describes_the_case(name)
+
+
+def _outnumbers_cases(found: Structure, name: str) -> bool:
+    return found.counts.distinct(name) > found.counts.step * found.counts.distinct(*found.case)
 
 
 def _is_finer(found: Structure, name: str) -> bool:

@@ -205,7 +205,7 @@ def explain_layout(layout: Layout, table: Table, options: ReadOptions) -> Iterat
     yield from layout.scores.inferences
     for role, columns in layout.described().items():
         option = ROLE_OPTIONS.get(role, "")
-        reason, settled_by, rivals = "its name says so", {}, layout.structure.rivals
+        reason, settled_by, rivals = "its name says so", {}, layout.structure.rival_cases
         if options.get(option) and not (table.run and role == "score"):
             reason = "you said so"
         elif role in table.roles or (role == "score" and table.metrics):

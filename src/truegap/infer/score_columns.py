@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 
+import numpy as np
 import polars as pl
 
 from truegap.core.cells import (
@@ -33,9 +34,11 @@ from truegap.core.names import (
 from truegap.core.options import ReadOptions
 from truegap.core.spec import Inference
 from truegap.formats.table import Table
+from truegap.infer.categories import describes_the_answer
 from truegap.infer.failures import failure_flags
 from truegap.infer.keys import is_row_number
 from truegap.infer.maximums import maximum_columns
+from truegap.infer.metrics import common_bounds
 from truegap.infer.structure import Structure
 
 PREDICTION = re.compile(r"y?(pred|predicted|predictions?)(label|class|intent|category)?|yhat")
@@ -105,8 +108,17 @@ def find_score_columns(
         [] if graded else named
     )
     declared = {*named, *settings, *table.metrics}
-    candidates = _likeliest(table, {**dict.fromkeys(named), **graded}, declared, structure)
-    unsure = [c for c in candidates if not (c in named or settings.get(c)) and len(candidates) > 1]
+    if not (declared or any(lower_by_name(c) is not None for c in graded if may_be_metric(c))):
+        # With no sign of another score, a verdict in unknown words must be asked about.
+        others = [
+            c for c in free if c not in graded and c not in taken and not describes_the_answer(c)
+        ]
+        worded = [c for c in worded_columns(table, others) if structure.owner(c) == "answer"]
+    else:
+        worded = []
+    candidates = _likeliest(table, [*named, *graded, *worded], declared, structure)
+    unsure = [c for c in candidates if not (c in (*named, *worded) or settings.get(c))]
+    unsure = unsure if len(candidates) > 1 else []
     aside = [column for column in unsure if _describes(table, column, structure, graded[column])]
     aside = aside if len(aside) < len(candidates) else []
     candidates = [column for column in candidates if column not in aside]
@@ -164,9 +176,30 @@ def graded_columns(
     return graded
 
 
+def worded_columns(table: Table, columns: Iterable[str]) -> dict[str, frozenset[str]]:
+    """The words in each of the `columns` that has only two or three, as a verdict would."""
+    samples = (sampled(table.frame[name], _SAMPLE) for name in columns)
+    texts = (cells for cells in samples if cells.dtype == pl.String and len(cells) > _MOST_GRADES)
+    words = {cells.name: normalized_text(cells.filter(~is_unscored(cells))) for cells in texts}
+    return {
+        name: frozenset(cells)
+        for name, cells in words.items()
+        if 1 < cells.n_unique() <= 3
+        and 5 * len(cells) >= 4 * min(table.frame.height, _SAMPLE)
+        and not (cells.str.len_chars() > 20).any()
+    }
+
+
 def is_on_a_scale(numbers: pl.Series) -> bool:
-    """Whether numbers reach some way along a scale that ends by 100. Times and costs need not."""
-    return bool(0.05 < abs(numbers.to_numpy()).max() <= 100)
+    """Whether numbers could be scores, and are not spread as times, costs and sizes are.
+
+    Those are never 0 and have many values, most of which are small against a scale that holds all.
+    """
+    values = abs(numbers.to_numpy())
+    if not 0.05 < values.max() <= 100:
+        return False
+    is_amount = values.max() > 1 and values.min() > 0 and numbers.n_unique() > 2 * _MOST_GRADES
+    return not (is_amount and np.median(values) < 0.4 * common_bounds(0, values.max())[1])
 
 
 def may_be_metric(column: str) -> bool:

@@ -1,12 +1,12 @@
 """Which metrics the tables hold: the first, and any that stand beside it in every table."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import polars as pl
 
-from truegap.core.cells import lenient_numbers, sampled, to_numbers
-from truegap.core.messages import InputError, Message, Note, Option, UserText, joined, listing
+from truegap.core.cells import to_numbers
+from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
 from truegap.core.metric_settings import with_setting
 from truegap.core.names import ROLES, find_roles, is_speed, key, lower_by_name
 from truegap.core.options import ReadOptions, several
@@ -26,9 +26,6 @@ from truegap.infer.source_names import find_source_metric
 from truegap.infer.tidy import TidyTable, selected_rows, tidy
 from truegap.infer.totals import without_totals
 
-# A column of text with more distinct cells than this holds no grades.
-_MOST_GRADES = 10
-
 
 def tidy_all(tables: list[Table], options: ReadOptions, needs: AnalysisNeeds) -> list[TidyTable]:
     """Each table tidied, so that all have the same metrics in the same order."""
@@ -44,18 +41,16 @@ def tidy_all(tables: list[Table], options: ReadOptions, needs: AnalysisNeeds) ->
     if any(inferences for _, inferences in reshaped):
         tables = [table for table, _ in reshaped]
         structures = find_structures(tables, options, needs)
-    layouts = [
-        find_layout(table, own, needs, structure)
-        for table, own, structure in zip(tables, chosen, structures, strict=True)
-    ]
+    layouts = []
+    for place, (own, structure) in enumerate(zip(chosen, structures, strict=True)):
+        layout = find_layout(table := tables[place], own, needs, structure)
+        scores = layout.stacking.scores.values() if layout.stacking else layout.scores.columns
+        tables[place] = without_totals(table, layout.case, layout.roles.get("version"), [*scores])
+        is_same = tables[place] is table
+        layouts.append(layout if is_same else find_layout(tables[place], own, needs, structure))
     if needs.several and not named:
         layouts = _with_same_metrics(tables, layouts)
-    return [
-        tidy(_without_totals(table, layout), layout, own, inferences)
-        for table, layout, own, (_, inferences) in zip(
-            tables, layouts, chosen, reshaped, strict=True
-        )
-    ]
+    return list(map(tidy, tables, layouts, chosen, (inferences for _, inferences in reshaped)))
 
 
 def _selection(
@@ -70,11 +65,6 @@ def _selection(
     table, selected = select_rows_and_metric(table, {**options, "metric": first})
     selected["metric"] = () if is_open else (*several(selected.get("metric")), *named[1:])
     return selected_rows(table, selected), selected
-
-
-def _without_totals(table: Table, layout: Layout) -> Table:
-    scores = layout.stacking.scores.values() if layout.stacking else layout.scores.columns
-    return without_totals(table, layout.case, layout.roles.get("version"), list(scores))
 
 
 def _with_same_metrics(tables: Sequence[Table], layouts: list[Layout]) -> list[Layout]:
@@ -130,8 +120,8 @@ def with_metrics(
         aside = tuple(name for name in aside if name not in (first.metric, *others))
         scores = replace(scores, aside=aside, notes=(*scores.notes, *not_scores_notes(aside)))
     if needs.several and not named:
-        unread = _unused_metric_columns(scores, [first.metric, *others, *aside, *needs.columns])
-        scores = replace(scores, unread=_among_declared(unread, scores, parts))
+        taken = [first.metric, *others, *aside, *needs.columns]
+        scores = replace(scores, unread=_unread_columns(scores, parts, taken))
     if not others:
         return scores
     metric = replace(scores.metric, column=f"_metric {scores.metric.name}")
@@ -191,87 +181,27 @@ def _configured_metrics(scores: Scores, taken: list[str]) -> list[str]:
     ]
 
 
-def _unused_metric_columns(scores: Scores, taken: list[str]) -> list[str]:
-    """The columns that have no role, and whose names allow that they hold scores."""
-    used = {*map(scores.find, taken), *ROLES}
-    return [
+def _unread_columns(scores: Scores, parts: list[TidyTable], taken: list[str]) -> tuple[str, ...]:
+    """The columns that have no role, and whose names, or formats, allow that they hold scores."""
+    free = set(scores.frame.columns)
+    if parts[0].layout.wide:
+        free = set(scores.origins[0].stacked)
+    elif all(part.table.metrics for part in parts):
+        free &= {scores.find(name) for part in parts for name in part.table.metrics}
+    free -= {*map(scores.find, taken), *ROLES}
+    return tuple(
         name
         for name in scores.columns
-        if scores.find(name) not in used
+        if scores.find(name) in free
         and may_be_metric(name)
         and not (is_speed(name) or is_maximum(name, scores.columns))
-    ]
-
-
-def _as_codes(scores: Scores, name: str) -> pl.Series:
-    """A column as numbers that change where it does, if it holds numbers or grades."""
-    cells = scores.frame[scores.column(name, "")]
-    # Most columns of text hold neither, which a sample shows in far less time.
-    sample = sampled(cells.drop_nulls())
-    if 2 * lenient_numbers(sample).count() > len(sample):
-        return lenient_numbers(cells)
-    is_graded = lower_by_name(name) is not None and sample.n_unique() <= _MOST_GRADES
-    return cells.rank("dense") if is_graded else pl.Series(dtype=pl.Float64)
-
-
-def is_setting(frame: pl.DataFrame, column: str) -> bool:
-    """Whether a column holds one number for each version, too large for a share or a rating."""
-    return bool((frame[column] > 5).any()) and not varying(frame, [column], "version")
-
-
-def _among_declared(names: list[str], scores: Scores, parts: list[TidyTable]) -> tuple[str, ...]:
-    """Those of the columns that are metrics, where the formats say which are."""
-    if "versions" in scores.inputs[0].columns:
-        return tuple(name for name in names if scores.find(name) in scores.origins[0].stacked)
-    if not all(part.table.metrics for part in parts):
-        return tuple(names)
-    declared = {scores.find(name) for part in parts for name in part.table.metrics}
-    return tuple(name for name in names if scores.find(name) in declared)
-
-
-def note_ungated(scores: Scores, options: Mapping[str, object]) -> Scores:
-    """Add a note on possible metrics that a gate ignores, so a pass does not vouch for them."""
-    if not scores.unread or "gate" not in options:
-        return scores
-    numbers = {name: _as_codes(scores, name) for name in scores.unread}
-    numbers = {name: values for name, values in numbers.items() if values.count()}
-    if not numbers:
-        return scores
-    frame = scores.frame.select("case", "version", **numbers)
-    rest = list(numbers)
-    if len(scores.versions) > 1:
-        # Where the versions have equal means, there is no drop for the gate to miss.
-        means = frame.group_by("version").agg(pl.col(rest).mean().round_sig_figs(10))
-        rest = [name for name in rest if means[name].n_unique() > 1]
-    changing = varying(frame, rest) if rest else []
-    if rest and not changing and len(scores.versions) > 1 and frame["case"].is_unique().all():
-        changing = varying(frame, rest, "version")
-    if not changing:
-        return scores
-    message = Message(
-        "The gate did not look at {}. To gate a metric too, add {} and then {} or {}.",
-        listing(changing),
-        joined(Option("metric", metric.name) for metric in scores.metrics),
-        *(Option("metric", f"NAME:{way}") for way in ("higher", "lower")),
     )
-    return replace(scores, notes=(*scores.notes, Note("metrics_unchecked", message)))
 
 
 def left_out_note(metric: str, lacking: Sequence[str]) -> Note:
     """The note on a metric that is left out, because these versions are `lacking` it."""
     message = Message("Left out {}, which {} lacks.", UserText(metric), listing(lacking, 3))
     return Note("metrics_left_out", message)
-
-
-def varying(frame: pl.DataFrame, columns: list[str], within: str = "case") -> list[str]:
-    """Those of the columns that differ between the rows of some case, or version."""
-    values, frame = pl.col(columns), frame.select(within, *columns)
-    # A sample of the groups nearly always settles it.
-    for rows in (frame.filter(pl.col(within).hash() % 64 == 0), frame):
-        differs = rows.group_by(within).agg(values.max() != values.min())
-        if len(found := [column for column in columns if differs[column].any()]) == len(columns):
-            break
-    return found
 
 
 def _common_metrics(scores: Scores, parts: list[TidyTable]) -> tuple[Scores, list[str]]:

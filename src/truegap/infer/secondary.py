@@ -10,8 +10,8 @@ from typing import Any
 
 import polars as pl
 
-from truegap.core.cells import direction_in_cells, lenient_numbers
-from truegap.core.messages import InputError, Message, Note, Option, UserText
+from truegap.core.cells import direction_in_cells, lenient_numbers, sampled
+from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
 from truegap.core.names import is_speed, lower_by_name, words_of
 from truegap.core.options import several
 from truegap.core.scores import Scores
@@ -19,7 +19,8 @@ from truegap.core.spec import Metric
 from truegap.infer.failures import explains_unscored
 from truegap.infer.metrics import common_bounds, read_column
 from truegap.infer.score_columns import is_plain_name, may_be_status
-from truegap.infer.scorecard import is_setting, left_out_note, note_ungated, varying
+from truegap.infer.scorecard import left_out_note
+from truegap.infer.structure import FrameCounts, Owner, Structure
 
 # These may name a grade, but as often a model's output or an HTTP status.
 _VAGUE_WORDS = {"result", "results", "outcome", "value", "status", "verdict"}
@@ -28,6 +29,7 @@ _SUMMARY_WORDS = {"mean", "avg", "average", "overall", "total", "run", "suite"}
 _NO_GRADE = re.compile(r"(?i)cache|\.\d+\.[a-z]")
 # Up to this share of a column may be stray cells, which are then unscored.
 _STRAY_SHARE = 0.1
+_MOST_GRADES = 10
 
 
 def with_secondary_metrics(
@@ -64,11 +66,13 @@ def with_secondary_metrics(
         try:
             metric, values, stray_notes = _read(scores, name)
         except InputError:
-            notes.append(_unreadable_note(name))
+            message = Message("Left out {}, whose cells cannot be read as scores.", UserText(name))
+            notes.append(Note("metrics_left_out", message))
             continue
         if metric.direction_from is None or not _grades_answers(scores, name, values):
             continue
-        if is_setting(scores.frame.select("version", values), values.name):
+        # One large number for each version is a setting, as a `precision` of 32 and then 16 is.
+        if (values > 5).any() and _owner(scores, values) == "version":
             unknown.append(name)
             continue
         having = set(scores.frame["version"].filter(values.is_not_null()).unique())
@@ -87,6 +91,39 @@ def with_secondary_metrics(
         notes += stray_notes
     scores = replace(scores, notes=tuple(notes), left_out=left_out, unread=tuple(unknown))
     return note_ungated(_with_others(scores, others, columns), options)
+
+
+def note_ungated(scores: Scores, options: Mapping[str, object]) -> Scores:
+    """Add a note on possible metrics that a gate ignores, so a pass does not vouch for them."""
+    if "gate" not in options or not (
+        changed := [n for n in scores.unread or () if _moved(scores, n)]
+    ):
+        return scores
+    message = Message(
+        "The gate did not look at {}. To gate a metric too, add {} or {}.",
+        listing(changed),
+        *(Option("metrics", f"NAME.direction={way}") for way in ("higher", "lower")),
+    )
+    return replace(scores, notes=(*scores.notes, Note("metrics_unchecked", message)))
+
+
+def _moved(scores: Scores, name: str) -> bool:
+    """Whether a column holds numbers or grades of the answers, whose mean differs by version."""
+    # Most columns of text hold neither, which a sample shows in far less time.
+    sample = sampled((cells := _cells(scores, name)).drop_nulls())
+    if 2 * lenient_numbers(sample).count() > len(sample):
+        values = lenient_numbers(cells)
+    elif lower_by_name(name) is not None and sample.n_unique() <= _MOST_GRADES:
+        values = cells.rank("dense")
+    else:
+        return False
+    means = scores.frame.select("version", value=values).group_by("version").mean()["value"]
+    return means.round_sig_figs(10).n_unique() > 1 and _owner(scores, values) != "case"
+
+
+def _owner(scores: Scores, values: pl.Series) -> Owner | None:
+    frame = scores.frame.select("case", "version", value=values).drop_nulls()
+    return Structure(FrameCounts.of([frame]), ("case",), "version").owner("value")
 
 
 def _with_others(scores: Scores, others: Sequence[Metric], columns: list[pl.Series]) -> Scores:
@@ -167,23 +204,14 @@ def _stray_cells(cells: pl.Series) -> pl.Series:
     return cells.is_not_null() & ~numbers.is_between(*common_bounds(*bulk)).fill_null(False)
 
 
-def _unreadable_note(name: str) -> Note:
-    message = Message("Left out {}, whose cells cannot be read as scores.", UserText(name))
-    return Note("metrics_left_out", message)
-
-
 def _grades_answers(scores: Scores, name: str, values: pl.Series) -> bool:
     """Whether a column grades each answer, and does not describe its call, its run or its case."""
     if not values.count():
         return False
-    frame = scores.frame.select("case", "version", "score", value=values)
     if may_be_status(name.rpartition(".")[2]):
         # A status that is the same in every scored answer says only that the call ran.
-        return frame.drop_nulls(["score", "value"])["value"].n_unique() > 1
-    words = set(words_of(name))
-    if words & _SUMMARY_WORDS and not varying(frame, ["value"], "version"):
+        return values.filter(scores.frame["score"].is_not_null()).drop_nulls().n_unique() > 1
+    if _SUMMARY_WORDS & set(words_of(name)) and _owner(scores, values) == "version":
         return False
     # A plain "grade" or "total_points" that no version changes belongs to the case.
-    if not is_plain_name(name):
-        return True
-    return bool(varying(frame, ["value"])) or frame["case"].is_unique().all()
+    return not is_plain_name(name) or _owner(scores, values) != "case"

@@ -78,7 +78,8 @@ class Structure:
         rounds: The columns that tell one case's repeats apart.
         settings: The columns in which one case's rows differ, although they are no repeats.
         measure: The one of those that names each row's metric.
-        rivals: Other columns that could as well be the case, and that pair the rows differently.
+        rival_cases: Other columns that could as well be the case, but pair the rows differently.
+        rival_versions: The columns that could equally be the version, if several could.
     """
 
     whole: Counts
@@ -88,7 +89,8 @@ class Structure:
     rounds: tuple[str, ...] = ()
     settings: tuple[str, ...] = ()
     measure: str | None = None
-    rivals: tuple[str, ...] = ()
+    rival_cases: tuple[str, ...] = ()
+    rival_versions: tuple[str, ...] = ()
     # For a source that has its own names: the structure as it was found, and the names in that.
     _origin: tuple["Structure", Mapping[str, str]] | None = None
 
@@ -115,7 +117,7 @@ class Structure:
         """The structure, by the names that one of the sources gives its columns."""
         own = self.whole.names[place]
         renamed: dict[str, Any] = {
-            part: tuple(map(own.get, names)) if isinstance(names, tuple) else own.get(names)
+            part: tuple(map(own.get, names, names)) if isinstance(names, tuple) else own.get(names)
             for part, names in vars(self).items()
             if part not in ("whole", "_origin")
         }

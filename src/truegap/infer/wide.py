@@ -8,6 +8,7 @@ under the name that they share. Any other column describes the case, and belongs
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from statistics import mode
 
 import polars as pl
 
@@ -32,11 +33,13 @@ from truegap.infer.score_columns import (
     has_no_other_role,
     may_be_metric,
     may_be_status,
+    worded_columns,
 )
 from truegap.infer.versions import NEUTRAL_WORDS, OLD_OR_NEW, is_version_name, without_marker
 
 # The roles that each version's answer fills for itself.
 _OF_THE_ANSWER = ("answer", "reference", "reason", "error", "length", "cost", "latency")
+_SERIES = 10
 # Each version's own column, for those versions that have one.
 Siblings = Mapping[str, str]
 
@@ -123,63 +126,61 @@ def _version_columns(table: Table, options: ReadOptions, used: set[str]) -> list
     settings = MetricSettings.parse(options).configured(free)
     if table.metrics or "score" in find_roles(free, table.unsure) or any(settings.values()):
         return []
-    maximums = maximum_columns(table.frame, table.decimal_comma)
-    free = [
-        c
-        for c in free
-        if has_no_other_role(c) and not (is_expense(c) or c in maximums or c in table.unsure)
-    ]
-    graded = graded_columns(table, free, options)
-    families = _families(list(graded))
-    # Versions may be named like settings, as "temp_0" and "step_500" are, but not as "step" is.
-    families[""] = {c: c for c in graded if len(words_of(c)) > 1 or not is_bookkeeping(c)}
-    answers = find_roles(table.frame.columns, [options.get("reference_column") or ""])
-    # With no reference, "answer" may be the reference.
-    has_one_answer = any(
-        key(name) != "answer" or "reference" in answers for name in answers.get("answer", ())
-    )
-
-    def rank(measure: str) -> tuple[bool, bool, bool, int] | None:
-        markers = list(families[measure].values())
-        is_marked = any(map(is_version_name, markers))
-        is_score = "score" in find_roles([measure], ()) and not may_be_status(measure)
-        is_metric = lower_by_name(measure) is not None and may_be_metric(measure)
-        if len(markers) < 2 or (measure and not may_be_metric(measure)):
-            return None
-        if not is_marked and (has_one_answer or _name_metrics(markers, measure)):
-            return None
-        is_marked = (
-            all(map(is_version_name, markers))
-            if measure
-            else is_marked
-            and not any(
-                is_version_name(m) and len(words_of(m)) > 1 and lower_by_name(m) is not None
-                for m in markers
-            )
-        )
-        return (
-            (is_score, is_metric and not may_be_status(measure), is_marked, len(markers))
-            if is_score or is_metric or is_marked or not measure
-            else None
-        )
-
-    ranks = {measure: found for measure in families if (found := rank(measure))}
-    if not ranks:
-        return []
-    columns = list(families[max(ranks, key=ranks.__getitem__)])
-    # Beside its versions' scores, a table may hold counts that describe the case.
-    tops = {
-        column: common_bounds(0, max(graded[column].to_numpy().max(), 0))[1] for column in columns
+    taken = {*maximum_columns(table.frame, table.decimal_comma), *table.unsure}
+    plain = [c for c in free if c not in taken and has_no_other_role(c) and not is_expense(c)]
+    # In a long series such as "style_formal", "style_expert" and so on, no name has another role.
+    starts = Counter(word for column in plain for word in words_of(column)[:1])
+    series = tuple(f"{word}_" for word in starts if starts[word] >= _SERIES)
+    free = [column for column in free if column in plain or column.lower().startswith(series)]
+    # Each column's scale: the top of it, or its words.
+    scales: dict[str, object] = {
+        name: common_bounds(0, abs(scores.to_numpy()).max())[1]
+        for name, scores in graded_columns(table, free, options).items()
     }
-    if len(set(tops.values())) > 1 and not all(map(is_version_name, columns)):
+    scales = scales if len(scales) > 1 else dict(worded_columns(table, free))
+    families = _families(list(scales))
+    # Versions may be named like settings, as "temp_0" and "step_500" are, but not as "step" is.
+    families[""] = {c: c for c in scales if len(words_of(c)) > 1 or not is_bookkeeping(c)}
+    roles = find_roles(table.frame.columns, [options.get("reference_column") or ""])
+    # With no reference, "answer" may be the reference.
+    is_one_answer = any(key(c) != "answer" or "reference" in roles for c in roles.get("answer", ()))
+    ranks = {
+        measure: rank
+        for measure, markers in families.items()
+        if (rank := _rank(measure, list(markers.values()), is_one_answer))
+    }
+    columns = list(families[max(ranks, key=ranks.__getitem__)]) if ranks else []
+    if len({scales[column] for column in columns}) > 1 and not all(map(is_version_name, columns)):
+        # Beside its versions' scores, a table may hold counts that describe the case.
         columns = list(filter(may_be_metric, columns))
-        [(top, count)] = Counter(tops[column] for column in columns).most_common(1) or [(0, 0)]
-        columns = (
-            [column for column in columns if tops[column] == top]
-            if count > 1 and 2 * count > len(columns)
-            else []
-        )
+        usual = mode([scales[column] for column in columns] or [None])
+        alike = [column for column in columns if scales[column] == usual]
+        columns = alike if 2 * len(alike) > len(columns) else []
     return columns if len(columns) > 1 else []
+
+
+def _rank(measure: str, markers: list[str], is_one_answer: bool) -> tuple[int, ...] | None:
+    """How surely columns that share a `measure` in their names are versions; None if they are not.
+
+    They are not if their `markers` name metrics, or if the table has only one answer to each case,
+    unless the markers are names for versions.
+    """
+    if len(markers) < 2 or (measure and not may_be_metric(measure)):
+        return None
+    if not any(map(is_version_name, markers)) and (
+        is_one_answer or _name_metrics(markers, measure)
+    ):
+        return None
+    if not measure:
+        is_marked = any(is_version_name(m) and lower_by_name(m) is None for m in markers)
+        return False, False, is_marked, len(markers)
+    is_metric = lower_by_name(measure) is not None and not may_be_status(measure)
+    evidence = (
+        is_metric and "score" in find_roles([measure], ()),
+        is_metric,
+        all(map(is_version_name, markers)),
+    )
+    return (*evidence, len(markers)) if any(evidence) else None
 
 
 def _families(columns: Sequence[str]) -> dict[str, dict[str, str]]:

@@ -17,7 +17,7 @@ from truegap.estimate.power import POWER, cases_for_margin
 from truegap.estimate.study import Study
 from truegap.gate.check import Gate
 from truegap.gate.decide import gate_scores
-from truegap.infer.scorecard import note_ungated
+from truegap.infer.secondary import note_ungated
 from truegap.pipeline.read import Inputs
 from truegap.pipeline.resolve import refuse_single_metric_options, resolve_scores, resolve_spec
 from truegap.render.blocks import Block, Grid, Headline, Interval, Intervals, Text
