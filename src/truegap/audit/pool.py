@@ -23,7 +23,7 @@ from truegap.audit_file.identity import (
 from truegap.audit_file.store import Audit, DrawRecord
 from truegap.core.cases import GROUPS
 from truegap.core.messages import InputError, Message, Note, Option, listing
-from truegap.core.scores import Scores, answer_lengths, as_text, normalised_text
+from truegap.core.scores import Scores, answer_lengths, as_text, with_plain_spaces
 from truegap.core.units import counted
 
 # For later rounds, the file keeps the texts of this many more cases in each stratum than the first
@@ -97,7 +97,7 @@ def _scored_cases(scores: Scores, draw: DrawRecord, picked: pl.DataFrame) -> pl.
         sides = [frame["question"].gather(side) for side in (rows, last_rows)]
         # Cleaning up text is slow, and both versions usually have the very same questions.
         sides = sides[:1] if sides[0].equals(sides[1]) else sides
-        question = pl.max_horizontal(normalised_text(side) for side in sides)
+        question = pl.max_horizontal(with_plain_spaces(side) for side in sides)
     if "answer" in frame and len(draw.scored) == 2:
         old, new = (as_text(frame["answer"].gather(side)) for side in (rows, last_rows))
         same_texts = (old == new) & (old.str.strip_chars() != "")

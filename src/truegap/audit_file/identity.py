@@ -16,7 +16,7 @@ import polars as pl
 
 from truegap.core.messages import InputError, Option
 from truegap.core.names import find_roles, key
-from truegap.core.scores import Scores, answer_table, as_text, normalised_text
+from truegap.core.scores import Scores, answer_table, as_text, with_plain_spaces
 from truegap.core.spec import Metric, Scale
 from truegap.infer.verdicts import Verdicts
 
@@ -48,7 +48,7 @@ def fingerprints(frame: pl.DataFrame, columns: Sequence[str]) -> pl.Series:
     >>> fingerprints(pl.DataFrame({"answer": ["a b", " a\\r\\n b"]}), ["answer"]).to_list()
     ['c8687a08aa5d6ed2', 'c8687a08aa5d6ed2']
     """
-    cleaned = [normalised_text(frame[name]) for name in columns]
+    cleaned = [with_plain_spaces(frame[name]) for name in columns]
     texts = pl.select(pl.concat_str(cleaned, separator="\n").alias("fingerprint")).to_series()
     if "answer" in columns:
         return _hex_hashes(texts, 16)

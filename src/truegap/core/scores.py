@@ -221,7 +221,7 @@ def as_text(cells: pl.Series) -> pl.Series:
     return cells.cast(pl.String).fill_null("")
 
 
-def normalised_text(cells: pl.Series) -> pl.Series:
+def with_plain_spaces(cells: pl.Series) -> pl.Series:
     """The cells with white space normalised, since saving a file can change it."""
     return as_text(cells).str.replace_all(r"\s{2,}|[^\S ]", " ").str.strip_chars()
 

@@ -423,7 +423,8 @@ def _unpairable_reason(frame: pl.DataFrame, clashes: pl.DataFrame) -> str:
     )
     return Message(
         "The versions use the same ids for different questions. {}\n"
-        "If only the wording of the prompt changed, add {}. If they are different cases, add {}.",
+        "If only the wording of the prompt changed, add {}. Only if they are different cases, add "
+        "{}.",
         example,
         Option("pair_by", "id"),
         Option("unpaired", True),

@@ -19,7 +19,7 @@ from truegap.audit_file.identity import (
 )
 from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
 from truegap.core.names import find_roles, key, match_name, rater_column
-from truegap.core.scores import TEXTS, Scores, answer_numbers, normalised_text
+from truegap.core.scores import TEXTS, Scores, answer_numbers, with_plain_spaces
 from truegap.core.units import counted
 from truegap.formats.table import Table
 from truegap.labels.source import AuditCopy, LabelSource
@@ -338,8 +338,8 @@ def _identifiers(frame: pl.DataFrame, scores: Scores) -> Iterator[tuple[str, pl.
 
     for name in ("question", "answer"):
         if name in frame and name in scores.frame:
-            in_table = pl.col(name).map_batches(normalised_text, pl.String).replace("", None)
-            texts = normalised_text(scores.frame[name])
+            in_table = pl.col(name).map_batches(with_plain_spaces, pl.String).replace("", None)
+            texts = with_plain_spaces(scores.frame[name])
             unknown = texts == "" if name == "question" else scores.frame[name].is_null()
             yield name, in_table, at_number(texts.set(unknown, None))
     if "answer_id" in frame:

@@ -18,7 +18,7 @@ from truegap.audit_file.identity import FIRST, SECOND, answer_columns, pair_scor
 from truegap.core.cases import Cases, Pairs
 from truegap.core.messages import InputError, Message, Note, Option, UserText, joined, listing
 from truegap.core.names import match_name
-from truegap.core.scores import Scores, normalised_text
+from truegap.core.scores import Scores, with_plain_spaces
 from truegap.core.units import PERCENT, counted
 from truegap.estimate.correction import Corrected, LabelCorrection
 from truegap.estimate.means import Mean
@@ -360,7 +360,8 @@ def _refuse_ambiguous_letters(table: Table, column: str, judge: Verdicts, a: str
 def _with_same_answers(shares: pl.DataFrame, pairs: Scores, table: Table) -> pl.DataFrame:
     """The labels, with their answers spelt as in `pairs`. None may count for other answers."""
     texts = {
-        f"_{name}": pl.col(name).map_batches(normalised_text, pl.String) for name in (FIRST, SECOND)
+        f"_{name}": pl.col(name).map_batches(with_plain_spaces, pl.String)
+        for name in (FIRST, SECOND)
     }
     judged = pairs.frame.select(*_PAIR, **texts)
     matched = shares.select("case", _SHARE, _UNSURE, **texts).join(judged, ["case", *texts], "left")
