@@ -1,15 +1,15 @@
 """Parse dates as people write them, in cells and in file names, without ever guessing.
 
-python-dateutil supplies the words: the names of months and weekdays, and fillers such as "of". Its
-`parse` is not used, because it fills in missing parts, swaps a day and month that do not fit, and
-reverses the sign of "GMT+0200". Here a date needs all three parts, and all the dates of a column
-must have them in the same order.
+A date needs all three parts, and all the dates of a column must have them in the same order. The
+`parse` of python-dateutil fills in missing parts, swaps a day and month that do not fit, and
+reverses the sign of "GMT+0200", so only its names of months are used.
 """
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time, timedelta, timezone
+from datetime import UTC, date, datetime, time, timedelta
 from functools import lru_cache
 
 from truegap.core.messages import Ambiguous, InputError, Message, UserText
@@ -28,10 +28,12 @@ _UNIX_TIME = re.compile(r"1\d{9}(\d{3}){0,3}(\.\d*)?")
 _SERIAL_NUMBER = re.compile(r"[3-6]\d{4}(\.\d*)?")
 # A spreadsheet counts days from here.
 _SERIAL_ZERO = datetime(1899, 12, 30)
-_WEEKDAYS_UNKNOWN_TO_DATEUTIL = ("tues", "thur", "thurs")
+_FILLER = re.compile(
+    r"(mon|tues?|wed(nes)?|thu(rs?)?|fri|sat(ur)?|sun)(day)?|st|[nr]d|th?|at|o[nf]"
+)
 _CLOCK = re.compile(
-    r"(?:(?<=\d)t|\b)(\d{1,2}):(\d\d)(?::(\d\d)(?:[.,](\d+))?)?\s*(?:([ap])\.?m\.?)?"
-    r"\s*(?:z|utc|gmt)?\s*(?:([-+])(\d\d):?(\d\d)?)?"
+    r"(?:(?<=\d)t|\b)(?P<hour>\d\d?)(?P<rest>:\d\d(:\d\d([.,]\d+)?)?)\s*((?P<half>[ap])\.?m\.?)?"
+    r"\s*(z|utc|gmt)?\s*(?P<zone>[-+]\d\d(:?\d\d)?)?"
 )
 _DATE_IN_NAME = re.compile(
     rf"(?<!\d)(?P<day>{_YEAR}([-_./]?)\d\d\2\d\d|{_YEAR}([-_.])\d\d?\3\d\d?"
@@ -81,10 +83,11 @@ def parse_dates(
     >>> [str(day) for day in parse_dates(["03/04/2026", "13/04/2026", "May 2nd, 2026"], str)]
     ['2026-04-03', '2026-04-13', '2026-05-02']
     """
-    moments = [_parse_machine_format(spelling) for spelling in spellings]
-    others = [spelling for spelling, moment in zip(spellings, moments, strict=True) if not moment]
-    other_moments = iter(_parse_in_one_order(others, where, order))
-    return [moment or next(other_moments) for moment in moments]
+    known = list(map(_parse_machine_format, spellings))
+    unknown = (spelling for spelling, moment in zip(spellings, known, strict=True) if not moment)
+    readings = {spelling: _moments_by_order(spelling, order) for spelling in unknown}
+    order = _shared_order(readings, where, order)
+    return [moment or readings[each][order] for each, moment in zip(spellings, known, strict=True)]
 
 
 def dates_in(name: str) -> list[str]:
@@ -118,119 +121,71 @@ def _parse_machine_format(spelling: str) -> Moment | None:
     return _moment(instant.date(), instant.timetz())
 
 
-def _parse_in_one_order(
-    spellings: list[str], where: Callable[[str], str], order: str | None
-) -> list[Moment]:
-    candidates = [_moments_by_order(spelling, order) for spelling in spellings]
-    possible, deciding_spelling = list(ORDERS), ""
-    for spelling, by_order in zip(spellings, candidates, strict=True):
+def _shared_order(
+    readings: dict[str, dict[str, Moment]], where: Callable[[str], str], order: str | None
+) -> str:
+    """The order in which every spelling has a reading. Any other must give the same days."""
+    possible, deciding = list(ORDERS), ""
+    for spelling, by_order in readings.items():
         if not by_order:
-            fits_another_order = order and _moments_by_order(spelling, None)
-            raise InputError(
-                "{}: {} is not a date{}. Give the year, month and day, as in 2026-03-14.",
-                where(spelling),
-                UserText(spelling),
-                f" in the order {order}" if fits_another_order else "",
-            )
+            template = "{}: {} is not a date{}. Give the year, month and day, as in 2026-03-14."
+            in_order = f" in the order {order}" if order else ""
+            raise InputError(template, where(spelling), UserText(spelling), in_order)
         if not (remaining := [name for name in possible if name in by_order]):
             raise InputError(
                 "{}: the dates {} and {} put day and month in different orders. Write them all "
                 "one way, as in 2026-03-14.",
-                where(spelling),
-                UserText(deciding_spelling),
-                UserText(spelling),
+                *(where(spelling), UserText(deciding), UserText(spelling)),
             )
         if remaining != possible:
-            possible, deciding_spelling = remaining, spelling
-    for spelling, by_order in zip(spellings, candidates, strict=True):
+            possible, deciding = remaining, spelling
+    for spelling, by_order in readings.items():
         if len(orders := {by_order[name].day: name for name in possible}) > 1:
             choices = {f"{day.day} {day:%B %Y}": {"date_order": orders[day]} for day in orders}
-            question = Message(
-                "{}: the date {} could be {}.",
-                where(spelling),
-                UserText(spelling),
-                " or ".join(choices),
-            )
+            template, days = "{}: the date {} could be {}.", " or ".join(choices)
+            question = Message(template, where(spelling), UserText(spelling), days)
             raise Ambiguous(question, "date_order", choices)
-    return [by_order[possible[0]] for by_order in candidates]
+    return possible[0]
 
 
 def _moments_by_order(spelling: str, order: str | None) -> dict[str, Moment]:
     """What the spelling means in each of the `ORDERS` in which it is valid."""
-    text = spelling.strip().lower()
-    try:
-        clock = _CLOCK.search(text)
-        days = _days_by_order(text.replace(clock[0], " ") if clock else text, order)
-        time_of_day = _parse_clock(clock) if clock else time()
-        return {name: _moment(day, time_of_day) for name, day in days.items()}
-    except (ValueError, OverflowError):
-        return {}
+    text, time_of_day = spelling.strip().lower(), time()
+    if clock := _CLOCK.search(text):
+        hour, rest, half, zone = clock.group("hour", "rest", "half", "zone")
+        hour = int(hour) % 12 + 12 * (half == "p") if half else int(hour)
+        try:
+            time_of_day = time.fromisoformat(f"{hour:02}{rest}{zone or ''}")
+        except ValueError:
+            return {}
+    days = _days_by_order(text.replace(clock[0], " ") if clock else text, order)
+    return {name: _moment(day, time_of_day) for name, day in days.items()}
 
 
 @lru_cache(maxsize=4096)
 def _days_by_order(text: str, order: str | None) -> dict[str, date]:
     """A day whose spelling shows its order is valid in all `ORDERS`, so that it rules none out."""
-    parts, month_index = _numeric_parts(text)
-    if len(parts) == 1 and len(digits := parts[0]) == 8:
-        parts = [digits[:4], digits[4:6], digits[6:]]
-    if len(parts) != 3:
+    tokens = re.findall(r"\d+|[^\W\d_]+", re.sub(r"(\d{4})(\d\d)(\d\d)", r"\1 \2 \3", text))
+    if len(parts := [token for token in tokens if not _FILLER.fullmatch(token)]) != 3:
         return {}
-    if len(parts[0]) == 4:
-        evident_order = "ymd"
-    elif month_index is not None:
-        evident_order = "mdy" if month_index == 0 else "dmy"
-    else:
-        # Only a date with dashes may start with a two-digit year.
-        orders = [order] if order else ORDERS if "-" in text else ["dmy", "mdy"]
-        return {name: day for name in orders if (day := _day_in_order(parts, name))}
-    day = _day_in_order(parts, evident_order)
-    is_valid = month_index in (None, evident_order.index("m"))
-    return dict.fromkeys(ORDERS, day) if day and is_valid else {}
-
-
-def _numeric_parts(text: str) -> tuple[list[str], int | None]:
-    """The numbers in `text`, with a month's name as its number; and the index of that month.
-
-    There are no parts if `text` holds a word that does not belong in a date.
-
-    >>> _numeric_parts("sat, 14th of march 2026")
-    (['14', '3', '2026'], 1)
-    """
-    tokens = re.findall(r"\d+|[^\W\d_]+", text)
-    if all(map(str.isdecimal, tokens)):
-        return tokens, None
-    from dateutil.parser import parserinfo
-
-    words, month_index = parserinfo(), None
-    parts: list[str] = []
-    for token in tokens:
-        is_weekday = words.weekday(token) is not None or token in _WEEKDAYS_UNKNOWN_TO_DATEUTIL
-        if token.isdecimal():
-            parts.append(token)
-        elif month_index is None and (month := words.month(token)):
-            month_index = len(parts)
-            parts.append(str(month))
-        elif not (is_weekday or words.jump(token)):
-            return [], None
-    return parts, month_index
+    if len(parts[0]) == 4 or any(map(str.isalpha, parts)):
+        shown = "mdy" if parts[0].isalpha() else "ymd" if len(parts[0]) == 4 else "dmy"
+        return dict.fromkeys(ORDERS, day) if (day := _day_in_order(parts, shown)) else {}
+    # Only a date with dashes may start with a two-digit year.
+    orders = [order] if order else ORDERS if "-" in text else ["dmy", "mdy"]
+    return {name: day for name in orders if (day := _day_in_order(parts, name))}
 
 
 def _day_in_order(parts: list[str], order: str) -> date | None:
     year, month, day = (parts[order.index(letter)] for letter in "ymd")
-    if not re.fullmatch(rf"{_YEAR}|\d\d", year) or len(day) > 2:
-        return None
-    try:
-        return date(int(year) + (2000 if len(year) == 2 else 0), int(month), int(day))
-    except ValueError:
-        return None
+    if month.isalpha():
+        from dateutil.parser import parserinfo
 
-
-def _parse_clock(clock: re.Match[str]) -> time:
-    hour, minute, second, fraction, am_pm, sign, zone_hours, zone_minutes = clock.groups("")
-    hours = int(hour) % 12 + (12 if am_pm == "p" else 0) if am_pm else int(hour)
-    offset = timedelta(hours=int(zone_hours or 0), minutes=int(zone_minutes or 0))
-    zone = timezone(-offset if sign == "-" else offset)
-    return time(hours, int(minute), int(second or 0), int(fraction[:6].ljust(6, "0")), zone)
+        month = str(parserinfo().month(month) or 0)
+    with suppress(ValueError, OverflowError):
+        if re.fullmatch(rf"{_YEAR}|\d\d", year) and len(day) <= 2:
+            return date(int(year) + (2000 if len(year) == 2 else 0), int(month), int(day))
+    return None
 
 
 def _moment(day: date, clock: time) -> Moment:
