@@ -6,7 +6,8 @@ every row, the scores stay as they are, so that a limit such as `at-least:4` kee
 
 import re
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
+from itertools import product
 
 import polars as pl
 
@@ -19,10 +20,8 @@ _LIMIT = {"max", "maximum", "possible", "available", "attainable", "outof", "den
 _TOTAL = {"total", "n", "num", "number", "count", "run"}
 # What is awarded, and what is counted. Either may be the subject of a maximum of any score.
 _POINTS = {"score", "scores", "points", "pts", "marks", "mark", "rating", "grade", "stars", "scale"}
-_ITEMS = re.compile(
-    r"(sub)?(test|case|question|item|check|assertion|claim|task|problem)s?|criteria"
-)
-_COUNTED = re.compile(r"pass(ed|es|ing)?|correct|right|solved|met|matched|supported|fail(ed|ures)")
+_ITEMS = r"(sub)?(test|case|question|item|check|assertion|claim|task|problem)s?|criteria"
+_COUNTED = r"pass(ed|es|ing)?|correct|right|solved|met|matched|supported|fail(ed|ures)"
 _EARNED = {"earned", "awarded", "obtained", "achieved", "got"}
 # Up to this share of the scores may exceed a maximum, by mistake. With more, it is something else.
 _MOST_ABOVE = 0.1
@@ -31,17 +30,10 @@ _MOST_ABOVE = 0.1
 def maximum_columns(frame: pl.DataFrame, decimal_comma: bool) -> set[str]:
     """The columns of a table that are the maximum of another, and so are not scores themselves."""
     names = frame.columns
-
-    def numbers(name: str) -> pl.Series:
-        return lenient_numbers(sampled(frame[name]), decimal_comma)
-
-    return {
-        column
-        for column in filter(_may_be_maximum, names)
-        for metric in names
-        if _is_named_for(column, metric, names)
-        and _can_be_maximums(numbers(column), numbers(metric))
-    }
+    pairs = product(filter(_may_be_maximum, names), names)
+    named = (pair for pair in pairs if _is_named_for(*pair, names))
+    numbers = cache(lambda name: lenient_numbers(sampled(frame[name]), decimal_comma))
+    return {limit for limit, metric in named if _can_be_maximums(numbers(limit), numbers(metric))}
 
 
 def is_maximum(name: str, columns: Sequence[str]) -> bool:
@@ -66,10 +58,18 @@ def find_maximum(scores: Scores, values: pl.Series, name: str, main: bool) -> pl
         if cells is not None and _is_named_for(column, name, [] if main else scores.columns):
             limits = lenient_numbers(cells, commas).alias(column)
             # A `total` beside points may add up several scores. Beside a count, it cannot.
-            no_sum = _LIMIT & set(_words(column)) or has_word(_COUNTED, _words(name))
+            no_sum = _LIMIT & _words(column) or has_word(_COUNTED, _words(name))
             if _can_be_maximums(limits, values) and (no_sum or _is_set_beforehand(scores, limits)):
                 found.append(limits)
-    if not found or _varies_below(scores, found[0].name):
+    if not found:
+        return None
+    # A `max_score` beside a `min_score` that varies is a summary of several scores.
+    twin = scores.find(re.sub("(?i)max", "min", found[0].name))
+    if (
+        twin
+        and twin != scores.find(found[0].name)
+        and scores.frame[twin].drop_nulls().n_unique() > 2
+    ):
         return None
     # Two files may each have their own name for it.
     return pl.select(pl.coalesce(found)).to_series()
@@ -82,14 +82,11 @@ def as_shares(
     (low, high), name = bounds, UserText(limits.name)
     if (unfit := values.is_not_null() & (values > limits).fill_null(True)).any():
         row = int(unfit.arg_true()[0])
+        fault = "has no" if limits[row] is None else "is above its"
         raise InputError(
             "{}: the score {:g} {} {}, which varies from row to row. Correct the row or, to "
             "compare the scores as they are, add {}.",
-            scores.where(row),
-            values[row],
-            "has no" if limits[row] is None else "is above its",
-            name,
-            Option("scale", "0-inf"),
+            *(scores.where(row), values[row], fault, name, Option("scale", "0-inf")),
         )
     start = low if low > 0 and not (values < low).any() else 0.0
     # A share of nothing, as when no test ran, is unscored.
@@ -99,42 +96,40 @@ def as_shares(
     return (low + shares * (high - low)).alias(values.name), Note("share_of_maximum", message)
 
 
-def _words(name: str) -> list[str]:
-    return " ".join(words_of(name)).replace("out of", "outof").split()
+def _words(name: str) -> set[str]:
+    return set(" ".join(words_of(name)).replace("out of", "outof").split())
 
 
 def _subject(name: str) -> set[str]:
     """The words of a name that say what it is the maximum of, without those that fit any score."""
-    plain = _LIMIT | _TOTAL | _POINTS | {"of", "value"}
-    return {word for word in _words(name) if word not in plain and not _ITEMS.fullmatch(word)}
+    own = _words(name) - _LIMIT - _TOTAL - _POINTS - {"of", "value"}
+    return {word for word in own if not re.fullmatch(_ITEMS, word)}
 
 
 @lru_cache(maxsize=10_000)
 def _may_be_maximum(name: str) -> bool:
-    words = set(_words(name))
-    if is_expense(name) or has_word(_COUNTED, words) or words & _EARNED:
-        return False
-    counts_items = bool(words & _TOTAL) and has_word(_ITEMS, words)
-    return bool(words & _LIMIT) or "total" in words or counts_items or words == {"tests"}
+    words = _words(name)
+    is_result = is_expense(name) or has_word(_COUNTED, words) or words & _EARNED
+    counts_items = (words & _TOTAL and has_word(_ITEMS, words)) or words == {"tests"}
+    return not is_result and bool(words & _LIMIT or "total" in words or counts_items)
 
 
 def _is_a_tally(name: str) -> bool:
     """Whether a name is that of points awarded, or of items that passed."""
-    return bool(set(_words(name)) & (_POINTS | _EARNED)) or has_word(_COUNTED, _words(name))
+    return bool(_words(name) & (_POINTS | _EARNED)) or has_word(_COUNTED, _words(name))
 
 
 def _is_named_for(column: str, metric: str, columns: Sequence[str]) -> bool:
     """Whether the names say that `column` is the maximum of `metric`, among these `columns`."""
-    if column == metric or is_expense(metric) or _LIMIT & set(_words(metric)):
+    if column == metric or is_expense(metric) or _LIMIT & (words := _words(metric)):
         return False
     if subject := _subject(column):
-        return subject <= set(_words(metric))
-    items = {word.rstrip("s") for word in _words(column) if _ITEMS.fullmatch(word)}
-    if items & {word.rstrip("s") for word in _words(metric)}:
-        return not _may_be_maximum(metric)
-    if items:
-        return has_word(_COUNTED, _words(metric)) and not has_word(_ITEMS, _words(metric))
-    if not _LIMIT & set(_words(column)):
+        return subject <= words
+    if items := {word.rstrip("s") for word in _words(column) if re.fullmatch(_ITEMS, word)}:
+        if items & {word.rstrip("s") for word in words}:
+            return not _may_be_maximum(metric)
+        return has_word(_COUNTED, words) and not has_word(_ITEMS, words)
+    if not _LIMIT & _words(column):
         return _is_a_tally(metric)
     rivals = (name for name in columns if name != metric and not _may_be_maximum(name))
     return (_is_a_tally(metric) and not _subject(metric)) or not any(map(_is_a_tally, rivals))
@@ -148,16 +143,9 @@ def _is_set_beforehand(scores: Scores, limits: pl.Series) -> bool:
     return rows.height > rows.n_unique(["case", "limit"]) == rows["case"].n_unique()
 
 
-def _varies_below(scores: Scores, column: str) -> bool:
-    """Whether a `max_score` has a `min_score` that varies: both then summarise several scores."""
-    twin = scores.find(re.sub("(?i)max", "min", column))
-    is_another = twin not in (None, scores.find(column))
-    return is_another and scores.frame[str(twin)].drop_nulls().n_unique() > 2
-
-
 def _can_be_maximums(limits: pl.Series, values: pl.Series) -> bool:
     """Whether the `limits`, by their name and their numbers, can be the maximums of `values`."""
-    is_total = not _LIMIT & set(_words(limits.name))
+    is_total = not _LIMIT & _words(limits.name)
     limits, values = pl.DataFrame({"limit": limits, "value": values}).drop_nulls()
     if (values < 0).any() or (limits * 4 % 1 != 0).any() or (is_total and (values * 2 % 1).sum()):
         return False

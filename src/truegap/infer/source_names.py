@@ -15,7 +15,7 @@ import polars as pl
 from truegap.core.cells import sampled
 from truegap.core.messages import Ambiguous, Message, UserText
 from truegap.core.metric_settings import MetricSettings
-from truegap.core.names import ADJECTIVE, ROLES, is_expense, key, lower_by_name, words_of
+from truegap.core.names import ADJECTIVE, ROLES, has_word, is_expense, key, lower_by_name, words_of
 from truegap.core.spec import Inference
 from truegap.formats.source import stem_of
 from truegap.infer.categories import describes_the_case
@@ -30,26 +30,19 @@ _ABOUT_THE_FILE = re.compile(
     r"report|sheet\d*|vs|good|ok|right|pass(ed)?|bad|wrong|fail(ed)?|crashed|complete"
 )
 # A file of these is as likely to hold the cases that met with one as to count them.
-_MISHAP = re.compile(r"errors?|fail(s|ures?)|mistakes?|bugs?|defects?|crash(es)?|timeouts?")
+_MISHAP = r"errors?|fail(s|ures?)|mistakes?|bugs?|defects?|crash(es)?|timeouts?"
 # These are common subjects of questions.
-_TOPIC = re.compile(
-    r"time|price|tokens?|distance|risk|hate|jailbr\w+|leak\w*|violat\w+|misinformation|"
-    r"contradictions?|harms?"
-)
+_TOPIC = r"(time|price|token|distance|risk|hate|contradiction|harm)s?|(jailbr|leak|violat|misinf).*"
 # Depending on the eval, a 1 for one of these is the fault itself or a pass on the subject.
-_EITHER_WAY = re.compile(
-    r"refus(als?|ed)|abstentions?|abstain(ed)?|escalations?|verbosity|pii|nsfw|asr"
-)
+_EITHER_WAY = r"refus(als?|ed)|abstentions?|abstain(ed)?|escalations?|verbosity|pii|nsfw|asr"
 _SHARE = {"rate", "ratio", "count", "pct", "percent", "percentage", "fraction"}
+_QUANTITY = _SHARE | {"ms", "s", "seconds", "usd"}
 # A rate or a count of one of these is a setting of the run.
 _SETTING = {"learning", "sample", "sampling", "compression", "case", "question", "shot"}
-_KIND_OF_SCORE = re.compile(
-    r"metric|measure|criterion|dimension|aspect|check|rubric|type|kind|group"
-)
-_QUANTITY = _SHARE | {"ms", "s", "seconds", "usd"}
 # More of these is better, whatever they are awarded for.
-_AWARDS = {"grade", "grades", "mark", "marks", "stars", "points"}
-_SUITE_COLUMN = re.compile(r"(test|eval)?(suite|task|eval|benchmark|dataset)(name)?")
+_AWARDS = r"grades?|marks?|stars|points"
+_KIND_OF_SCORE = r"metric|measure|criterion|dimension|aspect|check|rubric|type|kind|group"
+_SUITE_COLUMN = r"(test|eval)?(suite|task|eval|benchmark|dataset)(name)?"
 _MOST_SUITES = 100
 # The place in `_names` of a folder's name. From there on, a name is never sure.
 _FOLDER = 3
@@ -65,13 +58,10 @@ class SourceMetric:
 
     def doubt(self, column: str) -> Inference:
         """The inference that higher is better, as in any plain score, and its alternative."""
-        return Inference(
-            Message("The good end of {} in {}", UserText(column), UserText(self.name)),
-            "higher",
-            "the source's name leaves open which way is good",
-            {"lower_is_better": False},
-            {"lower": {"lower_is_better": True}},
-        )
+        subject = Message("The good end of {} in {}", UserText(column), UserText(self.name))
+        reason = "the source's name leaves open which way is good"
+        higher, lower = {"lower_is_better": False}, {"lower_is_better": True}
+        return Inference(subject, "higher", reason, higher, {"lower": lower})
 
 
 def find_source_metric(
@@ -111,7 +101,7 @@ def _suites(part: TidyTable) -> dict[str, tuple[str, pl.Expr]]:
     if task := task_of(part.table):
         return {task: (task, pl.lit(True))}
     for name, column in part.names.items():
-        if _SUITE_COLUMN.fullmatch(key(name)) and column not in ROLES:
+        if re.fullmatch(_SUITE_COLUMN, key(name)) and column not in ROLES:
             cells = part.frame[column]
             suites = cells.unique().drop_nulls().sort() if cells.dtype == pl.String else ()
             if 0 < len(suites) <= _MOST_SUITES:
@@ -128,7 +118,7 @@ def _suites(part: TidyTable) -> dict[str, tuple[str, pl.Expr]]:
 def _categories(part: TidyTable) -> Iterator[tuple[str, list[str]]]:
     """The columns that may say what kind of case each row is, with their values."""
     for name, column in part.names.items():
-        is_kind = describes_the_case(name) or _KIND_OF_SCORE.fullmatch(key(name))
+        is_kind = describes_the_case(name) or re.fullmatch(_KIND_OF_SCORE, key(name))
         if is_kind and column not in ROLES and (cells := part.frame[column]).dtype == pl.String:
             # Only a column that names metrics matters, and a sample shows that most do not.
             kinds = sampled(cells).unique().drop_nulls()
@@ -142,9 +132,7 @@ def _refuse_unlike_suites(parts: Sequence[TidyTable]) -> None:
     suites = {name: (part, *suite) for part in parts for name, suite in _suites(part).items()}
     for name, (part, _, rows) in suites.items() if len(suites) > 1 else ():
         words = _telling_words(name, part)
-        if not _may_be_bad(words):
-            continue
-        own = _metric_named(words, part, part.frame.filter(rows)["score"])
+        own = _may_be_bad(words) and _metric_named(words, part, part.frame.filter(rows)["score"])
         if own and (own.sure or _is_a_rate(words)):
             template = "Lower {} better in {}, so these suites cannot be pooled"
             what = Message(template, "is" if own.sure else "may be", UserText(name))
@@ -184,7 +172,7 @@ def _telling_words(name: str, part: TidyTable) -> list[str]:
 
 
 def _measures(word: str) -> bool:
-    return lower_by_name(word) is not None or bool(_EITHER_WAY.fullmatch(word))
+    return lower_by_name(word) is not None or has_word(_EITHER_WAY, [word])
 
 
 def _is_a_rate(words: list[str]) -> bool:
@@ -196,7 +184,7 @@ def _may_be_bad(words: list[str]) -> bool:
     """Whether the words name a metric in which lower is better, or one whose direction is open."""
     if (lower := lower_by_name("_".join(words))) is not None:
         return lower
-    return _is_a_rate(words) or any(map(_EITHER_WAY.fullmatch, words[-1:]))
+    return _is_a_rate(words) or has_word(_EITHER_WAY, words[-1:])
 
 
 def _is_graded(values: pl.Series) -> bool:
@@ -204,22 +192,19 @@ def _is_graded(values: pl.Series) -> bool:
 
 
 def _metric_named(words: list[str], part: TidyTable, values: pl.Series) -> SourceMetric | None:
-    name = "_".join(words)
-    lower, bad = lower_by_name(name), [word for word in words if lower_by_name(word)]
-    if lower is None and _may_be_bad(words):
-        return SourceMetric(name, True, sure=False)
-    if lower is None and not bad:
-        return None
-    # Passes and failures are a pass rate, whatever their cases are about.
+    """The metric that the `words` name. Passes and failures are a pass rate, whatever the topic."""
+    name, bad = "_".join(words), [word for word in words if lower_by_name(word)]
+    lower, doubt = lower_by_name(name), SourceMetric(name, True, sure=False)
+    only_mishaps = all(re.fullmatch(_MISHAP, word) for word in bad)
+    if lower is None:
+        return doubt if _may_be_bad(words) or (not only_mishaps and _is_graded(values)) else None
     graded = _is_graded(values)
-    if lower is False:
+    if not lower:
         return SourceMetric(name, False, sure=True) if graded else None
     counted = bool(_QUANTITY & set(words)) or (values > 100).any()
-    if all(map(_MISHAP.fullmatch, bad)) and not (lower and counted):
-        doubtful = lower and "error" not in part.frame and (graded or bool(part.layout.wide))
-        return SourceMetric(name, True, sure=False) if doubtful else None
-    if not graded and (not lower or is_expense(name)):
+    if only_mishaps and not counted:
+        return doubt if "error" not in part.frame and (graded or part.layout.wide) else None
+    if not graded and is_expense(name):
         return None
-    sure = counted or (graded and not all(map(_TOPIC.fullmatch, bad)))
-    awarded = _AWARDS & set(words_of(part.metric))
-    return SourceMetric(name, True, sure=bool(lower and sure and not awarded))
+    sure = counted or (graded and not all(re.fullmatch(_TOPIC, word) for word in bad))
+    return SourceMetric(name, True, sure and not has_word(_AWARDS, words_of(part.metric)))

@@ -20,8 +20,7 @@ NEUTRAL_WORDS = {"model", "prompt", "agent", "system", "version", "run", "eval",
 NEUTRAL_WORDS |= {"result", "results", "scores"}
 # Where one word ends and the next begins in camel case.
 _HUMP = r"(?<=[a-z0-9])(?=[A-Z])"
-_NUMBERED = re.compile(r"(.*(?:\bv|_v|version|run|rev)[-_ ]?)\d{1,9}")
-_RELEASE = re.compile(r"\d\d?\.\d\d?\.\d\d?")
+_NUMBERED = r"(.*(\bv|_v|version|run|rev)[-_ ]?)\d{1,9}"
 _NUMBER = re.compile(r"(\d+(?:[._]\d+)*)(?:[-._]?(dev|alpha|beta|rc|[ab](?=\d))\.?(\d*))?")
 # A number counts versions after one of these words, and is a setting after one of the next.
 _COUNTS = re.compile(
@@ -37,9 +36,8 @@ def typed_version_names(old: object, new: object) -> list[str | None]:
     """The names given as `old` and `new`, which from Python may be numbers or dates."""
     for name, value in ((Option("old"), old), (Option("new"), new)):
         if not isinstance(value, str) and hasattr(value, "__iter__"):
-            raise InputError(
-                "{} names one version, and was given a {}.", name, type(value).__name__
-            )
+            kind = type(value).__name__
+            raise InputError("{} names one version, and was given a {}.", name, kind)
     return [None if name is None else str(name) for name in (old, new)]
 
 
@@ -97,7 +95,7 @@ def _old_version(scores: Scores) -> tuple[str | None, str]:
     for names in ([earlier, later], list(map(stem_of, paths)), [str(p.parent) for p in paths]):
         if len(names) == 2 and (first := older(names[0], names[1])):
             # A shell puts new.csv before old.csv, and 1.10 before 1.9. Any other order was typed.
-            plain = all(_NUMBERED.fullmatch(name.lower()) for name in names) or _by_words(*names)
+            plain = all(re.fullmatch(_NUMBERED, n.lower()) for n in names) or _by_words(*names)
             if first == names[0] or not (plain or names == sorted(names)):
                 break
             question = Message(
@@ -193,8 +191,8 @@ def _by_words(left: str, right: str) -> str | None:
 
 def is_version_name(name: str) -> bool:
     """Whether a name clearly denotes a version, as "baseline", "v2" and "1.4.0" do."""
-    numbered = _NUMBERED.fullmatch(re.sub(r"(\.\d+)+$", "", name.lower()))
-    return bool(_age(_words(name) & OLD_OR_NEW) or numbered or _RELEASE.fullmatch(name))
+    numbered = re.fullmatch(rf"{_NUMBERED}(\.\d+)*|\d\d?\.\d\d?\.\d\d?", name.lower())
+    return bool(numbered or _age(_words(name) & OLD_OR_NEW))
 
 
 def without_marker(column: str, marker: Sequence[str]) -> str | None:
