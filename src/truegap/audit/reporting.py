@@ -16,6 +16,7 @@ from truegap.audit import ReportOptions
 from truegap.audit.report_card import AuditReport, ReportData, ReportSpec, analyse_report
 from truegap.audit.resolve import correcting_command, read_results, reading_flags, resolve_answers
 from truegap.audit_file.store import Audit, DrawRecord, is_audit, open_audit
+from truegap.core.cells import to_numbers
 from truegap.core.messages import InputError, Message, Note, Option, UserText, flag, listing
 from truegap.core.names import key, match_name
 from truegap.core.options import ReadOptions, one_of, only
@@ -25,7 +26,7 @@ from truegap.core.units import counted, parse_alpha
 from truegap.estimate.power import gap_worth_finding
 from truegap.formats.source import is_path
 from truegap.formats.table import Table
-from truegap.infer.metrics import cell_values, measure
+from truegap.infer.metrics import measure
 from truegap.infer.versions import choose_old_and_new, find_version
 from truegap.labels.resolve import match_labels, match_table
 from truegap.labels.sampling import LabelSample, label_sample
@@ -254,9 +255,8 @@ def _grader_from_column(scores: Scores, column: str, typed: str) -> Scores:
 def _grader_from_table(scores: Scores, table: Table) -> tuple[Scores, tuple[Note, ...]]:
     matched = match_table(scores, table, [key(scores.metric.name)], "score")
     overrides = scores.metric_settings.of("grader", main=False)
-    values = cell_values(
-        matched.frame["cell"], overrides, matched.where, "score", table.decimal_comma
-    )
+    cells, commas = matched.frame["cell"], table.decimal_comma
+    values = to_numbers(cells, matched.where, "score", commas, overrides.unscored, overrides.words)
     means = matched.frame.select("answer", grader=values).group_by("answer").mean()
     rows = answer_numbers(scores).to_frame().join(means, "answer", "left", maintain_order="left")
     with_grader = replace(scores, frame=scores.frame.with_columns(rows["grader"]))

@@ -25,7 +25,7 @@ from truegap.formats.source import is_path
 from truegap.formats.table import Table
 from truegap.infer.identity import latest_runs, merge_duplicate_cases
 from truegap.infer.layout import AnalysisNeeds
-from truegap.infer.metrics import find_metric
+from truegap.infer.metrics import Given, find_metric
 from truegap.infer.resolve import tidy_tables
 from truegap.infer.secondary import with_secondary_metrics
 from truegap.infer.tidy import TidyTable
@@ -218,8 +218,8 @@ def _options_for_export(
     if not renames_metric:
         options["metric"] = [metric.name for metric in scores.metrics]
     with suppress(InputError):
-        metric, _ = find_metric(scores.frame["score"], name, MetricOverrides(), scores.where)
-        inferred = metric.scale
+        given = Given(name, MetricOverrides())
+        inferred = find_metric(scores.frame["score"], given, scores.where, scores.frame)[0].scale
     if inferred is None or inferred.bounds != scale.bounds:
         options["scale"] = scale_option(*scale.bounds)
     if scale.lower_is_better not in (None, inferred and inferred.lower_is_better):

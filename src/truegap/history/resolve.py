@@ -25,7 +25,7 @@ from truegap.history.runs import MAX_RUNS, Dates, find_dates, split_runs
 from truegap.history.traffic import is_rerun_eval, with_a_case_per_request, with_own_ids
 from truegap.infer.dates import ORDERS, parse_dates
 from truegap.infer.identity import merge_duplicate_cases
-from truegap.infer.metrics import find_metric
+from truegap.infer.metrics import Given, find_metric
 from truegap.infer.secondary import with_secondary_metrics
 from truegap.labels.resolve import regroupable_labels
 from truegap.labels.source import LabelSource
@@ -154,15 +154,8 @@ def _with_possible_codes(scores: Scores) -> Scores:
     ):
         return scores
     overrides = scores.metric_settings.of(metric.name, main=scores.first_decides)
-    again, _ = find_metric(
-        scores.frame["score"],
-        metric.name,
-        overrides,
-        scores.where,
-        metric.scale.lower_is_better,
-        main=scores.first_decides,
-        rows=scores.frame,
-    )
+    given = Given(metric.name, overrides, metric.scale.lower_is_better, main=scores.first_decides)
+    again, _ = find_metric(scores.frame["score"], given, scores.where, scores.frame)
     doubts = (each for each in again.inferences if each.alternatives and not each.limits_only)
     return scores.with_inferences(*doubts) if again.scale == metric.scale else scores
 

@@ -25,69 +25,53 @@ _Z = 2.326
 _ENOUGH_ROWS = 50_000
 
 
-def possible_codes(
-    values: pl.Series, name: str, scale: Scale, rows: pl.DataFrame | None
-) -> tuple[float, ...]:
+def possible_codes(values: pl.Series, name: str, scale: Scale, rows: pl.DataFrame) -> list[float]:
     """The values at one end of a metric's scale that do not belong with the rest.
 
-    `rows` has each value's case and version, or is None if those stayed in an engine.
+    `rows` has each value's case and version.
     """
     if scale.pass_fail or not values.count():
-        return ()
+        return []
     scored = values.drop_nulls().to_numpy()
-    if codes := _above_the_rest(scored, values, name, rows):
+    if 1 < scored.max() <= 10 and (codes := _above_the_rest(values, name, rows)):
         return codes
-    if scale.low not in (-1, 0) or scored.min() != scale.low:
-        return ()
+    if scale.low not in (-1, 0) or not scored.min() == scale.low < scored.max():
+        return []
     rest = scored[scored != scale.low]
-    if not len(rest):
-        return ()
     if scale.low == -1:
-        return (-1.0,) if rest.min() == 0 else ()
-    if scale.high in (5, 10) and _below_ratings(len(scored) - len(rest), rest):
-        return (0.0,)
-    return (0.0,) if rows is not None and _pile_misleads(values, rest, scale, rows) else ()
+        return [-1.0] if rest.min() == 0 else []
+    # Zeros may lie below ratings that start at 1, if they are rare or outnumber the 1s.
+    if scale.high in (5, 10) and 1 <= rest.min() < rest.max() and rest.max() >= 3:
+        zeros = len(scored) - len(rest)
+        if zeros <= max(1, _RARE * len(scored)) or zeros > 2 * (rest < 2).sum():
+            return [0.0]
+    return [0.0] if _pile_misleads(values, rest, scale, rows) else []
 
 
-def _above_the_rest(
-    scored: NDArray[np.float64], values: pl.Series, name: str, rows: pl.DataFrame | None
-) -> tuple[float, ...]:
+def _above_the_rest(values: pl.Series, name: str, rows: pl.DataFrame) -> list[float]:
     """Whole numbers above a pass/fail column or above ratings up to 5, such as a 2 or a 9.
 
     A rubric of 0, 1 and 2 has such values too, but there they follow on from the rest, and every
     version earns them.
     """
-    if not 1 < scored.max() <= 10:
-        return ()
+    scored = values.drop_nulls().to_numpy()
     for top, most in ((1, 2 if _PASS_FAIL_NAME.fullmatch(key(name)) else 1), (5, 1)):
-        is_above = scored > top
-        codes, rest = np.unique(scored[is_above]), scored[~is_above]
-        if not 0 < len(codes) <= most or (codes % 1).any() or len(np.unique(rest)) < 2:
+        codes, rest = np.unique(scored[scored > top]), scored[scored <= top]
+        if not 0 < len(codes) <= most or (codes % 1).any() or len(levels := np.unique(rest)) < 2:
             continue
-        is_named_pass_fail = most > 1 and is_above.sum() < (rest == 1).sum()
-        is_apart = rest.max() > top / 2 and codes[0] > top + 1
-        if is_named_pass_fail or is_apart:
-            return tuple(map(float, codes))
-        if set(np.unique(rest)) == {0, top} and _some_version_lacks(values > top, rows):
-            return tuple(map(float, codes))
-    return ()
+        is_named_pass_fail = most > 1 and len(scored) - len(rest) < (rest == 1).sum()
+        is_apart = levels[-1] > top / 2 and codes[0] > top + 1
+        is_one_sided = set(levels) == {0, top} and _some_version_lacks(values > top, rows)
+        if is_named_pass_fail or is_apart or is_one_sided:
+            return list(map(float, codes))
+    return []
 
 
-def _some_version_lacks(selected: pl.Series, rows: pl.DataFrame | None) -> bool:
+def _some_version_lacks(selected: pl.Series, rows: pl.DataFrame) -> bool:
     """Whether a version has none of the `selected` values, though it should have several."""
-    if rows is None:
-        return False
     versions = rows.select("version", has=selected).drop_nulls().group_by("version")
-    counts = versions.agg(pl.sum("has"), size=pl.len())
-    expected = counts["size"] * (counts["has"] / counts["size"]).max()
-    return bool(((counts["has"] == 0) & (expected >= 3)).any())
-
-
-def _below_ratings(zeros: int, rest: NDArray[np.float64]) -> bool:
-    """Whether the zeros may lie below a scale that starts at 1: they are rare, or outnumber 1s."""
-    if rest.min() < 1 or rest.max() < 3 or rest.min() == rest.max():
-        return False
-    return bool(zeros > 2 * (rest < 2).sum() or zeros <= max(1, _RARE * (zeros + len(rest))))
+    _, shares, sizes = versions.agg(pl.mean("has"), size=pl.len())
+    return ((shares == 0) & (sizes * shares.max() >= 3)).any()
 
 
 def _pile_misleads(

@@ -14,7 +14,6 @@ from collections.abc import Iterator
 from enum import IntEnum
 from functools import lru_cache, partial
 from math import log
-from typing import NamedTuple
 
 import polars as pl
 
@@ -107,6 +106,8 @@ _CAUSE = (
     rf"{_OUTAGE}|{GRADER}|deadline"
     rf"|\b(?:{_HTTP_CODE}|api|http|network|pars\w+|(?:un|not )\w+ed|skipped|aborted|cancel)"
 )
+# An answer may be about errors, so only one that is an error's label and message counts.
+_LABELLED = r"(?i)^[\[<]?[a-z.]*(?:error|exception)(?: code)?[:\]>] ?\S"
 # What Python prints for an exception.
 _RAISED = r"(?i)^\W*(?:traceback \(most recent call last\)|[\w.]+(?:error|exception)[:(])"
 # An explanation of a wrong answer, however it opens.
@@ -123,17 +124,6 @@ _ON_PURPOSE = r"expect(s|ed)?|should|simulated?|injected|mock(ed)?|retry|inputs?
 _UNREAD = ("case", "version", "score", "question", "reference", "messages", "cost", "latency")
 
 
-class Placeholders(NamedTuple):
-    """One metric's values with null for each placeholder, and the notes that say so.
-
-    `doubtful` is a score that was taken out on evidence that could be mistaken, if any was.
-    """
-
-    values: pl.Series
-    notes: tuple[Note, ...] = ()
-    doubtful: float | None = None
-
-
 def with_failure_marks(frame: pl.DataFrame, names: dict[str, str], is_log: bool) -> pl.DataFrame:
     """Add a column of marks for each that reports a failure, and one for the empty answers.
 
@@ -141,27 +131,24 @@ def with_failure_marks(frame: pl.DataFrame, names: dict[str, str], is_log: bool)
     from wrong answers already, so there only a reason that blames the grader counts.
     """
     read = {name: at for name, at in names.items() if at in frame and at not in _UNREAD}
-    answers = [
-        at
-        for name, at in read.items()
-        if at == "answer" or (not is_log and "answer" in find_roles([name], ()))
-    ]
+    named = [at for name, at in read.items() if not is_log and "answer" in find_roles([name], ())]
+    answers = [at for at in read.values() if at == "answer" or at in named]
+    given = f"{_ABOUT_THE_CASE}|code|tests?|rubric"
+    remarks = [at for name, at in read.items() if not has_word(given, words_of(name)[-1:])]
+    remarks = [at for at in remarks if frame.schema[at] == pl.String and at not in answers]
     for name, at in read.items():
-        if is_log and at != "reason":
+        cells = frame[at].alias(at if at == "error" else name)
+        marks = None if is_log and at != "reason" else _marks(cells, tuple(names), at in answers)
+        if marks is None:
             continue
-        marks = _marks(frame[at].alias(at if at == "error" else name), tuple(names), at in answers)
-        if marks is not None and is_log:
-            marks = marks.set(~frame[at].cast(pl.String).str.contains(f"(?i){GRADER}"), None)
-        if marks is not None and not has_word(GRADER, words_of(name)):
-            # A row that explains a wrong answer is no failed call, unless it names the cause.
-            rows = (marks < Certainty.CERTAIN).arg_true()
-            for other, column in read.items():
-                is_given = has_word(f"{_ABOUT_THE_CASE}|code|tests?|rubric", words_of(other)[-1:])
-                if frame.schema[column] == pl.String and not (is_given or column in answers):
-                    has = frame[column].gather(rows).str.contains
-                    marks.scatter(rows.filter(has(_WRONG_VALUE) & ~has(f"(?i){GRADER}")), None)
-        if marks is not None and marks.count():
-            frame = frame.with_columns(marks.alias(_MARKS + name))
+        if is_log:
+            marks = marks.set(~cells.cast(pl.String).str.contains(f"(?i){GRADER}"), None)
+        # A row that explains a wrong answer is no failed call, unless it names the cause.
+        rows = (marks < Certainty.CERTAIN).arg_true()
+        for column in () if has_word(GRADER, words_of(name)) else remarks:
+            has = frame[column].gather(rows).str.contains
+            marks.scatter(rows.filter(has(_WRONG_VALUE) & ~has(f"(?i){GRADER}")), None)
+        frame = frame.with_columns(marks.alias(_MARKS + name)) if marks.count() else frame
     if not answers:
         return frame
     empty = pl.select(pl.any_horizontal(_is_empty(frame[name]) for name in answers)).to_series()
@@ -173,24 +160,24 @@ def with_failure_marks(frame: pl.DataFrame, names: dict[str, str], is_log: bool)
 
 def find_placeholders(
     scores: Scores, values: pl.Series, name: str, lower_is_better: bool | None, amount: bool
-) -> Placeholders:
+) -> tuple[pl.Series, tuple[Note, ...], float | None]:
     """Take the placeholders out of the `values` of the metric called `name`.
 
+    Returns the values, the notes on them, and any score that was taken out on doubtful evidence.
     For an `amount`, such as a cost, only 0 or less can be one: a timeout really does take its time.
     """
-    notes, doubtful = [], None
+    notes, doubtful, errors = [], None, []
+    template, option = "{} ({}). {} counts them as failures.", Option("missing", "fail")
 
     def unscored(code: str, rows: pl.Series, what: str) -> pl.Series:
-        count, option = counted(int(rows.sum()), "row"), Option("missing", "fail")
-        message = Message("{} ({}). {} counts them as failures.", what, count, option)
-        notes.append(Note(code, message))
+        notes.append(Note(code, Message(template, what, counted(int(rows.sum()), "row"), option)))
         return values.set(rows, None)
 
     for source, marks in _marks_about(scores, name):
+        errors.append(is_error := marks >= Certainty.UNEXPLAINED)
         value, stands_in = _shared_score(scores, values, marks, lower_is_better)
         if value is not None and not (amount and value > 0):
-            if (marks.filter(stands_in) < Certainty.UNEXPLAINED).all():
-                doubtful = value
+            doubtful = doubtful if (is_error & stands_in).any() else value
             what = "A {:g} was read as unscored where {} reports a failed call or grading"
             values = unscored("outages", stands_in, Message(what, value, UserText(source)))
     if not amount and lower_is_better is not None and _EMPTY in scores.frame:
@@ -199,22 +186,14 @@ def find_placeholders(
             doubtful = float(str(values.filter(rewarded).median()))
             what = "An empty answer with a good score was read as unscored"
             values = unscored("empty_answers", rewarded, what)
-    return Placeholders(values, tuple(notes), doubtful)
-
-
-def scored_error_notes(scores: Scores, values: pl.Series) -> Iterator[Note]:
-    """A note if some of the `values` stand beside an error, and yet are no placeholders."""
-    errors = [
-        marks >= Certainty.UNEXPLAINED for _, marks in _marks_about(scores, scores.metric.name)
-    ]
-    if "error" in scores.frame and not any(origin.is_log for origin in scores.origins):
-        errors.append(~normalized_text(scores.frame["error"]).is_in(_NO_ERROR))
-    if count := errors and values.filter(pl.select(pl.any_horizontal(errors))[:, 0]).count():
-        message = (
-            f"A score beside an error was used ({counted(count, 'row')}). If those answers "
-            "were never graded, leave their scores empty."
-        )
-        yield Note("scored_errors", message)
+    if scores.find(name) == "score":
+        if "error" in scores.frame and not any(origin.is_log for origin in scores.origins):
+            errors.append(~normalized_text(scores.frame["error"]).is_in(_NO_ERROR))
+        if count := errors and values.filter(pl.select(pl.any_horizontal(errors))[:, 0]).count():
+            what = f"A score beside an error was used ({counted(count, 'row')})."
+            advice = "If those answers were never graded, leave their scores empty."
+            notes.append(Note("scored_errors", f"{what} {advice}"))
+    return values, tuple(notes), doubtful
 
 
 def failure_flags(frame: pl.DataFrame) -> set[str]:
@@ -226,15 +205,13 @@ def failure_flags(frame: pl.DataFrame) -> set[str]:
     flags = [name for name in columns if _is_call_flag(name, columns)]
     metrics = [name for name in columns if lower_by_name(name) is not None]
     metrics = [name for name in metrics if name not in flags and not is_expense(name)]
-
-    def flags_placeholders(name: str) -> bool:
+    found = set()
+    for name in flags if metrics else ():
         marks = _marks(frame[name], columns)
-        if marks is None:
-            return frame[name].drop_nulls().n_unique() < 2
-        flagged = frame.select(metrics).filter(marks.is_not_null())
-        return any(cells.drop_nulls().n_unique() < 2 for cells in flagged)
-
-    return set(filter(flags_placeholders, flags)) if metrics else set()
+        flagged = frame[[name]] if marks is None else frame[metrics].filter(marks.is_not_null())
+        if any(cells.drop_nulls().n_unique() < 2 for cells in flagged):
+            found.add(name)
+    return found
 
 
 def explains_unscored(scores: Scores, name: str) -> bool:
@@ -322,35 +299,22 @@ def _marks(
     if not (is_status or sample.cast(pl.Float64, strict=False).null_count()):
         return None
     cells = cells.cast(pl.String)
-    if is_answer:
-        # An answer may be about errors, so only one that is an error's label and message counts.
-        labelled = cells.str.contains(r"(?i)^[\[<]?[a-z.]*(?:error|exception)(?: code)?[:\]>] ?\S")
-        found = {
-            Certainty.LIKELY: labelled & _is_report(cells, words) if labelled.any() else labelled
-        }
-    elif not flag and sample.n_unique() > _SAMPLE_ROWS / 2:
-        # Prose, which is too varied to be a status or to be worth reading once for each value.
-        found = {Certainty.LIKELY: _is_report(cells, words)}
+    # Prose is too varied to be a status, or to be worth reading once for each value.
+    if is_answer or (not flag and sample.n_unique() > _SAMPLE_ROWS / 2):
+        text = cells.filter(cells.str.contains(_LABELLED)) if is_answer else cells
+        levels = {Certainty.LIKELY: _is_report(text, words)} if len(text) else {}
     else:
-        distinct = cells.unique().drop_nulls()
-        text = normalized_text(distinct).str.replace_all("_", " ", literal=True)
-        found = {
-            mark: cells.is_in(distinct.filter(hits).implode())
-            for mark, hits in _read_statuses(text, words, flag, is_status).items()
-            if hits.any()
-        }
-    marks = [
-        pl.when(hits).then(pl.lit(int(mark), pl.UInt8))
-        for mark, hits in found.items()
-        if hits.any()
-    ]
-    return pl.select(pl.max_horizontal(marks)).to_series() if marks else None
+        text = cells.unique().drop_nulls()
+        levels = _read_statuses(text, words, flag, is_status)
+    found = {cell: int(mark) for mark in sorted(levels) for cell in text.filter(levels[mark])}
+    return cells.replace_strict(found, default=None, return_dtype=pl.UInt8) if found else None
 
 
 def _read_statuses(
-    text: pl.Series, words: list[str], flag: tuple[list[str], Certainty] | None, is_status: bool
+    cells: pl.Series, words: list[str], flag: tuple[list[str], Certainty] | None, is_status: bool
 ) -> dict[Certainty, pl.Series]:
     """Which distinct cells reach each certainty, in a column whose name has these `words`."""
+    text = normalized_text(cells).str.replace_all("_", " ", literal=True)
     has = text.str.contains
     if flag and text.is_in([*_TRUE, *_NO_ERROR]).all():
         found = {flag[1]: text.is_in(flag[0])}
@@ -388,10 +352,8 @@ def _is_report(text: pl.Series, words: list[str]) -> pl.Series:
 # What the scores show
 
 
-def _all_marks(scores: Scores) -> Iterator[tuple[str, pl.Series]]:
-    for column in scores.frame.columns:
-        if column.startswith(_MARKS):
-            yield column.removeprefix(_MARKS), scores.frame[column]
+def _all_marks(scores: Scores) -> list[tuple[str, pl.Series]]:
+    return [(m.name.removeprefix(_MARKS), m) for m in scores.frame if m.name.startswith(_MARKS)]
 
 
 def _marks_about(scores: Scores, name: str) -> Iterator[tuple[str, pl.Series]]:
@@ -413,20 +375,18 @@ def _shared_score(
     scores: Scores, values: pl.Series, marks: pl.Series, lower_is_better: bool | None
 ) -> tuple[float | None, pl.Series]:
     """The one score, if any, that the marked rows have in place of a grade, and its rows."""
-    rows = scores.frame.select("case", "version", marked=marks.is_not_null())
-    marked, rest = (
-        values.filter(side).drop_nulls() for side in (marks.is_not_null(), marks.is_null())
-    )
+    is_marked = marks.is_not_null()
+    marked, rest = values.filter(is_marked).drop_nulls(), values.filter(~is_marked).drop_nulls()
+    rows = scores.frame.select("case", "version", marked=is_marked)
+    in_several = scores.frame["version"].filter(is_marked).n_unique() > 1
     # Marks beside every failure of several versions would leave only passes, so they are verdicts.
     leaves_passes = rest.min() == rest.max() and (rest.is_empty() or (marked != rest[0]).any())
-    if (
-        leaves_passes
-        and rows.filter("marked")["version"].n_unique() > 1
-        and (marks < Certainty.CERTAIN).any()
-    ):
-        certain = marks.set(marks < Certainty.CERTAIN, None)
-        return _shared_score(scores, values, certain, lower_is_better)
-    if marked.is_empty() or (marks.max() == Certainty.LIKELY and _marks_cases(rows)):
+    if leaves_passes and in_several and (unsure := marks < Certainty.CERTAIN).any():
+        return _shared_score(scores, values, marks.set(unsure, None), lower_is_better)
+    # Prose that marks the same few cases in every version is about their topic.
+    recurs = in_several and marks.max() == Certainty.LIKELY
+    recurs = recurs and rows.filter("marked")["case"].n_unique() > 1
+    if marked.is_empty() or (recurs and case_properties(partial(count_distinct, rows), ["marked"])):
         return None, marks
     value = float(str(marked.mode().min()))
     count, elsewhere = int((marked == value).sum()), int((rest == value).sum())
@@ -436,15 +396,7 @@ def _shared_score(
         shared &= elsewhere > 0 or rest.n_unique() > 1
     elif count > max(1, len(marked) / 2):
         shared |= _beyond_chance(count, len(marked), (elsewhere + 1) / (len(rest) + 2))
-    return value if shared else None, (marks.is_not_null() & (values == value)).fill_null(False)
-
-
-def _marks_cases(rows: pl.DataFrame) -> bool:
-    """Whether several cases are `marked` in every version, and no other in any, as by a topic."""
-    cases, versions = (rows.filter("marked")[name].n_unique() for name in ("case", "version"))
-    return min(cases, versions) > 1 and bool(
-        case_properties(partial(count_distinct, rows), ["marked"])
-    )
+    return value if shared else None, (is_marked & (values == value)).fill_null(False)
 
 
 def _rewarded_empty_answers(

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import narwhals as nw
 import polars as pl
 
-from truegap.core.cells import direction_in_cells
+from truegap.core.cells import direction_in_cells, to_numbers
 from truegap.core.messages import Ambiguous, InputError, Message, Note, Option, listing
 from truegap.core.metric_settings import MetricOverrides, MetricSettings, without_directions
 from truegap.core.names import find_roles, is_expense, key, lower_by_name, match_name, named_column
@@ -22,7 +22,6 @@ from truegap.infer.identity import false_repeats_error, tells_rows_apart
 from truegap.infer.layout import AnalysisNeeds, Layout, find_layout, find_structures
 from truegap.infer.long import long_columns
 from truegap.infer.maximums import is_maximum
-from truegap.infer.metrics import cell_values
 from truegap.infer.score_columns import may_be_metric
 from truegap.infer.structure import MOST_CELLS, Counts, Structure, matched_columns
 from truegap.infer.tidy import unify_version_names, where_conditions
@@ -313,7 +312,9 @@ def _score_expression(
         return graded(column), None
     text = column.cast(nw.String)
     spellings = distinct(query, text).drop_nulls()
-    numbers = cell_values(spellings, overrides, lambda _: name, "score", False, whole=False)
+    numbers = to_numbers(
+        spellings, lambda _: name, unscored=overrides.unscored, words=overrides.words, whole=False
+    )
     if not overrides.words and not spellings.cast(pl.Float64, strict=False).null_count():
         return graded(text), None
     if len(spellings) >= MOST_NAMES:

@@ -30,7 +30,7 @@ from truegap.infer.lazy_rows import (
     fetch,
     first_conflict,
 )
-from truegap.infer.metrics import find_metric
+from truegap.infer.metrics import Given, find_metric
 from truegap.stats.sample import Floats
 
 # Cases are of one kind if their scores and groups are equal. Up to this many kinds are counted
@@ -163,9 +163,8 @@ def _metric(query: Query, part: LazyRows) -> tuple[Metric, int]:
     repeated = seen.select("version", pl.col("score").repeat_by(times)).explode("score")
     sample = repeated.with_row_index("case")
     values = to_numbers(sample["score"], lambda _: "The frame")
-    metric, _ = find_metric(
-        values, part.metric, part.overrides, lambda _: "The frame", part.stated_lower, rows=sample
-    )
+    given = Given(part.metric, part.overrides, part.stated_lower)
+    metric, _ = find_metric(values, given, lambda _: "The frame", sample)
     if isinf(metric.scale.high - metric.scale.low):
         metric = replace(metric, scale=replace(metric.scale, typical=typical or 1.0))
     return metric, rows

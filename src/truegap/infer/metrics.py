@@ -5,30 +5,26 @@ A deciding score, a guard, a cost and a second grader are all read in this one w
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
-from functools import partial
-from itertools import combinations
+from dataclasses import dataclass, replace
+from itertools import combinations, product
 from math import ceil, inf, isfinite
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from truegap.core.cells import Reading, map_option, read_cells, scores_of_words, to_numbers
-from truegap.core.cells import direction_in_cells as direction_in_cells
+from truegap.core.cells import Reading, map_option, read_cells, scores_of_words
 from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
 from truegap.core.metric_settings import MetricOverrides, scale_advice
 from truegap.core.names import is_expense, is_time, lower_by_name
-from truegap.core.options import ScaleOption
 from truegap.core.scores import EXPENSES, Origin, Scores
 from truegap.core.spec import Inference, Metric, Scale, Source, parse_scale, scale_option
 from truegap.infer.failure_codes import possible_codes
-from truegap.infer.failures import find_placeholders, scored_error_notes
+from truegap.infer.failures import find_placeholders
 from truegap.infer.maximums import as_shares, find_maximum
 
 Bounds = tuple[float, float]
-Floats = NDArray[np.float64]
-_COMMON_SCALES = ((0, 1), (1, 5), (0, 5), (1, 10), (0, 10), (0, 100), (-1, 1))
+_COMMON_SCALES = ((0, 1), (1, 5), (0, 5), (1, 10), (0, 10), (0, 100), (-1, 1), (0, inf))
 # Single precision, in which similarities are often computed, errs by a few parts in ten million.
 _ROUNDING_NOISE = 1e-5
 # Times that differ by this factor are more likely in different units than really so different.
@@ -39,6 +35,35 @@ _COUNT = re.compile(r"(?i)length|count|calls|steps|turns|words|chars|retries|tok
 # The first metric's cells as written, from sources with only fixed words and from any others.
 _FIXED, _WRITTEN = "_fixed_words", "_written"
 _REASONS = {"user": "you said so", "file": "the file says so", "name": "its name says so"}
+
+
+@dataclass(frozen=True)
+class Given:
+    """What is known of a metric, apart from its values.
+
+    The user's `overrides` outrank the direction (`lower`) and the `scale` that the file states, and
+    those outrank the `name`. `main` means that `--scale` applies to it, and `amount` that it is a
+    quantity with no upper limit, such as a cost.
+    """
+
+    name: str
+    overrides: MetricOverrides
+    lower: bool | None = None
+    scale: Bounds | None = None
+    main: bool = True
+    amount: bool = False
+
+    def direction(self) -> tuple[Source | None, bool | None]:
+        """Where the direction comes from, and whether lower is better."""
+        if self.overrides.lower_is_better is not None:
+            return "user", self.overrides.lower_is_better
+        if self.lower is not None:
+            return "file", self.lower
+        return (None, None) if (lower := lower_by_name(self.name)) is None else ("name", lower)
+
+    def options(self, **values: object) -> Mapping[str, object]:
+        """These settings as options. Only the `main` metric has flags."""
+        return values if self.main else {"metrics": {self.name: values}}
 
 
 def measure(scores: Scores, name: str, flag: str = Option("metric")) -> Scores:
@@ -70,94 +95,82 @@ def read_column(
         )
     spellings = [spelling for spelling, known in scores.names.items() if known == column]
     refuse_other_units(set(spellings))
-    overrides = scores.metric_settings.of(name, main=False)
-    stated = stated_direction(scores.origins, [name, *spellings])
-    what = Message("{} value", UserText(name))
-    reading = _read_whole(scores, scores.frame[column], name, overrides, stated, what)
-    values = reading.values
-    expense = column in EXPENSES or is_expense(name)
-    counts = bool(_COUNT.search(name) and lower_by_name(name) is not False and (values >= 1).any())
-    amount = expense or counts or (amount and not values.is_in([0.0, 1.0]).all())
+    lower = stated_direction(scores.origins, [name, *spellings])
     scales = (origin.scales.get(word) for origin in scores.origins for word in spellings)
-    scale = next(filter(None, scales), None)
-    metric, values = read_metric(
-        scores, values, name, overrides, stated, scale, amount, False, reading
-    )
+    overrides = scores.metric_settings.of(name, main=False)
+    given = Given(name, overrides, lower, next(filter(None, scales), None), main=False)
+    reading = _read_whole(scores, scores.frame[column], given, Message("{} value", UserText(name)))
+    values = reading.values
+    counts = bool(_COUNT.search(name) and lower_by_name(name) is not False and (values >= 1).any())
+    amount = amount and not values.is_in([0.0, 1.0]).all()
+    given = replace(given, amount=amount or counts or column in EXPENSES or is_expense(name))
+    metric, values = _read_with_rows(scores, reading, given)
     return replace(metric, column=f"_metric {name}"), values.alias(f"_metric {name}")
 
 
-def read_metric(
-    scores: Scores,
-    values: pl.Series,
-    name: str,
-    overrides: MetricOverrides,
-    stated_lower: bool | None = None,
-    stated_scale: Bounds | None = None,
-    amount: bool = False,
-    main: bool = True,
-    reading: Reading | None = None,
-) -> tuple[Metric, pl.Series]:
-    """As `find_metric`, for `values` that are a column of `scores`, whose rows may say more.
+def read_metric(scores: Scores, values: pl.Series, given: Given) -> tuple[Metric, pl.Series]:
+    """Read the first metric, whose `values` are from `score_columns`."""
+    if _WRITTEN not in scores.frame:
+        return _read_with_rows(scores, Reading(values), given)
+    cells = scores.frame.select(pl.coalesce(f"^({_FIXED}|{_WRITTEN})$")).to_series()
+    reading = _read_whole(scores, cells, given, "score")
+    values = reading.values.zip_with(cells.is_not_null(), values).alias(values.name)
+    return _read_with_rows(scores, replace(reading, values=values), given)
 
-    A placeholder becomes unscored, and a score whose maximum varies becomes a share of it. With no
-    `reading` of their cells, the `values` are the first metric's, from `score_columns`.
+
+def _read_with_rows(scores: Scores, reading: Reading, given: Given) -> tuple[Metric, pl.Series]:
+    """As `find_metric`, for a column of `scores`, whose rows may say more.
+
+    A placeholder becomes unscored, and a score whose maximum varies becomes a share of it.
     """
-    if reading is None and _WRITTEN in scores.frame:
-        cells = scores.frame.select(pl.coalesce(f"^({_FIXED}|{_WRITTEN})$")).to_series()
-        reading = _read_whole(scores, cells, name, overrides, stated_lower, "score")
-        values = reading.values.zip_with(cells.is_not_null(), values).alias(values.name)
-    reading = reading or Reading(values)
-    if reading.lower_is_better is not None and (stated_lower is None or reading.words):
-        stated_lower = reading.lower_is_better
-    if reading.out_of is not None:
-        values = (values * reading.out_of.fill_null(1)).round_sig_figs(12)
-    values, overrides = _without_shared_codes(values, overrides, amount)
+    name, values, limits = given.name, reading.values, reading.out_of
+    if reading.lower_is_better is not None and (given.lower is None or reading.words):
+        given = replace(given, lower=reading.lower_is_better)
+    if limits is not None:
+        values = (values * limits.fill_null(1)).round_sig_figs(12)
+    values, overrides = _without_shared_codes(values, given)
+    given, lower = replace(given, overrides=overrides), given.direction()[1]
     if is_time(name):
         if overrides.scale is None:
             _refuse_mixed_time_units(values, scores.frame["version"], name)
         # A time of 0 is a cache hit, unless times are rounded to whole units.
         values = values if (values == 1).any() else values.replace(0.0, None)
-    _, lower = _direction(name, overrides, stated_lower)
     # The first metric may have taken its name from its file.
     column = name if scores.find(name) else scores.metric.name
-    placeholders = find_placeholders(scores, values, column, lower, amount or is_expense(name))
-    values, notes, doubtful = placeholders.values, placeholders.notes, placeholders.doubtful
-    if scores.find(column) == "score":
-        notes += tuple(scored_error_notes(scores, values))
+    amount = given.amount or is_expense(name)
+    values, notes, doubtful = find_placeholders(scores, values, column, lower, amount)
 
-    stated = overrides.scale or stated_scale
-    bounds = (0.0, 1.0) if stated is None else parse_scale(stated)
+    stated = overrides.scale or given.scale
+    low, high = (0.0, 1.0) if stated is None else parse_scale(stated)
     # A ratio of sums, and a scale with no upper end, both ask for the counts as they are.
-    as_counts = overrides.per or scores.metric_settings.per or not isfinite(bounds[1] - bounds[0])
-    limits, out_of = reading.out_of, None
-    if as_counts or limits is None:
-        limits = None if as_counts else find_maximum(scores, values, column, main)
+    if overrides.per or scores.metric_settings.per or not isfinite(high - low):
+        limits = None
+    elif limits is None:
+        limits = find_maximum(scores, values, column, given.main)
+    out_of = None
     if limits is not None and limits.min() != limits.max():
-        values, note = as_shares(scores, values, limits, bounds)
-        stated_scale, out_of, notes = bounds, limits.name, (*notes, note)
+        values, note = as_shares(scores, values, limits, (low, high))
+        given, out_of, notes = replace(given, scale=(low, high)), limits.name, (*notes, note)
         if doubtful is not None:
-            share = min(doubtful / (float(str(limits.median())) or 1.0), 1.0)
-            doubtful = bounds[0] + share * (bounds[1] - bounds[0])
-    elif limits is not None and stated is None and not amount:
-        least, most, top = (float(str(end)) for end in (values.min(), values.max(), limits.max()))
-        stated_scale = (0.0, top) if most <= top != common_bounds(least, most)[1] else None
+            doubtful = low + min(doubtful / (float(str(limits.median())) or 1), 1) * (high - low)
+    elif limits is not None and stated is None and not given.amount:
+        (least, most), top = range_of(values), range_of(limits)[1]
+        if most <= top != common_bounds(least, most)[1]:
+            given = replace(given, scale=(0.0, top))
 
-    known = stated_lower, stated_scale, amount, main
-    metric, values = find_metric(values, name, overrides, scores.where, *known, scores.frame)
+    metric, values = find_metric(values, given, scores.where, scores.frame)
     low, high = metric.scale.bounds
     # At the worst end, counting it as a failure is the same as leaving it as it was recorded.
     if doubtful is None or not low <= doubtful <= high or doubtful == (high if lower else low):
         doubtful = None
     if reading.words:
-        spacing = _spacing(scores, values, name, {**overrides.words, **reading.words}, main)
+        spacing = _spacing(scores, values, given, {**overrides.words, **reading.words})
         notes += (Note("words_scored", Message("{} is {}.", spacing.subject, spacing.value)),)
         metric = replace(metric, inferences=(*metric.inferences, spacing))
     return replace(metric, out_of=out_of, placeholder=doubtful, notes=notes), values
 
 
-def _spacing(
-    scores: Scores, values: pl.Series, name: str, words: Mapping[str, float], main: bool
-) -> Inference:
+def _spacing(scores: Scores, values: pl.Series, given: Given, words: dict[str, float]) -> Inference:
     """The inference that grades are evenly spaced, and others if spacing could reverse a gap.
 
     It cannot where one version has at least the other's share of answers at or above every grade.
@@ -170,28 +183,12 @@ def _spacing(
 
     def spaced(bend: int) -> tuple[str, Mapping[str, object]]:
         scored = {word: score + bend * score * (1 - score) for word, score in words.items()}
-        return scores_of_words(scored), _options(name, main, map=map_option(scored))
+        return scores_of_words(scored), given.options(map=map_option(scored))
 
-    subject, reason = Message("The scoring of {}", UserText(name)), "the steps are taken as equal"
+    name, reason = given.name, "the steps are taken as equal"
+    subject = Message("The scoring of {}", UserText(name))
     (value, settled_by), others = spaced(0), dict(map(spaced, (-1, 1) if cross else ()))
     return Inference(subject, value, reason, settled_by if cross else {}, others, column=name)
-
-
-def _options(name: str, main: bool, **values: object) -> Mapping[str, object]:
-    """These settings of a metric as options. Only the `main` one has flags."""
-    return values if main else {"metrics": {name: values}}
-
-
-def cell_values(
-    cells: pl.Series,
-    overrides: MetricOverrides,
-    where: Callable[[int], str],
-    what: str,
-    decimal_comma: bool,
-    whole: bool = True,
-) -> pl.Series:
-    """As `to_numbers`, with the user's settings for the metric."""
-    return to_numbers(cells, where, what, decimal_comma, overrides.unscored, overrides.words, whole)
 
 
 def score_columns(
@@ -208,122 +205,78 @@ def score_columns(
     return [reading.checked().values.alias("score")]
 
 
-def _read_whole(
-    scores: Scores,
-    cells: pl.Series,
-    name: str,
-    overrides: MetricOverrides,
-    stated_lower: bool | None,
-    what: str,
-) -> Reading:
+def _read_whole(scores: Scores, cells: pl.Series, given: Given, what: str) -> Reading:
     """Read all versions' cells. Words count a bad thing if anything says that the metric does."""
     commas = all(origin.decimal_comma for origin in scores.origins)
-    lower = bool(_direction(name, overrides, stated_lower or None)[1])
-    given = overrides.unscored, overrides.words
-    return read_cells(cells, scores.where, what, commas, *given, lower=lower).checked()
+    lower = bool(replace(given, lower=given.lower or None).direction()[1])
+    unscored, words = given.overrides.unscored, given.overrides.words
+    return read_cells(cells, scores.where, what, commas, unscored, words, lower=lower).checked()
 
 
 def find_metric(
-    values: pl.Series,
-    name: str,
-    overrides: MetricOverrides,
-    where: Callable[[int], str],
-    stated_lower: bool | None = None,
-    stated_scale: tuple[float, float] | None = None,
-    amount: bool = False,
-    main: bool = True,
-    rows: pl.DataFrame | None = None,
+    values: pl.Series, given: Given, where: Callable[[int], str], rows: pl.DataFrame
 ) -> tuple[Metric, pl.Series]:
     """Infer a metric's scale and direction, and return it with its values clipped to the scale.
 
-    The user's `overrides` outrank what the file has stated, and that outranks the name. `amount`
-    means a quantity with no upper limit, such as a cost. `main` means that `--scale` applies to it.
-    `rows` has each value's case and version, where those are at hand.
+    `rows` has each value's case and version.
     """
-    options = partial(_options, name, main)
-    stated = overrides.scale or stated_scale
-    amount = amount or (is_expense(name) and stated_lower is not False)
-    scale, values = _find_scale(values, name, where, stated, amount, main)
-    source, lower = _direction(name, overrides, stated_lower)
-    scale = replace(scale, lower_is_better=lower)
+    name, overrides, (source, lower) = given.name, given.overrides, given.direction()
+    given = replace(given, amount=given.amount or (is_expense(name) and given.lower is not False))
+    scale, values = _find_scale(values, given, where)
     subject = Message("The good end of {}", UserText(name))
     direction = Inference(subject, "unknown", "neither the file nor the name says", column=name)
     if source:
         way = "lower" if lower else "higher"
-        setting = _options(name, False, direction=way)
+        setting = replace(given, main=False).options(direction=way)
         direction = Inference(subject, way, _REASONS[source], setting, column=name)
-    subject = Message("The scale of {}", UserText(name))
-    settled_by = options(scale=scale_option(*scale.bounds))
-    reason = "it is the usual one for such values"
-    alternatives = {}
-    if stated is not None:
+    subject, stated = Message("The scale of {}", UserText(name)), overrides.scale or given.scale
+    settled_by = given.options(scale=scale_option(*scale.bounds))
+    reason, alternatives = "it is the usual one for such values", {}
+    if stated:
         reason = _REASONS["user" if overrides.scale else "file"]
     elif ends := _tighter_bounds(scale, values):
-        alternatives["{:g} to {:g}".format(*ends)] = options(scale=scale_option(*ends))
-    of_scale = Inference(subject, str(scale), reason, settled_by, alternatives, True, name)
-    inferences = [direction, of_scale]
-    if stated is None and not amount and (codes := possible_codes(values, name, scale, rows)):
+        alternatives["{:g} to {:g}".format(*ends)] = given.options(scale=scale_option(*ends))
+    found = [
+        direction,
+        Inference(subject, str(scale), reason, settled_by, alternatives, True, name),
+    ]
+    if not (stated or given.amount) and (codes := possible_codes(values, name, scale, rows)):
         typed = [f"{code:g}" for code in codes]
-        alternatives = {"not graded": options(unscored=(*overrides.unscored, *typed))}
+        alternatives = {"not graded": given.options(unscored=(*overrides.unscored, *typed))}
         subject = Message("A {} in {}", " or ".join(typed), UserText(name))
         reason = f"it fits the scale {scale}"
-        inferences += [Inference(subject, "a score", reason, settled_by, alternatives, column=name)]
-    metric = Metric(
-        name,
-        scale,
-        overrides.unscored,
-        overrides.statistic,
-        overrides.per,
-        source,
-        words=tuple(overrides.words.items()),
-        inferences=tuple(inferences),
-    )
-    return metric, values
-
-
-def _direction(
-    name: str, overrides: MetricOverrides, stated_lower: bool | None
-) -> tuple[Source | None, bool | None]:
-    """Where a metric's direction comes from, and whether lower is better."""
-    sources: dict[Source, bool | None] = {
-        "user": overrides.lower_is_better,
-        "file": stated_lower,
-        "name": lower_by_name(name),
-    }
-    return next((known for known in sources.items() if known[1] is not None), (None, None))
+        found += [Inference(subject, "a score", reason, settled_by, alternatives, column=name)]
+    metric = Metric(name, scale, overrides.unscored, overrides.statistic, overrides.per, source)
+    return replace(metric, words=tuple(overrides.words.items()), inferences=tuple(found)), values
 
 
 def stated_direction(origins: Sequence[Origin], names: Sequence[str]) -> bool | None:
     """Whether lower is better, according to the sources' formats. They must agree."""
-    source_by_direction = {
+    sources = {
         origin.lower_is_better[name]: origin.input.name
-        for origin in origins
-        for name in names
+        for origin, name in product(origins, names)
         if name in origin.lower_is_better
     }
-    if len(source_by_direction) > 1:
+    if len(sources) > 1:
         raise InputError(
             "A lower {} is better in {}, and a higher one in {}, so they cannot be compared. "
             "Score both the same way.",
-            UserText(names[0]),
-            source_by_direction[True],
-            source_by_direction[False],
+            *(UserText(names[0]), sources[True], sources[False]),
         )
-    return next(iter(source_by_direction), None)
+    return next(iter(sources), None)
 
 
-def _without_shared_codes(
-    values: pl.Series, overrides: MetricOverrides, amount: bool
-) -> tuple[pl.Series, MetricOverrides]:
+def _without_shared_codes(values: pl.Series, given: Given) -> tuple[pl.Series, MetricOverrides]:
     """Null the values that `--unscored` names, but only those outside this metric's usual range.
 
     Otherwise `--unscored 0`, meant for ratings, would hide the failures of a pass/fail guard.
     """
+    overrides = given.overrides
     if not (codes := {float(code): code for code in overrides.shared_unscored}):
         return values, overrides
     rest = values.filter(~values.is_in(list(codes)))
-    low, high = common_bounds(float(str(rest.min() or 0)), float(str(rest.max() or 0)))
-    outside = [number for number in codes if (number < 0 if amount else not low <= number <= high)]
+    low, high = (0, inf) if given.amount else common_bounds(*range_of(rest))
+    outside = [number for number in codes if not low <= number <= high]
     unscored = (*overrides.unscored, *(codes[number] for number in outside))
     return values.set(values.is_in(outside), None), replace(overrides, unscored=unscored)
 
@@ -362,49 +315,44 @@ def _refuse_mixed_time_units(times: pl.Series, versions: pl.Series, name: str) -
 
 
 def _find_scale(
-    values: pl.Series,
-    name: str,
-    where: Callable[[int], str],
-    stated: ScaleOption | None = None,
-    amount: bool = False,
-    main: bool = True,
+    values: pl.Series, given: Given, where: Callable[[int], str]
 ) -> tuple[Scale, pl.Series]:
-    """The `stated` scale or else the usual one, and the values without rounding noise at its ends.
-
-    An `amount`, such as a cost, has no upper limit. Errors advise `--scale` for the `main` metric,
-    and the metric's own setting for any other.
-    """
+    """The stated scale or else the usual one, and the values without rounding noise at its ends."""
+    name, stated, (least, most) = given.name, given.overrides.scale or given.scale, range_of(values)
     scored = values.drop_nulls().to_numpy()
-    least, most = (float(scored.min()), float(scored.max())) if len(scored) else (0.0, 1.0)
-    if stated is not None or amount:
-        low, high = (0.0, inf) if stated is None else parse_scale(stated)
-        if not _contains((low, high), least, most):
+    if stated or given.amount:
+        low, high = parse_scale(stated) if stated else (0.0, inf)
+        if len(scored) and not _contains((low, high), least, most):
             row = (~values.is_between(low - _ROUNDING_NOISE, high + _ROUNDING_NOISE)).arg_true()[0]
             ends = f"{low:g}-{high:g}"
-            scale = Option("scale", ends) if main else f"{name}'s scale, {ends}"
-            fault: str = Message("the score {:g} is outside {}", values[row], scale)
-            if stated is None:
-                fault = f"the {name} is {values[row]:g}, below 0"
+            scale = Option("scale", ends) if given.main else f"{name}'s scale, {ends}"
+            outside = Message("the score {:g} is outside {}", values[row], scale)
+            fault = outside if stated else f"the {name} is {values[row]:g}, below 0"
             raise InputError("{}: {}.\n{}", where(row), fault, _unscored_advice(values[row]))
     else:
         low, high = common_bounds(least, most)
-        if (low, high) != (0, 1) and (outlier := _sentinel(scored) or _outlier(scored)):
-            value, (start, end) = outlier
+        if (low, high) != (0, 1) and (stray := _stray(scored, least, most)):
+            value, (start, end) = stray
             rest = f"from {start:g} to {end:g}" if isfinite(end) else "at 0 and above"
             raise InputError(
                 "{}: the score {:g} is far from the rest of {}, which lie {}.\n"
                 "{} If it is a real score, give the whole range with {}.",
                 *(where((values == value).arg_true()[0]), value, UserText(name), rest),
-                *(_unscored_advice(value), scale_advice(name, main)),
+                *(_unscored_advice(value), scale_advice(name, given.main)),
             )
     if least < low or most > high:
         values = values.clip(low, high)
-    binary = (low, high) == (0, 1) and not ((scored > 0) & (scored < 1)).any()
-    if (low, high) == (0, 1) and not binary and most - least > 0.5:
-        binary = not ((scored > 1e-12) & (scored < 1 - 1e-12)).any()
-        values = values.round() if binary else values
+    # A score that is almost 0 is a failure only beside passes. Among others like it, it is a rate.
+    noise = 1e-12 if most - least > 0.5 else 0
+    binary = (low, high) == (0, 1) and not ((scored > noise) & (scored < 1 - noise)).any()
     typical = 1.0 if isfinite(high - low) or not len(scored) else float(abs(scored).mean()) or 1.0
-    return Scale(float(low), float(high), binary, None, typical), values
+    inferred = Scale(float(low), float(high), binary, given.direction()[1], typical)
+    return inferred, values.round() if binary else values
+
+
+def range_of(values: pl.Series) -> Bounds:
+    """The least and the greatest of the values, or 0 and 0 if there are none."""
+    return float(str(values.min() or 0)), float(str(values.max() or 0))
 
 
 def common_bounds(least: float, most: float) -> Bounds:
@@ -413,15 +361,14 @@ def common_bounds(least: float, most: float) -> Bounds:
     >>> common_bounds(0, 1.0000000000000002), common_bounds(2, 7), common_bounds(3, 250)
     ((0, 1), (1, 10), (0, inf))
     """
-    fitting = (ends for ends in (*_COMMON_SCALES, (0, inf)) if _contains(ends, least, most))
-    return next(fitting, (-inf, inf))
+    return next((ends for ends in _COMMON_SCALES if _contains(ends, least, most)), (-inf, inf))
 
 
 def _tighter_bounds(scale: Scale, values: pl.Series) -> Bounds | None:
     """The shortest scale that the scores could be on, if the usual one is much longer."""
-    if scale.bounds == (0, 1) or not isfinite(scale.high - scale.low) or not values.count():
+    if scale.bounds == (0, 1) or not isfinite(scale.high - scale.low):
         return None
-    most = float(str(values.max()))
+    most = range_of(values)[1]
     high = ceil(most) if most > 2 else ceil(most * 10) / 10
     return (scale.low, high) if 0 < high - scale.low < 0.85 * scale.span else None
 
@@ -435,31 +382,26 @@ def _unscored_advice(value: float) -> str:
     return Message('If it means "not graded", leave the cell empty or add {}.', option)
 
 
-def _sentinel(scored: Floats) -> tuple[float, Bounds] | None:
-    """A code that programs write for a failure, such as -1 or 999, and the other scores' scale."""
-    negative = np.unique(scored[scored < -_ROUNDING_NOISE])
-    top = float(scored.max())
-    rest = scored[(scored >= -_ROUNDING_NOISE) & (scored < top) & (scored != 999)]
-    if len(rest) and top > 1:
-        bounds = common_bounds(float(rest.min()), float(rest.max()))
-        nines = re.fullmatch(r"99+", f"{top:.15g}") and top > bounds[1]
-        if nines or (top >= 10 * bounds[1] and top % 1 == 0 and rest.min() < rest.max()):
-            return top, bounds
-    rest = scored[scored >= -_ROUNDING_NOISE]
-    if not len(rest) or not 0 < len(negative) <= 2 or (negative % 1).any():
-        return None
+def _stray(scored: NDArray[np.float64], least: float, most: float) -> tuple[float, Bounds] | None:
+    """A value that is surely no score, and the scale of the rest.
+
+    It is a code that programs write for a failure, such as 999 or -1, or else the worst of a few
+    values that lie far outside a usual scale.
+    """
+    is_negative = scored < -_ROUNDING_NOISE
+    negative, others = np.unique(scored[is_negative]), scored[~is_negative]
+    if len(rest := others[(others < most) & (others != 999)]):
+        low, high = common_bounds(rest.min(), rest.max())
+        is_far = most >= 10 * high and most % 1 == 0 and rest.min() < rest.max()
+        if is_far or (most > high and re.fullmatch(r"99+", f"{most:.15g}")):
+            return most, (low, high)
     # -1, 0, 1 and -2 to 2 are scales of their own.
-    if negative[0] == -top and np.isin(rest, [0, *-negative]).all():
-        return None
-    return float(negative[0]), common_bounds(float(rest.min()), top)
-
-
-def _outlier(scored: Floats) -> tuple[float, Bounds] | None:
-    """The worst of a few values far outside the scale of all the others, and that scale."""
+    is_symmetric = least == -most and np.isin(others, [0, *-negative]).all()
+    if len(others) and 0 < len(negative) <= 2 and not (negative % 1).any() and not is_symmetric:
+        return least, common_bounds(others.min(), most)
     for low, high in ((0, 1), (1, 5), (0, 10), (0, 100)):
-        if len(scored) < 10 or not (scored.min() < -_ROUNDING_NOISE or scored.max() >= 2 * high):
-            continue
-        outliers = scored[(scored < low - _ROUNDING_NOISE) | (scored > high + _ROUNDING_NOISE)]
-        if 0 < len(outliers) <= max(1, len(scored) // 50):
-            return float(outliers[abs(outliers).argmax()]), (low, high)
+        if len(scored) >= 10 and (len(negative) or most >= 2 * high):
+            outliers = scored[(scored < low - _ROUNDING_NOISE) | (scored > high + _ROUNDING_NOISE)]
+            if 0 < len(outliers) <= max(1, len(scored) // 50):
+                return float(outliers[abs(outliers).argmax()]), (low, high)
     return None

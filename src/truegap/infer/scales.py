@@ -6,18 +6,16 @@ up at the top, as they do at a ceiling.
 """
 
 from collections.abc import Container, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
-from math import isfinite
+from math import inf
 
-import numpy as np
 import polars as pl
 
 from truegap.core.messages import Message, Note, UserText, listing
 from truegap.core.metric_settings import scale_advice
 from truegap.core.scores import Scores
 from truegap.core.spec import Metric
-from truegap.infer.metrics import Bounds, Floats, common_bounds
+from truegap.infer.metrics import Bounds, common_bounds, range_of
 from truegap.infer.mismatch import Counterfactual, Mismatch, rescored
 
 # Fewer scores than this say little about their scale.
@@ -26,40 +24,6 @@ _MIN_SCORES = 5
 _PILE = 0.15
 # The significance level for a version's having none of the scores that overflow.
 _LEVEL = 0.001
-
-
-@dataclass(frozen=True, eq=False)
-class _Side:
-    """The scores of some versions, with the number of cases that each stands for."""
-
-    versions: Sequence[str]
-    values: Floats
-    counts: Floats
-    sources: frozenset[int]
-
-    @classmethod
-    def of(cls, rows: pl.DataFrame, versions: Sequence[str]) -> "_Side":
-        rows = rows.filter(pl.col("version").is_in(versions))
-        values, counts = (rows[name].cast(pl.Float64).to_numpy() for name in ("value", "count"))
-        return cls(versions, values, counts, frozenset(rows["_origin"].unique()))
-
-    @property
-    def bounds(self) -> Bounds:
-        """The usual scale that the scores fit. Ratings that stop at 20 or so are not out of 100."""
-        most = float(self.values.max())
-        low, high = common_bounds(float(self.values.min()), most)
-        return low, most if high == 100 and 15 <= most <= 50 else high
-
-    @property
-    def size(self) -> float:
-        return float(self.counts.sum())
-
-    def share_above(self, value: float) -> float:
-        return float(np.average(self.values > value, weights=self.counts))
-
-    def described(self) -> str:
-        names = self.versions[0] if len(self.versions) == 1 else listing(self.versions, 3)
-        return Message("{:g} to {:g} in {}", self.values.min(), self.values.max(), names)
 
 
 def scale_mismatches(
@@ -72,13 +36,10 @@ def scale_mismatches(
     for metric in scores.metrics:
         if len(versions) < 2 or metric.name in stated or not _may_differ(scores, metric):
             continue
-        rows = scores.frame.select(
-            "version",
-            "_origin",
-            suite=pl.col("_suite") if scores.has_suites else pl.lit(""),
-            value=metric.column,
-            count=pl.col("_count") if scores.aggregated else pl.lit(1),
-        ).filter(pl.col("value").is_not_null(), pl.col("version").is_in(versions))
+        suite = pl.col("_suite") if scores.has_suites else pl.lit("")
+        count = pl.col("_count") if scores.aggregated else pl.lit(1)
+        rows = scores.frame.select("version", "_origin", suite=suite, value=metric.column, n=count)
+        rows = rows.filter(pl.col("value").is_not_null(), pl.col("version").is_in(versions))
         suites = rows.partition_by("suite") if scores.has_suites else [rows]
         yield from filter(None, (_mismatch(scores, metric, suite) for suite in suites))
 
@@ -88,83 +49,84 @@ def _may_differ(scores: Scores, metric: Metric) -> bool:
 
     In a harness's log, a metric that is not better when higher is an amount, such as a perplexity.
     """
-    scale = metric.scale
-    return (
-        scale.high > 1
-        and isfinite(scale.high)
-        and not any(
-            metric.name in origin.scales or (origin.is_log and scale.lower_is_better is not False)
-            for origin in scores.origins
-        )
-    )
+    may_be_amount = metric.scale.lower_is_better is not False
+    known = (metric.name in it.scales or (it.is_log and may_be_amount) for it in scores.origins)
+    return 1 < metric.scale.high < inf and not any(known)
 
 
 def _mismatch(scores: Scores, metric: Metric, rows: pl.DataFrame) -> Mismatch | None:
-    value = pl.col("value")
-    ranges = rows.group_by("version", maintain_order=True).agg(
-        least=value.min(), most=value.max(), size=pl.col("count").sum()
+    """The first mismatch in `rows`, each of which has a `value` that stands for `n` cases."""
+    value, version = pl.col("value"), pl.col("version")
+    ranges = rows.group_by(version, maintain_order=True).agg(
+        least=value.min(), most=value.max(), size=pl.sum("n")
     )
-    # A run that failed throughout is at the bottom of any scale.
-    failed = (pl.col("least") == pl.col("most")) & (pl.col("most") <= 1)
-    telling = ranges.filter(pl.col("size") >= _MIN_SCORES, ~failed)
-    tops = {name: common_bounds(least, most)[1] for name, least, most, _ in telling.rows()}
+    tops = {
+        name: common_bounds(least, most)[1]
+        for name, least, most, size in ranges.rows()
+        # A run that failed throughout is at the bottom of any scale.
+        if size >= _MIN_SCORES and not least == most <= 1
+    }
     for top in sorted(set(tops.values()))[:-1]:
-        short = _Side.of(rows, [name for name in tops if tops[name] == top])
-        long = _Side.of(rows, [name for name in tops if tops[name] > top])
-        overflow, far = long.share_above(top), long.share_above(2 * top)
-        apart = short.sources.isdisjoint(long.sources)
+        shorter = [name for name in tops if tops[name] == top]
+        short = rows.filter(version.is_in(shorter))
+        long = rows.filter(version.is_in([name for name in tops if tops[name] > top]))
+        overflow, far = _share_above(long, top), _share_above(long, 2 * top)
+        apart = set(short["_origin"].unique()).isdisjoint(long["_origin"].unique())
         detached = far >= 0.5 or far >= 0.75 * overflow
         if not (detached or _has_ceiling(short, long, apart)):
             continue
-        suite = rows["suite"][0]
-        subject = Message("The scores of {}", UserText(metric.name))
+        suite, subject = rows["suite"][0], Message("The scores of {}", UserText(metric.name))
         finding = Message(
             "{}{} seem to be on different scales: {}, and {}.",
             subject if scores.others or metric.name != "score" else "The scores",
             Message(" in the suite {}", UserText(suite)) if suite else "",
-            short.described(),
-            long.described(),
+            *map(_described, (short, long)),
         )
         # If only some rows are far beyond the shorter scale, the rest of their version is on it.
-        stretched = list(tops) if detached and overflow <= 0.5 else short.versions
-        on_short = pl.col("version").is_in(stretched) & (pl.col(metric.column) <= top)
-        if suite:
-            on_short &= pl.col("_suite") == suite
-        counterfactual = Counterfactual(
-            f"With scores up to {top:g} stretched to a scale up to {long.bounds[1]:g}",
-            partial(_stretched, scores, metric, on_short, short.bounds, long.bounds),
-        )
+        on_short = version.is_in(list(tops) if detached and overflow <= 0.5 else shorter)
+        on_short &= pl.col("_suite") == suite if suite else True
+        old, new, score = _bounds(short), _bounds(long), pl.col(metric.column)
+        moved = new[0] + (score - old[0]) * (new[1] - new[0]) / (old[1] - old[0])
+        stretched = pl.when(on_short & (score <= top)).then(moved).otherwise(score)
+        condition = f"With scores up to {top:g} stretched to a scale up to {new[1]:g}"
+        counterfactual = Counterfactual(condition, partial(rescored, scores, metric, stretched))
         advice = scale_advice(metric.name, metric is scores.metric and scores.first_decides)
-        return Mismatch(
-            "scale",
-            Note("scales_differ", finding),
-            finding,
-            Message("Put them on one scale. If they are on one, give it with {}.", advice),
-            (counterfactual,),
-            fatal=far >= 0.5 and (apart or top == 1) and not metric.secondary,
-        )
+        remedy = Message("Put them on one scale. If they are on one, give it with {}.", advice)
+        note = Note("scales_differ", finding)
+        fatal = far >= 0.5 and (apart or top == 1) and not metric.secondary
+        return Mismatch("scale", note, finding, remedy, (counterfactual,), fatal)
     return None
 
 
-def _has_ceiling(short: _Side, long: _Side, apart: bool) -> bool:
+def _has_ceiling(short: pl.DataFrame, long: pl.DataFrame, apart: bool) -> bool:
     """Whether `short` stops at the top of its scale, while `long` goes on well into a longer one.
 
     Separate files (`apart`) often differ in scale, so there it is enough that most scores go on.
     """
-    top = short.bounds[1]
-    overflow = long.share_above(top)
+    top, size = _bounds(short)[1], float(long["n"].sum())
+    overflow = _share_above(long, top)
     # The chance that none of the overflowing scores would fall to `short`, were the two alike.
-    chance = (long.size / (short.size + long.size)) ** (overflow * long.size)
-    if chance > _LEVEL or long.values.max() <= long.bounds[1] / 2:
+    chance = (size / (size + float(short["n"].sum()))) ** (overflow * size)
+    if chance > _LEVEL or not _share_above(long, _bounds(long)[1] / 2):
         return False
     if top == 1:
         # A count, as of errors, may well be 0 or 1 in one version and go higher in another.
         return overflow > 0.5
-    return short.share_above(0.9 * top) >= _PILE or (apart and overflow > 0.5)
+    return _share_above(short, 0.9 * top) >= _PILE or (apart and overflow > 0.5)
 
 
-def _stretched(scores: Scores, metric: Metric, rows: pl.Expr, old: Bounds, new: Bounds) -> Scores:
-    """The scores, with those in these `rows` moved from the `old` scale to the `new`."""
-    value = pl.col(metric.column)
-    moved = new[0] + (value - old[0]) * (new[1] - new[0]) / (old[1] - old[0])
-    return rescored(scores, metric, pl.when(rows).then(moved).otherwise(value))
+def _bounds(rows: pl.DataFrame) -> Bounds:
+    """The usual scale that the scores fit. Ratings that stop at 20 or so are not out of 100."""
+    least, most = range_of(rows["value"])
+    low, high = common_bounds(least, most)
+    return low, most if high == 100 and 15 <= most <= 50 else high
+
+
+def _share_above(rows: pl.DataFrame, value: float) -> float:
+    return float(rows["n"].filter(rows["value"] > value).sum()) / float(rows["n"].sum())
+
+
+def _described(rows: pl.DataFrame) -> str:
+    versions = rows["version"].unique(maintain_order=True).to_list()
+    names = versions[0] if len(versions) == 1 else listing(versions, 3)
+    return Message("{:g} to {:g} in {}", *range_of(rows["value"]), names)

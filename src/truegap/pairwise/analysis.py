@@ -340,11 +340,11 @@ def _without_failed_gradings(verdicts: Verdicts, labels: Sequence[str]) -> Verdi
         case="_case", version=pl.lit(""), score=share
     )
     scores = Scores(rows, ("",), Metric("wins", Scale(0.0, 1.0)), (verdicts.origin,), names)
-    found = find_placeholders(scores, rows["score"], "wins", lower_is_better=None, amount=False)
-    if not found.notes:
+    values, notes, _ = find_placeholders(scores, rows["score"], "wins", None, amount=False)
+    if not (notes := tuple(note for note in notes if note.code == "outages")):
         return verdicts
-    frame = frame.with_columns(_winner=pl.when(found.values.is_not_null()).then("_winner"))
-    return replace(verdicts, frame=frame, notes=(*verdicts.notes, *found.notes))
+    frame = frame.with_columns(_winner=pl.when(values.is_not_null()).then("_winner"))
+    return replace(verdicts, frame=frame, notes=(*verdicts.notes, *notes))
 
 
 def _to_scores(verdicts: Verdicts, names: Sequence[str | None]) -> Scores:
