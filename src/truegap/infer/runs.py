@@ -6,7 +6,7 @@ several logs together can show: that a run was retried, or that a metric changed
 
 import os
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
@@ -14,6 +14,7 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
+from typing import TypeVar
 
 import polars as pl
 
@@ -24,12 +25,12 @@ from truegap.core.run import Run
 from truegap.formats.source import stem_of
 from truegap.formats.table import NO_METRIC, LogHeader, Table
 from truegap.infer.tidy import TidyTable
-from truegap.infer.totals import refuse_only_totals
 
 _SHARD = re.compile(r"(?i)(?<![a-z])(part|shard|chunk|worker)[-_]?\d+|\d+[-_]of[-_]\d+")
 _TIME_STAMP = re.compile(r"\d{4}-?\d\d-?\d\d[T_]\d\d")
 # The shards of one run start together. Different cases on another day are a separate run.
 _SHARDS_WITHIN = timedelta(hours=12)
+Own = TypeVar("Own")
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,26 +85,20 @@ def group_into_runs(parts: Sequence[TidyTable]) -> list[RunFiles]:
         if folder is not None and all(files.start for files in in_folder):
             in_folder.sort(key=lambda files: files.start or 0)
         runs += in_folder
-    if len(runs) > 1:
-        for key in (_by_run_id, _by_model, _by_shard_name):
-            runs = _merge_runs(runs, key)
-    return runs
+    return _merge_runs(_merge_runs(runs, _by_run_id), _by_folder)
 
 
 def is_chronological(runs: list[RunFiles]) -> bool:
     """Whether the order of the versions says which came first."""
     if len(runs) == 1:
         return runs[0].table.ordered
-    if any(len(files.versions) > 1 for files in runs):
-        return False
     for folder, block in groupby(runs, lambda files: files.table.found_in):
-        in_folder = list(block)
         # In a folder, the order is known only for runs of one model with distinct start times.
-        if folder is not None and len(in_folder) > 1:
+        if folder is not None and len(in_folder := list(block)) > 1:
             starts = {files.start for files in in_folder} - {None}
             if len(starts) < len(in_folder) or len({files.header.model for files in in_folder}) > 1:
                 return False
-    return True
+    return all(len(files.versions) <= 1 for files in runs)
 
 
 def unique_version_names(
@@ -113,33 +108,35 @@ def unique_version_names(
 
     `typed` are the names that the user gave, which two unnamed runs take.
     """
-    unnamed = [f"version {place + 1}" for place in range(len(runs))]
-    if len(runs) == 2:
-        unnamed = list(typed) if len(set(typed)) == 2 else ["old", "new"]
-    candidates = {
-        (place, source_name): _candidate_names(
-            source_name or _default_version_name(files) or unnamed[place], files, place
-        )
-        for place, files in enumerate(runs)
-        for source_name in files.versions
-    }
-    same_name: dict[str, list[tuple[int, str | None]]] = {}
-    for key, choices in candidates.items():
-        same_name.setdefault(choices[0], []).append(key)
-    names: list[dict[str | None, str]] = [dict.fromkeys(files.versions, "") for files in runs]
-    for keys in same_name.values():
-        options = zip(*(candidates[key] for key in keys), strict=True)
-        distinct = next(row for row in options if "" not in row and len(set(row)) == len(keys))
-        for (place, source_name), name in zip(keys, distinct, strict=True):
-            names[place][source_name] = name
-    used = Counter(name for run_names in names for name in run_names.values())
-    return [
-        {
-            source_name: f"{name} ({place + 1})" if used[name] > 1 else name
-            for source_name, name in run_names.items()
-        }
-        for place, run_names in enumerate(names)
+    names = [
+        {own: own or _default_version_name(files) or spare for own in files.versions}
+        for files, spare in zip(runs, spare_names(len(runs), typed), strict=True)
     ]
+    names = told_apart(names, lambda name, place: _longer_names(name, runs[place], place))
+    # A longer name may be one that another version already has.
+    return told_apart(names, lambda name, place: [f"{name} ({place + 1})"])
+
+
+def spare_names(runs: int, typed: Sequence[str]) -> Sequence[str]:
+    """The names of runs that have none of their own."""
+    if runs == 2:
+        return typed if len(set(typed)) == len(typed) == 2 else ("old", "new")
+    return [f"version {place + 1}" for place in range(runs)]
+
+
+def told_apart(
+    names: list[dict[Own, str]], longer: Callable[[str, int], list[str]]
+) -> list[dict[Own, str]]:
+    """Each run's `names`. Runs that share one take the first `longer` names that all differ."""
+    holders, chosen = defaultdict(list), dict[str, dict[int, str]]()
+    for place, own in enumerate(names):
+        for name in own.values():
+            holders[name].append(place)
+    for name, places in holders.items():
+        rows = zip(*([name, *longer(name, place)] for place in places), strict=True)
+        distinct = next(row for row in rows if all(row) and len(set(row)) == len(row))
+        chosen[name] = dict(zip(places, distinct, strict=True))
+    return [{key: chosen[own[key]][place] for key in own} for place, own in enumerate(names)]
 
 
 def select_tasks(tables: list[Table], options: ReadOptions) -> list[Table]:
@@ -147,31 +144,30 @@ def select_tasks(tables: list[Table], options: ReadOptions) -> list[Table]:
 
     A log that was retried is left out, and metrics that changed direction are aligned.
     """
-    tables = _with_aligned_directions(_without_retried(tables))
+    tables = _without_retried(tables)
+    higher = {name for log in tables if log.direction_change for name in log.higher_is_better}
+    tables = [_with_aligned_directions(table, higher) for table in tables]
     tasks = list(dict.fromkeys(filter(None, map(task_of, tables))))
     if tasks and (patterns := several(options.get("task"))):
-        for pattern in patterns:
-            if not any(_matches(task, pattern) for task in tasks):
-                raise InputError(
-                    "No task is {}. The tasks are {}.", UserText(pattern), listing(tasks, 30)
-                )
-        tasks = [task for task in tasks if any(_matches(task, pattern) for pattern in patterns)]
+        matches = {each: [task for task in tasks if _matches(task, each)] for each in patterns}
+        if unknown := [pattern for pattern in patterns if not matches[pattern]]:
+            raise InputError(
+                "No task is {}. The tasks are {}.", UserText(unknown[0]), listing(tasks, 30)
+            )
+        tasks = [task for task in tasks if any(task in found for found in matches.values())]
         tables = _of_tasks(tables, tasks)
     if len(tasks) < 2 or not any(table.found_in for table in tables):
         return tables
-    if (metric := _named_metric(options)) is not None:
-        with_metric = {task_of(table) for table in tables if _metric_column(table, metric)}
-        if with_metric and (others := [task for task in tasks if task not in with_metric]):
-            first, *rest = _of_tasks(tables, [task for task in tasks if task in with_metric])
-            message = Message(
-                "Left out the tasks that have no {}: {}.", UserText(metric), listing(others)
-            )
-            return [first.with_notes(Note("other_tasks", message)), *rest]
+    if not (named := several(options.get("metric"))):
+        if len({table.roles.get("score", table.metrics) for table in tables} - {NO_METRIC}) > 1:
+            raise Ambiguous.among("The tasks are scored by different metrics", "task", tasks)
         return tables
-    main_metrics = {table.roles.get("score", table.metrics) for table in tables} - {NO_METRIC}
-    if len(main_metrics) > 1:
-        raise Ambiguous.among("The tasks are scored by different metrics", "task", tasks)
-    return tables
+    scored = {task_of(table) for table in tables if _metric_and_filter(table, named[0])[0]}
+    if not scored or not (others := [task for task in tasks if task not in scored]):
+        return tables
+    first, *rest = _of_tasks(tables, [task for task in tasks if task in scored])
+    note = Message("Left out the tasks that have no {}: {}.", UserText(named[0]), listing(others))
+    return [first.with_notes(Note("other_tasks", note)), *rest]
 
 
 def select_rows_and_metric(table: Table, options: ReadOptions) -> tuple[Table, ReadOptions]:
@@ -180,53 +176,23 @@ def select_rows_and_metric(table: Table, options: ReadOptions) -> tuple[Table, R
     Returns the table, with a note on any rows left out by default, and `options` in which `metric`
     is an exact column and `where` includes the task, filter and split.
     """
-    if not (options.get("case_column") or (table.found_in and _SHARD.search(table.name))):
-        refuse_only_totals(table)
-    metric = _named_metric(options)
-    selected = {"filter": options.get("filter"), "split": options.get("split")}
-    if metric and _may_name_filter(table, metric) and not _metric_column(table, metric, False):
-        metric, _, selected["filter"] = metric.partition(",")
-        if options.get("filter") not in (None, selected["filter"]):
-            raise InputError(
-                "{} and {} name different filters. Leave one out.",
-                Option("metric"),
-                Option("filter"),
-            )
-    if task_of(table) is None and (tasks := several(options.get("task"))):
-        if len(tasks) > 1:
-            raise InputError(
-                "{} is not the log of a task, so give {} only once.", table.name, Option("task")
-            )
-        selected["task"] = tasks[0]
-    where = []
-    for condition in several(options.get("where")):
-        name, equals, value = condition.partition("=")
-        where.append(table.aliases.get(name, name) + equals + value)
-    for column, choice in selected.items():
-        if choice is not None:
-            if match_name(column, table.frame.columns) is None:
-                raise InputError(
-                    "{} has no {} to choose. Leave out {}.", table.name, column, Option(column)
-                )
-            where.append(f"{column}={choice}")
-    filtered = {condition.partition("=")[0].strip().casefold() for condition in where}
-    for column, default in table.choices.items():
-        if column not in filtered and column in table.frame:
-            table = _choose_default(table, column, default, where)
+    typed = next(iter(several(options.get("metric"))), None)
+    metric, its_filter = _metric_and_filter(table, typed) if typed else (None, None)
+    table, where = _with_default_rows(table, _conditions(table, options, its_filter))
     if table.metrics == (NO_METRIC,):
         metric = NO_METRIC
-    elif metric is not None:
-        if (metric_column := _metric_column(table, metric)) is None and table.run:
-            raise InputError(
-                "{} has no metric {} with a score for each case. It has {}.",
-                table.name,
-                UserText(metric),
-                listing(table.metrics, 30),
-            )
-        metric = metric_column or metric
-    elif table.metrics:
-        table = _with_main_metric(table)
-    return table, {**options, "metric": metric, "where": where}
+    elif typed and table.run and not metric:
+        raise InputError(
+            "{} has no metric {} with a score for each case. It has {}.",
+            table.name,
+            UserText(typed),
+            listing(table.metrics, 30),
+        )
+    elif table.metrics and not typed and "score" not in table.roles:
+        if len(scored := [name for name in table.metrics if table.frame[name].count()]) > 1:
+            raise Ambiguous.among(f"{table.name} has several metrics", "metric", scored)
+        table = replace(table, roles={**table.roles, "score": (scored or table.metrics)[0]})
+    return table, {**options, "metric": metric or typed, "where": where}
 
 
 def task_of(table: Table) -> str | None:
@@ -244,17 +210,13 @@ def _by_run_id(files: RunFiles) -> Hashable:
     return files.header.id and (files.header.id, files.header.model, files.table.format)
 
 
-def _by_model(files: RunFiles) -> Hashable:
-    table = files.table
-    return table.run and table.found_in and (table.found_in, table.run.model, table.format)
-
-
-def _by_shard_name(files: RunFiles) -> Hashable:
-    path = files.table.path
-    if files.table.run or path is None or not _SHARD.search(path.name):
-        return None
+def _by_folder(files: RunFiles) -> Hashable:
+    """In a folder, a run's logs share a model, and its tables a name with a shard's number."""
+    if (table := files.table).run:
+        return table.found_in and (table.found_in, table.run.model, table.format)
     # Two files named one by one are the old and the new, whatever they are called.
-    return files.table.found_in and (path.parent, _SHARD.sub("", path.name))
+    name, numbers = _SHARD.subn("", files.path.name)
+    return table.found_in and numbers and (files.path.parent, name)
 
 
 def _merge_runs(runs: list[RunFiles], key: Callable[[RunFiles], Hashable]) -> list[RunFiles]:
@@ -274,20 +236,16 @@ def _merge_runs(runs: list[RunFiles], key: Callable[[RunFiles], Hashable]) -> li
 def _is_same_run(first: RunFiles, second: RunFiles) -> bool:
     if first.table.run is None:
         return True
-    if first.versions != second.versions:
-        return False
     apart = first.start and second.start and abs(second.start - first.start) > _SHARDS_WITHIN
-    if apart and first.tasks & second.tasks:
+    if first.versions != second.versions or (apart and first.tasks & second.tasks):
         return False
+    asked = [earlier.frame["_content"] for earlier in first.parts if "_content" in earlier.frame]
     for part in second.parts:
         task = task_of(part.table)
         same = [earlier.frame["case"] for earlier in first.parts if task_of(earlier.table) == task]
         if same and part.frame["case"].is_in(pl.concat(same).implode()).any():
             return False
         # Two tasks that ask the same questions are two ways of prompting, not twice the cases.
-        asked = [
-            earlier.frame["_content"] for earlier in first.parts if "_content" in earlier.frame
-        ]
         if asked and "_content" in part.frame:
             questions, others = part.frame["_content"].unique(), pl.concat(asked).unique()
             if 2 * questions.is_in(others.implode()).sum() >= min(len(questions), len(others)):
@@ -303,13 +261,12 @@ def _default_version_name(files: RunFiles) -> str | None:
     return (stem[: shard.start()].strip("-_. ") if shard else "") or files.path.absolute().name
 
 
-def _candidate_names(version: str, files: RunFiles, place: int) -> list[str]:
+def _longer_names(version: str, files: RunFiles, place: int) -> list[str]:
     """Ever more specific names for a version, to use if it clashes; "" where one is unavailable."""
-    path, single = files.path, len(files.parts) == 1
+    path, start, single = files.path, files.start, len(files.parts) == 1
     stem = stem_of(path) if single else path.name
     if version == stem:
-        return [version, "", "", "", "", "", str(path), f"{path} ({place + 1})"]
-    start = files.start
+        return ["", "", "", "", "", str(path), f"{path} ({place + 1})"]
     details = [
         "" if _TIME_STAMP.search(stem) else stem,
         next(iter(files.tasks)) if len(files.tasks) == 1 else "",
@@ -319,7 +276,7 @@ def _candidate_names(version: str, files: RunFiles, place: int) -> list[str]:
         path,
         place + 1,
     ]
-    return [version, *(f"{version} ({detail})" if detail else "" for detail in details)]
+    return [f"{version} ({detail})" if detail else "" for detail in details]
 
 
 def _without_retried(tables: list[Table]) -> list[Table]:
@@ -340,17 +297,10 @@ def _without_retried(tables: list[Table]) -> list[Table]:
     return list(kept.values())
 
 
-def _with_aligned_directions(tables: list[Table]) -> list[Table]:
-    """If logs span a release that reversed some metrics, convert the earlier logs' scores."""
-    higher = {name for log in tables if log.direction_change for name in log.higher_is_better}
-    return [_with_reversed_metrics(table, higher) for table in tables]
-
-
-def _with_reversed_metrics(table: Table, higher_elsewhere: set[str]) -> Table:
-    if (change := table.direction_change) is None:
-        return table
-    conflicting = higher_elsewhere.intersection(table.lower_is_better)
-    if not (names := [name for name in change.metrics if name in conflicting]):
+def _with_aligned_directions(table: Table, higher_elsewhere: set[str]) -> Table:
+    """If logs span a release that reversed some metrics, convert an earlier log's scores."""
+    change, conflicting = table.direction_change, higher_elsewhere & {*table.lower_is_better}
+    if not (change and (names := [name for name in change.metrics if name in conflicting])):
         return table
     complements = (1 - pl.col(names).cast(pl.Float64, strict=False)).round(15).name.keep()
     message = Message(
@@ -369,10 +319,6 @@ def _with_reversed_metrics(table: Table, higher_elsewhere: set[str]) -> Table:
     )
 
 
-def _named_metric(options: ReadOptions) -> str | None:
-    return next(iter(several(options.get("metric"))), None)
-
-
 def _matches(task: str, pattern: str) -> bool:
     return task == pattern or fnmatchcase(task.casefold(), pattern.casefold())
 
@@ -387,47 +333,61 @@ def _of_tasks(tables: list[Table], tasks: list[str]) -> list[Table]:
     return kept
 
 
-def _choose_default(table: Table, column: str, default: str | None, where: list[str]) -> Table:
-    """If `column` has several values, add its `default` to `where` and a note to the table."""
-    values = table.frame[column].drop_nulls().unique(maintain_order=True).to_list()
-    if len(values) < 2:
-        return table
-    has_option = column in ReadOptions.__annotations__
-    if default not in values:
-        choices = values if has_option else [f"{column}={value}" for value in values]
-        option = column if has_option else "where"
-        raise Ambiguous.among(f"{table.name} has several {column}s", option, choices)
-    where.append(f"{column}={default}")
-    message = Message(
-        "Used the {} {}, and left out {}. Choose with {}.",
-        column,
-        UserText(default),
-        listing(value for value in values if value != default),
-        Option(column) if has_option else Option("where", f"{column}=NAME"),
-    )
-    return table.with_notes(Note(f"other_{column}s", message))
+def _conditions(table: Table, options: ReadOptions, metrics_filter: str | None) -> list[str]:
+    """The conditions of `where`, with those that the task, the filter and the split stand for."""
+    if metrics_filter and options.get("filter") not in (None, metrics_filter):
+        raise InputError(
+            "{} and {} name different filters. Leave one out.", Option("metric"), Option("filter")
+        )
+    if len(tasks := () if task_of(table) else several(options.get("task"))) > 1:
+        raise InputError(
+            "{} is not the log of a task, so give {} only once.", table.name, Option("task")
+        )
+    typed = (condition.partition("=") for condition in several(options.get("where")))
+    where = [table.aliases.get(name, name) + equals + value for name, equals, value in typed]
+    chosen = metrics_filter or options.get("filter"), options.get("split"), next(iter(tasks), None)
+    for column, choice in zip(("filter", "split", "task"), chosen, strict=True):
+        if choice is not None and match_name(column, table.frame.columns) is None:
+            raise InputError(
+                "{} has no {} to choose. Leave out {}.", table.name, column, Option(column)
+            )
+        where += [] if choice is None else [f"{column}={choice}"]
+    return where
 
 
-def _with_main_metric(table: Table) -> Table:
-    if "score" in table.roles:
-        return table
-    scored = [metric for metric in table.metrics if table.frame[metric].count()]
-    if len(scored) > 1:
-        raise Ambiguous.among(f"{table.name} has several metrics", "metric", scored)
-    return replace(table, roles={**table.roles, "score": (scored or table.metrics)[0]})
+def _with_default_rows(table: Table, where: list[str]) -> tuple[Table, list[str]]:
+    """Add a condition, and a note, for each column whose values would be mixed and must not be."""
+    filtered = {condition.partition("=")[0].strip().casefold() for condition in where}
+    for column, default in table.choices.items():
+        cells = table.frame.get_column(column, default=pl.Series()).drop_nulls()
+        if column in filtered or len(values := cells.unique(maintain_order=True).to_list()) < 2:
+            continue
+        has_option = column in ReadOptions.__annotations__
+        option, prefix = (column, "") if has_option else ("where", f"{column}=")
+        if default not in values:
+            choices = [f"{prefix}{value}" for value in values]
+            raise Ambiguous.among(f"{table.name} has several {column}s", option, choices)
+        message = Message(
+            "Used the {} {}, and left out {}. Choose with {}.",
+            column,
+            UserText(default),
+            listing(value for value in values if value != default),
+            Option(column) if has_option else Option("where", f"{column}=NAME"),
+        )
+        table = table.with_notes(Note(f"other_{column}s", message))
+        where = [*where, f"{column}={default}"]
+    return table, where
 
 
-def _may_name_filter(table: Table, metric: str) -> bool:
-    """lm-evaluation-harness prints a metric and its filter as one name, with a comma between."""
-    return "filter" in table.choices and "," in metric
+def _metric_and_filter(table: Table, name: str) -> tuple[str | None, str | None]:
+    """The column that `name` means: by the column's name, its path in the log, or its last part.
 
-
-def _metric_column(table: Table, name: str, allow_filter: bool = True) -> str | None:
-    """The column that `name` means: by the column's name, its path in the log, or its last part."""
-    if column := match_name(name, table.frame.columns) or table.aliases.get(name):
-        return column
-    if allow_filter and _may_name_filter(table, name):
-        return _metric_column(table, name.partition(",")[0])
-    suffix = f".{name.casefold()}"
-    candidates = [metric for metric in table.metrics if metric.casefold().endswith(suffix)]
-    return candidates[0] if len(candidates) == 1 else None
+    lm-evaluation-harness prints a metric and its filter as one name, with a comma between.
+    """
+    ending = [each for each in table.metrics if each.casefold().endswith(f".{name.casefold()}")]
+    column = match_name(name, table.frame.columns) or table.aliases.get(name)
+    column = column or (ending[0] if len(ending) == 1 else None)
+    metric, _, its_filter = name.partition(",")
+    if column or not (its_filter and "filter" in table.choices):
+        return column, None
+    return _metric_and_filter(table, metric)[0], its_filter
