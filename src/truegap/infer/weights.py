@@ -18,7 +18,7 @@ from truegap.formats.table import Table
 # Names of a column that holds each slice's amount.
 _AMOUNTS = re.compile(
     r"(prod|production|traffic)?(weights?|shares?|counts?|percent(age)?|pct|fraction|proportion"
-    r"|traffic|volume|requests|frequency|freq|mix|n|len|cnt|countstar|)"
+    r"|traffic|volume|requests|frequency|freq|mix|n|len|cnt|countstar)|prod(uction)?"
 )
 # An amount ends its entry, so a name may hold a comma and an amount a decimal comma.
 _ENTRY = re.compile(
@@ -27,17 +27,17 @@ _ENTRY = re.compile(
 _NUMBER = re.compile(r"\s*[\d.,]+\s*%?\s*")
 # Rounded percentages need not add up exactly.
 _ROUNDING = 0.025
+_OPTION = Option("weights")
 
 
 @dataclass(frozen=True, eq=False)
 class WeightSource:
     """Where the weights come from, with any file already read.
 
-    `content` is each slice's amount as typed, a table, or the error in reading either. It is None
-    if every slice has the same weight.
+    `content` is each slice's amount as typed, a table, or None if every slice has the same weight.
     """
 
-    content: Mapping[str, float] | Table | InputError | None
+    content: Mapping[str, float] | Table | None
 
     @property
     def tables(self) -> tuple[Table, ...]:
@@ -46,14 +46,18 @@ class WeightSource:
 
 
 def read_weight_source(weights: object) -> WeightSource:
-    """Read `weights`: "equal", text such as "sql=70%,chat=30%", a mapping, a table or its path.
-
-    An error is kept until the weights are used, so that a missing `by` is reported first.
-    """
-    try:
-        return WeightSource(_read(weights))
-    except InputError as error:
-        return WeightSource(error)
+    """Read `weights`: "equal", text such as "sql=70%,chat=30%", a mapping, a table or its path."""
+    if isinstance(weights, Mapping):
+        return _typed([(str(name), str(amount)) for name, amount in weights.items()])
+    text = weights if isinstance(weights, str) else ""
+    if text.strip().lower() == "equal":
+        return WeightSource(None)
+    # Path raises on a name that is too long.
+    if not re.search(r"=|:\s*[\d.]", text) or os.path.isfile(text):  # noqa: PTH113
+        return WeightSource(read_tables([weights], {})[0])
+    if _ENTRY.sub("", text).strip():
+        raise InputError("{} is {}. Give it as in sql=70%,chat=30%.", _OPTION, UserText(text))
+    return _typed(_ENTRY.findall(text))
 
 
 def slice_amounts(
@@ -63,47 +67,18 @@ def slice_amounts(
 
     `slices` are those of the eval, and `by` is the name of their column.
     """
-    content = source.content
-    if isinstance(content, InputError):
-        raise content
-    if isinstance(content, Table):
+    if isinstance(content := source.content, Table):
         return _from_table(content, by, {name.casefold() for name in slices})
     return dict.fromkeys(slices, 1.0) if content is None else content, None
 
 
-def _read(weights: object) -> Mapping[str, float] | Table | None:
-    if isinstance(weights, Mapping):
-        return _typed([(str(name), str(amount)) for name, amount in weights.items()])
-    if isinstance(weights, str):
-        if weights.strip().lower() == "equal":
-            return None
-        # Path raises on a name that is too long.
-        if re.search(r"=|:\s*[\d.]", weights) and not os.path.isfile(weights):  # noqa: PTH113
-            if _ENTRY.sub("", weights).strip():
-                raise InputError(
-                    "{} is {}. Give it as in sql=70%,chat=30%.",
-                    Option("weights"),
-                    UserText(weights),
-                )
-            return _typed(_ENTRY.findall(weights))
-    return read_tables([weights], {})[0]
-
-
-def _typed(entries: list[tuple[str, str]]) -> dict[str, float]:
+def _typed(entries: list[tuple[str, str]]) -> WeightSource:
     names = pl.Series([name.strip() for name, _ in entries], dtype=pl.String)
-    if names.is_duplicated().any():
-        raise InputError(
-            "{} names {} twice.",
-            Option("weights"),
-            UserText(names.filter(names.is_duplicated())[0]),
-        )
+    if len(twice := names.filter(names.is_duplicated())):
+        raise InputError("{} names {} twice.", _OPTION, UserText(twice[0]))
     cells = pl.Series([amount.replace("_", "") for _, amount in entries], dtype=pl.String)
-    return _amounts(
-        names,
-        cells,
-        Option("weights"),
-        lambda row: Message("{}, {}", Option("weights"), UserText(names[row])),
-    )
+    places = [Message("{}, {}", _OPTION, UserText(name)) for name in names]
+    return WeightSource(_amounts(names, cells, _OPTION, places.__getitem__))
 
 
 def _from_table(table: Table, by: str, slices: set[str]) -> tuple[dict[str, float], Note | None]:
@@ -129,22 +104,17 @@ def _from_table(table: Table, by: str, slices: set[str]) -> tuple[dict[str, floa
         )
     names = frame[named[0]].str.strip_chars().replace("", None).fill_null(NO_SLICE)
     others = [column for column in frame.columns if column != named[0]]
-    amounts = [column for column in others if _AMOUNTS.fullmatch(key(column)) and column.strip()]
-    # A column with no name is a frame's index, unless its name is a sign such as "%" or "#".
-    amounts = [column for column in amounts if key(column) or column.strip() == "%"]
+    amounts = [name for name in others if _AMOUNTS.fullmatch(key(name)) or name.strip() == "%"]
     if not amounts and others and not names.is_duplicated().any():
         amounts = others
     if not amounts:
-        counts = names.value_counts(name="_rows").iter_rows()
-        message = Message(
-            "The weights are each {}'s share of the {} of {}.",
-            by,
-            counted(frame.height, "row"),
-            table.name,
-        )
-        return dict(counts), Note("weights_counted", message)
-    rows = ~names.str.to_lowercase().is_in(list({"total", "sum", "grand total"} - slices))
-    mixes = [_amounts(names, frame[c], table.name, where, rows) for c in _numeric(frame, amounts)]
+        rows = counted(frame.height, "row")
+        message = Message("The weights are each {}'s share of the {} of {}.", by, rows, table.name)
+        return dict(names.value_counts(name="_rows").rows()), Note("weights_counted", message)
+    kept = ~names.str.to_lowercase().is_in(list({"total", "sum", "grand total"} - slices))
+    # A single column is read whatever it starts with, for the sake of its error.
+    numeric = [c for c in amounts if len(amounts) == 1 or _NUMBER.fullmatch(frame[c][0] or "")]
+    mixes = [_amounts(names, frame[column], table.name, where, kept) for column in numeric]
     if not mixes or not all(_same_mix(mixes[0], other) for other in mixes[1:]):
         raise InputError(
             '{}: it is not clear which of {} holds the weights. Keep one, and name it "weight".',
@@ -152,11 +122,6 @@ def _from_table(table: Table, by: str, slices: set[str]) -> tuple[dict[str, floa
             listing(amounts),
         )
     return mixes[0], None
-
-
-def _numeric(frame: pl.DataFrame, columns: list[str]) -> list[str]:
-    """Of several columns, those that start with a number. A single one is kept, for its error."""
-    return [c for c in columns if len(columns) == 1 or _NUMBER.fullmatch(frame[c][0] or "")]
 
 
 def _same_mix(first: Mapping[str, float], second: Mapping[str, float]) -> bool:
@@ -170,7 +135,7 @@ def _amounts(
     cells: pl.Series,
     source: str,
     where: Callable[[int], str],
-    kept: pl.Series | None = None,
+    kept: pl.Series | bool = True,
 ) -> dict[str, float]:
     """Each name's amount, summed over the rows that are `kept`."""
     try:
@@ -181,10 +146,8 @@ def _amounts(
         raise InputError("{}: the weight {} is not a number.", where(error.row), cell) from None
     if (bad := ~(values >= 0).fill_null(False)).any():
         raise InputError("{}: the weight must be a number, 0 or more.", where(bad.arg_true()[0]))
-    rows = pl.DataFrame({"name": names.str.strip_chars(), "value": values})
-    rows = rows if kept is None else rows.filter(kept)
-    total = float(rows["value"].sum())
-    if total <= 0:
+    rows = pl.DataFrame({"name": names.str.strip_chars(), "value": values}).filter(kept)
+    if (total := float(rows["value"].sum())) <= 0:
         raise InputError("{}: no slice has a weight above 0.", source)
     if total < 1 - _ROUNDING or (cells.str.contains("%").any() and total > 1 + _ROUNDING):
         advice = f' Name every slice, or give the rest as "other={1 - total:.0%}".'
