@@ -205,3 +205,16 @@ def test_weights_and_few_clusters_do_not_excuse_a_rout():
     frame = pl.DataFrame({"winner": ["A"] * 40 + ["tie"] * 8})
     frame = frame.with_columns(cluster=pl.int_range(48) % 2, topic=pl.int_range(48) // 2 % 12)
     assert not side_by_side(frame, by="topic", weights="equal", gate="not-worse").passed
+
+
+@pytest.mark.parametrize("ids", [pl.col("case"), pl.format("Wer ist Nummer {}?", "case")])
+def test_the_id_that_recurs_in_both_orders_is_found_under_any_name(ids):
+    named = both_ways((40, "B", "B"), (20, "A", "A"), (10, "A", "B"))
+    result = side_by_side(named.with_columns(zqx=ids).drop("case").with_row_index("zeile"))
+    assert (result.cases, result.wins, result.losses, result.ties) == (70, 40, 20, 10)
+
+
+@pytest.mark.parametrize("cells", [pl.int_range(140), pl.col("case") // 10])
+def test_a_row_number_or_a_topic_is_not_taken_for_that_id(cells):
+    with pytest.raises(InputError, match="must count once"):
+        side_by_side(both_ways((70, "B", "B")).with_columns(zqx=cells).drop("case"))

@@ -5,18 +5,19 @@ ways. Nothing here reads a file.
 """
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import polars as pl
 
-from truegap.core.exclusion import Exclusion
 from truegap.core.messages import Ambiguous, InputError, Message, Note, Option, UserText, listing
 from truegap.core.names import UNSCORED, WORDS, find_roles, key, named_column
 from truegap.core.run import Input
 from truegap.core.scores import Origin
 from truegap.formats.table import Table
-from truegap.infer.layout import pick_column
+from truegap.infer.keys import KeySearch
+from truegap.infer.structure import FrameCounts
+from truegap.infer.tidy import unify_version_names
 
 # Patterns for the name of the column of verdicts, in tiers from the most to the least certain.
 VERDICT_NAMES = (
@@ -137,8 +138,13 @@ def read_verdicts(
     source = Input(table.name, table.format, table.frame.height, roles, table.sha256)
     origin = Origin(source, lambda row: Message("{}, {}", table.name, table.locate(row)))
     verdicts = Verdicts(frame, origin, ())
-    if table.exclusion:
-        verdicts = _without_excluded(verdicts, table.exclusion)
+    if table.exclusion and "case" in roles:
+        frame, note = table.exclusion.apply(frame, "_case")
+        if frame.is_empty():
+            raise InputError("{} lists every case of {}. Keep some.", Option("exclude"), table.name)
+        verdicts = replace(verdicts, frame=frame, notes=(note,))
+    elif table.exclusion:
+        verdicts = replace(verdicts, notes=(table.exclusion.note((), ()),))
     for role in ("case", "a", "b"):
         if role in roles and (cells := frame[f"_{role}"]).null_count():
             place = verdicts.where(cells.is_null().arg_true()[0])
@@ -148,15 +154,10 @@ def read_verdicts(
     if "case" in roles or not needs_cases:
         return verdicts
     if frame.height == table.frame.height and verdicts.frame["_first"].n_unique() > 1:
-        raise InputError(
-            "{}: a case judged in both orders must count once. Name the column that holds the "
-            "case's id with {}.",
-            table.name,
-            Option("case_column"),
-        )
-    return replace(
-        verdicts, frame=verdicts.frame.with_columns(_case=(pl.col("_row") + 1).cast(str))
-    )
+        case = _case_in_both_orders(verdicts)
+        return read_verdicts(table, names, verdict_column, order_column, case, letters, taken=taken)
+    numbered = verdicts.frame.with_columns(_case=(pl.col("_row") + 1).cast(str))
+    return replace(verdicts, frame=numbered)
 
 
 def relabelled(verdicts: Verdicts, cells: pl.Series, letters: str | None) -> Verdicts:
@@ -225,32 +226,25 @@ def _by_role(
     if not matching(free, *VERDICT_NAMES, _ONE_HOT["A"]):
         free = columns
 
-    def column_for(role: str, named: str | None, *patterns: str) -> str | None:
-        option = Option(f"{role}_column")
+    def column_for(role: str, named: str | None, candidates: list[str]) -> str | None:
         if named is not None:
-            return named_column(named, columns, option, source)
-        if len(candidates := matching(free, *patterns)) > 1:
-            raise InputError(
-                "{}: more than one column could be the {}: {}. Name one with {}.",
-                source,
-                role,
-                listing(candidates),
-                option,
-            )
-        return candidates[0] if candidates else None
+            return named_column(named, columns, Option(f"{role}_column"), source)
+        if len(candidates) > 1:
+            what = f"{source}: more than one column could be the {role}"
+            raise Ambiguous.among(what, f"{role}_column", candidates)
+        return next(iter(candidates), None)
 
     # A table may have a column of verdicts for each order, such as winner_ab and winner_ba.
     both = [matching(free, f"({'|'.join(VERDICT_NAMES)}|){way}") for way in ("ab", "ba")]
     twice = verdict is None and order is None and all(len(names) == 1 for names in both)
     usual = find_roles(columns, ())
-    if case is None and (candidates := usual.get("case") or usual.get("question")):
-        case = pick_column("case", candidates, source)
-    roles = {
-        "case": column_for("case", case),
-        "verdict": both[0][0] if twice else column_for("verdict", verdict, *VERDICT_NAMES),
-        "order": None if twice else column_for("order", order, _ORDERS),
-        **dict(zip("ab", side_columns(columns), strict=False)),
-    }
+    roles = {"case": column_for("case", case, usual.get("case") or usual.get("question", []))}
+    if twice:
+        roles["verdict"] = both[0][0]
+    else:
+        roles["verdict"] = column_for("verdict", verdict, matching(free, *VERDICT_NAMES))
+        roles["order"] = column_for("order", order, matching(free, _ORDERS))
+    roles |= zip("ab", side_columns(columns), strict=False)
     named = {role: column for role, column in roles.items() if column is not None}
     cells = {f"_{role}": trimmed(table.frame[column]) for role, column in named.items()}
     if "verdict" not in named:
@@ -264,14 +258,20 @@ def _by_role(
     return frame, named
 
 
-def _without_excluded(verdicts: Verdicts, exclusion: Exclusion) -> Verdicts:
-    if "case" not in verdicts.roles:
-        return replace(verdicts, notes=(exclusion.note((), ()),))
-    frame, note = exclusion.apply(verdicts.frame, "_case")
-    if frame.is_empty():
-        name = verdicts.origin.input.name
-        raise InputError("{} lists every case of {}. Keep some.", Option("exclude"), name)
-    return replace(verdicts, frame=frame, notes=(note,))
+def _case_in_both_orders(verdicts: Verdicts) -> str:
+    """The column, of any name, that tells the rows of each order apart and recurs in the other."""
+    frame, used = verdicts.frame, verdicts.roles.values()
+    free = [name for name in frame.columns if not (name.startswith("_") or name in used)]
+    found = KeySearch(FrameCounts.of([frame]), free, version="_first").structure()
+    is_plain = len(verdicts.versions) == 2 and len(found.case) == 1 and not found.rival_cases
+    if is_plain and found.recurring() and found.per_version(*found.case) == frame.height:
+        return found.case[0]
+    raise InputError(
+        "{}: a case judged in both orders must count once. Name the column that holds the case's "
+        "id with {}.",
+        verdicts.origin.input.name,
+        Option("case_column"),
+    )
 
 
 def _one_hot_verdicts(table: Table) -> tuple[pl.Series, str]:
@@ -297,14 +297,10 @@ def _one_hot_verdicts(table: Table) -> tuple[pl.Series, str]:
 
 def _with_sides(verdicts: Verdicts) -> Verdicts:
     """For a table that names both versions in each row. Letter case is ignored."""
-    sides = (verdicts.frame[side].unique(maintain_order=True) for side in ("_a", "_b"))
-    seen = list(dict.fromkeys(name for side in sides for name in side))
-    first = {name.casefold(): name for name in reversed(seen)}
-    spellings = {name: first[name.casefold()] for name in seen}
-    versions, names = tuple(dict.fromkeys(spellings.values())), pl.col("_a", "_b")
-    if len(versions) < len(seen):
-        names = names.replace_strict(spellings)
-    frame = verdicts.frame.with_columns(names.cast(pl.Enum([*versions, TIE])))
+    frame, rows = verdicts.frame, verdicts.frame.height
+    sides, versions, _ = unify_version_names(pl.concat([frame["_a"], frame["_b"]]), str)
+    sides = sides.cast(pl.Enum([*versions, TIE]))
+    frame = frame.with_columns(_a=sides[:rows], _b=sides[rows:])
     # AlpacaEval's first side is its baseline.
     return replace(verdicts, frame=frame, versions=versions, lettered=verdicts.shuffled)
 
@@ -315,46 +311,34 @@ def _with_versions(verdicts: Verdicts, names: Sequence[str | None]) -> Verdicts:
     in_cells = _possible_version_names(frame["_order"], _ORDER_WORDS)
     in_cells += _possible_version_names(frame["_verdict"], VERDICT_WORDS)
     typed = [name for name in names if name is not None and name.casefold() not in ("a", "b")]
-    distinct = {name.casefold(): name for name in reversed([*typed, *in_cells])}
-    versions = [distinct[n] for n in dict.fromkeys(n.casefold() for n in [*typed, *in_cells])][:2]
-    lettered = len(versions) < 2 and not in_cells
-    if lettered:
-        versions = [
-            n if n and n in typed else letter for n, letter in zip(names, "AB", strict=True)
-        ]
+    versions = unify_version_names(pl.Series([*typed, *in_cells]), str)[1][:2]
+    if lettered := len(versions) < 2 and not in_cells:
+        pairs = zip(names, "AB", strict=True)
+        versions = tuple(name if name and name in typed else letter for name, letter in pairs)
     a, b = (*versions, "")[:2]
     frame = frame.with_columns(_a=pl.lit(a), _b=pl.lit(b))
-    return replace(verdicts, frame=frame, versions=tuple(versions), lettered=lettered)
+    return replace(verdicts, frame=frame, versions=versions, lettered=lettered)
 
 
 def _with_order(verdicts: Verdicts) -> Verdicts:
     """With `_first`, and the meaning of `_order`."""
     frame, roles = verdicts.frame, verdicts.roles
-    order: pl.Series | pl.Expr
-    if (
-        "a" not in roles
-        or key(roles["a"]) == "winner"
-        or ("order" in roles and not _change_sides(frame))
-    ):
-        order = _meanings(frame, "order", verdicts.versions, verdicts.where)
-    else:
-        order = pl.lit("is_a", _MEANING)
+    # The first side was shown first, unless a column gives the order and the sides never change.
+    by_side = "a" in roles and key(roles["a"]) != "winner"
+    if by_side and "order" in roles:
+        met = set(frame.select("_a", "_b").unique().rows())
+        by_side = any((b, a) in met for a, b in met if a != b)
+    order = pl.lit("is_a", _MEANING) if by_side else _meanings(verdicts, "order")
     b_first, known = pl.col("_order").is_in(_B_FIRST), pl.col("_order").is_not_null()
     frame = frame.with_columns(_order=order)
     frame = frame.with_columns(_first=pl.when(b_first).then(_B).when(known).then(_A))
     return replace(verdicts, frame=frame)
 
 
-def _change_sides(frame: pl.DataFrame) -> bool:
-    """Whether two versions appear both ways round, so that the sides are the order."""
-    met = frame.select("_a", "_b").unique().filter(_A != _B)
-    return not met.join(met, left_on=["_a", "_b"], right_on=["_b", "_a"], how="semi").is_empty()
-
-
 def _with_winners(verdicts: Verdicts, role: str, letters: str | None) -> Verdicts:
     """With the `_winner` that each row's verdict, or label, names."""
     frame, order = verdicts.frame, verdicts.frame["_order"]
-    verdict = _meanings(frame, role, verdicts.versions, verdicts.where)
+    verdict = _meanings(verdicts, role)
     if (unattributed := verdict == "win").any():
         row = unattributed.arg_true()[0]
         raise InputError(
@@ -414,15 +398,13 @@ def _possible_version_names(cells: pl.Series, words: dict[str, str]) -> list[str
     return common.filter(~usual & ~_unscored(common)).head(10).to_list()
 
 
-def _meanings(
-    frame: pl.DataFrame, role: str, versions: Sequence[str], where: Callable[[int], str]
-) -> pl.Series:
+def _meanings(verdicts: Verdicts, role: str) -> pl.Series:
     """The `_MEANING` of each row's verdict, label or order."""
+    frame, known = verdicts.frame, [name.lower() for name in verdicts.versions]
     cells, words = frame[f"_{role}"], _ORDER_WORDS if role == "order" else VERDICT_WORDS
     spellings = cells.drop_nulls().unique()
     usual = _normalised(spellings).replace_strict(words, default=None, return_dtype=pl.String)
     meaning = usual.cast(_MEANING).gather(cells.cast(pl.Enum(spellings)).to_physical())
-    known = [name.lower() for name in versions]
     if spellings.str.to_lowercase().is_in(known).any():
         lower = cells.str.to_lowercase()
         names = {side: frame[f"_{side}"].cast(pl.String).str.to_lowercase() for side in "ab"}
@@ -440,7 +422,7 @@ def _meanings(
         raise InputError(
             "{}: the {} {} is not {} or one of the two versions.\nIf it means that there is none, "
             "leave the cell empty.",
-            where(row),
+            verdicts.where(row),
             role,
             UserText(cells[row]),
             expected,
