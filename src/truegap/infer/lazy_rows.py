@@ -1,7 +1,7 @@
 """A lazy frame's rows of case, version and score, as a query that has not run."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ import polars as pl
 
 from truegap.core.cells import direction_in_cells, to_numbers
 from truegap.core.messages import Ambiguous, InputError, Message, Note, Option, listing
-from truegap.core.metric_settings import MetricOverrides, MetricSettings, without_directions
+from truegap.core.metric_settings import MetricSettings, without_directions
 from truegap.core.names import find_roles, is_expense, key, lower_by_name, match_name, named_column
 from truegap.core.options import ReadOptions, several
 from truegap.formats.frames import MOST_COLLECTED_ROWS, collect_query
@@ -22,6 +22,7 @@ from truegap.infer.identity import false_repeats_error, tells_rows_apart
 from truegap.infer.layout import AnalysisNeeds, Layout, find_layout, find_structures
 from truegap.infer.long import long_columns
 from truegap.infer.maximums import is_maximum
+from truegap.infer.metrics import Given
 from truegap.infer.score_columns import may_be_metric
 from truegap.infer.structure import MOST_CELLS, Counts, Structure, matched_columns
 from truegap.infer.tidy import unify_version_names, where_conditions
@@ -52,10 +53,7 @@ class LazyRows(NamedTuple):
     groups: dict[str, str]
     # The columns that may turn out to mark clusters.
     candidates: dict[str, str]
-    metric: str
-    overrides: MetricOverrides
-    # Whether lower is better, if the words in the cells say.
-    stated_lower: bool | None
+    metric: Given
     notes: list[Note]
 
 
@@ -94,16 +92,14 @@ class _EngineCounts(Counts):
         return values.drop_nulls().sort().head(MOST_CELLS)
 
     def _selected(self, columns: Sequence[str]) -> Query:
-        def cells(place: int, column: str) -> nw.Expr:
-            field = self.sources[place].fields.get(self.names[place].get(column, ""))
-            return as_text(field) if field and _is_plain(field) else nw.lit(str(place))
-
-        # A literal alone would give a single row.
-        return nw.concat(
-            source.query.with_columns(**named).select(*named)
-            for place, source in enumerate(self.sources)
-            for named in [{f"column{at}": cells(place, name) for at, name in enumerate(columns)}]
-        )
+        queries = []
+        for place, (source, own) in enumerate(zip(self.sources, self.names, strict=True)):
+            fields = (source.fields.get(own.get(name, "")) for name in columns)
+            cells = (as_text(f) if f and _is_plain(f) else nw.lit(str(place)) for f in fields)
+            named = {f"column{at}": each for at, each in enumerate(cells)}
+            # A literal alone would give a single row.
+            queries.append(source.query.with_columns(**named).select(*named))
+        return nw.concat(queries)
 
 
 def engine_rows(
@@ -133,12 +129,17 @@ def _selected(query: Query, fields: dict[str, Field], name: str, options: ReadOp
         query = query.filter(as_text(fields[column]).str.to_lowercase().is_in(accepted))
         filtered += [column] if len(accepted) == 1 else []
     sample = Table(_extremes(query, fields), name, "lazy frame")
-    if sample.frame.is_empty():
+    if not fetch(query.head(1).select(nw.len())).item():
         raise InputError(f"{name} has no rows of results.")
     long, metric = long_columns(sample), None
-    if long and (metric := _metric_of_long_table(query, fields, long[0], options)):
-        query = query.filter(as_text(fields[long[0]]) == metric)
-        filtered.append(long[0])
+    named = next(iter(several(options.get("metric"))), "")
+    if long and not match_name(named, fields):
+        # Of a table with a row for each metric, read the one that was named, or else the only one.
+        kinds = distinct(query, as_text(fields[long[0]])).drop_nulls().to_list()
+        is_only = not named and len(kinds) == 1 and lower_by_name(kinds[0]) is not None
+        if metric := kinds[0] if is_only else named and match_name(named, kinds):
+            query = query.filter(as_text(fields[long[0]]) == metric)
+            filtered.append(long[0])
     return _Source(query, fields, sample, filtered, long, metric)
 
 
@@ -146,59 +147,40 @@ def _rows(
     source: _Source, structure: Structure, options: ReadOptions, needs: AnalysisNeeds
 ) -> LazyRows:
     query, fields, sample, filtered, long, metric = source
-    name = sample.name
-    layout = find_layout(
-        sample, {**options, "metric": long[1]} if long and metric else options, needs, structure
-    )
+    own: ReadOptions = {**options, "metric": long[1]} if long and metric else options
+    name, layout = sample.name, find_layout(sample, own, needs, structure)
     _check_layout(layout, options, name)
-    used = [*needs.columns, *filtered]
-    notes = _check_unused_columns(fields, layout, used, options, name)
+    notes = _check_unused_columns(fields, layout, [*needs.columns, *filtered], options, name)
     roles = {role: column for role, column in layout.roles.items() if column in fields}
     metric = metric or layout.metric
-    overrides = MetricSettings.parse(options).of(metric, main=True)
-    # Any other column is known by its key, which two frames share however they spell its name.
-    keys = [key(column) for column in fields]
-    internal = {
-        column: f"column{keys[:at].count(keys[at])}_{keys[at]}" for at, column in enumerate(fields)
-    }
-    internal |= {roles[role]: role for role in _KEPT if role in roles}
+    given = Given(metric, MetricSettings.parse(options).of(metric, main=True))
     typed = (column for column in needs.columns if column.lower() != "none")
     groups = [named_column(column, list(fields), "an option", name) for column in typed]
     groups += [roles["cluster"]] if "cluster" in roles else []
-    taken = (*layout.wide, *roles.values())
-    free = [column for column in fields if column not in (*layout.case, *taken)]
-    apart = [
-        column
-        for column in free
-        if tells_rows_apart(column) or column in (*(long or ()), *structure.settings)
-    ]
+    free = [c for c in fields if c not in (*layout.case, *layout.wide, *roles.values())]
+    apart = [c for c in free if tells_rows_apart(c) or c in (*(long or ()), *structure.settings)]
     candidates = [
         cells.name
         for cells in sample.frame.select(*free, *(layout.case if layout.case[1:] else ()))
         if _is_plain(fields[cells.name]) and cells.name not in groups and may_be_cluster(cells)
     ]
-    kept = (*groups, *apart, *candidates, *(roles[role] for role in _KEPT if role in roles))
-    shared = {internal[column]: as_text(fields[column]) for column in kept}
+    # A column with no role is known by its key, which two frames share however they spell it.
+    keys, kept = list(map(key, fields)), {roles[role]: role for role in _KEPT if role in roles}
+    internal = {c: f"column{keys[:at].count(keys[at])}_{keys[at]}" for at, c in enumerate(fields)}
+    internal |= kept
+    shared = {internal[c]: as_text(fields[c]) for c in (*groups, *apart, *candidates, *kept)}
     shared["case"] = nw.concat_str([as_text(fields[part]) for part in layout.case], separator="/")
     if (date := roles.get("date")) and not (needs.dated or fields[date][1].is_numeric()):
         # Rows of one case on different days are different runs.
         apart.append(date)
         shared.setdefault(internal[date], as_text(fields[date]).str.slice(0, 10))
-    if layout.stacking:
-        versions = layout.wide
-        columns = {column: nw.lit(version) for version, column in layout.stacking.scores.items()}
-    elif "version" in roles:
-        version, versions, merged = _versions(query, as_text(fields[roles["version"]]), name)
-        columns, notes = {roles["score"]: version}, [*notes, *merged]
-    else:
-        versions, columns = ("",), {roles["score"]: nw.lit("")}
+    versions, scores, merged = _versions(source, layout)
     parts = []
-    for column, version in columns.items():
-        score, lower = _score_expression(query, fields[column], overrides, name)
+    for column, version in scores.items():
+        score, given = _score_expression(query, fields[column], given, name)
         if "error" in roles and not layout.wide:
-            errors = as_text(fields[roles["error"]]).str.to_lowercase()
-            outage = errors.str.contains(OUTAGE) & (score == 0)
-            score = nw.when(~outage.fill_null(False)).then(score)
+            outage = as_text(fields[roles["error"]]).str.to_lowercase().str.contains(OUTAGE)
+            score = nw.when(~(outage & (score == 0)).fill_null(False)).then(score)
         parts.append(query.select(**shared, version=version, score=score))
     query = nw.concat(parts)
     answer = ["version", *(role for role in ("repeat", "judge_run", "turn") if role in roles)]
@@ -206,9 +188,7 @@ def _rows(
         for case, *kinds in first_conflict(query, answer, internal[column]):
             raise false_repeats_error(case, column, kinds, ",".join(layout.case))
     needed, possible = ({internal[at]: at for at in each} for each in (groups, candidates))
-    return LazyRows(
-        query, name, layout, versions, needed, possible, metric, overrides, lower, notes
-    )
+    return LazyRows(query, name, layout, versions, needed, possible, given, notes + merged)
 
 
 def fetch(query: Query, most: int | None = None) -> pl.DataFrame:
@@ -272,74 +252,39 @@ def _extremes(query: Query, fields: dict[str, Field]) -> pl.DataFrame:
 
     Each value appears twice, so that no column seems to hold ids. A nested column is left empty.
     """
-    plain = {
-        f"field{at}": column if kind.is_numeric() else as_text((column, kind)).str.slice(0, _TEXT)
-        for at, (column, kind) in enumerate(fields.values())
-        if _is_plain((column, kind))
-    }
-    ends = {
-        f"{internal}_{end}": getattr(nw.col(internal), end)()
-        for internal in plain
-        for end in ("min", "max")
-    }
-    extreme_values = fetch(query.head(_SAMPLE).select(**plain).select(**ends, rows=nw.len()))
-    row = extreme_values.cast(pl.String).row(0, named=True)
-    cells = {
-        name: [row.get(f"field{at}_min"), row.get(f"field{at}_max")] * 2
-        for at, name in enumerate(fields)
-    }
-    frame = pl.DataFrame(cells, dict.fromkeys(fields, pl.String))
-    return frame if extreme_values["rows"][0] else frame.clear()
+    plain = {name: field for name, field in fields.items() if _is_plain(field)}
+    cells = (
+        column if kind.is_numeric() else as_text((column, kind)).str.slice(0, _TEXT)
+        for column, kind in plain.values()
+    )
+    first = query.head(_SAMPLE).select(**{f"field{at}": each for at, each in enumerate(cells)})
+    least, most = (fetch(first.select(end)) for end in (nw.all().min(), nw.all().max()))
+    ends = dict(zip(plain, pl.concat([least, most] * 2).cast(pl.String), strict=True))
+    return pl.DataFrame({name: ends.get(name) for name in fields}, dict.fromkeys(fields, pl.String))
 
 
-def _score_expression(
-    query: Query, field: Field, overrides: MetricOverrides, name: str
-) -> tuple[nw.Expr, bool | None]:
-    """The scores, and whether their words say that lower is better.
+def _score_expression(query: Query, field: Field, given: Given, name: str) -> tuple[nw.Expr, Given]:
+    """The scores, and what is `given` with any direction that their words state.
 
     Words and percentages are read here, by the same rules as in a file, and mapped in the engine.
     """
-    column, kind = field
-    codes = (
-        pl.Series(overrides.unscored, dtype=pl.String).cast(pl.Float64, strict=False).drop_nulls()
-    )
-
-    def graded(numbers: nw.Expr) -> nw.Expr:
-        numbers = numbers.cast(nw.Float64).fill_nan(None)
-        return nw.when(~numbers.is_in(codes.to_list())).then(numbers) if len(codes) else numbers
-
-    if not overrides.words and (kind == nw.Boolean or (kind.is_numeric() and kind != nw.Float32)):
-        return graded(column), None
-    text = column.cast(nw.String)
-    spellings = distinct(query, text).drop_nulls()
-    numbers = to_numbers(
-        spellings, lambda _: name, unscored=overrides.unscored, words=overrides.words, whole=False
-    )
-    if not overrides.words and not spellings.cast(pl.Float64, strict=False).null_count():
-        return graded(text), None
-    if len(spellings) >= MOST_NAMES:
-        raise InputError(
-            f"{name}: the scores are text in too many spellings. Cast them to numbers."
-        )
-    scored = numbers.is_not_null()
-    if not scored.any():
-        return nw.lit(None, nw.Float64), None
-    known = spellings.filter(scored).to_list(), numbers.filter(scored).to_list()
-    scores = text.replace_strict(*known, default=None, return_dtype=nw.Float64)
-    return scores, direction_in_cells(spellings, overrides.words)
-
-
-def _metric_of_long_table(
-    query: Query, fields: dict[str, Field], kind: str, options: ReadOptions
-) -> str | None:
-    """In a table with a row for each metric: the one that was named, or else the only one."""
-    named = next(iter(several(options.get("metric"))), None)
-    if named and match_name(named, fields):
-        return None
-    kinds: list[str] = distinct(query, as_text(fields[kind])).drop_nulls().to_list()
-    if named:
-        return match_name(named, kinds)
-    return kinds[0] if len(kinds) == 1 and lower_by_name(kinds[0]) is not None else None
+    (cells, kind), words, unscored = field, given.overrides.words, given.overrides.unscored
+    if words or not (kind == nw.Boolean or (kind.is_numeric() and kind != nw.Float32)):
+        spellings = distinct(query, cells := cells.cast(nw.String)).drop_nulls()
+        numbers = to_numbers(spellings, lambda _: name, unscored=unscored, words=words, whole=False)
+        if words or spellings.cast(pl.Float64, strict=False).has_nulls():
+            if len(spellings) >= MOST_NAMES:
+                raise InputError(
+                    f"{name}: the scores are text in too many spellings. Cast them to numbers."
+                )
+            if not (scored := numbers.is_not_null()).any():
+                return nw.lit(None, nw.Float64), given
+            known = spellings.filter(scored).to_list(), numbers.filter(scored).to_list()
+            scores = cells.replace_strict(*known, default=None, return_dtype=nw.Float64)
+            return scores, replace(given, lower=direction_in_cells(spellings, words))
+    scores = cells.cast(nw.Float64).fill_nan(None)
+    codes = pl.Series(unscored, dtype=pl.String).cast(pl.Float64, strict=False).drop_nulls()
+    return nw.when(~scores.is_in(codes.to_list())).then(scores) if len(codes) else scores, given
 
 
 def _check_layout(layout: Layout, options: ReadOptions, name: str) -> None:
@@ -409,19 +354,24 @@ def _check_unused_columns(
 
 
 def _versions(
-    query: Query, version: nw.Expr, name: str
-) -> tuple[nw.Expr, tuple[str, ...], list[Note]]:
-    spellings = distinct(query, version).sort()
-    if len(spellings) > MOST_NAMES:
+    source: _Source, layout: Layout
+) -> tuple[tuple[str, ...], dict[str, nw.Expr], list[Note]]:
+    """The versions, whose scores each column of them holds, and any notes on their spellings."""
+    if layout.stacking:
+        scores = layout.stacking.scores
+        return layout.wide, {scores[version]: nw.lit(version) for version in scores}, []
+    if "version" not in layout.roles:
+        return ("",), {layout.roles["score"]: nw.lit("")}, []
+    name, cells = source.sample.name, as_text(source.fields[layout.roles["version"]])
+    if len(spellings := distinct(source.query, cells).sort()) > MOST_NAMES:
         raise InputError(
             "{} has over {:,} versions, such as {}.", name, MOST_NAMES, listing(spellings, 3)
         )
     canonical, versions, notes = unify_version_names(spellings, lambda _: name)
     if len(versions) < len(spellings):
-        version = version.replace_strict(
-            spellings.to_list(), canonical.to_list(), default=None, return_dtype=nw.String
-        )
-    return version, versions, notes
+        names = dict(zip(spellings, canonical, strict=True))
+        cells = cells.replace_strict(names, default=None, return_dtype=nw.String)
+    return versions, {layout.roles["score"]: cells}, notes
 
 
 def _fields(name: str, column: nw.Expr, kind: Any) -> Iterator[tuple[str, Field]]:

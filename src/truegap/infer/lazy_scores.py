@@ -31,6 +31,7 @@ from truegap.infer.lazy_rows import (
     first_conflict,
 )
 from truegap.infer.metrics import Given, find_metric
+from truegap.infer.runs import spare_names, told_apart
 from truegap.stats.sample import Floats
 
 # Cases are of one kind if their scores and groups are equal. Up to this many kinds are counted
@@ -68,7 +69,7 @@ def read_in_engine(
     for within, column, advice in checks:
         for conflict in first_conflict(query, within, column):
             raise InputError("Case {} has both {} and {}. {}", *map(UserText, conflict), advice)
-    metric, rows = _metric(query, first)
+    metric, rows = _metric(query, first.metric)
     if not isinf(metric.scale.high - metric.scale.low):
         # Rounding noise, such as a similarity of 1.0000001, is no part of a score.
         score, (low, high) = nw.col("score"), metric.scale.bounds
@@ -120,29 +121,25 @@ def read_in_engine(
 
 def _stack(parts: list[LazyRows], needs: AnalysisNeeds) -> tuple[Query, tuple[str, ...]]:
     """One query for the versions that are needed, in which `version` is a number from 0."""
-    spare = ["old", "new"] if len(parts) == 2 else [f"version {n + 1}" for n in range(len(parts))]
-    spare = list(needs.versions) if len(needs.versions) == len(parts) == 2 else spare
-    taken, names = [name for part in parts for name in part.versions], {}
-    for place, part in enumerate(parts):
-        for name in part.versions:
-            is_shared = name and taken.count(name) > 1
-            names[f"{name} ({spare[place]})" if is_shared else name or spare[place]] = place, name
-    chosen = {match for name in needs.versions if (match := match_name(name, names))}
-    names = {name: at for name, at in names.items() if name in chosen or len(chosen) != 2}
+    spare = spare_names(len(parts), needs.versions)
+    names = [{own: own or spare[at] for own in part.versions} for at, part in enumerate(parts)]
+    names = told_apart(names, lambda name, place: [f"{name} ({spare[place]})"])
+    versions = [name for own in names for name in own.values()]
+    if len(chosen := {match_name(name, versions) for name in needs.versions} - {None}) == 2:
+        versions = [name for name in versions if name in chosen]
     held = [set(part.query.columns) for part in parts]
     columns = sorted(set.intersection(*held))
     if lone := ({"cluster", "judge_run"} & set.union(*held)) - set(columns):
         raise InputError("Only some of the frames have a {} column.", UserText(min(lone)))
     queries = []
-    for place, part in enumerate(parts):
-        numbers = {name: at for at, (source, name) in enumerate(names.values()) if source == place}
-        if numbers:
+    for part, own in zip(parts, names, strict=True):
+        if numbers := {key: versions.index(own[key]) for key in own if own[key] in versions}:
             version = nw.col("version").replace_strict(numbers, default=None, return_dtype=nw.Int64)
             queries.append(part.query.select(columns).with_columns(version).drop_nulls("version"))
-    return nw.concat(queries), tuple(names)
+    return nw.concat(queries), tuple(versions)
 
 
-def _metric(query: Query, part: LazyRows) -> tuple[Metric, int]:
+def _metric(query: Query, given: Given) -> tuple[Metric, int]:
     """The metric, with its scale from how often each score occurs, and the number of rows."""
     score = nw.col("score")
     blank = (nw.col("case").fill_null("") == "").cast(nw.Int64)
@@ -163,7 +160,6 @@ def _metric(query: Query, part: LazyRows) -> tuple[Metric, int]:
     repeated = seen.select("version", pl.col("score").repeat_by(times)).explode("score")
     sample = repeated.with_row_index("case")
     values = to_numbers(sample["score"], lambda _: "The frame")
-    given = Given(part.metric, part.overrides, part.stated_lower)
     metric, _ = find_metric(values, given, lambda _: "The frame", sample)
     if isinf(metric.scale.high - metric.scale.low):
         metric = replace(metric, scale=replace(metric.scale, typical=typical or 1.0))
