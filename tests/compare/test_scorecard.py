@@ -207,3 +207,13 @@ def test_deciding_alone_gives_the_outcome_of_the_whole_analysis(metric):
     options = {"gate": "better"} | ({"metric": metric} if metric else {})
     data, spec = resolve_compare(read([card(accuracy=UP, toxicity=UP)], options), options)
     assert decide_comparison(data, spec) == analyse_comparison(data, spec).outcome()
+
+
+@pytest.mark.parametrize(
+    ("other", "decision"), [(FLAT, "LOWER"), (DOWN, "LOWER"), (UP, "HIGHER AND LOWER")]
+)
+def test_a_proven_gap_of_unknown_direction_is_not_headed_not_proven(other, decision):
+    result = compare(card(tone=DOWN, verbosity=other))
+    assert result.verdict == "not_proven"
+    assert f"{decision}   Against" in str(result)
+    assert "NOT PROVEN" not in str(result)

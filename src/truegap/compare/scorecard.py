@@ -150,8 +150,7 @@ class Scorecard(Explained):
 
     def body(self) -> Iterator[Block]:
         versions = self.old.version, self.new.version
-        decision = self.verdict.replace("_", " ").upper()
-        yield Headline(decision, self._summary(), TONES[self.verdict])
+        yield self._headline()
         yield from gate_headlines(self.gate, self.objections)
         yield overview(
             versions,
@@ -174,17 +173,22 @@ class Scorecard(Explained):
         methods = dict.fromkeys(metric.gap.method for metric in self.metrics)
         yield f"Method: {', '.join(methods)}, {self.design}, Holm."
 
-    def _summary(self) -> str:
-        findings, metrics = [], main_rows(self.metrics)
+    def _headline(self) -> Headline:
+        findings, metrics = {}, main_rows(self.metrics)
         for verdict in ("worse", "better", "higher", "lower"):
             if names := [metric.name for metric in metrics if metric.verdict == verdict]:
                 which = " and ".join(names) if len(names) < 3 else f"{len(names)} metrics"
-                findings.append(f"{verdict} in {which}")
-        finding = ", and ".join(findings) or f"not proven to differ in {len(metrics)} metrics"
-        return (
-            f"Against {self.old.version}, {self.new.version} is {finding} "
+                findings[verdict] = f"{verdict} in {which}"
+        finding = ", and ".join(findings.values())
+        reason = (
+            f"Against {self.old.version}, {self.new.version} is "
+            f"{finding or f'not proven to differ in {len(metrics)} metrics'} "
             f"({counted(self.cases, 'case')})"
         )
+        if findings and self.verdict == "not_proven":
+            # A gap is proven, but not whether it is for the better.
+            return Headline(" AND ".join(findings).upper(), reason, TONES["higher"])
+        return Headline(self.verdict.replace("_", " ").upper(), reason, TONES[self.verdict])
 
 
 def overall_verdict(verdicts: Sequence[Verdict]) -> Verdict:
