@@ -230,3 +230,17 @@ def test_texts_held_in_a_file_are_the_same_texts(write, monkeypatch):
     frame = read([write(lines(rows))], {}).frame
     assert frame["answer"].to_list() == answers
     assert frame["question"].to_list() == [f"q{n}" for n in range(len(answers))]
+
+
+@pytest.mark.parametrize("field", ["scorer", "name", "value", "model", "input", "target", "epoch"])
+def test_an_inspect_log_needs_no_field_that_only_describes_it(write, field):
+    def log(model, passes):
+        whole = json.loads(inspect_log({n: "C" if n < passes else "I" for n in range(10)}, model))
+        statistic = {"value": passes / 10}
+        summary = {"name": "match", "scorer": "match", "metrics": {"accuracy": statistic}}
+        for part in (statistic, summary, whole["eval"], *whole["samples"]):
+            part.pop(field, None)
+        return write(json.dumps(whole | {"results": {"scores": [summary]}}), f"{model}.json")
+
+    result = truegap.compare(log("a", 8), log("b", 4))
+    assert (result.cases, result.gap.estimate) == (10, pytest.approx(-0.4))

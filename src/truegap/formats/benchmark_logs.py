@@ -185,7 +185,7 @@ def read_helm(source: Source) -> Table:
             for stat in entry["stats"]:
                 name = stat["name"]
                 perturbed = name.get("perturbation") or entry.get("perturbation") or {}
-                key = (entry["instance_id"], entry["train_trial_index"], name.get("split"))
+                key = (entry["instance_id"], entry.get("train_trial_index", 0), name.get("split"))
                 means = answers.setdefault((*key, perturbed.get("name", "none")), {})
                 if "mean" in stat:
                     means[name["name"]] = stat["mean"]

@@ -156,7 +156,7 @@ def _add_pydantic_case(log: LogBuilder, case: dict[str, Any]) -> None:
     name, inputs = case.get("source_case_name") or case["name"], case["inputs"]
     repeat = case.get("source_case_name") and re.search(r"\[(\d+)/\d+\]$", case["name"])
     grader_errors = [
-        f"{failure['name']}: {failure['error_message']}"
+        f"{failure.get('name', 'evaluator')}: {failure.get('error_message', 'error')}"
         for failure in case.get("evaluator_failures") or ()
     ]
     metadata, metrics = case.get("metadata"), dict(case.get("metrics") or {})

@@ -78,7 +78,7 @@ def _build(log: LogBuilder, header: dict[str, Any], samples: Iterator[Any]) -> T
         summaries,
         key=lambda summary: [summary.get(key) != value for key, value in expected.items() if value],
     )
-    scorers = [scorer["name"] for scorer in spec.get("scorers") or ()]
+    scorers = [scorer.get("name") for scorer in spec.get("scorers") or ()]
     candidates = [*map(_metric_name, summaries), *scorers]
     main_metric = next((name for name in candidates if name in log.metrics()), None)
     if invalidated:
@@ -90,8 +90,8 @@ def _build(log: LogBuilder, header: dict[str, Any], samples: Iterator[Any]) -> T
     means = [_reported_mean(summary, headline.get("metric"), why) for summary in summaries]
     return log.build(
         LogHeader(
-            spec["model"],
-            spec["task"],
+            spec.get("model"),
+            spec.get("task"),
             spec.get("run_id"),
             spec.get("created"),
             retry_key=spec.get("task_id"),
@@ -106,11 +106,12 @@ def _why_unfinished(header: dict[str, Any], cases: int, invalidated: int) -> str
     """The status is not enough: a run that was drained or stopped early still says "success"."""
     spec, results = header["eval"], header.get("results") or {}
     epochs = (spec.get("config") or {}).get("epochs") or 1
-    planned = len(spec["dataset"].get("sample_ids") or ())
+    dataset = spec.get("dataset") or {}
+    planned = len(dataset.get("sample_ids") or ())
     planned = planned or (results.get("total_samples") or 0) // epochs
     if (status := header.get("status", "started")) != "success":
         cause = Message("its status is {}", UserText(status))
-        planned = planned or spec["dataset"].get("samples")
+        planned = planned or dataset.get("samples") or 0
     elif cases < planned:
         cause = Message("it was stopped early")
     elif invalidated:
@@ -122,14 +123,14 @@ def _why_unfinished(header: dict[str, Any], cases: int, invalidated: int) -> str
 
 
 def _metric_name(summary: dict[str, Any]) -> str:
-    scorer = summary["scorer"]
-    return str(scorer if summary["name"] == scorer else f"{scorer}.{summary['name']}")
+    """The scorer's name, and the score's too if the scorer gives several."""
+    return ".".join(dict.fromkeys(filter(None, map(summary.get, ("scorer", "name")))))
 
 
 def _reported_mean(summary: dict[str, Any], headline: str | None, why: str) -> ReportedMean | None:
     statistics = summary.get("metrics") or {}
     name = next((name for name in (headline, "accuracy", "mean") if name in statistics), None)
-    if name is None or not isinstance(statistics[name]["value"], int | float):
+    if name is None or not isinstance(statistics[name].get("value"), int | float):
         return None
     if (reducer := summary.get("reducer") or "mean") != "mean":
         why = Message(
@@ -142,7 +143,7 @@ def _reported_mean(summary: dict[str, Any], headline: str | None, why: str) -> R
 
 def _add_sample(log: LogBuilder, sample: dict[str, Any], spec: dict[str, Any]) -> None:
     error, scores = _error(sample), sample.get("scores") or {}
-    question = _with_attachments(prompt_text(sample["input"]) or "", sample)
+    question = _with_attachments(prompt_text(sample.get("input")) or "", sample)
     output, usage = sample.get("output") or {}, _usage(sample, spec)
     answer = output.get("completion") or _first_choice(output)
     # A scorer that only matches text repeats the answer as its explanation.
@@ -153,13 +154,14 @@ def _add_sample(log: LogBuilder, sample: dict[str, Any], spec: dict[str, Any]) -
     messages = conversation([_chat_turn(message) for message in sample.get("messages") or ()])
     for message in messages or ():
         message["content"] = _with_attachments(message["content"], sample)
+    content = [question, sample["choices"]] if sample.get("choices") else question
     log.add(
         sample["id"],
         {} if error else {name: _score(score["value"]) for name, score in scores.items()},
         sample.get("metadata"),
         repeat=sample.get("epoch"),
-        question=question,
-        content=content_hash([question, sample["choices"]] if sample.get("choices") else question),
+        question=question or None,
+        content=content_hash(content) if content else None,
         reference=unwrapped(sample.get("target")) or None,
         answer=answer,
         messages=messages,
@@ -204,7 +206,8 @@ def _with_attachments(text: str, sample: dict[str, Any]) -> str:
 
 def _first_choice(output: dict[str, Any]) -> str | None:
     """The answer in an older log, which has no `completion`."""
-    return prompt_text([choice["message"] for choice in (output.get("choices") or [])[:1]]) or None
+    choices = (output.get("choices") or [])[:1]
+    return prompt_text([choice.get("message") or {} for choice in choices]) or None
 
 
 def _chat_turn(message: dict[str, Any]) -> dict[str, Any]:
