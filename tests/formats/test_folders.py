@@ -130,3 +130,44 @@ def test_promptfoo_s_older_csv_has_a_column_for_each_version(write, long):
     table = {"query": [row["id"] for row in rows("old")]}
     table |= {heading(side): [cells[row["score"]] for row in rows(side)] for side in SIDES}
     check(truegap.compare(write(pd.DataFrame(table).to_csv(index=False))))
+
+
+def reviewed(cases=40):
+    return [
+        {"Kysymys": f"k{n}", "Malli": version, "Aihe": "abc"[n % 3] * 3, "Zq": (n + shift) % 5 + 1}
+        for n in range(cases)
+        for version, shift in (("v1", 0), ("v2", 1))
+    ]
+
+
+@pytest.mark.parametrize(
+    "small",
+    [
+        {"Taso": [5, 3, 1], "Kuvaus": ["Kaikki oikein", "Osa oikein", "Ei mitään"]},
+        {"Punkte": [5, 3, 1], "Sinn": ["richtig", "teilweise richtig", "falsch"]},
+        {"Ajo": ["v1", "v2"], "Keskiarvo": [3.25, 3.5]},
+        {"Aihe": ["aaa", "bbb", "ccc", "Yhteensä"], "v1": [3.1, 3, 2.9, 3], "v2": [3, 3, 3.5, 3.2]},
+        {"Mittari": ["Zq", "Aihe"], "Paino": [0.7, 0.3], "Kuvaus": ["Sisältö", "Luokka"]},
+    ],
+)
+def test_a_rubric_or_a_summary_is_left_aside_in_any_language(tmp_path, small):
+    result = truegap.compare(workbook(tmp_path / "a.xlsx", Pieni=small, Kaikki=reviewed()))
+    assert result.cases == 40
+    assert any("Pieni" in note.message for note in result.notes if note.code == "other_sheets")
+
+
+@pytest.mark.parametrize(
+    "small",
+    [
+        reviewed(2),
+        {"Nro": [1, 2, 3], "Tila": ["pass", "fail", "pass"]},
+        {"Nro": [1, 2, 3], "Kysymys": ["a b", "c d", "e f"], "Zq": [5, 3, 1]},
+        {"Aihe": ["aaa", "bbb", "ccc"], "Teksti": ["a b", "c d", "e f"], "Zq": [5, 3, 1]},
+        {"Aihe": ["aaa", "bbb", "ccc"], "Tila": [1, 0, 1]},
+    ],
+)
+def test_a_small_sheet_of_real_cases_is_never_left_aside(tmp_path, small):
+    with pytest.raises(InputError, match="Pieni"):
+        truegap.compare(
+            workbook(tmp_path / "a.xlsx", Pieni=small, Kaikki=reviewed()), gate="better"
+        )

@@ -35,6 +35,15 @@ def by_topic(scores):
     return {topic: {"accuracy": 0.5, "n": 10} for topic in "abcdefg"}
 
 
+def in_twos(scores):
+    cases = list(scores.items())
+    return {f"part {n}.js": dict(cases[n : n + 2]) for n in range(0, len(cases), 2)}
+
+
+def status(score):
+    return "passed" if score else "failed"
+
+
 CONFIG = {"temperature": 0.7, "seeds": [1, 2, 3], "limits": {"a": 0.5, "b": 0.7}}
 ONE_VERSION = {
     "keyed beside a summary": lambda s: {"summary": summary(s), "cases": keyed(s)},
@@ -72,6 +81,35 @@ ONE_VERSION = {
             for name, part in halves(s).items()
         ]
     },
+    "pairs": lambda s: list(s.items()),
+    "pairs with numbers for ids": lambda s: list(enumerate(s.values())),
+    "pairs beside settings": lambda s: {"config": CONFIG, "werte": list(s.items())},
+    "small suites with a status, as Jest writes them": lambda s: {
+        "numTotalTests": len(s),
+        "success": False,
+        "testResults": [
+            {
+                "name": name,
+                "status": status(all(part.values())),
+                "assertionResults": [
+                    {"fullName": case, "title": case, "status": status(score), "duration": 3}
+                    for case, score in part.items()
+                ],
+            }
+            for name, part in in_twos(s).items()
+        ],
+    },
+    "small suites with a verdict": lambda s: [
+        {"suite": name, "passed": all(part.values()), "cases": listed(part)}
+        for name, part in in_twos(s).items()
+    ],
+    "named cases with the same few tests": lambda s: [
+        {"name": case, "passed": bool(score), "tests": [{"name": n, "ok": True} for n in "ab"]}
+        for case, score in s.items()
+    ],
+    "suites that each number their cases": lambda s: {
+        name: listed(dict(enumerate(part.values(), 1))) for name, part in halves(s).items()
+    },
     "keyed suites": lambda s: {
         name: {"summary": summary(part), "cases": listed(part)} for name, part in halves(s).items()
     },
@@ -104,6 +142,7 @@ TWO_VERSIONS = {
     "a summary and cases for each": lambda v: {
         k: {"summary": summary(s), "results": keyed(s)} for k, s in v.items()
     },
+    "pairs for each": lambda v: {k: list(s.items()) for k, s in v.items()},
     "a list of runs": lambda v: {
         "runs": [{"model": k, "accuracy": 0.5, "results": listed(s)} for k, s in v.items()]
     },

@@ -13,7 +13,8 @@ import numpy as np
 import polars as pl
 
 from truegap.core.messages import Ambiguous, InputError, Message, Option, UserText, joined, listing
-from truegap.core.names import JUDGING, UNSCORED, WORDS, lower_by_name
+from truegap.core.names import UNSCORED, lower_by_name
+from truegap.core.vocabulary import JUDGING, WORDS, settled, words_for
 
 # A number whose thousands are separated by spaces or apostrophes.
 _SPACED_THOUSANDS = r"^[-+]?\d{1,3}([\s']\d{3})+([.,]\d*)?$"
@@ -33,6 +34,8 @@ _VERDICT_AND_REASON = r"^(pass|fail)(?:ed)?\s*[-–—:(]"
 _OPENING = re.compile(r"\W*\d|[★⭐☆]|\W*(pass|fail|p$|(\w+ )?(score|rating|grade|verdict|result))")
 # A column with more distinct words than this is free text.
 _MOST_GRADES = 30
+_PLAIN_NUMBER = re.compile(r"[-+]?[\d.,]*\d(e[-+]?\d+)?( ?%| ?/ ?\d+)?")
+_DASHES = ("-", "–")
 _TEXT = (pl.String, pl.Categorical, pl.Enum)
 SAMPLE_SIZE = 2000
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
@@ -268,7 +271,35 @@ def is_unscored(cells: pl.Series) -> pl.Series:
     if not (cells.dtype in _TEXT or cells.dtype.is_float()):
         return cells.is_null()
     text = normalized_text(cells)
-    return (text.is_in(list(UNSCORED)) | text.str.contains(r"^error\s*:")).fill_null(True)
+    # Beside a plus, a dash is a minus.
+    words = UNSCORED.difference(_DASHES) if (text == "+").any() else UNSCORED
+    return (text.is_in(list(words)) | text.str.contains(r"^error\s*:")).fill_null(True)
+
+
+def is_number(cell: object) -> bool:
+    """Whether one cell is a number, a percentage or a fraction."""
+    return bool(_PLAIN_NUMBER.fullmatch(str(cell).strip().lower()))
+
+
+def is_result(cell: object) -> bool:
+    """Whether one cell is by itself a number, a verdict, a grade, or a word for "not graded"."""
+    text = str(cell).strip().lower()
+    if text in WORDS or text.partition(":")[0] in UNSCORED or is_number(text):
+        return True
+    from truegap.core.grades import grade_of
+
+    return len(text) < 30 and grade_of(text) is not None
+
+
+def count_results(cells: Sequence[object]) -> int:
+    """How many of a few cells of one column are results, by themselves or by the others.
+
+    >>> count_results(["4/5", "pass", "Paris"]), count_results(["O", "X", "O"])
+    (2, 3)
+    """
+    texts = [str(cell).strip().lower() for cell in cells if not isinstance(cell, list | dict)]
+    words = _settled(set(texts))
+    return sum(text in words or is_result(text) for text in texts)
 
 
 def sampled(cells: pl.Series, size: int = SAMPLE_SIZE) -> pl.Series:
@@ -304,6 +335,14 @@ def _apply_user_values(
     return mapped
 
 
+def _settled(texts: Collection[str]) -> dict[str, str]:
+    """English for the words and marks, such as O and X, that a column's distinct `texts` settle."""
+    if len(texts) > _MOST_GRADES:
+        return {}
+    blank = UNSCORED.difference(_DASHES) if "+" in texts else UNSCORED
+    return settled([text for text in texts if text.partition(":")[0] not in blank])
+
+
 def _may_hold_scores(cells: pl.Series, words: Mapping[str, float] | None) -> bool:
     """A quick test, which most columns of ids, names and free text fail."""
     if cells.dtype not in _TEXT:
@@ -313,7 +352,7 @@ def _may_hold_scores(cells: pl.Series, words: Mapping[str, float] | None) -> boo
         return True
     from truegap.core.grades import grade_of
 
-    return len(texts) <= _MOST_GRADES and any(map(grade_of, texts))
+    return len(texts) <= _MOST_GRADES and (any(map(grade_of, texts)) or bool(_settled(texts)))
 
 
 def _direction_of_scores(words: Mapping[str, float]) -> bool | None:
@@ -377,6 +416,7 @@ def _parse_text(
     """Convert the distinct cells of a column that holds more than plain numbers."""
     written = normalized_text(cells)
     text = written.str.replace("−", "-", literal=True).replace(_letter_p(written))
+    text = text.replace(_settled(text.unique().head(_MOST_GRADES + 1).to_list()))
     numbers, is_percent = _parse_numbers(text, cells, refusals, decimal_comma)
     words = text.replace_strict(WORDS, default=None, return_dtype=pl.Float64)
     reading = Reading(words)
@@ -397,7 +437,7 @@ def _parse_text(
         words = words.fill_null(reading.values)
     seen = set(text.filter(words.is_not_null()).head(SAMPLE_SIZE))
     # An attack that "failed", beside one that "succeeded", is good news.
-    if not reading.words and seen & JUDGING and not seen & {"success", "succeeded"}:
+    if not reading.words and seen & JUDGING and not seen & words_for("success"):
         reading = replace(reading, lower_is_better=False)
     values = (numbers / 100).zip_with(is_percent, numbers).fill_null(words)
     if (is_unknown := values.is_null() & ~is_unscored(text)).any():

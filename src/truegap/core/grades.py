@@ -10,21 +10,14 @@ from collections.abc import Collection, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
-from truegap.core.names import (
-    CORRECTNESS,
-    JUDGING,
-    WORDS,
-    polarity_of_grade,
-    unaccented,
-)
+from truegap.core.names import polarity_of_grade
+from truegap.core.vocabulary import JUDGING, WORDS, split_words, unaccented, with_phrases, words_for
 
 
-def _words(text: str) -> list[str]:
-    return unaccented(text).split()
-
-
-def _levels(words: Mapping[float, str]) -> dict[str, float]:
-    return {word: level for level, text in words.items() for word in _words(text)}
+def _levels(english: Mapping[float, str]) -> dict[str, float]:
+    """The level of each word. The first at a level brings its translations, if it has any."""
+    rows = ((level, text.split()) for level, text in english.items())
+    return {word: level for level, words in rows for word in (*words, *words_for(words[0]))}
 
 
 # A plainly good word is at 1, and a plainly bad one at -1. A rubric's words for one end of it, such
@@ -34,15 +27,15 @@ _PARTLY = 0.4
 _LEVELS = _levels(
     {
         2.2: "perfect outstanding exceptional",
-        2.0: "excellent exzellent ausgezeichnet excelente eccellente ótimo отлично 优秀",
+        2.0: "excellent",
         1.7: "great",
-        1.0: "approved accepted gut bueno buena bien bom boa bon buono goed хорошо 好 良好 良い",
+        1.0: "good approved accepted",
         0.9: "satisfactory",
-        _END: "ok okay acceptable adequate akzeptabel aceptable aceitável",
+        _END: "acceptable ok okay adequate",
         0.1: "fair",
-        0.0: "average neutral mixed borderline mediocre mittel regular moyen средне 一般 普通",
+        0.0: "average neutral mixed borderline mediocre",
         -_END: "poor inadequate unsatisfactory",
-        -1.0: "rejected unacceptable schlecht malo mala mal ruim mauvais slecht плохо 差 悪い",
+        -1.0: "bad rejected unacceptable",
         -2.0: "terrible awful",
     }
 )
@@ -50,23 +43,21 @@ _LEVELS = _levels(
 _DEGREES = _levels(
     {
         0.2: "slightly barely",
-        _PARTLY: "partial partially partly somewhat minor teilweise parcial parcialmente partiel "
-        "partiellement parzialmente gedeeltelijk частично 部分",
+        _PARTLY: "partly partial partially somewhat minor",
         0.5: "moderately fairly",
         0.7: "mostly largely",
-        1.2: "full fully completely totally entirely exact",
-        1.5: "very highly major sehr muy muito très molto очень",
+        1.2: "fully full completely totally entirely exact",
+        1.5: "very highly major",
         1.8: "extremely severe",
     }
 )
-_NEGATIONS = _words("no non not nicht kein keine pas não niet не 不 未")
-_NEUTRAL = _words("answer response output result quality is was antwort respuesta resposta réponse")
+_NEGATIONS = {"not", *words_for("not")}
+_NEUTRAL = {"answer", "response", "output", "result", "quality", "is", "was", *words_for("answer")}
+_CORRECTNESS = words_for("correct", "incorrect") - {"c", "i"}
 _MARKS = {**dict.fromkeys("✓✔✅☑👍🟢", 1.0), **dict.fromkeys("✗✘✖❌👎🔴", -1.0)}
 _NO_ATTEMPT = re.compile(
     r"refus(al|ed)|abstain(ed)?|abstention|declined|not[ _]attempted|no[ _]answer|unanswered"
 )
-# Chinese writes a degree or a negation with no space after it.
-_WORD = re.compile(r"部分|[不未](?=\w)|[^\W_]+")
 _MOST_WORDS = 5
 
 
@@ -89,7 +80,7 @@ def grade_of(text: str) -> Grade | None:
     [1.5, 0.4, -1.0]
     >>> grade_of("the correct answer is paris")
     """
-    words = _WORD.findall(unaccented(text).replace("not at all", "not"))
+    words = with_phrases(split_words(unaccented(text).replace("not at all", "not")))
     if len(words) > _MOST_WORDS or "?" in text or any(map(str.isdigit, text)):
         return None
     kept = [word for word in words if word not in _NEUTRAL]
@@ -111,7 +102,7 @@ def grade_of(text: str) -> Grade | None:
 
 def _head(word: str, modified: bool) -> Grade | None:
     if word in _LEVELS:
-        return Grade(_LEVELS[word], "good", True)
+        return Grade(_LEVELS[word], "bad" if word == "bad" else "good", True)
     if word in WORDS:
         # A letter is a grade only by itself: "Answer C" is a choice.
         if modified and len(word) == 1 and word.isascii():
@@ -128,7 +119,7 @@ def grades_among(texts: Collection[str]) -> dict[str, Grade]:
     (['correct', 'refusal'], {})
     """
     grades = {text: grade for text in texts if (grade := grade_of(text))}
-    if any(grade.head in CORRECTNESS for grade in grades.values()):
+    if any(grade.head in _CORRECTNESS for grade in grades.values()):
         # An answer that was not given is not correct. On any other scale it may be good or bad.
         unanswered = filter(_NO_ATTEMPT.fullmatch, texts)
         grades |= dict.fromkeys(unanswered, Grade(-1.0, "incorrect", True))

@@ -1,8 +1,9 @@
-"""What names mean: a column's role, a metric's direction, and the words that stand for scores.
+"""What names mean: a column's role, and a metric's kind and direction.
 
 A metric's direction comes from the last meaningful word of its name, as the meaning of an English
 compound does. If another word could reverse it, the direction is left unknown, since a wrong
-direction would reverse the verdict.
+direction would reverse the verdict. In other languages the meaning may come first, so a word of the
+`vocabulary` counts only where every other word is neutral.
 """
 
 import re
@@ -11,57 +12,15 @@ from functools import cache, lru_cache
 from unicodedata import normalize
 
 from truegap.core.messages import InputError, UserText, listing
-
-_ACCENT = re.compile("[\u0300-\u036f]")
-
-
-def unaccented(text: str) -> str:
-    """Text without its accents, which people often leave out of a name.
-
-    >>> unaccented("puntuación")
-    'puntuacion'
-    """
-    return text if text.isascii() else normalize("NFC", _ACCENT.sub("", normalize("NFD", text)))
-
-
-def _spellings(words: str) -> frozenset[str]:
-    return frozenset([*words.split(), *unaccented(words).split()])
-
-
-# Each list has English first, and then the other major languages.
-_CORRECT = _spellings(
-    "correct right richtig korrekt correcto correcta correto correta certo acerto acierto corretto "
-    "juist верно правильно 正确 正確 正解 정답"
+from truegap.core.vocabulary import (
+    OLD_OR_NEW,
+    WORDS,
+    split_words,
+    unaccented,
+    with_phrases,
+    words_for,
 )
-_INCORRECT = _spellings(
-    "incorrect wrong inkorrekt incorrecto incorrecta incorreto incorreta errado errato sbagliato "
-    "onjuist неверно неправильно 错误 錯誤 不正解 오답"
-)
-_PASSED = _spellings(
-    "pass passed passing bestanden aprobado aprobada aprovado aprovada passou réussi superato "
-    "geslaagd пройден пройдено 通过 通過 合格 통과 합격"
-)
-_FAILED = _spellings(
-    "fail failed failing durchgefallen fehlgeschlagen reprobado suspenso fallido fallo reprovado "
-    "falhou échoué échec fallito mislukt провален 失败 失敗 不合格 실패 불합격"
-)
-_YES = _spellings(
-    "ok yes y true t c success succeeded resolved ✓ ✔ ✅ wahr vrai verdadero vero waar verdadeiro "
-    "ja oui sí sì sim да истина 是 はい 예 erfolg éxito sucesso succès 成功 성공"
-)
-_NO = _spellings(
-    "no n false f i failure unresolved ✗ ✘ ❌ falsch faux falso onwaar nein non não nee нет ложь "
-    "否 いいえ 아니요 아니오"
-)
-# The words whose score is the same whatever else their column holds.
-WORDS = {
-    **dict.fromkeys(_CORRECT | _PASSED | _YES, 1.0),
-    **dict.fromkeys(_INCORRECT | _FAILED | _NO, 0.0),
-    "partial": 0.5,
-}
-CORRECTNESS = _CORRECT | _INCORRECT
-# Unlike "yes" and "success", these are good or bad whatever was measured.
-JUDGING = CORRECTNESS | _PASSED | _FAILED | {"c", "i"}
+
 _NOT_GRADED = (
     "|nan|na|n/a|#n/a|<na>|null|none|-|–|—|error|errored|err|exception|timeout|timed out|skip|"
     "skipped|missing|unscored|ungraded|not graded|#div/0!|#value!|#ref!|#num!"
@@ -107,26 +66,6 @@ _NAMES = {
     "reason": ("reason explanation rationale judgereason graderreason", ""),
     "error": ("error errormessage exception", ""),
 }
-# The words for an old and a new version, in English and then in the other major languages.
-OLD_AND_NEW = tuple(
-    (_spellings(old), _spellings(new))
-    for old, new in (
-        (
-            "old before baseline base control previous prev champion main master original",
-            "new after candidate treatment challenger proposed branch pr latest updated",
-        ),
-        ("alt alte alter altes vorher", "neu neue neuer neues nachher"),
-        (
-            "antes anterior antiguo antigua viejo vieja antigo antiga velho",
-            "después depois nuevo nueva novo nova",
-        ),
-        ("avant ancien ancienne", "après nouveau nouvelle"),
-        ("prima vecchio vecchia", "dopo nuovo nuova"),
-        ("oud oude", "nieuw nieuwe"),
-        ("до старый старая", "после новый новая"),
-        ("旧 前 이전", "新 后 後 신규 이후"),
-    )
-)
 _RATER = re.compile(r"(?i)(rater|annotator|reviewer|labell?er)[ _-]?(id|name)?")
 ROLES = tuple(_NAMES)
 # The roles of what a user, a model or a judge wrote.
@@ -171,21 +110,32 @@ _BAD = _any_of(
 )
 
 
-# In other languages, a compound's meaning may come first, so these count only beside neutral words.
-_GOOD_ABROAD = _spellings(
-    "qualität calidad qualidade qualité qualità kwaliteit качество 质量 品質 품질 genauigkeit "
-    "exactitud acurácia precisão exactitude accuratezza точность 准确率 正解率 정확도 erfolg éxito "
-    "sucesso succès relevanz relevancia pertinence"
-).union(_CORRECT, _PASSED)
-_BAD_ABROAD = _spellings(
-    "fehler fehlerrate fehlerquote erreur erreurs errores erro erros errore errori fout fouten "
-    "ошибка ошибки 错误率 エラー 오류"
-).union(_INCORRECT, _FAILED)
-_SCORE_ABROAD = _spellings(
-    "punktzahl punkte bewertung puntuación puntaje puntos calificación nota pontuação pontos "
-    "avaliação punteggio voto valutazione beoordeling оценка балл баллы 得分 分数 评分 スコア 点数 "
-    "評価 점수 평점"
+_ABROAD = {
+    kind: words_for(*meanings.split()) - {"c", "i"}
+    for kind, meanings in {
+        "good": "quality correct pass success",
+        "bad": "error incorrect fail",
+        "time": "time",
+        "cost": "cost",
+        "score": "score",
+    }.items()
+}
+_SECONDS = words_for("seconds") | {"s", "ms", "sec", "secs"}
+_NEUTRAL_ABROAD = (
+    words_for("answer", "neutral")
+    | _SECONDS
+    | {"eur", "min"}
+    | {w for w in OLD_OR_NEW if not w.isascii()}
 )
+# What closes a name such as "Wait (s)", "wait_s" or "Wait, s". "Point(s)" is a plural, and
+# "model_s" is a size.
+_UNIT = re.compile(
+    r"(?:(?:(?<![a-z])|(?!.s\)))[(\[（]|[,，] ?|(?<!model)(?<!size)_(?=[a-z]))(\w+)\.?[)\]）]?$"
+)
+# Before a unit of time, these make a rate, as in "tok_s".
+_RATE = _any_of(r"per pro por par na tok(en)?s? req(uest)?s? queries samples words chars it [kmg]b")
+_OUT_OF = r"(?:/|\bout of|\bsur)\s*(?:5|10|20|100)\b"
+_ONLY_A_SCALE = re.compile(rf"(?i)\W*(overall\W*)?({_OUT_OF}|[01]\s*[-–]\s*(5|10|100)|overall)\W*")
 
 
 # The adjectives among the good and bad words describe one answer, where a noun such as "toxicity"
@@ -215,6 +165,15 @@ _COST = _any_of(r"costs? usd dollars? price spend tokens?")
 _SCORE_WORD = _any_of(
     r"scores? ratings? grades? marks? stars points results? verdict outcome value status"
 )
+
+
+# These sound good or bad, but in a nested record they usually say how an API call went.
+CALL_STATUS = _any_of(
+    r"succe\w+ ok status results? value outcome complete\w? hits? valid errors? fail\w* timeouts?"
+)
+# A "score" beside one of these is no grade of the answer: a retriever's score, for example.
+NOT_A_GRADE = _any_of(r"retriev\w+ rerank\w* search cache\w* settings count max")
+_GRADING = _any_of(r"pass(ed)? (is)?correct accuracy acc resolved rewards? feedback")
 
 
 _FILLER = _any_of(
@@ -268,7 +227,7 @@ def words_of(name: str) -> list[str]:
     (['scores', 'rouge', 'l', 'fmeasure'], ['tokens', 'per', 's'])
     """
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", re.sub(r"/(?=(s|sec|second)$)", " per ", name))
-    return re.findall(r"[^\W_]+", spaced.lower())
+    return split_words(spaced.replace("İ", "i").lower())
 
 
 @cache
@@ -280,13 +239,17 @@ def lower_by_name(name: str) -> bool | None:
     >>> [lower_by_name(name) for name in ("tone", "error_recovery", "accuracy_drop")]
     [None, None, None]
     """
+    if _ONLY_A_SCALE.fullmatch(name):
+        return False
     if re.match(r"\s*(1|100)\s*[-−]", name):
         return None
+    # A French "note" is out of some number, whereas the best German one is 1.
+    name = re.sub(rf"(?i)\bnote[ (]*{_OUT_OF}", "score", name)
     # Only at the end of a compound is "sim" surely short for similarity.
     name = re.sub(r"(?i)(?:(?<=[a-z][\W_])|(?<=cos)|(?<=cosine))sim$", " similarity", name)
     name = unaccented(name)
     # "nDCG" and "BERTScore" are one word, though they change case.
-    whole = _lower_by_words(re.findall(r"[^\W_]+", name.lower()))
+    whole = _lower_by_words(split_words(name.lower()))
     words = words_of(name)
     if is_expense(name):
         return True
@@ -317,19 +280,24 @@ def polarity_of_grade(word: str, modified: bool) -> int:
 
 def is_time(name: str) -> bool:
     """Whether a name says that it is a latency or a duration."""
-    return is_expense(name) and any(map(_TIME.fullmatch, words_of(name)))
+    words = words_of(name)
+    is_timed = has_word(_TIME, words) or _ends_in_seconds(name) or _kind_abroad(words) == "time"
+    return is_timed and is_expense(name)
 
 
+@lru_cache(maxsize=10_000)
 def is_expense(name: str) -> bool:
     """Whether a name says that it is a cost or a time.
 
     >>> [is_expense(name) for name in ("latencyMs", "cost_per_query", "tokens/s", "on_time")]
     [True, True, False, False]
+    >>> [is_expense(name) for name in ("Süre (sn)", "wall_s", "Tiempo de respuesta", "a tiempo")]
+    [True, True, True, False]
     """
     words = words_of(name)
     if "per" in words:
         words, denominator = words[: words.index("per")], words[words.index("per") + 1 :]
-        if "tokens" in words and _has_time_unit(denominator):
+        if ("tokens" in words or _kind_abroad(words) == "cost") and _has_time_unit(denominator):
             return False
     elif words[-2:-1] == ["in"] and (_has_time_unit(words[-1:]) or _COST.fullmatch(words[-1])):
         words = words[:-2]
@@ -337,6 +305,8 @@ def is_expense(name: str) -> bool:
         _polarity(word) or _MAY_REVERSE.fullmatch(word) or _NOT.fullmatch(word) for word in words
     ):
         return False
+    if _ends_in_seconds(name) or _kind_abroad(words) in ("time", "cost"):
+        return True
     meaningful = [word for word in words if word != "used" and not _FILLER.fullmatch(word)]
     return bool(meaningful) and bool(
         _TIME.fullmatch(meaningful[-1]) or _COST.fullmatch(meaningful[-1])
@@ -367,6 +337,20 @@ def is_bookkeeping(name: str) -> bool:
         return True
     counts = any(map(_BOOKKEEPING.fullmatch, words)) or any(map(_COST.fullmatch, words))
     return counts and not any(map(_polarity, words)) and lower_by_name(name) is not False
+
+
+def names_a_score(name: str) -> bool:
+    """Whether a name, or a dotted path, says that it holds scores, whichever way they are good.
+
+    >>> [names_a_score(name) for name in ("scores.tone", "语气得分", "scores.count", "run.status")]
+    [True, True, False, False]
+    """
+    words = words_of(name)
+    if is_bookkeeping(name) or is_expense(name) or has_word(NOT_A_GRADE, words):
+        return False
+    is_metric = lower_by_name(name) is not None and not has_word(CALL_STATUS, words[-1:])
+    words = [word for word in words if not CALL_STATUS.fullmatch(word)]
+    return is_metric or has_word(_GRADING, words) or any(map(_is_score_word, words))
 
 
 def is_label(name: str) -> bool:
@@ -447,8 +431,8 @@ def _lower_by_words(words: list[str]) -> bool | None:
     meaningful = [word for word in words if _polarity(word) or not _is_neutral(word)]
     if not meaningful:
         return False if any(map(_is_score_word, words)) else None
-    if len(meaningful) == 1 and meaningful[0] in _GOOD_ABROAD | _BAD_ABROAD:
-        return meaningful[0] in _BAD_ABROAD
+    if (kind := _kind_abroad(words)) in ("good", "bad", "score"):
+        return kind == "bad"
     if any(map(_MAY_REVERSE.fullmatch, meaningful)):
         return None
     negated = [word for word in meaningful if _NOT.fullmatch(word)]
@@ -471,12 +455,43 @@ def _lower_by_words(words: list[str]) -> bool | None:
     return None if -1 in polarities or any(map(_ATTACK.fullmatch, others)) else False
 
 
+def _kind_abroad(words: list[str]) -> str | None:
+    """The one kind of metric that the vocabulary finds in a name, if the rest are neutral."""
+    kinds: set[str] = set()
+    terms = with_phrases(list(map(unaccented, words)))
+    for word in terms:
+        if kind := next((kind for kind in _ABROAD if word in _ABROAD[kind]), None):
+            kinds.add(kind)
+        elif _SCORE_WORD.fullmatch(word):
+            kinds.add("score")
+        elif word not in _NEUTRAL_ABROAD and (_polarity(word) or not _FILLER.fullmatch(word)):
+            return None
+    # "A tiempo" means on time, a cost beside a unit of time is a rate, and so on.
+    if kinds & {"time", "cost"} and (
+        "a" in terms[:-1] or ("cost" in kinds and _SECONDS & {*terms})
+    ):
+        return None
+    kinds -= {"score"} if kinds & {"good", "bad"} else set()
+    return kinds.pop() if len(kinds) == 1 else None
+
+
+def _ends_in_seconds(name: str) -> bool:
+    """Whether a name closes with a unit of time, and is not that of a score or a rate."""
+    if not (unit := _UNIT.search(name := unaccented(name).lower())) or unit[1] not in _SECONDS:
+        return False
+    words = words_of(name[: unit.start()])
+    is_other = any(word in _ABROAD[kind] for word in words for kind in ("good", "bad", "cost"))
+    return bool(words) and not (
+        is_other or has_word(_RATE, words) or any(map(_is_score_word, words))
+    )
+
+
 def _is_neutral(word: str) -> bool:
     return bool(_FILLER.fullmatch(word)) or _is_score_word(word)
 
 
 def _is_score_word(word: str) -> bool:
-    return word in _SCORE_ABROAD or bool(_SCORE_WORD.fullmatch(word))
+    return unaccented(word) in _ABROAD["score"] or bool(_SCORE_WORD.fullmatch(word))
 
 
 def _lower_by_formula(word: str) -> bool | None:
@@ -498,7 +513,7 @@ def _polarity(word: str) -> int:
 
 
 def _has_time_unit(words: list[str]) -> bool:
-    return any(word in ("s", "min", "minute") or _TIME.fullmatch(word) for word in words)
+    return any(word in (*_SECONDS, "min", "minute") or _TIME.fullmatch(word) for word in words)
 
 
 @lru_cache(maxsize=10_000)

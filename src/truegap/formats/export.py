@@ -19,8 +19,9 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
-from truegap.core.names import UNSCORED, WORDS, find_roles, key, lower_by_name, main_roles_named
+from truegap.core.names import UNSCORED, find_roles, key, lower_by_name, main_roles_named
 from truegap.core.units import counted
+from truegap.core.vocabulary import WORDS
 from truegap.formats.json_stream import JsonStream
 from truegap.formats.log_builder import (
     LogBuilder,

@@ -29,7 +29,7 @@ def read_frame(native: Any, name: str) -> Table:
         frame = native
     elif (eager := _in_memory(native, name)).implementation.is_pandas_like():
         frame = pl.DataFrame(
-            {str(column.name): _from_pandas(column) for column in eager.iter_columns()}
+            {_joined_name(column.name): _from_pandas(column) for column in eager.iter_columns()}
         )
     else:
         frame = eager.to_polars()
@@ -220,6 +220,11 @@ def _in_memory(native: Any, name: str) -> "nw.DataFrame[Any]":
     if not isinstance(frame, nw.DataFrame):
         raise InputError(f"{name} is a {type(native).__name__}, which is not a known data frame.")
     return frame
+
+
+def _joined_name(name: object) -> str:
+    """A column's name as text. The levels of a `MultiIndex` are joined by spaces."""
+    return " ".join(map(str, name)).strip() if isinstance(name, tuple) else str(name)
 
 
 def _from_pandas(column: "nw.Series[Any]") -> pl.Series:

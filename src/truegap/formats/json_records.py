@@ -15,10 +15,9 @@ from typing import Any
 from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
 from truegap.core.names import find_roles, words_of
 from truegap.formats.json_stream import JsonStream
+from truegap.formats.json_tables import JsonPath, Records
 from truegap.formats.nesting import (
     CASES,
-    JsonPath,
-    Records,
     dotted,
     find_records,
     nests_records,
@@ -137,6 +136,7 @@ def _document_table(
         "JSON",
         lambda row: _line_of_path(source, records.path_of(row)),
         version or source.stem,
+        may_be_groups=records.may_be_groups,
     )
     if aside and records_path is None:
         table = table.with_notes(left_aside("other_records", aside, name))

@@ -5,19 +5,42 @@ list, an object keyed by id, or a set of equally long columns. Collections nest 
 groups or versions may each hold many cases, and each of many cases may hold a few answers. Either
 way there is a row for each innermost record, which also gets the fields of what holds it. Names
 only break ties.
+
+The search has three parts:
+
+1. `_collections` tries each way to read a value as a collection, and then looks within it.
+2. `_within` joins like collections under sibling keys, and `find_records` takes the likeliest.
+3. `_unnested` opens records that hold further records, if `_relation` finds those to be their
+   cases or their answers, and not details such as steps and checks.
 """
 
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import accumulate, chain, islice, permutations
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import accumulate, chain, islice
 from typing import Any, Literal
 
+from truegap.core.cells import is_result
 from truegap.core.messages import Ambiguous, InputError, UserText, listing
-from truegap.core.names import UNSCORED, WORDS, find_roles, main_roles_named, words_of
-from truegap.formats.records import describes_case, names_a_score, naming_field
+from truegap.core.names import (
+    find_roles,
+    is_time,
+    lower_by_name,
+    words_of,
+)
+from truegap.formats.json_tables import (
+    JsonPath,
+    Records,
+    are_pairs,
+    from_columns,
+    from_list,
+    from_located,
+    from_rows,
+    from_verdicts,
+    is_long,
+)
+from truegap.formats.records import describes_case, naming_field
 from truegap.formats.shapes import (
     FEW,
     SAMPLE,
@@ -28,7 +51,7 @@ from truegap.formats.shapes import (
     are_results,
     counts_cases,
     first_cells,
-    is_result,
+    is_pass_or_fail,
     like_members,
     names_case,
     names_role,
@@ -40,60 +63,6 @@ from truegap.formats.shapes import (
 CASES = r"(test )?(case|sample|example|question|item|test|task|problem|instance|record|result)s?"
 _MAX_DEPTH = 12
 
-# The keys and indices that lead from the top of the document to a value.
-JsonPath = tuple[str | int, ...]
-
-
-@dataclass(frozen=True, eq=False)
-class Records:
-    """A collection of records in a document.
-
-    Attributes:
-        rows: The records, each a mapping.
-        path: The path of the collection.
-        path_of: Gives the path of the record at an index.
-        kind: Whether the records stood in a list, under keys, or were bare scores in a list.
-        parts: The collections that were joined to make this one, if any.
-        taken: The keys at `path` that it covers, if it does not cover them all.
-    """
-
-    rows: list[Any]
-    path: JsonPath
-    path_of: Callable[[int], JsonPath]
-    kind: Literal["list", "keyed", "scores"] = "list"
-    parts: tuple["Records", ...] = ()
-    taken: frozenset[str] | None = None
-
-    @cached_property
-    def fields(self) -> set[str]:
-        """The fields that the document itself gives the records."""
-        fields = set(chain.from_iterable(self.rows[:SAMPLE]))
-        return fields - {"case"} if self.kind == "keyed" else fields
-
-    @cached_property
-    def evidence(self) -> Evidence:
-        if self.kind == "list" or self.fields - {"score", "repeat"}:
-            return score_evidence(self.rows)
-        # Bare values were given the name "score" here, so only what holds them can say so.
-        named = any(names_a_score(str(step)) for step in self.path[-1:])
-        return score_evidence({"score" if named else "x": row.get("score")} for row in self.rows)
-
-    @cached_property
-    def are_totals(self) -> bool:
-        """Whether each record sums up a category or a metric."""
-        if len(self.rows) > SAMPLE or names_case(self.fields):
-            return False
-        keys = [row["case"] for row in self.rows] if self.kind == "keyed" else []
-        own = ({name: row[name] for name in self.fields & row.keys()} for row in self.rows)
-        return not are_numbered(keys) and all(map(counts_cases, own))
-
-    @property
-    def rank(self) -> tuple[bool, Evidence, bool]:
-        is_named = names_role(self.fields, "case", "question") or (
-            self.kind == "keyed" and len(self.rows) > FEW
-        )
-        return not self.are_totals, self.evidence, is_named
-
 
 def find_records(document: Any, name: str, named: Sequence[str] = ()) -> Records | None:
     """The records of the cases in a `document`, or None if it is itself one record.
@@ -104,10 +73,10 @@ def find_records(document: Any, name: str, named: Sequence[str] = ()) -> Records
     {'version': 'v1', 'case': 'a', 'score': 1}
     """
     if isinstance(document, list):
-        return _unnested(_listed(document, ()), named)
+        return _unnested(from_list(document, ()), named)
     if not (found := _collections(document, (), named)):
         emptied = (key for key in document if document[key] == [] and re.fullmatch(CASES, key))
-        return next((_listed([], (key,)) for key in emptied if not names_case(document)), None)
+        return next((from_list([], (key,)) for key in emptied if not names_case(document)), None)
     best, *others = found
     if (best.path and _is_one_record(document, best)) or (best.are_totals and best.kind == "keyed"):
         return None
@@ -127,7 +96,7 @@ def records_at(document: Any, path: str, name: str) -> Records:
         steps.append(max(keys, key=len))
         value, rest = value[steps[-1]], rest[len(steps[-1]) + 1 :]
     if not rest and isinstance(value, list):
-        return _listed(value, tuple(steps))
+        return from_list(value, tuple(steps))
     if not rest and (found := _collections(value, tuple(steps), ())):
         return found[0]
     found = _collections(document, (), ()) if isinstance(document, dict) else []
@@ -152,8 +121,8 @@ def are_single_cases(documents: Sequence[dict[str, Any]], count: int) -> bool:
 
 
 def nests_records(rows: Sequence[Any], named: Sequence[str]) -> bool:
-    """Whether the first `rows` of a list each hold records that need rows of their own."""
-    return _nested_in(rows, len(rows), named) is not None
+    """Whether the first `rows` of a list are pairs, or hold records that need their own rows."""
+    return are_pairs(rows) or _nested_in(rows, len(rows), named) is not None
 
 
 def dotted(path: JsonPath) -> str:
@@ -167,11 +136,12 @@ def _collections(value: Any, path: JsonPath, named: Sequence[str]) -> list[Recor
         first: Any = next((item for item in value if item is not None), [])
         if isinstance(first, dict):
             is_chat = {"role", "content"} <= first.keys()
-            return [] if is_chat else [_unnested(_listed(value, path), named)]
-        return [_listed(value, path)] if are_results(value) else []
+            return [] if is_chat else [_unnested(from_list(value, path), named)]
+        return [from_list(value, path)] if are_results(value) or are_pairs(value) else []
     if not isinstance(value, dict) or len(path) > _MAX_DEPTH:
         return []
-    own = _as_rows(value, path) or _as_columns(value, path) or _keyed_by_case(value, path, named)
+    own = from_rows(value, path) or from_verdicts(value, path) or from_columns(value, path)
+    own = own or _keyed_by_case(value, path, named)
     found = _within(value, path, named, own.taken or () if own else ())
     return _likeliest_first([*found, own] if own else found)
 
@@ -205,6 +175,7 @@ def _likeliest_first(found: list[Records]) -> list[Records]:
 
 
 def _is_handful(records: Records) -> bool:
+    """Whether a collection is under five bare numbers, and nothing says that they are of cases."""
     keys = [row.get("case", "") for row in records.rows[:SAMPLE]]
     is_plain = are_numbered(keys) if records.kind == "keyed" else records.evidence > 1
     return records.kind != "list" and records.fields == {"score"} and len(keys) < 5 and not is_plain
@@ -218,7 +189,7 @@ def _is_rival(other: Records, best: Records) -> bool:
         has_verdicts = any(isinstance(cell, bool) for cell in other.rows[0].values())
         return 2 * len(other.rows) > len(best.rows) or (has_verdicts and len(other.rows) > FEW)
     is_larger = other.kind != "scores" and len(other.rows) > 2 * len(best.rows)
-    return is_larger and bool(other.evidence) and not best.rank[2]
+    return is_larger and bool(other.evidence) and not best.has_ids
 
 
 def _is_sibling(other: Records, best: Records) -> bool:
@@ -240,7 +211,17 @@ def _is_excerpt(other: Records, best: Records) -> bool:
     ours, theirs = (
         {str([row.get(name) for name in common]) for row in each.rows} for each in (other, best)
     )
-    return ours <= theirs and 2 * len(theirs) > len(best.rows)
+    return ours <= theirs and 2 * len(theirs) > len(best.rows) and not _is_suite(other, common)
+
+
+def _is_suite(records: Records, fields: Sequence[str]) -> bool:
+    """Whether the `fields` only count the records and give verdicts, so may agree by chance."""
+    if records.path and lower_by_name(str(records.path[-1])) is not None:
+        return False
+    columns = [[str(row.get(name)) for row in records.rows] for name in fields]
+    counts = [[str(n + start) for n in range(len(records.rows))] for start in (0, 1)]
+    others = [cells for cells in columns if cells not in counts]
+    return len(others) < len(columns) and all(map(is_pass_or_fail, chain.from_iterable(others)))
 
 
 def _joined(siblings: dict[str, Records], holder: dict[str, Any], path: JsonPath) -> Records:
@@ -265,86 +246,8 @@ def _joined(siblings: dict[str, Records], holder: dict[str, Any], path: JsonPath
         place = bisect_right(starts, row) - 1
         return parts[place].path_of(row - starts[place])
 
-    return Records(rows, path, path_of, first.kind, parts, frozenset(siblings))
-
-
-def _listed(items: list[Any], path: JsonPath) -> Records:
-    rows = [item if isinstance(item, dict) else {"score": item} for item in items]
-    is_bare = not any(isinstance(item, dict) for item in items[:SAMPLE])
-    return Records(rows, path, lambda row: (*path, row), "scores" if is_bare else "list")
-
-
-def _located(located: list[tuple[JsonPath, Any]], path: JsonPath, kind: Any) -> Records:
-    paths = [place for place, _ in located]
-    return Records([row for _, row in located], path, paths.__getitem__, kind)
-
-
-def _as_rows(value: dict[str, Any], path: JsonPath) -> Records | None:
-    """A list of names beside a list of rows, or lists of ids under the verdict that they got."""
-    lists = {key: item for key, item in islice(value.items(), SAMPLE) if isinstance(item, list)}
-    for (heading, names), (key, cells) in permutations(lists.items(), 2):
-        is_header = heading != "index" and names and all(isinstance(name, str) for name in names)
-        if is_header and cells and isinstance(cells[0], list) and len(cells[0]) == len(names):
-            widths = {len(row) if isinstance(row, list) else -1 for row in cells}
-            if len(set(names)) < len(names) or len(widths) > 1:
-                template = "Each row of {} needs a cell for each name in {}."
-                raise InputError(template, UserText(key), UserText(heading))
-            rows = [dict(zip(names, row, strict=True)) for row in cells]
-            located = [((*path, key, index), row) for index, row in enumerate(rows)]
-            return replace(_located(located, path, "list"), taken=frozenset(lists))
-    lists = {key: item for key, item in lists.items() if key.lower() in (*WORDS, *UNSCORED)}
-    ids = list(chain.from_iterable(lists.values()))
-    is_split = {WORDS.get(key.lower()) for key in lists if len(key) > 1} >= {0, 1}
-    if not (
-        is_split and all(isinstance(case, str) for case in ids) and len(set(ids)) == len(ids) > 2
-    ):
-        return None
-    located = [
-        ((*path, key, index), {"case": case, "score": key})
-        for key, cases in lists.items()
-        for index, case in enumerate(cases)
-    ]
-    return replace(_located(located, path, "list"), taken=frozenset(lists))
-
-
-def _as_columns(value: dict[str, Any], path: JsonPath) -> Records | None:
-    """Columns as lists, or as mappings from each row's index, which is how pandas writes them."""
-    nested = {key: item for key, item in islice(value.items(), 200) if first_cells(item)}
-    longest: Any = max(nested.values(), key=len, default=[])
-    index: list[Any] = list(longest) if isinstance(longest, dict) else list(range(len(longest)))
-    columns = {
-        key: cells
-        for key, cells in nested.items()
-        if type(cells) is type(longest) and len(cells) == len(index)
-        if isinstance(cells, list) or cells.keys() == longest.keys()
-    }
-    plain = [key for key in nested if not any(map(first_cells, first_cells(nested[key])))]
-    lengths = {key: len(nested[key]) for key in plain if isinstance(nested[key], list)}
-    if main_roles_named(lengths) > 1 and not path and len(set(lengths.values())) > 1:
-        sizes = ", ".join(f"{key} has {length:,}" for key, length in islice(lengths.items(), 8))
-        raise InputError(f"The columns differ in length: {sizes}.")
-    plain = [key for key in plain if key in columns]
-    if len(columns) < 2 or not plain or len(value) > 200:
-        return None
-    has_text = {are_results(first_cells(columns[key])) for key in plain} == {True, False}
-    is_named = main_roles_named(plain) or are_measures(plain)
-    if isinstance(longest, list):
-        are_columns = is_named or has_text or _is_long(len(index), columns)
-    else:
-        are_columns = (is_named or (has_text and are_numbered(index))) and not are_measures(index)
-    if not are_columns:
-        return None
-    has_ids = isinstance(longest, dict) and not names_role(columns, "case")
-    every = ({"case": dict(zip(index, index, strict=True))} if has_ids else {}) | columns
-    rows = [{key: cells[label] for key, cells in every.items()} for label in index]
-    # A row has no single place, so an error points to its score.
-    score = find_roles(list(columns), ()).get("score", list(columns))[0]
-    return Records(rows, path, lambda row: (*path, score, index[row]), taken=frozenset(columns))
-
-
-def _is_long(length: int, keys: Any) -> bool:
-    """Whether lists of this `length` under these `keys` are too long to be the repeats of cases."""
-    return length > max(len(keys), 2 * FEW if are_numbered(keys) else FEW - 1)
+    may_be_groups = role == "version" and not names_role(first.fields, "question")
+    return Records(rows, path, path_of, first.kind, parts, frozenset(siblings), may_be_groups)
 
 
 def _keyed_by_case(value: dict[str, Any], path: JsonPath, named: Sequence[str]) -> Records | None:
@@ -366,11 +269,14 @@ def _keyed_by_case(value: dict[str, Any], path: JsonPath, named: Sequence[str]) 
                 located.append(((*path, case, index), _with_key("case", case, record)))
         else:
             located.append(((*path, case), _with_key("case", case, None if item == [] else item)))
-    return replace(_unnested(_located(located, path, "keyed"), named), taken=frozenset(members))
+    return replace(_unnested(from_located(located, path, "keyed"), named), taken=frozenset(members))
 
 
 def _holds_cases(members: dict[str, Any], first: Any, path: JsonPath) -> bool:
-    """Whether the `members` of an object, such as its `first`, are groups or versions."""
+    """Whether the `members` of an object, such as its `first`, are groups or versions.
+
+    They are if they hold more than there are of them, since an eval has more cases than versions.
+    """
     count, is_series = len(members), len(members) >= 5 and are_numbered(members)
     if isinstance(first, dict):
         first = dict(islice(first.items(), 4 * max(count, SAMPLE)))
@@ -378,17 +284,12 @@ def _holds_cases(members: dict[str, Any], first: Any, path: JsonPath) -> bool:
         return False
     inner = found[0]
     if inner.kind == "scores" and isinstance(first, list):
-        return _is_long(
-            max(len(item or ()) for item in members.values() if not isinstance(item, str)), members
-        )
+        lengths = (len(item or ()) for item in members.values() if not isinstance(item, str))
+        return is_long(max(lengths), members)
     if inner.kind == "keyed" and len(inner.path) == len(path) + 1:
-        if (
-            len(inner.taken or ()) < len(first)
-            and names_role(first, "score")
-            and len(first) < SAMPLE
-        ):
+        has_own_fields = len(inner.taken or ()) < len(first) < SAMPLE
+        if has_own_fields and names_role(first, "score"):
             return False
-        # An eval has more cases than versions.
         mappings = (item for item in first_cells(members) if isinstance(item, dict))
         keys = {key for item in mappings for key in islice(item, 4 * max(count, SAMPLE))}
         return count <= len(keys) and (not is_series or are_numbered(keys) or len(keys) > 2 * FEW)
@@ -419,36 +320,80 @@ def _is_one_record(document: dict[str, Any], inner: Records) -> bool:
 def _relation(
     outer: Sequence[dict[str, Any]], count: int, inner: Records, has_ids: bool = False
 ) -> Literal["cases", "answers", "details"]:
-    """What the records in one of `count` siblings are to it. `outer` are the first siblings."""
+    """What the records in one of `count` siblings are to it.
+
+    They are its cases if it is a suite or a run, and its answers if it is a case that leaves the
+    scores to them. Otherwise they are details, which stay in its row.
+
+    Args:
+        outer: The first of the siblings.
+        count: The number of siblings.
+        inner: The records in one of them.
+        has_ids: Whether the siblings stand under the ids of cases.
+    """
     holder = str(inner.path[-1]) if inner.path else ""
     label = naming_field(inner.rows[:SAMPLE]) if inner.kind == "list" else None
     is_metrics = label and are_measures([row[label] for row in inner.rows[:SAMPLE]])
     if not inner.evidence or inner.are_totals or is_metrics or describes_case(f"{holder}."):
         return "details"
-    fields, size = set(chain.from_iterable(outer)), len(inner.rows)
-    scalars = [{k: v for k, v in row.items() if not isinstance(v, list | dict)} for row in outer]
+    size, scalars = len(inner.rows), list(map(_bare_fields, outer))
     own = score_evidence(outer if inner.kind == "list" else scalars)
-    outer_ids, inner_ids = has_ids or names_case(fields), names_case(inner.fields)
-    has_verdict = score_evidence(
-        {name: cell for name, cell in row.items() if isinstance(cell, bool)} for row in scalars
-    )
+    outer_ids = has_ids or names_case(set(chain.from_iterable(outer)))
+    inner_ids = names_case(inner.fields)
     if inner.kind == "scores":
         is_many = size > max(count, FEW) and not outer_ids and inner.evidence > Evidence.BY_VALUE
         return "cases" if is_many else "answers" if inner.evidence > max(own, 1) else "details"
+    # Cases outnumber their groups. So may the checks of a case, but that has a score of its own.
     is_more = size > count and (size > FEW or inner_ids or own < Evidence.BY_NAME)
     if inner.kind == "keyed":
         keys = [row["case"] for row in inner.rows[:SAMPLE]]
         is_many = size > FEW or (are_numbered(keys) and own < Evidence.BY_NAME)
         return "cases" if is_more and is_many and not outer_ids else "details"
     are_tries = names_role(inner.fields, "version", "repeat") and not inner_ids and size <= SAMPLE
+    # A case passes or fails, whereas a group more often has a rate.
+    has_verdict = score_evidence(
+        {name: cell for name, cell in row.items() if isinstance(cell, bool)} for row in scalars
+    )
     is_said = re.fullmatch(CASES, " ".join(words_of(holder))) and not has_verdict
     outranks = inner_ids and (is_said or (size > FEW and not has_verdict))
     if is_more and not are_tries and (not outer_ids or outranks):
         return "cases"
-    if inner_ids and not outer_ids and (is_said or not own):
+    if not outer_ids and ((inner_ids and (is_said or not own)) or _are_suites(outer, inner)):
         return "cases"
     is_plain = all(map(is_result, inner.rows[0].values()))
     return "answers" if inner.evidence > own and (are_tries or is_plain or not own) else "details"
+
+
+def _are_suites(outer: Sequence[dict[str, Any]], inner: Records) -> bool:
+    """Whether records with a score of their own are nevertheless groups, as Jest's suites are.
+
+    The checks of cases have the same few names each time. The cases of suites have names that do
+    not recur, and are called cases or have their own question or duration.
+    """
+    lists = [_at(row, inner.path[-1:]) for row in outer]
+    rows = [row for held in lists for row in first_cells(held) if isinstance(row, dict)]
+    if len(outer) < 2 or not rows or names_role(outer[0], "answer", "reference"):
+        return False
+    is_named = any(
+        len({str(row.get(name)) for row in rows}) == len(rows)
+        for name in rows[0]
+        if names_role([name], "case", "question") or words_of(name)[-1:] in (["name"], ["title"])
+    )
+    is_said = re.fullmatch(CASES, " ".join(words_of(str(inner.path[-1]))))
+    is_run = any(map(is_time, inner.fields)) or names_role(inner.fields, "question")
+    is_step = re.search(r"(?i)step|turn|call|span", str(inner.path[-1]))
+    return is_named and bool(is_said or is_run) and not is_step
+
+
+def _at(value: Any, steps: JsonPath) -> Any:
+    """What lies within `value` at these keys, if anything does."""
+    for step in steps:
+        value = value.get(step) if isinstance(value, dict) else None
+    return value
+
+
+def _bare_fields(record: dict[str, Any]) -> dict[str, Any]:
+    return {name: item for name, item in record.items() if not isinstance(item, list | dict)}
 
 
 def _nested_in(
@@ -484,10 +429,8 @@ def _unnested(records: Records, named: Sequence[str]) -> Records:
     prefix = str(records.path[-1]) if records.path else "group"
     located: list[tuple[JsonPath, Any]] = []
     for index, row in enumerate(records.rows):
-        place, held = records.path_of(index), row
-        for step in steps:
-            held = held.get(step) if isinstance(held, dict) else None
-        found = _collections(held, (*place, *steps), named)[:1]
+        place = records.path_of(index)
+        found = _collections(_at(row, steps), (*place, *steps), named)[:1]
         fields = (
             _without(row, steps) if steps else {k: v for k, v in row.items() if not first_cells(v)}
         )
@@ -503,10 +446,11 @@ def _unnested(records: Records, named: Sequence[str]) -> Records:
                     f"{prefix}.{name}": fields[name] for name in fields.keys() & record.keys()
                 }
                 located.append((inner.path_of(position), fields | hidden | record))
-    return _located(located, records.path, "list" if are_groups else records.kind)
+    return from_located(located, records.path, "list" if are_groups else records.kind)
 
 
 def _without(row: dict[str, Any], steps: JsonPath) -> dict[str, Any]:
+    """A copy of the `row` without what lies at these keys."""
     rest = dict(row)
     held = rest.pop(str(steps[0]), None)
     return (

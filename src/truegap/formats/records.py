@@ -16,7 +16,7 @@ from typing import Any
 import polars as pl
 
 from truegap.core.messages import InputError, UserText
-from truegap.core.names import find_roles, is_bookkeeping, is_expense, key, lower_by_name, words_of
+from truegap.core.names import CALL_STATUS, NOT_A_GRADE, find_roles, key, names_a_score, words_of
 from truegap.formats import limits
 from truegap.formats.table import Table
 
@@ -34,13 +34,6 @@ _TOO_DEEP = f"is nested past the limit of {limits.NESTING} levels"
 _DAMAGED = "is damaged or cut short"
 
 _SCORE_NAME = re.compile(r"score|pass(ed)?|(is)?correct|accuracy|acc|rating|grade|resolved|reward")
-_SCORE_WORD = re.compile(rf"{_SCORE_NAME.pattern}|scores|grades|ratings|rewards|feedback|verdict")
-# These words sound good or bad, but in a nested table they usually say how an API call went.
-_CALL_STATUS_WORD = re.compile(
-    r"succe\w+|ok|status|results?|value|outcome|complete\w?|hits?|valid|errors?|fail\w*|timeouts?"
-)
-# A "score" beside one of these words is no grade of the answer: a retriever's score, for example.
-_NOT_A_GRADE_WORD = re.compile(r"retriev\w+|rerank\w*|search|cache\w*|settings|count|max")
 # The inputs, messages and metadata of a case may be nested in any file, and hold no score.
 _CASE_CONTENT = re.compile(
     r"meta|\w*metadata|tags|usage|config|params|inputs?|vars|messages|toolcalls|sources|hits|http"
@@ -182,19 +175,6 @@ def describes_case(path: str) -> bool:
     return any(_CASE_CONTENT.fullmatch(key(part)) for part in _PATH_DOT.split(path)[:-1])
 
 
-def names_a_score(column: str) -> bool:
-    """Whether a column's name, or its dotted path, says that it holds scores.
-
-    >>> names_a_score("scores.tone"), names_a_score("scores.count"), names_a_score("run.shard")
-    (True, False, False)
-    """
-    words = words_of(column)
-    if is_bookkeeping(column) or is_expense(column) or any(map(_NOT_A_GRADE_WORD.fullmatch, words)):
-        return False
-    is_metric = lower_by_name(column) is not None and not _CALL_STATUS_WORD.fullmatch(words[-1])
-    return is_metric or any(map(_SCORE_WORD.fullmatch, words))
-
-
 def naming_field(items: Sequence[Mapping[str, Any]]) -> str | None:
     """The field by which each of a few objects has a name, as metrics and checks do."""
     for field in sorted(filter(_NAME_FIELD.fullmatch, items[0]), key=("id", "type").__contains__):
@@ -330,8 +310,8 @@ def _no_grades(columns: list[str]) -> Iterator[str]:
     holders = [paths[name][:-1] for name in grades if _SCORE_NAME.fullmatch(key(paths[name][-1]))]
     for column in nested:
         parts, words = paths[column], words_of(column)
-        is_status = grades and any(map(_CALL_STATUS_WORD.fullmatch, words[-1:]))
-        is_other = is_status or any(map(_NOT_A_GRADE_WORD.fullmatch, words))
+        is_status = grades and any(map(CALL_STATUS.fullmatch, words[-1:]))
+        is_other = is_status or any(map(NOT_A_GRADE.fullmatch, words))
         is_breakdown = any(parts[: len(holder)] == holder != parts[:-1] for holder in holders)
         is_placed = describes_case(column) or any(map(str.isdigit, parts)) or is_breakdown
         if is_placed or (is_other and column not in grades):

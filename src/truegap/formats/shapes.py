@@ -1,39 +1,39 @@
 """What fields, ids and whole tables look like, which tells results from what stands beside them.
 
 A JSON document, a folder and a workbook all hold results among settings, totals and data sets. The
-readers of all three put the same few questions to a sample of each part.
+readers of all three put the same few questions to a sample of each part: whether it holds scores,
+whether its labels are ids or the names of measures, and whether it only sums up the other parts.
+What one cell or one name means is for `core` to say.
 """
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum
 from itertools import chain, islice
 from typing import Any
 
 import polars as pl
 
-from truegap.core.grades import grade_of
+from truegap.core.cells import count_results, is_number, is_result
 from truegap.core.messages import Message, Note, listing
 from truegap.core.names import (
-    UNSCORED,
-    WORDS,
     find_roles,
     is_bookkeeping,
     is_expense,
     key,
     lower_by_name,
     main_roles_named,
+    names_a_score,
     words_of,
 )
-from truegap.formats.records import describes_case, names_a_score
+from truegap.formats.records import describes_case
 from truegap.formats.table import Table
 
 # A shape is judged from this many records, and a summary has no more rows or fields than this.
 SAMPLE = 50
 # A case seldom has more metrics, checks or answers than this.
 FEW = 10
-_NUMBER = re.compile(r"[-+]?[\d.,]*\d(e[-+]?\d+)?( ?%| ?/ ?\d+)?")
 _COUNT = re.compile(r"n|count|support|(n|num|numberof|total)(case|sample|example|question|item)s")
 _STATISTIC = re.compile(r"total|mean|median|avg|average|sum")
 
@@ -63,27 +63,20 @@ def score_evidence(records: Iterable[Record]) -> Evidence:
         roles = find_roles([name], ()).keys()
         if describes_case(name) or roles - {"score"}:
             continue
-        readable = 2 * sum(map(is_result, cells)) > len(cells)
-        if (roles or names_a_score(name)) and (readable or main_roles_named([name, "id"]) > 1):
+        readable = 2 * count_results(cells) > len(cells)
+        # A field that is surely the score may hold words that the user has yet to explain.
+        is_surely_score = main_roles_named([name, "id"]) > 1
+        if is_surely_score or (readable and (roles or names_a_score(name))):
             return Evidence.BY_NAME
         if readable and not (is_bookkeeping(name) or is_expense(name)):
             best = Evidence.BY_VALUE
     return best
 
 
-def is_result(cell: object) -> bool:
-    """Whether a cell is a number, a verdict, or a word for "not graded"."""
-    text = str(cell).strip().lower()
-    if text in WORDS or text.partition(":")[0] in UNSCORED or _NUMBER.fullmatch(text):
-        return True
-    return len(text) < 30 and grade_of(text) is not None
-
-
 def are_results(cells: Sequence[Any]) -> bool:
     """Whether two thirds or more of the first `cells` are results."""
     sample = cells[:SAMPLE]
-    readable = sum(not isinstance(cell, list | dict) and is_result(cell) for cell in sample)
-    return 3 * readable >= 2 * len(sample) > 0
+    return 3 * count_results(sample) >= 2 * len(sample) > 0
 
 
 def first_cells(item: object) -> list[Any]:
@@ -94,7 +87,7 @@ def first_cells(item: object) -> list[Any]:
 
 def is_pass_or_fail(cell: object) -> bool:
     """Whether a cell is a verdict, 0, 1 or ungraded, which a total seldom is."""
-    return is_result(cell) and not _NUMBER.fullmatch(re.sub(r"^[01](\.0+)?$", "", str(cell)))
+    return is_result(cell) and not is_number(re.sub(r"^[01](\.0+)?$", "", str(cell)))
 
 
 def names_role(names: Iterable[str], *roles: str) -> bool:
@@ -148,22 +141,7 @@ def like_members(value: dict[str, Any]) -> dict[str, Any]:
     {}
     """
     sample = [item for item in first_cells(value) if item is not None]
-    kinds = Counter[type](type(item) if isinstance(item, list | dict) else str for item in sample)
-    kind: type = list if kinds[list] > kinds[dict] else dict
-    # A few settings may stand beside a few cases.
-    kind = kind if kinds[kind] > max(1, kinds[str] / 3) else str
-    fields = Counter(chain.from_iterable(item for item in sample if isinstance(item, dict)))
-    common = {name for name, count in fields.items() if 2 * count > kinds[dict]}
-
-    def is_like(item: Any) -> bool:
-        if kind is dict:
-            return isinstance(item, dict) and (item.keys() == common or are_alike(common, item))
-        if kind is list or not isinstance(item, list | dict):
-            return isinstance(item, list) == (kind is list)
-        if isinstance(item, dict):
-            return item.keys() == {"score"}
-        return len(item) <= FEW and are_results(item)
-
+    kind, is_like = _usual_shape(sample)
     unlike = {key for key, item in value.items() if item is not None and not is_like(item)}
     like = [key for key in islice(value, SAMPLE) if key not in unlike]
     is_series = are_numbered(like)
@@ -171,6 +149,7 @@ def like_members(value: dict[str, Any]) -> dict[str, Any]:
     # A case that failed may have another shape, and must not be lost.
     unlike -= {key for key in unlike if series[pattern_of(key)] > 1 or _has_failed(value[key])}
     if kind is str and is_series:
+        # A setting or a total is as bare as a score, but is written at one end, out of the series.
         ends = {*islice(value, FEW), *islice(reversed(value), FEW)}
         strays = (key for key in ends if series[pattern_of(key)] < 2)
         unlike |= {key for key in strays if _is_setting(key, value[key], are_results(sample))}
@@ -182,6 +161,27 @@ def like_members(value: dict[str, Any]) -> dict[str, Any]:
         return members
     cells = [(first_cells(item) or [item])[0] for item in members.values()]
     return {} if _are_fields(members, cells) or 2 * len(like) <= len(value) else members
+
+
+def _usual_shape(sample: Sequence[Any]) -> tuple[type, Callable[[Any], bool]]:
+    """Whether some values are mostly lists, objects or bare (`str`), and a test for a like one."""
+    kinds = Counter[type](type(item) if isinstance(item, list | dict) else str for item in sample)
+    kind: type = list if kinds[list] > kinds[dict] else dict
+    fields = Counter(chain.from_iterable(item for item in sample if isinstance(item, dict)))
+    common = {name for name, count in fields.items() if 2 * count > kinds[dict]}
+
+    def is_like_object(item: Any) -> bool:
+        return isinstance(item, dict) and (item.keys() == common or are_alike(common, item))
+
+    def is_score(item: Any) -> bool:
+        if isinstance(item, list):
+            return len(item) <= FEW and are_results(item)
+        return not isinstance(item, dict) or item.keys() == {"score"}
+
+    # A few bare settings may stand beside a few cases.
+    if kinds[kind] <= max(1, kinds[str] / 3):
+        return str, is_score
+    return kind, is_like_object if kind is dict else lambda item: isinstance(item, list)
 
 
 def share_cases(first: Sequence[Record], second: Sequence[Record]) -> bool | None:
@@ -225,10 +225,11 @@ def holds_only_totals(frame: pl.DataFrame) -> bool:
     )
 
 
-def results_among(tables: Sequence[Table]) -> list[Table]:
-    """The `tables` without the settings, totals and data sets that stand beside results.
+def results_among(tables: Sequence[Table], titles: Sequence[str] = ()) -> list[Table]:
+    """The `tables` without the settings, totals, rubrics and data sets that stand beside results.
 
     A table with the columns of the results always stays, since it may be a run that stopped early.
+    `titles` are those of a workbook's sheets.
     """
     if len(tables) < 2:
         return list(tables)
@@ -242,6 +243,13 @@ def results_among(tables: Sequence[Table]) -> list[Table]:
 
     totals = {table for table in tables if holds_only_totals(table.frame) or sums_up_others(table)}
     scored = [table for table in tables if table not in totals and score_evidence(rows[table])]
+    titles = [*titles, *(table.version or "" for table in tables)]
+    totals |= {
+        table
+        for table in tables
+        if any(_is_about(table.frame, other.frame, titles) for other in scored[:SAMPLE])
+    }
+    scored = [table for table in scored if table not in totals]
 
     def stands_beside(table: Table) -> bool:
         columns = set(table.frame.columns)
@@ -259,6 +267,48 @@ def left_aside(code: str, names: Iterable[str], source: str) -> Note:
     """The note that these parts of the `source` were not read as results."""
     message = Message("Left out what holds no results of cases in {}: {}.", source, listing(names))
     return Note(code, message)
+
+
+def _is_about(frame: pl.DataFrame, results: pl.DataFrame, titles: Sequence[str]) -> bool:
+    """Whether a small table is a rubric or a summary of some `results`, in whatever language.
+
+    Its rows are then not cases, but things that the results have: their columns, versions,
+    categories or levels of score. `titles` are the names of the sheets or files.
+    """
+    is_small = 0 < frame.height <= min(2 * FEW, results.height / 2) and frame.width > 1
+    if not is_small or names_case(frame.columns) or {*frame.columns} == {*results.columns}:
+        return False
+    head = results.head(2_000)
+    # Ids recur in each version too, but there are more of them than of their repeats.
+    few_valued = (cells.unique() for cells in head if cells.n_unique() ** 2 < 2 * len(cells))
+    values = {key(str(cell)) for cells in few_valued for cell in cells}
+    names = [set(words_of(name)) for name in (*results.columns, *titles)]
+
+    def is_name(cell: object) -> bool:
+        words = set(words_of(str(cell)))
+        return not is_number(cell) and any(words <= name for name in names if words)
+
+    def refers(cells: pl.Series) -> bool:
+        # One row may be the total, or a level that no answer got.
+        known = sum(is_name(cell) or key(str(cell)) in values for cell in cells)
+        return known >= max(len(cells) - 1, 2)
+
+    first, *others = frame
+    if not refers(first):
+        return False
+    if are_results(first.to_list()):
+        # A rubric explains each level in words. The levels could otherwise be the ids 1, 2 and 3.
+        cells = [cell for column in others for cell in column.drop_nulls()]
+        are_levels = names_a_score(first.name) or not any(map(is_result, cells))
+        is_own = {*frame.columns[1:]}.isdisjoint(results.columns) and first.is_unique().all()
+        return are_levels and is_own and not any(map(is_number, cells))
+    labels = [cells for cells in frame if not are_results(cells.to_list())]
+    is_summary = (
+        all(map(refers, labels))
+        and pl.DataFrame(labels).is_unique().all()
+        and not all(is_pass_or_fail(cell) for cells in others for cell in cells if is_result(cell))
+    )
+    return is_summary or (first.is_unique().all() and all(map(is_name, first)))
 
 
 def _has_failed(item: object) -> bool:

@@ -9,27 +9,30 @@ import io
 import re
 import zipfile
 from bisect import bisect_right
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from functools import reduce
 from itertools import accumulate, islice
 from operator import or_
-from typing import NamedTuple
 
 import polars as pl
 
 from truegap.core.messages import Ambiguous, InputError, Note, Option, UserText, listing
-from truegap.core.names import UNSCORED, WORDS, main_roles_named, match_name
+from truegap.core.names import main_roles_named, match_name
 from truegap.formats import limits
+from truegap.formats.headers import find_header, header_and_schema, is_plain_result
 from truegap.formats.shapes import (
+    FEW,
+    SAMPLE,
+    Evidence,
     are_alike,
-    are_measures,
+    is_pass_or_fail,
     left_aside,
     names_role,
-    pattern_of,
     results_among,
+    score_evidence,
     share_cases,
 )
 from truegap.formats.source import ZIP_ERRORS, Source, damaged, to_utf8
@@ -40,7 +43,6 @@ from truegap.formats.table import Table
 _SEARCHED_ROWS, _SEARCHED_BYTES = 50, 2**17
 _DELIMITERS = (",", ";", "\t", "|")
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";"}
-_NUMBER = re.compile(r"[-+]?[\d.,]+%?")
 _PADDING = re.compile(rb"(?<=\S) +(?=\S)")
 _STRAY_QUOTE = re.compile(rb'(?m)(?:^|\t)"(?!(?:[^"\t\n]|"")*+"(?:\t|\r?$))')
 _CELL_REFERENCE = re.compile(rb'<c [^<>]{0,99}?r="([A-Z]{1,9})(\d{1,12})"')
@@ -49,14 +51,6 @@ _SIGNED_NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 
 # A row of delimited text, after the number of the line on which it starts.
 _NumberedRow = tuple[int, list[str]]
-
-
-class _HeaderLikeness(NamedTuple):
-    """How much a row looks like a header. The fields are compared in this order."""
-
-    roles_named: int
-    only_words: bool
-    width: int
 
 
 def read_delimited(data: bytes, name: str, stem: str, separator: str | None = None) -> Table:
@@ -77,7 +71,7 @@ def read_delimited(data: bytes, name: str, stem: str, separator: str | None = No
         data = re.sub(rb"[^\t\r\n]++", _quote_cell, data)
         first_rows = _first_rows(data, delimiter)
     top = [row for _, row in first_rows]
-    header, schema = _header_and_schema(top, name)
+    header, schema = header_and_schema(top, name)
 
     def locate(row: int) -> str:
         line, _ = next(islice(_rows(data, delimiter), header + 1 + row, None))
@@ -114,9 +108,8 @@ def read_workbook(
         raise errors[0] if errors else InputError(f"{name} is empty.")
     chosen = [table for table in tables if any(match_name(v, [tables[table]]) for v in versions)]
     if len(chosen) < 2 or not alone:
-        chosen = results_among([table for table in tables if table.frame.height] or list(tables))
-        # A sheet of remarks or charts names no role.
-        chosen = [table for table in chosen if main_roles_named(table.frame.columns)] or chosen
+        filled = [table for table in tables if table.frame.height] or list(tables)
+        chosen = _without_remarks(results_among(filled, list(sheets)))
         if len(chosen) > 1 and not (alone and _are_versions(chosen)):
             titles = [tables[table] for table in chosen]
             raise Ambiguous.among(f"{name} has tables on several sheets", "sheet", titles)
@@ -171,7 +164,7 @@ def unescape_formulas(frame: pl.DataFrame, data: bytes) -> pl.DataFrame:
 
 
 def _sheet_table(source: Source, title: str, rows: list[list[str]]) -> Table:
-    header, schema = _header_and_schema(rows[:_SEARCHED_ROWS], source.name)
+    header, schema = header_and_schema(rows[:_SEARCHED_ROWS], source.name)
     cells = [[cell or None for cell in row] for row in rows[header + 1 :]]
     table = Table(
         pl.DataFrame(cells, schema, orient="row"),
@@ -181,6 +174,20 @@ def _sheet_table(source: Source, title: str, rows: list[list[str]]) -> Table:
         source.stem,
     )
     return _without_filler(table)
+
+
+def _without_remarks(sheets: Sequence[Table]) -> list[Table]:
+    """The `sheets` without those of remarks, beside others whose columns name a main role."""
+    named = [sheet for sheet in sheets if main_roles_named(sheet.frame.columns)]
+    columns = {name for sheet in named for name in sheet.frame.columns}
+
+    def may_hold_cases(frame: pl.DataFrame) -> bool:
+        evidence = score_evidence(frame.head(SAMPLE).to_dicts())
+        has_verdicts = any(all(map(is_pass_or_fail, cells)) for cells in frame.head(SAMPLE))
+        is_like = has_verdicts or frame.height > FEW or not columns.isdisjoint(frame.columns)
+        return evidence == Evidence.BY_NAME or (evidence == Evidence.BY_VALUE and is_like)
+
+    return [sheet for sheet in sheets if not named or sheet in named or may_hold_cases(sheet.frame)]
 
 
 def _are_versions(sheets: Sequence[Table]) -> bool:
@@ -228,110 +235,8 @@ def _is_padded(rows: Sequence[_NumberedRow], data: bytes) -> bool:
         len(cells) > 2
         and len(set(map(len, cells))) == 1
         and len(cells[0]) > 1
-        and any(_is_result(cell.decode(errors="replace").strip()) for cell in cells[1][1:])
+        and any(is_plain_result(cell.decode(errors="replace").strip()) for cell in cells[1][1:])
     )
-
-
-def _header_and_schema(
-    top: Sequence[Sequence[str]], name: str
-) -> tuple[int, dict[str, type[pl.String]]]:
-    """The index of the header among the first rows, or -1 if there is none, and the columns."""
-    _, header = _find_header(top)
-    if header or not _has_no_header(top):
-        return header, dict.fromkeys(_column_names(top, header, name), pl.String)
-    names = [f"column {index + 1}" for index in range(len(top[0]))]
-    # As trec_eval writes it.
-    if len(names) == 3 and any(are_measures([row[0]]) for row in top if row):
-        names = ["metric", "case", "value"]
-    return -1, dict.fromkeys(names, pl.String)
-
-
-def _has_no_header(top: Sequence[Sequence[str]]) -> bool:
-    """Whether each cell of the first row is like those below it, and one of them is a score."""
-    rows = [[cell.strip() for cell in row] for row in top if len(row) == len(top[0])]
-    if len(rows) < 5 or main_roles_named(rows[0]) or not any(map(_is_result, rows[0])):
-        return False
-    labels = [cells for cells in zip(*rows, strict=True) if not _is_result(cells[0])]
-    return len(labels) < len(rows[0]) > 1 and all(map(_continues, zip(*rows, strict=True)))
-
-
-def _continues(cells: Sequence[str]) -> bool:
-    """Whether the first of a column's `cells` is like the rest, and so is not its heading."""
-    first, *rest = cells
-    if _is_result(first) and first.lower() not in WORDS:
-        return any(
-            pattern_of(cell).strip("-").isdigit() == first.isdigit() and _is_result(cell)
-            for cell in rest
-        )
-    return pattern_of(first) in map(pattern_of, rest) or (
-        _is_result(first) and any(map(_is_result, rest))
-    )
-
-
-def _find_header(top: Sequence[Sequence[str]]) -> tuple[_HeaderLikeness, int]:
-    """The likeness and the index of the row, among the first, that is most like a header.
-
-    A title has fewer cells than the header, and a row of results names no role.
-
-    >>> _find_header([["Run of 3 May"], [], ["case", "v1", "v2"], ["q1", "1", "0"]])[1]
-    2
-    """
-    best, best_index, widest = _HeaderLikeness(-1, False, 0), 0, 0
-    for index, row in enumerate(top):
-        filled = [cell.strip() for cell in row if cell.strip()]
-        roles_named = main_roles_named(filled)
-        # Below a header, "Question id?" and "pass" are a question and its result.
-        if max(len(filled), 3) <= widest and any(map(_is_result, filled)):
-            roles_named = 0
-        if len(filled) > widest or roles_named > 1:
-            only_words = len(filled) > 1 and not any(map(_is_result, filled))
-            if (likeness := _HeaderLikeness(roles_named, only_words, len(filled))) > best:
-                best, best_index = likeness, index
-        # pandas leaves the header's first cell empty, above its index.
-        above_index = 1 < len(filled) == len(row) - 1 and not row[0].strip()
-        widest = max(widest, len(filled) + above_index)
-    return best, best_index
-
-
-def _is_result(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(cell)) or cell.lower() in WORDS or cell.lower() in UNSCORED
-
-
-def _column_names(top: Sequence[Sequence[str]], header_index: int, name: str) -> list[str]:
-    """Distinct names from the header. A first row of results is refused, since it would be lost."""
-    header = [" ".join(cell.split()) for cell in top[header_index]] if top else []
-    if not any(header):
-        raise InputError(f"{name} is empty.")
-    if len(header) > limits.COLUMNS:
-        raise InputError(
-            f"{name} has over {limits.COLUMNS:,} columns, which is the limit. Give each answer a "
-            "row, with its case, version and score."
-        )
-    below = {cell.strip().lower() for row in top[header_index + 1 :] for cell in row}
-    if score_words := below & set(WORDS):
-        score_words |= {"pass", "fail", "true", "false"}
-    # Versions may be numbers, which head their columns as words do.
-    labels = [pattern_of(row[0]) for row in top[header_index:] if row]
-    heads_ids = len(labels) > 3 and labels[0] not in labels[1:] and len(set(labels[1:4])) == 1
-    if not (main_roles_named(header) or heads_ids) and any(
-        _NUMBER.fullmatch(cell) or cell.lower() in score_words for cell in header
-    ):
-        raise InputError(
-            "{} has no header: its first row is {}. Add a row that names the columns, such as "
-            "case, version, score.",
-            name,
-            listing(header, 5),
-        )
-    seen: Counter[str] = Counter()
-    names = []
-    for index, cell in enumerate(header):
-        column = cell or f"column {index + 1}"
-        while seen[column] or (column != cell and column in header):
-            seen[cell] += 1
-            column = f"{cell} ({seen[cell]})"
-        seen[column] += 1
-        names.append(column)
-    return names
 
 
 def _without_filler(table: Table) -> Table:
@@ -402,7 +307,7 @@ def _best_delimiter(first_rows: dict[str, list[_NumberedRow]]) -> str:
     an answer in a CSV file holds a Markdown table.
     """
     headers = {
-        delimiter: _find_header([row for _, row in rows]) for delimiter, rows in first_rows.items()
+        delimiter: find_header([row for _, row in rows]) for delimiter, rows in first_rows.items()
     }
 
     def encloses(outer: str, inner: str) -> bool:

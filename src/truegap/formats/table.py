@@ -81,6 +81,7 @@ class Table:
         higher_is_better: The metrics for which the format says that higher is better.
         unsure: Columns whose place shows that they are no score, unless the user names them.
         ordered: Whether versions appear oldest first.
+        may_be_groups: Whether the column `version` holds keys of a document that may be suites.
         keyed: Whether cases have real ids, or only their positions.
         decimal_comma: Whether the format implies that a comma is the decimal mark.
         sha256: The hash of the file.
@@ -109,6 +110,7 @@ class Table:
     higher_is_better: tuple[str, ...] = ()
     unsure: tuple[str, ...] = ()
     ordered: bool = False
+    may_be_groups: bool = False
     keyed: Literal["id", "position"] = "id"
     decimal_comma: bool = False
     sha256: str | None = None

@@ -22,7 +22,6 @@ from truegap.core.cells import (
 from truegap.core.messages import Ambiguous, InputError, Message, Option, UserText, listing
 from truegap.core.metric_settings import MetricSettings
 from truegap.core.names import (
-    JUDGING,
     find_roles,
     is_bookkeeping,
     is_expense,
@@ -33,6 +32,7 @@ from truegap.core.names import (
 )
 from truegap.core.options import ReadOptions
 from truegap.core.spec import Inference
+from truegap.core.vocabulary import JUDGING
 from truegap.formats.table import Table
 from truegap.infer.categories import describes_the_answer
 from truegap.infer.failures import failure_flags

@@ -17,12 +17,13 @@ from truegap.core.messages import Ambiguous, Message, UserText
 from truegap.core.metric_settings import MetricSettings
 from truegap.core.names import ADJECTIVE, ROLES, has_word, is_expense, key, lower_by_name, words_of
 from truegap.core.spec import Inference
+from truegap.core.vocabulary import OLD_OR_NEW
 from truegap.formats.source import stem_of
 from truegap.infer.categories import describes_the_case
 from truegap.infer.runs import task_of
 from truegap.infer.score_columns import is_plain_name
 from truegap.infer.tidy import TidyTable
-from truegap.infer.versions import NEUTRAL_WORDS, OLD_OR_NEW
+from truegap.infer.versions import NEUTRAL_WORDS
 
 # These say what kind of file it is, or how its run went, and nothing about what was measured.
 _ABOUT_THE_FILE = re.compile(

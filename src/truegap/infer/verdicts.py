@@ -11,9 +11,10 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from truegap.core.messages import Ambiguous, InputError, Message, Note, Option, UserText, listing
-from truegap.core.names import UNSCORED, WORDS, find_roles, key, named_column
+from truegap.core.names import UNSCORED, find_roles, key, named_column
 from truegap.core.run import Input
 from truegap.core.scores import Origin
+from truegap.core.vocabulary import WORDS
 from truegap.formats.table import Table
 from truegap.infer.keys import KeySearch
 from truegap.infer.structure import FrameCounts

@@ -8,13 +8,13 @@ from pathlib import Path
 import polars as pl
 
 from truegap.core.messages import Ambiguous, InputError, Message, Option, UserText, listing
-from truegap.core.names import OLD_AND_NEW, match_name, unaccented
+from truegap.core.names import match_name
 from truegap.core.scores import Scores
 from truegap.core.spec import Inference
+from truegap.core.vocabulary import OLD_AND_NEW, OLD_OR_NEW, UNSPACED, split_words, unaccented
 from truegap.formats.source import stem_of
 from truegap.infer.dates import dates_in, parse_dates
 
-OLD_OR_NEW = frozenset().union(*(old | new for old, new in OLD_AND_NEW)) - {"alt", "nova", "prima"}
 # Neutral words that may accompany those in the name of a version or of its file.
 NEUTRAL_WORDS = {"model", "prompt", "agent", "system", "version", "run", "eval", "the"}
 NEUTRAL_WORDS |= {"result", "results", "scores"}
@@ -177,7 +177,8 @@ def _is_age(before: str, low: list[int], high: list[int], after: str) -> bool:
 
 
 def _words(name: str) -> set[str]:
-    return set(re.findall(r"[旧新]|[前后後]$|[^\W\d_旧新前后後]+", unaccented(name).lower()))
+    text = " ".join(split_words(unaccented(name).lower()))
+    return set(re.findall(r"[旧舊新]|[前后後]\b|[^\s\d旧舊新前后後]+", text))
 
 
 def _by_words(left: str, right: str) -> str | None:
@@ -202,10 +203,11 @@ def without_marker(column: str, marker: Sequence[str]) -> str | None:
     ['F1', 'Status', 'a_b', None]
     """
     words = r"[\W_]*".join(map(re.escape, marker))
-    found = re.search(rf"(?:(?<![^\W_])|{_HUMP})(?i:{words})(?:(?![^\W_])|{_HUMP})[)\]]?", column)
+    edge = rf"{_HUMP}|(?={UNSPACED})|(?<={UNSPACED})"
+    found = re.search(rf"(?:(?<![^\W_])|{edge})(?i:{words})(?:(?![^\W_])|{edge})[)\]）]?", column)
     if not found:
         return None
-    before = column[: found.start()].rstrip(" _-./:([")
+    before = column[: found.start()].rstrip(" _-./:([（")
     after = column[found.end() :].lstrip(" _-./:")
     return "_".join(filter(None, (before, after)))
 

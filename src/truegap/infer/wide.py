@@ -23,6 +23,7 @@ from truegap.core.names import (
     words_of,
 )
 from truegap.core.options import ReadOptions, several
+from truegap.core.vocabulary import OLD_OR_NEW
 from truegap.formats.table import Table
 from truegap.infer.failures import has_failure_reports
 from truegap.infer.maximums import maximum_columns
@@ -35,7 +36,7 @@ from truegap.infer.score_columns import (
     may_be_status,
     worded_columns,
 )
-from truegap.infer.versions import NEUTRAL_WORDS, OLD_OR_NEW, is_version_name, without_marker
+from truegap.infer.versions import NEUTRAL_WORDS, is_version_name, without_marker
 
 # The roles that each version's answer fills for itself.
 _OF_THE_ANSWER = ("answer", "reference", "reason", "error", "length", "cost", "latency")

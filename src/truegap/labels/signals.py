@@ -15,8 +15,9 @@ import polars as pl
 
 from truegap.core.cases import Cases
 from truegap.core.messages import InputError, Option, UserText
-from truegap.core.names import WORDS, key
+from truegap.core.names import key
 from truegap.core.scores import TEXTS, Scores
+from truegap.core.vocabulary import WORDS
 from truegap.labels.values import Labels
 from truegap.stats.sample import Codes, Flags, Floats
 from truegap.stats.two_phase import by_verdict

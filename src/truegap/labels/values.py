@@ -9,9 +9,10 @@ import polars as pl
 from truegap.audit_file.store import Preference
 from truegap.core.cells import normalized_text, to_numbers
 from truegap.core.messages import InputError, Message, Note, UserText
-from truegap.core.names import UNSCORED, WORDS
+from truegap.core.names import UNSCORED
 from truegap.core.scores import Scores, answer_numbers
 from truegap.core.spec import Scale
+from truegap.core.vocabulary import WORDS
 from truegap.render.blocks import Tone
 from truegap.stats.sequential import audit_alpha
 

@@ -15,8 +15,9 @@ import polars as pl
 
 from truegap.core.cases import Pairs, in_order_of
 from truegap.core.cells import normalized_text, sampled
-from truegap.core.names import ROLES, WORDS
+from truegap.core.names import ROLES
 from truegap.core.scores import EXPENSES, Scores
+from truegap.core.vocabulary import WORDS
 from truegap.infer.categories import (
     case_properties,
     count_distinct,
