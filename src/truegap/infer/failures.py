@@ -301,12 +301,13 @@ def _marks(
     cells = cells.cast(pl.String)
     # Prose is too varied to be a status, or to be worth reading once for each value.
     if is_answer or (not flag and sample.n_unique() > _SAMPLE_ROWS / 2):
-        text = cells.filter(cells.str.contains(_LABELLED)) if is_answer else cells
-        levels = {Certainty.LIKELY: _is_report(text, words)} if len(text) else {}
-    else:
-        text = cells.unique().drop_nulls()
-        levels = _read_statuses(text, words, flag, is_status)
-    found = {cell: int(mark) for mark in sorted(levels) for cell in text.filter(levels[mark])}
+        hits = cells.str.contains(_LABELLED) if is_answer else cells.is_not_null()
+        hits = hits & _is_report(cells, words) if hits.any() else hits
+        mark = pl.when(hits).then(pl.lit(int(Certainty.LIKELY), pl.UInt8))
+        return pl.select(mark).to_series() if hits.any() else None
+    text = cells.unique().drop_nulls()
+    levels = _read_statuses(text, words, flag, is_status)
+    found = {cell: int(level) for level in sorted(levels) for cell in text.filter(levels[level])}
     return cells.replace_strict(found, default=None, return_dtype=pl.UInt8) if found else None
 
 
