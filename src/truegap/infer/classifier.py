@@ -12,8 +12,8 @@ from typing import cast
 
 import polars as pl
 
-from truegap.core.cells import lenient_numbers
-from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
+from truegap.core.cells import lenient_numbers, normalized_text
+from truegap.core.messages import Ambiguous, InputError, Message, Note, Option, UserText, listing
 from truegap.core.names import (
     UNSCORED,
     find_roles,
@@ -24,7 +24,7 @@ from truegap.core.names import (
     named_column,
     words_of,
 )
-from truegap.core.options import ReadOptions, StudyOptions, only, several
+from truegap.core.options import ReadOptions, StudyOptions, several
 from truegap.core.scores import ClassifierColumns, Scores
 from truegap.core.spec import Inference, Metric, Scale
 from truegap.core.units import counted
@@ -33,7 +33,6 @@ from truegap.infer.categories import EXPECTED
 from truegap.infer.layout import AnalysisNeeds, find_structures
 from truegap.infer.score_columns import (
     PREDICTION,
-    TRUTH,
     graded_columns,
     is_on_a_scale,
     may_be_metric,
@@ -47,7 +46,7 @@ _EMPTY = ["", "nan", "null", "<na>", "#n/a"]
 STATISTICS = ("accuracy", "precision", "recall", "f1", "macro-f1", "auc")
 _PASS_FAIL = Scale(0.0, 1.0, pass_fail=True)
 _SURELY_TRUTH = re.compile(r"truth|ytrue|true(label|class)")
-_PREDICTED_NAME = re.compile(r"(?i)pred|y_?hat|actual|output|model|llm|got")
+_TRUTH = re.compile(r"(true|actual)?(labels?|class|intent|category)|y(true)?|actual|groundtruth")
 _OF_PEOPLE = rf"{EXPECTED}|human|annotator|rater|reviewer|expert|manual"
 _SAMPLE, _MOST_COLUMNS = 1000, 40
 # Temporary columns, which carry the cells into the table of scores whatever roles the original
@@ -157,16 +156,22 @@ def find_classifier(
                 Option("metric", measured[0]),
                 Option("metric", statistic),
             )
-    if measured and not requested:
-        return None
-    if not requested and any(map(_has_named_score, tables)):
+    named_scores = [find_roles(table.frame.columns, ()).get("score", []) for table in tables]
+    # Beside a named score, a prediction matters only if that score may be its confidence.
+    is_plain = [*map(key, named_scores[-1])] == ["score"]
+    is_scored = any(named_scores) and not (
+        is_plain and any(map(_names_truth, tables[-1].frame.columns))
+    )
+    if not requested and (measured or is_scored or any(table.metrics for table in tables)):
         return None
     predictions, named_truth = _find_columns(tables, study_options, needs)
-    if not requested and (
-        not (predictions and named_truth)
-        or any(_has_scores(table, [*predictions, named_truth]) for table in tables)
-    ):
-        return None
+    if not requested:
+        if not (predictions and named_truth):
+            return None
+        if is_plain:
+            _refuse_confidence(tables[-1], named_scores[-1][0], predictions[0], named_truth)
+        if any(named_scores) or any(_has_scores(t, [*predictions, named_truth]) for t in tables):
+            return None
     stated: StudyOptions = {"truth": named_truth, **study_options}
     if len(predictions) > 1:
         tables = [_row_per_answer(tables[0], predictions, options)]
@@ -280,66 +285,73 @@ def _find_columns(
     known = [predicted] if predicted else typed if len(typed) > 1 and len(tables) == 1 else []
     if known and actual:
         return known, actual if actual in classes or "truth" in options else None
-    owner = cache(
-        lambda: (
-            find_structures(tables, {**only(ReadOptions, options), "metric": None}, needs)[-1].owner
-        )
-    )
-    found = []
-    for truth in [actual] if actual in classes else classes:
-        alike = [
-            name
-            for name in known or classes
-            if name != truth and name in classes and _same_classes(classes[name], classes[truth])
-        ]
-        is_named = truth == actual or _names_truth(truth)
+    reading = cast(ReadOptions, {**options, "metric": None})
+    structure = cache(lambda: find_structures(tables, reading, needs)[-1])
+
+    def predictions_of(truth: str) -> list[str]:
         # What people gave, or expected, is no prediction.
-        alike = [
-            name for name in alike if name in known or not has_word(_OF_PEOPLE, words_of(name))
-        ]
-        named = [name for name in alike if is_named and _PREDICTED_NAME.search(name)]
+        others = known or [c for c in classes if not has_word(_OF_PEOPLE, words_of(c))]
+        alike = [c for c in others if c != truth and _same_classes(classes.get(c), classes[truth])]
+        is_named = truth == actual or _names_truth(truth)
+        if named := [name for name in alike if is_named and _names_prediction(name)]:
+            return named
         # Verdicts such as 0 and 1 are alike in any two columns, so only other words are evidence.
-        if (
-            not named
-            and alike
-            and truth != actual
-            and lenient_numbers(classes[truth].unique()).count()
-        ):
-            continue
-        if not (named or is_named):
-            alike = [
-                name for name in alike if (owner()(name), owner()(truth)) == ("answer", "case")
-            ]
-        if alike and (len(tables) == 1 or len(named or alike) == 1):
-            found.append((named or alike, truth))
+        if not alike or (truth != actual and lenient_numbers(classes[truth].unique()).count()):
+            return []
+        if is_named:
+            return alike
+        owner = structure().owner
+        return [name for name in alike if (owner(name), owner(truth)) == ("answer", "case")]
+
+    pairs = ((predictions_of(name), name) for name in ([actual] if actual in classes else classes))
+    found = [pair for pair in pairs if pair[0] and (len(tables) == 1 or len(pair[0]) == 1)]
     return found[0] if len(found) == 1 else (known, actual)
+
+
+def _refuse_confidence(table: Table, score: str, prediction: str, truth: str) -> None:
+    """Refuse a score that varies among correct predictions, as a confidence does and no grade."""
+    frame = table.frame
+    right = normalized_text(frame[prediction]) == normalized_text(frame[truth])
+    scores = lenient_numbers(frame[score].filter(right)).drop_nulls().round(5)
+    # Whole numbers may be ratings, unless they are large enough to be percentages.
+    varies = scores.n_unique() > 1 and ((scores % 1 != 0) | (scores > 10)).any()
+    if 10 * len(scores) >= frame.height and varies:
+        question = Message(
+            "{}: {} varies among right predictions, so it may be the classifier's confidence, and "
+            "a rise in it no gain.",
+            table.name,
+            UserText(score),
+        )
+        readings = {
+            "judge the predictions": {"prediction": prediction, "truth": truth},
+            "it is a grader's mark": {"metric": score},
+        }
+        raise Ambiguous(question, "prediction", readings)
 
 
 def _classes_of(table: Table) -> dict[str, pl.Series]:
     """The first cells of each column whose values recur as classes do."""
     first = table.frame.head(_SAMPLE)
-    few = (
-        cells
-        for cells in first
-        if not cells.dtype.is_nested() and 3 * cells.n_unique() <= max(first.height, 6)
-    )
-    return {
-        cells.name: _keys(cells.cast(pl.String)).drop_nulls()
-        for cells in islice(few, _MOST_COLUMNS)
-    }
+    plain = (cells for cells in first if not cells.dtype.is_nested())
+    few = (cells for cells in plain if 3 * cells.n_unique() <= max(first.height, 6))
+    return {c.name: _keys(c.cast(pl.String)).drop_nulls() for c in islice(few, _MOST_COLUMNS)}
 
 
-def _same_classes(predictions: pl.Series, truths: pl.Series) -> bool:
+def _same_classes(predictions: pl.Series | None, truths: pl.Series) -> bool:
     """Whether most predictions are among the truths."""
+    if predictions is None:
+        return False
     return 2 * int(predictions.is_in(truths.unique().implode()).sum()) > len(predictions)
 
 
+def _names_prediction(column: str) -> bool:
+    """Whether a name is that of a prediction, as `output` is and `output_correct` is not."""
+    words = words_of(column)
+    return has_word(r"pred\w*|y?hat|actual", words) or has_word("output|response", words[-1:])
+
+
 def _names_truth(column: str) -> bool:
-    return bool(TRUTH.fullmatch(key(column))) or has_word(EXPECTED, words_of(column))
-
-
-def _has_named_score(table: Table) -> bool:
-    return bool(table.metrics) or "score" in find_roles(table.frame.columns, ())
+    return bool(_TRUTH.fullmatch(key(column))) or has_word(EXPECTED, words_of(column))
 
 
 def _has_scores(table: Table, columns: Sequence[str]) -> bool:

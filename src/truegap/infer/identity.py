@@ -66,8 +66,11 @@ def refuse_appended_runs(
         if not rounds.is_sorted() or not (means := _last_round_shift(rows, rounds == rounds.max())):
             continue
         remedy = "Keep only the run that you mean"
-        if column := _column_naming_rounds(rows, rounds):
-            if column in taken or ROUNDS.search(column):
+        if numbering := [
+            c for c in rows.drop(*ROLES, "_origin", strict=False) if c.rle_id().equals(rounds)
+        ]:
+            # A column such as a build's number has a value for each round.
+            if (column := numbering[0].name) in taken or ROUNDS.search(column):
                 continue
             remedy += Message(", or compare runs with {}", Option("version_column", column))
         raise InputError(
@@ -255,14 +258,6 @@ def _last_round_shift(rows: pl.DataFrame, last: pl.Series) -> tuple[float, float
     if change.sum() ** 2 <= _CRITICAL_Z**2 * (change**2).sum():
         return None
     return float(before.mean()), float(after.mean())
-
-
-def _column_naming_rounds(rows: pl.DataFrame, rounds: pl.Series) -> str | None:
-    """A column that has a value for each round, as a build's number would."""
-    for cells in rows.drop(ROLES, strict=False):
-        if not cells.name.startswith("_") and cells.rle_id().equals(rounds):
-            return cells.name
-    return None
 
 
 def _longest_pause() -> pl.Expr:

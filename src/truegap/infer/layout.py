@@ -9,10 +9,11 @@ from truegap.core.options import ReadOptions, several
 from truegap.core.spec import Inference
 from truegap.formats.table import Table
 from truegap.infer.keys import KeySearch, has_fractions
-from truegap.infer.score_columns import ScoreColumns, find_score_columns
+from truegap.infer.score_columns import ScoreColumns, ScoreSearch
 from truegap.infer.structure import Counts, FrameCounts, Structure
 from truegap.infer.wide import Stacking, find_stacking
 
+_A_COLUMN_EACH = "{}: the case, the version and the score need a column each."
 _REASONS = {
     "case": "it tells the rows apart",
     "version": "the cases recur under each of its values",
@@ -164,9 +165,8 @@ def find_layout(
     roles |= {role: column for role, column in found.items() if column and role not in roles}
     reserved = {match_name(name, columns) or "" for name in needs.columns}
     metrics = [*table.metrics, *several(options.get("metric"))]
-    for role, names in (
-        {} if table.roles else find_roles(columns, [*roles.values(), *metrics])
-    ).items():
+    by_name = {} if table.roles else find_roles(columns, [*roles.values(), *metrics])
+    for role, names in by_name.items():
         if role == "repeat":
             names = [name for name in names if not has_fractions(table.frame[name].head(500))]
         if role not in (*ROLE_OPTIONS, *roles) and (column := pick_column(role, names, table.name)):
@@ -184,18 +184,16 @@ def find_layout(
         roles = {role: column for role, column in roles.items() if role != "score"}
         return Layout(structure, stacking.roles(roles), stacking.measures, stacking)
     if (typed := next(iter(several(options.get("metric"))), None)) is not None:
-        roles["score"] = named_column(
-            table.aliases.get(typed, typed), columns, Option("metric"), table.name
-        )
-        if roles["score"] in (*case, roles.get("version")) and case != (roles.get("question"),):
-            raise InputError(
-                f"{table.name}: the case, the version and the score need a column each."
-            )
+        typed = table.aliases.get(typed, typed)
+        roles["score"] = named_column(typed, columns, Option("metric"), table.name)
+        if roles["score"] in (*case, roles.get("version")):
+            raise InputError(_A_COLUMN_EACH, table.name)
     if "score" in roles:
         scores = ScoreColumns((roles["score"],))
     else:
-        scores = find_score_columns(
-            table, options, structure, used, reserved, needs.several, may_be_wide
+        free = [column for column in table.metrics or columns if column not in used]
+        scores = ScoreSearch(table, options, structure, free, reserved).scores(
+            needs.several, may_be_wide
         )
     return Layout(structure, roles, scores).with_scores(scores)
 
@@ -210,10 +208,8 @@ def explain_layout(layout: Layout, table: Table, options: ReadOptions) -> Iterat
             reason = "you said so"
         elif role in table.roles or (role == "score" and table.metrics):
             reason = "the format says so"
-        elif (
-            layout.scores.guessed
-            if role in ("score", "versions")
-            else not find_roles([columns], ())
+        elif not find_roles([columns], ()) and (
+            layout.scores.guessed or role in ("case", "version")
         ):
             reason = _REASONS[role]
         if option and role not in table.roles:
@@ -259,5 +255,5 @@ def _stated_roles(table: Table, options: ReadOptions) -> tuple[tuple[str, ...], 
             roles = {r: taken for r, taken in roles.items() if taken != column or r in ROLE_OPTIONS}
             roles[role] = column
     if roles.get("version") in case:
-        raise InputError(f"{source}: the case, the version and the score need a column each.")
+        raise InputError(_A_COLUMN_EACH, source)
     return case, roles

@@ -5,9 +5,9 @@ Names set aside other measures of an answer, such as its cost, and say which sco
 """
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import product
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -29,6 +29,7 @@ from truegap.core.names import (
     is_speed,
     key,
     lower_by_name,
+    words_of,
 )
 from truegap.core.options import ReadOptions
 from truegap.core.spec import Inference
@@ -42,16 +43,11 @@ from truegap.infer.metrics import common_bounds
 from truegap.infer.structure import Structure
 
 PREDICTION = re.compile(r"y?(pred|predicted|predictions?)(label|class|intent|category)?|yhat")
-# A column with such a name holds predictions only if it has few distinct values.
-_OUTPUT = re.compile(r"(model)?(output|answer|response|label|class)")
-TRUTH = re.compile(
-    r"(true|gold|actual|expected)?(labels?|class|intent|category)|y(true)?|(ground)?truth|gold"
-    r"|actual|expected|target|reference"
-)
 # Each of these may be one metric among several, whereas "passed" or "rating" is an overall score.
 _MEASURES = {"accuracy", "acc", "em", "exactmatch", "match", "success"}
 # These may say only whether a call ran.
 _STATUS = re.compile(r"status|success|result|outcome|ok|completed|failed|timed?out|(has|is)error")
+_ONLY_A_STATUS = "it says only whether a call ran"
 _PATH_DOT = re.compile(r"\.(?=[^\W\d])")
 # The number of cells from which a column is judged, and the most words that grades come in.
 _SAMPLE, _MOST_GRADES = 500, 10
@@ -76,80 +72,151 @@ class ScoreColumns:
     inferences: tuple[Inference, ...] = ()
 
 
-def find_score_columns(
-    table: Table,
-    options: ReadOptions,
-    structure: Structure,
-    used: set[str],
-    reserved: set[str],
-    several: bool,
-    may_be_wide: bool,
-) -> ScoreColumns:
-    """Find the score columns among those that are not `used`. Without `several`, just one.
+@dataclass(frozen=True, eq=False)
+class ScoreSearch:
+    """The search for scores among a table's columns.
 
-    A column that is `reserved` for another purpose is taken only if it alone is named as the score.
+    Attributes:
+        free: The columns that have no other role.
+        reserved: Those that the user named for another purpose, such as slicing.
     """
-    free = [column for column in table.metrics or table.frame.columns if column not in used]
-    sure = [column for column in free if column not in table.unsure and not table.metrics]
-    named = find_roles(sure, ()).get("score", [])
-    named = named if len(named) == 1 else [column for column in named if column not in reserved]
-    if len({key(column.partition(" (")[0]) for column in named}) < len(named):
-        raise _several_scores_error(table, named)
-    if [key(column) for column in named] == ["score"]:
-        _refuse_confidence(table, named[0])
-        return ScoreColumns(tuple(named))
 
-    settings = MetricSettings.parse(options).configured(free)
-    taken = reserved | maximum_columns(table.frame, table.decimal_comma)
-    taken |= set() if table.run else failure_flags(table.frame) - set(settings)
-    graded = graded_columns(table, [c for c in free if c in named or c not in taken], options)
-    # A column that is named as the score may hold words that need a meaning, but not free text.
-    named = [c for c in named if c in graded or table.frame[c].n_unique() <= _MOST_GRADES] or (
-        [] if graded else named
-    )
-    declared = {*named, *settings, *table.metrics}
-    if not (declared or any(lower_by_name(c) is not None for c in graded if may_be_metric(c))):
-        # With no sign of another score, a verdict in unknown words must be asked about.
-        others = [
-            c for c in free if c not in graded and c not in taken and not describes_the_answer(c)
+    table: Table
+    options: ReadOptions
+    structure: Structure
+    free: list[str]
+    reserved: set[str]
+
+    def scores(self, several: bool, may_be_wide: bool) -> ScoreColumns:
+        """The columns of scores. Without `several`, just one."""
+        if [key(column) for column in self._named] == ["score"]:
+            return ScoreColumns(tuple(self._named))
+        candidates, aside = _split(self._candidates(), self._describes)
+        candidates, statuses = _split(candidates, lambda name: self._is_status(name, candidates))
+        inferences = [
+            Inference(Message("The column {}", UserText(name)), "no score", _ONLY_A_STATUS)
+            for name in statuses
         ]
-        worded = [c for c in worded_columns(table, others) if structure.owner(c) == "answer"]
-    else:
-        worded = []
-    candidates = _likeliest(table, [*named, *graded, *worded], declared, structure)
-    unsure = [c for c in candidates if not (c in (*named, *worded) or settings.get(c))]
-    unsure = unsure if len(candidates) > 1 else []
-    aside = [column for column in unsure if _describes(table, column, structure, graded[column])]
-    aside = aside if len(aside) < len(candidates) else []
-    candidates = [column for column in candidates if column not in aside]
-    statuses = [column for column in candidates if _is_status(table, column, candidates, structure)]
-    if len(statuses) == len(candidates):
-        statuses = []
-    candidates = [column for column in candidates if column not in statuses]
-    if not candidates:
-        raise _no_score_error(table, [column for column in graded if may_be_metric(column)])
+        configured = [
+            name for name in self._settings if self._settings[name] and name in candidates
+        ]
+        known = [c for c in candidates if lower_by_name(c) is not None or c in configured]
+        named = [name for name in self._named if name in candidates] or _nested_score(candidates)
+        if len(named) == 1 and not (several and key(named[0]) in _MEASURES and len(known) > 1):
+            others = [c for c in known if several and c != named[0] and not may_be_status(c)]
+            inferences += self._doubt(named[0], [c for c in candidates if c not in known])
+            return ScoreColumns((named[0], *others), inferences=tuple(inferences))
+        if configured:
+            rest = [name for name in candidates if name in known or name in self._declared]
+            candidates = list(dict.fromkeys([*configured, *rest])) if several else configured
+        if len(candidates) > 1 and not several:
+            raise _several_scores_error(self.table, named or candidates, may_be_wide and not named)
+        is_one = len(candidates) == 1
+        guessed = is_one and not (self.table.metrics or known)
+        return ScoreColumns(tuple(candidates), is_one, guessed, tuple(aside), tuple(inferences))
 
-    configured = [column for column in settings if settings[column] and column in candidates]
-    known = [c for c in candidates if lower_by_name(c) is not None or c in configured]
-    named = [column for column in named if column in candidates] or _nested_score(candidates)
-    reason = "it says only whether a call ran"
-    inferences = [
-        Inference(Message("The column {}", UserText(column)), "no score", reason)
-        for column in statuses
-    ]
-    if len(named) == 1 and not (several and key(named[0]) in _MEASURES and len(known) > 1):
-        others = [c for c in known if several and c != named[0] and not may_be_status(c)]
-        inferences += _doubt(named[0], [c for c in candidates if c not in known], structure)
-        return ScoreColumns((named[0], *others), inferences=tuple(inferences))
-    if configured:
-        rest = [column for column in candidates if column in known or column in declared]
-        candidates = list(dict.fromkeys([*configured, *rest]))
-    if len(candidates) == 1 or (len(configured) == 1 and not several):
-        guessed = not (table.metrics or known)
-        return ScoreColumns((candidates[0],), True, guessed, tuple(aside), tuple(inferences))
-    if not several:
-        raise _several_scores_error(table, named or candidates, may_be_wide and not named)
-    return ScoreColumns(tuple(candidates), False, False, tuple(aside), tuple(inferences))
+    @cached_property
+    def _named(self) -> list[str]:
+        """The columns named as the score. One that is reserved counts only if it is alone."""
+        named = find_roles([] if self.table.metrics else self.free, self.table.unsure).get(
+            "score", []
+        )
+        if len({key(name.partition(" (")[0]) for name in named}) < len(named):
+            raise _several_scores_error(self.table, named)
+        return [name for name in named if len(named) == 1 or name not in self.reserved]
+
+    @cached_property
+    def _settings(self) -> dict[str, bool]:
+        return MetricSettings.parse(self.options).configured(self.free)
+
+    @cached_property
+    def _declared(self) -> set[str]:
+        return {*self._named, *self._settings, *self.table.metrics}
+
+    @cached_property
+    def _unused(self) -> list[str]:
+        """The free columns, without those that qualify a score, such as its maximum."""
+        frame = self.table.frame
+        taken = self.reserved | maximum_columns(frame, self.table.decimal_comma)
+        taken |= set() if self.table.run else failure_flags(frame) - set(self._settings)
+        return [name for name in self.free if name in self._named or name not in taken]
+
+    @cached_property
+    def _graded(self) -> dict[str, pl.Series]:
+        return graded_columns(self.table, self._unused, self.options)
+
+    def _candidates(self) -> list[str]:
+        """The metrics; or else the speeds, people's labels, or a cost that stands alone."""
+        frame, graded, declared = self.table.frame, self._graded, self._declared
+        # A column that is named as the score may hold words that need a meaning, but not free text.
+        worded = [c for c in self._named if not graded or frame[c].n_unique() <= _MOST_GRADES]
+        if not (declared or any(may_be_metric(c) and lower_by_name(c) is not None for c in graded)):
+            # With no sign of another score, a verdict in unknown words must be asked about.
+            texts = [c for c in self._unused if c not in graded and not describes_the_answer(c)]
+            worded = [c for c in worded_columns(self.table, texts) if self._is_of_answer(c)]
+        sure = [c for c in self._unused if c in declared or c not in self.table.unsure]
+        columns = [name for name in sure if name in graded or name in worded]
+        metrics = [c for c in columns if (c in declared or may_be_metric(c)) and not is_expense(c)]
+        keys = {*self.structure.case, self.structure.version, *self.structure.rounds}
+        rest = [c for c in frame.columns if c not in keys and "date" not in find_roles([c], ())]
+        found = (
+            [name for name in metrics if name in declared or not is_speed(name)]
+            or metrics
+            or list(filter(self._is_peoples_score, columns))
+            or [name for name in rest if len(rest) == 1 and is_expense(name)]
+        )
+        if not found:
+            raise _no_score_error(self.table, list(filter(may_be_metric, graded)))
+        return found
+
+    def _is_of_answer(self, column: str) -> bool:
+        return self.structure.owner(column) == "answer"
+
+    def _is_peoples_score(self, column: str) -> bool:
+        """Whether a column of labels grades the answers. A label may instead be a case's truth."""
+        if not is_label(column) or self._is_of_answer(column):
+            return is_label(column)
+        is_unseen = self.structure.owner(column) is None and self._has_verdicts(column)
+        return is_unseen or words_of(column)[-1] in ("score", "rating")
+
+    def _has_verdicts(self, column: str) -> bool:
+        return direction_in_cells(self.table.frame[column], {}) is not None
+
+    def _describes(self, column: str) -> bool:
+        """Whether a column is a property of the case or the version, or an amount such as a time.
+
+        A name or a word that says which way is good outweighs that, unless the column has one large
+        number for each version, as a `precision` of 32 and then 16 does.
+        """
+        if column in self._named or self._settings.get(column) or column not in self._graded:
+            return False
+        table, numbers, owner = self.table, self._graded[column], self.structure.owner(column)
+        stated = (*table.higher_is_better, *table.lower_is_better)
+        if lower_by_name(column) is not None or column in stated or self._has_verdicts(column):
+            return owner == "version" and (numbers > 5).any()
+        return owner in ("case", "version") or not (table.metrics or is_on_a_scale(numbers))
+
+    def _is_status(self, column: str, candidates: Sequence[str]) -> bool:
+        """Whether a column says only that a call ran: it is the same wherever there is a score."""
+        frame, metrics = self.table.frame, [c for c in candidates if not may_be_status(c)]
+        if not may_be_status(column) or JUDGING & set(normalized_text(frame[column].unique())):
+            return False
+        known = [name for name in metrics if lower_by_name(name) is not None]
+        if known and key(column) not in ("success", "result", "outcome"):
+            return True
+        # A perfect run may stand beside flags that describe its cases.
+        known = known or [c for c in metrics if self._is_of_answer(c) or frame[c].n_unique() > 3]
+        ran = frame[column].filter(~is_unscored(frame[(known or [column])[0]]))
+        marks = set(lenient_numbers(ran.unique()).drop_nulls())
+        return bool(known) and len(marks) < 2 and 0 not in marks
+
+    def _doubt(self, score: str, others: Sequence[str]) -> Iterator[Inference]:
+        """Offer the `others` if no version changes the `score`, which may then be the truth."""
+        if others and self.structure.owner(score) == "case":
+            changing = filter(self._is_of_answer, others)
+            choices: dict[str, dict[str, str]] = {UserText(c): {"metric": c} for c in changing}
+            reason = "its name says so, though no version changes it"
+            yield Inference("The score", UserText(score), reason, {"metric": score}, choices)
 
 
 def graded_columns(
@@ -213,11 +280,10 @@ def has_no_other_role(column: str) -> bool:
     # An unnamed first column is a row index.
     if column == "column 1" or is_label(column) or PREDICTION.fullmatch(key(name)):
         return False
-    return set(find_roles([name], ())) <= {"score", "repeat"} or (
-        name != column
-        and lower_by_name(column) is not None
-        and "reference" not in find_roles([name], ())
-    )
+    # A nested `accuracy.output` is a score, but `metadata.correct_answer` is not.
+    is_metric = name != column and lower_by_name(column) is not None
+    roles = find_roles([name], ()).keys() - {"score", "repeat"}
+    return not roles or (is_metric and "reference" not in roles)
 
 
 def may_be_status(column: str) -> bool:
@@ -234,79 +300,11 @@ def is_plain_name(column: str) -> bool:
     return lower_by_name(f"harm {column}") is True and lower_by_name(f"quality {column}") is False
 
 
-def _likeliest(
-    table: Table, graded: Iterable[str], declared: set[str], structure: Structure
-) -> list[str]:
-    """The metrics; or else the speeds, people's labels, or a cost that is all that was measured."""
-    columns = [
-        c for c in table.frame.columns if c in graded and (c in declared or c not in table.unsure)
-    ]
-    if table.metrics:
-        columns.sort(key=table.metrics.index)
-    metrics = [c for c in columns if (c in declared or may_be_metric(c)) and not is_expense(c)]
-
-    def tiers() -> Iterator[list[str]]:
-        yield [column for column in metrics if column in declared or not is_speed(column)]
-        yield metrics
-        # A label that no version changes, or that no second version shows, may be the truth.
-        yield [
-            column
-            for column in columns
-            if is_label(column)
-            and (
-                structure.owner(column) == "answer"
-                or lower_by_name(column.lower().replace("human", "")) is not None
-                or (
-                    structure.owner(column) is None
-                    and direction_in_cells(table.frame[column], {}) is not None
-                )
-            )
-        ]
-        keys = {*structure.case, structure.version, *structure.rounds}
-        rest = [
-            c for c in table.frame.columns if c not in keys and "date" not in find_roles([c], ())
-        ]
-        yield rest if len(rest) == 1 and is_expense(rest[0]) else []
-
-    return next(filter(None, tiers()), [])
-
-
-def _describes(table: Table, column: str, structure: Structure, numbers: pl.Series) -> bool:
-    """Whether a column is a property of the case or of the version, or an amount such as a time.
-
-    A name or a word that says which way is good outweighs that, unless the column has one large
-    number for each version, as a `precision` of 32 and then 16 does.
-    """
-    owner = structure.owner(column)
-    if lower_by_name(column) is not None or column in (
-        *table.higher_is_better,
-        *table.lower_is_better,
-    ):
-        return owner == "version" and (numbers > 5).any()
-    if direction_in_cells(table.frame[column], {}) is not None:
-        return False
-    return owner in ("case", "version") or not (table.metrics or is_on_a_scale(numbers))
-
-
-def _is_status(table: Table, column: str, candidates: Sequence[str], structure: Structure) -> bool:
-    """Whether a column says only that a call ran: it is the same wherever there is a score."""
-    if not may_be_status(column):
-        return False
-    cells, metrics = table.frame[column], [name for name in candidates if not may_be_status(name)]
-    if set(normalized_text(cells.drop_nulls().unique())) & JUDGING:
-        return False
-    known = [name for name in metrics if lower_by_name(name) is not None]
-    if known and key(column) not in ("success", "result", "outcome"):
-        return True
-    # A perfect run may stand beside flags that describe its cases.
-    known = known or [
-        name
-        for name in metrics
-        if structure.owner(name) == "answer" or table.frame[name].n_unique() > 3
-    ]
-    ran = cells.filter(~is_unscored(table.frame[known[0]])) if known else cells
-    marks = set(lenient_numbers(ran.unique()).drop_nulls())
-    return bool(known) and len(marks) < 2 and 0 not in marks
+def _split(columns: list[str], is_out: Callable[[str], bool]) -> tuple[list[str], list[str]]:
+    """The columns to keep, and those that are out. If all would be out, all are kept."""
+    out = list(filter(is_out, columns)) if len(columns) > 1 else []
+    kept = [column for column in columns if column not in out]
+    return (kept, out) if kept else (columns, [])
 
 
 def _nested_score(candidates: Sequence[str]) -> list[str]:
@@ -314,47 +312,6 @@ def _nested_score(candidates: Sequence[str]) -> list[str]:
     paths = sorted((_PATH_DOT.split(column) for column in candidates), key=len)
     is_top = len(paths) > 1 and 1 < len(paths[0]) < len(paths[1])
     return [".".join(paths[0])] if is_top and "score" in find_roles(paths[0][-1:], ()) else []
-
-
-def _doubt(score: str, others: Sequence[str], structure: Structure) -> Iterator[Inference]:
-    """Offer the `others` if no version changes the `score`, which may then be the ground truth."""
-    if others and structure.owner(score) == "case":
-        changing = [column for column in others if structure.owner(column) == "answer"]
-        choices: dict[str, dict[str, str]] = {UserText(c): {"metric": c} for c in changing}
-        reason = "its name says so, though no version changes it"
-        yield Inference("The score", UserText(score), reason, {"metric": score}, choices)
-
-
-def _refuse_confidence(table: Table, score: str) -> None:
-    """Refuse a score column that looks like a classifier's confidence.
-
-    A grader gives all correct predictions the same score, whereas a confidence varies among them.
-    """
-    frame = table.frame
-    if not (truths := [column for column in frame.columns if TRUTH.fullmatch(key(column))]):
-        return
-    predictions = [column for column in frame.columns if PREDICTION.fullmatch(key(column))] or [
-        cells.name
-        for cells in frame.head(1000)
-        if _OUTPUT.fullmatch(key(cells.name)) and 10 * cells.n_unique() <= len(cells)
-    ]
-    for prediction, truth in product(predictions, truths):
-        right = normalized_text(frame[prediction]) == normalized_text(frame[truth])
-        scores = lenient_numbers(frame[score].filter(right)).drop_nulls().round(5)
-        # Whole numbers may be ratings, unless they are large enough to be percentages.
-        varies = scores.n_unique() > 1 and ((scores % 1 != 0) | (scores > 10)).any()
-        if prediction != truth and 10 * len(scores) >= frame.height and varies:
-            question = Message(
-                "{}: {} varies among right predictions, so it may be the classifier's confidence, "
-                "and a rise in it no gain.",
-                table.name,
-                UserText(score),
-            )
-            readings = {
-                "judge the predictions": {"prediction": prediction, "truth": truth},
-                "it is a grader's mark": {"metric": score},
-            }
-            raise Ambiguous(question, "prediction", readings)
 
 
 def _no_score_error(table: Table, doubtful: list[str]) -> InputError:
