@@ -39,6 +39,8 @@ METRIC = re.compile(
 )
 # The most columns that are tried for one role, and the most that are added to the case's.
 _MOST_TRIED, _MOST_COMBINED = 8, 3
+# A named id with more rows than this, and than it has values, is that of a group.
+_MOST_REPEATS = 20
 # How surely a column is the version, from the surest.
 _TYPED, _NAMED, _ORDERED, _SETTING, _WORDS, _NUMBERS = range(6)
 
@@ -173,7 +175,11 @@ class KeySearch:
         counts, answers = found.counts, found.per_version(*found.case)
         repeats, cases = counts.rows / answers, counts.step * counts.distinct(*found.case)
         if self._is_named(found):
-            is_id = bool(self.case) or found.told_apart >= NEARLY_ALL or repeats <= cases
+            is_id = (
+                bool(self.case)
+                or found.told_apart >= NEARLY_ALL
+                or repeats <= max(cases, _MOST_REPEATS)
+            )
             return is_id and found.recurring() > 0
         # Two versions must share a third of their cases.
         if 4 * found.recurring() < answers or cases < 3:
@@ -311,7 +317,8 @@ class KeySearch:
         as_setting = replace(found, settings=(*found.settings, name))
         questions = self._named("question")
         is_run = self._roles.get(name) in ("date", "version") and not SETTING.fullmatch(name)
-        if is_run or ROUNDS.search(name) or _are_dates(values):
+        is_overruled = bool(self.case) and self._roles.get(name) == "case"
+        if is_run or is_overruled or ROUNDS.search(name) or _are_dates(values):
             return as_round
         if _is_finer(found, name):
             if _is_prose(values) and not questions:
