@@ -286,20 +286,20 @@ def _find_columns(
     if known and actual:
         return known, actual if actual in classes or "truth" in options else None
     reading = cast(ReadOptions, {**options, "metric": None})
+    # What people gave, or expected, is no prediction.
+    possible = [name for name in classes if not has_word(_OF_PEOPLE, words_of(name))]
     structure = cache(lambda: find_structures(tables, reading, needs)[-1])
 
     def predictions_of(truth: str) -> list[str]:
-        # What people gave, or expected, is no prediction.
-        others = known or [c for c in classes if not has_word(_OF_PEOPLE, words_of(c))]
-        alike = [c for c in others if c != truth and _same_classes(classes.get(c), classes[truth])]
         is_named = truth == actual or _names_truth(truth)
-        if named := [name for name in alike if is_named and _names_prediction(name)]:
-            return named
         # Verdicts such as 0 and 1 are alike in any two columns, so only other words are evidence.
-        if not alike or (truth != actual and lenient_numbers(classes[truth].unique()).count()):
-            return []
-        if is_named:
-            return alike
+        is_evidence = truth == actual or not lenient_numbers(classes[truth].unique()).count()
+        others = (known or possible) if is_named or is_evidence else []
+        alike = [c for c in others if c != truth and _same_classes(classes.get(c), classes[truth])]
+        if is_named or not alike:
+            return [name for name in alike if _names_prediction(name)] or (
+                alike if is_evidence else []
+            )
         owner = structure().owner
         return [name for name in alike if (owner(name), owner(truth)) == ("answer", "case")]
 

@@ -140,7 +140,7 @@ def _key_search(
         case,
         roles.get("version"),
         roles.get("question"),
-        needs.versions,
+        () if all(match_name(name, columns) for name in needs.versions) else needs.versions,
         compares=needs.paired and not (needs.dated or needs.by_answer),
     )
 

@@ -11,6 +11,7 @@ import heapq
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from math import prod
 from typing import Any
 
 from truegap.core.choices import MAX_COMMANDS, ChoiceNeeded, with_added
@@ -20,9 +21,9 @@ from truegap.formats.source import STDIN, is_path
 from truegap.pipeline.read import Inputs
 
 _MIN_TRIALS, _MAX_TRIALS = 6, 40
-# Between those limits, the trials together go through about so many rows.
-_ROW_BUDGET = 300_000
-_BYTES_PER_ROW = 200
+# Between those limits, the trials together go through about so many cells.
+_CELL_BUDGET = 300_000
+_BYTES_PER_CELL = 50
 _MAX_FILES = 4
 
 
@@ -116,13 +117,13 @@ def _search(
     queue: list[tuple[int, int, list[int], Trial]] = [(0, 0, [], first)]
     finished: list[Trial] = []
     made = 0
-    while queue and made < max(_MIN_TRIALS, min(_MAX_TRIALS, _ROW_BUDGET // max(size, 1))):
+    while queue and made < max(_MIN_TRIALS, min(_MAX_TRIALS, _CELL_BUDGET // max(size, 1))):
         trial = heapq.heappop(queue)[-1]
         if not trial.pending:
             made += 1
             _try(trial, attempt)
             if trial.inputs:
-                size = max(size, sum(table.frame.height for table in trial.inputs.tables))
+                size = max(size, sum(prod(table.frame.shape) for table in trial.inputs.tables))
             if not trial.pending:
                 finished.append(trial)
                 continue
@@ -215,9 +216,9 @@ def _qualified(choice: Choice, viable: Sequence[Trial], finished: Sequence[Trial
 
 
 def _size(sources: Iterable[object]) -> int:
-    """Roughly how many rows it costs to read the files."""
+    """Roughly how many cells it costs to read the files."""
     files = (source for source in sources if is_path(source) and os.path.isfile(source))  # noqa: PTH113
-    return sum(map(os.path.getsize, files)) // _BYTES_PER_ROW
+    return sum(map(os.path.getsize, files)) // _BYTES_PER_CELL
 
 
 def _facts(trial: Trial) -> dict[str, str]:
