@@ -51,7 +51,9 @@ def test_a_scale_of_marks_is_spaced_evenly(cells, scores):
     assert to_numbers(pl.Series(split(cells)), str).to_list() == pytest.approx(scores)
 
 
-@pytest.mark.parametrize("cells", ["x", "tak", "ko|en", "S|N|E|W", "O|X|A", "○|●", "○|✓", "+|++|-"])
+@pytest.mark.parametrize(
+    "cells", ["x", "tak", "ko|en", "yes|no|NEI", "S|N|E|W", "O|X|A", "○|●", "○|✓", "+|++|-"]
+)
 def test_a_doubtful_word_that_its_column_does_not_settle_is_asked_about(cells):
     with pytest.raises(NotANumber):
         to_numbers(pl.Series(split(cells)), str)
@@ -72,13 +74,17 @@ def test_a_name_gives_a_direction_only_if_all_its_words_are_known():
     unknown = (
         "Severity (1-5)|Severity /10|Note|Note (1-6)|毒性得分|得分差|不准确|无错误|a tiempo|Tempo"
     )
+    unknown += "|success_ms|Точность, мс|min_score|score_mu"
     for names, expected in ((higher, False), (lower, True), (unknown, None)):
         assert [name for name in split(names) if lower_by_name(name) is not expected] == []
 
 
 def test_a_unit_of_time_makes_a_name_that_of_a_time():
-    times = "Attente (s)|Warten(ms)|wall_s|Ожидание, с|等待(秒)|Bekleme (sn)|Responstijd|응답시간"
-    others = "Point(s)|Comment(s)|rouge_s|score_s|tok_s|model_s|tokeny/s|токены/с|Вариант С"
+    times = "Result (s)|Attente (s)|Warten(ms)|wall_s|Ожидание, с|等待(秒)|Bekleme (sn)"
+    times += "|Responstijd|응답시간"
+    others = (
+        "mask_seg|Point(s)|Comment(s)|rouge_s|score_s|tok_s|model_s|tokeny/s|токены/с|Вариант С"
+    )
     assert [name for name in split(times) if not is_time(name)] == []
     assert [name for name in split(others) if is_expense(name)] == []
 

@@ -121,16 +121,12 @@ _ABROAD = {
     }.items()
 }
 _SECONDS = words_for("seconds") | {"s", "ms", "sec", "secs"}
-_NEUTRAL_ABROAD = (
-    words_for("answer", "neutral")
-    | _SECONDS
-    | {"eur", "min"}
-    | {w for w in OLD_OR_NEW if not w.isascii()}
-)
+_NEUTRAL_ABROAD = words_for("answer", "neutral") | {w for w in OLD_OR_NEW if not w.isascii()}
 # What closes a name such as "Wait (s)", "wait_s" or "Wait, s". "Point(s)" is a plural, and
 # "model_s" is a size.
 _UNIT = re.compile(
-    r"(?:(?:(?<![a-z])|(?!.s\)))[(\[（]|[,，] ?|(?<!model)(?<!size)_(?=[a-z]))(\w+)\.?[)\]）]?$"
+    r"(?:(?:(?<![a-z])|(?!.s\)))[(\[（]|[,，] ?|(?<!model)(?<!size)_(?=(?:m?s|secs?)$))"
+    r"(\w+)\.?[)\]）]?$"
 )
 # Before a unit of time, these make a rate, as in "tok_s".
 _RATE = _any_of(r"per pro por par na tok(en)?s? req(uest)?s? queries samples words chars it [kmg]b")
@@ -457,22 +453,17 @@ def _lower_by_words(words: list[str]) -> bool | None:
 
 def _kind_abroad(words: list[str]) -> str | None:
     """The one kind of metric that the vocabulary finds in a name, if the rest are neutral."""
-    kinds: set[str] = set()
     terms = with_phrases(list(map(unaccented, words)))
-    for word in terms:
-        if kind := next((kind for kind in _ABROAD if word in _ABROAD[kind]), None):
-            kinds.add(kind)
-        elif _SCORE_WORD.fullmatch(word):
-            kinds.add("score")
-        elif word not in _NEUTRAL_ABROAD and (_polarity(word) or not _FILLER.fullmatch(word)):
-            return None
-    # "A tiempo" means on time, a cost beside a unit of time is a rate, and so on.
-    if kinds & {"time", "cost"} and (
-        "a" in terms[:-1] or ("cost" in kinds and _SECONDS & {*terms})
-    ):
+    kinds = {kind for kind in _ABROAD if not _ABROAD[kind].isdisjoint(terms)}
+    if not kinds or any(map(_polarity, terms)):
         return None
-    kinds -= {"score"} if kinds & {"good", "bad"} else set()
-    return kinds.pop() if len(kinds) == 1 else None
+    kinds |= {"score"} if has_word(_SCORE_WORD, terms) else set()
+    kind, *others = kinds - {"score"} if kinds & {"good", "bad"} else kinds
+    units = {"time": {*_SECONDS, "min"}, "cost": {"eur"}}.get(kind, set())
+    rest = set(terms) - _ABROAD[kind] - _NEUTRAL_ABROAD - units
+    # "A tiempo" means on time, and a cost beside a unit of time is a rate.
+    is_changed = rest & _SECONDS or (kind == "time" and "a" in rest)
+    return None if others or is_changed or not all(map(_is_neutral, rest)) else kind
 
 
 def _ends_in_seconds(name: str) -> bool:
@@ -481,9 +472,9 @@ def _ends_in_seconds(name: str) -> bool:
         return False
     words = words_of(name[: unit.start()])
     is_other = any(word in _ABROAD[kind] for word in words for kind in ("good", "bad", "cost"))
-    return bool(words) and not (
-        is_other or has_word(_RATE, words) or any(map(_is_score_word, words))
-    )
+    # "score_s" may be the score of S.
+    is_other |= unit[0] == "_s" and any(map(_is_score_word, words))
+    return bool(words) and not (is_other or has_word(_RATE, words))
 
 
 def _is_neutral(word: str) -> bool:

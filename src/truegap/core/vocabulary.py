@@ -56,7 +56,7 @@ _LANGUAGES = {
     "score: skóre hodnocení výsledek; quality: přesnost správnost kvalita; "
     "error: chyby chybovost; time: čas? doba_odezvy; cost: náklady tokeny; "
     "answer: odpověď odpovědi; neutral: počet; old: starý stará před?; new: nový nová? po?",
-    "Danish and Norwegian": "yes: ja; no: nej nei; correct: korrekt rigtig rigtigt riktig; "
+    "Danish and Norwegian": "yes: ja; no: nej nei?; correct: korrekt rigtig rigtigt riktig; "
     "incorrect: forkert feil; pass: bestået bestått; fail: fejlet feilet; good: god? godt bra?; "
     "bad: dårlig dårligt; partly: delvis delvist; not: ikke; score: vurdering poeng resultat; "
     "quality: kvalitet nøjagtighed nøyaktighet; error: fejl; time: svartid tid?; "
