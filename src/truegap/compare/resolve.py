@@ -74,6 +74,9 @@ def resolve_compare(inputs: Inputs, options: CompareOptions) -> tuple[Dataset, C
         typed = typed_version_names(options.get("old"), options.get("new"))
         inputs = replace(inputs, tables=newest_runs(inputs.tables, typed))
     if _are_two_folders(inputs):
+        from truegap.compare.repeated_runs import with_repeats_joined
+
+        inputs = replace(inputs, tables=with_repeats_joined(inputs.tables))
         scores, missing_suites = _resolve_folders(inputs, options)
     else:
         scores = _resolve_scores(inputs, options)

@@ -23,7 +23,8 @@ from truegap.core.vocabulary import (
 
 _NOT_GRADED = (
     "|nan|na|n/a|#n/a|<na>|null|none|-|–|—|error|errored|err|exception|timeout|timed out|skip|"
-    "skipped|missing|unscored|ungraded|not graded|#div/0!|#value!|#ref!|#num!"
+    "skipped|missing|unscored|ungraded|not graded|not run|not tested|untested|"
+    "#div/0!|#value!|#ref!|#num!"
 )
 UNSCORED = frozenset(_NOT_GRADED.split("|"))
 # For each role, names that surely mean it, and then names that do if no surer one is there.
@@ -83,7 +84,7 @@ def _any_of(words: str) -> re.Pattern[str]:
 _HIGHER_MEASURE = _any_of(
     r"accuracy acc f1 f2 fbeta fscore fmeasure precision recall auc auroc auprc rocauc mcc kappa "
     r"(sacre|code)?bleu rouge\w* chrf meteor bleurt comet cider (bert|mover|bart|clip|fact)score "
-    r"ndcg dcg mrr map iou miou dice em exactmatch ssim psnr pearson spearman r2 elo throughput"
+    r"ndcg dcg mrr map iou miou dice em exact(match)? ssim psnr pearson spearman r2 elo throughput"
 )
 
 

@@ -26,7 +26,7 @@ from functools import cache
 from unicodedata import normalize
 
 _LANGUAGES = {
-    "English": "yes: yes y true t ok resolved; no: no n false f failure unresolved; "
+    "English": "yes: yes y true t ok resolved; no: no n false f failure unresolved nok; "
     "correct: correct right c; incorrect: incorrect wrong i; pass: pass passed passing; "
     "fail: fail failed failing; success: success succeeded; "
     "old: old before baseline base control previous prev champion main master original; "
@@ -108,7 +108,7 @@ _LANGUAGES = {
     "incorrect: errato errata sbagliato sbagliata; pass: superato; fail: fallito; "
     "success: successo; excellent: eccellente ottimo ottima; good: buono buona; "
     "acceptable: sufficiente; bad: scarso scarsa insufficiente; partly: parziale parzialmente; "
-    "very: molto; not: non; score: punteggio voto valutazione esito risultato; "
+    "very: molto; not: non; score: punteggio punteggi voto voti valutazione esito risultato; "
     "quality: qualità accuratezza correttezza pertinenza; error: errore errori; "
     "time: tempo_di_risposta durata latenza; seconds: secondi; cost: costo; answer: risposta; "
     "neutral: di tasso numero medio; old: prima? vecchio vecchia; new: dopo nuovo nuova",
@@ -117,7 +117,7 @@ _LANGUAGES = {
     "partly: 一部 部分; score: スコア 点数 得点 評価 判定 結果 合否 正誤; "
     "quality: 品質 精度 正解率 正確性 関連性 類似度 満足度; error: エラー; time: 時間 レイテンシ; "
     "seconds: 秒 ミリ秒; cost: コスト 費用 トークン; answer: 回答 応答; "
-    "neutral: 処理 所要 平均 総合 率 数; old: 旧 前; new: 新 後",
+    "neutral: 処理 所要 平均 総合 率 数; old: 旧 前 現行; new: 新 後 改修版 改善版",
     "Korean": "yes: 예 네; no: 아니요 아니오; correct: 정답 정확; incorrect: 오답 부정확; "
     "pass: 통과 합격; fail: 실패 불합격; success: 성공; excellent: 우수; good: 좋음; "
     "average: 보통; bad: 나쁨; partly: 부분; very: 매우; score: 점수 평점 평가 결과 판정; "

@@ -257,6 +257,10 @@ def _keyed_by_case(value: dict[str, Any], path: JsonPath, named: Sequence[str]) 
     first = next((item for item in members.values() if item), None)
     if isinstance(first, list | dict) and _holds_cases(members, first, path):
         return None
+    lists = [item for item in first_cells(members) if isinstance(item, list) and item]
+    if len({isinstance(item[0], dict) for item in lists}) > 1 and not are_numbered(members):
+        # A list of names beside a list of records are two fields, and not two cases.
+        return None
     if not any(isinstance(item, list) for item in members.values()):
         cases, rows = list(members), [_with_key("case", *member) for member in members.items()]
         records = Records(rows, path, lambda row: (*path, cases[row]), "keyed")

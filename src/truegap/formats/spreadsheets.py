@@ -301,7 +301,7 @@ def _parse_separator(typed: str) -> str:
 
 
 def _best_delimiter(first_rows: dict[str, list[_NumberedRow]]) -> str:
-    """The delimiter that gives the most convincing header.
+    """The delimiter that gives most rows the header's width, and then the most convincing header.
 
     One is ruled out if its header lies inside a row of another delimiter's table. That happens when
     an answer in a CSV file holds a Markdown table.
@@ -319,8 +319,12 @@ def _best_delimiter(first_rows: dict[str, list[_NumberedRow]]) -> str:
         row = [row for line, row in first_rows[outer] if line <= inner_line][-1]
         return outer_line < inner_line and row is not outer_header and len(row) == len(outer_header)
 
+    def is_regular(delimiter: str) -> bool:
+        widths = [len(row) for _, row in first_rows[delimiter][headers[delimiter][1] :] if row]
+        return len(widths) > 5 and widths[0] > 2 and 10 * widths.count(widths[0]) >= 9 * len(widths)
+
     possible = [inner for inner in headers if not any(encloses(outer, inner) for outer in headers)]
-    return max(possible, key=lambda delimiter: headers[delimiter][0])
+    return max(possible, key=lambda delimiter: (is_regular(delimiter), headers[delimiter][0]))
 
 
 def _quotes_are_literal(data: bytes) -> bool:

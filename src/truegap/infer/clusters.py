@@ -96,7 +96,7 @@ def may_be_cluster(sample: pl.Series) -> bool:
         or (names_a_category(name) and words[-1] != "id")
         or lower_by_name(name) is not None
         or has_word("length|words|chars|date|time", words)
-        or sample.cast(pl.String).str.contains(r"^-?\d*[.,]\d+$").any()
+        or sample.cast(pl.String).str.contains(r"^(\d*[.,]\d+|[-+][\d.,]+|[-+\d.,]+ ?%)$").any()
     )
 
 

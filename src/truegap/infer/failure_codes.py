@@ -41,7 +41,13 @@ def possible_codes(values: pl.Series, name: str, scale: Scale, rows: pl.DataFram
     if scale.low == -1:
         return [-1.0] if rest.min() == 0 else []
     # Zeros may lie below ratings that start at 1, if they are rare or outnumber the 1s.
-    if scale.high in (5, 10) and 1 <= rest.min() < rest.max() and rest.max() >= 3:
+    # Where lower is better, they are a count's best value.
+    if (
+        not scale.lower_is_better
+        and scale.high in (5, 10)
+        and 1 <= rest.min() < rest.max()
+        and rest.max() >= 3
+    ):
         zeros = len(scored) - len(rest)
         if zeros <= max(1, _RARE * len(scored)) or zeros > 2 * (rest < 2).sum():
             return [0.0]

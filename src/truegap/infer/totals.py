@@ -23,7 +23,7 @@ from truegap.formats.table import Table
 _NAME = re.compile(r"(?i) *(grand )?(totals?|sum|mean|average|avg|overall|pass rate|accuracy):?\s*")
 # Totals stand at the ends of a longer table than this, and recur if they stand inside it too.
 _SEARCHED_ROWS = 5_000
-_MOST_LABELS = 60
+_MOST_LABELS, _MOST_WORDS = 60, 4
 # What a cell may show its row to be, the weightiest first. A statistic may be one by chance.
 _CASE, _TOTAL, _STATISTIC, _UNKNOWN = range(4)
 _ONLY_TOTALS = (
@@ -108,7 +108,10 @@ def _suspects(labels: pl.Series, cells: pl.Series) -> tuple[set[str], set[str]]:
     distinct = labels.unique(maintain_order=True)
     patterns = distinct.str.replace_all(r"\b[0-9a-f-]{8,}\b|\d+", "0")
     lone = distinct.filter(patterns.is_unique()).to_list()
-    if len(lone) <= _MOST_LABELS and 2 * len(lone) < len(distinct):
+    is_series = len(lone) <= _MOST_LABELS and 2 * len(lone) < len(distinct)
+    # A sentence is a question, however unlike the others it is.
+    lone = [label for label in lone if len(label.split()) <= _MOST_WORDS and "?" not in label]
+    if is_series:
         return set(lone), set()
     unusual = set(filter(_NAME.fullmatch, lone))
     if 2 * cells.n_unique() <= len(cells):
@@ -144,7 +147,7 @@ def _kind(cell: pl.Series, others: pl.Series, is_named: bool, is_odd: bool) -> i
     # The narrower the match is against the spread of the scores, the less it can be chance.
     closeness = spread / (tolerance if miss > 1e-9 else tolerance / 10)
     if is_odd:
-        stands_out = closeness > 5 and (is_new or decimals > 0)
+        stands_out = closeness > 5 and (is_new or bool(2 * value % 1))
     elif 2 * len(np.unique(scores)) <= len(scores):
         stands_out = is_new and closeness > 20 and bool(2 * value % 1)
     else:

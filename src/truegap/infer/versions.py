@@ -1,6 +1,7 @@
 """Which version is the old one and which the new."""
 
 import re
+from calendar import month_abbr, month_name
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -30,6 +31,10 @@ _SETTING = re.compile(
     r"[a-z]|temp\w*|top\w*|lr|rate|size|len(gth)?|seed|shots?|beams?|chunks?|tokens|rank|alpha|"
     r"threshold|depth|layers?|level|penalty|weight|scale|int|fp"
 )
+# The version that a team already has, unless the other's name makes that word a model's size.
+_IN_USE = {"base", "current", "existing", "prod", "production", "live", "legacy", "incumbent"}
+_SIZES = {"tiny", "mini", "small", "medium", "large", "xl"}
+_MONTHS = {name.lower(): n for n in range(1, 13) for name in (month_name[n], month_abbr[n])}
 
 
 def typed_version_names(old: object, new: object) -> list[str | None]:
@@ -90,7 +95,10 @@ def _old_version(scores: Scores) -> tuple[str | None, str]:
         first = older(earlier, later, column)
         if first and (first == earlier or older(earlier, in_full, column) != earlier):
             return first, "the names say so"
-        return _run_earlier(scores), "all its dates are earlier"
+        if first := _run_earlier(scores):
+            return first, "all its dates are earlier"
+        is_hinted = _sounds_earlier(f"{column} {earlier}", f"{column} {later}")
+        return earlier if is_hinted else None, "it comes first, and its name suggests so"
     paths = [Path(source.name) for source in scores.inputs]
     for names in ([earlier, later], list(map(stem_of, paths)), [str(p.parent) for p in paths]):
         if len(names) == 2 and (first := older(names[0], names[1])):
@@ -105,6 +113,30 @@ def _old_version(scores: Scores) -> tuple[str | None, str]:
             )
             raise Ambiguous.order(question, scores.versions)
     return earlier, "it comes first"
+
+
+def _sounds_earlier(left: str, right: str) -> bool:
+    """Whether one name hints that it is the older, which is enough if the rows' order agrees.
+
+    >>> [_sounds_earlier(*names.split()) for names in ("r41 r42", "March June", "base rag")]
+    [True, True, True]
+    >>> [_sounds_earlier(*names.split()) for names in ("k3 k5", "7b 70b", "base large")]
+    [False, False, False]
+    """
+    a, b = (re.findall(r"\d+(?:\.\d+)*[a-z%]*|[^\W\d_]+", name.lower()) for name in (left, right))
+    if (at := next((at for at, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), -1)) < 0:
+        return False
+    if a[at] in _IN_USE:
+        return a[at + 1 :] == b[len(b) - len(a[at + 1 :]) :] and not _SIZES & {*b}
+    if a[at + 1 :] != b[at + 1 :] or _SETTING.fullmatch("".join(a[at - 1 : at]).strip("qr") or "-"):
+        return False
+    if {a[at], b[at]} <= _MONTHS.keys():
+        return _MONTHS[a[at]] < _MONTHS[b[at]]
+    if not re.fullmatch(r"[\d.]+", a[at] + b[at]) or {"shot", "bit"} & {*a[at + 1 :]}:
+        return False
+    low, high = (_natural(number, None, None)[0] for number in (a[at], b[at]))
+    # Sizes, ranks and widths go up by doubling.
+    return low < high and high[0] > 0 and (high[0] - low[0] <= 1 or high[0] < 2 * low[0])
 
 
 def _run_earlier(scores: Scores) -> str | None:
@@ -219,8 +251,6 @@ def _age(words: set[str], pairs: Sequence[Sequence[frozenset[str]]] = OLD_AND_NE
 
 def _unopposed_age(words: set[str], other_words: set[str]) -> int:
     # In "bert-base", "base" is the size of a model and does not mean the baseline.
-    sized = "base" in words and (
-        words - NEUTRAL_WORDS != {"base"} or other_words & {"small", "large", "tiny"}
-    )
+    sized = "base" in words and (words - NEUTRAL_WORDS != {"base"} or other_words & _SIZES)
     own = words - other_words
     return 0 if sized or own - NEUTRAL_WORDS - OLD_OR_NEW else _age(own)
