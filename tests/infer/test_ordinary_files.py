@@ -32,7 +32,7 @@ def test_a_column_of_differences_is_no_cluster(table, unit):
 
 
 def test_zeros_in_a_count_of_errors_are_scores(pair):
-    path = pair("factual_errors", lambda n: 3 * (n % 10 == 0), lambda n: (1 + n % 3) * (n % 4 == 0))
+    path = pair("factual_errors", lambda n: 3 * (n % 10 == 0), lambda n: (2 + n % 3) * (n % 5 < 2))
     assert compare(path).verdict == "worse"
 
 

@@ -319,12 +319,13 @@ def _best_delimiter(first_rows: dict[str, list[_NumberedRow]]) -> str:
         row = [row for line, row in first_rows[outer] if line <= inner_line][-1]
         return outer_line < inner_line and row is not outer_header and len(row) == len(outer_header)
 
-    def is_regular(delimiter: str) -> bool:
+    def regular_rows(delimiter: str) -> int:
         widths = [len(row) for _, row in first_rows[delimiter][headers[delimiter][1] :] if row]
-        return len(widths) > 5 and widths[0] > 2 and 10 * widths.count(widths[0]) >= 9 * len(widths)
+        count = widths.count(widths[0]) if len(widths) > 5 and widths[0] > 2 else 0
+        return count if 10 * count >= 9 * len(widths) else 0
 
     possible = [inner for inner in headers if not any(encloses(outer, inner) for outer in headers)]
-    return max(possible, key=lambda delimiter: (is_regular(delimiter), headers[delimiter][0]))
+    return max(possible, key=lambda delimiter: (regular_rows(delimiter), headers[delimiter][0]))
 
 
 def _quotes_are_literal(data: bytes) -> bool:

@@ -1,0 +1,1 @@
+from tables_support import table as table
