@@ -146,6 +146,10 @@ class Scores:
         """The same table, with these inferences added."""
         return replace(self, inferences=(*self.inferences, *inferences))
 
+    def with_notes(self, *notes: Note) -> "Scores":
+        """The same table, with these notes added."""
+        return replace(self, notes=(*self.notes, *notes))
+
     def where(self, row: int) -> str:
         """The file and line of a row of `frame`."""
         origin: Origin = self.origins[self.frame["_origin"][row]]

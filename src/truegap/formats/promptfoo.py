@@ -239,7 +239,7 @@ class _PromptfooBuilder(LogBuilder):
         ranks = version.cast(pl.Enum(numbers)).to_physical().to_frame("rank").with_row_index()
         rows = ranks.sort("rank", "index")["index"]
         frame = table.frame.with_columns(version.replace_strict(numbers, list(names.values())))
-        return replace(table, frame=frame[rows], locate=lambda row: table.locate(rows[row]))
+        return table.with_rows(rows, frame[rows])
 
 
 class _OlderLayout:

@@ -8,7 +8,7 @@ from typing import Literal
 import polars as pl
 
 from truegap.core.exclusion import Exclusion
-from truegap.core.messages import Note
+from truegap.core.messages import Message, Note
 
 # The name of the single, empty metric of a log in which no answer was scored.
 NO_METRIC = "(no scores)"
@@ -126,6 +126,15 @@ class Table:
     reported: tuple[ReportedMean, ...] = ()
     direction_change: DirectionChange | None = None
     exclusion: Exclusion | None = None
+
+    def where(self, row: int) -> str:
+        """The source and place of a row of `frame`, such as "results.csv, line 41"."""
+        return Message("{}, {}", self.name, self.locate(row))
+
+    def with_rows(self, places: pl.Series, frame: pl.DataFrame | None = None) -> "Table":
+        """A copy with the rows at these `places`, or with a `frame` whose rows stand for them."""
+        locate, frame = self.locate, self.frame[places] if frame is None else frame
+        return replace(self, frame=frame, locate=lambda row: locate(places[row]))
 
     def with_notes(self, *notes: Note) -> "Table":
         """A copy of the table with `notes` added."""

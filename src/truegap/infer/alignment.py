@@ -1,5 +1,7 @@
 """Bringing several sources to the same column names, case ids and units of time."""
 
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 
 import polars as pl
@@ -16,7 +18,7 @@ def aligned(parts: list[TidyTable]) -> list[TidyTable]:
     """Align the parts' column names, case ids and time units. Raises if their metrics differ."""
     if len(parts) > 1:
         _refuse_other_metrics([part for part in parts if part.metric != NO_METRIC])
-        parts = _in_one_unit(_key_by_question(_unify_column_names(parts)), "latency")
+        parts = _in_one_unit(_key_by_question([*_unify_column_names(parts)]), "latency")
     if all(is_expense(part.metric) for part in parts):
         parts = _in_one_unit(parts, "score")
         refuse_other_units({part.metric for part in parts})
@@ -42,23 +44,15 @@ def _in_one_unit(parts: list[TidyTable], role: str) -> list[TidyTable]:
     ]
 
 
-def _unify_column_names(parts: list[TidyTable]) -> list[TidyTable]:
+def _unify_column_names(parts: list[TidyTable]) -> Iterator[TidyTable]:
     """`Tool Calls` in one file and `tool_calls` in another are one column."""
     first: dict[str, str] = {}
-    renamed = []
     for part in parts:
-        columns = [name for name in part.names.values() if name not in ROLES and name[:1] != "_"]
-        keys = [key(column) for column in columns]
-        renames = {
-            column: first.setdefault(name, column)
-            for column, name in zip(columns, keys, strict=True)
-            if name and keys.count(name) == 1
-        }
-        names = {
-            source_name: renames.get(column, column) for source_name, column in part.names.items()
-        }
-        renamed.append(replace(part, frame=part.frame.rename(renames), names=names))
-    return renamed
+        free = [name for name in part.names.values() if name not in ROLES and name[:1] != "_"]
+        uses = Counter(filter(None, map(key, free)))
+        renames = {name: first.setdefault(key(name), name) for name in free if uses[key(name)] == 1}
+        names = {own: renames.get(name, name) for own, name in part.names.items()}
+        yield replace(part, frame=part.frame.rename(renames), names=names)
 
 
 def _key_by_question(parts: list[TidyTable]) -> list[TidyTable]:
@@ -83,10 +77,10 @@ def _refuse_other_metrics(parts: list[TidyTable]) -> None:
     Logs of one harness must agree on the metric's name. Plain tables may name it differently,
     unless one of those names is a column in all of them, or the names imply opposite directions.
     """
-    for harness in {part.table.format if part.table.run else None for part in parts}:
-        same = [
-            part for part in parts if harness == (part.table.format if part.table.run else None)
-        ]
+    harnesses: dict[str | None, list[TidyTable]] = {}
+    for part in parts:
+        harnesses.setdefault(part.table.format if part.table.run else None, []).append(part)
+    for harness, same in harnesses.items():
         metrics = list(dict.fromkeys(part.metric for part in same))
         if len(set(map(key, metrics))) == 1:
             continue

@@ -12,7 +12,7 @@ of one metric.
 import re
 from collections.abc import Iterator
 from enum import IntEnum
-from functools import lru_cache, partial
+from functools import lru_cache
 from math import log
 
 import polars as pl
@@ -22,14 +22,7 @@ from truegap.core.messages import Message, Note, Option, UserText
 from truegap.core.names import find_roles, has_word, is_expense, key, lower_by_name, words_of
 from truegap.core.scores import Scores
 from truegap.core.units import counted
-from truegap.infer.categories import (
-    EXPECTED,
-    GIVEN,
-    GRADER,
-    case_properties,
-    count_distinct,
-    describes_the_case,
-)
+from truegap.infer.categories import EXPECTED, GIVEN, GRADER, count_distinct, describes_the_case
 
 # The frame has a column of marks under this prefix for each column that reports a failure.
 _MARKS = "_failure "
@@ -387,7 +380,8 @@ def _shared_score(
     # Prose that marks the same few cases in every version is about their topic.
     recurs = in_several and marks.max() == Certainty.LIKELY
     recurs = recurs and rows.filter("marked")["case"].n_unique() > 1
-    if marked.is_empty() or (recurs and case_properties(partial(count_distinct, rows), ["marked"])):
+    recurs = recurs and count_distinct(rows, "case", "marked") == count_distinct(rows, "case")
+    if marked.is_empty() or recurs:
         return None, marks
     value = float(str(marked.mode().min()))
     count, elsewhere = int((marked == value).sum()), int((rest == value).sum())

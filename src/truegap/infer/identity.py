@@ -16,7 +16,7 @@ from truegap.core.names import ROLES, is_label, rater_column, words_of
 from truegap.core.scores import Scores
 from truegap.core.spec import Inference
 from truegap.core.units import counted
-from truegap.infer.categories import describes_the_case
+from truegap.infer.categories import count_distinct, describes_the_case
 from truegap.infer.dates import ISO_DAY, parse_dates
 from truegap.infer.keys import ROUNDS, SETTING
 
@@ -66,9 +66,8 @@ def refuse_appended_runs(
         if not rounds.is_sorted() or not (means := _last_round_shift(rows, rounds == rounds.max())):
             continue
         remedy = "Keep only the run that you mean"
-        if numbering := [
-            c for c in rows.drop(*ROLES, "_origin", strict=False) if c.rle_id().equals(rounds)
-        ]:
+        free = rows.drop(*ROLES, "_origin", strict=False)
+        if numbering := [cells for cells in free if cells.rle_id().equals(rounds)]:
             # A column such as a build's number has a value for each round.
             if (column := numbering[0].name) in taken or ROUNDS.search(column):
                 continue
@@ -101,7 +100,7 @@ def refuse_false_repeats(
     frame = scores.frame
     answer = [*_answer_key(frame), *(["date"] if dated and "date" in frame else [])]
     columns = {*filter(tells_rows_apart, frame.columns), *settings}.difference(answer)
-    if not columns or _count_distinct(frame := scores.only(versions).frame, answer) == frame.height:
+    if not columns or count_distinct(frame := scores.only(versions).frame, *answer) == frame.height:
         return
     for column in filter(columns.__contains__, frame.columns):
         rows = frame.select(*answer, column).drop_nulls(column).unique(maintain_order=True)
@@ -142,27 +141,24 @@ def latest_runs(
         return scores
     rater = rater_column(frame.columns)
     answer = [*_answer_key(frame), *([rater] if rater else [])]
-    if (answers := _count_distinct(frame, answer)) == frame.height:
+    answers = count_distinct(frame, *answer)
+    if answers == frame.height or answers == count_distinct(frame, *answer, date):
         return scores
-    if answers == _count_distinct(frame, [*answer, date]):
-        return scores
-    rows = (
-        frame.select(*answer, _score="score").hstack(_times(scores, date)).with_row_index("_place")
-    )
+    rows = frame.select(*answer, _score="score").hstack(_times(scores, date))
     at, pause = pl.col("_at"), pl.col("_pause")
-    rows = rows.sort("_at").with_columns(_round=pl.int_range(pl.len()).over(answer))
+    rows = rows.with_row_index("_place").sort("_at")
+    rows = rows.with_columns(_round=pl.int_range(pl.len()).over(answer))
     rows = rows.with_columns(_pause=_longest_pause().over("version")).with_columns(
         _run=(at.diff() > pause).fill_null(False).cum_sum().over("version"),
         _redone=at < at.max().over(answer) - pause,
     )
-    kept, notes = pl.repeat(True, frame.height, eager=True), []
+    kept = pl.repeat(True, frame.height, eager=True)
     for version in versions:
         if (version_rows := rows.filter(version=version))["_redone"].any():
             earlier, message, inferences = _superseded_rows(version, version_rows)
-            scores = scores.with_inferences(*inferences)
+            scores = scores.with_inferences(*inferences).with_notes(Note("latest_run", message))
             kept = kept.scatter(earlier["_place"].sort(), False)
-            notes.append(Note("latest_run", message))
-    return replace(scores, frame=frame.filter(kept), notes=(*scores.notes, *notes))
+    return replace(scores, frame=frame.filter(kept))
 
 
 def merge_duplicate_cases(scores: Scores) -> Scores:
@@ -183,9 +179,8 @@ def merge_duplicate_cases(scores: Scores) -> Scores:
     )
     # A column that differs between a case's own rows belongs to its answers.
     identifying = ["question", *(name for name in others if not cases[f"_{name}"].any())]
-    cases = cases.drop_nulls("question").with_columns(
-        _first=pl.col("case").first().over(identifying)
-    )
+    first = pl.col("case").first().over(identifying)
+    cases = cases.drop_nulls("question").with_columns(_first=first)
     if (copies := cases.filter(pl.col("case") != pl.col("_first"))).is_empty():
         return scores
     firsts = copies["_first"].unique(maintain_order=True)
@@ -200,7 +195,7 @@ def merge_duplicate_cases(scores: Scores) -> Scores:
         Option("pair_by", "id"),
     )
     frame = frame.with_columns(pl.col("case").replace(copies["case"], copies["_first"]))
-    return replace(scores, frame=frame, notes=(*scores.notes, Note("same_question", message)))
+    return replace(scores, frame=frame).with_notes(Note("same_question", message))
 
 
 def pair_by_content(frame: pl.DataFrame) -> tuple[pl.DataFrame, list[Note], str | None]:
@@ -209,7 +204,9 @@ def pair_by_content(frame: pl.DataFrame) -> tuple[pl.DataFrame, list[Note], str 
     A harness's ids may be mere positions, so in its logs one question under two ids is paired too.
     Returns the frame, any notes, and the reason if the versions have no question in common.
     """
-    logs = "_content" in frame and _in_every_source(frame, "_content")
+    # A plain table has no `_content`, as a log has.
+    filled = pl.col("_content").count().over("_origin")
+    logs = "_content" in frame and bool(frame.select(filled.min()).item())
     source = "_content" if logs else "question"
     # Each turn of a conversation has a question of its own.
     if source not in frame or "turn" in frame or not _may_have_id_clash(frame, source, logs):
@@ -218,9 +215,8 @@ def pair_by_content(frame: pl.DataFrame) -> tuple[pl.DataFrame, list[Note], str 
     content = text.str.to_lowercase().replace("", None)
     rows = frame.select("case", "version", "_origin", content=content).with_row_index("row")
     # An answer that ended in an error may lack the question that its repeats have.
-    rows = rows.with_columns(
-        pl.col("content").fill_null(pl.col("content").max().over("version", "case"))
-    )
+    of_repeats = pl.col("content").max().over("version", "case")
+    rows = rows.with_columns(pl.col("content").fill_null(of_repeats))
     known = rows.drop_nulls("content").unique(["version", "case", "content"], keep="first")
     known = known.with_columns(
         clash=pl.col("content").n_unique().over("case") > 1,
@@ -329,10 +325,6 @@ def _answer_key(frame: pl.DataFrame) -> list[str]:
     return [name for name in ("version", "case", "repeat", "judge_run", "turn") if name in frame]
 
 
-def _count_distinct(frame: pl.DataFrame, columns: list[str]) -> int:
-    return frame.select(columns).hash_rows().n_unique()
-
-
 def _may_describe_case(scores: Scores, column: str) -> bool:
     """Whether a column may be part of the case, as a context is, and not of its outcome."""
     if column in ROLES or column.startswith("_"):
@@ -344,11 +336,6 @@ def _may_describe_case(scores: Scores, column: str) -> bool:
     return is_text or describes_the_case(column) or "id" in words_of(column)
 
 
-def _in_every_source(frame: pl.DataFrame, column: str) -> bool:
-    """Whether every source fills the column. A plain table has no `_content`, as a log has."""
-    return frame.select(pl.col(column).count().over("_origin").min() > 0).item() is True
-
-
 def _may_have_id_clash(frame: pl.DataFrame, source: str, logs: bool) -> bool:
     """A cheap test of whether ids and questions fail to match one to one, which is rare."""
     pairs = frame.select("case", pl.col(source).hash()).filter(frame[source].is_not_null()).unique()
@@ -357,22 +344,13 @@ def _may_have_id_clash(frame: pl.DataFrame, source: str, logs: bool) -> bool:
 
 def _canonical_ids(moved: pl.DataFrame) -> pl.DataFrame:
     """One id for each question: the first that it had. A question asked twice stays two cases."""
-    moved = moved.sort("versions", "case", descending=[True, False]).with_columns(
-        copy=pl.int_range(pl.len()).over("version", "content")
-    )
+    moved = moved.sort("versions", "case", descending=[True, False])
+    moved = moved.with_columns(copy=pl.int_range(pl.len()).over("version", "content"))
+    firsts = moved.sort("_origin", "version", "case", "content")
+    firsts = firsts.unique(["content", "copy"], keep="first", maintain_order=True)
     place = pl.int_range(1, pl.len() + 1).over("case")
-    names = (
-        moved.sort("_origin", "version", "case", "content")
-        .unique(["content", "copy"], keep="first", maintain_order=True)
-        .select(
-            "content",
-            "copy",
-            name=pl.when(place == 1)
-            .then("case")
-            .otherwise(pl.format("{} (question {})", "case", place)),
-        )
-    )
-    return moved.join(names, ["content", "copy"])
+    name = pl.when(place == 1).then("case").otherwise(pl.format("{} (question {})", "case", place))
+    return moved.join(firsts.select("content", "copy", name=name), ["content", "copy"])
 
 
 def _pairing_notes(named: pl.DataFrame, within: bool) -> list[Note]:
@@ -403,19 +381,12 @@ def _pairing_notes(named: pl.DataFrame, within: bool) -> list[Note]:
 def _unpairable_reason(frame: pl.DataFrame, clashes: pl.DataFrame) -> str:
     case = clashes["case"].min()
     rows = clashes.filter(case=case).sort("row").unique("content", maintain_order=True)["row"]
-    first, second = frame["question"].gather(rows[:2]) if "question" in frame else ("", "")
-    example = (
-        Message(
-            "Case {} is {} in one, and {} in another.",
-            UserText(case),
-            UserText(first),
-            UserText(second),
-        )
-        if UserText(first) != UserText(second)
-        else Message(
-            "Case {} starts alike in both, but its question or its data differ.", UserText(case)
-        )
-    )
+    questions = frame["question"].gather(rows[:2]) if "question" in frame else ("", "")
+    name, first, second = map(UserText, (case, *questions))
+    example = Message("Case {} is {} in one, and {} in another.", name, first, second)
+    if first == second:
+        template = "Case {} starts alike in both, but its question or its data differ."
+        example = Message(template, name)
     return Message(
         "The versions use the same ids for different questions. {}\n"
         "If only the wording of the prompt changed, add {}. Only if they are different cases, add "

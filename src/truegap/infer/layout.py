@@ -1,6 +1,6 @@
 """How a table is laid out: which column has which role."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from truegap.core.messages import Ambiguous, InputError, Message, Option, UserText, listing
@@ -114,10 +114,7 @@ def find_structures(
     if not any(table.roles for table in tables):
         found = _key_search(counts, tables[0], options, needs).structure()
         if found.case or len(tables) == 1:
-            return [
-                _with_own_version(found.seen_from(place), table, counts.names)
-                for place, table in enumerate(tables)
-            ]
+            return [_with_own_version(found, place, table) for place, table in enumerate(tables)]
     # The tables have no ids in common, so each is searched alone.
     needs = replace(needs, versions=(), paired=False)
     return [replace(find_structures([table], options, needs)[0], whole=counts) for table in tables]
@@ -145,12 +142,11 @@ def _key_search(
     )
 
 
-def _with_own_version(
-    found: Structure, table: Table, names: Sequence[Mapping[str, str]]
-) -> Structure:
-    """With the column that is named as the version in this table, if the others lack it."""
+def _with_own_version(found: Structure, place: int, table: Table) -> Structure:
+    """One table's structure, with its column that is named as the version if the others lack it."""
+    found = found.seen_from(place)
     named = find_roles(table.frame.columns, found.case).get("version", [])
-    if found.version or not named or all(named[0] in own for own in names):
+    if found.version or not named or all(named[0] in own for own in found.whole.names):
         return found
     return replace(found, version=pick_column("version", named, table.name))
 
@@ -192,9 +188,8 @@ def find_layout(
         scores = ScoreColumns((roles["score"],))
     else:
         free = [column for column in table.metrics or columns if column not in used]
-        scores = ScoreSearch(table, options, structure, free, reserved).scores(
-            needs.several, may_be_wide
-        )
+        search = ScoreSearch(table, options, structure, free, reserved)
+        scores = search.scores(needs.several, may_be_wide)
     return Layout(structure, roles, scores).with_scores(scores)
 
 
@@ -202,25 +197,20 @@ def explain_layout(layout: Layout, table: Table, options: ReadOptions) -> Iterat
     """Why each column of the layout was given its role."""
     yield from layout.scores.inferences
     for role, columns in layout.described().items():
-        option = ROLE_OPTIONS.get(role, "")
-        reason, settled_by, rivals = "its name says so", {}, layout.structure.rival_cases
+        option, reason = ROLE_OPTIONS.get(role, ""), "its name says so"
+        is_structural = layout.scores.guessed or role in ("case", "version")
         if options.get(option) and not (table.run and role == "score"):
             reason = "you said so"
         elif role in table.roles or (role == "score" and table.metrics):
             reason = "the format says so"
-        elif not find_roles([columns], ()) and (
-            layout.scores.guessed or role in ("case", "version")
-        ):
+        elif is_structural and not find_roles([columns], ()):
             reason = _REASONS[role]
-        if option and role not in table.roles:
-            settled_by = {option: ",".join(layout.case) if role == "case" else columns}
-        alternatives: dict[str, dict[str, str]] = {
-            UserText(rival): {option: rival} for rival in rivals if role == "case"
-        }
+        value = ",".join(layout.case) if role == "case" else columns
+        pin = {option: value} if option and role not in table.roles else {}
+        rivals = layout.structure.rival_cases if role == "case" else ()
+        others: dict[str, dict[str, str]] = {UserText(each): {option: each} for each in rivals}
         subject = f"The {role.replace('_', ' ')}"
-        yield Inference(
-            subject, UserText(columns), reason, settled_by, alternatives, column=columns
-        )
+        yield Inference(subject, UserText(columns), reason, pin, others, column=columns)
 
 
 def pick_column(role: str, candidates: list[str], source: str) -> str | None:
@@ -231,9 +221,8 @@ def pick_column(role: str, candidates: list[str], source: str) -> str | None:
     """
     if len(candidates) < 2:
         return next(iter(candidates), None)
-    what = Message(
-        "{}: more than one column could be the {}: {}.", source, role, listing(candidates)
-    )
+    names = listing(candidates)
+    what = Message("{}: more than one column could be the {}: {}.", source, role, names)
     if role in ROLE_OPTIONS:
         raise Ambiguous(what, ROLE_OPTIONS[role], candidates)
     exact = [column for column in candidates if key(column) == key(role)]

@@ -23,18 +23,18 @@ from truegap.infer.keys import METRIC, names_metrics
 from truegap.infer.maximums import is_maximum
 from truegap.infer.score_columns import graded_columns, may_be_metric
 from truegap.infer.structure import Structure
+from truegap.infer.tidy import refuse_empty
 
 _MAX_METRICS = 200
+_VALUES = ("value", "val", "metricvalue", "metricscore")
 
 
 def long_columns(table: Table, taken: Sequence[str | None] = ()) -> tuple[str, str] | None:
     """By their names, the column that may name each row's metric and the one with its value."""
-    if table.roles or table.metrics or (value := _named_value(table)) is None:
+    if table.roles or table.metrics or len(values := _named_values(table)) != 1:
         return None
-    first = table.frame.head(_MAX_METRICS)
-    texts = [
-        cells for cells in first if cells.name not in (*taken, value) and cells.dtype == pl.String
-    ]
+    first, value = table.frame.head(_MAX_METRICS), values[0]
+    texts = [c for c in first if c.name not in (*taken, value) and c.dtype == pl.String]
     for cells in sorted(texts, key=lambda cells: not METRIC.fullmatch(key(cells.name))):
         is_free = METRIC.fullmatch(key(cells.name)) or not find_roles([cells.name], ())
         if is_free and names_metrics(cells.name, cells.drop_nulls().unique()):
@@ -49,19 +49,17 @@ def with_metric_columns(
     typed = several(options.get("metric"))[:1]
     if not structure.case or any(match_name(name, table.frame.columns) for name in typed):
         return table, ()
-    keys = [*structure.case, *filter(None, [structure.version]), *structure.rounds]
-    keys += structure.settings
+    keys = [*structure.case, structure.version, *structure.rounds, *structure.settings]
     columns = long_columns(table, [*structure.case, structure.version])
     if structure.measure:
         free = [name for name in table.frame.columns if name not in keys and may_be_metric(name)]
-        values = (
-            [name] if (name := _named_value(table)) else [*graded_columns(table, free, options)]
-        )
+        values = _named_values(table)
+        values = values if len(values) == 1 else [*graded_columns(table, free, options)]
         columns = (structure.measure, values[0]) if len(values) == 1 else None
     if columns is None:
         return table, ()
     names, value = columns
-    answer = [name for name in dict.fromkeys(keys) if name != names]
+    answer = [name for name in dict.fromkeys(keys) if name and name != names]
     if not _holds_metrics(table.frame, names, value, answer):
         return table, ()
     reason = Message("each row's {} says what its {} measures", UserText(names), UserText(value))
@@ -69,13 +67,9 @@ def with_metric_columns(
     return _pivoted(table, names, value, answer), (inference,)
 
 
-def _named_value(table: Table) -> str | None:
-    columns = table.frame.columns
-    values = [
-        name for name in columns if key(name) in ("value", "val", "metricvalue", "metricscore")
-    ]
-    values = values or find_roles(columns, ()).get("score", [])
-    return values[0] if len(values) == 1 else None
+def _named_values(table: Table) -> list[str]:
+    values = [name for name in table.frame.columns if key(name) in _VALUES]
+    return values or find_roles(table.frame.columns, ()).get("score", [])
 
 
 def _holds_metrics(frame: pl.DataFrame, column: str, value: str, answer: Sequence[str]) -> bool:
@@ -92,12 +86,8 @@ def _holds_metrics(frame: pl.DataFrame, column: str, value: str, answer: Sequenc
 def _pivoted(table: Table, name_column: str, value: str, answer: Sequence[str]) -> Table:
     """Turn a row per metric into a column per metric. The `answer` columns identify an answer."""
     frame = table.frame.with_columns(pl.col(name_column).cast(pl.String).str.strip_chars())
-    names = frame[name_column].unique(maintain_order=True).to_list()
-    if not all(names):
-        row = (frame[name_column].fill_null("") == "").arg_true()[0]
-        raise InputError(
-            "{}, {}: the {} is empty. Fill it in.", table.name, table.locate(row), name_column
-        )
+    cells = refuse_empty(frame[name_column], name_column, table.where)
+    names = cells.unique(maintain_order=True).to_list()
     if len(names) > _MAX_METRICS:
         raise InputError(
             "{}: an id has rows for several values of {}, and there are over {}, such as {}. If "
@@ -109,11 +99,10 @@ def _pivoted(table: Table, name_column: str, value: str, answer: Sequence[str]) 
             name_column,
             Option("case_column"),
         )
-    keys = [*answer, "_copy"]
-    frame = frame.with_row_index("_place").with_columns(
-        _copy=pl.int_range(pl.len()).over(*answer, name_column)
-    )
-    frame = frame.with_columns(_first=pl.col("_place").min().over(keys))
+    # A metric that comes again for the same answer belongs to a repeat of it.
+    copy = pl.int_range(pl.len()).over(*answer, name_column)
+    frame = frame.with_row_index("_place").with_columns(_copy=copy)
+    frame = frame.with_columns(_first=pl.col("_place").min().over(*answer, "_copy"))
     firsts = frame.filter(pl.col("_place") == pl.col("_first"))
     # Each metric has a maximum and a failed grading of its own.
     others = [name for name in table.frame.columns if name not in (*answer, name_column, value)]
@@ -126,12 +115,5 @@ def _pivoted(table: Table, name_column: str, value: str, answer: Sequence[str]) 
         columns += [rows[value].alias(metric), *(rows[n].alias(f"{metric}.{n}") for n in own)]
     rest = firsts.drop(name_column, value, "_place", "_copy", "_first", *limits)
     rest = rest.rename({name: f"other.{name}" for name in names if name in rest})
-    metrics = [
-        name for name in names if not (is_expense(name) or is_bookkeeping(name) or is_label(name))
-    ]
-    return replace(
-        table,
-        frame=rest.hstack(columns),
-        locate=lambda row: table.locate(places[row]),
-        metrics=tuple(metrics or names),
-    )
+    metrics = [n for n in names if not (is_expense(n) or is_bookkeeping(n) or is_label(n))]
+    return replace(table.with_rows(places, rest.hstack(columns)), metrics=tuple(metrics or names))

@@ -1,6 +1,6 @@
 """Which metrics the tables hold: the first, and any that stand beside it in every table."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import polars as pl
@@ -11,6 +11,7 @@ from truegap.core.metric_settings import with_setting
 from truegap.core.names import ROLES, find_roles, is_speed, key, lower_by_name
 from truegap.core.options import ReadOptions, several
 from truegap.core.scores import Scores
+from truegap.core.spec import Metric
 from truegap.formats.table import NO_METRIC, Table
 from truegap.infer.layout import AnalysisNeeds, Layout, find_layout, find_structures
 from truegap.infer.long import with_metric_columns
@@ -27,9 +28,8 @@ def tidy_all(tables: list[Table], options: ReadOptions, needs: AnalysisNeeds) ->
     """Each table tidied, so that all have the same metrics in the same order."""
     named = several(options.get("metric"))
     if len(named) > 1 and not needs.several:
-        raise InputError(
-            "{} names {}, and this command takes one.", Option("metric"), listing(named)
-        )
+        template = "{} names {}, and this command takes one."
+        raise InputError(template, Option("metric"), listing(named))
     selections = [_selection(table, options, needs) for table in select_tasks(tables, options)]
     tables, chosen = [table for table, _ in selections], [each for _, each in selections]
     structures = find_structures(tables, options, needs)
@@ -75,16 +75,13 @@ def _with_same_metrics(tables: Sequence[Table], layouts: list[Layout]) -> list[L
     ]
     shared = [name for name in metrics if all(name in columns for columns in held if columns)]
     # Two files may have their own words for one plain score, such as "correct" and "passed".
-    plain = [
-        "score" in find_roles([each.metric], ()) and key(each.metric) not in shared
-        for each in scored
-    ]
-    synonyms = all(plain) and all(layout.first_decides for layout in scored)
+    firsts = [layout.metric for layout in scored]
+    plain = ["score" in find_roles([name], ()) and key(name) not in shared for name in firsts]
+    all_decide = all(layout.first_decides for layout in scored)
+    synonyms = all_decide and all(plain)
     if not shared or (any(plain) and not synonyms and len(shared) == 1):
         return layouts
-    decides = synonyms or all(
-        each.first_decides and key(each.metric) == shared[0] for each in scored
-    )
+    decides = synonyms or (all_decide and {*map(key, firsts)} == {shared[0]})
 
     def aligned(layout: Layout, columns: dict[str, str]) -> Layout:
         first = layout.metric if synonyms else columns[shared[0]]
@@ -98,38 +95,32 @@ def with_metrics(
     scores: Scores, parts: list[TidyTable], options: ReadOptions, needs: AnalysisNeeds
 ) -> Scores:
     """Read each metric's column, scale and direction. `parts` are the sources that have scores."""
-    first = parts[0]
-    named = several(options.get("metric"))
-    scores, others = (scores, named[1:]) if named else _common_metrics(scores, parts)
-    if needs.several and not named:
-        others += _configured_metrics(
-            scores, [first.metric, *others, *scores.left_out, *needs.columns]
-        )
-    decides = first.layout.first_decides or not others
+    first, named = parts[0], several(options.get("metric"))
+    scores, others = (scores, named[1:]) if named else _other_metrics(scores, parts, needs)
+    names, decides = [first.metric, *others], first.layout.first_decides or not others
     if not decides:
-        scores = _with_shared_settings(scores, [first.metric, *others])
-    scores = _with_first_metric(scores, parts, decides)
+        scores = _with_shared_settings(scores, names)
+    scores = replace(_with_first_metric(scores, parts, decides), first_decides=decides)
     if needs.by_answer or "labels" in options:
         # An audit records the grader's column, whatever its file is called later.
         scores = replace(scores, metric=replace(scores.metric, name=first.metric))
-    if aside := tuple(dict.fromkeys(name for part in parts for name in part.layout.scores.aside)):
-        aside = tuple(name for name in aside if name not in (first.metric, *others))
-        scores = replace(scores, aside=aside, notes=(*scores.notes, *not_scores_notes(aside)))
+    set_aside = (name for part in parts for name in part.layout.scores.aside if name not in names)
+    aside = tuple(dict.fromkeys(set_aside))
+    scores = replace(scores.with_notes(*not_scores_notes(aside)), aside=aside)
     if needs.several and not named:
-        taken = [first.metric, *others, *aside, *needs.columns]
-        scores = replace(scores, unread=_unread_columns(scores, parts, taken))
+        unread = _unread_columns(scores, parts, [*names, *aside, *needs.columns])
+        scores = replace(scores, unread=unread)
+    return with_others(scores, dict(read_column(scores, name, Option("metric")) for name in others))
+
+
+def with_others(scores: Scores, others: Mapping[Metric, pl.Series]) -> Scores:
+    """The scores with these metrics, and their values, after the first."""
     if not others:
-        return scores
-    metric = replace(scores.metric, column=f"_metric {scores.metric.name}")
-    columns = {metric: scores.frame["score"].alias(metric.column)}
-    columns |= dict(read_column(scores, name, Option("metric")) for name in others)
-    return replace(
-        scores.with_inferences(*(each for read in columns for each in read.inferences)),
-        frame=scores.frame.with_columns(columns.values()),
-        metric=metric,
-        others=tuple(columns)[1:],
-        first_decides=decides,
-    )
+        return replace(scores, others=())
+    first = replace(scores.metric, column=f"_metric {scores.metric.name}")
+    frame = scores.frame.with_columns(pl.col("score").alias(first.column), *others.values())
+    scores = replace(scores, frame=frame, metric=first, others=tuple(others))
+    return scores.with_inferences(*(each for metric in others for each in metric.inferences))
 
 
 def not_scores_notes(aside: Sequence[str]) -> list[Note]:
@@ -168,15 +159,6 @@ def _with_first_metric(scores: Scores, parts: list[TidyTable], decides: bool) ->
     return scores.with_inferences(*metric.inferences, *doubts)
 
 
-def _configured_metrics(scores: Scores, taken: list[str]) -> list[str]:
-    """The columns that the settings name as metrics, beside those that are `taken`."""
-    columns = {scores.find(name) for name in taken}
-    settings = scores.metric_settings.configured(scores.columns)
-    return [
-        name for name, chooses in settings.items() if chooses and scores.find(name) not in columns
-    ]
-
-
 def _unread_columns(scores: Scores, parts: list[TidyTable], taken: list[str]) -> tuple[str, ...]:
     """The columns that have no role, and whose names, or formats, allow that they hold scores."""
     free = set(scores.frame.columns)
@@ -200,26 +182,26 @@ def left_out_note(metric: str, lacking: Sequence[str]) -> Note:
     return Note("metrics_left_out", message)
 
 
-def _common_metrics(scores: Scores, parts: list[TidyTable]) -> tuple[Scores, list[str]]:
-    """The scores with a note on each metric that some file lacks, and the metrics that all have.
+def _other_metrics(
+    scores: Scores, parts: list[TidyTable], needs: AnalysisNeeds
+) -> tuple[Scores, list[str]]:
+    """The further metrics: those that every file has, and then any that the settings name.
 
-    The first metric is not among them.
+    The scores come back with a note on each that some file lacks.
     """
-    held = [{key(name): name for name in part.layout.others} for part in parts]
-    first_spellings = {name_key: names[name_key] for names in reversed(held) for name_key in names}
+    held = {scores.origins.index(part.origin): {*map(key, part.layout.others)} for part in parts}
+    spellings = {key(name): name for part in reversed(parts) for name in part.layout.others}
     left_out = {}
-    for name_key, name in first_spellings.items():
-        lacking = [
-            scores.origins.index(part.origin)
-            for part, names in zip(parts, held, strict=True)
-            if name_key not in names
-        ]
-        if lacking:
+    for name in spellings.values():
+        if lacking := [origin for origin in held if key(name) not in held[origin]]:
             rows = scores.frame.filter(pl.col("_origin").is_in(lacking))
             left_out[name] = tuple(rows["version"].unique(maintain_order=True))
-    notes = [left_out_note(name, versions) for name, versions in left_out.items()]
-    shared = [name for name in held[0].values() if name not in left_out]
-    return replace(scores, left_out=left_out, notes=(*scores.notes, *notes)), shared
+            scores = scores.with_notes(left_out_note(name, left_out[name]))
+    others = [name for name in parts[0].layout.others if name not in left_out]
+    taken = {*map(scores.find, (parts[0].metric, *others, *left_out, *needs.columns))}
+    configured = scores.metric_settings.configured(scores.columns if needs.several else ())
+    others += [name for name in configured if configured[name] and scores.find(name) not in taken]
+    return replace(scores, left_out=left_out), others
 
 
 def _with_shared_settings(scores: Scores, names: list[str]) -> Scores:

@@ -4,7 +4,7 @@ The user did not ask for them, so one that cannot be read is left out with a not
 """
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -16,10 +16,11 @@ from truegap.core.names import is_speed, lower_by_name, words_of
 from truegap.core.options import several
 from truegap.core.scores import Scores
 from truegap.core.spec import Metric
+from truegap.infer.categories import count_distinct
 from truegap.infer.failures import explains_unscored
 from truegap.infer.metrics import common_bounds, read_column
 from truegap.infer.score_columns import is_plain_name, may_be_status
-from truegap.infer.scorecard import left_out_note
+from truegap.infer.scorecard import left_out_note, with_others
 from truegap.infer.structure import FrameCounts, Owner, Structure
 
 # These may name a grade, but as often a model's output or an HTTP status.
@@ -52,11 +53,11 @@ def with_secondary_metrics(
         return note_ungated(scores, options)
     named = {scores.find(name) for name in (*reserved, *several(options.get("signal")))}
     configured = scores.metric_settings.configured(metric.name for metric in scores.others)
-    others = [metric for metric in scores.others if configured.get(metric.name)]
+    others = {m: scores.frame[m.column] for m in scores.others if configured.get(m.name)}
     names = [metric.name for metric in scores.others if metric not in others]
     names += [*scores.left_out, *scores.unread]
     notes = [note for note in scores.notes if note.code != "metrics_left_out"]
-    columns, left_out, unknown = [], {}, []
+    left_out, unknown = {}, []
     for name in {scores.find(name): name for name in names}.values():
         if scores.find(name) in (None, *named) or is_speed(name) or explains_unscored(scores, name):
             continue
@@ -71,40 +72,36 @@ def with_secondary_metrics(
             continue
         if metric.direction_from is None or not _grades_answers(scores, name, values):
             continue
-        # One large number for each version is a setting, as a `precision` of 32 and then 16 is.
-        if (values > 5).any() and _owner(scores, values) == "version":
-            unknown.append(name)
-            continue
         having = set(scores.frame["version"].filter(values.is_not_null()).unique())
         lacking = tuple(version for version in scores.versions if version not in having)
-        if lacking and (len(having) < 2 or scores.versions[-1] in lacking):
+        if (values > 5).any() and _owner(scores, values) == "version":
+            # One large number for each version is a setting, as a `precision` of 32 and then 16 is.
+            unknown.append(name)
+        elif lacking and (len(having) < 2 or scores.versions[-1] in lacking):
             left_out[name] = lacking
             notes.append(left_out_note(name, lacking))
-            continue
-        if "unpaired" not in options and _on_other_cases(scores, values):
+        elif "unpaired" not in options and _on_other_cases(scores, values):
             message = Message("Left out {}: no case has it in two versions.", UserText(name))
             notes.append(Note("metrics_left_out", message))
-            continue
-        inferences = tuple(replace(each, alternatives={}) for each in metric.inferences)
-        others.append(replace(metric, secondary=True, inferences=inferences))
-        columns.append(values)
-        notes += stray_notes
+        else:
+            inferences = tuple(replace(each, alternatives={}) for each in metric.inferences)
+            others[replace(metric, secondary=True, inferences=inferences)] = values
+            notes += stray_notes
     scores = replace(scores, notes=tuple(notes), left_out=left_out, unread=tuple(unknown))
-    return note_ungated(_with_others(scores, others, columns), options)
+    return note_ungated(with_others(scores, others), options)
 
 
 def note_ungated(scores: Scores, options: Mapping[str, object]) -> Scores:
     """Add a note on possible metrics that a gate ignores, so a pass does not vouch for them."""
-    if "gate" not in options or not (
-        changed := [n for n in scores.unread or () if _moved(scores, n)]
-    ):
+    unread = (scores.unread or ()) if "gate" in options else ()
+    if not (changed := [name for name in unread if _moved(scores, name)]):
         return scores
     message = Message(
         "The gate did not look at {}. To gate a metric too, add {} or {}.",
         listing(changed),
         *(Option("metrics", f"NAME.direction={way}") for way in ("higher", "lower")),
     )
-    return replace(scores, notes=(*scores.notes, Note("metrics_unchecked", message)))
+    return scores.with_notes(Note("metrics_unchecked", message))
 
 
 def _moved(scores: Scores, name: str) -> bool:
@@ -126,26 +123,14 @@ def _owner(scores: Scores, values: pl.Series) -> Owner | None:
     return Structure(FrameCounts.of([frame]), ("case",), "version").owner("value")
 
 
-def _with_others(scores: Scores, others: Sequence[Metric], columns: list[pl.Series]) -> Scores:
-    if not others:
-        return replace(scores, others=())
-    first = replace(scores.metric, column=f"_metric {scores.metric.name}")
-    frame = scores.frame.with_columns(*columns, pl.col("score").alias(first.column))
-    scores = replace(scores, frame=frame, metric=first, others=tuple(others))
-    return scores.with_inferences(*(each for metric in others for each in metric.inferences))
-
-
 def _on_other_cases(scores: Scores, values: pl.Series) -> bool:
     """Whether the versions share cases, but none in which two of them have these `values`."""
     if not values.has_nulls():
         return False
-    versions = pl.col("version")
-    counts = (
-        scores.frame.select("case", "version", scored=values.is_not_null())
-        .group_by("case")
-        .agg(ran=versions.n_unique(), scored=versions.filter("scored").n_unique())
-    )
-    return (counts["ran"] > 1).any() and not (counts["scored"] > 1).any()
+    rows = scores.frame.select("case", "version")
+    scored = rows.filter(values.is_not_null())
+    is_apart = count_distinct(scored, "case", "version") == count_distinct(scored, "case")
+    return is_apart and count_distinct(rows, "case", "version") > count_distinct(rows, "case")
 
 
 def _cells(scores: Scores, name: str) -> pl.Series:
@@ -160,17 +145,13 @@ def _has_direction(scores: Scores, name: str) -> bool:
     if _NO_GRADE.search(name) or cells.dtype.is_nested():
         return False
     in_words = direction_in_cells(cells, scores.metric_settings.words) is not None
-    if not in_words and lower_by_name(_without_vague_words(name)) is None:
+    telling = [word for word in words_of(name) if word not in _VAGUE_WORDS]
+    plain = name if telling == words_of(name) else "_".join(telling)
+    if not in_words and lower_by_name(plain) is None:
         return False
     # A column of text, such as a level of "risk", is no score.
     readable = lenient_numbers(cells, words=scores.metric_settings.words).count()
     return readable > (0 if lower_by_name(name) is not None else len(cells) / 2)
-
-
-def _without_vague_words(name: str) -> str:
-    words = words_of(name)
-    kept = [word for word in words if word not in _VAGUE_WORDS]
-    return name if kept == words else "_".join(kept)
 
 
 def _read(scores: Scores, name: str) -> tuple[Metric, pl.Series, list[Note]]:

@@ -3,7 +3,7 @@
 A table with a column for each version is stacked.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import or_
@@ -14,12 +14,7 @@ import polars as pl
 from truegap.core.cells import direction_in_cells
 from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
 from truegap.core.metric_settings import MetricSettings
-from truegap.core.names import (
-    ROLES,
-    find_roles,
-    folded,
-    named_column,
-)
+from truegap.core.names import ROLES, find_roles, folded, named_column
 from truegap.core.options import ReadOptions, several
 from truegap.core.run import Input
 from truegap.core.scores import EXPENSES, Origin
@@ -65,65 +60,34 @@ def selected_rows(table: Table, options: ReadOptions) -> Table:
 
 
 def tidy(
-    table: Table, layout: Layout, options: ReadOptions, inferences: tuple[Inference, ...] = ()
+    table: Table, layout: Layout, options: ReadOptions, inferences: tuple[Inference, ...]
 ) -> TidyTable:
     """One table's rows of case, version and score. The `inferences` were made in reshaping it."""
-    name, stacking = layout.metric, layout.stacking
-    inferences += tuple(explain_layout(layout, table, options))
+    name, stacking, is_log = layout.metric, layout.stacking, table.run is not None
     overrides = MetricSettings.parse(options).of(name, main=layout.first_decides)
-    stated = dict.fromkeys(table.higher_is_better, False) | dict.fromkeys(
-        table.lower_is_better, True
-    )
-    cells = table.frame[next(iter(stacking.scores.values())) if stacking else name]
-    if name not in stated and (lower := direction_in_cells(cells, overrides.words)) is not None:
-        stated[name] = lower
-    frame, names = _rename_to_roles((stacking or table).frame, layout, table.frame.height)
-    notes = _guess_notes(layout, options)
-    rows = frame["_row"]
-
-    def locate(row: int) -> str:
-        return Message("{}, {}", table.name, table.locate(row))
-
-    def where(row: int) -> str:
-        return locate(rows[row])
-
-    def scores(cells: pl.Series) -> list[pl.Series]:
-        return score_columns(cells, overrides, where, table.decimal_comma)
-
-    if layout.case:
-        frame = frame.with_columns(_refuse_empty(frame["case"], "case id", where))
+    stated = dict.fromkeys(table.higher_is_better, False)
+    stated |= dict.fromkeys(table.lower_is_better, True)
+    cells = [table.frame[column] for column in (stacking.scores.values() if stacking else [name])]
+    if (lower := direction_in_cells(cells[0], overrides.words)) is not None:
+        stated.setdefault(name, lower)
+    frame, names = _rename_to_roles(table, layout)
+    scores = [score_columns(each, overrides, table.where, table.decimal_comma) for each in cells]
+    answers = [frame.with_columns(each) for each in scores]
+    frame = stacking.rows(table.frame, answers, names) if stacking else answers[0]
+    own = {shared: names[shared] for shared in stacking.siblings} if stacking else {}
+    # In a wide table, only a version's own failure says that its score is a placeholder.
+    frame = with_failure_marks(frame, own if stacking else names, is_log)
+    notes = [*table.notes, *_guess_notes(layout, options)]
     versions: tuple[str | None, ...] = layout.wide or (None,)
-    stacked = frozenset(names[name] for name in (stacking.siblings if stacking else ()))
-    if stacking:
-        answers = [
-            frame.with_columns(
-                *scores(table.frame[column]),
-                *(
-                    table.frame[columns[version]].alias(names[shared])
-                    for shared, columns in stacking.siblings.items()
-                    if version in columns
-                ),
-                version=pl.lit(version),
-            )
-            for version, column in stacking.scores.items()
-        ]
-        # A failure that is not one version's own cannot say whose score is a placeholder.
-        own = {shared: names[shared] for shared in stacking.siblings}
-        frame = with_failure_marks(pl.concat(answers, how="diagonal_relaxed"), own, is_log=False)
-    else:
-        frame = frame.with_columns(scores(frame["score"]))
-        frame = with_failure_marks(frame, names, is_log=table.run is not None)
     if "version" in layout.roles:
-        column, versions, merged = unify_version_names(frame["version"], where)
-        frame, notes = frame.with_columns(column), [*notes, *merged]
+        column, versions, merged = unify_version_names(frame["version"], table.where)
+        frame, notes = frame.with_columns(column), notes + merged
     notes += _duplicate_repeat_notes(frame, table)
-    read = Input(table.name, table.format, len(rows), layout.described(), table.sha256)
-    origin = Origin(
-        read, locate, table.decimal_comma, stated, table.scales, table.run is not None, stacked
-    )
-    return TidyTable(
-        frame, table, layout, origin, versions, names, (*table.notes, *notes), inferences
-    )
+    read = Input(table.name, table.format, table.frame.height, layout.described(), table.sha256)
+    stacked = frozenset(own.values())
+    origin = Origin(read, table.where, table.decimal_comma, stated, table.scales, is_log, stacked)
+    inferences += tuple(explain_layout(layout, table, options))
+    return TidyTable(frame, table, layout, origin, versions, names, tuple(notes), inferences)
 
 
 def where_conditions(
@@ -162,8 +126,7 @@ def filter_rows(table: Table, options: ReadOptions) -> Table:
                     UserText(value),
                     listing(cells.drop_nulls().unique(maintain_order=True)),
                 )
-        kept = reduce(or_, matches).arg_true()
-        table = replace(table, frame=table.frame[kept], locate=_through(table.locate, kept))
+        table = table.with_rows(reduce(or_, matches).arg_true())
     return table
 
 
@@ -177,20 +140,14 @@ def unify_version_names(
     cells = cells.cast(pl.String)
     spellings = cells.unique(maintain_order=True).to_list()
     if any(not (name and name.strip()) for name in spellings):
-        _refuse_empty(cells.str.strip_chars(), "version", where)
+        refuse_empty(cells.str.strip_chars(), "version", where)
     first: dict[str, str] = {}
     canonical = [first.setdefault(folded(name), name.strip()) for name in spellings]
     if canonical != spellings:
         cells = cells.replace_strict(spellings, canonical)
-    notes = [
-        Note(
-            "version_spelling",
-            Message("Read the version {} as {}.", UserText(name), UserText(kept)),
-        )
-        for name, kept in zip(spellings, canonical, strict=True)
-        if name.strip() != kept
-    ]
-    return cells, tuple(first.values()), notes[:3]
+    merged = [pair for pair in zip(spellings, canonical, strict=True) if pair[0].strip() != pair[1]]
+    messages = (Message("Read the version {} as {}.", *map(UserText, pair)) for pair in merged[:3])
+    return cells, tuple(first.values()), [Note("version_spelling", each) for each in messages]
 
 
 def _escape_column_names(table: Table) -> Table:
@@ -203,32 +160,29 @@ def _escape_column_names(table: Table) -> Table:
     return replace(table, frame=frame, aliases={**table.aliases, **names})
 
 
-def _through(locate: Callable[[int], str], kept: pl.Series) -> Callable[[int], str]:
-    return lambda row: locate(kept[row])
-
-
-def _rename_to_roles(
-    frame: pl.DataFrame, layout: Layout, height: int
-) -> tuple[pl.DataFrame, dict[str, str]]:
+def _rename_to_roles(table: Table, layout: Layout) -> tuple[pl.DataFrame, dict[str, str]]:
     """Name each column for its role, and put brackets round any other that has a reserved name."""
-    role_columns = {role: "_content" if role == "content" else role for role in layout.roles}
-    names = {column: role_columns[role] for role, column in layout.roles.items()}
+    frame = (layout.stacking or table).frame
+    roles = {"_content" if role == "content" else role: at for role, at in layout.roles.items()}
+    names = {column: role for role, column in roles.items()}
     if len(layout.case) == 1:
         names.setdefault(layout.case[0], "case")
-    if layout.case:
-        parts = [frame[column].cast(pl.String).str.strip_chars() for column in layout.case]
-        case = parts[0] if len(parts) == 1 else pl.select(pl.concat_str(parts, separator="/"))[:, 0]
-        columns = [case.alias("case")]
-    else:
-        columns = [pl.int_range(1, height + 1, eager=True).cast(pl.String).alias("case")]
-    for role, column in layout.roles.items():
-        columns.append(frame[column].alias(role_columns[role]))
+    columns = {"case": _case_ids(table, layout.case)} | {role: frame[roles[role]] for role in roles}
     for column in frame.columns:
         if column not in names:
             reserved = column in ROLES or column.startswith(("_", "^", "*"))
             names[column] = f"({column})" if reserved else column
-            columns.append(frame[column].alias(names[column]))
+            columns[names[column]] = frame[column]
     return pl.DataFrame(columns).with_row_index("_row"), names
+
+
+def _case_ids(table: Table, columns: Sequence[str]) -> pl.Series:
+    """Each row's id: its cells in these `columns`, or else its number."""
+    if not columns:
+        return pl.int_range(1, table.frame.height + 1, eager=True).cast(pl.String)
+    parts = [table.frame[column].cast(pl.String).str.strip_chars() for column in columns]
+    ids = parts[0] if len(parts) == 1 else pl.select(pl.concat_str(parts, separator="/"))[:, 0]
+    return refuse_empty(ids, "case id", table.where)
 
 
 def _duplicate_repeat_notes(frame: pl.DataFrame, table: Table) -> list[Note]:
@@ -245,31 +199,27 @@ def _duplicate_repeat_notes(frame: pl.DataFrame, table: Table) -> list[Note]:
     return [Note("numbered_twice", message)]
 
 
-def _guess_notes(layout: Layout, options: ReadOptions) -> list[Note]:
+def _guess_notes(layout: Layout, options: ReadOptions) -> Iterator[Note]:
     """Notes on what only the structure showed, where the result would not show it."""
-    notes = []
     if layout.scores.guessed and not all(map(is_version_name, layout.wide or [""])):
-        taken = (
-            Message("each of {} was taken for a version", listing(layout.wide))
-            if layout.wide
-            else Message("{} was taken for it", UserText(layout.metric))
-        )
-        message = Message(
-            "No column is named as the score, so {}. See {}.", taken, Option("metric")
-        )
-        notes.append(Note("score_guessed", message))
-    if len(layout.case) > 1 and "turn" not in find_roles(layout.case, ()):
+        taken = Message("{} was taken for it", UserText(layout.metric))
+        if layout.wide:
+            taken = Message("each of {} was taken for a version", listing(layout.wide))
+        template = "No column is named as the score, so {}. See {}."
+        yield Note("score_guessed", Message(template, taken, Option("metric")))
+    is_typed = "," in (options.get("case_column") or "")
+    if len(layout.case) > 1 and not is_typed and "turn" not in find_roles(layout.case, ()):
         message = Message(
             "{} comes again under each {}, so those rows were read as different cases. See {}.",
             UserText(layout.case[-1]),
             listing(layout.case[:-1]),
             Option("case_column"),
         )
-        notes += [Note("case_columns", message)] * ("," not in (options.get("case_column") or ""))
-    return notes
+        yield Note("case_columns", message)
 
 
-def _refuse_empty(cells: pl.Series, what: str, where: Callable[[int], str]) -> pl.Series:
+def refuse_empty(cells: pl.Series, what: str, where: Callable[[int], str]) -> pl.Series:
+    """The `cells`, of which none may be empty."""
     if cells.null_count() or (cells == "").any():
         row = (cells.fill_null("") == "").arg_true()[0]
         raise InputError("{}: the {} is empty. Fill it in, or remove the row.", where(row), what)

@@ -55,19 +55,13 @@ def without_totals(
     labels = max(ids, key=lambda cells: cells.head(200).n_unique(), default=None)
     if labels is None or not scores or not (rows := _total_rows(frame, labels, version, scores)):
         return table
-    kept = pl.repeat(True, frame.height, eager=True).scatter(rows, False).arg_true()
-    cases = frame[kept]
-    # Some measures, such as the number of cases, are reported only as totals.
-    emptied = [name for name in table.metrics if not cases[name].count()]
-    emptied = emptied if len(emptied) < len(table.metrics) else []
     count, place = counted(len(rows), "row"), table.locate(rows[0])
     message = Message("Left out {} of totals in {} ({}).", count, table.name, place)
-    return replace(
-        table.with_notes(Note("summary_rows", message)),
-        frame=cases.drop(emptied),
-        metrics=tuple(name for name in table.metrics if name not in emptied),
-        locate=lambda row: table.locate(kept[row]),
-    )
+    kept = pl.repeat(True, frame.height, eager=True).scatter(rows, False).arg_true()
+    cases = table.with_rows(kept).with_notes(Note("summary_rows", message))
+    # Some measures, such as the number of cases, are reported only as totals.
+    metrics = tuple(name for name in table.metrics if cases.frame[name].count()) or table.metrics
+    return replace(cases, frame=cases.frame.drop({*table.metrics} - {*metrics}), metrics=metrics)
 
 
 def _total_rows(

@@ -137,8 +137,7 @@ def read_verdicts(
         raise InputError("{} has no rows of verdicts.", table.name)
     frame, roles = _by_role(table, verdict_column, order_column, case_column, taken)
     source = Input(table.name, table.format, table.frame.height, roles, table.sha256)
-    origin = Origin(source, lambda row: Message("{}, {}", table.name, table.locate(row)))
-    verdicts = Verdicts(frame, origin, ())
+    verdicts = Verdicts(frame, Origin(source, table.where), ())
     if table.exclusion and "case" in roles:
         frame, note = table.exclusion.apply(frame, "_case")
         if frame.is_empty():

@@ -84,16 +84,13 @@ def _typed(entries: list[tuple[str, str]]) -> WeightSource:
 def _from_table(table: Table, by: str, slices: set[str]) -> tuple[dict[str, float], Note | None]:
     frame = table.frame.cast(pl.String)
 
-    def where(row: int) -> str:
-        return Message("{}, {}", table.name, table.locate(row))
-
     def holds_slices(cells: pl.Series) -> bool:
         return bool(cells.str.strip_chars().str.to_lowercase().is_in(list(slices)).any())
 
     header = pl.Series(frame.columns, dtype=pl.String)
     named = [column for column in frame.columns if key(column) == key(by)]
     if not named and frame.height == 1 and holds_slices(header):
-        return _amounts(header, pl.Series(frame.row(0)), table.name, lambda row: where(0)), None
+        return _amounts(header, pl.Series(frame.row(0)), table.name, lambda _: table.where(0)), None
     named = named or [column for column in frame.columns if holds_slices(frame[column])]
     if len(named) != 1:
         raise InputError(
@@ -114,7 +111,7 @@ def _from_table(table: Table, by: str, slices: set[str]) -> tuple[dict[str, floa
     kept = ~names.str.to_lowercase().is_in(list({"total", "sum", "grand total"} - slices))
     # A single column is read whatever it starts with, for the sake of its error.
     numeric = [c for c in amounts if len(amounts) == 1 or _NUMBER.fullmatch(frame[c][0] or "")]
-    mixes = [_amounts(names, frame[column], table.name, where, kept) for column in numeric]
+    mixes = [_amounts(names, frame[column], table.name, table.where, kept) for column in numeric]
     if not mixes or not all(_same_mix(mixes[0], other) for other in mixes[1:]):
         raise InputError(
             '{}: it is not clear which of {} holds the weights. Keep one, and name it "weight".',

@@ -73,6 +73,17 @@ class Stacking:
         }
         return kept | {role: name for role, name in own.items() if role in _OF_THE_ANSWER}
 
+    def rows(
+        self, wide: pl.DataFrame, answers: Sequence[pl.DataFrame], names: Mapping[str, str]
+    ) -> pl.DataFrame:
+        """The versions' `answers` in one table, with their own cells of the `wide` one."""
+        parts = []
+        for version, frame in zip(self.scores, answers, strict=True):
+            own = {name: each[version] for name, each in self.siblings.items() if version in each}
+            cells = (wide[column].alias(names[name]) for name, column in own.items())
+            parts.append(frame.with_columns(*cells, version=pl.lit(version)))
+        return pl.concat(parts, how="diagonal_relaxed")
+
 
 def find_stacking(
     table: Table, options: ReadOptions, typed: Sequence[str], used: set[str], reserved: set[str]
@@ -87,38 +98,25 @@ def find_stacking(
     if not versions:
         return None
     measure, scores = _shared_name(versions), {column: column for column in versions}
-    siblings = _siblings(table.frame, versions, reserved | (used - _any_role(columns)))
+    roles = find_roles(columns, ())
+    of_answers = {name for role in _OF_THE_ANSWER for name in roles.get(role, ())}
+    siblings = _siblings(table.frame, versions, reserved | (used - of_answers))
     chosen = match_name(metric, siblings) if metric else None
     if chosen and len(siblings[chosen]) == len(scores):
         others = {name: columns for name, columns in siblings.items() if name != chosen}
         measure, scores, siblings = chosen, dict(siblings[chosen]), {measure: scores, **others}
     if metric and key(metric) != key(measure):
         return None
-
-    taken = set(map(key, (*reserved, *used, *versions, measure))) - set(
-        map(key, _any_role(columns))
-    )
-    siblings = {
-        f"other.{n}" if key(n) in taken | {key(measure)} else n: siblings[n] for n in siblings
-    }
-    frame = table.frame.drop(*(c for own in (scores, *siblings.values()) for c in own.values()))
+    # A shared name gives way to a column that has a use.
+    taken = {*map(key, (*reserved, *used, *versions))} - {*map(key, of_answers)} | {key(measure)}
+    siblings = {f"other.{n}" if key(n) in taken else n: own for n, own in siblings.items()}
+    rest = table.frame.drop(*(c for own in (scores, *siblings.values()) for c in own.values()))
     # Beside `old_answer` and `new_answer`, a plain `answer` gives up its name.
     names = set(map(key, siblings))
-    frame = pl.DataFrame(
-        [
-            *(
-                cells.alias(f"other.{cells.name}") if key(cells.name) in names else cells
-                for cells in frame
-            ),
-            *(pl.Series(name, [], pl.Null).clear(table.frame.height) for name in siblings),
-        ]
-    )
+    rest = rest.rename({name: f"other.{name}" for name in rest.columns if key(name) in names})
+    empty = (pl.Series(name, [], pl.Null).clear(table.frame.height) for name in siblings)
+    frame = pl.DataFrame([*rest, *empty])
     return Stacking(frame, scores, ScoreColumns((measure,), guessed=guessed), siblings)
-
-
-def _any_role(columns: Sequence[str]) -> set[str]:
-    roles = find_roles(columns, ())
-    return {name for role in _OF_THE_ANSWER for name in roles.get(role, ())}
 
 
 def _version_columns(table: Table, options: ReadOptions, used: set[str]) -> list[str]:
@@ -168,19 +166,15 @@ def _rank(measure: str, markers: list[str], is_one_answer: bool) -> tuple[int, .
     """
     if len(markers) < 2 or (measure and not may_be_metric(measure)):
         return None
-    if not any(map(is_version_name, markers)) and (
-        is_one_answer or _name_metrics(markers, measure)
-    ):
+    is_named = any(map(is_version_name, markers))
+    if not is_named and (is_one_answer or _name_metrics(markers, measure)):
         return None
     if not measure:
         is_marked = any(is_version_name(m) and lower_by_name(m) is None for m in markers)
         return False, False, is_marked, len(markers)
     is_metric = lower_by_name(measure) is not None and not may_be_status(measure)
-    evidence = (
-        is_metric and "score" in find_roles([measure], ()),
-        is_metric,
-        all(map(is_version_name, markers)),
-    )
+    is_score = is_metric and "score" in find_roles([measure], ())
+    evidence = is_score, is_metric, all(map(is_version_name, markers))
     return (*evidence, len(markers)) if any(evidence) else None
 
 
@@ -206,11 +200,9 @@ def _name_metrics(markers: Sequence[str], measure: str) -> bool:
     rests = ["_".join(word for word in words_of(name) if word not in shared) for name in markers]
     if 10 * sum(lower_by_name(rest) is not None for rest in rests) >= len(rests):
         return True
-    is_measure = (
-        lower_by_name("_".join(w for w in (*words_of(measure), *shared) if w != "score"))
-        is not None
-    )
-    return is_measure and all(len(rest) < 2 or rest.isdigit() or "at_" in rest for rest in rests)
+    common = "_".join(word for word in (*words_of(measure), *shared) if word != "score")
+    are_variants = all(len(rest) < 2 or rest.isdigit() or "at_" in rest for rest in rests)
+    return are_variants and lower_by_name(common) is not None
 
 
 def _shared_name(columns: Sequence[str]) -> str:

@@ -7,7 +7,7 @@ or an error, explains nothing: it would only show that the cases that failed hav
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -19,7 +19,6 @@ from truegap.core.names import ROLES
 from truegap.core.scores import EXPENSES, Scores
 from truegap.core.vocabulary import WORDS
 from truegap.infer.categories import (
-    case_properties,
     count_distinct,
     describes_the_answer,
     describes_the_case,
@@ -220,9 +219,7 @@ def keeps_category(cases: pl.Series, cells: pl.Series, most: float = 1) -> bool:
     known = filled["case"].unique()
     wanted = int(cases.is_in(known.implode()).sum())
     nearly_complete = filled.height - len(known) >= 0.9 * (wanted - len(known))
-    return nearly_complete and bool(
-        case_properties(partial(count_distinct, filled), ["cell"], most)
-    )
+    return nearly_complete and count_distinct(filled, "case", "cell") <= most * len(known)
 
 
 def _source_name(scores: Scores, column: str) -> str:
