@@ -194,7 +194,7 @@ def _roles(tables: Sequence[Table], parts: Sequence[TidyTable]) -> dict[str, str
             roles |= {name: role + "?" for role, names in by_name.items() for name in names}
     for layout in (part.layout for part in parts):
         roles |= {column: role for role, column in layout.roles.items()}
-        roles |= {} if layout.first_decides else dict.fromkeys(layout.others, "score")
+        roles |= {} if layout.scores.first_decides else dict.fromkeys(layout.scores.others, "score")
         roles |= dict.fromkeys(layout.case, "case") | dict.fromkeys(layout.wide, "a version")
     return roles
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 import polars as pl
@@ -18,30 +19,24 @@ def aligned(parts: list[TidyTable]) -> list[TidyTable]:
     """Align the parts' column names, case ids and time units. Raises if their metrics differ."""
     if len(parts) > 1:
         _refuse_other_metrics([part for part in parts if part.metric != NO_METRIC])
-        parts = _in_one_unit(_key_by_question([*_unify_column_names(parts)]), "latency")
+        parts = [*_in_one_unit(_key_by_question([*_unify_column_names(parts)]), "latency")]
     if all(is_expense(part.metric) for part in parts):
-        parts = _in_one_unit(parts, "score")
+        parts = [*_in_one_unit(parts, "score")]
         refuse_other_units({part.metric for part in parts})
     return parts
 
 
-def _in_one_unit(parts: list[TidyTable], role: str) -> list[TidyTable]:
+def _in_one_unit(parts: list[TidyTable], role: str) -> Iterator[TidyTable]:
     """Times in the unit of the first part that states one."""
     units = [seconds_in(part.layout.roles.get(role, "")) for part in parts]
     first = next(filter(None, units), 1.0)
-
-    def converted(part: TidyTable, factor: float) -> TidyTable:
-        try:
-            times = to_numbers(part.frame[role], str, decimal_comma=part.table.decimal_comma)
-        except InputError:
-            # Whatever uses the column will raise this again, with its line number.
-            return part
-        return replace(part, frame=part.frame.with_columns(times * factor))
-
-    return [
-        part if unit in (None, first) else converted(part, (unit or first) / first)
-        for part, unit in zip(parts, units, strict=True)
-    ]
+    for part, unit in zip(parts, units, strict=True):
+        if unit and unit != first:
+            # Whatever uses the column will raise the same error, with its line number.
+            with suppress(InputError):
+                times = to_numbers(part.frame[role], str, decimal_comma=part.table.decimal_comma)
+                part = replace(part, frame=part.frame.with_columns(times * (unit / first)))
+        yield part
 
 
 def _unify_column_names(parts: list[TidyTable]) -> Iterator[TidyTable]:

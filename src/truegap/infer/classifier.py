@@ -29,14 +29,9 @@ from truegap.core.scores import ClassifierColumns, Scores
 from truegap.core.spec import Inference, Metric, Scale
 from truegap.core.units import counted
 from truegap.formats.table import Table
-from truegap.infer.categories import EXPECTED
+from truegap.infer.categories import EXPECTED, count_distinct
 from truegap.infer.layout import AnalysisNeeds, find_structures
-from truegap.infer.score_columns import (
-    PREDICTION,
-    graded_columns,
-    is_on_a_scale,
-    may_be_metric,
-)
+from truegap.infer.score_columns import PREDICTION, graded_columns, is_on_a_scale, may_be_metric
 
 _TRUE = "1 true t yes y positive pos pass wahr vrai verdadero vero waar verdadeiro"
 _FALSE = "0 false f no n negative neg fail falsch faux falso onwaar"
@@ -48,10 +43,11 @@ _PASS_FAIL = Scale(0.0, 1.0, pass_fail=True)
 _SURELY_TRUTH = re.compile(r"truth|ytrue|true(label|class)")
 _TRUTH = re.compile(r"(true|actual)?(labels?|class|intent|category)|y(true)?|actual|groundtruth")
 _OF_PEOPLE = rf"{EXPECTED}|human|annotator|rater|reviewer|expert|manual"
+_OPTIONS = ("prediction", "truth", "positive")
 _SAMPLE, _MOST_COLUMNS = 1000, 40
 # Temporary columns, which carry the cells into the table of scores whatever roles the original
 # columns are given.
-_PREDICTED, _ACTUAL, _RIGHT = "(predicted class)", "(true class)", "prediction = truth"
+_TEMPORARY = _PREDICTED, _ACTUAL, _RIGHT = "(predicted class)", "(true class)", "prediction = truth"
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,92 +83,67 @@ class Classes:
 class Classifier:
     """A classifier's tables, and the options by which to read them as scores.
 
-    `study_options` are the user's original options. `columns` are the names of the prediction and
-    the truth.
+    Attributes:
+        columns: The names of the prediction and the truth.
+        statistics: The statistic for each metric that was asked for; None if it is a column.
+        asked: The user's original options.
     """
 
     tables: list[Table]
     options: ReadOptions
-    study_options: StudyOptions
     columns: tuple[str, str]
+    statistics: list[str | None]
+    asked: StudyOptions
 
     def scored(self, scores: Scores) -> Scores:
         """The scores that were read, with the classes and the metrics that were asked for."""
-        predicted, actual = (scores.frame[name] for name in (_PREDICTED, _ACTUAL))
-        scores = _with_classes(
-            scores, predicted, actual, self.study_options.get("positive"), self.columns
-        )
+        scores = _with_classes(scores, self.asked.get("positive"), self.columns)
         # A column that was read as the score keeps its values if a statistic takes its place.
         first = f"_metric {scores.metric.name}"
-        frame = scores.frame.with_columns(pl.col("score").alias(first))
-        frame = frame.drop(_PREDICTED, _ACTUAL, _RIGHT, strict=False)
+        frame = scores.frame.drop(_TEMPORARY, strict=False).with_columns(**{first: "score"})
         read = [replace(scores.metric, column=first), *scores.others]
-        metrics = [
-            Metric(statistic, _PASS_FAIL, statistic=statistic, column="_right")
-            if (statistic := _statistic(name, self.tables))
-            else read.pop(0)
-            for name in several(self.study_options.get("metric"))
-        ] or [Metric("accuracy", _PASS_FAIL, statistic="accuracy", column="_right")]
-        names = {
-            source_name: first if name == "score" else name
-            for source_name, name in scores.names.items()
-            if source_name not in (_PREDICTED, _ACTUAL, _RIGHT)
-        }
-        inferences = (each for each in scores.inferences if each.column != _RIGHT)
+        metric, *others = (
+            Metric(name, _PASS_FAIL, statistic=name, column="_right") if name else read.pop(0)
+            for name in self.statistics
+        )
+        names = {own: first if name == "score" else name for own, name in scores.names.items()}
+        inferences = [each for each in scores.inferences if each.column != _RIGHT]
+        for role, column in zip(("prediction", "truth"), self.columns, strict=True):
+            reason = "you said so" if role in self.asked else "its name says so"
+            inferences.append(Inference(f"The {role}", UserText(column), reason, {role: column}))
         return replace(
             scores,
-            frame=frame.with_columns(score=pl.col(metrics[0].column)),
-            metric=metrics[0],
-            others=tuple(metrics[1:]),
-            names=names,
-            inferences=(*inferences, *self._explained()),
+            frame=frame.with_columns(score=pl.col(metric.column)),
+            metric=metric,
+            others=tuple(others),
+            names={own: name for own, name in names.items() if own not in _TEMPORARY},
+            inferences=tuple(inferences),
         )
-
-    def _explained(self) -> Iterator[Inference]:
-        for role, column in zip(("prediction", "truth"), self.columns, strict=True):
-            reason = "you said so" if role in self.study_options else "its name says so"
-            yield Inference(f"The {role}", UserText(column), reason, {role: column})
 
 
 def find_classifier(
     tables: list[Table], options: ReadOptions, needs: AnalysisNeeds
 ) -> Classifier | None:
     """The classifier that the user named, or that tables with no score plainly hold."""
-    study_options = cast(StudyOptions, options)
-    named = several(study_options.get("metric"))
-    requested = any(
-        study_options.get(name) is not None for name in ("prediction", "truth", "positive")
-    )
+    asked, named = cast(StudyOptions, options), several(options.get("metric"))
+    statistics = [_statistic(name, tables) for name in named] or ["accuracy"]
     measured = [name for name in named if not _statistic(name, tables)]
-    if statistic := _statistic(str(study_options.get("statistic")), []):
-        requested = True
-        if measured:
-            raise InputError(
-                "{} is of the columns in {} and {}, and not of {}. To see both, give {} in its "
-                "place.",
-                Option("statistic", statistic),
-                Option("prediction"),
-                Option("truth"),
-                Option("metric", measured[0]),
-                Option("metric", statistic),
-            )
-    named_scores = [find_roles(table.frame.columns, ()).get("score", []) for table in tables]
-    # Beside a named score, a prediction matters only if that score may be its confidence.
-    is_plain = [*map(key, named_scores[-1])] == ["score"]
-    is_scored = any(named_scores) and not (
-        is_plain and any(map(_names_truth, tables[-1].frame.columns))
-    )
-    if not requested and (measured or is_scored or any(table.metrics for table in tables)):
+    if (statistic := _statistic(str(asked.get("statistic")), [])) and measured:
+        raise InputError(
+            "{} is of the columns in {} and {}, and not of {}. To see both, give {} in its place.",
+            Option("statistic", statistic),
+            Option("prediction"),
+            Option("truth"),
+            Option("metric", measured[0]),
+            Option("metric", statistic),
+        )
+    if statistic or any(asked.get(name) is not None for name in _OPTIONS):
+        predictions, truth = _find_columns(tables, asked, needs)
+    elif measured or not (implied := _implied_columns(tables, asked, needs)):
         return None
-    predictions, named_truth = _find_columns(tables, study_options, needs)
-    if not requested:
-        if not (predictions and named_truth):
-            return None
-        if is_plain:
-            _refuse_confidence(tables[-1], named_scores[-1][0], predictions[0], named_truth)
-        if any(named_scores) or any(_has_scores(t, [*predictions, named_truth]) for t in tables):
-            return None
-    stated: StudyOptions = {"truth": named_truth, **study_options}
+    else:
+        predictions, truth = implied
+    stated: StudyOptions = {"truth": truth, **asked}
     if len(predictions) > 1:
         tables = [_row_per_answer(tables[0], predictions, options)]
     elif predictions and all(predictions[0] in table.frame for table in tables):
@@ -183,38 +154,42 @@ def find_classifier(
     extended = []
     for table, actual in zip(tables, truths, strict=True):
         if (predicted := _require_column(table, stated, "prediction")) == actual:
-            raise InputError(
-                "{} and {} both name {}.",
-                Option("prediction"),
-                Option("truth"),
-                UserText(predicted),
-            )
-        known = pl.col(actual) if actual else pl.lit(None)
-        frame = table.frame.with_columns(
-            **{_PREDICTED: pl.col(predicted), _ACTUAL: known, _RIGHT: pl.lit(1.0)}
-        )
+            both = Option("prediction"), Option("truth")
+            raise InputError("{} and {} both name {}.", *both, UserText(predicted))
+        frame = table.frame.with_columns(**{_PREDICTED: predicted, _ACTUAL: actual, _RIGHT: 1.0})
         metrics = (*table.metrics, _RIGHT) if table.metrics else ()
         higher = (*table.higher_is_better, _RIGHT)
         extended.append(replace(table, frame=frame, metrics=metrics, higher_is_better=higher))
-    return Classifier(
-        extended, {**options, "metric": measured or _RIGHT}, study_options, (predicted, truth)
-    )
+    reading: ReadOptions = {**options, "metric": measured or _RIGHT}
+    return Classifier(extended, reading, (predicted, truth), statistics, asked)
 
 
-def _with_classes(
-    scores: Scores,
-    predicted: pl.Series,
-    actual: pl.Series,
-    positive: object,
-    columns: tuple[str, str],
-) -> Scores:
-    """Add the classes in the `predicted` and `actual` cells, which come from these `columns`.
+def _implied_columns(
+    tables: Sequence[Table], options: StudyOptions, needs: AnalysisNeeds
+) -> tuple[list[str], str] | None:
+    """The predictions and the truth that the user did not name, if the tables have no score."""
+    last, named = tables[-1], [find_roles(t.frame.columns, ()).get("score", []) for t in tables]
+    # Beside a named score, a prediction matters only if that score may be its confidence.
+    is_doubtful = [*map(key, named[-1])] == ["score"] and any(map(_names_truth, last.frame.columns))
+    if (any(named) and not is_doubtful) or any(table.metrics for table in tables):
+        return None
+    predictions, truth = _find_columns(tables, options, needs)
+    if not (predictions and truth):
+        return None
+    if is_doubtful:
+        _refuse_confidence(last, named[-1][0], predictions[0], truth)
+    is_scored = is_doubtful or any(_has_scores(table, [*predictions, truth]) for table in tables)
+    return None if is_scored else (predictions, truth)
+
+
+def _with_classes(scores: Scores, positive: object, columns: tuple[str, str]) -> Scores:
+    """Add the classes of the predictions and the truths, which come from these `columns`.
 
     The table gains `_truth`; `_prediction`, in the same set of classes, or else `_confidence`;
     `_right`, where the prediction is the truth; and `_positive`, the class to find, if that is
     known.
     """
-    actual = actual.cast(pl.String)
+    predicted, actual = scores.frame[_PREDICTED], scores.frame[_ACTUAL].cast(pl.String)
     # Turning a million confidences into text would take longer than all the rest.
     fractions = predicted.dtype.is_float() and predicted.head(1000).n_unique() > 100
     predicted = predicted.fill_nan(None) if fractions else predicted.cast(pl.String)
@@ -228,9 +203,7 @@ def _with_classes(
     # Three different numbers that are not classes are confidences, not typing errors.
     confidences = fractions or (len(classes.names) == 2 and unknown_classes["number"].count() >= 3)
     confidences = confidences or (numeric and bool((unknown_classes["number"] % 1 != 0).any()))
-    names = classes.names
-    if not confidences:
-        names = names | {key: key for key in unknown_classes["key"].sort()}
+    names = classes.names | {key: key for key in unknown_classes["key"].sort() if not confidences}
     kinds = pl.Enum(list(dict.fromkeys(names.values())))
 
     def of_class(cells: pl.Series, spellings: pl.Series, among: dict[str, str]) -> pl.Series:
@@ -247,9 +220,8 @@ def _with_classes(
             UserText(word),
         )
     if confidences:
-        frame = frame.with_columns(
-            _confidence=predicted.cast(pl.Float64) if fractions else _numbers(predicted)
-        )
+        numbers = predicted.cast(pl.Float64) if fractions else _numbers(predicted)
+        frame = frame.with_columns(_confidence=numbers)
     else:
         frame = frame.with_columns(_prediction=of_class(predicted, distinct, names))
     if (name := _positive(classes, positive, columns[1])) is not None:
@@ -260,7 +232,7 @@ def _with_classes(
     if not confidences and unknown_classes.height:
         notes += _unknown_class_notes(frame, classes, columns)
     classifier = ClassifierColumns(not confidences, confidences, name)
-    return replace(scores, frame=frame, classifier=classifier, notes=(*scores.notes, *notes))
+    return replace(scores.with_notes(*notes), frame=frame, classifier=classifier)
 
 
 def _statistic(name: str, tables: list[Table]) -> str | None:
@@ -295,11 +267,9 @@ def _find_columns(
         # Verdicts such as 0 and 1 are alike in any two columns, so only other words are evidence.
         is_evidence = truth == actual or not lenient_numbers(classes[truth].unique()).count()
         others = (known or possible) if is_named or is_evidence else []
-        alike = [c for c in others if c != truth and _same_classes(classes.get(c), classes[truth])]
+        alike = [c for c in others if c != truth and _share_classes(classes, c, truth)]
         if is_named or not alike:
-            return [name for name in alike if _names_prediction(name)] or (
-                alike if is_evidence else []
-            )
+            return [*filter(_names_prediction, alike)] or (alike if is_evidence else [])
         owner = structure().owner
         return [name for name in alike if (owner(name), owner(truth)) == ("answer", "case")]
 
@@ -337,11 +307,10 @@ def _classes_of(table: Table) -> dict[str, pl.Series]:
     return {c.name: _keys(c.cast(pl.String)).drop_nulls() for c in islice(few, _MOST_COLUMNS)}
 
 
-def _same_classes(predictions: pl.Series | None, truths: pl.Series) -> bool:
+def _share_classes(classes: dict[str, pl.Series], prediction: str, truth: str) -> bool:
     """Whether most predictions are among the truths."""
-    if predictions is None:
-        return False
-    return 2 * int(predictions.is_in(truths.unique().implode()).sum()) > len(predictions)
+    cells = classes.get(prediction, pl.Series(dtype=pl.String))
+    return 2 * int(cells.is_in(classes[truth].unique().implode()).sum()) > len(cells)
 
 
 def _names_prediction(column: str) -> bool:
@@ -396,8 +365,7 @@ def _require_column(table: Table, options: StudyOptions, role: str) -> str:
 
 def _row_per_answer(table: Table, wide: list[str], options: ReadOptions) -> Table:
     """A table with a column of predictions for each version, turned into a row per answer."""
-    frame = table.frame
-    rest = frame.drop(wide)
+    frame, rest = table.frame, table.frame.drop(wide)
     if not options.get("case_column") and "case" not in find_roles(rest.columns, ()):
         rest = rest.with_row_index("case", 1)
     answers = pl.concat(
@@ -425,8 +393,7 @@ def _with_truths(frame: pl.DataFrame, column: str) -> tuple[pl.DataFrame, list[N
     """The rows that have a truth. One version's rows may carry it for all, unless it varies."""
     truth, notes = pl.col("_truth"), []
     known = frame.select("case", truth.to_physical()).drop_nulls()
-    extra = known.hash_rows().n_unique() - known["case"].hash().n_unique()
-    if extra:
+    if count_distinct(known, "case", "_truth") > count_distinct(known, "case"):
         differing = known.unique().filter(pl.col("case").is_duplicated())["case"].n_unique()
         message = Message(
             "{} is not the same in all answers to {}, so each answer is judged by its own. If the "
@@ -441,9 +408,8 @@ def _with_truths(frame: pl.DataFrame, column: str) -> tuple[pl.DataFrame, list[N
         kept = frame.drop_nulls("_truth")
         if empty := set(frame["version"].unique()).difference(kept["version"].unique()):
             raise InputError("No answer of {} has a {}.", listing(sorted(empty)), UserText(column))
-        message = Message(
-            "Left out {} with no {} to judge by.", counted(lacking, "answer"), UserText(column)
-        )
+        answers = counted(lacking, "answer")
+        message = Message("Left out {} with no {} to judge by.", answers, UserText(column))
         return kept, [*notes, Note("no_truth", message)]
     return frame, notes
 
@@ -466,17 +432,14 @@ def _unknown_class_notes(
                 listing(classes.names.values(), 4),
             )
     if (unknown_classes := rows.filter("bad")).height:
-        versions = unknown_classes["version"].unique().sort()
-        yield Note(
-            "unknown_classes",
-            Message(
-                "{} of {} named no class in {}. Such a prediction is never right, and adds no "
-                "class to a macro-F1.",
-                counted(unknown_classes.height, "prediction"),
-                listing(versions, 3),
-                UserText(columns[1]),
-            ),
+        message = Message(
+            "{} of {} named no class in {}. Such a prediction is never right, and adds no class to "
+            "a macro-F1.",
+            counted(unknown_classes.height, "prediction"),
+            listing(unknown_classes["version"].unique().sort(), 3),
+            UserText(columns[1]),
         )
+        yield Note("unknown_classes", message)
 
 
 def _numbers(cells: pl.Series) -> pl.Series:

@@ -6,7 +6,7 @@ the last differs significantly from the rest.
 """
 
 import re
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import replace
 
 import polars as pl
@@ -105,16 +105,13 @@ def refuse_false_repeats(
     for column in filter(columns.__contains__, frame.columns):
         rows = frame.select(*answer, column).drop_nulls(column).unique(maintain_order=True)
         if (clash := rows.filter(rows.select(answer).is_duplicated())).height:
-            case, ids = clash["case"][0], scores.inputs[0].columns.get("case")
+            case, ids = clash["case"][0], scores.inputs[0].columns.get("case", "")
             kinds = clash.filter(case=case)[column].unique(maintain_order=True)
-            raise false_repeats_error(case, column.strip("()"), kinds, ids)
+            raise false_repeats_error(case, column.strip("()"), kinds.to_list(), ids)
 
 
-def false_repeats_error(
-    case: str, column: str, kinds: Iterable[object], ids: str | None
-) -> InputError:
+def false_repeats_error(case: str, column: str, kinds: Sequence[object], ids: str) -> InputError:
     """The error for a `case` that has rows for several `kinds` in a `column`."""
-    kinds = list(kinds)
     question = Message(
         "Case {} has rows for more than one {}: {}. They are averaged only under the name "
         '"repeat".',
@@ -122,9 +119,7 @@ def false_repeats_error(
         column,
         listing(kinds, 4),
     )
-    readings: dict[str, dict[str, str]] = {
-        UserText(kind): {"where": f"{column}={kind}"} for kind in kinds
-    }
+    readings: dict[str, dict[str, str]] = {UserText(k): {"where": f"{column}={k}"} for k in kinds}
     if SETTING.fullmatch(column):
         readings["they are the versions"] = {"version_column": column}
     elif ids:

@@ -7,11 +7,11 @@ ran on separate cases.
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from heapq import nlargest
-from itertools import chain, combinations
+from functools import cached_property, reduce
+from itertools import combinations
 from typing import Any
 
 import polars as pl
@@ -156,7 +156,7 @@ class KeySearch:
     @cached_property
     def _unnamed_ids(self) -> list[str]:
         """The columns with no role that could be ids: those with the most values."""
-        unique, repeating = dict[str, int](), dict[str, int]()
+        unique, repeating = Counter[str](), Counter[str]()
         for name in (name for name in self.columns if name not in self._roles):
             cells = self.counts.cells(name)
             # An index with no header gives only the order of the rows.
@@ -165,22 +165,16 @@ class KeySearch:
                 size = cells.n_unique()
                 (repeating if size < NEARLY_ALL * len(cells) else unique)[name] = size
         # Ids repeat in one table of several versions, where many other columns never do.
-        ranked = (
-            nlargest(2 * _MOST_TRIED, sizes, sizes.__getitem__) for sizes in (unique, repeating)
-        )
-        return list(chain(*ranked))
+        most = 2 * _MOST_TRIED
+        return [name for sizes in (unique, repeating) for name, _ in sizes.most_common(most)]
 
     def _recurs(self, found: Structure) -> bool:
         """Whether the case recurs across versions, and tells the rows of each apart."""
         counts, answers = found.counts, found.per_version(*found.case)
         repeats, cases = counts.rows / answers, counts.step * counts.distinct(*found.case)
         if self._is_named(found):
-            is_id = (
-                bool(self.case)
-                or found.told_apart >= NEARLY_ALL
-                or repeats <= max(cases, _MOST_REPEATS)
-            )
-            return is_id and found.recurring() > 0
+            is_group = repeats > max(cases, _MOST_REPEATS) and not self.case
+            return found.recurring() > 0 and (not is_group or found.told_apart >= NEARLY_ALL)
         # Two versions must share a third of their cases.
         if 4 * found.recurring() < answers or cases < 3:
             return False
@@ -267,17 +261,14 @@ class KeySearch:
 
     def _divides(self, found: Structure, name: str) -> bool:
         """Whether a column divides each case's rows by design, as an outcome of them does not."""
-        counts, ids = found.counts, self._named("case", "question")
-        is_text = _is_text(counts.values(name))
-        filled = (
-            counts.distinct(*found.case, name)
-            / counts.distinct(*found.case)
-            / counts.distinct(name)
-        )
+        counts, divided = found.counts, replace(found, version=name)
+        is_text, ids = _is_text(counts.values(name)), self._named("case", "question")
+        grid = counts.distinct(*found.case) * counts.distinct(name)
+        filled = counts.distinct(*found.case, name) / grid
         # Documents that each have the same kinds of question look like cases under versions.
         if not self._is_named(found) and any(counts.distinct(each) == counts.rows for each in ids):
-            return self.compares and replace(found, version=name).told_apart == filled == 1
-        if self._with_further_columns(replace(found, version=name)).told_apart == 1:
+            return self.compares and divided.told_apart == filled == 1
+        if self._with_further_columns(divided).told_apart == 1:
             return is_text or filled >= NEARLY_ALL
         return is_text and filled == 1
 
@@ -293,33 +284,27 @@ class KeySearch:
             for name in self.columns
             if self._roles.get(name) in (None, "case", "version", "date")
             and found.per_version(*known, name) > answers
-            and (
-                self._is_named(found)
-                or _is_finer(found, name)
-                or not _outnumbers_cases(found, name)
-            )
-            and _is_planned(found, name)
+            and _is_planned(found, name, self._is_named(found))
         ]
         # A finer column comes first, since it shows the rows to be of different cases.
         free.sort(key=lambda name: not _is_finer(found, name))
         for size in range(1, _MOST_COMBINED + 1):
             for names in combinations(free[:_MOST_TRIED], size):
                 if found.per_version(*known, *names) == found.counts.rows:
-                    for name in names:
-                        found = self._with_role(found, name)
-                    return found
+                    return reduce(self._with_role, names, found)
         return found
 
     def _with_role(self, found: Structure, name: str) -> Structure:
-        """With a column as a repeat's number, a setting, the metric, or part of the case."""
+        """With a role for a column in which one case's rows differ, by the first rule that fits."""
         values, ids = found.counts.values(name), found.counts.cells(found.case[-1])
         as_round = replace(found, rounds=(*found.rounds, name))
         as_setting = replace(found, settings=(*found.settings, name))
-        questions = self._named("question")
-        is_run = self._roles.get(name) in ("date", "version") and not SETTING.fullmatch(name)
-        is_overruled = bool(self.case) and self._roles.get(name) == "case"
-        if is_run or is_overruled or ROUNDS.search(name) or _are_dates(values):
+        role, questions = self._roles.get(name), self._named("question")
+        # A run, a date, a seed or a judge marks repeats, as does an id that the user overruled.
+        is_run = role in ("date", "version") and not SETTING.fullmatch(name)
+        if is_run or _are_dates(values) or ROUNDS.search(name) or (self.case and role == "case"):
             return as_round
+        # A question or a finer id marks different cases.
         if _is_finer(found, name):
             if _is_prose(values) and not questions:
                 return replace(found, question=name)
@@ -338,9 +323,9 @@ class KeySearch:
             # Numbers start again in each block of rows, whereas an answer's metrics stand together.
             if is_grid and (not _is_numbered(ids) or _alternates(found.counts.cells(name), ids)):
                 return replace(as_setting, measure=name)
+        # What is left is a group in which the ids start again. Questions may tell its cases apart.
         cases = found.per_version(*found.case)
         if any(found.per_version(*found.case, each) > cases for each in questions):
-            # The questions will tell these cases apart.
             return as_round
         return as_setting if questions else replace(found, case=(name, *found.case))
 
@@ -364,11 +349,8 @@ def _best(readings: Sequence[Structure]) -> Structure | None:
     """The reading that pairs the most rows, with any rivals that are as good."""
     if len(readings) < 2:
         return next(iter(readings), None)
-    ranks = {
-        each: _rank(each)
-        for each in readings
-        if not any(_contradicts(other, each) for other in readings)
-    }
+    kept = [each for each in readings if not any(_contradicts(other, each) for other in readings)]
+    ranks = {each: _rank(each) for each in kept}
     best, *rest = sorted(ranks, key=ranks.__getitem__)
     tied = [each for each in rest if ranks[each][:4] == ranks[best][:4]]
     rivals = (",".join(each.case) for each in tied if each.pairs_otherwise(best.case))
@@ -412,13 +394,15 @@ def _version_among(columns: Sequence[str], counts: Counts) -> dict[str, Any]:
     return {"version": columns[0], "rival_versions": tuple(columns)}
 
 
-def _is_planned(found: Structure, name: str) -> bool:
+def _is_planned(found: Structure, name: str, has_named_id: bool) -> bool:
     """Whether a column's values were set before the answers were, to fill a grid or to recur."""
     cells = found.counts.cells(name)
     if _is_finer(found, name):
         # Under a sure id, any other code that never comes again is that of a repeat.
         is_case = _is_prose(cells) or (_is_text(cells) and not _is_sure(found.case[-1]))
         return is_case and found.recurring() > 0 and found.keeps(name)
+    if not has_named_id and _outnumbers_cases(found, name):
+        return False
     if found.fills_grid(name):
         return True
     if not (_is_text(cells) or (_is_numbered(cells) and not _is_verdict(cells))):
@@ -474,9 +458,8 @@ def _is_numeric(cells: pl.Series) -> bool:
 
 def has_fractions(cells: pl.Series) -> bool:
     """Whether many cells are numbers that are not whole."""
-    return 4 * int(cells.cast(pl.String).str.contains(r"^-?\d*[.,]\d*[1-9]\d*%?$").sum()) > len(
-        cells
-    )
+    fractions = cells.cast(pl.String).str.contains(r"^-?\d*[.,]\d*[1-9]\d*%?$")
+    return 4 * int(fractions.sum()) > len(cells)
 
 
 def _is_verdict(cells: pl.Series) -> bool:

@@ -71,19 +71,11 @@ class Layout:
     def metric(self) -> str:
         return self.scores.columns[0]
 
-    @property
-    def others(self) -> tuple[str, ...]:
-        return self.scores.columns[1:]
-
-    @property
-    def first_decides(self) -> bool:
-        return self.scores.first_decides
-
     def described(self) -> dict[str, str]:
         """The roles that decide the result, for the user to check."""
         taken = {"case": ", ".join(self.case), "versions": ", ".join(self.wide), **self.roles}
         shown = ("case", "version", "versions", "score", "repeat", "judge_run", "turn", "cluster")
-        if not self.first_decides:
+        if not self.scores.first_decides:
             taken.pop("score", None)
         return {role: taken[role] for role in shown if taken.get(role)}
 

@@ -296,11 +296,9 @@ def _check_layout(layout: Layout, options: ReadOptions, name: str) -> None:
         raise InputError(
             '{}: "status" may only say that a case ran. Name the score: {}.', name, Option("metric")
         )
-    if layout.others and not layout.first_decides:
-        metrics = [layout.roles["score"], *layout.others]
-        raise Ambiguous.among(
-            f"An engine reduces one metric, and {name} has more", "metric", metrics
-        )
+    if layout.scores.others and not layout.scores.first_decides:
+        what = f"An engine reduces one metric, and {name} has more"
+        raise Ambiguous.among(what, "metric", layout.scores.columns)
 
 
 def _check_unused_columns(
@@ -315,17 +313,10 @@ def _check_unused_columns(
     used |= {match_name(column, fields) for column in named}
     unused = [column for column in fields if column not in used and not is_expense(column)]
     # These would give a file another metric, or change its scores.
-    telling = [
-        column
-        for column in unused
-        if _qualifies(column, fields)
-        or (
-            not options.get("metric")
-            and may_be_metric(column)
-            and lower_by_name(column) is not None
-        )
-        or column in (layout.roles.get("answer"), layout.roles.get("reason"))
-    ]
+    metrics = [c for c in unused if may_be_metric(c) and lower_by_name(c) is not None]
+    texts = layout.roles.get("answer"), layout.roles.get("reason")
+    read = [*([] if options.get("metric") else metrics), *texts]
+    telling = [column for column in unused if column in read or _qualifies(column, fields)]
     if "gate" not in options:
         message = Message(
             "An engine reduces one column of scores, so {} in {} went unchecked. Collect the frame "
@@ -335,13 +326,9 @@ def _check_unused_columns(
         )
         return [Note("metrics_left_out", message)] if telling else []
     no_categories = str(options.get("by", "")).lower() == "none"
-    lost = [
-        column
-        for column in unused
-        if column in telling
-        or not (fields[column][1].is_float() or (no_categories and names_a_category(column)))
-    ]
-    if lost:
+    spare = [column for column in unused if fields[column][1].is_float()]
+    spare += filter(names_a_category, unused if no_categories else ())
+    if lost := [column for column in unused if column in telling or column not in spare]:
         raise InputError(
             "Lazy frames of over {:,} rows stay in their engine, where a gate cannot check {} of "
             "{} as it would in a file. Collect the frame or, to gate without that, select {}.",

@@ -28,13 +28,7 @@ from truegap.infer.identity import (
     refuse_false_repeats,
 )
 from truegap.infer.layout import AnalysisNeeds
-from truegap.infer.runs import (
-    RunFiles,
-    group_into_runs,
-    is_chronological,
-    task_of,
-    unique_version_names,
-)
+from truegap.infer.runs import RunFiles, group_into_runs, is_chronological, task_of
 from truegap.infer.scorecard import tidy_all, with_metrics
 from truegap.infer.tidy import TidyTable
 
@@ -60,15 +54,14 @@ class TidyTables:
 def tidy_tables(tables: Sequence[Table], options: ReadOptions, needs: AnalysisNeeds) -> TidyTables:
     """Give each table's columns their roles, by the user's `options` or else by inference."""
     tables = list(tables)
-    options = without_directions(
-        options, (name for table in tables for name in table.frame.columns)
-    )
+    columns = (name for table in tables for name in table.frame.columns)
+    options = without_directions(options, columns)
     if classifier := find_classifier(tables, options, needs):
         tables, options = classifier.tables, classifier.options
     return TidyTables(tidy_all(tables, options, needs), options, needs, classifier)
 
 
-def _harness_differences(part: TidyTable, names: dict[str | None, str]) -> Iterator[Note]:
+def _harness_differences(part: TidyTable, names: Mapping[str | None, str]) -> Iterator[Note]:
     """A note wherever our mean differs from the one that the harness printed.
 
     `names` gives the name by which each of the log's versions goes.
@@ -82,18 +75,13 @@ def _harness_differences(part: TidyTable, names: dict[str | None, str]) -> Itera
         for column, value in reported.where.items():
             rows = rows.filter(rows[part.names[column]] == value)
         ours = rows.group_by("case").agg(pl.col("score").mean())["score"].mean()
-        if isinstance(ours, float) and abs(ours - reported.mean) > 5e-5:
+        if not (isinstance(ours, float) and abs(ours - reported.mean) > 5e-5):
+            continue
+        style = ".1%" if ours <= 1 and 0 <= reported.mean <= 1 else ".4g"
+        if (theirs := f"{reported.mean:{style}}") != (mean := f"{ours:{style}}"):
             version = names.get(reported.where.get("version"), part.table.name)
-            share = ours <= 1 and 0 <= reported.mean <= 1
-            theirs_text, ours_text = (
-                f"{x:.1%}" if share else f"{x:.4g}" for x in (reported.mean, ours)
-            )
-            if theirs_text != ours_text:
-                message = (
-                    f"{part.table.format} reports {theirs_text} for {version}, whose scored cases "
-                    f"average {ours_text}: "
-                )
-                yield Note("harness_differs", message + reported.why + ".")
+            what = f"{part.table.format} reports {theirs} for {version}, whose scored cases average"
+            yield Note("harness_differs", f"{what} {mean}: " + reported.why + ".")
 
 
 def _stack(parts: list[TidyTable], options: ReadOptions, needs: AnalysisNeeds) -> Scores:
@@ -101,16 +89,14 @@ def _stack(parts: list[TidyTable], options: ReadOptions, needs: AnalysisNeeds) -
     inferences = tuple(inference for part in parts for inference in part.inferences)
     parts = aligned(parts)
     first = next((part for part in parts if part.metric != NO_METRIC), parts[0])
-    runs = group_into_runs(parts)
-    names = unique_version_names(runs, needs.versions)
+    runs = group_into_runs(parts, needs.versions)
     parts = [part for files in runs for part in files.parts]
     frames = [
         frame.with_columns(_origin=pl.lit(place, pl.UInt32))
-        for place, frame in enumerate(_named_frames(runs, names))
+        for place, frame in enumerate(_named_frames(runs))
     ]
     frame = frames[0] if len(frames) == 1 else pl.concat(frames, how="diagonal_relaxed")
-    versions = tuple(name for run_names in names for name in run_names.values())
-    notes = list(_notes(runs, names, unfiltered=not options.get("where")))
+    notes = list(_notes(runs, unfiltered=not options.get("where")))
     if (pair_by := str(options.get("pair_by") or "content").lower()) not in ("content", "id"):
         raise InputError(
             "{} is {}, but must be content or id.", Option("pair_by"), UserText(pair_by)
@@ -127,25 +113,20 @@ def _stack(parts: list[TidyTable], options: ReadOptions, needs: AnalysisNeeds) -
         frame, note = _without_excluded(frame, parts, exclusion)
         notes.append(note)
     unpairable = next(filter(None, (part.table.unpairable for part in parts)), unpairable)
-    origins = tuple(part.origin for part in parts)
     keys: set[Literal["id", "position", "none"]] = {
         part.table.keyed if part.layout.case else "none" for part in parts
     }
     scores = Scores(
         frame=frame,
-        versions=versions,
+        versions=tuple(name for files in runs for name in files.names.values()),
         metric=Metric(first.metric, Scale(-inf, inf)),
-        origins=origins,
+        origins=tuple(part.origin for part in parts),
         names=_column_names(parts, frame),
         notes=tuple(_limit_notes(notes)),
         keyed="id" if first.layout.wide else keys.pop() if len(keys) == 1 else "none",
         ordered=is_chronological(runs),
         unpairable=unpairable,
-        runs=tuple(
-            files.run_of(name)
-            for files, run_names in zip(runs, names, strict=True)
-            for name in run_names.values()
-        ),
+        runs=tuple(run for files in runs for run in files.runs()),
         metric_settings=MetricSettings.parse(options),
         inferences=inferences,
     )
@@ -190,9 +171,7 @@ def _infer_across_sources(
     taken = {scores.find(name) for name in needs.columns}
     if not needs.dated:
         scores = latest_runs(scores, versions, taken)
-    settings = (
-        part.names.get(name, "") for part in parts for name in part.layout.structure.settings
-    )
+    settings = [part.names.get(n, "") for part in parts for n in part.layout.structure.settings]
     refuse_false_repeats(scores, versions, settings, needs.dated)
     scores = with_metrics(scores, parts, options, needs)
     if not needs.dated:
@@ -206,9 +185,7 @@ def _infer_across_sources(
     return with_cluster(scores, versions, taken, needs.paired and "unpaired" not in all_options)
 
 
-def _named_frames(
-    runs: list[RunFiles], names: list[dict[str | None, str]]
-) -> Iterator[pl.DataFrame]:
+def _named_frames(runs: list[RunFiles]) -> Iterator[pl.DataFrame]:
     """Each file's rows, with their version, their run's date, and any task."""
     parts = [part for files in runs for part in files.parts]
     # Ids restart in each task, so they get the task as a prefix. If each run has just one task, the
@@ -217,13 +194,13 @@ def _named_frames(
         any(len(files.tasks) > 1 for files in runs)
         or not all("_content" in part.frame for part in parts)
     )
-    for files, versions in zip(runs, names, strict=True):
+    for files in runs:
         for part in files.parts:
             columns = {}
             if None in part.versions:
-                columns["version"] = pl.lit(versions[None])
-            elif any(source_name != name for source_name, name in versions.items()):
-                named = {old: new for old, new in versions.items() if old is not None}
+                columns["version"] = pl.lit(files.names[None])
+            elif any(source_name != name for source_name, name in files.names.items()):
+                named = {old: new for old, new in files.names.items() if old is not None}
                 columns["version"] = pl.col("version").replace_strict(named)
             if files.date:
                 columns["date"] = pl.lit(files.date)
@@ -240,30 +217,22 @@ def _named_frames(
 
 def _column_names(parts: list[TidyTable], frame: pl.DataFrame) -> dict[str, str]:
     """The frame's column for each name in the sources. The last name for a column is shown."""
-    aliases = {
-        alias: part.names[column]
-        for part in parts
-        for alias, column in part.table.aliases.items()
-        if alias not in frame
-    }
-    return aliases | {
-        source_name: name for part in reversed(parts) for source_name, name in part.names.items()
-    }
+    names: dict[str, str] = {}
+    for part in parts:
+        aliases = part.table.aliases
+        names |= {alias: part.names[aliases[alias]] for alias in aliases if alias not in frame}
+    return names | {own: name for part in reversed(parts) for own, name in part.names.items()}
 
 
-def _notes(
-    runs: list[RunFiles], names: list[dict[str | None, str]], unfiltered: bool
-) -> Iterator[Note]:
+def _notes(runs: list[RunFiles], unfiltered: bool) -> Iterator[Note]:
     """The notes on all files. A harness's own mean is checked only if the rows are `unfiltered`."""
-    for files, versions in zip(runs, names, strict=True):
+    for files in runs:
         for part in files.parts:
             yield from part.notes
-            yield from _harness_differences(part, versions) if unfiltered else ()
+            yield from _harness_differences(part, files.names) if unfiltered else ()
         if len(files.parts) > 1:
-            tasks = sorted(filter(None, files.tasks))
-            message = Message(
-                "Read {:,} files as one run of {}.", len(files.parts), listing(versions.values(), 3)
-            )
+            tasks, versions = sorted(filter(None, files.tasks)), listing(files.names.values(), 3)
+            message = Message("Read {:,} files as one run of {}.", len(files.parts), versions)
             if len(tasks) > 1:
                 message += Message(
                     " Every case of its tasks ({}) counts the same: see each with {}, or choose "

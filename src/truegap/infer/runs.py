@@ -7,8 +7,8 @@ several logs together can show: that a run was retried, or that a metric changed
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -35,9 +35,13 @@ Own = TypeVar("Own")
 
 @dataclass(frozen=True, eq=False)
 class RunFiles:
-    """The files of one run: its tasks, or its shards. Most often there is just one."""
+    """The files of one run: its tasks, or its shards. Most often there is just one.
+
+    `names` maps its versions' names in the source to names that are unique over all runs.
+    """
 
     parts: tuple[TidyTable, ...]
+    names: Mapping[str | None, str] = field(default_factory=dict)
 
     @property
     def table(self) -> Table:
@@ -60,10 +64,11 @@ class RunFiles:
         dates = [part.table.run.date for part in self.parts if part.table.run]
         return min(filter(None, dates), key=time_of, default=None)
 
-    def run_of(self, version: str) -> Run:
-        """The run of one of the versions in these files, under the name that it will go by."""
+    def runs(self) -> list[Run]:
+        """The run of each version in these files, under the name that it will go by."""
         inputs = tuple(part.origin.input for part in self.parts)
-        return Run(version, inputs, self.date, all(part.table.finished for part in self.parts))
+        finished = all(part.table.finished for part in self.parts)
+        return [Run(version, inputs, self.date, finished) for version in self.names.values()]
 
     @property
     def start(self) -> datetime | None:
@@ -77,15 +82,26 @@ class RunFiles:
         return Path(os.path.commonpath([path.absolute() if mixed else path for path in paths]))
 
 
-def group_into_runs(parts: Sequence[TidyTable]) -> list[RunFiles]:
-    """Group files into runs, in the order given, or oldest first within a folder or pattern."""
+def group_into_runs(parts: Sequence[TidyTable], typed: Sequence[str]) -> list[RunFiles]:
+    """Group files into runs, in the order given, or oldest first within a folder or pattern.
+
+    `typed` are the names that the user gave, which two unnamed runs take.
+    """
     runs: list[RunFiles] = []
     for folder, block in groupby(parts, lambda part: part.table.found_in):
         in_folder = [RunFiles((part,)) for part in block]
         if folder is not None and all(files.start for files in in_folder):
             in_folder.sort(key=lambda files: files.start or 0)
         runs += in_folder
-    return _merge_runs(_merge_runs(runs, _by_run_id), _by_folder)
+    runs = _merge_runs(_merge_runs(runs, _by_run_id), _by_folder)
+    names = [
+        {own: own or _default_version_name(files) or spare for own in files.versions}
+        for files, spare in zip(runs, spare_names(len(runs), typed), strict=True)
+    ]
+    names = told_apart(names, lambda name, place: _longer_names(name, runs[place], place))
+    # A longer name may be one that another version already has.
+    names = told_apart(names, lambda name, place: [f"{name} ({place + 1})"])
+    return [replace(files, names=own) for files, own in zip(runs, names, strict=True)]
 
 
 def is_chronological(runs: list[RunFiles]) -> bool:
@@ -99,22 +115,6 @@ def is_chronological(runs: list[RunFiles]) -> bool:
             if len(starts) < len(in_folder) or len({files.header.model for files in in_folder}) > 1:
                 return False
     return all(len(files.versions) <= 1 for files in runs)
-
-
-def unique_version_names(
-    runs: list[RunFiles], typed: tuple[str, ...]
-) -> list[dict[str | None, str]]:
-    """For each run, a map from its versions' names in the source to names unique over all runs.
-
-    `typed` are the names that the user gave, which two unnamed runs take.
-    """
-    names = [
-        {own: own or _default_version_name(files) or spare for own in files.versions}
-        for files, spare in zip(runs, spare_names(len(runs), typed), strict=True)
-    ]
-    names = told_apart(names, lambda name, place: _longer_names(name, runs[place], place))
-    # A longer name may be one that another version already has.
-    return told_apart(names, lambda name, place: [f"{name} ({place + 1})"])
 
 
 def spare_names(runs: int, typed: Sequence[str]) -> Sequence[str]:
@@ -170,13 +170,15 @@ def select_tasks(tables: list[Table], options: ReadOptions) -> list[Table]:
     return [first.with_notes(Note("other_tasks", note)), *rest]
 
 
-def select_rows_and_metric(table: Table, options: ReadOptions) -> tuple[Table, ReadOptions]:
-    """Select the rows and the metric of `table` to read.
+def select_rows_and_metric(
+    table: Table, options: ReadOptions, takes_several: bool
+) -> tuple[Table, ReadOptions]:
+    """Select the rows and the metric of `table` to read, or several if the analysis takes them.
 
-    Returns the table, with a note on any rows left out by default, and `options` in which `metric`
-    is an exact column and `where` includes the task, filter and split.
+    Returns the table, with a note on any rows left out by default, and `options` in which the first
+    `metric` is an exact column and `where` includes the task, filter and split.
     """
-    typed = next(iter(several(options.get("metric"))), None)
+    typed, *further = several(options.get("metric")) or [""]
     metric, its_filter = _metric_and_filter(table, typed) if typed else (None, None)
     table, where = _with_default_rows(table, _conditions(table, options, its_filter))
     if table.metrics == (NO_METRIC,):
@@ -189,10 +191,12 @@ def select_rows_and_metric(table: Table, options: ReadOptions) -> tuple[Table, R
             listing(table.metrics, 30),
         )
     elif table.metrics and not typed and "score" not in table.roles:
-        if len(scored := [name for name in table.metrics if table.frame[name].count()]) > 1:
+        if len(scored := [name for name in table.metrics if table.frame[name].count()]) < 2:
+            table = replace(table, roles={**table.roles, "score": (scored or table.metrics)[0]})
+        elif not takes_several:
             raise Ambiguous.among(f"{table.name} has several metrics", "metric", scored)
-        table = replace(table, roles={**table.roles, "score": (scored or table.metrics)[0]})
-    return table, {**options, "metric": metric or typed, "where": where}
+    metrics = (metric or typed, *further) if metric or typed else ()
+    return table, {**options, "metric": metrics, "where": where}
 
 
 def task_of(table: Table) -> str | None:

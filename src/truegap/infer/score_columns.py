@@ -71,6 +71,10 @@ class ScoreColumns:
     aside: tuple[str, ...] = ()
     inferences: tuple[Inference, ...] = ()
 
+    @property
+    def others(self) -> tuple[str, ...]:
+        return self.columns[1:]
+
 
 @dataclass(frozen=True, eq=False)
 class ScoreSearch:
@@ -97,9 +101,7 @@ class ScoreSearch:
             Inference(Message("The column {}", UserText(name)), "no score", _ONLY_A_STATUS)
             for name in statuses
         ]
-        configured = [
-            name for name in self._settings if self._settings[name] and name in candidates
-        ]
+        configured = [c for c, chooses in self._settings.items() if chooses and c in candidates]
         known = [c for c in candidates if lower_by_name(c) is not None or c in configured]
         named = [name for name in self._named if name in candidates] or _nested_score(candidates)
         if len(named) == 1 and not (several and key(named[0]) in _MEASURES and len(known) > 1):
@@ -118,9 +120,8 @@ class ScoreSearch:
     @cached_property
     def _named(self) -> list[str]:
         """The columns named as the score. One that is reserved counts only if it is alone."""
-        named = find_roles([] if self.table.metrics else self.free, self.table.unsure).get(
-            "score", []
-        )
+        columns = [] if self.table.metrics else self.free
+        named = find_roles(columns, self.table.unsure).get("score", [])
         if len({key(name.partition(" (")[0]) for name in named}) < len(named):
             raise _several_scores_error(self.table, named)
         return [name for name in named if len(named) == 1 or name not in self.reserved]
@@ -228,12 +229,7 @@ def graded_columns(
         overrides, cells = settings.of(column, main=True), table.frame[column].drop_nulls()
         if cells.dtype.is_temporal() or cells.dtype.is_nested() or is_row_number(cells.head(200)):
             continue
-        if not len(
-            cells := cells.filter(~is_unscored(cells))
-            if len(cells) <= _SAMPLE
-            else sampled(cells, _SAMPLE)
-        ):
-            continue
+        cells = sampled(cells, _SAMPLE)
         blank = is_unscored(cells) | normalized_text(cells).is_in(overrides.unscored)
         numbers = lenient_numbers(cells, table.decimal_comma, overrides.words).filter(~blank)
         # A stray cell is reported later, when the column is read.
@@ -316,9 +312,8 @@ def _nested_score(candidates: Sequence[str]) -> list[str]:
 
 def _no_score_error(table: Table, doubtful: list[str]) -> InputError:
     if doubtful:
-        return Ambiguous.among(
-            f"{table.name} has no field that is surely its score", "metric", doubtful
-        )
+        what = f"{table.name} has no field that is surely its score"
+        return Ambiguous.among(what, "metric", doubtful)
     columns = table.frame.columns
     message = Message(
         "{}: no column holds scores. The columns are {}. Name the one that does with {}.",
@@ -329,18 +324,14 @@ def _no_score_error(table: Table, doubtful: list[str]) -> InputError:
     if any("winner" in key(column) for column in columns):
         message += " If these are verdicts on pairs of answers, use side-by-side."
     elif any("pred" in key(column) for column in columns):
-        message += Message(
-            " For a classifier, name the columns with {} and {}.",
-            Option("prediction"),
-            Option("truth"),
-        )
+        template = " For a classifier, name the columns with {} and {}."
+        message += Message(template, Option("prediction"), Option("truth"))
     return InputError(message, code="no_scores")
 
 
 def _several_scores_error(table: Table, columns: list[str], may_be_wide: bool = False) -> Ambiguous:
-    question = Message(
-        "{}: more than one column could be the score: {}.", table.name, listing(columns, 20)
-    )
+    names = listing(columns, 20)
+    question = Message("{}: more than one column could be the score: {}.", table.name, names)
     readings: dict[str, dict[str, str]] = {UserText(name): {"metric": name} for name in columns}
     answers = find_roles(table.frame.columns, ()).get("answer", []) if may_be_wide else []
     if len(answers) == 1:

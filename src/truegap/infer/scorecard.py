@@ -30,8 +30,9 @@ def tidy_all(tables: list[Table], options: ReadOptions, needs: AnalysisNeeds) ->
     if len(named) > 1 and not needs.several:
         template = "{} names {}, and this command takes one."
         raise InputError(template, Option("metric"), listing(named))
-    selections = [_selection(table, options, needs) for table in select_tasks(tables, options)]
-    tables, chosen = [table for table, _ in selections], [each for _, each in selections]
+    tables = select_tasks(tables, options)
+    selections = [select_rows_and_metric(table, options, needs.several) for table in tables]
+    tables, chosen = [selected_rows(*each) for each in selections], [own for _, own in selections]
     structures = find_structures(tables, options, needs)
     reshaped = list(map(with_metric_columns, tables, chosen, structures))
     if any(inferences for _, inferences in reshaped):
@@ -49,20 +50,6 @@ def tidy_all(tables: list[Table], options: ReadOptions, needs: AnalysisNeeds) ->
     return list(map(tidy, tables, layouts, chosen, (inferences for _, inferences in reshaped)))
 
 
-def _selection(
-    table: Table, options: ReadOptions, needs: AnalysisNeeds
-) -> tuple[Table, ReadOptions]:
-    """A table's rows to read, and the options with the metrics by its own names."""
-    named = several(options.get("metric"))
-    scorers = [name for name in table.metrics if table.frame[name].count()]
-    # The layout chooses among a log's scorers, as it does for any table.
-    is_open = not named and needs.several and len(scorers) > 1 and "score" not in table.roles
-    first = scorers[0] if is_open else next(iter(named), None)
-    table, selected = select_rows_and_metric(table, {**options, "metric": first})
-    selected["metric"] = () if is_open else (*several(selected.get("metric")), *named[1:])
-    return selected_rows(table, selected), selected
-
-
 def _with_same_metrics(tables: Sequence[Table], layouts: list[Layout]) -> list[Layout]:
     """The layouts, in which a column that is a metric in one table is one in all that have it."""
     scored = [layout for layout in layouts if layout.metric != NO_METRIC]
@@ -77,7 +64,7 @@ def _with_same_metrics(tables: Sequence[Table], layouts: list[Layout]) -> list[L
     # Two files may have their own words for one plain score, such as "correct" and "passed".
     firsts = [layout.metric for layout in scored]
     plain = ["score" in find_roles([name], ()) and key(name) not in shared for name in firsts]
-    all_decide = all(layout.first_decides for layout in scored)
+    all_decide = all(layout.scores.first_decides for layout in scored)
     synonyms = all_decide and all(plain)
     if not shared or (any(plain) and not synonyms and len(shared) == 1):
         return layouts
@@ -97,7 +84,7 @@ def with_metrics(
     """Read each metric's column, scale and direction. `parts` are the sources that have scores."""
     first, named = parts[0], several(options.get("metric"))
     scores, others = (scores, named[1:]) if named else _other_metrics(scores, parts, needs)
-    names, decides = [first.metric, *others], first.layout.first_decides or not others
+    names, decides = [first.metric, *others], first.layout.scores.first_decides or not others
     if not decides:
         scores = _with_shared_settings(scores, names)
     scores = replace(_with_first_metric(scores, parts, decides), first_decides=decides)
@@ -167,13 +154,8 @@ def _unread_columns(scores: Scores, parts: list[TidyTable], taken: list[str]) ->
     elif all(part.table.metrics for part in parts):
         free &= {scores.find(name) for part in parts for name in part.table.metrics}
     free -= {*map(scores.find, taken), *ROLES}
-    return tuple(
-        name
-        for name in scores.columns
-        if scores.find(name) in free
-        and may_be_metric(name)
-        and not (is_speed(name) or is_maximum(name, scores.columns))
-    )
+    names = [name for name in scores.columns if scores.find(name) in free and may_be_metric(name)]
+    return tuple(name for name in names if not (is_speed(name) or is_maximum(name, scores.columns)))
 
 
 def left_out_note(metric: str, lacking: Sequence[str]) -> Note:
@@ -189,15 +171,15 @@ def _other_metrics(
 
     The scores come back with a note on each that some file lacks.
     """
-    held = {scores.origins.index(part.origin): {*map(key, part.layout.others)} for part in parts}
-    spellings = {key(name): name for part in reversed(parts) for name in part.layout.others}
+    held = {scores.origins.index(part.origin): part.layout.scores.others for part in parts}
+    spellings = {key(name): name for names in reversed(held.values()) for name in names}
     left_out = {}
     for name in spellings.values():
-        if lacking := [origin for origin in held if key(name) not in held[origin]]:
+        if lacking := [origin for origin in held if key(name) not in map(key, held[origin])]:
             rows = scores.frame.filter(pl.col("_origin").is_in(lacking))
             left_out[name] = tuple(rows["version"].unique(maintain_order=True))
             scores = scores.with_notes(left_out_note(name, left_out[name]))
-    others = [name for name in parts[0].layout.others if name not in left_out]
+    others = [name for name in parts[0].layout.scores.others if name not in left_out]
     taken = {*map(scores.find, (parts[0].metric, *others, *left_out, *needs.columns))}
     configured = scores.metric_settings.configured(scores.columns if needs.several else ())
     others += [name for name in configured if configured[name] and scores.find(name) not in taken]

@@ -161,8 +161,7 @@ class FrameCounts(Counts):
 
     @classmethod
     def of(cls, frames: Sequence[pl.DataFrame]) -> "FrameCounts":
-        names = [matched_columns(frames[0], frame) for frame in frames]
-        return cls(names, frames)
+        return cls([matched_columns(frames[0], frame) for frame in frames], frames)
 
     @cached_property
     def rows(self) -> int:

@@ -64,7 +64,7 @@ def tidy(
 ) -> TidyTable:
     """One table's rows of case, version and score. The `inferences` were made in reshaping it."""
     name, stacking, is_log = layout.metric, layout.stacking, table.run is not None
-    overrides = MetricSettings.parse(options).of(name, main=layout.first_decides)
+    overrides = MetricSettings.parse(options).of(name, main=layout.scores.first_decides)
     stated = dict.fromkeys(table.higher_is_better, False)
     stated |= dict.fromkeys(table.lower_is_better, True)
     cells = [table.frame[column] for column in (stacking.scores.values() if stacking else [name])]
