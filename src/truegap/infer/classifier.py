@@ -44,6 +44,7 @@ _SURELY_TRUTH = re.compile(r"truth|ytrue|true(label|class)")
 _TRUTH = re.compile(r"(true|actual)?(labels?|class|intent|category)|y(true)?|actual|groundtruth")
 _OF_PEOPLE = rf"{EXPECTED}|human|annotator|rater|reviewer|expert|manual"
 _OPTIONS = ("prediction", "truth", "positive")
+_BOTH = Message("{} and {}", Option("prediction"), Option("truth"))
 _SAMPLE, _MOST_COLUMNS = 1000, 40
 # Temporary columns, which carry the cells into the table of scores whatever roles the original
 # columns are given.
@@ -129,14 +130,9 @@ def find_classifier(
     statistics = [_statistic(name, tables) for name in named] or ["accuracy"]
     measured = [name for name in named if not _statistic(name, tables)]
     if (statistic := _statistic(str(asked.get("statistic")), [])) and measured:
-        raise InputError(
-            "{} is of the columns in {} and {}, and not of {}. To see both, give {} in its place.",
-            Option("statistic", statistic),
-            Option("prediction"),
-            Option("truth"),
-            Option("metric", measured[0]),
-            Option("metric", statistic),
-        )
+        template = "{} is of the columns in {}, and not of {}. To see both, give {} in its place."
+        typed, column = Option("statistic", statistic), Option("metric", measured[0])
+        raise InputError(template, typed, _BOTH, column, Option("metric", statistic))
     if statistic or any(asked.get(name) is not None for name in _OPTIONS):
         predictions, truth = _find_columns(tables, asked, needs)
     elif measured or not (implied := _implied_columns(tables, asked, needs)):
@@ -154,8 +150,7 @@ def find_classifier(
     extended = []
     for table, actual in zip(tables, truths, strict=True):
         if (predicted := _require_column(table, stated, "prediction")) == actual:
-            both = Option("prediction"), Option("truth")
-            raise InputError("{} and {} both name {}.", *both, UserText(predicted))
+            raise InputError("{} both name {}.", _BOTH, UserText(predicted))
         frame = table.frame.with_columns(**{_PREDICTED: predicted, _ACTUAL: actual, _RIGHT: 1.0})
         metrics = (*table.metrics, _RIGHT) if table.metrics else ()
         higher = (*table.higher_is_better, _RIGHT)
@@ -351,16 +346,9 @@ def _require_column(table: Table, options: StudyOptions, role: str) -> str:
         return column
     if (typed := options.get(role)) is not None:
         return named_column(str(typed), table.frame.columns, Option(role), table.name)
-    raise InputError(
-        "{}: a classifier is judged by {} and {}, so name the column of the {} with {}. The "
-        "columns are {}.",
-        table.name,
-        Option("prediction"),
-        Option("truth"),
-        role,
-        Option(role),
-        listing(table.frame.columns, 20),
-    )
+    remedy = Message("name the column of the {} with {}", role, Option(role))
+    template = "{}: a classifier is judged by {}, so {}. The columns are {}."
+    raise InputError(template, table.name, _BOTH, remedy, listing(table.frame.columns, 20))
 
 
 def _row_per_answer(table: Table, wide: list[str], options: ReadOptions) -> Table:
@@ -379,13 +367,9 @@ def _positive(classes: Classes, typed: object, column: str) -> str | None:
     if typed is None:
         return classes.names.get("1") if len(classes.names) <= 2 else None
     if (name := classes.names.get(classes.keys(pl.Series([str(typed)]))[0])) is None:
-        raise InputError(
-            "{} is {}, which is no class in {}. The classes are {}.",
-            Option("positive"),
-            UserText(typed),
-            UserText(column),
-            listing(classes.names.values(), 20),
-        )
+        template = "{} is {}, which is no class in {}. The classes are {}."
+        known = listing(classes.names.values(), 20)
+        raise InputError(template, Option("positive"), UserText(typed), UserText(column), known)
     return name
 
 
@@ -418,26 +402,21 @@ def _unknown_class_notes(
     frame: pl.DataFrame, classes: Classes, columns: tuple[str, str]
 ) -> Iterator[Note]:
     """A note on predictions that are no true class. A version with only those is an error."""
+    (predictions, truths), known = map(UserText, columns), list(classes.names.values())
     rows = frame.select("version", "_prediction").drop_nulls()
-    rows = rows.with_columns(bad=~pl.col("_prediction").is_in(list(classes.names.values())))
-    for version, all_unknown in rows.group_by("version").agg(pl.all("bad")).sort("version").rows():
-        if all_unknown:
-            unknown = rows.filter(version=version)["_prediction"].unique().sort()
-            raise InputError(
-                "No {} of {} ({}) is a class in {} ({}). Write the classes the same way in both.",
-                UserText(columns[0]),
-                version,
-                listing(unknown, 4),
-                UserText(columns[1]),
-                listing(classes.names.values(), 4),
-            )
-    if (unknown_classes := rows.filter("bad")).height:
+    unknown = rows.filter(~pl.col("_prediction").is_in(known))
+    readable = rows["version"].filter(rows["_prediction"].is_in(known)).unique()
+    for version in sorted(set(unknown["version"].unique()).difference(readable)):
+        given = listing(unknown.filter(version=version)["_prediction"].unique().sort(), 4)
+        template = "No {} of {} ({}) is a class in {} ({}). Write the classes the same way in both."
+        raise InputError(template, predictions, version, given, truths, listing(known, 4))
+    if unknown.height:
         message = Message(
             "{} of {} named no class in {}. Such a prediction is never right, and adds no class to "
             "a macro-F1.",
-            counted(unknown_classes.height, "prediction"),
-            listing(unknown_classes["version"].unique().sort(), 3),
-            UserText(columns[1]),
+            counted(unknown.height, "prediction"),
+            listing(unknown["version"].unique().sort(), 3),
+            truths,
         )
         yield Note("unknown_classes", message)
 

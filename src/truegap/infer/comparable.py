@@ -84,13 +84,8 @@ def _reference_mismatch(
 ) -> Mismatch:
     old = runs.last_of(edited["version"])
     cases = edited.filter(version=old)["case"].sort()
-    finding = Message(
-        "The references changed: {} and {} have different ones for {} ({}).",
-        old,
-        runs.latest,
-        counted(len(cases), "case"),
-        listing(cases, 3),
-    )
+    template = "The references changed: {} and {} have different ones for {} ({})."
+    finding = Message(template, old, runs.latest, counted(len(cases), "case"), listing(cases, 3))
     remedy = Message(
         "Grade both runs against the same references, or list those cases in a file and add {}. "
         "If each run's references are right for it, add {}.",

@@ -78,8 +78,7 @@ def refuse_appended_runs(
             'them, number the rounds in a column "repeat".',
             UserText(version),
             rounds.n_unique(),
-            means[1],
-            means[0],
+            *means,
             remedy,
         )
 
@@ -236,7 +235,7 @@ def pair_by_content(frame: pl.DataFrame) -> tuple[pl.DataFrame, list[Note], str 
 
 
 def _last_round_shift(rows: pl.DataFrame, last: pl.Series) -> tuple[float, float] | None:
-    """The mean before the last round and in it, if they differ significantly."""
+    """The mean in the last round and before it, if they differ significantly."""
     score, is_last = pl.col("score"), pl.col("_last")
     cases = rows.select("case", "score", _last=last).group_by("case")
     both = cases.agg(before=score.filter(~is_last).mean(), last=score.filter(is_last).mean())
@@ -248,7 +247,7 @@ def _last_round_shift(rows: pl.DataFrame, last: pl.Series) -> tuple[float, float
     change = after - before
     if change.sum() ** 2 <= _CRITICAL_Z**2 * (change**2).sum():
         return None
-    return float(before.mean()), float(after.mean())
+    return float(after.mean()), float(before.mean())
 
 
 def _longest_pause() -> pl.Expr:

@@ -124,11 +124,9 @@ class KeySearch:
             roles[self.question] = "question"
         if rater := rater_column(self.columns):
             roles[rater] = "repeat"
-        return {
-            name: role
-            for name, role in roles.items()
-            if role != "repeat" or not has_fractions(self.counts.cells(name))
-        }
+        counters = [name for name in roles if roles[name] == "repeat"]
+        fractions = [name for name in counters if has_fractions(self.counts.cells(name))]
+        return {name: role for name, role in roles.items() if name not in fractions}
 
     def _named(self, *roles: str) -> list[str]:
         return [name for name, role in self._roles.items() if role in roles]

@@ -123,15 +123,11 @@ def _key_search(
     # `--by model` makes that column a slice, unless it is the only one named as the version.
     only = [names[0] for names in find_roles(columns, ()).values() if len(names) == 1]
     taken |= {match_name(name, columns) for name in needs.columns}.difference(only)
-    return KeySearch(
-        counts,
-        [name for name in columns if name not in taken],
-        case,
-        roles.get("version"),
-        roles.get("question"),
-        () if all(match_name(name, columns) for name in needs.versions) else needs.versions,
-        compares=needs.paired and not (needs.dated or needs.by_answer),
-    )
+    free = [name for name in columns if name not in taken]
+    versions = () if all(match_name(name, columns) for name in needs.versions) else needs.versions
+    compares = needs.paired and not (needs.dated or needs.by_answer)
+    version, question = roles.get("version"), roles.get("question")
+    return KeySearch(counts, free, case, version, question, versions, compares)
 
 
 def _with_own_version(found: Structure, place: int, table: Table) -> Structure:

@@ -109,11 +109,8 @@ def engine_rows(
     queries = list(map(open_query, sources))
     options = without_directions(options, (name for _, fields in queries for name in fields))
     if len(named := several(options.get("metric"))) > 1:
-        raise InputError(
-            "{} names {}, and an engine reduces one. Name one, or collect the frame.",
-            Option("metric"),
-            listing(named),
-        )
+        template = "{} names {}, and an engine reduces one. Name one, or collect the frame."
+        raise InputError(template, Option("metric"), listing(named))
     opened = [_selected(*each, f"source {at + 1}", options) for at, each in enumerate(queries)]
     samples = [source.sample for source in opened]
     names = [matched_columns(samples[0].frame, sample.frame) for sample in samples]

@@ -127,26 +127,14 @@ def _regrading(
         return None
     steps, total = moved.filter(version=old)["change"], int((regraded["version"] == old).sum())
     rose, fell = int((steps > 0).sum()), int((steps < 0).sum())
-    evidence = Message(
-        "{} and {} gave {}, whose {} rose for {:,} and fell for {:,}.",
-        old,
-        runs.latest,
-        counted(total, "identical answer"),
-        "score" if family_size == 1 else UserText(metric.name),
-        rose,
-        fell,
-    )
+    what = "score" if family_size == 1 else UserText(metric.name)
+    same = Message("{} and {} gave {}", old, runs.latest, counted(total, "identical answer"))
+    evidence = Message("{}, whose {} rose for {:,} and fell for {:,}.", same, what, rose, fell)
     finding = Message("The grader {}: {}", "changed" if sure else "may have changed", evidence)
-    low, high = wilson(rose + fell, total, alpha)
-    noise = Message(
-        "{} That is the grader's noise: it changes {:.1%} of such scores ({} interval {:.1%} to "
-        "{:.1%}).",
-        evidence,
-        (rose + fell) / total,
-        level(1 - alpha),
-        low,
-        high,
-    )
+    bounds = wilson(rose + fell, total, alpha)
+    interval = Message("{} interval {:.1%} to {:.1%}", level(1 - alpha), *bounds)
+    template = "{} That is the grader's noise: it changes {:.1%} of such scores ({})."
+    noise = Message(template, evidence, (rose + fell) / total, interval)
     note = Note("grader_changed", finding) if sure else Note("grader_noise", noise)
     differing = rows.filter(pl.col("version").is_in(sure or suspected))
     condition = _SURE if sure else _SUSPECTED if suspected else None

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from math import inf
-from typing import Literal
 
 import polars as pl
 
@@ -91,16 +90,13 @@ def _stack(parts: list[TidyTable], options: ReadOptions, needs: AnalysisNeeds) -
     first = next((part for part in parts if part.metric != NO_METRIC), parts[0])
     runs = group_into_runs(parts, needs.versions)
     parts = [part for files in runs for part in files.parts]
-    frames = [
-        frame.with_columns(_origin=pl.lit(place, pl.UInt32))
-        for place, frame in enumerate(_named_frames(runs))
-    ]
+    named = enumerate(_named_frames(runs))
+    frames = [each.with_columns(_origin=pl.lit(at, pl.UInt32)) for at, each in named]
     frame = frames[0] if len(frames) == 1 else pl.concat(frames, how="diagonal_relaxed")
     notes = list(_notes(runs, unfiltered=not options.get("where")))
     if (pair_by := str(options.get("pair_by") or "content").lower()) not in ("content", "id"):
-        raise InputError(
-            "{} is {}, but must be content or id.", Option("pair_by"), UserText(pair_by)
-        )
+        template = "{} is {}, but must be content or id."
+        raise InputError(template, Option("pair_by"), UserText(pair_by))
     unpairable = None
     if pair_by == "content":
         ids = frame["case"]
@@ -113,9 +109,7 @@ def _stack(parts: list[TidyTable], options: ReadOptions, needs: AnalysisNeeds) -
         frame, note = _without_excluded(frame, parts, exclusion)
         notes.append(note)
     unpairable = next(filter(None, (part.table.unpairable for part in parts)), unpairable)
-    keys: set[Literal["id", "position", "none"]] = {
-        part.table.keyed if part.layout.case else "none" for part in parts
-    }
+    keyed, *others = {part.table.keyed if part.layout.case else None for part in parts}
     scores = Scores(
         frame=frame,
         versions=tuple(name for files in runs for name in files.names.values()),
@@ -123,7 +117,7 @@ def _stack(parts: list[TidyTable], options: ReadOptions, needs: AnalysisNeeds) -
         origins=tuple(part.origin for part in parts),
         names=_column_names(parts, frame),
         notes=tuple(_limit_notes(notes)),
-        keyed="id" if first.layout.wide else keys.pop() if len(keys) == 1 else "none",
+        keyed="id" if first.layout.wide else keyed if keyed and not others else "none",
         ordered=is_chronological(runs),
         unpairable=unpairable,
         runs=tuple(run for files in runs for run in files.runs()),

@@ -184,12 +184,8 @@ def select_rows_and_metric(
     if table.metrics == (NO_METRIC,):
         metric = NO_METRIC
     elif typed and table.run and not metric:
-        raise InputError(
-            "{} has no metric {} with a score for each case. It has {}.",
-            table.name,
-            UserText(typed),
-            listing(table.metrics, 30),
-        )
+        template = "{} has no metric {} with a score for each case. It has {}."
+        raise InputError(template, table.name, UserText(typed), listing(table.metrics, 30))
     elif table.metrics and not typed and "score" not in table.roles:
         if len(scored := [name for name in table.metrics if table.frame[name].count()]) < 2:
             table = replace(table, roles={**table.roles, "score": (scored or table.metrics)[0]})
@@ -371,13 +367,10 @@ def _with_default_rows(table: Table, where: list[str]) -> tuple[Table, list[str]
         if default not in values:
             choices = [f"{prefix}{value}" for value in values]
             raise Ambiguous.among(f"{table.name} has several {column}s", option, choices)
-        message = Message(
-            "Used the {} {}, and left out {}. Choose with {}.",
-            column,
-            UserText(default),
-            listing(value for value in values if value != default),
-            Option(column) if has_option else Option("where", f"{column}=NAME"),
-        )
+        others = listing(value for value in values if value != default)
+        remedy = Option(column) if has_option else Option("where", f"{column}=NAME")
+        template = "Used the {} {}, and left out {}. Choose with {}."
+        message = Message(template, column, UserText(default), others, remedy)
         table = table.with_notes(Note(f"other_{column}s", message))
         where = [*where, f"{column}={default}"]
     return table, where

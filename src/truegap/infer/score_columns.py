@@ -315,12 +315,8 @@ def _no_score_error(table: Table, doubtful: list[str]) -> InputError:
         what = f"{table.name} has no field that is surely its score"
         return Ambiguous.among(what, "metric", doubtful)
     columns = table.frame.columns
-    message = Message(
-        "{}: no column holds scores. The columns are {}. Name the one that does with {}.",
-        table.name,
-        listing(columns, 20),
-        Option("metric"),
-    )
+    template = "{}: no column holds scores. The columns are {}. Name the one that does with {}."
+    message = Message(template, table.name, listing(columns, 20), Option("metric"))
     if any("winner" in key(column) for column in columns):
         message += " If these are verdicts on pairs of answers, use side-by-side."
     elif any("pred" in key(column) for column in columns):

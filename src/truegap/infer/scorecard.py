@@ -195,12 +195,9 @@ def _with_shared_settings(scores: Scores, names: list[str]) -> Scores:
     settings = scores.metric_settings
     by_name, lower = settings.by_name, settings.lower_is_better
     for name in names:
-        overrides = settings.of(name, main=False)
-        values: dict[str, object] = {}
-        if settings.scale and overrides.scale is None:
-            values["scale"] = settings.scale
-        if lower is not None and overrides.lower_is_better is None and lower_by_name(name) is None:
-            values["direction"] = "lower" if lower else "higher"
-        if values:
-            by_name = with_setting(by_name, name, values)
+        own = settings.of(name, main=False)
+        if settings.scale and own.scale is None:
+            by_name = with_setting(by_name, name, {"scale": settings.scale})
+        if lower is not None and own.lower_is_better is None and lower_by_name(name) is None:
+            by_name = with_setting(by_name, name, {"direction": "lower" if lower else "higher"})
     return replace(scores, metric_settings=replace(settings, by_name=by_name))

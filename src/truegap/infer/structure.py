@@ -174,11 +174,10 @@ class FrameCounts(Counts):
         return int(np.count_nonzero(np.diff(np.sort(mixed)))) + 1
 
     def cells(self, column: str) -> pl.Series:
-        return (self.whole or self)._text(column, 0, MOST_CELLS).drop_nulls()
+        return (self.whole or self)._own_text(column, 0, MOST_CELLS).drop_nulls()
 
     def values(self, column: str) -> pl.Series:
-        cells = pl.concat([self._text(column, place) for place in range(len(self.frames))])
-        return cells.drop_nulls().unique(maintain_order=True).head(MOST_CELLS)
+        return self._text(column).drop_nulls().unique(maintain_order=True).head(MOST_CELLS)
 
     def sample(self, case: str | None) -> "FrameCounts":
         if (step := self.rows // _MOST_ROWS + 1) == 1:
@@ -196,22 +195,20 @@ class FrameCounts(Counts):
             self._samples[case] = FrameCounts(self.names, frames, self, step=step)
         return self._samples[case]
 
-    def _text(self, column: str, place: int, most: int | None = None) -> pl.Series:
+    def _text(self, column: str) -> pl.Series:
+        return pl.concat(self._own_text(column, place) for place in range(len(self.frames)))
+
+    def _own_text(self, column: str, place: int, most: int | None = None) -> pl.Series:
         frame, name = self.frames[place], self.names[place].get(column)
         if name is None or frame[name].dtype.is_nested():
             return pl.Series(dtype=pl.String).extend_constant(None, frame.height)[:most]
         return frame[name][:most].alias("").cast(pl.String, strict=False).str.strip_chars()
 
     def _hashed(self, column: str) -> NDArray[np.uint64]:
+        if column == SOURCE:
+            return np.arange(len(self.frames), dtype=np.uint64).repeat([*map(len, self.frames)])
         if column not in self._hashes:
-            self._hashes[column] = np.concatenate(
-                [
-                    np.full(frame.height, place, np.uint64)
-                    if column == SOURCE
-                    else self._text(column, place).hash().to_numpy()
-                    for place, frame in enumerate(self.frames)
-                ]
-            )
+            self._hashes[column] = self._text(column).hash().to_numpy()
         return self._hashes[column]
 
 

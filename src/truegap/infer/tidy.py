@@ -97,9 +97,8 @@ def where_conditions(
     for condition in several(options.get("where")):
         name, equals, value = condition.partition("=")
         if not equals:
-            raise InputError(
-                "{} is {}. Give it as COLUMN=VALUE.", Option("where"), UserText(condition)
-            )
+            template = "{} is {}. Give it as COLUMN=VALUE."
+            raise InputError(template, Option("where"), UserText(condition))
         yield named_column(name, columns, Option("where"), source), value.strip()
 
 
@@ -119,13 +118,9 @@ def filter_rows(table: Table, options: ReadOptions) -> Table:
             listed = text.str.starts_with("[") & text.str.contains(f'"{typed}"', literal=True)
             matches.append((text == typed) | listed)
             if not matches[-1].any():
-                raise InputError(
-                    "{}: no row has {} {}. The values are {}.",
-                    table.name,
-                    column,
-                    UserText(value),
-                    listing(cells.drop_nulls().unique(maintain_order=True)),
-                )
+                known = listing(cells.drop_nulls().unique(maintain_order=True))
+                template = "{}: no row has {} {}. The values are {}."
+                raise InputError(template, table.name, column, UserText(value), known)
         table = table.with_rows(reduce(or_, matches).arg_true())
     return table
 

@@ -279,12 +279,9 @@ def _one_hot_verdicts(table: Table) -> tuple[pl.Series, str]:
     columns = table.frame.columns
     ticks = {word: names[0] for word in _ONE_HOT if (names := matching(columns, _ONE_HOT[word]))}
     if not {"A", "B"} <= set(ticks):
-        raise InputError(
-            "{}: no column holds the verdict (A, B or tie). Name it with {}. The columns are {}.",
-            table.name,
-            Option("verdict_column"),
-            listing(columns, 20),
-        )
+        template = "{}: no column holds the verdict (A, B or tie). Name it with {}."
+        message = Message(template, table.name, Option("verdict_column"))
+        raise InputError("{} The columns are {}.", message, listing(columns, 20))
     on = {
         word: trimmed(table.frame[name]).str.to_lowercase().is_in(["1", "1.0", "true"])
         for word, name in ticks.items()

@@ -93,12 +93,8 @@ def _from_table(table: Table, by: str, slices: set[str]) -> tuple[dict[str, floa
         return _amounts(header, pl.Series(frame.row(0)), table.name, lambda _: table.where(0)), None
     named = named or [column for column in frame.columns if holds_slices(frame[column])]
     if len(named) != 1:
-        raise InputError(
-            "{}: the weights need a column named {}. The columns are {}.",
-            table.name,
-            UserText(by),
-            listing(frame.columns, 20),
-        )
+        template = "{}: the weights need a column named {}. The columns are {}."
+        raise InputError(template, table.name, UserText(by), listing(frame.columns, 20))
     names = frame[named[0]].str.strip_chars().replace("", None).fill_null(NO_SLICE)
     others = [column for column in frame.columns if column != named[0]]
     amounts = [name for name in others if _AMOUNTS.fullmatch(key(name)) or name.strip() == "%"]

@@ -143,12 +143,9 @@ def _version_columns(table: Table, options: ReadOptions, used: set[str]) -> list
     roles = find_roles(table.frame.columns, [options.get("reference_column") or ""])
     # With no reference, "answer" may be the reference.
     is_one_answer = any(key(c) != "answer" or "reference" in roles for c in roles.get("answer", ()))
-    ranks = {
-        measure: rank
-        for measure, markers in families.items()
-        if (rank := _rank(measure, list(markers.values()), is_one_answer))
-    }
-    columns = list(families[max(ranks, key=ranks.__getitem__)]) if ranks else []
+    ranks = {name: _rank(name, [*families[name].values()], is_one_answer) for name in families}
+    best = max(ranks, key=ranks.__getitem__)
+    columns = list(families[best]) if ranks[best] else []
     if len({scales[column] for column in columns}) > 1 and not all(map(is_version_name, columns)):
         # Beside its versions' scores, a table may hold counts that describe the case.
         columns = list(filter(may_be_metric, columns))
@@ -158,24 +155,24 @@ def _version_columns(table: Table, options: ReadOptions, used: set[str]) -> list
     return columns if len(columns) > 1 else []
 
 
-def _rank(measure: str, markers: list[str], is_one_answer: bool) -> tuple[int, ...] | None:
-    """How surely columns that share a `measure` in their names are versions; None if they are not.
+def _rank(measure: str, markers: list[str], is_one_answer: bool) -> tuple[int, ...]:
+    """How surely columns that share a `measure` in their names are versions; empty if not.
 
     They are not if their `markers` name metrics, or if the table has only one answer to each case,
     unless the markers are names for versions.
     """
     if len(markers) < 2 or (measure and not may_be_metric(measure)):
-        return None
+        return ()
     is_named = any(map(is_version_name, markers))
     if not is_named and (is_one_answer or _name_metrics(markers, measure)):
-        return None
+        return ()
     if not measure:
         is_marked = any(is_version_name(m) and lower_by_name(m) is None for m in markers)
         return False, False, is_marked, len(markers)
     is_metric = lower_by_name(measure) is not None and not may_be_status(measure)
     is_score = is_metric and "score" in find_roles([measure], ())
     evidence = is_score, is_metric, all(map(is_version_name, markers))
-    return (*evidence, len(markers)) if any(evidence) else None
+    return (*evidence, len(markers)) if any(evidence) else ()
 
 
 def _families(columns: Sequence[str]) -> dict[str, dict[str, str]]:
@@ -231,11 +228,7 @@ def _siblings(frame: pl.DataFrame, wide: Sequence[str], named: set[str]) -> dict
             if name := without_marker(column, marker):
                 found.setdefault(key(name), (name, {}))[1].setdefault(version, column)
                 break
-    return {
-        name: columns
-        for name, columns in found.values()
-        if len(columns) > 1 or _is_about_the_answer(frame[next(iter(columns.values()))], name)
-    }
+    return {name: own for name, own in found.values() if _belong_to_versions(frame, name, own)}
 
 
 def _markers(wide: Sequence[str]) -> Iterable[tuple[str, list[str]]]:
@@ -248,6 +241,7 @@ def _markers(wide: Sequence[str]) -> Iterable[tuple[str, list[str]]]:
                 yield version, marker
 
 
-def _is_about_the_answer(cells: pl.Series, name: str) -> bool:
-    """Whether a column that one version alone has is its own, as `new_user` is not."""
-    return lower_by_name(name) is not None or has_failure_reports(cells.alias(name))
+def _belong_to_versions(frame: pl.DataFrame, name: str, columns: Siblings) -> bool:
+    """Whether columns are their versions' own. One that stands alone, as `new_user`, may not be."""
+    first, *others = (frame[column].alias(name) for column in columns.values())
+    return bool(others) or lower_by_name(name) is not None or has_failure_reports(first)
