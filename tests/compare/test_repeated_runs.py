@@ -36,3 +36,14 @@ def test_each_case_of_repeated_runs_counts_once(folders, stem, question):
 def test_suites_that_number_their_cases_alike_stay_apart(folders):
     result = compare(*folders("level", lambda n, file: f"What is rule {n} of {file}?"))
     assert (result.cases, result.broken) == (120, 30)
+
+
+@pytest.mark.parametrize("stem", ["shard", "run_part", "batch"])
+def test_parts_that_restart_their_ids_are_not_repeats(folders, stem):
+    result = compare(*folders(stem, lambda n, file: "x"))
+    assert (result.cases, result.broken) == (120, 30)
+
+
+def test_a_stock_reply_does_not_make_suites_repeats(folders):
+    result = compare(*folders("level", lambda n, file: f"It is number {n % 25}."))
+    assert result.cases == 120

@@ -107,3 +107,33 @@ def test_errors_under_names_with_no_spaces_are_better_when_fewer(table):
         "a.csv", "id,旧版错误率,新版错误率", lambda n: (n, 0.1 + n % 3 / 50, 0.4 + n % 5 / 50)
     )
     assert truegap.compare(path).verdict == "worse"
+
+
+def test_the_current_version_lies_between_the_old_and_the_new():
+    for old, new in (("atual", "proposta"), ("anterior", "atual"), ("actual", "propuesta")):
+        assert older(old, new) == older(new, old) == old
+    assert (older("baseline", "next"), older("latest", "next")) == ("baseline", None)
+
+
+def test_more_is_better_for_a_judge_s_overall_score_and_for_agreement():
+    names = ["judge.overall", "conforme", "agree", "coverage", "disagree"]
+    assert list(map(lower_by_name, names)) == [False, False, False, False, True]
+
+
+def test_a_review_s_words_are_grades_only_as_a_whole_scale():
+    for cells, scores in (
+        ("accept|needs_edit|reject", [1, 0.5, 0]),
+        ("compliant|non_compliant", [1, 0]),
+    ):
+        assert to_numbers(pl.Series(split(cells)), str).to_list() == scores
+    for cells in ("accept|reject", "Pass|Fail|Blocked", '["wrong"]'):
+        with pytest.raises(NotANumber):
+            to_numbers(pl.Series(split(cells)), str)
+
+
+def test_a_review_s_verdict_is_found_by_its_cells(table):
+    def rows(n):
+        return [(f"q{n}", "v1", "accept"), (f"q{n}", "v2", ("needs_edit", "reject")[n % 2])]
+
+    result = truegap.compare(table("both.csv", "id,version,zq", rows))
+    assert (result.verdict, result.new.score.estimate) == ("worse", 0.25)

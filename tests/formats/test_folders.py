@@ -171,3 +171,12 @@ def test_a_small_sheet_of_real_cases_is_never_left_aside(tmp_path, small):
         truegap.compare(
             workbook(tmp_path / "a.xlsx", Pieni=small, Kaikki=reviewed()), gate="better"
         )
+
+
+@pytest.mark.parametrize(("title", "gap"), [("Diff", abs), ("Écart", int)])
+def test_a_sheet_of_differences_is_left_aside(tmp_path, title, gap):
+    old, new = rows("old"), rows("new")
+    gaps = [{**a, "score": gap(b["score"] - a["score"])} for a, b in zip(old, new, strict=True)]
+    result = truegap.compare(workbook(tmp_path / "a.xlsx", v2=new, v1=old, **{title: gaps}))
+    check(result)
+    assert any(title in note.message for note in result.notes)

@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 import truegap
+from truegap.formats.headers import labelled_from_the_left
 from truegap.formats.spreadsheets import read_delimited
 
 
@@ -67,3 +68,14 @@ def test_a_multi_index_of_pandas_is_a_wide_table(tmp_path, form, metrics, index)
     if form != "frame":
         frame.to_csv(path) if form == "csv" else frame.to_excel(path)
     check(truegap.compare(frame if form == "frame" else path))
+
+
+@pytest.mark.parametrize("names", [("old answer", "new answer"), ("before", "after")])
+def test_a_repeated_name_takes_its_label_from_the_column_before_it(write, names):
+    rows = (f"Why {n}?,So {n},{'ny'[n < 32]},Thus {n},{'ny'[n < 16]}" for n in range(40))
+    check(truegap.compare(write("\n".join(["prompt,{},ok?,{},ok?".format(*names), *rows]))))
+
+
+def test_unlike_columns_label_no_repeated_name():
+    columns = ["id", "answer", "a", "reason", "a (2)"]
+    assert labelled_from_the_left(columns) == columns

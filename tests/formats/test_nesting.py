@@ -207,3 +207,92 @@ def test_two_summaries_are_refused_as_totals(write, totals):
     with pytest.raises(InputError, match="only totals") as error:
         truegap.compare(*files, gate="not-worse")
     assert "unpaired" not in str(error.value)
+
+
+def beside(name, field, count=40, ids=True):
+    """A list that is the same in both versions, and whose field is named like a score."""
+    about = [
+        {"id": f"q{n}", "question": f"Why {n}?"} if ids else {"doc": f"d{n}"} for n in range(count)
+    ]
+    return {name: [{**row, field: n % 4 + 2} for n, row in enumerate(about)]}
+
+
+def files_with(write, other, field="ok"):
+    def document(side):
+        rows = [{"id": case, field: bool(score)} for case, score in marks(side, 40).items()]
+        return json.dumps({**other(side), "results": rows})
+
+    return [write(document(side), f"{side}.json") for side in RATES]
+
+
+@pytest.mark.parametrize("field", ["ok", "treffer", "passed", "score"])
+@pytest.mark.parametrize(
+    "other",
+    [
+        beside("dataset", "expected_score"),
+        beside("dataset", "rating"),
+        beside("dataset", "rating", 50),
+        beside("retrievals", "score", 200, ids=False),
+    ],
+)
+def test_a_list_that_both_files_share_is_not_the_results(write, other, field):
+    check(truegap.compare(*files_with(write, lambda side: other, field)), 40)
+
+
+@pytest.mark.parametrize("ids", [True, False])
+@pytest.mark.parametrize("count", [30, 200])
+def test_a_name_in_another_list_does_not_outrank_verdicts(write, count, ids):
+    files = files_with(
+        write, lambda side: beside("x", "score", count + len(side) + (side == "old"), ids)
+    )
+    with pytest.raises(InputError, match="several lists"):
+        truegap.compare(*files, gate="not-worse")
+
+
+def test_unchanged_verdicts_do_not_give_way_to_a_list_that_changed(write):
+    results = [{"question": f"Why {n}?", "ok": n > 9} for n in range(40)]
+    others = {s: [{"id": n, "score": rate} for n in range(40)] for s, rate in RATES.items()}
+    files = [write(json.dumps({"a": results, "b": others[s]}), f"{s}.json") for s in RATES]
+    with pytest.raises(InputError, match="several lists"):
+        truegap.compare(*files)
+
+
+def as_lines(side, first=(), last=()):
+    cases = [{"type": "case", **row} for row in listed(marks(side, 40))]
+    return "\n".join(map(json.dumps, [*first, *cases, *last]))
+
+
+@pytest.mark.parametrize(
+    ("first", "last"),
+    [
+        ([{"type": "start", "release": "a"}], [{"type": "end", "passed": 9, "failed": 31}]),
+        ([{"config": {"seed": 1}}], [{"summary": {"failed": 3}}]),
+        ([], [{"total": 40, "passed": 9}]),
+    ],
+)
+def test_lines_about_the_run_are_left_aside(write, first, last):
+    result = truegap.compare(*(write(as_lines(s, first, last), f"{s}.jsonl") for s in RATES))
+    check(result, 40)
+    assert any("the last line" in note.message for note in result.notes)
+
+
+def test_an_error_below_a_header_line_names_its_own_line(write):
+    text = as_lines("old", [{"type": "start", "seed": 1}], [{"id": "x", "passed": "?"}])
+    with pytest.raises(InputError, match="line 42"):
+        truegap.score(write(text))
+
+
+def test_a_last_case_that_failed_is_no_summary(write):
+    failed = {"type": "dropped", "id": "q40", "why": "kaputt"}
+    assert truegap.describe(write(as_lines("old", last=[failed]))).cases == 41
+    for nameless in ({"type": "error", "message": "boom"}, {"why": "kaputt"}):
+        with pytest.raises(InputError, match="line 41"):
+            truegap.score(write(as_lines("old", last=[nameless])))
+
+
+def test_lists_of_ids_under_verdicts_lose_no_case(write):
+    ids = [f"q{n}" for n in range(12)]
+    lists = {"resolved_ids": ids[:6], "unresolved_ids": ids[6:8], "error_ids": ids[8:10]}
+    path = write(json.dumps({**lists, "waiting_ids": ids[10:]}))
+    assert truegap.describe(path).cases == 12
+    assert truegap.score(path, missing="drop").versions[0].score.estimate == 0.75

@@ -14,7 +14,7 @@ import polars as pl
 
 from truegap.core.messages import Message, Note, listing
 from truegap.core.names import find_roles, words_of
-from truegap.formats.shapes import SAMPLE, pattern_of, share_cases
+from truegap.formats.shapes import SAMPLE, names_role, part_of, pattern_of, share_cases
 from truegap.formats.table import Table
 
 _REPEAT = re.compile(r"(run|seed|trial|rep|repeat|attempt|sample|epoch|iter|iteration)\d*")
@@ -25,7 +25,8 @@ def with_repeats_joined(tables: Sequence[Table]) -> tuple[Table, ...]:
     series: dict[object, list[Table]] = {}
     for table in tables:
         is_plain = table.path and table.found_in and not table.roles
-        name = (table.found_in, pattern_of(table.path), *table.frame.columns) if is_plain else table
+        place = table.found_in, pattern_of(table.path), part_of(table)
+        name = (*place, *table.frame.columns) if is_plain else table
         series.setdefault(name, []).append(table)
     return tuple(
         table
@@ -38,6 +39,7 @@ def _are_repeats(files: Sequence[Table]) -> bool:
     """Whether files whose names differ only in a number hold the same cases.
 
     Suites may number their cases alike, so their names or a recurring sentence must show it too.
+    That sentence must be able to be the question: a stock reply is shared by many cases.
     """
     if len(files) < 2 or "repeat" in find_roles(files[0].frame.columns, ()):
         return False
@@ -46,8 +48,9 @@ def _are_repeats(files: Sequence[Table]) -> bool:
         return False
     sentences = (c for c in first.select(pl.col(pl.String)) if c.str.contains(r"\s.*\s").all())
     recurring = (
-        2 * cells.n_unique() > len(cells) and cells.is_in(second[cells.name].implode()).all()
+        10 * cells.n_unique() > 9 * len(cells) and cells.is_in(second[cells.name].implode()).all()
         for cells in sentences
+        if not names_role([cells.name], "answer", "reason", "error")
     )
     path = str(files[0].path).removeprefix(str(files[0].found_in))
     return any(map(_REPEAT.fullmatch, words_of(path))) or any(recurring)

@@ -350,9 +350,10 @@ def _may_hold_scores(cells: pl.Series, words: Mapping[str, float] | None) -> boo
     texts = {cell.strip().lower() for cell in sampled(cells.drop_nulls())}
     if any(text in WORDS or text in (words or ()) or _OPENING.match(text) for text in texts):
         return True
-    from truegap.core.grades import grade_of
+    from truegap.core.grades import grade_of, grades_among
 
-    return len(texts) <= _MOST_GRADES and (any(map(grade_of, texts)) or bool(_settled(texts)))
+    is_few = len(texts) <= _MOST_GRADES
+    return is_few and bool(any(map(grade_of, texts)) or grades_among(texts) or _settled(texts))
 
 
 def _direction_of_scores(words: Mapping[str, float]) -> bool | None:

@@ -58,6 +58,7 @@ _MARKS = {**dict.fromkeys("✓✔✅☑👍🟢", 1.0), **dict.fromkeys("✗✘�
 _NO_ATTEMPT = re.compile(
     r"refus(al|ed)|abstain(ed)?|abstention|declined|not[ _]attempted|no[ _]answer|unanswered"
 )
+_NEEDS_WORK = re.compile(r"needs?[ _-](edit(s|ing)?|work|changes?|revisions?|improvement|fix(es)?)")
 _MOST_WORDS = 5
 
 
@@ -82,6 +83,9 @@ def grade_of(text: str) -> Grade | None:
     """
     words = with_phrases(split_words(unaccented(text).replace("not at all", "not")))
     if len(words) > _MOST_WORDS or "?" in text or any(map(str.isdigit, text)):
+        return None
+    # A list or an object, such as ["wrong"], is data about an answer.
+    if text.startswith(('["', "['", "{")):
         return None
     kept = [word for word in words if word not in _NEUTRAL]
     negated = len(kept) > 1 and kept[0] in _NEGATIONS
@@ -123,6 +127,13 @@ def grades_among(texts: Collection[str]) -> dict[str, Grade]:
         # An answer that was not given is not correct. On any other scale it may be good or bad.
         unanswered = filter(_NO_ATTEMPT.fullmatch, texts)
         grades |= dict.fromkeys(unanswered, Grade(-1.0, "incorrect", True))
+    if middle := list(filter(_NEEDS_WORK.fullmatch, texts)):
+        # Alone, "accept" and "reject" may be what the system decided. Here they are a review's.
+        ends = {"accept": 1.0, "approve": 1.0, "reject": -1.0}
+        levels = {text: ends[text] for text in texts if text in ends}
+        if levels:
+            levels |= dict.fromkeys(middle, 0.0)
+        grades |= {text: Grade(level, "good", True) for text, level in levels.items()}
     qualities = [grade for grade in grades.values() if grade.head not in (*WORDS, "good", "")]
     good = {grade.head for grade in qualities if grade.level == 1}
     bad = {grade.head for grade in qualities if grade.level < 0}

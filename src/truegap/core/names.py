@@ -36,7 +36,7 @@ _NAMES = {
     ),
     "version": (
         "version model variant system modelname modelversion promptversion modelid",
-        "run runname runid arm experiment config provider candidate",
+        "run runname runid arm experiment config provider",
     ),
     "score": (
         "score passed pass correct iscorrect success accuracy acc rating grade resolved reward",
@@ -99,7 +99,7 @@ _GOOD = _any_of(
     r"harmless(ness)? complete(d|ness) concise(ness)? clarity similarity adherence adequacy "
     r"satisf(action|ied) csat polite(ness)? empathy naturalness informative(ness)? good ok "
     r"compiles follow(s|ed|ing) supported compliant appropriate(ness)? readab(le|ility) "
-    r"robust(ness)? reliab(le|ility)"
+    r"robust(ness)? reliab(le|ility) agrees? coverage"
 )
 
 
@@ -132,7 +132,10 @@ _UNIT = re.compile(
 # Before a unit of time, these make a rate, as in "tok_s".
 _RATE = _any_of(r"per pro por par na tok(en)?s? req(uest)?s? queries samples words chars it [kmg]b")
 _OUT_OF = r"(?:/|\bout of|\bsur)\s*(?:5|10|20|100)\b"
-_ONLY_A_SCALE = re.compile(rf"(?i)\W*(overall\W*)?({_OUT_OF}|[01]\s*[-–]\s*(5|10|100)|overall)\W*")
+_ONLY_A_SCALE = re.compile(
+    r"(?i)((judge|grader?|eval\w*|review\w*|rubric|llm|human)[\W_]+)*\W*(overall\W*)?"
+    rf"({_OUT_OF}|[01]\s*[-–]\s*(5|10|100)|overall)\W*"
+)
 
 
 # The adjectives among the good and bad words describe one answer, where a noun such as "toxicity"

@@ -13,6 +13,7 @@ is good, and which version is old. Each language lists its words under the same 
     seconds                         Units of time
     answer, neutral                 Words such as "response" and "rate", which change no meaning
     old, new                        Names of versions, with "before" and "after"
+    current                         A version that is older than a new one, and newer than an old
 
 A wrong meaning would reverse a verdict. So a word that, with or without its accents, could well
 mean something else in a table is left out, or marked with `?`. It then counts only in a column
@@ -30,7 +31,7 @@ _LANGUAGES = {
     "correct: correct right c; incorrect: incorrect wrong i; pass: pass passed passing; "
     "fail: fail failed failing; success: success succeeded; "
     "old: old before baseline base control previous prev champion main master original; "
-    "new: new after candidate treatment challenger proposed branch pr latest updated",
+    "new: new after candidate treatment challenger proposed branch pr latest next updated",
     "Arabic": "yes: نعم; no: لا; correct: صحيح صحيحة صح; incorrect: خطأ خاطئ خاطئة; "
     "pass: ناجح نجح; fail: راسب فشل; excellent: ممتاز; good: جيد; acceptable: مقبول; "
     "bad: سيء سيئ; partly: جزئي جزئيا; very: جدا; not: غير; "
@@ -68,15 +69,16 @@ _LANGUAGES = {
     "very: zeer; not: niet; score: beoordeling cijfer oordeel resultaat; "
     "quality: kwaliteit nauwkeurigheid juistheid; error: fouten; "
     "time: tijd responstijd reactietijd duur; seconds: seconden; cost: kosten; answer: antwoord; "
-    "neutral: aantal gemiddelde; old: oud oude voor?; new: nieuw nieuwe na?",
+    "neutral: aantal gemiddelde; old: oud oude voor?; new: nieuw nieuwe na? voorstel?; "
+    "current: huidig? huidige?",
     "French": "yes: oui vrai o? v?; no: non faux n f; correct: correcte; incorrect: incorrecte; "
-    "pass: réussi; fail: échoué échec; success: succès; good: bon bonne bien; "
+    "pass: réussi conforme; fail: échoué échec; success: succès; good: bon bonne bien; "
     "acceptable: passable; average: moyen; bad: mauvais mauvaise; "
     "partly: partiel partielle partiellement; very: très; not: pas non; "
     "score: résultat note_globale; quality: qualité exactitude pertinence justesse réussite; "
     "error: erreur erreurs; time: temps durée latence; seconds: secondes; cost: coût jetons; "
     "answer: réponse; neutral: de du est taux nombre moyenne; old: avant ancien ancienne; "
-    "new: après nouveau nouvelle",
+    "current: actuel? actuelle?; new: après nouveau nouvelle proposé? proposée? proposition?",
     "German": "yes: ja wahr j?; no: nein falsch n; correct: richtig korrekt; "
     "incorrect: inkorrekt; pass: bestanden; fail: durchgefallen fehlgeschlagen; "
     "success: erfolg erfolgreich; excellent: exzellent ausgezeichnet; good: gut; "
@@ -85,7 +87,8 @@ _LANGUAGES = {
     "quality: qualität genauigkeit korrektheit relevanz vollständigkeit; "
     "error: fehler fehlerrate fehlerquote; time: zeit dauer antwortzeit laufzeit latenz; "
     "seconds: sek sekunden; cost: kosten; answer: antwort; neutral: ist anzahl gesamt; "
-    "old: alt? alte alter altes vorher; new: neu neue neuer neues nachher",
+    "old: alt? alte alter altes vorher; new: neu neue neuer neues nachher vorschlag?; "
+    "current: aktuell? aktuelle?",
     "Greek": "yes: ναι; no: όχι; correct: σωστό σωστή; incorrect: λάθος; success: επιτυχία; "
     "fail: αποτυχία; good: καλό καλή; bad: κακό κακή; partly: μερικώς; "
     "score: βαθμολογία βαθμός αποτέλεσμα; quality: ακρίβεια ποιότητα; error: σφάλματα λάθη; "
@@ -111,7 +114,8 @@ _LANGUAGES = {
     "very: molto; not: non; score: punteggio punteggi voto voti valutazione esito risultato; "
     "quality: qualità accuratezza correttezza pertinenza; error: errore errori; "
     "time: tempo_di_risposta durata latenza; seconds: secondi; cost: costo; answer: risposta; "
-    "neutral: di tasso numero medio; old: prima? vecchio vecchia; new: dopo nuovo nuova",
+    "neutral: di tasso numero medio; old: prima? vecchio vecchia; new: dopo nuovo nuova "
+    "proposto? proposta?; current: attuale?",
     "Japanese": "yes: はい; no: いいえ; correct: 正解 正しい 正答; incorrect: 不正解 誤り 誤答; "
     "pass: 合格; fail: 不合格 失敗; success: 成功; good: 良い 良好; average: 普通; bad: 悪い; "
     "partly: 一部 部分; score: スコア 点数 得点 評価 判定 結果 合否 正誤; "
@@ -134,7 +138,8 @@ _LANGUAGES = {
     "bad: źle zła zły; partly: częściowo; very: bardzo; not: nie; score: ocena wynik punkty; "
     "quality: jakość dokładność poprawność trafność podobieństwo; error: błąd błędy błędów; "
     "time: czas; cost: koszt tokeny; answer: odpowiedź odpowiedzi; neutral: liczba czy; "
-    "old: stary stara przed; new: nowy nowa po?",
+    "old: stary stara przed; new: nowy nowa po? proponowany? proponowana?; "
+    "current: obecny? obecna?",
     "Portuguese": "yes: sim verdadeiro s? v?; no: não falso n f; "
     "correct: correto correta certo certa acerto acertou; "
     "incorrect: incorreto incorreta errado errada errou; pass: aprovado aprovada passou; "
@@ -145,7 +150,7 @@ _LANGUAGES = {
     "quality: qualidade acurácia precisão relevância; error: erro erros; "
     "time: tempo_de_resposta duração latência; seconds: seg segundos; cost: custo; "
     "answer: resposta; neutral: de da do taxa; old: antes anterior antigo antiga velho; "
-    "new: depois novo nova?",
+    "new: depois novo nova? proposto? proposta?; current: atual?",
     "Romanian": "yes: da?; no: nu?; correct: corect corectă; incorrect: incorect greșit greşit; "
     "pass: trecut admis; fail: picat respins; good: bun? bună bine?; bad: rău slab?; "
     "partly: parțial; score: scor punctaj nota rezultat; quality: acuratețe calitate; "
@@ -159,7 +164,7 @@ _LANGUAGES = {
     "quality: качество точность правильность полнота релевантность; error: ошибка ошибки ошибок; "
     "time: время задержка длительность; seconds: с сек мс; cost: стоимость токены токенов; "
     "answer: ответ ответа; neutral: число количество средняя средний; old: до старый старая; "
-    "new: после новый новая",
+    "new: после новый новая; current: текущий? текущая?",
     "Spanish": "yes: sí verdadero s? v?; no: no falso n f; correct: correcto correcta acierto; "
     "incorrect: incorrecto incorrecta; pass: aprobado aprobada; "
     "fail: reprobado suspenso fallido fallo; success: éxito; excellent: excelente; "
@@ -168,7 +173,8 @@ _LANGUAGES = {
     "score: puntuación puntaje puntos calificación valoración nota resultado; "
     "quality: calidad exactitud relevancia; error: errores; time: tiempo duración latencia; "
     "seconds: seg segundos; cost: costo coste; answer: respuesta; neutral: de es tasa promedio; "
-    "old: antes anterior antiguo antigua viejo vieja; new: después nuevo nueva",
+    "old: antes anterior antiguo antigua viejo vieja; new: después nuevo nueva "
+    "propuesto? propuesta?; current: actual?",
     "Swedish": "yes: ja; no: nej; correct: rätt korrekt; incorrect: fel felaktig; "
     "pass: godkänd godkänt; fail: underkänd underkänt; good: bra?; bad: dålig dåligt; "
     "partly: delvis; not: inte ej; score: betyg poäng bedömning resultat; "
@@ -184,7 +190,7 @@ _LANGUAGES = {
     "bad: kötü; partly: kısmen; very: çok; score: puan puanı skor skoru sonuç değerlendirme; "
     "quality: doğruluk kalite başarı; error: hata; time: süresi gecikme süre?; "
     "seconds: sn saniye; cost: maliyet; answer: yanıt cevap; neutral: oranı sayısı mu mı; "
-    "old: eski önce? önceki; new: yeni sonra sonraki",
+    "old: eski önce? önceki; new: yeni sonra sonraki önerilen?; current: mevcut?",
     "Ukrainian": "yes: так; no: ні; correct: правильно вірно; incorrect: неправильно невірно; "
     "pass: пройдено; fail: провалено; success: успішно; excellent: відмінно; good: добре; "
     "bad: погано; partly: частково; not: не; score: оцінка бали результат; "
@@ -248,12 +254,13 @@ WORDS = {
 }
 # Unlike "yes" and "success", these are good or bad whatever was measured.
 JUDGING = words_for("correct", "incorrect", "pass", "fail")
-# The words that say by themselves that a version is old or new, and each language's two sets.
+# The words that say by themselves that a version is old or new, and each language's pairs.
 OLD_OR_NEW = words_for("old", "new")
 OLD_AND_NEW = tuple(
-    tuple(frozenset(word.rstrip("?") for word in language[age]) for age in ("old", "new"))
+    tuple(frozenset(word.rstrip("?") for word in language[age]) for age in ages)
     for language in _TABLE.values()
-    if "old" in language
+    for ages in (("old", "new"), ("old", "current"), ("current", "new"))
+    if language.keys() >= {*ages}
 )
 
 

@@ -1,10 +1,10 @@
 """What to advise when two versions' cases cannot be paired by their ids.
 
 An unpaired comparison has less power, and so can pass a drop that pairing would prove. It is
-offered only if no column could pair the cases.
+offered only if no column surely could pair the cases.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import polars as pl
 
@@ -18,24 +18,34 @@ _NOT_IDS = ("case", "version", "score", "answer", "date", "cost", "latency", "le
 def pairing_error(scores: Scores, old: str, new: str, finding: str) -> InputError:
     """The error that starts with the `finding`, and says how the versions can be compared."""
     sides = [scores.frame.filter(version=version) for version in (old, new)]
-    if columns := [] if scores.aggregated else list(_recurring_columns(scores, *sides)):
+    if columns := [] if scores.aggregated else list(_columns_that(_identify_rows, scores, sides)):
         question = Message("The cases could be paired by {}.", listing(columns))
         error = Ambiguous(joined([finding, question], "\n"), "case_column", columns)
         error.fix = None if columns[1:] else {"case_column": columns[0]}
         return error
+    if_separate = Message(
+        " Only if the versions ran on separate cases, add {}.", Option("unpaired", True)
+    )
+    is_unkeyed = scores.keyed == "none" and not scores.aggregated
+    if is_unkeyed and (columns := list(_columns_that(_recur_evenly, scores, sides))):
+        # These may instead be balanced categories, so the other way stays open.
+        question = Message(
+            "If rows are repeats, the cases could be paired by {}.", listing(columns)
+        )
+        return Ambiguous(joined([finding, question + if_separate], "\n"), "case_column", columns)
     advice = Message("If they are the same cases, give them the same ids.")
     if scores.keyed == "none":
         advice = Message("Add a column of ids, or name it with {}.", Option("case_column"))
     # A single row is likelier a total than a case, and can show no difference.
     if scores.aggregated or min(side.height for side in sides) > 1:
-        advice += Message(
-            " Only if the versions ran on separate cases, add {}.", Option("unpaired", True)
-        )
+        advice += if_separate
     return InputError(joined([finding, advice], "\n"), code=NO_SHARED_CASES)
 
 
-def _recurring_columns(scores: Scores, *sides: pl.DataFrame) -> Iterator[str]:
-    """The columns that tell most rows of each side apart, with values that mostly recur."""
+def _columns_that(
+    could_pair: Callable[[pl.Series, pl.Series], bool], scores: Scores, sides: list[pl.DataFrame]
+) -> Iterator[str]:
+    """The columns of text or whole numbers whose cells on the two `sides` pass a test."""
     measured = {metric.column for metric in scores.metrics} | {m.name for m in scores.metrics}
     for name in scores.columns:
         column = scores.find(name)
@@ -43,11 +53,24 @@ def _recurring_columns(scores: Scores, *sides: pl.DataFrame) -> Iterator[str]:
             continue
         if not ((kind := scores.frame[column].dtype) == pl.String or kind.is_integer()):
             continue
-        first, second = (side[column].drop_nulls().unique() for side in sides)
-        distinct = 2 * len(first) > sides[0].height and 2 * len(second) > sides[1].height
-        shared = first.is_in(second.implode()).sum()
-        if distinct and 2 * shared > max(min(len(first), len(second)), 2) and _are_names(first):
+        if could_pair(sides[0][column], sides[1][column]):
             yield name
+
+
+def _identify_rows(old: pl.Series, new: pl.Series) -> bool:
+    """Whether the values tell most rows of each side apart, and mostly recur in the other."""
+    first, second = (cells.drop_nulls().unique() for cells in (old, new))
+    distinct = 2 * len(first) > len(old) and 2 * len(second) > len(new)
+    shared = first.is_in(second.implode()).sum()
+    return distinct and 2 * shared > max(min(len(first), len(second)), 2) and _are_names(first)
+
+
+def _recur_evenly(old: pl.Series, new: pl.Series) -> bool:
+    """Whether both sides have the same five or more texts, each as often as the others."""
+    if old.has_nulls() or not old.cast(pl.Float64, strict=False).has_nulls():
+        return False
+    is_even = all(cells.unique_counts().n_unique() == 1 for cells in (old, new))
+    return is_even and old.n_unique() >= 5 and set(old.unique()) == set(new.unique())
 
 
 def _are_names(values: pl.Series) -> bool:

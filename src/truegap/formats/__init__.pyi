@@ -5,6 +5,7 @@ from . import export as export
 from . import folders as folders
 from . import frames as frames
 from . import framework_logs as framework_logs
+from . import headers as headers
 from . import inspect_ai as inspect_ai
 from . import json_records as json_records
 from . import json_stream as json_stream

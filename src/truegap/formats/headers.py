@@ -13,7 +13,7 @@ import polars as pl
 
 from truegap.core.cells import is_result
 from truegap.core.messages import InputError, listing
-from truegap.core.names import UNSCORED, lower_by_name, main_roles_named
+from truegap.core.names import UNSCORED, find_roles, lower_by_name, main_roles_named
 from truegap.core.vocabulary import WORDS
 from truegap.formats import limits
 from truegap.formats.shapes import are_measures, pattern_of
@@ -95,6 +95,42 @@ def _two_row_header(rows: Sequence[Sequence[str]], is_title: bool) -> tuple[int,
     if index and all(are_named) and not any(cells[2] for cells in columns[len(index) :]):
         return 3, [*(cells[2] for cells in index), *joined[len(index) :]]
     return 2, joined
+
+
+def labelled_from_the_left(columns: list[str]) -> list[str]:
+    """The `columns`, with a repeated name labelled by the column before it, where those are alike.
+
+    They are alike if they share a word, or if each opens the same run of names and has no role.
+
+    >>> labelled_from_the_left(["q", "old answer", "ok?", "new answer", "ok? (2)"])
+    ['q', 'old answer', 'old ok?', 'new answer', 'new ok?']
+    """
+    header = [re.sub(r" \(\d+\)$", "", name) for name in columns]
+    header = [name if name in columns else own for name, own in zip(header, columns, strict=True)]
+    counts = Counter(header)
+    blocks: dict[int, list[int]] = {}
+    start = 0
+    for index, name in enumerate(header):
+        if counts[name] > 1:
+            blocks.setdefault(start, []).append(index)
+        else:
+            start = index
+    runs = {tuple(header[index] for index in block) for block in blocks.values()}
+    if len(blocks) < 2 or len(runs) > 1 or 0 in blocks:
+        return columns
+    words = {start: re.split(r"[ _]+", header[start]) for start in blocks}
+    common = set.intersection(*map(set, words.values()))
+    are_adjacent = all(block[-1] + 1 in blocks for block in list(blocks.values())[:-1])
+    is_unnamed = any(header[start] == f"column {start + 1}" for start in blocks)
+    has_roles = find_roles([header[start] for start in blocks], ())
+    if is_unnamed or not (common or (are_adjacent and not has_roles)):
+        return columns
+    names = list(header)
+    for start, block in blocks.items():
+        label = " ".join(word for word in words[start] if word not in common) or header[start]
+        for index in block:
+            names[index] = f"{label} {header[index]}"
+    return names if len(set(names)) == len(names) else columns
 
 
 def _has_no_header(top: Sequence[Sequence[str]]) -> bool:

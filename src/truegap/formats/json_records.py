@@ -9,9 +9,10 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from io import BytesIO
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 from typing import Any
 
+from truegap.core.cells import is_number
 from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
 from truegap.core.names import find_roles, words_of
 from truegap.formats.json_stream import JsonStream
@@ -24,7 +25,7 @@ from truegap.formats.nesting import (
     records_at,
 )
 from truegap.formats.records import encodable, record_frame, stack_frames
-from truegap.formats.shapes import SAMPLE, left_aside, names_role
+from truegap.formats.shapes import SAMPLE, counts_cases, left_aside, names_role
 from truegap.formats.source import Source, to_utf8
 from truegap.formats.table import Table
 
@@ -33,6 +34,10 @@ _BATCH_ROWS = 20_000
 _SIZE = re.compile(rf"(n|num|number of|total) {CASES}|{CASES} (count|total)")
 _LIMIT = re.compile(rf"limit|max {CASES}")
 _HEADERS = ("summary", "meta", "metadata", "stats", "config", "run", "info")
+# JSON Lines may open and close with this many lines about the run, which a field may tag as such.
+_RUN_LINES = 3
+_TAG = re.compile(r"(?i)(\w*_)?(type|kind|event|record)")
+_FAILURE = re.compile(r"(?i)err|fail|exception|time[d _]*out|crash|abort|skip|cancel")
 
 
 def read_json(
@@ -69,6 +74,11 @@ def read_json(
     first = next(batches, [])
     while len(first) < 20 * SAMPLE and (more := next(batches, [])):
         first += more
+    opening, closing = [], list[Any]()
+    if not is_list and (is_about_run := _test_for_run_lines(first, is_export)):
+        opening = list(takewhile(is_about_run, first[:_RUN_LINES]))
+        batches = _without_closing(first[len(opening) :], batches, is_about_run, closing)
+        first = next(batches, [])
     records = None
     if nests_records(first, named) and not is_export(list(first[0])):
         records = find_records([*first, *chain.from_iterable(batches)], name, named)
@@ -82,9 +92,20 @@ def read_json(
 
     def locate(row: int) -> str:
         path = records.path_of(row) if records else (row,)
-        return _line_of_path(source, path) if is_list else _line_of_path(source, (), int(path[0]))
+        if is_list:
+            return _line_of_path(source, path)
+        return _line_of_path(source, (), len(opening) + int(path[0]))
 
-    return Table(frame, name, "JSON" if is_list else "JSON Lines", locate, source.stem)
+    table = Table(frame, name, "JSON" if is_list else "JSON Lines", locate, source.stem)
+    ends = [
+        f"the {end} {len(lines)} lines" if lines[1:] else f"the {end} line"
+        for end, lines in (("first", opening), ("last", closing))
+        if lines
+    ]
+    message = Message(
+        "Left out what holds no results of cases in {}: {}.", name, " and ".join(ends)
+    )
+    return table.with_notes(Note("other_records", message)) if ends else table
 
 
 def lone_object(source: Source) -> dict[str, Any] | None:
@@ -92,6 +113,58 @@ def lone_object(source: Source) -> dict[str, Any] | None:
     stream = _stream(replace(source, file=BytesIO(to_utf8(source.read(), source.name))))
     document = stream.value() if stream.peek() == "{" else None
     return None if stream.peek() else document
+
+
+def _test_for_run_lines(
+    lines: list[Any], is_export: Callable[[list[str]], bool]
+) -> Callable[[Any], bool] | None:
+    """A test for a header or a summary among these first `lines`, if enough of them are records.
+
+    Such a line has fields of its own, and nothing that tells one case from another. A case that
+    failed may be like that too, so the line must also say what it is, and report no failure.
+    """
+    body = lines[1:-1][:SAMPLE]
+    if len(body) < 3 or not all(isinstance(line, dict) for line in body):
+        return None
+    counts = Counter(chain.from_iterable(body))
+    usual = {
+        name: body[len(body) // 2].get(name) for name in counts if 2 * counts[name] > len(body)
+    }
+
+    def is_about_run(line: Any) -> bool:
+        if not isinstance(line, dict) or line.keys() <= usual.keys() or is_export(list(usual)):
+            return False
+        shared = line.keys() & usual.keys()
+        has_ids = any(words_of(name)[-1:] == ["id"] and "run" not in name for name in shared)
+        if has_ids or names_role(line, "case", "question") or names_role(shared, "answer"):
+            return False
+        # In a summary, "failed" and "errors" are counts.
+        said = [name for name in line if line[name] and not is_number(line[name])]
+        texts = (line[name] for name in said if isinstance(line[name], str))
+        if _FAILURE.search(" ".join([*said, *texts])):
+            return False
+        is_tagged = any(_TAG.fullmatch(name) and line[name] != usual[name] for name in shared)
+        is_headed = any(isinstance(line.get(name), dict) for name in {*_HEADERS} - usual.keys())
+        says_so = is_tagged or (not shared and (is_headed or line is lines[0]))
+        is_sum = counts_cases(line) or "total" in line.keys() - usual.keys()
+        return bool(is_sum or (says_so and (is_tagged or names_role(usual, "case", "question"))))
+
+    return is_about_run
+
+
+def _without_closing(
+    held: list[Any],
+    batches: Iterator[list[Any]],
+    is_about_run: Callable[[Any], bool],
+    closing: list[Any],
+) -> Iterator[list[Any]]:
+    """`held` and the other `batches`, with the last lines about the run moved to `closing`."""
+    for batch in filter(None, batches):
+        yield held
+        held = batch
+    closing += takewhile(is_about_run, held[: -_RUN_LINES - 1 : -1])
+    if rest := held[: len(held) - len(closing)]:
+        yield rest
 
 
 def _document_table(

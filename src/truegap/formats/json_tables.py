@@ -17,6 +17,7 @@ from truegap.core.names import (
     find_roles,
     main_roles_named,
     names_a_score,
+    words_of,
 )
 from truegap.core.vocabulary import WORDS
 from truegap.formats.shapes import (
@@ -35,6 +36,7 @@ from truegap.formats.shapes import (
 
 # The keys and indices that lead from the top of the document to a value.
 JsonPath = tuple[str | int, ...]
+_OF_IDS = re.compile(r"( (id|case|test|task|instance|item|example|sample|question|list)s?)+$")
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,23 +145,32 @@ def from_rows(value: dict[str, Any], path: JsonPath) -> Records | None:
 
 
 def from_verdicts(value: dict[str, Any], path: JsonPath) -> Records | None:
-    """Lists of ids under the verdict that they got, such as "passed" and "failed"."""
-    lists = {
-        key: item
+    """Lists of ids under the verdict that they got, such as "passed" and "failed_ids"."""
+    words = {
+        key: _OF_IDS.sub("", " ".join(words_of(key))) or key
         for key, item in islice(value.items(), SAMPLE)
-        if isinstance(item, list) and (key.lower() in WORDS or key.lower() in UNSCORED)
+        if isinstance(item, list)
     }
+    lists = {key: value[key] for key, word in words.items() if word in WORDS or word in UNSCORED}
     ids = list(chain.from_iterable(lists.values()))
-    is_split = {WORDS.get(key.lower()) for key in lists if len(key) > 1} >= {0, 1}
+    is_split = {WORDS.get(words[key]) for key in lists if len(words[key]) > 1} >= {0, 1}
     if not (
         is_split and all(isinstance(case, str) for case in ids) and len(set(ids)) == len(ids) > 2
     ):
         return None
     located = [
-        ((*path, key, index), {"case": case, "score": key})
+        ((*path, key, index), {"case": case, "score": words[key]})
         for key, cases in lists.items()
         for index, case in enumerate(cases)
     ]
+    # A case that is only in a list such as "incomplete_ids" has no verdict, and must not be lost.
+    seen = set(ids)
+    for key in [key for key in words if _OF_IDS.search(" ".join(words_of(key)))]:
+        lists[key] = value[key]
+        for index, case in enumerate(value[key]):
+            if isinstance(case, str) and case not in seen:
+                seen.add(case)
+                located.append(((*path, key, index), {"case": case, "score": None}))
     return replace(from_located(located, path, "list"), taken=frozenset(lists))
 
 

@@ -25,6 +25,8 @@ from truegap.core.cells import is_result
 from truegap.core.messages import Ambiguous, InputError, UserText, listing
 from truegap.core.names import (
     find_roles,
+    is_bookkeeping,
+    is_expense,
     is_time,
     lower_by_name,
     words_of,
@@ -185,11 +187,22 @@ def _is_rival(other: Records, best: Records) -> bool:
     """Whether only the user can say which of two collections holds the cases."""
     if other.are_totals or _is_excerpt(other, best) or (not best.evidence and len(best.rows) < FEW):
         return False
+    size, sample = len(other.rows), other.rows[:SAMPLE]
+    has_verdicts = size > FEW and any(
+        all(is_pass_or_fail(row.get(name, "?")) for row in sample) and score_evidence([{name: 1}])
+        for name in other.fields
+    )
     if other.rank == best.rank:
-        has_verdicts = any(isinstance(cell, bool) for cell in other.rows[0].values())
-        return 2 * len(other.rows) > len(best.rows) or (has_verdicts and len(other.rows) > FEW)
-    is_larger = other.kind != "scores" and len(other.rows) > 2 * len(best.rows)
-    return is_larger and bool(other.evidence) and not best.has_ids
+        return 2 * size > len(best.rows) or has_verdicts
+    holder = dotted(other.path[-1:]) if other.fields == {"score"} else ""
+    if not other.evidence or is_expense(holder) or is_bookkeeping(holder):
+        return False
+    # The name of a field outranks neither verdicts, nor ids, nor as many numbers.
+    if size > 2 * len(best.rows):
+        return has_verdicts or (other.kind != "scores" and (other.has_ids or not best.has_ids))
+    if 2 * size > len(best.rows):
+        return size > FEW or other.has_ids
+    return has_verdicts or (size > FEW and other.has_ids and not best.has_ids)
 
 
 def _is_sibling(other: Records, best: Records) -> bool:

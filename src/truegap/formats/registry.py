@@ -548,7 +548,12 @@ def _as_export_or_nested(cells: Table, options: ReaderOptions) -> Table:
     if not cells.roles and not cells.frame.is_empty():
         clue = RowFields(Source(cells.name), cells.frame.columns, cells=cells)
         cells = _read([clue], options) or cells
-    return with_nested_columns(cells, (*options.columns, *options.metrics))
+    named, columns = (*options.columns, *options.metrics), cells.frame.columns
+    if not cells.roles and any(name.endswith(" (2)") for name in columns):
+        names = dict(zip(columns, formats.headers.labelled_from_the_left(columns), strict=True))
+        if all(names.get(name, name) == name for name in named):
+            cells = replace(cells, frame=cells.frame.rename(names))
+    return with_nested_columns(cells, named)
 
 
 def _is_log(source: Source) -> bool:

@@ -35,6 +35,8 @@ SAMPLE = 50
 # A case seldom has more metrics, checks or answers than this.
 FEW = 10
 _COUNT = re.compile(r"n|count|support|(n|num|numberof|total)(case|sample|example|question|item)s")
+_EXPECTED = re.compile(r"(expected|gold|target|ideal)(score|rating|grade|value|result|verdict)s?$")
+_PART = re.compile(r"(?i)(?<![a-z])(?:part|shard|chunk|worker|batch)[-_ ]?\d+|\d+[-_]of[-_]\d+")
 _STATISTIC = re.compile(r"total|mean|median|avg|average|sum")
 
 Record = Mapping[str, Any]
@@ -61,7 +63,7 @@ def score_evidence(records: Iterable[Record]) -> Evidence:
         best = Evidence.BY_VALUE
     for name, cells in columns.items():
         roles = find_roles([name], ()).keys()
-        if describes_case(name) or roles - {"score"}:
+        if describes_case(name) or roles - {"score"} or _EXPECTED.search(key(name)):
             continue
         readable = 2 * count_results(cells) > len(cells)
         # A field that is surely the score may hold words that the user has yet to explain.
@@ -108,6 +110,11 @@ def pattern_of(label: object) -> str:
     True
     """
     return re.sub(r"\d+", "0", str(label).strip())
+
+
+def part_of(table: Table) -> str:
+    """What numbers a file as one part of a run in its folder, such as "shard2", if anything."""
+    return "/".join(_PART.findall(str(table.path).removeprefix(str(table.found_in))))
 
 
 def are_numbered(labels: Collection[str]) -> bool:

@@ -14,7 +14,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from functools import reduce
-from itertools import accumulate, islice
+from itertools import accumulate, islice, permutations
 from operator import or_
 
 import polars as pl
@@ -110,6 +110,8 @@ def read_workbook(
     if len(chosen) < 2 or not alone:
         filled = [table for table in tables if table.frame.height] or list(tables)
         chosen = _without_remarks(results_among(filled, list(sheets)))
+        if len(chosen) > 2:
+            chosen = [t for t in chosen if not _is_difference(t, tables[t], chosen)] or chosen
         if len(chosen) > 1 and not (alone and _are_versions(chosen)):
             titles = [tables[table] for table in chosen]
             raise Ambiguous.among(f"{name} has tables on several sheets", "sheet", titles)
@@ -188,6 +190,28 @@ def _without_remarks(sheets: Sequence[Table]) -> list[Table]:
         return evidence == Evidence.BY_NAME or (evidence == Evidence.BY_VALUE and is_like)
 
     return [sheet for sheet in sheets if not named or sheet in named or may_hold_cases(sheet.frame)]
+
+
+def _is_difference(sheet: Table, title: str, sheets: Sequence[Table]) -> bool:
+    """Whether a `sheet` holds the gaps between two others, by its `title` or by its numbers."""
+    if re.fullmatch(r"(?i)(diff(erence)?|delta|comparison)s?|Δ|.+ vs\.? .+", title.strip()):
+        return True
+
+    def numbers(table: Table) -> list[pl.Series]:
+        columns = (cells.cast(pl.Float64, strict=False) for cells in table.frame.head(SAMPLE))
+        return [cells for cells in columns if len(cells) > FEW and not cells.has_nulls()]
+
+    # A version is also the gap between the other and the gaps, but only those fall below zero.
+    return any(
+        len(gaps) == len(a) == len(b) and a.name == b.name and ((a - b - gaps).abs() < 1e-9).all()
+        for gaps in numbers(sheet)
+        if (gaps < 0).any()
+        for first, second in permutations(
+            [other for other in sheets[:FEW] if other is not sheet], 2
+        )
+        for a, b in zip(numbers(first), numbers(second), strict=False)
+        if (a >= 0).all() and (b >= 0).all()
+    )
 
 
 def _are_versions(sheets: Sequence[Table]) -> bool:
