@@ -56,6 +56,7 @@ def test_many_groups_are_read_alike_under_any_name():
     for seed in range(20):
         named, nonsense = (grouped(seed, name, together=0.2) for name in ("document_id", "zqx"))
         assert reading(named) == reading(nonsense)
+    assert reading(grouped(0, "zqx", together=1))[1] == 30
 
 
 def test_a_long_passage_that_cases_share_is_a_cluster():

@@ -4,8 +4,6 @@ Two runs of the same cases show which, since a case's topic stays the same and i
 Names decide only where that cannot be checked, as in one run or in sampled traffic.
 """
 
-from collections.abc import Callable, Iterable
-
 import numpy as np
 import polars as pl
 
@@ -67,17 +65,6 @@ def group_means(groups: Codes, values: Floats) -> Floats:
     with np.errstate(invalid="ignore"):
         means = np.bincount(groups, np.where(known, values, 0)) / np.bincount(groups, known)
     return means[groups]
-
-
-def case_properties(
-    count: Callable[..., int], columns: Iterable[str], most: float = 1
-) -> list[str]:
-    """The `columns` that have one value for each case, or on average no more than `most`.
-
-    `count` gives the number of distinct combinations of columns, in a table or in an engine.
-    """
-    cases = count("case")
-    return [column for column in columns if count("case", column) <= most * cases]
 
 
 def names_a_category(column: str) -> bool:

@@ -4,6 +4,7 @@ A class is the same however it is spelled: `Spam` and `spam`, or `1`, `1.0` and 
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -31,7 +32,14 @@ from truegap.core.units import counted
 from truegap.formats.table import Table
 from truegap.infer.categories import EXPECTED, count_distinct
 from truegap.infer.layout import AnalysisNeeds, find_structures
-from truegap.infer.score_columns import PREDICTION, graded_columns, is_on_a_scale, may_be_metric
+from truegap.infer.score_columns import (
+    PREDICTION,
+    graded_columns,
+    has_no_other_role,
+    is_on_a_scale,
+    may_be_metric,
+)
+from truegap.infer.versions import is_version_name
 
 _TRUE = "1 true t yes y positive pos pass wahr vrai verdadero vero waar verdadeiro"
 _FALSE = "0 false f no n negative neg fail falsch faux falso onwaar"
@@ -164,17 +172,68 @@ def _implied_columns(
 ) -> tuple[list[str], str] | None:
     """The predictions and the truth that the user did not name, if the tables have no score."""
     last, named = tables[-1], [find_roles(t.frame.columns, ()).get("score", []) for t in tables]
+    if any(table.metrics for table in tables):
+        return None
     # Beside a named score, a prediction matters only if that score may be its confidence.
     is_doubtful = [*map(key, named[-1])] == ["score"] and any(map(_names_truth, last.frame.columns))
-    if (any(named) and not is_doubtful) or any(table.metrics for table in tables):
-        return None
-    predictions, truth = _find_columns(tables, options, needs)
+    is_sought = is_doubtful or not any(named)
+    predictions, truth = _find_columns(tables, options, needs) if is_sought else ([], None)
     if not (predictions and truth):
-        return None
-    if is_doubtful:
+        return None if needs.by_answer else _agreeing_columns(tables, options, needs, named[-1])
+    if is_doubtful and predictions[0] != named[-1][0]:
         _refuse_confidence(last, named[-1][0], predictions[0], truth)
     is_scored = is_doubtful or any(_has_scores(table, [*predictions, truth]) for table in tables)
     return None if is_scored else (predictions, truth)
+
+
+def _agreeing_columns(
+    tables: Sequence[Table], options: StudyOptions, needs: AnalysisNeeds, named: Sequence[str]
+) -> tuple[list[str], str] | None:
+    """Verdicts of the answer that agree with a verdict of the case, which they may predict.
+
+    Read as scores, they would count a version that says yes more often as the better one. `named`
+    are the columns that are named as scores.
+
+    Raises:
+        Ambiguous: Unless the case's verdict is named as the truth, and theirs as no score.
+    """
+    last = tables[-1]
+    truths = [name for name in last.frame.columns if _names_truth(name) or _is_of_people(name)]
+    classes = {} if named else _classes_of(last)
+    marks = named or list(filter(has_no_other_role, classes))
+    structure = cache(lambda: find_structures(tables, cast(ReadOptions, options), needs)[-1])
+    for truth in (c for c in dict.fromkeys([*truths, *classes]) if c not in needs.columns):
+        found = [c for c in marks if c != truth and any(_agree(t, c, truth) for t in tables)]
+        is_graded = bool(named) or any(lower_by_name(name) is not None for name in found)
+        if is_graded and truth not in truths:
+            continue
+        if found and structure().owner(truth) == "case":
+            found = [name for name in found if structure().owner(name) == "answer"][:1]
+        elif found:
+            # In a wide table only names tell the truth from the versions, which agree as well.
+            found = [c for c in marks if c != truth and _share_classes(classes, c, truth)]
+            is_named = truth in truths or all(map(is_version_name, found))
+            is_wide = len(found) > 1 and len(tables) == 1 and not structure().version
+            found = found if is_wide and is_named and not is_version_name(truth) else []
+        if not found or any(_has_scores(table, [*found, truth]) for table in tables):
+            continue
+        if _names_truth(truth) and not is_graded:
+            return found, truth
+        template = "{}: {} mostly agrees with {}, so it may be a prediction of that and no grade."
+        question = Message(template, last.name, UserText(found[0]), UserText(truth))
+        raise _predictions_or_marks(question, found, truth, "score" if found[1:] else found[0])
+    return None
+
+
+def _agree(table: Table, left: str, right: str) -> bool:
+    """Whether Cohen's kappa of two columns is moderate or better, and three standard errors."""
+    if any(table.frame.schema.get(name, pl.Struct).is_nested() for name in (left, right)):
+        return False
+    pairs = table.frame[:_SAMPLE, [left, right]].cast(pl.String, strict=False)
+    a, b = (Counter(cells.to_list()) for cells in pairs)
+    same = int((pairs[left] == pairs[right]).sum())
+    chance = sum(a[value] * b[value] for value in a) / a.total()
+    return same - chance > max(0.4, 3 / a.total() ** 0.5) * (a.total() - chance)
 
 
 def _with_classes(scores: Scores, positive: object, columns: tuple[str, str]) -> Scores:
@@ -254,7 +313,7 @@ def _find_columns(
         return known, actual if actual in classes or "truth" in options else None
     reading = cast(ReadOptions, {**options, "metric": None})
     # What people gave, or expected, is no prediction.
-    possible = [name for name in classes if not has_word(_OF_PEOPLE, words_of(name))]
+    possible = [name for name in classes if not _is_of_people(name)]
     structure = cache(lambda: find_structures(tables, reading, needs)[-1])
 
     def predictions_of(truth: str) -> list[str]:
@@ -287,11 +346,13 @@ def _refuse_confidence(table: Table, score: str, prediction: str, truth: str) ->
             table.name,
             UserText(score),
         )
-        readings = {
-            "judge the predictions": {"prediction": prediction, "truth": truth},
-            "it is a grader's mark": {"metric": score},
-        }
-        raise Ambiguous(question, "prediction", readings)
+        raise _predictions_or_marks(question, [prediction], truth, score)
+
+
+def _predictions_or_marks(question: Message, found: list[str], truth: str, mark: str) -> Ambiguous:
+    stated = {"prediction": found[0], "truth": truth} if len(found) == 1 else {"truth": truth}
+    readings = {"judge the predictions": stated, "it is a grader's mark": {"metric": mark}}
+    return Ambiguous(question, "prediction", readings)
 
 
 def _classes_of(table: Table) -> dict[str, pl.Series]:
@@ -304,8 +365,8 @@ def _classes_of(table: Table) -> dict[str, pl.Series]:
 
 def _share_classes(classes: dict[str, pl.Series], prediction: str, truth: str) -> bool:
     """Whether most predictions are among the truths."""
-    cells = classes.get(prediction, pl.Series(dtype=pl.String))
-    return 2 * int(cells.is_in(classes[truth].unique().implode()).sum()) > len(cells)
+    cells, truths = (classes.get(name, pl.Series(dtype=pl.String)) for name in (prediction, truth))
+    return 2 * int(cells.is_in(truths.unique().implode()).sum()) > len(cells)
 
 
 def _names_prediction(column: str) -> bool:
@@ -316,6 +377,10 @@ def _names_prediction(column: str) -> bool:
 
 def _names_truth(column: str) -> bool:
     return bool(_TRUTH.fullmatch(key(column))) or has_word(EXPECTED, words_of(column))
+
+
+def _is_of_people(column: str) -> bool:
+    return has_word(_OF_PEOPLE, words_of(column))
 
 
 def _has_scores(table: Table, columns: Sequence[str]) -> bool:

@@ -31,7 +31,6 @@ from truegap.core.names import (
 from truegap.core.scores import Scores
 from truegap.core.spec import Inference
 from truegap.infer.categories import (
-    case_properties,
     count_distinct,
     describes_the_answer,
     first_places,
@@ -229,8 +228,8 @@ def _fewest(name: str) -> int:
 
 def _shared(table: Aggregates, columns: Sequence[str]) -> list[str]:
     """The `columns` that are properties of the case, in which some cases have the same value."""
-    recurring = [column for column in columns if table.count(column) < table.count("case")]
-    return case_properties(table.count, recurring) if recurring else []
+    count = table.count
+    return [name for name in columns if count(name) < count("case") == count("case", name)]
 
 
 def _in_memory(

@@ -12,7 +12,10 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from functools import lru_cache
 
+import polars as pl
+
 from truegap.core.messages import Ambiguous, InputError, Message, UserText
+from truegap.core.names import ROLES
 
 # The orders in which day, month and year can be written.
 ORDERS = ("dmy", "mdy", "ymd")
@@ -101,6 +104,15 @@ def dates_in(name: str) -> list[str]:
         day, hour, minute, second = match.group("day", "hour", "minute", "second")
         spellings.append(f"{day} {hour}:{minute}:{second or '00'}" if hour else day)
     return [spelling for spelling in dict.fromkeys(spellings) if _moments_by_order(spelling, None)]
+
+
+def date_column(frame: pl.DataFrame) -> str | None:
+    """The column of the scores that is named as the date, or else the first to start with one."""
+    if "date" in frame:
+        return "date"
+    free = frame.head(1).select(pl.col(pl.String, pl.Date, pl.Datetime)).drop(ROLES, strict=False)
+    dated = (cells.name for cells in free if cells.cast(pl.String).str.contains(ISO_DAY).any())
+    return next(dated, None)
 
 
 def _parse_machine_format(spelling: str) -> Moment | None:

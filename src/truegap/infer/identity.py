@@ -17,7 +17,7 @@ from truegap.core.scores import Scores
 from truegap.core.spec import Inference
 from truegap.core.units import counted
 from truegap.infer.categories import count_distinct, describes_the_case
-from truegap.infer.dates import ISO_DAY, parse_dates
+from truegap.infer.dates import date_column, parse_dates
 from truegap.infer.keys import ROUNDS, SETTING
 
 # A few texts that each have very many ids are instructions, not duplicates: "Describe this."
@@ -131,7 +131,7 @@ def latest_runs(
 ) -> Scores:
     """Keep only the latest run of each of `versions`, in a file that accumulates dated runs."""
     frame = scores.frame
-    if (date := _date_column(frame)) is None or date in taken or scores.keyed == "none":
+    if (date := date_column(frame)) is None or date in taken or scores.keyed == "none":
         return scores
     rater = rater_column(frame.columns)
     answer = [*_answer_key(frame), *([rater] if rater else [])]
@@ -260,15 +260,6 @@ def _longest_pause() -> pl.Expr:
     within = (10 * wait.filter(step == 0).max()).clip(_SHORTEST_PAUSE, _PAUSE)
     in_rounds = (step.min() >= 0) & (wait.filter(step > 0).min() > within)
     return pl.when(in_rounds).then(within).otherwise(_PAUSE)
-
-
-def _date_column(frame: pl.DataFrame) -> str | None:
-    """The column named as the date, or else the first that starts with one."""
-    if "date" in frame:
-        return "date"
-    free = frame.head(1).select(pl.col(pl.String, pl.Date, pl.Datetime)).drop(ROLES, strict=False)
-    dated = (cells.name for cells in free if cells.cast(pl.String).str.contains(ISO_DAY).any())
-    return next(dated, None)
 
 
 def _superseded_rows(version: str, rows: pl.DataFrame) -> tuple[pl.DataFrame, str, list[Inference]]:

@@ -1,9 +1,9 @@
 """The search for the columns that hold the case and the version.
 
 A case's id tells rows apart within a version, and recurs across versions. A version is a source, or
-a column with few values under each of which the cases recur. Neither depends on what a column is
-called. Names break ties, and decide alone where the structure shows nothing, as when the versions
-ran on separate cases.
+a column with few values under each of which the cases recur. Columns with the usual names are tried
+first and need less evidence, since versions may share few cases or none. Any other column can fill
+a role by its structure alone, unless it is named for another, as a seed or a judge is.
 """
 
 import re
@@ -26,7 +26,8 @@ from truegap.infer.versions import is_version_name, older
 
 # Rows of one case that differ in such a column are meant to differ, and to be averaged.
 ROUNDS = re.compile(
-    r"(?i)judge|grader|rater|annotator|review|labell?er|order|position|seed|sample|fold"
+    r"(?:(?<![a-zA-Z])|(?=[A-Z][a-z]))"
+    r"(?i:judge|grader|rater|annotator|review|labell?er|order|position|seed|sample|fold)"
 )
 # Rows that differ in such a column come from different systems.
 SETTING = re.compile(
@@ -145,7 +146,7 @@ class KeySearch:
         if self.case:
             yield [self._with_case(*self.case)]
             return
-        yield map(self._with_case, self._named("case"))
+        yield (self._with_case(c) for c in self._named("case") if len(self.counts.values(c)))
         # Each turn of a conversation has a question of its own.
         if not self._named("turn"):
             yield map(self._with_case, self._named("question"))
@@ -173,13 +174,12 @@ class KeySearch:
         if self._is_named(found):
             is_group = repeats > max(cases, _MOST_REPEATS) and not self.case
             return found.recurring() > 0 and (not is_group or found.told_apart >= NEARLY_ALL)
-        # Two versions must share a third of their cases.
-        if 4 * found.recurring() < answers or cases < 3:
+        if not _shares_cases(found) or cases < 3:
             return False
         # Repeats need no number, but a topic with many rows must not pass for a case.
         cells = counts.cells(found.case[-1])
-        is_even = repeats.is_integer() and _is_numbered(cells)
-        is_id = 4 * repeats <= cases and (is_even or _is_text(cells))
+        is_even, is_text = repeats.is_integer() and _is_numbered(cells), _is_text(cells)
+        is_id = (is_even or is_text) if 4 * repeats <= cases else (is_even and is_text)
         return is_id or found.told_apart >= NEARLY_ALL
 
     def _identifies_alone(self, found: Structure) -> bool:
@@ -218,9 +218,9 @@ class KeySearch:
         counts, cases, named = found.counts, found.per_version(*found.case), self._named("version")
         labels = [name for name in named if found.per_version(name) == self.sources]
         columns = [] if cases == counts.rows else self.columns if self.sources == 1 else named
-        if any(map(_is_sure, labels)) and not self.compares:
+        if any(map(_has_surest_name, labels)) and not self.compares:
             # Beside the name of their one version, runs are repeats unless there must be two.
-            columns = [name for name in columns if _is_sure(name) or name not in named]
+            columns = [name for name in columns if _has_surest_name(name) or name not in named]
         ranks = {}
         for name in columns:
             times = found.per_version(*found.case, name) / cases
@@ -229,7 +229,7 @@ class KeySearch:
                 is_few = times >= 1.5 and values <= min(counts.step * cases, 2 * times)
                 if rank <= _NAMED or (is_few and (rank == _ORDERED or self._divides(found, name))):
                     ranks[name] = rank
-        labels.sort(key=lambda name: (-counts.distinct(name), not _is_sure(name)))
+        labels.sort(key=lambda name: (-counts.distinct(name), not _has_surest_name(name)))
         surest = [name for name in ranks if ranks[name] == min(ranks.values())]
         return replace(found, **_version_among(surest or labels[:1], counts))
 
@@ -239,7 +239,7 @@ class KeySearch:
             return None
         if self._holds_typed(name, counts):
             return _TYPED
-        if role == "version" and _is_sure(name):
+        if role == "version" and _has_surest_name(name):
             return _NAMED
         values = counts.values(name)
         if role == "date" or _is_numeric(values) or _are_dates(values):
@@ -316,7 +316,7 @@ class KeySearch:
             is_counter = is_grid or (self._is_named(found) and _is_numeric(values))
             if (is_counter and _is_numbered(values)) or not found.keeps(name):
                 return as_round
-            if _are_ordered(values) and not _is_numbered(values):
+            if has_fractions(values) or (_are_ordered(values) and not _is_numbered(values)):
                 return as_setting
             # Numbers start again in each block of rows, whereas an answer's metrics stand together.
             if is_grid and (not _is_numbered(ids) or _alternates(found.counts.cells(name), ids)):
@@ -348,9 +348,9 @@ def _best(readings: Sequence[Structure]) -> Structure | None:
     if len(readings) < 2:
         return next(iter(readings), None)
     kept = [each for each in readings if not any(_contradicts(other, each) for other in readings)]
-    ranks = {each: _rank(each) for each in kept}
-    best, *rest = sorted(ranks, key=ranks.__getitem__)
-    tied = [each for each in rest if ranks[each][:4] == ranks[best][:4]]
+    fits = {each: _fit(each) for each in kept}
+    best, *rest = sorted(kept, key=lambda each: (fits[each], _complexity(each)))
+    tied = [each for each in rest if fits[each] == fits[best]]
     rivals = (",".join(each.case) for each in tied if each.pairs_otherwise(best.case))
     return replace(best, rival_cases=tuple(rivals))
 
@@ -362,24 +362,34 @@ def _contradicts(text: Structure, number: Structure) -> bool:
     # Of two numberings, only one such as `q17` outweighs a bare one.
     if not (is_number and _is_text(first)) or (_is_numbered(first) and not _is_numeric(second)):
         return False
-    recurs = 4 * text.recurring() >= text.per_version(*text.case)
-    return recurs and text.told_apart >= NEARLY_ALL and text.pairs_otherwise(number.case)
-
-
-def _rank(found: Structure) -> tuple[float, ...]:
-    """A key that sorts the better of two readings first."""
-    counts, cells = found.counts, found.counts.cells(found.case[-1])
-    paired = found.recurring(*found.rounds, *found.settings) / counts.rows
-    may_be_score = _is_numeric(cells) and not _is_numbered(cells) and len(cells[0]) < 4
     return (
-        *(-round(share, 9 if counts.step == 1 else 1) for share in (paired, found.told_apart)),
-        not _is_sure(found.case[-1]),
-        2 * may_be_score + is_row_number(cells),
-        len(found.case) + bool(found.question),
-        # With numbered repeats, an id that is new in each of them is the answer's.
-        counts.distinct(*found.case) / counts.rows,
-        _is_prose(cells),
+        _shares_cases(text) and text.told_apart >= NEARLY_ALL and text.pairs_otherwise(number.case)
     )
+
+
+def _shares_cases(found: Structure) -> bool:
+    """Whether a quarter of the answers are to a case that an earlier version answered too."""
+    return 4 * found.recurring() >= found.per_version(*found.case)
+
+
+def _fit(found: Structure) -> tuple[float, ...]:
+    """A key that sorts the better of two readings first. Readings that tie in it are rivals."""
+    cells, further = found.counts.cells(found.case[-1]), (*found.rounds, *found.settings)
+    paired = found.recurring(*further) / found.per_version(*found.case, *further)
+    # Repeats with no number pair as a whole, and so give way to a good id for each row.
+    paired *= 1 if found.told_apart >= NEARLY_ALL else 0.8
+    may_be_score = _is_numeric(cells) and not _is_numbered(cells) and len("".join(cells[:1])) < 4
+    digits = 9 if found.counts.step == 1 else 1
+    shares = (-round(share, digits) for share in (paired, found.told_apart))
+    return *shares, not _has_surest_name(found.case[-1]), 2 * may_be_score + is_row_number(cells)
+
+
+def _complexity(found: Structure) -> tuple[float, ...]:
+    """A key that sorts the simpler of two readings first."""
+    # With numbered repeats, an id that is new in each of them is the answer's.
+    cases = found.counts.distinct(*found.case) / found.counts.rows
+    is_prose = _is_prose(found.counts.cells(found.case[-1]))
+    return len(found.case) + bool(found.question), cases, is_prose
 
 
 def _version_among(columns: Sequence[str], counts: Counts) -> dict[str, Any]:
@@ -397,7 +407,7 @@ def _is_planned(found: Structure, name: str, has_named_id: bool) -> bool:
     cells = found.counts.cells(name)
     if _is_finer(found, name):
         # Under a sure id, any other code that never comes again is that of a repeat.
-        is_case = _is_prose(cells) or (_is_text(cells) and not _is_sure(found.case[-1]))
+        is_case = _is_prose(cells) or (_is_text(cells) and not _has_surest_name(found.case[-1]))
         return is_case and found.recurring() > 0 and found.keeps(name)
     if not has_named_id and _outnumbers_cases(found, name):
         return False
@@ -418,8 +428,9 @@ def _is_finer(found: Structure, name: str) -> bool:
     return distinct(name) == distinct(name, *found.case) and distinct(*found.case) > 1
 
 
-def _is_sure(name: str) -> bool:
+def _has_surest_name(name: str) -> bool:
     """Whether a name is one of the surest for the case or the version, as "index" is not."""
+    # Beside these two, `find_roles` keeps only names that are as sure as they are.
     roles = find_roles([name, "case", "version"], ())
     return name in (*roles["case"], *roles["version"])
 

@@ -186,7 +186,7 @@ def explain_layout(layout: Layout, table: Table, options: ReadOptions) -> Iterat
     yield from layout.scores.inferences
     for role, columns in layout.described().items():
         option, reason = ROLE_OPTIONS.get(role, ""), "its name says so"
-        is_structural = layout.scores.guessed or role in ("case", "version")
+        is_structural = role in ("case", "version") or (layout.scores.guessed and role in _REASONS)
         if options.get(option) and not (table.run and role == "score"):
             reason = "you said so"
         elif role in table.roles or (role == "score" and table.metrics):

@@ -247,4 +247,4 @@ def _limit_notes(notes: Iterable[Note]) -> Iterator[Note]:
             yield note
         elif shown[note.code] == _MAX_NOTES_PER_CODE:
             more = totals[note.code] - _MAX_NOTES_PER_CODE
-            yield Note(note.code, note.message + f" The like holds {counted(more, 'more time')}.")
+            yield Note(note.code, note.message + f" The same applies {counted(more, 'more time')}.")

@@ -47,7 +47,6 @@ PREDICTION = re.compile(r"y?(pred|predicted|predictions?)(label|class|intent|cat
 _MEASURES = {"accuracy", "acc", "em", "exactmatch", "match", "success"}
 # These may say only whether a call ran.
 _STATUS = re.compile(r"status|success|result|outcome|ok|completed|failed|timed?out|(has|is)error")
-_ONLY_A_STATUS = "it says only whether a call ran"
 _PATH_DOT = re.compile(r"\.(?=[^\W\d])")
 # The number of cells from which a column is judged, and the most words that grades come in.
 _SAMPLE, _MOST_GRADES = 500, 10
@@ -95,18 +94,15 @@ class ScoreSearch:
         """The columns of scores. Without `several`, just one."""
         if [key(column) for column in self._named] == ["score"]:
             return ScoreColumns(tuple(self._named))
-        candidates, aside = _split(self._candidates(), self._describes)
+        candidates, aside = _split(self._candidates(several), self._is_description)
         candidates, statuses = _split(candidates, lambda name: self._is_status(name, candidates))
-        inferences = [
-            Inference(Message("The column {}", UserText(name)), "no score", _ONLY_A_STATUS)
-            for name in statuses
-        ]
-        configured = [c for c, chooses in self._settings.items() if chooses and c in candidates]
+        inferences = [no_score(name, "it says only whether a call ran") for name in statuses]
+        configured = [c for c, chooses in self._configured.items() if chooses and c in candidates]
         known = [c for c in candidates if lower_by_name(c) is not None or c in configured]
         named = [name for name in self._named if name in candidates] or _nested_score(candidates)
         if len(named) == 1 and not (several and key(named[0]) in _MEASURES and len(known) > 1):
             others = [c for c in known if several and c != named[0] and not may_be_status(c)]
-            inferences += self._doubt(named[0], [c for c in candidates if c not in known])
+            inferences += self._alternatives_to(named[0], [c for c in candidates if c not in known])
             return ScoreColumns((named[0], *others), inferences=tuple(inferences))
         if configured:
             rest = [name for name in candidates if name in known or name in self._declared]
@@ -127,26 +123,26 @@ class ScoreSearch:
         return [name for name in named if len(named) == 1 or name not in self.reserved]
 
     @cached_property
-    def _settings(self) -> dict[str, bool]:
+    def _configured(self) -> dict[str, bool]:
         return MetricSettings.parse(self.options).configured(self.free)
 
     @cached_property
     def _declared(self) -> set[str]:
-        return {*self._named, *self._settings, *self.table.metrics}
+        return {*self._named, *self._configured, *self.table.metrics}
 
     @cached_property
     def _unused(self) -> list[str]:
         """The free columns, without those that qualify a score, such as its maximum."""
         frame = self.table.frame
         taken = self.reserved | maximum_columns(frame, self.table.decimal_comma)
-        taken |= set() if self.table.run else failure_flags(frame) - set(self._settings)
+        taken |= set() if self.table.run else failure_flags(frame) - set(self._configured)
         return [name for name in self.free if name in self._named or name not in taken]
 
     @cached_property
     def _graded(self) -> dict[str, pl.Series]:
         return graded_columns(self.table, self._unused, self.options)
 
-    def _candidates(self) -> list[str]:
+    def _candidates(self, several: bool) -> list[str]:
         """The metrics; or else the speeds, people's labels, or a cost that stands alone."""
         frame, graded, declared = self.table.frame, self._graded, self._declared
         # A column that is named as the score may hold words that need a meaning, but not free text.
@@ -155,9 +151,14 @@ class ScoreSearch:
             # With no sign of another score, a verdict in unknown words must be asked about.
             texts = [c for c in self._unused if c not in graded and not describes_the_answer(c)]
             worded = [c for c in worded_columns(self.table, texts) if self._is_of_answer(c)]
+        leaves = (c for c in self._unused if "." in c and _ends_in_score(c))
+        worded += [c for c in leaves if 1 < frame[c].n_unique() <= _MOST_GRADES]
         sure = [c for c in self._unused if c in declared or c not in self.table.unsure]
         columns = [name for name in sure if name in graded or name in worded]
         metrics = [c for c in columns if (c in declared or may_be_metric(c)) and not is_expense(c)]
+        # People's scores of every answer are one more metric, and those of a sample are labels.
+        whole = [c for c in columns if several and is_label(c) and not is_unscored(frame[c]).any()]
+        metrics += [c for c in whole if metrics and c not in metrics and self._is_of_answer(c)]
         keys = {*self.structure.case, self.structure.version, *self.structure.rounds}
         rest = [c for c in frame.columns if c not in keys and "date" not in find_roles([c], ())]
         found = (
@@ -166,8 +167,10 @@ class ScoreSearch:
             or list(filter(self._is_peoples_score, columns))
             or [name for name in rest if len(rest) == 1 and is_expense(name)]
         )
-        if not found:
-            raise _no_score_error(self.table, list(filter(may_be_metric, graded)))
+        doubtful = [name for name in graded if may_be_metric(name) and name not in found]
+        is_idle = all(may_be_status(c) and self.structure.owner(c) == "version" for c in found)
+        if not found or (is_idle and any(map(self._is_of_answer, doubtful))):
+            raise _no_score_error(self.table, [*doubtful, *found])
         return found
 
     def _is_of_answer(self, column: str) -> bool:
@@ -183,13 +186,13 @@ class ScoreSearch:
     def _has_verdicts(self, column: str) -> bool:
         return direction_in_cells(self.table.frame[column], {}) is not None
 
-    def _describes(self, column: str) -> bool:
+    def _is_description(self, column: str) -> bool:
         """Whether a column is a property of the case or the version, or an amount such as a time.
 
         A name or a word that says which way is good outweighs that, unless the column has one large
         number for each version, as a `precision` of 32 and then 16 does.
         """
-        if column in self._named or self._settings.get(column) or column not in self._graded:
+        if column in self._named or self._configured.get(column) or column not in self._graded:
             return False
         table, numbers, owner = self.table, self._graded[column], self.structure.owner(column)
         stated = (*table.higher_is_better, *table.lower_is_better)
@@ -211,13 +214,17 @@ class ScoreSearch:
         marks = set(lenient_numbers(ran.unique()).drop_nulls())
         return bool(known) and len(marks) < 2 and 0 not in marks
 
-    def _doubt(self, score: str, others: Sequence[str]) -> Iterator[Inference]:
+    def _alternatives_to(self, score: str, others: Sequence[str]) -> Iterator[Inference]:
         """Offer the `others` if no version changes the `score`, which may then be the truth."""
         if others and self.structure.owner(score) == "case":
             changing = filter(self._is_of_answer, others)
             choices: dict[str, dict[str, str]] = {UserText(c): {"metric": c} for c in changing}
             reason = "its name says so, though no version changes it"
             yield Inference("The score", UserText(score), reason, {"metric": score}, choices)
+
+
+def no_score(column: str, reason: str) -> Inference:
+    return Inference(Message("The column {}", UserText(column)), "no score", reason)
 
 
 def graded_columns(
@@ -307,7 +314,11 @@ def _nested_score(candidates: Sequence[str]) -> list[str]:
     """The nested field that is named as the score, if all others lie deeper, as its parts do."""
     paths = sorted((_PATH_DOT.split(column) for column in candidates), key=len)
     is_top = len(paths) > 1 and 1 < len(paths[0]) < len(paths[1])
-    return [".".join(paths[0])] if is_top and "score" in find_roles(paths[0][-1:], ()) else []
+    return list(filter(_ends_in_score, [".".join(paths[0])])) if is_top else []
+
+
+def _ends_in_score(column: str) -> bool:
+    return "score" in find_roles(_PATH_DOT.split(column)[-1:], ())
 
 
 def _no_score_error(table: Table, doubtful: list[str]) -> InputError:
@@ -319,7 +330,7 @@ def _no_score_error(table: Table, doubtful: list[str]) -> InputError:
     message = Message(template, table.name, listing(columns, 20), Option("metric"))
     if any("winner" in key(column) for column in columns):
         message += " If these are verdicts on pairs of answers, use side-by-side."
-    elif any("pred" in key(column) for column in columns):
+    else:
         template = " For a classifier, name the columns with {} and {}."
         message += Message(template, Option("prediction"), Option("truth"))
     return InputError(message, code="no_scores")

@@ -136,7 +136,8 @@ def _kind(cell: pl.Series, others: pl.Series, is_named: bool, is_odd: bool) -> i
         abs(value - each) for each in (mean, scores.sum(), 100 * mean if value > 1 else mean)
     )
     if miss > tolerance:
-        rest = (spread, scores.std(), np.median(scores), scores.min(), scores.max(), len(scores))
+        counts = len(scores), len(scores) - scores.sum()
+        rest = (spread, scores.std(), np.median(scores), scores.min(), scores.max(), *counts)
         return _STATISTIC if any(abs(value - each) <= tolerance for each in rest) else _CASE
     # The narrower the match is against the spread of the scores, the less it can be chance.
     closeness = spread / (tolerance if miss > 1e-9 else tolerance / 10)

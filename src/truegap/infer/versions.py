@@ -14,7 +14,7 @@ from truegap.core.scores import Scores
 from truegap.core.spec import Inference
 from truegap.core.vocabulary import OLD_AND_NEW, OLD_OR_NEW, UNSPACED, split_words, unaccented
 from truegap.formats.source import stem_of
-from truegap.infer.dates import dates_in, parse_dates
+from truegap.infer.dates import date_column, dates_in, parse_dates
 
 # Neutral words that may accompany those in the name of a version or of its file.
 NEUTRAL_WORDS = {"model", "prompt", "agent", "system", "version", "run", "eval", "the"}
@@ -22,6 +22,7 @@ NEUTRAL_WORDS |= {"result", "results", "scores"}
 # Where one word ends and the next begins in camel case.
 _HUMP = r"(?<=[a-z0-9])(?=[A-Z])"
 _NUMBERED = r"(.*(\bv|_v|version|run|rev)[-_ ]?)\d{1,9}"
+_DECIMAL = re.compile(r"(?<![\d.])(\d+)(?:\.(\d+))?(?![\d.])")
 _NUMBER = re.compile(r"(\d+(?:[._]\d+)*)(?:[-._]?(dev|alpha|beta|rc|[ab](?=\d))\.?(\d*))?")
 # A number counts versions after one of these words, and is a setting after one of the next.
 _COUNTS = re.compile(
@@ -29,7 +30,7 @@ _COUNTS = re.compile(
 )
 _SETTING = re.compile(
     r"[a-z]|temp\w*|top\w*|lr|rate|size|len(gth)?|seed|shots?|beams?|chunks?|tokens|rank|alpha|"
-    r"threshold|depth|layers?|level|penalty|weight|scale|int|fp"
+    r"threshold|depth|layers?|level|penalty|weight|scale|int|fp|sheet|tabelle|feuil|hoja|planilha"
 )
 # The version that a team already has, unless the other's name makes that word a model's size.
 _IN_USE = {"base", "current", "existing", "prod", "production", "live", "legacy", "incumbent"}
@@ -90,10 +91,8 @@ def _old_version(scores: Scores) -> tuple[str | None, str]:
     earlier, later = scores.versions
     if not scores.ordered:
         column = str(scores.inputs[0].columns.get("version", ""))
-        # As a float, 1.10 is written 1.1, and would seem older than the 1.9 above it.
-        in_full = later if earlier.endswith("0") else re.sub(r"^\d+\.\d$", r"\g<0>0", later)
         first = older(earlier, later, column)
-        if first and (first == earlier or older(earlier, in_full, column) != earlier):
+        if first == earlier or (first and not _reads_otherwise(earlier, later)):
             return first, "the names say so"
         if first := _run_earlier(scores):
             return first, "all its dates are earlier"
@@ -115,6 +114,19 @@ def _old_version(scores: Scores) -> tuple[str | None, str]:
     return earlier, "it comes first"
 
 
+def _reads_otherwise(earlier: str, later: str) -> bool:
+    """Whether numbers that go down from one version to the next could as well be going up.
+
+    They could as decimals, in 1.9 and a 1.10 written 1.1 or in 0.85 and 0.9, and as days in a year.
+    """
+    for (a, minor_a), (b, minor_b) in zip(*map(_DECIMAL.findall, (earlier, later)), strict=False):
+        if a == b and minor_a and len(minor_b) == 1 and minor_a[-1] != "0":
+            return int(minor_a) - int(minor_b) > 20 or (len(minor_a) == 1 and minor_b == "1")
+        if len(a) == len(b) == 4 and b < "0400" and "1000" < a < "1232":
+            return True
+    return False
+
+
 def _sounds_earlier(left: str, right: str) -> bool:
     """Whether one name hints that it is the older, which is enough if the rows' order agrees.
 
@@ -128,8 +140,11 @@ def _sounds_earlier(left: str, right: str) -> bool:
         return False
     if a[at] in _IN_USE:
         return a[at + 1 :] == b[len(b) - len(a[at + 1 :]) :] and not _SIZES & {*b}
-    if a[at + 1 :] != b[at + 1 :] or _SETTING.fullmatch("".join(a[at - 1 : at]).strip("qr") or "-"):
+    before = "".join(a[at - 1 : at])
+    if a[at + 1 :] != b[at + 1 :] or (_SETTING.fullmatch(before) and before not in "qr"):
         return False
+    if re.fullmatch(r"20\d\d", before) or (before.startswith("rev") and len(a[at] + b[at]) == 2):
+        return bool(a[at] < b[at])
     if {a[at], b[at]} <= _MONTHS.keys():
         return _MONTHS[a[at]] < _MONTHS[b[at]]
     if not re.fullmatch(r"[\d.]+", a[at] + b[at]) or {"shot", "bit"} & {*a[at + 1 :]}:
@@ -142,8 +157,8 @@ def _sounds_earlier(left: str, right: str) -> bool:
 def _run_earlier(scores: Scores) -> str | None:
     """The one of two versions whose rows are all from days before any of the other's."""
     # In a folder, the day on which each model's log was written says nothing of its age.
-    has_dates = len(scores.origins) == 1 and "date" in scores.frame
-    if not has_dates or (dates := scores.text("date")).has_nulls():
+    column = date_column(scores.frame) if len(scores.origins) == 1 else None
+    if not column or (dates := scores.text(column)).has_nulls():
         return None
     with suppress(InputError):
         spellings = dates.unique().to_list()
@@ -198,14 +213,14 @@ def _natural(digits: str, stage: str | None, count: str | None) -> tuple[list[in
 def _is_age(before: str, low: list[int], high: list[int], after: str) -> bool:
     """Whether two numbers, between this text, count versions and are no size or setting.
 
-    After any other word, they must look like releases, or follow one another.
+    After any other word they must look like releases, and after none, follow one another.
     """
     word = "".join(re.findall(r"[^\W_]+", unaccented(before))[-1:])
     if re.match(r"[a-z%]|[-_ ](shot|bit)", after):
         return False
     if _COUNTS.fullmatch(word) or _SETTING.fullmatch(word):
         return bool(_COUNTS.fullmatch(word))
-    return len(low) > 2 or (low[0] > 0 and high[0] - low[0] <= 1)
+    return len(low) > 2 or (not word and low[0] > 0 and high[0] - low[0] <= 1)
 
 
 def _words(name: str) -> set[str]:

@@ -10,8 +10,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import mode
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
+from truegap.core.cells import lenient_numbers
 from truegap.core.metric_settings import MetricSettings
 from truegap.core.names import (
     find_roles,
@@ -23,7 +26,6 @@ from truegap.core.names import (
     words_of,
 )
 from truegap.core.options import ReadOptions, several
-from truegap.core.vocabulary import OLD_OR_NEW
 from truegap.formats.table import Table
 from truegap.infer.failures import has_failure_reports
 from truegap.infer.maximums import maximum_columns
@@ -34,13 +36,14 @@ from truegap.infer.score_columns import (
     has_no_other_role,
     may_be_metric,
     may_be_status,
+    no_score,
     worded_columns,
 )
-from truegap.infer.versions import NEUTRAL_WORDS, is_version_name, without_marker
+from truegap.infer.versions import NEUTRAL_WORDS, is_version_name, older, without_marker
 
 # The roles that each version's answer fills for itself.
 _OF_THE_ANSWER = ("answer", "reference", "reason", "error", "length", "cost", "latency")
-_SERIES = 10
+_SERIES, _SAMPLE = 10, 200
 # Each version's own column, for those versions that have one.
 Siblings = Mapping[str, str]
 
@@ -93,8 +96,9 @@ def find_stacking(
     if metric and match_name(metric, columns):
         return None
     versions = list(dict.fromkeys(filter(None, (match_name(name, columns) for name in typed))))
+    derived = [name for name in _derived_columns(table, used | reserved) if name not in versions]
     if guessed := len(versions) < 2:
-        versions = _version_columns(table, options, used | reserved)
+        versions = _version_columns(table, options, used | reserved | {*derived})
     if not versions:
         return None
     measure, scores = _shared_name(versions), {column: column for column in versions}
@@ -105,18 +109,56 @@ def find_stacking(
     if chosen and len(siblings[chosen]) == len(scores):
         others = {name: columns for name, columns in siblings.items() if name != chosen}
         measure, scores, siblings = chosen, dict(siblings[chosen]), {measure: scores, **others}
-    if metric and key(metric) != key(measure):
+    if metric and key(metric) not in (key(measure), "score"):
         return None
     # A shared name gives way to a column that has a use.
     taken = {*map(key, (*reserved, *used, *versions))} - {*map(key, of_answers)} | {key(measure)}
     siblings = {f"other.{n}" if key(n) in taken else n: own for n, own in siblings.items()}
-    rest = table.frame.drop(*(c for own in (scores, *siblings.values()) for c in own.values()))
+    stacked = (column for own in (scores, *siblings.values()) for column in own.values())
+    rest = table.frame.drop({*stacked, *derived})
     # Beside `old_answer` and `new_answer`, a plain `answer` gives up its name.
     names = set(map(key, siblings))
     rest = rest.rename({name: f"other.{name}" for name in rest.columns if key(name) in names})
     empty = (pl.Series(name, [], pl.Null).clear(table.frame.height) for name in siblings)
     frame = pl.DataFrame([*rest, *empty])
-    return Stacking(frame, scores, ScoreColumns((measure,), guessed=guessed), siblings)
+    reasons = tuple(
+        no_score(name, "it is worked out from the versions' scores") for name in derived
+    )
+    return Stacking(frame, scores, ScoreColumns((measure,), True, guessed, (), reasons), siblings)
+
+
+def _derived_columns(table: Table, used: set[str]) -> list[str]:
+    """The columns that follow from the numbers before them, as a gap, a mean or a winner does."""
+    first = table.frame.drop(used, strict=False).head(_SAMPLE)
+    earlier: list[NDArray[np.float64]] = []
+    derived = []
+    for cells in (each for each in first if not each.dtype.is_nested() and first.width > 2):
+        numbers = lenient_numbers(cells, table.decimal_comma).to_numpy()
+        if (
+            len(earlier) > 1
+            and not is_version_name(cells.name)
+            and _follows(cells, numbers, earlier)
+        ):
+            derived.append(cells.name)
+        elif may_be_metric(cells.name) and 2 * np.isnan(numbers).sum() < len(numbers):
+            earlier.append(numbers)
+    return derived
+
+
+def _follows(
+    cells: pl.Series, numbers: NDArray[np.float64], earlier: Sequence[NDArray[np.float64]]
+) -> bool:
+    """Whether a column summarises all the `earlier` ones, or compares two of them."""
+    rows, gap = np.array(earlier), earlier[-1] - earlier[-2]
+    if len(cells) < 12 or cells.n_unique() < 2 or (rows == numbers).all(1).any():
+        return False
+    formulas = np.array([gap, -gap, abs(gap), rows.mean(0), rows.sum(0), rows.max(0), rows.min(0)])
+    # People round what they work out.
+    is_given = ~np.isnan(numbers)
+    if is_given.any() and (abs(formulas - numbers) < 0.0051)[:, is_given].all(1).any():
+        return True
+    signs = pl.DataFrame({"sign": np.sign(gap), "cell": cells})
+    return len(earlier) == 2 and signs.n_unique() == signs["sign"].n_unique()
 
 
 def _version_columns(table: Table, options: ReadOptions, used: set[str]) -> list[str]:
@@ -163,7 +205,8 @@ def _rank(measure: str, markers: list[str], is_one_answer: bool) -> tuple[int, .
     """
     if len(markers) < 2 or (measure and not may_be_metric(measure)):
         return ()
-    is_named = any(map(is_version_name, markers))
+    is_ordered = bool(measure and older(*markers[:2])) and not markers[0].isdigit()
+    is_named = is_ordered or any(map(is_version_name, markers))
     if not is_named and (is_one_answer or _name_metrics(markers, measure)):
         return ()
     if not measure:
@@ -171,7 +214,7 @@ def _rank(measure: str, markers: list[str], is_one_answer: bool) -> tuple[int, .
         return False, False, is_marked, len(markers)
     is_metric = lower_by_name(measure) is not None and not may_be_status(measure)
     is_score = is_metric and "score" in find_roles([measure], ())
-    evidence = is_score, is_metric, all(map(is_version_name, markers))
+    evidence = is_score, is_metric, is_ordered or all(map(is_version_name, markers))
     return (*evidence, len(markers)) if any(evidence) else ()
 
 
@@ -193,8 +236,7 @@ def _families(columns: Sequence[str]) -> dict[str, dict[str, str]]:
 
 def _name_metrics(markers: Sequence[str], measure: str) -> bool:
     """Whether the words that tell columns apart name metrics, or their variants as in `rouge_1`."""
-    shared = _shared_words(markers)
-    rests = ["_".join(word for word in words_of(name) if word not in shared) for name in markers]
+    shared, rests = _shared_words(markers), _without_shared_words(markers)
     if 10 * sum(lower_by_name(rest) is not None for rest in rests) >= len(rests):
         return True
     common = "_".join(word for word in (*words_of(measure), *shared) if word != "score")
@@ -206,10 +248,17 @@ def _shared_name(columns: Sequence[str]) -> str:
     """The metric of a wide table: "wer" where its columns are `wer_old` and `wer_new`."""
     shared = _shared_words(columns)
     name = "_".join(shared)
-    if (lower := lower_by_name(name)) is not None or not shared:
-        return name if lower else "score"
-    distinct = {word for column in columns for word in words_of(column)} - set(shared)
-    return name if distinct <= OLD_OR_NEW and not set(shared) <= NEUTRAL_WORDS else "score"
+    if lower_by_name(name):
+        return name
+    # Words that begin every name may be a model's, as in `llama_7b` and `llama_70b`.
+    ends_all = all(words_of(column)[-len(shared) :] == shared for column in columns)
+    is_measure = ends_all or all(map(is_version_name, _without_shared_words(columns)))
+    return name if is_measure and not set(shared) <= NEUTRAL_WORDS else "score"
+
+
+def _without_shared_words(names: Sequence[str]) -> list[str]:
+    shared = _shared_words(names)
+    return ["_".join(word for word in words_of(name) if word not in shared) for name in names]
 
 
 def _shared_words(columns: Sequence[str]) -> list[str]:

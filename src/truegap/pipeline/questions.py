@@ -38,6 +38,7 @@ class Trial:
         error: What stopped it, if anything.
         picks: Each choice that was made, with the place of its alternative.
         pending: The choices that are known to come next.
+        understood: What has been read so far, to show beside the questions.
     """
 
     options: Mapping[str, Any]
