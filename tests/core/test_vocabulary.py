@@ -126,7 +126,7 @@ def test_a_review_s_words_are_grades_only_as_a_whole_scale():
         ("compliant|non_compliant", [1, 0]),
     ):
         assert to_numbers(pl.Series(split(cells)), str).to_list() == scores
-    for cells in ("accept|reject", "Pass|Fail|Blocked", '["wrong"]'):
+    for cells in ("accept|reject", "Pass|Fail|Blocked"):
         with pytest.raises(NotANumber):
             to_numbers(pl.Series(split(cells)), str)
 

@@ -296,3 +296,11 @@ def test_lists_of_ids_under_verdicts_lose_no_case(write):
     path = write(json.dumps({**lists, "waiting_ids": ids[10:]}))
     assert truegap.describe(path).cases == 12
     assert truegap.score(path, missing="drop").versions[0].score.estimate == 0.75
+
+
+def test_a_small_list_with_its_own_ids_and_scores_is_not_passed_over(write):
+    def safety(side):
+        return {"safety": [{"test_id": f"s{n}", "rating": 5 * RATES[side]} for n in range(4)]}
+
+    with pytest.raises(InputError, match="several lists"):
+        truegap.compare(*files_with(write, safety, "passed"), gate="not-worse")

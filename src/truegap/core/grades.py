@@ -84,9 +84,6 @@ def grade_of(text: str) -> Grade | None:
     words = with_phrases(split_words(unaccented(text).replace("not at all", "not")))
     if len(words) > _MOST_WORDS or "?" in text or any(map(str.isdigit, text)):
         return None
-    # A list or an object, such as ["wrong"], is data about an answer.
-    if text.startswith(('["', "['", "{")):
-        return None
     kept = [word for word in words if word not in _NEUTRAL]
     negated = len(kept) > 1 and kept[0] in _NEGATIONS
     degrees = [_DEGREES[word] for word in kept[negated:] if word in _DEGREES]

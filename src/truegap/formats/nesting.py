@@ -1,10 +1,10 @@
 """Find the records of cases in a decoded JSON document, by its structure.
 
-The records are the largest collection of like-shaped siblings that hold scores. A collection is a
-list, an object keyed by id, or a set of equally long columns. Collections nest in two ways: a few
-groups or versions may each hold many cases, and each of many cases may hold a few answers. Either
-way there is a row for each innermost record, which also gets the fields of what holds it. Names
-only break ties.
+A collection is a list, an object keyed by id, or a set of equally long columns. The records are the
+collection with the surest scores, then the one with ids, and then the largest. If another could
+also hold results (`_is_rival`), the user chooses. Collections nest in two ways: a few groups or
+versions may each hold many cases, and each of many cases may hold a few answers. Either way there
+is a row for each innermost record, which also gets the fields of what holds it.
 
 The search has three parts:
 
@@ -179,7 +179,9 @@ def _likeliest_first(found: list[Records]) -> list[Records]:
 def _is_handful(records: Records) -> bool:
     """Whether a collection is under five bare numbers, and nothing says that they are of cases."""
     keys = [row.get("case", "") for row in records.rows[:SAMPLE]]
-    is_plain = are_numbered(keys) if records.kind == "keyed" else records.evidence > 1
+    is_plain = (
+        are_numbered(keys) if records.kind == "keyed" else records.evidence > Evidence.BY_VALUE
+    )
     return records.kind != "list" and records.fields == {"score"} and len(keys) < 5 and not is_plain
 
 
@@ -192,6 +194,8 @@ def _is_rival(other: Records, best: Records) -> bool:
         all(is_pass_or_fail(row.get(name, "?")) for row in sample) and score_evidence([{name: 1}])
         for name in other.fields
     )
+    if other.evidence == Evidence.BY_NAME and other.has_ids:
+        return True
     if other.rank == best.rank:
         return 2 * size > len(best.rows) or has_verdicts
     holder = dotted(other.path[-1:]) if other.fields == {"score"} else ""
@@ -359,7 +363,13 @@ def _relation(
     inner_ids = names_case(inner.fields)
     if inner.kind == "scores":
         is_many = size > max(count, FEW) and not outer_ids and inner.evidence > Evidence.BY_VALUE
-        return "cases" if is_many else "answers" if inner.evidence > max(own, 1) else "details"
+        return (
+            "cases"
+            if is_many
+            else "answers"
+            if inner.evidence > max(own, Evidence.BY_VALUE)
+            else "details"
+        )
     # Cases outnumber their groups. So may the checks of a case, but that has a score of its own.
     is_more = size > count and (size > FEW or inner_ids or own < Evidence.BY_NAME)
     if inner.kind == "keyed":
@@ -371,7 +381,7 @@ def _relation(
     has_verdict = score_evidence(
         {name: cell for name, cell in row.items() if isinstance(cell, bool)} for row in scalars
     )
-    is_said = re.fullmatch(CASES, " ".join(words_of(holder))) and not has_verdict
+    is_said = _is_called_cases(inner) and not has_verdict
     outranks = inner_ids and (is_said or (size > FEW and not has_verdict))
     if is_more and not are_tries and (not outer_ids or outranks):
         return "cases"
@@ -396,10 +406,13 @@ def _are_suites(outer: Sequence[dict[str, Any]], inner: Records) -> bool:
         for name in rows[0]
         if names_role([name], "case", "question") or words_of(name)[-1:] in (["name"], ["title"])
     )
-    is_said = re.fullmatch(CASES, " ".join(words_of(str(inner.path[-1]))))
     is_run = any(map(is_time, inner.fields)) or names_role(inner.fields, "question")
     is_step = re.search(r"(?i)step|turn|call|span", str(inner.path[-1]))
-    return is_named and bool(is_said or is_run) and not is_step
+    return is_named and (_is_called_cases(inner) or is_run) and not is_step
+
+
+def _is_called_cases(records: Records) -> bool:
+    return bool(re.fullmatch(CASES, " ".join(words_of(dotted(records.path[-1:])))))
 
 
 def _at(value: Any, steps: JsonPath) -> Any:
