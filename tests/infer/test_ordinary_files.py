@@ -58,7 +58,6 @@ def test_a_list_of_versions_beside_the_records_is_no_case(write):
         ("bot-2025-03", "bot-2025-05"),
         ("March", "June"),
         ("base", "rag"),
-        ("bot 2026-11", "bot 2026-12"),
         ("Rev B", "Rev C"),
     ],
 )

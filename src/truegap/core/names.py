@@ -84,7 +84,7 @@ def _any_of(words: str) -> re.Pattern[str]:
 _HIGHER_MEASURE = _any_of(
     r"accuracy acc f1 f2 fbeta fscore fmeasure precision recall auc auroc auprc rocauc mcc kappa "
     r"(sacre|code)?bleu rouge\w* chrf meteor bleurt comet cider (bert|mover|bart|clip|fact)score "
-    r"ndcg dcg mrr map iou miou dice em exact(match)? ssim psnr pearson spearman r2 elo throughput"
+    r"ndcg dcg mrr map iou miou dice em exactmatch ssim psnr pearson spearman r2 elo throughput"
 )
 
 

@@ -18,7 +18,7 @@ from truegap.infer.dates import date_column, dates_in, parse_dates
 
 # Neutral words that may accompany those in the name of a version or of its file.
 NEUTRAL_WORDS = {"model", "prompt", "agent", "system", "version", "run", "eval", "the"}
-NEUTRAL_WORDS |= {"result", "results", "scores"}
+NEUTRAL_WORDS |= {"assistant", "bot", "result", "results", "scores"}
 # Where one word ends and the next begins in camel case.
 _HUMP = r"(?<=[a-z0-9])(?=[A-Z])"
 _NUMBERED = r"(.*(\bv|_v|version|run|rev)[-_ ]?)\d{1,9}"
