@@ -146,7 +146,7 @@ class KeySearch:
         if self.case:
             yield [self._with_case(*self.case)]
             return
-        yield (self._with_case(c) for c in self._named("case") if len(self.counts.values(c)))
+        yield (self._with_case(c) for c in self._named("case") if len(self.counts.cells(c)))
         # Each turn of a conversation has a question of its own.
         if not self._named("turn"):
             yield map(self._with_case, self._named("question"))
