@@ -258,7 +258,7 @@ def direction_in_cells(cells: pl.Series, words: Mapping[str, float]) -> bool | N
     >>> direction_in_cells(pl.Series(["safe", "toxic"]), {"safe": 0, "toxic": 1})
     True
     """
-    if cells.dtype not in _TEXT:
+    if not _may_hold_scores(cells, words):
         return None
     try:
         return read_cells(sampled(cells.drop_nulls()), str, words=words).lower_is_better
