@@ -172,12 +172,11 @@ def _implied_columns(
 ) -> tuple[list[str], str] | None:
     """The predictions and the truth that the user did not name, if the tables have no score."""
     last, named = tables[-1], [find_roles(t.frame.columns, ()).get("score", []) for t in tables]
-    if any(table.metrics for table in tables):
-        return None
     # Beside a named score, a prediction matters only if that score may be its confidence.
     is_doubtful = [*map(key, named[-1])] == ["score"] and any(map(_names_truth, last.frame.columns))
-    is_sought = is_doubtful or not any(named)
-    predictions, truth = _find_columns(tables, options, needs) if is_sought else ([], None)
+    if (any(named) and not is_doubtful) or any(table.metrics for table in tables):
+        return None
+    predictions, truth = _find_columns(tables, options, needs)
     if not (predictions and truth):
         return None if needs.by_answer else _agreeing_columns(tables, options, needs, named[-1])
     if is_doubtful and predictions[0] != named[-1][0]:
@@ -199,10 +198,12 @@ def _agreeing_columns(
     """
     last = tables[-1]
     truths = [name for name in last.frame.columns if _names_truth(name) or _is_of_people(name)]
+    truths = list(filter(_names_truth, truths)) if named else truths
     classes = {} if named else _classes_of(last)
     marks = named or list(filter(has_no_other_role, classes))
     structure = cache(lambda: find_structures(tables, cast(ReadOptions, options), needs)[-1])
-    for truth in (c for c in dict.fromkeys([*truths, *classes]) if c not in needs.columns):
+    flags = (name for name in classes if classes[name].n_unique() == 2)
+    for truth in (c for c in dict.fromkeys([*truths, *flags]) if c not in needs.columns):
         found = [c for c in marks if c != truth and any(_agree(t, c, truth) for t in tables)]
         is_graded = bool(named) or any(lower_by_name(name) is not None for name in found)
         if is_graded and truth not in truths:
@@ -232,8 +233,9 @@ def _agree(table: Table, left: str, right: str) -> bool:
     pairs = table.frame[:_SAMPLE, [left, right]].cast(pl.String, strict=False)
     a, b = (Counter(cells.to_list()) for cells in pairs)
     same = int((pairs[left] == pairs[right]).sum())
-    chance = sum(a[value] * b[value] for value in a) / a.total()
-    return same - chance > max(0.4, 3 / a.total() ** 0.5) * (a.total() - chance)
+    rows = max(pairs.height, 1)
+    chance = sum(a[value] * b[value] for value in a) / rows
+    return same - chance > max(0.4, 3 / rows**0.5) * (rows - chance)
 
 
 def _with_classes(scores: Scores, positive: object, columns: tuple[str, str]) -> Scores:

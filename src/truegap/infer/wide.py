@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from truegap.core.cells import lenient_numbers
+from truegap.core.cells import lenient_numbers, sampled
 from truegap.core.metric_settings import MetricSettings
 from truegap.core.names import (
     find_roles,
@@ -129,10 +129,10 @@ def find_stacking(
 
 def _derived_columns(table: Table, used: set[str]) -> list[str]:
     """The columns that follow from the numbers before them, as a gap, a mean or a winner does."""
-    first = table.frame.drop(used, strict=False).head(_SAMPLE)
+    free = [sampled(cells, _SAMPLE) for cells in table.frame if cells.name not in used]
     earlier: list[NDArray[np.float64]] = []
     derived = []
-    for cells in (each for each in first if not each.dtype.is_nested() and first.width > 2):
+    for cells in (each for each in free if not each.dtype.is_nested() and len(free) > 2):
         numbers = lenient_numbers(cells, table.decimal_comma).to_numpy()
         if (
             len(earlier) > 1
@@ -155,7 +155,7 @@ def _follows(
     formulas = np.array([gap, -gap, abs(gap), rows.mean(0), rows.sum(0), rows.max(0), rows.min(0)])
     # People round what they work out.
     is_given = ~np.isnan(numbers)
-    if is_given.any() and (abs(formulas - numbers) < 0.0051)[:, is_given].all(1).any():
+    if is_given.mean() > 0.5 and (abs(formulas - numbers) < 0.0051)[:, is_given].all(1).any():
         return True
     signs = pl.DataFrame({"sign": np.sign(gap), "cell": cells})
     return len(earlier) == 2 and signs.n_unique() == signs["sign"].n_unique()
