@@ -188,17 +188,17 @@ def _implied_columns(
 def _agreeing_columns(
     tables: Sequence[Table], options: StudyOptions, needs: AnalysisNeeds, named: Sequence[str]
 ) -> tuple[list[str], str] | None:
-    """Verdicts of the answer that agree with a verdict of the case, which they may predict.
+    """The predictions and the truth, where only their agreement shows what they are.
 
-    Read as scores, they would count a version that says yes more often as the better one. `named`
-    are the columns that are named as scores.
+    The truth is the same in every version, and the predictions mostly match it. Read as scores,
+    predictions would make a version that says yes more often look better. `named` are the columns
+    whose names say that they are scores.
 
     Raises:
-        Ambiguous: Unless the case's verdict is named as the truth, and theirs as no score.
+        Ambiguous: If the names leave open whether the columns are predictions or scores.
     """
     last = tables[-1]
-    truths = [name for name in last.frame.columns if _names_truth(name) or _is_of_people(name)]
-    truths = list(filter(_names_truth, truths)) if named else truths
+    truths = [c for c in last.frame.columns if _names_truth(c) or (not named and _is_of_people(c))]
     classes = {} if named else _classes_of(last)
     marks = named or list(filter(has_no_other_role, classes))
     structure = cache(lambda: find_structures(tables, cast(ReadOptions, options), needs)[-1])
@@ -220,14 +220,17 @@ def _agreeing_columns(
             continue
         if _names_truth(truth) and not is_graded:
             return found, truth
-        template = "{}: {} mostly agrees with {}, so it may be a prediction of that and no grade."
+        template = "{}: {} mostly agrees with {}, so it may be a prediction rather than a score."
         question = Message(template, last.name, UserText(found[0]), UserText(truth))
         raise _predictions_or_marks(question, found, truth, "score" if found[1:] else found[0])
     return None
 
 
 def _agree(table: Table, left: str, right: str) -> bool:
-    """Whether Cohen's kappa of two columns is moderate or better, and three standard errors."""
+    """Whether Cohen's kappa of two columns is above 0.4, and too large to be chance.
+
+    By chance alone, its standard error is at most 1 / sqrt(rows), so it must exceed three of those.
+    """
     if any(table.frame.schema.get(name, pl.Struct).is_nested() for name in (left, right)):
         return False
     pairs = table.frame[:_SAMPLE, [left, right]].cast(pl.String, strict=False)

@@ -124,7 +124,8 @@ def find_stacking(
     reasons = tuple(
         no_score(name, "it is worked out from the versions' scores") for name in derived
     )
-    return Stacking(frame, scores, ScoreColumns((measure,), True, guessed, (), reasons), siblings)
+    measures = ScoreColumns((measure,), guessed=guessed, inferences=reasons)
+    return Stacking(frame, scores, measures, siblings)
 
 
 def _derived_columns(table: Table, used: set[str]) -> list[str]:
