@@ -60,6 +60,14 @@ class DrawOptions(ReadOptions, total=False):
         int | None, Declaration("The most cases you will label, over all rounds.", "N")
     ]
     by: Annotated[str | None, Declaration("Draw from each task type of this column.", "COLUMN")]
+    signal: Annotated[
+        Names,
+        Declaration(
+            "Another grader's scores. More cases are drawn where the graders disagree.",
+            "COLUMN",
+            repeats=True,
+        ),
+    ]
     show: Annotated[Names, Declaration("Evidence for raters: sql,result.", "COLUMNS", repeats=True)]
     rubric: Annotated[
         FileName | None, Declaration("What raters should judge by.", "TEXT|FILE", file=True)
@@ -143,6 +151,7 @@ def draw(
     add: int | None = None,
     budget: int | None = None,
     by: str | None = None,
+    signal: Names | None = None,
     show: Names | None = None,
     rubric: FileName | None = None,
     false_fail: Amount | None = None,
@@ -177,7 +186,8 @@ def draw(
     """Draw a sample of cases for people to label, into an audit file.
 
     Cases are drawn at random within strata of the grader's verdicts, and are weighted back when the
-    labels are used. Say how many with `cases` or `width`. With `into`, raters are not asked again
+    labels are used. Say how many with `cases` or `width`. Each `signal` is another grader's column,
+    and more cases are drawn where the graders disagree. With `into`, raters are not asked again
     about an answer that the file has a label for, and `add` draws a further round. From
     side-by-side verdicts, it draws pairs of answers to choose between.
 
