@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from scipy.special import ndtr, ndtri
 
-from truegap.labels.signals import word_overlap
+from truegap.core.matching import word_overlap
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 import truegap
-from truegap.labels.signals import word_overlap
+from truegap.core.matching import word_overlap
 
 HINT = pl.when(pl.col("n") % 25 == 3).then(1 - pl.col("truth")).otherwise("truth")
 

@@ -14,6 +14,7 @@ import numpy as np
 import polars as pl
 
 from truegap.core.cases import Cases
+from truegap.core.matching import word_overlap
 from truegap.core.messages import InputError, Option, UserText
 from truegap.core.names import key
 from truegap.core.scores import TEXTS, Scores
@@ -36,7 +37,6 @@ _GRADER_CORRELATION = 0.3
 _MIN_CASES, _CASES_PER_LABEL = 5_000, 25
 # Word overlap is too slow to compute for more answers than this.
 _MAX_TEXTS = 50_000
-_STOP_WORDS = ["the", "a", "an", "of", "in", "and"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -300,31 +300,3 @@ def _from_text(scores: Scores) -> dict[str, pl.Series]:
     if "reference" in scores.frame and len(answers) <= _MAX_TEXTS:
         signals[_OVERLAP] = word_overlap(answers, scores.text("reference"))
     return signals
-
-
-def word_overlap(answers: pl.Series, references: pl.Series) -> pl.Series:
-    """For each of `answers`, the share of its reference's words that it holds.
-
-    Words are compared by their first five letters. Where one of `references` lists alternatives,
-    the best of them counts.
-    """
-    alternatives = pl.col("text").str.head(400).str.to_lowercase().str.extract_all(r'[^/|;"]+')
-    words = (
-        pl.LazyFrame({"text": references})
-        .with_row_index("row")
-        .with_columns(alternatives)
-        .explode("text")
-        .with_row_index("alternative")
-        .with_columns(pl.col("text").str.extract_all(r"\w+"))
-        .explode("text")
-        .filter(~pl.col("text").is_in(_STOP_WORDS))
-        .collect()
-    )
-    rows, groups = words["row"].to_numpy(), words["alternative"].to_numpy()
-    texts = answers.str.to_lowercase().gather(rows)
-    in_answer = pl.lit(texts).str.contains(pl.col("text").str.head(5), literal=True)
-    matches = words.select(in_answer).to_series().to_numpy()
-    shares = np.bincount(groups, matches) / np.maximum(np.bincount(groups), 1)
-    best = np.zeros(len(answers))
-    np.maximum.at(best, rows, shares[groups])
-    return pl.Series(best)

@@ -1,0 +1,229 @@
+"""Whether an answer matches its reference, judged from the two texts alone.
+
+A reference may list alternatives, any of which is right. `alternatives` is the one place that
+splits them.
+
+References:
+    Rajpurkar, Zhang, Lopyrev and Liang (2016), "SQuAD: 100,000+ questions for machine
+    comprehension of text", EMNLP, for exact match and its normal form.
+"""
+
+import numpy as np
+import polars as pl
+
+from truegap.core.scores import as_text
+
+# Private-use characters, which stand in for marks that a later step must leave alone.
+_POINT, _MINUS, _SLASH = "\ue000", "\ue001", "\ue002"
+_QUOTED = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
+_LIST = rf"^[\[({{]\s*(?:(?:{_QUOTED})[\s,]*)+[\])}}]$"
+_FRACTION_OR_DATE = r"(\b\d{1,3}|\b\d{4}/\d\d?)/(\d)"
+# A link, a path, or a term such as "km/h" or "N/A", with a side too short to stand alone.
+_ONE_TERM = r"://|^[~.]*/|(^|/)[^/]{0,2}($|/)"
+# A text with a longer stretch than this between its marks is prose, and not a list.
+_PROSE = r"(?:[^\s|;/]+\s+){25}"
+_UNSPACED_SCRIPTS = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]"
+_STOP_WORDS = ["the", "a", "an", "of", "in", "and"]
+
+
+def normalised(texts: pl.Series) -> pl.Series:
+    """Texts in SQuAD's normal form: without letter case, punctuation, articles or extra spaces.
+
+    It departs from SQuAD where that would make different answers equal. A number keeps its sign and
+    its decimal point, a hyphen or a slash separates words, and an "a" that no word follows is kept,
+    as in a multiple-choice answer. In scripts without spaces, each character is a word.
+
+    Args:
+        texts: A column of any type.
+
+    Returns:
+        The words of each text, with single spaces between them; null for a text with no words.
+
+    >>> normalised(pl.Series(["The  U.S. Navy!", "-1,200.5", "(A)", "?"])).to_list()
+    ['us navy', '-1200.5', 'a', None]
+    """
+    text = pl.first().str.normalize("NFKC").str.to_lowercase()
+    for pattern, replacement in (
+        (r"\.(\d)", f"{_POINT}$1"),
+        (rf"{_POINT}0+\b", ""),
+        (rf"(^|[\s(\[{{=:$])[-−]([$€£]?)([\d{_POINT}])", f"$1{_MINUS}$3"),
+        (r"(\d),(\d{3})", "$1$2"),
+        (r"(\d),(\d{3})", "$1$2"),
+        (r"['’]|\.\b", ""),
+        (_UNSPACED_SCRIPTS, " $0 "),
+        (rf"[^\p{{L}}\p{{M}}\p{{N}}{_POINT}{_MINUS}]+", " "),
+        (r"^ | $", ""),
+        (r"(^| )(?:(?:an?|the) )+", "$1"),
+    ):
+        text = text.str.replace_all(pattern, replacement)
+    text = text.str.replace_many([_POINT, _MINUS], [".", "-"]).replace("", None)
+    return as_text(texts).to_frame().select(text).to_series()
+
+
+def alternatives(references: pl.Series) -> pl.Series:
+    """The right answers that each reference lists.
+
+    A reference is a list cell, a JSON or Python list of strings, or short texts separated by "|",
+    or else by ";", or else by "/". A fraction, a date, a link and prose are each one answer.
+
+    Args:
+        references: A column of any type.
+
+    Returns:
+        A list of strings for each reference.
+
+    >>> alternatives(pl.Series(["Paris | Lutetia", "['a', 'b']", "1/2"])).to_list()
+    [['Paris', 'Lutetia'], ['a', 'b'], ['1/2']]
+    """
+    if isinstance(references.dtype, pl.List | pl.Array) and not references.dtype.inner.is_nested():
+        return references.cast(pl.List(pl.String))
+    text = pl.first().str.strip_chars()
+    unquoted = pl.element().str.slice(1).str.head(-1)
+    listed = text.str.extract_all(_QUOTED).list.eval(unquoted)
+    guarded = text
+    # Twice, because the two slashes of a date overlap in the number between them.
+    for _ in range(2):
+        guarded = guarded.str.replace_all(_FRACTION_OR_DATE, f"${{1}}{_SLASH}$2")
+    guarded = guarded.str.replace_all(rf"(\b\d{{4}})/(\d\d?{_SLASH})", f"${{1}}{_SLASH}$2")
+    parts = (
+        pl.when(text.str.contains(_LIST))
+        .then(listed)
+        .when(text.str.contains(_PROSE) | text.str.contains(r"\n"))
+        .then(pl.concat_list(text))
+        .when(text.str.contains("|", literal=True))
+        .then(text.str.split("|"))
+        .when(text.str.contains(";", literal=True))
+        .then(text.str.split(";"))
+        .when(guarded.str.contains(_ONE_TERM))
+        .then(pl.concat_list(text))
+        .otherwise(guarded.str.split("/"))
+    )
+    restored = pl.element().str.replace_all(_SLASH, "/", literal=True).str.strip_chars()
+    split = as_text(references).to_frame().select(parts.list.eval(restored)).to_series()
+    escaped = as_text(references).str.contains(r"^\s*[\[({].*\\")
+    if not escaped.any():
+        return split
+    return pl.Series(
+        references.name,
+        [
+            [_unescaped(part) for part in cell] if is_escaped else cell
+            for cell, is_escaped in zip(split.to_list(), escaped, strict=True)
+        ],
+        pl.List(pl.String),
+    )
+
+
+def _unescaped(text: str) -> str:
+    """The text that a JSON or Python string literal stands for, given without its quotes."""
+    try:
+        decoded = text.encode("latin-1", "backslashreplace").decode("unicode_escape")
+        return decoded.encode("utf-16", "surrogatepass").decode("utf-16")
+    except UnicodeError:
+        return text
+
+
+def normalised_pairs(answers: pl.Series, references: pl.Series) -> pl.DataFrame:
+    """Each answer beside each alternative of its reference, both in normal form.
+
+    Args:
+        answers: The answers.
+        references: The reference of each.
+
+    Returns:
+        The columns `row`, `answer` and `reference`, in order of row. A pair in which either text
+        has no words is left out.
+    """
+    # Versions share their references, so each distinct one is split once.
+    keys = as_text(references)
+    first = keys.arg_unique()
+    distinct = pl.DataFrame({"key": keys[first], "reference": alternatives(references[first])})
+    distinct = distinct.explode("reference")
+    distinct = distinct.with_columns(normalised(distinct["reference"]))
+    rows = pl.DataFrame({"key": keys, "answer": normalised(answers)}).with_row_index("row")
+    return rows.join(distinct, "key", maintain_order="left_right").drop("key").drop_nulls()
+
+
+def holds_words(text: pl.Expr, part: pl.Expr) -> pl.Expr:
+    """Whether a `text` in normal form holds all the words of `part`, together and in order."""
+    return pl.format(" {} ", text).str.contains(pl.format(" {} ", part), literal=True)
+
+
+def matches_exactly(answers: pl.Series, references: pl.Series) -> pl.Series:
+    """Whether each answer equals its reference, or one of its alternatives, in normal form.
+
+    Args:
+        answers: The answers.
+        references: The reference of each.
+
+    Returns:
+        A Boolean for each answer; null where the answer or the reference has no words.
+
+    >>> matches_exactly(pl.Series(["the Nile.", "Nile river"]), pl.Series(["Nile"] * 2)).to_list()
+    [True, False]
+    """
+    pairs = normalised_pairs(answers, references)
+    equal = _any_alternative(pairs, pl.col("answer") == pl.col("reference"), len(answers))
+    # What looks like a list may be one answer, such as "AC/DC" or the output of a program.
+    return equal | (normalised(answers) == normalised(references))
+
+
+def matches_leniently(answers: pl.Series, references: pl.Series) -> pl.Series:
+    """Whether each answer contains an alternative of its reference, or is contained in one.
+
+    Whole words are compared, together and in order, so "18" is not found in "180" or in "-18".
+
+    Args:
+        answers: The answers.
+        references: The reference of each.
+
+    Returns:
+        A Boolean for each answer; null where the answer or the reference has no words.
+
+    >>> answers = pl.Series(["It was Richard Nixon.", "Nixon", "Richard Burton"])
+    >>> matches_leniently(answers, pl.Series(["Richard Nixon"] * 3)).to_list()
+    [True, True, False]
+    """
+    answer, reference = pl.col("answer"), pl.col("reference")
+    either = holds_words(answer, reference) | holds_words(reference, answer)
+    return _any_alternative(normalised_pairs(answers, references), either, len(answers))
+
+
+def _any_alternative(pairs: pl.DataFrame, matches: pl.Expr, rows: int) -> pl.Series:
+    found = pairs.select("row", match=matches).group_by("row").agg(pl.col("match").any())
+    return pl.repeat(None, rows, dtype=pl.Boolean, eager=True).scatter(found["row"], found["match"])
+
+
+def word_overlap(answers: pl.Series, references: pl.Series) -> pl.Series:
+    """For each answer, the share of its reference's words that it holds.
+
+    Words are compared by their first five letters. Where a reference lists alternatives, the best
+    of them counts.
+
+    Args:
+        answers: The answers.
+        references: The reference of each.
+
+    Returns:
+        A number from 0 to 1 for each answer; 0 where the answer or the reference has no words.
+
+    >>> word_overlap(pl.Series(["It was Nixon."]), pl.Series(["Richard Nixon"])).to_list()
+    [0.5]
+    """
+    words = (
+        pl.LazyFrame({"text": alternatives(references)})
+        .with_row_index("row")
+        .explode("text")
+        .with_row_index("alternative")
+        .with_columns(pl.col("text").str.head(400).str.to_lowercase().str.extract_all(r"\w+"))
+        .explode("text")
+        .filter(~pl.col("text").is_in(_STOP_WORDS))
+        .collect()
+    )
+    rows, groups = words["row"].to_numpy(), words["alternative"].to_numpy()
+    texts = as_text(answers).str.to_lowercase().gather(rows)
+    in_answer = pl.lit(texts).str.contains(pl.col("text").str.head(5), literal=True)
+    matches = words.select(in_answer).to_series().to_numpy()
+    shares = np.bincount(groups, matches) / np.maximum(np.bincount(groups), 1)
+    best = np.zeros(len(answers))
+    np.maximum.at(best, rows, shares[groups])
+    return pl.Series(best)
