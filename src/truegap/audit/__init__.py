@@ -134,6 +134,22 @@ class ReportOptions(ReadOptions, total=False):
             file=True,
         ),
     ]
+    holdout: Annotated[
+        Amount | None,
+        Declaration(
+            "Hide the labels of this share of the cases, such as 30%, while you tune a grader.",
+            "RATE",
+        ),
+    ]
+    confirm: Annotated[
+        Any,
+        Declaration(
+            "The final check: measure this grader on the held-out labels alone.",
+            "COLUMN|FILE",
+            data=True,
+            file=True,
+        ),
+    ]
     cluster: Cluster
     confidence: Confidence
 
@@ -356,6 +372,8 @@ def report(
     version: str | None = None,
     by: str | None = None,
     grader: object = None,
+    holdout: Amount | None = None,
+    confirm: object = None,
     cluster: str | None = None,
     confidence: Amount = 0.95,
     metric: Names | None = None,
@@ -382,7 +400,9 @@ def report(
     """Measure a grader's mistakes against people's labels, and test whether it favours a version.
 
     Each `grader` is another one's scores of the same answers, in a column or a table. The report
-    then says which could be the best, and how many cases each needs to show a true `gap`.
+    then says which could be the best, and how many cases each needs to show a true `gap`. To tune
+    a grader, give a `holdout`, whose labels stay hidden until you `confirm` the grader on them.
+    Answers that people rejected though they match the reference are listed as its faults.
 
     Args:
         *sources: An audit file; or the graded results, as for `truegap.compare`, with `labels`.

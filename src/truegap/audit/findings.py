@@ -1,20 +1,23 @@
 """The parts of a grader's report card, and the sentences that state them.
 
-`graders` computes these parts, and `report_card` puts them together.
+`mistakes`, `patterns` and `graders` compute these parts, and `report_card` puts them together.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from math import inf
 from typing import Literal
 
 from truegap.core.units import PERCENT, Unit
-from truegap.render.blocks import Block, Grid, Heading, Text
+from truegap.render.blocks import Block, Detail, Example, Examples, Grid, Heading, Text
 from truegap.render.phrases import gap_text, score_text
 from truegap.render.result import HIDDEN
 from truegap.stats.estimate import Estimate
 
 PatternKind = Literal["version", "slice", "length"]
 
+# How many answers of each kind a result keeps the texts of, and how many a summary shows.
+MAX_EXAMPLES, _BRIEF_EXAMPLES = 50, 4
 PLAIN = Unit(decimals=2)
 WHOLE_PERCENT = Unit(percent=True, decimals=0)
 _SUBJECTS = {"version": "Version", "slice": "Task type", "length": "Length"}
@@ -85,7 +88,7 @@ class Pattern:
         kind: Whether the answers are grouped by version, by slice or by length.
         shown: Whether the contrast is significant.
         slight: Whether it is significant, but too small to move a gap by a point.
-        p_value: Its p-value, corrected for multiple comparisons.
+        p_value: Its p-value, corrected for every contrast and every grader in the report.
         measure: What is contrasted: "false_fail", "false_pass" or "offset".
         group: The group that stands out.
         other: The only other group, or None for all the rest together.
@@ -115,11 +118,15 @@ class GraderCard(GraderErrors):
     Attributes:
         grader: The name of its metric, column or file.
         biased: Whether it significantly favours a version.
+        corrected: Among several graders, its figures less the luck of having been picked. Its own
+            estimates are as observed, but their intervals cover these.
+        without_reference_faults: Its figures, corrected likewise, on the cases whose reference is
+            not shown to be faulty. None if no reference is, or if every one is.
         shared: 0 if its mistakes on two answers to a case are independent, and 1 if they coincide.
         patterns: The most significant contrast by version, by slice and by length.
         could_be_best: False if another grader is significantly better.
-        cases_needed: How many paired cases it needs to show the gap worth finding. None if it does
-            not follow people significantly better than chance.
+        cases_needed: How many paired cases it needs to show the gap worth finding, by its
+            corrected figures. None if it does not follow people significantly better than chance.
         threshold: If it gives a number and people give pass or fail, the best place to cut. Its
             error rates are then cross-validated.
         auc: For such a grader, the area under its ROC curve.
@@ -127,6 +134,8 @@ class GraderCard(GraderErrors):
 
     grader: str
     biased: bool
+    corrected: GraderErrors | None
+    without_reference_faults: GraderErrors | None
     shared: Estimate | None
     patterns: tuple[Pattern, ...]
     could_be_best: bool
@@ -134,6 +143,11 @@ class GraderCard(GraderErrors):
     threshold: float | None
     auc: Estimate | None
     lower_passes: bool = field(metadata=HIDDEN)
+
+    @property
+    def own_errors(self) -> GraderErrors:
+        """The errors to blame on the grader, and not on the references."""
+        return self.without_reference_faults or self.corrected or self
 
 
 @dataclass(frozen=True)
@@ -155,10 +169,11 @@ class RaterAgreement:
 
 @dataclass(frozen=True)
 class Mistake:
-    """An answer that the grader got wrong.
+    """An answer that the grader got wrong, or that shows its reference to be wrong.
 
     Attributes:
         kind: "wrongly_failed" or "wrongly_passed"; for ratings, "underrated" or "overrated".
+            It is "reference_fault" if people rejected an answer that matches the reference.
         case: Its case.
         version: Its version.
         score: The grader's score.
@@ -168,11 +183,26 @@ class Mistake:
     kind: str
     case: str
     version: str
-    score: float
+    score: float | None
     label: float
     # The score and the label in words.
     marks: tuple[str, str] = field(metadata=HIDDEN)
     texts: Mapping[str, str] = field(metadata=HIDDEN)
+
+    def example(self) -> Example:
+        """The answer as a row to read."""
+        question = self.texts.get("question", "")
+        rest = tuple(
+            (name.title(), text) for name, text in self.texts.items() if name != "question"
+        )
+        return Example(self.case, self.version, "plain", self.marks, question, rest)
+
+
+def examples_block(heading: str, answers: Sequence[Mistake], total: int) -> Block:
+    """Some `answers` to read, out of a `total`. A terminal shows only the first few."""
+    rows = tuple(answer.example() for answer in answers[:MAX_EXAMPLES])
+    full = Examples(heading, ("grader", "people"), rows, total)
+    return Detail((full,), instead=(replace(full, rows=rows[:_BRIEF_EXAMPLES]),))
 
 
 def favour_text(pattern: Pattern, direction: int) -> str:
@@ -247,28 +277,45 @@ def cell_text(estimate: Estimate | None, unit: Unit) -> str:
 def threshold_text(card: GraderCard) -> str:
     """A paragraph on the threshold and the AUC in the `card` of a grader that gives a number."""
     side = "below" if card.lower_passes else "above"
-    return (
+    text = (
         f"{card.grader} gives a number. It does best by passing answers at {card.threshold:g} or "
-        f"{side}; its error rates are from labels that did not choose the threshold. It ranks a "
-        f"right answer over a wrong one {cell_text(card.auc, PERCENT)} of the time (AUC)."
+        f"{side}; its error rates are from labels that did not choose the threshold."
+    )
+    if card.auc is None:
+        return text
+    auc = cell_text(card.auc, PERCENT)
+    return f"{text} It ranks a right answer over a wrong one {auc} of the time (AUC)."
+
+
+def errors_text(errors: GraderErrors, unit: Unit) -> str:
+    """What a grader does, as in "fails 10% (5 to 17) of correct answers", in the scores' `unit`."""
+    if errors.distance:
+        return f"is {score_text(errors.distance, unit)} away from people on average"
+    return " and ".join(
+        f"{verb} {score_text(rate, PERCENT)} of {which} answers"
+        for verb, which, rate in (
+            ("fails", "correct", errors.false_fail),
+            ("passes", "wrong", errors.false_pass),
+        )
+        if rate
     )
 
 
 def grader_blocks(
-    graders: Sequence[GraderCard], unit: Unit, gap: float, versions: int, binary: bool
+    graders: Sequence[GraderCard], best: GraderCard | None, unit: Unit, gap: float, versions: int
 ) -> Iterator[Block]:
-    """The part of a report card that sets several `graders` side by side.
+    """The part of a report card that sets several `graders` side by side, from the `best` down.
 
-    `gap` is the true gap that their `cases_needed` are for, `versions` how many were audited, and
-    `binary` whether people gave only pass or fail.
+    `gap` is the true gap that their `cases_needed` are for, and `versions` how many were audited.
     """
     yield Heading("Graders side by side")
+    binary, graders = graders[0].counts.correct is not None, ranked(graders)
     merit = "how much of a true gap it reports" if binary else "how well it follows people"
-    best = [card.grader for card in graders if card.could_be_best]
-    if len(best) == 1:
-        yield Text(f"{best[0]} is the best: on the same answers, it beats the rest in {merit}.")
+    kept = [card.grader for card in graders if card.could_be_best]
+    if len(kept) == 1:
+        yield Text(f"{kept[0]} is the best: on the same answers, it beats the rest in {merit}.")
     else:
-        yield Text(f"Any of {', '.join(best)} could be the best, in {merit}.")
+        yield Text(f"Any of {', '.join(kept)} could be the best, in {merit}.")
     columns = (
         [
             ("correct failed", "false_fail", PERCENT),
@@ -283,10 +330,15 @@ def grader_blocks(
         ]
     )
     rows = tuple(
-        (card.grader, *(cell_text(getattr(card, name), its_unit) for _, name, its_unit in columns))
+        (
+            card.grader,
+            *(cell_text(getattr(card.corrected or card, name), its) for _, name, its in columns),
+        )
         for card in graders
     )
     yield Grid(("grader", *(title for title, _, _ in columns)), rows)
+    if best:
+        yield from _correction_blocks(graders[0], best, len(graders))
     yield from (Text(threshold_text(card)) for card in graders if card.threshold is not None)
     needs = (
         f"{card.grader} " + (f"{card.cases_needed:,}" if card.cases_needed else "perhaps never")
@@ -302,8 +354,37 @@ def grader_blocks(
         yield Text("None is shown to favour a version.")
 
 
-def fixes(grader: GraderCard, raters: Sequence[RaterAgreement], unit: Unit) -> Iterator[str]:
-    """What to fix about a `grader` or its `raters`, most pressing first, in the scores' `unit`."""
+def ranked(graders: Sequence[GraderCard]) -> list[GraderCard]:
+    """The `graders` from the highest J or correlation down. Any that has neither comes last."""
+    return sorted(
+        graders, key=lambda card: -one.estimate if (one := card.j or card.correlation) else inf
+    )
+
+
+def _correction_blocks(observed: GraderCard, best: GraderCard, graders: int) -> Iterator[Block]:
+    """What was taken from the `best` grader's figure for having been picked, if it shows."""
+    unit = WHOLE_PERCENT if best.j else PLAIN
+    before, after = (
+        unit.showing(one.margin).score(one.estimate)
+        for card in (observed, best)
+        if (one := card.j or card.correlation)
+    )
+    if before != after:
+        yield Text(
+            f"{best.grader} came first with {before}, but the best of {graders} owes some of its "
+            f"lead to luck. Corrected for having been picked, it has {after}. The figures here are "
+            "the corrected ones, and no other grader is credited with more."
+        )
+
+
+def fixes(
+    grader: GraderCard, raters: Sequence[RaterAgreement], unit: Unit, reference_faults: int
+) -> Iterator[str]:
+    """What to fix about a `grader`, its `raters` or the references, most pressing first.
+
+    `unit` is that of the scores, and `reference_faults` counts the answers that people rejected
+    though they match the reference.
+    """
     if raters and (kappa := raters[0].kappa) and kappa.high < _GOOD_KAPPA:
         yield (
             f"the rubric. Raters agree poorly with each other (kappa {kappa.estimate:.2f}), so "
@@ -312,20 +393,23 @@ def fixes(grader: GraderCard, raters: Sequence[RaterAgreement], unit: Unit) -> I
     for pattern in grader.patterns:
         if pattern.shown and not pattern.slight:
             yield _fix_pattern(pattern)
-    counts = grader.counts
+    own = grader.own_errors
+    counts = own.counts
+    if reference_faults > max(counts.failed or 0, counts.passed or 0):
+        yield "the faulty references. Correct them, or leave their cases out."
     if counts.ambiguous > max((counts.failed or 0) + (counts.passed or 0), counts.labelled / 10):
         yield (
             f"the {counts.ambiguous:,} ambiguous answers. Settle any disputes, and mend the "
             "questions or references that people could not judge by."
         )
-    if grader.offset and grader.offset.side():
-        side = "above" if grader.offset.estimate > 0 else "below"
+    if own.offset and own.offset.side():
+        side = "above" if own.offset.estimate > 0 else "below"
         yield (
-            f"its scale. It scores {unit.size(grader.offset.estimate)} {side} people on average: "
+            f"its scale. It scores {unit.size(own.offset.estimate)} {side} people on average: "
             "give it an example of each rating."
         )
     if counts.failed or counts.passed:
-        yield _fix_commonest(grader)
+        yield _fix_commonest(own)
 
 
 def _fix_pattern(pattern: Pattern) -> str:
@@ -341,7 +425,7 @@ def _fix_pattern(pattern: Pattern) -> str:
     return f"its ratings of answers {_group_text(pattern, pattern.group)}, which are out of line."
 
 
-def _fix_commonest(grader: GraderCard) -> str:
+def _fix_commonest(grader: GraderErrors) -> str:
     counts = grader.counts
     false_fails = (counts.correct or 0) * (grader.false_fail.estimate if grader.false_fail else 0)
     false_passes = (counts.wrong or 0) * (grader.false_pass.estimate if grader.false_pass else 0)

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from truegap.audit.findings import (
+    MAX_EXAMPLES,
     PLAIN,
     WHOLE_PERCENT,
     GraderCard,
@@ -19,14 +20,19 @@ from truegap.audit.findings import (
     VersionErrors,
     cell_text,
     contrast_text,
+    errors_text,
+    examples_block,
     favour_text,
     fixes,
     grader_blocks,
     pattern_text,
+    ranked,
     shared_errors_text,
     threshold_text,
 )
 from truegap.audit.graders import Grader, grader_cards, grader_of
+from truegap.audit.holdout import LabelSplit
+from truegap.audit.references import faulty_cases, reference_blocks
 from truegap.core.messages import Message, Note
 from truegap.core.scores import TEXTS, Scores, as_text, codes
 from truegap.core.spec import Method, Metric, Spec
@@ -38,9 +44,6 @@ from truegap.labels.values import Labels, label_name
 from truegap.render.blocks import (
     Block,
     Command,
-    Detail,
-    Example,
-    Examples,
     Grid,
     Heading,
     Headline,
@@ -52,11 +55,9 @@ from truegap.render.blocks import (
 from truegap.render.phrases import gap_text, interval_row, score_text
 from truegap.render.result import HIDDEN, Result
 from truegap.stats.agreement import fit_kappa
+from truegap.stats.sample import Flags
 from truegap.stats.weighted_rates import Rate, Weighting
 
-# How many mistakes of each kind a result keeps, and how many of them a summary shows.
-_MAX_EXAMPLES = 50
-_BRIEF_EXAMPLES = 4
 _MAX_RATER_PAIRS = 10
 # Each kind of mistake and its heading, the too harsh before the too lenient.
 _PASS_FAIL_MISTAKES = {
@@ -89,14 +90,22 @@ class ReportData(Dataset):
 
     Attributes:
         people: The label for each row of the scores.
-        sample: The answers of the versions to report on, and the weight of each label.
-        other_graders: Each further grader's metric, and its score for each answer of `sample`.
-        notes: Caveats from reading those graders, and from choosing a draw.
+        sample: The answers to report on, and the weight of each label.
+        graders: Each grader's metric, and its score for each answer of `sample`. The main one is
+            first.
+        reference_faults: Which answers of `sample` people rejected, though they match the
+            reference. None if every mistake is to count as the grader's.
+        holdout: The part of the labels that `sample` has, if some are held out.
+        tuning: In a final check, the grader's scores and the sample on the other part.
+        notes: Caveats from reading the graders, and from choosing a draw.
     """
 
     people: Labels
     sample: LabelSample
-    other_graders: tuple[tuple[Metric, pl.Series], ...] = ()
+    graders: tuple[tuple[Metric, pl.Series], ...]
+    reference_faults: Flags | None = None
+    holdout: LabelSplit | None = None
+    tuning: tuple[pl.Series, LabelSample] | None = None
     notes: tuple[Note, ...] = ()
 
 
@@ -111,7 +120,12 @@ class AuditReport(GraderCard, Result):
         versions: That grader's errors on each version that has labels.
         raters: The agreement of the pairs of raters who share the most answers.
         graders: A card for each grader, the main one first, if there are several.
+        best: The card of the one with the highest J or correlation, with its figures corrected for
+            having been picked. None unless there are several.
         examples: The main grader's largest mistakes of each kind.
+        reference_faults: The answers that people rejected, though they match the reference. Their
+            cases count in the error rates, but not in `patterns`, `biased` or `examples`.
+        holdout: Which part of the labels all the figures are from, if some are held out.
         answers: How many answers the figures are for, labelled or not.
         weighted: Whether a label stands for several answers, so that rates differ from counts.
         gap_worth_finding: The true gap that `cases_needed` is for.
@@ -122,7 +136,10 @@ class AuditReport(GraderCard, Result):
     versions: tuple[VersionErrors, ...]
     raters: tuple[RaterAgreement, ...]
     graders: tuple[GraderCard, ...]
+    best: GraderCard | None
     examples: tuple[Mistake, ...]
+    reference_faults: tuple[Mistake, ...]
+    holdout: LabelSplit | None
     answers: int
     weighted: bool
     gap_worth_finding: float
@@ -143,9 +160,14 @@ class AuditReport(GraderCard, Result):
         yield Overview(
             "The grader, checked against people", self._advice(), f"Grader: {self.grader}"
         )
+        if self.holdout:
+            yield Text(self.holdout.scope_text(self.grader))
         if self.threshold is not None and not self.graders:
             yield Text(threshold_text(self))
         yield from self._pass_fail_blocks() if self._binary else self._rating_blocks()
+        if self.reference_faults:
+            cards = [self, *([self.best] if self.best and self.best.grader != self.grader else [])]
+            yield from reference_blocks(self.reference_faults, cards, self.unit)
         if self.patterns or self.shared:
             yield Heading("Noise or bias")
             yield from (Text(pattern_text(pattern, self.unit)) for pattern in self.patterns)
@@ -153,22 +175,26 @@ class AuditReport(GraderCard, Result):
             yield Text(shared_errors_text(self.shared, self.biased))
         if self.graders:
             yield from grader_blocks(
-                self.graders, self.unit, self.gap_worth_finding, len(self.versions), self._binary
+                self.graders, self.best, self.unit, self.gap_worth_finding, len(self.versions)
             )
         if self.raters:
             yield Heading("Agreement between raters")
             yield self._agreement_grid()
         yield from self._example_blocks()
-        if fix := next(fixes(self, self.raters, self.unit), None):
+        if fix := next(fixes(self, self.raters, self.unit, len(self.reference_faults)), None):
             yield Text(f"Fix first: {fix}")
         yield Text("An audit corrects toward the most careful grading, not toward perfect truth.")
-        if self.next_command:
+        if self.holdout and self.holdout.part == "tuning":
+            by_merit = ranked(self.graders or [self])
+            choice = next((card for card in by_merit if not card.biased), by_merit[0])
+            yield from self.holdout.next_step(choice.grader)
+        elif self.next_command:
             yield Text("For results corrected with these labels:")
             yield Command(self.next_command)
 
     def frame_rows(self) -> Iterable[object]:
         figures = [figure.name for figure in fields(GraderErrors)]
-        rest = ["could_be_best", "cases_needed", "threshold", "auc", "biased"]
+        rest = ["could_be_best", "cases_needed", "threshold", "auc", "biased", "corrected"]
         names = ["grader", *figures, *rest] if self.graders else ["version", *figures]
         return [
             {name: getattr(row, name) for name in names} for row in self.graders or self.versions
@@ -178,16 +204,26 @@ class AuditReport(GraderCard, Result):
         source = "" if self.source == self.inputs[0].name else ", from " + self.source
         answers = counted(self.answers, "answer")
         yield Message("{:,} of {} have labels{}.", self.counts.labelled, answers, source)
-        if self.j:
-            yield f"Youden's J, the share of a gap reported, is {score_text(self.j, PLAIN)}."
+        if j := self._overall.j:
+            yield f"Youden's J, the share of a gap reported, is {score_text(j, PLAIN)}."
         if self.weighted and not self._binary:
             yield "Figures are weighted back to all of them."
-        corrected = "; those of differences allow for every check made" if self.patterns else ""
+        of_all = f", on all {len(self.graders)} graders" if self.graders else ""
+        corrected = f"; those of differences allow for every check made{of_all}"
+        corrected = corrected if self.patterns else ""
         yield f"Intervals are {level(self.confidence)}{corrected}."
 
     @property
     def _binary(self) -> bool:
         return self.counts.correct is not None
+
+    @property
+    def _overall(self) -> GraderErrors:
+        """The main grader's figures, corrected if it came near the top of several."""
+        corrected = self.corrected
+        if corrected and (corrected.j, corrected.correlation) != (self.j, self.correlation):
+            return corrected
+        return self
 
     def _advice(self) -> Recommendation:
         if self.biased:
@@ -199,6 +235,16 @@ class AuditReport(GraderCard, Result):
         )
 
     def _headline(self) -> Headline:
+        headline = self._finding()
+        reason = headline.reason
+        if self.reference_faults and self.without_reference_faults:
+            cases = counted(len(faulty_cases(self.reference_faults)), "case")
+            reason += f", apart from {cases} with a faulty reference"
+        if self.holdout:
+            reason = f"On the {self.holdout.labels_name}, {reason[0].lower()}{reason[1:]}"
+        return replace(headline, reason=reason)
+
+    def _finding(self) -> Headline:
         if shown := [pattern for pattern in self.patterns if pattern.shown and not pattern.slight]:
             how = contrast_text(shown[0], self.unit)
             if self.biased:
@@ -213,23 +259,17 @@ class AuditReport(GraderCard, Result):
         if not self.every_stratum_labelled:
             reason = "No label checks some of the grader's verdicts, so it could be far off there"
             return Headline("TOO FEW LABELS", reason, "unsure")
-        parts = [
-            f"{verb} {score_text(rate, PERCENT)} of {which} answers"
-            for verb, which, rate in (
-                ("fails", "correct", self.false_fail),
-                ("passes", "wrong", self.false_pass),
-            )
-            if rate
-        ]
-        if self.distance:
-            parts = [f"is {score_text(self.distance, self.unit)} away from people on average"]
+        if self.reference_faults and not self.without_reference_faults:
+            reason = "In every labelled case, people rejected an answer that matches the reference"
+            return Headline("FAULTY REFERENCES", reason, "unsure")
         checked = any(pattern.kind == "version" for pattern in self.patterns)
-        return Headline(
-            "NO BIAS SHOWN" if checked else "AUDITED", f"The grader {' and '.join(parts)}"
-        )
+        reason = f"The grader {errors_text(self.own_errors, self.unit)}"
+        return Headline("NO BIAS SHOWN" if checked else "AUDITED", reason)
 
     def _overall_and_versions(self) -> list[tuple[str, GraderErrors]]:
         each: list[tuple[str, GraderErrors]] = [(row.version, row) for row in self.versions]
+        if self._overall is not self:
+            return [("corrected", self._overall), *each]
         return [("overall", self), *each] if len(each) > 1 else each
 
     def _pass_fail_blocks(self) -> Iterator[Block]:
@@ -259,17 +299,19 @@ class AuditReport(GraderCard, Result):
                 yield Intervals(title, rows, gaps=False)
             else:
                 yield Text(f"People found no {whole} answer.")
-        if self.j and self.j.low > 0:
+        if (j := self._overall.j) and j.low > 0:
             aside = "Bias aside, the" if self.biased else "The"
             yield Text(
-                f"{aside} grader reports {score_text(self.j, WHOLE_PERCENT)} of a true gap: one of "
-                f"10 points shows as about {10 * self.j.estimate:.1f}."
+                f"{aside} grader reports {score_text(j, WHOLE_PERCENT)} of a true gap: one of "
+                f"10 points shows as about {10 * j.estimate:.1f}."
             )
-        elif self.j:
+        elif j:
             yield Text("The grader is not shown to do better than chance.")
 
     def _basis(self, errors: GraderErrors, part: str, whole: str) -> str:
         """The labels behind a rate. "3 of 40" would seem to contradict a weighted one."""
+        if errors is self.corrected and part != "ambiguous":
+            return "overall"
         some, labelled = (getattr(errors.counts, name) for name in (part, whole))
         return (
             f"from {counted(labelled, 'label')}" if self.weighted else f"{some:,} of {labelled:,}"
@@ -284,7 +326,7 @@ class AuditReport(GraderCard, Result):
         )
         yield Intervals("The grader's score against people's", rows, self.unit)
         apart = f"An answer's score and label are {cell_text(self.distance, self.unit)} apart"
-        together = f"they correlate at {cell_text(self.correlation, PLAIN)}"
+        together = f"they correlate at {cell_text(self._overall.correlation, PLAIN)}"
         yield Text(
             f"{apart} on average; {together}." if self.correlation else f"{apart} on average."
         )
@@ -307,21 +349,23 @@ class AuditReport(GraderCard, Result):
     def _example_blocks(self) -> Iterator[Block]:
         kinds = _PASS_FAIL_MISTAKES if self._binary else _RATING_MISTAKES
         for (kind, heading), total in zip(kinds.items(), self.example_totals, strict=True):
-            if rows := tuple(_example(each) for each in self.examples if each.kind == kind):
-                full = Examples(heading, ("grader", "people"), rows, total)
-                yield Detail((full,), instead=(replace(full, rows=rows[:_BRIEF_EXAMPLES]),))
+            if answers := [each for each in self.examples if each.kind == kind]:
+                yield examples_block(heading, answers, total)
 
 
 def analyse_report(data: ReportData, spec: ReportSpec) -> AuditReport:
     """The report card of the graders in `data`, as `spec` asks for it."""
     scores, sample, alpha = data.scores, data.sample, spec.method.alpha
     answers = sample.answers
-    graders = [
-        grader_of(metric, values, sample)
-        for metric, values in ((scores.metric, answers["score"]), *data.other_graders)
-    ]
-    cards, main = grader_cards(graders, alpha, spec.gap), graders[0]
-    examples, totals = _largest_mistakes(scores, main, data.people.preferences)
+    graders = [grader_of(metric, values, sample, data.tuning) for metric, values in data.graders]
+    faults = data.reference_faults
+    faults = np.zeros(answers.height, bool) if faults is None else faults
+    sound = ~answers["case"].is_in(answers["case"].filter(faults).implode()).to_numpy()
+    (cards, best), main = grader_cards(graders, alpha, spec.gap, sound), graders[0]
+    examples, totals = _largest_mistakes(data, main, sound)
+    at_fault = answers.with_columns(score=main.values).filter(faults).sort("case", "version")
+    # One answer of each case comes first, since versions often give the same one.
+    at_fault = at_fault.sort(~pl.col("case").is_first_distinct(), maintain_order=True)
     return AuditReport(
         **vars(cards[0]),
         versions=tuple(
@@ -331,7 +375,10 @@ def analyse_report(data: ReportData, spec: ReportSpec) -> AuditReport:
             for name in sample.versions
         ),
         raters=tuple(_rater_agreements(data.people.ratings, sample, alpha)),
-        graders=tuple(cards) if data.other_graders else (),
+        graders=tuple(cards) if len(cards) > 1 else (),
+        best=best,
+        reference_faults=tuple(_as_mistakes(data, main, "reference_fault", at_fault)),
+        holdout=data.holdout,
         examples=examples,
         example_totals=totals,
         answers=answers.height,
@@ -351,8 +398,13 @@ def analyse_report(data: ReportData, spec: ReportSpec) -> AuditReport:
 
 
 def report_on(scores: Scores, labels: Labels, alpha: float = 0.05) -> AuditReport:
-    """The report on all versions in `scores` that have `labels`, at significance level `alpha`."""
-    data = ReportData(scores, people=labels, sample=label_sample(scores, labels, scores.versions))
+    """The report on all versions in `scores` that have `labels`, at significance level `alpha`.
+
+    A faulty reference counts as the grader's mistake here, since it distorts a gap just as much.
+    """
+    sample = label_sample(scores, labels, scores.versions)
+    graders = ((scores.metric, sample.answers["score"]),)
+    data = ReportData(scores, people=labels, sample=sample, graders=graders)
     spec = ReportSpec(method=Method(alpha=alpha), gap=gap_worth_finding(scores.scale, None))
     return analyse_report(data, spec)
 
@@ -384,38 +436,43 @@ def _rater_agreements(
 
 
 def _largest_mistakes(
-    scores: Scores, grader: Grader, preferences: bool
+    data: ReportData, grader: Grader, among: Flags
 ) -> tuple[tuple[Mistake, ...], tuple[int, int]]:
-    """The largest mistakes of each kind, taking the versions in turn, and each kind's total."""
-
-    def in_words(value: float, as_number: bool = False) -> str:
-        if preferences:
-            return _PAIR_OUTCOMES.get(value, f"{value:.3g}")
-        return f"{value:.3g}" if as_number else label_name(value, scores.scale)
-
-    sample, (too_harsh, too_lenient) = grader.mistakes.sample, grader.mistakes.large_errors()
+    """The largest mistakes of each kind `among` some answers, by version in turn; and totals."""
+    sample = data.sample
+    labelled = sample.weighting.labelled
+    too_harsh, too_lenient = (sizes * among[labelled] for sizes in grader.mistakes.large_errors())
     kinds = _PASS_FAIL_MISTAKES if sample.binary else _RATING_MISTAKES
-    text_columns = [name for name in TEXTS if name in scores.frame]
-    mistakes = []
+    mistakes: list[Mistake] = []
     for kind, sizes in zip(kinds, (too_harsh, too_lenient), strict=True):
         rows = (
-            sample.seen.with_columns(size=sizes)
+            sample.seen.with_columns(size=sizes, score=grader.values.gather(labelled))
             .filter(pl.col("size") > 0)
             .sort(-pl.col("size"), "case", "version")
             .sort(pl.int_range(pl.len()).over("version"), maintain_order=True)
-            .head(_MAX_EXAMPLES)
         )
-        texts = {name: as_text(scores.frame[name].gather(rows["row"])) for name in text_columns}
-        for at, (case, version, score, label) in enumerate(
-            rows.select("case", "version", "score", "label").iter_rows()
-        ):
-            marks = in_words(score, as_number=grader.threshold is not None), in_words(label)
-            shown = {name: cells[at] for name, cells in texts.items()}
-            mistakes.append(Mistake(kind, case, version, score, label, marks, shown))
+        mistakes += _as_mistakes(data, grader, kind, rows.head(MAX_EXAMPLES))
     return tuple(mistakes), (int(np.count_nonzero(too_harsh)), int(np.count_nonzero(too_lenient)))
 
 
-def _example(mistake: Mistake) -> Example:
-    question = mistake.texts.get("question", "")
-    rest = tuple((name.title(), text) for name, text in mistake.texts.items() if name != "question")
-    return Example(mistake.case, mistake.version, "plain", mistake.marks, question, rest)
+def _as_mistakes(
+    data: ReportData, grader: Grader, kind: str, rows: pl.DataFrame
+) -> Iterator[Mistake]:
+    """These `rows` of the sample's answers. Only as many as a page shows keep their texts."""
+    frame = data.scores.frame
+
+    def in_words(value: float | None, as_number: bool = False) -> str:
+        if value is None:
+            return "unscored"
+        if data.people.preferences:
+            return _PAIR_OUTCOMES.get(value, f"{value:.3g}")
+        return f"{value:.3g}" if as_number else label_name(value, data.scores.scale)
+
+    with_text = rows["row"].head(MAX_EXAMPLES)
+    texts = {name: as_text(frame[name].gather(with_text)) for name in TEXTS if name in frame}
+    for at, (case, version, score, label) in enumerate(
+        rows.select("case", "version", "score", "label").iter_rows()
+    ):
+        marks = in_words(score, as_number=grader.threshold is not None), in_words(label)
+        shown = {name: cells[at] for name, cells in texts.items() if at < len(cells)}
+        yield Mistake(kind, case, version, score, label, marks, shown)

@@ -5,7 +5,8 @@ Further graders of the same answers come from columns or tables. `report_card` d
 """
 
 import os
-from collections.abc import Sequence
+import shlex
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import PurePath
@@ -13,13 +14,15 @@ from pathlib import PurePath
 import polars as pl
 
 from truegap.audit import ReportOptions
+from truegap.audit.holdout import LabelSplit, parse_holdout, split_labels, without_counts
+from truegap.audit.references import reference_faults
 from truegap.audit.report_card import AuditReport, ReportData, ReportSpec, analyse_report
 from truegap.audit.resolve import correcting_command, read_results, reading_flags, resolve_answers
 from truegap.audit_file.store import Audit, DrawRecord, is_audit, open_audit
 from truegap.core.cells import to_numbers
 from truegap.core.messages import InputError, Message, Note, Option, UserText, flag, listing
 from truegap.core.names import key, match_name
-from truegap.core.options import ReadOptions, one_of, only
+from truegap.core.options import ReadOptions, flag_words, one_of, only
 from truegap.core.scores import Scores, answer_numbers, answer_table
 from truegap.core.spec import Method, Metric, Scale
 from truegap.core.units import counted, parse_alpha
@@ -53,17 +56,19 @@ class ReportInputs(Inputs):
     """What `audit report` has read, with a source for each of the further `graders`.
 
     `stored` is the draw to report on, if the source is an audit file. `files` are the paths of the
-    results, or nothing if any of them is not a file.
+    results, or nothing if any of them is not a file. `confirm` is the grader of a final check.
     """
 
     graders: tuple[LabelSource, ...]
     stored: _StoredDraw | None = None
     files: tuple[str, ...] = ()
+    confirm: LabelSource | None = None
 
     @property
     def all_tables(self) -> tuple[Table, ...]:
         """Every table whose text a message may quote."""
-        return (*super().all_tables, *(table for grader in self.graders for table in grader.tables))
+        graders = filter(None, (*self.graders, self.confirm))
+        return (*super().all_tables, *(table for grader in graders for table in grader.tables))
 
 
 def run_report(sources: Sequence[object], options: ReportOptions) -> AuditReport:
@@ -84,6 +89,9 @@ def _read(sources: Sequence[object], options: ReportOptions) -> ReportInputs:
     named = options.get("grader", ())
     named = named if isinstance(named, list | tuple) else [named]
     graders = tuple(read_table_source(grader, "score") for grader in named)
+    if isinstance(chosen := options.get("confirm"), bool):
+        raise InputError("{} takes the grader to check: its column or its file.", Option("confirm"))
+    confirm = None if chosen is None else read_table_source(chosen, "score")
     if len(sources) == 1 and is_audit(sources[0]):
         with open_audit(str(sources[0])) as audit:
             draw = _named_draw(audit, options)
@@ -91,7 +99,7 @@ def _read(sources: Sequence[object], options: ReportOptions) -> ReportInputs:
             scores, labels = labelled_scores(audit, draw)
             stored = _StoredDraw(audit.name, draw, len(audit.draws) - 1, scores, labels)
         table = Table(scores.frame, stored.file, "audit file")
-        return ReportInputs((table,), graders=graders, stored=stored)
+        return ReportInputs((table,), graders=graders, stored=stored, confirm=confirm)
     if "labels" not in options:
         raise InputError(
             "Give an audit file, or name people's labels with {}: a column, a table or an audit "
@@ -100,9 +108,8 @@ def _read(sources: Sequence[object], options: ReportOptions) -> ReportInputs:
         )
     inputs = read_results(sources, options)
     files = tuple(os.fspath(source) for source in sources if is_path(source) and source != "-")
-    return ReportInputs(
-        **vars(inputs), graders=graders, files=files if len(files) == len(sources) else ()
-    )
+    files = files if len(files) == len(sources) else ()
+    return ReportInputs(**vars(inputs), graders=graders, files=files, confirm=confirm)
 
 
 def _named_draw(audit: Audit, options: ReportOptions) -> DrawRecord:
@@ -128,6 +135,7 @@ def _refuse_options_for_results(audit: Audit, draw: DrawRecord, options: ReportO
 
 def resolve_report(inputs: ReportInputs, options: ReportOptions) -> tuple[ReportData, ReportSpec]:
     """Match the labels and the graders in `inputs` to the answers, and parse the `options`."""
+    share = parse_holdout(options.get("holdout"), inputs.confirm is not None)
     if stored := inputs.stored:
         scores, labels, by = stored.scores, stored.labels, stored.draw.by
         versions = scores.versions if stored.draw.pairs else _chosen_versions(scores, options)
@@ -139,12 +147,24 @@ def resolve_report(inputs: ReportInputs, options: ReportOptions) -> tuple[Report
     method = Method(alpha=parse_alpha(options.get("confidence", 0.95)))
     sample = label_sample(scores, labels, versions, "random_labels" in options)
     gap = gap_worth_finding(scores.scale, options.get("gap"))
-    graders = []
+    holdout, tuning = None, None
     notes: list[Note] = []
-    for source in inputs.graders:
-        metric, values, grader_notes = _resolve_grader(scores, sample, source, bool(stored))
+    if share:
+        tuning, held_out, holdout = split_labels(
+            scores, labels, sample, share, bool(inputs.confirm)
+        )
+        sample, labels = held_out or tuning, without_counts(labels)
+    sources = (inputs.confirm,) if inputs.confirm else (None, *inputs.graders)
+    graders = []
+    for source in sources:
+        metric, values, grader_notes = _resolve_grader(inputs, scores, sample, source)
         graders.append((metric, values))
         notes += grader_notes
+    on_tuning = None
+    if tuning and inputs.confirm:
+        on_tuning = _resolve_grader(inputs, scores, tuning, inputs.confirm)[1], tuning
+    elif holdout:
+        holdout = _with_final_check(holdout, inputs, [metric for metric, _ in graders], options)
     command = None
     if stored:
         command = _command_for_draw(stored)
@@ -153,11 +173,18 @@ def resolve_report(inputs: ReportInputs, options: ReportOptions) -> tuple[Report
         # Labels on another scale than the scores cannot correct them.
         command = _command_for_results(inputs, results, sample.versions, options)
     data = ReportData(
-        scores, people=labels, sample=sample, other_graders=tuple(graders), notes=tuple(notes)
+        scores,
+        people=labels,
+        sample=sample,
+        graders=tuple(graders),
+        reference_faults=reference_faults(scores, sample),
+        holdout=holdout,
+        tuning=on_tuning,
+        notes=tuple(notes),
     )
     spec = ReportSpec(
         versions=sample.versions,
-        metrics=(scores.metric, *(metric for metric, _ in graders)),
+        metrics=tuple(metric for metric, _ in graders),
         method=method,
         inferences=scores.inferences,
         gap=gap,
@@ -178,7 +205,15 @@ def _resolve_results(
     columns = [labels.columns, *(grader.columns for grader in inputs.graders)]
     columns += (labels.columns or "").split(",")
     versions = options.get("old"), options.get("new"), options.get("version")
-    scores, _ = resolve_answers(inputs, {**options, "by": by}, versions, filter(None, columns))
+    reading = {**options, "by": by}
+    try:
+        scores, _ = resolve_answers(inputs, reading, versions, filter(None, columns))
+    except InputError:
+        # The grader to confirm may be the score itself. It is set aside only if that is needed.
+        if not (inputs.confirm and inputs.confirm.columns):
+            raise
+        columns.append(inputs.confirm.columns)
+        scores, _ = resolve_answers(inputs, reading, versions, filter(None, columns))
     return scores.only(_chosen_versions(scores, options)), by
 
 
@@ -207,14 +242,20 @@ def _with_labels(scores: Scores, source: LabelSource) -> tuple[Scores, Labels]:
 
 
 def _resolve_grader(
-    scores: Scores, sample: LabelSample, source: LabelSource, from_audit: bool
+    inputs: ReportInputs, scores: Scores, sample: LabelSample, source: LabelSource | None
 ) -> tuple[Metric, pl.Series, tuple[Note, ...]]:
-    """Another grader's metric, its score for each of the sample's answers, and any caveats."""
+    """A grader's metric, its score for each of the sample's answers, and any caveats.
+
+    With no `source`, it is the grader that gave the `scores`.
+    """
+    option = Option("confirm" if inputs.confirm else "grader")
+    if source is None or (inputs.confirm and source.columns == scores.metric.name):
+        return scores.metric, sample.answers["score"], ()
     typed, notes = source.path or "", tuple[Note, ...]()
     # A column's name may be followed by a direction, as in "toxicity:lower".
     candidates = (typed, typed.rpartition(":")[0]) if source.columns is not None else ()
     if name := next((name for name in candidates if scores.find(name)), None):
-        measured = _grader_from_column(scores, name, typed)
+        measured = _grader_from_column(scores, name, typed, option)
     elif isinstance(source.content, Table):
         name = "another grader" if source.path is None else PurePath(source.path).stem
         measured, notes = _grader_from_table(scores, source.content)
@@ -222,18 +263,18 @@ def _resolve_grader(
         raise source.content
     else:
         advice = "The columns are " + listing(scores.columns, 20)
-        if from_audit:
+        if inputs.stored:
             advice = Message(
                 "Give the results that have it, and name the audit file with {}", Option("labels")
             )
-        problem = Message("{} names {}", Option("grader"), UserText(typed))
+        problem = Message("{} names {}", option, UserText(typed))
         raise InputError("{}, which is neither a file nor a column. {}.", problem, advice)
     means = answer_table(measured).select("row", "score")
     values = sample.answers.select("row").join(means, "row", "left", maintain_order="left")["score"]
     labelled = values.filter(sample.answers["label"].is_not_null())
     if not labelled.count():
         raise InputError(
-            "{} has no score for any labelled answer.", Option("grader", UserText(name))
+            "{} has no score for any labelled answer.", Option(option.name, UserText(name))
         )
     if unscored := labelled.null_count():
         message = (
@@ -243,11 +284,11 @@ def _resolve_grader(
     return replace(measured.metric, name=name), values, notes
 
 
-def _grader_from_column(scores: Scores, column: str, typed: str) -> Scores:
-    measured = measure(scores, column, Option("grader"))
+def _grader_from_column(scores: Scores, column: str, typed: str, option: Option) -> Scores:
+    measured = measure(scores, column, option)
     if column == typed:
         return measured
-    direction = one_of(typed.rpartition(":")[2].lower(), ("lower", "higher"), Option("grader"))
+    direction = one_of(typed.rpartition(":")[2].lower(), ("lower", "higher"), option)
     scale = replace(measured.scale, lower_is_better=direction == "lower")
     return replace(measured, metric=replace(measured.metric, scale=scale))
 
@@ -268,6 +309,37 @@ def _other_draws_note(stored: _StoredDraw) -> Note:
     message = f"This is the draw of {versions}. {stored.file} holds {stored.other_draws:,} more: "
     advice = Message("choose one with {} and {}.", Option("old"), Option("new"))
     return Note("other_draws", message + advice)
+
+
+def _with_final_check(
+    holdout: LabelSplit, inputs: ReportInputs, graders: Sequence[Metric], options: ReportOptions
+) -> LabelSplit:
+    """The `holdout`, with how to confirm any of the `graders` on the same answers and labels."""
+    typed = [graders[0].name, *(source.path for source in inputs.graders)]
+    names = {metric.name: name for metric, name in zip(graders, typed, strict=True) if name}
+    if inputs.stored:
+        words = [inputs.stored.file]
+    elif inputs.files and inputs.labels and inputs.labels.path:
+        # Without the other graders' names, their columns could be taken for the score.
+        pinned = (
+            {"metric": graders[0].name}
+            if any(each.content is None for each in inputs.graders)
+            else {}
+        )
+        words = [*inputs.files, *reading_flags({**pinned, **options})]
+        words += [flag("labels"), inputs.labels.path]
+    else:
+        return replace(holdout, graders=names)
+    given: Mapping[str, object] = options
+    for name in ("old", "new", "version", "by", "gap"):
+        words += flag_words(name, given[name]) if name in given else []
+    if parse_alpha(confidence := options.get("confidence", 0.95)) != parse_alpha(0.95):
+        words += flag_words("confidence", confidence)
+    words += [flag("random_labels")] * ("random_labels" in options)
+    words += flag_words("holdout", options["holdout"])
+    return replace(
+        holdout, graders=names, command=shlex.join(["truegap", "audit", "report", *words])
+    )
 
 
 def _command_for_draw(stored: _StoredDraw) -> str | None:

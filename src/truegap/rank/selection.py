@@ -20,8 +20,8 @@ from truegap.core.messages import InputError, Message, Option
 from truegap.estimate.power import minimum_detectable_effect
 from truegap.estimate.study import Study
 from truegap.estimate.verdict import judge_together, line_up
-from truegap.stats.estimate import Estimate, Limits, z_quantile
-from truegap.stats.out_of_bag import MAX_RESAMPLED_UNITS, normal_optimism, optimism
+from truegap.stats.estimate import Estimate, z_quantile
+from truegap.stats.out_of_bag import MAX_RESAMPLED_UNITS, normal_optimism, optimism, shifted
 from truegap.stats.sample import Codes, Floats, totals
 
 # The largest table of versions by cases that is built when most of its cells would be empty.
@@ -328,23 +328,12 @@ def corrected_winner(
         version=winner,
         picked_from=len(candidates),
         score=score,
-        corrected_score=_shifted(
-            score, shift, scale.bounds, covering=(score.low - shift, score.high - shift)
-        ),
+        corrected_score=shifted(score, shift, scale.bounds),
         gap=gap,
         # The gaps have simultaneous confidence intervals, which hold for whichever was picked.
-        corrected_gap=gap and _shifted(gap, shift, (-inf, inf)),
+        corrected_gap=gap and shifted(gap, shift, (-inf, inf), simultaneous=True),
         confirmation=_confirmation(study, winner, rival, bias, gap_worth_finding),
     )
-
-
-def _shifted(
-    observed: Estimate, shift: float, bounds: Limits, covering: tuple[float, ...] = ()
-) -> Estimate:
-    """The estimate minus `shift`, with the *shifted interval*: widened to it, and to `covering`."""
-    values = [observed.estimate - shift, observed.low, observed.high, *covering]
-    values = np.clip(values, *bounds).tolist()
-    return Estimate(values[0], min(values), max(values), f"{observed.method}-out-of-bag")
 
 
 def _confirmation(

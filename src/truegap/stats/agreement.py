@@ -2,16 +2,19 @@
 
 Kappa and correlation measure agreement. A grader that gives a number also needs a threshold, and
 has an area under its ROC curve. `fit_shared_errors` measures how far a grader's mistakes on two
-answers to one case coincide, and `could_be_best` chooses among several graders.
+answers to one case coincide. `could_be_best` chooses among several graders, and `selection_biases`
+corrects for that choice.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations_with_replacement
 from math import atanh, floor, sqrt, tanh
 
 import numpy as np
 
 from truegap.stats.estimate import Fit, Limits, z_quantile
+from truegap.stats.out_of_bag import normal_optimism
 from truegap.stats.sample import Codes, Flags, Floats
 from truegap.stats.weighted_rates import Rate, Weighting, rescaled
 
@@ -340,3 +343,37 @@ def could_be_best(weighting: Weighting, merits: Sequence[Merit], alpha: float) -
         return winner.value - loser.value > z * sqrt(variance)
 
     return [not any(beats(rival, merit) for rival in merits) for merit in merits]
+
+
+def selection_biases(weighting: Weighting, merits: Sequence[Merit]) -> list[float]:
+    """How much to take from each grader's statistic, for the winner's curse.
+
+    The highest is corrected by the out-of-bag bootstrap, in its large-sample form, which allows for
+    strata and clusters. Whichever grader is taken from near the top was also picked on these
+    labels, and cannot be expected to beat the winner. So the rest are *capped at the winner's*
+    corrected value, and the order is never reversed.
+
+    Args:
+        weighting: The sample.
+        merits: Each grader's statistic.
+
+    Returns:
+        The amount to subtract from each.
+
+    Two graders tie, with independent errors of 0.05, so each is too high by 0.05 / sqrt(pi):
+
+    >>> tied = [Merit(0.8, np.array(signs) / 40, 0) for signs in ([1, 1, -1, -1], [1, -1, 1, -1])]
+    >>> poor = Merit(0.2, np.zeros(4), 0)
+    >>> np.round(selection_biases(Weighting.census(np.arange(4)), [*tied, poor]), 2).tolist()
+    [0.03, 0.03, 0.0]
+    """
+    terms = [weighting.linearise(merit.influence) for merit in merits]
+    covariance = np.zeros((len(merits), len(merits)))
+    for row, column in combinations_with_replacement(range(len(merits)), 2):
+        shared = weighting.covariance(terms[row], terms[column])
+        covariance[row, column] = covariance[column, row] = shared
+    values = np.array([merit.value for merit in merits])
+    # Sorting makes the result independent of the order in which the graders were named.
+    order = np.lexsort([np.diag(covariance).round(12), values.round(12)])
+    optimism = normal_optimism(values[order], covariance[np.ix_(order, order)], seed=0)
+    return [max(round(float(value - values.max() + optimism), 6), 0.0) for value in values]

@@ -11,6 +11,7 @@ References:
 
 import numpy as np
 
+from truegap.stats.estimate import Estimate, Limits
 from truegap.stats.sample import Floats
 
 _RESAMPLES = 2000
@@ -81,6 +82,31 @@ def normal_optimism(means: Floats, covariance: Floats, seed: int) -> float:
     errors = np.random.default_rng(seed).standard_normal((_RESAMPLES, len(means))) @ root
     errors = np.concatenate([errors, -errors])
     return _shortfall(means, means + errors, means - errors)
+
+
+def shifted(
+    observed: Estimate, shift: float, bounds: Limits, simultaneous: bool = False
+) -> Estimate:
+    """An estimate corrected for having been picked, with the *shifted interval*.
+
+    Args:
+        observed: The estimate as observed.
+        shift: The amount to subtract.
+        bounds: The range of possible values.
+        simultaneous: Whether its interval already holds for whichever was picked. It is then only
+            widened to the new estimate, and otherwise to cover itself shifted.
+
+    Returns:
+        The corrected estimate.
+
+    >>> corrected = shifted(Estimate(10, 8, 12, "t"), 3, (0, 20))
+    >>> corrected.estimate, corrected.low, corrected.high
+    (7, 5, 12)
+    """
+    limits = [observed.low, observed.high]
+    limits += [] if simultaneous else [limit - shift for limit in limits]
+    values = np.clip([observed.estimate - shift, *limits], *bounds).tolist()
+    return Estimate(values[0], min(values), max(values), f"{observed.method}-out-of-bag")
 
 
 def _shortfall(means: Floats, in_bag: Floats, out_of_bag: Floats) -> float:

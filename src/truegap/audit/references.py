@@ -1,0 +1,79 @@
+"""Faults of the references: answers that match the reference, and that people reject.
+
+A grader that passes such an answer did as it was told. The same reference misleads it on the case's
+other answers too, so the whole case is set aside when the grader is judged. To set aside only the
+matching answers would make a fair grader seem to favour the version that words them differently.
+"""
+
+import shlex
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import polars as pl
+
+from truegap.audit.findings import GraderCard, Mistake, errors_text, examples_block
+from truegap.core.matching import matches_exactly
+from truegap.core.messages import Message, Option
+from truegap.core.scores import Scores, as_text
+from truegap.core.units import Unit, counted
+from truegap.labels.sampling import LabelSample
+from truegap.render.blocks import Block, Command, Detail, Heading, Text
+from truegap.stats.sample import Flags
+
+# An exact match ignores these, but a grader that takes "C" for "C++" is itself at fault.
+_SYMBOLS = {symbol: f" symbol{ord(symbol)} " for symbol in "+<>=*^#"}
+# The most case ids that a terminal lists.
+_BRIEF_CASES = 40
+
+
+def reference_faults(scores: Scores, sample: LabelSample) -> Flags:
+    """Which of a `sample`'s answers people rejected, though they match the reference in `scores`.
+
+    A rating rejects an answer if it is in the worse half of the scale. The match must be exact: an
+    answer that merely contains the reference may go on to contradict it.
+    """
+    answers, scale = sample.answers, sample.scale
+    faults = np.zeros(answers.height, bool)
+    if "answer" in scores.frame and "reference" in scores.frame:
+        merit = (answers["label"] - (scale.low + scale.high) / 2) * scale.direction
+        rejected = (merit < 0).arg_true()
+        texts = scores.frame["answer", "reference"][answers["row"].gather(rejected)]
+        matches = matches_exactly(*(_with_symbols_as_words(column) for column in texts))
+        faults[rejected.to_numpy()] = matches.fill_null(False).to_numpy()
+    return faults
+
+
+def _with_symbols_as_words(texts: pl.Series) -> pl.Series:
+    if texts.dtype == pl.List(pl.String):
+        return texts.list.eval(pl.element().str.replace_many(_SYMBOLS))
+    return texts if texts.dtype.is_nested() else as_text(texts).str.replace_many(_SYMBOLS)
+
+
+def faulty_cases(faults: Sequence[Mistake]) -> list[str]:
+    """The distinct cases of these `faults`."""
+    return list(dict.fromkeys(fault.case for fault in faults))
+
+
+def reference_blocks(
+    faults: Sequence[Mistake], graders: Sequence[GraderCard], unit: Unit
+) -> Iterator[Block]:
+    """The part of a report card on these `faults`, and on how the `graders` do without them."""
+    cases = faulty_cases(faults)
+    yield Heading("Faulty references")
+    yield Text(
+        f"In {counted(len(cases), 'case')}, people rejected an answer that matches the reference. "
+        "Unless the label is a slip, the reference is wrong, and the grader is not to blame. The "
+        "rates above include those cases; the checks for bias and the lists of mistakes do not."
+    )
+    for card in graders:
+        if errors := card.without_reference_faults:
+            name = card.grader if len(graders) > 1 else "the grader"
+            yield Text(f"Without those cases, {name} {errors_text(errors, unit)}.")
+    yield examples_block("Rejected answers that match the reference", faults, len(faults))
+    advice = Message("Correct those references, or list their cases for {}", Option("exclude"))
+    listed = (
+        Text(advice + ":"),
+        Command(shlex.join(["printf", r"%s\n", *cases]) + " >> exclude.txt"),
+    )
+    elsewhere = Text(advice + ". The page and the JSON (reference_faults) have them all.")
+    yield Detail(listed, instead=listed if len(cases) <= _BRIEF_CASES else (elsewhere,))
