@@ -162,7 +162,11 @@ def compare(
     if against is not None:
         from truegap.compare.against import read_against, resolve_against
 
-        return run_steps(sources, options, read_against, resolve_against, *analysis, runs=as_runs)
-    if not sources and old is not None and new is not None:
-        sources = options.pop("old"), options.pop("new")
-    return run_steps(sources, options, read, resolve_compare, *analysis, runs=as_runs)
+        result = run_steps(sources, options, read_against, resolve_against, *analysis, runs=as_runs)
+    else:
+        if not sources and old is not None and new is not None:
+            sources = options.pop("old"), options.pop("new")
+        result = run_steps(sources, options, read, resolve_compare, *analysis, runs=as_runs)
+    if suspect := result.grader_suspect:
+        return suspect.with_command(result, sources, options).added_to(result)
+    return result

@@ -33,6 +33,8 @@ from truegap.compare.scorecard import (
     secondary_blocks,
 )
 from truegap.core.messages import Message, Note, Option, joined
+from truegap.core.names import ROLES
+from truegap.core.scores import Scores
 from truegap.core.units import about, counted, level
 from truegap.estimate.power import gap_worth_finding, minimum_detectable_effect
 from truegap.estimate.verdict import Judgement
@@ -304,6 +306,12 @@ def analyse_comparison(data: ComparedRuns, spec: CompareSpec) -> Comparison | Sc
     forecast = _forecast(data, spec)
     decision = forecast.decision() if forecast else decide(data, spec)
     result = _scorecard(decision, spec) if spec.is_scorecard else _comparison(decision, spec)
+    # People's labels have already corrected the gap, and a bare table has no second opinion.
+    if data.labels is None and _says_more_than_scores(data.scores):
+        from truegap.compare.suspect_grader import suspect_grader
+
+        if suspect := suspect_grader(decision.judgements):
+            result = suspect.added_to(result)
     if data.baseline is None:
         return result
     first = spec.metrics[0].name
@@ -320,6 +328,11 @@ def decide_comparison(data: ComparedRuns, spec: CompareSpec) -> Outcome:
     decision = forecast.decision() if forecast else decide(data, spec)
     verdicts = {each.study.scores.metric.name: each.verdict for each in decision.judgements}
     return outcome_of(verdicts, decision.gate)
+
+
+def _says_more_than_scores(scores: Scores) -> bool:
+    names = (name for name in scores.frame.columns if not name.startswith("_"))
+    return any(name == "reference" or name not in ROLES for name in names)
 
 
 def _forecast(data: ComparedRuns, spec: CompareSpec) -> "Forecast | None":

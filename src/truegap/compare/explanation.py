@@ -32,6 +32,7 @@ from truegap.stats.estimate import Estimate
 
 if TYPE_CHECKING:
     from truegap.compare.baseline import Baseline, ReferenceRun
+    from truegap.compare.suspicion import GraderSuspect
 
 # What can have happened to the new answer of a broken case, and the words for it.
 _SYMPTOMS = {
@@ -153,6 +154,7 @@ class Explained(Result):
         baseline: With `against`, the stored run that is the old version.
         reference: With `against`, the earlier run to which the first metric is held too.
         stopped: How far the new run got, if it was stopped early.
+        grader_suspect: The evidence, if the results suggest that the grader favours one version.
         drivers: The groups of cases whose gap differs from that of the rest, the strongest first.
         broken_answers: What happened to the new answers of the cases that broke.
         changed_cases: With `show_cases`, each case that changed on the first metric.
@@ -167,6 +169,7 @@ class Explained(Result):
     baseline: "Baseline | None" = None
     reference: "ReferenceRun | None" = None
     stopped: Stopped | None = None
+    grader_suspect: "GraderSuspect | None" = None
     drivers: tuple[Driver, ...] = ()
     broken_answers: tuple[Symptom, ...] = ()
     changed_cases: tuple[Change, ...] | None = None
@@ -176,8 +179,16 @@ class Explained(Result):
     run_dates: tuple[str, ...] = field(default=(), metadata=HIDDEN)
     several_metrics: bool = field(default=False, metadata=HIDDEN)
 
+    def blocks(self, text: bool = True) -> list[Block]:
+        blocks = super().blocks(text)
+        # Without text, they come from a redacted copy, which has already taken this step.
+        return (
+            self.grader_suspect.beside_verdict(blocks) if self.grader_suspect and text else blocks
+        )
+
     def why(self) -> Iterator[Block]:
-        """The sections on the drivers and on the broken answers."""
+        """The sections on a suspect grader, on the drivers and on the broken answers."""
+        yield from self.grader_suspect.blocks() if self.grader_suspect else ()
         if drivers := [driver for driver in self.drivers if not driver.is_slice]:
             yield Heading("Where the gap differs")
             if self.driver_caveat:

@@ -1,0 +1,215 @@
+"""What a comparison says of a suspect grader: the warning, the evidence and the next step.
+
+`compare.suspect_grader` makes the test. Nothing here changes a verdict or a gate.
+"""
+
+import os
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from truegap.core.messages import Message, Note, Option, UserText, joined, listing
+from truegap.core.options import several
+from truegap.core.units import Unit, counted
+from truegap.formats.source import is_path
+from truegap.pipeline.flags import reading_options
+from truegap.render.blocks import (
+    Block,
+    Command,
+    Heading,
+    Headline,
+    Overview,
+    Quotes,
+    Recommendation,
+    Text,
+)
+from truegap.render.phrases import gap_text
+from truegap.render.redaction import Redactor
+from truegap.render.result import HIDDEN, Result
+from truegap.render.terminal import one_line
+from truegap.stats.estimate import Estimate
+
+if TYPE_CHECKING:
+    from truegap.compare.comparison import Comparison
+    from truegap.compare.scorecard import Scorecard
+
+AnyResult = TypeVar("AnyResult", bound=Result)
+
+CODE = "grader_suspect"
+
+
+@dataclass(frozen=True)
+class DisputedAnswer:
+    """An answer on which the grader and the second opinion disagree.
+
+    Attributes:
+        case: The case's id.
+        version: The version that gave the answer.
+        score: The grader's score.
+        second_score: The second opinion's score, on its own scale.
+        question: The start of the question, if it is known and may be shown.
+        reference: The start of the reference, likewise.
+        answer: The start of the answer, likewise.
+    """
+
+    case: str
+    version: str
+    score: float
+    second_score: float
+    question: str | None = None
+    reference: str | None = None
+    answer: str | None = None
+
+    def hiding(self, redactor: Redactor) -> "DisputedAnswer":
+        """A copy for `--no-text`."""
+        return DisputedAnswer(redactor.text(self.case), self.version, self.score, self.second_score)
+
+
+@dataclass(frozen=True, kw_only=True)
+class GraderSuspect:
+    """The evidence that a grader favours one version. Only people's labels can confirm it.
+
+    Attributes:
+        metric: The metric whose grader is suspect.
+        favours: The version that it seems to favour.
+        column: The column that holds the second opinion; None for a lenient match against the
+            reference.
+        cases: The cases behind the two gaps. In a large table, they are a sample.
+        grader_gap: The gap on those cases by the grader.
+        second_gap: The gap on those cases by the second opinion, on its own scale.
+        supported_by: Any further second opinions that find the same bias, named as `column` is.
+        examples: A few of the answers on which the two disagree.
+        labels: The one of those columns that seems to hold people's labels, if any does.
+        command: The shell command that draws an audit; None if the results are not in files.
+        units: How to write the two gaps.
+        is_partial: Whether `cases` are fewer than those behind the verdict.
+    """
+
+    metric: str
+    favours: str
+    column: str | None
+    cases: int
+    grader_gap: Estimate
+    second_gap: Estimate
+    supported_by: tuple[str | None, ...]
+    examples: tuple[DisputedAnswer, ...]
+    labels: str | None
+    command: str | None = None
+    units: tuple[Unit, Unit] = field(metadata=HIDDEN)
+    is_partial: bool = field(metadata=HIDDEN)
+
+    def added_to(self, result: AnyResult) -> AnyResult:
+        """The `result` with this finding and its note, in place of any that it has."""
+        step = Message("To audit it: {}", self.command) if self.command else self._next_step()
+        note = Note(CODE, joined([self._finding(), step]))
+        others = (each for each in result.notes if each.code != CODE)
+        changes: dict[str, Any] = {"grader_suspect": self, "notes": (note, *others)}
+        return replace(result, **changes)
+
+    def with_command(
+        self,
+        result: "Comparison | Scorecard",
+        sources: Sequence[object],
+        options: Mapping[str, Any],
+    ) -> "GraderSuspect":
+        """The finding with the command that audits the `sources` that the `result` was made of."""
+        paths = [os.fspath(source) for source in sources if is_path(source)]
+        if len(paths) < len(sources) or not all(map(_can_be_read_again, paths)):
+            return self
+        # An audit is of one metric. As typed, its name may also give its direction.
+        named = several(options.get("metric"))
+        if len(named) > 1 or len([row for row in result.metrics if not row.secondary]) > 1:
+            typed = (name for name in named if name.rpartition(":")[0] == self.metric)
+            options = {**options, "metric": next(typed, self.metric)}
+        if result.baseline:
+            # A stored run need not have its answers' text, so only the new run can be labelled.
+            versions = [Option("version", options["new"])] if "new" in options else []
+        else:
+            versions = [Option("old", result.old.version), Option("new", result.new.version)]
+        words = ["truegap audit draw", *map(shlex.quote, paths), *reading_options(options)]
+        return replace(self, command=joined([*words, *versions, Option("into", "audit.db")]))
+
+    def beside_verdict(self, blocks: Sequence[Block]) -> list[Block]:
+        """A result's `blocks`, with the warning under its verdict in place of among its notes."""
+        reason = joined([self._finding(), "Audit the grader before you rely on this verdict."])
+        shown = [block for block in blocks if not (isinstance(block, Note) and block.code == CODE)]
+        place = next(n for n, block in enumerate(shown) if not isinstance(block, Headline))
+        gated = any(isinstance(block, Headline) and block.gate for block in shown)
+        shown.insert(place, Headline("GRADER SUSPECT", reason, "unsure"))
+        return [_in_doubt(each, gated) if isinstance(each, Overview) else each for each in shown]
+
+    def blocks(self) -> Iterator[Block]:
+        """The disputed answers, and how to find out who is right."""
+        yield Heading("Why the grader is suspect")
+        if self.examples:
+            yield self._examples()
+        if self.supported_by:
+            *rest, last = map(_named, self.supported_by)
+            others = joined([joined(rest, ", "), last], " and ") if rest else last
+            yield Text(Message("The same bias is found by {}.", others))
+        if self.labels:
+            template = "If {} holds people's labels, add {} to correct the gap with them."
+            yield Text(Message(template, UserText(self.labels), Option("labels", self.labels)))
+        yield Text(self._next_step())
+        if self.command:
+            yield Command(self.command)
+
+    def _finding(self) -> Message:
+        return Message(
+            "The grader{of} may favour {version}. {it} puts the gap at {first}, but {other} puts "
+            "it at {second}.",
+            of="" if self.metric == "score" else Message(" of {}", UserText(self.metric)),
+            version=self.favours,
+            it=f"On {counted(self.cases, 'case')}, it" if self.is_partial else "It",
+            first=self.units[0].showing(self.grader_gap.margin).gap(self.grader_gap.estimate),
+            other=_named(self.column),
+            second=gap_text(self.second_gap, self.units[1]),
+        )
+
+    def _examples(self) -> Block:
+        first, second = self.examples[0], _named(self.column)
+        title = Message("Answers of {} on which {} disagrees", first.version, second)
+        if not any(example.answer for example in self.examples):
+            cases = listing(example.case for example in self.examples)
+            return Text(Message("{} include those to {}.", title, cases))
+        rows = []
+        for each in self.examples:
+            remark = [one_line(each.case, 60), f"scored {each.score:g}"]
+            if self.column:
+                remark[-1] += f" against {each.second_score:.3g}"
+            if each.reference:
+                remark.append(f'reference "{one_line(each.reference, 80)}"')
+            rows.append((", ".join(remark), each.answer or ""))
+        return Quotes(title, tuple(rows))
+
+    def _next_step(self) -> str:
+        step = "To find out which is right, have a person label a sample of the answers"
+        if self.command:
+            return step + ":"
+        return (
+            f"{step}. Draw it with truegap.audit.draw, or save the results and run truegap audit "
+            "draw on them."
+        )
+
+
+def _named(column: str | None) -> Message:
+    if column is None:
+        return Message("a lenient match against the reference")
+    return Message("the column {}", UserText(column))
+
+
+def _can_be_read_again(path: str) -> bool:
+    """Whether a path is not that of standard input or of a pipe. It may be a pattern."""
+    return path != "-" and (Path(path).is_file() or Path(path).is_dir() or not Path(path).exists())
+
+
+def _in_doubt(overview: Overview, gated: bool) -> Overview:
+    """The `overview`, with advice that does not take the grader's word. A gate's outcome stands."""
+    advice = overview.recommendation
+    if gated:
+        reason = f"{advice.reason} That rests on a grader that is suspect."
+        return replace(overview, advice=replace(advice, reason=reason))
+    reason = f"If the grader is right: {advice.reason}"
+    return replace(overview, advice=Recommendation("Audit the grader before you decide.", reason))
