@@ -6,6 +6,8 @@ from .audit.rounds import Drawn as Drawn
 from .audit.rubrics import RubricInForce as RubricInForce
 from .audit.sheets import Exported as Exported
 from .audit.sheets import Imported as Imported
+from .check import check as check
+from .check.report import EvalCheck as EvalCheck
 from .compare import compare as compare
 from .compare.comparison import Comparison as Comparison
 from .compare.scorecard import Scorecard as Scorecard

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from truegap import audit
+from truegap.check import CheckOptions
 from truegap.compare import CompareOptions
 from truegap.core.messages import InputError, Option
 from truegap.core.options import Declaration, OutputOptions, ServingOptions, declared, several
@@ -24,6 +25,7 @@ OPTIONS: dict[str, type] = {
     "score": ScoreOptions,
     "plan": PlanOptions,
     "rank": RankOptions,
+    "check": CheckOptions,
     "history": HistoryOptions,
     "side-by-side": SideBySideOptions,
     "describe": DescribeOptions,
@@ -41,6 +43,7 @@ _NOT_SHARED = {
     "score": {"gate"},
     "plan": {"old", "new", "gap", "gate", "method", "margin", "cases", "labels"},
     "rank": {"by", "weights", "gap"},
+    "check": {"old", "new"},
     "history": {"by", "weights", "gate", "baseline"},
     "side-by-side": {"gate", "missing", "cluster", "by", "weights", "case_column", "labels"},
     "describe": {"out"},
@@ -48,7 +51,7 @@ _NOT_SHARED = {
     "audit report": {"by"},
 }
 # These commands take one metric, which is the first of a list that is shared with the others.
-_ONE_METRIC = ("plan", "rank", "audit")
+_ONE_METRIC = ("plan", "rank", "check", "audit")
 
 
 def settings_for(command: str, start: Path | None = None, *more: type) -> dict[str, Any]:

@@ -402,6 +402,18 @@ rank = _command(
 )
 
 
+check = _command(
+    "check",
+    truegap.check,
+    [_FILES],
+    "Is the eval itself sound?\n\nFinds references that are probably wrong or too narrow, and "
+    "cases that are duplicated, flaky, or always passed or failed. It needs no labels, and removes "
+    "nothing.",
+    "results.csv --html review.html",
+    ".truegap",
+)
+
+
 history = _command(
     "history",
     truegap.history,

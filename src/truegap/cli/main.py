@@ -98,6 +98,7 @@ _audit = _OrderedGroup(
         commands.score,
         commands.plan,
         _audit,
+        commands.check,
         commands.rank,
         commands.history,
         commands.side_by_side,

@@ -4,7 +4,10 @@ A case is listed by its id. One in a suite or a task may be listed as `suite/id`
 it, or by its bare id, which then holds in every suite.
 """
 
+import json
+import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -42,6 +45,15 @@ class Exclusion:
         """
         return cls(tuple(dict.fromkeys(filter(None, (str(entry).strip() for entry in entries)))))
 
+    @classmethod
+    def parse(cls, text: str) -> "Exclusion":
+        r"""The exclusion of the lines of a file, as `line_for` writes them.
+
+        >>> Exclusion.parse('q1\n"two\\nlines"\n"q3"').ids
+        ('q1', 'two\nlines', '"q3"')
+        """
+        return cls.of(map(_id_on, re.split(r"[\r\n]+", text)))
+
     def by_case(self, path: Path | None, task: str | None) -> dict[str, list[str]]:
         """The listed ids, by the id that each would have within the file at `path`.
 
@@ -67,6 +79,23 @@ class Exclusion:
         listed = frame[column].is_in(self.ids).fill_null(False)
         cases = frame[column].filter(listed).unique()
         return frame.filter(~listed), self.note(cases, cases)
+
+
+def line_for(case: str) -> str:
+    r"""A case's id as a line of the file. One that no plain line can hold becomes a JSON string.
+
+    >>> print(line_for("q1"), line_for("two\nlines"))
+    q1 "two\nlines"
+    """
+    return case if case.isprintable() and _id_on(case) == case else json.dumps(case)
+
+
+def _id_on(line: str) -> str:
+    """Only a JSON string with an escape is decoded, so that an id may be in quotation marks."""
+    if "\\" in line and line.lstrip().startswith('"'):
+        with suppress(ValueError):
+            return str(json.loads(line)).encode().decode()
+    return line
 
 
 def with_one_note(notes: Sequence[Note]) -> tuple[Note, ...]:

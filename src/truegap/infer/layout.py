@@ -43,6 +43,8 @@ class AnalysisNeeds:
     by_answer: bool = False
     # Whether it takes one run, so that only names or the user can show that there are several.
     one_run: bool = False
+    # Whether a question that stands under several ids stays several cases.
+    keeps_ids: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """From tables of cells to the one table of scores: each is tidied, and then all are stacked."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -31,6 +32,7 @@ from truegap.infer.layout import AnalysisNeeds
 from truegap.infer.runs import RunFiles, group_into_runs, is_chronological, task_of
 from truegap.infer.scorecard import tidy_all, with_metrics
 from truegap.infer.tidy import TidyTable
+from truegap.render.redaction import short_id
 
 # A folder of a hundred runs must not produce a hundred notes with one code.
 _MAX_NOTES_PER_CODE = 4
@@ -155,11 +157,12 @@ def _without_excluded(
     frame: pl.DataFrame, parts: list[TidyTable], exclusion: Exclusion
 ) -> tuple[pl.DataFrame, Note]:
     """The stacked rows of the `parts` without the excluded cases, and the note on those."""
+    hidden = _hidden_cases(frame["case"], exclusion)
     listed = {
         (place, case): ids
         for place, part in enumerate(parts)
         if part.layout.case or part.layout.wide
-        for case, ids in _listed_cases(part, exclusion).items()
+        for case, ids in (_listed_cases(part, exclusion) | hidden).items()
     }
     candidates = frame.filter(pl.col("case").is_in({case for _, case in listed}))
     found = [row for row in candidates.select("_origin", "case").unique().rows() if row in listed]
@@ -192,6 +195,18 @@ def _listed_cases(part: TidyTable, exclusion: Exclusion) -> dict[str, list[str]]
     return listed | dict(zip(hashes, listed.values(), strict=True))
 
 
+def _hidden_cases(cases: pl.Series, exclusion: Exclusion) -> dict[str, list[str]]:
+    """The cases that are listed by a hash of their id, as `--no-text` and a stored run show it."""
+    hashes = {listed for listed in exclusion.ids if re.match(r"(text|question)[-#]", listed)}
+    if not hashes:
+        return {}
+    from truegap.infer.hashes import hashed
+
+    ids = cases.unique()
+    forms = zip(ids, map(short_id, ids), hashed(ids), hashed(ids, "question"), strict=True)
+    return {case: found for case, *shown in forms if (found := sorted(hashes.intersection(shown)))}
+
+
 def _infer_across_sources(
     scores: Scores, parts: list[TidyTable], options: ReadOptions, needs: AnalysisNeeds
 ) -> Scores:
@@ -209,7 +224,7 @@ def _infer_across_sources(
     if not needs.dated:
         refuse_appended_runs(scores, versions, taken)
     # In sampled traffic, a question that is asked again counts again.
-    keeps_ids = needs.by_answer or all_options.keys() & {"labels", "every"}
+    keeps_ids = needs.keeps_ids or needs.by_answer or all_options.keys() & {"labels", "every"}
     if not keeps_ids and all_options.get("pair_by") != "id":
         scores = merge_duplicate_cases(scores)
     if "cluster" in all_options:

@@ -1,7 +1,6 @@
 """The first step: from the user's files and objects to tables of cells. All input happens here."""
 
 import os
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, cast
@@ -134,7 +133,7 @@ def read_exclusion(source: object) -> Exclusion:
     """The ids in a file that has one to a line, or in a collection."""
     if is_path(source):
         with opened(os.fspath(source)) as file:
-            return Exclusion.of(re.split(r"[\r\n]+", decode(file.read(), file.name)))
+            return Exclusion.parse(decode(file.read(), file.name))
     if not isinstance(source, Iterable) or isinstance(source, bytes) or hasattr(source, "columns"):
         raise InputError("{} takes a file of case ids, or a collection of them.", Option("exclude"))
     return Exclusion.of(source)

@@ -57,6 +57,7 @@ def resolve_scores(
     several_metrics: bool = False,
     dated: bool = False,
     one_run: bool = False,
+    keeps_ids: bool = False,
 ) -> Scores:
     """Give the columns their roles, and stack the tables into the one table of scores.
 
@@ -69,6 +70,7 @@ def resolve_scores(
         several_metrics: Whether it can take several metrics.
         dated: Whether it needs the rows of every date, and not only of the latest run.
         one_run: Whether it takes one run, and was not told which of several.
+        keeps_ids: Whether a question that stands under several ids stays several cases.
 
     Returns:
         The scores, with their metrics and the inferences that were made.
@@ -88,6 +90,7 @@ def resolve_scores(
         paired=paired,
         dated=dated,
         one_run=one_run,
+        keeps_ids=keeps_ids,
     )
     if inputs.lazy_frames:
         from truegap.infer.lazy_scores import read_in_engine

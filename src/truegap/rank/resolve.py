@@ -8,7 +8,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from truegap.core.messages import InputError, Message, Note, Option, UserText, listing
-from truegap.core.options import several
+from truegap.core.options import ReadOptions, several
+from truegap.core.scores import Scores
 from truegap.core.spec import Spec
 from truegap.core.units import Amount
 from truegap.estimate.assemble import Dataset
@@ -56,9 +57,7 @@ def resolve_ranking(inputs: Inputs, options: RankOptions) -> tuple[Dataset, Rank
             Option("weights"),
             Option("where", "COLUMN=VALUE"),
         )
-    if pooled := (options.get("split") or "").lower() == "none":
-        options = {**options, "split": None}
-    scores = resolve_scores(inputs, options)
+    scores = resolve_scores(inputs, {**options, "split": None} if pools(options) else options)
     if metrics[1:]:
         message = Message(
             "Only {} decides this ranking, as it was named first. Rank by {} separately.",
@@ -66,13 +65,23 @@ def resolve_ranking(inputs: Inputs, options: RankOptions) -> tuple[Dataset, Rank
             listing(metrics[1:]),
         )
         scores = replace(scores, notes=(*scores.notes, Note("other_metrics", message)))
+    return ranking_of(inputs, scores, options)
+
+
+def pools(options: ReadOptions) -> bool:
+    """Whether the `options` ask for the cases of all splits together."""
+    return (options.get("split") or "").lower() == "none"
+
+
+def ranking_of(inputs: Inputs, scores: Scores, options: RankOptions) -> tuple[Dataset, RankSpec]:
+    """What to rank among `scores` that have been read, with any test cases set apart."""
     advice = Message(
         " If the wrong column was taken for the version, use {}.", Option("version_column")
     )
     refuse_too_many(scores.versions, advice)
     baseline = find_baseline(options, scores.versions)
     fields: dict[str, Any] = {"baseline": baseline, "gap": options.get("gap")}
-    split = None if pooled else find_split(scores)
+    split = None if pools(options) else find_split(scores)
     # Weights for the splits ask for one score across them.
     if split is None or split[0] == scores.find(options.get("by") or ""):
         return resolve_spec(inputs, scores, options, RankSpec, **fields)

@@ -293,6 +293,37 @@ class Quotes:
 
 
 @dataclass(frozen=True)
+class GivenAnswer:
+    """An answer that some `versions` gave, and its score. `good` is None unless it passes or fails."""
+
+    text: str
+    score: str
+    good: bool | None
+    versions: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class QueuedCase:
+    """A case to decide on. `line` stands for it in the saved list, and `kinds` filter the queue."""
+
+    case: str
+    line: str
+    kinds: tuple[str, ...]
+    reason: str
+    question: str = ""
+    reference: str = ""
+    answers: tuple[GivenAnswer, ...] = ()
+
+
+@dataclass(frozen=True)
+class ReviewQueue:
+    """Cases to keep or exclude, on a page. The list that it saves starts with the `excluded` lines."""
+
+    cases: tuple[QueuedCase, ...]
+    excluded: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Detail:
     """Blocks that a page or notebook shows, where a terminal or a comment shows `instead`."""
 
@@ -307,7 +338,7 @@ Prose = Headline | Overview | Heading | Text | Note | Command
 
 
 # Only these hold questions, answers and reasons.
-Reading = Examples | Explorer | Quotes
+Reading = Examples | Explorer | Quotes | ReviewQueue
 
 
 Block = Prose | Grid | Chart | Reading | Detail

@@ -31,6 +31,7 @@ from truegap.render.blocks import (
     Lines,
     Overview,
     Quotes,
+    ReviewQueue,
     ScorecardChart,
     Text,
     Tone,
@@ -38,6 +39,7 @@ from truegap.render.blocks import (
 )
 from truegap.render.charts import AXIS_HEIGHT, HEIGHT, curves, forest, heatmap_figure
 from truegap.render.explorer import case_list, explorer
+from truegap.render.review import review_queue
 from truegap.render.text import Element, clip, display_width, short_names, tag
 
 # In characters: what fits across a phone, and the longest word that is never broken.
@@ -52,6 +54,7 @@ ROOT_CLASS = "truegap tex2jax_ignore mathjax_ignore"
 _UNBROKEN = re.compile(r"(?<![^\s(\"])(--[a-z-]{2,22}|-\d[\d.,]{0,12}|\d{4}-\d\d-\d\d)")
 _UNTITLED = Overview("Report")
 _HERE = Path(__file__).parent
+_SCRIPTS = ("differences.js", "explorer.js")
 _SIGNS: dict[Tone, str] = {
     "good": "m13 25 8 8 14-16",
     "bad": "m16 16 16 16m0-16L16 32",
@@ -88,7 +91,10 @@ def to_page(
     first = decisions[0] if decisions and isinstance(decisions[0], Headline) else None
     header = _header(first, decisions[1:]) if first else None
     title = f"{first.decision}: " + first.reason if first else about.title
-    page = tag("html", _head(title), tag("body", header, main, class_=ROOT_CLASS), lang="en")
+    scripts = _SCRIPTS + ("review.js",) * any(isinstance(each, ReviewQueue) for each in body)
+    page = tag(
+        "html", _head(title, scripts), tag("body", header, main, class_=ROOT_CLASS), lang="en"
+    )
     return f"<!doctype html>\n{page.markup}\n"
 
 
@@ -131,6 +137,8 @@ def elements(blocks: Iterable[Block], whole: bool) -> Iterator[Element]:
                 yield heatmap_figure(block, titled=not isinstance(before, Heading))
             case Quotes():
                 yield _quotes(block)
+            case ReviewQueue():
+                yield review_queue(block, whole)
             case Examples() if block.rows:
                 yield from (tag("h2", block.title), case_list(block, whole))
             case Explorer() if cases := explorer(block, whole):
@@ -268,11 +276,9 @@ def _is_chart_or_key(block: Block) -> bool:
     return isinstance(block, Chart) or (isinstance(block, Text) and block.quiet)
 
 
-def _head(title: str) -> Element:
+def _head(title: str, scripts: Sequence[str]) -> Element:
     styles = "".join(sheet.read_text("utf-8") for sheet in (*STYLESHEETS, _HERE / "page.css"))
-    script = "".join(
-        (_HERE / name).read_text("utf-8") for name in ("differences.js", "explorer.js")
-    )
+    script = "".join((_HERE / name).read_text("utf-8") for name in scripts)
     policy = f"default-src 'none'; img-src data:; style-src {_hash(styles)}; script-src "
     return tag(
         "head",

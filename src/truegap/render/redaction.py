@@ -26,6 +26,12 @@ CELL_FIELDS = (
     "other",
     "truth",
     "prediction",
+    "duplicates",
+    "conflicting",
+    "flaky",
+    "always_pass",
+    "always_fail",
+    "already_excluded",
 )
 
 
@@ -41,9 +47,7 @@ class Redactor:
 
     def text(self, value: str) -> str:
         """The value, or a short id if it is private."""
-        if value not in self.private:
-            return value
-        return "text-" + sha256(value.encode("utf-8", "backslashreplace")).hexdigest()[:10]
+        return short_id(value) if value in self.private else value
 
     def argument(self, word: str) -> str:
         """One argument of a command, in which `COLUMN=VALUE` may name a private value."""
@@ -82,6 +86,11 @@ class Redactor:
             if (new := self._redact(old, name in CELL_FIELDS)) is not old:
                 changed[name] = new
         return replace(value, **changed) if changed else value
+
+
+def short_id(text: str) -> str:
+    """What stands for a private text."""
+    return "text-" + sha256(text.encode("utf-8", "backslashreplace")).hexdigest()[:10]
 
 
 def field_names(value: object) -> Iterable[str]:

@@ -1,0 +1,110 @@
+"""What failed answers look like where nothing is wrong with a case.
+
+A case that most versions pass is taken to be sound. Its failed answers show how often two wrong
+answers agree, as they do on a tempting choice, and how close a wrong answer is to its reference.
+"""
+
+from math import inf, sqrt
+
+import numpy as np
+import polars as pl
+
+from truegap.check.answers import FailedAnswers
+from truegap.check.outcomes import CaseOutcomes, Flags
+from truegap.stats.sample import Codes, Floats
+
+# Fewer answers, or pairs of answers, than this say too little about chance.
+_LEAST_EVIDENCE = 20
+# Versions repeat each other if another version shares this much of a version's failures.
+_ALIKE = 0.8
+
+
+def chance_closeness(outcomes: CaseOutcomes, answers: FailedAnswers) -> float:
+    """The mean closeness of a failed answer to the reference of a sound case."""
+    closeness = _on_sound_cases(outcomes, answers)["closeness"].to_numpy()
+    return float(np.round(closeness.mean(), 9)) if len(closeness) >= _LEAST_EVIDENCE else 0.0
+
+
+def chance_agreement(outcomes: CaseOutcomes, answers: FailedAnswers) -> float:
+    """The chance that two wrong answers to a sound case are the same.
+
+    It is the share of such pairs that agree, and at least what a blind choice among the eval's
+    wrong answers gives: 1 in 3 for four options, 1 for yes or no, and nearly 0 for free text.
+    """
+    if not answers.has_answers:
+        return 1.0
+    uses = answers.votes.unique(["case", "key"])["key"].unique_counts().to_numpy().astype(float)
+    alike = (uses * (uses - 1)).sum() / max(uses.sum() * (uses.sum() - 1), 1)
+    # One of the options is right, and so not among the wrong answers to that case.
+    blind = alike / max(1 - alike, alike)
+    sound = _on_sound_cases(outcomes, answers)
+    pairs = sound.select((pl.len().over("case") - 1).sum()).item()
+    agreeing = (sound["agreeing"] - 1).sum()
+    return float(max(blind, agreeing / pairs if pairs >= _LEAST_EVIDENCE else 0))
+
+
+def least_agreement(
+    outcomes: CaseOutcomes, answers: FailedAnswers, most: Codes, is_shared: Flags
+) -> float:
+    """The share of versions from which agreement on a failed answer is beyond chance.
+
+    This is the threshold that best separates the cases found from twice those expected, so that
+    fewer than half of the cases at it would be there by chance.
+
+    Args:
+        outcomes: The versions' results.
+        answers: Their failed answers.
+        most: For each case, how many versions give its commonest failed answer.
+        is_shared: The cases in which those are enough to consider.
+
+    Returns:
+        The threshold; infinity if no excess is significant.
+    """
+    from scipy.special import bdtrc
+
+    scored = outcomes.scored
+    failed = np.bincount(answers.votes["case"], minlength=len(scored))
+    hard = np.flatnonzero((failed > 1) & (2 * failed > scored))
+    shares = most[is_shared] / scored[is_shared]
+    sizes = np.column_stack([failed[hard], scored[hard]])
+    (failures, versions), counts = (each.T for each in np.unique(sizes, axis=0, return_counts=True))
+    sound = counts * _share_that_is_only_hard(outcomes, failures / versions, counts)
+    # If one wrong answer draws each failure with this chance, two agree as often as was seen.
+    attraction = sqrt(chance_agreement(outcomes, answers))
+    threshold, best = inf, 0.0
+    for share in np.unique(shares)[::-1]:
+        needed = np.ceil(share * versions - 1e-9).astype(int)
+        tails = bdtrc(np.minimum(needed - 1, failures), failures, attraction)
+        found, expected = int((shares >= share).sum()), float(sound @ tails)
+        if found - 2 * expected > best and found > expected + 2 * sqrt(expected):
+            threshold, best = float(share), found - 2 * expected
+    return threshold
+
+
+def repeat_each_other(outcomes: CaseOutcomes, answers: FailedAnswers) -> bool:
+    """Whether the versions nearly always fail together and alike, as runs of one system do."""
+    votes = answers.votes.filter("in_sample")
+    others = (outcomes.scored[votes["case"]] - 1).sum()
+    return bool(others >= _LEAST_EVIDENCE and (votes["agreeing"] - 1).sum() > _ALIKE * others)
+
+
+def _on_sound_cases(outcomes: CaseOutcomes, answers: FailedAnswers) -> pl.DataFrame:
+    return answers.votes.filter((2 * outcomes.failed < outcomes.scored)[answers.votes["case"]])
+
+
+def _share_that_is_only_hard(outcomes: CaseOutcomes, failing: Floats, counts: Codes) -> Floats:
+    """How many of the `counts` of cases that such a share of versions is `failing` may be sound.
+
+    In an eval that is mostly passed, ever fewer sound cases are failed by ever more versions. So
+    no level of failure has more sound cases than the levels around a half have on average. Faulty
+    cases show as a second peak. In a harder eval there is no such limit.
+    """
+    versions, scored = outcomes.versions, outcomes.scored > 0
+    shares = outcomes.failed[scored] / outcomes.scored[scored]
+    easy, hard = (shares < 1 / 3).sum(), (shares > 2 / 3).sum()
+    if versions < 3 or easy < 4 * hard:
+        return np.ones(len(failing))
+    levels = 2 * versions // 3 - (versions - 1) // 3
+    per_level = (len(shares) - easy - hard) / levels
+    level = np.round(failing * versions).astype(int)
+    return np.asarray(np.minimum(1, per_level / np.bincount(level, counts)[level]), float)

@@ -1,0 +1,314 @@
+"""The result of `truegap.check`, and the analysis that gathers its parts."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, fields
+
+import polars as pl
+
+from truegap.check.duplicates import find_duplicates
+from truegap.check.outcomes import CaseOutcomes, Saturation, room_left, thresholds
+from truegap.check.resolve import CheckedRuns, CheckSpec
+from truegap.check.review import CaseToReview, cases_to_review
+from truegap.check.sensitivity import WithoutSuspects, score_of, without_suspects
+from truegap.check.suspects import Suspect, Suspicion, find_suspects
+from truegap.core.exclusion import line_for
+from truegap.core.messages import InputError, Message, Note, Option, UserText, joined, listing
+from truegap.core.units import counted
+from truegap.estimate.assemble import open_study
+from truegap.infer.hashes import is_hash
+from truegap.render.blocks import (
+    Block,
+    Detail,
+    Fact,
+    Grid,
+    Heading,
+    Headline,
+    Overview,
+    Recommendation,
+    ReviewQueue,
+    Text,
+)
+from truegap.render.phrases import score_text, subject
+from truegap.render.result import HIDDEN, Result
+from truegap.sections.summary import MetricSummary, metric_of
+
+_SUSPECTS_SHOWN, _EXAMPLES = 10, 3
+# With fewer versions than this, several often make the same mistake.
+_ENOUGH_VERSIONS = 5
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class EvalCheck(Result):
+    """The result of `truegap.check`. Every list holds the ids of cases.
+
+    Attributes:
+        suspects: The cases whose reference or question is probably faulty, likeliest first.
+        duplicates: Groups of cases that ask nearly the same thing.
+        conflicting: Those of the groups whose references accept no answer in common.
+        flaky: The cases that one version both passes and fails, in its repeats or re-runs.
+        always_pass: The cases on which every answer passes.
+        always_fail: The cases on which every answer fails.
+        saturation: How much room is left to show a gain; None if the metric has no best score.
+        without_suspects: What leaving the suspects out would do; None if there are none.
+        cases: The number of cases.
+        versions: The versions that have a score.
+        metric: What was measured, and on what scale.
+    """
+
+    suspects: tuple[Suspect, ...]
+    duplicates: tuple[tuple[str, ...], ...]
+    conflicting: tuple[tuple[str, ...], ...]
+    flaky: tuple[str, ...]
+    always_pass: tuple[str, ...]
+    always_fail: tuple[str, ...]
+    saturation: Saturation | None
+    without_suspects: WithoutSuspects | None
+    cases: int
+    versions: tuple[str, ...]
+    metric: MetricSummary
+    has_answers: bool = field(metadata=HIDDEN)
+    has_questions: bool = field(metadata=HIDDEN)
+    has_repeats: bool = field(metadata=HIDDEN)
+    has_pass_and_fail: bool = field(metadata=HIDDEN)
+    method: str = field(metadata=HIDDEN)
+    review: tuple[CaseToReview, ...] = field(metadata=HIDDEN)
+    already_excluded: tuple[str, ...] = field(metadata=HIDDEN)
+
+    def body(self) -> Iterator[Block]:
+        yield self._headline()
+        yield self._overview()
+        shown = self.suspects[:_SUSPECTS_SHOWN]
+        listed: list[Block] = [Grid(("case", "evidence"), tuple((s.case, s.reason) for s in shown))]
+        if more := len(self.suspects) - len(shown):
+            listed.append(Text(Message("{} lists {:,} more.", Option("json", True), more)))
+        yield Detail(tuple(self._queue()), tuple(listed) if shown else ())
+        if self.without_suspects:
+            yield from self.without_suspects.blocks(len(self.suspects), self.metric.unit)
+        yield Heading("The other cases" if self.suspects else "The cases")
+        yield Grid((), tuple(self._findings()))
+        yield from map(Text, self._saturation())
+        if self.review:
+            step = Message(
+                "Nothing was removed. To review these cases, add {}. That page saves a list for {}.",
+                Option("html", "review.html"),
+                Option("exclude"),
+            )
+            yield Detail((), (Text(step),))
+
+    def small_print(self) -> Iterable[str]:
+        return [f"Scale: {subject(self.metric).removeprefix('Metric: ')}.", self.method]
+
+    def frame_rows(self) -> Iterable[object]:
+        return self.suspects
+
+    def to_frame(self) -> pl.DataFrame:
+        """A row for each suspect, likeliest first, with the fields of a `Suspect` as its columns."""
+        if self.suspects:
+            return super().to_frame()
+        return pl.DataFrame(schema=[each.name for each in fields(Suspect)]).cast(
+            {"case": pl.String}
+        )
+
+    def _headline(self) -> Headline:
+        among = f"among {counted(self.cases, 'case')}, by the "
+        among += f"{'answers' if self.has_answers else 'scores'} of "
+        among += counted(len(self.versions), "version")
+        if self.suspects:
+            return Headline(counted(len(self.suspects), "suspect").upper(), among, "unsure")
+        if self.has_answers and self.has_pass_and_fail and len(self.versions) > 1:
+            return Headline("NO SUSPECTS", among)
+        return Headline("NO SUSPECTS FOUND", f"{among}, which can show little")
+
+    def _overview(self) -> Overview:
+        advice = Recommendation(
+            "No reference stands out as faulty.", "That does not prove them right."
+        )
+        if self.suspects:
+            without = self.without_suspects
+            reason = ""
+            if without and (without.changes_verdict or without.changes_ranking):
+                what = "verdict" if without.changes_verdict else "ranking"
+                reason = f"Leaving them out would change the {what}."
+            advice = Recommendation(
+                "Read the suspects, and correct or retire the faulty ones.", reason
+            )
+        facts = [Fact("Suspects", f"{len(self.suspects):,}", f"of {counted(self.cases, 'case')}")]
+        if self.has_questions:
+            detail = f"{len(self.conflicting):,} with conflicting references"
+            facts.append(Fact("Groups of duplicates", f"{len(self.duplicates):,}", detail))
+        if self.has_repeats:
+            facts.append(Fact("Flaky", f"{len(self.flaky):,}", "passed and failed by one version"))
+        if room := self.saturation:
+            value = "Close" if room.saturated else "No"
+            facts.append(
+                Fact("Saturated", value, f"{counted(room.cases_left, 'case')} left to fix")
+            )
+        return Overview("A check of the eval", advice, subject(self.metric), tuple(facts))
+
+    def _queue(self) -> Iterator[Block]:
+        reasons = {suspect.case: suspect.reason for suspect in self.suspects}
+        if not self.review:
+            return
+        yield Heading("Review")
+        cases = tuple(case.queued(reasons.get(case.case)) for case in self.review)
+        yield ReviewQueue(cases, tuple(map(line_for, self.already_excluded)))
+        found = {*reasons, *self.flaky, *(case for group in self.duplicates for case in group)}
+        found.update(self.always_fail if len(self.versions) > 1 else ())
+        if (more := len(found) - len(self.review)) > 0:
+            yield Text(Message("{} lists {:,} more.", Option("json", True), more), quiet=True)
+
+    def _findings(self) -> Iterator[tuple[str, str]]:
+        def some(cases: Sequence[str]) -> str:
+            if not cases:
+                return "none"
+            examples = listing(cases, _EXAMPLES)
+            return Message(
+                "{} ({:.0%}): {}", counted(len(cases), "case"), len(cases) / self.cases, examples
+            )
+
+        duplicates = "none" if self.has_questions else "not checked: the results hold no questions"
+        if self.duplicates:
+            conflicts = f", {len(self.conflicting):,} with conflicting references"
+            duplicates = counted(len(self.duplicates), "group") + (
+                conflicts if self.conflicting else ""
+            )
+            groups = (" = ".join(group[:_EXAMPLES]) for group in self.duplicates[:_EXAMPLES])
+            duplicates += f": {'; '.join(groups)}" + ("; …" if self.duplicates[_EXAMPLES:] else "")
+        yield "Duplicates", duplicates
+        if not self.has_pass_and_fail:
+            return
+        yield "Flaky", some(self.flaky) if self.has_repeats else "not checked: no case was repeated"
+        yield "Always pass", some(self.always_pass)
+        yield "Always fail", some(self.always_fail)
+
+    def _saturation(self) -> Iterator[str]:
+        if not (room := self.saturation):
+            return
+        who = f"The best version, {room.version}," if self.versions[1:] else room.version
+        left = counted(room.cases_left, "case") + (" besides the suspects" if self.suspects else "")
+        yield joined(
+            [
+                f"The eval is {'' if room.saturated else 'not '}close to saturated.",
+                f"{who} scores {score_text(room.score, self.metric.unit)}, and has {left} left to pass.",
+                *(["Add harder cases, or a gain will have little room to show."] * room.saturated),
+            ]
+        )
+
+
+def analyse_eval(data: CheckedRuns, spec: CheckSpec) -> EvalCheck:
+    """Check the cases of the `data` by the `spec`'s metric."""
+    scores = data.scores
+    outcomes = CaseOutcomes.of(scores)
+    suspicion, duplicates = find_suspects(outcomes), find_duplicates(outcomes)
+    without, notes = without_suspects(data, spec, [each.case for each in suspicion.suspects])
+    best, saturation = scores.versions[int(outcomes.abilities.argmax())], None
+    if outcomes.has_pass_and_fail:
+        try:
+            saturation = room_left(outcomes, best, score_of(data, scores, best), suspicion.cases)
+        except InputError as error:
+            message = Message("The best version's score cannot be given. {}", error.message)
+            notes.append(Note("no_best_score", message))
+    scored = set(outcomes.results["version"].unique())
+    if empty := [name for at, name in enumerate(scores.versions) if at not in scored]:
+        template = "Left out {}: no answer has a score. Look for errors in the run."
+        notes.append(Note("nothing_scored", Message(template, listing(empty))))
+    groups = tuple(tuple(outcomes.ids.gather(group).to_list()) for group in duplicates.groups)
+    return EvalCheck(
+        suspects=suspicion.suspects,
+        duplicates=groups,
+        conflicting=groups[: sum(duplicates.conflicting)],
+        flaky=outcomes.named(outcomes.flaky),
+        always_pass=outcomes.named(outcomes.always_pass),
+        always_fail=outcomes.named(outcomes.always_fail),
+        saturation=saturation,
+        without_suspects=without,
+        cases=len(outcomes.ids),
+        versions=tuple(name for name in scores.versions if name not in empty),
+        metric=metric_of(open_study(*data.for_compare(scores, (best,)))),
+        has_answers=suspicion.answers.has_answers,
+        has_questions=duplicates.has_questions,
+        has_repeats=bool(outcomes.results["repeated"].any()),
+        has_pass_and_fail=outcomes.has_pass_and_fail,
+        method=_method(outcomes, suspicion),
+        review=cases_to_review(outcomes, suspicion, duplicates),
+        already_excluded=spec.excluded,
+        notes=tuple(dict.fromkeys([*_limits(outcomes, suspicion), *notes, *scores.notes])),
+        inputs=scores.inputs,
+    )
+
+
+def _method(outcomes: CaseOutcomes, suspicion: Suspicion) -> str:
+    scale, answers = outcomes.scores.scale, suspicion.answers
+    sentences = [thresholds(scale)] if outcomes.has_pass_and_fail and not scale.pass_fail else []
+    evidence = "agreement on failed answers" if answers.has_answers else "failures"
+    evidence += ", and their word overlap with the reference," if answers.has_closeness else ""
+    ties = (
+        f"; ties go by the share of suspects in {suspicion.grouped_by}"
+        if suspicion.grouped_by
+        else ""
+    )
+    return " ".join([*sentences, f"Method: {evidence} beyond chance{ties}."])
+
+
+def _limits(outcomes: CaseOutcomes, suspicion: Suspicion) -> Iterator[Note]:
+    """What these results cannot show, and what would show it."""
+    scores, versions, answers = outcomes.scores, outcomes.versions, suspicion.answers
+    if not outcomes.has_pass_and_fail:
+        is_open = scores.scale.lower_is_better is None
+        lacking = (
+            "Nothing says which way is good for {}" if is_open else "{} has no best and worst score"
+        )
+        remedy = (
+            Option("metric", f"{scores.metric.name}:higher")
+            if is_open
+            else Option("scale", "LOW-HIGH")
+        )
+        message = Message(lacking, UserText(scores.metric.name))
+        message += Message(
+            ", so no answer passes or fails, and little can be checked. See {}.", remedy
+        )
+        yield Note("no_pass_or_fail", message)
+        return
+    if not answers.has_answers:
+        message = Message(
+            "With scores alone, a faulty case cannot be told from a hard one. Read the cases that "
+            "always fail, or add each answer and its reference; {} and {} name their columns.",
+            Option("answer_column"),
+            Option("reference_column"),
+        )
+        yield Note("scores_only", message)
+    elif not answers.has_closeness:
+        is_hashed = is_hash(outcomes.texts("answer", outcomes.rows["row"].head(100))).any()
+        message = Message(
+            "These runs hold hashes in place of their text, so only identical answers agree, and a "
+            "reference that is too narrow may be missed. Store runs with {} to see more."
+            if is_hashed
+            else "The results hold no references, so one that is too narrow may be missed. Name "
+            "their column with {}.",
+            Option("keep_text", True) if is_hashed else Option("reference_column"),
+        )
+        yield Note("no_reference_text", message)
+    if versions == 1:
+        yield Note(
+            "few_versions",
+            "With one version, no agreement can show that a reference is wrong, and the cases that "
+            "always pass or fail are just its passes and failures. Add other models' results.",
+        )
+    elif versions < _ENOUGH_VERSIONS:
+        yield Note(
+            "few_versions",
+            f"With only {versions} versions the evidence is weak, since they can share a mistake. "
+            "Add the results of other models, the more different the better.",
+        )
+    if suspicion.alike:
+        yield Note(
+            "versions_alike",
+            "These versions nearly always fail together, as runs of one system do, so their "
+            "agreement says little about a reference. Add the results of a different model.",
+        )
+    if suspicion.shared and answers.has_answers and not suspicion.suspects:
+        yield Note(
+            "agreement_by_chance",
+            f"In {counted(suspicion.shared, 'case')} most versions give the same failed answer, but "
+            "a sound eval could have as many, so none is called a suspect.",
+        )

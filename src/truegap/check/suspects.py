@@ -1,0 +1,254 @@
+"""The cases whose reference is probably wrong or too narrow, likeliest first.
+
+Each failed answer gets some *support*, from 0 to 1: the chance that another version gave the same
+answer, or else that its words are the reference's. A case is ranked by its versions' mean support.
+With agreement alone, that is Fleiss's share of agreeing pairs, counted only on failed answers.
+
+Versions also agree by chance, and wrong answers can resemble a reference. So each kind of evidence
+counts only as far as it exceeds what the eval's other cases lead one to expect.
+
+References:
+    Fleiss (1971), "Measuring nominal scale agreement among many raters", Psychological Bulletin
+    76:378.
+    Truong and others (2025), "Fantastic bugs and where to find them in AI benchmarks",
+    arXiv:2511.16842, for cases that weaker versions do better on.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from statistics import NormalDist
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from truegap.check.answers import FailedAnswers
+from truegap.check.chance import chance_closeness, least_agreement, repeat_each_other
+from truegap.check.outcomes import CaseOutcomes, Flags
+from truegap.core.messages import Message, UserText
+from truegap.core.names import is_label, lower_by_name
+from truegap.core.units import counted
+from truegap.infer.categories import describes_the_case, names_a_category
+from truegap.infer.hashes import is_hash
+from truegap.render.redaction import Redactor
+from truegap.stats.sample import Codes, Floats
+
+Kind = Literal["agreement", "close", "all_fail", "reversed"]
+# The least mean support of a suspect.
+_LEAST_SUPPORT = 0.5 - 1e-9
+# Published audits find faults in a few percent of cases. Versions that repeat each other's
+# mistakes are not believed if they accuse more than this share, and more than so many cases.
+_PLAUSIBLE_SHARE, _PLAUSIBLE_CASES = 0.1, 10
+_ALPHA = 0.05
+
+
+@dataclass(frozen=True)
+class Suspect:
+    """A case that is probably faulty.
+
+    Attributes:
+        case: Its id.
+        reason: The evidence, as a sentence.
+        kind: "agreement" if versions share a failed answer; "close" if failed answers resemble the
+            reference; "all_fail" if nearly all fail it, and their answers are unknown; "reversed"
+            if weaker versions do better on it.
+        support: The strength of the evidence, from 0 to 1. It is not a probability.
+        versions: How many versions have a score on it.
+        failed: How many of them fail it.
+        agreeing: How many give the commonest failed answer.
+        close: How many give a failed answer that shares words with the reference.
+        answer: The failed answer with the most support, if its text is known.
+        reference: The reference, if its text is known.
+    """
+
+    case: str
+    reason: str
+    kind: Kind
+    support: float
+    versions: int
+    failed: int
+    agreeing: int
+    close: int
+    answer: str | None
+    reference: str | None
+
+    def hiding(self, redactor: Redactor) -> "Suspect":
+        """The suspect without any text."""
+        return replace(self, case=redactor.text(self.case), answer=None, reference=None).explained()
+
+    def explained(self) -> "Suspect":
+        """The suspect, with the reason that its other fields give."""
+        return replace(self, reason=self._reason())
+
+    def _reason(self) -> str:
+        among, answer = f"of {counted(self.versions, 'version')}", _quoted(self.answer)
+        reference = _quoted(self.reference)
+        if self.kind == "reversed":
+            return f"Among {self.versions:,} versions, the weaker ones do better on it."
+        if self.kind == "all_fail":
+            return f"{self.failed:,} {among} fail it, in an eval whose other cases most pass."
+        if self.kind == "agreement" and answer and reference:
+            template = "{:,} {} answered {}, and the reference says {}."
+            return Message(template, self.agreeing, among, answer, reference)
+        if self.kind == "agreement":
+            what = Message("answered {}", answer) if answer else "gave the same answer"
+            return Message("{:,} {} {}, and it failed.", self.agreeing, among, what)
+        start = f"{self.close:,} {among} failed with an answer close to the reference"
+        if answer and reference:
+            return Message("{}, such as {} for {}.", start, answer, reference)
+        return f"{start}."
+
+
+@dataclass(frozen=True, eq=False)
+class Suspicion:
+    """The suspects, and what the evidence for them is worth.
+
+    Attributes:
+        suspects: The suspects, likeliest first.
+        cases: The number of each.
+        answers: The failed answers that were compared.
+        shared: In how many cases that are no suspects most versions fail in the same way.
+        alike: Whether the versions repeat each other's mistakes, as runs of one system do.
+        grouped_by: The column whose categories broke ties, if any did.
+    """
+
+    suspects: tuple[Suspect, ...]
+    cases: Codes
+    answers: FailedAnswers
+    shared: int
+    alike: bool
+    grouped_by: str | None
+
+
+def find_suspects(outcomes: CaseOutcomes) -> Suspicion:
+    """Rank the cases by the support for their failed answers, and keep those beyond chance."""
+    answers = FailedAnswers.of(outcomes)
+    votes, scored = answers.votes, np.maximum(outcomes.scored, 1)
+    case, agreeing = votes["case"].to_numpy(), votes["agreeing"].to_numpy()
+
+    def total(values: Floats | Flags) -> Floats:
+        return np.asarray(np.bincount(case, values, len(scored)), float)
+
+    most = np.zeros(len(scored), np.intp)
+    np.maximum.at(most, case, agreeing)
+    is_shared = (most > 1) & (most * (most - 1) >= _LEAST_SUPPORT * scored * (scored - 1))
+    counts = most / scored >= least_agreement(outcomes, answers, most, is_shared)
+    alike = repeat_each_other(outcomes, answers)
+    plausible = max(_PLAUSIBLE_CASES, _PLAUSIBLE_SHARE * len(scored))
+    if alike and (counts & is_shared).sum() > plausible:
+        counts[:] = False
+
+    chance = chance_closeness(outcomes, answers)
+    closeness = np.clip((votes["closeness"].to_numpy() - chance) / max(1 - chance, 0.1), 0, 1)
+    agreement = (agreeing - 1) / np.maximum(scored[case] - 1, 1)
+    support = 1 - (1 - agreement) * (1 - closeness)
+    mean_support = total(support) / scored
+    # Agreement that could be chance still adds to the evidence, if some answers are close as well.
+    is_close = (total(closeness) >= np.maximum(scored / 4, 1 - 1e-9)) & (
+        mean_support >= _LEAST_SUPPORT
+    )
+    is_agreed = counts & is_shared
+    is_reversed = _reversed(outcomes) & ~is_agreed & ~is_close
+    cases = np.flatnonzero(is_agreed | is_close | is_reversed)
+
+    grouped_by, group_rate = _rates_in_groups(outcomes, cases)
+    ability = total(outcomes.abilities[votes["version"]] * support) / np.maximum(
+        total(support), 1e-9
+    )
+    ties = (-np.round(each[cases], 9) for each in (ability, group_rate, mean_support))
+    cases = cases[np.lexsort((*ties, is_reversed[cases]))]
+
+    close = total(closeness > 0).astype(np.intp)
+    by_agreement = is_agreed & ~(is_close & (close > most))
+    kinds = np.where(by_agreement, "agreement" if answers.has_answers else "all_fail", "close")
+    # The answer to quote is the commonest, or else the closest.
+    weight = np.where(by_agreement[case], agreeing, closeness + agreement / len(scored))
+    table = pl.DataFrame(
+        {
+            "case": outcomes.ids.gather(cases),
+            "kind": np.where(is_reversed, "reversed", kinds)[cases].tolist(),
+            "support": mean_support[cases].round(4),
+            "versions": scored[cases],
+            "failed": outcomes.failed[cases],
+            "agreeing": most[cases] * answers.has_answers,
+            "close": close[cases],
+        }
+    ).hstack(_examples(outcomes, votes.with_columns(weight=weight), cases))
+    suspects = tuple(Suspect(reason="", **row).explained() for row in table.iter_rows(named=True))
+    shared = int(is_shared.sum() - is_shared[cases].sum())
+    return Suspicion(suspects, cases, answers, shared, alike, grouped_by)
+
+
+def _quoted(text: str | None) -> UserText | None:
+    return UserText(" ".join(text.split())) if text else None
+
+
+def _examples(outcomes: CaseOutcomes, votes: pl.DataFrame, cases: Codes) -> pl.DataFrame:
+    """For each of the `cases`, its failed `answer` of most `weight`, and its `reference`."""
+    votes = votes.filter(pl.col("case").is_in(pl.Series(cases).implode()))
+    texts = (outcomes.texts(role, votes["row"]) for role in ("answer", "reference"))
+    votes = votes.with_columns(cells.set(is_hash(cells), None) for cells in texts)
+    order = -pl.col("weight"), pl.col("answer").str.len_chars(), "answer", "reference"
+    best = votes.sort(order, nulls_last=True).unique("case", keep="first")
+    ordered = pl.DataFrame({"case": cases}).join(best, "case", how="left", maintain_order="left")
+    return ordered.select("answer", "reference")
+
+
+def _reversed(outcomes: CaseOutcomes) -> Flags:
+    """Whether each case's scores fall as the versions' scores on the other cases rise.
+
+    This tests the item-rest correlation, by the normal approximation to its permutation
+    distribution, with Bonferroni's correction for the number of cases. It takes about 20 versions.
+    """
+    cases, versions = len(outcomes.ids), len(outcomes.scores.versions)
+    critical = NormalDist().inv_cdf(_ALPHA / cases)
+    if outcomes.versions - 1 < critical**2:
+        return np.zeros(cases, bool)
+    results = outcomes.results.drop_nulls("value")
+    case, version, value = (results[name].to_numpy() for name in ("case", "version", "value"))
+    sizes, scored = (
+        np.bincount(version, minlength=versions)[version],
+        np.maximum(outcomes.scored, 1),
+    )
+    rest = (outcomes.abilities[version] * sizes - value) / np.maximum(sizes - 1, 1)
+    x, y = (each - (np.bincount(case, each, cases) / scored)[case] for each in (value, rest))
+    xx, yy, xy = (np.bincount(case, product, cases) for product in (x * x, y * y, x * y))
+    # Among versions that are equally good overall, one that passes this case does worse on the rest.
+    differ = yy > 10 * xx / cases**2
+    correlation = xy / np.sqrt(np.maximum(xx * yy, 1e-300))
+    return np.asarray(differ & (xx > 1e-18) & (correlation * np.sqrt(scored - 1) < critical))
+
+
+def _rates_in_groups(outcomes: CaseOutcomes, suspects: Codes) -> tuple[str | None, Floats]:
+    """For each case, the share of suspects in its category, by the column that tells most.
+
+    Faults come in batches, from one source or one author. So of two cases with equal evidence, the
+    one among more suspects is the likelier. A share is smoothed by Laplace's rule, at the eval's rate.
+    """
+    is_suspect = np.zeros(len(outcomes.ids))
+    is_suspect[suspects] = 1
+    overall, best, column = is_suspect.mean(), np.zeros(len(is_suspect)), None
+    for name, cells in _groupings(outcomes) if len(suspects) > 1 else ():
+        groups = cells.rank("dense").fill_null(0).to_numpy()
+        others = np.bincount(groups, is_suspect)[groups] - is_suspect
+        rates = (others + 1) / (np.bincount(groups)[groups] - 1 + 1 / overall)
+        if rates[suspects].mean() > max(best[suspects].mean(), overall):
+            best, column = rates, name
+    return column, best
+
+
+def _groupings(outcomes: CaseOutcomes) -> Iterator[tuple[str, pl.Series]]:
+    """Each case's categories: its id without its number, and the columns named as topics are.
+
+    Any other column may hold what people found out about the case, which is no evidence of ours.
+    """
+    scores, rows = outcomes.scores, outcomes.rows
+    first = rows.group_by("case").agg(pl.col("row").min()).sort("case")["row"]
+    for name in scores.columns if len(first) == len(outcomes.ids) else ():
+        column = scores.find(name) or name
+        is_category = describes_the_case(name) and names_a_category(name)
+        is_judgement = is_label(name) or lower_by_name(name) is not None
+        is_plain = column in scores.frame and not scores.frame[column].dtype.is_nested()
+        if is_plain and (is_category or column == scores.cluster) and not is_judgement:
+            yield name, scores.frame[column].gather(first).cast(pl.String)
+    yield "the start of the id", outcomes.ids.str.replace(r"\d+$", "")
