@@ -7,12 +7,14 @@ therefore accuse a fair grader whenever one version writes more. So the grader's
 the texts contradict it, and for long references it always stands.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 import polars as pl
 
 from truegap.core.matching import holds_words, normalised_pairs, word_overlap
 from truegap.infer.second_graders import agree
-from truegap.stats.sample import Codes, Flags, Floats
+from truegap.stats.sample import Codes, Floats
 
 # A reference with more words than this is prose, which has many right wordings.
 _MAX_REFERENCE_WORDS = 12
@@ -30,13 +32,14 @@ _CLASS_SHARE = 0.05
 _BLIND = 0.1
 # In code and formulas, the marks that the normal form drops carry the meaning.
 _OPERATORS = r"[<>=+*^{}\\]"
-_NUMBER = r"-?[0-9.]*[0-9]"
+_NUMBER = r"-?\b[0-9][0-9.]*\b"
 _HEDGES = (
     *("or", "either", "neither", "not", "isnt", "wasnt", "never", "but", "however", "although"),
     *("than", "instead", "maybe", "perhaps", "possibly", "might", "could"),
 )
 # Two items of up to three words, each followed by a separator.
 _LIST = r"[,;/\n] *(?:[^ ,;/\n]+ *){1,3}[,;/\n]"
+_ANSWER, _REFERENCE = pl.col("answer"), pl.col("reference")
 
 
 def regraded(texts: pl.DataFrame, marks: Floats, versions: list[Codes]) -> Floats | None:
@@ -44,120 +47,117 @@ def regraded(texts: pl.DataFrame, marks: Floats, versions: list[Codes]) -> Float
 
     Args:
         texts: Each `answer`, with its `reference` and its `question`, as text.
-        marks: The grader's mark for each, from 0 for the worst to 1 for the best.
+        marks: The grader's mark for each, from 0 for the worst to 1 for the best; NaN if none.
         versions: The rows of each version.
 
     Returns:
         The new marks. None if the texts cannot be judged, or if the grader's marks have little to
         do with matching the reference, as those for tone or safety have.
     """
-    facts = _facts(texts)
-    if facts is None:
+    pairs = _judgeable(texts)
+    if pairs is None:
         return None
-    flags: dict[str, Flags] = {
-        name: _scattered(facts["row"], facts[name], len(marks)) for name in facts.columns[1:]
-    }
-    matches = np.where(flags["judged"], flags["matches"], np.nan)
-    if not any(agree(marks[rows], matches[rows], named=True) for rows in versions):
+    rows = pairs["row"].to_numpy()
+    matches, exact = np.full(len(marks), np.nan), np.zeros(len(marks), bool)
+    matches[rows] = 0
+    matches[rows[pairs["matches"].to_numpy()]] = 1
+    exact[rows[pairs["exact"].to_numpy()]] = True
+    if not any(agree(marks[each], matches[each], named=True) for each in versions):
         return None
     passed, failed = marks >= 0.5, marks < 0.5
-    right = flags["exact"] | (flags["unhedged"] & flags["plain"])
-    for rows in versions:
-        reworded = rows[(flags["judged"] & ~flags["exact"])[rows]]
-        if passed[reworded].sum() <= _BLIND * flags["matches"][reworded].sum():
-            right[rows] |= flags["unhedged"][rows]
-    wrong = passed & flags["names_another"]
-    if wrong.any():
-        suspects = texts.filter(wrong)
-        wrong[wrong] = word_overlap(suspects["answer"], suspects["reference"]).to_numpy() == 0
-    return np.where(failed & right, 1.0, np.where(wrong, 0.0, marks))
+    unread = np.zeros(len(marks), bool)
+    for each in versions:
+        reworded = each[~np.isnan(matches[each]) & ~exact[each]]
+        unread[each] = passed[reworded].sum() <= _BLIND * matches[reworded].sum()
+
+    overturned = np.where(failed & exact, 1.0, marks)
+    if (disputed := (failed & (matches == 1) & ~exact)[rows]).any():
+        candidates = _with_texts(pairs.with_columns(unread=unread[rows]).filter(disputed), texts)
+        overturned[_plainly_right(candidates, pairs["reference"])] = 1
+    if (disputed := (passed & (matches == 0))[rows]).any():
+        candidates = _with_texts(pairs.filter(disputed), texts)
+        overturned[_plainly_wrong(candidates, pairs["reference"])] = 0
+    return overturned
 
 
-def _scattered(rows: pl.Series, values: pl.Series, size: int) -> Flags:
-    flags = np.zeros(size, bool)
-    flags[rows.to_numpy()] = values.to_numpy()
-    return flags
-
-
-def _facts(texts: pl.DataFrame) -> pl.DataFrame | None:
-    """For each `row` that can be `judged`, how its answer stands to the reference.
-
-    Of an answer that `matches` leniently, the match may be `exact`. It is `unhedged` if the answer
-    offers no other candidate, and `plain` if the answer also has no room to hold it by luck. An
-    answer that `names_another` case's reference, and not its own, is plainly wrong.
-    """
-    answer, reference = pl.col("answer"), pl.col("reference")
+def _judgeable(texts: pl.DataFrame) -> pl.DataFrame | None:
+    """Each `row`'s answer beside each of its short references, in normal form; None for none."""
     readable = texts.with_row_index("row").filter(
-        answer.str.len_bytes() <= _MAX_ANSWER_BYTES,
-        reference.str.len_bytes() <= _MAX_REFERENCE_BYTES,
-        ~reference.str.contains(_OPERATORS),
+        _ANSWER.str.len_bytes() <= _MAX_ANSWER_BYTES,
+        _REFERENCE.str.len_bytes() <= _MAX_REFERENCE_BYTES,
+        ~_REFERENCE.str.contains(_OPERATORS),
     )
     if readable.is_empty():
         return None
     pairs = normalised_pairs(readable["answer"], readable["reference"])
-    pairs = pairs.filter(_words(reference) <= _MAX_REFERENCE_WORDS).unique(maintain_order=True)
+    pairs = pairs.filter(_words(_REFERENCE) <= _MAX_REFERENCE_WORDS)
     if pairs.is_empty():
         return None
-    source = readable[pairs["row"]]
-    pairs = pairs.with_columns(
-        row=source["row"],
-        question=source["question"].str.to_lowercase(),
-        lists=source["answer"].str.contains(_LIST),
-        is_class=pl.len().over(reference) > _CLASS_SHARE * pairs["row"].n_unique(),
+    return pairs.with_columns(
+        row=readable["row"][pairs["row"]],
+        matches=holds_words(_ANSWER, _REFERENCE) | holds_words(_REFERENCE, _ANSWER),
+        exact=_ANSWER == _REFERENCE,
+        is_class=pl.len().over(_REFERENCE) > _CLASS_SHARE * pairs["row"].n_unique(),
     )
-    numbers, own_numbers = (text.str.extract_all(_NUMBER) for text in (answer, reference))
-    is_number = reference.str.contains(f"^{_NUMBER}$")
-    is_short = _words(answer) <= _SHORT_ANSWER_WORDS
-    holds, is_part = holds_words(answer, reference), holds_words(reference, answer)
-    hedges = pl.col("lists") | (_hedges(answer) > _hedges(reference))
+
+
+def _with_texts(pairs: pl.DataFrame, texts: pl.DataFrame) -> pl.DataFrame:
+    """The `pairs`, with what their answers and questions show beside the match."""
+    source = texts[pairs["row"]]
+    return pairs.with_columns(
+        hedges=source["answer"].str.contains(_LIST) | (_hedges(_ANSWER) > _hedges(_REFERENCE)),
+        is_short=_words(_ANSWER) <= _SHORT_ANSWER_WORDS,
+        is_given=pl.lit(source["question"].str.to_lowercase()).str.contains(
+            _REFERENCE, literal=True
+        ),
+        numbers=_ANSWER.str.extract_all(_NUMBER),
+        own_numbers=_REFERENCE.str.extract_all(_NUMBER),
+    )
+
+
+def _plainly_right(pairs: pl.DataFrame, references: pl.Series) -> Codes:
+    """The rows whose answer gives its reference, and none of the other `references` or options.
+
+    An answer with room to hold its reference by luck counts only if it is `unread`: the grader
+    passes almost nothing of its version but exact matches.
+    """
+    numbers, is_number = pl.col("numbers"), _REFERENCE.str.contains(f"^{_NUMBER}$")
     # Of several numbers, the last is the answer, as in the usual grading of GSM8K.
-    concludes = ~is_number | (numbers.list.last() == reference).fill_null(False)
-    as_many_numbers = numbers.list.len() == own_numbers.list.len()
-    is_given = pl.col("question").str.contains(reference, literal=True) | pl.col("is_class")
-    by_alternative = pairs.select(
-        "row",
-        "answer",
-        "reference",
-        "is_class",
-        matches=holds | is_part,
-        exact=answer == reference,
-        unhedged=(holds & ~hedges & concludes)
-        | (is_part & (2 * _words(answer) >= _words(reference))),
-        plain=is_short & ~is_given & (as_many_numbers | ~is_number),
-        asserts=is_short & ~hedges & as_many_numbers,
-    )
-    rows = by_alternative.group_by("row", maintain_order=True).agg(
-        answer.first(),
-        pl.col("matches", "exact", "unhedged", "is_class").any(),
-        plain=(pl.col("unhedged") & pl.col("plain")).any(),
-        asserts=pl.col("asserts").all(),
-        own=reference,
-    )
-    known = pairs["reference"].unique().sort()
+    concludes = ~is_number | (numbers.list.last() == _REFERENCE)
+    states = holds_words(_ANSWER, _REFERENCE) & ~pl.col("hedges") & concludes
+    abbreviates = holds_words(_REFERENCE, _ANSWER) & (2 * _words(_ANSWER) >= _words(_REFERENCE))
+    has_room = ~pl.col("is_short") | pl.col("is_given") | pl.col("is_class")
+    has_room |= is_number & (numbers.list.len() > 1)
     # The commonest references come first, so that a small set of classes is tried in full.
-    counts = pairs.group_by(reference).len()
-    decoys = counts.sort(-pl.col("len").cast(int), reference.hash())["reference"].head(_DECOYS)
-    own = pl.col("own").list.join(" ")
-    lucky = pl.any_horizontal(
-        holds_words(answer, pl.lit(decoy)) & ~holds_words(own, pl.lit(decoy)) for decoy in decoys
-    )
-    holds_another = pl.format(" {} ", answer).str.contains_any((" " + known + " ").to_list())
-    another = answer.is_in(known.implode()) | (holds_another & ~pl.col("is_class"))
-    return rows.select(
-        "row",
-        "matches",
-        "exact",
-        "plain",
-        judged=pl.lit(True),
-        unhedged=pl.col("unhedged") & ~lucky,
-        names_another=~pl.col("matches") & pl.col("asserts") & another,
-    )
+    counts = references.value_counts(name="count")
+    decoys = counts.sort("count", _REFERENCE.hash(), descending=True)["reference"].head(_DECOYS)
+    own = _REFERENCE.str.join(" ").over("row")
+    lucky = _found(_ANSWER, decoys).list.set_difference(_found(own, decoys)).list.len() > 0
+    right = pairs.filter((states | abbreviates) & (~has_room | pl.col("unread")) & ~lucky)
+    return right["row"].to_numpy().astype(np.intp)
+
+
+def _plainly_wrong(pairs: pl.DataFrame, references: pl.Series) -> Codes:
+    """The rows whose answer is no paraphrase, since it gives another of the `references`."""
+    known = references.unique()
+    is_unrelated = pl.lit(word_overlap(pairs["answer"], pairs["reference"]) == 0)
+    holds_another = (_found(_ANSWER, known).list.len() > 0) & is_unrelated & ~pl.col("is_class")
+    # "1/2" for "0.5" is the same number in another form.
+    same_form = pl.col("numbers").list.len() == pl.col("own_numbers").list.len()
+    asserts = pl.col("is_short") & ~pl.col("hedges") & same_form
+    wrong = asserts & (_ANSWER.is_in(known.implode()) | holds_another)
+    return pairs.filter(wrong.all().over("row"))["row"].to_numpy().astype(np.intp)
 
 
 def _words(text: pl.Expr) -> pl.Expr:
     return text.str.count_matches(" ", literal=True) + 1
 
 
+def _found(text: pl.Expr, phrases: Iterable[str]) -> pl.Expr:
+    """Each occurrence of any of the `phrases` as whole words, in a `text` in normal form."""
+    padded = [f" {phrase} " for phrase in phrases]
+    return pl.format(" {} ", text).str.extract_many(padded, overlapping=True)
+
+
 def _hedges(text: pl.Expr) -> pl.Expr:
-    padded = [f" {word} " for word in _HEDGES]
-    return pl.format(" {} ", text).str.extract_many(padded, overlapping=True).list.len()
+    return _found(text, _HEDGES).list.len()

@@ -232,7 +232,7 @@ def _has_one_cluster(cases: pl.DataFrame) -> bool:
 
 
 def _clear_gap(study: Study, pairs: Pairs, value: pl.Expr, least: float, alpha: float) -> float:
-    """The gap in each case's `value`; 0 if it is under `least` or not significant by Wald's test."""
+    """The gap in each case's `value`; 0 if it is under `least` or fails Wald's test."""
     old, new = (side.frame.select(value).to_series() for side in (pairs.old, pairs.new))
     parts = [(pairs.new, new - old)] if pairs.paired else [(pairs.old, -old), (pairs.new, new)]
     samples = [study.samples(cases, values)[0] for cases, values in parts]

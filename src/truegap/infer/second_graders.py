@@ -96,7 +96,11 @@ def second_graders(scores: Scores, first: Marks, versions: Sequence[Codes]) -> I
         name = source_names.get(column, column)
         if names_another_quality(name, first.name):
             continue
-        numbers = lenient_numbers(scores.frame[column], commas, scores.metric_settings.words)
+        cells = scores.frame[column]
+        # Plain numbers are read in a tenth of the time.
+        numbers = cells.cast(pl.Float64, strict=False).fill_nan(None)
+        if numbers.count() < cells.count():
+            numbers = lenient_numbers(cells, commas, scores.metric_settings.words)
         if not (scale := _scale_of(numbers, name, first.scale)):
             continue
         marks, named = Marks.of(name, scale, numbers), names_a_grader(name)
