@@ -140,7 +140,8 @@ def _plainly_right(pairs: pl.DataFrame, references: pl.Series) -> Codes:
 def _plainly_wrong(pairs: pl.DataFrame, references: pl.Series) -> Codes:
     """The rows whose answer is no paraphrase, since it gives another of the `references`."""
     known = references.unique()
-    is_unrelated = pl.lit(word_overlap(pairs["answer"], pairs["reference"]) == 0)
+    pairs = pairs.with_columns(overlap=word_overlap(pairs["answer"], pairs["reference"]))
+    is_unrelated = pl.col("overlap") == 0
     holds_another = (_found(_ANSWER, known).list.len() > 0) & is_unrelated & ~pl.col("is_class")
     # "1/2" for "0.5" is the same number in another form.
     same_form = pl.col("numbers").list.len() == pl.col("own_numbers").list.len()
