@@ -21,17 +21,22 @@ from truegap.stats.rates import tango
 LABELS, GROWN = 200, 3000
 
 
+def enter_labels(path: Path, known: pl.DataFrame) -> None:
+    """Label every drawn answer as the column `human` does."""
+    people = {(case, name): label for case, name, label in known["case", "version", "human"].rows()}
+    with open_audit(path, write=True) as audit:
+        log = LabelLog(audit)
+        for item in audit.items():
+            log.record("label", item.id, "published", people[item.case, item.version])
+
+
 def worth(frame: pl.DataFrame, old: str, new: str, seed: int) -> float:
     pair = frame.filter(pl.col("version").is_in([old, new])).sort("case")
-    people = {(case, name): label for case, name, label in pair["case", "version", "human"].rows()}
     results, options = pair.drop("human"), {"old": old, "new": new, "metric": "score"}
     with TemporaryDirectory() as folder:
         path = Path(folder) / "labels.db"
         truegap.audit.draw(results, **options, cases=LABELS, into=path, seed=seed)
-        with open_audit(path, write=True) as audit:
-            log = LabelLog(audit)
-            for item in audit.items():
-                log.record("label", item.id, "published", people[item.case, item.version])
+        enter_labels(path, pair)
         margin = truegap.compare(results, **options, labels=path).gap.margin
     changes = (pair.filter(version=new)["human"] - pair.filter(version=old)["human"]).to_numpy()
     low, high = tango(*(LABELS * (changes == way).mean() for way in (1, -1)), LABELS, 0.05)

@@ -41,14 +41,12 @@ from truegap.estimate.assemble import Dataset
 from truegap.formats.source import is_path
 from truegap.infer.verdicts import read_verdicts
 from truegap.infer.versions import choose_old_and_new, find_version, typed_version_names
-from truegap.labels.stored import DrawMatcher, check_kind, check_scale, draws_of, regrade
+from truegap.labels.stored import DrawMatch, DrawMatcher, check_kind, check_scale, draws_of, regrade
 from truegap.pipeline.read import Inputs
 from truegap.pipeline.steps import run_steps
 
 _DEFAULT_FILE = "audit.db"
 _DEFAULT_CASES = 100
-# Slices get their own strata only as far as the draw has this many cases for each.
-_CASES_PER_SLICE = 20
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -69,12 +67,13 @@ class DrawSpec(Spec):
     """What to draw: this many `cases` in all, or enough for a confidence interval of this `width`.
 
     With neither, a first round has the default size. `pairs` says that the results are side-by-side
-    verdicts, and `shown` lists the columns that raters read. The audit file stores `reading`, the
-    flags that read the results.
+    verdicts, `shown` lists the columns that raters read, and `signals` those of further graders.
+    The audit file stores `reading`, the flags that read the results.
     """
 
     pairs: bool
     shown: tuple[str, ...]
+    signals: tuple[str, ...]
     by: str | None
     cases: int | None
     width: float | None
@@ -87,9 +86,13 @@ class DrawSpec(Spec):
 
 @dataclass(frozen=True, kw_only=True)
 class RoundSpec(Spec):
-    """How many `cases` to add to the draw with this `draw_number`, under what `assumptions`."""
+    """How many `cases` to add to the draw with this `draw_number`, under what `assumptions`.
+
+    `signals` are the further graders that the user named, which cannot change the draw's strata.
+    """
 
     draw_number: int
+    signals: tuple[str, ...]
     cases: int
     assumptions: WidthAssumptions
 
@@ -204,11 +207,15 @@ def resolve_draw(inputs: DrawInputs, options: DrawOptions) -> tuple[Dataset, Dra
     if previous and "show" not in options:
         # Raters must go on seeing the same columns, or none of their labels would carry over.
         evidence = evidence_columns(previous.shown)
+    signals = tuple(dict.fromkeys(several(options.get("signal"))))
     if pairs := _holds_verdicts(inputs, options):
         scores, design, versions = _resolve_verdicts(inputs, options)
     else:
-        scores, design = _resolve_scores(inputs, options, evidence)
-        versions = scores.versions
+        scores, design = _resolve_scores(inputs, options, [*evidence, *signals])
+        versions, signals = scores.versions, _panel_columns(scores, signals)
+        if signals:
+            # Without its signals, a later command could not tell which grader was audited.
+            options = {"metric": scores.metric.name, **options}
     cases, width, budget = options.get("cases"), options.get("width"), options.get("budget")
     seed = options.get("seed", previous.seed if previous else 0)
     return Dataset(scores), DrawSpec(
@@ -218,6 +225,7 @@ def resolve_draw(inputs: DrawInputs, options: DrawOptions) -> tuple[Dataset, Dra
         inferences=scores.inferences,
         pairs=pairs,
         shown=shown_columns(scores, evidence, pairs, previous),
+        signals=signals,
         by=options.get("by"),
         budget=None if budget is None else parse_count(budget, Option("budget")),
         seed=parse_count(seed, Option("seed"), least=0),
@@ -239,13 +247,21 @@ def resolve_round(inputs: DrawInputs, options: DrawOptions) -> tuple[Dataset | N
         data = Dataset(_resolve_verdicts(inputs, as_drawn)[0])
     elif inputs.tables:
         reading = only(ReadOptions, options)
-        data = Dataset(resolve_answers(inputs, reading, draw.versions, draw.columns)[0])
+        named = [*draw.columns, *draw.signals]
+        data = Dataset(resolve_answers(inputs, reading, draw.versions, named)[0])
     return data, RoundSpec(
         versions=draw.versions,
         draw_number=draw.number,
+        signals=tuple(several(options.get("signal"))),
         cases=cases,
         assumptions=_parse_assumptions(options),
     )
+
+
+def _panel_columns(scores: Scores, signals: Sequence[str]) -> tuple[str, ...]:
+    """The `signals`, once each. The audited grader is on every panel, and need not be named."""
+    columns = {scores.column(name, Option("signal")): name for name in signals}
+    return tuple(name for column, name in columns.items() if column != "score")
 
 
 def _names_verdicts(options: DrawOptions) -> bool:
@@ -280,11 +296,14 @@ def _resolve_verdicts(
 
 
 def _resolve_scores(
-    inputs: Inputs, options: DrawOptions, evidence: Sequence[str]
+    inputs: Inputs, options: DrawOptions, named: Sequence[str]
 ) -> tuple[Scores, Design]:
-    """The scores of the one or two versions to audit, and their design."""
+    """The scores of the one or two versions to audit, and their design.
+
+    The `named` columns have another use, and so are not the score.
+    """
     old, new, version = options.get("old"), options.get("new"), options.get("version")
-    scores, design = resolve_answers(inputs, options, (old, new, version), evidence)
+    scores, design = resolve_answers(inputs, options, (old, new, version), named)
     if version is not None or (len(scores.versions) == 1 and old is None and new is None):
         version = find_version(version or scores.versions[0], scores.versions, Option("version"))
         scores = scores.only([version])
@@ -341,6 +360,7 @@ def _draw(audit: Audit, data: Dataset, spec: DrawSpec) -> Drawn:
         budget=spec.budget,
         seed=spec.seed,
         reading=spec.reading,
+        signals=() if spec.pairs else spec.signals,
     )
     notes = list(scores.notes)
     if audit.draws:
@@ -348,12 +368,16 @@ def _draw(audit: Audit, data: Dataset, spec: DrawSpec) -> Drawn:
     else:
         change_rubric(audit, default_rubric(planned) if spec.rubric is None else spec.rubric)
     cases, pool = _rough_size(spec, scores.scale), None
-    if (draw := _reusable_draw(audit, scores, planned)) is None:
-        pool = build_pool(scores, planned, max_slices=max(cases // _CASES_PER_SLICE, 2))
+    earlier = _draw_of_same_answers(audit, scores, planned)
+    draw = _reused(audit, earlier, scores, planned) if earlier else None
+    if draw is None:
+        pool = build_pool(scores, planned, cases)
         draw = audit.save_draw(planned)
         save_pool(audit, draw, pool)
         notes += pool.notes
-    next_round = NextRound(audit, draw, spec.assumptions)
+    # A budget that was set after seeing labels must not pass for a single round.
+    follows = earlier.draw if earlier and draw.budget else draw
+    next_round = NextRound(audit, draw, spec.assumptions, follows)
     if spec.width is not None:
         cases = next_round.cases_for(spec.width)
     elif next_round.cases_drawn:
@@ -362,6 +386,8 @@ def _draw(audit: Audit, data: Dataset, spec: DrawSpec) -> Drawn:
         save_items(audit, draw, pool, scores, cases)
     result = next_round.take(cases, cumulative=True)
     notes += [*result.notes, *blinding_notes(scores, planned)]
+    if spec.pairs and spec.signals:
+        notes.append(_signals_unused("it is for scores, and these are side-by-side verdicts"))
     if spec.design.cluster is not None:
         message = "The cases come in clusters, so the interval may be wider than expected here."
         notes.append(Note("clusters", message))
@@ -398,21 +424,40 @@ def _check_same_task(audit: Audit, scores: Scores, rubric: str | None) -> list[N
     return [Note("another_grader", message)]
 
 
-def _reusable_draw(audit: Audit, scores: Scores, planned: DrawRecord) -> DrawRecord | None:
-    """An earlier draw of the same answers in the same design, updated to any new scores."""
-    matcher, design = DrawMatcher(scores, audit), attrgetter("shown", "by", "seed")
+def _draw_of_same_answers(audit: Audit, scores: Scores, planned: DrawRecord) -> DrawMatch | None:
+    """The latest earlier draw of the same versions, if none of their answers has changed."""
+    matcher = DrawMatcher(scores, audit)
     for draw in reversed(audit.draws):
-        if set(draw.versions) != set(planned.versions):
-            continue
-        with suppress(InputError):
-            match = matcher.match(draw)
-            same_budget = planned.budget in (None, draw.budget)
-            if design(draw) != design(planned) or not same_budget or match.partial:
-                return None
-            if match.regraded or planned.metric != draw.metric:
-                return regrade(audit, match, scores, planned.reading)
-            return draw
+        if set(draw.versions) == set(planned.versions):
+            with suppress(InputError):
+                return matcher.match(draw)
     return None
+
+
+def _reused(
+    audit: Audit, earlier: DrawMatch, scores: Scores, planned: DrawRecord
+) -> DrawRecord | None:
+    """The `earlier` draw, updated to any new scores, if it has the `planned` design.
+
+    A budget or a panel that is not named again stays as it was.
+    """
+    draw, design = earlier.draw, attrgetter("shown", "by", "seed")
+    same_budget = planned.budget in (None, draw.budget)
+    same_panel = _is_panel_of(draw, planned.signals)
+    if design(draw) != design(planned) or not (same_budget and same_panel) or earlier.partial:
+        return None
+    if earlier.regraded or planned.metric != draw.metric:
+        return regrade(audit, earlier, scores, planned.reading)
+    return draw
+
+
+def _is_panel_of(draw: DrawRecord, signals: Sequence[str]) -> bool:
+    """Whether the `draw` had each of the `signals` among its graders."""
+    return set(map(key, signals)) <= set(map(key, (*draw.signals, *draw.graders)))
+
+
+def _signals_unused(reason: str) -> Note:
+    return Note("signals_unused", Message("{} was not used: {}.", Option("signal"), reason))
 
 
 def _add_round(audit: Audit, data: Dataset | None, spec: RoundSpec) -> Drawn:
@@ -426,4 +471,8 @@ def _add_round(audit: Audit, data: Dataset | None, spec: RoundSpec) -> Drawn:
     next_round = NextRound(audit, draw, spec.assumptions)
     if not next_round.cases_left:
         raise InputError(f"Every case of {audit.name} is drawn already.")
-    return next_round.take(spec.cases, cumulative=False)
+    result = next_round.take(spec.cases, cumulative=False)
+    if _is_panel_of(draw, spec.signals):
+        return result
+    note = _signals_unused("a further round keeps the strata of the first")
+    return replace(result, notes=(*result.notes, note))

@@ -1,14 +1,17 @@
 """The pool that an audit draws from (its sampling frame), and storing it in the audit file.
 
 The pool has one answer for each case and version. Its cases are stratified by the grader's
-verdicts, and by slice if the user asks. Each stratum is put in a random order once, and rounds take
-cases from the top. That order comes from hashes, so the order of the results' rows has no effect.
+verdicts, and by slice if the user asks. With a panel, its consensus stands in for the grader, and
+the strata are cut further by how much the graders disagree. Each stratum is put in a random order
+once, and rounds take cases from the top. That order comes from hashes, so the order of the results'
+rows has no effect.
 """
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import numpy as np
 import polars as pl
 
 from truegap.audit.blinding import assign_code_names, shown_texts, stored_code_names
@@ -25,11 +28,15 @@ from truegap.core.cases import GROUPS
 from truegap.core.messages import InputError, Message, Note, Option, listing
 from truegap.core.scores import Scores, answer_lengths, as_text, with_plain_spaces
 from truegap.core.units import counted
+from truegap.labels.signals import signal_numbers
+from truegap.stats.panel import consensus, disagreement_levels, planned_variance
 
 # For later rounds, the file keeps the texts of this many more cases in each stratum than the first
 # round could take.
 _RESERVE = 2_000
 _OTHER_SLICES = "(others)"
+# Slices get their own strata only as far as the draw has this many cases for each.
+_CASES_PER_SLICE = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,11 +52,11 @@ class Pool:
     notes: tuple[Note, ...]
 
 
-def build_pool(scores: Scores, draw: DrawRecord, max_slices: int) -> Pool:
+def build_pool(scores: Scores, draw: DrawRecord, size: int) -> Pool:
     """Pick one answer for each case and version, and stratify and order the cases.
 
-    `scores` has only the audited versions. The smallest slices are merged, so that at most
-    `max_slices` have their own strata.
+    `scores` has only the audited versions. There are no more strata than a first round of about
+    this `size` can label.
     """
     answers = snapshot(scores, draw.columns)
     answers = answers.with_columns(length=answer_lengths(scores).gather(answers["row"]))
@@ -67,8 +74,10 @@ def build_pool(scores: Scores, draw: DrawRecord, max_slices: int) -> Pool:
     if repeats:
         message = "Where a version answered a case several times, one answer was picked at random."
         notes.append(Note("repeats", message))
-    cases, merge_notes = _merge_small_slices(cases, max_slices)
-    strata, cases = _stratify(cases, draw)
+    cases, merge_notes = _merge_small_slices(cases, max(size // _CASES_PER_SLICE, 2))
+    if draw.signals:
+        cases = _with_consensus(cases, scores, draw)
+    strata, cases = _stratify(cases, draw, size)
     cases = cases.with_columns(random=_case_random_numbers(cases, draw.seed))
     place = pl.col("random").rank("ordinal").over("stratum") - 1
     cases = cases.select("case", "stratum", place.alias("place"), "slice", "cluster")
@@ -163,28 +172,73 @@ def _merge_small_slices(cases: pl.DataFrame, max_slices: int) -> tuple[pl.DataFr
     return cases.with_columns(group=group), [Note("merged_slices", message)]
 
 
-def _stratify(cases: pl.DataFrame, draw: DrawRecord) -> tuple[pl.DataFrame, pl.DataFrame]:
+def _with_consensus(cases: pl.DataFrame, scores: Scores, draw: DrawRecord) -> pl.DataFrame:
+    """Put the panel's marks in place of the grader's, and add each case's planned `variance`."""
+    scale, sides = draw.scale, len(draw.scored)
+    rows = pl.concat(cases["row", "row_last"][:, :sides].iter_columns())
+    answers = replace(scores, frame=scores.frame[rows])
+    columns = [scores.column(name, Option("signal")) for name in draw.signals]
+    # A grader that marked only one version would make the versions' consensus unlike.
+    signals = np.hstack(
+        [
+            [signal_numbers(answers.only([version]), column).to_numpy() for column in columns]
+            for version in draw.scored
+        ]
+    )
+    shares = (answers.frame["score"].to_numpy() - scale.low) / scale.span
+    marks, variances = (
+        values.reshape(sides, -1) for values in consensus(shares, signals, scale.pass_fail)
+    )
+    return cases.with_columns(
+        first=scale.low + scale.span * marks[0],
+        last=scale.low + scale.span * marks[-1],
+        variance=planned_variance(variances.sum(axis=0)),
+    )
+
+
+def _stratify(
+    cases: pl.DataFrame, draw: DrawRecord, size: int
+) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The strata, and the cases with their `stratum`, which is null for identical answers."""
     scale, sides = draw.scale, ["first", "last"][: len(draw.scored)]
     code, names = _verdict_classes(cases, draw)
     cases = cases.with_columns(code=pl.when(~pl.col("identical")).then(code.cast(pl.Int64)))
+    keys = ["group", "code"]
+    if draw.signals:
+        cases = cases.with_columns(level=_levels(cases, size))
+        keys.append("level")
+    variance = pl.col("^variance$")
     strata = (
         cases.drop_nulls("code")
-        .group_by("group", "code")
-        .agg(((pl.col(sides).mean() - scale.low) / scale.span).round(9))
-        .sort("group", "code")
+        .group_by(keys)
+        .agg(((pl.col(sides).mean() - scale.low) / scale.span).round(9), variance.mean().round(9))
+        .sort(keys)
         .with_row_index("stratum")
     )
     cases = cases.join(
-        strata.drop(sides), ["group", "code"], "left", nulls_equal=True, maintain_order="left"
+        strata["stratum", *keys], keys, "left", nulls_equal=True, maintain_order="left"
     )
+    name = pl.col("code").replace_strict(dict(enumerate(names)))
+    if draw.signals:
+        rank, count = (each.over("group", "code") for each in (pl.int_range(pl.len()), pl.len()))
+        level = pl.format(", disagreement {} of {}", rank + 1, count)
+        name += pl.when(count > 1).then(level).otherwise(pl.lit(""))
     strata = strata.select(
         "stratum",
+        variance,
         slice="group",
-        name=pl.col("code").replace_strict(dict(enumerate(names))),
+        name=name,
         verdicts=pl.Series([json.dumps(row) for row in strata.select(sides).iter_rows()]),
     )
     return strata, cases
+
+
+def _levels(cases: pl.DataFrame, size: int) -> pl.Series:
+    """Each case's level of disagreement, among those of its slice and its verdicts."""
+    drawable = cases.with_row_index().drop_nulls("code")
+    groups = drawable.select(pl.struct("group", "code").rank("dense")).to_series()
+    levels = disagreement_levels(groups.to_numpy(), drawable["variance"].to_numpy(), size)
+    return pl.zeros(cases.height, pl.Int64, eager=True).scatter(drawable["index"], levels)
 
 
 def _verdict_classes(cases: pl.DataFrame, draw: DrawRecord) -> tuple[pl.Expr, list[str]]:

@@ -9,7 +9,6 @@ import shlex
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -29,6 +28,8 @@ from truegap.stats.stratified import Stratum, allocate, expected_width, fit_stra
 # deviation of people's ratings about the grader's, as a share of the scale.
 _DEFAULT_ERROR_RATE = 0.1
 _RATING_SCATTER = 0.25
+# A panel's error rates where its graders agree. Where they do not, its consensus is less sure.
+_PANEL_ERROR_RATE = 0.02
 # With this many labels, the measured error rates replace the default, but not below the floor: a
 # rate of 0 in a few labels would predict too narrow an interval.
 _MIN_LABELS_TO_MEASURE = 50
@@ -46,7 +47,7 @@ class DrawnStratum:
 
     Attributes:
         slice: Its slice, if the draw is stratified by a column too.
-        grader: What the grader said of its cases, such as "passed only v2".
+        grader: What the grader or the panel said of its cases, such as "passed only v2".
         cases: How many cases it has.
         drawn: How many of them have been drawn, over all rounds.
     """
@@ -72,6 +73,7 @@ class Drawn(Result):
         pairs: Whether raters choose between two answers, and do not mark one.
         identical: How many cases were skipped because both versions gave the same answer.
         shown: The columns that raters read.
+        signals: The further graders on the panel, whose disagreement guided the draw.
         code_names: The version behind each code name, if raters look the answers up.
         strata: Each stratum's size, and how many cases were drawn from it.
         expected_width: The predicted full width of the corrected confidence interval.
@@ -92,6 +94,7 @@ class Drawn(Result):
     pairs: bool
     identical: int
     shown: tuple[str, ...]
+    signals: tuple[str, ...]
     code_names: Mapping[str, str]
     strata: tuple[DrawnStratum, ...]
     expected_width: float
@@ -114,8 +117,14 @@ class Drawn(Result):
             for stratum in self.strata
         ]
         first = 0 if any(stratum.slice for stratum in self.strata) else 1
-        header = ("slice", "the grader", "cases", "drawn")
+        grader = "the panel" if self.signals else "the grader"
+        header = ("slice", grader, "cases", "drawn")
         yield Grid(header[first:], tuple(row[first:] for row in rows), "llrr"[first:])
+        if self.signals:
+            yield Text(
+                f"The panel has {len(self.signals) + 1} graders. More of the cases on which they "
+                "disagree were drawn, and the estimates weight them back."
+            )
         if self.answers_reused:
             reused = counted(self.answers_reused, "drawn answer")
             yield Text(f"Labels are reused for {reused}: the same answer is labelled only once.")
@@ -125,11 +134,11 @@ class Drawn(Result):
         estimate = "gap" if len(self.versions) == 2 else "score"
         if self.scatter is None:
             assumed = (
-                f"the grader fails {self.false_fail:.0%} of correct answers and passes "
+                f"{grader} fails {self.false_fail:.0%} of correct answers and passes "
                 f"{self.false_pass:.0%} of wrong ones"
             )
         else:
-            assumed = f"people differ from the grader by about {size(self.scatter)}"
+            assumed = f"people differ from {grader} by about {size(self.scatter)}"
         yield Text(
             f"With {labelled} labelled, expect a "
             f"{level(self.confidence)} interval for the "
@@ -164,7 +173,8 @@ class _Allocation:
     """How many cases are `drawn` from each of a draw's strata.
 
     `names` has each stratum's slice and verdict in words, and `verdicts` its mean score for each
-    version, from 0 to 1. `identical` counts the cases that are in no stratum.
+    version, from 0 to 1. With a panel, each has one of `variances` to plan for. `identical` counts
+    the cases that are in no stratum.
     """
 
     scale: Scale
@@ -172,6 +182,7 @@ class _Allocation:
     sizes: list[int]
     drawn: list[int]
     verdicts: list[list[float]]
+    variances: list[float] | None
     identical: int
 
     @property
@@ -183,16 +194,24 @@ class _Allocation:
         flipped = [[1 - score for score in scores] for scores in self.verdicts]
         passes = flipped if self.scale.lower_is_better else self.verdicts
         verdicts = passes if self.scale.pass_fail else None
-        return replace(self, drawn=allocate(self.sizes, self.total + cases, verdicts, self.drawn))
+        drawn = allocate(self.sizes, self.total + cases, verdicts, self.drawn, self.variances)
+        return replace(self, drawn=drawn)
 
 
 class NextRound:
     """The round that would be drawn next. Ask how many cases it needs, and then `take` them.
 
-    The `audit` must be open for writing, and hold the pool of the `draw`.
+    The `audit` must be open for writing, and hold the pool of the `draw`. If the draw `follows`
+    another of the same answers, its rounds are numbered on from that one's.
     """
 
-    def __init__(self, audit: Audit, draw: DrawRecord, assumptions: WidthAssumptions) -> None:
+    def __init__(
+        self,
+        audit: Audit,
+        draw: DrawRecord,
+        assumptions: WidthAssumptions,
+        follows: DrawRecord | None = None,
+    ) -> None:
         typed_rates = assumptions.false_fail, assumptions.false_pass
         if typed_rates != (None, None) and not draw.scale.pass_fail:
             raise InputError(
@@ -202,9 +221,13 @@ class NextRound:
             )
         self._audit, self._draw, self._alpha = audit, draw, assumptions.alpha
         self._before = _stored_allocation(audit, draw)
-        measured = _measured_rates(audit, draw) if self._before.total else (None, None)
+        self._number = max(_next_round(audit, each) for each in (draw, follows or draw))
+        # The report measures the error rates of one grader, which are not those of a panel.
+        can_measure = self._before.total and not draw.signals
+        measured = _measured_rates(audit, draw) if can_measure else (None, None)
+        default = _PANEL_ERROR_RATE if draw.signals else _DEFAULT_ERROR_RATE
         self._false_fail, self._false_pass = (
-            next(rate for rate in (*rates, _DEFAULT_ERROR_RATE) if rate is not None)
+            next(rate for rate in (*rates, default) if rate is not None)
             for rates in zip(typed_rates, measured, strict=True)
         )
 
@@ -268,6 +291,7 @@ class NextRound:
             pairs=draw.pairs,
             identical=after.identical,
             shown=draw.shown,
+            signals=draw.signals,
             code_names=stored_code_names(audit),
             strata=tuple(
                 DrawnStratum(*names, size, drawn)
@@ -283,18 +307,11 @@ class NextRound:
             notes=tuple(self._notes(after, cases, alpha)),
         )
 
-    @cached_property
-    def _number(self) -> int:
-        """This round's number. It stays 1 until there are labels, as nobody can have looked."""
-        query = """SELECT 1 FROM picks JOIN labels USING (item)
-            WHERE draw = ? AND round IS NOT NULL LIMIT 1"""
-        has_labels = self._audit.column(query, self._draw.number)
-        return self._audit.rounds(self._draw) + 1 if has_labels else 1
-
     def _adjusted_alpha(self, after: _Allocation) -> float:
         """The significance level that `compare` will use once these cases are labelled."""
         rounds = self._audit.rounds(self._draw) if after == self._before else self._number
-        return audit_alpha(self._alpha, rounds, after.total, after.total, self._draw.budget)
+        budget, available = self._draw.budget, sum(after.sizes)
+        return audit_alpha(self._alpha, rounds, after.total, after.total, budget, available)
 
     def _width(self, allocation: _Allocation, alpha: float) -> float:
         """The predicted full width of the corrected interval, once the cases are labelled."""
@@ -386,6 +403,13 @@ def audit_command(step: str, *arguments: str) -> Command:
     return Command(shlex.join(["truegap", "audit", step, *arguments]))
 
 
+def _next_round(audit: Audit, draw: DrawRecord) -> int:
+    """The next round's number. It stays the same until there are labels, as nobody has looked."""
+    query = """SELECT 1 FROM picks JOIN labels USING (item)
+        WHERE draw = ? AND round IS NOT NULL LIMIT 1"""
+    return max(audit.rounds(draw) + bool(audit.column(query, draw.number)), 1)
+
+
 def _stored_allocation(audit: Audit, draw: DrawRecord) -> _Allocation:
     def rows(query: str) -> list[Any]:
         return audit.db.execute(query, [draw.number]).fetchall()
@@ -405,6 +429,7 @@ def _stored_allocation(audit: Audit, draw: DrawRecord) -> _Allocation:
         sizes=[sizes[row["stratum"]] for row in strata],
         drawn=[drawn.get(row["stratum"], 0) for row in strata],
         verdicts=[json.loads(row["verdicts"]) for row in strata],
+        variances=[row["variance"] for row in strata] if draw.signals else None,
         identical=sizes.get(None, 0),
     )
 

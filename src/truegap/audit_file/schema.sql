@@ -1,4 +1,4 @@
--- Format 2 of an audit file. A change here needs a new format, and a migration in store.py.
+-- Format 3 of an audit file. A change here needs a new format, and a migration in store.py.
 CREATE TABLE audit (
     id TEXT NOT NULL,        -- tells this file from another
     pairs INTEGER NOT NULL,  -- whether an item is two answers, and its label a preference
@@ -20,14 +20,16 @@ CREATE TABLE draws (
     sliced_by TEXT,
     budget INTEGER,
     seed INTEGER NOT NULL,
-    created TEXT NOT NULL
+    created TEXT NOT NULL,
+    signals TEXT NOT NULL DEFAULT '[]'  -- JSON: the columns of a panel's further graders
 );
 CREATE TABLE strata (
     draw INTEGER NOT NULL,
     stratum INTEGER NOT NULL,
     slice TEXT,
     name TEXT NOT NULL,
-    verdicts TEXT NOT NULL,  -- JSON: the grader's mean for each version, from 0 to 1
+    verdicts TEXT NOT NULL,  -- JSON: the grader's or panel's mean for each version, from 0 to 1
+    variance REAL,           -- with a panel, that of the labels, by which they are allocated
     PRIMARY KEY (draw, stratum)
 ) WITHOUT ROWID;
 -- The cases that every version of a draw has a score for.

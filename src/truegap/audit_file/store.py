@@ -25,7 +25,7 @@ from truegap.core.run import Input
 from truegap.core.spec import Scale
 from truegap.formats.source import is_path
 
-FORMAT = 2
+FORMAT = 3
 
 _APPLICATION_ID = b"TGAP"
 _SOURCE_FIELDS = ("name", "format", "rows", "columns", "sha256")
@@ -54,14 +54,18 @@ UPDATE tallies SET (since, mean, disputed) = (
 _TABLES_OF_FORMAT_1 = ("labels", "rubrics", "items", "answers", "cases", "strata", "audit")
 _COPY_FROM_FORMAT_1 = """
 INSERT INTO draws SELECT 1, json_array(metric), low, high, pass_fail, lower_is_better, versions,
-    shown, sources, '[]', sliced_by, budget, seed, created FROM audit_1;
-INSERT INTO strata SELECT 1, * FROM strata_1;
+    shown, sources, '[]', sliced_by, budget, seed, created, '[]' FROM audit_1;
+INSERT INTO strata SELECT 1, *, NULL FROM strata_1;
 INSERT INTO cases SELECT 1, * FROM cases_1;
 INSERT INTO answers SELECT 1, * FROM answers_1 ORDER BY rowid;
 INSERT INTO picks SELECT 1, case_id, version, item, 0, round, turn FROM items_1;
 INSERT INTO tallies (item, draw, turn) SELECT item, 1, turn FROM items_1 WHERE round IS NOT NULL;
 INSERT INTO rubrics SELECT * FROM rubrics_1;
 INSERT INTO labels SELECT *, NULL FROM labels_1;
+"""
+_ADD_TO_FORMAT_2 = """
+ALTER TABLE draws ADD COLUMN signals TEXT NOT NULL DEFAULT '[]';
+ALTER TABLE strata ADD COLUMN variance REAL;
 """
 
 
@@ -83,6 +87,7 @@ class DrawRecord:
         budget: The most cases that will be labelled over all rounds, if the user said.
         seed: The seed of the draw's random order.
         reading: The command-line flags with which `sources` were read.
+        signals: The columns of the further graders, if a panel's disagreement made the strata.
         number: Its number in the file, from 1; or 0 if it has not been saved.
     """
 
@@ -95,6 +100,7 @@ class DrawRecord:
     budget: int | None
     seed: int
     reading: tuple[str, ...]
+    signals: tuple[str, ...] = ()
     number: int = 0
 
     @property
@@ -190,6 +196,7 @@ class Audit:
             sliced_by=draw.by,
             budget=draw.budget,
             seed=draw.seed,
+            signals=json.dumps(draw.signals),
         )
         self.db.execute("UPDATE audit SET carried = (SELECT coalesce(max(id), 0) FROM labels)")
         del self.draws
@@ -285,13 +292,13 @@ def open_audit(path: FileName, write: bool = False) -> Iterator[Audit]:
             with closing(sqlite3.connect(":memory:")) as copy:
                 db.backup(copy)
                 copy.row_factory = sqlite3.Row
-                _migrate_format_1(copy)
+                _migrate(copy, file_format)
                 # A backup of this copy would wait for ever on an open write.
                 copy.commit()
                 yield Audit(copy, name)
             return
         if file_format < FORMAT:
-            _migrate_format_1(db)
+            _migrate(db, file_format)
         yield Audit(db, name)
         db.execute("COMMIT")
 
@@ -347,6 +354,13 @@ def _create_tables(db: sqlite3.Connection) -> None:
     db.execute(f"PRAGMA user_version = {FORMAT}")
 
 
+def _migrate(db: sqlite3.Connection, file_format: int) -> None:
+    if file_format == 1:
+        _migrate_format_1(db)
+    else:
+        _run_script(db, f"{_ADD_TO_FORMAT_2}PRAGMA user_version = {FORMAT};")
+
+
 def _migrate_format_1(db: sqlite3.Connection) -> None:
     """Format 1 holds one draw. Its items keep their ids, so that its sheets can be imported."""
     _run_script(db, "DROP TRIGGER labels_stay;\nDROP TRIGGER labels_stand;")
@@ -394,6 +408,7 @@ def _draw_record(row: sqlite3.Row, scale: type[Scale]) -> DrawRecord:
         budget=row["budget"],
         seed=row["seed"],
         reading=tuple(json.loads(row["reading"])),
+        signals=tuple(json.loads(row["signals"])),
         number=row["draw"],
     )
 

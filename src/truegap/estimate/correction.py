@@ -29,6 +29,7 @@ from truegap.stats.ppi import fit_ppi
 from truegap.stats.sample import Codes, Floats
 from truegap.stats.two_phase import (
     SIMPLE_SAMPLE_ALPHA,
+    PanelSignals,
     Signals,
     TwoPhaseSample,
     evenness,
@@ -170,23 +171,29 @@ class LabelledCases:
             shares = np.bincount(strata, slice_weights / np.bincount(slices)[slices]).astype(float)
             shares /= shares.sum()
         scores = [cases.frame["score"].to_numpy() for cases in self.sides]
+        labels = self.labels(labelled, high)
         assisted = not design.flaw and self.has_predictors
         return TwoPhaseSample(
             strata=strata,
             scores=_score_or_gap(scores),
             labelled=labelled,
-            labels=_score_or_gap(self.labels(labelled, high)),
+            labels=_score_or_gap(labels),
             settled=None if identical is None else np.bincount(strata, identical) > 0,
             weights=shares,
             clusters=name_codes(frame["cluster"]) if "cluster" in frame else None,
-            signals=self._signals(scores, codes[labelled]) if assisted else None,
+            signals=self._signals(scores, codes[labelled], labels) if assisted else None,
             paired=self.paired,
         )
 
-    def _signals(self, scores: list[Floats], labelled: Codes) -> Signals:
+    def _signals(self, scores: list[Floats], labelled: Codes, labels: list[Floats]) -> Signals:
         table, codes = self.sampling.signals, self.codes
         sides = [self.sampling.arrays.sides[cases.version] for cases in self.sides]
         rows = np.flatnonzero((table.known | self.design.labelled)[codes])
+        duplicates = table.duplicates(sides[0], labelled)
+        if self.design.draw and self.design.draw.signals:
+            marks = table.marks(sides, codes[rows], [values[rows] for values in scores])
+            bounds = self.sampling.arrays.scores.scale.bounds
+            return PanelSignals(rows, marks, duplicates, labels=np.array(labels), bounds=bounds)
         features = [
             table.features(side, codes[rows], values[rows])
             for side, values in zip(sides, scores, strict=True)
@@ -194,7 +201,7 @@ class LabelledCases:
         if len({tuple(table.of(side)) for side in sides}) > 1:
             # One version lacks a signal, so the two cannot share their slopes.
             features = [np.column_stack(features)]
-        return Signals(rows, _score_or_gap(features), table.duplicates(sides[0], labelled))
+        return Signals(rows, _score_or_gap(features), duplicates)
 
 
 @dataclass(frozen=True, eq=False)

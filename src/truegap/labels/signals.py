@@ -171,8 +171,9 @@ class _Numbering:
 class SignalTable:
     """Each version's signals, computed when first needed.
 
-    They come from the answers' text, the columns that the user `named`, and those whose names say
-    that a machine filled them. The `seed` samples the cases of a large table.
+    They come from the answers' text, the columns that the user `named`, those of an audit's panel,
+    and those whose names say that a machine filled them. The `seed` samples the cases of a large
+    table.
     """
 
     def __init__(self, arrays: LabelArrays, named: Sequence[str], seed: int) -> None:
@@ -201,6 +202,19 @@ class SignalTable:
         scale = self._arrays.scores.scale
         values = [signal[codes] for signal in self.of(side).values()]
         return by_verdict((scores - scale.low) / scale.span, values)
+
+    def marks(self, sides: Sequence[VersionArrays], codes: Codes, scores: list[Floats]) -> Floats:
+        """The `scores` of the cases `codes`, and the signals that all `sides` have.
+
+        The result is indexed by version, case and grader.
+        """
+        names = [name for name in self.of(sides[0]) if name in self.of(sides[-1])]
+        return np.array(
+            [
+                np.column_stack([values, *(self.of(side)[name][codes] for name in names)])
+                for side, values in zip(sides, scores, strict=True)
+            ]
+        )
 
     def duplicates(self, side: VersionArrays, codes: Codes) -> Codes | None:
         """A hash of the text of each of the cases `codes`, so that none predicts its own copy."""
@@ -246,11 +260,11 @@ class SignalTable:
         values = _from_text(sampled)
         for column, named in ({"length": False} | self._columns).items():
             if named:
-                values[column] = _numbers(sampled, column)
+                values[column] = signal_numbers(sampled, column)
             elif column in sampled.frame:
                 # Nobody asked for it, so a column that turns out to hold prose is passed over.
                 with suppress(InputError):
-                    values[column] = _numbers(sampled, column)
+                    values[column] = signal_numbers(sampled, column)
         if _LENGTH in values:
             values[_LENGTH] = values[_LENGTH].clip(0).log1p()
         codes, groups = np.unique(side.codes[answers], return_inverse=True)
@@ -271,6 +285,8 @@ def _signal_columns(arrays: LabelArrays, named: Sequence[str]) -> dict[str, bool
         if column not in (*labels.columns, "judge_run", scores.metric.name)
         and not column.startswith("_")
     }
+    panel = (scores.find(name) for draw in labels.draws for name in draw.signals)
+    columns |= {column: False for column in panel if column not in (None, "score")}
     for name in named:
         if (column := scores.column(name, Option("signal"))) in labels.columns:
             raise InputError(
@@ -280,7 +296,8 @@ def _signal_columns(arrays: LabelArrays, named: Sequence[str]) -> dict[str, bool
     return columns
 
 
-def _numbers(scores: Scores, column: str) -> pl.Series:
+def signal_numbers(scores: Scores, column: str) -> pl.Series:
+    """A signal's `column` as numbers. It is an error if too many of them are missing."""
     values = scores.numbers(column)
     if values.count() < _MIN_FILLED * len(values):
         raise InputError(

@@ -433,6 +433,7 @@ def _design(audit: Audit, match: DrawMatch, answers: pl.DataFrame, rows: pl.Seri
         versions=match.versions,
         rounds=audit.rounds(match.draw),
         budget=match.draw.budget,
+        signals=match.draw.signals,
     )
 
 

@@ -43,6 +43,7 @@ class Draw:
         versions: The versions that were drawn together.
         rounds: How many times cases were drawn.
         budget: The most cases that will ever be drawn, if that was fixed in advance.
+        signals: The columns of the further graders whose disagreement made the strata.
     """
 
     strata: pl.DataFrame
@@ -51,6 +52,7 @@ class Draw:
     versions: tuple[str, ...]
     rounds: int
     budget: int | None = None
+    signals: tuple[str, ...] = ()
 
     @property
     def labelled(self) -> int:
@@ -64,10 +66,8 @@ class Draw:
 
     def adjusted_alpha(self, alpha: float) -> float:
         """The significance level `alpha`, adjusted for interim analyses as the labels come in."""
-        # Once every case is labelled, no further round can follow.
-        if self.rounds <= 1 and self.budget is None and self.labelled >= self.strata.height:
-            return alpha
-        return audit_alpha(alpha, self.rounds, self.labelled, self.drawn, self.budget)
+        available = self.strata.height
+        return audit_alpha(alpha, self.rounds, self.labelled, self.drawn, self.budget, available)
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,14 +164,15 @@ class FollowingLabels:
         design = design.with_row_index("row").drop_nulls("stratum")
         for (name,), group in design.group_by("version", maintain_order=True):
             strata = group.unique("case", keep="first", maintain_order=True)
-            share = max(int(strata["drawn"].sum()), 1) / drawn
+            in_group = max(int(strata["drawn"].sum()), 1)
             yield Draw(
                 strata=strata.select("case", "stratum", "drawn", "labelled"),
                 identical=group["case"].clear(),
                 rows=group["row"],
                 versions=(name,),
                 rounds=rounds,
-                budget=ceil(budget * share) or None,
+                budget=ceil(budget * in_group / drawn) or None,
+                signals=draws[-1].signals,
             )
 
 

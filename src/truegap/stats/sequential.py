@@ -11,7 +11,7 @@ All methods assume that the cases arrive in random order.
 """
 
 from collections.abc import Callable
-from math import log, sqrt
+from math import inf, log, sqrt
 
 import numpy as np
 
@@ -120,7 +120,12 @@ def cases_to_stop(gap: float, variance: float, alpha: float, budget: int | None 
 
 
 def audit_alpha(
-    alpha: float, rounds: int, labelled: int, drawn: int, budget: int | None = None
+    alpha: float,
+    rounds: int,
+    labelled: int,
+    drawn: int,
+    budget: int | None = None,
+    available: float = inf,
 ) -> float:
     """The significance level for an interim analysis of an audit, as its labels come in.
 
@@ -128,25 +133,35 @@ def audit_alpha(
     puts 80% of `alpha` on the first round and `2 / k³` as much on round `k`. An unfinished round is
     analysed as if its drawn cases were the budget.
 
+    No round can follow one that takes the whole budget, or every case. Such a *single round* gets
+    all of `alpha` once it is labelled. Until then it gets the boundary for half of `alpha`, so that
+    checking after every label adds at most a twentieth to the error rate.
+
     Args:
         alpha: The two-sided significance level over all analyses.
         rounds: The number of the current round, from 1.
         labelled: The cases labelled so far.
         drawn: The cases drawn so far.
         budget: The planned number of labelled cases, if it was fixed in advance.
+        available: The number of cases that could be drawn.
 
     Returns:
         The two-sided level for this analysis.
 
     >>> [round(audit_alpha(0.05, k, 100 * k, 100 * k), 4) for k in (1, 2)]
     [0.04, 0.01]
+    >>> audit_alpha(0.05, rounds=1, labelled=200, drawn=200, budget=200)
+    0.05
     """
-    if budget is not None:
+    if rounds <= 1 and drawn >= min(budget or inf, available):
+        finished, unfinished = alpha, alpha / 2
+    elif budget is not None:
         return alpha_of(stopping_boundary(alpha, max(labelled, 1), budget))
-    round_alpha = _FIRST_ROUND_SHARE * alpha * (1 if rounds <= 1 else 2 / rounds**3)
+    else:
+        finished = unfinished = _FIRST_ROUND_SHARE * alpha * (1 if rounds <= 1 else 2 / rounds**3)
     if labelled >= drawn:
-        return round_alpha
-    return alpha_of(stopping_boundary(round_alpha, max(labelled, 1), drawn))
+        return finished
+    return alpha_of(stopping_boundary(unfinished, max(labelled, 1), drawn))
 
 
 def fit_betting(sample: Sample, bounds: Limits) -> Fit:

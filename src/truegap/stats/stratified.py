@@ -74,12 +74,14 @@ class VarianceAdjustment:
         design_effect: The design effect of the first phase, as from clusters.
         df: The degrees of freedom of Student's t; infinite for the normal distribution.
         conservative: Whether to add a continuity correction, and to forgo the mid-p limit.
+        panel: Whether the strata come from a panel of graders, and so take the `_PanelTest`.
     """
 
     added_variance: float = 0.0
     design_effect: float = 1.0
     df: float = inf
     conservative: bool = False
+    panel: bool = False
 
     def critical_value(self, alpha: float) -> float:
         """The two-sided critical value at significance level `alpha`."""
@@ -139,8 +141,9 @@ def fit_strata(
     # sides. A score's interval has no coverage to spare.
     if adjust.conservative or bounds[0] != -bounds[1]:
         error = 0.0
-    lower = _OneSidedTest(terms, 1, bounds[0], adjust.added_variance, error)
-    upper = _OneSidedTest(terms, -1, -bounds[1], adjust.added_variance, error)
+    one_sided = _PanelTest if adjust.panel and error else _OneSidedTest
+    lower = one_sided(terms, 1, bounds[0], adjust.added_variance, error)
+    upper = one_sided(terms, -1, -bounds[1], adjust.added_variance, error)
 
     def limits(alpha: float) -> Limits:
         z = adjust.critical_value(alpha)
@@ -244,6 +247,31 @@ class _OneSidedTest:
         return self.estimate - overall, max(between + self.added_variance, 0)
 
 
+class _PanelTest(_OneSidedTest):
+    """The score test of a gap in a panel's strata, where the labels may show hardly any variance.
+
+    The allowance for unseen mistakes is then most of the interval, and this *panel's allowance* is
+    tighter in three ways. The first phase takes its part of the drop, as it does in the full
+    likelihood. An unseen mistake is about one of a case's answers, and not both. And every stratum
+    may take the mid-p limit, since residuals from a prediction are never all equal.
+    """
+
+    def __init__(
+        self, terms: list[_Term], sign: int, bound: float, added_variance: float, error: float
+    ) -> None:
+        super().__init__(terms, sign, bound, added_variance, error)
+        for stratum in (each for each in self.strata if each.histogram):
+            stratum.depth = max(min(stratum.depth, -bound - stratum.mean), 0.0)
+            stratum.mid_p_factor = _mid_p_factor(error, stratum.per_label * stratum.depth)
+        between = sum(stratum.between_factor for stratum in self.strata) * (2 * bound) ** 2
+        self.largest_error = sqrt(self.largest_error**2 + between + max(added_variance, 0))
+        self.largest_drop = inf
+
+    def _constrained_fit(self, slack: float) -> tuple[float, float]:
+        drop, between = super()._constrained_fit(slack)
+        return drop + between / slack, 0.0
+
+
 class _TiltedStratum:
     """One stratum's distribution, as its probabilities are tilted towards lower values.
 
@@ -308,6 +336,7 @@ def allocate(
     labels: int,
     verdicts: _GraderScores | None = None,
     have: Sequence[int] | None = None,
+    variances: Sequence[float] | None = None,
 ) -> list[int]:
     """Neyman allocation of labels to strata, one label at a time.
 
@@ -321,6 +350,7 @@ def allocate(
         labels: How many cases to label in all, including those of `have`.
         verdicts: The grader's scores in each stratum, from which its variance is guessed.
         have: How many cases of each stratum are already drawn.
+        variances: The variance to plan for in each stratum, if a panel tells it.
 
     Returns:
         How many cases to label in each stratum.
@@ -339,15 +369,17 @@ def allocate(
     for h in sorted(range(len(sizes)), key=lambda h: -sizes[h]):
         if sizes[h] and not counts[h] and sum(counts) < labels:
             counts[h] = 1
-    cautious = labels if verdicts is None else min(labels, _CAUTIOUS_LABELS)
-    _add_greedily(counts, sizes, [_HIGH_VARIANCE] * len(sizes), cautious)
-    if verdicts is not None and any(sizes):
-        _add_greedily(counts, sizes, _planned_variances(sizes, verdicts), labels)
+    if variances is None:
+        variances = [_HIGH_VARIANCE] * len(sizes)
+        if verdicts is not None and any(sizes):
+            _add_greedily(counts, sizes, variances, min(labels, _CAUTIOUS_LABELS))
+            variances = _planned_variances(sizes, verdicts)
+    _add_greedily(counts, sizes, variances, labels)
     return counts
 
 
 def _add_greedily(
-    counts: list[int], sizes: Sequence[int], variances: list[float], labels: int
+    counts: list[int], sizes: Sequence[int], variances: Sequence[float], labels: int
 ) -> None:
     def change_in_variance(h: int) -> tuple[float, int]:
         before, after = (variances[h] / n + 3.84 / n**2 for n in (counts[h], counts[h] + 1))

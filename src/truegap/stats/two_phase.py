@@ -10,7 +10,7 @@ because a false alarm stops the user's analysis.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from math import inf, sqrt
 
@@ -18,6 +18,7 @@ import numpy as np
 from scipy.special import bdtrc, chdtrc, gammaln
 
 from truegap.stats.estimate import Fit, Limits
+from truegap.stats.panel import logistic_predictions
 from truegap.stats.sample import Codes, Flags, Floats, Sample, cr2_variance, design_effect, totals
 from truegap.stats.stratified import Stratum, VarianceAdjustment, fit_strata
 from truegap.stats.unseen import HEAVY_TAIL, plausible_bounds, plausible_change
@@ -59,6 +60,18 @@ class Signals:
     cases: Codes
     values: Floats
     duplicates: Codes | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class PanelSignals(Signals):
+    """A panel's marks, from which each answer's label is predicted apart.
+
+    `values` is indexed by version, case and grader. `labels` has each version's labels of the
+    labelled cases, on the scale that `bounds` gives.
+    """
+
+    labels: Floats = field(kw_only=True)
+    bounds: Limits = field(kw_only=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -195,7 +208,9 @@ def fit_two_phase(sample: TwoPhaseSample, bounds: Limits, conservative: bool = F
         method += "-conservative"
     else:
         bounds = _bounds_on_unlabelled(sample, values, bounds, prediction is not None)
-    return fit_strata(strata, bounds, VarianceAdjustment(added, effect, df, conservative), method)
+    panel = isinstance(sample.signals, PanelSignals)
+    adjustment = VarianceAdjustment(added, effect, df, conservative, panel)
+    return fit_strata(strata, bounds, adjustment, method)
 
 
 def _strata(sample: TwoPhaseSample, values: Floats) -> list[Stratum]:
@@ -306,7 +321,7 @@ def error_if_all_labelled(sample: TwoPhaseSample) -> float:
 
 
 def predict(sample: TwoPhaseSample, signals: Signals) -> tuple[Floats, Floats] | None:
-    """A ridge regression of the labels on the signals, within strata.
+    """A ridge regression of the labels on the signals: within strata, or logistic for a panel.
 
     We use *leave-one-out prediction*: each label's own case, and that case's duplicates, are left
     out. So a useless signal cannot make the labels look better explained than they are, and the
@@ -333,9 +348,33 @@ def predict(sample: TwoPhaseSample, signals: Signals) -> tuple[Floats, Floats] |
     """
     if len(sample.labels) < _FEWEST_LABELS:
         return None
+    if isinstance(signals, PanelSignals):
+        predicted, fitted = _logistic_prediction(sample, signals)
+    else:
+        predicted, fitted = _linear_prediction(sample, signals)
+    before = sample.variance_factors @ sample.variances(sample.labels)
+    after = sample.variance_factors @ sample.variances(sample.labels - predicted)
+    return (predicted, fitted) if after < before * (1 - _CHANCE_GAIN / len(predicted)) else None
+
+
+def _logistic_prediction(sample: TwoPhaseSample, signals: PanelSignals) -> tuple[Floats, Floats]:
+    rows, (low, high) = np.searchsorted(signals.cases, sample.labelled), signals.bounds
+    copies = rows if signals.duplicates is None else signals.duplicates
+    groups = np.unique(copies, return_inverse=True)[1]
+    labels = (signals.labels - low) / (high - low)
+    predicted, fitted = (
+        (high - low) * (shares[-1] - sample.paired * shares[0])
+        for shares in logistic_predictions(signals.values, rows, labels, groups, _RIDGE_PENALTY)
+    )
+    strata = sample.strata[signals.cases]
+    means = np.bincount(strata, fitted) / np.maximum(np.bincount(strata), 1)
+    return predicted - means[strata[rows]], fitted - means[strata]
+
+
+def _linear_prediction(sample: TwoPhaseSample, signals: Signals) -> tuple[Floats, Floats]:
     features = _standardised(sample, signals)
     if not features.shape[1]:
-        return None
+        return np.zeros(len(sample.labels)), np.zeros(len(signals.cases))
     training = features[np.searchsorted(signals.cases, sample.labelled)]
     strata, labels = sample.labelled_strata, sample.labels
     x = training - np.column_stack([sample.means(column) for column in training.T])[strata]
@@ -353,10 +392,7 @@ def predict(sample: TwoPhaseSample, signals: Signals) -> tuple[Floats, Floats] |
     leverage = copies * ((influence * x).sum(axis=1) + 1 / sample.label_counts[strata])
     deleted_residuals = residuals / np.maximum(1 - leverage, 1e-9) * (leverage < 1 - 1e-9)
     predicted = training @ slopes - (training * influence).sum(axis=1) * deleted_residuals
-
-    before = sample.variance_factors @ sample.variances(labels)
-    after = sample.variance_factors @ sample.variances(labels - predicted)
-    return (predicted, features @ slopes) if after < before * (1 - _CHANCE_GAIN / len(y)) else None
+    return predicted, features @ slopes
 
 
 def by_verdict(scores: Floats, signals: Sequence[Floats]) -> Floats:
