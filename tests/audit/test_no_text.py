@@ -46,3 +46,11 @@ def test_a_confusion_table_of_answers_names_its_classes_by_id(cli, graded):
     text, as_json = cli(*words).stdout, cli(*words, "--json").stdout
     assert "Cases by class" in text
     assert "secret" not in (text + as_json).lower()
+
+
+@pytest.mark.parametrize("more", [(), ("--holdout", "30%")])
+def test_a_reports_next_command_does_not_quote_the_question_that_it_filters_by(cli, graded, more):
+    words = ("audit", "report", graded, "--labels", "human", "--where", f"question={QUESTIONS[0]}")
+    text = cli(*words, *more, "--no-text").stdout
+    assert "--where question=text-" in text
+    assert "SECRET" not in text

@@ -62,8 +62,9 @@ def reference_blocks(
     yield Heading("Faulty references")
     yield Text(
         f"In {counted(len(cases), 'case')}, people rejected an answer that matches the reference. "
-        "Unless the label is a slip, the reference is wrong, and the grader is not to blame. The "
-        "rates above include those cases; the checks for bias and the lists of mistakes do not."
+        "Unless the label is a slip, the reference is wrong, and the grader is not to blame. Those "
+        "cases can still distort a gap, so the charts above include them. The checks for bias and "
+        "the lists of mistakes do not."
     )
     for card in graders:
         if errors := card.without_reference_faults:

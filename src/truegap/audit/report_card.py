@@ -24,16 +24,15 @@ from truegap.audit.findings import (
     examples_block,
     favour_text,
     fixes,
-    grader_blocks,
     pattern_text,
-    ranked,
     shared_errors_text,
     threshold_text,
 )
+from truegap.audit.grader_table import grader_blocks, ranked
 from truegap.audit.graders import Grader, grader_cards, grader_of
 from truegap.audit.holdout import LabelSplit
 from truegap.audit.references import faulty_cases, reference_blocks
-from truegap.core.messages import Message, Note
+from truegap.core.messages import Message, Note, Option
 from truegap.core.scores import TEXTS, Scores, as_text, codes
 from truegap.core.spec import Method, Metric, Spec
 from truegap.core.units import PERCENT, Unit, counted, level
@@ -162,6 +161,11 @@ class AuditReport(GraderCard, Result):
         )
         if self.holdout:
             yield Text(self.holdout.scope_text(self.grader))
+        if self._overall is not self:
+            yield Text(
+                f"{self.grader} is among the best of {len(self.graders)} graders, so its overall "
+                "figures are corrected for having been picked. Each version's are as observed."
+            )
         if self.threshold is not None and not self.graders:
             yield Text(threshold_text(self))
         yield from self._pass_fail_blocks() if self._binary else self._rating_blocks()
@@ -177,6 +181,9 @@ class AuditReport(GraderCard, Result):
             yield from grader_blocks(
                 self.graders, self.best, self.unit, self.gap_worth_finding, len(self.versions)
             )
+        if self.graders and not self.holdout:
+            advice = "Before you tune a grader on these labels, keep some back with {}."
+            yield Text(Message(advice, Option("holdout", "30%")))
         if self.raters:
             yield Heading("Agreement between raters")
             yield self._agreement_grid()
@@ -191,6 +198,16 @@ class AuditReport(GraderCard, Result):
         elif self.next_command:
             yield Text("For results corrected with these labels:")
             yield Command(self.next_command)
+
+    def blocks(self, text: bool = True) -> list[Block]:
+        if text:
+            return super().blocks()
+        # A command repeats the user's options, and `where` may quote a question or an answer.
+        hide, holdout = self.redactor.command, self.holdout
+        if holdout and holdout.command:
+            holdout = replace(holdout, command=hide(holdout.command))
+        command = self.next_command and hide(self.next_command)
+        return Result.blocks(replace(self, holdout=holdout, next_command=command), text=False)
 
     def frame_rows(self) -> Iterable[object]:
         figures = [figure.name for figure in fields(GraderErrors)]
@@ -268,9 +285,8 @@ class AuditReport(GraderCard, Result):
 
     def _overall_and_versions(self) -> list[tuple[str, GraderErrors]]:
         each: list[tuple[str, GraderErrors]] = [(row.version, row) for row in self.versions]
-        if self._overall is not self:
-            return [("corrected", self._overall), *each]
-        return [("overall", self), *each] if len(each) > 1 else each
+        overall = self._overall
+        return each if len(each) == 1 and overall is self else [("overall", overall), *each]
 
     def _pass_fail_blocks(self) -> Iterator[Block]:
         groups = self._overall_and_versions()
@@ -311,7 +327,7 @@ class AuditReport(GraderCard, Result):
     def _basis(self, errors: GraderErrors, part: str, whole: str) -> str:
         """The labels behind a rate. "3 of 40" would seem to contradict a weighted one."""
         if errors is self.corrected and part != "ambiguous":
-            return "overall"
+            return "corrected"
         some, labelled = (getattr(errors.counts, name) for name in (part, whole))
         return (
             f"from {counted(labelled, 'label')}" if self.weighted else f"{some:,} of {labelled:,}"

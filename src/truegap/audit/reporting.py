@@ -155,9 +155,13 @@ def resolve_report(inputs: ReportInputs, options: ReportOptions) -> tuple[Report
         )
         sample, labels = held_out or tuning, without_counts(labels)
     sources = (inputs.confirm,) if inputs.confirm else (None, *inputs.graders)
-    graders = []
+    graders: list[tuple[Metric, pl.Series]] = []
     for source in sources:
         metric, values, grader_notes = _resolve_grader(inputs, scores, sample, source)
+        if source and any(metric.name == other.name for other, _ in graders):
+            # Files in different folders may share a name, and tables in memory have none.
+            path = source.path if source.content else None
+            metric = replace(metric, name=path or f"{metric.name} ({len(graders) + 1})")
         graders.append((metric, values))
         notes += grader_notes
     on_tuning = None

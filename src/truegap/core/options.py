@@ -38,7 +38,7 @@ Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
 Options = TypeVar("Options")
 # Keywords that hold a user's data, which a report must not spell out.
-_DATA = ("labels", "cases", "old", "new", "grader", "from_", "exclude")
+_DATA = ("labels", "cases", "old", "new", "grader", "confirm", "from_", "exclude")
 # `help()` indents a docstring by 4, which makes 100 columns.
 _DOCSTRING_WIDTH = 96
 
