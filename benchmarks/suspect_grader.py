@@ -19,6 +19,7 @@ import numpy as np
 import polars as pl
 
 import truegap
+from truegap.core.matching import matches_exactly
 
 TEXTS = ["question", "reference", "answer"]
 WORDS = [f"word{chr(97 + n % 26)}{chr(97 + n // 26)}" for n in range(400)]
@@ -60,8 +61,6 @@ def real(folder):
         count = sum(flagged(table, *pair, metric=score) for pair in pairs)
         print(f"  {score} beside {', '.join(beside):45} {count}")
     rows = pl.read_csv(folder / "evouna_nq_text.csv")
-    from truegap.core.matching import matches_exactly
-
     print("EVOUNA, fid against chatgpt, with texts only")
     for name, score in {
         "people's labels": rows["human"],
@@ -126,6 +125,11 @@ def sentences(rng, case, right):
     return reference, said, f"The answer is {said}." if rng.random() < 0.3 else said
 
 
+def rivals(rng, case, right):
+    reference, said = f"Town{case}", f"Town{case if right else (case + 1) % 300}"
+    return reference, said, f"The answer is {said}."
+
+
 def with_texts(kind, rng, cases=300, fair=True):
     rows = []
     for case in range(cases):
@@ -155,6 +159,11 @@ def with_graders(rng, graders, gain=0.0, fooled=0.0, cases=300):
     )
 
 
+def fooled(rows, rng):
+    lucky = (rows["version"] == "new").to_numpy() & (rng.random(rows.height) < 0.4)
+    return rows.with_columns(score=rows["score"].to_numpy() | lucky)
+
+
 def made_up(runs):
     kinds = summaries, essays, passing_mention, letters, yes_or_no, reasoning, hedges, paraphrases
     worlds = {kind.__name__: lambda rng, kind=kind: with_texts(kind, rng) for kind in kinds}
@@ -163,6 +172,7 @@ def made_up(runs):
         "20 other graders": lambda rng: with_graders(rng, 20),
         "a noisier grader, a gain of 40 points": lambda rng: with_graders(rng, 1, gain=0.4),
         "biased: exact match, 30% in sentences": lambda rng: with_texts(sentences, rng, fair=False),
+        "biased: passes 40% of new's wrong towns": lambda rng: fooled(with_texts(rivals, rng), rng),
         "biased: passes 30% of new's errors": lambda rng: with_graders(rng, 1, fooled=0.3),
     }
     for name, world in worlds.items():

@@ -249,6 +249,45 @@ def test_the_audit_command_runs_on_two_files_and_one_of_several_metrics(tmp_path
     assert run(found.command, tmp_path).startswith("DRAWN")
 
 
+def test_the_audit_command_takes_the_files_of_the_suite_in_dispute(tmp_path):
+    for suite, wordy in (("towns", 0), ("cities", 0.8)):
+        for (version,), rows in with_texts(wordy=wordy).group_by("version"):
+            (tmp_path / version).mkdir(exist_ok=True)
+            rows.drop("version").write_csv(tmp_path / version / f"{suite}.csv")
+    found = truegap.compare(tmp_path / "v1", tmp_path / "v2").grader_suspect
+    assert found.command.count("cities.csv") == 2
+    assert run(found.command, tmp_path).startswith("DRAWN")
+
+
+def test_of_unpaired_runs_the_audit_command_takes_the_version_in_dispute(tmp_path):
+    with_texts().with_columns(case=pl.col("case") + pl.col("version")).write_csv(tmp_path / "r.csv")
+    found = suspect(tmp_path / "r.csv", unpaired=True)
+    assert "--version v2" in found.command
+    assert run(found.command, tmp_path).startswith("DRAWN")
+
+
+def test_a_column_called_answer_may_hold_the_references(tmp_path):
+    rows = with_texts().rename({"answer": "prediction", "reference": "answer"})
+    rows.write_csv(tmp_path / "results.csv")
+    found = suspect(tmp_path / "results.csv")
+    assert "--reference-column answer --answer-column prediction" in found.command
+
+
+@pytest.mark.parametrize(("keep", "answers"), [("--keep-text", 200), ("", 100)])
+def test_a_stored_baseline_is_audited_too_if_it_has_its_text(tmp_path, keep, answers):
+    identity = "-c user.name=Test -c user.email=test@example.com"
+    for command in ("git init -q -b main", f"git {identity} commit -q --allow-empty -m Start"):
+        subprocess.run(command.split(), cwd=tmp_path, check=True)
+    for (version,), rows in table().rename({"truth": "zeta", "answer": "said"}).group_by("version"):
+        rows.drop("version").write_csv(tmp_path / f"{version}.csv")
+    run(f"truegap record v1.csv --answer-column said {keep}", tmp_path)
+    found = json.loads(run("truegap compare v2.csv --against main --json", tmp_path))
+    command = found["grader_suspect"]["command"]
+    assert "--answer-column said" in command
+    assert found["grader_suspect"]["examples"][0]["answer"].startswith("Surely")
+    assert f"{answers} answers to label" in run(command, tmp_path)
+
+
 @pytest.mark.parametrize("dropped", [["human", "gpt4", "bem"], ["human", *TEXTS]])
 def test_nq301s_pairs_are_flagged_where_people_move_the_gap(shared, dropped):
     rows = pl.read_csv(shared / "data/nq301_text.csv", infer_schema_length=None)

@@ -5,6 +5,7 @@ This module holds the public function and its options, and imports nothing heavy
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 from truegap.core.files import FileName
@@ -168,5 +169,8 @@ def compare(
             sources = options.pop("old"), options.pop("new")
         result = run_steps(sources, options, read, resolve_compare, *analysis, runs=as_runs)
     if suspect := result.grader_suspect:
-        return suspect.with_command(result, sources, options).added_to(result)
+        from truegap.compare.audit_command import audit_command
+
+        command = audit_command(suspect, result, sources, options)
+        return replace(suspect, command=command).added_to(result)
     return result

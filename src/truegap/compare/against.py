@@ -66,7 +66,10 @@ def with_baseline(inputs: Inputs, options: Mapping[str, Any]) -> AgainstInputs:
     """The `inputs` of a new run, with what it follows in the store."""
     store = RunStore.at(options.get("store"))
     lineage, baseline = find_baseline(store, str(options["against"]))
-    inputs = inputs.following(lineage.baseline.newest.spec)
+    stored = lineage.baseline
+    inputs = inputs.following(stored.newest.spec)
+    file = stored.name if stored.newest.has_text else None
+    baseline = replace(baseline, file_with_text=file, defaults=inputs.defaults)
     return AgainstInputs(**vars(inputs), lineage=lineage, baseline=baseline, notes=store.notes())
 
 

@@ -1,10 +1,10 @@
 """What a comparison says of its stored baseline, and its tests against the references."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from truegap.core.cases import Pairs
 from truegap.core.messages import Message, UserText
@@ -36,6 +36,8 @@ class Baseline:
         behind: The number of commits by which it is behind the merge base.
         runs: How many runs of that commit were averaged.
         branch: The branch or commit that the user named.
+        file_with_text: The path of its newest file, if that has the text of the answers.
+        defaults: The options that the new run takes from it.
     """
 
     commit: str
@@ -43,6 +45,8 @@ class Baseline:
     behind: int
     runs: int
     branch: str = field(metadata=HIDDEN)
+    file_with_text: str | None = field(default=None, metadata=HIDDEN, compare=False)
+    defaults: Mapping[str, Any] = field(default_factory=dict, metadata=HIDDEN, compare=False)
 
     def headline(self) -> Headline:
         """Which run it is, and how far behind. Even the shortest summary shows this."""

@@ -11,7 +11,7 @@ The lenient match only corrects plain mistakes in the grader's own scores, so it
 noisier of the two. Its direct slope is therefore taken as 1.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import isfinite, sqrt
 
@@ -24,8 +24,9 @@ from truegap.core.names import is_label
 from truegap.core.scores import TEXTS, Scores, as_text
 from truegap.estimate.study import Study
 from truegap.estimate.verdict import Judgement
+from truegap.infer.hashes import is_hash
 from truegap.infer.second_graders import Marks, names_a_grader, other_columns, second_graders
-from truegap.infer.texts import find_texts
+from truegap.infer.texts import find_texts, names_more_than_text
 from truegap.stats.estimate import Estimate, t_quantile, z_quantile
 from truegap.stats.means import fit_paired_gap, fit_unpaired_gap
 from truegap.stats.sample import Codes, Floats, design_effect, variance_of_mean
@@ -50,6 +51,7 @@ class _Graded:
         first: The grader's marks for them.
         versions: The rows of the old and of the new version.
         texts: Each row's question, reference and answer; None if the answers are unknown.
+        text_columns: The column that holds each of those.
     """
 
     judgement: Judgement
@@ -57,14 +59,16 @@ class _Graded:
     first: Marks
     versions: list[Codes]
     texts: pl.DataFrame | None
+    text_columns: Mapping[str, str]
 
     def leniently(self, marks: Marks) -> Marks | None:
         """The `marks` after a lenient match against the reference, if that can judge any."""
-        if self.texts is None or (self.texts["reference"] == "").all():
+        texts = self.texts
+        if texts is None or not _has_text(self.scores) or (texts["reference"] == "").all():
             return None
         from truegap.compare.lenient import regraded
 
-        values = regraded(self.texts, marks.values, self.versions)
+        values = regraded(texts, marks.values, self.versions)
         return None if values is None else replace(marks, name="", values=values)
 
 
@@ -183,25 +187,46 @@ def _sample(metric: Judgement) -> _Graded | None:
     names = metric.pairs.old.version, metric.pairs.new.version
     versions = [np.flatnonzero((scores.frame["version"] == name).to_numpy()) for name in names]
     first = Marks.of(scores.metric.name, scale, scores.frame["score"])
-    return _Graded(metric, scores, first, versions, _texts(scores, names))
+    columns = _text_columns(scores, names)
+    return _Graded(metric, scores, first, versions, _texts(scores, columns), columns)
 
 
-def _texts(scores: Scores, versions: Sequence[str]) -> pl.DataFrame | None:
-    """Each row's question, reference and answer, any of which may be empty."""
-    if not all(scores.run_of(version).has_text for version in versions):
-        return None
+def _text_columns(scores: Scores, versions: Sequence[str]) -> dict[str, str]:
+    """The frame's column for each of question, reference and answer that it has."""
     frame, columns = scores.frame, dict[str, str | None](zip(TEXTS, TEXTS, strict=True))
     if not ("answer" in frame and "reference" in frame):
-        columns["answer"], _, columns["reference"] = find_texts(scores, versions)
-    if columns["answer"] is None:
+        answer, beside, reference = find_texts(scores, versions)
+        output = next((name for name in beside if not names_more_than_text(name)), None)
+        if answer and output and not reference and _belongs_to_the_case(frame, answer):
+            # Many data sets call their expected answers "answer".
+            answer, reference = output, answer
+        columns |= {"answer": answer, "reference": reference}
+    return {role: name for role, name in columns.items() if name and name in frame}
+
+
+def _texts(scores: Scores, columns: Mapping[str, str]) -> pl.DataFrame | None:
+    """Each row's question, reference and answer, any of which may be empty."""
+    frame = scores.frame
+    if "answer" not in columns:
         return None
-    empty = pl.repeat("", frame.height, eager=True)
-    return pl.DataFrame(
-        {
-            role: as_text(frame.get_column(name or "", default=empty))
-            for role, name in columns.items()
-        }
-    )
+
+    def text(name: str | None) -> pl.Series:
+        if name is None or frame.schema[name] in (pl.Binary, pl.Object, pl.Duration):
+            return pl.repeat("", frame.height, eager=True)
+        cells = as_text(frame[name])
+        return cells if _has_text(scores) else cells.set(is_hash(cells), "")
+
+    return pl.DataFrame({role: text(columns.get(role)) for role in TEXTS})
+
+
+def _has_text(scores: Scores) -> bool:
+    """Whether no version was stored with only hashes of its text."""
+    return all(run.has_text for run in scores.runs)
+
+
+def _belongs_to_the_case(frame: pl.DataFrame, column: str) -> bool:
+    rows = pl.DataFrame({"case": frame["case"], "cell": as_text(frame[column])})
+    return rows.n_unique() == rows["case"].n_unique() < rows.height
 
 
 def _second_opinions(graded: _Graded, apart: set[str]) -> Iterator[_Opinions]:
@@ -250,6 +275,8 @@ def _finding(opinions: _Opinions, bias: float, others: Sequence[Marks]) -> Grade
     graded, second, pairs = opinions.graded, opinions.second, opinions.pairs
     whole = graded.judgement.study.counted_pairs(graded.judgement.all_pairs)
     columns = [marks.name for marks in (second, *others) if marks.name]
+    source_names = {ours: theirs for theirs, ours in graded.scores.names.items()}
+    disputed = _disputed(opinions, bias)
     return GraderSuspect(
         metric=graded.first.name,
         favours=(pairs.old if bias > 0 else pairs.new).version,
@@ -258,15 +285,21 @@ def _finding(opinions: _Opinions, bias: float, others: Sequence[Marks]) -> Grade
         grader_gap=opinions.gap("first", graded.first),
         second_gap=opinions.gap("second", second),
         supported_by=tuple(marks.name or None for marks in others),
-        examples=tuple(_examples(opinions, bias)),
+        examples=tuple(_examples(disputed)),
         labels=next(filter(is_label, columns), None),
         units=(graded.first.scale.unit, second.scale.unit),
         is_partial=pairs.size < whole.size,
+        text_options={
+            f"{role}_column": source_names.get(name, name)
+            for role, name in graded.text_columns.items()
+            if name != role and not name.startswith("_")
+        },
+        suite_files=_suite_files(graded.scores, disputed),
     )
 
 
-def _examples(opinions: _Opinions, bias: float) -> Iterator[DisputedAnswer]:
-    """The most disputed answers of one version: whichever shows more of the `bias`."""
+def _disputed(opinions: _Opinions, bias: float) -> pl.DataFrame:
+    """The disputed answers of whichever version shows more of the `bias`, the starkest first."""
     graded, second = opinions.graded, opinions.second
     favoured, other = graded.versions if bias > 0 else graded.versions[::-1]
     excess: Floats = np.nan_to_num(graded.first.values - second.values)
@@ -286,7 +319,22 @@ def _examples(opinions: _Opinions, bias: float) -> Iterator[DisputedAnswer]:
     )
     if graded.texts is not None:
         frame = frame.hstack(graded.texts)
-    disputed = frame[rows].filter(pl.col("excess") > 0).sort(-pl.col("excess"), "case")
+    return frame[rows].filter(pl.col("excess") > 0).sort(-pl.col("excess"), "case")
+
+
+def _suite_files(scores: Scores, disputed: pl.DataFrame) -> tuple[str, ...]:
+    """Each version's file for the suite with the most `disputed` answers, if they have one each."""
+    if not scores.has_suites or disputed.is_empty():
+        return ()
+    suites = scores.frame["_suite"].filter(scores.frame["case"].is_in(disputed["case"].implode()))
+    rows = scores.frame.filter(_suite=suites.mode().min())
+    origins = [rows.filter(version=name)["_origin"].unique() for name in scores.versions]
+    if any(len(each) != 1 for each in origins):
+        return ()
+    return tuple(scores.inputs[each[0]].name for each in origins)
+
+
+def _examples(disputed: pl.DataFrame) -> Iterator[DisputedAnswer]:
     for row in disputed.unique("case", maintain_order=True).head(_EXAMPLES).to_dicts():
         texts = {name: row.get(name, "")[:_EXAMPLE_LENGTH] or None for name in TEXTS}
         yield DisputedAnswer(row["case"], row["version"], row["score"], row["second"], **texts)

@@ -3,18 +3,12 @@
 `compare.suspect_grader` makes the test. Nothing here changes a verdict or a gate.
 """
 
-import os
-import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from truegap.core.messages import Message, Note, Option, UserText, joined, listing
-from truegap.core.options import several
 from truegap.core.units import Unit, counted
-from truegap.formats.source import is_path
-from truegap.pipeline.flags import reading_options
 from truegap.render.blocks import (
     Block,
     Command,
@@ -30,10 +24,6 @@ from truegap.render.redaction import Redactor
 from truegap.render.result import HIDDEN, Result
 from truegap.render.terminal import one_line
 from truegap.stats.estimate import Estimate
-
-if TYPE_CHECKING:
-    from truegap.compare.comparison import Comparison
-    from truegap.compare.scorecard import Scorecard
 
 AnyResult = TypeVar("AnyResult", bound=Result)
 
@@ -82,9 +72,11 @@ class GraderSuspect:
         supported_by: Any further second opinions that find the same bias, named as `column` is.
         examples: A few of the answers on which the two disagree.
         labels: The one of those columns that seems to hold people's labels, if any does.
-        command: The shell command that draws an audit; None if the results are not in files.
+        command: The shell command that draws an audit; None if there are no files to name.
         units: How to write the two gaps.
         is_partial: Whether `cases` are fewer than those behind the verdict.
+        text_options: The options that name the answers and references, if their names do not.
+        suite_files: If there are suites, the old and the new file of the one most in dispute.
     """
 
     metric: str
@@ -99,6 +91,8 @@ class GraderSuspect:
     command: str | None = None
     units: tuple[Unit, Unit] = field(metadata=HIDDEN)
     is_partial: bool = field(metadata=HIDDEN)
+    text_options: Mapping[str, str] = field(metadata=HIDDEN, hash=False)
+    suite_files: tuple[str, ...] = field(metadata=HIDDEN)
 
     def added_to(self, result: AnyResult) -> AnyResult:
         """The `result` with this finding and its note, in place of any that it has."""
@@ -107,29 +101,6 @@ class GraderSuspect:
         others = (each for each in result.notes if each.code != CODE)
         changes: dict[str, Any] = {"grader_suspect": self, "notes": (note, *others)}
         return replace(result, **changes)
-
-    def with_command(
-        self,
-        result: "Comparison | Scorecard",
-        sources: Sequence[object],
-        options: Mapping[str, Any],
-    ) -> "GraderSuspect":
-        """The finding with the command that audits the `sources` that the `result` was made of."""
-        paths = [os.fspath(source) for source in sources if is_path(source)]
-        if len(paths) < len(sources) or not all(map(_can_be_read_again, paths)):
-            return self
-        # An audit is of one metric. As typed, its name may also give its direction.
-        named = several(options.get("metric"))
-        if len(named) > 1 or len([row for row in result.metrics if not row.secondary]) > 1:
-            typed = (name for name in named if name.rpartition(":")[0] == self.metric)
-            options = {**options, "metric": next(typed, self.metric)}
-        if result.baseline:
-            # A stored run need not have its answers' text, so only the new run can be labelled.
-            versions = [Option("version", options["new"])] if "new" in options else []
-        else:
-            versions = [Option("old", result.old.version), Option("new", result.new.version)]
-        words = ["truegap audit draw", *map(shlex.quote, paths), *reading_options(options)]
-        return replace(self, command=joined([*words, *versions, Option("into", "audit.db")]))
 
     def beside_verdict(self, blocks: Sequence[Block]) -> list[Block]:
         """A result's `blocks`, with the warning under its verdict in place of among its notes."""
@@ -189,8 +160,8 @@ class GraderSuspect:
         if self.command:
             return step + ":"
         return (
-            f"{step}. Draw it with truegap.audit.draw, or save the results and run truegap audit "
-            "draw on them."
+            f"{step}. Draw it by running truegap audit draw on a file of the results, or with "
+            "truegap.audit.draw in Python."
         )
 
 
@@ -198,11 +169,6 @@ def _named(column: str | None) -> Message:
     if column is None:
         return Message("a lenient match against the reference")
     return Message("the column {}", UserText(column))
-
-
-def _can_be_read_again(path: str) -> bool:
-    """Whether a path is not that of standard input or of a pipe. It may be a pattern."""
-    return path != "-" and (Path(path).is_file() or Path(path).is_dir() or not Path(path).exists())
 
 
 def _in_doubt(overview: Overview, gated: bool) -> Overview:

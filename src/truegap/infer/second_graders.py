@@ -101,6 +101,8 @@ def second_graders(scores: Scores, first: Marks, versions: Sequence[Codes]) -> I
         numbers = cells.cast(pl.Float64, strict=False).fill_nan(None)
         if numbers.count() < cells.count():
             numbers = lenient_numbers(cells, commas, scores.metric_settings.words)
+        # Below the scale lie only codes for "not graded", such as -1.
+        numbers = numbers.set((numbers < min(first.scale.low, 0)).fill_null(False), None)
         if not (scale := _scale_of(numbers, name, first.scale)):
             continue
         marks, named = Marks.of(name, scale, numbers), names_a_grader(name)
