@@ -26,6 +26,10 @@ def old(tmp_path):
     return Path(shutil.copy(HERE / "format_1.db", tmp_path))
 
 
+def with_second_grader(table):
+    return table.with_columns(second=pl.col("score").shift(1).fill_null(strategy="backward"))
+
+
 def ask(path, query):
     with closing(sqlite3.connect(path)) as db:
         return db.execute(query).fetchall()
@@ -90,6 +94,31 @@ def test_a_file_of_format_2_opens_whole(tmp_path):
     )
     renamed = table.with_columns(pl.col("version").replace({"v1": "v5", "v2": "v6"}))
     assert draw(renamed, into=path).answers == 0
+
+
+def test_a_file_of_format_2_is_migrated_whole_by_its_first_write_and_takes_a_panel(tmp_path):
+    path, table = shutil.copy(HERE / "format_2.db", tmp_path), pl.read_csv(SUMS, infer_schema=False)
+    before, gap = history(path), truegap.compare(table, labels=path).gap
+    assert Path(path).read_bytes() == (HERE / "format_2.db").read_bytes()
+    assert draw(with_second_grader(table), signal="second", into=path).answers == 0
+    assert (ask(path, "PRAGMA user_version"), history(path)) == ([(FORMAT,)], before)
+    assert truegap.compare(table, labels=path).gap.estimate == pytest.approx(1 / 12) != gap.estimate
+    columns = "SELECT m.name, c.* FROM sqlite_master m, pragma_table_info(m.name) c ORDER BY 1, 2"
+    draw(SUMS, into=tmp_path / "new.db")
+    assert ask(path, columns) == ask(tmp_path / "new.db", columns)
+
+
+def test_a_file_of_format_1_takes_a_panel_and_keeps_its_labels(old):
+    sample = draw(with_second_grader(pl.read_csv(SUMS)), signal="second", into=old)
+    assert (sample.cases, sample.answers, sample.answers_reused) == (10, 8, 12)
+
+
+def test_a_file_of_format_3_opens_whole(tmp_path):
+    path = shutil.copy(HERE / "format_3.db", tmp_path)
+    table = with_second_grader(pl.read_csv(SUMS, infer_schema=False))
+    assert truegap.compare(table, labels=path).correction.labels.cases == 8
+    more = draw(path, add=2)
+    assert (more.signals, more.answers, len(history(path))) == (("second",), 4, 16)
 
 
 def test_labels_that_a_release_saved_from_its_offline_page_import(tmp_path):

@@ -326,6 +326,7 @@ class NextRound:
                 false_fail=false_fail,
                 false_pass=false_pass,
                 alpha=alpha,
+                panel=bool(self._draw.signals),
             )
         # For ratings, take half of each stratum's labels to lie above its mean, and half below.
         strata, paired = [Stratum(identical, {0: identical})], len(allocation.verdicts[0]) == 2

@@ -65,8 +65,8 @@ def consensus(scores: Floats, signals: Floats, pass_fail: bool) -> Consensus:
     rescaled = np.clip((signals - low) / np.where(high > low, high - low, np.nan), 0, 1)
     marks = np.vstack([scores, rescaled[(high > low).ravel()]])
     weights = _factor_weights(marks)
+    weights[0] = max(weights[0], 0) + 1e-6
     marks[weights < 0] = 1 - marks[weights < 0]
-    weights[0] = max(weights[0] * (1 + 1e-6), 1e-6)
     votes = np.abs(weights)[:, None] * ~np.isnan(marks)
     votes, marks = votes / votes.sum(axis=0), np.nan_to_num(marks)
     mean = (votes * marks).sum(axis=0)
@@ -79,8 +79,8 @@ def consensus(scores: Floats, signals: Floats, pass_fail: bool) -> Consensus:
 def _factor_weights(marks: Floats) -> Floats:
     """Each grader's loading over its unique variance, by principal axis factoring.
 
-    The first grader's weight is not negative. Marks share one scale, so a grader that seldom
-    departs from its usual mark is not given more weight for that.
+    The weights are for marks on one scale, and not for standardised ones, so a grader gains nothing
+    by seldom departing from its usual mark.
     """
     centred = np.nan_to_num(marks - np.nanmean(marks, axis=1, keepdims=True))
     unit = centred / np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-12)
@@ -90,7 +90,8 @@ def _factor_weights(marks: Floats) -> Floats:
         np.fill_diagonal(correlations, loadings**2)
         values, vectors = np.linalg.eigh(correlations)
         loadings = np.clip(vectors[:, -1] * max(values[-1], 0) ** 0.5, -_MAX_LOADING, _MAX_LOADING)
-    loadings *= np.sign(loadings[0]) or np.sign(loadings.sum())
+    # The first grader says which way is up. If it is near to guessing, the others do.
+    loadings *= np.sign(loadings[0] + loadings.mean() / 5)
     return np.asarray(loadings / (1 - loadings**2))
 
 

@@ -418,6 +418,7 @@ def expected_width(
     false_fail: float = 0.1,
     false_pass: float = 0.1,
     alpha: float = 0.05,
+    panel: bool = False,
 ) -> float:
     """The width of `fit_strata`'s confidence interval, if the labels come out as expected.
 
@@ -432,6 +433,7 @@ def expected_width(
         false_fail: Share of correct answers that the grader fails.
         false_pass: Share of wrong answers that the grader passes.
         alpha: The significance level.
+        panel: Whether `verdicts` are the consensus of a panel.
 
     Returns:
         The upper limit less the lower one.
@@ -455,7 +457,7 @@ def expected_width(
             ]
             strata.append(Stratum(size, _expected_labels(chances, count), _score_or_gap(scores)))
     bounds = (-1.0, 1.0) if len(pass_rates) == 2 else (0.0, 1.0)
-    low, high = fit_strata(strata, bounds).limits(alpha)
+    low, high = fit_strata(strata, bounds, VarianceAdjustment(panel=panel)).limits(alpha)
     return high - low
 
 
