@@ -317,6 +317,8 @@ def tuning(panel: Panel, runs: int, seed: int = 1) -> dict[str, float]:
         with tempfile.TemporaryDirectory() as folder:
             results, labels = panel.labelled(table, rng, folder)
             options = {"metric": "score", "cluster": "none", "labels": labels, "holdout": 0.3}
+            # Learning by heart makes the labelled cases look unlike the rest.
+            options["random_labels"] = True
             before = report(results, **options)
             shown = pl.col("case").is_in([example.case for example in before.examples])
             tuned = results.with_columns(
@@ -328,6 +330,7 @@ def tuning(panel: Panel, runs: int, seed: int = 1) -> dict[str, float]:
             {
                 "unsplit error": unsplit.j.estimate - panel.truth(unsplit)["j"],
                 "tuning part covered": not before.j.side(panel.truth(before)["j"]),
+                "a stratum unlabelled": not final.every_stratum_labelled,
                 **errors_of(final, panel.truth(final)),
             }
         )

@@ -81,6 +81,25 @@ def test_the_final_check_is_not_fooled_by_a_grader_that_learnt_the_tuning_labels
     assert report(table, **TUNE, confirm="tuned").j == report(table, **TUNE, confirm="score").j
 
 
+def test_a_final_check_says_how_much_bias_it_could_have_missed():
+    card = report(made_up(100), **TUNE, confirm="score")
+    favour = card.patterns[0].favour
+    assert f"by up to {100 * max(-favour.low, favour.high):.0f}" in " ".join(repr(card).split())
+
+
+def test_labels_that_tuning_made_look_selected_can_be_vouched_for():
+    table = made_up(2000, (0.2, 0.2), (0.2, 0.2))
+    labelled = pl.int_range(pl.len()) // 2 % 4 == 0
+    table = table.with_columns(
+        tuned=pl.when(labelled & ~held_out(table)).then("human").otherwise("score"),
+        human=pl.when(labelled).then("human"),
+    )
+    with pytest.raises(InputError, match="tuned on the labelled cases"):
+        report(table, **TUNE, metric="score", confirm="tuned")
+    card = report(table, **TUNE, metric="score", confirm="tuned", random_labels=True)
+    assert card.j.low < 0.6 < card.j.high
+
+
 def test_both_parts_of_uneven_labels_are_weighted_back():
     table = made_up(3000)
     lots = pl.Series(np.random.default_rng(1).random(6000))

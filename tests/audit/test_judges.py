@@ -72,6 +72,13 @@ def test_tied_graders_lose_the_expected_maximum_of_their_errors(tied):
     )
 
 
+def test_the_runner_up_is_not_left_above_the_corrected_winner(tied):
+    table = tied.with_columns(twin=pl.when(pl.col("case") == 0).then(1).otherwise("twin"))
+    winner, runner_up = report(table, labels="human", metric="score", grader="twin").graders
+    assert winner.j.estimate > runner_up.j.estimate > winner.corrected.j.estimate
+    assert runner_up.corrected.j.estimate == pytest.approx(winner.corrected.j.estimate, abs=1e-5)
+
+
 def test_the_headline_and_the_table_show_the_corrected_figures(tied):
     card = report(tied, labels="human", metric="score", grader="twin")
     text = " ".join(repr(card).split())

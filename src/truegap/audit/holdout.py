@@ -15,10 +15,11 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
+from truegap.audit.findings import GraderCard
 from truegap.audit_file.identity import permanent_random_numbers
 from truegap.core.messages import InputError, Message, Note, Option, UserText, flag, listing
 from truegap.core.scores import Scores, codes, with_plain_spaces
-from truegap.core.units import Amount, counted, parse_fraction
+from truegap.core.units import PERCENT, Amount, counted, parse_fraction
 from truegap.labels.sampling import LabelSample
 from truegap.labels.values import Labels
 from truegap.render.blocks import Block, Command, Text
@@ -55,8 +56,8 @@ class LabelSplit:
         """What a sentence calls the labels of this part."""
         return "tuning labels" if self.part == "tuning" else "held-out labels"
 
-    def scope_text(self, grader: str) -> str:
-        """A paragraph on which labels the report on this `grader` rests on."""
+    def scope_text(self, card: GraderCard) -> str:
+        """A paragraph on which labels a grader's `card` rests on, and what they cannot show."""
         tuning = counted(self.tuning_cases, "case")
         held_out = counted(self.held_out_cases, "held-out case")
         if self.part == "tuning":
@@ -64,10 +65,17 @@ class LabelSplit:
                 f"This report uses the labels of {tuning}, and hides those of {held_out}. A grader "
                 "that you tune on these labels will look better here than it is."
             )
+        text = (
+            f"This is the final check of {card.grader}, on {held_out}. It counts none of the "
+            f"{tuning} for tuning. If you change the grader or pick another after seeing this, "
+            "check it on newly labelled cases."
+        )
+        favour = next((pattern.favour for pattern in card.patterns if pattern.favour), None)
+        if card.biased or favour is None:
+            return text
         return (
-            f"This is the final check of {grader}, on {held_out}. It counts none of the {tuning} "
-            "for tuning. If you change the grader or pick another after seeing this, check it on "
-            "newly labelled cases."
+            f"{text} These labels cannot rule out that it favours one version by up to "
+            f"{PERCENT.size(max(-favour.low, favour.high))}, so any bias found in tuning stands."
         )
 
     def next_step(self, grader: str) -> Iterator[Block]:
@@ -78,7 +86,8 @@ class LabelSplit:
             yield Text(f"{advice}:")
             yield Command(f"{self.command} {flag('confirm')} {shlex.quote(typed)}")
         else:
-            yield Text(Message("{}: add {}.", advice, Option("confirm", typed)))
+            choice = Option("confirm", typed) if typed else "its scores as " + Option("confirm")
+            yield Text(Message("{}: add {}.", advice, choice))
 
 
 def parse_holdout(holdout: Amount | None, confirming: bool) -> float:

@@ -160,7 +160,7 @@ class AuditReport(GraderCard, Result):
             "The grader, checked against people", self._advice(), f"Grader: {self.grader}"
         )
         if self.holdout:
-            yield Text(self.holdout.scope_text(self.grader))
+            yield Text(self.holdout.scope_text(self))
         if self._overall is not self:
             yield Text(
                 f"{self.grader} is among the best of {len(self.graders)} graders, so its overall "

@@ -145,25 +145,15 @@ def resolve_report(inputs: ReportInputs, options: ReportOptions) -> tuple[Report
         scores, labels = _with_labels(results, inputs.labels)
         versions = scores.versions
     method = Method(alpha=parse_alpha(options.get("confidence", 0.95)))
-    sample = label_sample(scores, labels, versions, "random_labels" in options)
+    sample = _label_sample(scores, labels, versions, options)
     gap = gap_worth_finding(scores.scale, options.get("gap"))
     holdout, tuning = None, None
-    notes: list[Note] = []
     if share:
         tuning, held_out, holdout = split_labels(
             scores, labels, sample, share, bool(inputs.confirm)
         )
         sample, labels = held_out or tuning, without_counts(labels)
-    sources = (inputs.confirm,) if inputs.confirm else (None, *inputs.graders)
-    graders: list[tuple[Metric, pl.Series]] = []
-    for source in sources:
-        metric, values, grader_notes = _resolve_grader(inputs, scores, sample, source)
-        if source and any(metric.name == other.name for other, _ in graders):
-            # Files in different folders may share a name, and tables in memory have none.
-            path = source.path if source.content else None
-            metric = replace(metric, name=path or f"{metric.name} ({len(graders) + 1})")
-        graders.append((metric, values))
-        notes += grader_notes
+    graders, notes = _resolve_graders(inputs, scores, sample)
     on_tuning = None
     if tuning and inputs.confirm:
         on_tuning = _resolve_grader(inputs, scores, tuning, inputs.confirm)[1], tuning
@@ -243,6 +233,35 @@ def _with_labels(scores: Scores, source: LabelSource) -> tuple[Scores, Labels]:
                 if is_binary((labels := match_labels(rescaled, source)).values, scale):
                     return rescaled, labels
         raise
+
+
+def _label_sample(
+    scores: Scores, labels: Labels, versions: Sequence[str], options: ReportOptions
+) -> LabelSample:
+    try:
+        return label_sample(scores, labels, versions, "random_labels" in options)
+    except InputError as error:
+        if not ("holdout" in options and Option("random_labels", True) in error.message.parts):
+            raise
+        why = "A grader that was tuned on the labelled cases can also make them look different."
+        raise InputError("{} {}", error.message, why, code=error.code) from None
+
+
+def _resolve_graders(
+    inputs: ReportInputs, scores: Scores, sample: LabelSample
+) -> tuple[list[tuple[Metric, pl.Series]], list[Note]]:
+    """The graders to report on, the main one first, and any caveats. A final check has only one."""
+    graders: list[tuple[Metric, pl.Series]] = []
+    notes: list[Note] = []
+    for source in (inputs.confirm,) if inputs.confirm else (None, *inputs.graders):
+        metric, values, grader_notes = _resolve_grader(inputs, scores, sample, source)
+        if source and any(metric.name == other.name for other, _ in graders):
+            # Files in different folders may share a name, and tables in memory have none.
+            path = source.path if source.content else None
+            metric = replace(metric, name=path or f"{metric.name} ({len(graders) + 1})")
+        graders.append((metric, values))
+        notes += grader_notes
+    return graders, notes
 
 
 def _resolve_grader(
