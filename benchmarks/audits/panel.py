@@ -1,9 +1,10 @@
 """Audits that are drawn with a panel of graders: `python -m benchmarks.audits.panel`.
 
 A label's worth is how many labels alone would give the same mean width, divided by the number used.
-Coverage takes many runs, so those replay the draw on arrays. With `--files`, each audit goes through
-an audit file instead, as a user's would. The prototype is active inference with a t interval and one
-made-up error: half of each case's chance is uniform, and half goes by the graders' disagreement.
+Coverage takes many runs, so the draw is replayed on arrays. With `--files`, each audit goes through
+an audit file instead, as a user's would. The rival is active inference with a t interval, whose
+variance includes one made-up mistake. Half of a case's chance is uniform there, and half goes by
+the graders' disagreement.
 """
 
 from collections.abc import Iterator
@@ -84,7 +85,7 @@ def settings(cases: int, data: Path) -> Iterator[World]:
     yield made_up("Eleven judges, few changes", judges(0.42), cases, (0.72, 0.75), 0.9)
     yield made_up("Three good graders", three, cases)
     yield made_up("One good grader and a coin", flipping(0.05, 0.5), cases)
-    for share in (0.03, 0.06, 0.1, 0.3):
+    for share in (0.06, 0.1, 0.3):
         yield made_up(f"Eleven judges, fooled by {share:.0%}", eleven, cases, fooled=share)
         yield made_up(f"Three good graders, fooled by {share:.0%}", three, cases, fooled=share)
         perfect = flipping(0, 0, 0)
@@ -143,7 +144,7 @@ def one_grader(trial: Eval, labels: int, random):
     return replay.auditor(Eval(trial.scores, trial.labels), random)(labels).limits(ALPHA)
 
 
-def prototype(trial: Eval, labels: int, random):
+def active_inference(trial: Eval, labels: int, random):
     marks = np.array([trial.scores, *trial.signals])
     votes = marks.mean(axis=0)
     doubt = np.sqrt((votes * (1 - votes)).sum(axis=0)) + 1e-9
@@ -160,7 +161,8 @@ def prototype(trial: Eval, labels: int, random):
 
 def measure(world: World, method, labels: int, runs: int) -> tuple[float, float]:
     """The coverage of the 95% interval, and the worth of a label."""
-    worlds, draws, rows = np.random.default_rng(0), np.random.default_rng(1), []
+    worlds, draws = np.random.default_rng(list(world.name.encode())).spawn(2)
+    rows = []
     for _ in range(runs):
         trial = world.sample(worlds)
         low, high = method(trial, labels, draws)
@@ -172,7 +174,7 @@ def measure(world: World, method, labels: int, runs: int) -> tuple[float, float]
 
 @click.command()
 @click.option("--data", type=click.Path(exists=True, path_type=Path), default="../shared/data")
-@click.option("--runs", type=click.IntRange(1), default=1000)
+@click.option("--runs", type=click.IntRange(1), default=2000)
 @click.option("--cases", type=click.IntRange(1), default=2000)
 @click.option("--labels", type=click.IntRange(1), default=200)
 @click.option("--only", default="", help="Just the settings whose names hold this.")
@@ -181,7 +183,7 @@ def measure(world: World, method, labels: int, runs: int) -> tuple[float, float]
 def main(data: Path, runs: int, cases: int, labels: int, only: str, files: bool, rivals: bool):
     """Print the coverage and the worth of a label in each setting."""
     methods = {"panel": through_a_file if files else with_panel}
-    methods |= {"one grader": one_grader, "prototype": prototype} if rivals else {}
+    methods |= {"one grader": one_grader, "t interval": active_inference} if rivals else {}
     click.echo(" | ".join([f"{'':36}", *(f"{name:>12}" for name in methods)]))
     for world in (world for world in settings(cases, data) if only in world.name):
         results = (measure(world, method, labels, runs) for method in methods.values())

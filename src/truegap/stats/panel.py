@@ -18,8 +18,9 @@ _CLIPPED = 0.005
 # No grader is taken to be surer than this, or two copies of one grader would outvote all the rest.
 _MAX_LOADING = 0.95
 _ITERATIONS = 30
-# The variance to plan for in a case on which all graders agree: one answer in 130 is misjudged.
-_UNANIMOUS_VARIANCE = 0.015
+# The variance to plan for in a case on which all graders agree: at least one answer in 65 is
+# misjudged.
+_UNANIMOUS_VARIANCE = 0.03
 # Each stratum is cut to get about this many labels, which is enough to estimate its variance.
 _LABELS_PER_STRATUM = 12
 _MAX_LEVELS = 5
@@ -99,9 +100,10 @@ def planned_variance(variance: Floats) -> Floats:
     """The variance to allocate labels by, for cases whose answers' variances add up to `variance`.
 
     Its floor keeps a good share of the labels on the cases that the panel is sure of, where only
-    people can show that the whole panel is fooled.
+    people can show that the whole panel is fooled. The floor rises with the mean variance, because
+    graders that often disagree are also more often wrong together.
     """
-    return variance + _UNANIMOUS_VARIANCE
+    return np.asarray(variance + _UNANIMOUS_VARIANCE + variance.mean() / 2)
 
 
 def disagreement_levels(groups: Codes, variance: Floats, labels: int) -> Codes:

@@ -350,7 +350,8 @@ def allocate(
         labels: How many cases to label in all, including those of `have`.
         verdicts: The grader's scores in each stratum, from which its variance is guessed.
         have: How many cases of each stratum are already drawn.
-        variances: The variance to plan for in each stratum, if a panel tells it.
+        variances: Each stratum's variance, from a panel. These already allow for missed errors, so
+            the allocation is then Neyman's as published.
 
     Returns:
         How many cases to label in each stratum.
@@ -369,20 +370,25 @@ def allocate(
     for h in sorted(range(len(sizes)), key=lambda h: -sizes[h]):
         if sizes[h] and not counts[h] and sum(counts) < labels:
             counts[h] = 1
-    if variances is None:
-        variances = [_HIGH_VARIANCE] * len(sizes)
-        if verdicts is not None and any(sizes):
-            _add_greedily(counts, sizes, variances, min(labels, _CAUTIOUS_LABELS))
-            variances = _planned_variances(sizes, verdicts)
-    _add_greedily(counts, sizes, variances, labels)
+    if variances is not None:
+        _add_greedily(counts, sizes, variances, labels, unseen=0)
+        return counts
+    cautious = labels if verdicts is None else min(labels, _CAUTIOUS_LABELS)
+    _add_greedily(counts, sizes, [_HIGH_VARIANCE] * len(sizes), cautious)
+    if verdicts is not None and any(sizes):
+        _add_greedily(counts, sizes, _planned_variances(sizes, verdicts), labels)
     return counts
 
 
 def _add_greedily(
-    counts: list[int], sizes: Sequence[int], variances: Sequence[float], labels: int
+    counts: list[int],
+    sizes: Sequence[int],
+    variances: Sequence[float],
+    labels: int,
+    unseen: float = 3.84,
 ) -> None:
     def change_in_variance(h: int) -> tuple[float, int]:
-        before, after = (variances[h] / n + 3.84 / n**2 for n in (counts[h], counts[h] + 1))
+        before, after = (variances[h] / n + unseen / n**2 for n in (counts[h], counts[h] + 1))
         return float(sizes[h]) ** 2 * (after - before), h
 
     queue = sorted(change_in_variance(h) for h, size in enumerate(sizes) if 0 < counts[h] < size)
