@@ -1,4 +1,4 @@
-"""What the failed answers to a case say: whether they agree, and how close they are to its reference.
+"""Whether the failed answers to a case agree, and how close they are to its reference.
 
 Only the words that answer the question are compared. Those of the question itself are left out, and
 so are those that fill many cases' answers, such as "the answer is".
@@ -12,6 +12,7 @@ import polars as pl
 from truegap.check.outcomes import CaseOutcomes, Flags, fails
 from truegap.check.words import NUMBER, content_words, has_number
 from truegap.core.matching import alternatives, normalised
+from truegap.infer.categories import first_places
 from truegap.infer.failures import NO_ERROR, is_failure_mark
 from truegap.infer.hashes import is_hash
 from truegap.infer.texts import canonical_references
@@ -115,13 +116,14 @@ def _failed_calls(frame: pl.DataFrame, rows: pl.Series) -> pl.Series:
 
 def _normal_forms(texts: pl.Series) -> pl.Series:
     """Each text in normal form, as far as it is compared. A hash stays as it is."""
-    distinct = texts.drop_nulls().unique()
-    forms = normalised(distinct.str.slice(0, _LONGEST_ANSWER)).zip_with(
-        ~is_hash(distinct), distinct
-    )
+    firsts = first_places(texts.hash())
+    is_first = firsts == np.arange(len(texts))
+    distinct = texts.filter(is_first)
+    forms = normalised(distinct.str.slice(0, _LONGEST_ANSWER))
+    forms = forms.zip_with(~is_hash(distinct), distinct)
     # An answer such as "+" has no words, and is still an answer.
     forms = forms.fill_null(distinct.str.strip_chars()).replace("", None)
-    return texts.replace_strict(distinct, forms, default=None, return_dtype=pl.String)
+    return forms.gather(is_first.cumsum()[firsts] - 1)
 
 
 def _reference_forms(rows: pl.DataFrame) -> pl.DataFrame:
@@ -139,7 +141,7 @@ def _common_words(forms: pl.DataFrame) -> pl.Series:
 
 
 def _compared(rows: pl.DataFrame, sample: pl.DataFrame) -> pl.DataFrame:
-    """The failed `rows`, each with its `key` and its `closeness`. A reply with no answer has none."""
+    """The failed `rows`, each with its `key` and its `closeness`. A refusal has no key."""
     sample = sample.with_columns(form=_normal_forms(sample["answer"]))
     sample_references = sample.select("case", "reference").unique()
     sample_references = sample_references.join(_reference_forms(sample), "reference")
@@ -200,7 +202,8 @@ def _is_no_answer(rows: pl.DataFrame, classes: pl.Series, right: pl.Series) -> p
     is no stock reply, and neither is a letter or a number.
     """
     form = pl.col("form")
-    shared = rows.group_by("form", "case").len().filter(pl.col("len") > 1)
+    repeated = rows.filter(rows.select("form", "case").hash_rows().is_duplicated())
+    shared = repeated.select("form", "case").unique()
     stock = shared.group_by("form").len().filter(pl.col("len") >= _STOCK_CASES)
     stock = stock.filter(~form.is_in(right.implode()), ~form.str.contains(r"^(.{1,3}|[-\d. ]+)$"))
     declines = form.is_in(stock["form"].implode()) | form.str.contains(_NO_ANSWER)

@@ -17,6 +17,8 @@ from truegap.stats.sample import Codes, Floats
 _LEAST_EVIDENCE = 20
 # Versions repeat each other if another version shares this much of a version's failures.
 _ALIKE = 0.8
+_EXCESS = 1.5
+_FEW_CASES, _FEW_SHARE = 3, 0.02
 
 
 def chance_closeness(outcomes: CaseOutcomes, answers: FailedAnswers) -> float:
@@ -48,8 +50,9 @@ def least_agreement(
 ) -> float:
     """The share of versions from which agreement on a failed answer is beyond chance.
 
-    This is the threshold that best separates the cases found from twice those expected, so that
-    fewer than half of the cases at it would be there by chance.
+    The cases on which all versions agree count if they are significantly more than chance
+    explains, or too few to be much work. The threshold is then lowered for as long as the cases
+    gained are half as many again as chance explains.
 
     Args:
         outcomes: The versions' results.
@@ -71,13 +74,17 @@ def least_agreement(
     sound = counts * _share_that_is_only_hard(outcomes, failures / versions, counts)
     # If one wrong answer draws each failure with this chance, two agree as often as was seen.
     attraction = sqrt(chance_agreement(outcomes, answers))
+    few = max(_FEW_CASES, _FEW_SHARE * len(scored)) if outcomes.versions > 2 else 0
     threshold, best = inf, 0.0
     for share in np.unique(shares)[::-1]:
         needed = np.ceil(share * versions - 1e-9).astype(int)
         tails = bdtrc(np.minimum(needed - 1, failures), failures, attraction)
         found, expected = int((shares >= share).sum()), float(sound @ tails)
-        if found - 2 * expected > best and found > expected + 2 * sqrt(expected):
-            threshold, best = float(share), found - 2 * expected
+        is_significant = found > expected + 2 * sqrt(expected)
+        if is_significant and found - _EXCESS * expected > best:
+            threshold, best = float(share), found - _EXCESS * expected
+        elif share == 1 and answers.has_answers and (is_significant or found <= few):
+            threshold = 1.0
     return threshold
 
 

@@ -51,7 +51,7 @@ class Duplicates:
 
 
 def find_duplicates(outcomes: CaseOutcomes) -> Duplicates:
-    """The groups of cases that ask nearly the same. Those with conflicting references come first."""
+    """The groups of cases that ask nearly the same. Any whose references conflict come first."""
     cases = _questions(outcomes)
     if cases.is_empty():
         return Duplicates([], [], has_questions=False)

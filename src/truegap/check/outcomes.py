@@ -89,13 +89,13 @@ class CaseOutcomes:
 
     @cached_property
     def always_pass(self) -> Flags:
-        """Whether every answer passes."""
-        return self._holds_for_all(passes(pl.col("worst")))
+        """Whether every version that ran the case passes it, every time."""
+        return np.asarray((self.count(passes(pl.col("worst"))) == self._ran) & self._is_compared)
 
     @cached_property
     def always_fail(self) -> Flags:
-        """Whether every answer fails."""
-        return self._holds_for_all(fails(pl.col("best")))
+        """Whether every scored answer fails. An error or an empty answer is no pass either."""
+        return np.asarray((self.count(fails(pl.col("best"))) == self.scored) & self._is_compared)
 
     @cached_property
     def flaky(self) -> Codes:
@@ -128,10 +128,14 @@ class CaseOutcomes:
             cells = pl.Series([None if cell is None else str(cell) for cell in cells.to_list()])
         return cells.cast(pl.String).alias(role)
 
-    def _holds_for_all(self, condition: pl.Expr) -> Flags:
-        """A version that left a case unscored spoils it, but not one that never ran it."""
-        ran = self.count(pl.col("case").is_not_null())
-        return np.asarray((self.count(condition) == ran) & (ran >= min(2, self.versions)))
+    @cached_property
+    def _ran(self) -> Codes:
+        return self.count(pl.col("case").is_not_null())
+
+    @property
+    def _is_compared(self) -> Flags:
+        """Whether most versions that ran each case have a score, and two if the eval has two."""
+        return np.asarray((2 * self.scored > self._ran) & (self.scored >= min(2, self.versions)))
 
 
 def quality(score: pl.Expr, scale: Scale) -> pl.Expr:

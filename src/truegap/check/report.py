@@ -5,17 +5,17 @@ from dataclasses import dataclass, field, fields
 
 import polars as pl
 
+from truegap.check.caveats import limits_of, method_of
 from truegap.check.duplicates import find_duplicates
-from truegap.check.outcomes import CaseOutcomes, Saturation, room_left, thresholds
+from truegap.check.outcomes import CaseOutcomes, Saturation, room_left
 from truegap.check.resolve import CheckedRuns, CheckSpec
 from truegap.check.review import CaseToReview, cases_to_review
 from truegap.check.sensitivity import WithoutSuspects, score_of, without_suspects
-from truegap.check.suspects import Suspect, Suspicion, find_suspects
+from truegap.check.suspects import Suspect, find_suspects
 from truegap.core.exclusion import line_for
-from truegap.core.messages import InputError, Message, Note, Option, UserText, joined, listing
+from truegap.core.messages import InputError, Message, Note, Option, joined, listing
 from truegap.core.units import counted
 from truegap.estimate.assemble import open_study
-from truegap.infer.hashes import is_hash
 from truegap.render.blocks import (
     Block,
     Detail,
@@ -33,8 +33,6 @@ from truegap.render.result import HIDDEN, Result
 from truegap.sections.summary import MetricSummary, metric_of
 
 _SUSPECTS_SHOWN, _EXAMPLES = 10, 3
-# With fewer versions than this, several often make the same mistake.
-_ENOUGH_VERSIONS = 5
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -47,7 +45,7 @@ class EvalCheck(Result):
         conflicting: Those of the groups whose references accept no answer in common.
         flaky: The cases that one version both passes and fails, in its repeats or re-runs.
         always_pass: The cases on which every answer passes.
-        always_fail: The cases on which every answer fails.
+        always_fail: The cases on which every scored answer fails.
         saturation: How much room is left to show a gain; None if the metric has no best score.
         without_suspects: What leaving the suspects out would do; None if there are none.
         cases: The number of cases.
@@ -83,26 +81,26 @@ class EvalCheck(Result):
             listed.append(Text(Message("{} lists {:,} more.", Option("json", True), more)))
         yield Detail(tuple(self._queue()), tuple(listed) if shown else ())
         if self.without_suspects:
-            yield from self.without_suspects.blocks(len(self.suspects), self.metric.unit)
+            yield from self.without_suspects.blocks(self.metric.unit)
         yield Heading("The other cases" if self.suspects else "The cases")
         yield Grid((), tuple(self._findings()))
         yield from map(Text, self._saturation())
         if self.review:
             step = Message(
-                "Nothing was removed. To review these cases, add {}. That page saves a list for {}.",
+                "Nothing was removed. Review these cases with {}, which saves a list for {}.",
                 Option("html", "review.html"),
                 Option("exclude"),
             )
             yield Detail((), (Text(step),))
 
     def small_print(self) -> Iterable[str]:
-        return [f"Scale: {subject(self.metric).removeprefix('Metric: ')}.", self.method]
+        return [f"{subject(self.metric)}.", self.method]
 
     def frame_rows(self) -> Iterable[object]:
         return self.suspects
 
     def to_frame(self) -> pl.DataFrame:
-        """A row for each suspect, likeliest first, with the fields of a `Suspect` as its columns."""
+        """A row for each suspect, likeliest first, with the fields of a `Suspect` as columns."""
         if self.suspects:
             return super().to_frame()
         return pl.DataFrame(schema=[each.name for each in fields(Suspect)]).cast(
@@ -134,7 +132,8 @@ class EvalCheck(Result):
             )
         facts = [Fact("Suspects", f"{len(self.suspects):,}", f"of {counted(self.cases, 'case')}")]
         if self.has_questions:
-            detail = f"{len(self.conflicting):,} with conflicting references"
+            conflicts = len(self.conflicting)
+            detail = f"{conflicts:,} with conflicting references" if conflicts else ""
             facts.append(Fact("Groups of duplicates", f"{len(self.duplicates):,}", detail))
         if self.has_repeats:
             facts.append(Fact("Flaky", f"{len(self.flaky):,}", "passed and failed by one version"))
@@ -158,28 +157,30 @@ class EvalCheck(Result):
             yield Text(Message("{} lists {:,} more.", Option("json", True), more), quiet=True)
 
     def _findings(self) -> Iterator[tuple[str, str]]:
-        def some(cases: Sequence[str]) -> str:
-            if not cases:
-                return "none"
-            examples = listing(cases, _EXAMPLES)
-            return Message(
-                "{} ({:.0%}): {}", counted(len(cases), "case"), len(cases) / self.cases, examples
-            )
+        yield "Duplicates", self._duplicates()
+        if self.has_pass_and_fail:
+            unrepeated = "not checked: no case was repeated"
+            yield "Flaky", self._some(self.flaky) if self.has_repeats else unrepeated
+            yield "Always pass", self._some(self.always_pass)
+            yield "Always fail", self._some(self.always_fail)
 
-        duplicates = "none" if self.has_questions else "not checked: the results hold no questions"
-        if self.duplicates:
-            conflicts = f", {len(self.conflicting):,} with conflicting references"
-            duplicates = counted(len(self.duplicates), "group") + (
-                conflicts if self.conflicting else ""
-            )
-            groups = (" = ".join(group[:_EXAMPLES]) for group in self.duplicates[:_EXAMPLES])
-            duplicates += f": {'; '.join(groups)}" + ("; …" if self.duplicates[_EXAMPLES:] else "")
-        yield "Duplicates", duplicates
-        if not self.has_pass_and_fail:
-            return
-        yield "Flaky", some(self.flaky) if self.has_repeats else "not checked: no case was repeated"
-        yield "Always pass", some(self.always_pass)
-        yield "Always fail", some(self.always_fail)
+    def _some(self, cases: Sequence[str]) -> str:
+        if not cases:
+            return "none"
+        share = len(cases) / self.cases
+        percent = f"{share:.0%}" if 0.01 <= share <= 0.99 or share == 1 else f"{share:.1%}"
+        examples = listing(cases[:_EXAMPLES], _EXAMPLES, len(cases))
+        return Message("{} ({}): {}", counted(len(cases), "case"), percent, examples)
+
+    def _duplicates(self) -> str:
+        if not self.duplicates:
+            return "none" if self.has_questions else "not checked: the results hold no questions"
+        found = counted(len(self.duplicates), "group")
+        if self.conflicting:
+            found += f", {len(self.conflicting):,} with conflicting references"
+        groups = [listing(group, _EXAMPLES) for group in self.duplicates[:_EXAMPLES]]
+        rest = ["and more"] if self.duplicates[_EXAMPLES:] else []
+        return Message("{}: {}", found, joined([*groups, *rest], "; "))
 
     def _saturation(self) -> Iterator[str]:
         if not (room := self.saturation):
@@ -189,7 +190,8 @@ class EvalCheck(Result):
         yield joined(
             [
                 f"The eval is {'' if room.saturated else 'not '}close to saturated.",
-                f"{who} scores {score_text(room.score, self.metric.unit)}, and has {left} left to pass.",
+                f"{who} scores {score_text(room.score, self.metric.unit)},",
+                f"and has {left} left to pass.",
                 *(["Add harder cases, or a gain will have little room to show."] * room.saturated),
             ]
         )
@@ -204,7 +206,9 @@ def analyse_eval(data: CheckedRuns, spec: CheckSpec) -> EvalCheck:
     best, saturation = scores.versions[int(outcomes.abilities.argmax())], None
     if outcomes.has_pass_and_fail:
         try:
-            saturation = room_left(outcomes, best, score_of(data, scores, best), suspicion.cases)
+            saturation = room_left(
+                outcomes, best, score_of(data, data.analysed, best), suspicion.cases
+            )
         except InputError as error:
             message = Message("The best version's score cannot be given. {}", error.message)
             notes.append(Note("no_best_score", message))
@@ -224,91 +228,14 @@ def analyse_eval(data: CheckedRuns, spec: CheckSpec) -> EvalCheck:
         without_suspects=without,
         cases=len(outcomes.ids),
         versions=tuple(name for name in scores.versions if name not in empty),
-        metric=metric_of(open_study(*data.for_compare(scores, (best,)))),
+        metric=metric_of(open_study(*data.for_compare(data.analysed, (best,)))),
         has_answers=suspicion.answers.has_answers,
         has_questions=duplicates.has_questions,
         has_repeats=bool(outcomes.results["repeated"].any()),
         has_pass_and_fail=outcomes.has_pass_and_fail,
-        method=_method(outcomes, suspicion),
+        method=method_of(outcomes, suspicion),
         review=cases_to_review(outcomes, suspicion, duplicates),
         already_excluded=spec.excluded,
-        notes=tuple(dict.fromkeys([*_limits(outcomes, suspicion), *notes, *scores.notes])),
+        notes=tuple(dict.fromkeys([*limits_of(outcomes, suspicion), *notes, *scores.notes])),
         inputs=scores.inputs,
     )
-
-
-def _method(outcomes: CaseOutcomes, suspicion: Suspicion) -> str:
-    scale, answers = outcomes.scores.scale, suspicion.answers
-    sentences = [thresholds(scale)] if outcomes.has_pass_and_fail and not scale.pass_fail else []
-    evidence = "agreement on failed answers" if answers.has_answers else "failures"
-    evidence += ", and their word overlap with the reference," if answers.has_closeness else ""
-    ties = (
-        f"; ties go by the share of suspects in {suspicion.grouped_by}"
-        if suspicion.grouped_by
-        else ""
-    )
-    return " ".join([*sentences, f"Method: {evidence} beyond chance{ties}."])
-
-
-def _limits(outcomes: CaseOutcomes, suspicion: Suspicion) -> Iterator[Note]:
-    """What these results cannot show, and what would show it."""
-    scores, versions, answers = outcomes.scores, outcomes.versions, suspicion.answers
-    if not outcomes.has_pass_and_fail:
-        is_open = scores.scale.lower_is_better is None
-        lacking = (
-            "Nothing says which way is good for {}" if is_open else "{} has no best and worst score"
-        )
-        remedy = (
-            Option("metric", f"{scores.metric.name}:higher")
-            if is_open
-            else Option("scale", "LOW-HIGH")
-        )
-        message = Message(lacking, UserText(scores.metric.name))
-        message += Message(
-            ", so no answer passes or fails, and little can be checked. See {}.", remedy
-        )
-        yield Note("no_pass_or_fail", message)
-        return
-    if not answers.has_answers:
-        message = Message(
-            "With scores alone, a faulty case cannot be told from a hard one. Read the cases that "
-            "always fail, or add each answer and its reference; {} and {} name their columns.",
-            Option("answer_column"),
-            Option("reference_column"),
-        )
-        yield Note("scores_only", message)
-    elif not answers.has_closeness:
-        is_hashed = is_hash(outcomes.texts("answer", outcomes.rows["row"].head(100))).any()
-        message = Message(
-            "These runs hold hashes in place of their text, so only identical answers agree, and a "
-            "reference that is too narrow may be missed. Store runs with {} to see more."
-            if is_hashed
-            else "The results hold no references, so one that is too narrow may be missed. Name "
-            "their column with {}.",
-            Option("keep_text", True) if is_hashed else Option("reference_column"),
-        )
-        yield Note("no_reference_text", message)
-    if versions == 1:
-        yield Note(
-            "few_versions",
-            "With one version, no agreement can show that a reference is wrong, and the cases that "
-            "always pass or fail are just its passes and failures. Add other models' results.",
-        )
-    elif versions < _ENOUGH_VERSIONS:
-        yield Note(
-            "few_versions",
-            f"With only {versions} versions the evidence is weak, since they can share a mistake. "
-            "Add the results of other models, the more different the better.",
-        )
-    if suspicion.alike:
-        yield Note(
-            "versions_alike",
-            "These versions nearly always fail together, as runs of one system do, so their "
-            "agreement says little about a reference. Add the results of a different model.",
-        )
-    if suspicion.shared and answers.has_answers and not suspicion.suspects:
-        yield Note(
-            "agreement_by_chance",
-            f"In {counted(suspicion.shared, 'case')} most versions give the same failed answer, but "
-            "a sound eval could have as many, so none is called a suspect.",
-        )

@@ -23,7 +23,7 @@ from truegap.core.messages import (
     joined,
     listing,
 )
-from truegap.core.options import several
+from truegap.core.options import StudyOptions, several
 from truegap.core.scores import Scores
 from truegap.core.spec import Spec
 from truegap.estimate.assemble import Dataset, in_its_suites
@@ -54,10 +54,13 @@ class CheckedRuns(Dataset):
     """Every answer, with re-runs and repeated questions kept apart.
 
     Attributes:
-        for_rank: Reads some of these scores as `rank` would.
+        analysed: The scores as other commands take them: of each version's latest run, and with one
+            id for each question. The column `_own_id` keeps the ids from before.
+        for_rank: Reads some of those scores as `rank` would.
         for_compare: Reads some of them as `compare` would, for an old and a new version.
     """
 
+    analysed: Scores = field(kw_only=True)
     for_rank: Callable[[Scores], tuple[Dataset, RankSpec]] = field(kw_only=True)
     for_compare: Callable[[Scores, tuple[str, ...]], tuple[Dataset, Spec]] = field(kw_only=True)
 
@@ -82,24 +85,27 @@ def resolve_check(inputs: Inputs, options: CheckOptions) -> tuple[CheckedRuns, C
         )
     scores = scores.with_notes(*_doubts(scores))
 
-    def as_analysed(some: Scores) -> Scores:
-        # Where the latest run is not clear, all are averaged, as they are for the findings.
-        with suppress(InputError):
-            some = latest_runs(some, some.versions)
-        return some if options.get("pair_by") == "id" else merge_duplicate_cases(some)
-
     def for_rank(some: Scores) -> tuple[Dataset, RankSpec]:
-        return ranking_of(inputs, as_analysed(some), cast(RankOptions, options))
+        return ranking_of(inputs, some, cast(RankOptions, options))
 
     def for_compare(some: Scores, versions: tuple[str, ...]) -> tuple[Dataset, Spec]:
-        return resolve_spec(inputs, as_analysed(some.only(versions)), options, CompareSpec)
+        return resolve_spec(inputs, some.only(versions), options, CompareSpec)
 
     pair, excluded = (
         _pair(scores, inputs, options),
         inputs.exclusion.ids if inputs.exclusion else (),
     )
     _, spec = resolve_spec(inputs, scores, options, CheckSpec, pair=pair, excluded=excluded)
-    return CheckedRuns(scores, for_rank=for_rank, for_compare=for_compare), spec
+    analysed = _as_analysed(scores, options)
+    return CheckedRuns(scores, analysed=analysed, for_rank=for_rank, for_compare=for_compare), spec
+
+
+def _as_analysed(scores: Scores, options: CheckOptions) -> Scores:
+    scores = replace(scores, frame=scores.frame.with_columns(_own_id="case"))
+    # Where the latest run is not clear, all are averaged, as they are for the findings.
+    with suppress(InputError):
+        scores = latest_runs(scores, scores.versions)
+    return scores if options.get("pair_by") == "id" else merge_duplicate_cases(scores)
 
 
 def _every_answer(inputs: Inputs, options: CheckOptions) -> Scores:
@@ -107,7 +113,8 @@ def _every_answer(inputs: Inputs, options: CheckOptions) -> Scores:
         return scores_of_runs(inputs, cast(CompareOptions, options), 2)[0]
     if pools(options):
         options = {**options, "split": None}
-    return resolve_scores(inputs, options, several_metrics=True, dated=True, keeps_ids=True)
+    reading = cast(StudyOptions, options)
+    return resolve_scores(inputs, reading, several_metrics=True, dated=True, keeps_ids=True)
 
 
 def _by_commit(scores: Scores, inputs: Inputs) -> Scores:

@@ -24,7 +24,7 @@ SUSPECTS, DUPLICATES, FLAKY, ALWAYS_FAIL = "Suspects", "Duplicates", "Flaky", "A
 class CaseToReview:
     """A case, the `kinds` of finding that it is among, and its texts.
 
-    `duplicates` are the cases that ask the same, and `conflicts` says whether their references differ.
+    `duplicates` ask the same, and `conflicts` says whether their references disagree.
     """
 
     case: str
@@ -76,7 +76,7 @@ def cases_to_review(
     limits = dict.fromkeys(lists, _MOST_OF_A_KIND) | {SUSPECTS: _MOST_SUSPECTS}
     chosen = list(dict.fromkeys(case for kind in lists for case in lists[kind][: limits[kind]]))
     members = {kind: set(cases) for kind, cases in lists.items()}
-    texts = {case: rest for case, *rest in _texts(outcomes, chosen)}
+    texts = {each[0]: each[1:] for each in _texts(outcomes, chosen)}
     return tuple(
         CaseToReview(
             outcomes.ids[case],

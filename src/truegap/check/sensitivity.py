@@ -66,9 +66,9 @@ class WithoutSuspects:
     comparison: VerdictWithout | None
     ranking: tuple[PlaceWithout, ...]
 
-    def blocks(self, suspects: int, unit: Unit) -> Iterator[Block]:
+    def blocks(self, unit: Unit) -> Iterator[Block]:
         """The findings, and why they are no corrected result."""
-        yield Heading(f"Without the {counted(suspects, 'suspect')}")
+        yield Heading("Without the suspects")
         sentences = list(self._verdict(unit))
         if len(self.ranking) == 1:
             only = self.ranking[0]
@@ -99,7 +99,11 @@ class WithoutSuspects:
             return
         top, new_top = self.ranking[0], min(self.ranking, key=lambda row: row.place_without)
         moved = sum(row.place != row.place_without for row in self.ranking)
-        yield f"The ranking changes: {moved:,} versions move." if moved else "The order stays."
+        yield (
+            f"The ranking changes: {counted(moved, 'version moves', 'versions move')}."
+            if moved
+            else "The order stays."
+        )
         if top is not new_top:
             yield f"{new_top.version} takes the top place from {top.version}."
         elif moved:
@@ -127,11 +131,11 @@ def _table(rows: Sequence[PlaceWithout], unit: Unit) -> Grid:
 def without_suspects(
     data: CheckedRuns, spec: CheckSpec, suspects: Sequence[str]
 ) -> tuple[WithoutSuspects | None, list[Note]]:
-    """The verdict and the ranking with and without the `suspects`, or a note on why there is none."""
+    """The verdict and the ranking with and without the `suspects`, or a note on why not."""
     if not suspects:
         return None, []
-    whole = data.scores
-    rest = replace(whole, frame=whole.frame.filter(~pl.col("case").is_in(list(suspects))))
+    whole = data.analysed
+    rest = replace(whole, frame=whole.frame.filter(~pl.col("_own_id").is_in(list(suspects))))
     try:
         if _scored(rest) != _scored(whole):
             raise InputError("They are all the cases that some version has a score for.")

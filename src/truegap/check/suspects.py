@@ -25,21 +25,24 @@ import polars as pl
 from truegap.check.answers import FailedAnswers
 from truegap.check.chance import chance_closeness, least_agreement, repeat_each_other
 from truegap.check.outcomes import CaseOutcomes, Flags
-from truegap.core.messages import Message, UserText
 from truegap.core.names import is_label, lower_by_name
 from truegap.core.units import counted
 from truegap.infer.categories import describes_the_case, names_a_category
 from truegap.infer.hashes import is_hash
 from truegap.render.redaction import Redactor
+from truegap.render.terminal import one_line
 from truegap.stats.sample import Codes, Floats
 
 Kind = Literal["agreement", "close", "all_fail", "reversed"]
 # The least mean support of a suspect.
 _LEAST_SUPPORT = 0.5 - 1e-9
-# Published audits find faults in a few percent of cases. Versions that repeat each other's
-# mistakes are not believed if they accuse more than this share, and more than so many cases.
-_PLAUSIBLE_SHARE, _PLAUSIBLE_CASES = 0.1, 10
-_ALPHA = 0.05
+# Audits of benchmarks find faults in a few percent of cases. Scores alone, or versions that repeat
+# each other's mistakes, are not believed if they accuse more than this share, and so many cases.
+_PLAUSIBLE_BY_SCORES, _PLAUSIBLE_IF_ALIKE, _PLAUSIBLE_CASES = 0.05, 0.1, 10
+_LONGEST_QUOTE = 60
+_ALPHA, _UNEVEN = 0.05, 0.01
+# The support that a case gains for each factor of e by which suspects crowd its category.
+_CATEGORY_WEIGHT = 0.1
 
 
 @dataclass(frozen=True)
@@ -86,17 +89,13 @@ class Suspect:
         if self.kind == "reversed":
             return f"Among {self.versions:,} versions, the weaker ones do better on it."
         if self.kind == "all_fail":
-            return f"{self.failed:,} {among} fail it, in an eval whose other cases most pass."
-        if self.kind == "agreement" and answer and reference:
-            template = "{:,} {} answered {}, and the reference says {}."
-            return Message(template, self.agreeing, among, answer, reference)
+            return f"{self.failed:,} {among} fail it, which is rare in this eval."
         if self.kind == "agreement":
-            what = Message("answered {}", answer) if answer else "gave the same answer"
-            return Message("{:,} {} {}, and it failed.", self.agreeing, among, what)
-        start = f"{self.close:,} {among} failed with an answer close to the reference"
-        if answer and reference:
-            return Message("{}, such as {} for {}.", start, answer, reference)
-        return f"{start}."
+            what = f"answered {answer}" if answer else "gave the same answer"
+            against = f"the reference says {reference}" if answer and reference else "it failed"
+            return f"{self.agreeing:,} {among} {what}, and {against}."
+        how = f", such as {answer} for {reference}" if answer and reference else " of the reference"
+        return f"{self.close:,} {among} failed with a near match{how}."
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +108,7 @@ class Suspicion:
         answers: The failed answers that were compared.
         shared: In how many cases that are no suspects most versions fail in the same way.
         alike: Whether the versions repeat each other's mistakes, as runs of one system do.
-        grouped_by: The column whose categories broke ties, if any did.
+        grouped_by: The column in some of whose categories suspects are far more common, if any.
     """
 
     suspects: tuple[Suspect, ...]
@@ -132,11 +131,14 @@ def find_suspects(outcomes: CaseOutcomes) -> Suspicion:
     most = np.zeros(len(scored), np.intp)
     np.maximum.at(most, case, agreeing)
     is_shared = (most > 1) & (most * (most - 1) >= _LEAST_SUPPORT * scored * (scored - 1))
-    counts = most / scored >= least_agreement(outcomes, answers, most, is_shared)
+    threshold = least_agreement(outcomes, answers, most, is_shared)
+    is_agreed = is_shared & (most / scored >= threshold)
     alike = repeat_each_other(outcomes, answers)
-    plausible = max(_PLAUSIBLE_CASES, _PLAUSIBLE_SHARE * len(scored))
-    if alike and (counts & is_shared).sum() > plausible:
-        counts[:] = False
+    plausible = (
+        _PLAUSIBLE_BY_SCORES if not answers.has_answers else _PLAUSIBLE_IF_ALIKE if alike else 1
+    )
+    if is_agreed.sum() > max(_PLAUSIBLE_CASES, plausible * len(scored)):
+        threshold, is_agreed = np.inf, np.zeros_like(is_agreed)
 
     chance = chance_closeness(outcomes, answers)
     closeness = np.clip((votes["closeness"].to_numpy() - chance) / max(1 - chance, 0.1), 0, 1)
@@ -144,19 +146,19 @@ def find_suspects(outcomes: CaseOutcomes) -> Suspicion:
     support = 1 - (1 - agreement) * (1 - closeness)
     mean_support = total(support) / scored
     # Agreement that could be chance still adds to the evidence, if some answers are close as well.
-    is_close = (total(closeness) >= np.maximum(scored / 4, 1 - 1e-9)) & (
-        mean_support >= _LEAST_SUPPORT
-    )
-    is_agreed = counts & is_shared
+    is_close = total(closeness) >= np.maximum(scored / 4, 1 - 1e-9)
+    is_close &= mean_support >= _LEAST_SUPPORT
+
+    grouped_by, lift = _lift_of_categories(outcomes, is_agreed | is_close)
+    bonus = _CATEGORY_WEIGHT * np.log(lift)
+    is_agreed |= is_shared & (most / scored + bonus >= threshold)
     is_reversed = _reversed(outcomes) & ~is_agreed & ~is_close
     cases = np.flatnonzero(is_agreed | is_close | is_reversed)
-
-    grouped_by, group_rate = _rates_in_groups(outcomes, cases)
-    ability = total(outcomes.abilities[votes["version"]] * support) / np.maximum(
-        total(support), 1e-9
-    )
-    ties = (-np.round(each[cases], 9) for each in (ability, group_rate, mean_support))
-    cases = cases[np.lexsort((*ties, is_reversed[cases]))]
+    # Of equal suspects, the one whose support comes from better versions is first.
+    ability = total(outcomes.abilities[votes["version"]] * support)
+    ability /= np.maximum(total(support), 1e-9)
+    keys = (-np.round(each[cases], 9) for each in (ability, mean_support + bonus))
+    cases = cases[np.lexsort((*keys, is_reversed[cases]))]
 
     close = total(closeness > 0).astype(np.intp)
     by_agreement = is_agreed & ~(is_close & (close > most))
@@ -179,8 +181,9 @@ def find_suspects(outcomes: CaseOutcomes) -> Suspicion:
     return Suspicion(suspects, cases, answers, shared, alike, grouped_by)
 
 
-def _quoted(text: str | None) -> UserText | None:
-    return UserText(" ".join(text.split())) if text else None
+def _quoted(text: str | None) -> str | None:
+    """No `UserText`, since "C" may be a name elsewhere, and `hiding` must drop it all the same."""
+    return f'"{one_line(text, _LONGEST_QUOTE)}"' if text else None
 
 
 def _examples(outcomes: CaseOutcomes, votes: pl.DataFrame, cases: Codes) -> pl.DataFrame:
@@ -213,27 +216,31 @@ def _reversed(outcomes: CaseOutcomes) -> Flags:
     rest = (outcomes.abilities[version] * sizes - value) / np.maximum(sizes - 1, 1)
     x, y = (each - (np.bincount(case, each, cases) / scored)[case] for each in (value, rest))
     xx, yy, xy = (np.bincount(case, product, cases) for product in (x * x, y * y, x * y))
-    # Among versions that are equally good overall, one that passes this case does worse on the rest.
+    # Among versions that are equally good, one that passes this case does worse on the rest.
     differ = yy > 10 * xx / cases**2
     correlation = xy / np.sqrt(np.maximum(xx * yy, 1e-300))
     return np.asarray(differ & (xx > 1e-18) & (correlation * np.sqrt(scored - 1) < critical))
 
 
-def _rates_in_groups(outcomes: CaseOutcomes, suspects: Codes) -> tuple[str | None, Floats]:
-    """For each case, the share of suspects in its category, by the column that tells most.
+def _lift_of_categories(outcomes: CaseOutcomes, is_suspect: Flags) -> tuple[str | None, Floats]:
+    """For each case, how many times as common suspects are in its category as in the whole eval.
 
-    Faults come in batches, from one source or one author. So of two cases with equal evidence, the
-    one among more suspects is the likelier. A share is smoothed by Laplace's rule, at the eval's rate.
+    Faults come in batches, from one source or one author, so a case among many suspects is the
+    likelier to be one. Of the groupings in which suspects are uneven by Pearson's chi-squared test,
+    this takes the one that predicts them best, and returns its name too.
     """
-    is_suspect = np.zeros(len(outcomes.ids))
-    is_suspect[suspects] = 1
-    overall, best, column = is_suspect.mean(), np.zeros(len(is_suspect)), None
-    for name, cells in _groupings(outcomes) if len(suspects) > 1 else ():
-        groups = cells.rank("dense").fill_null(0).to_numpy()
-        others = np.bincount(groups, is_suspect)[groups] - is_suspect
-        rates = (others + 1) / (np.bincount(groups)[groups] - 1 + 1 / overall)
-        if rates[suspects].mean() > max(best[suspects].mean(), overall):
-            best, column = rates, name
+    from scipy.special import chdtrc
+
+    rate, best, column = is_suspect.mean(), np.ones(len(is_suspect)), None
+    for name, cells in _groupings(outcomes) if 0 < rate < 1 else ():
+        groups = np.unique(cells.rank("dense").fill_null(0).to_numpy(), return_inverse=True)[1]
+        found, expected = np.bincount(groups, is_suspect), rate * np.bincount(groups)
+        statistic = ((found - expected) ** 2 / expected).sum() / (1 - rate)
+        # A case is no evidence for itself, and one made-up suspect steadies a small category.
+        lift = (found[groups] - is_suspect + 1) / (expected[groups] - rate + 1)
+        is_uneven = len(found) > 1 and chdtrc(len(found) - 1, statistic) < _UNEVEN
+        if is_uneven and np.log(lift / best)[is_suspect].sum() > 1e-9:
+            best, column = lift, name
     return column, best
 
 

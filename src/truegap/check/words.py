@@ -4,11 +4,62 @@ import polars as pl
 
 # English words that carry no content. Negations and question words do, and are not among them.
 # In other languages, answers lose such words for being common, and questions keep them.
-_FUNCTION_WORDS = (
-    "am is are was were be been do does did has have had can could would will shall should may "
-    "i me my we our you your he she it its his her they their this that these those there "
-    "of in on at for by with as and so just please kindly tell"
-).split()
+_FUNCTION_WORDS = [
+    "am",
+    "is",
+    "are",
+    "was",
+    "were",
+    "be",
+    "been",
+    "do",
+    "does",
+    "did",
+    "has",
+    "have",
+    "had",
+    "can",
+    "could",
+    "would",
+    "will",
+    "shall",
+    "should",
+    "may",
+    "i",
+    "me",
+    "my",
+    "we",
+    "our",
+    "you",
+    "your",
+    "he",
+    "she",
+    "it",
+    "its",
+    "his",
+    "her",
+    "they",
+    "their",
+    "this",
+    "that",
+    "these",
+    "those",
+    "there",
+    "of",
+    "in",
+    "on",
+    "at",
+    "for",
+    "by",
+    "with",
+    "as",
+    "and",
+    "so",
+    "just",
+    "please",
+    "kindly",
+    "tell",
+]
 NUMBER = r"\d"
 
 

@@ -57,7 +57,8 @@ def resolve_ranking(inputs: Inputs, options: RankOptions) -> tuple[Dataset, Rank
             Option("weights"),
             Option("where", "COLUMN=VALUE"),
         )
-    scores = resolve_scores(inputs, {**options, "split": None} if pools(options) else options)
+    reading: RankOptions = {**options, "split": None} if pools(options) else options
+    scores = resolve_scores(inputs, reading)
     if metrics[1:]:
         message = Message(
             "Only {} decides this ranking, as it was named first. Rank by {} separately.",

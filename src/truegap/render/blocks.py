@@ -294,7 +294,7 @@ class Quotes:
 
 @dataclass(frozen=True)
 class GivenAnswer:
-    """An answer that some `versions` gave, and its score. `good` is None unless it passes or fails."""
+    """An answer that some `versions` gave, and its score. `good` is None for a middling one."""
 
     text: str
     score: str
@@ -317,7 +317,7 @@ class QueuedCase:
 
 @dataclass(frozen=True)
 class ReviewQueue:
-    """Cases to keep or exclude, on a page. The list that it saves starts with the `excluded` lines."""
+    """Cases to keep or exclude, on a page. Its saved list starts with the `excluded` lines."""
 
     cases: tuple[QueuedCase, ...]
     excluded: tuple[str, ...] = ()

@@ -1,0 +1,109 @@
+"""How a check was made, what its results cannot show, and what would show it."""
+
+from collections.abc import Iterator
+
+from truegap.check.outcomes import CaseOutcomes, thresholds
+from truegap.check.suspects import Suspicion
+from truegap.core.messages import Message, Note, Option, UserText
+from truegap.core.units import counted
+from truegap.infer.dates import date_column
+from truegap.infer.hashes import is_hash
+
+# With fewer versions than this, several often make the same mistake.
+_ENOUGH_VERSIONS = 5
+# So many near matches point at the grader, and not at single references.
+_MANY_CASES, _MANY_SHARE = 10, 0.05
+
+
+def method_of(outcomes: CaseOutcomes, suspicion: Suspicion) -> str:
+    """The small print on what passes, and on how the suspects were found."""
+    scale, answers = outcomes.scores.scale, suspicion.answers
+    sentences = [thresholds(scale)] if outcomes.has_pass_and_fail and not scale.pass_fail else []
+    evidence = "agreement on failed answers" if answers.has_answers else "failures"
+    evidence += ", and their word overlap with the reference," if answers.has_closeness else ""
+    ties = (
+        f", allowing for the share of suspects by {suspicion.grouped_by}"
+        if suspicion.grouped_by
+        else ""
+    )
+    return " ".join([*sentences, f"Method: {evidence} beyond chance{ties}."])
+
+
+def limits_of(outcomes: CaseOutcomes, suspicion: Suspicion) -> Iterator[Note]:
+    """What these results cannot show, and what would show it."""
+    scores, versions, answers = outcomes.scores, outcomes.versions, suspicion.answers
+    if not outcomes.has_pass_and_fail:
+        is_open = scores.scale.lower_is_better is None
+        lacking = (
+            "Nothing says which way is good for {}" if is_open else "{} has no best and worst score"
+        )
+        remedy = (
+            Option("metric", f"{scores.metric.name}:higher")
+            if is_open
+            else Option("scale", "LOW-HIGH")
+        )
+        message = Message(lacking, UserText(scores.metric.name))
+        message += Message(
+            ", so no answer passes or fails, and little can be checked. See {}.", remedy
+        )
+        yield Note("no_pass_or_fail", message)
+        return
+    if not answers.has_answers:
+        message = Message(
+            "With scores alone, a faulty case cannot be told from a hard one. Read the cases that "
+            "always fail, or add each answer and its reference; {} and {} name their columns.",
+            Option("answer_column"),
+            Option("reference_column"),
+        )
+        yield Note("scores_only", message)
+    elif not answers.has_closeness:
+        is_hashed = is_hash(outcomes.texts("answer", outcomes.rows["row"].head(100))).any()
+        message = Message(
+            "These runs hold hashes in place of their text, so only identical answers agree, and a "
+            "reference that is too narrow may be missed. Store runs with {} to see more."
+            if is_hashed
+            else "The results hold no references, so one that is too narrow may be missed. Name "
+            "their column with {}.",
+            Option("keep_text", True) if is_hashed else Option("reference_column"),
+        )
+        yield Note("no_reference_text", message)
+    if versions == 1:
+        yield Note(
+            "few_versions",
+            "With one version, no agreement can show that a reference is wrong, and the cases that "
+            "always pass or fail are just its passes and failures. Add other models' results.",
+        )
+    elif versions < _ENOUGH_VERSIONS:
+        yield Note(
+            "few_versions",
+            f"With only {versions} versions the evidence is weak, since they can share a mistake. "
+            "Add the results of other models, the more different the better.",
+        )
+    if outcomes.flaky.size and (date := date_column(scores.frame)):
+        days = scores.frame.select("version", scores.text(date).str.head(10)).n_unique()
+        if days > len(scores.versions):
+            yield Note(
+                "dated_repeats",
+                "A version's runs on different dates count as its repeats. If the system changed "
+                "in between, a flaky case may instead have been fixed or broken: see truegap "
+                "history.",
+            )
+    near_matches = sum(suspect.kind == "close" for suspect in suspicion.suspects)
+    if near_matches > max(_MANY_CASES, _MANY_SHARE * len(outcomes.ids)):
+        yield Note(
+            "strict_grader",
+            f"With near matches failing in {near_matches:,} cases, the grader may be too strict. "
+            "Leaving those cases out does not correct that: check it with truegap audit draw.",
+        )
+    if suspicion.alike:
+        yield Note(
+            "versions_alike",
+            "These versions nearly always fail together, as runs of one system do, so their "
+            "agreement says little about a reference. Add the results of a different model.",
+        )
+    if suspicion.shared and answers.has_answers and not suspicion.suspects:
+        yield Note(
+            "agreement_by_chance",
+            f"In {counted(suspicion.shared, 'case')} most versions give the same failed answer, "
+            "but a sound eval could have as many, so none is called a suspect.",
+        )
