@@ -220,6 +220,16 @@ def test_every_output_has_the_warning_once_beside_the_verdict(tmp_path, text):
         assert text or "Town" not in output
 
 
+def test_a_run_that_stops_early_has_the_warning_beside_its_verdict():
+    rows = with_texts(cases=1000, wordy=0.8)
+    old, new = (rows.filter(version=name).drop("version") for name in ("v1", "v2"))
+    answers = {row.pop("case"): row for row in new.to_dicts()}
+    cases = {case: case for case in answers}
+    result = truegap.run_until_clear(cases, old=old, new=answers.get, gate="not-worse")
+    assert result.stopped_early
+    assert "GRADER SUSPECT" in result.to_markdown().partition("<details>")[0]
+
+
 def test_no_text_hides_ids_that_are_questions():
     result = truegap.compare(with_texts().drop("case"))
     assert result.grader_suspect

@@ -182,8 +182,7 @@ class Comparison(Explained):
     def body(self) -> Iterator[Block]:
         yield self._headline()
         yield from gate_headlines(self.gate, self.objections)
-        yield from [self.baseline.headline()] if self.baseline else ()
-        yield overview(
+        summary = overview(
             (self.old.version, self.new.version),
             self.verdict,
             passed=self.gate.passed if self.gate else None,
@@ -191,6 +190,7 @@ class Comparison(Explained):
             measured=(self.metric, self.old, self.new, self.gap),
             run_dates=self.run_dates,
         )
+        yield from self.under_verdict(summary, gated=self.gate is not None)
         versions = self.old.version, self.new.version
         if len(main_rows(self.metrics)) > 1:
             yield from scorecard_blocks(main_rows(self.metrics), versions, self.confidence)

@@ -25,7 +25,7 @@ from truegap.core.scores import Scores
 from truegap.core.units import counted
 from truegap.estimate.study import Study
 from truegap.estimate.verdict import Judgement
-from truegap.render.blocks import Block, Detail, Heading, Quotes, Text
+from truegap.render.blocks import Block, Detail, Heading, Overview, Quotes, Text
 from truegap.render.result import HIDDEN, Result, Section
 from truegap.sections.features import CaseFeatures, feature_columns
 from truegap.stats.estimate import Estimate
@@ -181,9 +181,17 @@ class Explained(Result):
 
     def blocks(self, text: bool = True) -> list[Block]:
         blocks = super().blocks(text)
-        # Without text, they come from a redacted copy, which has already taken this step.
-        return (
-            self.grader_suspect.beside_verdict(blocks) if self.grader_suspect and text else blocks
+        if not self.grader_suspect:
+            return blocks
+        # The warning stands beside the verdict, and need not be repeated among the notes.
+        return [each for each in blocks if not self.grader_suspect.is_note(each)]
+
+    def under_verdict(self, overview: Overview, gated: bool) -> Iterator[Block]:
+        """Any baseline and any warning on the grader, and then the `overview`."""
+        if self.baseline:
+            yield self.baseline.headline()
+        yield from (
+            self.grader_suspect.warning(overview, gated) if self.grader_suspect else [overview]
         )
 
     def why(self) -> Iterator[Block]:

@@ -12,7 +12,7 @@ from collections.abc import Iterable
 import numpy as np
 import polars as pl
 
-from truegap.core.matching import holds_words, normalised_pairs, word_overlap
+from truegap.core.matching import holds_words, normalised_pairs
 from truegap.infer.second_graders import agree
 from truegap.stats.sample import Codes, Floats
 
@@ -140,8 +140,8 @@ def _plainly_right(pairs: pl.DataFrame, references: pl.Series) -> Codes:
 def _plainly_wrong(pairs: pl.DataFrame, references: pl.Series) -> Codes:
     """The rows whose answer is no paraphrase, since it gives another of the `references`."""
     known = references.unique()
-    pairs = pairs.with_columns(overlap=word_overlap(pairs["answer"], pairs["reference"]))
-    is_unrelated = pl.col("overlap") == 0
+    shared_words = _ANSWER.str.split(" ").list.set_intersection(_REFERENCE.str.split(" "))
+    is_unrelated = shared_words.list.len() == 0
     holds_another = (_found(_ANSWER, known).list.len() > 0) & is_unrelated & ~pl.col("is_class")
     # "1/2" for "0.5" is the same number in another form.
     same_form = pl.col("numbers").list.len() == pl.col("own_numbers").list.len()

@@ -152,8 +152,7 @@ class Scorecard(Explained):
         versions = self.old.version, self.new.version
         yield self._headline()
         yield from gate_headlines(self.gate, self.objections)
-        yield from [self.baseline.headline()] if self.baseline else ()
-        yield overview(
+        summary = overview(
             versions,
             self.verdict,
             passed=self.gate.passed if self.gate else None,
@@ -161,6 +160,7 @@ class Scorecard(Explained):
             measured=None,
             run_dates=self.run_dates,
         )
+        yield from self.under_verdict(summary, gated=self.gate is not None)
         yield from scorecard_blocks(main_rows(self.metrics), versions, self.confidence)
         for part in (self.stopped, self.reference):
             yield from part.blocks() if part else ()

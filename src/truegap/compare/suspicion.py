@@ -3,7 +3,7 @@
 `compare.suspect_grader` makes the test. Nothing here changes a verdict or a gate.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -98,18 +98,19 @@ class GraderSuspect:
         """The `result` with this finding and its note, in place of any that it has."""
         step = Message("To audit it: {}", self.command) if self.command else self._next_step()
         note = Note(CODE, joined([self._finding(), step]))
-        others = (each for each in result.notes if each.code != CODE)
+        others = (each for each in result.notes if not self.is_note(each))
         changes: dict[str, Any] = {"grader_suspect": self, "notes": (note, *others)}
         return replace(result, **changes)
 
-    def beside_verdict(self, blocks: Sequence[Block]) -> list[Block]:
-        """A result's `blocks`, with the warning under its verdict in place of among its notes."""
+    def is_note(self, block: Block) -> bool:
+        """Whether a `block` is this finding's note."""
+        return isinstance(block, Note) and block.code == CODE
+
+    def warning(self, overview: Overview, gated: bool) -> Iterator[Block]:
+        """The warning, and then the result's `overview` with advice that allows for it."""
         reason = joined([self._finding(), "Audit the grader before you rely on this verdict."])
-        shown = [block for block in blocks if not (isinstance(block, Note) and block.code == CODE)]
-        place = next(n for n, block in enumerate(shown) if not isinstance(block, Headline))
-        gated = any(isinstance(block, Headline) and block.gate for block in shown)
-        shown.insert(place, Headline("GRADER SUSPECT", reason, "unsure"))
-        return [_in_doubt(each, gated) if isinstance(each, Overview) else each for each in shown]
+        yield Headline("GRADER SUSPECT", reason, "unsure")
+        yield _in_doubt(overview, gated)
 
     def blocks(self) -> Iterator[Block]:
         """The disputed answers, and how to find out who is right."""
