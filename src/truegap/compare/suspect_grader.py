@@ -288,7 +288,7 @@ def _finding(opinions: _Opinions, bias: float, others: Sequence[Marks]) -> Grade
         examples=tuple(_examples(disputed)),
         labels=next(filter(is_label, columns), None),
         units=(graded.first.scale.unit, second.scale.unit),
-        is_partial=pairs.size < whole.size,
+        is_partial=pairs.size < whole.size or any(run.schedule for run in graded.scores.runs),
         text_options={
             f"{role}_column": source_names.get(name, name)
             for role, name in graded.text_columns.items()
