@@ -1,6 +1,6 @@
 """What one audit file saves along a chain of real versions, and how quick a large one is.
 
-python -m benchmarks.lasting_labels chain PATH/nq301_text.csv [RUNS [CASES]]
+python -m benchmarks.lasting_labels chain PATH/nq301_text.csv [RUNS [CASES [SIGNAL...]]]
 python -m benchmarks.lasting_labels size
 """
 
@@ -31,16 +31,22 @@ def label_missing(path: Path, truth: Callable[[str, str], float]) -> None:
 
 
 def along_chain(
-    table: pl.DataFrame, chain: Sequence[str], seed: int, cases: int = 100
+    table: pl.DataFrame,
+    chain: Sequence[str],
+    seed: int,
+    cases: int = 100,
+    signals: Sequence[str] = (),
 ) -> list[tuple[float, ...]]:
     """For each step: the new labels, those of an audit of its own, and the interval's limits."""
     human = {(case, name): label for case, name, label in table["case", "version", "human"].rows()}
-    table = table.select("case", "version", "score", "question", "reference", "answer")
+    table = table.select("case", "version", "score", "question", "reference", "answer", *signals)
     steps = []
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "labels.db")
         for old, new in pairwise(chain):
-            drawn = truegap.audit.draw(table, old=old, new=new, cases=cases, into=path, seed=seed)
+            drawn = truegap.audit.draw(
+                table, old=old, new=new, cases=cases, signal=signals, into=path, seed=seed
+            )
             label_missing(path, lambda case, version: human[case, version])
             gap = truegap.compare(table, old=old, new=new, labels=path).gap
             steps.append((drawn.answers, 2 * drawn.cases, gap.low, gap.high))
@@ -57,12 +63,12 @@ def resampled(table: pl.DataFrame, random: np.random.Generator) -> pl.DataFrame:
     )
 
 
-def chain(path: str, runs: int = 300, cases: int = 100) -> None:
+def chain(path: str, runs: int = 300, cases: int = 100, *signals: str) -> None:
     table = pl.read_csv(path, infer_schema_length=None).filter(pl.col("version").is_in(CHAIN))
     rates = dict(table.group_by("version").agg(pl.col("human").mean()).rows())
     random = np.random.default_rng(0)
     steps = np.array(
-        [along_chain(resampled(table, random), CHAIN, run, cases) for run in range(runs)]
+        [along_chain(resampled(table, random), CHAIN, run, cases, signals) for run in range(runs)]
     )
     print(f"{runs} runs of {cases} cases a step\nstep: new labels, times fewer, width, coverage")
     for step, (old, new) in enumerate(pairwise(CHAIN)):
@@ -132,4 +138,4 @@ if __name__ == "__main__":
     if sys.argv[1] == "size":
         size()
     else:
-        chain(sys.argv[2], *map(int, sys.argv[3:]))
+        chain(sys.argv[2], *map(int, sys.argv[3:5]), *sys.argv[5:])

@@ -11,6 +11,7 @@ import polars as pl
 import pytest
 
 import truegap
+from truegap.audit_file.store import open_audit
 
 TEXTS = ["question", "reference", "answer"]
 
@@ -220,7 +221,8 @@ def test_every_output_has_the_warning_once_beside_the_verdict(tmp_path, text):
         assert text or "Town" not in output
 
 
-def test_a_run_that_stops_early_has_the_warning_beside_its_verdict():
+def test_a_run_that_stops_early_has_the_warning_beside_its_verdict(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     rows = with_texts(cases=1000, wordy=0.8)
     old, new = (rows.filter(version=name).drop("version") for name in ("v1", "v2"))
     answers = {row.pop("case"): row for row in new.to_dicts()}
@@ -281,6 +283,11 @@ def test_a_column_called_answer_may_hold_the_references(tmp_path):
     rows.write_csv(tmp_path / "results.csv")
     found = suspect(tmp_path / "results.csv")
     assert "--reference-column answer --answer-column prediction" in found.command
+    assert run(found.command, tmp_path).startswith("DRAWN")
+    with open_audit(tmp_path / "audit.db") as audit:
+        item = audit.items()[0]
+    row = rows.filter(pl.col("case").cast(pl.String) == item.case, version=item.version)
+    assert (item.texts["answer"], item.texts["reference"]) == row["prediction", "answer"].row(0)
 
 
 @pytest.mark.parametrize(("keep", "answers"), [("--keep-text", 200), ("", 100)])

@@ -17,7 +17,7 @@ from benchmarks.coverage.measure import DEFAULT, measure
 from benchmarks.coverage.studies import STUDIES
 from benchmarks.habits import answers, days, table
 from truegap.history.levels import split_level, stretch_lengths
-from truegap.stats import agreement, influence, repeats, two_phase
+from truegap.stats import agreement, influence, repeats, selection_bias, two_phase
 from truegap.stats.bootstrap import bootstrap_mean
 from truegap.stats.bradley_terry import Games, fit_strengths
 from truegap.stats.estimate import Fit, mover_difference
@@ -263,20 +263,20 @@ def test_the_winsorised_balance_test_accepts_random_labels_on_an_uneven_covariat
     rng, strata = np.random.default_rng(0), np.zeros(1000, int)
     values = rng.lognormal(0, 1.5, 1000) if kind == "skewed" else 1.0 * (np.arange(1000) < 3)
     draws = (rng.choice(1000, 10, replace=False) for _ in range(3000))
-    z_scores = np.array([two_phase.imbalance(values, strata, drawn) for drawn in draws])
-    assert np.mean(z_scores > two_phase.CRITICAL_Z) < 0.002
+    z_scores = np.array([selection_bias.imbalance(values, strata, drawn) for drawn in draws])
+    assert np.mean(z_scores > selection_bias.CRITICAL_Z) < 0.002
 
 
 def test_the_winsorised_balance_test_notices_labels_on_the_longest_of_skewed_answers():
     lengths = np.sort(np.random.default_rng(0).lognormal(0, 1.5, 1000))
-    z = two_phase.imbalance(lengths, np.zeros(1000, int), np.arange(700, 1000, 6))
-    assert z > two_phase.CRITICAL_Z
+    z = selection_bias.imbalance(lengths, np.zeros(1000, int), np.arange(700, 1000, 6))
+    assert z > selection_bias.CRITICAL_Z
 
 
 def test_the_variance_floor_is_not_alarmed_by_one_label_in_a_tiny_group():
     # One random sample in a hundred holds the case that is a group of its own.
     groups = np.minimum(np.arange(5000), 1)
-    assert two_phase.evenness(groups, np.zeros(5000, int), np.arange(50)) > 0.01
+    assert selection_bias.evenness(groups, np.zeros(5000, int), np.arange(50)) > 0.01
 
 
 # A grader's report card

@@ -6,7 +6,7 @@ from truegap.stats import panel
 from truegap.stats.sequential import audit_alpha
 from truegap.stats.stratified import Stratum, VarianceAdjustment, fit_strata
 
-PANEL = VarianceAdjustment(panel=True)
+PANEL = VarianceAdjustment(largest_mistake=1)
 
 
 def flipped(rng, truth, *rates):

@@ -8,17 +8,9 @@ import pytest
 from truegap.stats.estimate import z_quantile
 from truegap.stats.means import fit_paired_gap
 from truegap.stats.sample import Sample
+from truegap.stats.selection_bias import CRITICAL_Z, evenness, imbalance, is_bunched
 from truegap.stats.sequential import audit_alpha
-from truegap.stats.two_phase import (
-    CRITICAL_Z,
-    Signals,
-    TwoPhaseSample,
-    evenness,
-    fit_two_phase,
-    imbalance,
-    is_bunched,
-    predict,
-)
+from truegap.stats.two_phase import Signals, TwoPhaseSample, fit_two_phase, predict
 
 CASES = np.arange(2000)
 

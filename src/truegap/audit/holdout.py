@@ -25,7 +25,7 @@ from truegap.labels.values import Labels
 from truegap.render.blocks import Block, Command, Text
 from truegap.render.result import HIDDEN
 from truegap.stats.sample import Flags
-from truegap.stats.two_phase import SIMPLE_SAMPLE_ALPHA, evenness
+from truegap.stats.selection_bias import SIMPLE_SAMPLE_ALPHA, evenness
 from truegap.stats.weighted_rates import Weighting
 
 # A permanent random number is below this.

@@ -7,23 +7,16 @@ import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from truegap.audit import DrawOptions
 from truegap.audit_file.store import is_audit
 from truegap.core.cases import group_columns, grouped
 from truegap.core.messages import InputError, Option, flag
-from truegap.core.options import ReadOptions, StudyOptions, declared, flag_words, only
+from truegap.core.options import ReadOptions, StudyOptions, only
 from truegap.core.scores import Scores
 from truegap.core.spec import Design
-from truegap.formats.source import is_path
 from truegap.infer.layout import AnalysisNeeds
 from truegap.infer.resolve import tidy_tables
+from truegap.pipeline.flags import reading_options
 from truegap.pipeline.read import Inputs, read
-
-# "metrics" is left out because it has no flag.
-_READING_OPTIONS = {
-    *declared(ReadOptions).keys() - {"metrics"},
-    *("cluster", "verdict_column", "order_column", "letters"),
-}
 
 
 def read_results(sources: Sequence[object], options: Mapping[str, Any]) -> Inputs:
@@ -73,17 +66,7 @@ def reading_flags(options: Mapping[str, object]) -> tuple[str, ...]:
     >>> reading_flags({"version_column": "run", "where": ["a=1"], "map": {"ok": 1}, "seed": 3})
     ('--version-column', 'run', '--where', 'a=1', '--map', 'ok=1')
     """
-    words, declarations = [], declared(DrawOptions)
-    for name, value in options.items():
-        if name not in _READING_OPTIONS or (name == "exclude" and not is_path(value)):
-            continue
-        if isinstance(value, bool):
-            words.append(flag(name) if value else declarations[name].opposite or "")
-        elif name == "scale" and isinstance(value, list | tuple):
-            words += [flag(name), "..".join(map(str, value))]
-        else:
-            words += flag_words(name, value)
-    return tuple(filter(None, words))
+    return tuple(word for option in reading_options(options) for word in option.words())
 
 
 def correcting_command(

@@ -68,7 +68,8 @@ class ComparedRuns(Dataset):
 def resolve_compare(inputs: Inputs, options: CompareOptions) -> tuple[ComparedRuns, CompareSpec]:
     """Give the columns of the `inputs` their roles, pick two versions, and parse the `options`."""
     scores, missing_suites = scores_of_runs(inputs, options, 2)
-    scores = with_secondary_metrics(_old_and_new(scores, inputs, options), options)
+    panel = inputs.labels.signals if inputs.labels else ()
+    scores = with_secondary_metrics(_old_and_new(scores, inputs, options), options, panel)
 
     refuse_single_metric_options(scores, options)
     if options.get("show_cases") and (options.get("unpaired") or scores.aggregated):

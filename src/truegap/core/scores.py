@@ -172,6 +172,8 @@ class Scores:
     @cached_property
     def _known_names(self) -> dict[str, str]:
         known = {**{column: column for column in self.frame.columns}, **self.names}
+        # A source's column "answer" may hold the references, but a role always means that role.
+        known |= {role: role for role in TEXTS if role in self.frame}
         return {name: column for name, column in known.items() if not name.startswith("_")}
 
     def find(self, name: str) -> str | None:

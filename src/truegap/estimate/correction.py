@@ -27,14 +27,8 @@ from truegap.stats import rogan_gladen
 from truegap.stats.estimate import Fit, Limits, mover_difference
 from truegap.stats.ppi import fit_ppi
 from truegap.stats.sample import Codes, Floats
-from truegap.stats.two_phase import (
-    SIMPLE_SAMPLE_ALPHA,
-    PanelSignals,
-    Signals,
-    TwoPhaseSample,
-    evenness,
-    fit_two_phase,
-)
+from truegap.stats.selection_bias import SIMPLE_SAMPLE_ALPHA, evenness
+from truegap.stats.two_phase import PanelSignals, Signals, TwoPhaseSample, fit_two_phase
 
 
 @dataclass(frozen=True, eq=False)

@@ -91,16 +91,11 @@ def second_graders(scores: Scores, first: Marks, versions: Sequence[Codes]) -> I
             biased grader disagrees on the other's.
     """
     source_names = {ours: theirs for theirs, ours in scores.names.items()}
-    commas = all(origin.decimal_comma for origin in scores.origins)
     for column in other_columns(scores):
         name = source_names.get(column, column)
         if names_another_quality(name, first.name):
             continue
-        cells = scores.frame[column]
-        # Plain numbers are read in a tenth of the time.
-        numbers = cells.cast(pl.Float64, strict=False).fill_nan(None)
-        if numbers.count() < cells.count():
-            numbers = lenient_numbers(cells, commas, scores.metric_settings.words)
+        numbers = as_marks(scores.frame[column], scores)
         # Below the scale lie only codes for "not graded", such as -1.
         numbers = numbers.set((numbers < min(first.scale.low, 0)).fill_null(False), None)
         if not (scale := _scale_of(numbers, name, first.scale)):
@@ -108,6 +103,16 @@ def second_graders(scores: Scores, first: Marks, versions: Sequence[Codes]) -> I
         marks, named = Marks.of(name, scale, numbers), names_a_grader(name)
         if any(agree(first.values[rows], marks.values[rows], named) for rows in versions):
             yield marks
+
+
+def as_marks(cells: pl.Series, scores: Scores) -> pl.Series:
+    """The `cells` of a column of `scores` as numbers, with null for any that is no mark."""
+    # Plain numbers are read in a tenth of the time.
+    numbers = cells.cast(pl.Float64, strict=False)
+    if numbers.count() < cells.count():
+        commas = all(origin.decimal_comma for origin in scores.origins)
+        numbers = lenient_numbers(cells, commas, scores.metric_settings.words)
+    return numbers.set(~numbers.is_finite().fill_null(False), None)
 
 
 def other_columns(scores: Scores) -> list[str]:

@@ -23,7 +23,13 @@ from truegap.core.units import counted
 from truegap.labels.signals import LabelArrays, SignalTable, VersionArrays
 from truegap.labels.values import Draw, Labels, is_binary
 from truegap.stats.sample import Codes, Flags, Floats
-from truegap.stats.two_phase import CRITICAL_Z, SIMPLE_SAMPLE_ALPHA, evenness, imbalance, is_bunched
+from truegap.stats.selection_bias import (
+    CRITICAL_Z,
+    SIMPLE_SAMPLE_ALPHA,
+    evenness,
+    imbalance,
+    is_bunched,
+)
 from truegap.stats.weighted_rates import Weighting
 
 # The size of audit to aim for. In a smaller one, most of the confidence interval's width is for

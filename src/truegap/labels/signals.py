@@ -17,8 +17,8 @@ from truegap.core.cases import Cases
 from truegap.core.matching import word_overlap
 from truegap.core.messages import InputError, Option, UserText
 from truegap.core.names import key
-from truegap.core.scores import TEXTS, Scores
-from truegap.core.vocabulary import WORDS
+from truegap.core.scores import Scores
+from truegap.infer.second_graders import agree, as_marks, other_columns
 from truegap.labels.values import Labels
 from truegap.stats.sample import Codes, Flags, Floats
 from truegap.stats.two_phase import by_verdict
@@ -31,8 +31,6 @@ _MACHINE = re.compile(
 _PEOPLE = re.compile(r"human|people|label|rater|annot|expert|manual|review|gold|tru(e|th)|audit")
 # A signal must be known for this share of the answers.
 _MIN_FILLED = 0.8
-# A column with more than this correlation with the grader's scores is taken for another grader's.
-_GRADER_CORRELATION = 0.3
 # Signals are computed for the labelled cases and for a sample of the rest, of this size or more.
 _MIN_CASES, _CASES_PER_LABEL = 5_000, 25
 # Word overlap is too slow to compute for more answers than this.
@@ -229,25 +227,15 @@ class SignalTable:
     def other_graders(self, side: VersionArrays) -> dict[str, Floats]:
         """Columns of any name that look like a second grader, by whom people may pick cases."""
         arrays, cases = self._arrays, np.flatnonzero(self.known & side.scored)
-        taken = {"score", "case", "version", *TEXTS, *self._columns, *arrays.labels.columns}
-        graders = {}
-        for name, cells in arrays.scores.frame.to_dict().items():
-            if name in taken or name.startswith("_") or _PEOPLE.search(key(name)):
+        taken, graders = {*self._columns, *arrays.labels.columns}, {}
+        for name in other_columns(arrays.scores):
+            if name in taken or _PEOPLE.search(key(name)):
                 continue
-            numbers = cells.gather(side.row_of[cases])
-            if numbers.dtype == pl.String:
-                numbers = numbers.str.to_lowercase().replace(
-                    list(WORDS), [*map(str, WORDS.values())]
-                )
-            elif not (numbers.dtype.is_numeric() or numbers.dtype == pl.Boolean):
-                continue
-            numbers = numbers.cast(pl.Float64, strict=False)
-            numbers = numbers.set(~numbers.is_finite().fill_null(False), None)
+            numbers = as_marks(arrays.scores.frame[name].gather(side.row_of[cases]), arrays.scores)
             if numbers.count() < max(_MIN_FILLED * len(cases), 2):
                 continue
-            values, scores = numbers.fill_null(strategy="mean").to_numpy(), side.scores[cases]
-            both_vary = np.ptp(values) and np.ptp(scores)
-            if both_vary and np.corrcoef(values, scores)[0, 1] > _GRADER_CORRELATION:
+            values = numbers.fill_null(strategy="mean").to_numpy()
+            if agree(side.scores[cases], values, named=True):
                 graders[name] = np.bincount(cases, values, arrays.size).astype(float)
         return graders
 

@@ -63,6 +63,14 @@ class LabelSource:
         return self.content if isinstance(self.content, AuditCopy) else None
 
     @property
+    def signals(self) -> tuple[str, ...]:
+        """The columns that an audit's panels took for further graders, and so for no metrics."""
+        if self.audit is None:
+            return ()
+        with self.audit.opened() as audit:
+            return tuple(name for draw in audit.draws for name in draw.signals)
+
+    @property
     def tables(self) -> tuple[Table, ...]:
         """The tables that were read, whose text a message may quote."""
         return (self.content,) if isinstance(self.content, Table) else ()

@@ -10,7 +10,7 @@ The loops are plain Python: on the dozen numbers of a usual audit it is faster t
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from heapq import heappop, heappush
 from itertools import product
 from math import inf, log, prod, sqrt
@@ -74,14 +74,15 @@ class VarianceAdjustment:
         design_effect: The design effect of the first phase, as from clusters.
         df: The degrees of freedom of Student's t; infinite for the normal distribution.
         conservative: Whether to add a continuity correction, and to forgo the mid-p limit.
-        panel: Whether the strata come from a panel of graders, and so take the `_PanelTest`.
+        largest_mistake: For a panel's strata, which take the `_PanelTest`: how far the panel can be
+            wrong about one answer.
     """
 
     added_variance: float = 0.0
     design_effect: float = 1.0
     df: float = inf
     conservative: bool = False
-    panel: bool = False
+    largest_mistake: float | None = None
 
     def critical_value(self, alpha: float) -> float:
         """The two-sided critical value at significance level `alpha`."""
@@ -141,7 +142,9 @@ def fit_strata(
     # sides. A score's interval has no coverage to spare.
     if adjust.conservative or bounds[0] != -bounds[1]:
         error = 0.0
-    one_sided = _PanelTest if adjust.panel and error else _OneSidedTest
+    one_sided: Callable[..., _OneSidedTest] = _OneSidedTest
+    if adjust.largest_mistake and not adjust.conservative:
+        one_sided = partial(_PanelTest, largest_mistake=adjust.largest_mistake)
     lower = one_sided(terms, 1, bounds[0], adjust.added_variance, error)
     upper = one_sided(terms, -1, -bounds[1], adjust.added_variance, error)
 
@@ -248,22 +251,28 @@ class _OneSidedTest:
 
 
 class _PanelTest(_OneSidedTest):
-    """The score test of a gap in a panel's strata, where the labels may show hardly any variance.
+    """The score test in a panel's strata, where the labels may show hardly any variance.
 
     The allowance for unseen mistakes is then most of the interval, and this *panel's allowance* is
     tighter in three ways. The first phase takes its part of the drop, as it does in the full
-    likelihood. An unseen mistake is about one of a case's answers, and not both. And every stratum
-    may take the mid-p limit, since residuals from a prediction are never all equal.
+    likelihood. An unseen mistake is about one of a case's answers, and not both. And in a gap,
+    every stratum may take the mid-p limit, since residuals from a prediction are never all equal.
     """
 
     def __init__(
-        self, terms: list[_Term], sign: int, bound: float, added_variance: float, error: float
+        self,
+        terms: list[_Term],
+        sign: int,
+        bound: float,
+        added_variance: float,
+        error: float,
+        largest_mistake: float,
     ) -> None:
         super().__init__(terms, sign, bound, added_variance, error)
         for stratum in (each for each in self.strata if each.histogram):
-            stratum.depth = max(min(stratum.depth, -bound - stratum.mean), 0.0)
+            stratum.depth = max(min(stratum.depth, largest_mistake - stratum.mean), 0.0)
             stratum.mid_p_factor = _mid_p_factor(error, stratum.per_label * stratum.depth)
-        between = sum(stratum.between_factor for stratum in self.strata) * (2 * bound) ** 2
+        between = sum(each.between_factor for each in self.strata) * (2 * largest_mistake) ** 2
         self.largest_error = sqrt(self.largest_error**2 + between + max(added_variance, 0))
         self.largest_drop = inf
 
@@ -463,7 +472,8 @@ def expected_width(
             ]
             strata.append(Stratum(size, _expected_labels(chances, count), _score_or_gap(scores)))
     bounds = (-1.0, 1.0) if len(pass_rates) == 2 else (0.0, 1.0)
-    low, high = fit_strata(strata, bounds, VarianceAdjustment(panel=panel)).limits(alpha)
+    adjustment = VarianceAdjustment(largest_mistake=1 if panel else None)
+    low, high = fit_strata(strata, bounds, adjustment).limits(alpha)
     return high - low
 
 
