@@ -66,6 +66,11 @@ def test_a_reworded_question_is_a_duplicate_if_its_reference_is_the_same():
     assert checked((ROUTE.format("Spain"), "AVE"), (ROUTE.format("Italy"), "AVE")).duplicates == ()
 
 
+def test_in_lower_case_a_replaced_word_may_be_a_name():
+    asked = [(ROUTE.format(land).lower(), "by night") for land in ("Spain", "Italy")]
+    assert checked(*asked).duplicates == ()
+
+
 def test_groups_whose_references_conflict_come_first():
     emma, dune = "Who wrote Emma?", "Who wrote Dune?"
     result = checked(

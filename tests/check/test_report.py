@@ -3,10 +3,12 @@
 import json
 import pickle
 
+import numpy as np
 import polars as pl
 import pytest
 
 import truegap
+from benchmarks.check import made_up_answers
 
 ANSWERS = {
     "case": ["q1", "q2", "q3", "q4"],
@@ -60,9 +62,12 @@ def test_answers_with_no_score_are_graded_by_their_reference(shape, tmp_path):
 
 
 def test_the_choices_of_a_question_are_not_taken_for_versions():
-    choices = {f"choice_{n}": [letter] * 4 for n, letter in enumerate("ABCD")}
-    rows = pl.concat([pl.DataFrame(ANSWERS | choices)] * 25).drop("case")
-    assert truegap.check(rows).versions == ("small", "medium", "large")
+    answers, _ = made_up_answers(np.random.default_rng(0), 200, versions=3, options=4)
+    wide = answers.pivot("version", index="case", values="answer").with_columns(
+        answers["reference"].gather_every(3),
+        **{f"choice_{n}": pl.int_range(pl.len()).add(n).mod(4) for n in range(4)},
+    )
+    assert truegap.check(wide).versions == ("v0", "v1", "v2")
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,8 @@ from truegap.stats.sample import Codes, Floats
 _LEAST_EVIDENCE = 20
 # Versions repeat each other if another version shares this much of a version's failures.
 _ALIKE = 0.8
-_EXCESS = 1.5
+# Several thresholds are tried, and a false alarm could accuse many cases at once.
+_CRITICAL_Z, _EXCESS = 3, 1.5
 _FEW_CASES, _FEW_SHARE = 3, 0.02
 
 
@@ -80,7 +81,7 @@ def least_agreement(
         needed = np.ceil(share * versions - 1e-9).astype(int)
         tails = bdtrc(np.minimum(needed - 1, failures), failures, attraction)
         found, expected = int((shares >= share).sum()), float(sound @ tails)
-        is_significant = found > expected + 2 * sqrt(expected)
+        is_significant = found > expected + _CRITICAL_Z * sqrt(expected)
         if is_significant and found - _EXCESS * expected > best:
             threshold, best = float(share), found - _EXCESS * expected
         elif share == 1 and answers.has_answers and (is_significant or found <= few):

@@ -132,7 +132,9 @@ def _near_pairs(cases: pl.DataFrame) -> Iterator[tuple[int, int]]:
     misspelt = (different == 2) & (old.str.head(1) == new.str.head(1)) & (union > 3)
     misspelt &= old.is_in(once) | new.is_in(once)
     extended = (lost.list.len() == 0) != (gained.list.len() == 0)
-    reworded = pl.col("similar") & (extended | pl.col("answered_alike"))
+    # Without capital letters, a word that was replaced may be a name.
+    shows_names = pl.col("question").str.contains(r"\p{Lu}") | (lost.list.len() == 0)
+    reworded = pl.col("similar") & (extended | (pl.col("answered_alike") & shows_names))
     pairs = pairs.with_columns(reworded=reworded).filter(reworded | misspelt)
     for pair in pairs.iter_rows(named=True):
         changed = {*pair["lost"], *pair["gained"]}

@@ -3,6 +3,7 @@
 The table may have a row for each answer, or a column of answers for each version.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -113,12 +114,14 @@ def _answer_columns(
         return [], set()
     hits = right.to_numpy().astype(float)
     by_chance = np.outer(hits.sum(0), hits.sum(0)) / len(hits)
-    choices = {
+    rivals = Counter(
         right.columns[one]
         for one, other in np.argwhere((hits.T @ hits == 0) & (by_chance >= _SURELY_TOGETHER))
         if (as_text(sample[right.columns[one]]) == as_text(sample[right.columns[other]])).sum()
         <= _LEAST_MATCHING * right.height
-    }
+    )
+    # A version may shun one choice, but hardly two.
+    choices = {name for name in rivals if rivals[name] > 1}
     found = [name for name in right.columns if name not in choices]
     # Beside answers in words, a column of numbers is a score that equals a reference by chance.
     if not all(map(is_number, sample[reference].drop_nulls())):
