@@ -65,14 +65,19 @@ def flipping(*rates):
     )
 
 
-def made_up(name, grade, cases, rates=(0.7, 0.75), alike=0.7, fooled=0.0):
-    """The whole panel takes a `fooled` share of the new version's wrong answers for right ones."""
+def made_up(name, grade, cases, rates=(0.7, 0.75), alike=0.7, fooled=0.0, reversed_=0.0):
+    """The whole panel takes a `fooled` share of the new version's wrong answers for right ones.
+
+    Of the cases that the new version broke, it sees the share `reversed_` as fixed.
+    """
 
     def sample(random):
         latent = alike**0.5 * random.normal(size=cases)
         latent = latent + (1 - alike) ** 0.5 * random.normal(size=(2, cases))
         labels = (latent < ndtri(rates)[:, None]) * 1.0
         seen = np.array([labels[0], np.where(random.random(cases) < fooled, 1, labels[1])])
+        swapped = (labels[0] > labels[1]) & (random.random(cases) < reversed_)
+        seen[:, swapped] = [[0], [1]]
         scores, *signals = grade(random, seen)
         return Eval(scores, labels, signals)
 
@@ -90,6 +95,8 @@ def settings(cases: int, data: Path) -> Iterator[World]:
         yield made_up(f"Three good graders, fooled by {share:.0%}", three, cases, fooled=share)
         perfect = flipping(0, 0, 0)
         yield made_up(f"Perfect graders, fooled by {share:.0%}", perfect, cases, fooled=share)
+    for share in (0.05, 0.1, 0.2):
+        yield made_up(f"Three good graders, {share:.0%} reversed", three, cases, reversed_=share)
     answers = pl.read_csv(data / "nq301_text.csv").with_columns(pl.col("bem").fill_null(0.5))
     for versions in (("fid", "davinci003-fewshot"), ("fid", "davinci003-zeroshot")):
         yield resampled(f"NQ301, to {versions[1]}", answers, versions, ["gpt4", "bem"], cases)
@@ -99,7 +106,7 @@ def with_panel(trial: Eval, labels: int, random):
     marks = np.array([trial.scores, *trial.signals])
     flat = marks.reshape(len(marks), -1)
     chances, variances = (x.reshape(2, -1) for x in panel.consensus(flat[0], flat[1:], True))
-    planned = panel.planned_variance(variances.sum(axis=0))
+    planned = panel.planned_variance(chances, variances)
     verdicts = cross(*(chances >= 0.5).astype(np.intp))
     levels = panel.disagreement_levels(verdicts, planned, labels)
     strata = np.unique(cross(verdicts, levels), return_inverse=True)[1]

@@ -117,3 +117,15 @@ def test_the_best_of_equal_graders_is_not_flattered(kind, figure):
     shares = picking(Panel(kind, labels=40, cases=40, graders=8), runs=15)
     assert abs(shares[f"{figure} error"]) < shares["observed error"] / 2
     assert shares[f"{figure} covered"] > 0.9
+
+
+@pytest.mark.parametrize(("name", "turned"), [("hallucination_judge", False), ("other", True)])
+def test_a_graders_direction_is_that_in_which_it_agrees_with_the_main_one(name, turned):
+    table = made_up().with_columns((pl.col("human") != turned).cast(pl.Int8).alias(name))
+    card = report(table, labels="human", metric="score", grader=name)
+    assert card.graders[1].j.estimate == 1
+    assert "grader_direction" in {note.code for note in card.notes}
+    typed = report(
+        table, labels="human", metric="score", grader=f"{name}:{'higher' if turned else 'lower'}"
+    )
+    assert typed.graders[1].j.estimate == -1

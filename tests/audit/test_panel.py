@@ -93,10 +93,10 @@ def test_a_signal_that_never_varies_or_has_a_few_blanks_does_no_harm(graded, pat
 
 @pytest.mark.parametrize(
     ("signal", "problem"),
-    [("nothing", "not a column"), ("of_old", "empty for too many"), ("task", "sql")],
+    [("nothing", "not a column"), ("of_old", "empty for too"), ("task", "sql"), ("one", "same")],
 )
 def test_a_signal_that_is_no_graders_marks_is_refused(graded, path, signal, problem):
-    graded = graded.with_columns(of_old=pl.when(version="v1").then("alpha"))
+    graded = graded.with_columns(of_old=pl.when(version="v1").then("alpha"), one=1)
     with pytest.raises(InputError, match=problem):
         draw(graded, signal=signal, out=path)
     assert not path.exists()
@@ -109,7 +109,7 @@ def test_the_labels_still_count_if_the_results_no_longer_have_the_panel(graded, 
     assert draw(graded.drop(PANEL), add=10, into=path).total_cases == 110
 
 
-def test_rounds_take_the_same_cases_as_one_larger_round(graded, path, tmp_path):
+def test_a_further_round_adds_cases_by_the_same_panel(graded, path):
     draw(graded, signal=PANEL, cases=100, out=path)
     first = cases_in(path)
     label_all(path)
@@ -178,16 +178,35 @@ def test_a_first_round_that_takes_the_whole_budget_gets_the_full_confidence_leve
 
 
 def test_a_budget_that_is_spent_in_two_rounds_keeps_its_stricter_level(graded, path):
-    draw(graded, cases=50, budget=100, out=path)
+    assert "--add 50" in draw(graded, cases=50, budget=100, out=path).notes[0].message
     label_all(path)
     draw(path, add=50)
     label_all(path)
     assert level_of(graded, path) == pytest.approx(0.975)
 
 
-def test_a_budget_that_is_raised_after_seeing_the_labels_is_no_first_round(graded, path):
+def test_a_budget_that_is_raised_after_seeing_the_labels_is_no_budget(graded, path):
+    draw(graded, signal=PANEL, cases=50, budget=50, into=path)
+    for number in (2, 3):
+        label_all(path)
+        again = draw(graded, cases=50 * number, budget=50 * number, into=path)
+        assert (again.round, again.signals) == (number, tuple(PANEL))
+        assert "late_budget" in codes(again)
+    label_all(path)
+    assert level_of(graded, path) == pytest.approx(1 - 1.6 * 0.05 / 3**3)
+
+
+def test_a_budget_may_be_changed_until_labelling_begins(graded, path):
     draw(graded, cases=50, budget=50, into=path)
+    assert "late_budget" not in codes(draw(graded, cases=100, budget=100, into=path))
     label_all(path)
-    assert draw(graded, cases=100, budget=100, into=path).round == 2
+    assert level_of(graded, path) == 0.95
+
+
+@pytest.mark.parametrize("design", [{"signal": PANEL}, {"by": "task", "budget": 200}])
+def test_to_draw_the_same_answers_in_another_way_is_a_further_round(graded, path, design):
+    draw(graded, cases=100, budget=100, into=path)
     label_all(path)
-    assert level_of(graded, path) == pytest.approx(0.975)
+    assert draw(graded, cases=200, into=path, **design).round == 2
+    label_all(path)
+    assert level_of(graded, path) == pytest.approx(0.99)

@@ -39,7 +39,8 @@ def test_a_grader_that_follows_a_wrong_reference_is_not_blamed():
     assert card.false_pass.estimate == pytest.approx(60 / 140)
     assert card.without_reference_faults.false_pass.estimate == 0
     assert card.without_reference_faults.counts.wrong == 80
-    assert "passes 0.0%" in card.blocks()[0].reason
+    assert card.blocks()[0].decision == "FAULTY REFERENCES"
+    assert "the score favours" in card.blocks()[0].reason
     assert "Fix first: the faulty references" in repr(card)
 
 

@@ -323,3 +323,18 @@ def test_nq301s_pairs_are_flagged_where_people_move_the_gap(shared, dropped):
 def test_people_are_not_suspected_for_passing_chatgpts_long_answers(shared):
     rows = pl.read_csv(shared / "data/evouna_nq_text.csv").drop("score").rename({"human": "score"})
     assert truegap.compare(rows, old="fid", new="chatgpt").grader_suspect is None
+
+
+def test_code_that_is_failed_only_for_its_fence_makes_the_grader_suspect():
+    rows = [
+        {
+            "case": case,
+            "version": version,
+            "reference": (query := f"SELECT * FROM t{case} WHERE size > {case}"),
+            "answer": f"```sql\n{query}\n```" if fenced else query if case % 5 else "SELECT 1",
+            "score": int(not fenced and case % 5 > 0),
+        }
+        for case in range(200)
+        for version, fenced in (("v1", False), ("v2", case % 5 == 1))
+    ]
+    assert suspect(pl.DataFrame(rows)).second_gap.estimate == 0

@@ -5,9 +5,10 @@ import pytest
 
 from truegap.core.matching import (
     alternatives,
+    holds_words,
     matches_exactly,
-    matches_leniently,
     normalised,
+    normalised_pairs,
     word_overlap,
 )
 
@@ -21,7 +22,7 @@ from truegap.core.matching import (
         ("It is -3.5, not 3.5.", "it is -3.5 not 3.5"),
         ("$1,234,567.00", "1234567"),
         ("-$5", "-5"),
-        ("1/2 of 10-12", "1 2 of 10 12"),
+        ("1/2 of 10-12", "1/2 of 10 12"),
         ("A", "a"),
         ("Vitamin A.", "vitamin a"),
         ("北京市", "北 京 市"),
@@ -37,7 +38,6 @@ def test_the_normal_form_drops_only_what_does_not_change_an_answer(text, expecte
     ("reference", "expected"),
     [
         ("Nixon | c. 497/6; or later", ["Nixon", "c. 497/6; or later"]),
-        ("Nixon; Richard Nixon", ["Nixon", "Richard Nixon"]),
         ("1977/in 1977/2 May 1977", ["1977", "in 1977", "2 May 1977"]),
         ("about 1/2 cup/half a cup", ["about 1/2 cup", "half a cup"]),
         (json.dumps(["Röntgen", 'a "b", c']), ["Röntgen", 'a "b", c']),
@@ -52,7 +52,7 @@ def test_alternatives_are_split_as_users_write_them(reference, expected):
     "reference",
     [
         *("1/2", "on 3/4/2020", "2020/03/04", "https://example.com/docs", "/usr/bin", "60 km/h"),
-        *("N/A", "[1, 2, 3]", "word " * 30 + "; and more", "x = 1;\ny = 2;"),
+        *("N/A", "[1, 2, 3]", "word " * 30 + "; and more", "x = 1;\ny = 2;", "A; C", "src/main.py"),
     ],
 )
 def test_fractions_dates_links_and_prose_are_one_answer(reference):
@@ -71,6 +71,14 @@ def test_fractions_dates_links_and_prose_are_one_answer(reference):
         ("12", "1/2", False, False),
         ("input/output", "input/output", True, True),
         ("a", "A", True, True),
+        ("x < 5", "x > 5", False, False),
+        ("x>5", "x > 5", True, True),
+        ("1/18", "18", False, False),
+        ("x != 5", "x = 5", False, False),
+        ("```sql\nSELECT 1\n```", "SELECT 1", True, True),
+        ("2*3", "2+3", False, False),
+        ("C", "C++", False, True),
+        ("**Paris**", "Paris", True, True),
         ("B is a good choice", "A", False, False),
         ("首都是北京。", "北京", False, True),
         ("", "Nile", None, None),
@@ -80,7 +88,9 @@ def test_fractions_dates_links_and_prose_are_one_answer(reference):
 def test_exact_and_lenient_matches(answer, reference, exact, lenient):
     texts = pl.Series([answer], dtype=pl.String), pl.Series([reference], dtype=pl.String)
     assert matches_exactly(*texts).to_list() == [exact]
-    assert matches_leniently(*texts).to_list() == [lenient]
+    answer, reference = pl.col("answer"), pl.col("reference")
+    either = holds_words(answer, reference) | holds_words(reference, answer)
+    assert normalised_pairs(*texts).select(either.any()).item() == bool(lenient)
 
 
 def test_list_cells_and_numbers_are_references_too():
@@ -89,7 +99,7 @@ def test_list_cells_and_numbers_are_references_too():
     assert matches_exactly(pl.Series([18, 19]), pl.Series([18.0, 18.0])).to_list() == [True, False]
 
 
-@pytest.mark.parametrize("match", [matches_exactly, matches_leniently, word_overlap])
+@pytest.mark.parametrize("match", [matches_exactly, word_overlap])
 def test_no_answers_give_no_matches(match):
     nothing = pl.Series([], dtype=pl.String)
     assert match(nothing, nothing).to_list() == []

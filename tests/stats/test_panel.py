@@ -6,7 +6,7 @@ from truegap.stats import panel
 from truegap.stats.sequential import audit_alpha
 from truegap.stats.stratified import Stratum, VarianceAdjustment, fit_strata
 
-PANEL = VarianceAdjustment(largest_mistake=1)
+PANEL = VarianceAdjustment(panel=True)
 
 
 def flipped(rng, truth, *rates):
@@ -54,12 +54,13 @@ def test_logistic_predictions_are_those_of_scikit_learn_with_and_without_each_gr
         assert predicted[:, left_out] == pytest.approx(expected, abs=2e-3)
 
 
-def test_a_panels_allowance_is_that_of_one_unseen_mistake_in_the_least_labelled_stratum():
-    # No label shows a mistake. The mid-p limit on their rate is -ln(0.05) / n, for 200 labels.
-    strata = [Stratum(3200, {0: 160}), Stratum(400, {1: 20}), Stratum(400, {-1: 20})]
+def test_a_panels_allowance_is_that_of_unseen_mistakes_alone_where_they_matter_most():
+    # No label shows a mistake, and one would move the gap by 1/200 in any stratum. The mid-p limit
+    # on their number is -ln(0.05).
+    strata = [Stratum(3200, {0: 160}), Stratum(400, {1: 40}), Stratum(400, {-1: 40})]
     tight, plain = (fit_strata(strata, (-1, 1), each).at(0.05) for each in (PANEL, None))
     assert tight.high == pytest.approx(-np.log(0.05) / 200, rel=0.01)
-    assert plain.high > 2 * tight.high
+    assert plain.high > 1.3 * tight.high
 
 
 def test_a_panels_interval_agrees_with_its_p_value():
@@ -68,18 +69,19 @@ def test_a_panels_interval_agrees_with_its_p_value():
     assert [fit.p_value(limit) for limit in fit.limits(0.05)] == pytest.approx([0.05] * 2, abs=1e-4)
 
 
-@pytest.mark.parametrize("fooled", [0.005, 0.01, 0.015, 0.02, 0.03, 0.05, 0.1])
-def test_a_panels_allowance_covers_whatever_share_of_the_cases_fools_it(fooled):
-    # Exact over the mistakes that 160 labels show, with the first phase's error taken as normal.
-    error, covered = (0.2 / 2000) ** 0.5, 0.0
+@pytest.mark.parametrize("fooled", [0.005, 0.01, 0.015, 0.02, 0.03, 0.05, 0.075, 0.1])
+@pytest.mark.parametrize(("seen_as", "labels"), [(0, 160), (1, 40)])
+def test_a_panels_allowance_covers_whatever_share_of_the_cases_fools_it(fooled, seen_as, labels):
+    # Some broken cases pass for unchanged, or for fixed. This is exact over the mistakes that the
+    # labels show, with the first phase's error taken as normal.
+    sizes, error, covered = {0: 1600, 1: 200, -1: 200}, (0.2 / 2000) ** 0.5, 0.0
+    truth = -(1 + seen_as) * fooled * sizes[seen_as] / 2000
     for seen in range(40):
-        strata = [
-            Stratum(1600, {0: 160 - seen, -1: seen}),
-            *(Stratum(200, {v: 20}) for v in (1, -1)),
-        ]
-        low, high = fit_strata(strata, (-1, 1), PANEL).limits(0.05)
-        inside = np.diff(stats.norm.cdf([low, high], -0.8 * fooled, error))[0]
-        covered += stats.binom.pmf(seen, 160, fooled) * inside
+        counts = {0: {0: 160}, 1: {1: 40}, -1: {-1: 40}}
+        counts[seen_as] = {seen_as: labels - seen, -1: seen}
+        fit = fit_strata([Stratum(sizes[each], counts[each]) for each in sizes], (-1, 1), PANEL)
+        inside = np.diff(stats.norm.cdf(fit.limits(0.05), truth, error))[0]
+        covered += stats.binom.pmf(seen, labels, fooled) * inside
     assert covered > 0.935
 
 

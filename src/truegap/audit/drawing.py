@@ -369,14 +369,19 @@ def _draw(audit: Audit, data: Dataset, spec: DrawSpec) -> Drawn:
         change_rubric(audit, default_rubric(planned) if spec.rubric is None else spec.rubric)
     cases, pool = _rough_size(spec, scores.scale), None
     earlier = _draw_of_same_answers(audit, scores, planned)
+    # Once its labels could be seen, whatever is drawn from the same answers is a further round.
+    follows = earlier.draw if earlier and audit.has_own_labels(earlier.draw) else None
     draw = _reused(audit, earlier, scores, planned) if earlier else None
+    if planned.budget is not None and not (draw and draw.budget == planned.budget):
+        if follows:
+            planned = replace(planned, budget=None)
+            notes.append(_late_budget())
+        draw = draw and audit.set_budget(draw, planned.budget)
     if draw is None:
         pool = build_pool(scores, planned, cases)
         draw = audit.save_draw(planned)
         save_pool(audit, draw, pool)
         notes += pool.notes
-    # A budget that was set after seeing labels must not pass for a single round.
-    follows = earlier.draw if earlier and draw.budget else draw
     next_round = NextRound(audit, draw, spec.assumptions, follows)
     if spec.width is not None:
         cases = next_round.cases_for(spec.width)
@@ -439,12 +444,11 @@ def _reused(
 ) -> DrawRecord | None:
     """The `earlier` draw, updated to any new scores, if it has the `planned` design.
 
-    A budget or a panel that is not named again stays as it was.
+    A panel that is not named again stays as it was.
     """
     draw, design = earlier.draw, attrgetter("shown", "by", "seed")
-    same_budget = planned.budget in (None, draw.budget)
     same_panel = _is_panel_of(draw, planned.signals)
-    if design(draw) != design(planned) or not (same_budget and same_panel) or earlier.partial:
+    if design(draw) != design(planned) or not same_panel or earlier.partial:
         return None
     if earlier.regraded or planned.metric != draw.metric:
         return regrade(audit, earlier, scores, planned.reading)
@@ -454,6 +458,15 @@ def _reused(
 def _is_panel_of(draw: DrawRecord, signals: Sequence[str]) -> bool:
     """Whether the `draw` had each of the `signals` among its graders."""
     return set(map(key, signals)) <= set(map(key, (*draw.signals, *draw.graders)))
+
+
+def _late_budget() -> Note:
+    message = Message(
+        "A {} counts only if it is fixed before any label is given, so this is a further round of "
+        "an audit with no budget.",
+        Option("budget"),
+    )
+    return Note("late_budget", message)
 
 
 def _signals_unused(reason: str) -> Note:

@@ -109,6 +109,10 @@ class Pattern:
     difference: Estimate
     favour: Estimate | None
 
+    def is_bias(self) -> bool:
+        """Whether it shows that a version is favoured, by enough to matter."""
+        return self.kind == "version" and self.shown and not self.slight
+
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class GraderCard(GraderErrors):

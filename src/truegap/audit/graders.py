@@ -209,7 +209,7 @@ def _card(
         without_faults = _corrected(grader.errors(alpha, sound), shifts)
     return GraderCard(
         grader=grader.name,
-        biased=any(each.kind == "version" and each.shown and not each.slight for each in patterns),
+        biased=any(each.is_bias() for each in patterns),
         **vars(replace(observed, **widened)),
         corrected=None if bias is None else corrected,
         without_reference_faults=without_faults,

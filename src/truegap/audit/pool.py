@@ -185,6 +185,13 @@ def _with_consensus(cases: pl.DataFrame, scores: Scores, draw: DrawRecord) -> pl
             for version in draw.scored
         ]
     )
+    if not (np.nanmax(signals, axis=1) > np.nanmin(signals, axis=1)).any():
+        raise InputError(
+            "{} gave every answer the same mark, and so cannot show where the grader may be "
+            "wrong. Leave out {}.",
+            listing(draw.signals),
+            Option("signal"),
+        )
     shares = (answers.frame["score"].to_numpy() - scale.low) / scale.span
     marks, variances = (
         values.reshape(sides, -1) for values in consensus(shares, signals, scale.pass_fail)
@@ -192,7 +199,7 @@ def _with_consensus(cases: pl.DataFrame, scores: Scores, draw: DrawRecord) -> pl
     return cases.with_columns(
         first=scale.low + scale.span * marks[0],
         last=scale.low + scale.span * marks[-1],
-        variance=planned_variance(variances.sum(axis=0)),
+        variance=planned_variance(marks, variances),
     )
 
 

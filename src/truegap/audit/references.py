@@ -9,19 +9,17 @@ import shlex
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-import polars as pl
 
 from truegap.audit.findings import GraderCard, Mistake, errors_text, examples_block
+from truegap.core.exclusion import line_for
 from truegap.core.matching import matches_exactly
 from truegap.core.messages import Message, Option
-from truegap.core.scores import Scores, as_text
+from truegap.core.scores import Scores
 from truegap.core.units import Unit, counted
 from truegap.labels.sampling import LabelSample
 from truegap.render.blocks import Block, Command, Detail, Heading, Text
 from truegap.stats.sample import Flags
 
-# An exact match ignores these, but a grader that takes "C" for "C++" is itself at fault.
-_SYMBOLS = {symbol: f" symbol{ord(symbol)} " for symbol in "+<>=*^#"}
 # The most case ids that a terminal lists.
 _BRIEF_CASES = 40
 
@@ -38,15 +36,9 @@ def reference_faults(scores: Scores, sample: LabelSample) -> Flags:
         merit = (answers["label"] - (scale.low + scale.high) / 2) * scale.direction
         rejected = (merit < 0).arg_true()
         texts = scores.frame["answer", "reference"][answers["row"].gather(rejected)]
-        matches = matches_exactly(*(_with_symbols_as_words(column) for column in texts))
+        matches = matches_exactly(*texts)
         faults[rejected.to_numpy()] = matches.fill_null(False).to_numpy()
     return faults
-
-
-def _with_symbols_as_words(texts: pl.Series) -> pl.Series:
-    if texts.dtype == pl.List(pl.String):
-        return texts.list.eval(pl.element().str.replace_many(_SYMBOLS))
-    return texts if texts.dtype.is_nested() else as_text(texts).str.replace_many(_SYMBOLS)
 
 
 def faulty_cases(faults: Sequence[Mistake]) -> list[str]:
@@ -62,7 +54,7 @@ def reference_blocks(
     yield Heading("Faulty references")
     yield Text(
         f"In {counted(len(cases), 'case')}, people rejected an answer that matches the reference. "
-        "Unless the label is a slip, the reference is wrong, and the grader is not to blame. Those "
+        "The reference is then wrong or asks too little, unless the label is a slip. Those "
         "cases can still distort a gap, so the charts above include them. The checks for bias and "
         "the lists of mistakes do not."
     )
@@ -74,7 +66,7 @@ def reference_blocks(
     advice = Message("Correct those references, or list their cases for {}", Option("exclude"))
     listed = (
         Text(advice + ":"),
-        Command(shlex.join(["printf", r"%s\n", *cases]) + " >> exclude.txt"),
+        Command(shlex.join(["printf", r"%s\n", *map(line_for, cases)]) + " >> exclude.txt"),
     )
     elsewhere = Text(advice + ". The page and the JSON (reference_faults) have them all.")
     yield Detail(listed, instead=listed if len(cases) <= _BRIEF_CASES else (elsewhere,))

@@ -16,6 +16,7 @@ from truegap.audit.findings import (
     GraderCard,
     GraderErrors,
     Mistake,
+    Pattern,
     RaterAgreement,
     VersionErrors,
     cell_text,
@@ -31,6 +32,7 @@ from truegap.audit.findings import (
 from truegap.audit.grader_table import grader_blocks, ranked
 from truegap.audit.graders import Grader, grader_cards, grader_of
 from truegap.audit.holdout import LabelSplit
+from truegap.audit.patterns import find_patterns
 from truegap.audit.references import faulty_cases, reference_blocks
 from truegap.core.messages import Message, Note, Option
 from truegap.core.scores import TEXTS, Scores, as_text, codes
@@ -152,6 +154,8 @@ class AuditReport(GraderCard, Result):
     # False if the labelled answers are shown not to be a random sample.
     labels_are_random: bool = field(metadata=HIDDEN)
     every_stratum_labelled: bool = field(metadata=HIDDEN)
+    # A bias towards a version that shows only if the cases with a faulty reference count too.
+    bias_of_references: Pattern | None = field(metadata=HIDDEN)
     next_command: str | None = field(default=None, metadata=HIDDEN)
 
     def body(self) -> Iterator[Block]:
@@ -231,6 +235,11 @@ class AuditReport(GraderCard, Result):
         yield f"Intervals are {level(self.confidence)}{corrected}."
 
     @property
+    def _subject(self) -> str:
+        """The main grader, by name if there are others."""
+        return f"The main grader, {self.grader}," if self.graders else "The grader"
+
+    @property
     def _binary(self) -> bool:
         return self.counts.correct is not None
 
@@ -243,6 +252,10 @@ class AuditReport(GraderCard, Result):
         return self
 
     def _advice(self) -> Recommendation:
+        if self.bias_of_references:
+            return Recommendation(
+                "Correct the references before you compare versions.", "They favour one version."
+            )
         if self.biased:
             return Recommendation(
                 "Do not compare versions by this grader alone.", "It treats them differently."
@@ -253,10 +266,17 @@ class AuditReport(GraderCard, Result):
 
     def _headline(self) -> Headline:
         headline = self._finding()
-        reason = headline.reason
-        if self.reference_faults and self.without_reference_faults:
-            cases = counted(len(faulty_cases(self.reference_faults)), "case")
+        reason, cases = headline.reason, counted(len(faulty_cases(self.reference_faults)), "case")
+        if bias := self.bias_of_references:
+            headline = Headline("FAULTY REFERENCES", "", "bad")
+            reason = (
+                f"Because of {cases} in which people reject an answer that matches the reference, "
+                f"the score {favour_text(bias, self.direction)}: {contrast_text(bias, self.unit)}"
+            )
+        elif self.reference_faults and self.without_reference_faults:
             reason += f", apart from {cases} with a faulty reference"
+        if not self.biased and (biased := [card.grader for card in self.graders if card.biased]):
+            reason += f". Of the other graders, these favour a version: {', '.join(biased)}"
         if self.holdout:
             reason = f"On the {self.holdout.labels_name}, {reason[0].lower()}{reason[1:]}"
         return replace(headline, reason=reason)
@@ -266,7 +286,9 @@ class AuditReport(GraderCard, Result):
             how = contrast_text(shown[0], self.unit)
             if self.biased:
                 return Headline(
-                    "BIASED", f"The grader {favour_text(shown[0], self.direction)}: {how}", "bad"
+                    "BIASED",
+                    f"{self._subject} {favour_text(shown[0], self.direction)}: {how}",
+                    "bad",
                 )
             what = "task type" if shown[0].kind == "slice" else "answer length"
             return Headline("UNEVEN", f"The grader's mistakes depend on {what}: {how}", "unsure")
@@ -280,7 +302,7 @@ class AuditReport(GraderCard, Result):
             reason = "In every labelled case, people rejected an answer that matches the reference"
             return Headline("FAULTY REFERENCES", reason, "unsure")
         checked = any(pattern.kind == "version" for pattern in self.patterns)
-        reason = f"The grader {errors_text(self.own_errors, self.unit)}"
+        reason = f"{self._subject} {errors_text(self.own_errors, self.unit)}"
         return Headline("NO BIAS SHOWN" if checked else "AUDITED", reason)
 
     def _overall_and_versions(self) -> list[tuple[str, GraderErrors]]:
@@ -382,8 +404,14 @@ def analyse_report(data: ReportData, spec: ReportSpec) -> AuditReport:
     at_fault = answers.with_columns(score=main.values).filter(faults).sort("case", "version")
     # One answer of each case comes first, since versions often give the same one.
     at_fault = at_fault.sort(~pl.col("case").is_first_distinct(), maintain_order=True)
+    on_all_cases: tuple[Pattern, ...] = ()
+    if faults.any() and not cards[0].biased:
+        on_all_cases = find_patterns(
+            [each.mistakes for each in graders], alpha, np.ones_like(sound)
+        )[0]
     return AuditReport(
         **vars(cards[0]),
+        bias_of_references=next(filter(Pattern.is_bias, on_all_cases), None),
         versions=tuple(
             VersionErrors(
                 version=name, **vars(main.errors(alpha, (answers["version"] == name).to_numpy()))

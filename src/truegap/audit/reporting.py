@@ -30,6 +30,7 @@ from truegap.estimate.power import gap_worth_finding
 from truegap.formats.source import is_path
 from truegap.formats.table import Table
 from truegap.infer.metrics import measure
+from truegap.infer.second_graders import agree
 from truegap.infer.versions import choose_old_and_new, find_version
 from truegap.labels.resolve import match_labels, match_table
 from truegap.labels.sampling import LabelSample, label_sample
@@ -304,7 +305,30 @@ def _resolve_grader(
             f"{name} has no score for {counted(unscored, 'labelled answer')}, left out of its row."
         )
         notes += (Note("grader_unscored", message),)
-    return replace(measured.metric, name=name), values, notes
+    metric = replace(measured.metric, name=name)
+    if metric.direction_from != "user" and _runs_the_other_way(metric, values, sample):
+        lower = not _is_lower_better(metric, sample)
+        metric = replace(metric, scale=replace(metric.scale, lower_is_better=lower))
+        template = "{} is read as {} is better, because it then agrees with {}."
+        way, main = "lower" if lower else "higher", UserText(scores.metric.name)
+        notes += (Note("grader_direction", Message(template, UserText(name), way, main)),)
+    return metric, values, notes
+
+
+def _is_lower_better(metric: Metric, sample: LabelSample) -> bool:
+    lower = metric.scale.lower_is_better
+    return bool(sample.scale.lower_is_better if lower is None else lower)
+
+
+def _runs_the_other_way(metric: Metric, values: pl.Series, sample: LabelSample) -> bool:
+    """Whether a grader would plainly contradict the main one, if read in the direction assumed.
+
+    A name such as "hallucination_judge" is weaker evidence than that. No label is used, so
+    nothing is learnt from those that are held out.
+    """
+    ours, theirs = sample.answers["score"].to_numpy(), values.to_numpy()
+    same_way = _is_lower_better(metric, sample) == bool(sample.scale.lower_is_better)
+    return agree(ours, -theirs if same_way else theirs, named=True)
 
 
 def _grader_from_column(scores: Scores, column: str, typed: str, option: Option) -> Scores:
@@ -313,7 +337,7 @@ def _grader_from_column(scores: Scores, column: str, typed: str, option: Option)
         return measured
     direction = one_of(typed.rpartition(":")[2].lower(), ("lower", "higher"), option)
     scale = replace(measured.scale, lower_is_better=direction == "lower")
-    return replace(measured, metric=replace(measured.metric, scale=scale))
+    return replace(measured, metric=replace(measured.metric, scale=scale, direction_from="user"))
 
 
 def _grader_from_table(scores: Scores, table: Table) -> tuple[Scores, tuple[Note, ...]]:

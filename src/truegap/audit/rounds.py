@@ -389,6 +389,13 @@ class NextRound:
             may_widen = added and not draw.budget
             if may_widen and self._width(after, alpha) > self._width(before, self._alpha):
                 message += " So small a round does not make up for that: add more cases."
+            if draw.budget and self._number == 1:
+                message += Message(
+                    " To spend the whole budget in one round, at the full confidence level, draw "
+                    "{} more before labelling: {}.",
+                    f"{draw.budget - after.total:,}",
+                    Option("add", draw.budget - after.total),
+                )
             yield Note("rounds", message)
         uses = sum(other.seed == draw.seed for other in self._audit.draws)
         if uses >= _MANY_DRAWS and after.total < sum(after.sizes):

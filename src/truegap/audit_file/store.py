@@ -202,6 +202,21 @@ class Audit:
         del self.draws
         return replace(draw, number=number)
 
+    def set_budget(self, draw: DrawRecord, budget: int | None) -> DrawRecord:
+        """Change the `budget` of a `draw`, and return its new record."""
+        self.db.execute("UPDATE draws SET budget = ? WHERE draw = ?", [budget, draw.number])
+        del self.draws
+        return replace(draw, budget=budget)
+
+    def has_own_labels(self, draw: DrawRecord) -> bool:
+        """Whether labelling has begun on a `draw`, apart from the labels that it carried over."""
+        query = """SELECT 1 FROM picks AS pick JOIN labels USING (item)
+            WHERE draw = ? AND round IS NOT NULL AND NOT EXISTS (
+                SELECT 1 FROM picks
+                WHERE item = pick.item AND round IS NOT NULL AND draw < pick.draw
+            ) LIMIT 1"""
+        return self.rounds(draw) > 1 or bool(self.column(query, draw.number))
+
     def rounds(self, draw: DrawRecord) -> int:
         """How many rounds of cases a `draw` has had."""
         [last] = self.column("SELECT max(round) FROM picks WHERE draw = ?", draw.number)

@@ -4,7 +4,7 @@ An answer that contains its reference is usually right (Kamalloo, Dziri, Clarke 
 "Evaluating open-domain question answering in the era of large language models"). But a wordy answer
 can contain it by luck, and a paraphrase does not contain it at all. Plain containment would
 therefore accuse a fair grader whenever one version writes more. So the grader's mark stands unless
-the texts contradict it, and for long references it always stands.
+the texts contradict it. A long reference, or code, is matched only by an answer that equals it.
 """
 
 from collections.abc import Iterable
@@ -27,10 +27,10 @@ _SHORT_ANSWER_WORDS = 25
 _DECOYS = 20
 # A reference that this share of the answers have is a class, such as "yes" or "B".
 _CLASS_SHARE = 0.05
-# A grader cannot read a version's wording if, exact matches apart, it passes at most this many of
-# its answers for each one that matches.
-_BLIND = 0.1
-# In code and formulas, the marks that the normal form drops carry the meaning.
+# A grader passes only a version's exact matches if, of its other answers, it passes at most this
+# many for each one that contains the reference.
+_MOST_REWORDED_PASSES = 0.1
+# Code or a formula can contain another, and mean something else.
 _OPERATORS = r"[<>=+*^{}\\]"
 _NUMBER = r"-?\b[0-9][0-9.]*\b"
 _HEDGES = (
@@ -65,14 +65,18 @@ def regraded(texts: pl.DataFrame, marks: Floats, versions: list[Codes]) -> Float
     if not any(agree(marks[each], matches[each], named=True) for each in versions):
         return None
     passed, failed = marks >= 0.5, marks < 0.5
-    unread = np.zeros(len(marks), bool)
+    only_exact_passes = np.zeros(len(marks), bool)
     for each in versions:
         reworded = each[~np.isnan(matches[each]) & ~exact[each]]
-        unread[each] = passed[reworded].sum() <= _BLIND * matches[reworded].sum()
+        only_exact_passes[each] = (
+            passed[reworded].sum() <= _MOST_REWORDED_PASSES * matches[reworded].sum()
+        )
 
     overturned = np.where(failed & exact, 1.0, marks)
     if (disputed := (failed & (matches == 1) & ~exact)[rows]).any():
-        candidates = _with_texts(pairs.with_columns(unread=unread[rows]).filter(disputed), texts)
+        candidates = _with_texts(
+            pairs.with_columns(only_exact_passes=only_exact_passes[rows]).filter(disputed), texts
+        )
         overturned[_plainly_right(candidates, pairs["reference"])] = 1
     if (disputed := (passed & (matches == 0))[rows]).any():
         candidates = _with_texts(pairs.filter(disputed), texts)
@@ -81,21 +85,22 @@ def regraded(texts: pl.DataFrame, marks: Floats, versions: list[Codes]) -> Float
 
 
 def _judgeable(texts: pl.DataFrame) -> pl.DataFrame | None:
-    """Each `row`'s answer beside each of its short references, in normal form; None for none."""
+    """Each `row`'s answer beside each of its references, in normal form; None for none."""
     readable = texts.with_row_index("row").filter(
         _ANSWER.str.len_bytes() <= _MAX_ANSWER_BYTES,
         _REFERENCE.str.len_bytes() <= _MAX_REFERENCE_BYTES,
-        ~_REFERENCE.str.contains(_OPERATORS),
     )
     if readable.is_empty():
         return None
     pairs = normalised_pairs(readable["answer"], readable["reference"])
-    pairs = pairs.filter(_words(_REFERENCE) <= _MAX_REFERENCE_WORDS)
     if pairs.is_empty():
         return None
+    is_formula = pl.lit(readable["reference"].str.contains(_OPERATORS)[pairs["row"]])
+    is_phrase = ~is_formula & (_words(_REFERENCE) <= _MAX_REFERENCE_WORDS)
+    contains = holds_words(_ANSWER, _REFERENCE) | holds_words(_REFERENCE, _ANSWER)
     return pairs.with_columns(
         row=readable["row"][pairs["row"]],
-        matches=holds_words(_ANSWER, _REFERENCE) | holds_words(_REFERENCE, _ANSWER),
+        matches=(_ANSWER == _REFERENCE) | (is_phrase & contains),
         exact=_ANSWER == _REFERENCE,
         is_class=pl.len().over(_REFERENCE) > _CLASS_SHARE * pairs["row"].n_unique(),
     )
@@ -118,22 +123,24 @@ def _with_texts(pairs: pl.DataFrame, texts: pl.DataFrame) -> pl.DataFrame:
 def _plainly_right(pairs: pl.DataFrame, references: pl.Series) -> Codes:
     """The rows whose answer gives its reference, and none of the other `references` or options.
 
-    An answer with room to hold its reference by luck counts only if it is `unread`: the grader
-    passes almost nothing of its version but exact matches.
+    An answer that may hold its reference by luck counts only if the grader passes almost nothing
+    of its version but exact matches.
     """
     numbers, is_number = pl.col("numbers"), _REFERENCE.str.contains(f"^{_NUMBER}$")
     # Of several numbers, the last is the answer, as in the usual grading of GSM8K.
     concludes = ~is_number | (numbers.list.last() == _REFERENCE)
     states = holds_words(_ANSWER, _REFERENCE) & ~pl.col("hedges") & concludes
     abbreviates = holds_words(_REFERENCE, _ANSWER) & (2 * _words(_ANSWER) >= _words(_REFERENCE))
-    has_room = ~pl.col("is_short") | pl.col("is_given") | pl.col("is_class")
-    has_room |= is_number & (numbers.list.len() > 1)
+    may_be_luck = ~pl.col("is_short") | pl.col("is_given") | pl.col("is_class")
+    may_be_luck |= is_number & (numbers.list.len() > 1)
     # The commonest references come first, so that a small set of classes is tried in full.
     counts = references.value_counts(name="count")
     decoys = counts.sort("count", _REFERENCE.hash(), descending=True)["reference"].head(_DECOYS)
     own = _REFERENCE.str.join(" ").over("row")
     lucky = _found(_ANSWER, decoys).list.set_difference(_found(own, decoys)).list.len() > 0
-    right = pairs.filter((states | abbreviates) & (~has_room | pl.col("unread")) & ~lucky)
+    right = pairs.filter(
+        (states | abbreviates) & (~may_be_luck | pl.col("only_exact_passes")) & ~lucky
+    )
     return right["row"].to_numpy().astype(np.intp)
 
 

@@ -18,20 +18,23 @@ _POINT, _MINUS, _SLASH = "\ue000", "\ue001", "\ue002"
 _QUOTED = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
 _LIST = rf"^[\[({{]\s*(?:(?:{_QUOTED})[\s,]*)+[\])}}]$"
 _FRACTION_OR_DATE = r"(\b\d{1,3}|\b\d{4}/\d\d?)/(\d)"
-# A link, a path, or a term such as "km/h" or "N/A", with a side too short to stand alone.
-_ONE_TERM = r"://|^[~.]*/|(^|/)[^/]{0,2}($|/)"
+# A link, a path, or a term such as "60 km/h", with a side too short to stand alone.
+_ONE_TERM = r"^\S*$|://|^[~.]*/|(^|/)[^/]{0,2}($|/)"
 # A text with a longer stretch than this between its marks is prose, and not a list.
 _PROSE = r"(?:[^\s|;/]+\s+){25}"
 _UNSPACED_SCRIPTS = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]"
+# The symbols that tell one formula or name from another, as in "x < 5" and "C++".
+_SYMBOLS = r"+×÷±<>≤≥=≠\^#"
 _STOP_WORDS = ["the", "a", "an", "of", "in", "and"]
 
 
 def normalised(texts: pl.Series) -> pl.Series:
     """Texts in SQuAD's normal form: without letter case, punctuation, articles or extra spaces.
 
-    It departs from SQuAD where that would make different answers equal. A number keeps its sign and
-    its decimal point, a hyphen or a slash separates words, and an "a" that no word follows is kept,
-    as in a multiple-choice answer. In scripts without spaces, each character is a word.
+    It departs from SQuAD where that would make different answers equal. A number keeps its sign,
+    its decimal point and its fraction bar. Elsewhere a hyphen or a slash separates words. An "a"
+    that no word follows is kept, as in a multiple-choice answer. A mathematical symbol is a word,
+    and so is each character of a script without spaces.
 
     Args:
         texts: A column of any type.
@@ -42,29 +45,42 @@ def normalised(texts: pl.Series) -> pl.Series:
     >>> normalised(pl.Series(["The  U.S. Navy!", "-1,200.5", "(A)", "?"])).to_list()
     ['us navy', '-1200.5', 'a', None]
     """
-    text = pl.first().str.normalize("NFKC").str.to_lowercase()
+    texts = as_text(texts)
+    # Unicode's normal form is slow to find, and ASCII is already in it.
+    wide = (texts.str.len_bytes() > texts.str.len_chars()).arg_true()
+    texts = texts.clone().scatter(wide, texts.gather(wide).str.normalize("NFKC"))
+    text = pl.first().str.to_lowercase()
     for pattern, replacement in (
+        # The language of a Markdown code fence is no part of the code.
+        (r"```\w*\n", " "),
+        ("!=", "≠"),
+        (r"(\d)/(\d)", f"${{1}}{_SLASH}$2"),
         (r"\.(\d)", f"{_POINT}$1"),
         (rf"{_POINT}0+\b", ""),
         (rf"(^|[\s(\[{{=:$])[-−]([$€£]?)([\d{_POINT}])", f"$1{_MINUS}$3"),
         (r"(\d),(\d{3})", "$1$2"),
         (r"(\d),(\d{3})", "$1$2"),
+        # An asterisk is a symbol only in a product. Elsewhere it is Markdown's emphasis.
+        (r"([\w)]) ?\* ?([\d(])", "$1×$2"),
         (r"['’]|\.\b", ""),
-        (_UNSPACED_SCRIPTS, " $0 "),
-        (rf"[^\p{{L}}\p{{M}}\p{{N}}{_POINT}{_MINUS}]+", " "),
+        (f"{_UNSPACED_SCRIPTS}|[{_SYMBOLS}]", " $0 "),
+        # Single spaces are left alone, since replacing each with itself is slow.
+        (rf"[^ \p{{L}}\p{{M}}\p{{N}}{_POINT}{_MINUS}{_SLASH}{_SYMBOLS}]+", " "),
+        ("  +", " "),
         (r"^ | $", ""),
         (r"(^| )(?:(?:an?|the) )+", "$1"),
     ):
         text = text.str.replace_all(pattern, replacement)
-    text = text.str.replace_many([_POINT, _MINUS], [".", "-"]).replace("", None)
-    return as_text(texts).to_frame().select(text).to_series()
+    text = text.str.replace_many([_POINT, _MINUS, _SLASH], [".", "-", "/"]).replace("", None)
+    return texts.to_frame().select(text).to_series()
 
 
 def alternatives(references: pl.Series) -> pl.Series:
     """The right answers that each reference lists.
 
     A reference is a list cell, a JSON or Python list of strings, or short texts separated by "|",
-    or else by ";", or else by "/". A fraction, a date, a link and prose are each one answer.
+    or else by "/". A fraction, a date, a link, a path and prose are each one answer. So is a list
+    with commas or semicolons, since all of its parts may be needed.
 
     Args:
         references: A column of any type.
@@ -92,8 +108,6 @@ def alternatives(references: pl.Series) -> pl.Series:
         .then(pl.concat_list(text))
         .when(text.str.contains("|", literal=True))
         .then(text.str.split("|"))
-        .when(text.str.contains(";", literal=True))
-        .then(text.str.split(";"))
         .when(guarded.str.contains(_ONE_TERM))
         .then(pl.concat_list(text))
         .otherwise(guarded.str.split("/"))
@@ -162,35 +176,11 @@ def matches_exactly(answers: pl.Series, references: pl.Series) -> pl.Series:
     [True, False]
     """
     pairs = normalised_pairs(answers, references)
-    equal = _any_alternative(pairs, pl.col("answer") == pl.col("reference"), len(answers))
+    found = pairs.group_by("row").agg(equal=(pl.col("answer") == pl.col("reference")).any())
+    equal = pl.repeat(None, len(answers), dtype=pl.Boolean, eager=True)
+    equal = equal.scatter(found["row"], found["equal"])
     # What looks like a list may be one answer, such as "AC/DC" or the output of a program.
     return equal | (normalised(answers) == normalised(references))
-
-
-def matches_leniently(answers: pl.Series, references: pl.Series) -> pl.Series:
-    """Whether each answer contains an alternative of its reference, or is contained in one.
-
-    Whole words are compared, together and in order, so "18" is not found in "180" or in "-18".
-
-    Args:
-        answers: The answers.
-        references: The reference of each.
-
-    Returns:
-        A Boolean for each answer; null where the answer or the reference has no words.
-
-    >>> answers = pl.Series(["It was Richard Nixon.", "Nixon", "Richard Burton"])
-    >>> matches_leniently(answers, pl.Series(["Richard Nixon"] * 3)).to_list()
-    [True, True, False]
-    """
-    answer, reference = pl.col("answer"), pl.col("reference")
-    either = holds_words(answer, reference) | holds_words(reference, answer)
-    return _any_alternative(normalised_pairs(answers, references), either, len(answers))
-
-
-def _any_alternative(pairs: pl.DataFrame, matches: pl.Expr, rows: int) -> pl.Series:
-    found = pairs.select("row", match=matches).group_by("row").agg(pl.col("match").any())
-    return pl.repeat(None, rows, dtype=pl.Boolean, eager=True).scatter(found["row"], found["match"])
 
 
 def word_overlap(answers: pl.Series, references: pl.Series) -> pl.Series:

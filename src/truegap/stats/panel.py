@@ -55,7 +55,7 @@ def consensus(scores: Floats, signals: Floats, pass_fail: bool) -> Consensus:
         Bartlett (1937), British Journal of Psychology 28:97, for the weights.
         Baron and others (2014), Decision Analysis 11:133, for extremising.
 
-    Of three equally good graders, two pass the last answer. Their odds of 2 are doubled to 4:
+    Of three equally good graders, two pass the last answer. Their odds of 2 are squared:
 
     >>> marks = np.array([[1.0, 0, 1, 0, 1], [1, 0, 0, 1, 1], [1, 0, 1, 1, 0]])
     >>> marks = np.hstack([marks, np.tile([1.0, 0], (3, 5))])
@@ -96,14 +96,26 @@ def _factor_weights(marks: Floats) -> Floats:
     return np.asarray(loadings / (1 - loadings**2))
 
 
-def planned_variance(variance: Floats) -> Floats:
-    """The variance to allocate labels by, for cases whose answers' variances add up to `variance`.
+def planned_variance(marks: Floats, variances: Floats) -> Floats:
+    """Each case's variance, by which to allocate labels.
 
-    Its floor keeps a good share of the labels on the cases that the panel is sure of, where only
-    people can show that the whole panel is fooled. The floor rises with the mean variance, because
-    graders that often disagree are also more often wrong together.
+    It has a floor, which keeps a good share of the labels on the cases that the panel is sure of.
+    Only people can show there that the whole panel is fooled. The floor rises with the mean
+    variance, because graders that often disagree are also more often wrong together. It is higher
+    where the panel sees a change, because a change in the other direction is twice the mistake.
+
+    Args:
+        marks: The `consensus` on each answer, indexed by version and case.
+        variances: The variance of each of those.
+
+    Returns:
+        The variance of each case's label, or of the difference between its two labels.
+
+    >>> planned_variance(np.array([[1.0, 0], [1, 1]]), np.zeros((2, 2))).tolist()
+    [0.03, 0.12]
     """
-    return np.asarray(variance + _UNANIMOUS_VARIANCE + variance.mean() / 2)
+    variance, largest_mistake = variances.sum(axis=0), 1 + np.abs(marks[-1] - marks[0])
+    return np.asarray(variance + variance.mean() / 2 + _UNANIMOUS_VARIANCE * largest_mistake**2)
 
 
 def disagreement_levels(groups: Codes, variance: Floats, labels: int) -> Codes:

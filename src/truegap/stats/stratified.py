@@ -10,7 +10,7 @@ The loops are plain Python: on the dozen numbers of a usual audit it is faster t
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from heapq import heappop, heappush
 from itertools import product
 from math import inf, log, prod, sqrt
@@ -74,15 +74,14 @@ class VarianceAdjustment:
         design_effect: The design effect of the first phase, as from clusters.
         df: The degrees of freedom of Student's t; infinite for the normal distribution.
         conservative: Whether to add a continuity correction, and to forgo the mid-p limit.
-        largest_mistake: For a panel's strata, which take the `_PanelTest`: how far the panel can be
-            wrong about one answer.
+        panel: Whether the strata come from a panel of graders, and so take the `_PanelTest`.
     """
 
     added_variance: float = 0.0
     design_effect: float = 1.0
     df: float = inf
     conservative: bool = False
-    largest_mistake: float | None = None
+    panel: bool = False
 
     def critical_value(self, alpha: float) -> float:
         """The two-sided critical value at significance level `alpha`."""
@@ -142,9 +141,7 @@ def fit_strata(
     # sides. A score's interval has no coverage to spare.
     if adjust.conservative or bounds[0] != -bounds[1]:
         error = 0.0
-    one_sided: Callable[..., _OneSidedTest] = _OneSidedTest
-    if adjust.largest_mistake and not adjust.conservative:
-        one_sided = partial(_PanelTest, largest_mistake=adjust.largest_mistake)
+    one_sided = _PanelTest if adjust.panel and not adjust.conservative else _OneSidedTest
     lower = one_sided(terms, 1, bounds[0], adjust.added_variance, error)
     upper = one_sided(terms, -1, -bounds[1], adjust.added_variance, error)
 
@@ -243,7 +240,7 @@ class _OneSidedTest:
         return drop / sqrt(drop * slack + self._constrained_fit(slack)[1])
 
     def _constrained_fit(self, slack: float) -> tuple[float, float]:
-        """The drop in the mean, and all of the variance that is not within strata."""
+        """The drop in the mean, and the variance that is not in `drop * slack`."""
         means = [(s, s.constrained_mean(slack)) for s in self.strata]
         overall = sum([s.weight * mean for s, mean in means])
         between = sum([s.between_factor * (mean - overall) ** 2 for s, mean in means])
@@ -254,25 +251,20 @@ class _PanelTest(_OneSidedTest):
     """The score test in a panel's strata, where the labels may show hardly any variance.
 
     The allowance for unseen mistakes is then most of the interval, and this *panel's allowance* is
-    tighter in three ways. The first phase takes its part of the drop, as it does in the full
-    likelihood. An unseen mistake is about one of a case's answers, and not both. And in a gap,
-    every stratum may take the mid-p limit, since residuals from a prediction are never all equal.
+    tighter in two ways. The usual test explains a lower mean by the labels' distributions alone.
+    Here the strata's shares of the cases may move too, as in the full likelihood: to first order,
+    a variance `v` between strata lowers the mean by `v / slack`. And in a gap, every stratum may
+    take the mid-p limit, since residuals from a prediction are never all equal.
     """
 
     def __init__(
-        self,
-        terms: list[_Term],
-        sign: int,
-        bound: float,
-        added_variance: float,
-        error: float,
-        largest_mistake: float,
+        self, terms: list[_Term], sign: int, bound: float, added_variance: float, error: float
     ) -> None:
         super().__init__(terms, sign, bound, added_variance, error)
-        for stratum in (each for each in self.strata if each.histogram):
-            stratum.depth = max(min(stratum.depth, largest_mistake - stratum.mean), 0.0)
+        for stratum in self.strata:
             stratum.mid_p_factor = _mid_p_factor(error, stratum.per_label * stratum.depth)
-        between = sum(each.between_factor for each in self.strata) * (2 * largest_mistake) ** 2
+        span = max(each.base + each.mean for each in self.strata) - bound
+        between = sum(each.between_factor for each in self.strata) * span**2
         self.largest_error = sqrt(self.largest_error**2 + between + max(added_variance, 0))
         self.largest_drop = inf
 
@@ -472,8 +464,7 @@ def expected_width(
             ]
             strata.append(Stratum(size, _expected_labels(chances, count), _score_or_gap(scores)))
     bounds = (-1.0, 1.0) if len(pass_rates) == 2 else (0.0, 1.0)
-    adjustment = VarianceAdjustment(largest_mistake=1 if panel else None)
-    low, high = fit_strata(strata, bounds, adjustment).limits(alpha)
+    low, high = fit_strata(strata, bounds, VarianceAdjustment(panel=panel)).limits(alpha)
     return high - low
 
 

@@ -203,8 +203,8 @@ def fit_two_phase(sample: TwoPhaseSample, bounds: Limits, conservative: bool = F
         method += "-conservative"
     else:
         bounds = _bounds_on_unlabelled(sample, values, bounds, prediction is not None)
-    span = sample.signals.span if isinstance(sample.signals, PanelSignals) else None
-    adjustment = VarianceAdjustment(added, effect, df, conservative, span)
+    panel = isinstance(sample.signals, PanelSignals)
+    adjustment = VarianceAdjustment(added, effect, df, conservative, panel)
     return fit_strata(strata, bounds, adjustment, method)
 
 
