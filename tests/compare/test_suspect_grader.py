@@ -282,7 +282,7 @@ def test_a_column_called_answer_may_hold_the_references(tmp_path):
     rows = with_texts().rename({"answer": "prediction", "reference": "answer"})
     rows.write_csv(tmp_path / "results.csv")
     found = suspect(tmp_path / "results.csv")
-    assert "--reference-column answer --answer-column prediction" in found.command
+    assert "-column" not in found.command
     assert run(found.command, tmp_path).startswith("DRAWN")
     with open_audit(tmp_path / "audit.db") as audit:
         item = audit.items()[0]

@@ -26,7 +26,7 @@ from truegap.estimate.study import Study
 from truegap.estimate.verdict import Judgement
 from truegap.infer.hashes import is_hash
 from truegap.infer.second_graders import Marks, names_a_grader, other_columns, second_graders
-from truegap.infer.texts import find_texts, names_more_than_text
+from truegap.infer.texts import text_columns
 from truegap.stats.estimate import Estimate, t_quantile, z_quantile
 from truegap.stats.means import fit_paired_gap, fit_unpaired_gap
 from truegap.stats.sample import Codes, Floats, design_effect, variance_of_mean
@@ -187,21 +187,8 @@ def _sample(metric: Judgement) -> _Graded | None:
     names = metric.pairs.old.version, metric.pairs.new.version
     versions = [np.flatnonzero((scores.frame["version"] == name).to_numpy()) for name in names]
     first = Marks.of(scores.metric.name, scale, scores.frame["score"])
-    columns = _text_columns(scores, names)
+    columns = text_columns(scores, names)
     return _Graded(metric, scores, first, versions, _texts(scores, columns), columns)
-
-
-def _text_columns(scores: Scores, versions: Sequence[str]) -> dict[str, str]:
-    """The frame's column for each of question, reference and answer that it has."""
-    frame, columns = scores.frame, dict[str, str | None](zip(TEXTS, TEXTS, strict=True))
-    if not ("answer" in frame and "reference" in frame):
-        answer, beside, reference = find_texts(scores, versions)
-        output = next((name for name in beside if not names_more_than_text(name)), None)
-        if answer and output and not reference and _belongs_to_the_case(frame, answer):
-            # Many data sets call their expected answers "answer".
-            answer, reference = output, answer
-        columns |= {"answer": answer, "reference": reference}
-    return {role: name for role, name in columns.items() if name and name in frame}
 
 
 def _texts(scores: Scores, columns: Mapping[str, str]) -> pl.DataFrame | None:
@@ -222,11 +209,6 @@ def _texts(scores: Scores, columns: Mapping[str, str]) -> pl.DataFrame | None:
 def _has_text(scores: Scores) -> bool:
     """Whether no version was stored with only hashes of its text."""
     return all(run.has_text for run in scores.runs)
-
-
-def _belongs_to_the_case(frame: pl.DataFrame, column: str) -> bool:
-    rows = pl.DataFrame({"case": frame["case"], "cell": as_text(frame[column])})
-    return rows.n_unique() == rows["case"].n_unique() < rows.height
 
 
 def _second_opinions(graded: _Graded, apart: set[str]) -> Iterator[_Opinions]:

@@ -31,6 +31,7 @@ from truegap.infer.identity import (
 from truegap.infer.layout import AnalysisNeeds
 from truegap.infer.runs import RunFiles, group_into_runs, is_chronological, task_of
 from truegap.infer.scorecard import tidy_all, with_metrics
+from truegap.infer.texts import with_answer_as_reference
 from truegap.infer.tidy import TidyTable
 from truegap.render.redaction import short_id
 
@@ -50,7 +51,9 @@ class TidyTables:
     def scores(self) -> Scores:
         """The one table of scores, with everything that was inferred in making it."""
         scores = _stack(self.parts, self.options, self.needs)
-        return self.classifier.scored(scores) if self.classifier else scores
+        if self.classifier:
+            return self.classifier.scored(scores)
+        return scores if self.options.get("answer_column") else with_answer_as_reference(scores)
 
 
 def tidy_tables(tables: Sequence[Table], options: ReadOptions, needs: AnalysisNeeds) -> TidyTables:

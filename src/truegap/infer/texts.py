@@ -7,12 +7,15 @@ has a prediction beside it, or that one called `solution` follows the system's o
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import polars as pl
 
+from truegap.core.messages import Message, UserText
 from truegap.core.names import ROLES, find_roles, has_word, is_bookkeeping, is_expense, words_of
-from truegap.core.scores import Scores, as_text
+from truegap.core.scores import TEXTS, Scores, as_text
+from truegap.core.spec import Inference
 from truegap.infer.categories import EXPECTED, GIVEN, GRADER
 
 # An answer that this share of the cases have in common is a stock reply, such as "Done."
@@ -40,6 +43,7 @@ _NAMED_OUTPUT = (
     rf"^(generated|predicted|pred) |\b(?!answer choices){_OUTPUT}"
     r"( (choices|text|content|message|body|raw|\d+))*$"
 )
+_NO_OUTPUT = f"{_REMARK}|{EXPECTED}|{GIVEN}|case|test|human|meta(data)?"
 _ID = r"ids?|uuid|hash|sha\d*|fingerprint|url|link|path|file|run|trace|at"
 # A number, a date or a time, or a long hexadecimal id.
 _NOT_WORDS = r"^(?:[\d\W_TZ]*|[\da-f-]{16,})$"
@@ -88,6 +92,41 @@ def find_texts(scores: Scores, versions: Sequence[str]) -> Texts:
     expected = new[answer] if is_plain and not reference else None
     beside = (name for name in free if name in outputs or _is_beside(new[name], expected))
     return Texts(answer, tuple(n for n in beside if n not in (answer, reference)), reference)
+
+
+def text_columns(scores: Scores, versions: Sequence[str]) -> dict[str, str]:
+    """The frame's column for each of question, reference and answer that it has."""
+    frame, columns = scores.frame, dict[str, str | None](zip(TEXTS, TEXTS, strict=True))
+    if not ("answer" in frame and "reference" in frame):
+        answer, _, reference = find_texts(scores, versions)
+        columns |= {"answer": answer, "reference": reference}
+    return {role: name for role, name in columns.items() if name and name in frame}
+
+
+def with_answer_as_reference(scores: Scores) -> Scores:
+    """The `scores`, in which a column called `answer` is the reference if the versions share it.
+
+    Many data sets call their expected answers so. There must then be no other reference, and a
+    column that is named for the output, such as `prediction`, in which the versions differ.
+    """
+    frame, names = scores.frame, scores.names
+    own = next((name for name in names if names[name] == "answer"), "")
+    if words_of(own) != ["answer"] or "reference" in frame or len(scores.versions) < 2:
+        return scores
+    named = [name for name in frame.columns if name != "answer" and _names_an_output(name)]
+    if not named or _differs_within_a_case(frame, "answer"):
+        return scores
+    _, beside, reference = find_texts(scores, scores.versions)
+    outputs = (name for name in named if name in beside and _differs_within_a_case(frame, name))
+    if reference or not (output := next(outputs, None)):
+        return scores
+    roles = {"answer": "reference", output: "answer"}
+    reason = Message("it is the same in every version, and {} is not", UserText(output))
+    return replace(
+        scores,
+        frame=frame.rename(roles),
+        names={name: roles.get(column, column) for name, column in names.items()},
+    ).with_inferences(Inference("The reference", UserText(own), reason, column=own))
 
 
 def names_more_than_text(name: str) -> bool:
@@ -141,13 +180,24 @@ def _often_equal(cells: pl.Series, answers: pl.Series) -> bool:
     return equal.sum() > _STOCK * len(cells)
 
 
+def _differs_within_a_case(frame: pl.DataFrame, column: str) -> bool:
+    asked = frame.select(pl.col("^(case|turn)$"))
+    cells = asked.with_columns(cell=as_text(frame[column]))
+    return cells.hash_rows().n_unique() > asked.hash_rows().n_unique()
+
+
+def _names_an_output(name: str) -> bool:
+    words = words_of(name)
+    is_named = re.search(_NAMED_OUTPUT, " ".join(words)) and not has_word(_ID, words[-1:])
+    return bool(is_named) and not has_word(_NO_OUTPUT, words)
+
+
 def _holds_outputs(cells: pl.Series) -> bool:
     """Whether a column is named for the system's output, or holds chats that end with its reply."""
-    words = words_of(cells.name)
-    if has_word(f"{_REMARK}|{EXPECTED}|{GIVEN}|case|test|human|meta(data)?", words):
-        return False
-    is_named = re.search(_NAMED_OUTPUT, " ".join(words)) and not has_word(_ID, words[-1:])
-    return bool(is_named) or 2 * cells.str.contains(_ENDS_WITH_ASSISTANT).sum() > len(cells)
+    return _names_an_output(cells.name) or (
+        not has_word(_NO_OUTPUT, words_of(cells.name))
+        and 2 * cells.str.contains(_ENDS_WITH_ASSISTANT).sum() > len(cells)
+    )
 
 
 def _is_beside(cells: pl.Series, expected: pl.Series | None) -> bool:
