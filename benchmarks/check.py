@@ -12,6 +12,7 @@ import tempfile
 import time
 from itertools import combinations
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import polars as pl
@@ -75,6 +76,9 @@ def real():
     report("MMLU", [mmlu], flawed, 50)
     report_renamed("  with random ids", mmlu, flawed, 50, random)
     report_renamed("  with random ids and no subjects", mmlu.drop("subject"), flawed, 50, random)
+    for weight in (0.0, 0.03, 0.3, 1.0):
+        with patch("truegap.check.suspects._CATEGORY_WEIGHT", weight):
+            report(f"  with a weight of {weight} for subjects", [mmlu], flawed, 50)
     report("  random halves of the cases", halves(mmlu, random), flawed, 25)
     for size in (10, 7, 5, 3, 2):
         subsets = (random.choice(models, 14 - size, replace=False).tolist() for _ in range(RUNS))

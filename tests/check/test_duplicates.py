@@ -60,6 +60,12 @@ def test_another_name_number_or_negation_makes_another_question(first, second):
     assert checked((first, "x"), (second, "y")).duplicates == ()
 
 
+def test_a_word_in_the_place_of_a_function_word_is_not_an_added_word():
+    assert (
+        checked(("Turn on the kitchen lights",), ("Turn off the kitchen lights",)).duplicates == ()
+    )
+
+
 def test_a_reworded_question_is_a_duplicate_if_its_reference_is_the_same():
     reworded = ROUTE.format("Spain").replace("biggest", "largest")
     assert checked((ROUTE.format("Spain"), "AVE"), (reworded, "AVE")).duplicates == (("q0", "q1"),)

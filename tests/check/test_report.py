@@ -29,13 +29,14 @@ def long(name="score", **versions):
 
 
 def wrong_references(faulty=12):
-    """Of three versions, only `old` gives the wrong references of the first cases."""
+    """Only `old` gives the wrong references of the first cases. Others make their own slips."""
     rows = []
     for n in range(200):
         for version in ("old", "new", "other", "fourth"):
             reference = f"stale{n}" if n < faulty else f"true{n}"
             answer = reference if version == "old" else f"true{n}"
-            answer = f"slip{n}" if version == "old" and n >= 199 else answer
+            slips = n >= 199 if version == "old" else version != "new" and 190 <= n < 198
+            answer = f"slip{n}{version}" if slips else answer
             rows.append(
                 {"case": f"q{n:03}", "version": version, "question": f"Secret question {n}?"}
                 | {"reference": reference, "answer": answer, "score": int(answer == reference)}
@@ -145,6 +146,62 @@ def test_the_store_is_checked_and_runs_of_one_commit_are_repeats(flags, reposito
     assert (len(found["versions"]), len(found["suspects"]), found["flaky"]) == (4, 12, ["q100"])
     assert found["suspects"][0]["answer"] == ("true0" if flags else None)
     assert found["without_suspects"]["comparison"]["new"] == found["versions"][-1]
+
+
+def stored(runs, repository, cli, *flags):
+    """The check of a store with a commit for each run, which maps cases to wrong answers."""
+    for mistakes in runs:
+        repository.commit()
+        rows = [
+            {"case": f"q{n}", "question": f"Which is number {n}?", "reference": f"true{n}"}
+            | {"answer": mistakes.get(n, f"true{n}"), "score": int(n not in mistakes)}
+            for n in range(100)
+        ]
+        pl.DataFrame(rows).write_csv("results.csv")
+        assert cli("record", "results.csv", *flags).exit_code == 0
+    return truegap.check(".truegap")
+
+
+def test_a_store_of_one_system_is_not_accused_of_its_own_mistakes(repository, cli):
+    # Each commit corrects one mistake and makes a new one.
+    runs = [{n: f"off{n}" for n in range(first, first + 7)} for first in range(4)]
+    result = stored(runs, repository, cli)
+    assert (result.suspects, result.always_fail) == ((), ("q3", "q4", "q5", "q6"))
+    assert result.saturation.cases_left == 7
+    shown = " ".join(repr(result).split())
+    assert shown.startswith("CANNOT TELL")
+    assert shown.count("runs of one system") == 1
+    assert shown.index("runs of one system") < shown.index("Duplicates")
+    assert "none (hashes show only identical questions)" in shown
+
+
+def test_a_store_of_one_system_still_shows_near_matches(repository, cli):
+    mistakes = {n: f"off{n}" for n in range(6)} | {9: "surely true9"}
+    result = stored([mistakes] * 4, repository, cli, "--keep-text")
+    assert [(each.case, each.kind) for each in result.suspects] == [("q9", "close")]
+
+
+def test_the_best_score_names_a_metric_of_which_lower_is_better():
+    result = truegap.check(long("hallucinated", v1=[1, 0, 0, 0], v2=[1, 1, 0, 0]))
+    assert "on hallucinated, where lower is better" in " ".join(repr(result).split())
+
+
+@pytest.mark.parametrize(
+    ("reference", "answer"),
+    [("answer", "prediction"), ("answer", "model_answer"), ("solution", "completion")],
+)
+def test_the_texts_are_found_under_the_names_that_data_sets_give_them(reference, answer):
+    rows = wrong_references()
+    renamed = rows.rename({"reference": reference, "answer": answer})
+    assert truegap.check(renamed).suspects == truegap.check(rows).suspects != ()
+
+
+def test_a_score_beside_a_classifiers_predictions_does_not_lose_them():
+    rows, _ = made_up_answers(np.random.default_rng(0), 300, 6, options=4, faulty=0.04, ease=4)
+    classes = dict(enumerate(["billing", "refund", "login", "other"]))
+    rows = rows.with_columns(pl.col("answer", "reference").replace_strict(classes))
+    rows = rows.rename({"answer": "predicted_label", "reference": "gold_label", "score": "correct"})
+    assert truegap.check(rows).suspects == truegap.check(rows.drop("correct")).suspects != ()
 
 
 def test_a_reference_that_has_been_corrected_since_is_no_longer_suspect():

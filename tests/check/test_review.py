@@ -57,16 +57,18 @@ def saved(page):
     return download.value.path()
 
 
-def test_nothing_is_decided_until_a_case_is_chosen(visit):
+def test_the_first_case_is_selected_and_an_empty_list_is_pointed_out(visit):
     page = visit(truegap.check(results(["a", "b"])))
-    press(page, "x")
-    assert page.locator("input:checked").count() == 0
+    press(page, "s")
     assert saved(page).read_text().split() == []
+    assert "list is empty" in page.get_by_role("status").inner_text()
+    press(page, "x")
+    assert saved(page).read_text() == "b\n"
 
 
 def test_decisions_by_key_or_click_outlast_a_reload(visit):
     page = visit(truegap.check(results(["a", "b", "c", "d"])))
-    press(page, "jxsxku")
+    press(page, "xsxku")
     page.get_by_role("group", name="Decision on d").get_by_label("Exclude").check()
     page.reload()
     assert page.get_by_role("status").inner_text() == "3 of 4 decided; 2 to exclude"
@@ -76,7 +78,7 @@ def test_decisions_by_key_or_click_outlast_a_reload(visit):
 def test_awkward_ids_are_read_back_exactly_and_text_stays_text(visit):
     rows = results([*AWKWARD, "~kept"])
     page = visit(truegap.check(rows), width=360)
-    press(page, "j" + "x" * len(AWKWARD))
+    press(page, "x" * len(AWKWARD))
     assert page.get_by_text(SCRIPT).count() >= len(AWKWARD)
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
     after = truegap.check(rows, exclude=saved(page))
@@ -87,7 +89,7 @@ def test_awkward_ids_are_read_back_exactly_and_text_stays_text(visit):
 def test_a_list_saved_without_text_excludes_cases_whose_ids_are_questions(visit):
     rows = results(["Who wrote Emma, and when?", "Who wrote Dune?"]).rename({"case": "question"})
     page = visit(truegap.check(rows), text=False)
-    press(page, "jx")
+    press(page, "x")
     path = saved(page)
     assert "Dune" not in page.content() + path.read_text()
     assert [each.case for each in truegap.check(rows, exclude=path).suspects] == [
@@ -97,5 +99,5 @@ def test_a_list_saved_without_text_excludes_cases_whose_ids_are_questions(visit)
 
 def test_a_second_review_keeps_the_cases_of_the_first(visit):
     page = visit(truegap.check(results(["a", "b"]), exclude=["a"]))
-    press(page, "jx")
+    press(page, "jkx")
     assert saved(page).read_text() == "a\nb\n"

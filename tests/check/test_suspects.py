@@ -74,7 +74,10 @@ def test_another_number_or_the_questions_own_words_are_no_near_match(reference, 
 
 @pytest.mark.parametrize(
     "reply",
-    ["", " ", None, "I'm sorry, I can't help with that.", "I don't know", "N/A", "Error: timeout"],
+    [
+        *("", " ", None, "I'm sorry, I can't help with that.", "I don't know", "N/A"),
+        *("Error: timeout", "Request timed out.", "Rate limit exceeded", "503 Service Unavailable"),
+    ],
 )
 def test_a_shared_refusal_error_or_empty_answer_is_no_evidence(reply):
     assert suspects([*sound(5), *case("q", "Lima", *[reply] * 5)]) == []
@@ -118,6 +121,43 @@ def test_runs_of_one_system_do_not_accuse_all_its_mistakes():
     result = truegap.check([*sound(5), *rows])
     assert result.suspects == ()
     assert "versions_alike" in codes(result)
+
+
+def test_a_different_model_must_share_the_mistake_of_one_systems_runs():
+    rows = [
+        row
+        for n in range(30)
+        for row in case(f"q{n}", f"right{n}", *[f"off{n}"] * 4, f"off{n}" if n < 2 else f"right{n}")
+    ]
+    assert suspects([*sound(5), *rows]) == ["q0", "q1"]
+
+
+def test_different_versions_that_fail_most_of_a_hard_eval_are_not_one_system():
+    frame, _ = made_up_answers(np.random.default_rng(0), 300, 8, options=4, ease=-4)
+    assert "versions_alike" not in codes(truegap.check(frame.drop("answer", "reference")))
+
+
+@pytest.mark.parametrize("length", [1, 40])
+@pytest.mark.parametrize(
+    ("reference", "final"), [("5332", "5,265"), ("So it is 7.\n#### 7", "-0.5"), ("(A)", "C")]
+)
+def test_different_reasoning_agrees_by_its_final_number_or_letter(reference, final, length):
+    endings = f"The answer is {final}.", f"I get **{final}**", f"\\boxed{{{final}}}. A fine result."
+    answers = [f"Step {n} rules out B. " * length + end for n, end in enumerate(endings)]
+    [suspect] = truegap.check([*sound(3), *case("q", reference, *answers)]).suspects
+    assert (suspect.kind, suspect.agreeing, suspect.answer) == ("agreement", 3, final)
+
+
+def test_a_reference_met_on_the_way_to_another_number_is_no_near_match():
+    answers = (f"Take 12 and add {n}, which makes {12 + n}." for n in (1, 2, 3))
+    assert suspects([*sound(3), *case("q", "12", *answers)]) == []
+
+
+def test_answers_too_long_to_compare_are_no_clean_bill():
+    essays = (f"In essay {name} I argue at length. " * 20 for name in "xyz")
+    result = truegap.check([*sound(3), *case("q", "Lima", *essays)])
+    assert repr(result).startswith("CANNOT TELL")
+    assert "answers_too_long" in codes(result)
 
 
 def test_equal_evidence_counts_for_more_in_a_topic_with_many_suspects():

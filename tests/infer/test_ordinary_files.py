@@ -7,6 +7,8 @@ import pytest
 from results_made_up import codes
 
 from truegap import InputError, compare, score
+from truegap.pipeline.read import read
+from truegap.pipeline.resolve import resolve_scores
 
 
 def test_a_question_that_is_unlike_the_others_is_no_total():
@@ -179,3 +181,21 @@ def test_a_few_numbered_cases_may_have_many_repeats():
 def test_counts_of_passes_and_failures_under_the_cases_are_totals(write):
     rows = "".join(f"{n},{int(n % 4 > 0)}\n" for n in range(40))
     assert score(write(f"id,passed\n{rows}Passed,30\nFailed,10\n")).versions[0].cases == 40
+
+
+@pytest.mark.parametrize(
+    ("shared", "options", "expected"),
+    [(True, {}, "said"), (False, {}, "gold"), (True, {"answer_column": "answer"}, "gold")],
+)
+def test_an_answer_column_that_versions_share_beside_a_prediction_is_the_reference(
+    shared, options, expected
+):
+    rows = [
+        {"case": n, "version": version, "score": n % 2, "prediction": f"said {n} {version}"}
+        | {"answer": f"gold {n} {shared or version}"}
+        for n in range(10)
+        for version in ("v1", "v2")
+    ]
+    frame = resolve_scores(read([rows], options), options).frame
+    assert frame["answer"].str.starts_with(expected).all()
+    assert ("reference" in frame) == (expected == "said")

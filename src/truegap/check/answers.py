@@ -1,7 +1,8 @@
 """Whether the failed answers to a case agree, and how close they are to its reference.
 
 Only the words that answer the question are compared. Those of the question itself are left out, and
-so are those that fill many cases' answers, such as "the answer is".
+so are those that fill many cases' answers, such as "the answer is". Where the reference is a number
+or an option's letter, only the final answer is compared, as in the usual grading of GSM8K.
 """
 
 from dataclasses import dataclass
@@ -10,12 +11,13 @@ import numpy as np
 import polars as pl
 
 from truegap.check.outcomes import CaseOutcomes, Flags, fails
-from truegap.check.words import NUMBER, content_words, has_number
-from truegap.core.matching import alternatives, normalised
+from truegap.check.words import NUMBER, content_words
+from truegap.core.matching import alternatives, holds_words, normalised
 from truegap.infer.categories import first_places
-from truegap.infer.failures import NO_ERROR, is_failure_mark
+from truegap.infer.failures import NO_ERROR, REPORT, is_failure_mark
 from truegap.infer.hashes import is_hash
 from truegap.infer.texts import canonical_references
+from truegap.stats.sample import Codes, Floats
 
 # So many cases show how the versions fail where nothing is wrong with a case.
 _SAMPLE = 2_000
@@ -26,14 +28,25 @@ _LONGEST_ANSWER, _MOST_REFERENCE_WORDS = 400, 8
 _COMMON_SHARE, _COMMON_CASES = 0.1, 5
 # A text that versions share in so many cases, and that is right in none, is a stock reply.
 _STOCK_CASES = 3
-# How an answer in normal form declines to answer, or reports that the call failed.
+# Normal forms and lists of words take much memory, so only so many answers are read at once.
+_BATCH = 100_000
+_ASKED = pl.col("asked").str.split(" ")
+_FINDINGS = ("key", "closeness", "final", "is_too_long")
+# How an answer in normal form declines to answer, or stands in for one.
 _NO_ANSWER = (
     r"^(?:(?:im|i am|we are) )?(?:sorry|afraid|unable|not able|not sure)\b|^(?:i )?apolog|^as ai\b"
     r"|\bi (?:can ?not|cant|wont|will not|dont|do not|couldnt|could not|am unable|must decline)\b"
-    r"|\b(?:not enough|insufficient|no) (?:information|context)\b|^(?:api |internal )?error\b"
-    r"|^(?:n a|na|nan|null|none|unknown|unanswerable|refus\w+|timeout|timed out|invalid)$"
-    r"|^no (?:answer|response|output|idea)\b|\brate limit|^request (?:timed out|failed)"
+    r"|\b(?:not enough|insufficient|no) (?:information|context)\b|^(?:internal )?error\b"
+    r"|^(?:n a|na|nan|null|none|unknown|unanswerable|refus\w+|invalid)$"
+    r"|^no (?:answer|response|output|idea)\b"
 )
+# For each kind of final answer: a reference that is one, and where a text gives one. "A" and "I"
+# before another word are English words.
+_FIGURE = r"(?:\B[-−])?[$€£]?(?:\B\.)?\d(?:[\d,./:]*\d)?"
+_FINAL_ANSWERS = {
+    "number": (rf"(?:^|#### )\s*({_FIGURE})[%.\s]*$", _FIGURE),
+    "letter": (r"^\W*([A-J])\W*$", r"\b[B-HJ]\b|\b[AI](?:$|[^\w '’]| [^a-z]| is\b)"),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,13 +56,15 @@ class FailedAnswers:
     Attributes:
         votes: One row for each version that fails such a case with a real answer: the `case`, the
             `version`, the `row` of that answer, a `key` that equal answers share, how many versions
-            are `agreeing` on it, its `closeness` to the reference from 0 to 1, and whether the case
-            is `in_sample`.
+            are `agreeing` on it, its `closeness` to the reference from 0 to 1, any `final` answer
+            that it was compared by, and whether it `is_too_long` to compare by its words.
+        in_sample: For each case, whether it is in the sample.
         has_answers: Whether the results hold answers at all. If not, all failures count as equal.
         has_closeness: Whether there are references, and words to compare with them.
     """
 
     votes: pl.DataFrame
+    in_sample: Flags
     has_answers: bool
     has_closeness: bool
 
@@ -62,18 +77,19 @@ class FailedAnswers:
         sample = _with_texts(outcomes, outcomes.rows.filter(in_sample[outcomes.rows["case"]]))
         has_answers = bool((sample["answer"].str.strip_chars() != "").any())
         if has_answers:
-            rows = _compared(_still_failing(_with_texts(outcomes, rows), outcomes), sample)
+            rows = _still_failing(_with_texts(outcomes, rows), outcomes)
+            rows = _compared(outcomes, rows, sample)
         else:
-            rows = rows.with_columns(key=pl.lit(0, pl.UInt64), closeness=0.0)
+            rows = rows.with_columns(key=pl.lit(0, pl.UInt64), closeness=0.0, is_too_long=False)
+            rows = rows.with_columns(final=pl.lit(None, pl.String))
         votes = rows.filter(~_failed_calls(outcomes.scores.frame, rows["row"]))
-        votes = votes.drop_nulls("key").select("case", "version", "row", "key", "closeness")
+        votes = votes.drop_nulls("key").select("case", "version", "row", *_FINDINGS)
         if outcomes.results.height < outcomes.rows.height:
             votes = votes.sort(pl.len().over("case", "version", "key"), "closeness", "key")
             votes = votes.unique(["case", "version"], keep="last")
         votes = votes.with_columns(agreeing=pl.len().over("case", "key").cast(pl.Int64))
-        votes = votes.with_columns(in_sample=in_sample[votes["case"]])
         references = sample["reference"].filter(~is_hash(sample["reference"]))
-        return cls(votes, has_answers, has_answers and references.count() > 0)
+        return cls(votes, in_sample, has_answers, has_answers and references.count() > 0)
 
 
 def _failed_rows(outcomes: CaseOutcomes, cases: Flags) -> pl.DataFrame:
@@ -86,8 +102,7 @@ def _failed_rows(outcomes: CaseOutcomes, cases: Flags) -> pl.DataFrame:
 
 
 def _with_texts(outcomes: CaseOutcomes, rows: pl.DataFrame) -> pl.DataFrame:
-    roles = ("question", "reference", "answer")
-    return rows.with_columns(outcomes.texts(role, rows["row"]) for role in roles)
+    return rows.with_columns(outcomes.texts(role, rows["row"]) for role in ("reference", "answer"))
 
 
 def _still_failing(rows: pl.DataFrame, outcomes: CaseOutcomes) -> pl.DataFrame:
@@ -114,16 +129,21 @@ def _failed_calls(frame: pl.DataFrame, rows: pl.Series) -> pl.Series:
     return failed
 
 
+def _distinct(hashes: pl.Series) -> tuple[Flags, Codes]:
+    """Whether each row is the first with its hash, and the place of its own among those firsts."""
+    firsts = first_places(hashes)
+    is_first = firsts == np.arange(len(hashes))
+    return is_first, is_first.cumsum()[firsts] - 1
+
+
 def _normal_forms(texts: pl.Series) -> pl.Series:
     """Each text in normal form, as far as it is compared. A hash stays as it is."""
-    firsts = first_places(texts.hash())
-    is_first = firsts == np.arange(len(texts))
+    is_first, places = _distinct(texts.hash())
     distinct = texts.filter(is_first)
     forms = normalised(distinct.str.slice(0, _LONGEST_ANSWER))
-    forms = forms.zip_with(~is_hash(distinct), distinct)
     # An answer such as "+" has no words, and is still an answer.
-    forms = forms.fill_null(distinct.str.strip_chars()).replace("", None)
-    return forms.gather(is_first.cumsum()[firsts] - 1)
+    kept = (is_hash(distinct) | forms.is_null()).arg_true()
+    return forms.scatter(kept, distinct[kept].str.strip_chars().replace("", None)).gather(places)
 
 
 def _reference_forms(rows: pl.DataFrame) -> pl.DataFrame:
@@ -140,8 +160,8 @@ def _common_words(forms: pl.DataFrame) -> pl.Series:
     return words.group_by("word").len().filter(pl.col("len") >= least)["word"].drop_nulls()
 
 
-def _compared(rows: pl.DataFrame, sample: pl.DataFrame) -> pl.DataFrame:
-    """The failed `rows`, each with its `key` and its `closeness`. A refusal has no key."""
+def _compared(outcomes: CaseOutcomes, rows: pl.DataFrame, sample: pl.DataFrame) -> pl.DataFrame:
+    """The failed `rows`, each with its `_FINDINGS`. A refusal has no key."""
     sample = sample.with_columns(form=_normal_forms(sample["answer"]))
     sample_references = sample.select("case", "reference").unique()
     sample_references = sample_references.join(_reference_forms(sample), "reference")
@@ -150,61 +170,122 @@ def _compared(rows: pl.DataFrame, sample: pl.DataFrame) -> pl.DataFrame:
     is_answer = common.is_in(sample_references["form"].implode()) | common.str.contains(NUMBER)
     filler = common.filter(~is_answer)
 
-    rows = rows.with_columns(text=rows.select("case", "reference", "answer").hash_rows())
-    texts = rows.unique("text")
-    texts = texts.with_columns(
-        form=_normal_forms(texts["answer"]), asked=_normal_forms(texts["question"])
-    ).with_columns(pl.col("asked").fill_null("").str.split(" "))
-    words = content_words(pl.col("form")).list.filter(~pl.element().is_in(filler.implode()))
-    is_short = pl.col("answer").str.len_chars() <= _LONGEST_ANSWER
-    own = pl.when(is_short).then(words.list.set_difference("asked"))
-    texts = texts.with_columns(words=own)
-    # An answer with no word of its own is compared whole, and a long one exactly.
-    whole = pl.when(is_short).then("form").otherwise("answer")
-    key = pl.col("words").list.join(" ").replace("", None).fill_null(whole)
-    texts = texts.with_columns(key=key.hash())
-
-    references = _reference_forms(texts)
-    closeness = _closeness(texts, references, pl.concat([filler, _common_words(sample_references)]))
-    rows = rows.select("case", "version", "row", "text").join(
-        texts.select("text", "form", "key").join(closeness, "text", how="left"), "text"
+    # An item is a case with one of its references, and a text is one answer to an item.
+    is_first, item = _distinct(rows.select("case", "reference").hash_rows())
+    items = rows.filter(is_first).select("row", "reference").with_row_index("item")
+    asked = _normal_forms(outcomes.texts("question", items["row"]))
+    items = items.with_columns(asked=asked.fill_null(""))
+    rows = rows.with_columns(item=items["item"].gather(item))
+    is_first, places = _distinct(rows.select("item", "answer").hash_rows())
+    texts = rows.select("item", "answer").filter(is_first)
+    references = _reference_forms(items)
+    expected = _expected_words(items, references, [*filler, *_common_words(sample_references)])
+    items = items.with_columns(
+        pl.col("reference").str.extract(pattern).alias(kind)
+        for kind, (pattern, _) in _FINAL_ANSWERS.items()
     )
-    classes = pl.concat([references["form"], sample_references["form"]]).unique()
-    right = sample.filter(~fails(pl.col("quality")))["form"].unique()
-    key = pl.when(~_is_no_answer(rows, classes, right)).then("key")
-    return rows.with_columns(pl.col("closeness").fill_null(0.0), key=key)
+    found = pl.concat(
+        _findings(texts[start : start + _BATCH], items, expected, filler)
+        for start in range(0, texts.height or 1, _BATCH)
+    )
+    rows = rows.select("case", "version", "row").hstack(found[places])
+    classes = pl.concat([references["form"], sample_references["form"]]).hash()
+    right = sample.filter(~fails(pl.col("quality")))["form"].hash()
+    return rows.with_columns(key=pl.when(~_is_no_answer(rows, classes, right)).then("key"))
 
 
-def _closeness(texts: pl.DataFrame, references: pl.DataFrame, common: pl.Series) -> pl.DataFrame:
-    """For each `text`, the overlap coefficient of its words with its reference's best alternative.
+def _findings(
+    texts: pl.DataFrame, items: pl.DataFrame, expected: pl.DataFrame, filler: pl.Series
+) -> pl.DataFrame:
+    """What each of these `texts` shows, and what `_is_no_answer` needs to know of it."""
+    answer, form, is_right = pl.col("answer"), pl.col("form"), pl.col("is_right")
+    texts = texts.with_row_index("text").with_columns(
+        *items[texts["item"], ["asked", *_FINAL_ANSWERS]],
+        form=_normal_forms(texts["answer"]),
+        is_short=answer.str.len_chars() <= _LONGEST_ANSWER,
+    )
+    own = content_words(form, filler).list.set_difference(_ASKED).list.join(" ")
+    texts = texts.with_columns(words=pl.when("is_short").then(own).replace("", None))
+    texts = texts.with_columns(closeness=_closeness(texts, expected))
+    texts = texts.join(_final_answers(texts), "text", how="left", maintain_order="left")
+    # An answer with no word of its own is compared whole, and a long one exactly.
+    key = pl.coalesce("words", pl.when("is_short").then(form).otherwise(answer))
+    declines = form.str.contains(_NO_ANSWER) | answer.str.head(_LONGEST_ANSWER).str.contains(REPORT)
+    return texts.select(
+        # An answer that fails though it ends on its reference is a near match, in words of its own.
+        key=pl.when(~is_right).then("final_form").otherwise(key).hash(),
+        closeness=pl.coalesce(is_right.cast(pl.Float64), "closeness"),
+        final=pl.when(~is_right).then("final"),
+        is_too_long=~pl.col("is_short") & is_right.is_null(),
+        form=pl.when(form.is_not_null()).then(form.hash()),
+        declines=declines,
+        is_symbol=form.str.contains(r"^(.{1,3}|[-\d. ]+)$"),
+    )
+
+
+def _final_answers(texts: pl.DataFrame) -> pl.DataFrame:
+    """For each `text` whose reference is a number or a letter, the last one that it gives, if any.
+
+    That is its `final` answer, which has a normal `final_form`, and `is_right` or not.
+    """
+    found = []
+    for kind, (_, in_text) in _FINAL_ANSWERS.items():
+        pairs = texts.select("text", "answer", expected=kind).drop_nulls("expected")
+        last = pl.col("answer").str.extract_all(in_text).list.last()
+        # A letter was matched with what follows it.
+        final = last.str.replace(r"(?s)^([A-J]).+", "$1")
+        found.append(pairs.filter(~is_hash(pairs["answer"])).with_columns(final=final))
+    finals = pl.concat(found).drop_nulls("final")
+    form, expected_form = (_normal_forms(finals[name]) for name in ("final", "expected"))
+    return finals.select("text", "final", final_form=form, is_right=form == expected_form)
+
+
+def _expected_words(
+    items: pl.DataFrame, references: pl.DataFrame, common: list[str]
+) -> pl.DataFrame:
+    """Each `word` of each `alternative` of an `item`'s reference, with counts of those words."""
+    form, word = pl.col("form"), pl.col("word")
+    short = references.filter(content_words(form).list.len() <= _MOST_REFERENCE_WORDS)
+    words = items.join(short, "reference").select(
+        "item", word=content_words(form, common).list.set_difference(_ASKED)
+    )
+    words = words.with_row_index("alternative").explode("word").drop_nulls()
+    words = words.with_columns(is_number=word.str.contains(NUMBER))
+    return words.with_columns(
+        size=pl.len().over("alternative"), numbers=pl.sum("is_number").over("alternative")
+    )
+
+
+def _closeness(texts: pl.DataFrame, expected: pl.DataFrame) -> Floats:
+    """For each text, the overlap coefficient of its words with its reference's best alternative.
 
     That is 1 if either holds all the words of the other. It is 0 if they give different numbers.
     """
-    expected = content_words(pl.col("form"))
-    references = references.filter(expected.list.len() <= _MOST_REFERENCE_WORDS).select(
-        "reference", expected=expected.list.filter(~pl.element().is_in(common.implode()))
+    given, word = pl.col("words"), pl.col("word")
+    pairs = texts.select("text", "item", "words").join(expected, "item")
+    pairs = pairs.filter(given.str.contains(word, literal=True)).filter(holds_words(given, word))
+    shared = pairs.group_by("text", "alternative").agg(
+        pl.first("words", "size", "numbers"), shared=pl.len(), shared_numbers=pl.sum("is_number")
     )
-    given, expected = pl.col("words"), pl.col("expected")
-    pairs = texts.select("text", "reference", "words", "asked").join(references, "reference")
-    pairs = pairs.with_columns(expected.list.set_difference("asked"))
-    pairs = pairs.with_columns(shared=given.list.set_intersection(expected).list.len())
-    conflict = has_number(given.list.set_difference(expected))
-    conflict &= has_number(expected.list.set_difference(given))
-    overlap = pl.col("shared") / pl.min_horizontal(given.list.len(), expected.list.len())
-    close = pairs.filter(pl.col("shared") > 0).filter(~conflict)
-    return close.select("text", closeness=overlap).group_by("text").max()
+    numbers = pl.min_horizontal("numbers", given.str.count_matches(rf"{NUMBER}\S*"))
+    size = pl.min_horizontal("size", given.str.count_matches(" ", literal=True) + 1)
+    close = shared.filter(numbers <= pl.col("shared_numbers"))
+    closeness, overlap = np.zeros(texts.height), close.select(pl.col("shared") / size)
+    np.maximum.at(closeness, close["text"].to_numpy(), overlap.to_series().to_numpy())
+    return closeness
 
 
 def _is_no_answer(rows: pl.DataFrame, classes: pl.Series, right: pl.Series) -> pl.Series:
-    """Whether each row's `form` is empty, a refusal, an error or a stock reply.
+    """Whether each row's hashed `form` is empty, a refusal, an error or a stock reply.
 
     None of the `classes`, which are references, is such a reply. A text that is `right` somewhere
     is no stock reply, and neither is a letter or a number.
     """
     form = pl.col("form")
-    repeated = rows.filter(rows.select("form", "case").hash_rows().is_duplicated())
-    shared = repeated.select("form", "case").unique()
-    stock = shared.group_by("form").len().filter(pl.col("len") >= _STOCK_CASES)
-    stock = stock.filter(~form.is_in(right.implode()), ~form.str.contains(r"^(.{1,3}|[-\d. ]+)$"))
-    declines = form.is_in(stock["form"].implode()) | form.str.contains(_NO_ANSWER)
+    repeated = rows.filter(
+        rows.select("form", "case").hash_rows().is_duplicated(), ~pl.col("is_symbol")
+    )
+    stock = repeated.select("form", "case").unique().group_by("form").len()
+    stock = stock.filter(pl.col("len") >= _STOCK_CASES, ~form.is_in(right.implode()))
+    declines = form.is_in(stock["form"].implode()) | pl.col("declines")
     return rows.select((declines & ~form.is_in(classes.implode())).fill_null(True)).to_series()

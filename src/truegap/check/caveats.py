@@ -13,6 +13,8 @@ from truegap.infer.hashes import is_hash
 _ENOUGH_VERSIONS = 5
 # So many near matches point at the grader, and not at single references.
 _MANY_CASES, _MANY_SHARE = 10, 0.05
+# The codes of the notes on cases that could not be judged.
+BLIND_SPOTS = ("versions_alike", "answers_too_long")
 
 
 def method_of(outcomes: CaseOutcomes, suspicion: Suspicion) -> str:
@@ -27,6 +29,29 @@ def method_of(outcomes: CaseOutcomes, suspicion: Suspicion) -> str:
         else ""
     )
     return " ".join([*sentences, f"Method: {evidence} beyond chance{ties}."])
+
+
+def blind_spots(suspicion: Suspicion) -> Iterator[Note]:
+    """The failed cases that could not be judged, which are said straight after the headline."""
+    if suspicion.repeated:
+        yield Note(
+            "versions_alike",
+            f"In {counted(suspicion.repeated, 'case')} a wrong reference cannot be told from a "
+            "wrong answer: the versions that fail alike there repeat each other's mistakes, as "
+            "runs of one system do. Read the cases that always fail, or add the results of a "
+            "different model.",
+        )
+    if suspicion.too_long:
+        yield Note(
+            "answers_too_long",
+            Message(
+                "In {} that most versions fail, answers are too long to compare, so a wrong "
+                "reference would be missed. Read the cases that always fail, or name a column of "
+                "short final answers with {}.",
+                counted(suspicion.too_long, "case"),
+                Option("answer_column"),
+            ),
+        )
 
 
 def limits_of(outcomes: CaseOutcomes, suspicion: Suspicion) -> Iterator[Note]:
@@ -94,12 +119,6 @@ def limits_of(outcomes: CaseOutcomes, suspicion: Suspicion) -> Iterator[Note]:
             "strict_grader",
             f"With near matches failing in {near_matches:,} cases, the grader may be too strict. "
             "Leaving those cases out does not correct that: check it with truegap audit draw.",
-        )
-    if suspicion.alike:
-        yield Note(
-            "versions_alike",
-            "These versions nearly always fail together, as runs of one system do, so their "
-            "agreement says little about a reference. Add the results of a different model.",
         )
     if suspicion.shared and answers.has_answers and not suspicion.suspects:
         yield Note(

@@ -11,12 +11,14 @@ import polars as pl
 
 from truegap.check.answers import FailedAnswers
 from truegap.check.outcomes import CaseOutcomes, Flags
+from truegap.formats.stored_runs import FORMAT as STORED
 from truegap.stats.sample import Codes, Floats
 
 # Fewer answers, or pairs of answers, than this say too little about chance.
 _LEAST_EVIDENCE = 20
-# Versions repeat each other if another version shares this much of a version's failures.
-_ALIKE = 0.8
+# Two versions are runs of one system if they agree so well on their failed answers (Cohen's kappa),
+# and in more than so many cases. Stored runs are of one system unless they show otherwise.
+_ALIKE, _ALIKE_CASES = 0.8, 10
 # Several thresholds are tried, and a false alarm could accuse many cases at once.
 _CRITICAL_Z, _EXCESS = 3, 1.5
 _FEW_CASES, _FEW_SHARE = 3, 0.02
@@ -34,16 +36,11 @@ def chance_agreement(outcomes: CaseOutcomes, answers: FailedAnswers) -> float:
     It is the share of such pairs that agree, and at least what a blind choice among the eval's
     wrong answers gives: 1 in 3 for four options, 1 for yes or no, and nearly 0 for free text.
     """
-    if not answers.has_answers:
-        return 1.0
-    uses = answers.votes.unique(["case", "key"])["key"].unique_counts().to_numpy().astype(float)
-    alike = (uses * (uses - 1)).sum() / max(uses.sum() * (uses.sum() - 1), 1)
-    # One of the options is right, and so not among the wrong answers to that case.
-    blind = alike / max(1 - alike, alike)
     sound = _on_sound_cases(outcomes, answers)
     pairs = sound.select((pl.len().over("case") - 1).sum()).item()
     agreeing = (sound["agreeing"] - 1).sum()
-    return float(max(blind, agreeing / pairs if pairs >= _LEAST_EVIDENCE else 0))
+    seen = agreeing / pairs if pairs >= _LEAST_EVIDENCE else 0
+    return float(max(_blind_agreement(answers), seen))
 
 
 def least_agreement(
@@ -89,11 +86,44 @@ def least_agreement(
     return threshold
 
 
-def repeat_each_other(outcomes: CaseOutcomes, answers: FailedAnswers) -> bool:
-    """Whether the versions nearly always fail together and alike, as runs of one system do."""
-    votes = answers.votes.filter("in_sample")
-    others = (outcomes.scored[votes["case"]] - 1).sum()
-    return bool(others >= _LEAST_EVIDENCE and (votes["agreeing"] - 1).sum() > _ALIKE * others)
+def systems_of(outcomes: CaseOutcomes, answers: FailedAnswers) -> Codes:
+    """For each version, the number of its system, which versions that repeat each other share.
+
+    Each commit may change a few answers, so a chain of alike versions is one system (single
+    linkage). Likeness is beyond chance, since different versions fail together on a hard eval.
+    """
+    sampled, versions = np.flatnonzero(answers.in_sample), len(outcomes.scores.versions)
+
+    def table(rows: pl.DataFrame, values: pl.Expr) -> Codes:
+        rows = rows.filter(answers.in_sample[rows["case"]])
+        cells = np.zeros((versions, len(sampled)), np.intp)
+        places = rows["version"].to_numpy(), np.searchsorted(sampled, rows["case"])
+        cells[places] = rows.with_columns(cell=values)["cell"].to_numpy()
+        return cells
+
+    given = table(answers.votes, pl.col("key").rank("dense"))
+    scored = table(outcomes.results, pl.col("value").is_not_null()).astype(float)
+    failed = (given > 0) @ scored.T
+    same = np.array([(given[:, own > 0] == own[own > 0]).sum(axis=1) for own in given])
+    chance = _blind_agreement(answers) * failed * failed.T / np.maximum(scored @ scored.T, 1)
+    is_stored = all(source.format == STORED for source in outcomes.scores.inputs)
+    alike = same - chance >= _ALIKE * ((failed + failed.T) / 2 - chance) - 1e-9
+    alike &= same > (0 if is_stored else _ALIKE_CASES)
+    systems = np.arange(versions)
+    for version in range(versions):
+        systems[np.isin(systems, systems[alike[version]])] = systems[version]
+    return systems
+
+
+def _blind_agreement(answers: FailedAnswers) -> float:
+    """The chance that two blind choices among the eval's wrong answers to a case are the same."""
+    if not answers.has_answers:
+        return 1.0
+    votes = answers.votes.filter(answers.in_sample[answers.votes["case"]])
+    uses = votes.unique(["case", "key"])["key"].unique_counts().to_numpy().astype(float)
+    alike = (uses * (uses - 1)).sum() / max(uses.sum() * (uses.sum() - 1), 1)
+    # One of the options is right, and so not among the wrong answers to that case.
+    return float(alike / max(1 - alike, alike))
 
 
 def _on_sound_cases(outcomes: CaseOutcomes, answers: FailedAnswers) -> pl.DataFrame:
@@ -101,7 +131,9 @@ def _on_sound_cases(outcomes: CaseOutcomes, answers: FailedAnswers) -> pl.DataFr
 
 
 def _share_that_is_only_hard(outcomes: CaseOutcomes, failing: Floats, counts: Codes) -> Floats:
-    """How many of the `counts` of cases that such a share of versions is `failing` may be sound.
+    """At each level of failure, the largest share of its cases that may be sound.
+
+    `failing` is the share of versions that fail at that level, and `counts` its number of cases.
 
     In an eval that is mostly passed, ever fewer sound cases are failed by ever more versions. So
     no level of failure has more sound cases than the levels around a half have on average. Faulty

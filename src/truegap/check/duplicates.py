@@ -48,6 +48,7 @@ class Duplicates:
     groups: list[list[int]]
     conflicting: list[bool]
     has_questions: bool
+    are_hashed: bool = False
 
 
 def find_duplicates(outcomes: CaseOutcomes) -> Duplicates:
@@ -56,8 +57,10 @@ def find_duplicates(outcomes: CaseOutcomes) -> Duplicates:
     if cases.is_empty():
         return Duplicates([], [], has_questions=False)
     question, words = pl.col("question"), pl.col("words")
-    forms = normalised(cases["question"]).zip_with(~is_hash(cases["question"]), cases["question"])
-    cases = cases.with_columns(words=content_words(pl.lit(forms))).filter(words.list.len() > 0)
+    hashes = is_hash(cases["question"])
+    forms = normalised(cases["question"]).zip_with(~hashes, cases["question"])
+    cases = cases.with_columns(asked=forms).with_columns(words=content_words(pl.col("asked")))
+    cases = cases.filter(words.list.len() > 0)
     # Only questions that agree in all of these can be duplicates.
     fixed = words.list.filter(pl.element().str.contains(f"{NUMBER}|{_NEGATIONS}")).list.join(" ")
     operators = question.str.extract_all(_OPERATORS).list.join("").alias("operators")
@@ -71,7 +74,8 @@ def find_duplicates(outcomes: CaseOutcomes) -> Duplicates:
     groups = _connected(pairs)
     conflicting = _conflicts(groups, cases)
     order = sorted(range(len(groups)), key=lambda place: not conflicting[place])
-    return Duplicates([groups[at] for at in order], [conflicting[at] for at in order], True)
+    groups, conflicting = [groups[at] for at in order], [conflicting[at] for at in order]
+    return Duplicates(groups, conflicting, has_questions=True, are_hashed=hashes.any())
 
 
 def _questions(outcomes: CaseOutcomes) -> pl.DataFrame:
@@ -113,7 +117,7 @@ def _near_pairs(cases: pl.DataFrame) -> Iterator[tuple[int, int]]:
     cases = cases.with_columns(form=forms.set(cases["uses"] > _RARE_REFERENCE, None))
     tokens = cases.select(word=pl.col("words").list.unique()).with_row_index().explode("word")
     left, right = _neighbours(tokens, cases["block"].to_numpy())
-    kept = ["case", "words", "question", "form"]
+    kept = ["case", "asked", "words", "question", "form"]
     pairs = cases[left, kept].hstack(cases[right, kept].rename(lambda name: f"{name}2"))
     lost, gained = pl.col("lost"), pl.col("gained")
     pairs = pairs.with_columns(
@@ -131,11 +135,16 @@ def _near_pairs(cases: pl.DataFrame) -> Iterator[tuple[int, int]]:
     old, new = lost.list.first(), gained.list.first()
     misspelt = (different == 2) & (old.str.head(1) == new.str.head(1)) & (union > 3)
     misspelt &= old.is_in(once) | new.is_in(once)
-    extended = (lost.list.len() == 0) != (gained.list.len() == 0)
+    # A word that takes the place of a function word, as "off" does that of "on", is not added.
+    one, other = (pl.col(name).str.split(" ") for name in ("asked", "asked2"))
+    is_within = one.list.set_difference(other).list.len() == 0
+    is_within |= other.list.set_difference(one).list.len() == 0
+    extended = is_within & (different > 0)
     # Without capital letters, a word that was replaced may be a name.
     shows_names = pl.col("question").str.contains(r"\p{Lu}") | (lost.list.len() == 0)
     reworded = pl.col("similar") & (extended | (pl.col("answered_alike") & shows_names))
-    pairs = pairs.with_columns(reworded=reworded).filter(reworded | misspelt)
+    pairs = pairs.with_columns(misspelt=misspelt).filter(pl.col("similar") | pl.col("misspelt"))
+    pairs = pairs.with_columns(reworded=reworded).filter(pl.col("reworded") | pl.col("misspelt"))
     for pair in pairs.iter_rows(named=True):
         changed = {*pair["lost"], *pair["gained"]}
         names = changed & {*_names(pair["question"]), *_names(pair["question2"])}
@@ -208,8 +217,9 @@ def _connected(pairs: Iterable[tuple[int, int]]) -> list[list[int]]:
 
 def _conflicts(groups: list[list[int]], cases: pl.DataFrame) -> list[bool]:
     """For each group, whether no answer is accepted by all of its references."""
-    members = pl.DataFrame({"case": groups}, {"case": pl.List(pl.Int64)}).with_row_index("group")
-    rows = members.explode("case").join(cases.select("case", "reference"), "case")
+    members = [(place, case) for place, group in enumerate(groups) for case in group]
+    rows = pl.DataFrame(members, {"group": pl.Int64, "case": pl.Int64}, orient="row")
+    rows = rows.join(cases.select("case", "reference"), "case")
     rows = rows.with_columns(form=alternatives(rows["reference"])).explode("form")
     rows = rows.with_columns(form=normalised(rows["form"])).drop_nulls("form")
     accepting = pl.col("case").n_unique()

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields
 
 import polars as pl
 
-from truegap.check.caveats import limits_of, method_of
+from truegap.check.caveats import BLIND_SPOTS, blind_spots, limits_of, method_of
 from truegap.check.duplicates import find_duplicates
 from truegap.check.outcomes import CaseOutcomes, Saturation, room_left
 from truegap.check.resolve import CheckedRuns, CheckSpec
@@ -33,6 +33,7 @@ from truegap.render.result import HIDDEN, Result
 from truegap.sections.summary import MetricSummary, metric_of
 
 _SUSPECTS_SHOWN, _EXAMPLES = 10, 3
+_ONLY_IDENTICAL = "hashes show only identical questions"
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -66,6 +67,7 @@ class EvalCheck(Result):
     metric: MetricSummary
     has_answers: bool = field(metadata=HIDDEN)
     has_questions: bool = field(metadata=HIDDEN)
+    has_hashed_questions: bool = field(metadata=HIDDEN)
     has_repeats: bool = field(metadata=HIDDEN)
     has_pass_and_fail: bool = field(metadata=HIDDEN)
     method: str = field(metadata=HIDDEN)
@@ -75,6 +77,7 @@ class EvalCheck(Result):
     def body(self) -> Iterator[Block]:
         yield self._headline()
         yield self._overview()
+        yield from self._blind_spots()
         shown = self.suspects[:_SUSPECTS_SHOWN]
         listed: list[Block] = [Grid(("case", "evidence"), tuple((s.case, s.reason) for s in shown))]
         if more := len(self.suspects) - len(shown):
@@ -93,6 +96,15 @@ class EvalCheck(Result):
             )
             yield Detail((), (Text(step),))
 
+    def blocks(self, text: bool = True) -> list[Block]:
+        """Everything to show. A note that follows the headline is not repeated at the end."""
+        blocks = super().blocks(text)
+        return [
+            each
+            for place, each in enumerate(blocks)
+            if not (isinstance(each, Note) and each in blocks[:place])
+        ]
+
     def small_print(self) -> Iterable[str]:
         return [f"{subject(self.metric)}.", self.method]
 
@@ -107,12 +119,17 @@ class EvalCheck(Result):
             {"case": pl.String}
         )
 
+    def _blind_spots(self) -> list[Note]:
+        return [note for note in self.notes if note.code in BLIND_SPOTS]
+
     def _headline(self) -> Headline:
         among = f"among {counted(self.cases, 'case')}, by the "
         among += f"{'answers' if self.has_answers else 'scores'} of "
         among += counted(len(self.versions), "version")
         if self.suspects:
             return Headline(counted(len(self.suspects), "suspect").upper(), among, "unsure")
+        if self._blind_spots():
+            return Headline("CANNOT TELL", f"which references are faulty {among}", "unsure")
         if self.has_answers and self.has_pass_and_fail and len(self.versions) > 1:
             return Headline("NO SUSPECTS", among)
         return Headline("NO SUSPECTS FOUND", f"{among}, which can show little")
@@ -121,6 +138,10 @@ class EvalCheck(Result):
         advice = Recommendation(
             "No reference stands out as faulty.", "That does not prove them right."
         )
+        if self._blind_spots():
+            advice = Recommendation(
+                "Read the cases that always fail.", "Their references could not be checked."
+            )
         if self.suspects:
             without = self.without_suspects
             reason = ""
@@ -134,6 +155,7 @@ class EvalCheck(Result):
         if self.has_questions:
             conflicts = len(self.conflicting)
             detail = f"{conflicts:,} with conflicting references" if conflicts else ""
+            detail = detail or (_ONLY_IDENTICAL if self.has_hashed_questions else "")
             facts.append(Fact("Groups of duplicates", f"{len(self.duplicates):,}", detail))
         if self.has_repeats:
             facts.append(Fact("Flaky", f"{len(self.flaky):,}", "passed and failed by one version"))
@@ -173,9 +195,12 @@ class EvalCheck(Result):
         return Message("{} ({}): {}", counted(len(cases), "case"), percent, examples)
 
     def _duplicates(self) -> str:
+        if not self.has_questions:
+            return "not checked: the results hold no questions"
+        found = counted(len(self.duplicates), "group") if self.duplicates else "none"
+        found += f" ({_ONLY_IDENTICAL})" if self.has_hashed_questions else ""
         if not self.duplicates:
-            return "none" if self.has_questions else "not checked: the results hold no questions"
-        found = counted(len(self.duplicates), "group")
+            return found
         if self.conflicting:
             found += f", {len(self.conflicting):,} with conflicting references"
         groups = [listing(group, _EXAMPLES) for group in self.duplicates[:_EXAMPLES]]
@@ -187,10 +212,13 @@ class EvalCheck(Result):
             return
         who = f"The best version, {room.version}," if self.versions[1:] else room.version
         left = counted(room.cases_left, "case") + (" besides the suspects" if self.suspects else "")
+        score = score_text(room.score, self.metric.unit)
+        if self.metric.lower_is_better:
+            score += f" on {self.metric.name}, where lower is better"
         yield joined(
             [
                 f"The eval is {'' if room.saturated else 'not '}close to saturated.",
-                f"{who} scores {score_text(room.score, self.metric.unit)},",
+                f"{who} scores {score},",
                 f"and has {left} left to pass.",
                 *(["Add harder cases, or a gain will have little room to show."] * room.saturated),
             ]
@@ -212,11 +240,13 @@ def analyse_eval(data: CheckedRuns, spec: CheckSpec) -> EvalCheck:
         except InputError as error:
             message = Message("The best version's score cannot be given. {}", error.message)
             notes.append(Note("no_best_score", message))
+    notes = [*blind_spots(suspicion), *limits_of(outcomes, suspicion), *notes]
     scored = set(outcomes.results["version"].unique())
     if empty := [name for at, name in enumerate(scores.versions) if at not in scored]:
         template = "Left out {}: no answer has a score. Look for errors in the run."
         notes.append(Note("nothing_scored", Message(template, listing(empty))))
-    groups = tuple(tuple(outcomes.ids.gather(group).to_list()) for group in duplicates.groups)
+    ids = outcomes.ids.to_list()
+    groups = tuple(tuple(ids[case] for case in group) for group in duplicates.groups)
     return EvalCheck(
         suspects=suspicion.suspects,
         duplicates=groups,
@@ -231,11 +261,12 @@ def analyse_eval(data: CheckedRuns, spec: CheckSpec) -> EvalCheck:
         metric=metric_of(open_study(*data.for_compare(data.analysed, (best,)))),
         has_answers=suspicion.answers.has_answers,
         has_questions=duplicates.has_questions,
+        has_hashed_questions=duplicates.are_hashed,
         has_repeats=bool(outcomes.results["repeated"].any()),
         has_pass_and_fail=outcomes.has_pass_and_fail,
         method=method_of(outcomes, suspicion),
         review=cases_to_review(outcomes, suspicion, duplicates),
         already_excluded=spec.excluded,
-        notes=tuple(dict.fromkeys([*limits_of(outcomes, suspicion), *notes, *scores.notes])),
+        notes=tuple(dict.fromkeys([*notes, *scores.notes])),
         inputs=scores.inputs,
     )

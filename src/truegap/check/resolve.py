@@ -27,7 +27,10 @@ from truegap.core.options import StudyOptions, several
 from truegap.core.scores import Scores
 from truegap.core.spec import Spec
 from truegap.estimate.assemble import Dataset, in_its_suites
+from truegap.infer.classifier import find_class_columns
 from truegap.infer.identity import latest_runs, merge_duplicate_cases
+from truegap.infer.layout import AnalysisNeeds
+from truegap.infer.texts import text_columns
 from truegap.infer.verdicts import holds_matches
 from truegap.infer.versions import choose_old_and_new, typed_version_names
 from truegap.pipeline.read import Inputs
@@ -97,7 +100,26 @@ def resolve_check(inputs: Inputs, options: CheckOptions) -> tuple[CheckedRuns, C
     )
     _, spec = resolve_spec(inputs, scores, options, CheckSpec, pair=pair, excluded=excluded)
     analysed = _as_analysed(scores, options)
+    scores = _with_texts(scores, inputs, options)
     return CheckedRuns(scores, analysed=analysed, for_rank=for_rank, for_compare=for_compare), spec
+
+
+def _with_texts(scores: Scores, inputs: Inputs, options: CheckOptions) -> Scores:
+    """The scores, with an `answer` and a `reference` wherever other columns hold those.
+
+    Beside a score, a classifier's predictions and truths are found as they are without one.
+    """
+    frame = scores.frame
+    if scores.classifier or ("answer" in frame and "reference" in frame):
+        return scores
+    columns = text_columns(scores, (scores.versions * 2)[-2:])
+    if not columns.keys() >= {"answer", "reference"}:
+        reading = cast(StudyOptions, options)
+        predictions, truth = find_class_columns(inputs.tables, reading, AnalysisNeeds())
+        found = [scores.find(name) for name in (*predictions, truth or "")]
+        if len(found) == 2 and None not in found and "score" not in found:
+            columns = dict(zip(("answer", "reference"), map(str, found), strict=True)) | columns
+    return replace(scores, frame=frame.with_columns(**columns))
 
 
 def _as_analysed(scores: Scores, options: CheckOptions) -> Scores:

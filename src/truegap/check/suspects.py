@@ -23,11 +23,11 @@ import numpy as np
 import polars as pl
 
 from truegap.check.answers import FailedAnswers
-from truegap.check.chance import chance_closeness, least_agreement, repeat_each_other
+from truegap.check.chance import chance_closeness, least_agreement, systems_of
 from truegap.check.outcomes import CaseOutcomes, Flags
 from truegap.core.names import is_label, lower_by_name
 from truegap.core.units import counted
-from truegap.infer.categories import describes_the_case, names_a_category
+from truegap.infer.categories import describes_the_case, first_places, names_a_category
 from truegap.infer.hashes import is_hash
 from truegap.render.redaction import Redactor
 from truegap.render.terminal import one_line
@@ -36,12 +36,14 @@ from truegap.stats.sample import Codes, Floats
 Kind = Literal["agreement", "close", "all_fail", "reversed"]
 # The least mean support of a suspect.
 _LEAST_SUPPORT = 0.5 - 1e-9
-# Audits of benchmarks find faults in a few percent of cases. Scores alone, or versions that repeat
-# each other's mistakes, are not believed if they accuse more than this share, and so many cases.
-_PLAUSIBLE_BY_SCORES, _PLAUSIBLE_IF_ALIKE, _PLAUSIBLE_CASES = 0.05, 0.1, 10
+# Audits of benchmarks find faults in a few percent of cases. Scores alone are not believed if they
+# accuse more than this share, and so many cases.
+_PLAUSIBLE_SHARE, _PLAUSIBLE_CASES = 0.05, 10
 _LONGEST_QUOTE = 60
 _ALPHA, _UNEVEN = 0.05, 0.01
-# The support that a case gains for each factor of e by which suspects crowd its category.
+# The support that a case gains for each factor of e by which suspects crowd its category. So a
+# category with three times the usual share of suspects is worth about 0.1, as is one more version
+# among twenty that agrees. It was chosen on MMLU; `benchmarks/check.py real` shows other values.
 _CATEGORY_WEIGHT = 0.1
 
 
@@ -75,13 +77,12 @@ class Suspect:
     answer: str | None
     reference: str | None
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "reason", self._reason())
+
     def hiding(self, redactor: Redactor) -> "Suspect":
         """The suspect without any text."""
-        return replace(self, case=redactor.text(self.case), answer=None, reference=None).explained()
-
-    def explained(self) -> "Suspect":
-        """The suspect, with the reason that its other fields give."""
-        return replace(self, reason=self._reason())
+        return replace(self, case=redactor.text(self.case), answer=None, reference=None)
 
     def _reason(self) -> str:
         among, answer = f"of {counted(self.versions, 'version')}", _quoted(self.answer)
@@ -107,7 +108,9 @@ class Suspicion:
         cases: The number of each.
         answers: The failed answers that were compared.
         shared: In how many cases that are no suspects most versions fail in the same way.
-        alike: Whether the versions repeat each other's mistakes, as runs of one system do.
+        repeated: In how many such cases only runs of one system do, which is no evidence.
+        too_long: In how many cases that are no suspects most versions fail, some of them with an
+            answer that is too long to compare.
         grouped_by: The column in some of whose categories suspects are far more common, if any.
     """
 
@@ -115,7 +118,8 @@ class Suspicion:
     cases: Codes
     answers: FailedAnswers
     shared: int
-    alike: bool
+    repeated: int
+    too_long: int
     grouped_by: str | None
 
 
@@ -131,18 +135,21 @@ def find_suspects(outcomes: CaseOutcomes) -> Suspicion:
     most = np.zeros(len(scored), np.intp)
     np.maximum.at(most, case, agreeing)
     is_shared = (most > 1) & (most * (most - 1) >= _LEAST_SUPPORT * scored * (scored - 1))
+    # Runs of one system are no more evidence than one of them, so another system must agree.
+    system = systems_of(outcomes, answers)[votes["version"]]
+    first = first_places(votes.select("case", "key").hash_rows())
+    is_confirmed = np.bincount(first, system != system[first])[first] > 0
+    is_repeated = is_shared & (total(is_confirmed & (agreeing == most[case])) == 0)
+    is_shared &= ~is_repeated
     threshold = least_agreement(outcomes, answers, most, is_shared)
     is_agreed = is_shared & (most / scored >= threshold)
-    alike = repeat_each_other(outcomes, answers)
-    plausible = (
-        _PLAUSIBLE_BY_SCORES if not answers.has_answers else _PLAUSIBLE_IF_ALIKE if alike else 1
-    )
-    if is_agreed.sum() > max(_PLAUSIBLE_CASES, plausible * len(scored)):
+    plausible = max(_PLAUSIBLE_CASES, _PLAUSIBLE_SHARE * len(scored))
+    if not answers.has_answers and is_agreed.sum() > plausible:
         threshold, is_agreed = np.inf, np.zeros_like(is_agreed)
 
     chance = chance_closeness(outcomes, answers)
     closeness = np.clip((votes["closeness"].to_numpy() - chance) / max(1 - chance, 0.1), 0, 1)
-    agreement = (agreeing - 1) / np.maximum(scored[case] - 1, 1)
+    agreement = is_confirmed * (agreeing - 1) / np.maximum(scored[case] - 1, 1)
     support = 1 - (1 - agreement) * (1 - closeness)
     mean_support = total(support) / scored
     # Agreement that could be chance still adds to the evidence, if some answers are close as well.
@@ -176,9 +183,12 @@ def find_suspects(outcomes: CaseOutcomes) -> Suspicion:
             "close": close[cases],
         }
     ).hstack(_examples(outcomes, votes.with_columns(weight=weight), cases))
-    suspects = tuple(Suspect(reason="", **row).explained() for row in table.iter_rows(named=True))
-    shared = int(is_shared.sum() - is_shared[cases].sum())
-    return Suspicion(suspects, cases, answers, shared, alike, grouped_by)
+    suspects = tuple(Suspect(reason="", **row) for row in table.iter_rows(named=True))
+    is_too_long = (total(votes["is_too_long"].to_numpy()) > 0) & (2 * outcomes.failed > scored)
+    shared, repeated, too_long = (
+        int(each.sum() - each[cases].sum()) for each in (is_shared, is_repeated, is_too_long)
+    )
+    return Suspicion(suspects, cases, answers, shared, repeated, too_long, grouped_by)
 
 
 def _quoted(text: str | None) -> str | None:
@@ -189,10 +199,13 @@ def _quoted(text: str | None) -> str | None:
 def _examples(outcomes: CaseOutcomes, votes: pl.DataFrame, cases: Codes) -> pl.DataFrame:
     """For each of the `cases`, its failed `answer` of most `weight`, and its `reference`."""
     votes = votes.filter(pl.col("case").is_in(pl.Series(cases).implode()))
-    texts = (outcomes.texts(role, votes["row"]) for role in ("answer", "reference"))
-    votes = votes.with_columns(cells.set(is_hash(cells), None) for cells in texts)
-    order = -pl.col("weight"), pl.col("answer").str.len_chars(), "answer", "reference"
-    best = votes.sort(order, nulls_last=True).unique("case", keep="first")
+    votes = votes.filter(pl.col("weight") == pl.max("weight").over("case"))
+    votes = votes.with_columns(answer=pl.coalesce("final", outcomes.texts("answer", votes["row"])))
+    length = pl.col("answer").str.len_chars()
+    shortest = votes.filter(length.eq_missing(length.min().over("case")))
+    best = shortest.sort("answer", "version").unique("case", keep="first")
+    texts = best["answer"], outcomes.texts("reference", best["row"])
+    best = best.with_columns(cells.set(is_hash(cells), None) for cells in texts)
     ordered = pl.DataFrame({"case": cases}).join(best, "case", how="left", maintain_order="left")
     return ordered.select("answer", "reference")
 
@@ -229,16 +242,15 @@ def _lift_of_categories(outcomes: CaseOutcomes, is_suspect: Flags) -> tuple[str 
     likelier to be one. Of the groupings in which suspects are uneven by Pearson's chi-squared test,
     this takes the one that predicts them best, and returns its name too.
     """
-    from scipy.special import chdtrc
+    from truegap.stats.selection_bias import evenness
 
     rate, best, column = is_suspect.mean(), np.ones(len(is_suspect)), None
     for name, cells in _groupings(outcomes) if 0 < rate < 1 else ():
         groups = np.unique(cells.rank("dense").fill_null(0).to_numpy(), return_inverse=True)[1]
         found, expected = np.bincount(groups, is_suspect), rate * np.bincount(groups)
-        statistic = ((found - expected) ** 2 / expected).sum() / (1 - rate)
         # A case is no evidence for itself, and one made-up suspect steadies a small category.
         lift = (found[groups] - is_suspect + 1) / (expected[groups] - rate + 1)
-        is_uneven = len(found) > 1 and chdtrc(len(found) - 1, statistic) < _UNEVEN
+        is_uneven = evenness(groups, np.zeros_like(groups), np.flatnonzero(is_suspect)) < _UNEVEN
         if is_uneven and np.log(lift / best)[is_suspect].sum() > 1e-9:
             best, column = lift, name
     return column, best

@@ -142,7 +142,7 @@ def find_classifier(
         typed, column = Option("statistic", statistic), Option("metric", measured[0])
         raise InputError(template, typed, _BOTH, column, Option("metric", statistic))
     if statistic or any(asked.get(name) is not None for name in _OPTIONS):
-        predictions, truth = _find_columns(tables, asked, needs)
+        predictions, truth = find_class_columns(tables, asked, needs)
     elif measured or not (implied := _implied_columns(tables, asked, needs)):
         return None
     else:
@@ -176,7 +176,7 @@ def _implied_columns(
     is_doubtful = [*map(key, named[-1])] == ["score"] and any(map(_names_truth, last.frame.columns))
     if (any(named) and not is_doubtful) or any(table.metrics for table in tables):
         return None
-    predictions, truth = _find_columns(tables, options, needs)
+    predictions, truth = find_class_columns(tables, options, needs)
     if not (predictions and truth):
         return None if needs.by_answer else _agreeing_columns(tables, options, needs, named[-1])
     if is_doubtful and predictions[0] != named[-1][0]:
@@ -301,7 +301,7 @@ def _statistic(name: str, tables: list[Table]) -> str | None:
     return match_name(name.replace("_", "-").replace(" ", "-"), STATISTICS)
 
 
-def _find_columns(
+def find_class_columns(
     tables: Sequence[Table], options: StudyOptions, needs: AnalysisNeeds
 ) -> tuple[list[str], str | None]:
     """The column of predictions, or one for each version, and that of the truth.

@@ -91,7 +91,7 @@ _REPORTS = (
     rf"(?:(?:the|could|{_MACHINERY}) )*(?:un|(?:error|{_NOT}|{_UNFIT}) {_WORDS})"
     rf"(?:(?:grad|scor|judg|evaluat|\bpars)\w*|verifier|verdict|rating)(?:'s)?(?: {_WORD})*{_END}",
 )
-_REPORT = rf"(?i)^\W*(?:[\w.]+ ?[:\]] ?)?(?:{'|'.join(_REPORTS)})"
+REPORT = rf"(?i)^\W*(?:[\w.]+ ?[:\]] ?)?(?:{'|'.join(_REPORTS)})"
 _DEFAULTED = r"efault(?:ing|ed) (?:score )?to (?:a score of )?-?\d[\d.]*\W*$"
 # An error's text that names an outage anywhere.
 OUTAGE = rf"^(?:true|yes|error)$|{_OUTAGE}|deadline|(?:^|http.?|status.?|code:? ?){_HTTP_CODE}\b"
@@ -342,7 +342,7 @@ def _read_statuses(
 
 def _is_report(text: pl.Series, words: list[str]) -> pl.Series:
     """An exception counts in place of a judge's words. A test's own is a wrong answer."""
-    reports = text.str.contains(_REPORT) | text.str.contains(_DEFAULTED)
+    reports = text.str.contains(REPORT) | text.str.contains(_DEFAULTED)
     if has_word("judge|grader", words):
         reports |= text.str.contains(_RAISED)
     return reports & ~text.str.contains(_WRONG_VALUE) if reports.any() else reports

@@ -43,6 +43,11 @@ function review(queue) {
     draw();
   }
 
+  function selectFirst() {
+    const shown = cases.filter((row) => !row.hidden);
+    (shown.find((row) => !decisionOn(row)) ?? shown[0]).focus({ preventScroll: true });
+  }
+
   function save() {
     const lines = [
       ...[...queue.querySelectorAll("input[type=hidden]")].map((earlier) => earlier.value),
@@ -52,6 +57,9 @@ function review(queue) {
     link.href = URL.createObjectURL(new Blob([`${lines.join("\n")}\n`], { type: "text/plain" }));
     link.download = "exclude.txt";
     link.click();
+    if (lines.length) return;
+    status.textContent = "The saved list is empty: no case is marked Exclude.";
+    selectFirst();
   }
 
   function press(event) {
@@ -80,6 +88,7 @@ function review(queue) {
   // The same page may be open in another tab.
   addEventListener("storage", restore);
   restore();
+  selectFirst();
 }
 
 addEventListener("DOMContentLoaded", () => document.querySelectorAll(".tg-review").forEach(review));
