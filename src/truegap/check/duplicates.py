@@ -143,7 +143,10 @@ def _near_pairs(cases: pl.DataFrame) -> Iterator[tuple[int, int]]:
     # Without capital letters, a word that was replaced may be a name.
     shows_names = pl.col("question").str.contains(r"\p{Lu}") | (lost.list.len() == 0)
     reworded = pl.col("similar") & (extended | (pl.col("answered_alike") & shows_names))
-    pairs = pairs.with_columns(misspelt=misspelt).filter(pl.col("similar") | pl.col("misspelt"))
+    # Most pairs of one template replace a word, and are dropped before the slower tests.
+    is_replaced = (lost.list.len() > 0) & (gained.list.len() > 0)
+    pairs = pairs.with_columns(misspelt=misspelt)
+    pairs = pairs.filter(~is_replaced | pl.col("answered_alike") | pl.col("misspelt"))
     pairs = pairs.with_columns(reworded=reworded).filter(pl.col("reworded") | pl.col("misspelt"))
     for pair in pairs.iter_rows(named=True):
         changed = {*pair["lost"], *pair["gained"]}
