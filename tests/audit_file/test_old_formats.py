@@ -10,7 +10,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
-from audit_support import history, read_rows, write_rows
+from audit_support import history, label_all, read_rows, write_rows
 
 import truegap
 from truegap import InputError
@@ -111,6 +111,14 @@ def test_a_file_of_format_2_is_migrated_whole_by_its_first_write_and_takes_a_pan
 def test_a_file_of_format_1_takes_a_panel_and_keeps_its_labels(old):
     sample = draw(with_second_grader(pl.read_csv(SUMS)), signal="second", into=old)
     assert (sample.cases, sample.answers, sample.answers_reused) == (10, 8, 12)
+
+
+def test_a_draw_that_showed_the_references_under_the_name_answer_still_fits(tmp_path):
+    table = pl.read_csv(SUMS).with_columns(prediction="answer", answer=pl.col("case") + " twice")
+    path = tmp_path / "audit.db"
+    draw(table, answer_column="answer", show="prediction", into=path)
+    label_all(path, judge=lambda item: 1.0)
+    assert truegap.compare(table, labels=path).correction.labels.cases == 10
 
 
 def test_a_file_of_format_3_opens_whole(tmp_path):

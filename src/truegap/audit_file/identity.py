@@ -39,6 +39,10 @@ def snapshot(scores: Scores, shown: Sequence[str]) -> pl.DataFrame:
     """
     answers = answer_table(scores)
     columns = [scores.column(name, Option("show")) for name in shown]
+    if len(set(columns)) < len(columns):
+        # A draw that showed "answer" beside "prediction" meant the source's column of that name,
+        # which holds the references.
+        columns = [scores.names.get(*each) for each in zip(shown, columns, strict=True)]
     return answers.with_columns(fingerprints(scores.frame[columns][answers["row"]], columns))
 
 
