@@ -76,6 +76,8 @@ def test_fractions_dates_links_and_prose_are_one_answer(reference):
         ("1/18", "18", False, False),
         ("x != 5", "x = 5", False, False),
         ("```sql\nSELECT 1\n```", "SELECT 1", True, True),
+        ("12 / 7", "12 - 7", False, False),
+        ("Nile", "Amazon/Nile", True, True),
         ("2*3", "2+3", False, False),
         ("C", "C++", False, True),
         ("**Paris**", "Paris", True, True),

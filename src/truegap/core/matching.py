@@ -18,8 +18,9 @@ _POINT, _MINUS, _SLASH = "\ue000", "\ue001", "\ue002"
 _QUOTED = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
 _LIST = rf"^[\[({{]\s*(?:(?:{_QUOTED})[\s,]*)+[\])}}]$"
 _FRACTION_OR_DATE = r"(\b\d{1,3}|\b\d{4}/\d\d?)/(\d)"
-# A link, a path, or a term such as "60 km/h", with a side too short to stand alone.
-_ONE_TERM = r"^\S*$|://|^[~.]*/|(^|/)[^/]{0,2}($|/)"
+# A path (no spaces, and a small first letter or an extension), a link, or a term such as "60 km/h",
+# with a side too short to stand alone.
+_ONE_TERM = r"^\p{Ll}\S*$|^\S*\.\w+$|://|^[~.]*/|(^|/)[^/]{0,2}($|/)"
 # A text with a longer stretch than this between its marks is prose, and not a list.
 _PROSE = r"(?:[^\s|;/]+\s+){25}"
 _UNSPACED_SCRIPTS = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]"
@@ -54,7 +55,7 @@ def normalised(texts: pl.Series) -> pl.Series:
         # The language of a Markdown code fence is no part of the code.
         (r"```\w*\n", " "),
         ("!=", "≠"),
-        (r"(\d)/(\d)", f"${{1}}{_SLASH}$2"),
+        (r"(\d) ?/ ?(\d)", f"${{1}}{_SLASH}$2"),
         (r"\.(\d)", f"{_POINT}$1"),
         (rf"{_POINT}0+\b", ""),
         (rf"(^|[\s(\[{{=:$])[-−]([$€£]?)([\d{_POINT}])", f"$1{_MINUS}$3"),
