@@ -207,7 +207,7 @@ def resolve_draw(inputs: DrawInputs, options: DrawOptions) -> tuple[Dataset, Dra
     if previous and "show" not in options:
         # Raters must go on seeing the same columns, or none of their labels would carry over.
         evidence = evidence_columns(previous.shown)
-    signals = tuple(dict.fromkeys(several(options.get("signal"))))
+    signals = tuple(several(options.get("signal")))
     if pairs := _holds_verdicts(inputs, options):
         scores, design, versions = _resolve_verdicts(inputs, options)
     else:

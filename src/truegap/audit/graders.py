@@ -74,6 +74,12 @@ class Grader:
         )
 
 
+def is_lower_better(metric: Metric, sample: LabelSample) -> bool:
+    """Whether a grader's low scores are good. One with no direction takes that of the labels."""
+    lower = metric.scale.lower_is_better
+    return bool(sample.scale.lower_is_better if lower is None else lower)
+
+
 def grader_of(
     metric: Metric,
     values: pl.Series,
@@ -84,8 +90,7 @@ def grader_of(
 
     Any threshold is chosen on the values and the sample for `tuning`, if there are such.
     """
-    scale, lower = sample.scale, metric.scale.lower_is_better
-    lower = bool(scale.lower_is_better if lower is None else lower)
+    scale, lower = sample.scale, is_lower_better(metric, sample)
     every_value = pl.concat([values, tuning[0]]) if tuning else values
     pass_fail = metric.scale.pass_fail or every_value.drop_nulls().is_in([0.0, 1.0]).all()
     if sample.binary and not pass_fail:

@@ -14,6 +14,7 @@ from pathlib import PurePath
 import polars as pl
 
 from truegap.audit import ReportOptions
+from truegap.audit.graders import is_lower_better
 from truegap.audit.holdout import LabelSplit, parse_holdout, split_labels, without_counts
 from truegap.audit.references import reference_faults
 from truegap.audit.report_card import AuditReport, ReportData, ReportSpec, analyse_report
@@ -307,17 +308,12 @@ def _resolve_grader(
         notes += (Note("grader_unscored", message),)
     metric = replace(measured.metric, name=name)
     if metric.direction_from != "user" and _runs_the_other_way(metric, values, sample):
-        lower = not _is_lower_better(metric, sample)
+        lower = not is_lower_better(metric, sample)
         metric = replace(metric, scale=replace(metric.scale, lower_is_better=lower))
         template = "{} is read as {} is better, because it then agrees with {}."
         way, main = "lower" if lower else "higher", UserText(scores.metric.name)
         notes += (Note("grader_direction", Message(template, UserText(name), way, main)),)
     return metric, values, notes
-
-
-def _is_lower_better(metric: Metric, sample: LabelSample) -> bool:
-    lower = metric.scale.lower_is_better
-    return bool(sample.scale.lower_is_better if lower is None else lower)
 
 
 def _runs_the_other_way(metric: Metric, values: pl.Series, sample: LabelSample) -> bool:
@@ -327,7 +323,7 @@ def _runs_the_other_way(metric: Metric, values: pl.Series, sample: LabelSample) 
     nothing is learnt from those that are held out.
     """
     ours, theirs = sample.answers["score"].to_numpy(), values.to_numpy()
-    same_way = _is_lower_better(metric, sample) == bool(sample.scale.lower_is_better)
+    same_way = is_lower_better(metric, sample) == bool(sample.scale.lower_is_better)
     return agree(ours, -theirs if same_way else theirs, named=True)
 
 

@@ -10,14 +10,14 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from truegap.check.outcomes import CaseOutcomes, Flags, fails
+from truegap.check.outcomes import CaseOutcomes, fails
 from truegap.check.words import NUMBER, content_words
 from truegap.core.matching import alternatives, holds_words, normalised
 from truegap.infer.categories import first_places
 from truegap.infer.failures import NO_ERROR, REPORT, is_failure_mark
 from truegap.infer.hashes import is_hash
 from truegap.infer.texts import canonical_references
-from truegap.stats.sample import Codes, Floats
+from truegap.stats.sample import Codes, Flags, Floats
 
 # So many cases show how the versions fail where nothing is wrong with a case.
 _SAMPLE = 2_000

@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 
 from truegap.check.answers import FailedAnswers
-from truegap.check.outcomes import CaseOutcomes, Flags
+from truegap.check.outcomes import CaseOutcomes
 from truegap.formats.stored_runs import FORMAT as STORED
-from truegap.stats.sample import Codes, Floats
+from truegap.stats.sample import Codes, Flags, Floats
 
 # Fewer answers, or pairs of answers, than this say too little about chance.
 _LEAST_EVIDENCE = 20

@@ -11,14 +11,12 @@ from math import isfinite
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from truegap.core.scores import Scores
 from truegap.core.spec import Scale
 from truegap.stats.estimate import Estimate
-from truegap.stats.sample import Codes, Floats
+from truegap.stats.sample import Codes, Flags, Floats
 
-Flags = NDArray[np.bool_]
 _FAILS, _PASSES = 1 / 3 + 1e-9, 2 / 3 - 1e-9
 # An eval is close to saturated once its best version has this share of the scale.
 _SATURATED = 0.9

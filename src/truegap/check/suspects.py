@@ -24,14 +24,14 @@ import polars as pl
 
 from truegap.check.answers import FailedAnswers
 from truegap.check.chance import chance_closeness, least_agreement, systems_of
-from truegap.check.outcomes import CaseOutcomes, Flags
+from truegap.check.outcomes import CaseOutcomes
 from truegap.core.names import is_label, lower_by_name
 from truegap.core.units import counted
 from truegap.infer.categories import describes_the_case, first_places, names_a_category
 from truegap.infer.hashes import is_hash
 from truegap.render.redaction import Redactor
 from truegap.render.terminal import one_line
-from truegap.stats.sample import Codes, Floats
+from truegap.stats.sample import Codes, Flags, Floats
 
 Kind = Literal["agreement", "close", "all_fail", "reversed"]
 # The least mean support of a suspect.
