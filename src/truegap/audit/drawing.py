@@ -462,8 +462,8 @@ def _is_panel_of(draw: DrawRecord, signals: Sequence[str]) -> bool:
 
 def _late_budget() -> Note:
     message = Message(
-        "A {} counts only if it is fixed before any label is given, so this is a further round of "
-        "an audit with no budget.",
+        "{} was not used, because a budget must be set before labelling begins. These cases are a "
+        "further round, so their interval gets a stricter confidence level.",
         Option("budget"),
     )
     return Note("late_budget", message)

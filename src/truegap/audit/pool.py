@@ -178,7 +178,7 @@ def _with_consensus(cases: pl.DataFrame, scores: Scores, draw: DrawRecord) -> pl
     rows = pl.concat(cases["row", "row_last"][:, :sides].iter_columns())
     answers = replace(scores, frame=scores.frame[rows])
     columns = [scores.column(name, Option("signal")) for name in draw.signals]
-    # A grader that marked only one version would make the versions' consensus unlike.
+    # Each version is checked apart, since both must have been marked by the same graders.
     signals = np.hstack(
         [
             [signal_numbers(answers.only([version]), column).to_numpy() for column in columns]

@@ -123,7 +123,8 @@ class Drawn(Result):
         if self.signals:
             yield Text(
                 f"The panel has {len(self.signals) + 1} graders. More of the cases on which they "
-                "disagree were drawn, and the estimates weight them back."
+                "disagree were drawn, and the estimates allow for that. Within a verdict, the rows "
+                "run from the least disagreement to the most."
             )
         if self.answers_reused:
             reused = counted(self.answers_reused, "drawn answer")
@@ -173,8 +174,8 @@ class _Allocation:
     """How many cases are `drawn` from each of a draw's strata.
 
     `names` has each stratum's slice and verdict in words, and `verdicts` its mean score for each
-    version, from 0 to 1. With a panel, each has one of `variances` to plan for. `identical` counts
-    the cases that are in no stratum.
+    version, from 0 to 1. With a panel, `variances` has the variance that is expected of each
+    stratum's labels. `identical` counts the cases that are in no stratum.
     """
 
     scale: Scale

@@ -64,7 +64,7 @@ class LabelSource:
 
     @property
     def signals(self) -> tuple[str, ...]:
-        """The columns that an audit's panels took for further graders, and so for no metrics."""
+        """The columns that an audit was drawn with as further graders. They are not metrics."""
         if self.audit is None:
             return ()
         with self.audit.opened() as audit:
